@@ -1,0 +1,78 @@
+cmake_minimum_required(VERSION 3.21)
+file(STRINGS include/pb.h version_line REGEX "define PB_VERSION")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(pb VERSION ${version} LANGUAGES C)
+
+option(PB_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(PB_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(PB_WERROR "Treat warnings as errors" OFF)
+set(PB_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+string(REPLACE "-O3" "-O2" CMAKE_C_FLAGS_RELEASE "${CMAKE_C_FLAGS_RELEASE}")
+
+add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers
+                    "$<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>" "$<$<BOOL:${PB_WERROR}>:-Werror>"
+                    -ffunction-sections -fdata-sections)
+if(PB_SANITIZE)
+  add_compile_options(-fsanitize=${PB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${PB_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(PB_CJSON_LIBRARY cjson REQUIRED)
+find_path(PB_CJSON_INCLUDE cjson/cJSON.h REQUIRED)
+set(system_libraries ${PB_CJSON_LIBRARY} ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
+
+# What the library's own files, and the tests of them, compile with.
+add_library(pb_internal INTERFACE)
+target_include_directories(pb_internal INTERFACE include src backends . ${PB_CJSON_INCLUDE})
+target_compile_definitions(pb_internal INTERFACE _GNU_SOURCE)
+target_link_libraries(pb_internal INTERFACE ${system_libraries})
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS
+     src/base/*.c src/index/formula.c src/runtime/*.c serialize/*.c backends/*/run/*.c)
+file(GLOB compiler_sources CONFIGURE_DEPENDS
+     src/index/*.c src/graph/*.c src/ops/*.c src/import/*.c src/passes/*.c src/schedule/*.c
+     src/codegen/*.c src/compile/*.c backends/*/compile/*.c)
+list(REMOVE_ITEM compiler_sources ${runtime_sources})
+
+file(GLOB kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     src/codegen/kernels/* backends/*/kernels/*)
+string(REPLACE ";" "|" kernel_list "${kernel_files}")
+add_custom_command(
+  OUTPUT embedded.c
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DFILES=${kernel_list} -DOUTPUT=embedded.c
+          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake
+  DEPENDS ${kernel_files} cmake/embed.cmake
+  VERBATIM)
+
+add_library(pb_runtime_objects OBJECT ${runtime_sources})
+add_library(pb_compiler_objects OBJECT ${compiler_sources} embedded.c)
+target_link_libraries(pb_runtime_objects PRIVATE pb_internal)
+target_link_libraries(pb_compiler_objects PRIVATE pb_internal)
+
+set(all_objects $<TARGET_OBJECTS:pb_runtime_objects> $<TARGET_OBJECTS:pb_compiler_objects>)
+add_library(pb_runtime STATIC $<TARGET_OBJECTS:pb_runtime_objects>)
+add_library(pb STATIC ${all_objects})
+add_library(pb_shared SHARED ${all_objects})
+set_target_properties(pb_shared PROPERTIES OUTPUT_NAME pb SOVERSION 0)
+foreach(library pb pb_runtime pb_shared)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${library} PRIVATE ${system_libraries})
+endforeach()
+add_library(pb::pb ALIAS pb)
+add_library(pb::runtime ALIAS pb_runtime)
+
+if(PB_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

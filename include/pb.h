@@ -1,0 +1,313 @@
+/* pb: a tensor compiler that fits inside another program.
+ *
+ * Build a graph (or import one), compile it into a program, and run the program in a context.
+ * A program saves to one .pbart file, which libpb_runtime.a loads and runs with no compiler.
+ *
+ * Conventions:
+ * - A call that can fail returns a pb_error, or NULL for success. The caller frees the error.
+ *   After a failure, a result passed back through a pointer is NULL.
+ * - A graph and a set of options keep their first error instead, and report it when they are
+ *   used, so building needs no check on every line.
+ * - pb copies what it is given, unless a comment says otherwise. Strings are UTF-8.
+ * - Every *_free function accepts NULL.
+ * - Tensors are dense and row-major. A bool is one byte, 0 or 1.
+ */
+#ifndef PB_H
+#define PB_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define PB_API __attribute__((visibility("default")))
+
+#define PB_VERSION "0.1.0"
+
+/* The version of the library that is linked, which may be later than PB_VERSION. */
+PB_API const char *pb_version(void);
+
+/* ---- Errors ---------------------------------------------------------------------------------- */
+
+typedef struct pb_error pb_error;
+
+typedef int32_t pb_code;
+enum {
+    PB_OK = 0,
+    PB_INVALID = 1,       /* a wrong argument, shape, type, option or index */
+    PB_UNSUPPORTED = 2,   /* valid, but beyond what pb does */
+    PB_OUT_OF_MEMORY = 3, /* on the host or on a device */
+    PB_IO = 4,            /* a file cannot be read or written */
+    PB_CORRUPT = 5,       /* a file is cut, altered or of another format */
+    PB_UNAVAILABLE = 6,   /* a compiler, driver or device is missing */
+    PB_DEVICE = 7,        /* a driver reported a failure */
+    PB_LIMIT = 8,         /* one of the documented limits is exceeded */
+    PB_CANCELLED = 9,
+    PB_INTERNAL = 10 /* a defect in pb */
+};
+
+PB_API pb_code pb_error_code(const pb_error *error);        /* PB_OK for NULL */
+PB_API const char *pb_error_message(const pb_error *error); /* lives as long as the error */
+PB_API void pb_error_free(pb_error *error);
+
+/* Frees a string that pb handed over. */
+PB_API void pb_string_free(char *string);
+
+/* ---- Element types --------------------------------------------------------------------------- */
+
+typedef int32_t pb_type;
+enum {
+    PB_F32 = 1,
+    PB_F16 = 2,
+    PB_BF16 = 3,
+    PB_F64 = 4,
+    PB_BOOL = 5,
+    PB_I8 = 6,
+    PB_I16 = 7,
+    PB_I32 = 8,
+    PB_I64 = 9,
+    PB_U8 = 10,
+    PB_U16 = 11,
+    PB_U32 = 12,
+    PB_U64 = 13
+};
+
+PB_API const char *pb_type_name(pb_type type); /* "f32"; NULL for an unknown type */
+PB_API int32_t pb_type_bits(pb_type type);     /* as stored; 0 for an unknown type */
+
+/* Memory that pb reads, and memory that pb writes. Sizes are in bytes. */
+typedef struct pb_bytes {
+    const void *data;
+    size_t size;
+} pb_bytes;
+
+typedef struct pb_buffer {
+    void *data;
+    size_t size;
+} pb_buffer;
+
+/* ---- Options --------------------------------------------------------------------------------- */
+
+/* Keys and values. Wherever options are taken, NULL means the defaults, and a key that the call
+ * does not know is an error. docs/options.md lists the keys. */
+typedef struct pb_options pb_options;
+
+/* Told of each stage of a long call, on the calling thread. A nonzero result cancels the call. */
+typedef int32_t (*pb_progress_callback)(void *user, const char *stage, int64_t done, int64_t total);
+
+PB_API pb_options *pb_options_create(void); /* never NULL */
+PB_API void pb_options_free(pb_options *options);
+
+/* Keys such as "target" may be set several times; for the others the last value holds. */
+PB_API void pb_options_set(pb_options *options, const char *key, const char *value);
+PB_API void pb_options_set_progress(pb_options *options, pb_progress_callback callback, void *user);
+
+/* ---- Graphs (not in the runtime library) ----------------------------------------------------- */
+
+/* One thread builds a graph at a time; any number may compile it at once. */
+typedef struct pb_graph pb_graph;
+
+/* A tensor in a graph. PB_NONE stands for an optional input that is left out, and is what a
+ * building call returns once the graph has an error. */
+typedef int32_t pb_value;
+enum {
+    PB_NONE = 0
+};
+
+/* One entry of a shape: a plain size, or the id of a symbolic one, which is below PB_SYMBOLIC. */
+typedef int64_t pb_dim;
+#define PB_SYMBOLIC (-(INT64_C(1) << 62))
+
+/* NULL when memory has run out; the other calls accept that and report it. */
+PB_API pb_graph *pb_graph_create(void);
+PB_API void pb_graph_free(pb_graph *graph);
+
+/* The graph's first error, or NULL. The graph owns it. */
+PB_API const pb_error *pb_graph_error(const pb_graph *graph);
+
+/* Names the layer that later calls belong to, for errors, profiles and generated source. */
+PB_API void pb_graph_label(pb_graph *graph, const char *label);
+
+/* Starts an entry point: later inputs, outputs and assignments belong to it. Entry points share
+ * weights and variables. A graph that never calls this has one, named "main". */
+PB_API void pb_graph_entry(pb_graph *graph, const char *name);
+
+/* A size that is chosen at run time. Kernels are tuned for the typical one. */
+PB_API pb_dim pb_graph_dim(pb_graph *graph, const char *name, int64_t minimum, int64_t typical,
+                           int64_t maximum);
+
+PB_API pb_value pb_input(pb_graph *graph, const char *name, pb_type type, const pb_dim *shape,
+                         size_t rank);
+PB_API void pb_output(pb_graph *graph, const char *name, pb_value value);
+
+PB_API pb_value pb_weight(pb_graph *graph, const char *name, pb_type type, const pb_dim *shape,
+                          size_t rank, const void *data, size_t size);
+PB_API pb_value pb_literal(pb_graph *graph, pb_type type, const pb_dim *shape, size_t rank,
+                           const void *data, size_t size);
+PB_API pb_value pb_scalar(pb_graph *graph, pb_type type, double value);
+
+/* An i64 vector of plain numbers and symbolic sizes, for inputs that give a shape or axes. */
+PB_API pb_value pb_dims(pb_graph *graph, const pb_dim *dims, size_t count);
+
+/* State that a context keeps between runs. With `data` NULL it starts as zeros. The result is its
+ * value at the start of a run; pb_assign gives its value after the current entry point. */
+PB_API pb_value pb_variable(pb_graph *graph, const char *name, pb_type type, const pb_dim *shape,
+                            size_t rank, const void *data, size_t size);
+PB_API void pb_assign(pb_graph *graph, pb_value variable, pb_value value);
+
+/* Adds any op of pb_ops.h by name and returns its first result. `attributes` is NULL or text such
+ * as "strides=2,2 auto_pad=SAME_UPPER". `results` may be NULL where only the first is wanted. */
+PB_API pb_value pb_op(pb_graph *graph, const char *name, const pb_value *inputs, size_t input_count,
+                      const char *attributes, pb_value *results, size_t result_count);
+
+/* Control flow. A body is called once, at once, to build its part of the graph. It may use any
+ * value from outside, and writes `count` values to `results`. */
+typedef void (*pb_body)(void *user, pb_graph *graph, const pb_value *arguments, pb_value *results);
+
+/* The bodies get no arguments, and must give results of the same types and shapes. */
+PB_API void pb_if(pb_graph *graph, pb_value condition, pb_body then_body, pb_body else_body,
+                  void *user, pb_value *results, size_t count);
+
+/* Runs at most `trip_count` times, and only while the first carried value, a bool scalar, is true.
+ * The body's arguments are the `count` carried values and then the i64 counter. */
+PB_API void pb_loop(pb_graph *graph, pb_value trip_count, const pb_value *initial, pb_body body,
+                    void *user, pb_value *results, size_t count);
+
+PB_API pb_type pb_value_type(const pb_graph *graph, pb_value value); /* 0 for an unknown value */
+PB_API size_t pb_value_rank(const pb_graph *graph, pb_value value);
+PB_API pb_dim pb_value_dim(const pb_graph *graph, pb_value value, size_t axis);
+
+/* Adds a model, an ONNX file or pb's text form, with its inputs and outputs as the graph's own. */
+PB_API void pb_import(pb_graph *graph, const char *path, const pb_options *options);
+
+/* Applies an ONNX model to values of this graph, and writes its outputs to `results`. */
+PB_API void pb_import_call(pb_graph *graph, const char *path, const pb_options *options,
+                           const pb_value *inputs, size_t input_count, pb_value *results,
+                           size_t result_count);
+
+/* Fixes an input of the current entry point to `data`, when importing with these options. */
+PB_API void pb_options_set_constant(pb_options *options, const char *input, pb_type type,
+                                    const int64_t *shape, size_t rank, const void *data,
+                                    size_t size);
+
+/* Writes the graph as "text" (which pb_import reads back), "json" (a summary) or "dot". */
+PB_API pb_error *pb_graph_describe(const pb_graph *graph, const char *format, char **text);
+
+/* ---- Programs -------------------------------------------------------------------------------- */
+
+/* Compiled code with its weights: immutable, and safe to share between threads. */
+typedef struct pb_program pb_program;
+
+/* Not in the runtime library. */
+PB_API pb_error *pb_compile(const pb_graph *graph, const pb_options *options, pb_program **program);
+
+/* Compiles the first entry point, runs it on `inputs`, and compares it with the reference
+ * interpreter. The error names the first node that differs or first makes a NaN; `report` says how
+ * close the outputs are. It takes the options of pb_compile and pb_context_create, and symbolic
+ * dimensions have their typical sizes. Not in the runtime library. */
+PB_API pb_error *pb_check(const pb_graph *graph, const pb_options *options, const pb_bytes *inputs,
+                          size_t input_count, char **report);
+
+/* Replaces `path` atomically: after a failure, an existing file is whole. */
+PB_API pb_error *pb_save(const pb_program *program, const char *path);
+
+/* An artifact holds native code: load only what you would trust as a shared library. */
+PB_API pb_error *pb_load(const char *path, const pb_options *options, pb_program **program);
+PB_API pb_error *pb_load_memory(const void *data, size_t size, const pb_options *options,
+                                pb_program **program);
+
+/* Contexts keep their program alive, so this may come before they are freed. */
+PB_API void pb_program_free(pb_program *program);
+
+/* A JSON summary: entry points, dimensions, targets and their kernels. It runs no code. */
+PB_API pb_error *pb_program_describe(const pb_program *program, char **json);
+
+/* Entry points are numbered from 0, and so are the tensors of each role. Variables belong to every
+ * entry point. An unknown name or number gives -1, NULL or 0. The program owns the strings. */
+typedef int32_t pb_role;
+enum {
+    PB_INPUT = 0,
+    PB_OUTPUT = 1,
+    PB_VARIABLE = 2
+};
+
+PB_API int32_t pb_entry_count(const pb_program *program);
+PB_API int32_t pb_entry_find(const pb_program *program, const char *name);
+PB_API const char *pb_entry_name(const pb_program *program, int32_t entry);
+
+PB_API int32_t pb_tensor_count(const pb_program *program, int32_t entry, pb_role role);
+PB_API int32_t pb_tensor_find(const pb_program *program, int32_t entry, pb_role role,
+                              const char *name);
+PB_API const char *pb_tensor_name(const pb_program *program, int32_t entry, pb_role role,
+                                  int32_t tensor);
+PB_API pb_type pb_tensor_type(const pb_program *program, int32_t entry, pb_role role,
+                              int32_t tensor);
+PB_API size_t pb_tensor_rank(const pb_program *program, int32_t entry, pb_role role,
+                             int32_t tensor);
+
+/* ---- Running --------------------------------------------------------------------------------- */
+
+/* A program bound to one device, with its workspace and variables. One thread uses it at a time. */
+typedef struct pb_context pb_context;
+
+/* A JSON list of this machine's devices, with the reason for each kind that cannot be used. */
+PB_API pb_error *pb_devices_describe(char **json);
+
+PB_API pb_error *pb_context_create(const pb_program *program, const pb_options *options,
+                                   pb_context **context);
+PB_API void pb_context_free(pb_context *context);
+
+/* The device in use, such as "cuda:0". The context owns the string. */
+PB_API const char *pb_context_device(const pb_context *context);
+
+/* Gives an input's shape for later runs, and so sets the symbolic dimensions in it, which start at
+ * their typical sizes. Inputs that share a dimension must agree by the time of a run. */
+PB_API pb_error *pb_set_shape(pb_context *context, int32_t entry, int32_t input,
+                              const int64_t *shape, size_t rank);
+
+/* A tensor's shape for the current dimensions. A size that depends on data is at its bound before
+ * a run, and exact after it. */
+PB_API pb_error *pb_get_shape(pb_context *context, int32_t entry, pb_role role, int32_t tensor,
+                              int64_t *shape, size_t rank);
+
+/* Runs an entry point and waits for it. Each tensor may be in host memory or in the device's own.
+ * An input's size must be exact; an output's must be enough. */
+PB_API pb_error *pb_run(pb_context *context, int32_t entry, const pb_bytes *inputs,
+                        size_t input_count, const pb_buffer *outputs, size_t output_count);
+
+/* Like pb_run, but on a GPU it returns once the work is queued on `stream` (a CUstream; NULL is
+ * the default stream). The tensors must live until pb_wait, which reports the runs' errors. */
+PB_API pb_error *pb_enqueue(pb_context *context, int32_t entry, const pb_bytes *inputs,
+                            size_t input_count, const pb_buffer *outputs, size_t output_count,
+                            void *stream);
+PB_API pb_error *pb_wait(pb_context *context);
+
+/* Runs like pb_run, and gives a JSON list with each launch's layers, time, bytes and operations. */
+PB_API pb_error *pb_profile(pb_context *context, int32_t entry, const pb_bytes *inputs,
+                            size_t input_count, const pb_buffer *outputs, size_t output_count,
+                            char **json);
+
+/* Stops the run in progress before its next step. Any thread may call this. */
+PB_API void pb_cancel(pb_context *context);
+
+PB_API pb_error *pb_variable_read(pb_context *context, int32_t variable, void *data, size_t size);
+PB_API pb_error *pb_variable_write(pb_context *context, int32_t variable, const void *data,
+                                   size_t size);
+PB_API pb_error *pb_variables_reset(pb_context *context);
+
+/* Memory on the context's device, for callers with no GPU library of their own. Free it before the
+ * context. A copy goes in any direction, and is complete when the call returns. */
+PB_API pb_error *pb_device_allocate(pb_context *context, size_t size, void **memory);
+PB_API void pb_device_free(pb_context *context, void *memory);
+PB_API pb_error *pb_device_copy(pb_context *context, void *to, const void *from, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* Typed helpers, such as pb_matmul(graph, a, b), one for each row of the op table. */
+#include "pb_ops.h"
+
+#endif

@@ -1,0 +1,20 @@
+/* Files. Every error names the path and the system's reason. */
+#ifndef PB_BASE_FILE_H
+#define PB_BASE_FILE_H
+
+#include "base/arena.h"
+
+/* The contents, with a terminator after them. The caller frees `contents->data` with free. */
+pb_error *pb_file_read(const char *path, pb_buffer *contents);
+
+/* The contents, mapped read-only until the arena is released. */
+pb_bytes pb_file_map(pb_arena *arena, const char *path);
+
+/* Writes the pieces, in order, to a new file that then takes the place of `path`. After a failure
+ * or a kill, an existing file is whole. `durable` also guards against a power cut, slowly. */
+pb_error *pb_file_replace(const char *path, const pb_bytes *pieces, size_t count, bool durable);
+
+/* Makes a folder and any missing parents, with these permissions. */
+pb_error *pb_folder_make(const char *path, unsigned mode);
+
+#endif

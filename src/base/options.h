@@ -1,0 +1,56 @@
+/* Reading a pb_options. Every function accepts NULL as the empty set. */
+#ifndef PB_BASE_OPTIONS_H
+#define PB_BASE_OPTIONS_H
+
+#include "base/type.h"
+#include "base/vector.h"
+
+typedef struct pb_option {
+    const char *key;
+    const char *value;
+} pb_option;
+
+typedef struct pb_constant_option {
+    const char *input;
+    pb_type type;
+    size_t rank;
+    const int64_t *shape;
+    pb_bytes data;
+} pb_constant_option;
+
+struct pb_options {
+    pb_arena arena;
+    pb_error *error; /* the first failure of a setter */
+    PB_VECTOR(pb_option) settings;
+    PB_VECTOR(pb_constant_option) constants;
+    pb_progress_callback progress;
+    void *progress_user;
+};
+
+/* The calls that take options, as a mask. One table in options.c says which keys each takes. */
+typedef enum pb_option_use {
+    PB_FOR_IMPORT = 1,  /* shape, dim, layout, state */
+    PB_FOR_COMPILE = 2, /* target, precision, cc, cache, dump, jobs */
+    PB_FOR_LOAD = 4,    /* map, check_weights */
+    PB_FOR_CONTEXT = 8, /* device, threads */
+} pb_option_use;
+
+/* The options' own error, or one for the first key that none of `uses` takes. */
+pb_error *pb_options_verify(const pb_options *options, pb_option_use uses);
+
+/* The key's last value, or `fallback`. */
+const char *pb_options_get(const pb_options *options, const char *key, const char *fallback);
+
+/* The key's values in the order of setting; NULL past the last. */
+const char *pb_options_get_nth(const pb_options *options, const char *key, int32_t position);
+
+/* These leave *value alone if the key is not set. */
+pb_error *pb_options_get_integer(const pb_options *options, const char *key, int64_t minimum,
+                                 int64_t maximum, int64_t *value);
+pb_error *pb_options_get_flag(const pb_options *options, const char *key, bool *value);
+
+/* Calls the progress callback. PB_CANCELLED if it asks to stop. */
+pb_error *pb_options_report(const pb_options *options, const char *stage, int64_t done,
+                            int64_t total);
+
+#endif

@@ -1,0 +1,34 @@
+/* What the compiler asks of a back end's compile side. */
+#ifndef PB_CODEGEN_BACKEND_H
+#define PB_CODEGEN_BACKEND_H
+
+#include "base/options.h"
+#include "codegen/kernel.h"
+
+typedef struct pb_backend {
+    const char *name; /* "cpu", "cuda" */
+
+    /* Completes a target that has its back end and precision. `architecture` is NULL for this
+     * machine's own. It fails, naming the way out, for an unknown one or a missing compiler. */
+    void (*describe)(pb_arena *arena, const char *architecture, const pb_options *options,
+                     pb_target *target);
+
+    /* Adds the launches that carry out a plan: usually one. */
+    void (*generate)(pb_emitter *emitter, const pb_plan *plan);
+
+    /* Turns one self-contained source into machine code, from malloc. It is called on several
+     * threads at once, so it must not use an arena that it does not own. */
+    pb_error *(*compile)(const pb_target *target, const char *source, pb_buffer *code);
+
+    /* Joins all kernels' machine code into one module, from malloc. NULL where each is a module. */
+    pb_error *(*link)(const pb_target *target, const pb_bytes *codes, int32_t count,
+                      pb_buffer *module);
+
+    const char *source_suffix; /* for dumps: ".c" */
+    const char *code_suffix;   /* ".o" */
+} pb_backend;
+
+extern const pb_backend pb_cpu_backend;
+extern const pb_backend pb_cuda_backend;
+
+#endif

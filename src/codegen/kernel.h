@@ -1,0 +1,121 @@
+/* Writing one kernel's source and recording its launch.
+ *
+ * A back end names constants, arguments and hooks; the skeleton, an embedded file, does the rest.
+ * The source is, in order:
+ *
+ *     #define KERNEL pb_kernel_<hash>       and each constant
+ *     typedef int index_t;                  long long if any printed index needs it
+ *     the dialect's prelude
+ *     typedef struct { ... } arguments;     what the skeleton and its hooks use, and no more
+ *     the hooks
+ *     the skeleton, which defines KERNEL
+ *
+ * A line `#include "path"` in an embedded file is replaced by that embedded file, once. Storages
+ * are named by order of use, so two plans that differ only in where their tensors are give the same
+ * source, and compile once. Symbolic sizes are read from `const arguments *a`, which must be in
+ * scope wherever the skeleton uses one.
+ */
+#ifndef PB_CODEGEN_KERNEL_H
+#define PB_CODEGEN_KERNEL_H
+
+#include "schedule/schedule.h"
+
+/* How one language spells hooks. Its prelude includes "codegen/kernels/scalar.h", which says what
+ * else the prelude must define. */
+typedef struct pb_dialect {
+    const char *prelude;
+    bool prefers_wide_indices; /* index_t is always 64 bits */
+
+    /* Whether the prelude does an operation on all lanes at once, as `add_f32x8(a, b)` or
+     * `cast_f16_f32x8(a)`; it must then have `splat_f32x8(x)` for each operand's type. Otherwise
+     * the printer loops over the lanes. `type` is the last operand's. NULL for never. */
+    bool (*has_vector_form)(const pb_target *target, pb_scalar_op op, pb_type type,
+                            pb_type result_type, int32_t lanes);
+} pb_dialect;
+
+typedef struct pb_emitter {
+    pb_schedule *schedule;
+    struct pb_emitted *emitted; /* the launches so far */
+} pb_emitter;
+
+typedef struct pb_kernel pb_kernel;
+
+pb_kernel *pb_kernel_begin(pb_emitter *emitter, const pb_plan *plan, const pb_dialect *dialect);
+
+/* Records the launch, after those recorded before. `grid` has one to three entries. */
+void pb_kernel_finish(pb_kernel *kernel, const char *skeleton, const pb_tuple *grid,
+                      pb_kernel_traits traits);
+
+/* Each is a #define. A size may be symbolic, and then only a static one works in an #if. */
+void pb_kernel_constant(pb_kernel *kernel, const char *name, int64_t value);
+void pb_kernel_size(pb_kernel *kernel, const char *name, pb_index size);
+void pb_kernel_define(pb_kernel *kernel, const char *name, const char *format, ...) PB_PRINTF(3, 4);
+
+/* Makes index_t wide enough for a value that the skeleton computes for itself. */
+void pb_kernel_reach(pb_kernel *kernel, pb_index value);
+
+/* A typed constant as source, for a define: "bits_f32(0xff800000u)". */
+const char *pb_kernel_literal(pb_kernel *kernel, pb_type type, pb_bits bits);
+
+typedef enum pb_use {
+    PB_READS = 1,
+    PB_WRITES = 2,
+} pb_use;
+
+/* Gives the skeleton a typed pointer `a->name`. The memory plan learns of uses from these calls and
+ * from hooks, so they must be complete. */
+void pb_kernel_pointer(pb_kernel *kernel, const char *name, pb_storage storage, pb_use use);
+
+/* Gives it `tensor_map a->name`, a type that the prelude defines, starting `offset` elements into
+ * the storage. The recipe's meaning is between the back end's two sides. */
+void pb_kernel_tensor_map(pb_kernel *kernel, const char *name, pb_storage storage, pb_index offset,
+                          pb_use use, const pb_index *recipe, int32_t count);
+
+/* Gives it `u32 *a->name`: `count` counters that are its own, and zero when it starts. It must
+ * leave them zero. */
+void pb_kernel_counters(pb_kernel *kernel, const char *name, int64_t count);
+
+/* A value that the skeleton passes to a hook, which uses it wherever `term` occurs. */
+typedef struct pb_hook_input {
+    pb_term term;
+    bool per_lane; /* LANES(type, lanes), not a single value */
+} pb_hook_input;
+
+/* A hook is printed as
+ *
+ *     HOOK result name(const arguments *a, index_t parameters..., inputs...)
+ *
+ * It evaluates its result and makes its stores. Parameters are index variables, usually of the back
+ * end's making, and must be passed within their extents. `bound` says which expression of them each
+ * of the plan's variables is; a plan variable may also be a parameter itself. A parameter that is
+ * the constant 0 (it has extent 1) keeps its place in the list.
+ *
+ * With a `lane` variable, of a constant extent n, one call covers all n values of it, and the
+ * result is a LANES(type, n). What does not depend on the lane is computed once, and a load or
+ * store whose address is `base + lane` is one LOAD_LANES or STORE_LANES. So binding a column to
+ * `8 * chunk + lane` gives a vector hook, wherever the plan's addresses allow it. */
+typedef struct pb_hook {
+    const char *name;
+    pb_tuple parameters;
+    pb_index lane; /* PB_NO_INDEX for a scalar hook; the constant 0 gives one lane */
+    pb_index_vector bound, bindings;
+    PB_VECTOR(pb_hook_input) inputs;
+    pb_term result; /* PB_NO_TERM for void */
+    pb_store_vector stores;
+} pb_hook;
+
+/* Binds one variable, or all of some axes to a flat position in them, which must be in range. */
+void pb_hook_bind(pb_kernel *kernel, pb_hook *hook, pb_index variable, pb_index value);
+void pb_hook_bind_flat(pb_kernel *kernel, pb_hook *hook, const pb_axes *axes, pb_index position);
+
+/* An expression of the plan's variables, as the hook's bindings make it. */
+pb_index pb_hook_apply(pb_kernel *kernel, const pb_hook *hook, pb_index index);
+
+void pb_kernel_hook(pb_kernel *kernel, const pb_hook *hook);
+
+/* Hooks for addresses, which use only the name, parameters and bindings of `hook`:
+ * `HOOK index_t name(a, parameters...)` and `HOOK bool name(a, parameters...)`. */
+void pb_kernel_index_hook(pb_kernel *kernel, const pb_hook *hook, pb_index index);
+void pb_kernel_guard_hook(pb_kernel *kernel, const pb_hook *hook, pb_guard guard);
+
+#endif

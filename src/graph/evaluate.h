@@ -1,0 +1,16 @@
+/* Values that are known while a graph is being built: shapes, axes, scales. Results are remembered,
+ * and live in the graph's arena. */
+#ifndef PB_GRAPH_EVALUATE_H
+#define PB_GRAPH_EVALUATE_H
+
+#include "graph/graph.h"
+
+/* The elements, in row-major order, of a value that depends on no input, variable or symbol;
+ * otherwise NULL. */
+const void *pb_known_data(pb_graph *graph, pb_value value);
+
+/* The elements of a small integer or bool tensor of static shape as expressions, which may use
+ * symbols: Shape, Gather, Mul, Concat. NULL if they depend on the contents of an input. */
+const pb_index *pb_known_indices(pb_graph *graph, pb_value value);
+
+#endif

@@ -1,0 +1,234 @@
+/* The primitive graph: a pure list of nodes in which each comes after its inputs.
+ *
+ * A pb_value is a node's position in that list. Nodes are immutable and interned, so building the
+ * same node twice gives one value. Constructors check their inputs and fail through the graph's
+ * arena with a message that starts with the current origin.
+ */
+#ifndef PB_GRAPH_GRAPH_H
+#define PB_GRAPH_GRAPH_H
+
+#include "graph/scalar.h"
+#include "index/shape.h"
+
+typedef PB_VECTOR(pb_value) pb_value_vector;
+
+typedef enum pb_node_kind {
+    /* Leaves. */
+    PB_NODE_INPUT,
+    PB_NODE_LITERAL,
+    PB_NODE_WEIGHT,
+    PB_NODE_VARIABLE,
+    PB_NODE_INDEX,     /* `expression`, of the node's own coordinates and of symbols, as an i64 */
+    PB_NODE_PARAMETER, /* a value that a loop carries, as its body sees it */
+
+    /* `op` on inputs of one shape. */
+    PB_NODE_MAP,
+    /* (source): source[subscripts] where `guard` holds, else `fill`. Subscripts and guard are in
+     * the node's own coordinates. */
+    PB_NODE_VIEW,
+    /* The inputs, end to end along `axis`. */
+    PB_NODE_CONCAT,
+    /* (data, k indices of one shape I): result[i..., r...] = data[index_1[i...], ..., r...], of
+     * shape I + data.shape[k:]. A negative index counts from the end; one that is still out of
+     * range fails the run. */
+    PB_NODE_GATHER,
+    /* (data, updates, k indices): data, with each update combined by `op` into the element that a
+     * gather would read, in row-major order of I. PB_COPY replaces. */
+    PB_NODE_SCATTER,
+    /* Combines by `op` along `axes`, which the result drops. */
+    PB_NODE_REDUCE,
+    /* The inclusive running combination by `op` along `axis`. */
+    PB_NODE_SCAN,
+    /* The i64 positions that sort the input along `axis`. It is stable in either direction, and
+     * NaN is the greatest. */
+    PB_NODE_SORT,
+    /* (a[batch..., rows..., sums...], b[batch..., sums..., columns...]): the sums of products, of
+     * shape [batch..., rows..., columns...]. Convolution is this, over a window view. */
+    PB_NODE_CONTRACT,
+
+    /* (condition, n results of blocks[0], n results of blocks[1]). It has no type of its own. */
+    PB_NODE_IF,
+    /* (trip count, n initial values, n parameters, n next values), with the body in blocks[0] and
+     * the counter in `expression`. It goes on while the first carried value, a bool, is true. */
+    PB_NODE_LOOP,
+    /* Result number `position` of an if or a loop. */
+    PB_NODE_RESULT,
+
+    /* Effects, which have no value. */
+    PB_NODE_SIZE,  /* (an i64 scalar): sets the data symbol `expression`, for all later nodes */
+    PB_NODE_CHECK, /* fails the run, with `name` as the message, if `expression` is negative */
+} pb_node_kind;
+
+/* How many axes of each sort a contraction has. */
+typedef struct pb_contraction {
+    int32_t batch, rows, columns, sums;
+} pb_contraction;
+
+/* Fields that a kind does not use are zero. Reduce, scan and contract accumulate in
+ * pb_type_widened(type). */
+typedef struct pb_node {
+    pb_node_kind kind;
+    pb_type type;
+    pb_tuple shape;
+    int32_t input_count;
+    const pb_value *inputs;
+    int32_t block;      /* the branch or loop body that runs it; 0 is the top level */
+    const char *origin; /* the user's layer; never NULL, and no part of the node's identity */
+
+    const char *name; /* input, weight, variable, check */
+    const void *data; /* literal, weight, variable (NULL for zeros); perhaps unaligned */
+    pb_scalar_op op;
+    pb_index expression;
+    pb_tuple subscripts;
+    pb_guard guard;
+    pb_bits fill;
+    int32_t axis;
+    uint32_t axes; /* a bit for each */
+    bool descending;
+    pb_contraction contraction;
+    int32_t blocks[2];
+    int32_t position; /* result; also tells apart the parameters of a block */
+} pb_node;
+
+typedef struct pb_named_value {
+    const char *name;
+    pb_value value;
+} pb_named_value;
+
+typedef struct pb_assignment {
+    pb_value variable;
+    pb_value value;
+} pb_assignment;
+
+typedef struct pb_graph_entry_point {
+    const char *name;
+    pb_value_vector inputs;
+    PB_VECTOR(pb_named_value) outputs;
+    PB_VECTOR(pb_assignment) assignments;
+    pb_value_vector effects; /* its size and check nodes, of every block */
+} pb_graph_entry_point;
+
+struct pb_graph {
+    pb_arena *arena;
+    pb_index_pool *indices;
+    PB_VECTOR(const pb_node *) nodes; /* place 0 is unused: it is PB_NONE */
+    PB_VECTOR(int32_t) block_parents;
+    PB_VECTOR(pb_graph_entry_point) entries;
+    pb_value_vector variables;
+    pb_map interned;
+    struct pb_known_values *known; /* the memory of evaluate.h */
+
+    /* Where new nodes go: the last entry point, in this block, under this origin. */
+    int32_t block;
+    const char *origin;
+
+    pb_error *error; /* the first failure of a public building call */
+};
+
+/* An empty graph with the entry point "main". Graphs may share a pool. */
+pb_graph *pb_graph_new(pb_arena *arena, pb_index_pool *indices);
+
+/* The pointer lives as long as the arena. */
+static inline const pb_node *pb_node_at(const pb_graph *graph, pb_value value) {
+    return graph->nodes.items[value];
+}
+
+/* Fails with "<origin>: <message>". */
+_Noreturn void pb_graph_fail(const pb_graph *graph, pb_code code, const char *format, ...)
+    PB_PRINTF(3, 4);
+
+/* For messages, such as "f32[2, n]". */
+const char *pb_value_format(const pb_graph *graph, pb_value value);
+
+const char *pb_node_kind_name(pb_node_kind kind);
+
+/* ---- Entry points ---- */
+
+/* Renames "main" instead, while that is the only one and is still empty. */
+void pb_add_entry(pb_graph *graph, const char *name);
+void pb_add_output(pb_graph *graph, const char *name, pb_value value);
+void pb_add_assignment(pb_graph *graph, pb_value variable, pb_value value);
+
+/* For each value, whether the entry point needs it. Its inputs always count as needed. */
+bool *pb_graph_live(const pb_graph *graph, const pb_graph_entry_point *entry);
+
+/* ---- Nodes ---- */
+
+/* Checks and interns a complete node, in the current block and under the current origin. Leaves
+ * other than parameters and indices always go to the top level. It copies the node's inputs and
+ * name, but not its data. Every other constructor ends here. */
+pb_value pb_node_add(pb_graph *graph, const pb_node *node);
+
+pb_value pb_node_input(pb_graph *graph, const char *name, pb_type type, const pb_tuple *shape);
+
+/* `data` is not copied: it must live as long as the graph. */
+pb_value pb_node_literal(pb_graph *graph, pb_type type, const pb_tuple *shape, const void *data);
+pb_value pb_node_weight(pb_graph *graph, const char *name, pb_type type, const pb_tuple *shape,
+                        const void *data);
+pb_value pb_node_variable(pb_graph *graph, const char *name, pb_type type, const pb_tuple *shape,
+                          const void *data);
+
+/* One element throughout a shape: a view of a scalar literal. */
+pb_value pb_node_splat(pb_graph *graph, pb_type type, const pb_tuple *shape, pb_bits bits);
+bool pb_node_is_splat(const pb_graph *graph, pb_value value, pb_bits *bits);
+
+pb_value pb_node_index(pb_graph *graph, const pb_tuple *shape, pb_index expression);
+
+/* Operands that `op` does not take are PB_NONE. Nothing broadcasts: use a view. */
+pb_value pb_node_map(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b, pb_value c);
+pb_value pb_node_cast(pb_graph *graph, pb_value value, pb_type type); /* itself, if of that type */
+pb_value pb_node_bitcast(pb_graph *graph, pb_value value, pb_type type);
+
+/* A view of a view is composed into one, unless both have guards and their fills differ. A view
+ * that changes nothing is its source. */
+pb_value pb_node_view(pb_graph *graph, pb_value source, const pb_tuple *shape,
+                      const pb_tuple *subscripts);
+pb_value pb_node_guarded_view(pb_graph *graph, pb_value source, const pb_tuple *shape,
+                              const pb_tuple *subscripts, pb_guard guard, pb_bits fill);
+
+/* The common views. Axis k of a transpose is axis order[k] of its source. A broadcast aligns the
+ * last axes, and stretches those of extent 1. */
+pb_value pb_node_reshape(pb_graph *graph, pb_value source, const pb_tuple *shape);
+pb_value pb_node_transpose(pb_graph *graph, pb_value source, const int32_t *order);
+pb_value pb_node_broadcast(pb_graph *graph, pb_value source, const pb_tuple *shape);
+
+pb_value pb_node_concat(pb_graph *graph, const pb_value *inputs, int32_t count, int32_t axis);
+pb_value pb_node_gather(pb_graph *graph, pb_value data, const pb_value *indices, int32_t count);
+pb_value pb_node_scatter(pb_graph *graph, pb_scalar_op combiner, pb_value data, pb_value updates,
+                         const pb_value *indices, int32_t count);
+pb_value pb_node_reduce(pb_graph *graph, pb_scalar_op combiner, pb_value source, uint32_t axes);
+pb_value pb_node_scan(pb_graph *graph, pb_scalar_op combiner, pb_value source, int32_t axis);
+pb_value pb_node_sort(pb_graph *graph, pb_value source, int32_t axis, bool descending);
+
+/* The operands share a type. The result's is that one, or a wider one of the same class; integers
+ * of any sign may give i32. */
+pb_value pb_node_contract(pb_graph *graph, pb_value a, pb_value b, pb_contraction axes,
+                          pb_type type);
+
+/* ---- Control flow and sizes ---- */
+
+/* Nodes made between these two belong to a new block, and may use the values of the blocks around
+ * it. Only the block's if or loop may use its values from outside. */
+int32_t pb_block_begin(pb_graph *graph);
+void pb_block_end(pb_graph *graph);
+
+pb_value pb_node_parameter(pb_graph *graph, int32_t position, pb_type type, const pb_tuple *shape);
+pb_value pb_node_if(pb_graph *graph, pb_value condition, const int32_t blocks[2],
+                    const pb_value *then_results, const pb_value *else_results, int32_t count);
+pb_value pb_node_loop(pb_graph *graph, pb_value trip_count, int32_t block, pb_index counter,
+                      const pb_value *initial, const pb_value *parameters, const pb_value *next,
+                      int32_t count);
+pb_value pb_node_result(pb_graph *graph, pb_value control, int32_t position);
+
+/* A new data symbol with the value of an i64 scalar. The run fails unless that is in [0, bound]. */
+pb_index pb_add_size(pb_graph *graph, pb_value scalar, pb_index bound);
+
+/* False if `condition >= 0` (or `a == b`) is provably wrong. If it cannot be proved either way, it
+ * is checked at run time, where `what` becomes the message. */
+bool pb_assume(pb_graph *graph, pb_index condition, const char *what);
+bool pb_assume_equal(pb_graph *graph, pb_index a, pb_index b);
+
+/* Checks every rule of this file. A broken one is a PB_INTERNAL failure. */
+void pb_graph_verify(const pb_graph *graph);
+
+#endif

@@ -1,0 +1,61 @@
+/* Shapes, coordinates in them, and guards. */
+#ifndef PB_INDEX_SHAPE_H
+#define PB_INDEX_SHAPE_H
+
+#include "index/index.h"
+
+/* One expression for each axis: the sizes of a shape, or the coordinates of a point. Entries past
+ * the rank are zero. */
+typedef struct pb_tuple {
+    int32_t rank;
+    pb_index at[PB_MAX_RANK];
+} pb_tuple;
+
+/* Holds where each of its conditions is at least 0. With none, it always holds. */
+typedef struct pb_guard {
+    int32_t count;
+    const pb_index *conditions;
+} pb_guard;
+
+/* Fails with PB_LIMIT past PB_MAX_RANK. */
+void pb_tuple_append(pb_index_pool *pool, pb_tuple *tuple, pb_index index);
+
+pb_tuple pb_tuple_of_constants(pb_index_pool *pool, const int64_t *values, int32_t rank);
+pb_tuple pb_tuple_slice(const pb_tuple *tuple, int32_t first, int32_t count);
+pb_tuple pb_tuple_join(pb_index_pool *pool, const pb_tuple *a, const pb_tuple *b);
+bool pb_tuple_equal(const pb_tuple *a, const pb_tuple *b);
+pb_tuple pb_tuple_substitute(pb_index_pool *pool, const pb_tuple *tuple, const pb_tuple *from,
+                             const pb_tuple *to);
+const char *pb_tuple_format(const pb_index_pool *pool, const pb_tuple *tuple); /* "[2, n, 3]" */
+
+/* The number of elements. */
+pb_index pb_shape_size(pb_index_pool *pool, const pb_tuple *shape);
+bool pb_shape_is_static(const pb_index_pool *pool, const pb_tuple *shape);
+
+/* A shape's own coordinates: for axis k, variable number k with that axis's extent. */
+pb_tuple pb_shape_coordinates(pb_index_pool *pool, const pb_tuple *shape);
+
+/* Between a point and its position in row-major order, which must lie within the shape. */
+pb_index pb_flatten(pb_index_pool *pool, const pb_tuple *point, const pb_tuple *shape);
+pb_tuple pb_unflatten(pb_index_pool *pool, pb_index position, const pb_tuple *shape);
+
+/* `subscripts` maps the coordinates of `shape` to points of `source_shape`. If that is provably one
+ * to one and onto (reshapes, transposes and chains of them), gives the map back: a point of `shape`
+ * in the coordinates of `source_shape`. */
+bool pb_invert(pb_index_pool *pool, const pb_tuple *subscripts, const pb_tuple *shape,
+               const pb_tuple *source_shape, pb_tuple *inverse);
+
+/* Adds `condition >= 0`, unless it is already there or provably true. */
+pb_guard pb_guard_require(pb_index_pool *pool, pb_guard guard, pb_index condition);
+
+/* Adds `0 <= index < extent`. */
+pb_guard pb_guard_require_within(pb_index_pool *pool, pb_guard guard, pb_index index,
+                                 pb_index extent);
+
+pb_guard pb_guard_substitute(pb_index_pool *pool, pb_guard guard, const pb_index *from,
+                             const pb_index *to, int32_t count);
+
+/* Whether one of its conditions is provably false. */
+bool pb_guard_never_holds(pb_index_pool *pool, pb_guard guard);
+
+#endif

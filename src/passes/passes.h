@@ -1,0 +1,22 @@
+/* The passes. Each gives a new graph, in the same arena and pool, with the same entry points. */
+#ifndef PB_PASSES_PASSES_H
+#define PB_PASSES_PASSES_H
+
+#include "graph/graph.h"
+
+/* Replaces small values that depend only on literals, or only on shapes, by literals and indices.
+ * Weights are left for the prepare entry point. */
+pb_graph *pb_fold_constants(const pb_graph *graph);
+
+/* Algebra that keeps results within the rules of docs/numbers.md. */
+pb_graph *pb_simplify(const pb_graph *graph);
+
+/* Moves scalar factors from a contraction's operands to its result, and turns one that reuses
+ * neither operand's elements across columns or rows (a depthwise convolution, a dot product) into a
+ * product and a sum. */
+pb_graph *pb_simplify_contractions(const pb_graph *graph);
+
+/* Makes one contraction of those that multiply the same value by different weights. */
+pb_graph *pb_merge_contractions(const pb_graph *graph);
+
+#endif

@@ -1,0 +1,77 @@
+/* What the runtime asks of a back end's run side.
+ *
+ * An image is a target's code and constants, loaded on one device and shared by contexts. A queue
+ * is one context's ordered line of work there. The runtime walks the steps and handles control
+ * flow, shapes, staging and faults; a driver sees only straight stretches of launches and copies.
+ * No call changes what the calling thread had as its current device. */
+#ifndef PB_RUNTIME_DEVICE_H
+#define PB_RUNTIME_DEVICE_H
+
+#include "runtime/program.h"
+
+/* Each driver casts these to its own structs. */
+typedef struct pb_image pb_image;
+typedef struct pb_queue pb_queue;
+
+typedef struct pb_device_info {
+    char model[128];       /* for people */
+    char architecture[32]; /* the best that it runs, as targets name it */
+    int32_t driver_version;
+    int64_t memory_bytes;
+} pb_device_info;
+
+/* The addresses and sizes of one run. */
+typedef struct pb_frame {
+    const int64_t *values;                      /* of the program's formulas */
+    void *const *bases[PB_REGION_COUNTERS + 1]; /* by region, then by number */
+    uint64_t version; /* within a queue, equal versions mean equal values and addresses */
+    double *seconds;  /* when profiling: each step adds its own time, at its place in the routine */
+} pb_frame;
+
+static inline void *pb_frame_address(const pb_frame *frame, pb_place place) {
+    return (char *)frame->bases[place.region][place.number] + frame->values[place.offset];
+}
+
+typedef struct pb_driver {
+    const char *name; /* "cpu", "cuda" */
+    bool is_host;     /* its memory is the host's, and its work is done when a call returns */
+
+    /* Fails with PB_UNAVAILABLE, and the way out, when the driver is missing or has no device. */
+    pb_error *(*count_devices)(int32_t *count);
+    pb_error *(*describe)(int32_t ordinal, pb_device_info *info);
+
+    /* 0 if the device cannot run this target of its own back end; else higher is better. */
+    int32_t (*rate)(const pb_device_info *info, const pb_program_target *target);
+
+    /* `constants` has a place for each of the program's, and gets the device's address of each
+     * that the target uses. The program outlives the image, and the image its queues. */
+    pb_error *(*load)(int32_t ordinal, const pb_program *program, const pb_program_target *target,
+                      void **constants, pb_image **image);
+    void (*unload)(pb_image *image);
+
+    /* `threads` is 0 for the default. */
+    pb_error *(*open)(pb_image *image, int32_t threads, pb_queue **queue);
+    void (*close)(pb_queue *queue);
+
+    /* Puts later work on the caller's stream, or on the queue's own, after all earlier work. */
+    pb_error *(*use_stream)(pb_queue *queue, bool callers, void *stream);
+
+    pb_error *(*allocate)(pb_queue *queue, size_t size, void **memory);
+    void (*release)(pb_queue *queue, void *memory); /* waits for work that may use it */
+
+    /* Whether this address is in the device's own memory. */
+    bool (*holds)(pb_queue *queue, const void *address);
+
+    /* These are queued. A copy goes in any direction; host memory must live until `wait`. */
+    pb_error *(*copy)(pb_queue *queue, void *to, const void *from, size_t size);
+    pb_error *(*clear)(pb_queue *queue, void *memory, size_t size);
+    pb_error *(*execute)(pb_queue *queue, const pb_frame *frame, const pb_routine *routine,
+                         int32_t first_step, int32_t end_step);
+
+    pb_error *(*wait)(pb_queue *queue);
+} pb_driver;
+
+extern const pb_driver pb_cpu_driver;
+extern const pb_driver pb_cuda_driver;
+
+#endif

@@ -1,0 +1,156 @@
+/* A compiled program, as the compiler builds it, the serialiser stores it and a context runs it.
+ *
+ * All of it lives in its own arena. Every size is a slot of its formula table, so static and
+ * symbolic shapes take one path. */
+#ifndef PB_RUNTIME_PROGRAM_H
+#define PB_RUNTIME_PROGRAM_H
+
+#include "base/type.h"
+#include "base/vector.h"
+#include "index/formula.h"
+
+typedef struct pb_program_symbol {
+    const char *name;
+    bool is_dimension; /* set by inputs' shapes; otherwise by a read or loop step */
+    int64_t minimum, typical, maximum;
+} pb_program_symbol;
+
+typedef struct pb_port {
+    const char *name;
+    pb_type type;
+    int32_t rank;
+    pb_slot shape[PB_MAX_RANK];
+    pb_slot bounds[PB_MAX_RANK]; /* the shape at its largest, in terms of dimensions alone */
+    int32_t initial;             /* of a variable: a constant's number, or -1 for zeros */
+} pb_port;
+
+typedef PB_VECTOR(pb_port) pb_port_vector;
+
+typedef struct pb_signature {
+    const char *name;
+    pb_port_vector inputs;
+    pb_port_vector outputs;
+} pb_signature;
+
+/* Kernels may assume that every region starts at a multiple of this; a context stages a caller's
+ * tensor that does not. A CPU kernel assumes only the alignment of its elements. */
+enum {
+    PB_DEVICE_ALIGNMENT = 16
+};
+
+typedef enum pb_region {
+    PB_REGION_INPUT,
+    PB_REGION_OUTPUT,
+    PB_REGION_VARIABLE,
+    PB_REGION_CONSTANT,
+    PB_REGION_WORKSPACE,
+    /* An int32 that is 0 until a kernel stores a fault's number, plus 1, in it. */
+    PB_REGION_STATUS,
+    /* Per-context counters, which are zero between launches: a kernel puts back what it changes. */
+    PB_REGION_COUNTERS,
+} pb_region;
+
+typedef struct pb_place {
+    pb_region region;
+    int32_t number; /* which input, output, variable or constant */
+    pb_slot offset; /* in bytes */
+} pb_place;
+
+/* A kernel takes one struct, whose fields are its arguments in order. */
+typedef enum pb_argument_kind {
+    PB_ARGUMENT_POINTER,    /* 8 bytes: the address of `place` */
+    PB_ARGUMENT_INTEGER,    /* 8 bytes: the value of slots[0] */
+    PB_ARGUMENT_TENSOR_MAP, /* 128 bytes, aligned to 64: the back end's recipe `slots`, on `place`
+                             */
+} pb_argument_kind;
+
+typedef struct pb_argument {
+    pb_argument_kind kind;
+    pb_place place;
+    PB_VECTOR(pb_slot) slots;
+} pb_argument;
+
+/* What is fixed about a kernel's launches. */
+typedef struct pb_kernel_traits {
+    int32_t threads;       /* GPU: in a block, which is one-dimensional */
+    int32_t cluster;       /* GPU: blocks in a cluster, along x; 0 for none */
+    int64_t scratch_bytes; /* GPU: dynamic shared memory. CPU: for each thread, aligned to 64 */
+    bool starts_early;     /* GPU: it may start before its predecessors end, and waits for them */
+} pb_kernel_traits;
+
+/* On a CPU: void symbol(const void *arguments, int64_t first_task, int64_t end_task,
+ * void *scratch). It never waits for another thread. */
+typedef struct pb_program_kernel {
+    const char *symbol;
+    int32_t module;
+    pb_kernel_traits traits;
+} pb_program_kernel;
+
+typedef struct pb_launch_step {
+    int32_t kernel;
+    pb_slot grid[3]; /* a CPU has grid[0] tasks. A launch with an empty grid is skipped */
+    PB_VECTOR(pb_argument) arguments;
+    pb_slot operations, bytes; /* estimates, for profiles */
+} pb_launch_step;
+
+typedef enum pb_step_kind {
+    PB_STEP_LAUNCH,
+    PB_STEP_COPY,  /* `value` bytes from `from` to `to`, which do not overlap */
+    PB_STEP_CHECK, /* fails the run, with `label` as the message, if `value` is negative */
+    PB_STEP_READ,  /* sets `symbol` to the i64 at `from`, and fails unless it is in [0, value] */
+    /* If the bool at `from` is true, runs the next lengths[0] steps; else the lengths[1] after. */
+    PB_STEP_BRANCH,
+    /* Runs the next lengths[0] steps with `symbol` counting from 0, while it is less than the i64
+     * that was at `to` at the start and the bool at `from` is true. */
+    PB_STEP_LOOP,
+} pb_step_kind;
+
+typedef struct pb_step {
+    pb_step_kind kind;
+    const char *label; /* the user's layers */
+    pb_launch_step launch;
+    pb_place from, to;
+    pb_slot value;
+    int32_t symbol;
+    int32_t lengths[2]; /* nested steps included */
+
+    /* Launches and copies: the earlier steps of the same straight stretch that must end first, by
+     * their place in the entry point. Running all in order is always right. */
+    PB_VECTOR(int32_t) after;
+} pb_step;
+
+typedef struct pb_routine {
+    PB_VECTOR(pb_step) steps;
+    pb_slot workspace_bytes; /* in terms of dimensions alone */
+} pb_routine;
+
+/* The program's code for one target. */
+typedef struct pb_program_target {
+    const char *name;         /* "cuda:sm_90" */
+    const char *backend;      /* "cuda" */
+    const char *architecture; /* "sm_90" */
+    const char *toolchain;    /* what compiled the kernels */
+    int32_t minimum_driver;   /* in the driver's own numbering; 0 for none */
+    int64_t counter_bytes;
+    PB_VECTOR(pb_bytes) modules; /* a shared object, or cubins */
+    PB_VECTOR(pb_program_kernel) kernels;
+    PB_VECTOR(pb_routine) routines; /* one for each entry point */
+    PB_VECTOR(const char *) faults; /* messages */
+} pb_program_target;
+
+struct pb_program {
+    pb_arena arena;
+    struct pb_program_sharing *sharing; /* the count of references, and what devices have loaded */
+
+    PB_VECTOR(pb_program_symbol) symbols;
+    PB_VECTOR(pb_formula) formulas;
+    PB_VECTOR(pb_signature) entries;
+    pb_port_vector variables;      /* of static shapes */
+    PB_VECTOR(pb_bytes) constants; /* each aligned to PB_ALIGNMENT */
+    PB_VECTOR(pb_program_target) targets;
+};
+
+/* An empty program with one reference, or NULL when memory has run out. */
+pb_program *pb_program_new(void);
+
+#endif

@@ -1,0 +1,94 @@
+/* A kernel plan: which skeleton runs, over which axes, and the terms that fill its hooks.
+ *
+ * Terms use the plan's axis variables and symbols. Each group of axes is in row-major order. Axes
+ * of extent 1 are dropped, so a group may be empty; axes are split to remove divisions from
+ * addresses and merged where every address allows it. Only a plan's sums, and a reduction's inner
+ * axes, can have a static extent of 0. */
+#ifndef PB_SCHEDULE_PLAN_H
+#define PB_SCHEDULE_PLAN_H
+
+#include "schedule/term.h"
+
+typedef struct pb_axes {
+    pb_tuple variables;
+    pb_tuple extents;
+} pb_axes;
+
+/* Where `guard` holds, element `offset` of `storage` becomes `value`, which has its type. */
+typedef struct pb_store {
+    pb_storage storage;
+    pb_index offset;
+    pb_term value;
+    pb_guard guard;
+} pb_store;
+
+typedef PB_VECTOR(pb_store) pb_store_vector;
+
+typedef enum pb_skeleton {
+    /* For each point of `rows`, in any order, and each of `inner`, in order: the stores. `inner` is
+     * empty except for scans and scatters, whose terms load what earlier points have stored. */
+    PB_SKELETON_MAP,
+
+    /* For each point of `rows`: each reduction in turn, over `inner`; reduction k's result is given
+     * value k. Then `row_stores`, and `stores` for each point of `inner`. */
+    PB_SKELETON_REDUCE,
+
+    /* For each point of `batch`, `rows` and `columns`: the sum over `inner` of operand 0 (batch,
+     * rows, inner) times operand 1 (batch, inner, columns) is given value 0. Then the stores. */
+    PB_SKELETON_CONTRACT,
+
+    /* For each point of `batch` and `rows` (a query), and each of `inner` (a key): the sum over
+     * `depth` of operand 0 (batch, rows, depth) times operand 1 (batch, inner, depth) is given
+     * value 0, from which `score` is computed. For each point of `columns`: the sum over the keys
+     * of softmax(score) times operand 2 (batch, inner, columns) is given value 1. Then the stores.
+     * The extents of `depth` and `columns` are static. */
+    PB_SKELETON_ATTENTION,
+
+    /* For each point of `rows`: a stable sort of operand 0 along `inner`, which has at most one
+     * axis. Then the stores for each point of `inner`, with the position that the element now there
+     * came from as given value 0, an i64. NaN is the greatest. */
+    PB_SKELETON_SORT,
+} pb_skeleton;
+
+typedef struct pb_reduction {
+    pb_scalar_op combiner;
+    pb_term operand; /* of the accumulator's type */
+} pb_reduction;
+
+typedef struct pb_operand {
+    pb_term term;
+    /* Of a contraction: the graph's node for the operand if it depends only on weights, which lets
+     * a back end pack it; else PB_NONE. */
+    pb_value constant;
+} pb_operand;
+
+typedef struct pb_plan {
+    pb_skeleton skeleton;
+    const char *label; /* the user's layers */
+    pb_axes batch, rows, columns, inner, depth;
+    pb_store_vector stores;
+
+    pb_store_vector row_stores;
+    PB_VECTOR(pb_reduction) reductions;
+
+    /* A contraction's or attention's operands share a type, which may be a 16-bit float. */
+    pb_operand operands[3];
+    pb_type accumulator; /* f32, f64 or an integer type */
+
+    pb_term score;
+    pb_guard visible;       /* of batch, rows and inner: elsewhere the score is minus infinity */
+    bool zeroes_empty_rows; /* a query whose scores are all minus infinity gives 0, not NaN */
+
+    bool descending;
+} pb_plan;
+
+/* Axes of these extents, with variables numbered from `first_number`. */
+pb_axes pb_axes_make(pb_index_pool *indices, int32_t first_number, const pb_tuple *extents);
+
+/* The number of points. */
+pb_index pb_axes_size(pb_index_pool *indices, const pb_axes *axes);
+
+/* Every term that the plan evaluates, operands first. */
+pb_term_vector pb_plan_terms(pb_term_pool *terms, const pb_plan *plan);
+
+#endif

@@ -1,0 +1,62 @@
+/* The schedule of one entry point for one target: where each stored value lives, and the kernel
+ * plans and control steps that compute them, in order. */
+#ifndef PB_SCHEDULE_SCHEDULE_H
+#define PB_SCHEDULE_SCHEDULE_H
+
+#include "graph/graph.h"
+#include "runtime/program.h"
+#include "schedule/plan.h"
+#include "schedule/target.h"
+
+/* A run of elements. It starts at a multiple of PB_DEVICE_ALIGNMENT on a GPU. */
+typedef struct pb_storage_info {
+    pb_region region;
+    int32_t number; /* of an input, output or variable */
+    pb_type type;
+    pb_index size;     /* in elements */
+    pb_value constant; /* in PB_REGION_CONSTANT: the node whose elements these are */
+} pb_storage_info;
+
+/* A step of the program, before it has code and addresses. */
+typedef struct pb_action {
+    pb_step_kind kind;
+    const char *label;
+    const pb_plan *plan; /* launch */
+    pb_storage from, to;
+    pb_index value;     /* as in pb_step; a copy takes all of `from` */
+    pb_index symbol;    /* read, loop */
+    int32_t lengths[2]; /* in actions */
+} pb_action;
+
+typedef struct pb_schedule {
+    pb_arena *arena;
+    pb_graph *graph; /* back ends may add nodes that depend only on weights */
+    pb_index_pool *indices;
+    const pb_target *target;
+    pb_term_pool terms;
+    PB_VECTOR(pb_storage_info) storages;
+    PB_VECTOR(pb_action) actions;
+    PB_VECTOR(const char *) faults;
+    pb_map constant_storages;
+} pb_schedule;
+
+/* The graph, with copies added where a contraction's operand needs another layout or type. */
+pb_graph *pb_stage_operands(const pb_graph *graph, const pb_target *target);
+
+pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entry,
+                               const pb_target *target);
+
+/* Workspace for `size` elements. It lives from its first use to its last. */
+pb_storage pb_storage_temporary(pb_schedule *schedule, pb_type type, pb_index size);
+
+/* The row-major elements of a node that depends only on weights, cast to `type`. They are computed
+ * once, by the prepare entry point, if a kernel uses them. */
+pb_storage pb_storage_constant(pb_schedule *schedule, pb_value value, pb_type type);
+
+/* Packs a contraction's constant operand, in the operand's type, as a row-major tensor of `shape`.
+ * `batch`, `free` (row or column) and `sum` say, in that shape's own coordinates, which flat
+ * position each element has in the plan's axes. Elements past their ends are zero. */
+pb_storage pb_storage_packed(pb_schedule *schedule, const pb_plan *plan, int32_t operand,
+                             const pb_tuple *shape, pb_index batch, pb_index free, pb_index sum);
+
+#endif

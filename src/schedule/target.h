@@ -1,0 +1,29 @@
+/* All that the scheduler knows about the machine it schedules for. */
+#ifndef PB_SCHEDULE_TARGET_H
+#define PB_SCHEDULE_TARGET_H
+
+#include "base/type.h"
+
+typedef struct pb_target {
+    const struct pb_backend *backend;
+    const void *details; /* the back end's own */
+
+    const char *name;         /* "cuda:sm_90", never the bare "cuda" */
+    const char *architecture; /* "sm_90" */
+    const char *toolchain;    /* the compiler and its version, for people */
+    const char *cache_key;    /* everything besides the source that machine code depends on */
+    int32_t minimum_driver;
+
+    /* What f32 contraction operands and stored activations are narrowed to; PB_F32 for nothing. */
+    pb_type precision;
+
+    /* In simple scalar instructions: moving one byte to or from memory, and starting a kernel. */
+    double byte_cost;
+    double launch_cost;
+
+    /* Whether the back end has an attention skeleton for these operands. NULL for never. */
+    bool (*fuses_attention)(const struct pb_target *target, pb_type type, int64_t depth,
+                            int64_t value_depth);
+} pb_target;
+
+#endif
