@@ -1,0 +1,78 @@
+/* The public ops, as front ends see them: find one, give it values and attributes, get results.
+ *
+ * An op's inputs, attributes, defaults and meaning are those of its namesake in the newest ONNX
+ * opset. Every failure unwinds through the graph's arena, under the graph's current origin.
+ */
+#ifndef PB_OPS_OPS_H
+#define PB_OPS_OPS_H
+
+#include "graph/graph.h"
+
+/* A list of integers, of reals or of words; a single value is a list of one. The other two
+ * pointers are NULL. Integers may stand for reals, and a type is its name, such as "f16". A tensor
+ * is no attribute: constant_of_shape takes its `value` as a second input. */
+typedef struct pb_attribute {
+    const char *name;
+    int32_t count;
+    const int64_t *integers;
+    const double *reals;
+    const char *const *words;
+} pb_attribute;
+
+typedef PB_VECTOR(pb_attribute) pb_attribute_vector;
+
+struct pb_call;
+
+/* A row of pb_ops.h, which explains the strings. */
+typedef struct pb_op_info {
+    const char *name;
+    const char *onnx_name;
+    const char *inputs;
+    const char *results;
+    const char *attributes;
+    void (*build)(struct pb_call *call);
+} pb_op_info;
+
+extern const pb_op_info pb_op_infos[];
+extern const int32_t pb_op_count;
+
+/* NULL if there is none. */
+const pb_op_info *pb_op_find(const char *name);
+const pb_op_info *pb_op_find_onnx(const char *onnx_name);
+
+/* Whether that input gives a shape, an axis or the like, and so must be known while the graph is
+ * built: a constant, or arithmetic on shapes. */
+bool pb_op_needs_known_input(const pb_op_info *op, int32_t position);
+
+bool pb_op_has_attribute(const pb_op_info *op, const char *name);
+
+/* Reads text such as "strides=2,2 auto_pad=SAME_UPPER". NULL gives no attributes. */
+pb_attribute_vector pb_attributes_parse(pb_graph *graph, const char *text);
+
+/* Builds an op and writes its first `result_count` results. An optional input is left out by
+ * PB_NONE or by a shorter list. An attribute that the op does not have is an error. */
+void pb_op_apply(pb_graph *graph, const pb_op_info *op, const pb_value *inputs, int32_t input_count,
+                 pb_attribute_vector attributes, pb_value *results, int32_t result_count);
+
+/* The same by name, with attributes as text, for the first result alone:
+ * PB_APPLY(graph, "softmax", "axis=1", x). */
+pb_value pb_op_apply_named(pb_graph *graph, const char *name, const char *attributes,
+                           const pb_value *inputs, int32_t input_count);
+#define PB_APPLY(graph, name, attributes, ...)                                                     \
+    pb_op_apply_named((graph), (name), (attributes), (const pb_value[]){__VA_ARGS__},              \
+                      (int32_t)(sizeof((const pb_value[]){__VA_ARGS__}) / sizeof(pb_value)))
+
+/* Small literals, in the graph's arena: an i64 vector, and a scalar of any type. */
+pb_value pb_integers_literal(pb_graph *graph, const int64_t *values, int32_t count);
+pb_value pb_real_literal(pb_graph *graph, pb_type type, double value);
+
+/* The wrapper of every public building call. Unless the graph is NULL or has an error already, it
+ * runs body(data) under pb_try and keeps a failure as the graph's error. Afterwards the graph's
+ * origin is what it was. True if the body ran to its end. */
+bool pb_graph_attempt(pb_graph *graph, void (*body)(void *data), void *data);
+
+/* Fails unless `value` is a tensor of this graph that the current block may use. `what` names the
+ * argument in the message. */
+void pb_require_value(pb_graph *graph, pb_value value, const char *what);
+
+#endif
