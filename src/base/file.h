@@ -7,6 +7,9 @@
 /* The contents, with a terminator after them. The caller frees `contents->data` with free. */
 pb_error *pb_file_read(const char *path, pb_buffer *contents);
 
+/* The same for the rest of an open file, which errors call `name`. */
+pb_error *pb_descriptor_read(int descriptor, const char *name, pb_buffer *contents);
+
 /* The contents, mapped read-only until the arena is released. */
 pb_bytes pb_file_map(pb_arena *arena, const char *path);
 
@@ -16,5 +19,12 @@ pb_error *pb_file_replace(const char *path, const pb_bytes *pieces, size_t count
 
 /* Makes a folder and any missing parents, with these permissions. */
 pb_error *pb_folder_make(const char *path, unsigned mode);
+
+/* A file that lives in memory, open at its start. It is closed on exec, and is never one of the
+ * three standard descriptors. `name` is only a label. */
+pb_error *pb_memory_file_make(const char *name, pb_bytes contents, int *descriptor);
+
+/* "folder/name", from malloc. NULL when memory has run out. */
+char *pb_path_join(const char *folder, const char *name);
 
 #endif

@@ -153,4 +153,9 @@ struct pb_program {
 /* An empty program with one reference, or NULL when memory has run out. */
 pb_program *pb_program_new(void);
 
+/* Uninitialised memory for a constant, in the program's arena and aligned to PB_ALIGNMENT. Large
+ * constants lie side by side on huge pages, which makes streaming them much faster. */
+__attribute__((returns_nonnull)) void *pb_program_allocate_constant(pb_program *program,
+                                                                    size_t size);
+
 #endif
