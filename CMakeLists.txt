@@ -35,7 +35,7 @@ set(system_libraries ${PB_CJSON_LIBRARY} ZLIB::ZLIB Threads::Threads ${CMAKE_DL_
 # What the library's own files, and the tests of them, compile with.
 add_library(pb_internal INTERFACE)
 target_include_directories(pb_internal INTERFACE include src backends . ${PB_CJSON_INCLUDE})
-target_compile_definitions(pb_internal INTERFACE _GNU_SOURCE)
+target_compile_definitions(pb_internal INTERFACE _GNU_SOURCE PB_NO_OP_HELPERS)
 target_link_libraries(pb_internal INTERFACE ${system_libraries})
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS
