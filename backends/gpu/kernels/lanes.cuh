@@ -1,0 +1,64 @@
+/* Lanes, which on a GPU are a few of one thread's registers, and their loads and stores. */
+#ifndef PB_GPU_LANES_CUH
+#define PB_GPU_LANES_CUH
+
+template <typename T, int count> struct lanes {
+    T at[count];
+
+    HOOK T &operator[](int lane) {
+        return at[lane];
+    }
+
+    HOOK T operator[](int lane) const {
+        return at[lane];
+    }
+};
+
+#define UNROLL _Pragma("unroll")
+#define LANES(type, count) lanes<type, count>
+#define EACH_LANE(count) UNROLL for (int lane = 0; lane < (count); lane++)
+
+template <int count, typename T> HOOK lanes<T, count> splat(T value) {
+    lanes<T, count> result;
+    EACH_LANE (count) {
+        result[lane] = value;
+    }
+    return result;
+}
+
+/* The bytes of the widest access that divides `count` elements, at a multiple of `alignment`. */
+template <typename T> HOOK constexpr int access_bytes(int count, int alignment) {
+    int sizes = (count | alignment) * (int)sizeof(T) | 16;
+    return sizes & -sizes;
+}
+
+template <typename T, int count, int alignment = count>
+HOOK lanes<T, count> load_lanes(const void *from) {
+    typedef typename machine_word<access_bytes<T>(count, alignment)>::type word;
+    lanes<word, count * sizeof(T) / sizeof(word)> words;
+    EACH_LANE ((int)(sizeof words / sizeof(word))) {
+        words[lane] = ((const word *)from)[lane];
+    }
+    lanes<T, count> result;
+    COPY_BITS(result, words);
+    return result;
+}
+
+template <typename T, int count, int alignment = count>
+HOOK void store_lanes(void *to, lanes<T, count> value) {
+    typedef typename machine_word<access_bytes<T>(count, alignment)>::type word;
+    lanes<word, count * sizeof(T) / sizeof(word)> words;
+    COPY_BITS(words, value);
+    EACH_LANE ((int)(sizeof words / sizeof(word))) {
+        ((word *)to)[lane] = words[lane];
+    }
+}
+
+/* Loads are plain ones. A compiler may move a read-only load above the wait for predecessors. */
+#define LOAD(pointer) (*(pointer))
+#define LOAD_LANES(type, count, pointer, alignment) load_lanes<type, count, alignment>(pointer)
+#define STORE_LANES(type, count, pointer, alignment, value)                                        \
+    store_lanes<type, count, alignment>(pointer, value)
+#define RECORD_FAULT(pointer, number) (*(volatile i32 *)(pointer) = (number))
+
+#endif
