@@ -21,12 +21,18 @@ class Case:
         """Its inputs are input0, input1, ..., and then any state; its first output is "output"."""
         return self.folder / "model.onnx"
 
+    @property
+    def artifact(self) -> Path:
+        return self.folder / "model.pbart"
+
     def tensor(self, name: str) -> Path:
         """The file of an input, of "reference", or of "decoy": another input's reference."""
         return self.folder / f"{name}.npy"
 
-    def load(self, kind: str) -> dict[str, np.ndarray]:
-        """The tensors of one kind, "input" or "state", by name and in order."""
+    def names(self, kind: str) -> list[str]:
+        """The model's inputs of one kind, "input" or "state", in order."""
         count = len(list(self.folder.glob(f"{kind}*.npy")))
-        names = [f"{kind}{number}" for number in range(count)]
-        return {name: np.load(self.tensor(name)) for name in names}
+        return [f"{kind}{number}" for number in range(count)]
+
+    def load(self, kind: str) -> dict[str, np.ndarray]:
+        return {name: np.load(self.tensor(name)) for name in self.names(kind)}

@@ -1,0 +1,164 @@
+"""pb and its peers on an NVIDIA GPU.
+
+pb and PyTorch get tensors of the same types and layouts, already on the device, and are timed by
+events on one stream. Each of PyTorch's runs is the replay of a CUDA graph, so none pays for Python.
+"""
+
+import functools
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+import torch._inductor.config
+from torch import Tensor
+
+import export
+import libpb
+import workloads
+from case import Case
+from engine import Engine, Setup
+
+CHANNELS_LAST = (0, 2, 3, 1)
+CHANNELS_FIRST = (0, 3, 1, 2)  # undoes it
+
+# Convolutional networks take and give their images channels-last, as cuDNN prefers.
+CONVOLUTIONAL = ("resnet", "mobilenet", "vit", "conv")
+
+
+def is_channels_last(case: Case, rank: int) -> bool:
+    return rank == len(CHANNELS_LAST) and case.workload.startswith(CONVOLUTIONAL)
+
+
+class OnStream(Engine):
+    result: Tensor
+
+    def __init__(self) -> None:
+        self.stream = torch.cuda.Stream()
+        torch.cuda.set_stream(self.stream)
+
+    def wait(self) -> None:
+        torch.cuda.synchronize()
+
+    def output(self) -> np.ndarray:
+        self.result.fill_(float("nan"))
+        self.run()
+        self.wait()
+        return self.result.cpu().numpy()
+
+    def time(self, runs: int) -> float:
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        self.run()  # keeps the GPU busy while the batch's first run is queued
+        start.record()
+        for _ in range(runs):
+            self.run()
+        end.record()
+        self.wait()
+        return start.elapsed_time(end) / 1e3
+
+
+class Pb(OnStream):
+    def __init__(self, case: Case, setup: Setup) -> None:
+        super().__init__()
+        major, minor = torch.cuda.get_device_capability()
+        flags = ["--target", f"cuda:sm_{major}{minor}"]
+        order = ",".join(map(str, CHANNELS_LAST))
+        self.inputs = []
+        for name, array in case.load("input").items():
+            tensor = torch.from_numpy(array).cuda()
+            if is_channels_last(case, array.ndim):
+                flags += ["--layout", f"{name}={order}"]
+                tensor = tensor.permute(CHANNELS_LAST).contiguous()
+            self.inputs.append(tensor)
+        shape = np.load(case.tensor("reference"), mmap_mode="r").shape
+        if is_channels_last(case, len(shape)):
+            flags += ["--layout", f"output={order}"]
+
+        self.compile_seconds = libpb.compile_case(case, setup, flags)
+        self.context = libpb.Context(case, setup)
+        dtype = export.TYPES[case.precision]
+        stored = torch.empty(self.context.output_shape(), dtype=dtype, device="cuda")
+        self.result = stored
+        if is_channels_last(case, len(shape)):
+            self.result = stored.permute(CHANNELS_FIRST)
+        tensors = [(tensor.data_ptr(), tensor.nbytes) for tensor in [*self.inputs, stored]]
+        self.context.bind(tensors[:-1], tensors[-1], self.stream.cuda_stream)
+        torch.cuda.synchronize()
+
+    def run(self) -> None:
+        self.context.enqueue()
+
+    def wait(self) -> None:
+        self.context.wait()
+        super().wait()
+
+
+class Torch(OnStream):
+    """Eager if `mode` is None, and otherwise compiled in that mode with frozen weights."""
+
+    def __init__(self, case: Case, setup: Setup, mode: str | None) -> None:
+        super().__init__()
+        torch.backends.cudnn.benchmark = True
+        torch._inductor.config.freezing = True
+        module, self.inputs = export.build(case, "cuda")
+        if is_channels_last(case, self.inputs[0].ndim):
+            module = module.to(memory_format=torch.channels_last)
+            self.inputs = (self.inputs[0].contiguous(memory_format=torch.channels_last),)
+        self.module = torch.compile(module, mode=mode) if mode else module
+
+        start = time.perf_counter()
+        for _ in range(3):  # compiling, tuning and allocating must be over before the capture
+            self.module(*self.inputs)
+        self.wait()
+        self.compile_seconds = time.perf_counter() - start if mode else None
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph, stream=self.stream):
+            self.result = self.module(*self.inputs)
+
+    def run(self) -> None:
+        self.graph.replay()
+
+
+class Xla(Engine):
+    """The image pipelines under jax.jit. Its stream is its own, so the host's clock times it."""
+
+    def __init__(self, case: Case, setup: Setup) -> None:
+        os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+        import jax
+
+        taps = workloads.Unsharp().taps.numpy()
+
+        def unsharp(x: Any) -> Any:
+            blur = x
+            for shape in (1, 1, 1, -1), (1, 1, -1, 1):
+                blur = jax.lax.conv(blur, taps.reshape(shape), (1, 1), "VALID", precision="highest")
+            centre = x[..., 2:-2, 2:-2]
+            return jax.numpy.where(abs(centre - blur) < 0.001, centre, centre * 4 - blur * 3)
+
+        self.function = jax.jit({"harris": workloads.harris, "unsharp": unsharp}[case.workload])
+        self.image = jax.device_put(case.load("input")["input0"], jax.devices("gpu")[0])
+        self.compile_seconds = self.time(1)
+
+    def run(self) -> None:
+        self.result = self.function(self.image)
+
+    def output(self) -> np.ndarray:
+        self.run()
+        return np.asarray(self.result)
+
+    def time(self, runs: int) -> float:
+        start = time.perf_counter()
+        super().time(runs)
+        self.result.block_until_ready()
+        return time.perf_counter() - start
+
+
+ENGINES: dict[str, Callable[[Case, Setup], Engine]] = {
+    "pb": Pb,
+    "eager": functools.partial(Torch, mode=None),
+    "compile": functools.partial(Torch, mode="default"),
+    "autotune": functools.partial(Torch, mode="max-autotune-no-cudagraphs"),
+    "xla": Xla,
+}

@@ -1,0 +1,119 @@
+"""Judges what was measured for a workload, and shows it as a row of a Markdown table or as JSON."""
+
+import statistics
+from dataclasses import dataclass, field
+from typing import Any
+
+import check
+from case import Case
+
+# In 16 bits, pb's error may be this many times that of the fastest peer.
+PEER_ERROR_FACTOR = 2
+COMPLAINT_LENGTH = 1500  # a device compiler's log can run to pages
+
+
+@dataclass
+class Result:
+    """One engine's. With a complaint, its time counts for nothing."""
+
+    samples: list[float] = field(default_factory=list)
+    score: check.Score | None = None
+    compile_seconds: float | None = None
+    complaint: str | None = None
+
+    @property
+    def median_ms(self) -> float:
+        return statistics.median(self.samples)
+
+    def judge(self, limit: float) -> None:
+        if self.score and not self.complaint:
+            self.complaint = self.score.complaint(limit)
+
+    def cell(self) -> str:
+        if not self.samples:
+            return "failed"
+        return f"({self.median_ms:.4g})" if self.complaint else f"{self.median_ms:.4g}"
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "median_ms": self.median_ms if self.samples else None,
+            "min_ms": min(self.samples, default=None),
+            "error": self.score.error if self.score and self.score.error < float("inf") else None,
+            "compile_seconds": self.compile_seconds,
+            "complaint": self.complaint,
+        }
+
+
+class Row:
+    def __init__(self, case: Case, target: float | None, results: dict[str, Result]) -> None:
+        self.case, self.target, self.results = case, target, results
+        self.pb = results["pb"]
+        peers = {name: result for name, result in results.items() if name != "pb"}
+        for peer in peers.values():
+            peer.judge(self.limit_beside(peer))
+        sound = [name for name, peer in peers.items() if not peer.complaint]
+        self.best = min(sound, key=lambda name: peers[name].median_ms, default=None)
+
+        self.limit = None
+        if self.best or case.precision == "f32":
+            self.limit = self.limit_beside(results[self.best or "pb"])
+            self.pb.judge(self.limit)
+        elif not self.pb.complaint:
+            self.pb.complaint = "unproven: in 16 bits the limit comes from a peer, and none ran"
+
+        self.ratio = None
+        if self.best and not self.pb.complaint:
+            self.ratio = peers[self.best].median_ms / self.pb.median_ms
+
+    def limit_beside(self, peer: Result) -> float:
+        if self.case.precision == "f16" and peer.score:
+            return PEER_ERROR_FACTOR * peer.score.error
+        return check.FLOAT32_LIMIT
+
+    def complaints(self) -> list[str]:
+        return [
+            f"{self.case.workload}, {name}: {result.complaint[:COMPLAINT_LENGTH]}"
+            for name, result in self.results.items()
+            if result.complaint
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "workload": self.case.workload,
+            "precision": self.case.precision,
+            "best_peer": self.best,
+            "ratio": self.ratio,
+            "target": self.target,
+            "error_limit": self.limit,
+            "engines": {name: result.as_json() for name, result in self.results.items()},
+        }
+
+
+class Table:
+    """Its columns have fixed widths, so that rows can be printed as they finish."""
+
+    def __init__(self, engines: list[str]) -> None:
+        self.engines = engines
+        times = [f"{name}, ms" for name in engines]
+        self.titles = ["workload", *times, "ratio", "target", "error", "limit", "compile, s"]
+        self.widths = [16, *(max(len(title), 8) for title in self.titles[1:])]
+
+    def line(self, cells: list[str]) -> str:
+        padded = [cell.rjust(width) for cell, width in zip(cells, self.widths, strict=True)]
+        return f"| {' | '.join([cells[0].ljust(self.widths[0]), *padded[1:]])} |"
+
+    def header(self) -> str:
+        rules = ["-" * self.widths[0], *("-" * (width - 1) + ":" for width in self.widths[1:])]
+        return f"{self.line(self.titles)}\n{self.line(rules)}"
+
+    def row(self, row: Row) -> str:
+        times = [row.results[name].cell() if name in row.results else "" for name in self.engines]
+        figures = [
+            (row.ratio, ".2f"),
+            (row.target, ".2f"),
+            (row.pb.score.error if row.pb.score else None, ".1e"),
+            (row.limit, ".1e"),
+            (row.pb.compile_seconds, ".1f"),
+        ]
+        cells = ["" if figure is None else format(figure, form) for figure, form in figures]
+        return self.line([row.case.workload, *times, *cells])

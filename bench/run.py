@@ -1,0 +1,155 @@
+"""Times pb beside its peers, checks every result, and prints the table. See bench/README.md.
+
+A workload's engines compile at the same time, each in its own process. They are then checked, and
+timed in turns, round after round, so that a machine's slow moments fall on all of them alike.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from pathlib import Path
+
+import targets
+from case import Case
+from engine import Setup
+from report import Result, Row, Table
+from worker import Crew, Worker, WorkerError
+
+ROUND_SECONDS = {"cpu": 0.25, "cuda": 0.06}
+ROUND_TIMEOUT = 30  # seconds; all else waits for a round, so a hung kernel must not hold it long
+CORES_PER_WORKLOAD = 4  # one for each of its engines
+FROM_PYTORCH = {"eager", "compile", "autotune"}  # these need not wait for the export
+
+
+class Contest:
+    """One workload's engines."""
+
+    def __init__(self, workload: str, crew: Crew, arguments: argparse.Namespace) -> None:
+        precision = targets.precision(workload, arguments.device)
+        self.case = Case(workload, precision, arguments.models)
+        self.setup = Setup(arguments.device, arguments.threads, arguments.build)
+        self.crew, self.arguments = crew, arguments
+        peers = [peer for peer in arguments.peers if targets.competes(peer, workload)]
+        self.results = {name: Result() for name in ["pb", *peers]}
+        self.workers: dict[str, Worker] = {}
+
+    @contextlib.contextmanager
+    def blaming(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except WorkerError as error:
+            self.results[name].complaint = str(error)
+
+    def prepare(self) -> None:
+        timeout = self.arguments.timeout
+
+        def start(name: str) -> None:
+            worker, result = self.workers[name], self.results[name]
+            with self.blaming(name):
+                if name not in FROM_PYTORCH:
+                    exported.result()
+                arguments = name, self.case, self.setup
+                result.compile_seconds = worker.call("start", *arguments, timeout=timeout)
+                exported.result()
+                result.score = worker.call("score", timeout=timeout)
+
+        with ThreadPoolExecutor(len(self.workers) + 1) as pool:
+            exported = pool.submit(self.workers["pb"].call, "export", self.case, timeout=timeout)
+            list(pool.map(start, self.workers))
+
+    def time_round(self) -> None:
+        seconds = ROUND_SECONDS[self.setup.device]
+        for name, worker in self.workers.items():
+            result = self.results[name]
+            if not result.complaint:
+                with self.blaming(name), self.crew.alone(worker):
+                    result.samples += worker.call("time_round", seconds, timeout=ROUND_TIMEOUT)
+
+    def hold(self) -> Row:
+        logs = self.case.models / "logs"
+        logs.mkdir(parents=True, exist_ok=True)
+        for name in self.results:
+            self.workers[name] = self.crew.hire(logs / f"{self.case.folder.name}-{name}.log")
+        self.prepare()
+        for _ in range(self.arguments.rounds):
+            self.time_round()
+        for worker in self.workers.values():
+            self.crew.dismiss(worker)
+        target = targets.RATIOS[self.setup.device].get(self.case.workload)
+        return Row(self.case, target, self.results)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    cores = len(os.sched_getaffinity(0))
+    parser = argparse.ArgumentParser(description="Times pb beside its peers.")
+    add = parser.add_argument
+    add("workloads", nargs="*", metavar="WORKLOAD", help="default: all that the device has")
+    add("--device", choices=targets.PEERS, default="cpu")
+    add("--peers", metavar="A,B", help=f"default: all of {targets.PEERS}")
+    add("--quick", action="store_true", help="only the peer that is quickest to start")
+    add("--threads", type=positive, default=min(cores, 2), help="CPU threads of each engine")
+    add("--rounds", type=positive, default=8, help="turns that each engine is timed in")
+    add("--jobs", type=positive, help="workloads that are prepared at once")
+    add("--timeout", type=positive, default=300, help="seconds for an export or a compilation")
+    add("--build", type=Path, default=Path(__file__).parents[1] / "build", help="holds pb")
+    add("--models", type=Path, help="keeps exports, artifacts and logs; default: BUILD/models")
+    add("--json", type=Path, metavar="FILE", help="also write the results there")
+    arguments = parser.parse_intermixed_args()
+
+    known_peers = targets.PEERS[arguments.device]
+    if arguments.peers is None:
+        arguments.peers = known_peers[:1] if arguments.quick else known_peers
+    else:
+        arguments.peers = [peer for peer in arguments.peers.split(",") if peer]
+    arguments.workloads = list(
+        dict.fromkeys(arguments.workloads or targets.RATIOS[arguments.device])
+    )
+    for given, known in (arguments.peers, known_peers), (arguments.workloads, targets.WORKLOADS):
+        for name in set(given) - set(known):
+            parser.error(f"{name} is not one of {', '.join(known)}")
+    arguments.build = arguments.build.resolve()
+    arguments.models = arguments.models or arguments.build / "models"
+    arguments.jobs = arguments.jobs or max(cores // CORES_PER_WORKLOAD, 1)
+    for name in "pb", "libpb.so":
+        if not (arguments.build / name).exists():
+            parser.error(f"{arguments.build / name} is missing: build pb, or give --build")
+    return arguments
+
+
+def write_json(arguments: argparse.Namespace, rows: list[Row]) -> None:
+    setting = {"device": arguments.device, "threads": arguments.threads}
+    report = setting | {"rows": [row.as_json() for row in rows]}
+    arguments.json.write_text(json.dumps(report, indent=1) + "\n")
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers end too
+    table = Table(["pb", *arguments.peers])
+    print(table.header(), flush=True)
+    rows = []
+    with ThreadPoolExecutor(arguments.jobs) as pool, Crew() as crew:
+        contests = [Contest(workload, crew, arguments) for workload in arguments.workloads]
+        for finished in as_completed([pool.submit(contest.hold) for contest in contests]):
+            rows.append(finished.result())
+            print(table.row(rows[-1]), flush=True)
+            for complaint in rows[-1].complaints():
+                print(complaint, file=sys.stderr, flush=True)
+            if arguments.json:
+                write_json(arguments, rows)
+    return 1 if any(row.complaints() for row in rows) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,151 @@
+"""Each engine lives in a process of its own, and this module holds both ends of the connection.
+
+Engines thus compile in parallel, and one that crashes or hangs spoils only its own result. While
+one is timed, all the others are stopped by a signal, with whatever they have started: neither a
+compiler nor a pool's spinning threads can then take its cores or its GPU.
+"""
+
+import contextlib
+import importlib
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import check
+from case import Case
+from engine import Setup
+
+# A batch is long enough for the clock, and on a GPU for its first launch not to count.
+BATCH_SECONDS = {"cpu": 0.001, "cuda": 0.005}
+WARM_UP_SHARE = 0.2  # of a round: another engine has just had the caches and the clocks
+
+
+class Service:
+    """The calls that a worker answers."""
+
+    def export(self, case: Case) -> None:
+        importlib.import_module("export").export(case)
+
+    def start(self, name: str, case: Case, setup: Setup) -> float | None:
+        self.case, self.setup, self.runs = case, setup, 1
+        self.engine = importlib.import_module(f"{setup.device}_engines").ENGINES[name](case, setup)
+        return self.engine.compile_seconds
+
+    def score(self) -> check.Score:
+        return check.score(self.case.folder, self.engine.output())
+
+    def time_round(self, seconds: float) -> list[float]:
+        """Gives each batch's milliseconds a run."""
+        end = time.perf_counter() + seconds
+        while time.perf_counter() < end - (1 - WARM_UP_SHARE) * seconds:
+            if self.engine.time(self.runs) < BATCH_SECONDS[self.setup.device]:
+                self.runs *= 2
+        samples: list[float] = []
+        while not samples or time.perf_counter() < end:
+            samples.append(1e3 * self.engine.time(self.runs) / self.runs)
+        return samples
+
+
+def serve(connection: Connection) -> None:
+    service = Service()
+    while True:
+        method, arguments = connection.recv()
+        try:
+            connection.send((getattr(service, method)(*arguments), None))
+        except Exception as error:
+            traceback.print_exc()
+            connection.send((None, f"{type(error).__name__}: {error}"))
+
+
+class WorkerError(Exception):
+    pass
+
+
+class Worker:
+    def __init__(self, log: Path) -> None:
+        self.log = log
+        self.connection, theirs = multiprocessing.Pipe()
+        with theirs, log.open("w") as output:
+            self.process = subprocess.Popen(
+                [sys.executable, "-u", "-X", "faulthandler", __file__, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                pass_fds=[theirs.fileno()],
+                process_group=0,
+            )
+
+    def signal(self, number: int) -> None:
+        if self.process.returncode is None:  # afterwards its number may be another's
+            os.killpg(self.process.pid, number)
+
+    def call(self, method: str, *arguments: object, timeout: float) -> Any:
+        try:
+            self.connection.send((method, arguments))
+            if not self.connection.poll(timeout):
+                self.signal(signal.SIGKILL)
+                raise WorkerError(f"{method} took over {timeout:.0f} s")
+            result, failure = self.connection.recv()
+        except (EOFError, OSError):
+            last_words = self.log.read_text(errors="replace").strip()[-1000:]
+            raise WorkerError(f"its process died in {method}\n{last_words}") from None
+        if failure:
+            raise WorkerError(failure)
+        return result
+
+
+class Crew:
+    """All the workers. Leaving its `with` block kills those that remain."""
+
+    def __init__(self) -> None:
+        self.workers: set[Worker] = set()
+        self.is_open = True
+        self.lock = threading.Lock()  # held while one worker is timed
+
+    def hire(self, log: Path) -> Worker:
+        with self.lock:
+            if not self.is_open:
+                raise WorkerError("the benchmark was interrupted")
+            worker = Worker(log)
+            self.workers.add(worker)
+            return worker
+
+    def dismiss(self, worker: Worker) -> None:
+        with self.lock:
+            worker.signal(signal.SIGKILL)
+            worker.process.wait()
+            self.workers.discard(worker)
+
+    @contextlib.contextmanager
+    def alone(self, worker: Worker) -> Iterator[None]:
+        with self.lock:
+            others = self.workers - {worker}
+            for other in others:
+                other.signal(signal.SIGSTOP)
+            try:
+                yield
+            finally:
+                for other in others:
+                    other.signal(signal.SIGCONT)
+
+    def __enter__(self) -> "Crew":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self.lock:
+            self.is_open = False
+        for worker in list(self.workers):
+            self.dismiss(worker)
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))
