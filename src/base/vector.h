@@ -23,7 +23,7 @@
 
 /* Loops with `item` pointing at each item. The vector must not grow meanwhile. */
 #define PB_EACH(item, vector)                                                                      \
-    for (__typeof__((vector).items) item = (vector).items; /* NOLINT */                            \
+    for (__typeof__(&*(vector).items) item = (vector).items; /* NOLINT */                          \
          (item) && (item) < (vector).items + (vector).count; (item)++)
 
 /* The items, moved if need be so that one more fits. */
