@@ -14,7 +14,8 @@ typedef struct pb_axes {
     pb_tuple extents;
 } pb_axes;
 
-/* Where `guard` holds, element `offset` of `storage` becomes `value`, which has its type. */
+/* Where `guard` holds, element `offset` of `storage` becomes `value`, which has its type. The value
+ * is evaluated either way, and before any store of the same point. */
 typedef struct pb_store {
     pb_storage storage;
     pb_index offset;
@@ -77,7 +78,7 @@ typedef struct pb_plan {
 
     pb_term score;
     pb_guard visible;       /* of batch, rows and inner: elsewhere the score is minus infinity */
-    bool zeroes_empty_rows; /* a query whose scores are all minus infinity gives 0, not NaN */
+    bool zeroes_empty_rows; /* a query whose softmax is NaN (all is masked, say) gives 0 */
 
     bool descending;
 } pb_plan;
@@ -87,6 +88,19 @@ pb_axes pb_axes_make(pb_index_pool *indices, int32_t first_number, const pb_tupl
 
 /* The number of points. */
 pb_index pb_axes_size(pb_index_pool *indices, const pb_axes *axes);
+
+pb_store_vector pb_substitute_stores(pb_substitution *substitution, pb_store_vector stores);
+
+/* Replaces the variables `from` in all of the plan's terms, addresses and guards, but not its axes.
+ */
+void pb_plan_substitute(pb_term_pool *terms, pb_plan *plan, const pb_index *from,
+                        const pb_index *to, int32_t count);
+
+/* Every index expression in the plan. */
+pb_index_vector pb_plan_indices(pb_term_pool *terms, const pb_plan *plan);
+
+/* Splits, merges and renumbers the axes, as described above. */
+void pb_plan_normalize(pb_term_pool *terms, pb_plan *plan);
 
 /* Every term that the plan evaluates, operands first. */
 pb_term_vector pb_plan_terms(pb_term_pool *terms, const pb_plan *plan);

@@ -11,7 +11,7 @@
 /* A run of elements. It starts at a multiple of PB_DEVICE_ALIGNMENT on a GPU. */
 typedef struct pb_storage_info {
     pb_region region;
-    int32_t number; /* of an input, output or variable */
+    int32_t number; /* of an input, output or variable; for counters, their offset in bytes */
     pb_type type;
     pb_index size;     /* in elements */
     pb_value constant; /* in PB_REGION_CONSTANT: the node whose elements these are */
@@ -34,8 +34,9 @@ typedef struct pb_schedule {
     pb_index_pool *indices;
     const pb_target *target;
     pb_term_pool terms;
-    PB_VECTOR(pb_storage_info) storages;
+    PB_VECTOR(pb_storage_info) storages; /* place 0 is unused: it is PB_NO_STORAGE */
     PB_VECTOR(pb_action) actions;
+    pb_storage status;
     PB_VECTOR(const char *) faults;
     pb_map constant_storages;
 } pb_schedule;
@@ -45,6 +46,8 @@ pb_graph *pb_stage_operands(const pb_graph *graph, const pb_target *target);
 
 pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entry,
                                const pb_target *target);
+
+pb_storage pb_storage_add(pb_schedule *schedule, pb_storage_info info);
 
 /* Workspace for `size` elements. It lives from its first use to its last. */
 pb_storage pb_storage_temporary(pb_schedule *schedule, pb_type type, pb_index size);

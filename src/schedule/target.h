@@ -17,6 +17,8 @@ typedef struct pb_target {
     /* What f32 contraction operands and stored activations are narrowed to; PB_F32 for nothing. */
     pb_type precision;
 
+    bool is_preparing; /* this compiles the prepare entry point, so nothing can be left to it */
+
     /* In simple scalar instructions: moving one byte to or from memory, and starting a kernel. */
     double byte_cost;
     double launch_cost;

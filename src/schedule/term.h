@@ -14,6 +14,9 @@ enum {
 
 /* A place in the schedule's list of storages. */
 typedef int32_t pb_storage;
+enum {
+    PB_NO_STORAGE = 0
+};
 
 typedef enum pb_term_kind {
     PB_TERM_CONSTANT, /* `bits` */
@@ -43,6 +46,7 @@ typedef struct pb_term_pool {
     pb_index_pool *indices;
     PB_VECTOR(const pb_term_node *) nodes;
     pb_map interned;
+    pb_map guards; /* numbers each list of conditions */
 } pb_term_pool;
 
 /* Who may use which numbers for index variables. Below these are nodes' own coordinates. */
@@ -64,9 +68,11 @@ pb_term pb_term_load(pb_term_pool *terms, pb_type type, pb_storage storage, pb_i
 pb_term pb_term_given(pb_term_pool *terms, pb_type type, int32_t number);
 pb_term pb_term_op(pb_term_pool *terms, pb_scalar_op op, pb_term a, pb_term b, pb_term c);
 pb_term pb_term_bitcast(pb_term_pool *terms, pb_term term, pb_type type);
+
+/* Where it can, it widens a 16-bit float outside the guard, which is then a plain masked load. */
 pb_term pb_term_guard(pb_term_pool *terms, pb_guard guard, pb_term inside, pb_term outside);
 
-/* Drops a round trip through a wider float, and moves into a guard whose outside is constant. */
+/* Drops a round trip through a wider float. */
 pb_term pb_term_cast(pb_term_pool *terms, pb_term term, pb_type type);
 
 /* Makes a subscript term, and returns the variable through which index expressions use it. */
@@ -75,15 +81,36 @@ pb_index pb_term_subscript(pb_term_pool *terms, pb_term position, pb_index exten
 /* The subscript term that a variable stands for, or PB_NO_TERM for an ordinary coordinate. */
 pb_term pb_term_of_variable(const pb_term_pool *terms, pb_index variable);
 
-/* Replaces the variables `from`, all at once. */
+typedef PB_VECTOR(pb_term) pb_term_vector;
+
+/* Appends the subscript terms whose variables occur in `index`. */
+void pb_index_subscripts(pb_term_pool *terms, pb_index index, pb_term_vector *subscripts);
+
+/* Replaces variables, all at once, in any number of terms and expressions, and does what they share
+ * only once. Start one as `pb_substitution substitution = {terms, from, to, count}`. */
+typedef struct pb_substitution {
+    pb_term_pool *terms;
+    const pb_index *from, *to;
+    int32_t count;
+    pb_map done;
+} pb_substitution;
+
+pb_term pb_substitute_term(pb_substitution *substitution, pb_term term);
+pb_index pb_substitute_index(pb_substitution *substitution, pb_index index);
+pb_guard pb_substitute_guard(pb_substitution *substitution, pb_guard guard);
+
+/* The same, for one term. */
 pb_term pb_term_substitute(pb_term_pool *terms, pb_term term, const pb_index *from,
                            const pb_index *to, int32_t count);
 
-typedef PB_VECTOR(pb_term) pb_term_vector;
+/* A term's operands, and then the subscripts in its own expressions. */
+pb_term_vector pb_term_dependencies(pb_term_pool *terms, pb_term term);
 
 /* The roots and all that they depend on, subscripts included, each once and operands first. */
 pb_term_vector pb_term_closure(pb_term_pool *terms, const pb_term *roots, int32_t count);
 
+/* Whether a variable occurs in a term's own expressions, or in any that it depends on. */
+bool pb_term_mentions(const pb_term_pool *terms, pb_term term, pb_index variable);
 bool pb_term_uses(pb_term_pool *terms, pb_term term, pb_index variable);
 
 /* A term that only reads memory, perhaps with zeros outside a guard. */

@@ -1,0 +1,167 @@
+/* Gives their storages to the values that have no choice: inputs, variables, what control flow
+ * carries, and the results of kernels that work in place. It also asks for outputs, assignments and
+ * the results of blocks to be written where they belong. */
+#include "schedule/fusion.h"
+
+pb_index pb_dense_offset(const pb_fusion *fusion, pb_value value) {
+    return pb_layout_offset(fusion->graph, &pb_node_at(fusion->graph, value)->shape,
+                            &(pb_layout){0});
+}
+
+static void demand(pb_fusion *fusion, pb_value value, pb_storage storage, int32_t block) {
+    pb_value_facts *facts = &fusion->facts[value];
+    PB_PUSH(fusion->arena, facts->demands,
+            {storage, pb_dense_offset(fusion, value), block, facts->floor});
+}
+
+/* A storage with room for the value. */
+static pb_storage storage_for(pb_fusion *fusion, pb_value value, pb_region region, int32_t number) {
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    pb_index size = pb_shape_size(fusion->indices, &node->shape);
+    return pb_storage_add(fusion->schedule, (pb_storage_info){region, number, node->type, size});
+}
+
+static pb_storage temporary_for(pb_fusion *fusion, pb_value value) {
+    return storage_for(fusion, value, PB_REGION_WORKSPACE, 0);
+}
+
+static pb_storage settle(pb_fusion *fusion, pb_value value, pb_storage storage) {
+    fusion->facts[value].home = (pb_placement){value, storage, pb_dense_offset(fusion, value)};
+    return storage;
+}
+
+/* Has `value` replace the contents of `storage` once all else in the block has read them. */
+static void update(pb_fusion *fusion, pb_storage storage, pb_value value, int32_t block) {
+    if (fusion->facts[value].home.storage != storage) {
+        pb_storage next = temporary_for(fusion, value);
+        demand(fusion, value, next, block);
+        PB_PUSH(fusion->arena, fusion->late_copies, {block, next, storage});
+    }
+}
+
+/* Whether a scatter is the only reader of its data, and may overwrite it. */
+static bool owns_its_data(const pb_fusion *fusion, const pb_node *scatter) {
+    const pb_node *data = pb_node_at(fusion->graph, scatter->inputs[0]);
+    return scatter->kind == PB_NODE_SCATTER && fusion->facts[scatter->inputs[0]].use_count == 1 &&
+           data->block == scatter->block && fusion->dependences[scatter->inputs[0]] == PB_RUN_TIME;
+}
+
+/* A variable may be overwritten only by scatters whose last result is its next value. */
+static bool *find_overwritable_variables(const pb_fusion *fusion) {
+    bool *overwritable = PB_NEW(fusion->arena, bool, fusion->graph->nodes.count);
+    PB_EACH (assignment, fusion->entry->assignments) {
+        pb_value value = assignment->value;
+        while (pb_node_at(fusion->graph, value)->kind == PB_NODE_SCATTER &&
+               owns_its_data(fusion, pb_node_at(fusion->graph, value))) {
+            value = pb_node_at(fusion->graph, value)->inputs[0];
+        }
+        overwritable[assignment->variable] = value == assignment->variable;
+    }
+    return overwritable;
+}
+
+static void bind_scatter(pb_fusion *fusion, pb_value value, const bool *overwritable) {
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    pb_value data = node->inputs[0];
+    pb_node_kind kind = pb_node_at(fusion->graph, data)->kind;
+    if (owns_its_data(fusion, node) &&
+        (kind == PB_NODE_SCATTER || kind == PB_NODE_PARAMETER || overwritable[data])) {
+        settle(fusion, value, fusion->facts[data].home.storage);
+    } else {
+        demand(fusion, data, settle(fusion, value, temporary_for(fusion, value)), node->block);
+    }
+}
+
+/* The scalar that the runtime reads for an if, a loop or a size. */
+static void bind_control_scalar(pb_fusion *fusion, pb_value value) {
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    pb_storage storage = temporary_for(fusion, node->inputs[0]);
+    demand(fusion, node->inputs[0], storage, node->block);
+    fusion->facts[value].home.storage = storage;
+}
+
+static void bind_loop(pb_fusion *fusion, const pb_node *loop) {
+    int32_t count = (loop->input_count - 1) / 3;
+    const pb_value *initial = loop->inputs + 1;
+    const pb_value *parameters = initial + count;
+    const pb_value *next = parameters + count;
+    for (int32_t i = 0; i < count; i++) {
+        pb_storage carried = fusion->facts[parameters[i]].home.storage;
+        demand(fusion, initial[i], carried, loop->block);
+        update(fusion, carried, next[i], loop->blocks[0]);
+    }
+}
+
+static void bind_result(pb_fusion *fusion, pb_value value) {
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    const pb_node *control = pb_node_at(fusion->graph, node->inputs[0]);
+    const pb_value *lists = control->inputs + 1;
+    if (control->kind == PB_NODE_LOOP) {
+        pb_value parameter = lists[(control->input_count - 1) / 3 + node->position];
+        settle(fusion, value, fusion->facts[parameter].home.storage);
+        return;
+    }
+    pb_storage storage = settle(fusion, value, temporary_for(fusion, value));
+    int32_t count = (control->input_count - 1) / 2;
+    demand(fusion, lists[node->position], storage, control->blocks[0]);
+    demand(fusion, lists[count + node->position], storage, control->blocks[1]);
+}
+
+static void bind_node(pb_fusion *fusion, pb_value value, const bool *overwritable) {
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    switch (node->kind) {
+    case PB_NODE_PARAMETER:
+    case PB_NODE_SORT:
+        settle(fusion, value, temporary_for(fusion, value));
+        break;
+    case PB_NODE_SCAN: { /* each element is the accumulator of the next */
+        pb_index size = pb_shape_size(fusion->indices, &node->shape);
+        fusion->facts[value].home = (pb_placement){
+            value, pb_storage_temporary(fusion->schedule, pb_type_widened(node->type), size),
+            pb_layout_offset(fusion->graph, &node->shape, &fusion->layouts[value])};
+        break;
+    }
+    case PB_NODE_SCATTER:
+        bind_scatter(fusion, value, overwritable);
+        break;
+    case PB_NODE_LOOP:
+        bind_loop(fusion, node);
+        bind_control_scalar(fusion, value);
+        break;
+    case PB_NODE_IF:
+    case PB_NODE_SIZE:
+        bind_control_scalar(fusion, value);
+        break;
+    case PB_NODE_RESULT:
+        bind_result(fusion, value);
+        break;
+    default:
+        break;
+    }
+}
+
+void pb_bind_storages(pb_fusion *fusion) {
+    const pb_graph *graph = fusion->graph;
+    const pb_graph_entry_point *entry = fusion->entry;
+    for (int32_t i = 0; i < entry->inputs.count; i++) {
+        pb_value input = entry->inputs.items[i];
+        settle(fusion, input, storage_for(fusion, input, PB_REGION_INPUT, i));
+    }
+    for (int32_t i = 0; i < graph->variables.count; i++) {
+        pb_value variable = graph->variables.items[i];
+        settle(fusion, variable, storage_for(fusion, variable, PB_REGION_VARIABLE, i));
+    }
+    const bool *overwritable = find_overwritable_variables(fusion);
+    for (pb_value value = 1; value < graph->nodes.count; value++) {
+        if (fusion->live[value] && fusion->dependences[value] == PB_RUN_TIME) {
+            bind_node(fusion, value, overwritable);
+        }
+    }
+    for (int32_t i = 0; i < entry->outputs.count; i++) {
+        pb_value output = entry->outputs.items[i].value;
+        demand(fusion, output, storage_for(fusion, output, PB_REGION_OUTPUT, i), 0);
+    }
+    PB_EACH (assignment, entry->assignments) {
+        update(fusion, fusion->facts[assignment->variable].home.storage, assignment->value, 0);
+    }
+}

@@ -1,0 +1,297 @@
+/* Writes a group as a kernel plan: one function for each skeleton. */
+#include "schedule/lowering.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    MOST_NAMED_LAYERS = 4
+};
+
+typedef struct planner {
+    pb_fusion *fusion;
+    pb_term_pool *terms;
+    pb_group *group;
+    const pb_node *root;
+    pb_plan *plan;
+    pb_lowering lowering;
+} planner;
+
+static bool is_empty(const pb_fusion *fusion, pb_value value) {
+    const pb_tuple *shape = &pb_node_at(fusion->graph, value)->shape;
+    return pb_index_equals(fusion->indices, pb_shape_size(fusion->indices, shape), 0);
+}
+
+static pb_store store_of(planner *state, pb_placement placement, const pb_tuple *point,
+                         pb_term value) {
+    pb_type type = state->fusion->schedule->storages.items[placement.storage].type;
+    return (pb_store){placement.storage, pb_placement_at(state->fusion, placement, point),
+                      pb_term_cast(state->terms, value, type)};
+}
+
+/* Adds a store for each of the group's writes. `point` is NULL for the members' own points. */
+static void add_writes(planner *state, const pb_tuple *point) {
+    PB_EACH (write, state->group->writes) {
+        const pb_value_facts *facts = &state->fusion->facts[write->value];
+        const pb_tuple *at = point ? point : &facts->point;
+        bool per_row = state->group->kind == PB_GROUP_REDUCE && !facts->per_element;
+        pb_store_vector *stores = per_row ? &state->plan->row_stores : &state->plan->stores;
+        if (!is_empty(state->fusion, write->value)) {
+            PB_PUSH(state->fusion->arena, *stores,
+                    store_of(state, *write, at, pb_lower(&state->lowering, write->value, at)));
+        }
+    }
+}
+
+/* The order in which the first write lies in memory. */
+static pb_layout layout_of_write(const planner *state) {
+    pb_index_pool *indices = state->fusion->indices;
+    pb_index offset = state->group->writes.items[0].offset;
+    pb_tuple own = pb_shape_coordinates(indices, &state->root->shape);
+    pb_index one = pb_index_constant(indices, 1);
+    pb_layout layout = {0};
+    for (int32_t axis = 0; axis < own.rank; axis++) {
+        pb_index next = pb_index_substitute(indices, offset, &own.at[axis], &one, 1);
+        layout.strides[axis] =
+            fabs((double)(pb_index_typical(indices, next) - pb_index_typical(indices, offset)));
+    }
+    return layout;
+}
+
+static void plan_map(planner *state) {
+    pb_layout layout = layout_of_write(state);
+    pb_tuple point = {0};
+    state->plan->skeleton = PB_SKELETON_MAP;
+    state->plan->rows =
+        pb_span(state->fusion, PB_FIRST_PLAN_VARIABLE, &state->root->shape, ~0U, &layout, &point);
+    add_writes(state, &point);
+}
+
+static void plan_reduce(planner *state) {
+    const pb_group *group = state->group;
+    state->plan->skeleton = PB_SKELETON_REDUCE;
+    for (int32_t i = 0; i < group->reductions.count; i++) {
+        const pb_node *node = pb_node_at(state->fusion->graph, group->reductions.items[i]);
+        PB_PUSH(state->fusion->arena, state->plan->reductions,
+                {node->op, pb_lower(&state->lowering, node->inputs[0], &group->input_point)});
+        pb_lower_as_given(&state->lowering, group->reductions.items[i], i);
+    }
+    add_writes(state, NULL);
+}
+
+static pb_tuple point_in(const planner *state, const pb_axes *middle, const pb_axes *last) {
+    pb_index_pool *indices = state->fusion->indices;
+    pb_tuple point = pb_tuple_join(indices, &state->plan->batch.variables, &middle->variables);
+    return pb_tuple_join(indices, &point, &last->variables);
+}
+
+static void plan_contract(planner *state) {
+    pb_plan *plan = state->plan;
+    pb_tuple left = point_in(state, &plan->rows, &plan->inner);
+    pb_tuple right = point_in(state, &plan->inner, &plan->columns);
+    plan->skeleton = PB_SKELETON_CONTRACT;
+    plan->accumulator = pb_type_widened(state->root->type);
+    pb_lower_as_given(&state->lowering, state->group->root, 0);
+    plan->operands[0] = pb_lower_operand(&state->lowering, state->root->inputs[0], &left);
+    plan->operands[1] = pb_lower_operand(&state->lowering, state->root->inputs[1], &right);
+    add_writes(state, NULL);
+}
+
+/* An expression that is at least 0 just where a comparison of indices is `outcome`; else none. */
+static pb_index condition_of(const planner *state, pb_term term, bool outcome) {
+    pb_index_pool *indices = state->fusion->indices;
+    const pb_term_node *node = pb_term_at(state->terms, term);
+    if (node->kind == PB_TERM_OP && node->op == PB_NOT) {
+        return condition_of(state, node->operands[0], !outcome);
+    }
+    if (node->kind != PB_TERM_OP || (node->op != PB_LT && node->op != PB_LE)) {
+        return PB_NO_INDEX;
+    }
+    pb_index sides[2];
+    for (int32_t i = 0; i < 2; i++) {
+        const pb_term_node *side = pb_term_at(state->terms, node->operands[i]);
+        if (side->kind != PB_TERM_INDEX ||
+            pb_term_dependencies(state->terms, node->operands[i]).count > 0) {
+            return PB_NO_INDEX;
+        }
+        sides[i] = side->index;
+    }
+    bool is_strict = (node->op == PB_LT) == outcome;
+    return pb_index_plus(indices, pb_index_sub(indices, sides[outcome], sides[!outcome]),
+                         -is_strict);
+}
+
+/* Narrows `visible` by the masks in a score: selects of minus infinity, under sums and roundings.
+ */
+static void find_masks(planner *state, pb_term term, int32_t depth) {
+    const int32_t deepest_mask = 6;
+    const pb_term_node *node = pb_term_at(state->terms, term);
+    pb_term hidden = pb_term_real(state->terms, PB_F32, -INFINITY);
+    if (node->kind != PB_TERM_OP || !pb_type_is(node->type, PB_FLOAT) || depth > deepest_mask) {
+        return;
+    }
+    if (node->op == PB_ADD || node->op == PB_CAST) {
+        for (int32_t i = 0; i < pb_scalar_infos[node->op].operand_count; i++) {
+            find_masks(state, node->operands[i], depth + 1);
+        }
+    } else if (node->op == PB_SELECT &&
+               (node->operands[1] == hidden || node->operands[2] == hidden)) {
+        bool outcome = node->operands[2] == hidden;
+        pb_index condition = condition_of(state, node->operands[0], outcome);
+        if (condition != PB_NO_INDEX) {
+            state->plan->visible =
+                pb_guard_require(state->fusion->indices, state->plan->visible, condition);
+        }
+        find_masks(state, node->operands[outcome ? 1 : 2], depth + 1);
+    }
+}
+
+static void plan_attention(planner *state) {
+    pb_plan *plan = state->plan;
+    const pb_attention *attention = state->group->attention;
+    const pb_node *product = pb_node_at(state->fusion->graph, attention->product);
+    plan->skeleton = PB_SKELETON_ATTENTION;
+    plan->accumulator = PB_F32;
+    plan->zeroes_empty_rows = attention->zeroes_empty_rows;
+    pb_lower_as_given(&state->lowering, attention->product, 0);
+    pb_lower_as_given(&state->lowering, state->group->root, 1);
+    for (int32_t i = 0; i < 2; i++) {
+        plan->operands[i ^ attention->keys_come_first].term =
+            pb_lower_operand(&state->lowering, product->inputs[i], &attention->operand_points[i])
+                .term;
+    }
+    pb_tuple values = point_in(state, &plan->inner, &plan->columns);
+    plan->operands[2].term =
+        pb_lower_operand(&state->lowering, state->root->inputs[1], &values).term;
+    plan->score = pb_lower(&state->lowering, attention->score, &attention->score_point);
+    find_masks(state, plan->score, 0);
+    add_writes(state, NULL);
+}
+
+/* Spans the root with its own axis as the inner one, and gives its point. */
+static pb_tuple span_along_axis(planner *state) {
+    const pb_layout *layout = &state->fusion->layouts[state->group->root];
+    uint32_t axis = 1U << state->root->axis;
+    pb_tuple point = {0};
+    state->plan->rows =
+        pb_span(state->fusion, PB_FIRST_PLAN_VARIABLE, &state->root->shape, ~axis, layout, &point);
+    state->plan->inner =
+        pb_span(state->fusion, PB_FIRST_PLAN_VARIABLE, &state->root->shape, axis, layout, &point);
+    return point;
+}
+
+static void plan_scan(planner *state) {
+    pb_index_pool *indices = state->fusion->indices;
+    pb_placement home = state->fusion->facts[state->group->root].home;
+    pb_type type = pb_type_widened(state->root->type);
+    pb_tuple point = span_along_axis(state);
+    pb_tuple before = point;
+    before.at[state->root->axis] = pb_index_plus(indices, point.at[state->root->axis], -1);
+    pb_term so_far = pb_term_guard(
+        state->terms, pb_guard_require(indices, (pb_guard){0}, before.at[state->root->axis]),
+        pb_term_load(state->terms, type, home.storage,
+                     pb_placement_at(state->fusion, home, &before)),
+        pb_term_constant(state->terms, type, pb_scalar_identity(state->root->op, type)));
+    pb_term element = pb_lower(&state->lowering, state->root->inputs[0], &point);
+    pb_term total = pb_term_op(state->terms, state->root->op, so_far, element, PB_NO_TERM);
+    state->plan->skeleton = PB_SKELETON_MAP;
+    PB_PUSH(state->fusion->arena, state->plan->stores, store_of(state, home, &point, total));
+}
+
+static void plan_sort(planner *state) {
+    pb_placement home = state->fusion->facts[state->group->root].home;
+    pb_tuple point = span_along_axis(state);
+    state->plan->skeleton = PB_SKELETON_SORT;
+    state->plan->descending = state->root->descending;
+    state->plan->operands[0].term = pb_lower(&state->lowering, state->root->inputs[0], &point);
+    PB_PUSH(state->fusion->arena, state->plan->stores,
+            store_of(state, home, &point, pb_term_given(state->terms, PB_I64, 0)));
+}
+
+/* Updates can collide, and so keep their order, except along an axis that is itself a subscript. */
+static void plan_scatter(planner *state) {
+    pb_fusion *fusion = state->fusion;
+    pb_placement home = fusion->facts[state->group->root].home;
+    pb_value updates = state->root->inputs[1];
+    pb_axes all = pb_axes_make(fusion->indices, PB_FIRST_PLAN_VARIABLE,
+                               &pb_node_at(fusion->graph, updates)->shape);
+    pb_guard not_empty;
+    pb_tuple target = pb_lower_indices(&state->lowering, state->root, &all.variables, &not_empty);
+    for (int32_t axis = 0; axis < all.extents.rank; axis++) {
+        bool is_subscript = false;
+        for (int32_t i = 0; i < target.rank; i++) {
+            is_subscript |= target.at[i] == all.variables.at[axis];
+        }
+        pb_axes *axes = is_subscript ? &state->plan->rows : &state->plan->inner;
+        pb_tuple_append(fusion->indices, &axes->variables, all.variables.at[axis]);
+        pb_tuple_append(fusion->indices, &axes->extents, all.extents.at[axis]);
+    }
+    pb_term update = pb_lower(&state->lowering, updates, &all.variables);
+    if (state->root->op != PB_COPY) {
+        pb_type type = state->root->type;
+        pb_term old =
+            pb_term_load(state->terms, type, home.storage, pb_placement_at(fusion, home, &target));
+        old = pb_term_guard(state->terms, not_empty, old, pb_term_constant(state->terms, type, 0));
+        old = pb_term_cast(state->terms, old, pb_type_widened(type));
+        update = pb_term_op(state->terms, state->root->op, old, update, PB_NO_TERM);
+    }
+    pb_store store = store_of(state, home, &target, update);
+    store.guard = not_empty;
+    state->plan->skeleton = PB_SKELETON_MAP;
+    PB_PUSH(fusion->arena, state->plan->stores, store);
+}
+
+/* The root's layer, and then the others that the kernel works for. */
+static const char *label_of(const planner *state) {
+    const char *named[MOST_NAMED_LAYERS] = {state->root->origin};
+    int32_t count = 1;
+    pb_text label = {.arena = state->fusion->arena};
+    pb_print(&label, "%s", named[0]);
+    PB_EACH (value, state->lowering.computed) {
+        const char *origin = pb_node_at(state->fusion->graph, *value)->origin;
+        bool is_new = true;
+        for (int32_t i = 0; i < count; i++) {
+            is_new &= strcmp(named[i], origin) != 0;
+        }
+        if (is_new && count == MOST_NAMED_LAYERS) {
+            pb_print(&label, ", ...");
+            break;
+        }
+        if (is_new) {
+            named[count++] = origin;
+            pb_print(&label, ", %s", origin);
+        }
+    }
+    return pb_text_string(&label);
+}
+
+static void plan_alone(planner *state) {
+    if (state->root->kind == PB_NODE_SCATTER) {
+        if (!is_empty(state->fusion, state->root->inputs[1])) {
+            plan_scatter(state);
+        }
+    } else if (!is_empty(state->fusion, state->group->root)) {
+        (state->root->kind == PB_NODE_SCAN ? plan_scan : plan_sort)(state);
+    }
+}
+
+const pb_plan *pb_plan_group(pb_fusion *fusion, pb_group *group) {
+    static void (*const planners[])(planner *) = {
+        [PB_GROUP_MAP] = plan_map,           [PB_GROUP_COPY] = plan_map,
+        [PB_GROUP_CONTRACT] = plan_contract, [PB_GROUP_ATTENTION] = plan_attention,
+        [PB_GROUP_REDUCE] = plan_reduce,     [PB_GROUP_ALONE] = plan_alone,
+    };
+    planner state = {fusion,       &fusion->schedule->terms,
+                     group,        pb_node_at(fusion->graph, group->root),
+                     &group->plan, {fusion, group}};
+    if (group->kind != PB_GROUP_ALONE && group->writes.count == 0) {
+        return NULL;
+    }
+    planners[group->kind](&state);
+    if (state.plan->stores.count + state.plan->row_stores.count == 0) {
+        return NULL;
+    }
+    state.plan->label = label_of(&state);
+    pb_plan_normalize(state.terms, state.plan);
+    return state.plan;
+}
