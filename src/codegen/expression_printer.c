@@ -1,0 +1,141 @@
+/* Prints indices, guards, constants and single operations, in the C that every dialect shares. */
+#include "codegen/source.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static double magnitude(const pb_index_node *node) {
+    return fmax(fabs((double)node->low), fabs((double)node->high));
+}
+
+void pb_kernel_reach(pb_kernel *kernel, pb_index value) {
+    kernel->reach = fmax(kernel->reach, magnitude(pb_index_at(kernel->schedule->indices, value)));
+}
+
+static const char *print_integer(pb_arena *arena, int64_t value) {
+    if (value == INT64_MIN) { /* its magnitude is no literal */
+        return pb_format(arena, "(%" PRId64 " - 1)", value + 1);
+    }
+    return pb_format(arena, "%" PRId64, value);
+}
+
+static const char *print_sum(pb_kernel *kernel, const pb_index_node *sum, pb_variable_names names) {
+    pb_text text = {.arena = kernel->schedule->arena};
+    double partial_sums = fabs((double)sum->constant);
+    for (int32_t i = 0; i <= sum->product_count; i++) {
+        pb_product product =
+            i < sum->product_count ? sum->products[i] : (pb_product){sum->constant};
+        if (product.coefficient == 0) {
+            continue;
+        }
+        bool subtracts = i > 0 && product.coefficient < 0 && product.coefficient != INT64_MIN;
+        int64_t coefficient = subtracts ? -product.coefficient : product.coefficient;
+        pb_print(&text, "%s", i == 0 ? "" : subtracts ? " - " : " + ");
+        const char *separator = "";
+        if (coefficient != 1 || product.factor_count == 0) {
+            pb_print(&text, "%s", print_integer(text.arena, coefficient));
+            separator = " * ";
+        }
+        double largest = fabs((double)coefficient);
+        for (int32_t k = 0; k < product.factor_count; k++) {
+            pb_print(&text, "%s%s", separator, pb_print_index(kernel, product.factors[k], names));
+            separator = " * ";
+            largest *= magnitude(pb_index_at(kernel->schedule->indices, product.factors[k]));
+        }
+        partial_sums += product.factor_count > 0 ? largest : 0;
+    }
+    kernel->reach = fmax(kernel->reach, partial_sums);
+    return pb_text_string(&text);
+}
+
+static const char *function_of(pb_index_pool *indices, const pb_index_node *node) {
+    if (node->kind == PB_INDEX_MIN || node->kind == PB_INDEX_MAX) {
+        return node->kind == PB_INDEX_MIN ? "smaller" : "larger";
+    }
+    bool is_plain = pb_index_at(indices, node->right)->low > 0 &&
+                    pb_index_proves_nonnegative(indices, node->left);
+    if (node->kind == PB_INDEX_DIV) {
+        return is_plain ? "quotient" : "floor_quotient";
+    }
+    return is_plain ? "residue" : "floor_residue";
+}
+
+const char *pb_print_index(pb_kernel *kernel, pb_index index, pb_variable_names names) {
+    pb_arena *arena = kernel->schedule->arena;
+    const pb_index_node *node = pb_index_at(kernel->schedule->indices, index);
+    pb_kernel_reach(kernel, index);
+    switch (node->kind) {
+    case PB_INDEX_CONSTANT:
+        return print_integer(arena, node->constant);
+    case PB_INDEX_SUM:
+        return print_sum(kernel, node, names);
+    case PB_INDEX_SYMBOL:
+        return pb_format(arena, "(index_t)%s", pb_symbol_argument(kernel, index));
+    case PB_INDEX_VARIABLE:
+        PB_ASSERT(arena, names.spell != NULL);
+        return names.spell(names.state, index);
+    default:
+        break;
+    }
+    const char *left = pb_print_index(kernel, node->left, names);
+    const char *right = pb_print_index(kernel, node->right, names);
+    return pb_format(arena, "%s(%s, %s)", function_of(kernel->schedule->indices, node), left,
+                     right);
+}
+
+const char *pb_print_guard(pb_kernel *kernel, pb_guard guard, pb_variable_names names) {
+    pb_text text = {.arena = kernel->schedule->arena};
+    for (int32_t i = 0; i < guard.count; i++) {
+        pb_print(&text, "%s%s >= 0", i > 0 ? " && " : "",
+                 pb_print_index(kernel, guard.conditions[i], names));
+    }
+    return guard.count > 0 ? pb_text_string(&text) : "1";
+}
+
+const char *pb_kernel_literal(pb_kernel *kernel, pb_type type, pb_bits bits) {
+    pb_arena *arena = kernel->schedule->arena;
+    if (type == PB_F32 || type == PB_F64) {
+        return pb_format(arena, "bits_%s(0x%" PRIx64 "u)", pb_type_name(type), bits);
+    }
+    if (pb_type_is(type, PB_SIGNED)) {
+        return pb_format(arena, "(%s)%s", pb_type_name(type),
+                         print_integer(arena, pb_bits_to_integer(type, bits)));
+    }
+    return pb_format(arena, "(%s)0x%" PRIx64 "u", pb_type_name(type), bits);
+}
+
+/* Casts are defined on demand: see "Casts" in kernels/scalar.h. */
+static void define_cast(pb_kernel *kernel, pb_scalar_op op, pb_type from, pb_type to) {
+    pb_arena *arena = kernel->schedule->arena;
+    const char *types = pb_format(arena, "%s, %s", pb_type_name(from), pb_type_name(to));
+    bool is_predefined = from == PB_BOOL || to == PB_BOOL || pb_type_widened(from) != from ||
+                         pb_type_widened(to) != to;
+    if (op == PB_BITCAST) {
+        pb_kernel_helper(kernel, pb_format(arena, "BITCAST(%s)", types));
+    } else if (is_predefined) {
+        return;
+    } else if (pb_type_is(from, PB_FLOAT) && pb_type_is(to, PB_INTEGER)) {
+        const char *lowest = pb_kernel_literal(kernel, to, pb_bits_from_real(to, -INFINITY));
+        const char *highest = pb_kernel_literal(kernel, to, pb_bits_from_real(to, INFINITY));
+        pb_kernel_helper(kernel,
+                         pb_format(arena, "SATURATING_CAST(%s, %s, %s)", types, lowest, highest));
+    } else {
+        pb_kernel_helper(kernel, pb_format(arena, "PLAIN_CAST(%s)", types));
+    }
+}
+
+const char *pb_print_op(pb_kernel *kernel, pb_scalar_op op, pb_type type, pb_type result_type,
+                        const char *suffix, const char *const *operands) {
+    pb_text text = {.arena = kernel->schedule->arena};
+    pb_print(&text, "%s_%s", pb_scalar_infos[op].name, pb_type_name(type));
+    if (op == PB_CAST || op == PB_BITCAST) {
+        define_cast(kernel, op, type, result_type);
+        pb_print(&text, "_%s", pb_type_name(result_type));
+    }
+    pb_print(&text, "%s(", suffix);
+    for (int32_t i = 0; i < pb_scalar_infos[op].operand_count; i++) {
+        pb_print(&text, "%s%s", i > 0 ? ", " : "", operands[i]);
+    }
+    pb_print(&text, ")");
+    return pb_text_string(&text);
+}

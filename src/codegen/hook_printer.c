@@ -1,0 +1,520 @@
+/* Prints hooks: one statement for each term, in the order of need.
+ *
+ * In a hook with lanes, a term is either uniform, and one scalar, or varies with the lane. A
+ * varying term is computed for all lanes at once where there is a way (neighbouring addresses, a
+ * vector form in the dialect), and otherwise by the scalar code inside a loop over the lanes. */
+#include "codegen/source.h"
+
+#include <inttypes.h>
+
+/* A term that is in scope. */
+typedef struct local {
+    pb_term term;
+    const char *name;
+    bool per_lane;
+} local;
+
+typedef struct printer {
+    pb_kernel *kernel;
+    pb_arena *arena;
+    pb_index_pool *indices;
+    pb_term_pool *terms;
+    const pb_hook *hook;
+    int64_t lanes; /* 0 in a scalar hook */
+
+    PB_VECTOR(local) scope;
+    pb_map varying; /* for each term that has been asked about */
+    int32_t depth;
+    int32_t name_count;
+    bool in_lane_loop;
+} printer;
+
+static local evaluate(printer *state, pb_term term);
+
+/* ---- Lines and blocks ---- */
+
+PB_PRINTF(2, 3) static void line(printer *state, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    pb_print(&state->kernel->hooks, "%*s", 4 * state->depth, "");
+    pb_print_list(&state->kernel->hooks, format, arguments);
+    pb_print(&state->kernel->hooks, "\n");
+    va_end(arguments);
+}
+
+/* Opens a block, and returns the mark with which to close it. */
+static int32_t open_block(printer *state, const char *header) {
+    line(state, "%s {", header);
+    state->depth++;
+    return state->scope.count;
+}
+
+static void open_else(printer *state, int32_t mark) {
+    state->scope.count = mark;
+    state->depth--;
+    open_block(state, "} else");
+}
+
+static void close_block(printer *state, int32_t mark) {
+    state->scope.count = mark;
+    state->depth--;
+    line(state, "}");
+}
+
+static int32_t open_lane_loop(printer *state) {
+    state->in_lane_loop = true;
+    return open_block(state, pb_format(state->arena, "EACH_LANE(%" PRId64 ")", state->lanes));
+}
+
+static void close_lane_loop(printer *state, int32_t mark) {
+    state->in_lane_loop = false;
+    close_block(state, mark);
+}
+
+static const char *type_of(const printer *state, pb_type type, bool per_lane) {
+    return per_lane
+               ? pb_format(state->arena, "LANES(%s, %" PRId64 ")", pb_type_name(type), state->lanes)
+               : pb_type_name(type);
+}
+
+/* Declares a variable for a term; `value` is NULL if it is assigned later. */
+static local declare(printer *state, pb_term term, bool per_lane, const char *value) {
+    local result = {term, pb_format(state->arena, "t%d", state->name_count++), per_lane};
+    const char *type = type_of(state, pb_term_at(state->terms, term)->type, per_lane);
+    if (value) {
+        line(state, "const %s %s = %s;", type, result.name, value);
+    } else {
+        line(state, "%s %s;", type, result.name);
+    }
+    return result;
+}
+
+/* A local as scalar code sees it. */
+static const char *scalar(const printer *state, local value) {
+    return value.per_lane ? pb_format(state->arena, "%s[lane]", value.name) : value.name;
+}
+
+/* Assigns to all lanes of `to`, whether or not `from` varies. */
+static void assign(printer *state, local to, local from) {
+    if (state->in_lane_loop) {
+        line(state, "%s = %s;", scalar(state, to), scalar(state, from));
+    } else if (to.per_lane == from.per_lane) {
+        line(state, "%s = %s;", to.name, from.name);
+    } else {
+        int32_t mark = open_lane_loop(state);
+        assign(state, to, from);
+        close_lane_loop(state, mark);
+    }
+}
+
+static local on_all_lanes(printer *state, local value) {
+    if (value.per_lane) {
+        return value;
+    }
+    local spread = declare(state, value.term, true, NULL);
+    assign(state, spread, value);
+    return spread;
+}
+
+/* ---- Indices ---- */
+
+static const char *spell_variable(void *data, pb_index variable) {
+    printer *state = data;
+    pb_term subscript = pb_term_of_variable(state->terms, variable);
+    if (subscript != PB_NO_TERM) {
+        return pb_format(state->arena, "(index_t)%s", scalar(state, evaluate(state, subscript)));
+    }
+    if (variable == state->hook->lane) {
+        return "(index_t)lane";
+    }
+    for (int32_t i = 0; i < state->hook->parameters.rank; i++) {
+        if (state->hook->parameters.at[i] == variable) {
+            return pb_format(state->arena, "p%d", i);
+        }
+    }
+    pb_fail(state->arena, PB_INTERNAL, "internal error: hook %s uses %s, which it does not bind",
+            state->hook->name, pb_index_format(state->indices, variable));
+}
+
+static const char *index_source(printer *state, pb_index index) {
+    return pb_print_index(state->kernel, index, (pb_variable_names){spell_variable, state});
+}
+
+static const char *guard_source(printer *state, pb_guard guard) {
+    return pb_print_guard(state->kernel, guard, (pb_variable_names){spell_variable, state});
+}
+
+static int32_t open_if(printer *state, pb_guard guard) {
+    return open_block(state, pb_format(state->arena, "if (%s)", guard_source(state, guard)));
+}
+
+/* ---- What varies with the lane ---- */
+
+static bool varies(printer *state, pb_term term) {
+    if (state->lanes == 0) {
+        return false;
+    }
+    int64_t answer = pb_map_get(&state->varying, &term, sizeof term, -1);
+    if (answer < 0) {
+        answer = pb_term_mentions(state->terms, term, state->hook->lane);
+        pb_term_vector dependencies = pb_term_dependencies(state->terms, term);
+        PB_EACH (dependency, dependencies) {
+            answer |= varies(state, *dependency);
+        }
+        pb_map_set(state->arena, &state->varying, &term, sizeof term, answer);
+    }
+    return answer;
+}
+
+/* How much an index grows from one lane to the next, or PB_NO_INDEX if not evenly. */
+static pb_index lane_stride(printer *state, pb_index index) {
+    pb_term_vector subscripts = {0};
+    pb_index_subscripts(state->terms, index, &subscripts);
+    PB_EACH (subscript, subscripts) {
+        if (varies(state, *subscript)) {
+            return PB_NO_INDEX;
+        }
+    }
+    return state->lanes > 1 ? pb_index_stride(state->indices, index, state->hook->lane)
+                            : pb_index_constant(state->indices, 0);
+}
+
+static bool has_lane_stride(printer *state, pb_index index, int64_t value) {
+    pb_index stride = lane_stride(state, index);
+    return stride != PB_NO_INDEX && pb_index_equals(state->indices, stride, value);
+}
+
+static pb_index at_lane(printer *state, pb_index index, int64_t lane) {
+    pb_index value = pb_index_constant(state->indices, lane);
+    return pb_index_substitute(state->indices, index, &state->hook->lane, &value, 1);
+}
+
+static bool is_uniform(printer *state, pb_guard guard) {
+    bool uniform = true;
+    for (int32_t i = 0; i < guard.count; i++) {
+        uniform &= has_lane_stride(state, guard.conditions[i], 0);
+    }
+    return uniform;
+}
+
+/* A uniform guard that holds where `guard` does on every lane. A linear condition is least at one
+ * of the ends. False if there is no such guard, or it never holds. */
+static bool guard_all_lanes(printer *state, pb_guard guard, pb_guard *all) {
+    *all = (pb_guard){0};
+    for (int32_t i = 0; i < guard.count; i++) {
+        pb_index condition = guard.conditions[i];
+        if (lane_stride(state, condition) == PB_NO_INDEX) {
+            return false;
+        }
+        *all = pb_guard_require(state->indices, *all, at_lane(state, condition, 0));
+        *all = pb_guard_require(state->indices, *all, at_lane(state, condition, state->lanes - 1));
+    }
+    return !pb_guard_never_holds(state->indices, *all);
+}
+
+/* ---- Memory ---- */
+
+/* Whether the hook itself writes this storage, so that it is not read-only memory. */
+static bool is_written(const printer *state, pb_storage storage) {
+    PB_EACH (store, state->hook->stores) {
+        if (store->storage == storage) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* The arguments that LOAD_LANES and STORE_LANES share, or NULL if the lanes are not neighbours. */
+static const char *lanes_in_memory(printer *state, pb_storage storage, pb_index offset,
+                                   pb_use use) {
+    pb_type type = state->kernel->schedule->storages.items[storage].type;
+    if (state->lanes < 2 || type == PB_BOOL || !has_lane_stride(state, offset, 1)) {
+        return NULL;
+    }
+    pb_index base = at_lane(state, offset, 0);
+    int64_t divisor = pb_index_at(state->indices, base)->divisor;
+    int64_t alignment = 1;
+    while (alignment < state->lanes && divisor % (2 * alignment) == 0) {
+        alignment *= 2;
+    }
+    pb_kernel_reach(state->kernel, offset);
+    const char *pointer = pb_storage_argument(state->kernel, storage, use);
+    return pb_format(state->arena, "%s, %" PRId64 ", &%s[%s], %" PRId64, pb_type_name(type),
+                     state->lanes, pointer, index_source(state, base), alignment);
+}
+
+static const char *element(printer *state, pb_storage storage, pb_index offset, pb_use use) {
+    const char *pointer = pb_storage_argument(state->kernel, storage, use);
+    return pb_format(state->arena, "%s[%s]", pointer, index_source(state, offset));
+}
+
+/* ---- Terms ---- */
+
+static const char *op_source(printer *state, const pb_term_node *node, bool as_vector) {
+    const char *suffix = as_vector ? pb_format(state->arena, "x%" PRId64, state->lanes) : "";
+    const char *operands[PB_MAX_OPERANDS] = {0};
+    pb_type type = 0;
+    for (int32_t i = 0; i < pb_scalar_infos[node->op].operand_count; i++) {
+        local operand = evaluate(state, node->operands[i]);
+        type = pb_term_at(state->terms, operand.term)->type;
+        operands[i] = as_vector ? operand.name : scalar(state, operand);
+        if (as_vector && !operand.per_lane) {
+            operands[i] =
+                pb_format(state->arena, "splat_%s%s(%s)", pb_type_name(type), suffix, operand.name);
+        }
+    }
+    return pb_print_op(state->kernel, node->op, type, node->type, suffix, operands);
+}
+
+static const char *subscript_source(printer *state, const pb_term_node *node) {
+    pb_kernel_helper(state->kernel, "CHECKED_SUBSCRIPT");
+    const char *position = scalar(state, evaluate(state, node->operands[0]));
+    const char *extent = index_source(state, node->index);
+    const char *status = pb_status_argument(state->kernel);
+    return pb_format(state->arena, "subscript(%s, %s, %s, %s)", position, extent, status,
+                     pb_fault_argument(state->kernel, node->number));
+}
+
+static const char *scalar_source(printer *state, const pb_term_node *node) {
+    switch (node->kind) {
+    case PB_TERM_INDEX:
+        return index_source(state, node->index);
+    case PB_TERM_LOAD: {
+        const char *source = element(state, node->number, node->index, PB_READS);
+        if (!is_written(state, node->number)) {
+            source = pb_format(state->arena, "LOAD(&%s)", source);
+        }
+        return node->type == PB_BOOL ? pb_format(state->arena, "%s != 0", source) : source;
+    }
+    case PB_TERM_OP:
+        return op_source(state, node, false);
+    case PB_TERM_SUBSCRIPT:
+        return subscript_source(state, node);
+    default:
+        pb_fail(state->arena, PB_INTERNAL, "internal error: hook %s lacks given value %d",
+                state->hook->name, node->number);
+    }
+}
+
+/* Source for all lanes at once, or NULL. */
+static const char *vector_source(printer *state, const pb_term_node *node) {
+    if (node->kind == PB_TERM_LOAD && !is_written(state, node->number)) {
+        const char *lanes = lanes_in_memory(state, node->number, node->index, PB_READS);
+        return lanes ? pb_format(state->arena, "LOAD_LANES(%s)", lanes) : NULL;
+    }
+    const pb_dialect *dialect = state->kernel->dialect;
+    if (node->kind != PB_TERM_OP || !dialect->has_vector_form) {
+        return NULL;
+    }
+    pb_term last = node->operands[pb_scalar_infos[node->op].operand_count - 1];
+    bool has_form = dialect->has_vector_form(state->kernel->schedule->target, node->op,
+                                             pb_term_at(state->terms, last)->type, node->type,
+                                             (int32_t)state->lanes);
+    return has_form ? op_source(state, node, true) : NULL;
+}
+
+static void assign_branches(printer *state, local result, const pb_term_node *node) {
+    int32_t mark = open_if(state, node->guard);
+    assign(state, result, evaluate(state, node->operands[0]));
+    open_else(state, mark);
+    assign(state, result, evaluate(state, node->operands[1]));
+    close_block(state, mark);
+}
+
+static local evaluate_guard(printer *state, pb_term term, bool per_lane) {
+    const pb_term_node *node = pb_term_at(state->terms, term);
+    local result = declare(state, term, per_lane, NULL);
+    if (!per_lane || is_uniform(state, node->guard)) {
+        assign_branches(state, result, node);
+        return result;
+    }
+    /* Away from borders every lane is inside. Only a call that straddles one goes lane by lane. */
+    pb_guard all;
+    bool has_interior = guard_all_lanes(state, node->guard, &all);
+    int32_t mark = 0;
+    if (has_interior) {
+        mark = open_if(state, all);
+        assign(state, result, evaluate(state, node->operands[0]));
+        open_else(state, mark);
+    }
+    int32_t loop = open_lane_loop(state);
+    assign_branches(state, result, node);
+    close_lane_loop(state, loop);
+    if (has_interior) {
+        close_block(state, mark);
+    }
+    return result;
+}
+
+static local evaluate_anew(printer *state, pb_term term) {
+    const pb_term_node *node = pb_term_at(state->terms, term);
+    bool per_lane = !state->in_lane_loop && varies(state, term);
+    if (node->kind == PB_TERM_CONSTANT) {
+        return (local){term, pb_kernel_literal(state->kernel, node->type, node->bits), false};
+    }
+    if (node->kind == PB_TERM_GUARD) {
+        return evaluate_guard(state, term, per_lane);
+    }
+    pb_term_vector dependencies = pb_term_dependencies(state->terms, term);
+    PB_EACH (dependency, dependencies) {
+        evaluate(state, *dependency);
+    }
+    const char *source = per_lane ? vector_source(state, node) : scalar_source(state, node);
+    local result = declare(state, term, per_lane, source);
+    if (!source) {
+        int32_t mark = open_lane_loop(state);
+        line(state, "%s = %s;", scalar(state, result), scalar_source(state, node));
+        close_lane_loop(state, mark);
+    }
+    return result;
+}
+
+static local evaluate(printer *state, pb_term term) {
+    for (int32_t i = state->scope.count - 1; i >= 0; i--) {
+        if (state->scope.items[i].term == term) {
+            return state->scope.items[i];
+        }
+    }
+    local result = evaluate_anew(state, term);
+    PB_PUSH(state->arena, state->scope, result);
+    return result;
+}
+
+/* ---- Stores ---- */
+
+static void store_one(printer *state, const pb_store *store, pb_guard guard) {
+    int32_t mark = guard.count > 0 ? open_if(state, guard) : 0;
+    const char *place = element(state, store->storage, store->offset, PB_WRITES);
+    line(state, "%s = %s;", place, scalar(state, evaluate(state, store->value)));
+    if (guard.count > 0) {
+        close_block(state, mark);
+    }
+}
+
+static void store_lane_by_lane(printer *state, const pb_store *store) {
+    int32_t mark = open_lane_loop(state);
+    store_one(state, store, store->guard);
+    close_lane_loop(state, mark);
+}
+
+static void store_lanes(printer *state, const pb_store *store) {
+    const char *lanes = lanes_in_memory(state, store->storage, store->offset, PB_WRITES);
+    pb_guard all;
+    if (!lanes || !guard_all_lanes(state, store->guard, &all)) {
+        store_lane_by_lane(state, store);
+        return;
+    }
+    int32_t mark = all.count > 0 ? open_if(state, all) : 0;
+    line(state, "STORE_LANES(%s, %s);", lanes,
+         on_all_lanes(state, evaluate(state, store->value)).name);
+    if (all.count > 0) {
+        if (!is_uniform(state, store->guard)) {
+            open_else(state, mark);
+            store_lane_by_lane(state, store);
+        }
+        close_block(state, mark);
+    }
+}
+
+/* ---- Hooks ---- */
+
+void pb_hook_bind(pb_kernel *kernel, pb_hook *hook, pb_index variable, pb_index value) {
+    PB_PUSH(kernel->schedule->arena, hook->bound, variable);
+    PB_PUSH(kernel->schedule->arena, hook->bindings, value);
+}
+
+void pb_hook_bind_flat(pb_kernel *kernel, pb_hook *hook, const pb_axes *axes, pb_index position) {
+    pb_tuple point = pb_unflatten(kernel->schedule->indices, position, &axes->extents);
+    for (int32_t i = 0; i < point.rank; i++) {
+        pb_hook_bind(kernel, hook, axes->variables.at[i], point.at[i]);
+    }
+}
+
+static pb_substitution bindings_of(pb_kernel *kernel, const pb_hook *hook) {
+    return (pb_substitution){&kernel->schedule->terms, hook->bound.items, hook->bindings.items,
+                             hook->bound.count};
+}
+
+pb_index pb_hook_apply(pb_kernel *kernel, const pb_hook *hook, pb_index index) {
+    pb_substitution bindings = bindings_of(kernel, hook);
+    return pb_substitute_index(&bindings, index);
+}
+
+static printer printer_for(pb_kernel *kernel, const pb_hook *hook) {
+    pb_schedule *schedule = kernel->schedule;
+    printer state = {kernel, schedule->arena, schedule->indices, &schedule->terms, hook};
+    if (hook->lane != PB_NO_INDEX) {
+        state.lanes = pb_index_at(state.indices, hook->lane)->high + 1;
+    }
+    return state;
+}
+
+static void open_function(printer *state, const char *result_type, const char *inputs) {
+    pb_text header = {.arena = state->arena};
+    pb_print(&header, "\nHOOK %s %s(const arguments *a", result_type, state->hook->name);
+    for (int32_t i = 0; i < state->hook->parameters.rank; i++) {
+        pb_print(&header, ", index_t p%d", i);
+        pb_kernel_reach(state->kernel, state->hook->parameters.at[i]);
+    }
+    pb_print(&header, "%s)", inputs);
+    open_block(state, pb_text_string(&header));
+}
+
+/* Brings the hook's inputs into scope, and gives their declarations. */
+static const char *declare_inputs(printer *state, pb_substitution *bindings) {
+    pb_text text = {.arena = state->arena};
+    PB_EACH (input, state->hook->inputs) {
+        pb_term term = pb_substitute_term(bindings, input->term);
+        local given = {term, pb_format(state->arena, "in%d", state->scope.count),
+                       input->per_lane && state->lanes > 0};
+        pb_print(&text, ", %s %s",
+                 type_of(state, pb_term_at(state->terms, term)->type, given.per_lane), given.name);
+        PB_PUSH(state->arena, state->scope, given);
+        pb_map_set(state->arena, &state->varying, &term, sizeof term, given.per_lane);
+    }
+    return pb_text_string(&text);
+}
+
+void pb_kernel_hook(pb_kernel *kernel, const pb_hook *hook) {
+    printer state = printer_for(kernel, hook);
+    pb_substitution bindings = bindings_of(kernel, hook);
+    pb_term result = pb_substitute_term(&bindings, hook->result);
+    pb_store_vector stores = pb_substitute_stores(&bindings, hook->stores);
+    const char *result_type =
+        result ? type_of(&state, pb_term_at(state.terms, result)->type, state.lanes > 0) : "void";
+    open_function(&state, result_type, declare_inputs(&state, &bindings));
+
+    local returned = result ? evaluate(&state, result) : (local){0};
+    PB_EACH (store, stores) {
+        evaluate(&state, store->value);
+    }
+    PB_EACH (store, stores) {
+        if (state.lanes > 0) {
+            store_lanes(&state, store);
+        } else {
+            store_one(&state, store, store->guard);
+        }
+    }
+    if (result) {
+        line(&state, "return %s;",
+             (state.lanes > 0 ? on_all_lanes(&state, returned) : returned).name);
+    }
+    close_block(&state, 0);
+}
+
+void pb_kernel_index_hook(pb_kernel *kernel, const pb_hook *hook, pb_index index) {
+    pb_hook address = {hook->name, hook->parameters};
+    printer state = printer_for(kernel, &address);
+    open_function(&state, "index_t", "");
+    line(&state, "return %s;", index_source(&state, pb_hook_apply(kernel, hook, index)));
+    close_block(&state, 0);
+}
+
+void pb_kernel_guard_hook(pb_kernel *kernel, const pb_hook *hook, pb_guard guard) {
+    pb_hook address = {hook->name, hook->parameters};
+    printer state = printer_for(kernel, &address);
+    pb_substitution bindings = bindings_of(kernel, hook);
+    open_function(&state, "bool", "");
+    line(&state, "return %s;", guard_source(&state, pb_substitute_guard(&bindings, guard)));
+    close_block(&state, 0);
+}

@@ -1,0 +1,210 @@
+/* Collects a kernel's constants and arguments, and joins them with its hooks and embedded files
+ * into one self-contained source. */
+#include "codegen/source.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "codegen/digest.h"
+#include "codegen/embedded.h"
+
+enum {
+    SYMBOL_DIGITS = 24, /* of the source's digest: far too many to collide */
+    /* A skeleton's loop may step past the last index by a tile or a grid, so leave it room. */
+    NARROW_INDEX_LIMIT = INT32_MAX - (1 << 24),
+};
+
+pb_kernel *pb_kernel_begin(pb_emitter *emitter, const pb_plan *plan, const pb_dialect *dialect) {
+    pb_arena *arena = emitter->schedule->arena;
+    pb_kernel *kernel = PB_NEW(arena, pb_kernel, 1);
+    *kernel = (pb_kernel){
+        emitter,         emitter->schedule,    pb_duplicate(arena, plan, 1, sizeof *plan),
+        dialect,         .constants = {arena}, .helpers = {arena},
+        .hooks = {arena}};
+    return kernel;
+}
+
+/* ---- Constants ---- */
+
+void pb_kernel_define(pb_kernel *kernel, const char *name, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    pb_print(&kernel->constants, "#define %s ", name);
+    pb_print_list(&kernel->constants, format, arguments);
+    pb_print(&kernel->constants, "\n");
+    va_end(arguments);
+}
+
+void pb_kernel_constant(pb_kernel *kernel, const char *name, int64_t value) {
+    pb_kernel_define(kernel, name, value < 0 ? "(%" PRId64 ")" : "%" PRId64, value);
+}
+
+void pb_kernel_size(pb_kernel *kernel, const char *name, pb_index size) {
+    pb_kernel_define(kernel, name, "(%s)", pb_print_index(kernel, size, (pb_variable_names){0}));
+}
+
+void pb_kernel_helper(pb_kernel *kernel, const char *line) {
+    if (!pb_map_get(&kernel->helper_lines, line, strlen(line), false)) {
+        pb_map_set(kernel->schedule->arena, &kernel->helper_lines, line, strlen(line), true);
+        pb_print(&kernel->helpers, "%s\n", line);
+    }
+}
+
+/* ---- Arguments ---- */
+
+static void add_argument(pb_kernel *kernel, pb_launch_argument argument) {
+    argument.name = pb_duplicate_string(kernel->schedule->arena, argument.name);
+    PB_PUSH(kernel->schedule->arena, kernel->arguments, argument);
+}
+
+void pb_kernel_pointer(pb_kernel *kernel, const char *name, pb_storage storage, pb_use use) {
+    pb_kernel_reach(kernel, kernel->schedule->storages.items[storage].size);
+    add_argument(kernel, (pb_launch_argument){PB_ARGUMENT_POINTER, name, storage, .use = use});
+}
+
+void pb_kernel_tensor_map(pb_kernel *kernel, const char *name, pb_storage storage, pb_index offset,
+                          pb_use use, const pb_index *recipe, int32_t count) {
+    pb_index_vector values = {
+        pb_duplicate(kernel->schedule->arena, recipe, (size_t)count, sizeof *recipe), count, count};
+    add_argument(kernel,
+                 (pb_launch_argument){PB_ARGUMENT_TENSOR_MAP, name, storage, offset, use, values});
+}
+
+void pb_kernel_counters(pb_kernel *kernel, const char *name, int64_t count) {
+    pb_emitted *emitted = kernel->emitter->emitted;
+    PB_ASSERT(kernel->schedule->arena, emitted->counter_bytes <= INT32_MAX);
+    pb_storage_info counters = {PB_REGION_COUNTERS, (int32_t)emitted->counter_bytes, PB_U32,
+                                pb_index_constant(kernel->schedule->indices, count)};
+    emitted->counter_bytes += count * (int64_t)sizeof(uint32_t);
+    pb_kernel_pointer(kernel, name, pb_storage_add(kernel->schedule, counters),
+                      PB_READS | PB_WRITES);
+}
+
+/* The argument that stands for thing `id` of a family; `argument` is added if there is none yet. */
+static const char *find_argument(pb_kernel *kernel, const char *family, int32_t id,
+                                 pb_launch_argument argument) {
+    pb_arena *arena = kernel->schedule->arena;
+    const char *key = pb_format(arena, "%s %d", family, id);
+    int64_t place = pb_map_get(&kernel->argument_places, key, strlen(key), kernel->arguments.count);
+    if (place == kernel->arguments.count) {
+        pb_map_set(arena, &kernel->argument_places, key, strlen(key), place);
+        argument.name = pb_format(arena, "%s%" PRId64, family, place);
+        add_argument(kernel, argument);
+    }
+    kernel->arguments.items[place].use |= argument.use;
+    return pb_format(arena, "a->%s", kernel->arguments.items[place].name);
+}
+
+static pb_launch_argument integer_argument(pb_kernel *kernel, pb_index value) {
+    pb_launch_argument argument = {PB_ARGUMENT_INTEGER};
+    PB_PUSH(kernel->schedule->arena, argument.values, value);
+    return argument;
+}
+
+const char *pb_storage_argument(pb_kernel *kernel, pb_storage storage, pb_use use) {
+    return find_argument(kernel, "buffer", storage,
+                         (pb_launch_argument){PB_ARGUMENT_POINTER, .storage = storage, .use = use});
+}
+
+const char *pb_symbol_argument(pb_kernel *kernel, pb_index symbol) {
+    return find_argument(kernel, "size", symbol, integer_argument(kernel, symbol));
+}
+
+const char *pb_fault_argument(pb_kernel *kernel, int32_t fault) {
+    int64_t status = kernel->emitter->emitted->first_fault + fault + 1;
+    pb_index value = pb_index_constant(kernel->schedule->indices, status);
+    return find_argument(kernel, "fault", fault, integer_argument(kernel, value));
+}
+
+const char *pb_status_argument(pb_kernel *kernel) {
+    return pb_storage_argument(kernel, kernel->schedule->status, PB_WRITES);
+}
+
+static void print_arguments(pb_text *text, const pb_kernel *kernel) {
+    pb_print(text, "typedef struct {\n");
+    PB_EACH (argument, kernel->arguments) {
+        if (argument->kind == PB_ARGUMENT_POINTER) {
+            pb_type type = kernel->schedule->storages.items[argument->storage].type;
+            pb_print(text, "    %s%s *%s;\n", argument->use & PB_WRITES ? "" : "const ",
+                     pb_type_name(type == PB_BOOL ? PB_U8 : type), argument->name);
+        } else {
+            pb_print(text, "    %s %s;\n",
+                     argument->kind == PB_ARGUMENT_INTEGER ? "i64" : "tensor_map", argument->name);
+        }
+    }
+    pb_print(text, "} arguments;\n");
+}
+
+/* ---- The source ---- */
+
+/* Appends an embedded file, with those that it includes, unless it is in `included`. */
+static void include(pb_text *text, const char *path, size_t path_size, pb_map *included) {
+    if (pb_map_get(included, path, path_size, false)) {
+        return;
+    }
+    pb_map_set(text->arena, included, path, path_size, true);
+    const pb_embedded_file *file = pb_embedded_files;
+    while (file->path &&
+           (strlen(file->path) != path_size || memcmp(file->path, path, path_size) != 0)) {
+        file++;
+    }
+    if (!file->path) {
+        pb_fail(text->arena, PB_INTERNAL, "internal error: %.*s is not embedded", (int)path_size,
+                path);
+    }
+    static const char directive[] = "\n#include \"";
+    const char *rest = file->text;
+    for (const char *found; (found = strstr(rest, directive));) {
+        pb_append(text, rest, (size_t)(found + 1 - rest));
+        const char *name = found + strlen(directive);
+        size_t name_size = strcspn(name, "\"");
+        include(text, name, name_size, included);
+        rest = name + name_size + 1;
+    }
+    pb_append(text, rest, strlen(rest));
+}
+
+static const char *assemble(pb_kernel *kernel, const char *skeleton) {
+    pb_text text = {.arena = kernel->schedule->arena};
+    pb_map included = {0};
+    bool is_wide = kernel->dialect->prefers_wide_indices || kernel->reach > NARROW_INDEX_LIMIT;
+    pb_print(&text, "%s\ntypedef %s index_t;\n\n", pb_text_string(&kernel->constants),
+             is_wide ? "long long" : "int");
+    include(&text, kernel->dialect->prelude, strlen(kernel->dialect->prelude), &included);
+    pb_print(&text, "\n%s\n", pb_text_string(&kernel->helpers));
+    print_arguments(&text, kernel);
+    pb_print(&text, "%s\n", pb_text_string(&kernel->hooks));
+    include(&text, skeleton, strlen(skeleton), &included);
+    return pb_text_string(&text);
+}
+
+/* The number of the kernel with this source and these traits, which is added if it is new. */
+static int32_t intern_kernel(pb_kernel *kernel, const char *body, pb_kernel_traits traits) {
+    pb_arena *arena = kernel->schedule->arena;
+    pb_emitted *emitted = kernel->emitter->emitted;
+    const char *identity =
+        pb_format(arena, "%d %d %" PRId64 " %d\n%s", traits.threads, traits.cluster,
+                  traits.scratch_bytes, traits.starts_early, body);
+    char digest[65];
+    pb_digest(identity, strlen(identity), digest);
+    const char *symbol = pb_format(arena, "pb_kernel_%.*s", SYMBOL_DIGITS, digest);
+    int64_t number =
+        pb_map_get(&emitted->kernel_numbers, symbol, strlen(symbol), emitted->kernels.count);
+    if (number == emitted->kernels.count) {
+        pb_map_set(arena, &emitted->kernel_numbers, symbol, strlen(symbol), number);
+        PB_PUSH(arena, emitted->kernels,
+                {symbol, pb_format(arena, "#define KERNEL %s\n%s", symbol, body),
+                 kernel->plan->label, traits});
+    }
+    return (int32_t)number;
+}
+
+void pb_kernel_finish(pb_kernel *kernel, const char *skeleton, const pb_tuple *grid,
+                      pb_kernel_traits traits) {
+    for (int32_t i = 0; i < grid->rank; i++) {
+        pb_kernel_reach(kernel, grid->at[i]);
+    }
+    int32_t number = intern_kernel(kernel, assemble(kernel, skeleton), traits);
+    PB_PUSH(kernel->schedule->arena, kernel->emitter->emitted->launches,
+            {kernel->plan, number, *grid, kernel->arguments});
+}
