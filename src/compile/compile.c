@@ -1,0 +1,135 @@
+/* The compiler's pipeline, from top to bottom. */
+#include "compile/compilation.h"
+
+#include "codegen/build.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+/* The passes that are the same for every target. */
+static const pb_graph *simplify(pb_compilation *compilation, const pb_graph *input) {
+    static const struct {
+        const char *name;
+        pb_graph *(*run)(const pb_graph *graph);
+    } passes[] = {
+        {"fold-constants", pb_fold_constants},
+        {"simplify", pb_simplify},
+        {"simplify-contractions", pb_simplify_contractions},
+        {"simplify", pb_simplify},
+        {"merge-contractions", pb_merge_contractions},
+    };
+    const pb_graph *graph =
+        pb_rewrite_graph(compilation->arena, compilation->indices, input, NULL, NULL);
+    pb_dump_graph(compilation, "input", graph);
+    for (int32_t i = 0; i < PB_COUNT(passes); i++) {
+        pb_raise_if(compilation->arena,
+                    pb_options_report(compilation->options, "simplifying", i, PB_COUNT(passes)));
+        graph = passes[i].run(graph);
+        pb_dump_graph(compilation, passes[i].name, graph);
+    }
+    pb_graph_verify(graph);
+    return graph;
+}
+
+static void add_module(pb_program *program, pb_program_target *code, pb_bytes module) {
+    PB_PUSH(&program->arena, code->modules,
+            {pb_duplicate(&program->arena, module.data, module.size, 1), module.size});
+}
+
+static void build_machine_code(pb_compilation *compilation, pb_target_build *build) {
+    pb_arena *arena = compilation->arena;
+    pb_program *program = compilation->program;
+    const pb_backend *backend = build->target->backend;
+    int32_t count = build->emitted.kernels.count;
+    const char **sources = PB_NEW(arena, const char *, count);
+    const char **labels = PB_NEW(arena, const char *, count);
+    for (int32_t i = 0; i < count; i++) {
+        const pb_kernel_source *kernel = &build->emitted.kernels.items[i];
+        sources[i] = kernel->text;
+        labels[i] = kernel->label;
+        PB_PUSH(&program->arena, build->code.kernels,
+                {pb_duplicate_string(&program->arena, kernel->symbol), backend->link ? 0 : i,
+                 kernel->traits});
+    }
+    pb_dump_kernels(compilation, build, NULL);
+    const pb_bytes *codes =
+        pb_build_kernels(arena, build->target, compilation->options, sources, labels, count);
+    pb_dump_kernels(compilation, build, codes);
+    if (backend->link && count > 0) {
+        pb_buffer linked;
+        pb_raise_if(arena, backend->link(build->target, codes, count, &linked));
+        add_module(program, &build->code, (pb_bytes){pb_adopt(arena, linked.data), linked.size});
+    }
+    for (int32_t i = 0; !backend->link && i < count; i++) {
+        add_module(program, &build->code, codes[i]);
+    }
+}
+
+static void add_target(pb_compilation *compilation, const pb_graph *graph,
+                       const pb_target *target) {
+    pb_arena *kept = &compilation->program->arena;
+    pb_target_build build = {target, pb_stage_operands(graph, target)};
+    build.code =
+        (pb_program_target){pb_duplicate_string(kept, target->name), target->backend->name,
+                            pb_duplicate_string(kept, target->architecture),
+                            pb_duplicate_string(kept, target->toolchain), target->minimum_driver};
+    pb_dump_graph(compilation, "stage-operands", build.graph);
+    PB_EACH (entry, build.graph->entries) {
+        pb_add_routine(compilation, &build, pb_schedule_entry(build.graph, entry, target));
+    }
+    build_machine_code(compilation, &build);
+    pb_prepare_constants(compilation, &build);
+    build.code.counter_bytes = build.emitted.counter_bytes;
+    PB_PUSH(kept, compilation->program->targets, build.code);
+}
+
+static void drop_program(void *compilation) {
+    pb_program_free(((pb_compilation *)compilation)->program);
+}
+
+void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_target_vector targets) {
+    compilation->program = pb_program_new();
+    if (!compilation->program) {
+        pb_raise(compilation->arena, pb_out_of_memory());
+    }
+    pb_defer(compilation->arena, drop_program, compilation);
+    compilation->program->arena.outer = compilation->arena;
+    pb_declare_interface(compilation, graph);
+    PB_EACH (target, targets) {
+        add_target(compilation, graph, target);
+    }
+    compilation->program->arena.outer = NULL;
+}
+
+typedef struct compile_call {
+    pb_compilation compilation;
+    const pb_graph *graph;
+} compile_call;
+
+static void compile(void *data) {
+    compile_call *call = data;
+    pb_compilation *compilation = &call->compilation;
+    pb_target_vector targets = pb_targets_from_options(compilation->arena, compilation->options);
+    /* The caller's graph stays as it is, so other threads may compile it too. */
+    compilation->indices = PB_NEW(compilation->arena, pb_index_pool, 1);
+    *compilation->indices = pb_index_pool_clone(compilation->arena, call->graph->indices);
+    pb_compile_for(compilation, simplify(compilation, call->graph), targets);
+}
+
+pb_error *pb_compile(const pb_graph *graph, const pb_options *options, pb_program **program) {
+    if (!program) {
+        return pb_error_new(PB_INVALID, "pb_compile: `program` is NULL");
+    }
+    *program = NULL;
+    PB_RETURN_IF_ERROR(graph ? pb_error_copy(graph->error) : pb_out_of_memory());
+    PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_COMPILE));
+
+    pb_arena arena = {0};
+    compile_call call = {{&arena, options, pb_options_get(options, "dump", NULL)}, graph};
+    pb_error *error = pb_try(&arena, compile, &call);
+    if (!error) {
+        *program = call.compilation.program;
+        call.compilation.program = NULL;
+    }
+    pb_arena_release(&arena);
+    return error;
+}
