@@ -3,8 +3,9 @@
  * An expression is interned in a pool in one canonical form, a sum of products of atoms, so equal
  * ids mean equal values and a static size is just a constant. Constructors simplify, using the
  * range and the divisor that each expression carries. Division rounds down, and a modulo is never
- * negative. A divisor must not be negative; where it is zero, both give 0. Arithmetic that leaves
- * 64 bits is a PB_LIMIT failure in the pool's arena; ranges saturate.
+ * negative. A divisor must not be negative. Where it is zero both evaluate to 0, but simplification
+ * takes it to be positive: (3*n)/n is 3. Arithmetic that leaves 64 bits is a PB_LIMIT failure in
+ * the pool's arena; ranges saturate.
  */
 #ifndef PB_INDEX_INDEX_H
 #define PB_INDEX_INDEX_H
@@ -44,6 +45,7 @@ typedef struct pb_index_node {
     int64_t low, high; /* inclusive */
     int64_t divisor;   /* divides every value; 0 only for the constant 0 */
     bool has_variables;
+    int32_t complexity; /* how many divisions, modulos, minima and maxima it has, written out */
 
     int64_t constant; /* CONSTANT; and SUM, which adds it to its products */
     int32_t product_count;
@@ -71,7 +73,7 @@ typedef struct pb_index_pool {
     pb_arena *arena;
     PB_VECTOR(const pb_index_node *) nodes;
     PB_VECTOR(pb_symbol) symbols;
-    pb_map interned;
+    pb_map interned; /* expressions, and the answers to questions that take a search */
 } pb_index_pool;
 
 /* An independent pool with the same ids. It shares memory with `pool`, which must outlive it. */
@@ -86,6 +88,9 @@ pb_index pb_index_constant(pb_index_pool *pool, int64_t value);
 
 /* Declares a new symbol. One whose minimum is its maximum is just that constant. */
 pb_index pb_index_symbol(pb_index_pool *pool, pb_symbol symbol);
+
+/* The symbol at this place in the pool's list. */
+pb_index pb_index_of_symbol(pb_index_pool *pool, int32_t number);
 
 /* The same number and extent give the same variable. An extent of at most 1 gives the constant 0.
  * The extent holds no variables. */
@@ -140,5 +145,9 @@ int64_t pb_index_evaluate(const pb_index_pool *pool, pb_index index, const int64
 
 /* For people and for the text form, such as "4*batch + i1/2". */
 const char *pb_index_format(const pb_index_pool *pool, pb_index index);
+
+/* The same, with `names`, if not NULL, in place of the symbols' own. */
+void pb_index_print(pb_text *text, const pb_index_pool *pool, pb_index index,
+                    const char *const *names);
 
 #endif
