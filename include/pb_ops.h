@@ -1,4 +1,312 @@
-/* The op table. Include pb.h, not this file. */
+/* The op table, and a typed helper for each of its rows. Include pb.h, not this file.
+ *
+ * An op has the inputs, attributes and meaning of its namesake in the newest ONNX opset. A row is
+ *
+ *     X(form, name, ONNX name, (inputs), "results", "attributes", "summary")
+ *
+ * The form gives the helper's parameters. Every helper returns the op's first result.
+ *
+ *     PLAIN       pb_matmul(graph, a, b)
+ *     TUNED       pb_softmax(graph, x, "axis=-1")               attributes may be NULL
+ *     SEVERAL     pb_top_k(graph, x, k, "axis=1", results, 2)   writes that many results
+ *     PLAIN_LIST  pb_sum(graph, inputs, 3)                      any number of inputs
+ *     TUNED_LIST  pb_concat(graph, inputs, 3, "axis=1")
+ *
+ * An input named *_or_none may be PB_NONE. One named known_* gives a shape or an axis, and must be
+ * a constant or computed from shapes alone, as by pb_dims. pb_op gives any op's further results.
+ *
+ * Attributes are listed as `name=default`, as `name=default|other|other` for a choice of words, as
+ * `name` where the default depends on the inputs, and with a `!` after the name where one must be
+ * given.
+ *
+ * Define PB_NO_OP_HELPERS to leave the helpers out.
+ */
 #ifndef PB_OPS_H
 #define PB_OPS_H
+
+/* clang-format off */
+#define PB_WINDOW_ATTRIBUTES                                                                       \
+    "strides dilations pads auto_pad=NOTSET|SAME_UPPER|SAME_LOWER|VALID"
+#define PB_CONV_ATTRIBUTES "group=1 kernel_shape " PB_WINDOW_ATTRIBUTES
+#define PB_POOL_ATTRIBUTES "kernel_shape! ceil_mode=0 " PB_WINDOW_ATTRIBUTES
+#define PB_REDUCE_ATTRIBUTES "keepdims=1 noop_with_empty_axes=0"
+
+#define PB_OPS(X)                                                                                  \
+    /* Arithmetic. Operands share a type, and broadcast as in NumPy. */                            \
+    X(PLAIN, add, Add, (a, b), "y", "", "a + b")                                                   \
+    X(PLAIN, sub, Sub, (a, b), "y", "", "a - b")                                                   \
+    X(PLAIN, mul, Mul, (a, b), "y", "", "a * b")                                                   \
+    X(PLAIN, div, Div, (a, b), "y", "", "a / b; integers truncate")                                \
+    X(TUNED, mod, Mod, (a, b), "y", "fmod=0", "The remainder, with b's sign (a's, with fmod)")     \
+    X(PLAIN, pow, Pow, (base, exponent), "y", "", "A power, of the base's type")                   \
+    X(PLAIN, neg, Neg, (x), "y", "", "-x")                                                         \
+    X(PLAIN, abs, Abs, (x), "y", "", "The absolute value")                                         \
+    X(PLAIN, sign, Sign, (x), "y", "", "-1, 0 or 1")                                               \
+    X(PLAIN, reciprocal, Reciprocal, (x), "y", "", "1 / x")                                        \
+    X(PLAIN, floor, Floor, (x), "y", "", "Rounds down")                                            \
+    X(PLAIN, ceil, Ceil, (x), "y", "", "Rounds up")                                                \
+    X(PLAIN, round, Round, (x), "y", "", "Rounds to the nearest integer, ties to even")            \
+    X(PLAIN, clip, Clip, (x, low_or_none, high_or_none), "y", "", "Limits x to a range")           \
+    X(PLAIN_LIST, sum, Sum, (inputs), "y", "", "The sum of the inputs")                            \
+    X(PLAIN_LIST, mean, Mean, (inputs), "y", "", "The mean of the inputs")                         \
+    X(PLAIN_LIST, max, Max, (inputs), "y", "", "The greatest of the inputs")                       \
+    X(PLAIN_LIST, min, Min, (inputs), "y", "", "The least of the inputs")                          \
+                                                                                                   \
+    /* Functions of floats. */                                                                     \
+    X(PLAIN, sqrt, Sqrt, (x), "y", "", "The square root")                                          \
+    X(PLAIN, exp, Exp, (x), "y", "", "e to the power x")                                           \
+    X(PLAIN, expm1, Expm1, (x), "y", "", "exp(x) - 1, accurate near 0")                            \
+    X(PLAIN, log, Log, (x), "y", "", "The natural logarithm")                                      \
+    X(PLAIN, log1p, Log1p, (x), "y", "", "log(1 + x), accurate near 0")                            \
+    X(PLAIN, erf, Erf, (x), "y", "", "The error function")                                         \
+    X(PLAIN, sin, Sin, (x), "y", "", "The sine")                                                   \
+    X(PLAIN, cos, Cos, (x), "y", "", "The cosine")                                                 \
+    X(PLAIN, tan, Tan, (x), "y", "", "The tangent")                                                \
+    X(PLAIN, asin, Asin, (x), "y", "", "The inverse sine")                                         \
+    X(PLAIN, acos, Acos, (x), "y", "", "The inverse cosine")                                       \
+    X(PLAIN, atan, Atan, (x), "y", "", "The inverse tangent")                                      \
+    X(PLAIN, sinh, Sinh, (x), "y", "", "The hyperbolic sine")                                      \
+    X(PLAIN, cosh, Cosh, (x), "y", "", "The hyperbolic cosine")                                    \
+    X(PLAIN, tanh, Tanh, (x), "y", "", "The hyperbolic tangent")                                   \
+    X(PLAIN, asinh, Asinh, (x), "y", "", "The inverse hyperbolic sine")                            \
+    X(PLAIN, acosh, Acosh, (x), "y", "", "The inverse hyperbolic cosine")                          \
+    X(PLAIN, atanh, Atanh, (x), "y", "", "The inverse hyperbolic tangent")                         \
+                                                                                                   \
+    /* Comparisons, logic and types. */                                                            \
+    X(PLAIN, equal, Equal, (a, b), "y", "", "a == b")                                              \
+    X(PLAIN, less, Less, (a, b), "y", "", "a < b")                                                 \
+    X(PLAIN, less_or_equal, LessOrEqual, (a, b), "y", "", "a <= b")                                \
+    X(PLAIN, greater, Greater, (a, b), "y", "", "a > b")                                           \
+    X(PLAIN, greater_or_equal, GreaterOrEqual, (a, b), "y", "", "a >= b")                          \
+    X(PLAIN, is_nan, IsNaN, (x), "y", "", "Whether x is NaN")                                      \
+    X(TUNED, is_inf, IsInf, (x), "y", "detect_negative=1 detect_positive=1",                       \
+      "Whether x is infinite")                                                                     \
+    X(PLAIN, where, Where, (condition, a, b), "y", "", "a where the condition holds, else b")      \
+    X(PLAIN, not, Not, (x), "y", "", "Logical not")                                                \
+    X(PLAIN, and, And, (a, b), "y", "", "Logical and")                                             \
+    X(PLAIN, or, Or, (a, b), "y", "", "Logical or")                                                \
+    X(PLAIN, xor, Xor, (a, b), "y", "", "Logical exclusive or")                                    \
+    X(PLAIN, bitwise_not, BitwiseNot, (x), "y", "", "~x")                                          \
+    X(PLAIN, bitwise_and, BitwiseAnd, (a, b), "y", "", "a & b")                                    \
+    X(PLAIN, bitwise_or, BitwiseOr, (a, b), "y", "", "a | b")                                      \
+    X(PLAIN, bitwise_xor, BitwiseXor, (a, b), "y", "", "a ^ b")                                    \
+    X(TUNED, bit_shift, BitShift, (x, amount), "y", "direction!=LEFT|RIGHT", "Shifts bits")        \
+    X(TUNED, cast, Cast, (x), "y", "to! saturate=1 round_mode=up|down|nearest",                    \
+      "Converts to another type")                                                                  \
+    X(TUNED, cast_like, CastLike, (x, like), "y", "saturate=1 round_mode=up|down|nearest",         \
+      "Converts to another value's type")                                                          \
+    X(TUNED, bit_cast, BitCast, (x), "y", "to!", "Reads the bits as another type of that width")   \
+                                                                                                   \
+    /* Activations. */                                                                             \
+    X(PLAIN, relu, Relu, (x), "y", "", "max(x, 0)")                                                \
+    X(TUNED, leaky_relu, LeakyRelu, (x), "y", "alpha=0.01", "x, times alpha below 0")              \
+    X(PLAIN, prelu, PRelu, (x, slope), "y", "", "x, times the slope below 0")                      \
+    X(TUNED, thresholded_relu, ThresholdedRelu, (x), "y", "alpha=1", "x above alpha, else 0")      \
+    X(TUNED, elu, Elu, (x), "y", "alpha=1", "x, or alpha * (exp(x) - 1) below 0")                  \
+    X(TUNED, celu, Celu, (x), "y", "alpha=1", "x, or alpha * (exp(x / alpha) - 1) below 0")        \
+    X(TUNED, selu, Selu, (x), "y", "alpha=1.67326319 gamma=1.05070102", "gamma * elu(x)")          \
+    X(TUNED, gelu, Gelu, (x), "y", "approximate=none|tanh", "x times the normal distribution")     \
+    X(PLAIN, sigmoid, Sigmoid, (x), "y", "", "1 / (1 + exp(-x))")                                  \
+    X(TUNED, hard_sigmoid, HardSigmoid, (x), "y", "alpha=0.2 beta=0.5",                            \
+      "alpha * x + beta, limited to [0, 1]")                                                       \
+    X(TUNED, swish, Swish, (x), "y", "alpha=1", "x * sigmoid(alpha * x), also called SiLU")        \
+    X(PLAIN, hard_swish, HardSwish, (x), "y", "", "x * clip(x / 6 + 1 / 2, 0, 1)")                 \
+    X(PLAIN, softplus, Softplus, (x), "y", "", "log(1 + exp(x))")                                  \
+    X(PLAIN, softsign, Softsign, (x), "y", "", "x / (1 + abs(x))")                                 \
+    X(PLAIN, mish, Mish, (x), "y", "", "x * tanh(softplus(x))")                                    \
+    X(TUNED, shrink, Shrink, (x), "y", "lambd=0.5 bias=0", "0 near 0, else x moved towards it")    \
+    X(TUNED, swiglu, SwiGLU, (gate, x), "y", "alpha=1", "swish(gate) * x")                         \
+    X(TUNED, geglu, GeGLU, (gate, x), "y", "approximate=none|tanh", "gelu(gate) * x")              \
+                                                                                                   \
+    /* Shapes. */                                                                                  \
+    X(PLAIN, identity, Identity, (x), "y", "", "x itself")                                         \
+    X(TUNED, dropout, Dropout, (x, ratio_or_none, training_mode_or_none), "y mask", "seed",        \
+      "x itself, as in inference")                                                                 \
+    X(TUNED, shape, Shape, (x), "shape", "start=0 end", "The shape, as an i64 vector")             \
+    X(PLAIN, size, Size, (x), "size", "", "The number of elements, as an i64 scalar")              \
+    X(TUNED, reshape, Reshape, (x, known_shape), "y", "allowzero=0",                               \
+      "The same elements in another shape, where -1 is inferred and 0 is copied")                  \
+    X(TUNED, flatten, Flatten, (x), "y", "axis=1", "A matrix whose columns start at an axis")      \
+    X(PLAIN, squeeze, Squeeze, (x, known_axes_or_none), "y", "", "Drops axes of size 1")           \
+    X(PLAIN, unsqueeze, Unsqueeze, (x, known_axes), "y", "", "Inserts axes of size 1")             \
+    X(TUNED, transpose, Transpose, (x), "y", "perm", "Reorders axes; by default, reverses them")   \
+    X(PLAIN, expand, Expand, (x, known_shape), "y", "", "Broadcasts against a shape")              \
+    X(PLAIN, tile, Tile, (x, known_repeats), "y", "", "Repeats along each axis")                   \
+    X(TUNED, depth_to_space, DepthToSpace, (x), "y", "blocksize! mode=DCR|CRD",                    \
+      "Spreads channels into square blocks")                                                       \
+    X(TUNED, space_to_depth, SpaceToDepth, (x), "y", "blocksize! mode=DCR|CRD",                    \
+      "Folds square blocks into channels")                                                         \
+                                                                                                   \
+    /* Cutting and joining. */                                                                     \
+    X(PLAIN, slice, Slice,                                                                         \
+      (x, known_starts, known_ends, known_axes_or_none, known_steps_or_none), "y", "",             \
+      "A range of each given axis")                                                                \
+    X(SEVERAL, split, Split, (x, known_sizes_or_none), "parts...", "axis=0 num_outputs",           \
+      "Cuts into parts of given or equal sizes")                                                   \
+    X(TUNED_LIST, concat, Concat, (inputs), "y", "axis!", "Joins along an axis")                   \
+    X(TUNED, pad, Pad, (x, known_pads, value_or_none, known_axes_or_none), "y",                    \
+      "mode=constant|reflect|edge|wrap", "Extends or crops at both ends of axes")                  \
+    X(TUNED, center_crop_pad, CenterCropPad, (x, known_shape), "y", "axes",                        \
+      "Crops or pads evenly to a shape")                                                           \
+    X(TUNED, trilu, Trilu, (x, diagonal_or_none), "y", "upper=1", "Keeps a triangle of matrices")  \
+                                                                                                   \
+    /* New tensors. */                                                                             \
+    X(PLAIN, constant_of_shape, ConstantOfShape, (known_shape, value_or_none), "y", "",            \
+      "One value, by default an f32 zero, throughout a shape")                                     \
+    X(TUNED, range, Range, (known_start, known_limit, known_step), "y", "stash_type",              \
+      "Evenly spaced numbers, short of the limit")                                                 \
+    X(TUNED, eye_like, EyeLike, (x), "y", "k=0 dtype", "Ones on a diagonal, in x's shape")         \
+    X(TUNED, one_hot, OneHot, (indices, known_depth, values), "y", "axis=-1",                      \
+      "values[1] at each index of a new axis, and values[0] elsewhere")                            \
+                                                                                                   \
+    /* Indexing. A negative index counts from the end. */                                          \
+    X(TUNED, gather, Gather, (x, indices), "y", "axis=0", "The indexed slices along an axis")      \
+    X(TUNED, gather_elements, GatherElements, (x, indices), "y", "axis=0",                         \
+      "An element for each index along an axis")                                                   \
+    X(TUNED, gather_nd, GatherND, (x, indices), "y", "batch_dims=0",                               \
+      "A slice for each tuple of indices")                                                         \
+    X(TUNED, scatter_elements, ScatterElements, (x, indices, updates), "y",                        \
+      "axis=0 reduction=none|add|mul|max|min|mean", "Updates what gather_elements would read")     \
+    X(TUNED, scatter_nd, ScatterND, (x, indices, updates), "y",                                    \
+      "reduction=none|add|mul|max|min|mean", "Updates what gather_nd would read")                  \
+    X(TUNED, tensor_scatter, TensorScatter, (cache, update, starts_or_none), "y",                  \
+      "axis=-2 mode=linear|circular", "Writes a run of positions into each batch of a cache")      \
+    X(TUNED, reverse_sequence, ReverseSequence, (x, lengths), "y", "batch_axis=1 time_axis=0",     \
+      "Reverses the start of each sequence")                                                       \
+                                                                                                   \
+    /* Reductions and scans. */                                                                    \
+    X(TUNED, reduce_sum, ReduceSum, (x, known_axes_or_none), "y", PB_REDUCE_ATTRIBUTES,            \
+      "The sum over axes, by default all")                                                         \
+    X(TUNED, reduce_mean, ReduceMean, (x, known_axes_or_none), "y", PB_REDUCE_ATTRIBUTES,          \
+      "The mean")                                                                                  \
+    X(TUNED, reduce_prod, ReduceProd, (x, known_axes_or_none), "y", PB_REDUCE_ATTRIBUTES,          \
+      "The product")                                                                               \
+    X(TUNED, reduce_max, ReduceMax, (x, known_axes_or_none), "y", PB_REDUCE_ATTRIBUTES,            \
+      "The greatest element")                                                                      \
+    X(TUNED, reduce_min, ReduceMin, (x, known_axes_or_none), "y", PB_REDUCE_ATTRIBUTES,            \
+      "The least element")                                                                         \
+    X(TUNED, reduce_l1, ReduceL1, (x, known_axes_or_none), "y", PB_REDUCE_ATTRIBUTES,              \
+      "The sum of absolute values")                                                                \
+    X(TUNED, reduce_l2, ReduceL2, (x, known_axes_or_none), "y", PB_REDUCE_ATTRIBUTES,              \
+      "The Euclidean norm")                                                                        \
+    X(TUNED, reduce_sum_square, ReduceSumSquare, (x, known_axes_or_none), "y",                     \
+      PB_REDUCE_ATTRIBUTES, "The sum of squares")                                                  \
+    X(TUNED, reduce_log_sum, ReduceLogSum, (x, known_axes_or_none), "y", PB_REDUCE_ATTRIBUTES,     \
+      "The logarithm of the sum")                                                                  \
+    X(TUNED, reduce_log_sum_exp, ReduceLogSumExp, (x, known_axes_or_none), "y",                    \
+      PB_REDUCE_ATTRIBUTES, "The logarithm of the sum of exponentials")                            \
+    X(TUNED, arg_max, ArgMax, (x), "indices", "axis=0 keepdims=1 select_last_index=0",             \
+      "The position of the greatest element")                                                      \
+    X(TUNED, arg_min, ArgMin, (x), "indices", "axis=0 keepdims=1 select_last_index=0",             \
+      "The position of the least element")                                                         \
+    X(TUNED, hardmax, Hardmax, (x), "y", "axis=-1", "1 at the first greatest element, else 0")     \
+    X(TUNED, cum_sum, CumSum, (x, known_axis), "y", "exclusive=0 reverse=0", "Running sums")       \
+    X(TUNED, cum_prod, CumProd, (x, known_axis), "y", "exclusive=0 reverse=0", "Running products") \
+    X(SEVERAL, top_k, TopK, (x, known_k), "values indices", "axis=-1 largest=1 sorted=1",          \
+      "The k greatest or least elements, in order")                                                \
+                                                                                                   \
+    /* Products. */                                                                                \
+    X(PLAIN, matmul, MatMul, (a, b), "y", "", "The matrix product, as in NumPy")                   \
+    X(TUNED, gemm, Gemm, (a, b, c_or_none), "y", "alpha=1 beta=1 transA=0 transB=0",               \
+      "alpha * a * b + beta * c")                                                                  \
+    X(TUNED_LIST, einsum, Einsum, (inputs), "y", "equation!", "Sums of products, by subscripts")   \
+                                                                                                   \
+    /* Windows, over [batch, channels, any number of spatial axes]. */                             \
+    X(TUNED, conv, Conv, (x, w, bias_or_none), "y", PB_CONV_ATTRIBUTES,                            \
+      "Convolution with w[outputs, channels / group, kernel...]")                                  \
+    X(TUNED, conv_transpose, ConvTranspose, (x, w, bias_or_none), "y",                             \
+      PB_CONV_ATTRIBUTES " output_padding output_shape",                                           \
+      "Transposed convolution with w[channels, outputs / group, kernel...]")                       \
+    X(TUNED, max_pool, MaxPool, (x), "y indices", PB_POOL_ATTRIBUTES " storage_order=0",           \
+      "The greatest element of each window")                                                       \
+    X(TUNED, average_pool, AveragePool, (x), "y", PB_POOL_ATTRIBUTES " count_include_pad=0",       \
+      "The mean of each window")                                                                   \
+    X(TUNED, lp_pool, LpPool, (x), "y", PB_POOL_ATTRIBUTES " p=2", "The p-norm of each window")    \
+    X(PLAIN, global_max_pool, GlobalMaxPool, (x), "y", "", "The greatest element of each channel") \
+    X(PLAIN, global_average_pool, GlobalAveragePool, (x), "y", "", "The mean of each channel")     \
+    X(TUNED, global_lp_pool, GlobalLpPool, (x), "y", "p=2", "The p-norm of each channel")          \
+    X(TUNED, max_unpool, MaxUnpool, (x, indices, known_shape_or_none), "y",                        \
+      "kernel_shape! strides pads", "Puts maxima back where max_pool found them")                  \
+    X(TUNED, col2im, Col2Im, (x, known_image_shape, known_block_shape), "y",                       \
+      "strides dilations pads", "Adds sliding blocks back into an image")                          \
+                                                                                                   \
+    /* Normalisation. */                                                                           \
+    X(TUNED, softmax, Softmax, (x), "y", "axis=-1", "Exponentials that sum to 1")                  \
+    X(TUNED, log_softmax, LogSoftmax, (x), "y", "axis=-1", "The logarithm of softmax")             \
+    X(TUNED, batch_normalization, BatchNormalization, (x, scale, bias, mean, variance),            \
+      "y running_mean running_variance", "epsilon=1e-5 momentum=0.9 training_mode=0",              \
+      "Standardises each channel by given statistics")                                             \
+    X(TUNED, layer_normalization, LayerNormalization, (x, scale, bias_or_none),                    \
+      "y mean inverse_deviation", "axis=-1 epsilon=1e-5 stash_type=f32",                           \
+      "Standardises over the axes from one on")                                                    \
+    X(TUNED, rms_normalization, RMSNormalization, (x, scale), "y",                                 \
+      "axis=-1 epsilon=1e-5 stash_type=f32", "Divides by the root mean square")                    \
+    X(TUNED, instance_normalization, InstanceNormalization, (x, scale, bias), "y", "epsilon=1e-5", \
+      "Standardises each channel of each sample")                                                  \
+    X(TUNED, group_normalization, GroupNormalization, (x, scale, bias), "y",                       \
+      "num_groups! epsilon=1e-5 stash_type=f32", "Standardises each group of channels")            \
+    X(TUNED, mean_variance_normalization, MeanVarianceNormalization, (x), "y",                     \
+      "axes=0,2,3 epsilon=1e-9", "Standardises over axes")                                         \
+    X(TUNED, lp_normalization, LpNormalization, (x), "y", "axis=-1 p=2", "Divides by the p-norm")  \
+    X(TUNED, lrn, LRN, (x), "y", "size! alpha=0.0001 beta=0.75 bias=1",                            \
+      "Normalises by neighbouring channels")
+/* clang-format on */
+
+#ifndef PB_NO_OP_HELPERS
+
+/* PB_OP_PARAMETERS(a, b) is `pb_value a, pb_value b`. */
+#define PB_OP_PARAMETERS_1(first) pb_value first
+#define PB_OP_PARAMETERS_2(first, ...) pb_value first, PB_OP_PARAMETERS_1(__VA_ARGS__)
+#define PB_OP_PARAMETERS_3(first, ...) pb_value first, PB_OP_PARAMETERS_2(__VA_ARGS__)
+#define PB_OP_PARAMETERS_4(first, ...) pb_value first, PB_OP_PARAMETERS_3(__VA_ARGS__)
+#define PB_OP_PARAMETERS_5(first, ...) pb_value first, PB_OP_PARAMETERS_4(__VA_ARGS__)
+#define PB_OP_PARAMETERS_6(first, ...) pb_value first, PB_OP_PARAMETERS_5(__VA_ARGS__)
+#define PB_OP_PARAMETERS_7(first, ...) pb_value first, PB_OP_PARAMETERS_6(__VA_ARGS__)
+#define PB_OP_PARAMETERS_8(first, ...) pb_value first, PB_OP_PARAMETERS_7(__VA_ARGS__)
+#define PB_OP_PARAMETERS_9(first, ...) pb_value first, PB_OP_PARAMETERS_8(__VA_ARGS__)
+#define PB_OP_PICK(a, b, c, d, e, f, g, h, i, count, ...) PB_OP_PARAMETERS_##count
+#define PB_OP_PARAMETERS(...) PB_OP_PICK(__VA_ARGS__, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0)(__VA_ARGS__)
+
+#define PB_OP_ITEMS(...) __VA_ARGS__
+#define PB_OP_CALL(name, inputs, attributes, results, result_count)                                \
+    const pb_value pb_inputs[] = {PB_OP_ITEMS inputs};                                             \
+    return pb_op(graph, name, pb_inputs, sizeof pb_inputs / sizeof(pb_value), attributes, results, \
+                 result_count)
+
+#ifdef __cplusplus
+#define PB_OP_NULL nullptr
+#else
+#define PB_OP_NULL NULL
+#endif
+
+#define PB_OP_PLAIN(helper, name, inputs)                                                          \
+    static inline pb_value helper(pb_graph *graph, PB_OP_PARAMETERS inputs) {                      \
+        PB_OP_CALL(name, inputs, PB_OP_NULL, PB_OP_NULL, 0);                                       \
+    }
+#define PB_OP_TUNED(helper, name, inputs)                                                          \
+    static inline pb_value helper(pb_graph *graph, PB_OP_PARAMETERS inputs,                        \
+                                  const char *attributes) {                                        \
+        PB_OP_CALL(name, inputs, attributes, PB_OP_NULL, 0);                                       \
+    }
+#define PB_OP_SEVERAL(helper, name, inputs)                                                        \
+    static inline pb_value helper(pb_graph *graph, PB_OP_PARAMETERS inputs,                        \
+                                  const char *attributes, pb_value *results,                       \
+                                  size_t result_count) {                                           \
+        PB_OP_CALL(name, inputs, attributes, results, result_count);                               \
+    }
+#define PB_OP_PLAIN_LIST(helper, name, list)                                                       \
+    static inline pb_value helper(pb_graph *graph, const pb_value *inputs, size_t input_count) {   \
+        return pb_op(graph, name, inputs, input_count, PB_OP_NULL, PB_OP_NULL, 0);                 \
+    }
+#define PB_OP_TUNED_LIST(helper, name, list)                                                       \
+    static inline pb_value helper(pb_graph *graph, const pb_value *inputs, size_t input_count,     \
+                                  const char *attributes) {                                        \
+        return pb_op(graph, name, inputs, input_count, attributes, PB_OP_NULL, 0);                 \
+    }
+
+#define PB_OP_HELPER(form, name, onnx_name, inputs, results, attributes, summary)                  \
+    PB_OP_##form(pb_##name, #name, inputs)
+PB_OPS(PB_OP_HELPER)
+
+#endif
 #endif

@@ -8,9 +8,9 @@
 
 #include "graph/graph.h"
 
-/* A list of integers, of reals or of words; a single value is a list of one. The other two
- * pointers are NULL. Integers may stand for reals, and a type is its name, such as "f16". A tensor
- * is no attribute: constant_of_shape takes its `value` as a second input. */
+/* A list of integers, of reals or of words; a single value is a list of one. A pointer is NULL
+ * where the list cannot be read that way. Integers may stand for reals, and a type is its name,
+ * such as "f16". A tensor is no attribute: constant_of_shape takes its `value` as an input. */
 typedef struct pb_attribute {
     const char *name;
     int32_t count;
@@ -27,10 +27,10 @@ struct pb_call;
 typedef struct pb_op_info {
     const char *name;
     const char *onnx_name;
-    const char *inputs;
+    const char *inputs; /* such as "(x, w, bias_or_none)", or "(inputs)" for any number */
     const char *results;
     const char *attributes;
-    void (*build)(struct pb_call *call);
+    pb_value (*build)(const struct pb_call *call);
 } pb_op_info;
 
 extern const pb_op_info pb_op_infos[];
@@ -39,6 +39,9 @@ extern const int32_t pb_op_count;
 /* NULL if there is none. */
 const pb_op_info *pb_op_find(const char *name);
 const pb_op_info *pb_op_find_onnx(const char *onnx_name);
+
+/* Like pb_op_find, but an unknown name is a failure that suggests the nearest. */
+const pb_op_info *pb_op_require(pb_graph *graph, const char *name);
 
 /* Whether that input gives a shape, an axis or the like, and so must be known while the graph is
  * built: a constant, or arithmetic on shapes. */
@@ -65,6 +68,9 @@ pb_value pb_op_apply_named(pb_graph *graph, const char *name, const char *attrib
 /* Small literals, in the graph's arena: an i64 vector, and a scalar of any type. */
 pb_value pb_integers_literal(pb_graph *graph, const int64_t *values, int32_t count);
 pb_value pb_real_literal(pb_graph *graph, pb_type type, double value);
+
+/* A new dimension, or the one of that name, which must have the same range. */
+pb_index pb_dimension_declare(pb_graph *graph, pb_symbol symbol);
 
 /* The wrapper of every public building call. Unless the graph is NULL or has an error already, it
  * runs body(data) under pb_try and keeps a failure as the graph's error. Afterwards the graph's

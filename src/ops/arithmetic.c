@@ -1,0 +1,220 @@
+/* Elementwise arithmetic, comparisons, logic and casts. Most are one scalar operation. */
+#include <math.h>
+
+#include "ops/call.h"
+
+static pb_value map_one(const pb_call *call, pb_scalar_op op, pb_type_class classes) {
+    return unary(call->graph, op, pb_call_input(call, 0, classes));
+}
+
+/* Combines the inputs from left to right. */
+static pb_value map_all(const pb_call *call, pb_scalar_op op, pb_type_class classes) {
+    pb_value result = pb_call_input(call, 0, classes);
+    for (int32_t i = 1; i < call->input_count; i++) {
+        result = pb_elementwise(call->graph, op, result, pb_call_input_like(call, i, 0), PB_NONE);
+    }
+    return result;
+}
+
+/* X(op, how it maps, scalar operation, classes of its inputs) */
+#define DIRECT_OPS(X)                                                                              \
+    X(neg, map_one, PB_NEG, PB_NUMBER)                                                             \
+    X(abs, map_one, PB_ABS, PB_NUMBER)                                                             \
+    X(floor, map_one, PB_FLOOR, PB_FLOAT)                                                          \
+    X(ceil, map_one, PB_CEIL, PB_FLOAT)                                                            \
+    X(round, map_one, PB_ROUND, PB_FLOAT)                                                          \
+    X(sqrt, map_one, PB_SQRT, PB_FLOAT)                                                            \
+    X(exp, map_one, PB_EXP, PB_FLOAT)                                                              \
+    X(expm1, map_one, PB_EXPM1, PB_FLOAT)                                                          \
+    X(log, map_one, PB_LOG, PB_FLOAT)                                                              \
+    X(log1p, map_one, PB_LOG1P, PB_FLOAT)                                                          \
+    X(erf, map_one, PB_ERF, PB_FLOAT)                                                              \
+    X(sin, map_one, PB_SIN, PB_FLOAT)                                                              \
+    X(cos, map_one, PB_COS, PB_FLOAT)                                                              \
+    X(atan, map_one, PB_ATAN, PB_FLOAT)                                                            \
+    X(tanh, map_one, PB_TANH, PB_FLOAT)                                                            \
+    X(not, map_one, PB_NOT, PB_BOOLEAN)                                                            \
+    X(bitwise_not, map_one, PB_NOT, PB_INTEGER)                                                    \
+    X(add, map_all, PB_ADD, PB_NUMBER)                                                             \
+    X(sub, map_all, PB_SUB, PB_NUMBER)                                                             \
+    X(mul, map_all, PB_MUL, PB_NUMBER)                                                             \
+    X(div, map_all, PB_DIV, PB_NUMBER)                                                             \
+    X(max, map_all, PB_MAX, PB_NUMBER)                                                             \
+    X(min, map_all, PB_MIN, PB_NUMBER)                                                             \
+    X(equal, map_all, PB_EQ, PB_ANY_CLASS)                                                         \
+    X(less, map_all, PB_LT, PB_NUMBER)                                                             \
+    X(less_or_equal, map_all, PB_LE, PB_NUMBER)                                                    \
+    X(and, map_all, PB_AND, PB_BOOLEAN)                                                            \
+    X(or, map_all, PB_OR, PB_BOOLEAN)                                                              \
+    X(xor, map_all, PB_XOR, PB_BOOLEAN)                                                            \
+    X(bitwise_and, map_all, PB_AND, PB_INTEGER)                                                    \
+    X(bitwise_or, map_all, PB_OR, PB_INTEGER)                                                      \
+    X(bitwise_xor, map_all, PB_XOR, PB_INTEGER)
+
+#define X(name, map, op, classes)                                                                  \
+    pb_value pb_op_##name(const pb_call *call) {                                                   \
+        return map(call, op, classes);                                                             \
+    }
+DIRECT_OPS(X)
+#undef X
+
+/* ---- Arithmetic ---- */
+
+static pb_value wide_sum(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value sum = widen(graph, pb_call_input(call, 0, PB_NUMBER));
+    for (int32_t i = 1; i < call->input_count; i++) {
+        sum = add(graph, sum, widen(graph, pb_call_input_like(call, i, 0)));
+    }
+    return sum;
+}
+
+pb_value pb_op_sum(const pb_call *call) {
+    return cast_like(call->graph, wide_sum(call), call->inputs[0]);
+}
+
+pb_value pb_op_mean(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value first = pb_call_input(call, 0, PB_FLOAT);
+    pb_value sum = wide_sum(call);
+    return cast_like(graph, divide(graph, sum, number(graph, sum, call->input_count)), first);
+}
+
+pb_value pb_floored_remainder(pb_graph *graph, pb_value a, pb_value b) {
+    pb_value truncated = pb_elementwise(graph, PB_REM, a, b, PB_NONE);
+    if (pb_type_is(type_of(graph, a), PB_UNSIGNED)) {
+        return truncated;
+    }
+    pb_value signs_differ = unequal(graph, is_negative(graph, truncated), is_negative(graph, b));
+    pb_value floored = choose(graph, signs_differ, add(graph, truncated, b), truncated);
+    pb_value zero = number(graph, a, 0);
+    if (pb_type_is(type_of(graph, a), PB_FLOAT)) {
+        zero = choose(graph, is_negative(graph, b), number(graph, a, -0.0), zero);
+    }
+    return choose(graph, is_zero(graph, truncated), zero, floored);
+}
+
+pb_value pb_op_mod(const pb_call *call) {
+    if (pb_call_flag(call, "fmod")) {
+        return map_all(call, PB_REM, PB_NUMBER);
+    }
+    pb_value a = pb_call_input(call, 0, PB_NUMBER);
+    return pb_floored_remainder(call->graph, a, pb_call_input_like(call, 1, 0));
+}
+
+pb_value pb_fixed_power(pb_graph *graph, pb_value x, double exponent) {
+    bool is_float = pb_type_is(type_of(graph, x), PB_FLOAT);
+    pb_value cheap = PB_NONE;
+    double magnitude = is_float ? fabs(exponent) : exponent;
+    if (magnitude == 1) {
+        cheap = x;
+    } else if (magnitude == 2) {
+        cheap = square(graph, x);
+    } else if (magnitude == 3) {
+        cheap = multiply(graph, square(graph, x), x);
+    } else if (magnitude == 0.5 && is_float) {
+        cheap = unary(graph, PB_SQRT, x);
+    } else {
+        return power(graph, x, number(graph, x, exponent));
+    }
+    return exponent < 0 ? reciprocal(graph, cheap) : cheap;
+}
+
+pb_value pb_op_pow(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value base = pb_call_input(call, 0, PB_NUMBER);
+    pb_value exponent = pb_call_input(call, 1, PB_NUMBER);
+    bool fractional = pb_type_is(type_of(graph, exponent), PB_FLOAT);
+    pb_value x = fractional ? to_float(graph, base) : widen(graph, base);
+    double known = 0;
+    pb_value result = PB_NONE;
+    if (pb_known_scalar(graph, exponent, &known) && fabs(known) <= INT32_MAX) {
+        pb_tuple shape = pb_common_shape(graph, shape_of(graph, x), shape_of(graph, exponent));
+        result = pb_stretch(graph, pb_fixed_power(graph, x, known), shape);
+    } else {
+        result = power(graph, x, cast_like(graph, exponent, x));
+    }
+    return cast_like(graph, result, base);
+}
+
+pb_value pb_op_sign(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = pb_call_input(call, 0, PB_NUMBER);
+    pb_value otherwise = choose(graph, is_negative(graph, x), number(graph, x, -1), x);
+    return choose(graph, less(graph, number(graph, x, 0), x), number(graph, x, 1), otherwise);
+}
+
+pb_value pb_op_reciprocal(const pb_call *call) {
+    return reciprocal(call->graph, pb_call_input(call, 0, PB_FLOAT));
+}
+
+pb_value pb_op_clip(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = pb_call_input(call, 0, PB_NUMBER);
+    pb_value low = pb_call_input_like(call, 1, 0);
+    pb_value high = pb_call_input_like(call, 2, 0);
+    pb_value y = low ? maximum(graph, x, pb_call_scalar(call, 1, PB_NUMBER)) : x;
+    return high ? minimum(graph, y, pb_call_scalar(call, 2, PB_NUMBER)) : y;
+}
+
+/* ---- Comparisons and logic ---- */
+
+pb_value pb_op_greater(const pb_call *call) {
+    pb_value a = pb_call_input(call, 0, PB_NUMBER);
+    return less(call->graph, pb_call_input_like(call, 1, 0), a);
+}
+
+pb_value pb_op_greater_or_equal(const pb_call *call) {
+    pb_value a = pb_call_input(call, 0, PB_NUMBER);
+    return at_most(call->graph, pb_call_input_like(call, 1, 0), a);
+}
+
+pb_value pb_op_is_nan(const pb_call *call) {
+    return is_nan(call->graph, pb_call_input(call, 0, PB_FLOAT));
+}
+
+pb_value pb_op_is_inf(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = pb_call_input(call, 0, PB_FLOAT);
+    bool negative = pb_call_flag(call, "detect_negative");
+    bool positive = pb_call_flag(call, "detect_positive");
+    if (!negative && !positive) {
+        return filled(graph, PB_BOOL, shape_of(graph, x), 0);
+    }
+    pb_value tested = negative && positive ? unary(graph, PB_ABS, x) : x;
+    return equal(graph, tested, number(graph, x, positive ? INFINITY : -INFINITY));
+}
+
+pb_value pb_op_where(const pb_call *call) {
+    pb_value condition = pb_call_input(call, 0, PB_BOOLEAN);
+    return choose(call->graph, condition, call->inputs[1], pb_call_input_like(call, 2, 1));
+}
+
+pb_value pb_op_bit_shift(const pb_call *call) {
+    return map_all(call, pb_call_chose(call, "direction", "LEFT") ? PB_SHL : PB_SHR, PB_INTEGER);
+}
+
+/* ---- Types. `saturate` and `round_mode` concern only 8-bit floats, which pb does not have. ----
+ */
+
+pb_value pb_op_cast(const pb_call *call) {
+    return cast(call->graph, call->inputs[0], pb_call_type(call, "to", 0));
+}
+
+pb_value pb_op_cast_like(const pb_call *call) {
+    return cast_like(call->graph, call->inputs[0], call->inputs[1]);
+}
+
+pb_value pb_op_bit_cast(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = call->inputs[0];
+    pb_type from = type_of(graph, x);
+    pb_type to = pb_call_type(call, "to", 0);
+    PB_REQUIRE(graph, pb_type_bits(from) == pb_type_bits(to),
+               "bit_cast needs types of one width, but has %s and %s", pb_type_name(from),
+               pb_type_name(to));
+    if (from == to || from == PB_BOOL || to == PB_BOOL) {
+        return cast(graph, x, to);
+    }
+    return pb_node_bitcast(graph, x, to);
+}

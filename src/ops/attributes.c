@@ -1,0 +1,166 @@
+/* Attributes as text. One reader serves the caller's "name=a,b" and the table's declarations, which
+ * add the marks `!` and `|`. Text has no types: a list is read in every way that fits it, and the
+ * builder picks one. */
+#include <string.h>
+
+#include "ops/call.h"
+#include "ops/signature.h"
+
+typedef PB_VECTOR(const char *) word_vector;
+
+static const char blanks[] = " \t\r\n";
+
+/* One entry of a row's attributes. */
+typedef struct declaration {
+    const char *name;
+    bool required;
+    word_vector choices; /* the default first; none without a default, one if any value will do */
+} declaration;
+
+static const char *copy_of(pb_arena *arena, const char *start, size_t size) {
+    char *copy = PB_NEW(arena, char, size + 1);
+    memcpy(copy, start, size);
+    return copy;
+}
+
+/* Empty pieces are kept. */
+static word_vector split(pb_arena *arena, const char *text, const char *separators) {
+    word_vector pieces = {0};
+    do {
+        size_t size = strcspn(text, separators);
+        PB_PUSH(arena, pieces, copy_of(arena, text, size));
+        text += size;
+    } while (*text++);
+    return pieces;
+}
+
+static const char *join(pb_arena *arena, word_vector words) {
+    pb_text text = {.arena = arena};
+    for (int32_t i = 0; i < words.count; i++) {
+        pb_print(&text, "%s%s", i > 0 ? ", " : "", words.items[i]);
+    }
+    return pb_text_string(&text);
+}
+
+static pb_attribute read_values(pb_arena *arena, const char *name, const char *text) {
+    word_vector words = split(arena, text, ",");
+    int32_t count = *text ? words.count : 0;
+    int64_t *integers = PB_NEW(arena, int64_t, count);
+    double *reals = PB_NEW(arena, double, count);
+    pb_attribute attribute = {name, count, integers, reals, words.items};
+    for (int32_t i = 0; i < count; i++) {
+        const char *cursor = words.items[i];
+        if (!pb_parse_integer(&cursor, &integers[i]) || *cursor) {
+            attribute.integers = NULL;
+        }
+        cursor = words.items[i];
+        if (!pb_parse_real(arena, &cursor, &reals[i]) || *cursor) {
+            attribute.reals = NULL;
+        }
+    }
+    return attribute;
+}
+
+pb_attribute_vector pb_attributes_parse(pb_graph *graph, const char *text) {
+    pb_attribute_vector attributes = {0};
+    word_vector entries = split(graph->arena, text ? text : "", blanks);
+    PB_EACH (entry, entries) {
+        if (!**entry) {
+            continue;
+        }
+        const char *equals = strchr(*entry, '=');
+        PB_REQUIRE(graph, equals && equals > *entry,
+                   "cannot read '%s' in the attributes \"%s\": write each as name=value or "
+                   "name=1,2 with no spaces inside",
+                   *entry, text);
+        const char *name = copy_of(graph->arena, *entry, (size_t)(equals - *entry));
+        PB_PUSH(graph->arena, attributes, read_values(graph->arena, name, equals + 1));
+    }
+    return attributes;
+}
+
+bool pb_op_has_attribute(const pb_op_info *op, const char *name) {
+    for (const char *entry = op->attributes; *entry; entry += strspn(entry, " ")) {
+        size_t size = strcspn(entry, "!= ");
+        if (size == strlen(name) && strncmp(entry, name, size) == 0) {
+            return true;
+        }
+        entry += strcspn(entry, " ");
+    }
+    return false;
+}
+
+static declaration read_declaration(pb_arena *arena, const char *entry) {
+    size_t size = strcspn(entry, "!=");
+    declaration declared = {.name = copy_of(arena, entry, size), .required = entry[size] == '!'};
+    const char *equals = strchr(entry, '=');
+    if (equals) {
+        declared.choices = split(arena, equals + 1, "|");
+    }
+    return declared;
+}
+
+static _Noreturn void fail_unknown(pb_graph *graph, const pb_op_info *op, const char *name) {
+    PB_REQUIRE(graph, *op->attributes, "%s takes no attributes, but is given '%s'", op->name, name);
+    word_vector names = split(graph->arena, op->attributes, " ");
+    PB_EACH (entry, names) {
+        *entry = read_declaration(graph->arena, *entry).name;
+    }
+    const char *nearest = pb_nearest_word(name, names.items, names.count);
+    if (nearest) {
+        pb_graph_fail(graph, PB_INVALID, "%s has no attribute '%s'; did you mean '%s'?", op->name,
+                      name, nearest);
+    }
+    pb_graph_fail(graph, PB_INVALID, "%s has no attribute '%s'; it has %s", op->name, name,
+                  join(graph->arena, names));
+}
+
+static void check_choice(pb_graph *graph, const declaration *declared, const pb_attribute *given) {
+    const char *word = given->words && given->count == 1 ? given->words[0] : NULL;
+    PB_EACH (choice, declared->choices) {
+        if (word && strcmp(word, *choice) == 0) {
+            return;
+        }
+    }
+    pb_graph_fail(graph, PB_INVALID, "attribute '%s' must be one of %s%s", declared->name,
+                  join(graph->arena, declared->choices),
+                  word ? pb_format(graph->arena, ", but is '%s'", word) : "");
+}
+
+static const pb_attribute *find_once(pb_graph *graph, pb_attribute_vector given, const char *name) {
+    const pb_attribute *found = NULL;
+    PB_EACH (attribute, given) {
+        if (strcmp(attribute->name, name) == 0) {
+            PB_REQUIRE(graph, !found, "attribute '%s' is given twice", name);
+            found = attribute;
+        }
+    }
+    return found;
+}
+
+pb_attribute_vector pb_attributes_complete(pb_graph *graph, const pb_op_info *op,
+                                           pb_attribute_vector given) {
+    pb_arena *arena = graph->arena;
+    PB_EACH (attribute, given) {
+        if (!pb_op_has_attribute(op, attribute->name)) {
+            fail_unknown(graph, op, attribute->name);
+        }
+    }
+    pb_attribute_vector complete = {0};
+    word_vector entries = split(arena, op->attributes, " ");
+    PB_EACH (entry, entries) {
+        declaration declared = read_declaration(arena, *entry);
+        const pb_attribute *attribute = find_once(graph, given, declared.name);
+        PB_REQUIRE(graph, attribute || !declared.required, "%s needs the attribute '%s'", op->name,
+                   declared.name);
+        if (attribute && declared.choices.count > 1) {
+            check_choice(graph, &declared, attribute);
+        }
+        if (attribute) {
+            PB_PUSH(arena, complete, *attribute);
+        } else if (declared.choices.count > 0) {
+            PB_PUSH(arena, complete, read_values(arena, declared.name, declared.choices.items[0]));
+        }
+    }
+    return complete;
+}

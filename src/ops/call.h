@@ -1,0 +1,109 @@
+/* What an op's builder is given, and how it reads its inputs and attributes.
+ *
+ * Row `name` of the op table is built by pb_op_<name>, which returns the first result. By then the
+ * required inputs and attributes are present, defaults are filled in, and choices are valid.
+ */
+#ifndef PB_OPS_CALL_H
+#define PB_OPS_CALL_H
+
+#include "ops/ops.h"
+#include "ops/tensor.h"
+
+typedef struct pb_call {
+    pb_graph *graph;
+    const pb_op_info *op;
+    const pb_value *inputs;
+    int32_t input_count;
+    pb_attribute_vector attributes;
+    pb_value *results;
+    int32_t result_count;
+} pb_call;
+
+#define X(form, name, onnx_name, inputs, results, attributes, summary)                             \
+    pb_value pb_op_##name(const pb_call *call);
+PB_OPS(X)
+#undef X
+
+/* Fails with PB_INVALID and this message unless the condition holds. */
+#define PB_REQUIRE(graph, condition, ...)                                                          \
+    ((condition) ? (void)0 : pb_graph_fail((graph), PB_INVALID, __VA_ARGS__))
+
+/* ---- Inputs ---- */
+
+/* The table's name for an input, without its marks. */
+const char *pb_call_input_name(const pb_call *call, int32_t position);
+
+/* PB_NONE if it is left out. Otherwise it fails unless the input's type is of these classes. */
+pb_value pb_call_input(const pb_call *call, int32_t position, pb_type_class classes);
+
+/* The same for an input that must have the type of input `model`. */
+pb_value pb_call_input_like(const pb_call *call, int32_t position, int32_t model);
+
+/* The same for an input of one element, which it gives as a scalar. */
+pb_value pb_call_scalar(const pb_call *call, int32_t position, pb_type_class classes);
+
+/* Each fails unless the input has such a rank, or such a shape, and gives the input. A size that
+ * can only be checked at run time takes the expected form. An absent input stays PB_NONE. */
+pb_value pb_call_ranked(const pb_call *call, int32_t position, int32_t least, int32_t most);
+pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_tuple shape);
+
+/* The elements of an input that must be known now. An absent one has none. */
+pb_index_vector pb_call_known(const pb_call *call, int32_t position);
+pb_tuple pb_call_known_tuple(const pb_call *call, int32_t position);
+pb_tuple pb_call_known_shape(const pb_call *call, int32_t position); /* none is negative */
+pb_index pb_call_known_scalar(const pb_call *call, int32_t position);
+int64_t pb_call_known_integer(const pb_call *call, int32_t position);
+const double *pb_call_known_reals(const pb_call *call, int32_t position, int32_t *count);
+
+/* ---- Attributes ---- */
+
+/* NULL if it is neither given nor has a default. */
+const pb_attribute *pb_call_attribute(const pb_call *call, const char *name);
+
+int64_t pb_call_integer(const pb_call *call, const char *name);
+bool pb_call_flag(const pb_call *call, const char *name);
+double pb_call_real(const pb_call *call, const char *name);
+bool pb_call_chose(const pb_call *call, const char *name, const char *word);
+pb_type pb_call_type(const pb_call *call, const char *name, pb_type fallback);
+
+/* A count or size from `least` up to INT32_MAX, so that products of two cannot overflow. */
+int64_t pb_call_size(const pb_call *call, const char *name, int64_t least);
+
+/* Exactly `count` such sizes, each `fallback` if the attribute is absent. */
+const int64_t *pb_call_sizes(const pb_call *call, const char *name, int32_t count, int64_t least,
+                             int64_t fallback);
+
+/* Reals, or none if the attribute is absent. */
+const double *pb_call_reals(const pb_call *call, const char *name, int32_t *count);
+
+/* ---- Axes ---- */
+
+/* Distinct axes in the order given, none negative. */
+typedef struct pb_axis_list {
+    int32_t count;
+    int32_t at[PB_MAX_RANK];
+    uint32_t mask;
+} pb_axis_list;
+
+/* A negative axis counts from the end. */
+int32_t pb_resolve_axis(const pb_graph *graph, int64_t axis, int32_t rank);
+int32_t pb_call_axis(const pb_call *call, int32_t rank); /* the attribute "axis" */
+
+/* From an input or an attribute. Where that is absent, the list is empty. */
+pb_axis_list pb_call_known_axes(const pb_call *call, int32_t position, int32_t rank);
+pb_axis_list pb_call_axes(const pb_call *call, const char *name, int32_t rank);
+pb_axis_list pb_leading_axes(int32_t count);
+
+/* ---- Further results ---- */
+
+static inline bool pb_call_wants(const pb_call *call, int32_t position) {
+    return position < call->result_count;
+}
+
+static inline void pb_call_give(const pb_call *call, int32_t position, pb_value result) {
+    if (pb_call_wants(call, position)) {
+        call->results[position] = result;
+    }
+}
+
+#endif

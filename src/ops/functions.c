@@ -1,0 +1,195 @@
+/* Functions of floats that are no scalar primitive, and the activations.
+ *
+ * Each is a formula on the widened input, arranged so that it neither cancels near 0 nor overflows
+ * before its result does. Selects are ordered so that NaN takes a branch that keeps it.
+ */
+#include <math.h>
+
+#include "ops/call.h"
+
+/* Defines an op by the function that follows, of `call`, `graph` and the widened `x`. */
+#define FLOAT_OP(name)                                                                             \
+    static pb_value name##_of(const pb_call *call, pb_graph *graph, pb_value x);                   \
+    pb_value pb_op_##name(const pb_call *call) {                                                   \
+        pb_value x = pb_call_input(call, 0, PB_FLOAT);                                             \
+        return cast_like(call->graph, name##_of(call, call->graph, widen(call->graph, x)), x);     \
+    }                                                                                              \
+    static pb_value name##_of(__attribute__((unused)) const pb_call *call, pb_graph *graph,        \
+                              pb_value x)
+
+/* Past this, x * x - 1 and x * x + 1 are x * x even in f64. */
+static const double huge_argument = 1e9;
+
+/* ---- Trigonometric and hyperbolic functions ---- */
+
+FLOAT_OP(tan) {
+    return divide(graph, unary(graph, PB_SIN, x), unary(graph, PB_COS, x));
+}
+
+FLOAT_OP(asin) {
+    pb_value cosine =
+        unary(graph, PB_SQRT, multiply(graph, one_minus(graph, x), plus(graph, x, 1)));
+    return unary(graph, PB_ATAN, divide(graph, x, cosine));
+}
+
+FLOAT_OP(acos) {
+    pb_value ratio = divide(graph, one_minus(graph, x), plus(graph, x, 1));
+    return times(graph, unary(graph, PB_ATAN, unary(graph, PB_SQRT, ratio)), 2);
+}
+
+FLOAT_OP(sinh) {
+    pb_value rising = unary(graph, PB_EXPM1, x);
+    pb_value falling = unary(graph, PB_EXPM1, unary(graph, PB_NEG, x));
+    return times(graph, subtract(graph, rising, falling), 0.5);
+}
+
+FLOAT_OP(cosh) {
+    pb_value rising = unary(graph, PB_EXP, unary(graph, PB_ABS, x));
+    return times(graph, add(graph, rising, reciprocal(graph, rising)), 0.5);
+}
+
+/* log(1 + excess), which for a huge x is log(2 * x). */
+static pb_value inverse_hyperbolic(pb_graph *graph, pb_value x, pb_value excess) {
+    pb_value far = plus(graph, unary(graph, PB_LOG, x), M_LN2);
+    pb_value is_far = less(graph, number(graph, x, huge_argument), x);
+    return choose(graph, is_far, far, unary(graph, PB_LOG1P, excess));
+}
+
+FLOAT_OP(asinh) {
+    pb_value size = unary(graph, PB_ABS, x);
+    pb_value root = unary(graph, PB_SQRT, plus(graph, square(graph, x), 1));
+    pb_value excess = add(graph, size, divide(graph, square(graph, x), plus(graph, root, 1)));
+    pb_value y = inverse_hyperbolic(graph, size, excess);
+    return choose(graph, is_negative(graph, x), unary(graph, PB_NEG, y), y);
+}
+
+FLOAT_OP(acosh) {
+    pb_value below = plus(graph, x, -1);
+    pb_value above = plus(graph, x, 1);
+    pb_value root = multiply(graph, unary(graph, PB_SQRT, below), unary(graph, PB_SQRT, above));
+    return inverse_hyperbolic(graph, x, add(graph, below, root));
+}
+
+FLOAT_OP(atanh) {
+    pb_value above = unary(graph, PB_LOG1P, x);
+    pb_value below = unary(graph, PB_LOG1P, unary(graph, PB_NEG, x));
+    return times(graph, subtract(graph, above, below), 0.5);
+}
+
+/* ---- Rectifiers ---- */
+
+static pb_value below_zero(pb_graph *graph, pb_value x, pb_value replacement) {
+    return choose(graph, is_negative(graph, x), replacement, x);
+}
+
+pb_value pb_op_relu(const pb_call *call) {
+    pb_value x = pb_call_input(call, 0, PB_NUMBER);
+    return maximum(call->graph, x, number(call->graph, x, 0));
+}
+
+FLOAT_OP(leaky_relu) {
+    return below_zero(graph, x, times(graph, x, pb_call_real(call, "alpha")));
+}
+
+pb_value pb_op_prelu(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = pb_call_input(call, 0, PB_NUMBER);
+    pb_value slope = pb_stretch(graph, pb_call_input_like(call, 1, 0), shape_of(graph, x));
+    return below_zero(graph, x, multiply(graph, x, slope));
+}
+
+FLOAT_OP(thresholded_relu) {
+    pb_value is_low = at_most(graph, x, number(graph, x, pb_call_real(call, "alpha")));
+    return choose(graph, is_low, number(graph, x, 0), x);
+}
+
+FLOAT_OP(elu) {
+    pb_value curve = times(graph, unary(graph, PB_EXPM1, x), pb_call_real(call, "alpha"));
+    return below_zero(graph, x, curve);
+}
+
+FLOAT_OP(celu) {
+    double alpha = pb_call_real(call, "alpha");
+    pb_value curve = unary(graph, PB_EXPM1, divide(graph, x, number(graph, x, alpha)));
+    return below_zero(graph, x, times(graph, curve, alpha));
+}
+
+FLOAT_OP(selu) {
+    return times(graph, elu_of(call, graph, x), pb_call_real(call, "gamma"));
+}
+
+pb_value pb_op_shrink(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value input = pb_call_input(call, 0, PB_NUMBER);
+    pb_value x = to_float(graph, input);
+    double threshold = pb_call_real(call, "lambd");
+    double bias = pb_call_real(call, "bias");
+    pb_value is_low = less(graph, x, number(graph, x, -threshold));
+    pb_value is_small = at_most(graph, x, number(graph, x, threshold));
+    pb_value otherwise = choose(graph, is_small, number(graph, x, 0), plus(graph, x, -bias));
+    return cast_like(graph, choose(graph, is_low, plus(graph, x, bias), otherwise), input);
+}
+
+/* ---- Smooth activations ---- */
+
+/* 1 + exp(-x) */
+static pb_value logistic_divisor(pb_graph *graph, pb_value x) {
+    return plus(graph, unary(graph, PB_EXP, unary(graph, PB_NEG, x)), 1);
+}
+
+FLOAT_OP(sigmoid) {
+    return reciprocal(graph, logistic_divisor(graph, x));
+}
+
+FLOAT_OP(swish) {
+    return divide(graph, x, logistic_divisor(graph, times(graph, x, pb_call_real(call, "alpha"))));
+}
+
+FLOAT_OP(hard_sigmoid) {
+    pb_value scaled = times(graph, x, pb_call_real(call, "alpha"));
+    return clamp(graph, plus(graph, scaled, pb_call_real(call, "beta")), 0, 1);
+}
+
+FLOAT_OP(hard_swish) {
+    return multiply(graph, x, clamp(graph, plus(graph, times(graph, x, 1.0 / 6), 0.5), 0, 1));
+}
+
+FLOAT_OP(gelu) {
+    const double cubic_coefficient = 0.044715; /* of the approximation's definition */
+    pb_value s_curve = PB_NONE;
+    if (pb_call_chose(call, "approximate", "tanh")) {
+        pb_value cubic = times(graph, pb_fixed_power(graph, x, 3), cubic_coefficient);
+        s_curve = unary(graph, PB_TANH, times(graph, add(graph, x, cubic), sqrt(M_2_PI)));
+    } else {
+        s_curve = unary(graph, PB_ERF, times(graph, x, M_SQRT1_2));
+    }
+    return multiply(graph, times(graph, x, 0.5), plus(graph, s_curve, 1));
+}
+
+FLOAT_OP(softplus) {
+    pb_value tail = unary(graph, PB_EXP, unary(graph, PB_NEG, unary(graph, PB_ABS, x)));
+    return add(graph, maximum(graph, x, number(graph, x, 0)), unary(graph, PB_LOG1P, tail));
+}
+
+FLOAT_OP(softsign) {
+    return divide(graph, x, plus(graph, unary(graph, PB_ABS, x), 1));
+}
+
+FLOAT_OP(mish) {
+    return multiply(graph, x, unary(graph, PB_TANH, softplus_of(call, graph, x)));
+}
+
+/* ---- Gated activations ---- */
+
+static pb_value gated_input(const pb_call *call, pb_value gate) {
+    pb_call_input_like(call, 1, 0);
+    return widen(call->graph, pb_call_shaped(call, 1, shape_of(call->graph, gate)));
+}
+
+FLOAT_OP(swiglu) {
+    return multiply(graph, swish_of(call, graph, x), gated_input(call, x));
+}
+
+FLOAT_OP(geglu) {
+    return multiply(graph, gelu_of(call, graph, x), gated_input(call, x));
+}

@@ -1,0 +1,54 @@
+/* A loop's counter is a symbol, so the body can slice by it with views. Its range comes from the
+ * trip count where that is known. */
+#include "ops/loop.h"
+
+#include "base/integer.h"
+#include "graph/evaluate.h"
+#include "ops/tensor.h"
+
+pb_index pb_loop_counter(pb_graph *graph, pb_value trip_count) {
+    pb_index_pool *pool = graph->indices;
+    pb_symbol counter = {
+        .name = pb_format(graph->arena, "counter%d", pool->symbols.count),
+        .kind = PB_SYMBOL_COUNTER,
+        .maximum = INT32_MAX,
+    };
+    const pb_index *trips = pb_known_indices(graph, trip_count);
+    if (trips && pb_index_at(pool, *trips)->high <= INT32_MAX) {
+        /* A range of one value would make the counter a constant. */
+        counter.maximum = pb_larger(pb_index_at(pool, *trips)->high, 2) - 1;
+        if (!pb_index_is_constant(pool, *trips, NULL)) {
+            counter.bound = pb_index_plus(pool, pb_index_upper_bound(pool, *trips), -1);
+        }
+    }
+    return pb_index_symbol(pool, counter);
+}
+
+pb_open_loop pb_loop_open(pb_graph *graph, pb_value trip_count, const pb_value *initial,
+                          int32_t count) {
+    pb_open_loop loop = {
+        .counter = pb_loop_counter(graph, trip_count),
+        .carried = PB_NEW(graph->arena, pb_value, (size_t)count + 1),
+        .count = count,
+        .trip_count = trip_count,
+        .initial = pb_duplicate(graph->arena, initial, (size_t)count, sizeof *initial),
+    };
+    loop.block = pb_block_begin(graph);
+    for (int32_t i = 0; i < count; i++) {
+        const pb_node *node = pb_node_at(graph, initial[i]);
+        loop.carried[i] = pb_node_parameter(graph, i, node->type, &node->shape);
+    }
+    loop.carried[count] = pb_size_value(graph, loop.counter, PB_I64);
+    return loop;
+}
+
+const pb_value *pb_loop_close(pb_graph *graph, const pb_open_loop *loop, const pb_value *next) {
+    pb_block_end(graph);
+    pb_value node = pb_node_loop(graph, loop->trip_count, loop->block, loop->counter, loop->initial,
+                                 loop->carried, next, loop->count);
+    pb_value *results = PB_NEW(graph->arena, pb_value, loop->count);
+    for (int32_t i = 0; i < loop->count; i++) {
+        results[i] = pb_node_result(graph, node, i);
+    }
+    return results;
+}

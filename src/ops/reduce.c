@@ -1,0 +1,168 @@
+/* Reductions, scans and sorting. Each reduce_* op is a function of a value and a set of axes; one
+ * wrapper reads the axes and keeps them if asked. */
+#include <math.h>
+
+#include "ops/call.h"
+
+typedef pb_value (*reduction)(pb_graph *graph, pb_value x, uint32_t axes);
+
+static pb_value kept_if_asked(const pb_call *call, pb_value reduced, uint32_t axes) {
+    pb_tuple shape = shape_of(call->graph, call->inputs[0]);
+    return pb_call_flag(call, "keepdims") ? pb_keep_axes(call->graph, reduced, shape, axes)
+                                          : reduced;
+}
+
+static pb_value apply(const pb_call *call, reduction function, pb_type_class classes) {
+    pb_graph *graph = call->graph;
+    pb_value x = pb_call_input(call, 0, classes);
+    uint32_t axes = pb_call_known_axes(call, 1, rank_of(graph, x)).mask;
+    if (!axes && !pb_call_flag(call, "noop_with_empty_axes")) {
+        axes = axes_between(0, rank_of(graph, x));
+    }
+    return kept_if_asked(call, cast_like(graph, function(graph, x, axes), x), axes);
+}
+
+/* Defines an op by the function that follows, of `graph`, `x` and `axes`. */
+#define REDUCE_OP(name, classes)                                                                   \
+    static pb_value name##_of(pb_graph *graph, pb_value x, uint32_t axes);                         \
+    pb_value pb_op_reduce_##name(const pb_call *call) {                                            \
+        return apply(call, name##_of, classes);                                                    \
+    }                                                                                              \
+    static pb_value name##_of(pb_graph *graph, pb_value x, uint32_t axes)
+
+REDUCE_OP(sum, PB_NUMBER) {
+    return reduce(graph, PB_ADD, x, axes);
+}
+
+REDUCE_OP(mean, PB_NUMBER) {
+    pb_type type = type_of(graph, x);
+    pb_type integer = pb_type_is(type, PB_UNSIGNED) ? PB_U64 : PB_I64;
+    pb_value wide = pb_type_is(type, PB_FLOAT) ? widen(graph, x) : cast(graph, x, integer);
+    return pb_mean_over(graph, wide, axes);
+}
+
+REDUCE_OP(prod, PB_NUMBER) {
+    return reduce(graph, PB_MUL, x, axes);
+}
+
+REDUCE_OP(max, PB_ANY_CLASS) {
+    return reduce(graph, pb_combiner_for(PB_MAX, type_of(graph, x)), x, axes);
+}
+
+REDUCE_OP(min, PB_ANY_CLASS) {
+    return reduce(graph, pb_combiner_for(PB_MIN, type_of(graph, x)), x, axes);
+}
+
+REDUCE_OP(l1, PB_NUMBER) {
+    return reduce(graph, PB_ADD, unary(graph, PB_ABS, x), axes);
+}
+
+REDUCE_OP(sum_square, PB_NUMBER) {
+    return reduce(graph, PB_ADD, square(graph, widen(graph, x)), axes);
+}
+
+REDUCE_OP(l2, PB_NUMBER) {
+    return unary(graph, PB_SQRT, sum_square_of(graph, to_float(graph, x), axes));
+}
+
+REDUCE_OP(log_sum, PB_NUMBER) {
+    return unary(graph, PB_LOG, reduce(graph, PB_ADD, to_float(graph, x), axes));
+}
+
+REDUCE_OP(log_sum_exp, PB_NUMBER) {
+    x = to_float(graph, x);
+    pb_value peak = reduce(graph, PB_MAX, x, axes);
+    pb_value is_finite = less(graph, unary(graph, PB_ABS, peak), number(graph, x, INFINITY));
+    pb_value shift = masked(graph, is_finite, peak);
+    pb_value shifted = subtract(graph, x, pb_place(graph, shift, shape_of(graph, x), ~axes));
+    return add(graph, log_sum_of(graph, unary(graph, PB_EXP, shifted), axes), shift);
+}
+
+/* ---- Positions of extremes ---- */
+
+/* The first or last position along an axis of the extreme element, or of a NaN. */
+static pb_value extreme_position(pb_graph *graph, pb_scalar_op extreme, pb_value x, int32_t axis,
+                                 bool last) {
+    pb_index size = extent_of(graph, x, axis);
+    pb_value is_extreme = equal(graph, x, reduce_across(graph, extreme, x, axis_bit(axis)));
+    if (pb_type_is(type_of(graph, x), PB_FLOAT)) {
+        is_extreme = either(graph, is_extreme, is_nan(graph, x));
+    }
+    pb_value outside = pb_size_value(graph, last ? fixed(graph, -1) : size, PB_I64);
+    pb_value found = choose(graph, is_extreme, positions(graph, shape_of(graph, x), axis), outside);
+    return reduce(graph, last ? PB_MAX : PB_MIN, found, axis_bit(axis));
+}
+
+static pb_value arg_extreme(const pb_call *call, pb_scalar_op extreme) {
+    pb_graph *graph = call->graph;
+    pb_value x = pb_call_input(call, 0, PB_NUMBER);
+    int32_t axis = pb_call_axis(call, rank_of(graph, x));
+    PB_REQUIRE(graph, !is_fixed_at(graph, extent_of(graph, x, axis), 0),
+               "axis %d of %s is empty, and so has no extreme element", axis,
+               pb_value_format(graph, x));
+    bool last = pb_call_flag(call, "select_last_index");
+    return kept_if_asked(call, extreme_position(graph, extreme, x, axis, last), axis_bit(axis));
+}
+
+pb_value pb_op_arg_max(const pb_call *call) {
+    return arg_extreme(call, PB_MAX);
+}
+
+pb_value pb_op_arg_min(const pb_call *call) {
+    return arg_extreme(call, PB_MIN);
+}
+
+pb_value pb_op_hardmax(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = pb_call_input(call, 0, PB_FLOAT);
+    pb_tuple shape = shape_of(graph, x);
+    int32_t axis = pb_call_axis(call, shape.rank);
+    pb_value best = extreme_position(graph, PB_MAX, x, axis, false);
+    pb_value is_best =
+        equal(graph, pb_place(graph, best, shape, ~axis_bit(axis)), positions(graph, shape, axis));
+    return cast_like(graph, is_best, x);
+}
+
+/* ---- Scans and sorting ---- */
+
+static pb_value running(const pb_call *call, pb_scalar_op combiner) {
+    pb_graph *graph = call->graph;
+    pb_value x = pb_call_input(call, 0, PB_NUMBER);
+    pb_tuple shape = shape_of(graph, x);
+    int32_t axis = pb_resolve_axis(graph, pb_call_known_integer(call, 1), shape.rank);
+    bool reverse = pb_call_flag(call, "reverse");
+    x = reverse ? pb_flip(graph, x, axis) : x;
+    if (pb_call_flag(call, "exclusive")) {
+        pb_tuple at = coordinates(graph, shape);
+        at.at[axis] = pb_index_plus(graph->indices, at.at[axis], -1);
+        pb_type type = type_of(graph, x);
+        x = pb_padded_view(graph, x, shape, at, pb_bits_from_integer(type, combiner == PB_MUL));
+    }
+    pb_value y = pb_node_scan(graph, combiner, x, axis);
+    return reverse ? pb_flip(graph, y, axis) : y;
+}
+
+pb_value pb_op_cum_sum(const pb_call *call) {
+    return running(call, PB_ADD);
+}
+
+pb_value pb_op_cum_prod(const pb_call *call) {
+    return running(call, PB_MUL);
+}
+
+pb_value pb_op_top_k(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = pb_call_input(call, 0, PB_NUMBER);
+    int32_t axis = pb_call_axis(call, rank_of(graph, x));
+    pb_index size = extent_of(graph, x, axis);
+    pb_index k = pb_call_known_scalar(call, 1);
+    const char *message = pb_format(graph->arena, "k must be from 0 to %s, but is %s",
+                                    index_text(graph, size), index_text(graph, k));
+    k = pb_nonnegative_size(graph, k, message);
+    pb_nonnegative_size(graph, pb_index_sub(graph->indices, size, k), message);
+
+    pb_value order = pb_node_sort(graph, x, axis, pb_call_flag(call, "largest"));
+    pb_value indices = pb_narrow(graph, order, axis, fixed(graph, 0), k);
+    pb_call_give(call, 1, indices);
+    return pb_take_along(graph, x, indices, axis);
+}

@@ -1,0 +1,201 @@
+/* Ops that read a shape, or rearrange all of a tensor's elements. Each of the latter is one view.
+ */
+#include "base/integer.h"
+#include "ops/call.h"
+
+pb_value pb_op_identity(const pb_call *call) {
+    return call->inputs[0];
+}
+
+static bool is_known_zero(pb_graph *graph, pb_value value) {
+    double known = 1;
+    return pb_known_scalar(graph, value, &known) && known == 0;
+}
+
+pb_value pb_op_dropout(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value ratio = pb_call_scalar(call, 1, PB_FLOAT);
+    pb_value training = pb_call_scalar(call, 2, PB_BOOLEAN);
+    if (training && !is_known_zero(graph, training) && !(ratio && is_known_zero(graph, ratio))) {
+        pb_graph_fail(graph, PB_UNSUPPORTED,
+                      "dropout that may be in training mode is not supported; export the model "
+                      "for inference");
+    }
+    if (pb_call_wants(call, 1)) {
+        pb_call_give(call, 1, filled(graph, PB_BOOL, shape_of(graph, call->inputs[0]), 1));
+    }
+    return call->inputs[0];
+}
+
+static int32_t clamped_axis(int64_t axis, int32_t rank) {
+    return (int32_t)pb_larger(0, pb_smaller(axis < 0 ? axis + rank : axis, rank));
+}
+
+pb_value pb_op_shape(const pb_call *call) {
+    pb_tuple shape = shape_of(call->graph, call->inputs[0]);
+    int32_t start = clamped_axis(pb_call_integer(call, "start"), shape.rank);
+    int32_t end = pb_call_attribute(call, "end")
+                      ? clamped_axis(pb_call_integer(call, "end"), shape.rank)
+                      : shape.rank;
+    return pb_sizes_value(call->graph, shape.at + start, end > start ? end - start : 0);
+}
+
+pb_value pb_op_size(const pb_call *call) {
+    return pb_size_value(call->graph, size_of(call->graph, call->inputs[0]), PB_I64);
+}
+
+/* The size of `x` divided by that of `others`. Equal sizes cancel first, which keeps the quotient
+ * simple where they are symbolic. */
+static pb_index inferred_size(pb_graph *graph, pb_value x, pb_tuple others) {
+    pb_tuple shape = shape_of(graph, x);
+    for (int32_t i = 0; i < others.rank; i++) {
+        for (int32_t axis = 0; axis < shape.rank; axis++) {
+            if (shape.at[axis] == others.at[i]) {
+                shape.at[axis] = fixed(graph, 1);
+                others.at[i] = fixed(graph, 1);
+            }
+        }
+    }
+    return pb_index_div(graph->indices, volume(graph, shape), volume(graph, others));
+}
+
+pb_value pb_op_reshape(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = call->inputs[0];
+    const pb_tuple asked = pb_call_known_tuple(call, 1);
+    const char *refusal =
+        pb_format(graph->arena, "cannot reshape %s to %s", pb_value_format(graph, x),
+                  pb_tuple_format(graph->indices, &asked));
+    pb_tuple shape = asked;
+    int32_t inferred = -1;
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        if (is_fixed_at(graph, asked.at[axis], -1)) {
+            PB_REQUIRE(graph, inferred < 0, "%s: only one size may be -1", refusal);
+            inferred = axis;
+        } else if (is_fixed_at(graph, asked.at[axis], 0) && !pb_call_flag(call, "allowzero")) {
+            PB_REQUIRE(graph, axis < rank_of(graph, x),
+                       "%s: the 0 has no axis to copy; for an empty axis, set allowzero=1",
+                       refusal);
+            shape.at[axis] = extent_of(graph, x, axis);
+        } else {
+            shape.at[axis] = pb_nonnegative_size(graph, asked.at[axis], refusal);
+        }
+    }
+    if (inferred >= 0) {
+        shape.at[inferred] = inferred_size(graph, x, replaced(shape, inferred, fixed(graph, 1)));
+    }
+    PB_REQUIRE(graph, pb_assume_equal(graph, size_of(graph, x), volume(graph, shape)),
+               "%s: the numbers of elements differ", refusal);
+    return reshape(graph, x, shape);
+}
+
+pb_value pb_op_flatten(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_tuple shape = shape_of(graph, call->inputs[0]);
+    int32_t axis =
+        pb_call_integer(call, "axis") == shape.rank ? shape.rank : pb_call_axis(call, shape.rank);
+    pb_index rows = volume(graph, part(shape, 0, axis));
+    return reshape(graph, call->inputs[0], TUPLE(rows, volume(graph, rest(shape, axis))));
+}
+
+pb_value pb_op_squeeze(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = call->inputs[0];
+    pb_tuple shape = shape_of(graph, x);
+    uint32_t axes = pb_call_known_axes(call, 1, shape.rank).mask;
+    for (int32_t axis = shape.rank - 1; axis >= 0; axis--) {
+        if (axes ? has_axis(axes, axis) : is_fixed_at(graph, shape.at[axis], 1)) {
+            PB_REQUIRE(graph, pb_assume_equal(graph, shape.at[axis], fixed(graph, 1)),
+                       "cannot squeeze axis %d of %s: its size is not 1", axis,
+                       pb_value_format(graph, call->inputs[0]));
+            x = pb_pick(graph, x, axis, fixed(graph, 0));
+        }
+    }
+    return x;
+}
+
+pb_value pb_op_unsqueeze(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = call->inputs[0];
+    int32_t rank = rank_of(graph, x) + pb_call_known(call, 1).count;
+    uint32_t axes = pb_call_known_axes(call, 1, rank).mask;
+    pb_tuple shape = {0};
+    for (int32_t axis = 0, old = 0; axis < rank; axis++) {
+        append(graph, &shape, has_axis(axes, axis) ? fixed(graph, 1) : extent_of(graph, x, old++));
+    }
+    return pb_place(graph, x, shape, ~axes);
+}
+
+pb_value pb_op_transpose(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = call->inputs[0];
+    int32_t rank = rank_of(graph, x);
+    pb_axis_list order = pb_call_axes(call, "perm", rank);
+    PB_REQUIRE(graph, order.count == 0 || order.count == rank,
+               "attribute 'perm' must list all %d axes of %s, but has %d", rank,
+               pb_value_format(graph, x), order.count);
+    for (int32_t axis = order.count; axis < rank; axis++) {
+        order.at[axis] = rank - 1 - axis;
+    }
+    return pb_node_transpose(graph, x, order.at);
+}
+
+pb_value pb_op_expand(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = call->inputs[0];
+    pb_tuple shape = pb_common_shape(graph, shape_of(graph, x), pb_call_known_shape(call, 1));
+    return pb_stretch(graph, x, shape);
+}
+
+pb_value pb_op_tile(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = call->inputs[0];
+    pb_tuple shape = pb_call_known_shape(call, 1);
+    PB_REQUIRE(graph, shape.rank == rank_of(graph, x),
+               "tile needs a count for each axis of %s, but has %d", pb_value_format(graph, x),
+               shape.rank);
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        shape.at[axis] = pb_index_mul(graph->indices, shape.at[axis], extent_of(graph, x, axis));
+    }
+    pb_tuple at = coordinates(graph, shape);
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        at.at[axis] = pb_index_mod(graph->indices, at.at[axis], extent_of(graph, x, axis));
+    }
+    return view(graph, x, shape, at);
+}
+
+/* Both block ops go through six axes: n, c, and the coarse and fine parts y, i and x, j of the two
+ * spatial axes. The mode says where the fine parts lie among the channels. */
+static const char *folded_labels(const pb_call *call) {
+    return pb_call_chose(call, "mode", "DCR") ? "nijcyx" : "ncijyx";
+}
+
+pb_value pb_op_depth_to_space(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_index_pool *pool = graph->indices;
+    pb_value x = pb_call_ranked(call, 0, 4, 4);
+    pb_tuple shape = shape_of(graph, x);
+    pb_index block = fixed(graph, pb_call_size(call, "blocksize", 1));
+    pb_index channels = pb_exact_quotient(graph, shape.at[1], pb_index_mul(pool, block, block),
+                                          "the number of channels");
+    pb_tuple depth = pb_call_chose(call, "mode", "DCR") ? TUPLE(block, block, channels)
+                                                        : TUPLE(channels, block, block);
+    pb_value folded = reshape(graph, x, spliced(graph, shape, 1, 2, depth));
+    return reshape(graph, pb_relabel(graph, folded, folded_labels(call), "ncyixj"),
+                   TUPLE(shape.at[0], channels, pb_index_mul(pool, shape.at[2], block),
+                         pb_index_mul(pool, shape.at[3], block)));
+}
+
+pb_value pb_op_space_to_depth(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = pb_call_ranked(call, 0, 4, 4);
+    pb_tuple shape = shape_of(graph, x);
+    pb_index block = fixed(graph, pb_call_size(call, "blocksize", 1));
+    pb_index height = pb_exact_quotient(graph, shape.at[2], block, "the height");
+    pb_index width = pb_exact_quotient(graph, shape.at[3], block, "the width");
+    pb_value spread =
+        reshape(graph, x, TUPLE(shape.at[0], shape.at[1], height, block, width, block));
+    return reshape(
+        graph, pb_relabel(graph, spread, "ncyixj", folded_labels(call)),
+        TUPLE(shape.at[0], volume(graph, TUPLE(shape.at[1], block, block)), height, width));
+}

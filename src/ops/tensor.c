@@ -1,0 +1,245 @@
+/* Broadcasting, common views and small literals. Sizes that must agree but cannot be proved equal
+ * are checked at run time, and from then on are spelled one way, so that shapes compare by id. */
+#include "ops/tensor.h"
+
+#include "graph/evaluate.h"
+#include "ops/call.h"
+
+/* ---- Sizes and tuples ---- */
+
+pb_tuple pb_entries_at(pb_graph *graph, pb_tuple tuple, uint32_t axes) {
+    pb_tuple entries = {0};
+    for (int32_t axis = 0; axis < tuple.rank; axis++) {
+        if (has_axis(axes, axis)) {
+            append(graph, &entries, tuple.at[axis]);
+        }
+    }
+    return entries;
+}
+
+/* Of two equal sizes: a constant, else a bare symbol, else the older. */
+static pb_index simpler(const pb_graph *graph, pb_index a, pb_index b) {
+    static const pb_index_kind preferred[] = {PB_INDEX_CONSTANT, PB_INDEX_SYMBOL};
+    for (int32_t i = 0; i < PB_COUNT(preferred); i++) {
+        bool a_is = pb_index_at(graph->indices, a)->kind == preferred[i];
+        bool b_is = pb_index_at(graph->indices, b)->kind == preferred[i];
+        if (a_is != b_is) {
+            return a_is ? a : b;
+        }
+    }
+    return a < b ? a : b;
+}
+
+pb_index pb_same_size(pb_graph *graph, pb_index a, pb_index b, const char *what) {
+    PB_REQUIRE(graph, pb_assume_equal(graph, a, b), "%s must agree, but are %s and %s", what,
+               index_text(graph, a), index_text(graph, b));
+    return simpler(graph, a, b);
+}
+
+pb_index pb_nonnegative_size(pb_graph *graph, pb_index size, const char *message) {
+    PB_REQUIRE(graph, pb_assume(graph, size, message), "%s", message);
+    return pb_index_max(graph->indices, size, fixed(graph, 0));
+}
+
+pb_index pb_from_end(pb_graph *graph, pb_index position, pb_index size) {
+    pb_index_pool *pool = graph->indices;
+    if (pb_index_proves_nonnegative(pool, position)) {
+        return position;
+    }
+    pb_index sign =
+        pb_index_max(pool, pb_index_min(pool, position, fixed(graph, 0)), fixed(graph, -1));
+    return pb_index_sub(pool, position, pb_index_mul(pool, sign, size));
+}
+
+pb_index pb_exact_quotient(pb_graph *graph, pb_index size, pb_index divisor, const char *what) {
+    pb_index_pool *pool = graph->indices;
+    pb_index quotient = pb_index_div(pool, size, divisor);
+    PB_REQUIRE(graph, pb_assume_equal(graph, pb_index_mul(pool, quotient, divisor), size),
+               "%s must be a multiple of %s, but is %s", what, index_text(graph, divisor),
+               index_text(graph, size));
+    return quotient;
+}
+
+bool pb_known_scalar(pb_graph *graph, pb_value value, double *real) {
+    const void *data =
+        is_fixed_at(graph, size_of(graph, value), 1) ? pb_known_data(graph, value) : NULL;
+    if (data) {
+        pb_type type = type_of(graph, value);
+        *real = pb_bits_to_real(type, pb_bits_load(type, data, 0));
+    }
+    return data != NULL;
+}
+
+/* ---- Views ---- */
+
+pb_value pb_padded_view(pb_graph *graph, pb_value source, pb_tuple shape, pb_tuple subscripts,
+                        pb_bits fill) {
+    pb_guard guard = {0};
+    for (int32_t axis = 0; axis < subscripts.rank; axis++) {
+        guard = pb_guard_require_within(graph->indices, guard, subscripts.at[axis],
+                                        extent_of(graph, source, axis));
+    }
+    return pb_node_guarded_view(graph, source, &shape, &subscripts, guard, fill);
+}
+
+pb_tuple pb_common_shape(pb_graph *graph, pb_tuple a, pb_tuple b) {
+    pb_tuple common = a.rank >= b.rank ? a : b;
+    pb_tuple shorter = a.rank >= b.rank ? b : a;
+    for (int32_t axis = 0; axis < shorter.rank; axis++) {
+        pb_index *size = &common.at[common.rank - shorter.rank + axis];
+        pb_index other = shorter.at[axis];
+        if (is_fixed_at(graph, *size, 1)) {
+            *size = other;
+        } else if (!is_fixed_at(graph, other, 1)) {
+            PB_REQUIRE(graph, pb_assume_equal(graph, *size, other),
+                       "the shapes %s and %s do not broadcast: counting from the last axis, sizes "
+                       "must be equal or 1",
+                       pb_tuple_format(graph->indices, &a), pb_tuple_format(graph->indices, &b));
+            *size = simpler(graph, *size, other);
+        }
+    }
+    return common;
+}
+
+pb_value pb_place(pb_graph *graph, pb_value source, pb_tuple shape, uint32_t axes) {
+    pb_tuple sizes = pb_entries_at(graph, shape, axes);
+    pb_tuple subscripts = pb_entries_at(graph, coordinates(graph, shape), axes);
+    bool fits = sizes.rank == rank_of(graph, source);
+    for (int32_t axis = 0; fits && axis < sizes.rank; axis++) {
+        pb_index extent = extent_of(graph, source, axis);
+        if (is_fixed_at(graph, extent, 1)) {
+            subscripts.at[axis] = fixed(graph, 0);
+        } else {
+            fits = pb_assume_equal(graph, extent, sizes.at[axis]);
+        }
+    }
+    PB_REQUIRE(graph, fits, "%s does not broadcast to %s", pb_value_format(graph, source),
+               pb_tuple_format(graph->indices, &shape));
+    return view(graph, source, shape, subscripts);
+}
+
+pb_value pb_stretch(pb_graph *graph, pb_value source, pb_tuple shape) {
+    int32_t added = shape.rank - rank_of(graph, source);
+    return pb_place(graph, source, shape, axes_between(added > 0 ? added : 0, shape.rank));
+}
+
+pb_value pb_narrow(pb_graph *graph, pb_value source, int32_t axis, pb_index start, pb_index count) {
+    pb_tuple shape = replaced(shape_of(graph, source), axis, count);
+    pb_tuple at = coordinates(graph, shape);
+    at.at[axis] = pb_index_add(graph->indices, at.at[axis], start);
+    return view(graph, source, shape, at);
+}
+
+pb_value pb_pick(pb_graph *graph, pb_value source, int32_t axis, pb_index position) {
+    pb_tuple shape = pb_entries_at(graph, shape_of(graph, source), ~axis_bit(axis));
+    pb_tuple at = coordinates(graph, shape);
+    return view(graph, source, shape, spliced(graph, at, axis, axis, TUPLE(position)));
+}
+
+pb_value pb_flip(pb_graph *graph, pb_value source, int32_t axis) {
+    pb_index_pool *pool = graph->indices;
+    pb_tuple shape = shape_of(graph, source);
+    pb_tuple at = coordinates(graph, shape);
+    at.at[axis] = pb_index_sub(pool, pb_index_plus(pool, shape.at[axis], -1), at.at[axis]);
+    return view(graph, source, shape, at);
+}
+
+pb_value pb_move_axis(pb_graph *graph, pb_value source, int32_t from, int32_t to) {
+    int32_t order[PB_MAX_RANK] = {0};
+    for (int32_t axis = 0; axis < rank_of(graph, source); axis++) {
+        int32_t among_others = axis - (axis > to);
+        order[axis] = axis == to ? from : among_others + (among_others >= from);
+    }
+    return pb_node_transpose(graph, source, order);
+}
+
+pb_value pb_stack(pb_graph *graph, const pb_value *values, int32_t count, int32_t axis) {
+    pb_tuple shape = spliced(graph, shape_of(graph, values[0]), axis, axis, TUPLE(fixed(graph, 1)));
+    pb_value *layers = PB_NEW(graph->arena, pb_value, count);
+    for (int32_t i = 0; i < count; i++) {
+        layers[i] = pb_place(graph, values[i], shape, ~axis_bit(axis));
+    }
+    return count == 1 ? layers[0] : pb_node_concat(graph, layers, count, axis);
+}
+
+/* ---- New values ---- */
+
+pb_value pb_real_literal(pb_graph *graph, pb_type type, double value) {
+    return filled(graph, type, (pb_tuple){0}, value);
+}
+
+pb_value pb_integers_literal(pb_graph *graph, const int64_t *values, int32_t count) {
+    pb_tuple shape = TUPLE(fixed(graph, count));
+    return pb_node_literal(graph, PB_I64, &shape,
+                           pb_duplicate(graph->arena, values, (size_t)count, sizeof *values));
+}
+
+pb_value pb_size_value(pb_graph *graph, pb_index size, pb_type type) {
+    const pb_tuple scalar = {0};
+    int64_t constant = 0;
+    if (pb_index_is_constant(graph->indices, size, &constant)) {
+        return pb_node_splat(graph, type, &scalar, pb_bits_from_integer(type, constant));
+    }
+    return cast(graph, indexed(graph, scalar, size), type);
+}
+
+pb_value pb_sizes_value(pb_graph *graph, const pb_index *sizes, int32_t count) {
+    int64_t *constants = PB_NEW(graph->arena, int64_t, count);
+    bool all_fixed = true;
+    for (int32_t i = 0; i < count; i++) {
+        all_fixed = all_fixed && pb_index_is_constant(graph->indices, sizes[i], &constants[i]);
+    }
+    if (all_fixed) {
+        return pb_integers_literal(graph, constants, count);
+    }
+    pb_value *elements = PB_NEW(graph->arena, pb_value, count);
+    for (int32_t i = 0; i < count; i++) {
+        elements[i] = pb_size_value(graph, sizes[i], PB_I64);
+    }
+    return pb_stack(graph, elements, count, 0);
+}
+
+/* ---- Arithmetic, reductions and lookups ---- */
+
+static pb_value *stretch_together(pb_graph *graph, const pb_value *values, int32_t count) {
+    pb_tuple shape = {0};
+    for (int32_t i = 0; i < count; i++) {
+        shape = pb_common_shape(graph, shape, shape_of(graph, values[i]));
+    }
+    pb_value *stretched = PB_NEW(graph->arena, pb_value, count);
+    for (int32_t i = 0; i < count; i++) {
+        stretched[i] = pb_stretch(graph, values[i], shape);
+    }
+    return stretched;
+}
+
+pb_value pb_elementwise(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b, pb_value c) {
+    const pb_value *operands = stretch_together(graph, (pb_value[]){a, b, c}, c ? 3 : 2);
+    return pb_node_map(graph, op, operands[0], operands[1], c ? operands[2] : PB_NONE);
+}
+
+pb_scalar_op pb_combiner_for(pb_scalar_op combiner, pb_type type) {
+    if (type != PB_BOOL || combiner == PB_COPY) {
+        return combiner;
+    }
+    return combiner == PB_ADD || combiner == PB_MAX ? PB_OR : PB_AND;
+}
+
+pb_value pb_mean_over(pb_graph *graph, pb_value x, uint32_t axes) {
+    pb_index count = volume(graph, pb_entries_at(graph, shape_of(graph, x), axes));
+    pb_value sum = reduce(graph, PB_ADD, x, axes);
+    return divide(graph, sum, pb_size_value(graph, count, type_of(graph, x)));
+}
+
+pb_value pb_keep_axes(pb_graph *graph, pb_value reduced, pb_tuple shape, uint32_t axes) {
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        if (has_axis(axes, axis)) {
+            shape.at[axis] = fixed(graph, 1);
+        }
+    }
+    return pb_place(graph, reduced, shape, ~axes);
+}
+
+pb_value pb_look_up(pb_graph *graph, pb_value data, const pb_value *indices, int32_t count) {
+    return pb_node_gather(graph, data, stretch_together(graph, indices, count), count);
+}

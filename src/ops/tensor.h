@@ -1,0 +1,312 @@
+/* The vocabulary that ops are written in: primitives with broadcasting, under short names.
+ *
+ * Only src/ops and src/import include this. Tuples are passed by value, so that expressions can
+ * nest. Comments in the ops write shapes as [N, C, S...].
+ */
+#ifndef PB_OPS_TENSOR_H
+#define PB_OPS_TENSOR_H
+
+#include "ops/ops.h"
+
+/* ---- Sizes and tuples ---- */
+
+static inline pb_index fixed(pb_graph *graph, int64_t value) {
+    return pb_index_constant(graph->indices, value);
+}
+
+static inline bool is_fixed_at(const pb_graph *graph, pb_index index, int64_t value) {
+    return pb_index_equals(graph->indices, index, value);
+}
+
+static inline const char *index_text(const pb_graph *graph, pb_index index) {
+    return pb_index_format(graph->indices, index);
+}
+
+#define TUPLE(...)                                                                                 \
+    ((pb_tuple){(int32_t)(sizeof((pb_index[]){__VA_ARGS__}) / sizeof(pb_index)), {__VA_ARGS__}})
+
+static inline void append(pb_graph *graph, pb_tuple *tuple, pb_index index) {
+    pb_tuple_append(graph->indices, tuple, index);
+}
+
+static inline pb_tuple joined(pb_graph *graph, pb_tuple a, pb_tuple b) {
+    return pb_tuple_join(graph->indices, &a, &b);
+}
+
+/* The entries from `first` up to, but without, `end`. */
+static inline pb_tuple part(pb_tuple tuple, int32_t first, int32_t end) {
+    return pb_tuple_slice(&tuple, first, end - first);
+}
+
+static inline pb_tuple rest(pb_tuple tuple, int32_t first) {
+    return part(tuple, first, tuple.rank);
+}
+
+static inline pb_tuple replaced(pb_tuple tuple, int32_t axis, pb_index index) {
+    tuple.at[axis] = index;
+    return tuple;
+}
+
+/* With `middle` in place of the entries from `first` up to `end`. */
+static inline pb_tuple spliced(pb_graph *graph, pb_tuple tuple, int32_t first, int32_t end,
+                               pb_tuple middle) {
+    return joined(graph, joined(graph, part(tuple, 0, first), middle), rest(tuple, end));
+}
+
+static inline pb_tuple coordinates(pb_graph *graph, pb_tuple shape) {
+    return pb_shape_coordinates(graph->indices, &shape);
+}
+
+static inline pb_index volume(pb_graph *graph, pb_tuple shape) {
+    return pb_shape_size(graph->indices, &shape);
+}
+
+/* Sets of axes have a bit for each. */
+static inline uint32_t axis_bit(int32_t axis) {
+    return UINT32_C(1) << axis;
+}
+
+static inline uint32_t axes_between(int32_t first, int32_t end) {
+    return axis_bit(end) - axis_bit(first);
+}
+
+static inline bool has_axis(uint32_t axes, int32_t axis) {
+    return (axes & axis_bit(axis)) != 0;
+}
+
+/* The entries of a tuple at a set of axes. */
+pb_tuple pb_entries_at(pb_graph *graph, pb_tuple tuple, uint32_t axes);
+
+/* The one size that two must be. They are compared at run time if need be. `what` names them. */
+pb_index pb_same_size(pb_graph *graph, pb_index a, pb_index b, const char *what);
+
+/* Fails, now or at run time, with `message` unless `size >= 0`. Gives the size, clamped so that
+ * its range shows as much. */
+pb_index pb_nonnegative_size(pb_graph *graph, pb_index size, const char *message);
+
+/* A position along an axis, where a negative one counts from the end. */
+pb_index pb_from_end(pb_graph *graph, pb_index position, pb_index size);
+
+/* size / divisor, which must leave no remainder. `what` names the size. */
+pb_index pb_exact_quotient(pb_graph *graph, pb_index size, pb_index divisor, const char *what);
+
+/* ---- Questions about values ---- */
+
+static inline pb_type type_of(const pb_graph *graph, pb_value value) {
+    return pb_node_at(graph, value)->type;
+}
+
+static inline pb_tuple shape_of(const pb_graph *graph, pb_value value) {
+    return pb_node_at(graph, value)->shape;
+}
+
+static inline int32_t rank_of(const pb_graph *graph, pb_value value) {
+    return pb_node_at(graph, value)->shape.rank;
+}
+
+static inline pb_index extent_of(const pb_graph *graph, pb_value value, int32_t axis) {
+    return pb_node_at(graph, value)->shape.at[axis];
+}
+
+static inline pb_index size_of(pb_graph *graph, pb_value value) {
+    return volume(graph, shape_of(graph, value));
+}
+
+/* Whether a value has one element, and that is known now. */
+bool pb_known_scalar(pb_graph *graph, pb_value value, double *real);
+
+/* ---- Views ---- */
+
+static inline pb_value view(pb_graph *graph, pb_value source, pb_tuple shape, pb_tuple subscripts) {
+    return pb_node_view(graph, source, &shape, &subscripts);
+}
+
+/* A view that gives `fill` wherever a subscript falls outside the source. */
+pb_value pb_padded_view(pb_graph *graph, pb_value source, pb_tuple shape, pb_tuple subscripts,
+                        pb_bits fill);
+
+static inline pb_value reshape(pb_graph *graph, pb_value source, pb_tuple shape) {
+    return pb_node_reshape(graph, source, &shape);
+}
+
+/* The shape that two broadcast to. A symbolic size never stretches, even if it turns out as 1. */
+pb_tuple pb_common_shape(pb_graph *graph, pb_tuple a, pb_tuple b);
+
+/* Broadcasts with the last axes aligned. */
+pb_value pb_stretch(pb_graph *graph, pb_value source, pb_tuple shape);
+
+/* Broadcasts with the source's axes placed, in order, at `axes` of the shape. */
+pb_value pb_place(pb_graph *graph, pb_value source, pb_tuple shape, uint32_t axes);
+
+/* `count` positions of an axis from `start` on; and one position, without the axis. */
+pb_value pb_narrow(pb_graph *graph, pb_value source, int32_t axis, pb_index start, pb_index count);
+pb_value pb_pick(pb_graph *graph, pb_value source, int32_t axis, pb_index position);
+
+pb_value pb_flip(pb_graph *graph, pb_value source, int32_t axis);
+pb_value pb_move_axis(pb_graph *graph, pb_value source, int32_t from, int32_t to);
+
+/* Reorders axes that have a character each, as from "nchw" to "nhwc". A label that `from` repeats
+ * takes a diagonal. */
+pb_value pb_relabel(pb_graph *graph, pb_value x, const char *from, const char *to);
+
+/* Labels for axes that broadcast, and so are aligned at their end. None is a letter. */
+const char *pb_trailing_labels(int32_t count);
+
+/* Values of one shape, along a new axis. */
+pb_value pb_stack(pb_graph *graph, const pb_value *values, int32_t count, int32_t axis);
+
+/* ---- New values ---- */
+
+/* A scalar of the type of `like`. */
+static inline pb_value number(pb_graph *graph, pb_value like, double value) {
+    return pb_real_literal(graph, type_of(graph, like), value);
+}
+
+static inline pb_value filled(pb_graph *graph, pb_type type, pb_tuple shape, double value) {
+    return pb_node_splat(graph, type, &shape, pb_bits_from_real(type, value));
+}
+
+/* An expression in a shape's coordinates, as i64. */
+static inline pb_value indexed(pb_graph *graph, pb_tuple shape, pb_index expression) {
+    return pb_node_index(graph, &shape, expression);
+}
+
+/* Each element's coordinate along an axis. */
+static inline pb_value positions(pb_graph *graph, pb_tuple shape, int32_t axis) {
+    return indexed(graph, shape, coordinates(graph, shape).at[axis]);
+}
+
+/* A size as a scalar, and sizes as an i64 vector. */
+pb_value pb_size_value(pb_graph *graph, pb_index size, pb_type type);
+pb_value pb_sizes_value(pb_graph *graph, const pb_index *sizes, int32_t count);
+
+/* ---- Elementwise arithmetic ---- */
+
+/* A map whose operands broadcast. */
+pb_value pb_elementwise(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b, pb_value c);
+
+static inline pb_value unary(pb_graph *graph, pb_scalar_op op, pb_value x) {
+    return pb_node_map(graph, op, x, PB_NONE, PB_NONE);
+}
+
+#define BINARY(name, op)                                                                           \
+    static inline pb_value name(pb_graph *graph, pb_value a, pb_value b) {                         \
+        return pb_elementwise(graph, op, a, b, PB_NONE);                                           \
+    }
+BINARY(add, PB_ADD)
+BINARY(subtract, PB_SUB)
+BINARY(multiply, PB_MUL)
+BINARY(divide, PB_DIV)
+BINARY(power, PB_POW)
+BINARY(minimum, PB_MIN)
+BINARY(maximum, PB_MAX)
+BINARY(equal, PB_EQ)
+BINARY(unequal, PB_NE)
+BINARY(less, PB_LT)
+BINARY(at_most, PB_LE)
+BINARY(both, PB_AND)
+BINARY(either, PB_OR)
+#undef BINARY
+
+static inline pb_value choose(pb_graph *graph, pb_value condition, pb_value a, pb_value b) {
+    return pb_elementwise(graph, PB_SELECT, condition, a, b);
+}
+
+static inline pb_value plus(pb_graph *graph, pb_value x, double term) {
+    return term == 0 ? x : add(graph, x, number(graph, x, term));
+}
+
+static inline pb_value times(pb_graph *graph, pb_value x, double factor) {
+    return factor == 1 ? x : multiply(graph, x, number(graph, x, factor));
+}
+
+static inline pb_value square(pb_graph *graph, pb_value x) {
+    return multiply(graph, x, x);
+}
+
+static inline pb_value reciprocal(pb_graph *graph, pb_value x) {
+    return divide(graph, number(graph, x, 1), x);
+}
+
+static inline pb_value one_minus(pb_graph *graph, pb_value x) {
+    return subtract(graph, number(graph, x, 1), x);
+}
+
+static inline pb_value clamp(pb_graph *graph, pb_value x, double low, double high) {
+    return minimum(graph, maximum(graph, x, number(graph, x, low)), number(graph, x, high));
+}
+
+static inline pb_value is_negative(pb_graph *graph, pb_value x) {
+    return less(graph, x, number(graph, x, 0));
+}
+
+static inline pb_value is_zero(pb_graph *graph, pb_value x) {
+    return equal(graph, x, number(graph, x, 0));
+}
+
+static inline pb_value is_nan(pb_graph *graph, pb_value x) {
+    return unequal(graph, x, x);
+}
+
+/* x where the condition holds, else 0. */
+static inline pb_value masked(pb_graph *graph, pb_value condition, pb_value x) {
+    return choose(graph, condition, x, number(graph, x, 0));
+}
+
+static inline pb_value cast(pb_graph *graph, pb_value x, pb_type type) {
+    return pb_node_cast(graph, x, type);
+}
+
+static inline pb_value cast_like(pb_graph *graph, pb_value x, pb_value like) {
+    return cast(graph, x, type_of(graph, like));
+}
+
+/* A formula of several steps starts with this and ends with cast_like, so that 16-bit floats are
+ * rounded once. PB_NONE stays PB_NONE. */
+static inline pb_value widen(pb_graph *graph, pb_value x) {
+    return x ? cast(graph, x, pb_type_widened(type_of(graph, x))) : PB_NONE;
+}
+
+/* The same for a formula that needs fractions. Integers become f64. */
+static inline pb_value to_float(pb_graph *graph, pb_value x) {
+    return pb_type_is(type_of(graph, x), PB_FLOAT) ? widen(graph, x) : cast(graph, x, PB_F64);
+}
+
+/* By multiplication or a square root, where the exponent allows. */
+pb_value pb_fixed_power(pb_graph *graph, pb_value x, double exponent);
+
+/* The remainder with the sign of b. */
+pb_value pb_floored_remainder(pb_graph *graph, pb_value a, pb_value b);
+
+/* ---- Reductions and lookups ---- */
+
+static inline pb_value reduce(pb_graph *graph, pb_scalar_op combiner, pb_value x, uint32_t axes) {
+    return axes ? pb_node_reduce(graph, combiner, x, axes) : x;
+}
+
+pb_value pb_mean_over(pb_graph *graph, pb_value x, uint32_t axes);
+
+/* Gives a reduction over `axes` of `shape` those axes back, with size 1. */
+pb_value pb_keep_axes(pb_graph *graph, pb_value reduced, pb_tuple shape, uint32_t axes);
+
+/* A reduction, broadcast back to the shape of x. */
+static inline pb_value reduce_across(pb_graph *graph, pb_scalar_op combiner, pb_value x,
+                                     uint32_t axes) {
+    return pb_place(graph, reduce(graph, combiner, x, axes), shape_of(graph, x), ~axes);
+}
+
+/* Of a widened x. The scheduler knows this form, and so can find attention. */
+pb_value pb_softmax_along(pb_graph *graph, pb_value x, int32_t axis);
+pb_value pb_log_softmax_along(pb_graph *graph, pb_value x, int32_t axis);
+
+/* The operation that combines bools as `combiner` does numbers. Other types keep `combiner`. */
+pb_scalar_op pb_combiner_for(pb_scalar_op combiner, pb_type type);
+
+/* data[indices[0], indices[1], ...], where the indices broadcast. */
+pb_value pb_look_up(pb_graph *graph, pb_value data, const pb_value *indices, int32_t count);
+
+/* The ops gather and gather_elements. */
+pb_value pb_take(pb_graph *graph, pb_value data, pb_value indices, int32_t axis);
+pb_value pb_take_along(pb_graph *graph, pb_value data, pb_value indices, int32_t axis);
+
+#endif
