@@ -1,0 +1,161 @@
+/* The CUDA back end's run side: finding the driver and its devices, and choosing a target. The
+ * rest is in backends/gpu/run. A failure to start is not remembered, so a later call tries again.
+ */
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cuda/run/vendor.h"
+#include "gpu/run/device.h"
+#include "gpu/run/library.h"
+
+enum {
+    OLDEST_DRIVER = 12000 /* CUDA 12.0, which came with release 525 */
+};
+
+pb_gpu_calls pb_cuda_shared;
+pb_cuda_calls pb_cuda;
+
+#define SHARED_ROW(field, name) {#name, offsetof(pb_gpu_calls, field)},
+#define OWN_ROW(name, version, ...)                                                                \
+    {#name, offsetof(pb_cuda_calls, name), (version) > OLDEST_DRIVER},
+static const pb_library_symbol shared_symbols[] = {PB_CUDA_SHARED_CALLS(SHARED_ROW)};
+static const pb_library_symbol own_symbols[] = {PB_CUDA_OWN_CALLS(OWN_ROW)};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static int driver_version; /* 0 until it has started */
+
+static pb_error *open_driver(void) {
+    const char *path = pb_library_override("PB_CUDA_LIBRARY");
+    void *library = dlopen(path ? path : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (!library) {
+        return pb_error_new(PB_UNAVAILABLE,
+                            "the NVIDIA driver was not found (%s); install it, or set "
+                            "PB_CUDA_LIBRARY to the path of libcuda.so.1",
+                            dlerror());
+    }
+
+    /* The version is bound first, since age is the likely reason for a missing symbol. */
+    const char *missing = pb_library_bind(library, own_symbols, PB_COUNT(own_symbols), &pb_cuda);
+    int version = 0;
+    if (pb_cuda.cuDriverGetVersion && pb_cuda.cuDriverGetVersion(&version) == 0 &&
+        version < OLDEST_DRIVER) {
+        return pb_error_new(PB_UNAVAILABLE,
+                            "the NVIDIA driver supports CUDA %d.%d, and pb needs 12.0; update it "
+                            "to release 525 or later",
+                            version / 1000, version % 1000 / 10);
+    }
+    if (!missing) {
+        missing =
+            pb_library_bind(library, shared_symbols, PB_COUNT(shared_symbols), &pb_cuda_shared);
+    }
+    if (missing) {
+        return pb_error_new(PB_UNAVAILABLE, "the NVIDIA driver has no %s; install it again",
+                            missing);
+    }
+
+    int status = pb_cuda.cuInit(0);
+    if (status == PB_CUDA_ERROR_NO_DEVICE) {
+        return pb_error_new(PB_UNAVAILABLE, "the NVIDIA driver finds no GPU; check nvidia-smi and "
+                                            "CUDA_VISIBLE_DEVICES");
+    }
+    if (status != 0) {
+        return pb_error_new(PB_UNAVAILABLE,
+                            "the NVIDIA driver cannot start: %s (status %d); check nvidia-smi",
+                            pb_cuda_vendor.explain(status), status);
+    }
+    driver_version = version;
+    return NULL;
+}
+
+pb_error *pb_cuda_start(void) {
+    pthread_mutex_lock(&lock);
+    pb_error *error = driver_version ? NULL : open_driver();
+    pthread_mutex_unlock(&lock);
+    return error;
+}
+
+static pb_error *count_devices(int32_t *count) {
+    *count = 0;
+    PB_RETURN_IF_ERROR(pb_cuda_start());
+    if (pb_cuda.cuDeviceGetCount(count) != 0 || *count == 0) {
+        return pb_error_new(PB_UNAVAILABLE, "the NVIDIA driver lists no GPU; check nvidia-smi");
+    }
+    return NULL;
+}
+
+static pb_error *describe(int32_t ordinal, pb_device_info *info) {
+    PB_RETURN_IF_ERROR(pb_cuda_start());
+    *info = (pb_device_info){.driver_version = driver_version};
+    int device = 0;
+    int major = 0;
+    int minor = 0;
+    size_t memory_bytes = 0;
+    if (pb_cuda_shared.get_device(&device, ordinal) ||
+        pb_cuda.cuDeviceGetName(info->model, (int)sizeof info->model - 1, device) ||
+        pb_cuda.cuDeviceGetAttribute(&major, PB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                                     device) ||
+        pb_cuda.cuDeviceGetAttribute(&minor, PB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                                     device) ||
+        pb_cuda.cuDeviceTotalMem_v2(&memory_bytes, device)) {
+        return pb_error_new(PB_UNAVAILABLE, "the NVIDIA driver has no GPU %d; see `pb devices`",
+                            ordinal);
+    }
+    snprintf(info->architecture, sizeof info->architecture, "sm_%d%d", major, minor);
+    info->memory_bytes = (int64_t)memory_bytes;
+    return NULL;
+}
+
+/* The 86 of "sm_86", or 0 if the name has another form. */
+static int32_t capability(const char *architecture, const char *prefix) {
+    if (strncmp(architecture, prefix, strlen(prefix)) != 0) {
+        return 0;
+    }
+    const char *digits = architecture + strlen(prefix);
+    int64_t number = 0;
+    bool is_whole = pb_parse_integer(&digits, &number) && !*digits;
+    return is_whole && number > 0 && number <= INT16_MAX ? (int32_t)number : 0;
+}
+
+/* A cubin runs on later GPUs of its own major version, and PTX on all later ones. Any cubin is
+ * better than PTX, which the driver must compile first. */
+static int32_t rate(const pb_device_info *info, const pb_program_target *target) {
+    int32_t device = capability(info->architecture, "sm_");
+    int32_t cubin = capability(target->architecture, "sm_");
+    int32_t ptx = capability(target->architecture, "compute_");
+    if (info->driver_version < target->minimum_driver) {
+        return 0;
+    }
+    if (cubin) {
+        return cubin / 10 == device / 10 && cubin <= device ? device + cubin : 0;
+    }
+    return ptx <= device ? ptx : 0;
+}
+
+static pb_error *load(int32_t ordinal, const pb_program *program, const pb_program_target *target,
+                      void **constants, pb_image **image) {
+    *image = NULL;
+    PB_RETURN_IF_ERROR(pb_cuda_start());
+    return pb_gpu_load(&pb_cuda_vendor, ordinal, program, target, constants, image);
+}
+
+const pb_driver pb_cuda_driver = {
+    .name = "cuda",
+    .count_devices = count_devices,
+    .describe = describe,
+    .rate = rate,
+    .load = load,
+    .unload = pb_gpu_unload,
+    .open = pb_gpu_open,
+    .close = pb_gpu_close,
+    .use_stream = pb_gpu_use_stream,
+    .allocate = pb_gpu_allocate,
+    .release = pb_gpu_release,
+    .holds = pb_gpu_holds,
+    .copy = pb_gpu_copy,
+    .clear = pb_gpu_clear,
+    .execute = pb_gpu_execute,
+    .wait = pb_gpu_wait,
+};

@@ -1,0 +1,22 @@
+/* The part of a pb_driver that GPU vendors share. runtime/device.h has the contracts. */
+#ifndef PB_GPU_RUN_DEVICE_H
+#define PB_GPU_RUN_DEVICE_H
+
+#include "gpu/run/vendor.h"
+
+pb_error *pb_gpu_load(const pb_gpu_vendor *vendor, int32_t ordinal, const pb_program *program,
+                      const pb_program_target *target, void **constants, pb_image **result);
+void pb_gpu_unload(pb_image *handle);
+pb_error *pb_gpu_open(pb_image *handle, int32_t threads, pb_queue **result);
+void pb_gpu_close(pb_queue *handle);
+pb_error *pb_gpu_use_stream(pb_queue *handle, bool callers, void *stream);
+pb_error *pb_gpu_allocate(pb_queue *handle, size_t size, void **memory);
+void pb_gpu_release(pb_queue *handle, void *memory);
+bool pb_gpu_holds(pb_queue *handle, const void *address);
+pb_error *pb_gpu_copy(pb_queue *handle, void *to, const void *from, size_t size);
+pb_error *pb_gpu_clear(pb_queue *handle, void *memory, size_t size);
+pb_error *pb_gpu_execute(pb_queue *handle, const pb_frame *frame, const pb_routine *routine,
+                         int32_t first_step, int32_t end_step);
+pb_error *pb_gpu_wait(pb_queue *handle);
+
+#endif

@@ -1,0 +1,132 @@
+/* A stretch as a GPU graph: a node for each step that has work, and edges from the steps' `after`
+ * lists, so that independent branches run side by side.
+ *
+ * An edge that others imply is left out. That turns a residual network into a plain chain, which
+ * is what a driver runs fastest. It is sound for kernels that start early too, since each waits
+ * for its own predecessors before it ends. */
+#include <stdlib.h>
+
+#include "gpu/run/stretch.h"
+
+/* Sets of a stretch's steps, one bit a step. */
+typedef struct step_sets {
+    uint64_t *bits;
+    size_t words; /* in each */
+} step_sets;
+
+static uint64_t *set_at(step_sets sets, int32_t number) {
+    return sets.bits + (size_t)number * sets.words;
+}
+
+static bool set_has(const uint64_t *set, int32_t step) {
+    return set[step / 64] >> step % 64 & 1;
+}
+
+static void set_add_all(step_sets sets, uint64_t *set, const uint64_t *others) {
+    for (size_t i = 0; i < sets.words; i++) {
+        set[i] |= others[i];
+    }
+}
+
+/* Set k of `ancestors` gets all the steps that must end before step k starts. */
+static void find_ancestors(const pb_gpu_stretch *stretch, step_sets ancestors) {
+    for (int32_t step = 0; step < stretch->count; step++) {
+        uint64_t *set = set_at(ancestors, step);
+        PB_EACH (after, stretch->records[step].step->after) {
+            int32_t earlier = *after - stretch->first_step;
+            if (earlier >= 0 && earlier < step) {
+                set[earlier / 64] |= UINT64_C(1) << earlier % 64;
+                set_add_all(ancestors, set, set_at(ancestors, earlier));
+            }
+        }
+    }
+}
+
+/* Going back from a step, each ancestor with a node gets an edge, unless one that got an edge
+ * already comes after it. `implied` is an empty set to work in. */
+static int add_edges(const pb_gpu_image *image, const pb_gpu_stretch *stretch, step_sets ancestors,
+                     uint64_t *implied, int32_t step) {
+    const pb_gpu_record *to = &stretch->records[step];
+    for (int32_t earlier = step - 1; earlier >= 0; earlier--) {
+        const pb_gpu_record *from = &stretch->records[earlier];
+        if (!set_has(set_at(ancestors, step), earlier) || set_has(implied, earlier) ||
+            from->is_empty) {
+            continue;
+        }
+        set_add_all(ancestors, implied, set_at(ancestors, earlier));
+        bool early = from->work.function && to->work.traits.starts_early;
+        int status = image->vendor->add_edge(stretch->graph, from->node, to->node, early);
+        if (status != 0) {
+            return status;
+        }
+    }
+    return 0;
+}
+
+void pb_gpu_drop_graph(const pb_gpu_image *image, pb_gpu_stretch *stretch) {
+    if (stretch->executable) {
+        image->calls->destroy_executable(stretch->executable);
+    }
+    if (stretch->graph) {
+        image->calls->destroy_graph(stretch->graph);
+    }
+    stretch->executable = NULL;
+    stretch->graph = NULL;
+}
+
+static pb_error *build_graph(const pb_gpu_image *image, pb_gpu_stretch *stretch) {
+    int32_t count = stretch->count;
+    step_sets sets = {.words = (size_t)count / 64 + 1}; /* ancestors, then those to work in */
+    sets.bits = calloc(2 * (size_t)count * sets.words, sizeof *sets.bits);
+    if (!sets.bits) {
+        return pb_out_of_memory();
+    }
+    find_ancestors(stretch, sets);
+
+    int status = image->calls->create_graph(&stretch->graph, 0);
+    for (int32_t i = 0; status == 0 && i < count; i++) {
+        pb_gpu_record *record = &stretch->records[i];
+        record->node = NULL;
+        record->is_stale = false;
+        if (!record->is_empty) {
+            status = image->vendor->add_node(stretch->graph, image->context, &record->work,
+                                             &record->node);
+            status = status ? status : add_edges(image, stretch, sets, set_at(sets, count + i), i);
+        }
+    }
+    free(sets.bits);
+    status = status ? status : image->calls->instantiate(&stretch->executable, stretch->graph, 0);
+    if (status != 0) {
+        pb_gpu_drop_graph(image, stretch);
+    }
+    return pb_gpu_check(image->vendor, status, "build a graph of kernels");
+}
+
+/* False if the graph must be built again: a step has gained or lost its work, or the driver
+ * refuses the change, as it does when a copy moves to another kind of memory. */
+static bool patch_graph(const pb_gpu_image *image, pb_gpu_stretch *stretch) {
+    for (int32_t i = 0; i < stretch->count; i++) {
+        pb_gpu_record *record = &stretch->records[i];
+        if (!record->is_stale) {
+            continue;
+        }
+        if (record->is_empty != !record->node) {
+            return false;
+        }
+        if (record->node && image->vendor->update_node(stretch->executable, image->context,
+                                                       record->node, &record->work) != 0) {
+            return false;
+        }
+        record->is_stale = false;
+    }
+    return true;
+}
+
+pb_error *pb_gpu_run_graph(const pb_gpu_image *image, pb_gpu_stretch *stretch, void *stream) {
+    if (!stretch->executable || !patch_graph(image, stretch)) {
+        pb_gpu_drop_graph(image, stretch);
+        PB_RETURN_IF_ERROR(build_graph(image, stretch));
+    }
+    return pb_gpu_check(image->vendor, image->calls->launch_graph(stretch->executable, stream),
+                        "run the kernels");
+}

@@ -1,0 +1,33 @@
+/* Running a straight stretch of launches and copies. Everything here needs an entered context. */
+#ifndef PB_GPU_RUN_STRETCH_H
+#define PB_GPU_RUN_STRETCH_H
+
+#include "gpu/run/record.h"
+
+typedef struct pb_gpu_stretch {
+    struct pb_gpu_stretch *next;
+    const pb_routine *routine;
+    int32_t first_step, count;
+    uint64_t shape;   /* a hash of its grids */
+    uint64_t version; /* of the frame that the records were made from */
+    bool is_current;  /* whether they all were */
+    void *graph, *executable;
+    pb_gpu_record records[];
+} pb_gpu_stretch;
+
+/* Finds or makes a stretch with records for this frame. `cache` is a list, latest use first. */
+pb_error *pb_gpu_stretch_get(const pb_gpu_image *image, pb_gpu_stretch **cache,
+                             const pb_frame *frame, const pb_routine *routine, int32_t first_step,
+                             int32_t end_step, pb_gpu_stretch **result);
+void pb_gpu_stretch_free_all(const pb_gpu_image *image, pb_gpu_stretch *cache);
+
+/* Three ways to run one: step by step, as a graph, and waiting for it with each step timed. */
+pb_error *pb_gpu_run_steps(const pb_gpu_image *image, const pb_gpu_stretch *stretch, void *stream);
+pb_error *pb_gpu_run_graph(const pb_gpu_image *image, pb_gpu_stretch *stretch, void *stream);
+pb_error *pb_gpu_run_timed(const pb_gpu_image *image, const pb_gpu_stretch *stretch, void *stream,
+                           double *seconds);
+
+/* Accepts a stretch that has none. */
+void pb_gpu_drop_graph(const pb_gpu_image *image, pb_gpu_stretch *stretch);
+
+#endif

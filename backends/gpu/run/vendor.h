@@ -1,0 +1,47 @@
+/* What the shared run logic asks of a GPU vendor's driver. Calls return the driver's status, which
+ * is 0 for success; handles and device addresses are plain pointers. */
+#ifndef PB_GPU_RUN_VENDOR_H
+#define PB_GPU_RUN_VENDOR_H
+
+#include "gpu/run/calls.h"
+#include "runtime/device.h"
+
+/* A launch or a copy, with its addresses and sizes. */
+typedef struct pb_gpu_work {
+    void *function; /* NULL for a copy */
+    pb_kernel_traits traits;
+    uint32_t grid[3];
+    void *arguments; /* the kernel's one parameter */
+
+    void *to;
+    const void *from;
+    size_t size;
+} pb_gpu_work;
+
+enum {
+    PB_GPU_OUT_OF_MEMORY = 2, /* the status, in CUDA and in HIP */
+    PB_TENSOR_MAP_BYTES = 128,
+    PB_TENSOR_MAP_ALIGNMENT = 64,
+};
+
+typedef struct pb_gpu_vendor {
+    const char *name; /* for people */
+    const pb_gpu_calls *calls;
+
+    const char *(*explain)(int status);
+    bool (*holds)(int32_t ordinal, const void *address);
+
+    /* Allows a kernel its shared memory. */
+    int (*prepare)(void *function, const pb_kernel_traits *traits);
+
+    /* With `early`, the kernel may start before the one ahead of it ends. */
+    int (*launch)(const pb_gpu_work *work, bool early, void *stream);
+
+    int (*add_node)(void *graph, void *context, const pb_gpu_work *work, void **node);
+    int (*add_edge)(void *graph, void *from, void *to, bool early);
+    int (*update_node)(void *executable, void *context, void *node, const pb_gpu_work *work);
+
+    pb_error *(*encode_tensor_map)(void *address, const int64_t *recipe, int32_t count, void *map);
+} pb_gpu_vendor;
+
+#endif
