@@ -261,6 +261,31 @@ INSTRUCTION void mma_f16_k8(float *d, const unsigned *a, const unsigned *b) {
         : "r"(a[0]), "r"(a[1]), "r"(b[0]));
 }
 
+/* ---- Clusters, from sm_90. A block's rank is block_id(0) modulo the cluster's size. ---- */
+
+#if __CUDA_ARCH__ >= 900
+/* All threads of the cluster arrive, and then wait. Accesses before the arrival come before those
+ * after the wait, unless the arrival is relaxed. */
+INSTRUCTION void arrive_cluster() {
+    asm volatile("barrier.cluster.arrive.release;" ::: "memory");
+}
+
+INSTRUCTION void arrive_cluster_relaxed() {
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+INSTRUCTION void wait_cluster() {
+    asm volatile("barrier.cluster.wait.acquire;" ::: "memory");
+}
+
+/* The same place in another block's shared memory. That block must not end while it is in use. */
+template <typename T> INSTRUCTION T *cluster_shared(T *own, int rank) {
+    T *other;
+    asm("mapa.u64 %0, %1, %2;" : "=l"(other) : "l"(own), "r"(rank));
+    return other;
+}
+#endif
+
 /* ---- Starting early. Before sm_90 no kernel does, and these do nothing. ---- */
 
 /* Once every block has called this or returned, kernels that start early may follow this one. */

@@ -39,7 +39,8 @@ void pb_gpu_contract(pb_emitter *emitter, const pb_plan *plan);
 void pb_gpu_attend(pb_emitter *emitter, const pb_plan *plan);
 void pb_gpu_sort(pb_emitter *emitter, const pb_plan *plan);
 
-/* The time that pb_gpu_contract expects its kernel to take, launch included. */
+/* The time that pb_gpu_contract expects its kernel to take, launch included. It is 0 for a plan
+ * that is too thin for any kind of tile. */
 double pb_gpu_contract_seconds(pb_emitter *emitter, const pb_plan *plan);
 
 /* For a pb_target. */

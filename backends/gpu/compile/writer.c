@@ -2,6 +2,11 @@
 
 #include "base/integer.h"
 
+enum {
+    SMALL_BLOCK = 64,  /* whole warps, on any GPU */
+    LARGE_BLOCK = 256, /* enough that starting blocks costs nothing */
+};
+
 /* What a load that caches serve is worth, beside one from memory. */
 static const double cached_share = 0.125;
 
@@ -45,7 +50,40 @@ pb_index pb_gpu_position(pb_gpu_writer *writer, pb_index group, int64_t size, pb
     return pb_index_add(writer->indices, pb_index_times(writer->indices, group, size), member);
 }
 
+void pb_gpu_bind_chunk(pb_gpu_writer *writer, pb_hook *hook, const pb_axes *axes, pb_index chunk) {
+    int32_t last = axes->extents.rank - 1;
+    if (last < 0) {
+        return;
+    }
+    int64_t lanes = pb_index_at(writer->indices, hook->lane)->high + 1;
+    pb_tuple shape = axes->extents;
+    shape.at[last] = pb_index_ceiling_div(writer->indices, shape.at[last], lanes);
+    pb_tuple point = pb_unflatten(writer->indices, chunk, &shape);
+    point.at[last] = pb_gpu_position(writer, point.at[last], lanes, hook->lane);
+    for (int32_t axis = 0; axis <= last; axis++) {
+        pb_hook_bind(writer->kernel, hook, axes->variables.at[axis], point.at[axis]);
+    }
+}
+
+pb_index pb_gpu_cover(pb_gpu_writer *writer, pb_index count, int64_t size) {
+    pb_kernel_reach(writer->kernel, pb_index_plus(writer->indices, count, size));
+    return pb_index_ceiling_div(writer->indices, count, size);
+}
+
+pb_axes pb_gpu_join_axes(pb_gpu_writer *writer, const pb_axes *first, const pb_axes *second) {
+    return (pb_axes){pb_tuple_join(writer->indices, &first->variables, &second->variables),
+                     pb_tuple_join(writer->indices, &first->extents, &second->extents)};
+}
+
 /* ---- Questions ---- */
+
+int32_t pb_gpu_block_threads(const pb_gpu_writer *writer, int64_t threads) {
+    int32_t size = LARGE_BLOCK;
+    while (size > SMALL_BLOCK && threads / size < writer->gpu->processors) {
+        size /= 2;
+    }
+    return size;
+}
 
 int64_t pb_gpu_typical_size(pb_gpu_writer *writer, const pb_axes *axes) {
     return pb_index_typical(writer->indices, pb_axes_size(writer->indices, axes));
@@ -160,9 +198,7 @@ pb_term_vector pb_gpu_sure_loads(pb_gpu_writer *writer, pb_term_vector roots,
         PB_PUSH(writer->arena, pending, *root);
     }
     PB_EACH (store, stores) {
-        if (store->guard.count == 0) {
-            PB_PUSH(writer->arena, pending, store->value);
-        }
+        PB_PUSH(writer->arena, pending, store->value);
     }
 
     pb_term_vector loads = {0};

@@ -36,7 +36,19 @@ pb_index pb_gpu_fixed_variable(pb_gpu_writer *writer, int64_t extent);
 /* group * size + member. */
 pb_index pb_gpu_position(pb_gpu_writer *writer, pb_index group, int64_t size, pb_index member);
 
+/* Binds all of `axes` to a chunk of them, which has an element for each of the hook's lanes. Those
+ * must divide the last axis. */
+void pb_gpu_bind_chunk(pb_gpu_writer *writer, pb_hook *hook, const pb_axes *axes, pb_index chunk);
+
+/* How many groups of `size` cover `count`. The kernel's indices will reach the last group's end. */
+pb_index pb_gpu_cover(pb_gpu_writer *writer, pb_index count, int64_t size);
+
+pb_axes pb_gpu_join_axes(pb_gpu_writer *writer, const pb_axes *first, const pb_axes *second);
+
 /* ---- Questions ---- */
+
+/* A size of block that spreads this many threads over the whole GPU. */
+int32_t pb_gpu_block_threads(const pb_gpu_writer *writer, int64_t threads);
 
 int64_t pb_gpu_typical_size(pb_gpu_writer *writer, const pb_axes *axes);
 
@@ -64,8 +76,8 @@ bool pb_gpu_is_early(pb_gpu_writer *writer, pb_term term);
  * memory each time. Instead its loads become hooks of their own, which the skeleton calls as early
  * as it likes, and passes on what they gave: see `fetched` in gpu/kernels/fetched.cuh. */
 
-/* The loads that the roots, and the stores that have no guard, are sure to make, and whose
- * addresses depend on no given value. */
+/* The loads that the roots and the stores are sure to make, and whose addresses depend on no given
+ * value. */
 pb_term_vector pb_gpu_sure_loads(pb_gpu_writer *writer, pb_term_vector roots,
                                  pb_store_vector stores);
 

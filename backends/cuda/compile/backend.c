@@ -1,0 +1,124 @@
+/* NVIDIA's GPUs as targets: the portable generators, in the CUDA dialect, compiled by NVRTC. */
+#include "codegen/backend.h"
+
+#include <string.h>
+
+#include "cuda/compile/dialect.h"
+#include "cuda/compile/nvrtc.h"
+#include "gpu/compile/gpu.h"
+#include "runtime/device.h"
+
+/* Limits are those of the CUDA programming guide's table of compute capabilities. Rates are from
+ * the data sheet of the chip named, except the H100's, which were measured. */
+#define GPU(name, shared_kib, cluster, processor_count, threads, gigahertz, products, gigabytes)   \
+    {                                                                                              \
+        .architecture = "sm_" #name, .dialect = &pb_cuda_dialect, .warp_size = 32,                 \
+        .block_shared_bytes = (shared_kib)*1024, .largest_cluster = (cluster),                     \
+        .copies_asynchronously = (name) >= 80, .multiplies_bf16 = (name) >= 80,                    \
+        .starts_early = (name) >= 90, .processors = (processor_count),                             \
+        .processor_threads = (threads), .cycles_per_second = (gigahertz)*1e9,                      \
+        .matrix_rate = (products), .memory_rate = (gigabytes) / (gigahertz)                        \
+    }
+
+static const pb_gpu gpus[] = {
+    GPU(75, 64, 1, 40, 1024, 1.59, 512, 320),      /* T4 */
+    GPU(80, 163, 1, 108, 2048, 1.41, 1024, 1555),  /* A100 */
+    GPU(86, 99, 1, 72, 1536, 1.7, 512, 600),       /* A10 */
+    GPU(87, 163, 1, 16, 1536, 1.3, 1024, 205),     /* Jetson AGX Orin */
+    GPU(89, 99, 1, 128, 1536, 2.52, 256, 1008),    /* RTX 4090 */
+    GPU(90, 227, 8, 132, 2048, 1.75, 1300, 3000),  /* H100 */
+    GPU(100, 227, 8, 148, 2048, 1.85, 1024, 8000), /* B200 */
+    GPU(103, 227, 8, 148, 2048, 1.85, 1024, 8000), /* B300 */
+    GPU(110, 227, 8, 20, 1536, 1.57, 1024, 273),   /* Jetson AGX Thor */
+    GPU(120, 99, 1, 170, 1536, 2.41, 256, 1792),   /* RTX 5090 */
+    GPU(121, 99, 1, 48, 1536, 2.4, 512, 273),      /* DGX Spark */
+};
+
+static const char machine_prefix[] = "sm_";
+static const char portable_prefix[] =
+    "compute_"; /* PTX, which the driver compiles for later GPUs */
+static const char hopper[] = "sm_90";
+
+/* What starting a kernel takes in a graph, and the simple instructions of a processor's cycle. */
+static const double launch_seconds = 2e-6;
+static const double processor_instructions = 128;
+
+static bool is_portable(const char *architecture) {
+    return strncmp(architecture, portable_prefix, strlen(portable_prefix)) == 0;
+}
+
+static const pb_gpu *find_gpu(pb_arena *arena, const char *architecture) {
+    const char *machine = architecture;
+    if (is_portable(architecture)) {
+        machine = pb_format(arena, "%s%s", machine_prefix, architecture + strlen(portable_prefix));
+    }
+    pb_text known = {.arena = arena};
+    for (int32_t i = 0; i < PB_COUNT(gpus); i++) {
+        if (strcmp(gpus[i].architecture, machine) == 0) {
+            return &gpus[i];
+        }
+        pb_print(&known, "%s, ", gpus[i].architecture);
+    }
+    pb_fail(
+        arena, PB_UNSUPPORTED,
+        "unknown NVIDIA architecture '%s': choose one of %sor compute_80 for PTX that any later "
+        "GPU runs",
+        architecture, pb_text_string(&known));
+}
+
+static const char *present_architecture(pb_arena *arena) {
+    int32_t count;
+    pb_device_info info;
+    pb_error *error = pb_cuda_driver.count_devices(&count);
+    error = error ? error : pb_cuda_driver.describe(0, &info);
+    pb_raise_if(arena,
+                pb_error_wrap(error, "the target 'cuda' means this machine's GPU (to compile "
+                                     "without one, name it, as in 'cuda:sm_90')"));
+    return pb_duplicate_string(arena, info.architecture);
+}
+
+static void describe(pb_arena *arena, const char *architecture, const pb_options *options,
+                     pb_target *target) {
+    (void)options;
+    architecture =
+        architecture ? pb_duplicate_string(arena, architecture) : present_architecture(arena);
+    pb_gpu *gpu = pb_duplicate(arena, find_gpu(arena, architecture), 1, sizeof *gpu);
+    if (is_portable(architecture)) {
+        /* A later GPU may have less shared memory than this one, but none has less than sm_120. */
+        int32_t least = find_gpu(arena, "sm_120")->block_shared_bytes;
+        gpu->block_shared_bytes = gpu->block_shared_bytes < least ? gpu->block_shared_bytes : least;
+    }
+    pb_nvrtc_identity nvrtc;
+    pb_raise_if(arena, pb_nvrtc_identify(&nvrtc));
+
+    target->details = gpu;
+    target->name = pb_format(arena, "cuda:%s", architecture);
+    target->architecture = architecture;
+    target->toolchain = pb_format(arena, "NVRTC %d.%d", nvrtc.major, nvrtc.minor);
+    target->cache_key = pb_format(arena, "%s %s", nvrtc.cache_key, architecture);
+    target->minimum_driver = nvrtc.minimum_driver;
+
+    double instructions = gpu->processors * processor_instructions;
+    target->byte_cost = instructions / gpu->memory_rate;
+    target->launch_cost = instructions * gpu->cycles_per_second * launch_seconds;
+    target->fuses_attention = pb_gpu_fuses_attention;
+}
+
+static void generate(pb_emitter *emitter, const pb_plan *plan) {
+    pb_gpu_generate(emitter, plan);
+}
+
+/* Hopper's own instructions exist only in sm_90a. */
+static pb_error *compile(const pb_target *target, const char *source, pb_buffer *code) {
+    bool is_hopper = strcmp(target->architecture, hopper) == 0;
+    return pb_nvrtc_compile(source, is_hopper ? "sm_90a" : target->architecture, code, NULL);
+}
+
+const pb_backend pb_cuda_backend = {
+    .name = "cuda",
+    .describe = describe,
+    .generate = generate,
+    .compile = compile,
+    .source_suffix = ".cu",
+    .code_suffix = ".cubin",
+};

@@ -1,0 +1,128 @@
+/* Contraction plans. 16-bit floats go to the matrix units, and other types to the exact skeleton.
+ * One that is too thin to fill a tile is a reduction of products, and is run as one. */
+#include "base/integer.h"
+#include "gpu/compile/tiling.h"
+
+enum {
+    THIN_EXACT_SIDE = 4, /* rereading the other operand this often costs less than an empty tile */
+    THIN_RESULTS = 32,   /* an eighth of a fragment */
+};
+
+static bool is_exact(pb_gpu_writer *writer) {
+    pb_type type = pb_term_at(writer->terms, writer->plan->operands[0].term)->type;
+    bool fits = type == PB_F16 || (type == PB_BF16 && writer->gpu->multiplies_bf16);
+    return !fits || writer->plan->accumulator != PB_F32;
+}
+
+static int64_t most_points(pb_gpu_writer *writer, const pb_axes *axes) {
+    return pb_index_at(writer->indices, pb_axes_size(writer->indices, axes))->high;
+}
+
+static bool is_thin(pb_gpu_writer *writer) {
+    const pb_plan *plan = writer->plan;
+    int64_t rows = most_points(writer, &plan->rows);
+    int64_t columns = most_points(writer, &plan->columns);
+    if (most_points(writer, &plan->inner) == 0) {
+        return true;
+    }
+    if (is_exact(writer)) {
+        return pb_smaller(rows, columns) <= THIN_EXACT_SIDE;
+    }
+    bool is_one_filter = columns == 1 && plan->inner.variables.rank > 1;
+    return is_one_filter || (double)rows * (double)columns <= THIN_RESULTS;
+}
+
+/* Tiles are stored by rows, so the axes that the stores run along must be their columns. */
+static bool is_transposed(pb_gpu_writer *writer) {
+    const pb_plan *plan = writer->plan;
+    pb_index offset = plan->stores.items[0].offset;
+    return pb_gpu_runs_along(writer, offset, &plan->rows) &&
+           !pb_gpu_runs_along(writer, offset, &plan->columns);
+}
+
+/* Either way the sum is given value 0. */
+static const pb_plan *as_reduction(pb_gpu_writer *writer) {
+    const pb_plan *plan = writer->plan;
+    pb_axes points = is_transposed(writer) ? pb_gpu_join_axes(writer, &plan->columns, &plan->rows)
+                                           : pb_gpu_join_axes(writer, &plan->rows, &plan->columns);
+    pb_plan *reduce = PB_NEW(writer->arena, pb_plan, 1);
+    *reduce = (pb_plan){.skeleton = PB_SKELETON_REDUCE,
+                        .label = plan->label,
+                        .rows = pb_gpu_join_axes(writer, &plan->batch, &points),
+                        .inner = plan->inner,
+                        .row_stores = plan->stores};
+    pb_term left = pb_term_cast(writer->terms, plan->operands[0].term, plan->accumulator);
+    pb_term right = pb_term_cast(writer->terms, plan->operands[1].term, plan->accumulator);
+    PB_PUSH(writer->arena, reduce->reductions,
+            (pb_reduction){PB_ADD, pb_term_op(writer->terms, PB_MUL, left, right, PB_NO_TERM)});
+    return reduce;
+}
+
+static pb_gpu_contraction study(pb_gpu_writer *writer) {
+    const pb_plan *plan = writer->plan;
+    bool exact = is_exact(writer);
+    pb_gpu_matrix first = pb_gpu_study_matrix(writer, 0, &plan->rows, &plan->inner, exact);
+    pb_gpu_matrix second = pb_gpu_study_matrix(writer, 1, &plan->columns, &plan->inner, exact);
+    return is_transposed(writer) ? (pb_gpu_contraction){second, first, exact}
+                                 : (pb_gpu_contraction){first, second, exact};
+}
+
+static void write_tiles(pb_gpu_writer *writer, const pb_gpu_contraction *contraction,
+                        const pb_gpu_tiling *tiling) {
+    pb_index_pool *indices = writer->indices;
+    const pb_plan *plan = writer->plan;
+    const pb_axes *rows = contraction->left.free;
+    const pb_axes *columns = contraction->right.free;
+
+    pb_gpu_begin(writer);
+    pb_kernel *kernel = writer->kernel;
+    pb_index steps = pb_gpu_cover(writer, pb_axes_size(indices, &plan->inner),
+                                  (int64_t)tiling->depth * tiling->splits);
+    pb_kernel_size(kernel, "STEPS", steps);
+    pb_gpu_cut cut = {.free_size = tiling->kept_rows,
+                      .sum_size = tiling->depth,
+                      .tiles = pb_gpu_cover(writer, pb_axes_size(indices, rows), tiling->rows),
+                      .steps = pb_index_times(indices, steps, tiling->splits)};
+    pb_gpu_write_matrix(writer, "left", "LEFT", &contraction->left, cut);
+    cut.free_size = tiling->columns;
+    cut.tiles = pb_gpu_cover(writer, pb_axes_size(indices, columns), tiling->columns);
+    pb_gpu_write_matrix(writer, "right", "RIGHT", &contraction->right, cut);
+
+    if (contraction->is_exact) {
+        pb_kernel_constant(kernel, "THREAD_ROWS", tiling->own_rows);
+        pb_kernel_constant(kernel, "THREAD_COLUMNS", tiling->own_columns);
+        pb_kernel_define(kernel, "TIMES", "mul_%s", pb_type_name(plan->accumulator));
+    } else {
+        pb_kernel_constant(kernel, "WARP_ROWS", tiling->own_rows);
+        pb_kernel_constant(kernel, "WARP_COLUMNS", tiling->own_columns);
+        pb_kernel_constant(kernel, "IS_BF16",
+                           pb_term_at(writer->terms, contraction->left.term)->type == PB_BF16);
+    }
+    const char *skeleton =
+        contraction->is_exact ? "gpu/kernels/contract_exact.cu" : "gpu/kernels/contract.cu";
+    pb_gpu_finish_product(writer, skeleton, tiling, rows, columns, 0);
+}
+
+void pb_gpu_contract(pb_emitter *emitter, const pb_plan *plan) {
+    pb_gpu_writer writer = pb_gpu_writer_for(emitter, plan);
+    PB_ASSERT(writer.arena, plan->stores.count > 0);
+    if (is_thin(&writer)) {
+        pb_gpu_reduce(emitter, as_reduction(&writer));
+        return;
+    }
+    pb_gpu_contraction contraction = study(&writer);
+    double cycles;
+    pb_gpu_tiling tiling = pb_gpu_choose_tiling(&writer, &contraction, &cycles);
+    write_tiles(&writer, &contraction, &tiling);
+}
+
+double pb_gpu_contract_seconds(pb_emitter *emitter, const pb_plan *plan) {
+    pb_gpu_writer writer = pb_gpu_writer_for(emitter, plan);
+    if (is_thin(&writer)) {
+        return 0;
+    }
+    pb_gpu_contraction contraction = study(&writer);
+    double cycles;
+    pb_gpu_choose_tiling(&writer, &contraction, &cycles);
+    return cycles / writer.gpu->cycles_per_second;
+}

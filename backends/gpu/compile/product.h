@@ -1,0 +1,82 @@
+/* What contraction and attention share: their operands as matrices, the shape of a block's work,
+ * and the hooks of gpu/kernels/operands.cuh and finish.cuh. */
+#ifndef PB_GPU_COMPILE_PRODUCT_H
+#define PB_GPU_COMPILE_PRODUCT_H
+
+#include "gpu/compile/writer.h"
+
+enum {
+    PB_GPU_FRAGMENT = 16,        /* each side of a matrix unit's product */
+    PB_GPU_RUN = 8,              /* 16-bit elements in the widest access */
+    PB_GPU_REGISTERS = 65536,    /* of one processor */
+    PB_GPU_RESERVED_BYTES = 1024 /* of shared memory, for each block */
+};
+
+/* The sources of operands.cuh. */
+typedef enum pb_gpu_source {
+    PB_GPU_COPIED,
+    PB_GPU_COMPUTED,
+    PB_GPU_GATHERED,
+} pb_gpu_source;
+
+typedef struct pb_gpu_matrix {
+    int32_t operand; /* of the plan */
+    const pb_axes *free, *sum;
+    pb_term term;
+    pb_gpu_source source;
+    bool along_sum;
+    int32_t lanes;
+    bool is_packed;
+    bool is_early;
+} pb_gpu_matrix;
+
+/* With `is_exact`, for the skeleton that takes its operands in the accumulator's type. */
+pb_gpu_matrix pb_gpu_study_matrix(pb_gpu_writer *writer, int32_t operand, const pb_axes *free,
+                                  const pb_axes *sum, bool is_exact);
+
+/* The bytes of a fragment_tile. */
+int64_t pb_gpu_tile_bytes(const pb_gpu_matrix *matrix, int64_t free_size, int64_t sum_size);
+
+/* The registers in which each thread holds a tile on its way to shared memory. */
+int64_t pb_gpu_held_registers(const pb_gpu_matrix *matrix, int64_t elements, int32_t threads);
+
+/* How a matrix is cut up. Its free axis advances with the hooks' `tile`, and its sum with their
+ * `step`, unless it `steps_along_free`, and then its sum is whole. */
+typedef struct pb_gpu_cut {
+    int64_t free_size, sum_size;
+    pb_index tiles, steps;
+    bool steps_along_free;
+} pb_gpu_cut;
+
+/* Writes the hooks of a matrix called `name`, and defines `type` as its source for `name`_tile. */
+void pb_gpu_write_matrix(pb_gpu_writer *writer, const char *name, const char *type,
+                         const pb_gpu_matrix *matrix, pb_gpu_cut cut);
+
+/* One block's work. The skeletons explain the terms. */
+typedef struct pb_gpu_tiling {
+    int32_t rows, columns, depth;
+    int32_t kept_rows;
+    int32_t own_rows, own_columns; /* of a warp; in the exact skeleton, of a thread */
+    int32_t keys;                  /* attention */
+    int32_t slices, splits;
+    int32_t stages, ahead;
+    int32_t threads;
+    int32_t registers; /* an estimate, for each thread */
+    int64_t shared_bytes;
+} pb_gpu_tiling;
+
+/* The rows worth keeping of a tile's `rows`. */
+int32_t pb_gpu_kept_rows(pb_gpu_writer *writer, const pb_gpu_matrix *left, int32_t rows);
+
+/* The shared memory that finishing takes. */
+int64_t pb_gpu_part_bytes(const pb_gpu_tiling *tiling, pb_type sum);
+
+/* How many such blocks one processor holds; 0 if the block is too large. */
+int64_t pb_gpu_resident_blocks(const pb_gpu *gpu, const pb_gpu_tiling *tiling);
+
+/* Writes the stores of given value `number` for each point of the plan's batch, `rows` and
+ * `columns`, defines what the tiling says, and finishes the kernel. */
+void pb_gpu_finish_product(pb_gpu_writer *writer, const char *skeleton, const pb_gpu_tiling *tiling,
+                           const pb_axes *rows, const pb_axes *columns, int32_t number);
+
+#endif

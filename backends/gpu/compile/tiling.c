@@ -1,0 +1,297 @@
+/* Every tiling that the skeletons can run is tried against a model of one processor's time.
+ *
+ * A processor has a throughput for loads from the L2 cache, for shared memory and for products,
+ * which its blocks share; and each block has a chain of latencies, which blocks that are resident
+ * together overlap. A large problem comes down to the first, and so gets large tiles. A small one
+ * comes down to the second, and to how little any one processor must load once its predecessors
+ * have ended, and so gets many small tiles. */
+#include "gpu/compile/tiling.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+
+enum {
+    MOST_STAGES = 8,
+    MOST_SPLITS = 32,
+    MOST_COUNTED_TILES = 65536, /* splits that meet in memory need a counter for each tile */
+    SCHEDULERS = 4,             /* a processor's, each with its own matrix unit */
+    BASE_REGISTERS = 40,        /* for addresses and counters */
+    EXACT_DEPTH = 16,
+};
+
+/* In cycles, and in bytes or operations a cycle, for one processor. */
+static const double launch_cycles = 1400;
+static const double crowded_cycles = 1200; /* when neighbouring kernels cannot overlap */
+static const double load_cycles = 700;
+static const double step_cycles = 70;
+static const double fragment_cycles = 25;
+static const double cluster_cycles = 700;
+static const double meeting_cycles = 2500;
+static const double cache_rate = 40;
+static const double cluster_rate = 16;
+static const double shared_rate = 128;
+static const double instruction_rate = 128;
+static const double exposed_share = 0.3; /* of the lesser of two costs that should overlap */
+
+typedef struct search {
+    pb_gpu_writer *writer;
+    const pb_gpu *gpu;
+    const pb_gpu_contraction *contraction;
+    int64_t batch, rows, columns, depth;
+    int64_t most_depth;
+    double element_bytes;
+    double finish_instructions; /* for one result */
+    pb_gpu_tiling best;
+    double best_cycles;
+} search;
+
+static double overlapped(double a, double b) {
+    return fmax(a, b) + exposed_share * fmin(a, b);
+}
+
+/* The instructions that bring one element to shared memory. */
+static double load_instructions(const pb_gpu_matrix *matrix) {
+    switch (matrix->source) {
+    case PB_GPU_COPIED:
+        return 4.0 / PB_GPU_RUN;
+    case PB_GPU_GATHERED:
+        return 6;
+    default:
+        return 12.0 / matrix->lanes;
+    }
+}
+
+/* One step's products, with the shared memory and the instructions that feed them. */
+static double product_cycles(const search *s, const pb_gpu_tiling *t, int64_t resident) {
+    double products = (double)t->rows * t->columns * t->depth;
+    double reads = products * (1.0 / t->own_rows + 1.0 / t->own_columns);
+    double feeding = (t->kept_rows * load_instructions(&s->contraction->left) +
+                      t->columns * load_instructions(&s->contraction->right)) *
+                     t->depth / instruction_rate;
+    double warps = (double)resident * t->threads / s->gpu->warp_size;
+    double busy = fmin(1, warps / SCHEDULERS);
+    if (s->contraction->is_exact) {
+        return ((products + reads) / instruction_rate + feeding) / busy;
+    }
+    double writes = (double)(t->kept_rows + t->columns) * t->depth;
+    return overlapped(products / s->gpu->matrix_rate / busy,
+                      (reads + writes) * s->element_bytes / shared_rate) +
+           feeding;
+}
+
+static double estimate(const search *s, const pb_gpu_tiling *t, int64_t room) {
+    const pb_gpu_contraction *c = s->contraction;
+    int64_t blocks = s->batch * pb_ceiling_divide(s->rows, t->rows) *
+                     pb_ceiling_divide(s->columns, t->columns) * t->splits;
+    int64_t own_blocks = pb_ceiling_divide(blocks, s->gpu->processors);
+    int64_t resident = pb_smaller(room, own_blocks);
+    double waves = (double)pb_ceiling_divide(own_blocks, resident);
+    double steps = (double)pb_ceiling_divide(s->depth, (int64_t)t->depth * t->splits);
+    bool is_crowded = 2 * resident > room;
+
+    double left_bytes = (double)pb_smaller(t->kept_rows, s->rows) * t->depth * s->element_bytes;
+    double right_bytes = (double)t->columns * t->depth * s->element_bytes;
+    double bytes = (double)own_blocks * steps * (left_bytes + right_bytes);
+    if (s->gpu->starts_early && !is_crowded) {
+        bytes -= (double)resident * fmin(steps, t->ahead) *
+                 (c->left.is_early * left_bytes + c->right.is_early * right_bytes);
+    }
+
+    double results = (double)t->kept_rows * t->columns;
+    double part_bytes = results * t->slices * sizeof(float);
+    double finishing = 2 * part_bytes / shared_rate +
+                       results / t->splits * s->finish_instructions / instruction_rate;
+    double meeting = 0;
+    if (t->splits > s->gpu->largest_cluster) {
+        meeting = meeting_cycles + (t->splits + 1) * part_bytes / cache_rate;
+    } else if (t->splits > 1) {
+        meeting = cluster_cycles;
+        finishing += part_bytes / cluster_rate;
+    }
+    double throughput = overlapped(bytes / cache_rate,
+                                   (double)own_blocks * steps * product_cycles(s, t, resident)) +
+                        (double)own_blocks * finishing;
+
+    bool copies = c->left.source == PB_GPU_COPIED && c->right.source == PB_GPU_COPIED;
+    double refills = fmax(0, steps - t->ahead) / (copies ? t->ahead : 1);
+    double chain =
+        steps * (step_cycles + fragment_cycles * t->depth / (t->slices * PB_GPU_FRAGMENT));
+    double latency = overlapped(refills * load_cycles, chain);
+    return launch_cycles + is_crowded * crowded_cycles + waves * (load_cycles + meeting) +
+           overlapped(throughput, waves * latency);
+}
+
+static int64_t stage_bytes(const search *s, const pb_gpu_tiling *t) {
+    const pb_gpu_contraction *c = s->contraction;
+    if (c->is_exact) {
+        int64_t margins = 8;
+        return (t->rows + t->columns + margins) * t->depth *
+               (int64_t)pb_type_size(s->writer->plan->accumulator);
+    }
+    return pb_gpu_tile_bytes(&c->left, t->kept_rows, t->depth) +
+           pb_gpu_tile_bytes(&c->right, t->columns, t->depth);
+}
+
+static void try_stages(search *s, pb_gpu_tiling t) {
+    const pb_gpu_contraction *c = s->contraction;
+    int64_t most_steps = pb_ceiling_divide(s->most_depth, (int64_t)t.depth * t.splits);
+    bool copies = c->left.source == PB_GPU_COPIED || c->right.source == PB_GPU_COPIED;
+    for (t.stages = 1; t.stages <= pb_smaller(MOST_STAGES, most_steps); t.stages++) {
+        bool holds_all = t.stages == most_steps;
+        t.ahead = holds_all ? t.stages : t.stages - 1;
+
+        /* A gathered window's places are constants only in steps that the ring starts with. */
+        bool must_hold_all = c->left.source == PB_GPU_GATHERED && most_steps <= MOST_STAGES &&
+                             most_steps * stage_bytes(s, &t) <= s->gpu->block_shared_bytes;
+        if (t.ahead == 0 || (must_hold_all && !holds_all) ||
+            (!copies && t.stages > 2 && !must_hold_all)) {
+            continue;
+        }
+        t.shared_bytes = pb_larger(t.stages * stage_bytes(s, &t),
+                                   pb_gpu_part_bytes(&t, s->writer->plan->accumulator));
+        int64_t room = pb_gpu_resident_blocks(s->gpu, &t);
+        double cycles = room > 0 ? estimate(s, &t, room) : INFINITY;
+        if (cycles < s->best_cycles) {
+            s->best = t;
+            s->best_cycles = cycles;
+        }
+    }
+}
+
+static void try_splits(search *s, pb_gpu_tiling t) {
+    pb_index_pool *indices = s->writer->indices;
+    double most_tiles =
+        (double)pb_index_at(indices, pb_axes_size(indices, &s->writer->plan->batch))->high;
+    most_tiles *=
+        ceil((double)pb_index_at(indices, pb_axes_size(indices, s->contraction->left.free))->high /
+             t.rows);
+    most_tiles *=
+        ceil((double)pb_index_at(indices, pb_axes_size(indices, s->contraction->right.free))->high /
+             t.columns);
+    int64_t tiles =
+        s->batch * pb_ceiling_divide(s->rows, t.rows) * pb_ceiling_divide(s->columns, t.columns);
+    int64_t most = most_tiles <= MOST_COUNTED_TILES ? MOST_SPLITS : s->gpu->largest_cluster;
+    most = pb_smaller(pb_smaller(most, pb_ceiling_divide(s->depth, t.depth)),
+                      pb_larger(1, 4 * (int64_t)s->gpu->processors / tiles));
+    for (t.splits = 1; t.splits <= most; t.splits += t.splits < 4   ? 1
+                                                     : t.splits < 8 ? 2
+                                                                    : t.splits) {
+        try_stages(s, t);
+    }
+}
+
+static void try_depths(search *s, pb_gpu_tiling t) {
+    static const int32_t depths[] = {16, 32, 64, 128, 256, 512};
+    const pb_gpu_contraction *c = s->contraction;
+    t.kept_rows = pb_gpu_kept_rows(s->writer, &c->left, t.rows);
+    if ((c->left.source == PB_GPU_GATHERED && t.threads % t.kept_rows != 0) ||
+        (c->right.source == PB_GPU_GATHERED && t.threads % t.columns != 0)) {
+        return;
+    }
+    for (int32_t i = 0; i < PB_COUNT(depths); i++) {
+        t.depth = depths[i];
+        if (t.depth < t.slices * PB_GPU_FRAGMENT || (i > 0 && t.depth >= 2 * s->depth)) {
+            continue;
+        }
+        int64_t left = (int64_t)t.kept_rows * t.depth;
+        int64_t right = (int64_t)t.columns * t.depth;
+        int64_t sums = t.own_rows * t.own_columns / s->gpu->warp_size;
+        int64_t fragments = (t.own_rows + t.own_columns) / 2;
+        int64_t addresses = (left + right) / PB_GPU_RUN / t.threads;
+        t.registers = (int32_t)(BASE_REGISTERS + sums + fragments + addresses +
+                                pb_gpu_held_registers(&c->left, left, t.threads) +
+                                pb_gpu_held_registers(&c->right, right, t.threads));
+        try_splits(s, t);
+    }
+}
+
+static void try_warps(search *s, int32_t own_rows, int32_t own_columns) {
+    for (int32_t warps = SCHEDULERS; warps <= 2 * SCHEDULERS; warps *= 2) {
+        for (int32_t down = 1; down <= warps; down *= 2) {
+            for (int32_t across = 1; down * across <= warps; across *= 2) {
+                pb_gpu_tiling t = {.rows = down * own_rows,
+                                   .columns = across * own_columns,
+                                   .own_rows = own_rows,
+                                   .own_columns = own_columns,
+                                   .slices = warps / (down * across),
+                                   .threads = warps * s->gpu->warp_size};
+                /* Half of such a tile would be empty. */
+                if ((t.rows < 2 * s->rows || t.rows == PB_GPU_FRAGMENT) &&
+                    (t.columns < 2 * s->columns || t.columns == PB_GPU_FRAGMENT)) {
+                    try_depths(s, t);
+                }
+            }
+        }
+    }
+}
+
+static void try_exact(search *s) {
+    static const struct {
+        int32_t rows, columns, own_rows, own_columns;
+    } shapes[] = {{128, 128, 8, 8}, {128, 64, 8, 4}, {64, 64, 4, 4}, {128, 32, 4, 4},
+                  {32, 64, 4, 4},   {32, 32, 4, 4},  {16, 64, 4, 4}, {64, 16, 4, 4}};
+    int64_t words = pb_type_size(s->writer->plan->accumulator) > sizeof(float) ? 2 : 1;
+    for (int32_t i = 0; i < PB_COUNT(shapes); i++) {
+        pb_gpu_tiling t = {.rows = shapes[i].rows,
+                           .columns = shapes[i].columns,
+                           .depth = EXACT_DEPTH,
+                           .kept_rows = shapes[i].rows,
+                           .own_rows = shapes[i].own_rows,
+                           .own_columns = shapes[i].own_columns,
+                           .slices = 1};
+        int32_t sums = t.own_rows * t.own_columns;
+        t.threads = t.rows * t.columns / sums;
+        int64_t held = (t.rows + t.columns) * t.depth / t.threads;
+        t.registers =
+            (int32_t)(BASE_REGISTERS + words * (sums + t.own_rows + t.own_columns + 3 * held));
+        try_splits(s, t);
+    }
+}
+
+static double finish_instructions(pb_gpu_writer *writer) {
+    pb_term_vector values = {0};
+    PB_EACH (store, writer->plan->stores) {
+        PB_PUSH(writer->arena, values, store->value);
+    }
+    double instructions = 2;
+    pb_term_vector all = pb_term_closure(writer->terms, values.items, values.count);
+    PB_EACH (term, all) {
+        const pb_term_node *node = pb_term_at(writer->terms, *term);
+        instructions += node->kind == PB_TERM_OP ? pb_scalar_infos[node->op].cost : 0;
+    }
+    return instructions;
+}
+
+pb_gpu_tiling pb_gpu_choose_tiling(pb_gpu_writer *writer, const pb_gpu_contraction *contraction,
+                                   double *cycles) {
+    const pb_plan *plan = writer->plan;
+    pb_type type = pb_term_at(writer->terms, plan->operands[0].term)->type;
+    search s = {
+        .writer = writer,
+        .gpu = writer->gpu,
+        .contraction = contraction,
+        .batch = pb_larger(1, pb_gpu_typical_size(writer, &plan->batch)),
+        .rows = pb_larger(1, pb_gpu_typical_size(writer, contraction->left.free)),
+        .columns = pb_larger(1, pb_gpu_typical_size(writer, contraction->right.free)),
+        .depth = pb_larger(1, pb_gpu_typical_size(writer, &plan->inner)),
+        .most_depth =
+            pb_index_at(writer->indices, pb_axes_size(writer->indices, &plan->inner))->high,
+        .element_bytes = (double)pb_type_size(type),
+        .finish_instructions = finish_instructions(writer),
+        .best_cycles = INFINITY,
+    };
+    if (contraction->is_exact) {
+        try_exact(&s);
+    } else {
+        for (int32_t rows = PB_GPU_FRAGMENT; rows <= 4 * PB_GPU_FRAGMENT; rows *= 2) {
+            for (int32_t across = 1; across <= 4; across++) {
+                try_warps(&s, rows, across * PB_GPU_FRAGMENT);
+            }
+        }
+    }
+    PB_ASSERT(writer->arena, s.best.threads > 0);
+
+    *cycles = s.best_cycles;
+    return s.best;
+}

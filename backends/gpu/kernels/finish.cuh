@@ -1,0 +1,169 @@
+/* From a tile's partial sums to the plan's stores.
+ *
+ * The sum is shared out among SLICES of a block's warps, and among SPLITS blocks. Each slice leaves
+ * a part, KEPT_ROWS x TILE_COLUMNS of SUM, in shared memory. Threads then take chunks of a row,
+ * combine all the parts in a fixed order, and call the hook, whose stores are thus wide and
+ * neighbouring whatever layout the sums were made in.
+ *
+ * With IN_CLUSTER, a tile's blocks read each other's shared memory and finish a share each.
+ * Otherwise they meet in global memory, and the last to arrive finishes the whole tile. */
+#ifndef PB_GPU_FINISH_CUH
+#define PB_GPU_FINISH_CUH
+
+#include "gpu/kernels/fetched.cuh"
+
+constexpr int PARTS = SLICES * SPLITS;
+constexpr int PART_PITCH = TILE_COLUMNS + PART_MARGIN;
+constexpr int PART_SIZE = KEPT_ROWS * PART_PITCH;
+static_assert(SLICES * PART_SIZE * sizeof(SUM) <= SHARED_BYTES);
+
+typedef lanes<SUM, FINISH_LANES> sum_chunk;
+
+/* A block's tile. Neighbouring blocks go down a band of BAND_TILES and then across, so that those
+ * which run together share most of their operands in the cache. */
+struct tile_place {
+    int split;
+    index_t number, batch, row_tile, column_tile;
+
+    HOOK explicit tile_place(const arguments *a) {
+        split = (u32)block_id(0) % SPLITS;
+        number = (u32)block_id(0) / SPLITS;
+        batch = quotient(number, ROW_TILES * COLUMN_TILES);
+        index_t in_batch = residue(number, ROW_TILES * COLUMN_TILES);
+        index_t band_start = quotient(in_batch, BAND_TILES * COLUMN_TILES) * BAND_TILES;
+        index_t in_band = residue(in_batch, BAND_TILES * COLUMN_TILES);
+        index_t height =
+            ROW_TILES % BAND_TILES == 0 ? BAND_TILES : smaller(BAND_TILES, ROW_TILES - band_start);
+        row_tile = band_start + residue(in_band, height);
+        column_tile = quotient(in_band, height);
+    }
+};
+
+HOOK SUM *own_part(int slice) {
+    return (SUM *)shared_memory() + slice * PART_SIZE;
+}
+
+struct finisher {
+    static constexpr int ROW_CHUNKS = TILE_COLUMNS / FINISH_LANES;
+    static constexpr int FINISHERS = IN_CLUSTER ? SPLITS : 1;
+    static constexpr int SHARE = (KEPT_ROWS * ROW_CHUNKS + FINISHERS - 1) / FINISHERS;
+    static constexpr int TURNS = (SHARE + THREADS - 1) / THREADS;
+    static_assert(!FETCHES_AHEAD || TURNS <= HELD_TURNS);
+
+    const arguments *a;
+    tile_place place;
+    FINISH_LOADS loads[HELD_TURNS];
+
+    /* Calls work(loads, row, chunk, where that is in a part) for HELD_TURNS turns. */
+    template <typename Work> HOOK void for_own_chunks(int first_turn, Work work) {
+        UNROLL
+        for (int turn = 0; turn < HELD_TURNS; turn++) {
+            u32 in_share = (first_turn + turn) * THREADS + thread_id();
+            u32 in_tile = (IN_CLUSTER ? place.split * SHARE : 0) + in_share;
+            int tile_row = in_tile / ROW_CHUNKS;
+            int tile_chunk = in_tile % ROW_CHUNKS;
+            index_t row = place.row_tile * TILE_ROWS + tile_row;
+            index_t chunk = place.column_tile * ROW_CHUNKS + tile_chunk;
+            if (in_share < SHARE && tile_row < KEPT_ROWS && row < ROWS && chunk < COLUMN_CHUNKS) {
+                work(loads[turn], row, chunk, tile_row * PART_PITCH, tile_chunk * FINISH_LANES);
+            }
+        }
+    }
+
+    template <timing now> HOOK void fetch(int first_turn) {
+        for_own_chunks(first_turn, [&](FINISH_LOADS &held, index_t row, index_t chunk, int, int) {
+            held.fetch<now>(a, place.batch, row, chunk);
+        });
+    }
+
+    /* A small tile's threads load what the hook needs before the products begin. */
+    template <timing now> HOOK void fetch_ahead() {
+        if constexpr (FETCHES_AHEAD) {
+            fetch<now>(0);
+        }
+    }
+
+#if SPLITS == 1
+    HOOK const SUM *part(int number) const {
+        return own_part(number);
+    }
+
+    HOOK bool meet() {
+        sync_block();
+        return true;
+    }
+#elif IN_CLUSTER
+    HOOK const SUM *part(int number) const {
+        return cluster_shared(own_part(0), number / SLICES) + number % SLICES * PART_SIZE;
+    }
+
+    HOOK bool meet() {
+        arrive_cluster();
+        wait_cluster();
+        return true;
+    }
+#else
+    HOOK SUM *part(int number) const {
+        return a->parts + (place.number * PARTS + number) * PART_SIZE;
+    }
+
+    HOOK bool meet() {
+        constexpr int count = 16 / sizeof(SUM);
+        sync_block();
+        SUM *posted = part(place.split * SLICES);
+        for (int at = thread_id() * count; at < SLICES * PART_SIZE; at += THREADS * count) {
+            store_lanes(posted + at, load_lanes<SUM, count>(own_part(0) + at));
+        }
+        sync_block();
+
+        bool *is_last = (bool *)shared_memory();
+        if (thread_id() == 0) {
+            fence_device();
+            *is_last = atomic_add(a->arrivals + place.number, 1) == SPLITS - 1;
+            fence_device();
+            if (*is_last) {
+                a->arrivals[place.number] = 0;
+            }
+        }
+        sync_block();
+        return *is_last;
+    }
+#endif
+
+    /* Once this thread has stored its part. combine(start of a row, column) gives a sum_chunk. */
+    template <typename Combine> HOOK void finish(Combine combine) {
+        if (!meet()) {
+            return;
+        }
+#pragma unroll 1
+        for (int first_turn = 0; first_turn < TURNS; first_turn += HELD_TURNS) {
+            if constexpr (!FETCHES_AHEAD) {
+                fetch<EARLY_AND_LATE>(first_turn);
+            }
+            for_own_chunks(first_turn, [&](const FINISH_LOADS &held, index_t row, index_t chunk,
+                                           int row_start, int column) {
+                held.call<store_chunk>(a, place.batch, row, chunk, combine(row_start, column));
+            });
+        }
+#if IN_CLUSTER
+        arrive_cluster_relaxed();
+        wait_cluster();
+#endif
+    }
+
+    HOOK void finish_sums() {
+        finish([&](int row_start, int column) {
+            sum_chunk total = load_lanes<SUM, FINISH_LANES>(part(0) + row_start + column);
+            UNROLL
+            for (int number = 1; number < PARTS; number++) {
+                sum_chunk more = load_lanes<SUM, FINISH_LANES>(part(number) + row_start + column);
+                EACH_LANE (FINISH_LANES) {
+                    total[lane] = ADD(total[lane], more[lane]);
+                }
+            }
+            return total;
+        });
+    }
+};
+
+#endif

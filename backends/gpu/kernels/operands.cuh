@@ -1,0 +1,229 @@
+/* Bringing the operands of a product into shared memory, a step at a time.
+ *
+ * An operand is a matrix with a free axis and a summed one. A tile of it is LINES of WIDTH
+ * elements, which run along whichever axis memory does. A source fills a tile in two halves,
+ * `begin` and `end`, and the products of an earlier step are done in between. Its hooks take (a,
+ * batch, tile, step, line, chunk), and give zeros past the matrix's edges. */
+#ifndef PB_GPU_OPERANDS_CUH
+#define PB_GPU_OPERANDS_CUH
+
+#include "gpu/kernels/fetched.cuh"
+
+constexpr int RUN = 8; /* 16-bit elements in one copy, and in one line of a fragment's quarter */
+
+/* A tile of 16-bit elements. Fragments are read eight lines at a time, so the same run of eight
+ * lines must lie in eight different groups of banks. Runs are permuted to that end where their
+ * number allows it, and otherwise a line is padded to an odd number of them.
+ * A tile with fewer lines than a fragment repeats them. */
+template <int free_size, int sum_size, bool along_sum> struct fragment_tile {
+    typedef u16 element;
+    static constexpr bool ALONG_SUM = along_sum;
+    static constexpr int LINES = along_sum ? free_size : sum_size;
+    static constexpr int WIDTH = along_sum ? sum_size : free_size;
+    static constexpr u32 RUNS = WIDTH / RUN;
+    static constexpr bool IS_SWIZZLED = RUNS % 8 == 0 || 8 % RUNS == 0;
+    static constexpr int PITCH = IS_SWIZZLED ? WIDTH : WIDTH + RUN;
+    static constexpr int BYTES = LINES * PITCH * sizeof(element);
+
+    u8 *bytes;
+
+    HOOK element *at(u32 line, u32 position) const {
+        line = LINES < FRAGMENT ? line % LINES : line;
+        u32 swizzle = !IS_SWIZZLED ? 0 : RUNS >= 8 ? line % 8 : line % 8 * RUNS / 8;
+        return (element *)bytes + line * PITCH + (position ^ swizzle * RUN);
+    }
+
+    template <int count> HOOK void put(u32 line, u32 position, lanes<element, count> values) const {
+        store_lanes(at(line, position), values);
+    }
+};
+
+/* Which matrix a source reads, and which tile of its free axis. */
+struct matrix_place {
+    const arguments *a;
+    index_t batch;
+    index_t tile;
+};
+
+/* Shares a tile's chunks of `count` elements among the threads, neighbours to neighbours. */
+template <typename Tile, int count> struct chunking {
+    static constexpr int LINE_CHUNKS = Tile::WIDTH / count;
+    static constexpr int CHUNKS = Tile::LINES * LINE_CHUNKS;
+    static constexpr int TURNS = (CHUNKS + THREADS - 1) / THREADS;
+
+    /* Calls work(turn, line, chunk). */
+    template <typename Work> static HOOK void for_own(Work work) {
+        u32 thread = thread_id();
+        UNROLL
+        for (int turn = 0; turn < TURNS; turn++) {
+            u32 own = turn * THREADS + thread;
+            if ((turn + 1) * THREADS > CHUNKS && own >= CHUNKS) {
+                break;
+            }
+            if constexpr (THREADS % LINE_CHUNKS == 0) {
+                /* Said this way, the turns visibly share their chunk's arithmetic. */
+                work(turn, turn * (THREADS / LINE_CHUNKS) + thread / LINE_CHUNKS,
+                     thread % LINE_CHUNKS);
+            } else {
+                work(turn, own / LINE_CHUNKS, own % LINE_CHUNKS);
+            }
+        }
+    }
+};
+
+/* For aligned runs in memory, which go straight to shared memory. */
+template <typename Tile, timing when, auto pointer, auto offset, auto is_present> struct copied {
+    typedef Tile tile;
+    static constexpr timing WHEN = when;
+    matrix_place from;
+
+    HOOK void begin(index_t step, Tile to) {
+        chunking<Tile, RUN>::for_own([&](int, int line, int chunk) {
+            index_t start = offset(from.a, from.batch, from.tile, step, line, chunk);
+            copy_async<16>(to.at(line, chunk * RUN), from.a->*pointer + start,
+                           is_present(from.a, from.batch, from.tile, step, line, chunk));
+        });
+    }
+
+    HOOK void end(Tile) {
+    }
+};
+
+/* For anything: a hook gives `count` elements at a time, which wait in registers. */
+template <typename Tile, timing when, auto load, int count> struct computed {
+    typedef Tile tile;
+    static constexpr timing WHEN = when;
+    matrix_place from;
+    lanes<typename Tile::element, count> held[chunking<Tile, count>::TURNS];
+
+    HOOK void begin(index_t step, Tile) {
+        chunking<Tile, count>::for_own([&](int turn, int line, int chunk) {
+            held[turn] = load(from.a, from.batch, from.tile, step, line, chunk);
+        });
+    }
+
+    HOOK void end(Tile to) {
+        chunking<Tile, count>::for_own(
+            [&](int turn, int line, int chunk) { to.put(line, chunk * count, held[turn]); });
+    }
+};
+
+/* For windows over a few channels, which have no runs. A thread keeps to one line, so an element's
+ * place in the window is a constant, and its address is the line's plus a constant. */
+template <typename Tile, timing when, auto load> struct gathered {
+    typedef Tile tile;
+    static constexpr timing WHEN = when;
+    static constexpr int CREWS = THREADS / Tile::LINES;
+    static_assert(THREADS % Tile::LINES == 0);
+    matrix_place from;
+    lanes<typename Tile::element, RUN> held[(Tile::RUNS + CREWS - 1) / CREWS];
+
+    /* Calls work(turn, line, run). */
+    template <typename Work> static HOOK void for_own(Work work) {
+        u32 thread = thread_id();
+        UNROLL
+        for (int run = 0; run < (int)Tile::RUNS; run++) {
+            if (CREWS == 1 || thread / Tile::LINES == (u32)(run % CREWS)) {
+                work(run / CREWS, thread % Tile::LINES, run);
+            }
+        }
+    }
+
+    HOOK void begin(index_t step, Tile) {
+        for_own([&](int turn, int line, int run) {
+            EACH_LANE (RUN) {
+                held[turn][lane] =
+                    load(from.a, from.batch, from.tile, step, line, run * RUN + lane)[0];
+            }
+        });
+    }
+
+    HOOK void end(Tile to) {
+        for_own([&](int turn, int line, int run) { to.put(line, run * RUN, held[turn]); });
+    }
+};
+
+/* Two sources that fill a ring of STAGES, AHEAD steps before the products. A stage is refilled
+ * only after the barrier that follows its use, so the ring needs one more stage than that, unless
+ * it holds all the steps. */
+template <typename First, typename Second> struct pipeline {
+    typedef typename First::tile first_tile;
+    typedef typename Second::tile second_tile;
+    static constexpr int STAGE_BYTES = first_tile::BYTES + second_tile::BYTES;
+    static constexpr int BYTES = STAGES * STAGE_BYTES;
+
+    First first;
+    Second second;
+    u8 *ring;
+    index_t first_step;
+    index_t steps;
+
+    HOOK first_tile first_in(int stage) const {
+        return {ring + stage * STAGE_BYTES};
+    }
+
+    HOOK second_tile second_in(int stage) const {
+        return {ring + stage * STAGE_BYTES + first_tile::BYTES};
+    }
+
+    template <timing now> HOOK void begin(index_t step, int stage) {
+        if constexpr (now & First::WHEN) {
+            first.begin(first_step + step, first_in(stage));
+        }
+        if constexpr (now & Second::WHEN) {
+            second.begin(first_step + step, second_in(stage));
+        }
+    }
+
+    template <timing now> HOOK void end(int stage) {
+        if constexpr (now & First::WHEN) {
+            first.end(first_in(stage));
+        }
+        if constexpr (now & Second::WHEN) {
+            second.end(second_in(stage));
+        }
+    }
+
+    /* Fills the ring: first with EARLY, then with LATE. Early copies join the first step's group.
+     */
+    template <timing now> HOOK void fill() {
+        UNROLL
+        for (int step = 0; step < AHEAD; step++) {
+            if (step < steps) {
+                begin<now>(step, step);
+                end<now>(step);
+            }
+            if constexpr (now == LATE) {
+                commit_copies();
+            }
+        }
+    }
+
+    /* Calls work(step, first tile, second tile, refill) for each step. It calls refill() once, when
+     * it has given the matrix units something to be doing. Afterwards the ring's memory is free. */
+    template <typename Work> HOOK void run(Work work) {
+        int stage = 0;
+        int spare = STAGES - 1;
+#pragma unroll 1
+        for (index_t step = 0; step < steps; step++) {
+            bool refills = STAGES > AHEAD && step + AHEAD < steps;
+            wait_for_copies<AHEAD - 1>();
+            sync_block();
+            work(first_step + step, first_in(stage), second_in(stage), [&] {
+                if (refills) {
+                    begin<EARLY_AND_LATE>(step + AHEAD, spare);
+                }
+                commit_copies();
+            });
+            if (refills) {
+                end<EARLY_AND_LATE>(spare);
+            }
+            spare = stage;
+            stage = stage + 1 == STAGES ? 0 : stage + 1;
+        }
+        wait_for_copies<0>();
+        sync_block();
+    }
+};
+
+#endif

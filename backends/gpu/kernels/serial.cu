@@ -1,0 +1,13 @@
+/* The map skeleton for scans and scatters: one thread takes a row through its STEPS, in order. */
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    KERNEL(const __grid_constant__ arguments given) {
+    const arguments *a = &given;
+    index_t row = (index_t)block_id(0) * THREADS + thread_id();
+
+    launch_dependents();
+    wait_for_predecessors();
+    for (index_t step = 0; row < ROWS && step < STEPS; step++) {
+        store_step(a, row, step);
+    }
+}
