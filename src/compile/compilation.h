@@ -39,6 +39,9 @@ typedef PB_VECTOR(pb_target) pb_target_vector;
 
 /* ---- compile.c ---- */
 
+/* The passes that are the same for every target. The result uses compilation->indices. */
+const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input);
+
 /* Compiles a simplified graph into compilation->program. The arena holds a reference to it, which
  * clearing that field takes over. */
 void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_target_vector targets);

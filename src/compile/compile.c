@@ -5,8 +5,7 @@
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
-/* The passes that are the same for every target. */
-static const pb_graph *simplify(pb_compilation *compilation, const pb_graph *input) {
+const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input) {
     static const struct {
         const char *name;
         pb_graph *(*run)(const pb_graph *graph);
@@ -112,7 +111,7 @@ static void compile(void *data) {
     /* The caller's graph stays as it is, so other threads may compile it too. */
     compilation->indices = PB_NEW(compilation->arena, pb_index_pool, 1);
     *compilation->indices = pb_index_pool_clone(compilation->arena, call->graph->indices);
-    pb_compile_for(compilation, simplify(compilation, call->graph), targets);
+    pb_compile_for(compilation, pb_run_passes(compilation, call->graph), targets);
 }
 
 pb_error *pb_compile(const pb_graph *graph, const pb_options *options, pb_program **program) {

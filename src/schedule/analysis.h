@@ -10,6 +10,7 @@ pb_value pb_under_views(const pb_graph *graph, pb_value value);
 
 /* The number of elements at the typical sizes. */
 double pb_typical_size(const pb_graph *graph, const pb_tuple *shape);
+double pb_value_size(const pb_graph *graph, pb_value value);
 
 /* ---- When a value can be computed (dependence.c) ---- */
 

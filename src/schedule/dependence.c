@@ -25,6 +25,10 @@ double pb_typical_size(const pb_graph *graph, const pb_tuple *shape) {
     return size;
 }
 
+double pb_value_size(const pb_graph *graph, pb_value value) {
+    return pb_typical_size(graph, &pb_node_at(graph, value)->shape);
+}
+
 static bool uses_symbols(const pb_graph *graph, const pb_node *node) {
     pb_index_vector symbols = {0};
     for (int32_t i = 0; i < node->subscripts.rank; i++) {

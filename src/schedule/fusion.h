@@ -4,9 +4,9 @@
  *   grouping.c    forwards: starts a group at each contraction or reduction, and lets consumers
  *                 join as its epilogue wherever their coordinates match
  *   binding.c     gives storages to the values that have no choice, such as inputs and outputs
- *   placement.c   backwards: decides for each value whether it is stored or recomputed
- *   planning.c    writes each group as a plan, with lowering.c for the terms
- *   schedule.c    puts the plans in order, between the steps of control flow
+ *   placement.c   backwards: decides for each value whether it is stored or recomputed, by cost.c
+ *   planning.c    writes each group as a plan, with lowering.c for the terms and stencil.c for
+ * tiles schedule.c    puts the plans in order, between the steps of control flow
  *
  * No group ever waits for a later one. A value joins only the last group that it depends on, and
  * any other kernel runs right after the last group that it depends on. */
@@ -17,10 +17,11 @@
 #include "schedule/schedule.h"
 
 enum {
-    /* Bounds a kernel's source, its arguments (a GPU takes about 500), and the depth of its terms.
-     */
-    PB_MOST_FUSED_NODES = 192,
-    PB_MOST_EPILOGUE_NODES = 96,
+    /* Bounds a kernel's arguments (a GPU takes about 500) and the depth of its terms. */
+    PB_MOST_FUSED_INPUTS = 256,
+    PB_MOST_EPILOGUE_NODES = 64,
+    /* Bounds its source, and so the time that its compiler takes. */
+    PB_MOST_FUSED_TERMS = 768,
 };
 
 /* A value's elements in a storage. The offset is in the value's own coordinates. */
@@ -57,9 +58,11 @@ typedef struct pb_group {
     int32_t number;        /* in the order of making */
     int32_t turn;          /* it runs after all groups with an earlier turn */
     bool follows_its_turn; /* it has no turn of its own, and runs after the group that has */
-    int32_t node_count;    /* members, and what is recomputed in it */
-    pb_plan plan;          /* the axes, until planning completes it */
-    pb_tuple input_point;  /* of a reduction group: its first reduction's input, in those axes */
+    int32_t member_count;
+    int32_t input_count;  /* of all the nodes that it computes */
+    int32_t term_count;   /* those nodes, once for each point at which it computes them */
+    pb_plan plan;         /* the axes, until planning completes it */
+    pb_tuple input_point; /* of a reduction group: its first reduction's input, in those axes */
     pb_value_vector reductions;
     const pb_attention *attention;
     PB_VECTOR(pb_placement) writes;
@@ -68,8 +71,8 @@ typedef struct pb_group {
 /* One way in which a kernel reads a value. */
 typedef struct pb_read {
     pb_group *group;
-    uint64_t path; /* tells apart the views that it comes through */
-    double count;  /* of elements, at the typical sizes */
+    pb_tuple point;
+    double count; /* of elements, at the typical sizes */
 } pb_read;
 
 /* A place that a value must be written to, besides its own storage. */
@@ -129,9 +132,30 @@ void pb_place_values(pb_fusion *fusion);
 /* The group's plan, or NULL if it has nothing to store. */
 const pb_plan *pb_plan_group(pb_fusion *fusion, pb_group *group);
 
+/* ---- cost.c ---- */
+
+/* Whether a value that its readers could recompute is better given a kernel of its own. */
+bool pb_should_be_stored(pb_fusion *fusion, pb_value value);
+
+/* Whether a member of a group is better left for its one reader to compute. */
+bool pb_is_better_deferred(const pb_fusion *fusion, pb_value value);
+
+/* Whether `read` is the value's first by its kernel. */
+bool pb_is_first_read(const pb_value_facts *facts, const pb_read *read);
+
+bool pb_can_be_recomputed(const pb_node *node);
+
+/* ---- stencil.c ---- */
+
+/* Has each point of a map plan stand for several neighbours, where they share enough terms. */
+void pb_tile_stencil(pb_schedule *schedule, pb_plan *plan);
+
 /* ---- For the stages ---- */
 
 pb_group *pb_group_new(pb_fusion *fusion, pb_group_kind kind, pb_value root);
+
+/* Negative if `a` runs before `b`. Groups of different blocks sort by block. */
+int pb_group_compare(const pb_group *a, const pb_group *b);
 
 /* Gives a contraction's group its axes, and the contraction its point. */
 void pb_group_span_contraction(pb_fusion *fusion, pb_group *group);

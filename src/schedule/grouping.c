@@ -9,9 +9,23 @@
 pb_group *pb_group_new(pb_fusion *fusion, pb_group_kind kind, pb_value root) {
     pb_group *group = PB_NEW(fusion->arena, pb_group, 1);
     *group = (pb_group){kind, root, pb_node_at(fusion->graph, root)->block, fusion->groups.count,
-                        .node_count = 1};
+                        .member_count = 1};
     PB_PUSH(fusion->arena, fusion->groups, group);
     return group;
+}
+
+/* Within a turn, the graph's order holds. */
+int pb_group_compare(const pb_group *a, const pb_group *b) {
+    const int32_t keys[][2] = {
+        {a->block, b->block}, {a->turn, b->turn}, {a->follows_its_turn, b->follows_its_turn},
+        {a->root, b->root},   {a->kind, b->kind}, {a->number, b->number},
+    };
+    for (int32_t i = 0; i < PB_COUNT(keys); i++) {
+        if (keys[i][0] != keys[i][1]) {
+            return keys[i][0] < keys[i][1] ? -1 : 1;
+        }
+    }
+    return 0;
 }
 
 pb_axes pb_span(pb_fusion *fusion, int32_t first_number, const pb_tuple *shape, uint32_t mask,
@@ -121,12 +135,12 @@ static void admit(pb_fusion *fusion, pb_group *group, pb_value value, const pb_t
     facts->turn = group->turn;
     facts->point = *point;
     facts->per_element = per_element;
-    group->node_count++;
+    group->member_count++;
 }
 
 static bool has_room(const pb_group *group, const pb_node *node) {
     return group && group->kind != PB_GROUP_ALONE && group->block == node->block &&
-           group->node_count < PB_MOST_EPILOGUE_NODES;
+           group->member_count < PB_MOST_EPILOGUE_NODES;
 }
 
 /* The value that a reduction group's first reduction combines. */

@@ -54,7 +54,7 @@ pb_index pb_layout_offset(const pb_graph *graph, const pb_tuple *shape, const pb
 
 /* The dense layout with the order that `wish` suggests. An empty wish gives row-major order. */
 static pb_layout dense(const pb_graph *graph, const pb_tuple *shape, pb_layout wish) {
-    int32_t order[PB_MAX_RANK];
+    int32_t order[PB_MAX_RANK] = {0};
     pb_layout_order(graph, shape, &wish, order);
     pb_layout layout = {0};
     double stride = 1;

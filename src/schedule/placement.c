@@ -9,98 +9,8 @@
 #include <math.h>
 
 enum {
-    MOST_RECOMPUTATIONS = 32, /* copies of one node in all kernels' source */
-    MOST_SELECTED_PIECES = 4, /* of a concatenation that is read through guards */
-    MOST_DEFERRED_COST = 4,   /* of an operation that may move from a producer to its reader */
+    MOST_COMPARED_READS = 128 /* past this, repeats are kept: the value is stored anyway */
 };
-
-/* For one element, with everything recomputed back to what is stored for certain. */
-typedef struct effort {
-    double instructions;
-    double bytes;
-} effort;
-
-typedef struct placer {
-    pb_fusion *fusion;
-    effort *efforts;
-} placer;
-
-static double size_of(const pb_fusion *fusion, pb_value value) {
-    return pb_typical_size(fusion->graph, &pb_node_at(fusion->graph, value)->shape);
-}
-
-static double element_bytes(const pb_fusion *fusion, pb_value value) {
-    return (double)pb_type_size(fusion->storage_types[value]);
-}
-
-static bool can_be_recomputed(const pb_node *node) {
-    return node->kind == PB_NODE_MAP || node->kind == PB_NODE_VIEW ||
-           node->kind == PB_NODE_CONCAT || node->kind == PB_NODE_GATHER;
-}
-
-/* ---- The cost model ---- */
-
-static effort effort_of(const placer *state, pb_value value) {
-    const pb_fusion *fusion = state->fusion;
-    const pb_node *node = pb_node_at(fusion->graph, value);
-    effort total = {node->kind == PB_NODE_MAP ? pb_scalar_infos[node->op].cost : 0, 0};
-    for (int32_t i = 0; i < node->input_count; i++) {
-        pb_value input = node->inputs[i];
-        const pb_value_facts *facts = &fusion->facts[input];
-        if (fusion->dependences[input] == PB_GENERATED || (i > 0 && input == node->inputs[i - 1])) {
-            continue;
-        }
-        const pb_node *source = pb_node_at(fusion->graph, input);
-        bool is_loaded =
-            !can_be_recomputed(source) || facts->group || facts->must_be_stored ||
-            (fusion->dependences[input] == PB_PREPARED && source->kind != PB_NODE_VIEW);
-        effort part = is_loaded ? (effort){1, element_bytes(fusion, input)} : state->efforts[input];
-        /* A broadcast reads few elements, and a piece fills only part of a concatenation. */
-        double share = fmin(1, size_of(fusion, input) / fmax(1, size_of(fusion, value)));
-        total.instructions += part.instructions * (node->kind == PB_NODE_CONCAT ? share : 1);
-        total.bytes += part.bytes * share;
-    }
-    return total;
-}
-
-static bool is_cheaper_stored(const placer *state, pb_value value) {
-    const pb_fusion *fusion = state->fusion;
-    const pb_target *target = fusion->schedule->target;
-    const pb_value_facts *facts = &fusion->facts[value];
-    double size = size_of(fusion, value);
-    double reads = 0;
-    double kernels = 0; /* each brings the inputs from memory once */
-    PB_EACH (read, facts->reads) {
-        const pb_read *first = facts->reads.items;
-        while (first->group != read->group) {
-            first++;
-        }
-        reads += read->count;
-        kernels += first == read;
-    }
-    effort each = state->efforts[value];
-    double recomputed = reads * each.instructions + kernels * size * each.bytes * target->byte_cost;
-    double traffic = each.bytes + (1 + kernels) * element_bytes(fusion, value);
-    double stored =
-        target->launch_cost + size * (each.instructions + traffic * target->byte_cost) + reads;
-    return stored < recomputed;
-}
-
-static bool should_be_stored(const placer *state, pb_value value) {
-    const pb_node *node = pb_node_at(state->fusion->graph, value);
-    const pb_value_facts *facts = &state->fusion->facts[value];
-    if (facts->must_be_stored || facts->reads.count > MOST_RECOMPUTATIONS ||
-        (node->kind == PB_NODE_CONCAT && node->input_count > MOST_SELECTED_PIECES)) {
-        return true;
-    }
-    PB_EACH (read, facts->reads) {
-        if (read->group->node_count + node->input_count > PB_MOST_FUSED_NODES ||
-            (read->group->block != node->block && node->kind != PB_NODE_VIEW)) {
-            return true;
-        }
-    }
-    return node->kind != PB_NODE_VIEW && is_cheaper_stored(state, value);
-}
 
 /* ---- Reads ---- */
 
@@ -110,26 +20,56 @@ static void add_read(pb_fusion *fusion, pb_value value, pb_read read) {
         facts->is_read_in_group |= facts->group == read.group;
         return;
     }
-    /* Past the limit the value is stored, unless it is a view, so repeats no longer matter. */
-    for (int32_t i = 0; i < facts->reads.count && i <= MOST_RECOMPUTATIONS; i++) {
-        if (facts->reads.items[i].group == read.group && facts->reads.items[i].path == read.path) {
+    for (int32_t i = 0; i < facts->reads.count && i < MOST_COMPARED_READS; i++) {
+        const pb_read *known = &facts->reads.items[i];
+        if (known->group == read.group && pb_tuple_equal(&known->point, &read.point)) {
             return;
         }
     }
     PB_PUSH(fusion->arena, facts->reads, read);
 }
 
+/* The kernel reads the whole value, in a way of its own. */
+static pb_read whole_read(const pb_fusion *fusion, pb_group *group, pb_value value) {
+    const pb_tuple *shape = &pb_node_at(fusion->graph, value)->shape;
+    return (pb_read){group, pb_shape_coordinates(fusion->indices, shape),
+                     pb_value_size(fusion->graph, value)};
+}
+
+/* A gather's data is read where its indices say: each stands here as a variable of its own. */
+static pb_tuple gathered_point(const pb_fusion *fusion, const pb_node *gather,
+                               const pb_tuple *point) {
+    pb_index_pool *indices = fusion->indices;
+    const pb_tuple *shape = &pb_node_at(fusion->graph, gather->inputs[0])->shape;
+    int32_t index_rank = pb_node_at(fusion->graph, gather->inputs[1])->shape.rank;
+    pb_tuple subscripts = {0};
+    for (int32_t i = 1; i < gather->input_count; i++) {
+        uint64_t key[] = {(uint64_t)gather->inputs[i], pb_hash(point, sizeof *point)};
+        int32_t number =
+            PB_FIRST_SUBSCRIPT_VARIABLE + (int32_t)(pb_hash(key, sizeof key) % (1U << 30));
+        pb_tuple_append(indices, &subscripts, pb_index_variable(indices, number, shape->at[i - 1]));
+    }
+    pb_tuple rest = pb_tuple_slice(point, index_rank, point->rank - index_rank);
+    return pb_tuple_join(indices, &subscripts, &rest);
+}
+
 /* Records what computing `value`, in the way of `read`, reads in turn. */
 static void read_inputs(pb_fusion *fusion, pb_value value, pb_read read) {
     const pb_node *node = pb_node_at(fusion->graph, value);
+    read.group->term_count += node->kind != PB_NODE_VIEW;
     for (int32_t i = 0; i < node->input_count; i++) {
+        const pb_tuple *shape = &pb_node_at(fusion->graph, node->inputs[i])->shape;
         pb_read next = read;
-        if (node->kind != PB_NODE_MAP) {
-            uint64_t key[] = {read.path, (uint64_t)value, (uint64_t)i};
-            next.path = pb_hash(key, sizeof key);
-        }
-        if (node->kind == PB_NODE_CONCAT) {
-            next.count *= size_of(fusion, node->inputs[i]) / fmax(1, size_of(fusion, value));
+        if (node->kind == PB_NODE_VIEW) {
+            next.point = pb_source_point(fusion, node, &read.point);
+        } else if (node->kind == PB_NODE_GATHER) {
+            next.point = i == 0 ? gathered_point(fusion, node, &read.point)
+                                : pb_tuple_slice(&read.point, 0, shape->rank);
+        } else if (node->kind == PB_NODE_CONCAT) {
+            next.count *= pb_value_size(fusion->graph, node->inputs[i]) /
+                          fmax(1, pb_value_size(fusion->graph, value));
+            read.point.at[node->axis] =
+                pb_index_sub(fusion->indices, read.point.at[node->axis], shape->at[node->axis]);
         }
         add_read(fusion, node->inputs[i], next);
     }
@@ -138,15 +78,20 @@ static void read_inputs(pb_fusion *fusion, pb_value value, pb_read read) {
 /* Records what the value's own group reads to compute it. */
 static void read_for_group(pb_fusion *fusion, pb_value value) {
     const pb_node *node = pb_node_at(fusion->graph, value);
-    pb_group *group = fusion->facts[value].group;
-    if (can_be_recomputed(node)) {
-        read_inputs(fusion, value, (pb_read){group, 0, size_of(fusion, value)});
+    const pb_value_facts *facts = &fusion->facts[value];
+    pb_group *group = facts->group;
+    group->input_count += node->input_count;
+    if (pb_can_be_recomputed(node)) {
+        read_inputs(fusion, value,
+                    (pb_read){group, facts->point, pb_value_size(fusion->graph, value)});
         return;
     }
     bool reads_tensors = node->kind >= PB_NODE_SCATTER && node->kind <= PB_NODE_CONTRACT;
     /* A scatter's data is already in place. */
     for (int32_t i = node->kind == PB_NODE_SCATTER; reads_tensors && i < node->input_count; i++) {
-        add_read(fusion, node->inputs[i], (pb_read){group, 0, size_of(fusion, node->inputs[i])});
+        pb_read read = whole_read(fusion, group, node->inputs[i]);
+        read.point = group->kind == PB_GROUP_REDUCE ? group->input_point : read.point;
+        add_read(fusion, node->inputs[i], read);
     }
 }
 
@@ -160,6 +105,47 @@ static pb_group *start_kernel(pb_fusion *fusion, pb_group_kind kind, pb_value va
     return group;
 }
 
+/* Whether a map kernel that already exists can compute and store `value` too, in time for all. */
+static bool can_share(const pb_fusion *fusion, const pb_group *group, pb_value value) {
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    const pb_value_facts *facts = &fusion->facts[value];
+    bool fits = group->kind == PB_GROUP_MAP && group->block == node->block &&
+                group->turn >= facts->turn && group->input_count < PB_MOST_FUSED_INPUTS / 2 &&
+                group->term_count < PB_MOST_FUSED_TERMS / 2 &&
+                pb_tuple_equal(&node->shape, &pb_node_at(fusion->graph, group->root)->shape) &&
+                group->writes.items[0].offset ==
+                    pb_layout_offset(fusion->graph, &node->shape, &fusion->layouts[value]);
+    PB_EACH (read, facts->reads) {
+        fits =
+            fits && read->group->block == group->block &&
+            (read->group == group ? pb_tuple_equal(&read->point, &fusion->facts[group->root].point)
+                                  : pb_group_compare(group, read->group) < 0);
+    }
+    PB_EACH (demand, facts->demands) {
+        fits = fits && demand->earliest_turn <= facts->turn &&
+               fusion->schedule->storages.items[demand->storage].region == PB_REGION_OUTPUT;
+    }
+    return fits;
+}
+
+/* Puts a value in a map kernel: one that reads it, one that reads its inputs, or a new one. */
+static void give_map_kernel(pb_fusion *fusion, pb_value value) {
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    pb_value_facts *facts = &fusion->facts[value];
+    facts->point = pb_shape_coordinates(fusion->indices, &node->shape);
+    for (int32_t i = -1; i < node->input_count; i++) {
+        const pb_value_facts *near = i < 0 ? facts : &fusion->facts[node->inputs[i]];
+        for (int32_t k = near->reads.count - 1;
+             k >= 0 && k >= near->reads.count - MOST_COMPARED_READS; k--) {
+            if (can_share(fusion, near->reads.items[k].group, value)) {
+                facts->group = near->reads.items[k].group;
+                return;
+            }
+        }
+    }
+    facts->group = start_kernel(fusion, PB_GROUP_MAP, value, facts->turn);
+}
+
 /* Meets a demand with a kernel that reads the value like any other consumer. */
 static void copy_out(pb_fusion *fusion, pb_value value, pb_demand demand) {
     int32_t turn = fusion->facts[value].turn;
@@ -167,7 +153,7 @@ static void copy_out(pb_fusion *fusion, pb_value value, pb_demand demand) {
                                    turn > demand.earliest_turn ? turn : demand.earliest_turn);
     group->block = demand.block;
     PB_PUSH(fusion->arena, group->writes, {value, demand.storage, demand.offset});
-    add_read(fusion, value, (pb_read){group, 0, size_of(fusion, value)});
+    add_read(fusion, value, whole_read(fusion, group, value));
 }
 
 /* Passes a demand to the source of a view that only rearranges it. */
@@ -215,13 +201,22 @@ static void meet_demand(pb_fusion *fusion, pb_value value, pb_demand demand) {
     }
     if (is_computed && is_timely && !facts->group &&
         (node->kind == PB_NODE_MAP || node->kind == PB_NODE_GATHER)) {
-        facts->group = start_kernel(fusion, PB_GROUP_MAP, value, facts->turn);
+        give_map_kernel(fusion, value);
     }
     if (is_timely && facts->group && facts->group->kind != PB_GROUP_ALONE) {
         PB_PUSH(fusion->arena, facts->group->writes, {value, demand.storage, demand.offset});
     } else {
         copy_out(fusion, value, demand);
     }
+}
+
+/* Whether a kernel other than the value's own reads it. */
+static bool is_read_elsewhere(const pb_value_facts *facts) {
+    bool found = false;
+    PB_EACH (read, facts->reads) {
+        found |= read->group != facts->group;
+    }
+    return found;
 }
 
 /* Gives a value a storage that other kernels can load it from. */
@@ -247,40 +242,16 @@ static void store(pb_fusion *fusion, pb_value value) {
         return;
     }
     if (!facts->group) {
-        facts->group = start_kernel(fusion, PB_GROUP_MAP, value, facts->turn);
+        give_map_kernel(fusion, value);
     }
-    PB_PUSH(fusion->arena, facts->group->writes, facts->home);
+    if (is_read_elsewhere(facts)) {
+        PB_PUSH(fusion->arena, facts->group->writes, facts->home);
+    }
 }
 
-/* Whether a member is better left to its readers: it is cheap, and what it is made from is smaller
- * (it is a widening cast) or is stored anyway (it is the square in a norm). */
-static bool is_better_deferred(const pb_fusion *fusion, pb_value value) {
-    const pb_node *node = pb_node_at(fusion->graph, value);
-    const pb_value_facts *facts = &fusion->facts[value];
-    if (node->kind != PB_NODE_MAP || pb_scalar_infos[node->op].cost > MOST_DEFERRED_COST ||
-        facts->is_read_in_group || facts->must_be_stored || facts->demands.count > 0 ||
-        facts->reads.count != 1 || facts->reads.items[0].count > size_of(fusion, value)) {
-        return false;
-    }
-    double bytes = 0;
-    for (int32_t i = 0; i < node->input_count; i++) {
-        pb_value source = pb_under_views(fusion->graph, node->inputs[i]);
-        bool is_read_there = false;
-        PB_EACH (read, fusion->facts[source].reads) {
-            is_read_there |= read->group == facts->reads.items[0].group;
-        }
-        if (fusion->dependences[source] != PB_GENERATED && !is_read_there) {
-            bytes += size_of(fusion, source) * element_bytes(fusion, source);
-        }
-    }
-    return bytes < size_of(fusion, value) * element_bytes(fusion, value);
-}
-
-static void place(placer *state, pb_value value) {
-    pb_fusion *fusion = state->fusion;
-    const pb_node *node = pb_node_at(fusion->graph, value);
+static void place(pb_fusion *fusion, pb_value value) {
     pb_value_facts *facts = &fusion->facts[value];
-    if (facts->group && is_better_deferred(fusion, value)) {
+    if (facts->group && pb_is_better_deferred(fusion, value)) {
         facts->group = NULL;
     }
     PB_EACH (demand, facts->demands) {
@@ -289,15 +260,17 @@ static void place(placer *state, pb_value value) {
     if (fusion->dependences[value] != PB_RUN_TIME) {
         return;
     }
-    if (facts->reads.count > 0 && facts->home.storage == PB_NO_STORAGE &&
-        (facts->group || should_be_stored(state, value))) {
+    if (is_read_elsewhere(facts) && facts->home.storage == PB_NO_STORAGE &&
+        (facts->group || pb_should_be_stored(fusion, value))) {
         store(fusion, value);
     }
     if (facts->group) {
         read_for_group(fusion, value);
     } else if (facts->home.storage == PB_NO_STORAGE) {
         PB_EACH (read, facts->reads) {
-            read->group->node_count += node->input_count;
+            if (pb_is_first_read(facts, read)) {
+                read->group->input_count += pb_node_at(fusion->graph, value)->input_count;
+            }
             read_inputs(fusion, value, *read);
         }
     }
@@ -305,7 +278,6 @@ static void place(placer *state, pb_value value) {
 
 void pb_place_values(pb_fusion *fusion) {
     const pb_graph *graph = fusion->graph;
-    placer state = {fusion, PB_NEW(fusion->arena, effort, graph->nodes.count)};
     for (pb_value value = 1; value < graph->nodes.count; value++) {
         const pb_node *node = pb_node_at(graph, value);
         if (node->kind == PB_NODE_CONTRACT && fusion->live[value]) {
@@ -314,14 +286,9 @@ void pb_place_values(pb_fusion *fusion) {
         }
         fusion->facts[value].must_be_stored |= node->kind == PB_NODE_MAP && node->op == PB_COPY;
     }
-    for (pb_value value = 1; value < graph->nodes.count; value++) {
-        if (fusion->live[value] && can_be_recomputed(pb_node_at(graph, value))) {
-            state.efforts[value] = effort_of(&state, value);
-        }
-    }
     for (pb_value value = graph->nodes.count - 1; value > PB_NONE; value--) {
         if (fusion->live[value]) {
-            place(&state, value);
+            place(fusion, value);
         }
     }
 }

@@ -293,5 +293,8 @@ const pb_plan *pb_plan_group(pb_fusion *fusion, pb_group *group) {
     }
     state.plan->label = label_of(&state);
     pb_plan_normalize(state.terms, state.plan);
+    if (group->kind != PB_GROUP_ALONE) { /* a scatter must not repeat an update */
+        pb_tile_stencil(fusion->schedule, state.plan);
+    }
     return state.plan;
 }

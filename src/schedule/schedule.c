@@ -20,20 +20,8 @@ static void count_uses(pb_fusion *fusion) {
     }
 }
 
-/* Groups of one block, in the order in which they run. Within a turn, the graph's order holds. */
 static int compare_groups(const void *left, const void *right) {
-    const pb_group *a = *(pb_group *const *)left;
-    const pb_group *b = *(pb_group *const *)right;
-    const int32_t keys[][2] = {
-        {a->block, b->block}, {a->turn, b->turn}, {a->follows_its_turn, b->follows_its_turn},
-        {a->root, b->root},   {a->kind, b->kind}, {a->number, b->number},
-    };
-    for (int32_t i = 0; i < PB_COUNT(keys); i++) {
-        if (keys[i][0] != keys[i][1]) {
-            return keys[i][0] < keys[i][1] ? -1 : 1;
-        }
-    }
-    return 0;
+    return pb_group_compare(*(pb_group *const *)left, *(pb_group *const *)right);
 }
 
 static int32_t add_block(pb_fusion *fusion, int32_t block);

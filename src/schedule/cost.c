@@ -1,0 +1,138 @@
+/* The cost model of fusion: storing a value against computing it wherever it is read. Costs are in
+ * simple scalar instructions, at the typical sizes; the target prices bytes and launches. */
+#include "schedule/fusion.h"
+
+#include <math.h>
+
+enum {
+    MOST_RECOMPUTATIONS = 64, /* copies of one node in all kernels' source */
+    MOST_SELECTED_PIECES = 4, /* of a concatenation that is read through guards */
+    MOST_DEFERRED_COST = 4,   /* of an operation that may move from a producer to its reader */
+    MOST_COUNTED_NODES = 64,  /* behind a value; with more, it is dear enough to store anyway */
+};
+
+/* For one element. */
+typedef struct effort {
+    double instructions;
+    double bytes;
+} effort;
+
+static double element_bytes(const pb_fusion *fusion, pb_value value) {
+    return (double)pb_type_size(fusion->storage_types[value]);
+}
+
+bool pb_can_be_recomputed(const pb_node *node) {
+    return node->kind == PB_NODE_MAP || node->kind == PB_NODE_VIEW ||
+           node->kind == PB_NODE_CONCAT || node->kind == PB_NODE_GATHER;
+}
+
+bool pb_is_first_read(const pb_value_facts *facts, const pb_read *read) {
+    const pb_read *earlier = read;
+    while (earlier > facts->reads.items && earlier[-1].group != read->group) {
+        earlier--;
+    }
+    return earlier == facts->reads.items;
+}
+
+static bool is_loaded(const pb_fusion *fusion, pb_value value) {
+    const pb_value_facts *facts = &fusion->facts[value];
+    return !pb_can_be_recomputed(pb_node_at(fusion->graph, value)) || facts->group ||
+           facts->must_be_stored || fusion->dependences[value] == PB_PREPARED;
+}
+
+/* Of a value and all that is behind it, back to what is loaded for certain. Each node counts once:
+ * one that is needed at several points is weighed again when its own turn comes. */
+static effort effort_of(const pb_fusion *fusion, pb_value value) {
+    pb_value found[MOST_COUNTED_NODES] = {value};
+    int32_t count = 1;
+    effort total = {0};
+    for (int32_t next = 0; next < count; next++) {
+        const pb_node *node = pb_node_at(fusion->graph, found[next]);
+        if (next > 0 && is_loaded(fusion, found[next])) {
+            double share = pb_value_size(fusion->graph, found[next]) /
+                           fmax(1, pb_value_size(fusion->graph, value));
+            total.instructions++;
+            total.bytes += fmin(1, share) * element_bytes(fusion, found[next]);
+            continue;
+        }
+        total.instructions += node->kind == PB_NODE_MAP ? pb_scalar_infos[node->op].cost : 1;
+        for (int32_t i = 0; i < node->input_count && count < MOST_COUNTED_NODES; i++) {
+            pb_value source = pb_under_views(fusion->graph, node->inputs[i]);
+            bool is_new = fusion->dependences[source] != PB_GENERATED;
+            for (int32_t k = 0; k < count; k++) {
+                is_new &= found[k] != source;
+            }
+            found[count] = source;
+            count += is_new;
+        }
+    }
+    return total;
+}
+
+static bool is_cheaper_stored(const pb_fusion *fusion, pb_value value) {
+    const pb_target *target = fusion->schedule->target;
+    const pb_value_facts *facts = &fusion->facts[value];
+    double size = pb_value_size(fusion->graph, value);
+    double reads = 0;
+    double kernels = 0; /* each brings the inputs from memory once */
+    PB_EACH (read, facts->reads) {
+        reads += read->count;
+        kernels += pb_is_first_read(facts, read);
+    }
+    if (kernels == 1 && reads <= size) {
+        return false;
+    }
+    effort each = effort_of(fusion, value);
+    double recomputed =
+        reads * each.instructions + fmin(reads, kernels * size) * each.bytes * target->byte_cost;
+    double traffic = each.bytes + (1 + kernels) * element_bytes(fusion, value);
+    double stored =
+        target->launch_cost + size * (each.instructions + traffic * target->byte_cost) + reads;
+    return stored < recomputed;
+}
+
+bool pb_should_be_stored(pb_fusion *fusion, pb_value value) {
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    const pb_value_facts *facts = &fusion->facts[value];
+    bool is_view = node->kind == PB_NODE_VIEW;
+    if (is_view && pb_node_at(fusion->graph, node->inputs[0])->kind != PB_NODE_VIEW) {
+        return false; /* it is only an address; and it may be far larger than its source */
+    }
+    if (facts->must_be_stored || facts->reads.count > MOST_RECOMPUTATIONS ||
+        (node->kind == PB_NODE_CONCAT && node->input_count > MOST_SELECTED_PIECES)) {
+        return true;
+    }
+    PB_EACH (read, facts->reads) {
+        if (read->group->input_count + node->input_count > PB_MOST_FUSED_INPUTS ||
+            read->group->term_count + facts->reads.count > PB_MOST_FUSED_TERMS ||
+            (read->group->block != node->block && !is_view)) {
+            return true;
+        }
+    }
+    return !is_view && is_cheaper_stored(fusion, value);
+}
+
+/* It is cheap, and what it is made from is smaller (it is a widening cast) or is read there anyway
+ * (it is the square in a norm). */
+bool pb_is_better_deferred(const pb_fusion *fusion, pb_value value) {
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    const pb_value_facts *facts = &fusion->facts[value];
+    if (node->kind != PB_NODE_MAP || pb_scalar_infos[node->op].cost > MOST_DEFERRED_COST ||
+        facts->is_read_in_group || facts->must_be_stored || facts->demands.count > 0 ||
+        facts->reads.count != 1 ||
+        facts->reads.items[0].count > pb_value_size(fusion->graph, value)) {
+        return false;
+    }
+    double bytes = 0;
+    for (int32_t i = 0; i < node->input_count; i++) {
+        pb_value source = pb_under_views(fusion->graph, node->inputs[i]);
+        bool is_read_there = false;
+        PB_EACH (read, fusion->facts[source].reads) {
+            is_read_there |= read->group == facts->reads.items[0].group;
+        }
+        if (fusion->dependences[source] != PB_GENERATED && !is_read_there) {
+            bytes += pb_value_size(fusion->graph, source) * element_bytes(fusion, source);
+        }
+    }
+    return bytes < pb_value_size(fusion->graph, value) * element_bytes(fusion, value);
+}
