@@ -1,0 +1,90 @@
+/* The CPU back end's compile side: its machines, and a generator for each skeleton. */
+#include "codegen/backend.h"
+
+#include <string.h>
+
+#include "cpu/compile/generate.h"
+#include "cpu/compile/toolchain.h"
+#include "cpu/run/host.h"
+
+enum {
+    KILOBYTE = 1024
+};
+
+/* Without its last flag, clang splits 512-bit vectors in two. */
+static const pb_cpu_machine machines[] = {
+    {"x86-64-v2", "x86_64", {"-march=x86-64-v2"}, 4, 16, false, 256 * KILOBYTE},
+    {"x86-64-v3", "x86_64", {"-march=x86-64-v3"}, 8, 16, true, 512 * KILOBYTE},
+    {"x86-64-v4",
+     "x86_64",
+     {"-march=x86-64-v4", "-mprefer-vector-width=512"},
+     16,
+     32,
+     true,
+     1024 * KILOBYTE},
+    {"aarch64", "aarch64", {"-march=armv8-a"}, 4, 32, true, 512 * KILOBYTE},
+};
+
+static const pb_cpu_machine *find_machine(pb_arena *arena, const char *architecture) {
+    const char *wanted = architecture ? architecture : pb_host_architecture();
+    pb_text known = {.arena = arena};
+    for (int32_t i = 0; i < PB_COUNT(machines); i++) {
+        if (strcmp(machines[i].architecture, wanted) == 0) {
+            return &machines[i];
+        }
+        pb_print(&known, "%scpu:%s", i > 0 ? ", " : "", machines[i].architecture);
+    }
+    if (architecture) {
+        pb_fail(arena, PB_INVALID, "unknown target \"cpu:%s\": the CPU targets are %s", wanted,
+                pb_text_string(&known));
+    }
+    pb_fail(arena, PB_UNSUPPORTED,
+            "this processor (%s) is too old for any target: compile for another machine, with "
+            "one of %s",
+            wanted, pb_text_string(&known));
+}
+
+static void describe(pb_arena *arena, const char *architecture, const pb_options *options,
+                     pb_target *target) {
+    const pb_cpu_machine *machine = find_machine(arena, architecture);
+    target->name = pb_format(arena, "cpu:%s", machine->architecture);
+    target->architecture = machine->architecture;
+
+    /* A core does about two vector instructions a cycle, and moves about eight bytes in that time
+     * to or from the outer caches. Handing a kernel to the threads takes about a microsecond. */
+    double instructions_per_cycle = 2.0 * machine->width;
+    target->byte_cost = instructions_per_cycle / 8;
+    target->launch_cost = instructions_per_cycle * 3000;
+    target->fuses_attention = pb_cpu_fuses_attention;
+    pb_cpu_find_compiler(arena, machine, options, target);
+}
+
+static void generate(pb_emitter *emitter, const pb_plan *plan) {
+    switch (plan->skeleton) {
+    case PB_SKELETON_MAP:
+        pb_cpu_generate_map(emitter, plan);
+        break;
+    case PB_SKELETON_REDUCE:
+        pb_cpu_generate_reduce(emitter, plan);
+        break;
+    case PB_SKELETON_CONTRACT:
+        pb_cpu_generate_contract(emitter, plan);
+        break;
+    case PB_SKELETON_ATTENTION:
+        pb_cpu_generate_attention(emitter, plan);
+        break;
+    case PB_SKELETON_SORT:
+        pb_cpu_generate_sort(emitter, plan);
+        break;
+    }
+}
+
+const pb_backend pb_cpu_backend = {
+    .name = "cpu",
+    .describe = describe,
+    .generate = generate,
+    .compile = pb_cpu_compile,
+    .link = pb_cpu_link,
+    .source_suffix = ".c",
+    .code_suffix = ".o",
+};

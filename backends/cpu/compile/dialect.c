@@ -1,0 +1,52 @@
+/* Says which operations kernels/vector_ops.h and its neighbours do on whole vectors. */
+#include "cpu/compile/dialect.h"
+
+static bool casts_vectors(pb_type from, pb_type to) {
+    pb_type other = from == PB_F32 ? to : from;
+    if (from == PB_F32 || to == PB_F32) {
+        bool is_small = other == PB_BOOL || other == PB_I8 || other == PB_U8 || other == PB_I32;
+        return (pb_type_is(other, PB_FLOAT) && other != PB_F32) || (to == PB_F32 && is_small);
+    }
+    return false;
+}
+
+static bool has_vector_form(const pb_target *target, pb_scalar_op op, pb_type type,
+                            pb_type result_type, int32_t lanes) {
+    (void)target;
+    (void)lanes;
+    switch (op) {
+    case PB_CAST:
+        return casts_vectors(type, result_type);
+    case PB_COPY:
+    case PB_BITCAST:
+    case PB_REM:
+    case PB_SHL:
+    case PB_SHR:
+        return false;
+    case PB_NOT:
+    case PB_AND:
+    case PB_OR:
+    case PB_XOR:
+        return type == PB_BOOL;
+    case PB_ADD:
+    case PB_SUB:
+    case PB_MUL:
+        return type == PB_F32 || type == PB_F64 || type == PB_I32;
+    case PB_DIV:
+        return type == PB_F32 || type == PB_F64;
+    case PB_EQ:
+    case PB_NE:
+    case PB_LT:
+    case PB_LE:
+    case PB_SELECT:
+        return type == PB_F32 || type == PB_I32;
+    default:
+        return type == PB_F32;
+    }
+}
+
+const pb_dialect pb_cpu_dialect = {
+    .prelude = "cpu/kernels/prelude.h",
+    .prefers_wide_indices = true,
+    .has_vector_form = has_vector_form,
+};

@@ -1,0 +1,18 @@
+/* The CPU's generators. Each adds the launches that carry out a plan of its skeleton, perhaps by
+ * rewriting it as plans for the others. */
+#ifndef PB_CPU_COMPILE_GENERATE_H
+#define PB_CPU_COMPILE_GENERATE_H
+
+#include "codegen/kernel.h"
+
+void pb_cpu_generate_map(pb_emitter *emitter, const pb_plan *plan);
+void pb_cpu_generate_reduce(pb_emitter *emitter, const pb_plan *plan);
+void pb_cpu_generate_contract(pb_emitter *emitter, const pb_plan *plan);
+void pb_cpu_generate_sort(pb_emitter *emitter, const pb_plan *plan);
+void pb_cpu_generate_attention(pb_emitter *emitter, const pb_plan *plan);
+
+/* As pb_target has it. */
+bool pb_cpu_fuses_attention(const pb_target *target, pb_type type, int64_t depth,
+                            int64_t value_depth);
+
+#endif

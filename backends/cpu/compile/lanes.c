@@ -1,0 +1,254 @@
+/* Arithmetic costs the same along any axis, so the choice comes down to memory: an access whose
+ * lanes are neighbours, or all the same, is one instruction, and any other is several a lane. */
+#include "cpu/compile/lanes.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+#include "cpu/compile/machine.h"
+
+enum {
+    NARROWEST_WIDTH = 4,
+    SCATTERED_LANE_COST = 3, /* an address, a load or store, and an insertion or extraction */
+    LOOP_COST = 8,           /* finding a row's addresses and starting along it */
+
+    /* A few microseconds: long beside the cost of claiming a task, short enough to share. */
+    SMALLEST_TASK_COST = 16384,
+    MOST_TASKS = 256,
+
+    /* A transposing tile uses the whole of each cache line that it touches, and fits the first
+     * cache even when a power-of-two stride puts those lines in few sets. */
+    TRANSPOSED_ROWS = 64,
+    TRANSPOSED_COLUMNS = 16,
+};
+
+double pb_cpu_points(pb_schedule *schedule, const pb_axes *axes) {
+    return (double)pb_index_typical(schedule->indices, pb_axes_size(schedule->indices, axes));
+}
+
+int64_t pb_cpu_typical_size(pb_schedule *schedule, const pb_axes *axes) {
+    return pb_larger(pb_index_typical(schedule->indices, pb_axes_size(schedule->indices, axes)), 1);
+}
+
+/* A chunk of lanes, somewhere along some axes. */
+typedef struct chunk {
+    pb_index_pool *indices;
+    const pb_axes *axes;
+    pb_tuple point;
+    pb_index lane;
+    double scattered_cost;
+    bool is_tail;
+} chunk;
+
+static pb_index in_chunk(const chunk *at, pb_index index) {
+    return pb_index_substitute(at->indices, index, at->axes->variables.at, at->point.at,
+                               at->point.rank);
+}
+
+static bool varies(const chunk *at, pb_index index) {
+    return pb_index_uses(at->indices, in_chunk(at, index), at->lane);
+}
+
+static double guard_cost(const chunk *at, pb_guard guard) {
+    double cost = 0;
+    for (int32_t i = 0; i < guard.count; i++) {
+        cost += varies(at, guard.conditions[i]) ? at->scattered_cost : 1;
+    }
+    return cost;
+}
+
+static double access_cost(const chunk *at, pb_index offset) {
+    pb_index stride = pb_index_stride(at->indices, in_chunk(at, offset), at->lane);
+    bool is_contiguous = stride && pb_index_equals(at->indices, stride, 1) && !at->is_tail;
+    return is_contiguous || !varies(at, offset) ? 1 : at->scattered_cost;
+}
+
+static double term_cost(const chunk *at, const pb_term_node *node) {
+    switch (node->kind) {
+    case PB_TERM_LOAD:
+        return access_cost(at, node->index);
+    case PB_TERM_GUARD:
+        return guard_cost(at, node->guard);
+    case PB_TERM_OP:
+        return pb_scalar_infos[node->op].cost;
+    case PB_TERM_INDEX:
+        return varies(at, node->index) ? at->scattered_cost : 1;
+    default:
+        return 0;
+    }
+}
+
+static pb_term_vector terms_of(pb_schedule *schedule, const pb_cpu_work *work) {
+    pb_term_vector roots = {0};
+    PB_EACH (result, work->results) {
+        PB_PUSH(schedule->arena, roots, *result);
+    }
+    PB_EACH (store, work->stores) {
+        PB_PUSH(schedule->arena, roots, store->value);
+    }
+    return pb_term_closure(&schedule->terms, roots.items, roots.count);
+}
+
+/* A subscript that differs from lane to lane scatters every load that uses it. */
+static double subscript_cost(pb_schedule *schedule, const chunk *at, pb_term subscript) {
+    for (int32_t i = 0; i < at->point.rank; i++) {
+        if (pb_term_uses(&schedule->terms, subscript, at->axes->variables.at[i])) {
+            return 2 * at->scattered_cost;
+        }
+    }
+    return 1;
+}
+
+static double chunk_cost(pb_schedule *schedule, const pb_cpu_work *work, const chunk *at) {
+    double cost = 1;
+    pb_term_vector terms = terms_of(schedule, work);
+    PB_EACH (term, terms) {
+        const pb_term_node *node = pb_term_at(&schedule->terms, *term);
+        cost += node->kind == PB_TERM_SUBSCRIPT ? subscript_cost(schedule, at, *term)
+                                                : term_cost(at, node);
+    }
+    /* A scattered store is worse than a scattered load: each line is read and written back. */
+    PB_EACH (store, work->stores) {
+        cost += 1.5 * access_cost(at, store->offset) + guard_cost(at, store->guard);
+    }
+    return cost;
+}
+
+double pb_cpu_lane_cost(pb_schedule *schedule, const pb_cpu_work *work, const pb_axes *axes,
+                        int32_t width) {
+    pb_index_pool *indices = schedule->indices;
+    pb_index lanes = pb_index_constant(indices, width);
+    pb_index chunks = pb_index_ceiling_div(indices, pb_axes_size(indices, axes), width);
+    pb_index number = pb_index_variable(indices, PB_FIRST_BACKEND_VARIABLE, chunks);
+    int64_t points = (int64_t)pb_cpu_points(schedule, axes);
+    if (points == 0) {
+        return LOOP_COST;
+    }
+    chunk at = {indices, axes, .scattered_cost = SCATTERED_LANE_COST * width};
+    at.lane = pb_index_variable(indices, PB_FIRST_BACKEND_VARIABLE + 1, lanes);
+    pb_index position = pb_index_add(indices, pb_index_times(indices, number, width), at.lane);
+    at.point = pb_unflatten(indices, position, &axes->extents);
+
+    int64_t whole_chunks = points / width;
+    double cost = LOOP_COST + (double)whole_chunks * chunk_cost(schedule, work, &at);
+    if (points % width != 0) {
+        at.is_tail = true;
+        at.scattered_cost = (double)(SCATTERED_LANE_COST * (points % width));
+        cost += chunk_cost(schedule, work, &at);
+    }
+    return cost;
+}
+
+/* ---- Axes ---- */
+
+pb_axes pb_cpu_join_axes(pb_index_pool *indices, const pb_axes *a, const pb_axes *b) {
+    return (pb_axes){pb_tuple_join(indices, &a->variables, &b->variables),
+                     pb_tuple_join(indices, &a->extents, &b->extents)};
+}
+
+static pb_axes slice_axes(const pb_axes *axes, int32_t first, int32_t count) {
+    return (pb_axes){pb_tuple_slice(&axes->variables, first, count),
+                     pb_tuple_slice(&axes->extents, first, count)};
+}
+
+pb_axes pb_cpu_take_axis(pb_index_pool *indices, pb_axes *rest, int32_t position) {
+    if (rest->extents.rank == 0) {
+        return *rest;
+    }
+    pb_axes taken = slice_axes(rest, position, 1);
+    pb_axes before = slice_axes(rest, 0, position);
+    pb_axes after = slice_axes(rest, position + 1, rest->extents.rank - position - 1);
+    *rest = pb_cpu_join_axes(indices, &before, &after);
+    return taken;
+}
+
+/* The last axis and the widest vectors win a tie. */
+pb_cpu_lanes pb_cpu_choose_lanes(pb_schedule *schedule, const pb_cpu_work *work,
+                                 const pb_axes *axes) {
+    pb_cpu_lanes best = {.cost = INFINITY};
+    for (int32_t axis = (int32_t)pb_larger(axes->extents.rank - 1, 0); axis >= 0; axis--) {
+        pb_cpu_lanes lanes = {.rest = *axes, .width = pb_cpu_machine_of(schedule->target)->width};
+        lanes.along = pb_cpu_take_axis(schedule->indices, &lanes.rest, axis);
+        for (; lanes.width >= NARROWEST_WIDTH; lanes.width /= 2) {
+            lanes.cost = pb_cpu_points(schedule, &lanes.rest) *
+                         pb_cpu_lane_cost(schedule, work, &lanes.along, lanes.width);
+            best = lanes.cost < best.cost ? lanes : best;
+        }
+    }
+    return best;
+}
+
+/* ---- Tasks ---- */
+
+int64_t pb_cpu_task_items(double count, double cost) {
+    double tasks = fmin(floor(cost / SMALLEST_TASK_COST), MOST_TASKS);
+    if (tasks <= 1) {
+        /* More than there are, so that a size beyond the typical is not cut up too finely. */
+        return (int64_t)ceil(fmax(count, 1) * fmax(SMALLEST_TASK_COST / fmax(cost, 1), 1));
+    }
+    return (int64_t)ceil(fmax(count, 1) / exp2(floor(log2(tasks))));
+}
+
+/* The place in `lanes->rest` of an axis that some access runs along in place of the lanes, or -1.
+ */
+static int32_t find_crossing_axis(pb_schedule *schedule, const pb_cpu_work *work,
+                                  const pb_cpu_lanes *lanes) {
+    pb_index_pool *indices = schedule->indices;
+    pb_index_vector offsets = {0};
+    pb_term_vector terms = terms_of(schedule, work);
+    PB_EACH (term, terms) {
+        const pb_term_node *node = pb_term_at(&schedule->terms, *term);
+        if (node->kind == PB_TERM_LOAD) {
+            PB_PUSH(schedule->arena, offsets, node->index);
+        }
+    }
+    PB_EACH (store, work->stores) {
+        PB_PUSH(schedule->arena, offsets, store->offset);
+    }
+    PB_EACH (offset, offsets) {
+        for (int32_t axis = 0; axis < lanes->rest.extents.rank; axis++) {
+            pb_index down = pb_index_stride(indices, *offset, lanes->rest.variables.at[axis]);
+            pb_index along = pb_index_stride(indices, *offset, lanes->along.variables.at[0]);
+            if (down && along && pb_index_equals(indices, down, 1) &&
+                pb_index_typical(indices, along) >= TRANSPOSED_COLUMNS) {
+                return axis;
+            }
+        }
+    }
+    return -1;
+}
+
+pb_index pb_cpu_sweep(pb_cpu_writer *writer, pb_schedule *schedule, const pb_cpu_work *work,
+                      const pb_cpu_lanes *lanes, double cost, pb_hook *hook) {
+    pb_index_pool *indices = writer->indices;
+    double row_count = pb_cpu_points(schedule, &lanes->rest);
+    int64_t row_chunks =
+        pb_larger((int64_t)ceil(pb_cpu_points(schedule, &lanes->along) / writer->width), 1);
+    int64_t chunks = pb_cpu_task_items(row_count * (double)row_chunks, cost);
+
+    pb_axes batch = {0};
+    pb_axes rows = lanes->rest;
+    int64_t task_rows = pb_larger(chunks / row_chunks, 1);
+    int64_t task_chunks = chunks;
+    int32_t crossing = find_crossing_axis(schedule, work, lanes);
+    if (crossing >= 0 && (double)task_rows < row_count) {
+        batch = lanes->rest;
+        rows = pb_cpu_take_axis(indices, &batch, crossing);
+        task_chunks = TRANSPOSED_COLUMNS / writer->width;
+        task_rows = pb_round_up(pb_ceiling_divide(chunks, task_chunks), TRANSPOSED_ROWS);
+    }
+
+    pb_index row_size = pb_axes_size(indices, &rows);
+    pb_index column_size = pb_axes_size(indices, &lanes->along);
+    pb_kernel_size(writer->kernel, "ROWS", row_size);
+    pb_kernel_size(writer->kernel, "COLUMNS", column_size);
+    pb_kernel_constant(writer->kernel, "TASK_ROWS", task_rows);
+    pb_kernel_constant(writer->kernel, "TASK_CHUNKS", task_chunks);
+    pb_cpu_bind(writer, hook, &batch);
+    pb_cpu_bind(writer, hook, &rows);
+
+    pb_index tiles =
+        pb_index_mul(indices, pb_index_ceiling_div(indices, row_size, task_rows),
+                     pb_index_ceiling_div(indices, column_size, task_chunks * writer->width));
+    return pb_index_mul(indices, pb_axes_size(indices, &batch), tiles);
+}

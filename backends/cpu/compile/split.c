@@ -1,0 +1,142 @@
+/* Rewrites a reduction as plans with more rows.
+ *
+ * The longest inner axis is cut into pieces of a fixed length. For each reduction in turn, one plan
+ * reduces the whole pieces, a second any remainder, and a third combines what they stored. Maps
+ * then make the original stores. The pieces depend on the shape alone, so the result does not
+ * depend on the number of threads. */
+#include "cpu/compile/split.h"
+
+#include "base/integer.h"
+#include "cpu/compile/generate.h"
+#include "cpu/compile/lanes.h"
+#include "cpu/compile/rewrite.h"
+
+enum {
+    ENOUGH_ITEMS = 32,
+
+    /* Below this, the extra launches cost about as much as more threads would save. */
+    SMALLEST_TOTAL_ELEMENTS = 1 << 17,
+    SMALLEST_ROW_ELEMENTS = 1 << 12,
+
+    /* A piece is at least this long and never itself worth splitting. */
+    PIECE_ELEMENTS = SMALLEST_ROW_ELEMENTS / 2,
+};
+
+typedef struct split {
+    pb_emitter *emitter;
+    const pb_plan *plan;
+    pb_index row; /* a flat position */
+    pb_index rows;
+    pb_axes others; /* the inner axes that stay whole */
+    pb_index variable;
+    int64_t piece;
+    pb_index whole_pieces, remainder, pieces;
+    pb_term_vector results; /* loads of those found so far */
+} split;
+
+static pb_axes new_axis(const split *cut, pb_index extent) {
+    return pb_cpu_fresh_axes(cut->emitter->schedule, cut->plan, &(pb_tuple){1, {extent}}, 0);
+}
+
+static pb_index position_in(pb_index_pool *indices, const pb_axes *axes) {
+    return pb_flatten(indices, &axes->variables, &axes->extents);
+}
+
+static void reduce_into(const split *cut, pb_axes rows, pb_axes inner, pb_reduction reduction,
+                        pb_storage storage, pb_index offset) {
+    pb_schedule *schedule = cut->emitter->schedule;
+    pb_type type = pb_term_at(&schedule->terms, reduction.operand)->type;
+    pb_plan *plan = PB_NEW(schedule->arena, pb_plan, 1);
+    *plan = (pb_plan){PB_SKELETON_REDUCE, cut->plan->label, .rows = rows, .inner = inner};
+    PB_PUSH(schedule->arena, plan->reductions, reduction);
+    PB_PUSH(schedule->arena, plan->row_stores,
+            {storage, offset, pb_term_given(&schedule->terms, type, 0)});
+    pb_cpu_generate_reduce(cut->emitter, plan);
+}
+
+/* Reduces `count` pieces of `length`, from piece number `first` on, into partials[piece, row]. */
+static void reduce_pieces(const split *cut, pb_reduction reduction, pb_storage partials,
+                          pb_index first, pb_index count, pb_index length) {
+    pb_schedule *schedule = cut->emitter->schedule;
+    pb_index_pool *indices = schedule->indices;
+    pb_axes pieces = new_axis(cut, count);
+    pb_axes within = pb_cpu_fresh_axes(schedule, cut->plan, &(pb_tuple){1, {length}}, 1);
+    pb_index piece = pb_index_add(indices, first, position_in(indices, &pieces));
+    pb_index position = pb_index_add(indices, pb_index_times(indices, piece, cut->piece),
+                                     position_in(indices, &within));
+    reduction.operand =
+        pb_term_substitute(&schedule->terms, reduction.operand, &cut->variable, &position, 1);
+    reduce_into(cut, pb_cpu_join_axes(indices, &pieces, &cut->plan->rows),
+                pb_cpu_join_axes(indices, &cut->others, &within), reduction, partials,
+                pb_index_add(indices, pb_index_mul(indices, piece, cut->rows), cut->row));
+}
+
+static void reduce_in_pieces(split *cut, pb_reduction reduction) {
+    pb_schedule *schedule = cut->emitter->schedule;
+    pb_index_pool *indices = schedule->indices;
+    pb_term_pool *terms = &schedule->terms;
+    pb_type type = pb_term_at(terms, reduction.operand)->type;
+    reduction.operand = pb_cpu_replace_given(terms, reduction.operand, cut->results.items);
+
+    pb_storage partials =
+        pb_storage_temporary(schedule, type, pb_index_mul(indices, cut->pieces, cut->rows));
+    reduce_pieces(cut, reduction, partials, pb_index_constant(indices, 0), cut->whole_pieces,
+                  pb_index_constant(indices, cut->piece));
+    if (cut->pieces != cut->whole_pieces) {
+        reduce_pieces(cut, reduction, partials, cut->whole_pieces, pb_index_constant(indices, 1),
+                      cut->remainder);
+    }
+
+    pb_axes pieces = new_axis(cut, cut->pieces);
+    pb_index start = pb_index_mul(indices, position_in(indices, &pieces), cut->rows);
+    reduction.operand = pb_term_load(terms, type, partials, pb_index_add(indices, start, cut->row));
+    pb_storage results = pb_storage_temporary(schedule, type, cut->rows);
+    reduce_into(cut, cut->plan->rows, pieces, reduction, results, cut->row);
+    PB_PUSH(schedule->arena, cut->results, pb_term_load(terms, type, results, cut->row));
+}
+
+static void store_results(const split *cut, pb_axes axes, pb_store_vector stores) {
+    pb_schedule *schedule = cut->emitter->schedule;
+    if (stores.count > 0) {
+        pb_plan *plan = PB_NEW(schedule->arena, pb_plan, 1);
+        *plan = (pb_plan){PB_SKELETON_MAP, cut->plan->label, .rows = axes};
+        plan->stores = pb_cpu_replace_given_in(&schedule->terms, stores, cut->results.items);
+        pb_cpu_generate_map(cut->emitter, plan);
+    }
+}
+
+bool pb_cpu_split_reduction(pb_emitter *emitter, const pb_plan *plan, double parallel_items) {
+    pb_schedule *schedule = emitter->schedule;
+    pb_index_pool *indices = schedule->indices;
+    double row_elements = pb_cpu_points(schedule, &plan->inner);
+    if (parallel_items >= ENOUGH_ITEMS || row_elements < SMALLEST_ROW_ELEMENTS ||
+        row_elements * pb_cpu_points(schedule, &plan->rows) < SMALLEST_TOTAL_ELEMENTS ||
+        plan->rows.extents.rank + plan->inner.extents.rank > PB_MAX_RANK - 1) {
+        return false;
+    }
+
+    int32_t longest = 0;
+    for (int32_t axis = 1; axis < plan->inner.extents.rank; axis++) {
+        if (pb_index_typical(indices, plan->inner.extents.at[axis]) >
+            pb_index_typical(indices, plan->inner.extents.at[longest])) {
+            longest = axis;
+        }
+    }
+    split cut = {emitter, plan, position_in(indices, &plan->rows),
+                 pb_axes_size(indices, &plan->rows), plan->inner};
+    pb_axes axis = pb_cpu_take_axis(indices, &cut.others, longest);
+    cut.variable = axis.variables.at[0];
+    cut.piece = pb_larger(PIECE_ELEMENTS / (int64_t)pb_cpu_points(schedule, &cut.others), 1);
+    pb_index piece = pb_index_constant(indices, cut.piece);
+    cut.whole_pieces = pb_index_div(indices, axis.extents.at[0], piece);
+    cut.remainder = pb_index_mod(indices, axis.extents.at[0], piece);
+    cut.pieces =
+        pb_index_plus(indices, cut.whole_pieces, !pb_index_equals(indices, cut.remainder, 0));
+
+    PB_EACH (reduction, plan->reductions) {
+        reduce_in_pieces(&cut, *reduction);
+    }
+    store_results(&cut, plan->rows, plan->row_stores);
+    store_results(&cut, pb_cpu_join_axes(indices, &plan->rows, &plan->inner), plan->stores);
+    return true;
+}

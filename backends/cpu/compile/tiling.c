@@ -1,0 +1,151 @@
+/* First the register tile that multiplies fastest, counting the lanes that a shape leaves idle.
+ * Then the grid of tasks, by trying them all: small tasks share well among threads, but fetch or
+ * pack each operand more often. The number of threads is unknown until the program runs, so a grid
+ * is judged on several. */
+#include "cpu/compile/tiling.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+
+enum {
+    MOST_TILE_ROWS = 8, /* each needs a general register for its pointer */
+    MOST_TILE_VECTORS = 8,
+    MULTIPLY_ADDS_PER_CYCLE = 2,
+    MULTIPLY_ADD_LATENCY = 4,
+    LOADS_PER_CYCLE = 2,
+
+    TILE_CYCLES = 30, /* to enter a tile, and to fetch and put away its sums */
+    TASK_CYCLES = 1000,
+    SHARING_CYCLES = 6000, /* to wake other threads and wait for the last */
+    MOST_TASKS_EACH_WAY = 128,
+
+    /* A block is deep enough to make up for TILE_CYCLES, and keeps a tile's rows within half of
+     * the first cache. */
+    SHALLOWEST_BLOCK = 128,
+    DEEPEST_BLOCK = 768,
+    BLOCK_ALIGNMENT = 16, /* whole vectors, and whole turns of the inner loop */
+
+    /* The second cache holds the block in use and the one being prefetched, and sums, left rows and
+     * results pass through it. */
+    BLOCKS_IN_CACHE = 4,
+};
+
+/* Between tiles that are otherwise as fast, the one that needs less of the second cache wins. */
+static const double panel_vector_cycles = 0.05;
+
+static const struct {
+    double threads, weight;
+} likely_threads[] = {{2, 0.7}, {4, 0.15}, {8, 0.1}, {16, 0.05}};
+
+/* For one step through the depth. */
+static double step_cycles(int64_t rows, int64_t vectors) {
+    double multiplying = (double)(rows * vectors) / MULTIPLY_ADDS_PER_CYCLE;
+    double loading = (double)(rows + vectors) / LOADS_PER_CYCLE;
+    return fmax(fmax(multiplying, loading), MULTIPLY_ADD_LATENCY) +
+           panel_vector_cycles * (double)vectors;
+}
+
+pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_product *product) {
+    int64_t registers_each = pb_ceiling_divide(product->width * product->sum_bytes,
+                                               machine->width * (int64_t)sizeof(float));
+    int64_t registers = machine->registers / registers_each - (machine->has_fma ? 1 : 2);
+    double depth = (double)product->segments * (double)product->run;
+
+    pb_cpu_tiling best = {.cycles = INFINITY};
+    for (int64_t vectors = 1; vectors <= pb_smaller(MOST_TILE_VECTORS, registers / 2); vectors++) {
+        int64_t tiles =
+            pb_ceiling_divide(product->rows, pb_smaller(registers / vectors - 1, MOST_TILE_ROWS));
+        int64_t rows = pb_ceiling_divide(product->rows, tiles);
+        int64_t short_tiles = tiles * rows - product->rows;
+        int64_t panels = pb_ceiling_divide(product->columns, vectors * product->width);
+        double steps = (double)(tiles - short_tiles) * step_cycles(rows, vectors) +
+                       (double)short_tiles * step_cycles(rows - 1, vectors);
+        double cycles = (double)product->batch * (double)panels * steps * depth;
+        if (cycles < best.cycles) {
+            best = (pb_cpu_tiling){.tile_rows = rows, .tile_vectors = vectors, .cycles = cycles};
+        }
+    }
+    return best;
+}
+
+/* Cuts the depth into even blocks that fit the cache. Returns their number, or 0 if none fits. */
+static int64_t choose_blocks(const pb_cpu_machine *machine, const pb_cpu_product *product,
+                             pb_cpu_tiling *tiling) {
+    int64_t columns = tiling->task_panels * tiling->tile_vectors * product->width;
+    int64_t budget = machine->cache_bytes / BLOCKS_IN_CACHE;
+    int64_t deepest = pb_smaller(budget / (columns * product->panel_bytes), DEEPEST_BLOCK);
+    if (deepest < pb_smaller(product->segments * product->run, SHALLOWEST_BLOCK)) {
+        return 0;
+    }
+    int64_t pieces = pb_ceiling_divide(product->run, deepest);
+    int64_t groups = pb_ceiling_divide(product->segments, pb_larger(deepest / product->run, 1));
+    tiling->block_segments = pb_ceiling_divide(product->segments, groups);
+    tiling->block_length =
+        pieces == 1 ? product->run
+                    : pb_round_up(pb_ceiling_divide(product->run, pieces), BLOCK_ALIGNMENT);
+    int64_t kept_bytes = tiling->task_tiles * tiling->tile_rows * columns * product->sum_bytes;
+    return groups * pieces == 1 || kept_bytes <= machine->cache_bytes / 2 ? groups * pieces : 0;
+}
+
+/* `unevenness` is how much longer the largest task is than the mean. */
+static double shared_cycles(double cycles, double tasks, double unevenness) {
+    double mean = cycles / tasks;
+    double total = 0;
+    for (int32_t i = 0; i < PB_COUNT(likely_threads); i++) {
+        double threads = likely_threads[i].threads;
+        double longest = mean * (ceil(tasks / threads) + unevenness / 2);
+        total += likely_threads[i].weight * threads * (longest + (tasks > 1 ? SHARING_CYCLES : 0));
+    }
+    return total;
+}
+
+static pb_cpu_tiling try_grid(const pb_cpu_machine *machine, const pb_cpu_product *product,
+                              pb_cpu_tiling tiling, int64_t row_tasks, int64_t column_tasks) {
+    int64_t tiles = pb_ceiling_divide(product->rows, tiling.tile_rows);
+    int64_t panels = pb_ceiling_divide(product->columns, tiling.tile_vectors * product->width);
+    tiling.row_tasks = row_tasks;
+    tiling.column_tasks = column_tasks;
+    tiling.task_tiles = pb_ceiling_divide(tiles, row_tasks);
+    tiling.task_panels = pb_ceiling_divide(panels, column_tasks);
+    int64_t blocks = choose_blocks(machine, product, &tiling);
+    if (blocks == 0) {
+        tiling.cycles = INFINITY;
+        return tiling;
+    }
+
+    double batch = (double)product->batch;
+    double rows = (double)product->rows;
+    double columns = (double)product->columns;
+    double depth = (double)product->segments * (double)product->run;
+    double grid = (double)row_tasks * (double)column_tasks;
+    double all_tiles = (double)tiles * (double)panels;
+    double fetching = depth * (rows * product->left_cycles * (double)column_tasks +
+                               columns * product->right_cycles * (double)row_tasks);
+    double rest = all_tiles * (double)blocks * TILE_CYCLES +
+                  rows * columns * product->store_cycles + grid * TASK_CYCLES;
+    double largest = (double)(tiling.task_tiles * tiling.task_panels) * grid / all_tiles;
+    tiling.cycles =
+        shared_cycles(tiling.cycles + batch * (fetching + rest), batch * grid, largest - 1);
+    return tiling;
+}
+
+/* Counts of tasks for `items`: all the small ones, then doubling, up to one for each item. */
+static int64_t next_count(int64_t count, int64_t items) {
+    int64_t next = count < MOST_TASKS_EACH_WAY ? count + 1 : 2 * count;
+    return count < items ? pb_smaller(next, items) : 0;
+}
+
+pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_machine *machine, const pb_cpu_product *product) {
+    pb_cpu_tiling tile = pb_cpu_choose_tile(machine, product);
+    int64_t tiles = pb_ceiling_divide(product->rows, tile.tile_rows);
+    int64_t panels = pb_ceiling_divide(product->columns, tile.tile_vectors * product->width);
+    pb_cpu_tiling best = {.cycles = INFINITY};
+    for (int64_t down = 1; down > 0; down = next_count(down, tiles)) {
+        for (int64_t across = 1; across > 0; across = next_count(across, panels)) {
+            pb_cpu_tiling tiling = try_grid(machine, product, tile, down, across);
+            best = tiling.cycles < best.cycles ? tiling : best;
+        }
+    }
+    return best;
+}

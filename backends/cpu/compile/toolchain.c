@@ -1,0 +1,264 @@
+/* Finds and runs gcc or clang.
+ *
+ * A compiler is asked what it is by preprocessing a few lines with the flags that kernels will get,
+ * which also shows at once whether it can generate code for the machine. Sources go in through
+ * standard input and objects are linked by number, so no path reaches the machine code and equal
+ * kernels give equal bytes. */
+#include "cpu/compile/toolchain.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "base/process.h"
+#include "base/text.h"
+#include "cpu/run/host.h"
+
+typedef PB_VECTOR(const char *) word_vector;
+
+static const char *const kernel_flags[] = {
+    "-std=gnu11",
+    "-O2",
+    "-w",
+    "-pipe",
+    "-fPIC",
+    "-ffreestanding",
+    "-fvisibility=hidden",
+    "-fwrapv",
+    "-fno-strict-aliasing",
+    "-ffp-contract=off",
+    "-fno-math-errno", /* or a square root calls libm */
+    "-fno-trapping-math",
+    "-fno-stack-protector",
+    "-fno-asynchronous-unwind-tables",
+    "-fno-ident",
+};
+
+/* -z defs turns a stray call to libc into an error here, and not when the artifact is loaded. */
+static const char *const link_flags[] = {
+    "-shared", "-nostdlib", "-s", "-Wl,-z,defs", "-Wl,-z,noexecstack", "-Wl,--build-id=none",
+};
+
+static const char install_advice[] =
+    "install gcc or clang (on Debian or Ubuntu: apt install gcc), or name one with the option "
+    "\"cc\" or the variable CC";
+
+static void append_words(pb_arena *arena, word_vector *words, const char *const *more,
+                         int32_t limit) {
+    for (int32_t i = 0; i < limit && more[i]; i++) {
+        PB_PUSH(arena, *words, more[i]);
+    }
+}
+
+/* Runs the words as a command. Its output is the arena's. */
+static pb_outcome run(pb_arena *arena, word_vector words, const char *input, const char *product) {
+    PB_PUSH(arena, words, NULL);
+    pb_command command = {words.items, {input, strlen(input)}, product};
+    pb_outcome outcome;
+    pb_raise_if(arena, pb_process_run(&command, &outcome));
+    pb_adopt(arena, outcome.output);
+    return outcome;
+}
+
+/* ---- Finding one ---- */
+
+static const char *find_program(pb_arena *arena, const char *name) {
+    char *path;
+    pb_raise_if(arena, pb_process_find(name, &path));
+    return path ? pb_adopt(arena, path) : NULL;
+}
+
+/* A program, or a program and its arguments as in CC="ccache gcc". Empty if there is none. */
+static word_vector find_command(pb_arena *arena, const char *name) {
+    word_vector words = {0};
+    const char *path = find_program(arena, name);
+    if (path) {
+        PB_PUSH(arena, words, path);
+        return words;
+    }
+    char *rest = NULL;
+    const char *word = strtok_r(pb_duplicate_string(arena, name), " \t", &rest);
+    word = word ? find_program(arena, word) : NULL;
+    for (; word; word = strtok_r(NULL, " \t", &rest)) {
+        PB_PUSH(arena, words, word);
+    }
+    return words;
+}
+
+/* The compiler's name and version, or NULL, with what it said in *complaint. */
+static const char *identify(pb_arena *arena, word_vector command, const pb_cpu_machine *machine,
+                            const char **complaint) {
+    const char *probe = pb_format(arena,
+                                  "#if !defined(__%s__)\n#error it is for another processor\n"
+                                  "#elif defined(__clang__)\npb_compiler __VERSION__\n"
+                                  "#elif defined(__GNUC__)\npb_compiler \"gcc \" __VERSION__\n"
+                                  "#endif\n",
+                                  machine->family);
+    append_words(arena, &command, (const char *[]){"-E", "-P", "-x", "c", "-"}, 5);
+    pb_outcome outcome = run(arena, command, probe, NULL);
+    const char *line = strstr(outcome.output, "pb_compiler \"");
+    *complaint = outcome.output[0] ? outcome.output : "it is neither gcc nor clang";
+    if (!line || strstr(outcome.output, "error: ")) {
+        return NULL;
+    }
+    pb_text identity = {.arena = arena};
+    bool quoted = false;
+    for (; *line && *line != '\n'; line++) {
+        quoted ^= *line == '"';
+        pb_append(&identity, line, quoted && *line != '"');
+    }
+    return pb_text_string(&identity);
+}
+
+static bool is_native(const pb_cpu_machine *machine) {
+    return (strcmp(machine->family, "aarch64") == 0) ==
+           (strcmp(pb_host_architecture(), "aarch64") == 0);
+}
+
+/* Completes the target if the compiler `name` suits it. Otherwise says why not. */
+static const char *try_compiler(pb_arena *arena, const char *name, const pb_cpu_machine *machine,
+                                pb_target *target) {
+    word_vector command = find_command(arena, name);
+    if (command.count == 0) {
+        return "there is no such program";
+    }
+    append_words(arena, &command, kernel_flags, PB_COUNT(kernel_flags));
+    append_words(arena, &command, machine->flags, PB_COUNT(machine->flags));
+    const char *complaint;
+    const char *identity = identify(arena, command, machine, &complaint);
+    if (!identity && !is_native(machine)) {
+        /* One clang serves every processor, once it is told which. */
+        const char *ignored;
+        PB_PUSH(arena, command, pb_format(arena, "--target=%s-linux-gnu", machine->family));
+        identity = identify(arena, command, machine, &ignored);
+    }
+    if (!identity) {
+        return pb_format(arena, "%.*s", (int)strcspn(complaint, "\n"), complaint);
+    }
+
+    pb_text key = {.arena = arena};
+    pb_print(&key, "%s", identity);
+    PB_EACH (word, command) {
+        pb_print(&key, "\n%s", *word);
+    }
+    PB_PUSH(arena, command, NULL);
+    pb_cpu_details details = {machine, command.items};
+    target->details = pb_duplicate(arena, &details, 1, sizeof details);
+    target->toolchain = identity;
+    target->cache_key = pb_text_string(&key);
+    return NULL;
+}
+
+void pb_cpu_find_compiler(pb_arena *arena, const pb_cpu_machine *machine, const pb_options *options,
+                          pb_target *target) {
+    /* CC is the compiler for this machine, so it says nothing about another kind. */
+    const char *chosen = pb_options_get(options, "cc", is_native(machine) ? getenv("CC") : NULL);
+    if (chosen && chosen[0]) {
+        const char *obstacle = try_compiler(arena, chosen, machine, target);
+        if (obstacle) {
+            pb_fail(arena, PB_UNAVAILABLE, "the C compiler \"%s\" cannot build for %s (%s): %s",
+                    chosen, target->name, obstacle, install_advice);
+        }
+        return;
+    }
+
+    const char *cross = pb_format(arena, "%s-linux-gnu-gcc", machine->family);
+    const char *names[] = {is_native(machine) ? "cc" : cross, "gcc", "clang"};
+    pb_text obstacles = {.arena = arena};
+    for (int32_t i = 0; i < PB_COUNT(names); i++) {
+        const char *obstacle = try_compiler(arena, names[i], machine, target);
+        if (!obstacle) {
+            return;
+        }
+        pb_print(&obstacles, "%s%s: %s", i > 0 ? "; " : "", names[i], obstacle);
+    }
+    pb_fail(arena, PB_UNAVAILABLE, "no C compiler on the PATH can build for %s (%s): %s",
+            target->name, pb_text_string(&obstacles),
+            is_native(machine) ? install_advice
+                               : pb_format(arena,
+                                           "install %s, or name a cross compiler with the "
+                                           "option \"cc\"",
+                                           cross));
+}
+
+/* ---- Running it ---- */
+
+typedef struct build {
+    pb_arena arena;
+    const pb_target *target;
+    const char *source; /* to compile; NULL to link the objects */
+    const pb_bytes *objects;
+    int32_t object_count;
+    pb_buffer *result;
+} build;
+
+/* The objects are named in a file, since there may be more than a command line holds. */
+static const char *write_objects(build *job, const char *folder) {
+    pb_arena *arena = &job->arena;
+    pb_text list = {.arena = arena};
+    for (int32_t i = 0; i < job->object_count; i++) {
+        const char *path = pb_format(arena, "%s/%d.o", folder, i);
+        pb_raise_if(arena, pb_file_replace(path, &job->objects[i], 1, false));
+        for (const char *letter = path; *letter; letter++) {
+            pb_print(&list, "\\%c", *letter);
+        }
+        pb_print(&list, "\n");
+    }
+    const char *path = pb_format(arena, "%s/objects", folder);
+    pb_raise_if(arena, pb_file_replace(path, &(pb_bytes){list.data, list.size}, 1, false));
+    return pb_format(arena, "@%s", path);
+}
+
+static void run_build(void *data) {
+    build *job = data;
+    pb_arena *arena = &job->arena;
+    char *folder;
+    pb_raise_if(arena, pb_temporary_folder_make(&folder));
+    pb_defer(arena, pb_temporary_folder_remove, folder);
+    const char *product = pb_format(arena, "%s/product", folder);
+
+    const pb_cpu_details *details = job->target->details;
+    word_vector command = {0};
+    append_words(arena, &command, details->command, INT32_MAX);
+    append_words(arena, &command, (const char *[]){"-o", product}, 2);
+    if (job->source) {
+        append_words(arena, &command, (const char *[]){"-c", "-x", "c", "-"}, 4);
+    } else {
+        append_words(arena, &command, link_flags, PB_COUNT(link_flags));
+        PB_PUSH(arena, command, write_objects(job, folder));
+    }
+
+    pb_outcome outcome = run(arena, command, job->source ? job->source : "", product);
+    if (!outcome.succeeded) {
+        pb_fail(arena, PB_UNAVAILABLE, "the C compiler %s (%s) %s while %s:\n%.4000s",
+                command.items[0], job->target->toolchain, outcome.ending,
+                job->source ? "compiling" : "linking", outcome.output);
+    }
+    pb_raise_if(arena, pb_file_read(product, job->result));
+}
+
+static pb_error *build_in_own_arena(build job) {
+    pb_error *error = pb_try(&job.arena, run_build, &job);
+    pb_arena_release(&job.arena);
+    return error;
+}
+
+pb_error *pb_cpu_compile(const pb_target *target, const char *source, pb_buffer *code) {
+    return build_in_own_arena((build){.target = target, .source = source, .result = code});
+}
+
+pb_error *pb_cpu_link(const pb_target *target, const pb_bytes *codes, int32_t count,
+                      pb_buffer *module) {
+    /* A linker refuses to link nothing. */
+    build job = {.target = target, .objects = codes, .object_count = count, .result = module};
+    if (count > 0) {
+        return build_in_own_arena(job);
+    }
+    pb_buffer empty;
+    PB_RETURN_IF_ERROR(pb_cpu_compile(target, "", &empty));
+    job.objects = &(pb_bytes){empty.data, empty.size};
+    job.object_count = 1;
+    pb_error *error = build_in_own_arena(job);
+    free(empty.data);
+    return error;
+}

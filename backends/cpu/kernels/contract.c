@@ -1,0 +1,244 @@
+/* The contract skeleton: for each of a batch, left[ROWS, DEPTH] times right[DEPTH, COLUMNS].
+ *
+ * The result is cut into register tiles (tile.h), and a task is a rectangle of them. It walks the
+ * depth in blocks. A block of the right operand, as wide as the task, stays in the second-level
+ * cache while each row of tiles passes over it; the few rows of the left operand that those tiles
+ * share stay in the first. After the last block a tile goes through the `store` hook.
+ *
+ * The right operand is in panels, each one tile wide. A constant is packed so when compiling
+ * (RIGHT_IS_PACKED), and since it usually comes from main memory, each block prefetches the next.
+ * Anything else is packed here, a block at a time.
+ *
+ * The depth is SEGMENTS runs of RUN elements. Where those runs are contiguous in memory
+ * (LEFT_IS_IN_PLACE), as the channels under each tap of a convolution are, the left operand is read
+ * through a pointer for each row and segment, and padding is a pointer to zeros. Otherwise there is
+ * one segment, and rows are copied through their hook. */
+#include "cpu/kernels/tile.h"
+
+#define DEPTH (SEGMENTS * RUN)
+#define PANELS ceiling_quotient(COLUMNS, TILE_COLUMNS)
+#define ROW_TILES ceiling_quotient(ROWS, TILE_ROWS)
+
+/* A block is either several whole runs, or a piece of one. */
+#define BLOCK_DEPTH (BLOCK_SEGMENTS * BLOCK_LENGTH)
+#define PIECES larger(ceiling_quotient(RUN, BLOCK_LENGTH), 1)
+#define BLOCKS (larger(ceiling_quotient(SEGMENTS, BLOCK_SEGMENTS), 1) * PIECES)
+
+typedef struct task {
+    index_t batch;
+    index_t first_tile, end_tile;
+    index_t first_panel, end_panel;
+} task;
+
+typedef struct block {
+    index_t first_segment, segments;
+    index_t start, length; /* within each run */
+} block;
+
+typedef struct memory {
+    tile sums[KEPT_TILES]; /* one, or all of a task's if they must last from block to block */
+    PANEL right[RIGHT_IS_PACKED ? 0 : TASK_PANELS][BLOCK_DEPTH][TILE_COLUMNS];
+    SUM left[LEFT_IS_IN_PLACE ? 0 : TILE_ROWS][BLOCK_LENGTH + WIDTH];
+    const SUM *starts[BLOCK_SEGMENTS][TILE_ROWS];
+} memory;
+_Static_assert(sizeof(memory) <= SCRATCH_BYTES, "the generator reserves enough");
+
+/* Neighbouring tasks go to one thread, so the larger operand changes slowest and is dealt out. */
+HOOK task task_at(const arguments *a, index_t number) {
+    index_t within = residue(number, ROW_TASKS * COLUMN_TASKS);
+    index_t down = ROWS_ARE_SLOWEST ? quotient(within, COLUMN_TASKS) : residue(within, ROW_TASKS);
+    index_t across = ROWS_ARE_SLOWEST ? residue(within, COLUMN_TASKS) : quotient(within, ROW_TASKS);
+    return (task){
+        .batch = quotient(number, ROW_TASKS * COLUMN_TASKS),
+        .first_tile = share_start(ROW_TILES, ROW_TASKS, down),
+        .end_tile = share_start(ROW_TILES, ROW_TASKS, down + 1),
+        .first_panel = share_start(PANELS, COLUMN_TASKS, across),
+        .end_panel = share_start(PANELS, COLUMN_TASKS, across + 1),
+    };
+}
+
+HOOK block block_at(const arguments *a, index_t number) {
+    index_t first_segment = quotient(number, PIECES) * BLOCK_SEGMENTS;
+    index_t start = residue(number, PIECES) * BLOCK_LENGTH;
+    return (block){
+        .first_segment = first_segment,
+        .segments = smaller(BLOCK_SEGMENTS, SEGMENTS - first_segment),
+        .start = start,
+        .length = smaller(BLOCK_LENGTH, RUN - start),
+    };
+}
+
+/* The last tiles are one row short, so that the rows come out even and no work is wasted. Only when
+ * even that is too many does the last tile repeat a row. */
+HOOK index_t first_row_of(const arguments *a, index_t row_tile) {
+    index_t full_tiles = larger(ROWS - ROW_TILES * (TILE_ROWS - 1), 0);
+    return row_tile * (TILE_ROWS - 1) + smaller(row_tile, full_tiles);
+}
+
+/* ---- The right operand ---- */
+
+#if RIGHT_IS_PACKED
+
+HOOK const PANEL *panel_of(const arguments *a, memory *room, task job, block part, index_t panel) {
+    index_t matrix = right_matrix(a, job.batch);
+    index_t depth = part.first_segment * RUN + part.start;
+    return a->right + ((matrix * PANELS + job.first_panel + panel) * DEPTH + depth) * TILE_COLUMNS;
+}
+
+HOOK void pack_right(const arguments *a, memory *room, task job, block part) {
+}
+
+#else
+
+HOOK const PANEL *panel_of(const arguments *a, memory *room, task job, block part, index_t panel) {
+    return room->right[panel][0];
+}
+
+HOOK void pack_right(const arguments *a, memory *room, task job, block part) {
+    const index_t whole_chunks = COLUMNS / WIDTH;
+    for (index_t step = 0; step < part.segments * part.length; step++) {
+        index_t depth = part.first_segment * RUN + part.start + step;
+        for (index_t panel = job.first_panel; panel < job.end_panel; panel++) {
+            UNROLLED for (int vector = 0; vector < TILE_VECTORS; vector++) {
+                index_t chunk = panel * TILE_VECTORS + vector;
+                sum_vector values = {0};
+                if (COLUMNS % TILE_COLUMNS == 0 || chunk < whole_chunks) {
+                    values = right_whole(a, job.batch, depth, chunk);
+                } else if (COLUMNS % WIDTH != 0 && chunk == whole_chunks) {
+                    values = right_tail(a, job.batch, depth, chunk);
+                }
+                PANEL *to = room->right[panel - job.first_panel][step];
+                STORE_VECTOR(PANEL, to + vector * WIDTH, values);
+            }
+        }
+    }
+}
+
+#endif
+
+/* ---- The left operand ---- */
+
+#if LEFT_IS_IN_PLACE
+
+HOOK void find_row(const arguments *a, memory *room, index_t batch, block part, index_t row,
+                   int place) {
+    static const SUM zeros[BLOCK_LENGTH];
+    for (index_t i = 0; i < part.segments; i++) {
+        index_t segment = part.first_segment + i;
+        room->starts[i][place] = left_exists(a, batch, row, segment)
+                                     ? a->left + left_offset(a, batch, row, segment) + part.start
+                                     : zeros;
+    }
+}
+
+#else
+
+HOOK void find_row(const arguments *a, memory *room, index_t batch, block part, index_t row,
+                   int place) {
+    SUM *copy = room->left[place];
+    index_t first_chunk = part.start / WIDTH;
+    index_t whole_chunks = part.length / WIDTH;
+    for (index_t i = 0; i < whole_chunks; i++) {
+        STORE_VECTOR(SUM, copy + i * WIDTH, left_whole(a, batch, row, first_chunk + i));
+    }
+    if (RUN % WIDTH != 0 && part.length % WIDTH != 0) {
+        STORE_VECTOR(SUM, copy + whole_chunks * WIDTH, left_tail(a, batch, row, RUN / WIDTH));
+    }
+    room->starts[0][place] = copy;
+}
+
+#endif
+
+/* ---- Tiles ---- */
+
+HOOK void multiply_block(tile *kept, int rows, bool is_first, const memory *room, block part,
+                         const PANEL *panel, prefetcher ahead) {
+    tile sums;
+    if (is_first) {
+        EACH_SUM(rows) {
+            sums.at[row][vector] = (sum_vector){0};
+        }
+    } else {
+        EACH_SUM(rows) {
+            sums.at[row][vector] = kept->at[row][vector];
+        }
+    }
+    UNROLL(1) for (index_t i = 0; i < part.segments; i++) {
+        multiply_run(&sums, rows, room->starts[i], panel + i * part.length * TILE_COLUMNS,
+                     part.length, &ahead);
+    }
+    EACH_SUM(rows) {
+        kept->at[row][vector] = sums.at[row][vector];
+    }
+}
+
+/* A function of its own, so that the hooks' values do not compete with the tile for registers. */
+OUT_OF_LINE void multiply_tile(const arguments *a, tile *kept, index_t rows, index_t block_number,
+                               const memory *room, const PANEL *panel, const char *upcoming,
+                               index_t stride) {
+    block part = block_at(a, BLOCKS == 1 ? 0 : block_number);
+    bool is_first = BLOCKS == 1 || block_number == 0;
+    prefetcher ahead = {upcoming, stride, PREFETCH_LINES};
+    if (ROWS % TILE_ROWS == 0 || rows == TILE_ROWS) {
+        multiply_block(kept, TILE_ROWS, is_first, room, part, panel, ahead);
+    } else {
+        multiply_block(kept, TILE_ROWS - 1, is_first, room, part, panel, ahead);
+    }
+}
+
+HOOK void store_tile(const arguments *a, const tile *sums, index_t batch, index_t first_row,
+                     index_t rows, index_t panel) {
+    const index_t whole_chunks = COLUMNS / WIDTH;
+    const index_t first_chunk = panel * TILE_VECTORS;
+    for (index_t row = 0; row < rows; row++) {
+        UNROLLED for (int vector = 0; vector < TILE_VECTORS; vector++) {
+            if (COLUMNS % TILE_COLUMNS == 0 || first_chunk + vector < whole_chunks) {
+                store_whole(a, batch, first_row + row, first_chunk + vector, sums->at[row][vector]);
+            }
+        }
+        if (COLUMNS % WIDTH != 0 && panel == PANELS - 1) {
+            store_tail(a, batch, first_row + row, whole_chunks,
+                       sums->at[row][whole_chunks % TILE_VECTORS]);
+        }
+    }
+}
+
+/* `upcoming` is the first panel of the block that comes next. Each tile prefetches its share of the
+ * matching panel there. */
+HOOK void run_block(const arguments *a, memory *room, task job, index_t number,
+                    const PANEL *upcoming) {
+    block part = block_at(a, number);
+    index_t row_tiles = job.end_tile - job.first_tile;
+    index_t stride = ceiling_quotient(TURN * TILE_COLUMNS * sizeof(PANEL), row_tiles);
+    pack_right(a, room, job, part);
+
+    for (index_t down = 0; down < row_tiles; down++) {
+        index_t first_row = first_row_of(a, job.first_tile + down);
+        index_t rows = smaller(first_row_of(a, job.first_tile + down + 1), ROWS) - first_row;
+        UNROLL(1) for (int place = 0; place < TILE_ROWS; place++) {
+            find_row(a, room, job.batch, part, first_row + smaller(place, rows - 1), place);
+        }
+        const char *share = (const char *)upcoming + down * (BLOCK_DEPTH / TURN) * stride;
+        for (index_t panel = 0; panel < job.end_panel - job.first_panel; panel++) {
+            tile *sums = &room->sums[KEPT_TILES == 1 ? 0 : down * TASK_PANELS + panel];
+            multiply_tile(a, sums, rows, number, room, panel_of(a, room, job, part, panel),
+                          share + panel * DEPTH * TILE_COLUMNS * sizeof(PANEL), stride);
+            if (number == BLOCKS - 1) {
+                store_tile(a, sums, job.batch, first_row, rows, job.first_panel + panel);
+            }
+        }
+    }
+}
+
+KERNEL_FUNCTION {
+    for (index_t number = first_task; number < end_task; number++) {
+        task job = task_at(a, number);
+        task next_job = task_at(a, smaller(number + 1, TASKS - 1));
+        for (index_t i = 0; i < BLOCKS; i++) {
+            bool is_last = i == BLOCKS - 1;
+            block next_part = block_at(a, is_last ? 0 : i + 1);
+            run_block(a, scratch, job, i,
+                      panel_of(a, scratch, is_last ? next_job : job, next_part, 0));
+        }
+    }
+}

@@ -1,0 +1,133 @@
+/* The few instructions that vector extensions have no operator for. This is the only file that
+ * knows one processor from another.
+ *
+ * Inline assembly is the spelling that gcc and clang share, and it spares immintrin.h, which takes
+ * longer to parse than a kernel takes to compile. Each function ends in a plain definition, for a
+ * vector that is wider than the registers or a processor without the instruction. */
+#ifndef PB_CPU_KERNELS_INSTRUCTIONS_H
+#define PB_CPU_KERNELS_INSTRUCTIONS_H
+
+#if defined(__AVX512VL__) || (defined(__AVX2__) && WIDTH <= 8)
+#define USES_AVX
+#elif defined(__SSE4_1__) && WIDTH == 4
+#define USES_SSE
+#elif defined(__aarch64__) && WIDTH == 4
+#define USES_NEON
+#endif
+
+/* a * b + c, rounded once wherever the processor can. */
+HOOK floats multiply_add(floats a, floats b, floats c) {
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT ON
+    return a * b + c;
+#elif defined(USES_AVX) && WIDTH == 16
+    return __builtin_ia32_vfmaddps512_mask(a, b, c, 0xffff, 4 /* the current rounding mode */);
+#elif defined(USES_AVX) && WIDTH == 8
+    return __builtin_ia32_vfmaddps256(a, b, c);
+#elif defined(USES_AVX)
+    return __builtin_ia32_vfmaddps(a, b, c);
+#elif defined(USES_NEON)
+    return __builtin_aarch64_fmav4sf(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+/* Both give `b` if either is NaN. */
+HOOK floats greater_of(floats a, floats b) {
+#if defined(USES_AVX)
+    __asm__("vmaxps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+#elif defined(USES_SSE)
+    __asm__("maxps %1, %0" : "+x"(a) : "x"(b));
+#else
+    a = choose(a > b, a, b);
+#endif
+    return a;
+}
+
+HOOK floats lesser_of(floats a, floats b) {
+#if defined(USES_AVX)
+    __asm__("vminps %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+#elif defined(USES_SSE)
+    __asm__("minps %1, %0" : "+x"(a) : "x"(b));
+#else
+    a = choose(a < b, a, b);
+#endif
+    return a;
+}
+
+/* A function of one vector, by its x86 instruction, its NEON one, or lane by lane. */
+#if defined(USES_AVX)
+#define APPLY(x, x86, neon, scalar) __asm__("v" x86 " %1, %0" : "=x"(x) : "x"(x))
+#elif defined(USES_SSE)
+#define APPLY(x, x86, neon, scalar) __asm__(x86 " %1, %0" : "=x"(x) : "x"(x))
+#elif defined(USES_NEON)
+#define APPLY(x, x86, neon, scalar) __asm__(neon " %0.4s, %1.4s" : "=w"(x) : "w"(x))
+#else
+#define APPLY(x, x86, neon, scalar)                                                                \
+    EACH_LANE (WIDTH) {                                                                            \
+        (x)[lane] = scalar((x)[lane]);                                                             \
+    }
+#endif
+
+#if defined(__AVX512VL__)
+#define X86_ROUND "rndscaleps"
+#else
+#define X86_ROUND "roundps"
+#endif
+
+#define INSTRUCTION(name, x86, neon, builtin)                                                      \
+    HOOK f32 name##_f32(f32 x) {                                                                   \
+        return builtin##f(x);                                                                      \
+    }                                                                                              \
+    HOOK f64 name##_f64(f64 x) {                                                                   \
+        return builtin(x);                                                                         \
+    }                                                                                              \
+    HOOK floats WIDE(name##_f32)(floats x) {                                                       \
+        APPLY(x, x86, neon, name##_f32);                                                           \
+        return x;                                                                                  \
+    }
+
+INSTRUCTION(sqrt, "sqrtps", "fsqrt", __builtin_sqrt)
+INSTRUCTION(round, X86_ROUND " $8,", "frintn", __builtin_rint)
+INSTRUCTION(floor, X86_ROUND " $9,", "frintm", __builtin_floor)
+INSTRUCTION(ceil, X86_ROUND " $10,", "frintp", __builtin_ceil)
+
+HOOK floats WIDE(cast_f16_f32)(halves x) {
+    floats result;
+#if defined(USES_AVX) && WIDTH >= 8
+    __asm__("vcvtph2ps %1, %0" : "=v"(result) : "v"(x));
+#elif defined(USES_NEON)
+    __asm__("fcvtl %0.4s, %1.4h" : "=w"(result) : "w"(x));
+#else
+    words bits = CONVERT(x, u32);
+    integers magnitude = (integers)(bits & 0x7fff);
+    integers exponent_shift = ((127 - 15) << 23) + ((magnitude >= 0x7c00) & ((128 - 16) << 23));
+    floats normal = (floats)((magnitude << 13) + exponent_shift);
+    floats subnormal = CONVERT(magnitude, f32) * 0x1p-24f;
+    result = (floats)((words)choose(magnitude < 0x400, subnormal, normal) | (bits & 0x8000) << 16);
+#endif
+    return result;
+}
+
+HOOK halves WIDE(cast_f32_f16)(floats x) {
+    halves result;
+#if defined(USES_AVX) && WIDTH >= 8
+    __asm__("vcvtps2ph $0, %1, %0" : "=v"(result) : "v"(x));
+#elif defined(USES_NEON)
+    __asm__("fcvtn %0.4h, %1.4s" : "=w"(result) : "w"(x));
+#else
+    /* The last place of 0.5f is that of a subnormal f16, so the adder does their rounding. */
+    words magnitude = (words)x & 0x7fffffff;
+    floats size = (floats)magnitude;
+    words subnormal = (words)(size + 0.5f) - (words)splat(0.5f);
+    words normal = (magnitude - ((127 - 15) << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+    words beyond = 0x7c00 | ((words)(x != x) & 0x200);
+    floats bits = choose(size < 0x1p-14f, (floats)subnormal,
+                         choose(size < 0x1p16f, (floats)normal, (floats)beyond));
+    result = CONVERT((words)bits | ((words)x >> 16 & 0x8000), u16);
+#endif
+    return result;
+}
+
+#endif

@@ -1,0 +1,236 @@
+/* Elementary functions of f32 vectors.
+ *
+ * Each reduces its argument to a short interval, evaluates a minimax polynomial there, and selects
+ * the special cases in at the end. The only branch is for the sine or cosine of a huge angle.
+ * tests/cpu/math_test.c holds the bound on each one's error. */
+#ifndef PB_CPU_KERNELS_MATH_F32_H
+#define PB_CPU_KERNELS_MATH_F32_H
+
+#define INFINITY_F32 __builtin_inff()
+#define NAN_F32 __builtin_nanf("")
+
+/* Adding this rounds a float of less than 2^22 to an integer, which its low bits then hold. */
+#define ROUNDER_F32 0x1.8p23f
+
+/* ln 2 in two parts; the first is short, so that its product with an exponent is exact. */
+#define LN2_HIGH_F32 0x1.62e4p-1f
+#define LN2_LOW_F32 0x1.7f7d1cp-20f
+
+/* The coefficients start with the constant one. */
+#define POLYNOMIAL(x, ...)                                                                         \
+    horner(x, (const f32[]){__VA_ARGS__}, sizeof((f32[]){__VA_ARGS__}) / sizeof(f32))
+
+HOOK floats horner(floats x, const f32 *coefficients, int count) {
+    floats sum = splat(coefficients[count - 1]);
+    UNROLLED for (int i = count - 2; i >= 0; i--) {
+        sum = multiply_add(sum, x, splat(coefficients[i]));
+    }
+    return sum;
+}
+
+/* NaN stays NaN. */
+HOOK floats clamp(floats x, f32 lowest, f32 highest) {
+    return lesser_of(splat(highest), greater_of(splat(lowest), x));
+}
+
+HOOK floats with_sign_of(floats magnitude, floats x) {
+    return (floats)((words)magnitude | ((words)x & 0x80000000));
+}
+
+/* ---- Exponentials ---- */
+
+/* x = power * ln 2 + rest, where |rest| is at most half of ln 2. */
+HOOK floats split_exponent(floats x, integers *power) {
+    floats shifted = multiply_add(x, splat(1.44269504f), splat(ROUNDER_F32));
+    floats whole = shifted - ROUNDER_F32;
+    *power = (integers)shifted - (integers)splat(ROUNDER_F32);
+    return multiply_add(whole, splat(-LN2_LOW_F32), multiply_add(whole, splat(-LN2_HIGH_F32), x));
+}
+
+/* e^rest - 1, for such a rest. */
+HOOK floats small_expm1(floats rest) {
+    floats curve =
+        POLYNOMIAL(rest, 0.49999997f, 0.166665465f, 0.0416674353f, 0.00836625881f, 0.00138706458f);
+    return multiply_add(rest * rest, curve, rest);
+}
+
+/* From 2^-126 to 2^127; a power of -127 gives zero. */
+HOOK floats power_of_two(integers power) {
+    return (floats)((words)(power + 127) << 23);
+}
+
+/* In two steps, so that the result may be subnormal or overflow. */
+HOOK floats scale(floats x, integers power) {
+    return x * power_of_two(power >> 1) * power_of_two(power - (power >> 1));
+}
+
+HOOK floats WIDE(exp_f32)(floats x) {
+    /* Many processors are slow to underflow, and masked scores would do it in every lane. */
+    mask vanishes = x < -104.0f;
+    integers power;
+    floats rest = split_exponent(lesser_of(splat(89), (floats)((mask)x & ~vanishes)), &power);
+    return (floats)((mask)scale(small_expm1(rest) + 1, power) & ~vanishes);
+}
+
+/* e^x for x <= 0, where a result too small to matter beside 1 may be zero. */
+HOOK floats decay(floats x) {
+    integers power;
+    floats rest = split_exponent(greater_of(splat(-88), x), &power);
+    floats factor = power_of_two(power);
+    return multiply_add(small_expm1(rest), factor, factor);
+}
+
+HOOK floats WIDE(expm1_f32)(floats x) {
+    integers power;
+    floats rest = split_exponent(clamp(x, -20, 89), &power);
+    floats half = power_of_two(power - 1); /* the whole factor may overflow */
+    floats result = multiply_add(small_expm1(rest), half, half - 0.5f) * 2;
+    return choose(WIDE(abs_f32)(x) < 0x1p-24f, x, result);
+}
+
+HOOK floats WIDE(tanh_f32)(floats x) {
+    integers power;
+    floats rest = split_exponent(lesser_of(splat(20), WIDE(abs_f32)(x) * 2), &power);
+    floats factor = power_of_two(power);
+    floats grown = multiply_add(small_expm1(rest), factor, factor - 1);
+    return with_sign_of(grown / (grown + 2), x);
+}
+
+/* Below 1, a polynomial in x^2. Above, 1 - erfc x, from a polynomial for the logarithm of erfc. */
+HOOK floats WIDE(erf_f32)(floats x) {
+    floats size = lesser_of(splat(4), WIDE(abs_f32)(x));
+    floats excess = POLYNOMIAL(size * size, 0.128379166f, -0.376126289f, 0.112836182f,
+                               -0.026855126f, 0.00519073382f, -0.000803076138f, 7.92036808e-05f);
+    floats slope = POLYNOMIAL(size, -1.12869716f, -0.634958327f, -0.106549017f, 0.024025403f,
+                              -0.00376459584f, 0.000352313131f, -1.41316596e-05f);
+    floats near = multiply_add(excess, size, size);
+    return with_sign_of(choose(size < 1, near, 1 - decay(slope * size)), x);
+}
+
+/* ---- Logarithms ---- */
+
+/* A positive x = 2^power * fraction, with the fraction between the square roots of 1/2 and 2. */
+HOOK floats split_logarithm(floats x, integers *power) {
+    mask subnormal = x < 0x1p-126f;
+    integers bits = (integers)choose(subnormal, x * 0x1p24f, x);
+    integers shift = (bits - (integers)splat(0.70710678f)) >> 23;
+    *power = shift - (subnormal & 24);
+    return (floats)((words)bits - ((words)shift << 23));
+}
+
+/* ln x + nudge, for a nudge that is small beside the result. */
+HOOK floats nudged_log(floats x, floats nudge) {
+    integers power;
+    floats rest = split_logarithm(x, &power) - 1;
+    floats whole = CONVERT(power, f32);
+    floats curve =
+        POLYNOMIAL(rest, -0.499999881f, 0.333333254f, -0.250016093f, 0.200020134f, -0.166084304f,
+                   0.141805962f, -0.132475004f, 0.129147291f, -0.0762317032f);
+    floats low = multiply_add(rest * rest, curve, multiply_add(whole, splat(LN2_LOW_F32), nudge));
+    floats result = multiply_add(whole, splat(LN2_HIGH_F32), rest + low);
+    floats special = choose(x == 0, splat(-INFINITY_F32), (floats)((mask)x | (x < 0)));
+    return choose((x > 0) & (x < INFINITY_F32), result, special);
+}
+
+HOOK floats WIDE(log_f32)(floats x) {
+    return nudged_log(x, splat(0));
+}
+
+HOOK floats WIDE(log1p_f32)(floats x) {
+    floats sum = x + 1;
+    floats lost = x - (sum - 1);
+    return choose(x == 0, x, nudged_log(sum, lost / sum));
+}
+
+/* size^y, with y ln size in f64 because the exponential magnifies its error. */
+HOOK floats positive_power(floats size, floats y) {
+    integers power;
+    doubles fraction = CONVERT(split_logarithm(size, &power), f64);
+    doubles ratio = (fraction - 1) / (fraction + 1);
+    doubles square = ratio * ratio;
+    doubles series = SPLAT(f64, 2.0 / 13);
+    UNROLLED for (int k = 11; k >= 1; k -= 2) {
+        series = series * square + 2.0 / k;
+    }
+    doubles exponent = (CONVERT(power, f64) * LN2_F64 + ratio * series) * CONVERT(y, f64);
+
+    floats rough = CONVERT(exponent, f32);
+    split_exponent(clamp(rough, -105, 90), &power);
+    floats rest = CONVERT(exponent - CONVERT(power, f64) * LN2_F64, f32);
+    floats result = scale(small_expm1(clamp(rest, -0.5f, 0.5f)) + 1, power);
+
+    floats limit = choose((size == 0) ^ (y < 0), splat(0), splat(INFINITY_F32));
+    result = choose((size == 0) | (size == INFINITY_F32), limit, result);
+    return choose((size != size) | (y != y), splat(NAN_F32), result);
+}
+
+HOOK floats WIDE(pow_f32)(floats x, floats y) {
+    floats size = WIDE(abs_f32)(x);
+    mask whole = WIDE(floor_f32)(y) == y;
+    mask odd = whole & (WIDE(floor_f32)(y * 0.5f) != y * 0.5f);
+    floats result =
+        choose(((size == 1) & (y == y)) | (x == 1) | (y == 0), splat(1), positive_power(size, y));
+    result = with_sign_of(result, (floats)((mask)x & odd));
+    return choose((x < 0) & (size < INFINITY_F32) & ~whole, splat(NAN_F32), result);
+}
+
+/* ---- Trigonometry ---- */
+
+/* sin(x + quarters * pi/2), for 0 or 1 quarters. It works in f64, where pi in two parts removes the
+ * half turns from any angle below 2^22 with bits to spare. */
+HOOK floats shifted_sine(floats x, int quarters) {
+    const f64 rounder = 0x1.8p52;
+    doubles angle = CONVERT(x, f64);
+    doubles whole = (angle * (1 / PI_F64) + 0.5 * quarters + rounder) - rounder;
+    doubles half_turns = whole - 0.5 * quarters;
+    doubles rest = angle - half_turns * 0x1.921fb54p+1 - half_turns * 0x1.10b4611a62633p-29;
+    doubles square = rest * rest;
+    doubles series = SPLAT(f64, inverse_factorials[13]);
+    UNROLLED for (int k = 11; k >= 1; k -= 2) {
+        series = inverse_factorials[k] - series * square;
+    }
+    words sign = (words)(CONVERT(whole, f32) + ROUNDER_F32) << 31;
+    floats result = (floats)((words)CONVERT(rest * series, f32) ^ sign);
+
+    mask huge = WIDE(abs_f32)(x) >= 0x1p22f;
+    if (__builtin_expect(any_lane(huge), 0)) {
+        for (int lane = 0; lane < WIDTH; lane++) {
+            result[lane] = huge[lane] ? (f32)shifted_sine_f64(x[lane], quarters) : result[lane];
+        }
+    }
+    return result;
+}
+
+HOOK floats WIDE(sin_f32)(floats x) {
+    return shifted_sine(x, 0);
+}
+
+HOOK floats WIDE(cos_f32)(floats x) {
+    return shifted_sine(x, 1);
+}
+
+/* Above 1, atan x is pi/2 - atan(1/x). */
+HOOK floats WIDE(atan_f32)(floats x) {
+    floats size = WIDE(abs_f32)(x);
+    mask steep = size > 1;
+    floats slope = choose(steep, 1 / size, size);
+    floats square = slope * slope;
+    floats curve = POLYNOMIAL(square, -0.333331674f, 0.199941471f, -0.142142847f, 0.106792226f,
+                              -0.0758115426f, 0.0435600914f, -0.0165850837f, 0.00297553698f);
+    floats angle = multiply_add(slope * square, curve, slope);
+    return with_sign_of(choose(steep, 1.57079637f - (angle + 4.371139e-08f), angle), x);
+}
+
+ONE_LANE(exp_f32, f32, f32)
+ONE_LANE(expm1_f32, f32, f32)
+ONE_LANE(tanh_f32, f32, f32)
+ONE_LANE(erf_f32, f32, f32)
+ONE_LANE(log_f32, f32, f32)
+ONE_LANE(log1p_f32, f32, f32)
+ONE_LANE(sin_f32, f32, f32)
+ONE_LANE(cos_f32, f32, f32)
+ONE_LANE(atan_f32, f32, f32)
+BINARY(pow_f32, f32, f32, WIDE(pow_f32)(splat(a), splat(b))[0])
+BINARY(rem_f32, f32, f32, rem_f64(a, b))
+
+#endif

@@ -1,0 +1,72 @@
+/* The reduce skeleton with lanes along each row: softmax, the norms and dot products. A row has
+ * OUTER x LENGTH elements. It is summed in CHAINS vectors, which hide the latency of combining and
+ * slow the growth of rounding errors, and these are folded in a fixed order.
+ *
+ * REDUCTIONS(X) lists X(number, type, identity), and GIVEN(r) the fields of a `results`. */
+
+#define WHOLE_CHUNKS (LENGTH / WIDTH)
+
+#define FIELD(k, T, identity) T result_##k;
+typedef struct results {
+    REDUCTIONS(FIELD)
+} results;
+
+/* Combines a chunk into a chain. A tail's spare lanes hold the identity. */
+#define TAKE(k, chain, chunk, is_tail)                                                             \
+    chains[chain] = combine_##k(                                                                   \
+        a, chains[chain], ON_CHUNK(operand_##k, is_tail, a, row, outer, chunk, GIVEN(*found)))
+
+#define DEFINE_REDUCTION(k, T, identity)                                                           \
+    HOOK T reduce_##k(const arguments *a, index_t row, const results *found) {                     \
+        VECTOR(T) chains[CHAINS];                                                                  \
+        UNROLLED for (int chain = 0; chain < CHAINS; chain++) {                                    \
+            chains[chain] = SPLAT(T, identity);                                                    \
+        }                                                                                          \
+        for (index_t outer = 0; outer < OUTER; outer++) {                                          \
+            for (index_t group = 0; group < WHOLE_CHUNKS / CHAINS; group++) {                      \
+                UNROLLED for (int chain = 0; chain < CHAINS; chain++) {                            \
+                    TAKE(k, chain, group *CHAINS + chain, false);                                  \
+                }                                                                                  \
+            }                                                                                      \
+            for (index_t rest = WHOLE_CHUNKS % CHAINS; rest > 0; rest--) {                         \
+                TAKE(k, 0, WHOLE_CHUNKS - rest, false);                                            \
+            }                                                                                      \
+            if (LENGTH % WIDTH != 0) {                                                             \
+                TAKE(k, CHAINS - 1, WHOLE_CHUNKS, true);                                           \
+            }                                                                                      \
+        }                                                                                          \
+        VECTOR(T) total = chains[0];                                                               \
+        UNROLLED for (int chain = 1; chain < CHAINS; chain++) {                                    \
+            total = combine_##k(a, total, chains[chain]);                                          \
+        }                                                                                          \
+        EACH_LEVEL {                      \
+            total = combine_##k(a, total, EXCHANGE(total, level));                            \
+        }                                                                                          \
+        return total[0];                                                                           \
+    }
+REDUCTIONS(DEFINE_REDUCTION)
+
+#define START(k, T, identity) found.result_##k = (identity);
+#define REDUCE(k, T, identity) found.result_##k = reduce_##k(a, row, &found);
+
+HOOK void visit(const arguments *a, index_t row) {
+    results found;
+    REDUCTIONS(START)
+    REDUCTIONS(REDUCE)
+    store_row(a, row, GIVEN(found));
+    for (index_t outer = 0; outer < OUTER; outer++) {
+        for (index_t chunk = 0; chunk < WHOLE_CHUNKS; chunk++) {
+            store_whole(a, row, outer, chunk, GIVEN(found));
+        }
+        if (LENGTH % WIDTH != 0) {
+            store_tail(a, row, outer, WHOLE_CHUNKS, GIVEN(found));
+        }
+    }
+}
+
+KERNEL_FUNCTION {
+    index_t end_row = smaller(end_task * TASK_ROWS, ROWS);
+    for (index_t row = first_task * TASK_ROWS; row < end_row; row++) {
+        visit(a, row);
+    }
+}

@@ -1,0 +1,75 @@
+/* The register tile at the heart of every product: up to TILE_ROWS x TILE_VECTORS sums of type SUM.
+ *
+ * Each step loads one row of a panel of the right operand, TILE_VECTORS wide, and multiplies it by
+ * one broadcast element of each row of the left operand. Those rows are read where they lie. A
+ * panel's elements are of type PANEL, which WIDEN turns into SUM. */
+#ifndef PB_CPU_KERNELS_TILE_H
+#define PB_CPU_KERNELS_TILE_H
+
+#define TILE_COLUMNS (TILE_VECTORS * WIDTH)
+#define CACHE_LINE 64
+
+/* Steps in one turn of the inner loop, and so between one prefetch and the next. */
+#define TURN 4
+
+typedef VECTOR(SUM) sum_vector;
+
+typedef struct tile {
+    sum_vector at[TILE_ROWS][TILE_VECTORS];
+} tile;
+
+/* `rows` must be known when compiling, wherever a tile is to stay in registers. */
+#define EACH_SUM(rows)                                                                             \
+    UNROLLED for (int row = 0; row < (rows); row++)                                                \
+        UNROLLED for (int vector = 0; vector < TILE_VECTORS; vector++)
+
+HOOK sum_vector add_product(sum_vector sum, sum_vector x, sum_vector y) {
+#if SUMS_F32
+    return multiply_add(x, y, sum);
+#else
+    return sum + x * y;
+#endif
+}
+
+HOOK void multiply_step(tile *sums, int rows, const SUM *const *left, index_t step,
+                        const PANEL *panel) {
+    sum_vector right[TILE_VECTORS];
+    UNROLLED for (int vector = 0; vector < TILE_VECTORS; vector++) {
+        right[vector] = WIDEN(LOAD_VECTOR(PANEL, panel + step * TILE_COLUMNS + vector * WIDTH));
+    }
+    EACH_SUM(rows) {
+        sums->at[row][vector] =
+            add_product(sums->at[row][vector], SPLAT(SUM, left[row][step]), right[vector]);
+    }
+}
+
+/* Memory that will be needed later, to be fetched a little in each turn: `lines` cache lines, after
+ * which `next` moves on by `stride` bytes. */
+typedef struct prefetcher {
+    const char *next;
+    index_t stride;
+    int lines;
+} prefetcher;
+
+HOOK void multiply_run(tile *sums, int rows, const SUM *const *starts, const PANEL *panel,
+                       index_t length, prefetcher *ahead) {
+    const SUM *left[TILE_ROWS];
+    UNROLLED for (int row = 0; row < rows; row++) {
+        left[row] = starts[row];
+    }
+    index_t step = 0;
+    UNROLL(1) for (; step + TURN <= length; step += TURN) {
+        UNROLLED for (int line = 0; line < ahead->lines; line++) {
+            __builtin_prefetch(ahead->next + line * CACHE_LINE, 0, 2 /* into the second level */);
+        }
+        ahead->next += ahead->stride;
+        UNROLLED for (int i = 0; i < TURN; i++) {
+            multiply_step(sums, rows, left, step + i, panel);
+        }
+    }
+    UNROLL(1) for (; step < length; step++) {
+        multiply_step(sums, rows, left, step, panel);
+    }
+}
+
+#endif

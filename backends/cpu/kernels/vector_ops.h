@@ -1,0 +1,76 @@
+/* The simple operations on whole vectors. compile/dialect.c tells the printer which exist; for any
+ * other it loops over the lanes with the scalar operation. */
+#ifndef PB_CPU_KERNELS_VECTOR_OPS_H
+#define PB_CPU_KERNELS_VECTOR_OPS_H
+
+#define WIDE_UNARY(name, T, result, value) UNARY(WIDE(name), VECTOR(T), VECTOR(result), value)
+#define WIDE_BINARY(name, T, result, value) BINARY(WIDE(name), VECTOR(T), VECTOR(result), value)
+
+#define WIDE_ARITHMETIC(T)                                                                         \
+    UNARY(WIDE(splat_##T), T, VECTOR(T), SPLAT(T, a))                                              \
+    WIDE_BINARY(add_##T, T, T, a + b)                                                              \
+    WIDE_BINARY(sub_##T, T, T, a - b)                                                              \
+    WIDE_BINARY(mul_##T, T, T, (a) * (b))
+
+#define WIDE_COMPARISONS(T)                                                                        \
+    WIDE_BINARY(eq_##T, T, bool, -(a == b))                                                        \
+    WIDE_BINARY(ne_##T, T, bool, -(a != b))                                                        \
+    WIDE_BINARY(lt_##T, T, bool, -(a < b))                                                         \
+    WIDE_BINARY(le_##T, T, bool, -(a <= b))                                                        \
+    HOOK VECTOR(T) WIDE(select_##T)(truths condition, VECTOR(T) a, VECTOR(T) b) {                  \
+        return (VECTOR(T))choose(-condition, (floats)a, (floats)b);                                \
+    }
+
+WIDE_ARITHMETIC(f32)
+WIDE_COMPARISONS(f32)
+WIDE_UNARY(neg_f32, f32, f32, -a)
+WIDE_UNARY(abs_f32, f32, f32, (words)a & 0x7fffffff)
+WIDE_BINARY(div_f32, f32, f32, a / b)
+
+/* All ones is a NaN. */
+WIDE_BINARY(min_f32, f32, f32, (mask)lesser_of(a, b) | (a != a))
+WIDE_BINARY(max_f32, f32, f32, (mask)greater_of(a, b) | (a != a))
+
+WIDE_ARITHMETIC(f64)
+WIDE_BINARY(div_f64, f64, f64, a / b)
+WIDE_ARITHMETIC(i32)
+WIDE_COMPARISONS(i32)
+
+UNARY(WIDE(splat_bool), bool, truths, SPLAT(bool, a))
+WIDE_UNARY(not_bool, bool, bool, a ^ 1)
+WIDE_BINARY(and_bool, bool, bool, (a) & (b))
+WIDE_BINARY(or_bool, bool, bool, a | b)
+WIDE_BINARY(xor_bool, bool, bool, a ^ b)
+
+/* ---- Casts to and from f32 ---- */
+
+UNARY(WIDE(splat_f16), f16, halves, SPLAT(f16, a))
+UNARY(WIDE(splat_bf16), bf16, halves, SPLAT(bf16, a))
+UNARY(WIDE(splat_i8), i8, VECTOR(i8), SPLAT(i8, a))
+UNARY(WIDE(splat_u8), u8, VECTOR(u8), SPLAT(u8, a))
+
+WIDE_UNARY(cast_bool_f32, bool, f32, CONVERT(a, f32))
+WIDE_UNARY(cast_i8_f32, i8, f32, CONVERT(CONVERT(CONVERT(a, i16), i32), f32))
+WIDE_UNARY(cast_u8_f32, u8, f32, CONVERT(CONVERT(CONVERT(a, u16), i32), f32))
+WIDE_UNARY(cast_i32_f32, i32, f32, CONVERT(a, f32))
+WIDE_UNARY(cast_f64_f32, f64, f32, CONVERT(a, f32))
+WIDE_UNARY(cast_f32_f64, f32, f64, CONVERT(a, f64))
+WIDE_UNARY(cast_bf16_f32, bf16, f32, CONVERT(a, u32) << 16)
+
+HOOK halves WIDE(cast_f32_bf16)(floats x) {
+    words bits = (words)x;
+    words nearest_even = bits + 0x7fff + (bits >> 16 & 1);
+    words quiet_nan = bits | 0x400000;
+    return CONVERT((words)choose(x != x, (floats)quiet_nan, (floats)nearest_even) >> 16, u16);
+}
+
+/* A scalar function that is one lane of the vector one, and so gives the same bits. */
+#define ONE_LANE(name, T, result) UNARY(name, T, result, WIDE(name)(SPLAT(T, a))[0])
+
+ONE_LANE(abs_f32, f32, f32)
+ONE_LANE(cast_f16_f32, f16, f32)
+ONE_LANE(cast_f32_f16, f32, f16)
+ONE_LANE(cast_bf16_f32, bf16, f32)
+ONE_LANE(cast_f32_bf16, f32, bf16)
+
+#endif
