@@ -137,7 +137,8 @@ void pb_cpu_generate_attention(pb_emitter *emitter, const pb_plan *plan) {
 
     int64_t task_rows = task_tiles * tile.tile_rows;
     int64_t row_floats = pb_round_up(depth, width) + pb_round_up(product.columns, tile_columns);
-    int64_t floats = task_rows * (row_floats + 2 * width) + block_keys * (row_floats + tile.tile_rows);
+    int64_t floats =
+        task_rows * (row_floats + 2 * width) + block_keys * (row_floats + tile.tile_rows);
     pb_index tasks = pb_index_mul(indices, pb_axes_size(indices, &plan->batch),
                                   pb_index_ceiling_div(indices, rows, task_rows));
     pb_cpu_finish(&writer, "attention.c", tasks, floats * (int64_t)sizeof(float));

@@ -85,8 +85,8 @@ static void arrange_right(pb_schedule *schedule, arrangement *way) {
 
 static double cycles_each(pb_schedule *schedule, pb_cpu_work work, const pb_axes *axes,
                           int32_t width) {
-    return pb_cpu_lane_cost(schedule, &work, axes, width) / (double)pb_cpu_typical_size(schedule, axes) /
-           INSTRUCTIONS_PER_CYCLE;
+    return pb_cpu_lane_cost(schedule, &work, axes, width) /
+           (double)pb_cpu_typical_size(schedule, axes) / INSTRUCTIONS_PER_CYCLE;
 }
 
 static pb_cpu_product describe_product(pb_schedule *schedule, arrangement *way) {
@@ -308,7 +308,8 @@ void pb_cpu_generate_contract(pb_emitter *emitter, const pb_plan *plan) {
     }
 
     pb_cpu_writer writer = pb_cpu_begin(emitter, plan, way.product.width);
-    pb_cpu_define_tile(&writer, way.tiling.tile_rows, way.tiling.tile_vectors, plan->accumulator, way.panel_type);
+    pb_cpu_define_tile(&writer, way.tiling.tile_rows, way.tiling.tile_vectors, plan->accumulator,
+                       way.panel_type);
     pb_index tasks = write_grid(&writer, &way);
     int64_t scratch_bytes = write_blocks(&writer, &way);
     write_hooks(&writer, schedule, &way);

@@ -28,9 +28,10 @@ pb_axes pb_cpu_fresh_axes(pb_schedule *schedule, const pb_plan *plan, const pb_t
 pb_store_vector pb_cpu_substitute_stores(pb_term_pool *terms, pb_store_vector stores,
                                          const pb_index *from, const pb_index *to, int32_t count) {
     pb_store_vector substituted = {0};
-    PB_EACH(store, stores) {
+    PB_EACH (store, stores) {
         PB_PUSH(terms->indices->arena, substituted,
-                {store->storage, pb_index_substitute(terms->indices, store->offset, from, to, count),
+                {store->storage,
+                 pb_index_substitute(terms->indices, store->offset, from, to, count),
                  pb_term_substitute(terms, store->value, from, to, count),
                  pb_guard_substitute(terms->indices, store->guard, from, to, count)});
     }

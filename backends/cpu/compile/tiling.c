@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "base/error.h"
 #include "base/integer.h"
 
 enum {

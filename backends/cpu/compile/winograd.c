@@ -87,10 +87,21 @@ typedef struct method {
 
 /* They interpolate at 0, 1, -1 and infinity, and the second at 2 and -2 as well. */
 static const method methods[] = {
-    {2, 4, mix_inputs_for_2, mix_sums_for_2, {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}},
-    {4, 6, mix_inputs_for_4, mix_sums_for_4,
-     {{1.0 / 4, 0, 0}, {-1.0 / 6, -1.0 / 6, -1.0 / 6}, {-1.0 / 6, 1.0 / 6, -1.0 / 6},
-      {1.0 / 24, 1.0 / 12, 1.0 / 6}, {1.0 / 24, -1.0 / 12, 1.0 / 6}, {0, 0, 1}}},
+    {2,
+     4,
+     mix_inputs_for_2,
+     mix_sums_for_2,
+     {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}},
+    {4,
+     6,
+     mix_inputs_for_4,
+     mix_sums_for_4,
+     {{1.0 / 4, 0, 0},
+      {-1.0 / 6, -1.0 / 6, -1.0 / 6},
+      {-1.0 / 6, 1.0 / 6, -1.0 / 6},
+      {1.0 / 24, 1.0 / 12, 1.0 / 6},
+      {1.0 / 24, -1.0 / 12, 1.0 / 6},
+      {0, 0, 1}}},
 };
 
 typedef struct patch {
@@ -356,12 +367,14 @@ static pb_storage multiply(pb_schedule *schedule, const convolution *conv, pb_st
     pb_axes axes = pb_cpu_join_axes(indices, &plan->batch, &plan->inner);
     axes = pb_cpu_join_axes(indices, &axes, &plan->columns);
     plan->operands[1].constant = weights;
-    plan->operands[1].term = pb_term_load(terms, PB_F32, pb_storage_constant(schedule, weights, PB_F32),
-                                          pb_flatten(indices, &axes.variables, &axes.extents));
+    plan->operands[1].term =
+        pb_term_load(terms, PB_F32, pb_storage_constant(schedule, weights, PB_F32),
+                     pb_flatten(indices, &axes.variables, &axes.extents));
 
     pb_storage sums = new_matrices(schedule, conv, &plan->columns);
-    PB_PUSH(schedule->arena, plan->stores,
-            {sums, offset_of(indices, conv, product, &plan->columns), pb_term_given(terms, PB_F32, 0)});
+    PB_PUSH(
+        schedule->arena, plan->stores,
+        {sums, offset_of(indices, conv, product, &plan->columns), pb_term_given(terms, PB_F32, 0)});
     pb_cpu_generate_contract(conv->emitter, plan);
     return sums;
 }
@@ -381,9 +394,10 @@ static void store_result(pb_schedule *schedule, const convolution *conv, const i
         to[side] = pb_index_min(indices, place, last);
         is_real[side] = pb_index_sub(indices, last, place);
     }
-    pb_store_vector stores = pb_cpu_substitute_stores(&schedule->terms, conv->plan->stores, from, to, 2);
+    pb_store_vector stores =
+        pb_cpu_substitute_stores(&schedule->terms, conv->plan->stores, from, to, 2);
     stores = pb_cpu_replace_given_in(&schedule->terms, stores, &result);
-    PB_EACH(store, stores) {
+    PB_EACH (store, stores) {
         store->guard = pb_guard_require(indices, store->guard, is_real[0]);
         store->guard = pb_guard_require(indices, store->guard, is_real[1]);
         PB_PUSH(schedule->arena, plan->stores, *store);
@@ -421,8 +435,8 @@ bool pb_cpu_generate_winograd(pb_emitter *emitter, const pb_plan *plan) {
     }
     pb_tuple counts = {2};
     for (int32_t side = 0; side < 2; side++) {
-        counts.at[side] =
-            pb_index_ceiling_div(indices, conv.sides[side].extent, conv.sides[side].method->results);
+        counts.at[side] = pb_index_ceiling_div(indices, conv.sides[side].extent,
+                                               conv.sides[side].method->results);
     }
     conv.corners = pb_cpu_fresh_axes(schedule, plan, &counts, 0);
     conv.corner = pb_unflatten(

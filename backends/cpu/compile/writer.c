@@ -33,7 +33,8 @@ void pb_cpu_define_tile(pb_cpu_writer *writer, int64_t rows, int64_t vectors, pb
     pb_kernel_constant(kernel, "SUMS_F32", sum == PB_F32);
     pb_kernel_define(kernel, "PANEL", "%s", pb_type_name(panel));
     if (pb_type_widened(panel) != panel) {
-        pb_kernel_define(kernel, "WIDEN(x)", "CONVERT(WIDE(cast_%s_f32)(x), SUM)", pb_type_name(panel));
+        pb_kernel_define(kernel, "WIDEN(x)", "CONVERT(WIDE(cast_%s_f32)(x), SUM)",
+                         pb_type_name(panel));
     } else {
         pb_kernel_define(kernel, "WIDEN(x)", "CONVERT(x, SUM)");
     }

@@ -54,7 +54,8 @@ HOOK void start_task(const arguments *a, memory *room, patch job) {
     for (index_t i = 0; i < ceiling_quotient(job.rows, TILE_ROWS) * TILE_ROWS; i++) {
         index_t row = job.first_row + smaller(i, job.rows - 1);
         for (index_t chunk = 0; chunk < DEPTH_CHUNKS; chunk++) {
-            room->queries[i][chunk] = ON_CHUNK(query, chunk == DEPTH / WIDTH, a, job.batch, row, chunk);
+            room->queries[i][chunk] =
+                ON_CHUNK(query, chunk == DEPTH / WIDTH, a, job.batch, row, chunk);
         }
         for (index_t panel = 0; panel < VALUE_PANELS; panel++) {
             UNROLLED for (int vector = 0; vector < TILE_VECTORS; vector++) {
@@ -67,7 +68,8 @@ HOOK void start_task(const arguments *a, memory *room, patch job) {
 }
 
 HOOK void pack_keys(const arguments *a, memory *room, patch block) {
-    for (index_t group = 0; group < ceiling_quotient(block.keys, TILE_COLUMNS) * TILE_VECTORS; group++) {
+    for (index_t group = 0; group < ceiling_quotient(block.keys, TILE_COLUMNS) * TILE_VECTORS;
+         group++) {
         for (index_t chunk = 0; chunk < DEPTH_CHUNKS; chunk++) {
             floats square[WIDTH];
             UNROLL(4) for (int i = 0; i < WIDTH; i++) {
@@ -75,7 +77,7 @@ HOOK void pack_keys(const arguments *a, memory *room, patch block) {
                 square[i] = ON_CHUNK(key, chunk == DEPTH / WIDTH, a, block.batch, place, chunk);
             }
             transpose(square);
-            EACH_LANE(WIDTH) {
+            EACH_LANE (WIDTH) {
                 room->keys[group / TILE_VECTORS][chunk * WIDTH + lane][group % TILE_VECTORS] =
                     square[lane];
             }
@@ -101,7 +103,8 @@ HOOK patch trim(const arguments *a, patch part) {
     while (part.keys > 0) {
         index_t start = (part.keys - 1) / TILE_COLUMNS * TILE_COLUMNS;
         for (index_t row = part.first_row + part.rows - 1; row >= part.first_row; row--) {
-            if (may_see(a, part.batch, row, part.first_key + start, part.first_key + part.keys - 1)) {
+            if (may_see(a, part.batch, row, part.first_key + start,
+                        part.first_key + part.keys - 1)) {
                 return part;
             }
         }
@@ -117,7 +120,8 @@ HOOK floats finish_scores(const arguments *a, index_t batch, index_t row, index_
     index_t last = is_tail ? KEYS - 1 : first + WIDTH - 1;
     if (!sees_all(a, batch, row, first, last)) {
         for (index_t place = first; place <= last; place++) {
-            scores[place - first] = sees(a, batch, row, place) ? scores[place - first] : -INFINITY_F32;
+            scores[place - first] =
+                sees(a, batch, row, place) ? scores[place - first] : -INFINITY_F32;
         }
     }
     return scores;
@@ -219,7 +223,8 @@ KERNEL_FUNCTION {
     const index_t row_tasks = ceiling_quotient(ROWS, TASK_ROWS);
     for (index_t task = first_task; task < end_task; task++) {
         index_t first_row = residue(task, row_tasks) * TASK_ROWS;
-        run_task(a, scratch,
-                 (patch){quotient(task, row_tasks), first_row, smaller(TASK_ROWS, ROWS - first_row)});
+        run_task(
+            a, scratch,
+            (patch){quotient(task, row_tasks), first_row, smaller(TASK_ROWS, ROWS - first_row)});
     }
 }

@@ -53,7 +53,7 @@ HOOK integers lane_numbers(void) {
 #define SHUFFLE(a, b, picks)                                                                       \
     ({                                                                                             \
         __typeof__(a) shuffled = (a);                                                              \
-        EACH_LANE(WIDTH) {                                                                         \
+        EACH_LANE (WIDTH) {                                                                        \
             shuffled[lane] = ((picks)[lane] < WIDTH ? (a) : (b))[(picks)[lane] % WIDTH];           \
         }                                                                                          \
         shuffled;                                                                                  \
@@ -71,7 +71,8 @@ HOOK integers lane_numbers(void) {
 HOOK void transpose(floats *square) {
     EACH_LEVEL {
         const int distance = 1 << level;
-        const integers upper = lane_numbers() + ((lane_numbers() >> level & 1) * (WIDTH - distance));
+        const integers upper =
+            lane_numbers() + ((lane_numbers() >> level & 1) * (WIDTH - distance));
         UNROLLED for (int row = 0; row < WIDTH; row++) {
             if ((row & distance) == 0) {
                 floats first = square[row];

@@ -11,13 +11,15 @@ typedef struct results {
 #define EACH_ELEMENT                                                                               \
     UNROLL(OUTER_UNROLL)                                                                           \
     for (index_t outer = 0; outer < OUTER; outer++)                                                \
-        UNROLL(LENGTH_UNROLL) for (index_t step = 0; step < LENGTH; step++)
+    UNROLL(LENGTH_UNROLL) for (index_t step = 0; step < LENGTH; step++)
 
 #define START(k, T, identity) found.result_##k = SPLAT(T, identity);
 
 #define REDUCE(k, T, identity)                                                                     \
     EACH_ELEMENT {                                                                                 \
-        found.result_##k = combine_##k(a, found.result_##k, ON_CHUNK(operand_##k, is_tail, a, batch, row, outer, step, chunk, GIVEN(found))); \
+        found.result_##k = combine_##k(                                                            \
+            a, found.result_##k,                                                                   \
+            ON_CHUNK(operand_##k, is_tail, a, batch, row, outer, step, chunk, GIVEN(found)));      \
     }
 
 HOOK void visit(const arguments *a, index_t batch, index_t row, index_t chunk, bool is_tail) {

@@ -39,8 +39,8 @@ typedef struct results {
         UNROLLED for (int chain = 1; chain < CHAINS; chain++) {                                    \
             total = combine_##k(a, total, chains[chain]);                                          \
         }                                                                                          \
-        EACH_LEVEL {                      \
-            total = combine_##k(a, total, EXCHANGE(total, level));                            \
+        EACH_LEVEL {                                                                               \
+            total = combine_##k(a, total, EXCHANGE(total, level));                                 \
         }                                                                                          \
         return total[0];                                                                           \
     }
