@@ -1,0 +1,12 @@
+/* What the emulated driver has seen, for tests. It exports one, as `emulator_counts`. */
+#ifndef PB_EMULATOR_COUNTS_H
+#define PB_EMULATOR_COUNTS_H
+
+typedef struct emulated_counts {
+    int kernels_run, graphs_built, graphs_run, nodes_patched;
+    int edges, early_edges; /* added to graphs; the first includes the second */
+    int live_objects;       /* allocations, modules, streams, events, graphs and contexts */
+    int entered_contexts;   /* pushed and not popped */
+} emulated_counts;
+
+#endif

@@ -1,0 +1,115 @@
+/* The emulated driver's own parts. One lock covers them all, so one kernel runs at a time. */
+#ifndef PB_EMULATOR_DRIVER_H
+#define PB_EMULATOR_DRIVER_H
+
+#include <stdbool.h>
+
+#include "cuda/run/symbols.h"
+#include "emulator/counts.h"
+#include "emulator/interface.h"
+#include "gpu/run/calls.h"
+
+/* It exports what pb declares, and what a test needs to capture a stream. */
+#pragma GCC visibility push(default)
+#define DECLARE_SHARED(field, name) __typeof__(*((pb_gpu_calls *)0)->field) name;
+#define DECLARE_OWN(name, version, ...) int name(__VA_ARGS__);
+PB_CUDA_SHARED_CALLS(DECLARE_SHARED)
+PB_CUDA_OWN_CALLS(DECLARE_OWN)
+int cuStreamBeginCapture_v2(void *stream, int mode);
+int cuStreamEndCapture(void *stream, void **graph);
+extern emulated_counts emulator_counts;
+#pragma GCC visibility pop
+
+enum {
+    INVALID_VALUE = 1,
+    OUT_OF_MEMORY = 2,
+    INVALID_DEVICE = 101,
+    INVALID_IMAGE = 200,
+    INVALID_CONTEXT = 201,
+    NO_BINARY_FOR_GPU = 209,
+    NOT_FOUND = 500,
+    LAUNCH_FAILED = 719,
+    CAPTURE_UNSUPPORTED = 900,
+};
+
+enum {
+    POISON = 0xff, /* a NaN in every float type */
+    PARAMETER_LIMIT = 4096,
+};
+
+/* ---- driver.c ---- */
+
+/* Each opens an exported function, and holds the lock until that returns. */
+#define LOCKED __attribute__((cleanup(release_lock), unused)) int held = take_lock()
+#define IN_CONTEXT                                                                                 \
+    LOCKED;                                                                                        \
+    REQUIRE(current_device() >= 0, INVALID_CONTEXT, "%s needs a current context", __func__)
+int take_lock(void);
+void release_lock(const int *held);
+
+/* Gives `status`, and makes the message what cuGetErrorString says. */
+int refuse(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+#define REQUIRE(condition, ...)                                                                    \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            return refuse(__VA_ARGS__);                                                            \
+        }                                                                                          \
+    } while (0)
+
+/* The number in an environment variable, after any prefix that ends in an underscore. */
+long long setting(const char *variable, long long fallback);
+int current_device(void); /* -1 for none */
+int device_capability(void);
+
+/* Zeroed memory, resized from `items`. The emulator is a test tool, and aborts without it. */
+void *grow(void *items, size_t old_size, size_t new_size);
+#define NEW(type) ((type *)grow(NULL, 0, sizeof(type)))
+
+typedef struct loaded_kernel {
+    const emulated_entry *entry;
+    int shared_limit;
+    void *library;
+    int descriptor;
+} loaded_kernel;
+
+/* ---- memory.c ---- */
+
+/* Poisoned memory with a guard page on each side. It ends as near the second as it can. */
+typedef struct guarded {
+    unsigned char *start, *pages;
+    size_t size, page_bytes;
+} guarded;
+
+guarded map_guarded(size_t size, size_t alignment); /* `start` is NULL on failure */
+void unmap_guarded(guarded memory);
+
+/* Whether the bytes near a range, but within its pages, are still poison. */
+bool margins_are_whole(guarded memory);
+bool device_margins_are_whole(void);
+
+/* Whether the range lies in one allocation. */
+bool is_device_memory(const void *address, size_t size);
+size_t device_memory_bytes(void);
+
+/* Until a kernel that starts early has waited, it may only read what the host has uploaded. */
+void note_upload(const void *address);
+void withhold_device_memory(bool withheld);
+
+/* ---- launch.c ---- */
+
+typedef struct launch {
+    const loaded_kernel *kernel;
+    pb_cuda_geometry geometry;
+    int cluster;
+    bool is_early;
+    unsigned char *parameter; /* from malloc */
+} launch;
+
+int check_launch(const launch *request);
+int run_launch(const launch *request);
+
+/* ---- stream.c ---- */
+
+void drain_all_streams(void);
+
+#endif

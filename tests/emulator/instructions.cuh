@@ -1,0 +1,179 @@
+/* The twins of backends/cuda/kernels/instructions.cuh, whose include guard this takes. */
+#define PB_CUDA_INSTRUCTIONS_CUH
+#define INSTRUCTION static inline
+
+INSTRUCTION int thread_id() {
+    return emulator->thread;
+}
+
+INSTRUCTION int block_id(int axis) {
+    return emulator->block[axis];
+}
+
+INSTRUCTION int block_count(int axis) {
+    return emulator->grid[axis];
+}
+
+INSTRUCTION unsigned char *shared_memory() {
+    return emulator->shared;
+}
+
+INSTRUCTION unsigned shared_address(const void *pointer) {
+    return emulator->shared_address(pointer);
+}
+
+INSTRUCTION void sync_block() {
+    emulator->sync_named(0, 0, true);
+}
+
+INSTRUCTION void sync_warp() {
+    emulator->sync_warp();
+}
+
+INSTRUCTION void sync_named(int barrier, int threads) {
+    emulator->sync_named(barrier, threads, true);
+}
+
+INSTRUCTION void arrive_named(int barrier, int threads) {
+    emulator->sync_named(barrier, threads, false);
+}
+
+template <typename T> INSTRUCTION T shuffle_from(T value, int lane) {
+    unsigned long long bits = 0;
+    memcpy(&bits, &value, sizeof value);
+    bits = emulator->shuffle(bits, lane);
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+template <typename T> INSTRUCTION T shuffle_xor(T value, int lane_mask) {
+    return shuffle_from(value, thread_id() ^ lane_mask);
+}
+
+INSTRUCTION unsigned warp_ballot(bool condition) {
+    return emulator->ballot(condition);
+}
+
+INSTRUCTION float f16_to_f32(unsigned short value) {
+    return emulator->widen(EMULATED_F16, value);
+}
+
+INSTRUCTION unsigned short f32_to_f16(float value) {
+    return emulator->narrow(EMULATED_F16, value);
+}
+
+INSTRUCTION float bf16_to_f32(unsigned short value) {
+    return emulator->widen(EMULATED_BF16, value);
+}
+
+INSTRUCTION unsigned short f32_to_bf16(float value) {
+    return emulator->narrow(EMULATED_BF16, value);
+}
+
+INSTRUCTION unsigned pack_f16(float low, float high) {
+    return f32_to_f16(low) | (unsigned)f32_to_f16(high) << 16;
+}
+
+INSTRUCTION unsigned pack_bf16(float low, float high) {
+    return f32_to_bf16(low) | (unsigned)f32_to_bf16(high) << 16;
+}
+
+static inline float without_subnormals(float value) {
+    return fabsf(value) < __FLT_MIN__ ? copysignf(0, value) : value;
+}
+
+INSTRUCTION float approximate_exp2(float value) {
+    return without_subnormals(exp2f(value));
+}
+
+INSTRUCTION float approximate_reciprocal(float value) {
+    return without_subnormals(1 / without_subnormals(value));
+}
+
+template <int bytes> struct machine_word;
+#define MACHINE_WORD(T)                                                                            \
+    template <> struct machine_word<sizeof(T)> { typedef T type; };
+MACHINE_WORD(unsigned char)
+MACHINE_WORD(unsigned short)
+MACHINE_WORD(unsigned)
+MACHINE_WORD(uint2)
+MACHINE_WORD(uint4)
+
+template <typename T> INSTRUCTION T load_read_only(const T *pointer) {
+    auto word = *(const typename machine_word<sizeof(T)>::type *)pointer;
+    T value;
+    memcpy(&value, &word, sizeof value);
+    return value;
+}
+
+template <typename T> INSTRUCTION T load_bypassing(const T *pointer) {
+    return load_read_only(pointer);
+}
+
+template <typename T> INSTRUCTION T load_streaming(const T *pointer) {
+    return load_read_only(pointer);
+}
+
+INSTRUCTION void prefetch_l2(const void *) {
+}
+
+INSTRUCTION void fence_device() {
+}
+
+INSTRUCTION unsigned atomic_add(unsigned *counter, unsigned amount) {
+    return (*counter += amount) - amount;
+}
+
+template <int bytes> INSTRUCTION void copy_async(void *shared, const void *global, bool valid) {
+    emulator->copy_async(shared, global, bytes, valid);
+}
+
+INSTRUCTION void commit_copies() {
+    emulator->commit_copies();
+}
+
+template <int pending> INSTRUCTION void wait_for_copies() {
+    emulator->wait_for_copies(pending);
+}
+
+template <int count, bool transposed>
+INSTRUCTION void load_matrices(unsigned *words, const void *row) {
+    emulator->load_matrices(words, row, count, transposed);
+}
+
+#define MULTIPLY(name, type, depth)                                                                \
+    INSTRUCTION void name(float *d, const unsigned *a, const unsigned *b) {                        \
+        emulator->mma(type, depth, d, a, b);                                                       \
+    }
+
+#if __CUDA_ARCH__ >= 800
+MULTIPLY(mma_f16_k16, EMULATED_F16, 16)
+MULTIPLY(mma_bf16_k16, EMULATED_BF16, 16)
+MULTIPLY(mma_tf32_k8, EMULATED_TF32, 8)
+#endif
+MULTIPLY(mma_f16_k8, EMULATED_F16, 8)
+
+INSTRUCTION void launch_dependents() {
+}
+
+INSTRUCTION void wait_for_predecessors() {
+    emulator->wait_for_predecessors();
+}
+
+#if __CUDA_ARCH__ >= 900
+INSTRUCTION void arrive_cluster() {
+    emulator->arrive_cluster();
+}
+
+INSTRUCTION void arrive_cluster_relaxed() {
+    emulator->arrive_cluster();
+}
+
+INSTRUCTION void wait_cluster() {
+    emulator->wait_cluster();
+}
+
+template <typename T> INSTRUCTION const T *cluster_shared(const T *own, int rank) {
+    return (const T *)emulator->cluster_shared(own, rank);
+}
+#endif

@@ -1,0 +1,254 @@
+/* Streams and events. Work runs as late as is legal: only when something waits for its stream. A
+ * kernel's failure is reported by the next wait and then forgotten, so that tests can go on. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "emulator/work.h"
+
+typedef struct stream {
+    struct stream *next;
+    work *queued;
+    size_t count;
+    void *capture; /* the graph that it is being recorded into */
+    int status;
+    char failure[512];
+} stream;
+
+static stream default_stream;
+static stream *streams = &default_stream;
+
+static stream *stream_of(void *handle) {
+    return handle ? handle : &default_stream;
+}
+
+unsigned random_below(unsigned limit) {
+    static uint64_t state;
+    state = state ? state : (uint64_t)setting("PB_EMULATOR_SEED", 1);
+    state = state * 6364136223846793005u + 1442695040888963407u; /* Knuth's generator */
+    return (unsigned)((state >> 32) * limit >> 32);
+}
+
+work clone_work(const work *original) {
+    work copy = *original;
+    if (copy.kind == WORK_LAUNCH) {
+        size_t size = copy.launch.kernel->entry->parameter_bytes;
+        copy.launch.parameter = memcpy(grow(NULL, 0, size), original->launch.parameter, size);
+    }
+    return copy;
+}
+
+work launch_work(void *function, pb_cuda_geometry geometry, void **parameters) {
+    return clone_work(&(work){WORK_LAUNCH, {function, geometry, 1, .parameter = parameters[0]}});
+}
+
+static int run_work(const work *item) {
+    struct timespec now;
+    switch (item->kind) {
+    case WORK_LAUNCH:
+        return run_launch(&item->launch);
+    case WORK_COPY:
+        if (is_device_memory(item->to, 1) && !is_device_memory(item->from, 1)) {
+            note_upload(item->to);
+        }
+        memmove(item->to, item->from, item->size);
+        break;
+    case WORK_FILL:
+        memset(item->to, item->value, item->size);
+        break;
+    case WORK_EVENT:
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        item->event->seconds = (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+        item->event->stream = NULL;
+        break;
+    }
+    return 0;
+}
+
+static void drain(stream *line) {
+    for (size_t i = 0; i < line->count; i++) {
+        const work *item = &line->queued[i];
+        int status = line->status == 0 || item->kind == WORK_EVENT ? run_work(item) : 0;
+        if (status != 0) {
+            const char *words;
+            cuGetErrorString(status, &words);
+            snprintf(line->failure, sizeof line->failure, "%s", words);
+            line->status = status;
+        }
+        free(item->launch.parameter);
+    }
+    free(line->queued);
+    line->queued = NULL;
+    line->count = 0;
+}
+
+void drain_all_streams(void) {
+    for (stream *line = streams; line; line = line->next) {
+        drain(line);
+    }
+}
+
+bool is_capturing(void *handle) {
+    return stream_of(handle)->capture;
+}
+
+void queue_work(void *handle, work item) {
+    stream *line = stream_of(handle);
+    if (line->capture) {
+        capture_work(line->capture, item);
+        return;
+    }
+    if (item.kind == WORK_EVENT) {
+        item.event->stream = line;
+    }
+    line->queued = grow(line->queued, line->count * sizeof item, (line->count + 1) * sizeof item);
+    line->queued[line->count++] = item;
+}
+
+/* ---- Streams ---- */
+
+int cuStreamCreate(void **handle, unsigned flags) {
+    IN_CONTEXT;
+    REQUIRE(flags == PB_GPU_STREAM_NON_BLOCKING, INVALID_VALUE, "only such streams are emulated");
+    stream *line = NEW(stream);
+    line->next = streams;
+    *handle = streams = line;
+    emulator_counts.live_objects++;
+    return 0;
+}
+
+int cuStreamDestroy_v2(void *handle) {
+    LOCKED;
+    stream **link = &streams;
+    while (*link != handle) {
+        link = &(*link)->next;
+    }
+    stream *line = handle;
+    *link = line->next;
+    drain(line);
+    free(line);
+    emulator_counts.live_objects--;
+    return 0;
+}
+
+int cuStreamSynchronize(void *handle) {
+    IN_CONTEXT;
+    stream *line = stream_of(handle);
+    REQUIRE(!line->capture, CAPTURE_UNSUPPORTED, "a stream being captured cannot be waited for");
+    drain(line);
+    int status = line->status;
+    line->status = 0;
+    return status ? refuse(status, "%s", line->failure) : 0;
+}
+
+int cuStreamIsCapturing(void *handle, int *status) {
+    IN_CONTEXT;
+    *status = is_capturing(handle);
+    return 0;
+}
+
+int cuStreamBeginCapture_v2(void *handle, int mode) {
+    (void)mode;
+    return cuGraphCreate(&stream_of(handle)->capture, 0);
+}
+
+int cuStreamEndCapture(void *handle, void **graph) {
+    *graph = stream_of(handle)->capture;
+    stream_of(handle)->capture = NULL;
+    return 0;
+}
+
+int cuMemcpyAsync(void *to, const void *from, size_t size, void *handle) {
+    IN_CONTEXT;
+    bool writes_device = is_device_memory(to, 1);
+    bool reads_device = is_device_memory(from, 1);
+    REQUIRE(is_device_memory(to, size) == writes_device &&
+                is_device_memory(from, size) == reads_device,
+            INVALID_VALUE, "a copy of %zu bytes runs past its allocation", size);
+    queue_work(handle, (work){WORK_COPY, .to = to, .from = from, .size = size});
+    return 0;
+}
+
+int cuMemsetD8Async(void *memory, unsigned char value, size_t size, void *handle) {
+    IN_CONTEXT;
+    REQUIRE(is_device_memory(memory, size), INVALID_VALUE, "a fill is not within an allocation");
+    queue_work(handle, (work){WORK_FILL, .to = memory, .size = size, .value = value});
+    return 0;
+}
+
+int cuLaunchKernelEx(const pb_cuda_launch *request, void *function, void **parameters,
+                     void **extra) {
+    IN_CONTEXT;
+    (void)extra;
+    work item = launch_work(function, request->geometry, parameters);
+    for (unsigned i = 0; i < request->attribute_count; i++) {
+        const pb_cuda_attribute *attribute = &request->attributes[i];
+        if (attribute->id == PB_CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
+            item.launch.cluster = (int)attribute->value.numbers[0];
+        } else if (attribute->id == PB_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
+            item.launch.is_early = attribute->value.numbers[0];
+        }
+    }
+    int status = check_launch(&item.launch);
+    if (status != 0) {
+        free(item.launch.parameter);
+        return status;
+    }
+    queue_work(request->stream, item);
+    return 0;
+}
+
+/* ---- Events ---- */
+
+int cuEventCreate(void **handle, unsigned flags) {
+    IN_CONTEXT;
+    (void)flags;
+    *handle = NEW(event);
+    emulator_counts.live_objects++;
+    return 0;
+}
+
+static void wait_for_event(const event *awaited) {
+    if (awaited->stream) {
+        drain(awaited->stream);
+    }
+}
+
+int cuEventDestroy_v2(void *handle) {
+    LOCKED;
+    wait_for_event(handle);
+    free(handle);
+    emulator_counts.live_objects--;
+    return 0;
+}
+
+int cuEventRecord(void *handle, void *line) {
+    IN_CONTEXT;
+    queue_work(line, (work){WORK_EVENT, .event = handle});
+    return 0;
+}
+
+/* The waiting stream takes over the other's failure, which on a GPU belongs to the context. */
+int cuStreamWaitEvent(void *handle, void *awaited, unsigned flags) {
+    IN_CONTEXT;
+    (void)flags;
+    stream *line = stream_of(handle);
+    stream *other = ((event *)awaited)->stream;
+    wait_for_event(awaited);
+    if (other && other != line && other->status != 0) {
+        memcpy(line->failure, other->failure, sizeof line->failure);
+        line->status = other->status;
+        other->status = 0;
+    }
+    return 0;
+}
+
+int cuEventElapsedTime(float *milliseconds, void *start, void *end) {
+    LOCKED;
+    const event *first = start;
+    const event *last = end;
+    REQUIRE(!first->stream && !last->stream, INVALID_VALUE, "an event has not happened yet");
+    *milliseconds = (float)((last->seconds - first->seconds) * 1e3);
+    return 0;
+}
