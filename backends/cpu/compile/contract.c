@@ -149,7 +149,7 @@ static void write_packed_right(pb_cpu_writer *writer, pb_schedule *schedule, con
 
     /* The first matrix of the batch that has each packed one's elements. */
     pb_tuple point = pb_unflatten(indices, at.at[0], &way->matrices.extents);
-    pb_index first = pb_flatten(indices, &plan->batch.variables, &plan->batch.extents);
+    pb_index first = pb_cpu_position(indices, &plan->batch);
     first = pb_index_substitute(indices, first, way->matrices.variables.at, point.at, point.rank);
     for (int32_t axis = 0; axis < plan->batch.extents.rank; axis++) {
         pb_index zero = pb_index_constant(indices, 0);
@@ -162,8 +162,7 @@ static void write_packed_right(pb_cpu_writer *writer, pb_schedule *schedule, con
         pb_storage_packed(schedule, plan, way->right_operand, &shape, first, column, at.at[2]);
     pb_kernel_pointer(writer->kernel, "right", packed, PB_READS);
     batch.name = "right_matrix";
-    pb_kernel_index_hook(writer->kernel, &batch,
-                         pb_flatten(indices, &way->matrices.variables, &way->matrices.extents));
+    pb_kernel_index_hook(writer->kernel, &batch, pb_cpu_position(indices, &way->matrices));
 }
 
 static void write_left(pb_cpu_writer *writer, const arrangement *way, pb_hook row) {
@@ -282,6 +281,7 @@ static pb_plan *as_reduction(pb_schedule *schedule, const pb_plan *plan) {
     pb_term right = pb_term_cast(terms, plan->operands[1].term, plan->accumulator);
     PB_PUSH(schedule->arena, sum->reductions,
             {PB_ADD, pb_term_op(terms, PB_MUL, left, right, PB_NO_TERM)});
+    pb_plan_normalize(terms, sum);
     return sum;
 }
 

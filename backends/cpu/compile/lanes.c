@@ -22,14 +22,6 @@ enum {
     TRANSPOSED_COLUMNS = 16,
 };
 
-double pb_cpu_points(pb_schedule *schedule, const pb_axes *axes) {
-    return (double)pb_index_typical(schedule->indices, pb_axes_size(schedule->indices, axes));
-}
-
-int64_t pb_cpu_typical_size(pb_schedule *schedule, const pb_axes *axes) {
-    return pb_larger(pb_index_typical(schedule->indices, pb_axes_size(schedule->indices, axes)), 1);
-}
-
 /* A chunk of lanes, somewhere along some axes. */
 typedef struct chunk {
     pb_index_pool *indices;
@@ -137,29 +129,6 @@ double pb_cpu_lane_cost(pb_schedule *schedule, const pb_cpu_work *work, const pb
         cost += chunk_cost(schedule, work, &at);
     }
     return cost;
-}
-
-/* ---- Axes ---- */
-
-pb_axes pb_cpu_join_axes(pb_index_pool *indices, const pb_axes *a, const pb_axes *b) {
-    return (pb_axes){pb_tuple_join(indices, &a->variables, &b->variables),
-                     pb_tuple_join(indices, &a->extents, &b->extents)};
-}
-
-static pb_axes slice_axes(const pb_axes *axes, int32_t first, int32_t count) {
-    return (pb_axes){pb_tuple_slice(&axes->variables, first, count),
-                     pb_tuple_slice(&axes->extents, first, count)};
-}
-
-pb_axes pb_cpu_take_axis(pb_index_pool *indices, pb_axes *rest, int32_t position) {
-    if (rest->extents.rank == 0) {
-        return *rest;
-    }
-    pb_axes taken = slice_axes(rest, position, 1);
-    pb_axes before = slice_axes(rest, 0, position);
-    pb_axes after = slice_axes(rest, position + 1, rest->extents.rank - position - 1);
-    *rest = pb_cpu_join_axes(indices, &before, &after);
-    return taken;
 }
 
 /* The last axis and the widest vectors win a tie. */

@@ -3,6 +3,7 @@
 #ifndef PB_CPU_COMPILE_LANES_H
 #define PB_CPU_COMPILE_LANES_H
 
+#include "cpu/compile/plans.h"
 #include "cpu/compile/writer.h"
 
 /* What is evaluated and stored at each point of some axes. */
@@ -10,12 +11,6 @@ typedef struct pb_cpu_work {
     pb_term_vector results;
     pb_store_vector stores;
 } pb_cpu_work;
-
-/* The number of points. */
-double pb_cpu_points(pb_schedule *schedule, const pb_axes *axes);
-
-/* The same as an integer, and at least 1. */
-int64_t pb_cpu_typical_size(pb_schedule *schedule, const pb_axes *axes);
 
 /* The cost of the work at all points of `axes`, with lanes along their flat positions. */
 double pb_cpu_lane_cost(pb_schedule *schedule, const pb_cpu_work *work, const pb_axes *axes,
@@ -27,11 +22,6 @@ typedef struct pb_cpu_lanes {
     int32_t width;
     double cost; /* of all their points */
 } pb_cpu_lanes;
-
-/* Moves the axis at `position` out of `rest`, and returns it. */
-pb_axes pb_cpu_take_axis(pb_index_pool *indices, pb_axes *rest, int32_t position);
-
-pb_axes pb_cpu_join_axes(pb_index_pool *indices, const pb_axes *a, const pb_axes *b);
 
 pb_cpu_lanes pb_cpu_choose_lanes(pb_schedule *schedule, const pb_cpu_work *work,
                                  const pb_axes *axes);

@@ -8,8 +8,7 @@
 
 #include "base/integer.h"
 #include "cpu/compile/generate.h"
-#include "cpu/compile/lanes.h"
-#include "cpu/compile/rewrite.h"
+#include "cpu/compile/plans.h"
 
 enum {
     ENOUGH_ITEMS = 32,
@@ -31,15 +30,11 @@ typedef struct split {
     pb_index variable;
     int64_t piece;
     pb_index whole_pieces, remainder, pieces;
-    pb_term_vector results; /* loads of those found so far */
+    pb_substitution results; /* loads, in the place of those found so far */
 } split;
 
 static pb_axes new_axis(const split *cut, pb_index extent) {
     return pb_cpu_fresh_axes(cut->emitter->schedule, cut->plan, &(pb_tuple){1, {extent}}, 0);
-}
-
-static pb_index position_in(pb_index_pool *indices, const pb_axes *axes) {
-    return pb_flatten(indices, &axes->variables, &axes->extents);
 }
 
 static void reduce_into(const split *cut, pb_axes rows, pb_axes inner, pb_reduction reduction,
@@ -61,9 +56,9 @@ static void reduce_pieces(const split *cut, pb_reduction reduction, pb_storage p
     pb_index_pool *indices = schedule->indices;
     pb_axes pieces = new_axis(cut, count);
     pb_axes within = pb_cpu_fresh_axes(schedule, cut->plan, &(pb_tuple){1, {length}}, 1);
-    pb_index piece = pb_index_add(indices, first, position_in(indices, &pieces));
+    pb_index piece = pb_index_add(indices, first, pb_cpu_position(indices, &pieces));
     pb_index position = pb_index_add(indices, pb_index_times(indices, piece, cut->piece),
-                                     position_in(indices, &within));
+                                     pb_cpu_position(indices, &within));
     reduction.operand =
         pb_term_substitute(&schedule->terms, reduction.operand, &cut->variable, &position, 1);
     reduce_into(cut, pb_cpu_join_axes(indices, &pieces, &cut->plan->rows),
@@ -71,12 +66,13 @@ static void reduce_pieces(const split *cut, pb_reduction reduction, pb_storage p
                 pb_index_add(indices, pb_index_mul(indices, piece, cut->rows), cut->row));
 }
 
-static void reduce_in_pieces(split *cut, pb_reduction reduction) {
+static void reduce_in_pieces(split *cut, int32_t number) {
+    pb_reduction reduction = cut->plan->reductions.items[number];
     pb_schedule *schedule = cut->emitter->schedule;
     pb_index_pool *indices = schedule->indices;
     pb_term_pool *terms = &schedule->terms;
     pb_type type = pb_term_at(terms, reduction.operand)->type;
-    reduction.operand = pb_cpu_replace_given(terms, reduction.operand, cut->results.items);
+    reduction.operand = pb_substitute_term(&cut->results, reduction.operand);
 
     pb_storage partials =
         pb_storage_temporary(schedule, type, pb_index_mul(indices, cut->pieces, cut->rows));
@@ -88,19 +84,20 @@ static void reduce_in_pieces(split *cut, pb_reduction reduction) {
     }
 
     pb_axes pieces = new_axis(cut, cut->pieces);
-    pb_index start = pb_index_mul(indices, position_in(indices, &pieces), cut->rows);
+    pb_index start = pb_index_mul(indices, pb_cpu_position(indices, &pieces), cut->rows);
     reduction.operand = pb_term_load(terms, type, partials, pb_index_add(indices, start, cut->row));
     pb_storage results = pb_storage_temporary(schedule, type, cut->rows);
     reduce_into(cut, cut->plan->rows, pieces, reduction, results, cut->row);
-    PB_PUSH(schedule->arena, cut->results, pb_term_load(terms, type, results, cut->row));
+    pb_cpu_replace_given(&cut->results, number, pb_term_load(terms, type, results, cut->row));
 }
 
-static void store_results(const split *cut, pb_axes axes, pb_store_vector stores) {
+static void store_results(split *cut, pb_axes axes, pb_store_vector stores) {
     pb_schedule *schedule = cut->emitter->schedule;
     if (stores.count > 0) {
         pb_plan *plan = PB_NEW(schedule->arena, pb_plan, 1);
         *plan = (pb_plan){PB_SKELETON_MAP, cut->plan->label, .rows = axes};
-        plan->stores = pb_cpu_replace_given_in(&schedule->terms, stores, cut->results.items);
+        plan->stores = pb_substitute_stores(&cut->results, stores);
+        pb_plan_normalize(&schedule->terms, plan);
         pb_cpu_generate_map(cut->emitter, plan);
     }
 }
@@ -122,7 +119,7 @@ bool pb_cpu_split_reduction(pb_emitter *emitter, const pb_plan *plan, double par
             longest = axis;
         }
     }
-    split cut = {emitter, plan, position_in(indices, &plan->rows),
+    split cut = {emitter, plan, pb_cpu_position(indices, &plan->rows),
                  pb_axes_size(indices, &plan->rows), plan->inner};
     pb_axes axis = pb_cpu_take_axis(indices, &cut.others, longest);
     cut.variable = axis.variables.at[0];
@@ -133,8 +130,9 @@ bool pb_cpu_split_reduction(pb_emitter *emitter, const pb_plan *plan, double par
     cut.pieces =
         pb_index_plus(indices, cut.whole_pieces, !pb_index_equals(indices, cut.remainder, 0));
 
-    PB_EACH (reduction, plan->reductions) {
-        reduce_in_pieces(&cut, *reduction);
+    cut.results.terms = &schedule->terms;
+    for (int32_t k = 0; k < plan->reductions.count; k++) {
+        reduce_in_pieces(&cut, k);
     }
     store_results(&cut, plan->rows, plan->row_stores);
     store_results(&cut, pb_cpu_join_axes(indices, &plan->rows, &plan->inner), plan->stores);

@@ -14,9 +14,8 @@
 
 #include "base/integer.h"
 #include "cpu/compile/generate.h"
-#include "cpu/compile/lanes.h"
 #include "cpu/compile/machine.h"
-#include "cpu/compile/rewrite.h"
+#include "cpu/compile/plans.h"
 
 enum {
     TAPS = 3,
@@ -246,7 +245,7 @@ static pb_index offset_of(pb_index_pool *indices, const convolution *conv, pb_in
     pb_axes matrix = pb_cpu_join_axes(indices, &conv->patches, channels);
     return pb_index_add(indices,
                         pb_index_mul(indices, product, matrix_stride(indices, conv, channels)),
-                        pb_flatten(indices, &matrix.variables, &matrix.extents));
+                        pb_cpu_position(indices, &matrix));
 }
 
 static pb_storage new_matrices(pb_schedule *schedule, const convolution *conv,
@@ -320,7 +319,7 @@ static pb_value weights_by_tap(pb_schedule *schedule, const convolution *conv) {
     pb_tuple from = pb_tuple_join(indices, &(pb_tuple){2, {conv->sides[0].tap, conv->sides[1].tap}},
                                   &conv->channels.variables);
     pb_tuple to = pb_tuple_join(indices, &taps, &channel);
-    pb_index sum = pb_flatten(indices, &plan->inner.variables, &plan->inner.extents);
+    pb_index sum = pb_cpu_position(indices, &plan->inner);
     sum = pb_index_substitute(indices, sum, from.at, to.at, from.rank);
     pb_storage packed =
         pb_storage_packed(schedule, plan, 1, &shape, pb_index_constant(indices, 0), at.at[2], sum);
@@ -369,12 +368,13 @@ static pb_storage multiply(pb_schedule *schedule, const convolution *conv, pb_st
     plan->operands[1].constant = weights;
     plan->operands[1].term =
         pb_term_load(terms, PB_F32, pb_storage_constant(schedule, weights, PB_F32),
-                     pb_flatten(indices, &axes.variables, &axes.extents));
+                     pb_cpu_position(indices, &axes));
 
     pb_storage sums = new_matrices(schedule, conv, &plan->columns);
     PB_PUSH(
         schedule->arena, plan->stores,
         {sums, offset_of(indices, conv, product, &plan->columns), pb_term_given(terms, PB_F32, 0)});
+    pb_plan_normalize(terms, plan);
     pb_cpu_generate_contract(conv->emitter, plan);
     return sums;
 }
@@ -394,9 +394,9 @@ static void store_result(pb_schedule *schedule, const convolution *conv, const i
         to[side] = pb_index_min(indices, place, last);
         is_real[side] = pb_index_sub(indices, last, place);
     }
-    pb_store_vector stores =
-        pb_cpu_substitute_stores(&schedule->terms, conv->plan->stores, from, to, 2);
-    stores = pb_cpu_replace_given_in(&schedule->terms, stores, &result);
+    pb_substitution there = {&schedule->terms, from, to, 2};
+    pb_cpu_replace_given(&there, 0, result);
+    pb_store_vector stores = pb_substitute_stores(&there, conv->plan->stores);
     PB_EACH (store, stores) {
         store->guard = pb_guard_require(indices, store->guard, is_real[0]);
         store->guard = pb_guard_require(indices, store->guard, is_real[1]);
@@ -439,8 +439,7 @@ bool pb_cpu_generate_winograd(pb_emitter *emitter, const pb_plan *plan) {
                                                conv.sides[side].method->results);
     }
     conv.corners = pb_cpu_fresh_axes(schedule, plan, &counts, 0);
-    conv.corner = pb_unflatten(
-        indices, pb_flatten(indices, &conv.corners.variables, &conv.corners.extents), &counts);
+    conv.corner = pb_unflatten(indices, pb_cpu_position(indices, &conv.corners), &counts);
     conv.patches = pb_cpu_join_axes(indices, &conv.images, &conv.corners);
     mix_sums(schedule, &conv, multiply(schedule, &conv, mix_inputs(schedule, &conv)));
     return true;

@@ -190,11 +190,13 @@ HOOK void finish_task(const arguments *a, const memory *room, patch job) {
         EACH_LEVEL {
             total += EXCHANGE(total, level);
         }
-        floats inverse = ZEROES_EMPTY_ROWS ? choose(total == 0, splat(0), 1 / total) : 1 / total;
+        floats inverse = 1 / total;
+        mask is_zeroed = ZEROES_EMPTY_ROWS ? ~(total > 0) : (mask){0};
         for (index_t chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
             const tile *results = &room->results[i / TILE_ROWS][chunk / TILE_VECTORS];
+            floats sum = results->at[i % TILE_ROWS][chunk % TILE_VECTORS];
             ON_CHUNK(store, chunk == COLUMNS / WIDTH, a, job.batch, job.first_row + i, chunk,
-                     results->at[i % TILE_ROWS][chunk % TILE_VECTORS] * inverse);
+                     choose(is_zeroed, splat(0), sum * inverse));
         }
     }
 }
