@@ -187,6 +187,12 @@ PB_API void pb_import_call(pb_graph *graph, const char *path, const pb_options *
                            const pb_value *inputs, size_t input_count, pb_value *results,
                            size_t result_count);
 
+/* Reads a file that holds one ONNX tensor. `shape` has room for *rank sizes, and *rank becomes the
+ * tensor's own. The caller frees the elements with pb_buffer_free. */
+PB_API pb_error *pb_onnx_tensor_read(const char *path, pb_type *type, int64_t *shape, size_t *rank,
+                                     pb_buffer *elements);
+PB_API void pb_buffer_free(pb_buffer elements);
+
 /* Fixes an input of the current entry point to `data`, when importing with these options. */
 PB_API void pb_options_set_constant(pb_options *options, const char *input, pb_type type,
                                     const int64_t *shape, size_t rank, const void *data,
@@ -213,7 +219,9 @@ PB_API pb_error *pb_check(const pb_graph *graph, const pb_options *options, cons
 /* Replaces `path` atomically: after a failure, an existing file is whole. */
 PB_API pb_error *pb_save(const pb_program *program, const char *path);
 
-/* An artifact holds native code: load only what you would trust as a shared library. */
+/* An artifact holds native code: load only what you would trust as a shared library. Loading runs
+ * none of it. With the option "map", pb_load_memory makes no copy: `data` must then be aligned to
+ * 64 bytes, and outlive the program and its contexts. */
 PB_API pb_error *pb_load(const char *path, const pb_options *options, pb_program **program);
 PB_API pb_error *pb_load_memory(const void *data, size_t size, const pb_options *options,
                                 pb_program **program);
@@ -261,6 +269,10 @@ PB_API void pb_context_free(pb_context *context);
 
 /* The device in use, such as "cuda:0". The context owns the string. */
 PB_API const char *pb_context_device(const pb_context *context);
+
+/* Why the device "auto" passed over others that the program has code for; "" if there were none.
+ * The context owns the string. */
+PB_API const char *pb_context_passed_over(const pb_context *context);
 
 /* Gives an input's shape for later runs, and so sets the symbolic dimensions in it, which start at
  * their typical sizes. Inputs that share a dimension must agree by the time of a run. */

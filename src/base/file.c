@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -150,6 +151,10 @@ static int follow_links(const char *path, char destination[PATH_MAX]) {
         failure = name_beside(link, content, destination);
     }
     return failure ? failure : ELOOP;
+}
+
+bool pb_file_is_temporary(const char *name) {
+    return fnmatch(".pb-[0-9]*-[0-9]*.tmp", name, 0) == 0;
 }
 
 /* Unlike mkstemp, this gives the permissions that the user's umask asks for. */

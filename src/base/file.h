@@ -17,6 +17,9 @@ pb_bytes pb_file_map(pb_arena *arena, const char *path);
  * or a kill, an existing file is whole. `durable` also guards against a power cut, slowly. */
 pb_error *pb_file_replace(const char *path, const pb_bytes *pieces, size_t count, bool durable);
 
+/* Whether pb_file_replace, if it were killed, could have left a file of this name. */
+bool pb_file_is_temporary(const char *name);
+
 /* Makes a folder and any missing parents, with these permissions. */
 pb_error *pb_folder_make(const char *path, unsigned mode);
 

@@ -12,11 +12,13 @@ static const struct {
     const char *key;
     pb_option_use use;
 } keys[] = {
-    {"shape", PB_FOR_IMPORT},   {"dim", PB_FOR_IMPORT},     {"layout", PB_FOR_IMPORT},
-    {"state", PB_FOR_IMPORT},   {"target", PB_FOR_COMPILE}, {"precision", PB_FOR_COMPILE},
-    {"cc", PB_FOR_COMPILE},     {"cache", PB_FOR_COMPILE},  {"dump", PB_FOR_COMPILE},
-    {"jobs", PB_FOR_COMPILE},   {"map", PB_FOR_LOAD},       {"check_weights", PB_FOR_LOAD},
-    {"check_all", PB_FOR_LOAD}, {"device", PB_FOR_CONTEXT}, {"threads", PB_FOR_CONTEXT},
+    {"shape", PB_FOR_IMPORT},   {"dim", PB_FOR_IMPORT},
+    {"layout", PB_FOR_IMPORT},  {"state", PB_FOR_IMPORT},
+    {"target", PB_FOR_COMPILE}, {"precision", PB_FOR_COMPILE},
+    {"cc", PB_FOR_COMPILE},     {"cache", PB_FOR_COMPILE},
+    {"dump", PB_FOR_COMPILE},   {"jobs", PB_FOR_COMPILE},
+    {"map", PB_FOR_LOAD},       {"check_weights", PB_FOR_LOAD},
+    {"device", PB_FOR_CONTEXT}, {"threads", PB_FOR_LOAD | PB_FOR_CONTEXT},
 };
 
 /* Stands in for options that could not be allocated. Nothing writes to it. */

@@ -31,7 +31,7 @@ struct pb_options {
 typedef enum pb_option_use {
     PB_FOR_IMPORT = 1,  /* shape, dim, layout, state */
     PB_FOR_COMPILE = 2, /* target, precision, cc, cache, dump, jobs */
-    PB_FOR_LOAD = 4,    /* map, check_weights, check_all */
+    PB_FOR_LOAD = 4,    /* map, check_weights, threads */
     PB_FOR_CONTEXT = 8, /* device, threads */
 } pb_option_use;
 

@@ -158,4 +158,28 @@ pb_program *pb_program_new(void);
 __attribute__((returns_nonnull)) void *pb_program_allocate_constant(pb_program *program,
                                                                     size_t size);
 
+/* Adds a reference, which pb_program_free drops. */
+pb_program *pb_program_retain(const pb_program *program);
+
+enum {
+    PB_MAX_NESTING = 256 /* of branches and loops: it bounds the stack that a run needs */
+};
+
+/* Checks that every number is in range and every reference leads somewhere. Fails with `code`. */
+void pb_program_verify(pb_arena *arena, const pb_program *program, pb_code code);
+
+/* A symbol's value until a shape or a step sets it. */
+static inline int64_t pb_program_symbol_start(const pb_program_symbol *symbol) {
+    return symbol->is_dimension ? symbol->typical : symbol->minimum;
+}
+
+/* Each formula's value, with every symbol at its start. */
+int64_t *pb_program_typical_values(pb_arena *arena, const pb_program *program);
+
+/* The tensors of one role; NULL for an unknown entry point or role. */
+const pb_port_vector *pb_program_ports(const pb_program *program, int32_t entry, pb_role role);
+
+/* The size of a tensor whose dimensions are these slots; -1 if it is negative or overflows. */
+int64_t pb_port_bytes(const pb_port *port, const pb_slot *shape, const int64_t *values);
+
 #endif

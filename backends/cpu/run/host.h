@@ -1,4 +1,4 @@
-/* What this machine's processor can do, and how much of it this process may use. */
+/* What this machine's processor can do. */
 #ifndef PB_CPU_RUN_HOST_H
 #define PB_CPU_RUN_HOST_H
 
@@ -14,8 +14,5 @@ const char *pb_host_architecture(void);
 int32_t pb_host_rate(const char *best, const char *architecture);
 
 void pb_host_model(char *model, size_t size);
-
-/* How many threads can run at once, given the affinity mask and any cgroup quota. At least 1. */
-int32_t pb_host_processors(void);
 
 #endif

@@ -1,0 +1,149 @@
+/* cJSON reads; pb_json writes. cJSON holds numbers as doubles, so an integer that a double might
+ * not keep travels as a string of digits. No number has a fraction, so the locale never matters. */
+#include "serialize/codec.h"
+
+#include <cjson/cJSON.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+#define LARGEST_EXACT ((INT64_C(1) << 53) - 1)
+
+static void delete_tree(void *tree) {
+    cJSON_Delete(tree);
+}
+
+pb_codec pb_codec_parse(pb_arena *arena, pb_arena *scratch, pb_bytes text) {
+    errno = 0;
+    cJSON *tree = cJSON_ParseWithLength(text.data, text.size);
+    if (!tree && errno == ENOMEM) { /* cJSON itself does not tell the two failures apart */
+        pb_raise(arena, pb_out_of_memory());
+    }
+    if (!tree) {
+        pb_fail(arena, PB_CORRUPT, "it is not JSON");
+    }
+    pb_defer(scratch, delete_tree, tree);
+    return (pb_codec){.arena = arena, .next_item = tree};
+}
+
+/* The value to read. NULL if there is none. */
+static const cJSON *take(pb_codec *codec, const char *key) {
+    if (key) {
+        return cJSON_GetObjectItemCaseSensitive(codec->container, key);
+    }
+    const cJSON *item = codec->next_item;
+    codec->next_item = item ? item->next : NULL;
+    return item;
+}
+
+static _Noreturn void reject(const pb_codec *codec, const char *key, const char *expected) {
+    pb_fail(codec->arena, PB_CORRUPT, "%s is not %s", key ? key : "an item of a list", expected);
+}
+
+pb_codec pb_codec_enter(pb_codec *codec, const char *key, char bracket) {
+    pb_codec inside = *codec;
+    if (codec->writer) {
+        pb_json_open(codec->writer, key, bracket);
+        return inside;
+    }
+    const cJSON *item = take(codec, key);
+    if (!item || !(bracket == '{' ? cJSON_IsObject(item) : cJSON_IsArray(item))) {
+        reject(codec, key, bracket == '{' ? "an object" : "a list");
+    }
+    inside.container = item;
+    inside.next_item = item->child;
+    return inside;
+}
+
+void pb_codec_leave(pb_codec *inside, char bracket) {
+    if (inside->writer) {
+        pb_json_close(inside->writer, bracket);
+    } else if (bracket == ']' && inside->next_item) {
+        pb_fail(inside->arena, PB_CORRUPT, "a list has too many items");
+    }
+}
+
+int32_t pb_codec_count(const pb_codec *list, int32_t count) {
+    return list->writer ? count : cJSON_GetArraySize(list->container);
+}
+
+static int64_t read_integer(pb_codec *codec, const char *key) {
+    const cJSON *item = take(codec, key);
+    const char *digits = cJSON_GetStringValue(item);
+    int64_t value;
+    if (digits && pb_parse_integer(&digits, &value) && !*digits) {
+        return value;
+    }
+    double number = cJSON_GetNumberValue(item); /* NaN for anything else */
+    if (number >= (double)-LARGEST_EXACT && number <= (double)LARGEST_EXACT &&
+        number == (double)(int64_t)number) {
+        return (int64_t)number;
+    }
+    reject(codec, key, "an integer");
+}
+
+void pb_codec_integer(pb_codec *codec, const char *key, int64_t *value) {
+    if (!codec->writer) {
+        *value = read_integer(codec, key);
+    } else if (*value >= -LARGEST_EXACT && *value <= LARGEST_EXACT) {
+        pb_json_integer(codec->writer, key, *value);
+    } else {
+        pb_json_string(codec->writer, key, pb_format(codec->arena, "%" PRId64, *value));
+    }
+}
+
+void pb_codec_int32(pb_codec *codec, const char *key, int32_t *value) {
+    if (codec->writer) {
+        pb_json_integer(codec->writer, key, *value);
+        return;
+    }
+    int64_t wide = read_integer(codec, key);
+    if (wide < INT32_MIN || wide > INT32_MAX) {
+        reject(codec, key, "a 32-bit integer");
+    }
+    *value = (int32_t)wide;
+}
+
+void pb_codec_flag(pb_codec *codec, const char *key, bool *value) {
+    if (codec->writer) {
+        pb_json_literal(codec->writer, key, *value ? "true" : "false");
+        return;
+    }
+    const cJSON *item = take(codec, key);
+    if (!cJSON_IsBool(item)) {
+        reject(codec, key, "true or false");
+    }
+    *value = cJSON_IsTrue(item);
+}
+
+static const char *read_string(pb_codec *codec, const char *key) {
+    const char *string = cJSON_GetStringValue(take(codec, key));
+    if (!string) {
+        reject(codec, key, "a string");
+    }
+    return string;
+}
+
+void pb_codec_string(pb_codec *codec, const char *key, const char **value) {
+    if (codec->writer) {
+        pb_json_string(codec->writer, key, *value);
+    } else {
+        *value = pb_duplicate_string(codec->arena, read_string(codec, key));
+    }
+}
+
+int32_t pb_codec_name(pb_codec *codec, const char *key, const char *const *names, int32_t count,
+                      int32_t position) {
+    if (codec->writer) {
+        pb_json_string(codec->writer, key, names[position]);
+        return position;
+    }
+    const char *name = read_string(codec, key);
+    for (int32_t i = 0; i < count; i++) {
+        if (strcmp(names[i], name) == 0) {
+            return i;
+        }
+    }
+    pb_fail(codec->arena, PB_CORRUPT, "'%s' is unknown where a name such as '%s' belongs", name,
+            names[0]);
+}

@@ -1,0 +1,287 @@
+/* The manifest's schema. Each function describes one structure, for writing and reading alike, so
+ * the two cannot drift apart. What occurs thousands of times is a list; the rest has keys. */
+#include "serialize/manifest.h"
+
+#include <string.h>
+
+#include "serialize/codec.h"
+
+/* An enumeration travels by name, so its numbers are free to change. */
+#define TRANSFER_NAME(codec, key, names, field)                                                    \
+    do {                                                                                           \
+        int32_t position = pb_codec_name((codec), (key), (names), PB_COUNT(names), (field));       \
+        if (!(codec)->writer) {                                                                    \
+            (field) = position;                                                                    \
+        }                                                                                          \
+    } while (0)
+
+static const char *const formula_kinds[] = {
+    [PB_FORMULA_CONSTANT] = "constant", [PB_FORMULA_SYMBOL] = "symbol", [PB_FORMULA_ADD] = "add",
+    [PB_FORMULA_MUL] = "mul",           [PB_FORMULA_DIV] = "div",       [PB_FORMULA_MOD] = "mod",
+    [PB_FORMULA_MIN] = "min",           [PB_FORMULA_MAX] = "max",
+};
+static const char *const regions[] = {
+    [PB_REGION_INPUT] = "input",         [PB_REGION_OUTPUT] = "output",
+    [PB_REGION_VARIABLE] = "variable",   [PB_REGION_CONSTANT] = "constant",
+    [PB_REGION_WORKSPACE] = "workspace", [PB_REGION_STATUS] = "status",
+    [PB_REGION_COUNTERS] = "counters",
+};
+static const char *const argument_kinds[] = {
+    [PB_ARGUMENT_POINTER] = "pointer",
+    [PB_ARGUMENT_INTEGER] = "integer",
+    [PB_ARGUMENT_TENSOR_MAP] = "tensor_map",
+};
+static const char *const step_kinds[] = {
+    [PB_STEP_LAUNCH] = "launch", [PB_STEP_COPY] = "copy",     [PB_STEP_CHECK] = "check",
+    [PB_STEP_READ] = "read",     [PB_STEP_BRANCH] = "branch", [PB_STEP_LOOP] = "loop",
+};
+static const char *const section_kinds[] = {
+    [PB_SECTION_CODE] = "code",
+    [PB_SECTION_WEIGHTS] = "weights",
+};
+
+typedef struct progress {
+    pb_arena *scratch;
+    pb_manifest *manifest;
+    int32_t uses_written;
+} progress;
+
+/* A list whose length the schema fixes. */
+static void transfer_numbers(pb_codec *codec, const char *key, int32_t *numbers, int32_t count) {
+    pb_codec list = pb_codec_enter(codec, key, '[');
+    for (int32_t i = 0; i < count; i++) {
+        pb_codec_int32(&list, NULL, &numbers[i]);
+    }
+    pb_codec_leave(&list, ']');
+}
+
+static void transfer_section(pb_codec *codec, const char *key, pb_section *section) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
+    TRANSFER_NAME(&fields, "kind", section_kinds, section->kind);
+    pb_codec_integer(&fields, "offset", &section->offset);
+    pb_codec_integer(&fields, "stored_size", &section->stored_size);
+    pb_codec_integer(&fields, "size", &section->size);
+    pb_codec_integer(&fields, "crc", &section->checksum);
+    pb_codec_leave(&fields, '}');
+}
+
+static void transfer_use(pb_codec *codec, const char *key, pb_section_use use) {
+    progress *state = codec->user;
+    if (codec->writer) {
+        use = state->manifest->uses.items[state->uses_written++];
+    }
+    pb_codec_int32(codec, key, &use.section);
+    if (!codec->writer) {
+        PB_PUSH(state->scratch, state->manifest->uses, use);
+    }
+}
+
+static void transfer_module(pb_codec *codec, const char *key, pb_bytes *module) {
+    transfer_use(codec, key, (pb_section_use){module, PB_SECTION_CODE});
+}
+
+static void transfer_constant(pb_codec *codec, const char *key, pb_bytes *constant) {
+    transfer_use(codec, key, (pb_section_use){constant, PB_SECTION_WEIGHTS});
+}
+
+static void transfer_symbol(pb_codec *codec, const char *key, pb_program_symbol *symbol) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
+    pb_codec_string(&fields, "name", &symbol->name);
+    pb_codec_flag(&fields, "is_dimension", &symbol->is_dimension);
+    pb_codec_integer(&fields, "minimum", &symbol->minimum);
+    pb_codec_integer(&fields, "typical", &symbol->typical);
+    pb_codec_integer(&fields, "maximum", &symbol->maximum);
+    pb_codec_leave(&fields, '}');
+}
+
+static void transfer_formula(pb_codec *codec, const char *key, pb_formula *formula) {
+    pb_codec list = pb_codec_enter(codec, key, '[');
+    TRANSFER_NAME(&list, NULL, formula_kinds, formula->kind);
+    pb_codec_integer(&list, NULL, &formula->left);
+    if (formula->kind >= PB_FORMULA_ADD) {
+        pb_codec_integer(&list, NULL, &formula->right);
+    }
+    pb_codec_leave(&list, ']');
+}
+
+static void transfer_port_fields(pb_codec *fields, pb_port *port) {
+    const char *type = pb_type_name(port->type);
+    pb_codec_string(fields, "name", &port->name);
+    pb_codec_string(fields, "type", &type);
+    pb_codec_int32(fields, "rank", &port->rank);
+    if (!fields->writer) {
+        port->type = pb_type_find(type);
+    }
+    if (port->rank < 0 || port->rank > PB_MAX_RANK) {
+        pb_fail(fields->arena, PB_CORRUPT, "'%s' has rank %d", port->name, port->rank);
+    }
+    transfer_numbers(fields, "shape", port->shape, port->rank);
+    transfer_numbers(fields, "bounds", port->bounds, port->rank);
+}
+
+static void transfer_port(pb_codec *codec, const char *key, pb_port *port) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
+    transfer_port_fields(&fields, port);
+    pb_codec_leave(&fields, '}');
+}
+
+static void transfer_variable(pb_codec *codec, const char *key, pb_port *variable) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
+    transfer_port_fields(&fields, variable);
+    pb_codec_int32(&fields, "initial", &variable->initial);
+    pb_codec_leave(&fields, '}');
+}
+
+static void transfer_signature(pb_codec *codec, const char *key, pb_signature *signature) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
+    pb_codec_string(&fields, "name", &signature->name);
+    PB_CODEC_VECTOR(&fields, "inputs", signature->inputs, transfer_port);
+    PB_CODEC_VECTOR(&fields, "outputs", signature->outputs, transfer_port);
+    pb_codec_leave(&fields, '}');
+}
+
+static void transfer_place(pb_codec *codec, const char *key, pb_place *place) {
+    pb_codec list = pb_codec_enter(codec, key, '[');
+    TRANSFER_NAME(&list, NULL, regions, place->region);
+    pb_codec_int32(&list, NULL, &place->number);
+    pb_codec_int32(&list, NULL, &place->offset);
+    pb_codec_leave(&list, ']');
+}
+
+static void transfer_argument(pb_codec *codec, const char *key, pb_argument *argument) {
+    pb_codec list = pb_codec_enter(codec, key, '[');
+    TRANSFER_NAME(&list, NULL, argument_kinds, argument->kind);
+    if (argument->kind != PB_ARGUMENT_INTEGER) {
+        transfer_place(&list, NULL, &argument->place);
+    }
+    if (argument->kind != PB_ARGUMENT_POINTER) {
+        PB_CODEC_VECTOR(&list, NULL, argument->slots, pb_codec_int32);
+    }
+    pb_codec_leave(&list, ']');
+}
+
+static void transfer_launch_fields(pb_codec *fields, pb_launch_step *launch) {
+    pb_codec_int32(fields, "kernel", &launch->kernel);
+    transfer_numbers(fields, "grid", launch->grid, PB_COUNT(launch->grid));
+    PB_CODEC_VECTOR(fields, "arguments", launch->arguments, transfer_argument);
+    pb_codec_int32(fields, "operations", &launch->operations);
+    pb_codec_int32(fields, "bytes", &launch->bytes);
+}
+
+static void transfer_step(pb_codec *codec, const char *key, pb_step *step) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
+    TRANSFER_NAME(&fields, "kind", step_kinds, step->kind);
+    pb_codec_string(&fields, "label", &step->label);
+    switch (step->kind) {
+    case PB_STEP_LAUNCH:
+        transfer_launch_fields(&fields, &step->launch);
+        PB_CODEC_VECTOR(&fields, "after", step->after, pb_codec_int32);
+        break;
+    case PB_STEP_COPY:
+        transfer_place(&fields, "from", &step->from);
+        transfer_place(&fields, "to", &step->to);
+        pb_codec_int32(&fields, "bytes", &step->value);
+        PB_CODEC_VECTOR(&fields, "after", step->after, pb_codec_int32);
+        break;
+    case PB_STEP_CHECK:
+        pb_codec_int32(&fields, "value", &step->value);
+        break;
+    case PB_STEP_READ:
+        transfer_place(&fields, "from", &step->from);
+        pb_codec_int32(&fields, "symbol", &step->symbol);
+        pb_codec_int32(&fields, "bound", &step->value);
+        break;
+    case PB_STEP_BRANCH:
+        transfer_place(&fields, "condition", &step->from);
+        transfer_numbers(&fields, "lengths", step->lengths, PB_COUNT(step->lengths));
+        break;
+    case PB_STEP_LOOP:
+        transfer_place(&fields, "condition", &step->from);
+        transfer_place(&fields, "trips", &step->to);
+        pb_codec_int32(&fields, "symbol", &step->symbol);
+        pb_codec_int32(&fields, "length", &step->lengths[0]);
+        break;
+    }
+    pb_codec_leave(&fields, '}');
+}
+
+static void transfer_routine(pb_codec *codec, const char *key, pb_routine *routine) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
+    pb_codec_int32(&fields, "workspace_bytes", &routine->workspace_bytes);
+    PB_CODEC_VECTOR(&fields, "steps", routine->steps, transfer_step);
+    pb_codec_leave(&fields, '}');
+}
+
+static void transfer_kernel(pb_codec *codec, const char *key, pb_program_kernel *kernel) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
+    pb_codec_string(&fields, "symbol", &kernel->symbol);
+    pb_codec_int32(&fields, "module", &kernel->module);
+    pb_codec_int32(&fields, "threads", &kernel->traits.threads);
+    pb_codec_int32(&fields, "cluster", &kernel->traits.cluster);
+    pb_codec_integer(&fields, "scratch_bytes", &kernel->traits.scratch_bytes);
+    pb_codec_flag(&fields, "starts_early", &kernel->traits.starts_early);
+    pb_codec_leave(&fields, '}');
+}
+
+static void transfer_target(pb_codec *codec, const char *key, pb_program_target *target) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
+    pb_codec_string(&fields, "name", &target->name);
+    pb_codec_string(&fields, "backend", &target->backend);
+    pb_codec_string(&fields, "architecture", &target->architecture);
+    pb_codec_string(&fields, "toolchain", &target->toolchain);
+    pb_codec_int32(&fields, "minimum_driver", &target->minimum_driver);
+    pb_codec_integer(&fields, "counter_bytes", &target->counter_bytes);
+    PB_CODEC_VECTOR(&fields, "modules", target->modules, transfer_module);
+    PB_CODEC_VECTOR(&fields, "kernels", target->kernels, transfer_kernel);
+    PB_CODEC_VECTOR(&fields, "routines", target->routines, transfer_routine);
+    PB_CODEC_VECTOR(&fields, "faults", target->faults, pb_codec_string);
+    pb_codec_leave(&fields, '}');
+}
+
+/* What a reader must understand beyond the format's version. This version defines no such feature,
+ * so it writes none and refuses any. */
+static void transfer_requirements(pb_codec *fields) {
+    const char *producer = "pb " PB_VERSION;
+    const char *system = "linux";
+    PB_VECTOR(const char *) features = {0};
+    pb_codec_string(fields, "producer", &producer);
+    PB_CODEC_VECTOR(fields, "required_features", features, pb_codec_string);
+    if (features.count > 0) {
+        pb_fail(fields->arena, PB_UNSUPPORTED,
+                "it needs the feature '%s', which pb " PB_VERSION
+                " lacks; use %s or later, or compile the model again",
+                features.items[0], producer);
+    }
+    pb_codec_string(fields, "system", &system);
+    if (strcmp(system, "linux") != 0) {
+        pb_fail(fields->arena, PB_UNSUPPORTED, "it was compiled for %s, not for Linux", system);
+    }
+}
+
+static void transfer_manifest(pb_codec *codec, pb_manifest *manifest) {
+    pb_program *program = manifest->program;
+    pb_codec fields = pb_codec_enter(codec, NULL, '{');
+    transfer_requirements(&fields);
+    PB_CODEC_VECTOR(&fields, "symbols", program->symbols, transfer_symbol);
+    PB_CODEC_VECTOR(&fields, "formulas", program->formulas, transfer_formula);
+    PB_CODEC_VECTOR(&fields, "entries", program->entries, transfer_signature);
+    PB_CODEC_VECTOR(&fields, "variables", program->variables, transfer_variable);
+    PB_CODEC_VECTOR(&fields, "targets", program->targets, transfer_target);
+    PB_CODEC_VECTOR(&fields, "constants", program->constants, transfer_constant);
+    PB_CODEC_VECTOR(&fields, "sections", manifest->sections, transfer_section);
+    pb_codec_leave(&fields, '}');
+}
+
+pb_bytes pb_manifest_write(pb_arena *arena, pb_manifest *manifest) {
+    pb_json json = {{.arena = arena}};
+    progress state = {arena, manifest};
+    transfer_manifest(&(pb_codec){.arena = arena, .writer = &json, .user = &state}, manifest);
+    return (pb_bytes){json.text.data, json.text.size};
+}
+
+void pb_manifest_read(pb_arena *scratch, pb_bytes text, pb_manifest *manifest) {
+    progress state = {scratch, manifest};
+    pb_codec codec = pb_codec_parse(&manifest->program->arena, scratch, text);
+    codec.user = &state;
+    transfer_manifest(&codec, manifest);
+}

@@ -1,0 +1,272 @@
+/* Loading, from the outside in. Nothing is used until what vouches for it has been checked: the
+ * header, the manifest's bytes, its form, the section table, the program's numbers, the sections.
+ * No code runs. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zlib.h>
+
+#include "base/file.h"
+#include "base/options.h"
+#include "base/threads.h"
+#include "serialize/manifest.h"
+#include "serialize/source.h"
+
+enum {
+    MOST_MANIFEST_BYTES = 1 << 30,
+    MOST_INFLATION = 1032, /* deflate can do no better, so a greater claim is false */
+};
+
+typedef struct reader {
+    pb_arena scratch; /* the program's arena fails through this one */
+    const char *path; /* NULL for memory */
+    bool maps;
+    pb_source source;
+    pb_fetch fetch;
+    pb_bytes text;
+    pb_manifest manifest;
+} reader;
+
+static void close_source(void *source) {
+    close(((pb_source *)source)->descriptor);
+}
+
+static void use_memory(reader *state, pb_bytes contents) {
+    state->source.memory = contents.data ? contents.data : "";
+    state->source.size = contents.size;
+}
+
+static void open_file(void *data) {
+    reader *state = data;
+    pb_source *source = &state->source;
+    struct stat status;
+    bool is_regular = stat(state->path, &status) == 0 && S_ISREG(status.st_mode);
+    if (!is_regular) { /* a pipe, or an error for pb_file_map to report */
+        state->maps = false;
+        use_memory(state, pb_file_map(&state->scratch, state->path));
+    } else if (state->maps) {
+        use_memory(state, pb_file_map(&state->manifest.program->arena, state->path));
+        state->maps = (uintptr_t)source->memory % PB_ALIGNMENT == 0; /* else it had to be read */
+    } else {
+        source->descriptor = open(state->path, O_RDONLY | O_CLOEXEC);
+        if (source->descriptor < 0) {
+            pb_raise(&state->scratch, pb_error_from_errno(errno, "cannot open '%s'", state->path));
+        }
+        pb_defer(&state->scratch, close_source, source);
+        /* The path may lead to a newer file than it did a moment ago. */
+        source->size = fstat(source->descriptor, &status) == 0 ? (uint64_t)status.st_size : 0;
+    }
+}
+
+static bool starts_with(const pb_header *header, const char *prefix) {
+    return memcmp(header, prefix, strlen(prefix)) == 0;
+}
+
+static const char *guess_format(const pb_header *header) {
+    if (starts_with(header, "version https://git-lfs")) {
+        return "a Git LFS pointer; fetch the real file with `git lfs pull`";
+    }
+    if (starts_with(header, "\x08")) { /* a protocol buffer whose first field is a version */
+        return "probably an ONNX model; compile it first, with `pb compile`";
+    }
+    return "not a pb artifact; `pb compile` and pb_save make those";
+}
+
+static void check_size(reader *state, uint64_t expected) {
+    uint64_t size = state->source.size;
+    if (size < expected) {
+        pb_fail(&state->scratch, PB_CORRUPT,
+                "it is cut short: it has %" PRIu64 " bytes of %s%" PRIu64 "; copy it again", size,
+                size < sizeof(pb_header) ? "at least " : "", expected);
+    }
+}
+
+static pb_header read_header(reader *state) {
+    pb_arena *arena = &state->scratch;
+    pb_header header = {0};
+    uint64_t size = state->source.size;
+    size_t present = size < sizeof header ? size : sizeof header;
+    pb_raise_if(arena, pb_source_read(&state->source, 0, &header, present));
+    if (size == 0) {
+        pb_fail(arena, PB_CORRUPT, "it is empty");
+    }
+    if (memcmp(header.magic, PB_MAGIC, size < sizeof header.magic ? size : sizeof header.magic) !=
+        0) {
+        pb_fail(arena, PB_CORRUPT, "it is %s", guess_format(&header));
+    }
+    check_size(state, sizeof header);
+    if (crc32_z(0, (const Bytef *)&header, offsetof(pb_header, checksum)) != header.checksum) {
+        pb_fail(arena, PB_CORRUPT,
+                "it is damaged: the header and its checksum differ; copy it again");
+    }
+    if (header.version != PB_FORMAT_VERSION) {
+        pb_fail(arena, PB_UNSUPPORTED,
+                "it has format version %u, and pb " PB_VERSION
+                " reads version %d; use a newer pb, or compile the model again",
+                header.version, PB_FORMAT_VERSION);
+    }
+    check_size(state, header.file_size);
+    if (size > header.file_size) {
+        pb_fail(arena, PB_CORRUPT, "it is damaged: %" PRIu64 " byte(s) follow its end",
+                size - header.file_size);
+    }
+    return header;
+}
+
+static void read_manifest_text(reader *state, const pb_header *header) {
+    pb_arena *arena = &state->scratch;
+    if (header->manifest_size > MOST_MANIFEST_BYTES) {
+        pb_fail(arena, PB_LIMIT, "its manifest is over the limit of %d bytes", MOST_MANIFEST_BYTES);
+    }
+    size_t padded = pb_padded(header->manifest_size);
+    state->fetch.start = sizeof *header + padded;
+    check_size(state, state->fetch.start);
+    void *text = pb_allocate_tensor(arena, padded);
+    pb_raise_if(arena, pb_source_read(&state->source, sizeof *header, text, padded));
+    if (crc32_z(0, text, padded) != header->manifest_checksum) {
+        pb_fail(arena, PB_CORRUPT,
+                "it is damaged: the manifest and its checksum differ; copy it again");
+    }
+    state->text = (pb_bytes){text, header->manifest_size};
+}
+
+/* The sections must tile the rest of the file, so that no byte is outside a CRC. */
+static void check_section_table(reader *state) {
+    uint64_t room = state->source.size - state->fetch.start;
+    uint64_t end = 0;
+    PB_EACH (section, state->manifest.sections) {
+        uint64_t stored = (uint64_t)section->stored_size;
+        uint64_t size = (uint64_t)section->size;
+        bool fits =
+            (uint64_t)section->offset == end && stored <= room && pb_padded(stored) <= room - end;
+        bool unpacks =
+            section->kind == PB_SECTION_CODE ? size / MOST_INFLATION <= stored : size == stored;
+        if (!fits || !unpacks) {
+            pb_fail(&state->scratch, PB_CORRUPT, "a section's place or size is impossible");
+        }
+        end += pb_padded(stored);
+    }
+    if (end != room) {
+        pb_fail(&state->scratch, PB_CORRUPT, "the sections do not fill the file");
+    }
+}
+
+static void interpret_manifest(void *data) {
+    reader *state = data;
+    pb_manifest *manifest = &state->manifest;
+    pb_manifest_read(&state->scratch, state->text, manifest);
+    check_section_table(state);
+    PB_EACH (use, manifest->uses) {
+        if (use->section < 0 || use->section >= manifest->sections.count ||
+            manifest->sections.items[use->section].kind != use->kind) {
+            pb_fail(&state->scratch, PB_CORRUPT, "section %d is absent or of the wrong kind",
+                    use->section);
+        }
+        use->bytes->size = (size_t)manifest->sections.items[use->section].size;
+    }
+    pb_program_verify(&state->scratch, manifest->program, PB_CORRUPT);
+}
+
+static void inflate_code(pb_arena *arena, pb_section *section) {
+    uLongf size = (uLongf)section->size;
+    Bytef *code = pb_allocate_tensor(arena, size + 1);
+    int status = uncompress(code, &size, section->data, (uLong)section->stored_size);
+    if (status == Z_MEM_ERROR) {
+        pb_raise(arena, pb_out_of_memory());
+    }
+    if (status != Z_OK || size != (uLongf)section->size) {
+        pb_fail(arena, PB_CORRUPT, "it is damaged: its code cannot be unpacked");
+    }
+    code[size] = '\0'; /* some code is text */
+    section->data = code;
+}
+
+static void read_artifact(void *data) {
+    reader *state = data;
+    pb_manifest *manifest = &state->manifest;
+    pb_header header = read_header(state);
+    read_manifest_text(state, &header);
+    pb_error *error = pb_try(&state->scratch, interpret_manifest, state);
+    if (pb_error_code(error) == PB_CORRUPT) {
+        error = pb_error_wrap(error, "its manifest is invalid");
+    }
+    pb_raise_if(&state->scratch, error);
+
+    state->fetch.source = &state->source;
+    if (!state->maps) {
+        size_t size = state->source.size - state->fetch.start;
+        state->fetch.destination = pb_program_allocate_constant(manifest->program, size);
+    }
+    pb_sections_fetch(&state->scratch, &state->fetch, manifest->sections);
+    PB_EACH (section, manifest->sections) {
+        if (section->kind == PB_SECTION_CODE) {
+            inflate_code(&manifest->program->arena, section);
+        }
+    }
+    PB_EACH (use, manifest->uses) {
+        use->bytes->data = manifest->sections.items[use->section].data;
+    }
+}
+
+static pb_error *read_options(reader *state, const pb_options *options) {
+    int64_t threads = 0;
+    state->fetch.checks_weights = true;
+    PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_LOAD));
+    PB_RETURN_IF_ERROR(pb_options_get_integer(options, "threads", 0, PB_MAX_THREADS, &threads));
+    PB_RETURN_IF_ERROR(pb_options_get_flag(options, "map", &state->maps));
+    PB_RETURN_IF_ERROR(pb_options_get_flag(options, "check_weights", &state->fetch.checks_weights));
+    state->fetch.threads = (int32_t)threads;
+    if (state->maps && (uintptr_t)state->source.memory % PB_ALIGNMENT != 0) {
+        return pb_error_new(PB_INVALID, "the option 'map' needs memory that is aligned to %d bytes",
+                            PB_ALIGNMENT);
+    }
+    return NULL;
+}
+
+static pb_error *read_source(reader *state) {
+    if (!state->path) {
+        return pb_error_wrap(pb_try(&state->scratch, read_artifact, state),
+                             "cannot load the artifact in memory");
+    }
+    PB_RETURN_IF_ERROR(pb_try(&state->scratch, open_file, state));
+    return pb_error_wrap(pb_try(&state->scratch, read_artifact, state), "cannot load '%s'",
+                         state->path);
+}
+
+static pb_error *load(reader *state, const pb_options *options, pb_program **result) {
+    if (!result) {
+        return pb_error_new(PB_INVALID, "the place for the program is NULL");
+    }
+    *result = NULL;
+    if (!state->path && !state->source.memory) {
+        return pb_error_new(PB_INVALID, "the artifact to load is NULL");
+    }
+    PB_RETURN_IF_ERROR(read_options(state, options));
+    pb_program *program = pb_program_new();
+    if (!program) {
+        return pb_out_of_memory();
+    }
+    state->manifest.program = program;
+    program->arena.outer = &state->scratch;
+    pb_error *error = read_source(state);
+    program->arena.outer = NULL;
+    pb_arena_release(&state->scratch);
+    if (error) {
+        pb_program_free(program);
+        return error;
+    }
+    *result = program;
+    return NULL;
+}
+
+pb_error *pb_load(const char *path, const pb_options *options, pb_program **program) {
+    return load(&(reader){.path = path}, options, program);
+}
+
+pb_error *pb_load_memory(const void *data, size_t size, const pb_options *options,
+                         pb_program **program) {
+    return load(&(reader){.source = {.memory = data, .size = size}}, options, program);
+}

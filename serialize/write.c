@@ -1,0 +1,121 @@
+/* Saving: each distinct module and constant becomes a section, and the file is written as a list of
+ * pieces, so that weights are never copied. Nothing in it depends on the time or on addresses. */
+#include <string.h>
+#include <zlib.h>
+
+#include "base/file.h"
+#include "base/map.h"
+#include "serialize/manifest.h"
+
+typedef struct writer {
+    pb_arena arena;
+    const char *path;
+    pb_manifest manifest;
+    pb_map first_uses; /* from a fingerprint to the first use that had it */
+    int64_t sections_size;
+    PB_VECTOR(pb_bytes) pieces;
+} writer;
+
+static pb_bytes padding_after(size_t size) {
+    static const char zeros[PB_ALIGNMENT];
+    return (pb_bytes){zeros, pb_padded(size) - size};
+}
+
+static uint32_t padded_checksum(pb_bytes bytes) {
+    pb_bytes padding = padding_after(bytes.size);
+    return (uint32_t)crc32_z(crc32_z(0, bytes.data, bytes.size), padding.data, padding.size);
+}
+
+static pb_bytes deflate_code(pb_arena *arena, pb_bytes code) {
+    uLongf size = compressBound(code.size);
+    Bytef *packed = pb_allocate_tensor(arena, size);
+    if (compress(packed, &size, code.data, code.size) != Z_OK) {
+        pb_raise(arena, pb_out_of_memory()); /* the only way to fail, given that much room */
+    }
+    return (pb_bytes){packed, size};
+}
+
+static int32_t add_section(writer *state, pb_section_use use, uint32_t checksum) {
+    bool is_code = use.kind == PB_SECTION_CODE;
+    pb_bytes stored = is_code ? deflate_code(&state->arena, *use.bytes) : *use.bytes;
+    pb_section section = {
+        .kind = use.kind,
+        .offset = state->sections_size,
+        .stored_size = (int64_t)stored.size,
+        .size = (int64_t)use.bytes->size,
+        .checksum = is_code ? padded_checksum(stored) : checksum,
+        .data = stored.data,
+    };
+    state->sections_size += (int64_t)pb_padded(stored.size);
+    PB_PUSH(&state->arena, state->manifest.sections, section);
+    return state->manifest.sections.count - 1;
+}
+
+/* Equal bytes share a section. Different ones with the same CRC move on to the next fingerprint. */
+static void add_use(writer *state, pb_section_use use) {
+    uint32_t checksum = padded_checksum(*use.bytes);
+    size_t size = use.bytes->size;
+    for (uint64_t attempt = 0;; attempt++) {
+        uint64_t fingerprint[] = {use.kind, size, checksum, attempt};
+        int64_t first = pb_map_get(&state->first_uses, fingerprint, sizeof fingerprint, -1);
+        if (first < 0) {
+            pb_map_set(&state->arena, &state->first_uses, fingerprint, sizeof fingerprint,
+                       state->manifest.uses.count);
+            use.section = add_section(state, use, checksum);
+            break;
+        }
+        const pb_section_use *earlier = &state->manifest.uses.items[first];
+        if (size == 0 || memcmp(earlier->bytes->data, use.bytes->data, size) == 0) {
+            use.section = earlier->section;
+            break;
+        }
+    }
+    PB_PUSH(&state->arena, state->manifest.uses, use);
+}
+
+static void add_piece(writer *state, pb_bytes bytes) {
+    PB_PUSH(&state->arena, state->pieces, bytes);
+    PB_PUSH(&state->arena, state->pieces, padding_after(bytes.size));
+}
+
+static void write_file(void *data) {
+    writer *state = data;
+    pb_program *program = state->manifest.program;
+    pb_program_verify(&state->arena, program, PB_INTERNAL); /* never save what would not load */
+    PB_EACH (target, program->targets) {
+        PB_EACH (module, target->modules) {
+            add_use(state, (pb_section_use){module, PB_SECTION_CODE});
+        }
+    }
+    PB_EACH (constant, program->constants) {
+        add_use(state, (pb_section_use){constant, PB_SECTION_WEIGHTS});
+    }
+
+    pb_bytes text = pb_manifest_write(&state->arena, &state->manifest);
+    pb_header header = {
+        .version = PB_FORMAT_VERSION,
+        .manifest_checksum = padded_checksum(text),
+        .manifest_size = text.size,
+        .file_size = sizeof header + pb_padded(text.size) + (uint64_t)state->sections_size,
+    };
+    memcpy(header.magic, PB_MAGIC, sizeof header.magic);
+    header.checksum = (uint32_t)crc32_z(0, (const Bytef *)&header, offsetof(pb_header, checksum));
+
+    add_piece(state, (pb_bytes){&header, sizeof header});
+    add_piece(state, text);
+    PB_EACH (section, state->manifest.sections) {
+        add_piece(state, (pb_bytes){section->data, (size_t)section->stored_size});
+    }
+    pb_raise_if(&state->arena, pb_file_replace(state->path, state->pieces.items,
+                                               (size_t)state->pieces.count, true));
+}
+
+pb_error *pb_save(const pb_program *program, const char *path) {
+    if (!program || !path) {
+        return pb_error_new(PB_INVALID, "the %s to save is NULL", program ? "path" : "program");
+    }
+    writer state = {.path = path, .manifest = {(pb_program *)program}};
+    pb_error *error = pb_try(&state.arena, write_file, &state);
+    pb_arena_release(&state.arena);
+    return error;
+}

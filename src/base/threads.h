@@ -1,0 +1,26 @@
+/* Threads that stay out of the host program's way. */
+#ifndef PB_BASE_THREADS_H
+#define PB_BASE_THREADS_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    PB_MAX_THREADS = 1024
+};
+
+/* How many threads can run at once, given the affinity mask and any cgroup quota. At least 1. */
+int32_t pb_processor_count(void);
+
+/* Starts a thread that takes none of the process's signals. Gives 0 or the number of the error. */
+int pb_thread_start(pthread_t *thread, void *(*body)(void *data), void *data);
+
+/* Does one item. After a false result, no further item is started. */
+typedef bool (*pb_loop_body)(void *data, int64_t item, bool on_caller);
+
+/* Starts the items in order, on the caller and on as many other threads as can be had, up to
+ * `threads` in all. It is for coarse work: those threads end before it returns. */
+void pb_parallel_for(int64_t count, int32_t threads, pb_loop_body body, void *data);
+
+#endif

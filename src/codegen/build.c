@@ -1,0 +1,122 @@
+/* Sources that the cache lacks are compiled on several threads, longest first, so that no long one
+ * is left to run alone at the end. Those threads touch only their own job, never the arena. */
+#include "codegen/build.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/threads.h"
+#include "codegen/cache.h"
+
+/* Listing a large cache takes as long as compiling a kernel, so about one new entry in this many
+ * sets off a trim. Keys are random enough to choose which. */
+enum {
+    ENTRIES_PER_TRIM = 64
+};
+
+typedef struct job {
+    const char *source;
+    size_t length;
+    pb_cache_key key;
+    pb_buffer code;
+    pb_error *error;
+} job;
+
+typedef struct build {
+    const pb_target *target;
+    const pb_options *options;
+    pb_cache cache;
+    job *jobs;
+    int32_t count;
+    PB_VECTOR(job *) missing;
+    atomic_int done;
+    pb_error *cancellation;
+} build;
+
+static void release_build(void *resource) {
+    build *state = resource;
+    for (int32_t i = 0; i < state->count; i++) {
+        free(state->jobs[i].code.data);
+        pb_error_free(state->jobs[i].error);
+    }
+}
+
+static pb_error *report(build *state) {
+    return pb_options_report(state->options, "compiling kernels", atomic_load(&state->done),
+                             state->count);
+}
+
+static bool compile_one(void *data, int64_t item, bool on_caller) {
+    build *state = data;
+    job *work = state->missing.items[item];
+    pb_buffer code = {0};
+    work->error = state->target->backend->compile(state->target, work->source, &code);
+    if (work->error) {
+        return false;
+    }
+    work->code = code;
+    pb_cache_put(&state->cache, &work->key, (pb_bytes){code.data, code.size});
+    if (strtoul(work->key.hex + PB_DIGEST_LENGTH - 2, NULL, 16) % ENTRIES_PER_TRIM == 0) {
+        pb_cache_trim(&state->cache);
+    }
+    if (atomic_fetch_add(&state->done, 1) + 1 < state->count && on_caller) {
+        state->cancellation = report(state);
+        return !state->cancellation;
+    }
+    return true;
+}
+
+static int longest_first(const void *a, const void *b) {
+    const job *first = *(job *const *)a;
+    const job *second = *(job *const *)b;
+    if (first->length != second->length) {
+        return first->length > second->length ? -1 : 1;
+    }
+    return first < second ? -1 : 1;
+}
+
+static void compile_missing(pb_arena *arena, build *state, int32_t threads) {
+    atomic_store(&state->done, state->count - state->missing.count);
+    if (state->missing.count > 0) {
+        pb_raise_if(arena, report(state));
+        qsort((void *)state->missing.items, (size_t)state->missing.count, sizeof(job *),
+              longest_first);
+        pb_parallel_for(state->missing.count, threads, compile_one, state);
+        pb_raise_if(arena, state->cancellation);
+    }
+}
+
+pb_bytes *pb_build_kernels(pb_arena *arena, const pb_target *target, const pb_options *options,
+                           const char *const *sources, const char *const *labels, int32_t count) {
+    int64_t threads = 0;
+    pb_raise_if(arena, pb_options_get_integer(options, "jobs", 0, PB_MAX_THREADS, &threads));
+    build *state = PB_NEW(arena, build, 1);
+    state->target = target;
+    state->options = options;
+    state->cache = pb_cache_open(arena, options);
+    state->jobs = PB_NEW(arena, job, count);
+    state->count = count;
+    pb_defer(arena, release_build, state);
+
+    for (int32_t i = 0; i < count; i++) {
+        job *work = &state->jobs[i];
+        work->source = sources[i];
+        work->length = strlen(sources[i]);
+        work->key = pb_cache_key_make(target->cache_key, sources[i]);
+        if (!pb_cache_get(&state->cache, &work->key, &work->code)) {
+            PB_PUSH(arena, state->missing, work);
+        }
+    }
+    compile_missing(arena, state, threads ? (int32_t)threads : pb_processor_count());
+
+    pb_bytes *codes = PB_NEW(arena, pb_bytes, count);
+    for (int32_t i = 0; i < count; i++) {
+        job *work = &state->jobs[i];
+        pb_raise_if(arena, pb_error_wrap(pb_error_copy(work->error), "compiling %s for %s",
+                                         labels[i], target->name));
+        codes[i] = (pb_bytes){work->code.data, work->code.size};
+    }
+    pb_raise_if(arena, report(state));
+    return codes;
+}

@@ -1,0 +1,294 @@
+/* Making and freeing a context, and the device memory that it owns. Its host memory is all
+ * allocated here, in its arena, so that a run needs none. */
+#include "runtime/context.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/integer.h"
+
+enum {
+    /* A reserve that has had to grow takes a quarter more, so that sizes which creep up, as they do
+     * when decoding, do not allocate on every run. */
+    HEADROOM_DIVISOR = 4,
+    BOOL_PIECE = 4096,
+};
+
+static void lay_out_entry(pb_context *context, int32_t number, void *const *constants) {
+    pb_arena *arena = &context->arena;
+    const pb_program *program = context->program;
+    const pb_signature *signature = &program->entries.items[number];
+    int32_t inputs = signature->inputs.count;
+
+    pb_entry *entry = &context->entries[number];
+    entry->signature = signature;
+    entry->routine = &context->target->routines.items[number];
+    entry->input_count = inputs;
+    entry->bindings = PB_NEW(arena, pb_binding, inputs + signature->outputs.count);
+    entry->binding_count = inputs + signature->outputs.count;
+    entry->addresses = PB_NEW(arena, void *, entry->binding_count);
+    entry->symbols = PB_NEW(arena, int64_t, program->symbols.count);
+    entry->values = PB_NEW(arena, int64_t, program->formulas.count);
+    for (int32_t i = 0; i < entry->binding_count; i++) {
+        entry->bindings[i].port =
+            i < inputs ? &signature->inputs.items[i] : &signature->outputs.items[i - inputs];
+    }
+    entry->frame = (pb_frame){
+        .values = entry->values,
+        .bases = {[PB_REGION_INPUT] = entry->addresses,
+                  [PB_REGION_OUTPUT] = entry->addresses + inputs,
+                  [PB_REGION_VARIABLE] = context->variables,
+                  [PB_REGION_CONSTANT] = constants,
+                  [PB_REGION_WORKSPACE] = &entry->workspace,
+                  [PB_REGION_STATUS] = &context->status,
+                  [PB_REGION_COUNTERS] = &context->counters},
+    };
+}
+
+static pb_error *allocate(pb_context *context, size_t size, void **memory) {
+    void *allocated = NULL;
+    pb_error *error = context->driver->allocate(context->queue, size ? size : 1, &allocated);
+    *memory = error ? NULL : allocated;
+    return error;
+}
+
+static pb_error *allocate_zeros(pb_context *context, size_t size, void **memory) {
+    PB_RETURN_IF_ERROR(allocate(context, size, memory));
+    return size ? context->driver->clear(context->queue, *memory, size) : NULL;
+}
+
+static pb_error *allocate_state(pb_context *context, const int64_t *values) {
+    const pb_program *program = context->program;
+    PB_RETURN_IF_ERROR(allocate_zeros(context, sizeof(int32_t), &context->status));
+    PB_RETURN_IF_ERROR(
+        allocate_zeros(context, (size_t)context->target->counter_bytes, &context->counters));
+    for (int32_t i = 0; i < program->variables.count; i++) {
+        const pb_port *variable = &program->variables.items[i];
+        size_t size = (size_t)pb_port_bytes(variable, variable->shape, values);
+        context->variable_sizes[i] = size;
+        PB_RETURN_IF_ERROR(pb_error_wrap(allocate(context, size, &context->variables[i]),
+                                         "the variable '%s'", variable->name));
+    }
+    return pb_variables_reset(context);
+}
+
+typedef struct opening {
+    pb_context *context;
+    pb_placement placement;
+    int32_t threads;
+} opening;
+
+static void open_context(void *data) {
+    const opening *request = data;
+    pb_context *context = request->context;
+    pb_arena *arena = &context->arena;
+    const pb_program *program = context->program;
+
+    const pb_shared_image *shared;
+    pb_queue *queue;
+    pb_raise_if(arena, pb_program_image(program, request->placement, &shared));
+    pb_raise_if(arena, context->driver->open(shared->image, request->threads, &queue));
+    context->queue = queue;
+
+    context->dimensions = PB_NEW(arena, int64_t, program->symbols.count);
+    for (int32_t i = 0; i < program->symbols.count; i++) {
+        context->dimensions[i] = pb_program_symbol_start(&program->symbols.items[i]);
+    }
+    context->variables = PB_NEW(arena, void *, program->variables.count);
+    context->variable_sizes = PB_NEW(arena, size_t, program->variables.count);
+    context->entries = PB_NEW(arena, pb_entry, program->entries.count);
+    for (int32_t entry = 0; entry < program->entries.count; entry++) {
+        lay_out_entry(context, entry, shared->constants);
+    }
+    pb_raise_if(arena, allocate_state(context, pb_program_typical_values(arena, program)));
+}
+
+pb_error *pb_context_open(const pb_program *program, pb_placement placement, int32_t threads,
+                          pb_context **context) {
+    *context = NULL;
+    pb_context *made = calloc(1, sizeof *made);
+    if (!made) {
+        return pb_out_of_memory();
+    }
+    made->program = pb_program_retain(program);
+    made->target = placement.target;
+    made->driver = placement.driver;
+    made->passed_over = "";
+    opening request = {made, placement, threads};
+    pb_error *error = pb_try(&made->arena, open_context, &request);
+    if (error) {
+        pb_context_free(made);
+        return error;
+    }
+    *context = made;
+    return NULL;
+}
+
+static void release_device_memory(pb_context *context) {
+    for (int32_t i = 0; context->entries && i < context->program->entries.count; i++) {
+        const pb_entry *entry = &context->entries[i];
+        for (int32_t j = 0; j < entry->binding_count; j++) {
+            pb_device_free(context, entry->bindings[j].stage.memory);
+        }
+    }
+    for (int32_t i = 0; context->variables && i < context->program->variables.count; i++) {
+        pb_device_free(context, context->variables[i]);
+    }
+    pb_device_free(context, context->workspace.memory);
+    pb_device_free(context, context->status);
+    pb_device_free(context, context->counters);
+}
+
+void pb_context_free(pb_context *context) {
+    if (!context) {
+        return;
+    }
+    if (context->queue) {
+        release_device_memory(context);
+        context->driver->close(context->queue);
+    }
+    pb_arena_release(&context->arena);
+    pb_program_free(context->program);
+    free(context);
+}
+
+const char *pb_context_device(const pb_context *context) {
+    return context ? context->device : NULL;
+}
+
+const char *pb_context_passed_over(const pb_context *context) {
+    return context ? context->passed_over : NULL;
+}
+
+static pb_error *no_context(void) {
+    return pb_error_new(PB_INVALID, "the context is NULL");
+}
+
+pb_error *pb_context_entry(pb_context *context, int32_t number, pb_entry **entry) {
+    if (!context) {
+        return no_context();
+    }
+    int32_t count = context->program->entries.count;
+    if (number < 0 || number >= count) {
+        return pb_error_new(PB_INVALID, "there is no entry point %d: the program has %d, from 0",
+                            number, count);
+    }
+    *entry = &context->entries[number];
+    return NULL;
+}
+
+pb_error *pb_context_reserve(pb_context *context, pb_reserve *reserve, size_t size) {
+    if (reserve->memory && size <= reserve->size) {
+        return NULL;
+    }
+    size_t ample = reserve->size + reserve->size / HEADROOM_DIVISOR;
+    pb_device_free(context, reserve->memory);
+    *reserve = (pb_reserve){0};
+    if (ample > size) {
+        pb_error_free(allocate(context, ample, &reserve->memory)); /* `size` may still fit */
+    }
+    if (reserve->memory) {
+        reserve->size = ample;
+        return NULL;
+    }
+    PB_RETURN_IF_ERROR(allocate(context, size, &reserve->memory));
+    reserve->size = size;
+    return NULL;
+}
+
+pb_error *pb_context_copy_bools(pb_context *context, void *to, const void *from, size_t size) {
+    const uint8_t *bytes = from;
+    for (size_t start = 0; start < size; start += BOOL_PIECE) {
+        uint8_t piece[BOOL_PIECE];
+        size_t length = (size_t)pb_smaller((int64_t)(size - start), BOOL_PIECE);
+        for (size_t i = 0; i < length; i++) {
+            piece[i] = bytes[start + i] != 0;
+        }
+        PB_RETURN_IF_ERROR(
+            context->driver->copy(context->queue, (char *)to + start, piece, length));
+        PB_RETURN_IF_ERROR(context->driver->wait(context->queue));
+    }
+    return NULL;
+}
+
+/* The calls below run on the context's own stream: a caller's may be gone by now. */
+static pb_error *use_own_stream(pb_context *context) {
+    return context ? context->driver->use_stream(context->queue, false, NULL) : no_context();
+}
+
+pb_error *pb_device_allocate(pb_context *context, size_t size, void **memory) {
+    if (!memory) {
+        return pb_error_new(PB_INVALID, "the place for the memory's address is NULL");
+    }
+    *memory = NULL;
+    return context ? allocate(context, size, memory) : no_context();
+}
+
+void pb_device_free(pb_context *context, void *memory) {
+    if (context && memory) {
+        context->driver->release(context->queue, memory);
+    }
+}
+
+pb_error *pb_device_copy(pb_context *context, void *to, const void *from, size_t size) {
+    PB_RETURN_IF_ERROR(use_own_stream(context));
+    if (size == 0) {
+        return NULL;
+    }
+    if (!to || !from) {
+        return pb_error_new(PB_INVALID, "cannot copy %zu bytes to or from NULL", size);
+    }
+    PB_RETURN_IF_ERROR(context->driver->copy(context->queue, to, from, size));
+    return context->driver->wait(context->queue);
+}
+
+static pb_error *check_variable(const pb_context *context, int32_t variable, size_t size) {
+    if (!context) {
+        return no_context();
+    }
+    const pb_port_vector *variables = &context->program->variables;
+    if (variable < 0 || variable >= variables->count) {
+        return pb_error_new(PB_INVALID, "there is no variable %d: the program has %d, from 0",
+                            variable, variables->count);
+    }
+    if (size != context->variable_sizes[variable]) {
+        return pb_error_new(PB_INVALID, "the variable '%s' has %zu bytes, not %zu",
+                            variables->items[variable].name, context->variable_sizes[variable],
+                            size);
+    }
+    return NULL;
+}
+
+pb_error *pb_variable_read(pb_context *context, int32_t variable, void *data, size_t size) {
+    PB_RETURN_IF_ERROR(check_variable(context, variable, size));
+    return pb_device_copy(context, data, context->variables[variable], size);
+}
+
+pb_error *pb_variable_write(pb_context *context, int32_t variable, const void *data, size_t size) {
+    PB_RETURN_IF_ERROR(check_variable(context, variable, size));
+    const pb_driver *driver = context->driver;
+    if (data && context->program->variables.items[variable].type == PB_BOOL &&
+        (driver->is_host || !driver->holds(context->queue, data))) {
+        PB_RETURN_IF_ERROR(use_own_stream(context));
+        return pb_context_copy_bools(context, context->variables[variable], data, size);
+    }
+    return pb_device_copy(context, context->variables[variable], data, size);
+}
+
+pb_error *pb_variables_reset(pb_context *context) {
+    PB_RETURN_IF_ERROR(use_own_stream(context));
+    const pb_program *program = context->program;
+    const pb_driver *driver = context->driver;
+    for (int32_t i = 0; i < program->variables.count; i++) {
+        int32_t initial = program->variables.items[i].initial;
+        void *memory = context->variables[i];
+        size_t size = context->variable_sizes[i];
+        if (size > 0 && initial < 0) {
+            PB_RETURN_IF_ERROR(driver->clear(context->queue, memory, size));
+        } else if (size > 0) {
+            const void *contents = program->constants.items[initial].data;
+            PB_RETURN_IF_ERROR(driver->copy(context->queue, memory, contents, size));
+        }
+    }
+    return driver->wait(context->queue);
+}

@@ -1,0 +1,137 @@
+/* A context, and the parts of a run: shapes.c settles the sizes, staging.c the addresses, steps.c
+ * does the work, and run.c calls them in that order. */
+#ifndef PB_RUNTIME_CONTEXT_H
+#define PB_RUNTIME_CONTEXT_H
+
+#include <stdatomic.h>
+
+#include "runtime/images.h"
+
+/* Device memory that grows to the largest size seen. */
+typedef struct pb_reserve {
+    void *memory;
+    size_t size;
+} pb_reserve;
+
+/* One input or output of an entry point. */
+typedef struct pb_binding {
+    const pb_port *port;
+    bool has_shape; /* pb_set_shape has given `shape` */
+    int64_t shape[PB_MAX_RANK];
+    size_t size; /* for the current dimensions; an output's at its bound */
+
+    void *callers;   /* where the caller had it in the latest run */
+    bool is_aliased; /* it overlaps an output other than itself */
+    pb_reserve stage;
+} pb_binding;
+
+/* Each entry point keeps its own sizes and addresses, so alternating between two costs nothing. */
+typedef struct pb_entry {
+    const pb_signature *signature;
+    const pb_routine *routine;
+    int32_t input_count, binding_count;
+    pb_binding *bindings; /* the inputs, then the outputs */
+    void **addresses;     /* what kernels use for each: the caller's memory, or its stage */
+    void *workspace;
+    int64_t *symbols, *values;
+    pb_frame frame; /* points at the fields above */
+
+    bool is_settled;    /* values and sizes follow from the shapes given, which agree */
+    bool knows_aliases; /* `is_aliased` holds for those sizes and the callers' addresses */
+    bool has_run;       /* sizes that depend on data are exact */
+} pb_entry;
+
+/* What each step has done during a profiled run. */
+typedef struct pb_tally {
+    int64_t runs, bytes, operations;
+} pb_tally;
+
+struct pb_context {
+    pb_arena arena;
+    pb_program *program;
+    const pb_program_target *target;
+    const pb_driver *driver;
+    pb_queue *queue;
+    char device[32];
+    const char *passed_over;
+
+    pb_entry *entries;
+    int64_t *dimensions; /* by symbol: the latest size given in any entry point */
+    uint64_t versions;   /* how many frames' versions have been given out */
+
+    void **variables;
+    size_t *variable_sizes;
+    pb_reserve workspace;
+    void *status, *counters;
+
+    bool is_busy; /* work may be queued that nobody has waited for */
+    atomic_bool is_cancelled;
+    pb_tally *tallies; /* while profiling */
+};
+
+/* Tells the driver that the entry point's values or addresses have changed. */
+static inline void pb_entry_touch(pb_context *context, pb_entry *entry) {
+    entry->frame.version = ++context->versions;
+}
+
+/* ---- devices.c ---- */
+
+/* pb_context_create, choosing among these drivers in order. */
+pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t driver_count,
+                                  const pb_program *program, const pb_options *options,
+                                  pb_context **context);
+
+/* ---- context.c ---- */
+
+pb_error *pb_context_open(const pb_program *program, pb_placement placement, int32_t threads,
+                          pb_context **context);
+
+/* Checks the context and the number that the API's caller gave. */
+pb_error *pb_context_entry(pb_context *context, int32_t number, pb_entry **entry);
+
+/* Makes the reserve hold at least `size` bytes. If it grows, its contents are lost. */
+pb_error *pb_context_reserve(pb_context *context, pb_reserve *reserve, size_t size);
+
+/* Copies host memory to the device, turning every byte but 0 into 1. */
+pb_error *pb_context_copy_bools(pb_context *context, void *to, const void *from, size_t size);
+
+/* ---- shapes.c ---- */
+
+/* Computes the entry point's values and sizes from the shapes given, which must agree. */
+pb_error *pb_shapes_settle(pb_context *context, pb_entry *entry);
+
+/* Gives a symbol a value during a run. */
+pb_error *pb_shapes_assign(pb_context *context, pb_entry *entry, int32_t symbol, int64_t value);
+
+/* "[1, 3, 224, 224]", for messages. */
+typedef struct pb_shape_text {
+    char text[PB_MAX_RANK * 22 + 3];
+} pb_shape_text;
+
+pb_shape_text pb_shape_format(const pb_entry *entry, const pb_slot *shape, int32_t rank);
+
+/* ---- staging.c ---- */
+
+typedef struct pb_tensors {
+    const pb_bytes *inputs;
+    size_t input_count;
+    const pb_buffer *outputs;
+    size_t output_count;
+} pb_tensors;
+
+/* Checks the caller's tensors, gives each an address that kernels can use, and queues the copies of
+ * staged inputs. */
+pb_error *pb_stage_in(pb_context *context, pb_entry *entry, pb_tensors tensors);
+
+/* Queues the copies of staged outputs. */
+pb_error *pb_stage_out(pb_context *context, const pb_entry *entry);
+
+/* ---- steps.c ---- */
+
+/* Queues the entry point's steps. It waits only where a step needs a value from the device. */
+pb_error *pb_steps_run(pb_context *context, pb_entry *entry);
+
+/* Waits for all queued work, and reports and clears any fault that a kernel has recorded. */
+pb_error *pb_steps_wait(pb_context *context);
+
+#endif

@@ -1,0 +1,120 @@
+/* A program's lifetime. The program itself never changes once it is made; what does (references,
+ * and the images that devices have loaded) is kept apart, behind its `sharing` pointer. */
+#include "runtime/program.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "base/integer.h"
+#include "base/pages.h"
+#include "runtime/images.h"
+
+/* A typical weight is smaller than a huge page, so weights are cut from slabs. A slab's untouched
+ * end costs only addresses. */
+enum {
+    SLAB_SIZE = 32 << 20,
+    LARGEST_CUT = SLAB_SIZE / 2,
+    SMALLEST_CUT = 64 << 10, /* a model with only smaller ones should not pay for a huge page */
+};
+
+struct pb_program_sharing {
+    atomic_int_fast64_t references;
+    pthread_mutex_t lock; /* of `images` */
+    pb_shared_image *images;
+    char *slab;
+    size_t slab_left;
+};
+
+pb_program *pb_program_new(void) {
+    pb_program *program = calloc(1, sizeof *program);
+    struct pb_program_sharing *sharing = calloc(1, sizeof *sharing);
+    if (!program || !sharing) {
+        free(program);
+        free(sharing);
+        return NULL;
+    }
+    atomic_init(&sharing->references, 1);
+    pthread_mutex_init(&sharing->lock, NULL);
+    program->sharing = sharing;
+    return program;
+}
+
+pb_program *pb_program_retain(const pb_program *program) {
+    atomic_fetch_add(&program->sharing->references, 1);
+    return (pb_program *)program;
+}
+
+void pb_program_free(pb_program *program) {
+    if (!program || atomic_fetch_sub(&program->sharing->references, 1) > 1) {
+        return;
+    }
+    struct pb_program_sharing *sharing = program->sharing;
+    while (sharing->images) {
+        pb_shared_image *shared = sharing->images;
+        sharing->images = shared->next;
+        shared->placement.driver->unload(shared->image);
+        free(shared);
+    }
+    pthread_mutex_destroy(&sharing->lock);
+    free(sharing);
+    pb_arena_release(&program->arena);
+    free(program);
+}
+
+static void *allocate_pages(pb_arena *arena, size_t size) {
+    void *memory;
+    pb_raise_if(arena, pb_pages_allocate(size, &memory));
+    return pb_adopt(arena, memory);
+}
+
+void *pb_program_allocate_constant(pb_program *program, size_t size) {
+    struct pb_program_sharing *sharing = program->sharing;
+    if (size < SMALLEST_CUT || size > LARGEST_CUT) {
+        return allocate_pages(&program->arena, size);
+    }
+    size = (size_t)pb_round_up((int64_t)size, PB_ALIGNMENT);
+    if (size > sharing->slab_left) {
+        sharing->slab = allocate_pages(&program->arena, SLAB_SIZE);
+        sharing->slab_left = SLAB_SIZE;
+    }
+    void *memory = sharing->slab;
+    sharing->slab += size;
+    sharing->slab_left -= size;
+    return memory;
+}
+
+static pb_error *find_or_load(const pb_program *program, pb_placement placement,
+                              const pb_shared_image **image) {
+    for (*image = program->sharing->images; *image; *image = (*image)->next) {
+        pb_placement loaded = (*image)->placement;
+        if (loaded.driver == placement.driver && loaded.ordinal == placement.ordinal &&
+            loaded.target == placement.target) {
+            return NULL;
+        }
+    }
+    pb_shared_image *shared =
+        calloc(1, sizeof *shared + (size_t)program->constants.count * sizeof(void *));
+    if (!shared) {
+        return pb_out_of_memory();
+    }
+    pb_error *error = placement.driver->load(placement.ordinal, program, placement.target,
+                                             shared->constants, &shared->image);
+    if (error) {
+        free(shared);
+        return error;
+    }
+    shared->placement = placement;
+    shared->next = program->sharing->images;
+    program->sharing->images = shared;
+    *image = shared;
+    return NULL;
+}
+
+pb_error *pb_program_image(const pb_program *program, pb_placement placement,
+                           const pb_shared_image **image) {
+    pthread_mutex_lock(&program->sharing->lock);
+    pb_error *error = find_or_load(program, placement, image);
+    pthread_mutex_unlock(&program->sharing->lock);
+    return error;
+}

@@ -1,0 +1,136 @@
+/* Running an entry point: settle the shapes, find room, stage the tensors, walk the steps. When
+ * nothing has changed since the last run, the first three come to a few comparisons. */
+#include <stdlib.h>
+
+#include "base/json.h"
+#include "runtime/context.h"
+
+static pb_error *find_workspace(pb_context *context, pb_entry *entry) {
+    int64_t size = entry->values[entry->routine->workspace_bytes];
+    pb_error *error = pb_context_reserve(context, &context->workspace, size > 0 ? (size_t)size : 0);
+    if (error) {
+        return pb_error_wrap(error, "the workspace");
+    }
+    if (entry->workspace != context->workspace.memory) {
+        entry->workspace = context->workspace.memory;
+        pb_entry_touch(context, entry);
+    }
+    return NULL;
+}
+
+static pb_error *enqueue(pb_context *context, pb_entry *entry, pb_tensors tensors,
+                         bool on_callers_stream, void *stream) {
+    atomic_store_explicit(&context->is_cancelled, false, memory_order_relaxed);
+    PB_RETURN_IF_ERROR(pb_shapes_settle(context, entry));
+    PB_RETURN_IF_ERROR(context->driver->use_stream(context->queue, on_callers_stream, stream));
+    context->is_busy = true;
+    entry->has_run = false;
+    PB_RETURN_IF_ERROR(pb_stage_in(context, entry, tensors));
+    PB_RETURN_IF_ERROR(find_workspace(context, entry));
+    PB_RETURN_IF_ERROR(pb_steps_run(context, entry));
+    PB_RETURN_IF_ERROR(pb_stage_out(context, entry));
+    entry->has_run = true;
+    return NULL;
+}
+
+pb_error *pb_enqueue(pb_context *context, int32_t entry, const pb_bytes *inputs, size_t input_count,
+                     const pb_buffer *outputs, size_t output_count, void *stream) {
+    pb_entry *state;
+    PB_RETURN_IF_ERROR(pb_context_entry(context, entry, &state));
+    pb_tensors tensors = {inputs, input_count, outputs, output_count};
+    return enqueue(context, state, tensors, true, stream);
+}
+
+pb_error *pb_wait(pb_context *context) {
+    if (!context) {
+        return pb_error_new(PB_INVALID, "the context is NULL");
+    }
+    if (!context->is_busy) {
+        return NULL;
+    }
+    context->is_busy = false;
+    return pb_steps_wait(context);
+}
+
+pb_error *pb_run(pb_context *context, int32_t entry, const pb_bytes *inputs, size_t input_count,
+                 const pb_buffer *outputs, size_t output_count) {
+    pb_entry *state;
+    PB_RETURN_IF_ERROR(pb_context_entry(context, entry, &state));
+    pb_tensors tensors = {inputs, input_count, outputs, output_count};
+    pb_error *error = enqueue(context, state, tensors, false, NULL);
+
+    /* Even after a failure, queued work must be done with the caller's memory. */
+    pb_error *late_error = pb_wait(context);
+    if (!error) {
+        return late_error;
+    }
+    pb_error_free(late_error);
+    return error;
+}
+
+void pb_cancel(pb_context *context) {
+    if (context) {
+        atomic_store_explicit(&context->is_cancelled, true, memory_order_relaxed);
+    }
+}
+
+typedef struct profile {
+    const pb_program_target *target;
+    const pb_routine *routine;
+    double *seconds;
+    pb_tally *tallies;
+} profile;
+
+static void write_profile(pb_json *json, const void *subject) {
+    enum {
+        TIME_DIGITS = 6
+    };
+    const profile *measured = subject;
+    pb_json_open(json, NULL, '[');
+    for (int32_t i = 0; i < measured->routine->steps.count; i++) {
+        const pb_step *step = &measured->routine->steps.items[i];
+        const pb_tally *tally = &measured->tallies[i];
+        if (tally->runs == 0) {
+            continue;
+        }
+        bool is_launch = step->kind == PB_STEP_LAUNCH;
+        pb_json_open(json, NULL, '{');
+        pb_json_string(json, "kernel",
+                       is_launch ? measured->target->kernels.items[step->launch.kernel].symbol
+                                 : "copy");
+        pb_json_string(json, "layers", step->label);
+        pb_json_integer(json, "runs", tally->runs);
+        pb_json_literal(json, "milliseconds",
+                        pb_format_real(json->text.arena, measured->seconds[i] * 1e3, TIME_DIGITS));
+        pb_json_integer(json, "bytes", tally->bytes);
+        pb_json_integer(json, "operations", tally->operations);
+        pb_json_close(json, '}');
+    }
+    pb_json_close(json, ']');
+}
+
+pb_error *pb_profile(pb_context *context, int32_t entry, const pb_bytes *inputs, size_t input_count,
+                     const pb_buffer *outputs, size_t output_count, char **json) {
+    if (json) {
+        *json = NULL;
+    }
+    pb_entry *state;
+    PB_RETURN_IF_ERROR(pb_context_entry(context, entry, &state));
+    size_t places = (size_t)state->routine->steps.count + 1;
+    profile measured = {context->target, state->routine, calloc(places, sizeof(double)),
+                        calloc(places, sizeof(pb_tally))};
+    pb_error *error = pb_out_of_memory();
+    if (measured.seconds && measured.tallies) {
+        state->frame.seconds = measured.seconds;
+        context->tallies = measured.tallies;
+        error = pb_run(context, entry, inputs, input_count, outputs, output_count);
+        state->frame.seconds = NULL;
+        context->tallies = NULL;
+    }
+    if (!error) {
+        error = pb_json_export(write_profile, &measured, json);
+    }
+    free(measured.seconds);
+    free(measured.tallies);
+    return error;
+}

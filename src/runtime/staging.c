@@ -1,0 +1,138 @@
+/* Kernels assume that their tensors are on the device, aligned, that nothing they write overlaps
+ * anything else, and that a bool is 0 or 1. A caller's tensor that meets all this is used where it
+ * is; any other goes through a stage, a copy on the device that the context keeps.
+ *
+ * Where an output overlaps an input, the input is staged. Outputs that overlap each other are all
+ * staged, and copied back in order. */
+#include "runtime/context.h"
+
+#include "base/integer.h"
+
+static pb_error *check_tensor(const pb_entry *entry, int32_t position, pb_bytes tensor) {
+    const pb_binding *binding = &entry->bindings[position];
+    const pb_port *port = binding->port;
+    bool is_input = position < entry->input_count;
+    const char *role = is_input ? "input" : "output";
+    if (is_input ? tensor.size != binding->size : tensor.size < binding->size) {
+        return pb_error_new(
+            PB_INVALID, "the %s '%s' has %zu bytes, but %s %s needs %zu", role, port->name,
+            tensor.size, pb_type_name(port->type),
+            pb_shape_format(entry, is_input ? port->shape : port->bounds, port->rank).text,
+            binding->size);
+    }
+    if (!tensor.data && binding->size > 0) {
+        return pb_error_new(PB_INVALID, "the %s '%s' is NULL", role, port->name);
+    }
+    return NULL;
+}
+
+static pb_error *accept_tensors(pb_entry *entry, pb_tensors tensors) {
+    const pb_signature *signature = entry->signature;
+    if (tensors.input_count != (size_t)signature->inputs.count ||
+        tensors.output_count != (size_t)signature->outputs.count) {
+        return pb_error_new(PB_INVALID, "'%s' takes %d input(s) and %d output(s), not %zu and %zu",
+                            signature->name, signature->inputs.count, signature->outputs.count,
+                            tensors.input_count, tensors.output_count);
+    }
+    if ((tensors.input_count && !tensors.inputs) || (tensors.output_count && !tensors.outputs)) {
+        return pb_error_new(PB_INVALID, "the list of inputs or of outputs is NULL");
+    }
+    for (size_t i = 0; i < tensors.input_count + tensors.output_count; i++) {
+        pb_bytes tensor;
+        if (i < tensors.input_count) {
+            tensor = tensors.inputs[i];
+        } else {
+            pb_buffer output = tensors.outputs[i - tensors.input_count];
+            tensor = (pb_bytes){output.data, output.size};
+        }
+        PB_RETURN_IF_ERROR(check_tensor(entry, (int32_t)i, tensor));
+        entry->knows_aliases &= entry->bindings[i].callers == tensor.data;
+        entry->bindings[i].callers = (void *)tensor.data;
+    }
+    return NULL;
+}
+
+static bool overlap(const pb_binding *a, const pb_binding *b) {
+    uintptr_t a_start = (uintptr_t)a->callers;
+    uintptr_t b_start = (uintptr_t)b->callers;
+    return a->size && b->size && a_start < b_start + b->size && b_start < a_start + a->size;
+}
+
+static void find_aliases(pb_entry *entry) {
+    for (int32_t i = 0; i < entry->binding_count; i++) {
+        pb_binding *binding = &entry->bindings[i];
+        binding->is_aliased = false;
+        for (int32_t output = entry->input_count; output < entry->binding_count; output++) {
+            binding->is_aliased |= output != i && overlap(binding, &entry->bindings[output]);
+        }
+    }
+    entry->knows_aliases = true;
+}
+
+static bool has_stray_bools(const uint8_t *bytes, size_t size) {
+    uint8_t seen = 0;
+    for (size_t i = 0; i < size; i++) {
+        seen |= bytes[i];
+    }
+    return seen > 1;
+}
+
+/* The address at which kernels find a tensor. */
+static pb_error *place(pb_context *context, pb_binding *binding, bool is_input, void **address) {
+    const pb_driver *driver = context->driver;
+    if (binding->size == 0) {
+        *address = context->status; /* never accessed, but a driver may insist on a real address */
+        return NULL;
+    }
+    pb_type type = binding->port->type;
+    size_t alignment = driver->is_host ? pb_type_size(type) : PB_DEVICE_ALIGNMENT;
+    bool on_device = driver->is_host || driver->holds(context->queue, binding->callers);
+    bool is_stray = is_input && type == PB_BOOL && (driver->is_host || !on_device) &&
+                    has_stray_bools(binding->callers, binding->size);
+    bool is_aligned = (uintptr_t)binding->callers % alignment == 0;
+    if (on_device && is_aligned && !binding->is_aliased && !is_stray) {
+        *address = binding->callers;
+        return NULL;
+    }
+
+    PB_RETURN_IF_ERROR(pb_error_wrap(pb_context_reserve(context, &binding->stage, binding->size),
+                                     "a copy of '%s'", binding->port->name));
+    *address = binding->stage.memory;
+    if (is_stray) {
+        return pb_context_copy_bools(context, *address, binding->callers, binding->size);
+    }
+    return is_input ? driver->copy(context->queue, *address, binding->callers, binding->size)
+                    : NULL;
+}
+
+pb_error *pb_stage_in(pb_context *context, pb_entry *entry, pb_tensors tensors) {
+    PB_RETURN_IF_ERROR(accept_tensors(entry, tensors));
+    if (!entry->knows_aliases) {
+        find_aliases(entry);
+    }
+    for (int32_t i = 0; i < entry->binding_count; i++) {
+        void *address;
+        PB_RETURN_IF_ERROR(place(context, &entry->bindings[i], i < entry->input_count, &address));
+        if (entry->addresses[i] != address) {
+            entry->addresses[i] = address;
+            pb_entry_touch(context, entry);
+        }
+    }
+    return NULL;
+}
+
+pb_error *pb_stage_out(pb_context *context, const pb_entry *entry) {
+    for (int32_t i = entry->input_count; i < entry->binding_count; i++) {
+        const pb_binding *output = &entry->bindings[i];
+        if (entry->addresses[i] == output->callers) {
+            continue;
+        }
+        int64_t exact = pb_port_bytes(output->port, output->port->shape, entry->values);
+        int64_t size = pb_smaller(exact, (int64_t)output->size);
+        if (size > 0) {
+            PB_RETURN_IF_ERROR(context->driver->copy(context->queue, output->callers,
+                                                     entry->addresses[i], (size_t)size));
+        }
+    }
+    return NULL;
+}

@@ -1,0 +1,221 @@
+/* Checks a program that came from outside, before anything follows its numbers. Tables are checked
+ * in the order in which they refer to each other.
+ *
+ * Whether a kernel stays within its buffers cannot be checked: it is native code. */
+#include <inttypes.h>
+
+#include "runtime/program.h"
+
+/* Far beyond any real kernel, and small enough that products of them cannot overflow. */
+#define MOST_SCRATCH_BYTES (INT64_C(1) << 40)
+#define MOST_THREADS_OR_BLOCKS 65536
+
+typedef struct verifier {
+    pb_arena *arena;
+    pb_code code;
+    const pb_program *program;
+    const int64_t *typical;
+    const pb_program_target *target;
+    const pb_signature *signature;
+} verifier;
+
+static void require_range(const verifier *state, const char *what, int64_t value, int64_t minimum,
+                          int64_t maximum) {
+    if (value < minimum || value > maximum) {
+        pb_fail(state->arena, state->code, "%s is %" PRId64 ", outside %" PRId64 " to %" PRId64,
+                what, value, minimum, maximum);
+    }
+}
+
+static void require_index(const verifier *state, const char *what, int64_t index, int32_t count) {
+    require_range(state, what, index, 0, (int64_t)count - 1);
+}
+
+static void verify_slot(const verifier *state, pb_slot slot) {
+    require_index(state, "a formula's number", slot, state->program->formulas.count);
+}
+
+static void verify_formulas(const verifier *state) {
+    const pb_program *program = state->program;
+    PB_EACH (symbol, program->symbols) {
+        require_range(state, "a symbol's start", pb_program_symbol_start(symbol),
+                      symbol->is_dimension && symbol->minimum < 0 ? 0 : symbol->minimum,
+                      symbol->maximum);
+    }
+    for (int32_t slot = 0; slot < program->formulas.count; slot++) {
+        const pb_formula *row = &program->formulas.items[slot];
+        require_range(state, "a formula's kind", row->kind, PB_FORMULA_CONSTANT, PB_FORMULA_MAX);
+        if (row->kind == PB_FORMULA_SYMBOL) {
+            require_index(state, "a formula's symbol", row->left, program->symbols.count);
+        } else if (row->kind != PB_FORMULA_CONSTANT) {
+            require_index(state, "a formula's operand", row->left, slot);
+            require_index(state, "a formula's operand", row->right, slot);
+        }
+    }
+}
+
+static void verify_ports(const verifier *state, const pb_port_vector *ports) {
+    PB_EACH (port, *ports) {
+        require_range(state, "a tensor's type", port->type, 1, PB_TYPE_END - 1);
+        require_range(state, "a tensor's rank", port->rank, 0, PB_MAX_RANK);
+        for (int32_t axis = 0; axis < port->rank; axis++) {
+            verify_slot(state, port->shape[axis]);
+            verify_slot(state, port->bounds[axis]);
+        }
+    }
+}
+
+static void verify_variable(const verifier *state, const pb_port *variable) {
+    const pb_program *program = state->program;
+    for (int32_t axis = 0; axis < variable->rank; axis++) {
+        require_range(state, "the kind of a variable's size",
+                      program->formulas.items[variable->shape[axis]].kind, PB_FORMULA_CONSTANT,
+                      PB_FORMULA_CONSTANT);
+    }
+    int64_t size = pb_port_bytes(variable, variable->shape, state->typical);
+    require_range(state, "a variable's size", size, 0, INT64_MAX);
+    require_range(state, "a variable's constant", variable->initial, -1,
+                  program->constants.count - 1);
+    if (variable->initial >= 0) {
+        require_range(state, "the size of a variable's constant",
+                      (int64_t)program->constants.items[variable->initial].size, size, size);
+    }
+}
+
+static void verify_place(const verifier *state, pb_place place) {
+    const int32_t counts[] = {
+        [PB_REGION_INPUT] = state->signature->inputs.count,
+        [PB_REGION_OUTPUT] = state->signature->outputs.count,
+        [PB_REGION_VARIABLE] = state->program->variables.count,
+        [PB_REGION_CONSTANT] = state->program->constants.count,
+        [PB_REGION_WORKSPACE] = 1,
+        [PB_REGION_STATUS] = 1,
+        [PB_REGION_COUNTERS] = 1,
+    };
+    require_index(state, "a place's region", place.region, PB_COUNT(counts));
+    require_index(state, "a place's number", place.number, counts[place.region]);
+    verify_slot(state, place.offset);
+}
+
+static void verify_launch(const verifier *state, const pb_launch_step *launch) {
+    require_index(state, "a launch's kernel", launch->kernel, state->target->kernels.count);
+    for (int32_t axis = 0; axis < PB_COUNT(launch->grid); axis++) {
+        verify_slot(state, launch->grid[axis]);
+    }
+    verify_slot(state, launch->operations);
+    verify_slot(state, launch->bytes);
+    PB_EACH (argument, launch->arguments) {
+        require_range(state, "an argument's kind", argument->kind, PB_ARGUMENT_POINTER,
+                      PB_ARGUMENT_TENSOR_MAP);
+        if (argument->kind == PB_ARGUMENT_INTEGER) {
+            require_range(state, "an integer's count of formulas", argument->slots.count, 1, 1);
+        } else {
+            verify_place(state, argument->place);
+        }
+        PB_EACH (slot, argument->slots) {
+            verify_slot(state, *slot);
+        }
+    }
+}
+
+static void verify_assigned_symbol(const verifier *state, int32_t symbol) {
+    require_index(state, "a step's symbol", symbol, state->program->symbols.count);
+    if (state->program->symbols.items[symbol].is_dimension) {
+        pb_fail(state->arena, state->code, "a step sets a dimension");
+    }
+}
+
+static void verify_operands(const verifier *state, const pb_step *step) {
+    switch (step->kind) {
+    case PB_STEP_LAUNCH:
+        verify_launch(state, &step->launch);
+        break;
+    case PB_STEP_COPY:
+        verify_place(state, step->from);
+        verify_place(state, step->to);
+        verify_slot(state, step->value);
+        break;
+    case PB_STEP_CHECK:
+        verify_slot(state, step->value);
+        break;
+    case PB_STEP_READ:
+        verify_place(state, step->from);
+        verify_slot(state, step->value);
+        verify_assigned_symbol(state, step->symbol);
+        break;
+    case PB_STEP_BRANCH:
+        verify_place(state, step->from);
+        break;
+    case PB_STEP_LOOP:
+        verify_place(state, step->from);
+        verify_place(state, step->to);
+        verify_assigned_symbol(state, step->symbol);
+        break;
+    default:
+        pb_fail(state->arena, state->code, "a step has the unknown kind %d", (int)step->kind);
+    }
+}
+
+static void verify_steps(const verifier *state, const pb_step *steps, int32_t first, int32_t end,
+                         int32_t depth) {
+    require_range(state, "the nesting of branches and loops", depth, 0, PB_MAX_NESTING);
+    int32_t stretch_start = first;
+    for (int32_t position = first; position < end;) {
+        const pb_step *step = &steps[position];
+        verify_operands(state, step);
+        PB_EACH (earlier, step->after) {
+            require_range(state, "a step's predecessor", *earlier, stretch_start, position - 1);
+        }
+        position++;
+        int32_t bodies = step->kind == PB_STEP_BRANCH ? 2 : step->kind == PB_STEP_LOOP;
+        for (int32_t body = 0; body < bodies; body++) {
+            require_range(state, "a body's length", step->lengths[body], 0, end - position);
+            verify_steps(state, steps, position, position + step->lengths[body], depth + 1);
+            position += step->lengths[body];
+        }
+        if (step->kind != PB_STEP_LAUNCH && step->kind != PB_STEP_COPY) {
+            stretch_start = position;
+        }
+    }
+}
+
+static void verify_target(verifier *state, const pb_program_target *target) {
+    const pb_program *program = state->program;
+    state->target = target;
+    require_range(state, "a target's minimum driver", target->minimum_driver, 0, INT32_MAX);
+    require_range(state, "the counters' size", target->counter_bytes, 0, MOST_SCRATCH_BYTES);
+    PB_EACH (kernel, target->kernels) {
+        pb_kernel_traits traits = kernel->traits;
+        require_index(state, "a kernel's module", kernel->module, target->modules.count);
+        require_range(state, "a kernel's threads", traits.threads, 0, MOST_THREADS_OR_BLOCKS);
+        require_range(state, "a kernel's cluster", traits.cluster, 0, MOST_THREADS_OR_BLOCKS);
+        require_range(state, "a kernel's scratch", traits.scratch_bytes, 0, MOST_SCRATCH_BYTES);
+    }
+    require_range(state, "a target's count of routines", target->routines.count,
+                  program->entries.count, program->entries.count);
+    for (int32_t entry = 0; entry < program->entries.count; entry++) {
+        const pb_routine *routine = &target->routines.items[entry];
+        state->signature = &program->entries.items[entry];
+        verify_slot(state, routine->workspace_bytes);
+        verify_steps(state, routine->steps.items, 0, routine->steps.count, 0);
+    }
+}
+
+void pb_program_verify(pb_arena *arena, const pb_program *program, pb_code code) {
+    verifier state = {arena, code, program};
+    verify_formulas(&state);
+    state.typical = pb_program_typical_values(arena, program);
+    require_range(&state, "the count of entry points", program->entries.count, 1, INT32_MAX);
+    PB_EACH (entry, program->entries) {
+        verify_ports(&state, &entry->inputs);
+        verify_ports(&state, &entry->outputs);
+    }
+    verify_ports(&state, &program->variables);
+    PB_EACH (variable, program->variables) {
+        verify_variable(&state, variable);
+    }
+    require_range(&state, "the count of targets", program->targets.count, 1, INT32_MAX);
+    PB_EACH (target, program->targets) {
+        verify_target(&state, target);
+    }
+}
