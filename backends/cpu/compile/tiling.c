@@ -32,8 +32,8 @@ enum {
     BLOCKS_IN_CACHE = 4,
 };
 
-/* Between tiles that are otherwise as fast, the one that needs less of the second cache wins. */
-static const double panel_vector_cycles = 0.05;
+/* Loads never overlap the arithmetic quite perfectly. */
+static const double exposed_loading = 0.2;
 
 static const struct {
     double threads, weight;
@@ -43,8 +43,7 @@ static const struct {
 static double step_cycles(int64_t rows, int64_t vectors) {
     double multiplying = (double)(rows * vectors) / MULTIPLY_ADDS_PER_CYCLE;
     double loading = (double)(rows + vectors) / LOADS_PER_CYCLE;
-    return fmax(fmax(multiplying, loading), MULTIPLY_ADD_LATENCY) +
-           panel_vector_cycles * (double)vectors;
+    return fmax(fmax(multiplying, loading), MULTIPLY_ADD_LATENCY) + exposed_loading * loading;
 }
 
 pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_product *product) {

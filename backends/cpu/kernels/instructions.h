@@ -33,6 +33,17 @@ HOOK floats multiply_add(floats a, floats b, floats c) {
 #endif
 }
 
+/* The same, for a sum that should stay in its register. Left to choose among x86's three forms, gcc
+ * moves a tile's sums from one register to the next, and runs out of them. */
+HOOK floats accumulate(floats sum, floats a, floats b) {
+#if defined(USES_AVX) && !defined(__clang__)
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return multiply_add(a, b, sum);
+#endif
+}
+
 /* Both give `b` if either is NaN. */
 HOOK floats greater_of(floats a, floats b) {
 #if defined(USES_AVX)

@@ -22,7 +22,12 @@ enum {
 /* Arrays of vectors stay in registers only if the loops over them are unrolled. */
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL(count) PRAGMA(GCC unroll count)
+#if defined(__clang__) /* given a count, it unrolls before inlining has made the bounds constant   \
+                        */
+#define UNROLLED PRAGMA(clang loop unroll(full))
+#else
 #define UNROLLED UNROLL(32)
+#endif
 
 #define CONCATENATE(a, b) a##b
 #define JOIN(a, b) CONCATENATE(a, b)

@@ -25,7 +25,7 @@ typedef struct tile {
 
 HOOK sum_vector add_product(sum_vector sum, sum_vector x, sum_vector y) {
 #if SUMS_F32
-    return multiply_add(x, y, sum);
+    return accumulate(sum, x, y);
 #else
     return sum + x * y;
 #endif
