@@ -1,0 +1,197 @@
+/* Parses flags as "--name value" or "--name=value", in any order, until "--". The library checks
+ * the values of its own options; a flag's name is the option's key. */
+#include "arguments.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "table.h"
+
+typedef struct flag {
+    const char *name;
+    const char *value; /* its form, or NULL if it takes none */
+    unsigned commands;
+    unsigned use; /* the call whose option it is, or 0 if the command itself reads it */
+    const char *help;
+} flag;
+
+enum {
+    COMPILING = COMPILE | CHECK,
+    RUNNING = RUN | BENCH | CHECK
+};
+
+static const flag flags[] = {
+    {"-o", "OUT.pbart", COMPILE, 0, "where to save the artifact"},
+    {"--output-dir", "DIR", RUN, 0, "where to write 0.npy, 1.npy, ..."},
+    {"--target", "TARGET", COMPILING, FOR_COMPILE,
+     "cpu (the default), cpu:x86-64-v3, cuda, cuda:sm_90, portable, ...; repeatable"},
+    {"--precision", "PRECISION", COMPILING, FOR_COMPILE, "f32 (the default), tf32, f16 or bf16"},
+    {"--shape", "INPUT=1x3x224x224", COMPILING | INSPECT, FOR_IMPORT, "fix an input's shape"},
+    {"--shape", "INPUT=1x3x224x224", BENCH, 0, "the shape of a random input"},
+    {"--dim", "NAME=N|MIN:TYPICAL:MAX", COMPILING | INSPECT, FOR_IMPORT,
+     "fix or bound a symbolic dimension"},
+    {"--constant", "INPUT=FILE", COMPILING | INSPECT, 0, "fix an input's value"},
+    {"--layout", "NAME=ORDER", COMPILING | INSPECT, FOR_IMPORT,
+     "the order of an input's or output's axes in memory, such as 0,2,3,1"},
+    {"--state", "INPUT=OUTPUT", COMPILING | INSPECT, FOR_IMPORT,
+     "make a variable of an input and the output that feeds it"},
+    {"--cc", "COMPILER", COMPILING, FOR_COMPILE, "the C compiler for CPU kernels"},
+    {"--dump", "DIR", COMPILING, FOR_COMPILE, "write the graph after each pass, and the kernels"},
+    {"--input", "NAME=FILE", RUNNING, 0, "an input, from a .npy or an ONNX .pb file; repeatable"},
+    {"--entry", "NAME", RUN | BENCH, 0, "the entry point; the default is the first"},
+    {"--device", "DEVICE", RUNNING, FOR_CONTEXT, "auto (the default), cpu, cuda:0, ..."},
+    {"--threads", "N", RUNNING, FOR_LOAD | FOR_CONTEXT, "CPU threads"},
+    {"--profile", NULL, BENCH, 0, "also time each kernel"},
+    {"--trace", "FILE", BENCH, 0, "write the kernels' times as a Chrome trace"},
+    {"--json", NULL, BENCH | INSPECT | DEVICES, 0, "print JSON"},
+    {"--dot", NULL, INSPECT, 0, "print the graph for Graphviz"},
+};
+
+static const flag *find_flag(unsigned commands, const char *name, size_t length) {
+    for (const flag *f = flags; f < flags + COUNT_OF(flags); f++) {
+        if ((f->commands & commands) && strncmp(f->name, name, length) == 0 && !f->name[length]) {
+            return f;
+        }
+    }
+    return NULL;
+}
+
+static const char *flag_form(const flag *f) {
+    return f->value ? format_text("%s %s", f->name, f->value) : f->name;
+}
+
+static const char *usage(const command *chosen) {
+    const char *text = format_text("usage: pb %s", chosen->name);
+    if (chosen->operand) {
+        text = format_text("%s %s", text, chosen->operand);
+    }
+    if (chosen->required) {
+        const flag *f = find_flag(chosen->mask, chosen->required, strlen(chosen->required));
+        text = format_text("%s %s", text, flag_form(f));
+    }
+    return format_text("%s [FLAGS]", text);
+}
+
+static _Noreturn void print_help(const command *chosen) {
+    printf("%s\n\n%s\n\n", usage(chosen), chosen->summary);
+    table *rows = new_table("ll");
+    for (const flag *f = flags; f < flags + COUNT_OF(flags); f++) {
+        if (f->commands & chosen->mask) {
+            add_row(rows, flag_form(f), f->help);
+        }
+    }
+    print_table(rows);
+    finish();
+}
+
+static _Noreturn void refuse(const command *chosen, const char *problem) {
+    fail_usage("%s\n%s\n\"pb %s --help\" lists the flags.", problem, usage(chosen), chosen->name);
+}
+
+/* Leaves *cursor at the last word that it took. */
+static setting parse_flag(const command *chosen, char ***cursor) {
+    const char *word = **cursor;
+    size_t length = strcspn(word, "=");
+    const flag *f = find_flag(chosen->mask, word, length);
+    if (!f) {
+        refuse(chosen, format_text("%s has no flag %.*s", chosen->name, (int)length, word));
+    }
+    if (!f->value && word[length]) {
+        refuse(chosen, format_text("%s takes no value", f->name));
+    }
+    if (!f->value) {
+        return (setting){f, ""};
+    }
+
+    const char *value = word[length] ? word + length + 1 : *++*cursor;
+    if (!value || !*value) {
+        refuse(chosen, format_text("%s needs a value: %s", f->name, flag_form(f)));
+    }
+    const char *equals = strrchr(value, '=');
+    if (strchr(f->value, '=') && (!equals || equals == value || !equals[1])) {
+        refuse(chosen, format_text("%s takes %s, not \"%s\"", f->name, f->value, value));
+    }
+    return (setting){f, value};
+}
+
+arguments parse_arguments(const command *chosen, char **words) {
+    size_t count = 0;
+    while (words[count]) {
+        count++;
+    }
+    arguments call = {.settings = allocate(count, sizeof(setting))};
+
+    bool flags_ended = false;
+    for (char **word = words; *word; word++) {
+        if (flags_ended || **word != '-') {
+            if (call.path || !chosen->operand) {
+                refuse(chosen, format_text("\"%s\" is one argument too many", *word));
+            }
+            call.path = *word;
+        } else if (strcmp(*word, "--") == 0) {
+            flags_ended = true;
+        } else if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
+            print_help(chosen);
+        } else {
+            call.settings[call.setting_count++] = parse_flag(chosen, &word);
+        }
+    }
+    if (chosen->operand && !call.path) {
+        refuse(chosen, format_text("%s is missing", chosen->operand));
+    }
+    if (chosen->required && !flag_value(&call, chosen->required)) {
+        refuse(chosen, format_text("%s is missing", chosen->required));
+    }
+    return call;
+}
+
+const char *flag_value(const arguments *call, const char *name) {
+    for (size_t i = call->setting_count; i-- > 0;) {
+        if (strcmp(call->settings[i].flag->name, name) == 0) {
+            return call->settings[i].value;
+        }
+    }
+    return NULL;
+}
+
+const binding *flag_bindings(const arguments *call, const char *name) {
+    binding *bindings = allocate(call->setting_count + 1, sizeof(binding));
+    size_t count = 0;
+    for (size_t i = 0; i < call->setting_count; i++) {
+        if (strcmp(call->settings[i].flag->name, name) != 0) {
+            continue;
+        }
+        char *text = format_text("%s", call->settings[i].value);
+        char *equals = strrchr(text, '=');
+        *equals = '\0';
+        for (size_t earlier = 0; earlier < count; earlier++) {
+            if (strcmp(bindings[earlier].name, text) == 0) {
+                fail_usage("%s gives \"%s\" twice", name, text);
+            }
+        }
+        bindings[count++] = (binding){text, equals + 1};
+    }
+    return bindings;
+}
+
+static void release_options(void *owner, void *options) {
+    (void)owner;
+    pb_options_free(options);
+}
+
+pb_options *new_options(void) {
+    pb_options *options = pb_options_create();
+    release_at_end(release_options, NULL, options);
+    show_progress(options);
+    return options;
+}
+
+pb_options *options_from_flags(const arguments *call, unsigned uses) {
+    pb_options *options = new_options();
+    for (const setting *s = call->settings; s < call->settings + call->setting_count; s++) {
+        if (s->flag->use & uses) {
+            pb_options_set(options, s->flag->name + strlen("--"), s->value);
+        }
+    }
+    return options;
+}

@@ -1,0 +1,24 @@
+/* The library's descriptions, which are JSON. */
+#ifndef PB_CLI_JSON_H
+#define PB_CLI_JSON_H
+
+#include <cjson/cJSON.h>
+
+/* Takes over a string that the library handed over. */
+char *keep_string(char *text);
+
+/* The same, and parses it. */
+cJSON *parse_description(char *text);
+
+cJSON *new_json_object(void);
+const char *json_to_text(const cJSON *value);
+
+/* A missing member gives NULL, which has no items, or "", or 0. */
+cJSON *json_member(const cJSON *object, const char *key);
+const char *json_string(const cJSON *object, const char *key);
+double json_number(const cJSON *object, const char *key);
+
+/* The item of a list whose member "name" is `name`, or NULL. */
+const cJSON *json_find_named(const cJSON *list, const char *name);
+
+#endif

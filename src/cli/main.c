@@ -1,0 +1,63 @@
+/* The pb command. It is written against the public API alone, so whatever it does, any program
+ * can. docs/command.md is its manual. */
+#include <stdio.h>
+#include <string.h>
+
+#include "arguments.h"
+#include "table.h"
+
+static const command commands[] = {
+    {"compile", COMPILE, "MODEL", "-o", "Compiles a model (ONNX or pb's text form) to an artifact.",
+     compile_command},
+    {"run", RUN, "ARTIFACT", "--output-dir", "Runs an artifact on tensor files.", run_command},
+    {"bench", BENCH, "ARTIFACT", NULL, "Times an artifact, on random inputs where none are given.",
+     bench_command},
+    {"inspect", INSPECT, "ARTIFACT_OR_MODEL", NULL,
+     "Describes an artifact or a model, and runs none of it.", inspect_command},
+    {"check", CHECK, "MODEL", NULL, "Compares the compiled model with the reference interpreter.",
+     check_command},
+    {"devices", DEVICES, NULL, NULL, "Lists this machine's devices.", devices_command},
+};
+
+static const char *command_names(void) {
+    const char *names = commands[0].name;
+    for (size_t i = 1; i < COUNT_OF(commands); i++) {
+        names = format_text("%s, %s", names, commands[i].name);
+    }
+    return names;
+}
+
+static const command *find_command(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(commands[i].name, name) == 0) {
+            return &commands[i];
+        }
+    }
+    fail_usage("there is no command \"%s\"; the commands are %s", name, command_names());
+}
+
+static void print_help(void) {
+    puts("usage: pb COMMAND [ARGUMENTS]\n");
+    table *rows = new_table("ll");
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        add_row(rows, commands[i].name, commands[i].summary);
+    }
+    print_table(rows);
+    puts("\n\"pb COMMAND --help\" lists a command's flags.");
+}
+
+int main(int count, char **words) {
+    if (count < 2) {
+        fail_usage("give a command: %s. \"pb --help\" describes them.", command_names());
+    }
+    if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0) {
+        print_help();
+    } else if (strcmp(words[1], "--version") == 0) {
+        printf("pb %s\n", pb_version());
+    } else {
+        const command *chosen = find_command(words[1]);
+        arguments call = parse_arguments(chosen, words + 2);
+        chosen->run(&call);
+    }
+    finish();
+}

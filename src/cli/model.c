@@ -1,0 +1,89 @@
+/* Imports and loads through the library, and matches flags with the inputs that it describes. */
+#include "model.h"
+
+#include <string.h>
+
+#include "tensor.h"
+
+pb_options *import_options(const arguments *call) {
+    pb_options *options = options_from_flags(call, FOR_IMPORT);
+    for (const binding *constant = flag_bindings(call, "--constant"); constant->name; constant++) {
+        tensor value = read_tensor(constant->value);
+        pb_options_set_constant(options, constant->name, value.type, value.shape, value.rank,
+                                value.data, tensor_size(&value));
+    }
+    return options;
+}
+
+static void release_graph(void *owner, void *graph) {
+    (void)owner;
+    pb_graph_free(graph);
+}
+
+const pb_graph *import_model(const char *path, const pb_options *options) {
+    pb_graph *graph = pb_graph_create();
+    release_at_end(release_graph, NULL, graph);
+    pb_import(graph, path, options);
+    clear_progress();
+    if (pb_graph_error(graph)) {
+        fail("%s", pb_error_message(pb_graph_error(graph)));
+    }
+    return graph;
+}
+
+static void release_program(void *owner, void *program) {
+    (void)owner;
+    pb_program_free(program);
+}
+
+const pb_program *keep_program(pb_program *program) {
+    release_at_end(release_program, NULL, program);
+    return program;
+}
+
+const pb_program *load_artifact(const char *path, const pb_options *options) {
+    pb_program *program = NULL;
+    require(pb_load(path, options, &program));
+    clear_progress();
+    return keep_program(program);
+}
+
+cJSON *describe_graph(const pb_graph *graph) {
+    char *text = NULL;
+    require(pb_graph_describe(graph, "json", &text));
+    return parse_description(text);
+}
+
+cJSON *describe_program(const pb_program *program) {
+    char *text = NULL;
+    require(pb_program_describe(program, &text));
+    return parse_description(text);
+}
+
+const char *names_of(const cJSON *list) {
+    const char *names = "none";
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, list) {
+        const char *name = format_text("\"%s\"", json_string(item, "name"));
+        names = item == list->child ? name : format_text("%s, %s", names, name);
+    }
+    return names;
+}
+
+const char **values_by_input(const arguments *call, const char *flag, const cJSON *entry) {
+    const cJSON *inputs = json_member(entry, "inputs");
+    const char **values = allocate(cJSON_GetArraySize(inputs), sizeof *values);
+    for (const binding *given = flag_bindings(call, flag); given->name; given++) {
+        const cJSON *input = inputs->child;
+        const char **value = values;
+        for (; input && strcmp(json_string(input, "name"), given->name) != 0; input = input->next) {
+            value++;
+        }
+        if (!input) {
+            fail("%s: %s has no input \"%s\"; it has %s", flag, call->path, given->name,
+                 names_of(inputs));
+        }
+        *value = given->value;
+    }
+    return values;
+}

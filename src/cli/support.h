@@ -1,0 +1,51 @@
+/* Failures, memory and files for the command.
+ *
+ * Unlike the library, the command has nothing to do after a failure but to say why and end. So
+ * nothing here returns an error, and whatever the command makes lives until it ends. */
+#ifndef PB_CLI_SUPPORT_H
+#define PB_CLI_SUPPORT_H
+
+#include <stdbool.h>
+
+#include <pb.h>
+
+#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* These end the command with status 1, 2, and 0 unless standard output could not be written. */
+_Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
+_Noreturn void fail_usage(const char *format, ...) PRINTF_LIKE(1);
+_Noreturn void finish(void);
+
+/* Fails with the error's message, if there is an error. */
+void require(pb_error *error);
+
+/* Has `release(owner, object)` called when the command ends, the latest first. */
+void release_at_end(void (*release)(void *owner, void *object), void *owner, void *object);
+
+/* Takes over memory from malloc, and fails if it is NULL. */
+void *keep(void *memory);
+
+/* Zeroed, and aligned for any vector instruction. */
+void *allocate(size_t count, size_t size);
+
+char *format_text(const char *format, ...) PRINTF_LIKE(1);
+bool has_suffix(const char *text, const char *suffix);
+
+/* Ends the last line if the text does not. */
+void print_lines(const char *text);
+
+/* The contents are followed by a terminator. Pipes can be read too. */
+pb_buffer read_file(const char *path);
+
+/* After a failure or a kill, an existing file is whole. */
+void replace_file(const char *path, const pb_bytes *pieces, size_t count);
+
+/* Makes any missing parents too. */
+void make_folder(const char *path);
+
+/* Shows the library's progress on standard error, if that is a terminal. */
+void show_progress(pb_options *options);
+void clear_progress(void);
+
+#endif

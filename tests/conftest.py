@@ -1,0 +1,49 @@
+"""What the Python tests share. They test the build in the folder that PB_BUILD names."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# A sanitizer's report must not pass for the status 1 of a clean failure.
+os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = "exitcode=99"
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def build(root):
+    folder = Path(os.environ.get("PB_BUILD", root / "build")).resolve()
+    assert (folder / "pb").exists(), f"build pb in {folder}, or set PB_BUILD"
+    return folder
+
+
+@pytest.fixture(scope="session")
+def execute(tmp_path_factory):
+    """Runs a program, checks its exit status, and gives what it printed."""
+    cache = tmp_path_factory.mktemp("cache")
+
+    def execute(*words, status=0, env=None, **options):
+        environment = os.environ | {"XDG_CACHE_HOME": str(cache)} | (env or {})
+        result = subprocess.run(
+            [str(word) for word in words],
+            env=environment,
+            capture_output=True,
+            text=True,
+            timeout=600,
+            **options,
+        )
+        assert result.returncode == status, result.stdout + result.stderr
+        return result
+
+    return execute
+
+
+@pytest.fixture(scope="session")
+def pb(build, execute):
+    return lambda *words, **options: execute(build / "pb", *words, **options)
