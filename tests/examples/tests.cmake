@@ -1,0 +1,5 @@
+if(TARGET example_wordpiece)
+  add_executable(print_tokens examples/print_tokens.c)
+  target_compile_definitions(print_tokens PRIVATE _GNU_SOURCE)
+  target_link_libraries(print_tokens PRIVATE example_wordpiece example_bpe)
+endif()
