@@ -1,0 +1,88 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034 # the scripts that source this file use its variables
+# What the scripts share: installing what is missing, building, and Python's virtual environment.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=$(realpath -m "${PB_BUILD:-$root/build}")
+venv=$(realpath -ms "${PB_VENV:-$root/.venv}")
+
+say() {
+    printf '\n== %s\n' "$*"
+}
+
+die() {
+    printf '%s\n' "$*" >&2
+    exit 1
+}
+
+# Whether what a Debian package provides is here, however it came.
+has_package() {
+    case $1 in
+    gcc) command -v cc ;;
+    g++) command -v c++ ;;
+    ninja-build) command -v ninja ;;
+    libc6-dev) has_header stdio.h ;;
+    zlib1g-dev) has_header zlib.h ;;
+    libcjson-dev) has_header cjson/cJSON.h ;;
+    libcmocka-dev) has_header cmocka.h ;;
+    libutf8proc-dev) has_header utf8proc.h ;;
+    python3-venv) python3 -c 'import ensurepip' ;;
+    *) command -v "$1" ;;
+    esac
+} >/dev/null 2>&1
+
+has_header() {
+    cc -E -include "$1" -x c /dev/null
+}
+
+# Installs those of the packages that are missing, with the ones that every build needs.
+install_packages() {
+    local package missing=() as_root=()
+    for package in gcc libc6-dev cmake ninja-build zlib1g-dev libcjson-dev "$@"; do
+        has_package "$package" || missing+=("$package")
+    done
+    ((${#missing[@]} > 0)) || return 0
+
+    command -v apt-get >/dev/null ||
+        die "Install this system's counterparts of these Debian packages: ${missing[*]}"
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null || die "As root, run: apt-get install ${missing[*]}"
+        as_root=(sudo)
+    fi
+    say "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+    # One broken source among the user's own need not stop the install.
+    "${as_root[@]}" apt-get update -qq || true
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# configure FOLDER [CMAKE FLAGS]
+configure() {
+    local folder=$1
+    shift
+    CMAKE_GENERATOR=Ninja cmake -S "$root" -B "$folder" --log-level=NOTICE "$@"
+}
+
+# build_in FOLDER [TARGETS]
+build_in() {
+    local folder=$1
+    shift
+    cmake --build "$folder" --parallel "$(nproc)" ${1:+--target} "$@"
+}
+
+# Installs the files' requirements in .venv. An environment that PB_VENV names is the user's own: it
+# is filled only if it has to be made.
+install_requirements() {
+    local file
+    if [[ ! -x $venv/bin/pip ]]; then
+        install_packages python3-venv
+        say "Making the virtual environment $venv"
+        python3 -m venv "$venv"
+    elif [[ -n ${PB_VENV:-} ]]; then
+        return 0
+    fi
+    for file in "$@"; do
+        say "Installing with pip, in $venv: $(grep -v '^#' "$root/$file" | xargs)"
+        "$venv/bin/pip" install --quiet --requirement "$root/$file"
+    done
+}
