@@ -264,10 +264,17 @@ INSTRUCTION void mma_f16_k8(float *d, const unsigned *a, const unsigned *b) {
 /* ---- Clusters, from sm_90. A block's rank is block_id(0) modulo the cluster's size. ---- */
 
 #if __CUDA_ARCH__ >= 900
-/* All threads of the cluster arrive, and then wait. Accesses before the arrival come before those
- * after the wait, unless the arrival is relaxed. */
+/* All threads of the cluster arrive, and then wait. A block's accesses to its own shared memory
+ * before the arrival come before all accesses after the wait, unless the arrival is relaxed. A full
+ * release, which older compilers must use, also waits for global memory. */
 INSTRUCTION void arrive_cluster() {
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+    asm volatile("fence.release.sync_restrict::shared::cta.cluster;"
+                 "barrier.cluster.arrive.relaxed;" ::
+                     : "memory");
+#else
     asm volatile("barrier.cluster.arrive.release;" ::: "memory");
+#endif
 }
 
 INSTRUCTION void arrive_cluster_relaxed() {

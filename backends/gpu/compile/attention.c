@@ -6,7 +6,7 @@
 enum {
     LARGEST_HEAD = 256,  /* a thread holds half as many sums */
     LONGEST_SLICE = 64,  /* of a step's keys: more would gain little and cost registers */
-    BASE_REGISTERS = 56, /* for addresses, fragments and the softmax */
+    BASE_REGISTERS = 72, /* for addresses, fragments and the softmax */
     MOST_SPLITS = 8,
     MOST_COUNTED_TILES = 65536,
     SHORTEST_SPLIT = 128, /* keys that are worth the meeting of blocks */

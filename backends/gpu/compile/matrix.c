@@ -187,7 +187,7 @@ void pb_gpu_write_matrix(pb_gpu_writer *writer, const char *name, const char *ty
     at.step = pb_gpu_variable(writer, cut.steps);
     at.free = pb_gpu_fixed_variable(writer, free_count);
     at.sum = pb_gpu_fixed_variable(writer, sum_count);
-    pb_hook hook = {.name = pb_format(writer->arena, "load_%s", name),
+    pb_hook hook = {.name = pb_format(writer->arena, "%s_elements", name),
                     .parameters = {5,
                                    {at.batch, at.tile, at.step, along_sum ? at.free : at.sum,
                                     along_sum ? at.sum : at.free}},

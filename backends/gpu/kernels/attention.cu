@@ -230,10 +230,11 @@ HOOK sum_chunk merge_parts(const finisher &ending, int row_start, int column) {
         }
     }
 
-    /* The total is at least 1 unless the row is empty, and then the product is NaN. */
-    f32 scale = ZEROES_EMPTY_ROWS && total == 0 ? 0 : approximate_reciprocal(total);
+    /* The total is at least 1, unless the row is empty or has a NaN, and then the product is NaN.
+     */
+    f32 scale = approximate_reciprocal(total);
     EACH_LANE (FINISH_LANES) {
-        merged[lane] *= scale;
+        merged[lane] = !ZEROES_EMPTY_ROWS || total > 0 ? merged[lane] * scale : 0;
     }
     return merged;
 }
@@ -262,7 +263,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     tiles.fill<EARLY>();
     ending.fetch_ahead<EARLY>();
     wait_for_predecessors();
-    query_source.begin(0, all_queries);
+    query_source.begin(0, all_queries, true);
     tiles.fill<LATE>();
     query_source.end(all_queries);
     ending.fetch_ahead<LATE>();

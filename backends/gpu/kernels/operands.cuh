@@ -77,11 +77,12 @@ template <typename Tile, timing when, auto pointer, auto offset, auto is_present
     static constexpr timing WHEN = when;
     matrix_place from;
 
-    HOOK void begin(index_t step, Tile to) {
+    /* An unwanted step copies zeros, which costs less than a branch among the products. */
+    HOOK void begin(index_t step, Tile to, bool is_wanted) {
         chunking<Tile, RUN>::for_own([&](int, int line, int chunk) {
             index_t start = offset(from.a, from.batch, from.tile, step, line, chunk);
-            copy_async<16>(to.at(line, chunk * RUN), from.a->*pointer + start,
-                           is_present(from.a, from.batch, from.tile, step, line, chunk));
+            bool reads = is_wanted & is_present(from.a, from.batch, from.tile, step, line, chunk);
+            copy_async<16>(to.at(line, chunk * RUN), from.a->*pointer + start, reads);
         });
     }
 
@@ -96,7 +97,10 @@ template <typename Tile, timing when, auto load, int count> struct computed {
     matrix_place from;
     lanes<typename Tile::element, count> held[chunking<Tile, count>::TURNS];
 
-    HOOK void begin(index_t step, Tile) {
+    HOOK void begin(index_t step, Tile, bool is_wanted) {
+        if (!is_wanted) {
+            return;
+        }
         chunking<Tile, count>::for_own([&](int turn, int line, int chunk) {
             held[turn] = load(from.a, from.batch, from.tile, step, line, chunk);
         });
@@ -129,7 +133,10 @@ template <typename Tile, timing when, auto load> struct gathered {
         }
     }
 
-    HOOK void begin(index_t step, Tile) {
+    HOOK void begin(index_t step, Tile, bool is_wanted) {
+        if (!is_wanted) {
+            return;
+        }
         for_own([&](int turn, int line, int run) {
             EACH_LANE (RUN) {
                 held[turn][lane] =
@@ -166,12 +173,12 @@ template <typename First, typename Second> struct pipeline {
         return {ring + stage * STAGE_BYTES + first_tile::BYTES};
     }
 
-    template <timing now> HOOK void begin(index_t step, int stage) {
+    template <timing now> HOOK void begin(index_t step, int stage, bool is_wanted) {
         if constexpr (now & First::WHEN) {
-            first.begin(first_step + step, first_in(stage));
+            first.begin(first_step + step, first_in(stage), is_wanted);
         }
         if constexpr (now & Second::WHEN) {
-            second.begin(first_step + step, second_in(stage));
+            second.begin(first_step + step, second_in(stage), is_wanted);
         }
     }
 
@@ -190,7 +197,7 @@ template <typename First, typename Second> struct pipeline {
         UNROLL
         for (int step = 0; step < AHEAD; step++) {
             if (step < steps) {
-                begin<now>(step, step);
+                begin<now>(step, step, true);
                 end<now>(step);
             }
             if constexpr (now == LATE) {
@@ -210,8 +217,8 @@ template <typename First, typename Second> struct pipeline {
             wait_for_copies<AHEAD - 1>();
             sync_block();
             work(first_step + step, first_in(stage), second_in(stage), [&] {
-                if (refills) {
-                    begin<EARLY_AND_LATE>(step + AHEAD, spare);
+                if constexpr (STAGES > AHEAD) {
+                    begin<EARLY_AND_LATE>(step + AHEAD, spare, refills);
                 }
                 commit_copies();
             });
