@@ -1,0 +1,84 @@
+/* The public calls that add a model's file to a graph. */
+#include "base/file.h"
+#include "graph/text_form.h"
+#include "import/onnx_import.h"
+
+typedef struct request {
+    pb_graph *graph;
+    const char *path;
+    const pb_options *options;
+    pb_bytes contents;
+
+    bool is_call;
+    const pb_value *inputs;
+    size_t input_count;
+    pb_value *results;
+    size_t result_count;
+} request;
+
+static void import_onnx(void *data) {
+    const request *asked = data;
+    pb_arena *arena = asked->graph->arena;
+    pb_refuse_stand_in(arena, asked->contents);
+    pb_onnx_importer importer = {.graph = asked->graph,
+                                 .arena = arena,
+                                 .options = asked->options,
+                                 .files = {.arena = arena, .path = asked->path},
+                                 .model = pb_onnx_model_decode(arena, asked->contents)};
+    pb_onnx_require_support(&importer);
+    pb_onnx_note_weights(&importer);
+    if (asked->is_call) {
+        pb_onnx_import_call(&importer, asked->inputs, asked->input_count, asked->results,
+                            asked->result_count);
+    } else {
+        pb_onnx_import_entry(&importer);
+    }
+}
+
+static void import_text(const request *asked) {
+    const pb_options *options = asked->options;
+    pb_arena *arena = asked->graph->arena;
+    if (asked->is_call) {
+        pb_fail(arena, PB_UNSUPPORTED, "%s: pb_import_call takes only ONNX models", asked->path);
+    }
+    if (options && (options->settings.count > 0 || options->constants.count > 0)) {
+        pb_fail(arena, PB_INVALID,
+                "%s: the text form states its own shapes, dimensions and constants, and takes no "
+                "options for them",
+                asked->path);
+    }
+    pb_graph_parse(asked->graph, asked->path, asked->contents);
+}
+
+static void import_file(void *data) {
+    request *asked = data;
+    pb_arena *arena = asked->graph->arena;
+    if (!asked->path) {
+        pb_fail(arena, PB_INVALID, "the model's path is NULL");
+    }
+    if ((asked->input_count && !asked->inputs) || (asked->result_count && !asked->results)) {
+        pb_fail(arena, PB_INVALID, "pb_import_call: the inputs or the results are NULL");
+    }
+    pb_raise_if(arena, pb_options_verify(asked->options, PB_FOR_IMPORT));
+    asked->contents = pb_file_map(arena, asked->path);
+    if (pb_is_text_form(asked->contents)) {
+        import_text(asked);
+    } else {
+        pb_raise_if(arena, pb_error_wrap(pb_try(arena, import_onnx, asked), "%s", asked->path));
+    }
+}
+
+void pb_import(pb_graph *graph, const char *path, const pb_options *options) {
+    pb_graph_attempt(graph, import_file, &(request){graph, path, options});
+}
+
+void pb_import_call(pb_graph *graph, const char *path, const pb_options *options,
+                    const pb_value *inputs, size_t input_count, pb_value *results,
+                    size_t result_count) {
+    request asked = {graph, path, options, {0}, true, inputs, input_count, results, result_count};
+    if (!pb_graph_attempt(graph, import_file, &asked)) {
+        for (size_t i = 0; results && i < result_count; i++) {
+            results[i] = PB_NONE;
+        }
+    }
+}

@@ -1,0 +1,136 @@
+/* Splits and parses the import options. Names come from models and may hold anything, '=' too. */
+#include "import/settings.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+enum {
+    MOST_NAMES_LISTED = 12 /* beyond that, a list buries the message */
+};
+
+void pb_setting_fail(const pb_setting *setting, const char *format, ...) {
+    pb_error *error;
+    va_list arguments;
+    va_start(arguments, format);
+    error = pb_error_new_list(PB_INVALID, format, arguments);
+    va_end(arguments);
+    pb_raise(setting->arena,
+             pb_error_wrap(error, "%s %s%s%s", setting->key, setting->name,
+                           setting->value ? "=" : "", setting->value ? setting->value : ""));
+}
+
+int32_t pb_setting_require_name(const pb_setting *setting, const char *name, pb_name_vector names,
+                                const char *what) {
+    for (int32_t i = 0; i < names.count; i++) {
+        if (strcmp(names.items[i], name) == 0) {
+            return i;
+        }
+    }
+    const char *nearest = pb_nearest_word(name, names.items, names.count);
+    if (nearest) {
+        pb_setting_fail(setting, "the model has no %s '%s'; did you mean '%s'?", what, name,
+                        nearest);
+    }
+    pb_text known = {.arena = setting->arena};
+    for (int32_t i = 0; i < names.count && i < MOST_NAMES_LISTED; i++) {
+        pb_print(&known, "%s'%s'", i ? ", " : "", names.items[i]);
+    }
+    pb_setting_fail(setting, "the model has no %s '%s'; it has %s%s", what, name,
+                    names.count ? pb_text_string(&known) : "none",
+                    names.count > MOST_NAMES_LISTED ? " and more" : "");
+}
+
+pb_setting_vector pb_settings_read(pb_arena *arena, const pb_options *options, const char *key,
+                                   pb_name_vector names, const char *what) {
+    pb_setting_vector settings = {0};
+    while (pb_options_get_nth(options, key, settings.count)) {
+        char *text = pb_duplicate_string(arena, pb_options_get_nth(options, key, settings.count));
+        pb_setting setting = {.arena = arena, .key = key, .name = text};
+        char *equals = strrchr(text, '=');
+        if (!equals) {
+            pb_setting_fail(&setting, "this must have the form NAME=VALUE");
+        }
+        *equals = '\0';
+        setting.value = equals + 1;
+        pb_setting_require_name(&setting, setting.name, names, what);
+        PB_PUSH(arena, settings, setting);
+    }
+    return settings;
+}
+
+const pb_setting *pb_setting_find(pb_setting_vector settings, const char *name) {
+    for (int32_t i = settings.count - 1; i >= 0; i--) {
+        if (strcmp(settings.items[i].name, name) == 0) {
+            return &settings.items[i];
+        }
+    }
+    return NULL;
+}
+
+/* The count of numbers, none of them negative, or -1 if the text is not such a list. */
+static int32_t parse_list(const char *text, char separator, int64_t numbers[PB_MAX_RANK]) {
+    int32_t count = 0;
+    while (*text) {
+        if (count == PB_MAX_RANK || (count > 0 && *text++ != separator) ||
+            !pb_parse_integer(&text, &numbers[count]) || numbers[count] < 0) {
+            return -1;
+        }
+        count++;
+    }
+    return count;
+}
+
+int32_t pb_setting_shape(const pb_setting *setting, int64_t shape[PB_MAX_RANK]) {
+    int32_t rank = parse_list(setting->value, 'x', shape);
+    if (rank < 0) {
+        pb_setting_fail(setting, "a shape is written like 1x3x224x224");
+    }
+    return rank;
+}
+
+pb_size_range pb_setting_range(const pb_setting *setting) {
+    int64_t sizes[PB_MAX_RANK];
+    int32_t count = parse_list(setting->value, ':', sizes);
+    if (count == 1) {
+        return (pb_size_range){sizes[0], sizes[0], sizes[0]};
+    }
+    if (count != 3 || sizes[0] > sizes[1] || sizes[1] > sizes[2]) {
+        pb_setting_fail(setting, "a dimension is a size, or MIN:TYPICAL:MAX in rising order");
+    }
+    return (pb_size_range){sizes[0], sizes[1], sizes[2]};
+}
+
+/* A letter's axis is the number of the other letters that come before it in "ncdhw". */
+static int32_t parse_letters(const char *text, int64_t axes[PB_MAX_RANK]) {
+    static const char usual[] = "nNcCdDhHwW";
+    size_t count = strlen(text);
+    if (count > PB_MAX_RANK || strspn(text, usual) != count) {
+        return -1;
+    }
+    for (size_t i = 0; i < count; i++) {
+        axes[i] = 0;
+        for (size_t other = 0; other < count; other++) {
+            axes[i] +=
+                (strchr(usual, text[other]) - usual) / 2 < (strchr(usual, text[i]) - usual) / 2;
+        }
+    }
+    return (int32_t)count;
+}
+
+void pb_setting_order(const pb_setting *setting, int32_t rank, int32_t order[PB_MAX_RANK]) {
+    int64_t axes[PB_MAX_RANK];
+    int32_t count = parse_list(setting->value, ',', axes);
+    count = count < 0 ? parse_letters(setting->value, axes) : count;
+    uint32_t seen = 0;
+    for (int32_t i = 0; count == rank && i < count && axes[i] < rank; i++) {
+        seen |= 1U << axes[i];
+        order[i] = (int32_t)axes[i];
+    }
+    if (count != rank || seen != (1U << rank) - 1) {
+        pb_setting_fail(setting,
+                        "an order names each of the tensor's %d axes once, like 0,2,3,1 "
+                        "or nhwc",
+                        rank);
+    }
+}
