@@ -18,6 +18,7 @@
 #include <zlib.h>
 
 #include "base/file.h"
+#include "base/integer.h"
 #include "base/text.h"
 
 #define ENTRY_SUFFIX ".kernel"
@@ -25,7 +26,6 @@
 enum {
     DEFAULT_LIMIT = 512 << 20, /* tens of thousands of kernels */
     TRIMMED_PERCENT = 75,      /* of the limit, so that the next trim is some way off */
-    BLOCK_SIZE = 512,          /* the unit of st_blocks */
     ABANDONED_SECONDS = 3600,  /* after which a temporary file's writer must have been killed */
 };
 
@@ -174,7 +174,7 @@ static void trim_folder(void *data) {
         }
         if (is_entry(file->d_name)) {
             listed entry = {pb_duplicate_string(&job->arena, file->d_name), status.st_mtim,
-                            status.st_blocks * BLOCK_SIZE};
+                            pb_round_up(status.st_size, PB_CACHE_BLOCK)};
             PB_PUSH(&job->arena, entries, entry);
             total += entry.size;
         } else if (pb_file_is_temporary(file->d_name) &&

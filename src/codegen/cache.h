@@ -5,6 +5,10 @@
 #include "base/options.h"
 #include "codegen/digest.h"
 
+enum {
+    PB_CACHE_BLOCK = 4096 /* an entry counts as whole blocks, as most file systems store it */
+};
+
 /* A zeroed cache is off: it holds nothing and keeps nothing. */
 typedef struct pb_cache {
     const char *folder;
