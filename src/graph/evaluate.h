@@ -5,6 +5,11 @@
 
 #include "graph/graph.h"
 
+/* The most elements that are followed as expressions: far more than any shape or list of sizes. */
+enum {
+    PB_SMALL_TENSOR = 256
+};
+
 /* The elements, in row-major order, of a value that depends on no input, variable or symbol;
  * otherwise NULL. */
 const void *pb_known_data(pb_graph *graph, pb_value value);

@@ -122,7 +122,10 @@ struct pb_graph {
     int32_t block;
     const char *origin;
 
-    pb_error *error; /* the first failure of a public building call */
+    /* Of the public building calls. */
+    pb_error *error;   /* the first failure */
+    const char *label; /* from pb_graph_label, or NULL */
+    pb_map op_counts;  /* how often each op was added, for the origins of unlabelled ones */
 };
 
 /* An empty graph with the entry point "main". Graphs may share a pool. */
@@ -131,6 +134,11 @@ pb_graph *pb_graph_new(pb_arena *arena, pb_index_pool *indices);
 /* The pointer lives as long as the arena. */
 static inline const pb_node *pb_node_at(const pb_graph *graph, pb_value value) {
     return graph->nodes.items[value];
+}
+
+/* The entry point that new inputs, outputs and effects go to. */
+static inline pb_graph_entry_point *pb_current_entry(const pb_graph *graph) {
+    return &graph->entries.items[graph->entries.count - 1];
 }
 
 /* Fails with "<origin>: <message>". */
@@ -154,9 +162,23 @@ bool *pb_graph_live(const pb_graph *graph, const pb_graph_entry_point *entry);
 
 /* ---- Nodes ---- */
 
-/* Checks and interns a complete node, in the current block and under the current origin. Leaves
- * other than parameters and indices always go to the top level. It copies the node's inputs and
- * name, but not its data. Every other constructor ends here. */
+/* Whether a symbol occurs in the node's own shape or expressions. */
+bool pb_node_has_symbols(const pb_graph *graph, const pb_node *node);
+
+/* Whether the result is a function of the node's inputs and fields: an index, or a map to a
+ * contraction in the list of kinds. */
+static inline bool pb_node_computes(const pb_node *node) {
+    return node->kind == PB_NODE_INDEX ||
+           (node->kind >= PB_NODE_MAP && node->kind <= PB_NODE_CONTRACT);
+}
+
+/* Checks and interns a node, in the current block and under the current origin. Leaves other than
+ * parameters and indices always go to the top level. It works out the type and shape where the
+ * inputs decide them, and enters inputs, variables and effects in their lists. It copies the node's
+ * inputs and name, but not its data. Every other constructor ends here.
+ *
+ * In a node, extents that must be equal are the same expression. The other constructors accept any
+ * that may be equal, and add a run-time check and a view. */
 pb_value pb_node_add(pb_graph *graph, const pb_node *node);
 
 pb_value pb_node_input(pb_graph *graph, const char *name, pb_type type, const pb_tuple *shape);
@@ -180,17 +202,28 @@ pb_value pb_node_cast(pb_graph *graph, pb_value value, pb_type type); /* itself,
 pb_value pb_node_bitcast(pb_graph *graph, pb_value value, pb_type type);
 
 /* A view of a view is composed into one, unless both have guards and their fills differ. A view
- * that changes nothing is its source. */
+ * that changes nothing is its source. Where composing would give unwieldy subscripts, a copy goes
+ * between the two. */
 pb_value pb_node_view(pb_graph *graph, pb_value source, const pb_tuple *shape,
                       const pb_tuple *subscripts);
 pb_value pb_node_guarded_view(pb_graph *graph, pb_value source, const pb_tuple *shape,
                               const pb_tuple *subscripts, pb_guard guard, pb_bits fill);
+
+/* The axes, a bit for each, along which a value's elements may differ: all but a broadcast's. */
+uint32_t pb_varying_axes(const pb_graph *graph, pb_value value);
 
 /* The common views. Axis k of a transpose is axis order[k] of its source. A broadcast aligns the
  * last axes, and stretches those of extent 1. */
 pb_value pb_node_reshape(pb_graph *graph, pb_value source, const pb_tuple *shape);
 pb_value pb_node_transpose(pb_graph *graph, pb_value source, const int32_t *order);
 pb_value pb_node_broadcast(pb_graph *graph, pb_value source, const pb_tuple *shape);
+
+/* The source, seen with extents that are assumed equal to its own. If one cannot be, the source. */
+pb_value pb_node_conform(pb_graph *graph, pb_value source, const pb_tuple *shape);
+
+/* `count` elements from `start` along one axis. */
+pb_value pb_node_slice(pb_graph *graph, pb_value source, int32_t axis, pb_index start,
+                       pb_index count);
 
 pb_value pb_node_concat(pb_graph *graph, const pb_value *inputs, int32_t count, int32_t axis);
 pb_value pb_node_gather(pb_graph *graph, pb_value data, const pb_value *indices, int32_t count);
@@ -212,6 +245,12 @@ pb_value pb_node_contract(pb_graph *graph, pb_value a, pb_value b, pb_contractio
 int32_t pb_block_begin(pb_graph *graph);
 void pb_block_end(pb_graph *graph);
 
+/* Whether `inner` is `outer` or lies within it. */
+bool pb_block_encloses(const pb_graph *graph, int32_t outer, int32_t inner);
+
+/* How many results an if or a loop has. */
+int32_t pb_control_result_count(const pb_node *control);
+
 pb_value pb_node_parameter(pb_graph *graph, int32_t position, pb_type type, const pb_tuple *shape);
 pb_value pb_node_if(pb_graph *graph, pb_value condition, const int32_t blocks[2],
                     const pb_value *then_results, const pb_value *else_results, int32_t count);
@@ -228,7 +267,8 @@ pb_index pb_add_size(pb_graph *graph, pb_value scalar, pb_index bound);
 bool pb_assume(pb_graph *graph, pb_index condition, const char *what);
 bool pb_assume_equal(pb_graph *graph, pb_index a, pb_index b);
 
-/* Checks every rule of this file. A broken one is a PB_INTERNAL failure. */
+/* Checks every rule of this file. A broken one is a PB_INTERNAL failure, except that an entry point
+ * which uses an input or size of another is PB_INVALID. */
 void pb_graph_verify(const pb_graph *graph);
 
 #endif

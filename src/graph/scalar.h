@@ -74,12 +74,16 @@ typedef struct pb_scalar_info {
 extern const pb_scalar_info pb_scalar_infos[PB_SCALAR_OP_COUNT];
 
 bool pb_scalar_compares(pb_scalar_op op);
+bool pb_scalar_combines(pb_scalar_op op); /* add, mul, min, max, and, or, xor */
 
 /* The definition of each operation. `operand_type` is the type of the last operand. */
 pb_bits pb_scalar_evaluate(pb_scalar_op op, pb_type result_type, pb_type operand_type,
                            const pb_bits *operands);
 
-/* The result of combining nothing with add, mul, min, max, and, or or xor. */
+/* Arithmetic or a comparison on floats, before rounding. */
+double pb_scalar_evaluate_real(pb_scalar_op op, double a, double b);
+
+/* The result of combining nothing. */
 pb_bits pb_scalar_identity(pb_scalar_op combiner, pb_type type);
 
 #endif

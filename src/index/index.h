@@ -44,7 +44,7 @@ typedef struct pb_index_node {
     pb_index_kind kind;
     int64_t low, high; /* inclusive */
     int64_t divisor;   /* divides every value; 0 only for the constant 0 */
-    bool has_variables;
+    bool has_variables, has_symbols;
     int32_t complexity; /* how many divisions, modulos, minima and maxima it has, written out */
 
     int64_t constant; /* CONSTANT; and SUM, which adds it to its products */

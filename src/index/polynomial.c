@@ -155,6 +155,7 @@ static void multiply_range(pb_index_node *node, int64_t low, int64_t high, int64
 static void inherit(pb_polynomial *whole, const pb_polynomial *part) {
     whole->leaves |= part->leaves;
     whole->node.has_variables |= part->node.has_variables;
+    whole->node.has_symbols |= part->node.has_symbols;
     whole->node.complexity =
         (int32_t)pb_smaller(whole->node.complexity + part->node.complexity, MAX_COMPLEXITY);
 }
@@ -215,6 +216,7 @@ pb_index pb_atom(pb_index_pool *pool, pb_index_node atom) {
     } else {
         made->leaves = pb_leaf_bit(index);
         made->node.has_variables = atom.kind == PB_INDEX_VARIABLE;
+        made->node.has_symbols = atom.kind == PB_INDEX_SYMBOL;
     }
     return publish(pool, made, key, sizeof key);
 }

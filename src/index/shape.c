@@ -82,6 +82,18 @@ pb_tuple pb_shape_coordinates(pb_index_pool *pool, const pb_tuple *shape) {
     return point;
 }
 
+uint32_t pb_axes_used(pb_index_pool *pool, const pb_tuple *shape, const pb_index *indices,
+                      int32_t count) {
+    pb_tuple own = pb_shape_coordinates(pool, shape);
+    uint32_t axes = 0;
+    for (int32_t axis = 0; axis < own.rank; axis++) {
+        for (int32_t i = 0; i < count; i++) {
+            axes |= (uint32_t)pb_index_uses(pool, indices[i], own.at[axis]) << axis;
+        }
+    }
+    return axes;
+}
+
 pb_index pb_flatten(pb_index_pool *pool, const pb_tuple *point, const pb_tuple *shape) {
     pb_index position = pb_index_constant(pool, 0);
     for (int32_t axis = 0; axis < shape->rank; axis++) {

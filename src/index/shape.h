@@ -35,6 +35,10 @@ bool pb_shape_is_static(const pb_index_pool *pool, const pb_tuple *shape);
 /* A shape's own coordinates: for axis k, variable number k with that axis's extent. */
 pb_tuple pb_shape_coordinates(pb_index_pool *pool, const pb_tuple *shape);
 
+/* The axes of `shape`, a bit for each, whose coordinates occur in any of the expressions. */
+uint32_t pb_axes_used(pb_index_pool *pool, const pb_tuple *shape, const pb_index *indices,
+                      int32_t count);
+
 /* Between a point and its position in row-major order, which must lie within the shape. */
 pb_index pb_flatten(pb_index_pool *pool, const pb_tuple *point, const pb_tuple *shape);
 pb_tuple pb_unflatten(pb_index_pool *pool, pb_index position, const pb_tuple *shape);

@@ -1,0 +1,178 @@
+/* Nodes are classified once each, in order, as far as the latest question reaches. A constant one
+ * is computed by the interpreter's primitives, and only when something asks for it, since it may be
+ * as large as a weight. A small one that depends on symbols is computed at once, as expressions. */
+#include "graph/evaluate.h"
+
+#include "graph/primitives.h"
+#include "graph/symbolic.h"
+
+typedef struct known_value {
+    bool is_constant;
+    const void *data;        /* once computed */
+    const pb_index *indices; /* likewise */
+} known_value;
+
+struct pb_known_values {
+    PB_VECTOR(known_value) values;
+    pb_value_vector pending;
+    pb_arena scratch;
+};
+
+static known_value *known_at(const pb_graph *graph, pb_value value) {
+    return &graph->known->values.items[value];
+}
+
+static void release_scratch(void *scratch) {
+    pb_arena_release(scratch);
+}
+
+static pb_array array_for(const pb_graph *graph, pb_value value) {
+    pb_array array = pb_array_for(graph->arena, graph->indices, pb_node_at(graph, value), NULL);
+    array.data = known_at(graph, value)->data;
+    return array;
+}
+
+/* An index that is out of range leaves the value unknown, to fail the run if it gets that far. */
+static void compute_constant(pb_graph *graph, pb_value value) {
+    const pb_node *node = pb_node_at(graph, value);
+    pb_arena *scratch = &graph->known->scratch;
+    pb_array *inputs = PB_NEW(scratch, pb_array, node->input_count);
+    for (int32_t i = 0; i < node->input_count; i++) {
+        inputs[i] = array_for(graph, node->inputs[i]);
+    }
+    pb_array result = array_for(graph, value);
+    void *elements = pb_allocate(graph->arena, (size_t)result.count, pb_type_size(node->type));
+    known_value *known = known_at(graph, value);
+    known->is_constant = !pb_compute(
+        &(pb_computation){scratch, graph->indices, NULL, node, inputs, result, elements});
+    known->data = known->is_constant ? elements : NULL;
+    pb_arena_release(scratch);
+}
+
+static const void *data_of(pb_graph *graph, pb_value root) {
+    pb_value_vector *pending = &graph->known->pending;
+    pending->count = 0;
+    PB_PUSH(graph->arena, *pending, root);
+    while (pending->count > 0) {
+        pb_value value = pending->items[pending->count - 1];
+        const pb_node *node = pb_node_at(graph, value);
+        known_value *known = known_at(graph, value);
+        if (known->data || !known->is_constant) {
+            pending->count--;
+            continue;
+        }
+        int32_t waiting = pending->count;
+        for (int32_t i = 0; i < node->input_count; i++) {
+            const known_value *input = known_at(graph, node->inputs[i]);
+            known->is_constant &= input->is_constant;
+            if (input->is_constant && !input->data) {
+                PB_PUSH(graph->arena, *pending, node->inputs[i]);
+            }
+        }
+        if (known->is_constant && pending->count == waiting) {
+            compute_constant(graph, value);
+        }
+    }
+    return known_at(graph, root)->data;
+}
+
+/* NULL for a constant with an element that is no i64, such as 0.5. */
+static const pb_index *indices_of(pb_graph *graph, pb_value value) {
+    known_value *known = known_at(graph, value);
+    if (known->indices || !data_of(graph, value)) {
+        return known->indices;
+    }
+    pb_array array = array_for(graph, value);
+    pb_index *indices = PB_NEW(graph->arena, pb_index, array.count);
+    for (int64_t i = 0; i < array.count; i++) {
+        pb_bits bits = pb_bits_load(array.type, array.data, i);
+        int64_t number = pb_bits_to_integer(array.type, bits);
+        if (pb_bits_from_integer(array.type, number) != bits ||
+            (array.type == PB_U64 && number < 0)) {
+            return NULL;
+        }
+        indices[i] = pb_index_constant(graph->indices, number);
+    }
+    return known->indices = indices;
+}
+
+static bool is_small(const pb_graph *graph, pb_value value) {
+    int64_t count;
+    const pb_tuple *shape = &pb_node_at(graph, value)->shape;
+    return pb_shape_is_static(graph->indices, shape) &&
+           pb_index_is_constant(graph->indices, pb_shape_size(graph->indices, shape), &count) &&
+           count <= PB_SMALL_TENSOR;
+}
+
+static void compute_symbolic(pb_graph *graph, pb_value value) {
+    const pb_node *node = pb_node_at(graph, value);
+    for (int32_t i = 0; i < node->input_count; i++) {
+        const known_value *input = known_at(graph, node->inputs[i]);
+        if (!input->indices && !(input->is_constant && is_small(graph, node->inputs[i]))) {
+            return;
+        }
+    }
+    const pb_index **inputs = PB_NEW(graph->arena, const pb_index *, node->input_count);
+    for (int32_t i = 0; i < node->input_count; i++) {
+        inputs[i] = indices_of(graph, node->inputs[i]);
+        if (!inputs[i]) {
+            return;
+        }
+    }
+    known_value *known = known_at(graph, value);
+    known->indices = pb_compute_symbolic(graph, node, inputs);
+
+    /* The fixed entries of a symbolic shape are constants again. */
+    pb_array array = array_for(graph, value);
+    void *elements = pb_allocate(graph->arena, (size_t)array.count, pb_type_size(node->type));
+    known->is_constant = known->indices != NULL;
+    for (int64_t i = 0; known->is_constant && i < array.count; i++) {
+        int64_t number = 0;
+        known->is_constant = pb_index_is_constant(graph->indices, known->indices[i], &number);
+        pb_bits_store(node->type, elements, i, pb_bits_from_integer(node->type, number));
+    }
+    known->data = known->is_constant ? elements : NULL;
+}
+
+static void classify(pb_graph *graph, pb_value value) {
+    const pb_node *node = pb_node_at(graph, value);
+    known_value *known = known_at(graph, value);
+    if (node->kind == PB_NODE_LITERAL || node->kind == PB_NODE_WEIGHT) {
+        *known = (known_value){true, node->data ? node->data : ""};
+        return;
+    }
+    if (!pb_node_computes(node) || !pb_shape_is_static(graph->indices, &node->shape)) {
+        return;
+    }
+    bool is_constant = true;
+    for (int32_t i = 0; i < node->input_count; i++) {
+        is_constant &= known_at(graph, node->inputs[i])->is_constant;
+    }
+    known->is_constant = is_constant && !pb_node_has_symbols(graph, node);
+    if (!known->is_constant && is_small(graph, value)) {
+        compute_symbolic(graph, value);
+    }
+}
+
+static void classify_up_to(pb_graph *graph, pb_value value) {
+    if (!graph->known) {
+        struct pb_known_values *known = PB_NEW(graph->arena, struct pb_known_values, 1);
+        known->scratch.outer = graph->arena;
+        pb_defer(graph->arena, release_scratch, &known->scratch);
+        graph->known = known;
+    }
+    while (graph->known->values.count <= value) {
+        PB_PUSH(graph->arena, graph->known->values, (known_value){0});
+        classify(graph, graph->known->values.count - 1);
+    }
+}
+
+const void *pb_known_data(pb_graph *graph, pb_value value) {
+    classify_up_to(graph, value);
+    return data_of(graph, value);
+}
+
+const pb_index *pb_known_indices(pb_graph *graph, pb_value value) {
+    classify_up_to(graph, value);
+    return pb_type_is(pb_node_at(graph, value)->type, PB_FLOAT) ? NULL : indices_of(graph, value);
+}

@@ -1,0 +1,384 @@
+/* The rules for each kind of node: which inputs it takes, and what type and shape follow. Building
+ * and verifying both come here, so these messages are what users see for wrong shapes and types. */
+#include "graph/rules.h"
+
+#include "base/integer.h"
+
+#define REQUIRE(graph, condition, ...)                                                             \
+    ((condition) ? (void)0 : pb_graph_fail((graph), PB_INVALID, __VA_ARGS__))
+
+const pb_node *pb_tensor_node(const pb_graph *graph, pb_value value) {
+    REQUIRE(graph, value != PB_NONE, "an operand is missing");
+    REQUIRE(graph, value > 0 && value < graph->nodes.count, "value %d is not of this graph", value);
+    const pb_node *node = pb_node_at(graph, value);
+    REQUIRE(graph, node->type != 0, "value %d (%s) is not a tensor", value,
+            pb_node_kind_name(node->kind));
+    return node;
+}
+
+static const pb_node *input_of(const pb_graph *graph, const pb_node *node, int32_t position) {
+    return pb_tensor_node(graph, position < node->input_count ? node->inputs[position] : PB_NONE);
+}
+
+static const char *title(const pb_node *node) {
+    return node->kind == PB_NODE_MAP ? pb_scalar_infos[node->op].name
+                                     : pb_node_kind_name(node->kind);
+}
+
+static void require_input_count(const pb_graph *graph, const pb_node *node, int32_t count) {
+    REQUIRE(graph, node->input_count == count, "%s takes %d operand%s, not %d", title(node), count,
+            count == 1 ? "" : "s", node->input_count);
+}
+
+/* Fails with "<kind> needs <what>, but got <one input> and <another>". */
+static void require_pair(const pb_graph *graph, const pb_node *node, bool holds, const char *what,
+                         int32_t first, int32_t second) {
+    REQUIRE(graph, holds, "%s needs %s, but got %s and %s", title(node), what,
+            pb_value_format(graph, node->inputs[first]),
+            pb_value_format(graph, node->inputs[second]));
+}
+
+static void require_same_type(const pb_graph *graph, const pb_node *node, int32_t a, int32_t b) {
+    require_pair(graph, node, input_of(graph, node, a)->type == input_of(graph, node, b)->type,
+                 "operands of one type (add a cast)", a, b);
+}
+
+static void require_alike(const pb_graph *graph, const pb_node *node, const char *what, int32_t a,
+                          int32_t b) {
+    const pb_node *x = input_of(graph, node, a);
+    const pb_node *y = input_of(graph, node, b);
+    require_pair(graph, node, x->type == y->type && pb_tuple_equal(&x->shape, &y->shape), what, a,
+                 b);
+}
+
+static void require_scalar(const pb_graph *graph, const pb_node *node, int32_t position,
+                           pb_type type, const char *role) {
+    const pb_node *input = input_of(graph, node, position);
+    REQUIRE(graph, input->type == type && input->shape.rank == 0, "%s must be a scalar %s, not %s",
+            role, pb_type_name(type), pb_value_format(graph, node->inputs[position]));
+}
+
+static void require_class(const pb_graph *graph, pb_scalar_op op, pb_value operand) {
+    pb_type_class classes = pb_scalar_infos[op].classes;
+    REQUIRE(graph, pb_type_is(pb_node_at(graph, operand)->type, classes),
+            "%s takes %s, not %s (add a cast)", pb_scalar_infos[op].name,
+            classes == PB_FLOAT     ? "floats"
+            : classes == PB_NUMBER  ? "numbers"
+            : classes == PB_INTEGER ? "integers"
+                                    : "integers or bools",
+            pb_value_format(graph, operand));
+}
+
+static void require_combiner(const pb_graph *graph, const pb_node *node) {
+    REQUIRE(graph, pb_scalar_combines(node->op),
+            "%s combines with add, mul, min, max, and, or or xor, not with %s", title(node),
+            pb_scalar_infos[node->op].name);
+    require_class(graph, node->op, node->inputs[0]);
+}
+
+static void require_axis(const pb_graph *graph, const pb_node *node, int32_t axis) {
+    REQUIRE(graph, axis >= 0 && axis < input_of(graph, node, 0)->shape.rank,
+            "%s is along axis %d, which %s does not have", title(node), axis,
+            pb_value_format(graph, node->inputs[0]));
+}
+
+/* Of a node that states its own type and shape. */
+static void require_tensor(const pb_graph *graph, const pb_node *node) {
+    pb_index_pool *pool = graph->indices;
+    REQUIRE(graph, pb_type_name(node->type), "%d is not an element type", node->type);
+    for (int32_t axis = 0; axis < node->shape.rank; axis++) {
+        const pb_index_node *extent = pb_index_at(pool, node->shape.at[axis]);
+        REQUIRE(graph, extent->high >= 0 && !extent->has_variables, "%s is not a shape",
+                pb_tuple_format(pool, &node->shape));
+    }
+    if (pb_index_at(pool, pb_shape_size(pool, &node->shape))->low > INT64_MAX / PB_ALIGNMENT) {
+        pb_graph_fail(graph, PB_LIMIT, "a tensor of shape %s is too large to address",
+                      pb_tuple_format(pool, &node->shape));
+    }
+}
+
+static void complete_leaf(const pb_graph *graph, const pb_node *node) {
+    require_input_count(graph, node, 0);
+    require_tensor(graph, node);
+    bool is_named = node->kind == PB_NODE_INPUT || node->kind == PB_NODE_WEIGHT ||
+                    node->kind == PB_NODE_VARIABLE;
+    bool is_constant = node->kind == PB_NODE_LITERAL || node->kind == PB_NODE_WEIGHT;
+    REQUIRE(graph, node->name || !is_named, "every %s needs a name", title(node));
+    if (is_constant || node->kind == PB_NODE_VARIABLE) {
+        REQUIRE(graph, pb_shape_is_static(graph->indices, &node->shape),
+                "a %s needs a fixed shape, not %s", title(node),
+                pb_tuple_format(graph->indices, &node->shape));
+    }
+    REQUIRE(graph,
+            !is_constant || node->data ||
+                pb_index_equals(graph->indices, pb_shape_size(graph->indices, &node->shape), 0),
+            "a %s needs data", title(node));
+    REQUIRE(graph, node->kind != PB_NODE_PARAMETER || node->block != 0,
+            "a parameter belongs in the body of a loop");
+}
+
+static void complete_map(const pb_graph *graph, pb_node *node) {
+    require_input_count(graph, node, pb_scalar_infos[node->op].operand_count);
+    int32_t last = node->input_count - 1;
+    const pb_node *operand = input_of(graph, node, last);
+    for (int32_t i = 0; i < last; i++) {
+        const pb_node *other = input_of(graph, node, i);
+        if (node->op == PB_SELECT && i == 0) {
+            REQUIRE(graph, other->type == PB_BOOL, "select needs a bool condition, not %s",
+                    pb_value_format(graph, node->inputs[0]));
+        } else {
+            require_same_type(graph, node, i, last);
+        }
+        require_pair(graph, node, pb_tuple_equal(&other->shape, &operand->shape),
+                     "operands of one shape", i, last);
+    }
+    require_class(graph, node->op, node->inputs[last]);
+    node->shape = operand->shape;
+    if (node->op != PB_CAST && node->op != PB_BITCAST) {
+        node->type = pb_scalar_compares(node->op) ? PB_BOOL : operand->type;
+    }
+    REQUIRE(graph, pb_type_name(node->type), "%d is not an element type", node->type);
+    REQUIRE(graph,
+            node->op != PB_BITCAST || (pb_type_is(node->type, PB_NUMBER) &&
+                                       pb_type_bits(node->type) == pb_type_bits(operand->type)),
+            "bitcast needs numbers of one width, but got %s and %s", pb_type_name(operand->type),
+            pb_type_name(node->type));
+}
+
+static void complete_view(const pb_graph *graph, pb_node *node) {
+    require_input_count(graph, node, 1);
+    const pb_node *source = input_of(graph, node, 0);
+    node->type = source->type;
+    node->fill = node->guard.count > 0 ? node->fill : 0;
+    require_tensor(graph, node);
+    REQUIRE(graph, node->subscripts.rank == source->shape.rank,
+            "a view of %s needs %d subscripts, not %d", pb_value_format(graph, node->inputs[0]),
+            source->shape.rank, node->subscripts.rank);
+}
+
+static void complete_concat(const pb_graph *graph, pb_node *node) {
+    const pb_node *first = input_of(graph, node, 0);
+    require_axis(graph, node, node->axis);
+    node->type = first->type;
+    node->shape = first->shape;
+    for (int32_t i = 1; i < node->input_count; i++) {
+        require_same_type(graph, node, 0, i);
+        pb_tuple shape = input_of(graph, node, i)->shape;
+        pb_index extent = shape.at[node->axis];
+        shape.at[node->axis] = first->shape.at[node->axis];
+        REQUIRE(graph, pb_tuple_equal(&shape, &first->shape),
+                "concat needs shapes that differ only along axis %d, but got %s and %s", node->axis,
+                pb_value_format(graph, node->inputs[0]), pb_value_format(graph, node->inputs[i]));
+        node->shape.at[node->axis] =
+            pb_index_add(graph->indices, node->shape.at[node->axis], extent);
+    }
+}
+
+/* The shape of what the indices, from input `first` on, select in the data. */
+static pb_tuple selected_shape(const pb_graph *graph, const pb_node *node, int32_t first) {
+    const pb_node *data = input_of(graph, node, 0);
+    const pb_node *indices = input_of(graph, node, first);
+    int32_t count = node->input_count - first;
+    REQUIRE(graph, count <= data->shape.rank, "%s has indices for %d axes, which %s does not have",
+            title(node), count, pb_value_format(graph, node->inputs[0]));
+    for (int32_t i = first; i < node->input_count; i++) {
+        const pb_node *other = input_of(graph, node, i);
+        REQUIRE(graph, pb_type_is(other->type, PB_INTEGER), "%s needs integer indices, not %s",
+                title(node), pb_value_format(graph, node->inputs[i]));
+        require_pair(graph, node, pb_tuple_equal(&other->shape, &indices->shape),
+                     "indices of one shape", first, i);
+    }
+    pb_tuple rest = pb_tuple_slice(&data->shape, count, data->shape.rank - count);
+    return pb_tuple_join(graph->indices, &indices->shape, &rest);
+}
+
+static void complete_scatter(const pb_graph *graph, pb_node *node) {
+    pb_tuple selected = selected_shape(graph, node, 2);
+    require_same_type(graph, node, 0, 1);
+    REQUIRE(graph, pb_tuple_equal(&selected, &input_of(graph, node, 1)->shape),
+            "scatter needs updates of shape %s, not %s", pb_tuple_format(graph->indices, &selected),
+            pb_value_format(graph, node->inputs[1]));
+    if (node->op != PB_COPY) {
+        require_combiner(graph, node);
+    }
+    node->type = input_of(graph, node, 0)->type;
+    node->shape = input_of(graph, node, 0)->shape;
+}
+
+static void complete_reduce(const pb_graph *graph, pb_node *node) {
+    require_input_count(graph, node, 1);
+    const pb_node *source = input_of(graph, node, 0);
+    require_combiner(graph, node);
+    node->type = source->type;
+    node->shape = (pb_tuple){0};
+    for (int32_t axis = 0; axis < (int32_t)(8 * sizeof node->axes); axis++) {
+        if (node->axes >> axis & 1) {
+            require_axis(graph, node, axis);
+        } else if (axis < source->shape.rank) {
+            pb_tuple_append(graph->indices, &node->shape, source->shape.at[axis]);
+        }
+    }
+}
+
+static void complete_scan_or_sort(const pb_graph *graph, pb_node *node) {
+    require_input_count(graph, node, 1);
+    require_axis(graph, node, node->axis);
+    if (node->kind == PB_NODE_SCAN) {
+        require_combiner(graph, node);
+    }
+    node->type = node->kind == PB_NODE_SORT ? PB_I64 : input_of(graph, node, 0)->type;
+    node->shape = input_of(graph, node, 0)->shape;
+}
+
+static bool can_accumulate(pb_type operand, pb_type result) {
+    if (pb_type_is(operand, PB_INTEGER) && pb_type_is(result, PB_INTEGER)) {
+        return result == PB_I32 || pb_type_bits(result) >= pb_type_bits(operand);
+    }
+    return pb_type_is(operand, PB_FLOAT) && pb_type_is(result, PB_FLOAT) &&
+           (result == operand || pb_type_bits(result) > pb_type_bits(operand));
+}
+
+static void complete_contract(const pb_graph *graph, pb_node *node) {
+    require_input_count(graph, node, 2);
+    require_same_type(graph, node, 0, 1);
+    const pb_tuple *a = &input_of(graph, node, 0)->shape;
+    const pb_tuple *b = &input_of(graph, node, 1)->shape;
+    pb_contraction axes = node->contraction;
+    require_pair(
+        graph, node,
+        pb_smaller(pb_smaller(axes.batch, axes.rows), pb_smaller(axes.columns, axes.sums)) >= 0 &&
+            a->rank == axes.batch + axes.rows + axes.sums &&
+            b->rank == axes.batch + axes.sums + axes.columns,
+        "an axis for each of its batch, row, column and summed axes", 0, 1);
+    for (int32_t axis = 0; axis < axes.batch + axes.sums; axis++) {
+        bool is_batch = axis < axes.batch;
+        require_pair(graph, node, a->at[is_batch ? axis : axis + axes.rows] == b->at[axis],
+                     is_batch ? "equal batch sizes" : "equal sizes on the axes that it sums", 0, 1);
+    }
+    pb_type operand = input_of(graph, node, 0)->type;
+    REQUIRE(graph, can_accumulate(operand, node->type), "a contraction of %s cannot give %s",
+            pb_type_name(operand), pb_type_name(node->type) ? pb_type_name(node->type) : "that");
+    pb_tuple outer = pb_tuple_slice(a, 0, axes.batch + axes.rows);
+    pb_tuple columns = pb_tuple_slice(b, axes.batch + axes.sums, axes.columns);
+    node->shape = pb_tuple_join(graph->indices, &outer, &columns);
+}
+
+static void complete_control(const pb_graph *graph, const pb_node *node) {
+    bool is_loop = node->kind == PB_NODE_LOOP;
+    int32_t count = pb_control_result_count(node);
+    require_input_count(graph, node, 1 + (is_loop ? 3 : 2) * count);
+    for (int32_t i = 0; i < (is_loop ? 1 : 2); i++) {
+        REQUIRE(graph,
+                node->blocks[i] > 0 && node->blocks[i] < graph->block_parents.count &&
+                    graph->block_parents.items[node->blocks[i]] == node->block,
+                "%s needs blocks that were made directly within its own", title(node));
+    }
+    if (!is_loop) {
+        require_scalar(graph, node, 0, PB_BOOL, "the condition of an if");
+        for (int32_t i = 1; i <= count; i++) {
+            require_alike(graph, node, "branches that give the same types and shapes", i,
+                          count + i);
+        }
+        return;
+    }
+    require_scalar(graph, node, 0, PB_I64, "the trip count of a loop");
+    require_scalar(graph, node, 1, PB_BOOL, "the first value that a loop carries");
+    for (int32_t i = 1; i <= count; i++) {
+        const pb_node *parameter = input_of(graph, node, count + i);
+        REQUIRE(graph, parameter->kind == PB_NODE_PARAMETER && parameter->block == node->blocks[0],
+                "a loop's parameters must be those of its body");
+        require_alike(graph, node, "parameters like its initial values", i, count + i);
+        require_alike(graph, node, "carried values to keep their type and shape", i, 2 * count + i);
+    }
+}
+
+static void complete_result(const pb_graph *graph, pb_node *node) {
+    require_input_count(graph, node, 1);
+    const pb_node *control = pb_node_at(graph, node->inputs[0]);
+    REQUIRE(graph, control->kind == PB_NODE_IF || control->kind == PB_NODE_LOOP,
+            "only an if or a loop has results");
+    REQUIRE(graph, node->position >= 0 && node->position < pb_control_result_count(control),
+            "this %s has no result %d", title(control), node->position);
+    node->type = input_of(graph, control, 1 + node->position)->type;
+    node->shape = input_of(graph, control, 1 + node->position)->shape;
+}
+
+/* The block from which a node reads one of its inputs. */
+static int32_t reading_block(const pb_node *node, int32_t position) {
+    if (position == 0 || (node->kind != PB_NODE_IF && node->kind != PB_NODE_LOOP)) {
+        return node->block;
+    }
+    bool is_later = position > pb_control_result_count(node);
+    if (node->kind == PB_NODE_IF) {
+        return node->blocks[is_later];
+    }
+    return is_later ? node->blocks[0] : node->block;
+}
+
+static void complete_kind(const pb_graph *graph, pb_node *node) {
+    switch (node->kind) {
+    case PB_NODE_INDEX:
+        node->type = PB_I64;
+        complete_leaf(graph, node);
+        break;
+    case PB_NODE_MAP:
+        complete_map(graph, node);
+        break;
+    case PB_NODE_VIEW:
+        complete_view(graph, node);
+        break;
+    case PB_NODE_CONCAT:
+        complete_concat(graph, node);
+        break;
+    case PB_NODE_GATHER:
+        node->shape = selected_shape(graph, node, 1);
+        node->type = input_of(graph, node, 0)->type;
+        break;
+    case PB_NODE_SCATTER:
+        complete_scatter(graph, node);
+        break;
+    case PB_NODE_REDUCE:
+        complete_reduce(graph, node);
+        break;
+    case PB_NODE_SCAN:
+    case PB_NODE_SORT:
+        complete_scan_or_sort(graph, node);
+        break;
+    case PB_NODE_CONTRACT:
+        complete_contract(graph, node);
+        break;
+    case PB_NODE_IF:
+    case PB_NODE_LOOP:
+        complete_control(graph, node);
+        break;
+    case PB_NODE_RESULT:
+        complete_result(graph, node);
+        break;
+    case PB_NODE_SIZE:
+        require_input_count(graph, node, 1);
+        require_scalar(graph, node, 0, PB_I64, "a size");
+        break;
+    case PB_NODE_CHECK:
+        require_input_count(graph, node, 0);
+        break;
+    default:
+        complete_leaf(graph, node);
+    }
+}
+
+void pb_node_complete(const pb_graph *graph, pb_node *node) {
+    for (int32_t i = 0; i < node->input_count; i++) {
+        pb_value input = node->inputs[i];
+        if (node->kind != PB_NODE_RESULT || input <= 0 || input >= graph->nodes.count) {
+            pb_tensor_node(graph, input);
+        }
+    }
+    complete_kind(graph, node);
+    for (int32_t i = 0; i < node->input_count; i++) {
+        REQUIRE(graph,
+                pb_block_encloses(graph, pb_node_at(graph, node->inputs[i])->block,
+                                  reading_block(node, i)),
+                "%s uses a value from inside a branch or loop body; make it a result of that body",
+                title(node));
+    }
+}

@@ -1,0 +1,281 @@
+/* Shape arithmetic, element by element. A bool is an expression that is 0 or 1, and a comparison is
+ * a difference clamped to that range, so the simplifier decides whatever the ranges decide. A float
+ * is followed while it is a whole number. A result that might not fit its type is unknown. */
+#include "graph/symbolic.h"
+
+#include "graph/primitives.h"
+
+static pb_index is_positive(pb_index_pool *pool, pb_index index) {
+    return pb_index_min(pool, pb_index_max(pool, index, pb_index_constant(pool, 0)),
+                        pb_index_constant(pool, 1));
+}
+
+static pb_index opposite(pb_index_pool *pool, pb_index truth) {
+    return pb_index_sub(pool, pb_index_constant(pool, 1), truth);
+}
+
+static pb_index magnitude(pb_index_pool *pool, pb_index index) {
+    return pb_index_max(pool, index, pb_index_times(pool, index, -1));
+}
+
+/* Rounds towards zero, as the scalar operation does. */
+static pb_index truncated_quotient(pb_index_pool *pool, pb_index a, pb_index b) {
+    pb_index zero = pb_index_constant(pool, 0);
+    if (!pb_index_proves_less(pool, zero, b)) {
+        return PB_NO_INDEX;
+    }
+    pb_index above = pb_index_max(pool, a, zero);
+    pb_index below = pb_index_max(pool, pb_index_times(pool, a, -1), zero);
+    return pb_index_sub(pool, pb_index_div(pool, above, b), pb_index_div(pool, below, b));
+}
+
+static pb_index apply(pb_index_pool *pool, pb_scalar_op op, pb_type type,
+                      const pb_index *operands) {
+    pb_index a = operands[0];
+    pb_index b = operands[pb_scalar_infos[op].operand_count > 1];
+    pb_index quotient;
+    switch (op) {
+    case PB_CAST:
+        return type == PB_BOOL ? is_positive(pool, magnitude(pool, a)) : a;
+    case PB_COPY:
+    case PB_FLOOR:
+    case PB_CEIL:
+    case PB_ROUND:
+        return a;
+    case PB_NEG:
+        return pb_index_times(pool, a, -1);
+    case PB_ABS:
+        return magnitude(pool, a);
+    case PB_ADD:
+        return pb_index_add(pool, a, b);
+    case PB_SUB:
+        return pb_index_sub(pool, a, b);
+    case PB_MUL:
+        return pb_index_mul(pool, a, b);
+    case PB_DIV:
+        quotient = truncated_quotient(pool, a, b);
+        return quotient && (!pb_type_is(type, PB_FLOAT) || pb_index_mul(pool, quotient, b) == a)
+                   ? quotient
+                   : PB_NO_INDEX;
+    case PB_REM:
+        quotient = truncated_quotient(pool, a, b);
+        if (quotient && pb_index_proves_nonnegative(pool, a)) {
+            return pb_index_mod(pool, a, b);
+        }
+        return quotient ? pb_index_sub(pool, a, pb_index_mul(pool, quotient, b)) : PB_NO_INDEX;
+    case PB_MIN:
+        return pb_index_min(pool, a, b);
+    case PB_MAX:
+        return pb_index_max(pool, a, b);
+    case PB_NOT:
+        return type == PB_BOOL ? opposite(pool, a) : PB_NO_INDEX;
+    case PB_AND:
+        return type == PB_BOOL ? pb_index_min(pool, a, b) : PB_NO_INDEX;
+    case PB_OR:
+        return type == PB_BOOL ? pb_index_max(pool, a, b) : PB_NO_INDEX;
+    case PB_XOR:
+        return type == PB_BOOL ? magnitude(pool, pb_index_sub(pool, a, b)) : PB_NO_INDEX;
+    case PB_EQ:
+        return opposite(pool, is_positive(pool, magnitude(pool, pb_index_sub(pool, a, b))));
+    case PB_NE:
+        return is_positive(pool, magnitude(pool, pb_index_sub(pool, a, b)));
+    case PB_LT:
+        return is_positive(pool, pb_index_sub(pool, b, a));
+    case PB_LE:
+        return opposite(pool, is_positive(pool, pb_index_sub(pool, a, b)));
+    case PB_SELECT:
+        return pb_index_add(pool, pb_index_mul(pool, a, b),
+                            pb_index_mul(pool, opposite(pool, a), operands[2]));
+    default:
+        return PB_NO_INDEX;
+    }
+}
+
+/* Whether the type holds every whole number from zero to `end`. A float that holds two neighbours
+ * holds all that are smaller. */
+static bool reaches(pb_type type, int64_t end) {
+    int64_t neighbour = end - (end > 0) + (end < 0);
+    return pb_bits_to_integer(type, pb_bits_from_integer(type, end)) == end &&
+           pb_bits_to_integer(type, pb_bits_from_integer(type, neighbour)) == neighbour &&
+           (end >= 0 || type != PB_U64);
+}
+
+enum {
+    /* Past these an expression is no longer about shapes, and chains of them would grow fast. */
+    MAX_COMPLEXITY = 32,
+    MAX_PRODUCTS = 32,
+};
+
+typedef struct application {
+    pb_index_pool *pool;
+    pb_scalar_op op;
+    pb_type type;
+    const pb_index *operands;
+    pb_index result;
+} application;
+
+static void try_to_apply(void *data) {
+    application *call = data;
+    call->result = apply(call->pool, call->op, call->type, call->operands);
+}
+
+pb_index pb_scalar_symbolic(pb_index_pool *pool, pb_scalar_op op, pb_type type,
+                            const pb_index *operands) {
+    application call = {pool, op, type, operands, PB_NO_INDEX};
+    pb_error *error = pb_try(pool->arena, try_to_apply, &call);
+    if (pb_error_code(error) == PB_LIMIT) {
+        pb_error_free(error); /* the operation wraps, which an expression cannot */
+        return PB_NO_INDEX;
+    }
+    pb_raise_if(pool->arena, error);
+    const pb_index_node *node = call.result ? pb_index_at(pool, call.result) : NULL;
+    bool fits = node && node->complexity <= MAX_COMPLEXITY && node->product_count <= MAX_PRODUCTS &&
+                (type == PB_BOOL || (reaches(type, node->low) && reaches(type, node->high)));
+    return fits ? call.result : PB_NO_INDEX;
+}
+
+/* ---- Tensors ---- */
+
+typedef struct element {
+    pb_graph *graph;
+    const pb_node *node;
+    const pb_index *const *inputs;
+    int64_t position;
+    int64_t point[PB_MAX_RANK];
+} element;
+
+static pb_array input_array(const element *at, int32_t input) {
+    return pb_array_for(at->graph->arena, at->graph->indices,
+                        pb_node_at(at->graph, at->node->inputs[input]), NULL);
+}
+
+static pb_index element_at(const element *at, int32_t input, const int64_t *point) {
+    pb_array array = input_array(at, input);
+    int64_t position = 0;
+    for (int32_t axis = 0; axis < array.rank; axis++) {
+        if (point[axis] < 0 || point[axis] >= array.shape[axis]) {
+            return PB_NO_INDEX;
+        }
+        position = position * array.shape[axis] + point[axis];
+    }
+    return at->inputs[input][position];
+}
+
+/* An expression of the node, at this element. */
+static pb_index here(const element *at, pb_index index) {
+    pb_index_pool *pool = at->graph->indices;
+    pb_tuple own = pb_shape_coordinates(pool, &at->node->shape);
+    pb_tuple point = pb_tuple_of_constants(pool, at->point, own.rank);
+    return pb_index_substitute(pool, index, own.at, point.at, own.rank);
+}
+
+static pb_index view_element(const element *at) {
+    pb_index_pool *pool = at->graph->indices;
+    const pb_node *node = at->node;
+    for (int32_t i = 0; i < node->guard.count; i++) {
+        const pb_index_node *condition = pb_index_at(pool, here(at, node->guard.conditions[i]));
+        if (condition->low < 0) {
+            int64_t fill = pb_bits_to_integer(node->type, node->fill);
+            return condition->high < 0 && pb_bits_from_integer(node->type, fill) == node->fill
+                       ? pb_index_constant(pool, fill)
+                       : PB_NO_INDEX;
+        }
+    }
+    int64_t point[PB_MAX_RANK] = {0};
+    for (int32_t axis = 0; axis < node->subscripts.rank; axis++) {
+        if (!pb_index_is_constant(pool, here(at, node->subscripts.at[axis]), &point[axis])) {
+            return PB_NO_INDEX;
+        }
+    }
+    return element_at(at, 0, point);
+}
+
+static pb_index concat_element(element at) {
+    int32_t axis = at.node->axis;
+    int32_t input = 0;
+    while (at.point[axis] >= input_array(&at, input).shape[axis]) {
+        at.point[axis] -= input_array(&at, input++).shape[axis];
+    }
+    return element_at(&at, input, at.point);
+}
+
+static pb_index gather_element(const element *at) {
+    pb_array data = input_array(at, 0);
+    int32_t count = at->node->input_count - 1;
+    int64_t point[PB_MAX_RANK] = {0};
+    for (int32_t axis = 0; axis < data.rank; axis++) {
+        if (axis >= count) {
+            point[axis] = at->point[at->node->shape.rank - data.rank + axis];
+        } else if (!pb_index_is_constant(at->graph->indices, element_at(at, 1 + axis, at->point),
+                                         &point[axis])) {
+            return PB_NO_INDEX;
+        }
+        point[axis] += point[axis] < 0 ? data.shape[axis] : 0;
+    }
+    return element_at(at, 0, point);
+}
+
+/* Combines the source's elements that a reduction or a scan brings to this one. */
+static pb_index combined_element(const element *at) {
+    const pb_node *node = at->node;
+    pb_array source = input_array(at, 0);
+    pb_index total = PB_NO_INDEX;
+    int64_t point[PB_MAX_RANK] = {0};
+    for (int64_t i = 0; i < source.count; i++, pb_next_point(&source, point)) {
+        bool belongs = true;
+        for (int32_t axis = 0, kept = 0; axis < source.rank; axis++) {
+            if (!(node->axes >> axis & 1)) {
+                bool runs = node->kind == PB_NODE_SCAN && axis == node->axis;
+                belongs &= runs ? point[axis] <= at->point[kept] : point[axis] == at->point[kept];
+                kept++;
+            }
+        }
+        if (belongs) {
+            pb_index pair[] = {total, at->inputs[0][i]};
+            total = total ? pb_scalar_symbolic(at->graph->indices, node->op, node->type, pair)
+                          : pair[1];
+            if (!total) {
+                break;
+            }
+        }
+    }
+    return total;
+}
+
+static pb_index compute_element(const element *at) {
+    pb_index operands[PB_MAX_OPERANDS] = {0};
+    switch (at->node->kind) {
+    case PB_NODE_INDEX:
+        return here(at, at->node->expression);
+    case PB_NODE_MAP:
+        for (int32_t i = 0; i < at->node->input_count; i++) {
+            operands[i] = at->inputs[i][at->position];
+        }
+        return pb_scalar_symbolic(at->graph->indices, at->node->op, at->node->type, operands);
+    case PB_NODE_VIEW:
+        return view_element(at);
+    case PB_NODE_CONCAT:
+        return concat_element(*at);
+    case PB_NODE_GATHER:
+        return gather_element(at);
+    case PB_NODE_REDUCE:
+    case PB_NODE_SCAN:
+        return combined_element(at);
+    default:
+        return PB_NO_INDEX;
+    }
+}
+
+const pb_index *pb_compute_symbolic(pb_graph *graph, const pb_node *node,
+                                    const pb_index *const *inputs) {
+    pb_array array = pb_array_for(graph->arena, graph->indices, node, NULL);
+    pb_index *elements = PB_NEW(graph->arena, pb_index, array.count);
+    for (element at = {graph, node, inputs}; at.position < array.count; at.position++) {
+        elements[at.position] = compute_element(&at);
+        if (!elements[at.position]) {
+            return NULL;
+        }
+        pb_next_point(&array, at.point);
+    }
+    return elements;
+}

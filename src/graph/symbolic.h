@@ -1,0 +1,16 @@
+/* Primitives on tensors whose elements are index expressions. */
+#ifndef PB_GRAPH_SYMBOLIC_H
+#define PB_GRAPH_SYMBOLIC_H
+
+#include "graph/graph.h"
+
+/* The elements of a node of static shape, given those of its inputs. NULL if expressions cannot say
+ * exactly what it computes. */
+const pb_index *pb_compute_symbolic(pb_graph *graph, const pb_node *node,
+                                    const pb_index *const *inputs);
+
+/* One scalar operation that gives `type`, or PB_NO_INDEX if an expression cannot say it exactly. */
+pb_index pb_scalar_symbolic(pb_index_pool *pool, pb_scalar_op op, pb_type type,
+                            const pb_index *operands);
+
+#endif

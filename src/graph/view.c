@@ -1,0 +1,189 @@
+/* Views. Every movement of data is a subscript for each axis of the source, so a view of a view is
+ * a substitution, and the index simplifier cancels whatever the two undo of each other. */
+#include "graph/graph.h"
+#include "graph/rules.h"
+
+enum {
+    /* Divisions and modulos in a composed view. Shuffles that do not cancel multiply them with each
+     * step; real chains, such as shifted windows of patches, stay under a third of this. */
+    MAX_VIEW_COMPLEXITY = 96
+};
+
+static int64_t complexity_of(const pb_index_pool *pool, const pb_node *view) {
+    int64_t total = 0;
+    for (int32_t axis = 0; axis < view->subscripts.rank; axis++) {
+        total += pb_index_at(pool, view->subscripts.at[axis])->complexity;
+    }
+    for (int32_t i = 0; i < view->guard.count; i++) {
+        total += pb_index_at(pool, view->guard.conditions[i])->complexity;
+    }
+    return total;
+}
+
+/* `outer` is a view of the view `inner`. Gives the same elements as a view of inner's source. */
+static pb_node compose(pb_index_pool *pool, const pb_node *outer, const pb_node *inner) {
+    pb_tuple own = pb_shape_coordinates(pool, &inner->shape);
+    pb_node composed = *outer;
+    composed.inputs = inner->inputs;
+    composed.subscripts = pb_tuple_substitute(pool, &inner->subscripts, &own, &outer->subscripts);
+    composed.fill = outer->guard.count > 0 ? outer->fill : inner->fill;
+    for (int32_t i = 0; i < inner->guard.count; i++) {
+        composed.guard =
+            pb_guard_require(pool, composed.guard,
+                             pb_index_substitute(pool, inner->guard.conditions[i], own.at,
+                                                 outer->subscripts.at, own.rank));
+    }
+    return composed;
+}
+
+static bool changes_nothing(const pb_graph *graph, const pb_node *view) {
+    pb_tuple own = pb_shape_coordinates(graph->indices, &view->shape);
+    return view->guard.count == 0 && pb_tuple_equal(&view->subscripts, &own) &&
+           pb_tuple_equal(&view->shape, &pb_node_at(graph, view->inputs[0])->shape);
+}
+
+pb_value pb_node_guarded_view(pb_graph *graph, pb_value source, const pb_tuple *shape,
+                              const pb_tuple *subscripts, pb_guard guard, pb_bits fill) {
+    pb_index_pool *pool = graph->indices;
+    pb_node view = {.kind = PB_NODE_VIEW,
+                    .shape = *shape,
+                    .input_count = 1,
+                    .inputs = &source,
+                    .block = graph->block,
+                    .subscripts = *subscripts,
+                    .fill = fill};
+    for (int32_t i = 0; i < guard.count; i++) {
+        view.guard = pb_guard_require(pool, view.guard, guard.conditions[i]);
+    }
+    pb_node_complete(graph, &view);
+    if (changes_nothing(graph, &view)) {
+        return source;
+    }
+    const pb_node *inner = pb_node_at(graph, source);
+    if (pb_index_equals(pool, pb_shape_size(pool, &inner->shape), 0)) {
+        return pb_node_splat(graph, view.type, shape, view.fill);
+    }
+    if (inner->kind == PB_NODE_VIEW &&
+        (view.guard.count == 0 || inner->guard.count == 0 || view.fill == inner->fill)) {
+        pb_node composed = compose(pool, &view, inner);
+        if (complexity_of(pool, &composed) <= MAX_VIEW_COMPLEXITY) {
+            view = composed;
+        } else {
+            source = pb_node_map(graph, PB_COPY, source, PB_NONE, PB_NONE);
+        }
+    }
+    if (pb_guard_never_holds(pool, view.guard)) {
+        return pb_node_splat(graph, view.type, shape, view.fill);
+    }
+    return changes_nothing(graph, &view) ? view.inputs[0] : pb_node_add(graph, &view);
+}
+
+pb_value pb_node_view(pb_graph *graph, pb_value source, const pb_tuple *shape,
+                      const pb_tuple *subscripts) {
+    return pb_node_guarded_view(graph, source, shape, subscripts, (pb_guard){0}, 0);
+}
+
+pb_value pb_node_splat(pb_graph *graph, pb_type type, const pb_tuple *shape, pb_bits bits) {
+    const pb_tuple scalar = {0};
+    pb_value element =
+        pb_node_literal(graph, type, &scalar, pb_duplicate(graph->arena, &bits, 1, sizeof bits));
+    return pb_node_view(graph, element, shape, &scalar);
+}
+
+bool pb_node_is_splat(const pb_graph *graph, pb_value value, pb_bits *bits) {
+    const pb_node *node = pb_node_at(graph, value);
+    if (node->kind == PB_NODE_VIEW && node->guard.count == 0) {
+        node = pb_node_at(graph, node->inputs[0]);
+    }
+    bool is_splat = node->kind == PB_NODE_LITERAL;
+    for (int32_t axis = 0; axis < node->shape.rank; axis++) {
+        is_splat = is_splat && pb_index_equals(graph->indices, node->shape.at[axis], 1);
+    }
+    if (is_splat && bits) {
+        *bits = pb_bits_load(node->type, node->data, 0);
+    }
+    return is_splat;
+}
+
+uint32_t pb_varying_axes(const pb_graph *graph, pb_value value) {
+    pb_index_pool *pool = graph->indices;
+    const pb_node *node = pb_node_at(graph, value);
+    if (node->kind == PB_NODE_INDEX) {
+        return pb_axes_used(pool, &node->shape, &node->expression, 1);
+    }
+    pb_tuple subscripts =
+        node->kind == PB_NODE_VIEW ? node->subscripts : pb_shape_coordinates(pool, &node->shape);
+    return pb_axes_used(pool, &node->shape, subscripts.at, subscripts.rank) |
+           pb_axes_used(pool, &node->shape, node->guard.conditions, node->guard.count);
+}
+
+pb_value pb_node_reshape(pb_graph *graph, pb_value source, const pb_tuple *shape) {
+    pb_index_pool *pool = graph->indices;
+    const pb_tuple *from = &pb_tensor_node(graph, source)->shape;
+    pb_index size = pb_shape_size(pool, from);
+    if (!pb_assume_equal(graph, size, pb_shape_size(pool, shape))) {
+        pb_graph_fail(graph, PB_INVALID, "%s has %s elements, so it cannot be reshaped to %s",
+                      pb_value_format(graph, source), pb_index_format(pool, size),
+                      pb_tuple_format(pool, shape));
+    }
+    pb_tuple own = pb_shape_coordinates(pool, shape);
+    pb_tuple subscripts =
+        pb_tuple_equal(from, shape) ? own : pb_unflatten(pool, pb_flatten(pool, &own, shape), from);
+    return pb_node_view(graph, source, shape, &subscripts);
+}
+
+pb_value pb_node_transpose(pb_graph *graph, pb_value source, const int32_t *order) {
+    const pb_tuple *from = &pb_tensor_node(graph, source)->shape;
+    pb_tuple shape = {.rank = from->rank};
+    pb_tuple subscripts = {.rank = from->rank};
+    for (int32_t axis = 0; axis < from->rank; axis++) {
+        if (order[axis] < 0 || order[axis] >= from->rank || subscripts.at[order[axis]]) {
+            pb_graph_fail(graph, PB_INVALID,
+                          "a transpose of %s must name each of its axes once, which %d does not do",
+                          pb_value_format(graph, source), order[axis]);
+        }
+        shape.at[axis] = from->at[order[axis]];
+        subscripts.at[order[axis]] = pb_index_variable(graph->indices, axis, shape.at[axis]);
+    }
+    return pb_node_view(graph, source, &shape, &subscripts);
+}
+
+pb_value pb_node_broadcast(pb_graph *graph, pb_value source, const pb_tuple *shape) {
+    pb_index_pool *pool = graph->indices;
+    const pb_tuple *from = &pb_tensor_node(graph, source)->shape;
+    pb_tuple own = pb_shape_coordinates(pool, shape);
+    pb_tuple subscripts = {.rank = from->rank};
+    int32_t added = shape->rank - from->rank;
+    for (int32_t axis = 0; axis < from->rank; axis++) {
+        bool stretches = pb_index_equals(pool, from->at[axis], 1);
+        if (added < 0 ||
+            !(stretches || pb_assume_equal(graph, from->at[axis], shape->at[added + axis]))) {
+            pb_graph_fail(graph, PB_INVALID, "%s cannot be broadcast to %s",
+                          pb_value_format(graph, source), pb_tuple_format(pool, shape));
+        }
+        subscripts.at[axis] = stretches ? pb_index_constant(pool, 0) : own.at[added + axis];
+    }
+    return pb_node_view(graph, source, shape, &subscripts);
+}
+
+pb_value pb_node_conform(pb_graph *graph, pb_value source, const pb_tuple *shape) {
+    const pb_tuple *from = &pb_tensor_node(graph, source)->shape;
+    bool fits = from->rank == shape->rank && !pb_tuple_equal(from, shape);
+    for (int32_t axis = 0; fits && axis < shape->rank; axis++) {
+        fits = pb_assume_equal(graph, from->at[axis], shape->at[axis]);
+    }
+    if (!fits) {
+        return source;
+    }
+    pb_tuple own = pb_shape_coordinates(graph->indices, shape);
+    return pb_node_view(graph, source, shape, &own);
+}
+
+pb_value pb_node_slice(pb_graph *graph, pb_value source, int32_t axis, pb_index start,
+                       pb_index count) {
+    pb_tuple shape = pb_tensor_node(graph, source)->shape;
+    shape.at[axis] = count;
+    pb_tuple subscripts = pb_shape_coordinates(graph->indices, &shape);
+    subscripts.at[axis] = pb_index_add(graph->indices, subscripts.at[axis], start);
+    return pb_node_view(graph, source, &shape, &subscripts);
+}
