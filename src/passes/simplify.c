@@ -1,0 +1,408 @@
+/* Needs nothing, but sees more after constants are folded. Keeps every result exactly, except that
+ * a division by a constant multiplies by its reciprocal and small powers become products and roots.
+ *
+ * Each rule looks at one node whose inputs are already simplified, and gives a cheaper value or
+ * PB_NONE. Elementwise rules come first in this file, then those that move data. */
+#include <math.h>
+
+#include "graph/symbolic.h"
+#include "passes/passes.h"
+#include "passes/rewrite.h"
+
+static pb_value splat_real(pb_graph *graph, const pb_node *like, double value) {
+    return pb_node_splat(graph, like->type, &like->shape, pb_bits_from_real(like->type, value));
+}
+
+static bool is_empty(pb_graph *graph, pb_value value) {
+    return pb_index_equals(graph->indices,
+                           pb_shape_size(graph->indices, &pb_node_at(graph, value)->shape), 0);
+}
+
+/* The operand of a value that is this map, or PB_NONE. */
+static pb_value operand_of(const pb_graph *graph, pb_value value, pb_scalar_op op) {
+    const pb_node *node = pb_node_at(graph, value);
+    return node->kind == PB_NODE_MAP && node->op == op ? node->inputs[0] : PB_NONE;
+}
+
+/* ---- Integer tensors as expressions of their coordinates ---- */
+
+/* first + step_0*i0 + step_1*i1 + ..., if that gives every element. */
+static pb_index affine_expression(pb_graph *graph, const pb_node *literal) {
+    pb_index_pool *pool = graph->indices;
+    pb_tuple own = pb_shape_coordinates(pool, &literal->shape);
+    int64_t count = pb_index_typical(pool, pb_shape_size(pool, &literal->shape));
+    int64_t first = 0;
+    int64_t steps[PB_MAX_RANK] = {0};
+    for (int64_t position = 0; position < count; position++) {
+        int64_t element =
+            pb_bits_to_integer(literal->type, pb_bits_load(literal->type, literal->data, position));
+        if (element < INT32_MIN || element > INT32_MAX) {
+            return PB_NO_INDEX;
+        }
+        first = position == 0 ? element : first;
+        int64_t expected = first;
+        for (int64_t axis = own.rank - 1, stride = 1; axis >= 0; axis--) {
+            int64_t extent = pb_index_typical(pool, literal->shape.at[axis]);
+            steps[axis] = position == stride ? element - first : steps[axis];
+            expected += steps[axis] * (position / stride % extent);
+            stride *= extent;
+        }
+        if (element != expected) {
+            return PB_NO_INDEX;
+        }
+    }
+    pb_index expression = pb_index_constant(pool, first);
+    for (int32_t axis = 0; axis < own.rank; axis++) {
+        expression =
+            pb_index_add(pool, expression, pb_index_times(pool, own.at[axis], steps[axis]));
+    }
+    return expression;
+}
+
+/* An index or an affine literal, perhaps cast, perhaps viewed; else PB_NO_INDEX. */
+static pb_index as_expression(pb_graph *graph, pb_value value) {
+    const pb_node *view = pb_node_at(graph, value);
+    bool is_view = view->kind == PB_NODE_VIEW && view->guard.count == 0;
+    value = is_view ? view->inputs[0] : value;
+    pb_value uncast = operand_of(graph, value, PB_CAST);
+    const pb_node *node = pb_node_at(graph, uncast ? uncast : value);
+    if (!pb_type_is(view->type, PB_INTEGER) || !pb_type_is(node->type, PB_INTEGER)) {
+        return PB_NO_INDEX;
+    }
+    pb_index expression = node->kind == PB_NODE_INDEX     ? node->expression
+                          : node->kind == PB_NODE_LITERAL ? affine_expression(graph, node)
+                                                          : PB_NO_INDEX;
+    if (expression && is_view) {
+        pb_tuple own = pb_shape_coordinates(graph->indices, &node->shape);
+        expression =
+            pb_index_substitute(graph->indices, expression, own.at, view->subscripts.at, own.rank);
+    }
+    bool fits = expression &&
+                pb_scalar_symbolic(graph->indices, PB_CAST, node->type, &expression) &&
+                pb_scalar_symbolic(graph->indices, PB_CAST, view->type, &expression);
+    return fits ? expression : PB_NO_INDEX;
+}
+
+/* ---- Maps ---- */
+
+static pb_value map_of_splats(pb_graph *graph, const pb_node *node) {
+    pb_bits operands[PB_MAX_OPERANDS] = {0};
+    for (int32_t i = 0; i < node->input_count; i++) {
+        if (!pb_node_is_splat(graph, node->inputs[i], &operands[i])) {
+            return PB_NONE;
+        }
+    }
+    pb_type type = pb_node_at(graph, node->inputs[node->input_count - 1])->type;
+    return pb_node_splat(graph, node->type, &node->shape,
+                         pb_scalar_evaluate(node->op, node->type, type, operands));
+}
+
+/* Arithmetic joins the index. A comparison stays one, unless the ranges decide it. */
+static pb_value map_of_indices(pb_graph *graph, const pb_node *node) {
+    if (node->type != PB_I64 && !pb_scalar_compares(node->op)) {
+        return PB_NONE;
+    }
+    pb_index operands[PB_MAX_OPERANDS] = {0};
+    for (int32_t i = 0; i < node->input_count; i++) {
+        operands[i] = as_expression(graph, node->inputs[i]);
+        if (!operands[i]) {
+            return PB_NONE;
+        }
+    }
+    pb_index result = pb_scalar_symbolic(graph->indices, node->op, node->type, operands);
+    int64_t number;
+    if (result && pb_index_is_constant(graph->indices, result, &number)) {
+        return pb_node_splat(graph, node->type, &node->shape, (pb_bits)number);
+    }
+    return result && node->type == PB_I64 ? pb_node_index(graph, &node->shape, result) : PB_NONE;
+}
+
+static bool is_lossless(pb_type from, pb_type to) {
+    if (from == PB_BOOL || pb_type_bits(to) <= pb_type_bits(from)) {
+        return from == PB_BOOL;
+    }
+    return pb_type_is(to, PB_FLOAT) || pb_type_is(from, PB_UNSIGNED) ||
+           (pb_type_is(from, PB_SIGNED) && pb_type_is(to, PB_SIGNED));
+}
+
+static pb_value simplify_cast(pb_graph *graph, const pb_node *node) {
+    pb_value source = operand_of(graph, node->inputs[0], PB_CAST);
+    if (!source) {
+        return PB_NONE;
+    }
+    pb_type first = pb_node_at(graph, source)->type;
+    pb_type middle = pb_node_at(graph, node->inputs[0])->type;
+    /* By way of a float an integer saturates, where a direct cast would wrap. */
+    bool saturates = pb_type_is(first, PB_INTEGER) && pb_type_is(middle, PB_FLOAT) &&
+                     pb_type_is(node->type, PB_INTEGER) && node->type != first;
+    return is_lossless(first, middle) && !saturates ? pb_node_cast(graph, source, node->type)
+                                                    : PB_NONE;
+}
+
+static pb_value simplify_select(pb_graph *graph, const pb_node *node) {
+    pb_bits condition = 1;
+    if (pb_node_is_splat(graph, node->inputs[0], &condition) ||
+        node->inputs[1] == node->inputs[2]) {
+        return node->inputs[condition ? 1 : 2];
+    }
+    pb_value opposite = operand_of(graph, node->inputs[0], PB_NOT);
+    return opposite ? pb_node_map(graph, PB_SELECT, opposite, node->inputs[2], node->inputs[1])
+                    : PB_NONE;
+}
+
+static pb_value simplify_power(pb_graph *graph, const pb_node *node, double exponent) {
+    const double largest = 4; /* each factor adds a rounding error */
+    double size = fabs(exponent);
+    bool is_float = pb_type_is(node->type, PB_FLOAT);
+    if ((size != 0.5 && (size > largest || size != floor(size))) || (exponent < 0 && !is_float)) {
+        return PB_NONE;
+    }
+    pb_value base = node->inputs[0];
+    base = size == 0.5 ? pb_node_map(graph, PB_SQRT, base, PB_NONE, PB_NONE) : base;
+    base =
+        exponent < 0 ? pb_node_map(graph, PB_DIV, splat_real(graph, node, 1), base, PB_NONE) : base;
+    pb_value power = exponent == 0 ? splat_real(graph, node, 1) : base;
+    for (int32_t factors = 1; factors < size; factors++) {
+        power = pb_node_map(graph, PB_MUL, power, base, PB_NONE);
+    }
+    return power;
+}
+
+/* A 16-bit reciprocal is too coarse unless it is exact. */
+static pb_value simplify_division(pb_graph *graph, const pb_node *node, double divisor) {
+    double reciprocal = pb_bits_to_real(node->type, pb_bits_from_real(node->type, 1 / divisor));
+    bool is_close = node->type == PB_F64   ? isnormal(reciprocal)
+                    : node->type == PB_F32 ? isnormal((float)reciprocal)
+                                           : reciprocal * divisor == 1;
+    return pb_type_is(node->type, PB_FLOAT) && is_close
+               ? pb_node_map(graph, PB_MUL, node->inputs[0], splat_real(graph, node, reciprocal),
+                             PB_NONE)
+               : PB_NONE;
+}
+
+/* `other op constant`, or for a combiner either way round. */
+static pb_value map_with_constant(pb_graph *graph, const pb_node *node, pb_value other,
+                                  pb_bits constant) {
+    bool is_float = pb_type_is(node->type, PB_FLOAT);
+    double number = pb_bits_to_real(node->type, constant);
+    switch (node->op) {
+    case PB_ADD: /* adding +0 would turn -0 into +0 */
+        return constant == pb_bits_from_real(node->type, -0.0) ? other : PB_NONE;
+    case PB_SUB:
+    case PB_SHL:
+    case PB_SHR:
+        return constant == 0 ? other : PB_NONE;
+    case PB_DIV:
+        return number == 1 ? other : simplify_division(graph, node, number);
+    case PB_POW:
+        return simplify_power(graph, node, number);
+    default:
+        if (!pb_scalar_combines(node->op)) {
+            return PB_NONE;
+        }
+        if (constant == pb_scalar_identity(node->op, node->type)) {
+            return other;
+        }
+        bool absorbs = node->op == PB_OR ? constant == pb_scalar_identity(PB_AND, node->type)
+                                         : constant == 0 && !is_float &&
+                                               (node->op == PB_AND || node->op == PB_MUL);
+        return absorbs ? pb_node_splat(graph, node->type, &node->shape, constant) : PB_NONE;
+    }
+}
+
+static pb_value apply_identities(pb_graph *graph, const pb_node *node) {
+    pb_bits constant;
+    if (node->op == PB_NEG || node->op == PB_NOT) {
+        return operand_of(graph, node->inputs[0], node->op);
+    }
+    if (node->op == PB_CAST) {
+        return simplify_cast(graph, node);
+    }
+    if (node->op == PB_SELECT) {
+        return simplify_select(graph, node);
+    }
+    if (node->input_count == 2 && pb_node_is_splat(graph, node->inputs[1], &constant)) {
+        return map_with_constant(graph, node, node->inputs[0], constant);
+    }
+    if (pb_scalar_combines(node->op) && pb_node_is_splat(graph, node->inputs[0], &constant)) {
+        return map_with_constant(graph, node, node->inputs[1], constant);
+    }
+    return PB_NONE;
+}
+
+static pb_value simplify_node(pb_graph *graph, const pb_node *node);
+
+static pb_value add_simplified(pb_graph *graph, const pb_node *node) {
+    pb_value simpler = simplify_node(graph, node);
+    return simpler ? simpler : pb_node_add(graph, node);
+}
+
+/* Where every operand repeats along an axis, the map is done once and then broadcast. */
+static pb_value map_before_broadcast(pb_graph *graph, const pb_node *node) {
+    uint32_t varying = 0;
+    for (int32_t i = 0; i < node->input_count; i++) {
+        varying |= pb_varying_axes(graph, node->inputs[i]);
+    }
+    pb_node narrow = *node;
+    for (int32_t axis = 0; axis < node->shape.rank; axis++) {
+        if (!(varying >> axis & 1)) {
+            narrow.shape.at[axis] = pb_index_constant(graph->indices, 1);
+        }
+    }
+    if (pb_tuple_equal(&narrow.shape, &node->shape)) {
+        return PB_NONE;
+    }
+    pb_value inputs[PB_MAX_OPERANDS];
+    for (int32_t i = 0; i < node->input_count; i++) {
+        pb_node operand = *pb_node_at(graph, node->inputs[i]);
+        if (operand.kind != PB_NODE_VIEW && operand.kind != PB_NODE_INDEX) {
+            return PB_NONE; /* its axis holds at most one element, and perhaps none */
+        }
+        operand.shape = narrow.shape;
+        inputs[i] = add_simplified(graph, &operand);
+    }
+    narrow.inputs = inputs;
+    return pb_node_broadcast(graph, add_simplified(graph, &narrow), &node->shape);
+}
+
+static pb_value simplify_map(pb_graph *graph, const pb_node *node) {
+    if (node->op == PB_COPY) {
+        return PB_NONE;
+    }
+    pb_value simpler = map_of_splats(graph, node);
+    simpler = simpler ? simpler : map_of_indices(graph, node);
+    simpler = simpler ? simpler : map_before_broadcast(graph, node);
+    return simpler ? simpler : apply_identities(graph, node);
+}
+
+/* ---- Moving and combining data ---- */
+
+static bool proves_within(pb_index_pool *pool, pb_index index, pb_index extent) {
+    return pb_guard_require_within(pool, (pb_guard){0}, index, extent).count == 0;
+}
+
+/* The same view of the one piece that it reads, or PB_NONE. */
+static pb_value view_of_piece(pb_graph *graph, const pb_node *view, const pb_node *concat) {
+    pb_tuple subscripts = view->subscripts;
+    pb_index *along = &subscripts.at[concat->axis];
+    for (int32_t i = 0; i < concat->input_count; i++) {
+        pb_index extent = pb_node_at(graph, concat->inputs[i])->shape.at[concat->axis];
+        if (proves_within(graph->indices, *along, extent)) {
+            return pb_node_guarded_view(graph, concat->inputs[i], &view->shape, &subscripts,
+                                        view->guard, view->fill);
+        }
+        *along = pb_index_sub(graph->indices, *along, extent);
+    }
+    return PB_NONE;
+}
+
+static pb_value simplify_view(pb_graph *graph, const pb_node *node) {
+    pb_value value = pb_node_guarded_view(graph, node->inputs[0], &node->shape, &node->subscripts,
+                                          node->guard, node->fill);
+    for (const pb_node *view; (view = pb_node_at(graph, value))->kind == PB_NODE_VIEW;) {
+        const pb_node *source = pb_node_at(graph, view->inputs[0]);
+        pb_bits bits;
+        if (source->kind == PB_NODE_INDEX && view->guard.count == 0) {
+            return pb_node_index(graph, &view->shape, as_expression(graph, value));
+        }
+        if (pb_node_is_splat(graph, view->inputs[0], &bits) && bits == view->fill) {
+            return pb_node_splat(graph, view->type, &view->shape, bits);
+        }
+        pb_value piece =
+            source->kind == PB_NODE_CONCAT ? view_of_piece(graph, view, source) : PB_NONE;
+        if (!piece) {
+            break;
+        }
+        value = piece;
+    }
+    return value;
+}
+
+static pb_value simplify_gather(pb_graph *graph, const pb_node *node) {
+    pb_index_pool *pool = graph->indices;
+    const pb_tuple *extents = &pb_node_at(graph, node->inputs[0])->shape;
+    pb_tuple own = pb_shape_coordinates(pool, &node->shape);
+    pb_node view = {.kind = PB_NODE_VIEW, .shape = node->shape, .inputs = node->inputs};
+    for (int32_t axis = 0; axis < node->input_count - 1; axis++) {
+        pb_index at = as_expression(graph, node->inputs[1 + axis]);
+        if (at && pb_index_at(pool, at)->high < 0) {
+            at = pb_index_add(pool, at, extents->at[axis]);
+        }
+        if (!at || !proves_within(pool, at, extents->at[axis])) {
+            return PB_NONE;
+        }
+        pb_tuple_append(pool, &view.subscripts, at);
+    }
+    int32_t rest = extents->rank - view.subscripts.rank;
+    pb_tuple whole_axes = pb_tuple_slice(&own, own.rank - rest, rest);
+    view.subscripts = pb_tuple_join(pool, &view.subscripts, &whole_axes);
+    return simplify_view(graph, &view);
+}
+
+static pb_value simplify_concat(pb_graph *graph, const pb_node *node) {
+    pb_value_vector pieces = {0};
+    for (int32_t i = 0; i < node->input_count; i++) {
+        if (!is_empty(graph, node->inputs[i])) {
+            PB_PUSH(graph->arena, pieces, node->inputs[i]);
+        }
+    }
+    return pb_node_concat(graph, pieces.items, pieces.count, node->axis);
+}
+
+static pb_value simplify_reduce(pb_graph *graph, const pb_node *node) {
+    if (is_empty(graph, node->inputs[0])) {
+        return pb_node_splat(graph, node->type, &node->shape,
+                             pb_scalar_identity(node->op, node->type));
+    }
+    const pb_tuple *shape = &pb_node_at(graph, node->inputs[0])->shape;
+    for (int32_t axis = 0; axis < shape->rank; axis++) {
+        if (node->axes >> axis & 1 && !pb_index_equals(graph->indices, shape->at[axis], 1)) {
+            return PB_NONE;
+        }
+    }
+    return pb_node_reshape(graph, node->inputs[0], &node->shape);
+}
+
+static pb_value simplify_node(pb_graph *graph, const pb_node *node) {
+    pb_index_pool *pool = graph->indices;
+    if (pb_node_computes(node) && pb_index_equals(pool, pb_shape_size(pool, &node->shape), 0)) {
+        return splat_real(graph, node, 0);
+    }
+    int64_t number;
+    switch (node->kind) {
+    case PB_NODE_INDEX:
+        return pb_index_is_constant(pool, node->expression, &number)
+                   ? pb_node_splat(graph, PB_I64, &node->shape, (pb_bits)number)
+                   : PB_NONE;
+    case PB_NODE_MAP:
+        return simplify_map(graph, node);
+    case PB_NODE_VIEW:
+        return simplify_view(graph, node);
+    case PB_NODE_CONCAT:
+        return simplify_concat(graph, node);
+    case PB_NODE_GATHER:
+        return simplify_gather(graph, node);
+    case PB_NODE_SCATTER:
+        return is_empty(graph, node->inputs[1]) ? node->inputs[0] : PB_NONE;
+    case PB_NODE_REDUCE:
+        return simplify_reduce(graph, node);
+    case PB_NODE_SCAN:
+        return pb_index_equals(pool, node->shape.at[node->axis], 1) ? node->inputs[0] : PB_NONE;
+    case PB_NODE_SORT:
+        return pb_index_equals(pool, node->shape.at[node->axis], 1) ? splat_real(graph, node, 0)
+                                                                    : PB_NONE;
+    case PB_NODE_CONTRACT:
+        return is_empty(graph, node->inputs[0]) ? splat_real(graph, node, 0) : PB_NONE;
+    default:
+        return PB_NONE;
+    }
+}
+
+static pb_value simplify(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
+    (void)original;
+    return simplify_node(rewrite->to, node);
+}
+
+pb_graph *pb_simplify(const pb_graph *graph) {
+    return pb_rewrite_graph(graph->arena, graph->indices, graph, simplify, NULL);
+}
