@@ -50,6 +50,19 @@ const char *pb_node_kind_name(pb_node_kind kind) {
     return names[kind];
 }
 
+const char *pb_node_describe(const pb_graph *graph, pb_value value) {
+    const pb_node *node = pb_node_at(graph, value);
+    pb_text text = {.arena = graph->arena};
+    if (node->kind != PB_NODE_MAP && node->type) {
+        pb_print(&text, "%s ", pb_node_kind_name(node->kind));
+    }
+    if (node->kind == PB_NODE_MAP || node->op != PB_COPY) {
+        pb_print(&text, "%s ", pb_scalar_infos[node->op].name);
+    }
+    pb_print(&text, "%s", pb_value_format(graph, value));
+    return pb_text_string(&text);
+}
+
 static bool any_has_symbols(const pb_graph *graph, const pb_index *indices, int32_t count) {
     bool found = false;
     for (int32_t i = 0; i < count; i++) {

@@ -150,6 +150,9 @@ const char *pb_value_format(const pb_graph *graph, pb_value value);
 
 const char *pb_node_kind_name(pb_node_kind kind);
 
+/* For messages, such as "reduce add f32[2]". */
+const char *pb_node_describe(const pb_graph *graph, pb_value value);
+
 /* ---- Entry points ---- */
 
 /* Renames "main" instead, while that is the only one and is still empty. */

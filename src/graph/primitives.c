@@ -13,8 +13,8 @@ pb_array pb_array_for(pb_arena *arena, const pb_index_pool *pool, const pb_node 
         if (array.shape[axis] < 0 ||
             __builtin_mul_overflow(array.count, array.shape[axis], &array.count) ||
             array.count > INT64_MAX / PB_ALIGNMENT) {
-            pb_fail(arena, PB_INVALID, "%s%sa tensor cannot have %" PRId64 " elements on axis %d",
-                    node->origin, *node->origin ? ": " : "", array.shape[axis], axis);
+            pb_fail(arena, PB_INVALID, "a tensor cannot have %" PRId64 " elements on axis %d",
+                    array.shape[axis], axis);
         }
     }
     return array;
@@ -78,11 +78,7 @@ static const char *compute_view(const pb_computation *work) {
     const pb_array *source = &work->inputs[0];
     int64_t point[PB_MAX_RANK] = {0};
     for (int64_t i = 0; i < work->result.count; i++, pb_next_point(&work->result, point)) {
-        bool holds = true;
-        for (int32_t k = 0; holds && k < node->guard.count; k++) {
-            holds =
-                pb_index_evaluate(work->pool, node->guard.conditions[k], work->symbols, point) >= 0;
-        }
+        bool holds = pb_guard_evaluate(work->pool, node->guard, work->symbols, point);
         int64_t position = 0;
         for (int32_t axis = 0; holds && axis < source->rank; axis++) {
             int64_t at =

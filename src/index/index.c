@@ -187,7 +187,7 @@ pb_index pb_index_stride(pb_index_pool *pool, pb_index index, pb_index variable)
     return pb_join_digits(pool, parts.quotient);
 }
 
-/* Sums wrap, so a result is right whenever it fits. Without arrays, it gives the typical value. */
+/* Sums wrap, so a result is right whenever it fits. */
 int64_t pb_index_evaluate(const pb_index_pool *pool, pb_index index, const int64_t *symbols,
                           const int64_t *variables) {
     const pb_index_node *node = pb_index_at(pool, index);

@@ -139,7 +139,8 @@ pb_index pb_index_upper_bound(pb_index_pool *pool, pb_index index);
 /* The value with symbols at their typical sizes and variables at 0. */
 int64_t pb_index_typical(const pb_index_pool *pool, pb_index index);
 
-/* The value with symbols and variables taken from these arrays, by number. */
+/* The value with symbols and variables taken from these arrays, by number. An array that is NULL
+ * stands for the typical values. */
 int64_t pb_index_evaluate(const pb_index_pool *pool, pb_index index, const int64_t *symbols,
                           const int64_t *variables);
 

@@ -154,6 +154,16 @@ pb_guard pb_guard_substitute(pb_index_pool *pool, pb_guard guard, const pb_index
     return result;
 }
 
+bool pb_guard_evaluate(const pb_index_pool *pool, pb_guard guard, const int64_t *symbols,
+                       const int64_t *variables) {
+    for (int32_t i = 0; i < guard.count; i++) {
+        if (pb_index_evaluate(pool, guard.conditions[i], symbols, variables) < 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
 bool pb_guard_never_holds(pb_index_pool *pool, pb_guard guard) {
     for (int32_t i = 0; i < guard.count; i++) {
         if (pb_index_proves_less(pool, guard.conditions[i], pb_index_constant(pool, 0))) {

@@ -59,6 +59,10 @@ pb_guard pb_guard_require_within(pb_index_pool *pool, pb_guard guard, pb_index i
 pb_guard pb_guard_substitute(pb_index_pool *pool, pb_guard guard, const pb_index *from,
                              const pb_index *to, int32_t count);
 
+/* Whether it holds for these values, which are as for pb_index_evaluate. */
+bool pb_guard_evaluate(const pb_index_pool *pool, pb_guard guard, const int64_t *symbols,
+                       const int64_t *variables);
+
 /* Whether one of its conditions is provably false. */
 bool pb_guard_never_holds(pb_index_pool *pool, pb_guard guard);
 
