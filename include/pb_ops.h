@@ -30,6 +30,9 @@
 #define PB_CONV_ATTRIBUTES "group=1 kernel_shape " PB_WINDOW_ATTRIBUTES
 #define PB_POOL_ATTRIBUTES "kernel_shape! ceil_mode=0 " PB_WINDOW_ATTRIBUTES
 #define PB_REDUCE_ATTRIBUTES "keepdims=1 noop_with_empty_axes=0"
+#define PB_RECURRENT_ATTRIBUTES                                                                    \
+    "hidden_size direction=forward|reverse|bidirectional layout=0 activations activation_alpha "   \
+    "activation_beta clip"
 
 #define PB_OPS(X)                                                                                  \
     /* Arithmetic. Operands share a type, and broadcast as in NumPy. */                            \
@@ -202,6 +205,7 @@
     X(TUNED, hardmax, Hardmax, (x), "y", "axis=-1", "1 at the first greatest element, else 0")     \
     X(TUNED, cum_sum, CumSum, (x, known_axis), "y", "exclusive=0 reverse=0", "Running sums")       \
     X(TUNED, cum_prod, CumProd, (x, known_axis), "y", "exclusive=0 reverse=0", "Running products") \
+    X(TUNED, log_cum_sum_exp, LogCumSumExp, (x), "y", "axis=0", "Running log-sum-exp")             \
     X(SEVERAL, top_k, TopK, (x, known_k), "values indices", "axis=-1 largest=1 sorted=1",          \
       "The k greatest or least elements, in order")                                                \
                                                                                                    \
@@ -210,6 +214,7 @@
     X(TUNED, gemm, Gemm, (a, b, c_or_none), "y", "alpha=1 beta=1 transA=0 transB=0",               \
       "alpha * a * b + beta * c")                                                                  \
     X(TUNED_LIST, einsum, Einsum, (inputs), "y", "equation!", "Sums of products, by subscripts")   \
+    X(PLAIN, det, Det, (x), "y", "", "The determinant of each matrix")                             \
                                                                                                    \
     /* Windows, over [batch, channels, any number of spatial axes]. */                             \
     X(TUNED, conv, Conv, (x, w, bias_or_none), "y", PB_CONV_ATTRIBUTES,                            \
@@ -217,6 +222,8 @@
     X(TUNED, conv_transpose, ConvTranspose, (x, w, bias_or_none), "y",                             \
       PB_CONV_ATTRIBUTES " output_padding output_shape",                                           \
       "Transposed convolution with w[channels, outputs / group, kernel...]")                       \
+    X(TUNED, deform_conv, DeformConv, (x, w, offsets, bias_or_none, mask_or_none), "y",            \
+      "group=1 offset_group=1 kernel_shape strides dilations pads", "Convolution with moved taps") \
     X(TUNED, max_pool, MaxPool, (x), "y indices", PB_POOL_ATTRIBUTES " storage_order=0",           \
       "The greatest element of each window")                                                       \
     X(TUNED, average_pool, AveragePool, (x), "y", PB_POOL_ATTRIBUTES " count_include_pad=0",       \
@@ -249,7 +256,96 @@
       "axes=0,2,3 epsilon=1e-9", "Standardises over axes")                                         \
     X(TUNED, lp_normalization, LpNormalization, (x), "y", "axis=-1 p=2", "Divides by the p-norm")  \
     X(TUNED, lrn, LRN, (x), "y", "size! alpha=0.0001 beta=0.75 bias=1",                            \
-      "Normalises by neighbouring channels")
+      "Normalises by neighbouring channels")                                                       \
+                                                                                                   \
+    /* Sequence models. */                                                                         \
+    X(TUNED, attention, Attention,                                                                 \
+      (q, k, v, mask_or_none, past_k_or_none, past_v_or_none, lengths_or_none),                    \
+      "y present_k present_v scores",                                                              \
+      "is_causal=0 scale softcap=0 q_num_heads kv_num_heads left_window_size=-1 "                  \
+      "right_window_size=-1 qk_matmul_output_mode=0 softmax_precision",                            \
+      "Scaled dot-product attention over [batch, heads, positions, head size]")                    \
+    X(TUNED, rotary_embedding, RotaryEmbedding, (x, cosines, sines, positions_or_none), "y",       \
+      "interleaved=0 rotary_embedding_dim=0 num_heads", "Rotates pairs of elements by position")   \
+    X(SEVERAL, rnn, RNN, (x, w, r, bias_or_none, lengths_or_none, initial_h_or_none), "y h",       \
+      PB_RECURRENT_ATTRIBUTES, "A simple recurrent layer")                                         \
+    X(SEVERAL, gru, GRU, (x, w, r, bias_or_none, lengths_or_none, initial_h_or_none), "y h",       \
+      PB_RECURRENT_ATTRIBUTES " linear_before_reset=0", "A layer of gated recurrent units")        \
+    X(SEVERAL, lstm, LSTM,                                                                         \
+      (x, w, r, bias_or_none, lengths_or_none, initial_h_or_none, initial_c_or_none,               \
+       peepholes_or_none),                                                                         \
+      "y h c", PB_RECURRENT_ATTRIBUTES " input_forget=0", "A long short-term memory layer")        \
+                                                                                                   \
+    /* Resampling. */                                                                              \
+    X(TUNED, resize, Resize, (x, region_or_none, known_scales_or_none, known_sizes_or_none), "y",  \
+      "mode=nearest|linear|cubic axes antialias=0 cubic_coeff_a=-0.75 exclude_outside=0 "          \
+      "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|"         \
+      "align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize extrapolation_value=0 "    \
+      "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil "                              \
+      "keep_aspect_ratio_policy=stretch|not_larger|not_smaller",                                   \
+      "Resamples by scales, or to sizes")                                                          \
+    X(TUNED, grid_sample, GridSample, (x, grid), "y",                                              \
+      "mode=linear|nearest|cubic padding_mode=zeros|border|reflection align_corners=0",            \
+      "Samples images at the places of a grid")                                                    \
+    X(TUNED, affine_grid, AffineGrid, (theta, known_size), "grid", "align_corners=0",              \
+      "The grid of an affine transformation")                                                      \
+    X(TUNED, roi_align, RoiAlign, (x, regions, batch_indices), "y",                                \
+      "output_height=1 output_width=1 mode=avg|max sampling_ratio=0 spatial_scale=1 "              \
+      "coordinate_transformation_mode=half_pixel|output_half_pixel",                               \
+      "Pools interpolated samples of regions")                                                     \
+    X(TUNED, max_roi_pool, MaxRoiPool, (x, regions), "y", "pooled_shape! spatial_scale=1",         \
+      "Pools the pixels of regions")                                                               \
+                                                                                                   \
+    /* Signals. A last axis of size 2 holds real and imaginary parts. */                           \
+    X(TUNED, dft, DFT, (x, known_length_or_none, known_axis_or_none), "y", "inverse=0 onesided=0", \
+      "The discrete Fourier transform")                                                            \
+    X(TUNED, stft, STFT, (x, known_step, window_or_none, known_length_or_none), "y", "onesided=1", \
+      "The Fourier transform of each frame")                                                       \
+    X(TUNED, hann_window, HannWindow, (known_size), "y", "periodic=1 output_datatype=f32",         \
+      "A Hann window")                                                                             \
+    X(TUNED, hamming_window, HammingWindow, (known_size), "y",                                     \
+      "periodic=1 output_datatype=f32 alpha=0.54 beta=0.46", "A Hamming window")                   \
+    X(TUNED, blackman_window, BlackmanWindow, (known_size), "y", "periodic=1 output_datatype=f32", \
+      "A Blackman window")                                                                         \
+    X(TUNED, mel_weight_matrix, MelWeightMatrix,                                                   \
+      (known_bands, known_length, sample_rate, low_hertz, high_hertz), "y", "output_datatype=f32", \
+      "The matrix from a spectrum to mel bands")                                                   \
+                                                                                                   \
+    /* Quantisation. */                                                                            \
+    X(TUNED, quantize_linear, QuantizeLinear, (x, scale, zero_point_or_none), "y",                 \
+      "axis=1 block_size=0 output_dtype precision saturate=1", "round(x / scale) + zero point")    \
+    X(TUNED, dequantize_linear, DequantizeLinear, (x, scale, zero_point_or_none), "y",             \
+      "axis=1 block_size=0 output_dtype", "(x - zero point) * scale")                              \
+    X(SEVERAL, dynamic_quantize_linear, DynamicQuantizeLinear, (x), "y scale zero_point", "",      \
+      "Quantises to u8 by x's own range")                                                          \
+    X(PLAIN, matmul_integer, MatMulInteger, (a, b, a_zero_point_or_none, b_zero_point_or_none),    \
+      "y", "", "The i32 matrix product of quantised operands")                                     \
+    X(TUNED, conv_integer, ConvInteger, (x, w, x_zero_point_or_none, w_zero_point_or_none), "y",   \
+      PB_CONV_ATTRIBUTES, "The i32 convolution of quantised operands")                             \
+    X(PLAIN, qlinear_matmul, QLinearMatMul,                                                        \
+      (a, a_scale, a_zero_point, b, b_scale, b_zero_point, y_scale, y_zero_point), "y", "",        \
+      "A matrix product with quantised operands and result")                                       \
+    X(TUNED, qlinear_conv, QLinearConv,                                                            \
+      (x, x_scale, x_zero_point, w, w_scale, w_zero_point, y_scale, y_zero_point, bias_or_none),   \
+      "y", PB_CONV_ATTRIBUTES, "A convolution with quantised operands and result")                 \
+                                                                                                   \
+    /* Losses. */                                                                                  \
+    X(TUNED, negative_log_likelihood_loss, NegativeLogLikelihoodLoss,                              \
+      (x, labels, weights_or_none), "loss", "reduction=mean|sum|none ignore_index",                \
+      "Minus the weighted score of each label")                                                    \
+    X(TUNED, softmax_cross_entropy_loss, SoftmaxCrossEntropyLoss, (x, labels, weights_or_none),    \
+      "loss log_probabilities", "reduction=mean|sum|none ignore_index",                            \
+      "That loss, of log_softmax(x)")                                                              \
+                                                                                                   \
+    /* Results whose size depends on data. */                                                      \
+    X(PLAIN, non_zero, NonZero, (x), "indices", "", "The coordinates of nonzero elements")         \
+    X(TUNED, compress, Compress, (x, condition), "y", "axis",                                      \
+      "The slices where a condition holds")                                                        \
+    X(SEVERAL, unique, Unique, (x), "y first_indices inverse_indices counts", "axis sorted=1",     \
+      "The distinct elements or slices")                                                           \
+    X(TUNED, non_max_suppression, NonMaxSuppression,                                               \
+      (boxes, scores, most_per_class_or_none, iou_threshold_or_none, score_threshold_or_none),     \
+      "selected", "center_point_box=0", "The best boxes that do not overlap better ones")
 /* clang-format on */
 
 #ifndef PB_NO_OP_HELPERS

@@ -104,11 +104,28 @@ pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_tuple shape) {
     return view(graph, input, shape, coordinates(graph, shape));
 }
 
+/* The entry point's inputs that a value is computed from, quoted, or an empty string. */
+static const char *inputs_behind(pb_graph *graph, pb_value value) {
+    pb_graph_entry_point probe = {0};
+    PB_PUSH(graph->arena, probe.outputs, {"", value});
+    const bool *needed = pb_graph_live(graph, &probe);
+    pb_text names = {.arena = graph->arena};
+    PB_EACH (input, graph->entries.items[graph->entries.count - 1].inputs) {
+        if (needed[*input]) {
+            pb_print(&names, "%s'%s'", names.size ? ", " : "", pb_node_at(graph, *input)->name);
+        }
+    }
+    return pb_text_string(&names);
+}
+
 static _Noreturn void fail_unknown(const pb_call *call, int32_t position) {
-    pb_graph_fail(call->graph, PB_UNSUPPORTED,
-                  "%s of %s must be known at compile time, but depends on data; fix the model "
-                  "input that it comes from with --constant",
-                  pb_call_input_name(call, position), call->op->name);
+    pb_graph *graph = call->graph;
+    const char *names = inputs_behind(graph, call->inputs[position]);
+    const char *cause =
+        *names ? pb_format(graph->arena, "depends on the input %s; fix that with --constant", names)
+               : "is computed at run time; make it a constant or arithmetic on shapes";
+    pb_graph_fail(graph, PB_UNSUPPORTED, "%s of %s must be known at compile time, but %s",
+                  pb_call_input_name(call, position), call->op->name, cause);
 }
 
 /* Shapes and axes are short. The longest such input is the list of a split's sizes. */

@@ -27,8 +27,7 @@ static pb_tuple group_axis(const pb_call *call) {
     return count > 1 ? TUPLE(fixed(call->graph, count)) : (pb_tuple){0};
 }
 
-/* Checks x and w against each other, and gives the window that the attributes describe. */
-static pb_window read_window(const pb_call *call, pb_value x, pb_value w) {
+pb_window pb_convolution_window(const pb_call *call, pb_value x, pb_value w) {
     pb_graph *graph = call->graph;
     PB_REQUIRE(graph, rank_of(graph, x) >= 3 && rank_of(graph, w) == rank_of(graph, x),
                "x must be [batch, channels, spatial axes...] and w of the same rank, but they are "
@@ -71,7 +70,7 @@ static pb_tuple product_subscripts(pb_graph *graph, const grouping *split, pb_tu
 
 pb_value pb_convolve(const pb_call *call, pb_value x, pb_value w, pb_type type) {
     pb_graph *graph = call->graph;
-    pb_window window = read_window(call, x, w);
+    pb_window window = pb_convolution_window(call, x, w);
     pb_window_fit(call, &window, rest(shape_of(graph, x), 2), false);
     grouping split = {group_axis(call), extent_of(graph, w, 1)};
     pb_index groups = volume(graph, split.groups);
@@ -99,6 +98,16 @@ pb_value pb_convolve(const pb_call *call, pb_value x, pb_value w, pb_type type) 
     return view(graph, product, shape, product_subscripts(graph, &split, at, rest(at, 2)));
 }
 
+pb_value pb_add_channel_bias(const pb_call *call, pb_value y, int32_t position) {
+    pb_graph *graph = call->graph;
+    pb_value bias = pb_call_shaped(call, position, TUPLE(extent_of(graph, y, 1)));
+    if (!bias) {
+        return y;
+    }
+    return add(graph, y,
+               pb_place(graph, cast_like(graph, bias, y), shape_of(graph, y), axis_bit(1)));
+}
+
 /* Builds either op. With a bias, the sum is rounded once, after it. */
 static pb_value with_bias(const pb_call *call,
                           pb_value (*convolve)(const pb_call *, pb_value, pb_value, pb_type)) {
@@ -109,9 +118,7 @@ static pb_value with_bias(const pb_call *call,
         return convolve(call, x, w, type_of(graph, x));
     }
     pb_value y = convolve(call, x, w, pb_type_widened(type_of(graph, x)));
-    pb_value bias = widen(graph, pb_call_shaped(call, 2, TUPLE(extent_of(graph, y, 1))));
-    return cast_like(graph, add(graph, y, pb_place(graph, bias, shape_of(graph, y), axis_bit(1))),
-                     x);
+    return cast_like(graph, pb_add_channel_bias(call, y, 2), x);
 }
 
 pb_value pb_op_conv(const pb_call *call) {
@@ -210,7 +217,7 @@ static pb_value phase_filters(pb_graph *graph, pb_value w, const pb_window *wind
 static pb_value convolve_transposed(const pb_call *call, pb_value x, pb_value w, pb_type type) {
     pb_graph *graph = call->graph;
     pb_index_pool *pool = graph->indices;
-    pb_window window = read_window(call, x, w);
+    pb_window window = pb_convolution_window(call, x, w);
     pb_tuple output = fit_transposed(call, &window, rest(shape_of(graph, x), 2));
     pb_index channels = pb_same_size(graph, extent_of(graph, x, 1), extent_of(graph, w, 0),
                                      "the channels of x and the first axis of w");

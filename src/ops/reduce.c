@@ -80,9 +80,8 @@ REDUCE_OP(log_sum_exp, PB_NUMBER) {
 
 /* ---- Positions of extremes ---- */
 
-/* The first or last position along an axis of the extreme element, or of a NaN. */
-static pb_value extreme_position(pb_graph *graph, pb_scalar_op extreme, pb_value x, int32_t axis,
-                                 bool last) {
+pb_value pb_extreme_position(pb_graph *graph, pb_scalar_op extreme, pb_value x, int32_t axis,
+                             bool last) {
     pb_index size = extent_of(graph, x, axis);
     pb_value is_extreme = equal(graph, x, reduce_across(graph, extreme, x, axis_bit(axis)));
     if (pb_type_is(type_of(graph, x), PB_FLOAT)) {
@@ -101,7 +100,7 @@ static pb_value arg_extreme(const pb_call *call, pb_scalar_op extreme) {
                "axis %d of %s is empty, and so has no extreme element", axis,
                pb_value_format(graph, x));
     bool last = pb_call_flag(call, "select_last_index");
-    return kept_if_asked(call, extreme_position(graph, extreme, x, axis, last), axis_bit(axis));
+    return kept_if_asked(call, pb_extreme_position(graph, extreme, x, axis, last), axis_bit(axis));
 }
 
 pb_value pb_op_arg_max(const pb_call *call) {
@@ -117,7 +116,7 @@ pb_value pb_op_hardmax(const pb_call *call) {
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
     pb_tuple shape = shape_of(graph, x);
     int32_t axis = pb_call_axis(call, shape.rank);
-    pb_value best = extreme_position(graph, PB_MAX, x, axis, false);
+    pb_value best = pb_extreme_position(graph, PB_MAX, x, axis, false);
     pb_value is_best =
         equal(graph, pb_place(graph, best, shape, ~axis_bit(axis)), positions(graph, shape, axis));
     return cast_like(graph, is_best, x);
@@ -148,6 +147,31 @@ pb_value pb_op_cum_sum(const pb_call *call) {
 
 pb_value pb_op_cum_prod(const pb_call *call) {
     return running(call, PB_MUL);
+}
+
+/* log(exp(a) + exp(b)). Equal infinities have no difference to take. */
+static pb_value log_add_exp(pb_graph *graph, pb_value a, pb_value b) {
+    pb_value high = maximum(graph, a, b);
+    pb_value gap = masked(graph, unequal(graph, a, b), subtract(graph, minimum(graph, a, b), high));
+    return add(graph, high, unary(graph, PB_LOG1P, unary(graph, PB_EXP, gap)));
+}
+
+/* No one shift keeps every prefix in range, so this is a scan of its own: each round doubles the
+ * stretch that every element covers. */
+pb_value pb_op_log_cum_sum_exp(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value y = widen(graph, pb_call_input(call, 0, PB_FLOAT));
+    pb_tuple shape = shape_of(graph, y);
+    int32_t axis = pb_call_axis(call, shape.rank);
+    pb_tuple at = coordinates(graph, shape);
+    pb_bits nothing = pb_bits_from_real(type_of(graph, y), -INFINITY);
+    uint64_t longest = (uint64_t)pb_index_at(graph->indices, shape.at[axis])->high;
+    for (uint64_t covered = 1; covered < longest; covered *= 2) {
+        pb_index earlier = pb_index_plus(graph->indices, at.at[axis], -(int64_t)covered);
+        y = log_add_exp(graph, y,
+                        pb_padded_view(graph, y, shape, replaced(at, axis, earlier), nothing));
+    }
+    return cast_like(graph, y, call->inputs[0]);
 }
 
 pb_value pb_op_top_k(const pb_call *call) {

@@ -218,6 +218,11 @@ pb_value pb_elementwise(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b
     return pb_node_map(graph, op, operands[0], operands[1], c ? operands[2] : PB_NONE);
 }
 
+pb_value pb_is_within(pb_graph *graph, pb_value position, pb_index size) {
+    pb_value from_start = at_most(graph, number(graph, position, 0), position);
+    return both(graph, from_start, less(graph, position, pb_size_value(graph, size, PB_I64)));
+}
+
 pb_scalar_op pb_combiner_for(pb_scalar_op combiner, pb_type type) {
     if (type != PB_BOOL || combiner == PB_COPY) {
         return combiner;

@@ -248,6 +248,9 @@ static inline pb_value is_nan(pb_graph *graph, pb_value x) {
     return unequal(graph, x, x);
 }
 
+/* Whether 0 <= position < size, for an i64 position. */
+pb_value pb_is_within(pb_graph *graph, pb_value position, pb_index size);
+
 /* x where the condition holds, else 0. */
 static inline pb_value masked(pb_graph *graph, pb_value condition, pb_value x) {
     return choose(graph, condition, x, number(graph, x, 0));
@@ -294,6 +297,10 @@ static inline pb_value reduce_across(pb_graph *graph, pb_scalar_op combiner, pb_
                                      uint32_t axes) {
     return pb_place(graph, reduce(graph, combiner, x, axes), shape_of(graph, x), ~axes);
 }
+
+/* The first or last position along an axis of the greatest or least element, or of a NaN. */
+pb_value pb_extreme_position(pb_graph *graph, pb_scalar_op extreme, pb_value x, int32_t axis,
+                             bool last);
 
 /* Of a widened x. The scheduler knows this form, and so can find attention. */
 pb_value pb_softmax_along(pb_graph *graph, pb_value x, int32_t axis);

@@ -17,6 +17,9 @@ typedef struct pb_window {
 /* Reads the attributes strides, dilations and pads, and leaves `positions` empty. */
 pb_window pb_window_read(const pb_call *call, pb_tuple kernel);
 
+/* The same for a convolution, after checking x and w against each other. */
+pb_window pb_convolution_window(const pb_call *call, pb_value x, pb_value w);
+
 /* Applies the attribute auto_pad for an image of these spatial sizes, and sets `positions`. With
  * `round_up`, a last window may hang over the padding's end. */
 void pb_window_fit(const pb_call *call, pb_window *window, pb_tuple image, bool round_up);

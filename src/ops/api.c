@@ -1,0 +1,366 @@
+/* The public calls that make a graph, its leaves and its ops.
+ *
+ * Each packs its arguments into a request and has pb_graph_attempt run the real work, so that a
+ * failure becomes the graph's error and never unwinds into the caller.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ops/call.h"
+
+/* The arguments of any of these calls, and the result. */
+typedef struct request {
+    pb_graph *graph;
+    const char *name;
+    pb_node_kind kind;
+    pb_type type;
+    const pb_dim *dims;
+    size_t dim_count;
+    pb_bytes data;
+    double real;
+    pb_symbol symbol;
+    pb_value value;
+    pb_value variable;
+    int64_t result;
+} request;
+
+/* ---- The graph ---- */
+
+typedef struct storage {
+    pb_arena arena; /* first, so that a graph's arena is also the block to free */
+    pb_index_pool indices;
+    pb_graph *graph;
+} storage;
+
+static void create_graph(void *data) {
+    storage *owned = data;
+    owned->indices.arena = &owned->arena;
+    owned->graph = pb_graph_new(&owned->arena, &owned->indices);
+}
+
+pb_graph *pb_graph_create(void) {
+    storage *owned = calloc(1, sizeof *owned);
+    if (!owned) {
+        return NULL;
+    }
+    pb_error *error = pb_try(&owned->arena, create_graph, owned);
+    if (error) {
+        pb_error_free(error);
+        pb_arena_release(&owned->arena);
+        free(owned);
+        return NULL;
+    }
+    return owned->graph;
+}
+
+void pb_graph_free(pb_graph *graph) {
+    if (graph) {
+        pb_arena *arena = graph->arena;
+        pb_error_free(graph->error);
+        pb_arena_release(arena);
+        free(arena);
+    }
+}
+
+const pb_error *pb_graph_error(const pb_graph *graph) {
+    return graph ? graph->error : pb_out_of_memory();
+}
+
+bool pb_graph_attempt(pb_graph *graph, void (*body)(void *data), void *data) {
+    if (!graph || graph->error) {
+        return false;
+    }
+    const char *origin = graph->origin;
+    graph->error = pb_try(graph->arena, body, data);
+    graph->origin = origin;
+    return !graph->error;
+}
+
+static int64_t serve(void (*body)(void *data), request asked) {
+    return pb_graph_attempt(asked.graph, body, &asked) ? asked.result : 0;
+}
+
+/* Errors and nodes go under the label, or else under the name of the call. */
+static pb_graph *begin(const request *asked, const char *call_name) {
+    asked->graph->origin = asked->graph->label ? asked->graph->label : call_name;
+    return asked->graph;
+}
+
+static const char *copy_name(pb_graph *graph, const char *name) {
+    PB_REQUIRE(graph, name && *name, "the name must not be NULL or empty");
+    return pb_duplicate_string(graph->arena, name);
+}
+
+static void set_label(void *data) {
+    request *asked = data;
+    bool labelled = asked->name && *asked->name;
+    asked->graph->label = labelled ? pb_duplicate_string(asked->graph->arena, asked->name) : NULL;
+}
+
+void pb_graph_label(pb_graph *graph, const char *label) {
+    serve(set_label, (request){.graph = graph, .name = label});
+}
+
+static void require_top_level(const pb_graph *graph) {
+    PB_REQUIRE(graph, graph->block == 0, "this cannot be called in the body of an if or a loop");
+}
+
+static void add_entry(void *data) {
+    request *asked = data;
+    pb_graph *graph = begin(asked, "pb_graph_entry");
+    require_top_level(graph);
+    pb_add_entry(graph, copy_name(graph, asked->name));
+}
+
+void pb_graph_entry(pb_graph *graph, const char *name) {
+    serve(add_entry, (request){.graph = graph, .name = name});
+}
+
+/* ---- Dimensions ---- */
+
+static pb_dim dim_of_index(const pb_graph *graph, pb_index index) {
+    int64_t constant = 0;
+    return pb_index_is_constant(graph->indices, index, &constant) ? constant : PB_SYMBOLIC - index;
+}
+
+static pb_index index_of_dim(pb_graph *graph, pb_dim dim) {
+    if (dim >= PB_SYMBOLIC || dim == INT64_MIN) { /* the latter is a common bound of a slice */
+        return fixed(graph, dim);
+    }
+    int64_t id = PB_SYMBOLIC - dim;
+    PB_REQUIRE(graph,
+               id < graph->indices->nodes.count &&
+                   !pb_index_at(graph->indices, (pb_index)id)->has_variables,
+               "%" PRId64 " is no dimension of this graph", dim);
+    return (pb_index)id;
+}
+
+pb_index pb_dimension_declare(pb_graph *graph, pb_symbol wanted) {
+    const pb_index_pool *pool = graph->indices;
+    for (pb_index index = 1; index < pool->nodes.count; index++) {
+        const pb_index_node *node = pb_index_at(pool, index);
+        if (node->kind != PB_INDEX_SYMBOL) {
+            continue;
+        }
+        const pb_symbol *symbol = &pool->symbols.items[node->number];
+        if (symbol->kind == PB_SYMBOL_DIMENSION && strcmp(symbol->name, wanted.name) == 0) {
+            PB_REQUIRE(graph,
+                       symbol->minimum == wanted.minimum && symbol->typical == wanted.typical &&
+                           symbol->maximum == wanted.maximum,
+                       "the dimension '%s' exists already, with another range", wanted.name);
+            return index;
+        }
+    }
+    return pb_index_symbol(graph->indices, wanted);
+}
+
+static void add_dimension(void *data) {
+    request *asked = data;
+    pb_graph *graph = begin(asked, "pb_graph_dim");
+    pb_symbol symbol = asked->symbol;
+    symbol.name = copy_name(graph, symbol.name);
+    PB_REQUIRE(graph,
+               0 <= symbol.minimum && symbol.minimum <= symbol.typical &&
+                   symbol.typical <= symbol.maximum,
+               "the dimension '%s' needs 0 <= minimum <= typical <= maximum, but has %" PRId64
+               ", %" PRId64 " and %" PRId64,
+               symbol.name, symbol.minimum, symbol.typical, symbol.maximum);
+    asked->result = dim_of_index(graph, pb_dimension_declare(graph, symbol));
+}
+
+pb_dim pb_graph_dim(pb_graph *graph, const char *name, int64_t minimum, int64_t typical,
+                    int64_t maximum) {
+    pb_symbol symbol = {name, PB_SYMBOL_DIMENSION, minimum, typical, maximum};
+    return serve(add_dimension, (request){.graph = graph, .symbol = symbol});
+}
+
+static void add_dims(void *data) {
+    request *asked = data;
+    pb_graph *graph = begin(asked, "pb_dims");
+    PB_REQUIRE(graph, asked->dims || asked->dim_count == 0, "`dims` is NULL");
+    PB_REQUIRE(graph, asked->dim_count <= INT32_MAX, "%zu sizes are too many", asked->dim_count);
+    pb_index *sizes = PB_NEW(graph->arena, pb_index, asked->dim_count);
+    for (size_t i = 0; i < asked->dim_count; i++) {
+        sizes[i] = index_of_dim(graph, asked->dims[i]);
+    }
+    asked->result = pb_sizes_value(graph, sizes, (int32_t)asked->dim_count);
+}
+
+pb_value pb_dims(pb_graph *graph, const pb_dim *dims, size_t count) {
+    return (pb_value)serve(add_dims, (request){.graph = graph, .dims = dims, .dim_count = count});
+}
+
+/* ---- Leaves ---- */
+
+static void require_type(const pb_graph *graph, pb_type type) {
+    PB_REQUIRE(graph, pb_type_name(type), "%d is no type; use one such as PB_F32", type);
+}
+
+static pb_tuple read_shape(pb_graph *graph, const pb_dim *dims, size_t rank) {
+    if (rank > PB_MAX_RANK) {
+        pb_graph_fail(graph, PB_LIMIT, "rank %zu is beyond the limit of %d", rank, PB_MAX_RANK);
+    }
+    PB_REQUIRE(graph, dims || rank == 0, "the shape is NULL, but the rank is %zu", rank);
+    pb_tuple shape = {0};
+    for (size_t axis = 0; axis < rank; axis++) {
+        pb_index size = index_of_dim(graph, dims[axis]);
+        PB_REQUIRE(graph, pb_index_at(graph->indices, size)->high >= 0,
+                   "axis %zu has the size %s; for a size that varies, use pb_graph_dim", axis,
+                   index_text(graph, size));
+        append(graph, &shape, size);
+    }
+    return shape;
+}
+
+static const void *copy_data(pb_graph *graph, pb_type type, pb_tuple shape, pb_bytes given) {
+    pb_index_pool *pool = graph->indices;
+    const char *tensor =
+        pb_format(graph->arena, "%s%s", pb_type_name(type), pb_tuple_format(pool, &shape));
+    int64_t size = 0;
+    pb_index bytes = pb_index_times(pool, volume(graph, shape), (int64_t)pb_type_size(type));
+    PB_REQUIRE(graph, pb_shape_is_static(pool, &shape) && pb_index_is_constant(pool, bytes, &size),
+               "a tensor with data needs a fixed shape, but this is %s", tensor);
+    PB_REQUIRE(graph, given.size == (size_t)size, "%s takes %" PRId64 " bytes, but %zu are given",
+               tensor, size, given.size);
+    PB_REQUIRE(graph, given.data || size == 0, "the data of %s is NULL", tensor);
+
+    unsigned char *copy = pb_allocate_tensor(graph->arena, given.size);
+    if (given.size > 0) {
+        memcpy(copy, given.data, given.size);
+    }
+    for (size_t i = 0; type == PB_BOOL && i < given.size; i++) {
+        PB_REQUIRE(graph, copy[i] <= 1, "a bool is 0 or 1, but element %zu is %d", i, copy[i]);
+    }
+    return copy;
+}
+
+static void add_leaf(void *data) {
+    request *asked = data;
+    const char *kind = pb_node_kind_name(asked->kind);
+    pb_graph *graph = begin(asked, kind);
+    const char *name = asked->kind == PB_NODE_LITERAL ? NULL : copy_name(graph, asked->name);
+    if (name && !graph->label) {
+        graph->origin = pb_format(graph->arena, "%s '%s'", kind, name);
+    }
+    pb_type type = asked->type;
+    require_type(graph, type);
+    pb_tuple shape = read_shape(graph, asked->dims, asked->dim_count);
+    if (asked->kind == PB_NODE_INPUT) {
+        asked->result = pb_node_input(graph, name, type, &shape);
+        return;
+    }
+    bool zeros = asked->kind == PB_NODE_VARIABLE && !asked->data.data;
+    const void *copy = zeros ? NULL : copy_data(graph, type, shape, asked->data);
+    if (asked->kind == PB_NODE_LITERAL) {
+        asked->result = pb_node_literal(graph, type, &shape, copy);
+    } else if (asked->kind == PB_NODE_WEIGHT) {
+        asked->result = pb_node_weight(graph, name, type, &shape, copy);
+    } else {
+        asked->result = pb_node_variable(graph, name, type, &shape, copy);
+    }
+}
+
+static pb_value leaf(pb_graph *graph, pb_node_kind kind, const char *name, pb_type type,
+                     const pb_dim *shape, size_t rank, pb_bytes data) {
+    return (pb_value)serve(add_leaf, (request){graph, name, kind, type, shape, rank, data});
+}
+
+pb_value pb_input(pb_graph *graph, const char *name, pb_type type, const pb_dim *shape,
+                  size_t rank) {
+    return leaf(graph, PB_NODE_INPUT, name, type, shape, rank, (pb_bytes){0});
+}
+
+pb_value pb_weight(pb_graph *graph, const char *name, pb_type type, const pb_dim *shape,
+                   size_t rank, const void *data, size_t size) {
+    return leaf(graph, PB_NODE_WEIGHT, name, type, shape, rank, (pb_bytes){data, size});
+}
+
+pb_value pb_literal(pb_graph *graph, pb_type type, const pb_dim *shape, size_t rank,
+                    const void *data, size_t size) {
+    return leaf(graph, PB_NODE_LITERAL, NULL, type, shape, rank, (pb_bytes){data, size});
+}
+
+pb_value pb_variable(pb_graph *graph, const char *name, pb_type type, const pb_dim *shape,
+                     size_t rank, const void *data, size_t size) {
+    return leaf(graph, PB_NODE_VARIABLE, name, type, shape, rank, (pb_bytes){data, size});
+}
+
+static void add_scalar(void *data) {
+    request *asked = data;
+    pb_graph *graph = begin(asked, "pb_scalar");
+    require_type(graph, asked->type);
+    asked->result = pb_real_literal(graph, asked->type, asked->real);
+}
+
+pb_value pb_scalar(pb_graph *graph, pb_type type, double value) {
+    return (pb_value)serve(add_scalar, (request){.graph = graph, .type = type, .real = value});
+}
+
+/* ---- Values ---- */
+
+/* NULL unless the value is one of the graph's tensors. */
+static const pb_node *tensor_at(const pb_graph *graph, pb_value value) {
+    if (!graph || value <= PB_NONE || value >= graph->nodes.count) {
+        return NULL;
+    }
+    const pb_node *node = pb_node_at(graph, value);
+    return node->type ? node : NULL;
+}
+
+void pb_require_value(pb_graph *graph, pb_value value, const char *what) {
+    PB_REQUIRE(graph, value != PB_NONE, "%s is PB_NONE", what);
+    const pb_node *node = tensor_at(graph, value);
+    if (!node) {
+        pb_graph_fail(graph, PB_INVALID, "%s is %d, which is no value of this graph", what, value);
+    }
+    int32_t block = graph->block;
+    while (block != 0 && block != node->block) {
+        block = graph->block_parents.items[block];
+    }
+    PB_REQUIRE(graph, block == node->block,
+               "%s was made in the body of an if or a loop; pass it out as a result", what);
+}
+
+pb_type pb_value_type(const pb_graph *graph, pb_value value) {
+    const pb_node *node = tensor_at(graph, value);
+    return node ? node->type : 0;
+}
+
+size_t pb_value_rank(const pb_graph *graph, pb_value value) {
+    const pb_node *node = tensor_at(graph, value);
+    return node ? (size_t)node->shape.rank : 0;
+}
+
+pb_dim pb_value_dim(const pb_graph *graph, pb_value value, size_t axis) {
+    if (axis >= pb_value_rank(graph, value)) {
+        return 0;
+    }
+    return dim_of_index(graph, extent_of(graph, value, (int32_t)axis));
+}
+
+static void add_output(void *data) {
+    request *asked = data;
+    pb_graph *graph = begin(asked, "pb_output");
+    require_top_level(graph);
+    const char *name = copy_name(graph, asked->name);
+    pb_require_value(graph, asked->value, pb_format(graph->arena, "output '%s'", name));
+    pb_add_output(graph, name, asked->value);
+}
+
+void pb_output(pb_graph *graph, const char *name, pb_value value) {
+    serve(add_output, (request){.graph = graph, .name = name, .value = value});
+}
+
+static void add_assignment(void *data) {
+    request *asked = data;
+    pb_graph *graph = begin(asked, "pb_assign");
+    require_top_level(graph);
+    pb_require_value(graph, asked->variable, "the variable");
+    pb_require_value(graph, asked->value, "the assigned value");
+    pb_add_assignment(graph, asked->variable, asked->value);
+}
+
+void pb_assign(pb_graph *graph, pb_value variable, pb_value value) {
+    serve(add_assignment, (request){.graph = graph, .variable = variable, .value = value});
+}
