@@ -3,51 +3,17 @@
  * An input is a weight if it has an initializer, a constant or a variable if an option says so, and
  * otherwise an input of the entry point. Sizes that the options give for one input also fix its
  * symbolic dimensions wherever else they occur. */
-#include <inttypes.h>
-#include <string.h>
+#include "import/onnx_boundary.h"
 
-#include "import/dimensions.h"
-#include "import/onnx_import.h"
+#include <inttypes.h>
 
 enum {
     DEFAULT_LOOP_BOUND = 1024
 };
 
-/* A state that grows along one axis, as a key-value cache does, lives at the start of a variable
- * with room for the axis's maximum. A second variable, named like the dimension, holds its length.
- */
-typedef struct state {
-    const pb_setting *setting;
-    pb_value variable;
-    pb_value current;     /* what the model sees */
-    int32_t growing_axis; /* -1 if there is none */
-    pb_value length;
-} state;
-
-typedef struct boundary {
-    pb_onnx_importer *importer;
-    pb_graph *graph;
-    pb_arena *arena;
-    const pb_onnx_graph *model;
-    pb_name_vector input_names, output_names;
-    pb_map initialized; /* the names of the initializers */
-    pb_setting_vector shapes, dims, layouts, state_settings;
-    pb_map sizes;   /* of the symbolic dimensions that are settled, as expressions, by name */
-    pb_map lengths; /* the variables that hold growing dimensions, by name */
-    PB_VECTOR(state) states;
-} boundary;
-
-static int64_t get(const pb_map *map, const char *name) {
-    return pb_map_get(map, name, strlen(name), 0);
-}
-
-static void set(const boundary *edge, pb_map *map, const char *name, int64_t value) {
-    pb_map_set(edge->arena, map, name, strlen(name), value);
-}
-
 /* ---- Options ---- */
 
-static const pb_constant_option *find_constant(const boundary *edge, const char *name) {
+static const pb_constant_option *find_constant(const pb_onnx_boundary *edge, const char *name) {
     const pb_options *options = edge->importer->options;
     for (int32_t i = options ? options->constants.count - 1 : -1; i >= 0; i--) {
         if (strcmp(options->constants.items[i].input, name) == 0) {
@@ -57,7 +23,7 @@ static const pb_constant_option *find_constant(const boundary *edge, const char 
     return NULL;
 }
 
-static pb_name_vector dimension_names(const boundary *edge) {
+static pb_name_vector dimension_names(const pb_onnx_boundary *edge) {
     pb_name_vector names = {0};
     pb_map seen = {0};
     PB_EACH (input, edge->model->inputs) {
@@ -75,10 +41,10 @@ static pb_name_vector dimension_names(const boundary *edge) {
     return names;
 }
 
-static boundary read_options(pb_onnx_importer *importer) {
+static pb_onnx_boundary read_options(pb_onnx_importer *importer) {
     pb_arena *arena = importer->arena;
     const pb_options *options = importer->options;
-    boundary edge = {importer, importer->graph, arena, &importer->model->graph};
+    pb_onnx_boundary edge = {importer, importer->graph, arena, &importer->model->graph};
     pb_name_vector all_inputs = {0};
     pb_name_vector ports = {0};
     PB_EACH (initializer, edge.model->initializers) {
@@ -110,7 +76,7 @@ static boundary read_options(pb_onnx_importer *importer) {
 
 /* ---- Shapes ---- */
 
-static const char *format_declared(const boundary *edge, const pb_onnx_port *input) {
+static const char *format_declared(const pb_onnx_boundary *edge, const pb_onnx_port *input) {
     pb_text text = {.arena = edge->arena};
     for (int32_t axis = 0; axis < input->dims.count; axis++) {
         int64_t size = input->dims.items[axis].size;
@@ -122,8 +88,8 @@ static const char *format_declared(const boundary *edge, const pb_onnx_port *inp
 }
 
 /* Checks sizes that an option gives against the model's, and settles the dimensions among them. */
-static void settle_dimensions(boundary *edge, const pb_onnx_port *input, const pb_setting *setting,
-                              const int64_t *sizes, int32_t rank) {
+static void settle_dimensions(pb_onnx_boundary *edge, const pb_onnx_port *input,
+                              const pb_setting *setting, const int64_t *sizes, int32_t rank) {
     bool fits = !input->has_shape || rank == input->dims.count;
     for (int32_t axis = 0; fits && axis < input->dims.count; axis++) {
         if (input->dims.items[axis].size >= 0) {
@@ -145,7 +111,7 @@ static void settle_dimensions(boundary *edge, const pb_onnx_port *input, const p
     }
 }
 
-static void settle_given_sizes(boundary *edge, const pb_onnx_port *input) {
+static void settle_given_sizes(pb_onnx_boundary *edge, const pb_onnx_port *input) {
     const pb_constant_option *constant = find_constant(edge, input->name);
     const pb_setting *shape = pb_setting_find(edge->shapes, input->name);
     if (constant) {
@@ -159,7 +125,7 @@ static void settle_given_sizes(boundary *edge, const pb_onnx_port *input) {
     }
 }
 
-static pb_type input_type(const boundary *edge, const pb_onnx_port *input) {
+pb_type pb_onnx_input_type(const pb_onnx_boundary *edge, const pb_onnx_port *input) {
     const char *what = pb_format(edge->arena, "the input '%s'", input->name);
     if (input->container) {
         pb_fail(edge->arena, PB_UNSUPPORTED, "%s is %s, but pb's inputs and outputs are tensors",
@@ -168,28 +134,30 @@ static pb_type input_type(const boundary *edge, const pb_onnx_port *input) {
     return pb_onnx_type(edge->arena, input->element_type, what);
 }
 
-static pb_size_range range_of(const boundary *edge, const pb_onnx_port *input, int32_t axis) {
+pb_size_range pb_onnx_input_range(const pb_onnx_boundary *edge, const pb_onnx_port *input,
+                                  int32_t axis) {
     const char *name = pb_dimension_name(edge->arena, input, axis);
     const pb_setting *setting = pb_setting_find(edge->dims, name);
     return setting ? pb_setting_range(setting)
-                   : pb_dimension_default(name, input_type(edge, input), axis, input->dims.count);
+                   : pb_dimension_default(name, pb_onnx_input_type(edge, input), axis,
+                                          input->dims.count);
 }
 
-static pb_index declared_size(boundary *edge, const pb_onnx_port *input, int32_t axis) {
+static pb_index declared_size(pb_onnx_boundary *edge, const pb_onnx_port *input, int32_t axis) {
     pb_index_pool *pool = edge->graph->indices;
     if (input->dims.items[axis].size >= 0) {
         return pb_index_constant(pool, input->dims.items[axis].size);
     }
     const char *name = pb_dimension_name(edge->arena, input, axis);
     if (!get(&edge->sizes, name)) {
-        pb_size_range range = range_of(edge, input, axis);
+        pb_size_range range = pb_onnx_input_range(edge, input, axis);
         pb_symbol symbol = {name, PB_SYMBOL_DIMENSION, range.minimum, range.typical, range.maximum};
         set(edge, &edge->sizes, name, pb_dimension_declare(edge->graph, symbol));
     }
-    return (pb_index)get(&edge->sizes, name);
+    return get(&edge->sizes, name);
 }
 
-static pb_tuple declared_shape(boundary *edge, const pb_onnx_port *input) {
+pb_tuple pb_onnx_input_shape(pb_onnx_boundary *edge, const pb_onnx_port *input) {
     const pb_setting *setting = pb_setting_find(edge->shapes, input->name);
     if (setting) {
         int64_t sizes[PB_MAX_RANK];
@@ -210,11 +178,12 @@ static pb_tuple declared_shape(boundary *edge, const pb_onnx_port *input) {
 
 /* ---- Inputs ---- */
 
-static pb_value add_constant(boundary *edge, const pb_onnx_port *input,
+static pb_value add_constant(pb_onnx_boundary *edge, const pb_onnx_port *input,
                              const pb_constant_option *constant) {
-    if (constant->type != input_type(edge, input)) {
+    if (constant->type != pb_onnx_input_type(edge, input)) {
         pb_fail(edge->arena, PB_INVALID, "constant %s: it is %s, but the model declares %s",
-                input->name, pb_type_name(constant->type), pb_type_name(input_type(edge, input)));
+                input->name, pb_type_name(constant->type),
+                pb_type_name(pb_onnx_input_type(edge, input)));
     }
     pb_dense_tensor tensor = {
         .type = constant->type,
@@ -227,9 +196,9 @@ static pb_value add_constant(boundary *edge, const pb_onnx_port *input,
     return pb_onnx_add_weight(edge->importer, input->name, &tensor);
 }
 
-static pb_value add_input(boundary *edge, const pb_onnx_port *input) {
-    pb_type type = input_type(edge, input);
-    pb_tuple shape = declared_shape(edge, input);
+static pb_value add_input(pb_onnx_boundary *edge, const pb_onnx_port *input) {
+    pb_type type = pb_onnx_input_type(edge, input);
+    pb_tuple shape = pb_onnx_input_shape(edge, input);
     const pb_setting *layout = pb_setting_find(edge->layouts, input->name);
     if (!layout) {
         return pb_node_input(edge->graph, input->name, type, &shape);
@@ -246,117 +215,9 @@ static pb_value add_input(boundary *edge, const pb_onnx_port *input) {
                              inverse);
 }
 
-/* ---- State ---- */
-
-/* A variable of that name, which another entry point may have made already. */
-static pb_value variable_named(pb_graph *graph, const char *name, pb_type type,
-                               const pb_tuple *shape) {
-    PB_EACH (variable, graph->variables) {
-        const pb_node *node = pb_node_at(graph, *variable);
-        if (strcmp(node->name, name) == 0 && node->type == type &&
-            pb_tuple_equal(&node->shape, shape)) {
-            return *variable;
-        }
-    }
-    return pb_node_variable(graph, name, type, shape, NULL);
-}
-
-/* A dimension of a state grows from run to run if its range starts at 0. */
-static void find_growing_axis(boundary *edge, const pb_onnx_port *input, state *kept) {
-    pb_graph *graph = edge->graph;
-    for (int32_t axis = 0; axis < input->dims.count && kept->growing_axis < 0; axis++) {
-        const char *name = pb_dimension_name(edge->arena, input, axis);
-        pb_size_range range = range_of(edge, input, axis);
-        if (input->dims.items[axis].size < 0 && !get(&edge->sizes, name) && range.minimum == 0) {
-            pb_value length = variable_named(graph, name, PB_I64, &(pb_tuple){0});
-            pb_index room = pb_index_constant(graph->indices, range.maximum);
-            set(edge, &edge->lengths, name, length);
-            set(edge, &edge->sizes, name, pb_add_size(graph, length, room));
-        }
-        if (input->dims.items[axis].size < 0 && get(&edge->lengths, name)) {
-            kept->growing_axis = axis;
-            kept->length = (pb_value)get(&edge->lengths, name);
-        }
-    }
-}
-
-static pb_value add_state(boundary *edge, const pb_onnx_port *input, const pb_setting *setting) {
-    pb_graph *graph = edge->graph;
-    state kept = {.setting = setting, .growing_axis = -1};
-    pb_setting_require_name(setting, setting->value, edge->output_names, "output");
-    find_growing_axis(edge, input, &kept);
-    pb_tuple shape = declared_shape(edge, input);
-    pb_tuple room = shape;
-    for (int32_t axis = 0; axis < shape.rank; axis++) {
-        if (axis == kept.growing_axis) {
-            room.at[axis] = pb_index_upper_bound(graph->indices, shape.at[axis]);
-        } else if (!pb_index_is_constant(graph->indices, shape.at[axis], NULL)) {
-            pb_setting_fail(setting,
-                            "a state's size must be fixed: set the dimension '%s' to one size, or "
-                            "give it a range from 0 if it grows with every run",
-                            pb_dimension_name(edge->arena, input, axis));
-        }
-    }
-    kept.variable = variable_named(graph, input->name, input_type(edge, input), &room);
-    kept.current = pb_view_fit(graph, kept.variable, &shape);
-    PB_PUSH(edge->arena, edge->states, kept);
-    return kept.current;
-}
-
-/* The variable with `next` at its start. Where the model appends, only the new part is written. */
-static pb_value grown(pb_graph *graph, const state *kept, pb_value next) {
-    pb_index_pool *pool = graph->indices;
-    const pb_node *node = pb_node_at(graph, next);
-    int32_t axis = kept->growing_axis;
-    pb_index room = pb_shape_of(graph, kept->variable)->at[axis];
-    pb_assume(graph, pb_index_sub(pool, room, node->shape.at[axis]),
-              pb_format(graph->arena, "the state is full: reset it, or raise the dimension '%s'",
-                        pb_node_at(graph, kept->length)->name));
-    pb_index first = pb_index_constant(pool, 0);
-    if (node->kind == PB_NODE_CONCAT && node->axis == axis && node->input_count == 2 &&
-        node->inputs[0] == kept->current) {
-        first = pb_shape_of(graph, kept->current)->at[axis];
-        next = node->inputs[1];
-    }
-    pb_value rows = pb_move_axis(graph, next, axis, 0);
-    pb_tuple count = pb_tuple_slice(pb_shape_of(graph, rows), 0, 1);
-    pb_value positions = pb_node_index(
-        graph, &count, pb_index_add(pool, first, pb_shape_coordinates(pool, &count).at[0]));
-    pb_value written = pb_node_scatter(graph, PB_COPY, pb_move_axis(graph, kept->variable, axis, 0),
-                                       rows, &positions, 1);
-    return pb_move_axis(graph, written, 0, axis);
-}
-
-static void assign_state(boundary *edge, const state *kept, pb_value next, pb_map *next_lengths) {
-    pb_graph *graph = edge->graph;
-    const pb_node *before = pb_node_at(graph, kept->current);
-    const pb_node *after = pb_node_at(graph, next);
-    bool fits = before->type == after->type && before->shape.rank == after->shape.rank;
-    pb_tuple shape = before->shape;
-    for (int32_t axis = 0; fits && axis < shape.rank; axis++) {
-        shape.at[axis] = axis == kept->growing_axis ? after->shape.at[axis] : shape.at[axis];
-        fits = pb_assume_equal(graph, shape.at[axis], after->shape.at[axis]);
-    }
-    if (fits && kept->length) {
-        const char *name = pb_node_at(graph, kept->length)->name;
-        pb_index length = shape.at[kept->growing_axis];
-        if (!get(next_lengths, name)) {
-            set(edge, next_lengths, name, length);
-            pb_add_assignment(graph, kept->length, pb_size_value(graph, length, PB_I64));
-        }
-        fits = pb_assume_equal(graph, length, (pb_index)get(next_lengths, name));
-    }
-    if (!fits) {
-        pb_setting_fail(kept->setting, "the input is %s, but the output is %s",
-                        pb_value_format(graph, kept->current), pb_value_format(graph, next));
-    }
-    next = pb_view_fit(graph, next, &shape);
-    pb_add_assignment(graph, kept->variable, kept->length ? grown(graph, kept, next) : next);
-}
-
 /* ---- Outputs ---- */
 
-static pb_value output_tensor(const boundary *edge, const pb_onnx_value *outputs,
+static pb_value output_tensor(const pb_onnx_boundary *edge, const pb_onnx_value *outputs,
                               int32_t position) {
     const pb_onnx_port *output = &edge->model->outputs.items[position];
     if (output->container || outputs[position].kind != PB_ONNX_TENSOR) {
@@ -367,16 +228,15 @@ static pb_value output_tensor(const boundary *edge, const pb_onnx_value *outputs
     return outputs[position].tensor;
 }
 
-static void add_outputs(boundary *edge, const pb_onnx_value *outputs) {
+static void add_outputs(pb_onnx_boundary *edge, const pb_onnx_value *outputs) {
     pb_graph *graph = edge->graph;
     pb_map kept_outputs = {0};
-    pb_map next_lengths = {0};
     PB_EACH (kept, edge->states) {
         const char *name = kept->setting->value;
         int32_t position =
             pb_setting_require_name(kept->setting, name, edge->output_names, "output");
         graph->origin = name;
-        assign_state(edge, kept, output_tensor(edge, outputs, position), &next_lengths);
+        pb_onnx_state_assign(edge, kept, output_tensor(edge, outputs, position));
         set(edge, &kept_outputs, name, true);
     }
     for (int32_t i = 0; i < edge->output_names.count; i++) {
@@ -397,7 +257,7 @@ static void add_outputs(boundary *edge, const pb_onnx_value *outputs) {
 
 /* ---- The two ways to import ---- */
 
-static pb_onnx_value *add_constants(boundary *edge) {
+static pb_onnx_value *add_constants(pb_onnx_boundary *edge) {
     pb_onnx_value *inputs = PB_NEW(edge->arena, pb_onnx_value, edge->model->inputs.count);
     for (int32_t i = 0; i < edge->model->inputs.count; i++) {
         const pb_onnx_port *input = &edge->model->inputs.items[i];
@@ -409,13 +269,13 @@ static pb_onnx_value *add_constants(boundary *edge) {
     return inputs;
 }
 
-static bool is_open(const boundary *edge, const pb_onnx_value *inputs, int32_t position) {
+static bool is_open(const pb_onnx_boundary *edge, const pb_onnx_value *inputs, int32_t position) {
     return !inputs[position].tensor &&
            !get(&edge->initialized, edge->model->inputs.items[position].name);
 }
 
 void pb_onnx_import_entry(pb_onnx_importer *importer) {
-    boundary edge = read_options(importer);
+    pb_onnx_boundary edge = read_options(importer);
     pb_onnx_value *inputs = add_constants(&edge);
     /* States come first: they decide which dimensions are lengths that the context keeps. */
     for (int32_t i = 0; i < edge.model->inputs.count; i++) {
@@ -425,7 +285,8 @@ void pb_onnx_import_entry(pb_onnx_importer *importer) {
         if (setting && inputs[i].tensor) {
             pb_setting_fail(setting, "that input is also given as a constant");
         }
-        inputs[i] = setting ? pb_onnx_value_of(add_state(&edge, input, setting)) : inputs[i];
+        inputs[i] =
+            setting ? pb_onnx_value_of(pb_onnx_state_add(&edge, input, setting)) : inputs[i];
     }
     PB_EACH (kept, edge.states) {
         if (kept->length) {
@@ -441,11 +302,11 @@ void pb_onnx_import_entry(pb_onnx_importer *importer) {
     add_outputs(&edge, pb_onnx_translate_model(importer, inputs));
 }
 
-static void require_fit(const boundary *edge, const pb_onnx_port *input, pb_value value) {
+static void require_fit(const pb_onnx_boundary *edge, const pb_onnx_port *input, pb_value value) {
     pb_graph *graph = edge->graph;
     pb_require_value(graph, value, pb_format(edge->arena, "the value for '%s'", input->name));
     const pb_node *node = pb_node_at(graph, value);
-    bool fits = node->type == input_type(edge, input) &&
+    bool fits = node->type == pb_onnx_input_type(edge, input) &&
                 (!input->has_shape || node->shape.rank == input->dims.count);
     for (int32_t axis = 0; fits && axis < input->dims.count; axis++) {
         int64_t size = input->dims.items[axis].size;
@@ -454,14 +315,14 @@ static void require_fit(const boundary *edge, const pb_onnx_port *input, pb_valu
     }
     if (!fits) {
         pb_fail(edge->arena, PB_INVALID, "the input '%s' is declared as %s%s, but is given %s",
-                input->name, pb_type_name(input_type(edge, input)), format_declared(edge, input),
-                pb_value_format(graph, value));
+                input->name, pb_type_name(pb_onnx_input_type(edge, input)),
+                format_declared(edge, input), pb_value_format(graph, value));
     }
 }
 
 void pb_onnx_import_call(pb_onnx_importer *importer, const pb_value *given, size_t given_count,
                          pb_value *results, size_t result_count) {
-    boundary edge = read_options(importer);
+    pb_onnx_boundary edge = read_options(importer);
     bool sets_dims = edge.dims.count > (pb_setting_find(edge.dims, PB_ONNX_LOOP_BOUND) != NULL);
     if (sets_dims || edge.shapes.count || edge.layouts.count || edge.state_settings.count) {
         pb_fail(edge.arena, PB_INVALID,

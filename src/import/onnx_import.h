@@ -10,7 +10,7 @@
 #include "base/options.h"
 #include "import/onnx_tensor.h"
 #include "import/views.h"
-#include "ops/ops.h"
+#include "ops/call.h"
 
 enum {
     PB_ONNX_NEWEST_OPSET = 29
@@ -80,6 +80,8 @@ const pb_onnx_value *pb_onnx_translate_subgraph(const pb_onnx_call *call, const 
 /* Whether ONNX's own op of this name can be translated. */
 bool pb_onnx_has_op(const char *op_type);
 
+/* ---- onnx_call.c ---- */
+
 /* An input that may be left out, and inputs that must be there and of the right kind. */
 pb_onnx_value pb_onnx_input(const pb_onnx_call *call, int32_t position);
 pb_value pb_onnx_tensor_input(const pb_onnx_call *call, int32_t position);
@@ -89,9 +91,6 @@ pb_onnx_value pb_onnx_sequence_input(const pb_onnx_call *call, int32_t position)
 int64_t pb_onnx_integer(const pb_onnx_call *call, const char *name, int32_t position,
                         int64_t fallback);
 const pb_onnx_graph *pb_onnx_subgraph(const pb_onnx_call *call, const char *name);
-
-/* An axis of a tensor of this rank, counted from the front. */
-int32_t pb_onnx_axis(const pb_onnx_call *call, int64_t axis, int32_t rank);
 
 /* The one element of an integer or bool tensor as an expression, or PB_NO_INDEX if it is not known
  * before a run. */

@@ -216,8 +216,8 @@ static pb_value directed(const pb_onnx_call *call, pb_value value, const char *a
 
 static int32_t scanned_axis(const pb_onnx_call *call, pb_value value, const char *attribute,
                             int32_t position) {
-    return pb_onnx_axis(call, pb_onnx_integer(call, attribute, position, 0),
-                        pb_shape_of(call->graph, value)->rank);
+    return pb_resolve_axis(call->graph, pb_onnx_integer(call, attribute, position, 0),
+                           pb_shape_of(call->graph, value)->rank);
 }
 
 static void scan_sample(const pb_onnx_call *call) {
@@ -297,8 +297,8 @@ void pb_onnx_scan(const pb_onnx_call *call) {
     const pb_tuple *shape = pb_shape_of(call->graph, pb_onnx_tensor_input(call, 1));
     pb_onnx_step last = pb_onnx_iterate(&(pb_onnx_iteration){
         .call = call,
-        .trip_count =
-            pb_size_value(call->graph, shape->at[pb_onnx_axis(call, 0, shape->rank)], PB_I64),
+        .trip_count = pb_size_value(
+            call->graph, shape->at[pb_resolve_axis(call->graph, 0, shape->rank)], PB_I64),
         .collected_count = call->output_count,
         .initial.goes_on = always(call),
         .apply = apply_to_sample,

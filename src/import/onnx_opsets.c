@@ -271,7 +271,8 @@ static void roi_align_10(upgrade *node) {
 /* The op worked on all the axes from `axis` on, as one. */
 static void softmax_1(upgrade *node) {
     const pb_tuple *shape = &required_input(node, 0)->shape;
-    int32_t axis = pb_onnx_axis(node->call, pb_onnx_integer(node->call, "axis", 0, 1), shape->rank);
+    int32_t axis =
+        pb_resolve_axis(node->graph, pb_onnx_integer(node->call, "axis", 0, 1), shape->rank);
     pb_tuple row = pb_tuple_slice(shape, axis, shape->rank - axis);
     pb_tuple rows = pb_tuple_slice(shape, 0, axis);
     pb_tuple_append(node->graph->indices, &rows, pb_shape_size(node->graph->indices, &row));

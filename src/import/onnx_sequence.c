@@ -228,7 +228,7 @@ void pb_onnx_split_to_sequence(const pb_onnx_call *call) {
     pb_index_pool *pool = graph->indices;
     pb_value tensor = pb_onnx_tensor_input(call, 0);
     int32_t rank = pb_shape_of(graph, tensor)->rank;
-    int32_t axis = pb_onnx_axis(call, pb_onnx_integer(call, "axis", 0, 0), rank);
+    int32_t axis = pb_resolve_axis(call->graph, pb_onnx_integer(call, "axis", 0, 0), rank);
     if (pb_onnx_input(call, 1).kind == PB_ONNX_NOTHING) {
         call->outputs[0] = pb_onnx_integer(call, "keepdims", 0, 1)
                                ? split_evenly(graph, tensor, axis, pb_index_constant(pool, 1))
@@ -260,7 +260,7 @@ void pb_onnx_concat_from_sequence(const pb_onnx_call *call) {
     }
     pb_value stacked = pb_onnx_sequence_stack(graph, sequence);
     const pb_tuple *shape = pb_shape_of(graph, stacked);
-    int32_t axis = pb_onnx_axis(call, given_axis, shape->rank - !adds_axis);
+    int32_t axis = pb_resolve_axis(call->graph, given_axis, shape->rank - !adds_axis);
     pb_value result = pb_move_axis(graph, stacked, 0, axis);
     if (!adds_axis) {
         pb_tuple merged = pb_tuple_slice(shape, 1, shape->rank - 1);
