@@ -14,6 +14,18 @@ enum {
     BOOL_PIECE = 4096,
 };
 
+static bool can_fault(const pb_routine *routine) {
+    PB_EACH (step, routine->steps) {
+        PB_EACH (argument, step->launch.arguments) {
+            if (argument->kind == PB_ARGUMENT_POINTER &&
+                argument->place.region == PB_REGION_STATUS) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static void lay_out_entry(pb_context *context, int32_t number, void *const *constants) {
     pb_arena *arena = &context->arena;
     const pb_program *program = context->program;
@@ -23,6 +35,7 @@ static void lay_out_entry(pb_context *context, int32_t number, void *const *cons
     pb_entry *entry = &context->entries[number];
     entry->signature = signature;
     entry->routine = &context->target->routines.items[number];
+    entry->can_fault = can_fault(entry->routine);
     entry->input_count = inputs;
     entry->bindings = PB_NEW(arena, pb_binding, inputs + signature->outputs.count);
     entry->binding_count = inputs + signature->outputs.count;

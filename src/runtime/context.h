@@ -29,6 +29,7 @@ typedef struct pb_binding {
 typedef struct pb_entry {
     const pb_signature *signature;
     const pb_routine *routine;
+    bool can_fault; /* some kernel of it is given the status word */
     int32_t input_count, binding_count;
     pb_binding *bindings; /* the inputs, then the outputs */
     void **addresses;     /* what kernels use for each: the caller's memory, or its stage */
@@ -64,7 +65,8 @@ struct pb_context {
     pb_reserve workspace;
     void *status, *counters;
 
-    bool is_busy; /* work may be queued that nobody has waited for */
+    bool is_busy;          /* work may be queued that nobody has waited for */
+    bool may_have_faulted; /* since the status word was last read, which costs a GPU microseconds */
     atomic_bool is_cancelled;
     pb_tally *tallies; /* while profiling */
 };

@@ -8,7 +8,8 @@ pb_error *pb_steps_wait(pb_context *context) {
     const pb_driver *driver = context->driver;
     const pb_program_target *target = context->target;
     int32_t status = 0;
-    if (target->faults.count > 0) {
+    if (context->may_have_faulted) {
+        context->may_have_faulted = false;
         PB_RETURN_IF_ERROR(driver->copy(context->queue, &status, context->status, sizeof status));
     }
     PB_RETURN_IF_ERROR(driver->wait(context->queue));
@@ -63,6 +64,7 @@ static pb_error *run_stretch(pb_context *context, pb_entry *entry, int32_t first
         tally(&context->tallies[i], &steps[i], entry->values);
     }
     *length = end - first;
+    context->may_have_faulted |= entry->can_fault;
     return context->driver->execute(context->queue, &entry->frame, entry->routine, first, end);
 }
 

@@ -100,7 +100,7 @@ static void the_best_target_that_runs_is_chosen(void **state) {
 }
 
 static void a_steady_run_only_launches(void **state) {
-    sample_add_target(*state, "pretend", "old")->faults.count = 0;
+    sample_add_target(*state, "pretend", "old");
     pb_context *context;
     char *block;
     assert_ok(pretend_context_create(*state, "auto", &context));
