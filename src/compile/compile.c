@@ -12,6 +12,7 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
     } passes[] = {
         {"fold-constants", pb_fold_constants},
         {"simplify", pb_simplify},
+        {"unroll-filters", pb_unroll_filters},
         {"simplify-contractions", pb_simplify_contractions},
         {"simplify", pb_simplify},
         {"merge-contractions", pb_merge_contractions},
@@ -96,6 +97,7 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
     PB_EACH (target, targets) {
         add_target(compilation, graph, target);
     }
+    pb_program_verify(compilation->arena, compilation->program, PB_INTERNAL);
     compilation->program->arena.outer = NULL;
 }
 
