@@ -231,6 +231,7 @@ static pb_value output_tensor(const pb_onnx_boundary *edge, const pb_onnx_value 
 static void add_outputs(pb_onnx_boundary *edge, const pb_onnx_value *outputs) {
     pb_graph *graph = edge->graph;
     pb_map kept_outputs = {0};
+    pb_map listings = {0};
     PB_EACH (kept, edge->states) {
         const char *name = kept->setting->value;
         int32_t position =
@@ -249,8 +250,12 @@ static void add_outputs(pb_onnx_boundary *edge, const pb_onnx_value *outputs) {
             pb_setting_order(layout, pb_shape_of(graph, value)->rank, order);
             value = pb_node_transpose(graph, value, order);
         }
+        /* A model may list a value twice, but an entry point's outputs have distinct names. */
+        int32_t listing = get(&listings, name) + 1;
+        set(edge, &listings, name, listing);
         if (!get(&kept_outputs, name)) {
-            pb_add_output(graph, name, value);
+            pb_add_output(
+                graph, listing > 1 ? pb_format(edge->arena, "%s#%d", name, listing) : name, value);
         }
     }
 }

@@ -7,7 +7,9 @@
  * value as the start of a buffer, with a shape that depends on the counter.
  *
  * Whatever that cannot express (sequences, other changes of shape) works if the number of
- * iterations is a constant, by unrolling. */
+ * iterations is a constant, by unrolling. As a last resort, a size that only seems to depend on the
+ * counter, like that of x[i:i+1] where i might pass the end, is taken to stay as it starts, and
+ * checked. */
 #include "import/onnx_iteration.h"
 
 #include "ops/loop.h"
@@ -27,6 +29,8 @@ typedef struct rolling {
     pb_index trip_count; /* PB_NO_INDEX unless it is known before a run */
     pb_index capacity;   /* the iterations that buffers have room for */
     pb_tuple *growth;    /* of each carried value's shape, in one iteration */
+
+    bool checks_sizes; /* the last resort */
 
     pb_index counter;
     int32_t block;
@@ -72,6 +76,18 @@ static bool is_invariant(const rolling *roll, pb_index index) {
     return true;
 }
 
+/* A size in the body that must not vary, as an invariant expression; or else PB_NO_INDEX. */
+static pb_index steady_size(const rolling *roll, pb_index size) {
+    if (is_invariant(roll, size)) {
+        return size;
+    }
+    pb_index zero = fixed(roll->graph, 0);
+    pb_index first = pb_index_substitute(roll->pool, size, &roll->counter, &zero, 1);
+    bool is_steady = roll->checks_sizes && is_invariant(roll, first) &&
+                     pb_assume_equal(roll->graph, size, first);
+    return is_steady ? first : PB_NO_INDEX;
+}
+
 /* Leaves the block open. */
 static void translate_body(rolling *roll) {
     const pb_onnx_iteration *iteration = roll->iteration;
@@ -109,13 +125,14 @@ static bool find_growth(rolling *roll) {
             refuse_change(roll, i);
         }
         for (int32_t axis = 0; axis < before->rank; axis++) {
-            pb_index added = pb_index_sub(roll->pool, after->at[axis], before->at[axis]);
-            if (!is_invariant(roll, added) || !pb_index_proves_nonnegative(roll->pool, added)) {
+            pb_index added =
+                steady_size(roll, pb_index_sub(roll->pool, after->at[axis], before->at[axis]));
+            if (!added || !pb_index_proves_nonnegative(roll->pool, added)) {
                 refuse_change(roll, i);
             }
             pb_tuple_append(roll->pool, &roll->growth[i], added);
+            grows |= !is_fixed_at(roll->graph, added, 0);
         }
-        grows |= !pb_tuple_equal(before, after);
     }
     return grows;
 }
@@ -123,8 +140,15 @@ static bool find_growth(rolling *roll) {
 static pb_value next_carried(const rolling *roll, int32_t carried) {
     pb_value next = pb_onnx_require_tensor(roll->iteration->call, roll->step.carried[carried]);
     pb_tuple expected = shape_after(roll, carried, pb_index_plus(roll->pool, roll->counter, 1));
-    if (!pb_tuple_equal(pb_shape_of(roll->graph, next), &expected)) {
-        refuse_change(roll, carried);
+    const pb_tuple *shape = pb_shape_of(roll->graph, next);
+    for (int32_t axis = 0; axis < expected.rank; axis++) {
+        pb_index excess =
+            shape->rank == expected.rank
+                ? steady_size(roll, pb_index_sub(roll->pool, shape->at[axis], expected.at[axis]))
+                : PB_NO_INDEX;
+        if (!excess || !is_fixed_at(roll->graph, excess, 0)) {
+            refuse_change(roll, carried);
+        }
     }
     return pb_view_fit(roll->graph, next,
                        pb_shape_of(roll->graph, roll->parameters[FIRST_CARRIED + carried]));
@@ -134,17 +158,20 @@ static pb_value next_carried(const rolling *roll, int32_t carried) {
 static pb_value next_buffer(const rolling *roll, int32_t position, pb_value row) {
     pb_graph *graph = roll->graph;
     const pb_node *node = pb_node_at(graph, row);
-    for (int32_t axis = 0; axis < node->shape.rank; axis++) {
-        if (!is_invariant(roll, node->shape.at[axis])) {
+    pb_tuple shape = node->shape;
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        shape.at[axis] = steady_size(roll, shape.at[axis]);
+        if (!shape.at[axis]) {
             pb_graph_fail(graph, PB_UNSUPPORTED,
                           "the loop collects %s, whose shape may differ between iterations",
                           pb_value_format(graph, row));
         }
     }
-    pb_tuple room = pb_tuple_join(roll->pool, &(pb_tuple){1, {roll->capacity}}, &node->shape);
+    pb_tuple room = pb_tuple_join(roll->pool, &(pb_tuple){1, {roll->capacity}}, &shape);
     roll->parameters[position] = pb_node_parameter(graph, position, node->type, &room);
     pb_value counter = pb_size_value(graph, roll->counter, PB_I64);
-    return pb_node_scatter(graph, PB_COPY, roll->parameters[position], row, &counter, 1);
+    return pb_node_scatter(graph, PB_COPY, roll->parameters[position],
+                           pb_view_fit(graph, row, &shape), &counter, 1);
 }
 
 static void check_capacity(const rolling *roll) {
@@ -281,9 +308,11 @@ pb_onnx_step pb_onnx_iterate(const pb_onnx_iteration *iteration) {
         roll.capacity =
             pb_index_max(pool, pb_index_upper_bound(pool, known), pb_index_constant(pool, 1));
     }
-    const pb_error *error = pb_onnx_attempt(call->graph, roll_up, &roll);
-    if (error && !unroll(iteration, &roll.result)) {
-        pb_raise(call->graph->arena, pb_error_copy(error));
+    pb_onnx_mark start = pb_onnx_mark_here(call->graph);
+    if (pb_onnx_attempt(call->graph, roll_up, &roll) && !unroll(iteration, &roll.result)) {
+        pb_onnx_go_back(call->graph, start);
+        roll.checks_sizes = true;
+        roll_up(&roll);
     }
     return roll.result;
 }

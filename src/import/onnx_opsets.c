@@ -33,7 +33,8 @@ static void set_input(upgrade *node, int32_t position, pb_value value) {
 }
 
 static const pb_node *required_input(const upgrade *node, int32_t position) {
-    return pb_node_at(node->graph, pb_onnx_tensor_input(node->call, position));
+    pb_value input = input_at(node, position);
+    return pb_node_at(node->graph, input ? input : pb_onnx_tensor_input(node->call, position));
 }
 
 /* Removes an attribute and returns it. Its name is NULL if the node has none. */

@@ -300,3 +300,18 @@ def test_the_refusal_of_a_run_time_shape_names_the_input(save):
     text = "(float[6] x, int64[2] wanted) => (float[] y) { y = Reshape(x, wanted) }"
     with pytest.raises(Refusal, match="depends on the input 'wanted'"):
         Engine(save(17, text)).run({"x": floats(6), "wanted": np.array([2, 3])})
+
+
+def test_a_size_that_is_taken_to_be_steady_is_checked(save):
+    text = """(float[3] x, int64 n) => (float[] y) <int64[1] zero = {0}, int64[1] one = {1}> {
+        y = Loop(n, "") <body = g (int64 i, bool go) => (bool on, float[] row) {
+            on = Identity(go)
+            start = Add(i, zero)
+            end = Add(i, one)
+            row = Slice(x, start, end)
+        }>
+    }"""
+    engine, x = Engine(save(17, text)), floats(3)
+    np.testing.assert_array_equal(engine.run({"x": x, "n": np.array(3)})[0], x[:, None])
+    with pytest.raises(Refusal, match=r"Loop\(y\)"):
+        engine.run({"x": x, "n": np.array(4)})
