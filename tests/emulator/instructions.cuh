@@ -114,6 +114,9 @@ template <typename T> INSTRUCTION T load_streaming(const T *pointer) {
     return load_read_only(pointer);
 }
 
+INSTRUCTION void prefetch_stretch(const void *, unsigned) {
+}
+
 INSTRUCTION void prefetch_l2(const void *) {
 }
 

@@ -164,6 +164,13 @@ INSTRUCTION void prefetch_l2(const void *pointer) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer));
 }
 
+/* Fetches a stretch, whose ends are aligned to 16. Before sm_90 it does nothing. */
+INSTRUCTION void prefetch_stretch(const void *start, unsigned bytes) {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
+#endif
+}
+
 /* Orders this thread's earlier accesses before its later ones, for all blocks. */
 INSTRUCTION void fence_device() {
     asm volatile("fence.acq_rel.gpu;" ::: "memory");

@@ -6,6 +6,9 @@
 enum {
     THIN_EXACT_SIDE = 4, /* rereading the other operand this often costs less than an empty tile */
     THIN_RESULTS = 32,   /* an eighth of a fragment */
+    PREFETCHED_BYTES = 12 << 20, /* a part of the cache that leaves room for the kernels before */
+    STAGING_REUSE = 256,         /* products for each element, which pay for a pass over it */
+    STAGING_PRODUCTS = 1 << 27,  /* in all, which pay for a launch */
 };
 
 static bool is_exact(pb_gpu_writer *writer) {
@@ -58,13 +61,47 @@ static const pb_plan *as_reduction(pb_gpu_writer *writer) {
     return reduce;
 }
 
+/* An operand that cannot be copied as it lies is packed first, if it is read often enough. */
+static pb_gpu_matrix study_side(pb_gpu_writer *writer, int32_t operand, const pb_axes *free,
+                                const pb_axes *other) {
+    const pb_plan *plan = writer->plan;
+    pb_gpu_matrix matrix =
+        pb_gpu_study_matrix(writer, operand, free, &plan->inner, is_exact(writer));
+    double reuse = (double)pb_gpu_typical_size(writer, other);
+    double products = reuse * (double)pb_gpu_typical_size(writer, free) *
+                      (double)pb_gpu_typical_size(writer, &plan->inner) *
+                      (double)pb_gpu_typical_size(writer, &plan->batch);
+    if (!is_exact(writer) && !matrix.is_runs && reuse >= STAGING_REUSE &&
+        products >= STAGING_PRODUCTS) {
+        pb_gpu_stage_matrix(writer, &matrix);
+    }
+    return matrix;
+}
+
 static pb_gpu_contraction study(pb_gpu_writer *writer) {
     const pb_plan *plan = writer->plan;
-    bool exact = is_exact(writer);
-    pb_gpu_matrix first = pb_gpu_study_matrix(writer, 0, &plan->rows, &plan->inner, exact);
-    pb_gpu_matrix second = pb_gpu_study_matrix(writer, 1, &plan->columns, &plan->inner, exact);
-    return is_transposed(writer) ? (pb_gpu_contraction){second, first, exact}
-                                 : (pb_gpu_contraction){first, second, exact};
+    pb_gpu_matrix first = study_side(writer, 0, &plan->rows, &plan->columns);
+    pb_gpu_matrix second = study_side(writer, 1, &plan->columns, &plan->rows);
+    return is_transposed(writer) ? (pb_gpu_contraction){second, first, is_exact(writer)}
+                                 : (pb_gpu_contraction){first, second, is_exact(writer)};
+}
+
+/* While a kernel waits for its predecessors, memory would be idle. That matters only if all its
+ * blocks are there to wait. */
+static int64_t prefetched_steps(pb_gpu_writer *writer, const pb_gpu_contraction *contraction,
+                                const pb_gpu_tiling *tiling) {
+    const pb_gpu *gpu = writer->gpu;
+    int64_t blocks =
+        pb_gpu_typical_size(writer, &writer->plan->batch) * tiling->splits *
+        pb_ceiling_divide(pb_gpu_typical_size(writer, contraction->left.free), tiling->rows) *
+        pb_ceiling_divide(pb_gpu_typical_size(writer, contraction->right.free), tiling->columns);
+    if (!gpu->starts_early || contraction->right.packing != PB_GPU_PREPARED || blocks == 0 ||
+        tiling->stages == tiling->ahead ||
+        blocks > gpu->processors * pb_gpu_resident_blocks(gpu, tiling)) {
+        return 0;
+    }
+    int64_t step_bytes = pb_gpu_tile_bytes(&contraction->right, tiling->columns, tiling->depth);
+    return pb_smaller(PREFETCHED_BYTES / (blocks * step_bytes), tiling->threads);
 }
 
 static void write_tiles(pb_gpu_writer *writer, const pb_gpu_contraction *contraction,
@@ -93,6 +130,8 @@ static void write_tiles(pb_gpu_writer *writer, const pb_gpu_contraction *contrac
         pb_kernel_constant(kernel, "THREAD_COLUMNS", tiling->own_columns);
         pb_kernel_define(kernel, "TIMES", "mul_%s", pb_type_name(plan->accumulator));
     } else {
+        pb_kernel_constant(kernel, "PREFETCHED_STEPS",
+                           prefetched_steps(writer, contraction, tiling));
         pb_kernel_constant(kernel, "WARP_ROWS", tiling->own_rows);
         pb_kernel_constant(kernel, "WARP_COLUMNS", tiling->own_columns);
         pb_kernel_constant(kernel, "IS_BF16",

@@ -42,46 +42,56 @@ static bool is_runs(pb_gpu_writer *writer, pb_term term, const pb_axes *axes) {
            pb_index_at(indices, start)->divisor % PB_GPU_RUN == 0;
 }
 
+static pb_gpu_source source_of_runs(const pb_gpu_writer *writer) {
+    return writer->gpu->copies_asynchronously ? PB_GPU_COPIED : PB_GPU_COMPUTED;
+}
+
 pb_gpu_matrix pb_gpu_study_matrix(pb_gpu_writer *writer, int32_t operand, const pb_axes *free,
                                   const pb_axes *sum, bool is_exact) {
     const pb_plan *plan = writer->plan;
     pb_term term = plan->operands[operand].term;
+    bool is_contraction = plan->skeleton == PB_SKELETON_CONTRACT;
     int32_t most_lanes = is_exact ? EXACT_LANES : PB_GPU_RUN;
-    bool may_copy = !is_exact && writer->gpu->copies_asynchronously;
     pb_gpu_matrix matrix = {
         .operand = operand,
         .free = free,
         .sum = sum,
         .term = is_exact ? pb_term_cast(writer->terms, term, plan->accumulator) : term,
-        .source = may_copy ? PB_GPU_COPIED : PB_GPU_COMPUTED,
-        .along_sum = !is_exact,
-        .lanes = most_lanes,
-        .is_packed =
-            plan->skeleton == PB_SKELETON_CONTRACT && plan->operands[operand].constant != PB_NONE,
     };
-    matrix.is_early = matrix.is_packed || pb_gpu_is_early(writer, term);
-    if (matrix.is_packed) {
-        return matrix;
+    if (is_contraction && plan->operands[operand].constant != PB_NONE) {
+        matrix.packing = PB_GPU_PREPARED;
+        matrix.is_early = true;
+        matrix.along_sum = !is_exact;
+        matrix.lanes = most_lanes;
+        matrix.is_runs = !is_exact;
+    } else {
+        pb_term_vector roots = {&term, 1, 1};
+        int32_t sum_lanes = pb_gpu_lanes(writer, sum, most_lanes);
+        int32_t free_lanes = pb_gpu_lanes(writer, free, most_lanes);
+        matrix.is_early = pb_gpu_is_early(writer, term);
+        matrix.along_sum = pb_gpu_bytes_along(writer, roots, sum, free) * sum_lanes >=
+                           pb_gpu_bytes_along(writer, roots, free, sum) * free_lanes;
+        matrix.lanes = matrix.along_sum ? sum_lanes : free_lanes;
+        matrix.is_runs = !is_exact && is_runs(writer, term, matrix.along_sum ? sum : free);
     }
+    matrix.source = matrix.is_runs ? source_of_runs(writer) : PB_GPU_COMPUTED;
 
-    pb_term_vector roots = {&term, 1, 1};
-    int32_t sum_lanes = pb_gpu_lanes(writer, sum, most_lanes);
-    int32_t free_lanes = pb_gpu_lanes(writer, free, most_lanes);
-    matrix.along_sum = pb_gpu_bytes_along(writer, roots, sum, free) * sum_lanes >=
-                       pb_gpu_bytes_along(writer, roots, free, sum) * free_lanes;
-    matrix.lanes = matrix.along_sum ? sum_lanes : free_lanes;
-    bool runs = !is_exact && is_runs(writer, term, matrix.along_sum ? sum : free);
-    if (!runs || !may_copy) {
-        matrix.source = PB_GPU_COMPUTED;
-    }
-    bool is_window =
-        sum->variables.rank > 1 && free == &plan->rows && plan->skeleton == PB_SKELETON_CONTRACT;
-    if (!is_exact && !runs && is_window && (!matrix.along_sum || sum_lanes < SHORTEST_RUN)) {
+    bool is_window = is_contraction && operand == 0 && sum->variables.rank > 1;
+    if (!is_exact && !matrix.is_runs && is_window &&
+        (!matrix.along_sum || matrix.lanes < SHORTEST_RUN)) {
         matrix.source = PB_GPU_GATHERED;
         matrix.along_sum = true;
         matrix.lanes = 1;
     }
     return matrix;
+}
+
+void pb_gpu_stage_matrix(pb_gpu_writer *writer, pb_gpu_matrix *matrix) {
+    matrix->packing = PB_GPU_STAGED;
+    matrix->source = source_of_runs(writer);
+    matrix->lanes = PB_GPU_RUN;
+    matrix->is_runs = true;
+    matrix->is_early = false;
 }
 
 int64_t pb_gpu_tile_bytes(const pb_gpu_matrix *matrix, int64_t free_size, int64_t sum_size) {
@@ -107,7 +117,35 @@ typedef struct coordinates {
     pb_index batch, tile, step, free, sum;
 } coordinates;
 
-/* As [batch][tile][step][line][position]. Weights that every batch shares are packed once. */
+/* Adds the launch that fills `shape`, whose coordinates are `axes`, with the elements at these flat
+ * positions in the batch, the free axes and the sum. */
+static pb_storage stage(pb_gpu_writer *writer, const pb_gpu_matrix *matrix, const pb_axes *axes,
+                        const pb_tuple *positions) {
+    pb_index_pool *indices = writer->indices;
+    const pb_axes *groups[] = {&writer->plan->batch, matrix->free, matrix->sum};
+    pb_term value = matrix->term;
+    pb_guard inside = {0};
+    for (int32_t i = 0; i < PB_COUNT(groups); i++) {
+        pb_tuple point = pb_unflatten(indices, positions->at[i], &groups[i]->extents);
+        value =
+            pb_term_substitute(writer->terms, value, groups[i]->variables.at, point.at, point.rank);
+        inside = pb_guard_require_within(indices, inside, positions->at[i],
+                                         pb_axes_size(indices, groups[i]));
+    }
+    pb_type type = type_of(writer, value);
+    value = pb_term_guard(writer->terms, inside, value, pb_term_constant(writer->terms, type, 0));
+
+    pb_storage storage =
+        pb_storage_temporary(writer->emitter->schedule, type, pb_axes_size(indices, axes));
+    pb_plan copy = {.skeleton = PB_SKELETON_MAP, .label = writer->plan->label, .rows = *axes};
+    PB_PUSH(writer->arena, copy.stores,
+            (pb_store){storage, pb_flatten(indices, &axes->variables, &axes->extents), value});
+    pb_plan_normalize(writer->terms, &copy);
+    pb_gpu_map(writer->emitter, &copy);
+    return storage;
+}
+
+/* As [batch][tile][step][line][position]. A matrix that every batch shares is packed once. */
 static pb_term pack(pb_gpu_writer *writer, const pb_gpu_matrix *matrix, pb_gpu_cut cut,
                     const coordinates *at) {
     pb_index_pool *indices = writer->indices;
@@ -117,7 +155,6 @@ static pb_term pack(pb_gpu_writer *writer, const pb_gpu_matrix *matrix, pb_gpu_c
     for (int32_t axis = 0; axis < plan->batch.variables.rank; axis++) {
         is_shared &= !pb_term_uses(writer->terms, original, plan->batch.variables.at[axis]);
     }
-    pb_index zero = pb_index_constant(indices, 0);
     pb_index batches =
         is_shared ? pb_index_constant(indices, 1) : pb_axes_size(indices, &plan->batch);
 
@@ -126,13 +163,18 @@ static pb_term pack(pb_gpu_writer *writer, const pb_gpu_matrix *matrix, pb_gpu_c
     pb_tuple shape = {5, {batches, cut.tiles, cut.steps}};
     shape.at[free_axis] = pb_index_constant(indices, cut.free_size);
     shape.at[sum_axis] = pb_index_constant(indices, cut.sum_size);
-    pb_tuple own = pb_shape_coordinates(indices, &shape);
+    pb_axes own = {pb_shape_coordinates(indices, &shape), shape};
+    const pb_index *coordinate = own.variables.at;
+    pb_index free = pb_gpu_position(writer, coordinate[1], cut.free_size, coordinate[free_axis]);
+    pb_index sum = pb_gpu_position(writer, coordinate[2], cut.sum_size, coordinate[sum_axis]);
     pb_storage storage =
-        pb_storage_packed(writer->emitter->schedule, plan, matrix->operand, &shape, own.at[0],
-                          pb_gpu_position(writer, own.at[1], cut.free_size, own.at[free_axis]),
-                          pb_gpu_position(writer, own.at[2], cut.sum_size, own.at[sum_axis]));
+        matrix->packing == PB_GPU_STAGED
+            ? stage(writer, matrix, &own, &(pb_tuple){3, {coordinate[0], free, sum}})
+            : pb_storage_packed(writer->emitter->schedule, plan, matrix->operand, &shape,
+                                coordinate[0], free, sum);
 
-    pb_tuple point = {5, {is_shared ? zero : at->batch, at->tile, at->step}};
+    pb_tuple point = {5,
+                      {is_shared ? pb_index_constant(indices, 0) : at->batch, at->tile, at->step}};
     point.at[free_axis] = at->free;
     point.at[sum_axis] = at->sum;
     pb_term load = pb_term_load(writer->terms, type_of(writer, original), storage,
@@ -195,7 +237,7 @@ void pb_gpu_write_matrix(pb_gpu_writer *writer, const char *name, const char *ty
 
     pb_term term = matrix->term;
     pb_guard inside = {0};
-    if (matrix->is_packed) {
+    if (matrix->packing != PB_GPU_UNPACKED) {
         pb_index *laned = along_sum ? &at.sum : &at.free;
         *laned = pb_gpu_position(writer, *laned, matrix->lanes, hook.lane);
         term = pack(writer, matrix, cut, &at);

@@ -19,6 +19,13 @@ typedef enum pb_gpu_source {
     PB_GPU_GATHERED,
 } pb_gpu_source;
 
+/* Whether a matrix is read from a copy in which each tile is one stretch, and who makes that. */
+typedef enum pb_gpu_packing {
+    PB_GPU_UNPACKED,
+    PB_GPU_PREPARED, /* the prepare entry point */
+    PB_GPU_STAGED,   /* a launch of its own */
+} pb_gpu_packing;
+
 typedef struct pb_gpu_matrix {
     int32_t operand; /* of the plan */
     const pb_axes *free, *sum;
@@ -26,13 +33,17 @@ typedef struct pb_gpu_matrix {
     pb_gpu_source source;
     bool along_sum;
     int32_t lanes;
-    bool is_packed;
+    bool is_runs; /* whole, aligned runs of memory */
+    pb_gpu_packing packing;
     bool is_early;
 } pb_gpu_matrix;
 
 /* With `is_exact`, for the skeleton that takes its operands in the accumulator's type. */
 pb_gpu_matrix pb_gpu_study_matrix(pb_gpu_writer *writer, int32_t operand, const pb_axes *free,
                                   const pb_axes *sum, bool is_exact);
+
+/* Has a launch of its own pack a 16-bit matrix. */
+void pb_gpu_stage_matrix(pb_gpu_writer *writer, pb_gpu_matrix *matrix);
 
 /* The bytes of a fragment_tile. */
 int64_t pb_gpu_tile_bytes(const pb_gpu_matrix *matrix, int64_t free_size, int64_t sum_size);

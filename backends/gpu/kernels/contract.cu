@@ -64,6 +64,18 @@ struct warp_tile {
     }
 };
 
+/* Asks the cache for the packed weights that come after the ring's first filling. */
+HOOK void prefetch_weights(const arguments *a, const tile_place &place) {
+#if PREFETCHED_STEPS > 0
+    index_t step = AHEAD + thread_id();
+    if (thread_id() < PREFETCHED_STEPS && step < STEPS) {
+        index_t start =
+            right_offset(a, place.batch, place.column_tile, place.split * STEPS + step, 0, 0);
+        prefetch_stretch(a->right + start, TILE_COLUMNS * TILE_DEPTH * sizeof(u16));
+    }
+#endif
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     KERNEL(const __grid_constant__ arguments given) {
     const arguments *a = &given;
@@ -78,6 +90,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     launch_dependents();
     tiles.fill<EARLY>();
     ending.fetch_ahead<EARLY>();
+    prefetch_weights(a, place);
     wait_for_predecessors();
     tiles.fill<LATE>();
     ending.fetch_ahead<LATE>();
