@@ -1,8 +1,8 @@
 """ONNX's own node tests: a seeded sample of them, or all with PB_TEST_ALL=1."""
 
-import fnmatch
 import os
 import random
+import re
 from pathlib import Path
 
 import pytest
@@ -27,7 +27,7 @@ def chosen_cases():
         cases = sorted(random.Random(0).sample(cases, SAMPLE_SIZE))
     failures = expected_failures()
     for case in cases:
-        reasons = [why for pattern, why in failures.items() if fnmatch.fnmatch(case.name, pattern)]
+        reasons = [why for pattern, why in failures.items() if re.fullmatch(pattern, case.name)]
         # Only an error counts as an expected failure: a wrong answer never does.
         marks = [pytest.mark.xfail(reason=why, raises=Refusal, strict=True) for why in reasons]
         yield pytest.param(case, id=case.name, marks=marks)
