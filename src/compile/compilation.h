@@ -83,6 +83,7 @@ void pb_prepare_constants(pb_compilation *compilation, pb_target_build *build);
 /* ---- dump.c: these do nothing without the option "dump" ---- */
 
 void pb_dump_graph(pb_compilation *compilation, const char *stage, const pb_graph *graph);
+void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_t entry);
 
 /* Writes the sources if `codes` is NULL, so that they are there when one fails to compile. */
 void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,

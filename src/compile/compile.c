@@ -74,7 +74,9 @@ static void add_target(pb_compilation *compilation, const pb_graph *graph,
                             pb_duplicate_string(kept, target->toolchain), target->minimum_driver};
     pb_dump_graph(compilation, "stage-operands", build.graph);
     PB_EACH (entry, build.graph->entries) {
-        pb_add_routine(compilation, &build, pb_schedule_entry(build.graph, entry, target));
+        pb_schedule *schedule = pb_schedule_entry(build.graph, entry, target);
+        pb_dump_schedule(compilation, schedule, build.code.routines.count);
+        pb_add_routine(compilation, &build, schedule);
     }
     build_machine_code(compilation, &build);
     pb_prepare_constants(compilation, &build);

@@ -1,5 +1,5 @@
-/* The option "dump": the graph after each pass that changes it, and each kernel's source and
- * machine code, in a folder for each target. */
+/* The option "dump": the graph after each pass that changes it, and the schedule and each kernel's
+ * source and machine code, in a folder for each target. */
 #include "compile/compilation.h"
 
 #include <string.h>
@@ -45,6 +45,45 @@ static const char *as_comment(pb_arena *arena, const char *label) {
     return pb_format(arena, "// %s\n", safe);
 }
 
+static const char *folder_of(pb_compilation *compilation, const pb_target *target) {
+    return pb_format(compilation->arena, "%s/%s-%s", compilation->dump_folder,
+                     target->backend->name, target->architecture);
+}
+
+static void print_plan(pb_text *text, pb_schedule *schedule, const pb_plan *plan) {
+    static const char *const skeletons[] = {"map", "reduce", "contract", "attention", "sort"};
+    static const char *const names[] = {"batch", "rows", "columns", "inner", "depth"};
+    const pb_axes *groups[] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner,
+                               &plan->depth};
+    pb_print(text, "%s", skeletons[plan->skeleton]);
+    for (int32_t i = 0; i < PB_COUNT(groups); i++) {
+        if (groups[i]->extents.rank > 0) {
+            pb_print(text, " %s=%s", names[i],
+                     pb_tuple_format(schedule->indices, &groups[i]->extents));
+        }
+    }
+    pb_print(text, " terms=%d stores=%d", pb_plan_terms(&schedule->terms, plan).count,
+             plan->stores.count + plan->row_stores.count);
+}
+
+void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_t entry) {
+    static const char *const kinds[] = {"launch", "copy", "check", "read", "branch", "loop"};
+    if (!compilation->dump_folder) {
+        return;
+    }
+    pb_text text = {.arena = compilation->arena};
+    PB_EACH (action, schedule->actions) {
+        if (action->plan) {
+            print_plan(&text, schedule, action->plan);
+        } else {
+            pb_print(&text, "%s", kinds[action->kind]);
+        }
+        pb_print(&text, "  %s", as_comment(text.arena, action->label));
+    }
+    write_file(compilation, folder_of(compilation, schedule->target),
+               pb_format(text.arena, "schedule-%d.txt", entry), bytes_of(pb_text_string(&text)));
+}
+
 void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,
                      const pb_bytes *codes) {
     if (!compilation->dump_folder) {
@@ -52,8 +91,7 @@ void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,
     }
     pb_arena *arena = compilation->arena;
     const pb_backend *backend = build->target->backend;
-    const char *folder = pb_format(arena, "%s/%s-%s", compilation->dump_folder, backend->name,
-                                   build->target->architecture);
+    const char *folder = folder_of(compilation, build->target);
     for (int32_t i = 0; i < build->emitted.kernels.count; i++) {
         const pb_kernel_source *kernel = &build->emitted.kernels.items[i];
         const char *suffix = codes ? backend->code_suffix : backend->source_suffix;
