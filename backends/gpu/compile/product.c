@@ -7,8 +7,7 @@ enum {
     PART_MARGIN = 8, /* elements after each row of a part, which spread rows over the banks */
     BAND_TILES = 8,  /* about the square root of the blocks that run at once */
     MOST_HELD_TURNS = 4,
-    AHEAD_REGISTERS = 32, /* that the hook's loads may take while the sums are being made */
-    HELD_REGISTERS = 64,  /* and afterwards */
+    HELD_REGISTERS = 64, /* that the hook's loads may take */
     THREAD_REGISTERS = 255,
     REGISTER_GRANULE = 8,
     ROOMY_REGISTERS = 128, /* a compiler is never held to fewer, since a hook may need them */
@@ -46,6 +45,13 @@ static bool is_in_cluster(const pb_gpu *gpu, const pb_gpu_tiling *tiling) {
     return tiling->splits > 1 && tiling->splits <= gpu->largest_cluster;
 }
 
+/* The compiler may take all the registers that this many blocks leave it. */
+static void define_resident_blocks(pb_gpu_writer *writer, pb_gpu_tiling tiling) {
+    tiling.registers = (int32_t)pb_larger(tiling.registers, ROOMY_REGISTERS);
+    pb_kernel_constant(writer->kernel, "RESIDENT_BLOCKS",
+                       pb_gpu_resident_blocks(writer->gpu, &tiling));
+}
+
 static void write_stores(pb_gpu_writer *writer, const pb_gpu_tiling *tiling, const pb_axes *rows,
                          const pb_axes *columns, int32_t number) {
     pb_index_pool *indices = writer->indices;
@@ -68,7 +74,9 @@ static void write_stores(pb_gpu_writer *writer, const pb_gpu_tiling *tiling, con
     while (held_turns > 1 && held_turns * turn_registers > HELD_REGISTERS) {
         held_turns /= 2;
     }
-    int64_t spare = pb_smaller(AHEAD_REGISTERS, ROOMY_REGISTERS - tiling->registers);
+    pb_gpu_tiling fetching = *tiling;
+    fetching.registers += (int32_t)(turns * turn_registers);
+    bool fetches_ahead = held_turns == turns && pb_gpu_resident_blocks(writer->gpu, &fetching) >= 2;
 
     pb_index chunks = pb_index_ceiling_div(indices, pb_axes_size(indices, columns), lanes);
     pb_index batch = pb_gpu_variable(writer, pb_axes_size(indices, &plan->batch));
@@ -89,8 +97,8 @@ static void write_stores(pb_gpu_writer *writer, const pb_gpu_tiling *tiling, con
     pb_kernel_size(kernel, "COLUMN_CHUNKS", chunks);
     pb_kernel_constant(kernel, "FINISH_LANES", lanes);
     pb_kernel_constant(kernel, "HELD_TURNS", held_turns);
-    pb_kernel_constant(kernel, "FETCHES_AHEAD",
-                       held_turns == turns && turns * turn_registers <= spare);
+    pb_kernel_constant(kernel, "FETCHES_AHEAD", fetches_ahead);
+    define_resident_blocks(writer, fetches_ahead ? fetching : *tiling);
 }
 
 /* Where blocks that share a sum, and no cluster, leave their parts. */
@@ -121,10 +129,6 @@ static void define_tiling(pb_gpu_writer *writer, const pb_gpu_tiling *tiling) {
     pb_kernel_constant(kernel, "IN_CLUSTER", is_in_cluster(writer->gpu, tiling));
     pb_kernel_constant(kernel, "STAGES", tiling->stages);
     pb_kernel_constant(kernel, "AHEAD", tiling->ahead);
-
-    pb_gpu_tiling roomy = *tiling;
-    roomy.registers = (int32_t)pb_larger(tiling->registers, ROOMY_REGISTERS);
-    pb_kernel_constant(kernel, "RESIDENT_BLOCKS", pb_gpu_resident_blocks(writer->gpu, &roomy));
 }
 
 void pb_gpu_finish_product(pb_gpu_writer *writer, const char *skeleton, const pb_gpu_tiling *tiling,

@@ -54,26 +54,35 @@ struct finisher {
     tile_place place;
     FINISH_LOADS loads[HELD_TURNS];
 
-    /* Calls work(loads, row, chunk, where that is in a part) for HELD_TURNS turns. */
-    template <typename Work> HOOK void for_own_chunks(int first_turn, Work work) {
-        UNROLL
-        for (int turn = 0; turn < HELD_TURNS; turn++) {
-            u32 in_share = (first_turn + turn) * THREADS + thread_id();
-            u32 in_tile = (IN_CLUSTER ? place.split * SHARE : 0) + in_share;
-            int tile_row = in_tile / ROW_CHUNKS;
-            int tile_chunk = in_tile % ROW_CHUNKS;
-            index_t row = place.row_tile * TILE_ROWS + tile_row;
-            index_t chunk = place.column_tile * ROW_CHUNKS + tile_chunk;
-            if (in_share < SHARE && tile_row < KEPT_ROWS && row < ROWS && chunk < COLUMN_CHUNKS) {
-                work(loads[turn], row, chunk, tile_row * PART_PITCH, tile_chunk * FINISH_LANES);
-            }
-        }
+    /* One of this thread's chunks, in the tile and in the whole result. */
+    struct chunk_place {
+        int tile_row, tile_chunk;
+        index_t row, chunk;
+        bool exists;
+    };
+
+    HOOK chunk_place locate(int turn) const {
+        u32 in_share = turn * THREADS + thread_id();
+        u32 in_tile = (IN_CLUSTER ? place.split * SHARE : 0) + in_share;
+        chunk_place at;
+        at.tile_row = in_tile / ROW_CHUNKS;
+        at.tile_chunk =
+            (!IN_CLUSTER && THREADS % ROW_CHUNKS == 0 ? thread_id() : in_tile) % ROW_CHUNKS;
+        at.row = place.row_tile * TILE_ROWS + at.tile_row;
+        at.chunk = place.column_tile * ROW_CHUNKS + at.tile_chunk;
+        at.exists = in_share < SHARE && at.tile_row < KEPT_ROWS && at.row < ROWS &&
+                    at.chunk < COLUMN_CHUNKS;
+        return at;
     }
 
+    /* Chunks past the edges load the edge's values. With no branch, turns can share a bias. */
     template <timing now> HOOK void fetch(int first_turn) {
-        for_own_chunks(first_turn, [&](FINISH_LOADS &held, index_t row, index_t chunk, int, int) {
-            held.fetch<now>(a, place.batch, row, chunk);
-        });
+        UNROLL
+        for (int turn = 0; turn < HELD_TURNS; turn++) {
+            chunk_place at = locate(first_turn + turn);
+            loads[turn].fetch<now>(a, place.batch, smaller(at.row, ROWS - 1),
+                                   smaller(at.chunk, COLUMN_CHUNKS - 1));
+        }
     }
 
     /* A small tile's threads load what the hook needs before the products begin. */
@@ -140,10 +149,15 @@ struct finisher {
             if constexpr (!FETCHES_AHEAD) {
                 fetch<EARLY_AND_LATE>(first_turn);
             }
-            for_own_chunks(first_turn, [&](const FINISH_LOADS &held, index_t row, index_t chunk,
-                                           int row_start, int column) {
-                held.call<store_chunk>(a, place.batch, row, chunk, combine(row_start, column));
-            });
+            UNROLL
+            for (int turn = 0; turn < HELD_TURNS; turn++) {
+                chunk_place at = locate(first_turn + turn);
+                if (at.exists) {
+                    sum_chunk sums =
+                        combine(at.tile_row * PART_PITCH, at.tile_chunk * FINISH_LANES);
+                    loads[turn].call<store_chunk>(a, place.batch, at.row, at.chunk, sums);
+                }
+            }
         }
 #if IN_CLUSTER
         arrive_cluster_relaxed();
