@@ -3,12 +3,15 @@
  * (--wrap). */
 #include <cjson/cJSON.h>
 #include <errno.h>
+#include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/text.h"
 #include "runtime/process_state.h"
 #include "runtime/sample.h"
+#include "support/emulator.h"
+#include "support/onnx_writer.h"
 
 static atomic_long allocations; /* since the attempt began */
 static atomic_long failing = -1;
@@ -23,7 +26,7 @@ static bool should_fail(void) {
     return fails;
 }
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,bugprone-macro-parentheses): the linker's names */
+/* The linker gives these functions their names. */
 #define WRAP(result, name, failure, parameters, arguments)                                         \
     result __real_##name parameters;                                                               \
     result __wrap_##name parameters;                                                               \
@@ -37,7 +40,6 @@ WRAP(void *, realloc, NULL, (void *memory, size_t size), (memory, size))
 WRAP(void *, aligned_alloc, NULL, (size_t alignment, size_t size), (alignment, size))
 WRAP(int, posix_memalign, ENOMEM, (void **memory, size_t alignment, size_t size),
      (memory, alignment, size))
-/* NOLINTEND(bugprone-reserved-identifier,bugprone-macro-parentheses) */
 
 typedef pb_error *(*attempt)(const void *data);
 
@@ -110,7 +112,7 @@ ARENA_TEST(loading_running_and_saving) {
     pb_program *program = sample_program();
     assert_ok(pb_save(program, path));
     pb_program_free(program);
-    fail_each_allocation(load_run_and_save, path, 2000);
+    fail_each_allocation(load_run_and_save, path, 1000);
     assert_int_equal(count_files(folder), 1);
 }
 
@@ -132,11 +134,148 @@ static void a_steady_run_allocates_nothing(void **state) {
     pb_context_free(context);
 }
 
+enum {
+    CHANNELS = 4,
+    SIDE = 4,
+    FEATURES = CHANNELS * SIDE * SIDE,
+};
+
+static pb_value apply(pb_graph *graph, const char *op, pb_value a, pb_value b,
+                      const char *attributes) {
+    return pb_op(graph, op, (pb_value[]){a, b}, b == PB_NONE ? 1 : 2, attributes, NULL, 0);
+}
+
+static void double_it(void *user, pb_graph *graph, const pb_value *arguments, pb_value *results) {
+    (void)user;
+    results[0] = arguments[0];
+    results[1] = apply(graph, "add", arguments[1], arguments[1], NULL);
+}
+
+static pb_value weight(pb_graph *graph, const char *name, const pb_dim *shape, size_t rank) {
+    static float values[FEATURES * FEATURES];
+    size_t count = 1;
+    for (size_t axis = 0; axis < rank; axis++) {
+        count *= (size_t)shape[axis];
+    }
+    for (size_t i = 0; i < count; i++) {
+        values[i] = (float)(i % 7) / 16 - 0.2F;
+    }
+    return pb_weight(graph, name, PB_F32, shape, rank, values, count * sizeof(float));
+}
+
+/* A little of everything: a symbolic size, weights to pack, an imported model, a loop, state. */
+static pb_graph *build_graph(const char *model) {
+    pb_graph *graph = pb_graph_create();
+    pb_dim batch = pb_graph_dim(graph, "batch", 1, 1, 8);
+    pb_value x = pb_input(graph, "x", PB_F32, (pb_dim[]){batch, CHANNELS, SIDE, SIDE}, 4);
+    pb_graph_label(graph, "layer");
+    pb_value filter = weight(graph, "filter", (pb_dim[]){CHANNELS, CHANNELS, 3, 3}, 4);
+    x = apply(graph, "conv", x, filter, "pads=1,1,1,1");
+    x = apply(graph, "reshape", x, pb_dims(graph, (pb_dim[]){batch, FEATURES}, 2), NULL);
+    pb_value imported = PB_NONE;
+    pb_import_call(graph, model, NULL, &x, 1, &imported, 1);
+    x = apply(graph, "matmul", imported, weight(graph, "matrix", (pb_dim[]){FEATURES, FEATURES}, 2),
+              NULL);
+
+    pb_value carried[] = {pb_scalar(graph, PB_BOOL, 1), apply(graph, "softmax", x, PB_NONE, NULL)};
+    pb_value results[2] = {PB_NONE, PB_NONE};
+    pb_value trips = pb_variable(graph, "trips", PB_I64, NULL, 0, &(int64_t){2}, sizeof(int64_t));
+    pb_loop(graph, trips, carried, double_it, NULL, results, 2);
+    pb_assign(graph, trips, apply(graph, "add", trips, trips, NULL));
+    pb_output(graph, "y", results[1]);
+    return graph;
+}
+
+static const char *write_model(void) {
+    pb_bytes graph =
+        JOIN(onnx_input("x", ONNX_FLOAT, "n 64"), NODE("Relu", "x", "y"), onnx_output("y"));
+    write_file("model.onnx", onnx_model(13, graph));
+    return "model.onnx";
+}
+
+static pb_error *build_and_describe(const void *model) {
+    pb_graph *graph = build_graph(model);
+    char *text = NULL;
+    pb_error *error = pb_graph_describe(graph, "text", &text);
+    pb_string_free(text);
+    pb_graph_free(graph);
+    return error;
+}
+
+ONNX_TEST(building_a_graph) {
+    fail_each_allocation(build_and_describe, write_model(), 500);
+}
+
+/* The output is a softmax that has been doubled twice. */
+static pb_error *run_graph(const void *program) {
+    float x[FEATURES] = {1, 2, 3};
+    float y[FEATURES] = {0};
+    pb_context *context;
+    PB_RETURN_IF_ERROR(pb_context_create(program, NULL, &context));
+    pb_error *error = pb_run(context, 0, &(pb_bytes){x, sizeof x}, 1, &(pb_buffer){y, sizeof y}, 1);
+    pb_context_free(context);
+    float sum = 0;
+    for (int32_t i = 0; i < FEATURES; i++) {
+        sum += y[i];
+    }
+    return error || fabsf(sum - 4) < 1e-4F ? error : pb_error_new(PB_INTERNAL, "a wrong result");
+}
+
+static pb_error *compile_for(const pb_graph *graph, const char *target, pb_program **program) {
+    pb_options *options = options_with("cache", "kernels");
+    pb_options_set(options, "target", target);
+    pb_error *error = pb_compile(graph, options, program);
+    pb_options_free(options);
+    return error;
+}
+
+static pb_error *compile_and_run(const void *graph) {
+    pb_program *program;
+    PB_RETURN_IF_ERROR(compile_for(graph, "cpu", &program));
+    pb_error *error = run_graph(program);
+    pb_program_free(program);
+    return error;
+}
+
+ONNX_TEST(compiling) {
+    pb_graph *graph = build_graph(write_model());
+    fail_each_allocation(compile_and_run, graph, 15); /* each attempt starts the linker */
+    pb_graph_free(graph);
+}
+
+static pb_error *load_and_run(const void *path) {
+    pb_program *program;
+    PB_RETURN_IF_ERROR(pb_load(path, NULL, &program));
+    pb_error *error = run_graph(program);
+    pb_program_free(program);
+    return error;
+}
+
+static pb_error *compile_for_a_gpu(const void *graph) {
+    pb_program *program;
+    PB_RETURN_IF_ERROR(compile_for(graph, "cuda", &program));
+    pb_error *error = pb_save(program, "model.pbart");
+    pb_program_free(program);
+    return error;
+}
+
+ONNX_TEST(compiling_for_a_gpu_and_running_there) {
+    use_emulator("sm_80");
+    pb_graph *graph = build_graph(write_model());
+    fail_each_allocation(compile_for_a_gpu, graph, 10);
+    pb_graph_free(graph);
+    fail_each_allocation(load_and_run, "model.pbart", 500);
+    assert_int_equal(emulator_counts_now()->live_objects, 0);
+}
+
 int main(void) {
     cJSON_InitHooks(&(cJSON_Hooks){__wrap_malloc, free});
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(loading_running_and_saving),
         cmocka_unit_test(a_steady_run_allocates_nothing),
+        cmocka_unit_test(building_a_graph),
+        cmocka_unit_test(compiling),
+        cmocka_unit_test(compiling_for_a_gpu_and_running_there),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

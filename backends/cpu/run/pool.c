@@ -163,7 +163,7 @@ static void *serve(void *data) {
                 sleep_until_woken(self);
             }
         } else if (atomic_compare_exchange_strong(&self->mailbox, &offer, offer + ACCEPTED)) {
-            work_from((seat *)offer); /* NOLINT(performance-no-int-to-ptr): a tagged pointer */
+            work_from((seat *)offer);
             atomic_store_explicit(&self->mailbox, IDLE, memory_order_release);
         }
     }
