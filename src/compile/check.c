@@ -1,0 +1,367 @@
+/* pb_check: runs a graph both compiled and interpreted, and compares the results.
+ *
+ * Only a failure costs more. A NaN is followed upstream to the node that makes it. A difference is
+ * bisected: some of the nodes that might be to blame become extra outputs, the graph is compiled
+ * and run again, and whatever feeds a node that agrees is cleared. */
+#include <math.h>
+#include <string.h>
+
+#include "base/options.h"
+#include "graph/interpret.h"
+#include "passes/rewrite.h"
+
+enum {
+    /* Extra outputs in a round. More would save rounds, but undo more fusion, and the fault too. */
+    PROBES = 12,
+    /* Elements of the largest of them: larger values exist only inside fused kernels. */
+    LARGEST_PROBE = 1 << 26,
+};
+
+typedef struct checker {
+    pb_arena *arena;
+    const pb_graph *original;
+    const pb_options *options;
+    const pb_bytes *inputs;
+    size_t input_count;
+    char **report;
+
+    pb_graph *graph; /* a copy with only the first entry point, whose outputs may grow */
+    pb_options compile_options, context_options;
+    double limit;
+    bool *has_nan; /* for each value, in the interpreter */
+    const char *device;
+
+    /* Of the round in progress. */
+    pb_arena round;
+    pb_program *program;
+    pb_context *context;
+} checker;
+
+/* How one output, or one variable's next value, compares. */
+typedef struct verdict {
+    pb_named_value result;
+    double error;       /* the norm of the difference over the norm of the reference */
+    int64_t mismatches; /* integers that differ, and infinities and NaNs on one side only */
+} verdict;
+
+typedef PB_VECTOR(verdict) verdict_vector;
+
+/* ---- Comparing ---- */
+
+static double element(const pb_array *array, const void *data, int64_t position) {
+    return pb_bits_to_real(array->type, pb_bits_load(array->type, data, position));
+}
+
+static verdict compare(pb_named_value result, const pb_array *expected, const void *actual) {
+    verdict found = {result};
+    double differences = 0;
+    double squares = 0;
+    for (int64_t i = 0; i < expected->count; i++) {
+        double want = element(expected, expected->data, i);
+        double got = element(expected, actual, i);
+        if (!pb_type_is(expected->type, PB_FLOAT)) {
+            found.mismatches += pb_bits_load(expected->type, actual, i) !=
+                                pb_bits_load(expected->type, expected->data, i);
+        } else if (isfinite(want) && isfinite(got)) {
+            differences += (got - want) * (got - want);
+            squares += want * want;
+        } else {
+            found.mismatches += got != want && !(isnan(got) && isnan(want));
+        }
+    }
+    found.error = sqrt(squares > 0 ? differences / squares : differences);
+    return found;
+}
+
+static bool differs(const checker *check, const verdict *found) {
+    return found->mismatches > 0 || found->error > check->limit;
+}
+
+static const char *explain(const checker *check, const verdict *found) {
+    if (found->mismatches > 0) {
+        return pb_format(check->arena, "%lld elements differ", (long long)found->mismatches);
+    }
+    return found->error == 0 ? "exact"
+                             : pb_format(check->arena, "relative error %s, limit %s",
+                                         pb_format_real(check->arena, found->error, 2),
+                                         pb_format_real(check->arena, check->limit, 2));
+}
+
+/* The 16-bit limits allow about forty roundings, which a deep network gathers. */
+static double error_limit(const checker *check) {
+    const double f32_limit = 1e-4;
+    const double f16_limit = 2e-2;
+    const double bf16_limit = 1.5e-1;
+    bool used[PB_TYPE_END] = {false};
+    for (pb_value value = 1; value < check->graph->nodes.count; value++) {
+        used[pb_node_at(check->graph, value)->type] = true;
+    }
+    PB_EACH (setting, check->compile_options.settings) {
+        if (strcmp(setting->key, "precision") == 0 || strcmp(setting->key, "target") == 0) {
+            used[PB_BF16] |= strstr(setting->value, "bf16") != NULL;
+            used[PB_F16] |= strstr(setting->value, "f16") || strstr(setting->value, "tf32");
+        }
+    }
+    return used[PB_BF16] ? bf16_limit : used[PB_F16] ? f16_limit : f32_limit;
+}
+
+/* ---- One round ---- */
+
+static void note_nan(void *user, pb_value value, const pb_array *array) {
+    checker *check = user;
+    bool found = false;
+    for (int64_t i = 0; !found && pb_type_is(array->type, PB_FLOAT) && i < array->count; i++) {
+        found = isnan(element(array, array->data, i));
+    }
+    check->has_nan[value] = found;
+}
+
+static pb_interpretation interpret(checker *check, bool looks_for_nan) {
+    const pb_index_pool *pool = check->graph->indices;
+    int64_t *symbols = PB_NEW(&check->round, int64_t, pool->symbols.count);
+    for (int32_t number = 0; number < pool->symbols.count; number++) {
+        symbols[number] = pool->symbols.items[number].typical;
+    }
+    const void **inputs = PB_NEW(&check->round, const void *, check->input_count);
+    for (size_t i = 0; i < check->input_count; i++) {
+        inputs[i] = check->inputs[i].data;
+    }
+    pb_interpretation run = {
+        &check->round, check->graph, pb_current_entry(check->graph),
+        symbols,       inputs,       .observe = looks_for_nan ? note_nan : NULL,
+        .user = check};
+    pb_interpret(&run);
+    return run;
+}
+
+static void end_round(void *data) {
+    checker *check = data;
+    pb_context_free(check->context);
+    pb_program_free(check->program);
+    check->context = NULL;
+    check->program = NULL;
+    pb_arena_release(&check->round);
+}
+
+/* Also checks the inputs' number and sizes, which the interpreter takes on trust. */
+static const pb_buffer *run_compiled(checker *check) {
+    pb_arena *arena = &check->round;
+    const pb_graph_entry_point *entry = pb_current_entry(check->graph);
+    pb_raise_if(arena, pb_compile(check->graph, &check->compile_options, &check->program));
+    pb_raise_if(arena, pb_context_create(check->program, &check->context_options, &check->context));
+    check->device = pb_duplicate_string(check->arena, pb_context_device(check->context));
+    pb_buffer *outputs = PB_NEW(arena, pb_buffer, entry->outputs.count);
+    for (int32_t i = 0; i < entry->outputs.count; i++) {
+        const pb_node *node = pb_node_at(check->graph, entry->outputs.items[i].value);
+        int64_t shape[PB_MAX_RANK];
+        pb_raise_if(arena,
+                    pb_get_shape(check->context, 0, PB_OUTPUT, i, shape, (size_t)node->shape.rank));
+        outputs[i].size = pb_type_size(node->type);
+        for (int32_t axis = 0; axis < node->shape.rank; axis++) {
+            outputs[i].size *= (size_t)shape[axis];
+        }
+        outputs[i].data = pb_allocate(arena, outputs[i].size, 1);
+    }
+    pb_raise_if(arena, pb_run(check->context, 0, check->inputs, check->input_count, outputs,
+                              (size_t)entry->outputs.count));
+    return outputs;
+}
+
+static verdict compare_output(checker *check, int32_t number, const pb_array *expected,
+                              const void *actual) {
+    verdict found =
+        compare(pb_current_entry(check->graph)->outputs.items[number], expected, actual);
+    int64_t shape[PB_MAX_RANK];
+    pb_raise_if(check->arena,
+                pb_get_shape(check->context, 0, PB_OUTPUT, number, shape, (size_t)expected->rank));
+    found.mismatches += memcmp(shape, expected->shape, (size_t)expected->rank * sizeof *shape) != 0;
+    return found;
+}
+
+static verdict compare_variable(checker *check, pb_assignment assignment,
+                                const pb_array *expected) {
+    const char *name = pb_node_at(check->graph, assignment.variable)->name;
+    size_t size = (size_t)expected->count * pb_type_size(expected->type);
+    void *actual = pb_allocate(&check->round, size, 1);
+    pb_raise_if(check->arena, pb_variable_read(check->context,
+                                               pb_tensor_find(check->program, 0, PB_VARIABLE, name),
+                                               actual, size));
+    return compare((pb_named_value){name, assignment.value}, expected, actual);
+}
+
+static verdict_vector run_round(checker *check, bool looks_for_nan) {
+    const pb_graph_entry_point *entry = pb_current_entry(check->graph);
+    const pb_buffer *outputs = run_compiled(check);
+    pb_interpretation reference = interpret(check, looks_for_nan);
+    verdict_vector verdicts = {0};
+    for (int32_t i = 0; i < entry->outputs.count; i++) {
+        PB_PUSH(check->arena, verdicts,
+                compare_output(check, i, &reference.outputs[i], outputs[i].data));
+    }
+    for (int32_t i = 0; i < entry->assignments.count; i++) {
+        PB_PUSH(check->arena, verdicts,
+                compare_variable(check, entry->assignments.items[i], &reference.assigned[i]));
+    }
+    end_round(check);
+    return verdicts;
+}
+
+/* ---- Finding the cause ---- */
+
+static const char *identify(const checker *check, pb_value value) {
+    const pb_node *node = pb_node_at(check->graph, value);
+    const char *name = node->name ? node->name : node->origin;
+    const char *what = pb_node_describe(check->graph, value);
+    return *name ? pb_format(check->arena, "'%s' (%s)", name, what) : what;
+}
+
+_Noreturn static void blame_nan(const checker *check, pb_named_value result) {
+    pb_value value = result.value;
+    for (int32_t i = 0; i < pb_node_at(check->graph, value)->input_count; i++) {
+        if (check->has_nan[pb_node_at(check->graph, value)->inputs[i]]) {
+            value = pb_node_at(check->graph, value)->inputs[i];
+            i = -1;
+        }
+    }
+    pb_fail(check->arena, PB_INVALID,
+            "'%s' holds NaN, in the reference too; it first appears in %s", result.name,
+            identify(check, value));
+}
+
+/* Marks a value and all that it depends on. */
+static void mark_upstream(const pb_graph *graph, pb_value value, bool *marks) {
+    marks[value] = true;
+    for (; value > 0; value--) {
+        const pb_node *node = pb_node_at(graph, value);
+        for (int32_t i = 0; marks[value] && i < node->input_count; i++) {
+            marks[node->inputs[i]] = true;
+        }
+    }
+}
+
+/* The nodes before `culprit` that may still be the cause, and that can be outputs. */
+static pb_value_vector find_suspects(const checker *check, pb_value culprit, const bool *cleared) {
+    pb_graph *graph = check->graph;
+    bool *upstream = PB_NEW(check->arena, bool, graph->nodes.count);
+    mark_upstream(graph, culprit, upstream);
+    pb_value_vector suspects = {0};
+    for (pb_value value = 1; value < culprit; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        if (upstream[value] && !cleared[value] && node->block == 0 && node->type &&
+            node->input_count > 0 && node->kind != PB_NODE_VIEW &&
+            pb_index_typical(graph->indices, pb_shape_size(graph->indices, &node->shape)) <=
+                LARGEST_PROBE) {
+            PB_PUSH(check->arena, suspects, value);
+        }
+    }
+    return suspects;
+}
+
+_Noreturn static void blame_difference(checker *check, verdict first) {
+    pb_graph_entry_point *entry = pb_current_entry(check->graph);
+    int32_t own_outputs = entry->outputs.count;
+    bool *cleared = PB_NEW(check->arena, bool, check->graph->nodes.count);
+    verdict culprit = first;
+    const char *caveat = "";
+    for (pb_value_vector suspects;
+         (suspects = find_suspects(check, culprit.result.value, cleared)).count;) {
+        int32_t count = suspects.count < PROBES ? suspects.count : PROBES;
+        entry->outputs.count = own_outputs;
+        for (int32_t i = 0; i < count; i++) {
+            pb_add_output(
+                check->graph, pb_format(check->arena, "pb_check probe %d", i),
+                suspects.items[(int64_t)(2 * i + 1) * suspects.count / (2 * (int64_t)count)]);
+        }
+        verdict_vector verdicts = run_round(check, false);
+        bool persists = false;
+        PB_EACH (found, verdicts) {
+            persists |= differs(check, found);
+            if (!differs(check, found)) {
+                mark_upstream(check->graph, found->result.value, cleared);
+            } else if (found->result.value < culprit.result.value) {
+                culprit = *found;
+            }
+        }
+        if (!persists) {
+            caveat = ", or one fused with it: the difference goes when they are kept apart";
+            break;
+        }
+    }
+    pb_fail(check->arena, PB_INTERNAL,
+            "'%s' differs from the reference on %s (%s); the first node that differs is %s (%s)%s",
+            first.result.name, check->device, explain(check, &first),
+            identify(check, culprit.result.value), explain(check, &culprit), caveat);
+}
+
+/* ---- The call ---- */
+
+/* The settings that one kind of call takes, for reading only. */
+static pb_options options_for(const checker *check, pb_option_use use) {
+    pb_options chosen = {0};
+    if (!check->options) {
+        return chosen;
+    }
+    chosen.progress = check->options->progress;
+    chosen.progress_user = check->options->progress_user;
+    PB_EACH (setting, check->options->settings) {
+        pb_error *refusal = pb_options_verify(&(pb_options){.settings = {setting, 1}}, use);
+        if (pb_error_code(refusal) == PB_OUT_OF_MEMORY) {
+            pb_raise(check->arena, refusal);
+        }
+        pb_error_free(refusal);
+        if (!refusal) {
+            PB_PUSH(check->arena, chosen.settings, *setting);
+        }
+    }
+    return chosen;
+}
+
+static void run_check(void *data) {
+    checker *check = data;
+    pb_arena *arena = check->arena;
+    pb_defer(arena, end_round, check);
+    pb_index_pool *pool = PB_NEW(arena, pb_index_pool, 1);
+    *pool = pb_index_pool_clone(arena, check->original->indices);
+    pb_graph first_entry = *check->original;
+    first_entry.entries.count = 1;
+    check->graph = pb_rewrite_graph(arena, pool, &first_entry, NULL, NULL);
+    check->compile_options = options_for(check, PB_FOR_COMPILE);
+    check->context_options = options_for(check, PB_FOR_CONTEXT);
+    check->limit = error_limit(check);
+    check->has_nan = PB_NEW(arena, bool, check->graph->nodes.count);
+
+    verdict_vector verdicts = run_round(check, true);
+    pb_text report = {.arena = arena};
+    PB_EACH (found, verdicts) {
+        if (check->has_nan[found->result.value]) {
+            blame_nan(check, found->result);
+        }
+        if (differs(check, found)) {
+            blame_difference(check, *found);
+        }
+        pb_print(&report, "%s %s: %s\n", found->result.name,
+                 pb_value_format(check->graph, found->result.value), explain(check, found));
+    }
+    pb_print(&report, "The results on %s match the reference interpreter.\n", check->device);
+    if (check->report) {
+        *check->report = pb_text_export(&report);
+    }
+}
+
+pb_error *pb_check(const pb_graph *graph, const pb_options *options, const pb_bytes *inputs,
+                   size_t input_count, char **report) {
+    if (report) {
+        *report = NULL;
+    }
+    if (!graph) {
+        return pb_out_of_memory();
+    }
+    PB_RETURN_IF_ERROR(pb_error_copy(graph->error));
+    PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_COMPILE | PB_FOR_CONTEXT));
+    pb_arena arena = {0};
+    checker check = {
+        &arena, graph, options, inputs, input_count, report, .round = {.outer = &arena}};
+    pb_error *error = pb_try(&arena, run_check, &check);
+    pb_arena_release(&arena);
+    return error;
+}
