@@ -1,0 +1,209 @@
+/* The conformance suite: every back end against the interpreter. docs/conformance.md says how to
+ * choose targets and cases. Each target runs in a process of its own, since a process can open only
+ * one CUDA driver, the real one or the emulator. */
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "conformance/cases.h"
+#include "graph/text_form.h"
+#include "support/emulator.h"
+#include "support/random.h"
+#include "support/test.h"
+
+#define EMULATED "emulated:"
+
+typedef struct target_choice {
+    const char *name;
+    int32_t sampling; /* a quick run takes one case in this many */
+} target_choice;
+
+static const target_choice all_targets[] = {
+#ifdef __x86_64__
+    {"cpu:x86-64-v4", 8},
+    {"cpu:x86-64-v3", 16},
+    {"cpu:x86-64-v2", 16},
+#else
+    {"cpu", 4},
+#endif
+    {"cpu,precision=f16", 32},
+    {EMULATED "sm_75,precision=f16", 32},
+    {EMULATED "sm_80", 32},
+    {EMULATED "sm_80,precision=f16", 32},
+    {EMULATED "sm_90,precision=f16", 32},
+    {"cuda", 4},
+    {"cuda,precision=f16", 4},
+};
+
+typedef struct test_case {
+    const char *name;
+    void (*build)(trial *test, const struct test_case *chosen);
+    const char *source;
+    int32_t number;
+} test_case;
+
+typedef PB_VECTOR(test_case) case_vector;
+
+/* Of this process's target. */
+static const char *target;
+static const char *device;
+
+static void from_recipe(trial *test, const test_case *chosen) {
+    build_recipe(test->graph, chosen->source);
+}
+
+static void from_text(trial *test, const test_case *chosen) {
+    const char *text = pb_format(test->graph->arena, "pb graph 1\n%s", chosen->source);
+    pb_graph_parse(test->graph, chosen->name, (pb_bytes){text, strlen(text)});
+}
+
+static void from_operations(trial *test, const test_case *chosen) {
+    build_operations(test, chosen->number);
+}
+
+static void from_casts(trial *test, const test_case *chosen) {
+    build_casts(test, chosen->number);
+}
+
+typedef struct attempt {
+    trial test;
+    const test_case *chosen;
+} attempt;
+
+static void build_and_run(void *data) {
+    attempt *work = data;
+    work->chosen->build(&work->test, work->chosen);
+    run_trial(work->test.graph->arena, &work->test);
+}
+
+static pb_error *try_case(const test_case *chosen) {
+    attempt work = {{pb_graph_create(), target, device}, chosen};
+    work.test.must_fault = strncmp(chosen->name, "fault/", strlen("fault/")) == 0;
+    pb_error *error = pb_try(work.test.graph->arena, build_and_run, &work);
+    pb_graph_free(work.test.graph);
+    return error;
+}
+
+static void run_case(void **state) {
+    assert_ok(try_case(*state));
+}
+
+static void add_written(pb_arena *arena, case_vector *cases, const written_case *list,
+                        void (*build)(trial *, const test_case *)) {
+    for (; list->name; list++) {
+        PB_PUSH(arena, *cases, {list->name, build, list->source});
+    }
+}
+
+static case_vector list_cases(pb_arena *arena) {
+    case_vector cases = {0};
+    add_written(arena, &cases, arithmetic_recipes, from_recipe);
+    if (strstr(target, "precision=")) {
+        return cases;
+    }
+    add_written(arena, &cases, exact_recipes, from_recipe);
+    add_written(arena, &cases, text_cases, from_text);
+    for (pb_type type = 1; type < PB_TYPE_END; type++) {
+        const char *name = pb_type_name(type);
+        PB_PUSH(arena, cases, {pb_format(arena, "scalar/%s", name), from_operations, NULL, type});
+        PB_PUSH(arena, cases, {pb_format(arena, "cast/%s", name), from_casts, NULL, type});
+    }
+    return cases;
+}
+
+/* The word at *cursor, which moves on; NULL at the end. */
+static const char *next_word(pb_arena *arena, const char **cursor) {
+    *cursor += strspn(*cursor, " ");
+    int length = (int)strcspn(*cursor, " ");
+    *cursor += length;
+    return length ? pb_format(arena, "%.*s", length, *cursor - length) : NULL;
+}
+
+static bool is_named_in(pb_arena *arena, const char *name, const char *prefixes) {
+    for (const char *prefix; (prefix = next_word(arena, &prefixes));) {
+        if (strcmp(prefix, "all") == 0 || strncmp(name, prefix, strlen(prefix)) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Whether this machine lacks the target's hardware, which only a real GPU or a CPU level may. */
+static bool is_absent(const target_choice *choice) {
+    if (strncmp(choice->name, "cuda", strlen("cuda")) != 0 && !strstr(choice->name, "x86-64-v")) {
+        return false;
+    }
+    pb_error *error = try_case(&(test_case){"probe", from_recipe, "neg(f32[1])"});
+    bool absent = pb_error_code(error) == PB_UNAVAILABLE;
+    if (absent) {
+        print_message("skipping %s: %s\n", choice->name, pb_error_message(error));
+    }
+    pb_error_free(error);
+    return absent;
+}
+
+static int run_target(pb_arena *arena, const target_choice *choice, int32_t place) {
+    target = choice->name;
+    if (strncmp(target, EMULATED, strlen(EMULATED)) == 0) {
+        const char *rest = target + strlen(EMULATED);
+        use_emulator(pb_format(arena, "%.*s", (int)strcspn(rest, ","), rest));
+        target = pb_format(arena, "cuda:%s", rest);
+    }
+    device = strncmp(target, "cuda", strlen("cuda")) == 0 ? "cuda:0" : "cpu";
+    if (!getenv("PB_TARGETS") && is_absent(choice)) {
+        return 0;
+    }
+    const char *wanted = getenv("PB_CASES");
+    int32_t sampling = sample_size(choice->sampling, 1);
+    case_vector cases = list_cases(arena);
+    PB_VECTOR(struct CMUnitTest) tests = {0};
+    for (int32_t i = 0; i < cases.count; i++) {
+        test_case *chosen = &cases.items[i];
+        if (wanted ? is_named_in(arena, chosen->name, wanted) : (i + place) % sampling == 0) {
+            PB_PUSH(arena, tests,
+                    {pb_format(arena, "%s %s", choice->name, chosen->name), run_case,
+                     .initial_state = chosen});
+        }
+    }
+    return _cmocka_run_group_tests(choice->name, tests.items, (size_t)tests.count, NULL, NULL) != 0;
+}
+
+static bool passes_in_child(pb_arena *arena, const target_choice *choice, int32_t place) {
+    fflush(NULL);
+    pid_t child = fork();
+    if (child == 0) {
+        int failed = run_target(arena, choice, place);
+        pb_arena_release(arena);
+        exit(failed);
+    }
+    int status = 1;
+    bool passed = child > 0 && waitpid(child, &status, 0) == child && status == 0;
+    if (!passed) {
+        print_error("%s failed%s\n", choice->name, WIFSIGNALED(status) ? " with a signal" : "");
+    }
+    return passed;
+}
+
+static void run_targets(pb_arena *arena) {
+    const char *wanted = getenv("PB_TARGETS");
+    int32_t failures = 0;
+    for (int32_t i = 0; !wanted && i < PB_COUNT(all_targets); i++) {
+        failures += !passes_in_child(arena, &all_targets[i], i);
+    }
+    for (const char *name; wanted && (name = next_word(arena, &wanted));) {
+        failures += !passes_in_child(arena, &(target_choice){name, 1}, 0);
+    }
+    if (failures > 0) {
+        pb_fail(arena, PB_INTERNAL, "%d of the targets failed", failures);
+    }
+}
+
+int main(void) {
+    pb_error *error = run_in_arena(run_targets);
+    int status = error != NULL;
+    if (error) {
+        print_error("%s\n", pb_error_message(error));
+    }
+    pb_error_free(error);
+    return status;
+}

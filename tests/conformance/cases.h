@@ -1,0 +1,32 @@
+/* The cases of the conformance suite. Each adds its nodes to a trial's empty graph. */
+#ifndef PB_TESTS_CONFORMANCE_CASES_H
+#define PB_TESTS_CONFORMANCE_CASES_H
+
+#include "conformance/trial.h"
+
+/* `source` is a recipe, or else the text form without its first line. Cases named fault/... must
+ * fail their runs. */
+typedef struct written_case {
+    const char *name;
+    const char *source;
+} written_case;
+
+/* Each list ends with an empty case. Only the first is also run at a lower precision. */
+extern const written_case arithmetic_recipes[], exact_recipes[], text_cases[];
+
+/* Statements with a semicolon between them, each `name = expression` or an expression to output:
+ *
+ *     f32[2, n]           an input; n, m and z are symbolic, and z may be 0
+ *     i64[5]<7            an input of whole numbers, as trial.h has them
+ *     $f32[3, 4]          a weight
+ *     [4, n, -1]          sizes or axes
+ *     0.5  3:i64  _       a scalar, f32 unless it says otherwise; an input that is left out
+ *     op(a, b | key=1)    an op of pb_ops.h; op(...).1 is its second result
+ */
+void build_recipe(pb_graph *graph, const char *source);
+
+/* Every scalar operation, or every cast, on each pair of edge values of one type. */
+void build_operations(trial *test, pb_type type);
+void build_casts(trial *test, pb_type type);
+
+#endif
