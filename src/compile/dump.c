@@ -62,6 +62,10 @@ static void print_plan(pb_text *text, pb_schedule *schedule, const pb_plan *plan
                      pb_tuple_format(schedule->indices, &groups[i]->extents));
         }
     }
+    for (int32_t i = 0; i < plan->visible.count; i++) {
+        pb_print(text, " visible=(%s >= 0)",
+                 pb_index_format(schedule->indices, plan->visible.conditions[i]));
+    }
     pb_print(text, " terms=%d stores=%d", pb_plan_terms(&schedule->terms, plan).count,
              plan->stores.count + plan->row_stores.count);
 }

@@ -8,6 +8,12 @@ pb_index pb_dense_offset(const pb_fusion *fusion, pb_value value) {
                             &(pb_layout){0});
 }
 
+pb_index pb_placement_at(const pb_fusion *fusion, pb_placement placement, const pb_tuple *point) {
+    pb_tuple own =
+        pb_shape_coordinates(fusion->indices, &pb_node_at(fusion->graph, placement.value)->shape);
+    return pb_index_substitute(fusion->indices, placement.offset, own.at, point->at, own.rank);
+}
+
 static void demand(pb_fusion *fusion, pb_value value, pb_storage storage, int32_t block) {
     pb_value_facts *facts = &fusion->facts[value];
     PB_PUSH(fusion->arena, facts->demands,
@@ -30,46 +36,57 @@ static pb_storage settle(pb_fusion *fusion, pb_value value, pb_storage storage) 
     return storage;
 }
 
+/* Where a value already lies, if it is stored or only rearranges what is. */
+static pb_placement find_in_place(const pb_fusion *fusion, pb_value value) {
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    if (node->kind != PB_NODE_VIEW) {
+        return fusion->facts[value].home;
+    }
+    pb_placement source = fusion->facts[node->inputs[0]].home;
+    pb_tuple inverse;
+    if (source.storage == PB_NO_STORAGE || node->guard.count > 0 ||
+        !pb_invert(fusion->indices, &node->subscripts, &node->shape,
+                   &pb_node_at(fusion->graph, node->inputs[0])->shape, &inverse)) {
+        return (pb_placement){0};
+    }
+    return (pb_placement){value, source.storage,
+                          pb_placement_at(fusion, source, &node->subscripts)};
+}
+
 /* Has `value` replace the contents of `storage` once all else in the block has read them. */
 static void update(pb_fusion *fusion, pb_storage storage, pb_value value, int32_t block) {
-    if (fusion->facts[value].home.storage != storage) {
+    pb_placement present = find_in_place(fusion, value);
+    if (present.storage != storage || present.offset != pb_dense_offset(fusion, value)) {
         pb_storage next = temporary_for(fusion, value);
         demand(fusion, value, next, block);
         PB_PUSH(fusion->arena, fusion->late_copies, {block, next, storage});
     }
 }
 
-/* Whether a scatter is the only reader of its data, and may overwrite it. */
-static bool owns_its_data(const pb_fusion *fusion, const pb_node *scatter) {
-    const pb_node *data = pb_node_at(fusion->graph, scatter->inputs[0]);
-    return scatter->kind == PB_NODE_SCATTER && fusion->facts[scatter->inputs[0]].use_count == 1 &&
-           data->block == scatter->block && fusion->dependences[scatter->inputs[0]] == PB_RUN_TIME;
-}
-
-/* A variable may be overwritten only by scatters whose last result is its next value. */
-static bool *find_overwritable_variables(const pb_fusion *fusion) {
-    bool *overwritable = PB_NEW(fusion->arena, bool, fusion->graph->nodes.count);
+/* Whether a scatter is the last that needs its data's storage as it is. */
+static bool may_overwrite(const pb_fusion *fusion, const pb_node *scatter) {
+    pb_value data = scatter->inputs[0];
+    pb_value source = pb_under_views(fusion->graph, data);
+    const pb_node *node = pb_node_at(fusion->graph, source);
+    bool is_replaced = node->kind == PB_NODE_SCATTER || node->kind == PB_NODE_PARAMETER;
     PB_EACH (assignment, fusion->entry->assignments) {
-        pb_value value = assignment->value;
-        while (pb_node_at(fusion->graph, value)->kind == PB_NODE_SCATTER &&
-               owns_its_data(fusion, pb_node_at(fusion->graph, value))) {
-            value = pb_node_at(fusion->graph, value)->inputs[0];
-        }
-        overwritable[assignment->variable] = value == assignment->variable;
+        is_replaced |= assignment->variable == source;
     }
-    return overwritable;
+    return is_replaced && node->block == scatter->block && fusion->facts[data].use_count == 1 &&
+           fusion->facts[source].use_count == 1;
 }
 
-static void bind_scatter(pb_fusion *fusion, pb_value value, const bool *overwritable) {
+static void bind_scatter(pb_fusion *fusion, pb_value value) {
     const pb_node *node = pb_node_at(fusion->graph, value);
-    pb_value data = node->inputs[0];
-    pb_node_kind kind = pb_node_at(fusion->graph, data)->kind;
-    if (owns_its_data(fusion, node) &&
-        (kind == PB_NODE_SCATTER || kind == PB_NODE_PARAMETER || overwritable[data])) {
-        settle(fusion, value, fusion->facts[data].home.storage);
-    } else {
-        demand(fusion, data, settle(fusion, value, temporary_for(fusion, value)), node->block);
+    pb_value_facts *data = &fusion->facts[node->inputs[0]];
+    pb_placement home = find_in_place(fusion, node->inputs[0]);
+    if (home.storage == PB_NO_STORAGE || !may_overwrite(fusion, node)) {
+        home.storage = temporary_for(fusion, value);
+        home.offset = pb_layout_offset(fusion->graph, &node->shape, &fusion->layouts[value]);
+        PB_PUSH(fusion->arena, data->demands,
+                {home.storage, home.offset, node->block, data->floor});
     }
+    fusion->facts[value].home = (pb_placement){value, home.storage, home.offset};
 }
 
 /* The scalar that the runtime reads for an if, a loop or a size. */
@@ -107,7 +124,7 @@ static void bind_result(pb_fusion *fusion, pb_value value) {
     demand(fusion, lists[count + node->position], storage, control->blocks[1]);
 }
 
-static void bind_node(pb_fusion *fusion, pb_value value, const bool *overwritable) {
+static void bind_node(pb_fusion *fusion, pb_value value) {
     const pb_node *node = pb_node_at(fusion->graph, value);
     switch (node->kind) {
     case PB_NODE_PARAMETER:
@@ -122,7 +139,7 @@ static void bind_node(pb_fusion *fusion, pb_value value, const bool *overwritabl
         break;
     }
     case PB_NODE_SCATTER:
-        bind_scatter(fusion, value, overwritable);
+        bind_scatter(fusion, value);
         break;
     case PB_NODE_LOOP:
         bind_loop(fusion, node);
@@ -151,10 +168,9 @@ void pb_bind_storages(pb_fusion *fusion) {
         pb_value variable = graph->variables.items[i];
         settle(fusion, variable, storage_for(fusion, variable, PB_REGION_VARIABLE, i));
     }
-    const bool *overwritable = find_overwritable_variables(fusion);
     for (pb_value value = 1; value < graph->nodes.count; value++) {
         if (fusion->live[value] && fusion->dependences[value] == PB_RUN_TIME) {
-            bind_node(fusion, value, overwritable);
+            bind_node(fusion, value);
         }
     }
     for (int32_t i = 0; i < entry->outputs.count; i++) {

@@ -11,6 +11,13 @@ enum {
     MOST_COUNTED_NODES = 64,  /* behind a value; with more, it is dear enough to store anyway */
 };
 
+/* A tensor up to this size stays in a cache between kernels, where bytes cost a part as much. */
+static const double cached_bytes = 8 << 20;
+static const double cached_share = 0.25;
+
+/* Of a stencil's reads in one column, a tile (stencil.c) leaves about this part to do again. */
+static const double tiled_share = 0.25;
+
 /* For one element. */
 typedef struct effort {
     double instructions;
@@ -69,6 +76,16 @@ static effort effort_of(const pb_fusion *fusion, pb_value value) {
     return total;
 }
 
+static bool shares_a_column(const pb_value_facts *facts, const pb_read *read) {
+    int32_t last = read->point.rank - 1;
+    for (const pb_read *earlier = facts->reads.items; last > 0 && earlier < read; earlier++) {
+        if (earlier->group == read->group && earlier->point.at[last] == read->point.at[last]) {
+            return read->group->kind == PB_GROUP_MAP;
+        }
+    }
+    return false;
+}
+
 static bool is_cheaper_stored(const pb_fusion *fusion, pb_value value) {
     const pb_target *target = fusion->schedule->target;
     const pb_value_facts *facts = &fusion->facts[value];
@@ -76,18 +93,19 @@ static bool is_cheaper_stored(const pb_fusion *fusion, pb_value value) {
     double reads = 0;
     double kernels = 0; /* each brings the inputs from memory once */
     PB_EACH (read, facts->reads) {
-        reads += read->count;
+        reads += read->count * (shares_a_column(facts, read) ? tiled_share : 1);
         kernels += pb_is_first_read(facts, read);
     }
     if (kernels == 1 && reads <= size) {
         return false;
     }
     effort each = effort_of(fusion, value);
+    bool is_cached = size * element_bytes(fusion, value) <= cached_bytes;
+    double byte_cost = target->byte_cost * (is_cached ? cached_share : 1);
     double recomputed =
-        reads * each.instructions + fmin(reads, kernels * size) * each.bytes * target->byte_cost;
+        reads * each.instructions + fmin(reads, kernels * size) * each.bytes * byte_cost;
     double traffic = each.bytes + (1 + kernels) * element_bytes(fusion, value);
-    double stored =
-        target->launch_cost + size * (each.instructions + traffic * target->byte_cost) + reads;
+    double stored = target->launch_cost + size * (each.instructions + traffic * byte_cost) + reads;
     return stored < recomputed;
 }
 

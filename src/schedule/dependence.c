@@ -2,7 +2,8 @@
 #include "schedule/analysis.h"
 
 enum {
-    /* Up to this many nodes, recomputing a value from coordinates is no dearer than loading it. */
+    /* Up to this many operations, recomputing a value from coordinates is no dearer than loading
+     * it. */
     MOST_GENERATING_NODES = 16,
     /* Preparing must not blow weights up: a result may be this many times what it is made from
      * (padding, the zeros of a transposed convolution), or else small. */
@@ -68,7 +69,8 @@ pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *targe
         bool generated = is_scalar || node->kind == PB_NODE_INDEX || node->kind == PB_NODE_VIEW ||
                          (node->kind == PB_NODE_MAP && node->op != PB_COPY);
         bool fixed = is_pure_function(node->kind) && !uses_symbols(graph, node);
-        int32_t node_count = 1;
+        bool is_free = is_scalar || (node->kind == PB_NODE_VIEW && node->guard.count == 0);
+        int32_t node_count = !is_free;
         for (int32_t i = 0; i < node->input_count; i++) {
             generated &= dependences[node->inputs[i]] == PB_GENERATED;
             fixed &= is_fixed[node->inputs[i]];

@@ -145,6 +145,11 @@ bool pb_is_first_read(const pb_value_facts *facts, const pb_read *read);
 
 bool pb_can_be_recomputed(const pb_node *node);
 
+/* ---- masks.c ---- */
+
+/* The `visible` guard of an attention plan that has its score. */
+pb_guard pb_visible_keys(pb_term_pool *terms, const pb_plan *plan);
+
 /* ---- stencil.c ---- */
 
 /* Has each point of a map plan stand for several neighbours, where they share enough terms. */
@@ -173,5 +178,8 @@ pb_tuple pb_source_point(const pb_fusion *fusion, const pb_node *view, const pb_
 
 /* The row-major offset in a value's own coordinates. */
 pb_index pb_dense_offset(const pb_fusion *fusion, pb_value value);
+
+/* Where a placement puts the element at `point`. */
+pb_index pb_placement_at(const pb_fusion *fusion, pb_placement placement, const pb_tuple *point);
 
 #endif

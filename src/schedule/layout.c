@@ -134,6 +134,8 @@ static pb_layout wish_of(const pb_graph *graph, const pb_layout *layouts, const 
     case PB_NODE_CONCAT:
     case PB_NODE_SCAN:
         return layouts[leading_operand(graph, layouts, node)];
+    case PB_NODE_SCATTER:
+        return layouts[node->inputs[0]];
     case PB_NODE_CONTRACT:
         return of_contraction(node);
     case PB_NODE_REDUCE:

@@ -11,12 +11,6 @@ static pb_term widen(pb_term_pool *terms, pb_term term) {
     return pb_term_cast(terms, term, pb_type_widened(pb_term_at(terms, term)->type));
 }
 
-pb_index pb_placement_at(const pb_fusion *fusion, pb_placement placement, const pb_tuple *point) {
-    pb_tuple own =
-        pb_shape_coordinates(fusion->indices, &pb_node_at(fusion->graph, placement.value)->shape);
-    return pb_index_substitute(fusion->indices, placement.offset, own.at, point->at, own.rank);
-}
-
 static pb_term load(pb_lowering *lowering, pb_placement placement, const pb_tuple *point) {
     pb_fusion *fusion = lowering->fusion;
     pb_type type = fusion->schedule->storages.items[placement.storage].type;
@@ -29,6 +23,39 @@ static pb_term load_constant(pb_lowering *lowering, pb_value value, pb_type type
     pb_fusion *fusion = lowering->fusion;
     pb_storage storage = pb_storage_constant(fusion->schedule, value, type);
     return load(lowering, (pb_placement){value, storage, pb_dense_offset(fusion, value)}, point);
+}
+
+/* Loads a constant that is prepared with its axis along the kernel's fast one innermost, as the
+ * weights of a depthwise convolution need to be. */
+static pb_term load_constant_in_order(pb_lowering *lowering, pb_value value,
+                                      const pb_tuple *point) {
+    pb_schedule *schedule = lowering->fusion->schedule;
+    const pb_node *node = pb_node_at(schedule->graph, value);
+    int32_t fast = lowering->fast_variable == PB_NO_INDEX ? -1 : point->rank - 1;
+    while (fast >= 0 &&
+           !pb_index_uses(schedule->indices, point->at[fast], lowering->fast_variable)) {
+        fast--;
+    }
+    pb_tuple after = pb_tuple_slice(&node->shape, fast + 1, point->rank - fast - 1);
+    if (fast < 0 ||
+        pb_index_equals(schedule->indices, pb_shape_size(schedule->indices, &after), 1)) {
+        return load_constant(lowering, value, node->type, point);
+    }
+    int32_t order[PB_MAX_RANK];
+    pb_tuple moved = *point;
+    for (int32_t place = 0; place < point->rank; place++) {
+        order[place] = place == point->rank - 1 ? fast : place + (place >= fast);
+        moved.at[place] = point->at[order[place]];
+    }
+    schedule->graph->origin = node->origin;
+    return load_constant(lowering, pb_node_transpose(schedule->graph, value, order), node->type,
+                         &moved);
+}
+
+/* Widening is left to the kernel, so that a weight takes no more room than it came in. */
+static bool only_widens(const pb_graph *graph, const pb_node *node) {
+    return node->kind == PB_NODE_MAP && node->op == PB_CAST &&
+           pb_type_size(node->type) > pb_type_size(pb_node_at(graph, node->inputs[0])->type);
 }
 
 static pb_term lower_map(pb_lowering *lowering, const pb_node *node, const pb_tuple *point) {
@@ -95,11 +122,7 @@ static pb_index subscript_of(pb_lowering *lowering, const pb_node *node, pb_term
             pb_term_op(terms, PB_MIN, position, pb_term_constant(terms, PB_U64, INT64_MAX), 0);
     }
     position = pb_term_cast(terms, position, PB_I64);
-    const pb_term_node *term = pb_term_at(terms, position);
-    pb_index known = term->kind == PB_TERM_INDEX ? term->index : PB_NO_INDEX;
-    if (term->kind == PB_TERM_CONSTANT) {
-        known = pb_index_constant(terms->indices, (int64_t)term->bits);
-    }
+    pb_index known = pb_term_as_index(terms, position);
     if (known != PB_NO_INDEX && pb_index_proves_nonnegative(terms->indices, known) &&
         pb_index_proves_less(terms->indices, known, extent)) {
         return known;
@@ -175,8 +198,9 @@ static pb_term lower_anew(pb_lowering *lowering, pb_value value, const pb_tuple 
     pb_fusion *fusion = lowering->fusion;
     const pb_node *node = pb_node_at(fusion->graph, value);
     const pb_value_facts *facts = &fusion->facts[value];
-    if (fusion->dependences[value] == PB_PREPARED && node->kind != PB_NODE_VIEW) {
-        return load_constant(lowering, value, node->type, point);
+    if (fusion->dependences[value] == PB_PREPARED && node->kind != PB_NODE_VIEW &&
+        !only_widens(fusion->graph, node)) {
+        return load_constant_in_order(lowering, value, point);
     }
     if (facts->home.storage != PB_NO_STORAGE && facts->group != lowering->group) {
         return load(lowering, facts->home, point);

@@ -8,6 +8,7 @@
 typedef struct pb_lowering {
     pb_fusion *fusion;
     const pb_group *group;
+    pb_index fast_variable; /* the axis that the kernel's tensors run along; may be none */
     pb_map known;
     pb_value_vector computed; /* the values that the kernel does work for */
 } pb_lowering;
@@ -25,8 +26,5 @@ void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number);
  * its updates. `not_empty` receives the guard under which there is one. */
 pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_tuple *point,
                           pb_guard *not_empty);
-
-/* Where a placement puts the element at `point`. */
-pb_index pb_placement_at(const pb_fusion *fusion, pb_placement placement, const pb_tuple *point);
 
 #endif

@@ -77,7 +77,7 @@ typedef struct pb_plan {
     pb_type accumulator; /* f32, f64 or an integer type */
 
     pb_term score;
-    pb_guard visible;       /* of batch, rows and inner: elsewhere the score is minus infinity */
+    pb_guard visible;       /* of batch, rows and inner: elsewhere a key has no weight */
     bool zeroes_empty_rows; /* a query whose softmax is NaN (all is masked, say) gives 0 */
 
     bool descending;

@@ -58,18 +58,37 @@ static pb_layout layout_of_write(const planner *state) {
     return layout;
 }
 
+/* The variable of the axis that is innermost in memory. */
+static pb_index fast_variable(const planner *state, const pb_tuple *shape, const pb_layout *layout,
+                              const pb_tuple *point) {
+    int32_t order[PB_MAX_RANK];
+    pb_layout_order(state->fusion->graph, shape, layout, order);
+    for (int32_t place = shape->rank - 1; place >= 0; place--) {
+        if (pb_index_at(state->fusion->indices, point->at[order[place]])->kind ==
+            PB_INDEX_VARIABLE) {
+            return point->at[order[place]];
+        }
+    }
+    return PB_NO_INDEX;
+}
+
 static void plan_map(planner *state) {
     pb_layout layout = layout_of_write(state);
     pb_tuple point = {0};
     state->plan->skeleton = PB_SKELETON_MAP;
     state->plan->rows =
         pb_span(state->fusion, PB_FIRST_PLAN_VARIABLE, &state->root->shape, ~0U, &layout, &point);
+    state->lowering.fast_variable = fast_variable(state, &state->root->shape, &layout, &point);
     add_writes(state, &point);
 }
 
 static void plan_reduce(planner *state) {
     const pb_group *group = state->group;
+    pb_value input = state->root->inputs[0];
     state->plan->skeleton = PB_SKELETON_REDUCE;
+    state->lowering.fast_variable =
+        fast_variable(state, &pb_node_at(state->fusion->graph, input)->shape,
+                      &state->fusion->layouts[input], &group->input_point);
     for (int32_t i = 0; i < group->reductions.count; i++) {
         const pb_node *node = pb_node_at(state->fusion->graph, group->reductions.items[i]);
         PB_PUSH(state->fusion->arena, state->plan->reductions,
@@ -94,56 +113,9 @@ static void plan_contract(planner *state) {
     pb_lower_as_given(&state->lowering, state->group->root, 0);
     plan->operands[0] = pb_lower_operand(&state->lowering, state->root->inputs[0], &left);
     plan->operands[1] = pb_lower_operand(&state->lowering, state->root->inputs[1], &right);
+    state->lowering.fast_variable = fast_variable(state, &state->root->shape, &(pb_layout){0},
+                                                  &state->fusion->facts[state->group->root].point);
     add_writes(state, NULL);
-}
-
-/* An expression that is at least 0 just where a comparison of indices is `outcome`; else none. */
-static pb_index condition_of(const planner *state, pb_term term, bool outcome) {
-    pb_index_pool *indices = state->fusion->indices;
-    const pb_term_node *node = pb_term_at(state->terms, term);
-    if (node->kind == PB_TERM_OP && node->op == PB_NOT) {
-        return condition_of(state, node->operands[0], !outcome);
-    }
-    if (node->kind != PB_TERM_OP || (node->op != PB_LT && node->op != PB_LE)) {
-        return PB_NO_INDEX;
-    }
-    pb_index sides[2];
-    for (int32_t i = 0; i < 2; i++) {
-        const pb_term_node *side = pb_term_at(state->terms, node->operands[i]);
-        if (side->kind != PB_TERM_INDEX ||
-            pb_term_dependencies(state->terms, node->operands[i]).count > 0) {
-            return PB_NO_INDEX;
-        }
-        sides[i] = side->index;
-    }
-    bool is_strict = (node->op == PB_LT) == outcome;
-    return pb_index_plus(indices, pb_index_sub(indices, sides[outcome], sides[!outcome]),
-                         -is_strict);
-}
-
-/* Narrows `visible` by the masks in a score: selects of minus infinity, under sums and roundings.
- */
-static void find_masks(planner *state, pb_term term, int32_t depth) {
-    const int32_t deepest_mask = 6;
-    const pb_term_node *node = pb_term_at(state->terms, term);
-    pb_term hidden = pb_term_real(state->terms, PB_F32, -INFINITY);
-    if (node->kind != PB_TERM_OP || !pb_type_is(node->type, PB_FLOAT) || depth > deepest_mask) {
-        return;
-    }
-    if (node->op == PB_ADD || node->op == PB_CAST) {
-        for (int32_t i = 0; i < pb_scalar_infos[node->op].operand_count; i++) {
-            find_masks(state, node->operands[i], depth + 1);
-        }
-    } else if (node->op == PB_SELECT &&
-               (node->operands[1] == hidden || node->operands[2] == hidden)) {
-        bool outcome = node->operands[2] == hidden;
-        pb_index condition = condition_of(state, node->operands[0], outcome);
-        if (condition != PB_NO_INDEX) {
-            state->plan->visible =
-                pb_guard_require(state->fusion->indices, state->plan->visible, condition);
-        }
-        find_masks(state, node->operands[outcome ? 1 : 2], depth + 1);
-    }
 }
 
 static void plan_attention(planner *state) {
@@ -164,7 +136,7 @@ static void plan_attention(planner *state) {
     plan->operands[2].term =
         pb_lower_operand(&state->lowering, state->root->inputs[1], &values).term;
     plan->score = pb_lower(&state->lowering, attention->score, &attention->score_point);
-    find_masks(state, plan->score, 0);
+    plan->visible = pb_visible_keys(state->terms, plan);
     add_writes(state, NULL);
 }
 

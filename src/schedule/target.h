@@ -19,7 +19,7 @@ typedef struct pb_target {
 
     bool is_preparing; /* this compiles the prepare entry point, so nothing can be left to it */
 
-    /* In simple scalar instructions: moving one byte to or from memory, and starting a kernel. */
+    /* In simple scalar instructions: moving one byte to or from main memory, and a launch. */
     double byte_cost;
     double launch_cost;
 

@@ -44,6 +44,14 @@ pb_term pb_term_index(pb_term_pool *terms, pb_index index) {
     return intern(terms, (pb_term_node){PB_TERM_INDEX, PB_I64, .index = index});
 }
 
+pb_index pb_term_as_index(pb_term_pool *terms, pb_term term) {
+    const pb_term_node *node = pb_term_at(terms, term);
+    if (node->kind == PB_TERM_CONSTANT && node->type == PB_I64) {
+        return pb_index_constant(terms->indices, (int64_t)node->bits);
+    }
+    return node->kind == PB_TERM_INDEX ? node->index : PB_NO_INDEX;
+}
+
 pb_term pb_term_load(pb_term_pool *terms, pb_type type, pb_storage storage, pb_index offset) {
     return intern(terms, (pb_term_node){PB_TERM_LOAD, type, .index = offset, .number = storage});
 }
@@ -52,35 +60,72 @@ pb_term pb_term_given(pb_term_pool *terms, pb_type type, int32_t number) {
     return intern(terms, (pb_term_node){PB_TERM_GIVEN, type, .number = number});
 }
 
+static bool is_constant(const pb_term_pool *terms, pb_term term) {
+    return pb_term_at(terms, term)->kind == PB_TERM_CONSTANT;
+}
+
+static pb_term apply(pb_term_pool *terms, pb_scalar_op op, pb_type type, const pb_term *operands);
+
+/* Masks are often built in steps from a choice of two constants. Where that choice is an
+ * operation's only operand that varies, the operation moves into it. */
+static pb_term apply_to_choices(pb_term_pool *terms, pb_term_node node, int32_t varying) {
+    const pb_term_node *choice = pb_term_at(terms, node.operands[varying]);
+    if (choice->kind != PB_TERM_OP || choice->op != PB_SELECT ||
+        !is_constant(terms, choice->operands[1]) || !is_constant(terms, choice->operands[2])) {
+        return intern(terms, node);
+    }
+    pb_term results[2];
+    for (int32_t i = 0; i < 2; i++) {
+        node.operands[varying] = choice->operands[1 + i];
+        results[i] = apply(terms, node.op, node.type, node.operands);
+    }
+    return pb_term_op(terms, PB_SELECT, choice->operands[0], results[0], results[1]);
+}
+
 static pb_term apply(pb_term_pool *terms, pb_scalar_op op, pb_type type, const pb_term *operands) {
     pb_term_node node = {PB_TERM_OP, type, op};
     pb_bits values[PB_MAX_OPERANDS] = {0};
     pb_type operand_type = 0;
-    bool all_constant = true;
+    int32_t varying_count = 0;
+    int32_t varying = 0;
     for (int32_t i = 0; i < pb_scalar_infos[op].operand_count; i++) {
-        const pb_term_node *operand = pb_term_at(terms, operands[i]);
         node.operands[i] = operands[i];
-        values[i] = operand->bits;
-        operand_type = operand->type;
-        all_constant &= operand->kind == PB_TERM_CONSTANT;
+        values[i] = pb_term_at(terms, operands[i])->bits;
+        operand_type = pb_term_at(terms, operands[i])->type;
+        if (!is_constant(terms, operands[i])) {
+            varying = i;
+            varying_count++;
+        }
     }
-    if (all_constant) {
+    if (varying_count == 0) {
         return pb_term_constant(terms, type, pb_scalar_evaluate(op, type, operand_type, values));
     }
-    return intern(terms, node);
+    return varying_count == 1 ? apply_to_choices(terms, node, varying) : intern(terms, node);
+}
+
+static pb_term choose(pb_term_pool *terms, pb_term condition, pb_term yes, pb_term no) {
+    const pb_term_node *test = pb_term_at(terms, condition);
+    pb_type type = pb_term_at(terms, yes)->type;
+    if (test->kind == PB_TERM_CONSTANT || yes == no) {
+        return test->bits ? yes : no;
+    }
+    if (test->kind == PB_TERM_OP && test->op == PB_NOT) {
+        return choose(terms, test->operands[0], no, yes);
+    }
+    if (type == PB_BOOL && is_constant(terms, yes) && is_constant(terms, no)) {
+        return pb_term_at(terms, yes)->bits ? condition
+                                            : pb_term_op(terms, PB_NOT, condition, 0, 0);
+    }
+    return intern(terms, (pb_term_node){PB_TERM_OP, type, PB_SELECT, {condition, yes, no}});
 }
 
 pb_term pb_term_op(pb_term_pool *terms, pb_scalar_op op, pb_term a, pb_term b, pb_term c) {
-    const pb_term_node *first = pb_term_at(terms, a);
-    if (op == PB_COPY) {
-        return a;
+    if (op == PB_COPY || op == PB_SELECT) {
+        return op == PB_COPY ? a : choose(terms, a, b, c);
     }
-    if (op == PB_SELECT && first->kind == PB_TERM_CONSTANT) {
-        return first->bits ? b : c;
-    }
-    pb_type type = op == PB_SELECT ? pb_term_at(terms, b)->type : first->type;
     pb_term operands[PB_MAX_OPERANDS] = {a, b, c};
-    return apply(terms, op, pb_scalar_compares(op) ? PB_BOOL : type, operands);
+    return apply(terms, op, pb_scalar_compares(op) ? PB_BOOL : pb_term_at(terms, a)->type,
+                 operands);
 }
 
 pb_term pb_term_bitcast(pb_term_pool *terms, pb_term term, pb_type type) {
@@ -121,7 +166,7 @@ pb_term pb_term_guard(pb_term_pool *terms, pb_guard guard, pb_term inside, pb_te
     if (pb_guard_never_holds(terms->indices, guard)) {
         return outside;
     }
-    if (is_widened(terms, inner) && pb_term_at(terms, outside)->kind == PB_TERM_CONSTANT) {
+    if (is_widened(terms, inner) && is_constant(terms, outside)) {
         pb_term narrow = pb_term_cast(terms, outside, pb_term_at(terms, inner->operands[0])->type);
         if (pb_term_cast(terms, narrow, inner->type) == outside) {
             return pb_term_cast(terms, pb_term_guard(terms, guard, inner->operands[0], narrow),

@@ -229,6 +229,13 @@ static void cache_is_updated_in_place(pb_graph *graph) {
     OUTPUT(OP("reduce_sum", NULL, next));
 }
 
+static void cache_is_updated_in_place_along_any_axis(pb_graph *graph) {
+    pb_value cache = pb_variable(graph, "cache", PB_F32, MODEL_LIST(pb_dim, 1, 3, 6, 8), NULL, 0);
+    pb_value next = OP("tensor_scatter", NULL, cache, INPUT(1, 3, 2, 8), TYPED_INPUT(PB_I64, 1));
+    pb_assign(graph, cache, next);
+    OUTPUT(OP("reduce_sum", NULL, next, DIMS(1)));
+}
+
 static void cache_that_is_still_read_is_not(pb_graph *graph) {
     pb_value cache = pb_variable(graph, "cache", PB_F32, MODEL_LIST(pb_dim, 6, 8), NULL, 0);
     pb_value next = OP("scatter_nd", NULL, cache, TYPED_INPUT(PB_I64, 1, 1), INPUT(1, 8));
@@ -280,6 +287,7 @@ int main(void) {
         CASE(chain_of_sliced_windows, "M"),
         CASE(separable_blur_of_convolutions, "M"),
         CASE(cache_is_updated_in_place, "MR"),
+        CASE(cache_is_updated_in_place_along_any_axis, "MR"),
         CASE(cache_that_is_still_read_is_not, "MMMM="),
         CASE(long_chain_is_cut, "MMM"),
     };
