@@ -1,0 +1,4 @@
+add_library(cpu_test_support STATIC cpu/variants.c cpu/emulate.c)
+target_link_libraries(cpu_test_support PUBLIC test_support)
+target_link_libraries(cpu_math_test PRIVATE cpu_test_support)
+target_link_libraries(cpu_skeletons_test PRIVATE cpu_test_support)
