@@ -50,9 +50,9 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     target->name = pb_format(arena, "cpu:%s", machine->architecture);
     target->architecture = machine->architecture;
 
-    /* A core does about two vector instructions a cycle, and its share of main memory's bandwidth is
-     * about two bytes a cycle. Handing a kernel to the threads takes about a microsecond. */
-double instructions_per_cycle = 2.0 * machine->width;
+    /* A core does about two vector instructions a cycle, and its share of main memory's bandwidth
+     * is about two bytes a cycle. Handing a kernel to the threads takes about a microsecond. */
+    double instructions_per_cycle = 2.0 * machine->width;
     target->byte_cost = instructions_per_cycle / 2;
     target->launch_cost = instructions_per_cycle * 3000;
     target->fuses_attention = pb_cpu_fuses_attention;
