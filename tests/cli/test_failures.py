@@ -106,7 +106,7 @@ def test_a_cut_model(refused, model):
 
 
 def test_a_model_in_place_of_an_artifact_and_the_reverse(refused, model, artifact):
-    refused(running(model), model.name, "not .*artifact")
+    refused(running(model), model.name, "pb compile")
     refused(compiling(artifact), artifact.name, "artifact")
     refused(["inspect", artifact, "--dot"], "give --dot the model")
 
