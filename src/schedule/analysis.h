@@ -22,6 +22,9 @@ typedef enum pb_dependence {
 
 pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *target);
 
+/* Whether the node's own shape or expressions do. */
+bool pb_uses_symbols(const pb_graph *graph, const pb_node *node);
+
 /* Whether a back end may pack this operand of a contraction ahead of time. */
 bool pb_is_packable(const pb_graph *graph, const pb_dependence *dependences, pb_value operand);
 

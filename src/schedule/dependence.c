@@ -30,7 +30,7 @@ double pb_value_size(const pb_graph *graph, pb_value value) {
     return pb_typical_size(graph, &pb_node_at(graph, value)->shape);
 }
 
-static bool uses_symbols(const pb_graph *graph, const pb_node *node) {
+bool pb_uses_symbols(const pb_graph *graph, const pb_node *node) {
     pb_index_vector symbols = {0};
     for (int32_t i = 0; i < node->subscripts.rank; i++) {
         pb_index_collect(graph->indices, node->subscripts.at[i], PB_INDEX_SYMBOL, &symbols);
@@ -68,7 +68,7 @@ pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *targe
         bool is_scalar = node->kind == PB_NODE_LITERAL && pb_typical_size(graph, &node->shape) == 1;
         bool generated = is_scalar || node->kind == PB_NODE_INDEX || node->kind == PB_NODE_VIEW ||
                          (node->kind == PB_NODE_MAP && node->op != PB_COPY);
-        bool fixed = is_pure_function(node->kind) && !uses_symbols(graph, node);
+        bool fixed = is_pure_function(node->kind) && !pb_uses_symbols(graph, node);
         bool is_free = is_scalar || (node->kind == PB_NODE_VIEW && node->guard.count == 0);
         int32_t node_count = !is_free;
         for (int32_t i = 0; i < node->input_count; i++) {

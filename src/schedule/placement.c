@@ -9,7 +9,10 @@
 #include <math.h>
 
 enum {
-    MOST_COMPARED_READS = 128 /* past this, repeats are kept: the value is stored anyway */
+    MOST_COMPARED_READS = 128, /* past this, repeats are kept: the value is stored anyway */
+    /* A kernel's stores, beyond its members' own. Nested concatenations multiply them. */
+    MOST_WRITES = 48,
+    MOST_PASSED_DEMANDS = 16,
 };
 
 /* ---- Reads ---- */
@@ -110,7 +113,9 @@ static bool can_share(const pb_fusion *fusion, const pb_group *group, pb_value v
     const pb_node *node = pb_node_at(fusion->graph, value);
     const pb_value_facts *facts = &fusion->facts[value];
     bool fits = group->kind == PB_GROUP_MAP && group->block == node->block &&
-                group->turn >= facts->turn && group->input_count < PB_MOST_FUSED_INPUTS / 2 &&
+                group->turn >= facts->turn &&
+                group->writes.count + facts->demands.count < MOST_WRITES &&
+                group->input_count < PB_MOST_FUSED_INPUTS / 2 &&
                 group->term_count < PB_MOST_FUSED_TERMS / 2 &&
                 pb_tuple_equal(&node->shape, &pb_node_at(fusion->graph, group->root)->shape) &&
                 group->writes.items[0].offset ==
@@ -193,8 +198,11 @@ static void meet_demand(pb_fusion *fusion, pb_value value, pb_demand demand) {
     bool is_computed = fusion->dependences[value] == PB_RUN_TIME;
     bool is_timely = node->block == demand.block && facts->turn >= demand.earliest_turn;
     if (is_computed && node->kind == PB_NODE_CONCAT) {
-        pass_to_pieces(fusion, node, demand);
-        return;
+        if (facts->demands.count <= MOST_PASSED_DEMANDS) {
+            pass_to_pieces(fusion, node, demand);
+            return;
+        }
+        facts->must_be_stored = true;
     }
     if (is_computed && node->kind == PB_NODE_VIEW && pass_through_view(fusion, node, demand)) {
         return;
@@ -203,7 +211,8 @@ static void meet_demand(pb_fusion *fusion, pb_value value, pb_demand demand) {
         (node->kind == PB_NODE_MAP || node->kind == PB_NODE_GATHER)) {
         give_map_kernel(fusion, value);
     }
-    if (is_timely && facts->group && facts->group->kind != PB_GROUP_ALONE) {
+    if (is_timely && facts->group && facts->group->kind != PB_GROUP_ALONE &&
+        facts->group->writes.count < MOST_WRITES) {
         PB_PUSH(fusion->arena, facts->group->writes, {value, demand.storage, demand.offset});
     } else {
         copy_out(fusion, value, demand);

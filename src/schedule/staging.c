@@ -177,11 +177,10 @@ static pb_value stage_node(pb_rewrite *rewrite, pb_value original, const pb_node
     const stager *state = rewrite->state;
     const pb_graph *graph = rewrite->from;
     if (state->dependences[original] != PB_RUN_TIME) {
-        bool may_move = true;
+        bool may_move = !pb_uses_symbols(graph, node);
         for (int32_t i = 0; i < node->input_count; i++) {
             may_move &= pb_node_at(rewrite->to, node->inputs[i])->block == 0;
         }
-        may_move &= node->kind != PB_NODE_INDEX || node->block == 0;
         rewrite->to->block = may_move ? 0 : node->block;
         return pb_node_add(rewrite->to, node);
     }
