@@ -1,0 +1,78 @@
+/* Graphs, in support/postfix.h's form, that between them take every path of the GPU skeletons. */
+#ifndef PB_TESTS_GPU_CASES_H
+#define PB_TESTS_GPU_CASES_H
+
+typedef struct gpu_case {
+    const char *name;
+    const char *graph;
+    const char *sign; /* text that one of its kernels must have on sm_80, which shows the path */
+} gpu_case;
+
+#define ATTEND(queries, keys, values, score)                                                       \
+    queries " " keys " transpose/1:perm=0,2,1 matmul/2 " score "softmax/1 " values " matmul/2"
+
+static const gpu_case gpu_cases[] = {
+    {"map in wide chunks", "f16[40,64] weight:f16[64] add/2 gelu/1", "LOAD_LANES(f16, 8"},
+    {"map of an odd size", "f32[n,3] f32[n,1] mul/2", "TURNS 1"},
+    {"transpose in squares", "f16[3,72,40] transpose/1:perm=0,2,1 relu/1", "SQUARE_HEIGHT 8"},
+    {"transpose of odd sizes", "f32[n,35] transpose/1", "SQUARE_HEIGHT 1"},
+    {"scan", "f32[70,n] 1:i64 cum_sum/2", "store_step"},
+
+    {"layer norm", "f16[9,384] weight:f16[384] weight:f16[384] layer_normalization/3",
+     "KEEPS_LOADS 1"},
+    {"softmax of any length", "f32[5,n] softmax/1", "ACROSS_ROWS 0"},
+    {"softmax down columns", "f32[50,24] softmax/1:axis=0", "ACROSS_ROWS 1"},
+    {"softmax in splits", "f32[1,140000] softmax/1", "PASS 1"},
+    {"column sums in splits", "i32[9000,8] (0) reduce_sum/2", "PASS 0"},
+    {"greatest of bytes", "i8[7,100] arg_max/1:axis=1", "REDUCTIONS"},
+    {"depthwise convolution",
+     "f16[1,9,9,16] transpose/1:perm=0,3,1,2 weight:f16[16,1,3,3] conv/2:group=16;pads=1,1,1,1 "
+     "transpose/1:perm=0,2,3,1",
+     "ACROSS_ROWS 1"},
+
+    {"sort in a block", "i32[3,100] (100) top_k/2", "IS_LAST 1"},
+    {"sort with merges", "f16[2,2500] (2500) top_k/2:largest=0", "RUN 2048"},
+
+    {"exact product", "f32[70,50] weight:f32[50,36] matmul/2 relu/1", "THREAD_ROWS"},
+    {"exact product in splits", "f64[16,n] f64[n,16] matmul/2", "THREAD_ROWS"},
+    {"exact integers", "i32[2,9,300] i32[2,300,11] matmul/2", "THREAD_ROWS"},
+    {"exact product of one row", "f32[1,200] weight:f32[200,48] matmul/2", "REDUCTIONS"},
+
+    {"packed weights", "f16[130,72] weight:f16[72,40] matmul/2 weight:f16[40] add/2 gelu/1",
+     "RIGHT copied<right_tile<true>, EARLY"},
+    {"operands along their free axes", "bf16[96,48] transpose/1 bf16[96,80] matmul/2",
+     "LEFT copied<left_tile<false>"},
+    {"odd sizes", "f16[33,45] f16[45,27] matmul/2", "LEFT computed"},
+    {"large odd sizes", "f16[515,509] f16[509,517] matmul/2", "LEFT copied"},
+    {"symbolic sizes", "f16[2,m,k] f16[2,k,n] matmul/2", "WARP_ROWS"},
+    {"transposed result", "f16[48,64] weight:f16[64,24] matmul/2 transpose/1",
+     "LEFT copied<left_tile<true>, EARLY"},
+    {"few rows", "f16[2,1024] weight:f16[1024,200] matmul/2", "KEPT_ROWS 2"},
+    {"a long sum", "f16[16,16384] f16[16384,16] matmul/2", "arrivals"},
+    {"large tiles", "f16[1500,128] weight:f16[128,1024] matmul/2 f16[1500,1024] add/2",
+     "WARP_ROWS"},
+    {"convolution with groups",
+     "f16[2,32,9,9] weight:f16[48,16,3,3] weight:f16[48] conv/3:group=2;pads=1,1,1,1;strides=2,2",
+     "LEFT copied"},
+    {"stem",
+     "f16[1,3,30,30] weight:f16[32,3,7,7] conv/2:pads=3,3,3,3;strides=2,2 transpose/1:perm=0,2,3,1",
+     "gathered"},
+
+    {"attention", ATTEND("f16[2,128,32]", "f16[2,128,32]", "f16[2,128,32]", "0.2:f16 mul/2 "),
+     "TILE_KEYS"},
+    {"attention of any length",
+     ATTEND("bf16[2,m,40]", "bf16[2,n,40]", "bf16[2,n,24]", "bf16[2,1,n] add/2 "), "TILE_KEYS"},
+    {"attention with odd heads", ATTEND("f16[1,20,13]", "f16[1,300,13]", "f16[1,300,7]", ""),
+     "KEY computed"},
+    {"attention with the largest heads",
+     ATTEND("f16[1,20,256]", "f16[1,70,256]", "f16[1,70,256]", "0.1:f16 mul/2 "),
+     "TILE_COLUMNS 256"},
+    {"causal attention",
+     ATTEND("f16[24,190,16]", "f16[24,190,16]", "f16[24,190,16]",
+            "(190,190) -inf:f16 constant_of_shape/2 1:i64 trilu/2 add/2 "),
+     "TILE_KEYS"},
+    {"decoding", ATTEND("f16[2,4,64]", "f16[2,1000,64]", "f16[2,1000,64]", "0.1:f16 mul/2 "),
+     "SPLITS 4"},
+};
+
+#endif
