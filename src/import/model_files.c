@@ -10,6 +10,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "serialize/format.h"
 
 static const char git_lfs_start[] = "version https://git-lfs.github.com/spec/";
 #define GIT_LFS_ADVICE "a Git LFS pointer, not the file that it stands for: run 'git lfs pull'"
@@ -24,6 +25,7 @@ void pb_refuse_stand_in(pb_arena *arena, pb_bytes contents) {
         const char *cause;
     } stand_ins[] = {
         {git_lfs_start, GIT_LFS_ADVICE},
+        {PB_MAGIC, "a compiled artifact, not a model: use it with pb_load or pb run"},
         {"PK\3\4", "a zip archive, such as a PyTorch checkpoint: export the model to ONNX first"},
         {"<!DOCTYPE", "a web page: download the raw file instead"},
         {"<!doctype", "a web page: download the raw file instead"},

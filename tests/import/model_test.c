@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "serialize/format.h"
 #include "support/interpreted.h"
 #include "support/onnx_writer.h"
 
@@ -134,6 +135,7 @@ ONNX_TEST(nesting_and_expansion_are_limited) {
 ONNX_TEST(files_that_are_no_models) {
     assert_refused(NOTHING, PB_CORRUPT, "model.onnx: the file is empty");
     assert_refused(RAW(char, 'P', 'K', 3, 4, 0), PB_CORRUPT, "PyTorch checkpoint");
+    assert_refused(((pb_bytes){PB_MAGIC, sizeof PB_MAGIC}), PB_CORRUPT, "a compiled artifact");
     assert_refused(onnx_tensor("x", ONNX_FLOAT, "0", NOTHING), PB_CORRUPT, "ONNX");
     pb_graph *graph = new_graph();
     pb_import(graph, "missing.onnx", NULL);
