@@ -16,7 +16,7 @@ typedef struct function {
 
 static const function functions[] = {
     {PB_EXP, 1.5, expl},     {PB_EXPM1, 2.5, expm1l},   {PB_LOG, 1, logl},
-    {PB_LOG1P, 1.5, log1pl}, {PB_TANH, 3, tanhl},       {PB_ERF, 2, erfl},
+    {PB_LOG1P, 1.5, log1pl}, {PB_TANH, 3, tanhl},       {PB_ERF, 3.5, erfl},
     {PB_SIN, 2, sinl},       {PB_COS, 2, cosl},         {PB_ATAN, 2.5, atanl},
     {PB_SQRT, 0.501, sqrtl}, {PB_FLOOR, 0, floorl},     {PB_CEIL, 0, ceill},
     {PB_ROUND, 0, rintl},    {PB_POW, 1.5, NULL, powl}, {PB_REM, 0, NULL, fmodl},

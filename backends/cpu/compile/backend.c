@@ -11,13 +11,14 @@ enum {
     KILOBYTE = 1024
 };
 
-/* Without its last flag, clang splits 512-bit vectors in two. */
+/* Processors that lack the prefetch for writing ignore it. Without its last flag, clang splits
+ * 512-bit vectors in two. */
 static const pb_cpu_machine machines[] = {
     {"x86-64-v2", "x86_64", {"-march=x86-64-v2"}, 4, 16, false, 256 * KILOBYTE},
-    {"x86-64-v3", "x86_64", {"-march=x86-64-v3"}, 8, 16, true, 512 * KILOBYTE},
+    {"x86-64-v3", "x86_64", {"-march=x86-64-v3", "-mprfchw"}, 8, 16, true, 512 * KILOBYTE},
     {"x86-64-v4",
      "x86_64",
-     {"-march=x86-64-v4", "-mprefer-vector-width=512"},
+     {"-march=x86-64-v4", "-mprfchw", "-mprefer-vector-width=512"},
      16,
      32,
      true,

@@ -14,6 +14,7 @@ enum {
     INSTRUCTIONS_PER_CYCLE = 2,
     POINTER_CYCLES = 4, /* to find where a run starts */
     CACHE_LINE = 64,
+    MOST_STREAMS = 3,
     TURN = 4, /* as in kernels/tile.h */
 };
 
@@ -41,24 +42,29 @@ typedef struct arrangement {
 
 /* ---- Choosing ---- */
 
-static bool has_contiguous_runs(pb_index_pool *indices, const pb_access *access,
-                                pb_index variable) {
+static bool extends_run(pb_index_pool *indices, const pb_access *access, pb_index variable,
+                        const pb_axes *run) {
     for (int32_t i = 0; i < access->guard.count; i++) {
         if (pb_index_uses(indices, access->guard.conditions[i], variable)) {
             return false;
         }
     }
-    pb_index stride = pb_index_stride(indices, access->offset, variable);
-    return stride && pb_index_equals(indices, stride, 1);
+    return pb_index_stride(indices, access->offset, variable) == pb_axes_size(indices, run);
 }
 
+/* The run takes as many of the last inner axes as are contiguous in memory. */
 static void arrange_left(pb_schedule *schedule, arrangement *way) {
+    pb_index_pool *indices = schedule->indices;
+    bool is_access = pb_term_is_access(&schedule->terms, way->left, &way->access);
     way->segments = way->plan->inner;
-    way->run = pb_cpu_take_axis(schedule->indices, &way->segments, way->segments.extents.rank - 1);
-    way->left_is_in_place =
-        way->run.extents.rank == 1 &&
-        pb_term_is_access(&schedule->terms, way->left, &way->access) &&
-        has_contiguous_runs(schedule->indices, &way->access, way->run.variables.at[0]);
+    for (int32_t axis = way->segments.extents.rank - 1;
+         is_access && axis >= 0 &&
+         extends_run(indices, &way->access, way->segments.variables.at[axis], &way->run);
+         axis--) {
+        pb_axes taken = pb_cpu_take_axis(indices, &way->segments, axis);
+        way->run = pb_cpu_join_axes(indices, &taken, &way->run);
+    }
+    way->left_is_in_place = way->run.extents.rank > 0;
     if (!way->left_is_in_place) {
         way->segments = (pb_axes){0};
         way->run = way->plan->inner;
@@ -172,15 +178,40 @@ static void write_left(pb_cpu_writer *writer, const arrangement *way, pb_hook ro
         pb_cpu_lane_hook(writer, row, &way->run, PB_NO_TERM);
         return;
     }
-    pb_index zero = pb_index_constant(writer->indices, 0);
-    pb_index start =
-        pb_index_substitute(writer->indices, way->access.offset, way->run.variables.at, &zero, 1);
+    pb_index start = pb_index_sub(writer->indices, way->access.offset,
+                                  pb_cpu_position(writer->indices, &way->run));
     pb_kernel_pointer(writer->kernel, "left", way->access.storage, PB_READS);
     pb_cpu_bind(writer, &row, &way->segments);
     row.name = "left_offset";
     pb_kernel_index_hook(writer->kernel, &row, start);
     row.name = "left_exists";
     pb_kernel_guard_hook(writer->kernel, &row, way->access.guard);
+}
+
+/* Lists the tensors of the result's size that the stores touch, for the skeleton to prefetch. */
+static void write_streams(pb_cpu_writer *writer, pb_schedule *schedule, const arrangement *way,
+                          pb_hook element) {
+    pb_index column = pb_cpu_bind(writer, &element, way->columns);
+    pb_index row = element.parameters.at[1];
+    pb_cpu_touch_vector touches =
+        pb_cpu_touches(schedule, &(pb_cpu_work){.stores = way->plan->stores});
+    pb_text list = {.arena = writer->arena};
+    int32_t count = 0;
+    PB_EACH (touch, touches) {
+        pb_term_vector subscripts = {0};
+        pb_index_subscripts(writer->terms, touch->offset, &subscripts);
+        pb_index offset = pb_hook_apply(writer->kernel, &element, touch->offset);
+        if (count < MOST_STREAMS && subscripts.count == 0 &&
+            pb_index_uses(writer->indices, offset, row) &&
+            pb_index_stride(writer->indices, offset, column) ==
+                pb_index_constant(writer->indices, 1)) {
+            element.name = pb_format(writer->arena, "stream_%d", count++);
+            pb_kernel_pointer(writer->kernel, element.name, touch->storage, touch->use);
+            pb_kernel_index_hook(writer->kernel, &element, touch->offset);
+            pb_print(&list, " X(%s, %d)", element.name, touch->use == PB_WRITES);
+        }
+    }
+    pb_kernel_define(writer->kernel, "STREAMS(X)", "%s", pb_text_string(&list));
 }
 
 static void write_hooks(pb_cpu_writer *writer, pb_schedule *schedule, const arrangement *way) {
@@ -200,6 +231,7 @@ static void write_hooks(pb_cpu_writer *writer, pb_schedule *schedule, const arra
     pb_hook row = batch;
     pb_cpu_bind(writer, &row, way->rows);
     write_left(writer, way, row);
+    write_streams(writer, schedule, way, row);
 
     row.name = "store";
     row.stores = plan->stores;

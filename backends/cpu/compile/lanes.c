@@ -81,6 +81,21 @@ static pb_term_vector terms_of(pb_schedule *schedule, const pb_cpu_work *work) {
     return pb_term_closure(&schedule->terms, roots.items, roots.count);
 }
 
+pb_cpu_touch_vector pb_cpu_touches(pb_schedule *schedule, const pb_cpu_work *work) {
+    pb_cpu_touch_vector touches = {0};
+    PB_EACH (store, work->stores) {
+        PB_PUSH(schedule->arena, touches, {store->storage, store->offset, PB_WRITES});
+    }
+    pb_term_vector terms = terms_of(schedule, work);
+    PB_EACH (term, terms) {
+        const pb_term_node *node = pb_term_at(&schedule->terms, *term);
+        if (node->kind == PB_TERM_LOAD) {
+            PB_PUSH(schedule->arena, touches, {node->number, node->index, PB_READS});
+        }
+    }
+    return touches;
+}
+
 /* A subscript that differs from lane to lane scatters every load that uses it. */
 static double subscript_cost(pb_schedule *schedule, const chunk *at, pb_term subscript) {
     for (int32_t i = 0; i < at->point.rank; i++) {
@@ -163,21 +178,11 @@ int64_t pb_cpu_task_items(double count, double cost) {
 static int32_t find_crossing_axis(pb_schedule *schedule, const pb_cpu_work *work,
                                   const pb_cpu_lanes *lanes) {
     pb_index_pool *indices = schedule->indices;
-    pb_index_vector offsets = {0};
-    pb_term_vector terms = terms_of(schedule, work);
-    PB_EACH (term, terms) {
-        const pb_term_node *node = pb_term_at(&schedule->terms, *term);
-        if (node->kind == PB_TERM_LOAD) {
-            PB_PUSH(schedule->arena, offsets, node->index);
-        }
-    }
-    PB_EACH (store, work->stores) {
-        PB_PUSH(schedule->arena, offsets, store->offset);
-    }
-    PB_EACH (offset, offsets) {
+    pb_cpu_touch_vector touches = pb_cpu_touches(schedule, work);
+    PB_EACH (touch, touches) {
         for (int32_t axis = 0; axis < lanes->rest.extents.rank; axis++) {
-            pb_index down = pb_index_stride(indices, *offset, lanes->rest.variables.at[axis]);
-            pb_index along = pb_index_stride(indices, *offset, lanes->along.variables.at[0]);
+            pb_index down = pb_index_stride(indices, touch->offset, lanes->rest.variables.at[axis]);
+            pb_index along = pb_index_stride(indices, touch->offset, lanes->along.variables.at[0]);
             if (down && along && pb_index_equals(indices, down, 1) &&
                 pb_index_typical(indices, along) >= TRANSPOSED_COLUMNS) {
                 return axis;

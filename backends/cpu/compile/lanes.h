@@ -12,6 +12,17 @@ typedef struct pb_cpu_work {
     pb_store_vector stores;
 } pb_cpu_work;
 
+/* A load or a store. */
+typedef struct pb_cpu_touch {
+    pb_storage storage;
+    pb_index offset;
+    pb_use use;
+} pb_cpu_touch;
+
+typedef PB_VECTOR(pb_cpu_touch) pb_cpu_touch_vector;
+
+pb_cpu_touch_vector pb_cpu_touches(pb_schedule *schedule, const pb_cpu_work *work);
+
 /* The cost of the work at all points of `axes`, with lanes along their flat positions. */
 double pb_cpu_lane_cost(pb_schedule *schedule, const pb_cpu_work *work, const pb_axes *axes,
                         int32_t width);

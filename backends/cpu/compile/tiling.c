@@ -16,7 +16,8 @@ enum {
     MULTIPLY_ADD_LATENCY = 4,
     LOADS_PER_CYCLE = 2,
 
-    TILE_CYCLES = 30, /* to enter a tile, and to fetch and put away its sums */
+    TILE_CYCLES = 30,
+    RESUMING_CYCLES = 150, /* to enter a tile, and to fetch and put away its sums */
     TASK_CYCLES = 1000,
     SHARING_CYCLES = 6000, /* to wake other threads and wait for the last */
     MOST_TASKS_EACH_WAY = 128,
@@ -24,12 +25,12 @@ enum {
     /* A block is deep enough to make up for TILE_CYCLES, and keeps a tile's rows within half of
      * the first cache. */
     SHALLOWEST_BLOCK = 128,
-    DEEPEST_BLOCK = 768,
+    DEEPEST_BLOCK = 4096,
     BLOCK_ALIGNMENT = 16, /* whole vectors, and whole turns of the inner loop */
 
     /* The second cache holds the block in use and the one being prefetched, and sums, left rows and
      * results pass through it. */
-    BLOCKS_IN_CACHE = 4,
+    BLOCKS_IN_CACHE = 3,
 };
 
 /* Loads never overlap the arithmetic quite perfectly. */
@@ -94,7 +95,7 @@ static double shared_cycles(double cycles, double tasks, double unevenness) {
     double total = 0;
     for (int32_t i = 0; i < PB_COUNT(likely_threads); i++) {
         double threads = likely_threads[i].threads;
-        double longest = mean * (ceil(tasks / threads) + unevenness / 2);
+        double longest = mean * (ceil(tasks / threads) + unevenness / 2 + (tasks > 1 ? 0.25 : 0));
         total += likely_threads[i].weight * threads * (longest + (tasks > 1 ? SHARING_CYCLES : 0));
     }
     return total;
@@ -122,7 +123,7 @@ static pb_cpu_tiling try_grid(const pb_cpu_machine *machine, const pb_cpu_produc
     double all_tiles = (double)tiles * (double)panels;
     double fetching = depth * (rows * product->left_cycles * (double)column_tasks +
                                columns * product->right_cycles * (double)row_tasks);
-    double rest = all_tiles * (double)blocks * TILE_CYCLES +
+    double rest = all_tiles * (TILE_CYCLES + (double)(blocks - 1) * RESUMING_CYCLES) +
                   rows * columns * product->store_cycles + grid * TASK_CYCLES;
     double largest = (double)(tiling.task_tiles * tiling.task_panels) * grid / all_tiles;
     tiling.cycles =

@@ -186,6 +186,22 @@ OUT_OF_LINE void multiply_tile(const arguments *a, tile *kept, index_t rows, ind
     }
 }
 
+/* STREAMS(X) lists X(name, is_written) for tensors that `store` will touch. They are often in
+ * another core's cache, and can come from there while the tile is multiplied. */
+#define PREFETCH_STREAM(name, is_written)                                                          \
+    UNROLLED for (index_t byte = 0; byte < TILE_COLUMNS * sizeof *a->name; byte += CACHE_LINE) {   \
+        __builtin_prefetch((const char *)&a->name[name(a, batch, row, panel * TILE_COLUMNS)] +     \
+                               byte + CACHE_LINE / 2,                                              \
+                           is_written);                                                            \
+    }
+
+HOOK void prefetch_streams(const arguments *a, index_t batch, index_t first_row, index_t rows,
+                           index_t panel) {
+    for (index_t row = first_row; row < first_row + rows; row++) {
+        STREAMS(PREFETCH_STREAM)
+    }
+}
+
 HOOK void store_tile(const arguments *a, const tile *sums, index_t batch, index_t first_row,
                      index_t rows, index_t panel) {
     const index_t whole_chunks = COLUMNS / WIDTH;
@@ -221,6 +237,9 @@ HOOK void run_block(const arguments *a, memory *room, task job, index_t number,
         const char *share = (const char *)upcoming + down * (BLOCK_DEPTH / TURN) * stride;
         for (index_t panel = 0; panel < job.end_panel - job.first_panel; panel++) {
             tile *sums = &room->sums[KEPT_TILES == 1 ? 0 : down * TASK_PANELS + panel];
+            if (number == BLOCKS - 1) {
+                prefetch_streams(a, job.batch, first_row, rows, job.first_panel + panel);
+            }
             multiply_tile(a, sums, rows, number, room, panel_of(a, room, job, part, panel),
                           share + panel * DEPTH * TILE_COLUMNS * sizeof(PANEL), stride);
             if (number == BLOCKS - 1) {

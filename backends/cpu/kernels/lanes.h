@@ -2,9 +2,7 @@
 #ifndef PB_CPU_KERNELS_LANES_H
 #define PB_CPU_KERNELS_LANES_H
 
-/* Truth values take 32 bits a lane, to line up with the floats that they usually choose between. */
-#define LANE(type) __typeof__(_Generic((type)0, bool : (i32)0, default : (type)0))
-#define LANES(type, n) __typeof__(LANE(type) __attribute__((vector_size((n) * sizeof(LANE(type))))))
+#define LANES(type, n) __typeof__(type __attribute__((vector_size((n) * sizeof(type)))))
 #define EACH_LANE(n) UNROLLED for (int lane = 0; lane < (n); lane++)
 
 /* A caller's tensor is aligned only as its elements are, so no alignment is assumed. */
@@ -25,7 +23,7 @@
 #define WIDE(name) JOIN(JOIN(name, x), WIDTH)
 
 /* Subtracting zero spreads a scalar over the lanes and, unlike adding it, keeps -0. */
-#define SPLAT(type, value) ((LANE(type))(value) - (VECTOR(type)){0})
+#define SPLAT(type, value) ((type)(value) - (VECTOR(type)){0})
 
 typedef VECTOR(f32) floats;
 typedef VECTOR(f64) doubles;

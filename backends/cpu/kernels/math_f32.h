@@ -12,6 +12,8 @@
 /* Adding this rounds a float of less than 2^22 to an integer, which its low bits then hold. */
 #define ROUNDER_F32 0x1.8p23f
 
+#define LOG2_E_F32 1.44269504f
+
 /* ln 2 in two parts; the first is short, so that its product with an exponent is exact. */
 #define LN2_HIGH_F32 0x1.62e4p-1f
 #define LN2_LOW_F32 0x1.7f7d1cp-20f
@@ -41,7 +43,7 @@ HOOK floats with_sign_of(floats magnitude, floats x) {
 
 /* x = power * ln 2 + rest, where |rest| is at most half of ln 2. */
 HOOK floats split_exponent(floats x, integers *power) {
-    floats shifted = multiply_add(x, splat(1.44269504f), splat(ROUNDER_F32));
+    floats shifted = multiply_add(x, splat(LOG2_E_F32), splat(ROUNDER_F32));
     floats whole = shifted - ROUNDER_F32;
     *power = (integers)shifted - (integers)splat(ROUNDER_F32);
     return multiply_add(whole, splat(-LN2_LOW_F32), multiply_add(whole, splat(-LN2_HIGH_F32), x));
@@ -72,12 +74,19 @@ HOOK floats WIDE(exp_f32)(floats x) {
     return (floats)((mask)scale(small_expm1(rest) + 1, power) & ~vanishes);
 }
 
-/* e^x for x <= 0, where a result too small to matter beside 1 may be zero. */
+/* x = n + result for an integer n from -127 to 0, and *factor is 2^n, or zero for -127. */
+HOOK floats split_power(floats x, floats *factor) {
+    floats shifted = x + (ROUNDER_F32 + 127);
+    *factor = (floats)((words)shifted << 23);
+    return x - (shifted - (ROUNDER_F32 + 127));
+}
+
+/* e^x for x <= 0, as a weight: its error is small beside 1, though not beside itself. */
 HOOK floats decay(floats x) {
-    integers power;
-    floats rest = split_exponent(greater_of(splat(-88), x), &power);
-    floats factor = power_of_two(power);
-    return multiply_add(small_expm1(rest), factor, factor);
+    floats factor;
+    floats rest = split_power(greater_of(splat(-127), x * LOG2_E_F32), &factor);
+    return factor * POLYNOMIAL(rest, 1, 0.693147004f, 0.240222469f, 0.0555071123f, 0.00967129413f,
+                               0.0013269406f);
 }
 
 HOOK floats WIDE(expm1_f32)(floats x) {
@@ -96,15 +105,20 @@ HOOK floats WIDE(tanh_f32)(floats x) {
     return with_sign_of(grown / (grown + 2), x);
 }
 
-/* Below 1, a polynomial in x^2. Above, 1 - erfc x, from a polynomial for the logarithm of erfc. */
+/* 1 - 2^(x p(x)), where p fits the logarithm of erfc. Every GELU waits for this, so its polynomials
+ * are in halves that can run side by side. */
 HOOK floats WIDE(erf_f32)(floats x) {
     floats size = lesser_of(splat(4), WIDE(abs_f32)(x));
-    floats excess = POLYNOMIAL(size * size, 0.128379166f, -0.376126289f, 0.112836182f,
-                               -0.026855126f, 0.00519073382f, -0.000803076138f, 7.92036808e-05f);
-    floats slope = POLYNOMIAL(size, -1.12869716f, -0.634958327f, -0.106549017f, 0.024025403f,
-                              -0.00376459584f, 0.000352313131f, -1.41316596e-05f);
-    floats near = multiply_add(excess, size, size);
-    return with_sign_of(choose(size < 1, near, 1 - decay(slope * size)), x);
+    floats square = size * size;
+    floats low = POLYNOMIAL(size, -1.62790704f, -0.918444693f, -0.148321569f, 0.0278522093f);
+    floats high =
+        POLYNOMIAL(size, -0.000265111332f, -0.00182816689f, 0.000557353604f, -5.97538019e-05f);
+    floats factor;
+    floats rest = split_power(multiply_add(high, square * square, low) * size, &factor);
+    low = POLYNOMIAL(rest, -0.693147182f, -0.240226492f);
+    high = POLYNOMIAL(rest, -0.0555036739f, -0.00961830933f, -0.00133873883f, -0.000153828398f);
+    floats slope = multiply_add(high, rest * rest, low);
+    return with_sign_of(multiply_add(slope, rest * factor, 1 - factor), x);
 }
 
 /* ---- Logarithms ---- */

@@ -7,7 +7,9 @@
 #ifndef PB_CPU_KERNELS_PRELUDE_H
 #define PB_CPU_KERNELS_PRELUDE_H
 
-typedef _Bool bool;
+/* Truth values are 0 or 1. With 32 bits, their lanes line up with the floats that they usually
+ * choose between; and gcc 12 miscompiles some vectorised conversions of _Bool. */
+typedef int bool;
 enum {
     false,
     true
