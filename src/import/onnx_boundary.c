@@ -8,7 +8,7 @@
 #include <inttypes.h>
 
 enum {
-    DEFAULT_LOOP_BOUND = 1024
+    DEFAULT_DATA_BOUND = 4096 /* as many as the default range of a sequence */
 };
 
 /* ---- Options ---- */
@@ -35,9 +35,7 @@ static pb_name_vector dimension_names(const pb_onnx_boundary *edge) {
             }
         }
     }
-    if (edge->importer->has_loops) {
-        PB_PUSH(edge->arena, names, PB_ONNX_LOOP_BOUND);
-    }
+    PB_PUSH(edge->arena, names, PB_ONNX_DATA_BOUND);
     return names;
 }
 
@@ -69,8 +67,9 @@ static pb_onnx_boundary read_options(pb_onnx_importer *importer) {
         pb_setting setting = {arena, "constant", options->constants.items[i].input};
         pb_setting_require_name(&setting, setting.name, all_inputs, "input");
     }
-    const pb_setting *loop_bound = pb_setting_find(edge.dims, PB_ONNX_LOOP_BOUND);
-    importer->loop_bound = loop_bound ? pb_setting_range(loop_bound).maximum : DEFAULT_LOOP_BOUND;
+    const pb_setting *data_bound = pb_setting_find(edge.dims, PB_ONNX_DATA_BOUND);
+    importer->data_bound = data_bound ? pb_setting_range(data_bound).maximum : DEFAULT_DATA_BOUND;
+    importer->has_given_data_bound = data_bound != NULL;
     return edge;
 }
 
@@ -328,7 +327,7 @@ static void require_fit(const pb_onnx_boundary *edge, const pb_onnx_port *input,
 void pb_onnx_import_call(pb_onnx_importer *importer, const pb_value *given, size_t given_count,
                          pb_value *results, size_t result_count) {
     pb_onnx_boundary edge = read_options(importer);
-    bool sets_dims = edge.dims.count > (pb_setting_find(edge.dims, PB_ONNX_LOOP_BOUND) != NULL);
+    bool sets_dims = edge.dims.count > importer->has_given_data_bound;
     if (sets_dims || edge.shapes.count || edge.layouts.count || edge.state_settings.count) {
         pb_fail(edge.arena, PB_INVALID,
                 "pb_import_call takes shapes from its inputs, and no option shape, dim, layout or "

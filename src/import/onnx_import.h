@@ -16,8 +16,8 @@ enum {
     PB_ONNX_NEWEST_OPSET = 29
 };
 
-/* The "dim" option that sets loop_bound. */
-#define PB_ONNX_LOOP_BOUND "loop_iterations"
+/* The "dim" option that sets data_bound. */
+#define PB_ONNX_DATA_BOUND "data_size"
 
 /* Sequences and optionals exist only while importing. An optional is its element, or nothing. A
  * sequence is a list of tensors or, if its length is symbolic, one tensor that stacks them. */
@@ -47,8 +47,8 @@ typedef struct pb_onnx_importer {
     pb_map weights;         /* all of the graph's, by name */
     pb_map decoded_tensors; /* their values, by the address of the message */
     int64_t translated_nodes;
-    bool has_loops;
-    int64_t loop_bound; /* for loops whose results grow, where nothing else bounds them */
+    int64_t data_bound; /* of sizes and counts of iterations that nothing else bounds */
+    bool has_given_data_bound;
 } pb_onnx_importer;
 
 /* The names of one graph or function body, while it is being translated. */
@@ -134,6 +134,12 @@ void pb_onnx_constant(const pb_onnx_call *call);
 const pb_op_info *pb_onnx_op_find(const char *op_type);
 void pb_onnx_apply_op(const pb_onnx_call *call);
 
+/* ---- onnx_data_sizes.c ---- */
+
+/* Replaces the op's inputs that give sizes but depend on data, where it can, by known ones. */
+void pb_onnx_read_data_sizes(const pb_onnx_importer *importer, const pb_op_info *op,
+                             pb_value_vector inputs);
+
 /* ---- onnx_branch.c and onnx_loop.c ---- */
 
 void pb_onnx_if(const pb_onnx_call *call);
@@ -159,8 +165,8 @@ pb_value pb_onnx_sequence_stack(pb_graph *graph, pb_onnx_value sequence);
 
 /* ---- onnx_support.c ---- */
 
-/* Fails, listing all of them, if the model needs ops that pb does not have. Sets has_loops. */
-void pb_onnx_require_support(pb_onnx_importer *importer);
+/* Fails, listing all of them, if the model needs ops that pb does not have.  */
+void pb_onnx_require_support(const pb_onnx_importer *importer);
 
 /* ---- onnx_boundary.c ---- */
 

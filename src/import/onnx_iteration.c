@@ -178,7 +178,7 @@ static void check_capacity(const rolling *roll) {
     pb_index left =
         pb_index_sub(roll->pool, pb_index_plus(roll->pool, roll->capacity, -1), roll->counter);
     pb_assume(roll->graph, left,
-              "the loop's results outgrow their room: raise the dimension " PB_ONNX_LOOP_BOUND);
+              "the loop's results outgrow their room: raise the dimension " PB_ONNX_DATA_BOUND);
 }
 
 /* Closes the block and makes the loop. */
@@ -300,7 +300,7 @@ pb_onnx_step pb_onnx_iterate(const pb_onnx_iteration *iteration) {
     rolling roll = {.iteration = iteration,
                     .graph = call->graph,
                     .pool = pool,
-                    .capacity = pb_index_constant(pool, call->importer->loop_bound)};
+                    .capacity = pb_index_constant(pool, call->importer->data_bound)};
     /* A while loop is exported with the largest integer as its trip count, which bounds nothing. */
     pb_index known = pb_onnx_known_scalar(call, iteration->trip_count);
     if (known && pb_index_at(pool, known)->high < INT32_MAX) {

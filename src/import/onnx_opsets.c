@@ -64,6 +64,7 @@ static bool has_word(const upgrade *node, const char *name, const char *word) {
 }
 
 static void apply(upgrade *node) {
+    pb_onnx_read_data_sizes(node->call->importer, node->op, node->inputs);
     pb_op_apply(node->graph, node->op, node->inputs.items, node->inputs.count, node->attributes,
                 node->results, node->result_count);
 }

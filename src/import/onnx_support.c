@@ -94,7 +94,7 @@ static void append_advice(pb_text *text, const survey *found) {
     }
 }
 
-void pb_onnx_require_support(pb_onnx_importer *importer) {
+void pb_onnx_require_support(const pb_onnx_importer *importer) {
     const pb_onnx_model *model = importer->model;
     survey found = {.model = model,
                     .arena = importer->arena,
@@ -104,7 +104,6 @@ void pb_onnx_require_support(pb_onnx_importer *importer) {
         const pb_onnx_graph *graph = found.pending.items[i];
         PB_EACH (node, graph->nodes) {
             survey_node(&found, node);
-            importer->has_loops |= strcmp(node->op_type, "Loop") == 0;
         }
     }
     if (found.missing.count == 0) {

@@ -151,10 +151,10 @@ def test_loop_with_a_run_time_count(compare):
 
 
 def test_loop_results_have_a_bound_that_can_be_raised(save):
-    path, inputs = save(17, COUNTED_LOOP), {"x": floats(2), "n": np.array(1025)}
-    with pytest.raises(Refusal, match="loop_iterations"):
+    path, inputs = save(17, COUNTED_LOOP), {"x": floats(2), "n": np.array(4097)}
+    with pytest.raises(Refusal, match="data_size"):
         Engine(path).run(inputs)
-    assert Engine(path, [("dim", "loop_iterations=1025")]).run(inputs)[1].shape == (1025, 2)
+    assert Engine(path, [("dim", "data_size=4097")]).run(inputs)[1].shape == (4097, 2)
 
 
 def test_while_loop_with_a_growing_value(compare):
@@ -315,3 +315,25 @@ def test_a_size_that_is_taken_to_be_steady_is_checked(save):
     np.testing.assert_array_equal(engine.run({"x": x, "n": np.array(3)})[0], x[:, None])
     with pytest.raises(Refusal, match=r"Loop\(y\)"):
         engine.run({"x": x, "n": np.array(4)})
+
+
+def test_sizes_computed_from_data(compare):
+    text = """(float[n, 3] x) => (float[] y, int64[] steps, float[] front)
+        <int64 zero = {0}, int64 one = {1}, int64[1] first = {0}, int64[1] three = {3}> {
+        magnitude = ReduceL1<keepdims = 0>(x)
+        count = Cast<to = 7>(magnitude)
+        steps = Range(zero, count, one)
+        counts = Unsqueeze(count, first)
+        shape = Concat<axis = 0>(counts, three)
+        row = ReduceMax<axes = [0]>(x)
+        y = Expand(row, shape)
+        quarter = Div(counts, three)
+        front = Slice(x, first, quarter)
+    }"""
+    compare(17, text, {"x": floats(9, 3)}, {"x": floats(2, 3)}, {"x": floats(1, 3) / 100})
+
+
+def test_sizes_from_an_input_when_a_bound_is_given(compare):
+    text = "(float[12] x, int64[2] wanted) => (float[] y) { y = Reshape(x, wanted) }"
+    runs = [{"x": floats(12), "wanted": shape} for shape in ([2, 6], [4, 3])]
+    compare(17, text, *runs, settings=[("dim", "data_size=12")])
