@@ -214,6 +214,8 @@
     X(TUNED, gemm, Gemm, (a, b, c_or_none), "y", "alpha=1 beta=1 transA=0 transB=0",               \
       "alpha * a * b + beta * c")                                                                  \
     X(TUNED_LIST, einsum, Einsum, (inputs), "y", "equation!", "Sums of products, by subscripts")   \
+    X(TUNED, grouped_matmul, GroupedMatMul, (x, w, groups, bias_or_none), "y", "transB=0",         \
+      "Each row times the matrices that it selects")                                               \
     X(PLAIN, det, Det, (x), "y", "", "The determinant of each matrix")                             \
                                                                                                    \
     /* Windows, over [batch, channels, any number of spatial axes]. */                             \
@@ -275,6 +277,13 @@
       (x, w, r, bias_or_none, lengths_or_none, initial_h_or_none, initial_c_or_none,               \
        peepholes_or_none),                                                                         \
       "y h c", PB_RECURRENT_ATTRIBUTES " input_forget=0", "A long short-term memory layer")        \
+    X(SEVERAL, linear_attention, LinearAttention,                                                  \
+      (q, k, v, state_or_none, decay_or_none, beta_or_none), "y state states",                     \
+      "q_num_heads! kv_num_heads! v_num_heads=0 update_rule=gated_delta|linear|gated|delta "       \
+      "scale=0 chunk_size", "Attention through a recurrent matrix")                                \
+    X(SEVERAL, causal_conv_with_state, CausalConvWithState, (x, w, bias_or_none, state_or_none),   \
+      "y state", "dilation=1 activation=none|silu|swish",                                          \
+      "A depthwise convolution over the past, a chunk at a time")                                  \
                                                                                                    \
     /* Resampling. */                                                                              \
     X(TUNED, resize, Resize, (x, region_or_none, known_scales_or_none, known_sizes_or_none), "y",  \
@@ -328,6 +337,10 @@
     X(TUNED, qlinear_conv, QLinearConv,                                                            \
       (x, x_scale, x_zero_point, w, w_scale, w_zero_point, y_scale, y_zero_point, bias_or_none),   \
       "y", PB_CONV_ATTRIBUTES, "A convolution with quantised operands and result")                 \
+    X(TUNED, pack, Pack, (x), "y", "axis=-1 bits radix group_size output_type=u8",                 \
+      "Packs small codes into words")                                                              \
+    X(TUNED, unpack, Unpack, (x, known_count), "y", "axis=-1 bits radix group_size",               \
+      "Unpacks words into u8 codes")                                                               \
                                                                                                    \
     /* Losses. */                                                                                  \
     X(TUNED, negative_log_likelihood_loss, NegativeLogLikelihoodLoss,                              \

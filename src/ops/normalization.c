@@ -9,12 +9,17 @@ pb_value pb_softmax_along(pb_graph *graph, pb_value x, int32_t axis) {
     return divide(graph, weights, reduce_across(graph, PB_ADD, weights, axis_bit(axis)));
 }
 
+/* The greatest element's term is exactly 1. It is kept out of the sum, so that a probability near 1
+ * keeps its small logarithm. */
 pb_value pb_log_softmax_along(pb_graph *graph, pb_value x, int32_t axis) {
-    pb_value shifted = subtract(graph, x, reduce_across(graph, PB_MAX, x, axis_bit(axis)));
-    pb_value total = reduce(graph, PB_ADD, unary(graph, PB_EXP, shifted), axis_bit(axis));
-    pb_value logarithm = unary(graph, PB_LOG, total);
-    return subtract(graph, shifted,
-                    pb_place(graph, logarithm, shape_of(graph, x), ~axis_bit(axis)));
+    uint32_t axes = axis_bit(axis);
+    pb_value shifted = subtract(graph, x, reduce_across(graph, PB_MAX, x, axes));
+    pb_value is_peak = is_zero(graph, shifted);
+    pb_value peaks = reduce(graph, PB_ADD, cast_like(graph, is_peak, x), axes);
+    pb_value terms = choose(graph, is_peak, number(graph, x, 0), unary(graph, PB_EXP, shifted));
+    pb_value excess = add(graph, reduce(graph, PB_ADD, terms, axes), plus(graph, peaks, -1));
+    pb_value logarithm = unary(graph, PB_LOG1P, excess);
+    return subtract(graph, shifted, pb_place(graph, logarithm, shape_of(graph, x), ~axes));
 }
 
 static pb_value wide_input(const pb_call *call, int32_t position) {

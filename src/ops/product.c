@@ -165,3 +165,25 @@ pb_value pb_op_gemm(const pb_call *call) {
     }
     return cast_like(graph, y, a);
 }
+
+/* Each row of x has a batch of its own, whose matrices are gathered as they are read. */
+pb_value pb_op_grouped_matmul(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_call_input(call, 0, PB_FLOAT);
+    pb_call_input_like(call, 1, 0);
+    pb_call_input(call, 2, PB_INTEGER);
+    pb_value x = pb_call_ranked(call, 0, 2, 2);
+    pb_value w = transposed_if(graph, pb_call_ranked(call, 1, 3, 3), pb_call_flag(call, "transB"));
+    pb_same_size(graph, extent_of(graph, x, 1), extent_of(graph, w, 1),
+                 "the columns of x and the rows of each matrix");
+    pb_index choices = extent_of(graph, pb_call_ranked(call, 2, 2, 2), 1);
+    pb_value groups = pb_call_shaped(call, 2, TUPLE(extent_of(graph, x, 0), choices));
+    pb_value y = pb_sum_products(graph, x, "mk", pb_take(graph, w, groups, 0), "mskn", "msn",
+                                 pb_type_widened(type_of(graph, x)));
+    if (pb_call_input_like(call, 3, 0)) {
+        pb_value bias =
+            pb_call_shaped(call, 3, TUPLE(extent_of(graph, w, 0), extent_of(graph, w, 2)));
+        y = add(graph, y, widen(graph, pb_take(graph, bias, groups, 0)));
+    }
+    return cast_like(graph, y, x);
+}
