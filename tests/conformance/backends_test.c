@@ -6,12 +6,20 @@
 #include <unistd.h>
 
 #include "conformance/cases.h"
+#include "conformance/coverage.h"
 #include "graph/text_form.h"
 #include "support/emulator.h"
 #include "support/random.h"
+#include "support/random_graph.h"
 #include "support/test.h"
 
 #define EMULATED "emulated:"
+
+enum {
+    USUAL_RANDOM_GRAPHS = 50,
+    ALL_RANDOM_GRAPHS = 5000, /* when they are asked for by name */
+    MOST_RANDOM_STEPS = 12,
+};
 
 typedef struct target_choice {
     const char *name;
@@ -39,7 +47,8 @@ typedef struct test_case {
     const char *name;
     void (*build)(trial *test, const struct test_case *chosen);
     const char *source;
-    int32_t number;
+    int32_t number; /* a type, or a random graph's seed */
+    int32_t steps;  /* of a random graph */
 } test_case;
 
 typedef PB_VECTOR(test_case) case_vector;
@@ -65,6 +74,11 @@ static void from_casts(trial *test, const test_case *chosen) {
     build_casts(test, chosen->number);
 }
 
+static void from_seed(trial *test, const test_case *chosen) {
+    build_random_graph(test->graph, (uint64_t)chosen->number, chosen->steps);
+    test->least_size = 1;
+}
+
 typedef struct attempt {
     trial test;
     const test_case *chosen;
@@ -74,18 +88,38 @@ static void build_and_run(void *data) {
     attempt *work = data;
     work->chosen->build(&work->test, work->chosen);
     run_trial(work->test.graph->arena, &work->test);
+    if (work->chosen->build == from_seed) {
+        count_coverage(work->test.graph->arena, &work->test);
+    }
 }
 
-static pb_error *try_case(const test_case *chosen) {
+static pb_error *try_case(const test_case *chosen, bool shows_failure) {
     attempt work = {{pb_graph_create(), target, device}, chosen};
     work.test.must_fault = strncmp(chosen->name, "fault/", strlen("fault/")) == 0;
     pb_error *error = pb_try(work.test.graph->arena, build_and_run, &work);
+    if (error && shows_failure) {
+        pb_text text = {.arena = work.test.graph->arena};
+        pb_graph_print(&text, work.test.graph, false);
+        fputs(pb_text_string(&text), stderr);
+    }
     pb_graph_free(work.test.graph);
     return error;
 }
 
+/* A random graph that fails is cut to its shortest start that does, and shown. */
 static void run_case(void **state) {
-    assert_ok(try_case(*state));
+    const test_case *chosen = *state;
+    pb_error *error = try_case(chosen, false);
+    test_case shorter = *chosen;
+    for (shorter.steps = 1; error && shorter.steps <= chosen->steps; shorter.steps++) {
+        pb_error *earlier = try_case(&shorter, true);
+        if (earlier) {
+            pb_error_free(error);
+            error = earlier;
+            break;
+        }
+    }
+    assert_ok(error);
 }
 
 static void add_written(pb_arena *arena, case_vector *cases, const written_case *list,
@@ -95,9 +129,14 @@ static void add_written(pb_arena *arena, case_vector *cases, const written_case 
     }
 }
 
-static case_vector list_cases(pb_arena *arena) {
+static case_vector list_cases(pb_arena *arena, int32_t random_count) {
     case_vector cases = {0};
     add_written(arena, &cases, arithmetic_recipes, from_recipe);
+    for (int32_t seed = 0; seed < random_count; seed++) {
+        PB_PUSH(arena, cases,
+                {pb_format(arena, "random/%04d", seed), from_seed, NULL, seed,
+                 2 + seed % (MOST_RANDOM_STEPS - 1)});
+    }
     if (strstr(target, "precision=")) {
         return cases;
     }
@@ -133,7 +172,7 @@ static bool is_absent(const target_choice *choice) {
     if (strncmp(choice->name, "cuda", strlen("cuda")) != 0 && !strstr(choice->name, "x86-64-v")) {
         return false;
     }
-    pb_error *error = try_case(&(test_case){"probe", from_recipe, "neg(f32[1])"});
+    pb_error *error = try_case(&(test_case){"probe", from_recipe, "neg(f32[1])"}, false);
     bool absent = pb_error_code(error) == PB_UNAVAILABLE;
     if (absent) {
         print_message("skipping %s: %s\n", choice->name, pb_error_message(error));
@@ -155,7 +194,8 @@ static int run_target(pb_arena *arena, const target_choice *choice, int32_t plac
     }
     const char *wanted = getenv("PB_CASES");
     int32_t sampling = sample_size(choice->sampling, 1);
-    case_vector cases = list_cases(arena);
+    case_vector cases = list_cases(
+        arena, wanted && strstr(wanted, "random/") ? ALL_RANDOM_GRAPHS : USUAL_RANDOM_GRAPHS);
     PB_VECTOR(struct CMUnitTest) tests = {0};
     for (int32_t i = 0; i < cases.count; i++) {
         test_case *chosen = &cases.items[i];
@@ -165,7 +205,10 @@ static int run_target(pb_arena *arena, const target_choice *choice, int32_t plac
                      .initial_state = chosen});
         }
     }
-    return _cmocka_run_group_tests(choice->name, tests.items, (size_t)tests.count, NULL, NULL) != 0;
+    int failures =
+        _cmocka_run_group_tests(choice->name, tests.items, (size_t)tests.count, NULL, NULL);
+    print_coverage();
+    return failures != 0;
 }
 
 static bool passes_in_child(pb_arena *arena, const target_choice *choice, int32_t place) {

@@ -17,7 +17,7 @@ extern const written_case arithmetic_recipes[], exact_recipes[], text_cases[];
 /* Statements with a semicolon between them, each `name = expression` or an expression to output:
  *
  *     f32[2, n]           an input; n, m and z are symbolic, and z may be 0
- *     i64[5]<7            an input of whole numbers, as trial.h has them
+ *     i64[5]<7            an input of whole numbers, as random_input has them
  *     $f32[3, 4]          a weight
  *     [4, n, -1]          sizes or axes
  *     0.5  3:i64  _       a scalar, f32 unless it says otherwise; an input that is left out

@@ -140,7 +140,7 @@ const written_case exact_recipes[] = {
     {"plain/input-as-output", "x = f32[3,5]; x; x"},
     {"plain/constant-output", "x = f32[2]; mul($f32[4,3], 2); 7:i32; [n, 3]; f32[n]"},
     {"plain/mixed-types", "x = u8[5,37]; where(less(x, 100:u8), cast(x | to=f32), f32[37]); equal(x, u8[37])"},
-    {"plain/large-offset-variance", "layer_normalization(add(f64[4,512], 100:f64), $f64[512], _ | stash_type=f64)"},
+    {"plain/large-offset-variance", "layer_normalization(add(f32[4,512], 1000), $f32[512], _).2"},
     {"plain/range", "add(range(0:i64, squeeze([n], _), 1:i64), i64[n]<9)"},
     {"plain/nan", "x = sqrt(add(f32[40,9], 0.9)); relu(x); reduce_max(x, [1]); reduce_min(x, [0])"},
 

@@ -6,10 +6,12 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "graph/primitives.h"
-#include "support/random.h"
+#include "support/random_graph.h"
 
 enum {
     SENTINEL_SIZE = 256, /* keeps the tensor aligned, so that it is not staged */
@@ -184,30 +186,14 @@ static size_t size_of(const pb_array *array) {
     return (size_t)array->count * pb_type_size(array->type);
 }
 
-static const void *random_input(session *run, const char *name, const pb_array *array) {
-    void *data = pb_allocate(run->arena, size_of(array), 1);
-    const char *range = strpbrk(name, "<~");
-    int32_t end = range ? (int32_t)strtol(range + 1, NULL, 10) : array->type == PB_BOOL ? 2 : 0;
-    for (int64_t i = 0; i < array->count; i++) {
-        pb_bits bits = random_bits(&run->seed);
-        if (end > 0) {
-            int32_t start = range && *range == '~' ? -end : 0;
-            bits = pb_bits_from_integer(array->type, random_between(&run->seed, start, end - 1));
-        } else if (pb_type_is(array->type, PB_FLOAT)) {
-            bits = pb_bits_from_real(array->type, random_real(&run->seed));
-        }
-        pb_bits_store(array->type, data, i, bits);
-    }
-    return data;
-}
-
-static guarded *place_output(session *run, int32_t entry, int32_t output, const pb_node *node) {
-    int64_t shape[PB_MAX_RANK];
-    pb_raise_if(run->arena, pb_get_shape(run->context, entry, PB_OUTPUT, output, shape,
-                                         (size_t)node->shape.rank));
+/* With room for the most that a size which depends on data can be. */
+static guarded *place_output(session *run, pb_value output) {
+    const pb_node *node = pb_node_at(run->test->graph, output);
+    pb_index_pool *pool = run->test->graph->indices;
     size_t size = pb_type_size(node->type);
     for (int32_t axis = 0; axis < node->shape.rank; axis++) {
-        size *= (size_t)shape[axis];
+        size *= (size_t)pb_index_evaluate(pool, pb_index_upper_bound(pool, node->shape.at[axis]),
+                                          run->symbols, NULL);
     }
     return place(run, NULL, size);
 }
@@ -229,8 +215,7 @@ static pb_error *run_compiled(session *run, int32_t entry, const pb_array *input
         sources[i] = (pb_bytes){buffers[i]->device + SENTINEL_SIZE, buffers[i]->size};
     }
     for (int32_t i = 0; i < output_count; i++) {
-        guarded *buffer =
-            place_output(run, entry, i, pb_node_at(graph, point->outputs.items[i].value));
+        guarded *buffer = place_output(run, point->outputs.items[i].value);
         buffers[input_count + i] = buffer;
         targets[i] = (pb_buffer){buffer->device + SENTINEL_SIZE, buffer->size};
     }
@@ -309,7 +294,9 @@ static void check_entry(session *run, int32_t entry) {
         const pb_node *node = pb_node_at(graph, point->inputs.items[i]);
         inputs[i] = pb_array_for(run->arena, graph->indices, node, run->symbols);
         data[i] = i < MAX_FIXED_INPUTS ? run->test->fixed_inputs[i] : NULL;
-        inputs[i].data = data[i] = data[i] ? data[i] : random_input(run, node->name, &inputs[i]);
+        inputs[i].data = data[i] =
+            data[i] ? data[i]
+                    : random_input(run->arena, &run->seed, node->name, node->type, inputs[i].count);
     }
     pb_interpretation reference = {run->arena, graph, point, run->symbols, data, run->variables};
     if (run->test->must_fault) {
@@ -365,7 +352,7 @@ static void free_context(void *context) {
     pb_context_free(context);
 }
 
-static pb_options *options_with(pb_arena *arena, const char *key, const char *value) {
+pb_options *options_with(pb_arena *arena, const char *key, const char *value) {
     pb_options *options = pb_options_create();
     pb_defer(arena, free_options, options);
     pb_options_set(options, key, value);
@@ -381,9 +368,6 @@ void run_trial(pb_arena *arena, const trial *test) {
     pb_program *program;
     pb_raise_if(arena, pb_compile(graph, options, &program));
     pb_defer(arena, free_program, program);
-    if (test->inspect) {
-        test->inspect(program);
-    }
     session run = {arena, test, .narrowest = narrowest_float(test)};
     pb_raise_if(arena, pb_context_create(program, options_with(arena, "device", test->device),
                                          &run.context));

@@ -8,8 +8,7 @@ enum {
     MAX_FIXED_INPUTS = 3
 };
 
-/* An input is random: a float in [-1, 1), or any value of another type. If its name ends in "<N" it
- * is a whole number in [0, N), and with "~N" one in [-N, N). */
+/* Inputs come from random_input, so their names give their ranges. */
 typedef struct trial {
     pb_graph *graph;
     const char *target; /* as pb_compile takes it */
@@ -21,12 +20,12 @@ typedef struct trial {
 
     bool must_fault;   /* the interpreter and the run must both fail */
     double least_size; /* errors are measured against results at least this large */
-
-    /* Optional. Sees the program before it runs. */
-    void (*inspect)(const pb_program *program);
 } trial;
 
 /* Runs every entry point, at typical, least and odd sizes. A difference is a failure in `arena`. */
 void run_trial(pb_arena *arena, const trial *test);
+
+/* One setting, which the arena frees. */
+pb_options *options_with(pb_arena *arena, const char *key, const char *value);
 
 #endif

@@ -1,0 +1,14 @@
+/* Counts the skeletons and hooks that graphs reach, to show what a run of random graphs has tested.
+ */
+#ifndef PB_TESTS_CONFORMANCE_COVERAGE_H
+#define PB_TESTS_CONFORMANCE_COVERAGE_H
+
+#include "conformance/trial.h"
+
+/* Schedules the trial's graph for its target, as pb_compile does, and counts its plans. */
+void count_coverage(pb_arena *arena, const trial *test);
+
+/* Prints nothing if nothing was counted. */
+void print_coverage(void);
+
+#endif
