@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cuda/compile/dialect.h"
+#include "cuda/compile/hopper.h"
 #include "cuda/compile/nvrtc.h"
 #include "gpu/compile/gpu.h"
 #include "runtime/device.h"
@@ -105,7 +106,10 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
 }
 
 static void generate(pb_emitter *emitter, const pb_plan *plan) {
-    pb_gpu_generate(emitter, plan);
+    bool is_hopper = strcmp(emitter->schedule->target->architecture, hopper) == 0;
+    if (!is_hopper || !pb_hopper_generate(emitter, plan)) {
+        pb_gpu_generate(emitter, plan);
+    }
 }
 
 /* Hopper's own instructions exist only in sm_90a. */

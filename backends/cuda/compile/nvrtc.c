@@ -24,6 +24,7 @@ static const pb_library_symbol symbols[] = {PB_NVRTC_FUNCTIONS(ROW)};
 static const int supported_majors[] = {13, 12};
 #define LANGUAGE_OPTION "--std=c++17"
 #define SPACE_OPTION "--device-as-default-execution-space"
+#define QUIET_OPTION "--diag-suppress=177" /* a kernel leaves most of its prelude unused */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static nvrtc_functions nvrtc;
@@ -156,7 +157,8 @@ pb_error *pb_nvrtc_compile(const char *source, const char *architecture, pb_buff
 
     char target_option[64];
     snprintf(target_option, sizeof target_option, "--gpu-architecture=%s", architecture);
-    const char *options[] = {target_option, LANGUAGE_OPTION, SPACE_OPTION, "--ptxas-options=-v"};
+    const char *options[] = {target_option, LANGUAGE_OPTION, SPACE_OPTION, QUIET_OPTION,
+                             "--ptxas-options=-v"};
     int status = nvrtc.nvrtcCompileProgram(program, PB_COUNT(options) - !report, options);
     char *log = fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).data;
 

@@ -1,0 +1,182 @@
+/* Hopper's contraction skeleton against the reference interpreter, in the emulator; with
+ * PB_TEST_GPU=1, on this machine's H100. The linker sends the generator's request for tilings here,
+ * so that small problems can be given the tilings of large ones. */
+#include <stdlib.h>
+
+#include "cuda/compile/hopper_tiling.h"
+#include "support/emulator.h"
+#include "support/model.h"
+#include "support/test.h"
+
+/* Fields that are 0 may have any value. */
+static pb_hopper_tiling wanted;
+static int32_t offers;
+static pb_hopper_problem last_problem;
+
+static bool matches(int32_t want, int32_t value) {
+    return want == 0 || want == value;
+}
+
+/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl*): the linker's names */
+__typeof__(pb_hopper_list_tilings) __real_pb_hopper_list_tilings, __wrap_pb_hopper_list_tilings;
+
+pb_hopper_tilings __wrap_pb_hopper_list_tilings(pb_arena *arena, const pb_hopper_problem *problem) {
+    pb_hopper_tilings all = __real_pb_hopper_list_tilings(arena, problem);
+    pb_hopper_tilings kept = {0};
+    PB_EACH (t, all) {
+        if (matches(wanted.rows, t->rows) && matches(wanted.columns, t->columns) &&
+            matches(wanted.consumers, t->consumers) && matches(wanted.teams, t->teams) &&
+            matches(wanted.down, t->down) && matches(wanted.across, t->across) &&
+            matches(wanted.splits, t->splits)) {
+            t->cycles = -1 / t->cycles; /* in the same order, and below any rival */
+            PB_PUSH(arena, kept, *t);
+        }
+    }
+    offers += kept.count > 0;
+    last_problem = *problem;
+    return kept;
+}
+/* NOLINTEND(bugprone-reserved-identifier, cert-dcl*) */
+
+/* Checks and frees a graph, of which the skeleton must take `taken` contractions. */
+static void check(pb_graph *graph, const char *precision, pb_hopper_tiling tiling, int32_t taken) {
+    pb_options *options = pb_options_create();
+    pb_options_set(options, "target", "cuda:sm_90");
+    pb_options_set(options, "precision", precision);
+    wanted = tiling;
+    offers = 0;
+    pb_error *error = model_check(graph, options);
+    pb_options_free(options);
+    pb_graph_free(graph);
+    assert_ok(error);
+    assert_int_equal(offers, taken);
+}
+
+#define TRANSPOSED(value) OP("transpose", NULL, value)
+#define HALF(...) TYPED_INPUT(PB_F16, __VA_ARGS__)
+#define HALF_WEIGHT(...) OP("cast", "to=f16", WEIGHT(__VA_ARGS__))
+
+static const pb_hopper_tiling any = {0};
+
+static pb_graph *layer(pb_dim rows, pb_dim columns, pb_dim depth) {
+    pb_graph *graph = pb_graph_create();
+    pb_value product = OP("matmul", NULL, HALF(rows, depth), HALF_WEIGHT(depth, columns));
+    OUTPUT(OP("add", NULL, OP("add", NULL, product, HALF_WEIGHT(columns)), HALF(rows, columns)));
+    return graph;
+}
+
+static void every_shape_of_block_works(void **state) {
+    (void)state;
+    static const pb_hopper_tiling tilings[] = {
+        {64, 32, 1, 1, 1, 1, 1},   {128, 96, 1, 1, 2, 1, 1},  {128, 256, 2, 1, 2, 1, 1},
+        {256, 128, 2, 1, 1, 2, 1}, {192, 160, 3, 1, 1, 2, 1}, {64, 64, 1, 1, 1, 1, 3},
+        {128, 96, 2, 1, 1, 1, 2},
+    };
+    for (int32_t i = 0; i < PB_COUNT(tilings); i++) {
+        check(layer(270, 264, 136), "f32", tilings[i], 1);
+    }
+}
+
+static void blocks_take_tile_after_tile(void **state) {
+    (void)state;
+    check(layer(28000, 24, 72), "f32", (pb_hopper_tiling){64, 32, 3, 3, 1}, 1);
+    check(layer(18000, 24, 72), "f32", (pb_hopper_tiling){64, 32, 2, 2, 2}, 1);
+    check(layer(28000, 24, 16), "f32", (pb_hopper_tiling){64, 32, 1, 1, 1}, 1);
+}
+
+static void long_sums_go_round_the_ring(void **state) {
+    (void)state;
+    check(layer(70, 40, 1000), "f32", (pb_hopper_tiling){.down = 2}, 1);
+    check(layer(30, 30, 2000), "f32", (pb_hopper_tiling){.splits = 8}, 1);
+}
+
+static void operands_may_run_along_either_axis(void **state) {
+    (void)state;
+    for (int32_t way = 0; way < 4; way++) {
+        pb_graph *graph = pb_graph_create();
+        pb_value left = way & 1 ? TRANSPOSED(HALF(88, 136)) : HALF(136, 88);
+        pb_value right = way & 2 ? TRANSPOSED(HALF(200, 88)) : HALF(88, 200);
+        OUTPUT(OP("matmul", NULL, left, right));
+        check(graph, "f32", (pb_hopper_tiling){128, 128, .down = way & 1 ? 1 : 2, way & 1 ? 2 : 1},
+              1);
+        assert_int_equal(last_problem.left.layout,
+                         way & 1 ? PB_HOPPER_ALONG_FREE : PB_HOPPER_ALONG_SUM);
+        assert_int_equal(last_problem.right.layout,
+                         way & 2 ? PB_HOPPER_ALONG_SUM : PB_HOPPER_ALONG_FREE);
+    }
+}
+
+static void batches_and_weights_may_be_on_either_side(void **state) {
+    (void)state;
+    pb_graph *graph = pb_graph_create();
+    OUTPUT(OP("matmul", NULL, HALF(2, 3, 40, 48), HALF(2, 3, 48, 56)));
+    OUTPUT(OP("matmul", NULL, HALF(3, 40, 48), HALF_WEIGHT(3, 48, 37)));
+    OUTPUT(OP("matmul", NULL, HALF_WEIGHT(37, 48), HALF(48, 72)));
+    check(graph, "f32", any, 3);
+}
+
+static void sizes_may_be_symbolic(void **state) {
+    (void)state;
+    pb_graph *graph = pb_graph_create();
+    pb_dim rows = pb_graph_dim(graph, "rows", 1, 150, 100000);
+    OUTPUT(OP("matmul", NULL, HALF(rows, 128), HALF_WEIGHT(128, 72)));
+    OUTPUT(OP("matmul", NULL, TRANSPOSED(HALF(rows, 64)), HALF(rows, 72)));
+    check(graph, "f32", any, 2);
+}
+
+static void bf16_and_gelu_work(void **state) {
+    (void)state;
+    pb_graph *graph = pb_graph_create();
+    pb_value product =
+        OP("matmul", NULL, TYPED_INPUT(PB_BF16, 90, 64), OP("cast", "to=bf16", WEIGHT(64, 64)));
+    OUTPUT(OP("gelu", NULL, product));
+    check(graph, "f32", any, 1);
+}
+
+static void convolutions_need_no_buffer(void **state) {
+    (void)state;
+    static const struct {
+        const char *attributes;
+        int32_t rank;
+        pb_dim input[5], weights[5];
+    } cases[] = {
+        {"pads=1,1,1,1", 4, {3, 72, 9, 11}, {40, 72, 3, 3}},
+        {"pads=1,1,1,1 strides=2,2", 4, {1, 32, 24, 15}, {72, 32, 3, 3}},
+        {"pads=0,3,2,1 dilations=2,3 strides=1,2", 4, {2, 16, 12, 17}, {24, 16, 2, 3}},
+        {"strides=2,3", 4, {2, 16, 17, 20}, {24, 16, 3, 2}},
+        {"pads=2,2", 3, {2, 24, 70}, {24, 24, 5}},
+        {"pads=1,1,1,1,1,1", 5, {2, 16, 4, 5, 6}, {24, 16, 3, 3, 3}},
+    };
+    for (int32_t i = 0; i < PB_COUNT(cases); i++) {
+        pb_graph *graph = pb_graph_create();
+        size_t rank = (size_t)cases[i].rank;
+        pb_value input = OP("relu", NULL, model_input(graph, PB_F32, cases[i].input, rank));
+        OUTPUT(OP("conv", cases[i].attributes, input, model_weight(graph, cases[i].weights, rank)));
+        check(graph, "f16", (pb_hopper_tiling){.down = i == 1 ? 2 : 0}, 1);
+        assert_true(last_problem.left.layout == PB_HOPPER_PIXELS ||
+                    last_problem.right.layout == PB_HOPPER_PIXELS);
+    }
+}
+
+static void what_the_copy_engine_cannot_read_is_left_alone(void **state) {
+    (void)state;
+    check(layer(40, 40, 36), "f32", any, 0);
+}
+
+int main(void) {
+    if (!getenv("PB_TEST_GPU")) {
+        use_emulator("sm_90");
+    }
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_shape_of_block_works),
+        cmocka_unit_test(blocks_take_tile_after_tile),
+        cmocka_unit_test(long_sums_go_round_the_ring),
+        cmocka_unit_test(operands_may_run_along_either_axis),
+        cmocka_unit_test(batches_and_weights_may_be_on_either_side),
+        cmocka_unit_test(sizes_may_be_symbolic),
+        cmocka_unit_test(bf16_and_gelu_work),
+        cmocka_unit_test(convolutions_need_no_buffer),
+        cmocka_unit_test(what_the_copy_engine_cannot_read_is_left_alone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
