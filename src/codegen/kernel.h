@@ -36,6 +36,10 @@ typedef struct pb_dialect {
 typedef struct pb_emitter {
     pb_schedule *schedule;
     struct pb_emitted *emitted; /* the launches so far */
+
+    /* Where a back end estimates several ways to carry out the plan, it takes the one of this rank:
+     * 0, the fastest, unless tuning says otherwise. Past the last, it takes the fastest. */
+    int32_t rank;
 } pb_emitter;
 
 typedef struct pb_kernel pb_kernel;

@@ -2,6 +2,7 @@
  * temporaries known, so memory is planned next, and last every storage becomes an address. */
 #include "compile/compilation.h"
 
+#include "compile/tuning.h"
 #include "schedule/memory.h"
 
 /* A step that still names storages: a launch, or another action. */
@@ -23,6 +24,21 @@ typedef struct assembler {
 
 /* ---- Drafts ---- */
 
+static void generate_plan(assembler *state, pb_emitter *emitter, const pb_plan *plan) {
+    const pb_target *target = state->schedule->target;
+    pb_tuning *tuning = target->tuning;
+    if (tuning && tuning->next == tuning->plans.count) {
+        PB_PUSH(tuning->arena, tuning->plans, {0});
+    }
+    emitter->rank = tuning ? tuning->plans.items[tuning->next].rank : 0;
+    target->backend->generate(emitter, plan);
+    if (tuning) {
+        tuning->plans.items[tuning->next++] =
+            (pb_tuned_plan){emitter->rank, state->build->code.routines.count, state->drafts.count,
+                            state->drafts.count + emitter->emitted->launches.count};
+    }
+}
+
 static void generate(assembler *state) {
     pb_schedule *schedule = state->schedule;
     pb_emitter emitter = {schedule, &state->build->emitted};
@@ -31,7 +47,7 @@ static void generate(assembler *state) {
         const pb_action *action = &schedule->actions.items[i];
         emitter.emitted->launches.count = 0;
         if (action->kind == PB_STEP_LAUNCH) {
-            schedule->target->backend->generate(&emitter, action->plan);
+            generate_plan(state, &emitter, action->plan);
         } else {
             PB_PUSH(schedule->arena, state->drafts, {action});
         }

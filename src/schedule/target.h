@@ -6,7 +6,8 @@
 
 typedef struct pb_target {
     const struct pb_backend *backend;
-    const void *details; /* the back end's own */
+    struct pb_tuning *tuning; /* NULL unless it is tuned */
+    const void *details;      /* the back end's own */
 
     const char *name;         /* "cuda:sm_90", never the bare "cuda" */
     const char *architecture; /* "sm_90" */

@@ -1,0 +1,239 @@
+/* Tunes all plans at once. Trial r compiles the whole program with every plan at its candidate of
+ * rank r, and profiles it, so each kernel is timed among its real neighbours and a model needs only
+ * as many compilations as there are ranks. Equal plans pool their times and get one winner. */
+#include "compile/tuning.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "codegen/cache.h"
+#include "passes/rewrite.h"
+#include "runtime/context.h"
+
+enum {
+    RANKS = 6,
+    REPEATS = 7, /* of each profile; a step's least time counts */
+};
+
+/* Timing is noisy, so the estimate's choice stands unless another beats it by this factor. */
+static const double margin = 0.96;
+
+/* Plans whose first choice is the same launches. */
+typedef struct contest {
+    pb_cache_key key;
+    bool is_remembered;
+    uint8_t winner;
+    double seconds[RANKS];
+} contest;
+
+typedef struct tuner {
+    pb_compilation *outer;
+    const pb_graph *graph;
+    pb_target *target;
+    pb_cache cache;
+    PB_VECTOR(contest) contests;
+    int32_t *contest_of; /* for each plan */
+
+    /* The current trial's. */
+    int32_t rank;
+    pb_arena trial_arena;
+} tuner;
+
+/* ---- Timing ---- */
+
+static void free_context(void *context) {
+    pb_context_free(context);
+}
+
+static pb_context *open_context(pb_arena *arena, const pb_program *program,
+                                const pb_target *target) {
+    pb_options *options = pb_options_create();
+    pb_options_set(options, "device", target->backend->name);
+    pb_context *context;
+    pb_error *error = pb_context_create(program, options, &context);
+    pb_options_free(options);
+    pb_raise_if(arena, pb_error_wrap(error, "tuning for %s needs its device", target->name));
+    pb_defer(arena, free_context, context);
+    return context;
+}
+
+/* Floats are random, since zeros run faster than real data. Integers are 0, a valid index. */
+static pb_buffer sample_tensor(pb_arena *arena, pb_context *context, int32_t entry, pb_role role,
+                               int32_t tensor) {
+    pb_type type = pb_tensor_type(context->program, entry, role, tensor);
+    size_t rank = pb_tensor_rank(context->program, entry, role, tensor);
+    int64_t shape[PB_MAX_RANK];
+    pb_raise_if(arena, pb_get_shape(context, entry, role, tensor, shape, rank));
+    int64_t count = 1;
+    for (size_t axis = 0; axis < rank; axis++) {
+        count *= shape[axis];
+    }
+    pb_bits samples[251] = {0};
+    for (int32_t i = 0; pb_type_is(type, PB_FLOAT) && i < PB_COUNT(samples); i++) {
+        samples[i] = pb_bits_from_real(type, ldexp((double)(int64_t)pb_hash(&i, sizeof i), -63));
+    }
+    pb_buffer buffer = {.size = (size_t)count * pb_type_size(type)};
+    buffer.data = pb_allocate_tensor(arena, buffer.size);
+    for (int64_t i = 0; role == PB_INPUT && i < count; i++) {
+        pb_bits_store(type, buffer.data, i, samples[i % PB_COUNT(samples)]);
+    }
+    return buffer;
+}
+
+/* The least time of each step of an entry point. */
+static const double *time_steps(pb_arena *arena, pb_context *context, int32_t entry) {
+    const pb_signature *signature = &context->program->entries.items[entry];
+    pb_bytes *inputs = PB_NEW(arena, pb_bytes, signature->inputs.count);
+    pb_buffer *outputs = PB_NEW(arena, pb_buffer, signature->outputs.count);
+    for (int32_t i = 0; i < signature->inputs.count; i++) {
+        pb_buffer sample = sample_tensor(arena, context, entry, PB_INPUT, i);
+        inputs[i] = (pb_bytes){sample.data, sample.size};
+    }
+    for (int32_t i = 0; i < signature->outputs.count; i++) {
+        outputs[i] = sample_tensor(arena, context, entry, PB_OUTPUT, i);
+    }
+    int32_t count = context->entries[entry].routine->steps.count;
+    double *least = NULL;
+    for (int32_t repeat = 0; repeat < REPEATS; repeat++) {
+        double *seconds = PB_NEW(arena, double, count);
+        context->entries[entry].frame.seconds = seconds;
+        pb_raise_if(arena,
+                    pb_error_wrap(pb_run(context, entry, inputs, (size_t)signature->inputs.count,
+                                         outputs, (size_t)signature->outputs.count),
+                                  "tuning on random inputs"));
+        for (int32_t step = 0; least && step < count; step++) {
+            seconds[step] = fmin(seconds[step], least[step]);
+        }
+        least = seconds;
+    }
+    return least;
+}
+
+/* ---- Contests ---- */
+
+static pb_cache_key key_of(pb_arena *arena, const tuner *state, const pb_context *context,
+                           const pb_tuned_plan *plan) {
+    pb_text launches = {.arena = arena};
+    for (int32_t i = plan->first_step; i < plan->end_step; i++) {
+        const pb_launch_step *launch =
+            &context->entries[plan->entry].routine->steps.items[i].launch;
+        pb_print(&launches, "%s %" PRId64 "\n",
+                 context->target->kernels.items[launch->kernel].symbol,
+                 context->entries[plan->entry].values[launch->operations]);
+    }
+    pb_device_info device;
+    pb_raise_if(arena, context->driver->describe(0, &device));
+    return pb_cache_key_make(pb_format(arena, "winner of %s on %s with %s", PB_VERSION,
+                                       device.model, state->target->cache_key),
+                             pb_text_string(&launches));
+}
+
+static contest recall(const tuner *state, pb_cache_key key) {
+    contest result = {key};
+    pb_buffer stored;
+    if (pb_cache_get(&state->cache, &key, &stored)) {
+        result.is_remembered = stored.size == sizeof result.winner;
+        result.winner = result.is_remembered ? *(uint8_t *)stored.data : 0;
+        free(stored.data);
+    }
+    return result;
+}
+
+static void enter_contests(tuner *state, const pb_context *context) {
+    pb_arena *arena = state->outer->arena;
+    const pb_tuning *tuning = state->target->tuning;
+    pb_map numbers = {0};
+    state->contest_of = PB_NEW(arena, int32_t, tuning->plans.count);
+    for (int32_t i = 0; i < tuning->plans.count; i++) {
+        pb_cache_key key = key_of(arena, state, context, &tuning->plans.items[i]);
+        state->contest_of[i] =
+            (int32_t)pb_map_get(&numbers, key.hex, strlen(key.hex), state->contests.count);
+        if (state->contest_of[i] == state->contests.count) {
+            pb_map_set(arena, &numbers, key.hex, strlen(key.hex), state->contests.count);
+            PB_PUSH(arena, state->contests, recall(state, key));
+        }
+    }
+}
+
+static void run_trial(tuner *state) {
+    pb_arena *arena = &state->trial_arena;
+    pb_compilation *trial = PB_NEW(arena, pb_compilation, 1);
+    *trial =
+        (pb_compilation){arena, state->outer->options, .indices = PB_NEW(arena, pb_index_pool, 1)};
+    *trial->indices = pb_index_pool_clone(arena, state->graph->indices);
+    pb_compile_for(trial, pb_rewrite_graph(arena, trial->indices, state->graph, NULL, NULL),
+                   (pb_target_vector){state->target, 1, 1});
+    pb_context *context = open_context(arena, trial->program, state->target);
+    const double **seconds = PB_NEW(arena, const double *, state->graph->entries.count);
+    for (int32_t entry = 0; entry < state->graph->entries.count; entry++) {
+        seconds[entry] = time_steps(arena, context, entry);
+    }
+    if (state->rank == 0) {
+        enter_contests(state, context);
+    }
+    const pb_tuning *tuning = state->target->tuning;
+    for (int32_t i = 0; i < tuning->plans.count; i++) {
+        const pb_tuned_plan *plan = &tuning->plans.items[i];
+        for (int32_t step = plan->first_step; step < plan->end_step; step++) {
+            state->contests.items[state->contest_of[i]].seconds[state->rank] +=
+                seconds[plan->entry][step];
+        }
+    }
+}
+
+/* Sets each plan to its contest's winner, or to `rank` if that is still open. False if none is. */
+static bool set_ranks(tuner *state, int32_t rank) {
+    bool is_open = false;
+    state->target->tuning->next = 0;
+    for (int32_t i = 0; i < state->target->tuning->plans.count; i++) {
+        const contest *entered = &state->contests.items[state->contest_of[i]];
+        state->target->tuning->plans.items[i].rank =
+            entered->is_remembered ? entered->winner : rank;
+        is_open |= !entered->is_remembered;
+    }
+    return is_open;
+}
+
+static void release_trial(void *state) {
+    pb_arena_release(&((tuner *)state)->trial_arena);
+}
+
+static void tune_target(pb_compilation *compilation, const pb_graph *graph, pb_target *target) {
+    pb_arena *arena = compilation->arena;
+    tuner *state = PB_NEW(arena, tuner, 1);
+    *state = (tuner){compilation, graph, target, pb_cache_open(arena, compilation->options),
+                     .trial_arena = {.outer = arena}};
+    pb_defer(arena, release_trial, state);
+    target->tuning = PB_NEW(arena, pb_tuning, 1);
+    target->tuning->arena = arena;
+    for (; state->rank < RANKS && (state->rank == 0 || set_ranks(state, state->rank));
+         state->rank++) {
+        pb_raise_if(arena, pb_options_report(compilation->options, "tuning", state->rank, RANKS));
+        run_trial(state);
+        release_trial(state);
+    }
+    PB_EACH (entered, state->contests) {
+        if (!entered->is_remembered) {
+            entered->seconds[0] *= margin;
+            for (int32_t rank = 1; rank < RANKS; rank++) {
+                if (entered->seconds[rank] < entered->seconds[entered->winner]) {
+                    entered->winner = (uint8_t)rank;
+                }
+            }
+            entered->is_remembered = true;
+            pb_cache_put(&state->cache, &entered->key,
+                         (pb_bytes){&entered->winner, sizeof entered->winner});
+        }
+    }
+    set_ranks(state, 0);
+}
+
+void pb_tune(pb_compilation *compilation, const pb_graph *graph, pb_target_vector targets) {
+    bool tunes = false;
+    pb_raise_if(compilation->arena, pb_options_get_flag(compilation->options, "tune", &tunes));
+    for (int32_t i = 0; tunes && i < targets.count; i++) {
+        tune_target(compilation, graph, &targets.items[i]);
+    }
+}
