@@ -309,8 +309,8 @@ static const struct {
 
 static bool names_a_type(const char *attribute_name) {
     static const char *const names[] = {
-        "to",         "dtype",     "output_dtype",     "output_datatype",
-        "stash_type", "precision", "softmax_precision"};
+        "to",         "dtype",     "output_dtype",      "output_datatype",
+        "stash_type", "precision", "softmax_precision", "output_type"};
     for (int32_t i = 0; i < PB_COUNT(names); i++) {
         if (strcmp(names[i], attribute_name) == 0) {
             return true;
