@@ -12,6 +12,8 @@ add_example(edges_run SOURCES edges/run.c LIBRARIES pb::runtime)
 add_library(example_common STATIC common.c dictionary.c)
 target_include_directories(example_common PUBLIC . ../include)
 add_example(runner SOURCES runner/main.c LIBRARIES example_common pb::runtime)
+add_example(detect_compile SOURCES detect/compile.c LIBRARIES example_common pb::pb)
+add_example(detect_run SOURCES detect/run.c detect/ppm.c LIBRARIES example_common pb::runtime)
 
 find_library(PB_UTF8PROC_LIBRARY utf8proc)
 if(NOT PB_UTF8PROC_LIBRARY)

@@ -38,3 +38,10 @@ pb_buffer read_file(const char *path) {
     fclose(file);
     return (pb_buffer){data, size};
 }
+
+void write_file(const char *path, const void *data, size_t size) {
+    FILE *file = fopen(path, "wb");
+    if (!file || fwrite(data, 1, size, file) != size || fclose(file) != 0) {
+        die("cannot write %s: %s", path, strerror(errno));
+    }
+}

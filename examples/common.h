@@ -18,4 +18,6 @@ void *allocate(size_t count, size_t size);
 /* The contents are followed by a terminator. The caller frees them. */
 pb_buffer read_file(const char *path);
 
+void write_file(const char *path, const void *data, size_t size);
+
 #endif

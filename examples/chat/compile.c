@@ -10,13 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "building.h"
 #include "chat.h"
-#include "common.h"
 #include "json_file.h"
 #include "safetensors.h"
-
-#define SHAPE(...) (pb_dim[]){__VA_ARGS__}, sizeof((pb_dim[]){__VA_ARGS__}) / sizeof(pb_dim)
-#define DIMS(graph, ...) pb_dims(graph, SHAPE(__VA_ARGS__))
 
 enum {
     TYPICAL_PROMPT = 48,
@@ -247,15 +244,7 @@ int main(int count, char **arguments) {
     model m = load_model(arguments[1], arguments[2]);
     add_entry(&m, "prefill", pb_graph_dim(m.graph, "length", 1, TYPICAL_PROMPT, CONTEXT));
     add_entry(&m, "decode", 1);
-
-    pb_options *options = pb_options_create();
-    pb_options_set(options, "target", count == 5 ? arguments[4] : "cpu");
-    pb_program *program = NULL;
-    require(pb_compile(m.graph, options, &program));
-    require(pb_save(program, arguments[3]));
-
-    pb_program_free(program);
-    pb_options_free(options);
+    compile_and_save(m.graph, arguments[4], arguments[3]);
     pb_graph_free(m.graph);
     free(m.layers);
     return 0;

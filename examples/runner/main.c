@@ -5,10 +5,8 @@
  * It learns the number, types and shapes of the tensors from the artifact. Symbolic dimensions keep
  * their typical sizes. For a classifier, the position of an output's greatest element is the class.
  */
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "common.h"
 
@@ -26,13 +24,6 @@ static size_t output_size(const pb_program *program, pb_context *context, int32_
     }
     free(shape);
     return size;
-}
-
-static void write_file(const char *path, const void *data, size_t size) {
-    FILE *file = fopen(path, "wb");
-    if (!file || fwrite(data, 1, size, file) != size || fclose(file) != 0) {
-        die("cannot write %s: %s", path, strerror(errno));
-    }
 }
 
 static void print_greatest(const char *name, const float *elements, size_t count) {
