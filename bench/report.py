@@ -1,5 +1,6 @@
 """Judges what was measured for a workload, and shows it as a row of a Markdown table or as JSON."""
 
+import math
 import statistics
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,10 @@ from case import Case
 # In 16 bits, pb's error may be this many times that of the fastest peer.
 PEER_ERROR_FACTOR = 2
 COMPLAINT_LENGTH = 1500  # a device compiler's log can run to pages
+
+
+def figure(value: float | None, form: str) -> str:
+    return "" if value is None else format(value, form)
 
 
 @dataclass
@@ -25,6 +30,10 @@ class Result:
     def median_ms(self) -> float:
         return statistics.median(self.samples)
 
+    @property
+    def error(self) -> float | None:
+        return self.score.error if self.score else None
+
     def judge(self, limit: float) -> None:
         if self.score and not self.complaint:
             self.complaint = self.score.complaint(limit)
@@ -38,7 +47,7 @@ class Result:
         return {
             "median_ms": self.median_ms if self.samples else None,
             "min_ms": min(self.samples, default=None),
-            "error": self.score.error if self.score and self.score.error < float("inf") else None,
+            "error": self.error if math.isfinite(self.error or 0) else None,
             "compile_seconds": self.compile_seconds,
             "complaint": self.complaint,
         }
@@ -70,6 +79,22 @@ class Row:
             return PEER_ERROR_FACTOR * peer.score.error
         return check.FLOAT32_LIMIT
 
+    @staticmethod
+    def titles(engines: list[str]) -> list[str]:
+        times = [f"{name}, ms" for name in engines]
+        return ["workload", *times, "ratio", "target", "error", "limit", "compile, s"]
+
+    def cells(self, engines: list[str]) -> list[str]:
+        times = [self.results[name].cell() if name in self.results else "" for name in engines]
+        figures = [
+            (self.ratio, ".2f"),
+            (self.target, ".2f"),
+            (self.pb.error, ".1e"),
+            (self.limit, ".1e"),
+            (self.pb.compile_seconds, ".1f"),
+        ]
+        return [self.case.workload, *times, *(figure(*shown) for shown in figures)]
+
     def complaints(self) -> list[str]:
         return [
             f"{self.case.workload}, {name}: {result.complaint[:COMPLAINT_LENGTH]}"
@@ -92,11 +117,9 @@ class Row:
 class Table:
     """Its columns have fixed widths, so that rows can be printed as they finish."""
 
-    def __init__(self, engines: list[str]) -> None:
-        self.engines = engines
-        times = [f"{name}, ms" for name in engines]
-        self.titles = ["workload", *times, "ratio", "target", "error", "limit", "compile, s"]
-        self.widths = [16, *(max(len(title), 8) for title in self.titles[1:])]
+    def __init__(self, titles: list[str]) -> None:
+        self.titles = titles
+        self.widths = [16, *(max(len(title), 8) for title in titles[1:])]
 
     def line(self, cells: list[str]) -> str:
         padded = [cell.rjust(width) for cell, width in zip(cells, self.widths, strict=True)]
@@ -105,15 +128,3 @@ class Table:
     def header(self) -> str:
         rules = ["-" * self.widths[0], *("-" * (width - 1) + ":" for width in self.widths[1:])]
         return f"{self.line(self.titles)}\n{self.line(rules)}"
-
-    def row(self, row: Row) -> str:
-        times = [row.results[name].cell() if name in row.results else "" for name in self.engines]
-        figures = [
-            (row.ratio, ".2f"),
-            (row.target, ".2f"),
-            (row.pb.score.error if row.pb.score else None, ".1e"),
-            (row.limit, ".1e"),
-            (row.pb.compile_seconds, ".1f"),
-        ]
-        cells = ["" if figure is None else format(figure, form) for figure, form in figures]
-        return self.line([row.case.workload, *times, *cells])

@@ -6,17 +6,15 @@ timed in turns, round after round, so that a machine's slow moments fall on all 
 
 import argparse
 import contextlib
-import json
-import os
 import signal
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from pathlib import Path
 
 import targets
 from case import Case
 from engine import Setup
+from flags import CORES, parse_with_shared_flags, positive, write_json
 from report import Result, Row, Table
 from worker import Crew, Worker, WorkerError
 
@@ -84,28 +82,16 @@ class Contest:
         return Row(self.case, target, self.results)
 
 
-def positive(text: str) -> int:
-    if int(text) < 1:
-        raise ValueError
-    return int(text)
-
-
 def parse_arguments() -> argparse.Namespace:
-    cores = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(description="Times pb beside its peers.")
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help="default: all that the device has")
-    add("--device", choices=targets.PEERS, default="cpu")
     add("--peers", metavar="A,B", help=f"default: all of {targets.PEERS}")
     add("--quick", action="store_true", help="only the peer that is quickest to start")
-    add("--threads", type=positive, default=min(cores, 2), help="CPU threads of each engine")
     add("--rounds", type=positive, default=8, help="turns that each engine is timed in")
     add("--jobs", type=positive, help="workloads that are prepared at once")
     add("--timeout", type=positive, default=300, help="seconds for an export or a compilation")
-    add("--build", type=Path, default=Path(__file__).parents[1] / "build", help="holds pb")
-    add("--models", type=Path, help="keeps exports, artifacts and logs; default: BUILD/models")
-    add("--json", type=Path, metavar="FILE", help="also write the results there")
-    arguments = parser.parse_intermixed_args()
+    arguments = parse_with_shared_flags(parser, needs=["pb", "libpb.so"])
 
     known_peers = targets.PEERS[arguments.device]
     if arguments.peers is None:
@@ -118,36 +104,25 @@ def parse_arguments() -> argparse.Namespace:
     for given, known in (arguments.peers, known_peers), (arguments.workloads, targets.WORKLOADS):
         for name in set(given) - set(known):
             parser.error(f"{name} is not one of {', '.join(known)}")
-    arguments.build = arguments.build.resolve()
-    arguments.models = arguments.models or arguments.build / "models"
-    arguments.jobs = arguments.jobs or max(cores // CORES_PER_WORKLOAD, 1)
-    for name in "pb", "libpb.so":
-        if not (arguments.build / name).exists():
-            parser.error(f"{arguments.build / name} is missing: build pb, or give --build")
+    arguments.jobs = arguments.jobs or max(CORES // CORES_PER_WORKLOAD, 1)
     return arguments
-
-
-def write_json(arguments: argparse.Namespace, rows: list[Row]) -> None:
-    setting = {"device": arguments.device, "threads": arguments.threads}
-    report = setting | {"rows": [row.as_json() for row in rows]}
-    arguments.json.write_text(json.dumps(report, indent=1) + "\n")
 
 
 def main() -> int:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers end too
-    table = Table(["pb", *arguments.peers])
+    engines = ["pb", *arguments.peers]
+    table = Table(Row.titles(engines))
     print(table.header(), flush=True)
     rows = []
     with ThreadPoolExecutor(arguments.jobs) as pool, Crew() as crew:
         contests = [Contest(workload, crew, arguments) for workload in arguments.workloads]
         for finished in as_completed([pool.submit(contest.hold) for contest in contests]):
             rows.append(finished.result())
-            print(table.row(rows[-1]), flush=True)
+            print(table.line(rows[-1].cells(engines)), flush=True)
             for complaint in rows[-1].complaints():
                 print(complaint, file=sys.stderr, flush=True)
-            if arguments.json:
-                write_json(arguments, rows)
+            write_json(arguments, [row.as_json() for row in rows])
     return 1 if any(row.complaints() for row in rows) else 0
 
 

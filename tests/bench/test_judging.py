@@ -9,7 +9,7 @@ import pytest
 
 import check
 from case import Case
-from report import Result, Row, Table
+from report import Result, Row
 from worker import Crew, WorkerError
 
 REFERENCE = np.array([3.0, 4.0])
@@ -42,7 +42,7 @@ def judge(precision, **engines):
 def test_the_ratio_is_to_the_fastest_peer_that_is_right():
     row = judge("f32", pb=(2, 1e-6), slow=(8, 1e-6), fast=(6, 1e-6), wrong=(1, np.nan))
     assert (row.best, row.ratio) == ("fast", 3)
-    assert "(1)" in Table(list(row.results)).row(row)
+    assert "(1)" in row.cells(list(row.results))
     json.dumps(row.as_json(), allow_nan=False)
 
 
