@@ -83,10 +83,12 @@ const char *pb_print_index(pb_kernel *kernel, pb_index index, pb_variable_names 
                      right);
 }
 
+/* With & in place of &&, a device compiler makes one predicate of it and not a chain of branches.
+ */
 const char *pb_print_guard(pb_kernel *kernel, pb_guard guard, pb_variable_names names) {
     pb_text text = {.arena = kernel->schedule->arena};
     for (int32_t i = 0; i < guard.count; i++) {
-        pb_print(&text, "%s%s >= 0", i > 0 ? " && " : "",
+        pb_print(&text, guard.count > 1 ? "%s(%s >= 0)" : "%s%s >= 0", i > 0 ? " & " : "",
                  pb_print_index(kernel, guard.conditions[i], names));
     }
     return guard.count > 0 ? pb_text_string(&text) : "1";

@@ -147,13 +147,8 @@ bool pb_can_be_recomputed(const pb_node *node);
 
 /* ---- masks.c ---- */
 
-/* The `visible` guard of an attention plan that has its score. */
-pb_guard pb_visible_keys(pb_term_pool *terms, const pb_plan *plan);
-
-/* ---- stencil.c ---- */
-
-/* Has each point of a map plan stand for several neighbours, where they share enough terms. */
-void pb_tile_stencil(pb_schedule *schedule, pb_plan *plan);
+/* Fills in `visible` and `visible_score` of an attention plan that has its score. */
+void pb_find_masks(pb_term_pool *terms, pb_plan *plan);
 
 /* ---- For the stages ---- */
 

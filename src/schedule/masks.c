@@ -53,31 +53,38 @@ static bool hides(const finder *state, pb_term term, pb_index condition) {
                  indices, pb_index_substitute(indices, condition, &state->key, &first, 1))));
 }
 
-static void search(finder *state, pb_term term, int32_t depth) {
-    const pb_term_node *node = pb_term_at(state->terms, term);
+/* Collects the masks in `term`, and gives it as it is where they all let a key through. */
+static pb_term unmask(finder *state, pb_term term, int32_t depth) {
+    pb_term_pool *terms = state->terms;
+    const pb_term_node *node = pb_term_at(terms, term);
     if (node->kind != PB_TERM_OP || !pb_type_is(node->type, PB_FLOAT) || depth > DEEPEST_MASK) {
-        return;
+        return term;
     }
-    if (node->op == PB_ADD || node->op == PB_CAST) {
-        for (int32_t i = 0; i < pb_scalar_infos[node->op].operand_count; i++) {
-            search(state, node->operands[i], depth + 1);
-        }
+    if (node->op == PB_CAST) {
+        return pb_term_cast(terms, unmask(state, node->operands[0], depth + 1), node->type);
+    }
+    if (node->op == PB_ADD) {
+        pb_term zero = pb_term_constant(terms, node->type, 0);
+        pb_term a = unmask(state, node->operands[0], depth + 1);
+        pb_term b = unmask(state, node->operands[1], depth + 1);
+        return a == zero ? b : b == zero ? a : pb_term_op(terms, PB_ADD, a, b, PB_NO_TERM);
     }
     for (int32_t seen = 1; node->op == PB_SELECT && seen <= 2; seen++) {
-        pb_index condition = condition_of(state->terms, node->operands[0], seen == 1);
+        pb_index condition = condition_of(terms, node->operands[0], seen == 1);
         if (condition != PB_NO_INDEX && hides(state, node->operands[3 - seen], condition)) {
-            state->visible = pb_guard_require(state->terms->indices, state->visible, condition);
-            search(state, node->operands[seen], depth + 1);
+            state->visible = pb_guard_require(terms->indices, state->visible, condition);
+            return unmask(state, node->operands[seen], depth + 1);
         }
     }
+    return term;
 }
 
-pb_guard pb_visible_keys(pb_term_pool *terms, const pb_plan *plan) {
+void pb_find_masks(pb_term_pool *terms, pb_plan *plan) {
     finder state = {terms, plan->inner.variables.at[0]};
     pb_term_vector parts = pb_term_closure(terms, &plan->score, 1);
     PB_EACH (part, parts) {
         state.reads_tensors |= pb_term_at(terms, *part)->kind == PB_TERM_LOAD;
     }
-    search(&state, plan->score, 0);
-    return state.visible;
+    plan->visible_score = unmask(&state, plan->score, 0);
+    plan->visible = state.visible;
 }

@@ -40,6 +40,7 @@ void pb_plan_substitute(pb_term_pool *terms, pb_plan *plan, const pb_index *from
         plan->operands[i].term = pb_substitute_term(&substitution, plan->operands[i].term);
     }
     plan->score = pb_substitute_term(&substitution, plan->score);
+    plan->visible_score = pb_substitute_term(&substitution, plan->visible_score);
     plan->visible = pb_substitute_guard(&substitution, plan->visible);
 }
 

@@ -78,6 +78,7 @@ typedef struct pb_plan {
 
     pb_term score;
     pb_guard visible;       /* of batch, rows and inner: elsewhere a key has no weight */
+    pb_term visible_score;  /* what `score` comes to where `visible` holds */
     bool zeroes_empty_rows; /* a query whose softmax is NaN (all is masked, say) gives 0 */
 
     bool descending;

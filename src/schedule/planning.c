@@ -136,7 +136,7 @@ static void plan_attention(planner *state) {
     plan->operands[2].term =
         pb_lower_operand(&state->lowering, state->root->inputs[1], &values).term;
     plan->score = pb_lower(&state->lowering, attention->score, &attention->score_point);
-    plan->visible = pb_visible_keys(state->terms, plan);
+    pb_find_masks(state->terms, plan);
     add_writes(state, NULL);
 }
 

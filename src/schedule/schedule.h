@@ -47,6 +47,10 @@ pb_graph *pb_stage_operands(const pb_graph *graph, const pb_target *target);
 pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entry,
                                const pb_target *target);
 
+/* Has each point of a map plan stand for several neighbours, where they share enough terms. The
+ * plan must not load what it stores, since a few points may be done twice. */
+void pb_tile_stencil(pb_schedule *schedule, pb_plan *plan);
+
 pb_storage pb_storage_add(pb_schedule *schedule, pb_storage_info info);
 
 /* Workspace for `size` elements. It lives from its first use to its last. */
