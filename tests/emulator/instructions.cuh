@@ -82,6 +82,16 @@ static inline float without_subnormals(float value) {
     return fabsf(value) < __FLT_MIN__ ? copysignf(0, value) : value;
 }
 
+#if __CUDA_ARCH__ >= 800
+INSTRUCTION float min_with_nan(float a, float b) {
+    return a != a || b != b ? a + b : fminf(a, b);
+}
+
+INSTRUCTION float max_with_nan(float a, float b) {
+    return a != a || b != b ? a + b : fmaxf(a, b);
+}
+#endif
+
 INSTRUCTION float approximate_exp2(float value) {
     return without_subnormals(exp2f(value));
 }

@@ -28,7 +28,11 @@ static const gpu_case gpu_cases[] = {
     {"depthwise convolution",
      "f16[1,9,9,16] transpose/1:perm=0,3,1,2 weight:f16[16,1,3,3] conv/2:group=16;pads=1,1,1,1 "
      "transpose/1:perm=0,2,3,1",
-     "MOST_TURNS 9"},
+     "ACROSS_ROWS 1"},
+    {"large pooling",
+     "f16[1,70,70,128] transpose/1:perm=0,3,1,2 max_pool/1:kernel_shape=3,3;pads=1,1,1,1 "
+     "transpose/1:perm=0,2,3,1",
+     "REDUCTIONS"},
 
     {"sort in a block", "i32[3,100] (100) top_k/2", "IS_LAST 1"},
     {"sort with merges", "f16[2,2500] (2500) top_k/2:largest=0", "RUN 2048"},

@@ -116,6 +116,22 @@ INSTRUCTION unsigned pack_bf16(float low, float high) {
 #endif
 }
 
+/* ---- Comparisons that give NaN if either operand is. ---- */
+
+#if __CUDA_ARCH__ >= 800
+INSTRUCTION float min_with_nan(float a, float b) {
+    float result;
+    asm("min.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    return result;
+}
+
+INSTRUCTION float max_with_nan(float a, float b) {
+    float result;
+    asm("max.NaN.f32 %0, %1, %2;" : "=f"(result) : "f"(a), "f"(b));
+    return result;
+}
+#endif
+
 /* ---- The special function unit: good to about 2^-22, with subnormal numbers taken as 0. ---- */
 
 INSTRUCTION float approximate_exp2(float value) {

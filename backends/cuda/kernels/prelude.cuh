@@ -77,6 +77,18 @@ BINARY(rem_f64, f64, f64, fmod(a, b))
 BINARY(pow_f32, f32, f32, powf(a, b))
 BINARY(pow_f64, f64, f64, pow(a, b))
 
+#if __CUDA_ARCH__ >= 800
+#define min_f32 min_with_nan
+#define max_f32 max_with_nan
+#endif
+
+/* Waits for the kernels before this one, and only then lets those after it start. If they started
+ * sooner, so would theirs, and blocks would pile up on whichever processors still had room. */
+HOOK void take_turn() {
+    wait_for_predecessors();
+    launch_dependents();
+}
+
 #include "cuda/kernels/tile.cuh"
 
 #endif

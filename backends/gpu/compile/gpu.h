@@ -39,6 +39,9 @@ void pb_gpu_contract(pb_emitter *emitter, const pb_plan *plan);
 void pb_gpu_attend(pb_emitter *emitter, const pb_plan *plan);
 void pb_gpu_sort(pb_emitter *emitter, const pb_plan *plan);
 
+/* Runs a reduce plan as a stencil, if that is better. */
+bool pb_gpu_map_windows(pb_emitter *emitter, const pb_plan *plan);
+
 /* The time that pb_gpu_contract expects its kernel to take, launch included. It is 0 for a plan
  * that is too thin for any kind of tile. */
 double pb_gpu_contract_seconds(pb_emitter *emitter, const pb_plan *plan);

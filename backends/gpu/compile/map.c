@@ -6,7 +6,8 @@
 
 enum {
     MOST_TURNS = 4,
-    FETCH_REGISTERS = 48,       /* leaves room to compute, at half of full occupancy */
+    FETCH_REGISTERS = 48, /* leaves room to compute, at half of full occupancy */
+    GUARDED_FETCH_REGISTERS = 104,
     SHORTEST_TURNED_EXTENT = 8, /* the lines of a shorter axis share cache lines anyway */
 };
 
@@ -51,20 +52,38 @@ static void write_serial(pb_gpu_writer *writer) {
                   (pb_kernel_traits){.threads = threads});
 }
 
+static bool has_guard(pb_gpu_writer *writer, pb_term_vector loads) {
+    bool found = false;
+    PB_EACH (load, loads) {
+        found |= pb_term_at(writer->terms, *load)->kind == PB_TERM_GUARD;
+    }
+    return found;
+}
+
 static void write_chunks(pb_gpu_writer *writer, const pb_axes *axes, pb_term_vector loads) {
     pb_index_pool *indices = writer->indices;
     const pb_gpu *gpu = writer->gpu;
     int32_t widest = pb_gpu_widest_lanes(writer, axes);
     int32_t lanes = pb_gpu_lanes(writer, axes, widest);
+
+    /* A compiler spreads plain loads through a hook well enough, but would wait for guarded ones in
+     * turn. Fetching those is worth more registers, and narrower chunks. */
+    double registers = pb_gpu_load_registers(writer, loads);
+    double budget = has_guard(writer, loads) ? GUARDED_FETCH_REGISTERS : FETCH_REGISTERS;
+    if (has_guard(writer, loads) && lanes == widest && lanes > 1 && registers * lanes > budget) {
+        lanes /= 2;
+    }
     pb_index chunks = pb_index_ceiling_div(indices, pb_axes_size(indices, axes), lanes);
     int64_t typical = pb_index_typical(indices, chunks);
 
     /* Narrow chunks make up for it with more turns, once there are threads to fill the GPU. */
     int64_t fills = typical / ((int64_t)gpu->processors * gpu->processor_threads);
     int64_t turns = pb_larger(1, pb_smaller(pb_smaller(widest / lanes, fills), MOST_TURNS));
-    if (pb_gpu_load_registers(writer, loads) * (double)(lanes * turns) > FETCH_REGISTERS) {
-        loads.count = 0;
+    if (registers * (double)(lanes * turns) > FETCH_REGISTERS) {
         turns = 1;
+    }
+    if (registers * lanes > budget) {
+        loads.count = 0;
     }
     int32_t threads = pb_gpu_block_threads(writer, typical / turns);
 

@@ -8,7 +8,7 @@
 
 enum {
     LARGEST_TEAM = 512,         /* leaves each thread 128 registers */
-    LARGEST_BLOCK_ACROSS = 256, /* each thread posts up to 64 bytes in shared memory */
+    LARGEST_BLOCK_ACROSS = 256, /* each thread posts up to 128 bytes in shared memory */
     FEWEST_UNITS_ACROSS = 4,    /* in a block, so that its loads take whole sectors */
     SHORT_RUN = 4,              /* turns whose loads a thread has in flight at once */
     SHORT_WINDOW = 16,        /* a thread does this much alone sooner than a team could share it */
@@ -181,7 +181,7 @@ static int64_t shared_bytes(pb_gpu_writer *writer, const layout *chosen) {
     if (chosen->team == 1 || span <= writer->gpu->warp_size) {
         return 0;
     }
-    return (int64_t)chosen->threads * result_lanes(chosen) * (int64_t)sizeof(pb_bits);
+    return 2 * (int64_t)chosen->threads * result_lanes(chosen) * (int64_t)sizeof(pb_bits);
 }
 
 static void write_pass(pb_gpu_writer *writer, const layout *chosen, int32_t pass,
@@ -217,6 +217,9 @@ static void write_pass(pb_gpu_writer *writer, const layout *chosen, int32_t pass
 }
 
 void pb_gpu_reduce(pb_emitter *emitter, const pb_plan *plan) {
+    if (pb_gpu_map_windows(emitter, plan)) {
+        return;
+    }
     pb_gpu_writer writer = pb_gpu_writer_for(emitter, plan);
     layout chosen = {0};
     choose_direction(&writer, &chosen);

@@ -241,7 +241,8 @@ HOOK sum_chunk merge_parts(const finisher &ending, int row_start, int column) {
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     KERNEL(const __grid_constant__ arguments given) {
-    const arguments *a = &given;
+    const arguments held = given;
+    const arguments *a = &held;
     tile_place place(a);
     place.row_tile = ROW_TILES - 1 - place.row_tile; /* a causal mask's longest rows start first */
     finisher ending{a, place};
@@ -259,10 +260,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     queries query_source{{a, place.batch, place.row_tile}};
     queries::tile all_queries{shared_memory() + operands::BYTES};
 
-    launch_dependents();
     tiles.fill<EARLY>();
     ending.fetch_ahead<EARLY>();
-    wait_for_predecessors();
+    take_turn();
     query_source.begin(0, all_queries, true);
     tiles.fill<LATE>();
     query_source.end(all_queries);

@@ -78,7 +78,8 @@ HOOK void prefetch_weights(const arguments *a, const tile_place &place) {
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     KERNEL(const __grid_constant__ arguments given) {
-    const arguments *a = &given;
+    const arguments held = given;
+    const arguments *a = &held;
     tile_place place(a);
     finisher ending{a, place};
     operands tiles{{{a, place.batch, place.row_tile}},
@@ -87,11 +88,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
                    place.split * STEPS,
                    STEPS};
 
-    launch_dependents();
     tiles.fill<EARLY>();
     ending.fetch_ahead<EARLY>();
     prefetch_weights(a, place);
-    wait_for_predecessors();
+    take_turn();
     tiles.fill<LATE>();
     ending.fetch_ahead<LATE>();
 

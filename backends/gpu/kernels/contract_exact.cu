@@ -85,7 +85,8 @@ struct thread_tile {
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     KERNEL(const __grid_constant__ arguments given) {
-    const arguments *a = &given;
+    const arguments held = given;
+    const arguments *a = &held;
     tile_place place(a);
     finisher ending{a, place};
     operands tiles{{{a, place.batch, place.row_tile}},
@@ -94,10 +95,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
                    place.split * STEPS,
                    STEPS};
 
-    launch_dependents();
     tiles.fill<EARLY>();
     ending.fetch_ahead<EARLY>();
-    wait_for_predecessors();
+    take_turn();
     tiles.fill<LATE>();
     ending.fetch_ahead<LATE>();
 

@@ -2,7 +2,7 @@
 #ifndef PB_GPU_LANES_CUH
 #define PB_GPU_LANES_CUH
 
-template <typename T, int count> struct lanes {
+template <typename T, int count, bool in_pairs = sizeof(T) == 2 && count % 2 == 0> struct lanes {
     T at[count];
 
     HOOK T &operator[](int lane) {
@@ -11,6 +11,37 @@ template <typename T, int count> struct lanes {
 
     HOOK T operator[](int lane) const {
         return at[lane];
+    }
+};
+
+/* Lanes of 16 bits stay two to a register. As separate values, a compiler would unpack them
+ * straight after a guarded load, and so wait for each such load before starting the next. */
+template <typename T, int count> struct lanes<T, count, true> {
+    u32 pairs[count / 2] = {};
+
+    struct reference {
+        u32 &pair;
+        int shift;
+
+        HOOK operator T() const {
+            return (T)(pair >> shift);
+        }
+
+        HOOK void operator=(T value) {
+            pair = (pair & ~(0xffffu << shift)) | (u32)(u16)value << shift;
+        }
+
+        HOOK void operator=(const reference &other) {
+            *this = (T)other;
+        }
+    };
+
+    HOOK reference operator[](int lane) {
+        return {pairs[lane / 2], lane % 2 * 16};
+    }
+
+    HOOK T operator[](int lane) const {
+        return (T)(pairs[lane / 2] >> lane % 2 * 16);
     }
 };
 
@@ -35,7 +66,7 @@ template <typename T> HOOK constexpr int access_bytes(int count, int alignment) 
 template <typename T, int count, int alignment = count>
 HOOK lanes<T, count> load_lanes(const void *from) {
     typedef typename machine_word<access_bytes<T>(count, alignment)>::type word;
-    lanes<word, count * sizeof(T) / sizeof(word)> words;
+    word words[count * sizeof(T) / sizeof(word)];
     EACH_LANE ((int)(sizeof words / sizeof(word))) {
         words[lane] = ((const word *)from)[lane];
     }
@@ -47,7 +78,7 @@ HOOK lanes<T, count> load_lanes(const void *from) {
 template <typename T, int count, int alignment = count>
 HOOK void store_lanes(void *to, lanes<T, count> value) {
     typedef typename machine_word<access_bytes<T>(count, alignment)>::type word;
-    lanes<word, count * sizeof(T) / sizeof(word)> words;
+    word words[count * sizeof(T) / sizeof(word)];
     COPY_BITS(words, value);
     EACH_LANE ((int)(sizeof words / sizeof(word))) {
         ((word *)to)[lane] = words[lane];

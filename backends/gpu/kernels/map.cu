@@ -14,12 +14,12 @@ template <typename Work> HOOK void for_own_chunks(const arguments *a, Work work)
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     KERNEL(const __grid_constant__ arguments given) {
-    const arguments *a = &given;
+    const arguments held = given;
+    const arguments *a = &held;
     LOADS loads[TURNS];
 
-    launch_dependents();
     for_own_chunks(a, [&](int turn, index_t chunk) { loads[turn].fetch<EARLY>(a, chunk); });
-    wait_for_predecessors();
+    take_turn();
     for_own_chunks(a, [&](int turn, index_t chunk) { loads[turn].fetch<LATE>(a, chunk); });
     for_own_chunks(a, [&](int turn, index_t chunk) { loads[turn].call<store_chunk>(a, chunk); });
 }

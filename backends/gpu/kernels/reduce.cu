@@ -66,7 +66,7 @@ struct worker {
 template <typename T, auto load_operand, auto combine, u64 identity_bits> struct reduction {
     typedef lanes<T, RESULT_LANES> result;
     static_assert(TEAM * MEMBER_STRIDE <= WARP_SIZE || TEAM == 1 ||
-                  THREADS * sizeof(result) <= SHARED_BYTES);
+                  2 * THREADS * sizeof(result) <= SHARED_BYTES);
 
     template <int count> static HOOK lanes<T, count> identity() {
         u64 bits = identity_bits;
@@ -82,18 +82,18 @@ template <typename T, auto load_operand, auto combine, u64 identity_bits> struct
     }
 
     /* Gives every member the whole team's result: by shuffles within a warp, and through shared
-     * memory between warps. */
-    static HOOK result across_team(result own) {
+     * memory between warps. Reductions use its halves in turn, so each needs only one barrier. */
+    static HOOK result across_team(result own, int number) {
         constexpr int span = TEAM * MEMBER_STRIDE;
         UNROLL
         for (int distance = MEMBER_STRIDE; distance < span && distance < WARP_SIZE; distance *= 2) {
             EACH_LANE (RESULT_LANES) {
-                own[lane] = combine(own[lane], (T)shuffle_xor(+own[lane], distance));
+                own[lane] = combine(own[lane], (T)shuffle_xor(+(T)own[lane], distance));
             }
         }
         constexpr int stride = MEMBER_STRIDE > WARP_SIZE ? MEMBER_STRIDE : WARP_SIZE;
         if constexpr (stride < span) {
-            result *posted = (result *)shared_memory();
+            result *posted = (result *)(shared_memory() + number % 2 * SHARED_BYTES / 2);
             posted[thread_id()] = own;
             sync_block();
             int first = thread_id() / span * span + thread_id() % MEMBER_STRIDE;
@@ -102,7 +102,6 @@ template <typename T, auto load_operand, auto combine, u64 identity_bits> struct
             for (int other = stride; other < span; other += stride) {
                 absorb(own, posted[first + other]);
             }
-            sync_block();
         }
         return own;
     }
@@ -122,7 +121,7 @@ template <typename T, auto load_operand, auto combine, u64 identity_bits> struct
         EACH_LANE (RESULT_LANES) {
             own[lane] = total[lane];
         }
-        return across_team(own);
+        return across_team(own, sizeof...(Results));
     }
 
 #if SPLITS > 1
@@ -138,7 +137,7 @@ template <typename T, auto load_operand, auto combine, u64 identity_bits> struct
         for (int split = self.member; split < SPLITS; split += TEAM) {
             absorb(own, *partial(self, number, split));
         }
-        return across_team(own);
+        return across_team(own, number);
     }
 #endif
 };
@@ -185,10 +184,10 @@ template <typename Next, typename... Rest> struct sequence<Next, Rest...> {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     KERNEL(const __grid_constant__ arguments given) {
-    worker self(&given);
-    launch_dependents();
+    const arguments held = given;
+    worker self(&held);
     self.fetch<EARLY>();
-    wait_for_predecessors();
+    take_turn();
     self.fetch<LATE>();
     sequence<REDUCTIONS>::run(self);
 }

@@ -2,11 +2,11 @@
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     KERNEL(const __grid_constant__ arguments given) {
-    const arguments *a = &given;
+    const arguments held = given;
+    const arguments *a = &held;
     index_t row = (index_t)block_id(0) * THREADS + thread_id();
 
-    launch_dependents();
-    wait_for_predecessors();
+    take_turn();
     for (index_t step = 0; row < ROWS && step < STEPS; step++) {
         store_step(a, row, step);
     }

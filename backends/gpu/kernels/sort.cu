@@ -60,12 +60,12 @@ HOOK entry sort_block(entry own, int count) {
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     KERNEL(const __grid_constant__ arguments given) {
-    const arguments *a = &given;
+    const arguments held = given;
+    const arguments *a = &held;
     index_t row = quotient(block_id(0), ROW_BLOCKS);
     index_t first = residue(block_id(0), ROW_BLOCKS) * THREADS;
     index_t place = first + thread_id();
-    launch_dependents();
-    wait_for_predecessors();
+    take_turn();
 
 #if RUN == 1
     entry own = {place < LENGTH ? load_key(a, row, place) : KEY(), place};

@@ -8,7 +8,8 @@ constexpr int PATCH_HEIGHT = WARP_SIZE / PATCH_WIDTH;
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     KERNEL(const __grid_constant__ arguments given) {
-    const arguments *a = &given;
+    const arguments held = given;
+    const arguments *a = &held;
     index_t patch = (index_t)block_id(0) * (THREADS / WARP_SIZE) + thread_id() / WARP_SIZE;
     index_t band = quotient(patch, PATCHES_ACROSS);
     index_t plane = quotient(band, PATCHES_DOWN);
@@ -16,8 +17,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     index_t down =
         residue(band, PATCHES_DOWN) * PATCH_HEIGHT + thread_id() % WARP_SIZE / PATCH_WIDTH;
 
-    launch_dependents();
-    wait_for_predecessors();
+    take_turn();
     if (plane >= PLANES || across >= SQUARES_ACROSS || down >= SQUARES_DOWN) {
         return;
     }
