@@ -33,11 +33,24 @@ static bool prove_with(proof *search, pb_division parts, pb_index bound) {
 static bool prove_through_quotient(proof *search, pb_division parts, const pb_index_node *atom,
                                    bool rises) {
     pb_index_pool *pool = search->pool;
-    pb_division scaled = pb_polynomial_divide(pool, parts.remainder, parts.quotient);
-    if (pb_index_equals(pool, scaled.remainder, 0)) {
-        /* A common stride would magnify the slack. */
-        parts.quotient = pb_index_constant(pool, rises ? 1 : -1);
-        parts.remainder = pb_polynomial_mul(pool, scaled.quotient, parts.quotient);
+    pb_index sign = pb_index_constant(pool, rises ? 1 : -1);
+    pb_index stride = pb_polynomial_mul(pool, parts.quotient, sign);
+    if (!stride) {
+        return false;
+    }
+    /* A stride would magnify the slack, so it is divided out where that loses nothing. */
+    pb_division scaled = pb_polynomial_divide(pool, parts.remainder, stride);
+    int64_t size;
+    if (pb_index_is_constant(pool, stride, &size)) {
+        scaled = pb_polynomial_carry(
+            pool, scaled, stride, pb_floor_divide(pb_index_at(pool, scaled.remainder)->low, size));
+    } else if (!prove(search, scaled.remainder)) {
+        scaled = pb_polynomial_carry(pool, scaled, stride, -1);
+    }
+    if (prove(search, scaled.remainder) &&
+        prove(search, pb_polynomial_plus(
+                          pool, pb_polynomial_add(pool, stride, -1, scaled.remainder), -1))) {
+        parts = (pb_division){sign, scaled.quotient};
     }
     pb_index slack = pb_polynomial_plus(pool, atom->right, -1);
     parts.remainder =

@@ -15,12 +15,6 @@ enum {
     MAX_CANDIDATES = 16,
 };
 
-static pb_division carry(pb_index_pool *pool, pb_division parts, pb_index divisor, int64_t count) {
-    pb_division moved = {pb_polynomial_plus(pool, parts.quotient, count),
-                         pb_polynomial_add(pool, parts.remainder, -count, divisor)};
-    return moved.quotient && moved.remainder ? moved : parts;
-}
-
 /* Takes out whole multiples of the divisor, leaving a small and if possible nonnegative rest. */
 static pb_division take_multiples(pb_index_pool *pool, pb_index dividend, pb_index divisor) {
     pb_division parts = pb_polynomial_divide(pool, dividend, divisor);
@@ -29,16 +23,14 @@ static pb_division take_multiples(pb_index_pool *pool, pb_index dividend, pb_ind
         bool borrows =
             !pb_index_proves_nonnegative(pool, parts.remainder) &&
             pb_index_proves_nonnegative(pool, pb_polynomial_add(pool, parts.remainder, 1, divisor));
-        return borrows ? carry(pool, parts, divisor, -1) : parts;
+        return borrows ? pb_polynomial_carry(pool, parts, divisor, -1) : parts;
     }
-    int64_t constant = pb_index_at(pool, parts.remainder)->constant;
-    parts = carry(pool, parts, divisor, pb_floor_divide(constant, size));
     const pb_index_node *rest = pb_index_at(pool, parts.remainder);
     int64_t lowest = pb_floor_divide(rest->low, size);
     bool raises = lowest < 0 && rest->low > -LARGEST_RAISE &&
                   !pb_index_proves_nonnegative(pool, parts.remainder);
     return raises || lowest == pb_floor_divide(rest->high, size)
-               ? carry(pool, parts, divisor, lowest)
+               ? pb_polynomial_carry(pool, parts, divisor, lowest)
                : parts;
 }
 
@@ -98,6 +90,14 @@ static pb_index quotient_atom(pb_index_pool *pool, pb_index dividend, pb_index d
     pb_index_node atom = {.kind = PB_INDEX_DIV, .left = dividend, .right = divisor};
     atom.low = pb_floor_divide(low, low < 0 ? least : by->high);
     atom.high = pb_floor_divide(x->high, x->high < 0 ? by->high : least);
+    if (by->has_symbols && x->has_variables && x->high < INT64_MAX) {
+        /* Ranges alone would pair the largest dividend with the least divisor. */
+        pb_division end = pb_polynomial_divide(
+            pool, pb_index_plus(pool, pb_index_upper_bound(pool, dividend), 1), divisor);
+        if (pb_index_equals(pool, end.remainder, 0)) {
+            atom.high = pb_smaller(atom.high, pb_index_at(pool, end.quotient)->high - 1);
+        }
+    }
     if (by->low <= 0) {
         atom.low = pb_smaller(atom.low, 0);
         atom.high = pb_larger(atom.high, 0);

@@ -410,9 +410,16 @@ static void share_factors(const pb_index_pool *pool, pb_index a, pb_index b, mon
     }
 }
 
-/* False unless it goes exactly. */
+/* False unless it goes exactly, or gives a number other than 0, which is rounded down. */
 static bool divide_summand(pb_index_pool *pool, summand_key a, pb_summand b, pb_summand *quotient) {
-    if (a.coefficient == INT64_MIN || a.coefficient % b.coefficient != 0) {
+    if (a.coefficient == INT64_MIN) {
+        return false;
+    }
+    if (a.monomial == b.monomial && b.coefficient > 0) {
+        *quotient = (pb_summand){pb_floor_divide(a.coefficient, b.coefficient), ONE};
+        return quotient->coefficient != 0;
+    }
+    if (a.coefficient % b.coefficient != 0) {
         return false;
     }
     *quotient = (pb_summand){a.coefficient / b.coefficient, (pb_index)a.monomial};
@@ -452,6 +459,13 @@ pb_division pb_polynomial_divide(pb_index_pool *pool, pb_index dividend, pb_inde
         return (pb_division){pb_index_constant(pool, 0), dividend};
     }
     return (pb_division){finish_sum(&quotient), finish_sum(&remainder)};
+}
+
+pb_division pb_polynomial_carry(pb_index_pool *pool, pb_division parts, pb_index divisor,
+                                int64_t count) {
+    pb_division moved = {pb_polynomial_plus(pool, parts.quotient, count),
+                         pb_polynomial_add(pool, parts.remainder, -count, divisor)};
+    return moved.quotient && moved.remainder ? moved : parts;
 }
 
 pb_index pb_polynomial_common_divisor(pb_index_pool *pool, pb_index a, pb_index b) {

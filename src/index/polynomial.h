@@ -50,8 +50,13 @@ typedef struct pb_division {
     pb_index quotient, remainder;
 } pb_division;
 
-/* Long division: the remainder keeps the summands that the divisor's last one does not divide. */
+/* Long division: the remainder keeps the summands that the divisor's last one does not divide.
+ * Whole copies of the divisor come out too, so 8*n + 11 over 4 leaves 3. */
 pb_division pb_polynomial_divide(pb_index_pool *pool, pb_index dividend, pb_index divisor);
+
+/* Moves `count` divisors from the remainder to the quotient, unless that overflows. */
+pb_division pb_polynomial_carry(pb_index_pool *pool, pb_division parts, pb_index divisor,
+                                int64_t count);
 
 /* A common divisor: one of the two, or else a monomial with a positive coefficient. */
 pb_index pb_polynomial_common_divisor(pb_index_pool *pool, pb_index a, pb_index b);
