@@ -1,23 +1,9 @@
 /* pb_graph_describe: the text form, a JSON summary, or a drawing for Graphviz. It works on a copy
  * of the graph's header with an arena and a pool of its own, so the graph is only read. */
-#include <inttypes.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "graph/text_form.h"
-
-/* Quoted as JSON wants, which Graphviz reads too, apart from control characters. */
-static void print_string(pb_text *text, const char *string) {
-    pb_append(text, "\"", 1);
-    for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
-        pb_print(text,
-                 *c == '\n'                ? "\\n"
-                 : *c < ' '                ? "\\u%04x"
-                 : *c == '"' || *c == '\\' ? "\\%c"
-                                           : "%c",
-                 *c);
-    }
-    pb_append(text, "\"", 1);
-}
 
 static bool *live_in_any_entry(const pb_graph *graph) {
     bool *any = PB_NEW(graph->arena, bool, graph->nodes.count);
@@ -32,29 +18,49 @@ static bool *live_in_any_entry(const pb_graph *graph) {
 
 /* ---- JSON ---- */
 
-/* Starts an object in a list, with its name. */
-static void open_named(pb_text *text, const char *name) {
-    pb_print(text, "%s{\"name\":", text->data[text->size - 1] == '[' ? "" : ",");
-    print_string(text, name);
-}
-
-static void print_port(pb_text *text, const pb_graph *graph, const char *name, pb_value value) {
+static void write_port(pb_json *json, const pb_graph *graph, const char *name, pb_value value) {
     const pb_node *node = pb_node_at(graph, value);
-    open_named(text, name ? name : node->name);
-    pb_print(text, ",\"type\":\"%s\",\"shape\":[", pb_type_name(node->type));
+    pb_json_open(json, NULL, '{');
+    pb_json_string(json, "name", name ? name : node->name);
+    pb_json_string(json, "type", pb_type_name(node->type));
+    pb_json_open(json, "shape", '[');
     for (int32_t axis = 0; axis < node->shape.rank; axis++) {
-        const char *extent = pb_index_format(graph->indices, node->shape.at[axis]);
-        pb_print(text, "%s", axis ? "," : "");
-        if (pb_index_is_constant(graph->indices, node->shape.at[axis], NULL)) {
-            pb_print(text, "%s", extent);
+        int64_t extent;
+        if (pb_index_is_constant(graph->indices, node->shape.at[axis], &extent)) {
+            pb_json_integer(json, NULL, extent);
         } else {
-            print_string(text, extent);
+            pb_json_string(json, NULL, pb_index_format(graph->indices, node->shape.at[axis]));
         }
     }
-    pb_print(text, "]}");
+    pb_json_close(json, ']');
+    pb_json_close(json, '}');
 }
 
-static void print_counts(pb_text *text, const pb_graph *graph) {
+static void write_leaves(pb_json *json, const pb_graph *graph, const char *key,
+                         pb_value_vector leaves) {
+    pb_json_open(json, key, '[');
+    PB_EACH (leaf, leaves) {
+        write_port(json, graph, NULL, *leaf);
+    }
+    pb_json_close(json, ']');
+}
+
+static void write_dimensions(pb_json *json, const pb_index_pool *pool) {
+    pb_json_open(json, "dimensions", '[');
+    PB_EACH (symbol, pool->symbols) {
+        if (symbol->kind == PB_SYMBOL_DIMENSION) {
+            pb_json_open(json, NULL, '{');
+            pb_json_string(json, "name", symbol->name);
+            pb_json_integer(json, "minimum", symbol->minimum);
+            pb_json_integer(json, "typical", symbol->typical);
+            pb_json_integer(json, "maximum", symbol->maximum);
+            pb_json_close(json, '}');
+        }
+    }
+    pb_json_close(json, ']');
+}
+
+static void write_counts(pb_json *json, const pb_graph *graph) {
     const bool *live = live_in_any_entry(graph);
     int32_t counts[PB_NODE_CHECK + 1] = {0};
     int32_t total = 0;
@@ -64,55 +70,53 @@ static void print_counts(pb_text *text, const pb_graph *graph) {
         counts[node->kind] += live[value];
         total += live[value];
         if (live[value] && node->kind == PB_NODE_WEIGHT) {
+            pb_index size = pb_shape_size(graph->indices, &node->shape);
             weight_bytes +=
-                pb_index_typical(graph->indices, pb_shape_size(graph->indices, &node->shape)) *
-                (int64_t)pb_type_size(node->type);
+                pb_index_typical(graph->indices, size) * (int64_t)pb_type_size(node->type);
         }
     }
-    pb_print(text, "\"weight_bytes\":%" PRId64 ",\"nodes\":%d,\"node_counts\":{", weight_bytes,
-             total);
-    for (int32_t kind = 0, written = 0; kind < PB_COUNT(counts); kind++) {
+    pb_json_integer(json, "weight_bytes", weight_bytes);
+    pb_json_integer(json, "nodes", total);
+    pb_json_open(json, "node_counts", '{');
+    for (int32_t kind = 0; kind < PB_COUNT(counts); kind++) {
         if (counts[kind] > 0) {
-            pb_print(text, "%s\"%s\":%d", written++ ? "," : "",
-                     pb_node_kind_name((pb_node_kind)kind), counts[kind]);
+            pb_json_integer(json, pb_node_kind_name((pb_node_kind)kind), counts[kind]);
         }
     }
-    pb_print(text, "}");
+    pb_json_close(json, '}');
 }
 
-static void print_json(pb_text *text, const pb_graph *graph) {
-    pb_print(text, "{\"dimensions\":[");
-    PB_EACH (symbol, graph->indices->symbols) {
-        if (symbol->kind == PB_SYMBOL_DIMENSION) {
-            open_named(text, symbol->name);
-            pb_print(text,
-                     ",\"minimum\":%" PRId64 ",\"typical\":%" PRId64 ",\"maximum\":%" PRId64 "}",
-                     symbol->minimum, symbol->typical, symbol->maximum);
-        }
-    }
-    pb_print(text, "],\"entries\":[");
+static void write_summary(pb_json *json, const pb_graph *graph) {
+    pb_json_open(json, NULL, '{');
+    write_dimensions(json, graph->indices);
+    pb_json_open(json, "entries", '[');
     PB_EACH (entry, graph->entries) {
-        open_named(text, entry->name);
-        pb_print(text, ",\"inputs\":[");
-        PB_EACH (input, entry->inputs) {
-            print_port(text, graph, NULL, *input);
-        }
-        pb_print(text, "],\"outputs\":[");
+        pb_json_open(json, NULL, '{');
+        pb_json_string(json, "name", entry->name);
+        write_leaves(json, graph, "inputs", entry->inputs);
+        pb_json_open(json, "outputs", '[');
         PB_EACH (output, entry->outputs) {
-            print_port(text, graph, output->name, output->value);
+            write_port(json, graph, output->name, output->value);
         }
-        pb_print(text, "]}");
+        pb_json_close(json, ']');
+        pb_json_close(json, '}');
     }
-    pb_print(text, "],\"variables\":[");
-    PB_EACH (variable, graph->variables) {
-        print_port(text, graph, NULL, *variable);
-    }
-    pb_print(text, "],");
-    print_counts(text, graph);
-    pb_print(text, "}\n");
+    pb_json_close(json, ']');
+    write_leaves(json, graph, "variables", graph->variables);
+    write_counts(json, graph);
+    pb_json_close(json, '}');
 }
 
 /* ---- Graphviz ---- */
+
+static void print_string(pb_text *text, const char *string) {
+    pb_append(text, "\"", 1);
+    for (; *string; string++) {
+        pb_append(text, "\\", strchr("\"\\\n", *string) != NULL);
+        pb_append(text, *string == '\n' ? "n" : string, 1);
+    }
+    pb_append(text, "\"", 1);
+}
 
 static void print_dot(pb_text *text, const pb_graph *graph) {
     const bool *live = live_in_any_entry(graph);
@@ -161,7 +165,9 @@ static void describe(void *data) {
         pb_graph_verify(graph);
         pb_graph_print(&text, graph, true);
     } else if (strcmp(call->format, "json") == 0) {
-        print_json(&text, graph);
+        pb_json json = {text};
+        write_summary(&json, graph);
+        text = json.text;
     } else if (strcmp(call->format, "dot") == 0) {
         print_dot(&text, graph);
     } else {

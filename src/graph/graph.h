@@ -204,6 +204,10 @@ pb_value pb_node_map(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b, p
 pb_value pb_node_cast(pb_graph *graph, pb_value value, pb_type type); /* itself, if of that type */
 pb_value pb_node_bitcast(pb_graph *graph, pb_value value, pb_type type);
 
+/* A cast that is pb's own doing. From f32 to a 16-bit float, only a stored value must be rounded.
+ */
+pb_value pb_node_narrow(pb_graph *graph, pb_value value, pb_type type);
+
 /* A view of a view is composed into one, unless both have guards and their fills differ. A view
  * that changes nothing is its source. Where composing would give unwieldy subscripts, a copy goes
  * between the two. */

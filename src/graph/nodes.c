@@ -84,6 +84,11 @@ pb_value pb_node_cast(pb_graph *graph, pb_value value, pb_type type) {
     return convert(graph, PB_CAST, value, type);
 }
 
+pb_value pb_node_narrow(pb_graph *graph, pb_value value, pb_type type) {
+    bool narrows = pb_tensor_node(graph, value)->type == pb_type_widened(type);
+    return convert(graph, narrows ? PB_NARROW : PB_CAST, value, type);
+}
+
 pb_value pb_node_bitcast(pb_graph *graph, pb_value value, pb_type type) {
     return convert(graph, PB_BITCAST, value, type);
 }

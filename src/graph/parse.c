@@ -253,12 +253,14 @@ static pb_value parse_map(parser *text, pb_scalar_op op) {
         pb_scan_expect(&text->in, ",");
         operands[i] = parse_value(text);
     }
-    if (op != PB_CAST && op != PB_BITCAST) {
+    if (!pb_scalar_converts(op)) {
         return pb_node_map(text->graph, op, operands[0], operands[1], operands[2]);
     }
     pb_scan_expect(&text->in, "to");
-    return (op == PB_CAST ? pb_node_cast : pb_node_bitcast)(text->graph, operands[0],
-                                                            pb_scan_type(&text->in));
+    pb_type type = pb_scan_type(&text->in);
+    return (op == PB_CAST     ? pb_node_cast
+            : op == PB_NARROW ? pb_node_narrow
+                              : pb_node_bitcast)(text->graph, operands[0], type);
 }
 
 static pb_value parse_tensor(parser *text, const char *label) {

@@ -163,7 +163,7 @@ static void print_attributes(const printer *out, const pb_node *node) {
         print_tuple(out, " as ", &node->shape);
         break;
     case PB_NODE_MAP:
-        if (node->op == PB_CAST || node->op == PB_BITCAST) {
+        if (pb_scalar_converts(node->op)) {
             pb_print(out->text, " to %s", pb_type_name(node->type));
         }
         break;

@@ -134,10 +134,13 @@ static void complete_map(const pb_graph *graph, pb_node *node) {
     }
     require_class(graph, node->op, node->inputs[last]);
     node->shape = operand->shape;
-    if (node->op != PB_CAST && node->op != PB_BITCAST) {
+    if (!pb_scalar_converts(node->op)) {
         node->type = pb_scalar_compares(node->op) ? PB_BOOL : operand->type;
     }
     REQUIRE(graph, pb_type_name(node->type), "%d is not an element type", node->type);
+    REQUIRE(graph, node->op != PB_NARROW || pb_type_widened(node->type) == operand->type,
+            "narrow goes from f32 to a 16-bit float, not from %s to %s",
+            pb_type_name(operand->type), pb_type_name(node->type));
     REQUIRE(graph,
             node->op != PB_BITCAST || (pb_type_is(node->type, PB_NUMBER) &&
                                        pb_type_bits(node->type) == pb_type_bits(operand->type)),

@@ -14,6 +14,10 @@ bool pb_scalar_compares(pb_scalar_op op) {
     return op == PB_EQ || op == PB_NE || op == PB_LT || op == PB_LE;
 }
 
+bool pb_scalar_converts(pb_scalar_op op) {
+    return op == PB_CAST || op == PB_NARROW || op == PB_BITCAST;
+}
+
 bool pb_scalar_combines(pb_scalar_op op) {
     return op == PB_ADD || op == PB_MUL || op == PB_MIN || op == PB_MAX || op == PB_AND ||
            op == PB_OR || op == PB_XOR;
@@ -125,7 +129,7 @@ pb_bits pb_scalar_evaluate(pb_scalar_op op, pb_type result_type, pb_type operand
     if (op == PB_COPY || op == PB_BITCAST) {
         return operands[0];
     }
-    if (op == PB_CAST) {
+    if (op == PB_CAST || op == PB_NARROW) {
         return pb_bits_cast(result_type, operand_type, operands[0]);
     }
     if (op == PB_SELECT) {

@@ -7,16 +7,18 @@
 /* X(identifier, name, operand count, classes of the operands, cost in simple instructions).
  *
  * Operands share one type, and so does the result, except that comparisons give bool, select's
- * first operand is bool, and cast and bitcast give the type they are asked for.
+ * first operand is bool, and cast, narrow and bitcast give the type they are asked for.
  *
- * copy gives its operand, and asks for it to be stored in row-major order. round goes to the even
- * neighbour on a tie. Integers wrap. Integer div truncates; rem has the dividend's sign, as fmod
- * has; both give 0 for a zero integer divisor. An integer pow with a negative exponent is the
- * truncated quotient (0 for a base of 0). min and max propagate NaN. A shift count outside the
- * width shifts everything out; shr of a signed integer is arithmetic. */
+ * copy gives its operand, and asks for it to be stored in row-major order. narrow is a cast from
+ * f32 to a 16-bit float that fused code need not round, since the user did not ask for it. round
+ * goes to the even neighbour on a tie. Integers wrap. Integer div truncates; rem has the dividend's
+ * sign, as fmod has; both give 0 for a zero integer divisor. An integer pow with a negative
+ * exponent is the truncated quotient (0 for a base of 0). min and max propagate NaN. A shift count
+ * outside the width shifts everything out; shr of a signed integer is arithmetic. */
 #define PB_SCALAR_OPS(X)                                                                           \
     X(COPY, copy, 1, PB_ANY_CLASS, 0)                                                              \
     X(CAST, cast, 1, PB_ANY_CLASS, 1)                                                              \
+    X(NARROW, narrow, 1, PB_FLOAT, 0)                                                              \
     X(BITCAST, bitcast, 1, PB_NUMBER, 0)                                                           \
     X(NEG, neg, 1, PB_NUMBER, 1)                                                                   \
     X(ABS, abs, 1, PB_NUMBER, 1)                                                                   \
@@ -74,6 +76,7 @@ typedef struct pb_scalar_info {
 extern const pb_scalar_info pb_scalar_infos[PB_SCALAR_OP_COUNT];
 
 bool pb_scalar_compares(pb_scalar_op op);
+bool pb_scalar_converts(pb_scalar_op op); /* cast, narrow, bitcast */
 bool pb_scalar_combines(pb_scalar_op op); /* add, mul, min, max, and, or, xor */
 
 /* The definition of each operation. `operand_type` is the type of the last operand. */

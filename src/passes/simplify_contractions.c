@@ -111,7 +111,7 @@ static pb_value product_and_sum(pb_graph *graph, const pb_node *node) {
         holds_one_element(graph, product, node->shape.rank, axes.sums)
             ? pb_node_reshape(graph, product, &node->shape)
             : pb_node_reduce(graph, PB_ADD, product, axis_run(node->shape.rank, axes.sums));
-    return pb_node_cast(graph, sum, node->type);
+    return pb_node_narrow(graph, sum, node->type);
 }
 
 static pb_value simplify(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
@@ -135,7 +135,7 @@ static pb_value simplify(pb_rewrite *rewrite, pb_value original, const pb_node *
     pb_type wide = pb_type_widened(node->type);
     pb_value sum = pb_node_contract(graph, a, b, node->contraction, wide);
     pb_value factor = pb_node_splat(graph, wide, &node->shape, pb_bits_from_real(wide, scale));
-    return pb_node_cast(graph, pb_node_map(graph, PB_MUL, sum, factor, PB_NONE), node->type);
+    return pb_node_narrow(graph, pb_node_map(graph, PB_MUL, sum, factor, PB_NONE), node->type);
 }
 
 pb_graph *pb_simplify_contractions(const pb_graph *graph) {

@@ -57,7 +57,7 @@ static cursor operand(matcher *state, cursor at, int32_t input) {
 
 /* The kernel rounds probabilities as its operands' type demands, so their casts can go. */
 static cursor past_casts(matcher *state, cursor at, pb_type operand_type) {
-    while (is_map(state, at, PB_COPY) ||
+    while (is_map(state, at, PB_COPY) || is_map(state, at, PB_NARROW) ||
            (is_map(state, at, PB_CAST) &&
             (node_of(state, at)->type == operand_type || node_of(state, at)->type == PB_F32))) {
         at = operand(state, at, 0);

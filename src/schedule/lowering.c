@@ -64,6 +64,9 @@ static pb_term lower_map(pb_lowering *lowering, const pb_node *node, const pb_tu
     for (int32_t i = 0; i < node->input_count; i++) {
         operands[i] = pb_lower(lowering, node->inputs[i], point);
     }
+    if (node->op == PB_NARROW) {
+        return operands[0];
+    }
     if (node->op == PB_CAST) {
         return widen(terms, pb_term_cast(terms, operands[0], node->type));
     }
