@@ -1,0 +1,220 @@
+/* Each line gives a graph, a pass, and the nodes that must be left. Every result is also compared
+ * with the original's in the interpreter. */
+#include "passes/passes.h"
+
+#include "passes/rewrite.h"
+#include "support/graph_text.h"
+#include "support/random.h"
+#include "support/random_graph.h"
+#include "support/test.h"
+
+#define ROUNDING 1e-5
+
+/* The live nodes but leaves, in order. Splats are leaves too. */
+static const char *outline(const pb_graph *graph) {
+    const bool *live = pb_graph_live(graph, graph->entries.items);
+    pb_text text = {.arena = graph->arena};
+    for (pb_value value = 1; value < graph->nodes.count; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        if (live[value] && node->kind > PB_NODE_VARIABLE && !pb_node_is_splat(graph, value, NULL)) {
+            pb_print(&text, "%s%s", text.size ? " " : "",
+                     node->kind == PB_NODE_MAP ? pb_scalar_infos[node->op].name
+                                               : pb_node_kind_name(node->kind));
+        }
+    }
+    return pb_text_string(&text);
+}
+
+static const char *after(pb_arena *arena, pb_graph *(*pass)(const pb_graph *), const char *text) {
+    pb_graph *graph = graph_from_text(arena, pb_format(arena, "%s; output y", text));
+    pb_graph *result = pass(pb_fold_constants(graph));
+    pb_graph_verify(result);
+    assert_same_results(graph, result, strstr(text, "f16") ? 0x1p-9 : ROUNDING);
+    return outline(result);
+}
+
+#define FOLDS(text, left) assert_string_equal(after(arena, pb_fold_constants, text), left)
+#define SIMPLIFIES(text, left) assert_string_equal(after(arena, pb_simplify, text), left)
+#define CONTRACTS(text, left)                                                                      \
+    assert_string_equal(after(arena, pb_simplify_contractions, text), left)
+#define MERGES(text, left) assert_string_equal(after(arena, pb_merge_contractions, text), left)
+
+#define X "x = input f32[4, 6];"
+#define WITH(type, constant) "x = input " type "[9]; c = literal " type "[9] {" constant "};"
+
+ARENA_TEST(small_constants_fold) {
+    FOLDS("a = literal f32[2] {1, 4}; b = sqrt a; y = concat a, b along 0", "");
+    FOLDS("a = weight f32[2] {1, 4}; y = sqrt a", "sqrt");
+    FOLDS("a = literal f32[2] {1, 4}; y = broadcast a as [3, 2]", "view");
+    FOLDS("dim n = 1:3:9; a = index n as [1]; b = literal i64[1] {7}; s = concat a, b along 0;"
+          "y = reduce mul s along 0",
+          "index");
+    FOLDS("i = index i0 as [4, 4]; j = index i1 as [4, 4]; y = le j, i", "index index le");
+    FOLDS(X "i = literal i64[] {9}; a = literal f32[2] {1, 4}; c = input \"c<1\" bool[];"
+            "y = if c {; g = gather a, i; yield g; } else {; g = reduce add a along 0; yield g; }",
+          "gather if result");
+}
+
+ARENA_TEST(only_exact_identities_apply) {
+    SIMPLIFIES(WITH("f32", "1") "y = mul c, x; y = div y, c", "");
+    SIMPLIFIES(WITH("f32", "-0") "y = add x, c", "");
+    SIMPLIFIES(WITH("f32", "0") "y = sub x, c", "");
+    SIMPLIFIES(WITH("f32", "0") "y = add x, c; y = mul y, c; y = sub c, y", "add mul sub");
+    SIMPLIFIES(WITH("f32", "-inf") "y = max x, c", "");
+    SIMPLIFIES(WITH("i32", "0") "y = mul x, c; y = add y, x", "");
+    SIMPLIFIES(WITH("i32", "2") "y = div x, c", "div");
+    SIMPLIFIES(WITH("bool", "true") "y = or x, c; y = and x, y; y = not y; y = not y", "");
+    SIMPLIFIES(WITH("bool", "false") "a = not x; y = select c, a, x", "");
+    SIMPLIFIES(X "c = input bool[4, 6]; c = not c; n = neg x; y = select c, n, x", "neg select");
+    SIMPLIFIES(X "y = neg x; y = neg y", "");
+}
+
+ARENA_TEST(only_lossless_casts_go) {
+    SIMPLIFIES(X "y = cast x to f64; y = cast y to f32", "");
+    SIMPLIFIES(X "y = cast x to f16; y = cast y to f32", "cast cast");
+    SIMPLIFIES("x = input u8[99]; y = cast x to i32; y = cast y to f32", "cast");
+    SIMPLIFIES("x = input i8[99]; y = cast x to u16; y = cast y to i32", "cast cast");
+    SIMPLIFIES("x = input i16[99]; y = cast x to f32; y = cast y to i8", "cast cast");
+    SIMPLIFIES("x = input i32[99]; y = cast x to f32; y = cast y to i32", "cast cast");
+    SIMPLIFIES("x = input bool[99]; y = cast x to f32; y = cast y to bool", "");
+}
+
+ARENA_TEST(powers_and_quotients_get_cheaper) {
+    SIMPLIFIES(WITH("f32", "0.5") "y = pow x, c", "sqrt");
+    SIMPLIFIES(WITH("f32", "-0.5") "y = pow x, c", "sqrt div");
+    SIMPLIFIES(WITH("f32", "3") "y = pow x, c", "mul mul");
+    SIMPLIFIES(WITH("f32", "-1") "y = pow x, c", "div");
+    SIMPLIFIES(WITH("f32", "0") "y = pow x, c", "");
+    SIMPLIFIES(WITH("f32", "2.5") "y = pow x, c", "pow");
+    SIMPLIFIES(WITH("f32", "nan") "y = pow x, c", "pow");
+    SIMPLIFIES(WITH("i32", "-2") "y = pow x, c", "pow");
+    SIMPLIFIES(WITH("f32", "3") "y = div x, c", "mul");
+    SIMPLIFIES(WITH("f32", "3e38") "y = div x, c", "div");
+    SIMPLIFIES(WITH("f16", "3") "y = div x, c", "div");
+    SIMPLIFIES(WITH("f16", "8") "y = div x, c", "mul");
+}
+
+ARENA_TEST(indices_stay_indices) {
+    SIMPLIFIES("i = index i0 as [300]; c = literal i64[300] {3}; y = mul i, c; y = add y, i",
+               "index");
+    SIMPLIFIES("i = index i0 as [300]; c = literal i64[300] {300}; y = lt i, c", "");
+    SIMPLIFIES("i = index i0 as [40]; r = view i[i1] as [2, 40, 40]; c = view i[i2] as [2, 40, "
+               "40]; y = le c, r",
+               "index index le view");
+    SIMPLIFIES(X "i = literal i32[] {-1}; y = gather x, i", "view");
+    SIMPLIFIES(X "i = literal i64[2, 2] {3, 1, 2, 0}; y = gather x, i", "view");
+    SIMPLIFIES(X "i = literal i64[3] {0, 1, 3}; y = gather x, i", "gather");
+    SIMPLIFIES(X "dim n = 1:3:4; i = index i0 as [n]; i = cast i to i32; y = gather x, i", "view");
+    SIMPLIFIES(X "dim n = 1:3:5; i = index i0 as [n]; y = gather x, i", "index gather");
+}
+
+ARENA_TEST(movement_and_empty_work_go) {
+    SIMPLIFIES(X "e = exp x; c = concat e, x along 0; y = view c[i0 + 4, i1] as [4, 6]", "");
+    SIMPLIFIES(X "e = exp x; c = concat e, x along 0; y = view c[i0 + 3, i1] as [4, 6]",
+               "exp concat view");
+    SIMPLIFIES(X "e = input f32[0, 6]; e = exp e; y = concat e, x along 0", "");
+    SIMPLIFIES("x = input f32[4, 1]; y = scan add x along 1; y = reduce max y along 1", "view");
+    SIMPLIFIES("x = input f32[4, 0]; y = reduce max x along 1", "");
+    SIMPLIFIES("a = input f32[4, 0]; b = input f32[0, 3]; y = contract a, b", "");
+    SIMPLIFIES("v = input f32[6]; b = broadcast v as [4, 6]; e = exp b; y = mul e, b",
+               "view exp mul view");
+}
+
+#define QK "q = input f32[5, 2, 8]; k = input f32[7, 2, 8]; s = literal f32[5, 2, 8] {0.5};"
+
+ARENA_TEST(factors_leave_operands) {
+    CONTRACTS(QK "q = mul s, q; q = transpose q to 1, 0, 2; k = transpose k to 1, 2, 0;"
+                 "t = literal f32[2, 8, 7] {4}; k = div k, t; y = contract q, k batch 1",
+              "view view contract mul");
+    CONTRACTS(QK "q = mul q, s; output q; k = transpose k to 1, 2, 0; y = contract q, k sums 2",
+              "mul view contract");
+    CONTRACTS(
+        X "w = weight f32[6, 3] {2}; s = literal f32[6, 3] {3}; w = mul w, s; y = contract x, w",
+        "mul contract");
+    CONTRACTS(X "s = literal f32[4, 6] {3}; x = mul x, s; w = input f32[7, 3];"
+                "x = view x[i0, i1] as [4, 7] where i1 < 6 else 1; y = contract x, w",
+              "mul view contract");
+    CONTRACTS("x = input f16[4, 4]; s = literal f16[4, 4] {0.25}; a = mul x, s; y = contract a, x",
+              "contract mul narrow");
+}
+
+ARENA_TEST(contractions_without_reuse_become_sums) {
+    CONTRACTS(
+        X
+        "w = weight f32[4, 3] {2}; v = view x[i0, i1 + i2] as [4, 4, 3]; y = contract v, w batch 1",
+        "view view mul reduce");
+    CONTRACTS(X "y = contract x, x batch 1", "mul reduce");
+    CONTRACTS("b = input i8[50]; y = contract b, b to i32", "cast mul reduce");
+    CONTRACTS("a = input f32[4, 1]; b = input f32[1, 3]; y = contract a, b", "view view mul view");
+    CONTRACTS(X "v = input f32[6]; y = contract x, v", "contract");
+    CONTRACTS("m = input f32[2, 4, 6]; v = input f32[2, 6]; y = contract m, v batch 1", "contract");
+}
+
+#define PROJECTIONS                                                                                \
+    "dim n = 1:3:9; x = input f32[n, 2]; a = weight f32[2, 2] {1, 2, 3, 4}; p = contract x, a;"    \
+    "bias = weight f32[2] {5, 6}; bias = broadcast bias as [n, 2]; y = add bias, p;"               \
+    "b = weight f32[2, 3] {6, 5, 4, 3, 2, 1}; q = contract x, b;"
+
+ARENA_TEST(projections_of_one_value_merge) {
+    MERGES(PROJECTIONS "output q", "concat contract concat view add view view");
+    MERGES(PROJECTIONS "q = transpose q to 1, 0; q = tanh q; output q",
+           "contract view add contract view tanh");
+    MERGES(PROJECTIONS "output p; output q", "contract view add contract");
+    MERGES(X "w = input f32[6, 2]; v = weight f32[6, 2] {1}; p = contract x, w; output p; y = "
+             "contract x, v",
+           "contract contract");
+}
+
+ARENA_TEST(rewriting_keeps_entries_blocks_and_effects) {
+    pb_graph *graph = graph_from_text(
+        arena,
+        "dim n = 1:3:9; counter t = 0:1:9; unused = variable i8[1]; v = variable f32[2] {1, 2};"
+        "entry a; x = input f32[n]; spare = input f32[]; check n > 1 else \"short\"; dead = exp x;"
+        "trips = index n as []; yes = literal bool[] {true};"
+        "_, y = loop trips counting t with go = yes, h = v {; h = add h, v; yield go, h; }; assign "
+        "v = y;"
+        "entry b; output y");
+    pb_arena other = {.outer = arena};
+    pb_index_pool pool = pb_index_pool_clone(&other, graph->indices);
+    pb_graph *copy = pb_rewrite_graph(&other, &pool, graph, NULL, NULL);
+    pb_graph_verify(copy);
+    assert_string_equal(outline(copy), "check index parameter parameter add loop result");
+    assert_int_equal(copy->variables.count, 2);
+    assert_int_equal(copy->entries.items[0].inputs.count, 2);
+    assert_same_results(graph, copy, 0);
+    pb_arena_release(&other);
+}
+
+ARENA_TEST(random_graphs_keep_their_results) {
+    pb_graph *(*const passes[])(const pb_graph *) = {
+        pb_fold_constants, pb_simplify, pb_simplify_contractions, pb_merge_contractions};
+    for (int32_t seed = 0; seed < sample_size(100, 3000); seed++) {
+        pb_arena scratch = {.outer = arena};
+        pb_graph *graph = empty_graph(&scratch);
+        build_random_graph(graph, (uint64_t)seed, 8);
+        pb_graph *result = graph;
+        for (int32_t i = 0; i < PB_COUNT(passes); i++) {
+            result = passes[i](result);
+            pb_graph_verify(result);
+        }
+        assert_same_results(graph, result, ROUNDING);
+        pb_arena_release(&scratch);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(small_constants_fold),
+        cmocka_unit_test(only_exact_identities_apply),
+        cmocka_unit_test(only_lossless_casts_go),
+        cmocka_unit_test(powers_and_quotients_get_cheaper),
+        cmocka_unit_test(indices_stay_indices),
+        cmocka_unit_test(movement_and_empty_work_go),
+        cmocka_unit_test(factors_leave_operands),
+        cmocka_unit_test(contractions_without_reuse_become_sums),
+        cmocka_unit_test(projections_of_one_value_merge),
+        cmocka_unit_test(rewriting_keeps_entries_blocks_and_effects),
+        cmocka_unit_test(random_graphs_keep_their_results),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
