@@ -104,6 +104,19 @@ PB_API void pb_options_free(pb_options *options);
 PB_API void pb_options_set(pb_options *options, const char *key, const char *value);
 PB_API void pb_options_set_progress(pb_options *options, pb_progress_callback callback, void *user);
 
+/* Gives a weight, for pb_load or pb_program_bind. `data` is not copied: it must last until then. */
+PB_API void pb_options_set_weight(pb_options *options, const char *name, pb_type type,
+                                  const int64_t *shape, size_t rank, const void *data, size_t size);
+
+/* The caller's own parallel loop. It calls task(data, i) once for each i below `count`, on any
+ * threads and in any order, and returns when all have returned. No task waits for another. */
+typedef void (*pb_task)(void *data, int32_t index);
+typedef void (*pb_parallel_callback)(void *user, int32_t count, pb_task task, void *data);
+
+/* A CPU context made with these options starts no threads, and calls `callback` instead, with a
+ * count of at most the option "threads". */
+PB_API void pb_options_set_parallel(pb_options *options, pb_parallel_callback callback, void *user);
+
 /* ---- Graphs (not in the runtime library) ----------------------------------------------------- */
 
 /* One thread builds a graph at a time; any number may compile it at once. */
@@ -220,11 +233,16 @@ PB_API pb_error *pb_check(const pb_graph *graph, const pb_options *options, cons
 PB_API pb_error *pb_save(const pb_program *program, const char *path);
 
 /* An artifact holds native code: load only what you would trust as a shared library. Loading runs
- * none of it. With the option "map", pb_load_memory makes no copy: `data` must then be aligned to
- * 64 bytes, and outlive the program and its contexts. */
+ * none of it, unless weights are given. With the option "map", pb_load_memory makes no copy: `data`
+ * must then be aligned to 64 bytes, and outlive the program and its contexts. */
 PB_API pb_error *pb_load(const char *path, const pb_options *options, pb_program **program);
 PB_API pb_error *pb_load_memory(const void *data, size_t size, const pb_options *options,
                                 pb_program **program);
+
+/* A new program, with the weights that the options give by name in place of this one's. It needs
+ * no compiler, but `program` must have been compiled for it: see docs/weights.md. */
+PB_API pb_error *pb_program_bind(const pb_program *program, const pb_options *options,
+                                 pb_program **bound);
 
 /* Contexts keep their program alive, so this may come before they are freed. */
 PB_API void pb_program_free(pb_program *program);
@@ -280,7 +298,7 @@ PB_API pb_error *pb_set_shape(pb_context *context, int32_t entry, int32_t input,
                               const int64_t *shape, size_t rank);
 
 /* A tensor's shape for the current dimensions. A size that depends on data is at its bound before
- * a run, and exact after it. */
+ * a run, and exact after it, until the next pb_set_shape. */
 PB_API pb_error *pb_get_shape(pb_context *context, int32_t entry, pb_role role, int32_t tensor,
                               int64_t *shape, size_t rank);
 

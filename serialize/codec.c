@@ -20,7 +20,7 @@ pb_codec pb_codec_parse(pb_arena *arena, pb_arena *scratch, pb_bytes text) {
         pb_raise(arena, pb_out_of_memory());
     }
     if (!tree) {
-        pb_fail(arena, PB_CORRUPT, "it is not JSON");
+        pb_fail(arena, PB_CORRUPT, "its description is not JSON");
     }
     pb_defer(scratch, delete_tree, tree);
     return (pb_codec){.arena = arena, .next_item = tree};
@@ -63,8 +63,16 @@ void pb_codec_leave(pb_codec *inside, char bracket) {
     }
 }
 
-int32_t pb_codec_count(const pb_codec *list, int32_t count) {
-    return list->writer ? count : cJSON_GetArraySize(list->container);
+int32_t pb_codec_count(const pb_codec *list) {
+    return cJSON_GetArraySize(list->container);
+}
+
+const char *pb_codec_next_key(const pb_codec *object) {
+    return object->next_item ? object->next_item->string : NULL;
+}
+
+void pb_codec_skip(pb_codec *codec) {
+    take(codec, NULL);
 }
 
 static int64_t read_integer(pb_codec *codec, const char *key) {

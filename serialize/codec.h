@@ -32,15 +32,18 @@ void pb_codec_string(pb_codec *codec, const char *key, const char **value);
 int32_t pb_codec_name(pb_codec *codec, const char *key, const char *const *names, int32_t count,
                       int32_t position);
 
-/* When reading, the number of items in the list that has been entered; else `count`. */
-int32_t pb_codec_count(const pb_codec *list, int32_t count);
+/* For reading only: how many items have been entered; the key of an object's next item, which a
+ * NULL key takes, or NULL at its end; and passing over that item. */
+int32_t pb_codec_count(const pb_codec *list);
+const char *pb_codec_next_key(const pb_codec *object);
+void pb_codec_skip(pb_codec *codec);
 
 /* A vector as a list, with a call of `transfer(codec, NULL, &item)` for each item. */
 #define PB_CODEC_VECTOR(codec, key, vector, transfer)                                              \
     do {                                                                                           \
         pb_codec pb_list = pb_codec_enter((codec), (key), '[');                                    \
         if (!pb_list.writer) {                                                                     \
-            (vector).count = (vector).capacity = pb_codec_count(&pb_list, 0);                      \
+            (vector).count = (vector).capacity = pb_codec_count(&pb_list);                         \
             (vector).items = PB_NEW(pb_list.arena, __typeof__(*(vector).items), (vector).count);   \
         }                                                                                          \
         PB_EACH (pb_item, vector) {                                                                \

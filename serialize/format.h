@@ -29,6 +29,7 @@ _Static_assert(sizeof(pb_header) == PB_ALIGNMENT, "the header needs no padding")
 typedef enum pb_section_kind {
     PB_SECTION_CODE,    /* deflated */
     PB_SECTION_WEIGHTS, /* as they are in memory */
+    PB_SECTION_ABSENT,  /* a constant that is made when weights are bound: only its size */
 } pb_section_kind;
 
 typedef struct pb_section {

@@ -6,6 +6,8 @@
 
 #include "serialize/codec.h"
 
+#define BINDING_FEATURE "weight_binding"
+
 /* An enumeration travels by name, so its numbers are free to change. */
 #define TRANSFER_NAME(codec, key, names, field)                                                    \
     do {                                                                                           \
@@ -38,12 +40,12 @@ static const char *const step_kinds[] = {
 static const char *const section_kinds[] = {
     [PB_SECTION_CODE] = "code",
     [PB_SECTION_WEIGHTS] = "weights",
+    [PB_SECTION_ABSENT] = "absent",
 };
 
 typedef struct progress {
     pb_arena *scratch;
     pb_manifest *manifest;
-    int32_t uses_written;
 } progress;
 
 /* A list whose length the schema fixes. */
@@ -68,7 +70,7 @@ static void transfer_section(pb_codec *codec, const char *key, pb_section *secti
 static void transfer_use(pb_codec *codec, const char *key, pb_section_use use) {
     progress *state = codec->user;
     if (codec->writer) {
-        use = state->manifest->uses.items[state->uses_written++];
+        use.section = state->manifest->place(state->manifest, use);
     }
     pb_codec_int32(codec, key, &use.section);
     if (!codec->writer) {
@@ -125,10 +127,11 @@ static void transfer_port(pb_codec *codec, const char *key, pb_port *port) {
     pb_codec_leave(&fields, '}');
 }
 
-static void transfer_variable(pb_codec *codec, const char *key, pb_port *variable) {
+/* A variable or a weight. */
+static void transfer_fixed_port(pb_codec *codec, const char *key, pb_port *port) {
     pb_codec fields = pb_codec_enter(codec, key, '{');
-    transfer_port_fields(&fields, variable);
-    pb_codec_int32(&fields, "initial", &variable->initial);
+    transfer_port_fields(&fields, port);
+    pb_codec_int32(&fields, "initial", &port->initial);
     pb_codec_leave(&fields, '}');
 }
 
@@ -238,19 +241,52 @@ static void transfer_target(pb_codec *codec, const char *key, pb_program_target 
     pb_codec_leave(&fields, '}');
 }
 
-/* What a reader must understand beyond the format's version. This version defines no such feature,
- * so it writes none and refuses any. */
-static void transfer_requirements(pb_codec *fields) {
+static void transfer_program_fields(pb_codec *fields, pb_program *program) {
+    PB_CODEC_VECTOR(fields, "symbols", program->symbols, transfer_symbol);
+    PB_CODEC_VECTOR(fields, "formulas", program->formulas, transfer_formula);
+    PB_CODEC_VECTOR(fields, "entries", program->entries, transfer_signature);
+    PB_CODEC_VECTOR(fields, "variables", program->variables, transfer_fixed_port);
+    PB_CODEC_VECTOR(fields, "targets", program->targets, transfer_target);
+    PB_CODEC_VECTOR(fields, "constants", program->constants, transfer_constant);
+}
+
+static void transfer_recipe(pb_codec *codec, const char *key, pb_recipe *recipe) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
+    pb_codec_int32(&fields, "entry", &recipe->entry);
+    PB_CODEC_VECTOR(&fields, "weights", recipe->weights, pb_codec_int32);
+    PB_CODEC_VECTOR(&fields, "constants", recipe->constants, pb_codec_int32);
+    pb_codec_leave(&fields, '}');
+}
+
+static void transfer_binding_fields(pb_codec *fields, pb_program *program) {
+    PB_CODEC_VECTOR(fields, "weights", program->weights, transfer_fixed_port);
+    PB_CODEC_VECTOR(fields, "recipes", program->recipes, transfer_recipe);
+    if (program->recipes.count == 0) {
+        return;
+    }
+    if (!fields->writer) {
+        pb_program_adopt_preparer(program, pb_program_new());
+    }
+    pb_codec preparer = pb_codec_enter(fields, "preparer", '{');
+    transfer_program_fields(&preparer, program->preparer);
+    pb_codec_leave(&preparer, '}');
+}
+
+/* What a reader must understand beyond the format's version. */
+static void transfer_requirements(pb_codec *fields, pb_program *program) {
     const char *producer = "pb " PB_VERSION;
     const char *system = "linux";
-    PB_VECTOR(const char *) features = {0};
+    PB_VECTOR(const char *) features = {(const char *[]){BINDING_FEATURE}, program->is_bindable};
     pb_codec_string(fields, "producer", &producer);
     PB_CODEC_VECTOR(fields, "required_features", features, pb_codec_string);
-    if (features.count > 0) {
-        pb_fail(fields->arena, PB_UNSUPPORTED,
-                "it needs the feature '%s', which pb " PB_VERSION
-                " lacks; use %s or later, or compile the model again",
-                features.items[0], producer);
+    for (int32_t i = 0; !fields->writer && i < features.count; i++) {
+        if (strcmp(features.items[i], BINDING_FEATURE) != 0) {
+            pb_fail(fields->arena, PB_UNSUPPORTED,
+                    "it needs the feature '%s', which pb " PB_VERSION
+                    " lacks; use %s or later, or compile the model again",
+                    features.items[i], producer);
+        }
+        program->is_bindable = true;
     }
     pb_codec_string(fields, "system", &system);
     if (strcmp(system, "linux") != 0) {
@@ -261,13 +297,11 @@ static void transfer_requirements(pb_codec *fields) {
 static void transfer_manifest(pb_codec *codec, pb_manifest *manifest) {
     pb_program *program = manifest->program;
     pb_codec fields = pb_codec_enter(codec, NULL, '{');
-    transfer_requirements(&fields);
-    PB_CODEC_VECTOR(&fields, "symbols", program->symbols, transfer_symbol);
-    PB_CODEC_VECTOR(&fields, "formulas", program->formulas, transfer_formula);
-    PB_CODEC_VECTOR(&fields, "entries", program->entries, transfer_signature);
-    PB_CODEC_VECTOR(&fields, "variables", program->variables, transfer_variable);
-    PB_CODEC_VECTOR(&fields, "targets", program->targets, transfer_target);
-    PB_CODEC_VECTOR(&fields, "constants", program->constants, transfer_constant);
+    transfer_requirements(&fields, program);
+    transfer_program_fields(&fields, program);
+    if (program->is_bindable) {
+        transfer_binding_fields(&fields, program);
+    }
     PB_CODEC_VECTOR(&fields, "sections", manifest->sections, transfer_section);
     pb_codec_leave(&fields, '}');
 }

@@ -15,7 +15,10 @@ typedef struct pb_section_use {
 typedef struct pb_manifest {
     pb_program *program;
     pb_section_vector sections;
-    PB_VECTOR(pb_section_use) uses; /* each target's modules in turn, and then the constants */
+    PB_VECTOR(pb_section_use) uses;
+
+    /* When writing: adds a use, and its section if that is new, and gives the section's number. */
+    int32_t (*place)(struct pb_manifest *manifest, pb_section_use use);
 } pb_manifest;
 
 /* The text, in `arena`. The program is only read. */

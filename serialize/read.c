@@ -1,19 +1,16 @@
 /* Loading, from the outside in. Nothing is used until what vouches for it has been checked: the
  * header, the manifest's bytes, its form, the section table, the program's numbers, the sections.
- * No code runs. */
-#include <errno.h>
-#include <fcntl.h>
+ * No code runs, unless weights are then bound. */
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include "base/file.h"
 #include "base/options.h"
 #include "base/threads.h"
+#include "runtime/weights.h"
 #include "serialize/manifest.h"
-#include "serialize/source.h"
+#include "serialize/sections.h"
 
 enum {
     MOST_MANIFEST_BYTES = 1 << 30,
@@ -23,60 +20,29 @@ enum {
 typedef struct reader {
     pb_arena scratch; /* the program's arena fails through this one */
     const char *path; /* NULL for memory */
+    pb_bytes memory;
     bool maps;
-    pb_source source;
+    const pb_source *source;
     pb_fetch fetch;
     pb_bytes text;
     pb_manifest manifest;
 } reader;
 
-static void close_source(void *source) {
-    close(((pb_source *)source)->descriptor);
-}
-
-static void use_memory(reader *state, pb_bytes contents) {
-    state->source.memory = contents.data ? contents.data : "";
-    state->source.size = contents.size;
-}
-
-static void open_file(void *data) {
+static void open_source(void *data) {
     reader *state = data;
-    pb_source *source = &state->source;
-    struct stat status;
-    bool is_regular = stat(state->path, &status) == 0 && S_ISREG(status.st_mode);
-    if (!is_regular) { /* a pipe, or an error for pb_file_map to report */
-        state->maps = false;
-        use_memory(state, pb_file_map(&state->scratch, state->path));
-    } else if (state->maps) {
-        use_memory(state, pb_file_map(&state->manifest.program->arena, state->path));
-        state->maps = (uintptr_t)source->memory % PB_ALIGNMENT == 0; /* else it had to be read */
-    } else {
-        source->descriptor = open(state->path, O_RDONLY | O_CLOEXEC);
-        if (source->descriptor < 0) {
-            pb_raise(&state->scratch, pb_error_from_errno(errno, "cannot open '%s'", state->path));
-        }
-        pb_defer(&state->scratch, close_source, source);
-        /* The path may lead to a newer file than it did a moment ago. */
-        source->size = fstat(source->descriptor, &status) == 0 ? (uint64_t)status.st_size : 0;
+    if (state->path && !state->maps) {
+        state->source = pb_source_open(&state->scratch, state->path);
+        return;
     }
-}
-
-static bool starts_with(const pb_header *header, const char *prefix) {
-    return memcmp(header, prefix, strlen(prefix)) == 0;
-}
-
-static const char *guess_format(const pb_header *header) {
-    if (starts_with(header, "version https://git-lfs")) {
-        return "a Git LFS pointer; fetch the real file with `git lfs pull`";
+    if (state->path) {
+        state->memory = pb_file_map(&state->manifest.program->arena, state->path);
+        state->maps = (uintptr_t)state->memory.data % PB_ALIGNMENT == 0; /* else it was read */
     }
-    if (starts_with(header, "\x08")) { /* a protocol buffer whose first field is a version */
-        return "probably an ONNX model; compile it first, with `pb compile`";
-    }
-    return "not a pb artifact; `pb compile` and pb_save make those";
+    state->source = pb_source_in_memory(&state->scratch, state->memory);
 }
 
 static void check_size(reader *state, uint64_t expected) {
-    uint64_t size = state->source.size;
+    uint64_t size = state->source->size;
     if (size < expected) {
         pb_fail(&state->scratch, PB_CORRUPT,
                 "it is cut short: it has %" PRIu64 " bytes of %s%" PRIu64 "; copy it again", size,
@@ -87,15 +53,17 @@ static void check_size(reader *state, uint64_t expected) {
 static pb_header read_header(reader *state) {
     pb_arena *arena = &state->scratch;
     pb_header header = {0};
-    uint64_t size = state->source.size;
+    uint64_t size = state->source->size;
     size_t present = size < sizeof header ? size : sizeof header;
-    pb_raise_if(arena, pb_source_read(&state->source, 0, &header, present));
+    pb_raise_if(arena, pb_source_read(state->source, 0, &header, present));
     if (size == 0) {
         pb_fail(arena, PB_CORRUPT, "it is empty");
     }
     if (memcmp(header.magic, PB_MAGIC, size < sizeof header.magic ? size : sizeof header.magic) !=
         0) {
-        pb_fail(arena, PB_CORRUPT, "it is %s", guess_format(&header));
+        const char *guess = pb_guess_format((pb_bytes){&header, present});
+        pb_fail(arena, PB_CORRUPT, "it is %s",
+                guess ? guess : "not a pb artifact; `pb compile` and pb_save make those");
     }
     check_size(state, sizeof header);
     if (crc32_z(0, (const Bytef *)&header, offsetof(pb_header, checksum)) != header.checksum) {
@@ -125,7 +93,7 @@ static void read_manifest_text(reader *state, const pb_header *header) {
     state->fetch.start = sizeof *header + padded;
     check_size(state, state->fetch.start);
     void *text = pb_allocate_tensor(arena, padded);
-    pb_raise_if(arena, pb_source_read(&state->source, sizeof *header, text, padded));
+    pb_raise_if(arena, pb_source_read(state->source, sizeof *header, text, padded));
     if (crc32_z(0, text, padded) != header->manifest_checksum) {
         pb_fail(arena, PB_CORRUPT,
                 "it is damaged: the manifest and its checksum differ; copy it again");
@@ -135,15 +103,16 @@ static void read_manifest_text(reader *state, const pb_header *header) {
 
 /* The sections must tile the rest of the file, so that no byte is outside a CRC. */
 static void check_section_table(reader *state) {
-    uint64_t room = state->source.size - state->fetch.start;
+    uint64_t room = state->source->size - state->fetch.start;
     uint64_t end = 0;
     PB_EACH (section, state->manifest.sections) {
         uint64_t stored = (uint64_t)section->stored_size;
         uint64_t size = (uint64_t)section->size;
         bool fits =
             (uint64_t)section->offset == end && stored <= room && pb_padded(stored) <= room - end;
-        bool unpacks =
-            section->kind == PB_SECTION_CODE ? size / MOST_INFLATION <= stored : size == stored;
+        bool unpacks = section->kind == PB_SECTION_CODE      ? size / MOST_INFLATION <= stored
+                       : section->kind == PB_SECTION_WEIGHTS ? size == stored
+                                                             : stored == 0 && section->size >= 0;
         if (!fits || !unpacks) {
             pb_fail(&state->scratch, PB_CORRUPT, "a section's place or size is impossible");
         }
@@ -154,15 +123,23 @@ static void check_section_table(reader *state) {
     }
 }
 
+static bool suits(const pb_manifest *manifest, const pb_section_use *use) {
+    const pb_program *program = manifest->program;
+    pb_section_kind kind = manifest->sections.items[use->section].kind;
+    size_t distance = (uintptr_t)use->bytes - (uintptr_t)program->constants.items;
+    bool can_be_bound =
+        program->is_bindable && distance / sizeof(pb_bytes) < (size_t)program->constants.count;
+    return kind == use->kind || (kind == PB_SECTION_ABSENT && can_be_bound);
+}
+
 static void interpret_manifest(void *data) {
     reader *state = data;
     pb_manifest *manifest = &state->manifest;
     pb_manifest_read(&state->scratch, state->text, manifest);
     check_section_table(state);
     PB_EACH (use, manifest->uses) {
-        if (use->section < 0 || use->section >= manifest->sections.count ||
-            manifest->sections.items[use->section].kind != use->kind) {
-            pb_fail(&state->scratch, PB_CORRUPT, "section %d is absent or of the wrong kind",
+        if (use->section < 0 || use->section >= manifest->sections.count || !suits(manifest, use)) {
+            pb_fail(&state->scratch, PB_CORRUPT, "section %d is missing or of the wrong kind",
                     use->section);
         }
         use->bytes->size = (size_t)manifest->sections.items[use->section].size;
@@ -195,9 +172,9 @@ static void read_artifact(void *data) {
     }
     pb_raise_if(&state->scratch, error);
 
-    state->fetch.source = &state->source;
+    state->fetch.source = state->source;
     if (!state->maps) {
-        size_t size = state->source.size - state->fetch.start;
+        size_t size = state->source->size - state->fetch.start;
         state->fetch.destination = pb_program_allocate_constant(manifest->program, size);
     }
     pb_sections_fetch(&state->scratch, &state->fetch, manifest->sections);
@@ -219,7 +196,7 @@ static pb_error *read_options(reader *state, const pb_options *options) {
     PB_RETURN_IF_ERROR(pb_options_get_flag(options, "map", &state->maps));
     PB_RETURN_IF_ERROR(pb_options_get_flag(options, "check_weights", &state->fetch.checks_weights));
     state->fetch.threads = (int32_t)threads;
-    if (state->maps && (uintptr_t)state->source.memory % PB_ALIGNMENT != 0) {
+    if (state->maps && (uintptr_t)state->memory.data % PB_ALIGNMENT != 0) {
         return pb_error_new(PB_INVALID, "the option 'map' needs memory that is aligned to %d bytes",
                             PB_ALIGNMENT);
     }
@@ -227,13 +204,10 @@ static pb_error *read_options(reader *state, const pb_options *options) {
 }
 
 static pb_error *read_source(reader *state) {
-    if (!state->path) {
-        return pb_error_wrap(pb_try(&state->scratch, read_artifact, state),
-                             "cannot load the artifact in memory");
-    }
-    PB_RETURN_IF_ERROR(pb_try(&state->scratch, open_file, state));
-    return pb_error_wrap(pb_try(&state->scratch, read_artifact, state), "cannot load '%s'",
-                         state->path);
+    PB_RETURN_IF_ERROR(pb_try(&state->scratch, open_source, state));
+    pb_error *error = pb_try(&state->scratch, read_artifact, state);
+    return state->path ? pb_error_wrap(error, "cannot load '%s'", state->path)
+                       : pb_error_wrap(error, "cannot load the artifact in memory");
 }
 
 static pb_error *load(reader *state, const pb_options *options, pb_program **result) {
@@ -241,7 +215,7 @@ static pb_error *load(reader *state, const pb_options *options, pb_program **res
         return pb_error_new(PB_INVALID, "the place for the program is NULL");
     }
     *result = NULL;
-    if (!state->path && !state->source.memory) {
+    if (!state->path && !state->memory.data) {
         return pb_error_new(PB_INVALID, "the artifact to load is NULL");
     }
     PB_RETURN_IF_ERROR(read_options(state, options));
@@ -254,12 +228,13 @@ static pb_error *load(reader *state, const pb_options *options, pb_program **res
     pb_error *error = read_source(state);
     program->arena.outer = NULL;
     pb_arena_release(&state->scratch);
-    if (error) {
-        pb_program_free(program);
-        return error;
+    if (!error && !pb_options_give_weights(options)) {
+        *result = program;
+        return NULL;
     }
-    *result = program;
-    return NULL;
+    error = error ? error : pb_weights_bind(program, options, result);
+    pb_program_free(program);
+    return error;
 }
 
 pb_error *pb_load(const char *path, const pb_options *options, pb_program **program) {
@@ -268,5 +243,5 @@ pb_error *pb_load(const char *path, const pb_options *options, pb_program **prog
 
 pb_error *pb_load_memory(const void *data, size_t size, const pb_options *options,
                          pb_program **program) {
-    return load(&(reader){.source = {.memory = data, .size = size}}, options, program);
+    return load(&(reader){.memory = {data, size}}, options, program);
 }

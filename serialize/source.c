@@ -1,21 +1,39 @@
-/* Sections are cut into pieces, which threads read and checksum independently; the pieces' CRCs are
- * then combined. What is checked is the copy that will be used, so a file that changes meanwhile is
- * either refused or wholly what its manifest describes. */
+/* Files are read at given offsets, so any number of threads may share a source. */
 #include "serialize/source.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
-#include <zlib.h>
 
-#include "base/integer.h"
-#include "base/threads.h"
+#include "base/file.h"
 
-enum {
-    PIECE_SIZE = 4 << 20,  /* milliseconds of work, and more than a huge page, which faults whole */
-    BITE_SIZE = 256 << 10, /* still in the cache when its turn comes to be checksummed */
-};
+static void close_source(void *source) {
+    close(((pb_source *)source)->descriptor);
+}
+
+const pb_source *pb_source_open(pb_arena *arena, const char *path) {
+    pb_source *source = PB_NEW(arena, pb_source, 1);
+    source->descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (source->descriptor < 0) {
+        pb_raise(arena, pb_error_from_errno(errno, "cannot open '%s'", path));
+    }
+    pb_defer(arena, close_source, source);
+    struct stat status;
+    if (fstat(source->descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
+        source->size = (uint64_t)status.st_size;
+        return source;
+    }
+    pb_buffer contents;
+    pb_raise_if(arena, pb_descriptor_read(source->descriptor, path, &contents));
+    return pb_source_in_memory(arena, (pb_bytes){pb_adopt(arena, contents.data), contents.size});
+}
+
+const pb_source *pb_source_in_memory(pb_arena *arena, pb_bytes contents) {
+    pb_source source = {.memory = contents.data ? contents.data : "", .size = contents.size};
+    return pb_duplicate(arena, &source, 1, sizeof source);
+}
 
 pb_error *pb_source_read(const pb_source *source, uint64_t offset, void *to, size_t size) {
     if (source->memory) {
@@ -36,100 +54,19 @@ pb_error *pb_source_read(const pb_source *source, uint64_t offset, void *to, siz
     return NULL;
 }
 
-typedef struct piece {
-    int64_t offset, size;
-    bool is_checked;
-    uint32_t checksum;
-    pb_error *error;
-} piece;
-
-typedef struct fetching {
-    const pb_fetch *fetch;
-    const char *base; /* where the sections end up */
-    PB_VECTOR(piece) pieces;
-} fetching;
-
-static bool fetch_piece(void *data, int64_t item, bool on_caller) {
-    (void)on_caller;
-    const fetching *state = data;
-    const pb_fetch *fetch = state->fetch;
-    piece *part = &state->pieces.items[item];
-    int64_t end = part->offset + part->size;
-    for (int64_t offset = part->offset; offset < end && !part->error; offset += BITE_SIZE) {
-        size_t size = (size_t)pb_smaller(end - offset, BITE_SIZE);
-        if (fetch->destination) {
-            part->error = pb_source_read(fetch->source, fetch->start + (uint64_t)offset,
-                                         fetch->destination + offset, size);
-        }
-        if (part->is_checked && !part->error) {
-            part->checksum =
-                (uint32_t)crc32_z(part->checksum, (const Bytef *)state->base + offset, size);
+const char *pb_guess_format(pb_bytes start) {
+    static const char *const signs[][2] = {
+        {"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"},
+        {"PK\x03\x04",
+         "a zip archive, as torch.save writes; pb reads ONNX models and safetensors weights"},
+        /* A protocol buffer whose first field is a version. */
+        {"\x08", "probably an ONNX model; compile it first, with `pb compile`"},
+    };
+    for (int32_t i = 0; i < PB_COUNT(signs); i++) {
+        size_t length = strlen(signs[i][0]);
+        if (length <= start.size && memcmp(start.data, signs[i][0], length) == 0) {
+            return signs[i][1];
         }
     }
-    return !part->error;
-}
-
-static int64_t section_end(const pb_section *section) {
-    return section->offset + (int64_t)pb_padded((uint64_t)section->stored_size);
-}
-
-static bool is_checked(const pb_fetch *fetch, const pb_section *section) {
-    return fetch->checks_weights || section->kind != PB_SECTION_WEIGHTS;
-}
-
-static void raise_first_error(pb_arena *arena, const fetching *state) {
-    pb_error *first = NULL;
-    PB_EACH (part, state->pieces) {
-        if (first) {
-            pb_error_free(part->error);
-        } else {
-            first = part->error;
-        }
-    }
-    pb_raise_if(arena, first);
-}
-
-static void compare_checksums(pb_arena *arena, const fetching *state, pb_section_vector sections) {
-    int32_t next = 0;
-    PB_EACH (section, sections) {
-        uLong checksum = 0;
-        for (; next < state->pieces.count; next++) {
-            const piece *part = &state->pieces.items[next];
-            if (part->offset >= section_end(section)) {
-                break;
-            }
-            checksum = crc32_combine(checksum, part->checksum, part->size);
-        }
-        if (is_checked(state->fetch, section) && (int64_t)checksum != section->checksum) {
-            pb_fail(arena, PB_CORRUPT,
-                    "it is damaged: the %s at byte %" PRIu64
-                    " and the checksum differ; copy it again, or compile the model again",
-                    section->kind == PB_SECTION_CODE ? "code" : "weights",
-                    state->fetch->start + (uint64_t)section->offset);
-        }
-    }
-}
-
-void pb_sections_fetch(pb_arena *scratch, const pb_fetch *fetch, pb_section_vector sections) {
-    fetching state = {fetch, fetch->destination};
-    if (!state.base) {
-        state.base = fetch->source->memory + fetch->start;
-    }
-    int64_t work = 0;
-    PB_EACH (section, sections) {
-        section->data = state.base + section->offset;
-        int64_t end = section_end(section);
-        for (int64_t offset = section->offset; offset < end; offset += PIECE_SIZE) {
-            piece part = {offset, pb_smaller(end - offset, PIECE_SIZE), is_checked(fetch, section)};
-            PB_PUSH(scratch, state.pieces, part);
-            work += part.is_checked || fetch->destination ? part.size : 0;
-        }
-    }
-    int64_t threads = work / PIECE_SIZE;
-    if (threads > 1) {
-        threads = pb_smaller(threads, fetch->threads ? fetch->threads : pb_processor_count());
-    }
-    pb_parallel_for(state.pieces.count, (int32_t)threads, fetch_piece, &state);
-    raise_first_error(scratch, &state);
-    compare_checksums(scratch, &state, sections);
+    return NULL;
 }

@@ -8,9 +8,9 @@
 #include "serialize/manifest.h"
 
 typedef struct writer {
+    pb_manifest manifest; /* first, so that it leads back to the writer */
     pb_arena arena;
     const char *path;
-    pb_manifest manifest;
     pb_map first_uses; /* from a fingerprint to the first use that had it */
     int64_t sections_size;
     PB_VECTOR(pb_bytes) pieces;
@@ -38,6 +38,9 @@ static pb_bytes deflate_code(pb_arena *arena, pb_bytes code) {
 static int32_t add_section(writer *state, pb_section_use use, uint32_t checksum) {
     bool is_code = use.kind == PB_SECTION_CODE;
     pb_bytes stored = is_code ? deflate_code(&state->arena, *use.bytes) : *use.bytes;
+    if (use.kind == PB_SECTION_ABSENT) {
+        stored.size = 0;
+    }
     pb_section section = {
         .kind = use.kind,
         .offset = state->sections_size,
@@ -52,7 +55,12 @@ static int32_t add_section(writer *state, pb_section_use use, uint32_t checksum)
 }
 
 /* Equal bytes share a section. Different ones with the same CRC move on to the next fingerprint. */
-static void add_use(writer *state, pb_section_use use) {
+static int32_t place_use(pb_manifest *manifest, pb_section_use use) {
+    writer *state = (writer *)manifest;
+    if (!use.bytes->data && manifest->program->is_bindable) {
+        use.kind = PB_SECTION_ABSENT;
+        return add_section(state, use, 0);
+    }
     uint32_t checksum = padded_checksum(*use.bytes);
     size_t size = use.bytes->size;
     for (uint64_t attempt = 0;; attempt++) {
@@ -71,6 +79,7 @@ static void add_use(writer *state, pb_section_use use) {
         }
     }
     PB_PUSH(&state->arena, state->manifest.uses, use);
+    return use.section;
 }
 
 static void add_piece(writer *state, pb_bytes bytes) {
@@ -82,15 +91,6 @@ static void write_file(void *data) {
     writer *state = data;
     pb_program *program = state->manifest.program;
     pb_program_verify(&state->arena, program, PB_INTERNAL); /* never save what would not load */
-    PB_EACH (target, program->targets) {
-        PB_EACH (module, target->modules) {
-            add_use(state, (pb_section_use){module, PB_SECTION_CODE});
-        }
-    }
-    PB_EACH (constant, program->constants) {
-        add_use(state, (pb_section_use){constant, PB_SECTION_WEIGHTS});
-    }
-
     pb_bytes text = pb_manifest_write(&state->arena, &state->manifest);
     pb_header header = {
         .version = PB_FORMAT_VERSION,
@@ -114,7 +114,7 @@ pb_error *pb_save(const pb_program *program, const char *path) {
     if (!program || !path) {
         return pb_error_new(PB_INVALID, "the %s to save is NULL", program ? "path" : "program");
     }
-    writer state = {.path = path, .manifest = {(pb_program *)program}};
+    writer state = {.path = path, .manifest = {(pb_program *)program, .place = place_use}};
     pb_error *error = pb_try(&state.arena, write_file, &state);
     pb_arena_release(&state.arena);
     return error;

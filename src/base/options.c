@@ -12,13 +12,28 @@ static const struct {
     const char *key;
     pb_option_use use;
 } keys[] = {
-    {"shape", PB_FOR_IMPORT},   {"dim", PB_FOR_IMPORT},
-    {"layout", PB_FOR_IMPORT},  {"state", PB_FOR_IMPORT},
-    {"target", PB_FOR_COMPILE}, {"precision", PB_FOR_COMPILE},
-    {"cc", PB_FOR_COMPILE},     {"cache", PB_FOR_COMPILE},
-    {"dump", PB_FOR_COMPILE},   {"jobs", PB_FOR_COMPILE},
-    {"map", PB_FOR_LOAD},       {"check_weights", PB_FOR_LOAD},
-    {"device", PB_FOR_CONTEXT}, {"threads", PB_FOR_LOAD | PB_FOR_CONTEXT},
+    {"shape", PB_FOR_IMPORT},
+    {"dim", PB_FOR_IMPORT},
+    {"layout", PB_FOR_IMPORT},
+    {"state", PB_FOR_IMPORT},
+    {"target", PB_FOR_COMPILE},
+    {"precision", PB_FOR_COMPILE},
+    {"cc", PB_FOR_COMPILE},
+    {"cache", PB_FOR_COMPILE},
+    {"dump", PB_FOR_COMPILE},
+    {"jobs", PB_FOR_COMPILE},
+    {"tune", PB_FOR_COMPILE},
+    {"map", PB_FOR_LOAD},
+    {"check_weights", PB_FOR_LOAD},
+    {"device", PB_FOR_CONTEXT},
+    {"threads", PB_FOR_LOAD | PB_FOR_BIND | PB_FOR_CONTEXT},
+    {"weights", PB_FOR_COMPILE | PB_FOR_LOAD | PB_FOR_BIND},
+    {"save_weights", PB_FOR_COMPILE},
+    {"ignore_extra_weights", PB_FOR_LOAD | PB_FOR_BIND},
+};
+
+enum {
+    LONGEST_KEY = 32 /* with a separator */
 };
 
 /* Stands in for options that could not be allocated. Nothing writes to it. */
@@ -49,6 +64,7 @@ typedef struct addition {
     pb_options *options;
     pb_option setting;
     pb_constant_option constant;
+    bool is_weight;
 } addition;
 
 static void add_setting(void *data) {
@@ -77,27 +93,27 @@ static void verify_constant(pb_arena *arena, const pb_constant_option *constant)
     const char *input = constant->input;
     if (!input || (constant->rank && !constant->shape) ||
         (constant->data.size && !constant->data.data)) {
-        pb_fail(arena, PB_INVALID, "a constant's name, shape or data is NULL");
+        pb_fail(arena, PB_INVALID, "a tensor's name, shape or data is NULL");
     }
     if (!pb_type_name(constant->type)) {
-        pb_fail(arena, PB_INVALID, "the constant '%s' has the unknown type %d", input,
+        pb_fail(arena, PB_INVALID, "the tensor '%s' has the unknown type %d", input,
                 constant->type);
     }
     if (constant->rank > PB_MAX_RANK) {
-        pb_fail(arena, PB_LIMIT, "the constant '%s' has rank %zu, and the limit is %d", input,
+        pb_fail(arena, PB_LIMIT, "the tensor '%s' has rank %zu, and the limit is %d", input,
                 constant->rank, PB_MAX_RANK);
     }
     size_t size = pb_type_size(constant->type);
     for (size_t axis = 0; axis < constant->rank; axis++) {
         int64_t extent = constant->shape[axis];
         if (extent < 0 || __builtin_mul_overflow(size, extent, &size)) {
-            pb_fail(arena, PB_INVALID, "the constant '%s' cannot have %" PRId64 " on axis %zu",
-                    input, extent, axis);
+            pb_fail(arena, PB_INVALID, "the tensor '%s' cannot have %" PRId64 " on axis %zu", input,
+                    extent, axis);
         }
     }
     if (size != constant->data.size) {
-        pb_fail(arena, PB_INVALID, "the constant '%s' has %zu bytes, but its shape needs %zu",
-                input, constant->data.size, size);
+        pb_fail(arena, PB_INVALID, "the tensor '%s' has %zu bytes, but its shape needs %zu", input,
+                constant->data.size, size);
     }
 }
 
@@ -108,6 +124,10 @@ static void add_constant(void *data) {
     verify_constant(arena, &constant);
     constant.input = pb_duplicate_string(arena, constant.input);
     constant.shape = pb_duplicate(arena, constant.shape, constant.rank, sizeof(int64_t));
+    if (added->is_weight) {
+        PB_PUSH(arena, added->options->weights, constant);
+        return;
+    }
     constant.data.data = pb_duplicate(arena, constant.data.data, constant.data.size, 1);
     PB_PUSH(arena, added->options->constants, constant);
 }
@@ -120,6 +140,21 @@ void pb_options_set_constant(pb_options *options, const char *input, pb_type typ
     }
 }
 
+void pb_options_set_weight(pb_options *options, const char *name, pb_type type,
+                           const int64_t *shape, size_t rank, const void *data, size_t size) {
+    if (is_settable(options)) {
+        addition added = {options, .constant = {name, type, rank, shape, {data, size}},
+                          .is_weight = true};
+        options->error = pb_try(&options->arena, add_constant, &added);
+    }
+}
+
+void pb_options_set_parallel(pb_options *options, pb_parallel_callback callback, void *user) {
+    if (is_settable(options)) {
+        options->lender = (pb_lender){callback, user};
+    }
+}
+
 void pb_options_set_progress(pb_options *options, pb_progress_callback callback, void *user) {
     if (is_settable(options)) {
         options->progress = callback;
@@ -127,11 +162,11 @@ void pb_options_set_progress(pb_options *options, pb_progress_callback callback,
     }
 }
 
-static pb_error *misplaced(const char *key, pb_option_use use) {
-    const char *call = use == PB_FOR_IMPORT    ? "pb_import"
-                       : use == PB_FOR_COMPILE ? "pb_compile"
-                       : use == PB_FOR_LOAD    ? "pb_load"
-                                               : "pb_context_create";
+static pb_error *misplaced(const char *key, pb_option_use uses) {
+    const char *call = uses & PB_FOR_IMPORT    ? "pb_import"
+                       : uses & PB_FOR_CONTEXT ? "pb_context_create"
+                       : uses & PB_FOR_LOAD    ? "pb_load"
+                                               : "pb_compile";
     return pb_error_new(PB_INVALID, "the option '%s' does not apply here: give it to %s", key,
                         call);
 }
@@ -139,7 +174,7 @@ static pb_error *misplaced(const char *key, pb_option_use use) {
 static pb_error *verify_key(const char *key, pb_option_use uses) {
     const char *known[PB_COUNT(keys)];
     int32_t count = 0;
-    char list[PB_COUNT(keys) * 16] = "";
+    char list[PB_COUNT(keys) * LONGEST_KEY] = "";
     char *end = list;
     for (int32_t i = 0; i < PB_COUNT(keys); i++) {
         if (strcmp(keys[i].key, key) == 0) {
@@ -170,6 +205,9 @@ pb_error *pb_options_verify(const pb_options *options, pb_option_use uses) {
     }
     if (options->constants.count > 0 && !(uses & PB_FOR_IMPORT)) {
         return misplaced("constant", PB_FOR_IMPORT);
+    }
+    if (options->weights.count > 0 && !(uses & (PB_FOR_LOAD | PB_FOR_BIND))) {
+        return misplaced("weight", PB_FOR_LOAD);
     }
     return NULL;
 }
@@ -223,6 +261,10 @@ pb_error *pb_options_get_flag(const pb_options *options, const char *key, bool *
         }
     }
     return pb_error_new(PB_INVALID, "the option '%s' must be 'on' or 'off', not '%s'", key, text);
+}
+
+bool pb_options_give_weights(const pb_options *options) {
+    return options && (options->weights.count > 0 || pb_options_get(options, "weights", NULL));
 }
 
 pb_error *pb_options_report(const pb_options *options, const char *stage, int64_t done,

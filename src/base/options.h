@@ -2,6 +2,7 @@
 #ifndef PB_BASE_OPTIONS_H
 #define PB_BASE_OPTIONS_H
 
+#include "base/threads.h"
 #include "base/type.h"
 #include "base/vector.h"
 
@@ -23,16 +24,19 @@ struct pb_options {
     pb_error *error; /* the first failure of a setter */
     PB_VECTOR(pb_option) settings;
     PB_VECTOR(pb_constant_option) constants;
+    PB_VECTOR(pb_constant_option) weights; /* `input` is the name, and the data is the caller's */
     pb_progress_callback progress;
     void *progress_user;
+    pb_lender lender;
 };
 
 /* The calls that take options, as a mask. One table in options.c says which keys each takes. */
 typedef enum pb_option_use {
-    PB_FOR_IMPORT = 1,  /* shape, dim, layout, state */
-    PB_FOR_COMPILE = 2, /* target, precision, cc, cache, dump, jobs */
-    PB_FOR_LOAD = 4,    /* map, check_weights, threads */
-    PB_FOR_CONTEXT = 8, /* device, threads */
+    PB_FOR_IMPORT = 1,
+    PB_FOR_COMPILE = 2,
+    PB_FOR_LOAD = 4,
+    PB_FOR_CONTEXT = 8,
+    PB_FOR_BIND = 16,
 } pb_option_use;
 
 /* The options' own error, or one for the first key that none of `uses` takes. */
@@ -48,6 +52,9 @@ const char *pb_options_get_nth(const pb_options *options, const char *key, int32
 pb_error *pb_options_get_integer(const pb_options *options, const char *key, int64_t minimum,
                                  int64_t maximum, int64_t *value);
 pb_error *pb_options_get_flag(const pb_options *options, const char *key, bool *value);
+
+/* Whether they name a file of weights, or hold any. */
+bool pb_options_give_weights(const pb_options *options);
 
 /* Calls the progress callback. PB_CANCELLED if it asks to stop. */
 pb_error *pb_options_report(const pb_options *options, const char *stage, int64_t done,

@@ -6,9 +6,17 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "pb.h"
+
 enum {
     PB_MAX_THREADS = 1024
 };
+
+/* The host program's own threads, if it has offered them. */
+typedef struct pb_lender {
+    pb_parallel_callback run; /* or NULL */
+    void *user;
+} pb_lender;
 
 /* How many threads can run at once, given the affinity mask and any cgroup quota. At least 1. */
 int32_t pb_processor_count(void);

@@ -11,6 +11,13 @@ typedef struct pb_pending_constant {
     pb_type type;
 } pb_pending_constant;
 
+/* What the program keeps of the weights: the option "weights". */
+typedef enum pb_keeping {
+    PB_WEIGHTS_STORED,
+    PB_WEIGHTS_REPLACEABLE,
+    PB_WEIGHTS_EXTERNAL,
+} pb_keeping;
+
 typedef struct pb_compilation {
     pb_arena *arena;
     const pb_options *options;
@@ -23,6 +30,9 @@ typedef struct pb_compilation {
     pb_map formula_slots;    /* by row */
     pb_map index_slots;      /* by index expression */
     pb_map constant_numbers; /* by hash of the contents */
+    struct pb_preparation *preparation;
+    pb_keeping keeping;
+    const char *weights_path; /* where to save them, or NULL */
 } pb_compilation;
 
 /* One target's part of it. Steps number their constants by place in `pending` until the end. */
@@ -50,9 +60,6 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
 
 pb_target_vector pb_targets_from_options(pb_arena *arena, const pb_options *options);
 
-/* The machine that compiles, as the target of the prepare entry point of `served`. */
-pb_target pb_preparing_target(pb_arena *arena, const pb_options *options, const pb_target *served);
-
 /* ---- formulas.c ---- */
 
 pb_slot pb_slot_of(pb_compilation *compilation, pb_index index);
@@ -77,8 +84,15 @@ pb_bytes pb_node_bytes(const pb_graph *graph, const pb_node *node);
 /* The number of the program's constant with these bytes, which are copied if they are new. */
 int32_t pb_add_constant(pb_compilation *compilation, pb_bytes contents);
 
-/* Computes the pending constants, and points the target's steps at them. */
+/* Plans the making of the pending constants, and points the target's steps at them. */
 void pb_prepare_constants(pb_compilation *compilation, pb_target_build *build);
+
+/* ---- preparer.c ---- */
+
+pb_keeping pb_keeping_from_options(pb_arena *arena, const pb_options *options);
+
+/* Makes the constants of all targets. */
+void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets);
 
 /* ---- dump.c: these do nothing without the option "dump" ---- */
 

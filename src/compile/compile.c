@@ -2,6 +2,7 @@
 #include "compile/compilation.h"
 
 #include "codegen/build.h"
+#include "compile/tuning.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -99,6 +100,7 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
     PB_EACH (target, targets) {
         add_target(compilation, graph, target);
     }
+    pb_finish_constants(compilation, targets);
     pb_program_verify(compilation->arena, compilation->program, PB_INTERNAL);
     compilation->program->arena.outer = NULL;
 }
@@ -112,10 +114,14 @@ static void compile(void *data) {
     compile_call *call = data;
     pb_compilation *compilation = &call->compilation;
     pb_target_vector targets = pb_targets_from_options(compilation->arena, compilation->options);
+    compilation->keeping = pb_keeping_from_options(compilation->arena, compilation->options);
+    compilation->weights_path = pb_options_get(compilation->options, "save_weights", NULL);
     /* The caller's graph stays as it is, so other threads may compile it too. */
     compilation->indices = PB_NEW(compilation->arena, pb_index_pool, 1);
     *compilation->indices = pb_index_pool_clone(compilation->arena, call->graph->indices);
-    pb_compile_for(compilation, pb_run_passes(compilation, call->graph), targets);
+    const pb_graph *graph = pb_run_passes(compilation, call->graph);
+    pb_tune(compilation, graph, targets);
+    pb_compile_for(compilation, graph, targets);
 }
 
 pb_error *pb_compile(const pb_graph *graph, const pb_options *options, pb_program **program) {

@@ -1,46 +1,32 @@
-/* Computes what depends only on weights: folded batch norms, casts, packed operands.
+/* Plans the computing of what depends only on weights: folded batch norms, casts, packed operands.
  *
- * Those values are the outputs of a small graph whose inputs are the weights. It is compiled for
- * this machine like any other, and run once, straight into the program's constants. */
-#include "compile/compilation.h"
-
+ * The constants that kernels read fall into sets, two being in one set if a weight goes into both.
+ * Each set is copied into the preparer's graph, with its weights as inputs that are named by their
+ * position. Interning then makes the copies of like sets equal, so all the layers of a network
+ * share one entry point, and differ only in their recipes: which weights go in, and which constants
+ * come out. preparer.c takes over from there. */
+#include <stdlib.h>
 #include <string.h>
 
-/* The number of a constant with these bytes; a new number if there is none, which is remembered. */
-static int32_t number_for(pb_compilation *compilation, pb_bytes contents) {
-    const pb_program *program = compilation->program;
-    uint64_t hash = pb_hash(contents.data, contents.size);
-    int64_t number = pb_map_get(&compilation->constant_numbers, &hash, sizeof hash, -1);
-    if (number < 0 || program->constants.items[number].size != contents.size ||
-        (contents.size > 0 &&
-         memcmp(program->constants.items[number].data, contents.data, contents.size) != 0)) {
-        number = program->constants.count;
-        pb_map_set(compilation->arena, &compilation->constant_numbers, &hash, sizeof hash, number);
-    }
-    return (int32_t)number;
-}
-
-/* Adds bytes that are in the program's own memory already, unless an equal constant is there. */
-static int32_t keep_constant(pb_compilation *compilation, pb_bytes contents) {
-    pb_program *program = compilation->program;
-    int32_t number = number_for(compilation, contents);
-    if (number == program->constants.count) {
-        PB_PUSH(&program->arena, program->constants, contents);
-    }
-    return number;
-}
+#include "compile/preparation.h"
 
 int32_t pb_add_constant(pb_compilation *compilation, pb_bytes contents) {
     pb_program *program = compilation->program;
-    int32_t number = number_for(compilation, contents);
-    if (number == program->constants.count) {
-        void *copy = pb_program_allocate_constant(program, contents.size);
-        if (contents.size > 0) {
-            memcpy(copy, contents.data, contents.size);
-        }
-        PB_PUSH(&program->arena, program->constants, {copy, contents.size});
+    uint64_t hash = pb_hash(contents.data, contents.size);
+    int64_t equal = pb_map_get(&compilation->constant_numbers, &hash, sizeof hash, -1);
+    if (equal >= 0 && program->constants.items[equal].size == contents.size &&
+        (contents.size == 0 ||
+         memcmp(program->constants.items[equal].data, contents.data, contents.size) == 0)) {
+        return (int32_t)equal;
     }
-    return number;
+    void *copy = pb_program_allocate_constant(program, contents.size);
+    if (contents.size > 0) {
+        memcpy(copy, contents.data, contents.size);
+    }
+    pb_map_set(compilation->arena, &compilation->constant_numbers, &hash, sizeof hash,
+               program->constants.count);
+    PB_PUSH(&program->arena, program->constants, {copy, contents.size});
+    return program->constants.count - 1;
 }
 
 pb_bytes pb_node_bytes(const pb_graph *graph, const pb_node *node) {
@@ -48,113 +34,258 @@ pb_bytes pb_node_bytes(const pb_graph *graph, const pb_node *node) {
     return (pb_bytes){node->data, (size_t)count * pb_type_size(node->type)};
 }
 
-typedef struct preparation {
-    pb_graph *graph;
-    PB_VECTOR(pb_bytes) inputs;
-    PB_VECTOR(pb_buffer) outputs;
-} preparation;
-
-/* Copies what `wanted` needs into the prepare graph, and gives each value's place there. */
-static pb_value *extract(const pb_graph *from, const pb_graph_entry_point *wanted,
-                         preparation *to) {
-    pb_arena *arena = from->arena;
-    const bool *live = pb_graph_live(from, wanted);
-    pb_value *moved = PB_NEW(arena, pb_value, from->nodes.count);
-    for (pb_value value = 1; value < from->nodes.count; value++) {
-        pb_node node = *pb_node_at(from, value);
-        if (!live[value]) {
-            continue;
-        }
-        to->graph->origin = node.origin;
-        if (node.kind == PB_NODE_WEIGHT ||
-            (node.kind == PB_NODE_LITERAL &&
-             pb_node_bytes(from, &node).size != pb_type_size(node.type))) {
-            moved[value] =
-                pb_node_input(to->graph, pb_format(arena, "%d", value), node.type, &node.shape);
-            PB_PUSH(arena, to->inputs, pb_node_bytes(from, &node));
-            continue;
-        }
-        pb_value *inputs = PB_NEW(arena, pb_value, node.input_count);
-        for (int32_t i = 0; i < node.input_count; i++) {
-            inputs[i] = moved[node.inputs[i]];
-        }
-        node.inputs = inputs;
-        moved[value] = pb_node_add(to->graph, &node);
-    }
-    return moved;
+/* A constant whose bytes are still to be made. */
+static int32_t reserve_constant(pb_program *program, size_t size) {
+    PB_PUSH(&program->arena, program->constants, {NULL, size});
+    return program->constants.count - 1;
 }
 
-static void run(pb_compilation *outer, const pb_target *served, const preparation *work) {
-    pb_arena *arena = outer->arena;
-    pb_compilation *inner = PB_NEW(arena, pb_compilation, 1);
-    *inner = (pb_compilation){arena, outer->options, .indices = outer->indices};
-    pb_target_vector host = {0};
-    PB_PUSH(arena, host, pb_preparing_target(arena, outer->options, served));
-    pb_compile_for(inner, work->graph, host);
+typedef struct planner {
+    pb_compilation *compilation;
+    pb_preparation *preparation;
+    const pb_target_build *build;
+    int32_t *numbers; /* for each pending constant, the program's */
 
-    pb_context *context;
-    pb_error *error = pb_context_create(inner->program, NULL, &context);
-    if (!error) {
-        error = pb_run(context, 0, work->inputs.items, (size_t)work->inputs.count,
-                       work->outputs.items, (size_t)work->outputs.count);
+    /* For each value of the target's graph: */
+    pb_value *leaders; /* a step towards the value that stands for its set */
+    int32_t *visits;   /* the last set to reach it */
+    pb_value *moved;   /* its copy for that set */
+} planner;
+
+/* ---- Weights ---- */
+
+/* The leaf's place among the preparation's weights. Every target's graph shares its data. */
+static int32_t weight_number(const planner *state, const pb_node *leaf) {
+    pb_arena *arena = state->compilation->arena;
+    pb_preparation *preparation = state->preparation;
+    pb_text key = {.arena = arena};
+    pb_print(&key, "%p %d %s %s", leaf->data, leaf->type,
+             pb_tuple_format(state->compilation->indices, &leaf->shape),
+             leaf->name ? leaf->name : "");
+    int64_t number = pb_map_get(&preparation->weight_numbers, key.data, key.size, -1);
+    if (number < 0) {
+        number = preparation->weights.count;
+        pb_map_set(arena, &preparation->weight_numbers, key.data, key.size, number);
+        PB_PUSH(arena, preparation->weights, {leaf, pb_node_bytes(state->build->graph, leaf), -1});
     }
-    pb_context_free(context);
-    pb_raise_if(arena, pb_error_wrap(error, "preparing the weights"));
+    return (int32_t)number;
 }
 
-static bool is_ready(const pb_graph *graph, pb_pending_constant constant) {
+static bool is_leaf_as_it_stands(const pb_graph *graph, pb_pending_constant constant) {
     const pb_node *node = pb_node_at(graph, constant.value);
     return (node->kind == PB_NODE_WEIGHT || node->kind == PB_NODE_LITERAL) &&
            node->type == constant.type;
 }
 
-/* The bytes of each pending constant that is not a leaf as it stands, in order. */
-static const pb_buffer *compute(pb_compilation *compilation, const pb_target_build *build) {
-    pb_arena *arena = compilation->arena;
+static int32_t number_leaf(const planner *state, const pb_node *leaf) {
+    if (leaf->kind == PB_NODE_LITERAL) {
+        return pb_add_constant(state->compilation, pb_node_bytes(state->build->graph, leaf));
+    }
+    int32_t number = weight_number(state, leaf);
+    pb_prepared_weight *weight = &state->preparation->weights.items[number];
+    if (weight->constant < 0) {
+        weight->constant = reserve_constant(state->compilation->program, weight->elements.size);
+    }
+    return weight->constant;
+}
+
+/* ---- Sets ---- */
+
+static pb_value leader_of(const planner *state, pb_value value) {
+    while (state->leaders[value] != value) {
+        value = state->leaders[value] = state->leaders[state->leaders[value]];
+    }
+    return value;
+}
+
+/* A value that no weight goes into, such as an epsilon, may serve any number of sets without
+ * joining them: each gets its own copy. */
+static void join_sets(const planner *state, const pb_graph_entry_point *wanted) {
+    const pb_graph *graph = state->build->graph;
+    const bool *live = pb_graph_live(graph, wanted);
+    bool *has_weights = PB_NEW(graph->arena, bool, graph->nodes.count);
+    for (pb_value value = 1; value < graph->nodes.count; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        state->leaders[value] = value;
+        has_weights[value] = node->kind == PB_NODE_WEIGHT;
+        for (int32_t i = 0; i < node->input_count; i++) {
+            has_weights[value] |= has_weights[node->inputs[i]];
+        }
+        for (int32_t i = 0; live[value] && i < node->input_count; i++) {
+            if (has_weights[node->inputs[i]] == has_weights[value]) {
+                state->leaders[leader_of(state, node->inputs[i])] = leader_of(state, value);
+            }
+        }
+    }
+}
+
+typedef PB_VECTOR(int32_t) number_vector;
+
+static int compare_values(const void *a, const void *b) {
+    return *(const pb_value *)a - *(const pb_value *)b;
+}
+
+static void visit(const planner *state, pb_value value, int32_t set, pb_value_vector *found) {
+    if (state->visits[value] != set) {
+        state->visits[value] = set;
+        PB_PUSH(state->compilation->arena, *found, value);
+    }
+}
+
+/* The values that these pending constants need, each after its inputs. */
+static pb_value_vector ancestors_of(const planner *state, number_vector members, int32_t set) {
+    pb_value_vector found = {0};
+    PB_EACH (member, members) {
+        visit(state, state->build->pending.items[*member].value, set, &found);
+    }
+    for (int32_t next = 0; next < found.count; next++) {
+        const pb_node *node = pb_node_at(state->build->graph, found.items[next]);
+        for (int32_t i = 0; i < node->input_count; i++) {
+            visit(state, node->inputs[i], set, &found);
+        }
+    }
+    if (found.items) {
+        qsort(found.items, (size_t)found.count, sizeof(pb_value), compare_values);
+    }
+    return found;
+}
+
+/* ---- Recipes ---- */
+
+/* Tables of literals become inputs too: the preparer has no preparer of its own to pack them. */
+static void copy_value(const planner *state, pb_value value, pb_recipe *recipe) {
+    pb_arena *arena = state->compilation->arena;
+    pb_graph *to = state->preparation->graph;
+    const pb_node *original = pb_node_at(state->build->graph, value);
+    pb_node node = *original;
+    to->origin = node.origin;
+    if (node.kind == PB_NODE_WEIGHT || (node.kind == PB_NODE_LITERAL &&
+                                        pb_node_bytes(to, &node).size != pb_type_size(node.type))) {
+        const char *name = pb_format(arena, "%d", recipe->weights.count);
+        state->moved[value] = pb_node_input(to, name, node.type, &node.shape);
+        PB_PUSH(arena, recipe->weights, weight_number(state, original));
+        return;
+    }
+    pb_value *inputs = PB_NEW(arena, pb_value, node.input_count);
+    for (int32_t i = 0; i < node.input_count; i++) {
+        inputs[i] = state->moved[node.inputs[i]];
+    }
+    node.inputs = inputs;
+    state->moved[value] = pb_node_add(to, &node);
+}
+
+/* Copies a set into the preparer's graph. `key` gets what identifies the entry point. */
+static pb_graph_entry_point copy_set(const planner *state, number_vector members, int32_t set,
+                                     pb_recipe *recipe, pb_text *key) {
+    pb_arena *arena = state->compilation->arena;
+    pb_graph *to = state->preparation->graph;
+    pb_graph_entry_point *entry = pb_current_entry(to);
+    *entry = (pb_graph_entry_point){pb_format(arena, "%d", state->preparation->entries.count)};
+    pb_value_vector values = ancestors_of(state, members, set);
+    PB_EACH (value, values) {
+        copy_value(state, *value, recipe);
+    }
+    PB_EACH (member, members) {
+        pb_pending_constant constant = state->build->pending.items[*member];
+        pb_value result = pb_node_cast(to, state->moved[constant.value], constant.type);
+        PB_PUSH(arena, entry->outputs, {pb_format(arena, "%d", entry->outputs.count), result});
+        pb_print(key, "%d ", result);
+    }
+    PB_EACH (input, entry->inputs) {
+        pb_print(key, "<%d", *input);
+    }
+    return *entry;
+}
+
+/* Targets that pack the same weights in the same way share a recipe, and so its constants. */
+static void plan_set(const planner *state, number_vector members, int32_t set) {
+    pb_arena *arena = state->compilation->arena;
+    pb_preparation *preparation = state->preparation;
+    pb_recipe recipe = {0};
+    pb_text key = {.arena = arena};
+    pb_graph_entry_point entry = copy_set(state, members, set, &recipe, &key);
+    recipe.entry = (int32_t)pb_map_get(&preparation->entry_numbers, key.data, key.size,
+                                       preparation->entries.count);
+    if (recipe.entry == preparation->entries.count) {
+        pb_map_set(arena, &preparation->entry_numbers, key.data, key.size, recipe.entry);
+        PB_PUSH(arena, preparation->entries, entry);
+    }
+
+    PB_EACH (weight, recipe.weights) {
+        pb_print(&key, "=%d", *weight);
+    }
+    int64_t number = pb_map_get(&preparation->recipe_numbers, key.data, key.size, -1);
+    if (number < 0) {
+        PB_EACH (output, entry.outputs) {
+            const pb_graph *graph = preparation->graph;
+            size_t size = pb_node_bytes(graph, pb_node_at(graph, output->value)).size;
+            PB_PUSH(arena, recipe.constants, reserve_constant(state->compilation->program, size));
+        }
+        number = preparation->recipes.count;
+        pb_map_set(arena, &preparation->recipe_numbers, key.data, key.size, number);
+        PB_PUSH(arena, preparation->recipes, recipe);
+    }
+    for (int32_t i = 0; i < members.count; i++) {
+        state->numbers[members.items[i]] = preparation->recipes.items[number].constants.items[i];
+    }
+}
+
+static void number_pending(planner *state) {
+    pb_arena *arena = state->compilation->arena;
+    const pb_target_build *build = state->build;
+    const pb_graph *graph = build->graph;
     pb_graph_entry_point wanted = {0};
     PB_EACH (constant, build->pending) {
-        if (!is_ready(build->graph, *constant)) {
-            PB_PUSH(arena, wanted.outputs, {"", constant->value});
+        PB_PUSH(arena, wanted.outputs, {"", constant->value});
+    }
+    join_sets(state, &wanted);
+
+    number_vector *sets = PB_NEW(arena, number_vector, graph->nodes.count); /* by leader */
+    for (int32_t i = 0; i < build->pending.count; i++) {
+        pb_pending_constant constant = build->pending.items[i];
+        if (is_leaf_as_it_stands(graph, constant)) {
+            state->numbers[i] = number_leaf(state, pb_node_at(graph, constant.value));
+        } else {
+            pb_value leader = leader_of(state, constant.value);
+            PB_PUSH(arena, sets[leader], i);
         }
     }
-    if (wanted.outputs.count == 0) {
-        return NULL;
-    }
-    preparation work = {pb_graph_new(arena, compilation->indices)};
-    const pb_value *moved = extract(build->graph, &wanted, &work);
-    PB_EACH (constant, build->pending) {
-        if (!is_ready(build->graph, *constant)) {
-            pb_value result = pb_node_cast(work.graph, moved[constant->value], constant->type);
-            size_t size = pb_node_bytes(work.graph, pb_node_at(work.graph, result)).size;
-            pb_add_output(work.graph, pb_format(arena, "result %d", work.outputs.count), result);
-            PB_PUSH(arena, work.outputs,
-                    {pb_program_allocate_constant(compilation->program, size), size});
+    for (pb_value leader = 1; leader < graph->nodes.count; leader++) {
+        if (sets[leader].count > 0) {
+            plan_set(state, sets[leader], leader);
         }
     }
-    pb_dump_graph(compilation, "prepare", work.graph);
-    run(compilation, build->target, &work);
-    return work.outputs.items;
+}
+
+static void renumber(const planner *state, pb_place *place) {
+    if (place->region == PB_REGION_CONSTANT) {
+        place->number = state->numbers[place->number];
+    }
 }
 
 void pb_prepare_constants(pb_compilation *compilation, pb_target_build *build) {
-    const pb_buffer *computed = compute(compilation, build);
-    int32_t *numbers = PB_NEW(compilation->arena, int32_t, build->pending.count);
-    for (int32_t i = 0; i < build->pending.count; i++) {
-        pb_pending_constant constant = build->pending.items[i];
-        if (is_ready(build->graph, constant)) {
-            const pb_node *leaf = pb_node_at(build->graph, constant.value);
-            numbers[i] = pb_add_constant(compilation, pb_node_bytes(build->graph, leaf));
-        } else if (computed) {
-            numbers[i] = keep_constant(compilation, (pb_bytes){computed->data, computed->size});
-            computed++;
-        }
+    pb_arena *arena = compilation->arena;
+    if (!compilation->preparation) {
+        compilation->preparation = PB_NEW(arena, pb_preparation, 1);
+        compilation->preparation->graph = pb_graph_new(arena, compilation->indices);
     }
+    int32_t value_count = build->graph->nodes.count;
+    planner state = {
+        .compilation = compilation,
+        .preparation = compilation->preparation,
+        .build = build,
+        .numbers = PB_NEW(arena, int32_t, build->pending.count),
+        .leaders = PB_NEW(arena, pb_value, value_count),
+        .visits = PB_NEW(arena, int32_t, value_count),
+        .moved = PB_NEW(arena, pb_value, value_count),
+    };
+    number_pending(&state);
     PB_EACH (routine, build->code.routines) {
         PB_EACH (step, routine->steps) {
+            renumber(&state, &step->from);
+            renumber(&state, &step->to);
             PB_EACH (argument, step->launch.arguments) {
-                if (argument->place.region == PB_REGION_CONSTANT) {
-                    argument->place.number = numbers[argument->place.number];
-                }
+                renumber(&state, &argument->place);
             }
         }
     }

@@ -3,8 +3,6 @@
 
 #include <string.h>
 
-#include "cpu/run/host.h"
-
 static const pb_backend *const backends[] = {&pb_cpu_backend, &pb_cuda_backend};
 
 /* What "portable" stands for: every x86 level, and the first member of each GPU family. */
@@ -108,18 +106,4 @@ pb_target_vector pb_targets_from_options(pb_arena *arena, const pb_options *opti
         add_described(arena, options, "cpu", &targets);
     }
     return targets;
-}
-
-static bool is_x86(const char *architecture) {
-    return strncmp(architecture, "x86", strlen("x86")) == 0;
-}
-
-pb_target pb_preparing_target(pb_arena *arena, const pb_options *options, const pb_target *served) {
-    /* The option "cc" of a cross-compilation names a compiler whose code cannot run here. */
-    bool is_foreign = served->backend == &pb_cpu_backend &&
-                      is_x86(served->architecture) != is_x86(pb_host_architecture());
-    request host = {
-        arena, is_foreign ? NULL : options, "cpu", {.precision = PB_F32, .is_preparing = true}};
-    pb_raise_if(arena, pb_error_wrap(pb_try(arena, describe, &host), "preparing the weights"));
-    return host.target;
 }

@@ -70,14 +70,14 @@ static pb_error *allocate_zeros(pb_context *context, size_t size, void **memory)
     return size ? context->driver->clear(context->queue, *memory, size) : NULL;
 }
 
-static pb_error *allocate_state(pb_context *context, const int64_t *values) {
+static pb_error *allocate_state(pb_context *context) {
     const pb_program *program = context->program;
     PB_RETURN_IF_ERROR(allocate_zeros(context, sizeof(int32_t), &context->status));
     PB_RETURN_IF_ERROR(
         allocate_zeros(context, (size_t)context->target->counter_bytes, &context->counters));
     for (int32_t i = 0; i < program->variables.count; i++) {
         const pb_port *variable = &program->variables.items[i];
-        size_t size = (size_t)pb_port_bytes(variable, variable->shape, values);
+        size_t size = (size_t)pb_fixed_bytes(program, variable);
         context->variable_sizes[i] = size;
         PB_RETURN_IF_ERROR(pb_error_wrap(allocate(context, size, &context->variables[i]),
                                          "the variable '%s'", variable->name));
@@ -89,6 +89,7 @@ typedef struct opening {
     pb_context *context;
     pb_placement placement;
     int32_t threads;
+    pb_lender lender;
 } opening;
 
 static void open_context(void *data) {
@@ -100,8 +101,13 @@ static void open_context(void *data) {
     const pb_shared_image *shared;
     pb_queue *queue;
     pb_raise_if(arena, pb_program_image(program, request->placement, &shared));
-    pb_raise_if(arena, context->driver->open(shared->image, request->threads, &queue));
+    const pb_driver *driver = context->driver;
+    bool borrows = request->lender.run && driver->borrow_threads;
+    pb_raise_if(arena, driver->open(shared->image, borrows ? 1 : request->threads, &queue));
     context->queue = queue;
+    if (borrows) {
+        pb_raise_if(arena, driver->borrow_threads(queue, request->threads, request->lender));
+    }
 
     context->dimensions = PB_NEW(arena, int64_t, program->symbols.count);
     for (int32_t i = 0; i < program->symbols.count; i++) {
@@ -113,11 +119,11 @@ static void open_context(void *data) {
     for (int32_t entry = 0; entry < program->entries.count; entry++) {
         lay_out_entry(context, entry, shared->constants);
     }
-    pb_raise_if(arena, allocate_state(context, pb_program_typical_values(arena, program)));
+    pb_raise_if(arena, allocate_state(context));
 }
 
 pb_error *pb_context_open(const pb_program *program, pb_placement placement, int32_t threads,
-                          pb_context **context) {
+                          pb_lender lender, pb_context **context) {
     *context = NULL;
     pb_context *made = calloc(1, sizeof *made);
     if (!made) {
@@ -127,7 +133,7 @@ pb_error *pb_context_open(const pb_program *program, pb_placement placement, int
     made->target = placement.target;
     made->driver = placement.driver;
     made->passed_over = "";
-    opening request = {made, placement, threads};
+    opening request = {made, placement, threads, lender};
     pb_error *error = pb_try(&made->arena, open_context, &request);
     if (error) {
         pb_context_free(made);

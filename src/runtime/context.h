@@ -86,7 +86,7 @@ pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t drive
 /* ---- context.c ---- */
 
 pb_error *pb_context_open(const pb_program *program, pb_placement placement, int32_t threads,
-                          pb_context **context);
+                          pb_lender lender, pb_context **context);
 
 /* Checks the context and the number that the API's caller gave. */
 pb_error *pb_context_entry(pb_context *context, int32_t number, pb_entry **entry);

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "base/json.h"
+#include "base/map.h"
 #include "runtime/program.h"
 
 enum {
@@ -95,6 +96,28 @@ static void write_interface(const summary *state) {
     write_ports(state, "variables", &state->program->variables);
 }
 
+static void write_weights(const summary *state) {
+    const pb_program *program = state->program;
+    pb_map counted = {0}; /* constants may share their memory */
+    int64_t bytes = 0;
+    PB_EACH (constant, program->constants) {
+        if (constant->data && !pb_map_get(&counted, constant, sizeof *constant, false)) {
+            pb_map_set(state->json->text.arena, &counted, constant, sizeof *constant, true);
+            bytes += (int64_t)constant->size;
+        }
+    }
+    pb_json_integer(state->json, "weight_bytes", bytes);
+    pb_json_literal(state->json, "needs_weights",
+                    pb_program_lacks_weights(program) ? "true" : "false");
+    pb_port_vector named = {0};
+    PB_EACH (weight, program->weights) {
+        if (!pb_weight_is_literal(weight)) {
+            PB_PUSH(state->json->text.arena, named, *weight);
+        }
+    }
+    write_ports(state, "weights", &named);
+}
+
 /* Gives how many launches it wrote. */
 static int64_t write_launches(const summary *state, const pb_program_target *target,
                               int32_t entry) {
@@ -153,11 +176,7 @@ static void write_program(pb_json *json, const void *subject) {
     pb_json_open(json, NULL, '{');
     write_interface(&state);
 
-    int64_t weight_bytes = 0;
-    PB_EACH (constant, program->constants) {
-        weight_bytes += (int64_t)constant->size;
-    }
-    pb_json_integer(json, "weight_bytes", weight_bytes);
+    write_weights(&state);
 
     pb_json_open(json, "targets", '[');
     PB_EACH (target, program->targets) {

@@ -7,6 +7,7 @@
 #ifndef PB_RUNTIME_DEVICE_H
 #define PB_RUNTIME_DEVICE_H
 
+#include "base/threads.h"
 #include "runtime/program.h"
 
 /* Each driver casts these to its own structs. */
@@ -52,6 +53,9 @@ typedef struct pb_driver {
     /* `threads` is 0 for the default. */
     pb_error *(*open)(pb_image *image, int32_t threads, pb_queue **queue);
     void (*close)(pb_queue *queue);
+
+    /* Makes the queue work on the host program's threads. NULL where it needs no threads. */
+    pb_error *(*borrow_threads)(pb_queue *queue, int32_t threads, pb_lender lender);
 
     /* Puts later work on the caller's stream, or on the queue's own, after all earlier work. */
     pb_error *(*use_stream)(pb_queue *queue, bool callers, void *stream);

@@ -22,6 +22,7 @@ typedef struct search {
     const pb_program *program;
     const char *wanted; /* the option "device" */
     int32_t threads;
+    pb_lender lender;
 
     pb_text refusals;
     pb_code code; /* to fail with, if no device works */
@@ -99,9 +100,9 @@ static void try_device(search *state, const pb_driver *driver, int32_t ordinal) 
         return;
     }
     pb_placement placement = {driver, ordinal, choose_target(state, driver, device, &info)};
-    if (placement.target &&
-        !refuses(state, device,
-                 pb_context_open(state->program, placement, state->threads, &state->context))) {
+    if (placement.target && !refuses(state, device,
+                                     pb_context_open(state->program, placement, state->threads,
+                                                     state->lender, &state->context))) {
         snprintf(state->context->device, sizeof state->context->device, "%s", device);
     }
 }
@@ -185,6 +186,11 @@ pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t drive
     if (!program) {
         return pb_error_new(PB_INVALID, "the program is NULL");
     }
+    if (pb_program_lacks_weights(program)) {
+        return pb_error_new(PB_INVALID,
+                            "the program was compiled without its weights; give a safetensors file "
+                            "as the option 'weights' when loading it, or call pb_program_bind");
+    }
     int64_t threads = 0;
     PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_CONTEXT));
     PB_RETURN_IF_ERROR(pb_options_get_integer(options, "threads", 0, PB_MAX_THREADS, &threads));
@@ -197,6 +203,7 @@ pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t drive
         .program = program,
         .wanted = pb_options_get(options, "device", "auto"),
         .threads = (int32_t)threads,
+        .lender = options ? options->lender : (pb_lender){0},
         .refusals = {.arena = &arena},
         .code = PB_UNAVAILABLE,
     };

@@ -20,7 +20,9 @@ enum {
 
 struct pb_program_sharing {
     atomic_int_fast64_t references;
-    pthread_mutex_t lock; /* of `images` */
+    atomic_int_fast64_t holders; /* of its memory: each derived program, and 1 for the references */
+    pb_program *original;        /* NULL unless it is derived */
+    pthread_mutex_t lock;        /* of `images` */
     pb_shared_image *images;
     char *slab;
     size_t slab_left;
@@ -35,6 +37,7 @@ pb_program *pb_program_new(void) {
         return NULL;
     }
     atomic_init(&sharing->references, 1);
+    atomic_init(&sharing->holders, 1);
     pthread_mutex_init(&sharing->lock, NULL);
     program->sharing = sharing;
     return program;
@@ -43,6 +46,46 @@ pb_program *pb_program_new(void) {
 pb_program *pb_program_retain(const pb_program *program) {
     atomic_fetch_add(&program->sharing->references, 1);
     return (pb_program *)program;
+}
+
+const pb_program *pb_program_original(const pb_program *program) {
+    return program->sharing->original ? program->sharing->original : program;
+}
+
+pb_program *pb_program_derive(const pb_program *program) {
+    pb_program *derived = pb_program_new();
+    if (!derived) {
+        return NULL;
+    }
+    struct pb_program_sharing *sharing = derived->sharing;
+    sharing->original = (pb_program *)pb_program_original(program);
+    atomic_fetch_add(&sharing->original->sharing->holders, 1);
+    *derived = *program;
+    derived->arena = (pb_arena){0};
+    derived->sharing = sharing;
+    return derived;
+}
+
+static void free_preparer(void *preparer) {
+    pb_program_free(preparer);
+}
+
+void pb_program_adopt_preparer(pb_program *program, pb_program *preparer) {
+    if (!preparer) {
+        pb_raise(&program->arena, pb_out_of_memory());
+    }
+    pb_defer(&program->arena, free_preparer, preparer);
+    program->preparer = preparer;
+}
+
+static void let_go_of_memory(pb_program *program) {
+    while (program && atomic_fetch_sub(&program->sharing->holders, 1) == 1) {
+        pb_program *original = program->sharing->original;
+        pb_arena_release(&program->arena);
+        free(program->sharing);
+        free(program);
+        program = original;
+    }
 }
 
 void pb_program_free(pb_program *program) {
@@ -57,9 +100,7 @@ void pb_program_free(pb_program *program) {
         free(shared);
     }
     pthread_mutex_destroy(&sharing->lock);
-    free(sharing);
-    pb_arena_release(&program->arena);
-    free(program);
+    let_go_of_memory(program);
 }
 
 static void *allocate_pages(pb_arena *arena, size_t size) {

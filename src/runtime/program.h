@@ -21,7 +21,7 @@ typedef struct pb_port {
     int32_t rank;
     pb_slot shape[PB_MAX_RANK];
     pb_slot bounds[PB_MAX_RANK]; /* the shape at its largest, in terms of dimensions alone */
-    int32_t initial;             /* of a variable: a constant's number, or -1 for zeros */
+    int32_t initial; /* of a variable or weight: the constant with its elements, or -1 */
 } pb_port;
 
 typedef PB_VECTOR(pb_port) pb_port_vector;
@@ -138,6 +138,13 @@ typedef struct pb_program_target {
     PB_VECTOR(const char *) faults; /* messages */
 } pb_program_target;
 
+/* How some constants are made: an entry point of the preparer, with these inputs and outputs. */
+typedef struct pb_recipe {
+    int32_t entry;
+    PB_VECTOR(int32_t) weights;
+    PB_VECTOR(int32_t) constants;
+} pb_recipe;
+
 struct pb_program {
     pb_arena arena;
     struct pb_program_sharing *sharing; /* the count of references, and what devices have loaded */
@@ -145,13 +152,31 @@ struct pb_program {
     PB_VECTOR(pb_program_symbol) symbols;
     PB_VECTOR(pb_formula) formulas;
     PB_VECTOR(pb_signature) entries;
-    pb_port_vector variables;      /* of static shapes */
-    PB_VECTOR(pb_bytes) constants; /* each aligned to PB_ALIGNMENT */
+    pb_port_vector variables;      /* of static shapes; zeros unless they have a constant */
+    PB_VECTOR(pb_bytes) constants; /* aligned to PB_ALIGNMENT; NULL where weights are left out */
     PB_VECTOR(pb_program_target) targets;
+
+    /* How constants follow from weights, if those can be bound. */
+    bool is_bindable;
+    pb_port_vector weights; /* of static shapes; those with no name are literals that recipes use */
+    PB_VECTOR(pb_recipe) recipes;
+    pb_program *preparer; /* for the CPU; NULL if there are no recipes */
 };
+
+static inline bool pb_weight_is_literal(const pb_port *weight) {
+    return weight->name[0] == '\0';
+}
 
 /* An empty program with one reference, or NULL when memory has run out. */
 pb_program *pb_program_new(void);
+
+/* A new program that shares all of this one's tables, or NULL when memory has run out. It keeps
+ * alive the memory of the original: the program that was compiled or loaded. */
+pb_program *pb_program_derive(const pb_program *program);
+const pb_program *pb_program_original(const pb_program *program);
+
+/* Takes over a reference. NULL is an out-of-memory failure. */
+void pb_program_adopt_preparer(pb_program *program, pb_program *preparer);
 
 /* Uninitialised memory for a constant, in the program's arena and aligned to PB_ALIGNMENT. Large
  * constants lie side by side on huge pages, which makes streaming them much faster. */
@@ -181,5 +206,12 @@ const pb_port_vector *pb_program_ports(const pb_program *program, int32_t entry,
 
 /* The size of a tensor whose dimensions are these slots; -1 if it is negative or overflows. */
 int64_t pb_port_bytes(const pb_port *port, const pb_slot *shape, const int64_t *values);
+
+/* The same, and the shape, of a variable or weight. */
+int64_t pb_fixed_bytes(const pb_program *program, const pb_port *port);
+void pb_fixed_shape(const pb_program *program, const pb_port *port, int64_t shape[PB_MAX_RANK]);
+
+/* Whether it cannot run until weights are bound. */
+bool pb_program_lacks_weights(const pb_program *program);
 
 #endif

@@ -199,6 +199,7 @@ pb_error *pb_set_shape(pb_context *context, int32_t entry, int32_t input, const 
         }
     }
     binding->has_shape = true;
+    state->has_run = false;
     return NULL;
 }
 

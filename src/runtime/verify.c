@@ -14,7 +14,6 @@ typedef struct verifier {
     pb_arena *arena;
     pb_code code;
     const pb_program *program;
-    const int64_t *typical;
     const pb_program_target *target;
     const pb_signature *signature;
 } verifier;
@@ -65,20 +64,44 @@ static void verify_ports(const verifier *state, const pb_port_vector *ports) {
     }
 }
 
-static void verify_variable(const verifier *state, const pb_port *variable) {
+/* Variables and weights. */
+static void verify_fixed_ports(const verifier *state, const pb_port_vector *ports) {
     const pb_program *program = state->program;
-    for (int32_t axis = 0; axis < variable->rank; axis++) {
-        require_range(state, "the kind of a variable's size",
-                      program->formulas.items[variable->shape[axis]].kind, PB_FORMULA_CONSTANT,
-                      PB_FORMULA_CONSTANT);
+    verify_ports(state, ports);
+    PB_EACH (port, *ports) {
+        for (int32_t axis = 0; axis < port->rank; axis++) {
+            if (program->formulas.items[port->shape[axis]].kind != PB_FORMULA_CONSTANT) {
+                pb_fail(state->arena, state->code, "the shape of '%s' is not fixed", port->name);
+            }
+        }
+        int64_t size = pb_fixed_bytes(program, port);
+        require_range(state, "a tensor's size", size, 0, INT64_MAX);
+        require_range(state, "a tensor's constant", port->initial, -1,
+                      program->constants.count - 1);
+        if (port->initial >= 0) {
+            require_range(state, "the size of a tensor's constant",
+                          (int64_t)program->constants.items[port->initial].size, size, size);
+        }
     }
-    int64_t size = pb_port_bytes(variable, variable->shape, state->typical);
-    require_range(state, "a variable's size", size, 0, INT64_MAX);
-    require_range(state, "a variable's constant", variable->initial, -1,
-                  program->constants.count - 1);
-    if (variable->initial >= 0) {
-        require_range(state, "the size of a variable's constant",
-                      (int64_t)program->constants.items[variable->initial].size, size, size);
+}
+
+/* A run of the preparer checks the counts and sizes of its tensors for itself. */
+static void verify_recipes(const verifier *state) {
+    const pb_program *program = state->program;
+    PB_EACH (recipe, program->recipes) {
+        require_index(state, "a recipe's entry point", recipe->entry,
+                      pb_entry_count(program->preparer));
+        require_range(state, "a recipe's count of constants", recipe->constants.count, 1,
+                      INT32_MAX);
+        PB_EACH (weight, recipe->weights) {
+            require_index(state, "a recipe's weight", *weight, program->weights.count);
+        }
+        PB_EACH (constant, recipe->constants) {
+            require_index(state, "a recipe's constant", *constant, program->constants.count);
+        }
+    }
+    if (program->preparer) {
+        pb_program_verify(state->arena, program->preparer, state->code);
     }
 }
 
@@ -204,16 +227,15 @@ static void verify_target(verifier *state, const pb_program_target *target) {
 void pb_program_verify(pb_arena *arena, const pb_program *program, pb_code code) {
     verifier state = {arena, code, program};
     verify_formulas(&state);
-    state.typical = pb_program_typical_values(arena, program);
+    pb_program_typical_values(arena, program); /* which must not overflow */
     require_range(&state, "the count of entry points", program->entries.count, 1, INT32_MAX);
     PB_EACH (entry, program->entries) {
         verify_ports(&state, &entry->inputs);
         verify_ports(&state, &entry->outputs);
     }
-    verify_ports(&state, &program->variables);
-    PB_EACH (variable, program->variables) {
-        verify_variable(&state, variable);
-    }
+    verify_fixed_ports(&state, &program->variables);
+    verify_fixed_ports(&state, &program->weights);
+    verify_recipes(&state);
     require_range(&state, "the count of targets", program->targets.count, 1, INT32_MAX);
     PB_EACH (target, program->targets) {
         verify_target(&state, target);

@@ -187,6 +187,10 @@ static void a_size_read_from_data_is_bounded_then_exact(void **state) {
     assert_ok(pb_run(*state, SAMPLE_PREFIX, inputs, 2, &output, 1));
     assert_int_equal(output_size(*state, SAMPLE_PREFIX), 2);
     assert_memory_equal(prefix, ((float[]){5, 6, -1, -1}), sizeof prefix);
+    assert_ok(set_size(*state, SAMPLE_PREFIX, 0, 4));
+    assert_ok(pb_run(*state, SAMPLE_PREFIX, inputs, 2, &output, 1));
+    assert_ok(set_size(*state, SAMPLE_PREFIX, 0, 4));
+    assert_int_equal(output_size(*state, SAMPLE_PREFIX), 4);
     count[0] = 5;
     assert_fails(pb_run(*state, SAMPLE_PREFIX, inputs, 2, &output, 1), PB_INVALID, "is 5, outside");
     assert_int_equal(output_size(*state, SAMPLE_PREFIX), 4);

@@ -44,7 +44,7 @@ static void mark_tasks(const void *arguments, int64_t first, int64_t end, void *
 /* Gives NULL if each task of each launch ran once. */
 static void *launch_many(void *threads) {
     pb_team *team;
-    pb_error *error = pb_team_create(*(int32_t *)threads, sizeof(int64_t), &team);
+    pb_error *error = pb_team_create(*(int32_t *)threads, sizeof(int64_t), (pb_lender){0}, &team);
     for (int32_t tasks = 1; tasks < MOST_TASKS && !error; tasks++) {
         int32_t marks[MOST_TASKS] = {0};
         error = pb_team_run(team, mark_tasks, marks, tasks);
@@ -86,7 +86,7 @@ static void tasks_may_number_more_than_32_bits_hold(void **state) {
     const int64_t tasks = (INT64_C(1) << 40) + 12345;
     atomic_int_fast64_t total = 0;
     pb_team *team;
-    assert_ok(pb_team_create(3, 0, &team));
+    assert_ok(pb_team_create(3, 0, (pb_lender){0}, &team));
     assert_ok(pb_team_run(team, count_tasks, &total, tasks));
     assert_int_equal(total, tasks);
     pb_team_free(team);
@@ -118,7 +118,7 @@ static void idle_workers_sleep_and_are_woken(void **state) {
     (void)state;
     pb_team *team;
     fesetround(FE_UPWARD);
-    assert_ok(pb_team_create(2, 0, &team));
+    assert_ok(pb_team_create(2, 0, (pb_lender){0}, &team));
     usleep(50 * 1000);
     double before = processor_seconds();
     usleep(200 * 1000);
@@ -150,6 +150,53 @@ static void workers_are_shared_and_end_with_the_last_context(void **state) {
     pb_context_free(second);
     assert_true(threads_come_to(threads_at_rest));
     pb_context_free(alone);
+}
+
+typedef struct loan {
+    pb_task task;
+    void *data;
+} loan;
+
+static void *run_task(void *data) {
+    loan *lent = data;
+    lent->task(lent->data, 1);
+    return NULL;
+}
+
+/* Runs the first task here, and the second on a thread of its own. */
+static void lend_a_thread(void *calls, int32_t count, pb_task task, void *data) {
+    pthread_t thread;
+    assert_int_equal(count, 2);
+    assert_int_equal(pthread_create(&thread, NULL, run_task, &(loan){task, data}), 0);
+    task(data, 0);
+    pthread_join(thread, NULL);
+    ++*(int32_t *)calls;
+}
+
+static void lend_nothing(void *calls, int32_t count, pb_task task, void *data) {
+    while (count-- > 0) {
+        task(data, count);
+    }
+    ++*(int32_t *)calls;
+}
+
+static void the_host_can_lend_its_own_threads(void **state) {
+    (void)state;
+    const pb_parallel_callback lenders[] = {lend_a_thread, lend_nothing};
+    for (int32_t i = 0; i < PB_COUNT(lenders); i++) {
+        int32_t calls = 0;
+        pb_program *program = sample_program();
+        pb_options *options = options_with("threads", "2");
+        pb_options_set_parallel(options, lenders[i], &calls);
+        pb_context *context;
+        assert_ok(pb_context_create(program, options, &context));
+        assert_ok(sample_add(context, 10000));
+        assert_int_equal(calls, 2);
+        assert_true(threads_come_to(threads_at_rest));
+        pb_context_free(context);
+        pb_options_free(options);
+        pb_program_free(program);
+    }
 }
 
 static void *use_program(void *program) {
@@ -268,6 +315,7 @@ int main(void) {
         cmocka_unit_test(tasks_may_number_more_than_32_bits_hold),
         cmocka_unit_test(idle_workers_sleep_and_are_woken),
         cmocka_unit_test(workers_are_shared_and_end_with_the_last_context),
+        cmocka_unit_test(the_host_can_lend_its_own_threads),
         cmocka_unit_test(threads_share_a_program),
         cmocka_unit_test(a_forked_child_still_works),
         cmocka_unit_test(the_default_count_respects_affinity),

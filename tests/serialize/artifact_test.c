@@ -278,7 +278,7 @@ ARENA_TEST(a_wrong_manifest_is_refused) {
         {"\"after\":[0]", "\"after\":[1]", "a step's predecessor"},
         {"\"length\":1", "\"length\":2", "a body's length is 2"},
         {"\"symbol\":1", "\"symbol\":0", "a step sets a dimension"},
-        {"\"initial\":1", "\"initial\":0", "the size of a variable's constant"},
+        {"\"initial\":1", "\"initial\":0", "the size of a tensor's constant"},
         {"\"modules\":[0]", "\"modules\":[1]", "of the wrong kind"},
         {"\"offset\":0", "\"offset\":64", "place or size"},
     };

@@ -157,6 +157,13 @@ static pb_error *load(int32_t ordinal, const pb_program *program, const pb_progr
     return NULL;
 }
 
+static pb_error *form_team(pb_queue *handle, int32_t threads, pb_lender lender) {
+    cpu_queue *queue = (cpu_queue *)handle;
+    pb_team_free(queue->team);
+    return pb_team_create(threads ? threads : pb_processor_count(),
+                          (size_t)queue->image->scratch_bytes, lender, &queue->team);
+}
+
 static pb_error *open_queue(pb_image *image, int32_t threads, pb_queue **queue) {
     const cpu_image *loaded = (cpu_image *)image;
     cpu_queue *made = calloc(1, sizeof *made + (size_t)loaded->most_arguments * sizeof(argument));
@@ -164,8 +171,7 @@ static pb_error *open_queue(pb_image *image, int32_t threads, pb_queue **queue) 
         return pb_out_of_memory();
     }
     made->image = loaded;
-    pb_error *error = pb_team_create(threads ? threads : pb_processor_count(),
-                                     (size_t)loaded->scratch_bytes, &made->team);
+    pb_error *error = form_team((pb_queue *)made, threads, (pb_lender){0});
     if (error) {
         free(made);
         return error;
@@ -265,6 +271,7 @@ const pb_driver pb_cpu_driver = {
     .unload = unload,
     .open = open_queue,
     .close = close_queue,
+    .borrow_threads = form_team,
     .use_stream = use_stream,
     .allocate = allocate,
     .release = release,

@@ -59,6 +59,8 @@ typedef struct seat {
 
 struct pb_team {
     int32_t threads;
+    pb_lender lender;
+    bool uses_pool;
     int32_t processors; /* what concurrent callers share */
     int32_t workers;    /* how many the pool should have, with this team in it */
     seat *seats;
@@ -233,17 +235,19 @@ static pb_error *furnish(pb_team *team, size_t scratch_bytes) {
     for (int32_t i = 0; i < team->threads; i++) {
         team->seats[i] = (seat){.scratch = (char *)team->scratch + (size_t)i * stride, .number = i};
     }
-    return team->threads > 1 ? start_workers(team->workers) : NULL;
+    return team->uses_pool ? start_workers(team->workers) : NULL;
 }
 
-pb_error *pb_team_create(int32_t threads, size_t scratch_bytes, pb_team **team) {
+pb_error *pb_team_create(int32_t threads, size_t scratch_bytes, pb_lender lender, pb_team **team) {
     pb_team *made = calloc(1, sizeof *made);
     *team = NULL;
     if (!made) {
         return pb_out_of_memory();
     }
     made->threads = threads;
-    if (threads > 1) {
+    made->lender = lender;
+    made->uses_pool = threads > 1 && !lender.run;
+    if (made->uses_pool) {
         made->processors = (int32_t)pb_larger(pb_processor_count(), threads);
         lock_pool();
         pool.demand += threads - 1;
@@ -263,7 +267,7 @@ void pb_team_free(pb_team *team) {
     if (!team) {
         return;
     }
-    if (team->threads > 1) {
+    if (team->uses_pool) {
         lock_pool();
         pool.demand -= team->threads - 1;
         if (pool.demand == 0) {
@@ -323,9 +327,22 @@ static void reclaim_seat(const seat *place, worker *helper) {
     }
 }
 
+static void work_on_loan(void *seats, int32_t number) {
+    pb_float_mode lenders_mode = pb_float_mode_get();
+    pb_float_mode_set(PB_KERNEL_FLOAT_MODE);
+    work_from((seat *)seats + number);
+    pb_float_mode_set(lenders_mode);
+}
+
 pb_error *pb_team_run(pb_team *team, pb_cpu_kernel kernel, const void *arguments, int64_t tasks) {
     if (team->threads == 1 || tasks == 1) {
         kernel(arguments, 0, tasks, team->seats[0].scratch);
+        return NULL;
+    }
+    if (team->lender.run) {
+        int32_t seat_count = (int32_t)pb_smaller(team->threads, tasks);
+        deal(team, kernel, arguments, tasks, seat_count);
+        team->lender.run(team->lender.user, seat_count, work_on_loan, team->seats);
         return NULL;
     }
     if (atomic_load(&pool.started) < team->workers) {

@@ -1,0 +1,195 @@
+/* Compiles the preparer like any other graph, and makes the program's constants with it, by the
+ * same code that binds weights at run time.
+ *
+ * With the option weights=stored it is compiled for this machine and then dropped. Otherwise it
+ * stays in the program, so it is compiled for the least processor of each family that may run it.
+ */
+#include <string.h>
+
+#include "compile/preparation.h"
+#include "cpu/run/host.h"
+#include "runtime/weights.h"
+#include "serialize/safetensors.h"
+
+pb_keeping pb_keeping_from_options(pb_arena *arena, const pb_options *options) {
+    static const char *const names[] = {[PB_WEIGHTS_STORED] = "stored",
+                                        [PB_WEIGHTS_REPLACEABLE] = "replaceable",
+                                        [PB_WEIGHTS_EXTERNAL] = "external"};
+    const char *name = pb_options_get(options, "weights", names[PB_WEIGHTS_STORED]);
+    for (int32_t i = 0; i < PB_COUNT(names); i++) {
+        if (strcmp(names[i], name) == 0) {
+            return (pb_keeping)i;
+        }
+    }
+    pb_fail(arena, PB_INVALID,
+            "when compiling, the option 'weights' is stored, replaceable or external, not '%s'",
+            name);
+}
+
+/* ---- The preparer ---- */
+
+static const char *baseline_of(const char *architecture) {
+    return strncmp(architecture, "x86", strlen("x86")) == 0 ? "x86-64-v2" : architecture;
+}
+
+typedef struct description {
+    pb_arena *arena;
+    const char *architecture; /* NULL for this machine */
+    const pb_options *options;
+    pb_target target;
+} description;
+
+static void describe(void *data) {
+    description *wanted = data;
+    pb_cpu_backend.describe(wanted->arena, wanted->architecture, wanted->options, &wanted->target);
+}
+
+static pb_target preparing_target(pb_arena *arena, const char *architecture,
+                                  const pb_options *options) {
+    description wanted = {arena,
+                          architecture,
+                          options,
+                          {.backend = &pb_cpu_backend, .precision = PB_F32, .is_preparing = true}};
+    pb_raise_if(arena, pb_error_wrap(pb_try(arena, describe, &wanted), "preparing the weights"));
+    return wanted.target;
+}
+
+static pb_target_vector choose_targets(const pb_compilation *compilation, pb_target_vector served) {
+    pb_keeping kept = compilation->keeping;
+    pb_arena *arena = compilation->arena;
+    const char *native = baseline_of(pb_host_architecture());
+    const char *foreign = NULL;
+    PB_EACH (target, served) {
+        if (target->backend == &pb_cpu_backend &&
+            strcmp(baseline_of(target->architecture), native) != 0) {
+            foreign = baseline_of(target->architecture);
+        }
+    }
+    /* The option "cc" of a cross-compilation names a compiler whose code cannot run here. */
+    const pb_options *native_options = foreign ? NULL : compilation->options;
+    pb_target_vector targets = {0};
+    PB_PUSH(arena, targets,
+            preparing_target(arena, kept == PB_WEIGHTS_STORED ? NULL : native, native_options));
+    if (foreign && kept != PB_WEIGHTS_STORED) {
+        PB_PUSH(arena, targets, preparing_target(arena, foreign, compilation->options));
+    }
+    return targets;
+}
+
+/* The compilation's arena holds a reference to the result. */
+static pb_program *compile_preparer(pb_compilation *outer, pb_target_vector targets) {
+    pb_preparation *preparation = outer->preparation;
+    pb_graph *graph = preparation->graph;
+    graph->entries.count = 0;
+    PB_EACH (entry, preparation->entries) {
+        PB_PUSH(outer->arena, graph->entries, *entry);
+    }
+    pb_dump_graph(outer, "prepare", graph);
+    pb_compilation *inner = PB_NEW(outer->arena, pb_compilation, 1);
+    *inner = (pb_compilation){outer->arena, outer->options, .indices = outer->indices};
+    pb_compile_for(inner, graph, targets);
+    return inner->program;
+}
+
+/* ---- The program's tables ---- */
+
+static const char *name_of(const pb_prepared_weight *weight) {
+    return weight->leaf->kind == PB_NODE_WEIGHT ? weight->leaf->name : "";
+}
+
+static void check_names(pb_arena *arena, const pb_preparation *preparation) {
+    pb_map seen = {0};
+    PB_EACH (weight, preparation->weights) {
+        const char *name = name_of(weight);
+        if (weight->leaf->kind == PB_NODE_WEIGHT &&
+            (!*name || pb_map_get(&seen, name, strlen(name), false))) {
+            pb_fail(
+                arena, PB_INVALID,
+                "to be saved or replaced, each weight needs a name of its own, and '%s' is not one",
+                name);
+        }
+        pb_map_set(arena, &seen, name, strlen(name), true);
+    }
+}
+
+/* Gives where each weight's elements are. */
+static pb_supply *declare_weights(pb_compilation *compilation) {
+    pb_keeping kept = compilation->keeping;
+    pb_program *program = compilation->program;
+    pb_supply *supplies =
+        PB_NEW(compilation->arena, pb_supply, compilation->preparation->weights.count);
+    PB_EACH (weight, compilation->preparation->weights) {
+        const pb_node *leaf = weight->leaf;
+        pb_port port = {pb_duplicate_string(&program->arena, name_of(weight)), leaf->type,
+                        leaf->shape.rank, .initial = weight->constant};
+        for (int32_t axis = 0; axis < port.rank; axis++) {
+            port.shape[axis] = port.bounds[axis] = pb_slot_of(compilation, leaf->shape.at[axis]);
+        }
+        if (kept != PB_WEIGHTS_STORED && leaf->kind == PB_NODE_LITERAL) {
+            port.initial = pb_add_constant(compilation, weight->elements);
+        } else if (kept != PB_WEIGHTS_EXTERNAL) {
+            supplies[program->weights.count].source =
+                pb_source_in_memory(compilation->arena, weight->elements);
+        }
+        PB_PUSH(&program->arena, program->weights, port);
+    }
+    return supplies;
+}
+
+static void declare_recipes(pb_program *program, const pb_preparation *preparation) {
+    PB_EACH (planned, preparation->recipes) {
+        pb_recipe recipe = {planned->entry};
+        PB_EACH (weight, planned->weights) {
+            PB_PUSH(&program->arena, recipe.weights, *weight);
+        }
+        PB_EACH (constant, planned->constants) {
+            PB_PUSH(&program->arena, recipe.constants, *constant);
+        }
+        PB_PUSH(&program->arena, program->recipes, recipe);
+    }
+}
+
+static void save_weights(const pb_compilation *compilation, const char *path) {
+    pb_arena *arena = compilation->arena;
+    const pb_program *program = compilation->program;
+    pb_stored_tensor_vector tensors = {0};
+    for (int32_t i = 0; i < program->weights.count; i++) {
+        const pb_port *weight = &program->weights.items[i];
+        if (!pb_weight_is_literal(weight)) {
+            int64_t *shape = PB_NEW(arena, int64_t, PB_MAX_RANK);
+            pb_fixed_shape(program, weight, shape);
+            pb_bytes elements = compilation->preparation->weights.items[i].elements;
+            PB_PUSH(arena, tensors,
+                    {weight->name, weight->type, .rank = weight->rank, .shape = shape,
+                     .source = pb_source_in_memory(arena, elements)});
+        }
+    }
+    pb_safetensors_write(arena, path, tensors);
+}
+
+void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets) {
+    pb_arena *arena = compilation->arena;
+    pb_program *program = compilation->program;
+    pb_keeping kept = compilation->keeping;
+    const char *path = compilation->weights_path;
+    if (kept != PB_WEIGHTS_STORED || path) {
+        check_names(arena, compilation->preparation);
+    }
+    const pb_supply *supplies = declare_weights(compilation);
+    declare_recipes(program, compilation->preparation);
+    if (program->recipes.count > 0) {
+        program->preparer = compile_preparer(compilation, choose_targets(compilation, targets));
+    }
+    pb_constants_make(arena, program, supplies, compilation->options);
+    if (path) {
+        save_weights(compilation, path);
+    }
+
+    program->is_bindable = kept != PB_WEIGHTS_STORED;
+    if (!program->is_bindable) {
+        program->weights.count = program->recipes.count = 0;
+        program->preparer = NULL;
+    } else if (program->preparer) {
+        pb_program_adopt_preparer(program, pb_program_retain(program->preparer));
+    }
+}

@@ -1,0 +1,223 @@
+/* Binding: the tensors on offer are matched to the program's weights by name, and only when all is
+ * found to be in order are the new program's constants made. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "runtime/weights.h"
+#include "serialize/safetensors.h"
+
+enum {
+    NAMES_IN_A_MESSAGE = 5
+};
+
+typedef struct binder {
+    pb_arena arena;
+    const pb_program *program;
+    const pb_options *options;
+    bool ignores_extras;
+    pb_map numbers; /* of the weights, by name */
+    pb_supply *supplies;
+    pb_program *bound;
+} binder;
+
+typedef struct name_list {
+    pb_text text;
+    int32_t count;
+} name_list;
+
+static void list_name(name_list *list, const char *name) {
+    if (list->count < NAMES_IN_A_MESSAGE) {
+        pb_print(&list->text, "%s'%s'", list->count ? ", " : "", name);
+    }
+    list->count++;
+}
+
+static const char *finish_list(name_list *list) {
+    if (list->count > NAMES_IN_A_MESSAGE) {
+        pb_print(&list->text, " and %d more", list->count - NAMES_IN_A_MESSAGE);
+    }
+    return pb_text_string(&list->text);
+}
+
+static const char *format_tensor(pb_arena *arena, const char *type, const int64_t *shape,
+                                 int32_t rank) {
+    pb_text text = {.arena = arena};
+    pb_print(&text, "%s[", type);
+    for (int32_t axis = 0; axis < rank; axis++) {
+        pb_print(&text, "%s%" PRId64, axis ? ", " : "", shape[axis]);
+    }
+    pb_print(&text, "]");
+    return pb_text_string(&text);
+}
+
+static void check_match(binder *state, const pb_port *weight, const pb_stored_tensor *tensor) {
+    pb_arena *arena = &state->arena;
+    int64_t shape[PB_MAX_RANK];
+    pb_fixed_shape(state->program, weight, shape);
+    if (tensor->type != weight->type || tensor->rank != weight->rank ||
+        memcmp(tensor->shape, shape, (size_t)weight->rank * sizeof *shape) != 0) {
+        pb_fail(arena, PB_INVALID, "the weight '%s' is given as %s, but the program needs %s",
+                weight->name, format_tensor(arena, tensor->type_name, tensor->shape, tensor->rank),
+                format_tensor(arena, pb_type_name(weight->type), shape, weight->rank));
+    }
+}
+
+/* A later offer of a weight takes the place of an earlier one. */
+static void accept_offer(binder *state, const pb_stored_tensor *tensor, name_list *extras) {
+    int64_t number = pb_map_get(&state->numbers, tensor->name, strlen(tensor->name), -1);
+    if (number < 0) {
+        list_name(extras, tensor->name);
+        return;
+    }
+    check_match(state, &state->program->weights.items[number], tensor);
+    state->supplies[number] = (pb_supply){tensor->source, tensor->offset};
+}
+
+static void gather_offers(binder *state) {
+    pb_arena *arena = &state->arena;
+    name_list extras = {{arena}};
+    const char *path;
+    for (int32_t i = 0; (path = pb_options_get_nth(state->options, "weights", i)); i++) {
+        pb_stored_tensor_vector tensors = pb_safetensors_open(arena, path);
+        PB_EACH (tensor, tensors) {
+            accept_offer(state, tensor, &extras);
+        }
+    }
+    PB_EACH (given, state->options->weights) {
+        pb_stored_tensor tensor = {
+            given->input,         given->type,  pb_type_name(given->type),
+            (int32_t)given->rank, given->shape, pb_source_in_memory(arena, given->data)};
+        accept_offer(state, &tensor, &extras);
+    }
+    if (extras.count > 0 && !state->ignores_extras) {
+        pb_fail(
+            arena, PB_INVALID,
+            "the program has no weight named %s. `pb inspect --json` lists those that it has; "
+            "what a model does not use, and its scalars, shapes and axes, are not among them. To "
+            "go on without these, set the option 'ignore_extra_weights'",
+            finish_list(&extras));
+    }
+}
+
+static void check_all_given(binder *state) {
+    name_list missing = {{&state->arena}};
+    for (int32_t i = 0; i < state->program->weights.count; i++) {
+        const pb_port *weight = &state->program->weights.items[i];
+        if (!pb_weight_is_literal(weight) && !state->supplies[i].source) {
+            list_name(&missing, weight->name);
+        }
+    }
+    if (missing.count > 0) {
+        pb_fail(&state->arena, PB_INVALID,
+                "the program was compiled without its weights, and these are not given: %s",
+                finish_list(&missing));
+    }
+}
+
+/* What a recipe has folded together cannot be taken apart again. */
+static void check_recipe(binder *state, const pb_recipe *recipe) {
+    name_list missing = {{&state->arena}};
+    const char *given = NULL;
+    PB_EACH (number, recipe->weights) {
+        const pb_port *weight = &state->program->weights.items[*number];
+        if (state->supplies[*number].source) {
+            given = weight->name;
+        }
+    }
+    for (int32_t i = 0; given && i < recipe->weights.count; i++) {
+        const pb_port *weight = &state->program->weights.items[recipe->weights.items[i]];
+        if (!state->supplies[recipe->weights.items[i]].source && weight->initial < 0) {
+            list_name(&missing, weight->name);
+        }
+    }
+    if (missing.count > 0) {
+        pb_fail(&state->arena, PB_INVALID,
+                "the weight '%s' is stored combined with others, so give these too: %s", given,
+                finish_list(&missing));
+    }
+}
+
+/* The new program may share the constants of the original, which it keeps alive, but not those of
+ * one bound in between: else a series of bindings would keep them all. */
+static void inherit_constants(const pb_program *from, pb_program *to) {
+    const pb_program *original = pb_program_original(from);
+    for (int32_t i = 0; i < to->constants.count; i++) {
+        pb_bytes *constant = &to->constants.items[i];
+        if (constant->data == from->constants.items[i].data &&
+            constant->data != original->constants.items[i].data) {
+            void *copy = pb_program_allocate_constant(to, constant->size);
+            constant->data = memcpy(copy, constant->data, constant->size);
+        }
+    }
+}
+
+static void bind_weights(void *data) {
+    binder *state = data;
+    pb_arena *arena = &state->arena;
+    const pb_program *program = state->program;
+    state->supplies = PB_NEW(arena, pb_supply, program->weights.count);
+    for (int32_t i = 0; i < program->weights.count; i++) {
+        const pb_port *weight = &program->weights.items[i];
+        if (!pb_weight_is_literal(weight)) {
+            pb_map_set(arena, &state->numbers, weight->name, strlen(weight->name), i);
+        }
+    }
+    gather_offers(state);
+    if (pb_program_lacks_weights(program)) {
+        check_all_given(state);
+    }
+    PB_EACH (recipe, program->recipes) {
+        check_recipe(state, recipe);
+    }
+
+    pb_program *bound = state->bound = pb_program_derive(program);
+    if (!bound) {
+        pb_raise(arena, pb_out_of_memory());
+    }
+    bound->arena.outer = arena;
+    bound->constants.items = pb_duplicate(&bound->arena, program->constants.items,
+                                          (size_t)program->constants.count, sizeof(pb_bytes));
+    bound->constants.capacity = bound->constants.count;
+    pb_constants_make(arena, bound, state->supplies, state->options);
+    inherit_constants(program, bound);
+    bound->arena.outer = NULL;
+}
+
+pb_error *pb_weights_bind(const pb_program *program, const pb_options *options,
+                          pb_program **bound) {
+    *bound = NULL;
+    if (!program->is_bindable) {
+        return pb_error_new(PB_INVALID,
+                            "this program's weights cannot be replaced; compile it with "
+                            "the option weights=replaceable or weights=external");
+    }
+    if (!pb_options_give_weights(options)) {
+        return pb_error_new(PB_INVALID, "no weights are given: set the option 'weights' to a "
+                                        "safetensors file, or call pb_options_set_weight");
+    }
+    binder state = {.program = program, .options = options};
+    PB_RETURN_IF_ERROR(pb_options_get_flag(options, "ignore_extra_weights", &state.ignores_extras));
+    pb_error *error = pb_try(&state.arena, bind_weights, &state);
+    pb_arena_release(&state.arena);
+    if (error) {
+        pb_program_free(state.bound);
+        return error;
+    }
+    *bound = state.bound;
+    return NULL;
+}
+
+pb_error *pb_program_bind(const pb_program *program, const pb_options *options,
+                          pb_program **bound) {
+    if (!bound) {
+        return pb_error_new(PB_INVALID, "the place for the new program is NULL");
+    }
+    *bound = NULL;
+    if (!program) {
+        return pb_error_new(PB_INVALID, "the program is NULL");
+    }
+    PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_BIND));
+    return pb_weights_bind(program, options, bound);
+}

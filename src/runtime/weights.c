@@ -1,0 +1,119 @@
+/* A weight that kernels use as it stands is read straight into its constant. The others are read
+ * one recipe at a time and go through the preparer, so the raw weights are never all in memory. */
+#include "runtime/weights.h"
+
+typedef struct maker {
+    pb_arena *arena;
+    pb_arena *round; /* released after each recipe */
+    pb_program *program;
+    const pb_supply *supplies;
+    const pb_options *options;
+    pb_context *context; /* of the preparer, once it is needed */
+} maker;
+
+static void free_context(void *context) {
+    pb_context_free(context);
+}
+
+static void release_arena(void *arena) {
+    pb_arena_release(arena);
+}
+
+static pb_buffer renew_constant(pb_program *program, int32_t number) {
+    pb_bytes *constant = &program->constants.items[number];
+    void *memory = pb_program_allocate_constant(program, constant->size);
+    constant->data = memory;
+    return (pb_buffer){memory, constant->size};
+}
+
+static void read_weight(const maker *state, int32_t weight, pb_buffer to) {
+    pb_supply supply = state->supplies[weight];
+    const pb_port *port = &state->program->weights.items[weight];
+    pb_error *error = pb_source_read(supply.source, supply.offset, to.data, to.size);
+    pb_raise_if(state->arena, pb_error_wrap(error, "the file with the weight '%s'", port->name));
+    for (size_t i = 0; port->type == PB_BOOL && i < to.size; i++) {
+        ((uint8_t *)to.data)[i] = ((uint8_t *)to.data)[i] != 0;
+    }
+}
+
+static pb_bytes elements_of(const maker *state, int32_t weight) {
+    const pb_port *port = &state->program->weights.items[weight];
+    if (port->initial >= 0 && state->program->constants.items[port->initial].data) {
+        return state->program->constants.items[port->initial];
+    }
+    pb_supply supply = state->supplies[weight];
+    size_t size = (size_t)pb_fixed_bytes(state->program, port);
+    PB_ASSERT(state->arena, supply.source != NULL);
+    if (supply.source->memory &&
+        (uintptr_t)(supply.source->memory + supply.offset) % pb_type_size(port->type) == 0) {
+        return (pb_bytes){supply.source->memory + supply.offset, size};
+    }
+    pb_buffer copy = {pb_allocate_tensor(state->round, size), size};
+    read_weight(state, weight, copy);
+    return (pb_bytes){copy.data, size};
+}
+
+static void open_preparer(maker *state) {
+    pb_option threads = {"threads", pb_options_get(state->options, "threads", "0")};
+    pb_options chosen = {.settings = {&threads, 1}};
+    if (state->options) {
+        chosen.lender = state->options->lender;
+    }
+    pb_error *error = pb_context_create(state->program->preparer, &chosen, &state->context);
+    pb_raise_if(state->arena, pb_error_wrap(error, "preparing the weights"));
+    pb_defer(state->arena, free_context, state->context);
+}
+
+static void follow(maker *state, const pb_recipe *recipe) {
+    size_t input_count = (size_t)recipe->weights.count;
+    size_t output_count = (size_t)recipe->constants.count;
+    pb_bytes *inputs = PB_NEW(state->round, pb_bytes, input_count);
+    pb_buffer *outputs = PB_NEW(state->round, pb_buffer, output_count);
+    for (size_t i = 0; i < input_count; i++) {
+        inputs[i] = elements_of(state, recipe->weights.items[i]);
+    }
+    for (size_t i = 0; i < output_count; i++) {
+        outputs[i] = renew_constant(state->program, recipe->constants.items[i]);
+    }
+    if (!state->context) {
+        open_preparer(state);
+    }
+    pb_error *error =
+        pb_run(state->context, recipe->entry, inputs, input_count, outputs, output_count);
+    pb_raise_if(state->arena, pb_error_wrap(error, "preparing the weights"));
+    pb_arena_release(state->round);
+}
+
+/* A recipe of literals alone is followed once, when the program is compiled. */
+static bool is_due(const maker *state, const pb_recipe *recipe) {
+    bool has_weights = false;
+    PB_EACH (weight, recipe->weights) {
+        if (!pb_weight_is_literal(&state->program->weights.items[*weight])) {
+            has_weights = true;
+            if (state->supplies[*weight].source) {
+                return true;
+            }
+        }
+    }
+    return !has_weights && !state->program->constants.items[recipe->constants.items[0]].data;
+}
+
+void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *supplies,
+                       const pb_options *options) {
+    maker state = {arena, PB_NEW(arena, pb_arena, 1), program, supplies, options};
+    state.round->outer = arena;
+    pb_defer(arena, release_arena, state.round);
+    for (int32_t i = 0; i < program->weights.count; i++) {
+        int32_t constant = program->weights.items[i].initial;
+        if (supplies[i].source && constant >= 0) {
+            read_weight(&state, i, renew_constant(program, constant));
+        }
+    }
+    for (int32_t i = 0; i < program->recipes.count; i++) {
+        pb_raise_if(arena,
+                    pb_options_report(options, "preparing weights", i, program->recipes.count));
+        if (is_due(&state, &program->recipes.items[i])) {
+            follow(&state, &program->recipes.items[i]);
+        }
+    }
+}

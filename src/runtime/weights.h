@@ -1,0 +1,25 @@
+/* Making a program's constants from weights: when it is compiled, and when weights are bound. */
+#ifndef PB_RUNTIME_WEIGHTS_H
+#define PB_RUNTIME_WEIGHTS_H
+
+#include "base/options.h"
+#include "runtime/program.h"
+#include "serialize/source.h"
+
+/* Where a weight's elements are. Without a source, the weight is not given. */
+typedef struct pb_supply {
+    const pb_source *source;
+    uint64_t offset;
+} pb_supply;
+
+/* `supplies` has a place for each of the program's weights. This makes anew, in the program's own
+ * memory, each constant that a given weight goes into, and leaves the others as they are. Every
+ * input of a recipe that it follows must be given or stored. Of the options, it reads only those
+ * that choose threads. */
+void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *supplies,
+                       const pb_options *options);
+
+/* pb_program_bind, for options that have been verified. */
+pb_error *pb_weights_bind(const pb_program *program, const pb_options *options, pb_program **bound);
+
+#endif
