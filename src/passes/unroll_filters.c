@@ -70,7 +70,7 @@ static pb_value unroll(pb_rewrite *rewrite, pb_value original, const pb_node *no
         pb_value product = tap(graph, node, &position);
         sum = i == 0 ? product : pb_node_map(graph, PB_ADD, sum, product, PB_NONE);
     }
-    return pb_node_cast(graph, sum, node->type);
+    return pb_node_narrow(graph, sum, node->type);
 }
 
 pb_graph *pb_unroll_filters(const pb_graph *graph) {
