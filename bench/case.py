@@ -21,9 +21,8 @@ class Case:
         """Its inputs are input0, input1, ..., and then any state; its first output is "output"."""
         return self.folder / "model.onnx"
 
-    @property
-    def artifact(self) -> Path:
-        return self.folder / "model.pbart"
+    def artifact(self, tuned: bool) -> Path:
+        return self.folder / ("tuned.pbart" if tuned else "model.pbart")
 
     def tensor(self, name: str) -> Path:
         """The file of an input, of "reference", or of "decoy": another input's reference."""

@@ -1,7 +1,9 @@
 """pb and its peers on the CPU, all in float32 and on the same number of threads."""
 
+import functools
 import os
 import sys
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,9 +13,9 @@ from engine import Engine, Setup
 
 
 class Pb(Engine):
-    def __init__(self, case: Case, setup: Setup) -> None:
-        self.compile_seconds = libpb.compile_case(case, setup, ["--target", "cpu"])
-        self.context = libpb.Context(case, setup)
+    def __init__(self, case: Case, setup: Setup, tuned: bool = False) -> None:
+        self.compile_seconds = libpb.compile_case(case, setup, tuned, ["--target", "cpu"])
+        self.context = libpb.Context(case, setup, tuned)
         self.inputs = list(case.load("input").values())
         self.result = np.empty(self.context.output_shape(), np.float32)
         tensors = [(array.ctypes.data, array.nbytes) for array in [*self.inputs, self.result]]
@@ -104,4 +106,10 @@ class TorchCompile(Engine):
         return self.result.numpy()
 
 
-ENGINES = {"pb": Pb, "onnxruntime": OnnxRuntime, "openvino": OpenVino, "compile": TorchCompile}
+ENGINES: dict[str, Callable[[Case, Setup], Engine]] = {
+    "pb": Pb,
+    "tuned": functools.partial(Pb, tuned=True),
+    "onnxruntime": OnnxRuntime,
+    "openvino": OpenVino,
+    "compile": TorchCompile,
+}

@@ -60,7 +60,7 @@ class OnStream(Engine):
 
 
 class Pb(OnStream):
-    def __init__(self, case: Case, setup: Setup) -> None:
+    def __init__(self, case: Case, setup: Setup, tuned: bool = False) -> None:
         super().__init__()
         major, minor = torch.cuda.get_device_capability()
         flags = ["--target", f"cuda:sm_{major}{minor}"]
@@ -76,8 +76,8 @@ class Pb(OnStream):
         if is_channels_last(case, len(shape)):
             flags += ["--layout", f"output={order}"]
 
-        self.compile_seconds = libpb.compile_case(case, setup, flags)
-        self.context = libpb.Context(case, setup)
+        self.compile_seconds = libpb.compile_case(case, setup, tuned, flags)
+        self.context = libpb.Context(case, setup, tuned)
         dtype = export.TYPES[case.precision]
         stored = torch.empty(self.context.output_shape(), dtype=dtype, device="cuda")
         self.result = stored
@@ -157,6 +157,7 @@ class Xla(Engine):
 
 ENGINES: dict[str, Callable[[Case, Setup], Engine]] = {
     "pb": Pb,
+    "tuned": functools.partial(Pb, tuned=True),
     "eager": functools.partial(Torch, mode=None),
     "compile": functools.partial(Torch, mode="default"),
     "autotune": functools.partial(Torch, mode="max-autotune-no-cudagraphs"),

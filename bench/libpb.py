@@ -39,12 +39,13 @@ SIGNATURES: dict[str, tuple[Any, list[Any]]] = {
 }
 
 
-def compile_case(case: Case, setup: Setup, flags: list[str]) -> float:
-    """Writes the case's artifact, with any GPU hidden, and returns the seconds that took."""
-    command = [str(setup.build / "pb"), "compile", str(case.model), "-o", str(case.artifact)]
+def compile_case(case: Case, setup: Setup, tuned: bool, flags: list[str]) -> float:
+    """Writes the case's artifact, and returns the seconds that took. Only tuning sees a GPU."""
+    command = [str(setup.build / "pb"), "compile", str(case.model), "-o", str(case.artifact(tuned))]
+    command += ["--tune"] if tuned else []
     for name in case.names("state"):
         command += ["--state", f"{name}=next_{name}"]
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    environment = os.environ | ({} if tuned else {"CUDA_VISIBLE_DEVICES": ""})
     start = time.perf_counter()
     result = subprocess.run(command + flags, env=environment, capture_output=True, text=True)
     if result.returncode != 0:
@@ -55,7 +56,7 @@ def compile_case(case: Case, setup: Setup, flags: list[str]) -> float:
 class Context:
     """The case's artifact, ready to run. It is never freed, as its process holds nothing else."""
 
-    def __init__(self, case: Case, setup: Setup) -> None:
+    def __init__(self, case: Case, setup: Setup, tuned: bool) -> None:
         self.library = pb = ctypes.CDLL(str(setup.build / "libpb.so"))
         for name, (result, parameters) in SIGNATURES.items():
             function = getattr(pb, name)
@@ -65,7 +66,7 @@ class Context:
         pb.pb_options_set(options, b"device", b"cuda:0" if setup.device == "cuda" else b"cpu")
         pb.pb_options_set(options, b"threads", str(setup.threads).encode())
         self.program, self.handle = c_void_p(), c_void_p()
-        self.require(pb.pb_load(os.fsencode(case.artifact), None, byref(self.program)))
+        self.require(pb.pb_load(os.fsencode(case.artifact(tuned)), None, byref(self.program)))
         self.require(pb.pb_context_create(self.program, options, byref(self.handle)))
         for name, array in case.load("state").items():
             number = pb.pb_tensor_find(self.program, ENTRY, VARIABLE_ROLE, name.encode())

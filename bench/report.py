@@ -10,6 +10,7 @@ from case import Case
 
 # In 16 bits, pb's error may be this many times that of the fastest peer.
 PEER_ERROR_FACTOR = 2
+OURS = {"pb": "ratio", "tuned": "tuned ratio"}  # each with the title of its ratio
 COMPLAINT_LENGTH = 1500  # a device compiler's log can run to pages
 
 
@@ -57,22 +58,24 @@ class Row:
     def __init__(self, case: Case, target: float | None, results: dict[str, Result]) -> None:
         self.case, self.target, self.results = case, target, results
         self.pb = results["pb"]
-        peers = {name: result for name, result in results.items() if name != "pb"}
+        peers = {name: result for name, result in results.items() if name not in OURS}
         for peer in peers.values():
             peer.judge(self.limit_beside(peer))
         sound = [name for name, peer in peers.items() if not peer.complaint]
         self.best = min(sound, key=lambda name: peers[name].median_ms, default=None)
 
-        self.limit = None
-        if self.best or case.precision == "f32":
-            self.limit = self.limit_beside(results[self.best or "pb"])
-            self.pb.judge(self.limit)
-        elif not self.pb.complaint:
-            self.pb.complaint = "unproven: in 16 bits the limit comes from a peer, and none ran"
+        has_limit = self.best or case.precision == "f32"
+        self.limit = self.limit_beside(results[self.best or "pb"]) if has_limit else None
+        self.ratios = {name: self.rate(results[name]) for name in OURS if name in results}
 
-        self.ratio = None
-        if self.best and not self.pb.complaint:
-            self.ratio = peers[self.best].median_ms / self.pb.median_ms
+    def rate(self, ours: Result) -> float | None:
+        if self.limit is not None:
+            ours.judge(self.limit)
+        elif not ours.complaint:
+            ours.complaint = "unproven: in 16 bits the limit comes from a peer, and none ran"
+        if ours.complaint or not self.best:
+            return None
+        return self.results[self.best].median_ms / ours.median_ms
 
     def limit_beside(self, peer: Result) -> float:
         if self.case.precision == "f16" and peer.score:
@@ -82,12 +85,13 @@ class Row:
     @staticmethod
     def titles(engines: list[str]) -> list[str]:
         times = [f"{name}, ms" for name in engines]
-        return ["workload", *times, "ratio", "target", "error", "limit", "compile, s"]
+        ratios = [title for name, title in OURS.items() if name in engines]
+        return ["workload", *times, *ratios, "target", "error", "limit", "compile, s"]
 
     def cells(self, engines: list[str]) -> list[str]:
         times = [self.results[name].cell() if name in self.results else "" for name in engines]
         figures = [
-            (self.ratio, ".2f"),
+            *((ratio, ".2f") for ratio in self.ratios.values()),
             (self.target, ".2f"),
             (self.pb.error, ".1e"),
             (self.limit, ".1e"),
@@ -107,7 +111,7 @@ class Row:
             "workload": self.case.workload,
             "precision": self.case.precision,
             "best_peer": self.best,
-            "ratio": self.ratio,
+            "ratios": self.ratios,
             "target": self.target,
             "error_limit": self.limit,
             "engines": {name: result.as_json() for name, result in self.results.items()},

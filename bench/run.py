@@ -32,8 +32,8 @@ class Contest:
         self.case = Case(workload, precision, arguments.models)
         self.setup = Setup(arguments.device, arguments.threads, arguments.build)
         self.crew, self.arguments = crew, arguments
-        peers = [peer for peer in arguments.peers if targets.competes(peer, workload)]
-        self.results = {name: Result() for name in ["pb", *peers]}
+        engines = [name for name in arguments.engines if targets.competes(name, workload)]
+        self.results = {name: Result() for name in engines}
         self.workers: dict[str, Worker] = {}
 
     @contextlib.contextmanager
@@ -49,10 +49,14 @@ class Contest:
         def start(name: str) -> None:
             worker, result = self.workers[name], self.results[name]
             with self.blaming(name):
+                if name == "pb":  # its worker makes the export first
+                    exported.result()
+                worker.call("load", self.setup, timeout=timeout)
                 if name not in FROM_PYTORCH:
                     exported.result()
-                arguments = name, self.case, self.setup
-                result.compile_seconds = worker.call("start", *arguments, timeout=timeout)
+                # Tuning compares times, so it needs the machine to itself.
+                with self.crew.alone(worker) if name == "tuned" else contextlib.nullcontext():
+                    result.compile_seconds = worker.call("start", name, self.case, timeout=timeout)
                 exported.result()
                 result.score = worker.call("score", timeout=timeout)
 
@@ -88,6 +92,7 @@ def parse_arguments() -> argparse.Namespace:
     add("workloads", nargs="*", metavar="WORKLOAD", help="default: all that the device has")
     add("--peers", metavar="A,B", help=f"default: all of {targets.PEERS}")
     add("--quick", action="store_true", help="only the peer that is quickest to start")
+    add("--tune", action="store_true", help="also time pb as compiled with --tune")
     add("--rounds", type=positive, default=8, help="turns that each engine is timed in")
     add("--jobs", type=positive, help="workloads that are prepared at once")
     add("--timeout", type=positive, default=300, help="seconds for an export or a compilation")
@@ -104,6 +109,7 @@ def parse_arguments() -> argparse.Namespace:
     for given, known in (arguments.peers, known_peers), (arguments.workloads, targets.WORKLOADS):
         for name in set(given) - set(known):
             parser.error(f"{name} is not one of {', '.join(known)}")
+    arguments.engines = ["pb", *(["tuned"] if arguments.tune else []), *arguments.peers]
     arguments.jobs = arguments.jobs or max(CORES // CORES_PER_WORKLOAD, 1)
     return arguments
 
@@ -111,15 +117,14 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers end too
-    engines = ["pb", *arguments.peers]
-    table = Table(Row.titles(engines))
+    table = Table(Row.titles(arguments.engines))
     print(table.header(), flush=True)
     rows = []
     with ThreadPoolExecutor(arguments.jobs) as pool, Crew() as crew:
         contests = [Contest(workload, crew, arguments) for workload in arguments.workloads]
         for finished in as_completed([pool.submit(contest.hold) for contest in contests]):
             rows.append(finished.result())
-            print(table.line(rows[-1].cells(engines)), flush=True)
+            print(table.line(rows[-1].cells(arguments.engines)), flush=True)
             for complaint in rows[-1].complaints():
                 print(complaint, file=sys.stderr, flush=True)
             write_json(arguments, [row.as_json() for row in rows])

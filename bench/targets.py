@@ -51,5 +51,5 @@ def precision(workload: str, device: str) -> str:
     return "f16" if device == "cuda" and workload not in IMAGE_PIPELINES else "f32"
 
 
-def competes(peer: str, workload: str) -> bool:
-    return peer != "xla" or workload in IMAGE_PIPELINES
+def competes(engine: str, workload: str) -> bool:
+    return engine != "xla" or workload in IMAGE_PIPELINES

@@ -27,6 +27,7 @@ from engine import Setup
 # A batch is long enough for the clock, and on a GPU for its first launch not to count.
 BATCH_SECONDS = {"cpu": 0.001, "cuda": 0.005}
 WARM_UP_SHARE = 0.2  # of a round: another engine has just had the caches and the clocks
+POLL_SECONDS = 0.5
 
 
 class Service:
@@ -35,9 +36,13 @@ class Service:
     def export(self, case: Case) -> None:
         importlib.import_module("export").export(case)
 
-    def start(self, name: str, case: Case, setup: Setup) -> float | None:
-        self.case, self.setup, self.runs = case, setup, 1
-        self.engine = importlib.import_module(f"{setup.device}_engines").ENGINES[name](case, setup)
+    def load(self, setup: Setup) -> None:
+        self.setup = setup
+        self.engines = importlib.import_module(f"{setup.device}_engines").ENGINES
+
+    def start(self, name: str, case: Case) -> float | None:
+        self.case, self.runs = case, 1
+        self.engine = self.engines[name](case, self.setup)
         return self.engine.compile_seconds
 
     def score(self) -> check.Score:
@@ -73,6 +78,7 @@ class WorkerError(Exception):
 class Worker:
     def __init__(self, log: Path) -> None:
         self.log = log
+        self.is_paused = False
         self.connection, theirs = multiprocessing.Pipe()
         with theirs, log.open("w") as output:
             self.process = subprocess.Popen(
@@ -88,10 +94,22 @@ class Worker:
         if self.process.returncode is None:  # afterwards its number may be another's
             os.killpg(self.process.pid, number)
 
+    def pause(self, paused: bool) -> None:
+        self.is_paused = paused
+        self.signal(signal.SIGSTOP if paused else signal.SIGCONT)
+
+    def answers_within(self, seconds: float) -> bool:
+        """Time that it spends paused does not count."""
+        while seconds > 0:
+            if self.connection.poll(POLL_SECONDS):
+                return True
+            seconds -= 0 if self.is_paused else POLL_SECONDS
+        return False
+
     def call(self, method: str, *arguments: object, timeout: float) -> Any:
         try:
             self.connection.send((method, arguments))
-            if not self.connection.poll(timeout):
+            if not self.answers_within(timeout):
                 self.signal(signal.SIGKILL)
                 raise WorkerError(f"{method} took over {timeout:.0f} s")
             result, failure = self.connection.recv()
@@ -130,12 +148,12 @@ class Crew:
         with self.lock:
             others = self.workers - {worker}
             for other in others:
-                other.signal(signal.SIGSTOP)
+                other.pause(True)
             try:
                 yield
             finally:
                 for other in others:
-                    other.signal(signal.SIGCONT)
+                    other.pause(False)
 
     def __enter__(self) -> "Crew":
         return self

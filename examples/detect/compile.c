@@ -8,7 +8,7 @@
 #include "building.h"
 
 enum {
-    SIDE = 512, /* of the detector's square input, as in export.py */
+    SIDE = 512, /* of the detector's square input, as in export_detr.py */
     CHANNELS = 3,
     LARGEST_SIDE = 8192
 };

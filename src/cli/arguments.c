@@ -36,6 +36,7 @@ static const flag flags[] = {
     {"--state", "INPUT=OUTPUT", COMPILING | INSPECT, FOR_IMPORT,
      "make a variable of an input and the output that feeds it"},
     {"--cc", "COMPILER", COMPILING, FOR_COMPILE, "the C compiler for CPU kernels"},
+    {"--tune", NULL, COMPILING, FOR_COMPILE, "time the best few kernels on this machine's device"},
     {"--dump", "DIR", COMPILING, FOR_COMPILE, "write the graph after each pass, and the kernels"},
     {"--input", "NAME=FILE", RUNNING, 0, "an input, from a .npy or an ONNX .pb file; repeatable"},
     {"--entry", "NAME", RUN | BENCH, 0, "the entry point; the default is the first"},
@@ -100,7 +101,7 @@ static setting parse_flag(const command *chosen, char ***cursor) {
         refuse(chosen, format_text("%s takes no value", f->name));
     }
     if (!f->value) {
-        return (setting){f, ""};
+        return (setting){f, "1"};
     }
 
     const char *value = word[length] ? word + length + 1 : *++*cursor;

@@ -43,7 +43,7 @@ typedef struct command {
 /* `words` follow the command's name, and end with NULL. For --help, prints it and finishes. */
 arguments parse_arguments(const command *chosen, char **words);
 
-/* A flag's last value, "" if it takes none, or NULL if it was not given. */
+/* A flag's last value, "1" if it takes none, or NULL if it was not given. */
 const char *flag_value(const arguments *call, const char *name);
 
 /* A value of the form NAME=VALUE. A tensor's name may hold "=", so the last one splits it. */

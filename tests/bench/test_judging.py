@@ -40,15 +40,17 @@ def judge(precision, **engines):
 
 
 def test_the_ratio_is_to_the_fastest_peer_that_is_right():
-    row = judge("f32", pb=(2, 1e-6), slow=(8, 1e-6), fast=(6, 1e-6), wrong=(1, np.nan))
-    assert (row.best, row.ratio) == ("fast", 3)
+    row = judge(
+        "f32", pb=(2, 1e-6), tuned=(1, 1e-6), slow=(8, 1e-6), fast=(6, 1e-6), wrong=(1, np.nan)
+    )
+    assert (row.best, row.ratios) == ("fast", {"pb": 3, "tuned": 6})
     assert "(1)" in row.cells(list(row.results))
     json.dumps(row.as_json(), allow_nan=False)
 
 
 def test_in_16_bits_the_limit_is_twice_the_fastest_peers_error():
-    assert judge("f16", pb=(1, 1.9e-3), fast=(2, 1e-3), slow=(3, 1e-4)).ratio == 2
-    assert judge("f16", pb=(1, 2.1e-3), fast=(2, 1e-3), slow=(3, 1e-2)).ratio is None
+    assert judge("f16", pb=(1, 1.9e-3), fast=(2, 1e-3), slow=(3, 1e-4)).ratios == {"pb": 2}
+    assert judge("f16", pb=(1, 2.1e-3), fast=(2, 1e-3), slow=(3, 1e-2)).ratios == {"pb": None}
     assert judge("f16", pb=(1, 0.7), wrong=(2, 0.6)).pb.complaint.startswith("unproven")
 
 
@@ -60,6 +62,7 @@ def test_a_worker_that_fails_dies_or_hangs_is_reported(tmp_path):
         dying.signal(signal.SIGKILL)
         with pytest.raises(WorkerError, match="died"):
             dying.call("score", timeout=60)
-        with crew.alone(failing), pytest.raises(WorkerError, match="took over"):
+        hanging.signal(signal.SIGSTOP)
+        with pytest.raises(WorkerError, match="took over"):
             hanging.call("score", timeout=0.5)
     assert all(worker.process.returncode for worker in (failing, dying, hanging))

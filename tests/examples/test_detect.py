@@ -40,7 +40,7 @@ def reference(folder, frame):
 
 def test_objects_in_photographs(root, build, execute, example, download, tmp_path):
     download("facebook/detr-resnet-50", "model.safetensors")
-    execute(sys.executable, root / "examples/detect/export.py", tmp_path)
+    execute(sys.executable, root / "examples/detect/export_detr.py", tmp_path)
     execute(build / "examples/detect_compile", "detr.onnx", "detr.pbart", cwd=tmp_path)
 
     for name, (subject, size) in PHOTOGRAPHS.items():

@@ -1,6 +1,6 @@
 """Exports the pretrained DETR detector to FOLDER/detr.onnx, with its classes in FOLDER/labels.txt.
 
-python examples/detect/export.py FOLDER
+python examples/detect/export_detr.py FOLDER
 """
 
 import sys
