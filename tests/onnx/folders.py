@@ -82,3 +82,9 @@ def onnx_runtime(model: Path) -> Any:
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def peer(case: Path) -> Run:
+    session = onnx_runtime(case / "model.onnx")
+    names = [port.name for port in session.get_inputs()]
+    return lambda inputs: list(session.run(None, dict(zip(names, inputs, strict=True))))

@@ -25,9 +25,7 @@ def is_plain(model: onnx.ModelProto) -> bool:
 
 def passes_onnx_runtime(case: Path) -> bool:
     try:
-        session = folders.onnx_runtime(case / "model.onnx")
-        names = [port.name for port in session.get_inputs()]
-        folders.check(case, lambda inputs: session.run(None, dict(zip(names, inputs, strict=True))))
+        folders.check(case, folders.peer(case))
     except Exception:
         return False
     return True
