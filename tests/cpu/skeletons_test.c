@@ -36,7 +36,7 @@ static const example examples[] = {
     {"max_pool", "f32[1,19,12,12]", "kernel_shape=3,3 strides=2,2 pads=1,1,1,1", 1},
     {"conv", "f32[1,20,9,21] =f32[20,1,3,3]", "group=20 pads=1,1,1,1", 0, "relu"},
     {"reduce_l1", "f32[300000]", "", 4},
-    {"log_softmax", "f32[2,70001]", "", 7},
+    {"log_softmax", "f32[2,70001]", ""},
     {"reduce_sum", "i32[9000,20] [0]", "", 4},
 
     {"matmul", "f32[49,70] =f32[70,53]", "", 1, "gelu"},

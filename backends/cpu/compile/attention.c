@@ -78,7 +78,7 @@ static void print_hooks(pb_cpu_writer *writer, const pb_plan *plan) {
 
     pb_hook score = row;
     score.name = "score";
-    score.result = pb_term_cast(writer->terms, plan->score, PB_F32);
+    score.result = pb_term_cast(writer->terms, plan->visible_score, PB_F32);
     pb_cpu_input(writer, &score, pb_term_given(writer->terms, PB_F32, 0), true);
     pb_cpu_lane_hook(writer, score, &plan->inner, pb_term_real(writer->terms, PB_F32, -INFINITY));
 
@@ -111,6 +111,7 @@ void pb_cpu_generate_attention(pb_emitter *emitter, const pb_plan *plan) {
         .segments = 1,
         .run = keys,
         .width = machine->width,
+        .rank = emitter->rank,
         .sum_bytes = sizeof(float),
     };
     pb_cpu_tiling tile = pb_cpu_choose_tile(machine, &product);

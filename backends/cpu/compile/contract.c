@@ -15,11 +15,14 @@ enum {
     POINTER_CYCLES = 4, /* to find where a run starts */
     CACHE_LINE = 64,
     MOST_STREAMS = 3,
-    TURN = 4, /* as in kernels/tile.h */
+    SMALL_OPERAND_BYTES = 32768, /* read once, and then not worth prefetching */
+    TURN = 4,                    /* as in kernels/tile.h */
 };
 
-/* What a byte from an outer cache adds to a kernel that is busy multiplying. */
+/* What a byte from an outer cache adds to a kernel that is busy multiplying, and to one that has
+ * nothing else to do. */
 static const double fetched_byte_cycles = 0.02;
+static const double awaited_byte_cycles = 0.4;
 
 /* A contraction, one way round. */
 typedef struct arrangement {
@@ -114,15 +117,17 @@ static pb_cpu_product describe_product(pb_schedule *schedule, arrangement *way) 
         fetched_byte_cycles * (double)product.sum_bytes +
         (way->left_is_in_place ? POINTER_CYCLES / (double)product.run
                                : cycles_each(schedule, left, &way->run, product.width));
-    product.right_cycles =
-        fetched_byte_cycles * (double)product.panel_bytes +
-        (way->right_is_packed ? 0 : cycles_each(schedule, right, way->columns, product.width));
+    product.right_cycles = way->right_is_packed
+                               ? fetched_byte_cycles * (double)product.panel_bytes
+                               : awaited_byte_cycles * (double)product.sum_bytes +
+                                     cycles_each(schedule, right, way->columns, product.width);
     product.store_cycles =
         cycles_each(schedule, (pb_cpu_work){.stores = plan->stores}, way->columns, product.width);
     return product;
 }
 
-static arrangement arrange(pb_schedule *schedule, const pb_plan *plan, int32_t right_operand) {
+static arrangement arrange(pb_schedule *schedule, const pb_plan *plan, int32_t right_operand,
+                           int32_t rank) {
     pb_term_pool *terms = &schedule->terms;
     arrangement way = {
         .plan = plan,
@@ -135,6 +140,7 @@ static arrangement arrange(pb_schedule *schedule, const pb_plan *plan, int32_t r
     arrange_left(schedule, &way);
     arrange_right(schedule, &way);
     way.product = describe_product(schedule, &way);
+    way.product.rank = rank;
     way.tiling = pb_cpu_choose_tiling(pb_cpu_machine_of(schedule->target), &way.product);
     return way;
 }
@@ -247,6 +253,28 @@ static pb_index count_tasks(pb_index_pool *indices, pb_index size, int64_t unit,
                : pb_index_ceiling_div(indices, size, unit * most);
 }
 
+/* The hooks that give a task's place in the grid. Returns the number of tasks. */
+static pb_index write_order(pb_cpu_writer *writer, const arrangement *way,
+                            const pb_index counts[3]) {
+    static const char *const names[] = {"task_batch", "task_down", "task_across"};
+    static const int32_t by_columns[] = {0, 2, 1};
+    static const int32_t by_rows[] = {0, 1, 2};
+    static const int32_t by_rows_of_all_matrices[] = {1, 0, 2};
+    const int32_t *order = !pb_cpu_deals_rows(&way->product) ? by_columns
+                           : way->matrices.extents.rank > 0 && way->right_is_packed
+                               ? by_rows_of_all_matrices
+                               : by_rows;
+    pb_tuple grid = {3, {counts[order[0]], counts[order[1]], counts[order[2]]}};
+    pb_index tasks = pb_shape_size(writer->indices, &grid);
+    pb_hook hook = {0};
+    pb_tuple place = pb_unflatten(writer->indices, pb_cpu_parameter(writer, &hook, tasks), &grid);
+    for (int32_t i = 0; i < grid.rank; i++) {
+        hook.name = names[order[i]];
+        pb_kernel_index_hook(writer->kernel, &hook, place.at[i]);
+    }
+    return tasks;
+}
+
 /* Returns the number of tasks. */
 static pb_index write_grid(pb_cpu_writer *writer, const arrangement *way) {
     pb_index_pool *indices = writer->indices;
@@ -257,15 +285,13 @@ static pb_index write_grid(pb_cpu_writer *writer, const arrangement *way) {
         count_tasks(indices, rows, tiling->tile_rows, tiling->task_tiles, tiling->row_tasks);
     pb_index column_tasks = count_tasks(indices, columns, tiling->tile_vectors * writer->width,
                                         tiling->task_panels, tiling->column_tasks);
-    pb_index tasks = pb_index_mul(indices, pb_axes_size(indices, &way->plan->batch),
-                                  pb_index_mul(indices, row_tasks, column_tasks));
+    pb_index batch = pb_axes_size(indices, &way->plan->batch);
+    pb_index tasks = write_order(writer, way, (pb_index[]){batch, row_tasks, column_tasks});
     pb_kernel_size(writer->kernel, "ROWS", rows);
     pb_kernel_size(writer->kernel, "COLUMNS", columns);
     pb_kernel_size(writer->kernel, "ROW_TASKS", row_tasks);
     pb_kernel_size(writer->kernel, "COLUMN_TASKS", column_tasks);
     pb_kernel_size(writer->kernel, "TASKS", tasks);
-    pb_kernel_constant(writer->kernel, "ROWS_ARE_SLOWEST",
-                       way->product.rows > way->product.columns);
     pb_kernel_constant(writer->kernel, "TASK_PANELS", tiling->task_panels);
     return tasks;
 }
@@ -281,6 +307,9 @@ static int64_t write_blocks(pb_cpu_writer *writer, const arrangement *way) {
     bool is_one_block = is_static && segments * length >= product->segments * product->run;
     int64_t kept_tiles = is_one_block ? 1 : tiling->task_tiles * tiling->task_panels;
     int64_t step_bytes = tiling->tile_vectors * writer->width * product->panel_bytes;
+    bool stays_in_cache = product->batch * product->columns * product->segments * product->run *
+                              product->panel_bytes <=
+                          SMALL_OPERAND_BYTES;
     int64_t lines = pb_ceiling_divide(TURN * step_bytes, tiling->task_tiles * CACHE_LINE);
 
     pb_kernel_size(writer->kernel, "SEGMENTS", pb_axes_size(indices, &way->segments));
@@ -290,7 +319,8 @@ static int64_t write_blocks(pb_cpu_writer *writer, const arrangement *way) {
     pb_kernel_constant(writer->kernel, "KEPT_TILES", kept_tiles);
     pb_kernel_constant(writer->kernel, "LEFT_IS_IN_PLACE", way->left_is_in_place);
     pb_kernel_constant(writer->kernel, "RIGHT_IS_PACKED", way->right_is_packed);
-    pb_kernel_constant(writer->kernel, "PREFETCH_LINES", way->right_is_packed ? lines : 0);
+    pb_kernel_constant(writer->kernel, "PREFETCH_LINES",
+                       way->right_is_packed && !stays_in_cache ? lines : 0);
 
     int64_t sums = kept_tiles * tiling->tile_rows * tiling->tile_vectors * writer->width;
     int64_t left = way->left_is_in_place ? 0 : tiling->tile_rows * (length + writer->width);
@@ -326,11 +356,12 @@ static bool suits_tiles(pb_schedule *schedule, const arrangement *way) {
 
 void pb_cpu_generate_contract(pb_emitter *emitter, const pb_plan *plan) {
     pb_schedule *schedule = emitter->schedule;
-    if (pb_cpu_generate_winograd(emitter, plan)) {
+    int32_t rank = emitter->rank;
+    if (pb_cpu_generate_winograd(emitter, plan, &rank)) {
         return;
     }
-    arrangement way = arrange(schedule, plan, 1);
-    arrangement turned = arrange(schedule, plan, 0);
+    arrangement way = arrange(schedule, plan, 1, rank);
+    arrangement turned = arrange(schedule, plan, 0, rank);
     if (turned.tiling.cycles < way.tiling.cycles) {
         way = turned;
     }

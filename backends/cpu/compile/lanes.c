@@ -193,7 +193,7 @@ static int32_t find_crossing_axis(pb_schedule *schedule, const pb_cpu_work *work
 }
 
 pb_index pb_cpu_sweep(pb_cpu_writer *writer, pb_schedule *schedule, const pb_cpu_work *work,
-                      const pb_cpu_lanes *lanes, double cost, pb_hook *hook) {
+                      const pb_cpu_lanes *lanes, double cost, int64_t group, pb_hook *hook) {
     pb_index_pool *indices = writer->indices;
     double row_count = pb_cpu_points(schedule, &lanes->rest);
     int64_t row_chunks =
@@ -212,12 +212,15 @@ pb_index pb_cpu_sweep(pb_cpu_writer *writer, pb_schedule *schedule, const pb_cpu
         task_rows = pb_round_up(pb_ceiling_divide(chunks, task_chunks), TRANSPOSED_ROWS);
     }
 
+    task_chunks = pb_round_up(task_chunks, group);
+
     pb_index row_size = pb_axes_size(indices, &rows);
     pb_index column_size = pb_axes_size(indices, &lanes->along);
     pb_kernel_size(writer->kernel, "ROWS", row_size);
     pb_kernel_size(writer->kernel, "COLUMNS", column_size);
     pb_kernel_constant(writer->kernel, "TASK_ROWS", task_rows);
     pb_kernel_constant(writer->kernel, "TASK_CHUNKS", task_chunks);
+    pb_kernel_constant(writer->kernel, "GROUP", group);
     pb_cpu_bind(writer, hook, &batch);
     pb_cpu_bind(writer, hook, &rows);
 

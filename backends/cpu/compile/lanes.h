@@ -43,6 +43,6 @@ int64_t pb_cpu_task_items(double count, double cost);
 /* Sets up kernels/sweep.h for work that costs `cost` in all. It returns the number of tasks, and
  * starts *hook with the parameters `batch` and `row`. */
 pb_index pb_cpu_sweep(pb_cpu_writer *writer, pb_schedule *schedule, const pb_cpu_work *work,
-                      const pb_cpu_lanes *lanes, double cost, pb_hook *hook);
+                      const pb_cpu_lanes *lanes, double cost, int64_t group, pb_hook *hook);
 
 #endif

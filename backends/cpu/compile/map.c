@@ -10,7 +10,7 @@ void pb_cpu_generate_map(pb_emitter *emitter, const pb_plan *plan) {
 
     pb_cpu_writer writer = pb_cpu_begin(emitter, plan, lanes.width);
     pb_hook store = {.name = "store", .stores = plan->stores};
-    pb_index tasks = pb_cpu_sweep(&writer, schedule, &work, &lanes, cost, &store);
+    pb_index tasks = pb_cpu_sweep(&writer, schedule, &work, &lanes, cost, 1, &store);
     pb_kernel_size(writer.kernel, "STEPS", pb_axes_size(writer.indices, &plan->inner));
     pb_cpu_bind(&writer, &store, &plan->inner);
     pb_cpu_lane_hook(&writer, store, &lanes.along, PB_NO_TERM);

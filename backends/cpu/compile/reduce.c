@@ -26,6 +26,13 @@ static pb_term identity_of(pb_cpu_writer *writer, const pb_reduction *reduction)
     return pb_term_constant(writer->terms, type, pb_scalar_identity(reduction->combiner, type));
 }
 
+/* The multiplication, if a reduction is a sum of f32 products; else NULL. */
+static const pb_term_node *product_in(pb_cpu_writer *writer, const pb_reduction *reduction) {
+    const pb_term_node *node = pb_term_at(writer->terms, reduction->operand);
+    bool is_product = node->kind == PB_TERM_OP && node->op == PB_MUL && node->type == PB_F32;
+    return is_product && reduction->combiner == PB_ADD ? node : NULL;
+}
+
 static void print_combiner(pb_cpu_writer *writer, const pb_reduction *reduction, int32_t number) {
     pb_term a = pb_term_given(writer->terms, type_of(writer, reduction), FIRST_FREE_GIVEN);
     pb_term b = pb_term_given(writer->terms, type_of(writer, reduction), FIRST_FREE_GIVEN + 1);
@@ -48,8 +55,9 @@ static void declare_reductions(pb_cpu_writer *writer, const pb_plan *plan, bool 
         const pb_reduction *reduction = &plan->reductions.items[k];
         pb_type type = type_of(writer, reduction);
         pb_bits identity = pb_scalar_identity(reduction->combiner, type);
-        pb_print(&list, " X(%d, %s, %s)", k, pb_type_name(type),
-                 pb_kernel_literal(writer->kernel, type, identity));
+        pb_print(&list, " X(%d, %s, %s, %s)", k, pb_type_name(type),
+                 pb_kernel_literal(writer->kernel, type, identity),
+                 product_in(writer, reduction) ? "ADD_PRODUCT" : "COMBINE");
         pb_print(&fields, "%s(r).result_%d", k > 0 ? ", " : "", k);
         pb_cpu_input(writer, hook, pb_term_given(writer->terms, type, k), per_lane);
         print_combiner(writer, reduction, k);
@@ -63,11 +71,17 @@ static void print_elements(pb_cpu_writer *writer, const pb_plan *plan, pb_hook e
                            const pb_axes *lanes, bool pads) {
     for (int32_t k = 0; k < plan->reductions.count; k++) {
         const pb_reduction *reduction = &plan->reductions.items[k];
+        const pb_term_node *product = product_in(writer, reduction);
+        pb_term padding = pads ? identity_of(writer, reduction) : PB_NO_TERM;
         pb_hook operand = element;
         operand.name = pb_format(writer->arena, "operand_%d", k);
-        operand.result = reduction->operand;
-        pb_cpu_lane_hook(writer, operand, lanes,
-                         pads ? identity_of(writer, reduction) : PB_NO_TERM);
+        operand.result = product ? product->operands[0] : reduction->operand;
+        pb_cpu_lane_hook(writer, operand, lanes, padding);
+        if (product) {
+            operand.name = pb_format(writer->arena, "factor_%d", k);
+            operand.result = product->operands[1];
+            pb_cpu_lane_hook(writer, operand, lanes, padding);
+        }
     }
     element.name = "store";
     element.stores = plan->stores;
@@ -108,13 +122,24 @@ static int64_t choose_unrolling(pb_index_pool *indices, pb_index extent, double 
     return fits ? pb_larger(count, 1) : 1;
 }
 
+/* The largest that leaves no chunk over, since those go one at a time and double the code. */
+static int64_t choose_group(pb_schedule *schedule, const pb_plan *plan, const pb_cpu_lanes *lanes) {
+    int64_t chunks = pb_cpu_typical_size(schedule, &lanes->along) / lanes->width;
+    int64_t group = pb_smaller(MOST_CHAINS / plan->reductions.count, chunks);
+    while (group > 1 && chunks % group != 0) {
+        group--;
+    }
+    return pb_larger(group, 1);
+}
+
 static void generate_across(pb_emitter *emitter, const pb_plan *plan, const pb_cpu_work *work,
                             const pb_cpu_lanes *lanes, double cost) {
     pb_schedule *schedule = emitter->schedule;
     pb_index_pool *indices = schedule->indices;
     pb_cpu_writer writer = pb_cpu_begin(emitter, plan, lanes->width);
     pb_hook row = {.name = "store_row", .stores = plan->row_stores};
-    pb_index tasks = pb_cpu_sweep(&writer, schedule, work, lanes, cost, &row);
+    pb_index tasks = pb_cpu_sweep(&writer, schedule, work, lanes, cost,
+                                  choose_group(schedule, plan, lanes), &row);
     declare_reductions(&writer, plan, true, &row);
     pb_cpu_lane_hook(&writer, row, &lanes->along, PB_NO_TERM);
 

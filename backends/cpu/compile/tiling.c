@@ -16,14 +16,14 @@ enum {
     MULTIPLY_ADD_LATENCY = 4,
     LOADS_PER_CYCLE = 2,
 
-    TILE_CYCLES = 30,
-    RESUMING_CYCLES = 150, /* to enter a tile, and to fetch and put away its sums */
+    TILE_CYCLES = 30, /* to enter a tile and to put away its sums */
+
+    RESUMING_CYCLES = 150, /* for each later block: the left rows' streams start again */
     TASK_CYCLES = 1000,
     SHARING_CYCLES = 6000, /* to wake other threads and wait for the last */
     MOST_TASKS_EACH_WAY = 128,
 
-    /* A block is deep enough to make up for TILE_CYCLES, and keeps a tile's rows within half of
-     * the first cache. */
+    /* Deep enough to make up for resuming, and no more than a tile's scratch rows can hold. */
     SHALLOWEST_BLOCK = 128,
     DEEPEST_BLOCK = 4096,
     BLOCK_ALIGNMENT = 16, /* whole vectors, and whole turns of the inner loop */
@@ -36,9 +36,21 @@ enum {
 /* Loads never overlap the arithmetic quite perfectly. */
 static const double exposed_loading = 0.2;
 
+/* For each element in a band of rows that two cores divide, and so pass between their caches. */
+static const double shared_element_cycles = 0.25;
+
+/* Threads never run at quite the same speed, so at the end some wait for about this many tasks. */
+static const double drift_tasks = 1.5;
+
 static const struct {
     double threads, weight;
 } likely_threads[] = {{2, 0.7}, {4, 0.15}, {8, 0.1}, {16, 0.05}};
+
+bool pb_cpu_deals_rows(const pb_cpu_product *product) {
+    double depth = (double)product->segments * (double)product->run;
+    return (double)product->rows * (double)(product->run + product->columns) >
+           depth * (double)product->columns;
+}
 
 /* For one step through the depth. */
 static double step_cycles(int64_t rows, int64_t vectors) {
@@ -53,7 +65,8 @@ pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_pro
     int64_t registers = machine->registers / registers_each - (machine->has_fma ? 1 : 2);
     double depth = (double)product->segments * (double)product->run;
 
-    pb_cpu_tiling best = {.cycles = INFINITY};
+    pb_cpu_tiling ranked[MOST_TILE_VECTORS] = {0};
+    int32_t count = 0;
     for (int64_t vectors = 1; vectors <= pb_smaller(MOST_TILE_VECTORS, registers / 2); vectors++) {
         int64_t tiles =
             pb_ceiling_divide(product->rows, pb_smaller(registers / vectors - 1, MOST_TILE_ROWS));
@@ -63,11 +76,14 @@ pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_pro
         double steps = (double)(tiles - short_tiles) * step_cycles(rows, vectors) +
                        (double)short_tiles * step_cycles(rows - 1, vectors);
         double cycles = (double)product->batch * (double)panels * steps * depth;
-        if (cycles < best.cycles) {
-            best = (pb_cpu_tiling){.tile_rows = rows, .tile_vectors = vectors, .cycles = cycles};
+        int32_t place = count++;
+        for (; place > 0 && cycles < ranked[place - 1].cycles; place--) {
+            ranked[place] = ranked[place - 1];
         }
+        ranked[place] =
+            (pb_cpu_tiling){.tile_rows = rows, .tile_vectors = vectors, .cycles = cycles};
     }
-    return best;
+    return ranked[product->rank < count ? product->rank : 0];
 }
 
 /* Cuts the depth into even blocks that fit the cache. Returns their number, or 0 if none fits. */
@@ -95,7 +111,8 @@ static double shared_cycles(double cycles, double tasks, double unevenness) {
     double total = 0;
     for (int32_t i = 0; i < PB_COUNT(likely_threads); i++) {
         double threads = likely_threads[i].threads;
-        double longest = mean * (ceil(tasks / threads) + unevenness / 2 + (tasks > 1 ? 0.25 : 0));
+        double longest =
+            mean * (ceil(tasks / threads) + unevenness / 2 + (tasks > 1 ? drift_tasks : 0));
         total += likely_threads[i].weight * threads * (longest + (tasks > 1 ? SHARING_CYCLES : 0));
     }
     return total;
@@ -125,6 +142,9 @@ static pb_cpu_tiling try_grid(const pb_cpu_machine *machine, const pb_cpu_produc
                                columns * product->right_cycles * (double)row_tasks);
     double rest = all_tiles * (TILE_CYCLES + (double)(blocks - 1) * RESUMING_CYCLES) +
                   rows * columns * product->store_cycles + grid * TASK_CYCLES;
+    if (pb_cpu_deals_rows(product) && row_tasks % 2 != 0) {
+        rest += rows / (double)row_tasks * (columns + (double)product->run) * shared_element_cycles;
+    }
     double largest = (double)(tiling.task_tiles * tiling.task_panels) * grid / all_tiles;
     tiling.cycles =
         shared_cycles(tiling.cycles + batch * (fetching + rest), batch * grid, largest - 1);

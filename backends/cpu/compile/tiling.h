@@ -9,6 +9,7 @@ typedef struct pb_cpu_product {
     int64_t batch, rows, columns;
     int64_t segments, run;
     int32_t width;
+    int32_t rank;        /* of the register tile to take, as in pb_emitter */
     int64_t sum_bytes;   /* of one element */
     int64_t panel_bytes; /* of one element */
 
@@ -23,6 +24,11 @@ typedef struct pb_cpu_tiling {
     int64_t block_segments, block_length;
     double cycles; /* of all threads together, waiting included */
 } pb_cpu_tiling;
+
+/* Whether threads should divide the rows among them, or else the columns. Other kernels divide
+ * rows, so that keeps the left operand and the result in one core's cache; but then every core
+ * reads all of the right operand. */
+bool pb_cpu_deals_rows(const pb_cpu_product *product);
 
 /* Only the register tile, and the cycles of its multiplying. */
 pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_product *product);

@@ -202,20 +202,30 @@ static double method_cycles(pb_schedule *schedule, const convolution *conv, cons
            products * patches * vectors * MIXING_CYCLES + 2 * LAUNCH_CYCLES;
 }
 
-static bool choose_methods(pb_schedule *schedule, convolution *conv) {
-    double best =
+/* Every pair of methods is a candidate, and so is the direct way, for which it returns false. */
+static bool choose_methods(pb_schedule *schedule, convolution *conv, int32_t rank) {
+    enum {
+        METHODS = PB_COUNT(methods),
+        DIRECT = METHODS * METHODS
+    };
+    double cycles[DIRECT + 1];
+    for (int32_t i = 0; i < DIRECT; i++) {
+        cycles[i] = method_cycles(schedule, conv, &methods[i / METHODS], &methods[i % METHODS]);
+    }
+    cycles[DIRECT] =
         product_cycles(schedule, conv, TAPS * TAPS, pb_cpu_points(schedule, &conv->plan->rows));
-    for (const method *down = methods; down < methods + PB_COUNT(methods); down++) {
-        for (const method *across = methods; across < methods + PB_COUNT(methods); across++) {
-            double cycles = method_cycles(schedule, conv, down, across);
-            if (cycles < best) {
-                best = cycles;
-                conv->sides[0].method = down;
-                conv->sides[1].method = across;
-            }
+    for (int32_t i = 0; i < DIRECT; i++) {
+        int32_t better = 0;
+        for (int32_t k = 0; k <= DIRECT; k++) {
+            better += cycles[k] < cycles[i] || (cycles[k] == cycles[i] && k < i);
+        }
+        if (better == (rank <= DIRECT ? rank : 0)) {
+            conv->sides[0].method = &methods[i / METHODS];
+            conv->sides[1].method = &methods[i % METHODS];
+            return true;
         }
     }
-    return conv->sides[0].method != NULL;
+    return false;
 }
 
 /* ---- Rewriting ---- */
@@ -426,11 +436,16 @@ static void mix_sums(pb_schedule *schedule, const convolution *conv, pb_storage 
     pb_cpu_generate_map(conv->emitter, plan);
 }
 
-bool pb_cpu_generate_winograd(pb_emitter *emitter, const pb_plan *plan) {
+bool pb_cpu_generate_winograd(pb_emitter *emitter, const pb_plan *plan, int32_t *rank) {
     pb_schedule *schedule = emitter->schedule;
     pb_index_pool *indices = schedule->indices;
-    convolution conv = {emitter, plan, .images = plan->rows, .channels = plan->inner};
-    if (!recognise(schedule, &conv) || !choose_methods(schedule, &conv)) {
+    pb_emitter fastest = {schedule, emitter->emitted};
+    convolution conv = {&fastest, plan, .images = plan->rows, .channels = plan->inner};
+    if (!recognise(schedule, &conv)) {
+        return false;
+    }
+    if (!choose_methods(schedule, &conv, *rank)) {
+        *rank = 0;
         return false;
     }
     pb_tuple counts = {2};

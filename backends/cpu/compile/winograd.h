@@ -5,7 +5,8 @@
 #include "codegen/kernel.h"
 
 /* Generates a contraction by Winograd's method, if it is such a convolution in f32 with constant
- * weights and that is faster. Otherwise it does nothing, and returns false. */
-bool pb_cpu_generate_winograd(pb_emitter *emitter, const pb_plan *plan);
+ * weights and that is faster. Otherwise it does nothing, and returns false; if that was its choice
+ * for *rank, the rank is spent and becomes 0. */
+bool pb_cpu_generate_winograd(pb_emitter *emitter, const pb_plan *plan, int32_t *rank);
 
 #endif

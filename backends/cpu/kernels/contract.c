@@ -24,6 +24,12 @@
 #define PIECES larger(ceiling_quotient(RUN, BLOCK_LENGTH), 1)
 #define BLOCKS (larger(ceiling_quotient(SEGMENTS, BLOCK_SEGMENTS), 1) * PIECES)
 
+#if LEFT_IS_IN_PLACE && BLOCK_SEGMENTS == 1
+#define FINDING_UNROLL TILE_ROWS
+#else
+#define FINDING_UNROLL 1
+#endif
+
 typedef struct task {
     index_t batch;
     index_t first_tile, end_tile;
@@ -43,17 +49,14 @@ typedef struct memory {
 } memory;
 _Static_assert(sizeof(memory) <= SCRATCH_BYTES, "the generator reserves enough");
 
-/* Neighbouring tasks go to one thread, so the larger operand changes slowest and is dealt out. */
+/* Neighbouring tasks go to one thread, so the order decides what is dealt out among the threads. */
 HOOK task task_at(const arguments *a, index_t number) {
-    index_t within = residue(number, ROW_TASKS * COLUMN_TASKS);
-    index_t down = ROWS_ARE_SLOWEST ? quotient(within, COLUMN_TASKS) : residue(within, ROW_TASKS);
-    index_t across = ROWS_ARE_SLOWEST ? residue(within, COLUMN_TASKS) : quotient(within, ROW_TASKS);
     return (task){
-        .batch = quotient(number, ROW_TASKS * COLUMN_TASKS),
-        .first_tile = share_start(ROW_TILES, ROW_TASKS, down),
-        .end_tile = share_start(ROW_TILES, ROW_TASKS, down + 1),
-        .first_panel = share_start(PANELS, COLUMN_TASKS, across),
-        .end_panel = share_start(PANELS, COLUMN_TASKS, across + 1),
+        .batch = task_batch(a, number),
+        .first_tile = share_start(ROW_TILES, ROW_TASKS, task_down(a, number)),
+        .end_tile = share_start(ROW_TILES, ROW_TASKS, task_down(a, number) + 1),
+        .first_panel = share_start(PANELS, COLUMN_TASKS, task_across(a, number)),
+        .end_panel = share_start(PANELS, COLUMN_TASKS, task_across(a, number) + 1),
     };
 }
 
@@ -79,7 +82,8 @@ HOOK index_t first_row_of(const arguments *a, index_t row_tile) {
 
 #if RIGHT_IS_PACKED
 
-HOOK const PANEL *panel_of(const arguments *a, memory *room, task job, block part, index_t panel) {
+HOOK const PANEL *panel_of(const arguments *a, const memory *room, task job, block part,
+                           index_t panel) {
     index_t matrix = right_matrix(a, job.batch);
     index_t depth = part.first_segment * RUN + part.start;
     return a->right + ((matrix * PANELS + job.first_panel + panel) * DEPTH + depth) * TILE_COLUMNS;
@@ -90,7 +94,8 @@ HOOK void pack_right(const arguments *a, memory *room, task job, block part) {
 
 #else
 
-HOOK const PANEL *panel_of(const arguments *a, memory *room, task job, block part, index_t panel) {
+HOOK const PANEL *panel_of(const arguments *a, const memory *room, task job, block part,
+                           index_t panel) {
     return room->right[panel][0];
 }
 
@@ -202,20 +207,17 @@ HOOK void prefetch_streams(const arguments *a, index_t batch, index_t first_row,
     }
 }
 
-HOOK void store_tile(const arguments *a, const tile *sums, index_t batch, index_t first_row,
-                     index_t rows, index_t panel) {
+HOOK void store_row(const arguments *a, const sum_vector *sums, index_t batch, index_t row,
+                    index_t panel) {
     const index_t whole_chunks = COLUMNS / WIDTH;
     const index_t first_chunk = panel * TILE_VECTORS;
-    for (index_t row = 0; row < rows; row++) {
-        UNROLLED for (int vector = 0; vector < TILE_VECTORS; vector++) {
-            if (COLUMNS % TILE_COLUMNS == 0 || first_chunk + vector < whole_chunks) {
-                store_whole(a, batch, first_row + row, first_chunk + vector, sums->at[row][vector]);
-            }
+    UNROLLED for (int vector = 0; vector < TILE_VECTORS; vector++) {
+        if (COLUMNS % TILE_COLUMNS == 0 || first_chunk + vector < whole_chunks) {
+            store_whole(a, batch, row, first_chunk + vector, sums[vector]);
         }
-        if (COLUMNS % WIDTH != 0 && panel == PANELS - 1) {
-            store_tail(a, batch, first_row + row, whole_chunks,
-                       sums->at[row][whole_chunks % TILE_VECTORS]);
-        }
+    }
+    if (COLUMNS % WIDTH != 0 && panel == PANELS - 1) {
+        store_tail(a, batch, row, whole_chunks, sums[whole_chunks % TILE_VECTORS]);
     }
 }
 
@@ -231,7 +233,7 @@ HOOK void run_block(const arguments *a, memory *room, task job, index_t number,
     for (index_t down = 0; down < row_tiles; down++) {
         index_t first_row = first_row_of(a, job.first_tile + down);
         index_t rows = smaller(first_row_of(a, job.first_tile + down + 1), ROWS) - first_row;
-        UNROLL(1) for (int place = 0; place < TILE_ROWS; place++) {
+        UNROLL(FINDING_UNROLL) for (int place = 0; place < TILE_ROWS; place++) {
             find_row(a, room, job.batch, part, first_row + smaller(place, rows - 1), place);
         }
         const char *share = (const char *)upcoming + down * (BLOCK_DEPTH / TURN) * stride;
@@ -240,10 +242,11 @@ HOOK void run_block(const arguments *a, memory *room, task job, index_t number,
             if (number == BLOCKS - 1) {
                 prefetch_streams(a, job.batch, first_row, rows, job.first_panel + panel);
             }
-            multiply_tile(a, sums, rows, number, room, panel_of(a, room, job, part, panel),
-                          share + panel * DEPTH * TILE_COLUMNS * sizeof(PANEL), stride);
-            if (number == BLOCKS - 1) {
-                store_tile(a, sums, job.batch, first_row, rows, job.first_panel + panel);
+            const char *next = share + panel * DEPTH * TILE_COLUMNS * sizeof(PANEL);
+            multiply_tile(a, sums, rows, number, room, panel_of(a, room, job, part, panel), next,
+                          stride);
+            for (index_t row = 0; number == BLOCKS - 1 && row < rows; row++) {
+                store_row(a, sums->at[row], job.batch, first_row + row, job.first_panel + panel);
             }
         }
     }

@@ -1,35 +1,40 @@
 /* The reduce skeleton with a row in each lane: pooling and depthwise convolution with channels
- * last, and sums down columns. Each lane combines its OUTER x LENGTH elements in order.
- *
- * REDUCTIONS(X) lists X(number, type, identity), and GIVEN(r) the fields of a `results`. */
+ * last, and sums down columns. Each lane combines its OUTER x LENGTH elements in order. The chunks
+ * of a group take each step together, so they share its guards and hide each other's latency. */
+#include "cpu/kernels/reduce.h"
 
-#define FIELD(k, T, identity) VECTOR(T) result_##k;
+#define FIELD(k, T, identity, STEP) VECTOR(T) result_##k;
 typedef struct results {
     REDUCTIONS(FIELD)
 } results;
 
+#define EACH_MEMBER UNROLLED for (int i = 0; i < count; i++)
 #define EACH_ELEMENT                                                                               \
     UNROLL(OUTER_UNROLL)                                                                           \
     for (index_t outer = 0; outer < OUTER; outer++)                                                \
     UNROLL(LENGTH_UNROLL) for (index_t step = 0; step < LENGTH; step++)
 
-#define START(k, T, identity) found.result_##k = SPLAT(T, identity);
+#define START(k, T, identity, STEP) found[i].result_##k = SPLAT(T, identity);
 
-#define REDUCE(k, T, identity)                                                                     \
+#define REDUCE(k, T, identity, STEP)                                                               \
     EACH_ELEMENT {                                                                                 \
-        found.result_##k = combine_##k(                                                            \
-            a, found.result_##k,                                                                   \
-            ON_CHUNK(operand_##k, is_tail, a, batch, row, outer, step, chunk, GIVEN(found)));      \
+        EACH_MEMBER {                                                                              \
+            STEP(k, found[i].result_##k, is_tail, a, batch, row, outer, step, chunk + i,           \
+                 GIVEN(found[i]));                                                                 \
+        }                                                                                          \
     }
 
-HOOK void visit(const arguments *a, index_t batch, index_t row, index_t chunk, bool is_tail) {
-    results found;
-    REDUCTIONS(START)
-    REDUCTIONS(REDUCE)
-    ON_CHUNK(store_row, is_tail, a, batch, row, chunk, GIVEN(found));
+HOOK void visit(const arguments *a, index_t batch, index_t row, index_t chunk, int count,
+                bool is_tail) {
+    results found[GROUP];
+    EACH_MEMBER{REDUCTIONS(START)} REDUCTIONS(REDUCE) EACH_MEMBER {
+        ON_CHUNK(store_row, is_tail, a, batch, row, chunk + i, GIVEN(found[i]));
+    }
 #if STORES_ELEMENTS
     EACH_ELEMENT {
-        ON_CHUNK(store, is_tail, a, batch, row, outer, step, chunk, GIVEN(found));
+        EACH_MEMBER {
+            ON_CHUNK(store, is_tail, a, batch, row, outer, step, chunk + i, GIVEN(found[i]));
+        }
     }
 #endif
 }

@@ -1,22 +1,20 @@
 /* The reduce skeleton with lanes along each row: softmax, the norms and dot products. A row has
  * OUTER x LENGTH elements. It is summed in CHAINS vectors, which hide the latency of combining and
- * slow the growth of rounding errors, and these are folded in a fixed order.
- *
- * REDUCTIONS(X) lists X(number, type, identity), and GIVEN(r) the fields of a `results`. */
+ * slow the growth of rounding errors, and these are folded in a fixed order. */
+#include "cpu/kernels/reduce.h"
 
 #define WHOLE_CHUNKS (LENGTH / WIDTH)
 
-#define FIELD(k, T, identity) T result_##k;
+#define FIELD(k, T, identity, STEP) T result_##k;
 typedef struct results {
     REDUCTIONS(FIELD)
 } results;
 
 /* Combines a chunk into a chain. A tail's spare lanes hold the identity. */
-#define TAKE(k, chain, chunk, is_tail)                                                             \
-    chains[chain] = combine_##k(                                                                   \
-        a, chains[chain], ON_CHUNK(operand_##k, is_tail, a, row, outer, chunk, GIVEN(*found)))
+#define TAKE(k, STEP, chain, chunk, is_tail)                                                       \
+    STEP(k, chains[chain], is_tail, a, row, outer, chunk, GIVEN(*found))
 
-#define DEFINE_REDUCTION(k, T, identity)                                                           \
+#define DEFINE_REDUCTION(k, T, identity, STEP)                                                     \
     HOOK T reduce_##k(const arguments *a, index_t row, const results *found) {                     \
         VECTOR(T) chains[CHAINS];                                                                  \
         UNROLLED for (int chain = 0; chain < CHAINS; chain++) {                                    \
@@ -25,14 +23,14 @@ typedef struct results {
         for (index_t outer = 0; outer < OUTER; outer++) {                                          \
             for (index_t group = 0; group < WHOLE_CHUNKS / CHAINS; group++) {                      \
                 UNROLLED for (int chain = 0; chain < CHAINS; chain++) {                            \
-                    TAKE(k, chain, group *CHAINS + chain, false);                                  \
+                    TAKE(k, STEP, chain, group *CHAINS + chain, false);                            \
                 }                                                                                  \
             }                                                                                      \
             for (index_t rest = WHOLE_CHUNKS % CHAINS; rest > 0; rest--) {                         \
-                TAKE(k, 0, WHOLE_CHUNKS - rest, false);                                            \
+                TAKE(k, STEP, 0, WHOLE_CHUNKS - rest, false);                                      \
             }                                                                                      \
             if (LENGTH % WIDTH != 0) {                                                             \
-                TAKE(k, CHAINS - 1, WHOLE_CHUNKS, true);                                           \
+                TAKE(k, STEP, CHAINS - 1, WHOLE_CHUNKS, true);                                     \
             }                                                                                      \
         }                                                                                          \
         VECTOR(T) total = chains[0];                                                               \
@@ -46,8 +44,8 @@ typedef struct results {
     }
 REDUCTIONS(DEFINE_REDUCTION)
 
-#define START(k, T, identity) found.result_##k = (identity);
-#define REDUCE(k, T, identity) found.result_##k = reduce_##k(a, row, &found);
+#define START(k, T, identity, STEP) found.result_##k = (identity);
+#define REDUCE(k, T, identity, STEP) found.result_##k = reduce_##k(a, row, &found);
 
 HOOK void visit(const arguments *a, index_t row) {
     results found;

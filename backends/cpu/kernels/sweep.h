@@ -1,5 +1,6 @@
 /* The kernel that visits every chunk of a BATCH x ROWS x COLUMNS space, with lanes along the
- * columns. A task is a tile of TASK_ROWS x TASK_CHUNKS. Whoever includes this defines `visit`. */
+ * columns. A task is a tile of TASK_ROWS x TASK_CHUNKS. Whoever includes this defines `visit`,
+ * which takes GROUP neighbouring chunks wherever there are so many, and otherwise one. */
 
 KERNEL_FUNCTION {
     const index_t whole_chunks = COLUMNS / WIDTH;
@@ -13,11 +14,15 @@ KERNEL_FUNCTION {
         bool has_tail = COLUMNS % WIDTH != 0 && first_chunk + TASK_CHUNKS > whole_chunks;
 
         for (index_t row = first_row; row < smaller(first_row + TASK_ROWS, ROWS); row++) {
-            for (index_t chunk = first_chunk; chunk < end_chunk; chunk++) {
-                visit(a, batch, row, chunk, false);
+            index_t chunk = first_chunk;
+            for (; chunk + GROUP <= end_chunk; chunk += GROUP) {
+                visit(a, batch, row, chunk, GROUP, false);
+            }
+            for (; whole_chunks % GROUP != 0 && chunk < end_chunk; chunk++) {
+                visit(a, batch, row, chunk, 1, false);
             }
             if (has_tail) {
-                visit(a, batch, row, whole_chunks, true);
+                visit(a, batch, row, whole_chunks, 1, true);
             }
         }
     }

@@ -27,9 +27,16 @@ WIDE_UNARY(neg_f32, f32, f32, -a)
 WIDE_UNARY(abs_f32, f32, f32, (words)a & 0x7fffffff)
 WIDE_BINARY(div_f32, f32, f32, a / b)
 
-/* All ones is a NaN. */
-WIDE_BINARY(min_f32, f32, f32, (mask)lesser_of(a, b) | (a != a))
-WIDE_BINARY(max_f32, f32, f32, (mask)greater_of(a, b) | (a != a))
+/* Against a constant, as in a clip, one instruction keeps NaN. Otherwise all ones is a NaN. */
+#define EXTREME(name, instruction)                                                                 \
+    HOOK floats WIDE(name)(floats a, floats b) {                                                   \
+        if (__builtin_constant_p(b) && !any_lane(b != b)) {                                        \
+            return instruction(b, a);                                                              \
+        }                                                                                          \
+        return (floats)((mask)instruction(a, b) | (a != a));                                       \
+    }
+EXTREME(min_f32, lesser_of)
+EXTREME(max_f32, greater_of)
 
 WIDE_ARITHMETIC(f64)
 WIDE_BINARY(div_f64, f64, f64, a / b)
