@@ -104,28 +104,64 @@ static bool is_small(const pb_graph *graph, pb_value value) {
            count <= PB_SMALL_TENSOR;
 }
 
-static void compute_symbolic(pb_graph *graph, pb_value value) {
-    const pb_node *node = pb_node_at(graph, value);
+static bool is_followed(const pb_graph *graph, pb_value value) {
+    const known_value *known = known_at(graph, value);
+    return known->indices || (known->is_constant && is_small(graph, value));
+}
+
+/* Exporters compute sizes as floor(h / 2.0) or ceil(h * 0.75). The fraction itself is no index, so
+ * the rounding looks past it, at its operands. */
+static const pb_index *rounded_fraction(pb_graph *graph, const pb_node *node) {
+    if (node->kind != PB_NODE_MAP) {
+        return NULL;
+    }
+    const pb_node *fraction = pb_node_at(graph, node->inputs[0]);
+    if (fraction->kind != PB_NODE_MAP || (fraction->op != PB_DIV && fraction->op != PB_MUL) ||
+        !is_followed(graph, fraction->inputs[0]) || !is_followed(graph, fraction->inputs[1])) {
+        return NULL;
+    }
+    bool swaps = fraction->op == PB_MUL && known_at(graph, fraction->inputs[0])->is_constant;
+    const pb_index *sizes = indices_of(graph, fraction->inputs[swaps]);
+    const void *constants = data_of(graph, fraction->inputs[!swaps]);
+    int64_t count = array_for(graph, node->inputs[0]).count;
+    pb_index *elements = sizes && constants ? PB_NEW(graph->arena, pb_index, count) : NULL;
+    for (int64_t i = 0; elements && i < count; i++) {
+        double constant =
+            pb_bits_to_real(fraction->type, pb_bits_load(fraction->type, constants, i));
+        elements[i] = pb_round_symbolic(graph->indices, node, fraction, sizes[i], constant);
+        elements = elements[i] ? elements : NULL;
+    }
+    return elements;
+}
+
+static const pb_index *symbolic_elements(pb_graph *graph, const pb_node *node) {
     for (int32_t i = 0; i < node->input_count; i++) {
-        const known_value *input = known_at(graph, node->inputs[i]);
-        if (!input->indices && !(input->is_constant && is_small(graph, node->inputs[i]))) {
-            return;
+        if (!is_followed(graph, node->inputs[i])) {
+            return rounded_fraction(graph, node);
         }
     }
     const pb_index **inputs = PB_NEW(graph->arena, const pb_index *, node->input_count);
     for (int32_t i = 0; i < node->input_count; i++) {
         inputs[i] = indices_of(graph, node->inputs[i]);
         if (!inputs[i]) {
-            return;
+            return NULL;
         }
     }
+    return pb_compute_symbolic(graph, node, inputs);
+}
+
+static void compute_symbolic(pb_graph *graph, pb_value value) {
+    const pb_node *node = pb_node_at(graph, value);
     known_value *known = known_at(graph, value);
-    known->indices = pb_compute_symbolic(graph, node, inputs);
+    known->indices = symbolic_elements(graph, node);
+    if (!known->indices) {
+        return;
+    }
 
     /* The fixed entries of a symbolic shape are constants again. */
     pb_array array = array_for(graph, value);
     void *elements = pb_allocate(graph->arena, (size_t)array.count, pb_type_size(node->type));
-    known->is_constant = known->indices != NULL;
+    known->is_constant = true;
     for (int64_t i = 0; known->is_constant && i < array.count; i++) {
         int64_t number = 0;
         known->is_constant = pb_index_is_constant(graph->indices, known->indices[i], &number);

@@ -258,8 +258,10 @@ bool pb_assume_equal(pb_graph *graph, pb_index a, pb_index b) {
     if (pb_index_proves_less(pool, a, b) || pb_index_proves_less(pool, b, a)) {
         return false;
     }
-    const char *what = pb_format(graph->arena, "the sizes %s and %s must be equal",
-                                 pb_index_format(pool, a), pb_index_format(pool, b));
+    /* In one order, so that asking either way round gives the same checks. */
+    const char *what =
+        pb_format(graph->arena, "the sizes %s and %s must be equal",
+                  pb_index_format(pool, a < b ? a : b), pb_index_format(pool, a < b ? b : a));
     return pb_assume(graph, pb_index_sub(pool, a, b), what) &&
            pb_assume(graph, pb_index_sub(pool, b, a), what);
 }

@@ -245,7 +245,8 @@ static pb_value map_before_broadcast(pb_graph *graph, const pb_node *node) {
     }
     pb_node narrow = *node;
     for (int32_t axis = 0; axis < node->shape.rank; axis++) {
-        if (!(varying >> axis & 1)) {
+        /* An axis that may be empty may be all that keeps a view from reading an empty source. */
+        if (!(varying >> axis & 1) && pb_index_at(graph->indices, node->shape.at[axis])->low > 0) {
             narrow.shape.at[axis] = pb_index_constant(graph->indices, 1);
         }
     }
@@ -255,9 +256,7 @@ static pb_value map_before_broadcast(pb_graph *graph, const pb_node *node) {
     pb_value inputs[PB_MAX_OPERANDS];
     for (int32_t i = 0; i < node->input_count; i++) {
         pb_node operand = *pb_node_at(graph, node->inputs[i]);
-        if (operand.kind != PB_NODE_VIEW && operand.kind != PB_NODE_INDEX) {
-            return PB_NONE; /* its axis holds at most one element, and perhaps none */
-        }
+        PB_ASSERT(graph->arena, operand.kind == PB_NODE_VIEW || operand.kind == PB_NODE_INDEX);
         operand.shape = narrow.shape;
         inputs[i] = add_simplified(graph, &operand);
     }
@@ -302,8 +301,10 @@ static pb_value simplify_view(pb_graph *graph, const pb_node *node) {
     for (const pb_node *view; (view = pb_node_at(graph, value))->kind == PB_NODE_VIEW;) {
         const pb_node *source = pb_node_at(graph, view->inputs[0]);
         pb_bits bits;
-        if (source->kind == PB_NODE_INDEX && view->guard.count == 0) {
-            return pb_node_index(graph, &view->shape, as_expression(graph, value));
+        pb_index expression =
+            source->kind == PB_NODE_INDEX ? as_expression(graph, value) : PB_NO_INDEX;
+        if (expression) {
+            return pb_node_index(graph, &view->shape, expression);
         }
         if (pb_node_is_splat(graph, view->inputs[0], &bits) && bits == view->fill) {
             return pb_node_splat(graph, view->type, &view->shape, bits);

@@ -42,6 +42,17 @@ ARENA_TEST(shape_arithmetic_is_followed) {
                  "[2*b, 2*s, 128]");
 }
 
+ARENA_TEST(rounded_fractions_are_followed) {
+    assert_known(
+        "f = cast shape to f32; c = literal f32[3] {0.75}; f = mul c, f; y = cast f to i64",
+        "[(3*b)/4, (3*s)/4, 48]");
+    assert_known("f = cast shape to f32; c = literal f32[3] {3}; f = div f, c; f = ceil f; y = "
+                 "cast f to i64",
+                 "[(b + 2)/3, (s + 2)/3, 22]");
+    assert_known("f = cast shape to f32; c = literal f32[3] {0.1}; f = mul f, c; y = cast f to i64",
+                 "unknown");
+}
+
 ARENA_TEST(what_expressions_cannot_say_is_unknown) {
     assert_known("y = add shape, x", "unknown");
     assert_known("v = variable i64[3]; y = add shape, v", "unknown");
@@ -71,6 +82,7 @@ ARENA_TEST(depth_needs_no_stack) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shape_arithmetic_is_followed),
+        cmocka_unit_test(rounded_fractions_are_followed),
         cmocka_unit_test(what_expressions_cannot_say_is_unknown),
         cmocka_unit_test(fixed_entries_of_a_symbolic_shape_are_data),
         cmocka_unit_test(depth_needs_no_stack),

@@ -96,7 +96,7 @@ static void run_with_unequal_sizes(pb_arena *arena) {
 static void sizes_that_may_be_equal_are_checked_in_the_run(void **state) {
     (void)state;
     assert_fails(run_in_arena(run_with_unequal_sizes), PB_INVALID,
-                 "the sizes m and n must be equal");
+                 "the sizes n and m must be equal");
     assert_refused("dim n = 5:6:9; w = input f32[n, 3]; z = add x, w", "f32[2, 3] and f32[n, 3]");
 }
 

@@ -116,6 +116,7 @@ ARENA_TEST(movement_and_empty_work_go) {
     SIMPLIFIES("x = input f32[4, 1]; y = scan add x along 1; y = reduce max y along 1", "view");
     SIMPLIFIES("x = input f32[4, 0]; y = reduce max x along 1", "");
     SIMPLIFIES("a = input f32[4, 0]; b = input f32[0, 3]; y = contract a, b", "");
+    SIMPLIFIES("dim n = 0:0:9; v = input f32[n]; b = view v[0] as [n]; y = exp b", "view exp");
     SIMPLIFIES("v = input f32[6]; b = broadcast v as [4, 6]; e = exp b; y = mul e, b",
                "view exp mul view");
 }
