@@ -190,7 +190,10 @@ static int32_t intern_kernel(pb_kernel *kernel, const char *body, pb_kernel_trai
     const char *symbol = pb_format(arena, "pb_kernel_%.*s", SYMBOL_DIGITS, digest);
     int64_t number =
         pb_map_get(&emitted->kernel_numbers, symbol, strlen(symbol), emitted->kernels.count);
-    if (number == emitted->kernels.count) {
+    /* The map may remember the kernel of a variant that was dropped. */
+    if (number >= emitted->kernels.count ||
+        strcmp(emitted->kernels.items[number].symbol, symbol) != 0) {
+        number = emitted->kernels.count;
         pb_map_set(arena, &emitted->kernel_numbers, symbol, strlen(symbol), number);
         PB_PUSH(arena, emitted->kernels,
                 {symbol, pb_format(arena, "#define KERNEL %s\n%s", symbol, body),

@@ -38,4 +38,7 @@ typedef struct pb_emitted {
     int64_t counter_bytes;
 } pb_emitted;
 
+/* Has the target's back end add a plan's launches; for symbolic sizes, in several variants. */
+void pb_generate_plan(pb_emitter *emitter, const pb_plan *plan);
+
 #endif

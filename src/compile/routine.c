@@ -25,13 +25,12 @@ typedef struct assembler {
 /* ---- Drafts ---- */
 
 static void generate_plan(assembler *state, pb_emitter *emitter, const pb_plan *plan) {
-    const pb_target *target = state->schedule->target;
-    pb_tuning *tuning = target->tuning;
+    pb_tuning *tuning = state->schedule->target->tuning;
     if (tuning && tuning->next == tuning->plans.count) {
         PB_PUSH(tuning->arena, tuning->plans, {0});
     }
     emitter->rank = tuning ? tuning->plans.items[tuning->next].rank : 0;
-    target->backend->generate(emitter, plan);
+    pb_generate_plan(emitter, plan);
     if (tuning) {
         tuning->plans.items[tuning->next++] =
             (pb_tuned_plan){emitter->rank, state->build->code.routines.count, state->drafts.count,
