@@ -54,7 +54,8 @@ static pb_bytes elements_of(const maker *state, int32_t weight) {
 }
 
 static void open_preparer(maker *state) {
-    pb_option threads = {"threads", pb_options_get(state->options, "threads", "0")};
+    const char *jobs = pb_options_get(state->options, "jobs", "0"); /* what compiling calls it */
+    pb_option threads = {"threads", pb_options_get(state->options, "threads", jobs)};
     pb_options chosen = {.settings = {&threads, 1}};
     if (state->options) {
         chosen.lender = state->options->lender;

@@ -15,7 +15,7 @@ typedef struct pb_supply {
 /* `supplies` has a place for each of the program's weights. This makes anew, in the program's own
  * memory, each constant that a given weight goes into, and leaves the others as they are. Every
  * input of a recipe that it follows must be given or stored. Of the options, it reads only those
- * that choose threads. */
+ * for threads and progress. */
 void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *supplies,
                        const pb_options *options);
 

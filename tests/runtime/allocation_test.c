@@ -268,6 +268,32 @@ ONNX_TEST(compiling_for_a_gpu_and_running_there) {
     assert_int_equal(emulator_counts_now()->live_objects, 0);
 }
 
+static pb_error *bind_and_run(const void *path) {
+    pb_options *options = options_with("weights", "model.safetensors");
+    pb_program *program;
+    pb_program *again = NULL;
+    pb_error *error = pb_load(path, options, &program);
+    error = error ? error : pb_program_bind(program, options, &again);
+    pb_program_free(program);
+    error = error ? error : run_graph(again);
+    pb_program_free(again);
+    pb_options_free(options);
+    return error;
+}
+
+ONNX_TEST(binding_weights) {
+    pb_graph *graph = build_graph(write_model());
+    pb_options *options = options_with("weights", "external");
+    pb_options_set(options, "save_weights", "model.safetensors");
+    pb_program *program;
+    assert_ok(pb_compile(graph, options, &program));
+    assert_ok(pb_save(program, "model.pbart"));
+    pb_program_free(program);
+    pb_options_free(options);
+    pb_graph_free(graph);
+    fail_each_allocation(bind_and_run, "model.pbart", 300);
+}
+
 int main(void) {
     cJSON_InitHooks(&(cJSON_Hooks){__wrap_malloc, free});
     const struct CMUnitTest tests[] = {
@@ -275,6 +301,7 @@ int main(void) {
         cmocka_unit_test(a_steady_run_allocates_nothing),
         cmocka_unit_test(building_a_graph),
         cmocka_unit_test(compiling),
+        cmocka_unit_test(binding_weights),
         cmocka_unit_test(compiling_for_a_gpu_and_running_there),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

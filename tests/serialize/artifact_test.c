@@ -287,6 +287,30 @@ ARENA_TEST(a_wrong_manifest_is_refused) {
     }
 }
 
+ARENA_TEST(wrong_recipes_are_refused) {
+    pb_program *program = kept(arena, sample_program());
+    program->is_bindable = true;
+    program->constants.items[1].data = NULL;
+    pb_program_adopt_preparer(program, sample_program());
+    PB_PUSH(&program->arena, program->weights, {"w", PB_I64, .initial = 1});
+    pb_recipe recipe = {5, {(int32_t[]){0}, 1}, {(int32_t[]){2}, 1}};
+    PB_PUSH(&program->arena, program->recipes, recipe);
+    pb_buffer file = saved_bytes(arena, program);
+    assert_ok(try_loading(file));
+    const char *edits[][3] = {
+        {"\"entry\":5", "\"entry\":6", "a recipe's entry point"},
+        {"\"weights\":[0]", "\"weights\":[1]", "a recipe's weight"},
+        {"\"constants\":[2]", "\"constants\":[4]", "a recipe's constant"},
+        {"\"constants\":[2]", "\"constants\":[]", "count of constants"},
+        {"\"preparer\"", "\"other\"", "preparer is not an object"},
+        {"\"modules\":[0]", "\"modules\":[2]", "of the wrong kind"},
+        {"\"weight_binding\"", "", "of the wrong kind"},
+    };
+    for (int32_t i = 0; i < PB_COUNT(edits); i++) {
+        assert_fails(try_replacing(file, edits[i][0], edits[i][1]), PB_CORRUPT, edits[i][2]);
+    }
+}
+
 ARENA_TEST(no_number_in_the_manifest_is_trusted) {
     const char *numbers[] = {"-2", "2147483647", "\"9223372036854775807\"",
                              "\"-9223372036854775808\"", "null"};
@@ -362,6 +386,7 @@ int main(void) {
         cmocka_unit_test(other_files_are_recognised),
         cmocka_unit_test(only_required_novelties_are_refused),
         cmocka_unit_test(a_wrong_manifest_is_refused),
+        cmocka_unit_test(wrong_recipes_are_refused),
         cmocka_unit_test(no_number_in_the_manifest_is_trusted),
         cmocka_unit_test(a_failed_save_leaves_the_old_file_whole),
         cmocka_unit_test(cycles_leave_no_descriptor_or_mapping),
