@@ -1,5 +1,5 @@
 /* Parses flags as "--name value" or "--name=value", in any order, until "--". The library checks
- * the values of its own options; a flag's name is the option's key. */
+ * the values of its own options; a flag's name gives the option's key. */
 #include "arguments.h"
 
 #include <stdio.h>
@@ -35,10 +35,15 @@ static const flag flags[] = {
      "the order of an input's or output's axes in memory, such as 0,2,3,1"},
     {"--state", "INPUT=OUTPUT", COMPILING | INSPECT, FOR_IMPORT,
      "make a variable of an input and the output that feeds it"},
+    {"--weights", "KIND", COMPILE, FOR_COMPILE, "stored (the default), replaceable or external"},
+    {"--save-weights", "FILE", COMPILE, FOR_COMPILE, "write the weights as safetensors"},
     {"--cc", "COMPILER", COMPILING, FOR_COMPILE, "the C compiler for CPU kernels"},
     {"--tune", NULL, COMPILING, FOR_COMPILE, "time the best few kernels on this machine's device"},
     {"--dump", "DIR", COMPILING, FOR_COMPILE, "write the graph after each pass, and the kernels"},
     {"--input", "NAME=FILE", RUNNING, 0, "an input, from a .npy or an ONNX .pb file; repeatable"},
+    {"--weights", "FILE", RUN | BENCH, FOR_LOAD,
+     "take weights from a safetensors file; repeatable"},
+    {"--ignore-extra-weights", NULL, RUN | BENCH, FOR_LOAD, "skip weights that the artifact lacks"},
     {"--entry", "NAME", RUN | BENCH, 0, "the entry point; the default is the first"},
     {"--device", "DEVICE", RUNNING, FOR_CONTEXT, "auto (the default), cpu, cuda:0, ..."},
     {"--threads", "N", RUNNING, FOR_LOAD | FOR_CONTEXT, "CPU threads"},
@@ -187,11 +192,20 @@ pb_options *new_options(void) {
     return options;
 }
 
+/* The key of --save-weights is save_weights. */
+static const char *option_key(const flag *f) {
+    char *key = format_text("%s", f->name + strlen("--"));
+    for (char *dash = strchr(key, '-'); dash; dash = strchr(dash, '-')) {
+        *dash = '_';
+    }
+    return key;
+}
+
 pb_options *options_from_flags(const arguments *call, unsigned uses) {
     pb_options *options = new_options();
     for (const setting *s = call->settings; s < call->settings + call->setting_count; s++) {
         if (s->flag->use & uses) {
-            pb_options_set(options, s->flag->name + strlen("--"), s->value);
+            pb_options_set(options, option_key(s->flag), s->value);
         }
     }
     return options;

@@ -77,6 +77,9 @@ static void print_description(const cJSON *description) {
         printf("nodes: %s\n", count_text(description, "nodes"));
     }
     printf("weights: %s\n", size_text(json_number(description, "weight_bytes")));
+    if (cJSON_IsTrue(json_member(description, "needs_weights"))) {
+        puts("Its weights are external: give them with --weights. --json lists them.");
+    }
 }
 
 /* NULL if the file is not an artifact, and so may be a model. */

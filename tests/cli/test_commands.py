@@ -69,6 +69,30 @@ def test_state_becomes_a_variable(pb, save_model):
     assert [tensor["name"] for tensor in description["entries"][0]["inputs"]] == ["x"]
 
 
+def test_external_weights_come_from_a_file(pb, model, inputs, expected):
+    pb(
+        "compile",
+        model,
+        "-o",
+        "m.pbart",
+        "--weights",
+        "external",
+        "--save-weights",
+        "w.safetensors",
+    )
+    assert "--weights" in pb("inspect", "m.pbart").stdout
+    run = ["run", "m.pbart", *inputs, "--output-dir", "."]
+    assert "weights" in pb(*run, status=1).stderr
+    pb(*run, "--weights", "w.safetensors", "--ignore-extra-weights")
+    np.testing.assert_allclose(np.load("0.npy"), expected, atol=1e-5)
+
+
+def test_a_tuned_artifact_is_right(pb, model, inputs, expected):
+    pb("compile", model, "-o", "m.pbart", "--tune")
+    pb("run", "m.pbart", *inputs, "--output-dir", ".")
+    np.testing.assert_allclose(np.load("0.npy"), expected, atol=1e-5)
+
+
 def test_compiling_is_quiet_and_reproducible(pb, model, artifact):
     result = pb("compile", model, "-o", "again.pbart", "--dim", "batch=1:4:16", "--dump", "dump")
     assert result.stdout + result.stderr == ""

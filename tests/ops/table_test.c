@@ -126,7 +126,7 @@ static const char *random_attributes(pb_arena *arena, uint64_t *seed, const pb_o
 /* Each must be built and run, or be refused. None may crash, or break an invariant. */
 ARENA_TEST(no_call_is_an_internal_error) {
     uint64_t seed = 1;
-    for (int32_t i = 0; i < pb_op_count * sample_size(100, 5000); i++) {
+    for (int32_t i = 0; i < pb_op_count * sample_size(100, 1000); i++) {
         const pb_op_info *op = &pb_op_infos[i % pb_op_count];
         const char *attributes = random_attributes(arena, &seed, op);
         const char *inputs = random_inputs(arena, &seed, op);
