@@ -47,6 +47,7 @@ static const gpu_case gpu_cases[] = {
     {"operands along their free axes", "bf16[96,48] transpose/1 bf16[96,80] matmul/2",
      "LEFT copied<left_tile<false>"},
     {"odd sizes", "f16[33,45] f16[45,27] matmul/2", "LEFT computed"},
+    {"one fragment", "f16[12,8] f16[8,16] matmul/2", "WARP_ROWS"},
     {"large odd sizes", "f16[515,509] f16[509,517] matmul/2", "LEFT copied"},
     {"symbolic sizes", "f16[2,m,k] f16[2,k,n] matmul/2", "WARP_ROWS"},
     {"transposed result", "f16[48,64] weight:f16[64,24] matmul/2 transpose/1",

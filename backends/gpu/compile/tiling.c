@@ -189,9 +189,10 @@ static void try_depths(search *s, pb_gpu_tiling t) {
         (c->right.source == PB_GPU_GATHERED && t.threads % t.columns != 0)) {
         return;
     }
+    int64_t least = (int64_t)t.slices * PB_GPU_FRAGMENT;
     for (int32_t i = 0; i < PB_COUNT(depths); i++) {
         t.depth = depths[i];
-        if (t.depth < t.slices * PB_GPU_FRAGMENT || (i > 0 && t.depth >= 2 * s->depth)) {
+        if (t.depth < least || t.depth >= 2 * pb_larger(least, s->depth)) {
             continue;
         }
         int64_t left = (int64_t)t.kept_rows * t.depth;
