@@ -163,7 +163,7 @@ static void write_score(pb_gpu_writer *writer) {
     pb_kernel_guard_hook(writer->kernel, &hook, plan->visible);
 
     hook.name = "score_of";
-    hook.result = pb_term_cast(writer->terms, plan->score, PB_F32);
+    hook.result = pb_term_cast(writer->terms, plan->visible_score, PB_F32);
     PB_PUSH(writer->arena, hook.inputs, (pb_hook_input){pb_term_given(writer->terms, PB_F32, 0)});
     pb_kernel_hook(writer->kernel, &hook);
 }

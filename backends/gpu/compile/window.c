@@ -2,8 +2,6 @@
  * which a thread can take a run of points and load and widen only once what their windows share. */
 #include "gpu/compile/writer.h"
 
-#include "schedule/fusion.h"
-
 enum {
     LARGEST_WINDOW = 9,  /* the loads of a run of larger ones do not fit in registers */
     POINTS_A_THREAD = 8, /* at least, on a full GPU: with fewer, parallelism is worth more */
