@@ -215,14 +215,23 @@ typedef struct attempt {
     const example *tried;
 } attempt;
 
+/* At the typical size, where the variants for other sizes have empty grids. */
+static int32_t count_launches(pb_arena *arena, const pb_program *program) {
+    int64_t *slots = PB_NEW(arena, int64_t, program->formulas.count);
+    assert_true(pb_formulas_evaluate(program->formulas.items, program->formulas.count,
+                                     (int64_t[]){TYPICAL_SIZE}, slots));
+    int32_t launches = 0;
+    PB_EACH (step, program->targets.items[0].routines.items[0].steps) {
+        launches += step->kind == PB_STEP_LAUNCH && slots[step->launch.grid[0]] > 0;
+    }
+    return launches;
+}
+
 static void check_example(void *data) {
     attempt *now = data;
     const pb_graph *graph = build(&now->arena, now->tried);
     const pb_program *program = compile_variant(&now->arena, now->kind, graph);
-    int32_t launches = 0;
-    PB_EACH (step, program->targets.items[0].routines.items[0].steps) {
-        launches += step->kind == PB_STEP_LAUNCH;
-    }
+    int32_t launches = count_launches(&now->arena, program);
     for (int32_t i = 0; i < (is_symbolic(now->tried) ? PB_COUNT(sizes) : 1); i++) {
         check_run(&now->arena, graph, program, sizes[i]);
     }
