@@ -1,5 +1,5 @@
 /* The conformance suite: every back end against the interpreter. docs/conformance.md says how to
- * choose targets and cases. Each target runs in a process of its own, since a process can open only
+ * choose targets and cases. Each target runs in processes of its own, since a process can open only
  * one CUDA driver, the real one or the emulator. */
 #include <stdio.h>
 #include <sys/wait.h>
@@ -14,11 +14,13 @@
 #include "support/test.h"
 
 #define EMULATED "emulated:"
+#define COMPILED "compiled:"
 
 enum {
     USUAL_RANDOM_GRAPHS = 50,
     ALL_RANDOM_GRAPHS = 5000, /* when they are asked for by name */
     MOST_RANDOM_STEPS = 12,
+    MOST_PROCESSES = 256,
 };
 
 typedef struct target_choice {
@@ -53,9 +55,18 @@ typedef struct test_case {
 
 typedef PB_VECTOR(test_case) case_vector;
 
+/* Of the processes that divide a target's cases among them. */
+typedef struct share {
+    int32_t number, count;
+} share;
+
 /* Of this process's target. */
 static const char *target;
 static const char *device;
+
+static bool starts_with(const char *text, const char *start) {
+    return strncmp(text, start, strlen(start)) == 0;
+}
 
 static void from_recipe(trial *test, const test_case *chosen) {
     build_recipe(test->graph, chosen->source);
@@ -95,7 +106,7 @@ static void build_and_run(void *data) {
 
 static pb_error *try_case(const test_case *chosen, bool shows_failure) {
     attempt work = {{pb_graph_create(), target, device}, chosen};
-    work.test.must_fault = strncmp(chosen->name, "fault/", strlen("fault/")) == 0;
+    work.test.must_fault = starts_with(chosen->name, "fault/");
     pb_error *error = pb_try(work.test.graph->arena, build_and_run, &work);
     if (error && shows_failure) {
         pb_text text = {.arena = work.test.graph->arena};
@@ -160,70 +171,109 @@ static const char *next_word(pb_arena *arena, const char **cursor) {
 
 static bool is_named_in(pb_arena *arena, const char *name, const char *prefixes) {
     for (const char *prefix; (prefix = next_word(arena, &prefixes));) {
-        if (strcmp(prefix, "all") == 0 || strncmp(name, prefix, strlen(prefix)) == 0) {
+        if (strcmp(prefix, "all") == 0 || starts_with(name, prefix)) {
             return true;
         }
     }
     return false;
 }
 
-/* Whether this machine lacks the target's hardware, which only a real GPU or a CPU level may. */
-static bool is_absent(const target_choice *choice) {
-    if (strncmp(choice->name, "cuda", strlen("cuda")) != 0 && !strstr(choice->name, "x86-64-v")) {
-        return false;
-    }
-    pb_error *error = try_case(&(test_case){"probe", from_recipe, "neg(f32[1])"}, false);
-    bool absent = pb_error_code(error) == PB_UNAVAILABLE;
-    if (absent) {
-        print_message("skipping %s: %s\n", choice->name, pb_error_message(error));
-    }
-    pb_error_free(error);
-    return absent;
+static void free_graph(void *graph) {
+    pb_graph_free(graph);
 }
 
-static int run_target(pb_arena *arena, const target_choice *choice, int32_t place) {
-    target = choice->name;
-    if (strncmp(target, EMULATED, strlen(EMULATED)) == 0) {
-        const char *rest = target + strlen(EMULATED);
-        use_emulator(pb_format(arena, "%.*s", (int)strcspn(rest, ","), rest));
-        target = pb_format(arena, "cuda:%s", rest);
-    }
-    device = strncmp(target, "cuda", strlen("cuda")) == 0 ? "cuda:0" : "cpu";
-    if (!getenv("PB_TARGETS") && is_absent(choice)) {
-        return 0;
-    }
+/* Keeps a context until the arena's end, so that a GPU is not started again for each case. */
+static void hold_device(void *arena) {
+    trial probe = {pb_graph_create(), target, device};
+    pb_defer(arena, free_graph, probe.graph);
+    build_recipe(probe.graph, "neg(f32[1])");
+    open_trial(arena, &probe);
+}
+
+/* Only a real GPU or a CPU level may be missing, and only if nobody asked for it. */
+static bool may_be_absent(const target_choice *choice) {
+    return !getenv("PB_TARGETS") &&
+           (starts_with(choice->name, "cuda") || strstr(choice->name, "x86-64-v"));
+}
+
+static int run_share(pb_arena *arena, const target_choice *choice, int32_t place, share part) {
     const char *wanted = getenv("PB_CASES");
     int32_t sampling = sample_size(choice->sampling, 1);
     case_vector cases = list_cases(
         arena, wanted && strstr(wanted, "random/") ? ALL_RANDOM_GRAPHS : USUAL_RANDOM_GRAPHS);
     PB_VECTOR(struct CMUnitTest) tests = {0};
-    for (int32_t i = 0; i < cases.count; i++) {
+    for (int32_t i = 0, position = 0; i < cases.count; i++) {
         test_case *chosen = &cases.items[i];
-        if (wanted ? is_named_in(arena, chosen->name, wanted) : (i + place) % sampling == 0) {
+        if ((wanted ? is_named_in(arena, chosen->name, wanted) : (i + place) % sampling == 0) &&
+            position++ % part.count == part.number) {
             PB_PUSH(arena, tests,
                     {pb_format(arena, "%s %s", choice->name, chosen->name), run_case,
                      .initial_state = chosen});
         }
     }
-    int failures =
-        _cmocka_run_group_tests(choice->name, tests.items, (size_t)tests.count, NULL, NULL);
-    print_coverage();
-    return failures != 0;
+    if (tests.count == 0 && part.number == 0) {
+        print_error("no case of %s has a name that starts as PB_CASES says\n", choice->name);
+        return 1;
+    }
+    return _cmocka_run_group_tests(choice->name, tests.items, (size_t)tests.count, NULL, NULL) != 0;
 }
 
-static bool passes_in_child(pb_arena *arena, const target_choice *choice, int32_t place) {
+static void choose_target(pb_arena *arena, const char *name) {
+    target = name;
+    if (starts_with(target, COMPILED)) {
+        target += strlen(COMPILED);
+        return;
+    }
+    if (starts_with(target, EMULATED)) {
+        const char *rest = target + strlen(EMULATED);
+        use_emulator(pb_format(arena, "%.*s", (int)strcspn(rest, ","), rest));
+        target = pb_format(arena, "cuda:%s", rest);
+    }
+    device = starts_with(target, "cuda") ? "cuda:0" : "cpu";
+}
+
+static int run_target(pb_arena *arena, const target_choice *choice, int32_t place, share part) {
+    choose_target(arena, choice->name);
+    pb_error *error = pb_try(arena, hold_device, arena);
+    if (!error) {
+        return run_share(arena, choice, place, part);
+    }
+    bool is_absent = pb_error_code(error) == PB_UNAVAILABLE && may_be_absent(choice);
+    print_message("%s %s: %s\n", is_absent ? "skipping" : "cannot use", choice->name,
+                  pb_error_message(error));
+    pb_error_free(error);
+    return !is_absent;
+}
+
+static int32_t process_count(pb_arena *arena) {
+    const char *setting = getenv("PB_PROCESSES");
+    long count = setting ? strtol(setting, NULL, 10) : 1;
+    if (count < 1 || count > MOST_PROCESSES) {
+        pb_fail(arena, PB_INVALID, "PB_PROCESSES must be from 1 to %d", MOST_PROCESSES);
+    }
+    return (int32_t)count;
+}
+
+static bool passes_in_children(pb_arena *arena, const target_choice *choice, int32_t place) {
+    int32_t count = process_count(arena);
+    start_coverage(arena);
     fflush(NULL);
-    pid_t child = fork();
-    if (child == 0) {
-        int failed = run_target(arena, choice, place);
-        pb_arena_release(arena);
-        exit(failed);
+    for (int32_t number = 0; number < count; number++) {
+        if (fork() == 0) {
+            int failed = run_target(arena, choice, place, (share){number, count});
+            pb_arena_release(arena);
+            exit(failed);
+        }
     }
-    int status = 1;
-    bool passed = child > 0 && waitpid(child, &status, 0) == child && status == 0;
-    if (!passed) {
-        print_error("%s failed%s\n", choice->name, WIFSIGNALED(status) ? " with a signal" : "");
+    bool passed = true;
+    for (int32_t number = 0; number < count; number++) {
+        int status = 0;
+        if (wait(&status) < 0 || status != 0) {
+            print_error("%s failed%s\n", choice->name, WIFSIGNALED(status) ? " with a signal" : "");
+            passed = false;
+        }
     }
+    finish_coverage();
     return passed;
 }
 
@@ -231,10 +281,10 @@ static void run_targets(pb_arena *arena) {
     const char *wanted = getenv("PB_TARGETS");
     int32_t failures = 0;
     for (int32_t i = 0; !wanted && i < PB_COUNT(all_targets); i++) {
-        failures += !passes_in_child(arena, &all_targets[i], i);
+        failures += !passes_in_children(arena, &all_targets[i], i);
     }
     for (const char *name; wanted && (name = next_word(arena, &wanted));) {
-        failures += !passes_in_child(arena, &(target_choice){name, 1}, 0);
+        failures += !passes_in_children(arena, &(target_choice){name, 1}, 0);
     }
     if (failures > 0) {
         pb_fail(arena, PB_INTERNAL, "%d of the targets failed", failures);

@@ -1,5 +1,8 @@
 #include "conformance/coverage.h"
 
+#include <stdatomic.h>
+#include <sys/mman.h>
+
 #include "compile/compilation.h"
 #include "support/test.h"
 
@@ -31,7 +34,14 @@ static const char *const skeleton_names[] = {[PB_SKELETON_MAP] = "map",
                                              [PB_SKELETON_ATTENTION] = "attention",
                                              [PB_SKELETON_SORT] = "sort"};
 
-static int32_t counts[PB_COUNT(skeleton_names)][FEATURE_COUNT];
+typedef atomic_int count_table[PB_COUNT(skeleton_names)][FEATURE_COUNT];
+
+static count_table *counts;
+
+void start_coverage(pb_arena *arena) {
+    counts = mmap(NULL, sizeof *counts, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    PB_ASSERT(arena, counts != MAP_FAILED);
+}
 
 static void note_terms(pb_schedule *schedule, const pb_plan *plan, bool *has) {
     pb_term_vector roots = pb_plan_terms(&schedule->terms, plan);
@@ -66,7 +76,7 @@ static void count_plan(pb_schedule *schedule, const pb_plan *plan) {
     has[SERIAL] = plan->skeleton == PB_SKELETON_MAP && plan->inner.extents.rank > 0;
     has[SKIPPED_KEYS] = plan->visible.count > 0;
     for (int32_t feature = 0; feature < FEATURE_COUNT; feature++) {
-        counts[plan->skeleton][feature] += has[feature];
+        (*counts)[plan->skeleton][feature] += has[feature];
     }
 }
 
@@ -83,12 +93,12 @@ void count_coverage(pb_arena *arena, const trial *test) {
     }
 }
 
-void print_coverage(void) {
+void finish_coverage(void) {
 #define X(identifier, name) name,
     static const char *const feature_names[] = {FEATURES(X)};
 #undef X
     for (int32_t skeleton = 0; skeleton < PB_COUNT(skeleton_names); skeleton++) {
-        const int32_t *reached = counts[skeleton];
+        const atomic_int *reached = (*counts)[skeleton];
         if (reached[KERNELS] == 0) {
             continue;
         }
@@ -101,4 +111,5 @@ void print_coverage(void) {
         }
         print_message("\n");
     }
+    munmap(counts, sizeof *counts);
 }

@@ -5,10 +5,13 @@
 
 #include "conformance/trial.h"
 
+/* Starts from zero. Processes that are forked later add to the same counts. */
+void start_coverage(pb_arena *arena);
+
 /* Schedules the trial's graph for its target, as pb_compile does, and counts its plans. */
 void count_coverage(pb_arena *arena, const trial *test);
 
-/* Prints nothing if nothing was counted. */
-void print_coverage(void);
+/* Prints the counts that are not zero. */
+void finish_coverage(void);
 
 #endif

@@ -359,19 +359,30 @@ pb_options *options_with(pb_arena *arena, const char *key, const char *value) {
     return options;
 }
 
-void run_trial(pb_arena *arena, const trial *test) {
-    const pb_graph *graph = test->graph;
+pb_context *open_trial(pb_arena *arena, const trial *test) {
     pb_options *options = options_with(arena, "target", test->target);
     if (getenv("PB_DUMP")) {
         pb_options_set(options, "dump", getenv("PB_DUMP"));
     }
     pb_program *program;
-    pb_raise_if(arena, pb_compile(graph, options, &program));
+    pb_raise_if(arena, pb_compile(test->graph, options, &program));
     pb_defer(arena, free_program, program);
-    session run = {arena, test, .narrowest = narrowest_float(test)};
-    pb_raise_if(arena, pb_context_create(program, options_with(arena, "device", test->device),
-                                         &run.context));
-    pb_defer(arena, free_context, run.context);
+    if (!test->device) {
+        return NULL;
+    }
+    pb_context *context;
+    pb_raise_if(arena,
+                pb_context_create(program, options_with(arena, "device", test->device), &context));
+    pb_defer(arena, free_context, context);
+    return context;
+}
+
+void run_trial(pb_arena *arena, const trial *test) {
+    const pb_graph *graph = test->graph;
+    session run = {arena, test, open_trial(arena, test), .narrowest = narrowest_float(test)};
+    if (!run.context) {
+        return;
+    }
     run.symbols = PB_NEW(arena, int64_t, graph->indices->symbols.count);
     run.variables = PB_NEW(arena, const void *, graph->variables.count);
     for (int32_t round = 0; round < ROUNDS && choose_sizes(&run, round); round++) {

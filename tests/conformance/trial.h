@@ -12,7 +12,7 @@ enum {
 typedef struct trial {
     pb_graph *graph;
     const char *target; /* as pb_compile takes it */
-    const char *device;
+    const char *device; /* NULL to compile and not run */
 
     /* Of the first inputs, in place of random data. Each result must then be accurate by itself,
      * not just beside the others. */
@@ -21,6 +21,9 @@ typedef struct trial {
     bool must_fault;   /* the interpreter and the run must both fail */
     double least_size; /* errors are measured against results at least this large */
 } trial;
+
+/* Compiles the graph, and gives a context that the arena frees, if there is a device. */
+pb_context *open_trial(pb_arena *arena, const trial *test);
 
 /* Runs every entry point, at typical, least and odd sizes. A difference is a failure in `arena`. */
 void run_trial(pb_arena *arena, const trial *test);
