@@ -140,6 +140,9 @@ class Options:
 
 
 class Compiled:
+    # Kept until the next one exists: a GPU with no context left would have to be started again.
+    latest: "Compiled | None" = None
+
     def __init__(
         self, model: Path, settings: Settings = (), constants: Tensors | None = None
     ) -> None:
@@ -155,6 +158,7 @@ class Compiled:
         require(
             pb.pb_context_create(self.program, Options([("device", DEVICE)]), byref(self.context))
         )
+        Compiled.latest = self
 
     def launches(self) -> int | None:
         text = c_char_p()

@@ -42,7 +42,8 @@ def finished_as(path: Path) -> Iterator[Path]:
     unfinished = Path(tempfile.mkdtemp(dir=path.parent))
     try:
         yield unfinished
-        unfinished.rename(path)
+        if not path.exists():  # another process may have been quicker
+            unfinished.rename(path)
     finally:
         shutil.rmtree(unfinished, ignore_errors=True)
 
