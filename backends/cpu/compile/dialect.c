@@ -14,6 +14,7 @@ static bool has_vector_form(const pb_target *target, pb_scalar_op op, pb_type ty
                             pb_type result_type, int32_t lanes) {
     (void)target;
     (void)lanes;
+    bool is_narrow_integer = pb_type_is(type, PB_INTEGER) && pb_type_size(type) <= sizeof(int32_t);
     switch (op) {
     case PB_CAST:
         return casts_vectors(type, result_type);
@@ -24,14 +25,18 @@ static bool has_vector_form(const pb_target *target, pb_scalar_op op, pb_type ty
     case PB_SHR:
         return false;
     case PB_NOT:
+        return type == PB_BOOL;
     case PB_AND:
     case PB_OR:
     case PB_XOR:
-        return type == PB_BOOL;
+        return type == PB_BOOL || is_narrow_integer;
+    case PB_MIN:
+    case PB_MAX:
+        return type == PB_F32 || is_narrow_integer;
     case PB_ADD:
     case PB_SUB:
     case PB_MUL:
-        return type == PB_F32 || type == PB_F64 || type == PB_I32;
+        return type == PB_F32 || type == PB_F64 || is_narrow_integer;
     case PB_DIV:
         return type == PB_F32 || type == PB_F64;
     case PB_EQ:

@@ -65,7 +65,7 @@ pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_pro
     int64_t registers = machine->registers / registers_each - (machine->has_fma ? 1 : 2);
     double depth = (double)product->segments * (double)product->run;
 
-    pb_cpu_tiling ranked[MOST_TILE_VECTORS] = {0};
+    pb_cpu_tiling ranked[MOST_TILE_VECTORS] = {{.tile_rows = 1, .tile_vectors = 1}};
     int32_t count = 0;
     for (int64_t vectors = 1; vectors <= pb_smaller(MOST_TILE_VECTORS, registers / 2); vectors++) {
         int64_t tiles =

@@ -29,6 +29,7 @@ static const char *const kernel_flags[] = {
     "-ffp-contract=off",
     "-fno-math-errno", /* or a square root calls libm */
     "-fno-trapping-math",
+    "-fno-tree-slp-vectorize", /* gcc 12 turns a lane loop that yields 0 or 1 into 0 or -1 */
     "-fno-stack-protector",
     "-fno-asynchronous-unwind-tables",
     "-fno-ident",

@@ -8,7 +8,7 @@
 #define PB_CPU_KERNELS_PRELUDE_H
 
 /* Truth values are 0 or 1. With 32 bits, their lanes line up with the floats that they usually
- * choose between; and gcc 12 miscompiles some vectorised conversions of _Bool. */
+ * choose between. */
 typedef int bool;
 enum {
     false,

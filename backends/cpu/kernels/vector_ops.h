@@ -40,7 +40,22 @@ EXTREME(max_f32, greater_of)
 
 WIDE_ARITHMETIC(f64)
 WIDE_BINARY(div_f64, f64, f64, a / b)
-WIDE_ARITHMETIC(i32)
+
+/* Signed overflow wraps, by the compiler's flags. */
+#define WIDE_INTEGER_OPS(T)                                                                        \
+    WIDE_ARITHMETIC(T)                                                                             \
+    WIDE_BINARY(and_##T, T, T, (a) & (b))                                                          \
+    WIDE_BINARY(or_##T, T, T, a | b)                                                               \
+    WIDE_BINARY(xor_##T, T, T, a ^ b)                                                              \
+    WIDE_BINARY(min_##T, T, T, b ^ ((a ^ b) & (VECTOR(T))(a < b)))                                 \
+    WIDE_BINARY(max_##T, T, T, b ^ ((a ^ b) & (VECTOR(T))(a > b)))
+
+WIDE_INTEGER_OPS(i8)
+WIDE_INTEGER_OPS(i16)
+WIDE_INTEGER_OPS(i32)
+WIDE_INTEGER_OPS(u8)
+WIDE_INTEGER_OPS(u16)
+WIDE_INTEGER_OPS(u32)
 WIDE_COMPARISONS(i32)
 
 UNARY(WIDE(splat_bool), bool, truths, SPLAT(bool, a))
@@ -53,8 +68,6 @@ WIDE_BINARY(xor_bool, bool, bool, a ^ b)
 
 UNARY(WIDE(splat_f16), f16, halves, SPLAT(f16, a))
 UNARY(WIDE(splat_bf16), bf16, halves, SPLAT(bf16, a))
-UNARY(WIDE(splat_i8), i8, VECTOR(i8), SPLAT(i8, a))
-UNARY(WIDE(splat_u8), u8, VECTOR(u8), SPLAT(u8, a))
 
 WIDE_UNARY(cast_bool_f32, bool, f32, CONVERT(a, f32))
 WIDE_UNARY(cast_i8_f32, i8, f32, CONVERT(CONVERT(CONVERT(a, i16), i32), f32))
