@@ -54,7 +54,9 @@ static void add_group(pb_fusion *fusion, pb_group *group) {
     pb_storage scalar = fusion->facts[group->root].home.storage;
     switch (node->kind) {
     case PB_NODE_CHECK:
-        add_action(fusion, (pb_action){PB_STEP_CHECK, node->name, .value = node->expression});
+        add_action(fusion, (pb_action){PB_STEP_CHECK,
+                                       pb_format(fusion->arena, "%s: %s", node->origin, node->name),
+                                       .value = node->expression});
         break;
     case PB_NODE_SIZE:
         add_action(fusion, (pb_action){PB_STEP_READ, node->origin, .from = scalar,
