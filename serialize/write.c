@@ -63,6 +63,7 @@ static int32_t place_use(pb_manifest *manifest, pb_section_use use) {
     }
     uint32_t checksum = padded_checksum(*use.bytes);
     size_t size = use.bytes->size;
+    PB_ASSERT(&state->arena, use.bytes->data || size == 0);
     for (uint64_t attempt = 0;; attempt++) {
         uint64_t fingerprint[] = {use.kind, size, checksum, attempt};
         int64_t first = pb_map_get(&state->first_uses, fingerprint, sizeof fingerprint, -1);

@@ -92,7 +92,7 @@ static wide evaluate_integer(pb_scalar_op op, pb_type type, wide a, wide b) {
     case PB_SUB:
         return a - b;
     case PB_MUL:
-        return (wide)((uint64_t)a * (uint64_t)b);
+        return (uint64_t)a * (uint64_t)b;
     case PB_DIV:
         return b == 0 ? 0 : a / b;
     case PB_REM:

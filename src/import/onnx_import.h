@@ -174,7 +174,7 @@ void pb_onnx_require_support(const pb_onnx_importer *importer);
 void pb_onnx_import_entry(pb_onnx_importer *importer);
 
 /* Translates the model, on values of the graph. */
-void pb_onnx_import_call(pb_onnx_importer *importer, const pb_value *inputs, size_t input_count,
+void pb_onnx_import_call(pb_onnx_importer *importer, const pb_value *given, size_t given_count,
                          pb_value *results, size_t result_count);
 
 #endif

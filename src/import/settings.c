@@ -123,7 +123,7 @@ void pb_setting_order(const pb_setting *setting, int32_t rank, int32_t order[PB_
     int32_t count = parse_list(setting->value, ',', axes);
     count = count < 0 ? parse_letters(setting->value, axes) : count;
     uint32_t seen = 0;
-    for (int32_t i = 0; count == rank && i < count && axes[i] < rank; i++) {
+    for (int32_t i = 0; count == rank && i < count && axes[i] >= 0 && axes[i] < rank; i++) {
         seen |= 1U << axes[i];
         order[i] = (int32_t)axes[i];
     }

@@ -70,7 +70,7 @@ pb_value pb_integers_literal(pb_graph *graph, const int64_t *values, int32_t cou
 pb_value pb_real_literal(pb_graph *graph, pb_type type, double value);
 
 /* A new dimension, or the one of that name, which must have the same range. */
-pb_index pb_dimension_declare(pb_graph *graph, pb_symbol symbol);
+pb_index pb_dimension_declare(pb_graph *graph, pb_symbol wanted);
 
 /* The wrapper of every public building call. Unless the graph is NULL or has an error already, it
  * runs body(data) under pb_try and keeps a failure as the graph's error. Afterwards the graph's

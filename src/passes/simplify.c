@@ -5,6 +5,7 @@
  * PB_NONE. Elementwise rules come first in this file, then those that move data. */
 #include <math.h>
 
+#include "base/integer.h"
 #include "graph/symbolic.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -42,7 +43,7 @@ static pb_index affine_expression(pb_graph *graph, const pb_node *literal) {
         first = position == 0 ? element : first;
         int64_t expected = first;
         for (int64_t axis = own.rank - 1, stride = 1; axis >= 0; axis--) {
-            int64_t extent = pb_index_typical(pool, literal->shape.at[axis]);
+            int64_t extent = pb_larger(1, pb_index_typical(pool, literal->shape.at[axis]));
             steps[axis] = position == stride ? element - first : steps[axis];
             expected += steps[axis] * (position / stride % extent);
             stride *= extent;

@@ -15,8 +15,8 @@
 #define DECLARE_OWN(name, version, ...) int name(__VA_ARGS__);
 PB_CUDA_SHARED_CALLS(DECLARE_SHARED)
 PB_CUDA_OWN_CALLS(DECLARE_OWN)
-int cuStreamBeginCapture_v2(void *stream, int mode);
-int cuStreamEndCapture(void *stream, void **graph);
+int cuStreamBeginCapture_v2(void *handle, int mode);
+int cuStreamEndCapture(void *handle, void **graph);
 extern emulated_counts emulator_counts;
 #pragma GCC visibility pop
 

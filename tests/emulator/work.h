@@ -34,9 +34,9 @@ work launch_work(void *function, pb_cuda_geometry geometry, void **parameters);
 
 bool is_capturing(void *stream);
 
-/* These take over the work. The second puts it after the graph's last node. */
-void queue_work(void *stream, work item);
-void capture_work(void *graph, work item);
+/* These take over the work, for a stream and for a graph, where it follows the last node. */
+void queue_work(void *handle, work item);
+void capture_work(void *handle, work item);
 
 /* A pseudo-random number below `limit`, from a sequence that PB_EMULATOR_SEED starts. */
 unsigned random_below(unsigned limit);

@@ -226,8 +226,8 @@ ARENA_TEST(external_weights_come_from_a_file_with_no_compiler) {
     assert_non_null(strstr(pb_adopt(arena, json), "\"needs_weights\":true"));
     assert_non_null(
         strstr(json, "{\"name\":\"conv.weight\",\"type\":\"f32\",\"shape\":[16,16,3,3]}"));
-    assert_in_range(atoll(strstr(json, "\"weight_bytes\":") + strlen("\"weight_bytes\":")), 1,
-                    elements_of(arena, FILTER, false).size - 1);
+    const char *weight_bytes = strstr(json, "\"weight_bytes\":") + strlen("\"weight_bytes\":");
+    assert_in_range(strtoll(weight_bytes, NULL, 10), 1, elements_of(arena, FILTER, false).size - 1);
 
     const char *programs = pb_duplicate_string(arena, getenv("PATH"));
     setenv("PATH", "/no/such/folder", 1);

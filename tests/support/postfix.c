@@ -99,7 +99,7 @@ static pb_value add_word(builder *state, char *word) {
     }
     if (word[0] == '@') {
         long place = strtol(word + 1, NULL, 10);
-        PB_ASSERT(state->arena, place < state->stack.count);
+        PB_ASSERT(state->arena, place >= 0 && place < state->stack.count && state->stack.items);
         return state->stack.items[place];
     }
     if (word[0] == '(') {

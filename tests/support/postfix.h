@@ -3,9 +3,10 @@
  *     f16[m,72] weight:f16[72,40] matmul/2 softmax/1:axis=0
  *
  * A type and shape is an input; after `weight:` it is a random weight; a letter in a shape is a
- * symbolic size, up to 5,000 and typically 77. `(2,-1)` is a vector of sizes, `0.5:f16` a scalar and
- * `none` an input that is left out. `op/n:attributes` takes n values and leaves one, with `;` for a
- * space in the attributes. `@k` repeats the value k places from the bottom. The last is the output. */
+ * symbolic size, up to 5,000 and typically 77. `(2,-1)` is a vector of sizes, `0.5:f16` a scalar
+ * and `none` an input that is left out. `op/n:attributes` takes n values and leaves one, with `;`
+ * for a space in the attributes. `@k` repeats the value k places from the bottom. The last is the
+ * output. */
 #ifndef PB_TESTS_SUPPORT_POSTFIX_H
 #define PB_TESTS_SUPPORT_POSTFIX_H
 

@@ -36,22 +36,13 @@ void pb_gpu_stretch_free_all(const pb_gpu_image *image, pb_gpu_stretch *cache) {
     }
 }
 
-static pb_error *make_stretch(const pb_gpu_image *image, const pb_routine *routine,
-                              int32_t first_step, int32_t count, pb_gpu_stretch **result) {
-    pb_gpu_stretch *stretch = calloc(1, sizeof *stretch + (size_t)count * sizeof(pb_gpu_record));
-    if (!stretch) {
-        return pb_out_of_memory();
-    }
+static pb_error *make_records(const pb_gpu_image *image, const pb_routine *routine,
+                              int32_t first_step, int32_t count, pb_gpu_stretch *stretch) {
     *stretch = (pb_gpu_stretch){.routine = routine, .first_step = first_step, .count = count};
     for (int32_t i = 0; i < count; i++) {
-        pb_error *error =
-            pb_gpu_record_make(image, &routine->steps.items[first_step + i], &stretch->records[i]);
-        if (error) {
-            pb_gpu_stretch_free_all(image, stretch);
-            return error;
-        }
+        PB_RETURN_IF_ERROR(
+            pb_gpu_record_make(image, &routine->steps.items[first_step + i], &stretch->records[i]));
     }
-    *result = stretch;
     return NULL;
 }
 
@@ -91,7 +82,15 @@ pb_error *pb_gpu_stretch_get(const pb_gpu_image *image, pb_gpu_stretch **cache,
         stretch = *link;
         *link = stretch->next;
     } else {
-        PB_RETURN_IF_ERROR(make_stretch(image, routine, first_step, count, &stretch));
+        stretch = calloc(1, sizeof *stretch + (size_t)count * sizeof(pb_gpu_record));
+        if (!stretch) {
+            return pb_out_of_memory();
+        }
+        pb_error *error = make_records(image, routine, first_step, count, stretch);
+        if (error) {
+            pb_gpu_stretch_free_all(image, stretch);
+            return error;
+        }
     }
     stretch->next = *cache;
     *cache = *result = stretch;
