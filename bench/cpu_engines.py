@@ -15,7 +15,7 @@ from engine import Engine, Setup
 class Pb(Engine):
     def __init__(self, case: Case, setup: Setup, tuned: bool = False) -> None:
         self.compile_seconds = libpb.compile_case(case, setup, tuned, ["--target", "cpu"])
-        self.context = libpb.Context(case, setup, tuned)
+        self.context = libpb.open_case(case, setup, tuned)
         self.inputs = list(case.load("input").values())
         self.result = np.empty(self.context.output_shape(), np.float32)
         tensors = [(array.ctypes.data, array.nbytes) for array in [*self.inputs, self.result]]

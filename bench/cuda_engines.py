@@ -77,7 +77,7 @@ class Pb(OnStream):
             flags += ["--layout", f"output={order}"]
 
         self.compile_seconds = libpb.compile_case(case, setup, tuned, flags)
-        self.context = libpb.Context(case, setup, tuned)
+        self.context = libpb.open_case(case, setup, tuned)
         dtype = export.TYPES[case.precision]
         stored = torch.empty(self.context.output_shape(), dtype=dtype, device="cuda")
         self.result = stored

@@ -5,9 +5,8 @@ against ONNX Runtime, and then timed in turns.
 """
 
 import argparse
+import functools
 import json
-import os
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,88 +15,36 @@ from typing import Any
 import numpy as np
 
 import check
+import libpb
 from flags import CORES, parse_with_shared_flags, positive, write_json
+from minilm import LARGEST, RANGE, TYPICAL, Encoder, Size, size_text
 from report import PEER_ERROR_FACTOR, Result, Table, figure
 
-Size = tuple[int, int]  # batch, length
-
-SMALLEST, TYPICAL, LARGEST = (1, 1), (1, 128), (32, 512)
 TARGET_SLOWDOWNS = {TYPICAL: 1.15, (1, 7): 1.3, (3, 129): 1.3, LARGEST: 1.3}
-WIDTH, LAYERS, VOCABULARY = 384, 6, 30522
 
 # Well above what 16 bits do to this model. It binds the static artifact, which sets the limit.
 STATIC_LIMITS = {"cpu": check.FLOAT32_LIMIT, "cuda": 1e-2}
 COMPILE_FLAGS = {"cpu": ["--target", "cpu"], "cuda": ["--target", "cuda", "--precision", "f16"]}
-TIMEOUT_SECONDS = 300
-
-
-def export_encoder(path: Path) -> None:
-    import torch
-
-    import workloads
-
-    class AnyLength(workloads.Encoder):
-        def forward(self, ids: torch.Tensor) -> torch.Tensor:
-            return self.layers(self.norm(self.words(ids) + self.positions[: ids.shape[1]]))
-
-    torch.manual_seed(0)
-    module = AnyLength(WIDTH, LAYERS).eval()
-    module.positions = torch.nn.Parameter(torch.randn(LARGEST[1], WIDTH))
-    batch = torch.export.Dim("batch", max=LARGEST[0])
-    length = torch.export.Dim("length", max=LARGEST[1])
-    ids = torch.zeros(2, 9, dtype=torch.int64)  # the exporter would take a size of 1 as fixed
-    options = {"dynamic_shapes": [{0: batch, 1: length}], "opset_version": 20, "verbose": False}
-    torch.onnx.export(module, (ids,), **options).save(path)
-
-
-def size_text(size: Size) -> str:
-    return "x".join(map(str, size))
 
 
 class Comparison:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
         self.arguments = arguments
-        self.folder = arguments.models / "dynamic"
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.model = arguments.model or self.folder / "model.onnx"
-        if not arguments.model:
-            export_encoder(self.model)
-        self.session = onnxruntime.InferenceSession(self.model, providers=["CPUExecutionProvider"])
-        self.inputs = self.session.get_inputs()
-
-    def pb(self, *words: object) -> str:
-        command = [str(word) for word in (self.arguments.build / "pb", *words)]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT_SECONDS)
-        if result.returncode != 0:
-            sys.exit(result.stderr.strip() or f"{command} ended with {result.returncode}")
-        return result.stdout
-
-    def compile(self, *sizes: Size) -> Path:
-        """Takes one size, or the smallest, the typical and the largest."""
-        artifact = self.folder / f"{'-'.join(map(size_text, sizes))}.pbart"
-        flags = list(COMPILE_FLAGS[self.arguments.device])
-        for axis, name in enumerate(self.inputs[0].shape):
-            flags += ["--dim", f"{name}={':'.join(str(size[axis]) for size in sizes)}"]
-        self.pb("compile", self.model, "-o", artifact, *flags)
-        return artifact
-
-    def draw_inputs(self, size: Size, seed: int) -> dict[str, np.ndarray]:
-        ids = np.random.default_rng(seed).integers(VOCABULARY, size=size)
-        fixed = {"attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
-        return {port.name: fixed.get(port.name, ids) for port in self.inputs}
+        self.encoder = Encoder(arguments)
+        self.folder = self.encoder.folder
+        self.pb = functools.partial(libpb.command, arguments.build)
+        self.compile = functools.partial(self.encoder.compile, COMPILE_FLAGS[arguments.device])
 
     def write_case(self, size: Size) -> list[str]:
         """Writes the inputs and the references, and gives the flags for a run on them."""
         flags = ["--device", "cuda:0" if self.arguments.device == "cuda" else "cpu"]
         flags += ["--threads", str(self.arguments.threads)]
-        for number, (name, array) in enumerate(self.draw_inputs(size, seed=0).items()):
+        inputs, others = (self.encoder.draw_inputs(size, seed) for seed in range(2))
+        for number, (name, array) in enumerate(inputs.items()):
             np.save(self.folder / f"input{number}.npy", array)
             flags += ["--input", f"{name}={self.folder / f'input{number}.npy'}"]
-        for seed, name in enumerate(["reference.npy", "decoy.npy"]):
-            np.save(self.folder / name, self.session.run(None, self.draw_inputs(size, seed))[0])
+        np.save(self.folder / "reference.npy", self.encoder.reference(inputs))
+        np.save(self.folder / "decoy.npy", self.encoder.reference(others))
         return flags
 
     def measure(self, size: Size, static: Path, dynamic: Path) -> tuple[Result, Result]:
@@ -128,7 +75,7 @@ def main() -> int:
     arguments = parse_arguments()
     comparison = Comparison(arguments)
     with ThreadPoolExecutor(CORES) as pool:
-        dynamic_artifact = pool.submit(comparison.compile, SMALLEST, TYPICAL, LARGEST)
+        dynamic_artifact = pool.submit(comparison.compile, *RANGE)
         static_artifacts = list(pool.map(comparison.compile, TARGET_SLOWDOWNS))
 
     table = Table(["size", "static, ms", "dynamic, ms", "slowdown", "target", "error"])

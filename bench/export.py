@@ -20,6 +20,7 @@ import torch
 from torch import Tensor, nn
 
 import check
+import shapes
 import workloads
 from case import Case
 
@@ -86,7 +87,7 @@ def write_references(case: Case, workload: workloads.Workload) -> None:
 
 def export(case: Case) -> None:
     """Fills the case's folder, unless it already holds this version of the workload."""
-    source = Path(workloads.__file__).read_bytes()
+    source = Path(workloads.__file__).read_bytes() + Path(shapes.__file__).read_bytes()
     version = f"{torch.__version__} {hashlib.sha256(source).hexdigest()}\n"
     stamp = case.folder / "version"
     if stamp.exists() and stamp.read_text() == version:

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,11 @@ def positive(text: str) -> int:
 
 
 def parse_with_shared_flags(
-    parser: argparse.ArgumentParser, needs: list[str]
+    parser: argparse.ArgumentParser, needs: list[str], devices: Sequence[str] = tuple(targets.PEERS)
 ) -> argparse.Namespace:
     """`needs` names the files that the build folder must hold."""
     add = parser.add_argument
-    add("--device", choices=targets.PEERS, default="cpu")
+    add("--device", choices=devices, default="cpu")
     add("--threads", type=positive, default=min(CORES, 2), help="CPU threads of each engine")
     add("--build", type=Path, default=Path(__file__).parents[1] / "build", help="holds pb")
     add("--models", type=Path, help="keeps exports, artifacts and logs; default: BUILD/models")

@@ -118,12 +118,22 @@ class Row:
         }
 
 
+def summary(rows: list[Row]) -> str:
+    """A line for each of pb's engines."""
+    lines = []
+    for name, title in OURS.items():
+        if ratios := [ratio for row in rows if (ratio := row.ratios.get(name))]:
+            mean = statistics.geometric_mean(ratios)
+            lines.append(f"{title}: geometric mean {mean:.2f}, least {min(ratios):.2f}")
+    return "\n".join(["", *lines])
+
+
 class Table:
     """Its columns have fixed widths, so that rows can be printed as they finish."""
 
     def __init__(self, titles: list[str]) -> None:
         self.titles = titles
-        self.widths = [16, *(max(len(title), 8) for title in titles[1:])]
+        self.widths = [20, *(max(len(title), 8) for title in titles[1:])]
 
     def line(self, cells: list[str]) -> str:
         padded = [cell.rjust(width) for cell, width in zip(cells, self.widths, strict=True)]

@@ -11,11 +11,12 @@ import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
+import shapes
 import targets
 from case import Case
 from engine import Setup
 from flags import CORES, parse_with_shared_flags, positive, write_json
-from report import Result, Row, Table
+from report import Result, Row, Table, summary
 from worker import Crew, Worker, WorkerError
 
 ROUND_SECONDS = {"cpu": 0.25, "cuda": 0.06}
@@ -90,6 +91,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description="Times pb beside its peers.")
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help="default: all that the device has")
+    add("--shapes", action="store_true", help="the single layers of shapes.py")
     add("--peers", metavar="A,B", help=f"default: all of {targets.PEERS}")
     add("--quick", action="store_true", help="only the peer that is quickest to start")
     add("--tune", action="store_true", help="also time pb as compiled with --tune")
@@ -103,9 +105,8 @@ def parse_arguments() -> argparse.Namespace:
         arguments.peers = known_peers[:1] if arguments.quick else known_peers
     else:
         arguments.peers = [peer for peer in arguments.peers.split(",") if peer]
-    arguments.workloads = list(
-        dict.fromkeys(arguments.workloads or targets.RATIOS[arguments.device])
-    )
+    named = arguments.workloads + (shapes.NAMES if arguments.shapes else [])
+    arguments.workloads = list(dict.fromkeys(named or targets.RATIOS[arguments.device]))
     for given, known in (arguments.peers, known_peers), (arguments.workloads, targets.WORKLOADS):
         for name in set(given) - set(known):
             parser.error(f"{name} is not one of {', '.join(known)}")
@@ -128,7 +129,10 @@ def main() -> int:
             for complaint in rows[-1].complaints():
                 print(complaint, file=sys.stderr, flush=True)
             write_json(arguments, [row.as_json() for row in rows])
-    return 1 if any(row.complaints() for row in rows) else 0
+    if any(row.complaints() for row in rows):
+        return 1
+    print(summary(rows))
+    return 0
 
 
 if __name__ == "__main__":

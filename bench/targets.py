@@ -3,6 +3,8 @@
 A ratio is the fastest peer's time over pb's, both measured in one run on one machine.
 """
 
+import shapes
+
 RATIOS = {
     # Two cores with AVX-512.
     "cpu": {
@@ -36,7 +38,11 @@ RATIOS = {
         "attention-causal": 0.9,
     },
 }
-WORKLOADS = sorted({name for ratios in RATIOS.values() for name in ratios})
+WORKLOADS = [
+    *sorted({name for ratios in RATIOS.values() for name in ratios}),
+    "bert-masked",
+    *shapes.NAMES,
+]
 
 # The first of each is the quickest to start.
 PEERS = {

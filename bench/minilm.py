@@ -1,0 +1,65 @@
+"""A MiniLM with a symbolic batch and length: the user's file, or an export with random weights."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+import libpb
+from sessions import Tensors, onnx_runtime
+
+Size = tuple[int, int]  # batch, length
+
+RANGE = SMALLEST, TYPICAL, LARGEST = (1, 1), (1, 128), (32, 512)
+WIDTH, LAYERS, VOCABULARY = 384, 6, 30522
+
+
+def export(path: Path) -> None:
+    import torch
+
+    import workloads
+
+    class AnyLength(workloads.Encoder):
+        def forward(self, ids: torch.Tensor) -> torch.Tensor:
+            return self.layers(self.norm(self.words(ids) + self.positions[: ids.shape[1]]))
+
+    torch.manual_seed(0)
+    module = AnyLength(WIDTH, LAYERS).eval()
+    module.positions = torch.nn.Parameter(torch.randn(LARGEST[1], WIDTH))
+    batch = torch.export.Dim("batch", max=LARGEST[0])
+    length = torch.export.Dim("length", max=LARGEST[1])
+    ids = torch.zeros(2, 9, dtype=torch.int64)  # the exporter would take a size of 1 as fixed
+    options = {"dynamic_shapes": [{0: batch, 1: length}], "opset_version": 20, "verbose": False}
+    torch.onnx.export(module, (ids,), **options).save(path)
+
+
+def size_text(size: Size) -> str:
+    return "x".join(map(str, size))
+
+
+class Encoder:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.build = arguments.build
+        self.folder = arguments.models / "dynamic"
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.model = arguments.model or self.folder / "model.onnx"
+        if not arguments.model:
+            export(self.model)
+        self.session = onnx_runtime(self.model, threads=0)
+        self.inputs = self.session.get_inputs()
+
+    def compile(self, flags: list[str], *sizes: Size) -> Path:
+        """Takes one size, or the smallest, the typical and the largest."""
+        artifact = self.folder / f"{'-'.join(map(size_text, sizes))}.pbart"
+        for axis, name in enumerate(self.inputs[0].shape):
+            flags = [*flags, "--dim", f"{name}={':'.join(str(size[axis]) for size in sizes)}"]
+        libpb.command(self.build, "compile", self.model, "-o", artifact, *flags)
+        return artifact
+
+    def draw_inputs(self, size: Size, seed: int) -> Tensors:
+        ids = np.random.default_rng(seed).integers(VOCABULARY, size=size)
+        fixed = {"attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        return {port.name: fixed.get(port.name, ids) for port in self.inputs}
+
+    def reference(self, inputs: Tensors) -> np.ndarray:
+        return self.session.run(None, inputs)[0]
