@@ -84,7 +84,7 @@ class Pb(OnStream):
         if is_channels_last(case, len(shape)):
             self.result = stored.permute(CHANNELS_FIRST)
         tensors = [(tensor.data_ptr(), tensor.nbytes) for tensor in [*self.inputs, stored]]
-        self.context.bind(tensors[:-1], tensors[-1], self.stream.cuda_stream)
+        self.context.bind(tensors[:-1], tensors[-1], stream=self.stream.cuda_stream)
         torch.cuda.synchronize()
 
     def run(self) -> None:

@@ -19,7 +19,7 @@ import libpb
 from engine import Setup
 from flags import parse_with_shared_flags, positive, write_json
 from report import Table
-from sessions import PbSession, onnx_runtime, time_in_turns
+from sessions import PbSession, Run, onnx_runtime, time_in_turns
 
 
 def read_inputs(case: Path) -> tuple[dict[str, np.ndarray], dict[str, int]]:
@@ -49,7 +49,7 @@ def measure(case: Path, arguments: argparse.Namespace) -> dict[str, Any]:
     session.bind(inputs)
     session.run()
     error = float(np.max(list(map(check.relative_error, session.results(), references))))
-    runs = [session.run, functools.partial(peer.run, None, inputs)]
+    runs: list[Run] = [session.run, functools.partial(peer.run, None, inputs)]
     ours, theirs = time_in_turns(runs, arguments.rounds)
     ratio = theirs / ours if error <= check.FLOAT32_LIMIT else None
     return {"model": case.name, "ms": [ours, theirs], "ratio": ratio, "error": error}
