@@ -4,6 +4,7 @@
 
 #include "codegen/backend.h"
 #include "codegen/launch.h"
+#include "schedule/memory.h"
 
 /* A constant that kernels read, until the prepare entry point has computed it. */
 typedef struct pb_pending_constant {
@@ -98,6 +99,8 @@ void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets);
 
 void pb_dump_graph(pb_compilation *compilation, const char *stage, const pb_graph *graph);
 void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_t entry);
+void pb_dump_memory(pb_compilation *compilation, pb_schedule *schedule, const pb_memory_plan *plan,
+                    int32_t entry);
 
 /* Writes the sources if `codes` is NULL, so that they are there when one fails to compile. */
 void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,

@@ -1,10 +1,12 @@
-/* The option "dump": the graph after each pass that changes it, and the schedule and each kernel's
- * source and machine code, in a folder for each target. */
+/* The option "dump": the graph after each pass that changes it, and then, in a folder for each
+ * target, the schedule, the memory plan and each kernel's source and machine code. */
 #include "compile/compilation.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/integer.h"
 #include "graph/text_form.h"
 
 static void write_file(pb_compilation *compilation, const char *folder, const char *name,
@@ -86,6 +88,33 @@ void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_
     }
     write_file(compilation, folder_of(compilation, schedule->target),
                pb_format(text.arena, "schedule-%d.txt", entry), bytes_of(pb_text_string(&text)));
+}
+
+void pb_dump_memory(pb_compilation *compilation, pb_schedule *schedule, const pb_memory_plan *plan,
+                    int32_t entry) {
+    if (!compilation->dump_folder) {
+        return;
+    }
+    pb_text text = {.arena = compilation->arena};
+    int64_t workspace = 0;
+    int64_t peak = 0;
+    PB_EACH (allotment, plan->allotments) {
+        pb_print(&text, "offset=%" PRId64 " bytes=%" PRId64 " steps=%d..%d\n",
+                 allotment->typical_offset, allotment->typical_bytes, allotment->first_step,
+                 allotment->last_step);
+        int64_t alive = 0;
+        PB_EACH (other, plan->allotments) {
+            if (other->first_step <= allotment->first_step &&
+                other->last_step >= allotment->first_step) {
+                alive += other->typical_bytes;
+            }
+        }
+        peak = pb_larger(peak, alive);
+        workspace = pb_larger(workspace, allotment->typical_offset + allotment->typical_bytes);
+    }
+    pb_print(&text, "workspace=%" PRId64 " most_alive=%" PRId64 "\n", workspace, peak);
+    write_file(compilation, folder_of(compilation, schedule->target),
+               pb_format(text.arena, "memory-%d.txt", entry), bytes_of(pb_text_string(&text)));
 }
 
 void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,

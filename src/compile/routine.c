@@ -4,6 +4,7 @@
 
 #include "compile/tuning.h"
 #include "schedule/memory.h"
+#include "schedule/work.h"
 
 /* A step that still names storages: a launch, or another action. */
 typedef struct draft {
@@ -167,40 +168,18 @@ static pb_argument argument_of(assembler *state, const pb_launch_argument *given
     return argument;
 }
 
-/* Multiplications and additions for a contraction, and one for each element otherwise. */
-static pb_index operations_of(pb_index_pool *indices, const pb_plan *plan) {
-    pb_index width = pb_axes_size(indices, &plan->columns);
-    if (plan->skeleton == PB_SKELETON_ATTENTION) {
-        width = pb_index_add(indices, width, pb_axes_size(indices, &plan->depth));
-    }
-    bool multiplies =
-        plan->skeleton == PB_SKELETON_CONTRACT || plan->skeleton == PB_SKELETON_ATTENTION;
-    pb_index count = pb_index_times(indices, width, multiplies ? 2 : 1);
-    const pb_axes *others[] = {&plan->batch, &plan->rows, &plan->inner};
-    for (int32_t i = 0; i < PB_COUNT(others); i++) {
-        count = pb_index_mul(indices, count, pb_axes_size(indices, others[i]));
-    }
-    return count;
-}
-
 static pb_launch_step launch_of(assembler *state, const pb_launch *launch) {
     pb_compilation *compilation = state->compilation;
-    pb_index_pool *indices = compilation->indices;
     pb_launch_step step = {launch->kernel};
     for (int32_t i = 0; i < PB_COUNT(step.grid); i++) {
         step.grid[i] = i < launch->grid.rank ? pb_slot_of(compilation, launch->grid.at[i])
                                              : pb_slot_constant(compilation, 1);
     }
-    pb_index bytes = pb_index_constant(indices, 0);
     PB_EACH (argument, launch->arguments) {
         PB_PUSH(&compilation->program->arena, step.arguments, argument_of(state, argument));
-        if (argument->storage != PB_NO_STORAGE) {
-            pb_index size = state->schedule->storages.items[argument->storage].size;
-            bytes = pb_index_add(indices, bytes, bytes_of(state, argument->storage, size));
-        }
     }
-    step.operations = pb_slot_of(compilation, operations_of(indices, launch->plan));
-    step.bytes = pb_slot_of(compilation, bytes);
+    step.operations = pb_slot_of(compilation, pb_plan_operations(state->schedule, launch->plan));
+    step.bytes = pb_slot_of(compilation, pb_plan_bytes(state->schedule, launch->plan));
     return step;
 }
 
@@ -241,6 +220,7 @@ void pb_add_routine(pb_compilation *compilation, pb_target_build *build, pb_sche
     build->emitted.first_fault = build->code.faults.count;
     generate(&state);
     plan_memory(&state);
+    pb_dump_memory(compilation, schedule, &state.memory, build->code.routines.count);
     pb_routine routine = {.workspace_bytes = lay_out_workspace(&state)};
     for (int32_t i = 0; i < state.drafts.count; i++) {
         PB_PUSH(arena, routine.steps, step_of(&state, i));
