@@ -69,6 +69,18 @@ static bool is_windowed(pb_graph *graph, pb_value value, uint32_t free_axes, uin
     return false;
 }
 
+/* Whether a tile would be mostly empty, while lanes could run along the batch. */
+static bool has_narrow_groups(pb_graph *graph, const pb_node *node) {
+    const int64_t most_columns = 4;
+    const int64_t fewest_groups = 8;
+    pb_contraction axes = node->contraction;
+    pb_tuple batch = pb_tuple_slice(&node->shape, 0, axes.batch);
+    pb_tuple columns = pb_tuple_slice(&node->shape, axes.batch + axes.rows, axes.columns);
+    return pb_index_at(graph->indices, pb_shape_size(graph->indices, &columns))->high <=
+               most_columns &&
+           pb_index_at(graph->indices, pb_shape_size(graph->indices, &batch))->low >= fewest_groups;
+}
+
 static bool suits_product_and_sum(pb_graph *graph, const pb_node *node) {
     pb_contraction axes = node->contraction;
     pb_value a = node->inputs[0];
@@ -77,8 +89,9 @@ static bool suits_product_and_sum(pb_graph *graph, const pb_node *node) {
     bool one_column = holds_one_element(graph, b, axes.batch + axes.sums, axes.columns);
     bool is_depthwise =
         !holds_one_element(graph, a, 0, axes.batch) &&
-        ((one_column && is_windowed(graph, a, axis_run(axes.batch, axes.rows),
-                                    axis_run(axes.batch + axes.rows, axes.sums))) ||
+        (((one_column || has_narrow_groups(graph, node)) &&
+          is_windowed(graph, a, axis_run(axes.batch, axes.rows),
+                      axis_run(axes.batch + axes.rows, axes.sums))) ||
          (one_row && is_windowed(graph, b, axis_run(axes.batch + axes.sums, axes.columns),
                                  axis_run(axes.batch, axes.sums))));
     return node->shape.rank + axes.sums <= PB_MAX_RANK &&
@@ -89,17 +102,15 @@ static bool suits_product_and_sum(pb_graph *graph, const pb_node *node) {
 static pb_value product_and_sum(pb_graph *graph, const pb_node *node) {
     pb_index_pool *pool = graph->indices;
     pb_contraction axes = node->contraction;
-    pb_tuple summed =
-        pb_tuple_slice(&pb_node_at(graph, node->inputs[1])->shape, axes.batch, axes.sums);
-    pb_tuple shape = pb_tuple_join(pool, &node->shape, &summed); /* batch, rows, columns, sums */
+    int32_t outer = axes.batch + axes.rows;
+    pb_tuple widths = pb_tuple_slice(&node->shape, outer, axes.columns);
+    /* Batch, rows, sums, columns: the columns come out innermost, as a contraction's do. */
+    pb_tuple shape = pb_tuple_join(pool, &pb_node_at(graph, node->inputs[0])->shape, &widths);
     pb_tuple own = pb_shape_coordinates(pool, &shape);
     pb_tuple batch = pb_tuple_slice(&own, 0, axes.batch);
-    pb_tuple batch_and_rows = pb_tuple_slice(&own, 0, axes.batch + axes.rows);
-    pb_tuple columns = pb_tuple_slice(&own, batch_and_rows.rank, axes.columns);
-    pb_tuple sums = pb_tuple_slice(&own, node->shape.rank, axes.sums);
-    pb_tuple batch_and_sums = pb_tuple_join(pool, &batch, &sums);
-    pb_tuple subscripts[] = {pb_tuple_join(pool, &batch_and_rows, &sums),
-                             pb_tuple_join(pool, &batch_and_sums, &columns)};
+    pb_tuple sums_and_columns = pb_tuple_slice(&own, outer, axes.sums + axes.columns);
+    pb_tuple subscripts[] = {pb_tuple_slice(&own, 0, outer + axes.sums),
+                             pb_tuple_join(pool, &batch, &sums_and_columns)};
     pb_value factors[2];
     for (int32_t side = 0; side < 2; side++) {
         factors[side] =
@@ -107,10 +118,9 @@ static pb_value product_and_sum(pb_graph *graph, const pb_node *node) {
                          pb_type_widened(node->type));
     }
     pb_value product = pb_node_map(graph, PB_MUL, factors[0], factors[1], PB_NONE);
-    pb_value sum =
-        holds_one_element(graph, product, node->shape.rank, axes.sums)
-            ? pb_node_reshape(graph, product, &node->shape)
-            : pb_node_reduce(graph, PB_ADD, product, axis_run(node->shape.rank, axes.sums));
+    pb_value sum = holds_one_element(graph, product, outer, axes.sums)
+                       ? pb_node_reshape(graph, product, &node->shape)
+                       : pb_node_reduce(graph, PB_ADD, product, axis_run(outer, axes.sums));
     return pb_node_narrow(graph, sum, node->type);
 }
 

@@ -18,6 +18,9 @@ static const double cached_share = 0.25;
 /* Of a stencil's reads in one column, a tile (stencil.c) leaves about this part to do again. */
 static const double tiled_share = 0.25;
 
+/* An attention's score is computed between two products, by few threads, which wait for it. */
+static const double score_weight = 8;
+
 /* For one element. */
 typedef struct effort {
     double instructions;
@@ -91,9 +94,11 @@ static bool is_cheaper_stored(const pb_fusion *fusion, pb_value value) {
     const pb_value_facts *facts = &fusion->facts[value];
     double size = pb_value_size(fusion->graph, value);
     double reads = 0;
+    double scores = 0;
     double kernels = 0; /* each brings the inputs from memory once */
     PB_EACH (read, facts->reads) {
         reads += read->count * (shares_a_column(facts, read) ? tiled_share : 1);
+        scores += read->group->kind == PB_GROUP_ATTENTION ? read->count : 0;
         kernels += pb_is_first_read(facts, read);
     }
     if (kernels == 1 && reads <= size) {
@@ -102,8 +107,8 @@ static bool is_cheaper_stored(const pb_fusion *fusion, pb_value value) {
     effort each = effort_of(fusion, value);
     bool is_cached = size * element_bytes(fusion, value) <= cached_bytes;
     double byte_cost = target->byte_cost * (is_cached ? cached_share : 1);
-    double recomputed =
-        reads * each.instructions + fmin(reads, kernels * size) * each.bytes * byte_cost;
+    double recomputed = (reads + (score_weight - 1) * scores) * each.instructions +
+                        fmin(reads, kernels * size) * each.bytes * byte_cost;
     double traffic = each.bytes + (1 + kernels) * element_bytes(fusion, value);
     double stored = target->launch_cost + size * (each.instructions + traffic * byte_cost) + reads;
     return stored < recomputed;

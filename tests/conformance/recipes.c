@@ -95,6 +95,7 @@ const written_case arithmetic_recipes[] = {
     {"conv/patches", "conv(f32[2,3,32,48], $f32[40,3,16,16], $f32[40] | strides=16,16)"},
     {"conv/dilated", "conv(f32[1,8,17,19], $f32[10,8,3,2], _ | dilations=2,3 strides=1,2 pads=2,0,1,3)"},
     {"conv/groups", "conv(f32[2,32,9,9], $f32[48,8,3,3], $f32[48] | group=4 pads=1,1,1,1)"},
+    {"conv/narrow-groups", "relu(conv(f32[2,32,9,7], $f32[32,4,3,3], $f32[32] | group=8 pads=1,1,1,1))"},
     {"conv/depthwise", "clip(conv(f32[2,24,15,14], $f32[24,1,3,3], $f32[24] | group=24 pads=1,1,1,1), 0, 6)"},
     {"conv/depthwise-strided", "conv(f32[1,19,17,17], $f32[19,1,5,5], _ | group=19 strides=2,2 pads=2,2,2,2)"},
     {"conv/depthwise-multiplied", "conv(f32[1,6,9,9], $f32[12,1,3,3], _ | group=6)"},

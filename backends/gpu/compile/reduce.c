@@ -36,13 +36,28 @@ static pb_term_vector operands_of(pb_gpu_writer *writer) {
     return operands;
 }
 
+/* Whether lanes along the last of `axes` would each need a load of their own. */
+static bool scatters(pb_gpu_writer *writer, pb_term_vector operands, const pb_axes *axes) {
+    bool found = axes->variables.rank == 0;
+    pb_term_vector all = pb_term_closure(writer->terms, operands.items, operands.count);
+    PB_EACH (term, all) {
+        const pb_term_node *node = pb_term_at(writer->terms, *term);
+        found = found ||
+                (node->kind == PB_TERM_LOAD && !pb_gpu_runs_along(writer, node->index, axes) &&
+                 pb_term_uses(writer->terms, *term, axes->variables.at[axes->variables.rank - 1]));
+    }
+    return found;
+}
+
 static void choose_direction(pb_gpu_writer *writer, layout *chosen) {
     const pb_plan *plan = writer->plan;
     pb_index_pool *indices = writer->indices;
     pb_term_vector operands = operands_of(writer);
     double along_inner = pb_gpu_bytes_along(writer, operands, &plan->inner, &plan->rows);
     double along_rows = pb_gpu_bytes_along(writer, operands, &plan->rows, &plan->inner);
-    chosen->across_rows = along_rows > along_inner;
+    chosen->across_rows =
+        along_rows > along_inner || (along_rows > 0 && scatters(writer, operands, &plan->inner) &&
+                                     !scatters(writer, operands, &plan->rows));
 
     const pb_axes *axes = chosen->across_rows ? &plan->rows : &plan->inner;
     chosen->lanes = pb_gpu_lanes(writer, axes, pb_gpu_widest_lanes(writer, axes));
