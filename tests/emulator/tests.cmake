@@ -1,6 +1,6 @@
 # The emulator: doubles of the CUDA driver and of NVRTC (docs/emulator.md). They switch stacks and
 # catch faults, which the sanitizers cannot follow, so they are built without them.
-find_program(PB_EMULATOR_COMPILER NAMES c++ g++ clang++ REQUIRED)
+find_program(PB_CXX_COMPILER NAMES c++ g++ clang++ REQUIRED)
 
 file(GLOB driver_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
 list(FILTER driver_sources EXCLUDE REGEX "(nvrtc|_test)\\.c$")
@@ -14,7 +14,7 @@ foreach(double emulated_cuda emulated_nvrtc)
   target_link_libraries(${double} PRIVATE Threads::Threads ${CMAKE_DL_LIBS} m)
   add_dependencies(test_support ${double})
 endforeach()
-target_compile_definitions(emulated_nvrtc PRIVATE PB_EMULATOR_COMPILER="${PB_EMULATOR_COMPILER}"
+target_compile_definitions(emulated_nvrtc PRIVATE PB_EMULATOR_COMPILER="${PB_CXX_COMPILER}"
                            PB_EMULATOR_SOURCE_DIR="${CMAKE_CURRENT_LIST_DIR}")
 
 # The kernel cache knows NVRTC by its file, which must therefore change with the headers it uses.

@@ -2,14 +2,13 @@
 #ifndef PB_TESTS_GPU_CASES_H
 #define PB_TESTS_GPU_CASES_H
 
+#include "support/postfix.h"
+
 typedef struct gpu_case {
     const char *name;
     const char *graph;
     const char *sign; /* text that one of its kernels must have on sm_80, which shows the path */
 } gpu_case;
-
-#define ATTEND(queries, keys, values, score)                                                       \
-    queries " " keys " transpose/1:perm=0,2,1 matmul/2 " score "softmax/1 " values " matmul/2"
 
 static const gpu_case gpu_cases[] = {
     {"map in wide chunks", "f16[40,64] weight:f16[64] add/2 gelu/1", "LOAD_LANES(f16, 8"},

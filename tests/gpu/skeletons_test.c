@@ -11,42 +11,17 @@
 
 static const char *const architectures[] = {"sm_90", "sm_80", "sm_75"};
 
-typedef struct trial {
-    pb_arena arena;
-    const gpu_case *chosen;
-} trial;
-
-static void check(void *data) {
-    trial *work = data;
-    postfix_graph built = build_postfix(&work->arena, work->chosen->graph);
-    pb_options *options = pb_options_create();
-    pb_options_set(options, "target", "cuda");
-    pb_options_set(options, "device", "cuda:0");
-    char *report = NULL;
-    pb_error *error =
-        pb_check(built.graph, options, built.inputs.items, (size_t)built.inputs.count, &report);
-    pb_string_free(report);
-    pb_options_free(options);
-    pb_raise_if(&work->arena, error);
-}
-
-static pb_error *try_case(const gpu_case *chosen) {
-    trial work = {.chosen = chosen};
-    pb_error *error = pb_try(&work.arena, check, &work);
-    pb_arena_release(&work.arena);
-    return error;
-}
-
 static void agrees_with_the_interpreter(void **state) {
     const gpu_case *chosen = *state;
     if (getenv("PB_TEST_GPU")) {
-        assert_ok(try_case(chosen));
+        assert_ok(check_postfix(chosen->graph, "cuda"));
         return;
     }
     for (int32_t i = 0; i < PB_COUNT(architectures); i++) {
         if (getenv("PB_TEST_ALL") || i == (chosen - gpu_cases) % PB_COUNT(architectures)) {
             use_emulator(architectures[i]);
-            assert_ok(pb_error_wrap(try_case(chosen), "on %s", architectures[i]));
+            assert_ok(
+                pb_error_wrap(check_postfix(chosen->graph, "cuda"), "on %s", architectures[i]));
         }
     }
 }

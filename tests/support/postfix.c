@@ -134,3 +134,29 @@ postfix_graph build_postfix(pb_arena *arena, const char *text) {
     pb_raise_if(arena, pb_error_copy(pb_graph_error(state.built.graph)));
     return state.built;
 }
+
+typedef struct trial {
+    pb_arena arena;
+    const char *text, *backend;
+} trial;
+
+static void check(void *data) {
+    trial *work = data;
+    postfix_graph built = build_postfix(&work->arena, work->text);
+    pb_options *options = pb_options_create();
+    pb_options_set(options, "target", work->backend);
+    pb_options_set(options, "device", work->backend);
+    char *report = NULL;
+    pb_error *error =
+        pb_check(built.graph, options, built.inputs.items, (size_t)built.inputs.count, &report);
+    pb_string_free(report);
+    pb_options_free(options);
+    pb_raise_if(&work->arena, error);
+}
+
+pb_error *check_postfix(const char *text, const char *backend) {
+    trial work = {.text = text, .backend = backend};
+    pb_error *error = pb_try(&work.arena, check, &work);
+    pb_arena_release(&work.arena);
+    return error;
+}

@@ -12,6 +12,10 @@
 
 #include "base/vector.h"
 
+/* Attention over three operands of rank 3. `score` is text that changes the products. */
+#define ATTEND(queries, keys, values, score)                                                       \
+    queries " " keys " transpose/1:perm=0,2,1 matmul/2 " score "softmax/1 " values " matmul/2"
+
 typedef struct postfix_graph {
     pb_graph *graph;
     PB_VECTOR(pb_bytes) inputs; /* random, at the typical sizes */
@@ -19,5 +23,8 @@ typedef struct postfix_graph {
 
 /* The arena owns the result. */
 postfix_graph build_postfix(pb_arena *arena, const char *text);
+
+/* pb_check on the graph and its inputs, for a back end's first device. */
+pb_error *check_postfix(const char *text, const char *backend);
 
 #endif

@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "cuda/compile/hopper_kernel.h"
 #include "cuda/compile/hopper_tiling.h"
+#include "gpu/compile/ranking.h"
 
 static bool uses_any(pb_gpu_writer *writer, pb_term term, const pb_axes *axes) {
     bool uses = false;
@@ -52,6 +53,23 @@ static double operand_bytes(pb_gpu_writer *writer, const pb_hopper_operand *oper
         elements = fmin(elements, (double)pb_index_typical(writer->indices, size));
     }
     return elements * sizeof(uint16_t);
+}
+
+/* Weights are packed, so their own order need not keep axes apart: without it, the columns and
+ * channels of an image's patches are one run. All that is kept of their terms is the batch. */
+static const pb_plan *without_weights_order(pb_gpu_writer *writer) {
+    pb_plan *plan = pb_duplicate(writer->arena, writer->plan, 1, sizeof *plan);
+    pb_index zero = pb_index_constant(writer->indices, 0);
+    for (int32_t i = 0; i < 2; i++) {
+        pb_operand *operand = &plan->operands[i];
+        pb_axes own = pb_gpu_join_axes(writer, &plan->inner, i == 0 ? &plan->rows : &plan->columns);
+        for (int32_t axis = 0; operand->constant != PB_NONE && axis < own.variables.rank; axis++) {
+            operand->term =
+                pb_term_substitute(writer->terms, operand->term, &own.variables.at[axis], &zero, 1);
+        }
+    }
+    pb_plan_normalize(writer->terms, plan);
+    return plan;
 }
 
 static bool study(pb_gpu_writer *writer, pb_hopper_problem *problem) {
@@ -135,8 +153,6 @@ static void write_contraction(pb_gpu_writer *writer, const pb_hopper_problem *pr
     pb_kernel_reach(
         kernel, pb_index_times(writer->indices, steps, (int64_t)tiling->splits * tiling->teams));
     pb_kernel_constant(kernel, "SLICES", problem->slices);
-    pb_kernel_constant(kernel, "IS_BF16",
-                       pb_term_at(writer->terms, writer->plan->operands[0].term)->type == PB_BF16);
     pb_kernel_constant(kernel, "RIGHT_IS_PERMUTED", is_permuted);
     pb_kernel_constant(kernel, "TILE_ROWS", tiling->rows);
     pb_kernel_constant(kernel, "TILE_COLUMNS", tiling->columns);
@@ -155,23 +171,54 @@ static void write_contraction(pb_gpu_writer *writer, const pb_hopper_problem *pr
                   (pb_kernel_traits){threads, cluster > 1 ? cluster : 0, tiling->shared_bytes});
 }
 
+/* Only this skeleton packs weights alike for every tiling, which lets a plan of symbolic size have
+ * a kernel for each part of its range. */
+static bool needs_one_packing(pb_gpu_writer *writer, const pb_hopper_problem *problem) {
+    const pb_index_node *rows =
+        pb_index_at(writer->indices, pb_axes_size(writer->indices, problem->left.free));
+    return problem->right.is_packed && rows->high - rows->low > PB_HOPPER_PRODUCT_ROWS;
+}
+
+/* The tiling of the emitter's rank among this skeleton's and the portable one's. If it is one of
+ * those this gives NULL, and leaves the emitter with its rank among them. */
+static const pb_hopper_tiling *choose(pb_gpu_writer *writer, const pb_plan *original,
+                                      const pb_hopper_problem *problem) {
+    pb_emitter *emitter = writer->emitter;
+    pb_gpu_ranking ranking = {writer->arena, emitter->rank};
+    pb_hopper_tilings tilings = pb_hopper_list_tilings(writer->arena, problem);
+    PB_EACH (t, tilings) {
+        pb_gpu_offer(&ranking,
+                     (pb_gpu_way){t->cycles, {t->rows, t->columns, t->teams}, t, sizeof *t});
+    }
+    if (tilings.count > 0 && needs_one_packing(writer, problem)) {
+        return pb_gpu_ranked(&ranking);
+    }
+
+    /* A tiling of no rows stands for the portable one whose rank is its columns. */
+    for (emitter->rank = 0; emitter->rank <= ranking.rank; emitter->rank++) {
+        pb_hopper_tiling portable = {0, emitter->rank};
+        double cycles = pb_gpu_contract_cycles(emitter, original);
+        pb_gpu_offer(&ranking,
+                     (pb_gpu_way){cycles > 0 ? pb_hopper_with_traffic(problem, cycles) : 0,
+                                  {0, emitter->rank},
+                                  &portable,
+                                  sizeof portable});
+    }
+    const pb_hopper_tiling *chosen = pb_gpu_ranked(&ranking);
+    emitter->rank = chosen->rows > 0 ? ranking.rank : chosen->columns;
+    return chosen->rows > 0 ? chosen : NULL;
+}
+
 bool pb_hopper_contract(pb_gpu_writer *writer) {
+    const pb_plan *original = writer->plan;
+    writer->plan = without_weights_order(writer);
     pb_hopper_problem problem;
     if (!study(writer, &problem)) {
         return false;
     }
-    pb_hopper_tilings tilings = pb_hopper_list_tilings(writer->arena, &problem);
-    double fewest_cycles =
-        pb_gpu_contract_seconds(writer->emitter, writer->plan) * writer->gpu->cycles_per_second;
-    const pb_hopper_tiling *best = NULL;
-    PB_EACH (tiling, tilings) {
-        if (tiling->cycles < fewest_cycles) {
-            best = tiling;
-            fewest_cycles = tiling->cycles;
-        }
+    const pb_hopper_tiling *tiling = choose(writer, original, &problem);
+    if (tiling) {
+        write_contraction(writer, &problem, tiling);
     }
-    if (best) {
-        write_contraction(writer, &problem, best);
-    }
-    return best;
+    return tiling;
 }

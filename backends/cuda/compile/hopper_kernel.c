@@ -1,5 +1,7 @@
 #include "cuda/compile/hopper_kernel.h"
 
+#include <math.h>
+
 #include "base/integer.h"
 #include "cuda/compile/hopper.h"
 
@@ -14,6 +16,10 @@ enum {
     PRODUCT_REGISTERS = 32,
     PRODUCER_REGISTERS = 24, /* the fewest that a thread may have */
 };
+
+double pb_hopper_together(double a, double b) {
+    return cbrt(a * a * a + b * b * b);
+}
 
 static int32_t whole_registers(int64_t count) {
     return (int32_t)pb_smaller(count - count % REGISTER_GRANULE, MOST_REGISTERS);
@@ -34,6 +40,8 @@ int32_t pb_hopper_raised_registers(int32_t consumers, int32_t resident, int32_t 
 
 int32_t pb_hopper_write_roles(pb_gpu_writer *writer, int32_t consumers, int32_t resident,
                               int32_t consumer_registers) {
+    pb_type type = pb_term_at(writer->terms, writer->plan->operands[0].term)->type;
+    pb_kernel_constant(writer->kernel, "IS_BF16", type == PB_BF16);
     pb_kernel_constant(writer->kernel, "CONSUMERS", consumers);
     pb_kernel_constant(writer->kernel, "RESIDENT", resident);
     pb_kernel_constant(writer->kernel, "CONSUMER_REGISTERS", consumer_registers);
@@ -102,7 +110,7 @@ void pb_hopper_write_stores(pb_gpu_writer *writer, const pb_axes *rows, int64_t 
 }
 
 bool pb_hopper_generate(pb_emitter *emitter, const pb_plan *plan) {
-    if (plan->skeleton != PB_SKELETON_CONTRACT) {
+    if (plan->skeleton != PB_SKELETON_CONTRACT && plan->skeleton != PB_SKELETON_ATTENTION) {
         return false;
     }
     pb_gpu_writer writer = pb_gpu_writer_for(emitter, plan);
@@ -115,5 +123,6 @@ bool pb_hopper_generate(pb_emitter *emitter, const pb_plan *plan) {
     pb_gpu *gpu = pb_duplicate(writer.arena, writer.gpu, 1, sizeof *gpu);
     gpu->dialect = dialect;
     writer.gpu = gpu;
-    return pb_hopper_contract(&writer);
+    return plan->skeleton == PB_SKELETON_CONTRACT ? pb_hopper_contract(&writer)
+                                                  : pb_hopper_attend(&writer);
 }

@@ -7,6 +7,7 @@
 
 /* These say whether they took the plan. The writer has Hopper's dialect. */
 bool pb_hopper_contract(pb_gpu_writer *writer);
+bool pb_hopper_attend(pb_gpu_writer *writer);
 
 /* The registers of a consumer's thread when `resident` blocks share a processor: with an equal
  * share, or with what a whole producer warpgroup can give up. The second is 0 if products of so
@@ -23,5 +24,8 @@ int32_t pb_hopper_write_roles(pb_gpu_writer *writer, int32_t consumers, int32_t 
  * multiples of `row_cover` and `column_cover`. */
 void pb_hopper_write_stores(pb_gpu_writer *writer, const pb_axes *rows, int64_t row_cover,
                             const pb_axes *columns, int64_t column_cover, int32_t number);
+
+/* The time of two things that mostly overlap. */
+double pb_hopper_together(double a, double b);
 
 #endif

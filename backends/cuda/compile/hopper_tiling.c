@@ -66,9 +66,9 @@ int64_t pb_hopper_resident_clusters(const pb_gpu *gpu, const pb_hopper_tiling *t
 
 /* ---- The model ---- */
 
-/* Two things that mostly overlap. */
-static double together(double a, double b) {
-    return cbrt(a * a * a + b * b * b);
+double pb_hopper_with_traffic(const pb_hopper_problem *problem, double cycles) {
+    double bytes = problem->memory_bytes;
+    return pb_hopper_together(cycles, bytes / (bytes > cache_bytes ? memory_rate : cache_rate));
 }
 
 /* A cluster lies within one group of processors, and groups differ in size, so large clusters
@@ -94,7 +94,7 @@ static double step_cycles(const pb_hopper_problem *p, const pb_hopper_tiling *t,
     double copying = fmax(pixels * pixel_cycles, filled * (t->rows + t->columns) * line_cycles);
     double waiting =
         fmax(handover_cycles, reuses_stages ? copy_cycles / fmax(t->stages - 1, 1) : 0);
-    return together(together(product_cycles(p, t), copying), waiting / blocks) +
+    return pb_hopper_together(pb_hopper_together(product_cycles(p, t), copying), waiting / blocks) +
            (left_lines + right_lines) * request_cycles;
 }
 
@@ -109,7 +109,8 @@ static double estimate(const pb_hopper_problem *p, const pb_hopper_tiling *t) {
     double instructions =
         p->instructions + (p->right.is_packed ? packed_instructions : shuffled_instructions);
     double hooks =
-        together(instructions / instruction_rate, p->result_bytes / store_rate) * sums / t->splits;
+        pb_hopper_together(instructions / instruction_rate, p->result_bytes / store_rate) * sums /
+        t->splits;
     int32_t late_groups = p->row_registers > 0 ? t->columns / PB_HOPPER_GROUP - t->ahead : 0;
     double finishing = hooks + (t->splits > 1 ? meeting_cycles + sums * sizeof(float) / meeting_rate
                                               : late_groups * fetch_cycles);
@@ -118,10 +119,10 @@ static double estimate(const pb_hopper_problem *p, const pb_hopper_tiling *t) {
     double alone = summing + finishing;
     double others = t->teams * blocks;
     double working =
-        alone + (tiles - 1) * (others > 1 ? fmax(together(summing, hooks), alone / others) : alone);
+        alone + (tiles - 1) *
+                    (others > 1 ? fmax(pb_hopper_together(summing, hooks), alone / others) : alone);
     working += t->resident > 1 ? crowding_share * steps * product_cycles(p, t) : 0;
-    double moving = p->memory_bytes / (p->memory_bytes > cache_bytes ? memory_rate : cache_rate);
-    return together(working, moving) + launch_cycles + (cluster > 1 ? cluster_cycles : 0);
+    return pb_hopper_with_traffic(p, working) + launch_cycles + (cluster > 1 ? cluster_cycles : 0);
 }
 
 /* ---- The candidates ---- */

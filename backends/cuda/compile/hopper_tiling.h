@@ -36,6 +36,10 @@ typedef PB_VECTOR(pb_hopper_tiling) pb_hopper_tilings;
 /* All that fit a processor; perhaps none. */
 pb_hopper_tilings pb_hopper_list_tilings(pb_arena *arena, const pb_hopper_problem *problem);
 
+/* What the cycles of a processor's own work come to, once the chip must move the problem's bytes.
+ */
+double pb_hopper_with_traffic(const pb_hopper_problem *problem, double cycles);
+
 static inline int32_t pb_hopper_cluster_size(const pb_hopper_tiling *tiling) {
     return tiling->down * tiling->across * tiling->splits;
 }

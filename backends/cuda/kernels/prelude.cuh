@@ -83,10 +83,18 @@ BINARY(pow_f64, f64, f64, pow(a, b))
 #endif
 
 /* Waits for the kernels before this one, and only then lets those after it start. If they started
- * sooner, so would theirs, and blocks would pile up on whichever processors still had room. */
-HOOK void take_turn() {
+ * sooner, so would theirs, and blocks would pile up on whichever processors still had room.
+ *
+ * A slight kernel takes next to no room, and is over too soon for its successors to load their
+ * weights meanwhile. It lets them in at once. */
+HOOK void take_turn(bool is_slight = false) {
+    if (is_slight) {
+        launch_dependents();
+    }
     wait_for_predecessors();
-    launch_dependents();
+    if (!is_slight) {
+        launch_dependents();
+    }
 }
 
 #include "cuda/kernels/tile.cuh"

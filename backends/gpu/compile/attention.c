@@ -110,38 +110,41 @@ static pb_gpu_tiling choose_tiling(const attention *work) {
     return t;
 }
 
+bool pb_gpu_narrow_keys(pb_gpu_writer *writer, pb_index condition, pb_gpu_key_range *range) {
+    pb_index_pool *indices = writer->indices;
+    const pb_tuple *keys = &writer->plan->inner.variables;
+    pb_index stride =
+        keys->rank == 1 ? pb_index_stride(indices, condition, keys->at[0]) : PB_NO_INDEX;
+    int64_t slope;
+    if (stride == PB_NO_INDEX || !pb_index_is_constant(indices, stride, &slope) || slope == 0) {
+        return false;
+    }
+    /* slope * key + rest >= 0 */
+    pb_index zero = pb_index_constant(indices, 0);
+    pb_index rest = pb_index_substitute(indices, condition, keys->at, &zero, 1);
+    pb_index reach =
+        pb_index_div(indices, rest, pb_index_constant(indices, pb_larger(slope, -slope)));
+    if (slope > 0) {
+        range->first = pb_index_max(indices, range->first, pb_index_times(indices, reach, -1));
+    } else {
+        range->end = pb_index_min(indices, range->end, pb_index_plus(indices, reach, 1));
+    }
+    return true;
+}
+
 /* Writes first_key and end_key, from the conditions of `visible` that are linear in the key. */
 static void write_key_bounds(pb_gpu_writer *writer, pb_hook of_row) {
-    pb_index_pool *indices = writer->indices;
     const pb_plan *plan = writer->plan;
-    pb_index zero = pb_index_constant(indices, 0);
-    pb_index first = zero;
-    pb_index end = pb_axes_size(indices, &plan->inner);
-    pb_index key = plan->inner.variables.at[0];
+    pb_gpu_key_range range = {pb_index_constant(writer->indices, 0),
+                              pb_axes_size(writer->indices, &plan->inner)};
     bool are_exact = true;
     for (int32_t i = 0; i < plan->visible.count; i++) {
-        pb_index condition = plan->visible.conditions[i];
-        pb_index stride = plan->inner.variables.rank == 1 ? pb_index_stride(indices, condition, key)
-                                                          : PB_NO_INDEX;
-        int64_t slope;
-        if (stride == PB_NO_INDEX || !pb_index_is_constant(indices, stride, &slope) || slope == 0) {
-            are_exact = false;
-            continue;
-        }
-        /* slope * key + rest >= 0 */
-        pb_index rest = pb_index_substitute(indices, condition, &key, &zero, 1);
-        pb_index reach =
-            pb_index_div(indices, rest, pb_index_constant(indices, pb_larger(slope, -slope)));
-        if (slope > 0) {
-            first = pb_index_max(indices, first, pb_index_times(indices, reach, -1));
-        } else {
-            end = pb_index_min(indices, end, pb_index_plus(indices, reach, 1));
-        }
+        are_exact &= pb_gpu_narrow_keys(writer, plan->visible.conditions[i], &range);
     }
     of_row.name = "first_key";
-    pb_kernel_index_hook(writer->kernel, &of_row, first);
+    pb_kernel_index_hook(writer->kernel, &of_row, range.first);
     of_row.name = "end_key";
-    pb_kernel_index_hook(writer->kernel, &of_row, end);
+    pb_kernel_index_hook(writer->kernel, &of_row, range.end);
     pb_kernel_constant(writer->kernel, "BOUNDS_ARE_EXACT", are_exact);
     pb_kernel_constant(writer->kernel, "IS_BOUNDED", plan->visible.count > 0);
 }

@@ -6,9 +6,9 @@
 enum {
     THIN_EXACT_SIDE = 4, /* rereading the other operand this often costs less than an empty tile */
     THIN_RESULTS = 32,   /* an eighth of a fragment */
-    PREFETCHED_BYTES = 12 << 20, /* a part of the cache that leaves room for the kernels before */
-    STAGING_REUSE = 256,         /* products for each element, which pay for a pass over it */
-    STAGING_PRODUCTS = 1 << 27,  /* in all, which pay for a launch */
+    PREFETCHED_BYTES = 8 << 20, /* a part of the cache that leaves room for the kernels before */
+    STAGING_REUSE = 256,        /* products for each element, which pay for a pass over it */
+    STAGING_PRODUCTS = 1 << 27, /* in all, which pay for a launch */
 };
 
 static bool is_exact(pb_gpu_writer *writer) {
@@ -150,18 +150,15 @@ void pb_gpu_contract(pb_emitter *emitter, const pb_plan *plan) {
         return;
     }
     pb_gpu_contraction contraction = study(&writer);
-    double cycles;
-    pb_gpu_tiling tiling = pb_gpu_choose_tiling(&writer, &contraction, &cycles);
+    pb_gpu_tiling tiling = pb_gpu_choose_tiling(&writer, &contraction);
     write_tiles(&writer, &contraction, &tiling);
 }
 
-double pb_gpu_contract_seconds(pb_emitter *emitter, const pb_plan *plan) {
+double pb_gpu_contract_cycles(pb_emitter *emitter, const pb_plan *plan) {
     pb_gpu_writer writer = pb_gpu_writer_for(emitter, plan);
     if (is_thin(&writer)) {
         return 0;
     }
     pb_gpu_contraction contraction = study(&writer);
-    double cycles;
-    pb_gpu_choose_tiling(&writer, &contraction, &cycles);
-    return cycles / writer.gpu->cycles_per_second;
+    return pb_gpu_choose_tiling(&writer, &contraction).cycles;
 }

@@ -44,7 +44,7 @@ bool pb_gpu_map_windows(pb_emitter *emitter, const pb_plan *plan);
 
 /* The time that pb_gpu_contract expects its kernel to take, launch included. It is 0 for a plan
  * that is too thin for any kind of tile. */
-double pb_gpu_contract_seconds(pb_emitter *emitter, const pb_plan *plan);
+double pb_gpu_contract_cycles(pb_emitter *emitter, const pb_plan *plan);
 
 /* For a pb_target. */
 bool pb_gpu_fuses_attention(const pb_target *target, pb_type type, int64_t depth,

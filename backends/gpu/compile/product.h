@@ -74,6 +74,7 @@ typedef struct pb_gpu_tiling {
     int32_t threads;
     int32_t registers; /* an estimate, for each thread */
     int64_t shared_bytes;
+    double cycles; /* of a contraction: an estimate, launch included */
 } pb_gpu_tiling;
 
 /* The rows worth keeping of a tile's `rows`. */
@@ -89,5 +90,13 @@ int64_t pb_gpu_resident_blocks(const pb_gpu *gpu, const pb_gpu_tiling *tiling);
  * `columns`, defines what the tiling says, and finishes the kernel. */
 void pb_gpu_finish_product(pb_gpu_writer *writer, const char *skeleton, const pb_gpu_tiling *tiling,
                            const pb_axes *rows, const pb_axes *columns, int32_t number);
+
+/* An attention's keys [first, end). */
+typedef struct pb_gpu_key_range {
+    pb_index first, end;
+} pb_gpu_key_range;
+
+/* Narrows a range to where `condition` holds. False if that is not linear in the key. */
+bool pb_gpu_narrow_keys(pb_gpu_writer *writer, pb_index condition, pb_gpu_key_range *range);
 
 #endif

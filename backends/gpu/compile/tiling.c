@@ -10,6 +10,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "gpu/compile/ranking.h"
 
 enum {
     MOST_STAGES = 8,
@@ -42,8 +43,7 @@ typedef struct search {
     int64_t most_depth;
     double element_bytes;
     double finish_instructions; /* for one result */
-    pb_gpu_tiling best;
-    double best_cycles;
+    pb_gpu_ranking ranking;
 } search;
 
 static double overlapped(double a, double b) {
@@ -151,10 +151,10 @@ static void try_stages(search *s, pb_gpu_tiling t) {
         t.shared_bytes = pb_larger(t.stages * stage_bytes(s, &t),
                                    pb_gpu_part_bytes(&t, s->writer->plan->accumulator));
         int64_t room = pb_gpu_resident_blocks(s->gpu, &t);
-        double cycles = room > 0 ? estimate(s, &t, room) : INFINITY;
-        if (cycles < s->best_cycles) {
-            s->best = t;
-            s->best_cycles = cycles;
+        if (room > 0) {
+            t.cycles = estimate(s, &t, room);
+            pb_gpu_offer(&s->ranking,
+                         (pb_gpu_way){t.cycles, {t.rows, t.columns, t.splits}, &t, sizeof t});
         }
     }
 }
@@ -264,8 +264,7 @@ static double finish_instructions(pb_gpu_writer *writer) {
     return instructions;
 }
 
-pb_gpu_tiling pb_gpu_choose_tiling(pb_gpu_writer *writer, const pb_gpu_contraction *contraction,
-                                   double *cycles) {
+pb_gpu_tiling pb_gpu_choose_tiling(pb_gpu_writer *writer, const pb_gpu_contraction *contraction) {
     const pb_plan *plan = writer->plan;
     pb_type type = pb_term_at(writer->terms, plan->operands[0].term)->type;
     search s = {
@@ -280,7 +279,7 @@ pb_gpu_tiling pb_gpu_choose_tiling(pb_gpu_writer *writer, const pb_gpu_contracti
             pb_index_at(writer->indices, pb_axes_size(writer->indices, &plan->inner))->high,
         .element_bytes = (double)pb_type_size(type),
         .finish_instructions = finish_instructions(writer),
-        .best_cycles = INFINITY,
+        .ranking = {writer->arena, writer->emitter->rank},
     };
     if (contraction->is_exact) {
         try_exact(&s);
@@ -291,8 +290,7 @@ pb_gpu_tiling pb_gpu_choose_tiling(pb_gpu_writer *writer, const pb_gpu_contracti
             }
         }
     }
-    PB_ASSERT(writer->arena, s.best.threads > 0);
-
-    *cycles = s.best_cycles;
-    return s.best;
+    const pb_gpu_tiling *chosen = pb_gpu_ranked(&s.ranking);
+    PB_ASSERT(writer->arena, chosen);
+    return *chosen;
 }

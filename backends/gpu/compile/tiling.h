@@ -10,8 +10,7 @@ typedef struct pb_gpu_contraction {
     bool is_exact;
 } pb_gpu_contraction;
 
-/* The tiling that should be fastest at the typical sizes, and how many cycles it should take. */
-pb_gpu_tiling pb_gpu_choose_tiling(pb_gpu_writer *writer, const pb_gpu_contraction *contraction,
-                                   double *cycles);
+/* The tiling that has the emitter's rank at the typical sizes. */
+pb_gpu_tiling pb_gpu_choose_tiling(pb_gpu_writer *writer, const pb_gpu_contraction *contraction);
 
 #endif

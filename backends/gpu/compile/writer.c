@@ -29,6 +29,9 @@ void pb_gpu_finish(pb_gpu_writer *writer, const char *skeleton, pb_index blocks,
                    pb_kernel_traits traits) {
     pb_kernel_constant(writer->kernel, "THREADS", traits.threads);
     pb_kernel_constant(writer->kernel, "SHARED_BYTES", traits.scratch_bytes);
+    pb_kernel_constant(writer->kernel, "IS_SLIGHT",
+                       pb_index_typical(writer->indices, blocks) <=
+                           writer->gpu->processors * LARGE_BLOCK / traits.threads);
     traits.starts_early = writer->gpu->starts_early;
 
     /* Only a grid's first axis is long enough for any tensor. */

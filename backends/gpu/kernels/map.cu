@@ -19,7 +19,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     LOADS loads[TURNS];
 
     for_own_chunks(a, [&](int turn, index_t chunk) { loads[turn].fetch<EARLY>(a, chunk); });
-    take_turn();
+    take_turn(IS_SLIGHT);
     for_own_chunks(a, [&](int turn, index_t chunk) { loads[turn].fetch<LATE>(a, chunk); });
     for_own_chunks(a, [&](int turn, index_t chunk) { loads[turn].call<store_chunk>(a, chunk); });
 }

@@ -187,7 +187,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const arguments held = given;
     worker self(&held);
     self.fetch<EARLY>();
-    take_turn();
+    take_turn(IS_SLIGHT);
     self.fetch<LATE>();
     sequence<REDUCTIONS>::run(self);
 }

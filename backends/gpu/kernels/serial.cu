@@ -6,7 +6,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const arguments *a = &held;
     index_t row = (index_t)block_id(0) * THREADS + thread_id();
 
-    take_turn();
+    take_turn(IS_SLIGHT);
     for (index_t step = 0; row < ROWS && step < STEPS; step++) {
         store_step(a, row, step);
     }

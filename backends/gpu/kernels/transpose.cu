@@ -17,7 +17,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     index_t down =
         residue(band, PATCHES_DOWN) * PATCH_HEIGHT + thread_id() % WARP_SIZE / PATCH_WIDTH;
 
-    take_turn();
+    take_turn(IS_SLIGHT);
     if (plane >= PLANES || across >= SQUARES_ACROSS || down >= SQUARES_DOWN) {
         return;
     }

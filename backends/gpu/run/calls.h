@@ -41,6 +41,7 @@ typedef struct pb_gpu_calls {
 } pb_gpu_calls;
 
 enum {
+    PB_GPU_OUT_OF_MEMORY = 2, /* a status */
     PB_GPU_STREAM_NON_BLOCKING = 1,
     PB_GPU_EVENT_DISABLE_TIMING = 2,
 };

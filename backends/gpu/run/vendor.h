@@ -19,7 +19,6 @@ typedef struct pb_gpu_work {
 } pb_gpu_work;
 
 enum {
-    PB_GPU_OUT_OF_MEMORY = 2, /* the status, in CUDA and in HIP */
     PB_TENSOR_MAP_BYTES = 128,
     PB_TENSOR_MAP_ALIGNMENT = 64,
 };

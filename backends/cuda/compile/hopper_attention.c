@@ -1,0 +1,290 @@
+/* Attention plans for hopper_attention.cu. Few queries over many keys are left to the portable
+ * skeleton, which shares the keys among blocks. */
+#include <math.h>
+
+#include "base/integer.h"
+#include "cuda/compile/hopper_kernel.h"
+#include "gpu/compile/product.h"
+#include "gpu/compile/ranking.h"
+
+enum {
+    MOST_CONSUMERS = 3,
+    MOST_KEYS = 256,                  /* in a step */
+    MOST_KEYS_OF_SEVERAL_STEPS = 128, /* more leave the assembler no room to overlap two steps */
+    STAGES = 2,
+    BASE_REGISTERS = 40,
+    RESERVED_BYTES = 1024,
+    BARRIER_BYTES = 256,
+    FEWEST_ROWS = 33,        /* more than half of a product's */
+    LONGEST_LONE_WALK = 512, /* keys that are not worth sharing out among idle processors */
+};
+
+/* A warpgroup's cycles, fitted to the times of fifty tilings of heads of 32 to 128. */
+static const double slice_cycles = 0.5;     /* of a product, for each key and column */
+static const double weighing_cycles = 6.1;  /* for each key */
+static const double shrinking_cycles = 1.3; /* for each column, in each step */
+static const double storing_cycles = 5.8;   /* for each column */
+static const double step_cycles = 40;
+static const double byte_cycles = 0.019; /* of a block's keys and values */
+
+typedef struct attention {
+    pb_gpu_writer *writer;
+    pb_hopper_operand query, key, value;
+    int64_t batch, rows, keys; /* typically */
+    int64_t most_keys;
+    int32_t depth, columns; /* as the products take them */
+} attention;
+
+typedef struct tiling {
+    int32_t consumers, keys, resident;
+    int32_t consumer_registers;
+    int32_t query_stages;
+    int64_t shared_bytes;
+} tiling;
+
+static bool study(pb_gpu_writer *writer, attention *work) {
+    const pb_plan *plan = writer->plan;
+    const pb_index_node *keys =
+        pb_index_at(writer->indices, pb_axes_size(writer->indices, &plan->inner));
+    *work = (attention){
+        .writer = writer,
+        .batch = pb_larger(1, pb_gpu_typical_size(writer, &plan->batch)),
+        .rows = pb_gpu_typical_size(writer, &plan->rows),
+        .keys = pb_gpu_typical_size(writer, &plan->inner),
+        .most_keys = keys->high,
+        .depth = (int32_t)pb_round_up(pb_gpu_typical_size(writer, &plan->depth), PB_HOPPER_SLICE),
+        .columns =
+            (int32_t)pb_round_up(pb_gpu_typical_size(writer, &plan->columns), PB_HOPPER_GROUP),
+    };
+    int64_t tiles = work->batch * pb_ceiling_divide(work->rows, PB_HOPPER_PRODUCT_ROWS);
+    return work->rows >= FEWEST_ROWS && keys->low >= 1 &&
+           (2 * tiles >= writer->gpu->processors || work->keys <= LONGEST_LONE_WALK) &&
+           plan->inner.extents.rank == 1 && plan->depth.extents.rank == 1 &&
+           pb_hopper_study_operand(writer, 0, &plan->rows, &plan->depth, &work->query) &&
+           pb_hopper_study_operand(writer, 1, &plan->inner, &plan->depth, &work->key) &&
+           pb_hopper_study_operand(writer, 2, &plan->columns, &plan->inner, &work->value) &&
+           work->query.layout != PB_HOPPER_ALONG_FREE && work->key.layout == PB_HOPPER_ALONG_SUM &&
+           work->value.layout == PB_HOPPER_ALONG_FREE;
+}
+
+/* ---- Tiling ---- */
+
+static int64_t job_count(const attention *work, const tiling *t) {
+    return work->batch *
+           pb_ceiling_divide(work->rows, (int64_t)t->consumers * PB_HOPPER_PRODUCT_ROWS);
+}
+
+/* With one step, the scores are gone before the sums begin. */
+static bool fit(const attention *work, tiling *t) {
+    int32_t held = work->most_keys <= t->keys
+                       ? (int32_t)pb_larger(t->keys / 2, t->keys / 4 + work->columns / 2)
+                       : t->keys / 2 + t->keys / 4 + work->columns / 2;
+    int32_t registers = pb_hopper_equal_registers(t->consumers, t->resident);
+    int32_t raised = pb_hopper_raised_registers(t->consumers, t->resident,
+                                                (int32_t)pb_larger(t->keys, work->columns));
+    t->consumer_registers = raised > registers ? raised : 0;
+
+    int64_t row_bytes = pb_round_up(work->depth, PB_HOPPER_LINE) * (int64_t)sizeof(uint16_t);
+    int64_t value_bytes = pb_round_up(work->columns, PB_HOPPER_LINE) * (int64_t)sizeof(uint16_t);
+    int64_t query_bytes = row_bytes * t->consumers * PB_HOPPER_PRODUCT_ROWS;
+    int64_t room =
+        (work->writer->gpu->block_shared_bytes + RESERVED_BYTES) / t->resident - RESERVED_BYTES;
+    int64_t others = BARRIER_BYTES + (row_bytes + value_bytes) * t->keys * STAGES;
+    t->query_stages = others + STAGES * query_bytes <= room ? STAGES : 1;
+    t->shared_bytes = others + t->query_stages * query_bytes;
+    return (work->most_keys <= t->keys || t->keys <= MOST_KEYS_OF_SEVERAL_STEPS) &&
+           t->shared_bytes <= room && BASE_REGISTERS + held <= pb_larger(registers, raised);
+}
+
+/* Under a causal mask a block takes a long tile and a short one together, if it takes several. */
+static int64_t jobs_at_once(const attention *work, const tiling *t) {
+    int64_t blocks = (int64_t)work->writer->gpu->processors * t->resident;
+    return work->writer->plan->visible.count > 0 && job_count(work, t) > blocks ? 2 : 1;
+}
+
+/* A processor's warpgroups share its matrix units, its issue slots and its copy engine, and hide
+ * the rest of each other's work. */
+static double estimate(const attention *work, const tiling *t) {
+    int64_t at_once = jobs_at_once(work, t);
+    double tiles = (double)(at_once * pb_ceiling_divide(job_count(work, t),
+                                                        at_once * work->writer->gpu->processors));
+    double blocks = fmin(t->resident, tiles);
+    double steps = (double)pb_ceiling_divide(work->keys, t->keys);
+    if (work->writer->plan->visible.count > 0) {
+        steps = (steps + fmax(1, (double)t->consumers * PB_HOPPER_PRODUCT_ROWS / t->keys)) / 2;
+    }
+    double elements = steps * t->keys * (work->depth + work->columns);
+    double products = elements * slice_cycles / PB_HOPPER_SLICE;
+    double rest = steps * (t->keys * weighing_cycles + work->columns * shrinking_cycles) +
+                  work->columns * storing_cycles;
+    double shared = pb_hopper_together(t->consumers * pb_hopper_together(products, rest),
+                                       elements * sizeof(uint16_t) * byte_cycles);
+    return tiles / blocks *
+           pb_hopper_together(products + rest + steps * step_cycles, blocks * shared);
+}
+
+/* NULL if none fits. */
+static const tiling *choose_tiling(const attention *work) {
+    pb_gpu_ranking ranking = {work->writer->arena, work->writer->emitter->rank};
+    for (tiling t = {.consumers = 1}; t.consumers <= MOST_CONSUMERS; t.consumers++) {
+        for (t.resident = 1; t.resident * t.consumers <= MOST_CONSUMERS + 1; t.resident++) {
+            for (t.keys = PB_HOPPER_GROUP; t.keys <= MOST_KEYS; t.keys += PB_HOPPER_GROUP) {
+                if (fit(work, &t)) {
+                    pb_gpu_offer(
+                        &ranking,
+                        (pb_gpu_way){estimate(work, &t), {t.consumers, t.keys}, &t, sizeof t});
+                }
+            }
+        }
+    }
+    return pb_gpu_ranked(&ranking);
+}
+
+/* ---- Hooks ---- */
+
+static bool has_constant_slope(pb_index_pool *indices, pb_index index, pb_index variable,
+                               int64_t *slope) {
+    pb_index stride = pb_index_uses(indices, index, variable)
+                          ? pb_index_stride(indices, index, variable)
+                          : pb_index_constant(indices, 0);
+    return stride != PB_NO_INDEX && pb_index_is_constant(indices, stride, slope);
+}
+
+/* Hooks for the keys that some of the rows from `top` to `bottom` may see, and for those that all
+ * are sure to. A condition that is linear in the row is extreme at one of the two. */
+static void write_key_ranges(pb_gpu_writer *writer) {
+    pb_index_pool *indices = writer->indices;
+    const pb_plan *plan = writer->plan;
+    pb_index zero = pb_index_constant(indices, 0);
+    pb_index batch = pb_gpu_variable(writer, pb_axes_size(indices, &plan->batch));
+    pb_index top = pb_gpu_variable(writer, pb_axes_size(indices, &plan->rows));
+    pb_index bottom = pb_gpu_variable(writer, pb_axes_size(indices, &plan->rows));
+    pb_hook at_top = {.parameters = {3, {batch, top, bottom}}};
+    pb_hook_bind_flat(writer->kernel, &at_top, &plan->batch, batch);
+    pb_hook_bind_flat(writer->kernel, &at_top, &plan->rows, top);
+
+    pb_gpu_key_range seen = {zero, pb_axes_size(indices, &plan->inner)};
+    pb_gpu_key_range clear = seen;
+    for (int32_t i = 0; i < plan->visible.count; i++) {
+        pb_index ends[2] = {pb_hook_apply(writer->kernel, &at_top, plan->visible.conditions[i])};
+        ends[1] = pb_index_substitute(indices, ends[0], &top, &bottom, 1);
+        int64_t slope;
+        if (!has_constant_slope(indices, ends[0], top, &slope) ||
+            !pb_gpu_narrow_keys(writer, ends[slope > 0], &seen) ||
+            !pb_gpu_narrow_keys(writer, ends[slope < 0], &clear)) {
+            clear.end = zero;
+        }
+    }
+
+    const char *names[] = {"first_seen", "end_seen", "first_clear", "end_clear"};
+    pb_index bounds[] = {seen.first, seen.end, clear.first, clear.end};
+    for (int32_t i = 0; i < PB_COUNT(names); i++) {
+        pb_kernel_index_hook(writer->kernel, &(pb_hook){names[i], at_top.parameters}, bounds[i]);
+    }
+}
+
+/* Moves the score's positive constant factors into `scale`. */
+static pb_term without_factors(const pb_term_pool *terms, pb_term score, double *scale) {
+    const pb_term_node *node = pb_term_at(terms, score);
+    for (int32_t i = 0;
+         node->kind == PB_TERM_OP && node->op == PB_MUL && node->type == PB_F32 && i < 2; i++) {
+        const pb_term_node *factor = pb_term_at(terms, node->operands[i]);
+        double value = factor->kind == PB_TERM_CONSTANT ? pb_bits_to_real(PB_F32, factor->bits) : 0;
+        if (value > 0 && isnormal((float)(*scale * value))) {
+            *scale *= value;
+            score = node->operands[1 - i];
+            node = pb_term_at(terms, score);
+            i = -1;
+        }
+    }
+    return score;
+}
+
+static void write_score(pb_gpu_writer *writer, const tiling *t) {
+    pb_index_pool *indices = writer->indices;
+    pb_kernel *kernel = writer->kernel;
+    const pb_plan *plan = writer->plan;
+    pb_index keys = pb_axes_size(indices, &plan->inner);
+    pb_index batch = pb_gpu_variable(writer, pb_axes_size(indices, &plan->batch));
+    pb_index row = pb_gpu_variable(writer, pb_axes_size(indices, &plan->rows));
+    pb_hook hook = {"is_visible", {3, {batch, row, plan->inner.variables.at[0]}}};
+    pb_hook_bind_flat(kernel, &hook, &plan->batch, batch);
+    pb_hook_bind_flat(kernel, &hook, &plan->rows, row);
+    pb_kernel_guard_hook(kernel, &hook, plan->visible);
+
+    /* A thread's keys come in pairs. */
+    int32_t lanes = pb_gpu_lanes(writer, &plan->inner, 2);
+    double scale = M_LOG2E;
+    pb_term product = pb_term_given(writer->terms, PB_F32, 0);
+    hook.name = "score_of";
+    hook.parameters.at[2] = pb_gpu_variable(writer, pb_index_ceiling_div(indices, keys, lanes));
+    hook.lane = pb_gpu_fixed_variable(writer, lanes);
+    hook.result = without_factors(writer->terms,
+                                  pb_term_cast(writer->terms, plan->visible_score, PB_F32), &scale);
+    pb_gpu_bind_chunk(writer, &hook, &plan->inner, hook.parameters.at[2]);
+    PB_PUSH(writer->arena, hook.inputs, (pb_hook_input){product, true});
+    pb_kernel_hook(kernel, &hook);
+
+    pb_kernel_define(kernel, "EXPONENT_SCALE", "%s",
+                     pb_kernel_literal(kernel, PB_F32, pb_bits_from_real(PB_F32, scale)));
+    pb_kernel_constant(kernel, "SCORE_IS_PRODUCT", hook.result == product);
+    pb_kernel_constant(kernel, "SCORE_LANES", lanes);
+    pb_kernel_size(kernel, "KEYS", keys);
+    pb_kernel_reach(kernel, pb_index_plus(indices, keys, t->keys));
+    pb_kernel_constant(kernel, "KEYS_ARE_WHOLE",
+                       pb_index_at(indices, keys)->divisor % t->keys == 0);
+    pb_kernel_constant(kernel, "IS_ONE_STEP", pb_index_at(indices, keys)->high <= t->keys);
+}
+
+/* Defines the jobs, and gives the blocks that do them. */
+static pb_index write_jobs(const attention *work, const tiling *t) {
+    pb_gpu_writer *writer = work->writer;
+    pb_index_pool *indices = writer->indices;
+    const pb_plan *plan = writer->plan;
+    int64_t blocks = (int64_t)writer->gpu->processors * t->resident;
+    int64_t at_once = jobs_at_once(work, t);
+    pb_index row_tiles = pb_gpu_cover(writer, pb_axes_size(indices, &plan->rows),
+                                      (int64_t)t->consumers * PB_HOPPER_PRODUCT_ROWS);
+    pb_index jobs = pb_index_mul(indices, pb_axes_size(indices, &plan->batch), row_tiles);
+    pb_kernel_size(writer->kernel, "ROW_TILES", row_tiles);
+    pb_kernel_size(writer->kernel, "JOBS", jobs);
+    pb_kernel_constant(writer->kernel, "JOBS_AT_ONCE", at_once);
+    pb_kernel_reach(writer->kernel, pb_index_plus(indices, jobs, blocks * at_once));
+    return pb_index_min(indices, pb_index_ceiling_div(indices, jobs, at_once),
+                        pb_index_constant(indices, blocks));
+}
+
+bool pb_hopper_attend(pb_gpu_writer *writer) {
+    const pb_plan *plan = writer->plan;
+    attention work;
+    const tiling *chosen = study(writer, &work) ? choose_tiling(&work) : NULL;
+    if (!chosen) {
+        return false;
+    }
+    tiling t = *chosen;
+    int32_t rows = t.consumers * PB_HOPPER_PRODUCT_ROWS;
+    int32_t value_size = (int32_t)pb_round_up(work.columns, PB_HOPPER_LINE);
+    pb_gpu_begin(writer);
+    pb_hopper_write_operand(writer, "query", "QUERY", &work.query,
+                            (pb_hopper_cut){rows, PB_HOPPER_LINE, 1});
+    pb_hopper_write_operand(writer, "key", "KEY", &work.key,
+                            (pb_hopper_cut){t.keys, PB_HOPPER_LINE, 1});
+    pb_hopper_write_operand(writer, "value", "VALUE", &work.value,
+                            (pb_hopper_cut){value_size, t.keys, 1});
+    write_key_ranges(writer);
+    write_score(writer, &t);
+    pb_hopper_write_stores(writer, &plan->rows, rows, &plan->columns, work.columns, 1);
+    pb_index blocks = write_jobs(&work, &t);
+
+    pb_kernel *kernel = writer->kernel;
+    pb_kernel_constant(kernel, "DEPTH_SLICES", work.depth / PB_HOPPER_SLICE);
+    pb_kernel_constant(kernel, "TILE_KEYS", t.keys);
+    pb_kernel_constant(kernel, "TILE_COLUMNS", work.columns);
+    pb_kernel_constant(kernel, "STAGES", STAGES);
+    pb_kernel_constant(kernel, "QUERY_STAGES", t.query_stages);
+    pb_kernel_constant(kernel, "ZEROES_EMPTY_ROWS", plan->zeroes_empty_rows);
+    int32_t threads = pb_hopper_write_roles(writer, t.consumers, t.resident, t.consumer_registers);
+    pb_gpu_finish(writer, "cuda/kernels/hopper_attention.cu", blocks,
+                  (pb_kernel_traits){threads, 0, t.shared_bytes});
+    return true;
+}

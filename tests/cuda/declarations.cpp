@@ -1,0 +1,80 @@
+/* Compiles only if what pb declares of the CUDA driver and NVRTC agrees with NVIDIA's headers. */
+#include <type_traits>
+
+#include "cuda/compile/nvrtc_symbols.h"
+#include "cuda/run/symbols.h"
+#include "gpu/run/calls.h"
+
+#include <cuda.h>
+#include <nvrtc.h>
+
+/* cuda.h gives these names to later forms, and declares the first ones only for the driver's own
+ * build. The driver still exports them. */
+#undef cuEventElapsedTime
+#undef cuGraphAddDependencies
+extern "C" CUresult cuEventElapsedTime(float *, CUevent, CUevent);
+extern "C" CUresult cuGraphAddDependencies(CUgraph, const CUgraphNode *, const CUgraphNode *,
+                                           size_t);
+
+/* pb writes handles and device addresses as plain pointers, and enumerations as ints. */
+template <typename Ours, typename Theirs> constexpr bool is_alike() {
+    if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
+        using Pointee = std::remove_pointer_t<Ours>;
+        if constexpr (std::is_void_v<Pointee>) {
+            return true;
+        } else {
+            return is_alike<Pointee, std::remove_pointer_t<Theirs>>();
+        }
+    } else {
+        return sizeof(Ours) == sizeof(Theirs) &&
+               std::is_floating_point_v<Ours> == std::is_floating_point_v<Theirs>;
+    }
+}
+
+template <typename Status, typename... Ours, typename... Theirs>
+constexpr bool agree(int (*)(Ours...), Status (*)(Theirs...)) {
+    return sizeof(Status) == sizeof(int) && (is_alike<Ours, Theirs>() && ...);
+}
+
+#define CHECK(type, name) static_assert(agree((type) nullptr, (decltype(&name))nullptr), #name);
+#define SHARED_CALL(field, name) CHECK(decltype(pb_gpu_calls::field), name)
+#define OWN_CALL(name, version, ...) CHECK(int (*)(__VA_ARGS__), name)
+#define NVRTC_CALL(name, ...) CHECK(int (*)(__VA_ARGS__), name)
+PB_CUDA_SHARED_CALLS(SHARED_CALL)
+PB_CUDA_OWN_CALLS(OWN_CALL)
+PB_NVRTC_FUNCTIONS(NVRTC_CALL)
+
+#define CONSTANT(name, value) static_assert((int)name == (value), #name);
+PB_CUDA_CONSTANTS(CONSTANT)
+CONSTANT(CU_STREAM_NON_BLOCKING, PB_GPU_STREAM_NON_BLOCKING)
+CONSTANT(CU_EVENT_DISABLE_TIMING, PB_GPU_EVENT_DISABLE_TIMING)
+CONSTANT(CUDA_ERROR_OUT_OF_MEMORY, PB_GPU_OUT_OF_MEMORY)
+CONSTANT(NVRTC_ERROR_OUT_OF_MEMORY, PB_NVRTC_ERROR_OUT_OF_MEMORY)
+CONSTANT(NVRTC_ERROR_INVALID_OPTION, PB_NVRTC_ERROR_INVALID_OPTION)
+CONSTANT(NVRTC_ERROR_COMPILATION, PB_NVRTC_ERROR_COMPILATION)
+
+#define FIELD(Ours, ours, Theirs, theirs)                                                          \
+    static_assert(offsetof(Ours, ours) == offsetof(Theirs, theirs) &&                              \
+                  sizeof(((Ours *)0)->ours) == sizeof(((Theirs *)0)->theirs));
+FIELD(pb_cuda_attribute, id, CUlaunchAttribute, id)
+FIELD(pb_cuda_attribute, value.numbers[2], CUlaunchAttribute, value.clusterDim.z)
+FIELD(pb_cuda_attribute, value.numbers[0], CUlaunchAttribute,
+      value.programmaticStreamSerializationAllowed)
+FIELD(pb_cuda_launch, geometry.grid[0], CUlaunchConfig, gridDimX)
+FIELD(pb_cuda_launch, geometry.block[0], CUlaunchConfig, blockDimX)
+FIELD(pb_cuda_launch, geometry.shared_bytes, CUlaunchConfig, sharedMemBytes)
+FIELD(pb_cuda_launch, stream, CUlaunchConfig, hStream)
+FIELD(pb_cuda_launch, attributes, CUlaunchConfig, attrs)
+FIELD(pb_cuda_launch, attribute_count, CUlaunchConfig, numAttrs)
+FIELD(pb_cuda_kernel_node, function, CUDA_KERNEL_NODE_PARAMS_v2, func)
+FIELD(pb_cuda_kernel_node, geometry.grid[0], CUDA_KERNEL_NODE_PARAMS_v2, gridDimX)
+FIELD(pb_cuda_kernel_node, geometry.shared_bytes, CUDA_KERNEL_NODE_PARAMS_v2, sharedMemBytes)
+FIELD(pb_cuda_kernel_node, parameters, CUDA_KERNEL_NODE_PARAMS_v2, kernelParams)
+FIELD(pb_cuda_copy_node, from.memory_type, CUDA_MEMCPY3D, srcMemoryType)
+FIELD(pb_cuda_copy_node, from.device, CUDA_MEMCPY3D, srcDevice)
+FIELD(pb_cuda_copy_node, to.memory_type, CUDA_MEMCPY3D, dstMemoryType)
+FIELD(pb_cuda_copy_node, to.device, CUDA_MEMCPY3D, dstDevice)
+FIELD(pb_cuda_copy_node, extents[0], CUDA_MEMCPY3D, WidthInBytes)
+FIELD(pb_cuda_copy_node, extents[2], CUDA_MEMCPY3D, Depth)
+FIELD(pb_cuda_edge, from_port, CUgraphEdgeData, from_port)
+FIELD(pb_cuda_edge, type, CUgraphEdgeData, type)

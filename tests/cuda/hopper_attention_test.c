@@ -1,0 +1,78 @@
+/* Hopper's attention skeleton against the reference interpreter, in the emulator; with
+ * PB_TEST_GPU=1, on this machine's H100. The linker sends the generator's offers of tilings here,
+ * so that small problems can be given the tilings of large ones. */
+#include <stdlib.h>
+
+#include "cuda/compile/hopper_kernel.h"
+#include "gpu/compile/ranking.h"
+#include "support/emulator.h"
+#include "support/postfix.h"
+#include "support/test.h"
+
+typedef struct attention_case {
+    const char *name;
+    int32_t consumers, keys; /* of the tiling */
+    const char *graph;
+} attention_case;
+
+#define SELF(shape, score) ATTEND(shape, shape, shape, score)
+#define SCALED "0.2:f16 mul/2 "
+#define HIDE(shape, diagonal, side)                                                                \
+    shape " -inf:f16 constant_of_shape/2 " diagonal ":i64 trilu/2:upper=" side " add/2 "
+
+static const attention_case cases[] = {
+    {"one step", 1, 128, SELF("f16[2,128,32]", SCALED)},
+    {"ragged rows and keys", 2, 64, SELF("f16[2,197,64]", SCALED)},
+    {"three consumers", 3, 32, SELF("f16[1,200,16]", "")},
+    {"heads of two lines", 2, 128, SELF("f16[1,260,128]", SCALED)},
+    {"the largest heads", 1, 64, SELF("f16[1,70,256]", "0.1:f16 mul/2 ")},
+    {"tile after tile", 2, 32, ATTEND("f16[280,40,16]", "f16[280,40,16]", "f16[280,40,8]", "")},
+    {"causal", 2, 64, SELF("f16[2,300,16]", HIDE("(300,300)", "1", "1"))},
+    {"causal, in pairs of tiles", 1, 32, SELF("f16[280,70,16]", HIDE("(70,70)", "1", "1"))},
+    {"a sliding window", 1, 32,
+     SELF("f16[1,300,16]", HIDE("(300,300)", "1", "1") HIDE("(300,300)", "-100", "0"))},
+    {"a bias, at any length", 1, 32,
+     ATTEND("bf16[2,m,40]", "bf16[2,n,40]", "bf16[2,n,24]", "bf16[2,1,n] add/2 ")},
+    {"a bias for each pair", 1, 64, SELF("f16[2,90,24]", "f16[2,90,90] add/2 ")},
+};
+
+static const attention_case *current;
+static bool is_attending, was_taken;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl*): the linker's names */
+__typeof__(pb_gpu_offer) __real_pb_gpu_offer, __wrap_pb_gpu_offer;
+__typeof__(pb_hopper_attend) __real_pb_hopper_attend, __wrap_pb_hopper_attend;
+
+void __wrap_pb_gpu_offer(pb_gpu_ranking *ranking, pb_gpu_way way) {
+    if (!is_attending || (way.kind[0] == current->consumers && way.kind[1] == current->keys)) {
+        __real_pb_gpu_offer(ranking, way);
+    }
+}
+
+bool __wrap_pb_hopper_attend(pb_gpu_writer *writer) {
+    is_attending = true;
+    bool takes = __real_pb_hopper_attend(writer);
+    is_attending = false;
+    was_taken |= takes;
+    return takes;
+}
+/* NOLINTEND(bugprone-reserved-identifier, cert-dcl*) */
+
+static void agrees_with_the_interpreter(void **state) {
+    current = *state;
+    was_taken = false;
+    assert_ok(check_postfix(current->graph, "cuda"));
+    assert_true(was_taken);
+}
+
+int main(void) {
+    if (!getenv("PB_TEST_GPU")) {
+        use_emulator("sm_90");
+    }
+    struct CMUnitTest tests[PB_COUNT(cases)];
+    for (int32_t i = 0; i < PB_COUNT(cases); i++) {
+        tests[i] = (struct CMUnitTest){cases[i].name, agrees_with_the_interpreter,
+                                       .initial_state = (void *)&cases[i]};
+    }
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
