@@ -4,14 +4,21 @@
 #include <zlib.h>
 
 #include "base/file.h"
+#include "base/integer.h"
 #include "base/map.h"
+#include "base/threads.h"
 #include "serialize/manifest.h"
+
+enum {
+    THREAD_BYTES = 8 << 20 /* of checksums, which pay for starting a thread */
+};
 
 typedef struct writer {
     pb_manifest manifest; /* first, so that it leads back to the writer */
     pb_arena arena;
     const char *path;
     pb_map first_uses; /* from a fingerprint to the first use that had it */
+    uint32_t *constant_checksums;
     int64_t sections_size;
     PB_VECTOR(pb_bytes) pieces;
 } writer;
@@ -24,6 +31,33 @@ static pb_bytes padding_after(size_t size) {
 static uint32_t padded_checksum(pb_bytes bytes) {
     pb_bytes padding = padding_after(bytes.size);
     return (uint32_t)crc32_z(crc32_z(0, bytes.data, bytes.size), padding.data, padding.size);
+}
+
+static bool sum_constant(void *data, int64_t number, bool on_caller) {
+    (void)on_caller;
+    writer *state = data;
+    pb_bytes constant = state->manifest.program->constants.items[number];
+    state->constant_checksums[number] = constant.data ? padded_checksum(constant) : 0;
+    return true;
+}
+
+/* They are nearly all of the file, so their checksums are made first, in parallel. */
+static void sum_constants(writer *state) {
+    const pb_program *program = state->manifest.program;
+    size_t bytes = 0;
+    PB_EACH (constant, program->constants) {
+        bytes += constant->size;
+    }
+    state->constant_checksums = PB_NEW(&state->arena, uint32_t, program->constants.count);
+    int64_t threads = pb_smaller((int64_t)(bytes / THREAD_BYTES), pb_processor_count());
+    pb_parallel_for(program->constants.count, (int32_t)threads, sum_constant, state);
+}
+
+static uint32_t checksum_of(const writer *state, const pb_bytes *bytes) {
+    const pb_program *program = state->manifest.program;
+    size_t number = ((uintptr_t)bytes - (uintptr_t)program->constants.items) / sizeof *bytes;
+    return number < (size_t)program->constants.count ? state->constant_checksums[number]
+                                                     : padded_checksum(*bytes);
 }
 
 static pb_bytes deflate_code(pb_arena *arena, pb_bytes code) {
@@ -61,7 +95,7 @@ static int32_t place_use(pb_manifest *manifest, pb_section_use use) {
         use.kind = PB_SECTION_ABSENT;
         return add_section(state, use, 0);
     }
-    uint32_t checksum = padded_checksum(*use.bytes);
+    uint32_t checksum = checksum_of(state, use.bytes);
     size_t size = use.bytes->size;
     PB_ASSERT(&state->arena, use.bytes->data || size == 0);
     for (uint64_t attempt = 0;; attempt++) {
@@ -92,6 +126,7 @@ static void write_file(void *data) {
     writer *state = data;
     pb_program *program = state->manifest.program;
     pb_program_verify(&state->arena, program, PB_INTERNAL); /* never save what would not load */
+    sum_constants(state);
     pb_bytes text = pb_manifest_write(&state->arena, &state->manifest);
     pb_header header = {
         .version = PB_FORMAT_VERSION,
