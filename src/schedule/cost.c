@@ -19,7 +19,7 @@ static const double cached_share = 0.25;
 static const double tiled_share = 0.25;
 
 /* An attention's score is computed between two products, by few threads, which wait for it. */
-static const double score_weight = 8;
+static const double score_weight = 16;
 
 /* For one element. */
 typedef struct effort {
