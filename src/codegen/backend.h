@@ -5,6 +5,10 @@
 #include "base/options.h"
 #include "codegen/kernel.h"
 
+enum {
+    PB_MOST_VARIANTS = 3
+};
+
 typedef struct pb_backend {
     const char *name; /* "cpu", "cuda" */
 
@@ -15,6 +19,10 @@ typedef struct pb_backend {
 
     /* Adds the launches that carry out a plan: usually one. */
     void (*generate)(pb_emitter *emitter, const pb_plan *plan);
+
+    /* A plan of symbolic size is also generated for these multiples of its typical work. On each
+     * side the nearer ones come first. */
+    double variant_scales[PB_MOST_VARIANTS];
 
     /* Turns one self-contained source into machine code, from malloc. It is called on several
      * threads at once, so it must not use an arena that it does not own. */

@@ -1,8 +1,8 @@
 /* One tiling cannot suit seven rows and sixteen thousand. A plan of symbolic size is therefore also
- * generated as if a small and a large size were typical, and each variant's grid is empty outside
+ * generated as if smaller and larger sizes were typical, and each variant's grid is empty outside
  * its share of the range, so that the runtime skips it. Back ends know nothing of this.
  *
- * A variant is dropped if it comes out the same as the typical one, or if it would store the
+ * A variant is dropped if it comes out the same as its neighbour, or if it would store the
  * weights again in another packing. */
 #include "codegen/backend.h"
 #include "codegen/launch.h"
@@ -10,23 +10,21 @@
 #include <math.h>
 #include <string.h>
 
-/* The work at which each other variant is tuned, relative to the typical. */
-static const double scales[] = {1.0 / 16, 32};
-
-/* A range that reaches no further than this from the typical work needs no variant. */
-static const double least_scale = 4;
+/* A range that reaches no further than this from a variant's work needs no other. */
+static const double least_scale = 3;
 
 enum {
     BISECTIONS = 12
 };
 
 typedef struct variant {
+    double work; /* that it is tuned for */
     int32_t first_launch, end_launch;
     pb_storage first_storage, end_storage;
 } variant;
 
-static variant generate(pb_emitter *emitter, const pb_plan *plan) {
-    variant made = {emitter->emitted->launches.count,
+static variant generate(pb_emitter *emitter, const pb_plan *plan, double work) {
+    variant made = {work, emitter->emitted->launches.count,
                     .first_storage = emitter->schedule->storages.count};
     emitter->schedule->target->backend->generate(emitter, plan);
     made.end_launch = emitter->emitted->launches.count;
@@ -76,18 +74,18 @@ static bool uses_storage(const pb_emitted *emitted, variant range, pb_storage st
     return found;
 }
 
-static bool is_worth_keeping(const pb_emitter *emitter, variant other, variant typical) {
+static bool is_worth_keeping(const pb_emitter *emitter, variant other, variant neighbour) {
     const pb_launch *launches = emitter->emitted->launches.items;
     int32_t count = other.end_launch - other.first_launch;
-    bool differs = count != typical.end_launch - typical.first_launch;
+    bool differs = count != neighbour.end_launch - neighbour.first_launch;
     for (int32_t i = 0; i < count; i++) {
         const pb_launch *launch = &launches[other.first_launch + i];
-        differs = differs || launch->kernel != launches[typical.first_launch + i].kernel ||
-                  !pb_tuple_equal(&launch->grid, &launches[typical.first_launch + i].grid);
+        differs = differs || launch->kernel != launches[neighbour.first_launch + i].kernel ||
+                  !pb_tuple_equal(&launch->grid, &launches[neighbour.first_launch + i].grid);
         PB_EACH (argument, launch->arguments) {
             if (argument->storage != PB_NO_STORAGE &&
                 emitter->schedule->storages.items[argument->storage].region == PB_REGION_CONSTANT &&
-                !uses_storage(emitter->emitted, typical, argument->storage)) {
+                !uses_storage(emitter->emitted, neighbour, argument->storage)) {
                 return false;
             }
         }
@@ -113,43 +111,63 @@ static void restrict_to(pb_emitter *emitter, variant range, pb_index condition) 
     }
 }
 
+/* What the variants of a plan have in common. */
+typedef struct family {
+    pb_emitter *emitter;
+    const pb_plan *plan;
+    pb_tuple factors; /* of the work, where they are symbolic */
+    const pb_symbol *usual;
+    variant typical;
+} family;
+
+/* Gives a variant for about this much work the sizes beyond `outermost`, which it then replaces. */
+static void add_variant(const family *state, double work, variant *outermost) {
+    pb_emitter *emitter = state->emitter;
+    pb_index_pool *indices = emitter->schedule->indices;
+    bool upwards = work > state->typical.work;
+    aim_sizes(indices, state->usual, &state->factors, work, upwards);
+    work = typical_work(indices, &state->factors);
+    bool is_far = (upwards ? work / outermost->work : outermost->work / work) >= least_scale;
+    pb_emitter untuned = {emitter->schedule, emitter->emitted};
+    pb_emitted before = *emitter->emitted;
+    variant other = is_far ? generate(&untuned, state->plan, work) : *outermost;
+    memcpy(indices->symbols.items, state->usual,
+           (size_t)indices->symbols.count * sizeof(pb_symbol));
+    if (!is_far || !is_worth_keeping(emitter, other, *outermost)) {
+        emitter->emitted->kernels.count = before.kernels.count;
+        emitter->emitted->launches.count = before.launches.count;
+        emitter->emitted->counter_bytes = before.counter_bytes;
+        return;
+    }
+    /* The border is halfway between the two, by ratio. */
+    int64_t border = (int64_t)fmin(sqrt(work * outermost->work), 0x1p62);
+    pb_index above = pb_index_plus(indices, pb_shape_size(indices, &state->factors), -border - 1);
+    pb_index below = pb_index_plus(indices, pb_index_times(indices, above, -1), -1);
+    restrict_to(emitter, other, upwards ? above : below);
+    restrict_to(emitter, *outermost, upwards ? below : above);
+    *outermost = other;
+}
+
 void pb_generate_plan(pb_emitter *emitter, const pb_plan *plan) {
     pb_index_pool *indices = emitter->schedule->indices;
-    variant typical = generate(emitter, plan);
-    pb_tuple factors = {0};
+    family state = {emitter, plan};
     const pb_axes *groups[] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner};
     for (int32_t i = 0; i < PB_COUNT(groups); i++) {
         pb_index size = pb_axes_size(indices, groups[i]);
         if (!pb_index_is_constant(indices, size, NULL)) {
-            pb_tuple_append(indices, &factors, size);
+            pb_tuple_append(indices, &state.factors, size);
         }
     }
-    if (factors.rank == 0) {
+    state.typical = generate(emitter, plan, fmax(1, typical_work(indices, &state.factors)));
+    if (state.factors.rank == 0) {
         return;
     }
-    size_t symbol_bytes = (size_t)indices->symbols.count * sizeof(pb_symbol);
-    const pb_symbol *usual = pb_duplicate(indices->arena, indices->symbols.items, symbol_bytes, 1);
-    double usual_work = fmax(1, typical_work(indices, &factors));
-    for (int32_t i = 0; i < PB_COUNT(scales); i++) {
-        bool upwards = scales[i] > 1;
-        aim_sizes(indices, usual, &factors, usual_work * scales[i], upwards);
-        double scale = typical_work(indices, &factors) / usual_work;
-        pb_emitter untuned = {emitter->schedule, emitter->emitted};
-        pb_emitted before = *emitter->emitted;
-        bool is_far = upwards ? scale >= least_scale : scale <= 1 / least_scale;
-        variant other = is_far ? generate(&untuned, plan) : typical;
-        memcpy(indices->symbols.items, usual, symbol_bytes);
-        if (!is_far || !is_worth_keeping(emitter, other, typical)) {
-            emitter->emitted->kernels.count = before.kernels.count;
-            emitter->emitted->launches.count = before.launches.count;
-            emitter->emitted->counter_bytes = before.counter_bytes;
-            continue;
-        }
-        /* The border is halfway between the two, by ratio. */
-        int64_t border = (int64_t)fmin(usual_work * sqrt(scale), 0x1p62);
-        pb_index above = pb_index_plus(indices, pb_shape_size(indices, &factors), -border - 1);
-        pb_index below = pb_index_plus(indices, pb_index_times(indices, above, -1), -1);
-        restrict_to(emitter, other, upwards ? above : below);
-        restrict_to(emitter, typical, upwards ? below : above);
+    state.usual = pb_duplicate(indices->arena, indices->symbols.items,
+                               (size_t)indices->symbols.count, sizeof(pb_symbol));
+    variant smallest = state.typical;
+    variant largest = state.typical;
+    const double *scales = emitter->schedule->target->backend->variant_scales;
+    for (int32_t i = 0; i < PB_MOST_VARIANTS && scales[i] > 0; i++) {
+        add_variant(&state, state.typical.work * scales[i], scales[i] > 1 ? &largest : &smallest);
     }
 }

@@ -54,6 +54,15 @@ static void count_access(pb_schedule *schedule, const pb_plan *plan, pb_storage 
 pb_index pb_plan_bytes(pb_schedule *schedule, const pb_plan *plan) {
     pb_index_pool *indices = schedule->indices;
     tally_vector tallies = {0};
+    /* A back end that packs weights need not say how it reads them. */
+    for (int32_t i = 0; plan->skeleton == PB_SKELETON_CONTRACT && i < 2; i++) {
+        pb_access access;
+        if (plan->operands[i].constant != PB_NONE &&
+            pb_term_is_access(&schedule->terms, plan->operands[i].term, &access)) {
+            PB_PUSH(schedule->arena, tallies,
+                    {access.storage, schedule->storages.items[access.storage].size});
+        }
+    }
     pb_term_vector terms = pb_plan_terms(&schedule->terms, plan);
     PB_EACH (term, terms) {
         const pb_term_node *node = pb_term_at(&schedule->terms, *term);

@@ -121,7 +121,7 @@ static void sizes_may_be_symbolic(void **state) {
     pb_dim rows = pb_graph_dim(graph, "rows", 1, 150, 100000);
     OUTPUT(OP("matmul", NULL, HALF(rows, 128), HALF_WEIGHT(128, 72)));
     OUTPUT(OP("matmul", NULL, TRANSPOSED(HALF(rows, 64)), HALF(rows, 72)));
-    check(graph, "f32", any, 2 * 3); /* each is tiled for a small, a typical and a large size */
+    check(graph, "f32", any, 2 * 4); /* each is tiled for four sizes */
 }
 
 static void bf16_and_gelu_work(void **state) {

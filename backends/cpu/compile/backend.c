@@ -84,6 +84,7 @@ const pb_backend pb_cpu_backend = {
     .name = "cpu",
     .describe = describe,
     .generate = generate,
+    .variant_scales = {1.0 / 16, 32},
     .compile = pb_cpu_compile,
     .link = pb_cpu_link,
     .source_suffix = ".c",

@@ -122,6 +122,7 @@ const pb_backend pb_cuda_backend = {
     .name = "cuda",
     .describe = describe,
     .generate = generate,
+    .variant_scales = {1.0 / 16, 3.5, 48}, /* tiles change most while the GPU fills up */
     .compile = compile,
     .source_suffix = ".cu",
     .code_suffix = ".cubin",

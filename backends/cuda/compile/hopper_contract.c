@@ -171,17 +171,24 @@ static void write_contraction(pb_gpu_writer *writer, const pb_hopper_problem *pr
                   (pb_kernel_traits){threads, cluster > 1 ? cluster : 0, tiling->shared_bytes});
 }
 
-/* Only this skeleton packs weights alike for every tiling, which lets a plan of symbolic size have
- * a kernel for each part of its range. */
-static bool needs_one_packing(pb_gpu_writer *writer, const pb_hopper_problem *problem) {
+/* The plan for the portable skeleton. Left to itself that packs weights anew for each tiling, so
+ * where the rows have a range, and a kernel for each part of it, it reads this skeleton's. */
+static const pb_plan *portable_plan(pb_gpu_writer *writer, const pb_plan *original,
+                                    const pb_hopper_problem *problem) {
     const pb_index_node *rows =
         pb_index_at(writer->indices, pb_axes_size(writer->indices, problem->left.free));
-    return problem->right.is_packed && rows->high - rows->low > PB_HOPPER_PRODUCT_ROWS;
+    if (!problem->right.is_packed || rows->high - rows->low <= PB_HOPPER_PRODUCT_ROWS) {
+        return original;
+    }
+    pb_plan *plan = pb_duplicate(writer->arena, writer->plan, 1, sizeof *plan);
+    plan->operands[problem->right.number] =
+        (pb_operand){pb_hopper_packed_element(writer, &problem->right), PB_NONE};
+    return plan;
 }
 
 /* The tiling of the emitter's rank among this skeleton's and the portable one's. If it is one of
  * those this gives NULL, and leaves the emitter with its rank among them. */
-static const pb_hopper_tiling *choose(pb_gpu_writer *writer, const pb_plan *original,
+static const pb_hopper_tiling *choose(pb_gpu_writer *writer, const pb_plan *rival,
                                       const pb_hopper_problem *problem) {
     pb_emitter *emitter = writer->emitter;
     pb_gpu_ranking ranking = {writer->arena, emitter->rank};
@@ -190,14 +197,11 @@ static const pb_hopper_tiling *choose(pb_gpu_writer *writer, const pb_plan *orig
         pb_gpu_offer(&ranking,
                      (pb_gpu_way){t->cycles, {t->rows, t->columns, t->teams}, t, sizeof *t});
     }
-    if (tilings.count > 0 && needs_one_packing(writer, problem)) {
-        return pb_gpu_ranked(&ranking);
-    }
 
     /* A tiling of no rows stands for the portable one whose rank is its columns. */
     for (emitter->rank = 0; emitter->rank <= ranking.rank; emitter->rank++) {
         pb_hopper_tiling portable = {0, emitter->rank};
-        double cycles = pb_gpu_contract_cycles(emitter, original);
+        double cycles = pb_gpu_contract_cycles(emitter, rival);
         pb_gpu_offer(&ranking,
                      (pb_gpu_way){cycles > 0 ? pb_hopper_with_traffic(problem, cycles) : 0,
                                   {0, emitter->rank},
@@ -216,9 +220,12 @@ bool pb_hopper_contract(pb_gpu_writer *writer) {
     if (!study(writer, &problem)) {
         return false;
     }
-    const pb_hopper_tiling *tiling = choose(writer, original, &problem);
+    const pb_plan *rival = portable_plan(writer, original, &problem);
+    const pb_hopper_tiling *tiling = choose(writer, rival, &problem);
     if (tiling) {
         write_contraction(writer, &problem, tiling);
+    } else {
+        pb_gpu_contract(writer->emitter, rival);
     }
-    return tiling;
+    return true;
 }

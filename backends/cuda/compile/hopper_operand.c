@@ -287,49 +287,109 @@ pb_index pb_hopper_steps(pb_gpu_writer *writer, const pb_axes *sum, int64_t dept
     return pb_shape_size(writer->indices, &shape);
 }
 
-/* As [batch][step][free][line], whatever the tile. `at` is the hooks' batch, free and step. Line
- * 8j + 2t + e of a group makes the sums that thread t holds as element e of its pair j. */
-static pb_hopper_operand pack(pb_gpu_writer *writer, const pb_hopper_operand *operand,
-                              bool is_permuted, const pb_tuple *at) {
-    pb_index_pool *indices = writer->indices;
+/* The axes of packed weights. Together PLACE and the two after it are a line of a group. */
+enum {
+    BATCH,
+    RUN,
+    STEP,
+    GROUP,
+    PLACE,
+    THREAD,
+    ELEMENT,
+    DEPTH,
+    PACKED_RANK
+};
+
+static pb_tuple packed_shape(pb_gpu_writer *writer, const pb_hopper_operand *operand) {
     const pb_plan *plan = writer->plan;
     const pb_axes *sum = operand->sum;
-    pb_index zero = pb_index_constant(indices, 0);
     bool is_shared = true;
     for (int32_t axis = 0; axis < plan->batch.variables.rank; axis++) {
         is_shared &= !pb_term_uses(writer->terms, plan->operands[operand->number].term,
                                    plan->batch.variables.at[axis]);
     }
-    int64_t batches = is_shared ? 1 : pb_gpu_typical_size(writer, &plan->batch);
-    int64_t run = pb_index_typical(indices, sum->extents.at[sum->extents.rank - 1]);
-    int64_t run_steps = pb_ceiling_divide(run, PB_HOPPER_LINE);
-    int64_t runs = pb_gpu_typical_size(writer, sum) / run;
-    int64_t groups = pb_ceiling_divide(pb_gpu_typical_size(writer, operand->free), PB_HOPPER_GROUP);
-    int64_t sizes[] = {batches, runs, run_steps, groups, 4, 4, 2, PB_HOPPER_LINE};
-    pb_tuple shape = pb_tuple_of_constants(indices, sizes, PB_COUNT(sizes));
-    pb_tuple own = pb_shape_coordinates(indices, &shape);
+    int64_t run = pb_index_typical(writer->indices, sum->extents.at[sum->extents.rank - 1]);
+    int64_t sizes[PACKED_RANK] = {
+        [BATCH] = is_shared ? 1 : pb_gpu_typical_size(writer, &plan->batch),
+        [RUN] = pb_gpu_typical_size(writer, sum) / run,
+        [STEP] = pb_ceiling_divide(run, PB_HOPPER_LINE),
+        [GROUP] = pb_ceiling_divide(pb_gpu_typical_size(writer, operand->free), PB_HOPPER_GROUP),
+        [PLACE] = 4,
+        [THREAD] = 4,
+        [ELEMENT] = 2,
+        [DEPTH] = PB_HOPPER_LINE,
+    };
+    return pb_tuple_of_constants(writer->indices, sizes, PACKED_RANK);
+}
 
-    pb_index free = pb_gpu_position(writer, own.at[3], 4, own.at[is_permuted ? 5 : 4]);
-    free = pb_gpu_position(writer, free, 4, own.at[is_permuted ? 4 : 5]);
-    free = pb_gpu_position(writer, free, 2, own.at[6]);
+/* The same whatever the tile. Line 8j + 2t + e of a group makes the sums that thread t holds as
+ * element e of its pair j. */
+static pb_storage packed_storage(pb_gpu_writer *writer, const pb_hopper_operand *operand,
+                                 const pb_tuple *shape, bool is_permuted) {
+    pb_index_pool *indices = writer->indices;
+    pb_tuple own = pb_shape_coordinates(indices, shape);
+    pb_index free = pb_gpu_position(writer, own.at[GROUP], 4, own.at[is_permuted ? THREAD : PLACE]);
+    free = pb_gpu_position(writer, free, 4, own.at[is_permuted ? PLACE : THREAD]);
+    free = pb_gpu_position(writer, free, 2, own.at[ELEMENT]);
+
     /* What is past the end of a run goes past the end of the sum, and so is zero. */
-    pb_index in_run = pb_gpu_position(writer, own.at[2], PB_HOPPER_LINE, own.at[7]);
+    pb_index run = operand->sum->extents.at[operand->sum->extents.rank - 1];
+    int64_t runs = pb_index_typical(indices, shape->at[RUN]);
+    pb_index in_run = pb_gpu_position(writer, own.at[STEP], PB_HOPPER_LINE, own.at[DEPTH]);
     pb_index overrun =
-        runs > 1 ? pb_index_div(indices, in_run, pb_index_constant(indices, run)) : zero;
-    pb_index position =
-        pb_gpu_position(writer, pb_gpu_position(writer, overrun, runs, own.at[1]), run, in_run);
+        runs > 1 ? pb_index_div(indices, in_run, run) : pb_index_constant(indices, 0);
+    pb_index position = pb_gpu_position(writer, pb_gpu_position(writer, overrun, runs, own.at[RUN]),
+                                        pb_index_typical(indices, run), in_run);
+    return pb_storage_packed(writer->emitter->schedule, writer->plan, operand->number, shape,
+                             own.at[BATCH], free, position);
+}
 
+pb_term pb_hopper_packed_element(pb_gpu_writer *writer, const pb_hopper_operand *operand) {
+    pb_index_pool *indices = writer->indices;
+    const pb_axes *batch = &writer->plan->batch;
+    pb_tuple shape = packed_shape(writer, operand);
+    pb_tuple lines = pb_tuple_slice(&shape, GROUP, DEPTH - GROUP);
+    pb_tuple line = pb_unflatten(
+        indices, pb_flatten(indices, &operand->free->variables, &operand->free->extents), &lines);
+    int32_t last = operand->sum->variables.rank - 1;
+    pb_tuple run = pb_tuple_slice(&operand->sum->variables, 0, last);
+    pb_tuple runs = pb_tuple_slice(&operand->sum->extents, 0, last);
+    pb_index in_run = operand->sum->variables.at[last];
+    pb_tuple point = {
+        PACKED_RANK,
+        {
+            [BATCH] = pb_index_mod(indices, pb_flatten(indices, &batch->variables, &batch->extents),
+                                   shape.at[BATCH]),
+            [RUN] = pb_flatten(indices, &run, &runs),
+            [STEP] = pb_index_div(indices, in_run, shape.at[DEPTH]),
+            [GROUP] = line.at[0],
+            [THREAD] = line.at[1],
+            [PLACE] = line.at[2],
+            [ELEMENT] = line.at[3],
+            [DEPTH] = pb_index_mod(indices, in_run, shape.at[DEPTH]),
+        }};
+    pb_type type = pb_term_at(writer->terms, writer->plan->operands[operand->number].term)->type;
+    return pb_term_load(writer->terms, type, packed_storage(writer, operand, &shape, true),
+                        pb_flatten(indices, &point, &shape));
+}
+
+/* As a map of [batch][step][free][line]. `at` is the hooks' batch, free and step. */
+static pb_hopper_operand pack(pb_gpu_writer *writer, const pb_hopper_operand *operand,
+                              bool is_permuted, const pb_tuple *at) {
+    pb_index_pool *indices = writer->indices;
+    pb_tuple shape = packed_shape(writer, operand);
     pb_hopper_operand packed = *operand;
-    packed.storage = pb_storage_packed(writer->emitter->schedule, plan, operand->number, &shape,
-                                       own.at[0], free, position);
-    packed.start = zero;
-    packed.rank = batches > 1 ? 4 : 3;
-    int64_t extents[] = {PB_HOPPER_LINE, groups * PB_HOPPER_GROUP, runs * run_steps, batches};
-    pb_index corners[] = {zero, at->at[1], at->at[2], at->at[0]};
-    int64_t stride = 1;
-    for (int32_t axis = 0; axis < packed.rank; stride *= extents[axis++]) {
-        packed.axes[axis] = (pb_hopper_axis){pb_index_constant(indices, extents[axis]),
-                                             pb_index_constant(indices, stride), corners[axis]};
+    packed.storage = packed_storage(writer, operand, &shape, is_permuted);
+    packed.start = pb_index_constant(indices, 0);
+    packed.rank = pb_index_equals(indices, shape.at[BATCH], 1) ? 3 : 4;
+    pb_index extents[] = {shape.at[DEPTH],
+                          pb_index_times(indices, shape.at[GROUP], PB_HOPPER_GROUP),
+                          pb_index_mul(indices, shape.at[RUN], shape.at[STEP]), shape.at[BATCH]};
+    pb_index corners[] = {packed.start, at->at[1], at->at[2], at->at[0]};
+    pb_index stride = pb_index_constant(indices, 1);
+    for (int32_t axis = 0; axis < packed.rank; axis++) {
+        packed.axes[axis] = (pb_hopper_axis){extents[axis], stride, corners[axis]};
+        stride = pb_index_mul(indices, stride, extents[axis]);
     }
     return packed;
 }

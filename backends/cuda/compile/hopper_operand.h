@@ -51,6 +51,9 @@ bool pb_hopper_study_operand(pb_gpu_writer *writer, int32_t number, const pb_axe
 /* The steps that cover a sum. Each takes `depth` of its last axis, with zeros past that's end. */
 pb_index pb_hopper_steps(pb_gpu_writer *writer, const pb_axes *sum, int64_t depth);
 
+/* A load of the weights' element at the plan's own variables, from their permuted packing. */
+pb_term pb_hopper_packed_element(pb_gpu_writer *writer, const pb_hopper_operand *operand);
+
 /* The parameters of `operand` in hopper_pipeline.cuh. */
 typedef struct pb_hopper_cut {
     int32_t size, depth, sharers;

@@ -69,8 +69,9 @@ pb_gpu_matrix pb_gpu_study_matrix(pb_gpu_writer *writer, int32_t operand, const 
         int32_t sum_lanes = pb_gpu_lanes(writer, sum, most_lanes);
         int32_t free_lanes = pb_gpu_lanes(writer, free, most_lanes);
         matrix.is_early = pb_gpu_is_early(writer, term);
-        matrix.along_sum = pb_gpu_bytes_along(writer, roots, sum, free) * sum_lanes >=
-                           pb_gpu_bytes_along(writer, roots, free, sum) * free_lanes;
+        matrix.along_sum = is_runs(writer, term, sum) ||
+                           pb_gpu_bytes_along(writer, roots, sum, free) * sum_lanes >=
+                               pb_gpu_bytes_along(writer, roots, free, sum) * free_lanes;
         matrix.lanes = matrix.along_sum ? sum_lanes : free_lanes;
         matrix.is_runs = !is_exact && is_runs(writer, term, matrix.along_sum ? sum : free);
     }
