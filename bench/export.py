@@ -69,7 +69,9 @@ def write_model(case: Case, module: nn.Module, inputs: tuple[Tensor, ...]) -> No
         tuple(arguments.values()),
         input_names=list(arguments),
         output_names=["output", *(f"next_{name}" for name in state)],
-        opset_version=20,
+        # Before 23 attention is spelt out, with its scale rounded to 16 bits. In a workload that is
+        # nothing else, that alone is more than the limit of error.
+        opset_version=23 if case.workload.startswith("attention") else 20,
         dynamo=True,
         verbose=False,
     )

@@ -6,6 +6,7 @@ timed in turns, round after round, so that a machine's slow moments fall on all 
 
 import argparse
 import contextlib
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -118,6 +119,9 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> int:
     arguments = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers end too
+    if arguments.device == "cuda":  # the workers only compile on the processors, many at once
+        for name in "TORCHINDUCTOR_COMPILE_THREADS", "OMP_NUM_THREADS":
+            os.environ.setdefault(name, str(max(CORES // arguments.jobs, 1)))
     table = Table(Row.titles(arguments.engines))
     print(table.header(), flush=True)
     rows = []

@@ -8,13 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/integer.h"
 #include "codegen/cache.h"
 #include "passes/rewrite.h"
 #include "runtime/context.h"
 
 enum {
     RANKS = 6,
-    REPEATS = 7, /* of each profile; a step's least time counts */
+    REPEATS = 7,             /* of each profile; a step's least time counts */
+    SAMPLE_PERIOD = 1000003, /* elements, after which a sample repeats */
 };
 
 /* Timing is noisy, so the estimate's choice stands unless another beats it by this factor. */
@@ -28,6 +30,12 @@ typedef struct contest {
     double seconds[RANKS];
 } contest;
 
+/* An entry point's tensors, on the device. */
+typedef struct samples {
+    pb_bytes *inputs;
+    pb_buffer *outputs;
+} samples;
+
 typedef struct tuner {
     pb_compilation *outer;
     const pb_graph *graph;
@@ -35,6 +43,10 @@ typedef struct tuner {
     pb_cache cache;
     PB_VECTOR(contest) contests;
     int32_t *contest_of; /* for each plan */
+
+    /* The first trial lasts, and with it the started device and these, for each entry point. */
+    pb_arena first_arena;
+    samples *tensors;
 
     /* The current trial's. */
     int32_t rank;
@@ -59,50 +71,75 @@ static pb_context *open_context(pb_arena *arena, const pb_program *program,
     return context;
 }
 
+typedef struct device_memory {
+    pb_context *context;
+    void *data;
+} device_memory;
+
+static void free_device_memory(void *memory) {
+    pb_device_free(((device_memory *)memory)->context, ((device_memory *)memory)->data);
+}
+
 /* Floats are random, since zeros run faster than real data. Integers are 0, a valid index. */
+static pb_bytes sample_elements(pb_arena *arena, pb_type type, size_t size) {
+    size_t count = (size_t)pb_smaller((int64_t)(size / pb_type_size(type)), SAMPLE_PERIOD);
+    void *data = pb_allocate(arena, count, pb_type_size(type));
+    for (size_t i = 0; pb_type_is(type, PB_FLOAT) && i < count; i++) {
+        double value = ldexp((double)(int64_t)pb_hash(&i, sizeof i), -63);
+        pb_bits_store(type, data, (int64_t)i, pb_bits_from_real(type, value));
+    }
+    return (pb_bytes){data, count * pb_type_size(type)};
+}
+
 static pb_buffer sample_tensor(pb_arena *arena, pb_context *context, int32_t entry, pb_role role,
                                int32_t tensor) {
     pb_type type = pb_tensor_type(context->program, entry, role, tensor);
     size_t rank = pb_tensor_rank(context->program, entry, role, tensor);
     int64_t shape[PB_MAX_RANK];
     pb_raise_if(arena, pb_get_shape(context, entry, role, tensor, shape, rank));
-    int64_t count = 1;
+    size_t size = pb_type_size(type);
     for (size_t axis = 0; axis < rank; axis++) {
-        count *= shape[axis];
+        size *= (size_t)shape[axis];
     }
-    pb_bits samples[251] = {0};
-    for (int32_t i = 0; pb_type_is(type, PB_FLOAT) && i < PB_COUNT(samples); i++) {
-        samples[i] = pb_bits_from_real(type, ldexp((double)(int64_t)pb_hash(&i, sizeof i), -63));
+    device_memory *memory = PB_NEW(arena, device_memory, 1);
+    memory->context = context;
+    pb_defer(arena, free_device_memory, memory);
+    pb_raise_if(arena, pb_device_allocate(context, size, &memory->data));
+    pb_bytes part = role == PB_INPUT ? sample_elements(arena, type, size) : (pb_bytes){0};
+    for (size_t done = 0; part.size > 0 && done < size; done += part.size) {
+        pb_raise_if(arena, pb_device_copy(context, (char *)memory->data + done, part.data,
+                                          size - done < part.size ? size - done : part.size));
     }
-    pb_buffer buffer = {.size = (size_t)count * pb_type_size(type)};
-    buffer.data = pb_allocate_tensor(arena, buffer.size);
-    for (int64_t i = 0; role == PB_INPUT && i < count; i++) {
-        pb_bits_store(type, buffer.data, i, samples[i % PB_COUNT(samples)]);
+    return (pb_buffer){memory->data, size};
+}
+
+static samples sample_tensors(pb_arena *arena, pb_context *context, int32_t entry) {
+    const pb_signature *signature = &context->program->entries.items[entry];
+    samples made = {PB_NEW(arena, pb_bytes, signature->inputs.count),
+                    PB_NEW(arena, pb_buffer, signature->outputs.count)};
+    for (int32_t i = 0; i < signature->inputs.count; i++) {
+        pb_buffer sample = sample_tensor(arena, context, entry, PB_INPUT, i);
+        made.inputs[i] = (pb_bytes){sample.data, sample.size};
     }
-    return buffer;
+    for (int32_t i = 0; i < signature->outputs.count; i++) {
+        made.outputs[i] = sample_tensor(arena, context, entry, PB_OUTPUT, i);
+    }
+    return made;
 }
 
 /* The least time of each step of an entry point. */
-static const double *time_steps(pb_arena *arena, pb_context *context, int32_t entry) {
+static const double *time_steps(pb_arena *arena, pb_context *context, int32_t entry,
+                                samples tensors) {
     const pb_signature *signature = &context->program->entries.items[entry];
-    pb_bytes *inputs = PB_NEW(arena, pb_bytes, signature->inputs.count);
-    pb_buffer *outputs = PB_NEW(arena, pb_buffer, signature->outputs.count);
-    for (int32_t i = 0; i < signature->inputs.count; i++) {
-        pb_buffer sample = sample_tensor(arena, context, entry, PB_INPUT, i);
-        inputs[i] = (pb_bytes){sample.data, sample.size};
-    }
-    for (int32_t i = 0; i < signature->outputs.count; i++) {
-        outputs[i] = sample_tensor(arena, context, entry, PB_OUTPUT, i);
-    }
     int32_t count = context->entries[entry].routine->steps.count;
     double *least = NULL;
     for (int32_t repeat = 0; repeat < REPEATS; repeat++) {
         double *seconds = PB_NEW(arena, double, count);
         context->entries[entry].frame.seconds = seconds;
-        pb_raise_if(arena,
-                    pb_error_wrap(pb_run(context, entry, inputs, (size_t)signature->inputs.count,
-                                         outputs, (size_t)signature->outputs.count),
-                                  "tuning on random inputs"));
+        pb_raise_if(arena, pb_error_wrap(pb_run(context, entry, tensors.inputs,
+                                                (size_t)signature->inputs.count, tensors.outputs,
+                                                (size_t)signature->outputs.count),
+                                         "tuning on random inputs"));
         for (int32_t step = 0; least && step < count; step++) {
             seconds[step] = fmin(seconds[step], least[step]);
         }
@@ -158,7 +195,7 @@ static void enter_contests(tuner *state, const pb_context *context) {
 }
 
 static void run_trial(tuner *state) {
-    pb_arena *arena = &state->trial_arena;
+    pb_arena *arena = state->rank == 0 ? &state->first_arena : &state->trial_arena;
     pb_compilation *trial = PB_NEW(arena, pb_compilation, 1);
     *trial =
         (pb_compilation){arena, state->outer->options, .indices = PB_NEW(arena, pb_index_pool, 1)};
@@ -168,7 +205,10 @@ static void run_trial(tuner *state) {
     pb_context *context = open_context(arena, trial->program, state->target);
     const double **seconds = PB_NEW(arena, const double *, state->graph->entries.count);
     for (int32_t entry = 0; entry < state->graph->entries.count; entry++) {
-        seconds[entry] = time_steps(arena, context, entry);
+        if (state->rank == 0) {
+            state->tensors[entry] = sample_tensors(arena, context, entry);
+        }
+        seconds[entry] = time_steps(arena, context, entry, state->tensors[entry]);
     }
     if (state->rank == 0) {
         enter_contests(state, context);
@@ -196,24 +236,31 @@ static bool set_ranks(tuner *state, int32_t rank) {
     return is_open;
 }
 
-static void release_trial(void *state) {
+static void release_trials(void *state) {
     pb_arena_release(&((tuner *)state)->trial_arena);
+    pb_arena_release(&((tuner *)state)->first_arena);
 }
 
 static void tune_target(pb_compilation *compilation, const pb_graph *graph, pb_target *target) {
     pb_arena *arena = compilation->arena;
     tuner *state = PB_NEW(arena, tuner, 1);
-    *state = (tuner){compilation, graph, target, pb_cache_open(arena, compilation->options),
+    *state = (tuner){compilation,
+                     graph,
+                     target,
+                     pb_cache_open(arena, compilation->options),
+                     .first_arena = {.outer = arena},
+                     .tensors = PB_NEW(arena, samples, graph->entries.count),
                      .trial_arena = {.outer = arena}};
-    pb_defer(arena, release_trial, state);
+    pb_defer(arena, release_trials, state);
     target->tuning = PB_NEW(arena, pb_tuning, 1);
     target->tuning->arena = arena;
     for (; state->rank < RANKS && (state->rank == 0 || set_ranks(state, state->rank));
          state->rank++) {
         pb_raise_if(arena, pb_options_report(compilation->options, "tuning", state->rank, RANKS));
         run_trial(state);
-        release_trial(state);
+        pb_arena_release(&state->trial_arena);
     }
+    release_trials(state);
     PB_EACH (entered, state->contests) {
         if (!entered->is_remembered) {
             entered->seconds[0] *= margin;
