@@ -21,6 +21,9 @@ has_package() {
     gcc) command -v cc ;;
     g++) command -v c++ ;;
     ninja-build) command -v ninja ;;
+    gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
+    libc6-dev-arm64-cross) aarch64-linux-gnu-gcc -E -include stdio.h -x c /dev/null ;;
+    qemu-user) command -v qemu-aarch64 ;;
     libc6-dev) has_header stdio.h ;;
     zlib1g-dev) has_header zlib.h ;;
     libcjson-dev) has_header cjson/cJSON.h ;;

@@ -250,18 +250,39 @@ static const char *element(printer *state, pb_storage storage, pb_index offset, 
 
 /* ---- Terms ---- */
 
+static const char *vector_operand(printer *state, pb_term term) {
+    local operand = evaluate(state, term);
+    return operand.per_lane ? operand.name
+                            : pb_format(state->arena, "splat_%sx%" PRId64 "(%s)",
+                                        pb_type_name(pb_term_at(state->terms, term)->type),
+                                        state->lanes, operand.name);
+}
+
+/* A sum with a product in it as one operation on all lanes, or NULL. A difference is never fused:
+ * a product less its own rounded maximum must be 0. */
+static const char *fma_source(printer *state, const pb_term_node *node) {
+    bool is_sum = node->kind == PB_TERM_OP && node->op == PB_ADD && node->type == PB_F32;
+    for (int32_t i = 1; is_sum && state->kernel->dialect->spells_out_fma && i >= 0; i--) {
+        const pb_term_node *product = pb_term_at(state->terms, node->operands[i]);
+        if (product->kind == PB_TERM_OP && product->op == PB_MUL &&
+            varies(state, node->operands[i])) {
+            const char *addend = vector_operand(state, node->operands[1 - i]);
+            const char *first = vector_operand(state, product->operands[0]);
+            return pb_format(state->arena, "multiply_add(%s, %s, %s)", first,
+                             vector_operand(state, product->operands[1]), addend);
+        }
+    }
+    return NULL;
+}
+
 static const char *op_source(printer *state, const pb_term_node *node, bool as_vector) {
     const char *suffix = as_vector ? pb_format(state->arena, "x%" PRId64, state->lanes) : "";
     const char *operands[PB_MAX_OPERANDS] = {0};
     pb_type type = 0;
     for (int32_t i = 0; i < pb_scalar_infos[node->op].operand_count; i++) {
-        local operand = evaluate(state, node->operands[i]);
-        type = pb_term_at(state->terms, operand.term)->type;
-        operands[i] = as_vector ? operand.name : scalar(state, operand);
-        if (as_vector && !operand.per_lane) {
-            operands[i] =
-                pb_format(state->arena, "splat_%s%s(%s)", pb_type_name(type), suffix, operand.name);
-        }
+        type = pb_term_at(state->terms, node->operands[i])->type;
+        operands[i] = as_vector ? vector_operand(state, node->operands[i])
+                                : scalar(state, evaluate(state, node->operands[i]));
     }
     return pb_print_op(state->kernel, node->op, type, node->type, suffix, operands);
 }
@@ -355,6 +376,10 @@ static local evaluate_anew(printer *state, pb_term term) {
     if (node->kind == PB_TERM_GUARD) {
         return evaluate_guard(state, term, per_lane);
     }
+    const char *fused = per_lane ? fma_source(state, node) : NULL;
+    if (fused) {
+        return declare(state, term, true, fused);
+    }
     pb_term_vector dependencies = pb_term_dependencies(state->terms, term);
     PB_EACH (dependency, dependencies) {
         evaluate(state, *dependency);
@@ -413,6 +438,34 @@ static void store_lanes(printer *state, const pb_store *store) {
             store_lane_by_lane(state, store);
         }
         close_block(state, mark);
+    }
+}
+
+static bool loads_what_it_stores(printer *state, pb_store_vector stores) {
+    bool found = false;
+    PB_EACH (store, stores) {
+        pb_term_vector parts = pb_term_closure(state->terms, &store->value, 1);
+        PB_EACH (part, parts) {
+            const pb_term_node *node = pb_term_at(state->terms, *part);
+            found |= node->kind == PB_TERM_LOAD && is_written(state, node->number);
+        }
+    }
+    return found;
+}
+
+static void write_stores(printer *state, pb_store_vector stores) {
+    if (!state->kernel->dialect->has_few_registers || loads_what_it_stores(state, stores)) {
+        PB_EACH (store, stores) {
+            evaluate(state, store->value);
+        }
+    }
+    PB_EACH (store, stores) {
+        evaluate(state, store->value);
+        if (state->lanes > 0) {
+            store_lanes(state, store);
+        } else {
+            store_one(state, store, store->guard);
+        }
     }
 }
 
@@ -485,16 +538,7 @@ void pb_kernel_hook(pb_kernel *kernel, const pb_hook *hook) {
     open_function(&state, result_type, declare_inputs(&state, &bindings));
 
     local returned = result ? evaluate(&state, result) : (local){0};
-    PB_EACH (store, stores) {
-        evaluate(&state, store->value);
-    }
-    PB_EACH (store, stores) {
-        if (state.lanes > 0) {
-            store_lanes(&state, store);
-        } else {
-            store_one(&state, store, store->guard);
-        }
-    }
+    write_stores(&state, stores);
     if (result) {
         line(&state, "return %s;",
              (state.lanes > 0 ? on_all_lanes(&state, returned) : returned).name);

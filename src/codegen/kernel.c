@@ -9,7 +9,7 @@
 #include "codegen/embedded.h"
 
 enum {
-    SYMBOL_DIGITS = 24, /* of the source's digest: far too many to collide */
+    SYMBOL_DIGITS = 24, /* of the digest of what is generated: far too many to collide */
     /* A skeleton's loop may step past the last index by a tile or a grid, so leave it room. */
     NARROW_INDEX_LIMIT = INT32_MAX - (1 << 24),
 };
@@ -164,29 +164,53 @@ static void include(pb_text *text, const char *path, size_t path_size, pb_map *i
     pb_append(text, rest, strlen(rest));
 }
 
-static const char *assemble(pb_kernel *kernel, const char *skeleton) {
-    pb_text text = {.arena = kernel->schedule->arena};
-    pb_map included = {0};
+/* What is generated of a source: the parts before and after the prelude. */
+typedef struct generated {
+    const char *head, *body;
+} generated;
+
+static generated generated_parts(const pb_kernel *kernel) {
+    pb_arena *arena = kernel->schedule->arena;
     bool is_wide = kernel->dialect->prefers_wide_indices || kernel->reach > NARROW_INDEX_LIMIT;
-    pb_print(&text, "%s\ntypedef %s index_t;\n\n", pb_text_string(&kernel->constants),
-             is_wide ? "long long" : "int");
-    include(&text, kernel->dialect->prelude, strlen(kernel->dialect->prelude), &included);
-    pb_print(&text, "\n%s\n", pb_text_string(&kernel->helpers));
-    print_arguments(&text, kernel);
-    pb_print(&text, "%s\n", pb_text_string(&kernel->hooks));
-    include(&text, skeleton, strlen(skeleton), &included);
-    return pb_text_string(&text);
+    pb_text arguments = {.arena = arena};
+    print_arguments(&arguments, kernel);
+    return (generated){pb_format(arena, "%s\ntypedef %s index_t;\n\n",
+                                 pb_text_string(&kernel->constants), is_wide ? "long long" : "int"),
+                       pb_format(arena, "\n%s\n%s%s\n", pb_text_string(&kernel->helpers),
+                                 pb_text_string(&arguments), pb_text_string(&kernel->hooks))};
+}
+
+/* The emitted kernels' scratch text, emptied. It spares the arena a grown buffer for each source.
+ */
+static pb_text *scratch_text(const pb_kernel *kernel) {
+    pb_text *text = &kernel->emitter->emitted->scratch;
+    text->arena = kernel->schedule->arena;
+    text->size = 0;
+    return text;
+}
+
+static const char *assemble(pb_kernel *kernel, const char *symbol, generated parts,
+                            const char *skeleton) {
+    pb_text *text = scratch_text(kernel);
+    pb_map included = {0};
+    pb_print(text, "#define KERNEL %s\n%s", symbol, parts.head);
+    include(text, kernel->dialect->prelude, strlen(kernel->dialect->prelude), &included);
+    pb_print(text, "%s", parts.body);
+    include(text, skeleton, strlen(skeleton), &included);
+    return pb_duplicate_string(text->arena, pb_text_string(text));
 }
 
 /* The number of the kernel with this source and these traits, which is added if it is new. */
-static int32_t intern_kernel(pb_kernel *kernel, const char *body, pb_kernel_traits traits) {
+static int32_t intern_kernel(pb_kernel *kernel, const char *skeleton, pb_kernel_traits traits) {
     pb_arena *arena = kernel->schedule->arena;
     pb_emitted *emitted = kernel->emitter->emitted;
-    const char *identity =
-        pb_format(arena, "%d %d %" PRId64 " %d\n%s", traits.threads, traits.cluster,
-                  traits.scratch_bytes, traits.starts_early, body);
-    char digest[65];
-    pb_digest(identity, strlen(identity), digest);
+    generated parts = generated_parts(kernel);
+    pb_text *identity = scratch_text(kernel);
+    pb_print(identity, "%d %d %" PRId64 " %d %s %s\n%s%s", traits.threads, traits.cluster,
+             traits.scratch_bytes, traits.starts_early, kernel->dialect->prelude, skeleton,
+             parts.head, parts.body);
+    char digest[PB_DIGEST_LENGTH + 1];
+    pb_digest(identity->data, identity->size, digest);
     const char *symbol = pb_format(arena, "pb_kernel_%.*s", SYMBOL_DIGITS, digest);
     int64_t number =
         pb_map_get(&emitted->kernel_numbers, symbol, strlen(symbol), emitted->kernels.count);
@@ -196,8 +220,7 @@ static int32_t intern_kernel(pb_kernel *kernel, const char *body, pb_kernel_trai
         number = emitted->kernels.count;
         pb_map_set(arena, &emitted->kernel_numbers, symbol, strlen(symbol), number);
         PB_PUSH(arena, emitted->kernels,
-                {symbol, pb_format(arena, "#define KERNEL %s\n%s", symbol, body),
-                 kernel->plan->label, traits});
+                {symbol, assemble(kernel, symbol, parts, skeleton), kernel->plan->label, traits});
     }
     return (int32_t)number;
 }
@@ -207,7 +230,7 @@ void pb_kernel_finish(pb_kernel *kernel, const char *skeleton, const pb_tuple *g
     for (int32_t i = 0; i < grid->rank; i++) {
         pb_kernel_reach(kernel, grid->at[i]);
     }
-    int32_t number = intern_kernel(kernel, assemble(kernel, skeleton), traits);
+    int32_t number = intern_kernel(kernel, skeleton, traits);
     PB_PUSH(kernel->schedule->arena, kernel->emitter->emitted->launches,
             {kernel->plan, number, *grid, kernel->arguments});
 }

@@ -25,6 +25,8 @@
 typedef struct pb_dialect {
     const char *prelude;
     bool prefers_wide_indices; /* index_t is always 64 bits */
+    bool has_few_registers;    /* so each value is stored as soon as it is computed */
+    bool spells_out_fma;       /* as `multiply_add(a, b, c)` on lanes of f32 */
 
     /* Whether the prelude does an operation on all lanes at once, as `add_f32x8(a, b)` or
      * `cast_f16_f32x8(a)`; it must then have `splat_f32x8(x)` for each operand's type. Otherwise

@@ -36,6 +36,7 @@ typedef struct pb_emitted {
     PB_VECTOR(pb_launch) launches;
     int32_t first_fault; /* the target's number for the current schedule's fault 0 */
     int64_t counter_bytes;
+    pb_text scratch;
 } pb_emitted;
 
 /* Has the target's back end add a plan's launches; for symbolic sizes, in several variants. */

@@ -3,11 +3,11 @@
  * of regions: terms are interned, so the copies share whatever is equal, and the intermediate
  * stages live in registers. The last axis is left to the back end's vector lanes.
  *
- * Where the run does not divide an axis, the last run moves back to end with it, and stores a few
- * elements again with the same values. */
+ * Where the run does not divide an axis, the last run moves back to end with it. It stores only its
+ * own elements, since another place in a run may round differently. */
 #include "schedule/fusion.h"
 
-static const int64_t run_lengths[] = {8, 4, 2};
+#include "base/integer.h"
 
 /* A tile takes registers and compile time, so it must save a fair part of the work. */
 static const double least_saving = 0.15;
@@ -49,15 +49,16 @@ static pb_plan tile(pb_term_pool *terms, const pb_plan *plan, int32_t axis, int6
     tiled.rows.extents.at[axis] = pb_index_ceiling_div(indices, extent, length);
     tiled.rows.variables.at[axis] = pb_index_variable(
         indices, pb_index_at(indices, variable)->number, tiled.rows.extents.at[axis]);
-    pb_index start =
-        pb_index_min(indices, pb_index_times(indices, tiled.rows.variables.at[axis], length),
-                     pb_index_plus(indices, extent, -length));
+    pb_index first_own = pb_index_times(indices, tiled.rows.variables.at[axis], length);
+    pb_index start = pb_index_min(indices, first_own, pb_index_plus(indices, extent, -length));
     tiled.stores = (pb_store_vector){0};
     for (int64_t step = 0; step < length; step++) {
         pb_index position = pb_index_plus(indices, start, step);
         pb_substitution substitution = {terms, &variable, &position, 1};
         pb_store_vector stores = pb_substitute_stores(&substitution, plan->stores);
         PB_EACH (store, stores) {
+            store->guard =
+                pb_guard_require(indices, store->guard, pb_index_sub(indices, position, first_own));
             PB_PUSH(indices->arena, tiled.stores, *store);
         }
     }
@@ -79,8 +80,9 @@ void pb_tile_stencil(pb_schedule *schedule, pb_plan *plan) {
     pb_plan best = *plan;
     for (int32_t axis = plan->rows.extents.rank - 2; axis >= 0; axis--) {
         int64_t shortest = pb_index_at(schedule->indices, plan->rows.extents.at[axis])->low;
-        for (int32_t i = PB_COUNT(run_lengths) - 1; i >= 0 && run_lengths[i] <= shortest; i--) {
-            pb_plan tiled = tile(terms, plan, axis, run_lengths[i]);
+        for (int64_t length = 2;
+             length <= pb_smaller(shortest, schedule->target->longest_stencil_run); length *= 2) {
+            pb_plan tiled = tile(terms, plan, axis, length);
             double instructions = instructions_of(terms, &tiled, &term_count) *
                                   pb_typical_size(schedule->graph, &tiled.rows.extents) /
                                   pb_typical_size(schedule->graph, &plan->rows.extents);

@@ -24,6 +24,8 @@ typedef struct pb_target {
     double byte_cost;
     double launch_cost;
 
+    int64_t longest_stencil_run; /* of neighbouring rows that one point of a stencil may take */
+
     /* Whether the back end has an attention skeleton for these operands. NULL for never. */
     bool (*fuses_attention)(const struct pb_target *target, pb_type type, int64_t depth,
                             int64_t value_depth);

@@ -317,23 +317,28 @@ bool pb_term_mentions(const pb_term_pool *terms, pb_term term, pb_index variable
     return found;
 }
 
-static void visit(pb_term_pool *terms, pb_term term, pb_map *seen, pb_term_vector *order) {
-    if (term == PB_NO_TERM || pb_map_get(seen, &term, sizeof term, false)) {
+static void visit(pb_term_pool *terms, pb_term term, pb_term_vector *order) {
+    if (term == PB_NO_TERM || terms->is_reached.items[term]) {
         return;
     }
-    pb_map_set(terms->indices->arena, seen, &term, sizeof term, true);
+    terms->is_reached.items[term] = true;
     pb_term_vector dependencies = pb_term_dependencies(terms, term);
     PB_EACH (dependency, dependencies) {
-        visit(terms, *dependency, seen, order);
+        visit(terms, *dependency, order);
     }
     PB_PUSH(terms->indices->arena, *order, term);
 }
 
 pb_term_vector pb_term_closure(pb_term_pool *terms, const pb_term *roots, int32_t count) {
-    pb_map seen = {0};
+    while (terms->is_reached.count < terms->nodes.count) {
+        PB_PUSH(terms->indices->arena, terms->is_reached, false);
+    }
     pb_term_vector order = {0};
     for (int32_t i = 0; i < count; i++) {
-        visit(terms, roots[i], &seen, &order);
+        visit(terms, roots[i], &order);
+    }
+    PB_EACH (term, order) {
+        terms->is_reached.items[*term] = false;
     }
     return order;
 }

@@ -46,7 +46,8 @@ typedef struct pb_term_pool {
     pb_index_pool *indices;
     PB_VECTOR(const pb_term_node *) nodes;
     pb_map interned;
-    pb_map guards; /* numbers each list of conditions */
+    pb_map guards;              /* numbers each list of conditions */
+    PB_VECTOR(bool) is_reached; /* by term; all false between calls of pb_term_closure */
 } pb_term_pool;
 
 /* Who may use which numbers for index variables. Below these are nodes' own coordinates. */

@@ -56,6 +56,8 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     double instructions_per_cycle = 2.0 * machine->width;
     target->byte_cost = instructions_per_cycle / 2;
     target->launch_cost = instructions_per_cycle * 3000;
+    /* Rows a power of two apart share a set of the first cache, which has as few as eight ways. */
+    target->longest_stencil_run = 4;
     target->fuses_attention = pb_cpu_fuses_attention;
     pb_cpu_find_compiler(arena, machine, options, target);
 }

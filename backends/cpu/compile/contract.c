@@ -16,6 +16,7 @@ enum {
     CACHE_LINE = 64,
     MOST_STREAMS = 3,
     SMALL_OPERAND_BYTES = 32768, /* read once, and then not worth prefetching */
+    STREAMING_LEAD = 1024,       /* bytes: about what one core can have in flight */
     TURN = 4,                    /* as in kernels/tile.h */
 };
 
@@ -108,6 +109,7 @@ static pb_cpu_product describe_product(pb_schedule *schedule, arrangement *way) 
         .segments = pb_cpu_typical_size(schedule, &way->segments),
         .run = pb_cpu_typical_size(schedule, &way->run),
         .width = pb_type_size(plan->accumulator) == 8 && width > 4 ? width / 2 : width,
+        .is_packed = way->right_is_packed,
         .sum_bytes = (int64_t)pb_type_size(plan->accumulator),
         .panel_bytes = (int64_t)pb_type_size(way->panel_type),
     };
@@ -319,6 +321,8 @@ static int64_t write_blocks(pb_cpu_writer *writer, const arrangement *way) {
     pb_kernel_constant(writer->kernel, "KEPT_TILES", kept_tiles);
     pb_kernel_constant(writer->kernel, "LEFT_IS_IN_PLACE", way->left_is_in_place);
     pb_kernel_constant(writer->kernel, "RIGHT_IS_PACKED", way->right_is_packed);
+    pb_kernel_constant(writer->kernel, "STREAMING_LEAD",
+                       product->rows <= tiling->tile_rows ? STREAMING_LEAD : 0);
     pb_kernel_constant(writer->kernel, "PREFETCH_LINES",
                        way->right_is_packed && !stays_in_cache ? lines : 0);
 

@@ -53,5 +53,7 @@ static bool has_vector_form(const pb_target *target, pb_scalar_op op, pb_type ty
 const pb_dialect pb_cpu_dialect = {
     .prelude = "cpu/kernels/prelude.h",
     .prefers_wide_indices = true,
+    .has_few_registers = true,
+    .spells_out_fma = true,
     .has_vector_form = has_vector_form,
 };

@@ -12,6 +12,7 @@
 enum {
     MOST_TILE_ROWS = 8, /* each needs a general register for its pointer */
     MOST_TILE_VECTORS = 8,
+    MANY_ROWS = 840, /* a multiple of every tile's */
     MULTIPLY_ADDS_PER_CYCLE = 2,
     MULTIPLY_ADD_LATENCY = 4,
     LOADS_PER_CYCLE = 2,
@@ -59,31 +60,43 @@ static double step_cycles(int64_t rows, int64_t vectors) {
     return fmax(fmax(multiplying, loading), MULTIPLY_ADD_LATENCY) + exposed_loading * loading;
 }
 
+/* The tallest tile of this width that fits the registers and divides the rows evenly. */
+static pb_cpu_tiling tile_of_width(const pb_cpu_product *product, int64_t registers,
+                                   int64_t vectors) {
+    int64_t tiles =
+        pb_ceiling_divide(product->rows, pb_smaller(registers / vectors - 1, MOST_TILE_ROWS));
+    int64_t rows = pb_ceiling_divide(product->rows, tiles);
+    int64_t short_tiles = tiles * rows - product->rows;
+    int64_t panels = pb_ceiling_divide(product->columns, vectors * product->width);
+    double steps = (double)(tiles - short_tiles) * step_cycles(rows, vectors) +
+                   (double)short_tiles * step_cycles(rows - 1, vectors);
+    double depth = (double)product->segments * (double)product->run;
+    return (pb_cpu_tiling){.tile_rows = rows,
+                           .tile_vectors = vectors,
+                           .cycles = (double)product->batch * (double)panels * steps * depth};
+}
+
+/* Weights are packed to the tile's width, so theirs is the best one for many rows, whatever the
+ * rows are. Entry points, and the kernels for a range of sizes, then share one copy. */
 pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_product *product) {
     int64_t registers_each = pb_ceiling_divide(product->width * product->sum_bytes,
                                                machine->width * (int64_t)sizeof(float));
     int64_t registers = machine->registers / registers_each - (machine->has_fma ? 1 : 2);
-    double depth = (double)product->segments * (double)product->run;
+    pb_cpu_product judged = *product;
+    judged.rows = product->is_packed ? MANY_ROWS : product->rows;
 
-    pb_cpu_tiling ranked[MOST_TILE_VECTORS] = {{.tile_rows = 1, .tile_vectors = 1}};
+    pb_cpu_tiling ranked[MOST_TILE_VECTORS] = {{.tile_vectors = 1}};
     int32_t count = 0;
     for (int64_t vectors = 1; vectors <= pb_smaller(MOST_TILE_VECTORS, registers / 2); vectors++) {
-        int64_t tiles =
-            pb_ceiling_divide(product->rows, pb_smaller(registers / vectors - 1, MOST_TILE_ROWS));
-        int64_t rows = pb_ceiling_divide(product->rows, tiles);
-        int64_t short_tiles = tiles * rows - product->rows;
-        int64_t panels = pb_ceiling_divide(product->columns, vectors * product->width);
-        double steps = (double)(tiles - short_tiles) * step_cycles(rows, vectors) +
-                       (double)short_tiles * step_cycles(rows - 1, vectors);
-        double cycles = (double)product->batch * (double)panels * steps * depth;
+        pb_cpu_tiling tile = tile_of_width(&judged, registers, vectors);
         int32_t place = count++;
-        for (; place > 0 && cycles < ranked[place - 1].cycles; place--) {
+        for (; place > 0 && tile.cycles < ranked[place - 1].cycles; place--) {
             ranked[place] = ranked[place - 1];
         }
-        ranked[place] =
-            (pb_cpu_tiling){.tile_rows = rows, .tile_vectors = vectors, .cycles = cycles};
+        ranked[place] = tile;
     }
-    return ranked[product->rank < count ? product->rank : 0];
+    return tile_of_width(product, registers,
+                         ranked[product->rank < count ? product->rank : 0].tile_vectors);
 }
 
 /* Cuts the depth into even blocks that fit the cache. Returns their number, or 0 if none fits. */

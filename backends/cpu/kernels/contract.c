@@ -7,6 +7,7 @@
  *
  * The right operand is in panels, each one tile wide. A constant is packed so when compiling
  * (RIGHT_IS_PACKED), and since it usually comes from main memory, each block prefetches the next.
+ * With one row of tiles, memory sets the pace, and is fastest read just STREAMING_LEAD bytes ahead.
  * Anything else is packed here, a block at a time.
  *
  * The depth is SEGMENTS runs of RUN elements. Where those runs are contiguous in memory
@@ -184,6 +185,10 @@ OUT_OF_LINE void multiply_tile(const arguments *a, tile *kept, index_t rows, ind
     block part = block_at(a, BLOCKS == 1 ? 0 : block_number);
     bool is_first = BLOCKS == 1 || block_number == 0;
     prefetcher ahead = {upcoming, stride, PREFETCH_LINES};
+    if (STREAMING_LEAD > 0) {
+        ahead = (prefetcher){(const char *)panel + STREAMING_LEAD,
+                             TURN * TILE_COLUMNS * sizeof(PANEL), PREFETCH_LINES, true};
+    }
     if (ROWS % TILE_ROWS == 0 || rows == TILE_ROWS) {
         multiply_block(kept, TILE_ROWS, is_first, room, part, panel, ahead);
     } else {

@@ -44,11 +44,13 @@ HOOK void multiply_step(tile *sums, int rows, const SUM *const *left, index_t st
 }
 
 /* Memory that will be needed later, to be fetched a little in each turn: `lines` cache lines, after
- * which `next` moves on by `stride` bytes. */
+ * which `next` moves on by `stride` bytes. They go to the second cache, or if needed soon the
+ * first. */
 typedef struct prefetcher {
     const char *next;
     index_t stride;
     int lines;
+    bool is_needed_soon;
 } prefetcher;
 
 HOOK void multiply_run(tile *sums, int rows, const SUM *const *starts, const PANEL *panel,
@@ -60,7 +62,11 @@ HOOK void multiply_run(tile *sums, int rows, const SUM *const *starts, const PAN
     index_t step = 0;
     UNROLL(1) for (; step + TURN <= length; step += TURN) {
         UNROLLED for (int line = 0; line < ahead->lines; line++) {
-            __builtin_prefetch(ahead->next + line * CACHE_LINE, 0, 2 /* into the second level */);
+            if (ahead->is_needed_soon) {
+                __builtin_prefetch(ahead->next + line * CACHE_LINE, 0, 3);
+            } else {
+                __builtin_prefetch(ahead->next + line * CACHE_LINE, 0, 2);
+            }
         }
         ahead->next += ahead->stride;
         UNROLLED for (int i = 0; i < TURN; i++) {
