@@ -99,6 +99,25 @@ static void targets_share_equal_constants(void **state) {
     pb_graph_free(graph);
 }
 
+static void entry_points_share_packed_weights(void **state) {
+    (void)state;
+    static const char *const targets[] = {"cpu", "cuda:sm_80", "cuda:sm_80,precision=f16",
+                                          "cuda:sm_90,precision=f16"};
+    pb_graph *graph = pb_graph_create();
+    pb_value weight = WEIGHT(256, 384);
+    pb_graph_entry(graph, "few");
+    OUTPUT(OP("matmul", NULL, OP("softmax", NULL, INPUT(1, 256)), weight));
+    pb_graph_entry(graph, "many");
+    OUTPUT(OP("matmul", NULL, OP("softmax", NULL, INPUT(4000, 256)), weight));
+    for (int32_t i = 0; i < PB_COUNT(targets); i++) {
+        pb_program *program;
+        assert_ok(COMPILE(graph, &program, "target", targets[i]));
+        assert_int_equal(program->constants.count, 1);
+        pb_program_free(program);
+    }
+    pb_graph_free(graph);
+}
+
 static void wrong_options_are_named(void **state) {
     (void)state;
     pb_graph *graph = two_equal_layers();
@@ -197,6 +216,7 @@ int main(void) {
         cmocka_unit_test(layer_norm_is_one_launch),
         cmocka_unit_test(equal_kernels_compile_once),
         cmocka_unit_test(targets_share_equal_constants),
+        cmocka_unit_test(entry_points_share_packed_weights),
         cmocka_unit_test(wrong_options_are_named),
         cmocka_unit_test(wrong_graphs_are_named),
         cmocka_unit_test(it_can_be_cancelled_at_each_report),

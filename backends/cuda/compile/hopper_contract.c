@@ -5,6 +5,7 @@
 #include "base/integer.h"
 #include "cuda/compile/hopper_kernel.h"
 #include "cuda/compile/hopper_tiling.h"
+#include "gpu/compile/product.h"
 #include "gpu/compile/ranking.h"
 
 static bool uses_any(pb_gpu_writer *writer, pb_term term, const pb_axes *axes) {
@@ -171,13 +172,10 @@ static void write_contraction(pb_gpu_writer *writer, const pb_hopper_problem *pr
                   (pb_kernel_traits){threads, cluster > 1 ? cluster : 0, tiling->shared_bytes});
 }
 
-/* The plan for the portable skeleton. Left to itself that packs weights anew for each tiling, so
- * where the rows have a range, and a kernel for each part of it, it reads this skeleton's. */
+/* The plan for the portable skeleton, which reads this one's packing where weights are shared. */
 static const pb_plan *portable_plan(pb_gpu_writer *writer, const pb_plan *original,
                                     const pb_hopper_problem *problem) {
-    const pb_index_node *rows =
-        pb_index_at(writer->indices, pb_axes_size(writer->indices, problem->left.free));
-    if (!problem->right.is_packed || rows->high - rows->low <= PB_HOPPER_PRODUCT_ROWS) {
+    if (!problem->right.is_packed || !pb_gpu_shares_weights(writer, problem->left.free)) {
         return original;
     }
     pb_plan *plan = pb_duplicate(writer->arena, writer->plan, 1, sizeof *plan);

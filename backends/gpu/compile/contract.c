@@ -54,10 +54,16 @@ static const pb_plan *as_reduction(pb_gpu_writer *writer) {
                         .rows = pb_gpu_join_axes(writer, &plan->batch, &points),
                         .inner = plan->inner,
                         .row_stores = plan->stores};
-    pb_term left = pb_term_cast(writer->terms, plan->operands[0].term, plan->accumulator);
-    pb_term right = pb_term_cast(writer->terms, plan->operands[1].term, plan->accumulator);
+    pb_term factors[2];
+    for (int32_t i = 0; i < 2; i++) {
+        pb_term shared = pb_gpu_shared_element(writer, i);
+        factors[i] = pb_term_cast(writer->terms, shared ? shared : plan->operands[i].term,
+                                  plan->accumulator);
+    }
     PB_PUSH(writer->arena, reduce->reductions,
-            (pb_reduction){PB_ADD, pb_term_op(writer->terms, PB_MUL, left, right, PB_NO_TERM)});
+            (pb_reduction){PB_ADD,
+                           pb_term_op(writer->terms, PB_MUL, factors[0], factors[1], PB_NO_TERM)});
+    pb_plan_normalize(writer->terms, reduce);
     return reduce;
 }
 

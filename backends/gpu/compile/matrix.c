@@ -1,13 +1,16 @@
-/* The operands of products. Weights are packed, so that a tile is one stretch of memory. Any other
+/* The operands of products. Weights are packed, so that a tile is one stretch of memory, unless
+ * kernels with other tiles may share them. Any other
  * operand is read along the axis that its loads run along: by copies where it is aligned runs of
  * memory, and otherwise through its hook. */
 #include "base/integer.h"
 #include "gpu/compile/product.h"
 
 enum {
-    EXACT_LANES = 4,  /* the side of a thread's squares */
-    SHORTEST_RUN = 4, /* a window with shorter runs is read faster one element at a time */
-    BANK_GROUPS = 8,  /* runs that shared memory serves at once */
+    EXACT_LANES = 4,   /* the side of a thread's squares */
+    SHORTEST_RUN = 4,  /* a window with shorter runs is read faster one element at a time */
+    BANK_GROUPS = 8,   /* runs that shared memory serves at once */
+    SHARED_DEPTH = 64, /* elements of the sum that lie together in shared weights: a cache line */
+    NARROWEST_RANGE = 64, /* of rows, that is worth several kernels */
 };
 
 static pb_type type_of(pb_gpu_writer *writer, pb_term term) {
@@ -46,19 +49,66 @@ static pb_gpu_source source_of_runs(const pb_gpu_writer *writer) {
     return writer->gpu->copies_asynchronously ? PB_GPU_COPIED : PB_GPU_COMPUTED;
 }
 
+bool pb_gpu_shares_weights(pb_gpu_writer *writer, const pb_axes *rows) {
+    const pb_index_node *count = pb_index_at(writer->indices, pb_axes_size(writer->indices, rows));
+    return writer->emitter->schedule->graph->entries.count > 1 ||
+           count->high - count->low > NARROWEST_RANGE;
+}
+
+/* The matrices that weights have: one if the whole batch shares it. */
+static pb_index matrix_count(pb_gpu_writer *writer, int32_t operand) {
+    const pb_plan *plan = writer->plan;
+    for (int32_t axis = 0; axis < plan->batch.variables.rank; axis++) {
+        if (pb_term_uses(writer->terms, plan->operands[operand].term,
+                         plan->batch.variables.at[axis])) {
+            return pb_axes_size(writer->indices, &plan->batch);
+        }
+    }
+    return pb_index_constant(writer->indices, 1);
+}
+
+pb_term pb_gpu_shared_element(pb_gpu_writer *writer, int32_t operand) {
+    pb_index_pool *indices = writer->indices;
+    const pb_plan *plan = writer->plan;
+    const pb_axes *free = operand == 0 ? &plan->rows : &plan->columns;
+    if (plan->operands[operand].constant == PB_NONE ||
+        pb_gpu_lanes(writer, &plan->inner, PB_GPU_RUN) != PB_GPU_RUN ||
+        !pb_gpu_shares_weights(writer, operand == 0 ? &plan->columns : &plan->rows)) {
+        return PB_NO_TERM;
+    }
+    pb_tuple shape = {
+        4,
+        {matrix_count(writer, operand),
+         pb_index_ceiling_div(indices, pb_axes_size(indices, &plan->inner), SHARED_DEPTH),
+         pb_axes_size(indices, free), pb_index_constant(indices, SHARED_DEPTH)}};
+    pb_tuple own = pb_shape_coordinates(indices, &shape);
+    pb_storage storage =
+        pb_storage_packed(writer->emitter->schedule, plan, operand, &shape, own.at[0], own.at[2],
+                          pb_gpu_position(writer, own.at[1], SHARED_DEPTH, own.at[3]));
+
+    pb_index batch = pb_flatten(indices, &plan->batch.variables, &plan->batch.extents);
+    pb_index sum = pb_flatten(indices, &plan->inner.variables, &plan->inner.extents);
+    pb_tuple point = {4,
+                      {pb_index_mod(indices, batch, shape.at[0]),
+                       pb_index_div(indices, sum, shape.at[3]),
+                       pb_flatten(indices, &free->variables, &free->extents),
+                       pb_index_mod(indices, sum, shape.at[3])}};
+    return pb_term_load(writer->terms, type_of(writer, plan->operands[operand].term), storage,
+                        pb_flatten(indices, &point, &shape));
+}
+
 pb_gpu_matrix pb_gpu_study_matrix(pb_gpu_writer *writer, int32_t operand, const pb_axes *free,
                                   const pb_axes *sum, bool is_exact) {
     const pb_plan *plan = writer->plan;
     pb_term term = plan->operands[operand].term;
     bool is_contraction = plan->skeleton == PB_SKELETON_CONTRACT;
     int32_t most_lanes = is_exact ? EXACT_LANES : PB_GPU_RUN;
-    pb_gpu_matrix matrix = {
-        .operand = operand,
-        .free = free,
-        .sum = sum,
-        .term = is_exact ? pb_term_cast(writer->terms, term, plan->accumulator) : term,
-    };
-    if (is_contraction && plan->operands[operand].constant != PB_NONE) {
+    pb_gpu_matrix matrix = {.operand = operand, .free = free, .sum = sum};
+    bool is_weights = is_contraction && plan->operands[operand].constant != PB_NONE;
+    pb_term shared = is_weights ? pb_gpu_shared_element(writer, operand) : PB_NO_TERM;
+    term = shared ? shared : term;
+    matrix.term = is_exact ? pb_term_cast(writer->terms, term, plan->accumulator) : term;
+    if (is_weights && !shared) {
         matrix.packing = PB_GPU_PREPARED;
         matrix.is_early = true;
         matrix.along_sum = !is_exact;
@@ -69,7 +119,7 @@ pb_gpu_matrix pb_gpu_study_matrix(pb_gpu_writer *writer, int32_t operand, const 
         int32_t sum_lanes = pb_gpu_lanes(writer, sum, most_lanes);
         int32_t free_lanes = pb_gpu_lanes(writer, free, most_lanes);
         matrix.is_early = pb_gpu_is_early(writer, term);
-        matrix.along_sum = is_runs(writer, term, sum) ||
+        matrix.along_sum = shared || is_runs(writer, term, sum) ||
                            pb_gpu_bytes_along(writer, roots, sum, free) * sum_lanes >=
                                pb_gpu_bytes_along(writer, roots, free, sum) * free_lanes;
         matrix.lanes = matrix.along_sum ? sum_lanes : free_lanes;
@@ -152,12 +202,8 @@ static pb_term pack(pb_gpu_writer *writer, const pb_gpu_matrix *matrix, pb_gpu_c
     pb_index_pool *indices = writer->indices;
     const pb_plan *plan = writer->plan;
     pb_term original = plan->operands[matrix->operand].term;
-    bool is_shared = true;
-    for (int32_t axis = 0; axis < plan->batch.variables.rank; axis++) {
-        is_shared &= !pb_term_uses(writer->terms, original, plan->batch.variables.at[axis]);
-    }
-    pb_index batches =
-        is_shared ? pb_index_constant(indices, 1) : pb_axes_size(indices, &plan->batch);
+    pb_index batches = matrix_count(writer, matrix->operand);
+    bool is_shared = pb_index_equals(indices, batches, 1);
 
     int32_t free_axis = matrix->along_sum ? 3 : 4;
     int32_t sum_axis = matrix->along_sum ? 4 : 3;

@@ -38,6 +38,14 @@ typedef struct pb_gpu_matrix {
     bool is_early;
 } pb_gpu_matrix;
 
+/* Whether kernels with other tiles may read the weights that these rows multiply: those of other
+ * entry points, or of other parts of the rows' range. */
+bool pb_gpu_shares_weights(pb_gpu_writer *writer, const pb_axes *rows);
+
+/* Where they may, a load of a contraction's weights from a packing that suits every tile:
+ * [batch][step][free][depth]. Otherwise PB_NO_TERM. */
+pb_term pb_gpu_shared_element(pb_gpu_writer *writer, int32_t operand);
+
 /* With `is_exact`, for the skeleton that takes its operands in the accumulator's type. */
 pb_gpu_matrix pb_gpu_study_matrix(pb_gpu_writer *writer, int32_t operand, const pb_axes *free,
                                   const pb_axes *sum, bool is_exact);
