@@ -123,11 +123,11 @@ void pb_setting_order(const pb_setting *setting, int32_t rank, int32_t order[PB_
     int32_t count = parse_list(setting->value, ',', axes);
     count = count < 0 ? parse_letters(setting->value, axes) : count;
     uint32_t seen = 0;
-    for (int32_t i = 0; count == rank && i < count && axes[i] >= 0 && axes[i] < rank; i++) {
+    for (int32_t i = 0; count == rank && i < count && axes[i] < rank; i++) {
         seen |= 1U << axes[i];
         order[i] = (int32_t)axes[i];
     }
-    if (count != rank || seen != (1U << rank) - 1) {
+    if (count != rank || __builtin_popcount(seen) != rank) {
         pb_setting_fail(setting,
                         "an order names each of the tensor's %d axes once, like 0,2,3,1 "
                         "or nhwc",

@@ -42,10 +42,11 @@ static pb_index affine_expression(pb_graph *graph, const pb_node *literal) {
         }
         first = position == 0 ? element : first;
         int64_t expected = first;
-        for (int64_t axis = own.rank - 1, stride = 1; axis >= 0; axis--) {
+        for (int64_t axis = own.rank - 1, stride = 1, rest = position; axis >= 0; axis--) {
             int64_t extent = pb_larger(1, pb_index_typical(pool, literal->shape.at[axis]));
             steps[axis] = position == stride ? element - first : steps[axis];
-            expected += steps[axis] * (position / stride % extent);
+            expected += steps[axis] * (rest % extent);
+            rest /= extent;
             stride *= extent;
         }
         if (element != expected) {

@@ -196,7 +196,7 @@ ARENA_TEST(the_callers_stream_is_used_even_while_captured) {
     append(rig, rig_slot(rig, 1), 0, 0, 2, 1);
     open_with_zeros(rig);
     const pb_gpu_calls *calls = &pb_cuda_shared;
-    void *context, *stream, *graph, *executable;
+    void *context = NULL, *stream = NULL, *graph = NULL, *executable = NULL;
     assert_false(calls->retain_context(&context, 0) || calls->push_context(context) ||
                  calls->create_stream(&stream, PB_GPU_STREAM_NON_BLOCKING));
 
@@ -215,7 +215,7 @@ ARENA_TEST(the_callers_stream_is_used_even_while_captured) {
     assert_ok(pb_cuda_driver.use_stream(rig->queue, false, NULL));
     assert_int_equal(rig_read(rig, rig->buffers[0], 0), 12121212);
 
-    void *current;
+    void *current = NULL;
     assert_false(calls->destroy_executable(executable) || calls->destroy_graph(graph) ||
                  calls->pop_context(&current) || calls->release_context(0));
     assert_ptr_equal(current, context);
@@ -236,7 +236,7 @@ ARENA_TEST(a_profile_times_each_step_once) {
 ARENA_TEST(running_out_of_memory_loses_nothing) {
     pb_slot blocks[3];
     cuda_rig *rig = chain(arena, blocks);
-    void *memory;
+    void *memory = NULL;
     assert_fails(pb_cuda_driver.allocate(rig->queue, (size_t)1 << 40, &memory), PB_OUT_OF_MEMORY,
                  "out of memory for 1099511627776 more bytes");
     assert_ok(rig_run(rig));

@@ -85,7 +85,7 @@ pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_pro
     pb_cpu_product judged = *product;
     judged.rows = product->is_packed ? MANY_ROWS : product->rows;
 
-    pb_cpu_tiling ranked[MOST_TILE_VECTORS] = {{.tile_vectors = 1}};
+    pb_cpu_tiling ranked[MOST_TILE_VECTORS] = {0};
     int32_t count = 0;
     for (int64_t vectors = 1; vectors <= pb_smaller(MOST_TILE_VECTORS, registers / 2); vectors++) {
         pb_cpu_tiling tile = tile_of_width(&judged, registers, vectors);
@@ -95,8 +95,9 @@ pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_pro
         }
         ranked[place] = tile;
     }
-    return tile_of_width(product, registers,
-                         ranked[product->rank < count ? product->rank : 0].tile_vectors);
+    return tile_of_width(
+        product, registers,
+        pb_larger(ranked[product->rank < count ? product->rank : 0].tile_vectors, 1));
 }
 
 /* Cuts the depth into even blocks that fit the cache. Returns their number, or 0 if none fits. */
