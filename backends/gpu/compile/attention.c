@@ -6,7 +6,8 @@
 enum {
     LARGEST_HEAD = 256,  /* a thread holds half as many sums */
     LONGEST_SLICE = 64,  /* of a step's keys: more would gain little and cost registers */
-    BASE_REGISTERS = 72, /* for addresses, fragments and the softmax */
+    BASE_REGISTERS = 40, /* for addresses and counters */
+    BAND_REGISTERS = 32, /* for the fragments and the softmax of 16 queries */
     MOST_SPLITS = 8,
     MOST_COUNTED_TILES = 65536,
     SHORTEST_SPLIT = 128, /* keys that are worth the meeting of blocks */
@@ -45,7 +46,7 @@ static void add_resources(const attention *work, pb_gpu_tiling *t) {
                   pb_gpu_part_bytes(t, PB_F32));
     int64_t sums = t->own_rows * (t->columns + t->keys / t->slices) / gpu->warp_size;
     t->registers =
-        (int32_t)(BASE_REGISTERS + sums +
+        (int32_t)(BASE_REGISTERS + t->own_rows / PB_GPU_FRAGMENT * BAND_REGISTERS + sums +
                   pb_gpu_held_registers(&work->key, (int64_t)t->keys * t->depth, t->threads) +
                   pb_gpu_held_registers(&work->value, (int64_t)t->keys * t->columns, t->threads));
 }
@@ -93,7 +94,7 @@ static pb_gpu_tiling choose_tiling(const attention *work) {
         }
         t.splits = choose_splits(work, t.rows);
         for (int64_t resident = 2; resident >= 1; resident--) {
-            for (int32_t slice = LONGEST_SLICE; slice >= PB_GPU_FRAGMENT; slice /= 2) {
+            for (int32_t slice = LONGEST_SLICE; slice >= t.own_rows; slice /= 2) {
                 t.keys = slice * t.slices;
                 add_resources(work, &t);
                 bool is_half_empty = (int64_t)t.keys * t.splits >= 2 * work->keys;
@@ -106,7 +107,7 @@ static pb_gpu_tiling choose_tiling(const attention *work) {
     }
 
     /* Only operands that are read one element at a time come here: they spill, and still work. */
-    t.registers = BASE_REGISTERS;
+    t.registers = BASE_REGISTERS + BAND_REGISTERS;
     return t;
 }
 
