@@ -1,7 +1,6 @@
 /* The operands of products. Weights are packed, so that a tile is one stretch of memory, unless
- * kernels with other tiles may share them. Any other
- * operand is read along the axis that its loads run along: by copies where it is aligned runs of
- * memory, and otherwise through its hook. */
+ * kernels with other tiles may share them. Any other operand is read along the axis that its loads
+ * run along: by copies where it is aligned runs of memory, and otherwise through its hook. */
 #include "base/integer.h"
 #include "gpu/compile/product.h"
 
