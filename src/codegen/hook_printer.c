@@ -442,13 +442,15 @@ static void store_lanes(printer *state, const pb_store *store) {
 }
 
 static bool loads_what_it_stores(printer *state, pb_store_vector stores) {
-    bool found = false;
+    pb_term_vector values = {0};
     PB_EACH (store, stores) {
-        pb_term_vector parts = pb_term_closure(state->terms, &store->value, 1);
-        PB_EACH (part, parts) {
-            const pb_term_node *node = pb_term_at(state->terms, *part);
-            found |= node->kind == PB_TERM_LOAD && is_written(state, node->number);
-        }
+        PB_PUSH(state->arena, values, store->value);
+    }
+    bool found = false;
+    pb_term_vector parts = pb_term_closure(state->terms, values.items, values.count);
+    PB_EACH (part, parts) {
+        const pb_term_node *node = pb_term_at(state->terms, *part);
+        found |= node->kind == PB_TERM_LOAD && is_written(state, node->number);
     }
     return found;
 }

@@ -8,7 +8,7 @@
  * The right operand is in panels, each one tile wide. A constant is packed so when compiling
  * (RIGHT_IS_PACKED), and since it usually comes from main memory, each block prefetches the next.
  * With one row of tiles, memory sets the pace, and is fastest read just STREAMING_LEAD bytes ahead.
- * Anything else is packed here, a block at a time.
+ * Any other operand is packed here, a block at a time.
  *
  * The depth is SEGMENTS runs of RUN elements. Where those runs are contiguous in memory
  * (LEFT_IS_IN_PLACE), as the channels under each tap of a convolution are, the left operand is read

@@ -13,8 +13,6 @@ enum {
     MOST_KEYS_OF_SEVERAL_STEPS = 128, /* more leave the assembler no room to overlap two steps */
     STAGES = 2,
     BASE_REGISTERS = 40,
-    RESERVED_BYTES = 1024,
-    BARRIER_BYTES = 256,
     FEWEST_ROWS = 33,        /* more than half of a product's */
     LONGEST_LONE_WALK = 512, /* keys that are not worth sharing out among idle processors */
 };
@@ -87,9 +85,8 @@ static bool fit(const attention *work, tiling *t) {
     int64_t row_bytes = pb_round_up(work->depth, PB_HOPPER_LINE) * (int64_t)sizeof(uint16_t);
     int64_t value_bytes = pb_round_up(work->columns, PB_HOPPER_LINE) * (int64_t)sizeof(uint16_t);
     int64_t query_bytes = row_bytes * t->consumers * PB_HOPPER_PRODUCT_ROWS;
-    int64_t room =
-        (work->writer->gpu->block_shared_bytes + RESERVED_BYTES) / t->resident - RESERVED_BYTES;
-    int64_t others = BARRIER_BYTES + (row_bytes + value_bytes) * t->keys * STAGES;
+    int64_t room = pb_hopper_shared_room(work->writer->gpu, t->resident);
+    int64_t others = PB_HOPPER_BARRIER_BYTES + (row_bytes + value_bytes) * t->keys * STAGES;
     t->query_stages = others + STAGES * query_bytes <= room ? STAGES : 1;
     t->shared_bytes = others + t->query_stages * query_bytes;
     return (work->most_keys <= t->keys || t->keys <= MOST_KEYS_OF_SEVERAL_STEPS) &&
@@ -144,9 +141,7 @@ static const tiling *choose_tiling(const attention *work) {
 
 static bool has_constant_slope(pb_index_pool *indices, pb_index index, pb_index variable,
                                int64_t *slope) {
-    pb_index stride = pb_index_uses(indices, index, variable)
-                          ? pb_index_stride(indices, index, variable)
-                          : pb_index_constant(indices, 0);
+    pb_index stride = pb_index_stride(indices, index, variable);
     return stride != PB_NO_INDEX && pb_index_is_constant(indices, stride, slope);
 }
 

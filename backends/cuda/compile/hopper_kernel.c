@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "cuda/compile/hopper.h"
+#include "gpu/compile/product.h"
 
 enum {
     WARP_SIZE = 32,
@@ -36,6 +37,10 @@ int32_t pb_hopper_raised_registers(int32_t consumers, int32_t resident, int32_t 
         return 0;
     }
     return whole_registers((at_launch * (consumers + 1) - PRODUCER_REGISTERS) / consumers);
+}
+
+int64_t pb_hopper_shared_room(const pb_gpu *gpu, int32_t resident) {
+    return (gpu->block_shared_bytes + PB_GPU_RESERVED_BYTES) / resident - PB_GPU_RESERVED_BYTES;
 }
 
 int32_t pb_hopper_write_roles(pb_gpu_writer *writer, int32_t consumers, int32_t resident,

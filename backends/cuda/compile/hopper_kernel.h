@@ -15,6 +15,13 @@ bool pb_hopper_attend(pb_gpu_writer *writer);
 int32_t pb_hopper_equal_registers(int32_t consumers, int32_t resident);
 int32_t pb_hopper_raised_registers(int32_t consumers, int32_t resident, int32_t columns);
 
+enum {
+    PB_HOPPER_BARRIER_BYTES = 256 /* of shared memory, for all of a block's barriers */
+};
+
+/* The shared memory of each of `resident` blocks on one processor. */
+int64_t pb_hopper_shared_room(const pb_gpu *gpu, int32_t resident);
+
 /* Defines the roles, and gives the block's threads. `consumer_registers` is 0 for an equal share.
  */
 int32_t pb_hopper_write_roles(pb_gpu_writer *writer, int32_t consumers, int32_t resident,

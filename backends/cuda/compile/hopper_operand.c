@@ -7,6 +7,7 @@
 #include "cuda/compile/hopper_operand.h"
 
 #include "base/integer.h"
+#include "gpu/compile/product.h"
 
 enum {
     ELEMENT_BYTES = 2,
@@ -301,16 +302,10 @@ enum {
 };
 
 static pb_tuple packed_shape(pb_gpu_writer *writer, const pb_hopper_operand *operand) {
-    const pb_plan *plan = writer->plan;
     const pb_axes *sum = operand->sum;
-    bool is_shared = true;
-    for (int32_t axis = 0; axis < plan->batch.variables.rank; axis++) {
-        is_shared &= !pb_term_uses(writer->terms, plan->operands[operand->number].term,
-                                   plan->batch.variables.at[axis]);
-    }
     int64_t run = pb_index_typical(writer->indices, sum->extents.at[sum->extents.rank - 1]);
     int64_t sizes[PACKED_RANK] = {
-        [BATCH] = is_shared ? 1 : pb_gpu_typical_size(writer, &plan->batch),
+        [BATCH] = pb_index_typical(writer->indices, pb_gpu_matrix_count(writer, operand->number)),
         [RUN] = pb_gpu_typical_size(writer, sum) / run,
         [STEP] = pb_ceiling_divide(run, PB_HOPPER_LINE),
         [GROUP] = pb_ceiling_divide(pb_gpu_typical_size(writer, operand->free), PB_HOPPER_GROUP),

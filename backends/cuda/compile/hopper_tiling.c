@@ -15,9 +15,7 @@ enum {
     MOST_RESIDENT = 3,
     /* A thread's hooks are unrolled. Many more would take seconds to compile. */
     MOST_HOOK_INSTRUCTIONS = 8192,
-    BASE_REGISTERS = 32,   /* for addresses, counters and the hook's own values */
-    RESERVED_BYTES = 1024, /* of shared memory, that the driver takes for each block */
-    BARRIER_BYTES = 256,
+    BASE_REGISTERS = 32, /* for addresses, counters and the hook's own values */
     PARCEL_BYTES = 32 * PB_HOPPER_RUN * (int)sizeof(float),
 };
 
@@ -152,9 +150,9 @@ static bool fit_registers(const pb_hopper_problem *p, pb_hopper_tiling *t) {
 /* As many stages as fit, and as a block can use. */
 static bool fit_stages(const pb_hopper_problem *p, pb_hopper_tiling *t) {
     int64_t parcels = (int64_t)t->rows * t->columns * (int64_t)sizeof(float) / PARCEL_BYTES;
-    int64_t fixed =
-        BARRIER_BYTES + (t->splits > 1 ? pb_round_up(parcels, t->splits) * PARCEL_BYTES : 0);
-    int64_t room = (p->gpu->block_shared_bytes + RESERVED_BYTES) / t->resident - RESERVED_BYTES;
+    int64_t fixed = PB_HOPPER_BARRIER_BYTES +
+                    (t->splits > 1 ? pb_round_up(parcels, t->splits) * PARCEL_BYTES : 0);
+    int64_t room = pb_hopper_shared_room(p->gpu, t->resident);
     int64_t stage_bytes = (int64_t)(t->rows + t->columns) * PB_HOPPER_LINE_BYTES;
     int64_t own_jobs = pb_ceiling_divide(job_count(p, t), pb_hopper_resident_clusters(p->gpu, t));
     int64_t useful = pb_smaller(

@@ -54,8 +54,7 @@ bool pb_gpu_shares_weights(pb_gpu_writer *writer, const pb_axes *rows) {
            count->high - count->low > NARROWEST_RANGE;
 }
 
-/* The matrices that weights have: one if the whole batch shares it. */
-static pb_index matrix_count(pb_gpu_writer *writer, int32_t operand) {
+pb_index pb_gpu_matrix_count(pb_gpu_writer *writer, int32_t operand) {
     const pb_plan *plan = writer->plan;
     for (int32_t axis = 0; axis < plan->batch.variables.rank; axis++) {
         if (pb_term_uses(writer->terms, plan->operands[operand].term,
@@ -77,7 +76,7 @@ pb_term pb_gpu_shared_element(pb_gpu_writer *writer, int32_t operand) {
     }
     pb_tuple shape = {
         4,
-        {matrix_count(writer, operand),
+        {pb_gpu_matrix_count(writer, operand),
          pb_index_ceiling_div(indices, pb_axes_size(indices, &plan->inner), SHARED_DEPTH),
          pb_axes_size(indices, free), pb_index_constant(indices, SHARED_DEPTH)}};
     pb_tuple own = pb_shape_coordinates(indices, &shape);
@@ -201,7 +200,7 @@ static pb_term pack(pb_gpu_writer *writer, const pb_gpu_matrix *matrix, pb_gpu_c
     pb_index_pool *indices = writer->indices;
     const pb_plan *plan = writer->plan;
     pb_term original = plan->operands[matrix->operand].term;
-    pb_index batches = matrix_count(writer, matrix->operand);
+    pb_index batches = pb_gpu_matrix_count(writer, matrix->operand);
     bool is_shared = pb_index_equals(indices, batches, 1);
 
     int32_t free_axis = matrix->along_sum ? 3 : 4;

@@ -38,6 +38,9 @@ typedef struct pb_gpu_matrix {
     bool is_early;
 } pb_gpu_matrix;
 
+/* The matrices that an operand has: one if the whole batch shares it. */
+pb_index pb_gpu_matrix_count(pb_gpu_writer *writer, int32_t operand);
+
 /* Whether kernels with other tiles may read the weights that these rows multiply: those of other
  * entry points, or of other parts of the rows' range. */
 bool pb_gpu_shares_weights(pb_gpu_writer *writer, const pb_axes *rows);
