@@ -14,7 +14,9 @@ struct pb_kernel {
     pb_map helper_lines;
     pb_launch_argument_vector arguments;
     pb_map argument_places; /* of those that the printers name, by what they stand for */
-    double reach;           /* the largest magnitude of any index, or part of one */
+    pb_map ring_offsets;    /* in bytes, by storage */
+    int64_t ring_bytes;
+    double reach; /* the largest magnitude of any index, or part of one */
 };
 
 /* Each gives the argument's field, such as "a->buffer0", and adds it on first use. */

@@ -5,8 +5,9 @@
  *                 join as its epilogue wherever their coordinates match
  *   binding.c     gives storages to the values that have no choice, such as inputs and outputs
  *   placement.c   backwards: decides for each value whether it is stored or recomputed, by cost.c
- *   planning.c    writes each group as a plan, with lowering.c for the terms and stencil.c for
- * tiles schedule.c    puts the plans in order, between the steps of control flow
+ *   planning.c    writes each group as a plan, with lowering.c for the terms, and stencil.c or
+ *                 stages.c for what neighbouring points share
+ *   schedule.c    puts the plans in order, between the steps of control flow
  *
  * No group ever waits for a later one. A value joins only the last group that it depends on, and
  * any other kernel runs right after the last group that it depends on. */

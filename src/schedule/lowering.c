@@ -171,8 +171,8 @@ static pb_term compute(pb_lowering *lowering, pb_value value, const pb_tuple *po
     pb_fusion *fusion = lowering->fusion;
     pb_term_pool *terms = terms_of(lowering);
     const pb_node *node = pb_node_at(fusion->graph, value);
-    if (node->kind != PB_NODE_VIEW && fusion->dependences[value] == PB_RUN_TIME) {
-        PB_PUSH(fusion->arena, lowering->computed, value);
+    if (fusion->dependences[value] == PB_RUN_TIME) {
+        PB_PUSH(fusion->arena, lowering->elements, {value, *point});
     }
     switch (node->kind) {
     case PB_NODE_LITERAL:
@@ -208,16 +208,12 @@ static pb_term lower_anew(pb_lowering *lowering, pb_value value, const pb_tuple 
     if (facts->home.storage != PB_NO_STORAGE && facts->group != lowering->group) {
         return load(lowering, facts->home, point);
     }
-    return compute(lowering, value, point);
+    pb_term supplied = lowering->supply ? lowering->supply(lowering, value, point) : PB_NO_TERM;
+    return supplied ? supplied : compute(lowering, value, point);
 }
 
-typedef struct element {
-    pb_value value;
-    pb_tuple point;
-} element;
-
 pb_term pb_lower(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
-    element key = {value, *point};
+    pb_element key = {value, *point};
     pb_term term = (pb_term)pb_map_get(&lowering->known, &key, sizeof key, PB_NO_TERM);
     if (term == PB_NO_TERM) {
         term = lower_anew(lowering, value, point);
@@ -229,10 +225,10 @@ pb_term pb_lower(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
 void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number) {
     pb_fusion *fusion = lowering->fusion;
     pb_type type = pb_type_widened(pb_node_at(fusion->graph, value)->type);
-    element key = {value, fusion->facts[value].point};
+    pb_element key = {value, fusion->facts[value].point};
     pb_map_set(fusion->arena, &lowering->known, &key, sizeof key,
                pb_term_given(terms_of(lowering), type, number));
-    PB_PUSH(fusion->arena, lowering->computed, value);
+    PB_PUSH(fusion->arena, lowering->elements, key);
 }
 
 pb_operand pb_lower_operand(pb_lowering *lowering, pb_value value, const pb_tuple *point) {

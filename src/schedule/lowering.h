@@ -4,13 +4,20 @@
 
 #include "schedule/fusion.h"
 
+typedef struct pb_element {
+    pb_value value;
+    pb_tuple point;
+} pb_element;
+
 /* Start one as `pb_lowering lowering = {fusion, group}`. */
 typedef struct pb_lowering {
     pb_fusion *fusion;
     const pb_group *group;
     pb_index fast_variable; /* the axis that the kernel's tensors run along; may be none */
+    /* If set, it is asked first, and gives an element or PB_NO_TERM. */
+    pb_term (*supply)(struct pb_lowering *lowering, pb_value value, const pb_tuple *point);
     pb_map known;
-    pb_value_vector computed; /* the values that the kernel does work for */
+    PB_VECTOR(pb_element) elements; /* that the kernel computes at run time, views included */
 } pb_lowering;
 
 /* The element at `point`, in the type that arithmetic on it is done in. */

@@ -63,11 +63,23 @@ typedef struct pb_operand {
     pb_value constant;
 } pb_operand;
 
+/* An earlier stage of a stencil. Its two axes stand in for the last two of the plan's rows, and are
+ * longer by the extra rows and columns. Its stores fill rings, of which a point (y, x) of the plan
+ * needs the points from there to (y + extra_rows, x + extra_columns). */
+typedef struct pb_stage {
+    int64_t extra_rows, extra_columns;
+    pb_axes axes;
+    pb_store_vector stores;
+} pb_stage;
+
 typedef struct pb_plan {
     pb_skeleton skeleton;
     const char *label; /* the user's layers */
     pb_axes batch, rows, columns, inner, depth;
     pb_store_vector stores;
+
+    /* Of a map, if the target has a `stencil_line`. Each reads only those before it. */
+    PB_VECTOR(pb_stage) stages;
 
     pb_store_vector row_stores;
     PB_VECTOR(pb_reduction) reductions;

@@ -1,8 +1,8 @@
 /* Writes a group as a kernel plan: one function for each skeleton. */
-#include "schedule/lowering.h"
-
 #include <math.h>
 #include <string.h>
+
+#include "schedule/stages.h"
 
 enum {
     MOST_NAMED_LAYERS = 4
@@ -15,6 +15,7 @@ typedef struct planner {
     const pb_node *root;
     pb_plan *plan;
     pb_lowering lowering;
+    pb_tuple point; /* of a map's root */
 } planner;
 
 static bool is_empty(const pb_fusion *fusion, pb_value value) {
@@ -30,7 +31,7 @@ static pb_store store_of(planner *state, pb_placement placement, const pb_tuple 
 }
 
 /* Adds a store for each of the group's writes. `point` is NULL for the members' own points. */
-static void add_writes(planner *state, const pb_tuple *point) {
+static void add_writes(planner *state, pb_lowering *lowering, const pb_tuple *point) {
     PB_EACH (write, state->group->writes) {
         const pb_value_facts *facts = &state->fusion->facts[write->value];
         const pb_tuple *at = point ? point : &facts->point;
@@ -38,7 +39,7 @@ static void add_writes(planner *state, const pb_tuple *point) {
         pb_store_vector *stores = per_row ? &state->plan->row_stores : &state->plan->stores;
         if (!is_empty(state->fusion, write->value)) {
             PB_PUSH(state->fusion->arena, *stores,
-                    store_of(state, *write, at, pb_lower(&state->lowering, write->value, at)));
+                    store_of(state, *write, at, pb_lower(lowering, write->value, at)));
         }
     }
 }
@@ -74,12 +75,28 @@ static pb_index fast_variable(const planner *state, const pb_tuple *shape, const
 
 static void plan_map(planner *state) {
     pb_layout layout = layout_of_write(state);
-    pb_tuple point = {0};
+    pb_tuple *point = &state->point;
     state->plan->skeleton = PB_SKELETON_MAP;
     state->plan->rows =
-        pb_span(state->fusion, PB_FIRST_PLAN_VARIABLE, &state->root->shape, ~0U, &layout, &point);
-    state->lowering.fast_variable = fast_variable(state, &state->root->shape, &layout, &point);
-    add_writes(state, &point);
+        pb_span(state->fusion, PB_FIRST_PLAN_VARIABLE, &state->root->shape, ~0U, &layout, point);
+    state->lowering.fast_variable = fast_variable(state, &state->root->shape, &layout, point);
+    add_writes(state, &state->lowering, point);
+}
+
+/* Replaces a map's plan by one with stages, if that is cheaper. `raw` is as it was first lowered.
+ */
+static void try_stages(planner *state, pb_plan raw) {
+    pb_lowering *lowering = pb_add_stages(&state->lowering, &raw);
+    if (!lowering) {
+        return;
+    }
+    pb_plan recomputing = *state->plan;
+    *state->plan = raw;
+    state->plan->stores = (pb_store_vector){0};
+    add_writes(state, lowering, &state->point);
+    if (!pb_stencil_is_cheaper(state->fusion->schedule, state->plan, &recomputing)) {
+        *state->plan = recomputing;
+    }
 }
 
 static void plan_reduce(planner *state) {
@@ -95,7 +112,7 @@ static void plan_reduce(planner *state) {
                 {node->op, pb_lower(&state->lowering, node->inputs[0], &group->input_point)});
         pb_lower_as_given(&state->lowering, group->reductions.items[i], i);
     }
-    add_writes(state, NULL);
+    add_writes(state, &state->lowering, NULL);
 }
 
 static pb_tuple point_in(const planner *state, const pb_axes *middle, const pb_axes *last) {
@@ -115,7 +132,7 @@ static void plan_contract(planner *state) {
     plan->operands[1] = pb_lower_operand(&state->lowering, state->root->inputs[1], &right);
     state->lowering.fast_variable = fast_variable(state, &state->root->shape, &(pb_layout){0},
                                                   &state->fusion->facts[state->group->root].point);
-    add_writes(state, NULL);
+    add_writes(state, &state->lowering, NULL);
 }
 
 static void plan_attention(planner *state) {
@@ -137,7 +154,7 @@ static void plan_attention(planner *state) {
         pb_lower_operand(&state->lowering, state->root->inputs[1], &values).term;
     plan->score = pb_lower(&state->lowering, attention->score, &attention->score_point);
     pb_find_masks(state->terms, plan);
-    add_writes(state, NULL);
+    add_writes(state, &state->lowering, NULL);
 }
 
 /* Spans the root with its own axis as the inner one, and gives its point. */
@@ -219,9 +236,10 @@ static const char *label_of(const planner *state) {
     int32_t count = 1;
     pb_text label = {.arena = state->fusion->arena};
     pb_print(&label, "%s", named[0]);
-    PB_EACH (value, state->lowering.computed) {
-        const char *origin = pb_node_at(state->fusion->graph, *value)->origin;
-        bool is_new = true;
+    PB_EACH (element, state->lowering.elements) {
+        const pb_node *node = pb_node_at(state->fusion->graph, element->value);
+        const char *origin = node->origin;
+        bool is_new = node->kind != PB_NODE_VIEW;
         for (int32_t i = 0; i < count; i++) {
             is_new &= strcmp(named[i], origin) != 0;
         }
@@ -264,9 +282,13 @@ const pb_plan *pb_plan_group(pb_fusion *fusion, pb_group *group) {
         return NULL;
     }
     state.plan->label = label_of(&state);
+    pb_plan raw = *state.plan;
     pb_plan_normalize(state.terms, state.plan);
     if (group->kind != PB_GROUP_ALONE) { /* a scatter must not repeat an update */
         pb_tile_stencil(fusion->schedule, state.plan);
+    }
+    if (planners[group->kind] == plan_map) {
+        try_stages(&state, raw);
     }
     return state.plan;
 }

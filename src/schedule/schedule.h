@@ -15,6 +15,10 @@ typedef struct pb_storage_info {
     pb_type type;
     pb_index size;     /* in elements */
     pb_value constant; /* in PB_REGION_CONSTANT: the node whose elements these are */
+
+    /* It has no region, but is a few lines of a stencil's stage, in each task's own memory. An
+     * offset is a line's start plus a column of the whole stage, of which a task holds a strip. */
+    bool is_ring;
 } pb_storage_info;
 
 /* A step of the program, before it has code and addresses. */
@@ -50,6 +54,9 @@ pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entr
 /* Has each point of a map plan stand for several neighbours, where they share enough terms. The
  * plan must not load what it stores, since a few points may be done twice. */
 void pb_tile_stencil(pb_schedule *schedule, pb_plan *plan);
+
+/* Whether a map plan does its work in clearly fewer instructions than another does. */
+bool pb_stencil_is_cheaper(pb_schedule *schedule, const pb_plan *plan, const pb_plan *other);
 
 pb_storage pb_storage_add(pb_schedule *schedule, pb_storage_info info);
 

@@ -12,16 +12,24 @@
 /* A tile takes registers and compile time, so it must save a fair part of the work. */
 static const double least_saving = 0.15;
 
-static double instructions_of(pb_term_pool *terms, const pb_plan *plan, int32_t *term_count) {
+/* Of all the plan's points. */
+static double instructions_of(pb_schedule *schedule, const pb_plan *plan) {
+    pb_term_pool *terms = &schedule->terms;
     pb_term_vector all = pb_plan_terms(terms, plan);
     double instructions = plan->stores.count;
+    PB_EACH (stage, plan->stages) {
+        instructions += stage->stores.count;
+    }
     PB_EACH (term, all) {
         const pb_term_node *node = pb_term_at(terms, *term);
         instructions += node->kind == PB_TERM_OP ? pb_scalar_infos[node->op].cost
                                                  : node->kind != PB_TERM_CONSTANT;
     }
-    *term_count = all.count;
-    return instructions;
+    return instructions * pb_typical_size(schedule->graph, &plan->rows.extents);
+}
+
+bool pb_stencil_is_cheaper(pb_schedule *schedule, const pb_plan *plan, const pb_plan *other) {
+    return instructions_of(schedule, plan) < (1 - least_saving) * instructions_of(schedule, other);
 }
 
 /* Whether it reads some storage at several places. */
@@ -70,11 +78,8 @@ void pb_tile_stencil(pb_schedule *schedule, pb_plan *plan) {
     if (plan->skeleton != PB_SKELETON_MAP || !has_window(terms, plan)) {
         return;
     }
-    int32_t term_count;
-    double least = instructions_of(terms, plan, &term_count);
     /* A kernel that takes no longer than its launch needs its parallelism more. */
-    if (least * pb_typical_size(schedule->graph, &plan->rows.extents) <
-        schedule->target->launch_cost) {
+    if (instructions_of(schedule, plan) < schedule->target->launch_cost) {
         return;
     }
     pb_plan best = *plan;
@@ -83,12 +88,9 @@ void pb_tile_stencil(pb_schedule *schedule, pb_plan *plan) {
         for (int64_t length = 2;
              length <= pb_smaller(shortest, schedule->target->longest_stencil_run); length *= 2) {
             pb_plan tiled = tile(terms, plan, axis, length);
-            double instructions = instructions_of(terms, &tiled, &term_count) *
-                                  pb_typical_size(schedule->graph, &tiled.rows.extents) /
-                                  pb_typical_size(schedule->graph, &plan->rows.extents);
-            if (term_count <= PB_MOST_FUSED_TERMS && instructions < (1 - least_saving) * least) {
+            if (pb_plan_terms(terms, &tiled).count <= PB_MOST_FUSED_TERMS &&
+                pb_stencil_is_cheaper(schedule, &tiled, &best)) {
                 best = tiled;
-                least = instructions;
             }
         }
     }

@@ -25,6 +25,7 @@ typedef struct pb_target {
     double launch_cost;
 
     int64_t longest_stencil_run; /* of neighbouring rows that one point of a stencil may take */
+    int64_t stencil_line;        /* elements in a line of a stage's ring; 0 for no stages */
 
     /* Whether the back end has an attention skeleton for these operands. NULL for never. */
     bool (*fuses_attention)(const struct pb_target *target, pb_type type, int64_t depth,

@@ -58,6 +58,9 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     target->launch_cost = instructions_per_cycle * 3000;
     /* Rows a power of two apart share a set of the first cache, which has as few as eight ways. */
     target->longest_stencil_run = 4;
+    /* Long lines keep memory's streams running, which is worth more than fitting the first cache.
+     * This holds a 4K image's row and its margins, and is an odd number of cache lines. */
+    target->stencil_line = 4336;
     target->fuses_attention = pb_cpu_fuses_attention;
     pb_cpu_find_compiler(arena, machine, options, target);
 }
@@ -65,7 +68,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
 static void generate(pb_emitter *emitter, const pb_plan *plan) {
     switch (plan->skeleton) {
     case PB_SKELETON_MAP:
-        pb_cpu_generate_map(emitter, plan);
+        (plan->stages.count > 0 ? pb_cpu_generate_stencil : pb_cpu_generate_map)(emitter, plan);
         break;
     case PB_SKELETON_REDUCE:
         pb_cpu_generate_reduce(emitter, plan);
