@@ -13,6 +13,7 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
     } passes[] = {
         {"fold-constants", pb_fold_constants},
         {"simplify", pb_simplify},
+        {"trim", pb_trim},
         {"unroll-filters", pb_unroll_filters},
         {"simplify-contractions", pb_simplify_contractions},
         {"simplify", pb_simplify},

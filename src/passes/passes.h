@@ -16,6 +16,9 @@ pb_graph *pb_simplify(const pb_graph *graph);
  * product and a sum. */
 pb_graph *pb_simplify_contractions(const pb_graph *graph);
 
+/* Computes only the part of each value that is read. */
+pb_graph *pb_trim(const pb_graph *graph);
+
 /* Writes a small filter with one output channel as the sum of its taps, so that it fuses. */
 pb_graph *pb_unroll_filters(const pb_graph *graph);
 

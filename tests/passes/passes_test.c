@@ -186,9 +186,41 @@ ARENA_TEST(rewriting_keeps_entries_blocks_and_effects) {
     pb_arena_release(&other);
 }
 
+/* The shape of the graph's one contraction, once it is trimmed. */
+static const char *trimmed_product(pb_arena *arena, const char *text) {
+    pb_graph *graph =
+        graph_from_text(arena, pb_format(arena,
+                                         "dim n = 2:9:50; x = input f32[n, 6]; w = input f32[6, 8];"
+                                         "p = contract x, w; e = exp p; s = reduce add e along 1;"
+                                         "b = view s[i0] as [n, 8]; q = div e, b; %s; output y",
+                                         text));
+    pb_graph *result = pb_trim(graph);
+    pb_graph_verify(result);
+    assert_same_results(graph, result, 0);
+    pb_value value = 1;
+    while (pb_node_at(result, value)->kind != PB_NODE_CONTRACT) {
+        value++;
+    }
+    return pb_value_format(result, value);
+}
+
+#define TRIMS(text, shape) assert_string_equal(trimmed_product(arena, text), shape)
+
+ARENA_TEST(only_what_is_read_is_computed) {
+    TRIMS("y = view q[0, i0] as [8]", "f32[1, 8]");
+    TRIMS("y = view q[n - 1, i0 + 2] as [3]", "f32[1, 8]");
+    TRIMS("y = view e[i0, i1 + 5] as [n, 2]", "f32[n, 2]");
+    TRIMS("y = view e[i0, i1 + 1] as [n, 7]", "f32[n, 8]");
+    TRIMS("y = view e[1, i0 - 2] as [4] where i0 >= 2 else 7", "f32[1, 2]");
+    TRIMS("a = view q[0, i0] as [8]; c = view e[1, i0] as [8]; y = add a, c", "f32[2, 8]");
+    TRIMS("a = view q[0, i0] as [8]; c = view e[n - 1, i0] as [8]; y = add a, c", "f32[n, 8]");
+    TRIMS("y = view q[0, i0] as [8]; output s", "f32[n, 8]");
+    TRIMS("r = scan add q along 0; y = view r[0, i0] as [8]", "f32[n, 8]");
+}
+
 ARENA_TEST(random_graphs_keep_their_results) {
     pb_graph *(*const passes[])(const pb_graph *) = {
-        pb_fold_constants, pb_simplify, pb_simplify_contractions, pb_merge_contractions};
+        pb_fold_constants, pb_simplify, pb_trim, pb_simplify_contractions, pb_merge_contractions};
     for (int32_t seed = 0; seed < sample_size(100, 3000); seed++) {
         pb_arena scratch = {.outer = arena};
         pb_graph *graph = empty_graph(&scratch);
@@ -214,6 +246,7 @@ int main(void) {
         cmocka_unit_test(factors_leave_operands),
         cmocka_unit_test(contractions_without_reuse_become_sums),
         cmocka_unit_test(projections_of_one_value_merge),
+        cmocka_unit_test(only_what_is_read_is_computed),
         cmocka_unit_test(rewriting_keeps_entries_blocks_and_effects),
         cmocka_unit_test(random_graphs_keep_their_results),
     };
