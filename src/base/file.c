@@ -103,8 +103,16 @@ pb_bytes pb_file_map(pb_arena *arena, const char *path) {
 }
 
 /* Like the other helpers below, this gives 0 or the number of the error. */
-static int write_pieces(int descriptor, const pb_bytes *pieces, size_t count) {
+static int write_pieces(int descriptor, const pb_bytes *pieces, size_t count, bool durable) {
+    const size_t batch = 32 << 20;
+    size_t unsent = 0;
     for (size_t i = 0; i < count; i++) {
+        /* The disk starts on what is written so far, while the rest is copied. */
+        if (durable && unsent >= batch) {
+            sync_file_range(descriptor, 0, 0, SYNC_FILE_RANGE_WRITE); /* fsync reports failures */
+            unsent = 0;
+        }
+        unsent += pieces[i].size;
         for (size_t done = 0; done < pieces[i].size;) {
             const char *rest = (const char *)pieces[i].data + done;
             ssize_t length = write(descriptor, rest, pieces[i].size - done);
@@ -119,7 +127,7 @@ static int write_pieces(int descriptor, const pb_bytes *pieces, size_t count) {
 
 /* Some file systems report a full disk only on closing. */
 static int write_and_close(int descriptor, const pb_bytes *pieces, size_t count, bool durable) {
-    int failure = write_pieces(descriptor, pieces, count);
+    int failure = write_pieces(descriptor, pieces, count, durable);
     if (!failure && durable && fsync(descriptor) != 0 && errno != EINVAL) {
         failure = errno;
     }
@@ -247,7 +255,7 @@ pb_error *pb_memory_file_make(const char *name, pb_bytes contents, int *descript
     if (*descriptor < 0) {
         return pb_error_from_errno(errno, "cannot make a file in memory");
     }
-    int failure = write_pieces(*descriptor, &contents, 1);
+    int failure = write_pieces(*descriptor, &contents, 1, false);
     if (failure) {
         close(*descriptor);
         *descriptor = -1;

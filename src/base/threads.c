@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/integer.h"
@@ -83,6 +84,12 @@ int32_t pb_processor_count(void) {
                              : sysconf(_SC_NPROCESSORS_ONLN);
     return (int32_t)pb_larger(1,
                               pb_smaller(pb_smaller(processors, cgroup_quota()), PB_MAX_THREADS));
+}
+
+int64_t pb_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
 int pb_thread_start(pthread_t *thread, void *(*body)(void *data), void *data) {

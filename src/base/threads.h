@@ -21,6 +21,9 @@ typedef struct pb_lender {
 /* How many threads can run at once, given the affinity mask and any cgroup quota. At least 1. */
 int32_t pb_processor_count(void);
 
+/* A clock that never goes back. */
+int64_t pb_nanoseconds(void);
+
 /* Starts a thread that takes none of the process's signals. Gives 0 or the number of the error. */
 int pb_thread_start(pthread_t *thread, void *(*body)(void *data), void *data);
 

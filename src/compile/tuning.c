@@ -1,6 +1,9 @@
 /* Tunes all plans at once. Trial r compiles the whole program with every plan at its candidate of
  * rank r, and profiles it, so each kernel is timed among its real neighbours and a model needs only
- * as many compilations as there are ranks. Equal plans pool their times and get one winner. */
+ * as many compilations as there are ranks. Equal plans pool their times and get one winner.
+ *
+ * A profile keeps kernels apart, where a run lets them overlap. So the winners stand only if whole
+ * runs with them beat whole runs with the estimate's choices. */
 #include "compile/tuning.h"
 
 #include <inttypes.h>
@@ -9,13 +12,15 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "base/threads.h"
 #include "codegen/cache.h"
 #include "passes/rewrite.h"
 #include "runtime/context.h"
 
 enum {
     RANKS = 6,
-    REPEATS = 7,             /* of each profile; a step's least time counts */
+    REPEATS = 7, /* of each profile; a step's least time counts */
+    DUEL_NANOSECONDS = 200000000,
     SAMPLE_PERIOD = 1000003, /* elements, after which a sample repeats */
 };
 
@@ -46,6 +51,7 @@ typedef struct tuner {
 
     /* The first trial lasts, and with it the started device and these, for each entry point. */
     pb_arena first_arena;
+    pb_context *first_context;
     samples *tensors;
 
     /* The current trial's. */
@@ -127,19 +133,23 @@ static samples sample_tensors(pb_arena *arena, pb_context *context, int32_t entr
     return made;
 }
 
+static void run(pb_arena *arena, pb_context *context, int32_t entry, samples tensors) {
+    const pb_signature *signature = &context->program->entries.items[entry];
+    pb_error *error = pb_run(context, entry, tensors.inputs, (size_t)signature->inputs.count,
+                             tensors.outputs, (size_t)signature->outputs.count);
+    pb_raise_if(arena, pb_error_wrap(error, "tuning on random inputs"));
+}
+
 /* The least time of each step of an entry point. */
 static const double *time_steps(pb_arena *arena, pb_context *context, int32_t entry,
                                 samples tensors) {
-    const pb_signature *signature = &context->program->entries.items[entry];
     int32_t count = context->entries[entry].routine->steps.count;
     double *least = NULL;
     for (int32_t repeat = 0; repeat < REPEATS; repeat++) {
         double *seconds = PB_NEW(arena, double, count);
         context->entries[entry].frame.seconds = seconds;
-        pb_raise_if(arena, pb_error_wrap(pb_run(context, entry, tensors.inputs,
-                                                (size_t)signature->inputs.count, tensors.outputs,
-                                                (size_t)signature->outputs.count),
-                                         "tuning on random inputs"));
+        run(arena, context, entry, tensors);
+        context->entries[entry].frame.seconds = NULL;
         for (int32_t step = 0; least && step < count; step++) {
             seconds[step] = fmin(seconds[step], least[step]);
         }
@@ -194,15 +204,19 @@ static void enter_contests(tuner *state, const pb_context *context) {
     }
 }
 
-static void run_trial(tuner *state) {
-    pb_arena *arena = state->rank == 0 ? &state->first_arena : &state->trial_arena;
+static pb_context *compile_trial(const tuner *state, pb_arena *arena) {
     pb_compilation *trial = PB_NEW(arena, pb_compilation, 1);
     *trial =
         (pb_compilation){arena, state->outer->options, .indices = PB_NEW(arena, pb_index_pool, 1)};
     *trial->indices = pb_index_pool_clone(arena, state->graph->indices);
     pb_compile_for(trial, pb_rewrite_graph(arena, trial->indices, state->graph, NULL, NULL),
                    (pb_target_vector){state->target, 1, 1});
-    pb_context *context = open_context(arena, trial->program, state->target);
+    return open_context(arena, trial->program, state->target);
+}
+
+static void run_trial(tuner *state) {
+    pb_arena *arena = state->rank == 0 ? &state->first_arena : &state->trial_arena;
+    pb_context *context = compile_trial(state, arena);
     const double **seconds = PB_NEW(arena, const double *, state->graph->entries.count);
     for (int32_t entry = 0; entry < state->graph->entries.count; entry++) {
         if (state->rank == 0) {
@@ -211,6 +225,7 @@ static void run_trial(tuner *state) {
         seconds[entry] = time_steps(arena, context, entry, state->tensors[entry]);
     }
     if (state->rank == 0) {
+        state->first_context = context;
         enter_contests(state, context);
     }
     const pb_tuning *tuning = state->target->tuning;
@@ -223,17 +238,56 @@ static void run_trial(tuner *state) {
     }
 }
 
-/* Sets each plan to its contest's winner, or to `rank` if that is still open. False if none is. */
-static bool set_ranks(tuner *state, int32_t rank) {
-    bool is_open = false;
+/* Sets each plan to its contest's winner. */
+static void set_ranks(tuner *state) {
     state->target->tuning->next = 0;
     for (int32_t i = 0; i < state->target->tuning->plans.count; i++) {
-        const contest *entered = &state->contests.items[state->contest_of[i]];
         state->target->tuning->plans.items[i].rank =
-            entered->is_remembered ? entered->winner : rank;
+            state->contests.items[state->contest_of[i]].winner;
+    }
+}
+
+/* Has `rank` win each contest that is still open, for now. False if none is. */
+static bool award_all(tuner *state, int32_t rank) {
+    bool is_open = false;
+    PB_EACH (entered, state->contests) {
+        entered->winner = entered->is_remembered ? entered->winner : (uint8_t)rank;
         is_open |= !entered->is_remembered;
     }
+    set_ranks(state);
     return is_open;
+}
+
+/* Has the fastest win each open contest. False if that is the estimate's choice in all. */
+static bool award_fastest(tuner *state) {
+    bool is_upset = false;
+    award_all(state, 0);
+    PB_EACH (entered, state->contests) {
+        entered->seconds[0] *= margin;
+        for (int32_t rank = 1; !entered->is_remembered && rank < RANKS; rank++) {
+            if (entered->seconds[rank] < entered->seconds[entered->winner]) {
+                entered->winner = (uint8_t)rank;
+                is_upset = true;
+            }
+        }
+    }
+    set_ranks(state);
+    return is_upset;
+}
+
+/* The two programs take turns to run all entry points, and each one's least time counts. */
+static bool winners_beat_estimate(tuner *state) {
+    pb_context *contexts[] = {state->first_context, compile_trial(state, &state->trial_arena)};
+    int64_t least[] = {INT64_MAX, INT64_MAX};
+    int64_t end = pb_nanoseconds() + DUEL_NANOSECONDS;
+    for (int32_t turn = 0; turn < 2 * REPEATS || pb_nanoseconds() < end; turn++) {
+        int64_t start = pb_nanoseconds();
+        for (int32_t entry = 0; entry < state->graph->entries.count; entry++) {
+            run(&state->trial_arena, contexts[turn % 2], entry, state->tensors[entry]);
+        }
+        least[turn % 2] = pb_smaller(least[turn % 2], pb_nanoseconds() - start);
+    }
+    return least[1] < least[0];
 }
 
 static void release_trials(void *state) {
@@ -254,27 +308,23 @@ static void tune_target(pb_compilation *compilation, const pb_graph *graph, pb_t
     pb_defer(arena, release_trials, state);
     target->tuning = PB_NEW(arena, pb_tuning, 1);
     target->tuning->arena = arena;
-    for (; state->rank < RANKS && (state->rank == 0 || set_ranks(state, state->rank));
+    for (; state->rank < RANKS && (state->rank == 0 || award_all(state, state->rank));
          state->rank++) {
         pb_raise_if(arena, pb_options_report(compilation->options, "tuning", state->rank, RANKS));
         run_trial(state);
         pb_arena_release(&state->trial_arena);
     }
+    if (award_fastest(state) && !winners_beat_estimate(state)) {
+        award_all(state, 0);
+    }
     release_trials(state);
     PB_EACH (entered, state->contests) {
         if (!entered->is_remembered) {
-            entered->seconds[0] *= margin;
-            for (int32_t rank = 1; rank < RANKS; rank++) {
-                if (entered->seconds[rank] < entered->seconds[entered->winner]) {
-                    entered->winner = (uint8_t)rank;
-                }
-            }
-            entered->is_remembered = true;
             pb_cache_put(&state->cache, &entered->key,
                          (pb_bytes){&entered->winner, sizeof entered->winner});
         }
     }
-    set_ranks(state, 0);
+    set_ranks(state);
 }
 
 void pb_tune(pb_compilation *compilation, const pb_graph *graph, pb_target_vector targets) {

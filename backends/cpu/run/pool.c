@@ -78,12 +78,6 @@ static struct {
 
 static worker workers[PB_MAX_THREADS];
 
-int64_t pb_nanoseconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
-
 /* ---- Waiting ---- */
 
 static void spin(void) {

@@ -20,7 +20,4 @@ void pb_team_free(pb_team *team);
  * fail only in a forked child, which has to start its workers anew. */
 pb_error *pb_team_run(pb_team *team, pb_cpu_kernel kernel, const void *arguments, int64_t tasks);
 
-/* From a clock that never goes back. */
-int64_t pb_nanoseconds(void);
-
 #endif
