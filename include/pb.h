@@ -175,6 +175,9 @@ PB_API void pb_assign(pb_graph *graph, pb_value variable, pb_value value);
 PB_API pb_value pb_op(pb_graph *graph, const char *name, const pb_value *inputs, size_t input_count,
                       const char *attributes, pb_value *results, size_t result_count);
 
+/* A JSON list of the ops, with the inputs, results and attributes of each. */
+PB_API pb_error *pb_ops_describe(char **json);
+
 /* Control flow. A body is called once, at once, to build its part of the graph. It may use any
  * value from outside, and writes `count` values to `results`. */
 typedef void (*pb_body)(void *user, pb_graph *graph, const pb_value *arguments, pb_value *results);
@@ -191,6 +194,11 @@ PB_API void pb_loop(pb_graph *graph, pb_value trip_count, const pb_value *initia
 PB_API pb_type pb_value_type(const pb_graph *graph, pb_value value); /* 0 for an unknown value */
 PB_API size_t pb_value_rank(const pb_graph *graph, pb_value value);
 PB_API pb_dim pb_value_dim(const pb_graph *graph, pb_value value, size_t axis);
+
+/* The reverse of pb_dims. If `value` holds `count` integers or bools that are constants or are
+ * computed from shapes alone, this writes them and gives 1. Otherwise it gives 0. Equal symbolic
+ * sizes have equal ids. */
+PB_API int32_t pb_value_known(pb_graph *graph, pb_value value, pb_dim *dims, size_t count);
 
 /* Adds a model, an ONNX file or pb's text form, with its inputs and outputs as the graph's own. */
 PB_API void pb_import(pb_graph *graph, const char *path, const pb_options *options);
@@ -308,7 +316,9 @@ PB_API pb_error *pb_run(pb_context *context, int32_t entry, const pb_bytes *inpu
                         size_t input_count, const pb_buffer *outputs, size_t output_count);
 
 /* Like pb_run, but on a GPU it returns once the work is queued on `stream` (a CUstream; NULL is
- * the default stream). The tensors must live until pb_wait, which reports the runs' errors. */
+ * the default stream). The tensors must live until the work is done. A run's error is reported
+ * once: by a later pb_enqueue that finds it has happened, and then queues nothing, or by pb_wait.
+ */
 PB_API pb_error *pb_enqueue(pb_context *context, int32_t entry, const pb_bytes *inputs,
                             size_t input_count, const pb_buffer *outputs, size_t output_count,
                             void *stream);

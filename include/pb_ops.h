@@ -1,6 +1,7 @@
 /* The op table, and a typed helper for each of its rows. Include pb.h, not this file.
  *
- * An op has the inputs, attributes and meaning of its namesake in the newest ONNX opset. A row is
+ * An op has the inputs, attributes and meaning of its namesake in the newest ONNX opset; a few
+ * have none. A row is
  *
  *     X(form, name, ONNX name, (inputs), "results", "attributes", "summary")
  *
@@ -40,6 +41,7 @@
     X(PLAIN, sub, Sub, (a, b), "y", "", "a - b")                                                   \
     X(PLAIN, mul, Mul, (a, b), "y", "", "a * b")                                                   \
     X(PLAIN, div, Div, (a, b), "y", "", "a / b; integers truncate")                                \
+    X(PLAIN, floor_div, , (a, b), "y", "", "a / b, rounded down")                                  \
     X(TUNED, mod, Mod, (a, b), "y", "fmod=0", "The remainder, with b's sign (a's, with fmod)")     \
     X(PLAIN, pow, Pow, (base, exponent), "y", "", "A power, of the base's type")                   \
     X(PLAIN, neg, Neg, (x), "y", "", "-x")                                                         \
@@ -48,6 +50,7 @@
     X(PLAIN, reciprocal, Reciprocal, (x), "y", "", "1 / x")                                        \
     X(PLAIN, floor, Floor, (x), "y", "", "Rounds down")                                            \
     X(PLAIN, ceil, Ceil, (x), "y", "", "Rounds up")                                                \
+    X(PLAIN, trunc, , (x), "y", "", "Rounds towards 0")                                            \
     X(PLAIN, round, Round, (x), "y", "", "Rounds to the nearest integer, ties to even")            \
     X(PLAIN, clip, Clip, (x, low_or_none, high_or_none), "y", "", "Limits x to a range")           \
     X(PLAIN_LIST, sum, Sum, (inputs), "y", "", "The sum of the inputs")                            \
@@ -62,12 +65,15 @@
     X(PLAIN, log, Log, (x), "y", "", "The natural logarithm")                                      \
     X(PLAIN, log1p, Log1p, (x), "y", "", "log(1 + x), accurate near 0")                            \
     X(PLAIN, erf, Erf, (x), "y", "", "The error function")                                         \
+    X(PLAIN, erfc, , (x), "y", "", "1 - erf(x), accurate for large x")                             \
+    X(PLAIN, erf_inv, , (x), "y", "", "The inverse of erf")                                        \
     X(PLAIN, sin, Sin, (x), "y", "", "The sine")                                                   \
     X(PLAIN, cos, Cos, (x), "y", "", "The cosine")                                                 \
     X(PLAIN, tan, Tan, (x), "y", "", "The tangent")                                                \
     X(PLAIN, asin, Asin, (x), "y", "", "The inverse sine")                                         \
     X(PLAIN, acos, Acos, (x), "y", "", "The inverse cosine")                                       \
     X(PLAIN, atan, Atan, (x), "y", "", "The inverse tangent")                                      \
+    X(PLAIN, atan2, , (y, x), "angle", "", "The angle of the point (x, y)")                        \
     X(PLAIN, sinh, Sinh, (x), "y", "", "The hyperbolic sine")                                      \
     X(PLAIN, cosh, Cosh, (x), "y", "", "The hyperbolic cosine")                                    \
     X(PLAIN, tanh, Tanh, (x), "y", "", "The hyperbolic tangent")                                   \
@@ -152,6 +158,13 @@
     X(TUNED, center_crop_pad, CenterCropPad, (x, known_shape), "y", "axes",                        \
       "Crops or pads evenly to a shape")                                                           \
     X(TUNED, trilu, Trilu, (x, diagonal_or_none), "y", "upper=1", "Keeps a triangle of matrices")  \
+    X(PLAIN, dynamic_slice, , (x, starts, known_sizes), "y", "",                                   \
+      "A region whose starts may be data. They move so that it lies within x")                     \
+    X(PLAIN, dynamic_update_slice, , (x, update, starts), "y", "", "Replaces such a region")       \
+    X(TUNED, dilate, , (x, value_or_none), "y", "factors!",                                        \
+      "Spaces the elements out along each axis, with a value or zeros between them")               \
+    X(TUNED, windows, , (x, known_sizes), "y", "strides dilations",                                \
+      "Sliding windows over all axes, as [positions..., sizes...]")                                \
                                                                                                    \
     /* New tensors. */                                                                             \
     X(PLAIN, constant_of_shape, ConstantOfShape, (known_shape, value_or_none), "y", "",            \
@@ -205,6 +218,8 @@
     X(TUNED, hardmax, Hardmax, (x), "y", "axis=-1", "1 at the first greatest element, else 0")     \
     X(TUNED, cum_sum, CumSum, (x, known_axis), "y", "exclusive=0 reverse=0", "Running sums")       \
     X(TUNED, cum_prod, CumProd, (x, known_axis), "y", "exclusive=0 reverse=0", "Running products") \
+    X(TUNED, cum_max, , (x, known_axis), "y", "exclusive=0 reverse=0", "Running maxima")           \
+    X(TUNED, cum_min, , (x, known_axis), "y", "exclusive=0 reverse=0", "Running minima")           \
     X(TUNED, log_cum_sum_exp, LogCumSumExp, (x), "y", "axis=0", "Running log-sum-exp")             \
     X(SEVERAL, top_k, TopK, (x, known_k), "values indices", "axis=-1 largest=1 sorted=1",          \
       "The k greatest or least elements, in order")                                                \

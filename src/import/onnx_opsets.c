@@ -85,7 +85,7 @@ const pb_op_info *pb_onnx_op_find(const char *op_type) {
             return pb_op_find_onnx(renamed_ops[i].new_name);
         }
     }
-    return op_type[0] ? pb_op_find_onnx(op_type) : NULL;
+    return pb_op_find_onnx(op_type);
 }
 
 /* ---- Attributes that became inputs ---- */

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "graph/evaluate.h"
 #include "ops/call.h"
 
 /* The arguments of any of these calls, and the result. */
@@ -22,6 +23,7 @@ typedef struct request {
     pb_symbol symbol;
     pb_value value;
     pb_value variable;
+    pb_dim *known;
     int64_t result;
 } request;
 
@@ -337,6 +339,28 @@ pb_dim pb_value_dim(const pb_graph *graph, pb_value value, size_t axis) {
         return 0;
     }
     return dim_of_index(graph, extent_of(graph, value, (int32_t)axis));
+}
+
+static void read_known(void *data) {
+    request *asked = data;
+    pb_graph *graph = begin(asked, "pb_value_known");
+    pb_require_value(graph, asked->value, "the value");
+    PB_REQUIRE(graph, asked->known || asked->dim_count == 0, "`dims` is NULL");
+    bool fits = !pb_type_is(type_of(graph, asked->value), PB_FLOAT) &&
+                is_fixed_at(graph, size_of(graph, asked->value), (int64_t)asked->dim_count);
+    const pb_index *elements = fits ? pb_known_indices(graph, asked->value) : NULL;
+    asked->result = elements != NULL;
+    for (size_t i = 0; elements && i < asked->dim_count; i++) {
+        int64_t constant = 0;
+        pb_index_is_constant(graph->indices, elements[i], &constant);
+        asked->result &= constant >= PB_SYMBOLIC; /* a lower one would pass for an id */
+        asked->known[i] = dim_of_index(graph, elements[i]);
+    }
+}
+
+int32_t pb_value_known(pb_graph *graph, pb_value value, pb_dim *dims, size_t count) {
+    return (int32_t)serve(read_known,
+                          (request){graph, .dim_count = count, .value = value, .known = dims});
 }
 
 static void add_output(void *data) {

@@ -26,8 +26,8 @@ struct pb_call;
 /* A row of pb_ops.h, which explains the strings. */
 typedef struct pb_op_info {
     const char *name;
-    const char *onnx_name;
-    const char *inputs; /* such as "(x, w, bias_or_none)", or "(inputs)" for any number */
+    const char *onnx_name; /* "" if ONNX has no such op */
+    const char *inputs;    /* such as "(x, w, bias_or_none)", or "(inputs)" for any number */
     const char *results;
     const char *attributes;
     pb_value (*build)(const struct pb_call *call);

@@ -134,8 +134,8 @@ static pb_value running(const pb_call *call, pb_scalar_op combiner) {
     if (pb_call_flag(call, "exclusive")) {
         pb_tuple at = coordinates(graph, shape);
         at.at[axis] = pb_index_plus(graph->indices, at.at[axis], -1);
-        pb_type type = type_of(graph, x);
-        x = pb_padded_view(graph, x, shape, at, pb_bits_from_integer(type, combiner == PB_MUL));
+        pb_bits nothing = combiner == PB_ADD ? 0 : pb_scalar_identity(combiner, type_of(graph, x));
+        x = pb_padded_view(graph, x, shape, at, nothing);
     }
     pb_value y = pb_node_scan(graph, combiner, x, axis);
     return reverse ? pb_flip(graph, y, axis) : y;
@@ -147,6 +147,14 @@ pb_value pb_op_cum_sum(const pb_call *call) {
 
 pb_value pb_op_cum_prod(const pb_call *call) {
     return running(call, PB_MUL);
+}
+
+pb_value pb_op_cum_max(const pb_call *call) {
+    return running(call, PB_MAX);
+}
+
+pb_value pb_op_cum_min(const pb_call *call) {
+    return running(call, PB_MIN);
 }
 
 /* log(exp(a) + exp(b)). Equal infinities have no difference to take. */

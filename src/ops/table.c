@@ -24,7 +24,7 @@ const pb_op_info *pb_op_find(const char *name) {
 }
 
 const pb_op_info *pb_op_find_onnx(const char *onnx_name) {
-    for (int32_t i = 0; i < pb_op_count; i++) {
+    for (int32_t i = 0; *onnx_name && i < pb_op_count; i++) {
         if (strcmp(pb_op_infos[i].onnx_name, onnx_name) == 0) {
             return &pb_op_infos[i];
         }

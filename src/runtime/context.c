@@ -14,18 +14,6 @@ enum {
     BOOL_PIECE = 4096,
 };
 
-static bool can_fault(const pb_routine *routine) {
-    PB_EACH (step, routine->steps) {
-        PB_EACH (argument, step->launch.arguments) {
-            if (argument->kind == PB_ARGUMENT_POINTER &&
-                argument->place.region == PB_REGION_STATUS) {
-                return true;
-            }
-        }
-    }
-    return false;
-}
-
 static void lay_out_entry(pb_context *context, int32_t number, void *const *constants) {
     pb_arena *arena = &context->arena;
     const pb_program *program = context->program;
@@ -35,7 +23,6 @@ static void lay_out_entry(pb_context *context, int32_t number, void *const *cons
     pb_entry *entry = &context->entries[number];
     entry->signature = signature;
     entry->routine = &context->target->routines.items[number];
-    entry->can_fault = can_fault(entry->routine);
     entry->input_count = inputs;
     entry->bindings = PB_NEW(arena, pb_binding, inputs + signature->outputs.count);
     entry->binding_count = inputs + signature->outputs.count;
@@ -72,7 +59,8 @@ static pb_error *allocate_zeros(pb_context *context, size_t size, void **memory)
 
 static pb_error *allocate_state(pb_context *context) {
     const pb_program *program = context->program;
-    PB_RETURN_IF_ERROR(allocate_zeros(context, sizeof(int32_t), &context->status));
+    context->status = context->driver->shared_word ? context->driver->shared_word(context->queue)
+                                                   : &context->host_status;
     PB_RETURN_IF_ERROR(
         allocate_zeros(context, (size_t)context->target->counter_bytes, &context->counters));
     for (int32_t i = 0; i < program->variables.count; i++) {
@@ -154,7 +142,6 @@ static void release_device_memory(pb_context *context) {
         pb_device_free(context, context->variables[i]);
     }
     pb_device_free(context, context->workspace.memory);
-    pb_device_free(context, context->status);
     pb_device_free(context, context->counters);
 }
 

@@ -29,7 +29,6 @@ typedef struct pb_binding {
 typedef struct pb_entry {
     const pb_signature *signature;
     const pb_routine *routine;
-    bool can_fault; /* some kernel of it is given the status word */
     int32_t input_count, binding_count;
     pb_binding *bindings; /* the inputs, then the outputs */
     void **addresses;     /* what kernels use for each: the caller's memory, or its stage */
@@ -63,10 +62,11 @@ struct pb_context {
     void **variables;
     size_t *variable_sizes;
     pb_reserve workspace;
-    void *status, *counters;
+    void *counters;
+    void *status;        /* an int32_t in host memory, where kernels record faults */
+    int32_t host_status; /* that word, unless the driver has one */
 
-    bool is_busy;          /* work may be queued that nobody has waited for */
-    bool may_have_faulted; /* since the status word was last read, which costs a GPU microseconds */
+    bool is_busy; /* work may be queued that nobody has waited for */
     atomic_bool is_cancelled;
     pb_tally *tallies; /* while profiling */
 };
@@ -132,6 +132,11 @@ pb_error *pb_stage_out(pb_context *context, const pb_entry *entry);
 
 /* Queues the entry point's steps. It waits only where a step needs a value from the device. */
 pb_error *pb_steps_run(pb_context *context, pb_entry *entry);
+
+/* The fault that a kernel has recorded so far, counting from 1; or 0. It does not wait. */
+static inline int32_t pb_steps_fault(const pb_context *context) {
+    return *(volatile int32_t *)context->status;
+}
 
 /* Waits for all queued work, and reports and clears any fault that a kernel has recorded. */
 pb_error *pb_steps_wait(pb_context *context);

@@ -63,6 +63,10 @@ typedef struct pb_driver {
     pb_error *(*allocate)(pb_queue *queue, size_t size, void **memory);
     void (*release)(pb_queue *queue, void *memory); /* waits for work that may use it */
 
+    /* A word of the queue's that starts as 0, and that both kernels and the host can reach at any
+     * time. NULL where kernels can reach any host memory. */
+    int32_t *(*shared_word)(pb_queue *queue);
+
     /* Whether this address is in the device's own memory. */
     bool (*holds)(pb_queue *queue, const void *address);
 

@@ -38,6 +38,9 @@ pb_error *pb_enqueue(pb_context *context, int32_t entry, const pb_bytes *inputs,
     pb_entry *state;
     PB_RETURN_IF_ERROR(pb_context_entry(context, entry, &state));
     pb_tensors tensors = {inputs, input_count, outputs, output_count};
+    if (pb_steps_fault(context) != 0) {
+        return pb_error_wrap(pb_steps_wait(context), "an earlier run");
+    }
     return enqueue(context, state, tensors, true, stream);
 }
 

@@ -81,7 +81,7 @@ static bool has_stray_bools(const uint8_t *bytes, size_t size) {
 static pb_error *place(pb_context *context, pb_binding *binding, bool is_input, void **address) {
     const pb_driver *driver = context->driver;
     if (binding->size == 0) {
-        *address = context->status; /* never accessed, but a driver may insist on a real address */
+        *address = context->counters; /* never accessed, but a driver may insist on a real one */
         return NULL;
     }
     pb_type type = binding->port->type;

@@ -7,17 +7,12 @@
 pb_error *pb_steps_wait(pb_context *context) {
     const pb_driver *driver = context->driver;
     const pb_program_target *target = context->target;
-    int32_t status = 0;
-    if (context->may_have_faulted) {
-        context->may_have_faulted = false;
-        PB_RETURN_IF_ERROR(driver->copy(context->queue, &status, context->status, sizeof status));
-    }
     PB_RETURN_IF_ERROR(driver->wait(context->queue));
+    int32_t status = pb_steps_fault(context);
     if (status == 0) {
         return NULL;
     }
-    PB_RETURN_IF_ERROR(driver->clear(context->queue, context->status, sizeof status));
-    PB_RETURN_IF_ERROR(driver->wait(context->queue));
+    *(volatile int32_t *)context->status = 0;
     if (status < 0 || status > target->faults.count) {
         return pb_error_new(PB_INTERNAL, "a kernel recorded the unknown fault %d", status);
     }
@@ -64,7 +59,6 @@ static pb_error *run_stretch(pb_context *context, pb_entry *entry, int32_t first
         tally(&context->tallies[i], &steps[i], entry->values);
     }
     *length = end - first;
-    context->may_have_faulted |= entry->can_fault;
     return context->driver->execute(context->queue, &entry->frame, entry->routine, first, end);
 }
 

@@ -126,6 +126,21 @@ int cuMemFree_v2(void *memory) {
     return 0;
 }
 
+/* Kernels may use it as they use the device's own. */
+int cuMemHostAlloc(void **memory, size_t size, unsigned flags) {
+    int status = cuMemAlloc_v2(memory, size);
+    LOCKED;
+    REQUIRE(flags == PB_GPU_HOST_MEMORY_MAPPED, INVALID_VALUE, "only mapped memory is emulated");
+    if (status == 0) {
+        note_upload(*memory); /* the host may read it at any time */
+    }
+    return status;
+}
+
+int cuMemFreeHost(void *memory) {
+    return cuMemFree_v2(memory);
+}
+
 int cuPointerGetAttributes(unsigned count, int *attributes, void **values, const void *address) {
     LOCKED;
     const allocation *found = find(address, 1);

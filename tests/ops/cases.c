@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "ops/ops.h"
+#include "schedule/analysis.h"
 
 enum {
     MOST_TENSORS = 9,
@@ -192,6 +193,9 @@ static void run_case(void *data) {
           (size_t)result_count);
     for (int32_t i = 0; i < result_count; i++) {
         pb_output(graph, pb_format(arena, "y%d", i), results[i]);
+    }
+    if (results[0] && pb_value_size(graph, results[0]) > 1 << 24) {
+        pb_fail(arena, PB_LIMIT, "the result is too large to interpret");
     }
     pb_interpretation run = interpret_graph(arena, graph, contents.items);
     for (int32_t i = 0; test->expected && i < result_count; i++) {

@@ -126,8 +126,21 @@ TEST(smooth_activations) {
     assert_op("geglu", "", "f32[2] 1 0; f32[2] 2 2", "f32[2] 1.682689 0");
 }
 
+TEST(functions_beyond_onnx) {
+    assert_op("trunc", "", "f32[3] -1.5 1.5 nan", "f32[3] -1 1 nan");
+    assert_op("floor_div", "", "i32[4] 7 -7 7 1; i32[4] 2 2 -2 0", "i32[4] 3 -4 -4 0");
+    assert_op("floor_div", "", "f64[3] 1 -7 1; f64[3] 0.1 2 0", "f64[3] 9 -4 inf");
+    assert_op("atan2", "", "f32[5] 1 0 -0 inf 1; f32[5] -1 0 -1 inf nan",
+              "f32[5] 2.3561945 0 -3.1415927 0.78539816 nan");
+    assert_op("erfc", "", "f32[5] -1 0.5 1.6 4 inf",
+              "f32[5] 1.8427008 0.47950012 0.023651617 1.5417258e-8 0");
+    assert_op("erfc", "", "f64[2] 2.01 10", "f64[2] 0.004475150644751763 2.088487583762545e-45");
+    assert_op("erf_inv", "", "f32[5] 0 -0.5 0.99 1 2", "f32[5] 0 -0.47693628 1.8213866 inf nan");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(functions_beyond_onnx),
         cmocka_unit_test(arithmetic_broadcasts),
         cmocka_unit_test(division_truncates_and_mod_follows_the_divisor),
         cmocka_unit_test(powers),

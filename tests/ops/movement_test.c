@@ -131,6 +131,22 @@ TEST(a_suppressed_box_suppresses_no_other) {
               "i64[1,3] 0 0 0");
 }
 
+TEST(regions_move_to_fit) {
+    assert_op("dynamic_slice", "", "i32[3,2!]; i32[2!] 1 9; i64[2] 2 1", "i32[2,1] 4 6");
+    assert_op("dynamic_slice", "", "i32[3,2!]; const i64[2] -5 0; i64[2] 1 2", "i32[1,2] 1 2");
+    assert_op("dynamic_update_slice", "", "i32[3,2]; i32[1,2] 8 9; i64[2!] 7 1",
+              "i32[3,2] 1 2 3 4 8 9");
+    assert_op_fails("dynamic_slice", "", "i32[3]; i64[1] 0; i64[1] 4", PB_INVALID, "larger");
+}
+
+TEST(spacing_and_windows) {
+    assert_op("dilate", "factors=1,3", "i32[2,2]", "i32[2,4] 1 0 0 2 3 0 0 4");
+    assert_op("dilate", "factors=2", "i32[3]; i32[] 9", "i32[5] 1 9 2 9 3");
+    assert_op("windows", "strides=2 dilations=2", "i32[6]; i64[1] 2", "i32[2,2] 1 3 3 5");
+    assert_op("cum_max", "", "i32[4] 2 1 5 3; i64[] 0", "i32[4] 2 2 5 5");
+    assert_op("cum_min", "reverse=1 exclusive=1", "f32[3] 2 1 5; i64[] 0", "f32[3] 1 5 inf");
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(shapes),
@@ -139,6 +155,8 @@ int main(void) {
         cmocka_unit_test(slices_clamp_their_bounds),
         cmocka_unit_test(splitting_and_joining),
         cmocka_unit_test(padding),
+        cmocka_unit_test(regions_move_to_fit),
+        cmocka_unit_test(spacing_and_windows),
         cmocka_unit_test(new_tensors),
         cmocka_unit_test(gathers),
         cmocka_unit_test(scatters),

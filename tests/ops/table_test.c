@@ -11,13 +11,16 @@ TEST(a_name_is_its_onnx_name_in_snake_case) {
     for (int32_t i = 0; i < pb_op_count; i++) {
         const pb_op_info *op = &pb_op_infos[i];
         const char *theirs = op->onnx_name;
+        assert_ptr_equal(pb_op_find(op->name), op);
+        if (!*theirs) {
+            continue;
+        }
         for (const char *ours = op->name; *ours; ours++) {
             if (*ours != '_') {
                 assert_int_equal(*ours, tolower((unsigned char)*theirs++));
             }
         }
         assert_int_equal(*theirs, '\0');
-        assert_ptr_equal(pb_op_find(op->name), op);
         assert_ptr_equal(pb_op_find_onnx(op->onnx_name), op);
     }
 }

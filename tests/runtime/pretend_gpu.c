@@ -121,7 +121,8 @@ static pb_error *execute(pb_queue *queue, const pb_frame *frame, const pb_routin
     for (int32_t i = first_step; i < end_step; i++) {
         PB_EACH (argument, routine->steps.items[i].launch.arguments) {
             if (argument->kind == PB_ARGUMENT_POINTER &&
-                argument->place.region != PB_REGION_CONSTANT) {
+                argument->place.region != PB_REGION_CONSTANT &&
+                argument->place.region != PB_REGION_STATUS) {
                 void *address = pb_frame_address(frame, argument->place);
                 assert_true(holds(queue, address));
                 assert_int_equal((uintptr_t)address % PB_DEVICE_ALIGNMENT, 0);

@@ -153,6 +153,7 @@ const pb_driver pb_cuda_driver = {
     .use_stream = pb_gpu_use_stream,
     .allocate = pb_gpu_allocate,
     .release = pb_gpu_release,
+    .shared_word = pb_gpu_shared_word,
     .holds = pb_gpu_holds,
     .copy = pb_gpu_copy,
     .clear = pb_gpu_clear,

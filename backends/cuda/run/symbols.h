@@ -18,6 +18,8 @@
     X(get_function, cuModuleGetFunction)                                                           \
     X(allocate, cuMemAlloc_v2)                                                                     \
     X(release, cuMemFree_v2)                                                                       \
+    X(allocate_on_host, cuMemHostAlloc)                                                            \
+    X(release_on_host, cuMemFreeHost)                                                              \
     X(copy, cuMemcpyAsync)                                                                         \
     X(fill, cuMemsetD8Async)                                                                       \
     X(create_stream, cuStreamCreate)                                                               \

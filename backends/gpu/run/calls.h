@@ -18,6 +18,8 @@ typedef struct pb_gpu_calls {
 
     int (*allocate)(void **memory, size_t size);
     int (*release)(void *memory);
+    int (*allocate_on_host)(void **memory, size_t size, unsigned flags);
+    int (*release_on_host)(void *memory);
     int (*copy)(void *to, const void *from, size_t size, void *stream);
     int (*fill)(void *memory, unsigned char value, size_t size, void *stream);
 
@@ -42,6 +44,7 @@ typedef struct pb_gpu_calls {
 
 enum {
     PB_GPU_OUT_OF_MEMORY = 2, /* a status */
+    PB_GPU_HOST_MEMORY_MAPPED = 2,
     PB_GPU_STREAM_NON_BLOCKING = 1,
     PB_GPU_EVENT_DISABLE_TIMING = 2,
 };

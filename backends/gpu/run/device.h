@@ -12,6 +12,7 @@ void pb_gpu_close(pb_queue *handle);
 pb_error *pb_gpu_use_stream(pb_queue *handle, bool callers, void *stream);
 pb_error *pb_gpu_allocate(pb_queue *handle, size_t size, void **memory);
 void pb_gpu_release(pb_queue *handle, void *memory);
+int32_t *pb_gpu_shared_word(pb_queue *handle);
 bool pb_gpu_holds(pb_queue *handle, const void *address);
 pb_error *pb_gpu_copy(pb_queue *handle, void *to, const void *from, size_t size);
 pb_error *pb_gpu_clear(pb_queue *handle, void *memory, size_t size);

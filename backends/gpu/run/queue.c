@@ -10,7 +10,9 @@ typedef struct gpu_queue {
     void *stream;
     void *handover;    /* an event, by which the next stream waits for this one */
     bool is_capturing; /* the caller is recording `stream` into a graph, so nothing runs yet */
-    bool is_busy;      /* otherwise `stream` is left alone: its owner may have destroyed it */
+    bool is_busy;
+    void *busy_stream; /* touched only while `is_busy`: later its owner may destroy it */
+    void *shared_word; /* with unified addressing, the device knows it by the same address */
     pb_gpu_stretch *stretches;
 } gpu_queue;
 
@@ -19,12 +21,15 @@ static pb_error *leave(const gpu_queue *queue, int status, const char *action) {
 }
 
 static pb_error *enter_to_queue_work(gpu_queue *queue) {
-    queue->is_busy |= !queue->is_capturing;
+    if (!queue->is_capturing) {
+        queue->is_busy = true;
+        queue->busy_stream = queue->stream;
+    }
     return pb_gpu_enter(queue->image);
 }
 
 static int drain(gpu_queue *queue) {
-    int status = queue->is_busy ? queue->image->calls->wait_for_stream(queue->stream) : 0;
+    int status = queue->is_busy ? queue->image->calls->wait_for_stream(queue->busy_stream) : 0;
     queue->is_busy = false;
     return status;
 }
@@ -43,6 +48,9 @@ pb_error *pb_gpu_open(pb_image *handle, int32_t threads, pb_queue **result) {
         int status = calls->create_stream(&queue->own_stream, PB_GPU_STREAM_NON_BLOCKING);
         status =
             status ? status : calls->create_event(&queue->handover, PB_GPU_EVENT_DISABLE_TIMING);
+        status = status ? status
+                        : calls->allocate_on_host(&queue->shared_word, sizeof(int32_t),
+                                                  PB_GPU_HOST_MEMORY_MAPPED);
         error = leave(queue, status, "create a stream");
     }
     if (error) {
@@ -50,6 +58,7 @@ pb_error *pb_gpu_open(pb_image *handle, int32_t threads, pb_queue **result) {
         return error;
     }
     queue->stream = queue->own_stream;
+    *(int32_t *)queue->shared_word = 0;
     *result = (pb_queue *)queue;
     return NULL;
 }
@@ -63,6 +72,9 @@ void pb_gpu_close(pb_queue *handle) {
     bool entered = calls->push_context(queue->image->context) == 0;
     drain(queue);
     pb_gpu_stretch_free_all(queue->image, queue->stretches);
+    if (queue->shared_word) {
+        calls->release_on_host(queue->shared_word);
+    }
     if (queue->handover) {
         calls->destroy_event(queue->handover);
     }
@@ -85,14 +97,11 @@ pb_error *pb_gpu_use_stream(pb_queue *handle, bool callers, void *stream) {
     PB_RETURN_IF_ERROR(pb_gpu_enter(queue->image));
     int capturing = 0;
     int status = callers ? calls->is_capturing(stream, &capturing) : 0;
-    if (status == 0 && capturing && queue->is_busy) {
-        return pb_gpu_leave(queue->image,
-                            pb_error_new(PB_INVALID, "the stream is being captured while earlier "
-                                                     "work is queued; call pb_wait before that"));
-    }
-    if (status == 0 && queue->is_busy && stream != queue->stream) {
-        status = calls->record_event(queue->handover, queue->stream);
+    /* What is captured runs when its graph is launched, so its order is the caller's concern. */
+    if (status == 0 && !capturing && queue->is_busy && stream != queue->busy_stream) {
+        status = calls->record_event(queue->handover, queue->busy_stream);
         status = status ? status : calls->queue_wait(stream, queue->handover, 0);
+        queue->busy_stream = status ? queue->busy_stream : stream;
     }
     if (status == 0) {
         queue->stream = stream;
@@ -116,6 +125,10 @@ void pb_gpu_release(pb_queue *handle, void *memory) {
         queue->image->calls->release(memory);
         pb_gpu_leave(queue->image, NULL);
     }
+}
+
+int32_t *pb_gpu_shared_word(pb_queue *handle) {
+    return ((gpu_queue *)handle)->shared_word;
 }
 
 bool pb_gpu_holds(pb_queue *handle, const void *address) {
