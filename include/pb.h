@@ -88,6 +88,9 @@ typedef struct pb_buffer {
     size_t size;
 } pb_buffer;
 
+/* Frees memory that pb handed over. */
+PB_API void pb_buffer_free(pb_buffer buffer);
+
 /* ---- Options --------------------------------------------------------------------------------- */
 
 /* Keys and values. Wherever options are taken, NULL means the defaults, and a key that the call
@@ -212,7 +215,6 @@ PB_API void pb_import_call(pb_graph *graph, const char *path, const pb_options *
  * tensor's own. The caller frees the elements with pb_buffer_free. */
 PB_API pb_error *pb_onnx_tensor_read(const char *path, pb_type *type, int64_t *shape, size_t *rank,
                                      pb_buffer *elements);
-PB_API void pb_buffer_free(pb_buffer elements);
 
 /* Fixes an input of the current entry point to `data`, when importing with these options. */
 PB_API void pb_options_set_constant(pb_options *options, const char *input, pb_type type,
@@ -239,6 +241,9 @@ PB_API pb_error *pb_check(const pb_graph *graph, const pb_options *options, cons
 
 /* Replaces `path` atomically: after a failure, an existing file is whole. */
 PB_API pb_error *pb_save(const pb_program *program, const char *path);
+
+/* The same bytes in memory, which the caller frees with pb_buffer_free. */
+PB_API pb_error *pb_save_memory(const pb_program *program, pb_buffer *artifact);
 
 /* An artifact holds native code: load only what you would trust as a shared library. Loading runs
  * none of it, unless weights are given. With the option "map", pb_load_memory makes no copy: `data`

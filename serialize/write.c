@@ -1,5 +1,6 @@
 /* Saving: each distinct module and constant becomes a section, and the file is written as a list of
  * pieces, so that weights are never copied. Nothing in it depends on the time or on addresses. */
+#include <stdlib.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -16,7 +17,8 @@ enum {
 typedef struct writer {
     pb_manifest manifest; /* first, so that it leads back to the writer */
     pb_arena arena;
-    const char *path;
+    const char *path; /* or NULL, for: */
+    pb_buffer *memory;
     pb_map first_uses; /* from a fingerprint to the first use that had it */
     uint32_t *constant_checksums;
     int64_t sections_size;
@@ -122,6 +124,18 @@ static void add_piece(writer *state, pb_bytes bytes) {
     PB_PUSH(&state->arena, state->pieces, padding_after(bytes.size));
 }
 
+static pb_error *join_pieces(const writer *state, size_t size) {
+    char *data = aligned_alloc(PB_ALIGNMENT, size);
+    if (!data) {
+        return pb_out_of_memory();
+    }
+    *state->memory = (pb_buffer){data, size};
+    PB_EACH (piece, state->pieces) {
+        data = piece->size > 0 ? mempcpy(data, piece->data, piece->size) : data;
+    }
+    return NULL;
+}
+
 static void write_file(void *data) {
     writer *state = data;
     pb_program *program = state->manifest.program;
@@ -142,16 +156,35 @@ static void write_file(void *data) {
     PB_EACH (section, state->manifest.sections) {
         add_piece(state, (pb_bytes){section->data, (size_t)section->stored_size});
     }
-    pb_raise_if(&state->arena, pb_file_replace(state->path, state->pieces.items,
-                                               (size_t)state->pieces.count, true));
+    pb_raise_if(&state->arena, state->path ? pb_file_replace(state->path, state->pieces.items,
+                                                             (size_t)state->pieces.count, true)
+                                           : join_pieces(state, header.file_size));
+}
+
+static pb_error *save(const pb_program *program, writer state) {
+    state.manifest = (pb_manifest){(pb_program *)program, .place = place_use};
+    pb_error *error = pb_try(&state.arena, write_file, &state);
+    pb_arena_release(&state.arena);
+    return error;
+}
+
+pb_error *pb_save_memory(const pb_program *program, pb_buffer *artifact) {
+    if (artifact) {
+        *artifact = (pb_buffer){0};
+    }
+    if (!program || !artifact) {
+        return pb_error_new(PB_INVALID, "the %s to save is NULL", program ? "place" : "program");
+    }
+    return save(program, (writer){.memory = artifact});
+}
+
+void pb_buffer_free(pb_buffer buffer) {
+    free(buffer.data);
 }
 
 pb_error *pb_save(const pb_program *program, const char *path) {
     if (!program || !path) {
         return pb_error_new(PB_INVALID, "the %s to save is NULL", program ? "path" : "program");
     }
-    writer state = {.path = path, .manifest = {(pb_program *)program, .place = place_use}};
-    pb_error *error = pb_try(&state.arena, write_file, &state);
-    pb_arena_release(&state.arena);
-    return error;
+    return save(program, (writer){.path = path});
 }

@@ -59,7 +59,3 @@ pb_error *pb_onnx_tensor_read(const char *path, pb_type *type, int64_t *shape, s
     }
     return error;
 }
-
-void pb_buffer_free(pb_buffer elements) {
-    free(elements.data);
-}

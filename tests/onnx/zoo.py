@@ -1,8 +1,9 @@
 """Checks real models: pb's outputs against those of PyTorch or of ONNX Runtime.
 
-    python tests/onnx/zoo.py [NAME]... [--exporter script|dynamo]
+    python tests/onnx/zoo.py [NAME]... [--route script|dynamo|compile|export]...
 
-PyTorch's models go through both of its exporters, once: the exports are kept under PB_MODELS. An
+PyTorch's models go through both of its ONNX exporters, once: the exports are kept under PB_MODELS.
+They also go through torch.compile and pb.export, for which the package pb must be importable. An
 error is the largest difference over the largest expected magnitude. Where ONNX Runtime also differs
 from PyTorch, the export is at fault, and pb is compared with ONNX Runtime instead.
 """
@@ -25,7 +26,8 @@ from zoo_models import BUILDERS
 LIMIT = 1e-4
 
 # torch.export stops at a test on the number of boxes in torchvision's NMS.
-NOT_EXPORTABLE = {("ssdlite", "dynamo")}
+NOT_EXPORTABLE = {("ssdlite", "dynamo"), ("ssdlite", "export")}
+ROUTES = (*zoo_export.EXPORTERS, "compile", "export")
 
 
 def error_of(actual: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:
@@ -52,6 +54,14 @@ def check_export(name: str, exporter: str) -> float:
                 expected = peer
         errors.append(error_of(actual, expected))
     return float(np.max(errors))
+
+
+def check_model(name: str, route: str) -> float:
+    if route in zoo_export.EXPORTERS:
+        return check_export(name, route)
+    import zoo_torch
+
+    return float(np.max([error_of(*pair) for pair in zoo_torch.outputs(name, route)]))
 
 
 def check_minilm(shapes: list[tuple[int, int]]) -> float:
@@ -107,16 +117,16 @@ def check_silero() -> float:
     return error_of([np.stack(actual)], [np.stack(expected)])
 
 
-def checks(exporters: Sequence[str]) -> list[tuple[str, str, Callable[[], float]]]:
+def checks(routes: Sequence[str]) -> list[tuple[str, str, Callable[[], float]]]:
     return [
         ("silero-vad", "streamed", check_silero),
         ("minilm", "static", lambda: check_minilm([(1, 128)])),
         ("minilm", "dynamic", lambda: check_minilm([(1, 1), (1, 7), (3, 129), (2, 512), (32, 16)])),
         *(
-            (name, exporter, functools.partial(check_export, name, exporter))
+            (name, route, functools.partial(check_model, name, route))
             for name in BUILDERS
-            for exporter in exporters
-            if (name, exporter) not in NOT_EXPORTABLE
+            for route in routes
+            if (name, route) not in NOT_EXPORTABLE
         ),
     ]
 
@@ -126,9 +136,9 @@ def main() -> int:
         description="Checks real models against PyTorch and ONNX Runtime."
     )
     parser.add_argument("names", nargs="*", metavar="NAME")
-    parser.add_argument("--exporter", choices=zoo_export.EXPORTERS)
+    parser.add_argument("--route", choices=ROUTES, action="append")
     arguments = parser.parse_args()
-    chosen = checks([arguments.exporter] if arguments.exporter else zoo_export.EXPORTERS)
+    chosen = checks(arguments.route or ROUTES)
     known = list(dict.fromkeys(name for name, _, _ in chosen))
     for name in set(arguments.names) - set(known):
         parser.error(f"there is no model {name}; there are {', '.join(known)}")

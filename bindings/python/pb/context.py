@@ -1,0 +1,232 @@
+"""Running a program on one device."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import math
+import threading
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ._arrays import LIBRARIES, NUMPY, Maker, Shape, Signature, View, byte_size, view_of
+from ._library import Error, check, fetch_handle, fetch_text, lib, sizes_array
+from ._options import options_of
+from ._types import numpy_type, type_name
+
+if TYPE_CHECKING:
+    from .program import Entry, Program
+
+_OUTPUT = 1  # a pb_role
+_MOST_KEPT_PLANS = 256
+
+
+def leading_array(arrays: Sequence[Any], views: Sequence[View]) -> Any:
+    """Results are made like this: the first array on a GPU, else the first of a framework."""
+    on_gpus = (array for array, view in zip(arrays, views, strict=False) if view[1][2] != "cpu")
+    foreign = (array for array in arrays if LIBRARIES[array.__class__] is not NUMPY)
+    return next(on_gpus, next(foreign, None))
+
+
+class _Plan:
+    """All that the runs of an entry point have in common while their inputs are alike."""
+
+    def __init__(self, handle: int, entry: Entry, signatures: Sequence[Signature], like: Any):
+        self.handle, self.entry, self.signatures = handle, entry, signatures
+        for tensor, (type, _, _) in zip(entry.inputs, signatures, strict=True):
+            if type != tensor.type:
+                raise Error(
+                    f"the input '{tensor.name}' must be {numpy_type(tensor.type)}, but is "
+                    f"{numpy_type(type)}; convert it"
+                )
+        self.give_shapes()
+        self.bounds = self.output_shapes()
+        self.has_fixed_outputs = all(isinstance(n, int) for x in entry.outputs for n in x.shape)
+
+        self.library = LIBRARIES[like.__class__]
+        made = [(x.type, shape, "") for x, shape in zip(entry.outputs, self.bounds, strict=True)]
+        self.makers: list[Maker] = [self.library.maker(*each[:2], like) for each in made]
+        device = next((device for _, _, device in signatures if device != "cpu"), None)
+        self.is_on_gpu = device is not None
+        stays_there = device and all(each[2] == device for each in signatures)
+        self.find_stream = self.library.stream_finder(device) if device else None
+        self.must_wait = not (stays_there and self.find_stream)
+
+        # The pb_bytes and then the pb_buffers, as pairs of words.
+        sizes = [byte_size(signature) for signature in [*signatures, *made]]
+        self.words = (ctypes.c_size_t * (2 * len(sizes)))()
+        self.words[1::2] = sizes  # type: ignore[call-overload]
+        first = ctypes.addressof(self.words)
+        outputs = first + 2 * len(signatures) * ctypes.sizeof(ctypes.c_size_t)
+        self.arguments = (
+            ctypes.c_void_p(handle),
+            ctypes.c_int32(entry.number),
+            ctypes.c_void_p(first),
+            ctypes.c_size_t(len(signatures)),
+            ctypes.c_void_p(outputs),
+            ctypes.c_size_t(len(made)),
+        )
+
+    def give_shapes(self) -> None:
+        for number, (_, shape, _) in enumerate(self.signatures):
+            sizes = sizes_array(shape), len(shape)
+            check(lib.pb_set_shape(self.handle, self.entry.number, number, *sizes))
+
+    def output_shapes(self) -> list[Shape]:
+        shapes = []
+        for number, tensor in enumerate(self.entry.outputs):
+            rank = len(tensor.shape)
+            sizes = (ctypes.c_int64 * rank)()
+            check(lib.pb_get_shape(self.handle, self.entry.number, _OUTPUT, number, sizes, rank))
+            shapes.append(tuple(sizes))
+        return shapes
+
+    def bind(self, views: Sequence[View]) -> list[Any]:
+        """Makes the outputs, and puts all addresses in place."""
+        words, place, outputs = self.words, 0, []
+        for view in views:
+            words[place] = view[0]
+            place += 2
+        for make in self.makers:
+            output, words[place] = make()
+            outputs.append(output)
+            place += 2
+        return outputs
+
+    def run(self, views: Sequence[View]) -> list[Any]:
+        outputs = self.bind(views)
+        if not self.is_on_gpu:
+            error = lib.pb_run(*self.arguments)
+        else:
+            error = lib.pb_enqueue(*self.arguments, self.find_stream() if self.find_stream else None)
+            if self.must_wait:
+                late_error = lib.pb_wait(self.handle)
+                lib.pb_error_free(late_error if error else None)
+                error = error or late_error
+        if error:
+            check(error)
+        return outputs if self.has_fixed_outputs else self.cut(outputs)
+
+    def cut(self, outputs: list[Any]) -> list[Any]:
+        """An output whose size depends on the data was made at its bound."""
+        return [
+            output if shape == bound else self.library.leading(output, math.prod(shape), shape)
+            for output, shape, bound in zip(outputs, self.output_shapes(), self.bounds, strict=True)
+        ]
+
+
+class Variables(Mapping[str, Any]):
+    """A context's variables by name. Reading one gives a copy, as a NumPy array."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._tensors = context._variables
+        self._numbers = {tensor.name: number for number, tensor in enumerate(self._tensors)}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __getitem__(self, name: str) -> np.ndarray[Any, Any]:
+        tensor = self._tensors[self._numbers[name]]
+        array = np.empty(tuple(map(int, tensor.shape)), numpy_type(tensor.type))
+        self._context._call(
+            lib.pb_variable_read, self._numbers[name], array.ctypes.data, array.nbytes
+        )
+        return array
+
+    def __setitem__(self, name: str, array: Any) -> None:
+        tensor = self._tensors[self._numbers[name]]
+        address, signature, _ = view = view_of(tensor.coerce(array))
+        if signature[:2] != (type_name(tensor.type), tensor.shape):
+            raise Error(
+                f"the variable '{name}' is {tensor.type}{list(tensor.shape)}, "
+                f"not {signature[0]}{list(signature[1])}"
+            )
+        self._context._call(
+            lib.pb_variable_write, self._numbers[name], address, byte_size(signature)
+        )
+        del view
+
+    def reset(self) -> None:
+        self._context._call(lib.pb_variables_reset)
+
+
+class Context:
+    """A program on one device, with a workspace and variables of its own.
+
+    Calling it runs the first entry point. Calls from several threads take turns.
+    """
+
+    def __init__(self, program: Program, **options: Any) -> None:
+        with options_of(options) as handle:
+            self._handle = fetch_handle(lib.pb_context_create, program._handle, handle)
+        # At exit, another thread may still be running, and a driver may be gone already.
+        weakref.finalize(self, lib.pb_context_free, self._handle).atexit = False
+        self.device: str = lib.pb_context_device(self._handle).decode()
+        self.passed_over: str = lib.pb_context_passed_over(self._handle).decode()
+        self._interface = program._interface
+        self._variables = self._interface.variables
+        self._lock = threading.Lock()
+        self._plans: dict[object, _Plan] = {}
+        self._latest: _Plan | None = None
+
+    @property
+    def variables(self) -> Variables:
+        return Variables(self)
+
+    def _call(self, function: Any, *arguments: object) -> None:
+        with self._lock:
+            check(function(self._handle, *arguments))
+
+    def _plan(self, entry: Entry, arrays: Sequence[Any], views: Sequence[View]) -> _Plan:
+        signatures = [view[1] for view in views]
+        key = (entry.number, *signatures, *[array.__class__ for array in arrays])
+        plan = self._plans.get(key)
+        if plan is not self._latest or plan is None:
+            self._latest = None
+            if plan:
+                plan.give_shapes()
+            else:
+                if len(self._plans) >= _MOST_KEPT_PLANS:
+                    self._plans.clear()
+                plan = _Plan(self._handle, entry, signatures, leading_array(arrays, views))
+            self._latest = self._plans[key] = plan
+        return plan
+
+    def run(self, entry: str | int, /, *inputs: Any, **named_inputs: Any) -> Any:
+        """Runs an entry point. One output comes back bare, and several as a tuple."""
+        found = self._interface.entry(entry)
+        arrays = found.arrange(inputs, named_inputs)
+        views = [view_of(array) for array in arrays]
+        with self._lock:
+            outputs = self._plan(found, arrays, views).run(views)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def __call__(self, /, *inputs: Any, **named_inputs: Any) -> Any:
+        return self.run(0, *inputs, **named_inputs)
+
+    def profile(self, entry: str | int, /, *inputs: Any, **named_inputs: Any) -> Any:
+        """Runs an entry point, and gives each launch's layers, time, bytes and operations."""
+        found = self._interface.entry(entry)
+        arrays = found.arrange(inputs, named_inputs)
+        views = [view_of(array) for array in arrays]
+        with self._lock:
+            plan = self._plan(found, arrays, views)
+            outputs = plan.bind(views)
+            report = fetch_text(lib.pb_profile, *plan.arguments)
+        del outputs
+        return json.loads(report)
+
+    def wait(self) -> None:
+        """Waits for runs that are queued on a GPU, and raises any error of theirs."""
+        self._call(lib.pb_wait)
+
+    def cancel(self) -> None:
+        """Stops the run that another thread has in progress."""
+        lib.pb_cancel(self._handle)

@@ -1,0 +1,160 @@
+"""What pb.jit and pb.export ask of a framework. Each has a package here, imported on first use."""
+
+import abc
+import dataclasses
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+from .._arrays import Order
+from .._library import Error, unsupported
+from .._reach import Reach
+from ..graph import Graph
+from ..value import Value
+
+_PACKAGES = {
+    "torch": "torch",
+    "jax": "jax",
+    "jaxlib": "jax",
+    "flax": "jax",
+    "tensorflow": "tensorflow",
+}
+
+# A tensor's symbolic axes, with the name of each one's dimension.
+NamedAxes = Mapping[int, str]
+FlatFunction = Callable[..., list[Any]]
+
+
+@dataclasses.dataclass
+class Captured:
+    """A tensor that a function uses, but is not given."""
+
+    name: str
+    tensor: Any
+    is_assigned: bool = False
+
+
+@dataclasses.dataclass
+class Translated:
+    outputs: list[Value]
+    orders: list[Order]  # in which the framework would lay them out
+    # New contents, for tensors that are numbered among the inputs and then the captured ones.
+    assignments: dict[int, Value] = dataclasses.field(default_factory=dict)
+
+
+class Trace(abc.ABC):
+    """A function in its framework's own IR."""
+
+    captured: list[Captured]
+
+    @abc.abstractmethod
+    def translate(self, graph: Graph, tensors: Sequence[Value]) -> Translated:
+        """`tensors` are the inputs and then the captured ones."""
+
+    def check_range(self, name: str, minimum: int, maximum: int) -> None:
+        """Fails if the trace does not hold for all those sizes of a dimension."""
+        return
+
+    def with_gradient(self, options: Mapping[str, Any]) -> Callable[..., Sequence[Any]]:
+        """A compiled function of the tensors, whose results the framework can differentiate."""
+        raise NotImplementedError
+
+
+class Frontend(abc.ABC):
+    tensor_classes: tuple[type, ...]
+
+    @abc.abstractmethod
+    def flatten(self, tree: Any) -> tuple[list[Any], Hashable]: ...
+
+    @abc.abstractmethod
+    def unflatten(self, structure: Any, leaves: Sequence[Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def adopt(self, array: Any) -> Any:
+        """A NumPy array as one of the framework's tensors."""
+
+    @abc.abstractmethod
+    def trace(
+        self, function: FlatFunction, inputs: Sequence[Any], axes: Sequence[NamedAxes], reach: Reach
+    ) -> Trace: ...
+
+    def is_tensor(self, item: Any) -> bool:
+        return isinstance(item, self.tensor_classes)
+
+    def mode(self) -> Hashable:
+        """Whatever global state changes a trace."""
+        return None
+
+    def needs_gradient(self, tensors: Sequence[Any]) -> bool:
+        return False
+
+    def assign(self, tensor: Any, contents: Any) -> None:
+        raise NotImplementedError
+
+
+@functools.cache
+def named(name: str) -> Frontend:
+    if name not in _PACKAGES.values():
+        raise Error(f"the frameworks are torch, jax and tensorflow, not '{name}'")
+    frontend: Frontend = importlib.import_module(f"{__name__}.{name}").FRONTEND
+    return frontend
+
+
+def choose(reach: Callable[..., Reach]) -> Frontend:
+    """The framework of the nearest object that has one, or else the only one that is imported."""
+
+    def package_of(item: Any) -> str | None:
+        packages = (base.__module__.partition(".")[0] for base in type(item).__mro__)
+        return next((_PACKAGES[name] for name in packages if name in _PACKAGES), None)
+
+    found = filter(None, map(package_of, reach(package_of).objects.values()))
+    imported = {name for name in _PACKAGES.values() if name in sys.modules}
+    name = next(found, imported.pop() if len(imported) == 1 else None)
+    if name is None:
+        raise Error("pass one of the framework's tensors, or say which it is: framework='torch'")
+    return named(name)
+
+
+def refuse_unsupported(framework: str, uses: Iterable[tuple[str, str]]) -> None:
+    """`uses` are the ops that have no translation, each with its line of the user's source."""
+    most_lines = 3
+    lines: dict[str, dict[str, None]] = {}
+    for op, line in uses:
+        lines.setdefault(op, {})[line] = None
+    if lines:
+        listed = (f"\n  {op}, at {'; '.join(list(at)[:most_lines])}" for op, at in lines.items())
+        raise unsupported(f"pb cannot compile these {framework} ops:{''.join(listed)}")
+
+
+def user_line(frames: Iterable[tuple[str, int]]) -> str:
+    """The innermost frame, of those given outermost first, that is the user's and not a library's."""
+    listed = [frame for frame in frames if not frame[0].startswith(("<frozen", _OWN_FOLDER))]
+    own = [frame for frame in listed if "-packages/" not in frame[0] and frame[0][:1] != "<"]
+    return "{}:{}".format(*(own or listed)[-1]) if listed else "an unknown line"
+
+
+_OWN_FOLDER = __file__.rpartition("/frontends/")[0] + "/"
+
+
+def constant_or_weight(graph: Graph, name: str, array: Any) -> Value:
+    """A small constant may be folded into the code. A large one is packed, like any weight."""
+    most_folded = 256
+    return graph.constant(array) if array.size <= most_folded else graph.weight(name, array)
+
+
+class Table(dict[str, Callable[..., Any]]):
+    """Translations, by the framework's names for its ops."""
+
+    def __call__(self, *names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+        def register(translation: Callable[..., Any]) -> Callable[..., Any]:
+            self.update(dict.fromkeys(names, translation))
+            return translation
+
+        return register
+
+
+def located(error: Error, op: str, line: str) -> Error:
+    """The error with the op that was being translated, unless an inner op is named already."""
+    return error if "\n  in " in str(error) else Error(f"{error}\n  in {op}, at {line}", error.code)

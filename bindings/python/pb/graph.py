@@ -1,0 +1,258 @@
+"""Building graphs: leaves, ops by name, entry points and control flow."""
+
+from __future__ import annotations
+
+import ctypes
+import numbers
+import os
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ._arrays import host_view
+from ._library import Body, Error, encode, error_at, fetch_text, lib, sizes_array
+from ._options import options_of, tensor_arguments
+from ._types import TYPES, is_float, numpy_type, type_name
+from .value import Dim, Size, Value
+
+_LARGEST = 2**63 - 1
+_LOWEST_NUMBER = -(2**62)  # PB_SYMBOLIC: below it are ids, and the one number -2**63
+
+Results = Sequence[Value]
+
+
+def _attribute_text(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_attribute_text, value))
+    if isinstance(value, numbers.Integral | np.bool_):
+        return str(int(value))
+    if isinstance(value, numbers.Real):
+        return repr(float(value))
+    if isinstance(value, Dim):
+        raise Error("an attribute cannot be a symbolic size")
+    return "".join(value.split()) if isinstance(value, str) else type_name(value)
+
+
+class Graph:
+    """A computation under construction. After an error it cannot be used any more."""
+
+    def __init__(self) -> None:
+        self._handle = lib.pb_graph_create()
+        weakref.finalize(self, lib.pb_graph_free, self._handle)
+
+    def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        result = function(self._handle, *arguments)
+        if error := lib.pb_graph_error(self._handle):
+            raise error_at(error)
+        return result
+
+    def _own(self, item: Value | Dim) -> int:
+        if item.graph is not self:
+            raise Error("a value or size of one graph is used in another")
+        return item.id
+
+    def _ids(self, values: Sequence[Value | None]) -> ctypes.Array[ctypes.c_int32]:
+        return (ctypes.c_int32 * len(values))(*(0 if x is None else self._own(x) for x in values))
+
+    def _sizes(self, sizes: Iterable[Size]) -> tuple[object, int]:
+        def number(size: Size) -> int:
+            if isinstance(size, Dim):
+                return self._own(size)
+            return max(min(size.__index__(), _LARGEST), _LOWEST_NUMBER)
+
+        listed = [number(size) for size in sizes]
+        return sizes_array(listed), len(listed)
+
+    # ---- Leaves ----
+
+    def dim(self, name: str, minimum: int, typical: int, maximum: int) -> Size:
+        """A size that each run chooses. Kernels are tuned for the typical one."""
+        return Dim.of(self, self._call(lib.pb_graph_dim, encode(name), minimum, typical, maximum))
+
+    def input(self, name: str, type: Any, shape: Sequence[Size]) -> Value:
+        number = TYPES[type_name(type)].number
+        return Value(self, self._call(lib.pb_input, encode(name), number, *self._sizes(shape)))
+
+    def weight(self, name: str, array: Any) -> Value:
+        """A named constant, which is copied."""
+        view = host_view(array)
+        return Value(self, self._call(lib.pb_weight, encode(name), *tensor_arguments(view)))
+
+    def variable(self, name: str, initial: Any) -> Value:
+        """State that a context keeps. The value is what it holds at the start of a run."""
+        view = host_view(initial)
+        return Value(self, self._call(lib.pb_variable, encode(name), *tensor_arguments(view)))
+
+    def constant(self, data: Any, type: Any = None) -> Value:
+        """An array, a number or a symbolic size, as a value. Python's floats are f32 by default."""
+        type = None if type is None else type_name(type)
+        if isinstance(data, Dim):
+            data = self.sizes([data]).reshape(())
+        elif type and is_float(type) and isinstance(data, int | float):
+            data = Value(self, self._call(lib.pb_scalar, TYPES[type].number, data))
+        elif not isinstance(data, Value):
+            if not hasattr(data, "shape"):
+                data = np.array(data)
+                type = type or ("f32" if data.dtype.kind == "f" else None)
+                data = data.astype(numpy_type(type)) if type and type != "bf16" else data
+            view = host_view(data)
+            data = Value(self, self._call(lib.pb_literal, *tensor_arguments(view)))
+        return data.astype(type) if type else data
+
+    def sizes(self, sizes: Iterable[Size]) -> Value:
+        """An i64 vector, for inputs that give a shape or axes."""
+        return Value(self, self._call(lib.pb_dims, *self._sizes(sizes)))
+
+    def full(self, shape: Sequence[Size], value: Any, type: Any = None) -> Value:
+        return self.constant(value, type).broadcast_to(shape)
+
+    def positions(self, count: Size) -> Value:
+        """0, 1, ... up to `count`, as i64."""
+        return self.op("range", [self.constant(n, "i64") for n in (0, count, 1)])[0]
+
+    # ---- Structure ----
+
+    def output(self, name: str, value: Value) -> None:
+        self._call(lib.pb_output, encode(name), self._own(value))
+
+    def assign(self, variable: Value, value: Value) -> None:
+        """Sets what a variable holds after the current entry point has run."""
+        self._call(lib.pb_assign, self._own(variable), self._own(value))
+
+    def entry(self, name: str) -> None:
+        """Starts an entry point: later inputs, outputs and assignments belong to it."""
+        self._call(lib.pb_graph_entry, encode(name))
+
+    def label(self, label: str | None) -> None:
+        """Names the layer that later ops belong to, for errors and profiles."""
+        self._call(lib.pb_graph_label, encode(label) if label else None)
+
+    def op(
+        self, name: str, inputs: Sequence[Value | None], results: int = 1, **attributes: object
+    ) -> list[Value]:
+        """Adds any op by name. The functions of pb.ops are the convenient way."""
+        given = ((key, value) for key, value in attributes.items() if value is not None)
+        text = " ".join(f"{key}={_attribute_text(value)}" for key, value in given)
+        made = (ctypes.c_int32 * results)()
+        listed = self._ids(inputs), len(inputs)
+        self._call(lib.pb_op, encode(name), *listed, encode(text), made, results)
+        return [Value(self, id) for id in made]
+
+    def add_model(self, path: str | os.PathLike[str], **options: Any) -> None:
+        """Adds an ONNX file or pb's text form, with its inputs and outputs as the graph's own."""
+        with options_of(options) as handle:
+            self._call(lib.pb_import, encode(path), handle)
+
+    def call_model(
+        self, path: str | os.PathLike[str], inputs: Sequence[Value], results: int = 1
+    ) -> list[Value]:
+        """Applies an ONNX model to values of this graph."""
+        made = (ctypes.c_int32 * results)()
+        listed = self._ids(inputs), len(inputs)
+        self._call(lib.pb_import_call, encode(path), None, *listed, made, results)
+        return [Value(self, id) for id in made]
+
+    def describe(self, format: str = "text") -> str:
+        """The graph as "text", "json" or "dot"."""
+        return fetch_text(lib.pb_graph_describe, self._handle, encode(format))
+
+    # ---- Control flow ----
+
+    def _body(
+        self, build: Callable[..., Results], taken: int, count: int, raised: list[BaseException]
+    ) -> Any:
+        """An exception cannot pass through C, so it waits in `raised`."""
+
+        def call(user: int, graph: int, arguments: Any, results: Any) -> None:
+            try:
+                made = build(*(Value(self, arguments[i]) for i in range(taken)))
+                if len(made) != count:
+                    raise Error(f"a body gives {len(made)} results in place of {count}")
+                for i, value in enumerate(made):
+                    results[i] = self._own(value)
+            except BaseException as exception:
+                raised.append(exception)
+
+        return Body(call)
+
+    def _control(
+        self, function: Any, arguments: Sequence[object], count: int, raised: list[BaseException]
+    ) -> list[Value]:
+        made = (ctypes.c_int32 * count)()
+        try:
+            self._call(function, *arguments, None, made, count)
+        except Error:
+            if not raised:
+                raise
+        if raised:
+            raise raised[0]
+        return [Value(self, id) for id in made]
+
+    def if_else(
+        self,
+        condition: Value,
+        then: Callable[[], Results],
+        otherwise: Callable[[], Results],
+        results: int = 1,
+    ) -> list[Value]:
+        """Each function is called once, now, and gives that many values of the same types."""
+        raised: list[BaseException] = []
+        bodies = [self._body(build, 0, results, raised) for build in (then, otherwise)]
+        return self._control(lib.pb_if, [self._own(condition), *bodies], results, raised)
+
+    def _loop(self, trips: Value, initial: Results, body: Callable[..., Results]) -> list[Value]:
+        raised: list[BaseException] = []
+        wrapped = self._body(body, len(initial) + 1, len(initial), raised)
+        arguments = self._own(trips), self._ids(initial), wrapped
+        return self._control(lib.pb_loop, arguments, len(initial), raised)[1:]
+
+    def repeat(
+        self, count: Size | Value, body: Callable[..., Results], initial: Results
+    ) -> list[Value]:
+        """Carries values through `count` turns of body(turn, *values)."""
+        return self._loop(
+            self.constant(count, "i64"),
+            [self.constant(True), *initial],
+            lambda goes_on, *carried: [goes_on, *body(carried[-1], *carried[:-1])],
+        )
+
+    def while_loop(
+        self, condition: Callable[..., Value], body: Callable[..., Results], initial: Results
+    ) -> list[Value]:
+        """Carries values through body(*values) while condition(*values) holds."""
+
+        def with_condition(values: Results) -> Results:
+            return [condition(*values).reshape(()), *values]
+
+        return self._loop(
+            self.constant(_LARGEST, "i64"),
+            with_condition(initial),
+            lambda _, *carried: with_condition(body(*carried[:-1])),
+        )
+
+    def scan(
+        self,
+        length: Size,
+        body: Callable[[Results, Results], tuple[Results, Results]],
+        initial: Results,
+        sequences: Results,
+        stacks: Results,
+        reverse: bool = False,
+    ) -> tuple[list[Value], list[Value]]:
+        """A loop along the first axis of `sequences` and `stacks`.
+
+        body(carried, rows) gives the next carried values, and a row for each stack. The results
+        are the last carried values and the filled stacks.
+        """
+        split = len(initial)
+
+        def turn(count: Value, *state: Value) -> Results:
+            at = length - 1 - count if reverse else count
+            carried, rows = body(state[:split], [sequence[at] for sequence in sequences])
+            filled = [stack.with_row(at, x) for stack, x in zip(state[split:], rows, strict=True)]
+            return [*carried, *filled]
+
+        final = self.repeat(length, turn, [*initial, *stacks]) if length != 0 else initial
+        return list(final[:split]), list(final[split:] or stacks)

@@ -1,0 +1,232 @@
+"""Compiled programs: compiling, saving, loading and calling them."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import json
+import os
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._arrays import LIBRARIES, View
+from ._compiling import compile_graph
+from ._library import Buffer, Error, check, encode, fetch_handle, fetch_text, lib
+from ._options import options_of
+from ._types import is_float, numpy_type
+from .context import Context, Variables
+from .graph import Graph
+
+_IMPORT_OPTIONS = ("shape", "dim", "layout", "state", "constant")
+_PYTHON_DATA = frozenset((bool, int, float, list, tuple))
+
+
+class Tensor(NamedTuple):
+    """An input, an output or a variable. A symbolic size is its formula."""
+
+    name: str
+    type: str
+    shape: tuple[int | str, ...]
+
+    def coerce(self, array: Any) -> Any:
+        """Python's numbers and lists have no type of their own, so they take this one's."""
+        if array.__class__ not in _PYTHON_DATA:
+            return array
+        converted = np.array(array, numpy_type(self.type))
+        if not is_float(self.type) and not np.array_equal(converted, array):
+            raise Error(f"'{self.name}' is of the type {self.type}, which cannot hold {array}")
+        return converted
+
+
+class Entry(NamedTuple):
+    number: int
+    name: str
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+    def arrange(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
+        """A call's arrays, in the order of the inputs."""
+        if named or len(inputs) != len(self.inputs):
+            rest = [tensor.name for tensor in self.inputs[len(inputs) :]]
+            if len(inputs) > len(self.inputs) or set(named) != set(rest):
+                raise Error(
+                    f"'{self.name}' takes {[tensor.name for tensor in self.inputs]}, but is given "
+                    f"{len(inputs)} in order and {list(named)} by name"
+                )
+            inputs = [*inputs, *(named[name] for name in rest)]
+        for array in inputs:
+            if array.__class__ in _PYTHON_DATA:
+                return [tensor.coerce(x) for tensor, x in zip(self.inputs, inputs, strict=True)]
+        return inputs
+
+
+class Interface:
+    def __init__(self, description: Any) -> None:
+        def tensors(listed: Any) -> tuple[Tensor, ...]:
+            return tuple(Tensor(x["name"], x["type"], tuple(x["shape"])) for x in listed)
+
+        self.variables = tensors(description["variables"])
+        self.entries = tuple(
+            Entry(number, entry["name"], tensors(entry["inputs"]), tensors(entry["outputs"]))
+            for number, entry in enumerate(description["entries"])
+        )
+
+    def entry(self, key: str | int) -> Entry:
+        for entry in self.entries:
+            if key in (entry.number, entry.name):
+                return entry
+        names = [entry.name for entry in self.entries]
+        raise Error(f"there is no entry point {key!r}; the program has {names}")
+
+
+class Program:
+    """Compiled code with its weights, from pb.compile or pb.load. Calling it runs it.
+
+    It runs on the GPU that its inputs are on, and otherwise on its own `device`. Threads that call
+    it at once get a context each, unless it has variables: then they take turns in one.
+    """
+
+    def __init__(self, handle: int, device: str = "auto", threads: int | None = None) -> None:
+        self._handle = handle
+        weakref.finalize(self, lib.pb_program_free, handle).atexit = False
+        description = self.describe()
+        self._interface = Interface(description)
+        self.dimensions: list[dict[str, Any]] = description["dimensions"]
+        self.entries = self._interface.entries
+        self.inputs, self.outputs = self.entries[0].inputs, self.entries[0].outputs
+        self._device, self._threads = device, threads
+        self._pools: dict[str, list[Context]] = {}  # by the device of the inputs
+        self._growing = threading.Lock()
+
+    def context(self, device: str | None = None, threads: int | None = None) -> Context:
+        """A new context, with its own workspace and variables."""
+        threads = self._threads if threads is None else threads
+        return Context(self, device=device or self._device, threads=threads)
+
+    def _acquire(self, place: str) -> Context:
+        """A context for inputs that are at `place`, with its lock held."""
+        for context in self._pools.get(place, ()):
+            if context._lock.acquire(bool(self._interface.variables)):
+                return context
+        with self._growing:
+            others = [context for pool in self._pools.values() for context in pool]
+            if not (self._interface.variables and others):
+                context = self.context(None if place == "cpu" else place)
+            elif place in ("cpu", others[0].device):
+                context = others[0]
+            else:
+                raise Error(f"the variables are on {others[0].device}, but an input is on {place}")
+            context._lock.acquire()
+            self._pools[place] = [*self._pools.get(place, ()), context]
+        return context
+
+    def _run(self, entry: Entry, arrays: Sequence[Any], views: Sequence[View]) -> list[Any]:
+        place = "cpu"
+        for view in views:
+            if view[1][2] != "cpu":
+                place = view[1][2]
+                break
+        context = self._acquire(place)
+        try:
+            return context._plan(entry, arrays, views).run(views)
+        finally:
+            context._lock.release()
+
+    def _call(self, entry: Entry, inputs: Sequence[Any], named: Mapping[str, Any]) -> Any:
+        arrays = entry.arrange(inputs, named)
+        outputs = self._run(entry, arrays, [LIBRARIES[x.__class__].view(x) for x in arrays])
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def __call__(self, /, *inputs: Any, **named_inputs: Any) -> Any:
+        """Runs the first entry point. One output comes back bare, and several as a tuple."""
+        return self._call(self.entries[0], inputs, named_inputs)
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        """An entry point, to be called as the program is."""
+        entry = self._interface.entry(name)
+        return lambda *inputs, **named_inputs: self._call(entry, inputs, named_inputs)
+
+    @property
+    def variables(self) -> Variables:
+        """Those that calling the program uses."""
+        context = self._acquire("cpu")
+        context._lock.release()
+        return context.variables
+
+    def wait(self) -> None:
+        """Waits for calls that are queued on a GPU, and raises any error of theirs."""
+        for pool in list(self._pools.values()):
+            for context in pool:
+                context.wait()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        check(lib.pb_save(self._handle, encode(path)))
+
+    def to_bytes(self) -> bytes:
+        """The artifact that `save` would write."""
+        artifact = Buffer()
+        check(lib.pb_save_memory(self._handle, ctypes.byref(artifact)))
+        try:
+            return bytes((ctypes.c_char * artifact.size).from_address(artifact.data))
+        finally:
+            lib.pb_buffer_free(artifact)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A program pickles as its artifact, so its variables start afresh."""
+        return functools.partial(load, device=self._device, threads=self._threads), (self.to_bytes(),)
+
+    def bind(self, weights: Any, **options: Any) -> Program:
+        """A new program with other weights: arrays by name, or a safetensors file."""
+        with options_of({"weights": weights, **options}) as handle:
+            bound = fetch_handle(lib.pb_program_bind, self._handle, handle)
+        return Program(bound, self._device, self._threads)
+
+    def describe(self) -> Any:
+        """Its dimensions, entry points, weights, targets and kernels."""
+        return json.loads(fetch_text(lib.pb_program_describe, self._handle))
+
+
+def compile(
+    model: Graph | str | os.PathLike[str],
+    *,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: bool | None = None,
+    **options: Any,
+) -> Program:
+    """Compiles a graph, an ONNX file or pb's text form.
+
+    `options` are pb's own, for importing and compiling: target="cuda", dim={"batch": (1, 8, 64)}.
+    `device` and `threads` are for calling the program. By default, progress shows on a terminal.
+    """
+    if not isinstance(model, Graph):
+        path, model = model, Graph()
+        model.add_model(path, **{key: options.pop(key, None) for key in _IMPORT_OPTIONS})
+    return Program(compile_graph(model, options, progress), device, threads)
+
+
+def load(
+    source: str | os.PathLike[str] | bytes,
+    *,
+    device: str = "auto",
+    threads: int | None = None,
+    **options: Any,
+) -> Program:
+    """Loads an artifact from a file or from bytes. It holds native code, so trust it as such."""
+    if isinstance(source, bytes) and options.get("map"):
+        raise Error("only a file can be mapped")
+    with options_of({"threads": threads, **options}) as handle:
+        if isinstance(source, bytes):
+            loaded = fetch_handle(lib.pb_load_memory, source, len(source), handle)
+        else:
+            loaded = fetch_handle(lib.pb_load, encode(source), handle)
+    return Program(loaded, device, threads)
+
+
+def devices() -> Any:
+    """This machine's devices, with the reason for each kind that cannot be used."""
+    return json.loads(fetch_text(lib.pb_devices_describe))

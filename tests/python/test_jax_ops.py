@@ -1,0 +1,82 @@
+"""Each of JAX's rows, against JAX itself."""
+
+import jax
+import numpy as np
+import pytest
+from jax import lax, nn
+from jax import numpy as jnp
+
+import pb
+from agreement import check_expressions
+
+random = np.random.default_rng(0)
+ARGUMENTS = {
+    "x": jnp.asarray(random.normal(size=(4, 6))),
+    "y": jnp.asarray(random.random((4, 6)) + 0.5),
+    "i": jnp.asarray(random.integers(-9, 9, (4, 6))),
+    "k": jnp.asarray([2, 0, 7]),
+    "m": jnp.asarray(random.random((4, 6)) > 0.5),
+    "image": jnp.asarray(random.normal(size=(2, 9, 8, 4))),
+    "w": jnp.asarray(random.normal(size=(3, 3, 2, 6))),
+}
+
+FAMILIES = {
+    "pointwise": """
+        x + 2 * y, x / y, i / 4, i // 4, i % -4, x % y, y**x, x**3, x**-2, i**2, lax.rsqrt(y), -i
+        jnp.tan(x), jnp.cbrt(x), jnp.exp2(x), jnp.arctan2(x, y - 1), lax.erfc(x), lax.erf_inv(y - 1)
+        jnp.round(x), lax.round(i / 2), jnp.clip(x, -1, y), jnp.sign(i), jnp.isfinite(x / i)
+        x > y, m < m[::-1], m + m, m * m, i & 6, ~m, i << 2, i >> 1, lax.shift_right_logical(i, 1)
+        jnp.where(m, x, 0), lax.select_n(abs(i) % 3, x, y, -x), x.astype(int), x.view(jnp.int32)
+        nn.gelu(x), nn.gelu(x, False), nn.silu(x), nn.elu(x), nn.softplus(x), nn.relu(x), nn.one_hot(k, 3)
+    """,
+    "shapes": """
+        x.T, x.reshape(3, -1), x[1], x[::-1, 1:5:2], x[None], jnp.tile(x, (2, 1)), jnp.roll(x, 2, 1)
+        jnp.split(x, [1, 4], 1), jnp.stack([x, y], 1), jnp.unstack(x), jnp.concatenate([x, y]), jnp.tril(x)
+        jnp.pad(x, 2, constant_values=3), jnp.pad(x, 1, "reflect"), lax.pad(x, 7.0, [(1, -1, 2), (0, 2, 0)])
+        jnp.arange(5), jnp.eye(3), jnp.linspace(0, 1, 5), x + np.arange(6.0), x @ np.ones((6, 70))
+        lax.dynamic_slice(x, (k[0], k[2]), (2, 3)), lax.dynamic_update_slice(x, y[:2, :2], (k[2], 1))
+    """,
+    "indexing": """
+        x[k], x[:, k], x[k, k], image[:, k, :, k], jnp.take(x, k, 0), jnp.take_along_axis(x, i % 6, 1)
+        x.at[k].get(mode="clip"), jax.vmap(lambda row, at: lax.dynamic_slice(row, (at,), (2,)))(x[:3], k)
+        x.at[k].set(y[:3]), x.at[k].add(1), x.at[:, k].max(0.0), x.at[k, k].multiply(2), x.at[1, 2:4].set(0)
+        x.at[k].set(9.0, mode="clip"), jax.vmap(lambda row, at: row.at[at].set(5.0))(x[:3], k)
+        jax.ops.segment_sum(x, abs(i[:, 0]) % 3, 3)
+    """,
+    "reductions": """
+        x.sum(), m.sum(1), x.mean(0), y.prod(1), x.max(1), m.any(0), m.all(), x.var(1), nn.logsumexp(x, 0)
+        x.argmax(1), x.argmin(), i.cumsum(1), y.cumprod(0), lax.cummax(x, 1, True), lax.cumlogsumexp(x, 1, True)
+        nn.softmax(x), lax.top_k(x, 2), jnp.sort(x, 0), jnp.argsort(i), jnp.lexsort((x[0], i[0] % 2))
+        x @ y.T, x @ y[0], jnp.einsum("bhwc,bhvc->bvhw", image, image), i @ i.T, jnp.outer(k, k)
+        nn.dot_product_attention(image, image, image, is_causal=True)
+    """,
+    "windows": """
+        conv(image, w, (2, 1), "SAME", feature_group_count=2)
+        conv(image[..., :2], w, (1, 1), [(1, -1), (2, 2)], lhs_dilation=(2, 1), rhs_dilation=(1, 2))
+        lax.reduce_window(image, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
+        lax.reduce_window(x, 0.0, lax.add, (2, 2), (1, 1), "VALID", window_dilation=(1, 2))
+        jax.grad(lambda a, b: conv(a, b, (2, 1), "SAME", feature_group_count=2).var(), (0, 1))(image, w)
+        jax.grad(lambda a: lax.reduce_window(a, -jnp.inf, lax.max, (2, 3), (1, 2), "SAME").var())(x)
+        jax.image.resize(image, (2, 5, 12, 4), "bilinear"), jax.image.resize(x, (8, 3), "nearest")
+    """,
+    "control": """
+        lax.cond(x.sum() > 0, jnp.sin, jnp.cos, x), lax.switch(k[0], [jnp.sin, jnp.cos, lambda a: a * y], x)
+        lax.while_loop(lambda s: s[0] < 50, lambda s: (s[0] + y.sum(), s[1] * 2), (0.0, x))
+        lax.fori_loop(0, k[2], lambda n, a: a + n, x), lax.fori_loop(0, 3, lambda n, a: a + x[n], y[0])
+        lax.scan(lambda c, row: (c * row + y[0], c.sum()), x[0], y), lax.map(jnp.sum, x)
+        lax.scan(lambda c, row: (c + row, c), x[0], y, reverse=True), jax.checkpoint(jnp.sin)(x)
+        jax.grad(lambda a: lax.scan(lambda c, row: (jnp.tanh(c * row), c), a, y)[1].sum())(x[0])
+    """,
+}
+
+
+def conv(*arguments, **options):
+    layouts = "NHWC", "HWIO", "NHWC"
+    return lax.conv_general_dilated(*arguments, dimension_numbers=layouts, **options)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_jit(family):
+    names = {"jax": jax, "jnp": jnp, "lax": lax, "nn": nn, "np": np, "conv": conv}
+    with jax.default_matmul_precision("highest"):
+        check_expressions(FAMILIES[family], names, ARGUMENTS, pb.jit, jax.tree.leaves)
