@@ -2,6 +2,7 @@
  * widened input. */
 #include <math.h>
 
+#include "graph/evaluate.h"
 #include "ops/call.h"
 
 static pb_value with_sign_of(pb_graph *graph, pb_value size, pb_value x) {
@@ -21,10 +22,20 @@ pb_value pb_op_trunc(const pb_call *call) {
                   unary(graph, PB_FLOOR, x));
 }
 
+static const pb_index *known_size(pb_graph *graph, pb_value x) {
+    return type_of(graph, x) == PB_I64 && rank_of(graph, x) == 0 ? pb_known_indices(graph, x)
+                                                                 : NULL;
+}
+
+/* A quotient of sizes stays known, whatever the dividend's sign. */
 pb_value pb_op_floor_div(const pb_call *call) {
     pb_graph *graph = call->graph;
     pb_value a = widen(graph, pb_call_input(call, 0, PB_NUMBER));
     pb_value b = widen(graph, pb_call_input_like(call, 1, 0));
+    const pb_index *sizes[] = {known_size(graph, a), known_size(graph, b)};
+    if (sizes[0] && sizes[1] && pb_index_at(graph->indices, *sizes[1])->low > 0) {
+        return pb_size_value(graph, pb_index_div(graph->indices, *sizes[0], *sizes[1]), PB_I64);
+    }
     pb_value whole = divide(graph, subtract(graph, a, pb_floored_remainder(graph, a, b)), b);
     if (!pb_type_is(type_of(graph, a), PB_FLOAT)) {
         return whole;

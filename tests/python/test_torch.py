@@ -177,7 +177,7 @@ print(pb.load({str(path)!r})(ids=[[1, 2]])[1], "torch" in sys.modules)
 
 def test_a_range_that_the_trace_does_not_cover_is_refused():
     def function(x):
-        return x + 1 if len(x) < 10 else x
+        return x + 1 if x.shape[0] < 10 else x
 
     with pytest.raises(pb.Error, match="only for 'n' from 2 to 9"):
         pb.export(function, torch.ones(3), dynamic={"x": {0: "n"}}, dim={"n": (1, 99)})

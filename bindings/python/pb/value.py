@@ -58,7 +58,12 @@ class Dim:
     __mul__ = __rmul__ = _size_operator("mul")
     __sub__, __rsub__ = _size_operator("sub"), _size_operator("sub", True)
     __floordiv__, __rfloordiv__ = _size_operator("floor_div"), _size_operator("floor_div", True)
-    __mod__, __rmod__ = _size_operator("mod"), _size_operator("mod", True)
+
+    def __mod__(self, other: Size) -> Size:
+        return self - self // other * other
+
+    def __rmod__(self, other: Size) -> Size:
+        return other - other // self * self
 
 
 def _operator(

@@ -21,7 +21,7 @@ from .call import PRIMITIVES, Call
 __all__ = ["arithmetic", "control", "indexing", "windows"]
 
 _OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
-_FUNCTIONS = {"floordiv": ops.floor_div, "mod": ops.mod, "max": ops.max, "min": ops.min}
+_FUNCTIONS = {"floordiv": ops.floor_div, "mod": lambda a, b: a - a // b * b, "max": ops.max, "min": ops.min}
 
 
 def _is_jaxpr(item: Any) -> bool:
@@ -32,34 +32,40 @@ def _open(jaxpr: Any) -> Any:
     return getattr(jaxpr, "jaxpr", jaxpr)
 
 
-def _all_jaxprs(outermost: Any) -> Iterator[Any]:
-    """A scatter's is left out: its primitive says all."""
-    waiting = [outermost]
+def _all_jaxprs(outermost: Any) -> Iterator[tuple[Any, list[Any]]]:
+    """Each with the equations around it. A scatter's is left out: its primitive says all."""
+    waiting: list[tuple[Any, list[Any]]] = [(outermost, [])]
     while waiting:
-        yield (jaxpr := waiting.pop())
+        jaxpr, around = waiting.pop()
+        yield jaxpr, around
         for equation in jaxpr.eqns:
             for key, given in equation.params.items():
                 listed = given if isinstance(given, tuple) else [given]
-                waiting += [x for x in listed if _is_jaxpr(x) and key != "update_jaxpr"]
+                inner = (x for x in listed if _is_jaxpr(x) and key != "update_jaxpr")
+                waiting += [(x, [*around, equation]) for x in inner]
 
 
 def constants_of(closed: Any) -> Iterator[Any]:
-    for jaxpr in _all_jaxprs(closed):
+    for jaxpr, _ in _all_jaxprs(closed):
         yield from getattr(jaxpr, "consts", ())
         operands = (x for equation in jaxpr.eqns for x in equation.invars)
         yield from (x.val for x in operands if isinstance(x, core.Literal))
 
 
-def _line_of(equation: Any) -> str:
-    traceback = equation.source_info.traceback
-    frames = reversed(traceback.frames) if traceback else ()
+def _line_of(*equations: Any) -> str:
+    tracebacks = filter(None, (equation.source_info.traceback for equation in equations))
+    frames = (frame for traceback in tracebacks for frame in reversed(traceback.frames))
     return user_line((frame.file_name, frame.line_num) for frame in frames)
 
 
 def check_supported(closed: Any) -> None:
-    equations = (equation for jaxpr in _all_jaxprs(closed) for equation in jaxpr.eqns)
-    missing = (each for each in equations if each.primitive.name not in PRIMITIVES)
-    refuse_unsupported("JAX", ((each.primitive.name, _line_of(each)) for each in missing))
+    uses = (
+        (equation.primitive.name, _line_of(*around, equation))
+        for jaxpr, around in _all_jaxprs(closed)
+        for equation in jaxpr.eqns
+        if equation.primitive.name not in PRIMITIVES
+    )
+    refuse_unsupported("JAX", uses)
 
 
 class Translation:

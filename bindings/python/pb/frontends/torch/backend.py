@@ -40,8 +40,6 @@ def _symbol(size: Any) -> str | None:
 class _Compiled:
     """One pure graph, as AOTAutograd calls it: with a list of tensors and numbers."""
 
-    _boxed_call = True
-
     def __init__(
         self,
         module: torch.fx.GraphModule,
@@ -50,6 +48,7 @@ class _Compiled:
         frozen: Collection[int] = (),
     ) -> None:
         translation.check_supported(module)
+        self._boxed_call = True  # on the instance, so that Dynamo's wrappers copy it
         self.module, self.options = module, options
         self.inputs = module.graph.find_nodes(op="placeholder")
         self.results = module.graph.output_node().args[0]

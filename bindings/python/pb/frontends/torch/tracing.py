@@ -1,6 +1,8 @@
 """Tracing with torch.export, for pb.jit and pb.export."""
 
 import logging
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -13,8 +15,17 @@ from ..._library import Error, unsupported
 from ..._reach import Reach
 from ...graph import Graph
 from ...value import Value
-from .. import Captured, FlatFunction, Frontend, NamedAxes, Trace, Translated
-from . import backend, translation
+from .. import Captured, FlatFunction, Frontend, NamedAxes, Trace, Translated, user_line
+from . import backend, recurrent, translation
+
+
+class _Observer(torch.overrides.TorchFunctionMode):
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """torch.export keeps the lines only of methods that are named forward."""
+        frames = traceback.walk_stack(sys._getframe(1))
+        line = user_line(reversed([(frame.f_code.co_filename, n) for frame, n in frames]))
+        with torch.fx.traceback.annotate({"line": line}):
+            return recurrent.keeping_length(function, args) or function(*args, **(kwargs or {}))
 
 
 class _Root(torch.nn.Module):
@@ -31,7 +42,8 @@ class _Root(torch.nn.Module):
                 owned.update(map(id, item.modules()))
 
     def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
-        return self.function(*inputs)
+        with _Observer():
+            return self.function(*inputs)
 
 
 def _stand_in(tensor: torch.Tensor, axes: NamedAxes) -> torch.Tensor:
@@ -58,7 +70,7 @@ class TorchTrace(Trace):
         self.axes, self.input_count = axes, len(inputs)
         shapes = tuple(dict.fromkeys(named, torch.export.Dim.DYNAMIC) for named in axes)
         logging.getLogger("torch.export._trace").setLevel(logging.ERROR)
-        with torch.inference_mode(False), warnings.catch_warnings():
+        with torch.fx.traceback.preserve_node_meta(), warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             warnings.filterwarnings("ignore", "The tensor attributes? ")
             self.exported = torch.export.export(
@@ -169,9 +181,9 @@ class TorchFrontend(Frontend):
 
     def mode(self) -> Hashable:
         if not torch._C._is_any_autocast_enabled():
-            return None
-        kinds = "cpu", "cuda"
-        return tuple((torch.is_autocast_enabled(k), torch.get_autocast_dtype(k)) for k in kinds)
+            return torch.is_grad_enabled()
+        casts = ((torch.is_autocast_enabled(k), torch.get_autocast_dtype(k)) for k in ("cpu", "cuda"))
+        return torch.is_grad_enabled(), *casts
 
     def needs_gradient(self, tensors: Sequence[Any]) -> bool:
         return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)

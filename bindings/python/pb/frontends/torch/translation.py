@@ -18,10 +18,10 @@ from ..._types import type_name
 from ...graph import Graph
 from ...value import Value
 from .. import located, refuse_unsupported, user_line
-from . import elementwise, gradients, indexing, layers, reductions, shapes
+from . import elementwise, gradients, indexing, layers, recurrent, reductions, shapes
 from .call import ATEN, Call, as_value
 
-__all__ = ["as_value", "elementwise", "indexing", "layers", "reductions", "shapes"]
+__all__ = ["as_value", "elementwise", "indexing", "layers", "recurrent", "reductions", "shapes"]
 
 # Beyond core ATen's own, PyTorch breaks these down to ops that the table has.
 _DECOMPOSED = """
@@ -124,6 +124,8 @@ def _row_of(target: Any) -> Callable[..., Any] | None:
 
 
 def _line_of(node: Node) -> str:
+    if line := node.meta.get("custom", {}).get("line"):
+        return str(line)
     frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
     return user_line((path, int(line)) for path, line in frames)
 

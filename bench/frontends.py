@@ -1,0 +1,180 @@
+"""Times the Python package: what a call costs, JAX and TensorFlow models beside XLA, and PyTorch
+models beside the same ones from ONNX. Every result is checked first."""
+
+import argparse
+import functools
+import importlib
+import os
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import check
+import targets
+from case import Case
+from engine import Setup
+from flags import parse_with_shared_flags, positive
+from report import Table
+
+Run = Callable[[], Any]
+BATCH_SECONDS = 0.05
+REST_SECONDS = 0.02  # for the last engine's threads to stop spinning
+
+
+def milliseconds(runs: dict[str, Run], rounds: int, wait: Run = lambda: None) -> dict[str, float]:
+    """Each one's median, from turns of back-to-back runs."""
+
+    def batch(run: Run, count: int) -> float:
+        wait()
+        start = time.perf_counter()
+        for _ in range(count):
+            run()
+        wait()
+        return (time.perf_counter() - start) / count
+
+    counts = {name: max(int(BATCH_SECONDS / batch(run, 3)), 1) for name, run in runs.items()}
+    samples: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(rounds):
+        for name, run in runs.items():
+            time.sleep(REST_SECONDS)
+            samples[name].append(1e3 * batch(run, counts[name]))
+    return {name: statistics.median(times) for name, times in samples.items()}
+
+
+def require(name: str, output: Any, reference: Any, limit: float = check.FLOAT32_LIMIT) -> None:
+    error = check.relative_error(np.asarray(output), np.asarray(reference))
+    if not error <= limit:
+        sys.exit(f"{name}: the error is {error:.2e}, and the limit {limit:.2e}")
+
+
+def calls(arguments: argparse.Namespace) -> Iterator[list[str]]:
+    import jax
+    import tensorflow as tf
+    import torch
+
+    import pb
+
+    def function(x: Any) -> Any:
+        return x * 2 + 1
+
+    ones = np.ones((4, 4), np.float32)
+    tensor, array = torch.from_numpy(ones), jax.numpy.asarray(ones)
+    program, with_xla = pb.export(function, tensor), jax.jit(function)
+    callers = {
+        "program, NumPy": (program, ones),
+        "program, PyTorch": (program, tensor),
+        "pb.jit, PyTorch": (pb.jit(function), tensor),
+        "pb.jit, JAX": (pb.jit(function), array),
+        "jax.jit": (lambda x: with_xla(x).block_until_ready(), array),
+        "pb.jit, TensorFlow": (pb.jit(function), tf.constant(ones)),
+        "tf.function": (tf.function(function), tf.constant(ones)),
+    }
+    runs: dict[str, Run] = {name: functools.partial(*pair) for name, pair in callers.items()}
+    for name, run in runs.items():
+        require(name, run(), function(ones))
+    yield ["a call of", "microseconds"]
+    for name, spent in milliseconds(runs, arguments.rounds).items():
+        yield [name, f"{1e3 * spent:.1f}"]
+
+
+def xla(arguments: argparse.Namespace) -> Iterator[list[str]]:
+    """To XLA too, captured JAX arrays are constants. It reads Keras's variables on each call."""
+    import jax
+    import tensorflow as tf
+
+    import jax_models
+    import keras_models
+    import pb
+
+    with_tensorflow = functools.partial(tf.function, jit_compile=True)
+    models: dict[str, tuple[Callable[[], Any], Callable[..., Any]]] = {
+        "flax-cnn": (jax_models.cnn, jax.jit),
+        "flax-transformer": (jax_models.transformer, jax.jit),
+        "keras-cnn": (keras_models.cnn, with_tensorflow),
+        "keras-lstm": (keras_models.lstm, with_tensorflow),
+    }
+    yield ["model", "pb.jit, ms", "frozen, ms", "XLA, ms", "ratio", "frozen ratio"]
+    ratios = []
+    for name, (build, compile_with_xla) in models.items():
+        function, x = build()
+        compiled = pb.jit(function), pb.jit(function, freeze=True), compile_with_xla(function)
+        runs = [lambda each=each, x=x: np.asarray(each(x)) for each in compiled]
+        for run in runs[:2]:
+            require(name, run(), runs[2]())
+        *ours, theirs = milliseconds(dict(zip("abc", runs, strict=True)), arguments.rounds).values()
+        ratios.append([theirs / spent for spent in ours])
+        yield [name, *(f"{n:.3g}" for n in (*ours, theirs)), *(f"{n:.2f}" for n in ratios[-1])]
+    means = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))
+    yield ["geometric mean", "", "", "", *(f"{mean:.2f}" for mean in means)]
+
+
+def pytorch_runs(case: Case, setup: Setup) -> dict[str, Run]:
+    """Frozen, on the tensors and in the layout that the ONNX model gets."""
+    import torch
+
+    import cuda_engines
+    import export
+    import pb
+    from pb.frontends.torch import backend
+
+    export.export(case)
+    onnx = importlib.import_module(f"{setup.device}_engines").ENGINES["pb"](case, setup)
+    module, inputs = export.build(case, setup.device)
+    if setup.device == "cuda" and cuda_engines.is_channels_last(case, inputs[0].ndim):
+        inputs = (inputs[0].contiguous(memory_format=torch.channels_last),)
+    options = {"freeze": True, "threads": setup.threads}
+    torch._dynamo.reset()
+    compiled = {
+        "jit": pb.jit(module, **options),
+        "compile": torch.compile(module, backend=backend.compile, options=options, fullgraph=True),
+    }
+    reference = np.load(case.tensor("reference"))
+    limit = max(check.FLOAT32_LIMIT, 2 * check.relative_error(onnx.output(), reference))
+    runs: dict[str, Run] = {name: functools.partial(f, *inputs) for name, f in compiled.items()}
+    for name, run in runs.items():
+        require(f"{case.workload}, {name}", run().cpu(), reference, limit)
+    if setup.device == "cuda":  # without Dynamo's guards, as the benchmark's peers are timed
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=onnx.stream):
+            runs["compile"]()
+        runs["replayed"] = lambda kept=compiled: graph.replay()
+    return {"onnx": onnx.run, **runs}
+
+
+def pytorch(arguments: argparse.Namespace) -> Iterator[list[str]]:
+    import torch
+
+    setup = Setup(arguments.device, arguments.threads, arguments.build)
+    is_gpu = setup.device == "cuda"
+    yield ["workload", "ONNX, ms", "pb.jit", "torch.compile", *["replayed"] * is_gpu]
+    for workload in arguments.workloads:
+        case = Case(workload, targets.precision(workload, setup.device), arguments.models)
+        wait = torch.cuda.synchronize if is_gpu else lambda: None
+        first, *others = milliseconds(pytorch_runs(case, setup), arguments.rounds, wait).values()
+        yield [workload, f"{first:.3g}", *(f"{spent / first:.2f}x" for spent in others)]
+
+
+def main() -> None:
+    tables = {"calls": calls, "xla": xla, "pytorch": pytorch}
+    parser = argparse.ArgumentParser(description="Times the Python package.")
+    parser.add_argument("table", choices=tables)
+    usual = ["resnet50-b1", "bert-b1", "vit-b1"]
+    parser.add_argument("workloads", nargs="*", default=usual, help="for the table pytorch")
+    parser.add_argument("--rounds", type=positive, default=9, help="turns that each is timed in")
+    arguments = parse_with_shared_flags(parser, needs=["pb", "libpb.so"])
+    os.environ["PB_LIBRARY"] = str(arguments.build / "libpb.so")
+    sys.path.insert(0, str(Path(__file__).parents[1] / "bindings/python"))
+
+    rows = tables[arguments.table](arguments)
+    table = Table(next(rows))
+    print(table.header(), flush=True)
+    for row in rows:
+        print(table.line(row), flush=True)
+
+
+if __name__ == "__main__":
+    main()
