@@ -87,6 +87,7 @@ target_compile_definitions(pb_command PRIVATE _GNU_SOURCE)
 target_link_libraries(pb_command PRIVATE pb::pb pb::cjson)
 add_executable(pb::command ALIAS pb_command)
 
+include(cmake/add_model.cmake)
 if(SKBUILD)
   include(cmake/wheel.cmake)
 elseif(PB_INSTALL)

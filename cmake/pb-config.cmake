@@ -3,6 +3,7 @@
 #   pb::runtime  the runtime alone, as a static library
 #   pb::shared   the compiler and the runtime, as a shared library
 #   pb::command  the pb command
+# and the function pb_add_model.
 include("${CMAKE_CURRENT_LIST_DIR}/dependencies.cmake")
 if(pb_missing)
   set(pb_FOUND FALSE)
@@ -11,3 +12,4 @@ if(pb_missing)
   return()
 endif()
 include("${CMAKE_CURRENT_LIST_DIR}/pb-targets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/add_model.cmake")

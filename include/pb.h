@@ -120,6 +120,16 @@ typedef void (*pb_parallel_callback)(void *user, int32_t count, pb_task task, vo
  * count of at most the option "threads". */
 PB_API void pb_options_set_parallel(pb_options *options, pb_parallel_callback callback, void *user);
 
+/* The caller's own memory, aligned to 256 bytes, on a device such as "cpu" or "cuda:0". NULL says
+ * that there is none. Memory is released only when the device is done with it. */
+typedef void *(*pb_allocate_callback)(void *user, const char *device, size_t size);
+typedef void (*pb_release_callback)(void *user, const char *device, void *memory);
+
+/* A context made with these options takes from the callbacks its workspace, its variables, its
+ * copies of tensors, and what pb_device_allocate gives. */
+PB_API void pb_options_set_allocator(pb_options *options, pb_allocate_callback allocate,
+                                     pb_release_callback release, void *user);
+
 /* ---- Graphs (not in the runtime library) ----------------------------------------------------- */
 
 /* One thread builds a graph at a time; any number may compile it at once. */
@@ -232,6 +242,11 @@ typedef struct pb_program pb_program;
 /* Not in the runtime library. */
 PB_API pb_error *pb_compile(const pb_graph *graph, const pb_options *options, pb_program **program);
 
+/* Compiles to a static library, at a path that ends in libNAME.a, and writes NAME.h beside it with
+ * a typed function for each entry point. Not in the runtime library. */
+PB_API pb_error *pb_compile_library(const pb_graph *graph, const pb_options *options,
+                                    const char *path);
+
 /* Compiles the first entry point, runs it on `inputs`, and compares it with the reference
  * interpreter. The error names the first node that differs or first makes a NaN; `report` says how
  * close the outputs are. It takes the options of pb_compile and pb_context_create, and symbolic
@@ -250,6 +265,13 @@ PB_API pb_error *pb_save_memory(const pb_program *program, pb_buffer *artifact);
  * must then be aligned to 64 bytes, and outlive the program and its contexts. */
 PB_API pb_error *pb_load(const char *path, const pb_options *options, pb_program **program);
 PB_API pb_error *pb_load_memory(const void *data, size_t size, const pb_options *options,
+                                pb_program **program);
+
+/* What a library from pb_compile_library calls: pb_load_memory with "map", and with the kernels of
+ * all the CPU targets, in order, linked in. */
+typedef void (*pb_linked_kernel)(void);
+PB_API pb_error *pb_load_linked(const void *data, size_t size, const pb_linked_kernel *kernels,
+                                size_t kernel_count, const pb_options *options,
                                 pb_program **program);
 
 /* A new program, with the weights that the options give by name in place of this one's. It needs
@@ -314,6 +336,18 @@ PB_API pb_error *pb_set_shape(pb_context *context, int32_t entry, int32_t input,
  * a run, and exact after it, until the next pb_set_shape. */
 PB_API pb_error *pb_get_shape(pb_context *context, int32_t entry, pb_role role, int32_t tensor,
                               int64_t *shape, size_t rank);
+
+/* The bytes that a run needs for a tensor, for the current dimensions. */
+PB_API pb_error *pb_get_size(pb_context *context, int32_t entry, pb_role role, int32_t tensor,
+                             size_t *size);
+
+/* The bytes of workspace that an entry point needs, for the current dimensions. */
+PB_API pb_error *pb_workspace_size(pb_context *context, int32_t entry, size_t *size);
+
+/* Has later runs work in the caller's memory, which is on the context's device and aligned to 256
+ * bytes on a GPU and 64 on a CPU. A run that needs more fails. Nothing is kept there between runs,
+ * so contexts that never run at once can share it. NULL goes back to the context's own. */
+PB_API pb_error *pb_set_workspace(pb_context *context, void *memory, size_t size);
 
 /* Runs an entry point and waits for it. Each tensor may be in host memory or in the device's own.
  * An input's size must be exact; an output's must be enough. */

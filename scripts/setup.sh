@@ -29,6 +29,8 @@ has_package() {
     libcjson-dev) has_header cjson/cJSON.h ;;
     libcmocka-dev) has_header cmocka.h ;;
     libutf8proc-dev) has_header utf8proc.h ;;
+    libcjson-dev:arm64) aarch64-linux-gnu-gcc -shared -o /dev/null -lcjson ;;
+    zlib1g-dev:arm64) aarch64-linux-gnu-gcc -shared -o /dev/null -lz ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     *) command -v "$1" ;;
     esac
@@ -53,10 +55,24 @@ install_packages() {
         as_root=(sudo)
     fi
     say "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+    if [[ ${missing[*]} == *:arm64* ]]; then
+        "${as_root[@]}" dpkg --add-architecture arm64
+    fi
     # One broken source among the user's own need not stop the install.
     "${as_root[@]}" apt-get update -qq || true
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq -y --no-install-recommends "${missing[@]}"
+}
+
+# install_toolchain COMMAND CONDA_PACKAGE: Debian's Go and Rust are too old, so one that is missing
+# comes from conda-forge, into the build folder.
+install_toolchain() {
+    PATH=$PATH:$HOME/.cargo/bin:$build/$2/bin
+    command -v "$1" >/dev/null && return 0
+    command -v micromamba >/dev/null ||
+        die "Install $2, or micromamba, with which this script installs it"
+    say "Installing with micromamba, in $build/$2: $2"
+    micromamba create --quiet --yes --prefix "$build/$2" --channel conda-forge "$2"
 }
 
 # configure FOLDER [CMAKE FLAGS]

@@ -7,6 +7,7 @@
 #include "serialize/codec.h"
 
 #define BINDING_FEATURE "weight_binding"
+#define UNPACKED_FEATURE "unpacked_weights"
 
 /* An enumeration travels by name, so its numbers are free to change. */
 #define TRANSFER_NAME(codec, key, names, field)                                                    \
@@ -276,17 +277,20 @@ static void transfer_binding_fields(pb_codec *fields, pb_program *program) {
 static void transfer_requirements(pb_codec *fields, pb_program *program) {
     const char *producer = "pb " PB_VERSION;
     const char *system = "linux";
-    PB_VECTOR(const char *) features = {(const char *[]){BINDING_FEATURE}, program->is_bindable};
+    PB_VECTOR(const char *)
+    features = {(const char *[]){program->is_unpacked ? UNPACKED_FEATURE : BINDING_FEATURE},
+                program->is_bindable || program->is_unpacked};
     pb_codec_string(fields, "producer", &producer);
     PB_CODEC_VECTOR(fields, "required_features", features, pb_codec_string);
     for (int32_t i = 0; !fields->writer && i < features.count; i++) {
-        if (strcmp(features.items[i], BINDING_FEATURE) != 0) {
+        program->is_bindable = strcmp(features.items[i], BINDING_FEATURE) == 0;
+        program->is_unpacked = strcmp(features.items[i], UNPACKED_FEATURE) == 0;
+        if (!program->is_bindable && !program->is_unpacked) {
             pb_fail(fields->arena, PB_UNSUPPORTED,
                     "it needs the feature '%s', which pb " PB_VERSION
                     " lacks; use %s or later, or compile the model again",
                     features.items[i], producer);
         }
-        program->is_bindable = true;
     }
     pb_codec_string(fields, "system", &system);
     if (strcmp(system, "linux") != 0) {
@@ -299,7 +303,7 @@ static void transfer_manifest(pb_codec *codec, pb_manifest *manifest) {
     pb_codec fields = pb_codec_enter(codec, NULL, '{');
     transfer_requirements(&fields, program);
     transfer_program_fields(&fields, program);
-    if (program->is_bindable) {
+    if (program->is_bindable || program->is_unpacked) {
         transfer_binding_fields(&fields, program);
     }
     PB_CODEC_VECTOR(&fields, "sections", manifest->sections, transfer_section);

@@ -127,9 +127,9 @@ static bool suits(const pb_manifest *manifest, const pb_section_use *use) {
     const pb_program *program = manifest->program;
     pb_section_kind kind = manifest->sections.items[use->section].kind;
     size_t distance = (uintptr_t)use->bytes - (uintptr_t)program->constants.items;
-    bool can_be_bound =
-        program->is_bindable && distance / sizeof(pb_bytes) < (size_t)program->constants.count;
-    return kind == use->kind || (kind == PB_SECTION_ABSENT && can_be_bound);
+    bool can_be_made = (program->is_bindable || program->is_unpacked) &&
+                       distance / sizeof(pb_bytes) < (size_t)program->constants.count;
+    return kind == use->kind || (kind == PB_SECTION_ABSENT && can_be_made);
 }
 
 static void interpret_manifest(void *data) {
@@ -239,6 +239,32 @@ static pb_error *load(reader *state, const pb_options *options, pb_program **res
 
 pb_error *pb_load(const char *path, const pb_options *options, pb_program **program) {
     return load(&(reader){.path = path}, options, program);
+}
+
+/* The kernels are dealt out to the CPU targets, in order. */
+static pb_error *link_kernels(pb_program *program, const pb_linked_kernel *kernels, size_t count) {
+    size_t needed = 0;
+    PB_EACH (target, program->targets) {
+        if (strcmp(target->backend, "cpu") == 0) {
+            target->linked = kernels && needed < count ? kernels + needed : NULL;
+            needed += (size_t)target->kernels.count;
+        }
+    }
+    return needed == (kernels ? count : 0)
+               ? NULL
+               : pb_error_new(PB_INVALID, "the artifact has %zu CPU kernels, but %zu are linked",
+                              needed, count);
+}
+
+pb_error *pb_load_linked(const void *data, size_t size, const pb_linked_kernel *kernels,
+                         size_t kernel_count, const pb_options *options, pb_program **program) {
+    PB_RETURN_IF_ERROR(load(&(reader){.memory = {data, size}, .maps = true}, options, program));
+    pb_error *error = link_kernels(*program, kernels, kernel_count);
+    if (error) {
+        pb_program_free(*program);
+        *program = NULL;
+    }
+    return error;
 }
 
 pb_error *pb_load_memory(const void *data, size_t size, const pb_options *options,

@@ -93,7 +93,7 @@ static int32_t add_section(writer *state, pb_section_use use, uint32_t checksum)
 /* Equal bytes share a section. Different ones with the same CRC move on to the next fingerprint. */
 static int32_t place_use(pb_manifest *manifest, pb_section_use use) {
     writer *state = (writer *)manifest;
-    if (!use.bytes->data && manifest->program->is_bindable) {
+    if (!use.bytes->data && (manifest->program->is_bindable || manifest->program->is_unpacked)) {
         use.kind = PB_SECTION_ABSENT;
         return add_section(state, use, 0);
     }

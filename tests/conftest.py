@@ -24,6 +24,16 @@ def build(root):
 
 
 @pytest.fixture(scope="session")
+def emulated_gpu(build):
+    """The environment of a process whose NVIDIA GPU is the emulator."""
+    return {
+        "PB_CUDA_LIBRARY": str(build / "tests/libemulated_cuda.so"),
+        "PB_NVRTC_LIBRARY": str(build / "tests/libemulated_nvrtc.so"),
+        "PB_EMULATOR_ARCHITECTURE": "sm_80",
+    }
+
+
+@pytest.fixture(scope="session")
 def execute(tmp_path_factory):
     """Runs a program, checks its exit status, and gives what it printed."""
     cache = tmp_path_factory.mktemp("cache")

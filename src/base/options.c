@@ -155,6 +155,15 @@ void pb_options_set_parallel(pb_options *options, pb_parallel_callback callback,
     }
 }
 
+void pb_options_set_allocator(pb_options *options, pb_allocate_callback allocate,
+                              pb_release_callback release, void *user) {
+    if (is_settable(options) && !allocate != !release) {
+        options->error = pb_error_new(PB_INVALID, "an allocator needs both of its callbacks");
+    } else if (is_settable(options)) {
+        options->allocator = (pb_allocator){allocate, release, user};
+    }
+}
+
 void pb_options_set_progress(pb_options *options, pb_progress_callback callback, void *user) {
     if (is_settable(options)) {
         options->progress = callback;

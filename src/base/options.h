@@ -19,6 +19,13 @@ typedef struct pb_constant_option {
     pb_bytes data;
 } pb_constant_option;
 
+/* The host program's own memory, if it has offered it. */
+typedef struct pb_allocator {
+    pb_allocate_callback allocate; /* or NULL */
+    pb_release_callback release;
+    void *user;
+} pb_allocator;
+
 struct pb_options {
     pb_arena arena;
     pb_error *error; /* the first failure of a setter */
@@ -28,6 +35,7 @@ struct pb_options {
     pb_progress_callback progress;
     void *progress_user;
     pb_lender lender;
+    pb_allocator allocator;
 };
 
 /* The calls that take options, as a mask. One table in options.c says which keys each takes. */

@@ -22,10 +22,11 @@ enum {
 
 static const flag flags[] = {
     {"-o", "OUT.pbart", COMPILE, 0, "where to save the artifact"},
+    {"--emit", "FORM", COMPILE, 0, "artifact (the default), or lib: -o libNAME.a, with NAME.h"},
     {"--output-dir", "DIR", RUN, 0, "where to write 0.npy, 1.npy, ..."},
     {"--target", "TARGET", COMPILING, FOR_COMPILE,
      "cpu (the default), cpu:x86-64-v3, cuda, cuda:sm_90, portable, ...; repeatable"},
-    {"--precision", "PRECISION", COMPILING, FOR_COMPILE, "f32 (the default), tf32, f16 or bf16"},
+    {"--precision", "PRECISION", COMPILING, FOR_COMPILE, "f32 (the default), f16 or bf16"},
     {"--shape", "INPUT=1x3x224x224", COMPILING | INSPECT, FOR_IMPORT, "fix an input's shape"},
     {"--shape", "INPUT=1x3x224x224", BENCH, 0, "the shape of a random input"},
     {"--dim", "NAME=N|MIN:TYPICAL:MAX", COMPILING | INSPECT, FOR_IMPORT,
@@ -35,7 +36,7 @@ static const flag flags[] = {
      "the order of an input's or output's axes in memory, such as 0,2,3,1"},
     {"--state", "INPUT=OUTPUT", COMPILING | INSPECT, FOR_IMPORT,
      "make a variable of an input and the output that feeds it"},
-    {"--weights", "KIND", COMPILE, FOR_COMPILE, "stored (the default), replaceable or external"},
+    {"--weights", "KIND", COMPILE, FOR_COMPILE, "stored, replaceable, external or unpacked"},
     {"--save-weights", "FILE", COMPILE, FOR_COMPILE, "write the weights as safetensors"},
     {"--cc", "COMPILER", COMPILING, FOR_COMPILE, "the C compiler for CPU kernels"},
     {"--tune", NULL, COMPILING, FOR_COMPILE, "time the best few kernels on this machine's device"},
@@ -88,6 +89,24 @@ static _Noreturn void print_help(const command *chosen) {
     }
     print_table(rows);
     finish();
+}
+
+/* A line of roff, in which a hyphen would be no minus sign. */
+static void print_roff(const char *text) {
+    for (const char *letter = text; *letter; letter++) {
+        printf("%s%c", *letter == '-' ? "\\" : "", *letter);
+    }
+    putchar('\n');
+}
+
+void print_manual_section(const command *chosen) {
+    print_roff(format_text(".SS %s", usage(chosen) + strlen("usage: ")));
+    print_roff(chosen->summary);
+    for (const flag *f = flags; f < flags + COUNT_OF(flags); f++) {
+        if (f->commands & chosen->mask) {
+            print_roff(format_text(".TP\n.B %s\n%s", flag_form(f), f->help));
+        }
+    }
 }
 
 static _Noreturn void refuse(const command *chosen, const char *problem) {

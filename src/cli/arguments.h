@@ -43,6 +43,9 @@ typedef struct command {
 /* `words` follow the command's name, and end with NULL. For --help, prints it and finishes. */
 arguments parse_arguments(const command *chosen, char **words);
 
+/* What --help says, as part of a man page. */
+void print_manual_section(const command *chosen);
+
 /* A flag's last value, "1" if it takes none, or NULL if it was not given. */
 const char *flag_value(const arguments *call, const char *name);
 

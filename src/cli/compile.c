@@ -1,10 +1,23 @@
-/* pb compile: imports a model, compiles it and saves the artifact. */
+/* pb compile: imports a model, compiles it and saves the artifact or the library. */
+#include <string.h>
+
 #include "model.h"
 
 void compile_command(const arguments *call) {
+    const char *form = flag_value(call, "--emit");
+    bool is_library = form && strcmp(form, "lib") == 0;
+    if (form && !is_library && strcmp(form, "artifact") != 0) {
+        fail_usage("--emit is artifact or lib, not \"%s\"", form);
+    }
     const pb_graph *graph = import_model(call->path, import_options(call));
+    const pb_options *options = options_from_flags(call, FOR_COMPILE);
+    if (is_library) {
+        require(pb_compile_library(graph, options, flag_value(call, "-o")));
+        clear_progress();
+        return;
+    }
     pb_program *program = NULL;
-    require(pb_compile(graph, options_from_flags(call, FOR_COMPILE), &program));
+    require(pb_compile(graph, options, &program));
     clear_progress();
     require(pb_save(keep_program(program), flag_value(call, "-o")));
 }

@@ -46,12 +46,24 @@ static void print_help(void) {
     puts("\n\"pb COMMAND --help\" lists a command's flags.");
 }
 
+static void print_manual(void) {
+    printf(".TH PB 1 \"\" \"pb %s\"\n.SH NAME\npb \\- compile, run and inspect tensor programs\n"
+           ".SH SYNOPSIS\n.B pb\n.I COMMAND\n[ARGUMENTS]\n.SH COMMANDS\n",
+           pb_version());
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        print_manual_section(&commands[i]);
+    }
+    puts(".SH EXIT STATUS\n0 for success, 1 for a failure, and 2 for a wrong call.");
+}
+
 int main(int count, char **words) {
     if (count < 2) {
         fail_usage("give a command: %s. \"pb --help\" describes them.", command_names());
     }
     if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0) {
         print_help();
+    } else if (strcmp(words[1], "--man") == 0) {
+        print_manual();
     } else if (strcmp(words[1], "--version") == 0) {
         printf("pb %s\n", pb_version());
     } else {

@@ -17,6 +17,7 @@ typedef enum pb_keeping {
     PB_WEIGHTS_STORED,
     PB_WEIGHTS_REPLACEABLE,
     PB_WEIGHTS_EXTERNAL,
+    PB_WEIGHTS_UNPACKED,
 } pb_keeping;
 
 typedef struct pb_compilation {
@@ -33,7 +34,8 @@ typedef struct pb_compilation {
     pb_map constant_numbers; /* by hash of the contents */
     struct pb_preparation *preparation;
     pb_keeping keeping;
-    const char *weights_path; /* where to save them, or NULL */
+    const char *weights_path;   /* where to save them, or NULL */
+    struct pb_library *library; /* or NULL */
 } pb_compilation;
 
 /* One target's part of it. Steps number their constants by place in `pending` until the end. */
@@ -90,7 +92,7 @@ void pb_prepare_constants(pb_compilation *compilation, pb_target_build *build);
 
 /* ---- preparer.c ---- */
 
-pb_keeping pb_keeping_from_options(pb_arena *arena, const pb_options *options);
+pb_keeping pb_keeping_from_options(const pb_compilation *compilation);
 
 /* Makes the constants of all targets. */
 void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets);

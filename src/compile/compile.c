@@ -2,6 +2,7 @@
 #include "compile/compilation.h"
 
 #include "codegen/build.h"
+#include "compile/library.h"
 #include "compile/tuning.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -44,8 +45,12 @@ static void build_machine_code(pb_compilation *compilation, pb_target_build *bui
     int32_t count = build->emitted.kernels.count;
     const char **sources = PB_NEW(arena, const char *, count);
     const char **labels = PB_NEW(arena, const char *, count);
+    pb_library *library = backend == &pb_cpu_backend ? compilation->library : NULL;
     for (int32_t i = 0; i < count; i++) {
-        const pb_kernel_source *kernel = &build->emitted.kernels.items[i];
+        pb_kernel_source *kernel = &build->emitted.kernels.items[i];
+        if (library) {
+            pb_library_rename(library, build->target, kernel);
+        }
         sources[i] = kernel->text;
         labels[i] = kernel->label;
         PB_PUSH(&program->arena, build->code.kernels,
@@ -56,6 +61,9 @@ static void build_machine_code(pb_compilation *compilation, pb_target_build *bui
     const pb_bytes *codes =
         pb_build_kernels(arena, build->target, compilation->options, sources, labels, count);
     pb_dump_kernels(compilation, build, codes);
+    for (int32_t i = 0; library && i < count; i++) {
+        library->members.items[library->members.count - count + i].object = codes[i];
+    }
     if (backend->link && count > 0) {
         pb_buffer linked;
         pb_raise_if(arena, backend->link(build->target, codes, count, &linked));
@@ -109,13 +117,17 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
 typedef struct compile_call {
     pb_compilation compilation;
     const pb_graph *graph;
+    pb_library library;
 } compile_call;
 
 static void compile(void *data) {
     compile_call *call = data;
     pb_compilation *compilation = &call->compilation;
     pb_target_vector targets = pb_targets_from_options(compilation->arena, compilation->options);
-    compilation->keeping = pb_keeping_from_options(compilation->arena, compilation->options);
+    compilation->keeping = pb_keeping_from_options(compilation);
+    if (compilation->library) {
+        call->library.name = pb_library_name(compilation->arena, call->library.path);
+    }
     compilation->weights_path = pb_options_get(compilation->options, "save_weights", NULL);
     /* The caller's graph stays as it is, so other threads may compile it too. */
     compilation->indices = PB_NEW(compilation->arena, pb_index_pool, 1);
@@ -123,6 +135,28 @@ static void compile(void *data) {
     const pb_graph *graph = pb_run_passes(compilation, call->graph);
     pb_tune(compilation, graph, targets);
     pb_compile_for(compilation, graph, targets);
+    if (compilation->library) {
+        pb_library_write(compilation->library, compilation->program, compilation->options);
+    }
+}
+
+/* To *program, or if that is NULL, to a library at `path`. */
+static pb_error *compile_to(const pb_graph *graph, const pb_options *options, pb_program **program,
+                            const char *path) {
+    PB_RETURN_IF_ERROR(graph ? pb_error_copy(graph->error) : pb_out_of_memory());
+    PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_COMPILE));
+
+    pb_arena arena = {0};
+    compile_call call = {
+        {&arena, options, pb_options_get(options, "dump", NULL)}, graph, {&arena, path}};
+    call.compilation.library = program ? NULL : &call.library;
+    pb_error *error = pb_try(&arena, compile, &call);
+    if (!error && program) {
+        *program = call.compilation.program;
+        call.compilation.program = NULL;
+    }
+    pb_arena_release(&arena);
+    return error;
 }
 
 pb_error *pb_compile(const pb_graph *graph, const pb_options *options, pb_program **program) {
@@ -130,16 +164,9 @@ pb_error *pb_compile(const pb_graph *graph, const pb_options *options, pb_progra
         return pb_error_new(PB_INVALID, "pb_compile: `program` is NULL");
     }
     *program = NULL;
-    PB_RETURN_IF_ERROR(graph ? pb_error_copy(graph->error) : pb_out_of_memory());
-    PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_COMPILE));
+    return compile_to(graph, options, program, NULL);
+}
 
-    pb_arena arena = {0};
-    compile_call call = {{&arena, options, pb_options_get(options, "dump", NULL)}, graph};
-    pb_error *error = pb_try(&arena, compile, &call);
-    if (!error) {
-        *program = call.compilation.program;
-        call.compilation.program = NULL;
-    }
-    pb_arena_release(&arena);
-    return error;
+pb_error *pb_compile_library(const pb_graph *graph, const pb_options *options, const char *path) {
+    return compile_to(graph, options, NULL, path);
 }

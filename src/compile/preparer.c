@@ -11,18 +11,32 @@
 #include "runtime/weights.h"
 #include "serialize/safetensors.h"
 
-pb_keeping pb_keeping_from_options(pb_arena *arena, const pb_options *options) {
+/* Portable's targets pack in many ways. A library, though, is to load no code. */
+static pb_keeping usual_keeping(const pb_compilation *compilation) {
+    const char *target;
+    for (int32_t i = 0; (target = pb_options_get_nth(compilation->options, "target", i)); i++) {
+        if (strncmp(target, "portable", strlen("portable")) == 0 && !compilation->library) {
+            return PB_WEIGHTS_UNPACKED;
+        }
+    }
+    return PB_WEIGHTS_STORED;
+}
+
+pb_keeping pb_keeping_from_options(const pb_compilation *compilation) {
     static const char *const names[] = {[PB_WEIGHTS_STORED] = "stored",
                                         [PB_WEIGHTS_REPLACEABLE] = "replaceable",
-                                        [PB_WEIGHTS_EXTERNAL] = "external"};
-    const char *name = pb_options_get(options, "weights", names[PB_WEIGHTS_STORED]);
+                                        [PB_WEIGHTS_EXTERNAL] = "external",
+                                        [PB_WEIGHTS_UNPACKED] = "unpacked"};
+    const char *name =
+        pb_options_get(compilation->options, "weights", names[usual_keeping(compilation)]);
     for (int32_t i = 0; i < PB_COUNT(names); i++) {
         if (strcmp(names[i], name) == 0) {
             return (pb_keeping)i;
         }
     }
-    pb_fail(arena, PB_INVALID,
-            "when compiling, the option 'weights' is stored, replaceable or external, not '%s'",
+    pb_fail(compilation->arena, PB_INVALID,
+            "when compiling, the option 'weights' is stored, replaceable, external or unpacked, "
+            "not '%s'",
             name);
 }
 
@@ -125,7 +139,9 @@ static pb_supply *declare_weights(pb_compilation *compilation) {
         for (int32_t axis = 0; axis < port.rank; axis++) {
             port.shape[axis] = port.bounds[axis] = pb_slot_of(compilation, leaf->shape.at[axis]);
         }
-        if (kept != PB_WEIGHTS_STORED && leaf->kind == PB_NODE_LITERAL) {
+        if (kept == PB_WEIGHTS_UNPACKED && port.initial < 0) {
+            port.initial = pb_add_constant(compilation, weight->elements);
+        } else if (kept != PB_WEIGHTS_STORED && leaf->kind == PB_NODE_LITERAL) {
             port.initial = pb_add_constant(compilation, weight->elements);
         } else if (kept != PB_WEIGHTS_EXTERNAL) {
             supplies[program->weights.count].source =
@@ -172,7 +188,9 @@ void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets) 
     pb_program *program = compilation->program;
     pb_keeping kept = compilation->keeping;
     const char *path = compilation->weights_path;
-    if (kept != PB_WEIGHTS_STORED || path) {
+    program->is_unpacked = kept == PB_WEIGHTS_UNPACKED;
+    bool is_bindable = kept == PB_WEIGHTS_REPLACEABLE || kept == PB_WEIGHTS_EXTERNAL;
+    if (is_bindable || path) {
         check_names(arena, compilation->preparation);
     }
     const pb_supply *supplies = declare_weights(compilation);
@@ -185,8 +203,8 @@ void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets) 
         save_weights(compilation, path);
     }
 
-    program->is_bindable = kept != PB_WEIGHTS_STORED;
-    if (!program->is_bindable) {
+    program->is_bindable = is_bindable;
+    if (kept == PB_WEIGHTS_STORED) {
         program->weights.count = program->recipes.count = 0;
         program->preparer = NULL;
     } else if (program->preparer) {

@@ -2,6 +2,7 @@
  * allocated here, in its arena, so that a run needs none. */
 #include "runtime/context.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,6 +13,7 @@ enum {
      * when decoding, do not allocate on every run. */
     HEADROOM_DIVISOR = 4,
     BOOL_PIECE = 4096,
+    GPU_ALIGNMENT = 256, /* what the drivers' own allocators give */
 };
 
 static void lay_out_entry(pb_context *context, int32_t number, void *const *constants) {
@@ -45,9 +47,30 @@ static void lay_out_entry(pb_context *context, int32_t number, void *const *cons
     };
 }
 
+static bool is_aligned(const pb_context *context, const void *memory) {
+    return (uintptr_t)memory % (context->driver->is_host ? PB_ALIGNMENT : GPU_ALIGNMENT) == 0;
+}
+
+static pb_error *ask_allocator(pb_context *context, size_t size, void **memory) {
+    pb_allocator allocator = context->allocator;
+    *memory = allocator.allocate(allocator.user, context->device, size);
+    if (!*memory) {
+        return pb_error_new(PB_OUT_OF_MEMORY, "the allocator has no %zu bytes on %s", size,
+                            context->device);
+    }
+    if (!is_aligned(context, *memory)) {
+        allocator.release(allocator.user, context->device, *memory);
+        return pb_error_new(PB_INVALID, "the allocator's memory is not aligned to 256 bytes");
+    }
+    return NULL;
+}
+
 static pb_error *allocate(pb_context *context, size_t size, void **memory) {
     void *allocated = NULL;
-    pb_error *error = context->driver->allocate(context->queue, size ? size : 1, &allocated);
+    size = size ? size : 1;
+    pb_error *error = context->allocator.allocate
+                          ? ask_allocator(context, size, &allocated)
+                          : context->driver->allocate(context->queue, size, &allocated);
     *memory = error ? NULL : allocated;
     return error;
 }
@@ -76,8 +99,7 @@ static pb_error *allocate_state(pb_context *context) {
 typedef struct opening {
     pb_context *context;
     pb_placement placement;
-    int32_t threads;
-    pb_lender lender;
+    pb_context_settings settings;
 } opening;
 
 static void open_context(void *data) {
@@ -90,11 +112,12 @@ static void open_context(void *data) {
     pb_queue *queue;
     pb_raise_if(arena, pb_program_image(program, request->placement, &shared));
     const pb_driver *driver = context->driver;
-    bool borrows = request->lender.run && driver->borrow_threads;
-    pb_raise_if(arena, driver->open(shared->image, borrows ? 1 : request->threads, &queue));
+    pb_context_settings settings = request->settings;
+    bool borrows = settings.lender.run && driver->borrow_threads;
+    pb_raise_if(arena, driver->open(shared->image, borrows ? 1 : settings.threads, &queue));
     context->queue = queue;
     if (borrows) {
-        pb_raise_if(arena, driver->borrow_threads(queue, request->threads, request->lender));
+        pb_raise_if(arena, driver->borrow_threads(queue, settings.threads, settings.lender));
     }
 
     context->dimensions = PB_NEW(arena, int64_t, program->symbols.count);
@@ -110,8 +133,8 @@ static void open_context(void *data) {
     pb_raise_if(arena, allocate_state(context));
 }
 
-pb_error *pb_context_open(const pb_program *program, pb_placement placement, int32_t threads,
-                          pb_lender lender, pb_context **context) {
+pb_error *pb_context_open(const pb_program *program, pb_placement placement, const char *device,
+                          pb_context_settings settings, pb_context **context) {
     *context = NULL;
     pb_context *made = calloc(1, sizeof *made);
     if (!made) {
@@ -121,7 +144,9 @@ pb_error *pb_context_open(const pb_program *program, pb_placement placement, int
     made->target = placement.target;
     made->driver = placement.driver;
     made->passed_over = "";
-    opening request = {made, placement, threads, lender};
+    made->allocator = settings.allocator;
+    snprintf(made->device, sizeof made->device, "%s", device);
+    opening request = {made, placement, settings};
     pb_error *error = pb_try(&made->arena, open_context, &request);
     if (error) {
         pb_context_free(made);
@@ -231,9 +256,29 @@ pb_error *pb_device_allocate(pb_context *context, size_t size, void **memory) {
 }
 
 void pb_device_free(pb_context *context, void *memory) {
-    if (context && memory) {
+    if (context && memory && context->allocator.release) {
+        /* A driver's failure is sticky, so the next run or wait meets it too. */
+        pb_error_free(context->driver->wait(context->queue));
+        context->allocator.release(context->allocator.user, context->device, memory);
+    } else if (context && memory) {
         context->driver->release(context->queue, memory);
     }
+}
+
+pb_error *pb_set_workspace(pb_context *context, void *memory, size_t size) {
+    if (!context) {
+        return no_context();
+    }
+    const pb_driver *driver = context->driver;
+    if (memory && !(is_aligned(context, memory) &&
+                    (driver->is_host || driver->holds(context->queue, memory)))) {
+        return pb_error_new(PB_INVALID, "a workspace must be on %s, and aligned to %d bytes",
+                            context->device, driver->is_host ? PB_ALIGNMENT : GPU_ALIGNMENT);
+    }
+    pb_device_free(context, context->workspace.memory);
+    context->workspace = (pb_reserve){0};
+    context->callers_workspace = (pb_buffer){memory, size};
+    return NULL;
 }
 
 pb_error *pb_device_copy(pb_context *context, void *to, const void *from, size_t size) {

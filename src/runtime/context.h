@@ -5,7 +5,15 @@
 
 #include <stdatomic.h>
 
+#include "base/options.h"
 #include "runtime/images.h"
+
+/* What the maker of a context has chosen, besides its device. */
+typedef struct pb_context_settings {
+    int32_t threads;
+    pb_lender lender;
+    pb_allocator allocator;
+} pb_context_settings;
 
 /* Device memory that grows to the largest size seen. */
 typedef struct pb_reserve {
@@ -61,7 +69,9 @@ struct pb_context {
 
     void **variables;
     size_t *variable_sizes;
+    pb_allocator allocator;
     pb_reserve workspace;
+    pb_buffer callers_workspace; /* takes its place, if it has data */
     void *counters;
     void *status;        /* an int32_t in host memory, where kernels record faults */
     int32_t host_status; /* that word, unless the driver has one */
@@ -85,8 +95,8 @@ pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t drive
 
 /* ---- context.c ---- */
 
-pb_error *pb_context_open(const pb_program *program, pb_placement placement, int32_t threads,
-                          pb_lender lender, pb_context **context);
+pb_error *pb_context_open(const pb_program *program, pb_placement placement, const char *device,
+                          pb_context_settings settings, pb_context **context);
 
 /* Checks the context and the number that the API's caller gave. */
 pb_error *pb_context_entry(pb_context *context, int32_t number, pb_entry **entry);

@@ -111,7 +111,7 @@ static void write_weights(const summary *state) {
                     pb_program_lacks_weights(program) ? "true" : "false");
     pb_port_vector named = {0};
     PB_EACH (weight, program->weights) {
-        if (!pb_weight_is_literal(weight)) {
+        if (program->is_bindable && !pb_weight_is_literal(weight)) {
             PB_PUSH(state->json->text.arena, named, *weight);
         }
     }

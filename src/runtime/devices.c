@@ -21,8 +21,7 @@ typedef struct search {
     int32_t driver_count;
     const pb_program *program;
     const char *wanted; /* the option "device" */
-    int32_t threads;
-    pb_lender lender;
+    pb_context_settings settings;
 
     pb_text refusals;
     pb_code code; /* to fail with, if no device works */
@@ -100,10 +99,10 @@ static void try_device(search *state, const pb_driver *driver, int32_t ordinal) 
         return;
     }
     pb_placement placement = {driver, ordinal, choose_target(state, driver, device, &info)};
-    if (placement.target && !refuses(state, device,
-                                     pb_context_open(state->program, placement, state->threads,
-                                                     state->lender, &state->context))) {
-        snprintf(state->context->device, sizeof state->context->device, "%s", device);
+    if (placement.target) {
+        refuses(
+            state, device,
+            pb_context_open(state->program, placement, device, state->settings, &state->context));
     }
 }
 
@@ -202,8 +201,8 @@ pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t drive
         .driver_count = driver_count,
         .program = program,
         .wanted = pb_options_get(options, "device", "auto"),
-        .threads = (int32_t)threads,
-        .lender = options ? options->lender : (pb_lender){0},
+        .settings = {(int32_t)threads, options ? options->lender : (pb_lender){0},
+                     options ? options->allocator : (pb_allocator){0}},
         .refusals = {.arena = &arena},
         .code = PB_UNAVAILABLE,
     };

@@ -16,7 +16,8 @@ typedef struct pb_shared_image {
     struct pb_shared_image *next;
     pb_placement placement;
     pb_image *image;
-    void *constants[]; /* their addresses on the device */
+    pb_program *prepared; /* has the constants of an unpacked program, where the image uses them */
+    void *constants[];    /* their addresses on the device */
 } pb_shared_image;
 
 /* Any thread may call this. */

@@ -9,6 +9,7 @@
 #include "base/integer.h"
 #include "base/pages.h"
 #include "runtime/images.h"
+#include "runtime/weights.h"
 
 /* A typical weight is smaller than a huge page, so weights are cut from slabs. A slab's untouched
  * end costs only addresses. */
@@ -97,6 +98,7 @@ void pb_program_free(pb_program *program) {
         pb_shared_image *shared = sharing->images;
         sharing->images = shared->next;
         shared->placement.driver->unload(shared->image);
+        pb_program_free(shared->prepared);
         free(shared);
     }
     pthread_mutex_destroy(&sharing->lock);
@@ -139,8 +141,17 @@ static pb_error *find_or_load(const pb_program *program, pb_placement placement,
     if (!shared) {
         return pb_out_of_memory();
     }
-    pb_error *error = placement.driver->load(placement.ordinal, program, placement.target,
-                                             shared->constants, &shared->image);
+    pb_program *prepared = NULL;
+    pb_error *error =
+        program->is_unpacked ? pb_constants_prepare(program, placement.target, &prepared) : NULL;
+    error = error ? error
+                  : placement.driver->load(placement.ordinal, prepared ? prepared : program,
+                                           placement.target, shared->constants, &shared->image);
+    if (error || !placement.driver->is_host) {
+        pb_program_free(prepared);
+    } else {
+        shared->prepared = prepared;
+    }
     if (error) {
         free(shared);
         return error;

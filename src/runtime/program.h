@@ -136,6 +136,7 @@ typedef struct pb_program_target {
     PB_VECTOR(pb_program_kernel) kernels;
     PB_VECTOR(pb_routine) routines; /* one for each entry point */
     PB_VECTOR(const char *) faults; /* messages */
+    const pb_linked_kernel *linked; /* one for each kernel, in place of the modules; or NULL */
 } pb_program_target;
 
 /* How some constants are made: an entry point of the preparer, with these inputs and outputs. */
@@ -156,8 +157,9 @@ struct pb_program {
     PB_VECTOR(pb_bytes) constants; /* aligned to PB_ALIGNMENT; NULL where weights are left out */
     PB_VECTOR(pb_program_target) targets;
 
-    /* How constants follow from weights, if those can be bound. */
-    bool is_bindable;
+    /* How constants follow from weights, if those can be bound, or are stored unpacked: then each
+     * target's constants are made when it is first used. */
+    bool is_bindable, is_unpacked;
     pb_port_vector weights; /* of static shapes; those with no name are literals that recipes use */
     PB_VECTOR(pb_recipe) recipes;
     pb_program *preparer; /* for the CPU; NULL if there are no recipes */
@@ -210,6 +212,9 @@ int64_t pb_port_bytes(const pb_port *port, const pb_slot *shape, const int64_t *
 /* The same, and the shape, of a variable or weight. */
 int64_t pb_fixed_bytes(const pb_program *program, const pb_port *port);
 void pb_fixed_shape(const pb_program *program, const pb_port *port, int64_t shape[PB_MAX_RANK]);
+
+/* Sets the places in `used` of the constants that a target reads. */
+void pb_target_mark_constants(const pb_program_target *target, bool *used);
 
 /* Whether it cannot run until weights are bound. */
 bool pb_program_lacks_weights(const pb_program *program);

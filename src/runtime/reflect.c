@@ -55,6 +55,24 @@ int64_t pb_fixed_bytes(const pb_program *program, const pb_port *port) {
     return tensor_bytes(port->type, shape, port->rank);
 }
 
+static void mark_constant(pb_place place, bool *used) {
+    if (place.region == PB_REGION_CONSTANT) {
+        used[place.number] = true;
+    }
+}
+
+void pb_target_mark_constants(const pb_program_target *target, bool *used) {
+    PB_EACH (routine, target->routines) {
+        PB_EACH (step, routine->steps) {
+            mark_constant(step->from, used);
+            mark_constant(step->to, used);
+            PB_EACH (argument, step->launch.arguments) {
+                mark_constant(argument->place, used);
+            }
+        }
+    }
+}
+
 bool pb_program_lacks_weights(const pb_program *program) {
     for (int32_t i = 0; program->is_bindable && i < program->constants.count; i++) {
         if (!program->constants.items[i].data) {

@@ -5,16 +5,57 @@
 #include "base/json.h"
 #include "runtime/context.h"
 
-static pb_error *find_workspace(pb_context *context, pb_entry *entry) {
+static size_t workspace_size(const pb_entry *entry) {
     int64_t size = entry->values[entry->routine->workspace_bytes];
-    pb_error *error = pb_context_reserve(context, &context->workspace, size > 0 ? (size_t)size : 0);
-    if (error) {
-        return pb_error_wrap(error, "the workspace");
+    return size > 0 ? (size_t)size : 0;
+}
+
+static pb_error *find_workspace(pb_context *context, pb_entry *entry) {
+    size_t size = workspace_size(entry);
+    void *memory = context->callers_workspace.data;
+    if (memory && size > context->callers_workspace.size) {
+        return pb_error_new(PB_INVALID, "the workspace has %zu bytes, but this run needs %zu",
+                            context->callers_workspace.size, size);
     }
-    if (entry->workspace != context->workspace.memory) {
-        entry->workspace = context->workspace.memory;
+    if (!memory) {
+        PB_RETURN_IF_ERROR(
+            pb_error_wrap(pb_context_reserve(context, &context->workspace, size), "the workspace"));
+        memory = context->workspace.memory;
+    }
+    if (entry->workspace != memory) {
+        entry->workspace = memory;
         pb_entry_touch(context, entry);
     }
+    return NULL;
+}
+
+static pb_error *settle_for_size(pb_context *context, int32_t number, size_t *size,
+                                 pb_entry **entry) {
+    if (!size) {
+        return pb_error_new(PB_INVALID, "the place for the size is NULL");
+    }
+    *size = 0;
+    PB_RETURN_IF_ERROR(pb_context_entry(context, number, entry));
+    return pb_shapes_settle(context, *entry);
+}
+
+pb_error *pb_workspace_size(pb_context *context, int32_t entry, size_t *size) {
+    pb_entry *state;
+    PB_RETURN_IF_ERROR(settle_for_size(context, entry, size, &state));
+    *size = workspace_size(state);
+    return NULL;
+}
+
+pb_error *pb_get_size(pb_context *context, int32_t entry, pb_role role, int32_t tensor,
+                      size_t *size) {
+    pb_entry *state;
+    PB_RETURN_IF_ERROR(settle_for_size(context, entry, size, &state));
+    if (tensor < 0 || tensor >= pb_tensor_count(context->program, entry, role)) {
+        return pb_error_new(PB_INVALID, "there is no tensor %d of the role %d", tensor, role);
+    }
+    *size = role == PB_VARIABLE
+                ? context->variable_sizes[tensor]
+                : state->bindings[tensor + (role == PB_OUTPUT ? state->input_count : 0)].size;
     return NULL;
 }
 

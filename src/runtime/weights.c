@@ -99,18 +99,70 @@ static bool is_due(const maker *state, const pb_recipe *recipe) {
     return !has_weights && !state->program->constants.items[recipe->constants.items[0]].data;
 }
 
-void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *supplies,
-                       const pb_options *options) {
+static maker start_making(pb_arena *arena, pb_program *program, const pb_supply *supplies,
+                          const pb_options *options) {
     maker state = {arena, PB_NEW(arena, pb_arena, 1), program, supplies, options};
     state.round->outer = arena;
     pb_defer(arena, release_arena, state.round);
+    return state;
+}
+
+typedef struct preparation {
+    pb_arena arena;
+    pb_program *program;
+    const pb_program_target *target;
+} preparation;
+
+static void prepare_for_target(void *data) {
+    preparation *wanted = data;
+    pb_arena *arena = &wanted->arena;
+    pb_program *program = wanted->program;
+    program->constants.items = pb_duplicate(&program->arena, program->constants.items,
+                                            (size_t)program->constants.count, sizeof(pb_bytes));
+    bool *used = PB_NEW(arena, bool, program->constants.count);
+    pb_target_mark_constants(wanted->target, used);
+    maker state =
+        start_making(arena, program, PB_NEW(arena, pb_supply, program->weights.count), NULL);
+    PB_EACH (recipe, program->recipes) {
+        bool is_needed = false;
+        PB_EACH (constant, recipe->constants) {
+            is_needed |= used[*constant];
+        }
+        if (is_needed) {
+            follow(&state, recipe);
+        }
+    }
+    for (int32_t i = 0; i < program->constants.count; i++) {
+        if (used[i] && !program->constants.items[i].data) {
+            pb_fail(arena, PB_CORRUPT, "nothing makes the program's constant %d", i);
+        }
+    }
+}
+
+pb_error *pb_constants_prepare(const pb_program *program, const pb_program_target *target,
+                               pb_program **prepared) {
+    preparation wanted = {.program = pb_program_derive(program), target};
+    *prepared = wanted.program;
+    if (!wanted.program) {
+        return pb_out_of_memory();
+    }
+    wanted.program->arena.outer = &wanted.arena;
+    pb_error *error = pb_try(&wanted.arena, prepare_for_target, &wanted);
+    wanted.program->arena.outer = NULL;
+    pb_arena_release(&wanted.arena);
+    return error;
+}
+
+void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *supplies,
+                       const pb_options *options) {
+    maker state = start_making(arena, program, supplies, options);
     for (int32_t i = 0; i < program->weights.count; i++) {
         int32_t constant = program->weights.items[i].initial;
         if (supplies[i].source && constant >= 0) {
             read_weight(&state, i, renew_constant(program, constant));
         }
     }
-    for (int32_t i = 0; i < program->recipes.count; i++) {
+    for (int32_t i = 0; !program->is_unpacked && i < program->recipes.count; i++) {
         pb_raise_if(arena,
                     pb_options_report(options, "preparing weights", i, program->recipes.count));
         if (is_due(&state, &program->recipes.items[i])) {

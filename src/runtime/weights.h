@@ -19,6 +19,10 @@ typedef struct pb_supply {
 void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *supplies,
                        const pb_options *options);
 
+/* A program like an unpacked one, but with the constants that one of its targets reads. */
+pb_error *pb_constants_prepare(const pb_program *program, const pb_program_target *target,
+                               pb_program **prepared);
+
 /* pb_program_bind, for options that have been verified. */
 pb_error *pb_weights_bind(const pb_program *program, const pb_options *options, pb_program **bound);
 

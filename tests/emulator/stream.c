@@ -136,6 +136,7 @@ int cuStreamSynchronize(void *handle) {
     IN_CONTEXT;
     stream *line = stream_of(handle);
     REQUIRE(!line->capture, CAPTURE_UNSUPPORTED, "a stream being captured cannot be waited for");
+    REQUIRE(!setting("PB_EMULATOR_POISONED", 0), LAUNCH_FAILED, "an illegal memory access");
     drain(line);
     int status = line->status;
     line->status = 0;

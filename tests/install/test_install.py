@@ -7,18 +7,6 @@ import shutil
 import pytest
 
 
-@pytest.fixture(scope="module")
-def prefix(build, execute, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("install")
-    execute("cmake", "--install", build, "--prefix", folder / "first")
-    return (folder / "first").rename(folder / "moved here")
-
-
-@pytest.fixture(scope="module")
-def libraries(prefix):
-    return next(prefix.rglob("libpb.a")).parent
-
-
 @pytest.fixture
 def project(root, tmp_path):
     """A user's folder, outside the source tree, with the two programs of the demo."""
@@ -52,6 +40,14 @@ def test_find_package(execute, prefix, project):
 
 def test_the_command(execute, prefix):
     assert execute(prefix / "bin/pb", "--version").stdout.startswith("pb ")
+
+
+def test_the_man_page_agrees_with_the_help(execute, prefix):
+    page = next(prefix.rglob("pb.1")).read_text().replace("\\-", "-")
+    for name in "compile", "run", "bench", "inspect", "check", "devices":
+        lines = execute(prefix / "bin/pb", name, "--help").stdout.splitlines()
+        for cell in (cell for line in lines[2:] for cell in re.split(r"  +", line.strip())):
+            assert cell in page.split(f".SS pb {name}")[1].split(".SS")[0]
 
 
 def test_no_installed_text_names_the_old_places(prefix, root, build):

@@ -18,7 +18,8 @@ def compiled(name: str, route: str, module: torch.nn.Module, input_sets: list[An
         torch._dynamo.reset()
         # Dynamo leaves torchvision's NMS to PyTorch, since it tests the number of boxes.
         return torch.compile(module, backend=backend.compile, fullgraph=name != "ssdlite")
-    dynamic = {f"inputs.{i}": axes for i, axes in enumerate(varying_axes(input_sets))}
+    names = [f"inputs.{i}" for i in range(len(input_sets[0]))] if name != "unet" else ["x"]
+    dynamic = dict(zip(names, varying_axes(input_sets), strict=True))
     sizes = {size: size.split("_")[1:] for axes in dynamic.values() for size in axes.values()}
     ranges = {size: (min(map(int, seen)), max(map(int, seen))) for size, seen in sizes.items()}
     return pb.export(module, input_sets[0], dynamic={k: v for k, v in dynamic.items() if v}, dim=ranges)

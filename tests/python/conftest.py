@@ -17,16 +17,6 @@ sys.path.insert(0, str(ROOT / "bindings/python"))
 
 
 @pytest.fixture(scope="session")
-def emulated_gpu():
-    """The environment of a process whose NVIDIA GPU is the emulator."""
-    return {
-        "PB_CUDA_LIBRARY": str(BUILD / "tests/libemulated_cuda.so"),
-        "PB_NVRTC_LIBRARY": str(BUILD / "tests/libemulated_nvrtc.so"),
-        "PB_EMULATOR_ARCHITECTURE": "sm_80",
-    }
-
-
-@pytest.fixture(scope="session")
 def python(execute):
     """Runs source in a process of its own."""
     return lambda source, **options: execute(sys.executable, "-c", source, **options)

@@ -116,10 +116,12 @@ static void load_kernels(void *data) {
     image->kernels = PB_NEW(arena, pb_cpu_kernel, target->kernels.count);
     for (int32_t i = 0; i < target->kernels.count; i++) {
         const pb_program_kernel *kernel = &target->kernels.items[i];
-        if (!handles[kernel->module]) {
+        if (!target->linked && !handles[kernel->module]) {
             handles[kernel->module] = open_library(arena, target->modules.items[kernel->module]);
         }
-        image->kernels[i] = (pb_cpu_kernel)dlsym(handles[kernel->module], kernel->symbol);
+        image->kernels[i] = target->linked
+                                ? (pb_cpu_kernel)target->linked[i]
+                                : (pb_cpu_kernel)dlsym(handles[kernel->module], kernel->symbol);
         if (!image->kernels[i]) {
             pb_fail(arena, PB_CORRUPT, "the program's code lacks the kernel %s", kernel->symbol);
         }

@@ -59,24 +59,6 @@ static pb_error *load_kernels(pb_gpu_image *image) {
     return NULL;
 }
 
-static void mark_constant(pb_place place, bool *used) {
-    if (place.region == PB_REGION_CONSTANT) {
-        used[place.number] = true;
-    }
-}
-
-static void mark_constants(const pb_program_target *target, bool *used) {
-    PB_EACH (routine, target->routines) {
-        PB_EACH (step, routine->steps) {
-            mark_constant(step->from, used);
-            mark_constant(step->to, used);
-            PB_EACH (argument, step->launch.arguments) {
-                mark_constant(argument->place, used);
-            }
-        }
-    }
-}
-
 static size_t padded_size(pb_bytes constant) {
     return (size_t)pb_round_up((int64_t)constant.size, CONSTANT_ALIGNMENT);
 }
@@ -116,7 +98,7 @@ static pb_error *fill_image(pb_gpu_image *image, const pb_program *program, bool
     PB_RETURN_IF_ERROR(pb_gpu_check(image->vendor, status, "open the GPU"));
     image->context = context;
 
-    mark_constants(image->target, used);
+    pb_target_mark_constants(image->target, used);
     PB_RETURN_IF_ERROR(pb_gpu_enter(image));
     pb_error *error = load_kernels(image);
     return pb_gpu_leave(image, error ? error : upload_constants(image, program, used, constants));

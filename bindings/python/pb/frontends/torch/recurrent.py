@@ -52,6 +52,18 @@ def _layers(call: Call, kind: str, x: Value, states: Any, weights: Any, *setting
     return [x, *(ops.concat(parts, axis=0) for parts in zip(*finals, strict=True))]
 
 
+@ATEN("mkldnn_rnn_layer")
+def _one_direction(call: Call, x: Value, *given: Any) -> list[Value]:
+    """On a CPU, AOTAutograd breaks an LSTM down only so far."""
+    weights, states, is_reversed, has_bias = given[:4], given[4:6], given[6], given[11]
+    step = -1 if is_reversed else 1
+    starts = [state.reshape([1, *state.shape[-2:]]) for state in states]
+    settings = has_bias, 1, 0, False, False, False
+    y, *finals = _layers(call, "lstm", x[::step], starts, weights[: 2 + 2 * has_bias], *settings)
+    shaped = (final.reshape(state.shape) for final, state in zip(finals, states, strict=True))
+    return [y[::step], *shaped, call.full([0], 0, "u8")]
+
+
 def _listed(state: Any) -> list[Any]:
     return list(state) if isinstance(state, list | tuple) else [state]
 

@@ -1,0 +1,3 @@
+module pb
+
+go 1.21

@@ -1,0 +1,100 @@
+// Package pb compiles and runs tensor programs with pb, which it finds through pkg-config.
+//
+// With the build tag pb_runtime it links the runtime alone, and has no graphs. Whatever has a
+// Close method is also closed when it is collected, but holds memory that Go does not count.
+package pb
+
+/*
+#cgo !pb_runtime pkg-config: pb
+#cgo pb_runtime pkg-config: pb-runtime
+#cgo CFLAGS: -DPB_NO_OP_HELPERS
+#include <pb.h>
+#include <stdlib.h>
+*/
+import "C"
+
+import (
+	"fmt"
+	"strings"
+	"unsafe"
+)
+
+// Code is a kind of failure. It is an error itself, for errors.Is(err, pb.Corrupt).
+type Code int32
+
+// The kinds of failure.
+const (
+	Invalid     Code = C.PB_INVALID
+	Unsupported Code = C.PB_UNSUPPORTED
+	OutOfMemory Code = C.PB_OUT_OF_MEMORY
+	IO          Code = C.PB_IO
+	Corrupt     Code = C.PB_CORRUPT
+	Unavailable Code = C.PB_UNAVAILABLE
+	Device      Code = C.PB_DEVICE
+	Limit       Code = C.PB_LIMIT
+	Cancelled   Code = C.PB_CANCELLED
+	Internal    Code = C.PB_INTERNAL
+)
+
+func (c Code) Error() string { return fmt.Sprintf("pb: failure of kind %d", int32(c)) }
+
+// Error is a failure, with a message that names its cause.
+type Error struct {
+	Code    Code
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Unwrap gives the code.
+func (e *Error) Unwrap() error { return e.Code }
+
+func invalid(format string, arguments ...any) error {
+	return &Error{Invalid, fmt.Sprintf(format, arguments...)}
+}
+
+func copyError(failure *C.pb_error) error {
+	if failure == nil {
+		return nil
+	}
+	return &Error{Code(C.pb_error_code(failure)), C.GoString(C.pb_error_message(failure))}
+}
+
+func takeError(failure *C.pb_error) error {
+	defer C.pb_error_free(failure)
+	return copyError(failure)
+}
+
+// cString gives text that is good for the length of a call.
+func cString(text string) (*C.char, error) {
+	if strings.ContainsRune(text, 0) {
+		return nil, invalid("%q holds a NUL character", text)
+	}
+	return (*C.char)(unsafe.Pointer(unsafe.StringData(text + "\x00"))), nil
+}
+
+// Option is a key and a value, as pb's manual lists them. Keys such as "target" may be repeated.
+type Option struct{ Key, Value string }
+
+// With makes an Option.
+func With(key, value string) Option { return Option{key, value} }
+
+func withOptions(options []Option, call func(*C.pb_options) *C.pb_error) error {
+	handle := C.pb_options_create()
+	defer C.pb_options_free(handle)
+	for _, option := range options {
+		key, err := cString(option.Key)
+		if err != nil {
+			return err
+		}
+		value, err := cString(option.Value)
+		if err != nil {
+			return err
+		}
+		C.pb_options_set(handle, key, value)
+	}
+	return takeError(call(handle))
+}
+
+// Version is that of the library which is linked.
+func Version() string { return C.GoString(C.pb_version()) }
