@@ -65,7 +65,7 @@ def calls(arguments: argparse.Namespace) -> Iterator[list[str]]:
     ones = np.ones((4, 4), np.float32)
     tensor, array = torch.from_numpy(ones), jax.numpy.asarray(ones)
     program, with_xla = pb.export(function, tensor), jax.jit(function)
-    callers = {
+    callers: dict[str, tuple[Callable[[Any], Any], Any]] = {
         "program, NumPy": (program, ones),
         "program, PyTorch": (program, tensor),
         "pb.jit, PyTorch": (pb.jit(function), tensor),
@@ -127,7 +127,7 @@ def pytorch_runs(case: Case, setup: Setup) -> dict[str, Run]:
     module, inputs = export.build(case, setup.device)
     if setup.device == "cuda" and cuda_engines.is_channels_last(case, inputs[0].ndim):
         inputs = (inputs[0].contiguous(memory_format=torch.channels_last),)
-    options = {"freeze": True, "threads": setup.threads}
+    options: dict[str, Any] = {"freeze": True, "threads": setup.threads}
     torch._dynamo.reset()
     compiled = {
         "jit": pb.jit(module, **options),
@@ -141,7 +141,8 @@ def pytorch_runs(case: Case, setup: Setup) -> dict[str, Run]:
     if setup.device == "cuda":  # without Dynamo's guards, as the benchmark's peers are timed
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=onnx.stream):
             runs["compile"]()
-        runs["replayed"] = lambda kept=compiled: graph.replay()
+        graph.programs = compiled  # the graph holds only their addresses
+        runs["replayed"] = graph.replay
     return {"onnx": onnx.run, **runs}
 
 

@@ -31,8 +31,18 @@ def pb(build, execute, folder):
 
 
 def test_portable_stores_its_weights_once_with_nvrtc_12(pb, folder):
-    nvrtc = distribution("nvidia-cuda-nvrtc-cu12").locate_file("nvidia/cuda_nvrtc/lib/libnvrtc.so.12")
-    pb("compile", "model.onnx", "-o", "all.pbart", "--target", "portable", env={"PB_NVRTC_LIBRARY": str(nvrtc)})
+    nvrtc = distribution("nvidia-cuda-nvrtc-cu12").locate_file(
+        "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
+    )
+    pb(
+        "compile",
+        "model.onnx",
+        "-o",
+        "all.pbart",
+        "--target",
+        "portable",
+        env={"PB_NVRTC_LIBRARY": str(nvrtc)},
+    )
     targets = json.loads(pb("inspect", "all.pbart", "--json").stdout)["targets"]
     assert {"cpu:x86-64-v2", "cuda:sm_75", "cuda:sm_90"} <= {target["name"] for target in targets}
     assert {target["minimum_driver"] for target in targets} == {0, 12000}

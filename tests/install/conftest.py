@@ -1,6 +1,6 @@
 import pytest
 
-MODEL = """
+MODEL = """pb graph 1
 dim "the batch" = 1:2:9
 x = input "x */ é" f32["the batch", 3]
 w = weight f32[3, 2] {1, -1, 2, 0, 3, 1}

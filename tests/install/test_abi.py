@@ -20,7 +20,9 @@ VERSIONS = sorted((ROOT / "tests/abi").iterdir())
 def preprocessed(text):
     flags = ["-E", "-P", "-DPB_NO_OP_HELPERS", "-I", ROOT / "include", "-x", "c", "-"]
     source = f"#include <stddef.h>\n#include <stdint.h>\nSTART\n#include <pb.h>\n{text}"
-    output = subprocess.run(["cc", *flags], input=source, capture_output=True, text=True, check=True)
+    output = subprocess.run(
+        ["cc", *flags], input=source, capture_output=True, text=True, check=True
+    )
     return " ".join(output.stdout.partition("START")[2].split())
 
 

@@ -51,7 +51,14 @@ def test_gos_own_tests_on_the_cpu_and_an_emulated_gpu(go, root, emulated_gpu):
     folder = root / "bindings/go"
     go("vet", "./...", cwd=folder)
     go("test", "-race", "-count=1", cwd=folder)
-    go("test", "-count=1", cwd=folder, PB_TEST_TARGET="cuda", GOEXPERIMENT="cgocheck2", **emulated_gpu)
+    go(
+        "test",
+        "-count=1",
+        cwd=folder,
+        PB_TEST_TARGET="cuda",
+        GOEXPERIMENT="cgocheck2",
+        **emulated_gpu,
+    )
 
 
 def test_every_language_gives_the_same_bits(execute, root, build, installed, cargo, go, minilm):

@@ -19,7 +19,11 @@ def assert_close(actual, expected, limit=1e-5, what=""):
         scale = np.abs(wide[np.isfinite(wide)]).max(initial=0)
         is_exact = theirs.dtype.kind in "biu"
         np.testing.assert_allclose(
-            ours.astype(np.float64), wide, rtol=0, atol=0 if is_exact else limit * scale, err_msg=what
+            ours.astype(np.float64),
+            wide,
+            rtol=0,
+            atol=0 if is_exact else limit * scale,
+            err_msg=what,
         )
 
 

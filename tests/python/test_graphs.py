@@ -55,7 +55,9 @@ def test_operators_and_indexing_follow_numpy():
 
     indices = np.array([3, -1, 0])
     graph = pb.Graph()
-    for number, y in enumerate(function(graph.input("x", "f32", [3, 4]), graph.input("i", "i64", [3]))):
+    for number, y in enumerate(
+        function(graph.input("x", "f32", [3, 4]), graph.input("i", "i64", [3]))
+    ):
         graph.output(f"y{number}", y)
     assert_close(pb.compile(graph)(X, indices), function(X, indices))
 
@@ -113,7 +115,13 @@ def test_arrays_come_in_order_or_by_name(affine):
 def test_any_layout_works(affine):
     readonly = X.copy()
     readonly.flags.writeable = False
-    for x in np.asfortranarray(X), X[::-1], X.astype(">f4"), np.broadcast_to(X[0], (5, 4)), readonly:
+    for x in (
+        np.asfortranarray(X),
+        X[::-1],
+        X.astype(">f4"),
+        np.broadcast_to(X[0], (5, 4)),
+        readonly,
+    ):
         assert_close([affine(x, 0)], [expected(np.array(x, np.float32), 0)])
 
 
@@ -167,7 +175,8 @@ def test_saving_and_loading(affine, tmp_path):
 def test_an_onnx_file_with_options(tmp_path):
     import onnx
 
-    text = '<ir_version: 9, opset_import: ["": 20]> g (float[n, 4] x) => (float[n, 4] y) { y = Neg(x) }'
+    text = """<ir_version: 9, opset_import: ["": 20]>
+        g (float[n, 4] x) => (float[n, 4] y) { y = Neg(x) }"""
     onnx.save(onnx.parser.parse_model(text), tmp_path / "m.onnx")
     program = pb.compile(tmp_path / "m.onnx", dim={"n": (1, 2, 5)}, target=["cpu"], cache=False)
     assert_close([program(X)], [-X])
@@ -179,7 +188,9 @@ def test_threads_share_a_program(affine):
 
     def call(rows):
         x = np.resize(X, (rows, 4))
-        wrong.extend(rows for _ in range(300) if not np.array_equal(affine(x, rows), expected(x, rows)))
+        wrong.extend(
+            rows for _ in range(300) if not np.array_equal(affine(x, rows), expected(x, rows))
+        )
 
     threads = [threading.Thread(target=call, args=(rows,)) for rows in range(1, 7)]
     for thread in threads:
@@ -191,7 +202,9 @@ def test_threads_share_a_program(affine):
 
 def test_a_run_releases_the_gil_and_can_be_cancelled():
     graph = pb.Graph()
-    graph.output("y", *graph.while_loop(lambda y: y > 0, lambda y: [y + 1], [graph.input("x", "f32", [])]))
+    graph.output(
+        "y", *graph.while_loop(lambda y: y > 0, lambda y: [y + 1], [graph.input("x", "f32", [])])
+    )
     context = pb.compile(graph).context()
     is_over = threading.Event()
 

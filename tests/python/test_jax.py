@@ -17,10 +17,15 @@ def test_flax_models_just_in_time_and_ahead_of_time(build, tmp_path):
     assert isinstance(result, jax.Array)
     assert_close([result], [jax.jit(function)(x)], 1e-4)
 
-    sizes = {"dynamic": {"x": {0: "batch size", 1: "n"}}, "dim": {"batch size": (1, 8), "n": (8, 128)}}
+    sizes = {
+        "dynamic": {"x": {0: "batch size", 1: "n"}},
+        "dim": {"batch size": (1, 8), "n": (8, 128)},
+    }
     pb.export(function, x, tmp_path / "m.pbart", **sizes)
     smaller = x[:1, :24]
-    assert_close([pb.load(tmp_path / "m.pbart")(np.asarray(smaller))], [jax.jit(function)(smaller)], 1e-4)
+    assert_close(
+        [pb.load(tmp_path / "m.pbart")(np.asarray(smaller))], [jax.jit(function)(smaller)], 1e-4
+    )
 
 
 def test_captured_parameters_compile_like_arguments_and_stay_live():
@@ -39,7 +44,9 @@ def test_captured_parameters_compile_like_arguments_and_stay_live():
 
 def test_a_training_step():
     def step(parameters, x):
-        loss, gradients = jax.value_and_grad(lambda p: jnp.tanh(x @ p["w"] + p["b"]).var())(parameters)
+        loss, gradients = jax.value_and_grad(lambda p: jnp.tanh(x @ p["w"] + p["b"]).var())(
+            parameters
+        )
         return loss, jax.tree.map(lambda p, g: p - 0.5 * g, parameters, gradients)
 
     given = {"w": jnp.eye(4, 3), "b": jnp.arange(3.0)}, np.arange(8.0).reshape(2, 4) / 8

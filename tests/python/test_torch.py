@@ -62,7 +62,9 @@ def test_frozen_parameters_are_copied_once(compiler, network):
     network[1].running_var.data.mul_(9)
     assert_close([compiled(IMAGES)], [before])
     if compiler is with_dynamo:  # it shares the first one's graph
-        matches(torch.compile(other, backend=backend.compile, options={"freeze": True}), other, IMAGES)
+        matches(
+            torch.compile(other, backend=backend.compile, options={"freeze": True}), other, IMAGES
+        )
 
 
 @BOTH_WAYS
@@ -83,7 +85,10 @@ def test_training(compiler, network):
         for model in compiled, reference:
             model(IMAGES).square().sum().backward()
     # A bias before a batch norm has a gradient of 0, which is all rounding.
-    gradients = ([x.grad for name, x in m.named_parameters() if name != "0.bias"] for m in (network, reference))
+    gradients = (
+        [x.grad for name, x in m.named_parameters() if name != "0.bias"]
+        for m in (network, reference)
+    )
     assert_close(*gradients, 1e-4)
     assert_close(list(network.buffers()), list(reference.buffers()))
 
@@ -92,7 +97,9 @@ def test_a_transformer_layers_gradient():
     torch.manual_seed(0)
     layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0, batch_first=True, activation="gelu")
     x, wanted = torch.randn(2, 5, 16), [layer.self_attn.in_proj_weight, layer.linear1.bias]
-    ours, theirs = (torch.autograd.grad((f(x) * x).sum(), wanted) for f in (with_dynamo(layer), layer))
+    ours, theirs = (
+        torch.autograd.grad((f(x) * x).sum(), wanted) for f in (with_dynamo(layer), layer)
+    )
     assert_close(ours, theirs, 1e-4)
 
 
@@ -114,7 +121,9 @@ def test_structures_constants_and_assignments():
 
 def test_one_compilation_serves_dynamic_sizes(monkeypatch):
     compiled = []
-    monkeypatch.setattr(backend, "Executable", lambda *a, real=backend.Executable: compiled.append(a) or real(*a))
+    monkeypatch.setattr(
+        backend, "Executable", lambda *a, real=backend.Executable: compiled.append(a) or real(*a)
+    )
 
     def function(x):
         return x.flatten().cumsum(0) / x.shape[0], x.shape[1] * 2
@@ -129,7 +138,9 @@ def test_one_compilation_serves_dynamic_sizes(monkeypatch):
 def test_branches_and_loops(compiler):
     def function(x):
         y = torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))
-        _, z = torch.while_loop(lambda n, z: n < 3, lambda n, z: (n + 1, z * x), (torch.tensor(0), y))
+        _, z = torch.while_loop(
+            lambda n, z: n < 3, lambda n, z: (n + 1, z * x), (torch.tensor(0), y)
+        )
         return scan(lambda total, row: (total + row, total * 2), torch.zeros(3), z)
 
     compiled = compiler(function)
@@ -162,8 +173,13 @@ class Tagger(nn.Module):
 
 def test_an_export_has_names_sizes_and_state_and_needs_no_framework(tmp_path, python):
     model, path = Tagger().eval(), tmp_path / "tagger.pbart"
-    dims = {"dynamic": {"ids": {0: "batch", 1: "length"}}, "dim": {"batch": (1, 4), "length": (1, 20)}}
-    program = pb.export(model, torch.ones(1, 3, dtype=torch.int64), path, weights="replaceable", **dims)
+    dims = {
+        "dynamic": {"ids": {0: "batch", 1: "length"}},
+        "dim": {"batch": (1, 4), "length": (1, 20)},
+    }
+    program = pb.export(
+        model, torch.ones(1, 3, dtype=torch.int64), path, weights="replaceable", **dims
+    )
     assert [tensor.name for tensor in program.outputs] == ["tags", "seen"]
     assert "words.weight" in [weight["name"] for weight in program.describe()["weights"]]
     for shape in (1, 1), (3, 20):

@@ -99,7 +99,7 @@ class NumPy(Library):
         return self.address(array), (type_name(dtype), array.shape, "cpu"), array
 
     @staticmethod
-    def address(array: np.ndarray[Any, Any]) -> int:
+    def address(array: Any) -> int:
         try:
             return ctypes.addressof(ctypes.c_char.from_buffer(array))  # the quickest way
         except (TypeError, ValueError):  # it is read-only, empty or of an added type

@@ -72,7 +72,7 @@ def _links_of(item: Any) -> Iterator[Link]:
 
 class Watch:
     def __init__(self, links: list[Link]) -> None:
-        self._groups = [
+        self._groups: list[tuple[Any, ...]] = [
             (get, *zip(*(link[1:4] for link in links if link.get is get), strict=True))
             for get in {link.get for link in links}
         ]

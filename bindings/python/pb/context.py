@@ -57,8 +57,8 @@ class _Plan:
 
         # The pb_bytes and then the pb_buffers, as pairs of words.
         sizes = [byte_size(signature) for signature in [*signatures, *made]]
-        self.words = (ctypes.c_size_t * (2 * len(sizes)))()
-        self.words[1::2] = sizes  # type: ignore[call-overload]
+        self.words: Any = (ctypes.c_size_t * (2 * len(sizes)))()
+        self.words[1::2] = sizes
         first = ctypes.addressof(self.words)
         outputs = first + 2 * len(signatures) * ctypes.sizeof(ctypes.c_size_t)
         self.arguments = (
@@ -101,7 +101,9 @@ class _Plan:
         if not self.is_on_gpu:
             error = lib.pb_run(*self.arguments)
         else:
-            error = lib.pb_enqueue(*self.arguments, self.find_stream() if self.find_stream else None)
+            error = lib.pb_enqueue(
+                *self.arguments, self.find_stream() if self.find_stream else None
+            )
             if self.must_wait:
                 late_error = lib.pb_wait(self.handle)
                 lib.pb_error_free(late_error if error else None)

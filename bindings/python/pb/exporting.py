@@ -121,7 +121,9 @@ def export(
         shape = [sizes[given[i]] if i in given else int(n) for i, n in enumerate(x.shape)]
         values.append(graph.input(name, type_name(x.dtype), shape))
     for each in trace.captured:
-        values.append((graph.variable if each.is_assigned else graph.weight)(each.name, each.tensor))
+        values.append(
+            (graph.variable if each.is_assigned else graph.weight)(each.name, each.tensor)
+        )
 
     translated = trace.translate(graph, values)
     for number, contents in translated.assignments.items():

@@ -34,10 +34,10 @@ class Tensor(NamedTuple):
 
     def coerce(self, array: Any) -> Any:
         """Python's numbers and lists have no type of their own, so they take this one's."""
-        if array.__class__ not in _PYTHON_DATA:
+        if type(array) not in _PYTHON_DATA:
             return array
         converted = np.array(array, numpy_type(self.type))
-        if not is_float(self.type) and not np.array_equal(converted, array):
+        if not is_float(self.type) and not np.array_equal(converted, np.array(array)):
             raise Error(f"'{self.name}' is of the type {self.type}, which cannot hold {array}")
         return converted
 
@@ -177,7 +177,9 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A program pickles as its artifact, so its variables start afresh."""
-        return functools.partial(load, device=self._device, threads=self._threads), (self.to_bytes(),)
+        return functools.partial(load, device=self._device, threads=self._threads), (
+            self.to_bytes(),
+        )
 
     def bind(self, weights: Any, **options: Any) -> Program:
         """A new program with other weights: arrays by name, or a safetensors file."""

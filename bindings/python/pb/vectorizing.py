@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 import types
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -20,36 +21,38 @@ from .value import Size, Value
 
 _MOST_ELEMENTS = 2**48
 
-# NumPy's universal functions that are not the op of the same name.
+# NumPy's universal functions that are an op of another name, and those that are no single op.
+_OP_NAMES = {
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "div",
+    "floor_divide": "floor_div",
+    "remainder": "mod",
+    "power": "pow",
+    "negative": "neg",
+    "positive": "identity",
+    "absolute": "abs",
+    "rint": "round",
+    "maximum": "max",
+    "minimum": "min",
+    "arcsin": "asin",
+    "arccos": "acos",
+    "arctan": "atan",
+    "arctan2": "atan2",
+    "isnan": "is_nan",
+    "isinf": "is_inf",
+    "less_equal": "less_or_equal",
+    "greater_equal": "greater_or_equal",
+}
 _UFUNCS: dict[str, Callable[..., Value]] = {
-    "subtract": ops.sub,
-    "multiply": ops.mul,
-    "divide": ops.div,
-    "floor_divide": ops.floor_div,
-    "remainder": ops.mod,
-    "power": ops.pow,
-    "negative": ops.neg,
-    "positive": ops.identity,
-    "absolute": ops.abs,
     "square": lambda x: x * x,
-    "rint": ops.round,
-    "maximum": ops.max,
-    "minimum": ops.min,
-    "arcsin": ops.asin,
-    "arccos": ops.acos,
-    "arctan": ops.atan,
-    "arctan2": ops.atan2,
-    "isnan": ops.is_nan,
-    "isinf": ops.is_inf,
-    "less_equal": ops.less_or_equal,
-    "greater_equal": ops.greater_or_equal,
-    "not_equal": Value.__ne__,
-    "bitwise_and": Value.__and__,
-    "bitwise_or": Value.__or__,
-    "bitwise_xor": Value.__xor__,
-    "invert": Value.__invert__,
-    "left_shift": Value.__lshift__,
-    "right_shift": Value.__rshift__,
+    "not_equal": operator.ne,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "invert": operator.invert,
+    "left_shift": operator.lshift,
+    "right_shift": operator.rshift,
     "logical_and": lambda a, b: a.astype("bool") & b.astype("bool"),
     "logical_or": lambda a, b: a.astype("bool") | b.astype("bool"),
     "logical_not": lambda x: ~x.astype("bool"),
@@ -90,7 +93,7 @@ class Element(np.lib.mixins.NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *items: Any, **options: Any) -> Element:
         name = ufunc.__name__
         options.pop("out", None)  # as in x += 1, which for a number makes a new one
-        build = _UFUNCS.get(name) or getattr(ops, name, None)
+        build = _UFUNCS.get(name) or getattr(ops, _OP_NAMES.get(name, name), None)
         if not build or method != "__call__" or options:
             raise unsupported(f"a vectorized function cannot use numpy.{name} in this way")
         kinds = [type(x) if type(x) in (int, float) else np.result_type(_kind(x)) for x in items]

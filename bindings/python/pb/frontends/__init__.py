@@ -129,7 +129,7 @@ def refuse_unsupported(framework: str, uses: Iterable[tuple[str, str]]) -> None:
 
 
 def user_line(frames: Iterable[tuple[str, int]]) -> str:
-    """The innermost frame, of those given outermost first, that is the user's and not a library's."""
+    """The innermost frame, of those given outermost first, that is the user's, not a library's."""
     listed = [frame for frame in frames if not frame[0].startswith(("<frozen", _OWN_FOLDER))]
     own = [frame for frame in listed if "-packages/" not in frame[0] and frame[0][:1] != "<"]
     return "{}:{}".format(*(own or listed)[-1]) if listed else "an unknown line"

@@ -28,10 +28,10 @@ def _shift_right(kind: str) -> Callable[..., Value]:
     return _plain(lambda x, n: x.astype(kind + x.type[1:]) >> n.astype(kind + x.type[1:]))
 
 
-_SAME_NAMES = """abs acos acosh add asin asinh atan atan2 atanh ceil cos cosh div erf erf_inv erfc exp
-    expm1 floor log log1p neg sign sin sinh sqrt sub tan tanh"""
+_SAME_NAMES = """abs acos acosh add asin asinh atan atan2 atanh ceil cos cosh div erf erf_inv erfc
+    exp expm1 floor log log1p neg sign sin sinh sqrt sub tan tanh"""
 PRIMITIVES.update({name: _plain(getattr(ops, name)) for name in _SAME_NAMES.split()})
-PRIMITIVES.update({name: _ordering(getattr(operator, name)) for name in "lt le gt ge".split()})
+PRIMITIVES.update({name: _ordering(getattr(operator, name)) for name in ["lt", "le", "gt", "ge"]})
 PRIMITIVES.update({f"{name}_to": PRIMITIVES[name] for name in ("lt", "le")})
 PRIMITIVES.update(
     {

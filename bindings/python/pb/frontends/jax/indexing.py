@@ -143,7 +143,9 @@ def _scattering(combiner: str, negates: bool = False) -> Callable[..., Value]:
         elif _drops(parameters["mode"]):  # what is dropped goes to a spare row
             y = ops.pad(y, [0, 1], None, [0])
             spare = call.graph.sizes([rows] + [0] * (tuples.shape[-1] - 1))
-            is_inside = windows.is_inside.reshape([*indices.shape[:-1], *[1] * (tuples.rank - indices.rank + 1)])
+            is_inside = windows.is_inside.reshape(
+                [*indices.shape[:-1], *[1] * (tuples.rank - indices.rank + 1)]
+            )
             tuples = ops.where(is_inside, tuples, spare)
         return undone(ops.scatter_nd(y, tuples, updates, reduction=combiner)[:rows], windows.order)
 

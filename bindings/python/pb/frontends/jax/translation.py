@@ -21,7 +21,12 @@ from .call import PRIMITIVES, Call
 __all__ = ["arithmetic", "control", "indexing", "windows"]
 
 _OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
-_FUNCTIONS = {"floordiv": ops.floor_div, "mod": lambda a, b: a - a // b * b, "max": ops.max, "min": ops.min}
+_FUNCTIONS = {
+    "floordiv": ops.floor_div,
+    "mod": lambda a, b: a - a // b * b,
+    "max": ops.max,
+    "min": ops.min,
+}
 
 
 def _is_jaxpr(item: Any) -> bool:
@@ -119,7 +124,9 @@ class Translation:
 
     def apply(self, jaxpr: Any, inputs: Sequence[Value]) -> list[Value]:
         known = dict(zip(_open(jaxpr).invars, inputs, strict=True))
-        for variable, array in zip(_open(jaxpr).constvars, getattr(jaxpr, "consts", ()), strict=True):
+        for variable, array in zip(
+            _open(jaxpr).constvars, getattr(jaxpr, "consts", ()), strict=True
+        ):
             known[variable] = self._constant(array, variable.aval)
 
         def read(x: Any) -> Value:

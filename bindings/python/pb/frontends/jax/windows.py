@@ -15,7 +15,9 @@ def _widths(padding: Any) -> list[Any]:
 
 
 @PRIMITIVES("conv_general_dilated")
-def _convolution(call: Call, x: Value, w: Value, dimension_numbers: Any, **parameters: Any) -> Value:
+def _convolution(
+    call: Call, x: Value, w: Value, dimension_numbers: Any, **parameters: Any
+) -> Value:
     x = x.astype(call.type).transpose(dimension_numbers.lhs_spec)
     w = w.astype(call.type).transpose(dimension_numbers.rhs_spec)
     groups = parameters["feature_group_count"]
@@ -64,6 +66,8 @@ def _pooling_gradient(call: Call, grad: Value, x: Value, select_prim: Any, **win
     flat = [*grad.shape, math.prod(window["window_dimensions"])]
     places = call.graph.positions(count).reshape(x.shape)
     chosen = find(_windows(x, identity_of(combiner, x), window).reshape(flat), axis=-1)
-    places = ops.gather_elements(_windows(places, places.operand(0), window).reshape(flat), chosen, axis=-1)
+    places = ops.gather_elements(
+        _windows(places, places.operand(0), window).reshape(flat), chosen, axis=-1
+    )
     sums = ops.scatter_nd(call.graph.full([count], 0, x.type), places, grad, reduction="add")
     return sums.reshape(x.shape)

@@ -93,11 +93,11 @@ def _product(*attributes: str) -> Callable[..., Value]:
 
 
 OPS.update({name: _plain(build) for name, build in _PLAIN.items()})
+OPS["Cast"] = lambda call, x: x.astype(call.type)
+OPS["Bitcast"] = lambda call, x: ops.bit_cast(x, to=call.type)
+OPS["LeakyRelu"] = lambda call, x: ops.leaky_relu(x, alpha=call.get("alpha"))
 OPS.update(
     {
-        "Cast": lambda call, x: x.astype(call.type),
-        "Bitcast": lambda call, x: ops.bit_cast(x, to=call.type),
-        "LeakyRelu": lambda call, x: ops.leaky_relu(x, alpha=call.get("alpha")),
         "Sum": _reducing(Value.sum),
         "Mean": _reducing(Value.mean),
         "Prod": _reducing(Value.prod),

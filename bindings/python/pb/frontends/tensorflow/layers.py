@@ -138,7 +138,9 @@ def _resizing(mode: str) -> Callable[..., Value]:
         else:
             how, rounding = "asymmetric", "floor"
         settings = {"coordinate_transformation_mode": how, "nearest_mode": rounding}
-        return ops.resize(x.astype(call.type), sizes=sizes.sizes(), axes=[1, 2], mode=mode, **settings)
+        return ops.resize(
+            x.astype(call.type), sizes=sizes.sizes(), axes=[1, 2], mode=mode, **settings
+        )
 
     return translate
 

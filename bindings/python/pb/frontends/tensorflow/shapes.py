@@ -23,7 +23,9 @@ def _padding(call: Call, x: Value, widths: Value, fill: Value | None = None, **m
 
 
 def _scattering(reduction: str) -> Callable[..., Value]:
-    return lambda call, x, indices, updates: ops.scatter_nd(x, indices, updates, reduction=reduction)
+    return lambda call, x, indices, updates: ops.scatter_nd(
+        x, indices, updates, reduction=reduction
+    )
 
 
 OPS.update(
@@ -188,8 +190,13 @@ def _space_to_batch(call: Call, x: Value, blocks: Value, widths: Value) -> Value
     sizes = integers(blocks)
     count = len(sizes)
     x = ops.pad(x, widths.T.sizes(), None, range(1, count + 1))
-    coarse, rest = [n // size for n, size in zip(x.shape[1:], sizes, strict=False)], x.shape[count + 1 :]
-    y = x.reshape([x.shape[0], *(n for pair in zip(coarse, sizes, strict=True) for n in pair), *rest])
+    coarse, rest = (
+        [n // size for n, size in zip(x.shape[1:], sizes, strict=False)],
+        x.shape[count + 1 :],
+    )
+    y = x.reshape(
+        [x.shape[0], *(n for pair in zip(coarse, sizes, strict=True) for n in pair), *rest]
+    )
     order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), *range(2 * count + 1, y.rank)]
     return y.transpose(order).reshape([x.shape[0] * math.prod(sizes), *coarse, *rest])
 

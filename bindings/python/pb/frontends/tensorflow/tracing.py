@@ -55,7 +55,7 @@ class TensorFlowTrace(Trace):
     def translate(self, graph: Graph, tensors: Sequence[Value]) -> Translated:
         arguments: list[Any] = list(tensors[: self.input_count])
         remaining = iter(range(self.input_count, len(tensors)))
-        resources = {}
+        resources: dict[Any, Any] = {}
         for tensor, is_outer in zip(self.concrete.captured_inputs, self.outer, strict=True):
             if not is_outer:
                 name = f"constant{len(arguments)}"

@@ -40,11 +40,12 @@ def _logical(combine: Callable[..., Value]) -> Callable[..., Value]:
     return lambda call, *items: combine(*(call.cast(item, "bool") for item in items))
 
 
-_SAME_NAMES = """abs acos acosh asin asinh atan atan2 atanh cos cosh erf erfc exp expm1 log log1p neg
-    reciprocal relu sigmoid sign sin sinh sqrt tan tanh mish"""
+_SAME_NAMES = """abs acos acosh asin asinh atan atan2 atanh cos cosh erf erfc exp expm1 log log1p
+    neg reciprocal relu sigmoid sign sin sinh sqrt tan tanh mish"""
 ATEN.update({name: _promoting(getattr(ops, name)) for name in _SAME_NAMES.split()})
 ATEN.update({name: _for_floats(getattr(ops, name)) for name in ("ceil", "floor", "trunc")})
-ATEN.update({name: _comparing(getattr(operator, name)) for name in "eq ne lt le gt ge".split()})
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+ATEN.update({name: _comparing(getattr(operator, name)) for name in _COMPARISONS})
 ATEN.update(
     {
         "round.default": _for_floats(ops.round),

@@ -96,9 +96,10 @@ def _adaptive_average_pool(grad: Tensor, x: Tensor) -> Tensor:
 
 
 def _attention(
-    grad: Tensor, q: Tensor, k: Tensor, v: Tensor, y: Tensor, mask: Any, is_causal: bool, scale: Any
+    given: tuple[Any, ...], mask: Any, is_causal: bool, scale: Any
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The gradients of q, k, v and the scores. The weights are computed again."""
+    grad, q, k, v, y = given[:5]
     wide, group = torch.promote_types(q.dtype, torch.float32), q.shape[1] // k.shape[1]
     scale = q.shape[-1] ** -0.5 if scale is None else scale
     k, v = (x.repeat_interleave(group, 1) for x in (k, v))
@@ -116,17 +117,17 @@ def _attention(
 
 @_rule(aten._scaled_dot_product_flash_attention_for_cpu_backward.default)
 def _cpu_attention(*given: Any, attn_mask: Any = None, scale: Any = None) -> Any:
-    return _attention(*given[:5], attn_mask, given[7], scale)[:3]
+    return _attention(given, attn_mask, given[7], scale)[:3]
 
 
 @_rule(aten._scaled_dot_product_flash_attention_backward.default)
 def _flash_attention(*given: Any, scale: Any = None) -> Any:
-    return _attention(*given[:5], None, given[11], scale)[:3]
+    return _attention(given, None, given[11], scale)[:3]
 
 
 @_rule(aten._scaled_dot_product_cudnn_attention_backward.default)
 def _cudnn_attention(*given: Any, scale: Any = None) -> Any:
-    return _attention(*given[:5], given[8], given[14], scale)[:3]
+    return _attention(given, given[8], given[14], scale)[:3]
 
 
 @_rule(aten._scaled_dot_product_efficient_attention_backward.default)

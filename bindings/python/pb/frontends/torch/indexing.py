@@ -1,5 +1,6 @@
 """ATen's gathers and scatters."""
 
+import functools
 from typing import Any
 
 from ... import ops
@@ -37,7 +38,7 @@ def _scatter(call: Call, x: Value, axis: int, indices: Value, source: Any, reduc
 ATEN["scatter"] = lambda call, x, axis, indices, source, how=None: _scatter(
     call, x, axis, indices, source, _REDUCTIONS[how] if how else "none"
 )
-ATEN["scatter_add"] = lambda call, *arguments: _scatter(call, *arguments, reduction="add")
+ATEN["scatter_add"] = functools.partial(_scatter, reduction="add")
 
 
 @ATEN("scatter_reduce")

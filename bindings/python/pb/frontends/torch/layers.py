@@ -103,8 +103,15 @@ def _or_full(call: Call, value: Value | None, shape: Any, number: int, like: Val
 @ATEN("_native_batch_norm_legit_no_training")
 def _batch_norm(call: Call, x: Value, scale: Any, bias: Any, *rest: Any) -> list[Value]:
     mean, variance, _, epsilon = rest
-    scale, bias = _or_full(call, scale, mean.shape, 1, mean), _or_full(call, bias, mean.shape, 0, mean)
-    return [ops.batch_normalization(x, scale, bias, mean, variance, epsilon=epsilon), mean[:0], mean[:0]]
+    scale, bias = (
+        _or_full(call, scale, mean.shape, 1, mean),
+        _or_full(call, bias, mean.shape, 0, mean),
+    )
+    return [
+        ops.batch_normalization(x, scale, bias, mean, variance, epsilon=epsilon),
+        mean[:0],
+        mean[:0],
+    ]
 
 
 @ATEN("native_layer_norm")

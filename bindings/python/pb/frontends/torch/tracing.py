@@ -20,7 +20,9 @@ from . import backend, recurrent, translation
 
 
 class _Observer(torch.overrides.TorchFunctionMode):
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         """torch.export keeps the lines only of methods that are named forward."""
         frames = traceback.walk_stack(sys._getframe(1))
         line = user_line(reversed([(frame.f_code.co_filename, n) for frame, n in frames]))
@@ -182,7 +184,9 @@ class TorchFrontend(Frontend):
     def mode(self) -> Hashable:
         if not torch._C._is_any_autocast_enabled():
             return torch.is_grad_enabled()
-        casts = ((torch.is_autocast_enabled(k), torch.get_autocast_dtype(k)) for k in ("cpu", "cuda"))
+        casts = (
+            (torch.is_autocast_enabled(k), torch.get_autocast_dtype(k)) for k in ("cpu", "cuda")
+        )
         return torch.is_grad_enabled(), *casts
 
     def needs_gradient(self, tensors: Sequence[Any]) -> bool:

@@ -24,22 +24,30 @@ from .call import ATEN, Call, as_value
 __all__ = ["as_value", "elementwise", "indexing", "layers", "recurrent", "reductions", "shapes"]
 
 # Beyond core ATen's own, PyTorch breaks these down to ops that the table has.
-_DECOMPOSED = """
-    _adaptive_avg_pool2d _batch_norm_no_update _batch_norm_with_update_functional
-    _native_batch_norm_legit _native_batch_norm_legit_functional _softmax_backward_data
-    _log_softmax_backward_data batch_norm_backward diagonal_scatter embedding_dense_backward
-    native_batch_norm native_batch_norm_backward native_group_norm_backward
-    native_layer_norm_backward reflection_pad2d_backward upsample_nearest2d_backward
-""".split()
+_DECOMPOSED = [
+    "_adaptive_avg_pool2d",
+    "_batch_norm_no_update",
+    "_batch_norm_with_update_functional",
+    "_native_batch_norm_legit",
+    "_native_batch_norm_legit_functional",
+    "_softmax_backward_data",
+    "_log_softmax_backward_data",
+    "batch_norm_backward",
+    "diagonal_scatter",
+    "embedding_dense_backward",
+    "native_batch_norm",
+    "native_batch_norm_backward",
+    "native_group_norm_backward",
+    "native_layer_norm_backward",
+    "reflection_pad2d_backward",
+    "upsample_nearest2d_backward",
+]
 
 # ---- Symbolic numbers ----
 
+_OPERATORS = "add sub mul neg floordiv mod pow eq ne lt le gt ge and_ or_"
 _ON_NUMBERS: dict[Callable[..., Any], Callable[..., Value]] = {
-    **{getattr(operator, name): getattr(operator, name) for name in "add sub mul neg".split()},
-    **{getattr(operator, name): getattr(operator, name) for name in "floordiv mod pow".split()},
-    **{getattr(operator, name): getattr(operator, name) for name in "eq ne lt le gt ge".split()},
-    operator.and_: operator.and_,
-    operator.or_: operator.or_,
+    **{getattr(operator, name): getattr(operator, name) for name in _OPERATORS.split()},
     operator.truediv: lambda a, b: a.astype("f64") / b.astype("f64"),
     torch.sym_max: ops.max,
     torch.sym_min: ops.min,
@@ -198,7 +206,9 @@ def order_of(fake: Any) -> Order:
     """How PyTorch would lay a result out, where that is dense but not row-major."""
     if not isinstance(fake, torch.Tensor):
         return None
-    numbers = [n.node.hint if isinstance(n, torch.SymInt) else n for n in fake.shape + fake.stride()]
+    numbers = [
+        n.node.hint if isinstance(n, torch.SymInt) else n for n in fake.shape + fake.stride()
+    ]
     if None in numbers:
         return None
     order = memory_order(numbers[: fake.ndim], numbers[fake.ndim :])
