@@ -26,8 +26,8 @@ BATCH_SECONDS = 0.05
 REST_SECONDS = 0.02  # for the last engine's threads to stop spinning
 
 
-def milliseconds(runs: dict[str, Run], rounds: int, wait: Run = lambda: None) -> dict[str, float]:
-    """Each one's median, from turns of back-to-back runs."""
+def turns(runs: dict[str, Run], rounds: int, wait: Run = lambda: None) -> dict[str, list[float]]:
+    """The milliseconds that a run took in each turn of back-to-back ones."""
 
     def batch(run: Run, count: int) -> float:
         wait()
@@ -43,7 +43,11 @@ def milliseconds(runs: dict[str, Run], rounds: int, wait: Run = lambda: None) ->
         for name, run in runs.items():
             time.sleep(REST_SECONDS)
             samples[name].append(1e3 * batch(run, counts[name]))
-    return {name: statistics.median(times) for name, times in samples.items()}
+    return samples
+
+
+def medians(runs: dict[str, Run], rounds: int, wait: Run = lambda: None) -> list[float]:
+    return [statistics.median(times) for times in turns(runs, rounds, wait).values()]
 
 
 def require(name: str, output: Any, reference: Any, limit: float = check.FLOAT32_LIMIT) -> None:
@@ -54,7 +58,6 @@ def require(name: str, output: Any, reference: Any, limit: float = check.FLOAT32
 
 def calls(arguments: argparse.Namespace) -> Iterator[list[str]]:
     import jax
-    import tensorflow as tf
     import torch
 
     import pb
@@ -63,23 +66,27 @@ def calls(arguments: argparse.Namespace) -> Iterator[list[str]]:
         return x * 2 + 1
 
     ones = np.ones((4, 4), np.float32)
-    tensor, array = torch.from_numpy(ones), jax.numpy.asarray(ones)
+    tensor, array = torch.from_numpy(ones), jax.device_put(ones, jax.devices("cpu")[0])
     program, with_xla = pb.export(function, tensor), jax.jit(function)
-    callers: dict[str, tuple[Callable[[Any], Any], Any]] = {
-        "program, NumPy": (program, ones),
-        "program, PyTorch": (program, tensor),
-        "pb.jit, PyTorch": (pb.jit(function), tensor),
-        "pb.jit, JAX": (pb.jit(function), array),
-        "jax.jit": (lambda x: with_xla(x).block_until_ready(), array),
-        "pb.jit, TensorFlow": (pb.jit(function), tf.constant(ones)),
-        "tf.function": (tf.function(function), tf.constant(ones)),
+    runs: dict[str, Run] = {
+        "program, NumPy": functools.partial(program, ones),
+        "program, PyTorch": functools.partial(program, tensor),
+        "pb.jit, PyTorch": functools.partial(pb.jit(function), tensor),
+        "pb.jit, JAX": functools.partial(pb.jit(function), array),
+        "jax.jit": lambda: with_xla(array).block_until_ready(),
     }
-    runs: dict[str, Run] = {name: functools.partial(*pair) for name, pair in callers.items()}
+    try:
+        import tensorflow as tf
+    except ImportError:
+        print("TensorFlow is not installed, and so is not timed", file=sys.stderr)
+    else:
+        runs["pb.jit, TensorFlow"] = functools.partial(pb.jit(function), tf.constant(ones))
+        runs["tf.function"] = functools.partial(tf.function(function), tf.constant(ones))
     for name, run in runs.items():
         require(name, run(), function(ones))
-    yield ["a call of", "microseconds"]
-    for name, spent in milliseconds(runs, arguments.rounds).items():
-        yield [name, f"{1e3 * spent:.1f}"]
+    yield ["a call of", "median, µs", "best turn"]
+    for name, times in turns(runs, arguments.rounds).items():
+        yield [name, f"{1e3 * statistics.median(times):.1f}", f"{1e3 * min(times):.1f}"]
 
 
 def xla(arguments: argparse.Namespace) -> Iterator[list[str]]:
@@ -106,7 +113,7 @@ def xla(arguments: argparse.Namespace) -> Iterator[list[str]]:
         runs = [lambda each=each, x=x: np.asarray(each(x)) for each in compiled]
         for run in runs[:2]:
             require(name, run(), runs[2]())
-        *ours, theirs = milliseconds(dict(zip("abc", runs, strict=True)), arguments.rounds).values()
+        *ours, theirs = medians(dict(zip("abc", runs, strict=True)), arguments.rounds)
         ratios.append([theirs / spent for spent in ours])
         yield [name, *(f"{n:.3g}" for n in (*ours, theirs)), *(f"{n:.2f}" for n in ratios[-1])]
     means = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))
@@ -155,7 +162,7 @@ def pytorch(arguments: argparse.Namespace) -> Iterator[list[str]]:
     for workload in arguments.workloads:
         case = Case(workload, targets.precision(workload, setup.device), arguments.models)
         wait = torch.cuda.synchronize if is_gpu else lambda: None
-        first, *others = milliseconds(pytorch_runs(case, setup), arguments.rounds, wait).values()
+        first, *others = medians(pytorch_runs(case, setup), arguments.rounds, wait)
         yield [workload, f"{first:.3g}", *(f"{spent / first:.2f}x" for spent in others)]
 
 

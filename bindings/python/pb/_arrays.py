@@ -1,7 +1,7 @@
 """Arrays of any library: finding their memory, and making more like them for results.
 
-DLPack serves every library. NumPy, PyTorch and JAX are asked directly, which takes a tenth of the
-time. A result comes from the library's own allocator, so pb owns no memory that outlives a call.
+DLPack serves every library. NumPy and the three frameworks are asked directly, which takes a tenth
+of the time. A result comes from the library's own allocator, so pb owns no memory after a call.
 """
 
 import ctypes
@@ -195,15 +195,34 @@ class TensorFlow(Library):
         import tensorflow
 
         self.tf = tensorflow
+        with tensorflow.init_scope():
+            self.eager_class = tensorflow.constant(0).__class__
 
     def capsule(self, array: Any) -> object:
         return self.tf.experimental.dlpack.to_dlpack(self.tf.convert_to_tensor(array))
 
+    def view(self, array: Any) -> View:
+        if array.__class__ is self.eager_class and array.device.endswith("CPU:0"):
+            shared = array._numpy()  # unlike numpy(), this copies only a scalar
+            if shared.__class__ is np.ndarray:
+                return NUMPY.view(shared)
+        return super().view(array)
+
     def maker(self, type: str, shape: Shape, like: Any) -> Maker:
         tf, device = self.tf, like.device
-        size = int(np.prod(shape)) * TYPES[type].size
-        sizes = tf.constant(shape, tf.int32)
+        size = byte_size((type, shape, device))
         dtype = tf.as_dtype(TYPES[type].numpy_name)
+        most_copied = 1 << 18  # copying as many bytes takes less time than dispatching an op
+        if size <= most_copied and device.endswith("CPU:0"):
+            blank_type, number = numpy_type(type), dtype.as_datatype_enum
+
+            def convert() -> tuple[Any, int]:
+                array = self.eager_class(np.empty(shape, blank_type), device, number)
+                return array, self.view(array)[0]
+
+            return convert
+
+        sizes = tf.constant(shape, tf.int32)
         # Empty has no kernel for the wider unsigned types, whose signed twins take as many bytes.
         stored = tf.as_dtype(dtype.name.removeprefix("u")) if size else dtype
 

@@ -57,8 +57,8 @@ class _Plan:
 
         # The pb_bytes and then the pb_buffers, as pairs of words.
         sizes = [byte_size(signature) for signature in [*signatures, *made]]
-        self.words: Any = (ctypes.c_size_t * (2 * len(sizes)))()
-        self.words[1::2] = sizes
+        self.words = (ctypes.c_size_t * (2 * len(sizes)))()
+        self.words[1::2] = [*sizes]
         first = ctypes.addressof(self.words)
         outputs = first + 2 * len(signatures) * ctypes.sizeof(ctypes.c_size_t)
         self.arguments = (

@@ -134,5 +134,5 @@ def _cudnn_attention(*given: Any, scale: Any = None) -> Any:
 def _efficient_attention(*given: Any, scale: Any = None) -> Any:
     grad, q, k, v, mask, y = given[:6]
     is_causal = len(given) > 11 and given[11]
-    *results, of_scores = _attention(grad, q, k, v, y, mask, is_causal, scale)
+    *results, of_scores = _attention((grad, q, k, v, y), mask, is_causal, scale)
     return *results, of_scores.sum_to_size(mask.shape).to(mask.dtype) if given[10][3] else None
