@@ -24,6 +24,8 @@ class _Observer(torch.overrides.TorchFunctionMode):
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         """torch.export keeps the lines only of methods that are named forward."""
+        if torch.compiler.is_dynamo_compiling():  # a branch or a loop's body, which has its lines
+            return function(*args, **(kwargs or {}))
         frames = traceback.walk_stack(sys._getframe(1))
         line = user_line(reversed([(frame.f_code.co_filename, n) for frame, n in frames]))
         with torch.fx.traceback.annotate({"line": line}):

@@ -35,6 +35,7 @@ _DECOMPOSED = [
     "batch_norm_backward",
     "diagonal_scatter",
     "embedding_dense_backward",
+    "linalg_vector_norm",
     "native_batch_norm",
     "native_batch_norm_backward",
     "native_group_norm_backward",
