@@ -17,6 +17,10 @@ typedef struct pb_backend {
     void (*describe)(pb_arena *arena, const char *architecture, const pb_options *options,
                      pb_target *target);
 
+    /* The architectures that the target "portable" stands for, and then NULL. It fails with
+     * PB_UNAVAILABLE if the compiler is missing. */
+    const char *const *(*list_portable)(pb_arena *arena);
+
     /* Adds the launches that carry out a plan: usually one. */
     void (*generate)(pb_emitter *emitter, const pb_plan *plan);
 
@@ -38,5 +42,6 @@ typedef struct pb_backend {
 
 extern const pb_backend pb_cpu_backend;
 extern const pb_backend pb_cuda_backend;
+extern const pb_backend pb_hip_backend;
 
 #endif

@@ -3,13 +3,7 @@
 
 #include <string.h>
 
-static const pb_backend *const backends[] = {&pb_cpu_backend, &pb_cuda_backend};
-
-/* What "portable" stands for: every x86 level, and the first member of each GPU family. */
-static const char *const portable_targets[] = {
-    "cpu:x86-64-v2", "cpu:x86-64-v3", "cpu:x86-64-v4", "cuda:sm_75",
-    "cuda:sm_80",    "cuda:sm_90",    "cuda:sm_100",   "cuda:sm_120",
-};
+static const pb_backend *const backends[] = {&pb_cpu_backend, &pb_cuda_backend, &pb_hip_backend};
 
 static pb_type parse_precision(pb_arena *arena, const char *name) {
     pb_type type = pb_type_find(name);
@@ -31,20 +25,6 @@ static const pb_backend *find_backend(pb_arena *arena, const char *name) {
             pb_text_string(&known));
 }
 
-typedef struct request {
-    pb_arena *arena;
-    const pb_options *options;
-    const char *name; /* BACKEND[:ARCHITECTURE] */
-    pb_target target;
-} request;
-
-static void describe(void *data) {
-    request *wanted = data;
-    char *architecture = pb_duplicate_string(wanted->arena, wanted->name);
-    wanted->target.backend = find_backend(wanted->arena, strsep(&architecture, ":"));
-    wanted->target.backend->describe(wanted->arena, architecture, wanted->options, &wanted->target);
-}
-
 static void add_target(pb_arena *arena, pb_target_vector *targets, pb_target target) {
     PB_EACH (other, *targets) {
         if (strcmp(other->name, target.name) == 0) {
@@ -58,24 +38,43 @@ static void add_target(pb_arena *arena, pb_target_vector *targets, pb_target tar
     PB_PUSH(arena, *targets, target);
 }
 
-static void add_portable(request wanted, pb_target_vector *targets) {
-    for (int32_t i = 0; i < PB_COUNT(portable_targets); i++) {
-        request member = wanted;
-        member.name = portable_targets[i];
-        pb_error *error = pb_try(wanted.arena, describe, &member);
-        if (pb_error_code(error) == PB_UNAVAILABLE && member.target.backend != &pb_cpu_backend) {
+typedef struct request {
+    pb_arena *arena;
+    const pb_options *options;
+    pb_target_vector *targets;
+    const pb_backend *backend;
+    pb_type precision;
+} request;
+
+static void add_architecture(const request *wanted, const char *architecture) {
+    pb_target target = {.backend = wanted->backend, .precision = wanted->precision};
+    wanted->backend->describe(wanted->arena, architecture, wanted->options, &target);
+    add_target(wanted->arena, wanted->targets, target);
+}
+
+static void add_family(void *data) {
+    const request *wanted = data;
+    for (const char *const *each = wanted->backend->list_portable(wanted->arena); *each; each++) {
+        add_architecture(wanted, *each);
+    }
+}
+
+static void add_portable(request wanted) {
+    for (int32_t i = 0; i < PB_COUNT(backends); i++) {
+        wanted.backend = backends[i];
+        pb_error *error = pb_try(wanted.arena, add_family, &wanted);
+        if (pb_error_code(error) == PB_UNAVAILABLE && wanted.backend != &pb_cpu_backend) {
             pb_error_free(error); /* by definition, it covers the GPU compilers that are present */
             continue;
         }
         pb_raise_if(wanted.arena, error);
-        add_target(wanted.arena, targets, member.target);
     }
 }
 
 static void add_described(pb_arena *arena, const pb_options *options, const char *description,
                           pb_target_vector *targets) {
     char *rest = pb_duplicate_string(arena, description);
-    request wanted = {arena, options, strsep(&rest, ",")};
+    char *name = strsep(&rest, ",");
     const char *precision = pb_options_get(options, "precision", "f32");
     while (rest) {
         char *value = strsep(&rest, ",");
@@ -87,12 +86,12 @@ static void add_described(pb_arena *arena, const pb_options *options, const char
         }
         precision = value;
     }
-    wanted.target.precision = parse_precision(arena, precision);
-    if (strcmp(wanted.name, "portable") == 0) {
-        add_portable(wanted, targets);
+    request wanted = {arena, options, targets, .precision = parse_precision(arena, precision)};
+    if (strcmp(name, "portable") == 0) {
+        add_portable(wanted);
     } else {
-        describe(&wanted);
-        add_target(arena, targets, wanted.target);
+        wanted.backend = find_backend(arena, strsep(&name, ":"));
+        add_architecture(&wanted, name);
     }
 }
 

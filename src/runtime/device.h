@@ -81,5 +81,6 @@ typedef struct pb_driver {
 
 extern const pb_driver pb_cpu_driver;
 extern const pb_driver pb_cuda_driver;
+extern const pb_driver pb_hip_driver;
 
 #endif

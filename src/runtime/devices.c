@@ -9,7 +9,7 @@
 #include "base/threads.h"
 #include "runtime/context.h"
 
-static const pb_driver *const built_in[] = {&pb_cuda_driver, &pb_cpu_driver};
+static const pb_driver *const built_in[] = {&pb_cuda_driver, &pb_hip_driver, &pb_cpu_driver};
 
 enum {
     ANY_ORDINAL = -1

@@ -1,6 +1,6 @@
 /* The conformance suite: every back end against the interpreter. docs/conformance.md says how to
  * choose targets and cases. Each target runs in processes of its own, since a process can open only
- * one CUDA driver, the real one or the emulator. */
+ * one driver of a vendor's, the real one or the emulator. */
 #include <stdio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -41,6 +41,14 @@ static const target_choice all_targets[] = {
     {EMULATED "sm_80", 32},
     {EMULATED "sm_80,precision=f16", 32},
     {EMULATED "sm_90,precision=f16", 32},
+    {EMULATED "gfx906,precision=f16", 32},
+    {EMULATED "gfx942", 32},
+    {EMULATED "gfx942,precision=f16", 32},
+    {EMULATED "gfx1030", 32},
+    {EMULATED "gfx1100,precision=f16", 32},
+    {EMULATED "gfx1201,precision=f16", 32},
+    {"hip", 4},
+    {"hip,precision=f16", 4},
     {"cuda", 4},
     {"cuda,precision=f16", 4},
 };
@@ -193,7 +201,8 @@ static void hold_device(void *arena) {
 /* Only a real GPU or a CPU level may be missing, and only if nobody asked for it. */
 static bool may_be_absent(const target_choice *choice) {
     return !getenv("PB_TARGETS") &&
-           (starts_with(choice->name, "cuda") || strstr(choice->name, "x86-64-v"));
+           (starts_with(choice->name, "cuda") || starts_with(choice->name, "hip") ||
+            strstr(choice->name, "x86-64-v"));
 }
 
 static int run_share(pb_arena *arena, const target_choice *choice, int32_t place, share part) {
@@ -226,10 +235,10 @@ static void choose_target(pb_arena *arena, const char *name) {
     }
     if (starts_with(target, EMULATED)) {
         const char *rest = target + strlen(EMULATED);
-        use_emulator(pb_format(arena, "%.*s", (int)strcspn(rest, ","), rest));
-        target = pb_format(arena, "cuda:%s", rest);
+        const char *architecture = pb_format(arena, "%.*s", (int)strcspn(rest, ","), rest);
+        target = pb_format(arena, "%s:%s", use_emulator(architecture), rest);
     }
-    device = starts_with(target, "cuda") ? "cuda:0" : "cpu";
+    device = pb_format(arena, "%.*s", (int)strcspn(target, ":,"), target);
 }
 
 static int run_target(pb_arena *arena, const target_choice *choice, int32_t place, share part) {

@@ -65,10 +65,11 @@ void wait_at(gate *place, const char *name) {
 /* Shuffles the threads made ready since `first`, a warp's worth at a time. */
 static void shuffle_ready(int first) {
     thread **threads = ready + first;
-    for (unsigned warps = (unsigned)(ready_count - first) / WARP_SIZE; warps > 1; warps--) {
-        thread **last = threads + (size_t)(warps - 1) * WARP_SIZE;
-        thread **other = threads + (size_t)random_below(warps) * WARP_SIZE;
-        for (int lane = 0; lane < WARP_SIZE; lane++) {
+    unsigned size = (unsigned)active.warp_size;
+    for (unsigned warps = (unsigned)(ready_count - first) / size; warps > 1; warps--) {
+        thread **last = threads + (size_t)(warps - 1) * size;
+        thread **other = threads + (size_t)random_below(warps) * size;
+        for (unsigned lane = 0; lane < size; lane++) {
             thread *swapped = last[lane];
             last[lane] = other[lane];
             other[lane] = swapped;
@@ -86,8 +87,8 @@ void open_gate(gate *place) {
 }
 
 static void run_warp_instruction(warp *own) {
-    void *operands[WARP_SIZE];
-    for (int lane = 0; lane < WARP_SIZE; lane++) {
+    void *operands[MOST_LANES];
+    for (int lane = 0; lane < active.warp_size; lane++) {
         operands[lane] = own->lanes[lane].operands;
         own->lanes[lane].operands = NULL;
     }
@@ -112,7 +113,7 @@ void join_warp(warp_instruction instruction, void *operands, const char *name) {
 
 void emulate_sync_named(int barrier, int threads, int waits) {
     block *own = active.running->block;
-    if (barrier < 0 || barrier >= NAMED_BARRIERS || threads % WARP_SIZE != 0) {
+    if (barrier < 0 || barrier >= NAMED_BARRIERS || threads % active.warp_size != 0) {
         fail_launch("there is no barrier %d for %d threads", barrier, threads);
     }
     if (threads > 0) {
@@ -225,12 +226,12 @@ static void start_block(block *own, int threads) {
     own->live = threads;
     own->has_waited = false;
     memset(own->barriers, 0, sizeof own->barriers);
-    for (int first = 0; first < threads; first += WARP_SIZE) {
-        warp *group = &own->warps[first / WARP_SIZE];
+    for (int first = 0; first < threads; first += active.warp_size) {
+        warp *group = &own->warps[first / active.warp_size];
         *group = (warp){own->threads + first};
-        unsigned order = random_below(WARP_SIZE);
-        for (unsigned i = 0; i < WARP_SIZE; i++) {
-            int id = first + (int)(i ^ order);
+        int order = (int)random_below((unsigned)active.warp_size);
+        for (int i = 0; i < active.warp_size; i++) {
+            int id = first + (i ^ order);
             thread *each = &own->threads[id];
             each->operands = NULL;
             if (id >= threads) {

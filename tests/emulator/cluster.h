@@ -10,7 +10,8 @@
 EMULATED_INSTRUCTIONS(DECLARE_INSTRUCTION)
 
 enum {
-    WARP_SIZE = 32,
+    WARP_SIZE = 32, /* NVIDIA's, and the least */
+    MOST_LANES = 64,
     MOST_THREADS = 1024,
     MOST_BLOCKS = 8,
     NAMED_BARRIERS = 16,
@@ -91,6 +92,8 @@ typedef struct block {
 typedef struct cluster {
     block *blocks[MOST_BLOCKS];
     int size;
+    int warp_size;
+    emulated_family family;
     int live;
     thread *running;
     gate barrier;
@@ -129,6 +132,9 @@ static inline unsigned swizzled(unsigned address, unsigned span) {
 /* ---- warp.c ---- */
 
 void require_whole_warp(void *const *operands);
+
+/* Element i of a fragment, which for 16-bit types has two to a word. */
+float element_of(emulated_type type, const unsigned *words, int i);
 
 /* Puts one lane's part of a left fragment, 16 rows of `depth`, in its place. */
 void unpack_left(emulated_type type, int depth, int lane, const unsigned *words,

@@ -14,7 +14,6 @@
 enum {
     MOST_DEVICES = 8,
     DEEPEST_CONTEXT_STACK = 16,
-    DEFAULT_SHARED_LIMIT = 48 * 1024,
 };
 
 emulated_counts emulator_counts;
@@ -73,10 +72,6 @@ static int device_count(void) {
     return count < MOST_DEVICES ? (int)count : MOST_DEVICES;
 }
 
-int device_capability(void) {
-    return (int)setting("PB_EMULATOR_ARCHITECTURE", 90);
-}
-
 int current_device(void) {
     return context_depth ? (int)(context_stack[context_depth - 1] - context_references) : -1;
 }
@@ -113,7 +108,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
     bool major = attribute == PB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
     REQUIRE(major || attribute == PB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, INVALID_VALUE,
             "device attribute %d is not emulated", attribute);
-    *value = major ? device_capability() / 10 : device_capability() % 10;
+    *value = major ? device_chip().capability / 10 : device_chip().capability % 10;
     return 0;
 }
 
@@ -164,10 +159,9 @@ int cuModuleLoadData(void **module, const void *code) {
     emulated_module header;
     memcpy(&header, code, sizeof header);
     REQUIRE(header.magic == EMULATED_MODULE_MAGIC, INVALID_IMAGE,
-            "the emulator runs only what its own NVRTC compiled");
-    int device = device_capability();
-    REQUIRE(header.capability <= device && (header.is_ptx || header.capability / 10 == device / 10),
-            NO_BINARY_FOR_GPU, "code for sm_%d does not run on sm_%d", header.capability, device);
+            "the emulator runs only what its own compiler made");
+    REQUIRE(device_runs(header.architecture), NO_BINARY_FOR_GPU,
+            "code for %s does not run on this GPU", header.architecture);
 
     int descriptor = memfd_create("emulated kernel", MFD_CLOEXEC);
     REQUIRE(descriptor >= 0, OUT_OF_MEMORY, "the emulator cannot make a file for a module");
@@ -181,8 +175,8 @@ int cuModuleLoadData(void **module, const void *code) {
         return refuse(INVALID_IMAGE, "%s", written ? dlerror() : "the module cannot be written");
     }
     loaded_kernel *kernel = NEW(loaded_kernel);
-    *kernel = (loaded_kernel){dlsym(library, "emulated_kernel"), DEFAULT_SHARED_LIMIT, library,
-                              descriptor};
+    *kernel = (loaded_kernel){dlsym(library, "emulated_kernel"), device_chip().default_shared_bytes,
+                              library, descriptor};
     emulator_counts.live_objects++;
     *module = kernel;
     return 0;
@@ -207,21 +201,12 @@ int cuModuleGetFunction(void **function, void *module, const char *name) {
     return 0;
 }
 
-/* From the programming guide's table of compute capabilities. */
-static int most_shared_bytes(int capability) {
-    int kibibytes = capability == 75                       ? 64
-                    : capability == 80 || capability == 87 ? 163
-                    : capability >= 90 && capability < 120 ? 227
-                                                           : 99;
-    return kibibytes * 1024;
-}
-
 int cuFuncSetAttribute(void *function, int attribute, int value) {
     IN_CONTEXT;
     REQUIRE(attribute == PB_CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, INVALID_VALUE,
             "function attribute %d is not emulated", attribute);
-    REQUIRE(value <= most_shared_bytes(device_capability()), INVALID_VALUE,
-            "%d bytes of shared memory are more than sm_%d has", value, device_capability());
+    REQUIRE(value <= device_chip().most_shared_bytes, INVALID_VALUE,
+            "%d bytes of shared memory are more than sm_%d has", value, device_chip().capability);
     ((loaded_kernel *)function)->shared_limit = value;
     return 0;
 }

@@ -59,7 +59,6 @@ int refuse(int status, const char *format, ...) __attribute__((format(printf, 2,
 /* The number in an environment variable, after any prefix that ends in an underscore. */
 long long setting(const char *variable, long long fallback);
 int current_device(void); /* -1 for none */
-int device_capability(void);
 
 /* Zeroed memory, resized from `items`. The emulator is a test tool, and aborts without it. */
 void *grow(void *items, size_t old_size, size_t new_size);
@@ -71,6 +70,19 @@ typedef struct loaded_kernel {
     void *library;
     int descriptor;
 } loaded_kernel;
+
+/* ---- nvidia/chip.c or amd/chip.c ---- */
+
+typedef struct chip {
+    int capability; /* 90 for sm_90; 0 for AMD's */
+    int warp_size;
+    int default_shared_bytes, most_shared_bytes; /* of a block, before and after asking for more */
+    unsigned long long most_threads;             /* along a grid's first axis */
+    emulated_family family;                      /* AMD's, if it has matrix units */
+} chip;
+
+chip device_chip(void);
+bool device_runs(const char *architecture);
 
 /* ---- memory.c ---- */
 

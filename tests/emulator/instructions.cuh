@@ -1,4 +1,5 @@
-/* The twins of backends/cuda/kernels/instructions.cuh, whose include guard this takes. */
+/* The twins of backends/cuda/kernels/instructions.cuh, whose include guard this takes. AMD's
+ * kernels get those that its own file has too. */
 #define PB_CUDA_INSTRUCTIONS_CUH
 #define INSTRUCTION static inline
 

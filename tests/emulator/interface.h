@@ -9,6 +9,13 @@ typedef enum emulated_type {
     EMULATED_TF32,
 } emulated_type;
 
+/* AMD's families that have matrix instructions. */
+typedef enum emulated_family {
+    EMULATED_CDNA = 1,
+    EMULATED_RDNA3,
+    EMULATED_RDNA4,
+} emulated_family;
+
 /* One thread's part of a warpgroup's product. */
 typedef struct emulated_product {
     float *sums;
@@ -43,6 +50,8 @@ typedef struct emulated_box_load {
     X(void, wait_for_copies, int pending)                                                          \
     X(void, load_matrices, unsigned *words, const void *row, int count, int transposed)            \
     X(void, mma, emulated_type type, int depth, float *d, const unsigned *a, const unsigned *b)    \
+    X(void, amd_multiply, emulated_family family, emulated_type type, float *d, const unsigned *a, \
+      const unsigned *b)                                                                           \
     X(void, wait_for_predecessors, void)                                                           \
     X(void, arrive_cluster, void)                                                                  \
     X(void, wait_cluster, void)                                                                    \
@@ -80,8 +89,7 @@ typedef struct emulated_entry {
 /* A module is this header, and then a shared object. */
 typedef struct emulated_module {
     unsigned magic;
-    int capability; /* 90 for sm_90 */
-    int is_ptx;
+    char architecture[16]; /* as its compiler was told */
     unsigned size;
 } emulated_module;
 

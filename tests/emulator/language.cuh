@@ -1,5 +1,5 @@
-/* CUDA C++ for the host's compiler: the keywords, types and functions that NVRTC has built in. The
- * emulated NVRTC puts this before each source, and EMULATED_ENTRY after it. */
+/* CUDA C++ for the host's compiler: the keywords, types and functions that NVRTC has built in. An
+ * emulated compiler puts this before each source, and EMULATED_ENTRY after it. */
 #include "interface.h"
 
 #define __device__
@@ -58,7 +58,11 @@ static const emulated_machine *emulator;
 
 #include "instructions.cuh"
 
+#ifdef __AMDGCN__
+#include "amd/instructions.cuh"
+#else
 #include "hopper_instructions.cuh"
+#endif
 
 template <typename Parameter> Parameter emulated_parameter(void (*)(Parameter));
 

@@ -44,6 +44,8 @@ int check_launch(const launch *request) {
             INVALID_VALUE, "a grid cannot be %u x %u x %u", grid[0], grid[1], grid[2]);
     REQUIRE(threads[0] >= 1 && threads[0] <= MOST_THREADS && threads[1] == 1 && threads[2] == 1,
             INVALID_VALUE, "a block cannot have %u threads", threads[0]);
+    REQUIRE((uint64_t)grid[0] * threads[0] <= device_chip().most_threads, INVALID_VALUE,
+            "a grid cannot have %u blocks of %u threads", grid[0], threads[0]);
     REQUIRE(request->geometry.shared_bytes <= (unsigned)request->kernel->shared_limit,
             INVALID_VALUE, "a launch has more shared memory than its kernel was allowed");
     REQUIRE(request->kernel->entry->parameter_bytes <= PARAMETER_LIMIT, INVALID_VALUE,
@@ -51,7 +53,7 @@ int check_launch(const launch *request) {
     REQUIRE(request->cluster >= 1 && request->cluster <= MOST_BLOCKS &&
                 grid[0] % (unsigned)request->cluster == 0,
             INVALID_VALUE, "%u blocks make no clusters of %d", grid[0], request->cluster);
-    REQUIRE(device_capability() >= 90 || (request->cluster == 1 && !request->is_early),
+    REQUIRE(device_chip().capability >= 90 || (request->cluster == 1 && !request->is_early),
             INVALID_VALUE, "clusters and early starts need sm_90");
     return 0;
 }
@@ -138,6 +140,8 @@ int run_launch(const launch *request) {
     }
 
     active.size = request->cluster;
+    active.warp_size = device_chip().warp_size;
+    active.family = device_chip().family;
     for (int rank = 0; rank < active.size; rank++) {
         active.blocks[rank] = active.blocks[rank] ? active.blocks[rank] : NEW(block);
         active.blocks[rank]->rank = rank;

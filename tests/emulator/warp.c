@@ -65,7 +65,7 @@ typedef struct exchange {
 } exchange;
 
 static void shuffle(void *const *operands) {
-    for (int lane = 0; lane < WARP_SIZE; lane++) {
+    for (int lane = 0; lane < active.warp_size; lane++) {
         exchange *own = operands[lane];
         if (own) {
             const exchange *other = operands[own->lane];
@@ -75,17 +75,17 @@ static void shuffle(void *const *operands) {
 }
 
 unsigned long long emulate_shuffle(unsigned long long value, int lane) {
-    exchange own = {value, .lane = lane & (WARP_SIZE - 1)};
+    exchange own = {value, .lane = lane & (active.warp_size - 1)};
     join_warp(shuffle, &own, "a shuffle");
     return own.result;
 }
 
 static void ballot(void *const *operands) {
     unsigned long long votes = 0;
-    for (int lane = 0; lane < WARP_SIZE; lane++) {
+    for (int lane = 0; lane < active.warp_size; lane++) {
         votes |= operands[lane] ? ((exchange *)operands[lane])->value << lane : 0;
     }
-    for (int lane = 0; lane < WARP_SIZE; lane++) {
+    for (int lane = 0; lane < active.warp_size; lane++) {
         if (operands[lane]) {
             ((exchange *)operands[lane])->result = votes;
         }
@@ -101,7 +101,7 @@ unsigned emulate_ballot(int condition) {
 /* ---- Matrices ---- */
 
 void require_whole_warp(void *const *operands) {
-    for (int lane = 0; lane < WARP_SIZE; lane++) {
+    for (int lane = 0; lane < active.warp_size; lane++) {
         if (!operands[lane]) {
             fail_launch("a matrix instruction lacks lane %d", lane);
         }
@@ -143,8 +143,7 @@ void emulate_load_matrices(unsigned *words, const void *row, int count, int tran
     join_warp(load_matrices, &(matrix_load){words, row, count, transposed}, "ldmatrix");
 }
 
-/* Element i of a fragment, which for 16-bit types has two to a word. */
-static float element_of(emulated_type type, const unsigned *words, int i) {
+float element_of(emulated_type type, const unsigned *words, int i) {
     return emulate_widen(type,
                          type == EMULATED_TF32 ? words[i] : words[i / 2] >> i % 2 * 16 & 0xffff);
 }

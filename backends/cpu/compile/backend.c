@@ -85,9 +85,16 @@ static void generate(pb_emitter *emitter, const pb_plan *plan) {
     }
 }
 
+static const char *const *list_portable(pb_arena *arena) {
+    static const char *const levels[] = {"x86-64-v2", "x86-64-v3", "x86-64-v4", NULL};
+    (void)arena;
+    return levels;
+}
+
 const pb_backend pb_cpu_backend = {
     .name = "cpu",
     .describe = describe,
+    .list_portable = list_portable,
     .generate = generate,
     .variant_scales = {1.0 / 16, 32},
     .compile = pb_cpu_compile,

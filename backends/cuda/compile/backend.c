@@ -16,9 +16,12 @@
         .architecture = "sm_" #name, .dialect = &pb_cuda_dialect, .warp_size = 32,                 \
         .block_shared_bytes = (shared_kib)*1024, .largest_cluster = (cluster),                     \
         .copies_asynchronously = (name) >= 80, .multiplies_bf16 = (name) >= 80,                    \
-        .starts_early = (name) >= 90, .processors = (processor_count),                             \
-        .processor_threads = (threads), .cycles_per_second = (gigahertz)*1e9,                      \
-        .matrix_rate = (products), .memory_rate = (gigabytes) / (gigahertz)                        \
+        .starts_early = (name) >= 90, .has_matrix_units = true, .fragment_registers = 4,           \
+        .part_margin = 8, .processor_registers = 65536,                                            \
+        .processor_shared_bytes = ((shared_kib) + 1) * 1024, .reserved_shared_bytes = 1024,        \
+        .processors = (processor_count), .processor_threads = (threads),                           \
+        .cycles_per_second = (gigahertz)*1e9, .matrix_rate = (products),                           \
+        .memory_rate = (gigabytes) / (gigahertz)                                                   \
     }
 
 static const pb_gpu gpus[] = {
@@ -39,10 +42,6 @@ static const char machine_prefix[] = "sm_";
 static const char portable_prefix[] =
     "compute_"; /* PTX, which the driver compiles for later GPUs */
 static const char hopper[] = "sm_90";
-
-/* What starting a kernel takes in a graph, and the simple instructions of a processor's cycle. */
-static const double launch_seconds = 2e-6;
-static const double processor_instructions = 128;
 
 static bool is_portable(const char *architecture) {
     return strncmp(architecture, portable_prefix, strlen(portable_prefix)) == 0;
@@ -67,43 +66,27 @@ static const pb_gpu *find_gpu(pb_arena *arena, const char *architecture) {
         architecture, pb_text_string(&known));
 }
 
-static const char *present_architecture(pb_arena *arena) {
-    int32_t count;
-    pb_device_info info;
-    pb_error *error = pb_cuda_driver.count_devices(&count);
-    error = error ? error : pb_cuda_driver.describe(0, &info);
-    pb_raise_if(arena,
-                pb_error_wrap(error, "the target 'cuda' means this machine's GPU (to compile "
-                                     "without one, name it, as in 'cuda:sm_90')"));
-    return pb_duplicate_string(arena, info.architecture);
-}
-
 static void describe(pb_arena *arena, const char *architecture, const pb_options *options,
                      pb_target *target) {
     (void)options;
-    architecture =
-        architecture ? pb_duplicate_string(arena, architecture) : present_architecture(arena);
+    architecture = architecture ? pb_duplicate_string(arena, architecture)
+                                : pb_gpu_present_architecture(arena, &pb_cuda_driver, hopper);
     pb_gpu *gpu = pb_duplicate(arena, find_gpu(arena, architecture), 1, sizeof *gpu);
     if (is_portable(architecture)) {
         /* A later GPU may have less shared memory than this one, but none has less than sm_120. */
         int32_t least = find_gpu(arena, "sm_120")->block_shared_bytes;
         gpu->block_shared_bytes = gpu->block_shared_bytes < least ? gpu->block_shared_bytes : least;
+        gpu->processor_shared_bytes = gpu->block_shared_bytes + gpu->reserved_shared_bytes;
     }
     pb_nvrtc_identity nvrtc;
     pb_raise_if(arena, pb_nvrtc_identify(&nvrtc));
 
-    target->details = gpu;
+    pb_gpu_describe(gpu, target);
     target->name = pb_format(arena, "cuda:%s", architecture);
     target->architecture = architecture;
     target->toolchain = pb_format(arena, "NVRTC %d.%d", nvrtc.major, nvrtc.minor);
     target->cache_key = pb_format(arena, "%s %s", nvrtc.cache_key, architecture);
     target->minimum_driver = nvrtc.minimum_driver;
-
-    double instructions = gpu->processors * processor_instructions;
-    target->byte_cost = instructions / gpu->memory_rate;
-    target->launch_cost = instructions * gpu->cycles_per_second * launch_seconds;
-    target->longest_stencil_run = 8;
-    target->fuses_attention = pb_gpu_fuses_attention;
 }
 
 static void generate(pb_emitter *emitter, const pb_plan *plan) {
@@ -119,11 +102,20 @@ static pb_error *compile(const pb_target *target, const char *source, pb_buffer 
     return pb_nvrtc_compile(source, is_hopper ? "sm_90a" : target->architecture, code, NULL);
 }
 
+/* Machine code also runs on the later members of its family. */
+static const char *const *list_portable(pb_arena *arena) {
+    static const char *const firsts[] = {"sm_75", "sm_80", "sm_90", "sm_100", "sm_120", NULL};
+    pb_nvrtc_identity nvrtc;
+    pb_raise_if(arena, pb_nvrtc_identify(&nvrtc));
+    return firsts;
+}
+
 const pb_backend pb_cuda_backend = {
     .name = "cuda",
     .describe = describe,
+    .list_portable = list_portable,
     .generate = generate,
-    .variant_scales = {1.0 / 16, 3.5, 48}, /* tiles change most while the GPU fills up */
+    .variant_scales = PB_GPU_VARIANT_SCALES,
     .compile = compile,
     .source_suffix = ".cu",
     .code_suffix = ".cubin",

@@ -40,7 +40,7 @@ int32_t pb_hopper_raised_registers(int32_t consumers, int32_t resident, int32_t 
 }
 
 int64_t pb_hopper_shared_room(const pb_gpu *gpu, int32_t resident) {
-    return (gpu->block_shared_bytes + PB_GPU_RESERVED_BYTES) / resident - PB_GPU_RESERVED_BYTES;
+    return gpu->processor_shared_bytes / resident - gpu->reserved_shared_bytes;
 }
 
 int32_t pb_hopper_write_roles(pb_gpu_writer *writer, int32_t consumers, int32_t resident,

@@ -3,11 +3,12 @@
  *
  * A left fragment is rows x sum, and a right one columns x sum. They are loaded from a tile in
  * shared memory, which has a constant ALONG_SUM, for whether its lines run along the sum, and
- * `at(line, position)`, the address of a run of 8 elements. */
+ * `at(line, position)`, the address of PIECE elements. */
 #ifndef PB_CUDA_TILE_CUH
 #define PB_CUDA_TILE_CUH
 
 constexpr int FRAGMENT = 16;
+constexpr int PIECE = 8;
 
 struct operand_fragment {
     u32 words[4];

@@ -148,6 +148,7 @@ static pb_error *encode_tensor_map(void *address, const int64_t *recipe, int32_t
 const pb_gpu_vendor pb_cuda_vendor = {
     .name = "CUDA",
     .calls = &pb_cuda_shared,
+    .most_threads = INT64_MAX,
     .explain = explain,
     .holds = holds,
     .prepare = prepare,

@@ -43,7 +43,7 @@ static void add_resources(const attention *work, pb_gpu_tiling *t) {
                     pb_gpu_tile_bytes(&work->value, t->columns, t->keys);
     t->shared_bytes =
         pb_larger(t->stages * stage + pb_gpu_tile_bytes(&work->query, t->kept_rows, t->depth),
-                  pb_gpu_part_bytes(t, PB_F32));
+                  pb_gpu_part_bytes(gpu, t, PB_F32));
     int64_t sums = t->own_rows * (t->columns + t->keys / t->slices) / gpu->warp_size;
     t->registers =
         (int32_t)(BASE_REGISTERS + t->own_rows / PB_GPU_FRAGMENT * BAND_REGISTERS + sums +

@@ -14,7 +14,7 @@ enum {
 static bool is_exact(pb_gpu_writer *writer) {
     pb_type type = pb_term_at(writer->terms, writer->plan->operands[0].term)->type;
     bool fits = type == PB_F16 || (type == PB_BF16 && writer->gpu->multiplies_bf16);
-    return !fits || writer->plan->accumulator != PB_F32;
+    return !fits || !writer->gpu->has_matrix_units || writer->plan->accumulator != PB_F32;
 }
 
 static int64_t most_points(pb_gpu_writer *writer, const pb_axes *axes) {

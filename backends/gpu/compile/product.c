@@ -4,8 +4,7 @@
 #include "base/integer.h"
 
 enum {
-    PART_MARGIN = 8, /* elements after each row of a part, which spread rows over the banks */
-    BAND_TILES = 8,  /* about the square root of the blocks that run at once */
+    BAND_TILES = 8, /* about the square root of the blocks that run at once */
     MOST_HELD_TURNS = 4,
     HELD_REGISTERS = 64, /* that the hook's loads may take */
     THREAD_REGISTERS = 255,
@@ -24,8 +23,8 @@ int32_t pb_gpu_kept_rows(pb_gpu_writer *writer, const pb_gpu_matrix *left, int32
     return rows;
 }
 
-int64_t pb_gpu_part_bytes(const pb_gpu_tiling *tiling, pb_type sum) {
-    return (int64_t)tiling->slices * tiling->kept_rows * (tiling->columns + PART_MARGIN) *
+int64_t pb_gpu_part_bytes(const pb_gpu *gpu, const pb_gpu_tiling *tiling, pb_type sum) {
+    return (int64_t)tiling->slices * tiling->kept_rows * (tiling->columns + gpu->part_margin) *
            (int64_t)pb_type_size(sum);
 }
 
@@ -33,10 +32,10 @@ int64_t pb_gpu_resident_blocks(const pb_gpu *gpu, const pb_gpu_tiling *tiling) {
     if (tiling->shared_bytes > gpu->block_shared_bytes || tiling->registers > THREAD_REGISTERS) {
         return 0;
     }
-    int64_t by_memory = (gpu->block_shared_bytes + PB_GPU_RESERVED_BYTES) /
-                        (tiling->shared_bytes + PB_GPU_RESERVED_BYTES);
-    int64_t by_registers =
-        PB_GPU_REGISTERS / (pb_round_up(tiling->registers, REGISTER_GRANULE) * tiling->threads);
+    int64_t by_memory =
+        gpu->processor_shared_bytes / (tiling->shared_bytes + gpu->reserved_shared_bytes);
+    int64_t by_registers = gpu->processor_registers /
+                           (pb_round_up(tiling->registers, REGISTER_GRANULE) * tiling->threads);
     return pb_smaller(pb_smaller(by_memory, by_registers),
                       gpu->processor_threads / tiling->threads);
 }
@@ -105,7 +104,7 @@ static void write_stores(pb_gpu_writer *writer, const pb_gpu_tiling *tiling, con
 static void write_meeting_place(pb_gpu_writer *writer, const pb_gpu_tiling *tiling,
                                 pb_index tiles) {
     pb_type sum = writer->plan->accumulator;
-    int64_t block_size = pb_gpu_part_bytes(tiling, sum) / (int64_t)pb_type_size(sum);
+    int64_t block_size = pb_gpu_part_bytes(writer->gpu, tiling, sum) / (int64_t)pb_type_size(sum);
     pb_index size = pb_index_times(writer->indices, tiles, tiling->splits * block_size);
     pb_kernel_pointer(writer->kernel, "parts",
                       pb_storage_temporary(writer->emitter->schedule, sum, size),
@@ -123,7 +122,7 @@ static void define_tiling(pb_gpu_writer *writer, const pb_gpu_tiling *tiling) {
     pb_kernel_constant(kernel, "TILE_COLUMNS", tiling->columns);
     pb_kernel_constant(kernel, "TILE_DEPTH", tiling->depth);
     pb_kernel_constant(kernel, "KEPT_ROWS", tiling->kept_rows);
-    pb_kernel_constant(kernel, "PART_MARGIN", PART_MARGIN);
+    pb_kernel_constant(kernel, "PART_MARGIN", writer->gpu->part_margin);
     pb_kernel_constant(kernel, "SLICES", tiling->slices);
     pb_kernel_constant(kernel, "SPLITS", tiling->splits);
     pb_kernel_constant(kernel, "IN_CLUSTER", is_in_cluster(writer->gpu, tiling));

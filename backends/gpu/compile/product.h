@@ -6,10 +6,8 @@
 #include "gpu/compile/writer.h"
 
 enum {
-    PB_GPU_FRAGMENT = 16,        /* each side of a matrix unit's product */
-    PB_GPU_RUN = 8,              /* 16-bit elements in the widest access */
-    PB_GPU_REGISTERS = 65536,    /* of one processor */
-    PB_GPU_RESERVED_BYTES = 1024 /* of shared memory, for each block */
+    PB_GPU_FRAGMENT = 16, /* each side of a matrix unit's product */
+    PB_GPU_RUN = 8,       /* 16-bit elements in the widest access */
 };
 
 /* The sources of operands.cuh. */
@@ -56,7 +54,7 @@ pb_gpu_matrix pb_gpu_study_matrix(pb_gpu_writer *writer, int32_t operand, const 
 /* Has a launch of its own pack a 16-bit matrix. */
 void pb_gpu_stage_matrix(pb_gpu_writer *writer, pb_gpu_matrix *matrix);
 
-/* The bytes of a fragment_tile. */
+/* The most bytes that a fragment_tile takes. */
 int64_t pb_gpu_tile_bytes(const pb_gpu_matrix *matrix, int64_t free_size, int64_t sum_size);
 
 /* The registers in which each thread holds a tile on its way to shared memory. */
@@ -92,7 +90,7 @@ typedef struct pb_gpu_tiling {
 int32_t pb_gpu_kept_rows(pb_gpu_writer *writer, const pb_gpu_matrix *left, int32_t rows);
 
 /* The shared memory that finishing takes. */
-int64_t pb_gpu_part_bytes(const pb_gpu_tiling *tiling, pb_type sum);
+int64_t pb_gpu_part_bytes(const pb_gpu *gpu, const pb_gpu_tiling *tiling, pb_type sum);
 
 /* How many such blocks one processor holds; 0 if the block is too large. */
 int64_t pb_gpu_resident_blocks(const pb_gpu *gpu, const pb_gpu_tiling *tiling);

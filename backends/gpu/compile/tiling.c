@@ -149,7 +149,7 @@ static void try_stages(search *s, pb_gpu_tiling t) {
             continue;
         }
         t.shared_bytes = pb_larger(t.stages * stage_bytes(s, &t),
-                                   pb_gpu_part_bytes(&t, s->writer->plan->accumulator));
+                                   pb_gpu_part_bytes(s->gpu, &t, s->writer->plan->accumulator));
         int64_t room = pb_gpu_resident_blocks(s->gpu, &t);
         if (room > 0) {
             t.cycles = estimate(s, &t, room);
@@ -198,7 +198,9 @@ static void try_depths(search *s, pb_gpu_tiling t) {
         int64_t left = (int64_t)t.kept_rows * t.depth;
         int64_t right = (int64_t)t.columns * t.depth;
         int64_t sums = t.own_rows * t.own_columns / s->gpu->warp_size;
-        int64_t fragments = (t.own_rows + t.own_columns) / 2;
+        int64_t fragments = /* for this depth and the next */
+            2 * (int64_t)s->gpu->fragment_registers * (t.own_rows + t.own_columns) /
+            PB_GPU_FRAGMENT;
         int64_t addresses = (left + right) / PB_GPU_RUN / t.threads;
         t.registers = (int32_t)(BASE_REGISTERS + sums + fragments + addresses +
                                 pb_gpu_held_registers(&c->left, left, t.threads) +

@@ -164,7 +164,7 @@ struct warp_tile {
             }
             UNROLL
             for (int across = 0; across < KEY_FRAGMENTS; across++) {
-                operand_fragment columns = load_right(keys, key + across * FRAGMENT, depth);
+                auto columns = load_right(keys, key + across * FRAGMENT, depth);
                 EACH_LANE (FRAGMENTS_DOWN) {
                     multiply<IS_BF16>(bands[lane].scores[across], rows[lane], columns);
                 }
@@ -193,8 +193,7 @@ struct warp_tile {
             }
             UNROLL
             for (int across = 0; across < VALUE_FRAGMENTS; across++) {
-                operand_fragment columns =
-                    load_right(values, across * FRAGMENT, key + depth * FRAGMENT);
+                auto columns = load_right(values, across * FRAGMENT, key + depth * FRAGMENT);
                 EACH_LANE (FRAGMENTS_DOWN) {
                     multiply<IS_BF16>(bands[lane].values[across], weights[lane], columns);
                 }

@@ -9,11 +9,14 @@
 
 #include "gpu/kernels/fetched.cuh"
 
-constexpr int RUN = 8; /* 16-bit elements in one copy, and in one line of a fragment's quarter */
+constexpr int RUN = 8; /* 16-bit elements in one copy */
 
-/* A tile of 16-bit elements. Fragments are read eight lines at a time, so the same run of eight
- * lines must lie in eight different groups of banks. Runs are permuted to that end where their
- * number allows it, and otherwise a line is padded to an odd number of them.
+/* Shared memory serves this many pieces at once, if each is in a group of banks of its own. */
+constexpr u32 BANK_GROUPS = 128 / (PIECE * sizeof(u16));
+
+/* A tile of 16-bit elements. Fragments are read from BANK_GROUPS lines at a time, so the same piece
+ * of those lines must lie in different groups. Pieces are permuted to that end where their number
+ * allows it, and otherwise a line is padded to an odd number of them.
  * A tile with fewer lines than a fragment repeats them. */
 template <int free_size, int sum_size, bool along_sum> struct fragment_tile {
     typedef u16 element;
@@ -21,20 +24,41 @@ template <int free_size, int sum_size, bool along_sum> struct fragment_tile {
     static constexpr int LINES = along_sum ? free_size : sum_size;
     static constexpr int WIDTH = along_sum ? sum_size : free_size;
     static constexpr u32 RUNS = WIDTH / RUN;
-    static constexpr bool IS_SWIZZLED = RUNS % 8 == 0 || 8 % RUNS == 0;
-    static constexpr int PITCH = IS_SWIZZLED ? WIDTH : WIDTH + RUN;
+    static constexpr u32 PIECES = WIDTH / PIECE;
+    static constexpr bool IS_SWIZZLED = PIECES % BANK_GROUPS == 0 || BANK_GROUPS % PIECES == 0;
+    static constexpr int PITCH = IS_SWIZZLED ? WIDTH : WIDTH + PIECE;
     static constexpr int BYTES = LINES * PITCH * sizeof(element);
 
     u8 *bytes;
 
+    static HOOK constexpr u32 swizzled(u32 line, u32 position) {
+        u32 swizzle = !IS_SWIZZLED            ? 0
+                      : PIECES >= BANK_GROUPS ? line % BANK_GROUPS
+                                              : line % BANK_GROUPS * PIECES / BANK_GROUPS;
+        return position ^ swizzle * PIECE;
+    }
+
+    static HOOK constexpr bool avoids_conflicts() {
+        u32 groups = 0;
+        for (u32 line = 0; line < BANK_GROUPS; line++) {
+            groups |= 1u << (line * PITCH + swizzled(line, 0)) / PIECE % BANK_GROUPS;
+        }
+        return groups == (1u << BANK_GROUPS) - 1;
+    }
+
     HOOK element *at(u32 line, u32 position) const {
+        static_assert(avoids_conflicts());
         line = LINES < FRAGMENT ? line % LINES : line;
-        u32 swizzle = !IS_SWIZZLED ? 0 : RUNS >= 8 ? line % 8 : line % 8 * RUNS / 8;
-        return (element *)bytes + line * PITCH + (position ^ swizzle * RUN);
+        return (element *)bytes + line * PITCH + swizzled(line, position);
     }
 
     template <int count> HOOK void put(u32 line, u32 position, lanes<element, count> values) const {
-        store_lanes(at(line, position), values);
+        constexpr int size = count < PIECE ? count : PIECE;
+        lanes<element, size> pieces[count / size];
+        COPY_BITS(pieces, values);
+        EACH_LANE (count / size) {
+            store_lanes(at(line, position + lane * size), pieces[lane]);
+        }
     }
 };
 

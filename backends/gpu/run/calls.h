@@ -1,5 +1,6 @@
-/* The driver functions that CUDA and HIP both have, with the same parameters. A vendor's symbol
- * table says what each is called there. */
+/* The driver functions that CUDA and HIP both have. A vendor's symbol table says what each is
+ * called there, and HIP's side adapts the few that differ. A pushed context is popped before the
+ * next. */
 #ifndef PB_GPU_RUN_CALLS_H
 #define PB_GPU_RUN_CALLS_H
 

@@ -20,4 +20,11 @@ pb_error *pb_gpu_execute(pb_queue *handle, const pb_frame *frame, const pb_routi
                          int32_t first_step, int32_t end_step);
 pb_error *pb_gpu_wait(pb_queue *handle);
 
+/* The fields of a pb_driver that these fill. */
+#define PB_GPU_DRIVER_CALLS                                                                        \
+    .unload = pb_gpu_unload, .open = pb_gpu_open, .close = pb_gpu_close,                           \
+    .use_stream = pb_gpu_use_stream, .allocate = pb_gpu_allocate, .release = pb_gpu_release,       \
+    .shared_word = pb_gpu_shared_word, .holds = pb_gpu_holds, .copy = pb_gpu_copy,                 \
+    .clear = pb_gpu_clear, .execute = pb_gpu_execute, .wait = pb_gpu_wait
+
 #endif

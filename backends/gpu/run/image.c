@@ -53,7 +53,9 @@ static pb_error *load_kernels(pb_gpu_image *image) {
         int status = image->calls->get_function(&image->functions[i],
                                                 image->modules[kernel->module], kernel->symbol);
         PB_RETURN_IF_ERROR(pb_gpu_check(image->vendor, status, "find a kernel"));
-        status = image->vendor->prepare(image->functions[i], &kernel->traits);
+        status = image->vendor->prepare
+                     ? image->vendor->prepare(image->functions[i], &kernel->traits)
+                     : 0;
         PB_RETURN_IF_ERROR(pb_gpu_check(image->vendor, status, "give a kernel its shared memory"));
     }
     return NULL;

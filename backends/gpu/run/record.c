@@ -29,6 +29,9 @@ pb_error *pb_gpu_record_make(const pb_gpu_image *image, const pb_step *step,
         record->work.function = image->functions[step->launch.kernel];
         record->work.traits = image->target->kernels.items[step->launch.kernel].traits;
         PB_EACH (argument, step->launch.arguments) {
+            if (argument->kind == PB_ARGUMENT_TENSOR_MAP && !image->vendor->encode_tensor_map) {
+                return pb_error_new(PB_CORRUPT, "%s has no tensor maps", image->vendor->name);
+            }
             value_count += 1 + (size_t)argument->slots.count;
             place_argument(argument, &size);
         }
@@ -85,11 +88,13 @@ static pb_error *pack_launch(const pb_gpu_image *image, const pb_frame *frame,
         return NULL;
     }
     for (int32_t axis = 0; axis < GRID_RANK; axis++, values++) {
-        if (*values > largest_grid[axis]) {
+        int64_t threads = axis == 0 ? pb_larger(record->work.traits.threads, 1) : 1;
+        int64_t most = pb_smaller(largest_grid[axis], image->vendor->most_threads / threads);
+        if (*values > most) {
             return pb_error_new(PB_LIMIT,
                                 "it needs %lld blocks along one axis, and a GPU allows %lld; use "
                                 "smaller shapes",
-                                (long long)*values, (long long)largest_grid[axis]);
+                                (long long)*values, (long long)most);
         }
         record->work.grid[axis] = (uint32_t)*values;
     }

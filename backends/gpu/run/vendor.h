@@ -26,11 +26,12 @@ enum {
 typedef struct pb_gpu_vendor {
     const char *name; /* for people */
     const pb_gpu_calls *calls;
+    int64_t most_threads; /* along one axis of a grid */
 
     const char *(*explain)(int status);
     bool (*holds)(int32_t ordinal, const void *address);
 
-    /* Allows a kernel its shared memory. */
+    /* Allows a kernel its shared memory. NULL if it needs no leave. */
     int (*prepare)(void *function, const pb_kernel_traits *traits);
 
     /* With `early`, the kernel may start before the one ahead of it ends. */
@@ -40,6 +41,7 @@ typedef struct pb_gpu_vendor {
     int (*add_edge)(void *graph, void *from, void *to, bool early);
     int (*update_node)(void *executable, void *context, void *node, const pb_gpu_work *work);
 
+    /* NULL if the vendor has none. */
     pb_error *(*encode_tensor_map)(void *address, const int64_t *recipe, int32_t count, void *map);
 } pb_gpu_vendor;
 

@@ -1,0 +1,117 @@
+/* AMD's GPUs as targets: the portable generators, on a family's prelude, compiled by hiprtc. */
+#include "codegen/backend.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "gpu/compile/gpu.h"
+#include "hip/compile/hiprtc.h"
+#include "runtime/device.h"
+
+#define DIALECT(family)                                                                            \
+    (&(const pb_dialect){.prelude = "hip/kernels/" #family ".cuh",                                 \
+                         .has_vector_form = pb_gpu_has_vector_form})
+
+/* A processor has four SIMD units: it is a compute unit where waves are of 64, and otherwise a
+ * workgroup processor. Limits are those of the instruction set manuals, and rates are from the data
+ * sheet of the chip named. */
+#define GPU(family, wave, registers, held, products, bf16, count, gigahertz, gigabytes)            \
+    {                                                                                              \
+        .dialect = DIALECT(family), .warp_size = (wave), .block_shared_bytes = 64 * 1024,          \
+        .largest_cluster = 1, .has_matrix_units = (products) > 0, .multiplies_bf16 = (bf16),       \
+        .fragment_registers = (held), .part_margin = 4, .processors = (count),                     \
+        .processor_registers = (registers)*1024,                                                   \
+        .processor_shared_bytes = ((wave) == 64 ? 64 : 128) * 1024, .processor_threads = 2048,     \
+        .cycles_per_second = (gigahertz)*1e9, .matrix_rate = (products),                           \
+        .memory_rate = (gigabytes) / (gigahertz)                                                   \
+    }
+
+typedef struct family {
+    const char *pattern; /* of its members' names */
+    bool is_portable;    /* "portable" has them: ROCm's releases run on them */
+    pb_gpu gpu;
+} family;
+
+static const family families[] = {
+    {"gfx906", true, GPU(vega, 64, 64, 8, 0, true, 60, 1.7, 1024)},        /* MI50 */
+    {"gfx908", true, GPU(cdna, 64, 64, 2, 512, false, 120, 1.5, 1229)},    /* MI100 */
+    {"gfx90a", true, GPU(cdna, 64, 128, 2, 512, true, 104, 1.7, 1638)},    /* MI210 */
+    {"gfx90?", false, GPU(vega, 64, 64, 8, 0, true, 64, 1.5, 484)},        /* Vega 64 */
+    {"gfx942", true, GPU(cdna, 64, 128, 2, 1024, true, 304, 2.1, 5300)},   /* MI300X */
+    {"gfx950", true, GPU(cdna, 64, 128, 2, 1024, true, 256, 2.4, 8000)},   /* MI355X */
+    {"gfx101?", false, GPU(rdna, 32, 128, 8, 0, true, 20, 1.9, 448)},      /* RX 5700 XT */
+    {"gfx103?", true, GPU(rdna, 32, 128, 8, 0, true, 36, 2.2, 512)},       /* RX 6800 XT */
+    {"gfx11[05]?", true, GPU(rdna3, 32, 128, 8, 512, true, 48, 2.5, 960)}, /* RX 7900 XTX */
+    {"gfx120?", true, GPU(rdna4, 32, 128, 4, 1024, true, 32, 2.9, 640)},   /* RX 9070 XT */
+};
+
+enum {
+    OLDEST_RUNTIME = 6000 /* that loads its code objects, as pb_program_target has it */
+};
+
+static const family *family_of(const char *architecture) {
+    for (int32_t i = 0; i < PB_COUNT(families); i++) {
+        if (fnmatch(families[i].pattern, architecture, 0) == 0) {
+            return &families[i];
+        }
+    }
+    return NULL;
+}
+
+static void describe(pb_arena *arena, const char *architecture, const pb_options *options,
+                     pb_target *target) {
+    (void)options;
+    architecture = architecture ? pb_duplicate_string(arena, architecture)
+                                : pb_gpu_present_architecture(arena, &pb_hip_driver, "gfx942");
+    const family *found = family_of(architecture);
+    if (!found) {
+        pb_fail(arena, PB_UNSUPPORTED,
+                "unknown AMD architecture '%s': choose one from gfx900 to gfx1201, such as gfx90a, "
+                "gfx942, gfx1030 or gfx1100",
+                architecture);
+    }
+    pb_hiprtc_identity hiprtc;
+    pb_raise_if(arena, pb_hiprtc_identify(&hiprtc));
+    pb_raise_if(arena, pb_hiprtc_require(architecture));
+
+    pb_gpu *gpu = pb_duplicate(arena, &found->gpu, 1, sizeof *gpu);
+    gpu->architecture = architecture;
+    pb_gpu_describe(gpu, target);
+    target->name = pb_format(arena, "hip:%s", architecture);
+    target->architecture = architecture;
+    target->toolchain = pb_duplicate_string(arena, hiprtc.name);
+    target->cache_key = pb_format(arena, "%s %s", hiprtc.cache_key, architecture);
+    target->minimum_driver = OLDEST_RUNTIME;
+}
+
+/* Machine code runs on one chip alone, so this is every member that the compiler knows. */
+static const char *const *list_portable(pb_arena *arena) {
+    pb_hiprtc_identity hiprtc;
+    pb_raise_if(arena, pb_hiprtc_identify(&hiprtc));
+    PB_VECTOR(const char *) members = {0};
+    const char *architecture;
+    for (int32_t i = 0; (architecture = pb_hiprtc_architecture(i)); i++) {
+        const family *found = family_of(architecture);
+        if (found && found->is_portable) {
+            PB_PUSH(arena, members, architecture);
+        }
+    }
+    PB_PUSH(arena, members, NULL);
+    return members.items;
+}
+
+static pb_error *compile(const pb_target *target, const char *source, pb_buffer *code) {
+    return pb_hiprtc_compile(source, target->architecture, code, NULL);
+}
+
+const pb_backend pb_hip_backend = {
+    .name = "hip",
+    .describe = describe,
+    .list_portable = list_portable,
+    .generate = pb_gpu_generate,
+    .variant_scales = PB_GPU_VARIANT_SCALES,
+    .compile = compile,
+    .source_suffix = ".hip",
+    .code_suffix = ".hsaco",
+};
