@@ -24,6 +24,7 @@ has_package() {
     gcc-aarch64-linux-gnu) command -v aarch64-linux-gnu-gcc ;;
     libc6-dev-arm64-cross) aarch64-linux-gnu-gcc -E -include stdio.h -x c /dev/null ;;
     qemu-user) command -v qemu-aarch64 ;;
+    llvm-19) command -v llvm-objdump-19 ;;
     libc6-dev) has_header stdio.h ;;
     zlib1g-dev) has_header zlib.h ;;
     libcjson-dev) has_header cjson/cJSON.h ;;
@@ -64,15 +65,33 @@ install_packages() {
         apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
-# install_toolchain COMMAND CONDA_PACKAGE: Debian's Go and Rust are too old, so one that is missing
-# comes from conda-forge, into the build folder.
+# install_from_conda_forge PACKAGE: into a folder of that name, in the build folder.
+install_from_conda_forge() {
+    command -v micromamba >/dev/null ||
+        die "Install $1, or micromamba, with which this script installs it"
+    say "Installing with micromamba, in $build/$1: $1"
+    micromamba create --quiet --yes --prefix "$build/$1" --channel conda-forge "$1"
+}
+
+# install_toolchain COMMAND CONDA_PACKAGE: Debian's Go and Rust are too old.
 install_toolchain() {
     PATH=$PATH:$HOME/.cargo/bin:$build/$2/bin
-    command -v "$1" >/dev/null && return 0
-    command -v micromamba >/dev/null ||
-        die "Install $2, or micromamba, with which this script installs it"
-    say "Installing with micromamba, in $build/$2: $2"
-    micromamba create --quiet --yes --prefix "$build/$2" --channel conda-forge "$2"
+    command -v "$1" >/dev/null || install_from_conda_forge "$2"
+}
+
+# Sets ROCM_PATH. Debian's ROCm is too old to compile with, but has the hiprtc.h that conda-forge's
+# lacks.
+install_rocm() {
+    export ROCM_PATH=${ROCM_PATH:-/opt/rocm}
+    [[ -e $ROCM_PATH/lib/libhiprtc.so ]] || ROCM_PATH=$build/hip-runtime-amd
+    [[ -e $ROCM_PATH/lib/libhiprtc.so ]] || install_from_conda_forge hip-runtime-amd
+    local headers=$build/hip-headers
+    if [[ ! -e $ROCM_PATH/include/hip && ! -e $headers/usr ]] && command -v apt-get >/dev/null; then
+        say "Unpacking in $headers: libamdhip64-dev"
+        mkdir -p "$headers"
+        (cd "$headers" && apt-get download -qq libamdhip64-dev && dpkg --extract ./*.deb .) ||
+            echo "hiprtc's header is not to be had, so its test will be skipped"
+    fi
 }
 
 # configure FOLDER [CMAKE FLAGS]

@@ -34,6 +34,16 @@ def emulated_gpu(build):
 
 
 @pytest.fixture(scope="session")
+def minilm_model():
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    except OSError as error:
+        pytest.skip(f"MiniLM cannot be downloaded: {error}")
+
+
+@pytest.fixture(scope="session")
 def execute(tmp_path_factory):
     """Runs a program, checks its exit status, and gives what it printed."""
     cache = tmp_path_factory.mktemp("cache")

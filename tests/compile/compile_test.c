@@ -123,7 +123,7 @@ static void wrong_options_are_named(void **state) {
     pb_graph *graph = two_equal_layers();
     pb_program *program = (pb_program *)graph;
     assert_fails(COMPILE(graph, &program, "target", "tpu"), PB_INVALID,
-                 "\"tpu\": use cpu, cuda, or portable");
+                 "\"tpu\": use cpu, cuda, hip, or portable");
     assert_null(program);
     assert_fails(COMPILE(graph, &program, "target", "cpu:z80"), PB_INVALID, "cpu:x86-64-v3");
     assert_fails(COMPILE(graph, &program, "target", "cpu,fast"), PB_INVALID,

@@ -1,5 +1,5 @@
 /* Compiles only if what pb declares of the CUDA driver and NVRTC agrees with NVIDIA's headers. */
-#include <type_traits>
+#include "../gpu/declarations.hpp"
 
 #include "cuda/compile/nvrtc_symbols.h"
 #include "cuda/run/symbols.h"
@@ -16,35 +16,11 @@ extern "C" CUresult cuEventElapsedTime(float *, CUevent, CUevent);
 extern "C" CUresult cuGraphAddDependencies(CUgraph, const CUgraphNode *, const CUgraphNode *,
                                            size_t);
 
-/* pb writes handles and device addresses as plain pointers, and enumerations as ints. */
-template <typename Ours, typename Theirs> constexpr bool is_alike() {
-    if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
-        using Pointee = std::remove_pointer_t<Ours>;
-        if constexpr (std::is_void_v<Pointee>) {
-            return true;
-        } else {
-            return is_alike<Pointee, std::remove_pointer_t<Theirs>>();
-        }
-    } else {
-        return sizeof(Ours) == sizeof(Theirs) &&
-               std::is_floating_point_v<Ours> == std::is_floating_point_v<Theirs>;
-    }
-}
-
-template <typename Status, typename... Ours, typename... Theirs>
-constexpr bool agree(int (*)(Ours...), Status (*)(Theirs...)) {
-    return sizeof(Status) == sizeof(int) && (is_alike<Ours, Theirs>() && ...);
-}
-
-#define CHECK(type, name) static_assert(agree((type) nullptr, (decltype(&name))nullptr), #name);
-#define SHARED_CALL(field, name) CHECK(decltype(pb_gpu_calls::field), name)
 #define OWN_CALL(name, version, ...) CHECK(int (*)(__VA_ARGS__), name)
-#define NVRTC_CALL(name, ...) CHECK(int (*)(__VA_ARGS__), name)
 PB_CUDA_SHARED_CALLS(SHARED_CALL)
 PB_CUDA_OWN_CALLS(OWN_CALL)
-PB_NVRTC_FUNCTIONS(NVRTC_CALL)
+PB_NVRTC_FUNCTIONS(STATUS_CALL)
 
-#define CONSTANT(name, value) static_assert((int)name == (value), #name);
 PB_CUDA_CONSTANTS(CONSTANT)
 CONSTANT(CU_MEMHOSTALLOC_DEVICEMAP, PB_GPU_HOST_MEMORY_MAPPED)
 CONSTANT(CU_STREAM_NON_BLOCKING, PB_GPU_STREAM_NON_BLOCKING)
@@ -54,9 +30,6 @@ CONSTANT(NVRTC_ERROR_OUT_OF_MEMORY, PB_NVRTC_ERROR_OUT_OF_MEMORY)
 CONSTANT(NVRTC_ERROR_INVALID_OPTION, PB_NVRTC_ERROR_INVALID_OPTION)
 CONSTANT(NVRTC_ERROR_COMPILATION, PB_NVRTC_ERROR_COMPILATION)
 
-#define FIELD(Ours, ours, Theirs, theirs)                                                          \
-    static_assert(offsetof(Ours, ours) == offsetof(Theirs, theirs) &&                              \
-                  sizeof(((Ours *)0)->ours) == sizeof(((Theirs *)0)->theirs));
 FIELD(pb_cuda_attribute, id, CUlaunchAttribute, id)
 FIELD(pb_cuda_attribute, value.numbers[2], CUlaunchAttribute, value.clusterDim.z)
 FIELD(pb_cuda_attribute, value.numbers[0], CUlaunchAttribute,

@@ -1,6 +1,6 @@
 /* Hopper's contraction skeleton against the reference interpreter, in the emulator; with
- * PB_TEST_GPU=1, on this machine's H100. The linker sends the generator's request for tilings here,
- * so that small problems can be given the tilings of large ones. */
+ * PB_TEST_GPU=cuda, on this machine's H100. The linker sends the generator's request for tilings
+ * here, so that small problems can be given the tilings of large ones. */
 #include <stdlib.h>
 
 #include "cuda/compile/hopper_tiling.h"

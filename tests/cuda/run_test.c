@@ -1,5 +1,5 @@
 /* The CUDA driver's run side, on programs made by hand. It runs in the emulator; with
- * PB_TEST_GPU=1, on this machine's GPU, leaving out what only the emulator can count. */
+ * PB_TEST_GPU=cuda, on this machine's GPU, leaving out what only the emulator can count. */
 #include <dlfcn.h>
 #include <stdlib.h>
 

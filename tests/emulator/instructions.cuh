@@ -39,6 +39,12 @@ INSTRUCTION void arrive_named(int barrier, int threads) {
     emulator->sync_named(barrier, threads, false);
 }
 
+INSTRUCTION void keep_order() {
+}
+
+template <typename T> INSTRUCTION void settle(T &) {
+}
+
 template <typename T> INSTRUCTION T shuffle_from(T value, int lane) {
     unsigned long long bits = 0;
     memcpy(&bits, &value, sizeof value);

@@ -31,15 +31,9 @@ def go(execute, installed):
 
 
 @pytest.fixture(scope="module")
-def minilm(pb, tmp_path_factory):
-    from huggingface_hub import hf_hub_download
-
-    try:
-        path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    except OSError as error:
-        pytest.skip(f"MiniLM cannot be downloaded: {error}")
+def minilm(pb, minilm_model, tmp_path_factory):
     artifact = tmp_path_factory.mktemp("minilm") / "minilm.pbart"
-    pb("compile", path, "-o", artifact, "--shape", "input_ids=1x4")
+    pb("compile", minilm_model, "-o", artifact, "--shape", "input_ids=1x4")
     return artifact
 
 

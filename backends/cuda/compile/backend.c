@@ -82,6 +82,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     pb_raise_if(arena, pb_nvrtc_identify(&nvrtc));
 
     pb_gpu_describe(gpu, target);
+    target->longest_stencil_run = 8;
     target->name = pb_format(arena, "cuda:%s", architecture);
     target->architecture = architecture;
     target->toolchain = pb_format(arena, "NVRTC %d.%d", nvrtc.major, nvrtc.minor);

@@ -52,6 +52,17 @@ INSTRUCTION void arrive_named(int barrier, int threads) {
     asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
+/* ---- For compilers that would make all of a step's loads before its products, and so run out of
+ * registers. NVIDIA's does not. ---- */
+
+/* No instruction is scheduled across this. */
+INSTRUCTION void keep_order() {
+}
+
+/* The value is computed by here, and not where it is next used. */
+template <typename T> INSTRUCTION void settle(T &) {
+}
+
 /* ---- Exchanges, which all 32 lanes of a warp must call. T is a number of 4 or 8 bytes. ---- */
 
 template <typename T> INSTRUCTION T shuffle_xor(T value, int lane_mask) {

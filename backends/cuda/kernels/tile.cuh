@@ -3,12 +3,21 @@
  *
  * A left fragment is rows x sum, and a right one columns x sum. They are loaded from a tile in
  * shared memory, which has a constant ALONG_SUM, for whether its lines run along the sum, and
- * `at(line, position)`, the address of PIECE elements. */
+ * `at(line, position)`, the address of an element. */
 #ifndef PB_CUDA_TILE_CUH
 #define PB_CUDA_TILE_CUH
 
 constexpr int FRAGMENT = 16;
-constexpr int PIECE = 8;
+
+/* The elements of a tile's line that are read together, and whether those pieces may be permuted.
+ */
+HOOK constexpr int piece_size(bool) {
+    return 8;
+}
+
+HOOK constexpr bool may_swizzle(bool) {
+    return true;
+}
 
 struct operand_fragment {
     u32 words[4];

@@ -89,7 +89,9 @@ static pb_gpu_tiling choose_tiling(const attention *work) {
         t.slices = shapes[i].slices;
         int64_t wanted = t.own_rows > PB_GPU_FRAGMENT ? 4 * gpu->processors : gpu->processors / 2;
         bool is_mostly_full = 4 * work->rows > 3 * pb_round_up(work->rows, t.rows);
-        if (t.rows > PB_GPU_FRAGMENT && (tile_count(work, t.rows) < wanted || !is_mostly_full)) {
+        bool shares_fragments = t.own_rows > PB_GPU_FRAGMENT; /* which only matrix units hold */
+        if ((t.rows > PB_GPU_FRAGMENT && (tile_count(work, t.rows) < wanted || !is_mostly_full)) ||
+            (shares_fragments && !gpu->has_matrix_units)) {
             continue;
         }
         t.splits = choose_splits(work, t.rows);

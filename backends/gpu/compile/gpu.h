@@ -21,6 +21,7 @@ typedef struct pb_gpu {
     /* The tile layer. It always takes f16; with no matrix units, only attention uses it. */
     bool has_matrix_units;
     bool multiplies_bf16;
+    bool pads_across;           /* a tile whose lines do not run along the sum is never swizzled */
     int32_t fragment_registers; /* of each thread, for an operand */
     int32_t part_margin;        /* sums after each row, which spread its stores over the banks */
 

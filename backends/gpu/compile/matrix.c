@@ -132,6 +132,7 @@ pb_gpu_matrix pb_gpu_study_matrix(pb_gpu_writer *writer, int32_t operand, const 
         matrix.along_sum = true;
         matrix.lanes = 1;
     }
+    matrix.is_padded = !matrix.along_sum && writer->gpu->pads_across;
     return matrix;
 }
 
@@ -146,7 +147,7 @@ void pb_gpu_stage_matrix(pb_gpu_writer *writer, pb_gpu_matrix *matrix) {
 int64_t pb_gpu_tile_bytes(const pb_gpu_matrix *matrix, int64_t free_size, int64_t sum_size) {
     int64_t lines = matrix->along_sum ? free_size : sum_size;
     int64_t runs = (matrix->along_sum ? sum_size : free_size) / PB_GPU_RUN;
-    bool is_swizzled = runs % BANK_GROUPS == 0 || BANK_GROUPS % runs == 0;
+    bool is_swizzled = !matrix->is_padded && (runs % BANK_GROUPS == 0 || BANK_GROUPS % runs == 0);
     return lines * (is_swizzled ? runs : runs + 1) * PB_GPU_WIDEST_ACCESS;
 }
 

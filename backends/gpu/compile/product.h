@@ -30,6 +30,7 @@ typedef struct pb_gpu_matrix {
     pb_term term;
     pb_gpu_source source;
     bool along_sum;
+    bool is_padded; /* in shared memory, whatever its width */
     int32_t lanes;
     bool is_runs; /* whole, aligned runs of memory */
     pb_gpu_packing packing;

@@ -10,7 +10,6 @@ void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     double instructions = gpu->processors * processor_instructions;
     target->byte_cost = instructions / gpu->memory_rate;
     target->launch_cost = instructions * gpu->cycles_per_second * launch_seconds;
-    target->longest_stencil_run = 8;
     target->fuses_attention = pb_gpu_fuses_attention;
 }
 

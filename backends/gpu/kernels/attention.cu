@@ -169,6 +169,7 @@ struct warp_tile {
                     multiply<IS_BF16>(bands[lane].scores[across], rows[lane], columns);
                 }
             }
+            keep_order();
         }
     }
 
@@ -197,6 +198,7 @@ struct warp_tile {
                 EACH_LANE (FRAGMENTS_DOWN) {
                     multiply<IS_BF16>(bands[lane].values[across], weights[lane], columns);
                 }
+                keep_order();
             }
         }
     }

@@ -100,6 +100,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
         UNROLL
         for (int depth = 0; depth < TILE_DEPTH; depth += SLICES * FRAGMENT) {
             own.add(left, right, depth + own.slice * FRAGMENT);
+            keep_order();
             if (depth == 0) {
                 refill();
             }

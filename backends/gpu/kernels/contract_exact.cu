@@ -71,6 +71,18 @@ struct thread_tile {
         }
     }
 
+    HOOK void settle_all() {
+        UNROLL
+        for (auto &row : sums) {
+            EACH_LANE (THREAD_COLUMNS) {
+                SUM sum = row[lane / SQUARE][lane % SQUARE];
+                settle(sum);
+                row[lane / SQUARE][lane % SQUARE] = sum;
+            }
+        }
+        keep_order();
+    }
+
     HOOK void store_part() const {
         UNROLL
         for (int row = 0; row < THREAD_ROWS; row++) {
@@ -107,6 +119,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
         UNROLL
         for (int depth = 0; depth < TILE_DEPTH; depth++) {
             own.add(left, right, depth);
+            if (depth % 2 == 1) {
+                own.settle_all();
+            }
         }
     });
     own.store_part();

@@ -11,21 +11,21 @@
 
 constexpr int RUN = 8; /* 16-bit elements in one copy */
 
-/* Shared memory serves this many pieces at once, if each is in a group of banks of its own. */
-constexpr u32 BANK_GROUPS = 128 / (PIECE * sizeof(u16));
-
-/* A tile of 16-bit elements. Fragments are read from BANK_GROUPS lines at a time, so the same piece
- * of those lines must lie in different groups. Pieces are permuted to that end where their number
- * allows it, and otherwise a line is padded to an odd number of them.
- * A tile with fewer lines than a fragment repeats them. */
+/* A tile of 16-bit elements. Shared memory serves BANK_GROUPS pieces at once, and fragments are
+ * read from as many lines at a time, so the same piece of those must lie in different groups of
+ * banks. Pieces are permuted to that end where their number allows it, and otherwise a line is
+ * padded to an odd number of them. A tile with fewer lines than a fragment repeats them. */
 template <int free_size, int sum_size, bool along_sum> struct fragment_tile {
     typedef u16 element;
     static constexpr bool ALONG_SUM = along_sum;
     static constexpr int LINES = along_sum ? free_size : sum_size;
     static constexpr int WIDTH = along_sum ? sum_size : free_size;
     static constexpr u32 RUNS = WIDTH / RUN;
+    static constexpr int PIECE = piece_size(along_sum);
     static constexpr u32 PIECES = WIDTH / PIECE;
-    static constexpr bool IS_SWIZZLED = PIECES % BANK_GROUPS == 0 || BANK_GROUPS % PIECES == 0;
+    static constexpr u32 BANK_GROUPS = 128 / (PIECE * sizeof(element));
+    static constexpr bool IS_SWIZZLED =
+        may_swizzle(along_sum) && (PIECES % BANK_GROUPS == 0 || BANK_GROUPS % PIECES == 0);
     static constexpr int PITCH = IS_SWIZZLED ? WIDTH : WIDTH + PIECE;
     static constexpr int BYTES = LINES * PITCH * sizeof(element);
 

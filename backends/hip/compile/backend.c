@@ -20,8 +20,8 @@
     {                                                                                              \
         .dialect = DIALECT(family), .warp_size = (wave), .block_shared_bytes = 64 * 1024,          \
         .largest_cluster = 1, .has_matrix_units = (products) > 0, .multiplies_bf16 = (bf16),       \
-        .fragment_registers = (held), .part_margin = 4, .processors = (count),                     \
-        .processor_registers = (registers)*1024,                                                   \
+        .fragment_registers = (held), .part_margin = 4, .pads_across = true,                       \
+        .processors = (count), .processor_registers = (registers)*1024,                            \
         .processor_shared_bytes = ((wave) == 64 ? 64 : 128) * 1024, .processor_threads = 2048,     \
         .cycles_per_second = (gigahertz)*1e9, .matrix_rate = (products),                           \
         .memory_rate = (gigabytes) / (gigahertz)                                                   \
@@ -78,6 +78,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     pb_gpu *gpu = pb_duplicate(arena, &found->gpu, 1, sizeof *gpu);
     gpu->architecture = architecture;
     pb_gpu_describe(gpu, target);
+    target->longest_stencil_run = 4; /* its compiler makes all of a run's loads first */
     target->name = pb_format(arena, "hip:%s", architecture);
     target->architecture = architecture;
     target->toolchain = pb_duplicate_string(arena, hiprtc.name);

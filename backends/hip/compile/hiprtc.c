@@ -37,9 +37,11 @@ static const char *const fixed_options[] = {
     "-amdgpu-early-inline-all=true", /* a call would put the tiles of sums in memory */
     "-mllvm",
     "-amdgpu-function-calls=false",
-    "--hiprtc-no-builtin-header", /* parsing that takes most of a small kernel's time */
-    "-fuse-cuid=none",            /* or each compilation gives other bytes */
-    "-mcode-object-version=5",    /* what ROCm 6 and 7 both load */
+    "-mllvm",
+    "-pragma-unroll-threshold=1000000", /* and so would a loop that is left rolled */
+    "--hiprtc-no-builtin-header",       /* parsing that takes most of a small kernel's time */
+    "-fuse-cuid=none",                  /* or each compilation gives other bytes */
+    "-mcode-object-version=5",          /* what ROCm 6 and 7 both load */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -45,6 +45,16 @@ INSTRUCTION void sync_block() {
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+INSTRUCTION void keep_order() {
+    __builtin_amdgcn_sched_barrier(0);
+}
+
+template <typename T> INSTRUCTION void settle(T &value) {
+    if constexpr (sizeof value >= sizeof(int)) {
+        asm volatile("" : "+v"(value));
+    }
+}
+
 template <typename T> INSTRUCTION T shuffle_from(T value, int lane) {
     int words[sizeof value / sizeof(int)];
     memcpy(words, &value, sizeof value);
@@ -152,6 +162,9 @@ INSTRUCTION float approximate_reciprocal(float value) {
         memcpy(&second, b, sizeof second);                                                         \
         memcpy(&total, d, sizeof total);                                                           \
         total = __builtin_amdgcn_##builtin(first, second, total, ##__VA_ARGS__);                   \
+        if constexpr (WARP_SIZE == 32) { /* the others have registers of their own for sums */     \
+            settle(total);                                                                         \
+        }                                                                                          \
         memcpy(d, &total, sizeof total);                                                           \
     }
 

@@ -17,10 +17,19 @@
 #include "gpu/kernels/prelude.cuh"
 
 constexpr int FRAGMENT = 16;
-constexpr int PIECE = HELD_DEPTH < 8 ? HELD_DEPTH : 8;
 constexpr int GROUPS = WARP_SIZE / FRAGMENT;
 constexpr int HELD_SUMS = FRAGMENT / GROUPS;
 constexpr int HELD_ROWS = 1;
+
+/* Across its lines, a tile is read an element at a time. Padding then keeps the groups' lines in
+ * different banks, and unlike a permutation leaves all addresses at constant distances. */
+HOOK constexpr int piece_size(bool along_sum) {
+    return HELD_DEPTH == FRAGMENT || (HELD_DEPTH == 8 && along_sum) ? 8 : 4;
+}
+
+HOOK constexpr bool may_swizzle(bool along_sum) {
+    return along_sum;
+}
 
 struct operand_fragment {
     u32 words[HELD_DEPTH / 2];
@@ -57,7 +66,7 @@ template <auto combine> HOOK f32 across_row(f32 value) {
 /* `count` neighbours along one of a tile's lines, in the widest reads. */
 template <int count, typename Tile>
 HOOK lanes<u16, count> read_along(const Tile &tile, u32 line, u32 position) {
-    constexpr int size = count < PIECE ? count : PIECE;
+    constexpr int size = count < Tile::PIECE ? count : Tile::PIECE;
     lanes<u16, size> pieces[count / size];
     EACH_LANE (count / size) {
         pieces[lane] = load_lanes<u16, size>(tile.at(line, position + lane * size));

@@ -34,5 +34,11 @@ HOOK void multiply(sum_fragment &sums, const operand_fragment &left, right_fragm
                 sums.at[lane] += widen(row[line]) * widen(columns[lane]);
             }
         }
+        if (line % 4 == 3) {
+            EACH_LANE (HELD_SUMS) {
+                settle(sums.at[lane]);
+            }
+            keep_order();
+        }
     }
 }

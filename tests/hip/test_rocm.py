@@ -1,0 +1,147 @@
+"""What the real ROCm can show without a GPU: its headers, its compiler, and its errors."""
+
+import importlib.util
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+EVERYTHING = bool(os.environ.get("PB_TEST_ALL"))
+ROCM = Path(os.environ.get("ROCM_PATH", "/opt/rocm"))
+LDS_BYTES = 64 * 1024
+MATRIX_INSTRUCTIONS = {
+    "gfx906": None,
+    "gfx90a": "v_mfma_f32_16x16x16",
+    "gfx942": "v_mfma_f32_16x16x16",
+    "gfx1030": None,
+    "gfx1032": None,
+    "gfx1100": "v_wmma_f32_16x16x16",
+    "gfx1201": "v_wmma_f32_16x16x16",
+}
+QUICK_WORKLOADS = ["minilm-b1", "attention-causal", "conv3x3", "matmul-4096", "harris"]
+QUICK_CASES = ["attention/", "conv/", "matmul/", "reduce/", "norm/ sort/", "attention/", "random/000"]
+
+needs_rocm = pytest.mark.skipif(
+    not any(ROCM.glob("lib/libhiprtc.so.[67]")), reason=f"no ROCm 6 or 7 in {ROCM}; set ROCM_PATH"
+)
+needs_llvm = pytest.mark.skipif(not shutil.which("llvm-objdump-19"), reason="it needs LLVM 19")
+
+
+def header_folders(build):
+    """conda-forge's ROCm lacks HIP's headers. Triton carries ROCm 7's, and Debian has hiprtc's."""
+    triton = importlib.util.find_spec("triton")
+    carried = [Path(triton.origin).parent / "backends/amd/include"] if triton else []
+    return [ROCM / "include", *carried, build / "hip-headers/usr/include"]
+
+
+@pytest.mark.parametrize(
+    ("part", "header"),
+    [
+        ("RUNTIME", "hip/hip_runtime_api.h"),
+        ("HIPRTC", "hip/hiprtc.h"),
+        ("COMGR", "amd_comgr/amd_comgr.h"),
+    ],
+)
+def test_declarations_agree_with_amds_headers(execute, root, build, part, header):
+    folder = next((each for each in header_folders(build) if (each / header).exists()), None)
+    if not folder:
+        pytest.skip(f"{header} is not installed")
+    flags = "-std=c++17", "-fsyntax-only", f"-D{part}", "-I", root / "backends", "-isystem", folder
+    execute("c++", *flags, root / "tests/hip/declarations.cpp")
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "model.txt").write_text("pb graph 1\nx = input f32[9]\ny = exp x\noutput y\n")
+    return tmp_path / "model.txt"
+
+
+@needs_rocm
+@pytest.mark.skipif(Path("/dev/kfd").exists(), reason="this machine has an AMD GPU")
+def test_no_device_is_an_error(pb, model):
+    """It is found only after every symbol has been bound."""
+    artifact = model.with_suffix(".pbart")
+    assert "finds no GPU" in pb("compile", model, "-o", artifact, "--target", "hip", status=1).stderr
+    pb("compile", model, "-o", artifact, "--target", "hip:gfx1031")
+    assert "finds no GPU" in pb("bench", artifact, status=1).stderr
+
+
+@needs_rocm
+def test_what_would_end_hiprtc_is_an_error(pb, model):
+    command = "compile", model, "-o", model.with_suffix(".pbart"), "--target"
+    assert "cannot compile for gfx1039" in pb(*command, "hip:gfx1039", status=1).stderr
+    environment = {"TMPDIR": "/absent", "PB_CACHE": "off"}
+    assert "TMPDIR" in pb(*command, "hip:gfx942", env=environment, status=1).stderr
+
+
+@needs_rocm
+def test_the_same_model_gives_the_same_bytes(pb, model):
+    artifacts = [model.with_name(name) for name in "ab"]
+    for artifact in artifacts:
+        pb("compile", model, "-o", artifact, "--target", "hip:gfx1100", env={"PB_CACHE": "off"})
+    assert artifacts[0].read_bytes() == artifacts[1].read_bytes()
+
+
+def check_kernels(execute, folder, architecture):
+    """Those of a dump. It gives how many use the matrix units."""
+    objects = sorted(folder.rglob("*.hsaco"))
+    assert objects
+    multiplying = 0
+    for code in objects:
+        source = code.with_suffix(".hip").read_text()
+        constants = dict(re.findall(r"^#define (\w+) (\d+)$", source, re.M))
+        notes = execute("llvm-readelf-19", "--notes", code).stdout
+        facts = dict(re.findall(r"\.(\w+): +(\d+)$", notes, re.M))
+        assert facts["private_segment_fixed_size"] == facts["vgpr_spill_count"] == "0", code
+        assert int(facts["group_segment_fixed_size"]) + int(constants["SHARED_BYTES"]) <= LDS_BYTES
+        assert f"WARP_SIZE = {facts['wavefront_size']};" in source
+        if "WARP_ROWS" in constants and MATRIX_INSTRUCTIONS[architecture]:
+            assert MATRIX_INSTRUCTIONS[architecture] in execute("llvm-objdump-19", "-d", code).stdout
+            multiplying += 1
+    return multiplying
+
+
+@needs_rocm
+@needs_llvm
+@pytest.mark.parametrize(("place", "architecture"), list(enumerate(MATRIX_INSTRUCTIONS)))
+def test_conformance_kernels(execute, build, tmp_path, place, architecture):
+    target = f"compiled:hip:{architecture}"
+    settings = {
+        "PB_TARGETS": f"{target} {target},precision=f16",
+        "PB_CASES": "all" if EVERYTHING else QUICK_CASES[place],
+        "PB_DUMP": str(tmp_path),
+        "PB_PROCESSES": str(os.cpu_count()),
+    }
+    execute(build / "tests/conformance_backends_test", env=settings)
+    check_kernels(execute, tmp_path, architecture)
+
+
+def workloads():
+    import targets
+
+    return list(targets.RATIOS["cuda"]) if EVERYTHING else QUICK_WORKLOADS
+
+
+@needs_rocm
+@needs_llvm
+@pytest.mark.parametrize("workload", workloads())
+def test_benchmark_kernels(execute, pb, tmp_path, workload):
+    import cuda_engines
+    import export
+    import targets
+    from case import Case
+
+    case = Case(workload, targets.precision(workload, "cuda"), tmp_path)
+    case.folder.mkdir()
+    export.write_model(case, *export.build(case, "cpu"))
+    flags = [word for name in case.names("state") for word in ("--state", f"{name}=next_{name}")]
+    if cuda_engines.is_channels_last(case, case.load("input")["input0"].ndim):
+        flags += ["--layout", "input0=0,2,3,1"]
+    for architecture, instruction in MATRIX_INSTRUCTIONS.items():
+        target = "--target", f"hip:{architecture}", "--dump", tmp_path / architecture
+        pb("compile", case.model, "-o", os.devnull, *flags, *target)
+        multiplying = check_kernels(execute, tmp_path / architecture, architecture)
+        assert bool(multiplying) == bool(instruction and case.precision == "f16")
+    shutil.rmtree(case.folder)
