@@ -8,6 +8,7 @@ endfunction()
 
 add_example(edges_compile SOURCES edges/compile.c LIBRARIES pb::pb)
 add_example(edges_run SOURCES edges/run.c LIBRARIES pb::runtime)
+add_example(embed SOURCES embed/embed.c LIBRARIES pb::pb)
 
 add_library(example_common STATIC common.c dictionary.c)
 target_include_directories(example_common PUBLIC . ../include)

@@ -2,10 +2,14 @@
 #ifndef PB_GPU_LANES_CUH
 #define PB_GPU_LANES_CUH
 
-template <typename T, int count, bool in_pairs = sizeof(T) == 2 && count % 2 == 0> struct lanes {
-    T at[count];
+/* AMD's compiler would keep an array of bools in memory. */
+template <typename T> struct lane_of { typedef T type; };
+template <> struct lane_of<bool> { typedef u32 type; };
 
-    HOOK T &operator[](int lane) {
+template <typename T, int count, bool in_pairs = sizeof(T) == 2 && count % 2 == 0> struct lanes {
+    typename lane_of<T>::type at[count];
+
+    HOOK auto &operator[](int lane) {
         return at[lane];
     }
 

@@ -78,7 +78,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     pb_gpu *gpu = pb_duplicate(arena, &found->gpu, 1, sizeof *gpu);
     gpu->architecture = architecture;
     pb_gpu_describe(gpu, target);
-    target->longest_stencil_run = 4; /* its compiler makes all of a run's loads first */
+    target->longest_stencil_run = 2; /* its compiler makes all of a run's loads first */
     target->name = pb_format(arena, "hip:%s", architecture);
     target->architecture = architecture;
     target->toolchain = pb_duplicate_string(arena, hiprtc.name);
@@ -103,7 +103,7 @@ static const char *const *list_portable(pb_arena *arena) {
 }
 
 static pb_error *compile(const pb_target *target, const char *source, pb_buffer *code) {
-    return pb_hiprtc_compile(source, target->architecture, code, NULL);
+    return pb_hiprtc_compile(source, target->architecture, code);
 }
 
 const pb_backend pb_hip_backend = {

@@ -156,28 +156,23 @@ static pb_error *require_temporary_folder(void) {
     return NULL;
 }
 
-static int run_compiler(void *program, const char *architecture, bool reports) {
+static int run_compiler(void *program, const char *architecture) {
     char target_option[64];
     snprintf(target_option, sizeof target_option, "--offload-arch=%s", architecture);
-    const char *options[PB_COUNT(fixed_options) + 2] = {target_option};
+    const char *options[PB_COUNT(fixed_options) + 1] = {target_option};
     memcpy((void *)(options + 1), (const void *)fixed_options, sizeof fixed_options);
-    options[PB_COUNT(options) - 1] = "-Rpass-analysis=kernel-resource-usage";
-    return compiler.hiprtcCompileProgram(program, PB_COUNT(options) - !reports, options);
+    return compiler.hiprtcCompileProgram(program, PB_COUNT(options), options);
 }
 
-pb_error *pb_hiprtc_compile(const char *source, const char *architecture, pb_buffer *code,
-                            char **report) {
+pb_error *pb_hiprtc_compile(const char *source, const char *architecture, pb_buffer *code) {
     *code = (pb_buffer){0};
-    if (report) {
-        *report = NULL;
-    }
     PB_RETURN_IF_ERROR(pb_hiprtc_require(architecture));
     PB_RETURN_IF_ERROR(require_temporary_folder());
     void *program = NULL;
     if (compiler.hiprtcCreateProgram(&program, source, "kernel.hip", 0, NULL, NULL) != 0) {
         return pb_out_of_memory();
     }
-    int status = run_compiler(program, architecture, report);
+    int status = run_compiler(program, architecture);
     char *log =
         pb_gpu_fetch_result(program, compiler.hiprtcGetProgramLogSize, compiler.hiprtcGetProgramLog)
             .data;
@@ -192,10 +187,6 @@ pb_error *pb_hiprtc_compile(const char *source, const char *architecture, pb_buf
     } else if (!code->data) {
         error = pb_out_of_memory();
     }
-    if (report && !error) {
-        *report = log;
-    } else {
-        free(log);
-    }
+    free(log);
     return error;
 }

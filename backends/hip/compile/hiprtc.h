@@ -18,9 +18,7 @@ const char *pb_hiprtc_architecture(int32_t number);
 /* PB_UNSUPPORTED for any other architecture, which would make hiprtc end the process. */
 pb_error *pb_hiprtc_require(const char *architecture);
 
-/* Compiles C++17 into a code object, from malloc. Unless `report` is NULL, it gets the log, from
- * malloc, with each kernel's registers and spills. */
-pb_error *pb_hiprtc_compile(const char *source, const char *architecture, pb_buffer *code,
-                            char **report);
+/* Compiles C++17 into a code object, from malloc. */
+pb_error *pb_hiprtc_compile(const char *source, const char *architecture, pb_buffer *code);
 
 #endif
