@@ -111,6 +111,11 @@ PB_API void pb_options_set_progress(pb_options *options, pb_progress_callback ca
 PB_API void pb_options_set_weight(pb_options *options, const char *name, pb_type type,
                                   const int64_t *shape, size_t rank, const void *data, size_t size);
 
+/* Gives the option "quantize" a typical value of an input. The first value of each input makes the
+ * first sample, and so on. `data` is not copied: it must last until pb_compile returns. */
+PB_API void pb_options_add_sample(pb_options *options, const char *input, pb_type type,
+                                  const int64_t *shape, size_t rank, const void *data, size_t size);
+
 /* The caller's own parallel loop. It calls task(data, i) once for each i below `count`, on any
  * threads and in any order, and returns when all have returned. No task waits for another. */
 typedef void (*pb_task)(void *data, int32_t index);

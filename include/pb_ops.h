@@ -352,6 +352,8 @@
     X(TUNED, qlinear_conv, QLinearConv,                                                            \
       (x, x_scale, x_zero_point, w, w_scale, w_zero_point, y_scale, y_zero_point, bias_or_none),   \
       "y", PB_CONV_ATTRIBUTES, "A convolution with quantised operands and result")                 \
+    X(TUNED, matmul_nbits, , (a, b, scales, zero_points_or_none, bias_or_none), "y",               \
+      "k! n! bits=4 block_size!", "a times [n, k] weights of 4 or 8 bits, scaled in blocks")       \
     X(TUNED, pack, Pack, (x), "y", "axis=-1 bits radix group_size output_type=u8",                 \
       "Packs small codes into words")                                                              \
     X(TUNED, unpack, Unpack, (x, known_count), "y", "axis=-1 bits radix group_size",               \

@@ -18,6 +18,10 @@ static const struct {
     {"state", PB_FOR_IMPORT},
     {"target", PB_FOR_COMPILE},
     {"precision", PB_FOR_COMPILE},
+    {"accumulate", PB_FOR_COMPILE},
+    {"keep", PB_FOR_COMPILE},
+    {"quantize", PB_FOR_COMPILE},
+    {"group_size", PB_FOR_COMPILE},
     {"cc", PB_FOR_COMPILE},
     {"cache", PB_FOR_COMPILE},
     {"dump", PB_FOR_COMPILE},
@@ -64,7 +68,11 @@ typedef struct addition {
     pb_options *options;
     pb_option setting;
     pb_constant_option constant;
-    bool is_weight;
+    enum {
+        CONSTANT,
+        WEIGHT,
+        SAMPLE
+    } kind;
 } addition;
 
 static void add_setting(void *data) {
@@ -124,12 +132,14 @@ static void add_constant(void *data) {
     verify_constant(arena, &constant);
     constant.input = pb_duplicate_string(arena, constant.input);
     constant.shape = pb_duplicate(arena, constant.shape, constant.rank, sizeof(int64_t));
-    if (added->is_weight) {
+    if (added->kind == WEIGHT) {
         PB_PUSH(arena, added->options->weights, constant);
-        return;
+    } else if (added->kind == SAMPLE) {
+        PB_PUSH(arena, added->options->samples, constant);
+    } else {
+        constant.data.data = pb_duplicate(arena, constant.data.data, constant.data.size, 1);
+        PB_PUSH(arena, added->options->constants, constant);
     }
-    constant.data.data = pb_duplicate(arena, constant.data.data, constant.data.size, 1);
-    PB_PUSH(arena, added->options->constants, constant);
 }
 
 void pb_options_set_constant(pb_options *options, const char *input, pb_type type,
@@ -144,7 +154,16 @@ void pb_options_set_weight(pb_options *options, const char *name, pb_type type,
                            const int64_t *shape, size_t rank, const void *data, size_t size) {
     if (is_settable(options)) {
         addition added = {options, .constant = {name, type, rank, shape, {data, size}},
-                          .is_weight = true};
+                          .kind = WEIGHT};
+        options->error = pb_try(&options->arena, add_constant, &added);
+    }
+}
+
+void pb_options_add_sample(pb_options *options, const char *input, pb_type type,
+                           const int64_t *shape, size_t rank, const void *data, size_t size) {
+    if (is_settable(options)) {
+        addition added = {options, .constant = {input, type, rank, shape, {data, size}},
+                          .kind = SAMPLE};
         options->error = pb_try(&options->arena, add_constant, &added);
     }
 }
@@ -217,6 +236,9 @@ pb_error *pb_options_verify(const pb_options *options, pb_option_use uses) {
     }
     if (options->weights.count > 0 && !(uses & (PB_FOR_LOAD | PB_FOR_BIND))) {
         return misplaced("weight", PB_FOR_LOAD);
+    }
+    if (options->samples.count > 0 && !(uses & PB_FOR_COMPILE)) {
+        return misplaced("sample", PB_FOR_COMPILE);
     }
     return NULL;
 }

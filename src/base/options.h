@@ -32,6 +32,7 @@ struct pb_options {
     PB_VECTOR(pb_option) settings;
     PB_VECTOR(pb_constant_option) constants;
     PB_VECTOR(pb_constant_option) weights; /* `input` is the name, and the data is the caller's */
+    PB_VECTOR(pb_constant_option) samples; /* the caller's too */
     pb_progress_callback progress;
     void *progress_user;
     pb_lender lender;

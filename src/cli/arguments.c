@@ -26,7 +26,14 @@ static const flag flags[] = {
     {"--output-dir", "DIR", RUN, 0, "where to write 0.npy, 1.npy, ..."},
     {"--target", "TARGET", COMPILING, FOR_COMPILE,
      "cpu (the default), cpu:x86-64-v3, cuda, cuda:sm_90, hip:gfx942, portable, ...; repeatable"},
-    {"--precision", "PRECISION", COMPILING, FOR_COMPILE, "f32 (the default), f16 or bf16"},
+    {"--precision", "PRECISION", COMPILING, FOR_COMPILE, "f32 (the default), tf32, f16 or bf16"},
+    {"--accumulate", "TYPE", COMPILING, FOR_COMPILE,
+     "f32 (the default), or f16 for products of f16"},
+    {"--keep", "PATTERN", COMPILING, FOR_COMPILE, "layers that stay f32, by name; repeatable"},
+    {"--quantize", "MODE", COMPILING, FOR_COMPILE, "int8-weights, int4-weights, int8 or fp8"},
+    {"--group-size", "N", COMPILING, FOR_COMPILE,
+     "weights that share a scale: 16, 32, 64 (the default) or 128"},
+    {"--sample", "INPUT=FILE", COMPILING, 0, "a typical input, for --quantize; repeatable"},
     {"--shape", "INPUT=1x3x224x224", COMPILING | INSPECT, FOR_IMPORT, "fix an input's shape"},
     {"--shape", "INPUT=1x3x224x224", BENCH, 0, "the shape of a random input"},
     {"--dim", "NAME=N|MIN:TYPICAL:MAX", COMPILING | INSPECT, FOR_IMPORT,
@@ -179,7 +186,7 @@ const char *flag_value(const arguments *call, const char *name) {
     return NULL;
 }
 
-const binding *flag_bindings(const arguments *call, const char *name) {
+const binding *repeated_bindings(const arguments *call, const char *name) {
     binding *bindings = allocate(call->setting_count + 1, sizeof(binding));
     size_t count = 0;
     for (size_t i = 0; i < call->setting_count; i++) {
@@ -189,12 +196,19 @@ const binding *flag_bindings(const arguments *call, const char *name) {
         char *text = format_text("%s", call->settings[i].value);
         char *equals = strrchr(text, '=');
         *equals = '\0';
-        for (size_t earlier = 0; earlier < count; earlier++) {
-            if (strcmp(bindings[earlier].name, text) == 0) {
-                fail_usage("%s gives \"%s\" twice", name, text);
+        bindings[count++] = (binding){text, equals + 1};
+    }
+    return bindings;
+}
+
+const binding *flag_bindings(const arguments *call, const char *name) {
+    const binding *bindings = repeated_bindings(call, name);
+    for (const binding *later = bindings; later->name; later++) {
+        for (const binding *earlier = bindings; earlier < later; earlier++) {
+            if (strcmp(earlier->name, later->name) == 0) {
+                fail_usage("%s gives \"%s\" twice", name, later->name);
             }
         }
-        bindings[count++] = (binding){text, equals + 1};
     }
     return bindings;
 }

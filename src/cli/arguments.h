@@ -55,7 +55,8 @@ typedef struct binding {
     const char *value;
 } binding;
 
-/* The flag's values, followed by one with no name. */
+/* The flag's values, followed by one with no name. Only the first lets a name come twice. */
+const binding *repeated_bindings(const arguments *call, const char *name);
 const binding *flag_bindings(const arguments *call, const char *name);
 
 pb_options *new_options(void);

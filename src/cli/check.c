@@ -100,8 +100,7 @@ void check_command(const arguments *call) {
         data[i] = input_bytes(model, cJSON_GetArrayItem(inputs, i), paths[i], &given[i], i);
     }
     char *report = NULL;
-    require(
-        pb_check(graph, options_from_flags(call, FOR_COMPILE | FOR_CONTEXT), data, count, &report));
+    require(pb_check(graph, compile_options(call, FOR_CONTEXT), data, count, &report));
     clear_progress();
     print_lines(keep_string(report));
 }

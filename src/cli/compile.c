@@ -1,4 +1,5 @@
 /* pb compile: imports a model, compiles it and saves the artifact or the library. */
+#include <stdio.h>
 #include <string.h>
 
 #include "model.h"
@@ -10,7 +11,7 @@ void compile_command(const arguments *call) {
         fail_usage("--emit is artifact or lib, not \"%s\"", form);
     }
     const pb_graph *graph = import_model(call->path, import_options(call));
-    const pb_options *options = options_from_flags(call, FOR_COMPILE);
+    const pb_options *options = compile_options(call, 0);
     if (is_library) {
         require(pb_compile_library(graph, options, flag_value(call, "-o")));
         clear_progress();
@@ -20,4 +21,7 @@ void compile_command(const arguments *call) {
     require(pb_compile(graph, options, &program));
     clear_progress();
     require(pb_save(keep_program(program), flag_value(call, "-o")));
+    if (flag_value(call, "--quantize")) {
+        fputs(json_string(describe_program(program), "quantization"), stderr);
+    }
 }

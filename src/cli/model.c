@@ -15,6 +15,16 @@ pb_options *import_options(const arguments *call) {
     return options;
 }
 
+pb_options *compile_options(const arguments *call, unsigned other_uses) {
+    pb_options *options = options_from_flags(call, FOR_COMPILE | other_uses);
+    for (const binding *sample = repeated_bindings(call, "--sample"); sample->name; sample++) {
+        tensor value = read_tensor(sample->value);
+        pb_options_add_sample(options, sample->name, value.type, value.shape, value.rank,
+                              value.data, tensor_size(&value));
+    }
+    return options;
+}
+
 static void release_graph(void *owner, void *graph) {
     (void)owner;
     pb_graph_free(graph);

@@ -7,6 +7,7 @@
 
 /* The flags that pb_import takes, with the files of --constant read. */
 pb_options *import_options(const arguments *call);
+pb_options *compile_options(const arguments *call, unsigned other_uses);
 
 const pb_graph *import_model(const char *path, const pb_options *options);
 const pb_program *load_artifact(const char *path, const pb_options *options);

@@ -250,12 +250,32 @@ static int32_t intern_kernel(pb_kernel *kernel, const char *skeleton, pb_kernel_
     return (int32_t)number;
 }
 
+/* Only the source tells an alias from its storage. */
+static void resolve_alias(const pb_schedule *schedule, pb_launch_argument *argument) {
+    const pb_storage_info *alias = &schedule->storages.items[argument->storage];
+    if (alias->aliased == PB_NO_STORAGE) {
+        return;
+    }
+    argument->storage = alias->aliased;
+    if (argument->offset != PB_NO_INDEX) {
+        pb_index_pool *indices = schedule->indices;
+        pb_index bytes =
+            pb_index_times(indices, argument->offset, (int64_t)pb_type_size(alias->type));
+        pb_type type = schedule->storages.items[alias->aliased].type;
+        argument->offset =
+            pb_index_div(indices, bytes, pb_index_constant(indices, (int64_t)pb_type_size(type)));
+    }
+}
+
 void pb_kernel_finish(pb_kernel *kernel, const char *skeleton, const pb_tuple *grid,
                       pb_kernel_traits traits) {
     for (int32_t i = 0; i < grid->rank; i++) {
         pb_kernel_reach(kernel, grid->at[i]);
     }
     int32_t number = intern_kernel(kernel, skeleton, traits);
+    PB_EACH (argument, kernel->arguments) {
+        resolve_alias(kernel->schedule, argument);
+    }
     PB_PUSH(kernel->schedule->arena, kernel->emitter->emitted->launches,
             {kernel->plan, number, *grid, kernel->arguments});
 }

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/options.h"
+#include "compile/compilation.h"
 #include "graph/interpret.h"
 #include "passes/rewrite.h"
 
@@ -28,7 +29,8 @@ typedef struct checker {
     pb_graph *graph; /* a copy with only the first entry point, whose outputs may grow */
     pb_options compile_options, context_options;
     double limit;
-    bool *has_nan; /* for each value, in the interpreter */
+    bool narrows_to_f16;
+    bool *has_nan, *exceeds_f16; /* for each value, in the interpreter */
     const char *device;
 
     /* Of the round in progress. */
@@ -88,7 +90,8 @@ static const char *explain(const checker *check, const verdict *found) {
 }
 
 /* The 16-bit limits allow about forty roundings, which a deep network gathers. */
-static double error_limit(const checker *check) {
+static double error_limit(checker *check) {
+    const double quantized_limit = 5e-1; /* it tells only a ruined result from a rounded one */
     const double f32_limit = 1e-4;
     const double f16_limit = 2e-2;
     const double bf16_limit = 1.5e-1;
@@ -100,20 +103,27 @@ static double error_limit(const checker *check) {
         if (strcmp(setting->key, "precision") == 0 || strcmp(setting->key, "target") == 0) {
             used[PB_BF16] |= strstr(setting->value, "bf16") != NULL;
             used[PB_F16] |= strstr(setting->value, "f16") || strstr(setting->value, "tf32");
+            check->narrows_to_f16 |=
+                strstr(setting->value, "f16") && !strstr(setting->value, "bf16");
         }
+    }
+    if (pb_options_get(check->options, "quantize", NULL)) {
+        return quantized_limit;
     }
     return used[PB_BF16] ? bf16_limit : used[PB_F16] ? f16_limit : f32_limit;
 }
 
 /* ---- One round ---- */
 
-static void note_nan(void *user, pb_value value, const pb_array *array) {
+static void note_extremes(void *user, pb_value value, const pb_array *array) {
+    const double largest_f16 = 65504;
     checker *check = user;
-    bool found = false;
-    for (int64_t i = 0; !found && pb_type_is(array->type, PB_FLOAT) && i < array->count; i++) {
-        found = isnan(element(array, array->data, i));
+    check->has_nan[value] = false;
+    for (int64_t i = 0; pb_type_is(array->type, PB_FLOAT) && i < array->count; i++) {
+        double x = element(array, array->data, i);
+        check->has_nan[value] |= isnan(x);
+        check->exceeds_f16[value] |= isfinite(x) && fabs(x) > largest_f16;
     }
-    check->has_nan[value] = found;
 }
 
 static pb_interpretation interpret(checker *check, bool looks_for_nan) {
@@ -128,7 +138,7 @@ static pb_interpretation interpret(checker *check, bool looks_for_nan) {
     }
     pb_interpretation run = {
         &check->round, check->graph, pb_current_entry(check->graph),
-        symbols,       inputs,       .observe = looks_for_nan ? note_nan : NULL,
+        symbols,       inputs,       .observe = looks_for_nan ? note_extremes : NULL,
         .user = check};
     pb_interpret(&run);
     return run;
@@ -228,6 +238,32 @@ _Noreturn static void blame_nan(const checker *check, pb_named_value result) {
             identify(check, value));
 }
 
+/* Returns if no product that is narrowed has an operand or a result past the range of f16. */
+static void blame_overflow(const checker *check, pb_named_value result) {
+    pb_graph *graph = check->graph;
+    graph->kept = pb_kept_layers(graph, check->options);
+    const char *first = NULL;
+    const char *last = "";
+    pb_text advice = {.arena = check->arena};
+    for (pb_value value = 1; value <= result.value; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        if (node->kind == PB_NODE_CONTRACT && !pb_is_kept(graph, node) &&
+            strcmp(node->origin, last) != 0 &&
+            (check->exceeds_f16[value] || check->exceeds_f16[node->inputs[0]] ||
+             check->exceeds_f16[node->inputs[1]])) {
+            first = first ? first : identify(check, value);
+            last = node->origin;
+            pb_print(&advice, " --keep '%s'", node->origin);
+        }
+    }
+    if (first) {
+        pb_fail(check->arena, PB_INVALID,
+                "'%s' is wrong because f16 overflows, first in %s; use bf16, or keep such layers "
+                "in f32 with%s",
+                result.name, first, pb_text_string(&advice));
+    }
+}
+
 /* Marks a value and all that it depends on. */
 static void mark_upstream(const pb_graph *graph, pb_value value, bool *marks) {
     marks[value] = true;
@@ -303,6 +339,9 @@ static pb_options options_for(const checker *check, pb_option_use use) {
     }
     chosen.progress = check->options->progress;
     chosen.progress_user = check->options->progress_user;
+    if (use == PB_FOR_COMPILE) {
+        chosen.samples = check->options->samples;
+    }
     PB_EACH (setting, check->options->settings) {
         pb_error *refusal = pb_options_verify(&(pb_options){.settings = {setting, 1}}, use);
         if (pb_error_code(refusal) == PB_OUT_OF_MEMORY) {
@@ -329,12 +368,16 @@ static void run_check(void *data) {
     check->context_options = options_for(check, PB_FOR_CONTEXT);
     check->limit = error_limit(check);
     check->has_nan = PB_NEW(arena, bool, check->graph->nodes.count);
+    check->exceeds_f16 = PB_NEW(arena, bool, check->graph->nodes.count);
 
     verdict_vector verdicts = run_round(check, true);
     pb_text report = {.arena = arena};
     PB_EACH (found, verdicts) {
         if (check->has_nan[found->result.value]) {
             blame_nan(check, found->result);
+        }
+        if (differs(check, found) && check->narrows_to_f16) {
+            blame_overflow(check, found->result);
         }
         if (differs(check, found)) {
             blame_difference(check, *found);

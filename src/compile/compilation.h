@@ -63,6 +63,9 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
 
 pb_target_vector pb_targets_from_options(pb_arena *arena, const pb_options *options);
 
+/* The option "keep", for graph->kept. A pattern that matches no layer is an error. */
+const char *const *pb_kept_layers(pb_graph *graph, const pb_options *options);
+
 /* ---- formulas.c ---- */
 
 pb_slot pb_slot_of(pb_compilation *compilation, pb_index index);

@@ -6,6 +6,7 @@
 #include "compile/tuning.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
+#include "quantize/quantize.h"
 
 const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input) {
     static const struct {
@@ -18,10 +19,11 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
         {"unroll-filters", pb_unroll_filters},
         {"simplify-contractions", pb_simplify_contractions},
         {"simplify", pb_simplify},
+        {"integer-contractions", pb_make_contractions_integer},
         {"merge-contractions", pb_merge_contractions},
     };
-    const pb_graph *graph =
-        pb_rewrite_graph(compilation->arena, compilation->indices, input, NULL, NULL);
+    pb_graph *graph = pb_rewrite_graph(compilation->arena, compilation->indices, input, NULL, NULL);
+    graph->kept = input->kept ? input->kept : pb_kept_layers(graph, compilation->options);
     pb_dump_graph(compilation, "input", graph);
     for (int32_t i = 0; i < PB_COUNT(passes); i++) {
         pb_raise_if(compilation->arena,
@@ -77,7 +79,7 @@ static void build_machine_code(pb_compilation *compilation, pb_target_build *bui
 static void add_target(pb_compilation *compilation, const pb_graph *graph,
                        const pb_target *target) {
     pb_arena *kept = &compilation->program->arena;
-    pb_target_build build = {target, pb_stage_operands(graph, target)};
+    pb_target_build build = {target, pb_stage_operands(pb_choose_formats(graph, target), target)};
     build.code =
         (pb_program_target){pb_duplicate_string(kept, target->name), target->backend->name,
                             pb_duplicate_string(kept, target->architecture),
@@ -133,8 +135,18 @@ static void compile(void *data) {
     compilation->indices = PB_NEW(compilation->arena, pb_index_pool, 1);
     *compilation->indices = pb_index_pool_clone(compilation->arena, call->graph->indices);
     const pb_graph *graph = pb_run_passes(compilation, call->graph);
+    pb_text report = {.arena = compilation->arena};
+    if (pb_asks_to_quantize(compilation->arena, compilation->options)) {
+        graph = pb_run_passes(compilation, pb_quantize(graph, compilation->options, &report));
+    }
     pb_tune(compilation, graph, targets);
     pb_compile_for(compilation, graph, targets);
+    if (report.size > 0) {
+        pb_program *program = compilation->program;
+        program->arena.outer = compilation->arena;
+        program->quantization = pb_duplicate_string(&program->arena, pb_text_string(&report));
+        program->arena.outer = NULL;
+    }
     if (compilation->library) {
         pb_library_write(compilation->library, compilation->program, compilation->options);
     }

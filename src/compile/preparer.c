@@ -139,9 +139,8 @@ static pb_supply *declare_weights(pb_compilation *compilation) {
         for (int32_t axis = 0; axis < port.rank; axis++) {
             port.shape[axis] = port.bounds[axis] = pb_slot_of(compilation, leaf->shape.at[axis]);
         }
-        if (kept == PB_WEIGHTS_UNPACKED && port.initial < 0) {
-            port.initial = pb_add_constant(compilation, weight->elements);
-        } else if (kept != PB_WEIGHTS_STORED && leaf->kind == PB_NODE_LITERAL) {
+        if ((kept == PB_WEIGHTS_UNPACKED && port.initial < 0) ||
+            (kept != PB_WEIGHTS_STORED && leaf->kind == PB_NODE_LITERAL)) {
             port.initial = pb_add_constant(compilation, weight->elements);
         } else if (kept != PB_WEIGHTS_EXTERNAL) {
             supplies[program->weights.count].source =

@@ -1,16 +1,25 @@
-/* Reads the options "target" and "precision". A target is BACKEND[:ARCHITECTURE][,KEY=VALUE]... */
+/* Reads the options "target", "precision", "accumulate" and "keep". A target is
+ * BACKEND[:ARCHITECTURE][,KEY=VALUE]... */
 #include "compile/compilation.h"
 
 #include <string.h>
 
 static const pb_backend *const backends[] = {&pb_cpu_backend, &pb_cuda_backend, &pb_hip_backend};
 
-static pb_type parse_precision(pb_arena *arena, const char *name) {
-    pb_type type = pb_type_find(name);
+/* A target with only its numbers set. */
+static pb_target parse_numbers(pb_arena *arena, const char *precision, const char *accumulate) {
+    bool is_tf32 = strcmp(precision, "tf32") == 0;
+    pb_type type = is_tf32 ? PB_F32 : pb_type_find(precision);
     if (pb_type_widened(type) != PB_F32) {
-        pb_fail(arena, PB_INVALID, "unknown precision \"%s\": use f32, f16 or bf16", name);
+        pb_fail(arena, PB_INVALID, "unknown precision \"%s\": use f32, tf32, f16 or bf16",
+                precision);
     }
-    return type;
+    pb_type sums = pb_type_find(accumulate);
+    if (sums != PB_F32 && sums != PB_F16) {
+        pb_fail(arena, PB_INVALID, "the option 'accumulate' is f32 or f16, not \"%s\"", accumulate);
+    }
+    return (pb_target){
+        .precision = type, .allows_tf32 = is_tf32, .allows_f16_sums = sums == PB_F16};
 }
 
 static const pb_backend *find_backend(pb_arena *arena, const char *name) {
@@ -28,7 +37,7 @@ static const pb_backend *find_backend(pb_arena *arena, const char *name) {
 static void add_target(pb_arena *arena, pb_target_vector *targets, pb_target target) {
     PB_EACH (other, *targets) {
         if (strcmp(other->name, target.name) == 0) {
-            if (other->precision != target.precision) {
+            if (other->precision != target.precision || other->allows_tf32 != target.allows_tf32) {
                 pb_fail(arena, PB_INVALID, "target %s is given with two precisions: choose one",
                         target.name);
             }
@@ -43,11 +52,12 @@ typedef struct request {
     const pb_options *options;
     pb_target_vector *targets;
     const pb_backend *backend;
-    pb_type precision;
+    pb_target numbers;
 } request;
 
 static void add_architecture(const request *wanted, const char *architecture) {
-    pb_target target = {.backend = wanted->backend, .precision = wanted->precision};
+    pb_target target = wanted->numbers;
+    target.backend = wanted->backend;
     wanted->backend->describe(wanted->arena, architecture, wanted->options, &target);
     add_target(wanted->arena, wanted->targets, target);
 }
@@ -86,7 +96,9 @@ static void add_described(pb_arena *arena, const pb_options *options, const char
         }
         precision = value;
     }
-    request wanted = {arena, options, targets, .precision = parse_precision(arena, precision)};
+    request wanted = {
+        arena, options, targets,
+        .numbers = parse_numbers(arena, precision, pb_options_get(options, "accumulate", "f32"))};
     if (strcmp(name, "portable") == 0) {
         add_portable(wanted);
     } else {
@@ -105,4 +117,25 @@ pb_target_vector pb_targets_from_options(pb_arena *arena, const pb_options *opti
         add_described(arena, options, "cpu", &targets);
     }
     return targets;
+}
+
+const char *const *pb_kept_layers(pb_graph *graph, const pb_options *options) {
+    PB_VECTOR(const char *) patterns = {0};
+    const char *pattern;
+    while ((pattern = pb_options_get_nth(options, "keep", patterns.count))) {
+        pb_graph asking = {.kept = (const char *[]){pattern, NULL}};
+        bool matches = false;
+        for (pb_value value = 1; value < graph->nodes.count && !matches; value++) {
+            matches = pb_is_kept(&asking, pb_node_at(graph, value));
+        }
+        if (!matches) {
+            pb_fail(graph->arena, PB_INVALID,
+                    "the option 'keep': no layer is named '%s'; a pattern may have *, as in "
+                    "'*attention*'",
+                    pattern);
+        }
+        PB_PUSH(graph->arena, patterns, pattern);
+    }
+    PB_PUSH(graph->arena, patterns, NULL);
+    return patterns.items;
 }

@@ -2,6 +2,7 @@
  * its fields, so that equal nodes are found in one look-up. */
 #include "graph/graph.h"
 
+#include <fnmatch.h>
 #include <string.h>
 
 #include "graph/rules.h"
@@ -206,6 +207,15 @@ int32_t pb_control_result_count(const pb_node *control) {
     return (control->input_count - 1) / (control->kind == PB_NODE_LOOP ? 3 : 2);
 }
 
+bool pb_is_kept(const pb_graph *graph, const pb_node *node) {
+    for (const char *const *pattern = graph->kept; pattern && *pattern; pattern++) {
+        if (strcmp(*pattern, node->origin) == 0 || fnmatch(*pattern, node->origin, 0) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* ---- Interning ---- */
 
 static void append_list(pb_text *key, const int32_t *items, int32_t count) {
@@ -217,9 +227,10 @@ static void append_list(pb_text *key, const int32_t *items, int32_t count) {
 static void append_key(pb_text *key, const pb_graph *graph, const pb_node *node) {
     pb_contraction axes = node->contraction;
     const int32_t numbers[] = {
-        node->block,  (int32_t)node->kind, node->type,       (int32_t)node->op, node->expression,
-        node->axis,   (int32_t)node->axes, node->descending, axes.batch,        axes.rows,
-        axes.columns, axes.sums,           node->blocks[0],  node->blocks[1],   node->position};
+        node->block,      (int32_t)node->kind, node->type,          (int32_t)node->op,
+        node->expression, node->axis,          (int32_t)node->axes, node->descending,
+        axes.batch,       axes.rows,           axes.columns,        axes.sums,
+        node->blocks[0],  node->blocks[1],     node->position,      (int32_t)axes.format};
     pb_append(key, (const char *)numbers, sizeof numbers);
     pb_append(key, (const char *)&node->fill, sizeof node->fill);
     append_list(key, node->shape.at, node->shape.rank);

@@ -59,9 +59,22 @@ typedef enum pb_node_kind {
     PB_NODE_CHECK, /* fails the run, with `name` as the message, if `expression` is negative */
 } pb_node_kind;
 
+/* What an instruction for products takes its operands as. One bit each, so that a set is a mask. */
+typedef enum pb_product_format {
+    PB_FORMAT_F16 = 1,
+    PB_FORMAT_BF16 = 2,
+    PB_FORMAT_TF32 = 4,
+    PB_FORMAT_E4M3 = 8,
+    PB_FORMAT_I8 = 16,
+    PB_FORMAT_U8 = 32,
+    PB_FORMAT_I16 = 64,
+} pb_product_format;
+
 /* How many axes of each sort a contraction has. */
 typedef struct pb_contraction {
     int32_t batch, rows, columns, sums;
+    /* Only in a graph for one target: its f32 operands are TF32, or its i8 ones hold e4m3. */
+    pb_product_format format;
 } pb_contraction;
 
 /* Fields that a kind does not use are zero. Reduce, scan and contract accumulate in
@@ -122,6 +135,9 @@ struct pb_graph {
     int32_t block;
     const char *origin;
 
+    const char *const
+        *kept; /* the layers that the option "keep" holds in float32; rewriting keeps it */
+
     /* Of the public building calls. */
     pb_error *error;   /* the first failure */
     const char *label; /* from pb_graph_label, or NULL */
@@ -144,6 +160,9 @@ static inline pb_graph_entry_point *pb_current_entry(const pb_graph *graph) {
 /* Fails with "<origin>: <message>". */
 _Noreturn void pb_graph_fail(const pb_graph *graph, pb_code code, const char *format, ...)
     PB_PRINTF(3, 4);
+
+/* Whether a node's origin is one of `kept`, or matches it as a shell pattern. */
+bool pb_is_kept(const pb_graph *graph, const pb_node *node);
 
 /* For messages, such as "f32[2, n]". */
 const char *pb_value_format(const pb_graph *graph, pb_value value);
@@ -241,7 +260,7 @@ pb_value pb_node_scan(pb_graph *graph, pb_scalar_op combiner, pb_value source, i
 pb_value pb_node_sort(pb_graph *graph, pb_value source, int32_t axis, bool descending);
 
 /* The operands share a type. The result's is that one, or a wider one of the same class; integers
- * of any sign may give i32. */
+ * of any types may give i32. */
 pb_value pb_node_contract(pb_graph *graph, pb_value a, pb_value b, pb_contraction axes,
                           pb_type type);
 

@@ -243,7 +243,9 @@ static bool can_accumulate(pb_type operand, pb_type result) {
 
 static void complete_contract(const pb_graph *graph, pb_node *node) {
     require_input_count(graph, node, 2);
-    require_same_type(graph, node, 0, 1);
+    if (node->type != PB_I32 || !pb_type_is(input_of(graph, node, 1)->type, PB_INTEGER)) {
+        require_same_type(graph, node, 0, 1);
+    }
     const pb_tuple *a = &input_of(graph, node, 0)->shape;
     const pb_tuple *b = &input_of(graph, node, 1)->shape;
     pb_contraction axes = node->contraction;
@@ -259,8 +261,9 @@ static void complete_contract(const pb_graph *graph, pb_node *node) {
                      is_batch ? "equal batch sizes" : "equal sizes on the axes that it sums", 0, 1);
     }
     pb_type operand = input_of(graph, node, 0)->type;
-    REQUIRE(graph, can_accumulate(operand, node->type), "a contraction of %s cannot give %s",
-            pb_type_name(operand), pb_type_name(node->type) ? pb_type_name(node->type) : "that");
+    REQUIRE(graph, axes.format || can_accumulate(operand, node->type),
+            "a contraction of %s cannot give %s", pb_type_name(operand),
+            pb_type_name(node->type) ? pb_type_name(node->type) : "that");
     pb_tuple outer = pb_tuple_slice(a, 0, axes.batch + axes.rows);
     pb_tuple columns = pb_tuple_slice(b, axes.batch + axes.sums, axes.columns);
     node->shape = pb_tuple_join(graph->indices, &outer, &columns);

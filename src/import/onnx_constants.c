@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "import/onnx_import.h"
+#include "ops/nibbles.h"
 
 enum {
     LARGEST_STRUCTURE = 4 * PB_MAX_RANK, /* integers: room for two pads an axis, and to spare */
@@ -74,8 +75,51 @@ static pb_value add_encoded(pb_onnx_importer *importer, const pb_onnx_tensor *en
     return value;
 }
 
-pb_value pb_onnx_add_initializer(pb_onnx_importer *importer, const pb_onnx_tensor *tensor) {
-    return add_encoded(importer, tensor, tensor->name, 0);
+/* They stay packed, and are eight-bit integers only as a function of their bytes. Flipping the top
+ * bit of a signed one adds 8. */
+static pb_value add_nibbles(pb_onnx_importer *importer, const char *name, pb_dense_tensor codes) {
+    const int32_t sign_bit = 8;
+    pb_graph *graph = importer->graph;
+    bool is_signed = codes.type == PB_I8;
+    pb_tuple shape = pb_tuple_of_constants(graph->indices, codes.shape, codes.rank);
+    pb_value bytes = pb_onnx_add_weight(
+        importer, name, &(pb_dense_tensor){codes.type, 1, {codes.count}, codes.count, codes.data});
+    if (is_signed) {
+        bytes = pb_elementwise(graph, PB_XOR, bytes, number(graph, bytes, INT8_MIN + sign_bit),
+                               PB_NONE);
+    }
+    pb_value all = pb_unpack_nibbles(graph, bytes, pb_shape_size(graph->indices, &shape));
+    return reshape(graph, is_signed ? subtract(graph, all, number(graph, all, sign_bit)) : all,
+                   shape);
+}
+
+/* Symmetric quantisers write a zero point for each channel, all the same. As one number, a zero
+ * costs nothing in a run. */
+static pb_value as_one_zero_point(pb_graph *graph, pb_value value) {
+    const pb_node *node = pb_node_at(graph, value);
+    if (node->kind != PB_NODE_WEIGHT || node->shape.rank != 1 ||
+        !pb_type_is(node->type, PB_INTEGER)) {
+        return value;
+    }
+    size_t step = pb_type_size(node->type);
+    size_t size = (size_t)pb_index_typical(graph->indices, node->shape.at[0]) * step;
+    if (memcmp(node->data, (const char *)node->data + step, size - step) != 0) {
+        return value;
+    }
+    return pb_stretch(graph, pb_node_literal(graph, node->type, &(pb_tuple){0}, node->data),
+                      node->shape);
+}
+
+pb_value pb_onnx_add_initializer(pb_onnx_importer *importer, const pb_onnx_tensor *tensor,
+                                 const char *reader) {
+    bool dequantizes = strcmp(reader, "DequantizeLinear") == 0;
+    pb_dense_tensor codes;
+    if (dequantizes && pb_onnx_nibbles_decode(&importer->files, tensor, &codes)) {
+        return add_nibbles(importer, tensor->name, codes);
+    }
+    pb_value value = add_encoded(importer, tensor, tensor->name, 0);
+    bool takes_zero_points = dequantizes || reader[0] == 'Q' || strstr(reader, "Integer");
+    return takes_zero_points ? as_one_zero_point(importer->graph, value) : value;
 }
 
 pb_value pb_onnx_add_attribute_tensor(const pb_onnx_call *call, const pb_onnx_tensor *tensor) {

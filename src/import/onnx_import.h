@@ -77,8 +77,13 @@ const pb_onnx_value *pb_onnx_translate_model(pb_onnx_importer *importer,
 const pb_onnx_value *pb_onnx_translate_subgraph(const pb_onnx_call *call, const pb_onnx_graph *body,
                                                 const pb_onnx_value *inputs);
 
-/* Whether ONNX's own op of this name can be translated. */
-bool pb_onnx_has_op(const char *op_type);
+/* NULL if pb does not have the node's op. */
+typedef void (*pb_onnx_translator)(const pb_onnx_call *call);
+pb_onnx_translator pb_onnx_find_translator(const pb_onnx_node *node);
+
+/* ---- onnx_microsoft.c ---- */
+
+pb_onnx_translator pb_onnx_microsoft_translator(const char *op_type);
 
 /* ---- onnx_call.c ---- */
 
@@ -123,7 +128,9 @@ void pb_onnx_note_weights(pb_onnx_importer *importer);
 /* A weight, or a literal if it is small. `name` may be changed to keep weights' names apart. */
 pb_value pb_onnx_add_weight(pb_onnx_importer *importer, const char *name,
                             const pb_dense_tensor *tensor);
-pb_value pb_onnx_add_initializer(pb_onnx_importer *importer, const pb_onnx_tensor *tensor);
+/* `reader` is the type of the op that asks for it. */
+pb_value pb_onnx_add_initializer(pb_onnx_importer *importer, const pb_onnx_tensor *tensor,
+                                 const char *reader);
 pb_value pb_onnx_add_attribute_tensor(const pb_onnx_call *call, const pb_onnx_tensor *tensor);
 pb_value pb_onnx_reals_literal(pb_graph *graph, const double *values, int32_t count); /* of f32 */
 void pb_onnx_constant(const pb_onnx_call *call);

@@ -50,7 +50,7 @@ static void require_opset(pb_arena *arena, int64_t opset) {
 
 static void survey_node(survey *found, const pb_onnx_node *node) {
     add_subgraphs(found, node->attributes);
-    if (!node->domain[0] && pb_onnx_has_op(node->op_type)) {
+    if (pb_onnx_find_translator(node)) {
         return;
     }
     const pb_onnx_function *function = pb_onnx_function_find(found->arena, found->model, node);

@@ -39,6 +39,11 @@ static const int64_t max_elements = INT64_C(1) << 56;
 /* A few bytes can declare a sparse tensor of any size, and the dense one must fit in memory. */
 static const int64_t max_sparse_elements = INT64_C(1) << 31;
 
+enum {
+    UINT4 = 21,
+    INT4 = 22
+};
+
 /* In the order of ONNX's numbers. */
 static const struct {
     const char *name;
@@ -105,6 +110,7 @@ typedef struct decoding {
     const char *what; /* "tensor 'name'" */
     pb_bytes message;
     pb_dense_tensor tensor;
+    bool is_nibbles;
 } decoding;
 
 static void decode_shape(decoding *decode, uint32_t field_number) {
@@ -258,8 +264,12 @@ static pb_dense_tensor decode_dense(decoding decode) {
             pb_fail(decode.arena, PB_UNSUPPORTED, "%s is stored in segments", decode.what);
         }
     }
-    decode.tensor.type = pb_onnx_type(decode.arena, type_number, decode.what);
     decode_shape(&decode, DIMS);
+    if (decode.is_nibbles) {
+        decode.tensor.count = (decode.tensor.count + 1) / 2;
+    } else {
+        decode.tensor.type = pb_onnx_type(decode.arena, type_number, decode.what);
+    }
     if (is_external) {
         decode.tensor.data = external_data(&decode);
     } else if (raw.size > 0) {
@@ -328,10 +338,31 @@ static pb_dense_tensor decode_sparse(decoding decode) {
     return decode.tensor;
 }
 
+static decoding begin_decoding(pb_model_files *files, const pb_onnx_tensor *tensor) {
+    return (decoding){.files = files,
+                      .arena = files->arena,
+                      .what = pb_format(files->arena, "tensor '%s'", tensor->name),
+                      .message = tensor->message};
+}
+
 pb_dense_tensor pb_onnx_tensor_decode(pb_model_files *files, const pb_onnx_tensor *tensor) {
-    decoding decode = {.files = files,
-                       .arena = files->arena,
-                       .what = pb_format(files->arena, "tensor '%s'", tensor->name),
-                       .message = tensor->message};
+    decoding decode = begin_decoding(files, tensor);
     return tensor->sparse ? decode_sparse(decode) : decode_dense(decode);
+}
+
+bool pb_onnx_nibbles_decode(pb_model_files *files, const pb_onnx_tensor *tensor,
+                            pb_dense_tensor *codes) {
+    decoding decode = begin_decoding(files, tensor);
+    for (pb_field field = pb_fields(decode.arena, decode.message);
+         !tensor->sparse && pb_field_next(&field);) {
+        if (field.number == DATA_TYPE) {
+            int64_t number = pb_field_integer(&field);
+            decode.is_nibbles = number == UINT4 || number == INT4;
+            decode.tensor.type = number == INT4 ? PB_I8 : PB_U8;
+        }
+    }
+    if (decode.is_nibbles) {
+        *codes = decode_dense(decode);
+    }
+    return decode.is_nibbles;
 }

@@ -23,4 +23,9 @@ pb_onnx_tensor pb_onnx_tensor_wrap(pb_arena *arena, pb_bytes message, bool spars
 /* Raw and external data are not copied. */
 pb_dense_tensor pb_onnx_tensor_decode(pb_model_files *files, const pb_onnx_tensor *tensor);
 
+/* Whether it has four-bit integers. If so, *codes gets their shape, the eight-bit type of their
+ * sign, and the count and data of the bytes that hold them, two in each. */
+bool pb_onnx_nibbles_decode(pb_model_files *files, const pb_onnx_tensor *tensor,
+                            pb_dense_tensor *codes);
+
 #endif

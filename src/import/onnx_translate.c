@@ -32,11 +32,9 @@ static void pass_on(const pb_onnx_call *call) {
     call->outputs[0] = pb_onnx_input(call, 0);
 }
 
-typedef void (*translator)(const pb_onnx_call *call);
-
 static const struct {
     const char *op_type;
-    translator translate;
+    pb_onnx_translator translate;
 } structural_ops[] = {
     {"ConcatFromSequence", pb_onnx_concat_from_sequence},
     {"Constant", pb_onnx_constant},
@@ -57,17 +55,18 @@ static const struct {
     {"SplitToSequence", pb_onnx_split_to_sequence},
 };
 
-static translator find_translator(const char *op_type) {
+pb_onnx_translator pb_onnx_find_translator(const pb_onnx_node *node) {
+    const char *op_type = node->op_type;
+    if (node->domain[0]) {
+        return strcmp(node->domain, "com.microsoft") == 0 ? pb_onnx_microsoft_translator(op_type)
+                                                          : NULL;
+    }
     for (int32_t i = 0; i < PB_COUNT(structural_ops); i++) {
         if (strcmp(structural_ops[i].op_type, op_type) == 0) {
             return structural_ops[i].translate;
         }
     }
     return pb_onnx_op_find(op_type) ? pb_onnx_apply_op : NULL;
-}
-
-bool pb_onnx_has_op(const char *op_type) {
-    return find_translator(op_type) != NULL;
 }
 
 /* ---- Scopes ---- */
@@ -83,14 +82,15 @@ static const binding *find_binding(const pb_onnx_scope *scope, const char *name)
     return position < 0 ? NULL : &scope->bindings.items[position];
 }
 
-static pb_onnx_value look_up(const pb_onnx_scope *scope, const char *name) {
+static pb_onnx_value look_up(const pb_onnx_scope *scope, const char *name, const char *reader) {
     if (!name[0]) {
         return pb_onnx_value_of(PB_NONE);
     }
     for (const pb_onnx_scope *outer = scope; outer; outer = outer->enclosing) {
         const binding *bound = find_binding(outer, name);
         if (bound && bound->initializer) {
-            return pb_onnx_value_of(pb_onnx_add_initializer(scope->importer, bound->initializer));
+            return pb_onnx_value_of(
+                pb_onnx_add_initializer(scope->importer, bound->initializer, reader));
         }
         if (bound) {
             return bound->value;
@@ -148,7 +148,7 @@ static pb_onnx_call prepare_call(const pb_onnx_scope *scope, const pb_onnx_node 
     pb_onnx_importer *importer = scope->importer;
     pb_onnx_value *inputs = PB_NEW(importer->arena, pb_onnx_value, node->inputs.count);
     for (int32_t i = 0; i < node->inputs.count; i++) {
-        inputs[i] = look_up(scope, node->inputs.items[i]);
+        inputs[i] = look_up(scope, node->inputs.items[i], node->op_type);
     }
     return (pb_onnx_call){.importer = importer,
                           .graph = importer->graph,
@@ -173,7 +173,7 @@ static void translate_node(pb_onnx_scope *scope, const pb_onnx_node *node) {
                       MAX_TRANSLATED_NODES);
     }
     pb_onnx_call call = prepare_call(scope, node);
-    translator translate = node->domain[0] ? NULL : find_translator(node->op_type);
+    pb_onnx_translator translate = pb_onnx_find_translator(node);
     if (translate) {
         translate(&call);
     } else {
@@ -210,7 +210,7 @@ static const pb_onnx_value *translate_graph(pb_onnx_scope *scope, const pb_onnx_
     graph->origin = origin;
     pb_onnx_value *outputs = PB_NEW(graph->arena, pb_onnx_value, body->outputs.count);
     for (int32_t i = 0; i < body->outputs.count; i++) {
-        outputs[i] = look_up(scope, body->outputs.items[i].name);
+        outputs[i] = look_up(scope, body->outputs.items[i].name, "");
     }
     return outputs;
 }

@@ -23,7 +23,8 @@ typedef struct merger {
 
 static bool is_projection(const pb_rewrite *rewrite, const pb_node *node) {
     return node->kind == PB_NODE_CONTRACT && node->contraction.columns == 1 &&
-           !rewrite->is_constant[node->inputs[0]] && rewrite->is_constant[node->inputs[1]];
+           !pb_is_kept(rewrite->from, node) && !rewrite->is_constant[node->inputs[0]] &&
+           rewrite->is_constant[node->inputs[1]];
 }
 
 static bool is_bias(const pb_rewrite *rewrite, pb_value value) {
@@ -67,8 +68,9 @@ static void find_projections(const pb_rewrite *rewrite, merger *state) {
     }
 }
 
-static bool can_merge(const pb_node *a, const pb_node *b) {
-    return a->inputs[0] == b->inputs[0] && a->type == b->type && a->block == b->block &&
+static bool can_merge(const pb_graph *graph, const pb_node *a, const pb_node *b) {
+    return pb_node_at(graph, a->inputs[1])->type == pb_node_at(graph, b->inputs[1])->type &&
+           a->inputs[0] == b->inputs[0] && a->type == b->type && a->block == b->block &&
            a->contraction.batch == b->contraction.batch &&
            a->contraction.sums == b->contraction.sums;
 }
@@ -125,7 +127,7 @@ static pb_value merge_at_first(pb_rewrite *rewrite, pb_value original, const pb_
     projection_vector members = {0};
     for (int32_t i = state->projections.count - 1; node->kind == PB_NODE_CONTRACT && i >= 0; i--) {
         projection other = state->projections.items[i];
-        if (can_merge(pb_node_at(rewrite->from, original),
+        if (can_merge(rewrite->from, pb_node_at(rewrite->from, original),
                       pb_node_at(rewrite->from, other.contraction))) {
             PB_PUSH(rewrite->to->arena, members, other);
         }

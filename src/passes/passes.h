@@ -22,6 +22,9 @@ pb_graph *pb_trim(const pb_graph *graph);
 /* Writes a small filter with one output channel as the sum of its taps, so that it fuses. */
 pb_graph *pb_unroll_filters(const pb_graph *graph);
 
+/* Turns a contraction of two quantised operands into one of integers. */
+pb_graph *pb_make_contractions_integer(const pb_graph *graph);
+
 /* Makes one contraction of those that multiply the same value by different weights. */
 pb_graph *pb_merge_contractions(const pb_graph *graph);
 

@@ -126,6 +126,7 @@ pb_graph *pb_rewrite_graph(pb_arena *arena, pb_index_pool *indices, const pb_gra
                            pb_rule *rule, void *state) {
     pb_graph *to = pb_graph_new(arena, indices);
     to->entries.count = 0;
+    to->kept = graph->kept;
     copier copy = {.rewrite = {.from = graph, .to = to, .state = state}, .rule = rule};
     copy.rewrite.is_constant = find_constants(arena, graph);
     PB_EACH (entry, graph->entries) {

@@ -177,6 +177,9 @@ static void write_program(pb_json *json, const void *subject) {
     write_interface(&state);
 
     write_weights(&state);
+    if (program->quantization) {
+        pb_json_string(json, "quantization", program->quantization);
+    }
 
     pb_json_open(json, "targets", '[');
     PB_EACH (target, program->targets) {

@@ -163,6 +163,8 @@ struct pb_program {
     pb_port_vector weights; /* of static shapes; those with no name are literals that recipes use */
     PB_VECTOR(pb_recipe) recipes;
     pb_program *preparer; /* for the CPU; NULL if there are no recipes */
+
+    const char *quantization; /* lines that give its error, or NULL; they are not saved */
 };
 
 static inline bool pb_weight_is_literal(const pb_port *weight) {

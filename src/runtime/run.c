@@ -31,11 +31,13 @@ static pb_error *find_workspace(pb_context *context, pb_entry *entry) {
 
 static pb_error *settle_for_size(pb_context *context, int32_t number, size_t *size,
                                  pb_entry **entry) {
+    if (size) {
+        *size = 0;
+    }
+    PB_RETURN_IF_ERROR(pb_context_entry(context, number, entry));
     if (!size) {
         return pb_error_new(PB_INVALID, "the place for the size is NULL");
     }
-    *size = 0;
-    PB_RETURN_IF_ERROR(pb_context_entry(context, number, entry));
     return pb_shapes_settle(context, *entry);
 }
 

@@ -54,7 +54,8 @@ double pb_view_distance(const pb_graph *graph, const pb_layout *layouts, const p
 pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_dependence *dependences,
                                  const pb_target *target);
 
-/* The type in which a contraction multiplies operands of this type. */
-pb_type pb_operand_type(const pb_target *target, pb_type type);
+/* The type in which a contraction multiplies one of its operands. */
+pb_type pb_operand_type(const pb_graph *graph, const pb_target *target, const pb_node *contraction,
+                        int32_t side);
 
 #endif

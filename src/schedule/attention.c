@@ -222,13 +222,13 @@ static bool target_accepts(const matcher *state, pb_type type) {
            pb_index_is_constant(indices, pb_axes_size(indices, &state->group.plan.columns),
                                 &value_depth) &&
            depth > 0 && value_depth > 0 &&
-           target->fuses_attention(target, pb_operand_type(target, type), depth, value_depth);
+           target->fuses_attention(target, type, depth, value_depth);
 }
 
 static bool match(matcher *state) {
     pb_fusion *fusion = state->fusion;
     const pb_node *root = pb_node_at(fusion->graph, state->group.root);
-    pb_type type = pb_node_at(fusion->graph, root->inputs[0])->type;
+    pb_type type = pb_operand_type(fusion->graph, fusion->schedule->target, root, 0);
     pb_group_span_contraction(fusion, &state->group);
     const pb_plan *plan = &state->group.plan;
     if (pb_type_widened(type) != PB_F32 ||

@@ -9,6 +9,7 @@ enum {
      * (padding, the zeros of a transposed convolution), or else small. */
     MOST_GROWTH = 4,
     SMALL_TENSOR = 1 << 16,
+    SMALL_CODES = 1 << 14, /* of quantised weights, which otherwise stay as narrow as they came */
 };
 
 pb_value pb_under_views(const pb_graph *graph, pb_value value) {
@@ -54,6 +55,20 @@ static bool outgrows(const pb_graph *graph, const pb_node *node) {
     return size > SMALL_TENSOR && size > MOST_GROWTH * sources;
 }
 
+/* Whether the node holds a large tensor's bytes in a wider type, or goes on with one that does. */
+static bool is_expanded(const pb_graph *graph, const pb_node *node, const bool *expanded) {
+    bool has_wide_input = false;
+    for (int32_t i = 0; i < node->input_count; i++) {
+        const pb_node *input = pb_node_at(graph, node->inputs[i]);
+        bool is_codes = pb_type_is(input->type, PB_INTEGER) && pb_type_size(input->type) == 1 &&
+                        pb_value_size(graph, pb_under_views(graph, node->inputs[i])) > SMALL_CODES;
+        has_wide_input |= expanded[node->inputs[i]] || is_codes;
+    }
+    bool keeps_size =
+        node->kind == PB_NODE_MAP || node->kind == PB_NODE_VIEW || node->kind == PB_NODE_CONCAT;
+    return has_wide_input && keeps_size && pb_type_size(node->type) > 1;
+}
+
 static bool is_pure_function(pb_node_kind kind) {
     return kind == PB_NODE_LITERAL || kind == PB_NODE_WEIGHT || kind == PB_NODE_INDEX ||
            (kind >= PB_NODE_MAP && kind <= PB_NODE_CONTRACT);
@@ -63,6 +78,7 @@ pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *targe
     pb_dependence *dependences = PB_NEW(graph->arena, pb_dependence, graph->nodes.count);
     int32_t *node_counts = PB_NEW(graph->arena, int32_t, graph->nodes.count);
     bool *is_fixed = PB_NEW(graph->arena, bool, graph->nodes.count); /* the same in every run */
+    bool *expanded = PB_NEW(graph->arena, bool, graph->nodes.count);
     for (pb_value value = 1; value < graph->nodes.count; value++) {
         const pb_node *node = pb_node_at(graph, value);
         bool is_scalar = node->kind == PB_NODE_LITERAL && pb_typical_size(graph, &node->shape) == 1;
@@ -77,16 +93,17 @@ pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *targe
             node_count += generated ? node_counts[node->inputs[i]] : 0;
         }
         bool is_leaf = node->input_count == 0;
+        expanded[value] = fixed && is_expanded(graph, node, expanded);
         if (generated && node_count <= MOST_GENERATING_NODES) {
             dependences[value] = PB_GENERATED;
             node_counts[value] = node_count;
-        } else if (fixed && !target->is_preparing &&
+        } else if (fixed && !target->is_preparing && !expanded[value] &&
                    (is_leaf || node->kind == PB_NODE_VIEW || !outgrows(graph, node))) {
             dependences[value] = PB_PREPARED;
         } else {
             dependences[value] = PB_RUN_TIME;
         }
-        is_fixed[value] = fixed && dependences[value] != PB_RUN_TIME;
+        is_fixed[value] = fixed && (dependences[value] != PB_RUN_TIME || expanded[value]);
     }
     return dependences;
 }

@@ -86,8 +86,9 @@ typedef struct pb_demand {
 
 typedef struct pb_value_facts {
     int32_t use_count;
-    int32_t turn;  /* of the last group that it depends on */
-    int32_t floor; /* the turn of the last size that was read before it */
+    const pb_expansion *expansion; /* of a contraction: its right operand, which is then not read */
+    int32_t turn;                  /* of the last group that it depends on */
+    int32_t floor;                 /* the turn of the last size that was read before it */
 
     pb_group *group;  /* that computes it; NULL if whoever reads it does */
     pb_tuple point;   /* its coordinates, in that group's axes */

@@ -231,10 +231,29 @@ void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number) {
     PB_PUSH(fusion->arena, lowering->elements, key);
 }
 
-pb_operand pb_lower_operand(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
+static pb_operand expand(pb_fusion *fusion, const pb_node *contraction, const pb_tuple *point,
+                         pb_type type, const pb_expansion *expansion) {
+    const pb_tuple *shape = &pb_node_at(fusion->graph, contraction->inputs[1])->shape;
+    int32_t sums = contraction->contraction.sums;
+    pb_tuple parts[] = {pb_tuple_slice(point, 0, sums), pb_tuple_slice(shape, 0, sums),
+                        pb_tuple_slice(point, sums, shape->rank - sums),
+                        pb_tuple_slice(shape, sums, shape->rank - sums)};
+    pb_term element = pb_expanded_element(fusion->schedule, expansion,
+                                          pb_flatten(fusion->indices, &parts[0], &parts[1]),
+                                          pb_flatten(fusion->indices, &parts[2], &parts[3]));
+    return (pb_operand){pb_term_cast(&fusion->schedule->terms, element, type),
+                        .expansion = *expansion};
+}
+
+pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t side, pb_type type,
+                            const pb_tuple *point) {
     pb_fusion *fusion = lowering->fusion;
+    const pb_node *user = pb_node_at(fusion->graph, contraction);
+    if (side == 1 && fusion->facts[contraction].expansion) {
+        return expand(fusion, user, point, type, fusion->facts[contraction].expansion);
+    }
+    pb_value value = user->inputs[side];
     const pb_node *node = pb_node_at(fusion->graph, value);
-    pb_type type = pb_operand_type(fusion->schedule->target, node->type);
     pb_value source = node->kind == PB_NODE_VIEW ? node->inputs[0] : value;
     pb_term term;
     if (fusion->dependences[source] != PB_PREPARED) {
@@ -247,6 +266,6 @@ pb_operand pb_lower_operand(pb_lowering *lowering, pb_value value, const pb_tupl
                            load_constant(lowering, source, type, &source_point));
     }
     return (pb_operand){pb_term_cast(terms_of(lowering), term, type),
-                        pb_is_packable(fusion->graph, fusion->dependences, value) ? value
-                                                                                  : PB_NONE};
+                        pb_is_packable(fusion->graph, fusion->dependences, value) ? value : PB_NONE,
+                        user->contraction.format};
 }

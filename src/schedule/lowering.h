@@ -23,8 +23,9 @@ typedef struct pb_lowering {
 /* The element at `point`, in the type that arithmetic on it is done in. */
 pb_term pb_lower(pb_lowering *lowering, pb_value value, const pb_tuple *point);
 
-/* A contraction's operand, in the type that it is multiplied in. */
-pb_operand pb_lower_operand(pb_lowering *lowering, pb_value value, const pb_tuple *point);
+/* A contraction's operand, in `type`. */
+pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t side, pb_type type,
+                            const pb_tuple *point);
 
 /* Says that the skeleton provides this element as given value `number`. */
 void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number);

@@ -91,7 +91,8 @@ static void read_for_group(pb_fusion *fusion, pb_value value) {
     }
     bool reads_tensors = node->kind >= PB_NODE_SCATTER && node->kind <= PB_NODE_CONTRACT;
     /* A scatter's data is already in place. */
-    for (int32_t i = node->kind == PB_NODE_SCATTER; reads_tensors && i < node->input_count; i++) {
+    int32_t end = facts->expansion ? 1 : node->input_count;
+    for (int32_t i = node->kind == PB_NODE_SCATTER; reads_tensors && i < end; i++) {
         pb_read read = whole_read(fusion, group, node->inputs[i]);
         read.point = group->kind == PB_GROUP_REDUCE ? group->input_point : read.point;
         add_read(fusion, node->inputs[i], read);
@@ -291,7 +292,8 @@ void pb_place_values(pb_fusion *fusion) {
         const pb_node *node = pb_node_at(graph, value);
         if (node->kind == PB_NODE_CONTRACT && fusion->live[value]) {
             fusion->facts[pb_under_views(graph, node->inputs[0])].must_be_stored = true;
-            fusion->facts[pb_under_views(graph, node->inputs[1])].must_be_stored = true;
+            fusion->facts[pb_under_views(graph, node->inputs[1])].must_be_stored |=
+                !fusion->facts[value].expansion;
         }
         fusion->facts[value].must_be_stored |= node->kind == PB_NODE_MAP && node->op == PB_COPY;
     }

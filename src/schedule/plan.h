@@ -7,6 +7,7 @@
 #ifndef PB_SCHEDULE_PLAN_H
 #define PB_SCHEDULE_PLAN_H
 
+#include "graph/graph.h"
 #include "schedule/term.h"
 
 typedef struct pb_axes {
@@ -56,11 +57,20 @@ typedef struct pb_reduction {
     pb_term operand; /* of the accumulator's type */
 } pb_reduction;
 
+/* Weights [depth, columns] that are (codes - zeros) * scales. The codes are u8 of so many bits. The
+ * others are f32, and have a row for each `group` rows of the codes. */
+typedef struct pb_expansion {
+    pb_value codes, zeros, scales;
+    int32_t group, bits;
+} pb_expansion;
+
 typedef struct pb_operand {
     pb_term term;
     /* Of a contraction: the graph's node for the operand if it depends only on weights, which lets
      * a back end pack it; else PB_NONE. */
     pb_value constant;
+    pb_product_format format; /* 0 if its type says all */
+    pb_expansion expansion; /* what `term` computes, if it has codes; a back end may do so itself */
 } pb_operand;
 
 /* An earlier stage of a stencil. Its two axes stand in for the last two of the plan's rows, and are
@@ -84,7 +94,7 @@ typedef struct pb_plan {
     pb_store_vector row_stores;
     PB_VECTOR(pb_reduction) reductions;
 
-    /* A contraction's or attention's operands share a type, which may be a 16-bit float. */
+    /* A contraction's or attention's float operands share a type, which may have 16 bits. */
     pb_operand operands[3];
     pb_type accumulator; /* f32, f64 or an integer type */
 

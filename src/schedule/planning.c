@@ -121,6 +121,11 @@ static pb_tuple point_in(const planner *state, const pb_axes *middle, const pb_a
     return pb_tuple_join(indices, &point, &last->variables);
 }
 
+static pb_type operand_type(const planner *state, int32_t side) {
+    return pb_operand_type(state->fusion->graph, state->fusion->schedule->target, state->root,
+                           side);
+}
+
 static void plan_contract(planner *state) {
     pb_plan *plan = state->plan;
     pb_tuple left = point_in(state, &plan->rows, &plan->inner);
@@ -128,8 +133,11 @@ static void plan_contract(planner *state) {
     plan->skeleton = PB_SKELETON_CONTRACT;
     plan->accumulator = pb_type_widened(state->root->type);
     pb_lower_as_given(&state->lowering, state->group->root, 0);
-    plan->operands[0] = pb_lower_operand(&state->lowering, state->root->inputs[0], &left);
-    plan->operands[1] = pb_lower_operand(&state->lowering, state->root->inputs[1], &right);
+    for (int32_t side = 0; side < 2; side++) {
+        plan->operands[side] =
+            pb_lower_operand(&state->lowering, state->group->root, side, operand_type(state, side),
+                             side == 0 ? &left : &right);
+    }
     state->lowering.fast_variable = fast_variable(state, &state->root->shape, &(pb_layout){0},
                                                   &state->fusion->facts[state->group->root].point);
     add_writes(state, &state->lowering, NULL);
@@ -138,7 +146,7 @@ static void plan_contract(planner *state) {
 static void plan_attention(planner *state) {
     pb_plan *plan = state->plan;
     const pb_attention *attention = state->group->attention;
-    const pb_node *product = pb_node_at(state->fusion->graph, attention->product);
+    pb_type type = operand_type(state, 0);
     plan->skeleton = PB_SKELETON_ATTENTION;
     plan->accumulator = PB_F32;
     plan->zeroes_empty_rows = attention->zeroes_empty_rows;
@@ -146,12 +154,13 @@ static void plan_attention(planner *state) {
     pb_lower_as_given(&state->lowering, state->group->root, 1);
     for (int32_t i = 0; i < 2; i++) {
         plan->operands[i ^ attention->keys_come_first].term =
-            pb_lower_operand(&state->lowering, product->inputs[i], &attention->operand_points[i])
+            pb_lower_operand(&state->lowering, attention->product, i, type,
+                             &attention->operand_points[i])
                 .term;
     }
     pb_tuple values = point_in(state, &plan->inner, &plan->columns);
     plan->operands[2].term =
-        pb_lower_operand(&state->lowering, state->root->inputs[1], &values).term;
+        pb_lower_operand(&state->lowering, state->group->root, 1, type, &values).term;
     plan->score = pb_lower(&state->lowering, attention->score, &attention->score_point);
     pb_find_masks(state->terms, plan);
     add_writes(state, &state->lowering, NULL);

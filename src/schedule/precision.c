@@ -3,13 +3,16 @@
  * What a contraction multiplies is narrowed anyway. So are activations: results of contractions,
  * and what sums, clamps and scalings make of them. Everything else might leave the narrow range, or
  * need the digits, and stays f32: masks, squares, statistics, and scores on their way to a softmax.
+ * So does all that a kept layer reads or makes.
  */
 #include "schedule/analysis.h"
 
 #include <math.h>
 
-pb_type pb_operand_type(const pb_target *target, pb_type type) {
-    return type == PB_F32 ? target->precision : type;
+pb_type pb_operand_type(const pb_graph *graph, const pb_target *target, const pb_node *contraction,
+                        int32_t side) {
+    pb_type type = pb_node_at(graph, contraction->inputs[side])->type;
+    return type == PB_F32 && !pb_is_kept(graph, contraction) ? target->precision : type;
 }
 
 static bool is_modest_constant(const pb_graph *graph, const pb_dependence *dependences,
@@ -46,8 +49,13 @@ pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_dependence *dep
                                  const pb_target *target) {
     bool *multiplied = PB_NEW(graph->arena, bool, graph->nodes.count);
     bool *scores = PB_NEW(graph->arena, bool, graph->nodes.count);
+    bool *kept = PB_NEW(graph->arena, bool, graph->nodes.count);
     for (pb_value value = 1; value < graph->nodes.count; value++) {
         const pb_node *node = pb_node_at(graph, value);
+        kept[value] = pb_is_kept(graph, node);
+        for (int32_t i = 0; kept[value] && i < node->input_count; i++) {
+            kept[pb_under_views(graph, node->inputs[i])] = true;
+        }
         if (node->kind == PB_NODE_CONTRACT) {
             multiplied[pb_under_views(graph, node->inputs[0])] = true;
             multiplied[pb_under_views(graph, node->inputs[1])] = true;
@@ -60,6 +68,7 @@ pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_dependence *dep
     for (pb_value value = 1; value < graph->nodes.count; value++) {
         const pb_node *node = pb_node_at(graph, value);
         activations[value] = node->type == PB_F32 && dependences[value] == PB_RUN_TIME &&
+                             !kept[value] &&
                              (multiplied[value] || node->kind == PB_NODE_CONTRACT ||
                               is_activation(graph, dependences, activations, node));
         bool narrows = activations[value] && (multiplied[value] || !scores[value]);

@@ -101,6 +101,25 @@ static int32_t add_block(pb_fusion *fusion, int32_t block) {
     return fusion->schedule->actions.count - first;
 }
 
+/* For each value. This adds nodes, so it comes before every other analysis. */
+static const pb_expansion **find_expansions(pb_graph *graph, const bool *live,
+                                            const pb_target *target) {
+    int32_t count = graph->nodes.count;
+    const pb_dependence *dependences = pb_find_dependences(graph, target);
+    const pb_expansion **found = PB_NEW(graph->arena, const pb_expansion *, count);
+    for (pb_value value = 1; value < count && !target->is_preparing; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        pb_expansion expansion;
+        graph->origin = node->origin;
+        if (live[value] && node->kind == PB_NODE_CONTRACT &&
+            dependences[node->inputs[1]] == PB_RUN_TIME &&
+            pb_find_expansion(graph, node, &expansion)) {
+            found[value] = pb_duplicate(graph->arena, &expansion, 1, sizeof expansion);
+        }
+    }
+    return found;
+}
+
 pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entry,
                                const pb_target *target) {
     pb_arena *arena = graph->arena;
@@ -112,11 +131,16 @@ pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entr
                                                    pb_index_constant(graph->indices, 1)});
 
     pb_fusion fusion = {schedule, arena, graph, graph->indices, entry};
+    int32_t old_count = graph->nodes.count;
+    const pb_expansion **expansions = find_expansions(graph, pb_graph_live(graph, entry), target);
     fusion.live = pb_graph_live(graph, entry);
     fusion.dependences = pb_find_dependences(graph, target);
     fusion.layouts = pb_choose_layouts(graph);
     fusion.storage_types = pb_choose_storage_types(graph, fusion.dependences, target);
     fusion.facts = PB_NEW(arena, pb_value_facts, graph->nodes.count);
+    for (pb_value value = 1; value < old_count; value++) {
+        fusion.facts[value].expansion = expansions[value];
+    }
     count_uses(&fusion);
 
     pb_find_attention(&fusion);

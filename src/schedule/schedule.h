@@ -16,6 +16,8 @@ typedef struct pb_storage_info {
     pb_index size;     /* in elements */
     pb_value constant; /* in PB_REGION_CONSTANT: the node whose elements these are */
 
+    pb_storage aliased; /* unless none, this is its bytes as another type, and is only read */
+
     /* It has no region, but is a few lines of a stencil's stage, in each task's own memory. An
      * offset is a line's start plus a column of the whole stage, of which a task holds a strip. */
     bool is_ring;
@@ -45,6 +47,9 @@ typedef struct pb_schedule {
     pb_map constant_storages;
 } pb_schedule;
 
+/* The graph, with contractions in the formats that the target takes. */
+pb_graph *pb_choose_formats(const pb_graph *graph, const pb_target *target);
+
 /* The graph, with copies added where a contraction's operand needs another layout or type. */
 pb_graph *pb_stage_operands(const pb_graph *graph, const pb_target *target);
 
@@ -72,5 +77,21 @@ pb_storage pb_storage_constant(pb_schedule *schedule, pb_value value, pb_type ty
  * position each element has in the plan's axes. Elements past their ends are zero. */
 pb_storage pb_storage_packed(pb_schedule *schedule, const pb_plan *plan, int32_t operand,
                              const pb_tuple *shape, pb_index batch, pb_index free, pb_index sum);
+
+/* ---- Quantised weights (expansion.c) ---- */
+
+/* Whether a contraction's right operand is such, in groups that a kernel can expand. */
+bool pb_find_expansion(pb_graph *graph, const pb_node *contraction, pb_expansion *found);
+
+/* One of them, as an f32. */
+pb_term pb_expanded_element(pb_schedule *schedule, const pb_expansion *expansion, pb_index depth,
+                            pb_index column);
+
+/* A view of a matrix, with zeros past its edges. */
+pb_value pb_matrix_view(pb_graph *graph, pb_value matrix, const pb_tuple *shape, pb_index row,
+                        pb_index column);
+
+/* Unsigned values side by side in the bits of an unsigned `type`, the first lowest. */
+pb_value pb_pack_fields(pb_graph *graph, const pb_value *fields, int32_t count, pb_type type);
 
 #endif

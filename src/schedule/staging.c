@@ -13,7 +13,7 @@ enum {
     /* Reading each element this often pays for one pass that narrows it. */
     REUSE_THAT_PAYS = 32,
     /* With fewer channels, a window needs its neighbouring columns in the same run, and so a
-     * stored border in place of a guard. */
+     * stored border in place of a guard. So does any padding but zeros. */
     FEW_CHANNELS = 16,
 };
 
@@ -21,6 +21,7 @@ typedef struct stager {
     const pb_target *target;
     const pb_dependence *dependences;
     const pb_layout *layouts;
+    bool *is_fixed; /* it is prepared, or is elementwise work on such values: quantised weights */
 } stager;
 
 /* One operand, in the old graph. Its sums, and its rows or columns, are ranges of its axes. */
@@ -31,6 +32,7 @@ typedef struct operand {
     int32_t first_sum, sum_count;
     int32_t first_free, free_count;
     double reuse;
+    pb_type type; /* that it is multiplied in */
 } operand;
 
 static pb_value copy_of(pb_graph *graph, pb_value value) {
@@ -127,7 +129,8 @@ static pb_value restage_view(pb_rewrite *rewrite, const operand *side, pb_value 
     int32_t channel = channel_axis(side, last_sum);
     if (channel >= 0) {
         bool with_border =
-            pb_index_at(side->graph->indices, source->shape.at[channel])->high < FEW_CHANNELS &&
+            (pb_index_at(side->graph->indices, source->shape.at[channel])->high < FEW_CHANNELS ||
+             view->fill != 0) &&
             guard_is_border(side, &source->shape);
         return starts_a_run && !with_border
                    ? PB_NONE
@@ -153,7 +156,7 @@ static bool keeps_its_type(const pb_node *node) {
 static pb_value stage(pb_rewrite *rewrite, const operand *side, pb_value value) {
     const stager *state = rewrite->state;
     bool is_view = side->node->kind == PB_NODE_VIEW;
-    if (state->dependences[pb_under_views(side->graph, value)] != PB_RUN_TIME) {
+    if (state->is_fixed[pb_under_views(side->graph, value)]) {
         return rewrite->moved[value];
     }
     pb_value restaged = is_view ? restage_view(rewrite, side, value) : PB_NONE;
@@ -161,7 +164,7 @@ static pb_value stage(pb_rewrite *rewrite, const operand *side, pb_value value) 
         return restaged;
     }
     pb_value source = is_view ? side->node->inputs[0] : value;
-    bool narrows = pb_operand_type(state->target, side->node->type) != side->node->type;
+    bool narrows = side->type != side->node->type;
     if (!narrows || side->reuse < REUSE_THAT_PAYS ||
         !keeps_its_type(pb_node_at(side->graph, source))) {
         return rewrite->moved[value];
@@ -176,7 +179,7 @@ static pb_value stage(pb_rewrite *rewrite, const operand *side, pb_value value) 
 static pb_value stage_node(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
     const stager *state = rewrite->state;
     const pb_graph *graph = rewrite->from;
-    if (state->dependences[original] != PB_RUN_TIME) {
+    if (state->is_fixed[original]) {
         bool may_move = !pb_uses_symbols(graph, node);
         for (int32_t i = 0; i < node->input_count; i++) {
             may_move &= pb_node_at(rewrite->to, node->inputs[i])->block == 0;
@@ -199,6 +202,7 @@ static pb_value stage_node(pb_rewrite *rewrite, pb_value original, const pb_node
     pb_value staged[2];
     for (int32_t i = 0; i < 2; i++) {
         pb_value value = pb_node_at(graph, original)->inputs[i];
+        sides[i].type = pb_operand_type(graph, state->target, pb_node_at(graph, original), i);
         sides[i].node = pb_node_at(graph, value);
         sides[i].coordinates = pb_shape_coordinates(graph->indices, &sides[i].node->shape);
         staged[i] = stage(rewrite, &sides[i], value);
@@ -208,5 +212,16 @@ static pb_value stage_node(pb_rewrite *rewrite, pb_value original, const pb_node
 
 pb_graph *pb_stage_operands(const pb_graph *graph, const pb_target *target) {
     stager state = {target, pb_find_dependences(graph, target), pb_choose_layouts(graph)};
+    state.is_fixed = PB_NEW(graph->arena, bool, graph->nodes.count);
+    for (pb_value value = 1; value < graph->nodes.count; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        bool is_fixed = (node->kind == PB_NODE_MAP || node->kind == PB_NODE_VIEW ||
+                         node->kind == PB_NODE_CONCAT) &&
+                        !pb_uses_symbols(graph, node);
+        for (int32_t i = 0; i < node->input_count; i++) {
+            is_fixed &= state.is_fixed[node->inputs[i]];
+        }
+        state.is_fixed[value] = is_fixed || state.dependences[value] != PB_RUN_TIME;
+    }
     return pb_rewrite_graph(graph->arena, graph->indices, graph, stage_node, &state);
 }

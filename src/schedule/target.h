@@ -2,7 +2,7 @@
 #ifndef PB_SCHEDULE_TARGET_H
 #define PB_SCHEDULE_TARGET_H
 
-#include "base/type.h"
+#include "graph/graph.h"
 
 typedef struct pb_target {
     const struct pb_backend *backend;
@@ -17,6 +17,11 @@ typedef struct pb_target {
 
     /* What f32 contraction operands and stored activations are narrowed to; PB_F32 for nothing. */
     pb_type precision;
+    bool allows_tf32, allows_f16_sums;
+
+    /* What its products take. With an integer format they multiply that by i8, and sum in i32. */
+    pb_product_format formats;
+    bool expands_along_columns; /* its lanes run so through quantised weights; else along the sum */
 
     bool is_preparing; /* this compiles the prepare entry point, so nothing can be left to it */
 
@@ -31,5 +36,9 @@ typedef struct pb_target {
     bool (*fuses_attention)(const struct pb_target *target, pb_type type, int64_t depth,
                             int64_t value_depth);
 } pb_target;
+
+static inline bool pb_target_takes(const pb_target *target, pb_product_format any_of) {
+    return (target->formats & any_of) != 0;
+}
 
 #endif

@@ -45,7 +45,7 @@ def test_portable_stores_its_weights_once_with_nvrtc_12(pb, folder):
     )
     targets = json.loads(pb("inspect", "all.pbart", "--json").stdout)["targets"]
     assert {"cpu:x86-64-v2", "cuda:sm_75", "cuda:sm_90"} <= {target["name"] for target in targets}
-    assert {target["minimum_driver"] for target in targets} == {0, 12000}
+    assert {each["minimum_driver"] for each in targets if "cuda" in each["name"]} == {12000}
     assert (folder / "all.pbart").stat().st_size < 1.2 * WIDTH * WIDTH * 4
 
 

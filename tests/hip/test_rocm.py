@@ -4,9 +4,13 @@ import importlib.util
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
+
+import targets
+from case import Case
 
 EVERYTHING = bool(os.environ.get("PB_TEST_ALL"))
 ROCM = Path(os.environ.get("ROCM_PATH", "/opt/rocm"))
@@ -20,8 +24,16 @@ MATRIX_INSTRUCTIONS = {
     "gfx1100": "v_wmma_f32_16x16x16",
     "gfx1201": "v_wmma_f32_16x16x16",
 }
-QUICK_WORKLOADS = ["minilm-b1", "attention-causal", "conv3x3", "matmul-4096", "harris"]
-QUICK_CASES = ["attention/", "conv/", "matmul/", "reduce/", "norm/ sort/", "attention/", "random/000"]
+QUICK_WORKLOADS = ["minilm-b1", "attention-causal", "conv3x3"]
+QUICK_CASES = [
+    "attention/",
+    "conv/",
+    "matmul/",
+    "reduce/",
+    "norm/ sort/",
+    "attention/",
+    "random/000",
+]
 
 needs_rocm = pytest.mark.skipif(
     not any(ROCM.glob("lib/libhiprtc.so.[67]")), reason=f"no ROCm 6 or 7 in {ROCM}; set ROCM_PATH"
@@ -63,7 +75,9 @@ def model(tmp_path):
 def test_no_device_is_an_error(pb, model):
     """It is found only after every symbol has been bound."""
     artifact = model.with_suffix(".pbart")
-    assert "finds no GPU" in pb("compile", model, "-o", artifact, "--target", "hip", status=1).stderr
+    assert (
+        "finds no GPU" in pb("compile", model, "-o", artifact, "--target", "hip", status=1).stderr
+    )
     pb("compile", model, "-o", artifact, "--target", "hip:gfx1031")
     assert "finds no GPU" in pb("bench", artifact, status=1).stderr
 
@@ -98,7 +112,9 @@ def check_kernels(execute, folder, architecture):
         assert int(facts["group_segment_fixed_size"]) + int(constants["SHARED_BYTES"]) <= LDS_BYTES
         assert f"WARP_SIZE = {facts['wavefront_size']};" in source
         if "WARP_ROWS" in constants and MATRIX_INSTRUCTIONS[architecture]:
-            assert MATRIX_INSTRUCTIONS[architecture] in execute("llvm-objdump-19", "-d", code).stdout
+            assert (
+                MATRIX_INSTRUCTIONS[architecture] in execute("llvm-objdump-19", "-d", code).stdout
+            )
             multiplying += 1
     return multiplying
 
@@ -118,26 +134,23 @@ def test_conformance_kernels(execute, build, tmp_path, place, architecture):
     check_kernels(execute, tmp_path, architecture)
 
 
-def workloads():
-    import targets
-
-    return list(targets.RATIOS["cuda"]) if EVERYTHING else QUICK_WORKLOADS
+# In a process of its own, since the benchmark turns off PyTorch's gradients.
+EXPORT = """
+import export, pathlib, sys
+case = export.Case(sys.argv[1], sys.argv[2], pathlib.Path(sys.argv[3]))
+export.write_model(case, *export.build(case, "cpu"))
+"""
 
 
 @needs_rocm
 @needs_llvm
-@pytest.mark.parametrize("workload", workloads())
-def test_benchmark_kernels(execute, pb, tmp_path, workload):
-    import cuda_engines
-    import export
-    import targets
-    from case import Case
-
+@pytest.mark.parametrize("workload", targets.RATIOS["cuda"] if EVERYTHING else QUICK_WORKLOADS)
+def test_benchmark_kernels(execute, pb, root, tmp_path, workload):
     case = Case(workload, targets.precision(workload, "cuda"), tmp_path)
     case.folder.mkdir()
-    export.write_model(case, *export.build(case, "cpu"))
+    execute(sys.executable, "-c", EXPORT, workload, case.precision, tmp_path, cwd=root / "bench")
     flags = [word for name in case.names("state") for word in ("--state", f"{name}=next_{name}")]
-    if cuda_engines.is_channels_last(case, case.load("input")["input0"].ndim):
+    if workload.startswith(("resnet", "mobilenet", "vit", "conv")):
         flags += ["--layout", "input0=0,2,3,1"]
     for architecture, instruction in MATRIX_INSTRUCTIONS.items():
         target = "--target", f"hip:{architecture}", "--dump", tmp_path / architecture

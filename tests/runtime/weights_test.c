@@ -287,7 +287,7 @@ ARENA_TEST(equal_weights_are_replaced_apart) {
     pb_program *program;
     assert_fails(compile_twins("a", "external", &program), PB_INVALID, "'a'");
     assert_fails(compile_twins("b", "inside", &program), PB_INVALID,
-                 "stored, replaceable or external");
+                 "stored, replaceable, external or unpacked");
     assert_ok(compile_twins("b", "replaceable", &program));
     pb_defer(arena, free_program, program);
     pb_options *options = giving(arena, NONE_NEW);

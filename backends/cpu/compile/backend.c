@@ -13,18 +13,22 @@ enum {
 
 /* Processors that lack the prefetch for writing ignore it. Without its last flag, clang splits
  * 512-bit vectors in two. */
+#define V3 "-march=x86-64-v3", "-mprfchw"
+#define V4 "-march=x86-64-v4", "-mprfchw", "-mprefer-vector-width=512"
+/* clang-format off */
 static const pb_cpu_machine machines[] = {
-    {"x86-64-v2", "x86_64", {"-march=x86-64-v2"}, 4, 16, false, 256 * KILOBYTE},
-    {"x86-64-v3", "x86_64", {"-march=x86-64-v3", "-mprfchw"}, 8, 16, true, 512 * KILOBYTE},
-    {"x86-64-v4",
-     "x86_64",
-     {"-march=x86-64-v4", "-mprfchw", "-mprefer-vector-width=512"},
-     16,
-     32,
-     true,
-     1024 * KILOBYTE},
-    {"aarch64", "aarch64", {"-march=armv8-a"}, 4, 32, true, 512 * KILOBYTE},
+    {"x86-64-v2", "x86_64", {"-march=x86-64-v2"}, 4, 16, false, 256 * KILOBYTE, PB_FORMAT_I16},
+    {"x86-64-v3", "x86_64", {V3}, 8, 16, true, 512 * KILOBYTE, PB_FORMAT_I16},
+    {"x86-64-v3-vnni", "x86_64", {V3, "-mavxvnni"}, 8, 16, true, 512 * KILOBYTE, PB_FORMAT_U8},
+    {"x86-64-v4", "x86_64", {V4}, 16, 32, true, 1024 * KILOBYTE, PB_FORMAT_I16},
+    {"x86-64-v4-vnni", "x86_64", {V4, "-mavx512vnni"}, 16, 32, true, 1024 * KILOBYTE, PB_FORMAT_U8},
+    {"x86-64-v4-bf16", "x86_64", {V4, "-mavx512vnni", "-mavx512bf16"}, 16, 32, true,
+     1024 * KILOBYTE, PB_FORMAT_U8 | PB_FORMAT_BF16},
+    {"aarch64", "aarch64", {"-march=armv8-a"}, 4, 32, true, 512 * KILOBYTE, PB_FORMAT_I16},
+    {"aarch64-dot", "aarch64", {"-march=armv8.2-a+dotprod"}, 4, 32, true, 512 * KILOBYTE,
+     PB_FORMAT_I8},
 };
+/* clang-format on */
 
 static const pb_cpu_machine *find_machine(pb_arena *arena, const char *architecture) {
     const char *wanted = architecture ? architecture : pb_host_architecture();
@@ -61,6 +65,8 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     /* Long lines keep memory's streams running, which is worth more than fitting the first cache.
      * This holds a 4K image's row and its margins, and is an odd number of cache lines. */
     target->stencil_line = 4336;
+    target->formats = machine->formats;
+    target->expands_along_columns = true;
     target->fuses_attention = pb_cpu_fuses_attention;
     pb_cpu_find_compiler(arena, machine, options, target);
 }

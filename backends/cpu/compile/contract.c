@@ -6,6 +6,7 @@
 #include "cpu/compile/generate.h"
 
 #include "base/integer.h"
+#include "cpu/compile/dots.h"
 #include "cpu/compile/lanes.h"
 #include "cpu/compile/tiling.h"
 #include "cpu/compile/winograd.h"
@@ -110,6 +111,7 @@ static pb_cpu_product describe_product(pb_schedule *schedule, arrangement *way) 
         .run = pb_cpu_typical_size(schedule, &way->run),
         .width = pb_type_size(plan->accumulator) == 8 && width > 4 ? width / 2 : width,
         .is_packed = way->right_is_packed,
+        .needs_spare = plan->operands[1 - way->right_operand].format == PB_FORMAT_I16,
         .sum_bytes = (int64_t)pb_type_size(plan->accumulator),
         .panel_bytes = (int64_t)pb_type_size(way->panel_type),
     };
@@ -358,6 +360,17 @@ static bool suits_tiles(pb_schedule *schedule, const arrangement *way) {
     return !is_empty && way->product.columns > 1 && (way->product.rows > 1 || way->right_is_packed);
 }
 
+static void write_tiles(pb_emitter *emitter, const arrangement *way) {
+    pb_cpu_writer writer = pb_cpu_begin(emitter, way->plan, way->product.width);
+    writer.dot_format = way->plan->operands[1 - way->right_operand].format;
+    pb_cpu_define_tile(&writer, way->tiling.tile_rows, way->tiling.tile_vectors,
+                       way->plan->accumulator, way->panel_type);
+    pb_index tasks = write_grid(&writer, way);
+    int64_t scratch_bytes = write_blocks(&writer, way);
+    write_hooks(&writer, emitter->schedule, way);
+    pb_cpu_finish(&writer, "contract.c", tasks, scratch_bytes);
+}
+
 void pb_cpu_generate_contract(pb_emitter *emitter, const pb_plan *plan) {
     pb_schedule *schedule = emitter->schedule;
     int32_t rank = emitter->rank;
@@ -373,12 +386,13 @@ void pb_cpu_generate_contract(pb_emitter *emitter, const pb_plan *plan) {
         pb_cpu_generate_reduce(emitter, as_reduction(schedule, plan));
         return;
     }
-
-    pb_cpu_writer writer = pb_cpu_begin(emitter, plan, way.product.width);
-    pb_cpu_define_tile(&writer, way.tiling.tile_rows, way.tiling.tile_vectors, plan->accumulator,
-                       way.panel_type);
-    pb_index tasks = write_grid(&writer, &way);
-    int64_t scratch_bytes = write_blocks(&writer, &way);
-    write_hooks(&writer, schedule, &way);
-    pb_cpu_finish(&writer, "contract.c", tasks, scratch_bytes);
+    int32_t right_operand = way.right_operand;
+    pb_wording words = pb_cpu_in_words(schedule, plan, &right_operand);
+    if (words.plan) {
+        PB_EACH (copy, words.copies) {
+            pb_cpu_generate_map(emitter, *copy);
+        }
+        way = arrange(schedule, words.plan, right_operand, rank);
+    }
+    write_tiles(emitter, &way);
 }

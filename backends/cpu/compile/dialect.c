@@ -1,13 +1,19 @@
 /* Says which operations kernels/vector_ops.h and its neighbours do on whole vectors. */
 #include "cpu/compile/dialect.h"
 
+static bool is_byte(pb_type type) {
+    return type == PB_I8 || type == PB_U8;
+}
+
 static bool casts_vectors(pb_type from, pb_type to) {
     pb_type other = from == PB_F32 ? to : from;
     if (from == PB_F32 || to == PB_F32) {
-        bool is_small = other == PB_BOOL || other == PB_I8 || other == PB_U8 || other == PB_I32;
-        return (pb_type_is(other, PB_FLOAT) && other != PB_F32) || (to == PB_F32 && is_small);
+        bool is_small = other == PB_BOOL || other == PB_I16 || other == PB_I32;
+        return (pb_type_is(other, PB_FLOAT) && other != PB_F32) || is_byte(other) ||
+               (to == PB_F32 && is_small);
     }
-    return false;
+    return from != to && (is_byte(from) ? is_byte(to) || to == PB_I16 || to == PB_I32
+                                        : from == PB_I16 && to == PB_I32);
 }
 
 static bool has_vector_form(const pb_target *target, pb_scalar_op op, pb_type type,
@@ -22,8 +28,9 @@ static bool has_vector_form(const pb_target *target, pb_scalar_op op, pb_type ty
     case PB_BITCAST:
     case PB_REM:
     case PB_SHL:
-    case PB_SHR:
         return false;
+    case PB_SHR:
+        return type == PB_I32;
     case PB_NOT:
         return type == PB_BOOL;
     case PB_AND:

@@ -81,7 +81,8 @@ static pb_cpu_tiling tile_of_width(const pb_cpu_product *product, int64_t regist
 pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_product *product) {
     int64_t registers_each = pb_ceiling_divide(product->width * product->sum_bytes,
                                                machine->width * (int64_t)sizeof(float));
-    int64_t registers = machine->registers / registers_each - (machine->has_fma ? 1 : 2);
+    int64_t registers =
+        machine->registers / registers_each - (machine->has_fma && !product->needs_spare ? 1 : 2);
     pb_cpu_product judged = *product;
     judged.rows = product->is_packed ? MANY_ROWS : product->rows;
 

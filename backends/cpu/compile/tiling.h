@@ -10,6 +10,7 @@ typedef struct pb_cpu_product {
     int64_t segments, run;
     int32_t width;
     bool is_packed;      /* the right operand, when compiling */
+    bool needs_spare;    /* a register for each product, before it is added */
     int32_t rank;        /* of the register tile to take, as in pb_emitter */
     int64_t sum_bytes;   /* of one element */
     int64_t panel_bytes; /* of one element */

@@ -2,6 +2,8 @@
  * tensor, it gives the same bits as a whole chunk would, and it pays for its arithmetic once. */
 #include "cpu/compile/writer.h"
 
+#include "schedule/words.h"
+
 #include "cpu/compile/dialect.h"
 
 pb_cpu_writer pb_cpu_begin(pb_emitter *emitter, const pb_plan *plan, int32_t width) {
@@ -31,8 +33,13 @@ void pb_cpu_define_tile(pb_cpu_writer *writer, int64_t rows, int64_t vectors, pb
     pb_kernel_constant(kernel, "TILE_VECTORS", vectors);
     pb_kernel_define(kernel, "SUM", "%s", pb_type_name(sum));
     pb_kernel_constant(kernel, "SUMS_F32", sum == PB_F32);
+    if (writer->dot_format) {
+        pb_kernel_define(kernel, "DOT", "dot_%s", pb_format_name(writer->dot_format));
+    }
     pb_kernel_define(kernel, "PANEL", "%s", pb_type_name(panel));
-    if (pb_type_widened(panel) != panel) {
+    if (panel == PB_U16 && writer->dot_format == PB_FORMAT_I16) {
+        pb_kernel_define(kernel, "WIDEN", "widen_pairs");
+    } else if (pb_type_widened(panel) != panel) {
         pb_kernel_define(kernel, "WIDEN(x)", "CONVERT(WIDE(cast_%s_f32)(x), SUM)",
                          pb_type_name(panel));
     } else {

@@ -104,6 +104,116 @@ INSTRUCTION(round, X86_ROUND " $8,", "frintn", __builtin_rint)
 INSTRUCTION(floor, X86_ROUND " $9,", "frintm", __builtin_floor)
 INSTRUCTION(ceil, X86_ROUND " $10,", "frintp", __builtin_ceil)
 
+/* ---- Narrow integers. Left to themselves, compilers change their widths a lane at a time. ---- */
+
+#if defined(USES_AVX) && WIDTH >= 8
+#define WIDENING(from, to, x86)                                                                    \
+    HOOK VECTOR(to) WIDE(cast_##from##_##to)(VECTOR(from) x) {                                     \
+        VECTOR(to) result;                                                                         \
+        __asm__(x86 " %1, %0" : "=v"(result) : "vm"(x));                                           \
+        return result;                                                                             \
+    }
+#else
+#define WIDENING(from, to, x86)                                                                    \
+    UNARY(WIDE(cast_##from##_##to), VECTOR(from), VECTOR(to), CONVERT(a, to))
+#endif
+WIDENING(i8, i16, "vpmovsxbw")
+WIDENING(u8, i16, "vpmovzxbw")
+WIDENING(i8, i32, "vpmovsxbd")
+WIDENING(u8, i32, "vpmovzxbd")
+WIDENING(i16, i32, "vpmovsxwd")
+
+HOOK VECTOR(u8) low_bytes(integers x) {
+#if defined(USES_AVX) && WIDTH == 8 && !defined(__AVX512VL__)
+    const integers picks = {0x0c080400, -1, -1, -1, -1, 0x0c080400, -1, -1};
+    VECTOR(u8) bytes;
+    __asm__("vpshufb %2, %1, %1; vextracti128 $1, %1, %0; vpor %x1, %0, %0"
+            : "=x"(bytes), "+x"(x)
+            : "xm"(picks));
+    return bytes;
+#else
+    return CONVERT(x, u8);
+#endif
+}
+
+/* ---- Dot products: each lane's sum gains those of the elements in its two words. Only those that
+ * cannot saturate are used. ---- */
+
+typedef LANES(i16, 2 * WIDTH) short_pairs;
+
+#define PLAIN_DOT(sum, a, b, A, B, Sum, count)                                                     \
+    EACH_LANE (WIDTH) {                                                                            \
+        UNROLLED for (int i = lane * (count); i < (lane + 1) * (count); i++) {                     \
+            (sum)[lane] +=                                                                         \
+                (Sum)((LANES(A, (count)*WIDTH))(a))[i] * ((LANES(B, (count)*WIDTH))(b))[i];        \
+        }                                                                                          \
+    }
+
+HOOK integers dot_i16(integers sum, integers a, integers b) {
+#if defined(USES_AVX)
+    integers products;
+    __asm__ volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+                     : "+v"(sum), "=&v"(products)
+                     : "v"(a), "v"(b));
+#elif defined(USES_SSE)
+    __asm__("pmaddwd %1, %0" : "+x"(a) : "x"(b));
+    sum += a;
+#elif defined(USES_NEON)
+    integers low, high;
+    __asm__("smull %0.4s, %2.4h, %3.4h; smull2 %1.4s, %2.8h, %3.8h; addp %0.4s, %0.4s, %1.4s"
+            : "=&w"(low), "=&w"(high)
+            : "w"(a), "w"(b));
+    sum += low;
+#else
+    PLAIN_DOT(sum, a, b, i16, i16, i32, 2)
+#endif
+    return sum;
+}
+
+/* Words of two i8, as words of two i16. */
+HOOK integers widen_pairs(halves x) {
+#if defined(USES_AVX)
+    integers result;
+    __asm__("vpmovsxbw %1, %0" : "=v"(result) : "vm"(x));
+    return result;
+#else
+    return (integers) __builtin_convertvector((LANES(i8, 2 * WIDTH)) x, short_pairs);
+#endif
+}
+
+HOOK integers dot_u8(integers sum, integers a, integers b) {
+#if defined(__AVX512VNNI__)
+    __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+#elif defined(__AVXVNNI__) && WIDTH <= 8
+    __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
+#else
+    PLAIN_DOT(sum, a, b, u8, i8, i32, 4)
+#endif
+    return sum;
+}
+
+HOOK integers dot_i8(integers sum, integers a, integers b) {
+#if defined(USES_NEON) && defined(__ARM_FEATURE_DOTPROD)
+    __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
+#else
+    PLAIN_DOT(sum, a, b, i8, i8, i32, 4)
+#endif
+    return sum;
+}
+
+/* The instruction takes subnormal numbers as 0. */
+HOOK floats dot_bf16(floats sum, floats a, floats b) {
+#if defined(__AVX512BF16__)
+    __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    sum = multiply_add((floats)((words)a & 0xffff0000), (floats)((words)b & 0xffff0000), sum);
+    return multiply_add((floats)((words)a << 16), (floats)((words)b << 16), sum);
+#endif
+}
+
+/* ---- 16-bit floats ---- */
+
 HOOK floats WIDE(cast_f16_f32)(halves x) {
     floats result;
 #if defined(USES_AVX) && WIDTH >= 8

@@ -2,7 +2,8 @@
  *
  * Each step loads one row of a panel of the right operand, TILE_VECTORS wide, and multiplies it by
  * one broadcast element of each row of the left operand. Those rows are read where they lie. A
- * panel's elements are of type PANEL, which WIDEN turns into SUM. */
+ * panel's elements are of type PANEL, which WIDEN turns into SUM. If DOT is defined, each element
+ * is a word of narrower ones, and that multiplies them. */
 #ifndef PB_CPU_KERNELS_TILE_H
 #define PB_CPU_KERNELS_TILE_H
 
@@ -24,7 +25,9 @@ typedef struct tile {
         UNROLLED for (int vector = 0; vector < TILE_VECTORS; vector++)
 
 HOOK sum_vector add_product(sum_vector sum, sum_vector x, sum_vector y) {
-#if SUMS_F32
+#if defined(DOT)
+    return DOT(sum, x, y);
+#elif SUMS_F32
     return accumulate(sum, x, y);
 #else
     return sum + x * y;

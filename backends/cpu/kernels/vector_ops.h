@@ -57,6 +57,7 @@ WIDE_INTEGER_OPS(u8)
 WIDE_INTEGER_OPS(u16)
 WIDE_INTEGER_OPS(u32)
 WIDE_COMPARISONS(i32)
+WIDE_BINARY(shr_i32, i32, i32, a >> ((b | ((words)b > 31)) & 31))
 
 UNARY(WIDE(splat_bool), bool, truths, SPLAT(bool, a))
 WIDE_UNARY(not_bool, bool, bool, a ^ 1)
@@ -64,18 +65,31 @@ WIDE_BINARY(and_bool, bool, bool, (a) & (b))
 WIDE_BINARY(or_bool, bool, bool, a | b)
 WIDE_BINARY(xor_bool, bool, bool, a ^ b)
 
+/* ---- Casts between integers; instructions.h has those that widen ---- */
+
+WIDE_UNARY(cast_i8_u8, i8, u8, a)
+WIDE_UNARY(cast_u8_i8, u8, i8, a)
+
 /* ---- Casts to and from f32 ---- */
 
 UNARY(WIDE(splat_f16), f16, halves, SPLAT(f16, a))
 UNARY(WIDE(splat_bf16), bf16, halves, SPLAT(bf16, a))
 
 WIDE_UNARY(cast_bool_f32, bool, f32, CONVERT(a, f32))
-WIDE_UNARY(cast_i8_f32, i8, f32, CONVERT(CONVERT(CONVERT(a, i16), i32), f32))
-WIDE_UNARY(cast_u8_f32, u8, f32, CONVERT(CONVERT(CONVERT(a, u16), i32), f32))
+WIDE_UNARY(cast_i8_f32, i8, f32, CONVERT(WIDE(cast_i8_i32)(a), f32))
+WIDE_UNARY(cast_u8_f32, u8, f32, CONVERT(WIDE(cast_u8_i32)(a), f32))
+WIDE_UNARY(cast_i16_f32, i16, f32, CONVERT(WIDE(cast_i16_i32)(a), f32))
 WIDE_UNARY(cast_i32_f32, i32, f32, CONVERT(a, f32))
 WIDE_UNARY(cast_f64_f32, f64, f32, CONVERT(a, f32))
 WIDE_UNARY(cast_f32_f64, f32, f64, CONVERT(a, f64))
 WIDE_UNARY(cast_bf16_f32, bf16, f32, CONVERT(a, u32) << 16)
+
+/* Each comparison gives its second operand for a NaN. */
+WIDE_UNARY(cast_f32_u8, f32, u8,
+           low_bytes(CONVERT(lesser_of(greater_of(a, splat(0)), splat(255)), i32)))
+WIDE_UNARY(cast_f32_i8, f32, i8,
+           low_bytes(CONVERT(
+               lesser_of(greater_of((floats)((mask)a &(a == a)), splat(-128)), splat(127)), i32)))
 
 HOOK halves WIDE(cast_f32_bf16)(floats x) {
     words bits = (words)x;

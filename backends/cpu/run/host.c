@@ -11,8 +11,19 @@
 #include <cpuid.h>
 #endif
 
-/* Each runs the code of those before it. */
-static const char *const x86_levels[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+/* Each runs the code of the one that it extends. Later ones are better. */
+static const struct {
+    const char *name;
+    int32_t extends;
+} levels[] = {
+    {"x86-64", -1},        {"x86-64-v2", 0}, {"x86-64-v3", 1},
+    {"x86-64-v3-vnni", 2}, {"x86-64-v4", 2}, {"x86-64-v4-vnni", 4},
+    {"x86-64-v4-bf16", 5}, {"aarch64", -1},  {"aarch64-dot", 7},
+};
 
 #if defined(__x86_64__)
 
@@ -20,16 +31,20 @@ typedef struct features {
     uint32_t basic;      /* leaf 1, ecx */
     uint32_t structured; /* leaf 7, ebx */
     uint32_t extended;   /* leaf 0x80000001, ecx */
+    uint32_t newer;      /* leaf 7, ecx */
+    uint32_t newest;     /* leaf 7.1, eax */
     uint32_t saved;      /* XCR0: the registers that the operating system preserves */
 } features;
 
 enum {
     SAVES_AVX = 0x06,
     SAVES_AVX512 = 0xe0,
+    HAS_AVX_VNNI = 1 << 4, /* which older compilers' headers do not name */
+    HAS_AVX512_BF16 = 1 << 5,
 };
 
-/* What each level adds to the one before. */
-static const features level_features[PB_COUNT(x86_levels)] = {
+/* What each of x86's levels adds. */
+static const features level_features[] = {
     {0},
     {.basic = bit_SSE3 | bit_SSSE3 | bit_CMPXCHG16B | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT,
      .extended = bit_LAHF_LM},
@@ -37,15 +52,22 @@ static const features level_features[PB_COUNT(x86_levels)] = {
      .structured = bit_BMI | bit_AVX2 | bit_BMI2,
      .extended = bit_LZCNT,
      .saved = SAVES_AVX},
+    {.newest = HAS_AVX_VNNI},
     {.structured = bit_AVX512F | bit_AVX512DQ | bit_AVX512CD | bit_AVX512BW | bit_AVX512VL,
      .saved = SAVES_AVX512},
+    {.newer = bit_AVX512VNNI},
+    {.newest = HAS_AVX512_BF16},
 };
 
 static features detect_features(void) {
     features found = {0};
     uint32_t unused[3];
     __get_cpuid(1, &unused[0], &unused[1], &found.basic, &unused[2]);
-    __get_cpuid_count(7, 0, &unused[0], &found.structured, &unused[1], &unused[2]);
+    uint32_t last_subleaf = 0;
+    __get_cpuid_count(7, 0, &last_subleaf, &found.structured, &found.newer, &unused[0]);
+    if (last_subleaf >= 1) {
+        __get_cpuid_count(7, 1, &found.newest, &unused[0], &unused[1], &unused[2]);
+    }
     __get_cpuid(0x80000001, &unused[0], &unused[1], &found.extended, &unused[2]);
     if (found.basic & bit_OSXSAVE) {
         __asm__ volatile("xgetbv" : "=a"(found.saved), "=d"(unused[0]) : "c"(0));
@@ -55,16 +77,19 @@ static features detect_features(void) {
 
 static bool includes(features found, features needed) {
     return !((needed.basic & ~found.basic) | (needed.structured & ~found.structured) |
-             (needed.extended & ~found.extended) | (needed.saved & ~found.saved));
+             (needed.extended & ~found.extended) | (needed.saved & ~found.saved) |
+             (needed.newer & ~found.newer) | (needed.newest & ~found.newest));
 }
 
 const char *pb_host_architecture(void) {
     features found = detect_features();
-    int32_t level = 0;
-    while (level + 1 < PB_COUNT(x86_levels) && includes(found, level_features[level + 1])) {
-        level++;
+    bool works[PB_COUNT(level_features)] = {true};
+    int32_t best = 0;
+    for (int32_t level = 1; level < PB_COUNT(level_features); level++) {
+        works[level] = works[levels[level].extends] && includes(found, level_features[level]);
+        best = works[level] ? level : best;
     }
-    return x86_levels[level];
+    return levels[best].name;
 }
 
 void pb_host_model(char *model, size_t size) {
@@ -83,7 +108,7 @@ void pb_host_model(char *model, size_t size) {
 #elif defined(__aarch64__)
 
 const char *pb_host_architecture(void) {
-    return "aarch64";
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? "aarch64-dot" : "aarch64";
 }
 
 void pb_host_model(char *model, size_t size) {
@@ -95,14 +120,12 @@ void pb_host_model(char *model, size_t size) {
 #endif
 
 int32_t pb_host_rate(const char *best, const char *architecture) {
-    int32_t rating = 0;
-    for (int32_t level = 0; level < PB_COUNT(x86_levels); level++) {
-        if (strcmp(x86_levels[level], architecture) == 0) {
-            rating = level + 1;
-        }
-        if (strcmp(x86_levels[level], best) == 0) {
-            return rating;
-        }
+    int32_t level = PB_COUNT(levels) - 1;
+    while (level >= 0 && strcmp(levels[level].name, best) != 0) {
+        level--;
     }
-    return strcmp(best, architecture) == 0;
+    while (level >= 0 && strcmp(levels[level].name, architecture) != 0) {
+        level = levels[level].extends;
+    }
+    return level + 1;
 }

@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The best architecture that the processor and the operating system support: "x86-64-v2", "-v3",
- * "-v4" or "aarch64". A processor below all of those is "x86-64", which no target is made for. */
+/* The best architecture that the processor and the operating system support, as targets name it. A
+ * processor below "x86-64-v2" is "x86-64", which no target is made for. */
 const char *pb_host_architecture(void);
 
 /* 0 if code for `architecture` cannot run on a processor whose best is `best`; else higher is

@@ -42,6 +42,7 @@ PROTOTYPES = {
     "pb_options_set": "vpss",
     "pb_options_set_progress": "vpPp",
     "pb_options_set_weight": "vpsipzpz",
+    "pb_options_add_sample": "vpsipzpz",
     "pb_options_set_constant": "vpsipzpz",
     "pb_graph_create": "p",
     "pb_graph_free": "vp",

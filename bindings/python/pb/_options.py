@@ -46,6 +46,10 @@ def options_of(settings: Mapping[str, Any]) -> Iterator[int]:
                 for name, array in value.items():
                     views.append(host_view(array))
                     setters[key](options, encode(name), *tensor_arguments(views[-1]))
+            elif key == "samples":
+                for name, array in (pair for sample in value for pair in sample.items()):
+                    views.append(host_view(array))
+                    lib.pb_options_add_sample(options, encode(name), *tensor_arguments(views[-1]))
             else:
                 for text in _texts(key, value):
                     lib.pb_options_set(options, encode(key), encode(text))

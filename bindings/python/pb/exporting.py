@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ._library import Error, unsupported
@@ -94,13 +94,15 @@ def export(
     dynamic: Mapping[str, NamedAxes] | None = None,
     dim: Mapping[str, Sequence[int]] | None = None,
     framework: str | None = None,
+    samples: Iterable[Any] = (),
     **options: Any,
 ) -> Program:
     """Compiles a PyTorch, JAX or TensorFlow function or model, and saves it at `path`.
 
     Inputs are named after its parameters. What it captures becomes weights, or variables where it
     assigns to them. dynamic={"ids": {1: "length"}} makes an axis symbolic, and then
-    dim={"length": (1, 512)} gives its range. `options` are those of pb.compile.
+    dim={"length": (1, 512)} gives its range. `options` are those of pb.compile. Each of `samples`,
+    for `quantize`, is like `example_args`.
     """
     positional = example_args if isinstance(example_args, tuple) else (example_args,)
     named = dict(example_kwargs or {})
@@ -133,7 +135,9 @@ def export(
     outputs = translated.outputs
     for name, value in zip(_names(flattened.result, len(outputs), "output"), outputs, strict=True):
         graph.output(name, value)
-    program = compile(graph, **options)
+    calls = ((each if isinstance(each, tuple) else (each,), named) for each in samples)
+    tensors = [split_leaves(frontend, frontend.flatten(call)[0])[0] for call in calls]
+    program = compile(graph, samples=tensors, **options)
     if path is not None:
         program.save(path)
     return program

@@ -8,7 +8,7 @@ import json
 import os
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -96,6 +96,7 @@ class Program:
         description = self.describe()
         self._interface = Interface(description)
         self.dimensions: list[dict[str, Any]] = description["dimensions"]
+        self.quantization: str | None = description.get("quantization")  # a report of its error
         self.entries = self._interface.entries
         self.inputs, self.outputs = self.entries[0].inputs, self.entries[0].outputs
         self._device, self._threads = device, threads
@@ -192,22 +193,40 @@ class Program:
         return json.loads(fetch_text(lib.pb_program_describe, self._handle))
 
 
+def _by_name(graph: Graph, samples: Iterable[Any]) -> list[Mapping[str, Any]]:
+    inputs = json.loads(graph.describe("json"))["entries"][0]["inputs"]
+    names = [each["name"] for each in inputs]
+    named = []
+    for sample in samples:
+        if not isinstance(sample, Mapping):
+            arrays = sample if isinstance(sample, tuple | list) else (sample,)
+            if len(arrays) != len(names):
+                raise Error(f"a sample has {len(arrays)} arrays, but the inputs are {names}")
+            sample = dict(zip(names, arrays, strict=True))
+        named.append(sample)
+    return named
+
+
 def compile(
     model: Graph | str | os.PathLike[str],
     *,
     device: str = "auto",
     threads: int | None = None,
     progress: bool | None = None,
+    samples: Iterable[Any] = (),
     **options: Any,
 ) -> Program:
     """Compiles a graph, an ONNX file or pb's text form.
 
     `options` are pb's own, for importing and compiling: target="cuda", dim={"batch": (1, 8, 64)}.
     `device` and `threads` are for calling the program. By default, progress shows on a terminal.
+    Each of `samples` is a typical call, for `quantize`: an array, a tuple of them or a dict.
     """
     if not isinstance(model, Graph):
         path, model = model, Graph()
         model.add_model(path, **{key: options.pop(key, None) for key in _IMPORT_OPTIONS})
+    if samples := list(samples):
+        options["samples"] = _by_name(model, samples)
     return Program(compile_graph(model, options, progress), device, threads)
 
 
