@@ -128,7 +128,8 @@ static void wrong_options_are_named(void **state) {
     assert_fails(COMPILE(graph, &program, "target", "cpu:z80"), PB_INVALID, "cpu:x86-64-v3");
     assert_fails(COMPILE(graph, &program, "target", "cpu,fast"), PB_INVALID,
                  "unknown option \"fast\"");
-    assert_fails(COMPILE(graph, &program, "precision", "i8"), PB_INVALID, "use f32, f16 or bf16");
+    assert_fails(COMPILE(graph, &program, "precision", "i8"), PB_INVALID,
+                 "use f32, tf32, f16 or bf16");
     assert_fails(COMPILE(graph, &program, "precison", "f16"), PB_INVALID, "precision");
     assert_fails(COMPILE(graph, &program, "target", "cpu", "target", "cpu,precision=bf16"),
                  PB_INVALID, "two precisions");

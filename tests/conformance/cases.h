@@ -11,8 +11,8 @@ typedef struct written_case {
     const char *source;
 } written_case;
 
-/* Each list ends with an empty case. Only the first is also run at a lower precision. */
-extern const written_case arithmetic_recipes[], exact_recipes[], text_cases[];
+/* Each list ends with an empty case. Only the first two are also run at a lower precision. */
+extern const written_case arithmetic_recipes[], quantized_recipes[], exact_recipes[], text_cases[];
 
 /* Statements with a semicolon between them, each `name = expression` or an expression to output:
  *

@@ -83,9 +83,10 @@ static double precision_of(pb_type type) {
 }
 
 static pb_type narrowest_float(const trial *test) {
-    pb_type narrowest = strstr(test->target, "precision=bf16")  ? PB_BF16
-                        : strstr(test->target, "precision=f16") ? PB_F16
-                                                                : PB_F64;
+    pb_type narrowest = strstr(test->target, "precision=bf16")   ? PB_BF16
+                        : strstr(test->target, "precision=f16")  ? PB_F16
+                        : strstr(test->target, "precision=tf32") ? PB_F16 /* as many bits */
+                                                                 : PB_F64;
     for (pb_value value = 1; value < test->graph->nodes.count; value++) {
         pb_type type = pb_node_at(test->graph, value)->type;
         narrowest = precision_of(type) > precision_of(narrowest) ? type : narrowest;
