@@ -11,6 +11,7 @@ class Case:
     workload: str
     precision: str  # "f32" or "f16"
     models: Path
+    other_model: Path | None = None  # in place of the export, such as its quantised form
 
     @property
     def folder(self) -> Path:
@@ -19,7 +20,7 @@ class Case:
     @property
     def model(self) -> Path:
         """Its inputs are input0, input1, ..., and then any state; its first output is "output"."""
-        return self.folder / "model.onnx"
+        return self.other_model or self.folder / "model.onnx"
 
     def artifact(self, tuned: bool) -> Path:
         return self.folder / ("tuned.pbart" if tuned else "model.pbart")

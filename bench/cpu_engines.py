@@ -3,7 +3,7 @@
 import functools
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from engine import Engine, Setup
 
 
 class Pb(Engine):
-    def __init__(self, case: Case, setup: Setup, tuned: bool = False) -> None:
-        self.compile_seconds = libpb.compile_case(case, setup, tuned, ["--target", "cpu"])
+    def __init__(self, case: Case, setup: Setup, tuned: bool = False, flags: Sequence[str] = ()) -> None:
+        self.compile_seconds = libpb.compile_case(case, setup, tuned, ["--target", "cpu", *flags])
         self.context = libpb.open_case(case, setup, tuned)
         self.inputs = list(case.load("input").values())
         self.result = np.empty(self.context.output_shape(), np.float32)

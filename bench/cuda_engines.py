@@ -7,7 +7,7 @@ events on one stream. Each of PyTorch's runs is the replay of a CUDA graph, so n
 import functools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,12 +43,14 @@ class OnStream(Engine):
         torch.cuda.synchronize()
 
     def output(self) -> np.ndarray:
+        torch.cuda.set_stream(self.stream)
         self.result.fill_(float("nan"))
         self.run()
         self.wait()
         return self.result.cpu().numpy()
 
     def time(self, runs: int) -> float:
+        torch.cuda.set_stream(self.stream)
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
         self.run()  # keeps the GPU busy while the batch's first run is queued
         start.record()
@@ -60,10 +62,10 @@ class OnStream(Engine):
 
 
 class Pb(OnStream):
-    def __init__(self, case: Case, setup: Setup, tuned: bool = False) -> None:
+    def __init__(self, case: Case, setup: Setup, tuned: bool = False, flags: Sequence[str] = ()) -> None:
         super().__init__()
         major, minor = torch.cuda.get_device_capability()
-        flags = ["--target", f"cuda:sm_{major}{minor}"]
+        flags = ["--target", f"cuda:sm_{major}{minor}", *flags]
         order = ",".join(map(str, CHANNELS_LAST))
         self.inputs = []
         for name, array in case.load("input").items():

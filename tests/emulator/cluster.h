@@ -133,12 +133,21 @@ static inline unsigned swizzled(unsigned address, unsigned span) {
 
 void require_whole_warp(void *const *operands);
 
-/* Element i of a fragment, which for 16-bit types has two to a word. */
-float element_of(emulated_type type, const unsigned *words, int i);
+enum {
+    DEEPEST = 32 /* product of one instruction */
+};
+
+int elements_in_word(emulated_type type);
+
+/* Element i of a fragment of the left operand, side 0, or of the right one. */
+float element_of(emulated_type type, int side, const unsigned *words, int i);
+
+/* Sums of bytes are 32-bit integers, and the others floats. */
+void add_to_sum(emulated_type type, void *sums, int i, float more);
 
 /* Puts one lane's part of a left fragment, 16 rows of `depth`, in its place. */
 void unpack_left(emulated_type type, int depth, int lane, const unsigned *words,
-                 float left[16][16]);
+                 float left[16][DEEPEST]);
 
 /* ---- copies.c ---- */
 

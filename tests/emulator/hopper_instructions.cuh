@@ -60,8 +60,8 @@ INSTRUCTION void load_box(unsigned to, const tensor_map *map, const int *corner,
     load_pixels<rank, multicast>(to, map, corner, nullptr, barrier, blocks);
 }
 
-INSTRUCTION void store_remote(unsigned to, const float *four, unsigned barrier) {
-    emulator->store_remote(to, four, 4 * sizeof *four, barrier);
+INSTRUCTION void store_remote(unsigned to, const void *words, unsigned barrier) {
+    emulator->store_remote(to, words, 4 * sizeof(unsigned), barrier);
 }
 
 INSTRUCTION void wgmma_fence() {
@@ -75,28 +75,22 @@ template <int pending> INSTRUCTION void wgmma_wait() {
     emulator->wgmma_wait(pending);
 }
 
-INSTRUCTION void pin(float &) {
+template <typename Word> INSTRUCTION void pin(Word &) {
 }
 
-INSTRUCTION void pin(unsigned &) {
-}
-
-template <int columns, bool is_bf16, bool left_transposed, bool right_transposed>
-INSTRUCTION void wgmma(float *d, unsigned long long left, unsigned long long right,
+template <int columns, auto kind, bool left_transposed, bool right_transposed>
+INSTRUCTION void wgmma(void *d, unsigned long long left, unsigned long long right,
                        bool accumulates) {
-    emulated_product product = {
-        d,           columns,         is_bf16 ? EMULATED_BF16 : EMULATED_F16,
-        accumulates, nullptr,         left,
-        right,       left_transposed, right_transposed};
+    emulated_product product = {d,    columns, (emulated_type)kind, accumulates,     nullptr,
+                                left, right,   left_transposed,     right_transposed};
     emulator->wgmma(&product);
 }
 
-template <int columns, bool is_bf16, bool right_transposed>
+template <int columns, auto kind, bool right_transposed>
 INSTRUCTION void wgmma_from_registers(float *d, const unsigned *left, unsigned long long right,
                                       bool accumulates) {
-    emulated_product product = {d,           columns, is_bf16 ? EMULATED_BF16 : EMULATED_F16,
-                                accumulates, left,    0,
-                                right,       false,   right_transposed};
+    emulated_product product = {d,     columns, (emulated_type)kind, accumulates, left, 0,
+                                right, false,   right_transposed};
     emulator->wgmma(&product);
 }
 

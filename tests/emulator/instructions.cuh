@@ -162,16 +162,38 @@ INSTRUCTION void load_matrices(unsigned *words, const void *row) {
 }
 
 #define MULTIPLY(name, type, depth)                                                                \
-    INSTRUCTION void name(float *d, const unsigned *a, const unsigned *b) {                        \
+    INSTRUCTION void name(void *d, const unsigned *a, const unsigned *b) {                         \
         emulator->mma(type, depth, d, a, b);                                                       \
     }
 
-#if __CUDA_ARCH__ >= 800
 MULTIPLY(mma_f16_k16, EMULATED_F16, 16)
 MULTIPLY(mma_bf16_k16, EMULATED_BF16, 16)
 MULTIPLY(mma_tf32_k8, EMULATED_TF32, 8)
-#endif
+MULTIPLY(mma_e4m3_k32, EMULATED_E4M3, 32)
+MULTIPLY(mma_i8_k32, EMULATED_I8, 32)
+MULTIPLY(mma_u8_by_i8_k32, EMULATED_U8_BY_I8, 32)
+MULTIPLY(mma_i8_by_u8_k32, EMULATED_I8_BY_U8, 32)
 MULTIPLY(mma_f16_k8, EMULATED_F16, 8)
+
+INSTRUCTION void mma_into_f16_k16(unsigned *d, const unsigned *a, const unsigned *b) {
+    float sums[4];
+    for (int i = 0; i < 4; i++) {
+        sums[i] = f16_to_f32(d[i / 2] >> i % 2 * 16);
+    }
+    mma_f16_k16(sums, a, b);
+    d[0] = pack_f16(sums[0], sums[1]);
+    d[1] = pack_f16(sums[2], sums[3]);
+}
+
+INSTRUCTION unsigned masked_or(unsigned bits, unsigned mask, unsigned more) {
+    return (bits & mask) | more;
+}
+
+INSTRUCTION unsigned dequantize_pair(unsigned pair, unsigned group) {
+    float zero = f16_to_f32(group >> 16);
+    float scale = f16_to_f32(group);
+    return pack_f16((f16_to_f32(pair) - zero) * scale, (f16_to_f32(pair >> 16) - zero) * scale);
+}
 
 INSTRUCTION void launch_dependents() {
 }

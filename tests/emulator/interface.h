@@ -3,10 +3,15 @@
 #ifndef PB_EMULATOR_INTERFACE_H
 #define PB_EMULATOR_INTERFACE_H
 
+/* In the order of the kernels' `format`. */
 typedef enum emulated_type {
     EMULATED_F16,
     EMULATED_BF16,
     EMULATED_TF32,
+    EMULATED_E4M3,
+    EMULATED_I8,
+    EMULATED_U8_BY_I8,
+    EMULATED_I8_BY_U8,
 } emulated_type;
 
 /* AMD's families that have matrix instructions. */
@@ -18,7 +23,7 @@ typedef enum emulated_family {
 
 /* One thread's part of a warpgroup's product. */
 typedef struct emulated_product {
-    float *sums;
+    void *sums;
     int columns;
     emulated_type type;
     int accumulates;
@@ -49,9 +54,9 @@ typedef struct emulated_box_load {
     X(void, commit_copies, void)                                                                   \
     X(void, wait_for_copies, int pending)                                                          \
     X(void, load_matrices, unsigned *words, const void *row, int count, int transposed)            \
-    X(void, mma, emulated_type type, int depth, float *d, const unsigned *a, const unsigned *b)    \
-    X(void, amd_multiply, emulated_family family, emulated_type type, float *d, const unsigned *a, \
-      const unsigned *b)                                                                           \
+    X(void, mma, emulated_type type, int depth, void *d, const unsigned *a, const unsigned *b)     \
+    X(void, amd_multiply, emulated_family family, emulated_type type, int depth, void *d,          \
+      const unsigned *a, const unsigned *b)                                                        \
     X(void, wait_for_predecessors, void)                                                           \
     X(void, arrive_cluster, void)                                                                  \
     X(void, wait_cluster, void)                                                                    \

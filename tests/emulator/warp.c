@@ -143,26 +143,51 @@ void emulate_load_matrices(unsigned *words, const void *row, int count, int tran
     join_warp(load_matrices, &(matrix_load){words, row, count, transposed}, "ldmatrix");
 }
 
-float element_of(emulated_type type, const unsigned *words, int i) {
-    return emulate_widen(type,
-                         type == EMULATED_TF32 ? words[i] : words[i / 2] >> i % 2 * 16 & 0xffff);
+int elements_in_word(emulated_type type) {
+    return type == EMULATED_TF32 ? 1 : type < EMULATED_TF32 ? 2 : 4;
+}
+
+static float widen_e4m3(uint8_t bits) {
+    int exponent = bits >> 3 & 15;
+    float size =
+        ldexpf((float)(bits & 7) / 8 + (exponent ? 1.0f : 0), (exponent ? exponent : 1) - 7);
+    return (bits & 0x7f) == 0x7f ? NAN : bits & 0x80 ? -size : size;
+}
+
+float element_of(emulated_type type, int side, const unsigned *words, int i) {
+    if (elements_in_word(type) < 4) {
+        return emulate_widen(type, type == EMULATED_TF32 ? words[i]
+                                                         : words[i / 2] >> i % 2 * 16 & 0xffff);
+    }
+    uint8_t byte = (uint8_t)(words[i / 4] >> i % 4 * 8);
+    bool is_unsigned = type == (side ? EMULATED_I8_BY_U8 : EMULATED_U8_BY_I8);
+    return type == EMULATED_E4M3 ? widen_e4m3(byte) : (float)(is_unsigned ? byte : (int8_t)byte);
+}
+
+void add_to_sum(emulated_type type, void *sums, int i, float more) {
+    if (type >= EMULATED_I8) {
+        ((uint32_t *)sums)[i] += (uint32_t)(int32_t)more;
+    } else {
+        ((float *)sums)[i] += more;
+    }
 }
 
 void unpack_left(emulated_type type, int depth, int lane, const unsigned *words,
-                 float left[16][16]) {
+                 float left[16][DEEPEST]) {
+    int count = elements_in_word(type);
     int group = lane / 4;
     int place = lane % 4;
     for (int i = 0; i < depth / 2; i++) {
-        int row = group + 8 * (type == EMULATED_TF32 ? i % 2 : i / 2 % 2);
-        int column = type == EMULATED_TF32 ? place + 4 * (i / 2) : place * 2 + i % 2 + 8 * (i / 4);
-        left[row][column] = element_of(type, words, i);
+        int word = i / count;
+        left[group + 8 * (word % 2)][(place + 4 * (word / 2)) * count + i % count] =
+            element_of(type, 0, words, i);
     }
 }
 
 typedef struct multiplication {
     emulated_type type;
     int depth;
-    float *d;
+    void *d;
     const unsigned *a, *b;
 } multiplication;
 
@@ -170,14 +195,15 @@ static void multiply(void *const *operands) {
     require_whole_warp(operands);
     emulated_type type = ((multiplication *)operands[0])->type;
     int depth = ((multiplication *)operands[0])->depth;
-    float left[16][16] = {0};
-    float right[16][8] = {0};
+    int count = elements_in_word(type);
+    float left[16][DEEPEST] = {0};
+    float right[DEEPEST][8] = {0};
     for (int lane = 0; lane < WARP_SIZE; lane++) {
         const multiplication *own = operands[lane];
         unpack_left(type, depth, lane, own->a, left);
         for (int i = 0; i < depth / 4; i++) {
-            int row = type == EMULATED_TF32 ? lane % 4 + 4 * i : lane % 4 * 2 + i % 2 + 8 * (i / 2);
-            right[row][lane / 4] = element_of(type, own->b, i);
+            int row = (lane % 4 + 4 * (i / count)) * count + i % count;
+            right[row][lane / 4] = element_of(type, 1, own->b, i);
         }
     }
     float sums[16][8] = {0};
@@ -190,12 +216,12 @@ static void multiply(void *const *operands) {
     }
     for (int lane = 0; lane < WARP_SIZE; lane++) {
         for (int i = 0; i < 4; i++) {
-            ((multiplication *)operands[lane])->d[i] +=
-                sums[lane / 4 + 8 * (i / 2)][lane % 4 * 2 + i % 2];
+            add_to_sum(type, ((multiplication *)operands[lane])->d, i,
+                       sums[lane / 4 + 8 * (i / 2)][lane % 4 * 2 + i % 2]);
         }
     }
 }
 
-void emulate_mma(emulated_type type, int depth, float *d, const unsigned *a, const unsigned *b) {
+void emulate_mma(emulated_type type, int depth, void *d, const unsigned *a, const unsigned *b) {
     join_warp(multiply, &(multiplication){type, depth, d, a, b}, "mma");
 }

@@ -6,13 +6,13 @@
 #include "emulator/cluster.h"
 
 enum {
-    DEPTH = 16,
+    UNITS = 16, /* of 16 bits, in the depth of a product */
     MOST_COLUMNS = 256,
 };
 
-/* Element (free, k) of an operand in shared memory, whose lines run along k unless `transposed`. */
-static float operand_element(unsigned long long descriptor, bool transposed, emulated_type type,
-                             unsigned free, unsigned k) {
+/* Unit (free, k) of an operand in shared memory, whose lines run along k unless `transposed`. */
+static unsigned operand_unit(unsigned long long descriptor, bool transposed, unsigned free,
+                             unsigned k) {
     static const unsigned spans[] = {16, 128, 64, 32};
     unsigned start = (descriptor & 0x3fff) << 4;
     unsigned leading = (descriptor >> 16 & 0x3fff) << 4;
@@ -30,41 +30,64 @@ static float operand_element(unsigned long long descriptor, bool transposed, emu
     unsigned rank = (unsigned)active.running->block->rank << EMULATED_RANK_SHIFT;
     uint16_t bits;
     memcpy(&bits, shared_bytes(rank | swizzled(start + offset, span), sizeof bits), sizeof bits);
-    return emulate_widen(type, bits);
+    return bits;
+}
+
+static int depth_of(emulated_type type) {
+    return UNITS / 2 * elements_in_word(type);
+}
+
+static void read_line(const emulated_product *product, int side, unsigned free,
+                      float line[DEEPEST]) {
+    bool transposed = side ? product->right_transposed : product->left_transposed;
+    if (transposed && elements_in_word(product->type) != 2) {
+        fail_launch("wgmma transposes only 16-bit types");
+    }
+    unsigned words[UNITS / 2] = {0};
+    for (unsigned k = 0; k < UNITS; k++) {
+        words[k / 2] |= operand_unit(side ? product->right : product->left, transposed, free, k)
+                        << k % 2 * 16;
+    }
+    for (int k = 0; k < depth_of(product->type); k++) {
+        line[k] = element_of(product->type, side, words, k);
+    }
 }
 
 static void run_product(const thread *lanes, size_t number) {
     const emulated_product *first = &lanes[0].products.items[number].product;
     unsigned first_row = (unsigned)lanes[0].id / WARP_SIZE % 4 * 16;
-    float left[16][DEPTH] = {0};
+    int depth = depth_of(first->type);
+    float left[16][DEEPEST] = {0};
     for (int lane = 0; lane < WARP_SIZE; lane++) {
         const emulated_product *own = &lanes[lane].products.items[number].product;
         if (own->left != first->left || own->right != first->right) {
             fail_launch("the lanes of a warp give wgmma different descriptors");
         }
         if (own->left_words) {
-            unpack_left(own->type, DEPTH, lane, own->left_words, left);
+            unpack_left(own->type, depth, lane, own->left_words, left);
         }
     }
-    for (unsigned i = 0; !first->left_words && i < 16 * DEPTH; i++) {
-        left[i / DEPTH][i % DEPTH] = operand_element(first->left, first->left_transposed,
-                                                     first->type, first_row + i / DEPTH, i % DEPTH);
+    for (unsigned row = 0; !first->left_words && row < 16; row++) {
+        read_line(first, 0, first_row + row, left[row]);
     }
 
     for (int column = 0; column < first->columns; column++) {
         float sums[16] = {0};
-        for (unsigned k = 0; k < DEPTH; k++) {
-            float right = operand_element(first->right, first->right_transposed, first->type,
-                                          (unsigned)column, k);
+        float right[DEEPEST] = {0};
+        read_line(first, 1, (unsigned)column, right);
+        for (int k = 0; k < depth; k++) {
             for (int row = 0; row < 16; row++) {
-                sums[row] += left[row][k] * right;
+                sums[row] += left[row][k] * right[k];
             }
         }
         for (int row = 0; row < 16; row++) {
             const thread *holder = &lanes[row % 8 * 4 + column % 8 / 2];
             const emulated_product *own = &holder->products.items[number].product;
-            float *sum = &own->sums[column / 8 * 4 + row / 8 * 2 + column % 2];
-            *sum = own->accumulates ? *sum + sums[row] : sums[row];
+            int place = column / 8 * 4 + row / 8 * 2 + column % 2;
+            if (!own->accumulates) {
+                memset((uint32_t *)own->sums + place, 0, sizeof(uint32_t));
+            }
+            add_to_sum(own->type, own->sums, place, sums[row]);
         }
     }
 }

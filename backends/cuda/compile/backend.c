@@ -9,6 +9,10 @@
 #include "gpu/compile/gpu.h"
 #include "runtime/device.h"
 
+enum {
+    SM_80_FORMATS = PB_FORMAT_TF32 | PB_FORMAT_I8 | PB_FORMAT_U8
+};
+
 /* Limits are those of the CUDA programming guide's table of compute capabilities. Rates are from
  * the data sheet of the chip named, except the H100's, which were measured. */
 #define GPU(name, shared_kib, cluster, processor_count, threads, gigahertz, products, gigabytes)   \
@@ -17,7 +21,10 @@
         .block_shared_bytes = (shared_kib)*1024, .largest_cluster = (cluster),                     \
         .copies_asynchronously = (name) >= 80, .multiplies_bf16 = (name) >= 80,                    \
         .starts_early = (name) >= 90, .has_matrix_units = true, .fragment_registers = 4,           \
-        .part_margin = 8, .processor_registers = 65536,                                            \
+        .formats = (name) >= 89   ? SM_80_FORMATS | PB_FORMAT_E4M3                                 \
+                   : (name) >= 80 ? SM_80_FORMATS                                                  \
+                                  : 0,                                                             \
+        .sums_in_f16 = (name) >= 80, .part_margin = 8, .processor_registers = 65536,               \
         .processor_shared_bytes = ((shared_kib) + 1) * 1024, .reserved_shared_bytes = 1024,        \
         .processors = (processor_count), .processor_threads = (threads),                           \
         .cycles_per_second = (gigahertz)*1e9, .matrix_rate = (products),                           \
@@ -91,6 +98,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
 }
 
 static void generate(pb_emitter *emitter, const pb_plan *plan) {
+    plan = pb_gpu_in_words(emitter, plan);
     bool is_hopper = strcmp(emitter->schedule->target->architecture, hopper) == 0;
     if (!is_hopper || !pb_hopper_generate(emitter, plan)) {
         pb_gpu_generate(emitter, plan);

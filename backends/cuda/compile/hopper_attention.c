@@ -278,6 +278,7 @@ bool pb_hopper_attend(pb_gpu_writer *writer) {
     pb_kernel_constant(kernel, "STAGES", STAGES);
     pb_kernel_constant(kernel, "QUERY_STAGES", t.query_stages);
     pb_kernel_constant(kernel, "ZEROES_EMPTY_ROWS", plan->zeroes_empty_rows);
+    pb_gpu_define_format(writer, 0);
     int32_t threads = pb_hopper_write_roles(writer, t.consumers, t.resident, t.consumer_registers);
     pb_gpu_finish(writer, "cuda/kernels/hopper_attention.cu", blocks,
                   (pb_kernel_traits){threads, 0, t.shared_bytes});

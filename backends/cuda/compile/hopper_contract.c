@@ -85,6 +85,11 @@ static bool study(pb_gpu_writer *writer, pb_hopper_problem *problem) {
         !pb_hopper_study_operand(writer, !left, sides[!left], sum, &problem->right)) {
         return false;
     }
+    /* The instruction transposes only what is truly of 16 bits. */
+    if (pb_gpu_is_in_words(writer) && (problem->left.layout == PB_HOPPER_ALONG_FREE ||
+                                       problem->right.layout == PB_HOPPER_ALONG_FREE)) {
+        return false;
+    }
 
     pb_index steps = pb_hopper_steps(writer, sum, PB_HOPPER_LINE);
     int64_t run = pb_index_at(indices, sum->extents.at[sum->extents.rank - 1])->high;
@@ -153,6 +158,7 @@ static void write_contraction(pb_gpu_writer *writer, const pb_hopper_problem *pr
     pb_kernel_size(kernel, "STEPS", steps);
     pb_kernel_reach(
         kernel, pb_index_times(writer->indices, steps, (int64_t)tiling->splits * tiling->teams));
+    pb_gpu_define_format(writer, problem->left.number);
     pb_kernel_constant(kernel, "SLICES", problem->slices);
     pb_kernel_constant(kernel, "RIGHT_IS_PERMUTED", is_permuted);
     pb_kernel_constant(kernel, "TILE_ROWS", tiling->rows);
@@ -179,8 +185,9 @@ static const pb_plan *portable_plan(pb_gpu_writer *writer, const pb_plan *origin
         return original;
     }
     pb_plan *plan = pb_duplicate(writer->arena, writer->plan, 1, sizeof *plan);
-    plan->operands[problem->right.number] =
-        (pb_operand){pb_hopper_packed_element(writer, &problem->right), PB_NONE};
+    pb_operand *right = &plan->operands[problem->right.number];
+    *right =
+        (pb_operand){pb_hopper_packed_element(writer, &problem->right), PB_NONE, right->format};
     return plan;
 }
 

@@ -45,8 +45,6 @@ int64_t pb_hopper_shared_room(const pb_gpu *gpu, int32_t resident) {
 
 int32_t pb_hopper_write_roles(pb_gpu_writer *writer, int32_t consumers, int32_t resident,
                               int32_t consumer_registers) {
-    pb_type type = pb_term_at(writer->terms, writer->plan->operands[0].term)->type;
-    pb_kernel_constant(writer->kernel, "IS_BF16", type == PB_BF16);
     pb_kernel_constant(writer->kernel, "CONSUMERS", consumers);
     pb_kernel_constant(writer->kernel, "RESIDENT", resident);
     pb_kernel_constant(writer->kernel, "CONSUMER_REGISTERS", consumer_registers);
@@ -99,11 +97,13 @@ void pb_hopper_write_stores(pb_gpu_writer *writer, const pb_axes *rows, int64_t 
     pb_hook_bind_flat(kernel, &hook, rows, row);
     pb_gpu_bind_chunk(writer, &hook, columns, chunk);
     PB_PUSH(writer->arena, hook.inputs,
-            (pb_hook_input){pb_term_given(writer->terms, PB_F32, number), true});
+            (pb_hook_input){pb_term_given(writer->terms, plan->accumulator, number), true});
     pb_gpu_fetch(writer, "FINISH_LOADS", &hook,
                  pb_gpu_sure_loads(writer, (pb_term_vector){0}, plan->stores));
     pb_kernel_hook(kernel, &hook);
 
+    pb_kernel_define(kernel, "SUM", "%s", pb_type_name(plan->accumulator));
+    pb_kernel_define(kernel, "ADD", "add_%s", pb_type_name(plan->accumulator));
     pb_kernel_size(kernel, "ROWS", row_count);
     pb_kernel_size(kernel, "COLUMN_CHUNKS", chunks);
     pb_kernel_constant(kernel, "FINISH_LANES", lanes);
@@ -119,8 +119,7 @@ bool pb_hopper_generate(pb_emitter *emitter, const pb_plan *plan) {
         return false;
     }
     pb_gpu_writer writer = pb_gpu_writer_for(emitter, plan);
-    pb_type type = pb_term_at(writer.terms, plan->operands[0].term)->type;
-    if ((type != PB_F16 && type != PB_BF16) || plan->accumulator != PB_F32) {
+    if (!pb_gpu_suits_matrix_units(&writer)) {
         return false;
     }
     pb_dialect *dialect = pb_duplicate(writer.arena, writer.gpu->dialect, 1, sizeof *dialect);

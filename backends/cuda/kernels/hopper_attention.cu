@@ -131,7 +131,7 @@ struct query_pair {
         wgmma_fence();
         EACH_LANE (DEPTH_SLICES) {
             int line = lane / LINE_SLICES;
-            wgmma<TILE_KEYS, IS_BF16, false, false>(
+            wgmma<TILE_KEYS, FORMAT, false, false>(
                 scores,
                 queries::descriptor(query_tile + line * queries::BYTES, first_row,
                                     lane % LINE_SLICES),
@@ -145,7 +145,7 @@ struct query_pair {
         pin_all<HELD_SCORES / 2>(weights);
         wgmma_fence();
         EACH_LANE (TILE_KEYS / SLICE) {
-            wgmma_from_registers<TILE_COLUMNS, IS_BF16, true>(
+            wgmma_from_registers<TILE_COLUMNS, FORMAT, true>(
                 sums, weights + 4 * lane, values::descriptor(value_tile, 0, lane), true);
         }
         wgmma_commit();
@@ -211,8 +211,9 @@ struct query_pair {
     /* These two need the last step's values to have been added. */
     HOOK void round_weights() {
         EACH_LANE (HELD_SCORES / 2) {
-            weights[lane] = IS_BF16 ? pack_bf16(scores[2 * lane], scores[2 * lane + 1])
-                                    : pack_f16(scores[2 * lane], scores[2 * lane + 1]);
+            weights[lane] = FORMAT == format::bf16
+                                ? pack_bf16(scores[2 * lane], scores[2 * lane + 1])
+                                : pack_f16(scores[2 * lane], scores[2 * lane + 1]);
         }
     }
 

@@ -32,7 +32,7 @@ typedef ring<STAGES, STAGE_BYTES, 0, INBOX + OWN_PARCELS * SPLITS * PARCEL_BYTES
     stage_ring;
 static_assert(stage_ring::BARRIERS_END + BARRIER_BYTES <= SHARED_BYTES);
 
-typedef f32 tile_sums[BANDS][TILE_COLUMNS / 2];
+typedef SUM tile_sums[BANDS][TILE_COLUMNS / 2];
 
 HOOK int own_split() {
     return (u32)block_id(0) % SPLITS;
@@ -137,7 +137,7 @@ HOOK void multiply_tile(tile_sums &sums, stage_ring &at, int first_row, index_t 
         for (int slice = 0; slice < SLICES; slice++) {
             UNROLL
             for (int band = 0; band < BANDS; band++) {
-                wgmma<TILE_COLUMNS, IS_BF16, left::IS_TRANSPOSED, right::IS_TRANSPOSED>(
+                wgmma<TILE_COLUMNS, FORMAT, left::IS_TRANSPOSED, right::IS_TRANSPOSED>(
                     sums[band], left::descriptor(at.data(), first_row + band * PRODUCT_ROWS, slice),
                     right::descriptor(at.data() + left::BYTES, 0, slice), true);
             }
@@ -273,10 +273,10 @@ struct share_finisher {
             UNROLL
             for (int part = 0; part < 2 * SPLITS; part++) {
                 auto more =
-                    load_lanes<f32, RUN / 2>(shared_memory() + slot(parcel, part / 2, part % 2));
+                    load_lanes<SUM, RUN / 2>(shared_memory() + slot(parcel, part / 2, part % 2));
                 EACH_LANE (RUN / 2) {
-                    f32 &sum = total[part % 2 * RUN / 2 + lane];
-                    sum = part < 2 ? more[lane] : sum + more[lane];
+                    SUM &sum = total[part % 2 * RUN / 2 + lane];
+                    sum = part < 2 ? more[lane] : ADD(sum, more[lane]);
                 }
             }
             finisher.store(a, tile.batch, row, run, as_run(total));

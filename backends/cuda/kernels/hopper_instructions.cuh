@@ -124,10 +124,13 @@ INSTRUCTION void load_pixels(unsigned to, const tensor_map *map, const int *corn
 }
 
 /* Stores 16 bytes in any block of the cluster. */
-INSTRUCTION void store_remote(unsigned to, const float *four, unsigned barrier) {
-    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 "
+template <typename Word>
+INSTRUCTION void store_remote(unsigned to, const Word *words, unsigned barrier) {
+    unsigned four[4];
+    memcpy(four, words, sizeof four);
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 "
                  "[%0], {%1, %2, %3, %4}, [%5];" ::"r"(to),
-                 "f"(four[0]), "f"(four[1]), "f"(four[2]), "f"(four[3]), "r"(barrier)
+                 "r"(four[0]), "r"(four[1]), "r"(four[2]), "r"(four[3]), "r"(barrier)
                  : "memory");
 }
 
@@ -151,21 +154,22 @@ INSTRUCTION void pin(float &value) {
     asm volatile("" : "+f"(value)::"memory");
 }
 
-INSTRUCTION void pin(unsigned &value) {
+template <typename Integer> INSTRUCTION void pin(Integer &value) {
     asm volatile("" : "+r"(value)::"memory");
 }
 
 /* Each width is an instruction of its own, which names all its registers. */
-#define FOUR_SUMS(i) "+f"(d[i]), "+f"(d[(i) + 1]), "+f"(d[(i) + 2]), "+f"(d[(i) + 3])
-#define SIXTEEN_SUMS(i) FOUR_SUMS(i), FOUR_SUMS((i) + 4), FOUR_SUMS((i) + 8), FOUR_SUMS((i) + 12)
-#define SUMS_32 SIXTEEN_SUMS(0)
-#define SUMS_64 SUMS_32, SIXTEEN_SUMS(16)
-#define SUMS_96 SUMS_64, SIXTEEN_SUMS(32)
-#define SUMS_128 SUMS_96, SIXTEEN_SUMS(48)
-#define SUMS_160 SUMS_128, SIXTEEN_SUMS(64)
-#define SUMS_192 SUMS_160, SIXTEEN_SUMS(80)
-#define SUMS_224 SUMS_192, SIXTEEN_SUMS(96)
-#define SUMS_256 SUMS_224, SIXTEEN_SUMS(112)
+#define FOUR_SUMS(c, i) c(d[i]), c(d[(i) + 1]), c(d[(i) + 2]), c(d[(i) + 3])
+#define SIXTEEN_SUMS(c, i)                                                                         \
+    FOUR_SUMS(c, i), FOUR_SUMS(c, (i) + 4), FOUR_SUMS(c, (i) + 8), FOUR_SUMS(c, (i) + 12)
+#define SUMS_32(c) SIXTEEN_SUMS(c, 0)
+#define SUMS_64(c) SUMS_32(c), SIXTEEN_SUMS(c, 16)
+#define SUMS_96(c) SUMS_64(c), SIXTEEN_SUMS(c, 32)
+#define SUMS_128(c) SUMS_96(c), SIXTEEN_SUMS(c, 48)
+#define SUMS_160(c) SUMS_128(c), SIXTEEN_SUMS(c, 64)
+#define SUMS_192(c) SUMS_160(c), SIXTEEN_SUMS(c, 80)
+#define SUMS_224(c) SUMS_192(c), SIXTEEN_SUMS(c, 96)
+#define SUMS_256(c) SUMS_224(c), SIXTEEN_SUMS(c, 112)
 #define PLACES_32 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
 #define PLACES_64                                                                                  \
     PLACES_32 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
@@ -184,17 +188,29 @@ INSTRUCTION void pin(unsigned &value) {
     PLACES_224 ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, "  \
                "%125, %126, %127"
 
-#define WGMMA(width, type, flag, left, modifiers, ...)                                             \
+#define WGMMA(width, constraint, form, flag, operands, modifiers, ...)                             \
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %" #flag ", 0; "                                  \
-                 "wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." type "." type               \
-                 " {" PLACES_##width "}, " left ", p, 1, 1, " modifiers "; }"                      \
-                 : SUMS_##width                                                                    \
+                 "wgmma.mma_async.sync.aligned.m64n" #width form " {" PLACES_##width               \
+                 "}, " operands ", p" modifiers "; }"                                              \
+                 : SUMS_##width(constraint)                                                        \
                  : "r"((int)accumulates), __VA_ARGS__)
-#define EITHER_TYPE(width, ...)                                                                    \
-    if constexpr (is_bf16) {                                                                       \
-        WGMMA(width, "bf16", __VA_ARGS__);                                                         \
+
+/* Only floats have scales, and only those of 16 bits can be transposed. */
+#define ANY_FORMAT(width, flag, operands, turns, ...)                                              \
+    if constexpr (kind == format::f16) {                                                           \
+        WGMMA(width, "+f", "k16.f32.f16.f16", flag, operands, ", 1, 1, " turns, __VA_ARGS__);      \
+    } else if constexpr (kind == format::bf16) {                                                   \
+        WGMMA(width, "+f", "k16.f32.bf16.bf16", flag, operands, ", 1, 1, " turns, __VA_ARGS__);    \
+    } else if constexpr (kind == format::tf32) {                                                   \
+        WGMMA(width, "+f", "k8.f32.tf32.tf32", flag, operands, ", 1, 1", __VA_ARGS__);             \
+    } else if constexpr (kind == format::e4m3) {                                                   \
+        WGMMA(width, "+f", "k32.f32.e4m3.e4m3", flag, operands, ", 1, 1", __VA_ARGS__);            \
+    } else if constexpr (kind == format::i8) {                                                     \
+        WGMMA(width, "+r", "k32.s32.s8.s8", flag, operands, "", __VA_ARGS__);                      \
+    } else if constexpr (kind == format::u8_by_i8) {                                               \
+        WGMMA(width, "+r", "k32.s32.u8.s8", flag, operands, "", __VA_ARGS__);                      \
     } else {                                                                                       \
-        WGMMA(width, "f16", __VA_ARGS__);                                                          \
+        WGMMA(width, "+r", "k32.s32.s8.u8", flag, operands, "", __VA_ARGS__);                      \
     }
 
 template <int width> struct product_forms;
@@ -202,18 +218,18 @@ template <int width> struct product_forms;
 /* The numbers are those of the operands that follow the sums. */
 #define PRODUCTS(width, n0, n1, n2, n3, n4, n5, n6)                                                \
     template <> struct product_forms<width> {                                                      \
-        template <bool is_bf16, int left_transposed, int right_transposed>                         \
-        INSTRUCTION void from_shared(float *d, unsigned long long left, unsigned long long right,  \
+        template <format kind, int left_transposed, int right_transposed, typename Sum>            \
+        INSTRUCTION void from_shared(Sum *d, unsigned long long left, unsigned long long right,    \
                                      bool accumulates) {                                           \
-            EITHER_TYPE(width, n0, "%" #n1 ", %" #n2, "%" #n3 ", %" #n4, "l"(left), "l"(right),    \
-                        "n"(left_transposed), "n"(right_transposed))                               \
+            ANY_FORMAT(width, n0, "%" #n1 ", %" #n2, "%" #n3 ", %" #n4, "l"(left), "l"(right),     \
+                       "n"(left_transposed), "n"(right_transposed))                                \
         }                                                                                          \
-        template <bool is_bf16, int right_transposed>                                              \
-        INSTRUCTION void from_registers(float *d, const unsigned *left, unsigned long long right,  \
+        template <format kind, int right_transposed, typename Sum>                                 \
+        INSTRUCTION void from_registers(Sum *d, const unsigned *left, unsigned long long right,    \
                                         bool accumulates) {                                        \
-            EITHER_TYPE(width, n0, "{%" #n1 ", %" #n2 ", %" #n3 ", %" #n4 "}, %" #n5, "%" #n6,     \
-                        "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right),        \
-                        "n"(right_transposed))                                                     \
+            ANY_FORMAT(width, n0, "{%" #n1 ", %" #n2 ", %" #n3 ", %" #n4 "}, %" #n5, "%" #n6,      \
+                       "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right),         \
+                       "n"(right_transposed))                                                      \
         }                                                                                          \
     };
 
@@ -226,22 +242,22 @@ PRODUCTS(192, 96, 97, 98, 99, 100, 101, 102)
 PRODUCTS(224, 112, 113, 114, 115, 116, 117, 118)
 PRODUCTS(256, 128, 129, 130, 131, 132, 133, 134)
 
-/* d = a b, or d += a b, for a 64 x 16 and b 16 x `columns`, given by descriptors of shared memory.
- * An operand's lines run along the sum unless it is transposed. Warp w of the warpgroup has rows
- * 16w to 16w + 15, and each 8 columns of them in four of `d`, as mma_f16_k16 has. */
-template <int columns, bool is_bf16, bool left_transposed, bool right_transposed>
-INSTRUCTION void wgmma(float *d, unsigned long long left, unsigned long long right,
+/* d = a b, or d += a b, for 64 rows and `columns` of 32 bytes, given by descriptors of shared
+ * memory. An operand's lines run along the sum unless it is transposed. Warp w of the warpgroup has
+ * rows 16w to 16w + 15, and each 8 columns of them in four of `d`, as mma_f16_k16 has. */
+template <int columns, format kind, bool left_transposed, bool right_transposed, typename Sum>
+INSTRUCTION void wgmma(Sum *d, unsigned long long left, unsigned long long right,
                        bool accumulates) {
-    product_forms<columns>::template from_shared<is_bf16, left_transposed, right_transposed>(
+    product_forms<columns>::template from_shared<kind, left_transposed, right_transposed>(
         d, left, right, accumulates);
 }
 
 /* The same, with each warp's rows of `a` in four registers, as mma_f16_k16 takes them. */
-template <int columns, bool is_bf16, bool right_transposed>
+template <int columns, format kind, bool right_transposed>
 INSTRUCTION void wgmma_from_registers(float *d, const unsigned *left, unsigned long long right,
                                       bool accumulates) {
-    product_forms<columns>::template from_registers<is_bf16, right_transposed>(d, left, right,
-                                                                               accumulates);
+    product_forms<columns>::template from_registers<kind, right_transposed>(d, left, right,
+                                                                            accumulates);
 }
 
 #endif

@@ -191,11 +191,11 @@ struct operand {
 
 constexpr int RUN = 8;
 constexpr int GROUP = 4 * RUN;
-typedef lanes<f32, RUN> sum_run;
+typedef lanes<SUM, RUN> sum_run;
 
 /* The pairs that a thread holds of a group, from the upper or the lower of its rows. They are a
  * run already if the columns of the right operand were packed in the order that makes them so. */
-HOOK sum_run held_pairs(const f32 *sums, int group, int half) {
+HOOK sum_run held_pairs(const SUM *sums, int group, int half) {
     sum_run pairs;
     EACH_LANE (RUN) {
         pairs[lane] = sums[2 * RUN * group + lane / 2 * 4 + 2 * half + lane % 2];
@@ -210,9 +210,9 @@ HOOK sum_run transposed_pairs(sum_run pairs) {
         bool is_upper = lane_id() & bit;
         EACH_LANE (RUN) {
             if (!(lane / 2 & bit)) {
-                f32 low = pairs[lane];
-                f32 high = pairs[lane + 2 * bit];
-                f32 received = shuffle_xor(is_upper ? low : high, bit);
+                SUM low = pairs[lane];
+                SUM high = pairs[lane + 2 * bit];
+                SUM received = shuffle_xor(is_upper ? low : high, bit);
                 pairs[lane] = is_upper ? received : low;
                 pairs[lane + 2 * bit] = is_upper ? high : received;
             }
@@ -242,7 +242,7 @@ struct run_finisher {
         UNROLL
         for (int i = 0; i < CHUNKS; i++) {
             index_t chunk = run * CHUNKS + i;
-            lanes<f32, FINISH_LANES> part;
+            lanes<SUM, FINISH_LANES> part;
             EACH_LANE (FINISH_LANES) {
                 part[lane] = sums[i * FINISH_LANES + lane];
             }

@@ -273,20 +273,47 @@ INSTRUCTION void load_matrices(unsigned *words, const void *row) {
 
 /* d += a b, for a 16 x k and b k x 8. d[i] is at row g + 8 (i / 2), column 2t + i % 2. With 16-bit
  * types, a[i] is the pair at row g + 8 (i % 2), column 2t + 8 (i / 2), and b[i] the pair at row
- * 2t + 8i, column g. With tf32, read t + 4 (i / 2) and t + 4i for those. */
-#define MULTIPLY(name, form)                                                                       \
-    INSTRUCTION void name(float *d, const unsigned *a, const unsigned *b) {                        \
+ * 2t + 8i, column g. Other types lie in the same words. */
+#define MULTIPLY(name, Sum, place, form)                                                           \
+    INSTRUCTION void name(Sum *d, const unsigned *a, const unsigned *b) {                          \
         asm("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "             \
             "{%0, %1, %2, %3};"                                                                    \
-            : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                       \
+            : place(d[0]), place(d[1]), place(d[2]), place(d[3])                                   \
             : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));                   \
     }
 
-#if __CUDA_ARCH__ >= 800
-MULTIPLY(mma_f16_k16, "m16n8k16.row.col.f32.f16.f16.f32")
-MULTIPLY(mma_bf16_k16, "m16n8k16.row.col.f32.bf16.bf16.f32")
-MULTIPLY(mma_tf32_k8, "m16n8k8.row.col.f32.tf32.tf32.f32")
-#endif
+/* From sm_80, and e4m3 from sm_89. */
+MULTIPLY(mma_f16_k16, float, "+f", "m16n8k16.row.col.f32.f16.f16.f32")
+MULTIPLY(mma_bf16_k16, float, "+f", "m16n8k16.row.col.f32.bf16.bf16.f32")
+MULTIPLY(mma_tf32_k8, float, "+f", "m16n8k8.row.col.f32.tf32.tf32.f32")
+MULTIPLY(mma_e4m3_k32, float, "+f", "m16n8k32.row.col.f32.e4m3.e4m3.f32")
+MULTIPLY(mma_i8_k32, int, "+r", "m16n8k32.row.col.s32.s8.s8.s32")
+MULTIPLY(mma_u8_by_i8_k32, int, "+r", "m16n8k32.row.col.s32.u8.s8.s32")
+MULTIPLY(mma_i8_by_u8_k32, int, "+r", "m16n8k32.row.col.s32.s8.u8.s32")
+
+/* Its sums are pairs of f16. */
+INSTRUCTION void mma_into_f16_k16(unsigned *d, const unsigned *a, const unsigned *b) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0, %1}, {%2, %3, %4, %5}, {%6, %7}, "
+        "{%0, %1};"
+        : "+r"(d[0]), "+r"(d[1])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+}
+
+/* (bits & mask) | more. The compiler would make two instructions of it, for two constants. */
+INSTRUCTION unsigned masked_or(unsigned bits, unsigned mask, unsigned more) {
+    asm("lop3.b32 %0, %0, %1, %2, 0xea;" : "+r"(bits) : "r"(mask), "r"(more));
+    return bits;
+}
+
+/* Each of a pair of f16, less the upper half of `group`, times its lower half. */
+INSTRUCTION unsigned dequantize_pair(unsigned pair, unsigned group) {
+    asm("{ .reg .b16 scale, zero; .reg .b32 both; mov.b32 {scale, zero}, %1; "
+        "mov.b32 both, {zero, zero}; sub.rn.f16x2 %0, %0, both; "
+        "mov.b32 both, {scale, scale}; mul.rn.f16x2 %0, %0, both; }"
+        : "+r"(pair)
+        : "r"(group));
+    return pair;
+}
 
 INSTRUCTION void mma_f16_k8(float *d, const unsigned *a, const unsigned *b) {
     asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "

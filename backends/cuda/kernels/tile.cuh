@@ -27,9 +27,17 @@ struct operand_fragment {
 constexpr int HELD_SUMS = 8;
 constexpr int HELD_ROWS = 2;
 
-struct sum_fragment {
-    f32 at[HELD_SUMS];
-};
+template <typename Sum> struct sums_of { Sum at[HELD_SUMS]; };
+
+typedef sums_of<f32> sum_fragment;
+
+/* Sums that are kept in f16, which consumer GPUs make twice as fast. */
+template <> struct sums_of<f16> { u32 pairs[HELD_SUMS / 2]; };
+
+/* The column of a word of a right fragment. */
+HOOK int right_column(int word) {
+    return (u32)thread_id() % WARP_SIZE / 4 + word / 2 * 8;
+}
 
 /* Which of its held rows a thread's sum is in. */
 HOOK constexpr int held_row_of(int sum) {
@@ -68,47 +76,75 @@ template <typename Tile> HOOK operand_fragment load_right(const Tile &tile, u32 
 }
 
 /* Sums, rounded, as the left operand of another product. */
-template <bool is_bf16> HOOK operand_fragment as_left(const sum_fragment &sums) {
+template <format kind> HOOK operand_fragment as_left(const sum_fragment &sums) {
     operand_fragment fragment;
     EACH_LANE (4) {
         f32 low = sums.at[2 * lane];
         f32 high = sums.at[2 * lane + 1];
-        fragment.words[lane] = is_bf16 ? pack_bf16(low, high) : pack_f16(low, high);
+        fragment.words[lane] = kind == format::bf16 ? pack_bf16(low, high) : pack_f16(low, high);
     }
     return fragment;
 }
 
-template <bool is_bf16>
-HOOK void multiply(sum_fragment &sums, const operand_fragment &left,
+template <format kind, typename Sum>
+HOOK void multiply(sums_of<Sum> &sums, const operand_fragment &left,
                    const operand_fragment &right) {
     UNROLL
     for (int half = 0; half < 2; half++) {
-        f32 *to = sums.at + 4 * half;
+        Sum *to = sums.at + 4 * half;
         const u32 *columns = right.words + 2 * half;
 #if __CUDA_ARCH__ >= 800
-        if constexpr (is_bf16) {
-            mma_bf16_k16(to, left.words, columns);
-        } else {
+        if constexpr (kind == format::f16) {
             mma_f16_k16(to, left.words, columns);
+        } else if constexpr (kind == format::bf16) {
+            mma_bf16_k16(to, left.words, columns);
+        } else if constexpr (kind == format::tf32) {
+            mma_tf32_k8(to, left.words, columns);
+        } else if constexpr (kind == format::e4m3) {
+            mma_e4m3_k32(to, left.words, columns);
+        } else if constexpr (kind == format::i8) {
+            mma_i8_k32(to, left.words, columns);
+        } else if constexpr (kind == format::u8_by_i8) {
+            mma_u8_by_i8_k32(to, left.words, columns);
+        } else {
+            mma_i8_by_u8_k32(to, left.words, columns);
         }
 #else
-        static_assert(!is_bf16, "these matrix units take only f16");
+        static_assert(kind == format::f16, "these matrix units take only f16");
         mma_f16_k8(to, left.words, columns);
         mma_f16_k8(to, left.words + 2, columns + 1);
 #endif
     }
 }
 
+template <format kind>
+HOOK void multiply(sums_of<f16> &sums, const operand_fragment &left,
+                   const operand_fragment &right) {
+    static_assert(kind == format::f16);
+    EACH_LANE (2) {
+        mma_into_f16_k16(sums.pairs + 2 * lane, left.words, right.words + 2 * lane);
+    }
+}
+
 /* Stores the first `rows` rows. A pitch of 8 more than a multiple of 16 meets no bank twice. */
-HOOK void store_sums(f32 *corner, int pitch, int rows, const sum_fragment &sums) {
+template <typename Sum>
+HOOK void store_sums(Sum *corner, int pitch, int rows, const sums_of<Sum> &sums) {
     UNROLL
     for (int sum = 0; sum < HELD_SUMS; sum += 2) {
         int row = fragment_row(held_row_of(sum));
         if (row < rows) {
-            store_lanes<f32, 2>(corner + row * pitch + fragment_column(sum),
+            store_lanes<Sum, 2>(corner + row * pitch + fragment_column(sum),
                                 {{sums.at[sum], sums.at[sum + 1]}});
         }
     }
+}
+
+HOOK void store_sums(f32 *corner, int pitch, int rows, const sums_of<f16> &sums) {
+    sum_fragment wide;
+    EACH_LANE (HELD_SUMS) {
+        wide.at[lane] = f16_to_f32((u16)(sums.pairs[lane / 2] >> lane % 2 * 16));
+    }
+    store_sums(corner, pitch, rows, wide);
 }
 
 #endif

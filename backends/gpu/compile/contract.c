@@ -1,38 +1,29 @@
-/* Contraction plans. 16-bit floats go to the matrix units, and other types to the exact skeleton.
+/* Contraction plans. What the matrix units take goes to them, and the rest to the exact skeleton.
  * One that is too thin to fill a tile is a reduction of products, and is run as one. */
 #include "base/integer.h"
 #include "gpu/compile/tiling.h"
 
 enum {
     THIN_EXACT_SIDE = 4, /* rereading the other operand this often costs less than an empty tile */
-    THIN_RESULTS = 32,   /* an eighth of a fragment */
     PREFETCHED_BYTES = 8 << 20, /* a part of the cache that leaves room for the kernels before */
     STAGING_REUSE = 256,        /* products for each element, which pay for a pass over it */
     STAGING_PRODUCTS = 1 << 27, /* in all, which pay for a launch */
 };
 
 static bool is_exact(pb_gpu_writer *writer) {
-    pb_type type = pb_term_at(writer->terms, writer->plan->operands[0].term)->type;
-    bool fits = type == PB_F16 || (type == PB_BF16 && writer->gpu->multiplies_bf16);
-    return !fits || !writer->gpu->has_matrix_units || writer->plan->accumulator != PB_F32;
-}
-
-static int64_t most_points(pb_gpu_writer *writer, const pb_axes *axes) {
-    return pb_index_at(writer->indices, pb_axes_size(writer->indices, axes))->high;
+    return !pb_gpu_suits_matrix_units(writer);
 }
 
 static bool is_thin(pb_gpu_writer *writer) {
     const pb_plan *plan = writer->plan;
-    int64_t rows = most_points(writer, &plan->rows);
-    int64_t columns = most_points(writer, &plan->columns);
-    if (most_points(writer, &plan->inner) == 0) {
+    if (pb_gpu_most_points(writer, &plan->inner) == 0) {
         return true;
     }
     if (is_exact(writer)) {
-        return pb_smaller(rows, columns) <= THIN_EXACT_SIDE;
+        return pb_smaller(pb_gpu_most_points(writer, &plan->rows),
+                          pb_gpu_most_points(writer, &plan->columns)) <= THIN_EXACT_SIDE;
     }
-    bool is_one_filter = columns == 1 && plan->inner.variables.rank > 1;
-    return is_one_filter || (double)rows * (double)columns <= THIN_RESULTS;
+    return !pb_gpu_is_in_words(writer) && pb_gpu_fills_no_fragment(writer);
 }
 
 /* Tiles are stored by rows, so the axes that the stores run along must be their columns. */
@@ -73,6 +64,9 @@ static pb_gpu_matrix study_side(pb_gpu_writer *writer, int32_t operand, const pb
     const pb_plan *plan = writer->plan;
     pb_gpu_matrix matrix =
         pb_gpu_study_matrix(writer, operand, free, &plan->inner, is_exact(writer));
+    if (!is_exact(writer) && !is_transposed(writer) && pb_gpu_study_codes(writer, &matrix)) {
+        return matrix;
+    }
     double reuse = (double)pb_gpu_typical_size(writer, other);
     double products = reuse * (double)pb_gpu_typical_size(writer, free) *
                       (double)pb_gpu_typical_size(writer, &plan->inner) *
@@ -129,7 +123,12 @@ static void write_tiles(pb_gpu_writer *writer, const pb_gpu_contraction *contrac
     pb_gpu_write_matrix(writer, "left", "LEFT", &contraction->left, cut);
     cut.free_size = tiling->columns;
     cut.tiles = pb_gpu_cover(writer, pb_axes_size(indices, columns), tiling->columns);
-    pb_gpu_write_matrix(writer, "right", "RIGHT", &contraction->right, cut);
+    const pb_expansion *codes = contraction->right.codes;
+    if (codes) {
+        pb_gpu_write_codes(writer, &contraction->right);
+    } else {
+        pb_gpu_write_matrix(writer, "right", "RIGHT", &contraction->right, cut);
+    }
 
     if (contraction->is_exact) {
         pb_kernel_constant(kernel, "THREAD_ROWS", tiling->own_rows);
@@ -140,8 +139,12 @@ static void write_tiles(pb_gpu_writer *writer, const pb_gpu_contraction *contrac
                            prefetched_steps(writer, contraction, tiling));
         pb_kernel_constant(kernel, "WARP_ROWS", tiling->own_rows);
         pb_kernel_constant(kernel, "WARP_COLUMNS", tiling->own_columns);
-        pb_kernel_constant(kernel, "IS_BF16",
-                           pb_term_at(writer->terms, contraction->left.term)->type == PB_BF16);
+        pb_kernel_constant(kernel, "CODE_BITS", codes ? codes->bits : 0);
+        pb_gpu_define_format(writer, contraction->left.operand);
+        bool sums_in_f16 = writer->emitter->schedule->target->allows_f16_sums &&
+                           writer->gpu->sums_in_f16 &&
+                           pb_term_at(writer->terms, contraction->left.term)->type == PB_F16;
+        pb_kernel_define(kernel, "HELD_SUM", "%s", sums_in_f16 ? "f16" : "SUM");
     }
     const char *skeleton =
         contraction->is_exact ? "gpu/kernels/contract_exact.cu" : "gpu/kernels/contract.cu";

@@ -145,6 +145,10 @@ void pb_gpu_stage_matrix(pb_gpu_writer *writer, pb_gpu_matrix *matrix) {
 }
 
 int64_t pb_gpu_tile_bytes(const pb_gpu_matrix *matrix, int64_t free_size, int64_t sum_size) {
+    if (matrix->codes) {
+        return free_size * (sum_size * matrix->codes->bits / 8 +
+                            sum_size / matrix->codes->group * (int64_t)sizeof(uint32_t));
+    }
     int64_t lines = matrix->along_sum ? free_size : sum_size;
     int64_t runs = (matrix->along_sum ? sum_size : free_size) / PB_GPU_RUN;
     bool is_swizzled = !matrix->is_padded && (runs % BANK_GROUPS == 0 || BANK_GROUPS % runs == 0);

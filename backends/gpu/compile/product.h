@@ -35,7 +35,31 @@ typedef struct pb_gpu_matrix {
     bool is_runs; /* whole, aligned runs of memory */
     pb_gpu_packing packing;
     bool is_early;
+    const pb_expansion *codes; /* if the kernel expands them from shared memory */
 } pb_gpu_matrix;
+
+/* ---- formats.c ---- */
+
+static inline int64_t pb_gpu_most_points(pb_gpu_writer *writer, const pb_axes *axes) {
+    return pb_index_at(writer->indices, pb_axes_size(writer->indices, axes))->high;
+}
+
+/* Each is about the writer's plan. */
+bool pb_gpu_is_in_words(const pb_gpu_writer *writer);
+bool pb_gpu_suits_matrix_units(const pb_gpu_writer *writer);
+bool pb_gpu_fills_no_fragment(pb_gpu_writer *writer);
+void pb_gpu_define_format(pb_gpu_writer *writer, int32_t left_operand);
+
+/* ---- codes.c ---- */
+
+/* Makes a right matrix one of codes, if it can be. */
+bool pb_gpu_study_codes(pb_gpu_writer *writer, pb_gpu_matrix *matrix);
+void pb_gpu_write_codes(pb_gpu_writer *writer, const pb_gpu_matrix *matrix);
+
+/* The depth that a warp takes from a right matrix at once. */
+int32_t pb_gpu_parcel_depth(const pb_gpu_matrix *matrix);
+
+/* ---- matrix.c ---- */
 
 /* The matrices that an operand has: one if the whole batch shares it. */
 pb_index pb_gpu_matrix_count(pb_gpu_writer *writer, int32_t operand);
@@ -72,6 +96,8 @@ typedef struct pb_gpu_cut {
 /* Writes the hooks of a matrix called `name`, and defines `type` as its source for `name`_tile. */
 void pb_gpu_write_matrix(pb_gpu_writer *writer, const char *name, const char *type,
                          const pb_gpu_matrix *matrix, pb_gpu_cut cut);
+
+/* ---- product.c and attention.c ---- */
 
 /* One block's work. The skeletons explain the terms. */
 typedef struct pb_gpu_tiling {

@@ -7,6 +7,7 @@ static const double processor_instructions = 128;
 
 void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->details = gpu;
+    target->formats = gpu->formats;
     double instructions = gpu->processors * processor_instructions;
     target->byte_cost = instructions / gpu->memory_rate;
     target->launch_cost = instructions * gpu->cycles_per_second * launch_seconds;

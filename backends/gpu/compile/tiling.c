@@ -33,6 +33,7 @@ static const double cache_rate = 40;
 static const double cluster_rate = 16;
 static const double shared_rate = 128;
 static const double instruction_rate = 128;
+static const double expanding_instructions = 2.5; /* for one code */
 static const double exposed_share = 0.3; /* of the lesser of two costs that should overlap */
 
 typedef struct search {
@@ -69,6 +70,9 @@ static double product_cycles(const search *s, const pb_gpu_tiling *t, int64_t re
     double feeding = (t->kept_rows * load_instructions(&s->contraction->left) +
                       t->columns * load_instructions(&s->contraction->right)) *
                      t->depth / instruction_rate;
+    if (s->contraction->right.codes) {
+        feeding += products / t->own_rows * expanding_instructions / instruction_rate;
+    }
     double warps = (double)resident * t->threads / s->gpu->warp_size;
     double busy = fmin(1, warps / SCHEDULERS);
     if (s->contraction->is_exact) {
@@ -91,7 +95,8 @@ static double estimate(const search *s, const pb_gpu_tiling *t, int64_t room) {
     bool is_crowded = 2 * resident > room;
 
     double left_bytes = (double)pb_smaller(t->kept_rows, s->rows) * t->depth * s->element_bytes;
-    double right_bytes = (double)t->columns * t->depth * s->element_bytes;
+    double right_bytes = c->right.codes ? (double)pb_gpu_tile_bytes(&c->right, t->columns, t->depth)
+                                        : (double)t->columns * t->depth * s->element_bytes;
     double bytes = (double)own_blocks * steps * (left_bytes + right_bytes);
     if (s->gpu->starts_early && !is_crowded) {
         bytes -= (double)resident * fmin(steps, t->ahead) *
@@ -189,14 +194,16 @@ static void try_depths(search *s, pb_gpu_tiling t) {
         (c->right.source == PB_GPU_GATHERED && t.threads % t.columns != 0)) {
         return;
     }
-    int64_t least = (int64_t)t.slices * PB_GPU_FRAGMENT;
+    int64_t least = (int64_t)t.slices * pb_gpu_parcel_depth(&c->right);
+    least = c->right.codes ? pb_larger(least, c->right.codes->group) : least;
     for (int32_t i = 0; i < PB_COUNT(depths); i++) {
         t.depth = depths[i];
         if (t.depth < least || t.depth >= 2 * pb_larger(least, s->depth)) {
             continue;
         }
         int64_t left = (int64_t)t.kept_rows * t.depth;
-        int64_t right = (int64_t)t.columns * t.depth;
+        int64_t right =
+            (int64_t)t.columns * t.depth * PB_GPU_FRAGMENT / pb_gpu_parcel_depth(&c->right);
         int64_t sums = t.own_rows * t.own_columns / s->gpu->warp_size;
         int64_t fragments = /* for this depth and the next */
             2 * (int64_t)s->gpu->fragment_registers * (t.own_rows + t.own_columns) /

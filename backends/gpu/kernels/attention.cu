@@ -166,7 +166,7 @@ struct warp_tile {
             for (int across = 0; across < KEY_FRAGMENTS; across++) {
                 auto columns = load_right(keys, key + across * FRAGMENT, depth);
                 EACH_LANE (FRAGMENTS_DOWN) {
-                    multiply<IS_BF16>(bands[lane].scores[across], rows[lane], columns);
+                    multiply<FORMAT>(bands[lane].scores[across], rows[lane], columns);
                 }
             }
             keep_order();
@@ -190,13 +190,13 @@ struct warp_tile {
         for (int depth = 0; depth < KEY_FRAGMENTS; depth++) {
             operand_fragment weights[FRAGMENTS_DOWN];
             EACH_LANE (FRAGMENTS_DOWN) {
-                weights[lane] = as_left<IS_BF16>(bands[lane].scores[depth]);
+                weights[lane] = as_left<FORMAT>(bands[lane].scores[depth]);
             }
             UNROLL
             for (int across = 0; across < VALUE_FRAGMENTS; across++) {
                 auto columns = load_right(values, across * FRAGMENT, key + depth * FRAGMENT);
                 EACH_LANE (FRAGMENTS_DOWN) {
-                    multiply<IS_BF16>(bands[lane].values[across], weights[lane], columns);
+                    multiply<FORMAT>(bands[lane].values[across], weights[lane], columns);
                 }
                 keep_order();
             }

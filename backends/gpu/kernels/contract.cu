@@ -1,4 +1,4 @@
-/* The contraction skeleton for 16-bit floats, on the matrix units.
+/* The contraction skeleton for the matrix units. Its elements are 16 bits of any FORMAT.
  *
  * A block makes TILE_ROWS x TILE_COLUMNS sums, TILE_DEPTH products at a step. Each warp holds
  * WARP_ROWS x WARP_COLUMNS of them; when that leaves warps over, they form SLICES that share each
@@ -10,6 +10,28 @@
 #include "gpu/kernels/finish.cuh"
 #include "gpu/kernels/operands.cuh"
 
+#if CODE_BITS
+#include "gpu/kernels/codes.cuh"
+#else
+constexpr int FIELDS = 1;
+
+/* Plain weights, with the interface of codes.cuh. */
+struct right_parcel {
+    operand_fragment weights;
+
+    right_parcel() = default;
+
+    template <typename Tile>
+    HOOK right_parcel(const Tile &tile, u32 column, u32 depth)
+        : weights(load_right(tile, column, depth)) {
+    }
+
+    HOOK operand_fragment field(int) const {
+        return weights;
+    }
+};
+#endif
+
 template <bool along_sum> using left_tile = fragment_tile<KEPT_ROWS, TILE_DEPTH, along_sum>;
 template <bool along_sum> using right_tile = fragment_tile<TILE_COLUMNS, TILE_DEPTH, along_sum>;
 typedef pipeline<LEFT, RIGHT> operands;
@@ -19,13 +41,13 @@ constexpr int WARPS_ACROSS = TILE_COLUMNS / WARP_COLUMNS;
 constexpr int FRAGMENTS_DOWN = WARP_ROWS / FRAGMENT;
 constexpr int FRAGMENTS_ACROSS = WARP_COLUMNS / FRAGMENT;
 static_assert(WARPS_DOWN * WARPS_ACROSS * SLICES * WARP_SIZE == THREADS);
-static_assert(TILE_DEPTH % (SLICES * FRAGMENT) == 0);
+static_assert(TILE_DEPTH % (SLICES * FIELDS * FRAGMENT) == 0);
 static_assert(operands::BYTES <= SHARED_BYTES);
 
 /* One warp's sums. */
 struct warp_tile {
     u32 row, column, slice;
-    sum_fragment sums[FRAGMENTS_DOWN][FRAGMENTS_ACROSS] = {};
+    sums_of<HELD_SUM> sums[FRAGMENTS_DOWN][FRAGMENTS_ACROSS] = {};
 
     HOOK warp_tile() {
         u32 warp = (u32)thread_id() / WARP_SIZE;
@@ -34,25 +56,35 @@ struct warp_tile {
         slice = SLICES == 1 ? 0 : warp / (WARPS_ACROSS * WARPS_DOWN);
     }
 
-    /* Adds one fragment's depth of products. */
+    /* Adds one parcel's depth of products. */
     HOOK void add(operands::first_tile left, operands::second_tile right, u32 depth) {
-        operand_fragment columns[FRAGMENTS_ACROSS];
-        UNROLL
-        for (int across = 0; across < FRAGMENTS_ACROSS; across++) {
-            columns[across] = load_right(right, column + across * FRAGMENT, depth);
+        right_parcel parcels[FRAGMENTS_ACROSS];
+        EACH_LANE (FRAGMENTS_ACROSS) {
+            parcels[lane] = right_parcel(right, column + lane * FRAGMENT, depth);
         }
+        UNROLL
+        for (int field = 0; field < FIELDS; field++) {
+            operand_fragment columns[FRAGMENTS_ACROSS];
+            EACH_LANE (FRAGMENTS_ACROSS) {
+                columns[lane] = parcels[lane].field(field);
+            }
+            add(left, columns, depth + field * FRAGMENT);
+        }
+    }
+
+    HOOK void add(operands::first_tile left, const operand_fragment *columns, u32 depth) {
         UNROLL
         for (int down = 0; down < FRAGMENTS_DOWN; down++) {
             operand_fragment rows = load_left(left, row + down * FRAGMENT, depth);
             UNROLL
             for (int across = 0; across < FRAGMENTS_ACROSS; across++) {
-                multiply<IS_BF16>(sums[down][across], rows, columns[across]);
+                multiply<FORMAT>(sums[down][across], rows, columns[across]);
             }
         }
     }
 
     HOOK void store_part() const {
-        f32 *corner = own_part(slice) + row * PART_PITCH + column;
+        SUM *corner = own_part(slice) + row * PART_PITCH + column;
         UNROLL
         for (int down = 0; down < FRAGMENTS_DOWN; down++) {
             UNROLL
@@ -65,13 +97,17 @@ struct warp_tile {
 };
 
 /* Asks the cache for the packed weights that come after the ring's first filling. */
-HOOK void prefetch_weights(const arguments *a, const tile_place &place) {
+HOOK void prefetch_weights(const arguments *a, const tile_place &place, const operands &tiles) {
 #if PREFETCHED_STEPS > 0
     index_t step = AHEAD + thread_id();
     if (thread_id() < PREFETCHED_STEPS && step < STEPS) {
+#if CODE_BITS
+        tiles.second.prefetch(tiles.first_step + step);
+#else
         index_t start =
-            right_offset(a, place.batch, place.column_tile, place.split * STEPS + step, 0, 0);
+            right_offset(a, place.batch, place.column_tile, tiles.first_step + step, 0, 0);
         prefetch_stretch(a->right + start, TILE_COLUMNS * TILE_DEPTH * sizeof(u16));
+#endif
     }
 #endif
 }
@@ -90,7 +126,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 
     tiles.fill<EARLY>();
     ending.fetch_ahead<EARLY>();
-    prefetch_weights(a, place);
+    prefetch_weights(a, place, tiles);
     take_turn();
     tiles.fill<LATE>();
     ending.fetch_ahead<LATE>();
@@ -98,8 +134,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     warp_tile own;
     tiles.run([&](index_t, auto left, auto right, auto refill) {
         UNROLL
-        for (int depth = 0; depth < TILE_DEPTH; depth += SLICES * FRAGMENT) {
-            own.add(left, right, depth + own.slice * FRAGMENT);
+        for (int depth = 0; depth < TILE_DEPTH; depth += SLICES * FIELDS * FRAGMENT) {
+            own.add(left, right, depth + own.slice * FIELDS * FRAGMENT);
             keep_order();
             if (depth == 0) {
                 refill();

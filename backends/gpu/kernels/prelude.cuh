@@ -9,6 +9,17 @@
 #include "codegen/kernels/scalar.h"
 #include "gpu/kernels/lanes.cuh"
 
+/* What matrix units multiply: both operands' format, or the left one's by the right one's. */
+enum class format {
+    f16,
+    bf16,
+    tf32,
+    e4m3,
+    i8,
+    u8_by_i8,
+    i8_by_u8
+};
+
 HOOK f32 cast_f16_f32(f16 value) {
     return f16_to_f32(value);
 }

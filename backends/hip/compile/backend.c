@@ -16,16 +16,21 @@
 /* A processor has four SIMD units: it is a compute unit where waves are of 64, and otherwise a
  * workgroup processor. Limits are those of the instruction set manuals, and rates are from the data
  * sheet of the chip named. */
-#define GPU(family, wave, registers, held, products, bf16, count, gigahertz, gigabytes)            \
+#define GPU(family, wave, registers, held, products, bf16, bytes, count, gigahertz, gigabytes)     \
     {                                                                                              \
         .dialect = DIALECT(family), .warp_size = (wave), .block_shared_bytes = 64 * 1024,          \
         .largest_cluster = 1, .has_matrix_units = (products) > 0, .multiplies_bf16 = (bf16),       \
-        .fragment_registers = (held), .part_margin = 4, .pads_across = true,                       \
-        .processors = (count), .processor_registers = (registers)*1024,                            \
+        .formats = (pb_product_format)(bytes), .fragment_registers = (held), .part_margin = 4,     \
+        .pads_across = true, .processors = (count), .processor_registers = (registers)*1024,       \
         .processor_shared_bytes = ((wave) == 64 ? 64 : 128) * 1024, .processor_threads = 2048,     \
         .cycles_per_second = (gigahertz)*1e9, .matrix_rate = (products),                           \
         .memory_rate = (gigabytes) / (gigahertz)                                                   \
     }
+
+enum {
+    SIGNED = PB_FORMAT_I8,
+    EITHER = PB_FORMAT_I8 | PB_FORMAT_U8
+};
 
 typedef struct family {
     const char *pattern; /* of its members' names */
@@ -34,16 +39,16 @@ typedef struct family {
 } family;
 
 static const family families[] = {
-    {"gfx906", true, GPU(vega, 64, 64, 8, 0, true, 60, 1.7, 1024)},        /* MI50 */
-    {"gfx908", true, GPU(cdna, 64, 64, 2, 512, false, 120, 1.5, 1229)},    /* MI100 */
-    {"gfx90a", true, GPU(cdna, 64, 128, 2, 512, true, 104, 1.7, 1638)},    /* MI210 */
-    {"gfx90?", false, GPU(vega, 64, 64, 8, 0, true, 64, 1.5, 484)},        /* Vega 64 */
-    {"gfx942", true, GPU(cdna, 64, 128, 2, 1024, true, 304, 2.1, 5300)},   /* MI300X */
-    {"gfx950", true, GPU(cdna, 64, 128, 2, 1024, true, 256, 2.4, 8000)},   /* MI355X */
-    {"gfx101?", false, GPU(rdna, 32, 128, 8, 0, true, 20, 1.9, 448)},      /* RX 5700 XT */
-    {"gfx103?", true, GPU(rdna, 32, 128, 8, 0, true, 36, 2.2, 512)},       /* RX 6800 XT */
-    {"gfx11[05]?", true, GPU(rdna3, 32, 128, 8, 512, true, 48, 2.5, 960)}, /* RX 7900 XTX */
-    {"gfx120?", true, GPU(rdna4, 32, 128, 4, 1024, true, 32, 2.9, 640)},   /* RX 9070 XT */
+    {"gfx906", true, GPU(vega, 64, 64, 8, 0, true, 0, 60, 1.7, 1024)},             /* MI50 */
+    {"gfx908", true, GPU(cdna, 64, 64, 2, 512, false, SIGNED, 120, 1.5, 1229)},    /* MI100 */
+    {"gfx90a", true, GPU(cdna, 64, 128, 2, 512, true, SIGNED, 104, 1.7, 1638)},    /* MI210 */
+    {"gfx90?", false, GPU(vega, 64, 64, 8, 0, true, 0, 64, 1.5, 484)},             /* Vega 64 */
+    {"gfx942", true, GPU(cdna3, 64, 128, 2, 1024, true, SIGNED, 304, 2.1, 5300)},  /* MI300X */
+    {"gfx950", true, GPU(cdna3, 64, 128, 2, 1024, true, SIGNED, 256, 2.4, 8000)},  /* MI355X */
+    {"gfx101?", false, GPU(rdna, 32, 128, 8, 0, true, 0, 20, 1.9, 448)},           /* RX 5700 XT */
+    {"gfx103?", true, GPU(rdna, 32, 128, 8, 0, true, 0, 36, 2.2, 512)},            /* RX 6800 XT */
+    {"gfx11[05]?", true, GPU(rdna3, 32, 128, 8, 512, true, EITHER, 48, 2.5, 960)}, /* RX 7900 XTX */
+    {"gfx120?", true, GPU(rdna4, 32, 128, 4, 1024, true, EITHER, 32, 2.9, 640)},   /* RX 9070 XT */
 };
 
 enum {

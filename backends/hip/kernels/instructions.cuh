@@ -175,6 +175,35 @@ MULTIPLY(rdna3_bf16, wmma_f32_16x16x16_bf16_w32, short, 16, 8)
 MULTIPLY(rdna4_f16, wmma_f32_16x16x16_f16_w32_gfx12, _Float16, 8, 8)
 MULTIPLY(rdna4_bf16, wmma_f32_16x16x16_bf16_w32_gfx12, short, 8, 8)
 
+/* The same for bytes, 16 deep, and 32 on gfx942. */
+#define MULTIPLY_IN_BYTES(name, builtin, Operand, sums, signs, ...)                                \
+    template <bool a_is_signed, bool b_is_signed>                                                  \
+    INSTRUCTION void name(int *d, const unsigned *a, const unsigned *b) {                          \
+        static_assert(signs);                                                                      \
+        Operand first, second;                                                                     \
+        packed<int, sums> total;                                                                   \
+        memcpy(&first, a, sizeof first);                                                           \
+        memcpy(&second, b, sizeof second);                                                         \
+        memcpy(&total, d, sizeof total);                                                           \
+        total = __builtin_amdgcn_##builtin(__VA_ARGS__);                                           \
+        if constexpr (WARP_SIZE == 32) {                                                           \
+            settle(total);                                                                         \
+        }                                                                                          \
+        memcpy(d, &total, sizeof total);                                                           \
+    }
+#define MFMA_BYTES(name, builtin, Operand)                                                         \
+    MULTIPLY_IN_BYTES(name, builtin, Operand, 4, a_is_signed &&b_is_signed, first, second, total,  \
+                      0, 0, 0)
+#define WMMA_BYTES(name, builtin, words)                                                           \
+    typedef packed<int, words> name##_operand;                                                     \
+    MULTIPLY_IN_BYTES(name, builtin, name##_operand, 8, true, a_is_signed, first, b_is_signed,     \
+                      second, total, false)
+
+MFMA_BYTES(cdna_bytes, mfma_i32_16x16x16i8, int)
+MFMA_BYTES(cdna3_bytes, mfma_i32_16x16x32_i8, long)
+WMMA_BYTES(rdna3_bytes, wmma_i32_16x16x16_iu8_w32, 4)
+WMMA_BYTES(rdna4_bytes, wmma_i32_16x16x16_iu8_w32_gfx12, 2)
+
 /* ---- These GPUs have no asynchronous copies and no early starts. ---- */
 
 template <int bytes> __device__ void copy_async(void *shared, const void *global, bool valid);

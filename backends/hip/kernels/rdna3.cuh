@@ -5,5 +5,7 @@ constexpr int HELD_DEPTH = 16;
 constexpr int SUM_STRIDE = 2;
 #define MULTIPLY_F16 rdna3_f16
 #define MULTIPLY_BF16 rdna3_bf16
+#define MULTIPLY_BYTES rdna3_bytes
+#define BYTE_INSTRUCTIONS 2
 
 #include "hip/kernels/matrix_units.cuh"

@@ -5,5 +5,7 @@ constexpr int HELD_DEPTH = 8;
 constexpr int SUM_STRIDE = 1;
 #define MULTIPLY_F16 rdna4_f16
 #define MULTIPLY_BF16 rdna4_bf16
+#define MULTIPLY_BYTES rdna4_bytes
+#define BYTE_INSTRUCTIONS 2
 
 #include "hip/kernels/matrix_units.cuh"

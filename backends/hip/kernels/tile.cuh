@@ -35,9 +35,9 @@ struct operand_fragment {
     u32 words[HELD_DEPTH / 2];
 };
 
-struct sum_fragment {
-    f32 at[HELD_SUMS];
-};
+template <typename Sum> struct sums_of { Sum at[HELD_SUMS]; };
+
+typedef sums_of<f32> sum_fragment;
 
 HOOK u32 own_group() {
     return (u32)thread_id() / FRAGMENT % GROUPS;
@@ -92,12 +92,12 @@ template <typename Tile> HOOK operand_fragment load_left(const Tile &tile, u32 r
     return fragment;
 }
 
-template <bool is_bf16> HOOK operand_fragment as_left(const sum_fragment &sums) {
+template <format kind> HOOK operand_fragment as_left(const sum_fragment &sums) {
     lanes<u32, HELD_SUMS / 2> own;
     EACH_LANE (HELD_SUMS / 2) {
         f32 low = sums.at[2 * lane];
         f32 high = sums.at[2 * lane + 1];
-        own[lane] = is_bf16 ? pack_bf16(low, high) : pack_f16(low, high);
+        own[lane] = kind == format::bf16 ? pack_bf16(low, high) : pack_f16(low, high);
     }
     operand_fragment fragment;
     if constexpr (HELD_DEPTH == HELD_SUMS) {
@@ -120,9 +120,10 @@ template <bool is_bf16> HOOK operand_fragment as_left(const sum_fragment &sums) 
 
 /* Stores the first `rows` rows. The pitch is 4 more than a multiple of 16, so that eight lanes'
  * stores of four sums meet no bank twice. */
-HOOK void store_sums(f32 *corner, int pitch, int rows, const sum_fragment &sums) {
+template <typename Sum>
+HOOK void store_sums(Sum *corner, int pitch, int rows, const sums_of<Sum> &sums) {
     constexpr int count = SUM_STRIDE == 1 ? 4 : 1;
-    lanes<f32, count> pieces[HELD_SUMS / count];
+    lanes<Sum, count> pieces[HELD_SUMS / count];
     COPY_BITS(pieces, sums);
     EACH_LANE (HELD_SUMS / count) {
         if (fragment_row(0) < rows) {

@@ -16,9 +16,9 @@ HOOK right_fragment<Tile> load_right(const Tile &tile, u32 column, u32 sum) {
     return {tile, column + fragment_column(0), sum};
 }
 
-template <bool is_bf16, typename Tile>
+template <format kind, typename Tile>
 HOOK void multiply(sum_fragment &sums, const operand_fragment &left, right_fragment<Tile> right) {
-    constexpr auto widen = is_bf16 ? bf16_to_f32 : f16_to_f32;
+    constexpr auto widen = kind == format::bf16 ? bf16_to_f32 : f16_to_f32;
     lanes<u16, FRAGMENT> row;
     COPY_BITS(row, left);
     UNROLL

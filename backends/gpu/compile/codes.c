@@ -1,0 +1,94 @@
+/* Quantised weights for gpu/kernels/codes.cuh, which describes their packing. It is the same for
+ * every tiling, so all kernels that use a matrix share one copy. */
+#include "gpu/compile/product.h"
+
+#include "schedule/schedule.h"
+
+enum {
+    UNIT_BITS = 16,
+    CODE_BIAS = 1024, /* an f16 from here to twice as much holds a whole number in its low bits */
+};
+
+bool pb_gpu_study_codes(pb_gpu_writer *writer, pb_gpu_matrix *matrix) {
+    const pb_operand *operand = &writer->plan->operands[matrix->operand];
+    if (!operand->expansion.codes || !writer->gpu->copies_asynchronously ||
+        pb_term_at(writer->terms, operand->term)->type != PB_F16) {
+        return false;
+    }
+    *matrix = (pb_gpu_matrix){matrix->operand,
+                              matrix->free,
+                              matrix->sum,
+                              operand->term,
+                              PB_GPU_COPIED,
+                              .along_sum = true,
+                              .lanes = PB_GPU_RUN,
+                              .is_runs = true,
+                              .packing = PB_GPU_PREPARED,
+                              .is_early = true,
+                              .codes = &operand->expansion};
+    return true;
+}
+
+int32_t pb_gpu_parcel_depth(const pb_gpu_matrix *matrix) {
+    return PB_GPU_FRAGMENT * (matrix->codes ? UNIT_BITS / matrix->codes->bits : 1);
+}
+
+/* As [strip][parcel][column][unit]. */
+static pb_value pack_codes(pb_graph *graph, const pb_gpu_matrix *matrix, pb_index strips) {
+    pb_index_pool *indices = graph->indices;
+    int32_t depth = pb_gpu_parcel_depth(matrix);
+    pb_value codes = matrix->codes->codes;
+    pb_index side = pb_index_constant(indices, PB_GPU_FRAGMENT);
+    pb_tuple shape = {4,
+                      {strips,
+                       pb_index_ceiling_div(indices, pb_node_at(graph, codes)->shape.at[0], depth),
+                       side, side}};
+    pb_tuple at = pb_shape_coordinates(indices, &shape);
+    pb_index column = pb_index_add(indices, pb_index_mul(indices, at.at[0], side), at.at[2]);
+    pb_index first = pb_index_add(indices, pb_index_times(indices, at.at[1], depth), at.at[3]);
+    pb_value fields[UNIT_BITS];
+    for (int32_t i = 0; i < depth / PB_GPU_FRAGMENT; i++) {
+        fields[i] =
+            pb_matrix_view(graph, codes, &shape,
+                           pb_index_plus(indices, first, (int64_t)i * PB_GPU_FRAGMENT), column);
+    }
+    return pb_pack_fields(graph, fields, depth / PB_GPU_FRAGMENT, PB_U16);
+}
+
+/* As [strip][group][column]. */
+static pb_value pack_groups(pb_graph *graph, const pb_expansion *expansion, pb_index strips) {
+    pb_index_pool *indices = graph->indices;
+    const pb_tuple *groups = &pb_node_at(graph, expansion->zeros)->shape;
+    pb_value bias = pb_node_splat(graph, PB_F32, groups, pb_bits_from_real(PB_F32, CODE_BIAS));
+    pb_value fields[] = {expansion->scales,
+                         pb_node_map(graph, PB_ADD, expansion->zeros, bias, PB_NONE)};
+    pb_tuple shape = {3, {strips, groups->at[0], pb_index_constant(indices, PB_GPU_FRAGMENT)}};
+    pb_tuple at = pb_shape_coordinates(indices, &shape);
+    pb_index column =
+        pb_index_add(indices, pb_index_times(indices, at.at[0], PB_GPU_FRAGMENT), at.at[2]);
+    for (int32_t i = 0; i < PB_COUNT(fields); i++) {
+        pb_value bits = pb_node_bitcast(graph, pb_node_cast(graph, fields[i], PB_F16), PB_U16);
+        fields[i] = pb_matrix_view(graph, bits, &shape, at.at[1], column);
+    }
+    return pb_pack_fields(graph, fields, PB_COUNT(fields), PB_U32);
+}
+
+void pb_gpu_write_codes(pb_gpu_writer *writer, const pb_gpu_matrix *matrix) {
+    pb_schedule *schedule = writer->emitter->schedule;
+    pb_graph *graph = schedule->graph;
+    pb_kernel *kernel = writer->kernel;
+    const pb_node *codes = pb_node_at(graph, matrix->codes->codes);
+    graph->origin = codes->origin;
+    pb_index strips = pb_index_ceiling_div(writer->indices, codes->shape.at[1], PB_GPU_FRAGMENT);
+    pb_kernel_size(kernel, "STRIPS", strips);
+    pb_kernel_size(kernel, "CODED_DEPTH", codes->shape.at[0]);
+    pb_kernel_reach(kernel, pb_shape_size(writer->indices, &codes->shape));
+    pb_kernel_pointer(kernel, "codes",
+                      pb_storage_constant(schedule, pack_codes(graph, matrix, strips), PB_U16),
+                      PB_READS);
+    pb_kernel_pointer(
+        kernel, "groups",
+        pb_storage_constant(schedule, pack_groups(graph, matrix->codes, strips), PB_U32), PB_READS);
+    pb_kernel_constant(kernel, "GROUP_DEPTH", matrix->codes->group);
+    pb_kernel_define(kernel, "RIGHT", "coded");
+}
