@@ -86,19 +86,20 @@ static void add_described(pb_arena *arena, const pb_options *options, const char
     char *rest = pb_duplicate_string(arena, description);
     char *name = strsep(&rest, ",");
     const char *precision = pb_options_get(options, "precision", "f32");
+    const char *accumulate = pb_options_get(options, "accumulate", "f32");
     while (rest) {
         char *value = strsep(&rest, ",");
         const char *key = strsep(&value, "=");
-        if (!value || strcmp(key, "precision") != 0) {
+        if (!value || (strcmp(key, "precision") != 0 && strcmp(key, "accumulate") != 0)) {
             pb_fail(arena, PB_INVALID,
-                    "target \"%s\": unknown option \"%s\"; a target takes precision=TYPE",
+                    "target \"%s\": unknown option \"%s\"; a target takes precision=TYPE and "
+                    "accumulate=TYPE",
                     description, key);
         }
-        precision = value;
+        *(strcmp(key, "precision") == 0 ? &precision : &accumulate) = value;
     }
-    request wanted = {
-        arena, options, targets,
-        .numbers = parse_numbers(arena, precision, pb_options_get(options, "accumulate", "f32"))};
+    request wanted = {arena, options, targets,
+                      .numbers = parse_numbers(arena, precision, accumulate)};
     if (strcmp(name, "portable") == 0) {
         add_portable(wanted);
     } else {

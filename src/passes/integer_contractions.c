@@ -81,12 +81,12 @@ static pb_value make_integer(pb_rewrite *rewrite, pb_value original, const pb_no
         return result;
     }
     result = pb_node_cast(graph, result, PB_F32);
+    pb_value scale = pb_node_splat(graph, PB_F32, &node->shape, pb_bits_from_real(PB_F32, 1));
     for (int32_t side = 0; side < 2; side++) {
-        if (sides[side].scale) {
-            result = pb_node_map(graph, PB_MUL, result,
-                                 pb_node_cast(graph, sides[side].scale, PB_F32), PB_NONE);
-        }
+        scale =
+            sides[side].scale ? pb_map_sparingly(graph, PB_MUL, sides[side].scale, scale) : scale;
     }
+    result = pb_node_map(graph, PB_MUL, result, scale, PB_NONE);
     return pb_node_narrow(graph, result, node->type);
 }
 

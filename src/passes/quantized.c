@@ -263,6 +263,21 @@ pb_value pb_hoist_out_of_sums(pb_graph *graph, const pb_node *contraction, int32
                                  pb_node_view(graph, value, &shape, &subscripts));
 }
 
+pb_value pb_map_sparingly(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b) {
+    uint32_t varying = pb_varying_axes(graph, a) | pb_varying_axes(graph, b);
+    const pb_tuple *whole = &pb_node_at(graph, a)->shape;
+    pb_tuple shape = *whole;
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        if (!(varying >> axis & 1) && pb_index_at(graph->indices, shape.at[axis])->low > 0) {
+            shape.at[axis] = pb_index_constant(graph->indices, 1);
+        }
+    }
+    pb_tuple own = pb_shape_coordinates(graph->indices, &shape);
+    a = pb_node_cast(graph, pb_node_view(graph, a, &shape, &own), pb_node_at(graph, b)->type);
+    return pb_node_broadcast(graph, combine(graph, op, a, pb_node_view(graph, b, &shape, &own)),
+                             whole);
+}
+
 pb_value pb_correct_for_zero(pb_graph *graph, const pb_node *contraction, pb_value sums,
                              int32_t side, pb_value zero, pb_value other) {
     if (pb_is_zero_splat(graph, zero)) {
@@ -270,9 +285,8 @@ pb_value pb_correct_for_zero(pb_graph *graph, const pb_node *contraction, pb_val
     }
     pb_value totals = pb_node_reduce(graph, PB_ADD, pb_node_cast(graph, other, PB_I32),
                                      pb_summed_axes(contraction->contraction, !side));
-    pb_value zeros =
-        pb_node_cast(graph, pb_hoist_out_of_sums(graph, contraction, side, zero), PB_I32);
-    pb_value excess =
-        combine(graph, PB_MUL, zeros, pb_spread_over_result(graph, contraction, !side, totals));
+    pb_value zeros = pb_hoist_out_of_sums(graph, contraction, side, zero);
+    pb_value excess = pb_map_sparingly(graph, PB_MUL, zeros,
+                                       pb_spread_over_result(graph, contraction, !side, totals));
     return combine(graph, PB_SUB, sums, excess);
 }

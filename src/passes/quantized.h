@@ -46,6 +46,9 @@ pb_value pb_spread_over_result(pb_graph *graph, const pb_node *contraction, int3
 pb_value pb_hoist_out_of_sums(pb_graph *graph, const pb_node *contraction, int32_t side,
                               pb_value value);
 
+/* A map in b's type, done once for each axis along which both repeat, and then broadcast. */
+pb_value pb_map_sparingly(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b);
+
 /* The i32 `sums`, less zero * (the sum of `other`'s elements), where the contraction's operand on
  * `side` should have had `zero` taken off and `other` is its other one. */
 pb_value pb_correct_for_zero(pb_graph *graph, const pb_node *contraction, pb_value sums,

@@ -55,18 +55,23 @@ static bool outgrows(const pb_graph *graph, const pb_node *node) {
     return size > SMALL_TENSOR && size > MOST_GROWTH * sources;
 }
 
-/* Whether the node holds a large tensor's bytes in a wider type, or goes on with one that does. */
+/* Whether the node holds a large tensor's codes in more bits, or goes on with one that does. */
 static bool is_expanded(const pb_graph *graph, const pb_node *node, const bool *expanded) {
     bool has_wide_input = false;
+    bool unpacks = false;
     for (int32_t i = 0; i < node->input_count; i++) {
         const pb_node *input = pb_node_at(graph, node->inputs[i]);
-        bool is_codes = pb_type_is(input->type, PB_INTEGER) && pb_type_size(input->type) == 1 &&
-                        pb_value_size(graph, pb_under_views(graph, node->inputs[i])) > SMALL_CODES;
+        double bytes = pb_value_size(graph, pb_under_views(graph, node->inputs[i]));
+        bool is_bytes = pb_type_is(input->type, PB_INTEGER) && pb_type_size(input->type) == 1;
+        bool is_codes = is_bytes && bytes > SMALL_CODES;
         has_wide_input |= expanded[node->inputs[i]] || is_codes;
+        unpacks |= is_codes &&
+                   (expanded[node->inputs[i]] || (node->kind == PB_NODE_MAP && node->op == PB_SHR &&
+                                                  pb_typical_size(graph, &node->shape) > bytes));
     }
     bool keeps_size =
         node->kind == PB_NODE_MAP || node->kind == PB_NODE_VIEW || node->kind == PB_NODE_CONCAT;
-    return has_wide_input && keeps_size && pb_type_size(node->type) > 1;
+    return has_wide_input && keeps_size && (unpacks || pb_type_size(node->type) > 1);
 }
 
 static bool is_pure_function(pb_node_kind kind) {

@@ -107,7 +107,8 @@ static pb_value use_e4m3(pb_graph *graph, const pb_node *node) {
 }
 
 /* The matrix units ignore the low bits, so adding half of their weight rounds to nearest. A NaN is
- * left alone, since the carry could make it a number. */
+ * left alone, since the carry could make it a number. So is an input: no kernel writes it, and
+ * rounding would cost a pass of its own. */
 static pb_value use_tf32(pb_graph *graph, const pb_node *node) {
     pb_value operands[2];
     for (int32_t side = 0; side < 2; side++) {
@@ -118,7 +119,9 @@ static pb_value use_tf32(pb_graph *graph, const pb_node *node) {
         pb_value is_number = pb_node_map(graph, PB_EQ, source, source, PB_NONE);
         pb_value rounded =
             pb_node_map(graph, PB_SELECT, is_number, pb_node_bitcast(graph, bits, PB_F32), source);
-        operands[side] = pb_view_like(graph, node->inputs[side], rounded, 0);
+        operands[side] = pb_node_at(graph, source)->kind == PB_NODE_INPUT
+                             ? node->inputs[side]
+                             : pb_view_like(graph, node->inputs[side], rounded, 0);
     }
     pb_contraction axes = node->contraction;
     axes.format = PB_FORMAT_TF32;
