@@ -13,7 +13,9 @@ from engine import Engine, Setup
 
 
 class Pb(Engine):
-    def __init__(self, case: Case, setup: Setup, tuned: bool = False, flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self, case: Case, setup: Setup, tuned: bool = False, flags: Sequence[str] = ()
+    ) -> None:
         self.compile_seconds = libpb.compile_case(case, setup, tuned, ["--target", "cpu", *flags])
         self.context = libpb.open_case(case, setup, tuned)
         self.inputs = list(case.load("input").values())

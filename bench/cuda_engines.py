@@ -62,7 +62,9 @@ class OnStream(Engine):
 
 
 class Pb(OnStream):
-    def __init__(self, case: Case, setup: Setup, tuned: bool = False, flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self, case: Case, setup: Setup, tuned: bool = False, flags: Sequence[str] = ()
+    ) -> None:
         super().__init__()
         major, minor = torch.cuda.get_device_capability()
         flags = ["--target", f"cuda:sm_{major}{minor}", *flags]

@@ -2,8 +2,8 @@
 
     python bench/precisions.py [--device cuda] [CONTEST...]
 
-An engine's error is against the float32 reference. Its limit is what the format's rounding explains,
-and must be less than the error of a wrong answer.
+An engine's error is against the float32 reference. Its limit is what the format's rounding
+explains, and must be less than the error of a wrong answer.
 """
 
 import argparse
@@ -41,6 +41,7 @@ class Contest:
     limit: float
     own: dict[str, Maker]
     peers: dict[str, Maker]
+
 
 def pb_with(*words: str) -> Maker:
     def make(case: Case, setup: Setup) -> Engine:
@@ -124,8 +125,17 @@ CONTESTS = {
         "resnet50-bf16": in_bf16("resnet50-b1"),
     },
     "cuda": {
-        "matmul-tf32": Contest("matmul-4096", "f32", 0.85, 1e-3, {"pb": pb_with("--precision", "tf32")}, {"cuBLAS tf32": functools.partial(cublas, allows_tf32=True)}),
-        "matmul-f32": Contest("matmul-4096", "f32", 0.8, 1e-4, {"pb": pb_with()}, {"cuBLAS f32": cublas}),
+        "matmul-tf32": Contest(
+            "matmul-4096",
+            "f32",
+            0.85,
+            1e-3,
+            {"pb": pb_with("--precision", "tf32")},
+            {"cuBLAS tf32": functools.partial(cublas, allows_tf32=True)},
+        ),
+        "matmul-f32": Contest(
+            "matmul-4096", "f32", 0.8, 1e-4, {"pb": pb_with()}, {"cuBLAS f32": cublas}
+        ),
         "linear-int8": beside_f16("linear-4096", "int8", 1.5, 0.02),
         "linear-fp8": beside_f16("linear-4096", "fp8", 1.5, 0.05),
         "decode-int4": beside_f16("decode-1b", "int4-weights", 1.6, 0.5),
@@ -166,7 +176,9 @@ def main() -> int:
     if set(arguments.contests) - set(known):
         parser.error(f"the contests are {', '.join(known)}")
     chosen = {name: known[name] for name in arguments.contests or known}
-    cases = {name: Case(each.workload, each.precision, arguments.models) for name, each in chosen.items()}
+    cases = {
+        name: Case(each.workload, each.precision, arguments.models) for name, each in chosen.items()
+    }
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         list(pool.map(export.export, set(cases.values())))
     setup = Setup(arguments.device, arguments.threads, arguments.build)

@@ -86,7 +86,7 @@ static void read_options(quantizer *state) {
 static const pb_node *main_weight(const pb_graph *graph, pb_value value) {
     const pb_node *node = pb_node_at(graph, value);
     while (node->input_count > 0) {
-        const pb_node *largest = NULL;
+        const pb_node *largest = node;
         int64_t most = -1;
         for (int32_t i = 0; i < node->input_count; i++) {
             const pb_node *input = pb_node_at(graph, pb_operand_source(graph, node->inputs[i]));

@@ -139,7 +139,7 @@ static pb_value constant_words(const wording *work, int32_t side, pb_type word) 
     pb_tuple at = pb_shape_coordinates(indices, &shape);
     pb_index position = at.at[2];
     pb_type bits = unsigned_of_size(pb_type_size(word));
-    pb_value fields[sizeof(uint32_t)];
+    pb_value fields[sizeof(uint32_t)] = {0};
     for (int32_t i = 0; i < work->elements; i++) {
         at.at[2] = pb_index_div(
             indices, pb_index_plus(indices, pb_index_times(indices, position, work->elements), i),

@@ -30,6 +30,8 @@ typedef struct target_choice {
 
 static const target_choice all_targets[] = {
 #ifdef __x86_64__
+    {"cpu:x86-64-v4-amx,precision=bf16", 16},
+    {"cpu:x86-64-v4-vnni", 16},
     {"cpu:x86-64-v4", 8},
     {"cpu:x86-64-v3", 16},
     {"cpu:x86-64-v2", 16},
@@ -41,6 +43,7 @@ static const target_choice all_targets[] = {
     {EMULATED "sm_80", 32},
     {EMULATED "sm_80,precision=f16", 32},
     {EMULATED "sm_90,precision=f16", 32},
+    {EMULATED "sm_90,precision=tf32", 64},
     {EMULATED "gfx906,precision=f16", 32},
     {EMULATED "gfx942", 32},
     {EMULATED "gfx942,precision=f16", 32},

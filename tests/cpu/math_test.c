@@ -161,6 +161,10 @@ static void check_conversions(pb_arena *arena, const variant *kind, pb_type narr
 }
 
 static void check_variant(pb_arena *arena, const variant *kind) {
+    if (kind->only_adds_dots) {
+        print_message("skipping %s: its functions are another variant's\n", kind->name);
+        skip();
+    }
     check_functions(arena, kind, PB_F32);
     check_functions(arena, kind, PB_F64);
     check_conversions(arena, kind, PB_F16);

@@ -69,6 +69,17 @@ static const example examples[] = {
     {"attention", "f32[1,2,9,8] f32[1,2,5,8] f32[1,2,5,8] bool[9,5]", ""},
 };
 
+/* Those that dot-product instructions take. */
+static const example dot_examples[] = {
+    {"matmul_integer", "u8[70,1400] =i8[1400,75]", ""},
+    {"matmul_integer", "i8[n,36] =i8[36,40]", ""},
+    {"matmul_integer", "u8[2,9,100] i8[2,100,33]", ""},
+    {"conv_integer", "u8[1,24,9,7] =i8[40,24,3,3]", "pads=1,1,1,1"},
+    {"matmul", "bf16[45,1210] =bf16[1210,50]", ""},
+    {"matmul", "bf16[2,64] =bf16[64,100]", ""},
+    {"conv", "bf16[1,80,n,5] =bf16[33,80,3,3]", "pads=1,1,1,1 strides=2,1"},
+};
+
 enum {
     TYPICAL_SIZE = 24,
     LARGEST_SIZE = 300,
@@ -244,12 +255,17 @@ static void check_variant(pb_arena *arena, const variant *kind) {
     int32_t number = (int32_t)(kind - variants);
     int32_t step = number == 0 ? 1 : sample_size(SAMPLING, 1);
     pb_text failures = {.arena = arena};
-    for (int32_t i = number % step; i < PB_COUNT(examples); i += step) {
-        attempt now = {.kind = kind, .tried = &examples[i]};
+    for (int32_t i = 0; i < PB_COUNT(examples) + PB_COUNT(dot_examples); i++) {
+        bool is_dot = i >= PB_COUNT(examples);
+        if (kind->only_adds_dots ? !is_dot : i % step != number % step) {
+            continue;
+        }
+        attempt now = {.kind = kind,
+                       .tried = is_dot ? &dot_examples[i - PB_COUNT(examples)] : &examples[i]};
         pb_error *error = pb_try(&now.arena, check_example, &now);
         pb_arena_release(&now.arena);
         if (error) {
-            pb_print(&failures, "\n%s %s: %s", examples[i].op, examples[i].operands,
+            pb_print(&failures, "\n%s %s: %s", now.tried->op, now.tried->operands,
                      pb_error_message(error));
             pb_error_free(error);
         }

@@ -10,10 +10,18 @@
 #include "cpu/run/host.h"
 
 const variant variants[VARIANT_COUNT] = {
-    {"this machine"},           {"this machine, with clang", NULL, "clang"},
-    {"x86-64-v2", "x86-64-v2"}, {"x86-64-v3", "x86-64-v3"},
-    {"x86-64-v4", "x86-64-v4"}, {"x86-64-v4 in AVX2 instructions", "x86-64-v4", "gcc", "x86-64-v3"},
-    {"aarch64", "aarch64"},     {"aarch64, with clang", "aarch64", "clang"},
+    {"this machine"},
+    {"this machine, with clang", NULL, "clang"},
+    {"x86-64-v2", "x86-64-v2"},
+    {"x86-64-v3", "x86-64-v3"},
+    {"x86-64-v4", "x86-64-v4"},
+    {"x86-64-v4 in AVX2 instructions", "x86-64-v4", "gcc", "x86-64-v3"},
+    {"aarch64", "aarch64"},
+    {"aarch64, with clang", "aarch64", "clang"},
+    {"x86-64-v3-vnni", "x86-64-v3-vnni", .only_adds_dots = true},
+    {"x86-64-v4-bf16 in AVX2 instructions", "x86-64-v4-bf16", "gcc", "x86-64-v3", true},
+    {"x86-64-v4-amx in AVX2 instructions", "x86-64-v4-amx", "gcc", "x86-64-v3", true},
+    {"aarch64-dot", "aarch64-dot", .only_adds_dots = true},
 };
 
 const char *find_program(pb_arena *arena, const char *name) {
@@ -41,7 +49,7 @@ static const char *obstacle_to(const variant *kind) {
     if (runs_natively(kind->narrowed_to ? kind->narrowed_to : kind->architecture)) {
         return NULL;
     }
-    if (strcmp(kind->architecture, "aarch64") != 0) {
+    if (!strstr(kind->architecture, "aarch64")) {
         return "this processor cannot run it";
     }
     return is_installed("qemu-aarch64") && is_installed("aarch64-linux-gnu-gcc")
@@ -52,9 +60,10 @@ static const char *obstacle_to(const variant *kind) {
 /* A script that runs the compiler with a last word on the architecture. */
 static const char *narrowing_compiler(pb_arena *arena, const variant *kind) {
     const char *path =
-        pb_format(arena, "%s/%s-for-%s", PB_BINARY_DIR, kind->compiler, kind->narrowed_to);
-    const char *script = pb_format(arena, "#!/bin/sh\nexec %s \"$@\" -march=%s\n", kind->compiler,
-                                   kind->narrowed_to);
+        pb_format(arena, "%s/%s-narrowed-to-%s", PB_BINARY_DIR, kind->compiler, kind->narrowed_to);
+    const char *script =
+        pb_format(arena, "#!/bin/sh\nexec %s \"$@\" -march=%s -mno-avx512f -mno-amx-tile\n",
+                  kind->compiler, kind->narrowed_to);
     if (!find_program(arena, path)) {
         pb_raise_if(arena, pb_file_replace(path, &(pb_bytes){script, strlen(script)}, 1, false));
         assert_int_equal(chmod(path, S_IRWXU), 0);

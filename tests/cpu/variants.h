@@ -13,10 +13,12 @@ typedef struct variant {
     /* If set, the compiler is told to use only this architecture's instructions, so that wide
      * vectors and their tiles are tested on a processor without them. */
     const char *narrowed_to;
+
+    bool only_adds_dots; /* to another variant, which tests the rest */
 } variant;
 
 enum {
-    VARIANT_COUNT = 8
+    VARIANT_COUNT = 12
 };
 extern const variant variants[VARIANT_COUNT];
 

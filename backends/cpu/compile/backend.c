@@ -24,6 +24,8 @@ static const pb_cpu_machine machines[] = {
     {"x86-64-v4-vnni", "x86_64", {V4, "-mavx512vnni"}, 16, 32, true, 1024 * KILOBYTE, PB_FORMAT_U8},
     {"x86-64-v4-bf16", "x86_64", {V4, "-mavx512vnni", "-mavx512bf16"}, 16, 32, true,
      1024 * KILOBYTE, PB_FORMAT_U8 | PB_FORMAT_BF16},
+    {"x86-64-v4-amx", "x86_64", {V4, "-mavx512vnni", "-mavx512bf16", "-mamx-tile", "-mamx-int8",
+     "-mamx-bf16"}, 16, 32, true, 2048 * KILOBYTE, PB_FORMAT_U8 | PB_FORMAT_BF16, true},
     {"aarch64", "aarch64", {"-march=armv8-a"}, 4, 32, true, 512 * KILOBYTE, PB_FORMAT_I16},
     {"aarch64-dot", "aarch64", {"-march=armv8.2-a+dotprod"}, 4, 32, true, 512 * KILOBYTE,
      PB_FORMAT_I8},

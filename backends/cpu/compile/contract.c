@@ -103,6 +103,7 @@ static double cycles_each(pb_schedule *schedule, pb_cpu_work work, const pb_axes
 static pb_cpu_product describe_product(pb_schedule *schedule, arrangement *way) {
     const pb_plan *plan = way->plan;
     int32_t width = pb_cpu_machine_of(schedule->target)->width;
+    pb_product_format format = plan->operands[1 - way->right_operand].format;
     pb_cpu_product product = {
         .batch = pb_cpu_typical_size(schedule, &plan->batch),
         .rows = pb_cpu_typical_size(schedule, way->rows),
@@ -111,7 +112,8 @@ static pb_cpu_product describe_product(pb_schedule *schedule, arrangement *way) 
         .run = pb_cpu_typical_size(schedule, &way->run),
         .width = pb_type_size(plan->accumulator) == 8 && width > 4 ? width / 2 : width,
         .is_packed = way->right_is_packed,
-        .needs_spare = plan->operands[1 - way->right_operand].format == PB_FORMAT_I16,
+        .suits_matrix_unit = format && pb_cpu_machine_of(schedule->target)->has_matrix_unit,
+        .needs_spare = format == PB_FORMAT_I16,
         .sum_bytes = (int64_t)pb_type_size(plan->accumulator),
         .panel_bytes = (int64_t)pb_type_size(way->panel_type),
     };
@@ -321,6 +323,7 @@ static int64_t write_blocks(pb_cpu_writer *writer, const arrangement *way) {
     pb_kernel_constant(writer->kernel, "BLOCK_SEGMENTS", segments);
     pb_kernel_constant(writer->kernel, "BLOCK_LENGTH", length);
     pb_kernel_constant(writer->kernel, "KEPT_TILES", kept_tiles);
+    pb_kernel_constant(writer->kernel, "USES_MATRIX_UNIT", tiling->uses_matrix_unit);
     pb_kernel_constant(writer->kernel, "LEFT_IS_IN_PLACE", way->left_is_in_place);
     pb_kernel_constant(writer->kernel, "RIGHT_IS_PACKED", way->right_is_packed);
     pb_kernel_constant(writer->kernel, "STREAMING_LEAD",
@@ -330,6 +333,9 @@ static int64_t write_blocks(pb_cpu_writer *writer, const arrangement *way) {
 
     int64_t sums = kept_tiles * tiling->tile_rows * tiling->tile_vectors * writer->width;
     int64_t left = way->left_is_in_place ? 0 : tiling->tile_rows * (length + writer->width);
+    if (tiling->uses_matrix_unit) {
+        left += tiling->tile_rows * (segments * length + 2 * (int64_t)writer->width);
+    }
     int64_t right = way->right_is_packed ? 0 : tiling->task_panels * segments * length * step_bytes;
     int64_t starts = segments * tiling->tile_rows * (int64_t)sizeof(uint64_t);
     return pb_round_up((sums + left) * product->sum_bytes + right + starts, CACHE_LINE) +

@@ -32,7 +32,17 @@ enum {
     /* The second cache holds the block in use and the one being prefetched, and sums, left rows and
      * results pass through it. */
     BLOCKS_IN_CACHE = 3,
+
+    /* The matrix unit's tile, as in kernels/matrix_tile.h. Its rows should fit the first cache. */
+    UNIT_TILE_ROWS = 32,
+    UNIT_TILE_VECTORS = 2,
+    UNIT_DEEPEST_BLOCK = 288,
+    UNIT_STEP_CYCLES = 6, /* for each word of depth: panels come from the second cache */
+    UNIT_FEWEST_ROWS = 4,
 };
+
+/* For each word that is lined up for the matrix unit. */
+static const double lining_cycles = 0.15;
 
 /* Loads never overlap the arithmetic quite perfectly. */
 static const double exposed_loading = 0.2;
@@ -76,6 +86,18 @@ static pb_cpu_tiling tile_of_width(const pb_cpu_product *product, int64_t regist
                            .cycles = (double)product->batch * (double)panels * steps * depth};
 }
 
+static pb_cpu_tiling tile_in_unit(const pb_cpu_product *product) {
+    int64_t tiles = pb_ceiling_divide(product->rows, UNIT_TILE_ROWS);
+    int64_t panels =
+        pb_ceiling_divide(product->columns, UNIT_TILE_VECTORS * (int64_t)product->width);
+    double depth = (double)product->segments * (double)product->run;
+    return (pb_cpu_tiling){.tile_rows = pb_ceiling_divide(product->rows, tiles),
+                           .tile_vectors = UNIT_TILE_VECTORS,
+                           .uses_matrix_unit = true,
+                           .cycles = (double)product->batch * (double)(tiles * panels) * depth *
+                                     UNIT_STEP_CYCLES};
+}
+
 /* Weights are packed to the tile's width, so theirs is the best one for many rows, whatever the
  * rows are. Entry points, and the kernels for a range of sizes, then share one copy. */
 pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_product *product) {
@@ -83,6 +105,11 @@ pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_pro
                                                machine->width * (int64_t)sizeof(float));
     int64_t registers =
         machine->registers / registers_each - (machine->has_fma && !product->needs_spare ? 1 : 2);
+    if (product->suits_matrix_unit) {
+        return product->rows >= UNIT_FEWEST_ROWS
+                   ? tile_in_unit(product)
+                   : tile_of_width(product, registers, UNIT_TILE_VECTORS);
+    }
     pb_cpu_product judged = *product;
     judged.rows = product->is_packed ? MANY_ROWS : product->rows;
 
@@ -106,7 +133,8 @@ static int64_t choose_blocks(const pb_cpu_machine *machine, const pb_cpu_product
                              pb_cpu_tiling *tiling) {
     int64_t columns = tiling->task_panels * tiling->tile_vectors * product->width;
     int64_t budget = machine->cache_bytes / BLOCKS_IN_CACHE;
-    int64_t deepest = pb_smaller(budget / (columns * product->panel_bytes), DEEPEST_BLOCK);
+    int64_t deepest = pb_smaller(budget / (columns * product->panel_bytes),
+                                 tiling->uses_matrix_unit ? UNIT_DEEPEST_BLOCK : DEEPEST_BLOCK);
     if (deepest < pb_smaller(product->segments * product->run, SHALLOWEST_BLOCK)) {
         return 0;
     }
@@ -153,7 +181,8 @@ static pb_cpu_tiling try_grid(const pb_cpu_machine *machine, const pb_cpu_produc
     double depth = (double)product->segments * (double)product->run;
     double grid = (double)row_tasks * (double)column_tasks;
     double all_tiles = (double)tiles * (double)panels;
-    double fetching = depth * (rows * product->left_cycles * (double)column_tasks +
+    double left_cycles = product->left_cycles + (tiling.uses_matrix_unit ? lining_cycles : 0);
+    double fetching = depth * (rows * left_cycles * (double)column_tasks +
                                columns * product->right_cycles * (double)row_tasks);
     double rest = all_tiles * (TILE_CYCLES + (double)(blocks - 1) * RESUMING_CYCLES) +
                   rows * columns * product->store_cycles + grid * TASK_CYCLES;

@@ -113,7 +113,7 @@ static const char *identify(pb_arena *arena, word_vector command, const pb_cpu_m
 
 static bool is_native(const pb_cpu_machine *machine) {
     return (strcmp(machine->family, "aarch64") == 0) ==
-           (strcmp(pb_host_architecture(), "aarch64") == 0);
+           (strstr(pb_host_architecture(), "aarch64") != NULL);
 }
 
 /* Completes the target if the compiler `name` suits it. Otherwise says why not. */

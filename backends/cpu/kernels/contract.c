@@ -13,8 +13,13 @@
  * The depth is SEGMENTS runs of RUN elements. Where those runs are contiguous in memory
  * (LEFT_IS_IN_PLACE), as the channels under each tap of a convolution are, the left operand is read
  * through a pointer for each row and segment, and padding is a pointer to zeros. Otherwise there is
- * one segment, and rows are copied through their hook. */
+ * one segment, and rows are copied through their hook.
+ *
+ * With USES_MATRIX_UNIT the tiles are taller, and matrix_tile.h multiplies them. */
 #include "cpu/kernels/tile.h"
+#if USES_MATRIX_UNIT
+#include "cpu/kernels/matrix_tile.h"
+#endif
 
 #define DEPTH (SEGMENTS * RUN)
 #define PANELS ceiling_quotient(COLUMNS, TILE_COLUMNS)
@@ -25,7 +30,7 @@
 #define PIECES larger(ceiling_quotient(RUN, BLOCK_LENGTH), 1)
 #define BLOCKS (larger(ceiling_quotient(SEGMENTS, BLOCK_SEGMENTS), 1) * PIECES)
 
-#if LEFT_IS_IN_PLACE && BLOCK_SEGMENTS == 1
+#if LEFT_IS_IN_PLACE && BLOCK_SEGMENTS == 1 && !USES_MATRIX_UNIT
 #define FINDING_UNROLL TILE_ROWS
 #else
 #define FINDING_UNROLL 1
@@ -44,6 +49,9 @@ typedef struct block {
 
 typedef struct memory {
     tile sums[KEPT_TILES]; /* one, or all of a task's if they must last from block to block */
+#if USES_MATRIX_UNIT
+    lined_rows lined;
+#endif
     PANEL right[RIGHT_IS_PACKED ? 0 : TASK_PANELS][BLOCK_DEPTH][TILE_COLUMNS];
     SUM left[LEFT_IS_IN_PLACE ? 0 : TILE_ROWS][BLOCK_LENGTH + WIDTH];
     const SUM *starts[BLOCK_SEGMENTS][TILE_ROWS];
@@ -189,11 +197,15 @@ OUT_OF_LINE void multiply_tile(const arguments *a, tile *kept, index_t rows, ind
         ahead = (prefetcher){(const char *)panel + STREAMING_LEAD,
                              TURN * TILE_COLUMNS * sizeof(PANEL), PREFETCH_LINES, true};
     }
+#if USES_MATRIX_UNIT
+    multiply_in_unit(kept, is_first, &room->lined, panel, part.segments * part.length, ahead);
+#else
     if (ROWS % TILE_ROWS == 0 || rows == TILE_ROWS) {
         multiply_block(kept, TILE_ROWS, is_first, room, part, panel, ahead);
     } else {
         multiply_block(kept, TILE_ROWS - 1, is_first, room, part, panel, ahead);
     }
+#endif
 }
 
 /* STREAMS(X) lists X(name, is_written) for tensors that `store` will touch. They are often in
@@ -241,6 +253,9 @@ HOOK void run_block(const arguments *a, memory *room, task job, index_t number,
         UNROLL(FINDING_UNROLL) for (int place = 0; place < TILE_ROWS; place++) {
             find_row(a, room, job.batch, part, first_row + smaller(place, rows - 1), place);
         }
+#if USES_MATRIX_UNIT
+        line_up(&room->lined, room->starts, part.segments, part.length);
+#endif
         const char *share = (const char *)upcoming + down * (BLOCK_DEPTH / TURN) * stride;
         for (index_t panel = 0; panel < job.end_panel - job.first_panel; panel++) {
             tile *sums = &room->sums[KEPT_TILES == 1 ? 0 : down * TASK_PANELS + panel];
@@ -258,6 +273,9 @@ HOOK void run_block(const arguments *a, memory *room, task job, index_t number,
 }
 
 KERNEL_FUNCTION {
+#if USES_MATRIX_UNIT
+    const unit_setting theirs = claim_unit();
+#endif
     for (index_t number = first_task; number < end_task; number++) {
         task job = task_at(a, number);
         task next_job = task_at(a, smaller(number + 1, TASKS - 1));
@@ -268,4 +286,7 @@ KERNEL_FUNCTION {
                       panel_of(a, scratch, is_last ? next_job : job, next_part, 0));
         }
     }
+#if USES_MATRIX_UNIT
+    set_unit(&theirs);
+#endif
 }

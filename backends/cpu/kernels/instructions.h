@@ -141,12 +141,11 @@ HOOK VECTOR(u8) low_bytes(integers x) {
 
 typedef LANES(i16, 2 * WIDTH) short_pairs;
 
-#define PLAIN_DOT(sum, a, b, A, B, Sum, count)                                                     \
-    EACH_LANE (WIDTH) {                                                                            \
-        UNROLLED for (int i = lane * (count); i < (lane + 1) * (count); i++) {                     \
-            (sum)[lane] +=                                                                         \
-                (Sum)((LANES(A, (count)*WIDTH))(a))[i] * ((LANES(B, (count)*WIDTH))(b))[i];        \
-        }                                                                                          \
+/* `A` is the type of a's lanes, which says whether its elements have a sign. */
+#define FIELD(word, bits, number) ((word) << (32 - (bits) * ((number) + 1)) >> (32 - (bits)))
+#define PLAIN_DOT(sum, a, b, A, bits)                                                              \
+    for (int i = 0; i < 32 / (bits); i++) {                                                        \
+        (sum) += (integers)FIELD((A)(a), bits, i) * FIELD(b, bits, i);                             \
     }
 
 HOOK integers dot_i16(integers sum, integers a, integers b) {
@@ -165,7 +164,7 @@ HOOK integers dot_i16(integers sum, integers a, integers b) {
             : "w"(a), "w"(b));
     sum += low;
 #else
-    PLAIN_DOT(sum, a, b, i16, i16, i32, 2)
+    PLAIN_DOT(sum, a, b, integers, 16)
 #endif
     return sum;
 }
@@ -187,7 +186,7 @@ HOOK integers dot_u8(integers sum, integers a, integers b) {
 #elif defined(__AVXVNNI__) && WIDTH <= 8
     __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(a), "x"(b));
 #else
-    PLAIN_DOT(sum, a, b, u8, i8, i32, 4)
+    PLAIN_DOT(sum, a, b, words, 8)
 #endif
     return sum;
 }
@@ -196,7 +195,7 @@ HOOK integers dot_i8(integers sum, integers a, integers b) {
 #if defined(USES_NEON) && defined(__ARM_FEATURE_DOTPROD)
     __asm__("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(a), "w"(b));
 #else
-    PLAIN_DOT(sum, a, b, i8, i8, i32, 4)
+    PLAIN_DOT(sum, a, b, integers, 8)
 #endif
     return sum;
 }

@@ -56,6 +56,17 @@ typedef struct prefetcher {
     bool is_needed_soon;
 } prefetcher;
 
+HOOK void prefetch_turn(prefetcher *ahead) {
+    UNROLLED for (int line = 0; line < ahead->lines; line++) {
+        if (ahead->is_needed_soon) {
+            __builtin_prefetch(ahead->next + line * CACHE_LINE, 0, 3);
+        } else {
+            __builtin_prefetch(ahead->next + line * CACHE_LINE, 0, 2);
+        }
+    }
+    ahead->next += ahead->stride;
+}
+
 HOOK void multiply_run(tile *sums, int rows, const SUM *const *starts, const PANEL *panel,
                        index_t length, prefetcher *ahead) {
     const SUM *left[TILE_ROWS];
@@ -64,14 +75,7 @@ HOOK void multiply_run(tile *sums, int rows, const SUM *const *starts, const PAN
     }
     index_t step = 0;
     UNROLL(1) for (; step + TURN <= length; step += TURN) {
-        UNROLLED for (int line = 0; line < ahead->lines; line++) {
-            if (ahead->is_needed_soon) {
-                __builtin_prefetch(ahead->next + line * CACHE_LINE, 0, 3);
-            } else {
-                __builtin_prefetch(ahead->next + line * CACHE_LINE, 0, 2);
-            }
-        }
-        ahead->next += ahead->stride;
+        prefetch_turn(ahead);
         UNROLLED for (int i = 0; i < TURN; i++) {
             multiply_step(sums, rows, left, step + i, panel);
         }

@@ -9,6 +9,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 #if defined(__aarch64__)
@@ -20,9 +22,9 @@ static const struct {
     const char *name;
     int32_t extends;
 } levels[] = {
-    {"x86-64", -1},        {"x86-64-v2", 0}, {"x86-64-v3", 1},
-    {"x86-64-v3-vnni", 2}, {"x86-64-v4", 2}, {"x86-64-v4-vnni", 4},
-    {"x86-64-v4-bf16", 5}, {"aarch64", -1},  {"aarch64-dot", 7},
+    {"x86-64", -1},   {"x86-64-v2", 0},      {"x86-64-v3", 1},      {"x86-64-v3-vnni", 2},
+    {"x86-64-v4", 2}, {"x86-64-v4-vnni", 4}, {"x86-64-v4-bf16", 5}, {"x86-64-v4-amx", 6},
+    {"aarch64", -1},  {"aarch64-dot", 8},
 };
 
 #if defined(__x86_64__)
@@ -33,6 +35,7 @@ typedef struct features {
     uint32_t extended;   /* leaf 0x80000001, ecx */
     uint32_t newer;      /* leaf 7, ecx */
     uint32_t newest;     /* leaf 7.1, eax */
+    uint32_t matrices;   /* leaf 7, edx */
     uint32_t saved;      /* XCR0: the registers that the operating system preserves */
 } features;
 
@@ -41,6 +44,11 @@ enum {
     SAVES_AVX512 = 0xe0,
     HAS_AVX_VNNI = 1 << 4, /* which older compilers' headers do not name */
     HAS_AVX512_BF16 = 1 << 5,
+    HAS_AMX = 1 << 22 | 1 << 24 | 1 << 25, /* bf16, the registers, and int8 */
+
+    TILE_DATA = 18, /* a component of the saved state */
+    SAVES_AMX = 1 << 17 | 1 << TILE_DATA,
+    REQUEST_PERMISSION = 0x1023, /* Linux's ARCH_REQ_XCOMP_PERM */
 };
 
 /* What each of x86's levels adds. */
@@ -57,6 +65,7 @@ static const features level_features[] = {
      .saved = SAVES_AVX512},
     {.newer = bit_AVX512VNNI},
     {.newest = HAS_AVX512_BF16},
+    {.matrices = HAS_AMX, .saved = SAVES_AMX},
 };
 
 static features detect_features(void) {
@@ -64,7 +73,7 @@ static features detect_features(void) {
     uint32_t unused[3];
     __get_cpuid(1, &unused[0], &unused[1], &found.basic, &unused[2]);
     uint32_t last_subleaf = 0;
-    __get_cpuid_count(7, 0, &last_subleaf, &found.structured, &found.newer, &unused[0]);
+    __get_cpuid_count(7, 0, &last_subleaf, &found.structured, &found.newer, &found.matrices);
     if (last_subleaf >= 1) {
         __get_cpuid_count(7, 1, &found.newest, &unused[0], &unused[1], &unused[2]);
     }
@@ -72,13 +81,19 @@ static features detect_features(void) {
     if (found.basic & bit_OSXSAVE) {
         __asm__ volatile("xgetbv" : "=a"(found.saved), "=d"(unused[0]) : "c"(0));
     }
+    /* Linux saves the matrix registers only for a process that asks, and refuses one whose signal
+     * stacks could not hold them. */
+    if ((found.saved & SAVES_AMX) && syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA) != 0) {
+        found.saved &= ~(uint32_t)SAVES_AMX;
+    }
     return found;
 }
 
 static bool includes(features found, features needed) {
     return !((needed.basic & ~found.basic) | (needed.structured & ~found.structured) |
              (needed.extended & ~found.extended) | (needed.saved & ~found.saved) |
-             (needed.newer & ~found.newer) | (needed.newest & ~found.newest));
+             (needed.newer & ~found.newer) | (needed.newest & ~found.newest) |
+             (needed.matrices & ~found.matrices));
 }
 
 const char *pb_host_architecture(void) {
