@@ -34,6 +34,24 @@ def emulated_gpu(build):
 
 
 @pytest.fixture(scope="session")
+def place(build, emulated_gpu):
+    """The device, and the environment that emulates it, for "cpu", "sm_90", "gfx942" and so on."""
+
+    def place(architecture):
+        if architecture.startswith("sm_"):
+            return "cuda", emulated_gpu | {"PB_EMULATOR_ARCHITECTURE": architecture}
+        if architecture.startswith("gfx"):
+            return "hip", {
+                "PB_HIP_LIBRARY": str(build / "tests/libemulated_hip.so"),
+                "PB_HIPRTC_LIBRARY": str(build / "tests/libemulated_hiprtc.so"),
+                "PB_EMULATOR_AMD_ARCHITECTURE": architecture,
+            }
+        return architecture, {}
+
+    return place
+
+
+@pytest.fixture(scope="session")
 def minilm_model():
     from huggingface_hub import hf_hub_download
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-REASON = "the reference needs PyTorch, which scripts/test --all installs"
+REASON = "the reference needs transformers, which scripts/test --all installs"
 torch = pytest.importorskip("torch", reason=REASON)
 transformers = pytest.importorskip("transformers", reason=REASON)
 

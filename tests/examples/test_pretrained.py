@@ -86,10 +86,26 @@ def test_similarity_ranks_sentences_of_any_length(pb, example, download, tokeniz
     np.testing.assert_allclose([float(cosine) for cosine, _ in ranking], cosines[order], atol=LIMIT)
 
 
+@pytest.mark.parametrize("name", ["model_quantized", "model_q4"])
+def test_published_quantised_files(pb, download, tokenize, name, tmp_path):
+    """A float's last bit can change a code, so pb is held to ONNX Runtime's own error."""
+    model, inputs = download(MINILM, f"onnx/{name}.onnx"), tokenize(SENTENCES[:2])
+    (exact,) = onnxruntime.InferenceSession(download(MINILM, "onnx/model.onnx")).run(None, inputs)
+    (theirs,) = onnxruntime.InferenceSession(model).run(None, inputs)
+    for key, array in inputs.items():
+        np.save(tmp_path / key, array)
+    shape = "input_ids=" + "x".join(map(str, exact.shape[:2]))
+    pb("compile", model, "-o", "m.pbart", "--shape", shape, cwd=tmp_path)
+    files = [f"--input={key}={key}.npy" for key in inputs]
+    pb("run", "m.pbart", *files, "--output-dir", ".", cwd=tmp_path)
+    assert relative_error(np.load(tmp_path / "0.npy"), exact) < 1.1 * relative_error(theirs, exact)
+    assert (tmp_path / "m.pbart").stat().st_size < 1.1 * model.stat().st_size
+
+
 @pytest.mark.filterwarnings("ignore")  # the exporters' own
 @pytest.mark.parametrize("exporter", ["dynamo", "torchscript"])
 def test_resnet50_from_pytorch(assert_matches, download, exporter, tmp_path):
-    reason = "exporting needs PyTorch, which scripts/test --all installs"
+    reason = "exporting needs transformers, which scripts/test --all installs"
     torch = pytest.importorskip("torch", reason=reason)
     transformers = pytest.importorskip("transformers", reason=reason)
     download("microsoft/resnet-50", "config.json")

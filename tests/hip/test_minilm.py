@@ -10,12 +10,8 @@ TOKENS = [101, 7592, 2088, 1010, 2023, 2003, 1037, 3231, 102]
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES[: None if os.getenv("PB_TEST_ALL") else 2])
-def test_it_agrees_with_the_cpu(pb, build, minilm_model, tmp_path, architecture):
-    environment = {
-        "PB_HIP_LIBRARY": str(build / "tests/libemulated_hip.so"),
-        "PB_HIPRTC_LIBRARY": str(build / "tests/libemulated_hiprtc.so"),
-        "PB_EMULATOR_AMD_ARCHITECTURE": architecture,
-    }
+def test_it_agrees_with_the_cpu(pb, place, minilm_model, tmp_path, architecture):
+    _, environment = place(architecture)
     ids, flags = np.int64([TOKENS]), []
     arrays = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
     for name, array in arrays.items():

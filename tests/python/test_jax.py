@@ -28,6 +28,14 @@ def test_flax_models_just_in_time_and_ahead_of_time(build, tmp_path):
     )
 
 
+def test_a_model_is_quantised_and_exported_in_one_line(tmp_path):
+    function, x = jax_models.cnn(width=16)
+    program = pb.export(function, x, tmp_path / "m.pbart", quantize="int8", samples=[x])
+    assert "on the samples" in program.quantization
+    found, expected = pb.load(tmp_path / "m.pbart")(np.asarray(x)), function(x)
+    assert 1e-5 < np.linalg.norm(found - expected) / np.linalg.norm(expected) < 0.05
+
+
 def test_captured_parameters_compile_like_arguments_and_stay_live():
     """Neither way copies them into the program, or builds other kernels."""
     parameters = {"w": jnp.ones((300, 300)), "b": jnp.zeros(300)}
