@@ -46,7 +46,7 @@ file(GLOB runtime_sources CONFIGURE_DEPENDS
      src/base/*.c src/index/formula.c src/runtime/*.c serialize/*.c backends/*/run/*.c)
 file(GLOB compiler_sources CONFIGURE_DEPENDS
      src/index/*.c src/graph/*.c src/ops/*.c src/import/*.c src/passes/*.c src/schedule/*.c
-     src/quantize/*.c src/codegen/*.c src/compile/*.c backends/*/compile/*.c)
+     src/gradient/*.c src/custom/*.c src/quantize/*.c src/codegen/*.c src/compile/*.c backends/*/compile/*.c)
 list(REMOVE_ITEM compiler_sources ${runtime_sources})
 
 file(GLOB kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}

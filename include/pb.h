@@ -209,6 +209,20 @@ PB_API void pb_if(pb_graph *graph, pb_value condition, pb_body then_body, pb_bod
 PB_API void pb_loop(pb_graph *graph, pb_value trip_count, const pb_value *initial, pb_body body,
                     void *user, pb_value *results, size_t count);
 
+/* Writes the gradient of the sum of `result` with respect to each source: an input, a weight, a
+ * variable, or in a loop's body a carried value. Gradients are values like any other. */
+PB_API void pb_gradients(pb_graph *graph, pb_value result, const pb_value *sources,
+                         pb_value *gradients, size_t count);
+
+/* Makes the current entry point a step of training: it assigns the variables so as to lower the sum
+ * of `loss`, at the learning rate `rate`, a float scalar. With a count of 0, they are all that the
+ * loss depends on. The options choose the optimizer. */
+PB_API void pb_minimize(pb_graph *graph, pb_value loss, pb_value rate, const pb_value *variables,
+                        size_t count, const pb_options *options);
+
+/* PB_NONE if the graph has no variable of that name. */
+PB_API pb_value pb_find_variable(const pb_graph *graph, const char *name);
+
 PB_API pb_type pb_value_type(const pb_graph *graph, pb_value value); /* 0 for an unknown value */
 PB_API size_t pb_value_rank(const pb_graph *graph, pb_value value);
 PB_API pb_dim pb_value_dim(const pb_graph *graph, pb_value value, size_t axis);
@@ -380,6 +394,11 @@ PB_API pb_error *pb_variable_read(pb_context *context, int32_t variable, void *d
 PB_API pb_error *pb_variable_write(pb_context *context, int32_t variable, const void *data,
                                    size_t size);
 PB_API pb_error *pb_variables_reset(pb_context *context);
+
+/* All the variables, as a safetensors file. Saving replaces `path` atomically. A file to load must
+ * hold exactly the program's variables; any other changes none of them. */
+PB_API pb_error *pb_variables_save(pb_context *context, const char *path);
+PB_API pb_error *pb_variables_load(pb_context *context, const char *path);
 
 /* Memory on the context's device, for callers with no GPU library of their own. Free it before the
  * context. A copy goes in any direction, and is complete when the call returns. */

@@ -127,10 +127,17 @@
     X(TUNED, swiglu, SwiGLU, (gate, x), "y", "alpha=1", "swish(gate) * x")                         \
     X(TUNED, geglu, GeGLU, (gate, x), "y", "approximate=none|tanh", "gelu(gate) * x")              \
                                                                                                    \
+    /* Training. An integer key and `seed` decide the random numbers. */                           \
+    X(PLAIN, stop_gradient, , (x), "y", "", "x itself, which counts as a constant in gradients")   \
+    X(TUNED, dropout, Dropout, (x, ratio_or_none, training_mode_or_none, key_or_none), "y mask",   \
+      "seed", "With a key, zeroes that share of x and scales up the rest; else x itself")          \
+    X(TUNED, random_bits, , (key, known_shape), "y", "seed", "Random u32")                         \
+    X(TUNED, random_uniform, , (key, known_shape), "y", "seed dtype", "Random floats in [0, 1)")   \
+    X(TUNED, random_normal, , (key, known_shape), "y", "seed dtype",                               \
+      "Random floats, normal with a mean of 0 and a variance of 1")                                \
+                                                                                                   \
     /* Shapes. */                                                                                  \
     X(PLAIN, identity, Identity, (x), "y", "", "x itself")                                         \
-    X(TUNED, dropout, Dropout, (x, ratio_or_none, training_mode_or_none), "y mask", "seed",        \
-      "x itself, as in inference")                                                                 \
     X(TUNED, shape, Shape, (x), "shape", "start=0 end", "The shape, as an i64 vector")             \
     X(PLAIN, size, Size, (x), "size", "", "The number of elements, as an i64 scalar")              \
     X(TUNED, reshape, Reshape, (x, known_shape), "y", "allowzero=0",                               \

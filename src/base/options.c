@@ -16,6 +16,14 @@ static const struct {
     {"dim", PB_FOR_IMPORT},
     {"layout", PB_FOR_IMPORT},
     {"state", PB_FOR_IMPORT},
+    {"trainable", PB_FOR_IMPORT},
+    {"optimizer", PB_FOR_MINIMIZE},
+    {"momentum", PB_FOR_MINIMIZE},
+    {"beta1", PB_FOR_MINIMIZE},
+    {"beta2", PB_FOR_MINIMIZE},
+    {"epsilon", PB_FOR_MINIMIZE},
+    {"weight_decay", PB_FOR_MINIMIZE},
+    {"clip_norm", PB_FOR_MINIMIZE},
     {"target", PB_FOR_COMPILE},
     {"precision", PB_FOR_COMPILE},
     {"accumulate", PB_FOR_COMPILE},
@@ -191,10 +199,11 @@ void pb_options_set_progress(pb_options *options, pb_progress_callback callback,
 }
 
 static pb_error *misplaced(const char *key, pb_option_use uses) {
-    const char *call = uses & PB_FOR_IMPORT    ? "pb_import"
-                       : uses & PB_FOR_CONTEXT ? "pb_context_create"
-                       : uses & PB_FOR_LOAD    ? "pb_load"
-                                               : "pb_compile";
+    const char *call = uses & PB_FOR_IMPORT     ? "pb_import"
+                       : uses & PB_FOR_CONTEXT  ? "pb_context_create"
+                       : uses & PB_FOR_MINIMIZE ? "pb_minimize"
+                       : uses & PB_FOR_LOAD     ? "pb_load"
+                                                : "pb_compile";
     return pb_error_new(PB_INVALID, "the option '%s' does not apply here: give it to %s", key,
                         call);
 }

@@ -46,6 +46,7 @@ typedef enum pb_option_use {
     PB_FOR_LOAD = 4,
     PB_FOR_CONTEXT = 8,
     PB_FOR_BIND = 16,
+    PB_FOR_MINIMIZE = 32,
 } pb_option_use;
 
 /* The options' own error, or one for the first key that none of `uses` takes. */

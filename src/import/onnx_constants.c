@@ -2,6 +2,7 @@
  *
  * What was learned is a weight, which keeps its name. What belongs to the model's structure
  * (scalars, shapes, axes, small tables) is a literal, which may be folded into code. */
+#include <fnmatch.h>
 #include <string.h>
 
 #include "import/onnx_import.h"
@@ -23,7 +24,8 @@ static void note_weight(pb_onnx_importer *importer, pb_value weight) {
 
 void pb_onnx_note_weights(pb_onnx_importer *importer) {
     for (pb_value value = 1; value < importer->graph->nodes.count; value++) {
-        if (pb_node_at(importer->graph, value)->kind == PB_NODE_WEIGHT) {
+        const pb_node *node = pb_node_at(importer->graph, value);
+        if (node->kind == PB_NODE_WEIGHT || (node->kind == PB_NODE_VARIABLE && node->data)) {
             note_weight(importer, value);
         }
     }
@@ -40,12 +42,26 @@ static pb_value add_literal(pb_graph *graph, const pb_dense_tensor *tensor) {
     return pb_node_literal(graph, tensor->type, &shape, tensor->data);
 }
 
+/* A scalar is taken for part of a formula, unless it is named outright. */
+static bool is_trainable(const pb_onnx_importer *importer, const char *name,
+                         const pb_dense_tensor *tensor) {
+    bool is_named = false;
+    const char *pattern;
+    for (int32_t i = 0; (pattern = pb_options_get_nth(importer->options, "trainable", i)); i++) {
+        is_named |=
+            strcmp(pattern, name) == 0 || (tensor->rank > 0 && fnmatch(pattern, name, 0) == 0);
+    }
+    return is_named && pb_type_is(tensor->type, PB_FLOAT) && tensor->count > 0;
+}
+
 /* Subgraphs, functions and other models may use a name again. With equal contents they share the
  * weight; otherwise the later one is "name#2". */
 pb_value pb_onnx_add_weight(pb_onnx_importer *importer, const char *name,
                             const pb_dense_tensor *tensor) {
     pb_graph *graph = importer->graph;
-    if (tensor->count <= (pb_type_is(tensor->type, PB_FLOAT) ? 1 : LARGEST_STRUCTURE)) {
+    bool is_variable = is_trainable(importer, name, tensor);
+    if (!is_variable &&
+        tensor->count <= (pb_type_is(tensor->type, PB_FLOAT) ? 1 : LARGEST_STRUCTURE)) {
         return add_literal(graph, tensor);
     }
     pb_tuple shape = pb_tuple_of_constants(graph->indices, tensor->shape, tensor->rank);
@@ -56,7 +72,8 @@ pb_value pb_onnx_add_weight(pb_onnx_importer *importer, const char *name,
         }
         unique = pb_format(importer->arena, "%s#%d", name, number);
     }
-    pb_value weight = pb_node_weight(graph, unique, tensor->type, &shape, tensor->data);
+    pb_value weight = (is_variable ? pb_node_variable : pb_node_weight)(graph, unique, tensor->type,
+                                                                        &shape, tensor->data);
     note_weight(importer, weight);
     return weight;
 }

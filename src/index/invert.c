@@ -110,3 +110,121 @@ bool pb_invert(pb_index_pool *pool, const pb_tuple *subscripts, const pb_tuple *
     *inverse = point;
     return true;
 }
+
+/* ---- Any view ----
+ *
+ * What the equations leave open, such as which tap of a window read the element, is given a new
+ * coordinate, and solving goes on. Each deduction holds for every reader, so none is missed; and
+ * the guard repeats the equations, so none is invented. */
+
+typedef struct equations {
+    pb_index_vector sides;  /* in the view's coordinates */
+    pb_index_vector values; /* in the readers' */
+} equations;
+
+static void solve_all(solver *known, const equations *given, const pb_tuple *own) {
+    pb_index_pool *pool = known->pool;
+    pb_tuple origin = pb_tuple_of_constants(pool, (int64_t[PB_MAX_RANK]){0}, own->rank);
+    for (int32_t solved = -1; solved < known->atoms.count;) {
+        solved = known->atoms.count;
+        for (int32_t i = 0; i < given->sides.count; i++) {
+            pb_index side = given->sides.items[i];
+            pb_index value = given->values.items[i];
+            pb_index offset = pb_index_substitute(pool, side, own->at, origin.at, own->rank);
+            solve(known, pb_index_sub(pool, side, offset), pb_index_sub(pool, value, offset));
+            solve(known, side, value);
+        }
+        join_known_digits(known);
+    }
+}
+
+typedef struct unknown {
+    pb_index expression, extent;
+} unknown;
+
+static void prefer_shorter(const solver *known, unknown *best, unknown other) {
+    pb_index_pool *pool = known->pool;
+    if (!known_value(known, other.expression) && pb_index_at(pool, other.expression)->low >= 0 &&
+        (!best->expression ||
+         pb_index_typical(pool, other.extent) < pb_index_typical(pool, best->extent))) {
+        *best = other;
+    }
+}
+
+/* The coordinate or missing digit with the fewest values, or none once every coordinate is known.
+ */
+static unknown shortest_unknown(const solver *known, const pb_tuple *own, const pb_tuple *shape) {
+    pb_index_pool *pool = known->pool;
+    unknown best = {0};
+    for (int32_t axis = 0; axis < own->rank; axis++) {
+        prefer_shorter(known, &best, (unknown){own->at[axis], shape->at[axis]});
+    }
+    for (int32_t i = 0; best.expression && i < known->atoms.count; i++) {
+        const pb_index_node *digit = pb_index_at(pool, known->atoms.items[i]);
+        if ((digit->kind != PB_INDEX_DIV && digit->kind != PB_INDEX_MOD) ||
+            pb_index_at(pool, digit->right)->has_variables || known_value(known, digit->left)) {
+            continue;
+        }
+        pb_index upper = pb_index_div(pool, digit->left, digit->right);
+        pb_index uppers = pb_index_plus(pool, pb_index_upper_bound(pool, upper), 1);
+        prefer_shorter(known, &best, (unknown){upper, uppers});
+        prefer_shorter(known, &best,
+                       (unknown){pb_index_mod(pool, digit->left, digit->right), digit->right});
+    }
+    return best;
+}
+
+static pb_guard readers_guard(pb_index_pool *pool, const equations *given, pb_guard guard,
+                              const pb_tuple *shape, const pb_tuple *point) {
+    pb_tuple own = pb_shape_coordinates(pool, shape);
+    guard = pb_guard_substitute(pool, guard, own.at, point->at, own.rank);
+    for (int32_t axis = 0; axis < own.rank; axis++) {
+        guard = pb_guard_require_within(pool, guard, point->at[axis], shape->at[axis]);
+    }
+    for (int32_t i = 0; i < given->sides.count; i++) {
+        pb_index side =
+            pb_index_substitute(pool, given->sides.items[i], own.at, point->at, own.rank);
+        pb_index excess = pb_index_sub(pool, side, given->values.items[i]);
+        guard = pb_guard_require(pool, guard, excess);
+        guard = pb_guard_require(pool, guard, pb_index_times(pool, excess, -1));
+    }
+    return guard;
+}
+
+bool pb_find_readers(pb_index_pool *pool, const pb_tuple *subscripts, pb_guard guard,
+                     const pb_tuple *shape, const pb_tuple *source_shape, pb_readers *readers) {
+    *readers = (pb_readers){.shape = *source_shape};
+    if (guard.count == 0 && pb_invert(pool, subscripts, shape, source_shape, &readers->point)) {
+        return true;
+    }
+    pb_tuple own = pb_shape_coordinates(pool, shape);
+    pb_tuple source = pb_shape_coordinates(pool, source_shape);
+    equations given = {0};
+    for (int32_t axis = 0; axis < source.rank; axis++) {
+        PB_PUSH(pool->arena, given.sides, subscripts->at[axis]);
+        PB_PUSH(pool->arena, given.values, source.at[axis]);
+    }
+    solver known = {.pool = pool};
+    solve_all(&known, &given, &own);
+    solve(&known, pb_flatten(pool, subscripts, source_shape),
+          pb_flatten(pool, &source, source_shape));
+    for (;;) {
+        solve_all(&known, &given, &own);
+        unknown open = shortest_unknown(&known, &own, shape);
+        if (!open.expression) {
+            break;
+        }
+        if (readers->shape.rank == PB_MAX_RANK) {
+            return false;
+        }
+        PB_PUSH(pool->arena, given.sides, open.expression);
+        PB_PUSH(pool->arena, given.values,
+                pb_index_variable(pool, readers->shape.rank, open.extent));
+        pb_tuple_append(pool, &readers->shape, open.extent);
+    }
+    for (int32_t axis = 0; axis < own.rank; axis++) {
+        pb_tuple_append(pool, &readers->point, known_value(&known, own.at[axis]));
+    }
+    readers->guard = readers_guard(pool, &given, guard, shape, &readers->point);
+    return true;
+}

@@ -49,6 +49,18 @@ pb_tuple pb_unflatten(pb_index_pool *pool, pb_index position, const pb_tuple *sh
 bool pb_invert(pb_index_pool *pool, const pb_tuple *subscripts, const pb_tuple *shape,
                const pb_tuple *source_shape, pb_tuple *inverse);
 
+/* The elements of a view that read each element of its source. `shape` is the source's, followed by
+ * axes that tell its readers apart. Where `guard` holds, `point` is one, and each comes once. */
+typedef struct pb_readers {
+    pb_tuple shape;
+    pb_tuple point;
+    pb_guard guard;
+} pb_readers;
+
+/* For any view. False if that would take too many axes. */
+bool pb_find_readers(pb_index_pool *pool, const pb_tuple *subscripts, pb_guard guard,
+                     const pb_tuple *shape, const pb_tuple *source_shape, pb_readers *readers);
+
 /* Adds `condition >= 0`, unless it is already there or provably true. */
 pb_guard pb_guard_require(pb_index_pool *pool, pb_guard guard, pb_index condition);
 

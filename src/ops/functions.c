@@ -20,6 +20,11 @@
 /* Past this, x * x - 1 and x * x + 1 are x * x even in f64. */
 static const double huge_argument = 1e9;
 
+/* |x| with a slope of 1 at 0, for a function that is smooth there. */
+static pb_value distance_from_zero(pb_graph *graph, pb_value x) {
+    return choose(graph, is_negative(graph, x), unary(graph, PB_NEG, x), x);
+}
+
 /* ---- Trigonometric and hyperbolic functions ---- */
 
 FLOAT_OP(tan) {
@@ -56,7 +61,7 @@ static pb_value inverse_hyperbolic(pb_graph *graph, pb_value x, pb_value excess)
 }
 
 FLOAT_OP(asinh) {
-    pb_value size = unary(graph, PB_ABS, x);
+    pb_value size = distance_from_zero(graph, x);
     pb_value root = unary(graph, PB_SQRT, plus(graph, square(graph, x), 1));
     pb_value excess = add(graph, size, divide(graph, square(graph, x), plus(graph, root, 1)));
     pb_value y = inverse_hyperbolic(graph, size, excess);
@@ -167,8 +172,8 @@ FLOAT_OP(gelu) {
 }
 
 FLOAT_OP(softplus) {
-    pb_value tail = unary(graph, PB_EXP, unary(graph, PB_NEG, unary(graph, PB_ABS, x)));
-    return add(graph, maximum(graph, x, number(graph, x, 0)), unary(graph, PB_LOG1P, tail));
+    pb_value tail = unary(graph, PB_EXP, unary(graph, PB_NEG, distance_from_zero(graph, x)));
+    return add(graph, below_zero(graph, x, number(graph, x, 0)), unary(graph, PB_LOG1P, tail));
 }
 
 FLOAT_OP(softsign) {

@@ -4,7 +4,9 @@
 #include "ops/call.h"
 
 pb_value pb_softmax_along(pb_graph *graph, pb_value x, int32_t axis) {
-    pb_value shifted = subtract(graph, x, reduce_across(graph, PB_MAX, x, axis_bit(axis)));
+    pb_value peak = pb_without_gradient(graph, reduce(graph, PB_MAX, x, axis_bit(axis)));
+    pb_value shifted =
+        subtract(graph, x, pb_place(graph, peak, shape_of(graph, x), ~axis_bit(axis)));
     pb_value weights = unary(graph, PB_EXP, shifted);
     return divide(graph, weights, reduce_across(graph, PB_ADD, weights, axis_bit(axis)));
 }

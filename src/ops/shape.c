@@ -7,30 +7,8 @@ pb_value pb_op_identity(const pb_call *call) {
     return call->inputs[0];
 }
 
-/* Fails, now or at run time, unless the bool scalar is false. */
-static void refuse_if(pb_graph *graph, pb_value condition, const char *message) {
-    double known = 0;
-    if (!pb_known_scalar(graph, condition, &known)) {
-        pb_index flag = pb_add_size(graph, cast(graph, condition, PB_I64), fixed(graph, 1));
-        pb_assume(graph, pb_index_times(graph->indices, flag, -1), message);
-    } else if (known != 0) {
-        pb_graph_fail(graph, PB_UNSUPPORTED, "%s", message);
-    }
-}
-
-pb_value pb_op_dropout(const pb_call *call) {
-    pb_graph *graph = call->graph;
-    pb_value ratio = pb_call_scalar(call, 1, PB_FLOAT);
-    pb_value training = pb_call_scalar(call, 2, PB_BOOLEAN);
-    double known = 1;
-    if (training && !(pb_known_scalar(graph, training, &known) && known == 0)) {
-        refuse_if(graph, ratio ? both(graph, training, cast(graph, ratio, PB_BOOL)) : training,
-                  "dropout in training mode is not supported; export the model for inference");
-    }
-    if (pb_call_wants(call, 1)) {
-        pb_call_give(call, 1, filled(graph, PB_BOOL, shape_of(graph, call->inputs[0]), 1));
-    }
-    return call->inputs[0];
+pb_value pb_op_stop_gradient(const pb_call *call) {
+    return pb_without_gradient(call->graph, call->inputs[0]);
 }
 
 static int32_t clamped_axis(int64_t axis, int32_t rank) {

@@ -248,3 +248,12 @@ pb_value pb_keep_axes(pb_graph *graph, pb_value reduced, pb_tuple shape, uint32_
 pb_value pb_look_up(pb_graph *graph, pb_value data, const pb_value *indices, int32_t count) {
     return pb_node_gather(graph, data, stretch_together(graph, indices, count), count);
 }
+
+pb_value pb_without_gradient(pb_graph *graph, pb_value x) {
+    pb_type type = type_of(graph, x);
+    if (!pb_type_is(type, PB_FLOAT)) {
+        return x;
+    }
+    pb_type bits = type == PB_F64 ? PB_U64 : type == PB_F32 ? PB_U32 : PB_U16;
+    return pb_node_bitcast(graph, pb_node_bitcast(graph, x, bits), type);
+}

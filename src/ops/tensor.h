@@ -275,6 +275,10 @@ static inline pb_value to_float(pb_graph *graph, pb_value x) {
     return pb_type_is(type_of(graph, x), PB_FLOAT) ? widen(graph, x) : cast(graph, x, PB_F64);
 }
 
+/* The same value by way of its bits, which no gradient passes. Simplification removes the detour.
+ */
+pb_value pb_without_gradient(pb_graph *graph, pb_value x);
+
 /* By multiplication or a square root, where the exponent allows. */
 pb_value pb_fixed_power(pb_graph *graph, pb_value x, double exponent);
 

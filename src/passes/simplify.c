@@ -220,6 +220,10 @@ static pb_value apply_identities(pb_graph *graph, const pb_node *node) {
     if (node->op == PB_CAST) {
         return simplify_cast(graph, node);
     }
+    if (node->op == PB_BITCAST) {
+        pb_value source = operand_of(graph, node->inputs[0], PB_BITCAST);
+        return source ? pb_node_bitcast(graph, source, node->type) : PB_NONE;
+    }
     if (node->op == PB_SELECT) {
         return simplify_select(graph, node);
     }

@@ -1,6 +1,5 @@
 /* Binding: the tensors on offer are matched to the program's weights by name, and only when all is
  * found to be in order are the new program's constants made. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/map.h"
@@ -41,29 +40,6 @@ static const char *finish_list(name_list *list) {
     return pb_text_string(&list->text);
 }
 
-static const char *format_tensor(pb_arena *arena, const char *type, const int64_t *shape,
-                                 int32_t rank) {
-    pb_text text = {.arena = arena};
-    pb_print(&text, "%s[", type);
-    for (int32_t axis = 0; axis < rank; axis++) {
-        pb_print(&text, "%s%" PRId64, axis ? ", " : "", shape[axis]);
-    }
-    pb_print(&text, "]");
-    return pb_text_string(&text);
-}
-
-static void check_match(binder *state, const pb_port *weight, const pb_stored_tensor *tensor) {
-    pb_arena *arena = &state->arena;
-    int64_t shape[PB_MAX_RANK];
-    pb_fixed_shape(state->program, weight, shape);
-    if (tensor->type != weight->type || tensor->rank != weight->rank ||
-        memcmp(tensor->shape, shape, (size_t)weight->rank * sizeof *shape) != 0) {
-        pb_fail(arena, PB_INVALID, "the weight '%s' is given as %s, but the program needs %s",
-                weight->name, format_tensor(arena, tensor->type_name, tensor->shape, tensor->rank),
-                format_tensor(arena, pb_type_name(weight->type), shape, weight->rank));
-    }
-}
-
 /* A later offer of a weight takes the place of an earlier one. */
 static void accept_offer(binder *state, const pb_stored_tensor *tensor, name_list *extras) {
     int64_t number = pb_map_get(&state->numbers, tensor->name, strlen(tensor->name), -1);
@@ -71,7 +47,8 @@ static void accept_offer(binder *state, const pb_stored_tensor *tensor, name_lis
         list_name(extras, tensor->name);
         return;
     }
-    check_match(state, &state->program->weights.items[number], tensor);
+    pb_require_match(&state->arena, state->program, &state->program->weights.items[number],
+                     "weight", tensor);
     state->supplies[number] = (pb_supply){tensor->source, tensor->offset};
 }
 

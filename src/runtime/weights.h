@@ -4,7 +4,7 @@
 
 #include "base/options.h"
 #include "runtime/program.h"
-#include "serialize/source.h"
+#include "serialize/safetensors.h"
 
 /* Where a weight's elements are. Without a source, the weight is not given. */
 typedef struct pb_supply {
@@ -25,5 +25,9 @@ pb_error *pb_constants_prepare(const pb_program *program, const pb_program_targe
 
 /* pb_program_bind, for options that have been verified. */
 pb_error *pb_weights_bind(const pb_program *program, const pb_options *options, pb_program **bound);
+
+/* Fails unless a tensor has the type and shape of a weight or variable, which `kind` says. */
+void pb_require_match(pb_arena *arena, const pb_program *program, const pb_port *port,
+                      const char *kind, const pb_stored_tensor *tensor);
 
 #endif

@@ -7,7 +7,9 @@
 #include <string.h>
 
 #include "ops/ops.h"
+#include "ops/slopes.h"
 #include "schedule/analysis.h"
+#include "support/random.h"
 
 enum {
     MOST_TENSORS = 9,
@@ -26,6 +28,7 @@ typedef struct op_case {
     const char *inputs;
     const char *expected; /* or NULL, not to compare */
     bool symbolic;
+    bool checks_slopes;
     pb_arena arena;
 } op_case;
 
@@ -159,6 +162,19 @@ static pb_value add_input(op_case *test, pb_graph *graph, const tensor *given, i
                     (size_t)array->rank);
 }
 
+/* Inputs move off the ties and kinks that round numbers have. */
+static void make_smooth(pb_arena *arena, tensor *given, bool is_constant, uint64_t *seed) {
+    pb_array *array = &given->array;
+    double *elements = PB_NEW(arena, double, array->count);
+    for (int64_t i = 0; i < array->count; i++) {
+        double x = pb_bits_to_real(array->type, pb_bits_load(array->type, array->data, i));
+        double near = (fabs(x) <= 100 ? x : 0.7) * (0.97 + 0.003 * random_real(seed));
+        elements[i] = is_constant ? x : near + 0.01 + 0.003 * random_real(seed);
+    }
+    array->type = PB_F64;
+    array->data = elements;
+}
+
 static void free_graph(void *graph) {
     pb_graph_free(graph);
 }
@@ -174,15 +190,22 @@ static void run_case(void *data) {
     pb_value inputs[MOST_TENSORS] = {0};
     PB_VECTOR(const void *) contents = {0};
     int32_t input_count = read_tensors(arena, test->inputs, given);
+    PB_VECTOR(pb_buffer) buffers = {0};
+    uint64_t seed = 1;
     for (int32_t i = 0; i < input_count; i++) {
         const pb_array *array = &given[i].array;
-        if (array->type && (given[i].constant || (op && pb_op_needs_known_input(op, i)))) {
-            size_t size = (size_t)array->count * pb_type_size(array->type);
+        bool is_constant = given[i].constant || (op && pb_op_needs_known_input(op, i));
+        if (test->checks_slopes && array->type && pb_type_is(array->type, PB_FLOAT)) {
+            make_smooth(arena, &given[i], is_constant, &seed);
+        }
+        size_t size = (size_t)array->count * pb_type_size(array->type);
+        if (array->type && is_constant) {
             inputs[i] = pb_literal(graph, array->type, array->shape, (size_t)array->rank,
                                    array->data, size);
         } else if (array->type) {
             inputs[i] = add_input(test, graph, &given[i], i);
             PB_PUSH(arena, contents, array->data);
+            PB_PUSH(arena, buffers, {(void *)array->data, size});
         }
     }
 
@@ -196,6 +219,10 @@ static void run_case(void *data) {
     }
     if (results[0] && pb_value_size(graph, results[0]) > 1 << 24) {
         pb_fail(arena, PB_LIMIT, "the result is too large to interpret");
+    }
+    if (test->checks_slopes) {
+        check_slopes(arena, graph, buffers.items);
+        return;
     }
     pb_interpretation run = interpret_graph(arena, graph, contents.items);
     for (int32_t i = 0; test->expected && i < result_count; i++) {
@@ -212,14 +239,25 @@ static pb_error *try_case(op_case test) {
     return error;
 }
 
+/* These are defined for given bits or types, or hide their slope on purpose. */
+static bool has_slopes(const char *op) {
+    static const char *const exceptions[] = {"stop_gradient", "bit_cast", "dropout"};
+    bool has_them = !strstr(op, "quantize") && !strstr(op, "qlinear");
+    for (int32_t i = 0; i < PB_COUNT(exceptions); i++) {
+        has_them &= strcmp(op, exceptions[i]) != 0;
+    }
+    return has_them;
+}
+
 void assert_op_at(const char *op, const char *attributes, const char *inputs, const char *expected,
                   const char *file, int line) {
-    pb_error *error = try_case((op_case){op, attributes, inputs, expected, false});
-    if (!error) {
-        error = pb_error_wrap(try_case((op_case){op, attributes, inputs, expected, true}),
-                              "with symbolic sizes");
+    for (int32_t way = 0; way < (has_slopes(op) ? 4 : 2); way++) {
+        op_case test = {op, attributes, inputs, expected, way % 2 == 1, way >= 2};
+        assert_ok_at(pb_error_wrap(try_case(test), "%s %s%s%s", op, attributes,
+                                   test.symbolic ? ", with symbolic sizes" : "",
+                                   test.checks_slopes ? ", differentiated" : ""),
+                     file, line);
     }
-    assert_ok_at(pb_error_wrap(error, "%s %s", op, attributes), file, line);
 }
 
 pb_error *op_failure(const char *op, const char *attributes, const char *inputs) {

@@ -5,7 +5,8 @@
  * known, or that start with `const`, become literals; the others are inputs of the graph.
  *
  * Every case runs twice: as written, and with each size above 1 of those inputs symbolic. A size
- * written as `2!` stays fixed.
+ * written as `2!` stays fixed. Both runs are then repeated in f64 and a little off the given
+ * numbers, to compare the op's gradients with finite differences.
  */
 #ifndef PB_TESTS_OPS_CASES_H
 #define PB_TESTS_OPS_CASES_H

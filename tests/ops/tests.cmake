@@ -1,4 +1,4 @@
-add_library(op_cases STATIC ops/cases.c)
+add_library(op_cases STATIC ops/cases.c ops/slopes.c)
 target_link_libraries(op_cases PUBLIC test_support)
 
 file(GLOB op_tests CONFIGURE_DEPENDS ops/*_test.c)

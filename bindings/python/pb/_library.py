@@ -63,6 +63,9 @@ PROTOTYPES = {
     "pb_ops_describe": "pp",
     "pb_if": "vpiBBppz",
     "pb_loop": "vpipBppz",
+    "pb_gradients": "vpippz",
+    "pb_minimize": "vpiipzp",
+    "pb_find_variable": "ips",
     "pb_value_type": "ipi",
     "pb_value_rank": "zpi",
     "pb_value_dim": "lpiz",
@@ -93,6 +96,8 @@ PROTOTYPES = {
     "pb_variable_read": "ppipz",
     "pb_variable_write": "ppipz",
     "pb_variables_reset": "pp",
+    "pb_variables_save": "pps",
+    "pb_variables_load": "pps",
 }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import json
 import math
+import os
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ._arrays import LIBRARIES, NUMPY, Maker, Shape, Signature, View, byte_size, view_of
-from ._library import Error, check, fetch_handle, fetch_text, lib, sizes_array
+from ._library import Error, check, encode, fetch_handle, fetch_text, lib, sizes_array
 from ._options import options_of
 from ._types import numpy_type, type_name
 
@@ -157,6 +158,13 @@ class Variables(Mapping[str, Any]):
 
     def reset(self) -> None:
         self._context._call(lib.pb_variables_reset)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes them all as a safetensors file."""
+        self._context._call(lib.pb_variables_save, encode(path))
+
+    def load(self, path: str | os.PathLike[str]) -> None:
+        self._context._call(lib.pb_variables_load, encode(path))
 
 
 class Context:

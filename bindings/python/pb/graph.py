@@ -146,17 +146,43 @@ class Graph:
             self._call(lib.pb_import, encode(path), handle)
 
     def call_model(
-        self, path: str | os.PathLike[str], inputs: Sequence[Value], results: int = 1
+        self, path: str | os.PathLike[str], inputs: Sequence[Value], results: int = 1, **options: Any
     ) -> list[Value]:
         """Applies an ONNX model to values of this graph."""
         made = (ctypes.c_int32 * results)()
         listed = self._ids(inputs), len(inputs)
-        self._call(lib.pb_import_call, encode(path), None, *listed, made, results)
+        with options_of(options) as handle:
+            self._call(lib.pb_import_call, encode(path), handle, *listed, made, results)
         return [Value(self, id) for id in made]
 
     def describe(self, format: str = "text") -> str:
         """The graph as "text", "json" or "dot"."""
         return fetch_text(lib.pb_graph_describe, self._handle, encode(format))
+
+    # ---- Training ----
+
+    def gradients(self, result: Value, sources: Sequence[Value]) -> list[Value]:
+        """The gradient of the sum of `result` for each source: an input, weight or variable."""
+        made = (ctypes.c_int32 * len(sources))()
+        self._call(lib.pb_gradients, self._own(result), self._ids(sources), made, len(sources))
+        return [Value(self, id) for id in made]
+
+    def minimize(
+        self, loss: Value, rate: Value | float, variables: Sequence[Value] = (), **options: Any
+    ) -> None:
+        """Makes the entry point a step of training, by default of all the variables behind `loss`.
+
+        The options are such as optimizer="adam" and clip_norm=1.
+        """
+        rate = rate if isinstance(rate, Value) else self.constant(rate, "f64")
+        values = self._own(loss), self._own(rate), self._ids(variables), len(variables)
+        with options_of(options) as handle:
+            self._call(lib.pb_minimize, *values, handle)
+
+    def find_variable(self, name: str) -> Value:
+        if not (id := self._call(lib.pb_find_variable, encode(name))):
+            raise Error(f"the graph has no variable '{name}'")
+        return Value(self, id)
 
     # ---- Control flow ----
 

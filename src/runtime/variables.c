@@ -1,0 +1,84 @@
+/* A context's variables as a safetensors file, under their own names. */
+#include "runtime/context.h"
+#include "runtime/weights.h"
+#include "serialize/safetensors.h"
+
+typedef struct transfer {
+    pb_arena arena;
+    pb_context *context;
+    const char *path;
+} transfer;
+
+static void save(void *data) {
+    transfer *work = data;
+    pb_context *context = work->context;
+    pb_stored_tensor_vector tensors = {0};
+    for (int32_t i = 0; i < context->program->variables.count; i++) {
+        size_t size = context->variable_sizes[i];
+        void *elements = pb_allocate_tensor(&work->arena, size);
+        pb_raise_if(&work->arena, pb_variable_read(context, i, elements, size));
+        const pb_port *port = &context->program->variables.items[i];
+        int64_t *shape = PB_NEW(&work->arena, int64_t, PB_MAX_RANK);
+        pb_fixed_shape(context->program, port, shape);
+        PB_PUSH(&work->arena, tensors,
+                {port->name, port->type, NULL, port->rank, shape,
+                 pb_source_in_memory(&work->arena, (pb_bytes){elements, size})});
+    }
+    pb_safetensors_write(&work->arena, work->path, tensors);
+}
+
+static const void *read_elements(transfer *work, int32_t number, const pb_stored_tensor *found) {
+    pb_arena *arena = &work->arena;
+    const pb_program *program = work->context->program;
+    pb_require_match(arena, program, &program->variables.items[number], "variable", found);
+    size_t size = work->context->variable_sizes[number];
+    void *elements = pb_allocate_tensor(arena, size);
+    pb_raise_if(arena, pb_source_read(found->source, found->offset, elements, size));
+    return elements;
+}
+
+/* All is read before anything is written, so a bad file changes nothing. */
+static void load(void *data) {
+    transfer *work = data;
+    pb_context *context = work->context;
+    pb_port_vector variables = context->program->variables;
+    const void **contents = PB_NEW(&work->arena, const void *, variables.count);
+    pb_stored_tensor_vector tensors = pb_safetensors_open(&work->arena, work->path);
+    PB_EACH (tensor, tensors) {
+        int32_t number = pb_tensor_find(context->program, 0, PB_VARIABLE, tensor->name);
+        if (number < 0) {
+            pb_fail(&work->arena, PB_INVALID,
+                    "'%s' holds '%s', which is no variable of the program", work->path,
+                    tensor->name);
+        }
+        contents[number] = read_elements(work, number, tensor);
+    }
+    for (int32_t i = 0; i < variables.count; i++) {
+        if (!contents[i]) {
+            pb_fail(&work->arena, PB_INVALID, "'%s' lacks the variable '%s'", work->path,
+                    variables.items[i].name);
+        }
+    }
+    for (int32_t i = 0; i < variables.count; i++) {
+        pb_raise_if(&work->arena,
+                    pb_variable_write(context, i, contents[i], context->variable_sizes[i]));
+    }
+}
+
+static pb_error *transfer_by(void (*body)(void *data), pb_context *context, const char *path) {
+    if (!context || !path) {
+        return pb_error_new(PB_INVALID, "the context or the path is NULL");
+    }
+    transfer work = {.context = context, .path = path};
+    pb_error *error = pb_try(&work.arena, body, &work);
+    pb_arena_release(&work.arena);
+    return error;
+}
+
+pb_error *pb_variables_save(pb_context *context, const char *path) {
+    return transfer_by(save, context, path);
+}
+
+pb_error *pb_variables_load(pb_context *context, const char *path) {
+    return transfer_by(load, context, path);
+}

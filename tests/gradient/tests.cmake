@@ -1,0 +1,1 @@
+target_link_libraries(gradient_primitives_test PRIVATE op_cases)
