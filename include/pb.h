@@ -193,6 +193,10 @@ PB_API void pb_assign(pb_graph *graph, pb_value variable, pb_value value);
 PB_API pb_value pb_op(pb_graph *graph, const char *name, const pb_value *inputs, size_t input_count,
                       const char *attributes, pb_value *results, size_t result_count);
 
+/* Defines further ops for pb_op, and for the ONNX models that this graph imports. Each is an index
+ * expression or kernel source, in the language of docs/custom-ops.md. */
+PB_API void pb_define_ops(pb_graph *graph, const char *text);
+
 /* A JSON list of the ops, with the inputs, results and attributes of each. */
 PB_API pb_error *pb_ops_describe(char **json);
 

@@ -16,6 +16,7 @@ static const struct {
     {"dim", PB_FOR_IMPORT},
     {"layout", PB_FOR_IMPORT},
     {"state", PB_FOR_IMPORT},
+    {"ops", PB_FOR_IMPORT},
     {"trainable", PB_FOR_IMPORT},
     {"optimizer", PB_FOR_MINIMIZE},
     {"momentum", PB_FOR_MINIMIZE},

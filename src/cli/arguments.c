@@ -43,6 +43,8 @@ static const flag flags[] = {
      "the order of an input's or output's axes in memory, such as 0,2,3,1"},
     {"--state", "INPUT=OUTPUT", COMPILING | INSPECT, FOR_IMPORT,
      "make a variable of an input and the output that feeds it"},
+    {"--ops", "FILE", COMPILING | INSPECT, FOR_IMPORT,
+     "definitions of ops that pb lacks; repeatable"},
     {"--weights", "KIND", COMPILE, FOR_COMPILE, "stored, replaceable, external or unpacked"},
     {"--save-weights", "FILE", COMPILE, FOR_COMPILE, "write the weights as safetensors"},
     {"--cc", "COMPILER", COMPILING, FOR_COMPILE, "the C compiler for CPU kernels"},

@@ -8,6 +8,7 @@
 
 #include "base/threads.h"
 #include "codegen/cache.h"
+#include "codegen/custom.h"
 
 /* Listing a large cache takes as long as compiling a kernel, so about one new entry in this many
  * sets off a trim. Keys are random enough to choose which. */
@@ -113,6 +114,10 @@ pb_bytes *pb_build_kernels(pb_arena *arena, const pb_target *target, const pb_op
     pb_bytes *codes = PB_NEW(arena, pb_bytes, count);
     for (int32_t i = 0; i < count; i++) {
         job *work = &state->jobs[i];
+        if (work->error && strstr(work->source, PB_USER_SOURCE_MARK)) {
+            pb_fail(arena, PB_INVALID, "the kernel of %s does not compile for %s: %s", labels[i],
+                    target->name, pb_error_message(work->error));
+        }
         pb_raise_if(arena, pb_error_wrap(pb_error_copy(work->error), "compiling %s for %s",
                                          labels[i], target->name));
         codes[i] = (pb_bytes){work->code.data, work->code.size};

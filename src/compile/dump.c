@@ -53,7 +53,8 @@ static const char *folder_of(pb_compilation *compilation, const pb_target *targe
 }
 
 static void print_plan(pb_text *text, pb_schedule *schedule, const pb_plan *plan) {
-    static const char *const skeletons[] = {"map", "reduce", "contract", "attention", "sort"};
+    static const char *const skeletons[] = {"map",       "reduce", "contract",
+                                            "attention", "sort",   "custom"};
     static const char *const names[] = {"batch", "rows", "columns", "inner", "depth"};
     const pb_axes *groups[] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner,
                                &plan->depth};

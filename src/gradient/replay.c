@@ -1,5 +1,6 @@
 /* Builds the nodes of a finished block again. Each copy of a loop or a size gets a new symbol. */
 #include "gradient/sweep.h"
+#include "graph/custom.h"
 #include "ops/tensor.h"
 
 static void replace_symbol(pb_sweep *sweep, pb_index symbol, pb_index replacement) {
@@ -110,10 +111,24 @@ static void replay_size(pb_sweep *sweep, const pb_node *node) {
                    pb_add_size(graph, sweep->moved[node->inputs[0]], bound));
 }
 
+static void require_same_sizes(const pb_sweep *sweep, const pb_custom_call *call) {
+    for (int32_t i = 0; i < call->sizes.rank; i++) {
+        if (moved_index(sweep, call->sizes.at[i]) != call->sizes.at[i]) {
+            pb_graph_fail(
+                sweep->graph, PB_UNSUPPORTED,
+                "in a body that is differentiated, a kernel from source cannot have sizes "
+                "that change from trip to trip");
+        }
+    }
+}
+
 static pb_value replay_node(pb_sweep *sweep, pb_value value) {
     pb_graph *graph = sweep->graph;
     const pb_node *original = pb_node_at(graph, value);
     graph->origin = original->origin;
+    if (original->kind == PB_NODE_CUSTOM) {
+        require_same_sizes(sweep, original->data);
+    }
     switch (original->kind) {
     case PB_NODE_PARAMETER:
     case PB_NODE_CHECK: /* it has passed once */

@@ -19,10 +19,9 @@ static int32_t feeders_of(const pb_graph *graph, const pb_node *node, const pb_n
     const pb_node *control = node->kind == PB_NODE_RESULT      ? pb_node_at(graph, node->inputs[0])
                              : node->kind == PB_NODE_PARAMETER ? loops[node->block]
                                                                : NULL;
-    if (!control || !is_control(control)) {
-        const pb_node *user = control ? control : node;
-        *feeders = user->inputs;
-        return user->input_count;
+    if (!control) {
+        *feeders = node->inputs;
+        return node->input_count;
     }
     int32_t count = pb_control_result_count(control);
     pair[0] = control->inputs[1 + node->position];

@@ -46,6 +46,9 @@ typedef enum pb_node_kind {
      * shape [batch..., rows..., columns...]. Convolution is this, over a window view. */
     PB_NODE_CONTRACT,
 
+    /* Result number `position` of a kernel that the user wrote: see custom.h. */
+    PB_NODE_CUSTOM,
+
     /* (condition, n results of blocks[0], n results of blocks[1]). It has no type of its own. */
     PB_NODE_IF,
     /* (trip count, n initial values, n parameters, n next values), with the body in blocks[0] and
@@ -89,7 +92,7 @@ typedef struct pb_node {
     const char *origin; /* the user's layer; never NULL, and no part of the node's identity */
 
     const char *name; /* input, weight, variable, check */
-    const void *data; /* literal, weight, variable (NULL for zeros); perhaps unaligned */
+    const void *data; /* literal, weight, variable (NULL for zeros), custom; perhaps unaligned */
     pb_scalar_op op;
     pb_index expression;
     pb_tuple subscripts;
@@ -100,7 +103,7 @@ typedef struct pb_node {
     bool descending;
     pb_contraction contraction;
     int32_t blocks[2];
-    int32_t position; /* result; also tells apart the parameters of a block */
+    int32_t position; /* result, custom; also tells apart the parameters of a block */
 } pb_node;
 
 typedef struct pb_named_value {
@@ -139,9 +142,10 @@ struct pb_graph {
         *kept; /* the layers that the option "keep" holds in float32; rewriting keeps it */
 
     /* Of the public building calls. */
-    pb_error *error;   /* the first failure */
-    const char *label; /* from pb_graph_label, or NULL */
-    pb_map op_counts;  /* how often each op was added, for the origins of unlabelled ones */
+    pb_error *error;                                     /* the first failure */
+    const char *label;                                   /* from pb_graph_label, or NULL */
+    PB_VECTOR(const struct pb_definition *) definitions; /* from pb_define_ops */
+    pb_map op_counts; /* how often each op was added, for the origins of unlabelled ones */
 };
 
 /* An empty graph with the entry point "main". Graphs may share a pool. */

@@ -173,6 +173,9 @@ static void run_node(interpreter *state, pb_value value) {
     switch (node->kind) {
     case PB_NODE_PARAMETER:
         break;
+    case PB_NODE_CUSTOM:
+        pb_fail(state->run->arena, PB_UNSUPPORTED,
+                "%s: the reference interpreter cannot run a kernel from source", node->origin);
     case PB_NODE_IF:
         run_if(state, node, &state->slots[value]);
         break;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "graph/custom.h"
 #include "graph/primitives.h"
 #include "graph/syntax.h"
 #include "graph/text_form.h"
@@ -247,6 +248,10 @@ static pb_value parse_contract(parser *text) {
     return pb_node_contract(text->graph, a, b, axes, type);
 }
 
+static pb_value parse_custom(parser *text) {
+    return pb_scan_custom(&text->in, text->graph, parse_values(text));
+}
+
 static pb_value parse_map(parser *text, pb_scalar_op op) {
     pb_value operands[PB_MAX_OPERANDS] = {parse_value(text)};
     for (int32_t i = 1; i < pb_scalar_infos[op].operand_count; i++) {
@@ -272,7 +277,8 @@ static pb_value parse_tensor(parser *text, const char *label) {
                  {"transpose", parse_transpose}, {"concat", parse_concat},
                  {"gather", parse_gather},       {"scatter", parse_scatter},
                  {"reduce", parse_reduce},       {"scan", parse_scan},
-                 {"sort", parse_sort},           {"contract", parse_contract}};
+                 {"sort", parse_sort},           {"contract", parse_contract},
+                 {"custom", parse_custom}};
     for (pb_node_kind kind = PB_NODE_INPUT; kind <= PB_NODE_VARIABLE; kind++) {
         if (pb_scan_accept(&text->in, pb_node_kind_name(kind))) {
             return parse_leaf(text, kind, label);

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "graph/custom.h"
 #include "graph/syntax.h"
 #include "graph/text_form.h"
 
@@ -154,6 +155,27 @@ static void print_view(const printer *out, const pb_node *node) {
     }
 }
 
+static void print_custom(const printer *out, const pb_node *node) {
+    const pb_custom_call *call = node->data;
+    pb_print(out->text, " op %s gives", call->name);
+    for (int32_t i = 0; i < call->results.count; i++) {
+        pb_print(out->text, "%s %s", i ? "," : "", pb_type_name(call->results.items[i].type));
+        print_tuple(out, "", &call->results.items[i].shape);
+    }
+    pb_print(out->text, " result %d", node->position);
+    print_tuple(out, " sizes ", &call->sizes);
+    PB_EACH (attribute, call->attributes) {
+        pb_print(out->text, " attribute ");
+        print_element(out->text, PB_F64, pb_bits_from_real(PB_F64, *attribute));
+    }
+    PB_EACH (kernel, call->kernels) {
+        pb_print(out->text, " kernel %s", kernel->backend);
+        print_index(out, " tasks ", kernel->tasks);
+        pb_print(out->text, " threads %d line %d %s", kernel->threads, kernel->line,
+                 quote(out->text->arena, kernel->source));
+    }
+}
+
 /* What follows the inputs. */
 static void print_attributes(const printer *out, const pb_node *node) {
     pb_contraction axes = node->contraction;
@@ -181,6 +203,9 @@ static void print_attributes(const printer *out, const pb_node *node) {
     case PB_NODE_SCAN:
     case PB_NODE_SORT:
         pb_print(out->text, " along %d%s", node->axis, node->descending ? " descending" : "");
+        break;
+    case PB_NODE_CUSTOM:
+        print_custom(out, node);
         break;
     case PB_NODE_CONTRACT:
         pb_print(out->text, " batch %d sums %d to %s", axes.batch, axes.sums,

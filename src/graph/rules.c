@@ -353,6 +353,9 @@ static void complete_kind(const pb_graph *graph, pb_node *node) {
     case PB_NODE_CONTRACT:
         complete_contract(graph, node);
         break;
+    case PB_NODE_CUSTOM:
+        require_tensor(graph, node);
+        break;
     case PB_NODE_IF:
     case PB_NODE_LOOP:
         complete_control(graph, node);

@@ -25,6 +25,10 @@ static void import_onnx(void *data) {
                                  .options = asked->options,
                                  .files = {.arena = arena, .path = asked->path},
                                  .model = pb_onnx_model_decode(arena, asked->contents)};
+    const char *path;
+    for (int32_t i = 0; (path = pb_options_get_nth(asked->options, "ops", i)); i++) {
+        pb_definitions_add(asked->graph, pb_file_map(arena, path));
+    }
     pb_onnx_require_support(&importer);
     pb_onnx_note_weights(&importer);
     if (asked->is_call) {

@@ -8,6 +8,7 @@
 #define PB_IMPORT_ONNX_IMPORT_H
 
 #include "base/options.h"
+#include "custom/definitions.h"
 #include "import/onnx_tensor.h"
 #include "import/views.h"
 #include "ops/call.h"
@@ -79,7 +80,11 @@ const pb_onnx_value *pb_onnx_translate_subgraph(const pb_onnx_call *call, const 
 
 /* NULL if pb does not have the node's op. */
 typedef void (*pb_onnx_translator)(const pb_onnx_call *call);
-pb_onnx_translator pb_onnx_find_translator(const pb_onnx_node *node);
+pb_onnx_translator pb_onnx_find_translator(const pb_graph *graph, const pb_onnx_node *node);
+
+/* The user's own op that is called DOMAIN.TYPE or else TYPE, or NULL; and its translator. */
+const pb_definition *pb_onnx_definition_find(const pb_graph *graph, const pb_onnx_node *node);
+void pb_onnx_apply_definition(const pb_onnx_call *call);
 
 /* ---- onnx_microsoft.c ---- */
 

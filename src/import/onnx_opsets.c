@@ -376,6 +376,25 @@ static upgrade begin_upgrade(const pb_onnx_call *call) {
     return node;
 }
 
+const pb_definition *pb_onnx_definition_find(const pb_graph *graph, const pb_onnx_node *node) {
+    if (graph->definitions.count == 0) {
+        return NULL;
+    }
+    const pb_definition *found =
+        pb_definition_find(graph, pb_format(graph->arena, "%s.%s", node->domain, node->op_type));
+    return found ? found : pb_definition_find(graph, node->op_type);
+}
+
+void pb_onnx_apply_definition(const pb_onnx_call *call) {
+    upgrade node = begin_upgrade(call);
+    pb_definition_apply(node.graph, pb_onnx_definition_find(node.graph, call->node),
+                        node.inputs.items, node.inputs.count, node.attributes, node.results,
+                        node.result_count);
+    for (int32_t i = 0; i < node.result_count; i++) {
+        call->outputs[i] = pb_onnx_value_of(node.results[i]);
+    }
+}
+
 void pb_onnx_apply_op(const pb_onnx_call *call) {
     const char *op_type = call->node->op_type;
     upgrade node = begin_upgrade(call);

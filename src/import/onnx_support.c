@@ -12,6 +12,7 @@ typedef struct missing_op {
 } missing_op;
 
 typedef struct survey {
+    const pb_graph *graph;
     const pb_onnx_model *model;
     pb_arena *arena;
     PB_VECTOR(const pb_onnx_graph *) pending;
@@ -50,7 +51,7 @@ static void require_opset(pb_arena *arena, int64_t opset) {
 
 static void survey_node(survey *found, const pb_onnx_node *node) {
     add_subgraphs(found, node->attributes);
-    if (pb_onnx_find_translator(node)) {
+    if (pb_onnx_find_translator(found->graph, node)) {
         return;
     }
     const pb_onnx_function *function = pb_onnx_function_find(found->arena, found->model, node);
@@ -96,7 +97,8 @@ static void append_advice(pb_text *text, const survey *found) {
 
 void pb_onnx_require_support(const pb_onnx_importer *importer) {
     const pb_onnx_model *model = importer->model;
-    survey found = {.model = model,
+    survey found = {.graph = importer->graph,
+                    .model = model,
                     .arena = importer->arena,
                     .is_called = PB_NEW(importer->arena, bool, model->functions.count)};
     PB_PUSH(found.arena, found.pending, &model->graph);
@@ -120,5 +122,6 @@ void pb_onnx_require_support(const pb_onnx_importer *importer) {
         pb_print(&text, ")");
     }
     append_advice(&text, &found);
-    pb_fail(found.arena, PB_UNSUPPORTED, "unsupported ops: %s", pb_text_string(&text));
+    pb_fail(found.arena, PB_UNSUPPORTED, "unsupported ops: %s; the option 'ops' can define them",
+            pb_text_string(&text));
 }

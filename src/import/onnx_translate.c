@@ -55,7 +55,7 @@ static const struct {
     {"SplitToSequence", pb_onnx_split_to_sequence},
 };
 
-pb_onnx_translator pb_onnx_find_translator(const pb_onnx_node *node) {
+static pb_onnx_translator find_built_in(const pb_onnx_node *node) {
     const char *op_type = node->op_type;
     if (node->domain[0]) {
         return strcmp(node->domain, "com.microsoft") == 0 ? pb_onnx_microsoft_translator(op_type)
@@ -67,6 +67,11 @@ pb_onnx_translator pb_onnx_find_translator(const pb_onnx_node *node) {
         }
     }
     return pb_onnx_op_find(op_type) ? pb_onnx_apply_op : NULL;
+}
+
+pb_onnx_translator pb_onnx_find_translator(const pb_graph *graph, const pb_onnx_node *node) {
+    pb_onnx_translator found = find_built_in(node);
+    return !found && pb_onnx_definition_find(graph, node) ? pb_onnx_apply_definition : found;
 }
 
 /* ---- Scopes ---- */
@@ -173,7 +178,7 @@ static void translate_node(pb_onnx_scope *scope, const pb_onnx_node *node) {
                       MAX_TRANSLATED_NODES);
     }
     pb_onnx_call call = prepare_call(scope, node);
-    pb_onnx_translator translate = pb_onnx_find_translator(node);
+    pb_onnx_translator translate = pb_onnx_find_translator(importer->graph, node);
     if (translate) {
         translate(&call);
     } else {

@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "custom/definitions.h"
 #include "ops/call.h"
 #include "ops/loop.h"
 
@@ -50,8 +51,9 @@ static void add_op(void *data) {
     if (!asked->name) {
         pb_graph_fail(graph, PB_INVALID, "the op's name is NULL");
     }
-    const pb_op_info *op = pb_op_require(graph, asked->name);
-    graph->origin = next_origin(graph, op->name);
+    const pb_definition *defined = pb_definition_find(graph, asked->name);
+    const pb_op_info *op = defined ? NULL : pb_op_require(graph, asked->name);
+    graph->origin = next_origin(graph, asked->name);
 
     int32_t input_count = checked_count(graph, asked->inputs, asked->input_count, "inputs");
     for (int32_t i = 0; i < input_count; i++) {
@@ -63,8 +65,13 @@ static void add_op(void *data) {
                                                     : checked_count(graph, asked->results,
                                                                     asked->result_count, "results");
     asked->made = PB_NEW(graph->arena, pb_value, result_count);
-    pb_op_apply(graph, op, asked->inputs, input_count,
-                pb_attributes_parse(graph, asked->attributes), asked->made, result_count);
+    pb_attribute_vector attributes = pb_attributes_parse(graph, asked->attributes);
+    if (defined) {
+        pb_definition_apply(graph, defined, asked->inputs, input_count, attributes, asked->made,
+                            result_count);
+    } else {
+        pb_op_apply(graph, op, asked->inputs, input_count, attributes, asked->made, result_count);
+    }
 }
 
 pb_value pb_op(pb_graph *graph, const char *name, const pb_value *inputs, size_t input_count,

@@ -3,6 +3,8 @@
  * the results of blocks to be written where they belong. */
 #include "schedule/fusion.h"
 
+#include "graph/custom.h"
+
 pb_index pb_dense_offset(const pb_fusion *fusion, pb_value value) {
     return pb_layout_offset(fusion->graph, &pb_node_at(fusion->graph, value)->shape,
                             &(pb_layout){0});
@@ -124,6 +126,41 @@ static void bind_result(pb_fusion *fusion, pb_value value) {
     demand(fusion, lists[count + node->position], storage, control->blocks[1]);
 }
 
+/* A storage that holds the value row-major, in its own type, when a kernel of `block` runs. */
+static pb_storage dense_storage(pb_fusion *fusion, pb_value value, int32_t block) {
+    pb_type type = pb_node_at(fusion->graph, value)->type;
+    if (fusion->dependences[value] == PB_PREPARED) {
+        return pb_storage_constant(fusion->schedule, value, type);
+    }
+    pb_placement present = find_in_place(fusion, value);
+    if (present.storage != PB_NO_STORAGE && present.offset == pb_dense_offset(fusion, value) &&
+        fusion->schedule->storages.items[present.storage].type == type) {
+        return present.storage;
+    }
+    pb_storage storage = temporary_for(fusion, value);
+    demand(fusion, value, storage, block);
+    return storage;
+}
+
+/* The first result binds the whole call, for which even unused results need room. */
+static void bind_custom(pb_fusion *fusion, pb_value value) {
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    pb_plan *plan = &fusion->facts[value].group->plan;
+    if (!plan->custom) {
+        *plan = (pb_plan){PB_SKELETON_CUSTOM, node->origin, .custom = node->data};
+        for (int32_t i = 0; i < node->input_count; i++) {
+            PB_PUSH(fusion->arena, plan->storages,
+                    dense_storage(fusion, node->inputs[i], node->block));
+        }
+        PB_EACH (result, plan->custom->results) {
+            pb_index size = pb_shape_size(fusion->indices, &result->shape);
+            PB_PUSH(fusion->arena, plan->storages,
+                    pb_storage_temporary(fusion->schedule, result->type, size));
+        }
+    }
+    settle(fusion, value, plan->storages.items[node->input_count + node->position]);
+}
+
 static void bind_node(pb_fusion *fusion, pb_value value) {
     const pb_node *node = pb_node_at(fusion->graph, value);
     switch (node->kind) {
@@ -140,6 +177,9 @@ static void bind_node(pb_fusion *fusion, pb_value value) {
     }
     case PB_NODE_SCATTER:
         bind_scatter(fusion, value);
+        break;
+    case PB_NODE_CUSTOM:
+        bind_custom(fusion, value);
         break;
     case PB_NODE_LOOP:
         bind_loop(fusion, node);

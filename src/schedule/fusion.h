@@ -38,7 +38,7 @@ typedef enum pb_group_kind {
     PB_GROUP_CONTRACT,
     PB_GROUP_ATTENTION,
     PB_GROUP_REDUCE,
-    PB_GROUP_ALONE, /* a scan, sort, scatter, if, loop, size or check */
+    PB_GROUP_ALONE, /* a scan, sort, scatter, custom kernel, if, loop, size or check */
 } pb_group_kind;
 
 /* What pb_find_attention learns, besides the coordinates of the members. */

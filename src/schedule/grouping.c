@@ -6,6 +6,8 @@
  * stops nothing. */
 #include "schedule/fusion.h"
 
+#include <string.h>
+
 pb_group *pb_group_new(pb_fusion *fusion, pb_group_kind kind, pb_value root) {
     pb_group *group = PB_NEW(fusion->arena, pb_group, 1);
     *group = (pb_group){kind, root, pb_node_at(fusion->graph, root)->block, fusion->groups.count,
@@ -208,6 +210,7 @@ typedef struct grouper {
     pb_fusion *fusion;
     PB_VECTOR(pb_group *) by_turn; /* turn 0 is the start, and has none */
     int32_t floor;
+    PB_VECTOR(pb_group *) customs;
 } grouper;
 
 static pb_group *start(grouper *state, pb_group_kind kind, pb_value root) {
@@ -243,6 +246,23 @@ static bool uses_data_symbol(const pb_fusion *fusion, pb_index index) {
     return found;
 }
 
+/* The results of one call share a launch. */
+static void join_custom(grouper *state, pb_value value) {
+    pb_fusion *fusion = state->fusion;
+    const pb_node *node = pb_node_at(fusion->graph, value);
+    PB_EACH (group, state->customs) {
+        const pb_node *first = pb_node_at(fusion->graph, (*group)->root);
+        if (first->data == node->data && first->block == node->block &&
+            memcmp(first->inputs, node->inputs, (size_t)node->input_count * sizeof(pb_value)) ==
+                0) {
+            fusion->facts[value].group = *group;
+            fusion->facts[value].turn = (*group)->turn;
+            return;
+        }
+    }
+    PB_PUSH(fusion->arena, state->customs, start(state, PB_GROUP_ALONE, value));
+}
+
 static void visit(grouper *state, pb_value value) {
     pb_fusion *fusion = state->fusion;
     const pb_node *node = pb_node_at(fusion->graph, value);
@@ -269,6 +289,9 @@ static void visit(grouper *state, pb_value value) {
         } else { /* a check that is decided when its block starts */
             pb_group_new(fusion, PB_GROUP_ALONE, value)->turn = -1;
         }
+        break;
+    case PB_NODE_CUSTOM:
+        join_custom(state, value);
         break;
     case PB_NODE_SCAN:
     case PB_NODE_SORT:

@@ -50,6 +50,9 @@ typedef enum pb_skeleton {
      * axis. Then the stores for each point of `inner`, with the position that the element now there
      * came from as given value 0, an i64. NaN is the greatest. */
     PB_SKELETON_SORT,
+
+    /* The user's own source, on `storages`: the inputs and then the results, each dense. */
+    PB_SKELETON_CUSTOM,
 } pb_skeleton;
 
 typedef struct pb_reduction {
@@ -104,6 +107,9 @@ typedef struct pb_plan {
     bool zeroes_empty_rows; /* a query whose softmax is NaN (all is masked, say) gives 0 */
 
     bool descending;
+
+    const struct pb_custom_call *custom;
+    PB_VECTOR(pb_storage) storages;
 } pb_plan;
 
 /* Axes of these extents, with variables numbered from `first_number`. */

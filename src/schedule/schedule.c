@@ -76,7 +76,7 @@ static void add_group(pb_fusion *fusion, pb_group *group) {
         break;
     }
     default: {
-        const pb_plan *plan = pb_plan_group(fusion, group);
+        const pb_plan *plan = group->plan.custom ? &group->plan : pb_plan_group(fusion, group);
         if (plan) {
             add_action(fusion, (pb_action){PB_STEP_LAUNCH, plan->label, plan});
         }

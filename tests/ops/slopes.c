@@ -122,8 +122,10 @@ bool check_slopes(pb_arena *arena, pb_graph *graph, const pb_buffer *inputs) {
     bool is_finite = outputs_are_finite(&run, work.first);
     double size = fabs(*(const double *)run.outputs[work.first].data);
     bool is_sloped = false;
+    bool is_only_rounding = false; /* of a gradient that cancels, so no two orders agree on it */
     for (int32_t i = 0; i < sources.count; i++) {
         const pb_array *gradient = &run.outputs[work.first + 1 + i];
+        double largest = 0;
         assert_int_equal((size_t)gradient->count * sizeof(double), elements.items[i].size);
         for (int64_t probe = 0; gradient->count > 0 && probe < MOST_PROBES; probe++) {
             int64_t place = probe * gradient->count / MOST_PROBES;
@@ -134,10 +136,12 @@ bool check_slopes(pb_arena *arena, pb_graph *graph, const pb_buffer *inputs) {
                 pb_fail(arena, PB_INTERNAL, "element %d of gradient %d is %.9g, not %.9g",
                         (int)place, i, found, expected);
             }
-            is_sloped |= found != 0;
+            largest = fmax(largest, fabs(found));
         }
+        is_sloped |= largest > 0;
+        is_only_rounding |= largest > 0 && largest < tolerance;
     }
-    if (is_sloped && is_finite) {
+    if (is_sloped && is_finite && !is_only_rounding) {
         check_compiled(arena, graph, inputs);
     }
     return is_sloped;

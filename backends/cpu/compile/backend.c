@@ -3,8 +3,10 @@
 
 #include <string.h>
 
+#include "codegen/custom.h"
 #include "cpu/compile/generate.h"
 #include "cpu/compile/toolchain.h"
+#include "cpu/compile/writer.h"
 #include "cpu/run/host.h"
 
 enum {
@@ -73,6 +75,12 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     pb_cpu_find_compiler(arena, machine, options, target);
 }
 
+static void generate_custom(pb_emitter *emitter, const pb_plan *plan) {
+    pb_cpu_writer writer =
+        pb_cpu_begin(emitter, plan, pb_cpu_machine_of(emitter->schedule->target)->width);
+    pb_cpu_finish(&writer, "custom.c", pb_kernel_custom(writer.kernel, NULL)->tasks, 0);
+}
+
 static void generate(pb_emitter *emitter, const pb_plan *plan) {
     switch (plan->skeleton) {
     case PB_SKELETON_MAP:
@@ -89,6 +97,9 @@ static void generate(pb_emitter *emitter, const pb_plan *plan) {
         break;
     case PB_SKELETON_SORT:
         pb_cpu_generate_sort(emitter, plan);
+        break;
+    case PB_SKELETON_CUSTOM:
+        generate_custom(emitter, plan);
         break;
     }
 }

@@ -1,5 +1,16 @@
 #include "gpu/compile/gpu.h"
 
+#include "codegen/custom.h"
+#include "gpu/compile/writer.h"
+
+static void generate_custom(pb_emitter *emitter, const pb_plan *plan) {
+    pb_gpu_writer writer = pb_gpu_writer_for(emitter, plan);
+    pb_gpu_begin(&writer);
+    const pb_custom_kernel *written = pb_kernel_custom(writer.kernel, "gpu");
+    pb_gpu_finish(&writer, "gpu/kernels/custom.cu", written->tasks,
+                  (pb_kernel_traits){written->threads});
+}
+
 void pb_gpu_generate(pb_emitter *emitter, const pb_plan *plan) {
     switch (plan->skeleton) {
     case PB_SKELETON_MAP:
@@ -16,6 +27,9 @@ void pb_gpu_generate(pb_emitter *emitter, const pb_plan *plan) {
         break;
     case PB_SKELETON_SORT:
         pb_gpu_sort(emitter, plan);
+        break;
+    case PB_SKELETON_CUSTOM:
+        generate_custom(emitter, plan);
         break;
     }
 }

@@ -60,6 +60,7 @@ PROTOTYPES = {
     "pb_variable": "ipsipzpz",
     "pb_assign": "vpii",
     "pb_op": "ipspzspz",
+    "pb_define_ops": "vps",
     "pb_ops_describe": "pp",
     "pb_if": "vpiBBppz",
     "pb_loop": "vpipBppz",

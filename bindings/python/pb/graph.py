@@ -140,6 +140,10 @@ class Graph:
         self._call(lib.pb_op, encode(name), *listed, encode(text), made, results)
         return [Value(self, id) for id in made]
 
+    def define_ops(self, text: str) -> None:
+        """Defines further ops, for `op` and for ONNX models, by expressions or kernel source."""
+        self._call(lib.pb_define_ops, encode(text))
+
     def add_model(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Adds an ONNX file or pb's text form, with its inputs and outputs as the graph's own."""
         with options_of(options) as handle:
