@@ -13,6 +13,8 @@ add_example(embed SOURCES embed/embed.c LIBRARIES pb::pb)
 add_library(example_common STATIC common.c dictionary.c)
 target_include_directories(example_common PUBLIC . ../include)
 add_example(runner SOURCES runner/main.c LIBRARIES example_common pb::runtime)
+add_example(digits_compile SOURCES digits/compile.c LIBRARIES example_common pb::pb)
+add_example(digits_train SOURCES digits/train.c LIBRARIES example_common pb::runtime)
 add_example(detect_compile SOURCES detect/compile.c LIBRARIES example_common pb::pb)
 add_example(detect_run SOURCES detect/run.c detect/ppm.c LIBRARIES example_common pb::runtime)
 

@@ -155,6 +155,7 @@ static case_vector list_cases(pb_arena *arena, int32_t random_count) {
     case_vector cases = {0};
     add_written(arena, &cases, arithmetic_recipes, from_recipe);
     add_written(arena, &cases, quantized_recipes, from_recipe);
+    add_written(arena, &cases, training_recipes, from_recipe);
     for (int32_t seed = 0; seed < random_count; seed++) {
         PB_PUSH(arena, cases,
                 {pb_format(arena, "random/%04d", seed), from_seed, NULL, seed,

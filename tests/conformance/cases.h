@@ -11,8 +11,9 @@ typedef struct written_case {
     const char *source;
 } written_case;
 
-/* Each list ends with an empty case. Only the first two are also run at a lower precision. */
-extern const written_case arithmetic_recipes[], quantized_recipes[], exact_recipes[], text_cases[];
+/* Each list ends with an empty case. Only the first three are also run at a lower precision. */
+extern const written_case arithmetic_recipes[], quantized_recipes[], training_recipes[],
+    exact_recipes[], text_cases[];
 
 /* Statements with a semicolon between them, each `name = expression` or an expression to output:
  *
@@ -22,6 +23,7 @@ extern const written_case arithmetic_recipes[], quantized_recipes[], exact_recip
  *     [4, n, -1]          sizes or axes
  *     0.5  3:i64  _       a scalar, f32 unless it says otherwise; an input that is left out
  *     op(a, b | key=1)    an op of pb_ops.h; op(...).1 is its second result
+ *     gradient(y, x)      of the sum of y
  */
 void build_recipe(pb_graph *graph, const char *source);
 

@@ -97,6 +97,10 @@ static pb_value read_call(reader *text, const char *op) {
     int64_t chosen =
         pb_scan_accept(&text->in, ".") ? pb_scan_integer(&text->in, 0, MAX_RESULTS - 1) : 0;
     pb_value results[MAX_RESULTS] = {0};
+    if (strcmp(op, "gradient") == 0) {
+        pb_gradients(text->graph, inputs.items[0], &inputs.items[1], results, 1);
+        return results[0];
+    }
     pb_op(text->graph, op, inputs.items, (size_t)inputs.count, attributes.data, results,
           (size_t)chosen + 1);
     return results[chosen];

@@ -93,6 +93,19 @@ def test_training(compiler, network):
     assert_close(list(network.buffers()), list(reference.buffers()))
 
 
+@BOTH_WAYS
+def test_dropout_follows_pytorchs_seed_and_keeps_its_mask_for_the_gradient(compiler):
+    drop = compiler(nn.Sequential(nn.Dropout(0.25), nn.Dropout(0.2)))
+    x = torch.ones(100, 100, requires_grad=True)
+    torch.manual_seed(1)
+    first, second = drop(x), drop(x)
+    torch.manual_seed(1)
+    assert torch.equal(drop(x), first)
+    assert not torch.equal(second, first)
+    assert (first > 0).float().mean() == pytest.approx(0.6, abs=0.02)
+    assert_close(torch.autograd.grad(first.sum(), x), [first])
+
+
 def test_a_transformer_layers_gradient():
     torch.manual_seed(0)
     layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0, batch_first=True, activation="gelu")

@@ -1,6 +1,6 @@
 """A translated function, compiled to be called on a framework's tensors where they lie."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ._arrays import LIBRARIES, Order, View
@@ -33,10 +33,21 @@ def declare(graph: Graph, name: str, tensor: Any, shape: Sequence[Size] | None =
     return graph.input(name, type, [shape[axis] for axis in order]).transpose(_inverse(order))
 
 
+class CallGraph(Graph):
+    """The graph of an Executable, which can ask the framework for a new random key in each call."""
+
+    draw_key: Callable[[], Any] | None = None
+
+    def random_key(self, draw: Callable[[], Any]) -> Value:
+        if not self.draw_key:
+            self.draw_key, self._key = draw, self.input("random key", "i64", [])
+        return self._key
+
+
 class Executable:
     def __init__(
         self,
-        graph: Graph,
+        graph: CallGraph,
         outputs: Sequence[Value],
         orders: Sequence[Order],
         views: Sequence[View],
@@ -48,10 +59,13 @@ class Executable:
         device = next((view[1][2] for view in views if view[1][2] != "cpu"), "cpu")
         target = options.get("target") or device.partition(":")[0]
         self.program = compile(graph, **{**options, "target": target})
-        self._entry = self.program.entries[0]
+        self._entry, self._draw_key = self.program.entries[0], graph.draw_key
         self._reordered = [(i, _inverse(order)) for i, order in enumerate(orders) if order]
 
     def __call__(self, tensors: Sequence[Any], views: Sequence[View]) -> list[Any]:
+        if self._draw_key:
+            key = self._draw_key()
+            tensors, views = [*tensors, key], [*views, *ordered_views([key])[0]]
         outputs = self.program._run(self._entry, tensors, views)
         for number, order in self._reordered:
             outputs[number] = outputs[number].permute(order)

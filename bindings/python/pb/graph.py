@@ -150,7 +150,11 @@ class Graph:
             self._call(lib.pb_import, encode(path), handle)
 
     def call_model(
-        self, path: str | os.PathLike[str], inputs: Sequence[Value], results: int = 1, **options: Any
+        self,
+        path: str | os.PathLike[str],
+        inputs: Sequence[Value],
+        results: int = 1,
+        **options: Any,
     ) -> list[Value]:
         """Applies an ONNX model to values of this graph."""
         made = (ctypes.c_int32 * results)()

@@ -9,11 +9,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ._arrays import View
-from ._executable import Executable, declare, ordered_views
+from ._executable import CallGraph, Executable, declare, ordered_views
 from ._library import Error
 from ._tracing import Flattened, choose_frontend, split_leaves, tracing
 from .frontends import Frontend
-from .graph import Graph
 from .program import Program
 
 # The frameworks trace through global state.
@@ -39,7 +38,7 @@ class _Variant:
         self.with_gradient: Callable[..., Sequence[Any]] | None = None
 
     def _compile(self, inputs: Sequence[Any], views: Sequence[View]) -> Executable:
-        graph = Graph()
+        graph = CallGraph()
         values = [declare(graph, f"input{i}", tensor) for i, tensor in enumerate(inputs)]
         for each, is_live in zip(self.trace.captured, self.is_live, strict=True):
             name = f"{len(values)} {each.name}"

@@ -17,9 +17,8 @@ from torch._functorch.aot_autograd import aot_function
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
 from ..._arrays import View
-from ..._executable import Executable, declare, ordered_views
+from ..._executable import CallGraph, Executable, declare, ordered_views
 from ..._library import Error
-from ...graph import Graph
 from ...value import Size
 from . import translation
 
@@ -77,7 +76,7 @@ class _Compiled:
     def _compile(
         self, given: Sequence[Any], views: Sequence[View]
     ) -> tuple[Executable, dict[str, range]]:
-        graph = Graph()
+        graph = CallGraph()
         dims: dict[str, Size] = {}
         ranges = {}
         for name, (i, axis) in self.sizes.items():

@@ -1,5 +1,6 @@
 """ATen's pointwise ops. Operands are promoted to the type that PyTorch gives the result."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from typing import Any
 import torch
 
 from ... import ops
+from ..._executable import CallGraph
 from ..._library import unsupported
 from ..._types import is_float, type_name
 from ...value import Value
@@ -119,6 +121,11 @@ def _elu(call: Call, x: Value, alpha: float, scale: float, input_scale: float) -
 
 @ATEN("native_dropout")
 def _dropout(call: Call, x: Value, share: float, is_training: bool | None) -> list[Value]:
-    if is_training is not False and share > 0:
+    if is_training is False or share == 0:
+        return [x, call.full(x.shape, True, "bool")]
+    if not isinstance(call.graph, CallGraph):
         raise unsupported("dropout is on: call model.eval()")
-    return [x, call.full(x.shape, True, "bool")]
+    # PyTorch's own generator draws the key, so seeding it and restoring its state work as usual.
+    draw = functools.partial(torch.randint, 2**62, (), device=call.fake(0).device)
+    ratio = call.graph.constant(share, "f64")
+    return call.graph.op("dropout", [x, ratio, None, call.graph.random_key(draw)], 2)

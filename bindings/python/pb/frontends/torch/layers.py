@@ -190,7 +190,10 @@ def _attend(
 ) -> list[Value]:
     """The result, and the logarithm of each softmax's divisor, which only a backward pass reads."""
     if dropout > 0:
-        raise unsupported("attention's dropout is on: call model.eval()")
+        raise unsupported(
+            "fused attention's dropout is on: call model.eval(), or train under "
+            "torch.nn.attention.sdpa_kernel(SDPBackend.MATH)"
+        )
     shape = [*q.shape[:-1], v.shape[-1]]
 
     def with_four_axes(x: Value) -> Value:
