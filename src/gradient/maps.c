@@ -8,11 +8,12 @@ static pb_value negated(pb_graph *graph, pb_value x) {
     return unary(graph, PB_NEG, x);
 }
 
-/* For a slope that may be infinite. A branch that a select did not take gets a gradient of 0, and
- * must hand that on whatever it computed. */
-static pb_value unless_unused(const pb_backward_step *step, pb_value gradient) {
-    pb_graph *graph = step->graph;
-    return choose(graph, is_zero(graph, step->gradient), step->gradient, gradient);
+pb_value pb_unless_unused(pb_graph *graph, pb_value gradient, pb_value product) {
+    return choose(graph, is_zero(graph, gradient), gradient, product);
+}
+
+static pb_value unless_unused(const pb_backward_step *step, pb_value product) {
+    return pb_unless_unused(step->graph, step->gradient, product);
 }
 
 static pb_value through_function(const pb_backward_step *step) {

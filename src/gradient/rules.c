@@ -185,6 +185,20 @@ static pb_value swapped(pb_graph *graph, pb_value x, int32_t batch, int32_t firs
     return pb_node_transpose(graph, x, order);
 }
 
+/* Whether the right operand is a view of a tensor that runs along the sum, as most weights do. Its
+ * gradient is then made that way round too. */
+static bool is_stored_turned(pb_graph *graph, const pb_node *contraction) {
+    pb_contraction axes = contraction->contraction;
+    const pb_node *right = pb_node_at(graph, contraction->inputs[1]);
+    while (right->kind == PB_NODE_MAP) {
+        right = pb_node_at(graph, right->inputs[0]);
+    }
+    int32_t rank = right->subscripts.rank;
+    return rank > 0 &&
+           !(pb_axes_used(graph->indices, &right->shape, &right->subscripts.at[rank - 1], 1) &
+             axes_between(axes.batch + axes.sums, right->shape.rank));
+}
+
 static pb_value through_contraction(const pb_backward_step *step, int32_t input) {
     pb_graph *graph = step->graph;
     pb_contraction axes = step->node->contraction;
@@ -196,9 +210,15 @@ static pb_value through_contraction(const pb_backward_step *step, int32_t input)
             graph, gradient, swapped(graph, other, axes.batch, axes.sums, axes.columns),
             (pb_contraction){axes.batch, axes.rows, axes.sums, axes.columns}, type);
     }
-    return pb_node_contract(graph, swapped(graph, other, axes.batch, axes.rows, axes.sums),
-                            gradient,
-                            (pb_contraction){axes.batch, axes.sums, axes.columns, axes.rows}, type);
+    if (!is_stored_turned(graph, step->node)) {
+        return pb_node_contract(
+            graph, swapped(graph, other, axes.batch, axes.rows, axes.sums), gradient,
+            (pb_contraction){axes.batch, axes.sums, axes.columns, axes.rows}, type);
+    }
+    pb_value turned = pb_node_contract(
+        graph, swapped(graph, gradient, axes.batch, axes.rows, axes.columns), other,
+        (pb_contraction){axes.batch, axes.columns, axes.sums, axes.rows}, type);
+    return swapped(graph, turned, axes.batch, axes.columns, axes.sums);
 }
 
 pb_value pb_pull_back(const pb_backward_step *step, int32_t input, pb_value total) {

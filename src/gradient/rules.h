@@ -22,12 +22,16 @@ bool pb_is_differentiable(const pb_node *node);
 /* Whether its rule reads none of the floats that it takes or gives. */
 bool pb_is_linear(const pb_node *node);
 
-/* ---- Private to the rules ---- */
+/* ---- Private to src/gradient ---- */
 
 pb_value pb_accumulate(pb_graph *graph, pb_value total, pb_value term);
 
 /* The total, or zeros like `value` in place of PB_NONE. */
 pb_value pb_or_zeros(pb_graph *graph, pb_value total, pb_value value);
+
+/* `product`, but 0 where `gradient` is, for a slope that may be infinite. A branch that a select
+ * did not take gets a gradient of 0, and must hand that on whatever it computed. */
+pb_value pb_unless_unused(pb_graph *graph, pb_value gradient, pb_value product);
 
 pb_value pb_pull_back_map(const pb_backward_step *step, int32_t input);
 pb_value pb_pull_back_view(const pb_backward_step *step, pb_value total);

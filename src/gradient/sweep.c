@@ -73,7 +73,7 @@ void pb_sweep_add(pb_sweep *sweep, pb_value value, pb_value gradient) {
     }
 }
 
-static void sweep_primitive(pb_sweep *sweep, pb_value value) {
+void pb_sweep_primitive(pb_sweep *sweep, pb_value value) {
     pb_graph *graph = sweep->graph;
     const pb_node *original = pb_node_at(graph, value);
     pb_node node = pb_moved_node(sweep, value);
@@ -102,8 +102,8 @@ static void sweep_node(pb_sweep *sweep, pb_value value) {
         (*results)[node->position] = value;
     } else if (is_control(node)) {
         (node->kind == PB_NODE_IF ? pb_sweep_if : pb_sweep_loop)(sweep, value);
-    } else {
-        sweep_primitive(sweep, value);
+    } else if (!pb_sweep_formula(sweep, value)) {
+        pb_sweep_primitive(sweep, value);
     }
 }
 

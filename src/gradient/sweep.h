@@ -35,6 +35,8 @@ bool *pb_reached_by_gradient(const pb_graph *graph, pb_value result);
 void pb_sweep_block(pb_sweep *sweep, int32_t block);
 void pb_sweep_add(pb_sweep *sweep, pb_value value, pb_value gradient);
 
+void pb_sweep_primitive(pb_sweep *sweep, pb_value value);
+bool pb_sweep_formula(pb_sweep *sweep, pb_value value); /* false unless the value ends one */
 void pb_sweep_if(pb_sweep *sweep, pb_value value);
 void pb_sweep_loop(pb_sweep *sweep, pb_value value);
 

@@ -61,6 +61,8 @@ static void update(pb_fusion *fusion, pb_storage storage, pb_value value, int32_
     if (present.storage != storage || present.offset != pb_dense_offset(fusion, value)) {
         pb_storage next = temporary_for(fusion, value);
         demand(fusion, value, next, block);
+        pb_value_facts *facts = &fusion->facts[value];
+        facts->demands.items[facts->demands.count - 1].is_next_value = block == 0;
         PB_PUSH(fusion->arena, fusion->late_copies, {block, next, storage});
     }
 }

@@ -135,8 +135,8 @@ bool pb_should_be_stored(pb_fusion *fusion, pb_value value) {
     return !is_view && is_cheaper_stored(fusion, value);
 }
 
-/* It is cheap, and what it is made from is smaller (it is a widening cast) or is read there anyway
- * (it is the square in a norm). */
+/* It is cheap, and what it is made from is smaller (it is a widening cast), is read there anyway
+ * (it is the square in a norm), or is written anyway and so costs only its reading. */
 bool pb_is_better_deferred(const pb_fusion *fusion, pb_value value) {
     const pb_node *node = pb_node_at(fusion->graph, value);
     const pb_value_facts *facts = &fusion->facts[value];
@@ -153,8 +153,13 @@ bool pb_is_better_deferred(const pb_fusion *fusion, pb_value value) {
         PB_EACH (read, fusion->facts[source].reads) {
             is_read_there |= read->group == facts->reads.items[0].group;
         }
+        is_read_there |= i > 0 && node->inputs[i] == node->inputs[0];
         if (fusion->dependences[source] != PB_GENERATED && !is_read_there) {
-            bytes += pb_value_size(fusion->graph, source) * element_bytes(fusion, source);
+            bool is_written =
+                fusion->facts[source].group &&
+                fusion->facts[source].reads.count + fusion->facts[node->inputs[i]].reads.count > 0;
+            bytes += pb_value_size(fusion->graph, source) * element_bytes(fusion, source) /
+                     (1 + is_written);
         }
     }
     return bytes < pb_value_size(fusion->graph, value) * element_bytes(fusion, value);

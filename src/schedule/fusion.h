@@ -8,6 +8,7 @@
  *   planning.c    writes each group as a plan, with lowering.c for the terms, and stencil.c or
  *                 stages.c for what neighbouring points share
  *   schedule.c    puts the plans in order, between the steps of control flow
+ *   in_place.c    has kernels write variables directly, where that is safe
  *
  * No group ever waits for a later one. A value joins only the last group that it depends on, and
  * any other kernel runs right after the last group that it depends on. */
@@ -82,6 +83,7 @@ typedef struct pb_demand {
     pb_index offset;
     int32_t block;
     int32_t earliest_turn; /* the offset may use a size that is read at this turn */
+    bool is_next_value;    /* of a variable: nothing else uses the storage until the run ends */
 } pb_demand;
 
 typedef struct pb_value_facts {
@@ -130,6 +132,8 @@ void pb_find_attention(pb_fusion *fusion);
 void pb_form_groups(pb_fusion *fusion);
 void pb_bind_storages(pb_fusion *fusion);
 void pb_place_values(pb_fusion *fusion);
+
+void pb_update_in_place(pb_schedule *schedule);
 
 /* The group's plan, or NULL if it has nothing to store. */
 const pb_plan *pb_plan_group(pb_fusion *fusion, pb_group *group);

@@ -126,11 +126,25 @@ static pb_layout of_contraction(const pb_node *node) {
     return wish;
 }
 
+/* An axis that a view has merged from several is long on average. If it starts as a run, as heads
+ * put side by side do, a map still reads it best innermost. */
+static pb_layout of_map(const pb_graph *graph, const pb_layout *layouts, const pb_node *node) {
+    pb_value leader = leading_operand(graph, layouts, node);
+    const pb_node *view = pb_node_at(graph, leader);
+    pb_layout wish = layouts[leader];
+    for (int32_t axis = 0; view->kind == PB_NODE_VIEW && axis < view->shape.rank; axis++) {
+        if (wish.strides[axis] > 1 && pb_view_distance(graph, layouts, view, axis, 1) == 1) {
+            wish.strides[axis] = 1;
+        }
+    }
+    return wish;
+}
+
 static pb_layout wish_of(const pb_graph *graph, const pb_layout *layouts, const pb_node *node) {
     pb_layout wish = {0};
     switch (node->kind) {
     case PB_NODE_MAP:
-        return node->op == PB_COPY ? wish : layouts[leading_operand(graph, layouts, node)];
+        return node->op == PB_COPY ? wish : of_map(graph, layouts, node);
     case PB_NODE_CONCAT:
     case PB_NODE_SCAN:
         return layouts[leading_operand(graph, layouts, node)];

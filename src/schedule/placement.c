@@ -129,7 +129,8 @@ static bool can_share(const pb_fusion *fusion, const pb_group *group, pb_value v
     }
     PB_EACH (demand, facts->demands) {
         fits = fits && demand->earliest_turn <= facts->turn &&
-               fusion->schedule->storages.items[demand->storage].region == PB_REGION_OUTPUT;
+               (demand->is_next_value ||
+                fusion->schedule->storages.items[demand->storage].region == PB_REGION_OUTPUT);
     }
     return fits;
 }

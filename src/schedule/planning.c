@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/integer.h"
 #include "schedule/stages.h"
 
 enum {
@@ -206,6 +207,35 @@ static void plan_sort(planner *state) {
             store_of(state, home, &point, pb_term_given(state->terms, PB_I64, 0)));
 }
 
+/* A long scatter with few columns would leave a GPU idle, each thread waiting for one update after
+ * another. So several threads go through the same updates, and each takes those of its own places.
+ * Gives the guard under which an update is the thread's own. */
+static pb_guard share_places(planner *state, const pb_tuple *target, pb_guard guard) {
+    const int64_t fewest_updates_each = 8;
+    pb_index_pool *indices = state->fusion->indices;
+    pb_plan *plan = state->plan;
+    int64_t columns = pb_larger(pb_index_typical(indices, pb_axes_size(indices, &plan->rows)), 1);
+    int64_t updates = pb_index_typical(indices, pb_axes_size(indices, &plan->inner));
+    int64_t most = pb_smaller(state->fusion->schedule->target->filling_threads / columns,
+                              updates / fewest_updates_each);
+    pb_index place = pb_index_constant(indices, 0);
+    for (int32_t axis = 0; axis < state->root->input_count - 2; axis++) {
+        place = pb_index_add(indices, place, target->at[axis]);
+    }
+    most = pb_smaller(most, pb_index_at(indices, place)->high);
+    if (most < 2 || plan->rows.extents.rank + plan->inner.extents.rank == PB_MAX_RANK) {
+        return guard;
+    }
+    pb_tuple shares = {
+        1, {pb_index_constant(indices, INT64_C(1) << (63 - __builtin_clzll((uint64_t)most)))}};
+    pb_axes own = pb_axes_make(indices, PB_FIRST_PLAN_VARIABLE + PB_MAX_RANK - 1, &shares);
+    plan->rows = (pb_axes){pb_tuple_join(indices, &own.variables, &plan->rows.variables),
+                           pb_tuple_join(indices, &shares, &plan->rows.extents)};
+    pb_index excess =
+        pb_index_sub(indices, pb_index_mod(indices, place, shares.at[0]), own.variables.at[0]);
+    return pb_guard_require_within(indices, guard, excess, pb_index_constant(indices, 1));
+}
+
 /* Updates can collide, and so keep their order, except along an axis that is itself a subscript. */
 static void plan_scatter(planner *state) {
     pb_fusion *fusion = state->fusion;
@@ -233,8 +263,14 @@ static void plan_scatter(planner *state) {
         old = pb_term_cast(state->terms, old, pb_type_widened(type));
         update = pb_term_op(state->terms, state->root->op, old, update, PB_NO_TERM);
     }
+    pb_guard is_own = share_places(state, &target, not_empty);
+    if (is_own.count > not_empty.count) {
+        pb_type type = pb_term_at(state->terms, update)->type;
+        update =
+            pb_term_guard(state->terms, is_own, update, pb_term_constant(state->terms, type, 0));
+    }
     pb_store store = store_of(state, home, &target, update);
-    store.guard = not_empty;
+    store.guard = is_own;
     state->plan->skeleton = PB_SKELETON_MAP;
     PB_PUSH(fusion->arena, state->plan->stores, store);
 }

@@ -151,5 +151,6 @@ pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entr
         qsort(fusion.groups.items, (size_t)fusion.groups.count, sizeof(pb_group *), compare_groups);
     }
     add_block(&fusion, 0);
+    pb_update_in_place(schedule);
     return schedule;
 }

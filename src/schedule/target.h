@@ -29,6 +29,7 @@ typedef struct pb_target {
     double byte_cost;
     double launch_cost;
 
+    int64_t filling_threads;     /* how many keep a GPU busy; 0 for a CPU */
     int64_t longest_stencil_run; /* of neighbouring rows that one point of a stencil may take */
     int64_t stencil_line;        /* elements in a line of a stage's ring; 0 for no stages */
 

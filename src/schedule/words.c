@@ -193,6 +193,18 @@ static pb_axes inner_in_words(const wording *work) {
     return inner;
 }
 
+pb_wording pb_plan_with_copy(pb_schedule *schedule, const pb_plan *plan, int32_t side) {
+    wording work = {schedule, schedule->indices, *plan};
+    pb_access copy = copy_out(&work, side);
+    pb_plan *result = pb_duplicate(schedule->arena, plan, 1, sizeof *plan);
+    result->operands[side] = (pb_operand){
+        pb_term_load(&schedule->terms, schedule->storages.items[copy.storage].type, copy.storage,
+                     pb_index_add(work.indices, copy.offset, position_in(&work, &plan->inner)))};
+    pb_plan_normalize(&schedule->terms, result);
+    work.result.plan = result;
+    return work.result;
+}
+
 pb_wording pb_plan_in_words(pb_schedule *schedule, const pb_plan *plan, const pb_type words[2]) {
     int64_t word_bytes = (int64_t)pb_type_size(words[0]);
     int64_t element_bytes =

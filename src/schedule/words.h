@@ -14,6 +14,9 @@ typedef struct pb_wording {
  * equally many elements, or half of one. `plan` is NULL if the sum is no whole number of words. */
 pb_wording pb_plan_in_words(pb_schedule *schedule, const pb_plan *plan, const pb_type words[2]);
 
+/* The same contraction, after a map that copies one operand so that it lies along the sum. */
+pb_wording pb_plan_with_copy(pb_schedule *schedule, const pb_plan *plan, int32_t side);
+
 const char *pb_format_name(pb_product_format format); /* "bf16" */
 
 /* That of an operand which is not yet words. */

@@ -16,6 +16,7 @@ enum {
     POINTER_CYCLES = 4, /* to find where a run starts */
     CACHE_LINE = 64,
     MOST_STREAMS = 3,
+    LONG_RUN = 512,
     SMALL_OPERAND_BYTES = 32768, /* read once, and then not worth prefetching */
     STREAMING_LEAD = 1024,       /* bytes: about what one core can have in flight */
     TURN = 4,                    /* as in kernels/tile.h */
@@ -366,6 +367,18 @@ static bool suits_tiles(pb_schedule *schedule, const arrangement *way) {
     return !is_empty && way->product.columns > 1 && (way->product.rows > 1 || way->right_is_packed);
 }
 
+/* Whether the left operand runs across its rows, as in a weight's gradient, and is too long for a
+ * cache to hold the line of each element. It is then better turned once, by a kernel of its own. */
+static bool lies_across(pb_schedule *schedule, const arrangement *way) {
+    pb_access access;
+    const pb_tuple *rows = &way->rows->variables;
+    return !way->left_is_in_place && rows->rank > 0 && way->product.run >= LONG_RUN &&
+           pb_term_is_access(&schedule->terms, way->plan->operands[1 - way->right_operand].term,
+                             &access) &&
+           pb_index_stride(schedule->indices, access.offset, rows->at[rows->rank - 1]) ==
+               pb_index_constant(schedule->indices, 1);
+}
+
 static void write_tiles(pb_emitter *emitter, const arrangement *way) {
     pb_cpu_writer writer = pb_cpu_begin(emitter, way->plan, way->product.width);
     writer.dot_format = way->plan->operands[1 - way->right_operand].format;
@@ -383,17 +396,22 @@ void pb_cpu_generate_contract(pb_emitter *emitter, const pb_plan *plan) {
     if (pb_cpu_generate_winograd(emitter, plan, &rank)) {
         return;
     }
-    arrangement way = arrange(schedule, plan, 1, rank);
-    arrangement turned = arrange(schedule, plan, 0, rank);
-    if (turned.tiling.cycles < way.tiling.cycles) {
-        way = turned;
-    }
+    arrangement ways[] = {arrange(schedule, plan, 1, rank), arrange(schedule, plan, 0, rank)};
+    bool turns = ways[1].tiling.cycles < ways[0].tiling.cycles;
+    arrangement way = ways[turns];
+    arrangement other = ways[!turns];
     if (!suits_tiles(schedule, &way)) {
         pb_cpu_generate_reduce(emitter, as_reduction(schedule, plan));
         return;
     }
     int32_t right_operand = way.right_operand;
     pb_wording words = pb_cpu_in_words(schedule, plan, &right_operand);
+    if (!words.plan && lies_across(schedule, &way)) {
+        right_operand = lies_across(schedule, &other) && other.product.rows < way.product.rows
+                            ? other.right_operand
+                            : right_operand;
+        words = pb_plan_with_copy(schedule, plan, 1 - right_operand);
+    }
     if (words.plan) {
         PB_EACH (copy, words.copies) {
             pb_cpu_generate_map(emitter, *copy);

@@ -5,12 +5,15 @@
 static const double launch_seconds = 2e-6;
 static const double processor_instructions = 128;
 
+static const int64_t filling_threads_each = 512;
+
 void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->details = gpu;
     target->formats = gpu->formats;
     double instructions = gpu->processors * processor_instructions;
     target->byte_cost = instructions / gpu->memory_rate;
     target->launch_cost = instructions * gpu->cycles_per_second * launch_seconds;
+    target->filling_threads = gpu->processors * filling_threads_each;
     target->fuses_attention = pb_gpu_fuses_attention;
 }
 
