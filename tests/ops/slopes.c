@@ -67,6 +67,17 @@ static bool outputs_are_finite(const pb_interpretation *run, int32_t count) {
     return is_finite;
 }
 
+/* Keeps one context for good, so that a GPU is not started again for each case. */
+static void hold_device(const pb_graph *graph, const pb_options *options) {
+    static pb_context *held;
+    pb_program *program = NULL;
+    if (!held) {
+        assert_ok(pb_compile(graph, options, &program));
+        assert_ok(pb_context_create(program, NULL, &held));
+        pb_program_free(program);
+    }
+}
+
 static void check_compiled(pb_arena *arena, const pb_graph *graph, const pb_buffer *inputs) {
     static int32_t calls;
     const char *target = getenv("PB_GRADIENT_TARGET");
@@ -75,6 +86,9 @@ static void check_compiled(pb_arena *arena, const pb_graph *graph, const pb_buff
     }
     pb_options *options = pb_options_create();
     pb_options_set(options, "target", target ? target : "cpu");
+    if (target) {
+        hold_device(graph, options);
+    }
     char *report = NULL;
     pb_error *error = pb_check(graph, options, (const pb_bytes *)inputs,
                                (size_t)pb_current_entry(graph)->inputs.count, &report);

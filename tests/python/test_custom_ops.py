@@ -128,8 +128,10 @@ def test_unknown_onnx_ops_run_in_a_runtime_only_program(build, execute, model, t
     np.testing.assert_allclose(found, 2 * np.ptp(X, -1).ravel() + 2, rtol=1e-6)
 
 
-@pytest.mark.parametrize("architecture", ["sm_90", "gfx942"])
+@pytest.mark.parametrize("architecture", ["sm_90", "gfx942", "cuda"])
 def test_a_kernel_runs_on_a_gpu(build, execute, place, model, tmp_path, architecture):
+    if architecture == "cuda" and not any(each["name"] == "cuda:0" for each in pb.devices()):
+        pytest.skip("it needs a GPU")
     device, environment = place(architecture)
     options = {"cwd": tmp_path, "env": environment}
     execute(build / "pb", *model, "--ops", "ops.txt", "--target", device, **options)
