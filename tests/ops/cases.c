@@ -192,10 +192,13 @@ static void run_case(void *data) {
     int32_t input_count = read_tensors(arena, test->inputs, given);
     PB_VECTOR(pb_buffer) buffers = {0};
     uint64_t seed = 1;
+    pb_type first_type = given[0].array.type;
     for (int32_t i = 0; i < input_count; i++) {
         const pb_array *array = &given[i].array;
         bool is_constant = given[i].constant || (op && pb_op_needs_known_input(op, i));
-        if (test->checks_slopes && array->type && pb_type_is(array->type, PB_FLOAT)) {
+        bool is_data = array->type == first_type && first_type != PB_BOOL && first_type != PB_I64 &&
+                       !is_constant;
+        if (test->checks_slopes && array->type && (pb_type_is(array->type, PB_FLOAT) || is_data)) {
             make_smooth(arena, &given[i], is_constant, &seed);
         }
         size_t size = (size_t)array->count * pb_type_size(array->type);
@@ -221,7 +224,10 @@ static void run_case(void *data) {
         pb_fail(arena, PB_LIMIT, "the result is too large to interpret");
     }
     if (test->checks_slopes) {
-        check_slopes(arena, graph, buffers.items);
+        /* Cases of integers are tried as floats too, which not every op takes. */
+        if (pb_type_is(first_type, PB_FLOAT) || !pb_graph_error(graph)) {
+            check_slopes(arena, graph, buffers.items);
+        }
         return;
     }
     pb_interpretation run = interpret_graph(arena, graph, contents.items);

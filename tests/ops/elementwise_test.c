@@ -4,6 +4,7 @@
 TEST(arithmetic_broadcasts) {
     assert_op("add", "", "f32[2,1]; f32[3] 10 20 30", "f32[2,3] 11 21 31 12 22 32");
     assert_op("sub", "", "u8[2] 1 5; u8[] 2", "u8[2] 255 3");
+    assert_op("mul", "", "f32[2,2]; f32[2] 0.5 -3", "f32[2,2] 0.5 -6 1.5 -12");
     assert_op("mul", "", "i64[2,2]; i64[2] -1 2", "i64[2,2] -1 4 -3 8");
     assert_op("add", "", "f32[0,2]; f32[2]", "f32[0,2]");
     assert_op("sum", "", "f16[1] 60000; f16[1] 60000; f16[1] -60000", "f16[1] 60000");
@@ -70,7 +71,9 @@ TEST(bits_and_types) {
     assert_op("bitwise_not", "", "i16[] 5", "i16[] -6");
     assert_op("bit_shift", "direction=LEFT", "u8[2] 3 3; u8[2] 7 8", "u8[2] 128 0");
     assert_op("bit_shift", "direction=RIGHT", "i8[2] -8 8; i8[] 2", "i8[2] -2 2");
+    assert_op("cast", "to=f64", "f32[2]", "f64[2]");
     assert_op("cast", "to=i8", "f32[4] -1.9 1000 -inf nan", "i8[4] -1 127 -128 0");
+    assert_op("cast_like", "", "f32[2]; f64[1]", "f64[2]");
     assert_op("cast_like", "", "i32[2] 0 7; bool[] 0", "bool[2] 0 1");
     assert_op("bit_cast", "to=i32", "f32[] 1", "i32[] 1065353216");
 }

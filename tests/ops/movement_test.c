@@ -66,12 +66,14 @@ TEST(padding) {
 TEST(new_tensors) {
     assert_op("trilu", "", "i32[2,3]", "i32[2,3] 1 2 3 0 5 6");
     assert_op("trilu", "upper=0", "i32[1,2,3]; i64[] -1", "i32[1,2,3] 0 0 0 4 0 0");
+    assert_op("constant_of_shape", "", "i64[1] 2; f32[] 1.5", "f32[2] 1.5 1.5");
     assert_op("constant_of_shape", "", "i64[1] 2", "f32[2] 0 0");
     assert_op("constant_of_shape", "", "i64[2] 1 2; i8[1] 7", "i8[1,2] 7 7");
     assert_op("range", "", "i32[] 10; i32[] 3; i32[] -3", "i32[3] 10 7 4");
     assert_op("range", "", "i64[] 3; i64[] 1; i64[] 1", "i64[0]");
     assert_op("range", "", "f32[] 1; f32[] 2.25; f32[] 0.5", "f32[3] 1 1.5 2");
     assert_op("eye_like", "k=1 dtype=u8", "f32[2,3]", "u8[2,3] 0 1 0 0 0 1");
+    assert_op("one_hot", "", "i64[1] 1; i64[] 3; f32[2] 5 7", "f32[1,3] 5 7 5");
     assert_op("one_hot", "", "i64[3] 0 -1 2; i64[] 2; i32[2] 5 9", "i32[3,2] 9 5 5 9 5 5");
     assert_op("one_hot", "axis=0", "f32[2] 1.5 0; f32[] 2; bool[2] 0 1", "bool[2,2] 0 1 1 0");
 }

@@ -9,6 +9,7 @@ TEST(reductions_take_axes) {
     assert_op("reduce_mean", "keepdims=0", "f16[2] 60000 60000", "f16[] 60000");
     assert_op("reduce_prod", "keepdims=0", "i32[4]", "i32[] 24");
     assert_op("reduce_max", "keepdims=0", "f32[2,2] 1 nan 4 3; i64[1] 1", "f32[2] nan 4");
+    assert_op("reduce_min", "keepdims=0", "f32[2,2] 4 2 1 3; i64[1] 1", "f32[2] 2 1");
     assert_op("reduce_min", "keepdims=0", "bool[2,2] 1 0 1 1; i64[1] 1", "bool[2] 0 1");
     assert_op("reduce_l1", "", "f32[2] 3 -4", "f32[1] 7");
     assert_op("reduce_l2", "", "f16[2] 300 -400", "f16[1] 500");
