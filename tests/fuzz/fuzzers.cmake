@@ -1,0 +1,10 @@
+# The fuzzers, which need clang. scripts/fuzz builds and runs them.
+foreach(name artifact calls definitions model npy safetensors)
+  add_executable(fuzz_${name} tests/fuzz/${name}.c tests/fuzz/fuzzing.c)
+  target_link_libraries(fuzz_${name} PRIVATE pb pb_internal)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  list(APPEND fuzzers fuzz_${name})
+endforeach()
+target_sources(fuzz_npy PRIVATE src/cli/npy.c src/cli/support.c src/cli/tensor.c)
+target_link_options(fuzz_npy PRIVATE LINKER:--wrap=exit)
+add_custom_target(fuzzers DEPENDS ${fuzzers})

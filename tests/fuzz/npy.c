@@ -1,0 +1,31 @@
+/* The command's reader of .npy files. It ends the process on an error, so the linker sends its
+ * exit here. */
+#include "cli/npy.h"
+
+#include <setjmp.h>
+
+#include "cli/support.h"
+#include "fuzzing.h"
+
+static jmp_buf ending;
+static bool is_reading;
+
+_Noreturn void __real_exit(int status);
+_Noreturn void __wrap_exit(int status);
+
+void __wrap_exit(int status) {
+    if (is_reading) {
+        longjmp(ending, 1);
+    }
+    __real_exit(status);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    is_reading = true;
+    if (setjmp(ending) == 0) {
+        read_npy(as_file(data, size));
+        finish();
+    }
+    is_reading = false;
+    return 0;
+}
