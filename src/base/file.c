@@ -256,11 +256,11 @@ pb_error *pb_memory_file_make(const char *name, pb_bytes contents, int *descript
         return pb_error_from_errno(errno, "cannot make a file in memory");
     }
     int failure = write_pieces(*descriptor, &contents, 1, false);
+    failure = failure || lseek(*descriptor, 0, SEEK_SET) == 0 ? failure : errno;
     if (failure) {
         close(*descriptor);
         *descriptor = -1;
         return pb_error_from_errno(failure, "cannot write a file in memory");
     }
-    lseek(*descriptor, 0, SEEK_SET);
     return NULL;
 }

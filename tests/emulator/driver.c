@@ -24,6 +24,15 @@ static int context_references[MOST_DEVICES]; /* a context is the address of its 
 static _Thread_local int *context_stack[DEEPEST_CONTEXT_STACK];
 static _Thread_local int context_depth;
 
+bool (*emulator_should_fail)(const char *function);
+
+/* What gives something back never fails, or every caller would have to leak. */
+bool is_made_to_fail(const char *function) {
+    return emulator_should_fail && !strstr(function, "Free") && !strstr(function, "Destroy") &&
+           !strstr(function, "Unload") && !strstr(function, "Pop") &&
+           emulator_should_fail(function);
+}
+
 int take_lock(void) {
     return pthread_mutex_lock(&lock);
 }
@@ -120,6 +129,7 @@ int cuDeviceTotalMem_v2(size_t *bytes, int device) {
 
 int cuDevicePrimaryCtxRetain(void **context, int device) {
     LOCKED;
+    MAY_FAIL;
     context_references[device]++;
     emulator_counts.live_objects++;
     *context = &context_references[device];

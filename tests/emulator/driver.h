@@ -18,6 +18,7 @@ PB_CUDA_OWN_CALLS(DECLARE_OWN)
 int cuStreamBeginCapture_v2(void *handle, int mode);
 int cuStreamEndCapture(void *handle, void **graph);
 extern emulated_counts emulator_counts;
+extern bool (*emulator_should_fail)(const char *function); /* a test's, or NULL */
 #pragma GCC visibility pop
 
 enum {
@@ -43,7 +44,10 @@ enum {
 #define LOCKED __attribute__((cleanup(release_lock), unused)) int held = take_lock()
 #define IN_CONTEXT                                                                                 \
     LOCKED;                                                                                        \
+    MAY_FAIL;                                                                                      \
     REQUIRE(current_device() >= 0, INVALID_CONTEXT, "%s needs a current context", __func__)
+#define MAY_FAIL REQUIRE(!is_made_to_fail(__func__), OUT_OF_MEMORY, "%s was made to fail", __func__)
+bool is_made_to_fail(const char *function);
 int take_lock(void);
 void release_lock(const int *held);
 

@@ -11,5 +11,9 @@ foreach(source IN LISTS test_sources)
   endif()
 endforeach()
 
-target_link_options(runtime_allocation_test PRIVATE
-  LINKER:--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=aligned_alloc)
+# The functions that injection.c stands in for are read from it.
+target_sources(runtime_faults_test PRIVATE runtime/injection.c)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runtime/injection.c)
+file(STRINGS runtime/injection.c wrapped REGEX "^(ALLOCATION|SYSTEM_CALL)\\(")
+list(TRANSFORM wrapped REPLACE "^[^,]*, ([a-z_]+),.*" "LINKER:--wrap=\\1")
+target_link_options(runtime_faults_test PRIVATE ${wrapped})

@@ -1,75 +1,19 @@
-/* Fails each allocation in turn. Every attempt must end in an out-of-memory error or a right
- * result, and leave no memory or descriptor behind. The linker sends pb's allocations here
- * (--wrap). */
-#include <cjson/cJSON.h>
-#include <errno.h>
+/* Fails each allocation, system call and driver call in turn, from building a graph to running it.
+ * Every attempt must end in a clean error or a right result. The sanitized build finds the leaks.
+ */
 #include <math.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/text.h"
+#include "runtime/injection.h"
 #include "runtime/process_state.h"
 #include "runtime/sample.h"
 #include "support/emulator.h"
 #include "support/onnx_writer.h"
 
-static atomic_long allocations; /* since the attempt began */
-static atomic_long failing = -1;
-static atomic_bool keeps_failing;
-
-static bool should_fail(void) {
-    long number = atomic_fetch_add(&allocations, 1);
-    bool fails = failing >= 0 && (keeps_failing ? number >= failing : number == failing);
-    if (fails) {
-        errno = ENOMEM;
-    }
-    return fails;
-}
-
-/* The linker gives these functions their names. */
-#define WRAP(result, name, failure, parameters, arguments)                                         \
-    result __real_##name parameters;                                                               \
-    result __wrap_##name parameters;                                                               \
-    result __wrap_##name parameters {                                                              \
-        return should_fail() ? failure : __real_##name arguments;                                  \
-    }
-
-WRAP(void *, malloc, NULL, (size_t size), (size))
-WRAP(void *, calloc, NULL, (size_t count, size_t size), (count, size))
-WRAP(void *, realloc, NULL, (void *memory, size_t size), (memory, size))
-WRAP(void *, aligned_alloc, NULL, (size_t alignment, size_t size), (alignment, size))
-WRAP(int, posix_memalign, ENOMEM, (void **memory, size_t alignment, size_t size),
-     (memory, alignment, size))
-
-typedef pb_error *(*attempt)(const void *data);
-
-static void try_with_failure(attempt body, const void *data, long number, bool persistent) {
-    int32_t descriptors = count_descriptors();
-    allocations = 0;
-    keeps_failing = persistent;
-    failing = number;
-    pb_error *error = body(data);
-    failing = -1;
-    if (error && pb_error_code(error) != PB_OUT_OF_MEMORY) {
-        fail_msg("failing allocation %ld gave: %s", number, pb_error_message(error));
-    }
-    pb_error_free(error);
-    assert_int_equal(count_descriptors(), descriptors);
-}
-
-/* Once with only that allocation failing, and once with all later ones too. */
-static void fail_each_allocation(attempt body, const void *data, long most_attempts) {
-    assert_ok(body(data));
-    allocations = 0;
-    assert_ok(body(data));
-    long count = allocations;
-    assert_true(count > 0);
-    long stride = getenv("PB_TEST_ALL") ? 1 : 1 + count / most_attempts;
-    print_message("%ld allocations; failing one in every %ld\n", count, stride);
-    for (long number = 0; number < count; number += stride) {
-        try_with_failure(body, data, number, false);
-        try_with_failure(body, data, number, true);
-    }
+static void fail_each_host_call(attempt body, const void *data, long most_attempts) {
+    fail_each(ALLOCATIONS, body, data, most_attempts);
+    fail_each(SYSTEM_CALLS, body, data, most_attempts);
 }
 
 static pb_error *describe(const pb_program *program) {
@@ -112,7 +56,7 @@ ARENA_TEST(loading_running_and_saving) {
     pb_program *program = sample_program();
     assert_ok(pb_save(program, path));
     pb_program_free(program);
-    fail_each_allocation(load_run_and_save, path, 1000);
+    fail_each_host_call(load_run_and_save, path, 1000);
     assert_int_equal(count_files(folder), 1);
 }
 
@@ -128,9 +72,9 @@ static void a_steady_run_allocates_nothing(void **state) {
         assert_ok(pb_run(context, SAMPLE_ADD, (pb_bytes[]){{memory[0], size}, {memory[1], size}}, 2,
                          (pb_buffer[]){{memory[0], size}, {memory[2], size}}, 2));
         assert_ok(sample_control(context, true, n, &total));
-        before = before ? before : allocations;
+        before = before ? before : calls_so_far(ALLOCATIONS);
     }
-    assert_int_equal(allocations, before);
+    assert_int_equal(calls_so_far(ALLOCATIONS), before);
     pb_context_free(context);
 }
 
@@ -203,7 +147,7 @@ static pb_error *build_and_describe(const void *model) {
 }
 
 ONNX_TEST(building_a_graph) {
-    fail_each_allocation(build_and_describe, write_model(), 500);
+    fail_each_host_call(build_and_describe, write_model(), 500);
 }
 
 /* The output is a softmax that has been doubled twice. */
@@ -239,7 +183,7 @@ static pb_error *compile_and_run(const void *graph) {
 
 ONNX_TEST(compiling) {
     pb_graph *graph = build_graph(write_model());
-    fail_each_allocation(compile_and_run, graph, 15); /* each attempt starts the linker */
+    fail_each_host_call(compile_and_run, graph, 15); /* each attempt starts the linker */
     pb_graph_free(graph);
 }
 
@@ -262,10 +206,12 @@ static pb_error *compile_for_a_gpu(const void *graph) {
 ONNX_TEST(compiling_for_a_gpu_and_running_there) {
     use_emulator("sm_80");
     pb_graph *graph = build_graph(write_model());
-    fail_each_allocation(compile_for_a_gpu, graph, 10);
+    fail_each_host_call(compile_for_a_gpu, graph, 10);
     pb_graph_free(graph);
-    fail_each_allocation(load_and_run, "model.pbart", 500);
+    fail_each_host_call(load_and_run, "model.pbart", 500);
+    fail_each(DRIVER_CALLS, load_and_run, "model.pbart", 500);
     assert_int_equal(emulator_counts_now()->live_objects, 0);
+    assert_int_equal(emulator_counts_now()->entered_contexts, 0);
 }
 
 static pb_error *bind_and_run(const void *path) {
@@ -291,17 +237,43 @@ ONNX_TEST(binding_weights) {
     pb_program_free(program);
     pb_options_free(options);
     pb_graph_free(graph);
-    fail_each_allocation(bind_and_run, "model.pbart", 300);
+    fail_each_host_call(bind_and_run, "model.pbart", 300);
+}
+
+static pb_error *build_a_training_step(const void *unused) {
+    (void)unused;
+    pb_graph *graph = pb_graph_create();
+    pb_define_ops(graph, "op square(x[n]) -> y[]\n y[] = sum(i < n: x[i] * x[i])\n");
+    pb_value carried[] = {pb_scalar(graph, PB_BOOL, 1),
+                          pb_variable(graph, "w", PB_F32, &(pb_dim){4}, 1, NULL, 0)};
+    pb_loop(graph, pb_scalar(graph, PB_I64, 3), carried, double_it, NULL, carried, 2);
+    pb_minimize(graph, apply(graph, "square", carried[1], PB_NONE, NULL),
+                pb_scalar(graph, PB_F32, 1), NULL, 0, NULL);
+    pb_error *error = pb_error_copy(pb_graph_error(graph));
+    pb_graph_free(graph);
+    return error;
+}
+
+static pb_error *save_and_load_variables(const void *context) {
+    PB_RETURN_IF_ERROR(pb_variables_save((pb_context *)context, "variables.safetensors"));
+    return pb_variables_load((pb_context *)context, "variables.safetensors");
+}
+
+ONNX_TEST(training) {
+    fail_each(ALLOCATIONS, build_a_training_step, NULL, 500);
+    pb_context *context = sample_context("1");
+    fail_each_host_call(save_and_load_variables, context, 500);
+    pb_context_free(context);
 }
 
 int main(void) {
-    cJSON_InitHooks(&(cJSON_Hooks){__wrap_malloc, free});
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(loading_running_and_saving),
         cmocka_unit_test(a_steady_run_allocates_nothing),
         cmocka_unit_test(building_a_graph),
         cmocka_unit_test(compiling),
         cmocka_unit_test(binding_weights),
+        cmocka_unit_test(training),
         cmocka_unit_test(compiling_for_a_gpu_and_running_there),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
