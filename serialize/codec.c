@@ -14,8 +14,11 @@ static void delete_tree(void *tree) {
 }
 
 pb_codec pb_codec_parse(pb_arena *arena, pb_arena *scratch, pb_bytes text) {
+    /* Before 1.7.18, cJSON reads a byte past an object that ends in a comma. */
+    char *terminated = pb_allocate(scratch, text.size + 1, 1);
+    memcpy(terminated, text.data, text.size);
     errno = 0;
-    cJSON *tree = cJSON_ParseWithLength(text.data, text.size);
+    cJSON *tree = cJSON_ParseWithLength(terminated, text.size);
     if (!tree && errno == ENOMEM) { /* cJSON itself does not tell the two failures apart */
         pb_raise(arena, pb_out_of_memory());
     }

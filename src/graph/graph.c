@@ -290,7 +290,8 @@ pb_value pb_node_add(pb_graph *graph, const pb_node *node) {
     pb_text key = {arena, first_bytes, 0, sizeof first_bytes};
     append_key(&key, graph, &made);
     pb_value value = find_equal(graph, &key, &made);
-    if (!value) {
+    bool is_new = !value;
+    if (is_new) {
         made.inputs = pb_duplicate(arena, made.inputs, (size_t)made.input_count, sizeof(pb_value));
         made.guard.conditions =
             pb_duplicate(arena, made.guard.conditions, (size_t)made.guard.count, sizeof(pb_index));
@@ -303,6 +304,8 @@ pb_value pb_node_add(pb_graph *graph, const pb_node *node) {
         enlist(graph, value, &pb_current_entry(graph)->inputs);
     } else if (made.kind == PB_NODE_VARIABLE) {
         enlist(graph, value, &graph->variables);
+    } else if ((made.kind == PB_NODE_SIZE || made.kind == PB_NODE_CHECK) && is_new) {
+        PB_PUSH(arena, pb_current_entry(graph)->effects, value);
     } else if (made.kind == PB_NODE_SIZE || made.kind == PB_NODE_CHECK) {
         enlist(graph, value, &pb_current_entry(graph)->effects);
     }

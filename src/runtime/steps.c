@@ -51,6 +51,9 @@ static void tally(pb_tally *total, const pb_step *step, const int64_t *values) {
 static pb_error *run_stretch(pb_context *context, pb_entry *entry, int32_t first, int32_t limit,
                              int32_t *length) {
     const pb_step *steps = entry->routine->steps.items;
+    /* Building a GPU's graph takes memory for each pair of its steps. */
+    const int32_t longest_stretch = 4096;
+    limit = limit - first < longest_stretch ? limit : first + longest_stretch;
     int32_t end = first + 1;
     while (!context->driver->is_host && end < limit && is_straight(&steps[end])) {
         end++;

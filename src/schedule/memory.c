@@ -1,10 +1,17 @@
 /* Packs temporaries into the workspace: largest first, each into the lowest gap among those that
- * are alive with it, at the typical sizes. Only the resulting order is kept, not the offsets. */
+ * are alive with it, at the typical sizes. Only the resulting order is kept, not the offsets.
+ *
+ * That takes time for each pair that is alive together. So where very many are, those that live
+ * longest become permanent: they are stacked at the bottom, and all the others lie above them. */
 #include "schedule/memory.h"
 
 #include <stdlib.h>
 
 #include "base/integer.h"
+
+enum {
+    MOST_ALIVE = 512
+};
 
 typedef PB_VECTOR(int32_t) number_vector;
 
@@ -53,11 +60,50 @@ static void find_lifetimes(pb_schedule *schedule, const pb_memory_step *steps, i
     }
 }
 
-/* For each allotment, the storages that are alive at some step where it is. */
+static void choose_permanent(pb_memory_plan *plan) {
+    pb_allotment *alive[MOST_ALIVE + 1];
+    int32_t count = 0;
+    PB_EACH (allotment, plan->allotments) {
+        alive[count++] = allotment;
+        int32_t kept = 0;
+        int32_t longest = 0;
+        for (int32_t i = 0; i < count; i++) {
+            if (alive[i]->last_step >= allotment->first_step) {
+                alive[kept] = alive[i];
+                longest = alive[kept]->last_step > alive[longest]->last_step ? kept : longest;
+                kept++;
+            }
+        }
+        count = kept;
+        if (count > MOST_ALIVE) {
+            alive[longest]->is_permanent = true;
+            alive[longest] = alive[--count];
+        }
+    }
+}
+
+/* For each allotment, the storages that it must not overlap. A permanent one has the one before it,
+ * and any other has the last of those, and the others that are alive at some step where it is. */
 static number_vector *find_neighbours(pb_schedule *schedule, const pb_memory_plan *plan) {
     number_vector *neighbours = PB_NEW(schedule->arena, number_vector, schedule->storages.count);
     PB_VECTOR(const pb_allotment *) alive = {0};
+    pb_storage top = PB_NO_STORAGE;
+    for (pb_storage storage = 0; storage < schedule->storages.count; storage++) {
+        if (plan->places[storage] >= 0 &&
+            plan->allotments.items[plan->places[storage]].is_permanent) {
+            if (top != PB_NO_STORAGE) {
+                PB_PUSH(schedule->arena, neighbours[storage], top);
+            }
+            top = storage;
+        }
+    }
     PB_EACH (allotment, plan->allotments) {
+        if (allotment->is_permanent) {
+            continue;
+        }
+        if (top != PB_NO_STORAGE) {
+            PB_PUSH(schedule->arena, neighbours[allotment->storage], top);
+        }
         int32_t kept = 0;
         PB_EACH (other, alive) {
             if ((*other)->last_step >= allotment->first_step) {
@@ -79,7 +125,8 @@ static int compare_numbers(int64_t a, int64_t b) {
 static int largest_first(const void *left, const void *right) {
     const pb_allotment *a = left;
     const pb_allotment *b = right;
-    int order = compare_numbers(b->typical_bytes, a->typical_bytes);
+    int order = b->is_permanent - a->is_permanent;
+    order = order || a->is_permanent ? order : compare_numbers(b->typical_bytes, a->typical_bytes);
     return order ? order : compare_numbers(a->storage, b->storage);
 }
 
@@ -107,6 +154,7 @@ pb_memory_plan pb_plan_memory(pb_schedule *schedule, const pb_memory_step *steps
         plan.places[storage] = -1;
     }
     find_lifetimes(schedule, steps, count, &plan);
+    choose_permanent(&plan);
     const number_vector *neighbours = find_neighbours(schedule, &plan);
 
     sort_allotments(&plan, largest_first);
@@ -120,6 +168,9 @@ pb_memory_plan pb_plan_memory(pb_schedule *schedule, const pb_memory_step *steps
             }
         }
         qsort(obstacles, obstacle_count, sizeof *obstacles, lowest_first);
+        if (obstacle_count > 0 && obstacles[0].is_permanent) { /* there is no gap under it */
+            allotment->typical_offset = obstacles[0].typical_offset;
+        }
         for (size_t k = 0;
              k < obstacle_count &&
              obstacles[k].typical_offset - allotment->typical_offset < allotment->typical_bytes;
@@ -171,8 +222,14 @@ static void verify_at(pb_schedule *schedule, const pb_memory_plan *plan, const i
             (double)pb_index_evaluate(schedule->indices, allotment->bytes, symbols, NULL);
         ranges[i] = (range){allotment, start, start + bytes};
     }
+    double floor = 0;
+    for (; count > 0 && ranges->allotment->is_permanent; ranges++, count--) {
+        PB_ASSERT(schedule->arena, ranges->start >= floor);
+        floor = ranges->end;
+    }
     qsort(ranges, (size_t)count, sizeof *ranges, earliest_first);
     for (int32_t i = 0; i < count; i++) {
+        PB_ASSERT(schedule->arena, ranges[i].start >= floor);
         for (int32_t k = i + 1;
              k < count && ranges[k].allotment->first_step <= ranges[i].allotment->last_step; k++) {
             PB_ASSERT(schedule->arena,

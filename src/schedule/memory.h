@@ -31,6 +31,7 @@ typedef struct pb_allotment {
     pb_index bytes; /* in terms of dimensions alone */
     int64_t typical_offset, typical_bytes;
     PB_VECTOR(int32_t) below; /* earlier allotments */
+    bool is_permanent;        /* no other ever takes its place */
 } pb_allotment;
 
 typedef struct pb_memory_plan {

@@ -56,7 +56,8 @@ static void find_needs(orderer *state, const pb_memory_step *steps, int32_t step
     state->needed.count = 0;
     PB_EACH (touch, steps[step].touches) {
         int32_t place = state->plan->places[touch->storage];
-        if (place >= 0 && state->plan->allotments.items[place].first_step == step) {
+        if (place >= 0 && state->plan->allotments.items[place].first_step == step &&
+            !state->plan->allotments.items[place].is_permanent) {
             take_over(state, &state->plan->allotments.items[place]);
         }
         wait_for(state, touch->storage, touch->writes);

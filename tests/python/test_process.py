@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -95,3 +96,49 @@ print(pb.__file__)
 def test_installing_from_git(root, clean):
     clean("pip", "install", f"git+file://{root}")
     assert clean("python", "-c", readme_example(root)).stdout == "[[14.  2.]]\n"
+
+
+def test_a_decimal_comma_changes_nothing(python, execute, tmp_path):
+    if not Path("/usr/share/i18n/locales/de_DE").exists():
+        pytest.skip("it needs the sources of the locales")
+    execute("localedef", "-i", "de_DE", "-f", "UTF-8", tmp_path / "de_DE.UTF-8")
+    source = """
+import hashlib, locale, pathlib, sys
+import numpy as np, pb
+locale.setlocale(locale.LC_ALL, "")
+graph = pb.Graph()
+graph.define_ops("op f(x[n], by = 0.25) -> y[n]\\n y[i] = x[i] * by + 1.5e-1")
+w = graph.variable("w", np.float32([-1.5, 2.5]))
+(y,) = graph.op("f", [pb.ops.leaky_relu(w, alpha=0.125) * graph.input("x", "f32", [2]) + 0.5])
+graph.output("y", y)
+graph.minimize(y, 0.5, momentum=0.75)
+pathlib.Path("graph.txt").write_text(graph.describe())
+program = pb.load(pb.compile("graph.txt", cache="off").to_bytes())
+(launch, *_) = program.context().profile(0, [1, 2])
+assert 0 < launch["milliseconds"] < 1000
+print(locale.localeconv()["decimal_point"], program([1, 2]), graph.describe())
+print(hashlib.sha256(program.to_bytes()).hexdigest())
+"""
+    plain, german = (
+        python(source, cwd=tmp_path, env={"LOCPATH": str(tmp_path), "LC_ALL": name}).stdout
+        for name in ("C", "de_DE.UTF-8")
+    )
+    assert (plain[0], german[0]) == (".", ",")
+    assert plain[1:] == german[1:]
+
+
+def test_a_gpus_memory_stays_flat_over_a_thousand_loads():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("it needs a GPU")
+    x = torch.ones(64, 1024, device="cuda")
+    layers = torch.nn.Sequential(*(torch.nn.Linear(1024, 1024) for _ in range(2)))
+    artifact = pb.export(layers, x.cpu(), target="cuda,precision=f16").to_bytes()
+
+    def free_bytes_after(cycles):
+        for _ in range(cycles):
+            assert pb.load(artifact)(x).isfinite().all()
+        return torch.cuda.mem_get_info()[0]
+
+    before = free_bytes_after(3)
+    assert free_bytes_after(1000) >= before
