@@ -1,6 +1,8 @@
 /* An activation such as gelu is several maps of one tensor. Map by map, its gradient would read
  * most of their values, and each would have to be stored until the backward pass. Its slope needs
- * no gradient, so that is computed with the forward pass, and is the only one stored. */
+ * no gradient, so that is computed with the forward pass, and is the only one stored.
+ *
+ * For the same reason a softmax has a rule of its own, which reads only its result. */
 #include <string.h>
 
 #include "gradient/rules.h"
@@ -11,6 +13,8 @@ enum {
     LONGEST_FORMULA = 32,
     FEWEST_CURVED_MAPS = 2, /* with fewer, the rules read only one value anyway */
 };
+
+/* ---- Functions of one tensor ---- */
 
 typedef struct formula {
     pb_value maps[LONGEST_FORMULA]; /* from the last */
@@ -92,5 +96,45 @@ bool pb_sweep_formula(pb_sweep *sweep, pb_value value) {
     pb_value term =
         pb_unless_unused(graph, before[0], multiply(graph, before[0], gradients[found.argument]));
     gradients[found.argument] = pb_accumulate(graph, total, term);
+    return true;
+}
+
+/* ---- Softmax ---- */
+
+static bool is_map(const pb_node *node, pb_scalar_op op) {
+    return node->kind == PB_NODE_MAP && node->op == op;
+}
+
+/* The axes that `total` sums `terms` along, if it is that sum broadcast back; else 0. */
+static uint32_t axes_summed(pb_graph *graph, pb_value total, pb_value terms) {
+    const pb_node *spread = pb_node_at(graph, total);
+    const pb_node *sum =
+        spread->kind == PB_NODE_VIEW ? pb_node_at(graph, spread->inputs[0]) : spread;
+    if (sum->kind != PB_NODE_REDUCE || sum->op != PB_ADD || sum->inputs[0] != terms ||
+        spread->guard.count > 0) {
+        return 0;
+    }
+    pb_tuple kept = pb_entries_at(graph, coordinates(graph, spread->shape), ~sum->axes);
+    return pb_tuple_equal(&kept, &spread->subscripts) ? sum->axes : 0;
+}
+
+bool pb_sweep_softmax(pb_sweep *sweep, pb_value value) {
+    pb_graph *graph = sweep->graph;
+    const pb_node *quotient = pb_node_at(graph, value);
+    const pb_node *terms =
+        is_map(quotient, PB_DIV) ? pb_node_at(graph, quotient->inputs[0]) : quotient;
+    uint32_t axes = terms != quotient && is_map(terms, PB_EXP) && terms->block == quotient->block
+                        ? axes_summed(graph, quotient->inputs[1], quotient->inputs[0])
+                        : 0;
+    if (axes == 0) {
+        return false;
+    }
+    pb_value y = sweep->moved[value];
+    pb_value gradient = sweep->gradients[value];
+    pb_value mean = reduce_across(graph, PB_ADD, multiply(graph, gradient, y), axes);
+    pb_value term = multiply(graph, subtract(graph, gradient, mean), y);
+    /* A row that is wholly masked is NaN, which a select may have kept out of the result. */
+    pb_value is_unused = both(graph, is_nan(graph, term), is_zero(graph, gradient));
+    pb_sweep_add(sweep, terms->inputs[0], choose(graph, is_unused, gradient, term));
     return true;
 }

@@ -102,7 +102,7 @@ static void sweep_node(pb_sweep *sweep, pb_value value) {
         (*results)[node->position] = value;
     } else if (is_control(node)) {
         (node->kind == PB_NODE_IF ? pb_sweep_if : pb_sweep_loop)(sweep, value);
-    } else if (!pb_sweep_formula(sweep, value)) {
+    } else if (!pb_sweep_softmax(sweep, value) && !pb_sweep_formula(sweep, value)) {
         pb_sweep_primitive(sweep, value);
     }
 }

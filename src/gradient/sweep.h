@@ -37,6 +37,7 @@ void pb_sweep_add(pb_sweep *sweep, pb_value value, pb_value gradient);
 
 void pb_sweep_primitive(pb_sweep *sweep, pb_value value);
 bool pb_sweep_formula(pb_sweep *sweep, pb_value value); /* false unless the value ends one */
+bool pb_sweep_softmax(pb_sweep *sweep, pb_value value); /* likewise */
 void pb_sweep_if(pb_sweep *sweep, pb_value value);
 void pb_sweep_loop(pb_sweep *sweep, pb_value value);
 

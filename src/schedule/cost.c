@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "base/integer.h"
+
 enum {
     MOST_RECOMPUTATIONS = 64, /* copies of one node in all kernels' source */
     MOST_SELECTED_PIECES = 4, /* of a concatenation that is read through guards */
@@ -135,8 +137,29 @@ bool pb_should_be_stored(pb_fusion *fusion, pb_value value) {
     return !is_view && is_cheaper_stored(fusion, value);
 }
 
-/* It is cheap, and what it is made from is smaller (it is a widening cast), is read there anyway
- * (it is the square in a norm), or is written anyway and so costs only its reading. */
+/* The part of an operand's bytes that moving its user to another kernel adds to the traffic, where
+ * writing and reading it once counts as all. */
+static double added_share(const pb_fusion *fusion, const pb_value_facts *user, pb_value operand) {
+    pb_value source = pb_under_views(fusion->graph, operand);
+    const pb_value_facts *facts = &fusion->facts[source];
+    PB_EACH (read, facts->reads) {
+        if (read->group == user->reads.items[0].group) {
+            return 0;
+        }
+    }
+    if (fusion->dependences[source] == PB_GENERATED) {
+        return 0;
+    }
+    if (facts->group && facts->group != user->group) { /* it is loaded on either side */
+        return 0;
+    }
+    bool is_written = facts->group && facts->reads.count + fusion->facts[operand].reads.count > 0;
+    return is_written ? 0.5 : 1.0 / (double)pb_larger(facts->use_count, 1);
+}
+
+/* It is cheap, and storing it costs more than bringing its reader what it is made from: that is
+ * smaller (it is a widening cast), is read there anyway (it is the square in a norm), or is stored
+ * for others too. */
 bool pb_is_better_deferred(const pb_fusion *fusion, pb_value value) {
     const pb_node *node = pb_node_at(fusion->graph, value);
     const pb_value_facts *facts = &fusion->facts[value];
@@ -149,17 +172,9 @@ bool pb_is_better_deferred(const pb_fusion *fusion, pb_value value) {
     double bytes = 0;
     for (int32_t i = 0; i < node->input_count; i++) {
         pb_value source = pb_under_views(fusion->graph, node->inputs[i]);
-        bool is_read_there = false;
-        PB_EACH (read, fusion->facts[source].reads) {
-            is_read_there |= read->group == facts->reads.items[0].group;
-        }
-        is_read_there |= i > 0 && node->inputs[i] == node->inputs[0];
-        if (fusion->dependences[source] != PB_GENERATED && !is_read_there) {
-            bool is_written =
-                fusion->facts[source].group &&
-                fusion->facts[source].reads.count + fusion->facts[node->inputs[i]].reads.count > 0;
-            bytes += pb_value_size(fusion->graph, source) * element_bytes(fusion, source) /
-                     (1 + is_written);
+        if (i == 0 || node->inputs[i] != node->inputs[0]) {
+            bytes += pb_value_size(fusion->graph, source) * element_bytes(fusion, source) *
+                     added_share(fusion, facts, node->inputs[i]);
         }
     }
     return bytes < pb_value_size(fusion->graph, value) * element_bytes(fusion, value);
