@@ -201,3 +201,21 @@ func (c *Context) SetVariable(name string, contents Tensor) error {
 func (c *Context) ResetVariables() error {
 	return c.use(func() error { return takeError(C.pb_variables_reset(c.handle)) })
 }
+
+// SaveVariables writes all variables as a safetensors file, which it replaces atomically.
+func (c *Context) SaveVariables(path string) error {
+	text, err := cString(path)
+	if err != nil {
+		return err
+	}
+	return c.use(func() error { return takeError(C.pb_variables_save(c.handle, text)) })
+}
+
+// LoadVariables takes a file that holds exactly the program's variables; any other changes none.
+func (c *Context) LoadVariables(path string) error {
+	text, err := cString(path)
+	if err != nil {
+		return err
+	}
+	return c.use(func() error { return takeError(C.pb_variables_load(c.handle, text)) })
+}

@@ -85,6 +85,10 @@ func TestArtifactsAndVariables(t *testing.T) {
 	}
 	must(context.Run(0, NewTensor([]float32(nil), 0)))
 	expect[float32](t, y, 6)
+	err = errors.Join(context.SaveVariables(path), context.ResetVariables(), context.LoadVariables(path))
+	if err != nil {
+		t.Fatal(err)
+	}
 	expect[float32](t, must(context.Variable("total")), 8)
 }
 

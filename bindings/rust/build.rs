@@ -37,6 +37,8 @@ fn cmake(configure: impl FnOnce(&mut Command) -> &mut Command) {
 fn bundled(source: &Path, out: &Path, library: &str) -> PathBuf {
     println!("cargo:rerun-if-changed={}", source.display());
     let folder = out.join("native");
+    // Cargo keeps `out` when a git dependency moves to a new checkout, which CMake would refuse.
+    fs::remove_file(folder.join("CMakeCache.txt")).ok();
     let off = ["-DPB_TESTS=OFF", "-DPB_EXAMPLES=OFF", "-DPB_INSTALL=OFF"];
     cmake(|c| c.arg("-S").arg(source).arg("-B").arg(&folder).args(off));
     let jobs = env::var("NUM_JOBS").unwrap_or("1".into());

@@ -1,7 +1,8 @@
+use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use crate::error::{check, owned, Error, Result};
+use crate::error::{c_string, check, owned, Error, Result};
 use crate::{raw, Entry, Input, Options, Output, Port, Program, Tensor};
 
 #[derive(Debug)]
@@ -175,5 +176,17 @@ impl Context {
     pub fn reset_variables(&mut self) -> Result<()> {
         // SAFETY: the context is live.
         unsafe { check(raw::pb_variables_reset(self.handle.0)) }
+    }
+
+    /// Writes all variables as a safetensors file, which it replaces atomically.
+    pub fn save_variables(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        // SAFETY: the context and the path are live.
+        unsafe { check(raw::pb_variables_save(self.handle.0, c_string(path.as_ref())?.as_ptr())) }
+    }
+
+    /// The file must hold exactly the program's variables; any other changes none of them.
+    pub fn load_variables(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        // SAFETY: the context and the path are live.
+        unsafe { check(raw::pb_variables_load(self.handle.0, c_string(path.as_ref())?.as_ptr())) }
     }
 }

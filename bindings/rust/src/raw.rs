@@ -55,6 +55,8 @@ extern "C" {
     pub fn pb_variable_read(context: Handle, variable: i32, data: *mut c_void, size: usize) -> Error;
     pub fn pb_variable_write(context: Handle, variable: i32, data: *const c_void, size: usize) -> Error;
     pub fn pb_variables_reset(context: Handle) -> Error;
+    pub fn pb_variables_save(context: Handle, path: Text) -> Error;
+    pub fn pb_variables_load(context: Handle, path: Text) -> Error;
 }
 
 #[cfg(feature = "compiler")]

@@ -67,8 +67,12 @@ fn control_flow_and_variables() -> Result<()> {
         context.run(0, &[Input::new(&[flag], &[])])?;
     }
     assert_eq!(context.variable("total")?.as_slice::<f32>()?, [17.]);
+    let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/total.safetensors");
+    context.save_variables(path)?;
     context.reset_variables()?;
     assert_eq!(context.variable("total")?.as_slice::<f32>()?, [1.]);
+    context.load_variables(path)?;
+    assert_eq!(context.variable("total")?.as_slice::<f32>()?, [17.]);
     Ok(())
 }
 
