@@ -40,7 +40,7 @@ def layers(steps: int) -> Iterator[Any]:
 
 
 def skips(steps: int) -> Iterator[Any]:
-    """Products whose results are all alive at once, and are then used from the last to the first."""
+    """Products whose results are all alive at once, and are then used from last to first."""
     count = steps // 3
     for i in range(count):
         yield make_node("MatMul", [f"w{i}", f"x{i}"], [f"x{i + 1}"])
@@ -87,9 +87,14 @@ def main() -> int:
             for count in arguments.nodes:
                 write_model(form, count, model)
                 reading = measure(command, "inspect", model)
-                whole = measure(command, "compile", model, "-o", os.devnull, "--target", arguments.target)
+                whole = measure(
+                    command, "compile", model, "-o", os.devnull, "--target", arguments.target
+                )
                 figures = (f"{seconds:7.2f} s {peak:6.0f} MB" for seconds, peak in (reading, whole))
-                print("{:8} {:8,} nodes: import {}, compile {}".format(form, count, *figures), flush=True)
+                print(
+                    "{:8} {:8,} nodes: import {}, compile {}".format(form, count, *figures),
+                    flush=True,
+                )
     return 0
 
 

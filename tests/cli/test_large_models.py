@@ -16,7 +16,9 @@ ONLY_WITH_ALL = pytest.mark.skipif(
 
 
 def with_a_small_stack():
-    resource.setrlimit(resource.RLIMIT_STACK, (1 << 20, resource.getrlimit(resource.RLIMIT_STACK)[1]))
+    resource.setrlimit(
+        resource.RLIMIT_STACK, (1 << 20, resource.getrlimit(resource.RLIMIT_STACK)[1])
+    )
 
 
 @pytest.mark.parametrize(("form", "nodes"), [("chain", 20000), ("skips", 1800)])
@@ -24,14 +26,19 @@ def test_depth_takes_no_stack(pb, form, nodes):
     growth.write_model(form, nodes, "model.onnx")
     pb("compile", "model.onnx", "-o", "m.pbart")  # the C compiler may need its own stack
     assert "match the reference" in pb("check", "model.onnx", preexec_fn=with_a_small_stack).stdout
-    assert pb("inspect", "model.onnx", "--dot", preexec_fn=with_a_small_stack).stdout.count("->") >= nodes
+    assert (
+        pb("inspect", "model.onnx", "--dot", preexec_fn=with_a_small_stack).stdout.count("->")
+        >= nodes
+    )
 
 
 def nested_functions(depth, calls):
     """Each calls the one before that many times."""
     functions = [
         f'<domain: "own", opset_import: ["": 18, "own": 1]> f{level} (v0) => (v{calls}) {{'
-        + " ".join(f"v{i + 1} = {f'own.f{level - 1}' if level else 'Neg'}(v{i})" for i in range(calls))
+        + " ".join(
+            f"v{i + 1} = {f'own.f{level - 1}' if level else 'Neg'}(v{i})" for i in range(calls)
+        )
         + "}"
         for level in range(depth)
     ]
@@ -62,7 +69,9 @@ def test_weights_of_over_4_gb(pb, save_model):
     model = onnx.load(
         save_model(f"big (float[1, {depth}] x) => (float[1, {columns}] y) {{ y = MatMul(x, w) }}")
     )
-    tensor = model.graph.initializer.add(name="w", dims=weights.shape, data_type=onnx.TensorProto.FLOAT)
+    tensor = model.graph.initializer.add(
+        name="w", dims=weights.shape, data_type=onnx.TensorProto.FLOAT
+    )
     tensor.data_location = onnx.TensorProto.EXTERNAL
     tensor.external_data.add(key="location", value="weights.bin")
     with open("model.onnx", "wb") as file:

@@ -1,6 +1,6 @@
 """Seeds and runs the fuzzers. scripts/fuzz builds them and calls this.
 
-What they learn is kept in BUILD/fuzz/corpus for longer runs, and each finding in BUILD/fuzz/findings.
+Longer runs keep what they learn in BUILD/fuzz/corpus. Each finding goes to BUILD/fuzz/findings.
 """
 
 import argparse
@@ -128,7 +128,7 @@ def main():
             for number, contents in enumerate(FUZZERS[name][1]()):
                 (own / str(number)).write_bytes(contents)
             runs.append(pool.submit(fuzz, name, own, build / "fuzz", arguments.seconds))
-        return not all([run.result() for run in runs])
+        return not all(run.result() for run in runs)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+import pb
 from agreement import IS_FULL_RUN
 
 SLOW_COMPILATION = """
