@@ -186,6 +186,8 @@ const written_case exact_recipes[] = {
     {"gather/twice", "gather(exp(f32[12,5]), gather(i64[9]<12, i64[n]<9))"},
     {"gather/summed", "reduce_sum(gather($f32[50,24], i64[m,7]<50), [1])"},
     {"scatter/replace", "scatter_nd(f32[6,19], i64[20,1]~6, f32[20,19])"},
+    {"scatter/rows", "scatter_nd(f32[40,96], i64[201,1]~40, f32[201,96] | reduction=add)"},
+    {"scatter/short_rows", "scatter_nd(i32[9,3,4], i64[n,1]~9, i32[n,3,4])"},
     {"scatter/add", "scatter_elements(f32[4,9], i64[4,50]<9, f32[4,50] | axis=1 reduction=add)"},
     {"scatter/histogram", "scatter_elements(i32[16]<1, i64[3000]<16, i32[3000]<5 | reduction=add)"},
     {"scatter/max", "x = neg(f16[7,3]); scatter_nd(x, i64[n,2]<3, f16[n] | reduction=max); x"},

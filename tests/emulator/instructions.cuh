@@ -57,10 +57,6 @@ template <typename T> INSTRUCTION T shuffle_xor(T value, int lane_mask) {
     return shuffle_from(value, thread_id() ^ lane_mask);
 }
 
-INSTRUCTION unsigned warp_ballot(bool condition) {
-    return emulator->ballot(condition);
-}
-
 INSTRUCTION float f16_to_f32(unsigned short value) {
     return emulator->widen(EMULATED_F16, value);
 }
@@ -132,9 +128,6 @@ template <typename T> INSTRUCTION T load_streaming(const T *pointer) {
 }
 
 INSTRUCTION void prefetch_stretch(const void *, unsigned) {
-}
-
-INSTRUCTION void prefetch_l2(const void *) {
 }
 
 INSTRUCTION void fence_device() {

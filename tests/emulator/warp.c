@@ -80,24 +80,6 @@ unsigned long long emulate_shuffle(unsigned long long value, int lane) {
     return own.result;
 }
 
-static void ballot(void *const *operands) {
-    unsigned long long votes = 0;
-    for (int lane = 0; lane < active.warp_size; lane++) {
-        votes |= operands[lane] ? ((exchange *)operands[lane])->value << lane : 0;
-    }
-    for (int lane = 0; lane < active.warp_size; lane++) {
-        if (operands[lane]) {
-            ((exchange *)operands[lane])->result = votes;
-        }
-    }
-}
-
-unsigned emulate_ballot(int condition) {
-    exchange own = {condition != 0};
-    join_warp(ballot, &own, "a ballot");
-    return (unsigned)own.result;
-}
-
 /* ---- Matrices ---- */
 
 void require_whole_warp(void *const *operands) {

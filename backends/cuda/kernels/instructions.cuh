@@ -73,11 +73,6 @@ template <typename T> INSTRUCTION T shuffle_from(T value, int lane) {
     return __shfl_sync(~0u, value, lane);
 }
 
-/* Bit n is lane n's condition. */
-INSTRUCTION unsigned warp_ballot(bool condition) {
-    return __ballot_sync(~0u, condition);
-}
-
 /* ---- Conversions, to nearest even. A 16-bit float is held as its bits. ---- */
 
 INSTRUCTION float f16_to_f32(unsigned short value) {
@@ -185,11 +180,6 @@ LOAD_WITH(load_bypassing, __ldcg)
 
 /* For data that is read once, and so is the first to be evicted. */
 LOAD_WITH(load_streaming, __ldcs)
-
-/* Fetches the line that holds an address, which need not be valid. */
-INSTRUCTION void prefetch_l2(const void *pointer) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(pointer));
-}
 
 /* Fetches a stretch, whose ends are aligned to 16. Before sm_90 it does nothing. */
 INSTRUCTION void prefetch_stretch(const void *start, unsigned bytes) {

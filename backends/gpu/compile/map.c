@@ -6,6 +6,7 @@
 
 enum {
     MOST_TURNS = 4,
+    LARGEST_CREW = 32,    /* the smallest warp, and the bits of a mask */
     FETCH_REGISTERS = 48, /* leaves room to compute, at half of full occupancy */
     GUARDED_FETCH_REGISTERS = 104,
     SHORTEST_TURNED_EXTENT = 8, /* the lines of a shorter axis share cache lines anyway */
@@ -32,6 +33,21 @@ static pb_axes take_running_axis(pb_gpu_writer *writer, pb_axes *axes, pb_index 
     return running;
 }
 
+/* How many neighbouring rows are sure to agree about `is_taken`. */
+static int64_t crew_size(pb_gpu_writer *writer, pb_term is_taken) {
+    const pb_axes *rows = &writer->plan->rows;
+    pb_index alike = pb_index_constant(writer->indices, 1);
+    for (int32_t axis = rows->extents.rank - 1;
+         axis >= 0 && !pb_term_uses(writer->terms, is_taken, rows->variables.at[axis]); axis--) {
+        alike = pb_index_mul(writer->indices, alike, rows->extents.at[axis]);
+    }
+    int64_t crew = LARGEST_CREW;
+    while (pb_index_at(writer->indices, alike)->divisor % crew != 0) {
+        crew /= 2;
+    }
+    return crew;
+}
+
 static void write_serial(pb_gpu_writer *writer) {
     const pb_plan *plan = writer->plan;
     pb_index rows = pb_axes_size(writer->indices, &plan->rows);
@@ -46,6 +62,15 @@ static void write_serial(pb_gpu_writer *writer) {
     pb_hook_bind_flat(writer->kernel, &hook, &plan->inner, step);
     pb_kernel_hook(writer->kernel, &hook);
 
+    pb_guard guard = plan->stores.count == 1 ? plan->stores.items[0].guard : (pb_guard){0};
+    hook.name = "takes_step";
+    hook.stores = (pb_store_vector){0};
+    hook.result = pb_term_guard(writer->terms, guard, pb_term_constant(writer->terms, PB_BOOL, 1),
+                                pb_term_constant(writer->terms, PB_BOOL, 0));
+    pb_kernel_hook(writer->kernel, &hook);
+
+    pb_kernel_constant(writer->kernel, "CREW", guard.count ? crew_size(writer, hook.result) : 1);
+    pb_kernel_reach(writer->kernel, pb_index_plus(writer->indices, steps, LARGEST_CREW));
     pb_kernel_size(writer->kernel, "ROWS", rows);
     pb_kernel_size(writer->kernel, "STEPS", steps);
     pb_gpu_finish(writer, "gpu/kernels/serial.cu", pb_gpu_cover(writer, rows, threads),

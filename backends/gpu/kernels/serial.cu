@@ -1,4 +1,19 @@
-/* The map skeleton for scans and scatters: one thread takes a row through its STEPS, in order. */
+/* The map skeleton for scans and scatters: one thread takes a row through its STEPS, in order.
+ *
+ * Most updates of a long scatter belong to other threads. A crew is CREW neighbours that all take
+ * the same steps, so each member asks about one of the next CREW steps and tells the others. */
+
+HOOK unsigned steps_taken(const arguments *a, index_t row, index_t first) {
+    int member = thread_id() % CREW;
+    bool exists = row < ROWS && first + member < STEPS;
+    unsigned taken = (unsigned)(exists && (CREW == 1 || takes_step(a, row, first + member)))
+                     << member;
+    UNROLL
+    for (int other = 1; other < CREW; other *= 2) {
+        taken |= shuffle_xor(taken, other);
+    }
+    return taken;
+}
 
 extern "C" __global__ void __launch_bounds__(THREADS)
     KERNEL(const __grid_constant__ arguments given) {
@@ -7,7 +22,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     index_t row = (index_t)block_id(0) * THREADS + thread_id();
 
     take_turn(IS_SLIGHT);
-    for (index_t step = 0; row < ROWS && step < STEPS; step++) {
-        store_step(a, row, step);
+    for (index_t first = 0; first < STEPS; first += CREW) {
+        unsigned taken = steps_taken(a, row, first);
+        for (index_t step = first; taken; step++, taken >>= 1) {
+            if (taken & 1) {
+                store_step(a, row, step);
+            }
+        }
     }
 }
