@@ -85,28 +85,12 @@ void pb_hopper_write_stores(pb_gpu_writer *writer, const pb_axes *rows, int64_t 
     int32_t lanes = pb_gpu_lanes(writer, columns, PB_HOPPER_RUN);
     pb_index row_count = pb_axes_size(indices, rows);
     pb_index column_count = pb_axes_size(indices, columns);
-    pb_index chunks = pb_index_ceiling_div(indices, column_count, lanes);
-    pb_index batch = pb_gpu_variable(writer, pb_axes_size(indices, &plan->batch));
-    pb_index row = pb_gpu_variable(writer, row_count);
-    pb_index chunk = pb_gpu_variable(writer, chunks);
-    pb_hook hook = {.name = "store_chunk",
-                    .parameters = {3, {batch, row, chunk}},
-                    .lane = pb_gpu_fixed_variable(writer, lanes),
-                    .stores = plan->stores};
-    pb_hook_bind_flat(kernel, &hook, &plan->batch, batch);
-    pb_hook_bind_flat(kernel, &hook, rows, row);
-    pb_gpu_bind_chunk(writer, &hook, columns, chunk);
-    PB_PUSH(writer->arena, hook.inputs,
-            (pb_hook_input){pb_term_given(writer->terms, plan->accumulator, number), true});
-    pb_gpu_fetch(writer, "FINISH_LOADS", &hook,
-                 pb_gpu_sure_loads(writer, (pb_term_vector){0}, plan->stores));
-    pb_kernel_hook(kernel, &hook);
+    pb_gpu_write_epilogue(writer, rows, columns, lanes, number,
+                          pb_gpu_sure_loads(writer, (pb_term_vector){0}, plan->stores));
 
     pb_kernel_define(kernel, "SUM", "%s", pb_type_name(plan->accumulator));
     pb_kernel_define(kernel, "ADD", "add_%s", pb_type_name(plan->accumulator));
     pb_kernel_size(kernel, "ROWS", row_count);
-    pb_kernel_size(kernel, "COLUMN_CHUNKS", chunks);
-    pb_kernel_constant(kernel, "FINISH_LANES", lanes);
     pb_kernel_constant(kernel, "ERF_IS_ADDED_TO_ONE", erf_is_added_to_one(writer));
     pb_kernel_constant(kernel, "ROWS_ARE_WHOLE",
                        pb_index_at(indices, row_count)->divisor % row_cover == 0);

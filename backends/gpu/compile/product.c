@@ -51,9 +51,33 @@ static void define_resident_blocks(pb_gpu_writer *writer, pb_gpu_tiling tiling) 
                        pb_gpu_resident_blocks(writer->gpu, &tiling));
 }
 
+void pb_gpu_write_epilogue(pb_gpu_writer *writer, const pb_axes *rows, const pb_axes *columns,
+                           int32_t lanes, int32_t number, pb_term_vector loads) {
+    pb_index_pool *indices = writer->indices;
+    pb_kernel *kernel = writer->kernel;
+    const pb_plan *plan = writer->plan;
+    pb_index chunks = pb_index_ceiling_div(indices, pb_axes_size(indices, columns), lanes);
+    pb_index batch = pb_gpu_variable(writer, pb_axes_size(indices, &plan->batch));
+    pb_index row = pb_gpu_variable(writer, pb_axes_size(indices, rows));
+    pb_index chunk = pb_gpu_variable(writer, chunks);
+    pb_hook hook = {.name = "store_chunk",
+                    .parameters = {3, {batch, row, chunk}},
+                    .lane = pb_gpu_fixed_variable(writer, lanes),
+                    .stores = plan->stores};
+    pb_hook_bind_flat(kernel, &hook, &plan->batch, batch);
+    pb_hook_bind_flat(kernel, &hook, rows, row);
+    pb_gpu_bind_chunk(writer, &hook, columns, chunk);
+    PB_PUSH(writer->arena, hook.inputs,
+            (pb_hook_input){pb_term_given(writer->terms, plan->accumulator, number), true});
+    pb_gpu_fetch(writer, "FINISH_LOADS", &hook, loads);
+    pb_kernel_hook(kernel, &hook);
+
+    pb_kernel_size(kernel, "COLUMN_CHUNKS", chunks);
+    pb_kernel_constant(kernel, "FINISH_LANES", lanes);
+}
+
 static void write_stores(pb_gpu_writer *writer, const pb_gpu_tiling *tiling, const pb_axes *rows,
                          const pb_axes *columns, int32_t number) {
-    pb_index_pool *indices = writer->indices;
     pb_kernel *kernel = writer->kernel;
     const pb_plan *plan = writer->plan;
 
@@ -77,24 +101,7 @@ static void write_stores(pb_gpu_writer *writer, const pb_gpu_tiling *tiling, con
     fetching.registers += (int32_t)(turns * turn_registers);
     bool fetches_ahead = held_turns == turns && pb_gpu_resident_blocks(writer->gpu, &fetching) >= 2;
 
-    pb_index chunks = pb_index_ceiling_div(indices, pb_axes_size(indices, columns), lanes);
-    pb_index batch = pb_gpu_variable(writer, pb_axes_size(indices, &plan->batch));
-    pb_index row = pb_gpu_variable(writer, pb_axes_size(indices, rows));
-    pb_index chunk = pb_gpu_variable(writer, chunks);
-    pb_hook hook = {.name = "store_chunk",
-                    .parameters = {3, {batch, row, chunk}},
-                    .lane = pb_gpu_fixed_variable(writer, lanes),
-                    .stores = plan->stores};
-    pb_hook_bind_flat(kernel, &hook, &plan->batch, batch);
-    pb_hook_bind_flat(kernel, &hook, rows, row);
-    pb_gpu_bind_chunk(writer, &hook, columns, chunk);
-    PB_PUSH(writer->arena, hook.inputs,
-            (pb_hook_input){pb_term_given(writer->terms, plan->accumulator, number), true});
-    pb_gpu_fetch(writer, "FINISH_LOADS", &hook, loads);
-    pb_kernel_hook(kernel, &hook);
-
-    pb_kernel_size(kernel, "COLUMN_CHUNKS", chunks);
-    pb_kernel_constant(kernel, "FINISH_LANES", lanes);
+    pb_gpu_write_epilogue(writer, rows, columns, lanes, number, loads);
     pb_kernel_constant(kernel, "HELD_TURNS", held_turns);
     pb_kernel_constant(kernel, "FETCHES_AHEAD", fetches_ahead);
     define_resident_blocks(writer, fetches_ahead ? fetching : *tiling);

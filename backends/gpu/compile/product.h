@@ -122,8 +122,12 @@ int64_t pb_gpu_part_bytes(const pb_gpu *gpu, const pb_gpu_tiling *tiling, pb_typ
 /* How many such blocks one processor holds; 0 if the block is too large. */
 int64_t pb_gpu_resident_blocks(const pb_gpu *gpu, const pb_gpu_tiling *tiling);
 
-/* Writes the stores of given value `number` for each point of the plan's batch, `rows` and
- * `columns`, defines what the tiling says, and finishes the kernel. */
+/* Writes the hook that stores given value `number` for each point of the plan's batch and `rows`,
+ * and each chunk of `lanes` columns. The skeleton fetches `loads` for it. */
+void pb_gpu_write_epilogue(pb_gpu_writer *writer, const pb_axes *rows, const pb_axes *columns,
+                           int32_t lanes, int32_t number, pb_term_vector loads);
+
+/* Writes that hook, defines what the tiling says, and finishes the kernel. */
 void pb_gpu_finish_product(pb_gpu_writer *writer, const char *skeleton, const pb_gpu_tiling *tiling,
                            const pb_axes *rows, const pb_axes *columns, int32_t number);
 
