@@ -65,17 +65,36 @@ install_packages() {
         apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
-# install_from_conda_forge PACKAGE: into a folder of that name, in the build folder.
+# install_from_conda_forge PACKAGE: into a folder of that name, in the build folder. Without
+# micromamba, the tests go on without the package, unless needs_every_tool is set.
 install_from_conda_forge() {
-    command -v micromamba >/dev/null ||
-        die "Install $1, or micromamba, with which this script installs it"
+    if ! command -v micromamba >/dev/null; then
+        local advice="Install $1, or micromamba, with which this script installs it"
+        [[ -z ${needs_every_tool:-} ]] || die "$advice"
+        say "$advice. Until then, the tests that need it are skipped"
+        return
+    fi
     say "Installing with micromamba, in $build/$1: $1"
     micromamba create --quiet --yes --prefix "$build/$1" --channel conda-forge "$1"
 }
 
-# install_toolchain COMMAND CONDA_PACKAGE: Debian's Go and Rust are too old.
+# apt_offers PACKAGE VERSION: whether it has that version or a later one.
+apt_offers() {
+    local offered
+    offered=$(LC_ALL=C apt-cache policy "$1" 2>/dev/null | sed -n 's/ *Candidate: //p') &&
+        [[ $offered == [0-9]* ]] && dpkg --compare-versions "${offered#*:}" ge "$2"
+}
+
+# install_toolchain COMMAND CONDA_PACKAGE [OLDEST_VERSION DEBIAN_PACKAGE...]: Debian's Go and Rust
+# are often too old, so they are the second choice.
 install_toolchain() {
+    local package
     PATH=$PATH:$HOME/.cargo/bin:$build/$2/bin
+    for package in "${@:4}"; do
+        if ! command -v "$1" micromamba >/dev/null && apt_offers "$package" "$3"; then
+            install_packages "$package"
+        fi
+    done
     command -v "$1" >/dev/null || install_from_conda_forge "$2"
 }
 

@@ -19,14 +19,16 @@ def manual(root):
 
 @pytest.fixture(scope="module")
 def cargo(execute, installed, build):
-    assert shutil.which("cargo"), "scripts/test installs Rust"
+    if not shutil.which("cargo"):
+        pytest.skip("it needs Rust")
     environment = installed | {"CARGO_TARGET_DIR": str(build / "cargo")}
     return lambda *words, cwd, **more: execute("cargo", *words, cwd=cwd, env=environment | more)
 
 
 @pytest.fixture(scope="module")
 def go(execute, installed):
-    assert shutil.which("go"), "scripts/test installs Go"
+    if not shutil.which("go"):
+        pytest.skip("it needs Go")
     return lambda *words, cwd, **more: execute("go", *words, cwd=cwd, env=installed | more)
 
 
