@@ -238,7 +238,7 @@ ARENA_TEST(running_out_of_memory_loses_nothing) {
     cuda_rig *rig = chain(arena, blocks);
     void *memory = NULL;
     assert_fails(pb_cuda_driver.allocate(rig->queue, (size_t)1 << 40, &memory), PB_OUT_OF_MEMORY,
-                 "out of memory for 1099511627776 more bytes");
+                 "cannot give 1099511627776 more bytes (out of memory)");
     assert_ok(rig_run(rig));
     assert_int_equal(rig_read(rig, rig->buffers[3], 0), 123);
 }

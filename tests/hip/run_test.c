@@ -121,6 +121,7 @@ ARENA_TEST(what_cannot_run_is_an_error) {
     unsetenv("PB_EMULATOR_LDS");
     setenv("PB_EMULATOR_MEMORY", "1000", 1);
     assert_fails(pb_context_create(program, NULL, &context), PB_OUT_OF_MEMORY, "out of memory");
+    assert_int_equal(pb_hip.hipGetLastError(), 0);
     unsetenv("PB_EMULATOR_MEMORY");
     use_emulator("gfx1100");
     assert_fails(pb_context_create(program, NULL, &context), PB_UNAVAILABLE,

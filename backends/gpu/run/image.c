@@ -35,9 +35,9 @@ pb_error *pb_gpu_take_memory(const pb_gpu_image *image, size_t size, void **memo
     int status = image->calls->allocate(memory, size ? size : 1);
     if (status == PB_GPU_OUT_OF_MEMORY) {
         return pb_error_new(PB_OUT_OF_MEMORY,
-                            "GPU %d is out of memory for %zu more bytes; free some, or use smaller "
+                            "GPU %d cannot give %zu more bytes (%s); free some, or use smaller "
                             "shapes or a narrower precision",
-                            image->ordinal, size);
+                            image->ordinal, size, image->vendor->explain(status));
     }
     return pb_gpu_check(image->vendor, status, "allocate memory");
 }

@@ -38,6 +38,7 @@
     X(int, hipRuntimeGetVersion, int *version)                                                     \
     X(int, hipInit, unsigned flags)                                                                \
     X(const char *, hipGetErrorString, int status)                                                 \
+    X(int, hipGetLastError, void)                                                                  \
     X(int, hipGetDeviceCount, int *count)                                                          \
     X(int, hipGetDevicePropertiesR0600, pb_hip_properties *properties, int device)                 \
     X(int, hipGetDevice, int *device)                                                              \

@@ -3,15 +3,24 @@
 
 pb_hip_calls pb_hip;
 
+/* HIP keeps each thread's last failure, which the host would take for one of its own launches'. */
+static void forget_failure(void) {
+    pb_hip.hipGetLastError();
+}
+
 static const char *explain(int status) {
+    forget_failure();
     const char *words = pb_hip.hipGetErrorString(status);
     return words ? words : "unknown error";
 }
 
 static bool holds(int32_t ordinal, const void *address) {
     pb_hip_pointer pointer = {0};
-    return pb_hip.hipPointerGetAttributes(&pointer, address) == 0 &&
-           pointer.type == PB_hipMemoryTypeDevice && pointer.device == ordinal;
+    if (pb_hip.hipPointerGetAttributes(&pointer, address) != 0) {
+        forget_failure();
+        return false;
+    }
+    return pointer.type == PB_hipMemoryTypeDevice && pointer.device == ordinal;
 }
 
 static int copy(void *to, const void *from, size_t size, void *stream) {

@@ -13,6 +13,7 @@ PB_HIP_OWN_CALLS(DECLARE_HIP)
 #pragma GCC visibility pop
 
 static _Thread_local int chosen_device;
+static _Thread_local int last_failure;
 
 static void enter(void) {
     void *context;
@@ -24,6 +25,7 @@ static int leave(int status) {
     void *context;
     cuCtxPopCurrent_v2(&context);
     cuDevicePrimaryCtxRelease_v2(chosen_device);
+    last_failure = status ? status : last_failure;
     return status;
 }
 
@@ -85,6 +87,12 @@ const char *hipGetErrorString(int status) {
     const char *words;
     cuGetErrorString(status, &words);
     return words;
+}
+
+int hipGetLastError(void) {
+    int status = last_failure;
+    last_failure = 0;
+    return status;
 }
 
 int hipGetDevice(int *device) {
