@@ -26,9 +26,9 @@ static pb_value_vector captured_by(const pb_sweep *sweep, const pb_node *control
     list_uses(sweep, control, &uses);
     pb_value_vector captured = {0};
     pb_map seen = {0};
-    for (int32_t i = skipped; i < uses.count; i++) {
-        pb_value value = uses.items[i];
-        if (sweep->is_active[value] &&
+    PB_EACH (use, uses) {
+        pb_value value = *use;
+        if (use - uses.items >= skipped && sweep->is_active[value] &&
             pb_block_encloses(graph, pb_node_at(graph, value)->block, control->block) &&
             !pb_map_get(&seen, &value, sizeof value, false)) {
             pb_map_set(graph->arena, &seen, &value, sizeof value, true);

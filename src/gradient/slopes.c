@@ -81,7 +81,7 @@ bool pb_sweep_formula(pb_sweep *sweep, pb_value value) {
     }
     /* The ordinary rules give the slope, from a gradient of 1 and nothing else. */
     pb_value *gradients = sweep->gradients;
-    pb_value before[LONGEST_FORMULA];
+    pb_value before[LONGEST_FORMULA] = {0};
     for (int32_t i = 0; i < found.count; i++) {
         before[i] = gradients[found.maps[i]];
         gradients[found.maps[i]] = PB_NONE;

@@ -160,6 +160,7 @@ static void bind_custom(pb_fusion *fusion, pb_value value) {
                     pb_storage_temporary(fusion->schedule, result->type, size));
         }
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the call has this result at least */
     settle(fusion, value, plan->storages.items[node->input_count + node->position]);
 }
 
