@@ -29,7 +29,7 @@ fn installed(package: &str) -> Option<PathBuf> {
 }
 
 fn cmake(configure: impl FnOnce(&mut Command) -> &mut Command) {
-    let advice = "pb needs CMake, a C compiler, and the headers of zlib and cJSON";
+    let advice = "pb needs CMake, make, a C compiler, and the headers of zlib and cJSON";
     let status = configure(&mut Command::new("cmake")).status().expect(advice);
     assert!(status.success(), "CMake failed; {advice}");
 }

@@ -5,7 +5,6 @@ import re
 import shlex
 import shutil
 import sys
-import tarfile
 
 import pytest
 
@@ -81,8 +80,7 @@ def test_a_new_rust_project(cargo, pb, root, build, manual, model, source):
     cargo("new", "--vcs", "none", project, cwd=model.parent)
     if source == "package":
         cargo("package", "--allow-dirty", "--no-verify", cwd=root / "bindings/rust")
-        with tarfile.open(next(build.glob("cargo/package/pb-*.crate"))) as crate:
-            crate.extractall(model.parent, filter="data")
+        shutil.unpack_archive(next(build.glob("cargo/package/pb-*.crate")), model.parent, "gztar")
         where = "--path", next(model.parent.glob("pb-*"))
     else:
         where = "--git", root.as_uri()

@@ -50,6 +50,10 @@ def ray(programs):
             "RAY_TMPDIR": home,
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # which keeps it to loopback
+            # By default its workers yield to other tests, and a proxy has 5 s to start.
+            "RAY_worker_niceness": "0",
+            "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "120",
+            "RAY_SERVE_PROXY_HEALTH_CHECK_TIMEOUT_S": "120",
         }
         for name, value in settings.items():
             patch.setenv(name, value)
