@@ -33,7 +33,7 @@ has_package() {
     libcjson-dev:arm64) aarch64-linux-gnu-gcc -shared -o /dev/null -lcjson ;;
     zlib1g-dev:arm64) aarch64-linux-gnu-gcc -shared -o /dev/null -lz ;;
     python3-venv) python3 -c 'import ensurepip' ;;
-    *) command -v "$1" ;;
+    *) command -v "$1" || [[ $(dpkg-query --status "$1") == *"ok installed"* ]] ;;
     esac
 } >/dev/null 2>&1
 
