@@ -45,10 +45,26 @@ static bool is_activation(const pb_graph *graph, const pb_dependence *dependence
     return activation_count > 0 && (moves || keeps_range);
 }
 
+/* Fusion may store scores before or after they are scaled and masked, so all those steps count. */
+static bool *find_scores(const pb_graph *graph, const bool *multiplied) {
+    bool *scores = PB_NEW(graph->arena, bool, graph->nodes.count);
+    for (pb_value value = graph->nodes.count - 1; value > PB_NONE; value--) {
+        const pb_node *node = pb_node_at(graph, value);
+        scores[value] &= !multiplied[value];
+        /* A pool reads through a view, so the search stops there. */
+        bool reads_scores = node->kind == PB_NODE_REDUCE
+                                ? node->op == PB_MAX
+                                : node->kind == PB_NODE_MAP && scores[value];
+        for (int32_t i = 0; reads_scores && i < node->input_count; i++) {
+            scores[node->inputs[i]] = true;
+        }
+    }
+    return scores;
+}
+
 pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_dependence *dependences,
                                  const pb_target *target) {
     bool *multiplied = PB_NEW(graph->arena, bool, graph->nodes.count);
-    bool *scores = PB_NEW(graph->arena, bool, graph->nodes.count);
     bool *kept = PB_NEW(graph->arena, bool, graph->nodes.count);
     for (pb_value value = 1; value < graph->nodes.count; value++) {
         const pb_node *node = pb_node_at(graph, value);
@@ -59,10 +75,9 @@ pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_dependence *dep
         if (node->kind == PB_NODE_CONTRACT) {
             multiplied[pb_under_views(graph, node->inputs[0])] = true;
             multiplied[pb_under_views(graph, node->inputs[1])] = true;
-        } else if (node->kind == PB_NODE_REDUCE && node->op == PB_MAX) {
-            scores[node->inputs[0]] = true; /* a pool reads through a view, so is not marked */
         }
     }
+    const bool *scores = find_scores(graph, multiplied);
     bool *activations = PB_NEW(graph->arena, bool, graph->nodes.count);
     pb_type *types = PB_NEW(graph->arena, pb_type, graph->nodes.count);
     for (pb_value value = 1; value < graph->nodes.count; value++) {
@@ -71,8 +86,7 @@ pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_dependence *dep
                              !kept[value] &&
                              (multiplied[value] || node->kind == PB_NODE_CONTRACT ||
                               is_activation(graph, dependences, activations, node));
-        bool narrows = activations[value] && (multiplied[value] || !scores[value]);
-        types[value] = narrows ? target->precision : node->type;
+        types[value] = activations[value] && !scores[value] ? target->precision : node->type;
     }
     return types;
 }

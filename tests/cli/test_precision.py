@@ -141,3 +141,15 @@ def test_mistakes_are_explained(pb, layers, flags, complaint):
     layers()
     np.save("wide.npy", np.load("x.npy").astype(np.float64))
     assert complaint in pb("compile", "model.onnx", "-o", "m", *flags.split(), status=1).stderr
+
+
+def test_scores_are_not_narrowed_before_they_are_scaled(save_model, result):
+    save_model("""
+        scores (float[64, 64] x) => (float[64, 64] y) {
+            product = MatMul(x, x)
+            scale = Constant<value_float = 1024.0>()
+            scaled = Div(product, scale)
+            y = Softmax(scaled)
+        }""")
+    np.save("x.npy", np.random.default_rng(0).integers(32, 64, (64, 64)).astype(np.float32))
+    assert error_of(result("cpu", "--precision", "f16"), result("cpu")) < 1e-5
