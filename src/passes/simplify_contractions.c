@@ -22,16 +22,44 @@ static pb_value scaled_value(const pb_graph *graph, const pb_node *node, double 
     return PB_NONE;
 }
 
-/* The operand in the new graph, without the factors that only it uses. A constant keeps its own:
- * they cost nothing at run time. */
+static bool is_linear_view(const pb_node *node) {
+    return node->kind == PB_NODE_VIEW && node->fill == 0;
+}
+
+/* How many of each value's uses end in contractions, with only views and factors on the way. */
+typedef struct operand_uses {
+    const pb_graph_entry_point *entry; /* that they were counted for */
+    int32_t *counts;
+} operand_uses;
+
+static bool is_only_an_operand(const pb_rewrite *rewrite, pb_value value) {
+    operand_uses *uses = rewrite->state;
+    if (uses->entry != rewrite->entry) {
+        *uses = (operand_uses){rewrite->entry,
+                               PB_NEW(rewrite->to->arena, int32_t, rewrite->from->nodes.count)};
+        for (pb_value user = rewrite->from->nodes.count - 1; user > PB_NONE; user--) {
+            const pb_node *node = pb_node_at(rewrite->from, user);
+            bool passes_on =
+                uses->counts[user] == rewrite->use_counts[user] &&
+                (is_linear_view(node) || scaled_value(rewrite->from, node, &(double){1}));
+            for (int32_t i = 0; rewrite->live[user] && i < node->input_count; i++) {
+                uses->counts[node->inputs[i]] += passes_on || node->kind == PB_NODE_CONTRACT;
+            }
+        }
+    }
+    return uses->counts[value] == rewrite->use_counts[value];
+}
+
+/* The operand in the new graph, without the factors that only contractions use. A constant keeps
+ * its own: they cost nothing at run time. */
 static pb_value without_factors(const pb_rewrite *rewrite, pb_value operand, double *scale) {
     pb_value_vector views = {0};
     int32_t views_above = 0;
     pb_value core = operand;
     for (pb_value value = operand;
-         value && rewrite->use_counts[value] == 1 && !rewrite->is_constant[value];) {
+         value && !rewrite->is_constant[value] && is_only_an_operand(rewrite, value);) {
         const pb_node *node = pb_node_at(rewrite->from, value);
-        if (node->kind == PB_NODE_VIEW && node->fill == 0) {
+        if (is_linear_view(node)) {
             PB_PUSH(rewrite->to->arena, views, value);
             value = node->inputs[0];
         } else if ((value = scaled_value(rewrite->from, node, scale))) {
@@ -149,5 +177,5 @@ static pb_value simplify(pb_rewrite *rewrite, pb_value original, const pb_node *
 }
 
 pb_graph *pb_simplify_contractions(const pb_graph *graph) {
-    return pb_rewrite_graph(graph->arena, graph->indices, graph, simplify, NULL);
+    return pb_rewrite_graph(graph->arena, graph->indices, graph, simplify, &(operand_uses){0});
 }

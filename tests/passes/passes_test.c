@@ -127,6 +127,9 @@ ARENA_TEST(factors_leave_operands) {
     CONTRACTS(QK "q = mul s, q; q = transpose q to 1, 0, 2; k = transpose k to 1, 2, 0;"
                  "t = literal f32[2, 8, 7] {4}; k = div k, t; y = contract q, k batch 1",
               "view view contract mul");
+    CONTRACTS(X
+              "s = literal f32[4, 6] {3}; x = mul x, s; t = transpose x to 1, 0; y = contract x, t",
+              "view contract mul");
     CONTRACTS(QK "q = mul q, s; output q; k = transpose k to 1, 2, 0; y = contract q, k sums 2",
               "mul view contract");
     CONTRACTS(
