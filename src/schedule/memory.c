@@ -2,7 +2,8 @@
  * are alive with it, at the typical sizes. Only the resulting order is kept, not the offsets.
  *
  * That takes time for each pair that is alive together. So where very many are, those that live
- * longest become permanent: they are stacked at the bottom, and all the others lie above them. */
+ * longest become permanent: they are stacked at the bottom, and all the others lie above them. So
+ * do slight ones, whose steps would otherwise wait for unrelated work to leave a few bytes. */
 #include "schedule/memory.h"
 
 #include <stdlib.h>
@@ -10,7 +11,10 @@
 #include "base/integer.h"
 
 enum {
-    MOST_ALIVE = 512
+    MOST_ALIVE = 512,
+    /* As divisors of the largest temporary: the most that a slight one takes, and all of them. */
+    SLIGHT_SHARE = 512,
+    ALL_SLIGHT_SHARE = 8,
 };
 
 typedef PB_VECTOR(int32_t) number_vector;
@@ -60,7 +64,21 @@ static void find_lifetimes(pb_schedule *schedule, const pb_memory_step *steps, i
     }
 }
 
-static void choose_permanent(pb_memory_plan *plan) {
+static void keep_slight_apart(pb_memory_plan *plan) {
+    int64_t largest = 0;
+    PB_EACH (allotment, plan->allotments) {
+        largest = pb_larger(largest, allotment->typical_bytes);
+    }
+    int64_t room = largest / ALL_SLIGHT_SHARE;
+    PB_EACH (allotment, plan->allotments) {
+        if (allotment->typical_bytes <= pb_smaller(room, largest / SLIGHT_SHARE)) {
+            allotment->is_permanent = true;
+            room -= allotment->typical_bytes;
+        }
+    }
+}
+
+static void limit_those_alive(pb_memory_plan *plan) {
     pb_allotment *alive[MOST_ALIVE + 1];
     int32_t count = 0;
     PB_EACH (allotment, plan->allotments) {
@@ -68,7 +86,7 @@ static void choose_permanent(pb_memory_plan *plan) {
         int32_t kept = 0;
         int32_t longest = 0;
         for (int32_t i = 0; i < count; i++) {
-            if (alive[i]->last_step >= allotment->first_step) {
+            if (!alive[i]->is_permanent && alive[i]->last_step >= allotment->first_step) {
                 alive[kept] = alive[i];
                 longest = alive[kept]->last_step > alive[longest]->last_step ? kept : longest;
                 kept++;
@@ -154,7 +172,13 @@ pb_memory_plan pb_plan_memory(pb_schedule *schedule, const pb_memory_step *steps
         plan.places[storage] = -1;
     }
     find_lifetimes(schedule, steps, count, &plan);
-    choose_permanent(&plan);
+    PB_EACH (allotment, plan.allotments) {
+        plan.is_static &= pb_index_is_constant(schedule->indices, allotment->bytes, NULL);
+    }
+    if (plan.is_static) { /* other plans run in order anyway */
+        keep_slight_apart(&plan);
+    }
+    limit_those_alive(&plan);
     const number_vector *neighbours = find_neighbours(schedule, &plan);
 
     sort_allotments(&plan, largest_first);
@@ -182,7 +206,6 @@ pb_memory_plan pb_plan_memory(pb_schedule *schedule, const pb_memory_step *steps
         if (allotment->typical_bytes > INT64_MAX / 2 - allotment->typical_offset) {
             pb_fail(schedule->arena, PB_LIMIT, "the workspace would need more than 2^62 bytes");
         }
-        plan.is_static &= pb_index_is_constant(schedule->indices, allotment->bytes, NULL);
     }
 
     sort_allotments(&plan, lowest_first);

@@ -248,6 +248,7 @@ static void store(pb_fusion *fusion, pb_value value) {
     pb_index size = pb_shape_size(fusion->indices, &node->shape);
     facts->home = (pb_placement){value, pb_storage_temporary(fusion->schedule, type, size), offset};
     if (node->kind == PB_NODE_CONCAT) {
+        fusion->schedule->storages.items[facts->home.storage].is_assembled = true;
         pass_to_pieces(fusion, node,
                        (pb_demand){facts->home.storage, offset, node->block, facts->floor});
         return;

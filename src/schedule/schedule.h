@@ -21,6 +21,9 @@ typedef struct pb_storage_info {
     /* It has no region, but is a few lines of a stencil's stage, in each task's own memory. An
      * offset is a line's start plus a column of the whole stage, of which a task holds a strip. */
     bool is_ring;
+
+    /* Of a concatenation: no two steps write the same element, and none reads before all have. */
+    bool is_assembled;
 } pb_storage_info;
 
 /* A step of the program, before it has code and addresses. */

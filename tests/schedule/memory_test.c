@@ -93,6 +93,40 @@ ARENA_TEST(reusing_memory_waits_for_its_last_reader) {
     assert_int_equal(waits(test, 2), 2);
 }
 
+ARENA_TEST(pieces_wait_for_their_memory_but_not_for_each_other) {
+    fixture *test = fixture_new(arena);
+    pb_storage first = kibibytes(test, 2);
+    pb_storage whole = kibibytes(test, 2);
+    test->schedule.storages.items[whole].is_assembled = true;
+    launch(test, first, 0, 0);
+    launch(test, whole, 0, 0);
+    launch(test, whole, 0, 0);
+    launch(test, 0, whole, 0);
+    plan(test);
+    assert_int_equal(waits(test, 1), 1);
+    assert_int_equal(waits(test, 2), 1);
+    assert_int_equal(waits(test, 3), 2 | 4);
+}
+
+ARENA_TEST(a_slight_temporary_waits_for_no_memory) {
+    fixture *test = fixture_new(arena);
+    launch(test, kibibytes(test, 1024), 0, 0);
+    launch(test, kibibytes(test, 1), 0, 0);
+    plan(test);
+    assert_int_equal(waits(test, 1), 0);
+}
+
+ARENA_TEST(many_independent_steps_are_queued_in_branches) {
+    fixture *test = fixture_new(arena);
+    for (int32_t step = 0; step < 20; step++) {
+        launch(test, 0, 0, 0);
+    }
+    plan(test);
+    for (int32_t step = 0; step < 20; step++) {
+        assert_int_equal(waits(test, step), (1U << step) >> 8);
+    }
+}
+
 ARENA_TEST(a_loop_keeps_what_it_reads_from_outside) {
     fixture *test = fixture_new(arena);
     pb_storage outside = kibibytes(test, 1);
@@ -123,6 +157,9 @@ int main(void) {
         cmocka_unit_test(a_chain_alternates_between_two_places),
         cmocka_unit_test(branches_do_not_wait_for_each_other),
         cmocka_unit_test(reusing_memory_waits_for_its_last_reader),
+        cmocka_unit_test(pieces_wait_for_their_memory_but_not_for_each_other),
+        cmocka_unit_test(a_slight_temporary_waits_for_no_memory),
+        cmocka_unit_test(many_independent_steps_are_queued_in_branches),
         cmocka_unit_test(a_loop_keeps_what_it_reads_from_outside),
         cmocka_unit_test(the_verifier_finds_an_overlap),
     };

@@ -14,8 +14,8 @@ enum {
     SHORT_WINDOW = 16,        /* a thread does this much alone sooner than a team could share it */
     MOST_UNROLLED_TURNS = 64, /* a window of 8 x 8, whose coordinates then are constants */
     KEPT_REGISTERS = 80,
-    BUSY_THREADS = 512,    /* on each processor, to hide the latency of memory */
-    TURNS_OF_A_SPLIT = 16, /* with fewer, another launch costs more than it saves */
+    BUSY_THREADS = 512,   /* on each processor, to hide the latency of memory */
+    TURNS_OF_A_SPLIT = 4, /* with fewer, another launch costs more than it saves */
 };
 
 typedef struct layout {

@@ -5,7 +5,8 @@
 static const double launch_seconds = 2e-6;
 static const double processor_instructions = 128;
 
-static const int64_t filling_threads_each = 512;
+/* Threads that each wait for one load at a time. */
+static const int64_t filling_threads_each = 1024;
 
 void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->details = gpu;
