@@ -10,7 +10,8 @@ from sessions import Tensors, onnx_runtime
 
 Size = tuple[int, int]  # batch, length
 
-RANGE = SMALLEST, TYPICAL, LARGEST = (1, 1), (1, 128), (32, 512)
+TYPICAL, LARGEST = (1, 128), (32, 512)
+RANGE = (1, 1), TYPICAL, LARGEST
 WIDTH, LAYERS, VOCABULARY = 384, 6, 30522
 
 

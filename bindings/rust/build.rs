@@ -38,7 +38,11 @@ fn bundled(source: &Path, out: &Path, library: &str) -> PathBuf {
     println!("cargo:rerun-if-changed={}", source.display());
     let folder = out.join("native");
     // Cargo keeps `out` when a git dependency moves to a new checkout, which CMake would refuse.
-    fs::remove_file(folder.join("CMakeCache.txt")).ok();
+    let cache = folder.join("CMakeCache.txt");
+    let home = format!("CMAKE_HOME_DIRECTORY:INTERNAL={}", source.display());
+    if fs::read_to_string(&cache).is_ok_and(|text| !text.lines().any(|line| line == home)) {
+        fs::remove_file(&cache).expect("the old CMake cache can be removed");
+    }
     let off = ["-DPB_TESTS=OFF", "-DPB_EXAMPLES=OFF", "-DPB_INSTALL=OFF"];
     cmake(|c| c.arg("-S").arg(source).arg("-B").arg(&folder).args(off));
     let jobs = env::var("NUM_JOBS").unwrap_or("1".into());

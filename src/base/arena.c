@@ -124,3 +124,22 @@ void *pb_duplicate(pb_arena *arena, const void *items, size_t count, size_t size
 char *pb_duplicate_string(pb_arena *arena, const char *string) {
     return pb_duplicate(arena, string, strlen(string) + 1, 1);
 }
+
+static void free_error(void *error) {
+    pb_error_free(error);
+}
+
+void pb_adopt_error(pb_arena *arena, pb_error *error) {
+    pb_defer(arena, free_error, error);
+}
+
+static void release_inner(void *inner) {
+    pb_arena_release(inner);
+}
+
+pb_arena *pb_inner_arena(pb_arena *outer) {
+    pb_arena *inner = PB_NEW(outer, pb_arena, 1);
+    inner->outer = outer;
+    pb_defer(outer, release_inner, inner);
+    return inner;
+}

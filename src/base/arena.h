@@ -63,6 +63,12 @@ char *pb_duplicate_string(pb_arena *arena, const char *string);
 /* Calls release(resource) when the arena is released, or at once if this call fails. */
 void pb_defer(pb_arena *arena, void (*release)(void *resource), void *resource);
 
+/* Takes over an error, to be freed with the arena. */
+void pb_adopt_error(pb_arena *arena, pb_error *error);
+
+/* An arena for what is released sooner, which fails into `outer` and ends with it at the latest. */
+pb_arena *pb_inner_arena(pb_arena *outer);
+
 /* Takes over memory from malloc, and returns it. NULL is an out-of-memory failure. */
 void *pb_adopt(pb_arena *arena, void *memory);
 

@@ -12,6 +12,11 @@ static inline int64_t pb_larger(int64_t a, int64_t b) {
     return a > b ? a : b;
 }
 
+/* -1, 0 or 1, as qsort wants. */
+static inline int pb_compare(int64_t a, int64_t b) {
+    return (a > b) - (a < b);
+}
+
 static inline int64_t pb_floor_divide(int64_t dividend, int64_t divisor) {
     return dividend / divisor - (dividend % divisor < 0);
 }

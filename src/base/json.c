@@ -51,6 +51,16 @@ void pb_json_integer(pb_json *json, const char *key, int64_t value) {
     pb_print(&json->text, "%" PRId64, value);
 }
 
+void pb_json_dimension(pb_json *json, const char *name, int64_t minimum, int64_t typical,
+                       int64_t maximum) {
+    pb_json_open(json, NULL, '{');
+    pb_json_string(json, "name", name);
+    pb_json_integer(json, "minimum", minimum);
+    pb_json_integer(json, "typical", typical);
+    pb_json_integer(json, "maximum", maximum);
+    pb_json_close(json, '}');
+}
+
 void pb_json_literal(pb_json *json, const char *key, const char *literal) {
     begin_value(json, key);
     pb_append(&json->text, literal, strlen(literal));

@@ -20,6 +20,10 @@ void pb_json_integer(pb_json *json, const char *key, int64_t value);
 /* A value that is JSON already, such as `true`. */
 void pb_json_literal(pb_json *json, const char *key, const char *literal);
 
+/* A symbolic dimension, as graphs and programs both describe one. */
+void pb_json_dimension(pb_json *json, const char *name, int64_t minimum, int64_t typical,
+                       int64_t maximum);
+
 /* Calls `write` with a new writer, and hands the text to the API's caller. */
 pb_error *pb_json_export(void (*write)(pb_json *json, const void *subject), const void *subject,
                          char **text);

@@ -158,3 +158,9 @@ const char *pb_nearest_word(const char *word, const char *const *candidates, int
     }
     return nearest;
 }
+
+size_t pb_byte_order_mark_size(pb_bytes contents) {
+    static const char mark[] = "\xef\xbb\xbf";
+    size_t size = strlen(mark);
+    return contents.size >= size && memcmp(contents.data, mark, size) == 0 ? size : 0;
+}

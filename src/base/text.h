@@ -32,6 +32,9 @@ const char *pb_format_real(pb_arena *arena, double value, int digits);
 bool pb_parse_integer(const char **cursor, int64_t *value);
 bool pb_parse_real(pb_arena *arena, const char **cursor, double *value);
 
+/* How many bytes of UTF-8's byte order mark the contents start with: all of them, or 0. */
+size_t pb_byte_order_mark_size(pb_bytes contents);
+
 /* The candidate that `word` is probably a misspelling of, or NULL. */
 const char *pb_nearest_word(const char *word, const char *const *candidates, int32_t count);
 

@@ -61,10 +61,6 @@ typedef struct tuner {
 
 /* ---- Timing ---- */
 
-static void free_context(void *context) {
-    pb_context_free(context);
-}
-
 static pb_context *open_context(pb_arena *arena, const pb_program *program,
                                 const pb_target *target) {
     pb_options *options = pb_options_create();
@@ -73,7 +69,7 @@ static pb_context *open_context(pb_arena *arena, const pb_program *program,
     pb_error *error = pb_context_create(program, options, &context);
     pb_options_free(options);
     pb_raise_if(arena, pb_error_wrap(error, "tuning for %s needs its device", target->name));
-    pb_defer(arena, free_context, context);
+    pb_adopt_context(arena, context);
     return context;
 }
 

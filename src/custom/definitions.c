@@ -91,15 +91,12 @@ static void read_definitions(void *data) {
 }
 
 void pb_definitions_add(pb_graph *graph, pb_bytes text) {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
     pb_text copy = {.arena = graph->arena};
     pb_append(&copy, text.data, text.size);
     reader state = {{graph->indices, pb_text_string(&copy), 1}, graph};
     PB_REQUIRE(graph, strlen(state.in.cursor) == text.size,
                "there is a zero byte in the definitions; save them as UTF-8");
-    if (strncmp(state.in.cursor, byte_order_mark, strlen(byte_order_mark)) == 0) {
-        state.in.cursor += strlen(byte_order_mark);
-    }
+    state.in.cursor += pb_byte_order_mark_size(text);
     pb_error *error = pb_try(graph->arena, read_definitions, &state);
     pb_raise_if(graph->arena,
                 pb_error_wrap(error, "line %d of the ops' definitions", state.in.line));

@@ -49,12 +49,8 @@ static void write_dimensions(pb_json *json, const pb_index_pool *pool) {
     pb_json_open(json, "dimensions", '[');
     PB_EACH (symbol, pool->symbols) {
         if (symbol->kind == PB_SYMBOL_DIMENSION) {
-            pb_json_open(json, NULL, '{');
-            pb_json_string(json, "name", symbol->name);
-            pb_json_integer(json, "minimum", symbol->minimum);
-            pb_json_integer(json, "typical", symbol->typical);
-            pb_json_integer(json, "maximum", symbol->maximum);
-            pb_json_close(json, '}');
+            pb_json_dimension(json, symbol->name, symbol->minimum, symbol->typical,
+                              symbol->maximum);
         }
     }
     pb_json_close(json, ']');

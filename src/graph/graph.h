@@ -224,6 +224,7 @@ pb_value pb_node_index(pb_graph *graph, const pb_tuple *shape, pb_index expressi
 
 /* Operands that `op` does not take are PB_NONE. Nothing broadcasts: use a view. */
 pb_value pb_node_map(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b, pb_value c);
+pb_value pb_node_map_with_bits(pb_graph *graph, pb_scalar_op op, pb_value a, pb_bits b);
 pb_value pb_node_cast(pb_graph *graph, pb_value value, pb_type type); /* itself, if of that type */
 pb_value pb_node_bitcast(pb_graph *graph, pb_value value, pb_type type);
 

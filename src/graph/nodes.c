@@ -80,6 +80,11 @@ static pb_value convert(pb_graph *graph, pb_scalar_op op, pb_value value, pb_typ
     return add_on(graph, (pb_node){.kind = PB_NODE_MAP, .op = op, .type = type}, &value, 1);
 }
 
+pb_value pb_node_map_with_bits(pb_graph *graph, pb_scalar_op op, pb_value a, pb_bits b) {
+    const pb_node *node = pb_tensor_node(graph, a);
+    return pb_node_map(graph, op, a, pb_node_splat(graph, node->type, &node->shape, b), PB_NONE);
+}
+
 pb_value pb_node_cast(pb_graph *graph, pb_value value, pb_type type) {
     return convert(graph, PB_CAST, value, type);
 }

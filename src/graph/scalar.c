@@ -23,7 +23,8 @@ bool pb_scalar_combines(pb_scalar_op op) {
            op == PB_OR || op == PB_XOR;
 }
 
-double pb_scalar_evaluate_real(pb_scalar_op op, double a, double b) {
+/* Arithmetic or a comparison on floats, before rounding. */
+static double evaluate_real(pb_scalar_op op, double a, double b) {
     static double (*const functions[PB_SCALAR_OP_COUNT])(double) = {
         [PB_ABS] = fabs,    [PB_FLOOR] = floor, [PB_CEIL] = ceil,   [PB_ROUND] = nearbyint,
         [PB_SQRT] = sqrt,   [PB_EXP] = exp,     [PB_EXPM1] = expm1, [PB_LOG] = log,
@@ -138,9 +139,8 @@ pb_bits pb_scalar_evaluate(pb_scalar_op op, pb_type result_type, pb_type operand
     pb_bits a = operands[0];
     pb_bits b = operands[pb_scalar_infos[op].operand_count - 1];
     if (pb_type_is(operand_type, PB_FLOAT)) {
-        return pb_bits_from_real(result_type,
-                                 pb_scalar_evaluate_real(op, pb_bits_to_real(operand_type, a),
-                                                         pb_bits_to_real(operand_type, b)));
+        return pb_bits_from_real(result_type, evaluate_real(op, pb_bits_to_real(operand_type, a),
+                                                            pb_bits_to_real(operand_type, b)));
     }
     wide result =
         evaluate_integer(op, operand_type, widen(operand_type, a), widen(operand_type, b));

@@ -83,9 +83,6 @@ bool pb_scalar_combines(pb_scalar_op op); /* add, mul, min, max, and, or, xor */
 pb_bits pb_scalar_evaluate(pb_scalar_op op, pb_type result_type, pb_type operand_type,
                            const pb_bits *operands);
 
-/* Arithmetic or a comparison on floats, before rounding. */
-double pb_scalar_evaluate_real(pb_scalar_op op, double a, double b);
-
 /* The result of combining nothing. */
 pb_bits pb_scalar_identity(pb_scalar_op combiner, pb_type type);
 

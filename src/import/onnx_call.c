@@ -93,10 +93,6 @@ void pb_onnx_go_back(pb_graph *graph, pb_onnx_mark mark) {
     effects_of(graph)->count = mark.effect_count;
 }
 
-static void free_error(void *error) {
-    pb_error_free(error);
-}
-
 const pb_error *pb_onnx_attempt(pb_graph *graph, void (*body)(void *data), void *data) {
     pb_onnx_mark mark = pb_onnx_mark_here(graph);
     pb_error *error = pb_try(graph->arena, body, data);
@@ -106,7 +102,7 @@ const pb_error *pb_onnx_attempt(pb_graph *graph, void (*body)(void *data), void 
     if (pb_error_code(error) != PB_INVALID && pb_error_code(error) != PB_UNSUPPORTED) {
         pb_raise(graph->arena, error);
     }
-    pb_defer(graph->arena, free_error, error);
+    pb_adopt_error(graph->arena, error);
     pb_onnx_go_back(graph, mark);
     return error;
 }

@@ -77,17 +77,13 @@ pb_index pb_polynomial_checked(pb_index_pool *pool, pb_index index) {
 
 /* ---- Order ---- */
 
-static int compare_numbers(int64_t a, int64_t b) {
-    return (a > b) - (a < b);
-}
-
 static int compare_atoms(const pb_index_pool *pool, pb_index a, pb_index b) {
     const pb_index_node *x = pb_index_at(pool, a);
     const pb_index_node *y = pb_index_at(pool, b);
-    int order = compare_numbers(x->has_variables, y->has_variables);
-    order = order ? order : compare_numbers(x->complexity, y->complexity);
-    order = order ? order : compare_numbers(x->kind, y->kind);
-    order = order ? order : compare_numbers(x->number, y->number);
+    int order = pb_compare(x->has_variables, y->has_variables);
+    order = order ? order : pb_compare(x->complexity, y->complexity);
+    order = order ? order : pb_compare(x->kind, y->kind);
+    order = order ? order : pb_compare(x->number, y->number);
     order = order ? order : pb_polynomial_compare(pool, x->extent, y->extent);
     order = order ? order : pb_polynomial_compare(pool, x->left, y->left);
     return order ? order : pb_polynomial_compare(pool, x->right, y->right);
@@ -103,7 +99,7 @@ static int compare_monomials(const pb_index_pool *pool, pb_index a, pb_index b) 
             return compare_atoms(pool, x->factors[i], y->factors[j]);
         }
     }
-    return compare_numbers(x->factor_count, y->factor_count);
+    return pb_compare(x->factor_count, y->factor_count);
 }
 
 int pb_polynomial_compare(const pb_index_pool *pool, pb_index a, pb_index b) {
@@ -116,10 +112,10 @@ int pb_polynomial_compare(const pb_index_pool *pool, pb_index a, pb_index b) {
         int order = compare_monomials(pool, x->summands[i].monomial, y->summands[j].monomial);
         if (order || x->summands[i].coefficient != y->summands[j].coefficient) {
             return order ? order
-                         : compare_numbers(x->summands[i].coefficient, y->summands[j].coefficient);
+                         : pb_compare(x->summands[i].coefficient, y->summands[j].coefficient);
         }
     }
-    return compare_numbers(x->summand_count, y->summand_count);
+    return pb_compare(x->summand_count, y->summand_count);
 }
 
 pb_index pb_polynomial_last_atom(const pb_index_pool *pool, pb_index index) {

@@ -2,11 +2,7 @@
 #include "ops/nibbles.h"
 
 #include "ops/product.h"
-
-enum {
-    NIBBLE_BITS = 4,
-    LARGEST_NIBBLE = 15,
-};
+#include "passes/quantized.h"
 
 pb_value pb_unpack_nibbles(pb_graph *graph, pb_value bytes, pb_index count) {
     int32_t last = rank_of(graph, bytes) - 1;
@@ -18,9 +14,9 @@ pb_value pb_unpack_nibbles(pb_graph *graph, pb_value bytes, pb_index count) {
     pb_value shift =
         indexed(graph, shape,
                 pb_index_times(graph->indices, pb_index_mod(graph->indices, at.at[last], two),
-                               NIBBLE_BITS));
+                               PB_NIBBLE_BITS));
     return both(graph, pb_elementwise(graph, PB_SHR, own, cast_like(graph, shift, own), PB_NONE),
-                number(graph, own, LARGEST_NIBBLE));
+                number(graph, own, PB_LARGEST_NIBBLE));
 }
 
 /* Input `position` as [rows, count], whatever shape it comes in. */
@@ -40,7 +36,7 @@ static pb_value read_codes(const pb_call *call, int32_t position, pb_index rows,
     PB_REQUIRE(graph, type_of(graph, call->inputs[position]) == PB_U8, "input '%s' must be u8",
                pb_call_input_name(call, position));
     pb_value bytes = read_matrix(call, position, rows, (count * bits + 7) / 8);
-    return bits == NIBBLE_BITS ? pb_unpack_nibbles(graph, bytes, fixed(graph, count)) : bytes;
+    return bits == PB_NIBBLE_BITS ? pb_unpack_nibbles(graph, bytes, fixed(graph, count)) : bytes;
 }
 
 pb_value pb_op_matmul_nbits(const pb_call *call) {
@@ -57,7 +53,7 @@ pb_value pb_op_matmul_nbits(const pb_call *call) {
     int64_t block = pb_call_size(call, "block_size", 2);
     int64_t depth = pb_call_size(call, "k", 1);
     pb_index columns = fixed(graph, pb_call_size(call, "n", 1));
-    if (bits != NIBBLE_BITS && bits != 8) {
+    if (bits != PB_NIBBLE_BITS && bits != 8) {
         pb_graph_fail(graph, PB_UNSUPPORTED, "attribute 'bits' must be 4 or 8");
     }
     int64_t blocks = (depth + block - 1) / block;

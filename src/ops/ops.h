@@ -43,10 +43,6 @@ const pb_op_info *pb_op_find_onnx(const char *onnx_name);
 /* Like pb_op_find, but an unknown name is a failure that suggests the nearest. */
 const pb_op_info *pb_op_require(pb_graph *graph, const char *name);
 
-/* Whether that input gives a shape, an axis or the like, and so must be known while the graph is
- * built: a constant, or arithmetic on shapes. */
-bool pb_op_needs_known_input(const pb_op_info *op, int32_t position);
-
 bool pb_op_has_attribute(const pb_op_info *op, const char *name);
 
 /* Reads text such as "strides=2,2 auto_pad=SAME_UPPER". NULL gives no attributes. */

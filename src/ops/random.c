@@ -16,10 +16,6 @@ enum {
     F32_DIGITS = 24,
 };
 
-static pb_value shifted(pb_graph *graph, pb_scalar_op op, pb_value x, int32_t count) {
-    return pb_elementwise(graph, op, x, number(graph, x, count), PB_NONE);
-}
-
 static pb_value exclusive_or(pb_graph *graph, pb_value a, pb_value b) {
     return pb_elementwise(graph, PB_XOR, a, b, PB_NONE);
 }

@@ -76,11 +76,6 @@ bool pb_op_input_at(const pb_op_info *op, int32_t position, pb_op_input *input) 
     return size > 0;
 }
 
-bool pb_op_needs_known_input(const pb_op_info *op, int32_t position) {
-    pb_op_input input;
-    return pb_op_input_at(op, position, &input) && input.known;
-}
-
 int32_t pb_op_result_limit(const pb_op_info *op) {
     if (strstr(op->results, "...")) {
         return INT32_MAX;

@@ -216,6 +216,11 @@ static inline pb_value plus(pb_graph *graph, pb_value x, double term) {
     return term == 0 ? x : add(graph, x, number(graph, x, term));
 }
 
+/* `direction` is PB_SHL or PB_SHR. */
+static inline pb_value shifted(pb_graph *graph, pb_scalar_op direction, pb_value x, int32_t count) {
+    return pb_elementwise(graph, direction, x, number(graph, x, count), PB_NONE);
+}
+
 static inline pb_value times(pb_graph *graph, pb_value x, double factor) {
     return factor == 1 ? x : multiply(graph, x, number(graph, x, factor));
 }

@@ -4,7 +4,6 @@
 
 enum {
     MOST_STEPS = 12, /* real models take four or five */
-    NIBBLE = 15,
     SIGN_BIT = 0x80,
     E4M3_SHIFT = 7,
     E4M3_MASK = 0xbf80, /* clears the copy of the sign that widening leaves in the exponent */
@@ -15,9 +14,8 @@ static pb_value combine(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b
 }
 
 static pb_value with_number(pb_graph *graph, pb_scalar_op op, pb_value value, int64_t number) {
-    const pb_node *node = pb_node_at(graph, value);
-    pb_bits bits = pb_bits_from_integer(node->type, number);
-    return combine(graph, op, value, pb_node_splat(graph, node->type, &node->shape, bits));
+    pb_bits bits = pb_bits_from_integer(pb_node_at(graph, value)->type, number);
+    return pb_node_map_with_bits(graph, op, value, bits);
 }
 
 static bool is_number(const pb_graph *graph, pb_value value, int64_t number) {
@@ -94,7 +92,7 @@ static bool is_byte(const pb_graph *graph, pb_value value) {
 
 static bool is_nibble(pb_graph *graph, pb_value value) {
     step top = look_under(graph, value);
-    return top.op == PB_AND && is_number(graph, top.operands[1], NIBBLE);
+    return top.op == PB_AND && is_number(graph, top.operands[1], PB_LARGEST_NIBBLE);
 }
 
 /* Whether the step is a cast that keeps the value, but for rounding a float. */
@@ -154,7 +152,7 @@ static bool find_codes(pb_graph *graph, pb_value value, int32_t steps, pb_quanti
         found->zero = found->zero ? found->zero : pb_node_splat(graph, PB_I16, &node->shape, 0);
         /* A signed nibble is an unsigned one, less a number. */
         if (node->type == PB_I8 && top.op == PB_SUB && is_nibble(graph, top.operands[0]) &&
-            pb_node_is_splat(graph, top.operands[1], &bits) && bits <= NIBBLE) {
+            pb_node_is_splat(graph, top.operands[1], &bits) && bits <= PB_LARGEST_NIBBLE) {
             found->zero = add_to_zero(graph, found->zero, (int64_t)bits);
             value = top.operands[0];
         }
@@ -225,7 +223,8 @@ pb_value pb_find_e4m3(pb_graph *graph, pb_value value) {
 
 /* ---- Contractions ---- */
 
-uint32_t pb_summed_axes(pb_contraction axes, int32_t side) {
+/* Of a contraction's operand, a bit for each. */
+static uint32_t summed_axes(pb_contraction axes, int32_t side) {
     return ((1U << axes.sums) - 1) << (side == 0 ? axes.batch + axes.rows : axes.batch);
 }
 
@@ -242,7 +241,7 @@ pb_value pb_spread_over_result(pb_graph *graph, const pb_node *contraction, int3
 
 pb_value pb_hoist_out_of_sums(pb_graph *graph, const pb_node *contraction, int32_t side,
                               pb_value value) {
-    uint32_t sums = pb_summed_axes(contraction->contraction, side);
+    uint32_t sums = summed_axes(contraction->contraction, side);
     const pb_tuple *whole = &pb_node_at(graph, value)->shape;
     pb_tuple shape = {0};
     pb_tuple subscripts = {whole->rank};
@@ -284,7 +283,7 @@ pb_value pb_correct_for_zero(pb_graph *graph, const pb_node *contraction, pb_val
         return sums;
     }
     pb_value totals = pb_node_reduce(graph, PB_ADD, pb_node_cast(graph, other, PB_I32),
-                                     pb_summed_axes(contraction->contraction, !side));
+                                     summed_axes(contraction->contraction, !side));
     pb_value zeros = pb_hoist_out_of_sums(graph, contraction, side, zero);
     pb_value excess = pb_map_sparingly(graph, PB_MUL, zeros,
                                        pb_spread_over_result(graph, contraction, !side, totals));

@@ -5,6 +5,14 @@
 
 #include "graph/graph.h"
 
+enum {
+    PB_NIBBLE_BITS = 4,
+    PB_LARGEST_NIBBLE = 15,
+    /* Of codes that share a scale, for the kernels that expand them. */
+    PB_SHORTEST_GROUP = 16,
+    PB_LONGEST_GROUP = 128,
+};
+
 /* A value is (codes - zero) * scale. All three have its shape. */
 typedef struct pb_quantized {
     pb_value codes;  /* u8 or i8 */
@@ -34,9 +42,6 @@ pb_value pb_operand_source(const pb_graph *graph, pb_value operand);
  * suits a source that does not vary there. */
 pb_value pb_view_like(pb_graph *graph, pb_value operand, pb_value source, pb_bits fill);
 pb_value pb_unguarded_view_like(pb_graph *graph, pb_value operand, pb_value source);
-
-/* The summed axes of a contraction's operand, a bit for each. */
-uint32_t pb_summed_axes(pb_contraction axes, int32_t side);
 
 /* Spreads a value with the shape of an operand, less its sums, over the contraction's result. */
 pb_value pb_spread_over_result(pb_graph *graph, const pb_node *contraction, int32_t side,

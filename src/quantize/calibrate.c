@@ -24,10 +24,6 @@ int32_t pb_channel_axis(const pb_graph *graph, const pb_node *contraction) {
     return -1;
 }
 
-static void release_arena(void *arena) {
-    pb_arena_release(arena);
-}
-
 static void include(const pb_graph *graph, pb_value contraction, pb_ranges *ranges,
                     const float *lows, const float *highs) {
     for (int64_t i = 0; i < ranges->channels; i++) {
@@ -59,8 +55,7 @@ pb_ranges *pb_calibrate(pb_graph *graph, const pb_options *options, pb_value_vec
     }
 
     pb_trial *trial = pb_trial_start(graph, options, extremes, false);
-    pb_arena *round = pb_duplicate(arena, &(pb_arena){.outer = arena}, 1, sizeof *round);
-    pb_defer(arena, release_arena, round);
+    pb_arena *round = pb_inner_arena(arena);
     int32_t samples = pb_count_samples(graph, options);
     for (int32_t sample = 0; sample < samples; sample++) {
         pb_raise_if(arena, pb_options_report(options, "calibrating", sample, samples));

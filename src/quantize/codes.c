@@ -8,7 +8,6 @@
 #include "passes/quantized.h"
 
 enum {
-    LARGEST_NIBBLE = 15,
     LARGEST_E4M3 = 448,
     E4M3_DROPPED_BITS = 20,
     E4M3_REBIAS = 127 - 7, /* f32's bias of the exponent, less its own */
@@ -24,10 +23,6 @@ static pb_value nonzero(pb_graph *graph, pb_value scale) {
     return choose(graph, is_zero(graph, scale), number(graph, scale, 1), scale);
 }
 
-static pb_value shifted(pb_graph *graph, pb_value bits, int32_t count) {
-    return pb_elementwise(graph, PB_SHR, bits, number(graph, bits, count), PB_NONE);
-}
-
 /* It saturates. Above the least normal number the bits are rounded to even; below, the code is the
  * count of subnormal steps. */
 static pb_value to_e4m3(pb_graph *graph, pb_value x) {
@@ -35,13 +30,14 @@ static pb_value to_e4m3(pb_graph *graph, pb_value x) {
     const double subnormal_steps = 0x1p9;
     pb_value size = minimum(graph, unary(graph, PB_ABS, x), number(graph, x, LARGEST_E4M3));
     pb_value bits = pb_node_bitcast(graph, size, PB_I32);
-    pb_value is_odd = both(graph, shifted(graph, bits, E4M3_DROPPED_BITS), number(graph, bits, 1));
+    pb_value is_odd =
+        both(graph, shifted(graph, PB_SHR, bits, E4M3_DROPPED_BITS), number(graph, bits, 1));
     bits = plus(graph, add(graph, bits, is_odd),
                 (1 << (E4M3_DROPPED_BITS - 1)) - 1 - (E4M3_REBIAS << 23));
     pb_value small =
         cast(graph, unary(graph, PB_ROUND, times(graph, size, subnormal_steps)), PB_I32);
     pb_value code = choose(graph, less(graph, size, number(graph, x, least_normal)), small,
-                           shifted(graph, bits, E4M3_DROPPED_BITS));
+                           shifted(graph, PB_SHR, bits, E4M3_DROPPED_BITS));
     return cast(graph, choose(graph, is_negative(graph, x), plus(graph, code, INT8_MIN), code),
                 PB_I8);
 }
@@ -57,21 +53,23 @@ static pb_coded code_nibbles(pb_graph *graph, pb_value groups, pb_tuple shape) {
         minimum(graph, reduce(graph, PB_MIN, groups, axis_bit(2)), number(graph, groups, 0));
     pb_value high =
         maximum(graph, reduce(graph, PB_MAX, groups, axis_bit(2)), number(graph, groups, 0));
-    pb_coded made = {
-        .scales = nonzero(graph, times(graph, subtract(graph, high, low), 1.0 / LARGEST_NIBBLE))};
+    pb_coded made = {.scales = nonzero(
+                         graph, times(graph, subtract(graph, high, low), 1.0 / PB_LARGEST_NIBBLE))};
     made.zeros =
         cast(graph, unary(graph, PB_ROUND, divide(graph, unary(graph, PB_NEG, low), made.scales)),
              PB_U8);
     pb_value zeros = over_group(graph, cast(graph, made.zeros, PB_F32), groups);
     pb_value steps =
         unary(graph, PB_ROUND, divide(graph, groups, over_group(graph, made.scales, groups)));
-    pb_value codes = cast(graph, clamp(graph, add(graph, steps, zeros), 0, LARGEST_NIBBLE), PB_U8);
+    pb_value codes =
+        cast(graph, clamp(graph, add(graph, steps, zeros), 0, PB_LARGEST_NIBBLE), PB_U8);
 
     pb_value pairs = reshape(
         graph, codes,
         TUPLE(shape.at[0], pb_index_ceiling_div(graph->indices, shape.at[1], 2), fixed(graph, 2)));
-    made.codes = add(graph, pb_pick(graph, pairs, 2, fixed(graph, 0)),
-                     times(graph, pb_pick(graph, pairs, 2, fixed(graph, 1)), LARGEST_NIBBLE + 1));
+    made.codes =
+        add(graph, pb_pick(graph, pairs, 2, fixed(graph, 0)),
+            times(graph, pb_pick(graph, pairs, 2, fixed(graph, 1)), PB_LARGEST_NIBBLE + 1));
     codes =
         reshape(graph, pb_unpack_nibbles(graph, made.codes, shape.at[1]), shape_of(graph, groups));
     made.value = multiply(graph, subtract(graph, cast(graph, codes, PB_F32), zeros),

@@ -14,8 +14,6 @@
 #include "quantize/codes.h"
 
 enum {
-    SHORTEST_GROUP = 16,
-    LONGEST_GROUP = 128,
     USUAL_GROUP = 64,
     FEWEST_WEIGHTS =
         1 << 14, /* of a layer whose activations stay floats: with fewer, nothing is saved */
@@ -72,8 +70,9 @@ static void read_options(quantizer *state) {
                 "the option 'quantize' is int8-weights, int4-weights, int8 or fp8, not '%s'", name);
     }
     state->group = USUAL_GROUP;
-    pb_raise_if(state->arena, pb_options_get_integer(state->options, "group_size", SHORTEST_GROUP,
-                                                     LONGEST_GROUP, &state->group));
+    pb_raise_if(state->arena,
+                pb_options_get_integer(state->options, "group_size", PB_SHORTEST_GROUP,
+                                       PB_LONGEST_GROUP, &state->group));
     if (state->group & (state->group - 1)) {
         pb_fail(state->arena, PB_INVALID, "the option 'group_size' is 16, 32, 64 or 128");
     }
@@ -173,10 +172,10 @@ static pb_coded round_matrix(quantizer *state, pb_graph *graph, pb_value matrix,
 static pb_value round_in_groups(quantizer *state, pb_graph *graph, pb_value matrix) {
     int64_t length = pb_index_typical(graph->indices, extent_of(graph, matrix, 1));
     int64_t group = state->group;
-    while (group >= SHORTEST_GROUP && length % group != 0) {
+    while (group >= PB_SHORTEST_GROUP && length % group != 0) {
         group /= 2;
     }
-    if (group < SHORTEST_GROUP ||
+    if (group < PB_SHORTEST_GROUP ||
         pb_index_typical(graph->indices, size_of(graph, matrix)) <= FEWEST_WEIGHTS) {
         return PB_NONE;
     }

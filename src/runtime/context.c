@@ -183,6 +183,14 @@ void pb_context_free(pb_context *context) {
     free(context);
 }
 
+static void free_context(void *context) {
+    pb_context_free(context);
+}
+
+void pb_adopt_context(pb_arena *arena, pb_context *context) {
+    pb_defer(arena, free_context, context);
+}
+
 const char *pb_context_device(const pb_context *context) {
     return context ? context->device : NULL;
 }

@@ -98,6 +98,9 @@ pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t drive
 pb_error *pb_context_open(const pb_program *program, pb_placement placement, const char *device,
                           pb_context_settings settings, pb_context **context);
 
+/* Has the context freed with the arena. */
+void pb_adopt_context(pb_arena *arena, pb_context *context);
+
 /* Checks the context and the number that the API's caller gave. */
 pb_error *pb_context_entry(pb_context *context, int32_t number, pb_entry **entry);
 

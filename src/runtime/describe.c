@@ -74,12 +74,8 @@ static void write_interface(const summary *state) {
     pb_json_open(json, "dimensions", '[');
     PB_EACH (symbol, state->program->symbols) {
         if (symbol->is_dimension) {
-            pb_json_open(json, NULL, '{');
-            pb_json_string(json, "name", symbol->name);
-            pb_json_integer(json, "minimum", symbol->minimum);
-            pb_json_integer(json, "typical", symbol->typical);
-            pb_json_integer(json, "maximum", symbol->maximum);
-            pb_json_close(json, '}');
+            pb_json_dimension(json, symbol->name, symbol->minimum, symbol->typical,
+                              symbol->maximum);
         }
     }
     pb_json_close(json, ']');

@@ -36,14 +36,10 @@ static void note_refusal(search *state, const char *device, const char *reason) 
     pb_print(&state->refusals, "%s%s: %s", state->refusals.size ? "; " : "", device, reason);
 }
 
-static void free_error(void *error) {
-    pb_error_free(error);
-}
-
 /* Notes an error, which it takes over. False if there is none. */
 static bool refuses(search *state, const char *device, pb_error *error) {
     if (error) {
-        pb_defer(state->arena, free_error, error);
+        pb_adopt_error(state->arena, error);
         state->code = pb_error_code(error);
         note_refusal(state, device, pb_error_message(error));
     }
@@ -224,7 +220,7 @@ pb_error *pb_context_create(const pb_program *program, const pb_options *options
 /* Writes the error, which it takes over, as the reason why a device cannot be used. */
 static bool write_if_unavailable(pb_json *json, const char *device, pb_error *error) {
     if (error) {
-        pb_defer(json->text.arena, free_error, error);
+        pb_adopt_error(json->text.arena, error);
         pb_json_open(json, NULL, '{');
         pb_json_string(json, "name", device);
         pb_json_string(json, "unavailable", pb_error_message(error));

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "runtime/context.h"
 
 typedef struct maker {
     pb_arena *arena;
@@ -15,14 +16,6 @@ typedef struct maker {
     const pb_options *options;
     pb_context *context; /* of the preparer, once it is needed */
 } maker;
-
-static void free_context(void *context) {
-    pb_context_free(context);
-}
-
-static void release_arena(void *arena) {
-    pb_arena_release(arena);
-}
 
 static pb_buffer renew_constant(pb_program *program, int32_t number) {
     pb_bytes *constant = &program->constants.items[number];
@@ -67,7 +60,7 @@ static void open_preparer(maker *state) {
     }
     pb_error *error = pb_context_create(state->program->preparer, &chosen, &state->context);
     pb_raise_if(state->arena, pb_error_wrap(error, "preparing the weights"));
-    pb_defer(state->arena, free_context, state->context);
+    pb_adopt_context(state->arena, state->context);
 }
 
 static void follow(maker *state, const pb_recipe *recipe) {
@@ -106,10 +99,7 @@ static bool is_due(const maker *state, const pb_recipe *recipe) {
 
 static maker start_making(pb_arena *arena, pb_program *program, const pb_supply *supplies,
                           const pb_options *options) {
-    maker state = {arena, PB_NEW(arena, pb_arena, 1), program, supplies, options};
-    state.round->outer = arena;
-    pb_defer(arena, release_arena, state.round);
-    return state;
+    return (maker){arena, pb_inner_arena(arena), program, supplies, options};
 }
 
 typedef struct preparation {

@@ -6,11 +6,7 @@
 #include "schedule/schedule.h"
 
 enum {
-    SHORTEST_GROUP = 16,
-    LONGEST_GROUP = 128,
-    BLOCK = 64, /* codes that lie together along the axis of a kernel's lanes */
-    NIBBLE_BITS = 4,
-    NIBBLE = 15,
+    BLOCK = 64,             /* codes that lie together along the axis of a kernel's lanes */
     MOST_FIXED_NODES = 512, /* behind the weights, counting each use */
 };
 
@@ -61,18 +57,18 @@ static bool expand_matrix(pb_graph *graph, pb_value matrix, pb_expansion *found)
     if (pb_node_at(graph, number.codes)->type == PB_I8 && !number.is_nibbles) {
         number = pb_flip_sign(graph, number);
     }
-    int64_t group = LONGEST_GROUP;
-    while (group >= SHORTEST_GROUP &&
+    int64_t group = PB_LONGEST_GROUP;
+    while (group >= PB_SHORTEST_GROUP &&
            !(is_grouped(graph, number.scale, group) && is_grouped(graph, number.zero, group))) {
         group /= 2;
     }
-    if (group < SHORTEST_GROUP) {
+    if (group < PB_SHORTEST_GROUP) {
         return false;
     }
     *found = (pb_expansion){pb_node_cast(graph, number.codes, PB_U8),
                             one_a_group(graph, number.zero, group, PB_F32),
                             one_a_group(graph, number.scale, group, PB_F32), (int32_t)group,
-                            number.is_nibbles ? NIBBLE_BITS : 8};
+                            number.is_nibbles ? PB_NIBBLE_BITS : 8};
     return true;
 }
 
@@ -177,10 +173,11 @@ static pb_term load_blocked(pb_schedule *schedule, pb_value matrix, pb_tuple poi
     }
     pb_index half = pb_index_div(indices, pb_index_mod(indices, point.at[laned], block), width);
     pb_term shift = pb_term_cast(
-        terms, pb_term_index(terms, pb_index_times(indices, half, NIBBLE_BITS)), PB_I32);
+        terms, pb_term_index(terms, pb_index_times(indices, half, PB_NIBBLE_BITS)), PB_I32);
     pb_term shifted =
         pb_term_op(terms, PB_SHR, pb_term_cast(terms, loaded, PB_I32), shift, PB_NO_TERM);
-    return pb_term_op(terms, PB_AND, shifted, pb_term_constant(terms, PB_I32, NIBBLE), PB_NO_TERM);
+    return pb_term_op(terms, PB_AND, shifted, pb_term_constant(terms, PB_I32, PB_LARGEST_NIBBLE),
+                      PB_NO_TERM);
 }
 
 static pb_term load_of_group(pb_schedule *schedule, pb_value matrix, pb_tuple point,
@@ -200,7 +197,7 @@ pb_term pb_expanded_element(pb_schedule *schedule, const pb_expansion *expansion
     pb_term_pool *terms = &schedule->terms;
     int32_t laned = schedule->target->expands_along_columns;
     pb_term code = load_blocked(schedule, expansion->codes, (pb_tuple){2, {depth, column}}, laned,
-                                expansion->bits == NIBBLE_BITS);
+                                expansion->bits == PB_NIBBLE_BITS);
     pb_tuple group = {2,
                       {pb_index_div(schedule->indices, depth,
                                     pb_index_constant(schedule->indices, expansion->group)),

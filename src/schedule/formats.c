@@ -12,12 +12,6 @@ enum {
     TF32_DROPPED_BITS = 13,
 };
 
-static pb_value with_bits(pb_graph *graph, pb_scalar_op op, pb_value value, pb_bits bits) {
-    const pb_node *node = pb_node_at(graph, value);
-    return pb_node_map(graph, op, value, pb_node_splat(graph, node->type, &node->shape, bits),
-                       PB_NONE);
-}
-
 /* With zeros, or with the operand's own fill, since the other one has zeros there. */
 static pb_value pad_last_sum(pb_graph *graph, pb_value operand, int32_t axis) {
     pb_index_pool *indices = graph->indices;
@@ -102,8 +96,9 @@ static pb_value use_e4m3(pb_graph *graph, const pb_node *node) {
     axes.format = PB_FORMAT_E4M3;
     pb_value sums = contract_bytes(graph, operands, axes, PB_F32);
     double factor = 1.0 / (PB_E4M3_DIVISOR * PB_E4M3_DIVISOR);
-    return pb_node_narrow(graph, with_bits(graph, PB_MUL, sums, pb_bits_from_real(PB_F32, factor)),
-                          node->type);
+    return pb_node_narrow(
+        graph, pb_node_map_with_bits(graph, PB_MUL, sums, pb_bits_from_real(PB_F32, factor)),
+        node->type);
 }
 
 /* The matrix units ignore the low bits, so adding half of their weight rounds to nearest. A NaN is
@@ -113,9 +108,9 @@ static pb_value use_tf32(pb_graph *graph, const pb_node *node) {
     pb_value operands[2];
     for (int32_t side = 0; side < 2; side++) {
         pb_value source = pb_operand_source(graph, node->inputs[side]);
-        pb_value bits = with_bits(graph, PB_ADD, pb_node_bitcast(graph, source, PB_U32),
-                                  1 << (TF32_DROPPED_BITS - 1));
-        bits = with_bits(graph, PB_AND, bits, UINT32_MAX << TF32_DROPPED_BITS);
+        pb_value bits = pb_node_map_with_bits(graph, PB_ADD, pb_node_bitcast(graph, source, PB_U32),
+                                              1 << (TF32_DROPPED_BITS - 1));
+        bits = pb_node_map_with_bits(graph, PB_AND, bits, UINT32_MAX << TF32_DROPPED_BITS);
         pb_value is_number = pb_node_map(graph, PB_EQ, source, source, PB_NONE);
         pb_value rounded =
             pb_node_map(graph, PB_SELECT, is_number, pb_node_bitcast(graph, bits, PB_F32), source);

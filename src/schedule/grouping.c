@@ -6,7 +6,7 @@
  * stops nothing. */
 #include "schedule/fusion.h"
 
-#include <string.h>
+#include "base/text.h"
 
 pb_group *pb_group_new(pb_fusion *fusion, pb_group_kind kind, pb_value root) {
     pb_group *group = PB_NEW(fusion->arena, pb_group, 1);
@@ -210,7 +210,7 @@ typedef struct grouper {
     pb_fusion *fusion;
     PB_VECTOR(pb_group *) by_turn; /* turn 0 is the start, and has none */
     int32_t floor;
-    PB_VECTOR(pb_group *) customs;
+    pb_map custom_turns; /* by the call, its block and its inputs */
 } grouper;
 
 static pb_group *start(grouper *state, pb_group_kind kind, pb_value root) {
@@ -250,17 +250,18 @@ static bool uses_data_symbol(const pb_fusion *fusion, pb_index index) {
 static void join_custom(grouper *state, pb_value value) {
     pb_fusion *fusion = state->fusion;
     const pb_node *node = pb_node_at(fusion->graph, value);
-    PB_EACH (group, state->customs) {
-        const pb_node *first = pb_node_at(fusion->graph, (*group)->root);
-        if (first->data == node->data && first->block == node->block &&
-            memcmp(first->inputs, node->inputs, (size_t)node->input_count * sizeof(pb_value)) ==
-                0) {
-            fusion->facts[value].group = *group;
-            fusion->facts[value].turn = (*group)->turn;
-            return;
-        }
+    pb_text key = {.arena = fusion->arena};
+    pb_print(&key, "%p %d", node->data, node->block);
+    for (int32_t i = 0; i < node->input_count; i++) {
+        pb_print(&key, " %d", node->inputs[i]);
     }
-    PB_PUSH(fusion->arena, state->customs, start(state, PB_GROUP_ALONE, value));
+    int32_t turn = (int32_t)pb_map_get(&state->custom_turns, key.data, key.size, 0);
+    if (turn == 0) {
+        turn = start(state, PB_GROUP_ALONE, value)->turn;
+        pb_map_set(fusion->arena, &state->custom_turns, key.data, key.size, turn);
+    }
+    fusion->facts[value].group = state->by_turn.items[turn];
+    fusion->facts[value].turn = turn;
 }
 
 static void visit(grouper *state, pb_value value) {

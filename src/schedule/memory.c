@@ -136,23 +136,19 @@ static number_vector *find_neighbours(pb_schedule *schedule, const pb_memory_pla
     return neighbours;
 }
 
-static int compare_numbers(int64_t a, int64_t b) {
-    return (a > b) - (a < b);
-}
-
 static int largest_first(const void *left, const void *right) {
     const pb_allotment *a = left;
     const pb_allotment *b = right;
     int order = b->is_permanent - a->is_permanent;
-    order = order || a->is_permanent ? order : compare_numbers(b->typical_bytes, a->typical_bytes);
-    return order ? order : compare_numbers(a->storage, b->storage);
+    order = order || a->is_permanent ? order : pb_compare(b->typical_bytes, a->typical_bytes);
+    return order ? order : pb_compare(a->storage, b->storage);
 }
 
 static int lowest_first(const void *left, const void *right) {
     const pb_allotment *a = left;
     const pb_allotment *b = right;
-    int order = compare_numbers(a->typical_offset, b->typical_offset);
-    return order ? order : compare_numbers(a->storage, b->storage);
+    int order = pb_compare(a->typical_offset, b->typical_offset);
+    return order ? order : pb_compare(a->storage, b->storage);
 }
 
 static void sort_allotments(pb_memory_plan *plan, int (*compare)(const void *, const void *)) {
@@ -228,8 +224,8 @@ typedef struct range {
 } range;
 
 static int earliest_first(const void *left, const void *right) {
-    return compare_numbers(((const range *)left)->allotment->first_step,
-                           ((const range *)right)->allotment->first_step);
+    return pb_compare(((const range *)left)->allotment->first_step,
+                      ((const range *)right)->allotment->first_step);
 }
 
 static void verify_at(pb_schedule *schedule, const pb_memory_plan *plan, const int64_t *symbols) {

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "ops/ops.h"
+#include "ops/signature.h"
 #include "ops/slopes.h"
 #include "schedule/analysis.h"
 #include "support/random.h"
@@ -195,7 +196,9 @@ static void run_case(void *data) {
     pb_type first_type = given[0].array.type;
     for (int32_t i = 0; i < input_count; i++) {
         const pb_array *array = &given[i].array;
-        bool is_constant = given[i].constant || (op && pb_op_needs_known_input(op, i));
+        pb_op_input declared;
+        bool is_constant =
+            given[i].constant || (op && pb_op_input_at(op, i, &declared) && declared.known);
         bool is_data = array->type == first_type && first_type != PB_BOOL && first_type != PB_I64 &&
                        !is_constant;
         if (test->checks_slopes && array->type && (pb_type_is(array->type, PB_FLOAT) || is_data)) {

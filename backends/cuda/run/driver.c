@@ -70,7 +70,8 @@ static pb_error *open_driver(void) {
     return NULL;
 }
 
-pb_error *pb_cuda_start(void) {
+/* Fails with PB_UNAVAILABLE, and the way out, if the driver is missing or old or has no device. */
+static pb_error *start_driver(void) {
     pthread_mutex_lock(&lock);
     pb_error *error = driver_version ? NULL : open_driver();
     pthread_mutex_unlock(&lock);
@@ -79,7 +80,7 @@ pb_error *pb_cuda_start(void) {
 
 static pb_error *count_devices(int32_t *count) {
     *count = 0;
-    PB_RETURN_IF_ERROR(pb_cuda_start());
+    PB_RETURN_IF_ERROR(start_driver());
     if (pb_cuda.cuDeviceGetCount(count) != 0 || *count == 0) {
         return pb_error_new(PB_UNAVAILABLE, "the NVIDIA driver lists no GPU; check nvidia-smi");
     }
@@ -87,7 +88,7 @@ static pb_error *count_devices(int32_t *count) {
 }
 
 static pb_error *describe(int32_t ordinal, pb_device_info *info) {
-    PB_RETURN_IF_ERROR(pb_cuda_start());
+    PB_RETURN_IF_ERROR(start_driver());
     *info = (pb_device_info){.driver_version = driver_version};
     int device = 0;
     int major = 0;
@@ -137,7 +138,7 @@ static int32_t rate(const pb_device_info *info, const pb_program_target *target)
 static pb_error *load(int32_t ordinal, const pb_program *program, const pb_program_target *target,
                       void **constants, pb_image **image) {
     *image = NULL;
-    PB_RETURN_IF_ERROR(pb_cuda_start());
+    PB_RETURN_IF_ERROR(start_driver());
     return pb_gpu_load(&pb_cuda_vendor, ordinal, program, target, constants, image);
 }
 

@@ -1,13 +1,9 @@
-/* NVIDIA's driver library, opened on first use. */
+/* NVIDIA's driver library. These may be used once driver.c has opened it. */
 #ifndef PB_CUDA_RUN_VENDOR_H
 #define PB_CUDA_RUN_VENDOR_H
 
 #include "cuda/run/symbols.h"
 #include "gpu/run/vendor.h"
-
-/* Fails with PB_UNAVAILABLE, and the way out, if the driver is missing or old or has no device.
- * The rest may be used once it has succeeded. */
-pb_error *pb_cuda_start(void);
 
 extern pb_gpu_calls pb_cuda_shared;
 extern pb_cuda_calls pb_cuda;

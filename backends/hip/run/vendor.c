@@ -91,13 +91,16 @@ static int add_node(void *graph, void *context, const pb_gpu_work *work, void **
 
 static int update_node(void *executable, void *context, void *node, const pb_gpu_work *work) {
     (void)context;
-    if (!work->function) {
-        return pb_hip.hipGraphExecMemcpyNodeSetParams1D(executable, node, work->to, work->from,
-                                                        work->size, PB_hipMemcpyDefault);
-    }
     void *parameter = work->arguments;
     pb_hip_kernel_node kernel = node_of(work, &parameter);
-    return pb_hip.hipGraphExecKernelNodeSetParams(executable, node, &kernel);
+    int status = work->function
+                     ? pb_hip.hipGraphExecKernelNodeSetParams(executable, node, &kernel)
+                     : pb_hip.hipGraphExecMemcpyNodeSetParams1D(
+                           executable, node, work->to, work->from, work->size, PB_hipMemcpyDefault);
+    if (status != 0) { /* it is not reported: the graph is built again */
+        forget_failure();
+    }
+    return status;
 }
 
 static int add_edge(void *graph, void *from, void *to, bool early) {

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from ..._types import is_float, type_name
+from ..._types import type_name
 from ...graph import Graph
 from ...value import Dim, Size, Value
 from .. import Table
@@ -72,6 +72,3 @@ class Call:
 
     def full(self, shape: Sequence[Size], number: Any, type: str | None = None) -> Value:
         return self.cast(number, type).broadcast_to(size_of(list(shape)))
-
-    def as_float(self, x: Value) -> Value:
-        return x if is_float(x.type) else self.cast(x)
