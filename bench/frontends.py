@@ -140,6 +140,11 @@ def pytorch_runs(case: Case, setup: Setup) -> dict[str, Run]:
         "jit": pb.jit(module, **options),
         "compile": torch.compile(module, backend=backend.compile, options=options, fullgraph=True),
     }
+    unguarded = options | {"guard_filter_fn": torch.compiler.skip_guard_on_all_nn_modules_unsafe}
+    another = functools.partial(backend.compile)  # with the same one, Dynamo would reuse its guards
+    compiled["unguarded"] = torch.compile(
+        module, backend=another, options=unguarded, fullgraph=True
+    )
     reference = np.load(case.tensor("reference"))
     limit = max(check.FLOAT32_LIMIT, 2 * check.relative_error(onnx.output(), reference))
     runs: dict[str, Run] = {name: functools.partial(f, *inputs) for name, f in compiled.items()}
@@ -158,7 +163,7 @@ def pytorch(arguments: argparse.Namespace) -> Iterator[list[str]]:
 
     setup = Setup(arguments.device, arguments.threads, arguments.build)
     is_gpu = setup.device == "cuda"
-    yield ["workload", "ONNX, ms", "pb.jit", "torch.compile", *["replayed"] * is_gpu]
+    yield ["workload", "ONNX, ms", "pb.jit", "torch.compile", "unguarded", *["replayed"] * is_gpu]
     for workload in arguments.workloads:
         case = Case(workload, targets.precision(workload, setup.device), arguments.models)
         wait = torch.cuda.synchronize if is_gpu else lambda: None

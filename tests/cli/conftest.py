@@ -1,3 +1,5 @@
+from importlib.metadata import distribution
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -30,6 +32,13 @@ def save_model():
         return path
 
     return save_model
+
+
+@pytest.fixture(scope="session")
+def nvrtc_12():
+    """The environment of a process that compiles with NVIDIA's wheel."""
+    wheel = distribution("nvidia-cuda-nvrtc-cu12")
+    return {"PB_NVRTC_LIBRARY": str(wheel.locate_file("nvidia/cuda_nvrtc/lib/libnvrtc.so.12"))}
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """One portable artifact, on machines that have all sorts of drivers."""
 
 import json
-from importlib.metadata import distribution
 
 import numpy as np
 import pytest
@@ -30,19 +29,8 @@ def pb(build, execute, folder):
     return lambda *words, **options: execute(build / "pb", *words, cwd=folder, **options)
 
 
-def test_portable_stores_its_weights_once_with_nvrtc_12(pb, folder):
-    nvrtc = distribution("nvidia-cuda-nvrtc-cu12").locate_file(
-        "nvidia/cuda_nvrtc/lib/libnvrtc.so.12"
-    )
-    pb(
-        "compile",
-        "model.onnx",
-        "-o",
-        "all.pbart",
-        "--target",
-        "portable",
-        env={"PB_NVRTC_LIBRARY": str(nvrtc)},
-    )
+def test_portable_stores_its_weights_once_with_nvrtc_12(pb, folder, nvrtc_12):
+    pb("compile", "model.onnx", "-o", "all.pbart", "--target", "portable", env=nvrtc_12)
     targets = json.loads(pb("inspect", "all.pbart", "--json").stdout)["targets"]
     assert {"cpu:x86-64-v2", "cuda:sm_75", "cuda:sm_90"} <= {target["name"] for target in targets}
     assert {each["minimum_driver"] for each in targets if "cuda" in each["name"]} == {12000}

@@ -3,6 +3,7 @@
 import collections
 import json
 import os
+import re
 import signal
 import socket
 import sys
@@ -13,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 import pb
@@ -129,3 +131,23 @@ def test_a_deployment_answers_concurrent_requests(ray, programs):
         assert "out of range" in answers[0]["error"]
     finally:
         serve.shutdown()
+
+
+def test_the_manuals_example(ray, root, tmp_path, monkeypatch):
+    import pyarrow.parquet
+    from ray import serve
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", os.defpath)  # for this process alone, which compiles
+    model = """<ir_version: 9, opset_import: ["": 18]>
+        negate (float[batch] image) => (float[batch] y) { y = Neg(image) }"""
+    onnx.save(onnx.parser.parse_model(model), "model.onnx")
+    pyarrow.parquet.write_to_dataset(pyarrow.table({"image": TABLE[:, 0]}), "rows")
+    names = {"folder": str(tmp_path / "rows"), "image": np.float32(3)}
+    serve.start(proxy_location="Disabled")
+    try:
+        exec(re.search(r"```python\n(.*?)```", (root / "docs/ray.md").read_text(), re.S)[1], names)
+    finally:
+        serve.shutdown()
+    assert names["answer"]["y"] == -3
+    assert sorted(-row["y"] for row in names["results"].take_all()) == sorted(TABLE[:, 0])
