@@ -15,7 +15,8 @@ DECODER = """
 decoder (float[batch_size, 1, 4] token,
          float[batch_size, past_sequence_length, 4] "past_key_values.0.key",
          float[batch_size, past_sequence_length, 4] "past_key_values.0.value")
-     => (float y, float[batch_size, ?, 4] "present.0.key", float[batch_size, ?, 4] "present.0.value")
+     => (float y, float[batch_size, ?, 4] "present.0.key",
+         float[batch_size, ?, 4] "present.0.value")
 {
     "present.0.key" = Concat<axis = 1>("past_key_values.0.key", token)
     "present.0.value" = Concat<axis = 1>("past_key_values.0.value", token)
