@@ -27,12 +27,27 @@ CHANNELS_FIRST = (0, 3, 1, 2)  # undoes it
 # Convolutional networks take and give their images channels-last, as cuDNN prefers.
 CONVOLUTIONAL = ("resnet", "mobilenet", "vit", "conv")
 
+# An idle GPU answers a tiny launch well within this, and a shared one within milliseconds.
+QUICK_LAUNCH_SECONDS = 0.0008
+QUICK_LAUNCHES = 5  # in a row
+
 
 def is_channels_last(case: Case, rank: int) -> bool:
     return rank == len(CHANNELS_LAST) and case.workload.startswith(CONVOLUTIONAL)
 
 
-class OnStream(Engine):
+class OnGpu(Engine):
+    def wait_until_alone(self) -> None:
+        """What a stopped process has queued still runs, and each launch waits for its turn."""
+        quick = 0
+        while quick < QUICK_LAUNCHES:
+            time.sleep(0.001)
+            start = time.perf_counter()
+            torch.zeros(1, device="cuda").item()
+            quick = quick + 1 if time.perf_counter() - start < QUICK_LAUNCH_SECONDS else 0
+
+
+class OnStream(OnGpu):
     result: Tensor
 
     def __init__(self) -> None:
@@ -125,7 +140,7 @@ class Torch(OnStream):
         self.graph.replay()
 
 
-class Xla(Engine):
+class Xla(OnGpu):
     """The image pipelines under jax.jit. Its stream is its own, so the host's clock times it."""
 
     def __init__(self, case: Case, setup: Setup) -> None:

@@ -30,6 +30,10 @@ class Engine(ABC):
     def output(self) -> np.ndarray:
         """Runs once more, and gives the output with its axes in the workload's order."""
 
+    def wait_until_alone(self) -> None:
+        """Returns once the work of stopped processes has left the device. On a CPU, it has."""
+        return
+
     def time(self, runs: int) -> float:
         """The seconds that a batch of back-to-back runs takes."""
         start = time.perf_counter()

@@ -50,6 +50,7 @@ class Service:
 
     def time_round(self, seconds: float) -> list[float]:
         """Gives each batch's milliseconds a run."""
+        self.engine.wait_until_alone()
         end = time.perf_counter() + seconds
         while time.perf_counter() < end - (1 - WARM_UP_SHARE) * seconds:
             if self.engine.time(self.runs) < BATCH_SECONDS[self.setup.device]:
