@@ -15,7 +15,8 @@ import pb
 from agreement import IS_FULL_RUN
 
 SLOW_COMPILATION = """
-import pb
+import signal, pb
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 graph = pb.Graph()
 for size in range(1, 2000):
     graph.output(f"y{size}", pb.ops.softmax(graph.input(f"x{size}", "f32", [3, size])))
@@ -28,11 +29,14 @@ def test_progress_shows_on_a_terminal_and_ctrl_c_stops_it():
     ours, theirs = pty.openpty()
     command = [sys.executable, "-c", SLOW_COMPILATION]
     with subprocess.Popen(command, stdout=theirs, stderr=theirs) as child:
-        shown = b""
-        while not re.search(rb"pb: [a-z ]+ [1-9]\d*/\d{4}", shown):
-            shown += os.read(ours, 4096)
-        child.send_signal(signal.SIGINT)
-        child.wait(timeout=60)
+        try:
+            shown = b""
+            while not re.search(rb"pb: [a-z ]+ [1-9]\d*/\d{4}", shown):
+                shown += os.read(ours, 4096)
+            child.send_signal(signal.SIGINT)
+            child.wait(timeout=60)
+        finally:
+            child.kill()
     assert b"KeyboardInterrupt" in os.read(ours, 1 << 16)
 
 
