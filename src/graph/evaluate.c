@@ -15,15 +15,11 @@ typedef struct known_value {
 struct pb_known_values {
     PB_VECTOR(known_value) values;
     pb_value_vector pending;
-    pb_arena scratch;
+    pb_arena *scratch;
 };
 
 static known_value *known_at(const pb_graph *graph, pb_value value) {
     return &graph->known->values.items[value];
-}
-
-static void release_scratch(void *scratch) {
-    pb_arena_release(scratch);
 }
 
 static pb_array array_for(const pb_graph *graph, pb_value value) {
@@ -35,7 +31,7 @@ static pb_array array_for(const pb_graph *graph, pb_value value) {
 /* An index that is out of range leaves the value unknown, to fail the run if it gets that far. */
 static void compute_constant(pb_graph *graph, pb_value value) {
     const pb_node *node = pb_node_at(graph, value);
-    pb_arena *scratch = &graph->known->scratch;
+    pb_arena *scratch = graph->known->scratch;
     pb_array *inputs = PB_NEW(scratch, pb_array, node->input_count);
     for (int32_t i = 0; i < node->input_count; i++) {
         inputs[i] = array_for(graph, node->inputs[i]);
@@ -193,8 +189,7 @@ static void classify(pb_graph *graph, pb_value value) {
 static void classify_up_to(pb_graph *graph, pb_value value) {
     if (!graph->known) {
         struct pb_known_values *known = PB_NEW(graph->arena, struct pb_known_values, 1);
-        known->scratch.outer = graph->arena;
-        pb_defer(graph->arena, release_scratch, &known->scratch);
+        known->scratch = pb_inner_arena(graph->arena);
         graph->known = known;
     }
     while (graph->known->values.count <= value) {

@@ -2,7 +2,6 @@
 #include "ops/nibbles.h"
 
 #include "ops/product.h"
-#include "passes/quantized.h"
 
 pb_value pb_unpack_nibbles(pb_graph *graph, pb_value bytes, pb_index count) {
     int32_t last = rank_of(graph, bytes) - 1;

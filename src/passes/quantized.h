@@ -5,10 +5,8 @@
 
 #include "graph/graph.h"
 
+/* Of codes that share a scale, for the kernels that expand them. */
 enum {
-    PB_NIBBLE_BITS = 4,
-    PB_LARGEST_NIBBLE = 15,
-    /* Of codes that share a scale, for the kernels that expand them. */
     PB_SHORTEST_GROUP = 16,
     PB_LONGEST_GROUP = 128,
 };
