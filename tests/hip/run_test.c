@@ -128,6 +128,31 @@ ARENA_TEST(what_cannot_run_is_an_error) {
                  "needs the target hip:gfx1100");
 }
 
+ARENA_TEST(the_last_error_stays_the_callers) {
+    use_emulator("gfx942");
+    postfix_graph built = build_postfix(arena, layers);
+    pb_context *context;
+    assert_ok(pb_context_create(compile_for(arena, built.graph, "hip"), NULL, &context));
+    pb_bytes input = built.inputs.items[0];
+    int device;
+    int failure = pb_hip_shared.get_device(&device, 99);
+    assert_int_not_equal(failure, 0);
+    run_rows(arena, context, input.data, TYPICAL_ROWS);
+    assert_int_equal(pb_hip.hipGetLastError(), failure);
+
+    /* Freeing waits for the queued run, and has nobody to tell that this failed. */
+    void *there;
+    assert_ok(pb_device_allocate(context, 2 * input.size, &there));
+    pb_buffer output = {(char *)there + input.size, input.size};
+    assert_ok(pb_device_copy(context, there, input.data, input.size));
+    assert_ok(pb_enqueue(context, 0, &(pb_bytes){there, input.size}, 1, &output, 1, NULL));
+    setenv("PB_EMULATOR_POISONED", "1", 1);
+    pb_device_free(context, there);
+    pb_context_free(context);
+    unsetenv("PB_EMULATOR_POISONED");
+    assert_int_equal(pb_hip.hipGetLastError(), 0);
+}
+
 static void use_a_stream_of_the_second_gpu(pb_arena *arena) {
     postfix_graph built = build_postfix(arena, layers);
     pb_context *context = open_on(arena, compile_for(arena, built.graph, "hip"), "hip:1");
@@ -199,6 +224,7 @@ int main(void) {
         cmocka_unit_test(targets_share_the_weights_that_they_lay_out_alike),
         cmocka_unit_test(every_member_of_a_family_works),
         cmocka_unit_test(what_cannot_run_is_an_error),
+        cmocka_unit_test(the_last_error_stays_the_callers),
         cmocka_unit_test(the_callers_stream_and_device_are_respected),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -28,7 +28,6 @@ typedef struct pb_gpu_vendor {
     const pb_gpu_calls *calls;
     int64_t most_threads; /* along one axis of a grid */
 
-    /* Called for each failure that is reported, which the vendor's library then forgets. */
     const char *(*explain)(int status);
     bool (*holds)(int32_t ordinal, const void *address);
 

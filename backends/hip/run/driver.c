@@ -46,7 +46,7 @@ static pb_error *open_runtime(void) {
     int version = 0; /* 60342134 for 6.3.42134 */
     int status = pb_hip.hipInit(0);
     status = status ? status : pb_hip.hipRuntimeGetVersion(&version);
-    if (status != 0) {
+    if (pb_hip_forgotten(status) != 0) {
         return pb_error_new(PB_UNAVAILABLE,
                             "the HIP runtime %s (status %d); check rocminfo, the access to "
                             "/dev/kfd and HIP_VISIBLE_DEVICES",
@@ -73,7 +73,7 @@ static pb_error *start(void) {
 static pb_error *count_devices(int32_t *count) {
     *count = 0;
     PB_RETURN_IF_ERROR(start());
-    if (pb_hip.hipGetDeviceCount(count) != 0 || *count == 0) {
+    if (pb_hip_forgotten(pb_hip.hipGetDeviceCount(count)) != 0 || *count == 0) {
         return pb_error_new(PB_UNAVAILABLE, "the HIP runtime lists no GPU; check rocminfo");
     }
     return NULL;
@@ -82,7 +82,7 @@ static pb_error *count_devices(int32_t *count) {
 static pb_error *get_properties(int32_t ordinal, pb_hip_properties *properties) {
     *properties = (pb_hip_properties){0};
     PB_RETURN_IF_ERROR(start());
-    if (pb_hip.hipGetDevicePropertiesR0600(properties, ordinal) != 0) {
+    if (pb_hip_forgotten(pb_hip.hipGetDevicePropertiesR0600(properties, ordinal)) != 0) {
         return pb_error_new(PB_UNAVAILABLE, "the HIP runtime has no GPU %d; see `pb devices`",
                             ordinal);
     }

@@ -39,6 +39,7 @@
     X(int, hipInit, unsigned flags)                                                                \
     X(const char *, hipGetErrorString, int status)                                                 \
     X(int, hipGetLastError, void)                                                                  \
+    X(int, hipPeekAtLastError, void)                                                               \
     X(int, hipGetDeviceCount, int *count)                                                          \
     X(int, hipGetDevicePropertiesR0600, pb_hip_properties *properties, int device)                 \
     X(int, hipGetDevice, int *device)                                                              \

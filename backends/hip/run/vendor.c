@@ -3,24 +3,22 @@
 
 pb_hip_calls pb_hip;
 
-/* HIP keeps each thread's last failure, which the host would take for one of its own launches'. */
-static void forget_failure(void) {
-    pb_hip.hipGetLastError();
+int pb_hip_forgotten(int status) {
+    if (status != 0) {
+        pb_hip.hipGetLastError();
+    }
+    return status;
 }
 
 static const char *explain(int status) {
-    forget_failure();
     const char *words = pb_hip.hipGetErrorString(status);
     return words ? words : "unknown error";
 }
 
 static bool holds(int32_t ordinal, const void *address) {
     pb_hip_pointer pointer = {0};
-    if (pb_hip.hipPointerGetAttributes(&pointer, address) != 0) {
-        forget_failure();
-        return false;
-    }
-    return pointer.type == PB_hipMemoryTypeDevice && pointer.device == ordinal;
+    return pb_hip_forgotten(pb_hip.hipPointerGetAttributes(&pointer, address)) == 0 &&
+           pointer.type == PB_hipMemoryTypeDevice && pointer.device == ordinal;
 }
 
 static int copy(void *to, const void *from, size_t size, void *stream) {
@@ -30,7 +28,7 @@ static int copy(void *to, const void *from, size_t size, void *stream) {
 /* ---- Contexts. HIP's are deprecated, and popping one does not bring back the device before it. So
  * a context here is a device's number, plus one so that it is never null. ---- */
 
-static _Thread_local int callers_device;
+static _Thread_local int callers_device, callers_failure;
 
 static int retain_context(void **context, int device) {
     *context = (void *)((intptr_t)device + 1); /* NOLINT(performance-no-int-to-ptr) */
@@ -43,13 +41,18 @@ static int release_context(int device) {
 }
 
 static int push_context(void *context) {
+    callers_failure = pb_hip.hipPeekAtLastError();
     int status = pb_hip.hipGetDevice(&callers_device);
-    return status ? status : pb_hip.hipSetDevice((int)((intptr_t)context - 1));
+    return pb_hip_forgotten(status ? status : pb_hip.hipSetDevice((int)((intptr_t)context - 1)));
 }
 
 static int pop_context(void **context) {
     *context = NULL;
-    return pb_hip.hipSetDevice(callers_device);
+    int status = pb_hip.hipSetDevice(callers_device);
+    if (pb_hip.hipPeekAtLastError() != callers_failure) {
+        pb_hip.hipGetLastError();
+    }
+    return status;
 }
 
 pb_gpu_calls pb_hip_shared = {
@@ -93,14 +96,10 @@ static int update_node(void *executable, void *context, void *node, const pb_gpu
     (void)context;
     void *parameter = work->arguments;
     pb_hip_kernel_node kernel = node_of(work, &parameter);
-    int status = work->function
-                     ? pb_hip.hipGraphExecKernelNodeSetParams(executable, node, &kernel)
-                     : pb_hip.hipGraphExecMemcpyNodeSetParams1D(
-                           executable, node, work->to, work->from, work->size, PB_hipMemcpyDefault);
-    if (status != 0) { /* it is not reported: the graph is built again */
-        forget_failure();
-    }
-    return status;
+    return work->function
+               ? pb_hip.hipGraphExecKernelNodeSetParams(executable, node, &kernel)
+               : pb_hip.hipGraphExecMemcpyNodeSetParams1D(executable, node, work->to, work->from,
+                                                          work->size, PB_hipMemcpyDefault);
 }
 
 static int add_edge(void *graph, void *from, void *to, bool early) {

@@ -95,6 +95,10 @@ int hipGetLastError(void) {
     return status;
 }
 
+int hipPeekAtLastError(void) {
+    return last_failure;
+}
+
 int hipGetDevice(int *device) {
     *device = chosen_device;
     return 0;
