@@ -236,7 +236,8 @@ PB_API pb_dim pb_value_dim(const pb_graph *graph, pb_value value, size_t axis);
  * sizes have equal ids. */
 PB_API int32_t pb_value_known(pb_graph *graph, pb_value value, pb_dim *dims, size_t count);
 
-/* Adds a model, an ONNX file or pb's text form, with its inputs and outputs as the graph's own. */
+/* Adds a model, an ONNX file or pb's text form, with its inputs and outputs as the graph's own. The
+ * text form can hold native code; the option "model_format", or a name in .onnx, rules it out. */
 PB_API void pb_import(pb_graph *graph, const char *path, const pb_options *options);
 
 /* Applies an ONNX model to values of this graph, and writes its outputs to `results`. */

@@ -73,6 +73,12 @@ pb_error *pb_file_read(const char *path, pb_buffer *contents) {
     return error;
 }
 
+pb_bytes pb_file_copy(pb_arena *arena, const char *path) {
+    pb_buffer contents;
+    pb_raise_if(arena, pb_file_read(path, &contents));
+    return (pb_bytes){pb_adopt(arena, contents.data), contents.size};
+}
+
 static void unmap(void *resource) {
     pb_buffer *mapping = resource;
     munmap(mapping->data, mapping->size);

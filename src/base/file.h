@@ -10,7 +10,11 @@ pb_error *pb_file_read(const char *path, pb_buffer *contents);
 /* The same for the rest of an open file, which errors call `name`. */
 pb_error *pb_descriptor_read(int descriptor, const char *name, pb_buffer *contents);
 
-/* The contents, mapped read-only until the arena is released. */
+/* A copy of the contents, which the arena owns. */
+pb_bytes pb_file_copy(pb_arena *arena, const char *path);
+
+/* The contents, mapped read-only until the arena is released. If the file is cut meanwhile, reading
+ * them kills the process, so this is only for a caller who has asked for it. */
 pb_bytes pb_file_map(pb_arena *arena, const char *path);
 
 /* Writes the pieces, in order, to a new file that then takes the place of `path`. After a failure

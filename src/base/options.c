@@ -12,6 +12,7 @@ static const struct {
     const char *key;
     pb_option_use use;
 } keys[] = {
+    {"model_format", PB_FOR_IMPORT},
     {"shape", PB_FOR_IMPORT},
     {"dim", PB_FOR_IMPORT},
     {"layout", PB_FOR_IMPORT},
@@ -36,7 +37,7 @@ static const struct {
     {"dump", PB_FOR_COMPILE},
     {"jobs", PB_FOR_COMPILE},
     {"tune", PB_FOR_COMPILE},
-    {"map", PB_FOR_LOAD},
+    {"map", PB_FOR_IMPORT | PB_FOR_LOAD},
     {"check_weights", PB_FOR_LOAD},
     {"device", PB_FOR_CONTEXT},
     {"threads", PB_FOR_LOAD | PB_FOR_BIND | PB_FOR_CONTEXT},

@@ -34,6 +34,8 @@ static const flag flags[] = {
     {"--group-size", "N", COMPILING, FOR_COMPILE,
      "weights that share a scale: 16, 32, 64 (the default) or 128"},
     {"--sample", "INPUT=FILE", COMPILING, 0, "a typical input, for --quantize; repeatable"},
+    {"--model-format", "FORMAT", COMPILING | INSPECT, FOR_IMPORT,
+     "onnx, or text, which can hold native code; by default, text unless the name ends in .onnx"},
     {"--shape", "INPUT=1x3x224x224", COMPILING | INSPECT, FOR_IMPORT, "fix an input's shape"},
     {"--shape", "INPUT=1x3x224x224", BENCH, 0, "the shape of a random input"},
     {"--dim", "NAME=N|MIN:TYPICAL:MAX", COMPILING | INSPECT, FOR_IMPORT,

@@ -7,6 +7,7 @@
 
 pb_options *import_options(const arguments *call) {
     pb_options *options = options_from_flags(call, FOR_IMPORT);
+    pb_options_set(options, "map", "on"); /* the process is our own, and the graph is short-lived */
     for (const binding *constant = flag_bindings(call, "--constant"); constant->name; constant++) {
         tensor value = read_tensor(constant->value);
         pb_options_set_constant(options, constant->name, value.type, value.shape, value.rank,

@@ -1,4 +1,7 @@
 /* The public calls that add a model's file to a graph. */
+#include <string.h>
+#include <strings.h>
+
 #include "base/file.h"
 #include "graph/text_form.h"
 #include "import/onnx_import.h"
@@ -7,6 +10,7 @@ typedef struct request {
     pb_graph *graph;
     const char *path;
     const pb_options *options;
+    pb_model_files files;
     pb_bytes contents;
 
     bool is_call;
@@ -23,11 +27,11 @@ static void import_onnx(void *data) {
     pb_onnx_importer importer = {.graph = asked->graph,
                                  .arena = arena,
                                  .options = asked->options,
-                                 .files = {.arena = arena, .path = asked->path},
+                                 .files = asked->files,
                                  .model = pb_onnx_model_decode(arena, asked->contents)};
     const char *path;
     for (int32_t i = 0; (path = pb_options_get_nth(asked->options, "ops", i)); i++) {
-        pb_definitions_add(asked->graph, pb_file_map(arena, path));
+        pb_definitions_add(asked->graph, pb_file_copy(arena, path));
     }
     pb_onnx_require_support(&importer);
     pb_onnx_note_weights(&importer);
@@ -39,19 +43,56 @@ static void import_onnx(void *data) {
     }
 }
 
+static bool would_alter_model(const pb_options *options) {
+    if (!options) {
+        return false;
+    }
+    PB_EACH (setting, options->settings) {
+        if (strcmp(setting->key, "model_format") != 0 && strcmp(setting->key, "map") != 0) {
+            return true;
+        }
+    }
+    return options->constants.count > 0;
+}
+
 static void import_text(const request *asked) {
-    const pb_options *options = asked->options;
     pb_arena *arena = asked->graph->arena;
     if (asked->is_call) {
         pb_fail(arena, PB_UNSUPPORTED, "%s: pb_import_call takes only ONNX models", asked->path);
     }
-    if (options && (options->settings.count > 0 || options->constants.count > 0)) {
+    if (would_alter_model(asked->options)) {
         pb_fail(arena, PB_INVALID,
                 "%s: the text form states its own shapes, dimensions and constants, and takes no "
                 "options for them",
                 asked->path);
     }
     pb_graph_parse(asked->graph, asked->path, asked->contents);
+}
+
+/* The text form is code: it can hold kernel source, and its subscripts are trusted. An ONNX model
+ * is only data, so a file that the caller takes for one must not turn out to be text. */
+static bool is_read_as_text(const request *asked) {
+    pb_arena *arena = asked->graph->arena;
+    const char *extension = strrchr(asked->path, '.');
+    bool is_named_onnx = extension && strcasecmp(extension, ".onnx") == 0;
+    bool is_text = pb_is_text_form(asked->contents);
+    const char *format =
+        pb_options_get(asked->options, "model_format", is_text && !is_named_onnx ? "text" : "onnx");
+    bool wants_text = strcmp(format, "text") == 0;
+    if (!wants_text && strcmp(format, "onnx") != 0) {
+        pb_fail(arena, PB_INVALID, "the option 'model_format' must be 'onnx' or 'text', not '%s'",
+                format);
+    }
+    if (is_text && !wants_text) {
+        pb_fail(arena, PB_INVALID,
+                "%s is not ONNX but pb's text form, which can hold native code; if you trust it, "
+                "set the option 'model_format' to 'text'",
+                asked->path);
+    }
+    if (!is_text && wants_text) {
+        pb_fail(arena, PB_CORRUPT, "%s is not in pb's text form", asked->path);
+    }
+    return is_text;
 }
 
 static void import_file(void *data) {
@@ -64,8 +105,10 @@ static void import_file(void *data) {
         pb_fail(arena, PB_INVALID, "pb_import_call: the inputs or the results are NULL");
     }
     pb_raise_if(arena, pb_options_verify(asked->options, PB_FOR_IMPORT));
-    asked->contents = pb_file_map(arena, asked->path);
-    if (pb_is_text_form(asked->contents)) {
+    asked->files = (pb_model_files){.arena = arena, .path = asked->path};
+    pb_raise_if(arena, pb_options_get_flag(asked->options, "map", &asked->files.are_mapped));
+    asked->contents = pb_model_files_open_model(&asked->files);
+    if (is_read_as_text(asked)) {
         import_text(asked);
     } else {
         pb_raise_if(arena, pb_error_wrap(pb_try(arena, import_onnx, asked), "%s", asked->path));
@@ -79,7 +122,8 @@ void pb_import(pb_graph *graph, const char *path, const pb_options *options) {
 void pb_import_call(pb_graph *graph, const char *path, const pb_options *options,
                     const pb_value *inputs, size_t input_count, pb_value *results,
                     size_t result_count) {
-    request asked = {graph, path, options, {0}, true, inputs, input_count, results, result_count};
+    request asked = {graph,  path,        options, .is_call = true,
+                     inputs, input_count, results, result_count};
     if (!pb_graph_attempt(graph, import_file, &asked)) {
         for (size_t i = 0; results && i < result_count; i++) {
             results[i] = PB_NONE;

@@ -88,17 +88,25 @@ static const char *locate(const pb_model_files *files, const char *location) {
             location);
 }
 
+static pb_bytes contents_of(const pb_model_files *files, const char *path) {
+    return files->are_mapped ? pb_file_map(files->arena, path) : pb_file_copy(files->arena, path);
+}
+
+pb_bytes pb_model_files_open_model(const pb_model_files *files) {
+    return contents_of(files, files->path);
+}
+
 pb_bytes pb_model_files_open(pb_model_files *files, const char *location) {
-    int64_t position = pb_map_get(&files->opened_positions, location, strlen(location), -1);
+    const char *path = locate(files, location);
+    int64_t position = pb_map_get(&files->opened_positions, path, strlen(path), -1);
     if (position >= 0) {
         return files->opened.items[position];
     }
-    pb_bytes contents = pb_file_map(files->arena, locate(files, location));
+    pb_bytes contents = contents_of(files, path);
     if (starts_with(contents, git_lfs_start)) {
         pb_fail(files->arena, PB_CORRUPT, "the external data '%s' is " GIT_LFS_ADVICE, location);
     }
-    pb_map_set(files->arena, &files->opened_positions, location, strlen(location),
-               files->opened.count);
+    pb_map_set(files->arena, &files->opened_positions, path, strlen(path), files->opened.count);
     PB_PUSH(files->arena, files->opened, contents);
     return contents;
 }

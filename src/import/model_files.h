@@ -5,14 +5,17 @@
 #include "base/map.h"
 #include "base/vector.h"
 
-/* Start one as `pb_model_files files = {.arena = arena, .path = path}`. Contents stay mapped until
- * the arena is released. */
+/* Start one with its first three fields. Contents last until the arena is released. */
 typedef struct pb_model_files {
     pb_arena *arena;
     const char *path;
+    bool are_mapped; /* and not copied */
     PB_VECTOR(pb_bytes) opened;
-    pb_map opened_positions; /* by location */
+    pb_map opened_positions; /* by resolved path, so that no spelling makes a second copy */
 } pb_model_files;
+
+/* The model's own file. */
+pb_bytes pb_model_files_open_model(const pb_model_files *files);
 
 /* Fails, naming the cause, if the contents are something that is often mistaken for a model. */
 void pb_refuse_stand_in(pb_arena *arena, pb_bytes contents);

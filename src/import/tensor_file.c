@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "import/onnx_tensor.h"
 
 typedef struct reading {
@@ -12,9 +11,9 @@ typedef struct reading {
     pb_dense_tensor tensor;
 } reading;
 
-static void map_file(void *data) {
+static void read_file(void *data) {
     reading *read = data;
-    read->contents = pb_file_map(read->files.arena, read->files.path);
+    read->contents = pb_model_files_open_model(&read->files);
 }
 
 static void decode(void *data) {
@@ -31,7 +30,7 @@ static void decode(void *data) {
 
 static pb_error *read_tensor(reading *read, pb_buffer *elements) {
     pb_arena *arena = read->files.arena;
-    PB_RETURN_IF_ERROR(pb_try(arena, map_file, read));
+    PB_RETURN_IF_ERROR(pb_try(arena, read_file, read));
     PB_RETURN_IF_ERROR(pb_error_wrap(pb_try(arena, decode, read), "%s", read->files.path));
     size_t size = (size_t)read->tensor.count * pb_type_size(read->tensor.type);
     void *copy = malloc(size ? size : 1);

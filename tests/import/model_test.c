@@ -150,11 +150,27 @@ ONNX_TEST(the_text_form_is_a_model_too) {
     assert_ok(
         pb_graph_describe(import_model(model_with(13, NODE("Neg", "x", "y")), ""), "text", &text));
     pb_bytes contents = {pb_adopt(arena, text), strlen(text)};
-    pb_graph *graph = import_model(contents, "");
+    pb_graph *graph = import_as("model.txt", contents, "");
     assert_ok(error_of(graph));
     pb_array x = array_of(PB_F32, "2", RAW(float, -1, 2));
     assert_array(interpret_entry(arena, graph, &x, NULL), "f32[2] 1 -2");
-    assert_fails(error_of(import_model(contents, "shape x=2")), PB_INVALID, "takes no options");
+    assert_fails(error_of(import_as("model.txt", contents, "shape x=2")), PB_INVALID,
+                 "takes no options");
+}
+
+ONNX_TEST(text_cannot_pass_for_onnx) {
+    static const char source[] = "pb graph 1\nx = input f32[2]\noutput x\n";
+    pb_bytes text = {source, strlen(source)};
+    assert_fails(error_of(import_as("model.onnx", text, "")), PB_INVALID, "can hold native code");
+    assert_fails(error_of(import_as("MODEL.ONNX", text, "")), PB_INVALID, "can hold native code");
+    assert_fails(error_of(import_as("upload", text, "model_format onnx")), PB_INVALID,
+                 "can hold native code");
+    assert_ok(error_of(import_as("model.onnx", text, "model_format text; map on")));
+
+    pb_bytes onnx = model_with(13, NODE("Neg", "x", "y"));
+    assert_ok(error_of(import_as("upload", onnx, "model_format onnx")));
+    assert_fails(error_of(import_model(onnx, "model_format text")), PB_CORRUPT, "not in pb's text");
+    assert_fails(error_of(import_model(onnx, "model_format json")), PB_INVALID, "'onnx' or 'text'");
 }
 
 /* ---- Damaged files ---- */
@@ -234,6 +250,7 @@ int main(void) {
         cmocka_unit_test(nesting_and_expansion_are_limited),
         cmocka_unit_test(files_that_are_no_models),
         cmocka_unit_test(the_text_form_is_a_model_too),
+        cmocka_unit_test(text_cannot_pass_for_onnx),
         cmocka_unit_test(every_cut_of_a_file_is_an_error),
         cmocka_unit_test(altered_files_are_survived),
     };

@@ -183,6 +183,29 @@ def test_an_onnx_file_with_options(tmp_path):
     assert program.dimensions == [{"name": "n", "minimum": 1, "typical": 2, "maximum": 5}]
 
 
+def test_compile_knows_every_option_of_importing(tmp_path):
+    with pytest.raises(pb.Error, match="this call takes") as refusal:
+        pb.Graph().add_model(tmp_path, nothing_like_it=1)
+    keys = str(refusal.value).split("takes: ")[1].split(", ")
+    assert {*keys, "constant"} == set(pb.program._IMPORT_OPTIONS)
+
+
+@pytest.mark.parametrize("is_external", [False, True])
+def test_a_model_may_be_overwritten_once_it_is_imported(tmp_path, is_external):
+    import onnx
+
+    text = """<ir_version: 9, opset_import: ["": 20]>
+        g (float[1] x) => (float[9000] y) { y = Add(x, w) }"""
+    model, weights = onnx.parser.parse_model(text), np.arange(9000, dtype=np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=is_external)
+    graph = pb.Graph()
+    graph.add_model(tmp_path / "m.onnx")
+    for file in tmp_path.iterdir():
+        file.write_bytes(b"")
+    assert_close([pb.compile(graph)(np.float32([1]))], [weights + 1])
+
+
 def test_threads_share_a_program(affine):
     wrong = []
 

@@ -196,11 +196,15 @@ pb_graph *new_graph(void) {
     return graph;
 }
 
-pb_graph *import_model(pb_bytes model, const char *settings) {
-    write_file("model.onnx", model);
+pb_graph *import_as(const char *path, pb_bytes model, const char *settings) {
+    write_file(path, model);
     pb_graph *graph = new_graph();
-    pb_import(graph, "model.onnx", options_from(settings));
+    pb_import(graph, path, options_from(settings));
     return graph;
+}
+
+pb_graph *import_model(pb_bytes model, const char *settings) {
+    return import_as("model.onnx", model, settings);
 }
 
 pb_error *error_of(const pb_graph *graph) {

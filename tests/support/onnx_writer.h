@@ -79,6 +79,7 @@ pb_options *options_from(const char *settings);
 
 /* A new graph, which the test owns, with the model imported from "model.onnx". */
 pb_graph *import_model(pb_bytes model, const char *settings);
+pb_graph *import_as(const char *path, pb_bytes model, const char *settings);
 pb_graph *new_graph(void);
 
 /* A copy of the graph's error, for assert_ok and assert_fails. */

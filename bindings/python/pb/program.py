@@ -21,7 +21,17 @@ from ._types import is_float, numpy_type
 from .context import Context, Variables
 from .graph import Graph
 
-_IMPORT_OPTIONS = ("shape", "dim", "layout", "state", "constant")
+_IMPORT_OPTIONS = (
+    "model_format",
+    "map",
+    "shape",
+    "dim",
+    "layout",
+    "state",
+    "constant",
+    "ops",
+    "trainable",
+)
 _PYTHON_DATA = frozenset((bool, int, float, list, tuple))
 
 
