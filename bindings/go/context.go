@@ -12,12 +12,13 @@ import (
 // Context is a program on one device, with its workspace and variables. Goroutines that share one
 // take turns. It belongs to no thread, on a GPU either.
 type Context struct {
-	turn      sync.Mutex
-	alive     sync.RWMutex // lets Cancel use the handle during a run, but not during Close
-	handle    *C.pb_context
-	device    string
-	entries   []Entry
-	variables []Port
+	turn       sync.Mutex
+	alive      sync.RWMutex // lets Cancel use the handle during a run, but not during Close
+	handle     *C.pb_context
+	device     string
+	passedOver string
+	entries    []Entry
+	variables  []Port
 }
 
 // NewContext binds the program to a device. The options are "device" and "threads".
@@ -32,8 +33,13 @@ func (p *Program) NewContext(options ...Option) (*Context, error) {
 	if err != nil {
 		return nil, err
 	}
-	device := C.GoString(C.pb_context_device(handle))
-	context := &Context{handle: handle, device: device, entries: entries, variables: variables}
+	context := &Context{
+		handle:     handle,
+		device:     C.GoString(C.pb_context_device(handle)),
+		passedOver: C.GoString(C.pb_context_passed_over(handle)),
+		entries:    entries,
+		variables:  variables,
+	}
 	runtime.SetFinalizer(context, (*Context).Close)
 	return context, nil
 }
@@ -51,6 +57,9 @@ func (c *Context) Close() error {
 
 // Device is the one in use, such as "cuda:0".
 func (c *Context) Device() string { return c.device }
+
+// PassedOver says why the device "auto" passed over others that the program has code for, or is "".
+func (c *Context) PassedOver() string { return c.passedOver }
 
 // Cancel makes the run in progress, if any, fail before its next step.
 func (c *Context) Cancel() {
@@ -95,10 +104,7 @@ func (c *Context) run(entry int, inputs, outputs []Tensor) error {
 	defer pinner.Unpin()
 	records := make([]C.pb_buffer, len(inputs)+len(outputs)+1)
 	for i, tensor := range append(inputs[:len(inputs):len(inputs)], outputs...) {
-		if len(tensor.bytes) > 0 {
-			pinner.Pin(tensor.data())
-			records[i] = C.pb_buffer{data: tensor.data(), size: C.size_t(len(tensor.bytes))}
-		}
+		records[i] = C.pb_buffer{data: tensor.pinned(&pinner), size: C.size_t(len(tensor.bytes))}
 	}
 	from, to := (*C.pb_bytes)(unsafe.Pointer(&records[0])), &records[len(inputs)]
 	return takeError(C.pb_run(c.handle, C.int32_t(entry), from, C.size_t(len(inputs)), to, C.size_t(len(outputs))))

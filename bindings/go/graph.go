@@ -75,6 +75,32 @@ func (g *Graph) id(value Value) C.pb_value {
 	return value.id
 }
 
+func (g *Graph) ids(values []Value) (first *C.pb_value, count C.size_t) {
+	ids := make([]C.pb_value, len(values))
+	for i, value := range values {
+		ids[i] = g.id(value)
+	}
+	return unsafe.SliceData(ids), C.size_t(len(ids))
+}
+
+// addSeveral gives the values that the call writes.
+func (g *Graph) addSeveral(count int, call func(*C.pb_value, C.size_t)) []Value {
+	made := make([]C.pb_value, count)
+	g.do(func() { call(unsafe.SliceData(made), C.size_t(count)) })
+	results := make([]Value, count)
+	for i, id := range made {
+		results[i] = Value{g, id}
+	}
+	return results
+}
+
+func (g *Graph) withOptions(options []Option, call func(*C.pb_options)) {
+	g.keep(withOptions(options, func(o *C.pb_options) *C.pb_error {
+		call(o)
+		return nil
+	}))
+}
+
 func dims(shape []Dim) *C.pb_dim { return (*C.pb_dim)(unsafe.Pointer(unsafe.SliceData(shape))) }
 
 // Err is the graph's first error so far.
@@ -99,15 +125,26 @@ func (g *Graph) Compile(options ...Option) (program *Program, err error) {
 	return program, err
 }
 
-// Import adds an ONNX file or pb's text form, with its inputs and outputs as the graph's own.
+// Import adds an ONNX file or pb's text form, with its inputs and outputs as the graph's own. The
+// text form can hold native code; the option "model_format", or a name in .onnx, rules it out.
 func (g *Graph) Import(path string, options ...Option) {
 	g.do(func() {
-		g.keep(withOptions(options, func(o *C.pb_options) *C.pb_error {
-			C.pb_import(g.handle, g.text(path), o)
-			return nil
-		}))
+		g.withOptions(options, func(o *C.pb_options) { C.pb_import(g.handle, g.text(path), o) })
 	})
 }
+
+// CallModel applies an ONNX model to values of this graph, and gives its `count` outputs.
+func (g *Graph) CallModel(count int, path string, inputs []Value, options ...Option) []Value {
+	return g.addSeveral(count, func(made *C.pb_value, count C.size_t) {
+		ids, idCount := g.ids(inputs)
+		g.withOptions(options, func(o *C.pb_options) {
+			C.pb_import_call(g.handle, g.text(path), o, ids, idCount, made, count)
+		})
+	})
+}
+
+// DefineOps defines further ops, for Op and for ONNX models. pb cannot check a kernel from source.
+func (g *Graph) DefineOps(text string) { g.do(func() { C.pb_define_ops(g.handle, g.text(text)) }) }
 
 // Label names the layer that later calls belong to, for errors and profiles.
 func (g *Graph) Label(label string) { g.do(func() { C.pb_graph_label(g.handle, g.text(label)) }) }
@@ -180,19 +217,29 @@ func (g *Graph) Op(name, attributes string, inputs ...Value) Value {
 
 // OpResults is Op for the first `count` results.
 func (g *Graph) OpResults(count int, name, attributes string, inputs ...Value) []Value {
-	ids, made := make([]C.pb_value, len(inputs)), make([]C.pb_value, count)
-	g.do(func() {
-		for i, input := range inputs {
-			ids[i] = g.id(input)
-		}
-		C.pb_op(g.handle, g.text(name), unsafe.SliceData(ids), C.size_t(len(ids)),
-			g.text(attributes), unsafe.SliceData(made), C.size_t(count))
+	return g.addSeveral(count, func(made *C.pb_value, count C.size_t) {
+		ids, idCount := g.ids(inputs)
+		C.pb_op(g.handle, g.text(name), ids, idCount, g.text(attributes), made, count)
 	})
-	results := make([]Value, count)
-	for i, id := range made {
-		results[i] = Value{g, id}
-	}
-	return results
+}
+
+// Gradients gives that of the sum of `result` with respect to each input, weight or variable.
+func (g *Graph) Gradients(result Value, sources ...Value) []Value {
+	return g.addSeveral(len(sources), func(made *C.pb_value, _ C.size_t) {
+		ids, count := g.ids(sources)
+		C.pb_gradients(g.handle, g.id(result), ids, made, count)
+	})
+}
+
+// Minimize makes the current entry point a step of training, which lowers the sum of `loss`. With
+// no variables it assigns all that the loss depends on. The options choose the optimizer.
+func (g *Graph) Minimize(loss, rate Value, variables []Value, options ...Option) {
+	g.do(func() {
+		ids, count := g.ids(variables)
+		g.withOptions(options, func(o *C.pb_options) {
+			C.pb_minimize(g.handle, g.id(loss), g.id(rate), ids, count, o)
+		})
+	})
 }
 
 // Type is that of a value's elements, or 0 once the graph has an error.

@@ -15,6 +15,7 @@ import "C"
 
 import (
 	"fmt"
+	"runtime"
 	"strings"
 	"unsafe"
 )
@@ -73,25 +74,75 @@ func cString(text string) (*C.char, error) {
 	return (*C.char)(unsafe.Pointer(unsafe.StringData(text + "\x00"))), nil
 }
 
-// Option is a key and a value, as pb's manual lists them. Keys such as "target" may be repeated.
-type Option struct{ Key, Value string }
+// Option is a setting or a tensor for a call. One that the call does not take is its error.
+type Option struct {
+	kind       optionKind
+	key, value string
+	tensor     Tensor
+}
 
-// With makes an Option.
-func With(key, value string) Option { return Option{key, value} }
+type optionKind int
 
-func withOptions(options []Option, call func(*C.pb_options) *C.pb_error) error {
-	handle := C.pb_options_create()
-	defer C.pb_options_free(handle)
-	for _, option := range options {
-		key, err := cString(option.Key)
-		if err != nil {
-			return err
-		}
-		value, err := cString(option.Value)
+const (
+	settingOption optionKind = iota
+	constantOption
+	sampleOption
+	weightOption
+)
+
+// With is a key and a value, as pb's manual lists them. Keys such as "target" may be repeated.
+func With(key, value string) Option { return Option{key: key, value: value} }
+
+// WithConstant fixes an input's value, for importing.
+func WithConstant(input string, value Tensor) Option {
+	return Option{kind: constantOption, key: input, tensor: value}
+}
+
+// WithSample adds a typical value of an input, for compiling with "quantize". The first value of
+// each input makes the first sample, and so on.
+func WithSample(input string, value Tensor) Option {
+	return Option{kind: sampleOption, key: input, tensor: value}
+}
+
+// WithWeight gives a weight, for loading or binding.
+func WithWeight(name string, value Tensor) Option {
+	return Option{kind: weightOption, key: name, tensor: value}
+}
+
+// set pins a tensor's elements, since the options keep a pointer to them.
+func (o Option) set(handle *C.pb_options, pinner *runtime.Pinner) error {
+	key, err := cString(o.key)
+	if err != nil {
+		return err
+	}
+	t := o.tensor
+	kind, data, rank, size := C.pb_type(t.kind), t.pinned(pinner), C.size_t(len(t.shape)), C.size_t(len(t.bytes))
+	switch o.kind {
+	case constantOption:
+		C.pb_options_set_constant(handle, key, kind, t.sizes(), rank, data, size)
+	case sampleOption:
+		C.pb_options_add_sample(handle, key, kind, t.sizes(), rank, data, size)
+	case weightOption:
+		C.pb_options_set_weight(handle, key, kind, t.sizes(), rank, data, size)
+	default:
+		value, err := cString(o.value)
 		if err != nil {
 			return err
 		}
 		C.pb_options_set(handle, key, value)
+	}
+	return nil
+}
+
+func withOptions(options []Option, call func(*C.pb_options) *C.pb_error) error {
+	var pinner runtime.Pinner
+	defer pinner.Unpin()
+	handle := C.pb_options_create()
+	defer C.pb_options_free(handle)
+	for _, option := range options {
+		if err := option.set(handle, &pinner); err != nil {
+			return err
+		}
 	}
 	return takeError(call(handle))
 }

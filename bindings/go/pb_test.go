@@ -4,6 +4,7 @@ package pb
 
 import (
 	"errors"
+	"math"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -27,7 +28,22 @@ func expect[T Element](t *testing.T, tensor Tensor, wanted ...T) {
 	}
 }
 
+func tenOf(number float32) []float32 {
+	numbers := make([]float32, 10)
+	for i := range numbers {
+		numbers[i] = number
+	}
+	return numbers
+}
+
 // PB_TEST_TARGET runs these tests on a GPU.
+func compile(graph *Graph, options ...Option) *Program {
+	if target := os.Getenv("PB_TEST_TARGET"); target != "" {
+		options = append(options, With("target", target))
+	}
+	return must(graph.Compile(options...))
+}
+
 func summing() *Program {
 	graph := NewGraph()
 	defer graph.Close()
@@ -36,10 +52,7 @@ func summing() *Program {
 	graph.Assign(total, graph.Op("add", "", total, graph.Op("reduce_sum", "", x, Value{})))
 	graph.Output("y", graph.Op("mul", "", x, graph.Scalar(F32, 2)))
 	graph.Output("places", graph.Op("non_zero", "", x))
-	if target := os.Getenv("PB_TEST_TARGET"); target != "" {
-		return must(graph.Compile(With("target", target)))
-	}
-	return must(graph.Compile())
+	return compile(graph)
 }
 
 func TestGoroutinesShareAContextFromAnyThread(t *testing.T) {
@@ -108,5 +121,43 @@ func TestMistakesAreErrors(t *testing.T) {
 	graph.Output("y", graph.Op("matmul", "", x, x))
 	if _, err := graph.Compile(); err == nil || !strings.Contains(err.Error(), "cannot multiply") {
 		t.Errorf("a wrong product gives %v", err)
+	}
+}
+
+// It has the input x, of ten floats, and gives them rounded, and then a constant.
+const rounding = "../../tests/onnx/cases/round_half_to_even/model.onnx"
+
+func TestOptionsCarryTensors(t *testing.T) {
+	graph := NewGraph()
+	graph.Import(rounding, WithConstant("x", NewTensor(tenOf(2.5), 10)))
+	expect(t, must(must(compile(graph).NewContext()).Run(0))[0], tenOf(2)...)
+
+	graph = NewGraph()
+	w := graph.Weight("w", NewTensor([]float32{1, 2, 3, 4}, 2, 2))
+	graph.Output("y", graph.Op("matmul", "", graph.Input("x", F32, 1, 2), w))
+	ones := NewTensor([]float32{1, 1}, 1, 2)
+	product := func(program *Program) Tensor { return must(must(program.NewContext()).Run(0, ones))[0] }
+	fives := WithWeight("w", NewTensor([]float32{5, 5, 5, 5}, 2, 2))
+	expect[float32](t, product(must(compile(graph, With("weights", "replaceable")).Bind(fives))), 10, 10)
+
+	y := must(Elements[float32](product(compile(graph, With("quantize", "int8"), WithSample("x", ones)))))
+	if math.Abs(float64(y[0]-4)) > 0.1 || math.Abs(float64(y[1]-6)) > 0.1 {
+		t.Errorf("the product of bytes is %v", y)
+	}
+}
+
+func TestAStepOfTraining(t *testing.T) {
+	graph := NewGraph()
+	graph.DefineOps("op cost(w[n], x[n]) -> y[n]\n y[i] = w[i] * w[i] * x[i]")
+	w := graph.Variable("w", NewTensor(tenOf(1), 10))
+	rounded := graph.CallModel(2, rounding, []Value{graph.Input("x", F32, 10)})[0]
+	loss := graph.Op("cost", "", w, rounded)
+	graph.Output("slope", graph.Gradients(loss, w)[0])
+	graph.Minimize(loss, graph.Scalar(F32, 0.25), nil)
+	context := must(compile(graph).NewContext())
+	expect(t, must(context.Run(0, NewTensor(tenOf(2.9), 10)))[0], tenOf(6)...)
+	expect(t, must(context.Variable("w")), tenOf(-0.5)...)
+	if reasons := context.PassedOver(); reasons != "" {
+		t.Errorf("a device was passed over: %s", reasons)
 	}
 }

@@ -52,7 +52,7 @@ func Load(path string, options ...Option) (*Program, error) {
 // LoadBytes is Load for an artifact in memory, such as one from go:embed. It makes a copy.
 func LoadBytes(artifact []byte, options ...Option) (*Program, error) {
 	for _, option := range options {
-		if option.Key == "map" {
+		if option.kind == settingOption && option.key == "map" {
 			return nil, invalid("only a file can be mapped, since C may not keep Go's memory")
 		}
 	}
@@ -89,7 +89,7 @@ func (p *Program) Save(path string) error {
 	return p.use(func() error { return takeError(C.pb_save(p.handle, text)) })
 }
 
-// Bind gives a new program, with the weights of the files that the option "weights" names.
+// Bind gives a new program, with the weights that the options give, or name files of under "weights".
 func (p *Program) Bind(options ...Option) (bound *Program, err error) {
 	err = p.use(func() error {
 		bound, err = newProgram(options, func(o *C.pb_options, to **C.pb_program) *C.pb_error {

@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"math"
+	"runtime"
 	"unsafe"
 )
 
@@ -86,6 +87,15 @@ func (t Tensor) Type() Type { return t.kind }
 func (t Tensor) Shape() []int64 { return append([]int64{}, t.shape...) }
 
 func (t Tensor) data() unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(t.bytes)) }
+
+// pinned gives the elements at an address that C may keep until they are unpinned.
+func (t Tensor) pinned(pinner *runtime.Pinner) unsafe.Pointer {
+	if len(t.bytes) == 0 {
+		return nil
+	}
+	pinner.Pin(t.data())
+	return t.data()
+}
 
 func (t Tensor) sizes() *C.int64_t {
 	return (*C.int64_t)(unsafe.Pointer(unsafe.SliceData(t.shape)))

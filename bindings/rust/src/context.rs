@@ -11,7 +11,7 @@ struct Owned(raw::Handle);
 // SAFETY: a pb_context belongs to no thread, on a GPU either.
 unsafe impl Send for Owned {}
 // SAFETY: only pb_cancel, which any thread may call, is reached without `&mut Context`; and the
-// device's name, which never changes.
+// two texts about the device, which never change.
 unsafe impl Sync for Owned {}
 
 impl Drop for Owned {
@@ -62,6 +62,13 @@ impl Context {
     pub fn device(&self) -> String {
         // SAFETY: the context owns the string.
         unsafe { owned(raw::pb_context_device(self.handle.0)) }
+    }
+
+    /// Why the device `auto` passed over others that the program has code for, if it did.
+    pub fn passed_over(&self) -> Option<String> {
+        // SAFETY: the context owns the string.
+        let reasons = unsafe { owned(raw::pb_context_passed_over(self.handle.0)) };
+        Some(reasons).filter(|reasons| !reasons.is_empty())
     }
 
     /// It keeps the context's memory alive.

@@ -115,6 +115,10 @@ impl Graph {
         value.id
     }
 
+    fn ids(&self, values: &[Value]) -> Vec<i32> {
+        values.iter().map(|&value| self.id(value)).collect()
+    }
+
     fn value(&self, id: i32) -> Value<'_> {
         Value { graph: self, id }
     }
@@ -139,11 +143,58 @@ impl Graph {
         }
     }
 
-    /// Adds an ONNX file or pb's text form, with its inputs and outputs as the graph's own.
+    /// The options for a file that is taken only as data, and is copied.
+    fn as_data(&self, options: &Options) -> Option<Options> {
+        if let Some(key) = ["model_format", "ops", "map"].into_iter().find(|key| options.has(key)) {
+            let refusal = format!("the option '{key}' needs the unsafe Graph::import_trusted");
+            return self.keep(Err(Error::invalid(refusal)));
+        }
+        Some(options.clone().with("model_format", "onnx"))
+    }
+
+    /// Adds an ONNX model, with its inputs and outputs as the graph's own.
     pub fn import(&self, path: impl AsRef<Path>, options: &Options) {
+        if let Some(options) = self.as_data(options) {
+            // SAFETY: the file can hold no code, and is not mapped.
+            unsafe { self.import_trusted(path, &options) }
+        }
+    }
+
+    /// Like [`Graph::import`], but also takes pb's text form, and the options `model_format`, `ops`
+    /// and `map`.
+    ///
+    /// # Safety
+    /// The text form and a file of ops can hold native code: trust them as you would a shared
+    /// library. With `map`, the model's files must not be written or cut while the graph lives.
+    pub unsafe fn import_trusted(&self, path: impl AsRef<Path>, options: &Options) {
         if let Some(options) = self.keep(options.to_raw()) {
             call!(self, pb_import(self.text(path.as_ref()).as_ptr(), options.0));
         }
+    }
+
+    /// Applies an ONNX model to values of this graph, and gives its outputs.
+    pub fn call_model<const N: usize>(
+        &self,
+        path: impl AsRef<Path>,
+        inputs: &[Value],
+        options: &Options,
+    ) -> [Value<'_>; N] {
+        let (path, ids, mut made) = (self.text(path.as_ref()), self.ids(inputs), [0; N]);
+        let options = self.as_data(options);
+        if let Some(options) = options.as_ref().and_then(|options| self.keep(options.to_raw())) {
+            let (path, results) = (path.as_ptr(), made.as_mut_ptr());
+            call!(self, pb_import_call(path, options.0, ids.as_ptr(), ids.len(), results, N));
+        }
+        made.map(|id| self.value(id))
+    }
+
+    /// Defines further ops, for [`Graph::op`] and for ONNX models.
+    ///
+    /// # Safety
+    /// pb cannot check a kernel from source, which must keep within its tensors at all the sizes
+    /// that it is applied to. Ops that are index expressions are always safe.
+    pub unsafe fn define_ops(&self, text: &str) {
+        call!(self, pb_define_ops(self.text(text).as_ptr()));
     }
 
     /// Names the layer that later calls belong to, for errors and profiles.
@@ -220,6 +271,22 @@ impl Graph {
         let (name, attributes) = (name.as_ptr(), attributes.as_ptr());
         call!(self, pb_op(name, ids.as_ptr(), ids.len(), attributes, made.as_mut_ptr(), N));
         made.map(|id| self.value(id))
+    }
+
+    /// The gradient of the sum of `result` with respect to each input, weight or variable.
+    pub fn gradients(&self, result: Value, sources: &[Value]) -> Vec<Value<'_>> {
+        let (ids, mut made) = (self.ids(sources), vec![0; sources.len()]);
+        call!(self, pb_gradients(self.id(result), ids.as_ptr(), made.as_mut_ptr(), ids.len()));
+        made.into_iter().map(|id| self.value(id)).collect()
+    }
+
+    /// Makes the current entry point a step of training, which lowers the sum of `loss`. With no
+    /// `variables` it assigns all that the loss depends on. The options choose the optimizer.
+    pub fn minimize(&self, loss: Value, rate: Value, variables: &[Value], options: &Options) {
+        let (loss, rate, ids) = (self.id(loss), self.id(rate), self.ids(variables));
+        if let Some(options) = self.keep(options.to_raw()) {
+            call!(self, pb_minimize(loss, rate, ids.as_ptr(), ids.len(), options.0));
+        }
     }
 
     /// A branch. Each closure is called once, now, and gives values of the same types and shapes.

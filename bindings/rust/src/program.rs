@@ -113,7 +113,7 @@ impl Program {
         }
     }
 
-    /// A new program, with the weights of the safetensors files that the option `weights` names.
+    /// A new program, with the weights that the options give, or name files of under `weights`.
     pub fn bind(&self, options: &Options) -> Result<Self> {
         // SAFETY: the program is live.
         unsafe {

@@ -13,6 +13,9 @@ pub struct Memory {
     pub size: usize,
 }
 
+pub type TensorSetter =
+    unsafe extern "C" fn(Handle, Text, i32, *const i64, usize, *const c_void, usize);
+
 pub const INPUT: i32 = 0;
 pub const OUTPUT: i32 = 1;
 pub const VARIABLE: i32 = 2;
@@ -29,6 +32,9 @@ extern "C" {
     pub fn pb_options_create() -> Handle;
     pub fn pb_options_free(options: Handle);
     pub fn pb_options_set(options: Handle, key: Text, value: Text);
+    pub fn pb_options_set_constant(options: Handle, input: Text, kind: i32, shape: *const i64, rank: usize, data: *const c_void, size: usize);
+    pub fn pb_options_add_sample(options: Handle, input: Text, kind: i32, shape: *const i64, rank: usize, data: *const c_void, size: usize);
+    pub fn pb_options_set_weight(options: Handle, name: Text, kind: i32, shape: *const i64, rank: usize, data: *const c_void, size: usize);
 
     pub fn pb_save(program: Handle, path: Text) -> Error;
     pub fn pb_save_memory(program: Handle, artifact: *mut Memory) -> Error;
@@ -47,6 +53,7 @@ extern "C" {
     pub fn pb_context_create(program: Handle, options: Handle, context: *mut Handle) -> Error;
     pub fn pb_context_free(context: Handle);
     pub fn pb_context_device(context: Handle) -> Text;
+    pub fn pb_context_passed_over(context: Handle) -> Text;
     pub fn pb_set_shape(context: Handle, entry: i32, input: i32, shape: *const i64, rank: usize) -> Error;
     pub fn pb_get_shape(context: Handle, entry: i32, role: i32, tensor: i32, shape: *mut i64, rank: usize) -> Error;
     pub fn pb_get_size(context: Handle, entry: i32, role: i32, tensor: i32, size: *mut usize) -> Error;
@@ -82,9 +89,13 @@ extern "C" {
     pub fn pb_op(graph: Handle, name: Text, inputs: *const i32, input_count: usize, attributes: Text, results: *mut i32, result_count: usize) -> i32;
     pub fn pb_if(graph: Handle, condition: i32, then_body: Body, else_body: Body, user: *mut c_void, results: *mut i32, count: usize);
     pub fn pb_loop(graph: Handle, trip_count: i32, initial: *const i32, body: Body, user: *mut c_void, results: *mut i32, count: usize);
+    pub fn pb_define_ops(graph: Handle, text: Text);
+    pub fn pb_gradients(graph: Handle, result: i32, sources: *const i32, gradients: *mut i32, count: usize);
+    pub fn pb_minimize(graph: Handle, loss: i32, rate: i32, variables: *const i32, count: usize, options: Handle);
     pub fn pb_value_type(graph: Handle, value: i32) -> i32;
     pub fn pb_value_rank(graph: Handle, value: i32) -> usize;
     pub fn pb_value_dim(graph: Handle, value: i32, axis: usize) -> i64;
     pub fn pb_import(graph: Handle, path: Text, options: Handle);
+    pub fn pb_import_call(graph: Handle, path: Text, options: Handle, inputs: *const i32, input_count: usize, results: *mut i32, result_count: usize);
     pub fn pb_compile(graph: Handle, options: Handle, program: *mut Handle) -> Error;
 }

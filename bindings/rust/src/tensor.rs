@@ -88,6 +88,11 @@ impl<'a> Input<'a> {
         self.shape.iter().map(|&size| size.try_into().unwrap_or(i64::MAX)).collect()
     }
 
+    pub(crate) fn bytes(&self) -> &'a [u8] {
+        // SAFETY: they are the borrowed elements, which have no padding.
+        unsafe { std::slice::from_raw_parts(self.data.cast(), self.size) }
+    }
+
     pub(crate) fn memory(&self) -> raw::Memory {
         raw::Memory { data: self.data.cast_mut(), size: self.size }
     }

@@ -92,3 +92,77 @@ fn a_panic_leaves_a_body() {
     let graph = Graph::new();
     graph.if_else::<1>(graph.scalar(Type::Bool, 1.), || panic!("from a body"), || unreachable!());
 }
+
+/// It has the input x, of ten floats, and gives them rounded, and then a constant.
+const ROUNDING: &str = "../../tests/onnx/cases/round_half_to_even/model.onnx";
+
+#[test]
+fn native_code_comes_in_only_through_unsafe_calls() -> Result<()> {
+    let path = concat!(env!("CARGO_TARGET_TMPDIR"), "/model.txt");
+    std::fs::write(path, "pb graph 1\nx = input f32[1]\ny = neg x\noutput y\n").unwrap();
+    let refusal = |path: &str, options: Options| {
+        let (imported, called) = (Graph::new(), Graph::new());
+        imported.import(path, &options);
+        called.call_model::<1>(path, &[], &options);
+        assert_eq!(called.check().unwrap_err().code(), Code::Invalid);
+        imported.check().unwrap_err().to_string()
+    };
+    assert!(refusal(path, Options::new()).contains("can hold native code"));
+    for (key, value) in [("model_format", "text"), ("ops", path), ("map", "on")] {
+        assert!(refusal(ROUNDING, Options::new().with(key, value)).contains("import_trusted"));
+    }
+
+    let graph = Graph::new();
+    // SAFETY: the file holds no kernel, and the op is an index expression.
+    unsafe {
+        graph.import_trusted(path, &Options::new());
+        graph.define_ops("op square(x[n]) -> y[n]\n y[i] = x[i] * x[i]");
+    }
+    let [square] = graph.op("square", [Some(graph.literal(Input::new(&[3f32], &[1])))], "");
+    graph.output("square", square);
+    let outputs = context_of(&graph)?.run(0, &[Input::new(&[2f32], &[1])])?;
+    assert_eq!([outputs[0].as_slice::<f32>()?, outputs[1].as_slice()?], [[-2.], [9.]]);
+    Ok(())
+}
+
+#[test]
+fn options_carry_tensors() -> Result<()> {
+    let graph = Graph::new();
+    graph.import(ROUNDING, &Options::new().with_constant("x", Input::new(&[2.5f32; 10], &[10])));
+    assert_eq!(context_of(&graph)?.run(0, &[])?[0].as_slice::<f32>()?, [2.; 10]);
+
+    let graph = Graph::new();
+    let x = graph.input("x", Type::F32, &[1.into(), 2.into()]);
+    let w = graph.weight("w", Input::new(&[1f32, 2., 3., 4.], &[2, 2]));
+    graph.output("y", graph.matmul(x, w));
+    let ones = Input::new(&[1f32, 1.], &[1, 2]);
+    let product = |program: Program| -> Result<Vec<f32>> {
+        Ok(program.context(&Options::new())?.run(0, &[ones])?[0].as_slice()?.to_vec())
+    };
+    let replaceable = graph.compile(&Options::new().with("weights", "replaceable"))?;
+    let fives = Options::new().with_weight("w", Input::new(&[5f32; 4], &[2, 2]));
+    assert_eq!(product(replaceable.bind(&fives)?)?, [10., 10.]);
+
+    let bytes = Options::new().with("quantize", "int8");
+    assert!(graph.compile(&bytes).unwrap_err().to_string().contains("sample"));
+    let y = product(graph.compile(&bytes.with_sample("x", ones))?)?;
+    assert!((y[0] - 4.).abs() < 0.1 && (y[1] - 6.).abs() < 0.1, "{y:?}");
+    Ok(())
+}
+
+#[test]
+fn a_step_of_training() -> Result<()> {
+    let graph = Graph::new();
+    let w = graph.variable("w", Input::new(&[1f32; 10], &[10]));
+    let x = graph.input("x", Type::F32, &[10.into()]);
+    let [rounded, _] = graph.call_model(ROUNDING, &[x], &Options::new());
+    let loss = w * w * rounded;
+    graph.output("slope", graph.gradients(loss, &[w])[0]);
+    graph.minimize(loss, graph.scalar(Type::F32, 0.25), &[], &Options::new());
+    let mut context = context_of(&graph)?;
+    assert_eq!(context.passed_over(), None);
+    let outputs = context.run(0, &[Input::new(&[2.9f32; 10], &[10])])?;
+    assert_eq!(outputs[0].as_slice::<f32>()?, [6.; 10]);
+    assert_eq!(context.variable("w")?.as_slice::<f32>()?, [-0.5; 10]);
+    Ok(())
+}
