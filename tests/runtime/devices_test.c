@@ -95,7 +95,9 @@ static void the_best_target_that_runs_is_chosen(void **state) {
     sample_add_target(program, "cpu", "aarch64");
     pb_context *context;
     assert_ok(pb_context_create(program, NULL, &context));
-    assert_string_equal(context->target->architecture, pb_host_architecture());
+    const char *chosen =
+        context->target->architecture; /* the host's, less any "-vnni" or the like */
+    assert_int_equal(strncmp(chosen, pb_host_architecture(), strlen(chosen)), 0);
     pb_context_free(context);
 }
 
