@@ -115,7 +115,7 @@ static pb_value drop_nothing(const pb_call *call, pb_value ratio, pb_value train
     double known = 1;
     if (training && !(pb_known_scalar(graph, training, &known) && known == 0)) {
         refuse_if(graph, ratio ? both(graph, training, cast(graph, ratio, PB_BOOL)) : training,
-                  "dropout in training mode needs a key; export a model for inference");
+                  "training mode is not supported without a key; export a model for inference");
     }
     pb_call_give(call, 1, filled(graph, PB_BOOL, shape_of(graph, call->inputs[0]), 1));
     return call->inputs[0];

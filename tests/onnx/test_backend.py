@@ -27,7 +27,11 @@ def chosen_cases():
     cases = node_cases.all_cases()
     if os.environ.get("PB_TEST_ALL") == "1":
         return cases
-    return sorted(random.Random(0).sample(cases, SAMPLE_SIZE))
+    first_of_each_failure = (
+        next(case for case in cases if re.fullmatch(pattern, case.name))
+        for pattern, _, _ in EXPECTED_FAILURES
+    )
+    return sorted({*random.Random(0).sample(cases, SAMPLE_SIZE), *first_of_each_failure})
 
 
 def passes(case, model):
