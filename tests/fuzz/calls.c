@@ -190,6 +190,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         add_call(&s);
     }
     pb_output(s.graph, "last", draw_value(&s));
+    require_views_in_bounds(s.graph);
     digest_graph(s.graph);
     return 0;
 }

@@ -13,6 +13,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                          pb_input(graph, "c", PB_I64, &n, 1)};
     pb_define_ops(graph, text);
     pb_output(graph, "y", pb_op(graph, "f", inputs, 3, NULL, NULL, 0));
+    require_views_in_bounds(graph);
     digest_graph(graph);
     free(text);
     return 0;

@@ -1,6 +1,6 @@
 # The fuzzers, which need clang. scripts/fuzz builds and runs them.
 foreach(name artifact calls definitions model npy safetensors)
-  add_executable(fuzz_${name} tests/fuzz/${name}.c tests/fuzz/fuzzing.c)
+  add_executable(fuzz_${name} tests/fuzz/${name}.c tests/fuzz/bounds.c tests/fuzz/fuzzing.c)
   target_link_libraries(fuzz_${name} PRIVATE pb pb_internal)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   list(APPEND fuzzers fuzz_${name})
