@@ -24,6 +24,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wno-missing-field-initializers
                     "$<$<COMPILE_LANGUAGE:C>:-Wmissing-prototypes>" "$<$<BOOL:${PB_WERROR}>:-Werror>"
                     -ffunction-sections -fdata-sections)
 if(PB_SANITIZE)
+  if(PB_SANITIZE MATCHES undefined) # gcc, unlike clang, leaves this one out of the group
+    add_compile_options(-fsanitize=float-cast-overflow)
+  endif()
   add_compile_options(-fsanitize=${PB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${PB_SANITIZE})
 endif()

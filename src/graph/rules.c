@@ -91,9 +91,23 @@ static void require_tensor(const pb_graph *graph, const pb_node *node) {
         REQUIRE(graph, extent->high >= 0 && !extent->has_variables, "%s is not a shape",
                 pb_tuple_format(pool, &node->shape));
     }
-    if (pb_index_at(pool, pb_shape_size(pool, &node->shape))->low > INT64_MAX / PB_ALIGNMENT) {
-        pb_graph_fail(graph, PB_LIMIT, "a tensor of shape %s is too large to address",
-                      pb_tuple_format(pool, &node->shape));
+}
+
+/* Cost models multiply typical sizes by tiles, threads and bytes, unchecked. This leaves them room.
+ * An empty axis does not excuse the others, which a kernel may take apart from it. */
+static void require_sensible_size(const pb_graph *graph, const pb_tuple *shape) {
+    enum {
+        MOST_ELEMENTS_POWER = 48
+    };
+    double elements = 1;
+    for (int32_t axis = 0; axis < shape->rank; axis++) {
+        elements *= (double)pb_larger(pb_index_typical(graph->indices, shape->at[axis]), 1);
+    }
+    if (elements > (double)(INT64_C(1) << MOST_ELEMENTS_POWER)) {
+        pb_graph_fail(
+            graph, PB_LIMIT,
+            "a tensor of shape %s is too large: the limit is 2^%d elements at typical sizes",
+            pb_tuple_format(graph->indices, shape), MOST_ELEMENTS_POWER);
     }
 }
 
@@ -383,6 +397,7 @@ void pb_node_complete(const pb_graph *graph, pb_node *node) {
         }
     }
     complete_kind(graph, node);
+    require_sensible_size(graph, &node->shape);
     for (int32_t i = 0; i < node->input_count; i++) {
         REQUIRE(graph,
                 pb_block_encloses(graph, pb_node_at(graph, node->inputs[i])->block,

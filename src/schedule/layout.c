@@ -7,14 +7,16 @@
 
 #include <math.h>
 
+#include "base/integer.h"
+
 static int64_t typical(const pb_graph *graph, pb_index index) {
     return pb_index_typical(graph->indices, index);
 }
 
 /* A symbolic axis that is typically 1 still has its place in the order. */
-static double room_for(const pb_graph *graph, pb_index extent) {
+static int64_t room_for(const pb_graph *graph, pb_index extent) {
     bool may_be_longer = pb_index_at(graph->indices, extent)->high > 1;
-    return fmax((double)typical(graph, extent), may_be_longer ? 2 : 1);
+    return pb_larger(typical(graph, extent), may_be_longer ? 2 : 1);
 }
 
 void pb_layout_order(const pb_graph *graph, const pb_tuple *shape, const pb_layout *layout,
@@ -60,7 +62,7 @@ static pb_layout dense(const pb_graph *graph, const pb_tuple *shape, pb_layout w
     double stride = 1;
     for (int32_t i = shape->rank - 1; i >= 0; i--) {
         layout.strides[order[i]] = stride;
-        stride *= room_for(graph, shape->at[order[i]]);
+        stride *= (double)room_for(graph, shape->at[order[i]]);
     }
     return layout;
 }
@@ -73,7 +75,7 @@ double pb_view_distance(const pb_graph *graph, const pb_layout *layouts, const p
     for (int32_t i = 0; i < view->subscripts.rank; i++) {
         pb_index start = view->subscripts.at[i];
         pb_index moved = pb_index_substitute(graph->indices, start, &variable, &end, 1);
-        distance += (double)(typical(graph, moved) - typical(graph, start)) *
+        distance += ((double)typical(graph, moved) - (double)typical(graph, start)) *
                     layouts[view->inputs[0]].strides[i];
     }
     return fabs(distance);
@@ -83,10 +85,10 @@ static pb_layout through_view(const pb_graph *graph, const pb_layout *layouts,
                               const pb_node *view) {
     pb_layout layout = {0};
     for (int32_t axis = 0; axis < view->shape.rank; axis++) {
-        double steps = room_for(graph, view->shape.at[axis]) - 1;
+        int64_t steps = room_for(graph, view->shape.at[axis]) - 1;
         if (steps > 0) {
             layout.strides[axis] =
-                pb_view_distance(graph, layouts, view, axis, (int64_t)steps) / steps;
+                pb_view_distance(graph, layouts, view, axis, steps) / (double)steps;
         }
     }
     return layout;
@@ -102,7 +104,8 @@ static pb_value leading_operand(const pb_graph *graph, const pb_layout *layouts,
         const pb_tuple *shape = &pb_node_at(graph, input)->shape;
         double elements = 1;
         for (int32_t axis = 0; axis < shape->rank; axis++) {
-            elements *= layouts[input].strides[axis] > 0 ? room_for(graph, shape->at[axis]) : 1;
+            elements *=
+                layouts[input].strides[axis] > 0 ? (double)room_for(graph, shape->at[axis]) : 1;
         }
         if (elements > most ||
             (elements == most && pb_under_views(graph, input) > pb_under_views(graph, leader))) {

@@ -47,7 +47,15 @@ static void the_interface_is_checked(void **state) {
     assert_refused("v = variable f32[2, 3]; assign v = x; assign v = x", "twice");
     assert_refused("dim n = 1:2:3; v = variable f32[n]", "needs a fixed shape");
     assert_refused("size k = 0:1:2; z = index i0 as [k]; output z", "before it is set");
-    assert_fails(text_failure("x = input f32[2000000000, 2000000000]"), PB_LIMIT, "too large");
+    static const char *const too_large[] = {
+        "x = input f32[2000000000, 2000000000]",
+        "x = input f32[0, 9223372036854775807]",
+        "dim n = 0:128:4096\n x = input f32[n, 4611686018427387904]",
+        "a = input f32[33554432, 1]\n b = input f32[1, 33554432]\n c = contract a, b",
+    };
+    for (int32_t i = 0; i < PB_COUNT(too_large); i++) {
+        assert_fails(text_failure(too_large[i]), PB_LIMIT, "the limit is 2^48 elements");
+    }
 }
 
 ARENA_TEST(equal_nodes_are_one_value) {

@@ -127,7 +127,7 @@ double pb_cpu_lane_cost(pb_schedule *schedule, const pb_cpu_work *work, const pb
     pb_index lanes = pb_index_constant(indices, width);
     pb_index chunks = pb_index_ceiling_div(indices, pb_axes_size(indices, axes), width);
     pb_index number = pb_index_variable(indices, PB_FIRST_BACKEND_VARIABLE, chunks);
-    int64_t points = (int64_t)pb_cpu_points(schedule, axes);
+    int64_t points = pb_index_typical(indices, pb_axes_size(indices, axes));
     if (points == 0) {
         return LOOP_COST;
     }
@@ -166,11 +166,11 @@ pb_cpu_lanes pb_cpu_choose_lanes(pb_schedule *schedule, const pb_cpu_work *work,
 
 int64_t pb_cpu_task_items(double count, double cost) {
     double tasks = fmin(floor(cost / SMALLEST_TASK_COST), MOST_TASKS);
-    if (tasks <= 1) {
-        /* More than there are, so that a size beyond the typical is not cut up too finely. */
-        return (int64_t)ceil(fmax(count, 1) * fmax(SMALLEST_TASK_COST / fmax(cost, 1), 1));
-    }
-    return (int64_t)ceil(fmax(count, 1) / exp2(floor(log2(tasks))));
+    /* One task gets more than there are, so that a size beyond the typical is not cut up too
+     * finely. */
+    double share =
+        tasks <= 1 ? fmax(SMALLEST_TASK_COST / fmax(cost, 1), 1) : exp2(-floor(log2(tasks)));
+    return (int64_t)fmin(ceil(fmax(count, 1) * share), 0x1p62);
 }
 
 /* The place in `lanes->rest` of an axis that some access runs along in place of the lanes, or -1.
@@ -197,7 +197,7 @@ pb_index pb_cpu_sweep(pb_cpu_writer *writer, pb_schedule *schedule, const pb_cpu
     pb_index_pool *indices = writer->indices;
     double row_count = pb_cpu_points(schedule, &lanes->rest);
     int64_t row_chunks =
-        pb_larger((int64_t)ceil(pb_cpu_points(schedule, &lanes->along) / writer->width), 1);
+        pb_ceiling_divide(pb_cpu_typical_size(schedule, &lanes->along), writer->width);
     int64_t chunks = pb_cpu_task_items(row_count * (double)row_chunks, cost);
 
     pb_axes batch = {0};

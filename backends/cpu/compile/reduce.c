@@ -94,7 +94,7 @@ static void generate_along(pb_emitter *emitter, const pb_plan *plan, const pb_cp
     pb_cpu_writer writer = pb_cpu_begin(emitter, plan, lanes->width);
     pb_index rows = pb_axes_size(writer.indices, &plan->rows);
     int64_t task_rows = pb_cpu_task_items(pb_cpu_points(schedule, &plan->rows), cost);
-    int64_t chunks = (int64_t)pb_cpu_points(schedule, &lanes->along) / lanes->width;
+    int64_t chunks = pb_cpu_typical_size(schedule, &lanes->along) / lanes->width;
     pb_kernel_size(writer.kernel, "ROWS", rows);
     pb_kernel_size(writer.kernel, "OUTER", pb_axes_size(writer.indices, &lanes->rest));
     pb_kernel_size(writer.kernel, "LENGTH", pb_axes_size(writer.indices, &lanes->along));

@@ -123,7 +123,7 @@ bool pb_cpu_split_reduction(pb_emitter *emitter, const pb_plan *plan, double par
                  pb_axes_size(indices, &plan->rows), plan->inner};
     pb_axes axis = pb_cpu_take_axis(indices, &cut.others, longest);
     cut.variable = axis.variables.at[0];
-    cut.piece = pb_larger(PIECE_ELEMENTS / (int64_t)pb_cpu_points(schedule, &cut.others), 1);
+    cut.piece = pb_larger(PIECE_ELEMENTS / pb_cpu_typical_size(schedule, &cut.others), 1);
     pb_index piece = pb_index_constant(indices, cut.piece);
     cut.whole_pieces = pb_index_div(indices, axis.extents.at[0], piece);
     cut.remainder = pb_index_mod(indices, axis.extents.at[0], piece);
