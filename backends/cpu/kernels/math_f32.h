@@ -106,17 +106,19 @@ HOOK floats WIDE(tanh_f32)(floats x) {
 }
 
 /* 1 - 2^(x p(x)), where p fits the logarithm of erfc. Every GELU waits for this, so its polynomials
- * are in halves that can run side by side. */
+ * are in halves that can run side by side. p's constant is added last, to be rounded only once, and
+ * its product with the second polynomial's is the slope at 0, which decides both. */
 HOOK floats WIDE(erf_f32)(floats x) {
     floats size = lesser_of(splat(4), WIDE(abs_f32)(x));
     floats square = size * size;
-    floats low = POLYNOMIAL(size, -1.62790704f, -0.918444693f, -0.148321569f, 0.0278522093f);
+    floats low = POLYNOMIAL(size, -0.918449521f, -0.148288041f, 0.02778247f);
     floats high =
-        POLYNOMIAL(size, -0.000265111332f, -0.00182816689f, 0.000557353604f, -5.97538019e-05f);
+        POLYNOMIAL(size, -0.000215823486f, -0.00182695314f, 0.000544705661f, -5.66012859e-05f);
+    floats curve = multiply_add(high, square * size, low) * square;
     floats factor;
-    floats rest = split_power(multiply_add(high, square * square, low) * size, &factor);
-    low = POLYNOMIAL(rest, -0.693147182f, -0.240226492f);
-    high = POLYNOMIAL(rest, -0.0555036739f, -0.00961830933f, -0.00133873883f, -0.000153828398f);
+    floats rest = split_power(multiply_add(size, splat(-1.62790728f), curve), &factor);
+    low = POLYNOMIAL(rest, -0.693147063f, -0.240226671f);
+    high = POLYNOMIAL(rest, -0.0555044226f, -0.00962008722f, -0.00133826223f, -0.000147034254f);
     floats slope = multiply_add(high, rest * rest, low);
     return with_sign_of(multiply_add(slope, rest * factor, 1 - factor), x);
 }
