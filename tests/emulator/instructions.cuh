@@ -39,7 +39,7 @@ INSTRUCTION void arrive_named(int barrier, int threads) {
     emulator->sync_named(barrier, threads, false);
 }
 
-INSTRUCTION void keep_order() {
+INSTRUCTION void keep_order(bool = false) {
 }
 
 template <typename T> INSTRUCTION void settle(T &) {

@@ -85,10 +85,13 @@ static void compile_without_spills(pb_arena *arena, const gpu_case *chosen,
     }
 }
 
+/* The sample has each case on one architecture, and attention, which is the tightest, on the first
+ * too. */
 static void no_case_spills_body(pb_arena *arena) {
     for (int32_t i = 0; i < PB_COUNT(gpu_cases); i++) {
         for (int32_t k = 0; k < PB_COUNT(architectures); k++) {
-            if (getenv("PB_TEST_ALL") || k == i % PB_COUNT(architectures)) {
+            if (getenv("PB_TEST_ALL") || k == i % PB_COUNT(architectures) ||
+                (k == 0 && strstr(gpu_cases[i].name, "attention"))) {
                 compile_without_spills(arena, &gpu_cases[i], architectures[k]);
             }
         }

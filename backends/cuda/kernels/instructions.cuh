@@ -53,10 +53,13 @@ INSTRUCTION void arrive_named(int barrier, int threads) {
 }
 
 /* ---- For compilers that would make all of a step's loads before its products, and so run out of
- * registers. NVIDIA's does not. ---- */
+ * registers. NVIDIA's does so only where they are very short. ---- */
 
-/* No instruction is scheduled across this. */
-INSTRUCTION void keep_order() {
+/* No load is scheduled across this. A whole warp calls it. */
+INSTRUCTION void keep_order(bool is_cramped = false) {
+    if (is_cramped) {
+        sync_warp();
+    }
 }
 
 /* The value is computed by here, and not where it is next used. */

@@ -4,10 +4,11 @@
 #include "gpu/compile/product.h"
 
 enum {
-    LARGEST_HEAD = 256,  /* a thread holds half as many sums */
-    LONGEST_SLICE = 64,  /* of a step's keys: more would gain little and cost registers */
-    BASE_REGISTERS = 40, /* for addresses and counters */
-    BAND_REGISTERS = 32, /* for the fragments and the softmax of 16 queries */
+    LARGEST_HEAD = 256,       /* a thread holds half as many sums */
+    LARGEST_ROOMY_HEAD = 192, /* whose sums leave a thread over half of its registers */
+    LONGEST_SLICE = 64,       /* of a step's keys: more would gain little and cost registers */
+    BASE_REGISTERS = 40,      /* for addresses and counters */
+    BAND_REGISTERS = 32,      /* for the fragments and the softmax of 16 queries */
     MOST_SPLITS = 8,
     MOST_COUNTED_TILES = 65536,
     SHORTEST_SPLIT = 128, /* keys that are worth the meeting of blocks */
@@ -51,6 +52,12 @@ static void add_resources(const attention *work, pb_gpu_tiling *t) {
                   pb_gpu_held_registers(&work->value, (int64_t)t->keys * t->columns, t->threads));
 }
 
+/* Whether the sums and the held keys and values leave no room to load fragments ahead. */
+static bool is_cramped(const attention *work, const pb_gpu_tiling *t) {
+    return t->columns > LARGEST_ROOMY_HEAD &&
+           (work->key.source != PB_GPU_COPIED || work->value.source != PB_GPU_COPIED);
+}
+
 static int32_t choose_splits(const attention *work, int32_t rows) {
     pb_gpu_writer *writer = work->writer;
     pb_index_pool *indices = writer->indices;
@@ -70,11 +77,15 @@ static int32_t choose_splits(const attention *work, int32_t rows) {
 }
 
 /* The tallest tile that leaves work for most processors, with the longest step of which two blocks
- * fit in one; failing that, of which one does. */
+ * fit in one; failing that, of which one does. Where keys and values pass through registers, wide
+ * heads leave one warp no room for them, so the last shapes add warps that may only help to load.
+ */
 static pb_gpu_tiling choose_tiling(const attention *work) {
     static const struct {
         int32_t rows, own_rows, slices;
-    } shapes[] = {{128, 32, 1}, {64, 16, 1}, {32, 16, 2}, {16, 16, 4}, {16, 16, 1}};
+        bool may_idle;
+    } shapes[] = {{128, 32, 1},      {64, 16, 1},       {32, 16, 2},      {16, 16, 4, true},
+                  {16, 16, 1, true}, {64, 16, 1, true}, {48, 16, 1, true}};
     pb_gpu_writer *writer = work->writer;
     const pb_gpu *gpu = writer->gpu;
     const pb_plan *plan = writer->plan;
@@ -90,7 +101,7 @@ static pb_gpu_tiling choose_tiling(const attention *work) {
         int64_t wanted = t.own_rows > PB_GPU_FRAGMENT ? 4 * gpu->processors : gpu->processors / 2;
         bool is_mostly_full = 4 * work->rows > 3 * pb_round_up(work->rows, t.rows);
         bool shares_fragments = t.own_rows > PB_GPU_FRAGMENT; /* which only matrix units hold */
-        if ((t.rows > PB_GPU_FRAGMENT && (tile_count(work, t.rows) < wanted || !is_mostly_full)) ||
+        if ((!shapes[i].may_idle && (tile_count(work, t.rows) < wanted || !is_mostly_full)) ||
             (shares_fragments && !gpu->has_matrix_units)) {
             continue;
         }
@@ -109,6 +120,9 @@ static pb_gpu_tiling choose_tiling(const attention *work) {
     }
 
     /* Only operands that are read one element at a time come here: they spill, and still work. */
+    t.rows = PB_GPU_FRAGMENT;
+    t.splits = choose_splits(work, t.rows);
+    add_resources(work, &t);
     t.registers = BASE_REGISTERS + BAND_REGISTERS;
     return t;
 }
@@ -211,6 +225,7 @@ void pb_gpu_attend(pb_emitter *emitter, const pb_plan *plan) {
     write_score(&writer);
     pb_kernel_constant(writer.kernel, "TILE_KEYS", tiling.keys);
     pb_kernel_constant(writer.kernel, "WARP_ROWS", tiling.own_rows);
+    pb_kernel_constant(writer.kernel, "IS_CRAMPED", is_cramped(&work, &tiling));
     pb_kernel_constant(writer.kernel, "ZEROES_EMPTY_ROWS", plan->zeroes_empty_rows);
     pb_gpu_define_format(&writer, 0);
     pb_gpu_finish_product(&writer, "gpu/kernels/attention.cu", &tiling, &plan->rows, &plan->columns,

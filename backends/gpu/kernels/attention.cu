@@ -169,7 +169,7 @@ struct warp_tile {
                     multiply<FORMAT>(bands[lane].scores[across], rows[lane], columns);
                 }
             }
-            keep_order();
+            keep_order(IS_CRAMPED);
         }
     }
 
@@ -198,7 +198,7 @@ struct warp_tile {
                 EACH_LANE (FRAGMENTS_DOWN) {
                     multiply<FORMAT>(bands[lane].values[across], weights[lane], columns);
                 }
-                keep_order();
+                keep_order(IS_CRAMPED);
             }
         }
     }

@@ -45,7 +45,7 @@ INSTRUCTION void sync_block() {
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
-INSTRUCTION void keep_order() {
+INSTRUCTION void keep_order(bool = false) {
     __builtin_amdgcn_sched_barrier(0);
 }
 
