@@ -49,7 +49,10 @@ def nested_functions(depth, calls):
     ("text", "complaint"),
     [
         (f"wide (float[{','.join('1' * 17)}] x) => (float y) {{ y = Neg(x) }}", "16"),
-        ("huge (float[4000000000, 4000000000] x) => (float y) { y = Neg(x) }", "64 bits"),
+        (
+            "huge (float[4000000000, 4000000000] x) => (float y) { y = Neg(x) }",
+            "the limit is 2^48 elements",
+        ),
         (nested_functions(80, 1), "nested more than 64 deep"),
         (nested_functions(40, 2), "more than 1048576 nodes"),
     ],

@@ -60,11 +60,11 @@ static void interpret_if_small(void *data) {
 }
 
 void require_views_in_bounds(const pb_graph *graph) {
-    char *summary = NULL; /* describing verifies the graph, as compiling does */
-    if (!survives(pb_graph_describe(graph, "json", &summary))) {
+    char *text = NULL; /* printing verifies the graph, as compiling does */
+    if (!survives(pb_graph_describe(graph, "text", &text))) {
         return;
     }
-    pb_string_free(summary);
+    pb_string_free(text);
     int32_t count = graph->indices->symbols.count;
     int64_t *symbols = calloc((size_t)count + 1, sizeof *symbols);
     for (int32_t trial = 0; trial < (count > 0 ? TRIALS : 1); trial++) {
