@@ -101,7 +101,9 @@ static void require_sensible_size(const pb_graph *graph, const pb_tuple *shape) 
     };
     double elements = 1;
     for (int32_t axis = 0; axis < shape->rank; axis++) {
-        elements *= (double)pb_larger(pb_index_typical(graph->indices, shape->at[axis]), 1);
+        /* A typical size that overflows wraps, and may come out below the least. */
+        int64_t least = pb_larger(pb_index_at(graph->indices, shape->at[axis])->low, 1);
+        elements *= (double)pb_larger(pb_index_typical(graph->indices, shape->at[axis]), least);
     }
     if (elements > (double)(INT64_C(1) << MOST_ELEMENTS_POWER)) {
         pb_graph_fail(

@@ -50,6 +50,7 @@ static void the_interface_is_checked(void **state) {
     static const char *const too_large[] = {
         "x = input f32[2000000000, 2000000000]",
         "x = input f32[0, 9223372036854775807]",
+        "dim n = 1:16:16\n x = index 0 as [1152921504606846976 * n]",
         "dim n = 0:128:4096\n x = input f32[n, 4611686018427387904]",
         "a = input f32[33554432, 1]\n b = input f32[1, 33554432]\n c = contract a, b",
     };
