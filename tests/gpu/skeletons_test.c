@@ -1,5 +1,5 @@
 /* Every path of the portable skeletons agrees with the interpreter: on the emulator, or with
- * PB_TEST_GPU=cuda or hip on this machine's own GPU. Each case runs on one architecture of each
+ * PB_TEST_GPU=TARGET on this machine's own GPU. Each case runs on one architecture of each
  * vendor's, in turn; with PB_TEST_ALL=1, on all. */
 #include <stdlib.h>
 

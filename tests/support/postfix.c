@@ -137,15 +137,16 @@ postfix_graph build_postfix(pb_arena *arena, const char *text) {
 
 typedef struct trial {
     pb_arena arena;
-    const char *text, *backend;
+    const char *text, *target;
 } trial;
 
 static void check(void *data) {
     trial *work = data;
     postfix_graph built = build_postfix(&work->arena, work->text);
     pb_options *options = pb_options_create();
-    pb_options_set(options, "target", work->backend);
-    pb_options_set(options, "device", work->backend);
+    pb_options_set(options, "target", work->target);
+    int family = (int)strcspn(work->target, ":,");
+    pb_options_set(options, "device", pb_format(&work->arena, "%.*s", family, work->target));
     char *report = NULL;
     pb_error *error =
         pb_check(built.graph, options, built.inputs.items, (size_t)built.inputs.count, &report);
@@ -154,8 +155,8 @@ static void check(void *data) {
     pb_raise_if(&work->arena, error);
 }
 
-pb_error *check_postfix(const char *text, const char *backend) {
-    trial work = {.text = text, .backend = backend};
+pb_error *check_postfix(const char *text, const char *target) {
+    trial work = {.text = text, .target = target};
     pb_error *error = pb_try(&work.arena, check, &work);
     pb_arena_release(&work.arena);
     return error;

@@ -24,7 +24,7 @@ typedef struct postfix_graph {
 /* The arena owns the result. */
 postfix_graph build_postfix(pb_arena *arena, const char *text);
 
-/* pb_check on the graph and its inputs, for a back end's first device. */
-pb_error *check_postfix(const char *text, const char *backend);
+/* pb_check on the graph and its inputs, on the first device of the target's kind. */
+pb_error *check_postfix(const char *text, const char *target);
 
 #endif
