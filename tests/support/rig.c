@@ -40,7 +40,6 @@ int32_t rig_kernel(cuda_rig *rig, const char *body, pb_kernel_traits traits) {
     bool is_hopper = strcmp(info.architecture, "sm_90") == 0;
     pb_text source = {rig->arena};
     append_embedded(&source, "cuda/kernels/instructions.cuh");
-    append_embedded(&source, is_hopper ? "cuda/kernels/hopper_instructions.cuh" : "");
     pb_print(&source,
              "#define KERNEL kernel\n"
              "struct arguments { unsigned *to; const unsigned *from; long long number; };\n"
