@@ -135,7 +135,9 @@ ARENA_TEST(the_last_error_stays_the_callers) {
     assert_ok(pb_context_create(compile_for(arena, built.graph, "hip"), NULL, &context));
     pb_bytes input = built.inputs.items[0];
     int device;
-    int failure = pb_hip_shared.get_device(&device, 99);
+    assert_int_not_equal(pb_hip_shared.get_device(&device, 99), 0);
+    assert_int_equal(pb_hip.hipGetLastError(), 0);
+    int failure = pb_hip.hipDeviceGet(&device, 99);
     assert_int_not_equal(failure, 0);
     run_rows(arena, context, input.data, TYPICAL_ROWS);
     assert_int_equal(pb_hip.hipGetLastError(), failure);

@@ -7,7 +7,6 @@
 
 /* X(field of pb_gpu_calls, symbol) */
 #define PB_HIP_SHARED_CALLS(X)                                                                     \
-    X(get_device, hipDeviceGet)                                                                    \
     X(load_module, hipModuleLoadData)                                                              \
     X(unload_module, hipModuleUnload)                                                              \
     X(get_function, hipModuleGetFunction)                                                          \
@@ -42,6 +41,7 @@
     X(int, hipPeekAtLastError, void)                                                               \
     X(int, hipGetDeviceCount, int *count)                                                          \
     X(int, hipGetDevicePropertiesR0600, pb_hip_properties *properties, int device)                 \
+    X(int, hipDeviceGet, int *device, int ordinal)                                                 \
     X(int, hipGetDevice, int *device)                                                              \
     X(int, hipSetDevice, int device)                                                               \
     X(int, hipPointerGetAttributes, pb_hip_pointer *pointer, const void *address)                  \

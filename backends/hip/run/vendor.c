@@ -30,6 +30,10 @@ static int copy(void *to, const void *from, size_t size, void *stream) {
 
 static _Thread_local int callers_device, callers_failure;
 
+static int get_device(int *device, int ordinal) {
+    return pb_hip_forgotten(pb_hip.hipDeviceGet(device, ordinal));
+}
+
 static int retain_context(void **context, int device) {
     *context = (void *)((intptr_t)device + 1); /* NOLINT(performance-no-int-to-ptr) */
     return 0;
@@ -56,6 +60,7 @@ static int pop_context(void **context) {
 }
 
 pb_gpu_calls pb_hip_shared = {
+    .get_device = get_device,
     .retain_context = retain_context,
     .release_context = release_context,
     .push_context = push_context,
