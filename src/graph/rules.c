@@ -93,6 +93,19 @@ static void require_tensor(const pb_graph *graph, const pb_node *node) {
     }
 }
 
+/* pb_index_typical wraps. Where it might, substituting refuses a size that leaves 64 bits. */
+static int64_t checked_typical(pb_index_pool *pool, pb_index extent) {
+    pb_index_vector symbols = {0};
+    if (pb_index_at(pool, extent)->high == INT64_MAX) {
+        pb_index_collect(pool, extent, PB_INDEX_SYMBOL, &symbols);
+    }
+    PB_EACH (symbol, symbols) {
+        pb_index size = pb_index_constant(pool, pb_index_typical(pool, *symbol));
+        extent = pb_index_substitute(pool, extent, symbol, &size, 1);
+    }
+    return pb_index_typical(pool, extent);
+}
+
 /* Cost models multiply typical sizes by tiles, threads and bytes, unchecked. This leaves them room.
  * An empty axis does not excuse the others, which a kernel may take apart from it. */
 static void require_sensible_size(const pb_graph *graph, const pb_tuple *shape) {
@@ -101,9 +114,7 @@ static void require_sensible_size(const pb_graph *graph, const pb_tuple *shape) 
     };
     double elements = 1;
     for (int32_t axis = 0; axis < shape->rank; axis++) {
-        /* A typical size that overflows wraps, and may come out below the least. */
-        int64_t least = pb_larger(pb_index_at(graph->indices, shape->at[axis])->low, 1);
-        elements *= (double)pb_larger(pb_index_typical(graph->indices, shape->at[axis]), least);
+        elements *= (double)pb_larger(checked_typical(graph->indices, shape->at[axis]), 1);
     }
     if (elements > (double)(INT64_C(1) << MOST_ELEMENTS_POWER)) {
         pb_graph_fail(

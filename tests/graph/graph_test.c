@@ -50,13 +50,14 @@ static void the_interface_is_checked(void **state) {
     static const char *const too_large[] = {
         "x = input f32[2000000000, 2000000000]",
         "x = input f32[0, 9223372036854775807]",
-        "dim n = 1:16:16\n x = index 0 as [1152921504606846976 * n]",
         "dim n = 0:128:4096\n x = input f32[n, 4611686018427387904]",
         "a = input f32[33554432, 1]\n b = input f32[1, 33554432]\n c = contract a, b",
     };
     for (int32_t i = 0; i < PB_COUNT(too_large); i++) {
         assert_fails(text_failure(too_large[i]), PB_LIMIT, "the limit is 2^48 elements");
     }
+    assert_fails(text_failure("dim n = 0:16:16\n x = index 0 as [1152921504606846976 * n]"),
+                 PB_LIMIT, "does not fit in 64 bits");
 }
 
 ARENA_TEST(equal_nodes_are_one_value) {
