@@ -8,6 +8,7 @@
 
 enum {
     MOST_RECOMPUTATIONS = 64, /* copies of one node in all kernels' source */
+    MOST_NESTED_GUARDS = 2,   /* around a computed value; each has code for borders of its own */
     MOST_SELECTED_PIECES = 4, /* of a concatenation that is read through guards */
     MOST_DEFERRED_COST = 4,   /* of an operation that may move from a producer to its reader */
     MOST_COUNTED_NODES = 64,  /* behind a value; with more, it is dear enough to store anyway */
@@ -127,10 +128,14 @@ bool pb_should_be_stored(pb_fusion *fusion, pb_value value) {
         (node->kind == PB_NODE_CONCAT && node->input_count > MOST_SELECTED_PIECES)) {
         return true;
     }
+    int64_t copies = 0;
+    PB_EACH (read, facts->reads) {
+        copies += 1 + read->repeats;
+    }
     PB_EACH (read, facts->reads) {
         if (read->group->input_count + node->input_count > PB_MOST_FUSED_INPUTS ||
-            read->group->term_count + facts->reads.count > PB_MOST_FUSED_TERMS ||
-            (read->group->block != node->block && !is_view)) {
+            read->group->term_count + copies > PB_MOST_FUSED_TERMS ||
+            read->depth > MOST_NESTED_GUARDS || (read->group->block != node->block && !is_view)) {
             return true;
         }
     }

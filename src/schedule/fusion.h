@@ -62,7 +62,7 @@ typedef struct pb_group {
     bool follows_its_turn; /* it has no turn of its own, and runs after the group that has */
     int32_t member_count;
     int32_t input_count;  /* of all the nodes that it computes */
-    int32_t term_count;   /* those nodes, once for each point at which it computes them */
+    int32_t term_count;   /* those nodes, once for each point and branch in which it does */
     pb_plan plan;         /* the axes, until planning completes it */
     pb_tuple input_point; /* of a reduction group: its first reduction's input, in those axes */
     pb_value_vector reductions;
@@ -75,6 +75,11 @@ typedef struct pb_read {
     pb_group *group;
     pb_tuple point;
     double count; /* of elements, at the typical sizes */
+
+    /* What lies behind a guard is written out inside that branch, where no other can use it. */
+    uint64_t branches; /* a hash of those that it is in */
+    int32_t depth;     /* of the innermost */
+    int32_t repeats;   /* how many of them there are, besides the first */
 } pb_read;
 
 /* A place that a value must be written to, besides its own storage. */

@@ -8,6 +8,8 @@
 
 #include <math.h>
 
+#include "base/integer.h"
+
 enum {
     MOST_COMPARED_READS = 128, /* past this, repeats are kept: the value is stored anyway */
     /* A kernel's stores, beyond its members' own. Nested concatenations multiply them. */
@@ -17,6 +19,22 @@ enum {
 
 /* ---- Reads ---- */
 
+static void enter_branch(pb_read *read, pb_value chooser) {
+    uint64_t key[] = {read->branches, (uint64_t)chooser,
+                      pb_hash(read->point.at, (size_t)read->point.rank * sizeof(pb_index))};
+    read->branches = pb_hash(key, sizeof key);
+    read->depth++;
+}
+
+/* Unless both are in just the same branches, this takes them to share none. */
+static void join_branches(pb_read *known, const pb_read *other) {
+    if (known->branches != other->branches) {
+        known->branches += other->branches;
+        known->depth = (int32_t)pb_larger(known->depth, other->depth);
+        known->repeats += other->repeats + 1;
+    }
+}
+
 static void add_read(pb_fusion *fusion, pb_value value, pb_read read) {
     pb_value_facts *facts = &fusion->facts[value];
     if (fusion->dependences[value] != PB_RUN_TIME || facts->group == read.group) {
@@ -24,8 +42,9 @@ static void add_read(pb_fusion *fusion, pb_value value, pb_read read) {
         return;
     }
     for (int32_t i = 0; i < facts->reads.count && i < MOST_COMPARED_READS; i++) {
-        const pb_read *known = &facts->reads.items[i];
+        pb_read *known = &facts->reads.items[i];
         if (known->group == read.group && pb_tuple_equal(&known->point, &read.point)) {
+            join_branches(known, &read);
             return;
         }
     }
@@ -59,10 +78,13 @@ static pb_tuple gathered_point(const pb_fusion *fusion, const pb_node *gather,
 /* Records what computing `value`, in the way of `read`, reads in turn. */
 static void read_inputs(pb_fusion *fusion, pb_value value, pb_read read) {
     const pb_node *node = pb_node_at(fusion->graph, value);
-    read.group->term_count += node->kind != PB_NODE_VIEW;
+    read.group->term_count += node->kind == PB_NODE_VIEW ? 0 : 1 + read.repeats;
     for (int32_t i = 0; i < node->input_count; i++) {
         const pb_tuple *shape = &pb_node_at(fusion->graph, node->inputs[i])->shape;
         pb_read next = read;
+        if (node->kind == PB_NODE_CONCAT || node->guard.count > 0) {
+            enter_branch(&next, value);
+        }
         if (node->kind == PB_NODE_VIEW) {
             next.point = pb_source_point(fusion, node, &read.point);
         } else if (node->kind == PB_NODE_GATHER) {
