@@ -1,16 +1,18 @@
 """Each folder of tests/abi is what one version published: its declarations and ops, a program that
-was written against it, and an artifact that it saved. A released folder never changes. The folder
-of the version in pb.h lists all that pb.h has:
+was written against it, the artifacts and variables that it saved, and a model in its text form. A
+released folder never changes. The folder of the version in pb.h lists all that pb.h has:
 
     python tests/install/test_abi.py    # writes it anew
 """
 
+import json
 import platform
 import re
 import shlex
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -66,8 +68,30 @@ def test_its_program_and_artifact_still_work(execute, installed, version, tmp_pa
     flags = shlex.split(execute("pkg-config", "--cflags", "--libs", "pb", env=installed).stdout)
     for own in ["-I", tmp_path], []:
         execute("cc", "-Werror", *own, version / "program.c", *flags, "-o", tmp_path / "program")
-        printed = execute(tmp_path / "program", version / "model.pbart").stdout
-        assert printed == (version / "printed.txt").read_text()
+        files = version / "model.pbart", version / "variables.safetensors"
+        assert execute(tmp_path / "program", *files).stdout == (version / "printed.txt").read_text()
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+def test_its_text_form_means_the_same(pb, version, tmp_path):
+    pb("compile", version / "model.txt", "-o", tmp_path / "m.pbart")
+    listed = pb("run", tmp_path / "m.pbart", "--output-dir", tmp_path).stdout.splitlines()
+    results = [str(np.load(tmp_path / f"{i}.npy").tolist()) for i in range(len(listed))]
+    assert results == (version / "results.txt").read_text().splitlines()
+
+
+@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+def test_its_artifact_for_gpus_still_opens(pb, version, tmp_path):
+    """It multiplies two f16 matrices of 1,024 by 1,024."""
+    targets = json.loads(pb("inspect", version / "gpus.pbart", "--json").stdout)["targets"]
+    assert {each["name"] for each in targets} == {"cuda:sm_90", "cuda:compute_75", "hip:gfx942"}
+    if "cuda:0" not in pb("devices").stdout:
+        pytest.skip("it opens, but running it needs a GPU")
+    x = np.random.default_rng(0).integers(-2, 3, (1024, 1024)).astype(np.float32)
+    np.save(tmp_path / "x.npy", x.astype(np.float16))
+    inputs = "--input", f"a={tmp_path}/x.npy", "--input", f"b={tmp_path}/x.npy"
+    pb("run", version / "gpus.pbart", *inputs, "--output-dir", tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "0.npy"), x @ x)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-/* usage: program ARTIFACT [save]
+/* usage: program ARTIFACT VARIABLES [save]
  *
  * Builds a model with a symbolic size, a weight, a variable and a loop. Prints two runs of it, and
- * two of the artifact, which `save` first writes. */
+ * two of the artifact that go on from the variables' file. `save` first writes both files. */
 #include <pb.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -42,24 +42,26 @@ static pb_program *build(void) {
     return program;
 }
 
-static void print_runs(pb_program *program) {
+static void print_runs(pb_program *program, const char *from, const char *to) {
     const float x[] = {1, 2, 3, 0, 0, 1};
     float y[4];
     pb_context *context;
     require(pb_context_create(program, NULL, &context));
+    require(from ? pb_variables_load(context, from) : NULL);
     require(pb_set_shape(context, 0, 0, (int64_t[]){2, 3}, 2));
     for (int run = 0; run < 2; run++) {
         require(pb_run(context, 0, &(pb_bytes){x, sizeof x}, 1, &(pb_buffer){y, sizeof y}, 1));
         printf("%g %g %g %g\n", y[0], y[1], y[2], y[3]);
     }
+    require(to ? pb_variables_save(context, to) : NULL);
     pb_context_free(context);
     pb_program_free(program);
 }
 
 int main(int count, char **words) {
     pb_program *program = build();
-    require(count > 2 ? pb_save(program, words[1]) : NULL);
-    print_runs(program);
+    require(count > 3 ? pb_save(program, words[1]) : NULL);
+    print_runs(program, NULL, count > 3 ? words[2] : NULL);
     require(pb_load(words[1], NULL, &program));
-    print_runs(program);
+    print_runs(program, words[2], NULL);
 }
