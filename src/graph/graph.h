@@ -233,8 +233,8 @@ pb_value pb_node_bitcast(pb_graph *graph, pb_value value, pb_type type);
 pb_value pb_node_narrow(pb_graph *graph, pb_value value, pb_type type);
 
 /* A view of a view is composed into one, unless both have guards and their fills differ. A view
- * that changes nothing is its source. Where composing would give unwieldy subscripts, a copy goes
- * between the two. */
+ * that changes nothing is its source. Where composing would give unwieldy subscripts, or a third
+ * view would follow two, a copy goes between. */
 pb_value pb_node_view(pb_graph *graph, pb_value source, const pb_tuple *shape,
                       const pb_tuple *subscripts);
 pb_value pb_node_guarded_view(pb_graph *graph, pb_value source, const pb_tuple *shape,

@@ -3,17 +3,8 @@
 #include "graph/graph.h"
 #include "graph/rules.h"
 
-enum {
-    /* Divisions and modulos in a composed view. Shuffles that do not cancel multiply them with each
-     * step; real chains, such as shifted windows of patches, stay under a third of this. */
-    MAX_VIEW_COMPLEXITY = 96
-};
-
 static int64_t complexity_of(const pb_index_pool *pool, const pb_node *view) {
-    int64_t total = 0;
-    for (int32_t axis = 0; axis < view->subscripts.rank; axis++) {
-        total += pb_index_at(pool, view->subscripts.at[axis])->complexity;
-    }
+    int64_t total = pb_tuple_complexity(pool, &view->subscripts);
     for (int32_t i = 0; i < view->guard.count; i++) {
         total += pb_index_at(pool, view->guard.conditions[i])->complexity;
     }
@@ -66,11 +57,15 @@ pb_value pb_node_guarded_view(pb_graph *graph, pb_value source, const pb_tuple *
     if (inner->kind == PB_NODE_VIEW &&
         (view.guard.count == 0 || inner->guard.count == 0 || view.fill == inner->fill)) {
         pb_node composed = compose(pool, &view, inner);
-        if (complexity_of(pool, &composed) <= MAX_VIEW_COMPLEXITY) {
+        if (complexity_of(pool, &composed) <= PB_MOST_COMPOSED_COMPLEXITY) {
             view = composed;
         } else {
             source = pb_node_map(graph, PB_COPY, source, PB_NONE, PB_NONE);
         }
+    } else if (inner->kind == PB_NODE_VIEW &&
+               pb_node_at(graph, inner->inputs[0])->kind == PB_NODE_VIEW) {
+        /* Kernels compose what is left apart here, so such a chain must stay short. */
+        source = pb_node_map(graph, PB_COPY, source, PB_NONE, PB_NONE);
     }
     if (pb_guard_never_holds(pool, view.guard)) {
         return pb_node_splat(graph, view.type, shape, view.fill);

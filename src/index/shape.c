@@ -37,6 +37,14 @@ bool pb_tuple_equal(const pb_tuple *a, const pb_tuple *b) {
     return a->rank == b->rank && memcmp(a->at, b->at, (size_t)a->rank * sizeof *a->at) == 0;
 }
 
+int64_t pb_tuple_complexity(const pb_index_pool *pool, const pb_tuple *tuple) {
+    int64_t total = 0;
+    for (int32_t axis = 0; axis < tuple->rank; axis++) {
+        total += pb_index_at(pool, tuple->at[axis])->complexity;
+    }
+    return total;
+}
+
 pb_tuple pb_tuple_substitute(pb_index_pool *pool, const pb_tuple *tuple, const pb_tuple *from,
                              const pb_tuple *to) {
     pb_tuple result = {.rank = tuple->rank};

@@ -11,6 +11,13 @@ typedef struct pb_tuple {
     pb_index at[PB_MAX_RANK];
 } pb_tuple;
 
+enum {
+    /* Divisions and modulos in a point that views are composed into. Shuffles that do not cancel
+     * multiply them with each step; real chains, such as shifted windows of patches, stay under a
+     * third of this. */
+    PB_MOST_COMPOSED_COMPLEXITY = 96
+};
+
 /* Holds where each of its conditions is at least 0. With none, it always holds. */
 typedef struct pb_guard {
     int32_t count;
@@ -24,6 +31,7 @@ pb_tuple pb_tuple_of_constants(pb_index_pool *pool, const int64_t *values, int32
 pb_tuple pb_tuple_slice(const pb_tuple *tuple, int32_t first, int32_t count);
 pb_tuple pb_tuple_join(pb_index_pool *pool, const pb_tuple *a, const pb_tuple *b);
 bool pb_tuple_equal(const pb_tuple *a, const pb_tuple *b);
+int64_t pb_tuple_complexity(const pb_index_pool *pool, const pb_tuple *tuple); /* in all */
 pb_tuple pb_tuple_substitute(pb_index_pool *pool, const pb_tuple *tuple, const pb_tuple *from,
                              const pb_tuple *to);
 const char *pb_tuple_format(const pb_index_pool *pool, const pb_tuple *tuple); /* "[2, n, 3]" */

@@ -117,6 +117,15 @@ static bool is_cheaper_stored(const pb_fusion *fusion, pb_value value) {
     return stored < recomputed;
 }
 
+/* Whether the kernel's source would grow too long with that many copies of the node in it. */
+static bool overfills(const pb_fusion *fusion, const pb_read *read, const pb_node *node,
+                      int64_t copies) {
+    return read->group->input_count + node->input_count > PB_MOST_FUSED_INPUTS ||
+           read->group->term_count + copies > PB_MOST_FUSED_TERMS ||
+           read->depth > MOST_NESTED_GUARDS ||
+           pb_tuple_complexity(fusion->indices, &read->point) > PB_MOST_COMPOSED_COMPLEXITY;
+}
+
 bool pb_should_be_stored(pb_fusion *fusion, pb_value value) {
     const pb_node *node = pb_node_at(fusion->graph, value);
     const pb_value_facts *facts = &fusion->facts[value];
@@ -133,9 +142,8 @@ bool pb_should_be_stored(pb_fusion *fusion, pb_value value) {
         copies += 1 + read->repeats;
     }
     PB_EACH (read, facts->reads) {
-        if (read->group->input_count + node->input_count > PB_MOST_FUSED_INPUTS ||
-            read->group->term_count + copies > PB_MOST_FUSED_TERMS ||
-            read->depth > MOST_NESTED_GUARDS || (read->group->block != node->block && !is_view)) {
+        if (overfills(fusion, read, node, copies) ||
+            (read->group->block != node->block && !is_view)) {
             return true;
         }
     }

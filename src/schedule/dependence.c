@@ -1,10 +1,13 @@
 /* Sorts values by when they can be computed, in one pass from inputs to outputs. */
 #include "schedule/analysis.h"
 
+#include <math.h>
+
 enum {
     /* Up to this many operations, recomputing a value from coordinates is no dearer than loading
      * it. */
     MOST_GENERATING_NODES = 16,
+    MOST_GENERATING_DIVISIONS = 1024, /* by a bound that is far above the truth for real masks */
     /* Preparing must not blow weights up: a result may be this many times what it is made from
      * (padding, the zeros of a transposed convolution), or else small. */
     MOST_GROWTH = 4,
@@ -82,6 +85,7 @@ static bool is_pure_function(pb_node_kind kind) {
 pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *target) {
     pb_dependence *dependences = PB_NEW(graph->arena, pb_dependence, graph->nodes.count);
     int32_t *node_counts = PB_NEW(graph->arena, int32_t, graph->nodes.count);
+    double *divisions = PB_NEW(graph->arena, double, graph->nodes.count);
     bool *is_fixed = PB_NEW(graph->arena, bool, graph->nodes.count); /* the same in every run */
     bool *expanded = PB_NEW(graph->arena, bool, graph->nodes.count);
     for (pb_value value = 1; value < graph->nodes.count; value++) {
@@ -96,7 +100,12 @@ pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *targe
             generated &= dependences[node->inputs[i]] == PB_GENERATED;
             fixed &= is_fixed[node->inputs[i]];
             node_count += generated ? node_counts[node->inputs[i]] : 0;
+            divisions[value] = fmax(divisions[value], divisions[node->inputs[i]]);
         }
+        /* A view puts its own into each of its source's. */
+        divisions[value] += (divisions[value] + 1) *
+                            (double)pb_tuple_complexity(graph->indices, &node->subscripts);
+        generated &= divisions[value] <= MOST_GENERATING_DIVISIONS;
         bool is_leaf = node->input_count == 0;
         expanded[value] = fixed && is_expanded(graph, node, expanded);
         if (generated && node_count <= MOST_GENERATING_NODES) {

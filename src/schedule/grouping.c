@@ -105,7 +105,7 @@ static bool follow(pb_fusion *fusion, pb_value member, pb_value input, pb_tuple 
     }
     pb_tuple own = pb_shape_coordinates(fusion->indices, shape);
     *point = pb_tuple_substitute(fusion->indices, &inverse, &own, &fusion->facts[member].point);
-    return true;
+    return pb_tuple_complexity(fusion->indices, point) <= PB_MOST_COMPOSED_COMPLEXITY;
 }
 
 /* Whether each input comes from earlier groups, or is a member read at the member's own point. */

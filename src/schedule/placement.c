@@ -19,9 +19,12 @@ enum {
 
 /* ---- Reads ---- */
 
+static uint64_t hash_of(const pb_tuple *point) {
+    return pb_hash(point->at, (size_t)point->rank * sizeof *point->at);
+}
+
 static void enter_branch(pb_read *read, pb_value chooser) {
-    uint64_t key[] = {read->branches, (uint64_t)chooser,
-                      pb_hash(read->point.at, (size_t)read->point.rank * sizeof(pb_index))};
+    uint64_t key[] = {read->branches, (uint64_t)chooser, hash_of(&read->point)};
     read->branches = pb_hash(key, sizeof key);
     read->depth++;
 }
@@ -58,15 +61,16 @@ static pb_read whole_read(const pb_fusion *fusion, pb_group *group, pb_value val
                      pb_value_size(fusion->graph, value)};
 }
 
-/* A gather's data is read where its indices say: each stands here as a variable of its own. */
-static pb_tuple gathered_point(const pb_fusion *fusion, const pb_node *gather,
-                               const pb_tuple *point) {
+/* A gather's data is read where its indices say: each stands here as a variable of its own.
+ * No two gathers share one, as each checks its indices in its own name. */
+static pb_tuple gathered_point(const pb_fusion *fusion, pb_value value, const pb_tuple *point) {
     pb_index_pool *indices = fusion->indices;
+    const pb_node *gather = pb_node_at(fusion->graph, value);
     const pb_tuple *shape = &pb_node_at(fusion->graph, gather->inputs[0])->shape;
     int32_t index_rank = pb_node_at(fusion->graph, gather->inputs[1])->shape.rank;
     pb_tuple subscripts = {0};
     for (int32_t i = 1; i < gather->input_count; i++) {
-        uint64_t key[] = {(uint64_t)gather->inputs[i], pb_hash(point, sizeof *point)};
+        uint64_t key[] = {(uint64_t)value, (uint64_t)i, hash_of(point)};
         int32_t number =
             PB_FIRST_SUBSCRIPT_VARIABLE + (int32_t)(pb_hash(key, sizeof key) % (1U << 30));
         pb_tuple_append(indices, &subscripts, pb_index_variable(indices, number, shape->at[i - 1]));
@@ -82,13 +86,14 @@ static void read_inputs(pb_fusion *fusion, pb_value value, pb_read read) {
     for (int32_t i = 0; i < node->input_count; i++) {
         const pb_tuple *shape = &pb_node_at(fusion->graph, node->inputs[i])->shape;
         pb_read next = read;
-        if (node->kind == PB_NODE_CONCAT || node->guard.count > 0) {
+        if (node->guard.count > 0 || node->kind == PB_NODE_CONCAT ||
+            (node->kind == PB_NODE_GATHER && i == 0)) { /* whose data may be empty */
             enter_branch(&next, value);
         }
         if (node->kind == PB_NODE_VIEW) {
             next.point = pb_source_point(fusion, node, &read.point);
         } else if (node->kind == PB_NODE_GATHER) {
-            next.point = i == 0 ? gathered_point(fusion, node, &read.point)
+            next.point = i == 0 ? gathered_point(fusion, value, &read.point)
                                 : pb_tuple_slice(&read.point, 0, shape->rank);
         } else if (node->kind == PB_NODE_CONCAT) {
             next.count *= pb_value_size(fusion->graph, node->inputs[i]) /
@@ -196,6 +201,9 @@ static bool pass_through_view(pb_fusion *fusion, const pb_node *view, pb_demand 
     pb_tuple own = pb_shape_coordinates(fusion->indices, &view->shape);
     demand.offset =
         pb_index_substitute(fusion->indices, demand.offset, own.at, inverse.at, own.rank);
+    if (pb_index_at(fusion->indices, demand.offset)->complexity > PB_MOST_COMPOSED_COMPLEXITY) {
+        return false;
+    }
     PB_PUSH(fusion->arena, fusion->facts[view->inputs[0]].demands, demand);
     return true;
 }

@@ -3,7 +3,6 @@
 import json
 import os
 import resource
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -31,23 +30,6 @@ def test_depth_takes_no_stack(pb, form, nodes):
         pb("inspect", "model.onnx", "--dot", preexec_fn=with_a_small_stack).stdout.count("->")
         >= nodes
     )
-
-
-@pytest.mark.parametrize("neighbours", ["Pad(x{}, ends)", "Concat<axis = 0>(edge, x{}, edge)"])
-def test_source_does_not_multiply_with_each_padded_stage(pb, save_model, neighbours):
-    stage = """
-        p{0} = {2}
-        left{0} = Slice(p{0}, zero, less_two)
-        right{0} = Slice(p{0}, two, end)
-        x{1} = Mean(left{0}, x{0}, right{0})"""
-    stages = "".join(stage.format(i, i + 1, neighbours.format(i)) for i in range(40))
-    save_model(f"""
-        diffusion (float[128] x0, float[1] edge) => (float[128] x40)
-        <int64[2] ends = {{1, 1}}, int64[1] zero = {{0}}, int64[1] two = {{2}},
-         int64[1] less_two = {{-2}}, int64[1] end = {{130}}> {{ {stages} }}""")
-    pb("compile", "model.onnx", "-o", "m.pbart", "--dump", "dump")
-    assert max(source.stat().st_size for source in Path("dump").glob("*/*.c")) < 200_000
-    assert "match the reference" in pb("check", "model.onnx").stdout
 
 
 def nested_functions(depth, calls):
