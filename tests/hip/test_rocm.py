@@ -17,18 +17,18 @@ ROCM = Path(os.environ.get("ROCM_PATH", "/opt/rocm"))
 LDS_BYTES = 64 * 1024
 MATRIX_INSTRUCTIONS = {
     "gfx906": None,
-    "gfx90a": "v_mfma_f32_16x16x16",
-    "gfx942": "v_mfma_f32_16x16x16",
+    "gfx90a": "v_mfma",
+    "gfx942": "v_mfma",
     "gfx1030": None,
     "gfx1032": None,
-    "gfx1100": "v_wmma_f32_16x16x16",
-    "gfx1201": "v_wmma_f32_16x16x16",
+    "gfx1100": "v_wmma",
+    "gfx1201": "v_wmma",
 }
 QUICK_WORKLOADS = ["minilm-b1", "attention-causal", "conv3x3"]
 QUICK_CASES = [
     "attention/",
     "conv/",
-    "matmul/",
+    "matmul/ bytes/signed",
     "reduce/",
     "norm/ sort/",
     "attention/",
@@ -112,9 +112,9 @@ def check_kernels(execute, folder, architecture):
         assert int(facts["group_segment_fixed_size"]) + int(constants["SHARED_BYTES"]) <= LDS_BYTES
         assert f"WARP_SIZE = {facts['wavefront_size']};" in source
         if "WARP_ROWS" in constants and MATRIX_INSTRUCTIONS[architecture]:
-            assert (
-                MATRIX_INSTRUCTIONS[architecture] in execute("llvm-objdump-19", "-d", code).stdout
-            )
+            sums = "i32" if re.search(r"^#define FORMAT \S*i8", source, re.M) else "f32"
+            instruction = f"{MATRIX_INSTRUCTIONS[architecture]}_{sums}_16x16x"
+            assert instruction in execute("llvm-objdump-19", "-d", code).stdout, code
             multiplying += 1
     return multiplying
 
