@@ -32,7 +32,7 @@ QUICK_CASES = [
     "reduce/",
     "norm/ sort/",
     "attention/",
-    "random/000",
+    "random/000 gradient/",
 ]
 
 needs_rocm = pytest.mark.skipif(

@@ -95,6 +95,14 @@ pb_term pb_gpu_shared_element(pb_gpu_writer *writer, int32_t operand) {
                         pb_flatten(indices, &point, &shape));
 }
 
+static bool divides_by_a_size(pb_gpu_writer *writer, const pb_axes *axes) {
+    bool found = false;
+    for (int32_t axis = 1; axis < axes->extents.rank; axis++) {
+        found |= !pb_index_is_constant(writer->indices, axes->extents.at[axis], NULL);
+    }
+    return found;
+}
+
 pb_gpu_matrix pb_gpu_study_matrix(pb_gpu_writer *writer, int32_t operand, const pb_axes *free,
                                   const pb_axes *sum, bool is_exact) {
     const pb_plan *plan = writer->plan;
@@ -117,6 +125,7 @@ pb_gpu_matrix pb_gpu_study_matrix(pb_gpu_writer *writer, int32_t operand, const 
         int32_t sum_lanes = pb_gpu_lanes(writer, sum, most_lanes);
         int32_t free_lanes = pb_gpu_lanes(writer, free, most_lanes);
         matrix.is_early = pb_gpu_is_early(writer, term);
+        matrix.divides_by_a_size = divides_by_a_size(writer, sum);
         matrix.along_sum = shared || is_runs(writer, term, sum) ||
                            pb_gpu_bytes_along(writer, roots, sum, free) * sum_lanes >=
                                pb_gpu_bytes_along(writer, roots, free, sum) * free_lanes;
@@ -159,11 +168,14 @@ int64_t pb_gpu_held_registers(const pb_gpu_matrix *matrix, int64_t elements, int
     if (matrix->source == PB_GPU_COPIED) {
         return 0;
     }
-    /* Whole runs come two to a register. Shorter pieces may each need an address as well. */
+    /* Whole runs come two to a register. Shorter pieces may each need an address as well, and a
+     * quotient and a remainder if it divides by a size. */
     int64_t own = pb_ceiling_divide(elements, threads);
-    return matrix->lanes == PB_GPU_RUN         ? own / 2
-           : matrix->source == PB_GPU_GATHERED ? own
-                                               : 2 * own;
+    if (matrix->lanes == PB_GPU_RUN) {
+        return own / 2;
+    }
+    int64_t dividing = matrix->divides_by_a_size ? 2 * own / matrix->lanes : 0;
+    return (matrix->source == PB_GPU_GATHERED ? own : 2 * own) + dividing;
 }
 
 /* The parameters of a matrix's hooks, and an element's place in its tile. */

@@ -33,6 +33,7 @@ typedef struct pb_gpu_matrix {
     bool is_padded; /* in shared memory, whatever its width */
     int32_t lanes;
     bool is_runs; /* whole, aligned runs of memory */
+    bool divides_by_a_size; /* a symbolic one, to take its place in the sum apart */
     pb_gpu_packing packing;
     bool is_early;
     const pb_expansion *codes; /* if the kernel expands them from shared memory */
