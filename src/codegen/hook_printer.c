@@ -7,6 +7,11 @@
 
 #include <inttypes.h>
 
+enum {
+    /* Behind a guard, in the loop for a border. Unrolling more takes a C compiler minutes. */
+    MOST_UNROLLED_TERMS = 8
+};
+
 /* A term that is in scope. */
 typedef struct local {
     pb_term term;
@@ -61,9 +66,13 @@ static void close_block(printer *state, int32_t mark) {
     line(state, "}");
 }
 
-static int32_t open_lane_loop(printer *state) {
+static int32_t open_loop(printer *state, const char *kind) {
     state->in_lane_loop = true;
-    return open_block(state, pb_format(state->arena, "EACH_LANE(%" PRId64 ")", state->lanes));
+    return open_block(state, pb_format(state->arena, "%s(%" PRId64 ")", kind, state->lanes));
+}
+
+static int32_t open_lane_loop(printer *state) {
+    return open_loop(state, "EACH_LANE");
 }
 
 static void close_lane_loop(printer *state, int32_t mark) {
@@ -358,7 +367,9 @@ static local evaluate_guard(printer *state, pb_term term, bool per_lane) {
         assign(state, result, evaluate(state, node->operands[0]));
         open_else(state, mark);
     }
-    int32_t loop = open_lane_loop(state);
+    bool is_rolled = state->kernel->dialect->rolls_long_borders &&
+                     pb_term_closure(state->terms, &term, 1).count > MOST_UNROLLED_TERMS;
+    int32_t loop = open_loop(state, is_rolled ? "EACH_LANE_IN_TURN" : "EACH_LANE");
     assign_branches(state, result, node);
     close_lane_loop(state, loop);
     if (has_interior) {

@@ -26,6 +26,7 @@ typedef struct pb_dialect {
     const char *prelude;
     bool prefers_wide_indices; /* index_t is always 64 bits */
     bool has_few_registers;    /* so each value is stored as soon as it is computed */
+    bool rolls_long_borders;   /* it has EACH_LANE_IN_TURN(n), a loop that is not unrolled */
     bool spells_out_fma;       /* as `multiply_add(a, b, c)` on lanes of f32 */
 
     /* Whether the prelude does an operation on all lanes at once, as `add_f32x8(a, b)` or

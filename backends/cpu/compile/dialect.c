@@ -61,6 +61,7 @@ const pb_dialect pb_cpu_dialect = {
     .prelude = "cpu/kernels/prelude.h",
     .prefers_wide_indices = true,
     .has_few_registers = true,
+    .rolls_long_borders = true,
     .spells_out_fma = true,
     .has_vector_form = has_vector_form,
 };
