@@ -103,8 +103,8 @@ pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *targe
             divisions[value] = fmax(divisions[value], divisions[node->inputs[i]]);
         }
         /* A view puts its own into each of its source's. */
-        divisions[value] += (divisions[value] + 1) *
-                            (double)pb_tuple_complexity(graph->indices, &node->subscripts);
+        divisions[value] +=
+            (divisions[value] + 1) * (double)pb_tuple_complexity(graph->indices, &node->subscripts);
         generated &= divisions[value] <= MOST_GENERATING_DIVISIONS;
         bool is_leaf = node->input_count == 0;
         expanded[value] = fixed && is_expanded(graph, node, expanded);

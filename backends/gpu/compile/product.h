@@ -32,7 +32,7 @@ typedef struct pb_gpu_matrix {
     bool along_sum;
     bool is_padded; /* in shared memory, whatever its width */
     int32_t lanes;
-    bool is_runs; /* whole, aligned runs of memory */
+    bool is_runs;           /* whole, aligned runs of memory */
     bool divides_by_a_size; /* a symbolic one, to take its place in the sum apart */
     pb_gpu_packing packing;
     bool is_early;
