@@ -24,7 +24,12 @@ MATRIX_INSTRUCTIONS = {
     "gfx1100": "v_wmma",
     "gfx1201": "v_wmma",
 }
-QUICK_WORKLOADS = ["minilm-b1", "attention-causal", "conv3x3"]
+# Unless everything is asked for, each architecture takes one workload and one line of cases.
+QUICK_WORKLOADS = {
+    "minilm-b1": ["gfx942", "gfx1032"],
+    "attention-causal": ["gfx90a", "gfx1030", "gfx1201"],
+    "conv3x3": ["gfx906", "gfx1100"],
+}
 QUICK_CASES = [
     "attention/",
     "conv/",
@@ -152,9 +157,10 @@ def test_benchmark_kernels(execute, pb, root, tmp_path, workload):
     flags = [word for name in case.names("state") for word in ("--state", f"{name}=next_{name}")]
     if workload.startswith(("resnet", "mobilenet", "vit", "conv")):
         flags += ["--layout", "input0=0,2,3,1"]
-    for architecture, instruction in MATRIX_INSTRUCTIONS.items():
+    for architecture in MATRIX_INSTRUCTIONS if EVERYTHING else QUICK_WORKLOADS[workload]:
         target = "--target", f"hip:{architecture}", "--dump", tmp_path / architecture
         pb("compile", case.model, "-o", os.devnull, *flags, *target)
         multiplying = check_kernels(execute, tmp_path / architecture, architecture)
+        instruction = MATRIX_INSTRUCTIONS[architecture]
         assert bool(multiplying) == bool(instruction and case.precision == "f16")
     shutil.rmtree(case.folder)

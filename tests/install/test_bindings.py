@@ -45,15 +45,9 @@ def test_rusts_own_tests(cargo, root):
 def test_gos_own_tests_on_the_cpu_and_an_emulated_gpu(go, root, emulated_gpu):
     folder = root / "bindings/go"
     go("vet", "./...", cwd=folder)
-    go("test", "-race", "-count=1", cwd=folder)
-    go(
-        "test",
-        "-count=1",
-        cwd=folder,
-        PB_TEST_TARGET="cuda",
-        GOEXPERIMENT="cgocheck2",
-        **emulated_gpu,
-    )
+    # With one set of flags, Go builds its standard library once.
+    for place in {}, emulated_gpu | {"PB_TEST_TARGET": "cuda"}:
+        go("test", "-race", "-count=1", cwd=folder, GOEXPERIMENT="cgocheck2", **place)
 
 
 def test_every_language_gives_the_same_bits(execute, root, build, installed, cargo, go, minilm):
