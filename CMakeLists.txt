@@ -27,7 +27,9 @@ if(PB_SANITIZE)
   if(PB_SANITIZE MATCHES undefined) # gcc, unlike clang, leaves this one out of the group
     add_compile_options(-fsanitize=float-cast-overflow)
   endif()
-  add_compile_options(-fsanitize=${PB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # With the checks, -O2 takes nearly twice as long to build, and runs little faster.
+  add_compile_options(-fsanitize=${PB_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer
+                      $<$<CONFIG:Release>:-O1>)
   add_link_options(-fsanitize=${PB_SANITIZE})
 endif()
 if(PB_FUZZ)

@@ -127,19 +127,24 @@ build_in() {
     cmake --build "$folder" --parallel "$(nproc)" ${1:+--target} "$@"
 }
 
+# The frameworks have many times more modules than the tests import, so pip compiles none, and
+# Python must keep those that it compiles.
+unset PYTHONDONTWRITEBYTECODE
+
 # Installs the files' requirements in .venv. An environment that PB_VENV names is the user's own: it
-# is filled only if it has to be made.
+# is filled only if these scripts made it.
 install_requirements() {
     local file
     if [[ ! -x $venv/bin/pip ]]; then
         install_packages python3-venv
         say "Making the virtual environment $venv"
         python3 -m venv "$venv"
-    elif [[ -n ${PB_VENV:-} ]]; then
+        touch "$venv/made-by-pb"
+    elif [[ -n ${PB_VENV:-} && ! -e $venv/made-by-pb ]]; then
         return 0
     fi
     for file in "$@"; do
         say "Installing with pip, in $venv: $(grep -v '^#' "$root/$file" | xargs)"
-        "$venv/bin/pip" install --quiet --requirement "$root/$file"
+        "$venv/bin/pip" install --quiet --no-compile --requirement "$root/$file"
     done
 }
