@@ -30,15 +30,16 @@ QUICK_WORKLOADS = {
     "attention-causal": ["gfx90a", "gfx1030", "gfx1201"],
     "conv3x3": ["gfx906", "gfx1100"],
 }
-QUICK_CASES = [
-    "attention/",
-    "conv/",
-    "matmul/ bytes/signed",
-    "reduce/",
-    "norm/ sort/",
-    "attention/",
-    "random/000 gradient/",
-]
+AS_WRITTEN, NARROWED = "", ",precision=f16"
+QUICK_CASES = {
+    "gfx906": ("attention/", [AS_WRITTEN]),
+    "gfx90a": ("conv/", [AS_WRITTEN]),
+    "gfx942": ("matmul/ bytes/signed", [AS_WRITTEN]),
+    "gfx1030": ("reduce/", [AS_WRITTEN, NARROWED]),
+    "gfx1032": ("norm/ sort/", [AS_WRITTEN, NARROWED]),
+    "gfx1100": ("attention/", [NARROWED]),
+    "gfx1201": ("random/000 gradient/", [NARROWED]),
+}
 
 needs_rocm = pytest.mark.skipif(
     not any(ROCM.glob("lib/libhiprtc.so.[67]")), reason=f"no ROCm 6 or 7 in {ROCM}; set ROCM_PATH"
@@ -126,12 +127,12 @@ def check_kernels(execute, folder, architecture):
 
 @needs_rocm
 @needs_llvm
-@pytest.mark.parametrize(("place", "architecture"), list(enumerate(MATRIX_INSTRUCTIONS)))
-def test_conformance_kernels(execute, build, tmp_path, place, architecture):
-    target = f"compiled:hip:{architecture}"
+@pytest.mark.parametrize("architecture", MATRIX_INSTRUCTIONS)
+def test_conformance_kernels(execute, build, tmp_path, architecture):
+    cases, options = ("all", [AS_WRITTEN, NARROWED]) if EVERYTHING else QUICK_CASES[architecture]
     settings = {
-        "PB_TARGETS": f"{target} {target},precision=f16",
-        "PB_CASES": "all" if EVERYTHING else QUICK_CASES[place],
+        "PB_TARGETS": " ".join(f"compiled:hip:{architecture}{each}" for each in options),
+        "PB_CASES": cases,
         "PB_DUMP": str(tmp_path),
         "PB_PROCESSES": str(os.cpu_count()),
     }
