@@ -33,7 +33,7 @@ if(PB_SANITIZE)
   add_link_options(-fsanitize=${PB_SANITIZE})
 endif()
 if(PB_FUZZ)
-  add_compile_options(-fsanitize=fuzzer-no-link -O1 -gline-tables-only)
+  add_compile_options(-fsanitize=fuzzer-no-link -gline-tables-only)
 endif()
 
 include(cmake/dependencies.cmake)

@@ -24,13 +24,14 @@ MATRIX_INSTRUCTIONS = {
     "gfx1100": "v_wmma",
     "gfx1201": "v_wmma",
 }
-# Unless everything is asked for, each architecture takes one workload and one line of cases.
+# Unless everything is asked for, each architecture takes one workload.
 QUICK_WORKLOADS = {
     "minilm-b1": ["gfx942", "gfx1032"],
     "attention-causal": ["gfx90a", "gfx1030", "gfx1201"],
     "conv3x3": ["gfx906", "gfx1100"],
 }
 AS_WRITTEN, NARROWED = "", ",precision=f16"
+# Likewise, each takes only these conformance cases, at these precisions.
 QUICK_CASES = {
     "gfx906": ("attention/", [AS_WRITTEN]),
     "gfx90a": ("conv/", [AS_WRITTEN]),
