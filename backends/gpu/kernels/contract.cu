@@ -7,8 +7,7 @@
  * With few rows the time goes in reading the right operand, and the same code serves: only
  * KEPT_ROWS are stored, so that nearly the whole ring holds weights, and they are on their way
  * before the kernel's predecessors have ended. */
-#include "gpu/kernels/finish.cuh"
-#include "gpu/kernels/operands.cuh"
+#include "gpu/kernels/contract.cuh"
 
 #if CODE_BITS
 #include "gpu/kernels/codes.cuh"
@@ -118,18 +117,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     const arguments *a = &held;
     tile_place place(a);
     finisher ending{a, place};
-    operands tiles{{{a, place.batch, place.row_tile}},
-                   {{a, place.batch, place.column_tile}},
-                   shared_memory(),
-                   place.split * STEPS,
-                   STEPS};
+    auto tiles = operands_at<operands>(a, place);
 
-    tiles.fill<EARLY>();
-    ending.fetch_ahead<EARLY>();
+    start_loads<EARLY>(tiles, ending);
     prefetch_weights(a, place, tiles);
     take_turn();
-    tiles.fill<LATE>();
-    ending.fetch_ahead<LATE>();
+    start_loads<LATE>(tiles, ending);
 
     warp_tile own;
     tiles.run([&](index_t, auto left, auto right, auto refill) {

@@ -3,8 +3,7 @@
  * A block makes TILE_ROWS x TILE_COLUMNS sums, TILE_DEPTH products at a step. Each thread holds
  * THREAD_ROWS x THREAD_COLUMNS of them, in squares of 4 x 4 that are spread over the tile, so that
  * neighbouring threads read neighbouring elements of shared memory, four at a time. */
-#include "gpu/kernels/finish.cuh"
-#include "gpu/kernels/operands.cuh"
+#include "gpu/kernels/contract.cuh"
 
 constexpr int SQUARE = 4;
 constexpr int THREADS_DOWN = TILE_ROWS / THREAD_ROWS;
@@ -101,17 +100,11 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     const arguments *a = &held;
     tile_place place(a);
     finisher ending{a, place};
-    operands tiles{{{a, place.batch, place.row_tile}},
-                   {{a, place.batch, place.column_tile}},
-                   shared_memory(),
-                   place.split * STEPS,
-                   STEPS};
+    auto tiles = operands_at<operands>(a, place);
 
-    tiles.fill<EARLY>();
-    ending.fetch_ahead<EARLY>();
+    start_loads<EARLY>(tiles, ending);
     take_turn();
-    tiles.fill<LATE>();
-    ending.fetch_ahead<LATE>();
+    start_loads<LATE>(tiles, ending);
 
     thread_tile own;
     tiles.run([&](index_t, auto left, auto right, auto refill) {
