@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -80,6 +81,21 @@ def execute(tmp_path_factory):
         return result
 
     return execute
+
+
+@pytest.fixture(scope="session")
+def repository(root, build, execute, tmp_path_factory):
+    """The URL of a git repository that holds the sources as they are now. The tree itself may have
+    changes that are not committed, or come from an archive."""
+    folder = tmp_path_factory.mktemp("repository")
+    execute("git", "init", "--bare", folder)
+    made = [path for path in (build, Path(sys.prefix)) if path.is_relative_to(root)]
+    (folder / "info").mkdir(exist_ok=True)
+    (folder / "info/exclude").write_text("".join(f"/{path.relative_to(root)}\n" for path in made))
+    git = "git", "--git-dir", folder, "--work-tree", root, "-c", "user.name=pb"
+    for words in ["add", "--all"], ["commit", "--message", "The sources"]:
+        execute(*git, *words, cwd=root, env={"GIT_CONFIG_GLOBAL": os.devnull, "EMAIL": "pb"})
+    return folder.as_uri()
 
 
 @pytest.fixture(scope="session")

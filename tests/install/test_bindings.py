@@ -68,7 +68,7 @@ def test_every_language_gives_the_same_bits(execute, root, build, installed, car
 
 
 @pytest.mark.parametrize("source", ["package", "git"])
-def test_a_new_rust_project(cargo, pb, root, build, manual, model, source):
+def test_a_new_rust_project(cargo, pb, root, build, repository, manual, model, source):
     """It finds no installed pb, so it builds the runtime that the crate carries."""
     project = model.parent / "consumer"
     cargo("new", "--vcs", "none", project, cwd=model.parent)
@@ -77,7 +77,7 @@ def test_a_new_rust_project(cargo, pb, root, build, manual, model, source):
         shutil.unpack_archive(next(build.glob("cargo/package/pb-*.crate")), model.parent, "gztar")
         where = "--path", next(model.parent.glob("pb-*"))
     else:
-        where = "--git", root.as_uri()
+        where = "--git", repository
     cargo("add", "pb", *where, "--no-default-features", cwd=project)
     pb("compile", model, "-o", project / "model.pbart")
     (project / "src/main.rs").write_text(manual("rust"))

@@ -98,8 +98,8 @@ print(pb.__file__)
 
 
 @pytest.mark.skipif(not IS_FULL_RUN, reason="it builds pb once more; scripts/test --all runs it")
-def test_installing_from_git(root, clean):
-    clean("pip", "install", f"git+file://{root}")
+def test_installing_from_git(root, repository, clean):
+    clean("pip", "install", f"git+{repository}")
     assert clean("python", "-c", readme_example(root)).stdout == "[[14.  2.]]\n"
 
 
