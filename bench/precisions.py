@@ -24,7 +24,6 @@ import flags
 from case import Case
 from engine import Engine, Setup
 
-ROUNDS = 5
 ROUND_SECONDS = {"cpu": 0.3, "cuda": 0.1}
 BATCH_SECONDS = 0.005
 
@@ -152,11 +151,11 @@ def time_round(engine: Engine, seconds: float) -> list[float]:
     return samples[len(samples) // 2 :]
 
 
-def hold(name: str, case: Case, contest: Contest, setup: Setup) -> dict[str, Any]:
+def hold(name: str, case: Case, contest: Contest, setup: Setup, rounds: int) -> dict[str, Any]:
     engines = {key: make(case, setup) for key, make in (contest.own | contest.peers).items()}
     scores = {key: check.score(case.folder, engine.output()) for key, engine in engines.items()}
     samples: dict[str, list[float]] = {key: [] for key in engines}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for key, engine in engines.items():
             samples[key] += time_round(engine, ROUND_SECONDS[setup.device])
     times = {key: statistics.median(own) for key, own in samples.items()}
@@ -170,7 +169,9 @@ def hold(name: str, case: Case, contest: Contest, setup: Setup) -> dict[str, Any
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Times lower precisions and quantisation.")
-    parser.add_argument("contests", nargs="*", help="default: all of the device's")
+    add = parser.add_argument
+    add("contests", nargs="*", help="default: all of the device's")
+    add("--rounds", type=flags.positive, default=16, help="turns that each engine is timed in")
     arguments = flags.parse_with_shared_flags(parser, ["pb", "libpb.so"])
     known = CONTESTS[arguments.device]
     if set(arguments.contests) - set(known):
@@ -182,7 +183,7 @@ def main() -> int:
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         list(pool.map(export.export, set(cases.values())))
     setup = Setup(arguments.device, arguments.threads, arguments.build)
-    rows = [hold(name, cases[name], contest, setup) for name, contest in chosen.items()]
+    rows = [hold(name, cases[name], each, setup, arguments.rounds) for name, each in chosen.items()]
     flags.write_json(arguments, rows)
     return any(row["complaint"] for row in rows)
 
