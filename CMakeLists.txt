@@ -93,6 +93,7 @@ file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(pb_command ${command_sources})
 set_target_properties(pb_command PROPERTIES OUTPUT_NAME pb)
 target_compile_definitions(pb_command PRIVATE _GNU_SOURCE)
+target_include_directories(pb_command PRIVATE src .) # for base/ and serialize/
 target_link_libraries(pb_command PRIVATE pb::pb pb::cjson)
 add_executable(pb::command ALIAS pb_command)
 

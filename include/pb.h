@@ -24,7 +24,7 @@ extern "C" {
 
 #define PB_API __attribute__((visibility("default")))
 
-#define PB_VERSION "0.1.0"
+#define PB_VERSION "0.2.0"
 
 /* The version of the library that is linked, which may be later than PB_VERSION. */
 PB_API const char *pb_version(void);
@@ -179,6 +179,11 @@ PB_API pb_value pb_literal(pb_graph *graph, pb_type type, const pb_dim *shape, s
                            const void *data, size_t size);
 PB_API pb_value pb_scalar(pb_graph *graph, pb_type type, double value);
 
+/* A literal that training may change, in a model that is then compiled again. It is built into the
+ * code like any literal, and binding refuses weights in which it has another value. */
+PB_API pb_value pb_folded_weight(pb_graph *graph, const char *name, pb_type type,
+                                 const pb_dim *shape, size_t rank, const void *data, size_t size);
+
 /* An i64 vector of plain numbers and symbolic sizes, for inputs that give a shape or axes. */
 PB_API pb_value pb_dims(pb_graph *graph, const pb_dim *dims, size_t count);
 
@@ -237,8 +242,16 @@ PB_API pb_dim pb_value_dim(const pb_graph *graph, pb_value value, size_t axis);
 PB_API int32_t pb_value_known(pb_graph *graph, pb_value value, pb_dim *dims, size_t count);
 
 /* Adds a model, an ONNX file or pb's text form, with its inputs and outputs as the graph's own. The
- * text form can hold native code; the option "model_format", or a name in .onnx, rules it out. */
+ * text form may hold native code only if the path ends in .txt or "model_format" is "text". */
 PB_API void pb_import(pb_graph *graph, const char *path, const pb_options *options);
+
+/* The same for a model in memory. With the option "map", `data` must outlive the graph. */
+PB_API void pb_import_memory(pb_graph *graph, const void *data, size_t size,
+                             const pb_options *options);
+
+/* The files that importing has read, numbered from 0; NULL past the last. The graph owns the path.
+ * Compiling the graph, and saving its program, refuse to replace these. */
+PB_API const char *pb_graph_file(const pb_graph *graph, int32_t number);
 
 /* Applies an ONNX model to values of this graph, and writes its outputs to `results`. */
 PB_API void pb_import_call(pb_graph *graph, const char *path, const pb_options *options,
@@ -267,7 +280,8 @@ typedef struct pb_program pb_program;
 PB_API pb_error *pb_compile(const pb_graph *graph, const pb_options *options, pb_program **program);
 
 /* Compiles to a static library, at a path that ends in libNAME.a, and writes NAME.h beside it with
- * a typed function for each entry point. Not in the runtime library. */
+ * a typed function for each entry point. A NAME.h that pb did not write is an error. Not in the
+ * runtime library. */
 PB_API pb_error *pb_compile_library(const pb_graph *graph, const pb_options *options,
                                     const char *path);
 
@@ -278,7 +292,8 @@ PB_API pb_error *pb_compile_library(const pb_graph *graph, const pb_options *opt
 PB_API pb_error *pb_check(const pb_graph *graph, const pb_options *options, const pb_bytes *inputs,
                           size_t input_count, char **report);
 
-/* Replaces `path` atomically: after a failure, an existing file is whole. */
+/* Replaces `path` atomically: after a failure, an existing file is whole. It refuses to replace the
+ * model or the weights that the program came from. */
 PB_API pb_error *pb_save(const pb_program *program, const char *path);
 
 /* The same bytes in memory, which the caller frees with pb_buffer_free. */
@@ -347,8 +362,8 @@ PB_API void pb_context_free(pb_context *context);
 /* The device in use, such as "cuda:0". The context owns the string. */
 PB_API const char *pb_context_device(const pb_context *context);
 
-/* Why the device "auto" passed over others that the program has code for; "" if there were none.
- * The context owns the string. */
+/* Why other devices that the program has code for, or better targets for this one, were passed
+ * over; "" if there were none. The context owns the string. */
 PB_API const char *pb_context_passed_over(const pb_context *context);
 
 /* Gives an input's shape for later runs, and so sets the symbolic dimensions in it, which start at
@@ -379,13 +394,17 @@ PB_API pb_error *pb_run(pb_context *context, int32_t entry, const pb_bytes *inpu
                         size_t input_count, const pb_buffer *outputs, size_t output_count);
 
 /* Like pb_run, but on a GPU it returns once the work is queued on `stream` (a CUstream; NULL is
- * the default stream). The tensors must live until the work is done. A run's error is reported
- * once: by a later pb_enqueue that finds it has happened, and then queues nothing, or by pb_wait.
- */
+ * the default stream). The tensors and the stream must live until the work is done. A run's error
+ * is reported once: by a later pb_enqueue that finds it has happened, and then queues nothing, or
+ * by pb_wait. */
 PB_API pb_error *pb_enqueue(pb_context *context, int32_t entry, const pb_bytes *inputs,
                             size_t input_count, const pb_buffer *outputs, size_t output_count,
                             void *stream);
 PB_API pb_error *pb_wait(pb_context *context);
+
+/* How many runs have been queued on a stream that was being captured. Their graphs can be replayed
+ * until the context is freed. */
+PB_API int64_t pb_captured_runs(const pb_context *context);
 
 /* Runs like pb_run, and gives a JSON list with each launch's layers, time, bytes and operations. */
 PB_API pb_error *pb_profile(pb_context *context, int32_t entry, const pb_bytes *inputs,
@@ -394,6 +413,10 @@ PB_API pb_error *pb_profile(pb_context *context, int32_t entry, const pb_bytes *
 
 /* Stops the run in progress before its next step. Any thread may call this. */
 PB_API void pb_cancel(pb_context *context);
+
+/* Has a run that is in a loop call `callback` about every 50 ms, on the thread that runs it, with
+ * the loop's layer, the turns done and the most that there can be. NULL turns that off. */
+PB_API void pb_set_progress(pb_context *context, pb_progress_callback callback, void *user);
 
 PB_API pb_error *pb_variable_read(pb_context *context, int32_t variable, void *data, size_t size);
 PB_API pb_error *pb_variable_write(pb_context *context, int32_t variable, const void *data,

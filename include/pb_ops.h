@@ -64,6 +64,8 @@
     X(PLAIN, expm1, Expm1, (x), "y", "", "exp(x) - 1, accurate near 0")                            \
     X(PLAIN, log, Log, (x), "y", "", "The natural logarithm")                                      \
     X(PLAIN, log1p, Log1p, (x), "y", "", "log(1 + x), accurate near 0")                            \
+    X(PLAIN, log2, , (x), "y", "", "The logarithm to base 2, exact at its powers")                 \
+    X(PLAIN, log10, , (x), "y", "", "The logarithm to base 10, exact at its powers")               \
     X(PLAIN, erf, Erf, (x), "y", "", "The error function")                                         \
     X(PLAIN, erfc, , (x), "y", "", "1 - erf(x), accurate for large x")                             \
     X(PLAIN, erf_inv, , (x), "y", "", "The inverse of erf")                                        \
@@ -91,6 +93,8 @@
     X(TUNED, is_inf, IsInf, (x), "y", "detect_negative=1 detect_positive=1",                       \
       "Whether x is infinite")                                                                     \
     X(PLAIN, where, Where, (condition, a, b), "y", "", "a where the condition holds, else b")      \
+    X(TUNED, require, , (condition), "y", "message",                                               \
+      "The condition itself. Even if that goes unused, the run fails unless all of it is true")    \
     X(PLAIN, not, Not, (x), "y", "", "Logical not")                                                \
     X(PLAIN, and, And, (a, b), "y", "", "Logical and")                                             \
     X(PLAIN, or, Or, (a, b), "y", "", "Logical or")                                                \

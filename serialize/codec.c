@@ -66,6 +66,11 @@ void pb_codec_leave(pb_codec *inside, char bracket) {
     }
 }
 
+bool pb_codec_has(const pb_codec *object, const char *key, char bracket) {
+    const cJSON *item = cJSON_GetObjectItemCaseSensitive(object->container, key);
+    return bracket == '{' ? cJSON_IsObject(item) : cJSON_IsArray(item);
+}
+
 int32_t pb_codec_count(const pb_codec *list) {
     return cJSON_GetArraySize(list->container);
 }

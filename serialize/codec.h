@@ -32,6 +32,9 @@ void pb_codec_string(pb_codec *codec, const char *key, const char **value);
 int32_t pb_codec_name(pb_codec *codec, const char *key, const char *const *names, int32_t count,
                       int32_t position);
 
+/* For reading only: whether an object has that key, with an object or a list as `bracket` says. */
+bool pb_codec_has(const pb_codec *object, const char *key, char bracket);
+
 /* For reading only: how many items have been entered; the key of an object's next item, which a
  * NULL key takes, or NULL at its end; and passing over that item. */
 int32_t pb_codec_count(const pb_codec *list);

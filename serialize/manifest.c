@@ -259,9 +259,19 @@ static void transfer_recipe(pb_codec *codec, const char *key, pb_recipe *recipe)
     pb_codec_leave(&fields, '}');
 }
 
+static void transfer_digest(pb_codec *codec, const char *key, pb_tensor_digest *digest) {
+    pb_codec list = pb_codec_enter(codec, key, '[');
+    pb_codec_string(&list, NULL, &digest->name);
+    pb_codec_string(&list, NULL, &digest->text);
+    pb_codec_leave(&list, ']');
+}
+
 static void transfer_binding_fields(pb_codec *fields, pb_program *program) {
     PB_CODEC_VECTOR(fields, "weights", program->weights, transfer_fixed_port);
     PB_CODEC_VECTOR(fields, "recipes", program->recipes, transfer_recipe);
+    if (fields->writer ? program->is_bindable : pb_codec_has(fields, "folded", '[')) {
+        PB_CODEC_VECTOR(fields, "folded", program->folded, transfer_digest);
+    }
     if (program->recipes.count == 0) {
         return;
     }

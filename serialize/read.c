@@ -6,6 +6,7 @@
 #include <zlib.h>
 
 #include "base/file.h"
+#include "base/file_kind.h"
 #include "base/options.h"
 #include "base/threads.h"
 #include "runtime/weights.h"
@@ -30,12 +31,17 @@ typedef struct reader {
 
 static void open_source(void *data) {
     reader *state = data;
+    pb_program *program = state->manifest.program;
+    if (state->path) {
+        pb_file_set_add_input(&program->arena, &program->artifact_file, state->path,
+                              "the program's artifact");
+    }
     if (state->path && !state->maps) {
         state->source = pb_source_open(&state->scratch, state->path);
         return;
     }
     if (state->path) {
-        state->memory = pb_file_map(&state->manifest.program->arena, state->path);
+        state->memory = pb_file_map(&program->arena, state->path);
         state->maps = (uintptr_t)state->memory.data % PB_ALIGNMENT == 0; /* else it was read */
     }
     state->source = pb_source_in_memory(&state->scratch, state->memory);
@@ -61,7 +67,7 @@ static pb_header read_header(reader *state) {
     }
     if (memcmp(header.magic, PB_MAGIC, size < sizeof header.magic ? size : sizeof header.magic) !=
         0) {
-        const char *guess = pb_guess_format((pb_bytes){&header, present});
+        const char *guess = pb_file_kind((pb_bytes){&header, present});
         pb_fail(arena, PB_CORRUPT, "it is %s",
                 guess ? guess : "not a pb artifact; `pb compile` and pb_save make those");
     }

@@ -2,12 +2,19 @@
  * and is an error only for a caller that wants it. */
 #include "serialize/safetensors.h"
 
+#include <inttypes.h>
 #include <string.h>
+#include <zlib.h>
 
 #include "base/file.h"
+#include "base/file_kind.h"
+#include "base/map.h"
 #include "serialize/codec.h"
 
 #define METADATA_KEY "__metadata__"
+#define COMPLETE_KEY "pb.complete"
+#define FOLDED_PREFIX "pb.folded."
+#define SHARDS_KEY "weight_map"
 
 enum {
     MOST_HEADER_BYTES = 100 * 1000 * 1000, /* the limit of the format's own library */
@@ -16,10 +23,41 @@ enum {
 
 typedef struct listing {
     pb_arena *arena;
+    const char *path;
+    bool is_shard;
+    pb_checkpoint *found;
     const pb_source *source;
     uint64_t data_start;
-    pb_stored_tensor_vector tensors;
 } listing;
+
+const char *pb_stored_tensor_format(pb_arena *arena, const pb_stored_tensor *tensor) {
+    pb_text text = {.arena = arena};
+    pb_print(&text, "%s[", tensor->type_name);
+    for (int32_t axis = 0; axis < tensor->rank; axis++) {
+        pb_print(&text, "%s%" PRId64, axis ? ", " : "", tensor->shape[axis]);
+    }
+    pb_print(&text, "]");
+    return pb_text_string(&text);
+}
+
+pb_tensor_digest pb_digest_of(pb_arena *arena, const pb_stored_tensor *tensor) {
+    size_t size = tensor->type ? pb_type_size(tensor->type) : 0;
+    for (int32_t axis = 0; axis < tensor->rank; axis++) {
+        size *= (size_t)tensor->shape[axis];
+    }
+    uLong checksum = 0;
+    Bytef block[4096];
+    for (size_t done = 0; done < size; done += sizeof block) {
+        size_t length = size - done < sizeof block ? size - done : sizeof block;
+        pb_raise_if(arena, pb_source_read(tensor->source, tensor->offset + done, block, length));
+        checksum = crc32_z(checksum, block, length);
+    }
+    const char *text =
+        pb_format(arena, "%s %08lx", pb_stored_tensor_format(arena, tensor), checksum);
+    return (pb_tensor_digest){tensor->name, text};
+}
+
+/* ---- Reading ---- */
 
 /* toupper would follow the locale, in which "i" may have another capital. */
 static const char *in_capitals(pb_arena *arena, const char *name) {
@@ -75,35 +113,38 @@ static void list_tensor(listing *file, pb_codec *header, const char *name) {
     tensor.offset = file->data_start + (uint64_t)start;
     identify_type(file->arena, &tensor);
     check_range(file, &tensor, start, end);
-    PB_PUSH(file->arena, file->tensors, tensor);
+    PB_PUSH(file->arena, file->found->tensors, tensor);
 }
 
-static uint64_t read_header_size(const listing *file) {
-    char start[32] = "";
-    uint64_t file_size = file->source->size;
-    pb_raise_if(file->arena, pb_source_read(file->source, 0, start,
-                                            file_size < sizeof start ? file_size : sizeof start));
-    uint64_t size;
-    memcpy(&size, start, sizeof size);
-    if (size > MOST_HEADER_BYTES || start[sizeof size] != '{') {
-        const char *guess = pb_guess_format((pb_bytes){start, sizeof start});
-        pb_fail(file->arena, PB_CORRUPT, "it is %s", guess ? guess : "not a safetensors file");
+static pb_codec read_object(const listing *file, uint64_t offset, uint64_t size) {
+    void *text = pb_allocate_tensor(file->arena, size);
+    pb_raise_if(file->arena, pb_source_read(file->source, offset, text, size));
+    pb_codec document = pb_codec_parse(file->arena, file->arena, (pb_bytes){text, size});
+    return pb_codec_enter(&document, NULL, '{');
+}
+
+static void list_metadata(listing *file, pb_codec metadata) {
+    for (const char *key; (key = pb_codec_next_key(&metadata));) {
+        file->found->is_complete |= strcmp(key, COMPLETE_KEY) == 0;
+        if (strncmp(key, FOLDED_PREFIX, strlen(FOLDED_PREFIX)) == 0) {
+            pb_tensor_digest digest = {key + strlen(FOLDED_PREFIX)};
+            pb_codec_string(&metadata, NULL, &digest.text);
+            PB_PUSH(file->arena, file->found->folded, digest);
+        } else {
+            pb_codec_skip(&metadata);
+        }
     }
-    if (size > file_size - sizeof size) {
+}
+
+static void list_tensors(listing *file, uint64_t header_size) {
+    if (header_size > file->source->size - sizeof header_size) {
         pb_fail(file->arena, PB_CORRUPT, "it is cut short, within its header; copy it again");
     }
-    return size;
-}
-
-static void list_tensors(void *data) {
-    listing *file = data;
-    uint64_t size = read_header_size(file);
-    void *text = pb_allocate_tensor(file->arena, size);
-    pb_raise_if(file->arena, pb_source_read(file->source, sizeof size, text, size));
-    file->data_start = sizeof size + size;
-
-    pb_codec document = pb_codec_parse(file->arena, file->arena, (pb_bytes){text, size});
-    pb_codec header = pb_codec_enter(&document, NULL, '{');
+    file->data_start = sizeof header_size + header_size;
+    pb_codec header = read_object(file, sizeof header_size, header_size);
+    if (pb_codec_has(&header, METADATA_KEY, '{')) {
+        list_metadata(file, pb_codec_enter(&header, METADATA_KEY, '{'));
+    }
     for (const char *name; (name = pb_codec_next_key(&header));) {
         if (strcmp(name, METADATA_KEY) == 0) {
             pb_codec_skip(&header);
@@ -113,11 +154,75 @@ static void list_tensors(void *data) {
     }
 }
 
-pb_stored_tensor_vector pb_safetensors_open(pb_arena *arena, const char *path) {
-    listing file = {arena, pb_source_open(arena, path)};
-    pb_raise_if(arena, pb_error_wrap(pb_try(arena, list_tensors, &file),
-                                     "cannot read weights from '%s'", path));
-    return file.tensors;
+static void open_file(listing file);
+
+/* An index, such as model.safetensors.index.json, gives each tensor's file, which is beside it. */
+static void list_shards(const listing *index) {
+    pb_arena *arena = index->arena;
+    pb_codec fields = read_object(index, 0, index->source->size);
+    if (!pb_codec_has(&fields, SHARDS_KEY, '{')) {
+        pb_fail(arena, PB_CORRUPT,
+                "it is JSON, but no index of shards: it has no '" SHARDS_KEY "'");
+    }
+    const char *slash = strrchr(index->path, '/');
+    int folder_length = slash ? (int)(slash + 1 - index->path) : 0;
+    pb_map opened = {0};
+    for (pb_codec shards = pb_codec_enter(&fields, SHARDS_KEY, '{'); pb_codec_next_key(&shards);) {
+        const char *name;
+        pb_codec_string(&shards, NULL, &name);
+        if (name[0] == '/' || strstr(pb_format(arena, "/%s", name), "/../")) {
+            pb_fail(arena, PB_INVALID, "its shard '%s' lies outside its folder", name);
+        }
+        if (!pb_map_get(&opened, name, strlen(name), false)) {
+            pb_map_set(arena, &opened, name, strlen(name), true);
+            const char *path = pb_format(arena, "%.*s%s", folder_length, index->path, name);
+            open_file((listing){arena, path, .is_shard = true, index->found});
+        }
+    }
+}
+
+static void list_file(void *data) {
+    listing *file = data;
+    char bytes[PB_TELLING_BYTES] = "";
+    pb_bytes start = {bytes, file->source->size < sizeof bytes ? file->source->size : sizeof bytes};
+    pb_raise_if(file->arena, pb_source_read(file->source, 0, bytes, start.size));
+    uint64_t header_size;
+    memcpy(&header_size, bytes, sizeof header_size);
+    if (header_size <= MOST_HEADER_BYTES && bytes[sizeof header_size] == '{') {
+        list_tensors(file, header_size);
+    } else if (!file->is_shard && pb_starts_as_json(start) &&
+               file->source->size <= MOST_HEADER_BYTES) {
+        list_shards(file);
+    } else {
+        pb_fail(file->arena, PB_CORRUPT, "it is %s",
+                pb_file_kind(start) ? pb_file_kind(start) : "not a safetensors file");
+    }
+}
+
+static void open_file(listing file) {
+    pb_arena *arena = file.arena;
+    file.source = pb_source_open(arena, file.path);
+    pb_file_set_add_input(arena, &file.found->files, file.path, "a file of the program's weights");
+    pb_raise_if(arena, pb_error_wrap(pb_try(arena, list_file, &file),
+                                     "cannot read weights from '%s'", file.path));
+}
+
+pb_checkpoint pb_safetensors_open(pb_arena *arena, const char *path) {
+    pb_checkpoint found = {0};
+    open_file((listing){arena, path, .found = &found});
+    return found;
+}
+
+/* ---- Writing ---- */
+
+static void describe_folded(pb_json *json, pb_digest_vector folded) {
+    pb_json_open(json, METADATA_KEY, '{');
+    pb_json_string(json, COMPLETE_KEY, "true");
+    PB_EACH (digest, folded) {
+        pb_json_string(json, pb_format(json->text.arena, FOLDED_PREFIX "%s", digest->name),
+                       digest->text);
+    }
+    pb_json_close(json, '}');
 }
 
 static void describe_tensor(pb_json *json, const pb_stored_tensor *tensor, int64_t start) {
@@ -136,12 +241,16 @@ static void describe_tensor(pb_json *json, const pb_stored_tensor *tensor, int64
 }
 
 /* The format allows no gaps, so the widest elements go first: then every tensor is aligned. */
-void pb_safetensors_write(pb_arena *arena, const char *path, pb_stored_tensor_vector tensors) {
+void pb_safetensors_write(pb_arena *arena, const char *path, const pb_checkpoint *contents) {
+    pb_stored_tensor_vector tensors = contents->tensors;
     pb_bytes *pieces = PB_NEW(arena, pb_bytes, 2 + tensors.count);
     size_t count = 2;
     pb_json json = {{.arena = arena}};
     int64_t start = 0;
     pb_json_open(&json, NULL, '{');
+    if (contents->is_complete) {
+        describe_folded(&json, contents->folded);
+    }
     for (size_t width = WIDEST_ELEMENT; width > 0; width /= 2) {
         PB_EACH (tensor, tensors) {
             if (pb_type_size(tensor->type) == width) {

@@ -3,6 +3,7 @@
 #ifndef PB_SERIALIZE_SAFETENSORS_H
 #define PB_SERIALIZE_SAFETENSORS_H
 
+#include "base/file_set.h"
 #include "base/type.h"
 #include "serialize/source.h"
 
@@ -18,10 +19,34 @@ typedef struct pb_stored_tensor {
 
 typedef PB_VECTOR(pb_stored_tensor) pb_stored_tensor_vector;
 
-/* Lists a file's tensors without reading them. It stays open until the arena is released. */
-pb_stored_tensor_vector pb_safetensors_open(pb_arena *arena, const char *path);
+/* Enough of a tensor to tell whether it has changed. */
+typedef struct pb_tensor_digest {
+    const char *name;
+    const char *text; /* its type, shape and CRC-32: "f32[2, 3] 5f3a09c1" */
+} pb_tensor_digest;
+
+typedef PB_VECTOR(pb_tensor_digest) pb_digest_vector;
+
+typedef struct pb_checkpoint {
+    pb_stored_tensor_vector tensors;
+
+    /* From save_weights: it has all of a model's weights, but for those that were folded. */
+    bool is_complete;
+    pb_digest_vector folded;
+
+    pb_file_set files; /* that it was read from */
+} pb_checkpoint;
+
+/* "f32[2, 3]" */
+const char *pb_stored_tensor_format(pb_arena *arena, const pb_stored_tensor *tensor);
+
+pb_tensor_digest pb_digest_of(pb_arena *arena, const pb_stored_tensor *tensor);
+
+/* Lists the tensors of a file, or of the shards that an index names, without reading them. The
+ * files stay open until the arena is released. */
+pb_checkpoint pb_safetensors_open(pb_arena *arena, const char *path);
 
 /* Replaces `path` atomically. Each tensor must be the whole of a source in memory. */
-void pb_safetensors_write(pb_arena *arena, const char *path, pb_stored_tensor_vector tensors);
+void pb_safetensors_write(pb_arena *arena, const char *path, const pb_checkpoint *contents);
 
 #endif

@@ -17,7 +17,7 @@ const pb_source *pb_source_open(pb_arena *arena, const char *path) {
     pb_source *source = PB_NEW(arena, pb_source, 1);
     source->descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (source->descriptor < 0) {
-        pb_raise(arena, pb_error_from_errno(errno, "cannot open '%s'", path));
+        pb_raise(arena, pb_file_opening_error(errno, path));
     }
     pb_defer(arena, close_source, source);
     struct stat status;
@@ -50,23 +50,6 @@ pb_error *pb_source_read(const pb_source *source, uint64_t offset, void *to, siz
             return pb_error_from_errno(errno, "reading failed");
         }
         done += length > 0 ? (size_t)length : 0;
-    }
-    return NULL;
-}
-
-const char *pb_guess_format(pb_bytes start) {
-    static const char *const signs[][2] = {
-        {"version https://git-lfs", "a Git LFS pointer; fetch the real file with `git lfs pull`"},
-        {"PK\x03\x04",
-         "a zip archive, as torch.save writes; pb reads ONNX models and safetensors weights"},
-        /* A protocol buffer whose first field is a version. */
-        {"\x08", "probably an ONNX model; compile it first, with `pb compile`"},
-    };
-    for (int32_t i = 0; i < PB_COUNT(signs); i++) {
-        size_t length = strlen(signs[i][0]);
-        if (length <= start.size && memcmp(start.data, signs[i][0], length) == 0) {
-            return signs[i][1];
-        }
     }
     return NULL;
 }

@@ -20,8 +20,4 @@ const pb_source *pb_source_in_memory(pb_arena *arena, pb_bytes contents);
 /* Reads a range that lies within the source's size. */
 pb_error *pb_source_read(const pb_source *source, uint64_t offset, void *to, size_t size);
 
-/* For a file that starts so and is not what was wanted: what it may be, and the way out; or NULL.
- */
-const char *pb_guess_format(pb_bytes start);
-
 #endif

@@ -139,6 +139,9 @@ static pb_error *join_pieces(const writer *state, size_t size) {
 static void write_file(void *data) {
     writer *state = data;
     pb_program *program = state->manifest.program;
+    if (state->path) {
+        pb_file_set_check_output(&state->arena, program->files, state->path);
+    }
     pb_program_verify(&state->arena, program, PB_INTERNAL); /* never save what would not load */
     sum_constants(state);
     pb_bytes text = pb_manifest_write(&state->arena, &state->manifest);

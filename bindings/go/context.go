@@ -98,16 +98,23 @@ func (c *Context) setShapes(entry int, inputs []Tensor) error {
 	return nil
 }
 
+// record is a pb_bytes or a pb_buffer. Its address is a number, since cgo would follow a pointer to
+// the whole allocation: see addressable.
+type record struct {
+	address, size uintptr
+}
+
 // run pins the elements, since the lists that C reads point to them.
 func (c *Context) run(entry int, inputs, outputs []Tensor) error {
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
-	records := make([]C.pb_buffer, len(inputs)+len(outputs)+1)
+	records := make([]record, len(inputs)+len(outputs)+1)
 	for i, tensor := range append(inputs[:len(inputs):len(inputs)], outputs...) {
-		records[i] = C.pb_buffer{data: tensor.pinned(&pinner), size: C.size_t(len(tensor.bytes))}
+		records[i] = record{uintptr(unsafe.Pointer(&tensor.pinned(&pinner)[0])), uintptr(len(tensor.bytes))}
 	}
-	from, to := (*C.pb_bytes)(unsafe.Pointer(&records[0])), &records[len(inputs)]
-	return takeError(C.pb_run(c.handle, C.int32_t(entry), from, C.size_t(len(inputs)), to, C.size_t(len(outputs))))
+	return takeError(C.pb_run(c.handle, C.int32_t(entry),
+		(*C.pb_bytes)(unsafe.Pointer(&records[0])), C.size_t(len(inputs)),
+		(*C.pb_buffer)(unsafe.Pointer(&records[len(inputs)])), C.size_t(len(outputs))))
 }
 
 func (c *Context) allocate(entry int, role C.pb_role, number int, port Port) (Tensor, error) {
@@ -183,7 +190,8 @@ func (c *Context) Variable(name string) (copied Tensor, err error) {
 		if copied, err = c.allocate(0, C.PB_VARIABLE, number, port); err != nil {
 			return err
 		}
-		failure := C.pb_variable_read(c.handle, C.int32_t(number), copied.data(), C.size_t(len(copied.bytes)))
+		bytes, size := addressable(copied.bytes), C.size_t(len(copied.bytes))
+		failure := C.pb_variable_read(c.handle, C.int32_t(number), unsafe.Pointer(&bytes[0]), size)
 		if failure != nil {
 			return takeError(failure)
 		}
@@ -198,8 +206,8 @@ func (c *Context) SetVariable(name string, contents Tensor) error {
 		if err := contents.require(port.Type, name); err != nil {
 			return err
 		}
-		size := C.size_t(len(contents.bytes))
-		return takeError(C.pb_variable_write(c.handle, C.int32_t(number), contents.data(), size))
+		bytes, size := addressable(contents.bytes), C.size_t(len(contents.bytes))
+		return takeError(C.pb_variable_write(c.handle, C.int32_t(number), unsafe.Pointer(&bytes[0]), size))
 	})
 }
 

@@ -126,7 +126,7 @@ func (g *Graph) Compile(options ...Option) (program *Program, err error) {
 }
 
 // Import adds an ONNX file or pb's text form, with its inputs and outputs as the graph's own. The
-// text form can hold native code; the option "model_format", or a name in .onnx, rules it out.
+// text form may hold native code only if the path ends in .txt or "model_format" is "text".
 func (g *Graph) Import(path string, options ...Option) {
 	g.do(func() {
 		g.withOptions(options, func(o *C.pb_options) { C.pb_import(g.handle, g.text(path), o) })
@@ -173,17 +173,17 @@ func (g *Graph) Output(name string, value Value) {
 
 // Weight is a named constant, which is copied.
 func (g *Graph) Weight(name string, t Tensor) Value {
-	rank, size := C.size_t(len(t.shape)), C.size_t(len(t.bytes))
+	bytes, rank, size := addressable(t.bytes), C.size_t(len(t.shape)), C.size_t(len(t.bytes))
 	return g.add(func() C.pb_value {
-		return C.pb_weight(g.handle, g.text(name), C.pb_type(t.kind), t.sizes(), rank, t.data(), size)
+		return C.pb_weight(g.handle, g.text(name), C.pb_type(t.kind), t.sizes(), rank, unsafe.Pointer(&bytes[0]), size)
 	})
 }
 
 // Variable is state that a context keeps. The value is what it holds at the start of a run.
 func (g *Graph) Variable(name string, t Tensor) Value {
-	rank, size := C.size_t(len(t.shape)), C.size_t(len(t.bytes))
+	bytes, rank, size := addressable(t.bytes), C.size_t(len(t.shape)), C.size_t(len(t.bytes))
 	return g.add(func() C.pb_value {
-		return C.pb_variable(g.handle, g.text(name), C.pb_type(t.kind), t.sizes(), rank, t.data(), size)
+		return C.pb_variable(g.handle, g.text(name), C.pb_type(t.kind), t.sizes(), rank, unsafe.Pointer(&bytes[0]), size)
 	})
 }
 
@@ -194,9 +194,9 @@ func (g *Graph) Assign(variable, value Value) {
 
 // Literal is an unnamed constant.
 func (g *Graph) Literal(t Tensor) Value {
-	rank, size := C.size_t(len(t.shape)), C.size_t(len(t.bytes))
+	bytes, rank, size := addressable(t.bytes), C.size_t(len(t.shape)), C.size_t(len(t.bytes))
 	return g.add(func() C.pb_value {
-		return C.pb_literal(g.handle, C.pb_type(t.kind), t.sizes(), rank, t.data(), size)
+		return C.pb_literal(g.handle, C.pb_type(t.kind), t.sizes(), rank, unsafe.Pointer(&bytes[0]), size)
 	})
 }
 

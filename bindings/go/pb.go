@@ -116,14 +116,14 @@ func (o Option) set(handle *C.pb_options, pinner *runtime.Pinner) error {
 		return err
 	}
 	t := o.tensor
-	kind, data, rank, size := C.pb_type(t.kind), t.pinned(pinner), C.size_t(len(t.shape)), C.size_t(len(t.bytes))
+	kind, bytes, rank, size := C.pb_type(t.kind), t.pinned(pinner), C.size_t(len(t.shape)), C.size_t(len(t.bytes))
 	switch o.kind {
 	case constantOption:
-		C.pb_options_set_constant(handle, key, kind, t.sizes(), rank, data, size)
+		C.pb_options_set_constant(handle, key, kind, t.sizes(), rank, unsafe.Pointer(&bytes[0]), size)
 	case sampleOption:
-		C.pb_options_add_sample(handle, key, kind, t.sizes(), rank, data, size)
+		C.pb_options_add_sample(handle, key, kind, t.sizes(), rank, unsafe.Pointer(&bytes[0]), size)
 	case weightOption:
-		C.pb_options_set_weight(handle, key, kind, t.sizes(), rank, data, size)
+		C.pb_options_set_weight(handle, key, kind, t.sizes(), rank, unsafe.Pointer(&bytes[0]), size)
 	default:
 		value, err := cString(o.value)
 		if err != nil {

@@ -146,6 +146,40 @@ func TestOptionsCarryTensors(t *testing.T) {
 	}
 }
 
+type layer struct {
+	next     *layer
+	w, y     [10]float32
+	artifact [1 << 21]byte
+}
+
+var globalLayer layer
+
+func TestElementsInAStructThatHoldsAPointer(t *testing.T) {
+	for _, l := range []*layer{{}, &globalLayer} {
+		l.next = new(layer)
+		copy(l.w[:], tenOf(2))
+		w, y := NewTensor(l.w[:], 10), NewTensor(l.y[:], 10)
+		graph := NewGraph()
+		rounded := graph.CallModel(2, rounding, nil, WithConstant("x", w))[0]
+		product := graph.Input("x", F32, 10)
+		for _, factor := range []Value{graph.Weight("w", w), graph.Variable("v", w), graph.Literal(w), rounded} {
+			product = graph.Op("mul", "", product, factor)
+		}
+		graph.Output("y", product)
+
+		path := filepath.Join(t.TempDir(), "m.pbart")
+		if err := compile(graph, With("weights", "replaceable")).Save(path); err != nil {
+			t.Fatal(err)
+		}
+		artifact := l.artifact[:copy(l.artifact[:], must(os.ReadFile(path)))]
+		context := must(must(LoadBytes(artifact, WithWeight("w", w))).NewContext())
+		if err := errors.Join(context.SetVariable("v", w), context.RunInto(0, []Tensor{w}, []Tensor{y})); err != nil {
+			t.Fatal(err)
+		}
+		expect(t, y, tenOf(32)...)
+	}
+}
+
 func TestAStepOfTraining(t *testing.T) {
 	graph := NewGraph()
 	graph.DefineOps("op cost(w[n], x[n]) -> y[n]\n y[i] = w[i] * w[i] * x[i]")

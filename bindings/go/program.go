@@ -56,9 +56,9 @@ func LoadBytes(artifact []byte, options ...Option) (*Program, error) {
 			return nil, invalid("only a file can be mapped, since C may not keep Go's memory")
 		}
 	}
-	data := unsafe.Pointer(unsafe.SliceData(artifact))
+	bytes := addressable(artifact)
 	return newProgram(options, func(o *C.pb_options, to **C.pb_program) *C.pb_error {
-		return C.pb_load_memory(data, C.size_t(len(artifact)), o, to)
+		return C.pb_load_memory(unsafe.Pointer(&bytes[0]), C.size_t(len(artifact)), o, to)
 	})
 }
 

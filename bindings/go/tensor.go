@@ -77,7 +77,8 @@ func Elements[T Element](tensor Tensor) ([]T, error) {
 	if err := tensor.require(TypeOf[T](), "the slice"); err != nil {
 		return nil, err
 	}
-	return unsafe.Slice((*T)(tensor.data()), len(tensor.bytes)/tensor.kind.size()), nil
+	first := (*T)(unsafe.Pointer(unsafe.SliceData(tensor.bytes)))
+	return unsafe.Slice(first, len(tensor.bytes)/tensor.kind.size()), nil
 }
 
 // Type is that of its elements.
@@ -86,15 +87,21 @@ func (t Tensor) Type() Type { return t.kind }
 // Shape is its size along each axis.
 func (t Tensor) Shape() []int64 { return append([]int64{}, t.shape...) }
 
-func (t Tensor) data() unsafe.Pointer { return unsafe.Pointer(unsafe.SliceData(t.bytes)) }
-
-// pinned gives the elements at an address that C may keep until they are unpinned.
-func (t Tensor) pinned(pinner *runtime.Pinner) unsafe.Pointer {
-	if len(t.bytes) == 0 {
-		return nil
+// addressable gives bytes whose first has an address, even if there are none. Pass them to C as
+// unsafe.Pointer(&bytes[0]), spelled out in the call. For any other spelling cgo checks the whole
+// allocation, and panics if the bytes are a field of a struct that also holds a pointer.
+func addressable(bytes []byte) []byte {
+	if len(bytes) == 0 {
+		return make([]byte, 1)
 	}
-	pinner.Pin(t.data())
-	return t.data()
+	return bytes
+}
+
+// pinned gives the elements as addressable does, where C may keep them until they are unpinned.
+func (t Tensor) pinned(pinner *runtime.Pinner) []byte {
+	bytes := addressable(t.bytes)
+	pinner.Pin(&bytes[0])
+	return bytes
 }
 
 func (t Tensor) sizes() *C.int64_t {

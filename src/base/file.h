@@ -2,7 +2,13 @@
 #ifndef PB_BASE_FILE_H
 #define PB_BASE_FILE_H
 
+#include <linux/limits.h>
+
 #include "base/arena.h"
+
+/* The error for a file that cannot be opened. A path that is too long, as a file's contents given
+ * in its place are, is cut. */
+pb_error *pb_file_opening_error(int number, const char *path);
 
 /* The contents, with a terminator after them. The caller frees `contents->data` with free. */
 pb_error *pb_file_read(const char *path, pb_buffer *contents);
@@ -17,8 +23,18 @@ pb_bytes pb_file_copy(pb_arena *arena, const char *path);
  * them kills the process, so this is only for a caller who has asked for it. */
 pb_bytes pb_file_map(pb_arena *arena, const char *path);
 
+/* Where writing lands, once links are followed. */
+typedef struct pb_file_place {
+    char path[PATH_MAX];
+    char folder[PATH_MAX];
+} pb_file_place;
+
+/* Fails if `path` cannot be written, or is write-protected. It changes nothing. */
+pb_error *pb_file_find_writable(const char *path, pb_file_place *place);
+
 /* Writes the pieces, in order, to a new file that then takes the place of `path`. After a failure
- * or a kill, an existing file is whole. `durable` also guards against a power cut, slowly. */
+ * or a kill, an existing file is whole. `durable` also guards against a power cut, slowly. A path
+ * that the user has a say in goes through file_set.h first. */
 pb_error *pb_file_replace(const char *path, const pb_bytes *pieces, size_t count, bool durable);
 
 /* Whether pb_file_replace, if it were killed, could have left a file of this name. */

@@ -13,6 +13,8 @@ static const struct {
     pb_option_use use;
 } keys[] = {
     {"model_format", PB_FOR_IMPORT},
+    {"data_folder", PB_FOR_IMPORT},
+    {"constant", PB_FOR_IMPORT},
     {"shape", PB_FOR_IMPORT},
     {"dim", PB_FOR_IMPORT},
     {"layout", PB_FOR_IMPORT},

@@ -5,16 +5,27 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "base/file.h"
+
+#define TEMPORARY_PREFIX "pb-temporary-"
+
+enum {
+    ABANDONED_SECONDS = 24 * 3600, /* no compiler takes so long over one file */
+    REMOVAL_ATTEMPTS = 100,
+};
 
 /* The child starts with default signal handling, whatever the host has: a compiler driver that
  * inherited an ignored SIGCHLD could not wait for its own children. */
@@ -143,12 +154,54 @@ pb_error *pb_process_find(const char *name, char **path) {
     return NULL;
 }
 
+/* Only system calls, so that a signal handler may use it. Links are removed, never followed. */
+static void remove_tree(int parent, const char *name) {
+    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (folder < 0) {
+        return;
+    }
+    _Alignas(struct dirent64) char listing[4 * sizeof(struct dirent64)];
+    for (long size; (size = syscall(SYS_getdents64, folder, listing, sizeof listing)) > 0;) {
+        const struct dirent64 *entry;
+        for (long offset = 0; offset < size; offset += entry->d_reclen) {
+            entry = (const struct dirent64 *)(listing + offset);
+            bool is_child = strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+            if (is_child && unlinkat(folder, entry->d_name, 0) != 0) {
+                remove_tree(folder, entry->d_name);
+            }
+        }
+    }
+    close(folder);
+    unlinkat(parent, name, AT_REMOVEDIR);
+}
+
+/* A process that is killed cannot remove its folders, so a later one does. */
+static void remove_abandoned_folders(const char *parent) {
+    DIR *folder = opendir(parent);
+    if (!folder) {
+        return;
+    }
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        struct stat status;
+        if (fnmatch(TEMPORARY_PREFIX "??????", entry->d_name, 0) == 0 &&
+            fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+            status.st_uid == geteuid() && time(NULL) - status.st_mtime > ABANDONED_SECONDS) {
+            remove_tree(dirfd(folder), entry->d_name);
+        }
+    }
+    closedir(folder);
+}
+
 pb_error *pb_temporary_folder_make(char **path) {
     const char *parent = getenv("TMPDIR");
     if (!parent || !*parent) {
         parent = "/tmp";
     }
-    *path = pb_path_join(parent, "pb-XXXXXX");
+    static atomic_flag has_looked = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&has_looked)) {
+        remove_abandoned_folders(parent);
+    }
+    *path = pb_path_join(parent, TEMPORARY_PREFIX "XXXXXX");
     if (!*path) {
         return pb_out_of_memory();
     }
@@ -162,17 +215,16 @@ pb_error *pb_temporary_folder_make(char **path) {
     return error;
 }
 
+/* Other threads and their compilers may still be adding files, until the folder is gone. */
+void pb_temporary_folder_abandon(const char *path) {
+    for (int attempt = 0; attempt < REMOVAL_ATTEMPTS && access(path, F_OK) == 0; attempt++) {
+        remove_tree(AT_FDCWD, path);
+    }
+}
+
 void pb_temporary_folder_remove(void *path) {
-    if (!path) {
-        return;
+    if (path) {
+        remove_tree(AT_FDCWD, path);
+        free(path);
     }
-    DIR *folder = opendir(path);
-    if (folder) {
-        for (struct dirent *entry; (entry = readdir(folder));) {
-            unlinkat(dirfd(folder), entry->d_name, 0);
-        }
-        closedir(folder);
-    }
-    rmdir(path);
-    free(path);
 }

@@ -30,10 +30,14 @@ pb_error *pb_process_run(const pb_command *command, pb_outcome *outcome);
  * a path already. *path is NULL if there is no such program. */
 pb_error *pb_process_find(const char *name, char **path);
 
-/* A new folder under $TMPDIR or /tmp that only this user can enter. */
+/* A new folder under $TMPDIR or /tmp that only this user can enter. The first call in a process
+ * also removes those that killed processes left there more than a day ago. */
 pb_error *pb_temporary_folder_make(char **path);
 
 /* Removes that folder with the files in it, and frees its path. It suits pb_defer. */
 void pb_temporary_folder_remove(void *path);
+
+/* Removes it from a signal handler, while it may be in use. */
+void pb_temporary_folder_abandon(const char *path);
 
 #endif

@@ -1,13 +1,16 @@
 /* POSIX threads, and the count of processors that Linux lets this process keep busy. */
 #include "base/threads.h"
 
+#include <dlfcn.h>
 #include <limits.h>
+#include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -77,11 +80,50 @@ static int64_t cgroup_quota(void) {
     return processors;
 }
 
+/* With OMP_PROC_BIND, an OpenMP runtime binds the main thread to one place, GNU's as soon as it is
+ * loaded, and threads that start later inherit that. Only its list of places still tells what the
+ * process was given. A mask that is no place is the host's own choice, and stays as it is.
+ * It gives whether the mask was a place. */
+static bool undo_openmp_binding(cpu_set_t *mask) {
+    int (*binding)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "omp_get_proc_bind");
+    int (*count_places)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "omp_get_num_places");
+    int (*place_size)(int) = (int (*)(int))dlsym(RTLD_DEFAULT, "omp_get_place_num_procs");
+    void (*list_place)(int, int *) =
+        (void (*)(int, int *))dlsym(RTLD_DEFAULT, "omp_get_place_proc_ids");
+    if (!binding || !count_places || !place_size || !list_place || !binding()) {
+        return false;
+    }
+    cpu_set_t all;
+    CPU_ZERO(&all);
+    bool is_bound = false;
+    for (int place = count_places() - 1; place >= 0; place--) {
+        int size = place_size(place);
+        if (size > CPU_SETSIZE) {
+            return false;
+        }
+        int members[CPU_SETSIZE];
+        list_place(place, members);
+        cpu_set_t own;
+        CPU_ZERO(&own);
+        for (int i = 0; i < size; i++) {
+            CPU_SET(members[i], &own);
+        }
+        is_bound |= CPU_EQUAL(&own, mask);
+        CPU_OR(&all, &all, &own);
+    }
+    if (is_bound) {
+        *mask = all;
+    }
+    return is_bound;
+}
+
 int32_t pb_processor_count(void) {
+    int64_t processors = sysconf(_SC_NPROCESSORS_ONLN);
     cpu_set_t allowed;
-    int64_t processors = sched_getaffinity(0, sizeof allowed, &allowed) == 0
-                             ? CPU_COUNT(&allowed)
-                             : sysconf(_SC_NPROCESSORS_ONLN);
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+        undo_openmp_binding(&allowed);
+        processors = CPU_COUNT(&allowed);
+    }
     return (int32_t)pb_larger(1,
                               pb_smaller(pb_smaller(processors, cgroup_quota()), PB_MAX_THREADS));
 }
@@ -92,14 +134,40 @@ int64_t pb_nanoseconds(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-int pb_thread_start(pthread_t *thread, void *(*body)(void *data), void *data) {
+static int start_shielded(pthread_t *thread, const pthread_attr_t *attributes,
+                          void *(*body)(void *data), void *data) {
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int failure = pthread_create(thread, NULL, body, data);
+    int failure = pthread_create(thread, attributes, body, data);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     return failure;
+}
+
+int pb_thread_start(pthread_t *thread, void *(*body)(void *data), void *data) {
+    cpu_set_t mask;
+    if (sched_getaffinity(0, sizeof mask, &mask) != 0 || !undo_openmp_binding(&mask)) {
+        return start_shielded(thread, NULL, body, data);
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    int failure = pthread_attr_setaffinity_np(&attributes, sizeof mask, &mask);
+    failure = failure ? failure : start_shielded(thread, &attributes, body, data);
+    pthread_attr_destroy(&attributes);
+    return failure;
+}
+
+void pb_lock_take(pb_lock *lock) {
+    int process = getpid();
+    while (atomic_exchange(&lock->holder, process) == process) {
+        syscall(SYS_futex, &lock->holder, FUTEX_WAIT_PRIVATE, process, NULL, NULL, 0);
+    }
+}
+
+void pb_lock_release(pb_lock *lock) {
+    atomic_store(&lock->holder, 0);
+    syscall(SYS_futex, &lock->holder, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
 
 typedef struct loop {

@@ -3,6 +3,7 @@
 #define PB_BASE_THREADS_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -18,14 +19,25 @@ typedef struct pb_lender {
     void *user;
 } pb_lender;
 
-/* How many threads can run at once, given the affinity mask and any cgroup quota. At least 1. */
+/* How many threads can run at once, given the affinity mask and any cgroup quota. At least 1. Where
+ * OpenMP has bound the caller to one of its places, the mask is that of them all. */
 int32_t pb_processor_count(void);
 
 /* A clock that never goes back. */
 int64_t pb_nanoseconds(void);
 
-/* Starts a thread that takes none of the process's signals. Gives 0 or the number of the error. */
+/* Starts a thread that has that mask, and takes none of the process's signals. Gives 0 or the
+ * number of the error. */
 int pb_thread_start(pthread_t *thread, void *(*body)(void *data), void *data);
+
+/* A lock that a forked child finds open, even if another thread held it. So what it guards must be
+ * whole at all times. A zeroed one is open. */
+typedef struct pb_lock {
+    atomic_int holder; /* a process's id, or 0 */
+} pb_lock;
+
+void pb_lock_take(pb_lock *lock);
+void pb_lock_release(pb_lock *lock);
 
 /* Does one item. After a false result, no further item is started. */
 typedef bool (*pb_loop_body)(void *data, int64_t item, bool on_caller);

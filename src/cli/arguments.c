@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/text.h"
+#include "files.h"
 #include "table.h"
 
 typedef struct flag {
@@ -35,12 +37,14 @@ static const flag flags[] = {
      "weights that share a scale: 16, 32, 64 (the default) or 128"},
     {"--sample", "INPUT=FILE", COMPILING, 0, "a typical input, for --quantize; repeatable"},
     {"--model-format", "FORMAT", COMPILING | INSPECT, FOR_IMPORT,
-     "onnx, or text, which can hold native code; by default, text unless the name ends in .onnx"},
+     "onnx, or text; a model may hold native code only with text, or with a name in .txt"},
+    {"--data-folder", "DIR", COMPILING | INSPECT, FOR_IMPORT,
+     "a folder that a model's external data may be linked into"},
     {"--shape", "INPUT=1x3x224x224", COMPILING | INSPECT, FOR_IMPORT, "fix an input's shape"},
     {"--shape", "INPUT=1x3x224x224", BENCH, 0, "the shape of a random input"},
     {"--dim", "NAME=N|MIN:TYPICAL:MAX", COMPILING | INSPECT, FOR_IMPORT,
      "fix or bound a symbolic dimension"},
-    {"--constant", "INPUT=FILE", COMPILING | INSPECT, 0, "fix an input's value"},
+    {"--constant", "INPUT=FILE|NUMBERS", COMPILING | INSPECT, 0, "fix an input's value"},
     {"--layout", "NAME=ORDER", COMPILING | INSPECT, FOR_IMPORT,
      "the order of an input's or output's axes in memory, such as 0,2,3,1"},
     {"--state", "INPUT=OUTPUT", COMPILING | INSPECT, FOR_IMPORT,
@@ -52,9 +56,10 @@ static const flag flags[] = {
     {"--cc", "COMPILER", COMPILING, FOR_COMPILE, "the C compiler for CPU kernels"},
     {"--tune", NULL, COMPILING, FOR_COMPILE, "time the best few kernels on this machine's device"},
     {"--dump", "DIR", COMPILING, FOR_COMPILE, "write the graph after each pass, and the kernels"},
-    {"--input", "NAME=FILE", RUNNING, 0, "an input, from a .npy or an ONNX .pb file; repeatable"},
+    {"--input", "NAME=FILE", RUNNING, 0,
+     "an input, from a .npy or an ONNX .pb file, or one number; repeatable"},
     {"--weights", "FILE", RUN | BENCH, FOR_LOAD,
-     "take weights from a safetensors file; repeatable"},
+     "take weights from a safetensors file, or the index of its shards; repeatable"},
     {"--ignore-extra-weights", NULL, RUN | BENCH, FOR_LOAD, "skip weights that the artifact lacks"},
     {"--entry", "NAME", RUN | BENCH, 0, "the entry point; the default is the first"},
     {"--device", "DEVICE", RUNNING, FOR_CONTEXT, "auto (the default), cpu, cuda:0, hip:0, ..."},
@@ -124,13 +129,26 @@ static _Noreturn void refuse(const command *chosen, const char *problem) {
     fail_usage("%s\n%s\n\"pb %s --help\" lists the flags.", problem, usage(chosen), chosen->name);
 }
 
+static _Noreturn void refuse_flag(const command *chosen, const char *name) {
+    const char *known[COUNT_OF(flags)];
+    int32_t count = 0;
+    for (const flag *f = flags; f < flags + COUNT_OF(flags); f++) {
+        if (f->commands & chosen->mask) {
+            known[count++] = f->name;
+        }
+    }
+    const char *nearest = pb_nearest_word(name, known, count);
+    refuse(chosen, format_text("%s has no flag %s%s", chosen->name, name,
+                               nearest ? format_text("; did you mean %s?", nearest) : ""));
+}
+
 /* Leaves *cursor at the last word that it took. */
 static setting parse_flag(const command *chosen, char ***cursor) {
     const char *word = **cursor;
     size_t length = strcspn(word, "=");
     const flag *f = find_flag(chosen->mask, word, length);
     if (!f) {
-        refuse(chosen, format_text("%s has no flag %.*s", chosen->name, (int)length, word));
+        refuse_flag(chosen, format_text("%.*s", (int)length, word));
     }
     if (!f->value && word[length]) {
         refuse(chosen, format_text("%s takes no value", f->name));
@@ -190,23 +208,43 @@ const char *flag_value(const arguments *call, const char *name) {
     return NULL;
 }
 
-const binding *repeated_bindings(const arguments *call, const char *name) {
-    binding *bindings = allocate(call->setting_count + 1, sizeof(binding));
+const char **flag_values(const arguments *call, const char *name) {
+    const char **values = allocate(call->setting_count + 1, sizeof *values);
     size_t count = 0;
     for (size_t i = 0; i < call->setting_count; i++) {
-        if (strcmp(call->settings[i].flag->name, name) != 0) {
-            continue;
+        if (strcmp(call->settings[i].flag->name, name) == 0) {
+            values[count++] = call->settings[i].value;
         }
-        char *text = format_text("%s", call->settings[i].value);
-        char *equals = strrchr(text, '=');
-        *equals = '\0';
-        bindings[count++] = (binding){text, equals + 1};
+    }
+    return values;
+}
+
+/* A tensor's name may hold "=", and so may a path. */
+static binding split_binding(const char *text, const cJSON *tensors) {
+    const char *chosen = strrchr(text, '=');
+    int best = 0;
+    for (const char *equals = strchr(text, '='); equals; equals = strchr(equals + 1, '=')) {
+        const char *name = format_text("%.*s", (int)(equals - text), text);
+        int fit = 2 * (json_find_named(tensors, name) != NULL) + file_exists(equals + 1);
+        if (fit > 0 && fit >= best) {
+            chosen = equals;
+            best = fit;
+        }
+    }
+    return (binding){format_text("%.*s", (int)(chosen - text), text), chosen + 1};
+}
+
+const binding *repeated_bindings(const arguments *call, const char *name, const cJSON *tensors) {
+    binding *bindings = allocate(call->setting_count + 1, sizeof(binding));
+    const char **values = flag_values(call, name);
+    for (size_t i = 0; values[i]; i++) {
+        bindings[i] = split_binding(values[i], tensors);
     }
     return bindings;
 }
 
-const binding *flag_bindings(const arguments *call, const char *name) {
-    const binding *bindings = repeated_bindings(call, name);
+const binding *flag_bindings(const arguments *call, const char *name, const cJSON *tensors) {
+    const binding *bindings = repeated_bindings(call, name, tensors);
     for (const binding *later = bindings; later->name; later++) {
         for (const binding *earlier = bindings; earlier < later; earlier++) {
             if (strcmp(earlier->name, later->name) == 0) {

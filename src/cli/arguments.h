@@ -2,6 +2,7 @@
 #ifndef PB_CLI_ARGUMENTS_H
 #define PB_CLI_ARGUMENTS_H
 
+#include "json.h"
 #include "support.h"
 
 /* The commands, and the library's calls that take options, as masks. */
@@ -49,15 +50,20 @@ void print_manual_section(const command *chosen);
 /* A flag's last value, "1" if it takes none, or NULL if it was not given. */
 const char *flag_value(const arguments *call, const char *name);
 
-/* A value of the form NAME=VALUE. A tensor's name may hold "=", so the last one splits it. */
+/* All of its values, followed by NULL. */
+const char **flag_values(const arguments *call, const char *name);
+
+/* A value of the form NAME=VALUE. Of several "=", the one that splits it is the last that follows
+ * the name of a described tensor, or else the last before the path of a file, or else the last. */
 typedef struct binding {
     const char *name;
     const char *value;
 } binding;
 
-/* The flag's values, followed by one with no name. Only the first lets a name come twice. */
-const binding *repeated_bindings(const arguments *call, const char *name);
-const binding *flag_bindings(const arguments *call, const char *name);
+/* The flag's values, followed by one with no name. Only the first lets a name come twice. `tensors`
+ * is NULL where they are not known yet. */
+const binding *repeated_bindings(const arguments *call, const char *name, const cJSON *tensors);
+const binding *flag_bindings(const arguments *call, const char *name, const cJSON *tensors);
 
 pb_options *new_options(void);
 

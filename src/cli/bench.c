@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "files.h"
 #include "profile.h"
 
 static const double warm_up_seconds = 0.2; /* lets clocks rise and caches fill */
@@ -104,10 +105,13 @@ static void print_json(const session *s, timing result, cJSON *launches) {
 
 void bench_command(const arguments *call) {
     session s = open_session(call, ARE_RANDOM);
+    const char *trace = flag_value(call, "--trace");
+    if (trace && !is_stream(trace)) {
+        declare_output(trace, "the trace");
+    }
     move_to_device(&s);
     timing result = measure(&s);
 
-    const char *trace = flag_value(call, "--trace");
     bool shows_profile = flag_value(call, "--profile") != NULL;
     cJSON *launches = shows_profile || trace ? measure_launches(&s) : NULL;
     if (trace) {

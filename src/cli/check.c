@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "files.h"
 #include "model.h"
 #include "tensor.h"
 
@@ -86,7 +87,8 @@ void check_command(const arguments *call) {
         }
         const cJSON *input = cJSON_GetArrayItem(inputs, i);
         pb_type type = type_named(json_string(input, "type"));
-        given[i] = read_input(json_string(input, "name"), type, paths[i]);
+        size_t rank = (size_t)cJSON_GetArraySize(json_member(input, "shape"));
+        given[i] = read_input(json_string(input, "name"), type, rank, paths[i]);
         must_import_again |= fix_dimensions(model, input, &given[i], options);
     }
     if (must_import_again) {
@@ -99,6 +101,7 @@ void check_command(const arguments *call) {
     for (int i = 0; i < count; i++) {
         data[i] = input_bytes(model, cJSON_GetArrayItem(inputs, i), paths[i], &given[i], i);
     }
+    confine_temporary_files();
     char *report = NULL;
     require(pb_check(graph, compile_options(call, FOR_CONTEXT), data, count, &report));
     clear_progress();

@@ -2,7 +2,20 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "files.h"
 #include "model.h"
+
+/* The library checks those that it writes while it compiles, but knows nothing of the files of
+ * constants and samples, nor yet of the artifact. The others may lie in the dump's folder. */
+static void declare_outputs(const arguments *call) {
+    if (flag_value(call, "--dump")) {
+        make_folder(flag_value(call, "--dump"));
+    }
+    declare_output(flag_value(call, "-o"), "the output of -o");
+    if (flag_value(call, "--save-weights")) {
+        declare_output(flag_value(call, "--save-weights"), "the output of --save-weights");
+    }
+}
 
 void compile_command(const arguments *call) {
     const char *form = flag_value(call, "--emit");
@@ -12,6 +25,8 @@ void compile_command(const arguments *call) {
     }
     const pb_graph *graph = import_model(call->path, import_options(call));
     const pb_options *options = compile_options(call, 0);
+    declare_outputs(call);
+    confine_temporary_files();
     if (is_library) {
         require(pb_compile_library(graph, options, flag_value(call, "-o")));
         clear_progress();

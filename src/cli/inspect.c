@@ -2,6 +2,8 @@
  * form, as it is or as tables. */
 #include <stdio.h>
 
+#include "base/file_kind.h"
+#include "files.h"
 #include "model.h"
 #include "table.h"
 
@@ -82,17 +84,32 @@ static void print_description(const cJSON *description) {
     }
 }
 
+static bool is_artifact(const char *path) {
+    if (has_suffix(path, ".pbart")) {
+        return true;
+    }
+    if (is_stream(path)) {
+        pb_buffer contents = read_file(path);
+        return pb_starts_as_artifact((pb_bytes){contents.data, contents.size});
+    }
+    char start[PB_TELLING_BYTES];
+    FILE *file = fopen(path, "rb");
+    size_t size = file ? fread(start, 1, sizeof start, file) : 0;
+    if (file) {
+        fclose(file);
+    }
+    return pb_starts_as_artifact((pb_bytes){start, size});
+}
+
 /* NULL if the file is not an artifact, and so may be a model. */
 static const pb_program *load_if_artifact(const char *path) {
-    pb_options *options = new_options();
-    pb_options_set(options, "map", "on"); /* every byte is still checked, but none is copied */
-    if (has_suffix(path, ".pbart")) {
-        return load_artifact(path, options);
+    if (!is_artifact(path)) {
+        return NULL;
     }
-    pb_program *program = NULL;
-    pb_error_free(pb_load(path, options, &program));
-    clear_progress();
-    return keep_program(program);
+    pb_options *options = new_options();
+    /* Every byte is still checked, but none is copied. */
+    pb_options_set(options, "map", is_stream(path) ? "off" : "on");
+    return load_artifact(path, options);
 }
 
 void inspect_command(const arguments *call) {

@@ -1,5 +1,5 @@
-/* The pb command. It is written against the public API alone, so whatever it does, any program
- * can. docs/command.md is its manual. */
+/* The pb command. Apart from src/base's helpers for files and text, it is written
+ * against the public API, so whatever it does, any program can. docs/command.md is its manual. */
 #include <stdio.h>
 #include <string.h>
 
@@ -60,7 +60,8 @@ int main(int count, char **words) {
     if (count < 2) {
         fail_usage("give a command: %s. \"pb --help\" describes them.", command_names());
     }
-    if (strcmp(words[1], "--help") == 0 || strcmp(words[1], "-h") == 0) {
+    if (strcmp(words[1], "help") == 0 || strcmp(words[1], "--help") == 0 ||
+        strcmp(words[1], "-h") == 0) {
         print_help();
     } else if (strcmp(words[1], "--man") == 0) {
         print_manual();

@@ -3,12 +3,19 @@
 
 #include <string.h>
 
+#include "files.h"
 #include "tensor.h"
 
 pb_options *import_options(const arguments *call) {
     pb_options *options = options_from_flags(call, FOR_IMPORT);
     pb_options_set(options, "map", "on"); /* the process is our own, and the graph is short-lived */
-    for (const binding *constant = flag_bindings(call, "--constant"); constant->name; constant++) {
+    const binding *constant = flag_bindings(call, "--constant", NULL);
+    for (; constant->name; constant++) {
+        if (is_written_out(constant->value)) {
+            pb_options_set(options, "constant",
+                           format_text("%s=%s", constant->name, constant->value));
+            continue;
+        }
         tensor value = read_tensor(constant->value);
         pb_options_set_constant(options, constant->name, value.type, value.shape, value.rank,
                                 value.data, tensor_size(&value));
@@ -18,7 +25,8 @@ pb_options *import_options(const arguments *call) {
 
 pb_options *compile_options(const arguments *call, unsigned other_uses) {
     pb_options *options = options_from_flags(call, FOR_COMPILE | other_uses);
-    for (const binding *sample = repeated_bindings(call, "--sample"); sample->name; sample++) {
+    const binding *sample = repeated_bindings(call, "--sample", NULL);
+    for (; sample->name; sample++) {
         tensor value = read_tensor(sample->value);
         pb_options_add_sample(options, sample->name, value.type, value.shape, value.rank,
                               value.data, tensor_size(&value));
@@ -34,10 +42,19 @@ static void release_graph(void *owner, void *graph) {
 const pb_graph *import_model(const char *path, const pb_options *options) {
     pb_graph *graph = pb_graph_create();
     release_at_end(release_graph, NULL, graph);
-    pb_import(graph, path, options);
+    if (is_stream(path)) {
+        pb_buffer contents = read_file(path);
+        pb_import_memory(graph, contents.data, contents.size, options);
+    } else {
+        pb_import(graph, path, options);
+    }
     clear_progress();
     if (pb_graph_error(graph)) {
         fail("%s", pb_error_message(pb_graph_error(graph)));
+    }
+    for (int32_t i = 0; pb_graph_file(graph, i); i++) {
+        const char *file = pb_graph_file(graph, i);
+        declare_input(file, strcmp(file, path) == 0 ? "the model" : "a file that the model needs");
     }
     return graph;
 }
@@ -54,7 +71,13 @@ const pb_program *keep_program(pb_program *program) {
 
 const pb_program *load_artifact(const char *path, const pb_options *options) {
     pb_program *program = NULL;
-    require(pb_load(path, options, &program));
+    declare_input(path, "the artifact");
+    if (is_stream(path)) {
+        pb_buffer contents = read_file(path);
+        require(pb_load_memory(contents.data, contents.size, options, &program));
+    } else {
+        require(pb_load(path, options, &program));
+    }
     clear_progress();
     return keep_program(program);
 }
@@ -84,7 +107,7 @@ const char *names_of(const cJSON *list) {
 const char **values_by_input(const arguments *call, const char *flag, const cJSON *entry) {
     const cJSON *inputs = json_member(entry, "inputs");
     const char **values = allocate(cJSON_GetArraySize(inputs), sizeof *values);
-    for (const binding *given = flag_bindings(call, flag); given->name; given++) {
+    for (const binding *given = flag_bindings(call, flag, inputs); given->name; given++) {
         const cJSON *input = inputs->child;
         const char **value = values;
         for (; input && strcmp(json_string(input, "name"), given->name) != 0; input = input->next) {

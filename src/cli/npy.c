@@ -13,6 +13,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file_kind.h"
+#include "files.h"
+
 static const char magic[] = "\x93NUMPY";
 
 enum {
@@ -147,15 +150,14 @@ static void parse_header(header *h) {
     }
 }
 
-static _Noreturn void fail_format(const char *path, const char *contents) {
-    const char pointer[] = "version https://git-lfs";
-    if (strncmp(contents, pointer, strlen(pointer)) == 0) {
-        fail("%s is a Git LFS pointer, not the tensor; fetch it with \"git lfs pull\"", path);
-    }
-    if (strncmp(contents, "PK", 2) == 0) {
+static _Noreturn void fail_format(const char *path, pb_bytes contents) {
+    if (strncmp(contents.data, "PK", 2) == 0) {
         fail("%s is an archive, as numpy.savez and torch.save write; save each array to its own "
              "file with numpy.save",
              path);
+    }
+    if (pb_starts_as_git_lfs_pointer(contents)) {
+        fail("%s is %s", path, pb_file_kind(contents));
     }
     fail("%s is not a .npy file; give one that numpy.save wrote, or an ONNX tensor named *.pb",
          path);
@@ -165,7 +167,7 @@ static _Noreturn void fail_format(const char *path, const char *contents) {
 static size_t parse_preamble(header *h, pb_buffer file) {
     const unsigned char *bytes = file.data;
     if (file.size < MAGIC_SIZE || memcmp(bytes, magic, MAGIC_SIZE) != 0) {
-        fail_format(h->path, file.data);
+        fail_format(h->path, (pb_bytes){file.data, file.size});
     }
     if (file.size < LENGTH_OFFSET + sizeof(uint32_t)) {
         fail("%s is cut short in its header; save or copy it again", h->path);

@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "files.h"
 #include "model.h"
 
 static void release_context(void *owner, void *context) {
@@ -39,7 +40,7 @@ static void bind_given_inputs(session *s, const arguments *call, const cJSON *en
         if (paths[i] && shapes[i]) {
             fail_usage("both --input and --shape give \"%s\"", name);
         } else if (paths[i]) {
-            value = read_input(name, value.type, paths[i]);
+            value = read_input(name, value.type, value.rank, paths[i]);
             set_shape(s, i, &value, paths[i]);
             s->inputs[i] = (pb_bytes){value.data, tensor_size(&value)};
         } else if (shapes[i]) {
@@ -72,6 +73,9 @@ static void make_other_tensors(session *s) {
 
 session open_session(const arguments *call, missing_inputs missing) {
     session s = {.program = load_artifact(call->path, options_from_flags(call, FOR_LOAD))};
+    for (const char **path = flag_values(call, "--weights"); *path; path++) {
+        declare_weights(*path);
+    }
     const cJSON *entries = json_member(describe_program(s.program), "entries");
     const char *name = flag_value(call, "--entry");
     s.entry = name ? pb_entry_find(s.program, name) : 0;

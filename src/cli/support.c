@@ -7,13 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <strings.h>
 #include <unistd.h>
 
 enum {
     EXIT_USAGE = 2,
-    CACHE_LINE = 64,
-    FIRST_READ_SIZE = 1 << 16
+    CACHE_LINE = 64
 };
 
 typedef struct possession {
@@ -123,85 +122,11 @@ char *format_text(const char *format, ...) {
 
 bool has_suffix(const char *text, const char *suffix) {
     size_t length = strlen(text);
-    return length >= strlen(suffix) && strcmp(text + length - strlen(suffix), suffix) == 0;
+    return length >= strlen(suffix) && strcasecmp(text + length - strlen(suffix), suffix) == 0;
 }
 
 void print_lines(const char *text) {
     printf("%s%s", text, has_suffix(text, "\n") ? "" : "\n");
-}
-
-/* Returns errno's value for a failure, and then the caller still frees the data. */
-static int read_stream(FILE *file, pb_buffer *contents) {
-    for (size_t capacity = FIRST_READ_SIZE;; capacity *= 2) {
-        char *larger = realloc(contents->data, capacity + 1);
-        if (!larger) {
-            return ENOMEM;
-        }
-        contents->data = larger;
-        contents->size += fread(larger + contents->size, 1, capacity - contents->size, file);
-        larger[contents->size] = '\0';
-        if (contents->size < capacity) {
-            return ferror(file) ? errno : 0;
-        }
-    }
-}
-
-pb_buffer read_file(const char *path) {
-    FILE *file = fopen(path, "rb");
-    if (!file) {
-        fail("cannot read %s: %s", path, strerror(errno));
-    }
-    pb_buffer contents = {0};
-    int failure = read_stream(file, &contents);
-    fclose(file);
-    keep(contents.data);
-    if (failure) {
-        fail("cannot read %s: %s", path, strerror(failure));
-    }
-    return contents;
-}
-
-static bool write_pieces(const char *path, const char *mode, const pb_bytes *pieces, size_t count) {
-    FILE *file = fopen(path, mode);
-    if (!file) {
-        return false;
-    }
-    bool written = true;
-    for (size_t i = 0; i < count && written; i++) {
-        written = fwrite(pieces[i].data, 1, pieces[i].size, file) == pieces[i].size;
-    }
-    return fclose(file) == 0 && written;
-}
-
-void replace_file(const char *path, const pb_bytes *pieces, size_t count) {
-    /* Renaming over /dev/stdout or a pipe would remove it rather than write to it. */
-    struct stat existing;
-    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode)) {
-        if (!write_pieces(path, "wb", pieces, count)) {
-            fail("cannot write %s: %s", path, strerror(errno));
-        }
-        return;
-    }
-    char *linked = realpath(path, NULL);
-    const char *target = linked ? keep(linked) : path;
-    const char *temporary = format_text("%s.%ld.tmp", target, (long)getpid());
-    unlink(temporary);
-    if (!write_pieces(temporary, "wbx", pieces, count) || rename(temporary, target) != 0) {
-        int failure = errno;
-        unlink(temporary);
-        fail("cannot write %s: %s", path, strerror(failure));
-    }
-}
-
-void make_folder(const char *path) {
-    char *prefix = format_text("%s/", path);
-    for (char *slash = strchr(prefix + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        if (mkdir(prefix, ACCESSPERMS) != 0 && errno != EEXIST) {
-            fail("cannot make the folder %s: %s", prefix, strerror(errno));
-        }
-        *slash = '/';
-    }
 }
 
 static int32_t print_progress(void *user, const char *stage, int64_t done, int64_t total) {

@@ -1,4 +1,4 @@
-/* Failures, memory and files for the command.
+/* Failures and memory for the command.
  *
  * Unlike the library, the command has nothing to do after a failure but to say why and end. So
  * nothing here returns an error, and whatever the command makes lives until it ends. */
@@ -30,19 +30,10 @@ void *keep(void *memory);
 void *allocate(size_t count, size_t size);
 
 char *format_text(const char *format, ...) PRINTF_LIKE(1);
-bool has_suffix(const char *text, const char *suffix);
+bool has_suffix(const char *text, const char *suffix); /* in either case */
 
 /* Ends the last line if the text does not. */
 void print_lines(const char *text);
-
-/* The contents are followed by a terminator. Pipes can be read too. */
-pb_buffer read_file(const char *path);
-
-/* After a failure or a kill, an existing file is whole. */
-void replace_file(const char *path, const pb_bytes *pieces, size_t count);
-
-/* Makes any missing parents too. */
-void make_folder(const char *path);
 
 /* Shows the library's progress on standard error, if that is a terminal. */
 void show_progress(pb_options *options);

@@ -4,9 +4,12 @@
 #include <ctype.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/type.h"
+#include "files.h"
 #include "npy.h"
 
 size_t element_size(pb_type type) {
@@ -61,10 +64,51 @@ static tensor read_onnx_tensor(const char *path) {
 }
 
 tensor read_tensor(const char *path) {
+    declare_input(path, "the file of an input");
     return has_suffix(path, ".pb") ? read_onnx_tensor(path) : read_npy(path);
 }
 
-tensor read_input(const char *name, pb_type type, const char *path) {
+bool is_written_out(const char *value) {
+    bool is_word = strcmp(value, "true") == 0 || strcmp(value, "false") == 0;
+    return (is_word || !value[strspn(value, "0123456789+-.,eE ")]) && !file_exists(value);
+}
+
+/* False unless the text is one element that the type can hold. */
+static bool parse_element(const char *text, pb_type type, pb_bits *bits) {
+    if (type == PB_BOOL) {
+        *bits = strcmp(text, "true") == 0;
+        return *bits || strcmp(text, "false") == 0;
+    }
+    char *end = NULL;
+    if (pb_type_is(type, PB_FLOAT)) {
+        *bits = pb_bits_from_real(type, strtod(text, &end));
+        return end != text && !*end && isfinite(pb_bits_to_real(type, *bits));
+    }
+    errno = 0;
+    int64_t number = strtoll(text, &end, 10);
+    *bits = pb_bits_from_integer(type, number);
+    return end != text && !*end && errno == 0 && pb_bits_to_integer(type, *bits) == number &&
+           (number >= 0 || pb_type_is(type, PB_SIGNED));
+}
+
+static tensor one_element(const char *name, pb_type type, size_t rank, const char *text) {
+    pb_bits bits;
+    if (!parse_element(text, type, &bits)) {
+        fail("the input \"%s\" is %s, and \"%s\" is neither one such value nor a file", name,
+             pb_type_name(type), text);
+    }
+    tensor value = {type, rank, .data = allocate(1, element_size(type))};
+    for (size_t axis = 0; axis < rank; axis++) {
+        value.shape[axis] = 1;
+    }
+    pb_bits_store(type, value.data, 0, bits);
+    return value;
+}
+
+tensor read_input(const char *name, pb_type type, size_t rank, const char *path) {
+    if (is_written_out(path)) {
+        return one_element(name, type, rank, path);
+    }
     tensor value = read_tensor(path);
     if (value.type != type) {
         fail("the input \"%s\" is %s, but %s holds %s; convert it, as with array.astype(%s)", name,

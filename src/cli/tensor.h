@@ -29,8 +29,12 @@ bool parse_shape(const char *text, tensor *value);
 /* A .npy file, or an ONNX tensor if the name ends in .pb. */
 tensor read_tensor(const char *path);
 
-/* Reads the file for the input `name`, and fails unless it holds that type. */
-tensor read_input(const char *name, pb_type type, const char *path);
+/* Whether a flag gives numbers in place of a file: "16000", "-0.5,1e3" or "true". */
+bool is_written_out(const char *value);
+
+/* Reads the file for the input `name`, and fails unless it holds that type. In place of the path,
+ * one element may be written out. */
+tensor read_input(const char *name, pb_type type, size_t rank, const char *path);
 
 /* Gives the tensor data that depends only on its type, its shape and the seed. Floats are uniform
  * in [-1, 1). Integers are 0 or 1, since they often index a table that may have only two rows. */

@@ -277,5 +277,6 @@ void pb_kernel_finish(pb_kernel *kernel, const char *skeleton, const pb_tuple *g
         resolve_alias(kernel->schedule, argument);
     }
     PB_PUSH(kernel->schedule->arena, kernel->emitter->emitted->launches,
-            {kernel->plan, number, *grid, kernel->arguments});
+            {kernel->plan, number, *grid, kernel->arguments,
+             kernel->emitter->only_if != PB_NO_STORAGE});
 }

@@ -43,6 +43,9 @@ typedef struct pb_emitter {
     /* Where a back end estimates several ways to carry out the plan, it takes the one of this rank:
      * 0, the fastest, unless tuning says otherwise. Past the last, it takes the fastest. */
     int32_t rank;
+
+    /* If there is one, the CPU's launches do nothing unless this i32 is set when they start. */
+    pb_storage only_if;
 } pb_emitter;
 
 typedef struct pb_kernel pb_kernel;

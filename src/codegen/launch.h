@@ -20,6 +20,7 @@ typedef struct pb_launch {
     int32_t kernel;
     pb_tuple grid;
     pb_launch_argument_vector arguments;
+    bool is_conditional; /* it seldom does anything, so profiles count no work for it */
 } pb_launch;
 
 typedef struct pb_kernel_source {

@@ -364,6 +364,7 @@ static void run_check(void *data) {
     pb_graph first_entry = *check->original;
     first_entry.entries.count = 1;
     check->graph = pb_rewrite_graph(arena, pool, &first_entry, NULL, NULL);
+    check->graph->files = check->original->files;
     check->compile_options = options_for(check, PB_FOR_COMPILE);
     check->context_options = options_for(check, PB_FOR_CONTEXT);
     check->limit = error_limit(check);

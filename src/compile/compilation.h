@@ -36,6 +36,7 @@ typedef struct pb_compilation {
     pb_keeping keeping;
     const char *weights_path;   /* where to save them, or NULL */
     struct pb_library *library; /* or NULL */
+    pb_file_set files;          /* that it reads and writes */
 } pb_compilation;
 
 /* One target's part of it. Steps number their constants by place in `pending` until the end. */
@@ -97,11 +98,18 @@ void pb_prepare_constants(pb_compilation *compilation, pb_target_build *build);
 
 pb_keeping pb_keeping_from_options(const pb_compilation *compilation);
 
+/* Whether the weights are to be saved or replaced. */
+bool pb_weights_go_by_name(const pb_compilation *compilation);
+
+/* If they are, gives the program the digests of the values that it has built in. */
+void pb_declare_folded(pb_compilation *compilation, const pb_graph *graph);
+
 /* Makes the constants of all targets. */
 void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets);
 
 /* ---- dump.c: these do nothing without the option "dump" ---- */
 
+void pb_dump_start(pb_compilation *compilation);
 void pb_dump_graph(pb_compilation *compilation, const char *stage, const pb_graph *graph);
 void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_t entry);
 void pb_dump_memory(pb_compilation *compilation, pb_schedule *schedule, const pb_memory_plan *plan,

@@ -8,6 +8,15 @@
 #include "passes/rewrite.h"
 #include "quantize/quantize.h"
 
+/* A float weight of one element is better as a literal, unless it is to be replaced. */
+static pb_value fold_scalar(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
+    (void)original;
+    pb_index_pool *pool = rewrite->to->indices;
+    bool is_scalar = node->kind == PB_NODE_WEIGHT && pb_type_is(node->type, PB_FLOAT) &&
+                     pb_index_equals(pool, pb_shape_size(pool, &node->shape), 1);
+    return is_scalar ? pb_node_literal(rewrite->to, node->type, &node->shape, node->data) : PB_NONE;
+}
+
 const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input) {
     static const struct {
         const char *name;
@@ -15,6 +24,8 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
     } passes[] = {
         {"fold-constants", pb_fold_constants},
         {"simplify", pb_simplify},
+        {"reciprocals", pb_use_reciprocals},
+        {"widen-scatters", pb_widen_scatters},
         {"trim", pb_trim},
         {"unroll-filters", pb_unroll_filters},
         {"simplify-contractions", pb_simplify_contractions},
@@ -22,7 +33,9 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
         {"integer-contractions", pb_make_contractions_integer},
         {"merge-contractions", pb_merge_contractions},
     };
-    pb_graph *graph = pb_rewrite_graph(compilation->arena, compilation->indices, input, NULL, NULL);
+    pb_graph *graph =
+        pb_rewrite_graph(compilation->arena, compilation->indices, input,
+                         pb_weights_go_by_name(compilation) ? NULL : fold_scalar, NULL);
     graph->kept = input->kept ? input->kept : pb_kept_layers(graph, compilation->options);
     pb_dump_graph(compilation, "input", graph);
     for (int32_t i = 0; i < PB_COUNT(passes); i++) {
@@ -111,6 +124,7 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
     PB_EACH (target, targets) {
         add_target(compilation, graph, target);
     }
+    pb_declare_folded(compilation, graph);
     pb_finish_constants(compilation, targets);
     pb_program_verify(compilation->arena, compilation->program, PB_INTERNAL);
     compilation->program->arena.outer = NULL;
@@ -122,15 +136,27 @@ typedef struct compile_call {
     pb_library library;
 } compile_call;
 
+/* Before any work, so that a wrong path costs neither time nor a file. The others may lie in the
+ * dump's folder. */
+static void check_outputs(pb_compilation *compilation) {
+    pb_dump_start(compilation);
+    if (compilation->library) {
+        pb_library_start(compilation->library, &compilation->files);
+    }
+    if (compilation->weights_path) {
+        pb_file_set_add_output(compilation->arena, &compilation->files, compilation->weights_path,
+                               "the file for the weights");
+    }
+}
+
 static void compile(void *data) {
     compile_call *call = data;
     pb_compilation *compilation = &call->compilation;
-    pb_target_vector targets = pb_targets_from_options(compilation->arena, compilation->options);
     compilation->keeping = pb_keeping_from_options(compilation);
-    if (compilation->library) {
-        call->library.name = pb_library_name(compilation->arena, call->library.path);
-    }
     compilation->weights_path = pb_options_get(compilation->options, "save_weights", NULL);
+    compilation->files = pb_file_set_copy(compilation->arena, call->graph->files);
+    check_outputs(compilation);
+    pb_target_vector targets = pb_targets_from_options(compilation->arena, compilation->options);
     /* The caller's graph stays as it is, so other threads may compile it too. */
     compilation->indices = PB_NEW(compilation->arena, pb_index_pool, 1);
     *compilation->indices = pb_index_pool_clone(compilation->arena, call->graph->indices);
@@ -141,12 +167,13 @@ static void compile(void *data) {
     }
     pb_tune(compilation, graph, targets);
     pb_compile_for(compilation, graph, targets);
+    pb_program *program = compilation->program;
+    program->arena.outer = compilation->arena;
+    program->files = pb_file_set_copy(&program->arena, compilation->files);
     if (report.size > 0) {
-        pb_program *program = compilation->program;
-        program->arena.outer = compilation->arena;
         program->quantization = pb_duplicate_string(&program->arena, pb_text_string(&report));
-        program->arena.outer = NULL;
     }
+    program->arena.outer = NULL;
     if (compilation->library) {
         pb_library_write(compilation->library, compilation->program, compilation->options);
     }

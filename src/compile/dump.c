@@ -9,13 +9,25 @@
 #include "base/integer.h"
 #include "graph/text_form.h"
 
+static void make_folder(pb_compilation *compilation, const char *folder) {
+    const unsigned as_the_umask_allows = 0777;
+    pb_raise_if(compilation->arena, pb_folder_make(folder, as_the_umask_allows));
+}
+
+void pb_dump_start(pb_compilation *compilation) {
+    if (compilation->dump_folder) {
+        make_folder(compilation, compilation->dump_folder);
+    }
+}
+
+/* Into a target's folder, which is pb's own. */
 static void write_file(pb_compilation *compilation, const char *folder, const char *name,
                        pb_bytes contents) {
     pb_arena *arena = compilation->arena;
-    const unsigned as_the_umask_allows = 0777;
-    pb_raise_if(arena, pb_folder_make(folder, as_the_umask_allows));
-    pb_raise_if(arena,
-                pb_file_replace(pb_format(arena, "%s/%s", folder, name), &contents, 1, false));
+    const char *path = pb_format(arena, "%s/%s", folder, name);
+    make_folder(compilation, folder);
+    pb_file_set_check_output(arena, compilation->files, path);
+    pb_raise_if(arena, pb_file_replace(path, &contents, 1, false));
 }
 
 static pb_bytes bytes_of(const char *string) {
@@ -30,9 +42,11 @@ void pb_dump_graph(pb_compilation *compilation, const char *stage, const pb_grap
     pb_graph_print(&text, graph, false);
     if (!compilation->last_dump || strcmp(compilation->last_dump, pb_text_string(&text)) != 0) {
         compilation->last_dump = pb_text_string(&text);
-        write_file(compilation, compilation->dump_folder,
-                   pb_format(text.arena, "%02d-%s.txt", compilation->dump_count++, stage),
-                   bytes_of(compilation->last_dump));
+        const char *path = pb_format(text.arena, "%s/%02d-%s.txt", compilation->dump_folder,
+                                     compilation->dump_count++, stage);
+        pb_file_set_add_generated(text.arena, &compilation->files, path, "a part of the dump",
+                                  "pb graph ");
+        pb_raise_if(text.arena, pb_file_replace(path, &(pb_bytes){text.data, text.size}, 1, false));
     }
 }
 

@@ -8,7 +8,8 @@
 #include "base/file.h"
 #include "base/process.h"
 
-const char *pb_library_name(pb_arena *arena, const char *path) {
+/* NAME, from a path that must end in libNAME.a. */
+static const char *library_name(pb_arena *arena, const char *path) {
     const char *slash = path ? strrchr(path, '/') : NULL;
     const char *file = slash ? slash + 1 : path ? path : "";
     const char *name = strncmp(file, "lib", 3) == 0 ? file + 3 : "";
@@ -21,6 +22,17 @@ const char *pb_library_name(pb_arena *arena, const char *path) {
         pb_fail(arena, PB_INVALID, "the name of '%s' would clash with pb's own", file);
     }
     return pb_format(arena, "%.*s", (int)length, name);
+}
+
+void pb_library_start(pb_library *library, pb_file_set *files) {
+    pb_arena *arena = library->arena;
+    library->name = library_name(arena, library->path);
+    int folder_length = (int)(strlen(library->path) - strlen(library->name) - strlen("lib.a"));
+    library->header_path =
+        pb_format(arena, "%.*s%s.h", folder_length, library->path, library->name);
+    pb_file_set_add_output(arena, files, library->path, "the library");
+    pb_file_set_add_generated(arena, files, library->header_path, "the library's header",
+                              PB_HEADER_SIGNATURE);
 }
 
 void pb_library_rename(pb_library *library, const pb_target *target, pb_kernel_source *kernel) {
@@ -152,8 +164,7 @@ void pb_library_write(pb_library *library, const pb_program *program, const pb_o
     }
     pb_raise_if(arena, pb_file_replace(library->path, pieces.items, (size_t)pieces.count, true));
 
-    int folder_length = (int)(strlen(library->path) - strlen(library->name) - strlen("lib.a"));
-    const char *path = pb_format(arena, "%.*s%s.h", folder_length, library->path, library->name);
     const char *header = pb_library_header(arena, library->name, program);
-    pb_raise_if(arena, pb_file_replace(path, &(pb_bytes){header, strlen(header)}, 1, true));
+    pb_raise_if(
+        arena, pb_file_replace(library->header_path, &(pb_bytes){header, strlen(header)}, 1, true));
 }

@@ -40,6 +40,14 @@ pb_keeping pb_keeping_from_options(const pb_compilation *compilation) {
             name);
 }
 
+static bool is_bindable(pb_keeping kept) {
+    return kept == PB_WEIGHTS_REPLACEABLE || kept == PB_WEIGHTS_EXTERNAL;
+}
+
+bool pb_weights_go_by_name(const pb_compilation *compilation) {
+    return is_bindable(compilation->keeping) || compilation->weights_path;
+}
+
 /* ---- The preparer ---- */
 
 static const char *baseline_of(const char *architecture) {
@@ -151,6 +159,53 @@ static pb_supply *declare_weights(pb_compilation *compilation) {
     return supplies;
 }
 
+/* A name may come again for another value, which is then "name#2". */
+static void declare_digest(pb_compilation *compilation, const pb_graph *graph, const pb_node *leaf,
+                           pb_map *counts) {
+    pb_arena *arena = compilation->arena;
+    pb_program *program = compilation->program;
+    int64_t count = pb_map_get(counts, leaf->name, strlen(leaf->name), 0) + 1;
+    pb_map_set(arena, counts, leaf->name, strlen(leaf->name), count);
+    int64_t shape[PB_MAX_RANK];
+    for (int32_t axis = 0; axis < leaf->shape.rank; axis++) {
+        shape[axis] = pb_index_typical(graph->indices, leaf->shape.at[axis]);
+    }
+    pb_stored_tensor tensor = {count > 1 ? pb_format(arena, "%s#%d", leaf->name, (int)count)
+                                         : leaf->name,
+                               leaf->type,
+                               pb_type_name(leaf->type),
+                               leaf->shape.rank,
+                               shape,
+                               pb_source_in_memory(arena, pb_node_bytes(graph, leaf))};
+    pb_tensor_digest digest = pb_digest_of(arena, &tensor);
+    PB_PUSH(&program->arena, program->folded,
+            {pb_duplicate_string(&program->arena, digest.name),
+             pb_duplicate_string(&program->arena, digest.text)});
+}
+
+void pb_declare_folded(pb_compilation *compilation, const pb_graph *graph) {
+    if (!pb_weights_go_by_name(compilation)) {
+        return;
+    }
+    pb_map counts = {0};
+    PB_EACH (variable, graph->variables) { /* binding does not change what they start as */
+        if (pb_node_at(graph, *variable)->data) {
+            declare_digest(compilation, graph, pb_node_at(graph, *variable), &counts);
+        }
+    }
+    pb_map declared_weights = {0}; /* by their data, since one may be noted many times */
+    PB_EACH (each, graph->folded) {
+        const pb_node *leaf = *each;
+        if (leaf->kind == PB_NODE_WEIGHT) {
+            if (pb_map_get(&declared_weights, &leaf->data, sizeof leaf->data, false)) {
+                continue;
+            }
+            pb_map_set(compilation->arena, &declared_weights, &leaf->data, sizeof leaf->data, true);
+        }
+        declare_digest(compilation, graph, leaf, &counts);
+    }
+}
+
 static void declare_recipes(pb_program *program, const pb_preparation *preparation) {
     PB_EACH (planned, preparation->recipes) {
         pb_recipe recipe = {planned->entry};
@@ -179,7 +234,7 @@ static void save_weights(const pb_compilation *compilation, const char *path) {
                      .source = pb_source_in_memory(arena, elements)});
         }
     }
-    pb_safetensors_write(arena, path, tensors);
+    pb_safetensors_write(arena, path, &(pb_checkpoint){tensors, true, program->folded});
 }
 
 void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets) {
@@ -188,8 +243,7 @@ void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets) 
     pb_keeping kept = compilation->keeping;
     const char *path = compilation->weights_path;
     program->is_unpacked = kept == PB_WEIGHTS_UNPACKED;
-    bool is_bindable = kept == PB_WEIGHTS_REPLACEABLE || kept == PB_WEIGHTS_EXTERNAL;
-    if (is_bindable || path) {
+    if (pb_weights_go_by_name(compilation)) {
         check_names(arena, compilation->preparation);
     }
     const pb_supply *supplies = declare_weights(compilation);
@@ -202,7 +256,7 @@ void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets) 
         save_weights(compilation, path);
     }
 
-    program->is_bindable = is_bindable;
+    program->is_bindable = is_bindable(kept);
     if (kept == PB_WEIGHTS_STORED) {
         program->weights.count = program->recipes.count = 0;
         program->preparer = NULL;

@@ -178,6 +178,10 @@ static pb_launch_step launch_of(assembler *state, const pb_launch *launch) {
     PB_EACH (argument, launch->arguments) {
         PB_PUSH(&compilation->program->arena, step.arguments, argument_of(state, argument));
     }
+    if (launch->is_conditional) {
+        step.operations = step.bytes = pb_slot_constant(compilation, 0);
+        return step;
+    }
     step.operations = pb_slot_of(compilation, pb_plan_operations(state->schedule, launch->plan));
     step.bytes = pb_slot_of(compilation, pb_plan_bytes(state->schedule, launch->plan));
     return step;

@@ -10,6 +10,7 @@ typedef struct known_value {
     bool is_constant;
     const void *data;        /* once computed */
     const pb_index *indices; /* likewise */
+    bool is_relied_on;       /* an answer has come from it */
 } known_value;
 
 struct pb_known_values {
@@ -198,12 +199,42 @@ static void classify_up_to(pb_graph *graph, pb_value value) {
     }
 }
 
+/* The caller builds the answer into the graph, and with it the weights that it came from. */
+static void rely_on(pb_graph *graph, pb_value root) {
+    pb_value_vector *pending = &graph->known->pending;
+    pending->count = 0;
+    PB_PUSH(graph->arena, *pending, root);
+    while (pending->count > 0) {
+        pb_value value = pending->items[--pending->count];
+        const pb_node *node = pb_node_at(graph, value);
+        if (known_at(graph, value)->is_relied_on) {
+            continue;
+        }
+        known_at(graph, value)->is_relied_on = true;
+        if (node->kind == PB_NODE_WEIGHT) {
+            pb_note_folded(graph, node->name, value);
+        }
+        for (int32_t i = 0; i < node->input_count; i++) {
+            PB_PUSH(graph->arena, *pending, node->inputs[i]);
+        }
+    }
+}
+
 const void *pb_known_data(pb_graph *graph, pb_value value) {
     classify_up_to(graph, value);
-    return data_of(graph, value);
+    const void *data = data_of(graph, value);
+    if (data) {
+        rely_on(graph, value);
+    }
+    return data;
 }
 
 const pb_index *pb_known_indices(pb_graph *graph, pb_value value) {
     classify_up_to(graph, value);
-    return pb_type_is(pb_node_at(graph, value)->type, PB_FLOAT) ? NULL : indices_of(graph, value);
+    bool is_float = pb_type_is(pb_node_at(graph, value)->type, PB_FLOAT);
+    const pb_index *indices = is_float ? NULL : indices_of(graph, value);
+    if (indices) {
+        rely_on(graph, value);
+    }
+    return indices;
 }

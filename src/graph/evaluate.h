@@ -1,5 +1,6 @@
 /* Values that are known while a graph is being built: shapes, axes, scales. Results are remembered,
- * and live in the graph's arena. */
+ * and live in the graph's arena. The weights that a result comes from count as folded from then on.
+ */
 #ifndef PB_GRAPH_EVALUATE_H
 #define PB_GRAPH_EVALUATE_H
 

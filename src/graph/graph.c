@@ -150,10 +150,17 @@ void pb_add_assignment(pb_graph *graph, pb_value variable, pb_value value) {
 bool *pb_graph_live(const pb_graph *graph, const pb_graph_entry_point *entry) {
     bool *live = PB_NEW(graph->arena, bool, graph->nodes.count);
     bool *block_runs = PB_NEW(graph->arena, bool, graph->block_parents.count);
+    bool *checks_data = PB_NEW(graph->arena, bool, graph->block_parents.count);
     PB_EACH (input, entry->inputs) {
         live[*input] = true;
     }
     PB_EACH (effect, entry->effects) {
+        const pb_node *node = pb_node_at(graph, *effect);
+        bool is_of_data = node->kind == PB_NODE_CHECK && node->input_count > 0;
+        for (int32_t block = node->block; is_of_data && block != 0;
+             block = graph->block_parents.items[block]) {
+            checks_data[block] = true;
+        }
         live[*effect] = true;
     }
     PB_EACH (output, entry->outputs) {
@@ -165,6 +172,7 @@ bool *pb_graph_live(const pb_graph *graph, const pb_graph_entry_point *entry) {
     block_runs[0] = true;
     for (pb_value value = graph->nodes.count - 1; value > 0; value--) {
         const pb_node *node = pb_node_at(graph, value);
+        live[value] |= checks_data[node->blocks[0]] || checks_data[node->blocks[1]];
         /* An effect goes with its block, whose if or loop comes after it. */
         live[value] = live[value] && block_runs[node->block];
         if (live[value]) {

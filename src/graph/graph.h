@@ -7,6 +7,7 @@
 #ifndef PB_GRAPH_GRAPH_H
 #define PB_GRAPH_GRAPH_H
 
+#include "base/file_set.h"
 #include "graph/scalar.h"
 #include "index/shape.h"
 
@@ -58,8 +59,10 @@ typedef enum pb_node_kind {
     PB_NODE_RESULT,
 
     /* Effects, which have no value. */
-    PB_NODE_SIZE,  /* (an i64 scalar): sets the data symbol `expression`, for all later nodes */
-    PB_NODE_CHECK, /* fails the run, with `name` as the message, if `expression` is negative */
+    PB_NODE_SIZE, /* (an i64 scalar): sets the data symbol `expression`, for all later nodes */
+    /* Fails the run, with `name` as the message, if `expression` is negative; or, given a tensor of
+     * bools instead, if one of them is false. */
+    PB_NODE_CHECK,
 } pb_node_kind;
 
 /* What an instruction for products takes its operands as. One bit each, so that a set is a mask. */
@@ -141,11 +144,16 @@ struct pb_graph {
     const char *const
         *kept; /* the layers that the option "keep" holds in float32; rewriting keeps it */
 
+    /* Named tensors whose values the graph has built in, as leaves that need not be among its
+     * nodes. New weights must agree with them. Rewriting keeps them. */
+    PB_VECTOR(const pb_node *) folded;
+
     /* Of the public building calls. */
     pb_error *error;                                     /* the first failure */
     const char *label;                                   /* from pb_graph_label, or NULL */
     PB_VECTOR(const struct pb_definition *) definitions; /* from pb_define_ops */
-    pb_map op_counts; /* how often each op was added, for the origins of unlabelled ones */
+    pb_map op_counts;  /* how often each op was added, for the origins of unlabelled ones */
+    pb_file_set files; /* those that were imported */
 };
 
 /* An empty graph with the entry point "main". Graphs may share a pool. */
@@ -183,7 +191,8 @@ void pb_add_entry(pb_graph *graph, const char *name);
 void pb_add_output(pb_graph *graph, const char *name, pb_value value);
 void pb_add_assignment(pb_graph *graph, pb_value variable, pb_value value);
 
-/* For each value, whether the entry point needs it. Its inputs always count as needed. */
+/* For each value, whether the entry point needs it. Its inputs always count as needed, and so does
+ * an if or a loop that checks data. */
 bool *pb_graph_live(const pb_graph *graph, const pb_graph_entry_point *entry);
 
 /* ---- Nodes ---- */
@@ -215,6 +224,9 @@ pb_value pb_node_weight(pb_graph *graph, const char *name, pb_type type, const p
                         const void *data);
 pb_value pb_node_variable(pb_graph *graph, const char *name, pb_type type, const pb_tuple *shape,
                           const void *data);
+
+/* Adds a literal or a weight to graph->folded, under that name. Gives `leaf`. */
+pb_value pb_note_folded(pb_graph *graph, const char *name, pb_value leaf);
 
 /* One element throughout a shape: a view of a scalar literal. */
 pb_value pb_node_splat(pb_graph *graph, pb_type type, const pb_tuple *shape, pb_bits bits);
@@ -297,6 +309,9 @@ pb_index pb_add_size(pb_graph *graph, pb_value scalar, pb_index bound);
  * is checked at run time, where `what` becomes the message. */
 bool pb_assume(pb_graph *graph, pb_index condition, const char *what);
 bool pb_assume_equal(pb_graph *graph, pb_index a, pb_index b);
+
+/* Fails the run with the message `what` unless all of a tensor of bools is true. */
+void pb_add_check(pb_graph *graph, pb_value condition, const char *what);
 
 /* Checks every rule of this file. A broken one is a PB_INTERNAL failure, except that an entry point
  * which uses an input or size of another is PB_INVALID. */

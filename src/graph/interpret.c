@@ -4,6 +4,7 @@
 #include "graph/interpret.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "graph/primitives.h"
 
@@ -127,6 +128,17 @@ static void run_size(interpreter *state, const pb_node *node) {
     state->run->symbols[number] = size;
 }
 
+static void run_check(const interpreter *state, const pb_node *node) {
+    bool holds = node->input_count > 0 || evaluate(state, node->expression) >= 0;
+    if (node->input_count > 0) {
+        const pb_array *condition = &state->slots[node->inputs[0]].array;
+        holds = condition->count == 0 || !memchr(condition->data, false, (size_t)condition->count);
+    }
+    if (!holds) {
+        fail_at(state, node, node->name);
+    }
+}
+
 /* The caller's data for an input or a variable, or else the node's own. */
 static const void *leaf_data(const interpreter *state, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
@@ -186,9 +198,7 @@ static void run_node(interpreter *state, pb_value value) {
         run_size(state, node);
         break;
     case PB_NODE_CHECK:
-        if (evaluate(state, node->expression) < 0) {
-            fail_at(state, node, node->name);
-        }
+        run_check(state, node);
         break;
     default:
         run_tensor(state, value);

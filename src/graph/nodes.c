@@ -22,6 +22,13 @@ pb_value pb_node_weight(pb_graph *graph, const char *name, pb_type type, const p
     return add_leaf(graph, PB_NODE_WEIGHT, name, type, shape, data);
 }
 
+pb_value pb_note_folded(pb_graph *graph, const char *name, pb_value leaf) {
+    pb_node *named = pb_duplicate(graph->arena, pb_node_at(graph, leaf), 1, sizeof *named);
+    named->name = pb_duplicate_string(graph->arena, name);
+    PB_PUSH(graph->arena, graph->folded, named);
+    return leaf;
+}
+
 pb_value pb_node_variable(pb_graph *graph, const char *name, pb_type type, const pb_tuple *shape,
                           const void *data) {
     return add_leaf(graph, PB_NODE_VARIABLE, name, type, shape, data);
@@ -253,6 +260,10 @@ bool pb_assume(pb_graph *graph, pb_index condition, const char *what) {
     }
     pb_node_add(graph, &(pb_node){.kind = PB_NODE_CHECK, .name = what, .expression = condition});
     return true;
+}
+
+void pb_add_check(pb_graph *graph, pb_value condition, const char *what) {
+    add_on(graph, (pb_node){.kind = PB_NODE_CHECK, .name = what}, &condition, 1);
 }
 
 bool pb_assume_equal(pb_graph *graph, pb_index a, pb_index b) {

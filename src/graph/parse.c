@@ -181,13 +181,20 @@ static void parse_check(pb_parser *text) {
     }
 }
 
+static void parse_require(pb_parser *text) {
+    pb_value condition = pb_parse_value(text);
+    pb_scan_expect(&text->in, "else");
+    pb_add_check(text->graph, condition, pb_scan_name(&text->in));
+}
+
 static void parse_keyword(pb_parser *text, const char *word) {
     static const struct {
         const char *word;
         void (*parse)(pb_parser *text);
-    } statements[] = {{"entry", parse_entry},   {"origin", parse_origin},
-                      {"output", parse_output}, {"assign", parse_assignment},
-                      {"read", parse_read},     {"check", parse_check}};
+    } statements[] = {{"entry", parse_entry},    {"origin", parse_origin},
+                      {"output", parse_output},  {"assign", parse_assignment},
+                      {"read", parse_read},      {"check", parse_check},
+                      {"require", parse_require}};
     for (int32_t i = 0; i < PB_COUNT(statements); i++) {
         if (strcmp(word, statements[i].word) == 0) {
             statements[i].parse(text);

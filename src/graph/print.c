@@ -298,6 +298,9 @@ static void print_node(printer *out, pb_value value) {
     if (node->kind == PB_NODE_SIZE) {
         print_index(out, "read ", node->expression);
         pb_print(out->text, " from %s", out->labels[node->inputs[0]]);
+    } else if (node->kind == PB_NODE_CHECK && node->input_count > 0) {
+        pb_print(out->text, "require %s else %s", out->labels[node->inputs[0]],
+                 quote(out->text->arena, node->name));
     } else if (node->kind == PB_NODE_CHECK) {
         print_index(out, "check ", node->expression);
         pb_print(out->text, " >= 0 else %s", quote(out->text->arena, node->name));

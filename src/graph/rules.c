@@ -395,7 +395,9 @@ static void complete_kind(const pb_graph *graph, pb_node *node) {
         require_scalar(graph, node, 0, PB_I64, "a size");
         break;
     case PB_NODE_CHECK:
-        require_input_count(graph, node, 0);
+        require_input_count(graph, node, node->expression == PB_NO_INDEX);
+        REQUIRE(graph, node->input_count == 0 || input_of(graph, node, 0)->type == PB_BOOL,
+                "check needs a bool condition, not %s", pb_value_format(graph, node->inputs[0]));
         break;
     default:
         complete_leaf(graph, node);

@@ -8,8 +8,9 @@
 
 typedef struct request {
     pb_graph *graph;
-    const char *path;
+    const char *path; /* for a model in memory, what messages call it */
     const pb_options *options;
+    bool is_in_memory;
     pb_model_files files;
     pb_bytes contents;
 
@@ -19,6 +20,16 @@ typedef struct request {
     pb_value *results;
     size_t result_count;
 } request;
+
+typedef struct ops_file {
+    pb_graph *graph;
+    pb_bytes contents;
+} ops_file;
+
+static void define_ops(void *data) {
+    const ops_file *file = data;
+    pb_definitions_add(file->graph, file->contents);
+}
 
 static void import_onnx(void *data) {
     const request *asked = data;
@@ -31,7 +42,9 @@ static void import_onnx(void *data) {
                                  .model = pb_onnx_model_decode(arena, asked->contents)};
     const char *path;
     for (int32_t i = 0; (path = pb_options_get_nth(asked->options, "ops", i)); i++) {
-        pb_definitions_add(asked->graph, pb_file_copy(arena, path));
+        pb_file_set_add_input(arena, &asked->graph->files, path, "a file of ops");
+        ops_file file = {asked->graph, pb_file_copy(arena, path)};
+        pb_raise_if(arena, pb_error_wrap(pb_try(arena, define_ops, &file), "%s", path));
     }
     pb_onnx_require_support(&importer);
     pb_onnx_note_weights(&importer);
@@ -55,6 +68,24 @@ static bool would_alter_model(const pb_options *options) {
     return options->constants.count > 0;
 }
 
+static bool has_extension(const char *path, const char *extension) {
+    const char *dot = strrchr(path, '.');
+    return dot && strcasecmp(dot, extension) == 0;
+}
+
+/* For text that was only recognised as such, and that the caller may have taken for data. */
+static void refuse_native_code(const request *asked, pb_value first) {
+    const pb_graph *graph = asked->graph;
+    for (pb_value value = first; value < graph->nodes.count; value++) {
+        if (pb_node_at(graph, value)->kind == PB_NODE_CUSTOM) {
+            pb_fail(graph->arena, PB_INVALID,
+                    "%s is in pb's text form and holds a kernel's source, which is native code; if "
+                    "you trust it, set the option 'model_format' to 'text'",
+                    asked->path);
+        }
+    }
+}
+
 static void import_text(const request *asked) {
     pb_arena *arena = asked->graph->arena;
     if (asked->is_call) {
@@ -66,18 +97,27 @@ static void import_text(const request *asked) {
                 "options for them",
                 asked->path);
     }
+    pb_value first = asked->graph->nodes.count;
     pb_graph_parse(asked->graph, asked->path, asked->contents);
+    if (!pb_options_get(asked->options, "model_format", NULL) &&
+        !has_extension(asked->path, ".txt")) {
+        refuse_native_code(asked, first);
+    }
+}
+
+/* Downloads get names such as model.onnx.1 and model.onnx?download=true. */
+static bool is_named_onnx(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return strcasestr(slash ? slash : path, ".onnx") && !has_extension(path, ".txt");
 }
 
 /* The text form is code: it can hold kernel source, and its subscripts are trusted. An ONNX model
  * is only data, so a file that the caller takes for one must not turn out to be text. */
 static bool is_read_as_text(const request *asked) {
     pb_arena *arena = asked->graph->arena;
-    const char *extension = strrchr(asked->path, '.');
-    bool is_named_onnx = extension && strcasecmp(extension, ".onnx") == 0;
     bool is_text = pb_is_text_form(asked->contents);
-    const char *format =
-        pb_options_get(asked->options, "model_format", is_text && !is_named_onnx ? "text" : "onnx");
+    const char *format = pb_options_get(asked->options, "model_format",
+                                        is_text && !is_named_onnx(asked->path) ? "text" : "onnx");
     bool wants_text = strcmp(format, "text") == 0;
     if (!wants_text && strcmp(format, "onnx") != 0) {
         pb_fail(arena, PB_INVALID, "the option 'model_format' must be 'onnx' or 'text', not '%s'",
@@ -95,6 +135,25 @@ static bool is_read_as_text(const request *asked) {
     return is_text;
 }
 
+static void open_model(request *asked) {
+    pb_arena *arena = asked->graph->arena;
+    asked->files = (pb_model_files){
+        .arena = arena,
+        .path = asked->is_in_memory ? NULL : asked->path,
+        .data_folder = pb_options_get(asked->options, "data_folder", NULL),
+        .read = &asked->graph->files,
+    };
+    pb_raise_if(arena, pb_options_get_flag(asked->options, "map", &asked->files.are_mapped));
+    pb_bytes *contents = &asked->contents;
+    if (!asked->is_in_memory) {
+        *contents = pb_model_files_open_model(&asked->files);
+    } else if (!contents->data) {
+        pb_fail(arena, PB_INVALID, "the model's data is NULL");
+    } else if (!asked->files.are_mapped) {
+        contents->data = pb_duplicate(arena, contents->data, contents->size, 1);
+    }
+}
+
 static void import_file(void *data) {
     request *asked = data;
     pb_arena *arena = asked->graph->arena;
@@ -105,9 +164,7 @@ static void import_file(void *data) {
         pb_fail(arena, PB_INVALID, "pb_import_call: the inputs or the results are NULL");
     }
     pb_raise_if(arena, pb_options_verify(asked->options, PB_FOR_IMPORT));
-    asked->files = (pb_model_files){.arena = arena, .path = asked->path};
-    pb_raise_if(arena, pb_options_get_flag(asked->options, "map", &asked->files.are_mapped));
-    asked->contents = pb_model_files_open_model(&asked->files);
+    open_model(asked);
     if (is_read_as_text(asked)) {
         import_text(asked);
     } else {
@@ -117,6 +174,11 @@ static void import_file(void *data) {
 
 void pb_import(pb_graph *graph, const char *path, const pb_options *options) {
     pb_graph_attempt(graph, import_file, &(request){graph, path, options});
+}
+
+void pb_import_memory(pb_graph *graph, const void *data, size_t size, const pb_options *options) {
+    request asked = {graph, "the model", options, .is_in_memory = true, .contents = {data, size}};
+    pb_graph_attempt(graph, import_file, &asked);
 }
 
 void pb_import_call(pb_graph *graph, const char *path, const pb_options *options,
@@ -129,4 +191,9 @@ void pb_import_call(pb_graph *graph, const char *path, const pb_options *options
             results[i] = PB_NONE;
         }
     }
+}
+
+const char *pb_graph_file(const pb_graph *graph, int32_t number) {
+    bool exists = graph && number >= 0 && number < graph->files.count;
+    return exists ? graph->files.items[number].path : NULL;
 }

@@ -2,14 +2,17 @@
 #ifndef PB_IMPORT_MODEL_FILES_H
 #define PB_IMPORT_MODEL_FILES_H
 
+#include "base/file_set.h"
 #include "base/map.h"
-#include "base/vector.h"
 
-/* Start one with its first three fields. Contents last until the arena is released. */
+/* Contents last until the arena is released. */
 typedef struct pb_model_files {
     pb_arena *arena;
-    const char *path;
-    bool are_mapped; /* and not copied */
+    const char *path;        /* NULL for a model in memory */
+    const char *data_folder; /* the option, or NULL */
+    bool are_mapped;         /* and not copied */
+    pb_file_set *read;       /* where to note each file, or NULL */
+
     PB_VECTOR(pb_bytes) opened;
     pb_map opened_positions; /* by resolved path, so that no spelling makes a second copy */
 } pb_model_files;

@@ -14,13 +14,48 @@ enum {
 /* ---- Options ---- */
 
 static const pb_constant_option *find_constant(const pb_onnx_boundary *edge, const char *name) {
-    const pb_options *options = edge->importer->options;
-    for (int32_t i = options ? options->constants.count - 1 : -1; i >= 0; i--) {
-        if (strcmp(options->constants.items[i].input, name) == 0) {
-            return &options->constants.items[i];
+    for (int32_t i = edge->constants.count - 1; i >= 0; i--) {
+        if (strcmp(edge->constants.items[i].input, name) == 0) {
+            return &edge->constants.items[i];
         }
     }
     return NULL;
+}
+
+/* Numbers take the input's type, and its shape, in which an axis of any size gets all of them. */
+static pb_constant_option parse_constant(const pb_onnx_boundary *edge, const pb_setting *setting,
+                                         const pb_onnx_port *input) {
+    pb_type type = pb_onnx_input_type(edge, input);
+    pb_bytes elements = pb_setting_elements(setting, edge->graph->indices, type);
+    int64_t count = (int64_t)(elements.size / pb_type_size(type));
+    int32_t rank = input->has_shape ? input->dims.count : count > 1;
+    int64_t *shape = PB_NEW(edge->arena, int64_t, rank);
+    int64_t needed = 1;
+    bool overflows = false;
+    for (int32_t axis = 0; axis < rank; axis++) {
+        bool is_fixed = input->has_shape && input->dims.items[axis].size >= 0;
+        shape[axis] = is_fixed ? input->dims.items[axis].size : count;
+        overflows |= __builtin_mul_overflow(needed, shape[axis], &needed);
+    }
+    if (overflows || needed != count || rank > PB_MAX_RANK) {
+        pb_setting_fail(setting, "%" PRId64 " number(s) do not fill the input's shape", count);
+    }
+    return (pb_constant_option){input->name, type, (size_t)rank, shape, elements};
+}
+
+static void read_constants(pb_onnx_boundary *edge, pb_name_vector inputs) {
+    const pb_options *options = edge->importer->options;
+    pb_setting_vector written = pb_settings_read(edge->arena, options, "constant", inputs, "input");
+    PB_EACH (setting, written) {
+        int32_t number = pb_setting_require_name(setting, setting->name, inputs, "input");
+        PB_PUSH(edge->arena, edge->constants,
+                parse_constant(edge, setting, &edge->model->inputs.items[number]));
+    }
+    for (int32_t i = 0; options && i < options->constants.count; i++) {
+        pb_setting setting = {edge->arena, "constant", options->constants.items[i].input};
+        pb_setting_require_name(&setting, setting.name, inputs, "input");
+        PB_PUSH(edge->arena, edge->constants, options->constants.items[i]);
+    }
 }
 
 static pb_name_vector dimension_names(const pb_onnx_boundary *edge) {
@@ -63,10 +98,7 @@ static pb_onnx_boundary read_options(pb_onnx_importer *importer) {
     edge.dims = pb_settings_read(arena, options, "dim", dimension_names(&edge), "dimension");
     edge.layouts = pb_settings_read(arena, options, "layout", ports, "input or output");
     edge.state_settings = pb_settings_read(arena, options, "state", edge.input_names, "input");
-    for (int32_t i = 0; options && i < options->constants.count; i++) {
-        pb_setting setting = {arena, "constant", options->constants.items[i].input};
-        pb_setting_require_name(&setting, setting.name, all_inputs, "input");
-    }
+    read_constants(&edge, all_inputs);
     const pb_setting *data_bound = pb_setting_find(edge.dims, PB_ONNX_DATA_BOUND);
     importer->data_bound = data_bound ? pb_setting_range(data_bound).maximum : DEFAULT_DATA_BOUND;
     importer->has_given_data_bound = data_bound != NULL;
@@ -192,7 +224,7 @@ static pb_value add_constant(pb_onnx_boundary *edge, const pb_onnx_port *input,
     for (int32_t axis = 0; axis < tensor.rank; axis++) {
         tensor.shape[axis] = constant->shape[axis];
     }
-    return pb_onnx_add_weight(edge->importer, input->name, &tensor);
+    return pb_onnx_add_fixed_input(edge->importer, input->name, &tensor);
 }
 
 static pb_value add_input(pb_onnx_boundary *edge, const pb_onnx_port *input) {

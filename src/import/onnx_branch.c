@@ -1,4 +1,4 @@
-/* If.
+/* If, and the forks on a rank that pb makes itself.
  *
  * A condition that is known, even from symbolic shapes, leaves only its branch. Otherwise each
  * branch becomes a block. The graph's `if` needs results of equal shapes, so where they differ,
@@ -7,30 +7,26 @@
  * In ONNX, a branch's shapes need only make sense when it is taken: a model may have one branch for
  * each size of input. If one branch cannot be built for the shapes at hand, its error is kept for
  * the run that takes it. */
+#include <string.h>
+
+#include "graph/evaluate.h"
 #include "import/onnx_import.h"
 
 typedef struct branch {
-    const pb_onnx_call *call;
-    const pb_onnx_graph *body;
+    const pb_onnx_fork *fork;
+    int32_t side;
     int32_t block;
     const pb_onnx_value *outputs;
     pb_value_vector results; /* the tensors in the outputs, and then the sizes that vary */
 } branch;
 
-static void inline_branch(const branch *taken) {
-    const pb_onnx_value *outputs = pb_onnx_translate_subgraph(taken->call, taken->body, NULL);
-    for (int32_t i = 0; i < taken->call->output_count; i++) {
-        taken->call->outputs[i] = outputs[i];
-    }
-}
-
 static void build_block(void *data) {
     branch *built = data;
-    pb_graph *graph = built->call->graph;
+    pb_graph *graph = built->fork->graph;
     built->block = pb_block_begin(graph);
-    built->outputs = pb_onnx_translate_subgraph(built->call, built->body, NULL);
+    built->outputs = built->fork->translate(built->fork->data, built->side);
     pb_block_end(graph);
-    for (int32_t i = 0; i < built->call->output_count; i++) {
+    for (int32_t i = 0; i < built->fork->output_count; i++) {
         const pb_onnx_value *output = &built->outputs[i];
         if (output->tensor) {
             PB_PUSH(graph->arena, built->results, output->tensor);
@@ -41,9 +37,10 @@ static void build_block(void *data) {
     }
 }
 
-static void require_alike(const pb_onnx_call *call, const branch branches[2]) {
-    pb_graph *graph = call->graph;
-    for (int32_t i = 0; i < call->output_count; i++) {
+static void require_alike(void *data) {
+    const branch *branches = data;
+    pb_graph *graph = branches->fork->graph;
+    for (int32_t i = 0; i < branches->fork->output_count; i++) {
         const pb_onnx_value *a = &branches[0].outputs[i];
         const pb_onnx_value *b = &branches[1].outputs[i];
         if (a->kind != b->kind || a->length != b->length || !a->tensor != !b->tensor) {
@@ -121,24 +118,37 @@ static const pb_value *join_blocks(pb_graph *graph, pb_value condition, branch b
     return tensors;
 }
 
-/* Makes a run fail with `error` unless the condition is `expected`. */
-static void check_at_run_time(pb_graph *graph, pb_value condition, bool expected,
-                              const pb_error *error) {
+/* Takes one side, and makes the runs that would take the other fail for this reason. */
+static const pb_onnx_value *take_only(const pb_onnx_fork *fork, int32_t side, const char *reason) {
+    pb_graph *graph = fork->graph;
     pb_index_pool *pool = graph->indices;
+    const pb_index *known = pb_known_indices(graph, fork->condition);
     pb_index holds =
-        pb_add_size(graph, pb_node_cast(graph, condition, PB_I64), pb_index_constant(pool, 1));
-    pb_assume(graph, expected ? pb_index_plus(pool, holds, -1) : pb_index_times(pool, holds, -1),
-              pb_format(graph->arena, "the %s branch cannot run with these shapes (%s)",
-                        expected ? "else" : "then", pb_error_message(error)));
+        known ? *known : pb_add_size(graph, cast(graph, fork->condition, PB_I64), fixed(graph, 1));
+    pb_assume(graph, side == 0 ? pb_index_plus(pool, holds, -1) : pb_index_times(pool, holds, -1),
+              pb_format(graph->arena, "%s (%s)", fork->refusals[1 - side], reason));
+    return fork->translate(fork->data, side);
 }
 
-static void branch_at_run_time(const pb_onnx_call *call, pb_value condition, branch branches[2]) {
-    pb_graph *graph = call->graph;
+static bool has_declared_ranks(const branch *built) {
+    bool has_them = true;
+    for (int32_t i = 0; i < built->fork->output_count; i++) {
+        const pb_onnx_port *port = &built->fork->declared->outputs.items[i];
+        has_them &= !port->has_shape || built->outputs[i].kind != PB_ONNX_TENSOR ||
+                    rank_of(built->fork->graph, built->outputs[i].tensor) == port->dims.count;
+    }
+    return has_them;
+}
+
+const pb_onnx_value *pb_onnx_take_fork(const pb_onnx_fork *fork) {
+    pb_graph *graph = fork->graph;
+    branch branches[] = {{fork, 0}, {fork, 1}};
     pb_onnx_mark start = pb_onnx_mark_here(graph);
     const pb_error *errors[2];
     for (int32_t side = 0; side < 2; side++) {
         errors[side] = pb_onnx_attempt(graph, build_block, &branches[side]);
-        if (pb_error_code(errors[side]) == PB_UNSUPPORTED ||
+        bool is_needed = !fork->declared || side == 1;
+        if ((is_needed && pb_error_code(errors[side]) == PB_UNSUPPORTED) ||
             (side == 1 && errors[0] && errors[1])) {
             pb_raise(graph->arena, pb_error_copy(errors[side]));
         }
@@ -146,27 +156,39 @@ static void branch_at_run_time(const pb_onnx_call *call, pb_value condition, bra
     if (errors[0] || errors[1]) {
         int32_t sound = errors[0] ? 1 : 0;
         pb_onnx_go_back(graph, start);
-        check_at_run_time(graph, condition, sound == 0, errors[1 - sound]);
-        inline_branch(&branches[sound]);
-        return;
+        return take_only(fork, sound, pb_error_message(errors[1 - sound]));
     }
-    require_alike(call, branches);
-    const pb_value *tensors = join_blocks(graph, condition, branches);
-    for (int32_t i = 0; i < call->output_count; i++) {
-        pb_onnx_value *output = &call->outputs[i];
-        *output = branches[0].outputs[i];
+    if (!fork->declared) {
+        require_alike(branches);
+    } else if (pb_onnx_attempt(graph, require_alike, branches)) {
+        bool drops = has_declared_ranks(&branches[0]) && !has_declared_ranks(&branches[1]);
+        pb_onnx_go_back(graph, start);
+        return take_only(fork, drops ? 0 : 1,
+                         "an output would have another rank than the one that the model declares");
+    }
+    const pb_value *tensors = join_blocks(graph, fork->condition, branches);
+    pb_onnx_value *outputs = pb_duplicate(graph->arena, branches[0].outputs,
+                                          (size_t)fork->output_count, sizeof *outputs);
+    for (pb_onnx_value *output = outputs; output < outputs + fork->output_count; output++) {
         output->tensor = output->tensor ? *tensors++ : PB_NONE;
         output->elements = tensors;
         tensors += output->length;
     }
+    return outputs;
+}
+
+static const pb_onnx_graph *body_of(const pb_onnx_call *call, int32_t side) {
+    return pb_onnx_subgraph(call, side == 0 ? "then_branch" : "else_branch");
+}
+
+static const pb_onnx_value *translate_branch(const void *call, int32_t side) {
+    return pb_onnx_translate_subgraph(call, body_of(call, side), NULL);
 }
 
 void pb_onnx_if(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
-    branch branches[] = {{call, pb_onnx_subgraph(call, "then_branch")},
-                         {call, pb_onnx_subgraph(call, "else_branch")}};
     for (int32_t side = 0; side < 2; side++) {
-        const pb_onnx_graph *body = branches[side].body;
+        const pb_onnx_graph *body = body_of(call, side);
         if (body->inputs.count != 0 || body->outputs.count != call->output_count) {
             pb_graph_fail(graph, PB_INVALID, "a branch must have no inputs and %d outputs",
                           call->output_count);
@@ -174,9 +196,15 @@ void pb_onnx_if(const pb_onnx_call *call) {
     }
     pb_value condition = pb_onnx_tensor_input(call, 0);
     int64_t holds;
-    if (pb_onnx_is_constant(call, condition, &holds)) {
-        inline_branch(&branches[holds ? 0 : 1]);
-    } else {
-        branch_at_run_time(call, pb_node_reshape(graph, condition, &(pb_tuple){0}), branches);
-    }
+    const pb_onnx_value *outputs =
+        pb_onnx_is_constant(call, condition, &holds)
+            ? translate_branch(call, holds ? 0 : 1)
+            : pb_onnx_take_fork(&(pb_onnx_fork){graph,
+                                                reshape(graph, condition, (pb_tuple){0}),
+                                                call->output_count,
+                                                translate_branch,
+                                                call,
+                                                {"the then branch cannot run with these shapes",
+                                                 "the else branch cannot run with these shapes"}});
+    memcpy(call->outputs, outputs, (size_t)call->output_count * sizeof *outputs);
 }

@@ -1,7 +1,8 @@
 /* Turns initializers and Constant nodes into leaves of the graph.
  *
- * What was learned is a weight, which keeps its name. What belongs to the model's structure
- * (scalars, shapes, axes, small tables) is a literal, which may be folded into code. */
+ * What was learned is a weight, which keeps its name. What seems to belong to the model's structure
+ * (scalars, shapes, axes, small tables) is a literal, which may be folded into code. That is only a
+ * guess, so the graph notes each of those, and binding refuses weights in which one has changed. */
 #include <fnmatch.h>
 #include <string.h>
 
@@ -54,28 +55,55 @@ static bool is_trainable(const pb_onnx_importer *importer, const char *name,
     return is_named && pb_type_is(tensor->type, PB_FLOAT) && tensor->count > 0;
 }
 
+static bool seems_structure(const pb_dense_tensor *tensor) {
+    return pb_type_is(tensor->type, PB_FLOAT) ? tensor->rank == 0 || tensor->count == 0
+                                              : tensor->count <= LARGEST_STRUCTURE;
+}
+
+static pb_value add_folded(pb_graph *graph, const char *name, const pb_dense_tensor *tensor) {
+    return pb_note_folded(graph, name, add_literal(graph, tensor));
+}
+
+/* Which uses share a weight depends on the values, so a retrained model must agree on that too. */
+static void note_sharing(pb_graph *graph, const char *name, int64_t number) {
+    const int64_t *kept = pb_duplicate(graph->arena, &number, 1, sizeof number);
+    add_folded(graph, pb_format(graph->arena, "%s (used again)", name),
+               &(pb_dense_tensor){PB_I64, .count = 1, .data = kept});
+}
+
 /* Subgraphs, functions and other models may use a name again. With equal contents they share the
  * weight; otherwise the later one is "name#2". */
-pb_value pb_onnx_add_weight(pb_onnx_importer *importer, const char *name,
-                            const pb_dense_tensor *tensor) {
+static pb_value add_weight(pb_onnx_importer *importer, const char *name,
+                           const pb_dense_tensor *tensor) {
     pb_graph *graph = importer->graph;
     bool is_variable = is_trainable(importer, name, tensor);
-    if (!is_variable &&
-        tensor->count <= (pb_type_is(tensor->type, PB_FLOAT) ? 1 : LARGEST_STRUCTURE)) {
-        return add_literal(graph, tensor);
+    if (!is_variable && seems_structure(tensor)) {
+        return add_folded(graph, name, tensor);
     }
     pb_tuple shape = pb_tuple_of_constants(graph->indices, tensor->shape, tensor->rank);
     const char *unique = name;
-    for (int32_t number = 2; find_weight(importer, unique); number++) {
-        if (holds(pb_node_at(graph, find_weight(importer, unique)), tensor, &shape)) {
-            return find_weight(importer, unique);
-        }
-        unique = pb_format(importer->arena, "%s#%d", name, number);
+    int32_t number = 1;
+    while (find_weight(importer, unique) &&
+           !holds(pb_node_at(graph, find_weight(importer, unique)), tensor, &shape)) {
+        unique = pb_format(importer->arena, "%s#%d", name, ++number);
+    }
+    if (find_weight(importer, name)) {
+        note_sharing(graph, name, number);
+    }
+    if (find_weight(importer, unique)) {
+        return find_weight(importer, unique);
     }
     pb_value weight = (is_variable ? pb_node_variable : pb_node_weight)(graph, unique, tensor->type,
                                                                         &shape, tensor->data);
     note_weight(importer, weight);
     return weight;
+}
+
+pb_value pb_onnx_add_fixed_input(pb_onnx_importer *importer, const char *name,
+                                 const pb_dense_tensor *tensor) {
+    bool is_small = tensor->count == 1 || seems_structure(tensor);
+    return is_small && !is_trainable(importer, name, tensor) ? add_literal(importer->graph, tensor)
+                                                             : add_weight(importer, name, tensor);
 }
 
 static pb_value add_encoded(pb_onnx_importer *importer, const pb_onnx_tensor *encoded,
@@ -85,8 +113,8 @@ static pb_value add_encoded(pb_onnx_importer *importer, const pb_onnx_tensor *en
     if (!value) {
         pb_onnx_tensor named = {name, encoded->message, encoded->sparse};
         pb_dense_tensor tensor = pb_onnx_tensor_decode(&importer->files, &named);
-        value = tensor.count <= largest_literal ? add_literal(importer->graph, &tensor)
-                                                : pb_onnx_add_weight(importer, name, &tensor);
+        value = tensor.count <= largest_literal ? add_folded(importer->graph, name, &tensor)
+                                                : add_weight(importer, name, &tensor);
         pb_map_set(importer->arena, &importer->decoded_tensors, &key, sizeof key, value);
     }
     return value;
@@ -99,7 +127,7 @@ static pb_value add_nibbles(pb_onnx_importer *importer, const char *name, pb_den
     pb_graph *graph = importer->graph;
     bool is_signed = codes.type == PB_I8;
     pb_tuple shape = pb_tuple_of_constants(graph->indices, codes.shape, codes.rank);
-    pb_value bytes = pb_onnx_add_weight(
+    pb_value bytes = add_weight(
         importer, name, &(pb_dense_tensor){codes.type, 1, {codes.count}, codes.count, codes.data});
     if (is_signed) {
         bytes = pb_elementwise(graph, PB_XOR, bytes, number(graph, bytes, INT8_MIN + sign_bit),
@@ -123,6 +151,7 @@ static pb_value as_one_zero_point(pb_graph *graph, pb_value value) {
     if (memcmp(node->data, (const char *)node->data + step, size - step) != 0) {
         return value;
     }
+    pb_note_folded(graph, node->name, value);
     return pb_stretch(graph, pb_node_literal(graph, node->type, &(pb_tuple){0}, node->data),
                       node->shape);
 }
@@ -152,12 +181,9 @@ pb_value pb_onnx_reals_literal(pb_graph *graph, const double *values, int32_t co
     return add_literal(graph, &(pb_dense_tensor){PB_F32, 1, {count}, count, elements});
 }
 
-static pb_value constant_value(const pb_onnx_call *call, const pb_onnx_attribute *attribute) {
+static pb_value listed_numbers(const pb_onnx_call *call, const pb_onnx_attribute *attribute) {
     pb_graph *graph = call->graph;
     const char *name = attribute->name;
-    if (attribute->tensor.message.data) {
-        return pb_onnx_add_attribute_tensor(call, &attribute->tensor);
-    }
     if (strcmp(name, "value_floats") == 0) {
         return pb_onnx_reals_literal(graph, attribute->reals.items, attribute->reals.count);
     }
@@ -179,5 +205,9 @@ void pb_onnx_constant(const pb_onnx_call *call) {
         pb_graph_fail(call->graph, PB_INVALID, "a Constant needs exactly one value, not %d",
                       call->attributes.count);
     }
-    call->outputs[0] = pb_onnx_value_of(constant_value(call, &call->attributes.items[0]));
+    const pb_onnx_attribute *attribute = &call->attributes.items[0];
+    call->outputs[0] = pb_onnx_value_of(
+        attribute->tensor.message.data ? pb_onnx_add_attribute_tensor(call, &attribute->tensor)
+                                       : pb_note_folded(call->graph, call->node->outputs.items[0],
+                                                        listed_numbers(call, attribute)));
 }

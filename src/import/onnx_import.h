@@ -3,7 +3,8 @@
  * The importer only translates. onnx_support.c first checks that every op is known, and
  * onnx_boundary.c makes the inputs. onnx_translate.c then walks the nodes. Most go to the op table,
  * after onnx_opsets.c has brought them up to the newest opset; those that are about the structure
- * of a graph, and not about arithmetic, have a translator of their own. */
+ * of a graph, and not about arithmetic, have a translator of their own. onnx_rules.c lists
+ * those, each with the attributes and inputs that it honours. */
 #ifndef PB_IMPORT_ONNX_IMPORT_H
 #define PB_IMPORT_ONNX_IMPORT_H
 
@@ -78,17 +79,31 @@ const pb_onnx_value *pb_onnx_translate_model(pb_onnx_importer *importer,
 const pb_onnx_value *pb_onnx_translate_subgraph(const pb_onnx_call *call, const pb_onnx_graph *body,
                                                 const pb_onnx_value *inputs);
 
-/* NULL if pb does not have the node's op. */
-typedef void (*pb_onnx_translator)(const pb_onnx_call *call);
-pb_onnx_translator pb_onnx_find_translator(const pb_graph *graph, const pb_onnx_node *node);
+/* ---- onnx_rules.c ---- */
 
-/* The user's own op that is called DOMAIN.TYPE or else TYPE, or NULL; and its translator. */
-const pb_definition *pb_onnx_definition_find(const pb_graph *graph, const pb_onnx_node *node);
-void pb_onnx_apply_definition(const pb_onnx_call *call);
+enum {
+    PB_ONNX_MANY = INT32_MAX
+};
+
+/* How an op is translated, and all of a node that this honours. Anything else is refused. */
+typedef struct pb_onnx_rule {
+    const char *op_type;
+    void (*translate)(const pb_onnx_call *call);
+    int32_t most_inputs, most_outputs;
+    /* Names between spaces; "name=0" is honoured only with that value. NULL if the whole node goes
+     * to the op table or to a user's definition, which refuse what they do not declare. */
+    const char *attributes;
+    int64_t before_opset; /* 0, or the first that this rule is not for */
+} pb_onnx_rule;
+
+/* NULL if pb does not have the node's op. */
+const pb_onnx_rule *pb_onnx_find_rule(const pb_graph *graph, const pb_onnx_node *node,
+                                      int64_t opset);
+void pb_onnx_apply_rule(const pb_onnx_call *call, const pb_onnx_rule *rule);
 
 /* ---- onnx_microsoft.c ---- */
 
-pb_onnx_translator pb_onnx_microsoft_translator(const char *op_type);
+extern const pb_onnx_rule pb_onnx_microsoft_rules[]; /* the last has no op_type */
 
 /* ---- onnx_call.c ---- */
 
@@ -130,9 +145,10 @@ const pb_error *pb_onnx_attempt(pb_graph *graph, void (*body)(void *data), void 
 /* Notes the weights that the graph has already, so that this model's can share or avoid them. */
 void pb_onnx_note_weights(pb_onnx_importer *importer);
 
-/* A weight, or a literal if it is small. `name` may be changed to keep weights' names apart. */
-pb_value pb_onnx_add_weight(pb_onnx_importer *importer, const char *name,
-                            const pb_dense_tensor *tensor);
+/* The value that the caller has fixed an input to: a weight, or a literal if it is small. `name`
+ * may be changed to keep weights' names apart. */
+pb_value pb_onnx_add_fixed_input(pb_onnx_importer *importer, const char *name,
+                                 const pb_dense_tensor *tensor);
 /* `reader` is the type of the op that asks for it. */
 pb_value pb_onnx_add_initializer(pb_onnx_importer *importer, const pb_onnx_tensor *tensor,
                                  const char *reader);
@@ -146,6 +162,22 @@ void pb_onnx_constant(const pb_onnx_call *call);
 const pb_op_info *pb_onnx_op_find(const char *op_type);
 void pb_onnx_apply_op(const pb_onnx_call *call);
 
+/* The user's own op that is called DOMAIN.TYPE or else TYPE, or NULL; and its translator. */
+const pb_definition *pb_onnx_definition_find(const pb_graph *graph, const pb_onnx_node *node);
+void pb_onnx_apply_definition(const pb_onnx_call *call);
+
+/* ---- onnx_corners.c ---- */
+
+/* pb_op_apply, with the checks and the special values that ONNX's op adds to the table's. */
+void pb_onnx_apply_with_corners(const pb_onnx_call *call, const pb_op_info *op,
+                                pb_value_vector inputs, pb_attribute_vector attributes,
+                                pb_value *results, int32_t result_count);
+
+/* ---- onnx_resize.c ---- */
+
+/* Resize's input `sizes` for these scales. PB_NONE unless they are known, and one for each axis. */
+pb_value pb_onnx_scaled_sizes(const pb_onnx_call *call, pb_value x, pb_value scales);
+
 /* ---- onnx_data_sizes.c ---- */
 
 /* Replaces the op's inputs that give sizes but depend on data, where it can, by known ones. */
@@ -153,6 +185,23 @@ void pb_onnx_read_data_sizes(const pb_onnx_importer *importer, const pb_op_info 
                              pb_value_vector inputs);
 
 /* ---- onnx_branch.c and onnx_loop.c ---- */
+
+/* Two ways to give the same outputs, of which a run takes one. Side 0 is for a true condition. */
+typedef struct pb_onnx_fork {
+    pb_graph *graph;
+    pb_value condition;
+    int32_t output_count;
+    const pb_onnx_value *(*translate)(const void *data, int32_t side);
+    const void *data;
+    const char *refusals[2]; /* how the error starts, for a run whose side could not be built */
+
+    /* If set, the fork is pb's own, on a rank, and the outputs are this graph's. Then a side that
+     * pb cannot build, or whose ranks differ from the other's and are not the declared ones, fails
+     * only its own runs. */
+    const pb_onnx_graph *declared;
+} pb_onnx_fork;
+
+const pb_onnx_value *pb_onnx_take_fork(const pb_onnx_fork *fork);
 
 void pb_onnx_if(const pb_onnx_call *call);
 void pb_onnx_loop(const pb_onnx_call *call);

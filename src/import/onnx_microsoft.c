@@ -130,28 +130,21 @@ static void product_in_blocks(const pb_onnx_call *call) {
                                   optional_input(call, ZERO_POINTS), optional_input(call, BIAS)));
 }
 
-pb_onnx_translator pb_onnx_microsoft_translator(const char *op_type) {
-    static const struct {
-        const char *op_type;
-        pb_onnx_translator translate;
-    } ops[] = {
-        {"DequantizeLinear", pb_onnx_apply_op},
-        {"MatMulNBits", product_in_blocks},
-        {"QGemm", general_product},
-        {"QLinearAdd", two_operands},
-        {"QLinearAveragePool", one_operand},
-        {"QLinearConcat", concatenation},
-        {"QLinearGlobalAveragePool", one_operand},
-        {"QLinearLeakyRelu", one_operand},
-        {"QLinearMul", two_operands},
-        {"QLinearSigmoid", one_operand},
-        {"QLinearSoftmax", one_operand},
-        {"QuantizeLinear", pb_onnx_apply_op},
-    };
-    for (int32_t i = 0; i < PB_COUNT(ops); i++) {
-        if (strcmp(ops[i].op_type, op_type) == 0) {
-            return ops[i].translate;
-        }
-    }
-    return NULL;
-}
+/* An accuracy_level only allows less precision than pb's. */
+const pb_onnx_rule pb_onnx_microsoft_rules[] = {
+    {"DequantizeLinear", pb_onnx_apply_op, PARTS, 1, "axis"},
+    {"MatMulNBits", product_in_blocks, 6, 1,
+     "K N bits block_size accuracy_level weight_prepacked=0"},
+    {"QGemm", general_product, 3 * PARTS, 1, "alpha transA transB"},
+    {"QLinearAdd", two_operands, 3 * PARTS - 1, 1, ""},
+    {"QLinearAveragePool", one_operand, 2 * PARTS - 1, 1,
+     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
+    {"QLinearConcat", concatenation, PB_ONNX_MANY, 1, "axis"},
+    {"QLinearGlobalAveragePool", one_operand, 2 * PARTS - 1, 1, "channels_last"},
+    {"QLinearLeakyRelu", one_operand, 2 * PARTS - 1, 1, "alpha"},
+    {"QLinearMul", two_operands, 3 * PARTS - 1, 1, ""},
+    {"QLinearSigmoid", one_operand, 2 * PARTS - 1, 1, ""},
+    {"QLinearSoftmax", one_operand, 2 * PARTS - 1, 1, "axis opset"},
+    {"QuantizeLinear", pb_onnx_apply_op, PARTS, 1, "axis"},
+    {0},
+};

@@ -58,6 +58,24 @@ static void set_attributes(upgrade *node, const char *text) {
     }
 }
 
+/* These two supply what the node's own opset does not have, and so refuse a node that has it. */
+static void imply_attributes(upgrade *node, const char *text) {
+    pb_attribute_vector parsed = pb_attributes_parse(node->graph, text);
+    PB_EACH (attribute, parsed) {
+        PB_REQUIRE(node->graph, !pb_onnx_attribute_find(node->call->attributes, attribute->name),
+                   "%s has no attribute '%s' in opset %" PRId64, node->call->node->op_type,
+                   attribute->name, node->call->opset);
+    }
+    set_attributes(node, text);
+}
+
+static void imply_input(upgrade *node, int32_t position, pb_value value) {
+    PB_REQUIRE(node->graph, !input_at(node, position),
+               "%s cannot have input %d here, in opset %" PRId64, node->call->node->op_type,
+               position, node->call->opset);
+    set_input(node, position, value);
+}
+
 static bool has_word(const upgrade *node, const char *name, const char *word) {
     const pb_onnx_attribute *attribute = pb_onnx_attribute_find(node->call->attributes, name);
     return attribute && attribute->words.count == 1 && strcmp(attribute->words.items[0], word) == 0;
@@ -65,8 +83,8 @@ static bool has_word(const upgrade *node, const char *name, const char *word) {
 
 static void apply(upgrade *node) {
     pb_onnx_read_data_sizes(node->call->importer, node->op, node->inputs);
-    pb_op_apply(node->graph, node->op, node->inputs.items, node->inputs.count, node->attributes,
-                node->results, node->result_count);
+    pb_onnx_apply_with_corners(node->call, node->op, node->inputs, node->attributes, node->results,
+                               node->result_count);
 }
 
 /* ---- Renamed ops ---- */
@@ -147,7 +165,7 @@ static void move_to_input(upgrade *node, const moved_attribute *moved) {
         pb_graph_fail(graph, PB_INVALID, "the attribute '%s' of %s must hold %s", moved->name,
                       moved->op_type, moved->form == INTEGERS ? "integers" : "floats");
     }
-    set_input(node, moved->position, value);
+    imply_input(node, moved->position, value);
 }
 
 /* ---- Other changes. Each function ends by applying the op. ---- */
@@ -173,7 +191,7 @@ static void batch_normalization_7(upgrade *node) {
 static void dft_17(upgrade *node) {
     take_attribute(node, "axis");
     int64_t axis = pb_onnx_integer(node->call, "axis", 0, 1);
-    set_input(node, 2, pb_real_literal(node->graph, PB_I64, (double)axis));
+    imply_input(node, 2, pb_real_literal(node->graph, PB_I64, (double)axis));
     apply(node);
 }
 
@@ -215,7 +233,7 @@ static void group_normalization_18(upgrade *node) {
 
 /* The coefficients were 25/46 and 21/46. */
 static void hamming_window_17(upgrade *node) {
-    set_attributes(node, "alpha=0.5434782608695652 beta=0.45652173913043476");
+    imply_attributes(node, "alpha=0.5434782608695652 beta=0.45652173913043476");
     apply(node);
 }
 
@@ -228,10 +246,34 @@ static void refuse(upgrade *node) {
                   node->call->node->op_type, node->call->opset);
 }
 
+static bool is_given(const upgrade *node, int32_t position) {
+    pb_value input = input_at(node, position);
+    return input && !is_fixed_at(node->graph, size_of(node->graph, input), 0);
+}
+
+/* The op table would take both scales and sizes. A policy concerns only sizes. */
+static void resize(upgrade *node) {
+    enum {
+        SCALES = 2,
+        SIZES
+    };
+    if (!is_given(node, SCALES)) {
+        apply(node);
+        return;
+    }
+    PB_REQUIRE(node->graph, !is_given(node, SIZES), "Resize takes scales or sizes, and not both");
+    take_attribute(node, "keep_aspect_ratio_policy");
+    required_input(node, 0);
+    set_input(node, SIZES,
+              pb_onnx_scaled_sizes(node->call, input_at(node, 0), input_at(node, SCALES)));
+    apply(node);
+    set_input(node, SIZES, PB_NONE);
+}
+
 static void resize_by(upgrade *node, const double *scales, int32_t count, const char *attributes) {
     set_input(node, 2, pb_onnx_reals_literal(node->graph, scales, count));
     set_attributes(node, attributes);
-    apply(node);
+    resize(node);
     set_input(node, 0, node->results[0]);
 }
 
@@ -239,19 +281,19 @@ static void resize_by(upgrade *node, const double *scales, int32_t count, const 
  * was the one below where an axis grows, and the one above where it shrinks. */
 static void resize_10(upgrade *node) {
     const pb_node *given = required_input(node, 1);
-    set_input(node, 2, input_at(node, 1));
+    imply_input(node, 2, input_at(node, 1));
     set_input(node, 1, PB_NONE);
-    set_attributes(node, "coordinate_transformation_mode=asymmetric nearest_mode=floor");
+    imply_attributes(node, "coordinate_transformation_mode=asymmetric nearest_mode=floor");
     if (has_word(node, "mode", "linear") || has_word(node, "mode", "bilinear")) {
         set_attributes(node, "mode=linear");
-        apply(node);
+        resize(node);
         return;
     }
     const void *scales = pb_known_data(node->graph, input_at(node, 2));
     int32_t rank = required_input(node, 0)->shape.rank;
     pb_index count = pb_shape_size(node->graph->indices, &given->shape);
     if (!scales || !pb_index_equals(node->graph->indices, count, rank)) {
-        apply(node);
+        resize(node);
         return;
     }
     double shrinking[PB_MAX_RANK];
@@ -266,7 +308,7 @@ static void resize_10(upgrade *node) {
 }
 
 static void roi_align_10(upgrade *node) {
-    set_attributes(node, "coordinate_transformation_mode=output_half_pixel");
+    imply_attributes(node, "coordinate_transformation_mode=output_half_pixel");
     apply(node);
 }
 
@@ -284,6 +326,7 @@ static void softmax_1(upgrade *node) {
     node->results[0] = pb_node_reshape(node->graph, node->results[0], shape);
 }
 
+/* The last row that applies counts. */
 static const struct {
     const char *op_type;
     int64_t opset;
@@ -298,6 +341,7 @@ static const struct {
     {"Hardmax", 13, softmax_1},
     {"LogSoftmax", 13, softmax_1},
     {"PRelu", 7, refuse},
+    {"Resize", PB_ONNX_NEWEST_OPSET + 1, resize},
     {"Resize", 11, resize_10},
     {"RoiAlign", 16, roi_align_10},
     {"Selu", 6, refuse},
@@ -334,7 +378,7 @@ static void add_attribute(upgrade *node, const pb_onnx_attribute *attribute) {
     pb_arena *arena = node->graph->arena;
     const char *name = attribute->name;
     if (attribute->tensor.message.data && strcmp(node->op->onnx_name, "ConstantOfShape") == 0) {
-        set_input(node, 1, pb_onnx_add_attribute_tensor(node->call, &attribute->tensor));
+        imply_input(node, 1, pb_onnx_add_attribute_tensor(node->call, &attribute->tensor));
     } else if (attribute->tensor.message.data || attribute->graph) {
         pb_graph_fail(node->graph, PB_INVALID, "the attribute '%s' of %s cannot be a %s", name,
                       node->call->node->op_type, attribute->graph ? "graph" : "tensor");

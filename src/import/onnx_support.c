@@ -51,7 +51,7 @@ static void require_opset(pb_arena *arena, int64_t opset) {
 
 static void survey_node(survey *found, const pb_onnx_node *node) {
     add_subgraphs(found, node->attributes);
-    if (pb_onnx_find_translator(found->graph, node)) {
+    if (pb_onnx_find_rule(found->graph, node, found->model->opset)) {
         return;
     }
     const pb_onnx_function *function = pb_onnx_function_find(found->arena, found->model, node);

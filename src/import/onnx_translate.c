@@ -1,7 +1,10 @@
 /* Walks a graph's nodes in order, keeping a scope that maps ONNX's names to values.
  *
  * A subgraph's scope sees the scopes around it. A local function is inlined: its scope sees nothing
- * but its arguments and its attributes. An initializer is decoded when it is first used. */
+ * but its arguments and its attributes. An initializer is decoded when it is first used.
+ *
+ * A Squeeze without axes drops a symbolic size in the runs where that is 1. The rest of its graph
+ * is translated for both cases. */
 #include <string.h>
 
 #include "import/onnx_import.h"
@@ -9,13 +12,22 @@
 /* Functions that call functions, and unrolled loops, can make a small file stand for a graph of any
  * size. The largest real models have some tens of thousands of nodes. */
 enum {
-    MAX_TRANSLATED_NODES = 1 << 20
+    MAX_TRANSLATED_NODES = 1 << 20,
+    MOST_RANK_FORKS = 3, /* within one another. Each may double what follows it */
 };
 
 typedef struct binding {
     pb_onnx_value value;
     const pb_onnx_tensor *initializer; /* if set, it gives the value */
 } binding;
+
+/* What a fork on a rank has settled for the nodes within it. */
+typedef struct settled_size {
+    pb_index size;
+    bool is_one;
+    int32_t count; /* of the list from here on */
+    const struct settled_size *next;
+} settled_size;
 
 struct pb_onnx_scope {
     pb_onnx_importer *importer;
@@ -24,55 +36,10 @@ struct pb_onnx_scope {
     int64_t opset;
     const char *caller; /* the origin of the function call that this is part of, or NULL */
     pb_onnx_attribute_vector arguments, defaults; /* that function's attributes */
+    const settled_size *settled;
     pb_map positions;
     PB_VECTOR(binding) bindings;
 };
-
-static void pass_on(const pb_onnx_call *call) {
-    call->outputs[0] = pb_onnx_input(call, 0);
-}
-
-static const struct {
-    const char *op_type;
-    pb_onnx_translator translate;
-} structural_ops[] = {
-    {"ConcatFromSequence", pb_onnx_concat_from_sequence},
-    {"Constant", pb_onnx_constant},
-    {"Identity", pass_on},
-    {"If", pb_onnx_if},
-    {"Loop", pb_onnx_loop},
-    {"Optional", pass_on},
-    {"OptionalGetElement", pb_onnx_optional_get_element},
-    {"OptionalHasElement", pb_onnx_optional_has_element},
-    {"Scan", pb_onnx_scan},
-    {"SequenceAt", pb_onnx_sequence_at},
-    {"SequenceConstruct", pb_onnx_sequence_construct},
-    {"SequenceEmpty", pb_onnx_sequence_empty},
-    {"SequenceErase", pb_onnx_sequence_erase},
-    {"SequenceInsert", pb_onnx_sequence_insert},
-    {"SequenceLength", pb_onnx_sequence_length},
-    {"SequenceMap", pb_onnx_sequence_map},
-    {"SplitToSequence", pb_onnx_split_to_sequence},
-};
-
-static pb_onnx_translator find_built_in(const pb_onnx_node *node) {
-    const char *op_type = node->op_type;
-    if (node->domain[0]) {
-        return strcmp(node->domain, "com.microsoft") == 0 ? pb_onnx_microsoft_translator(op_type)
-                                                          : NULL;
-    }
-    for (int32_t i = 0; i < PB_COUNT(structural_ops); i++) {
-        if (strcmp(structural_ops[i].op_type, op_type) == 0) {
-            return structural_ops[i].translate;
-        }
-    }
-    return pb_onnx_op_find(op_type) ? pb_onnx_apply_op : NULL;
-}
-
-pb_onnx_translator pb_onnx_find_translator(const pb_graph *graph, const pb_onnx_node *node) {
-    pb_onnx_translator found = find_built_in(node);
-    return !found && pb_onnx_definition_find(graph, node) ? pb_onnx_apply_definition : found;
-}
 
 /* ---- Scopes ---- */
 
@@ -144,7 +111,8 @@ static void inline_function(const pb_onnx_call *call, const pb_onnx_function *fu
                            .opset = function->opset ? function->opset : call->opset,
                            .caller = call->graph->origin,
                            .arguments = call->attributes,
-                           .defaults = function->defaults};
+                           .defaults = function->defaults,
+                           .settled = call->scope->settled};
     const pb_onnx_value *outputs = translate_graph(&scope, body, inputs);
     memcpy(call->outputs, outputs, (size_t)call->output_count * sizeof *outputs);
 }
@@ -167,7 +135,46 @@ static pb_onnx_call prepare_call(const pb_onnx_scope *scope, const pb_onnx_node 
                           .output_count = node->outputs.count};
 }
 
-static void translate_node(pb_onnx_scope *scope, const pb_onnx_node *node) {
+static const settled_size *find_settled(const pb_onnx_scope *scope, pb_index size) {
+    const settled_size *settled = scope->settled;
+    while (settled && settled->size != size) {
+        settled = settled->next;
+    }
+    return settled;
+}
+
+/* If the call is a Squeeze without axes, this fixes the sizes of its input that are settled as 1,
+ * and gives one that may be 1 but is not settled. Past the most forks, the op checks such sizes. */
+static pb_index open_size(const pb_onnx_scope *scope, pb_onnx_call *call) {
+    pb_graph *graph = call->graph;
+    const pb_onnx_attribute *listed = pb_onnx_attribute_find(call->attributes, "axes");
+    pb_value axes = pb_onnx_input(call, 1).tensor;
+    if (call->node->domain[0] || strcmp(call->node->op_type, "Squeeze") != 0 ||
+        (listed && listed->integers.count > 0) ||
+        (axes && !is_fixed_at(graph, size_of(graph, axes), 0))) {
+        return PB_NO_INDEX;
+    }
+    pb_value x = pb_onnx_tensor_input(call, 0);
+    pb_tuple shape = shape_of(graph, x);
+    bool may_fork = !scope->settled || scope->settled->count < MOST_RANK_FORKS;
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        const settled_size *settled = find_settled(scope, shape.at[axis]);
+        if (!settled && may_fork && !is_fixed_at(graph, shape.at[axis], 1) &&
+            !pb_index_proves_nonnegative(graph->indices,
+                                         pb_differs_from_one(graph, shape.at[axis]))) {
+            return shape.at[axis];
+        }
+        shape.at[axis] = settled && settled->is_one ? fixed(graph, 1) : shape.at[axis];
+    }
+    pb_onnx_value *inputs =
+        pb_duplicate(graph->arena, call->inputs, (size_t)call->input_count, sizeof *inputs);
+    inputs[0].tensor = pb_node_conform(graph, x, &shape);
+    call->inputs = inputs;
+    return PB_NO_INDEX;
+}
+
+/* If the node's rank depends on a size, it only gives that. */
+static pb_index translate_node(pb_onnx_scope *scope, const pb_onnx_node *node) {
     pb_onnx_importer *importer = scope->importer;
     const char *origin = pb_onnx_node_origin(importer->arena, node);
     importer->graph->origin =
@@ -178,9 +185,13 @@ static void translate_node(pb_onnx_scope *scope, const pb_onnx_node *node) {
                       MAX_TRANSLATED_NODES);
     }
     pb_onnx_call call = prepare_call(scope, node);
-    pb_onnx_translator translate = pb_onnx_find_translator(importer->graph, node);
-    if (translate) {
-        translate(&call);
+    pb_index size = open_size(scope, &call);
+    if (size) {
+        return size;
+    }
+    const pb_onnx_rule *rule = pb_onnx_find_rule(importer->graph, node, scope->opset);
+    if (rule) {
+        pb_onnx_apply_rule(&call, rule);
     } else {
         const pb_onnx_function *function =
             pb_onnx_function_find(importer->arena, importer->model, node);
@@ -190,12 +201,80 @@ static void translate_node(pb_onnx_scope *scope, const pb_onnx_node *node) {
     for (int32_t i = 0; i < call.output_count; i++) {
         bind(scope, node->outputs.items[i], (binding){.value = call.outputs[i]});
     }
+    return PB_NO_INDEX;
+}
+
+static pb_onnx_scope scope_within(const pb_onnx_scope *enclosing) {
+    return (pb_onnx_scope){.importer = enclosing->importer,
+                           .enclosing = enclosing,
+                           .depth = enclosing->depth + 1,
+                           .opset = enclosing->opset,
+                           .caller = enclosing->caller,
+                           .arguments = enclosing->arguments,
+                           .defaults = enclosing->defaults,
+                           .settled = enclosing->settled};
+}
+
+/* The nodes of a graph from `first` on, which wait to know whether `size` is 1. */
+typedef struct rank_fork {
+    const pb_onnx_scope *scope;
+    const pb_onnx_graph *body;
+    int32_t first;
+    pb_index size;
+} rank_fork;
+
+static const pb_onnx_value *translate_nodes(pb_onnx_scope *scope, const pb_onnx_graph *body,
+                                            int32_t first);
+
+static const pb_onnx_value *translate_case(const void *data, int32_t side) {
+    const rank_fork *fork = data;
+    pb_onnx_scope scope = scope_within(fork->scope);
+    scope.settled = &(settled_size){fork->size, side == 0,
+                                    scope.settled ? scope.settled->count + 1 : 1, scope.settled};
+    return translate_nodes(&scope, fork->body, fork->first);
+}
+
+static const pb_onnx_value *fork_on_rank(const rank_fork *fork) {
+    pb_graph *graph = fork->scope->importer->graph;
+    pb_value size = pb_size_value(graph, fork->size, PB_I64);
+    const char *name = index_text(graph, fork->size);
+    return pb_onnx_take_fork(&(pb_onnx_fork){
+        graph,
+        equal(graph, size, number(graph, size, 1)),
+        fork->body->outputs.count,
+        translate_case,
+        fork,
+        {pb_format(graph->arena, "%s is 1, so Squeeze drops that axis, and what follows cannot run",
+                   name),
+         pb_format(graph->arena,
+                   "%s is not 1, so Squeeze keeps that axis, and what follows cannot run", name)},
+        fork->body});
+}
+
+/* Gives the graph's outputs. */
+static const pb_onnx_value *translate_nodes(pb_onnx_scope *scope, const pb_onnx_graph *body,
+                                            int32_t first) {
+    pb_graph *graph = scope->importer->graph;
+    const char *origin = graph->origin;
+    for (int32_t i = first; i < body->nodes.count; i++) {
+        pb_index size = translate_node(scope, &body->nodes.items[i]);
+        if (size) {
+            const pb_onnx_value *outputs = fork_on_rank(&(rank_fork){scope, body, i, size});
+            graph->origin = origin;
+            return outputs;
+        }
+    }
+    graph->origin = origin;
+    pb_onnx_value *outputs = PB_NEW(graph->arena, pb_onnx_value, body->outputs.count);
+    for (int32_t i = 0; i < body->outputs.count; i++) {
+        outputs[i] = look_up(scope, body->outputs.items[i].name, "");
+    }
+    return outputs;
 }
 
 static const pb_onnx_value *translate_graph(pb_onnx_scope *scope, const pb_onnx_graph *body,
                                             const pb_onnx_value *inputs) {
     pb_graph *graph = scope->importer->graph;
-    const char *origin = graph->origin;
     if (scope->depth > PB_ONNX_MAX_NESTING) {
         pb_graph_fail(graph, PB_LIMIT, "graphs and functions are nested more than %d deep",
                       PB_ONNX_MAX_NESTING);
@@ -209,15 +288,7 @@ static const pb_onnx_value *translate_graph(pb_onnx_scope *scope, const pb_onnx_
             bind(scope, name, (binding){.value = inputs[i]});
         }
     }
-    PB_EACH (node, body->nodes) {
-        translate_node(scope, node);
-    }
-    graph->origin = origin;
-    pb_onnx_value *outputs = PB_NEW(graph->arena, pb_onnx_value, body->outputs.count);
-    for (int32_t i = 0; i < body->outputs.count; i++) {
-        outputs[i] = look_up(scope, body->outputs.items[i].name, "");
-    }
-    return outputs;
+    return translate_nodes(scope, body, 0);
 }
 
 const pb_onnx_value *pb_onnx_translate_model(pb_onnx_importer *importer,
@@ -228,13 +299,6 @@ const pb_onnx_value *pb_onnx_translate_model(pb_onnx_importer *importer,
 
 const pb_onnx_value *pb_onnx_translate_subgraph(const pb_onnx_call *call, const pb_onnx_graph *body,
                                                 const pb_onnx_value *inputs) {
-    const pb_onnx_scope *enclosing = call->scope;
-    pb_onnx_scope scope = {.importer = call->importer,
-                           .enclosing = enclosing,
-                           .depth = enclosing->depth + 1,
-                           .opset = enclosing->opset,
-                           .caller = enclosing->caller,
-                           .arguments = enclosing->arguments,
-                           .defaults = enclosing->defaults};
+    pb_onnx_scope scope = scope_within(call->scope);
     return translate_graph(&scope, body, inputs);
 }

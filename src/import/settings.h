@@ -5,6 +5,7 @@
 
 #include "base/options.h"
 #include "import/onnx_model.h"
+#include "index/index.h"
 
 typedef struct pb_setting {
     pb_arena *arena;
@@ -30,6 +31,9 @@ int32_t pb_setting_require_name(const pb_setting *setting, const char *name, pb_
 
 /* "1x3x224x224", or nothing for a scalar. Returns the rank. */
 int32_t pb_setting_shape(const pb_setting *setting, int64_t shape[PB_MAX_RANK]);
+
+/* "16000", "0.5,-2" or "true", as elements of that type. */
+pb_bytes pb_setting_elements(const pb_setting *setting, pb_index_pool *pool, pb_type type);
 
 typedef struct pb_size_range {
     int64_t minimum, typical, maximum;

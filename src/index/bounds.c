@@ -131,6 +131,27 @@ static bool proves_at_most(pb_index_pool *pool, pb_index a, pb_index b) {
            pb_index_proves_nonnegative(pool, pb_polynomial_add(pool, b, -1, a));
 }
 
+/* x + k, if `index` is kind(x, c) + k and `limit` is at least as tight as c + k. Otherwise `index`.
+ * So limits that follow each other do not nest: max(max(n - 2, 0) - 2, 0) is max(n - 4, 0). */
+static pb_index without_looser_limit(pb_index_pool *pool, pb_index_kind kind, pb_index index,
+                                     pb_index limit) {
+    if (!pb_index_is_constant(pool, limit, NULL) || pb_index_is_constant(pool, index, NULL)) {
+        return index;
+    }
+    pb_index last = pb_polynomial_last_atom(pool, index);
+    const pb_index_node *atom = pb_index_at(pool, last);
+    pb_index shift = atom->kind == kind ? pb_polynomial_add(pool, index, -1, last) : PB_NO_INDEX;
+    if (!shift || !pb_index_is_constant(pool, shift, NULL) ||
+        !pb_index_is_constant(pool, atom->right, NULL)) {
+        return index;
+    }
+    pb_index inner = pb_polynomial_add(pool, atom->right, 1, shift);
+    pb_index unlimited = pb_polynomial_add(pool, atom->left, 1, shift);
+    bool is_looser = inner && (kind == PB_INDEX_MIN ? proves_at_most(pool, limit, inner)
+                                                    : proves_at_most(pool, inner, limit));
+    return is_looser && unlimited ? unlimited : index;
+}
+
 static pb_index choose(pb_index_pool *pool, pb_index_kind kind, pb_index a, pb_index b) {
     bool is_min = kind == PB_INDEX_MIN;
     if (proves_at_most(pool, a, b)) {
@@ -139,6 +160,8 @@ static pb_index choose(pb_index_pool *pool, pb_index_kind kind, pb_index a, pb_i
     if (proves_at_most(pool, b, a)) {
         return is_min ? b : a;
     }
+    a = without_looser_limit(pool, kind, a, b);
+    b = without_looser_limit(pool, kind, b, a);
     const pb_index_node *x = pb_index_at(pool, a);
     const pb_index_node *y = pb_index_at(pool, b);
     bool swaps = pb_polynomial_compare(pool, a, b) < 0;

@@ -241,7 +241,8 @@ static void add_leaf(void *data) {
     request *asked = data;
     const char *kind = pb_node_kind_name(asked->kind);
     pb_graph *graph = begin(asked, kind);
-    const char *name = asked->kind == PB_NODE_LITERAL ? NULL : copy_name(graph, asked->name);
+    bool is_unnamed = asked->kind == PB_NODE_LITERAL && !asked->name;
+    const char *name = is_unnamed ? NULL : copy_name(graph, asked->name);
     if (name && !graph->label) {
         graph->origin = pb_format(graph->arena, "%s '%s'", kind, name);
     }
@@ -255,7 +256,8 @@ static void add_leaf(void *data) {
     bool zeros = asked->kind == PB_NODE_VARIABLE && !asked->data.data;
     const void *copy = zeros ? NULL : copy_data(graph, type, shape, asked->data);
     if (asked->kind == PB_NODE_LITERAL) {
-        asked->result = pb_node_literal(graph, type, &shape, copy);
+        pb_value literal = pb_node_literal(graph, type, &shape, copy);
+        asked->result = name ? pb_note_folded(graph, name, literal) : literal;
     } else if (asked->kind == PB_NODE_WEIGHT) {
         asked->result = pb_node_weight(graph, name, type, &shape, copy);
     } else {
@@ -281,6 +283,11 @@ pb_value pb_weight(pb_graph *graph, const char *name, pb_type type, const pb_dim
 pb_value pb_literal(pb_graph *graph, pb_type type, const pb_dim *shape, size_t rank,
                     const void *data, size_t size) {
     return leaf(graph, PB_NODE_LITERAL, NULL, type, shape, rank, (pb_bytes){data, size});
+}
+
+pb_value pb_folded_weight(pb_graph *graph, const char *name, pb_type type, const pb_dim *shape,
+                          size_t rank, const void *data, size_t size) {
+    return leaf(graph, PB_NODE_LITERAL, name, type, shape, rank, (pb_bytes){data, size});
 }
 
 pb_value pb_variable(pb_graph *graph, const char *name, pb_type type, const pb_dim *shape,

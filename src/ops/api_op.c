@@ -52,7 +52,7 @@ static void add_op(void *data) {
         pb_graph_fail(graph, PB_INVALID, "the op's name is NULL");
     }
     const pb_definition *defined = pb_definition_find(graph, asked->name);
-    const pb_op_info *op = defined ? NULL : pb_op_require(graph, asked->name);
+    const pb_op_info *op = defined ? NULL : pb_op_named(graph, asked->name);
     graph->origin = next_origin(graph, asked->name);
 
     int32_t input_count = checked_count(graph, asked->inputs, asked->input_count, "inputs");

@@ -157,8 +157,12 @@ static pb_value weigh_scores(const pb_call *call, pb_value scores) {
     bool may_hide_all = pb_call_input(call, MASK, PB_ANY_CLASS) ||
                         pb_call_input(call, LENGTHS, PB_INTEGER) ||
                         pb_call_integer(call, "left_window_size") >= 0;
-    return may_hide_all ? choose(graph, is_nan(graph, weights), number(graph, weights, 0), weights)
-                        : weights;
+    if (!may_hide_all) {
+        return weights;
+    }
+    pb_value peak = reduce_across(graph, PB_MAX, scores, axis_bit(rank_of(graph, scores) - 1));
+    return choose(graph, equal(graph, peak, number(graph, peak, -INFINITY)),
+                  number(graph, weights, 0), weights);
 }
 
 pb_value pb_op_attention(const pb_call *call) {

@@ -61,20 +61,39 @@ static pb_attribute read_values(pb_arena *arena, const char *name, const char *t
     return attribute;
 }
 
+/* One word, whatever it holds. The cursor moves from the opening quote to past the closing one. */
+static pb_attribute read_quoted(pb_graph *graph, const char *name, const char **cursor) {
+    pb_text word = {.arena = graph->arena};
+    for ((*cursor)++; **cursor != '"'; (*cursor)++) {
+        *cursor += **cursor == '\\';
+        PB_REQUIRE(graph, **cursor, "attribute '%s' has no closing quote", name);
+        pb_append(&word, *cursor, 1);
+    }
+    (*cursor)++;
+    const char **words = PB_NEW(graph->arena, const char *, 1);
+    words[0] = pb_text_string(&word);
+    return (pb_attribute){name, 1, .words = words};
+}
+
 pb_attribute_vector pb_attributes_parse(pb_graph *graph, const char *text) {
+    pb_arena *arena = graph->arena;
     pb_attribute_vector attributes = {0};
-    word_vector entries = split(graph->arena, text ? text : "", blanks);
-    PB_EACH (entry, entries) {
-        if (!**entry) {
-            continue;
-        }
-        const char *equals = strchr(*entry, '=');
-        PB_REQUIRE(graph, equals && equals > *entry,
+    const char *cursor = text ? text : "";
+    while (*(cursor += strspn(cursor, blanks))) {
+        const char *entry = copy_of(arena, cursor, strcspn(cursor, blanks));
+        const char *equals = strchr(entry, '=');
+        PB_REQUIRE(graph, equals && equals > entry,
                    "cannot read '%s' in the attributes \"%s\": write each as name=value or "
                    "name=1,2 with no spaces inside",
-                   *entry, text);
-        const char *name = copy_of(graph->arena, *entry, (size_t)(equals - *entry));
-        PB_PUSH(graph->arena, attributes, read_values(graph->arena, name, equals + 1));
+                   entry, text);
+        const char *name = copy_of(arena, entry, (size_t)(equals - entry));
+        if (equals[1] == '"') {
+            cursor += equals + 1 - entry;
+            PB_PUSH(arena, attributes, read_quoted(graph, name, &cursor));
+        } else {
+            cursor += strlen(entry);
+            PB_PUSH(arena, attributes, read_values(arena, name, equals + 1));
+        }
     }
     return attributes;
 }

@@ -129,8 +129,10 @@ pb_value pb_op_conv(const pb_call *call) {
  *
  * Input i reaches output o through the tap at offset o + before - i * stride. Write o + before as
  * q * stride + r: then the offsets are r + j * stride, from inputs q - j. So each phase r is an
- * ordinary convolution with a short kernel, the phases are further columns of one contraction, and
- * no product with an inserted zero is computed.
+ * ordinary convolution with a short kernel, and the phases are further columns of a contraction.
+ * Where the stride does not divide the kernel, the first phases have one tap more than the rest.
+ * Those get separate contractions, since a tap of zero would spread a NaN to outputs that it does
+ * not reach.
  */
 
 /* Gives the output's spatial sizes, and sets the padding that those imply. */
@@ -164,54 +166,114 @@ static pb_tuple fit_transposed(const pb_call *call, pb_window *window, pb_tuple 
     return output;
 }
 
-/* The window that every phase slides over the input. Its taps run forwards, so j is the last tap's
+/* Along each axis, `count` phases from `first` on, each of which has `taps` taps. */
+typedef struct phase_range {
+    pb_tuple first, count, taps;
+} phase_range;
+
+/* What all phases of one transposed convolution share. */
+typedef struct transposition {
+    pb_value x, w;
+    pb_type type;
+    pb_window window;
+    grouping split;
+    pb_tuple output;
+} transposition;
+
+/* The window that some phases slide over the input. Its taps run forwards, so j is the last tap's
  * number minus its own, and its positions start at the first q that the output needs. */
-static pb_window phase_window(pb_graph *graph, const pb_window *window, pb_tuple output) {
+static pb_window phase_window(pb_graph *graph, const transposition *conv, pb_tuple taps) {
     pb_index_pool *pool = graph->indices;
+    const pb_window *window = &conv->window;
     int64_t *ones = PB_NEW(graph->arena, int64_t, window->rank);
-    pb_window phase = {.rank = window->rank, .strides = ones, .dilations = ones};
+    pb_window phase = {
+        .rank = window->rank, .kernel = taps, .strides = ones, .dilations = window->dilations};
     for (int32_t axis = 0; axis < window->rank; axis++) {
         int64_t stride = window->strides[axis];
         pb_index before = window->before.at[axis];
-        pb_index taps = pb_index_ceiling_div(pool, pb_window_span(graph, window, axis), stride);
         pb_index first = pb_index_div(pool, before, fixed(graph, stride));
         pb_index end =
-            pb_index_ceiling_div(pool, pb_index_add(pool, output.at[axis], before), stride);
+            pb_index_ceiling_div(pool, pb_index_add(pool, conv->output.at[axis], before), stride);
+        pb_index reach = pb_index_plus(pool, pb_window_span(graph, &phase, axis), -1);
         ones[axis] = 1;
-        append(graph, &phase.kernel, taps);
-        append(graph, &phase.before, pb_index_sub(pool, pb_index_plus(pool, taps, -1), first));
+        append(graph, &phase.before, pb_index_sub(pool, reach, first));
         append(graph, &phase.positions,
                pb_index_max(pool, pb_index_sub(pool, end, first), fixed(graph, 0)));
     }
     return phase;
 }
 
-/* w as [G | J..., C | R..., M], with zeros at the offsets where it has no tap. */
-static pb_value phase_filters(pb_graph *graph, pb_value w, const pb_window *window,
-                              const pb_window *phase, const grouping *split) {
+/* w as [G | J..., C | R..., M]. */
+static pb_value phase_filters(pb_graph *graph, const transposition *conv,
+                              const phase_range *phases) {
     pb_index_pool *pool = graph->indices;
-    pb_tuple sums = joined(graph, phase->kernel, TUPLE(split->channels));
-    pb_tuple phases = pb_tuple_of_constants(pool, window->strides, window->rank);
+    const grouping *split = &conv->split;
+    int32_t rank = conv->window.rank;
+    pb_tuple sums = joined(graph, phases->taps, TUPLE(split->channels));
     pb_tuple shape = joined(graph, joined(graph, split->groups, sums),
-                            joined(graph, phases, TUPLE(split->outputs)));
+                            joined(graph, phases->count, TUPLE(split->outputs)));
     pb_tuple at = coordinates(graph, shape);
     pb_tuple sum = rest(at, split->groups.rank);
     pb_tuple column = rest(sum, sums.rank);
 
-    pb_index channel = across_groups(graph, split, at, sum.at[window->rank], split->channels);
-    pb_tuple subscripts = TUPLE(channel, column.at[window->rank]);
-    pb_guard guard = {0};
-    for (int32_t axis = 0; axis < window->rank; axis++) {
+    pb_index channel = across_groups(graph, split, at, sum.at[rank], split->channels);
+    pb_tuple subscripts = TUPLE(channel, column.at[rank]);
+    for (int32_t axis = 0; axis < rank; axis++) {
         pb_index j =
-            pb_index_sub(pool, pb_index_plus(pool, phase->kernel.at[axis], -1), sum.at[axis]);
-        pb_index offset =
-            pb_index_add(pool, column.at[axis], pb_index_times(pool, j, window->strides[axis]));
-        pb_index tap = pb_index_div(pool, offset, fixed(graph, window->dilations[axis]));
-        guard = pb_guard_require_multiple(graph, guard, offset, window->dilations[axis]);
-        guard = pb_guard_require_within(pool, guard, tap, window->kernel.at[axis]);
-        append(graph, &subscripts, tap);
+            pb_index_sub(pool, pb_index_plus(pool, phases->taps.at[axis], -1), sum.at[axis]);
+        pb_index phase = pb_index_add(pool, phases->first.at[axis], column.at[axis]);
+        append(graph, &subscripts,
+               pb_index_add(pool, phase, pb_index_times(pool, j, conv->window.strides[axis])));
     }
-    return pb_node_guarded_view(graph, w, &shape, &subscripts, guard, 0);
+    return view(graph, conv->w, shape, subscripts);
+}
+
+/* [G | N, P... | R..., M], for the phases that are given along the axes before `axis`, and all
+ * along the others. */
+static pb_value phase_products(pb_graph *graph, const transposition *conv, phase_range phases,
+                               int32_t axis) {
+    pb_index_pool *pool = graph->indices;
+    int32_t rank = conv->window.rank;
+    pb_contraction axes = {conv->split.groups.rank, 1 + rank, rank + 1, rank + 1};
+    if (axis == rank) {
+        pb_window window = phase_window(graph, conv, phases.taps);
+        return pb_node_contract(graph, patches(graph, conv->x, &window, &conv->split),
+                                phase_filters(graph, conv, &phases), axes, conv->type);
+    }
+    pb_index stride = fixed(graph, conv->window.strides[axis]);
+    pb_index fewer_taps = pb_index_div(pool, conv->window.kernel.at[axis], stride);
+    pb_index longer = pb_index_mod(pool, conv->window.kernel.at[axis], stride);
+    pb_value pieces[2];
+    int32_t piece_count = 0;
+    for (int32_t is_short = is_fixed_at(graph, longer, 0); is_short < 2; is_short++) {
+        phase_range some = phases;
+        append(graph, &some.first, is_short ? longer : fixed(graph, 0));
+        append(graph, &some.count, is_short ? pb_index_sub(pool, stride, longer) : longer);
+        append(graph, &some.taps, pb_index_plus(pool, fewer_taps, !is_short));
+        pieces[piece_count++] = phase_products(graph, conv, some, axis + 1);
+    }
+    return pb_node_concat(graph, pieces, piece_count, axes.batch + axes.rows + axis);
+}
+
+/* The taps of a phase are evenly spaced only if an axis has no stride or no dilation. Where it has
+ * both, the stride becomes zeros between the inputs. */
+static void insert_zeros(pb_graph *graph, transposition *conv) {
+    pb_index_pool *pool = graph->indices;
+    int64_t *strides = pb_duplicate(graph->arena, conv->window.strides, (size_t)conv->window.rank,
+                                    sizeof *strides);
+    for (int32_t axis = 0; axis < conv->window.rank; axis++) {
+        if (strides[axis] > 1 && conv->window.dilations[axis] > 1) {
+            pb_tuple shape = shape_of(graph, conv->x);
+            shape.at[2 + axis] = pb_index_times(pool, shape.at[2 + axis], strides[axis]);
+            pb_tuple at = coordinates(graph, shape);
+            pb_guard is_input =
+                pb_guard_require_multiple(graph, (pb_guard){0}, at.at[2 + axis], strides[axis]);
+            at.at[2 + axis] = pb_index_div(pool, at.at[2 + axis], fixed(graph, strides[axis]));
+            conv->x = pb_node_guarded_view(graph, conv->x, &shape, &at, is_input, 0);
+            strides[axis] = 1;
+        }
+    }
+    conv->window.strides = strides;
 }
 
 static pb_value convolve_transposed(const pb_call *call, pb_value x, pb_value w, pb_type type) {
@@ -225,11 +287,9 @@ static pb_value convolve_transposed(const pb_call *call, pb_value x, pb_value w,
     pb_index groups = volume(graph, split.groups);
     split.channels = pb_exact_quotient(graph, channels, groups, "the number of channels");
 
-    pb_window phase = phase_window(graph, &window, output);
-    pb_value windows = patches(graph, x, &phase, &split);
-    pb_contraction axes = {split.groups.rank, 1 + window.rank, window.rank + 1, window.rank + 1};
-    pb_value product = pb_node_contract(
-        graph, windows, phase_filters(graph, w, &window, &phase, &split), axes, type);
+    transposition conv = {x, w, type, window, split, output};
+    insert_zeros(graph, &conv);
+    pb_value product = phase_products(graph, &conv, (phase_range){0}, 0);
 
     pb_tuple shape = joined(
         graph, TUPLE(extent_of(graph, x, 0), pb_index_mul(pool, groups, split.outputs)), output);
@@ -237,7 +297,7 @@ static pb_value convolve_transposed(const pb_call *call, pb_value x, pb_value w,
     pb_tuple quotients = {0};
     pb_tuple phases = {0};
     for (int32_t axis = 0; axis < window.rank; axis++) {
-        pb_index stride = fixed(graph, window.strides[axis]);
+        pb_index stride = fixed(graph, conv.window.strides[axis]);
         pb_index shifted =
             pb_index_add(pool, at.at[2 + axis], pb_index_mod(pool, window.before.at[axis], stride));
         append(graph, &quotients, pb_index_div(pool, shifted, stride));

@@ -3,6 +3,7 @@
  * Each is a formula on the widened input, arranged so that it neither cancels near 0 nor overflows
  * before its result does. Selects are ordered so that NaN takes a branch that keeps it.
  */
+#include <float.h>
 #include <math.h>
 
 #include "ops/call.h"
@@ -25,6 +26,37 @@ static pb_value distance_from_zero(pb_graph *graph, pb_value x) {
     return choose(graph, is_negative(graph, x), unary(graph, PB_NEG, x), x);
 }
 
+/* ---- Logarithms ---- */
+
+/* n + log(x / base^n) / log(base), for the nearest normal power base^n. That comes from a table,
+ * since no device promises an exact `pow`. So the second term is 0 at a power, and has the right
+ * sign beside one. */
+static pb_value logarithm(pb_graph *graph, pb_value x, double base) {
+    pb_type type = type_of(graph, x);
+    double lowest = ceil(log2(type == PB_F64 ? DBL_MIN : FLT_MIN) / log2(base));
+    double highest = floor(((type == PB_F64 ? DBL_MAX_EXP : FLT_MAX_EXP) - 1) / log2(base));
+    int64_t count = (int64_t)(highest - lowest) + 1;
+    void *powers = pb_allocate(graph->arena, (size_t)count, pb_type_size(type));
+    for (int64_t i = 0; i < count; i++) {
+        pb_bits_store(type, powers, i, pb_bits_from_real(type, pow(base, lowest + (double)i)));
+    }
+    pb_value table = pb_node_literal(graph, type, &TUPLE(fixed(graph, count)), powers);
+
+    pb_value estimate = times(graph, unary(graph, PB_LOG, x), 1 / log(base));
+    pb_value exponent = unary(graph, PB_ROUND, clamp(graph, estimate, lowest, highest));
+    pb_value place = cast(graph, plus(graph, exponent, -lowest), PB_I32); /* 0 for NaN */
+    pb_value ratio = divide(graph, x, pb_look_up(graph, table, &place, 1));
+    return add(graph, exponent, times(graph, unary(graph, PB_LOG, ratio), 1 / log(base)));
+}
+
+FLOAT_OP(log2) {
+    return logarithm(graph, x, 2);
+}
+
+FLOAT_OP(log10) {
+    return logarithm(graph, x, 10);
+}
+
 /* ---- Trigonometric and hyperbolic functions ---- */
 
 FLOAT_OP(tan) {
@@ -42,15 +74,18 @@ FLOAT_OP(acos) {
     return times(graph, unary(graph, PB_ATAN, unary(graph, PB_SQRT, ratio)), 2);
 }
 
+/* 2 sinh(x / 2) cosh(x / 2). Both functions are finite a little further than exp(x) is. */
 FLOAT_OP(sinh) {
-    pb_value rising = unary(graph, PB_EXPM1, x);
-    pb_value falling = unary(graph, PB_EXPM1, unary(graph, PB_NEG, x));
-    return times(graph, subtract(graph, rising, falling), 0.5);
+    pb_value rising = unary(graph, PB_EXPM1, times(graph, x, 0.5));
+    pb_value falling = unary(graph, PB_EXPM1, times(graph, x, -0.5));
+    return multiply(graph, times(graph, subtract(graph, rising, falling), 0.5),
+                    plus(graph, add(graph, rising, falling), 2));
 }
 
 FLOAT_OP(cosh) {
-    pb_value rising = unary(graph, PB_EXP, unary(graph, PB_ABS, x));
-    return times(graph, add(graph, rising, reciprocal(graph, rising)), 0.5);
+    pb_value root = unary(graph, PB_EXP, times(graph, unary(graph, PB_ABS, x), 0.5));
+    pb_value half = multiply(graph, times(graph, root, 0.5), root);
+    return add(graph, half, divide(graph, number(graph, x, 0.25), half));
 }
 
 /* log(1 + excess), which for a huge x is log(2 * x). */

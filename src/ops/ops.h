@@ -41,7 +41,7 @@ const pb_op_info *pb_op_find(const char *name);
 const pb_op_info *pb_op_find_onnx(const char *onnx_name);
 
 /* Like pb_op_find, but an unknown name is a failure that suggests the nearest. */
-const pb_op_info *pb_op_require(pb_graph *graph, const char *name);
+const pb_op_info *pb_op_named(pb_graph *graph, const char *name);
 
 bool pb_op_has_attribute(const pb_op_info *op, const char *name);
 

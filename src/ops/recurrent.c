@@ -340,7 +340,12 @@ static pb_value build_layer(const pb_call *call, const layer_kind *kind) {
         }
         outputs[direction] = run_pass(&run, kind, states);
         for (int32_t i = 0; i < kind->state_count; i++) {
-            finals[i][direction] = cast_like(graph, states[i], whole.x);
+            /* An empty sequence ends with zeros, as in ONNX Runtime. */
+            pb_value last =
+                run.lengths ? masked(graph, less(graph, number(graph, run.lengths, 0), run.lengths),
+                                     states[i])
+                            : states[i];
+            finals[i][direction] = cast_like(graph, last, whole.x);
         }
     }
     for (int32_t i = 0; i < kind->state_count; i++) {

@@ -5,6 +5,8 @@
  * a view, and the other modes are weighted sums of views, for symbolic sizes too. Only cropping to
  * a region given at run time needs floats and gathers.
  */
+#include "ops/resize.h"
+
 #include <math.h>
 
 #include "base/integer.h"
@@ -45,9 +47,7 @@ static ratio lowest_terms(pb_graph *graph, pb_index over, pb_index under) {
     return (ratio){pb_index_div(pool, over, divisor), pb_index_div(pool, under, divisor)};
 }
 
-/* The first convergent of the continued fraction that rounds to the same f32: 7/10 for 0.7f, which
- * is what the model's author meant. */
-static ratio ratio_of(pb_graph *graph, double scale) {
+pb_fraction pb_scale_fraction(pb_graph *graph, double scale) {
     PB_REQUIRE(graph, scale >= 1.0 / INT32_MAX && scale <= INT32_MAX,
                "a scale must be positive and of a sensible size, but is %s",
                pb_format_real(graph->arena, scale, 9));
@@ -64,7 +64,7 @@ static ratio ratio_of(pb_graph *graph, double scale) {
         over[1] = next_over;
         under[1] = next_under;
     }
-    return (ratio){fixed(graph, (int64_t)over[1]), fixed(graph, (int64_t)under[1])};
+    return (pb_fraction){(int64_t)over[1], (int64_t)under[1]};
 }
 
 /* Exporters write an empty tensor for an input that is left out. */
@@ -73,14 +73,18 @@ static bool has_input(const pb_call *call, int32_t position) {
     return input && !is_fixed_at(call->graph, size_of(call->graph, input), 0);
 }
 
+/* Beside sizes, scales only say where the outputs sample. */
 static void size_by_scales(const pb_call *call, resized_axis *axes, int32_t count) {
     pb_graph *graph = call->graph;
     pb_call_shaped(call, SCALES, TUPLE(fixed(graph, count)));
     const double *scales = pb_call_known_reals(call, SCALES, &count);
     for (int32_t i = 0; i < count; i++) {
-        axes[i].scale = ratio_of(graph, scales[i]);
+        pb_fraction scale = pb_scale_fraction(graph, scales[i]);
+        axes[i].scale = (ratio){fixed(graph, scale.over), fixed(graph, scale.under)};
         pb_index stretched = pb_index_mul(graph->indices, axes[i].input, axes[i].scale.over);
-        axes[i].output = pb_index_div(graph->indices, stretched, axes[i].scale.under);
+        if (!has_input(call, SIZES)) {
+            axes[i].output = pb_index_div(graph->indices, stretched, axes[i].scale.under);
+        }
     }
 }
 
@@ -314,6 +318,11 @@ static pb_value interpolate(const pb_call *call, pb_value x, const resized_axis 
     }
     if (exclude || antialias) {
         weights = divide(graph, weights, reduce_across(graph, PB_ADD, weights, axis_bit(0)));
+        /* These filters end where their weights do, and 0 times a NaN beyond would still be NaN. */
+        pb_value counts =
+            pb_place(graph, unequal(graph, weights, number(graph, weights, 0)),
+                     shape_of(graph, near.samples), axes_between(resized->axis, resized->axis + 2));
+        near.samples = masked(graph, counts, near.samples);
     }
     return sum_of_taps(graph, near.samples, weights, resized->axis);
 }
@@ -359,9 +368,14 @@ pb_value pb_op_resize(const pb_call *call) {
     for (int32_t i = 0; i < list.count; i++) {
         axes[i] = (resized_axis){list.at[i], extent_of(graph, x, list.at[i])};
     }
-    PB_REQUIRE(graph, has_input(call, SCALES) != has_input(call, SIZES),
-               "resize needs either scales or sizes, and not both");
-    (has_input(call, SCALES) ? size_by_scales : size_by_sizes)(call, axes, list.count);
+    PB_REQUIRE(graph, has_input(call, SCALES) || has_input(call, SIZES),
+               "resize needs scales or sizes");
+    if (has_input(call, SIZES)) {
+        size_by_sizes(call, axes, list.count);
+    }
+    if (has_input(call, SCALES)) {
+        size_by_scales(call, axes, list.count);
+    }
     if (transforms_by(call, "tf_crop_and_resize")) {
         place_crops(call, axes, list.count);
     }

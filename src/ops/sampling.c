@@ -136,6 +136,15 @@ pb_value pb_op_grid_sample(const pb_call *call) {
         pb_value doubled = multiply(graph, plus(graph, pb_stack(graph, &given, 1, 1), 1), length);
         at.places[axis] =
             times(graph, plus(graph, doubled, pb_call_flag(call, "align_corners") ? 0 : -1), 0.5);
+        if (at.border == BORDER_ZEROS || at.border == BORDER_REPEAT) {
+            /* Further out no tap changes, but a float could no longer tell the taps apart. */
+            const int32_t margin = at.reach + 1;
+            pb_value end =
+                pb_size_value(graph, pb_index_plus(graph->indices, image.at[2 + axis], margin),
+                              type_of(graph, grid));
+            at.places[axis] =
+                minimum(graph, maximum(graph, at.places[axis], number(graph, end, -margin)), end);
+        }
     }
     pb_value pixels =
         at.reach > 0 && !pb_type_is(type_of(graph, x), PB_FLOAT) ? to_float(graph, x) : x;

@@ -1,10 +1,31 @@
 /* Ops that read a shape, or rearrange all of a tensor's elements. Each of the latter is one view.
  */
 #include "base/integer.h"
+#include "graph/evaluate.h"
 #include "ops/call.h"
 
 pb_value pb_op_identity(const pb_call *call) {
     return call->inputs[0];
+}
+
+/* The host checks a condition on sizes before any kernel runs. In a body, that would be dropped
+ * with an if or a loop whose results go unused, so there it is checked as data. */
+pb_value pb_op_require(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value condition = pb_call_input(call, 0, PB_BOOLEAN);
+    const pb_attribute *given = pb_call_attribute(call, "message");
+    PB_REQUIRE(graph, !given || (given->words && given->count == 1),
+               "attribute 'message' must be one word, or text in quotes");
+    const char *message = given ? given->words[0] : "a required condition is false";
+    const pb_index *known =
+        pb_node_at(graph, condition)->shape.rank == 0 ? pb_known_indices(graph, condition) : NULL;
+    pb_index margin = known ? pb_index_plus(graph->indices, *known, -1) : PB_NO_INDEX;
+    bool is_settled = known && (graph->block == 0 ? pb_assume(graph, margin, message)
+                                                  : pb_index_equals(graph->indices, margin, 0));
+    if (!is_settled) {
+        pb_add_check(graph, condition, message);
+    }
+    return condition;
 }
 
 pb_value pb_op_stop_gradient(const pb_call *call) {
@@ -93,6 +114,12 @@ pb_value pb_op_squeeze(const pb_call *call) {
                        "cannot squeeze axis %d of %s: its size is not 1", axis,
                        pb_value_format(graph, call->inputs[0]));
             x = pb_pick(graph, x, axis, fixed(graph, 0));
+        } else if (!axes) {
+            pb_assume(graph, pb_differs_from_one(graph, shape.at[axis]),
+                      pb_format(graph->arena,
+                                "squeeze without axes cannot drop axis %d of %s in only some runs: "
+                                "name the axes",
+                                axis, pb_value_format(graph, call->inputs[0])));
         }
     }
     return x;

@@ -35,15 +35,18 @@ static pb_value slice_axis(pb_graph *graph, pb_value x, int32_t axis, pb_index s
 
     bool forward = step > 0;
     pb_index high = forward ? size : pb_index_plus(pool, size, -1);
-    start = between(graph, start, fixed(graph, 0), high);
-    end = between(graph, end, fixed(graph, forward ? 0 : -1), high);
-    pb_index distance = forward ? pb_index_sub(pool, end, start) : pb_index_sub(pool, start, end);
+    pb_index first = between(graph, start, fixed(graph, 0), high);
+    /* Subtracting before clamping lets the size cancel. If it occurred twice, each slice of a slice
+     * would double the expression. */
+    pb_index top = forward ? pb_index_min(pool, end, size) : pb_index_plus(pool, first, 1);
+    pb_index bottom = forward ? start : pb_index_plus(pool, end, 1);
+    pb_index distance = pb_index_min(pool, pb_index_sub(pool, top, bottom), top);
     pb_index count = pb_index_ceiling_div(pool, pb_index_max(pool, distance, fixed(graph, 0)),
                                           forward ? step : -step);
 
     pb_tuple shape = replaced(shape_of(graph, x), axis, count);
     pb_tuple at = coordinates(graph, shape);
-    at.at[axis] = pb_index_add(pool, start, pb_index_times(pool, at.at[axis], step));
+    at.at[axis] = pb_index_add(pool, first, pb_index_times(pool, at.at[axis], step));
     return view(graph, x, shape, at);
 }
 

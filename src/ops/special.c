@@ -36,13 +36,17 @@ pb_value pb_op_floor_div(const pb_call *call) {
     if (sizes[0] && sizes[1] && pb_index_at(graph->indices, *sizes[1])->low > 0) {
         return pb_size_value(graph, pb_index_div(graph->indices, *sizes[0], *sizes[1]), PB_I64);
     }
-    pb_value whole = divide(graph, subtract(graph, a, pb_floored_remainder(graph, a, b)), b);
+    /* The truncated quotient is corrected, since a less its floored remainder may overflow. */
+    pb_value remainder = pb_elementwise(graph, PB_REM, a, b, PB_NONE);
+    pb_value excess =
+        cast_like(graph, unequal(graph, remainder, pb_floored_remainder(graph, a, b)), a);
     if (!pb_type_is(type_of(graph, a), PB_FLOAT)) {
-        return whole;
+        return subtract(graph, divide(graph, a, b), excess);
     }
     /* floor(a / b) is one too many where the quotient rounds up to an integer. */
+    pb_value whole = unary(graph, PB_ROUND, divide(graph, subtract(graph, a, remainder), b));
     pb_value y =
-        choose(graph, is_zero(graph, b), divide(graph, a, b), unary(graph, PB_ROUND, whole));
+        choose(graph, is_zero(graph, b), divide(graph, a, b), subtract(graph, whole, excess));
     return cast_like(graph, y, call->inputs[0]);
 }
 

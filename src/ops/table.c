@@ -32,7 +32,7 @@ const pb_op_info *pb_op_find_onnx(const char *onnx_name) {
     return NULL;
 }
 
-const pb_op_info *pb_op_require(pb_graph *graph, const char *name) {
+const pb_op_info *pb_op_named(pb_graph *graph, const char *name) {
     const pb_op_info *op = pb_op_find(name);
     if (op) {
         return op;
@@ -132,7 +132,7 @@ void pb_op_apply(pb_graph *graph, const pb_op_info *op, const pb_value *inputs, 
 pb_value pb_op_apply_named(pb_graph *graph, const char *name, const char *attributes,
                            const pb_value *inputs, int32_t input_count) {
     pb_value result = PB_NONE;
-    pb_op_apply(graph, pb_op_require(graph, name), inputs, input_count,
+    pb_op_apply(graph, pb_op_named(graph, name), inputs, input_count,
                 pb_attributes_parse(graph, attributes), &result, 1);
     return result;
 }

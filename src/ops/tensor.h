@@ -84,6 +84,12 @@ pb_index pb_same_size(pb_graph *graph, pb_index a, pb_index b, const char *what)
  * its range shows as much. */
 pb_index pb_nonnegative_size(pb_graph *graph, pb_index size, const char *message);
 
+/* Negative just where a size is 1. */
+static inline pb_index pb_differs_from_one(pb_graph *graph, pb_index size) {
+    pb_index_pool *pool = graph->indices;
+    return pb_index_max(pool, pb_index_plus(pool, size, -2), pb_index_times(pool, size, -1));
+}
+
 /* A position along an axis, where a negative one counts from the end. */
 pb_index pb_from_end(pb_graph *graph, pb_index position, pb_index size);
 

@@ -40,6 +40,11 @@ static pb_value fold_to_index(pb_graph *graph, pb_value value, int64_t count) {
 
 static pb_value fold(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
     pb_graph *graph = rewrite->to;
+    pb_bits holds = 0;
+    if (node->kind == PB_NODE_CHECK && node->input_count > 0 &&
+        pb_node_is_splat(graph, node->inputs[0], &holds) && holds) {
+        return node->inputs[0]; /* which drops the check, as nothing uses its value */
+    }
     ancestry *ancestries = rewrite->state;
     ancestry found = node->kind == PB_NODE_WEIGHT ? FROM_WEIGHT : 0;
     if (node->kind == PB_NODE_INDEX &&

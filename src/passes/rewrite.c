@@ -127,6 +127,8 @@ pb_graph *pb_rewrite_graph(pb_arena *arena, pb_index_pool *indices, const pb_gra
     pb_graph *to = pb_graph_new(arena, indices);
     to->entries.count = 0;
     to->kept = graph->kept;
+    to->folded = graph->folded;
+    to->folded.capacity = to->folded.count; /* so that adding one makes a copy */
     copier copy = {.rewrite = {.from = graph, .to = to, .state = state}, .rule = rule};
     copy.rewrite.is_constant = find_constants(arena, graph);
     PB_EACH (entry, graph->entries) {

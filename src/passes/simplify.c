@@ -1,5 +1,5 @@
 /* Needs nothing, but sees more after constants are folded. Keeps every result exactly, except that
- * a division by a constant multiplies by its reciprocal and small powers become products and roots.
+ * small powers become products and roots.
  *
  * Each rule looks at one node whose inputs are already simplified, and gives a cheaper value or
  * PB_NONE. Elementwise rules come first in this file, then those that move data. */
@@ -161,22 +161,20 @@ static pb_value simplify_power(pb_graph *graph, const pb_node *node, double expo
     }
     pb_value base = node->inputs[0];
     base = size == 0.5 ? pb_node_map(graph, PB_SQRT, base, PB_NONE, PB_NONE) : base;
-    base =
-        exponent < 0 ? pb_node_map(graph, PB_DIV, splat_real(graph, node, 1), base, PB_NONE) : base;
     pb_value power = exponent == 0 ? splat_real(graph, node, 1) : base;
     for (int32_t factors = 1; factors < size; factors++) {
         power = pb_node_map(graph, PB_MUL, power, base, PB_NONE);
     }
-    return power;
+    return exponent < 0 ? pb_node_map(graph, PB_DIV, splat_real(graph, node, 1), power, PB_NONE)
+                        : power;
 }
 
-/* A 16-bit reciprocal is too coarse unless it is exact. */
+/* Only a power of two has an exact reciprocal. A subnormal one might be flushed to zero. */
 static pb_value simplify_division(pb_graph *graph, const pb_node *node, double divisor) {
     double reciprocal = pb_bits_to_real(node->type, pb_bits_from_real(node->type, 1 / divisor));
-    bool is_close = node->type == PB_F64   ? isnormal(reciprocal)
-                    : node->type == PB_F32 ? isnormal((float)reciprocal)
-                                           : reciprocal * divisor == 1;
-    return pb_type_is(node->type, PB_FLOAT) && is_close
+    bool is_exact = fabs(frexp(divisor, &(int){0})) == 0.5 && reciprocal * divisor == 1 &&
+                    (node->type == PB_F64 ? isnormal(reciprocal) : isnormal((float)reciprocal));
+    return pb_type_is(node->type, PB_FLOAT) && is_exact
                ? pb_node_map(graph, PB_MUL, node->inputs[0], splat_real(graph, node, reciprocal),
                              PB_NONE)
                : PB_NONE;

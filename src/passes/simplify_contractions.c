@@ -166,7 +166,10 @@ static pb_value simplify(pb_rewrite *rewrite, pb_value original, const pb_node *
     double scale = 1;
     pb_value a = without_factors(rewrite, pb_node_at(rewrite->from, original)->inputs[0], &scale);
     pb_value b = without_factors(rewrite, pb_node_at(rewrite->from, original)->inputs[1], &scale);
-    if ((a == node->inputs[0] && b == node->inputs[1]) || !isnormal((float)scale)) {
+    /* An extreme factor is there to keep the products in range. */
+    const double largest_factor = 0x1p16;
+    bool is_modest = fabs(scale) <= largest_factor && fabs(scale) >= 1 / largest_factor;
+    if ((a == node->inputs[0] && b == node->inputs[1]) || !is_modest) {
         return PB_NONE;
     }
     /* The unscaled sum may not fit a 16-bit float. */

@@ -229,10 +229,20 @@ static pb_value with_narrow_table(quantizer *state, pb_graph *graph, const pb_no
     return table ? pb_node_gather(graph, table, node->inputs + 1, 1) : PB_NONE;
 }
 
+/* The codes are made for the scales that follow from the ranges, and those are literals. */
+static void note_ranges(pb_graph *graph, const pb_node *layer, const pb_ranges *ranges) {
+    pb_tuple shape = pb_tuple_of_constants(graph->indices, &ranges->channels, 1);
+    const char *name =
+        pb_format(graph->arena, "%s/range", main_weight(graph, layer->inputs[1])->name);
+    pb_note_folded(graph, name, pb_node_literal(graph, PB_F32, &shape, ranges->lows));
+    pb_note_folded(graph, name, pb_node_literal(graph, PB_F32, &shape, ranges->highs));
+}
+
 static pb_value with_narrow_operands(quantizer *state, pb_graph *graph, const pb_node *node,
                                      const pb_ranges *ranges) {
     pb_contraction axes = node->contraction;
     pb_value left = node->inputs[0];
+    note_ranges(graph, node, ranges);
     pb_value factors;
     pb_coded x = pb_code_activation(graph, widen(graph, pb_operand_source(graph, left)),
                                     state->mode->coding, ranges, pb_channel_axis(graph, node),

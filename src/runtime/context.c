@@ -166,6 +166,9 @@ static void release_device_memory(pb_context *context) {
     for (int32_t i = 0; context->variables && i < context->program->variables.count; i++) {
         pb_device_free(context, context->variables[i]);
     }
+    PB_EACH (memory, context->retired) {
+        pb_device_free(context, *memory);
+    }
     pb_device_free(context, context->workspace.memory);
     pb_device_free(context, context->counters);
 }
@@ -199,6 +202,10 @@ const char *pb_context_passed_over(const pb_context *context) {
     return context ? context->passed_over : NULL;
 }
 
+int64_t pb_captured_runs(const pb_context *context) {
+    return context ? context->captured_runs : 0;
+}
+
 static pb_error *no_context(void) {
     return pb_error_new(PB_INVALID, "the context is NULL");
 }
@@ -216,13 +223,32 @@ pb_error *pb_context_entry(pb_context *context, int32_t number, pb_entry **entry
     return NULL;
 }
 
-pb_error *pb_context_reserve(pb_context *context, pb_reserve *reserve, size_t size) {
-    if (reserve->memory && size <= reserve->size) {
-        return NULL;
+typedef struct retirement {
+    pb_context *context;
+    void *memory;
+} retirement;
+
+static void retire(void *data) {
+    const retirement *old = data;
+    PB_PUSH(&old->context->arena, old->context->retired, old->memory);
+}
+
+/* Nothing tells when a caller's graph ends, so memory that one has seen lasts as long as the
+ * context. So does what is outgrown during a capture, which freeing would spoil. */
+static pb_error *empty_reserve(pb_context *context, pb_reserve *reserve) {
+    if (reserve->memory && (reserve->is_captured || context->is_capturing)) {
+        PB_RETURN_IF_ERROR(
+            pb_try(&context->arena, retire, &(retirement){context, reserve->memory}));
+    } else {
+        pb_device_free(context, reserve->memory);
     }
-    size_t ample = reserve->size + reserve->size / HEADROOM_DIVISOR;
-    pb_device_free(context, reserve->memory);
     *reserve = (pb_reserve){0};
+    return NULL;
+}
+
+static pb_error *grow_reserve(pb_context *context, pb_reserve *reserve, size_t size) {
+    size_t ample = reserve->size + reserve->size / HEADROOM_DIVISOR;
+    PB_RETURN_IF_ERROR(empty_reserve(context, reserve));
     if (ample > size) {
         pb_error_free(allocate(context, ample, &reserve->memory)); /* `size` may still fit */
     }
@@ -232,6 +258,14 @@ pb_error *pb_context_reserve(pb_context *context, pb_reserve *reserve, size_t si
     }
     PB_RETURN_IF_ERROR(allocate(context, size, &reserve->memory));
     reserve->size = size;
+    return NULL;
+}
+
+pb_error *pb_context_reserve(pb_context *context, pb_reserve *reserve, size_t size) {
+    if (!reserve->memory || size > reserve->size) {
+        PB_RETURN_IF_ERROR(grow_reserve(context, reserve, size));
+    }
+    reserve->is_captured |= context->is_capturing;
     return NULL;
 }
 
@@ -283,8 +317,7 @@ pb_error *pb_set_workspace(pb_context *context, void *memory, size_t size) {
         return pb_error_new(PB_INVALID, "a workspace must be on %s, and aligned to %d bytes",
                             context->device, driver->is_host ? PB_ALIGNMENT : GPU_ALIGNMENT);
     }
-    pb_device_free(context, context->workspace.memory);
-    context->workspace = (pb_reserve){0};
+    PB_RETURN_IF_ERROR(empty_reserve(context, &context->workspace));
     context->callers_workspace = (pb_buffer){memory, size};
     return NULL;
 }

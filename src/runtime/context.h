@@ -19,6 +19,7 @@ typedef struct pb_context_settings {
 typedef struct pb_reserve {
     void *memory;
     size_t size;
+    bool is_captured; /* a graph of the caller's holds its address */
 } pb_reserve;
 
 /* One input or output of an entry point. */
@@ -71,14 +72,20 @@ struct pb_context {
     size_t *variable_sizes;
     pb_allocator allocator;
     pb_reserve workspace;
+    PB_VECTOR(void *) retired; /* what reserves have given up, but captured graphs may still use */
     pb_buffer callers_workspace; /* takes its place, if it has data */
     void *counters;
     void *status;        /* an int32_t in host memory, where kernels record faults */
     int32_t host_status; /* that word, unless the driver has one */
 
-    bool is_busy; /* work may be queued that nobody has waited for */
+    bool is_busy;      /* work may be queued that nobody has waited for */
+    bool is_capturing; /* the run in progress goes into a graph of the caller's */
+    int64_t captured_runs;
     atomic_bool is_cancelled;
-    pb_tally *tallies; /* while profiling */
+    pb_progress_callback progress;
+    void *progress_user;
+    int64_t next_report; /* in nanoseconds; 0 until the run's first loop */
+    pb_tally *tallies;   /* while profiling */
 };
 
 /* Tells the driver that the entry point's values or addresses have changed. */
@@ -145,6 +152,9 @@ pb_error *pb_stage_out(pb_context *context, const pb_entry *entry);
 
 /* Queues the entry point's steps. It waits only where a step needs a value from the device. */
 pb_error *pb_steps_run(pb_context *context, pb_entry *entry);
+
+/* Whether any step does so. */
+bool pb_steps_need_values(const pb_routine *routine);
 
 /* The fault that a kernel has recorded so far, counting from 1; or 0. It does not wait. */
 static inline int32_t pb_steps_fault(const pb_context *context) {

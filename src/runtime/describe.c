@@ -69,6 +69,17 @@ static void write_ports(const summary *state, const char *key, const pb_port_vec
     pb_json_close(json, ']');
 }
 
+static bool has_loop(const pb_program *program, ptrdiff_t entry) {
+    PB_EACH (target, program->targets) {
+        PB_EACH (step, target->routines.items[entry].steps) {
+            if (step->kind == PB_STEP_LOOP) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 static void write_interface(const summary *state) {
     pb_json *json = state->json;
     pb_json_open(json, "dimensions", '[');
@@ -86,6 +97,8 @@ static void write_interface(const summary *state) {
         pb_json_string(json, "name", entry->name);
         write_ports(state, "inputs", &entry->inputs);
         write_ports(state, "outputs", &entry->outputs);
+        bool loops = has_loop(state->program, entry - state->program->entries.items);
+        pb_json_literal(json, "has_loop", loops ? "true" : "false");
         pb_json_close(json, '}');
     }
     pb_json_close(json, ']');

@@ -41,7 +41,8 @@ typedef struct pb_driver {
     pb_error *(*count_devices)(int32_t *count);
     pb_error *(*describe)(int32_t ordinal, pb_device_info *info);
 
-    /* 0 if the device cannot run this target of its own back end; else higher is better. */
+    /* 0 if the device cannot run this target of its own back end, with any version of the driver;
+     * else higher is better. */
     int32_t (*rate)(const pb_device_info *info, const pb_program_target *target);
 
     /* `constants` has a place for each of the program's, and gets the device's address of each
@@ -59,6 +60,11 @@ typedef struct pb_driver {
 
     /* Puts later work on the caller's stream, or on the queue's own, after all earlier work. */
     pb_error *(*use_stream)(pb_queue *queue, bool callers, void *stream);
+
+    /* Whether that stream is being captured into a graph; and the end of its use, after which the
+     * caller may destroy it. Both are NULL where there are no streams. */
+    bool (*is_capturing)(pb_queue *queue);
+    void (*return_stream)(pb_queue *queue);
 
     pb_error *(*allocate)(pb_queue *queue, size_t size, void **memory);
     void (*release)(pb_queue *queue, void *memory); /* waits for work that may use it */

@@ -1,6 +1,7 @@
-/* Choosing a device. Drivers are tried in order, and a device gets the target that it rates best.
- * A driver that the program has no code for is not even started, since that can take a quarter of a
- * second. The reason for each refusal is noted, for the error or for pb_context_passed_over. */
+/* Choosing a device. Drivers are tried in order, and a device gets the target that it rates best
+ * among those that load. A driver that the program has no code for is not even started, since that
+ * can take a quarter of a second. The reason for each refusal is noted, for the error or for
+ * pb_context_passed_over. */
 #include <stdio.h>
 #include <string.h>
 
@@ -55,37 +56,43 @@ static bool has_code_for(const pb_program *program, const pb_driver *driver) {
     return false;
 }
 
-/* The best target for a device. If there is none, the reason is noted. */
-static const pb_program_target *choose_target(search *state, const pb_driver *driver,
-                                              const char *device, const pb_device_info *info) {
-    const pb_program_target *best = NULL;
+/* 0 unless the device could run the target, given a new enough driver. */
+static int32_t rate(const pb_driver *driver, const pb_device_info *info,
+                    const pb_program_target *target) {
+    return strcmp(target->backend, driver->name) == 0 ? driver->rate(info, target) : 0;
+}
+
+typedef PB_VECTOR(const pb_program_target *) target_vector;
+
+/* The targets that a device can run, best first. If there is none, the reason is noted. */
+static target_vector list_targets(search *state, const pb_driver *driver, const char *device,
+                                  const pb_device_info *info) {
+    target_vector fitting = {0};
     const pb_program_target *too_new = NULL;
-    int32_t best_rating = 0;
-    for (int32_t i = 0; i < state->program->targets.count; i++) {
-        const pb_program_target *target = &state->program->targets.items[i];
-        if (strcmp(target->backend, driver->name) != 0) {
-            continue;
-        }
-        int32_t rating = driver->rate(info, target);
-        if (target->minimum_driver > info->driver_version) {
+    PB_EACH (target, state->program->targets) {
+        int32_t rating = rate(driver, info, target);
+        if (rating > 0 && target->minimum_driver > info->driver_version) {
             too_new = target;
-        } else if (rating > best_rating) {
-            best = target;
-            best_rating = rating;
+        } else if (rating > 0) {
+            PB_PUSH(state->arena, fitting, target);
+            int32_t place = fitting.count - 1;
+            for (; place > 0 && rate(driver, info, fitting.items[place - 1]) < rating; place--) {
+                fitting.items[place] = fitting.items[place - 1];
+            }
+            fitting.items[place] = target;
         }
     }
-    if (best) {
-        return best;
+    if (fitting.count == 0) {
+        pb_text reason = {.arena = state->arena};
+        pb_print(&reason, "this %s needs the target %s:%s", info->model, driver->name,
+                 info->architecture);
+        if (too_new) {
+            pb_print(&reason, ", and its driver is version %d, while %s needs %d or later",
+                     info->driver_version, too_new->name, too_new->minimum_driver);
+        }
+        note_refusal(state, device, pb_text_string(&reason));
     }
-    pb_text reason = {.arena = state->arena};
-    pb_print(&reason, "this %s needs the target %s:%s", info->model, driver->name,
-             info->architecture);
-    if (too_new) {
-        pb_print(&reason, ", and its driver is version %d, while %s needs %d or later",
-                 info->driver_version, too_new->name, too_new->minimum_driver);
-    }
-    note_refusal(state, device, pb_text_string(&reason));
-    return NULL;
+    return fitting;
 }
 
 static void try_device(search *state, const pb_driver *driver, int32_t ordinal) {
@@ -94,11 +101,21 @@ static void try_device(search *state, const pb_driver *driver, int32_t ordinal) 
     if (refuses(state, device, driver->describe(ordinal, &info))) {
         return;
     }
-    pb_placement placement = {driver, ordinal, choose_target(state, driver, device, &info)};
-    if (placement.target) {
-        refuses(
-            state, device,
-            pb_context_open(state->program, placement, device, state->settings, &state->context));
+    target_vector targets = list_targets(state, driver, device, &info);
+    PB_EACH (target, targets) {
+        pb_placement placement = {driver, ordinal, *target};
+        const pb_shared_image *image;
+        pb_error *error = pb_program_image(state->program, placement, &image);
+        if (!error) {
+            refuses(state, device,
+                    pb_context_open(state->program, placement, device, state->settings,
+                                    &state->context));
+            return;
+        }
+        refuses(state, device, pb_error_wrap(error, "loading %s", (*target)->name));
+        if (state->code == PB_OUT_OF_MEMORY) { /* the weights are as large for any target */
+            return;
+        }
     }
 }
 

@@ -2,7 +2,6 @@
  * and the images that devices have loaded) is kept apart, behind its `sharing` pointer. */
 #include "runtime/program.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -23,8 +22,8 @@ struct pb_program_sharing {
     atomic_int_fast64_t references;
     atomic_int_fast64_t holders; /* of its memory: each derived program, and 1 for the references */
     pb_program *original;        /* NULL unless it is derived */
-    pthread_mutex_t lock;        /* of `images` */
-    pb_shared_image *images;
+    pb_lock lock;                /* of `images` */
+    pb_shared_image *_Atomic images; /* so that a fork never finds a half-linked one */
     char *slab;
     size_t slab_left;
 };
@@ -39,7 +38,6 @@ pb_program *pb_program_new(void) {
     }
     atomic_init(&sharing->references, 1);
     atomic_init(&sharing->holders, 1);
-    pthread_mutex_init(&sharing->lock, NULL);
     program->sharing = sharing;
     return program;
 }
@@ -101,7 +99,6 @@ void pb_program_free(pb_program *program) {
         pb_program_free(shared->prepared);
         free(shared);
     }
-    pthread_mutex_destroy(&sharing->lock);
     let_go_of_memory(program);
 }
 
@@ -165,8 +162,8 @@ static pb_error *find_or_load(const pb_program *program, pb_placement placement,
 
 pb_error *pb_program_image(const pb_program *program, pb_placement placement,
                            const pb_shared_image **image) {
-    pthread_mutex_lock(&program->sharing->lock);
+    pb_lock_take(&program->sharing->lock);
     pb_error *error = find_or_load(program, placement, image);
-    pthread_mutex_unlock(&program->sharing->lock);
+    pb_lock_release(&program->sharing->lock);
     return error;
 }

@@ -5,9 +5,10 @@
 #ifndef PB_RUNTIME_PROGRAM_H
 #define PB_RUNTIME_PROGRAM_H
 
+#include "base/file_set.h"
 #include "base/type.h"
-#include "base/vector.h"
 #include "index/formula.h"
+#include "serialize/safetensors.h"
 
 typedef struct pb_program_symbol {
     const char *name;
@@ -162,9 +163,14 @@ struct pb_program {
     bool is_bindable, is_unpacked;
     pb_port_vector weights; /* of static shapes; those with no name are literals that recipes use */
     PB_VECTOR(pb_recipe) recipes;
-    pb_program *preparer; /* for the CPU; NULL if there are no recipes */
+    pb_digest_vector folded; /* what is built into the code, and new weights must agree with */
+    pb_program *preparer;    /* for the CPU; NULL if there are no recipes */
 
     const char *quantization; /* lines that give its error, or NULL; they are not saved */
+
+    /* What saving must not replace: the files that the program was made from, or that were written
+     * with it. The artifact that it was loaded from is apart, since pb_save may update that. */
+    pb_file_set files, artifact_file;
 };
 
 static inline bool pb_weight_is_literal(const pb_port *weight) {

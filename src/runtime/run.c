@@ -61,11 +61,26 @@ pb_error *pb_get_size(pb_context *context, int32_t entry, pb_role role, int32_t 
     return NULL;
 }
 
+/* A graph replays only the launches, so nothing in it can depend on what the host has read. */
+static pb_error *note_capture(pb_context *context, const pb_entry *entry) {
+    const pb_driver *driver = context->driver;
+    context->is_capturing = driver->is_capturing && driver->is_capturing(context->queue);
+    if (context->is_capturing && pb_steps_need_values(entry->routine)) {
+        return pb_error_new(PB_UNSUPPORTED,
+                            "'%s' cannot be captured into a graph: it has a branch, a loop or a "
+                            "size that depends on the data",
+                            entry->signature->name);
+    }
+    context->captured_runs += context->is_capturing;
+    return NULL;
+}
+
 static pb_error *enqueue(pb_context *context, pb_entry *entry, pb_tensors tensors,
                          bool on_callers_stream, void *stream) {
     atomic_store_explicit(&context->is_cancelled, false, memory_order_relaxed);
     PB_RETURN_IF_ERROR(pb_shapes_settle(context, entry));
     PB_RETURN_IF_ERROR(context->driver->use_stream(context->queue, on_callers_stream, stream));
+    PB_RETURN_IF_ERROR(note_capture(context, entry));
     context->is_busy = true;
     entry->has_run = false;
     PB_RETURN_IF_ERROR(pb_stage_in(context, entry, tensors));
@@ -84,14 +99,20 @@ pb_error *pb_enqueue(pb_context *context, int32_t entry, const pb_bytes *inputs,
     if (pb_steps_fault(context) != 0) {
         return pb_error_wrap(pb_steps_wait(context), "an earlier run");
     }
-    return enqueue(context, state, tensors, true, stream);
+    pb_error *error = enqueue(context, state, tensors, true, stream);
+    context->is_capturing = false;
+    if (context->driver->return_stream) {
+        context->driver->return_stream(context->queue);
+    }
+    return error;
 }
 
 pb_error *pb_wait(pb_context *context) {
     if (!context) {
         return pb_error_new(PB_INVALID, "the context is NULL");
     }
-    if (!context->is_busy) {
+    /* A replay of a captured run can leave a fault, though nothing has been queued here. */
+    if (!context->is_busy && pb_steps_fault(context) == 0) {
         return NULL;
     }
     context->is_busy = false;
@@ -117,6 +138,13 @@ pb_error *pb_run(pb_context *context, int32_t entry, const pb_bytes *inputs, siz
 void pb_cancel(pb_context *context) {
     if (context) {
         atomic_store_explicit(&context->is_cancelled, true, memory_order_relaxed);
+    }
+}
+
+void pb_set_progress(pb_context *context, pb_progress_callback callback, void *user) {
+    if (context) {
+        context->progress = callback;
+        context->progress_user = user;
     }
 }
 

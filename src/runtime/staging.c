@@ -94,6 +94,10 @@ static pb_error *place(pb_context *context, pb_binding *binding, bool is_input, 
         *address = binding->callers;
         return NULL;
     }
+    if (is_stray && context->is_capturing) {
+        return pb_error_new(PB_INVALID, "to be captured, the input '%s' may hold only 0 and 1",
+                            binding->port->name);
+    }
 
     PB_RETURN_IF_ERROR(pb_error_wrap(pb_context_reserve(context, &binding->stage, binding->size),
                                      "a copy of '%s'", binding->port->name));

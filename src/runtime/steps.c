@@ -32,6 +32,19 @@ static pb_error *check_cancellation(pb_context *context) {
     return is_cancelled ? pb_error_new(PB_CANCELLED, "the run was cancelled") : NULL;
 }
 
+static void report_progress(pb_context *context, const pb_step *loop, int64_t done, int64_t total) {
+    const int64_t interval = 50 * INT64_C(1000000);
+    int64_t now = pb_nanoseconds();
+    if (now < context->next_report) {
+        return;
+    }
+    bool is_due = context->next_report != 0;
+    context->next_report = now + interval;
+    if (is_due && context->progress(context->progress_user, loop->label, done, total) != 0) {
+        pb_cancel(context);
+    }
+}
+
 static bool is_straight(const pb_step *step) {
     return step->kind == PB_STEP_LAUNCH || step->kind == PB_STEP_COPY;
 }
@@ -105,6 +118,9 @@ static pb_error *run_loop(pb_context *context, pb_entry *entry, int32_t position
                                 " turns that it was compiled for",
                                 step->label, counter);
         }
+        if (context->progress) {
+            report_progress(context, step, counter, trips);
+        }
         PB_RETURN_IF_ERROR(check_cancellation(context));
         PB_RETURN_IF_ERROR(pb_shapes_assign(context, entry, step->symbol, counter));
         PB_RETURN_IF_ERROR(run_steps(context, entry, position + 1, step->lengths[0]));
@@ -145,6 +161,16 @@ static pb_error *run_steps(pb_context *context, pb_entry *entry, int32_t first, 
     return NULL;
 }
 
+bool pb_steps_need_values(const pb_routine *routine) {
+    PB_EACH (step, routine->steps) {
+        if (!is_straight(step) && step->kind != PB_STEP_CHECK) {
+            return true;
+        }
+    }
+    return false;
+}
+
 pb_error *pb_steps_run(pb_context *context, pb_entry *entry) {
+    context->next_report = 0;
     return run_steps(context, entry, 0, entry->routine->steps.count);
 }

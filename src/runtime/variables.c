@@ -12,6 +12,8 @@ typedef struct transfer {
 static void save(void *data) {
     transfer *work = data;
     pb_context *context = work->context;
+    pb_file_set_check_output(&work->arena, context->program->files, work->path);
+    pb_file_set_check_output(&work->arena, context->program->artifact_file, work->path);
     pb_stored_tensor_vector tensors = {0};
     for (int32_t i = 0; i < context->program->variables.count; i++) {
         size_t size = context->variable_sizes[i];
@@ -24,7 +26,7 @@ static void save(void *data) {
                 {port->name, port->type, NULL, port->rank, shape,
                  pb_source_in_memory(&work->arena, (pb_bytes){elements, size})});
     }
-    pb_safetensors_write(&work->arena, work->path, tensors);
+    pb_safetensors_write(&work->arena, work->path, &(pb_checkpoint){tensors});
 }
 
 static const void *read_elements(transfer *work, int32_t number, const pb_stored_tensor *found) {
@@ -43,7 +45,7 @@ static void load(void *data) {
     pb_context *context = work->context;
     pb_port_vector variables = context->program->variables;
     const void **contents = PB_NEW(&work->arena, const void *, variables.count);
-    pb_stored_tensor_vector tensors = pb_safetensors_open(&work->arena, work->path);
+    pb_stored_tensor_vector tensors = pb_safetensors_open(&work->arena, work->path).tensors;
     PB_EACH (tensor, tensors) {
         int32_t number = pb_tensor_find(context->program, 0, PB_VARIABLE, tensor->name);
         if (number < 0) {

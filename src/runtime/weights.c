@@ -2,10 +2,8 @@
  * one recipe at a time and go through the preparer, so the raw weights are never all in memory. */
 #include "runtime/weights.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "runtime/context.h"
 
 typedef struct maker {
@@ -166,25 +164,15 @@ void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *su
     }
 }
 
-static const char *format_tensor(pb_arena *arena, const char *type, const int64_t *shape,
-                                 int32_t rank) {
-    pb_text text = {.arena = arena};
-    pb_print(&text, "%s[", type);
-    for (int32_t axis = 0; axis < rank; axis++) {
-        pb_print(&text, "%s%" PRId64, axis ? ", " : "", shape[axis]);
-    }
-    pb_print(&text, "]");
-    return pb_text_string(&text);
-}
-
 void pb_require_match(pb_arena *arena, const pb_program *program, const pb_port *port,
                       const char *kind, const pb_stored_tensor *tensor) {
     int64_t shape[PB_MAX_RANK];
     pb_fixed_shape(program, port, shape);
     if (tensor->type != port->type || tensor->rank != port->rank ||
         (port->rank > 0 && memcmp(tensor->shape, shape, (size_t)port->rank * sizeof *shape) != 0)) {
+        pb_stored_tensor needed = {.type_name = pb_type_name(port->type), port->rank, shape};
         pb_fail(arena, PB_INVALID, "the %s '%s' is given as %s, but the program needs %s", kind,
-                port->name, format_tensor(arena, tensor->type_name, tensor->shape, tensor->rank),
-                format_tensor(arena, pb_type_name(port->type), shape, port->rank));
+                port->name, pb_stored_tensor_format(arena, tensor),
+                pb_stored_tensor_format(arena, &needed));
     }
 }

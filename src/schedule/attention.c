@@ -3,6 +3,8 @@
  * The search starts at the second contraction and walks towards the inputs, carrying coordinates
  * through views, so it does not care how heads were reshaped. The score is any elementwise function
  * of the first contraction: scales, masks and biases need no rules of their own. */
+#include <math.h>
+
 #include "schedule/fusion.h"
 
 enum {
@@ -102,8 +104,29 @@ static cursor past_nan_filter(matcher *state, cursor at) {
         !pb_node_is_splat(state->fusion->graph, inputs[1], &replacement) || replacement != 0) {
         return at;
     }
-    state->attention.zeroes_empty_rows = true;
+    state->attention.zeroed_rows = PB_ZEROES_NAN_ROWS;
     step(state, step(state, at, 0), 0);
+    return operand(state, at, 2);
+}
+
+/* Steps through select(peak == -inf, 0, p), and gives the peak too. */
+static cursor past_empty_filter(matcher *state, cursor at, cursor *peak) {
+    const pb_graph *graph = state->fusion->graph;
+    if (!is_map(state, at, PB_SELECT)) {
+        return at;
+    }
+    const pb_value *inputs = node_of(state, at)->inputs;
+    const pb_node *test = pb_node_at(graph, pb_under_views(graph, inputs[0]));
+    pb_bits replacement;
+    pb_bits limit;
+    if (test->kind != PB_NODE_MAP || test->op != PB_EQ ||
+        !pb_node_is_splat(graph, test->inputs[1], &limit) ||
+        pb_bits_to_real(pb_node_at(graph, test->inputs[1])->type, limit) != -INFINITY ||
+        !pb_node_is_splat(graph, inputs[1], &replacement) || replacement != 0) {
+        return at;
+    }
+    cursor condition = operand(state, at, 0);
+    *peak = is_map(state, condition, PB_EQ) ? operand(state, condition, 0) : condition;
     return operand(state, at, 2);
 }
 
@@ -240,8 +263,14 @@ static bool match(matcher *state) {
     cursor at = {root->inputs[0], pb_tuple_join(fusion->indices, &queries, &plan->inner.variables)};
     at = past_casts(state, past_views(state, at), type);
     at = past_casts(state, past_nan_filter(state, at), type);
+    cursor peak = {PB_NONE};
+    at = past_casts(state, past_empty_filter(state, at, &peak), type);
+    if (peak.value && state->attention.zeroed_rows == PB_ZEROES_NO_ROWS) {
+        state->attention.zeroed_rows = PB_ZEROES_EMPTY_ROWS;
+    }
     cursor score;
     if (!match_softmax(state, at, &score) ||
+        (peak.value && !reduces_keys(state, peak, PB_MAX, score)) ||
         pb_type_widened(node_of(state, score)->type) != PB_F32) {
         return false;
     }

@@ -1,6 +1,7 @@
 /* Fusion: the state that its stages share. pb_schedule_entry runs them in this order.
  *
  *   attention.c   finds each contraction, softmax and contraction that can be one kernel
+ *   rounding.c    finds the values whose last bits must not depend on how they are fused
  *   grouping.c    forwards: starts a group at each contraction or reduction, and lets consumers
  *                 join as its epilogue wherever their coordinates match
  *   binding.c     gives storages to the values that have no choice, such as inputs and outputs
@@ -49,7 +50,7 @@ typedef struct pb_attention {
     pb_tuple score_point;
     pb_tuple operand_points[2]; /* of the product's inputs */
     bool keys_come_first;       /* among those inputs */
-    bool zeroes_empty_rows;
+    pb_zeroed_rows zeroed_rows;
 } pb_attention;
 
 /* The values that one kernel computes. */
@@ -91,8 +92,17 @@ typedef struct pb_demand {
     bool is_next_value;    /* of a variable: nothing else uses the storage until the run ends */
 } pb_demand;
 
+/* How closely a kernel must follow the graph in computing a float. Each includes the one before. */
+typedef enum pb_rounding {
+    PB_ROUND_FREELY,
+    PB_ROUND_SHORT_FLOATS, /* a 16-bit value is rounded, though it is not stored */
+    PB_ROUND_ALWAYS,       /* a product is rounded before it is added to anything */
+} pb_rounding;
+
 typedef struct pb_value_facts {
     int32_t use_count;
+    pb_rounding rounding;
+    bool is_exponent;              /* it goes on to an exponential, through elementwise steps */
     const pb_expansion *expansion; /* of a contraction: its right operand, which is then not read */
     int32_t turn;                  /* of the last group that it depends on */
     int32_t floor;                 /* the turn of the last size that was read before it */
@@ -134,6 +144,7 @@ typedef struct pb_fusion {
 } pb_fusion;
 
 void pb_find_attention(pb_fusion *fusion);
+void pb_find_roundings(pb_fusion *fusion);
 void pb_form_groups(pb_fusion *fusion);
 void pb_bind_storages(pb_fusion *fusion);
 void pb_place_values(pb_fusion *fusion);
@@ -155,6 +166,14 @@ bool pb_is_better_deferred(const pb_fusion *fusion, pb_value value);
 bool pb_is_first_read(const pb_value_facts *facts, const pb_read *read);
 
 bool pb_can_be_recomputed(const pb_node *node);
+
+/* ---- rounding.c ---- */
+
+/* An element of a value, rounded if the value's readers need that. */
+pb_term pb_round_as_needed(pb_fusion *fusion, pb_value value, pb_term term);
+
+/* An element of a map that adds or subtracts, from those of its inputs. */
+pb_term pb_add_as_needed(pb_fusion *fusion, const pb_node *sum, pb_term a, pb_term b);
 
 /* ---- masks.c ---- */
 

@@ -285,7 +285,9 @@ static void visit(grouper *state, pb_value value) {
         break;
     case PB_NODE_CHECK:
     case PB_NODE_SIZE:
-        if (uses_data_symbol(fusion, node->expression)) {
+        if (node->expression == PB_NO_INDEX) { /* a check of data is a kernel */
+            start(state, PB_GROUP_ALONE, value);
+        } else if (uses_data_symbol(fusion, node->expression)) {
             state->floor = start(state, PB_GROUP_ALONE, value)->turn;
         } else { /* a check that is decided when its block starts */
             pb_group_new(fusion, PB_GROUP_ALONE, value)->turn = -1;

@@ -67,6 +67,9 @@ static pb_term lower_map(pb_lowering *lowering, const pb_node *node, const pb_tu
     if (node->op == PB_NARROW) {
         return operands[0];
     }
+    if (node->op == PB_ADD || node->op == PB_SUB) {
+        return pb_add_as_needed(lowering->fusion, node, operands[0], operands[1]);
+    }
     if (node->op == PB_CAST) {
         return widen(terms, pb_term_cast(terms, operands[0], node->type));
     }
@@ -216,7 +219,7 @@ pb_term pb_lower(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
     pb_element key = {value, *point};
     pb_term term = (pb_term)pb_map_get(&lowering->known, &key, sizeof key, PB_NO_TERM);
     if (term == PB_NO_TERM) {
-        term = lower_anew(lowering, value, point);
+        term = pb_round_as_needed(lowering->fusion, value, lower_anew(lowering, value, point));
         pb_map_set(lowering->fusion->arena, &lowering->known, &key, sizeof key, term);
     }
     return term;
@@ -227,7 +230,7 @@ void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number) {
     pb_type type = pb_type_widened(pb_node_at(fusion->graph, value)->type);
     pb_element key = {value, fusion->facts[value].point};
     pb_map_set(fusion->arena, &lowering->known, &key, sizeof key,
-               pb_term_given(terms_of(lowering), type, number));
+               pb_round_as_needed(fusion, value, pb_term_given(terms_of(lowering), type, number)));
     PB_PUSH(fusion->arena, lowering->elements, key);
 }
 

@@ -116,7 +116,8 @@ static void read_for_group(pb_fusion *fusion, pb_value value) {
                     (pb_read){group, facts->point, pb_value_size(fusion->graph, value)});
         return;
     }
-    bool reads_tensors = node->kind >= PB_NODE_SCATTER && node->kind <= PB_NODE_CONTRACT;
+    bool reads_tensors = (node->kind >= PB_NODE_SCATTER && node->kind <= PB_NODE_CONTRACT) ||
+                         node->kind == PB_NODE_CHECK;
     /* A scatter's data is already in place. */
     int32_t end = facts->expansion ? 1 : node->input_count;
     for (int32_t i = node->kind == PB_NODE_SCATTER; reads_tensors && i < end; i++) {

@@ -48,6 +48,9 @@ static void add_store_terms(pb_term_pool *terms, pb_store_vector stores, pb_term
     PB_EACH (store, stores) {
         PB_PUSH(terms->indices->arena, *roots, store->value);
         pb_index_subscripts(terms, store->offset, roots);
+        for (int32_t i = 0; i < store->guard.count; i++) {
+            pb_index_subscripts(terms, store->guard.conditions[i], roots);
+        }
     }
 }
 
@@ -97,4 +100,11 @@ pb_index_vector pb_plan_indices(pb_term_pool *terms, const pb_plan *plan) {
     add_store_indices(arena, plan->stores, &indices);
     add_conditions(arena, plan->visible, &indices);
     return indices;
+}
+
+bool pb_is_long_sum(const pb_term_pool *terms, const pb_reduction *reduction, pb_index steps) {
+    const int64_t longest_plain_sum = 256; /* its error is at most a few parts in a million */
+    return reduction->combiner == PB_ADD &&
+           pb_type_is(pb_term_at(terms, reduction->operand)->type, PB_FLOAT) &&
+           pb_index_at(terms->indices, steps)->high > longest_plain_sum;
 }

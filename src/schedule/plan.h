@@ -85,6 +85,13 @@ typedef struct pb_stage {
     pb_store_vector stores;
 } pb_stage;
 
+/* Which queries of an attention give 0 where their softmax is NaN. Each includes the one before. */
+typedef enum pb_zeroed_rows {
+    PB_ZEROES_NO_ROWS,
+    PB_ZEROES_EMPTY_ROWS, /* every score is minus infinity */
+    PB_ZEROES_NAN_ROWS,
+} pb_zeroed_rows;
+
 typedef struct pb_plan {
     pb_skeleton skeleton;
     const char *label; /* the user's layers */
@@ -102,9 +109,9 @@ typedef struct pb_plan {
     pb_type accumulator; /* f32, f64 or an integer type */
 
     pb_term score;
-    pb_guard visible;       /* of batch, rows and inner: elsewhere a key has no weight */
-    pb_term visible_score;  /* what `score` comes to where `visible` holds */
-    bool zeroes_empty_rows; /* a query whose softmax is NaN (all is masked, say) gives 0 */
+    pb_guard visible;      /* of batch, rows and inner: elsewhere a key has no weight */
+    pb_term visible_score; /* what `score` comes to where `visible` holds */
+    pb_zeroed_rows zeroed_rows;
 
     bool descending;
 
@@ -130,6 +137,11 @@ pb_index_vector pb_plan_indices(pb_term_pool *terms, const pb_plan *plan);
 
 /* Splits, merges and renumbers the axes, as described above. */
 void pb_plan_normalize(pb_term_pool *terms, pb_plan *plan);
+
+/* Whether an accumulator that takes up to `steps` of the reduction's terms, one after another,
+ * would lose digits that a pairwise sum keeps. The skeleton must then keep track of what it loses.
+ */
+bool pb_is_long_sum(const pb_term_pool *terms, const pb_reduction *reduction, pb_index steps);
 
 /* Every term that the plan evaluates, operands first. */
 pb_term_vector pb_plan_terms(pb_term_pool *terms, const pb_plan *plan);

@@ -150,7 +150,7 @@ static void plan_attention(planner *state) {
     pb_type type = operand_type(state, 0);
     plan->skeleton = PB_SKELETON_ATTENTION;
     plan->accumulator = PB_F32;
-    plan->zeroes_empty_rows = attention->zeroes_empty_rows;
+    plan->zeroed_rows = attention->zeroed_rows;
     pb_lower_as_given(&state->lowering, attention->product, 0);
     pb_lower_as_given(&state->lowering, state->group->root, 1);
     for (int32_t i = 0; i < 2; i++) {
@@ -179,6 +179,37 @@ static pb_tuple span_along_axis(planner *state) {
     return point;
 }
 
+static pb_term minus(pb_term_pool *terms, pb_term a, pb_term b) {
+    return pb_term_op(terms, PB_SUB, a, b, PB_NO_TERM);
+}
+
+/* One step of a compensated sum: what rounding takes from the total is stored for the row, and
+ * joins its next element. So the error does not grow with the length. */
+static pb_term add_compensated(planner *state, pb_guard has_begun, pb_term so_far,
+                               pb_term element) {
+    pb_term_pool *terms = state->terms;
+    pb_index_pool *indices = state->fusion->indices;
+    const pb_axes *rows = &state->plan->rows;
+    pb_type type = pb_term_at(terms, so_far)->type;
+    pb_term zero = pb_term_constant(terms, type, 0);
+    pb_storage excesses =
+        pb_storage_temporary(state->fusion->schedule, type, pb_axes_size(indices, rows));
+    pb_index row = pb_flatten(indices, &rows->variables, &rows->extents);
+    pb_term carried =
+        pb_term_guard(terms, has_begun, pb_term_load(terms, type, excesses, row), zero);
+    pb_term addend = minus(terms, element, carried);
+    pb_term total = pb_term_op(terms, PB_ADD, so_far, addend, PB_NO_TERM);
+
+    /* Knuth's two-sum. It gives NaN once the total is infinite, which must not be carried. */
+    pb_term added = minus(terms, total, so_far);
+    pb_term excess =
+        minus(terms, minus(terms, added, addend), minus(terms, so_far, minus(terms, total, added)));
+    pb_term is_number = pb_term_op(terms, PB_EQ, excess, excess, PB_NO_TERM);
+    PB_PUSH(state->fusion->arena, state->plan->stores,
+            {excesses, row, pb_term_op(terms, PB_SELECT, is_number, excess, zero)});
+    return total;
+}
+
 static void plan_scan(planner *state) {
     pb_index_pool *indices = state->fusion->indices;
     pb_placement home = state->fusion->facts[state->group->root].home;
@@ -186,13 +217,16 @@ static void plan_scan(planner *state) {
     pb_tuple point = span_along_axis(state);
     pb_tuple before = point;
     before.at[state->root->axis] = pb_index_plus(indices, point.at[state->root->axis], -1);
+    pb_guard has_begun = pb_guard_require(indices, (pb_guard){0}, before.at[state->root->axis]);
     pb_term so_far = pb_term_guard(
-        state->terms, pb_guard_require(indices, (pb_guard){0}, before.at[state->root->axis]),
+        state->terms, has_begun,
         pb_term_load(state->terms, type, home.storage,
                      pb_placement_at(state->fusion, home, &before)),
         pb_term_constant(state->terms, type, pb_scalar_identity(state->root->op, type)));
     pb_term element = pb_lower(&state->lowering, state->root->inputs[0], &point);
-    pb_term total = pb_term_op(state->terms, state->root->op, so_far, element, PB_NO_TERM);
+    pb_term total = state->root->op == PB_ADD && pb_type_is(type, PB_FLOAT)
+                        ? add_compensated(state, has_begun, so_far, element)
+                        : pb_term_op(state->terms, state->root->op, so_far, element, PB_NO_TERM);
     state->plan->skeleton = PB_SKELETON_MAP;
     PB_PUSH(state->fusion->arena, state->plan->stores, store_of(state, home, &point, total));
 }
@@ -275,6 +309,35 @@ static void plan_scatter(planner *state) {
     PB_PUSH(fusion->arena, state->plan->stores, store);
 }
 
+/* A kernel records a fault through a subscript that is out of range, which then gives 0. So this
+ * one takes element 1 of two where the condition holds, and element 2 where it does not. Only a
+ * store keeps a term alive, and that one happens only after the fault. */
+static void plan_check(planner *state) {
+    pb_fusion *fusion = state->fusion;
+    pb_schedule *schedule = fusion->schedule;
+    pb_value condition = state->root->inputs[0];
+    state->plan->skeleton = PB_SKELETON_MAP;
+    state->plan->rows =
+        pb_span(fusion, PB_FIRST_PLAN_VARIABLE, &pb_node_at(fusion->graph, condition)->shape, ~0U,
+                &fusion->layouts[condition], &state->point);
+    pb_term position = pb_term_op(
+        state->terms, PB_SELECT, pb_lower(&state->lowering, condition, &state->point),
+        pb_term_constant(state->terms, PB_I64, 1), pb_term_constant(state->terms, PB_I64, 2));
+    PB_PUSH(fusion->arena, schedule->faults,
+            pb_format(fusion->arena, "%s: %s", state->root->origin, state->root->name));
+    pb_index zero = pb_index_constant(fusion->indices, 0);
+    pb_index holds = pb_term_subscript(
+        state->terms, position, pb_index_constant(fusion->indices, 2), schedule->faults.count - 1);
+    pb_store store = {
+        pb_storage_temporary(schedule, PB_I32, pb_index_constant(fusion->indices, 1)),
+        zero,
+        pb_term_constant(state->terms, PB_I32, 0),
+        pb_guard_require(fusion->indices, (pb_guard){0},
+                         pb_index_sub(fusion->indices, zero, holds)),
+    };
+    PB_PUSH(fusion->arena, state->plan->stores, store);
+}
+
 /* The root's layer, and then the others that the kernel works for. */
 static const char *label_of(const planner *state) {
     const char *named[MOST_NAMED_LAYERS] = {state->root->origin};
@@ -304,6 +367,10 @@ static void plan_alone(planner *state) {
     if (state->root->kind == PB_NODE_SCATTER) {
         if (!is_empty(state->fusion, state->root->inputs[1])) {
             plan_scatter(state);
+        }
+    } else if (state->root->kind == PB_NODE_CHECK) {
+        if (!is_empty(state->fusion, state->root->inputs[0])) {
+            plan_check(state);
         }
     } else if (!is_empty(state->fusion, state->group->root)) {
         (state->root->kind == PB_NODE_SCAN ? plan_scan : plan_sort)(state);

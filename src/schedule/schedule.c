@@ -49,11 +49,22 @@ static pb_index limit_of(const pb_fusion *fusion, pb_index index) {
                                         : pb_index_constant(fusion->indices, symbol->maximum);
 }
 
+static void add_launch(pb_fusion *fusion, pb_group *group) {
+    const pb_plan *plan = group->plan.custom ? &group->plan : pb_plan_group(fusion, group);
+    if (plan) {
+        add_action(fusion, (pb_action){PB_STEP_LAUNCH, plan->label, plan});
+    }
+}
+
 static void add_group(pb_fusion *fusion, pb_group *group) {
     const pb_node *node = pb_node_at(fusion->graph, group->root);
     pb_storage scalar = fusion->facts[group->root].home.storage;
     switch (node->kind) {
     case PB_NODE_CHECK:
+        if (node->input_count > 0) {
+            add_launch(fusion, group);
+            break;
+        }
         add_action(fusion, (pb_action){PB_STEP_CHECK,
                                        pb_format(fusion->arena, "%s: %s", node->origin, node->name),
                                        .value = node->expression});
@@ -75,12 +86,8 @@ static void add_group(pb_fusion *fusion, pb_group *group) {
                     node, 1);
         break;
     }
-    default: {
-        const pb_plan *plan = group->plan.custom ? &group->plan : pb_plan_group(fusion, group);
-        if (plan) {
-            add_action(fusion, (pb_action){PB_STEP_LAUNCH, plan->label, plan});
-        }
-    }
+    default:
+        add_launch(fusion, group);
     }
 }
 
@@ -144,6 +151,7 @@ pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entr
     count_uses(&fusion);
 
     pb_find_attention(&fusion);
+    pb_find_roundings(&fusion);
     pb_form_groups(&fusion);
     pb_bind_storages(&fusion);
     pb_place_values(&fusion);

@@ -51,6 +51,7 @@ def running(artifact, *flags):
         ("compile m -o", "-o needs a value"),
         ("compile m n -o out.pbart", '"n" is one argument too many'),
         ("compile m -o out.pbart --fast", "no flag --fast"),
+        ("compile m -o out.pbart --save_weights w", "did you mean --save-weights"),
         ("compile m -o out.pbart --shape 1x3", "--shape takes INPUT="),
         ("run a", "--output-dir is missing"),
         ("run a --output-dir . --input x.npy", "--input takes NAME=FILE"),
@@ -162,12 +163,14 @@ def test_no_driver(pb, refused, model, artifact, inputs):
     refused(compiling(model, "--target", "cuda"), "driver|GPU", "cuda:sm_")
 
 
-def limit_files_to_100_bytes():
+def limit_files_to_a_megabyte():
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
 
 
-def test_an_output_that_cannot_be_written(refused, model, artifact, inputs):
+def test_an_output_that_cannot_be_written(pb, refused, model, artifact, inputs):
     refused(["compile", model, "-o", "absent/m.pbart"], "absent/m.pbart", "No such file")
     refused(["run", artifact, *inputs, "--output-dir", "x.npy"], "x.npy", "Not a directory")
-    refused(running(artifact, *inputs), "too large", preexec_fn=limit_files_to_100_bytes)
+    np.save("x.npy", np.zeros((2**18, 3), np.float32))
+    pb("compile", model, "-o", "large.pbart", "--dim", f"batch={2**18}")
+    refused(running("large.pbart", *inputs), "too large", preexec_fn=limit_files_to_a_megabyte)

@@ -33,7 +33,10 @@ def test_portable_stores_its_weights_once_with_nvrtc_12(pb, folder, nvrtc_12):
     pb("compile", "model.onnx", "-o", "all.pbart", "--target", "portable", env=nvrtc_12)
     targets = json.loads(pb("inspect", "all.pbart", "--json").stdout)["targets"]
     assert {"cpu:x86-64-v2", "cuda:sm_75", "cuda:sm_90"} <= {target["name"] for target in targets}
-    assert {each["minimum_driver"] for each in targets if "cuda" in each["name"]} == {12000}
+    drivers = {each["name"]: each["minimum_driver"] for each in targets if "cuda" in each["name"]}
+    (ptx,) = (each for each in targets if each["name"] == "cuda:compute_80")
+    assert drivers.pop(ptx["name"]) == 12000 + 10 * int(ptx["toolchain"].partition(".")[2])
+    assert set(drivers.values()) == {12000}
     assert (folder / "all.pbart").stat().st_size < 1.2 * WIDTH * WIDTH * 4
 
 

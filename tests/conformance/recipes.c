@@ -103,6 +103,7 @@ const written_case arithmetic_recipes[] = {
     {"conv/1d", "conv(f32[2,20,50], $f32[16,20,3], _ | pads=1,1 strides=2)"},
     {"conv/3d", "conv(f32[1,4,5,6,7], $f32[8,4,3,3,3], _ | pads=1,1,1,1,1,1)"},
     {"conv/transposed", "conv_transpose(f32[1,16,6,7], $f32[16,8,4,4], $f32[8] | strides=2,2 pads=1,1,1,1)"},
+    {"conv/transposed-uneven", "relu(conv_transpose(f32[1,16,6,7], $f32[16,8,3,1], $f32[8] | strides=2,2))"},
     {"conv/input-filter", "conv(f32[1,16,8,8], f32[16,16,3,3], _)"},
     {"conv/residual", "x = relu(conv(f32[2,8,10,10], $f32[32,8,1,1], _)); relu(add(" BATCH_NORM("conv(x, $f32[32,32,3,3], _" PADDED ")", 32) ", x))"},
     {"conv/inverted-residual", "x = relu(conv(f32[1,16,14,14], $f32[96,16,1,1], _)); conv(relu(conv(x, $f32[96,1,3,3], _ | group=96 pads=1,1,1,1)), $f32[24,96,1,1], _)"},

@@ -89,6 +89,14 @@ const written_case text_cases[] = {
     {"fault/check",
      "dim n = 1:9:50\n x = input f32[n]\n check n >= 40 else \"too short\"\n y = neg x\n"
      "output y\n"},
+    {"fault/require",
+     "x = input f32[7, 50]\n y = neg x\n p = lt x, y\n require p else \"too large\"\n output y\n"},
+    {"fault/require-in-an-unused-branch",
+     "x = input f32[40]\n y = neg x\n p = lt x, y\n c = reduce or p along 0\n"
+     "_ = if c {\n require p else \"too large\"\n yield x\n } else {\n yield y\n }\n output y\n"},
+    {"control/requirements-hold",
+     "dim n = 0:9:50\n x = input f32[n, 33]\n y = abs x\n p = le x, y\n require p else \"never\"\n"
+     "s = reduce max y along 0, 1\n q = eq s, s\n require q else \"never\"\n output y\n"},
 
     {"state/accumulate",
      "total = variable f32[33] {1}\n x = input f32[33]\n next = add total, x\n"

@@ -57,10 +57,10 @@ static const example examples[] = {
     {"conv", "f32[1,500,7,7] =f32[30,500,3,3]", "strides=2,2 pads=1,1,1,1", 2},
     {"conv", "f32[1,32,n] f32[12,16,5]", "group=2 dilations=2 pads=4,4"},
 
-    /* A change of layout, and Winograd's three. */
-    {"conv", "f32[2,64,22,19] =f32[50,64,3,3] =f32[50]", "pads=1,1,1,1", 4, "relu"},
+    /* A change of layout, Winograd's three, and the one that waits for an alarm. */
+    {"conv", "f32[2,64,22,19] =f32[50,64,3,3] =f32[50]", "pads=1,1,1,1", 5, "relu"},
     {"conv", "f32[1,128,8,8] =f32[144,128,3,3]", ""},
-    {"conv", "f32[1,64,n,30] =f32[64,64,3,3]", "pads=2,0,0,2", 4},
+    {"conv", "f32[1,64,n,30] =f32[64,64,3,3]", "pads=2,0,0,2", 5},
 
     {"attention", "f32[1,3,50,32] f32[1,3,50,32] f32[1,3,50,32]", "", 1},
     {"attention", "f32[1,1,301,20] f32[1,1,301,20] f32[1,1,301,11]", "is_causal=1", 1},

@@ -31,7 +31,7 @@ const char *find_program(pb_arena *arena, const char *name) {
 }
 
 bool runs_natively(const char *architecture) {
-    return !architecture || pb_host_rate(pb_host_architecture(), architecture) > 0;
+    return !architecture || pb_host_rate(pb_host_levels(), architecture) > 0;
 }
 
 static bool is_installed(const char *name) {

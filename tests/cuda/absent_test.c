@@ -36,9 +36,10 @@ static void nvrtc_says_what_is_wrong(void **state) {
     (void)state;
     pb_nvrtc_identity identity;
     setenv("PB_NVRTC_LIBRARY", PB_BINARY_DIR "/no such library", 1);
-    assert_fails(pb_nvrtc_identify(&identity), PB_UNAVAILABLE, "cannot open PB_NVRTC_LIBRARY");
+    assert_fails(pb_nvrtc_identify("sm_86", &identity), PB_UNAVAILABLE,
+                 "cannot open PB_NVRTC_LIBRARY");
     setenv("PB_NVRTC_LIBRARY", "libm.so.6", 1);
-    assert_fails(pb_nvrtc_identify(&identity), PB_UNAVAILABLE, "needs NVRTC 12 or 13");
+    assert_fails(pb_nvrtc_identify("sm_86", &identity), PB_UNAVAILABLE, "needs NVRTC 12 or 13");
 
     use_emulator("sm_86");
     pb_buffer code;

@@ -27,6 +27,7 @@ static const attention_case cases[] = {
     {"heads of two lines", 2, 128, SELF("f16[1,260,128]", SCALED)},
     {"the largest heads", 1, 64, SELF("f16[1,70,256]", "0.1:f16 mul/2 ")},
     {"tile after tile", 2, 32, ATTEND("f16[280,40,16]", "f16[280,40,16]", "f16[280,40,8]", "")},
+    {"huge scores", 1, 32, SELF("bf16[2,70,16]", "1e12:bf16 mul/2 ")},
     {"causal", 2, 64, SELF("f16[2,300,16]", HIDE("(300,300)", "1", "1"))},
     {"causal, in pairs of tiles", 1, 32, SELF("f16[280,70,16]", HIDE("(70,70)", "1", "1"))},
     {"a sliding window", 1, 32,

@@ -247,7 +247,7 @@ static void targets_are_rated_by_what_the_device_can_run(void **state) {
     (void)state;
     pb_device_info ada = {.architecture = "sm_89", .driver_version = 12040};
     const char *best_first[] = {"sm_89", "sm_86", "sm_80", "compute_80", "compute_75"};
-    const char *unfit[] = {"sm_75", "sm_90", "compute_90", "gfx942", "sm_", "sm_89x"};
+    const char *unfit[] = {"sm_75", "sm_87", "sm_90", "compute_90", "gfx942", "sm_", "sm_89x"};
     int32_t better = INT32_MAX;
     for (int32_t i = 0; i < PB_COUNT(best_first); i++) {
         int32_t rating =
@@ -259,8 +259,6 @@ static void targets_are_rated_by_what_the_device_can_run(void **state) {
         assert_int_equal(pb_cuda_driver.rate(&ada, &(pb_program_target){.architecture = unfit[i]}),
                          0);
     }
-    pb_program_target newer = {.architecture = "sm_89", .minimum_driver = 13000};
-    assert_int_equal(pb_cuda_driver.rate(&ada, &newer), 0);
 }
 
 #define COUNTED_TEST(name) cmocka_unit_test_setup_teardown(name, note_counts, nothing_is_left)

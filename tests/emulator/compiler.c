@@ -82,21 +82,27 @@ int compile_for_host(void *program, const char *architecture, char *const defini
     if (!job->log.data || !job->module.data) {
         return COMPILER_OUT_OF_MEMORY;
     }
-    emulated_module header = {EMULATED_MODULE_MAGIC,
+    emulated_module header = {EMULATED_MODULE_MAGIC, .compiler_version = job->compiler_version,
                               .size = (unsigned)(job->module.size - sizeof header)};
     snprintf(header.architecture, sizeof header.architecture, "%s", architecture);
     memcpy(job->module.data, &header, sizeof header);
     return compiled ? 0 : COMPILATION_FAILED;
 }
 
-int create_compilation(void **program, const char *source) {
+int create_compilation(void **program, const char *source, const char *header_name) {
     compilation *job = calloc(1, sizeof *job);
     if (!job || !(job->source = strdup(source))) {
         free(job);
         return COMPILER_OUT_OF_MEMORY;
     }
+    snprintf(job->header_name, sizeof job->header_name, "%s", header_name);
     *program = job;
     return 0;
+}
+
+int fail_compilation(compilation *job, const char *log) {
+    job->log = (contents){strdup(log), strlen(log)};
+    return job->log.data ? COMPILATION_FAILED : COMPILER_OUT_OF_MEMORY;
 }
 
 int destroy_compilation(void **program) {

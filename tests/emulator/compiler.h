@@ -16,11 +16,14 @@ typedef struct contents {
 
 typedef struct compilation {
     char *source;
+    char header_name[32]; /* of the first that it was given, or empty */
+    int compiler_version;
     contents log, module;
 } compilation;
 
-int create_compilation(void **program, const char *source);
+int create_compilation(void **program, const char *source, const char *header_name);
 int destroy_compilation(void **program);
+int fail_compilation(compilation *job, const char *log);
 
 /* `definitions` are options of the host's compiler; the second may be NULL. */
 int compile_for_host(void *program, const char *architecture, char *const definitions[2]);
@@ -31,8 +34,8 @@ int compile_for_host(void *program, const char *architecture, char *const defini
 #define PROGRAM_FUNCTIONS(prefix)                                                                  \
     int prefix##CreateProgram(void **program, const char *source, const char *name, int count,     \
                               const char *const *headers, const char *const *names) {              \
-        (void)name, (void)count, (void)headers, (void)names;                                       \
-        return create_compilation(program, source);                                                \
+        (void)name, (void)headers;                                                                 \
+        return create_compilation(program, source, count > 0 ? names[0] : "");                     \
     }                                                                                              \
     int prefix##DestroyProgram(void **program) {                                                   \
         return destroy_compilation(program);                                                       \

@@ -172,6 +172,12 @@ int cuModuleLoadData(void **module, const void *code) {
             "the emulator runs only what its own compiler made");
     REQUIRE(device_runs(header.architecture), NO_BINARY_FOR_GPU,
             "code for %s does not run on this GPU", header.architecture);
+    int driver;
+    cuDriverGetVersion(&driver);
+    REQUIRE(header.compiler_version / 1000 <= driver / 1000, INVALID_IMAGE,
+            "the code is of a later major version than the driver");
+    REQUIRE(!strstr(header.architecture, "compute_") || header.compiler_version <= driver,
+            UNSUPPORTED_PTX_VERSION, "the PTX is of a later version than the driver");
 
     int descriptor = memfd_create("emulated kernel", MFD_CLOEXEC);
     REQUIRE(descriptor >= 0, OUT_OF_MEMORY, "the emulator cannot make a file for a module");

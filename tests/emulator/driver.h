@@ -28,9 +28,12 @@ enum {
     INVALID_IMAGE = 200,
     INVALID_CONTEXT = 201,
     NO_BINARY_FOR_GPU = 209,
+    UNSUPPORTED_PTX_VERSION = 222,
+    INVALID_HANDLE = 400,
     NOT_FOUND = 500,
     LAUNCH_FAILED = 719,
     CAPTURE_UNSUPPORTED = 900,
+    CAPTURE_INVALIDATED = 901,
 };
 
 enum {
@@ -45,6 +48,8 @@ enum {
 #define IN_CONTEXT                                                                                 \
     LOCKED;                                                                                        \
     MAY_FAIL;                                                                                      \
+    REQUIRE_CONTEXT
+#define REQUIRE_CONTEXT                                                                            \
     REQUIRE(current_device() >= 0, INVALID_CONTEXT, "%s needs a current context", __func__)
 #define MAY_FAIL REQUIRE(!is_made_to_fail(__func__), OUT_OF_MEMORY, "%s was made to fail", __func__)
 bool is_made_to_fail(const char *function);
@@ -57,6 +62,18 @@ int refuse(int status, const char *format, ...) __attribute__((format(printf, 2,
     do {                                                                                           \
         if (!(condition)) {                                                                        \
             return refuse(__VA_ARGS__);                                                            \
+        }                                                                                          \
+    } while (0)
+
+/* For what a real driver does not check. It is counted, since the caller may ignore the status. */
+#define ASSUME(condition, ...) REQUIRE((condition) || !++emulator_counts.misuses, __VA_ARGS__)
+
+/* Passes on the failure of a part of a call. */
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        int failure = (call);                                                                      \
+        if (failure != 0) {                                                                        \
+            return failure;                                                                        \
         }                                                                                          \
     } while (0)
 
@@ -83,6 +100,7 @@ typedef struct chip {
     int default_shared_bytes, most_shared_bytes; /* of a block, before and after asking for more */
     unsigned long long most_threads;             /* along a grid's first axis */
     emulated_family family;                      /* AMD's, if it has matrix units */
+    bool has_rocm_graphs; /* patches leak, and a graph that is destroyed is gone at once */
 } chip;
 
 chip device_chip(void);
@@ -105,6 +123,7 @@ bool device_margins_are_whole(void);
 
 /* Whether the range lies in one allocation. */
 bool is_device_memory(const void *address, size_t size);
+bool was_freed(const void *address);
 size_t device_memory_bytes(void);
 
 /* Until a kernel that starts early has waited, it may only read what the host has uploaded. */
@@ -127,5 +146,9 @@ int run_launch(const launch *request);
 /* ---- stream.c ---- */
 
 void drain_all_streams(void);
+
+/* Fails, and spoils every capture under way, if this thread may not make the call during them.
+ * A call that waits for the whole device is not allowed even in the relaxed mode. */
+int check_captures(const char *function, bool waits_for_device);
 
 #endif

@@ -18,6 +18,7 @@ typedef struct graph {
     node **nodes;
     edge *edges;
     size_t node_count, edge_count;
+    int argument_slots;
 } graph;
 
 static size_t number_of(const void *handle) {
@@ -72,6 +73,12 @@ int cuGraphDestroy(void *handle) {
 }
 
 int cuGraphExecDestroy(void *executable) {
+    {
+        LOCKED;
+        ASSUME(!device_chip().has_rocm_graphs || !is_running(executable), INVALID_VALUE,
+               "a graph is destroyed while it runs");
+        emulator_counts.argument_slots -= ((graph *)executable)->argument_slots;
+    }
     return cuGraphDestroy(executable);
 }
 
@@ -175,6 +182,10 @@ int cuGraphExecKernelNodeSetParams_v2(void *executable, void *handle,
     patched->geometry = kernel->geometry;
     memcpy(patched->parameter, kernel->parameters[0], patched->kernel->entry->parameter_bytes);
     emulator_counts.nodes_patched++;
+    if (device_chip().has_rocm_graphs) {
+        ((graph *)executable)->argument_slots++;
+        emulator_counts.argument_slots++;
+    }
     return check_launch(patched);
 }
 
@@ -188,6 +199,7 @@ int cuGraphExecMemcpyNodeSetParams(void *executable, void *handle, const pb_cuda
 
 int cuGraphLaunch(void *executable, void *stream) {
     IN_CONTEXT;
+    TRY(check_stream(stream));
     REQUIRE(!is_capturing(stream), CAPTURE_UNSUPPORTED, "a graph's launch cannot be captured");
     const graph *owner = executable;
     size_t *waits = grow(NULL, 0, (2 * owner->node_count + 1) * sizeof *waits);
@@ -205,7 +217,9 @@ int cuGraphLaunch(void *executable, void *stream) {
         unsigned pick = random_below(ready_count);
         size_t next = ready[pick];
         ready[pick] = ready[--ready_count];
-        queue_work(stream, clone_work(&owner->nodes[next]->item));
+        work item = clone_work(&owner->nodes[next]->item);
+        item.executable = executable;
+        queue_work(stream, item);
         for (size_t i = 0; i < owner->edge_count; i++) {
             if (owner->edges[i].from == next && --waits[owner->edges[i].to] == 0) {
                 ready[ready_count++] = owner->edges[i].to;

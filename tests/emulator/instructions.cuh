@@ -95,6 +95,10 @@ INSTRUCTION float max_with_nan(float a, float b) {
 }
 #endif
 
+template <typename T> INSTRUCTION T unfused_difference(T a, T b) {
+    return a - b;
+}
+
 INSTRUCTION float approximate_exp2(float value) {
     return without_subnormals(exp2f(value));
 }

@@ -94,6 +94,7 @@ typedef struct emulated_entry {
 typedef struct emulated_module {
     unsigned magic;
     char architecture[16]; /* as its compiler was told */
+    int compiler_version;  /* NVRTC's, in the driver's numbering; 0 for hiprtc */
     unsigned size;
 } emulated_module;
 

@@ -29,6 +29,8 @@ static int check_pointers(const launch *request) {
             offset += sizeof(tensor_map) - sizeof field;
             continue;
         }
+        REQUIRE(!was_freed(field), LAUNCH_FAILED, "%s is given memory that has been freed",
+                request->kernel->entry->name);
         REQUIRE(!looks_like_address((uintptr_t)field) || is_device_memory(field, 0), LAUNCH_FAILED,
                 "the pointer at byte %zu of the parameter of %s is not to device memory", offset,
                 request->kernel->entry->name);

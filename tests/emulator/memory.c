@@ -10,6 +10,7 @@
 enum {
     DEVICE_ALIGNMENT = 16,
     MARGIN = 1024, /* bytes checked on each side */
+    QUARANTINED = 64,
 };
 
 typedef struct allocation {
@@ -20,6 +21,10 @@ typedef struct allocation {
 } allocation;
 
 static allocation *allocations;
+
+/* The latest freed. Their addresses are not given out again, so a stale one cannot pass. */
+static guarded quarantine[QUARANTINED];
+static size_t frees;
 
 static size_t round_up(size_t size, size_t multiple) {
     return (size + multiple - 1) / multiple * multiple;
@@ -75,6 +80,25 @@ bool is_device_memory(const void *address, size_t size) {
     return find(address, size);
 }
 
+bool was_freed(const void *address) {
+    for (int i = 0; i < QUARANTINED; i++) {
+        if ((uintptr_t)address - (uintptr_t)quarantine[i].pages < quarantine[i].page_bytes) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void put_in_quarantine(guarded memory) {
+    guarded *oldest = &quarantine[frees++ % QUARANTINED];
+    if (oldest->start) {
+        unmap_guarded(*oldest);
+    }
+    madvise(memory.pages, memory.page_bytes, MADV_DONTNEED);
+    mprotect(memory.pages, memory.page_bytes, PROT_NONE);
+    *oldest = memory;
+}
+
 void note_upload(const void *address) {
     find(address, 0)->was_uploaded = true;
 }
@@ -94,6 +118,7 @@ size_t device_memory_bytes(void) {
 
 int cuMemAlloc_v2(void **memory, size_t size) {
     IN_CONTEXT;
+    TRY(check_captures(__func__, false));
     REQUIRE(size > 0, INVALID_VALUE, "an allocation cannot be empty");
     size_t used = 0;
     for (const allocation *each = allocations; each; each = each->next) {
@@ -112,6 +137,7 @@ int cuMemAlloc_v2(void **memory, size_t size) {
 
 int cuMemFree_v2(void *memory) {
     IN_CONTEXT;
+    TRY(check_captures(__func__, true));
     drain_all_streams();
     allocation **link = &allocations;
     while (*link && (*link)->memory.start != memory) {
@@ -120,7 +146,7 @@ int cuMemFree_v2(void *memory) {
     allocation *found = *link;
     REQUIRE(found, INVALID_VALUE, "%p is not an allocation", memory);
     *link = found->next;
-    unmap_guarded(found->memory);
+    put_in_quarantine(found->memory);
     free(found);
     emulator_counts.live_objects--;
     return 0;

@@ -11,7 +11,9 @@ typedef struct stream {
     struct stream *next;
     work *queued;
     size_t count;
-    void *capture; /* the graph that it is being recorded into */
+    void *capture;  /* the graph that it is being recorded into */
+    bool is_spoilt; /* that capture can only fail */
+    bool is_destroyed;
     int status;
     char failure[512];
 } stream;
@@ -19,8 +21,25 @@ typedef struct stream {
 static stream default_stream;
 static stream *streams = &default_stream;
 
+static stream *destroyed_streams; /* kept, so that no handle is given out twice */
+static _Thread_local stream *thread_stream;
+static _Thread_local int capture_mode;
+
 static stream *stream_of(void *handle) {
-    return handle ? handle : &default_stream;
+    if ((uintptr_t)handle != PB_GPU_STREAM_PER_THREAD) {
+        return handle ? handle : &default_stream;
+    }
+    if (!thread_stream) {
+        thread_stream = NEW(stream);
+        thread_stream->next = streams;
+        streams = thread_stream;
+    }
+    return thread_stream;
+}
+
+int check_stream(void *handle) {
+    ASSUME(!stream_of(handle)->is_destroyed, INVALID_HANDLE, "the stream has been destroyed");
+    return 0;
 }
 
 unsigned random_below(unsigned limit) {
@@ -49,6 +68,8 @@ static int run_work(const work *item) {
     case WORK_LAUNCH:
         return run_launch(&item->launch);
     case WORK_COPY:
+        REQUIRE(!was_freed(item->to) && !was_freed(item->from), LAUNCH_FAILED,
+                "a copy uses memory that has been freed");
         if (is_device_memory(item->to, 1) && !is_device_memory(item->from, 1)) {
             note_upload(item->to);
         }
@@ -60,7 +81,7 @@ static int run_work(const work *item) {
     case WORK_EVENT:
         clock_gettime(CLOCK_MONOTONIC, &now);
         item->event->seconds = (double)now.tv_sec + (double)now.tv_nsec / 1e9;
-        item->event->stream = NULL;
+        item->event->is_pending = false;
         break;
     }
     return 0;
@@ -93,6 +114,37 @@ bool is_capturing(void *handle) {
     return stream_of(handle)->capture;
 }
 
+bool is_running(const void *executable) {
+    for (const stream *line = streams; line; line = line->next) {
+        for (size_t i = 0; i < line->count; i++) {
+            if (line->queued[i].executable == executable) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+int check_captures(const char *function, bool waits_for_device) {
+    bool is_allowed = true;
+    for (stream *line = streams; line; line = line->next) {
+        if (line->capture && (waits_for_device || capture_mode != PB_GPU_CAPTURE_MODE_RELAXED)) {
+            line->is_spoilt = true;
+            is_allowed = false;
+        }
+    }
+    REQUIRE(is_allowed, CAPTURE_UNSUPPORTED, "%s is not allowed during a capture", function);
+    return 0;
+}
+
+/* Ends a wait, with the stream's failure. */
+static int report(stream *line) {
+    REQUIRE(!setting("PB_EMULATOR_POISONED", 0), LAUNCH_FAILED, "an illegal memory access");
+    int status = line->status;
+    line->status = 0;
+    return status ? refuse(status, "%s", line->failure) : 0;
+}
+
 void queue_work(void *handle, work item) {
     stream *line = stream_of(handle);
     if (line->capture) {
@@ -101,6 +153,7 @@ void queue_work(void *handle, work item) {
     }
     if (item.kind == WORK_EVENT) {
         item.event->stream = line;
+        item.event->is_pending = true;
     }
     line->queued = grow(line->queued, line->count * sizeof item, (line->count + 1) * sizeof item);
     line->queued[line->count++] = item;
@@ -120,6 +173,7 @@ int cuStreamCreate(void **handle, unsigned flags) {
 
 int cuStreamDestroy_v2(void *handle) {
     LOCKED;
+    TRY(check_stream(handle));
     stream **link = &streams;
     while (*link != handle) {
         link = &(*link)->next;
@@ -127,41 +181,71 @@ int cuStreamDestroy_v2(void *handle) {
     stream *line = handle;
     *link = line->next;
     drain(line);
-    free(line);
+    line->is_destroyed = true;
+    line->next = destroyed_streams;
+    destroyed_streams = line;
     emulator_counts.live_objects--;
     return 0;
 }
 
 int cuStreamSynchronize(void *handle) {
-    IN_CONTEXT;
+    LOCKED;
+    REQUIRE_CONTEXT;
+    TRY(check_stream(handle));
     stream *line = stream_of(handle);
     REQUIRE(!line->capture, CAPTURE_UNSUPPORTED, "a stream being captured cannot be waited for");
-    REQUIRE(!setting("PB_EMULATOR_POISONED", 0), LAUNCH_FAILED, "an illegal memory access");
     drain(line);
-    int status = line->status;
-    line->status = 0;
-    return status ? refuse(status, "%s", line->failure) : 0;
+    MAY_FAIL; /* even a wait that fails leaves no copy still to land in the host's memory */
+    return report(line);
+}
+
+int cuCtxSynchronize(void) {
+    IN_CONTEXT;
+    TRY(check_captures(__func__, true));
+    emulator_counts.device_waits++;
+    drain_all_streams();
+    for (stream *line = streams; line; line = line->next) {
+        TRY(report(line));
+    }
+    return 0;
 }
 
 int cuStreamIsCapturing(void *handle, int *status) {
     IN_CONTEXT;
+    TRY(check_stream(handle));
     *status = is_capturing(handle);
     return 0;
 }
 
+/* Every capture is in the global mode, which is the strictest. */
 int cuStreamBeginCapture_v2(void *handle, int mode) {
     (void)mode;
+    stream_of(handle)->is_spoilt = false;
     return cuGraphCreate(&stream_of(handle)->capture, 0);
 }
 
 int cuStreamEndCapture(void *handle, void **graph) {
-    *graph = stream_of(handle)->capture;
-    stream_of(handle)->capture = NULL;
+    stream *line = stream_of(handle);
+    *graph = line->capture;
+    line->capture = NULL;
+    if (line->is_spoilt) {
+        cuGraphDestroy(*graph);
+        *graph = NULL;
+        return refuse(CAPTURE_INVALIDATED, "an earlier call has spoilt the capture");
+    }
+    return 0;
+}
+
+int cuThreadExchangeStreamCaptureMode(int *mode) {
+    int previous = capture_mode;
+    capture_mode = *mode;
+    *mode = previous;
     return 0;
 }
 
 int cuMemcpyAsync(void *to, const void *from, size_t size, void *handle) {
     IN_CONTEXT;
+    TRY(check_stream(handle));
     bool writes_device = is_device_memory(to, 1);
     bool reads_device = is_device_memory(from, 1);
     REQUIRE(is_device_memory(to, size) == writes_device &&
@@ -173,6 +257,7 @@ int cuMemcpyAsync(void *to, const void *from, size_t size, void *handle) {
 
 int cuMemsetD8Async(void *memory, unsigned char value, size_t size, void *handle) {
     IN_CONTEXT;
+    TRY(check_stream(handle));
     REQUIRE(is_device_memory(memory, size), INVALID_VALUE, "a fill is not within an allocation");
     queue_work(handle, (work){WORK_FILL, .to = memory, .size = size, .value = value});
     return 0;
@@ -182,6 +267,7 @@ int cuLaunchKernelEx(const pb_cuda_launch *request, void *function, void **param
                      void **extra) {
     IN_CONTEXT;
     (void)extra;
+    TRY(check_stream(request->stream));
     work item = launch_work(function, request->geometry, parameters);
     for (unsigned i = 0; i < request->attribute_count; i++) {
         const pb_cuda_attribute *attribute = &request->attributes[i];
@@ -211,7 +297,7 @@ int cuEventCreate(void **handle, unsigned flags) {
 }
 
 static void wait_for_event(const event *awaited) {
-    if (awaited->stream) {
+    if (awaited->is_pending) {
         drain(awaited->stream);
     }
 }
@@ -226,14 +312,23 @@ int cuEventDestroy_v2(void *handle) {
 
 int cuEventRecord(void *handle, void *line) {
     IN_CONTEXT;
+    TRY(check_stream(line));
     queue_work(line, (work){WORK_EVENT, .event = handle});
     return 0;
+}
+
+int cuEventSynchronize(void *handle) {
+    IN_CONTEXT;
+    const event *awaited = handle;
+    wait_for_event(awaited);
+    return awaited->stream ? report(awaited->stream) : 0;
 }
 
 /* The waiting stream takes over the other's failure, which on a GPU belongs to the context. */
 int cuStreamWaitEvent(void *handle, void *awaited, unsigned flags) {
     IN_CONTEXT;
     (void)flags;
+    TRY(check_stream(handle));
     stream *line = stream_of(handle);
     stream *other = ((event *)awaited)->stream;
     wait_for_event(awaited);
@@ -249,7 +344,8 @@ int cuEventElapsedTime(float *milliseconds, void *start, void *end) {
     LOCKED;
     const event *first = start;
     const event *last = end;
-    REQUIRE(!first->stream && !last->stream, INVALID_VALUE, "an event has not happened yet");
+    REQUIRE(!first->is_pending && !last->is_pending, INVALID_VALUE,
+            "an event has not happened yet");
     *milliseconds = (float)((last->seconds - first->seconds) * 1e3);
     return 0;
 }

@@ -13,6 +13,7 @@ typedef enum work_kind {
 
 typedef struct event {
     struct stream *stream; /* where it was last recorded */
+    bool is_pending;
     double seconds;
 } event;
 
@@ -24,6 +25,7 @@ typedef struct work {
     size_t size;
     unsigned char value;
     event *event;
+    const void *executable; /* that queued it, or NULL */
 } work;
 
 /* An independent copy. Release it by freeing its launch's parameter. */
@@ -32,7 +34,13 @@ work clone_work(const work *original);
 /* A launch of a copy of the kernel's parameter. */
 work launch_work(void *function, pb_cuda_geometry geometry, void **parameters);
 
+/* Fails for a stream that has been destroyed. */
+int check_stream(void *handle);
+
 bool is_capturing(void *stream);
+
+/* Whether any stream still has work of this executable graph's. */
+bool is_running(const void *executable);
 
 /* These take over the work, for a stream and for a graph, where it follows the last node. */
 void queue_work(void *handle, work item);

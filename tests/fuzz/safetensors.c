@@ -10,7 +10,7 @@ typedef struct reading {
 /* What is listed must lie within the file. */
 static void read_all(void *data) {
     reading *work = data;
-    pb_stored_tensor_vector tensors = pb_safetensors_open(&work->arena, work->path);
+    pb_stored_tensor_vector tensors = pb_safetensors_open(&work->arena, work->path).tensors;
     PB_EACH (tensor, tensors) {
         size_t size = tensor->type ? pb_type_size(tensor->type) : 0;
         for (int32_t axis = 0; axis < tensor->rank; axis++) {

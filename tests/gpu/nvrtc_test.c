@@ -61,7 +61,7 @@ static source_vector generate(pb_arena *arena, const gpu_case *chosen, const cha
 
 static void need_nvrtc(void) {
     pb_nvrtc_identity identity;
-    pb_error *error = pb_nvrtc_identify(&identity);
+    pb_error *error = pb_nvrtc_identify("sm_80", &identity);
     if (error) {
         print_message("skipped: %s\n", pb_error_message(error));
         pb_error_free(error);

@@ -19,6 +19,7 @@ CONSTANT(HIPRTC_ERROR_OUT_OF_MEMORY, PB_HIPRTC_ERROR_OUT_OF_MEMORY)
 #include <amd_comgr/amd_comgr.h>
 
 PB_COMGR_FUNCTIONS(STATUS_CALL)
+static_assert(std::is_same_v<pb_comgr_version_function, decltype(&amd_comgr_get_version)>);
 
 #elif defined(RUNTIME)
 #include <hip/hip_runtime_api.h>
@@ -32,6 +33,7 @@ CONSTANT(hipErrorOutOfMemory, PB_GPU_OUT_OF_MEMORY)
 CONSTANT(hipHostMallocMapped, PB_GPU_HOST_MEMORY_MAPPED)
 CONSTANT(hipStreamNonBlocking, PB_GPU_STREAM_NON_BLOCKING)
 CONSTANT(hipEventDisableTiming, PB_GPU_EVENT_DISABLE_TIMING)
+CONSTANT(hipStreamCaptureModeRelaxed, PB_GPU_CAPTURE_MODE_RELAXED)
 CONSTANT(hipStreamCaptureStatusNone, 0)
 
 FIELD(pb_hip_properties, name, hipDeviceProp_tR0600, name)

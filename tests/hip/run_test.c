@@ -173,7 +173,7 @@ static void use_a_stream_of_the_second_gpu(pb_arena *arena) {
     assert_int_equal(pb_hip_shared.wait_for_stream(stream), 0);
     assert_int_equal(emulator_counts_now()->kernels_run, before.kernels_run + 2);
     assert_int_equal(emulator_counts_now()->graphs_built, before.graphs_built);
-    assert_int_equal(emulator_counts_now()->nodes_patched, before.nodes_patched + 2);
+    assert_int_equal(emulator_counts_now()->nodes_patched, before.nodes_patched);
     assert_ok(pb_wait(context));
     assert_int_equal(pb_hip_shared.destroy_stream(stream), 0);
 

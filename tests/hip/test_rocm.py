@@ -105,6 +105,14 @@ def test_the_same_model_gives_the_same_bytes(pb, model):
     assert artifacts[0].read_bytes() == artifacts[1].read_bytes()
 
 
+@pytest.mark.parametrize("version", ["60032831", "60241134", "60342134", "60443484", "70125424"])
+def test_each_emulated_release_compiles(pb, place, model, version):
+    """How hiprtc's own header is left out depends on the release."""
+    _, environment = place("gfx90a")
+    environment |= {"PB_EMULATOR_HIP_VERSION": version, "PB_CACHE": "off"}
+    pb("check", model, "--target", "hip", env=environment)
+
+
 def check_kernels(execute, folder, architecture):
     """Those of a dump. It gives how many use the matrix units."""
     objects = sorted(folder.rglob("*.hsaco"))

@@ -27,16 +27,19 @@ ONNX_TEST(initializers_are_weights_unless_they_are_structure) {
             13,
             JOIN(onnx_input("w", ONNX_FLOAT, "2"),
                  onnx_initializer(onnx_tensor("w", ONNX_FLOAT, "2", onnx_raw(RAW(float, 1, 2)))),
-                 onnx_initializer(onnx_tensor("scale", ONNX_FLOAT, "1", onnx_raw(RAW(float, 1)))),
+                 onnx_initializer(onnx_tensor("scale", ONNX_FLOAT, "", onnx_raw(RAW(float, 1)))),
+                 onnx_initializer(onnx_tensor("bias", ONNX_FLOAT, "1", onnx_raw(RAW(float, 1)))),
                  onnx_initializer(
                      onnx_tensor("axes", ONNX_INT64, "2", onnx_raw(RAW(int64_t, 0, 1)))),
                  onnx_initializer(onnx_tensor("unused", ONNX_STRING, "0", NOTHING)),
-                 onnx_output("w"), onnx_output("scale"), onnx_output("axes"))),
+                 onnx_output("w"), onnx_output("scale"), onnx_output("axes"), onnx_output("bias"))),
         "");
     assert_int_equal(output_node(graph, 0)->kind, PB_NODE_WEIGHT);
     assert_string_equal(output_node(graph, 0)->name, "w");
     assert_int_equal(output_node(graph, 1)->kind, PB_NODE_LITERAL);
     assert_int_equal(output_node(graph, 2)->kind, PB_NODE_LITERAL);
+    assert_int_equal(output_node(graph, 3)->kind, PB_NODE_WEIGHT);
+    assert_int_equal(graph->folded.count, 2);
     assert_int_equal(graph->entries.items[0].inputs.count, 0);
 }
 
@@ -163,6 +166,9 @@ ONNX_TEST(text_cannot_pass_for_onnx) {
     pb_bytes text = {source, strlen(source)};
     assert_fails(error_of(import_as("model.onnx", text, "")), PB_INVALID, "can hold native code");
     assert_fails(error_of(import_as("MODEL.ONNX", text, "")), PB_INVALID, "can hold native code");
+    assert_fails(error_of(import_as("m.onnx.1", text, "")), PB_INVALID, "can hold native code");
+    assert_ok(error_of(import_as("model.onnx.txt", text, "")));
+    assert_ok(error_of(import_as("upload", text, "")));
     assert_fails(error_of(import_as("upload", text, "model_format onnx")), PB_INVALID,
                  "can hold native code");
     assert_ok(error_of(import_as("model.onnx", text, "model_format text; map on")));

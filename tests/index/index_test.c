@@ -73,6 +73,8 @@ ARENA_TEST(minima_are_decided_where_they_can_be) {
     assert_same(pb_index_min(pool, i, SUB(n, NUMBER(1))), i);
     assert_same(pb_index_max(pool, DIV(n, NUMBER(2)), n), n);
     assert_reads(pb_index_min(pool, NUMBER(7), n), "min(n, 7)");
+    pb_index shorter = pb_index_max(pool, SUB(n, NUMBER(2)), NUMBER(0));
+    assert_reads(pb_index_max(pool, SUB(shorter, NUMBER(2)), NUMBER(0)), "max(n - 4, 0)");
     assert_true(pb_index_proves_less(pool, DIV(i, NUMBER(8)), pb_index_ceiling_div(pool, n, 8)));
     assert_false(pb_index_proves_less(pool, DIV(i, NUMBER(8)), DIV(n, NUMBER(8))));
 }

@@ -1,6 +1,7 @@
 """Each folder of tests/abi is what one version published: its declarations and ops, a program that
 was written against it, the artifacts and variables that it saved, and a model in its text form. A
-released folder never changes. The folder of the version in pb.h lists all that pb.h has:
+released folder never changes. Until its release, the version in pb.h has only the list of all that
+pb.h declares:
 
     python tests/install/test_abi.py    # writes it anew
 """
@@ -17,6 +18,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 VERSIONS = sorted((ROOT / "tests/abi").iterdir())
+RELEASES = [folder for folder in VERSIONS if (folder / "model.pbart").exists()]
 
 
 def preprocessed(text):
@@ -60,7 +62,7 @@ def test_all_that_was_published_still_is(version):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the artifacts hold x86 code")
-@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("version", RELEASES, ids=lambda folder: folder.name)
 def test_its_program_and_artifact_still_work(execute, installed, version, tmp_path):
     """The program is built with its own version's declarations, and then with today's."""
     declarations = (version / "published.txt").read_text()
@@ -72,7 +74,7 @@ def test_its_program_and_artifact_still_work(execute, installed, version, tmp_pa
         assert execute(tmp_path / "program", *files).stdout == (version / "printed.txt").read_text()
 
 
-@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("version", RELEASES, ids=lambda folder: folder.name)
 def test_its_text_form_means_the_same(pb, version, tmp_path):
     pb("compile", version / "model.txt", "-o", tmp_path / "m.pbart")
     listed = pb("run", tmp_path / "m.pbart", "--output-dir", tmp_path).stdout.splitlines()
@@ -80,7 +82,7 @@ def test_its_text_form_means_the_same(pb, version, tmp_path):
     assert results == (version / "results.txt").read_text().splitlines()
 
 
-@pytest.mark.parametrize("version", VERSIONS, ids=lambda folder: folder.name)
+@pytest.mark.parametrize("version", RELEASES, ids=lambda folder: folder.name)
 def test_its_artifact_for_gpus_still_opens(pb, version, tmp_path):
     """It multiplies two f16 matrices of 1,024 by 1,024."""
     targets = json.loads(pb("inspect", version / "gpus.pbart", "--json").stdout)["targets"]

@@ -1,4 +1,7 @@
-"""Sums up ONNX's node tests, from the properties that test_backend.py records."""
+"""What the ONNX tests share, and the summary of the node tests that test_backend.py runs."""
+
+import onnx
+import pytest
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -24,3 +27,16 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.line(
             f"{sum(result['launches'] == 0 for result in passed)} launched no kernel"
         )
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Saves a graph in ONNX's text syntax as a model, and gives its path."""
+
+    def save(opset, text):
+        path = tmp_path / "model.onnx"
+        header = f'<ir_version: 10, opset_import: ["": {opset}, "com.microsoft": 1, "local": 1]>'
+        onnx.save(onnx.parser.parse_model(f"{header} model {text}"), path)
+        return path
+
+    return save

@@ -8,6 +8,8 @@ import pytest
 from onnxruntime import quantization
 from onnxruntime.quantization import matmul_nbits_quantizer
 
+# Both means are of an odd number of codes. Otherwise many would be ties, which rounding errors
+# decide, and ONNX Runtime would differ from itself with and without its optimiser.
 NETWORK = """<ir_version: 10, opset_import: ["": 21]>
 network (float[2, 8, 12, 12] x) => (float[2, 64] y) {
     first = Conv<pads = [1, 1, 1, 1]>(x, wide, bias)
@@ -17,7 +19,7 @@ network (float[2, 8, 12, 12] x) => (float[2, 64] y) {
     gated = Mul(bent, gate)
     joined = Add(gated, first)
     both = Concat<axis = 1>(joined, bent)
-    halved = AveragePool<kernel_shape = [2, 2], strides = [2, 2]>(both)
+    halved = AveragePool<kernel_shape = [3, 3], strides = [2, 2]>(both)
     pooled = GlobalAveragePool(halved)
     flat = Flatten(pooled)
     hidden = Gemm<transB = 1>(flat, dense, shift)

@@ -4,7 +4,6 @@ Models are written in ONNX's text syntax. Each is compiled once and run on all o
 """
 
 import numpy as np
-import onnx
 import pytest
 
 import folders
@@ -13,17 +12,6 @@ from engines import Engine, Refusal
 
 def floats(*shape):
     return np.random.default_rng(sum(shape)).normal(size=shape).astype(np.float32)
-
-
-@pytest.fixture
-def save(tmp_path):
-    def save(opset, text):
-        path = tmp_path / "model.onnx"
-        header = f'<ir_version: 8, opset_import: ["" : {opset}, "local" : 1]>'
-        onnx.save(onnx.parser.parse_model(f"{header} model {text}"), path)
-        return path
-
-    return save
 
 
 @pytest.fixture

@@ -159,6 +159,10 @@ TEST(automatic_padding_puts_the_odd_element_where_told) {
     assert_op("conv_transpose", "auto_pad=SAME_UPPER", inputs, "f32[1,1,3] 10 21 32");
     assert_op("conv_transpose", "auto_pad=SAME_LOWER", inputs, "f32[1,1,3] 21 32 3");
     assert_op("conv_transpose", "strides=2 output_shape=7", inputs, "f32[1,1,7] 10 1 20 2 30 3 0");
+    assert_op("conv_transpose", "strides=2", "f32[1,1,3] 1 nan 2; f32[1,1,3!]",
+              "f32[1,1,7] 1 2 nan nan nan 4 6");
+    assert_op("conv_transpose", "dilations=2", "f32[1,1,3] 1 nan 2; f32[1,1,2!]",
+              "f32[1,1,5] 1 nan 4 nan 4");
 }
 
 TEST(the_bias_is_added_before_rounding) {

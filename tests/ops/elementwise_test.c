@@ -57,6 +57,12 @@ TEST(comparisons_and_logic) {
     assert_op("is_inf", "", "f32[3] -inf inf nan", "bool[3] 1 1 0");
     assert_op("is_inf", "detect_positive=0", "f32[3] -inf inf nan", "bool[3] 1 0 0");
 
+    assert_op("require", "", "bool[2,2] 1 1 1 1", "bool[2,2] 1 1 1 1");
+    assert_op_fails("require", "message=\"no, \\\"a b\\\"\"", "bool[3] 1 0 1", PB_INVALID,
+                    "no, \"a b\"");
+    assert_op_fails("require", "", "const bool[] 0", PB_INVALID, "is false");
+    assert_op_fails("require", "message=\"open", "bool[] 1", PB_INVALID, "no closing quote");
+
     const char *truths = "bool[4] 0 0 1 1; bool[4] 0 1 0 1";
     assert_op("and", "", truths, "bool[4] 0 0 0 1");
     assert_op("or", "", truths, "bool[4] 0 1 1 1");
@@ -84,6 +90,9 @@ TEST(elementary_functions) {
     assert_op("expm1", "", "f32[] 1e-10", "f32[] 1e-10");
     assert_op("log", "", "f32[2] 2 0", "f32[2] 0.693147 -inf");
     assert_op("log1p", "", "f32[] 1e-10", "f32[] 1e-10");
+    assert_op("log2", "", "f32[7] 8 3 1e-40 0 -1 inf nan",
+              "f32[7] 3 1.5849625 -132.87713 -inf nan inf nan");
+    assert_op("log10", "", "f64[4] 1000 0.5 1e308 0", "f64[4] 3 -0.3010299956639812 308 -inf");
     assert_op("erf", "", "f32[] 1", "f32[] 0.842701");
     assert_op("sin", "", "f32[] 1", "f32[] 0.841471");
     assert_op("cos", "", "f32[] 1", "f32[] 0.540302");
@@ -95,8 +104,8 @@ TEST(elementary_functions) {
 TEST(derived_functions_hold_near_zero_and_far_from_it) {
     assert_op("asin", "", "f32[4] 1e-10 0.5 -1 2", "f32[4] 1e-10 0.523599 -1.570796 nan");
     assert_op("acos", "", "f32[4] 1 0.5 -1 -2", "f32[4] 0 1.047198 3.141593 nan");
-    assert_op("sinh", "", "f32[3] 1e-10 -1 inf", "f32[3] 1e-10 -1.175201 inf");
-    assert_op("cosh", "", "f32[3] 0 -1 -inf", "f32[3] 1 1.543081 inf");
+    assert_op("sinh", "", "f32[4] 1e-10 -1 inf -89", "f32[4] 1e-10 -1.175201 inf -2.2448064e38");
+    assert_op("cosh", "", "f32[4] 0 -1 -inf 89", "f32[4] 1 1.543081 inf 2.2448064e38");
     assert_op("asinh", "", "f32[4] 1e-10 -1 1e30 -inf", "f32[4] 1e-10 -0.881374 69.7707 -inf");
     assert_op("acosh", "", "f32[4] 1 2 1e30 -1e8", "f32[4] 0 1.316958 69.7707 nan");
     assert_op("atanh", "", "f32[3] 1e-10 0.5 -1", "f32[3] 1e-10 0.549306 -inf");
@@ -133,6 +142,7 @@ TEST(functions_beyond_onnx) {
     assert_op("trunc", "", "f32[3] -1.5 1.5 nan", "f32[3] -1 1 nan");
     assert_op("floor_div", "", "i32[4] 7 -7 7 1; i32[4] 2 2 -2 0", "i32[4] 3 -4 -4 0");
     assert_op("floor_div", "", "f64[3] 1 -7 1; f64[3] 0.1 2 0", "f64[3] 9 -4 inf");
+    assert_op("floor_div", "", "f32[3] 1 -2 3; f32[3] -inf inf inf", "f32[3] -1 -1 0");
     assert_op("atan2", "", "f32[5] 1 0 -0 inf 1; f32[5] -1 0 -1 inf nan",
               "f32[5] 2.3561945 0 -3.1415927 0.78539816 nan");
     assert_op("erfc", "", "f32[5] -1 0.5 1.6 4 inf",

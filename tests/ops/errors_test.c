@@ -71,7 +71,7 @@ TEST(wrong_shapes) {
     assert_invalid("group_normalization", "num_groups=2", "f32[1,3]; f32[3]; f32[3]",
                    "must be a multiple of 2, but is 3");
     assert_invalid("top_k", "", "f32[2]; i64[1] 3", "k must be from 0 to 2, but is 3");
-    assert_invalid("resize", "", "f32[2]", "either scales or sizes");
+    assert_invalid("resize", "", "f32[2]", "needs scales or sizes");
     assert_invalid("resize", "", "f32[2]; _; f32[1] nan", "a scale must be positive");
 }
 

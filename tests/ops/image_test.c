@@ -71,6 +71,10 @@ TEST(wider_filters) {
     assert_op("resize", "mode=cubic exclude_outside=1", "f32[4] 0 35 0 0; _; f32[1] 0.5",
               "f32[2] 19 -3");
     assert_op("resize", "mode=linear antialias=1", "f32[4] 0 8 0 0; _; _; i64[1] 2", "f32[2] 3 1");
+    assert_op("resize", "mode=linear antialias=1", "f32[9] 3 3 3 3 nan 3 3 3 3; _; _; i64[1] 3",
+              "f32[3] 3 nan 3");
+    assert_op("resize", "mode=nearest coordinate_transformation_mode=asymmetric",
+              "f32[6]; _; f32[1] 0.5; i64[1] 2", "f32[2] 1 3");
 }
 
 TEST(resizing_keeps_an_aspect_ratio) {

@@ -88,10 +88,27 @@ ARENA_TEST(powers_and_quotients_get_cheaper) {
     SIMPLIFIES(WITH("f32", "2.5") "y = pow x, c", "pow");
     SIMPLIFIES(WITH("f32", "nan") "y = pow x, c", "pow");
     SIMPLIFIES(WITH("i32", "-2") "y = pow x, c", "pow");
-    SIMPLIFIES(WITH("f32", "3") "y = div x, c", "mul");
+    SIMPLIFIES(WITH("f32", "3") "y = div x, c", "div");
+    SIMPLIFIES(WITH("f32", "-0.25") "y = div x, c", "mul");
     SIMPLIFIES(WITH("f32", "3e38") "y = div x, c", "div");
     SIMPLIFIES(WITH("f16", "3") "y = div x, c", "div");
     SIMPLIFIES(WITH("f16", "8") "y = div x, c", "mul");
+}
+
+#define DIVIDES(text, left)                                                                        \
+    assert_string_equal(after(arena, pb_use_reciprocals, WITH("f32", "3") "q = div x, c;" text),   \
+                        left)
+
+ARENA_TEST(a_reciprocal_stands_in_only_before_other_rounding) {
+    DIVIDES("y = exp q", "mul exp");
+    DIVIDES("y = cast q to f16", "mul cast");
+    DIVIDES("y = mul q, q; y = reduce add y along 0", "mul mul reduce");
+    DIVIDES("a = view q[i0] as [8]; b = view q[i0 + 1] as [8]; y = add a, b", "mul view view add");
+    DIVIDES("a = view q[i0] as [8]; b = view q[i0 + 1] as [8]; y = add a, b; y = add y, a",
+            "mul view view add add");
+    DIVIDES("y = add q, x", "div add");
+    DIVIDES("y = floor q; y = reduce add y along 0", "div floor reduce");
+    DIVIDES("y = exp q; y = mul y, q", "div exp mul");
 }
 
 ARENA_TEST(indices_stay_indices) {
@@ -244,6 +261,7 @@ int main(void) {
         cmocka_unit_test(only_exact_identities_apply),
         cmocka_unit_test(only_lossless_casts_go),
         cmocka_unit_test(powers_and_quotients_get_cheaper),
+        cmocka_unit_test(a_reciprocal_stands_in_only_before_other_rounding),
         cmocka_unit_test(indices_stay_indices),
         cmocka_unit_test(movement_and_empty_work_go),
         cmocka_unit_test(factors_leave_operands),

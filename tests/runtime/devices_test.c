@@ -6,6 +6,7 @@
 #include "cpu/run/host.h"
 #include "runtime/context.h"
 #include "runtime/pretend_gpu.h"
+#include "runtime/process_state.h"
 #include "runtime/sample.h"
 
 static int set_up(void **state) {
@@ -80,13 +81,40 @@ static void a_program_for_other_machines_says_what_it_holds(void **state) {
     assert_refuses(program, "auto", PB_UNAVAILABLE, pb_host_architecture());
 }
 
+static int32_t rate_on(const char *best, const char *architecture) {
+    return pb_host_rate(pb_levels_within(best), architecture);
+}
+
+/* The kernel's list of features is the independent witness. */
+ARENA_TEST(avx_vnni_code_runs_wherever_the_processor_has_it) {
+    bool has_it = strstr(read_test_file(arena, "/proc/cpuinfo").data, " avx_vnni");
+    pb_program_target target = {.architecture = "x86-64-v3-vnni"};
+    pb_device_info info;
+    assert_ok(pb_cpu_driver.describe(0, &info));
+    assert_int_equal(pb_cpu_driver.rate(&info, &target) > 0, has_it);
+    assert_int_equal(rate_on("x86-64-v4-bf16", "x86-64-v3-vnni"), 0);
+}
+
+static void the_next_target_is_tried_after_a_failed_load(void **state) {
+    pb_program *program = *state;
+    pb_program_target *broken = sample_add_target(program, "pretend", "old");
+    broken->modules.items = &(pb_bytes){"not a library", 13};
+    sample_add_target(program, "pretend", "old");
+    pb_context *context;
+    assert_ok(pretend_context_create(program, "auto", &context));
+    assert_string_equal(pb_context_device(context), "pretend:0");
+    assert_non_null(strstr(pb_context_passed_over(context), "pretend:0: loading pretend:old: "));
+    assert_ok(sample_add(context, 5));
+    pb_context_free(context);
+}
+
 static void the_best_target_that_runs_is_chosen(void **state) {
-    assert_int_equal(pb_host_rate("x86-64-v3", "x86-64-v4"), 0);
-    assert_int_equal(pb_host_rate("x86-64", "x86-64-v2"), 0);
-    assert_int_equal(pb_host_rate("x86-64-v4", "aarch64"), 0);
-    assert_int_equal(pb_host_rate("aarch64", "x86-64-v2"), 0);
-    assert_true(pb_host_rate("aarch64", "aarch64") > 0);
-    assert_true(pb_host_rate("x86-64-v4", "x86-64-v3") > pb_host_rate("x86-64-v4", "x86-64-v2"));
+    assert_int_equal(rate_on("x86-64-v3", "x86-64-v4"), 0);
+    assert_int_equal(rate_on("x86-64", "x86-64-v2"), 0);
+    assert_int_equal(rate_on("x86-64-v4", "aarch64"), 0);
+    assert_int_equal(rate_on("aarch64", "x86-64-v2"), 0);
+    assert_true(rate_on("aarch64", "aarch64") > 0);
+    assert_true(rate_on("x86-64-v4", "x86-64-v3") > rate_on("x86-64-v4", "x86-64-v2"));
 
     pb_program *program = *state;
     program->targets.items[0].architecture = "x86-64-v2";
@@ -201,6 +229,8 @@ int main(void) {
         TEST(a_named_device_is_never_replaced),
         TEST(a_program_for_other_machines_says_what_it_holds),
         TEST(the_best_target_that_runs_is_chosen),
+        cmocka_unit_test(avx_vnni_code_runs_wherever_the_processor_has_it),
+        TEST(the_next_target_is_tried_after_a_failed_load),
         TEST(a_steady_run_only_launches),
         TEST(memory_grows_rarely_and_survives_running_out),
         TEST(a_program_can_be_questioned),

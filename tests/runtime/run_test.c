@@ -238,6 +238,22 @@ static void an_endless_loop_can_be_cancelled(void **state) {
     assert_ok(sample_add(*state, 3));
 }
 
+static int32_t stop_at_the_second_report(void *reports, const char *layer, int64_t done,
+                                         int64_t total) {
+    assert_non_null(layer);
+    assert_true(done > 0 && total == INT64_MAX);
+    return ++*(int32_t *)reports == 2;
+}
+
+static void a_long_loop_reports_and_can_be_told_to_stop(void **state) {
+    int32_t reports = 0;
+    int64_t total;
+    pb_set_progress(*state, stop_at_the_second_report, &reports);
+    assert_fails(sample_control(*state, true, INT64_MAX, &total), PB_CANCELLED, "cancelled");
+    assert_ok(sample_control(*state, true, 1, &total));
+    assert_int_equal(reports, 2);
+}
+
 static void a_profile_lists_the_steps_that_ran(void **state) {
     bool flag = true;
     int64_t trips = 3;
@@ -267,6 +283,7 @@ int main(void) {
         TEST(a_size_read_from_data_is_bounded_then_exact),
         TEST(branches_and_loops_update_variables),
         TEST(an_endless_loop_can_be_cancelled),
+        TEST(a_long_loop_reports_and_can_be_told_to_stop),
         TEST(a_profile_lists_the_steps_that_ran),
     };
     device = "cpu";

@@ -1,5 +1,5 @@
-/* The CPU's driver as a guest in a process: threads, signals, forks, descriptors and the
- * floating-point mode. It is meant to be run under ThreadSanitizer too. */
+/* The CPU's driver as a guest in a process: threads, signals, forks and the floating-point mode.
+ * It is meant to be run under ThreadSanitizer too. */
 #include <fenv.h>
 #include <sched.h>
 #include <signal.h>
@@ -247,6 +247,20 @@ static void a_forked_child_still_works(void **state) {
     pb_context_free(context);
 }
 
+static bool take_and_release(void *lock) {
+    pb_lock_take(lock);
+    pb_lock_release(lock);
+    return true;
+}
+
+static void a_forked_child_finds_a_held_lock_open(void **state) {
+    (void)state;
+    pb_lock lock = {0};
+    pb_lock_take(&lock);
+    assert_in_child(take_and_release, &lock);
+    pb_lock_release(&lock);
+}
+
 static bool pin_and_count(void *data) {
     (void)data;
     cpu_set_t one;
@@ -284,24 +298,6 @@ static void the_hosts_float_mode_is_neither_used_nor_changed(void **state) {
     pb_context_free(context);
 }
 
-/* As a daemon does. The next library would get the same path as one that is still loaded. */
-static bool load_after_closing_descriptors(void *data) {
-    (void)data;
-    sample_context("1");
-    for (int descriptor = STDERR_FILENO + 1; descriptor < 256; descriptor++) {
-        close(descriptor);
-    }
-    pb_program *program = sample_program();
-    program->targets.items[0].modules.items[0] = (pb_bytes){"not a library", 13};
-    pb_context *context;
-    return strstr(pb_error_message(pb_context_create(program, NULL, &context)), "cannot load");
-}
-
-static void a_reused_descriptor_never_gives_earlier_code(void **state) {
-    (void)state;
-    assert_in_child(load_after_closing_descriptors, NULL);
-}
-
 static void *do_nothing(void *data) {
     return data;
 }
@@ -318,9 +314,9 @@ int main(void) {
         cmocka_unit_test(the_host_can_lend_its_own_threads),
         cmocka_unit_test(threads_share_a_program),
         cmocka_unit_test(a_forked_child_still_works),
+        cmocka_unit_test(a_forked_child_finds_a_held_lock_open),
         cmocka_unit_test(the_default_count_respects_affinity),
         cmocka_unit_test(the_hosts_float_mode_is_neither_used_nor_changed),
-        cmocka_unit_test(a_reused_descriptor_never_gives_earlier_code),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

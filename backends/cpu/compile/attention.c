@@ -133,7 +133,8 @@ void pb_cpu_generate_attention(pb_emitter *emitter, const pb_plan *plan) {
     pb_kernel_constant(kernel, "COLUMNS", product.columns);
     pb_kernel_constant(kernel, "TASK_TILES", task_tiles);
     pb_kernel_constant(kernel, "BLOCK_PANELS", block_keys / tile_columns);
-    pb_kernel_constant(kernel, "ZEROES_EMPTY_ROWS", plan->zeroes_empty_rows);
+    pb_kernel_constant(kernel, "ZEROES_EMPTY_ROWS", plan->zeroed_rows >= PB_ZEROES_EMPTY_ROWS);
+    pb_kernel_constant(kernel, "ZEROES_NAN_ROWS", plan->zeroed_rows == PB_ZEROES_NAN_ROWS);
     print_hooks(&writer, plan);
 
     int64_t task_rows = task_tiles * tile.tile_rows;

@@ -13,13 +13,17 @@ enum {
     KILOBYTE = 1024
 };
 
-/* Processors that lack the prefetch for writing ignore it. Without its last flag, clang splits
- * 512-bit vectors in two. */
-#define V3 "-march=x86-64-v3", "-mprfchw"
-#define V4 "-march=x86-64-v4", "-mprfchw", "-mprefer-vector-width=512"
+/* The levels are spelled out, since their names came only with gcc 11 and clang 12. Processors that
+ * lack the prefetch for writing ignore it. Without V4's last flag, clang splits 512-bit vectors in
+ * two. */
+#define V2 "-march=x86-64", "-mtune=generic", "-mcx16", "-msahf", "-mpopcnt", "-msse4.2"
+#define V3 V2, "-mavx2", "-mbmi", "-mbmi2", "-mf16c", "-mfma", "-mlzcnt", "-mmovbe", "-mprfchw"
+#define V4                                                                                         \
+    V3, "-mavx512f", "-mavx512bw", "-mavx512cd", "-mavx512dq", "-mavx512vl",                       \
+        "-mprefer-vector-width=512"
 /* clang-format off */
 static const pb_cpu_machine machines[] = {
-    {"x86-64-v2", "x86_64", {"-march=x86-64-v2"}, 4, 16, false, 256 * KILOBYTE, PB_FORMAT_I16},
+    {"x86-64-v2", "x86_64", {V2}, 4, 16, false, 256 * KILOBYTE, PB_FORMAT_I16},
     {"x86-64-v3", "x86_64", {V3}, 8, 16, true, 512 * KILOBYTE, PB_FORMAT_I16},
     {"x86-64-v3-vnni", "x86_64", {V3, "-mavxvnni"}, 8, 16, true, 512 * KILOBYTE, PB_FORMAT_U8},
     {"x86-64-v4", "x86_64", {V4}, 16, 32, true, 1024 * KILOBYTE, PB_FORMAT_I16},
@@ -34,28 +38,58 @@ static const pb_cpu_machine machines[] = {
 };
 /* clang-format on */
 
-static const pb_cpu_machine *find_machine(pb_arena *arena, const char *architecture) {
-    const char *wanted = architecture ? architecture : pb_host_architecture();
+static const char *list_machines(pb_arena *arena) {
     pb_text known = {.arena = arena};
     for (int32_t i = 0; i < PB_COUNT(machines); i++) {
-        if (strcmp(machines[i].architecture, wanted) == 0) {
-            return &machines[i];
-        }
         pb_print(&known, "%scpu:%s", i > 0 ? ", " : "", machines[i].architecture);
     }
-    if (architecture) {
-        pb_fail(arena, PB_INVALID, "unknown target \"cpu:%s\": the CPU targets are %s", wanted,
-                pb_text_string(&known));
+    return pb_text_string(&known);
+}
+
+static const pb_cpu_machine *find_machine(pb_arena *arena, const char *architecture) {
+    for (int32_t i = 0; i < PB_COUNT(machines); i++) {
+        if (strcmp(machines[i].architecture, architecture) == 0) {
+            return &machines[i];
+        }
+    }
+    pb_fail(arena, PB_INVALID, "unknown target \"cpu:%s\": the CPU targets are %s", architecture,
+            list_machines(arena));
+}
+
+/* The best that this processor runs and its compiler knows, which may be the older of the two. */
+static void find_own_compiler(pb_arena *arena, const pb_options *options, pb_target *target) {
+    pb_cpu_levels supported = pb_host_levels();
+    const char *obstacle = NULL;
+    for (int32_t i = PB_COUNT(machines) - 1; i >= 0; i--) {
+        if (pb_host_rate(supported, machines[i].architecture) > 0) {
+            const char *found = pb_cpu_find_compiler(arena, &machines[i], options, target);
+            if (!found) {
+                return;
+            }
+            obstacle = obstacle ? obstacle : found;
+        }
+    }
+    if (obstacle) {
+        pb_fail(arena, PB_UNAVAILABLE, "%s", obstacle);
     }
     pb_fail(arena, PB_UNSUPPORTED,
             "this processor (%s) is too old for any target: compile for another machine, with "
             "one of %s",
-            wanted, pb_text_string(&known));
+            pb_host_architecture(), list_machines(arena));
 }
 
 static void describe(pb_arena *arena, const char *architecture, const pb_options *options,
                      pb_target *target) {
-    const pb_cpu_machine *machine = find_machine(arena, architecture);
+    if (architecture) {
+        const char *obstacle =
+            pb_cpu_find_compiler(arena, find_machine(arena, architecture), options, target);
+        if (obstacle) {
+            pb_fail(arena, PB_UNAVAILABLE, "%s", obstacle);
+        }
+    } else {
+        find_own_compiler(arena, options, target);
+    }
+    const pb_cpu_machine *machine = pb_cpu_machine_of(target);
     target->name = pb_format(arena, "cpu:%s", machine->architecture);
     target->architecture = machine->architecture;
 
@@ -72,7 +106,6 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     target->formats = machine->formats;
     target->expands_along_columns = true;
     target->fuses_attention = pb_cpu_fuses_attention;
-    pb_cpu_find_compiler(arena, machine, options, target);
 }
 
 static void generate_custom(pb_emitter *emitter, const pb_plan *plan) {

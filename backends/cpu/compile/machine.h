@@ -7,7 +7,7 @@
 typedef struct pb_cpu_machine {
     const char *architecture;
     const char *family; /* how its compilers' triples start */
-    const char *flags[8];
+    const char *flags[32];
     int32_t width;             /* f32 lanes in a register */
     int32_t registers;         /* for vectors */
     bool has_fma;              /* without it, a product needs a register of its own */

@@ -46,9 +46,10 @@ static void print_combiner(pb_cpu_writer *writer, const pb_reduction *reduction,
     pb_kernel_hook(writer->kernel, &hook);
 }
 
-/* Lists the reductions for the skeleton, and makes their results the inputs of *hook. */
-static void declare_reductions(pb_cpu_writer *writer, const pb_plan *plan, bool per_lane,
-                               pb_hook *hook) {
+/* Lists the reductions for the skeleton, and makes their results the inputs of *hook. Each
+ * accumulator takes `steps` terms. */
+static void declare_reductions(pb_cpu_writer *writer, const pb_plan *plan, pb_index steps,
+                               bool per_lane, pb_hook *hook) {
     pb_text list = {.arena = writer->arena};
     pb_text fields = {.arena = writer->arena};
     for (int32_t k = 0; k < plan->reductions.count; k++) {
@@ -61,6 +62,8 @@ static void declare_reductions(pb_cpu_writer *writer, const pb_plan *plan, bool 
         pb_print(&fields, "%s(r).result_%d", k > 0 ? ", " : "", k);
         pb_cpu_input(writer, hook, pb_term_given(writer->terms, type, k), per_lane);
         print_combiner(writer, reduction, k);
+        pb_kernel_constant(writer->kernel, pb_format(writer->arena, "IS_LONG_%d", k),
+                           pb_is_long_sum(writer->terms, reduction, steps));
     }
     pb_kernel_define(writer->kernel, "REDUCTIONS(X)", "%s", pb_text_string(&list));
     pb_kernel_define(writer->kernel, "GIVEN(r)", "%s", pb_text_string(&fields));
@@ -99,11 +102,16 @@ static void generate_along(pb_emitter *emitter, const pb_plan *plan, const pb_cp
     pb_kernel_size(writer.kernel, "OUTER", pb_axes_size(writer.indices, &lanes->rest));
     pb_kernel_size(writer.kernel, "LENGTH", pb_axes_size(writer.indices, &lanes->along));
     pb_kernel_constant(writer.kernel, "TASK_ROWS", task_rows);
-    pb_kernel_constant(writer.kernel, "CHAINS", chunks >= 2 * MOST_CHAINS ? MOST_CHAINS : 1);
+    int64_t chains = chunks >= 2 * MOST_CHAINS ? MOST_CHAINS : 1;
+    pb_index steps = pb_index_mul(writer.indices, pb_axes_size(writer.indices, &lanes->rest),
+                                  pb_index_ceiling_div(writer.indices,
+                                                       pb_axes_size(writer.indices, &lanes->along),
+                                                       chains * lanes->width));
+    pb_kernel_constant(writer.kernel, "CHAINS", chains);
 
     pb_hook row = {.name = "store_row", .stores = plan->row_stores};
     pb_cpu_bind(&writer, &row, &plan->rows);
-    declare_reductions(&writer, plan, false, &row);
+    declare_reductions(&writer, plan, steps, false, &row);
     pb_kernel_hook(writer.kernel, &row);
 
     pb_hook element = row;
@@ -140,7 +148,7 @@ static void generate_across(pb_emitter *emitter, const pb_plan *plan, const pb_c
     pb_hook row = {.name = "store_row", .stores = plan->row_stores};
     pb_index tasks = pb_cpu_sweep(&writer, schedule, work, lanes, cost,
                                   choose_group(schedule, plan, lanes), &row);
-    declare_reductions(&writer, plan, true, &row);
+    declare_reductions(&writer, plan, pb_axes_size(indices, &plan->inner), true, &row);
     pb_cpu_lane_hook(&writer, row, &lanes->along, PB_NO_TERM);
 
     pb_axes outer = plan->inner;

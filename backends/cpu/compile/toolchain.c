@@ -43,6 +43,9 @@ static const char *const link_flags[] = {
 static const char install_advice[] =
     "install gcc or clang (on Debian or Ubuntu: apt install gcc), or name one with the option "
     "\"cc\" or the variable CC";
+static const char upgrade_advice[] =
+    "it is too old for this processor: choose a lower level, or name gcc 11, clang 12 or a later "
+    "one with the option \"cc\" or the variable CC";
 
 static void append_words(pb_arena *arena, word_vector *words, const char *const *more,
                          int32_t limit) {
@@ -150,36 +153,51 @@ static const char *try_compiler(pb_arena *arena, const char *name, const pb_cpu_
     return NULL;
 }
 
-void pb_cpu_find_compiler(pb_arena *arena, const pb_cpu_machine *machine, const pb_options *options,
-                          pb_target *target) {
+/* gcc and clang both quote a flag that they do not know. */
+static bool blames_a_flag(const pb_cpu_machine *machine, const char *obstacles) {
+    for (int32_t i = 0; i < PB_COUNT(machine->flags) && machine->flags[i]; i++) {
+        if (strstr(obstacles, machine->flags[i])) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static const char *advise(const pb_cpu_machine *machine, const char *obstacles) {
+    return is_native(machine) && blames_a_flag(machine, obstacles) ? upgrade_advice
+                                                                   : install_advice;
+}
+
+const char *pb_cpu_find_compiler(pb_arena *arena, const pb_cpu_machine *machine,
+                                 const pb_options *options, pb_target *target) {
     /* CC is the compiler for this machine, so it says nothing about another kind. */
     const char *chosen = pb_options_get(options, "cc", is_native(machine) ? getenv("CC") : NULL);
     if (chosen && chosen[0]) {
         const char *obstacle = try_compiler(arena, chosen, machine, target);
-        if (obstacle) {
-            pb_fail(arena, PB_UNAVAILABLE, "the C compiler \"%s\" cannot build for %s (%s): %s",
-                    chosen, target->name, obstacle, install_advice);
-        }
-        return;
+        return obstacle
+                   ? pb_format(arena, "the C compiler \"%s\" cannot build for cpu:%s (%s): %s",
+                               chosen, machine->architecture, obstacle, advise(machine, obstacle))
+                   : NULL;
     }
 
     const char *cross = pb_format(arena, "%s-linux-gnu-gcc", machine->family);
     const char *names[] = {is_native(machine) ? "cc" : cross, "gcc", "clang"};
-    pb_text obstacles = {.arena = arena};
+    pb_text text = {.arena = arena};
     for (int32_t i = 0; i < PB_COUNT(names); i++) {
         const char *obstacle = try_compiler(arena, names[i], machine, target);
         if (!obstacle) {
-            return;
+            return NULL;
         }
-        pb_print(&obstacles, "%s%s: %s", i > 0 ? "; " : "", names[i], obstacle);
+        pb_print(&text, "%s%s: %s", i > 0 ? "; " : "", names[i], obstacle);
     }
-    pb_fail(arena, PB_UNAVAILABLE, "no C compiler on the PATH can build for %s (%s): %s",
-            target->name, pb_text_string(&obstacles),
-            is_native(machine) ? install_advice
-                               : pb_format(arena,
-                                           "install %s, or name a cross compiler with the "
-                                           "option \"cc\"",
-                                           cross));
+    const char *obstacles = pb_text_string(&text);
+    return pb_format(arena, "no C compiler on the PATH can build for cpu:%s (%s): %s",
+                     machine->architecture, obstacles,
+                     is_native(machine)
+                         ? advise(machine, obstacles)
+                         : pb_format(arena,
+                                     "install %s, or name a cross compiler with the option \"cc\"",
+                                     cross));
 }
 
 /* ---- Running it ---- */

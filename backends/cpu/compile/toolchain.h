@@ -5,9 +5,10 @@
 #include "base/options.h"
 #include "cpu/compile/machine.h"
 
-/* Finds a compiler for the machine, and sets the target's details, toolchain and cache key. */
-void pb_cpu_find_compiler(pb_arena *arena, const pb_cpu_machine *machine, const pb_options *options,
-                          pb_target *target);
+/* Finds a compiler for the machine, and sets the target's details, toolchain and cache key. If
+ * there is none, it gives the reason and the way out. */
+const char *pb_cpu_find_compiler(pb_arena *arena, const pb_cpu_machine *machine,
+                                 const pb_options *options, pb_target *target);
 
 /* As pb_backend has them. */
 pb_error *pb_cpu_compile(const pb_target *target, const char *source, pb_buffer *code);

@@ -7,7 +7,11 @@
  * stores. The weights are mixed when compiling.
  *
  * Mixed weights are larger, and have to come from memory, so small images get smaller patches or
- * none. Patches beyond 4 would lose too many digits. */
+ * none. Patches beyond 4 would lose too many digits.
+ *
+ * Mixing spreads a NaN, an infinity or the rounding error of a huge value to the whole patch. So
+ * the second map watches its results, and if one is huge or no number, a last launch does the
+ * convolution again directly. Otherwise that launch returns at once. */
 #include "cpu/compile/winograd.h"
 
 #include <math.h>
@@ -25,6 +29,9 @@ enum {
     MIXING_CYCLES = 10,         /* for each vector of products, on its way in or out */
     LAUNCH_CYCLES = 10000,
 };
+
+/* Far above any activation, and far below the numbers that images use for "no data". */
+static const double huge_result = 0x1p40;
 
 /* ---- The mixes along one axis ---- */
 
@@ -135,7 +142,8 @@ typedef struct convolution {
 
     pb_axes corners; /* which patch of an image */
     pb_tuple corner;
-    pb_axes patches; /* images and corners */
+    pb_axes patches;  /* images and corners */
+    pb_storage alarm; /* whether the results must be computed again */
 } convolution;
 
 /* Whether the input depends on the two variables through their sum alone. */
@@ -291,6 +299,15 @@ static pb_term load_input(pb_schedule *schedule, const convolution *conv, int32_
                          pb_term_real(&schedule->terms, PB_F32, 0));
 }
 
+/* Only the first patch does, but for all its channels, so that the lanes share one test. */
+static pb_store clear_alarm(pb_schedule *schedule, const convolution *conv) {
+    pb_index_pool *indices = schedule->indices;
+    pb_index is_first = pb_index_times(indices, pb_cpu_position(indices, &conv->patches), -1);
+    return (pb_store){conv->alarm, pb_index_constant(indices, 0),
+                      pb_term_constant(&schedule->terms, PB_I32, 0),
+                      pb_guard_require(indices, (pb_guard){0}, is_first)};
+}
+
 static pb_storage mix_inputs(pb_schedule *schedule, const convolution *conv) {
     const method *down = conv->sides[0].method;
     const method *across = conv->sides[1].method;
@@ -310,6 +327,7 @@ static pb_storage mix_inputs(pb_schedule *schedule, const convolution *conv) {
                 {mixed, offset_of(schedule->indices, conv, product, &conv->channels),
                  values.at[i / across->span][i % across->span]});
     }
+    PB_PUSH(schedule->arena, plan->stores, clear_alarm(schedule, conv));
     pb_cpu_generate_map(conv->emitter, plan);
     return mixed;
 }
@@ -428,12 +446,25 @@ static void mix_sums(pb_schedule *schedule, const convolution *conv, pb_storage 
     values = mix_and_turn(&schedule->terms, &values, across->results, down->mix_sums);
 
     pb_plan *plan = new_map(schedule, conv, columns);
+    pb_term squares = PB_NO_TERM;
     for (int32_t y = 0; y < down->results; y++) {
         for (int32_t x = 0; x < across->results; x++) {
             store_result(schedule, conv, (int32_t[]){y, x}, values.at[y][x], plan);
+            pb_term square =
+                pb_term_op(&schedule->terms, PB_MUL, values.at[y][x], values.at[y][x], PB_NO_TERM);
+            squares = squares ? plus(&schedule->terms, squares, square) : square;
         }
     }
-    pb_cpu_generate_map(conv->emitter, plan);
+    pb_cpu_generate_watched_map(conv->emitter, plan,
+                                (pb_cpu_watch){squares, huge_result * huge_result, conv->alarm});
+}
+
+/* It seldom runs, so its weights are not packed beforehand. */
+static void redo_on_alarm(pb_schedule *schedule, const convolution *conv) {
+    pb_emitter conditional = {schedule, conv->emitter->emitted, .only_if = conv->alarm};
+    pb_plan *direct = pb_duplicate(schedule->arena, conv->plan, 1, sizeof *direct);
+    direct->operands[1].constant = PB_NONE;
+    pb_cpu_generate_contract(&conditional, direct);
 }
 
 bool pb_cpu_generate_winograd(pb_emitter *emitter, const pb_plan *plan, int32_t *rank) {
@@ -456,6 +487,8 @@ bool pb_cpu_generate_winograd(pb_emitter *emitter, const pb_plan *plan, int32_t 
     conv.corners = pb_cpu_fresh_axes(schedule, plan, &counts, 0);
     conv.corner = pb_unflatten(indices, pb_cpu_position(indices, &conv.corners), &counts);
     conv.patches = pb_cpu_join_axes(indices, &conv.images, &conv.corners);
+    conv.alarm = pb_storage_temporary(schedule, PB_I32, pb_index_constant(indices, 1));
     mix_sums(schedule, &conv, multiply(schedule, &conv, mix_inputs(schedule, &conv)));
+    redo_on_alarm(schedule, &conv);
     return true;
 }

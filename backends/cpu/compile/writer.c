@@ -16,6 +16,10 @@ pb_cpu_writer pb_cpu_begin(pb_emitter *emitter, const pb_plan *plan, int32_t wid
         .width = width,
     };
     pb_kernel_constant(writer.kernel, "WIDTH", width);
+    if (emitter->only_if != PB_NO_STORAGE) {
+        pb_kernel_constant(writer.kernel, "IS_CONDITIONAL", true);
+        pb_kernel_pointer(writer.kernel, "condition", emitter->only_if, PB_READS);
+    }
     return writer;
 }
 

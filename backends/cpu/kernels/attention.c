@@ -191,7 +191,9 @@ HOOK void finish_task(const arguments *a, const memory *room, patch job) {
             total += EXCHANGE(total, level);
         }
         floats inverse = 1 / total;
-        mask is_zeroed = ZEROES_EMPTY_ROWS ? ~(total > 0) : (mask){0};
+        mask is_zeroed = ZEROES_NAN_ROWS     ? ~(total > 0)
+                         : ZEROES_EMPTY_ROWS ? total == 0
+                                             : (mask){0};
         for (index_t chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
             const tile *results = &room->results[i / TILE_ROWS][chunk / TILE_VECTORS];
             floats sum = results->at[i % TILE_ROWS][chunk % TILE_VECTORS];

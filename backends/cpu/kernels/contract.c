@@ -165,10 +165,15 @@ HOOK void find_row(const arguments *a, memory *room, index_t batch, block part, 
 
 /* ---- Tiles ---- */
 
-HOOK void multiply_block(tile *kept, int rows, bool is_first, const memory *room, block part,
-                         const PANEL *panel, prefetcher ahead) {
+/* Past this depth each block is summed from zero and then added, so that its small products are not
+ * rounded away against a large total. */
+#define LONG_DEPTH 16384
+
+HOOK void multiply_block(const arguments *a, tile *kept, int rows, bool is_first,
+                         const memory *room, block part, const PANEL *panel, prefetcher ahead) {
+    const bool sums_apart = DEPTH > LONG_DEPTH;
     tile sums;
-    if (is_first) {
+    if (is_first || sums_apart) {
         EACH_SUM(rows) {
             sums.at[row][vector] = (sum_vector){0};
         }
@@ -180,6 +185,11 @@ HOOK void multiply_block(tile *kept, int rows, bool is_first, const memory *room
     UNROLL(1) for (index_t i = 0; i < part.segments; i++) {
         multiply_run(&sums, rows, room->starts[i], panel + i * part.length * TILE_COLUMNS,
                      part.length, &ahead);
+    }
+    if (sums_apart && !is_first) {
+        EACH_SUM(rows) {
+            sums.at[row][vector] += kept->at[row][vector];
+        }
     }
     EACH_SUM(rows) {
         kept->at[row][vector] = sums.at[row][vector];
@@ -201,9 +211,9 @@ OUT_OF_LINE void multiply_tile(const arguments *a, tile *kept, index_t rows, ind
     multiply_in_unit(kept, is_first, &room->lined, panel, part.segments * part.length, ahead);
 #else
     if (ROWS % TILE_ROWS == 0 || rows == TILE_ROWS) {
-        multiply_block(kept, TILE_ROWS, is_first, room, part, panel, ahead);
+        multiply_block(a, kept, TILE_ROWS, is_first, room, part, panel, ahead);
     } else {
-        multiply_block(kept, TILE_ROWS - 1, is_first, room, part, panel, ahead);
+        multiply_block(a, kept, TILE_ROWS - 1, is_first, room, part, panel, ahead);
     }
 #endif
 }

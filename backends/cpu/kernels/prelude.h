@@ -35,9 +35,21 @@ enum {
 #define JOIN(a, b) CONCATENATE(a, b)
 
 /* `restrict` lets the arguments stay in registers across the kernel's stores. */
+#define KERNEL_PARAMETERS                                                                          \
+    const arguments *restrict a, i64 first_task, i64 end_task, void *restrict scratch
+#define EXPORTED __attribute__((visibility("default")))
+#ifdef IS_CONDITIONAL
 #define KERNEL_FUNCTION                                                                            \
-    __attribute__((visibility("default"))) void KERNEL(                                            \
-        const arguments *restrict a, i64 first_task, i64 end_task, void *restrict scratch)
+    OUT_OF_LINE void run_tasks(KERNEL_PARAMETERS);                                                 \
+    EXPORTED void KERNEL(KERNEL_PARAMETERS) {                                                      \
+        if (*a->condition) {                                                                       \
+            run_tasks(a, first_task, end_task, scratch);                                           \
+        }                                                                                          \
+    }                                                                                              \
+    OUT_OF_LINE void run_tasks(KERNEL_PARAMETERS)
+#else
+#define KERNEL_FUNCTION EXPORTED void KERNEL(KERNEL_PARAMETERS)
+#endif
 
 #include "codegen/kernels/scalar.h"
 

@@ -17,10 +17,27 @@ typedef struct results {
 #define START(k, T, identity, STEP) found[i].result_##k = SPLAT(T, identity);
 
 #define REDUCE(k, T, identity, STEP)                                                               \
-    EACH_ELEMENT {                                                                                 \
+    {                                                                                              \
+        VECTOR(T) spilled[GROUP];                                                                  \
+        u32 steps = 0;                                                                             \
         EACH_MEMBER {                                                                              \
-            STEP(k, found[i].result_##k, is_tail, a, batch, row, outer, step, chunk + i,           \
-                 GIVEN(found[i]));                                                                 \
+            spilled[i] = SPLAT(T, 0);                                                              \
+        }                                                                                          \
+        EACH_ELEMENT {                                                                             \
+            EACH_MEMBER {                                                                          \
+                STEP(k, found[i].result_##k, is_tail, a, batch, row, outer, step, chunk + i,       \
+                     GIVEN(found[i]));                                                             \
+            }                                                                                      \
+            if (IS_LONG_##k && ++steps % SPILL_STEPS == 0) {                                       \
+                EACH_MEMBER {                                                                      \
+                    SPILL(T, found[i].result_##k, spilled[i])                                      \
+                }                                                                                  \
+            }                                                                                      \
+        }                                                                                          \
+        if (IS_LONG_##k) {                                                                         \
+            EACH_MEMBER {                                                                          \
+                found[i].result_##k += spilled[i];                                                 \
+            }                                                                                      \
         }                                                                                          \
     }
 

@@ -14,9 +14,18 @@ typedef struct results {
 #define TAKE(k, STEP, chain, chunk, is_tail)                                                       \
     STEP(k, chains[chain], is_tail, a, row, outer, chunk, GIVEN(*found))
 
+#define COUNT_STEP(k, T)                                                                           \
+    if (IS_LONG_##k && ++steps % SPILL_STEPS == 0) {                                               \
+        UNROLLED for (int chain = 0; chain < CHAINS; chain++) {                                    \
+            SPILL(T, chains[chain], spilled)                                                       \
+        }                                                                                          \
+    }
+
 #define DEFINE_REDUCTION(k, T, identity, STEP)                                                     \
     HOOK T reduce_##k(const arguments *a, index_t row, const results *found) {                     \
         VECTOR(T) chains[CHAINS];                                                                  \
+        VECTOR(T) spilled = {0};                                                                   \
+        u32 steps = 0;                                                                             \
         UNROLLED for (int chain = 0; chain < CHAINS; chain++) {                                    \
             chains[chain] = SPLAT(T, identity);                                                    \
         }                                                                                          \
@@ -25,6 +34,7 @@ typedef struct results {
                 UNROLLED for (int chain = 0; chain < CHAINS; chain++) {                            \
                     TAKE(k, STEP, chain, group *CHAINS + chain, false);                            \
                 }                                                                                  \
+                COUNT_STEP(k, T)                                                                   \
             }                                                                                      \
             for (index_t rest = WHOLE_CHUNKS % CHAINS; rest > 0; rest--) {                         \
                 TAKE(k, STEP, 0, WHOLE_CHUNKS - rest, false);                                      \
@@ -32,10 +42,14 @@ typedef struct results {
             if (LENGTH % WIDTH != 0) {                                                             \
                 TAKE(k, STEP, CHAINS - 1, WHOLE_CHUNKS, true);                                     \
             }                                                                                      \
+            COUNT_STEP(k, T)                                                                       \
         }                                                                                          \
         VECTOR(T) total = chains[0];                                                               \
         UNROLLED for (int chain = 1; chain < CHAINS; chain++) {                                    \
             total = combine_##k(a, total, chains[chain]);                                          \
+        }                                                                                          \
+        if (IS_LONG_##k) {                                                                         \
+            total += spilled;                                                                      \
         }                                                                                          \
         EACH_LEVEL {                                                                               \
             total = combine_##k(a, total, EXCHANGE(total, level));                                 \

@@ -1,26 +1,19 @@
-/* The CPU as a device. A target's code is a shared object, loaded from a file in memory so that
- * running needs no writable folder. Work is done at once, by the caller and its team. */
+/* The CPU as a device. A target's code is a shared object. Work is done at once, by the caller and
+ * its team. */
 #include <dlfcn.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/integer.h"
 #include "base/pages.h"
 #include "base/threads.h"
 #include "cpu/run/float_mode.h"
 #include "cpu/run/host.h"
+#include "cpu/run/loader.h"
 #include "cpu/run/pool.h"
 #include "runtime/device.h"
-
-typedef struct library {
-    int descriptor;
-    void *handle;
-} library;
 
 typedef struct cpu_image {
     pb_arena arena;
@@ -54,49 +47,10 @@ static pb_error *describe(int32_t ordinal, pb_device_info *info) {
     return NULL;
 }
 
+/* The best level does not tell all: only some processors with AVX-512 also have AVX-VNNI. */
 static int32_t rate(const pb_device_info *info, const pb_program_target *target) {
-    return pb_host_rate(info->architecture, target->architecture);
-}
-
-static void close_library(void *resource) {
-    library *loaded = resource;
-    if (loaded->handle) {
-        dlclose(loaded->handle);
-    }
-    if (loaded->descriptor >= 0) {
-        close(loaded->descriptor);
-    }
-}
-
-/* The loader knows a library by its path, and silently gives an earlier one that had the same. So
- * the descriptor stays open while the library is loaded; and since the host may have closed someone
- * else's, a number that is still known is passed over. */
-static void *open_library(pb_arena *arena, pb_bytes code) {
-    library *loaded = PB_NEW(arena, library, 1);
-    pb_raise_if(arena, pb_memory_file_make("pb-kernels", code, &loaded->descriptor));
-    pb_defer(arena, close_library, loaded);
-    char path[32];
-    for (;;) {
-        snprintf(path, sizeof path, "/proc/self/fd/%d", loaded->descriptor);
-        void *earlier = dlopen(path, RTLD_NOW | RTLD_NOLOAD);
-        if (!earlier) {
-            break;
-        }
-        dlclose(earlier);
-        int known = loaded->descriptor;
-        loaded->descriptor = fcntl(known, F_DUPFD_CLOEXEC, known + 1);
-        int failure = errno;
-        close(known);
-        if (loaded->descriptor < 0) {
-            pb_raise(arena, pb_error_from_errno(failure, "cannot load the kernels"));
-        }
-    }
-    loaded->handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
-    if (!loaded->handle) {
-        pb_fail(arena, PB_UNAVAILABLE, "cannot load the kernels: %s%s", dlerror(),
-                access(path, F_OK) == 0 ? "" : "; pb needs /proc to be mounted");
-    }
-    return loaded->handle;
+    (void)info;
+    return pb_host_rate(pb_host_levels(), target->architecture);
 }
 
 static void count_arguments(cpu_image *image, const pb_launch_step *launch) {
@@ -117,7 +71,8 @@ static void load_kernels(void *data) {
     for (int32_t i = 0; i < target->kernels.count; i++) {
         const pb_program_kernel *kernel = &target->kernels.items[i];
         if (!target->linked && !handles[kernel->module]) {
-            handles[kernel->module] = open_library(arena, target->modules.items[kernel->module]);
+            handles[kernel->module] =
+                pb_load_shared_object(arena, target->modules.items[kernel->module]);
         }
         image->kernels[i] = target->linked
                                 ? (pb_cpu_kernel)target->linked[i]

@@ -96,15 +96,15 @@ static bool includes(features found, features needed) {
              (needed.matrices & ~found.matrices));
 }
 
-const char *pb_host_architecture(void) {
+pb_cpu_levels pb_host_levels(void) {
     features found = detect_features();
-    bool works[PB_COUNT(level_features)] = {true};
-    int32_t best = 0;
+    pb_cpu_levels supported = 1;
     for (int32_t level = 1; level < PB_COUNT(level_features); level++) {
-        works[level] = works[levels[level].extends] && includes(found, level_features[level]);
-        best = works[level] ? level : best;
+        bool works =
+            (supported >> levels[level].extends & 1) && includes(found, level_features[level]);
+        supported |= (pb_cpu_levels)works << level;
     }
-    return levels[best].name;
+    return supported;
 }
 
 void pb_host_model(char *model, size_t size) {
@@ -122,8 +122,8 @@ void pb_host_model(char *model, size_t size) {
 
 #elif defined(__aarch64__)
 
-const char *pb_host_architecture(void) {
-    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? "aarch64-dot" : "aarch64";
+pb_cpu_levels pb_host_levels(void) {
+    return pb_levels_within(getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? "aarch64-dot" : "aarch64");
 }
 
 void pb_host_model(char *model, size_t size) {
@@ -134,13 +134,33 @@ void pb_host_model(char *model, size_t size) {
 #error "pb runs on x86-64 and AArch64"
 #endif
 
-int32_t pb_host_rate(const char *best, const char *architecture) {
+/* -1 for an unknown name. */
+static int32_t find_level(const char *architecture) {
     int32_t level = PB_COUNT(levels) - 1;
-    while (level >= 0 && strcmp(levels[level].name, best) != 0) {
+    while (level >= 0 && strcmp(levels[level].name, architecture) != 0) {
         level--;
     }
-    while (level >= 0 && strcmp(levels[level].name, architecture) != 0) {
-        level = levels[level].extends;
+    return level;
+}
+
+pb_cpu_levels pb_levels_within(const char *architecture) {
+    pb_cpu_levels within = 0;
+    for (int32_t level = find_level(architecture); level >= 0; level = levels[level].extends) {
+        within |= 1u << level;
     }
-    return level + 1;
+    return within;
+}
+
+const char *pb_host_architecture(void) {
+    pb_cpu_levels supported = pb_host_levels();
+    int32_t best = PB_COUNT(levels) - 1;
+    while (best > 0 && !(supported >> best & 1)) {
+        best--;
+    }
+    return levels[best].name;
+}
+
+int32_t pb_host_rate(pb_cpu_levels supported, const char *architecture) {
+    int32_t level = find_level(architecture);
+    return level >= 0 && (supported >> level & 1) ? level + 1 : 0;
 }

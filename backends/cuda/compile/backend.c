@@ -6,6 +6,7 @@
 #include "cuda/compile/dialect.h"
 #include "cuda/compile/hopper.h"
 #include "cuda/compile/nvrtc.h"
+#include "cuda/run/driver.h"
 #include "gpu/compile/gpu.h"
 #include "runtime/device.h"
 
@@ -39,6 +40,7 @@ static const pb_gpu gpus[] = {
     GPU(89, 99, 1, 128, 1536, 2.52, 256, 1008),    /* RTX 4090 */
     GPU(90, 227, 8, 132, 2048, 1.75, 1300, 3000),  /* H100 */
     GPU(100, 227, 8, 148, 2048, 1.85, 1024, 8000), /* B200 */
+    GPU(101, 227, 8, 20, 1536, 1.57, 1024, 273),   /* sm_110, as CUDA 12 calls it */
     GPU(103, 227, 8, 148, 2048, 1.85, 1024, 8000), /* B300 */
     GPU(110, 227, 8, 20, 1536, 1.57, 1024, 273),   /* Jetson AGX Thor */
     GPU(120, 99, 1, 170, 1536, 2.41, 256, 1792),   /* RTX 5090 */
@@ -73,9 +75,21 @@ static const pb_gpu *find_gpu(pb_arena *arena, const char *architecture) {
         architecture, pb_text_string(&known));
 }
 
+static void require_present_driver(pb_arena *arena, const pb_nvrtc_identity *nvrtc) {
+    int32_t driver = pb_cuda_driver_version();
+    if (driver < nvrtc->minimum_driver) {
+        pb_fail(arena, PB_UNAVAILABLE,
+                "this machine's driver is for CUDA %d.%d, and cannot run the code of NVRTC %d.%d; "
+                "update it, or install NVRTC %d (pip's nvidia-cuda-nvrtc-cu%d)",
+                driver / 1000, driver % 1000 / 10, nvrtc->major, nvrtc->minor, driver / 1000,
+                driver / 1000);
+    }
+}
+
 static void describe(pb_arena *arena, const char *architecture, const pb_options *options,
                      pb_target *target) {
     (void)options;
+    bool is_for_this_machine = !architecture;
     architecture = architecture ? pb_duplicate_string(arena, architecture)
                                 : pb_gpu_present_architecture(arena, &pb_cuda_driver, hopper);
     pb_gpu *gpu = pb_duplicate(arena, find_gpu(arena, architecture), 1, sizeof *gpu);
@@ -86,7 +100,13 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
         gpu->processor_shared_bytes = gpu->block_shared_bytes + gpu->reserved_shared_bytes;
     }
     pb_nvrtc_identity nvrtc;
-    pb_raise_if(arena, pb_nvrtc_identify(&nvrtc));
+    pb_raise_if(arena, pb_nvrtc_identify(architecture, &nvrtc));
+    if (is_for_this_machine) {
+        require_present_driver(arena, &nvrtc);
+    }
+    if (nvrtc.major == 12 && nvrtc.minor < 4) { /* mma takes e4m3 from PTX 8.4 */
+        gpu->formats &= ~PB_FORMAT_E4M3;
+    }
 
     pb_gpu_describe(gpu, target);
     target->longest_stencil_run = 8;
@@ -111,12 +131,25 @@ static pb_error *compile(const pb_target *target, const char *source, pb_buffer 
     return pb_nvrtc_compile(source, is_hopper ? "sm_90a" : target->architecture, code, NULL);
 }
 
-/* Machine code also runs on the later members of its family. */
+/* Machine code also runs on the later desktop GPUs of its family, if they have as much shared
+ * memory, which sm_86 and sm_89 have not. A Jetson runs only its own. The PTX is for GPUs that are
+ * newer than the compiler. */
 static const char *const *list_portable(pb_arena *arena) {
-    static const char *const firsts[] = {"sm_75", "sm_80", "sm_90", "sm_100", "sm_120", NULL};
-    pb_nvrtc_identity nvrtc;
-    pb_raise_if(arena, pb_nvrtc_identify(&nvrtc));
-    return firsts;
+    static const char *const wanted[] = {"sm_75",  "sm_80",  "sm_86",  "sm_87",  "sm_90",
+                                         "sm_100", "sm_101", "sm_110", "sm_120", "compute_80"};
+    PB_VECTOR(const char *) known = {0};
+    for (int32_t i = 0; i < PB_COUNT(wanted); i++) {
+        pb_nvrtc_identity nvrtc;
+        pb_error *error = pb_nvrtc_identify(wanted[i], &nvrtc);
+        if (pb_error_code(error) == PB_UNSUPPORTED) {
+            pb_error_free(error);
+            continue;
+        }
+        pb_raise_if(arena, error);
+        PB_PUSH(arena, known, wanted[i]);
+    }
+    PB_PUSH(arena, known, NULL);
+    return known.items;
 }
 
 const pb_backend pb_cuda_backend = {

@@ -222,6 +222,9 @@ static void write_score(pb_gpu_writer *writer, const tiling *t) {
 
     pb_kernel_define(kernel, "EXPONENT_SCALE", "%s",
                      pb_kernel_literal(kernel, PB_F32, pb_bits_from_real(PB_F32, scale)));
+    pb_kernel_define(
+        kernel, "EXACT_SCALE", "%s",
+        pb_kernel_literal(kernel, PB_F32, pb_bits_from_real(PB_F32, exp2(logb(scale)))));
     pb_kernel_constant(kernel, "SCORE_IS_PRODUCT", hook.result == product);
     pb_kernel_constant(kernel, "SCORE_LANES", lanes);
     pb_kernel_size(kernel, "KEYS", keys);
@@ -277,7 +280,8 @@ bool pb_hopper_attend(pb_gpu_writer *writer) {
     pb_kernel_constant(kernel, "TILE_COLUMNS", work.columns);
     pb_kernel_constant(kernel, "STAGES", STAGES);
     pb_kernel_constant(kernel, "QUERY_STAGES", t.query_stages);
-    pb_kernel_constant(kernel, "ZEROES_EMPTY_ROWS", plan->zeroes_empty_rows);
+    pb_kernel_constant(kernel, "ZEROES_EMPTY_ROWS", plan->zeroed_rows >= PB_ZEROES_EMPTY_ROWS);
+    pb_kernel_constant(kernel, "ZEROES_NAN_ROWS", plan->zeroed_rows == PB_ZEROES_NAN_ROWS);
     pb_gpu_define_format(writer, 0);
     int32_t threads = pb_hopper_write_roles(writer, t.consumers, t.resident, t.consumer_registers);
     pb_gpu_finish(writer, "cuda/kernels/hopper_attention.cu", blocks,

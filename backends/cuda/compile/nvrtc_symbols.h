@@ -6,13 +6,14 @@
 
 enum {
     PB_NVRTC_ERROR_OUT_OF_MEMORY = 1,
-    PB_NVRTC_ERROR_INVALID_OPTION = 5,
     PB_NVRTC_ERROR_COMPILATION = 6,
 };
 
 /* X(name, parameters...). Each returns an int status, which is 0 for success. */
 #define PB_NVRTC_FUNCTIONS(X)                                                                      \
     X(nvrtcVersion, int *major, int *minor)                                                        \
+    X(nvrtcGetNumSupportedArchs, int *count)                                                       \
+    X(nvrtcGetSupportedArchs, int *capabilities)                                                   \
     X(nvrtcCreateProgram, void **program, const char *source, const char *name, int header_count,  \
       const char *const *headers, const char *const *header_names)                                 \
     X(nvrtcDestroyProgram, void **program)                                                         \

@@ -176,12 +176,19 @@ struct query_pair {
         }
     }
 
+    /* The greatest score's exponent is the rounding error of origin * scale, which may overflow a
+     * weight. From where a score's own rounding doubles its weight, the scale is therefore cut to a
+     * power of two, whose products are exact. */
+    static HOOK f32 fused_scale(f32 origin) {
+        return abs_f32(origin) < 0x1p23f / EXPONENT_SCALE ? EXPONENT_SCALE : EXACT_SCALE;
+    }
+
     /* EXPONENT_SCALE holds log2(e) and any factor of the score. A score with a tensor's mask in it
      * may be the lowest float, which only a subtraction can come before. */
     static HOOK f32 weight_of(f32 score, f32 origin) {
-        return approximate_exp2(SCORE_IS_PRODUCT
-                                    ? fmaf(score, EXPONENT_SCALE, -origin * EXPONENT_SCALE)
-                                    : (score - origin) * EXPONENT_SCALE);
+        f32 scale = fused_scale(origin);
+        return approximate_exp2(SCORE_IS_PRODUCT ? fmaf(score, scale, -origin * scale)
+                                                 : sub_f32(score, origin) * EXPONENT_SCALE);
     }
 
     /* Turns the products into weights. fmaxf passes over NaN, which reaches the result through its
@@ -231,6 +238,7 @@ struct query_pair {
         for (int half = 0; half < 2; half++) {
             f32 whole = across_row<add_f32>(total[half]);
             f32 scale = approximate_reciprocal(whole);
+            bool is_kept = ZEROES_NAN_ROWS ? whole > 0 : !ZEROES_EMPTY_ROWS || whole != 0;
             UNROLL
             for (int group = 0; group < TILE_COLUMNS / GROUP; group++) {
                 index_t run = 4 * group + lane_id() % 4;
@@ -238,7 +246,7 @@ struct query_pair {
                 ending.fetch<EARLY_AND_LATE>(a, batch, row(half), run);
                 sum_run results = transposed_pairs(held_pairs(sums, group, half));
                 EACH_LANE (RUN) {
-                    results[lane] = !ZEROES_EMPTY_ROWS || whole > 0 ? results[lane] * scale : 0;
+                    results[lane] = is_kept ? results[lane] * scale : 0;
                 }
                 ending.store(a, batch, row(half), run, results);
             }

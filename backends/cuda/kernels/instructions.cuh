@@ -141,6 +141,16 @@ INSTRUCTION float max_with_nan(float a, float b) {
 }
 #endif
 
+/* ---- Differences that the compiler never fuses with a product. ---- */
+
+INSTRUCTION float unfused_difference(float a, float b) {
+    return __fsub_rn(a, b);
+}
+
+INSTRUCTION double unfused_difference(double a, double b) {
+    return __dsub_rn(a, b);
+}
+
 /* ---- The special function unit: good to about 2^-22, with subnormal numbers taken as 0. ---- */
 
 INSTRUCTION float approximate_exp2(float value) {

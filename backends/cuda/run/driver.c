@@ -1,6 +1,8 @@
 /* The CUDA back end's run side: finding the driver and its devices, and choosing a target. The
  * rest is in backends/gpu/run. A failure to start is not remembered, so a later call tries again.
  */
+#include "cuda/run/driver.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -27,9 +29,21 @@ static const pb_library_symbol own_symbols[] = {PB_CUDA_OWN_CALLS(OWN_ROW)};
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int driver_version; /* 0 until it has started */
 
-static pb_error *open_driver(void) {
+static void *open_library(void) {
     const char *path = pb_library_override("PB_CUDA_LIBRARY");
-    void *library = dlopen(path ? path : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    return dlopen(path ? path : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+}
+
+int32_t pb_cuda_driver_version(void) {
+    void *library = open_library();
+    int (*get_version)(int *) =
+        library ? (int (*)(int *))dlsym(library, "cuDriverGetVersion") : NULL;
+    int version = 0;
+    return get_version && get_version(&version) == 0 ? version : 0;
+}
+
+static pb_error *open_driver(void) {
+    void *library = open_library();
     if (!library) {
         return pb_error_new(PB_UNAVAILABLE,
                             "the NVIDIA driver was not found (%s); install it, or set "
@@ -120,17 +134,21 @@ static int32_t capability(const char *architecture, const char *prefix) {
     return is_whole && number > 0 && number <= INT16_MAX ? (int32_t)number : 0;
 }
 
-/* A cubin runs on later GPUs of its own major version, and PTX on all later ones. Any cubin is
- * better than PTX, which the driver must compile first. */
+/* Jetson's Orin and Thor, which CUDA 13 renames sm_110. */
+static bool is_tegra(int32_t number) {
+    return number == 87 || number == 101 || number == 110;
+}
+
+/* A cubin runs on later GPUs of its own major version, but that promise leaves Tegra chips out.
+ * PTX runs on all later ones. Any cubin is better than PTX, which the driver must compile first. */
 static int32_t rate(const pb_device_info *info, const pb_program_target *target) {
     int32_t device = capability(info->architecture, "sm_");
     int32_t cubin = capability(target->architecture, "sm_");
     int32_t ptx = capability(target->architecture, "compute_");
-    if (info->driver_version < target->minimum_driver) {
-        return 0;
-    }
     if (cubin) {
-        return cubin / 10 == device / 10 && cubin <= device ? device + cubin : 0;
+        bool is_inherited =
+            cubin / 10 == device / 10 && cubin < device && !is_tegra(cubin) && !is_tegra(device);
+        return cubin == device || is_inherited ? device + cubin : 0;
     }
     return ptx <= device ? ptx : 0;
 }

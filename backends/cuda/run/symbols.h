@@ -13,6 +13,7 @@
     X(release_context, cuDevicePrimaryCtxRelease_v2)                                               \
     X(push_context, cuCtxPushCurrent_v2)                                                           \
     X(pop_context, cuCtxPopCurrent_v2)                                                             \
+    X(wait_for_device, cuCtxSynchronize)                                                           \
     X(load_module, cuModuleLoadData)                                                               \
     X(unload_module, cuModuleUnload)                                                               \
     X(get_function, cuModuleGetFunction)                                                           \
@@ -27,9 +28,11 @@
     X(wait_for_stream, cuStreamSynchronize)                                                        \
     X(queue_wait, cuStreamWaitEvent)                                                               \
     X(is_capturing, cuStreamIsCapturing)                                                           \
+    X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode)                                    \
     X(create_event, cuEventCreate)                                                                 \
     X(destroy_event, cuEventDestroy_v2)                                                            \
     X(record_event, cuEventRecord)                                                                 \
+    X(wait_for_event, cuEventSynchronize)                                                          \
     X(time_between, cuEventElapsedTime)                                                            \
     X(create_graph, cuGraphCreate)                                                                 \
     X(destroy_graph, cuGraphDestroy)                                                               \

@@ -226,7 +226,9 @@ void pb_gpu_attend(pb_emitter *emitter, const pb_plan *plan) {
     pb_kernel_constant(writer.kernel, "TILE_KEYS", tiling.keys);
     pb_kernel_constant(writer.kernel, "WARP_ROWS", tiling.own_rows);
     pb_kernel_constant(writer.kernel, "IS_CRAMPED", is_cramped(&work, &tiling));
-    pb_kernel_constant(writer.kernel, "ZEROES_EMPTY_ROWS", plan->zeroes_empty_rows);
+    pb_kernel_constant(writer.kernel, "ZEROES_EMPTY_ROWS",
+                       plan->zeroed_rows >= PB_ZEROES_EMPTY_ROWS);
+    pb_kernel_constant(writer.kernel, "ZEROES_NAN_ROWS", plan->zeroed_rows == PB_ZEROES_NAN_ROWS);
     pb_gpu_define_format(&writer, 0);
     pb_gpu_finish_product(&writer, "gpu/kernels/attention.cu", &tiling, &plan->rows, &plan->columns,
                           1);

@@ -144,6 +144,8 @@ static void write_with_results(pb_gpu_writer *writer, const layout *chosen, pb_h
 }
 
 static void write_operands(pb_gpu_writer *writer, const layout *chosen, pb_hook hook) {
+    pb_index turns =
+        pb_index_ceiling_div(writer->indices, chosen->chunks, chosen->team * chosen->splits);
     pb_text list = {.arena = writer->arena};
     for (int32_t i = 0; i < writer->plan->reductions.count; i++) {
         const pb_reduction *reduction = &writer->plan->reductions.items[i];
@@ -151,9 +153,10 @@ static void write_operands(pb_gpu_writer *writer, const layout *chosen, pb_hook 
         hook.name = pb_format(writer->arena, "operand_%d", i);
         hook.result = reduction->operand;
         write_with_results(writer, chosen, hook, i);
-        pb_print(&list, "%sreduction<%s, %s, %s_%s, 0x%" PRIx64 "ull>", i > 0 ? ", " : "",
+        pb_print(&list, "%sreduction<%s, %s, %s_%s, 0x%" PRIx64 "ull, %d>", i > 0 ? ", " : "",
                  pb_type_name(type), hook.name, pb_scalar_infos[reduction->combiner].name,
-                 pb_type_name(type), pb_scalar_identity(reduction->combiner, type));
+                 pb_type_name(type), pb_scalar_identity(reduction->combiner, type),
+                 pb_is_long_sum(writer->terms, reduction, turns));
     }
     pb_kernel_define(writer->kernel, "REDUCTIONS", "%s", pb_text_string(&list));
 }

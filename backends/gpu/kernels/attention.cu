@@ -42,7 +42,7 @@ HOOK f32 origin_of(f32 greatest) {
 /* Subtracting comes first, since a mask of the lowest float would overflow the product. */
 HOOK f32 weight_of(f32 score, f32 origin) {
     constexpr f32 log2_e = 1.442695041f;
-    return approximate_exp2((score - origin) * log2_e);
+    return approximate_exp2(sub_f32(score, origin) * log2_e);
 }
 
 /* Of a tile's queries, some see keys in [first, end), and all see those in [clear_first,
@@ -234,8 +234,9 @@ HOOK sum_chunk merge_parts(const finisher &ending, int row_start, int column) {
     /* The total is at least 1, unless the row is empty or has a NaN, and then the product is NaN.
      */
     f32 scale = approximate_reciprocal(total);
+    bool is_kept = ZEROES_NAN_ROWS ? total > 0 : !ZEROES_EMPTY_ROWS || total != 0;
     EACH_LANE (FINISH_LANES) {
-        merged[lane] = !ZEROES_EMPTY_ROWS || total > 0 ? merged[lane] * scale : 0;
+        merged[lane] = is_kept ? merged[lane] * scale : 0;
     }
     return merged;
 }

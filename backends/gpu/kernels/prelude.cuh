@@ -9,6 +9,10 @@
 #include "codegen/kernels/scalar.h"
 #include "gpu/kernels/lanes.cuh"
 
+/* These compilers would fuse a product into a difference, which scalar.h forbids. */
+#define sub_f32 unfused_difference
+#define sub_f64 unfused_difference
+
 /* What matrix units multiply: both operands' format, or the left one's by the right one's. */
 enum class format {
     f16,
@@ -81,8 +85,18 @@ FROM_C(cos, cos)
 FROM_C(atan, atan)
 BINARY(rem_f32, f32, f32, fmodf(a, b))
 BINARY(rem_f64, f64, f64, fmod(a, b))
-BINARY(pow_f32, f32, f32, powf(a, b))
-BINARY(pow_f64, f64, f64, pow(a, b))
+
+/* The vendors' powers may be off in the last place, even that of 3 to the 1, which a truncation
+ * would show. So the whole power of a whole number is rounded. */
+#define POWER(T, function)                                                                         \
+    HOOK T pow_##T(T base, T exponent) {                                                           \
+        T power = function(base, exponent);                                                        \
+        bool is_whole = base == round_##T(base) && exponent == round_##T(abs_##T(exponent));       \
+        return is_whole ? round_##T(power) : power;                                                \
+    }
+
+POWER(f32, powf)
+POWER(f64, pow)
 
 /* Waits for the kernels before this one, and only then lets those after it start. If they started
  * sooner, so would theirs, and blocks would pile up on whichever processors still had room.

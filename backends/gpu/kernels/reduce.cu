@@ -63,7 +63,8 @@ struct worker {
 };
 
 /* `load_operand` takes the results of the reductions before it. */
-template <typename T, auto load_operand, auto combine, u64 identity_bits> struct reduction {
+template <typename T, auto load_operand, auto combine, u64 identity_bits, bool is_long_sum>
+struct reduction {
     typedef lanes<T, RESULT_LANES> result;
     static_assert(TEAM * MEMBER_STRIDE <= WARP_SIZE || TEAM == 1 ||
                   2 * THREADS * sizeof(result) <= SHARED_BYTES);
@@ -78,6 +79,19 @@ template <typename T, auto load_operand, auto combine, u64 identity_bits> struct
     template <int count> static HOOK void absorb(lanes<T, count> &total, lanes<T, count> more) {
         EACH_LANE (count) {
             total[lane] = combine(total[lane], more[lane]);
+        }
+    }
+
+    /* Kahan's summation: what one addition loses joins the next, while the total is finite. */
+    template <int count>
+    static HOOK void add_compensated(lanes<T, count> &total, lanes<T, count> &lost,
+                                     lanes<T, count> more) {
+        EACH_LANE (count) {
+            T addend = more[lane] + lost[lane];
+            T grown = total[lane] + addend;
+            T error = addend - (grown - total[lane]);
+            lost[lane] = error - error == 0 ? error : 0;
+            total[lane] = grown;
         }
     }
 
@@ -108,8 +122,14 @@ template <typename T, auto load_operand, auto combine, u64 identity_bits> struct
 
     template <typename... Results> static HOOK result of_chunks(worker &self, Results... earlier) {
         lanes<T, CHUNK_LANES> total = identity<CHUNK_LANES>();
+        lanes<T, CHUNK_LANES> lost = total;
         self.for_own_chunks([&](const CHUNK_LOADS &loads, index_t chunk) {
-            absorb(total, loads.call<load_operand>(self.a, self.unit, chunk, earlier...));
+            auto more = loads.call<load_operand>(self.a, self.unit, chunk, earlier...);
+            if constexpr (is_long_sum) {
+                add_compensated(total, lost, more);
+            } else {
+                absorb(total, more);
+            }
         });
         UNROLL
         for (int half = CHUNK_LANES / 2; half >= RESULT_LANES; half /= 2) {

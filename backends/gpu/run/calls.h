@@ -12,6 +12,7 @@ typedef struct pb_gpu_calls {
     int (*release_context)(int device);
     int (*push_context)(void *context);
     int (*pop_context)(void **context);
+    int (*wait_for_device)(void);
 
     int (*load_module)(void **module, const void *code);
     int (*unload_module)(void *module);
@@ -29,10 +30,12 @@ typedef struct pb_gpu_calls {
     int (*wait_for_stream)(void *stream);
     int (*queue_wait)(void *stream, void *event, unsigned flags);
     int (*is_capturing)(void *stream, int *status);
+    int (*exchange_capture_mode)(int *mode);
 
     int (*create_event)(void **event, unsigned flags);
     int (*destroy_event)(void *event);
     int (*record_event)(void *event, void *stream);
+    int (*wait_for_event)(void *event);
     int (*time_between)(float *milliseconds, void *start, void *end);
 
     int (*create_graph)(void **graph, unsigned flags);
@@ -48,6 +51,8 @@ enum {
     PB_GPU_HOST_MEMORY_MAPPED = 2,
     PB_GPU_STREAM_NON_BLOCKING = 1,
     PB_GPU_EVENT_DISABLE_TIMING = 2,
+    PB_GPU_CAPTURE_MODE_RELAXED = 2,
+    PB_GPU_STREAM_PER_THREAD = 2, /* a handle */
 };
 
 #endif

@@ -10,6 +10,8 @@ void pb_gpu_unload(pb_image *handle);
 pb_error *pb_gpu_open(pb_image *handle, int32_t threads, pb_queue **result);
 void pb_gpu_close(pb_queue *handle);
 pb_error *pb_gpu_use_stream(pb_queue *handle, bool callers, void *stream);
+bool pb_gpu_is_capturing(pb_queue *handle);
+void pb_gpu_return_stream(pb_queue *handle);
 pb_error *pb_gpu_allocate(pb_queue *handle, size_t size, void **memory);
 void pb_gpu_release(pb_queue *handle, void *memory);
 int32_t *pb_gpu_shared_word(pb_queue *handle);
@@ -23,7 +25,8 @@ pb_error *pb_gpu_wait(pb_queue *handle);
 /* The fields of a pb_driver that these fill. */
 #define PB_GPU_DRIVER_CALLS                                                                        \
     .unload = pb_gpu_unload, .open = pb_gpu_open, .close = pb_gpu_close,                           \
-    .use_stream = pb_gpu_use_stream, .allocate = pb_gpu_allocate, .release = pb_gpu_release,       \
+    .use_stream = pb_gpu_use_stream, .is_capturing = pb_gpu_is_capturing,                          \
+    .return_stream = pb_gpu_return_stream, .allocate = pb_gpu_allocate, .release = pb_gpu_release, \
     .shared_word = pb_gpu_shared_word, .holds = pb_gpu_holds, .copy = pb_gpu_copy,                 \
     .clear = pb_gpu_clear, .execute = pb_gpu_execute, .wait = pb_gpu_wait
 

@@ -8,6 +8,11 @@
 
 #include "gpu/run/stretch.h"
 
+enum {
+    /* Building a graph takes as long as several runs of its steps, so it waits for signs of use. */
+    STEADY_RUNS = 8
+};
+
 /* Sets of a stretch's steps, one bit a step. */
 typedef struct step_sets {
     uint64_t *bits;
@@ -122,9 +127,39 @@ static bool patch_graph(const pb_gpu_image *image, pb_gpu_stretch *stretch) {
     return true;
 }
 
-pb_error *pb_gpu_run_graph(const pb_gpu_image *image, pb_gpu_stretch *stretch, void *stream) {
-    if (!stretch->executable || !patch_graph(image, stretch)) {
+/* For a graph that cannot be patched: whether its records have changed in the last few runs. */
+static bool is_unsteady(pb_gpu_stretch *stretch) {
+    for (int32_t i = 0; i < stretch->count; i++) {
+        if (stretch->records[i].is_stale) {
+            stretch->records[i].is_stale = false;
+            stretch->runs_until_rebuild = STEADY_RUNS;
+        }
+    }
+    return stretch->runs_until_rebuild > 0;
+}
+
+/* Runs the steps in place of a graph that is out of date, and at last drops that. ROCm 6.0 and 6.1
+ * free a destroyed graph even while it runs, hence the wait. */
+static pb_error *run_around_graph(const pb_gpu_image *image, pb_gpu_stretch *stretch,
+                                  void *stream) {
+    if (stretch->runs_until_rebuild == 1) {
+        PB_RETURN_IF_ERROR(
+            pb_gpu_check(image->vendor, image->calls->wait_for_stream(stream), "finish the work"));
         pb_gpu_drop_graph(image, stretch);
+    }
+    stretch->runs_until_rebuild--;
+    return pb_gpu_run_steps(image, stretch, stream);
+}
+
+pb_error *pb_gpu_run_graph(const pb_gpu_image *image, pb_gpu_stretch *stretch, void *stream) {
+    if (stretch->executable && image->vendor->update_node) {
+        if (!patch_graph(image, stretch)) {
+            pb_gpu_drop_graph(image, stretch);
+        }
+    } else if (stretch->executable && is_unsteady(stretch)) {
+        return run_around_graph(image, stretch, stream);
+    }
+    if (!stretch->executable) {
         PB_RETURN_IF_ERROR(build_graph(image, stretch));
     }
     return pb_gpu_check(image->vendor, image->calls->launch_graph(stretch->executable, stream),

@@ -1,17 +1,38 @@
-/* One context's line of work on a GPU: a stream, its own or the caller's, and cached stretches. */
+/* One context's line of work on a GPU: a stream, its own or the caller's, and cached stretches.
+ *
+ * A caller's stream is only borrowed: once a run has been queued, its owner may destroy it. So an
+ * event is recorded after the run, and later waits use that. But an event costs about a microsecond
+ * and keeps kernels from overlapping, which a long burst of short runs cannot afford. Such a burst
+ * records none, and whatever must wait for it waits for the whole device. */
 #include <stdlib.h>
 
 #include "gpu/run/device.h"
 #include "gpu/run/stretch.h"
 
+enum {
+    LONG_BURST = 8 /* runs in a row on one stream, with no wait between them */
+};
+
+/* How to wait for the work that has been queued. */
+typedef enum tracking {
+    NOTHING_QUEUED,
+    BY_STREAM,
+    BY_EVENT,
+    BY_DEVICE,
+} tracking;
+
 typedef struct gpu_queue {
     const pb_gpu_image *image;
     void *own_stream;
     void *stream;
-    void *handover;    /* an event, by which the next stream waits for this one */
     bool is_capturing; /* the caller is recording `stream` into a graph, so nothing runs yet */
-    bool is_busy;
-    void *busy_stream; /* touched only while `is_busy`: later its owner may destroy it */
+
+    tracking tracking;
+    void *busy_stream; /* has the queued work; it may be gone unless that is tracked by stream */
+    pthread_t busy_thread;
+    void *event;
+    int32_t burst;
+
     void *shared_word; /* with unified addressing, the device knows it by the same address */
     pb_gpu_stretch *stretches;
 } gpu_queue;
@@ -20,17 +41,42 @@ static pb_error *leave(const gpu_queue *queue, int status, const char *action) {
     return pb_gpu_leave(queue->image, pb_gpu_check(queue->image->vendor, status, action));
 }
 
+static void track_by_stream(gpu_queue *queue, void *stream) {
+    queue->tracking = BY_STREAM;
+    queue->busy_stream = stream;
+    queue->busy_thread = pthread_self();
+}
+
 static pb_error *enter_to_queue_work(gpu_queue *queue) {
     if (!queue->is_capturing) {
-        queue->is_busy = true;
-        queue->busy_stream = queue->stream;
+        track_by_stream(queue, queue->stream);
     }
     return pb_gpu_enter(queue->image);
 }
 
+static int wait_for_work(const gpu_queue *queue) {
+    const pb_gpu_calls *calls = queue->image->calls;
+    switch (queue->tracking) {
+    case BY_STREAM:
+        return calls->wait_for_stream(queue->busy_stream);
+    case BY_EVENT:
+        return calls->wait_for_event(queue->event);
+    case BY_DEVICE:
+        return calls->wait_for_device();
+    case NOTHING_QUEUED:
+        break;
+    }
+    return 0;
+}
+
+static void forget_work(gpu_queue *queue) {
+    queue->tracking = NOTHING_QUEUED;
+    queue->burst = 0;
+}
+
 static int drain(gpu_queue *queue) {
-    int status = queue->is_busy ? queue->image->calls->wait_for_stream(queue->busy_stream) : 0;
-    queue->is_busy = false;
+    int status = wait_for_work(queue);
+    forget_work(queue);
     return status;
 }
 
@@ -46,8 +92,7 @@ pb_error *pb_gpu_open(pb_image *handle, int32_t threads, pb_queue **result) {
     pb_error *error = pb_gpu_enter(queue->image);
     if (!error) {
         int status = calls->create_stream(&queue->own_stream, PB_GPU_STREAM_NON_BLOCKING);
-        status =
-            status ? status : calls->create_event(&queue->handover, PB_GPU_EVENT_DISABLE_TIMING);
+        status = status ? status : calls->create_event(&queue->event, PB_GPU_EVENT_DISABLE_TIMING);
         status = status ? status
                         : calls->allocate_on_host(&queue->shared_word, sizeof(int32_t),
                                                   PB_GPU_HOST_MEMORY_MAPPED);
@@ -75,8 +120,8 @@ void pb_gpu_close(pb_queue *handle) {
     if (queue->shared_word) {
         calls->release_on_host(queue->shared_word);
     }
-    if (queue->handover) {
-        calls->destroy_event(queue->handover);
+    if (queue->event) {
+        calls->destroy_event(queue->event);
     }
     if (queue->own_stream) {
         calls->destroy_stream(queue->own_stream);
@@ -87,21 +132,43 @@ void pb_gpu_close(pb_queue *handle) {
     free(queue);
 }
 
+/* One handle stands for a different stream on each thread. */
+static bool is_busy_stream(const gpu_queue *queue, const void *stream) {
+    return stream == queue->busy_stream && ((uintptr_t)stream != PB_GPU_STREAM_PER_THREAD ||
+                                            pthread_equal(queue->busy_thread, pthread_self()));
+}
+
+/* Makes what is later put on `stream` follow the work that is on another. */
+static int hand_over(gpu_queue *queue, void *stream) {
+    const pb_gpu_calls *calls = queue->image->calls;
+    if (queue->tracking == BY_DEVICE) {
+        return drain(queue);
+    }
+    int status =
+        queue->tracking == BY_STREAM ? calls->record_event(queue->event, queue->busy_stream) : 0;
+    status = status ? status : calls->queue_wait(stream, queue->event, 0);
+    if (status == 0) {
+        track_by_stream(queue, stream);
+        queue->burst = 0;
+    }
+    return status;
+}
+
 pb_error *pb_gpu_use_stream(pb_queue *handle, bool callers, void *stream) {
     gpu_queue *queue = (gpu_queue *)handle;
-    if (!callers && queue->stream == queue->own_stream) {
+    stream = callers ? stream : queue->own_stream;
+    bool changes = queue->tracking != NOTHING_QUEUED && !is_busy_stream(queue, stream);
+    if (!callers && !changes) {
+        queue->stream = stream;
+        queue->is_capturing = false;
         return NULL;
     }
-    stream = callers ? stream : queue->own_stream;
-    const pb_gpu_calls *calls = queue->image->calls;
     PB_RETURN_IF_ERROR(pb_gpu_enter(queue->image));
     int capturing = 0;
-    int status = callers ? calls->is_capturing(stream, &capturing) : 0;
+    int status = callers ? queue->image->calls->is_capturing(stream, &capturing) : 0;
     /* What is captured runs when its graph is launched, so its order is the caller's concern. */
-    if (status == 0 && !capturing && queue->is_busy && stream != queue->busy_stream) {
-        status = calls->record_event(queue->handover, queue->busy_stream);
-        status = status ? status : calls->queue_wait(stream, queue->handover, 0);
-        queue->busy_stream = status ? queue->busy_stream : stream;
+    if (status == 0 && !capturing && changes) {
+        status = hand_over(queue, stream);
     }
     if (status == 0) {
         queue->stream = stream;
@@ -110,18 +177,53 @@ pb_error *pb_gpu_use_stream(pb_queue *handle, bool callers, void *stream) {
     return leave(queue, status, "use the stream");
 }
 
+bool pb_gpu_is_capturing(pb_queue *handle) {
+    return ((gpu_queue *)handle)->is_capturing;
+}
+
+static bool record_event(gpu_queue *queue) {
+    const pb_gpu_calls *calls = queue->image->calls;
+    if (calls->push_context(queue->image->context) != 0) {
+        return false;
+    }
+    int status = calls->record_event(queue->event, queue->busy_stream);
+    pb_gpu_leave(queue->image, NULL);
+    return status == 0;
+}
+
+void pb_gpu_return_stream(pb_queue *handle) {
+    gpu_queue *queue = (gpu_queue *)handle;
+    bool stays_valid = queue->busy_stream == NULL || queue->busy_stream == queue->own_stream;
+    if (queue->tracking == BY_STREAM && !stays_valid) {
+        queue->burst += queue->burst < LONG_BURST;
+        queue->tracking = queue->burst < LONG_BURST && record_event(queue) ? BY_EVENT : BY_DEVICE;
+    }
+    queue->stream = queue->own_stream;
+    queue->is_capturing = false;
+}
+
+/* By default, an allocation spoils any capture that is under way, on any thread. */
 pb_error *pb_gpu_allocate(pb_queue *handle, size_t size, void **memory) {
     const pb_gpu_image *image = ((gpu_queue *)handle)->image;
     *memory = NULL;
     PB_RETURN_IF_ERROR(pb_gpu_enter(image));
-    return pb_gpu_leave(image, pb_gpu_take_memory(image, size, memory));
+    int mode = PB_GPU_CAPTURE_MODE_RELAXED;
+    int status = image->calls->exchange_capture_mode(&mode);
+    pb_error *error = pb_gpu_check(image->vendor, status, "allocate memory");
+    if (!error) {
+        error = pb_gpu_take_memory(image, size, memory);
+        image->calls->exchange_capture_mode(&mode);
+    }
+    return pb_gpu_leave(image, error);
 }
 
 void pb_gpu_release(pb_queue *handle, void *memory) {
     gpu_queue *queue = (gpu_queue *)handle;
     if (memory && queue->image->calls->push_context(queue->image->context) == 0) {
-        /* After a failure the queue stays busy, so that the next wait reports it. */
-        queue->is_busy = drain(queue) != 0;
+        /* After a failure the work is still tracked, so that the next wait reports it. */
+        if (wait_for_work(queue) == 0) {
+            forget_work(queue);
+        }
         queue->image->calls->release(memory);
         pb_gpu_leave(queue->image, NULL);
     }

@@ -12,6 +12,7 @@ typedef struct pb_gpu_stretch {
     uint64_t version; /* of the frame that the records were made from */
     bool is_current;  /* whether they all were */
     void *graph, *executable;
+    int32_t runs_until_rebuild; /* nonzero while a graph that cannot be patched is out of date */
     pb_gpu_record records[];
 } pb_gpu_stretch;
 

@@ -39,6 +39,8 @@ typedef struct pb_gpu_vendor {
 
     int (*add_node)(void *graph, void *context, const pb_gpu_work *work, void **node);
     int (*add_edge)(void *graph, void *from, void *to, bool early);
+
+    /* NULL if the vendor's graphs are not to be patched. */
     int (*update_node)(void *executable, void *context, void *node, const pb_gpu_work *work);
 
     /* NULL if the vendor has none. */

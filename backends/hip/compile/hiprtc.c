@@ -19,11 +19,13 @@
 typedef struct compiler_functions {
     PB_HIPRTC_FUNCTIONS(FIELD)
     PB_COMGR_FUNCTIONS(FIELD)
+    pb_comgr_version_function amd_comgr_get_version;
 } compiler_functions;
 
 #define ROW(name, ...) {#name, offsetof(compiler_functions, name)},
 static const pb_library_symbol hiprtc_symbols[] = {PB_HIPRTC_FUNCTIONS(ROW)};
-static const pb_library_symbol comgr_symbols[] = {PB_COMGR_FUNCTIONS(ROW)};
+static const pb_library_symbol comgr_symbols[] = {PB_COMGR_FUNCTIONS(ROW)
+                                                      ROW(amd_comgr_get_version, )};
 
 static const char *const hiprtc_names[] = {"libhiprtc.so.7", "libhiprtc.so.6", NULL};
 static const char *const comgr_names[] = {"libamd_comgr.so.3", "libamd_comgr.so.2",
@@ -39,11 +41,19 @@ static const char *const fixed_options[] = {
     "-amdgpu-function-calls=false",
     "-mllvm",
     "-pragma-unroll-threshold=1000000", /* and so would a loop that is left rolled */
-    "--hiprtc-no-builtin-header",       /* parsing that takes most of a small kernel's time */
     "-fuse-cuid=none",                  /* or each compilation gives other bytes */
     "-mcode-object-version=5",          /* what ROCm 6 and 7 both load */
 };
 
+/* hiprtc's own header clashes with the preludes, and parsing it takes most of a small kernel's
+ * time. The option that leaves it out came with ROCm 6.3. Up to that release, which is the last
+ * with comgr 2, headers are written to files in order, so a later one of the same name replaces it.
+ */
+static const char *const builtin_header = "hiprtc_runtime.h";
+static const char *const blank_header = "\n"; /* an empty one is refused */
+static const char no_header_option[] = "--hiprtc-no-builtin-header";
+
+static bool replaces_header;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static compiler_functions compiler;
 static pb_hiprtc_identity opened; /* its name is empty until then */
@@ -77,6 +87,11 @@ static pb_error *identify(void *library) {
         return pb_error_new(PB_UNAVAILABLE,
                             "%s has no libamd_comgr beside it; install ROCm's comgr", path);
     }
+
+    size_t major = 0;
+    size_t minor = 0;
+    compiler.amd_comgr_get_version(&major, &minor);
+    replaces_header = major < 3;
 
     /* hiprtcVersion is the same in all releases. */
     char real[PATH_MAX];
@@ -159,9 +174,10 @@ static pb_error *require_temporary_folder(void) {
 static int run_compiler(void *program, const char *architecture) {
     char target_option[64];
     snprintf(target_option, sizeof target_option, "--offload-arch=%s", architecture);
-    const char *options[PB_COUNT(fixed_options) + 1] = {target_option};
+    const char *options[PB_COUNT(fixed_options) + 2] = {target_option};
     memcpy((void *)(options + 1), (const void *)fixed_options, sizeof fixed_options);
-    return compiler.hiprtcCompileProgram(program, PB_COUNT(options), options);
+    options[PB_COUNT(options) - 1] = no_header_option;
+    return compiler.hiprtcCompileProgram(program, PB_COUNT(options) - replaces_header, options);
 }
 
 pb_error *pb_hiprtc_compile(const char *source, const char *architecture, pb_buffer *code) {
@@ -169,7 +185,8 @@ pb_error *pb_hiprtc_compile(const char *source, const char *architecture, pb_buf
     PB_RETURN_IF_ERROR(pb_hiprtc_require(architecture));
     PB_RETURN_IF_ERROR(require_temporary_folder());
     void *program = NULL;
-    if (compiler.hiprtcCreateProgram(&program, source, "kernel.hip", 0, NULL, NULL) != 0) {
+    if (compiler.hiprtcCreateProgram(&program, source, "kernel.hip", replaces_header, &blank_header,
+                                     &builtin_header) != 0) {
         return pb_out_of_memory();
     }
     int status = run_compiler(program, architecture);

@@ -20,7 +20,8 @@ enum {
     X(hiprtcGetCodeSize, void *program, size_t *size)                                              \
     X(hiprtcGetCode, void *program, char *code)
 
-/* comgr holds the compiler itself. */
+/* comgr holds the compiler itself. Its version has a function that returns nothing. */
+typedef void (*pb_comgr_version_function)(size_t *major, size_t *minor);
 #define PB_COMGR_FUNCTIONS(X)                                                                      \
     X(amd_comgr_get_isa_count, size_t *count)                                                      \
     X(amd_comgr_get_isa_name, size_t number, const char **name)

@@ -143,6 +143,11 @@ MATH_BINARY(fmod)
 MATH_BINARY(pow)
 MATH_BINARY(fmax)
 
+template <typename T> INSTRUCTION T unfused_difference(T a, T b) {
+#pragma clang fp contract(off)
+    return a - b;
+}
+
 INSTRUCTION float approximate_exp2(float value) {
     return __builtin_amdgcn_exp2f(value);
 }
@@ -172,8 +177,6 @@ MULTIPLY(cdna_f16, mfma_f32_16x16x16f16, _Float16, 4, 4, 0, 0, 0)
 MULTIPLY(cdna_bf16, mfma_f32_16x16x16bf16_1k, short, 4, 4, 0, 0, 0)
 MULTIPLY(rdna3_f16, wmma_f32_16x16x16_f16_w32, _Float16, 16, 8)
 MULTIPLY(rdna3_bf16, wmma_f32_16x16x16_bf16_w32, short, 16, 8)
-MULTIPLY(rdna4_f16, wmma_f32_16x16x16_f16_w32_gfx12, _Float16, 8, 8)
-MULTIPLY(rdna4_bf16, wmma_f32_16x16x16_bf16_w32_gfx12, short, 8, 8)
 
 /* The same for bytes, 16 deep, and 32 on gfx942. */
 #define MULTIPLY_IN_BYTES(name, builtin, Operand, sums, signs, ...)                                \
@@ -202,7 +205,12 @@ MULTIPLY(rdna4_bf16, wmma_f32_16x16x16_bf16_w32_gfx12, short, 8, 8)
 MFMA_BYTES(cdna_bytes, mfma_i32_16x16x16i8, int)
 MFMA_BYTES(cdna3_bytes, mfma_i32_16x16x32_i8, long)
 WMMA_BYTES(rdna3_bytes, wmma_i32_16x16x16_iu8_w32, 4)
+
+#ifdef __GFX12__ /* the compilers of ROCm 6.0 and 6.1 do not know these */
+MULTIPLY(rdna4_f16, wmma_f32_16x16x16_f16_w32_gfx12, _Float16, 8, 8)
+MULTIPLY(rdna4_bf16, wmma_f32_16x16x16_bf16_w32_gfx12, short, 8, 8)
 WMMA_BYTES(rdna4_bytes, wmma_i32_16x16x16_iu8_w32_gfx12, 2)
+#endif
 
 /* ---- These GPUs have no asynchronous copies and no early starts. ---- */
 

@@ -7,6 +7,7 @@
 
 /* X(field of pb_gpu_calls, symbol) */
 #define PB_HIP_SHARED_CALLS(X)                                                                     \
+    X(wait_for_device, hipDeviceSynchronize)                                                       \
     X(load_module, hipModuleLoadData)                                                              \
     X(unload_module, hipModuleUnload)                                                              \
     X(get_function, hipModuleGetFunction)                                                          \
@@ -20,9 +21,11 @@
     X(wait_for_stream, hipStreamSynchronize)                                                       \
     X(queue_wait, hipStreamWaitEvent)                                                              \
     X(is_capturing, hipStreamIsCapturing)                                                          \
+    X(exchange_capture_mode, hipThreadExchangeStreamCaptureMode)                                   \
     X(create_event, hipEventCreateWithFlags)                                                       \
     X(destroy_event, hipEventDestroy)                                                              \
     X(record_event, hipEventRecord)                                                                \
+    X(wait_for_event, hipEventSynchronize)                                                         \
     X(time_between, hipEventElapsedTime)                                                           \
     X(create_graph, hipGraphCreate)                                                                \
     X(destroy_graph, hipGraphDestroy)                                                              \
@@ -51,12 +54,8 @@
       unsigned shared_bytes, void *stream, void **parameters, void **extra)                        \
     X(int, hipGraphAddKernelNode, void **node, void *graph, void *const *after, size_t count,      \
       const pb_hip_kernel_node *kernel)                                                            \
-    X(int, hipGraphExecKernelNodeSetParams, void *executable, void *node,                          \
-      const pb_hip_kernel_node *kernel)                                                            \
     X(int, hipGraphAddMemcpyNode1D, void **node, void *graph, void *const *after, size_t count,    \
       void *to, const void *from, size_t size, int kind)                                           \
-    X(int, hipGraphExecMemcpyNodeSetParams1D, void *executable, void *node, void *to,              \
-      const void *from, size_t size, int kind)                                                     \
     X(int, hipGraphAddDependencies, void *graph, void *const *from, void *const *to, size_t count)
 
 /* X(name, value). Each is declared here as PB_name. */

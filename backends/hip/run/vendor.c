@@ -68,7 +68,8 @@ pb_gpu_calls pb_hip_shared = {
     .copy = copy,
 };
 
-/* ---- Launches and graphs. No kernel starts early. ---- */
+/* ---- Launches and graphs. No kernel starts early. No graph is patched either: from ROCm 6.2, each
+ * patch takes device memory that only destroying the graph gives back. ---- */
 
 static int launch(const pb_gpu_work *work, bool early, void *stream) {
     (void)early;
@@ -78,14 +79,6 @@ static int launch(const pb_gpu_work *work, bool early, void *stream) {
         1, 1, (unsigned)work->traits.scratch_bytes, stream, &parameter, NULL);
 }
 
-static pb_hip_kernel_node node_of(const pb_gpu_work *work, void **parameter) {
-    return (pb_hip_kernel_node){.block = {(unsigned)work->traits.threads, 1, 1},
-                                .function = work->function,
-                                .grid = {work->grid[0], work->grid[1], work->grid[2]},
-                                .parameters = parameter,
-                                .shared_bytes = (unsigned)work->traits.scratch_bytes};
-}
-
 static int add_node(void *graph, void *context, const pb_gpu_work *work, void **node) {
     (void)context;
     if (!work->function) {
@@ -93,18 +86,12 @@ static int add_node(void *graph, void *context, const pb_gpu_work *work, void **
                                               work->size, PB_hipMemcpyDefault);
     }
     void *parameter = work->arguments;
-    pb_hip_kernel_node kernel = node_of(work, &parameter);
+    pb_hip_kernel_node kernel = {.block = {(unsigned)work->traits.threads, 1, 1},
+                                 .function = work->function,
+                                 .grid = {work->grid[0], work->grid[1], work->grid[2]},
+                                 .parameters = &parameter,
+                                 .shared_bytes = (unsigned)work->traits.scratch_bytes};
     return pb_hip.hipGraphAddKernelNode(node, graph, NULL, 0, &kernel);
-}
-
-static int update_node(void *executable, void *context, void *node, const pb_gpu_work *work) {
-    (void)context;
-    void *parameter = work->arguments;
-    pb_hip_kernel_node kernel = node_of(work, &parameter);
-    return work->function
-               ? pb_hip.hipGraphExecKernelNodeSetParams(executable, node, &kernel)
-               : pb_hip.hipGraphExecMemcpyNodeSetParams1D(executable, node, work->to, work->from,
-                                                          work->size, PB_hipMemcpyDefault);
 }
 
 static int add_edge(void *graph, void *from, void *to, bool early) {
@@ -121,5 +108,4 @@ const pb_gpu_vendor pb_hip_vendor = {
     .launch = launch,
     .add_node = add_node,
     .add_edge = add_edge,
-    .update_node = update_node,
 };

@@ -5,6 +5,8 @@
  * `cast_from_to`, and so are bitcasts. The 16-bit floats are held as their bits, and only go
  * through select, a bitcast, and casts to and from f32.
  *
+ * A product may be fused into `add`, but never into `sub`. Lowering chooses between the two.
+ *
  * Before including this file, a prelude defines `bool` and:
  *   HOOK                  the qualifiers of an inline function
  *   COPY_BITS(to, from)   copies one variable's bytes to another of the same size

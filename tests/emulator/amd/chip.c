@@ -21,6 +21,7 @@ chip device_chip(void) {
                   .default_shared_bytes = shared_bytes,
                   .most_shared_bytes = shared_bytes,
                   .most_threads = UINT32_MAX,
+                  .has_rocm_graphs = true,
                   .family = is_cdna              ? EMULATED_CDNA
                             : generation == 0x11 ? EMULATED_RDNA3
                             : generation == 0x12 ? EMULATED_RDNA4

@@ -10,6 +10,9 @@
 #define DECLARE_HIP(result, name, ...) result name(__VA_ARGS__);
 PB_HIP_SHARED_CALLS(DECLARE_SHARED)
 PB_HIP_OWN_CALLS(DECLARE_HIP)
+int hipStreamBeginCapture(void *stream, int mode);
+int hipStreamEndCapture(void *stream, void **graph);
+int hipGraphExecKernelNodeSetParams(void *executable, void *node, const pb_hip_kernel_node *kernel);
 #pragma GCC visibility pop
 
 static _Thread_local int chosen_device;
@@ -41,6 +44,7 @@ static int leave(int status) {
 ALIKE(hipInit, (unsigned flags), cuInit(flags))
 ALIKE(hipGetDeviceCount, (int *count), cuDeviceGetCount(count))
 ALIKE(hipDeviceGet, (int *device, int ordinal), cuDeviceGet(device, ordinal))
+ALIKE(hipDeviceSynchronize, (void), cuCtxSynchronize())
 ALIKE(hipModuleLoadData, (void **module, const void *code), cuModuleLoadData(module, code))
 ALIKE(hipModuleUnload, (void *module), cuModuleUnload(module))
 ALIKE(hipModuleGetFunction, (void **function, void *module, const char *name),
@@ -58,9 +62,13 @@ ALIKE(hipStreamSynchronize, (void *stream), cuStreamSynchronize(stream))
 ALIKE(hipStreamWaitEvent, (void *stream, void *event, unsigned flags),
       cuStreamWaitEvent(stream, event, flags))
 ALIKE(hipStreamIsCapturing, (void *stream, int *status), cuStreamIsCapturing(stream, status))
+ALIKE(hipStreamBeginCapture, (void *stream, int mode), cuStreamBeginCapture_v2(stream, mode))
+ALIKE(hipStreamEndCapture, (void *stream, void **graph), cuStreamEndCapture(stream, graph))
+ALIKE(hipThreadExchangeStreamCaptureMode, (int *mode), cuThreadExchangeStreamCaptureMode(mode))
 ALIKE(hipEventCreateWithFlags, (void **event, unsigned flags), cuEventCreate(event, flags))
 ALIKE(hipEventDestroy, (void *event), cuEventDestroy_v2(event))
 ALIKE(hipEventRecord, (void *event, void *stream), cuEventRecord(event, stream))
+ALIKE(hipEventSynchronize, (void *event), cuEventSynchronize(event))
 ALIKE(hipEventElapsedTime, (float *milliseconds, void *start, void *end),
       cuEventElapsedTime(milliseconds, start, end))
 ALIKE(hipGraphCreate, (void **graph, unsigned flags), cuGraphCreate(graph, flags))
@@ -144,13 +152,6 @@ int hipGraphAddMemcpyNode1D(void **node, void *graph, void *const *after, size_t
     REQUIRE_DEFAULT(kind);
     pb_cuda_copy_node copy = copy_of(to, from, size);
     return ON_DEVICE(cuGraphAddMemcpyNode(node, graph, after, count, &copy, NULL));
-}
-
-int hipGraphExecMemcpyNodeSetParams1D(void *executable, void *node, void *to, const void *from,
-                                      size_t size, int kind) {
-    REQUIRE_DEFAULT(kind);
-    pb_cuda_copy_node copy = copy_of(to, from, size);
-    return ON_DEVICE(cuGraphExecMemcpyNodeSetParams(executable, node, &copy, NULL));
 }
 
 /* ---- Kernels ---- */
