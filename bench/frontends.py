@@ -73,6 +73,7 @@ def calls(arguments: argparse.Namespace) -> Iterator[list[str]]:
         "program, PyTorch": functools.partial(program, tensor),
         "pb.jit, PyTorch": functools.partial(pb.jit(function), tensor),
         "pb.jit, JAX": functools.partial(pb.jit(function), array),
+        "frozen, PyTorch": functools.partial(pb.jit(function, freeze=True), tensor),
         "jax.jit": lambda: with_xla(array).block_until_ready(),
     }
     try:

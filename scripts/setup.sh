@@ -65,8 +65,8 @@ install_packages() {
         apt-get install -qq -y --no-install-recommends "${missing[@]}"
 }
 
-# install_from_conda_forge PACKAGE: into a folder of that name, in the build folder. Without
-# micromamba, the tests go on without the package, unless needs_every_tool is set.
+# install_from_conda_forge PACKAGE[=VERSION]: into a folder of that name, in the build folder.
+# Without micromamba, the tests go on without the package, unless needs_every_tool is set.
 install_from_conda_forge() {
     if ! command -v micromamba >/dev/null; then
         local advice="Install $1, or micromamba, with which this script installs it"
@@ -74,8 +74,8 @@ install_from_conda_forge() {
         say "$advice. Until then, the tests that need it are skipped"
         return
     fi
-    say "Installing with micromamba, in $build/$1: $1"
-    micromamba create --quiet --yes --prefix "$build/$1" --channel conda-forge "$1"
+    say "Installing with micromamba, in $build/${1%%=*}: $1"
+    micromamba create --quiet --yes --prefix "$build/${1%%=*}" --channel conda-forge "$1"
 }
 
 # apt_offers PACKAGE VERSION: whether it has that version or a later one.
@@ -131,17 +131,34 @@ build_in() {
 # Python must keep those that it compiles.
 unset PYTHONDONTWRITEBYTECODE
 
+# The frameworks' newest releases need Python 3.12.
+is_recent_python() {
+    "$1" -c 'import sys; sys.exit(sys.version_info < (3, 12))' 2>/dev/null
+}
+
+# make_venv [FLAGS]
+make_venv() {
+    local python=$build/python/bin/python3
+    is_recent_python python3 || [[ -x $python ]] || install_from_conda_forge python=3.13
+    if [[ ! -x $python ]]; then
+        install_packages python3-venv
+        python=python3
+    fi
+    say "Making the virtual environment $venv"
+    "$python" -m venv "$@" "$venv"
+    touch "$venv/made-by-pb"
+}
+
 # Installs the files' requirements in .venv. An environment that PB_VENV names is the user's own: it
 # is filled only if these scripts made it.
 install_requirements() {
     local file
-    if [[ ! -x $venv/bin/pip ]]; then
-        install_packages python3-venv
-        say "Making the virtual environment $venv"
-        python3 -m venv "$venv"
-        touch "$venv/made-by-pb"
-    elif [[ -n ${PB_VENV:-} && ! -e $venv/made-by-pb ]]; then
-        return 0
+    if [[ ! -e $venv/pyvenv.cfg ]]; then
+        make_venv
+    elif [[ ! -e $venv/made-by-pb ]]; then
+        [[ -z ${PB_VENV:-} ]] || return 0
+    elif ! is_recent_python "$venv/bin/python" && command -v micromamba >/dev/null; then
+        make_venv --clear
     fi
     for file in "$@"; do
         say "Installing with pip, in $venv: $(grep -v '^#' "$root/$file" | xargs)"

@@ -9,7 +9,9 @@ import pytest
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # A sanitizer's report must not pass for the status 1 of a clean failure.
-os.environ["ASAN_OPTIONS"] = os.environ["UBSAN_OPTIONS"] = "exitcode=99"
+os.environ["UBSAN_OPTIONS"] = "exitcode=99"
+# The GPU compilers replace a thread's signal stack, which AddressSanitizer would fail to unmap.
+os.environ["ASAN_OPTIONS"] = "exitcode=99:use_sigaltstack=0"
 
 
 @pytest.fixture(scope="session")

@@ -24,6 +24,48 @@ def affine():
     return pb.compile(graph)
 
 
+def test_checks_of_sizes_and_of_data_fail_the_run():
+    graph = pb.Graph()
+    rows = graph.dim("rows", 0, 4, 100)
+    x = graph.input("x", "f32", [rows])
+    graph.check(graph.constant(rows % 2) == 0, "rows must be even")
+    graph.check(x >= 0, 'no element may be "negative", or NaN')
+    graph.output("y", x + 1)
+    program = pb.compile(graph)
+    for wrong, message in ([1, 2, 3], "must be even"), ([1, -2], 'be "negative", or NaN'):
+        with pytest.raises(pb.Error, match=message):
+            program(wrong)
+        assert program([1, 2]).tolist() == [2, 3]
+
+
+def test_a_check_sees_each_element_of_broadcast_operands():
+    graph = pb.Graph()
+    x = graph.input("x", "i32", [4, 3])
+    graph.check(x < graph.input("limits", "i32", [3]), "too large")
+    graph.output("y", x + 1)
+    program = pb.compile(graph)
+    assert program([[0, 1, 8]] * 4, [1, 2, 9]).tolist() == [[1, 2, 9]] * 4
+    with pytest.raises(pb.Error, match="too large"):
+        program([[0, 1, 8]] * 3 + [[0, 2, 0]], [1, 2, 9])
+
+
+def test_a_check_that_always_holds_needs_no_kernel():
+    graph = pb.Graph()
+    x = graph.input("x", "i32", [graph.dim("n", 0, 4, 1000)])
+    graph.check((graph.constant(4) != 0).broadcast_to(x.shape), "a division by zero")
+    graph.check(graph.constant([1, 2]) > 0, "a width is negative")
+    graph.output("y", x // 4)
+    kernels = pb.compile(graph).describe()["targets"][0]["kernels"]
+    assert {kernel["label"] for kernel in kernels} == {"floor_div_1"}
+
+
+def test_a_floored_quotient_does_not_overflow():
+    graph = pb.Graph()
+    graph.output("y", graph.input("a", "i32", [4]) // graph.input("b", "i32", [4]))
+    a, b = [-(2**31), 1, 2**31 - 1, -7], [3, -(2**31), -2, -2]
+    assert pb.compile(graph)(a, b).tolist() == [x // y for x, y in zip(a, b, strict=True)]
+
+
 def expected(x, shift):
     return np.maximum(x @ X.T + np.float32(shift), 0)
 

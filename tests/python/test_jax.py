@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import pytest
 from jax import numpy as jnp
+from jax.experimental import layout
 
 import jax_models
 import pb
@@ -11,6 +12,7 @@ from agreement import assert_close
 
 
 @pytest.mark.parametrize("build", [jax_models.cnn, jax_models.transformer])
+@jax.default_matmul_precision("highest")  # on a GPU, XLA's default is TF32
 def test_flax_models_just_in_time_and_ahead_of_time(build, tmp_path):
     function, x = build(width=16)
     result = pb.jit(function)(x)
@@ -66,6 +68,67 @@ def test_each_result_is_an_array_of_its_own():
     assert [y.item() for y in [double(jnp.float32(n)) for n in range(3)]] == [0, 2, 4]
 
 
+@pytest.mark.parametrize(
+    ("function", "other_size"),
+    [
+        (lambda x: x + 1 if x.shape[0] % 4 else x, 8),
+        (lambda x: x + 1 if x.shape[0] != 2 else x, 2),
+        (lambda x: x if x.shape == (1,) else x + 1, 1),
+        (lambda x: x + 1 if x.shape[0] > 0 else x.sum(keepdims=True), 0),
+    ],
+)
+def test_an_export_fails_at_sizes_that_its_trace_ruled_out(function, other_size):
+    program = pb.export(function, jnp.ones(5), dynamic={"x": {0: "n"}}, dim={"n": (0, 16)})
+    assert program(np.ones(7, np.float32)).tolist() == [2] * 7
+    with pytest.raises(pb.Error, match="JAX traced"):
+        program(np.ones(other_size, np.float32))
+
+
+def test_an_exported_gather_fails_if_its_window_does_not_fit():
+    def function(x, starts):
+        return jax.lax.gather(x, starts, jax.lax.GatherDimensionNumbers((1,), (), ()), (2,))
+
+    x, starts = np.arange(4, dtype=np.float32), np.zeros((1, 0), np.int32)
+    try:
+        sizes = {"dynamic": {"x": {0: "n"}}, "dim": {"n": (1, 16)}}
+        program = pb.export(function, (x, starts), framework="jax", **sizes)
+    except jax.core.InconclusiveDimensionOperation:
+        pytest.skip("this release of JAX compares the sizes itself")
+    assert program(x[:2], starts).tolist() == [[0, 1]]
+    with pytest.raises(pb.Error, match="larger than its axis"):
+        program(x[:1], starts)
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 7), reason="layouts had other names before JAX 0.7")
+def test_an_array_in_column_order():
+    x, increment = jnp.arange(6.0).reshape(2, 3), pb.jit(lambda x: x + 1)
+    for order in (0, 1), (1, 0):
+        laid_out = jax.device_put(x, layout.Format(layout.Layout(order), x.sharding))
+        assert_close([increment(laid_out)], [x + 1])
+
+
+def test_weak_types_and_settings_count_as_in_jax_jit():
+    def function(x, scale):
+        return x[None] * scale + x, scale + 1
+
+    compiled, x = pb.jit(function), jnp.ones(2, jnp.float16)
+    for scale in jnp.float32(2), jnp.asarray(2.0):
+        for ours, theirs in zip(compiled(x, scale), function(x, scale), strict=True):
+            assert (ours.dtype, ours.weak_type) == (theirs.dtype, theirs.weak_type)
+    with jax.numpy_rank_promotion("raise"), pytest.raises(ValueError, match="rank_promotion"):
+        compiled(x, scale)
+    x = x * jnp.nan
+    with jax.debug_nans(True), pytest.raises(pb.Error, match="jax_debug_nans"):
+        compiled(x, scale)
+
+
+def test_a_changing_number_becomes_an_input_unless_its_value_is_needed():
+    compiled, x = pb.jit(lambda x, rate, count: x[:count] * rate), jnp.arange(4.0)
+    for rate, count in (1.0, 2), (2.0, 2), (3.0, 2), (4.0, 3), (5.0, 3), (6.0, 2):
+        assert_close([compiled(x, rate, count)], [x[:count] * rate])
+    assert len(compiled.programs) == 3
+
+
 def test_mistakes_are_explained():
     def function(x):
         y = jax.lax.lgamma(x)
@@ -76,5 +139,7 @@ def test_mistakes_are_explained():
         pb.jit(function)(jnp.eye(2))
     for number, op in enumerate(["lgamma", "cholesky"], 1):
         assert f"{op}, at {__file__}:{first + number}" in str(caught.value)
+    with pytest.raises(pb.Error, match="no type for key"):
+        pb.jit(lambda key: key)(jax.random.key(0))
     with pytest.raises(pb.Error, match=r"outside jax\.jit"):
         jax.jit(pb.jit(jnp.sin))(jnp.ones(2))

@@ -1,13 +1,15 @@
 """Each of JAX's rows, against JAX itself."""
 
 import jax
+import jax.extend
 import numpy as np
 import pytest
 from jax import lax, nn
 from jax import numpy as jnp
 
+import edges
 import pb
-from agreement import check_expressions
+from agreement import IS_FULL_RUN, check_expressions
 
 random = np.random.default_rng(0)
 ARGUMENTS = {
@@ -75,8 +77,78 @@ def conv(*arguments, **options):
     return lax.conv_general_dilated(*arguments, dimension_numbers=layouts, **options)
 
 
+NAMES = {"jax": jax, "jnp": jnp, "lax": lax, "nn": nn, "np": np, "conv": conv}
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_jit(family):
-    names = {"jax": jax, "jnp": jnp, "lax": lax, "nn": nn, "np": np, "conv": conv}
     with jax.default_matmul_precision("highest"):
-        check_expressions(FAMILIES[family], names, ARGUMENTS, pb.jit, jax.tree.leaves)
+        check_expressions(FAMILIES[family], NAMES, ARGUMENTS, pb.jit, jax.tree.leaves)
+
+
+def check(text, arguments):
+    functions = edges.expressions(text, NAMES, arguments)
+    edges.check_elements(functions, arguments.values(), pb.jit, jax.jit, jax.tree.leaves)
+
+
+ON_ANY = "lax.top_k(b, len(b)); jnp.argsort(b); jnp.searchsorted(jnp.sort(b[0]), a, 'right')"
+ON_INTEGERS = """
+    lax.div(a, b); lax.rem(a, b); a // b; lax.shift_left(a, b); lax.shift_right_logical(a, b)
+    lax.shift_right_arithmetic(a, b); b[0].at[a].get(mode="clip"); lax.dynamic_slice(b[0], (a[-1, 0],), (2,))
+"""
+ON_FLOATS = """
+    a**0.5; a**b; 1 / lax.sign(a); lax.round(a); a % b; lax.cbrt(a); jnp.log2(a); a.astype("uint8")
+    lax.reduce_precision(a, 4, 3); jnp.stack([a, b]).argmax(0); lax.cumlogsumexp(jnp.stack([a, b]))
+"""
+
+
+@pytest.mark.parametrize("type", edges.types("float32 int32", "float16 bfloat16 int8 uint32 bool"))
+def test_values_at_the_edges(type):
+    special = ON_FLOATS if "float" in type else ON_INTEGERS if "int" in type else "a < b"
+    check(f"{ON_ANY}; {special}", dict(zip("ab", map(jnp.asarray, edges.pairs(type)), strict=True)))
+
+
+RARER = """
+    jax.vmap(lambda a: lax.while_loop(lambda s: s.sum() < 20, lambda s: s * 2, a))(y)
+    x.at[k].set(1.0, mode="promise_in_bounds"); lax.select_n(i, x, y, -x); jnp.polyval(x[0], y)
+    jax.grad(lambda a: lax.reduce_window(a, -jnp.inf, lax.max, (3, 3), (1, 1), "SAME").sum())(jnp.where(i > 6, x, -jnp.inf))
+    lax.dot(jnp.array([257.0, -256]) + x[0, 0] * 0, jnp.ones(2), preferred_element_type="bfloat16")
+    jax.grad(lambda a: (lax.erf(a) + jnp.tanh(a)).sum())(x); lax.reduce_precision(x * 1e-5, 5, 10) * 1e5
+    lax.gather(x, i[:, :0], lax.GatherDimensionNumbers((1, 2), (), ()), (2, 3)); (lax.lgamma(x), x)[1]
+"""
+IN_FULL_RUNS = """
+    lax.scan(lambda c, r: (c + r, c), x[0], x[:0]); lax.map(jnp.sin, x, batch_size=3); lax.switch(k[2], [jnp.sin, jnp.cos], x)
+    x.at[k].subtract(1.0); m.at[k].max(True); i.at[k].get(mode="fill"); x[k[:0]]; x.at[::2, 1::3].set(0.0)
+    lax.gather(x, i[:, :2], lax.GatherDimensionNumbers((0, 2), (), (1, 0)), (2, 3), mode="fill")
+    lax.pad(x, 1.0, [(-1, -1, 1), (-2, 3, 2)]); lax.pad(x[:0], 1.0, [(1, 1, 2), (0, 0, 0)]); lax.reshape(x, (6, 4), (1, 0))
+    conv(image[..., :2], w, (1, 1), "SAME", batch_group_count=2); lax.conv_transpose(image[..., :2], w, (2, 2), "SAME")
+    lax.reduce_window(x, jnp.inf, lax.min, (2, 3), (2, 1), [(1, 2), (-1, 0)], (2, 1), (1, 2)); m @ m.T
+    lax.sort((m, i, x), 1, num_keys=2); jnp.unique(i, size=5); jnp.nonzero(m, size=30); jnp.ldexp(x, i); jnp.sinc(x)
+    jax.custom_batching.sequential_vmap(jnp.sin)(x); jax.device_put(x, jax.devices()[0]); lax.optimization_barrier((x, y))
+    lax.platform_dependent(x, tpu=jnp.sin, default=jnp.cos)
+"""
+
+
+def test_rarer_parameters():
+    with jax.default_matmul_precision("highest"):
+        check(RARER + IN_FULL_RUNS * IS_FULL_RUN, ARGUMENTS)
+
+
+@pytest.mark.parametrize(
+    ("expression", "words"),
+    [
+        ("lax.dot(x, y.T, precision='BF16_BF16_F32')", "precision=BF16_BF16_F32"),
+        ("x.at[k].apply(jnp.sin)", "a function of its own"),
+        ("(jax.debug.callback(print, x), x)", "debug_callback"),
+    ],
+)
+def test_what_cannot_be_honoured_is_refused(expression, words):
+    with pytest.raises(pb.Error, match=words):
+        pb.jit(edges.expressions(expression, NAMES, ARGUMENTS)[expression])(*ARGUMENTS.values())
+
+
+def test_a_parameter_of_a_later_release_is_refused():
+    later = jax.extend.core.Primitive("neg")
+    later.def_abstract_eval(lambda x, twice: x)
+    with pytest.raises(pb.Error, match="neg with twice=True"):
+        pb.jit(lambda x: later.bind(x, twice=True))(ARGUMENTS["x"])

@@ -40,6 +40,118 @@ def test_progress_shows_on_a_terminal_and_ctrl_c_stops_it():
     assert b"KeyboardInterrupt" in os.read(ours, 1 << 16)
 
 
+# Counts its turns in a variable. With x = 1 it never ends.
+COUNTING_LOOP = """
+import os, signal, threading, time, warnings, numpy as np, pb
+signal.signal(signal.SIGINT, signal.default_int_handler)
+warnings.simplefilter("ignore", DeprecationWarning)  # of forking beside threads
+def counting_loop(**options):
+    graph = pb.Graph()
+    calls = graph.variable("calls", np.zeros(1 << 20, "f4"))
+    graph.assign(calls, calls + 1)
+    x = graph.input("x", "f32", [])
+    graph.output("y", *graph.while_loop(lambda y: y > 0, lambda y: [y + 1], [x]))
+    return pb.compile(graph, **options)
+"""
+
+
+@pytest.mark.parametrize("target", ["cpu", "cuda"])
+def test_a_signals_handler_stops_a_loop(python, emulated_gpu, target):
+    source = f"""
+program = counting_loop(target="{target}")
+def interrupt(number):
+    threading.Timer(0.1, os.kill, (os.getpid(), number)).start()
+def then_interrupt(*_):
+    print("handled")
+    interrupt(signal.SIGINT)
+signal.signal(signal.SIGUSR1, then_interrupt)
+signal.alarm(100)
+for number in signal.SIGINT, signal.SIGUSR1:
+    interrupt(number)
+    try:
+        program(1)
+    except KeyboardInterrupt:
+        print("stopped")
+print(program(-3))
+"""
+    result = python(COUNTING_LOOP + source, env=emulated_gpu)
+    assert result.stdout.split() == ["stopped", "handled", "stopped", "-3.0"]
+    assert result.stderr == ""
+
+
+def test_a_child_forked_during_calls_gets_whole_variables(python):
+    source = """
+program = counting_loop()
+program(0)
+def keep_calling():
+    while True:
+        program(0)
+threading.Thread(target=keep_calling, daemon=True).start()
+for _ in range(10):
+    time.sleep(0.005)
+    if os.fork() == 0:
+        signal.alarm(20)
+        before = program.variables["calls"]
+        program(0)
+        os._exit(not (program.variables["calls"] == before[0] + 1).all())
+    assert os.wait()[1] == 0
+os._exit(0)
+"""
+    python(COUNTING_LOOP + source)
+
+
+def test_a_child_forked_during_an_endless_run_gets_an_error(python):
+    source = """
+pb._forking._PATIENCE_SECONDS = 0.1
+program = counting_loop()
+program(0)
+threading.Thread(target=program, args=[1], daemon=True).start()
+while not program._pools["cpu"][0]._lock.locked():
+    time.sleep(0.01)
+if os.fork() == 0:
+    signal.alarm(20)
+    try:
+        program(0)
+    except pb.Error as error:
+        print(error, program.context()(-3), flush=True)
+    os._exit(0)
+os._exit(os.wait()[1] != 0)
+"""
+    assert re.search(r"was forked.* -3.0$", python(COUNTING_LOOP + source).stdout)
+
+
+def test_openmps_binding_leaves_pb_the_processs_cores(python):
+    cores = os.sched_getaffinity(0)
+    if len(cores) < 2:
+        pytest.skip("it needs two cores")
+    source = """
+import os, torch, pb
+bound = os.sched_getaffinity(0)
+graph = pb.Graph()
+graph.output("y", -graph.input("x", "f32", [9]))
+program = pb.compile(graph)
+others = set(os.listdir("/proc/self/task"))
+context = program.context(threads=2)
+(worker,) = set(os.listdir("/proc/self/task")) - others
+print(len(bound), pb.devices()[-1]["threads"], sorted(os.sched_getaffinity(int(worker))))
+assert os.sched_getaffinity(0) == bound
+"""
+    found = python(source, env={"OMP_PROC_BIND": "true", "OMP_PLACES": "threads"}).stdout
+    assert found == f"1 {pb.devices()[-1]['threads']} {sorted(cores)}\n"
+
+
+def test_passing_over_a_gpu_for_the_cpu_is_a_warning(python, emulated_gpu):
+    source = """
+import pb
+graph = pb.Graph()
+graph.output("y", -graph.input("x", "f32", []))
+print(pb.compile(graph, target=["cpu", "cuda:sm_90"])(2))
+"""
+    result = python(source, env=emulated_gpu)
+    assert result.stdout == "-2.0\n" and "needs the target cuda:sm_80" in result.stderr
+    assert python(source, env=emulated_gpu | {"PB_CUDA_LIBRARY": "absent.so"}).stderr == ""
+
+
 def test_device_memory_is_given_back_with_the_program(python, emulated_gpu):
     source = """
 import gc, numpy as np, pb
@@ -147,3 +259,27 @@ def test_a_gpus_memory_stays_flat_over_a_thousand_loads():
 
     before = free_bytes_after(3)
     assert free_bytes_after(1000) >= before
+
+
+def test_pytorchs_cuda_graph_outlasts_a_larger_call():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("it needs a GPU")
+    graph = pb.Graph()
+    x = graph.input("x", "f32", [graph.dim("rows", 1, 64, 4096), 64])
+    w = graph.weight("w", 2 * torch.eye(64).numpy())
+    graph.output("y", pb.ops.relu(x @ w) @ w + graph.input("bias", "f32", []))
+    program = pb.compile(graph, target="cuda")
+    few, bias = torch.ones(2, 64, device="cuda"), torch.ones((), device="cuda")
+    program(few, bias)
+    with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
+        y = program(few, bias)
+    assert (program(torch.ones(4096, 64, device="cuda"), bias) == 5).all()
+    few.fill_(2)
+    captured.replay()
+    assert (y == 9).all()
+
+    on_host = torch.ones(()).pin_memory()
+    program(few, on_host)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(pb.Error, match="on the GPU"):
+        program(few, on_host)

@@ -39,6 +39,59 @@ def test_autograph_and_variables():
     assert [float(program(**{"batch.x": batch["x"]})) for _ in range(2)] == [0.75, 1.5]
 
 
+def test_a_variable_that_is_an_argument_stays_one():
+    @pb.jit
+    def descend(v, other):
+        with tf.GradientTape() as tape:
+            loss = v * v
+        v.assign_sub(tape.gradient(loss, v) / 4)
+        return other + 0
+
+    a, b = tf.Variable(8.0), tf.Variable(2.0)
+    assert [float(descend(*pair)) for pair in [(a, b), (a, a), (b, a), (a, b)]] == [2, 2, 2, 1]
+    assert (float(a), float(b)) == (1, 1)
+
+
+def test_neither_a_tape_nor_a_trace_misses_a_call():
+    x, scale = tf.constant([1.0, 2.0]), tf.Variable(3.0)
+    compiled = pb.jit(lambda x: x * scale)
+    program = pb.export(lambda x: x * 3, x)
+    for call, source in (compiled, x), (compiled, scale), (program, x):
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            y = call(x)
+            through, stopped = y * x * scale, tf.stop_gradient(y) * x
+        assert_close([tape.gradient(stopped, x)], [x * 3])
+        with pytest.raises(pb.Error, match="no derivative"):
+            tape.gradient(through, source)
+        with pytest.raises(pb.Error, match=r"outside tf\.function"):
+            tf.function(lambda x: call(x), autograph=False)(x)  # noqa: B023
+    with pytest.raises(pb.Error, match="SparseTensor"):
+        program(tf.sparse.from_dense(x))
+    assert_close([compiled(x.numpy().astype(">f4"))], [x * 3])
+
+
+def test_an_export_checks_its_symbolic_sizes():
+    def function(x):
+        first, second = tf.split(x, 2)
+        return tf.slice(first + second, [0], [2])[-3::-1], x[-3::-1]
+
+    program = pb.export(function, tf.ones(4), dynamic={"x": {0: "n"}}, dim={"n": (1, 16)})
+    assert_close(program(tf.range(6.0)), function(tf.range(6.0)))
+    for size, words in (5, "equal parts"), (2, "Slice"):
+        with pytest.raises(pb.Error, match=words):
+            program(tf.ones(size))
+
+
+def test_an_exported_loop_may_have_no_turns():
+    def function(x):
+        return tf.scan(lambda total, row: total * row, x)
+
+    program = pb.export(function, tf.ones(4), dynamic={"x": {0: "n"}}, dim={"n": (1, 16)})
+    for x in tf.range(2.0, 3.0), tf.range(2.0, 7.0):
+        assert_close([program(x)], [function(x)])
+
+
 def test_all_unsupported_ops_are_listed_with_their_lines():
     def function(x):
         y = tf.math.lgamma(x)

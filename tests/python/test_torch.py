@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 import pb
 from agreement import assert_close
 from pb.frontends.torch import backend
+from pb.frontends.torch import compiled as graphs
 
 
 def with_dynamo(function, **options):
@@ -135,7 +136,7 @@ def test_structures_constants_and_assignments():
 def test_one_compilation_serves_dynamic_sizes(monkeypatch):
     compiled = []
     monkeypatch.setattr(
-        backend, "Executable", lambda *a, real=backend.Executable: compiled.append(a) or real(*a)
+        graphs, "Executable", lambda *a, real=graphs.Executable: compiled.append(a) or real(*a)
     )
 
     def function(x):
@@ -204,11 +205,16 @@ print(pb.load({str(path)!r})(ids=[[1, 2]])[1], "torch" in sys.modules)
     assert python(source).stdout == "2 False\n"
 
 
+def test_a_missing_folder_is_noticed_before_tracing(tmp_path):
+    with pytest.raises(pb.Error, match="folder is missing"):
+        pb.export(lambda x: 1 / 0, IMAGES, tmp_path / "missing/m.pbart")
+
+
 def test_a_range_that_the_trace_does_not_cover_is_refused():
     def function(x):
         return x + 1 if x.shape[0] < 10 else x
 
-    with pytest.raises(pb.Error, match="only for 'n' from 2 to 9"):
+    with pytest.raises(pb.Error, match="only for 'n' from 0 to 9"):
         pb.export(function, torch.ones(3), dynamic={"x": {0: "n"}}, dim={"n": (1, 99)})
 
 

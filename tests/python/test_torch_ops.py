@@ -86,8 +86,8 @@ NAMES = {"torch": torch, "F": functional}
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_jit(family):
-    check_expressions(FAMILIES[family], NAMES, ARGUMENTS, pb.jit, tree_leaves)
+def test_frozen(family):
+    check_expressions(FAMILIES[family], NAMES, ARGUMENTS, pb.jit(freeze=True), tree_leaves)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

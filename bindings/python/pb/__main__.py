@@ -8,8 +8,9 @@ from ._library import NATIVE_FOLDER
 
 
 def main() -> None:
-    if path := _nvrtc.find():
-        os.environ["PB_NVRTC_LIBRARY"] = str(path)
+    if folders := [str(path.parent) for path in _nvrtc.find()]:
+        searched = filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")])
+        os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(searched)
     os.execv(NATIVE_FOLDER / "pb", ["pb", *sys.argv[1:]])
 
 

@@ -5,14 +5,15 @@ of the time. A result comes from the library's own allocator, so pb owns no memo
 """
 
 import ctypes
+import functools
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from . import _dlpack
-from ._library import Error
+from ._library import Error, unsupported
 from ._types import TYPES, numpy_type, type_name
 
 Shape = tuple[int, ...]
@@ -40,6 +41,19 @@ def memory_order(shape: Sequence[int], strides: Sequence[int]) -> Order:
     return tuple(next(remaining) if size > 1 else axis for axis, size in enumerate(shape))
 
 
+def without_mask(array: Any) -> Any:
+    if isinstance(array, np.ndarray) and hasattr(array, "mask") and np.ma.isMaskedArray(array):
+        raise unsupported("pb has no masked arrays: pass array.filled(value)")
+    return array
+
+
+def _refuse_derivative(*gradients: Any) -> NoReturn:
+    raise unsupported(
+        "this call of pb has no derivative: take it inside the compiled function, or stop the "
+        "gradient at the call's inputs or results"
+    )
+
+
 class Library:
     """A library that is known only through DLPack and the array API."""
 
@@ -55,7 +69,8 @@ class Library:
         capsule = self.capsule(array)
         found = _dlpack.describe(capsule)
         row_major = tuple(range(len(found.shape)))
-        if found.strides and memory_order(found.shape, found.strides) != row_major:
+        is_strided = found.strides and memory_order(found.shape, found.strides) != row_major
+        if is_strided or found.address % TYPES[found.type].size:
             if found.device == "cpu":
                 return NUMPY.view(np.from_dlpack(array))
             capsule = self.capsule(self.namespace(array).reshape(array, (-1,)).copy())
@@ -65,6 +80,10 @@ class Library:
     def ordered_view(self, array: Any) -> tuple[View, Order]:
         """A view that may have the axes in another order, where that spares a copy."""
         return self.view(array), None
+
+    def strides(self, array: Any) -> Shape | None:
+        """An array's own, if a function of this library can depend on them."""
+        return None
 
     def maker(self, type: str, shape: Shape, like: Any) -> Maker:
         """Results go where `like` is."""
@@ -88,13 +107,20 @@ class Library:
         """What gives the current stream, if the library orders both work and memory by it."""
         return None
 
+    def refuse_tracing(self) -> None:
+        """Fails if the library is recording its ops, among which a call of pb would be missing."""
+
+    def forbid_derivatives(self, inputs: Sequence[Any], outputs: list[Any]) -> list[Any]:
+        """The outputs, such that differentiating through them fails, and does not give zero."""
+        return outputs
+
 
 class NumPy(Library):
     def view(self, array: Any) -> View:
         if array.__class__ is not np.ndarray:
-            array = np.asarray(array)
-        dtype = array.dtype
-        if not (array.flags.c_contiguous and dtype.isnative):
+            array = np.asarray(without_mask(array))
+        dtype, flags = array.dtype, array.flags
+        if not (flags.c_contiguous and flags.aligned and dtype.isnative):
             array = np.array(array, dtype.newbyteorder("="), order="C")
         return self.address(array), (type_name(dtype), array.shape, "cpu"), array
 
@@ -123,26 +149,53 @@ class Torch(Library):
         self.gpu = "hip" if torch.version.hip else "cuda"
 
     def view(self, array: Any) -> View:
-        if not array.is_contiguous() or array.is_neg():
-            array = array.detach().resolve_neg().contiguous()
+        try:
+            if not array.is_contiguous() or array.is_neg():
+                array = array.detach().resolve_neg().contiguous()
+            address, shape, type = array.data_ptr(), array.shape, type_name(array.dtype)
+        except RuntimeError:
+            self._refuse_unless_dense(array)
+            raise
         if array.is_cpu:
             device = "cpu"
         elif array.is_cuda:
             device = f"{self.gpu}:{array.get_device()}"
         else:
             raise Error(f"pb cannot read a tensor on the device '{array.device}'")
-        return array.data_ptr(), (type_name(array.dtype), array.shape, device), array
+        if address % 8 or not address:
+            self._refuse_unless_dense(array)
+            if address % array.element_size():
+                return self.view(array.detach().clone())
+        return address, (type, shape, device), array
+
+    def _refuse_unless_dense(self, array: Any) -> None:
+        if array.is_nested or array.layout != self.torch.strided:
+            kind = "nested" if array.is_nested else str(array.layout).removeprefix("torch.")
+            raise unsupported(f"pb takes dense tensors, not {kind} ones")
+        if self.torch._C._functorch.is_functorch_wrapped_tensor(array):
+            raise unsupported("the transforms of torch.func cannot see into this call of pb")
+        if array.numel() and not array.data_ptr():
+            raise unsupported("the tensor has no memory of its own")
 
     def ordered_view(self, array: Any) -> tuple[View, Order]:
-        order = None if array.is_contiguous() else memory_order(array.shape, array.stride())
-        return self.view(array.detach().permute(order) if order else array), order
+        try:
+            order = None if array.is_contiguous() else memory_order(array.shape, array.stride())
+            dense = array.detach().permute(order) if order else array
+        except RuntimeError:
+            self._refuse_unless_dense(array)
+            raise
+        return self.view(dense), order
+
+    def strides(self, array: Any) -> Shape:
+        return tuple(array.stride())
 
     def maker(self, type: str, shape: Shape, like: Any) -> Maker:
         empty, device = self.torch.empty, like.device
         dtype = getattr(self.torch, TYPES[type].numpy_name)
+        sizes = shape or [()]  # PyTorch reads them sooner one by one than as a tuple
 
         def make() -> tuple[Any, int]:
-            array = empty(shape, dtype=dtype, device=device)
+            array = empty(*sizes, dtype=dtype, device=device)
             return array, array.data_ptr()
 
         return make
@@ -152,40 +205,100 @@ class Torch(Library):
         find, number = self.torch._C._cuda_getCurrentRawStream, int(device.partition(":")[2])
         return lambda: find(number)
 
+    def refuse_tracing(self) -> None:
+        state = self.torch._C
+        if state._is_tracing():
+            raise unsupported("torch.jit.trace cannot record a call of pb")
+        if state._len_torch_dispatch_stack() or state._len_torch_function_stack():
+            from torch.fx.experimental.proxy_tensor import get_proxy_mode
+
+            if get_proxy_mode() or state._get_dispatch_mode(state._TorchDispatchModeKey.FAKE):
+                raise unsupported("PyTorch cannot trace a call of pb, or run it on fake tensors")
+
+    @functools.cached_property
+    def _underivable(self) -> Any:
+        class Underivable(self.torch.autograd.Function):  # type: ignore[name-defined]
+            backward = jvp = staticmethod(_refuse_derivative)
+
+            @staticmethod
+            def forward(context: Any, outputs: list[Any], *inputs: Any) -> tuple[Any, ...]:
+                return tuple(output.detach() for output in outputs)
+
+        return Underivable
+
+    def forbid_derivatives(self, inputs: Sequence[Any], outputs: list[Any]) -> list[Any]:
+        torch = self.torch
+        is_dual = torch.autograd.forward_ad._current_level >= 0
+        if is_dual or (torch.is_grad_enabled() and torch._C._any_requires_grad(*inputs)):
+            return list(self._underivable.apply(outputs, *inputs))
+        return outputs
+
+
+class TorchWrapper(Torch):
+    """A subclass that defines its own ops. What its memory holds, if it has any, is its secret."""
+
+    def view(self, array: Any) -> View:
+        raise unsupported(f"pb takes plain tensors, not a {type(array).__name__}")
+
+    def ordered_view(self, array: Any) -> tuple[View, Order]:
+        return self.view(array), None
+
+
+def _torch_library(kind: Any) -> Library:
+    import torch
+
+    own = getattr(kind, "__torch_dispatch__", torch.Tensor.__torch_dispatch__)
+    return Torch() if own is torch.Tensor.__torch_dispatch__ else TorchWrapper()
+
 
 class Jax(Library):
     def __init__(self) -> None:
         import jax
 
         self.jax = jax
-        self.is_on_host: dict[object, bool] = {}  # by sharding
+        self.is_plain: dict[object, bool] = {}  # by sharding and layout
+
+    def _is_plain(self, array: Any) -> bool:
+        """Whether it is row-major, in the host's memory."""
+        if isinstance(array, self.jax.core.Tracer):
+            raise Error(
+                "JAX cannot trace into pb: put pb.jit outside jax.jit, jax.grad and jax.vmap"
+            )
+        if not isinstance(array, self.jax.Array):
+            raise unsupported(f"pb takes dense arrays, not a {type(array).__name__}")
+        type_name(array.dtype)  # which refuses the keys of jax.random
+        if len(array.devices()) > 1:
+            raise Error("pb cannot read an array that is spread over devices")
+        row_major = "{" + ",".join(map(str, reversed(range(array.ndim)))) + "}"  # as XLA prints it
+        return array.device.platform == "cpu" and str(array._pjrt_layout) == row_major
 
     def view(self, array: Any) -> View:
-        try:
-            on_host = self.is_on_host[array.sharding]
+        try:  # the public form of a layout is slow, and differs among releases
+            is_plain = self.is_plain[array.sharding, array._pjrt_layout]
         except (KeyError, AttributeError):
-            if isinstance(array, self.jax.core.Tracer):
-                raise Error(
-                    "JAX cannot trace into pb: put pb.jit outside jax.jit, jax.grad and jax.vmap"
-                ) from None
-            if len(array.devices()) > 1:
-                raise Error("pb cannot read an array that is spread over devices") from None
-            on_host = self.is_on_host[array.sharding] = array.device.platform == "cpu"
-        if not on_host:
-            return super().view(array)
-        address = array.block_until_ready().unsafe_buffer_pointer()
-        return address, (type_name(array.dtype), array.shape, "cpu"), array
+            is_plain = self.is_plain[array.sharding, array._pjrt_layout] = self._is_plain(array)
+        if not is_plain:
+            is_on_host = array.device.platform == "cpu"
+            return NUMPY.view(np.asarray(array)) if is_on_host else super().view(array)
+        abstract = array.aval
+        return self._address(array), (type_name(abstract.dtype), abstract.shape, "cpu"), array
+
+    @staticmethod
+    def _address(array: Any) -> int:
+        if not array.is_ready():  # which is quicker to ask than to wait for
+            array.block_until_ready()
+        return array.unsafe_buffer_pointer()
 
     def maker(self, type: str, shape: Shape, like: Any) -> Maker:
         """Nothing has seen the new array, so filling it breaks no promise of immutability."""
         jax, dtype = self.jax, numpy_type(type)
-        with jax.enable_x64(True):
+        with jax._src.config.enable_x64(True):  # whose public name differs among releases
             zeros = jax.jit(lambda: jax.numpy.zeros(shape, dtype), out_shardings=like.sharding)
             allocate = zeros.lower().compile()
 
         def make() -> tuple[Any, int]:
             array = allocate()
-            return array, array.block_until_ready().unsafe_buffer_pointer()
+            return array, self._address(array)
 
         return make
 
@@ -193,12 +306,16 @@ class Jax(Library):
 class TensorFlow(Library):
     def __init__(self) -> None:
         import tensorflow
+        from tensorflow.python.eager import record
 
-        self.tf = tensorflow
+        self.tf, self.record = tensorflow, record
         with tensorflow.init_scope():
             self.eager_class = tensorflow.constant(0).__class__
 
     def capsule(self, array: Any) -> object:
+        if not isinstance(array, self.tf.Tensor | self.tf.Variable):
+            raise unsupported(f"pb takes dense tensors, not a {type(array).__name__}")
+        self.refuse_tracing()
         return self.tf.experimental.dlpack.to_dlpack(self.tf.convert_to_tensor(array))
 
     def view(self, array: Any) -> View:
@@ -218,7 +335,7 @@ class TensorFlow(Library):
 
             def convert() -> tuple[Any, int]:
                 array = self.eager_class(np.empty(shape, blank_type), device, number)
-                return array, self.view(array)[0]
+                return array, NUMPY.address(array._numpy()) if shape else self.view(array)[0]
 
             return convert
 
@@ -237,14 +354,25 @@ class TensorFlow(Library):
     def leading(self, array: Any, count: int, shape: Shape) -> Any:
         return self.tf.reshape(self.tf.reshape(array, [-1])[:count], shape)
 
+    def refuse_tracing(self) -> None:
+        if not self.tf.executing_eagerly():
+            raise unsupported("TensorFlow cannot trace into pb: put pb.jit outside tf.function")
+
+    def forbid_derivatives(self, inputs: Sequence[Any], outputs: list[Any]) -> list[Any]:
+        if self.record.could_possibly_record():
+            given = (x.handle if isinstance(x, self.tf.Variable) else x for x in inputs)
+            tensors = [x for x in given if isinstance(x, self.tf.Tensor)]
+            self.record.record_operation("pb", outputs, tensors, _refuse_derivative)
+        return outputs
+
 
 NUMPY = NumPy()
 
-_BY_PACKAGE: dict[str, Callable[[], Library]] = {
-    "torch": Torch,
-    "jax": Jax,
-    "jaxlib": Jax,
-    "tensorflow": TensorFlow,
+_BY_PACKAGE: dict[str, Callable[[type], Library]] = {
+    "torch": _torch_library,
+    "jax": lambda kind: Jax(),
+    "jaxlib": lambda kind: Jax(),
+    "tensorflow": lambda kind: TensorFlow(),
 }
 
 
@@ -253,7 +381,7 @@ class _Libraries(dict[type, Library]):
         packages = [base.__module__.partition(".")[0] for base in kind.__mro__]
         known = next((_BY_PACKAGE[name] for name in packages if name in _BY_PACKAGE), None)
         is_foreign = hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray)
-        self[kind] = known() if known else Library() if is_foreign else NUMPY
+        self[kind] = known(kind) if known else Library() if is_foreign else NUMPY
         return self[kind]
 
 
@@ -263,6 +391,22 @@ LIBRARIES = _Libraries()
 
 def view_of(array: Any) -> View:
     return LIBRARIES[array.__class__].view(array)
+
+
+def call_on(run: Callable[..., list[Any]], entry: Any, arrays: Sequence[Any]) -> Any:
+    """A user's call of run(entry, arrays, views), which their framework knows nothing of.
+
+    One output comes back bare, and several as a tuple.
+    """
+    library: Library = NUMPY
+    for array in arrays:
+        if (library := LIBRARIES[array.__class__]) is not NUMPY:
+            library.refuse_tracing()
+            break
+    outputs = run(entry, arrays, [LIBRARIES[x.__class__].view(x) for x in arrays])
+    if outputs and library.__class__ is LIBRARIES[outputs[0].__class__].__class__:
+        outputs = library.forbid_derivatives(arrays, outputs)
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
 
 def host_view(array: Any) -> View:

@@ -4,19 +4,21 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ._arrays import LIBRARIES, Order, View
+from .context import Context, _Plan
 from .graph import Graph
-from .program import compile
+from .program import compile, place_of
 from .value import Size, Value
 
 
-def ordered_views(tensors: Sequence[Any]) -> tuple[list[View], list[object]]:
+def ordered_views(tensors: Sequence[Any]) -> tuple[list[View], list[Any]]:
     """The views, and for each what a compilation for it depends on."""
     views: list[View] = []
-    kinds: list[object] = []
+    kinds: list[Any] = []
     for tensor in tensors:
-        view, order = LIBRARIES[tensor.__class__].ordered_view(tensor)
+        library = LIBRARIES[tensor.__class__]
+        view, order = library.ordered_view(tensor)
         views.append(view)
-        kinds.append((view[1], order))
+        kinds.append((view[1], order, None if view[2] is tensor else library.strides(tensor)))
     return views, kinds
 
 
@@ -56,17 +58,30 @@ class Executable:
         """By default, the target is the device of the `views`."""
         for number, (value, order) in enumerate(zip(outputs, orders, strict=True)):
             graph.output(f"output{number}", value.transpose(order) if order else value)
-        device = next((view[1][2] for view in views if view[1][2] != "cpu"), "cpu")
-        target = options.get("target") or device.partition(":")[0]
+        target = options.get("target") or place_of(views).partition(":")[0]
         self.program = compile(graph, **{**options, "target": target})
         self._entry, self._draw_key = self.program.entries[0], graph.draw_key
+        # With fixed sizes all calls are alike, so they need not look for a context and a plan.
+        self._usual: tuple[Context, _Plan] | None = None
         self._reordered = [(i, _inverse(order)) for i, order in enumerate(orders) if order]
+
+    def _run(self, tensors: Sequence[Any], views: Sequence[View]) -> list[Any]:
+        context = self.program._context_for(place_of(views))
+        with context._lock:
+            plan = context._plan(self._entry, tensors, views)
+            if not self._usual and not self.program.dimensions:
+                self._usual = context, plan
+            return plan.run(views)
 
     def __call__(self, tensors: Sequence[Any], views: Sequence[View]) -> list[Any]:
         if self._draw_key:
             key = self._draw_key()
             tensors, views = [*tensors, key], [*views, *ordered_views([key])[0]]
-        outputs = self.program._run(self._entry, tensors, views)
+        if self._usual and not (lock := self._usual[0]._lock).locked():
+            with lock:
+                outputs = self._usual[1].run(views)
+        else:
+            outputs = self._run(tensors, views)
         for number, order in self._reordered:
             outputs[number] = outputs[number].permute(order)
         return outputs

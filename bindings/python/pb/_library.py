@@ -57,6 +57,7 @@ PROTOTYPES = {
     "pb_literal": "ipipzpz",
     "pb_scalar": "ipid",
     "pb_dims": "ippz",
+    "pb_folded_weight": "ipsipzpz",
     "pb_variable": "ipsipzpz",
     "pb_assign": "vpii",
     "pb_op": "ipspzspz",
@@ -72,6 +73,7 @@ PROTOTYPES = {
     "pb_value_dim": "lpiz",
     "pb_value_known": "ipipz",
     "pb_import": "vpsp",
+    "pb_import_memory": "vppzp",
     "pb_import_call": "vpsppzpz",
     "pb_compile": "pppp",
     "pb_save": "pps",
@@ -92,8 +94,10 @@ PROTOTYPES = {
     "pb_run": "ppipzpz",
     "pb_enqueue": "ppipzpzp",
     "pb_wait": "pp",
+    "pb_captured_runs": "lp",
     "pb_profile": "ppipzpzp",
     "pb_cancel": "vp",
+    "pb_set_progress": "vpPp",
     "pb_variable_read": "ppipz",
     "pb_variable_write": "ppipz",
     "pb_variables_reset": "pp",
@@ -146,6 +150,10 @@ class Error(Exception):
         self.code = code
 
 
+class SizeFromDataError(Error):
+    """A size or an axis is not known until the program runs."""
+
+
 def unsupported(message: str) -> Error:
     return Error(message, Code.UNSUPPORTED)
 
@@ -166,7 +174,7 @@ def check(address: int | None) -> None:
 def encode(text: "str | os.PathLike[str]") -> bytes:
     encoded = os.fsencode(text)
     if b"\0" in encoded:
-        raise Error(f"{text!r} holds a NUL character")
+        raise Error(f"{text!r:.200} holds a NUL character")
     return encoded
 
 

@@ -8,15 +8,15 @@ from pathlib import Path
 _PLACES = ("cu13/lib/libnvrtc.so.13", "cuda_nvrtc/lib/libnvrtc.so.12")
 
 
-def find() -> Path | None:
-    """None if there is no such wheel, or the user has named a library."""
+def find() -> list[Path]:
+    """Each version's, since the library picks one by the driver. None if the user has named one."""
     spec = None if os.environ.get("PB_NVRTC_LIBRARY") else importlib.util.find_spec("nvidia")
     folders = list(spec.submodule_search_locations or ()) if spec else []
-    paths = (Path(folder, place) for place in _PLACES for folder in folders)
-    return next((path for path in paths if path.exists()), None)
+    found = ([path for x in folders if (path := Path(x, place)).exists()] for place in _PLACES)
+    return [paths[0] for paths in found if paths]
 
 
 def preload() -> None:
-    """Once it is loaded, the library's search finds it by name."""
-    if path := find():
+    """Once they are loaded, the library's search finds them by name."""
+    for path in find():
         ctypes.CDLL(str(path))

@@ -1,8 +1,7 @@
-"""What a function can reach, and noticing when that changes.
+"""What a function can reach: that tells its framework, and names the tensors that it captures.
 
-A trace holds the tensors that a function used. Reading them on every call shows changes to their
-elements, but not that one has been replaced, as by `model.head = Linear(...)`. So the objects
-around the function are walked once, and each link on a way to such a tensor is checked on a call.
+A JAX array never changes, so a program updates one by putting another in its place. The links that
+lead to a captured tensor tell whether it is still the one to read.
 """
 
 import collections
@@ -25,6 +24,16 @@ class Link(NamedTuple):
     key: Any
     target: Any
     name: str
+
+    def follow(self) -> Any:
+        """Where it leads now; None if nowhere."""
+        try:
+            return self.get(self.holder, self.key)
+        except (LookupError, AttributeError, ValueError):
+            return None
+
+    def point_at(self, target: Any) -> None:
+        (setattr if self.get is getattr else operator.setitem)(self.holder, self.key, target)
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:
@@ -70,14 +79,14 @@ def _links_of(item: Any) -> Iterator[Link]:
         yield from attributes(item, ["__dict__", *(n for n in names if not n.startswith("__"))])
 
 
-class Watch:
+class Links:
     def __init__(self, links: list[Link]) -> None:
         self._groups: list[tuple[Any, ...]] = [
             (get, *zip(*(link[1:4] for link in links if link.get is get), strict=True))
             for get in {link.get for link in links}
         ]
 
-    def holds(self) -> bool:
+    def hold(self) -> bool:
         try:
             for get, holders, keys, targets in self._groups:
                 if not all(map(operator.is_, map(get, holders, keys), targets)):
@@ -110,18 +119,14 @@ class Reach:
     def name_of(self, tensor: Any, otherwise: str) -> str:
         return ".".join(self._paths.get(id(tensor), ())) or otherwise
 
-    def watch(self, tensors: Iterable[Any]) -> Watch:
-        """It covers the ways to these tensors, and the flag `training` of objects on them."""
+    def links_to(self, tensors: Iterable[Any]) -> list[Link]:
         waiting = [id(tensor) for tensor in tensors]
         seen, links = set(waiting), []
         while waiting:
             for source, link in self._into.get(waiting.pop(), ()):
                 if link.key != "__dict__":
                     links.append(link)
-                elif "training" in link.target:
-                    flag = link.target["training"]
-                    links.append(Link(operator.getitem, link.target, "training", flag, ""))
                 if source not in seen:
                     seen.add(source)
                     waiting.append(source)
-        return Watch(links)
+        return links

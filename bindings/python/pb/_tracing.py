@@ -8,14 +8,20 @@ from typing import Any
 import numpy as np
 
 from . import frontends
-from ._arrays import LIBRARIES, NUMPY
-from ._library import Error
+from ._arrays import LIBRARIES, NUMPY, without_mask
+from ._library import Error, unsupported
 from ._reach import Reach
 from .frontends import Frontend, NamedAxes, Trace
 
 
 class _State(threading.local):
     depth = 0
+
+    def __enter__(self) -> None:
+        self.depth += 1
+
+    def __exit__(self, *exception: object) -> None:
+        self.depth -= 1
 
 
 # While one function is traced, those that it calls are traced with it.
@@ -37,12 +43,12 @@ def split_leaves(frontend: Frontend, leaves: Sequence[Any]) -> tuple[list[Any], 
     tensors, fixed = [], []
     for leaf in leaves:
         if isinstance(leaf, np.ndarray | np.generic):
-            leaf = frontend.adopt(leaf)
+            leaf = frontend.adopt(without_mask(leaf))
         if frontend.is_tensor(leaf):
             tensors.append(leaf)
             leaf = _Tensor
         elif LIBRARIES[leaf.__class__] is not NUMPY:
-            raise Error(f"a {type(leaf).__name__} is mixed with another framework's tensors")
+            raise Error(f"a {type(leaf).__name__} is no dense tensor of the function's framework")
         fixed.append(leaf)
     return tensors, tuple(fixed)
 
@@ -66,20 +72,29 @@ class Flattened:
         positional, named = self.frontend.unflatten(self.structure, _merged(self.fixed, tensors))
         return positional, named
 
+    def held_tensors(self) -> dict[int, Any]:
+        """By their ids, those inside arguments of the user's own classes, but for models."""
+        is_tensor = self.frontend.is_tensor
+        reach = Reach((leaf for leaf in self.fixed if not callable(leaf)), is_tensor)
+        return {key: item for key, item in reach.objects.items() if is_tensor(item)}
+
     def _call(self, *tensors: Any) -> list[Any]:
         positional, named = self.arguments(tensors)
+        before = self.held_tensors()
         result = self.function(*positional, **named)
+        if self.held_tensors().keys() - before.keys():
+            raise unsupported(
+                "the function stores a tensor in an argument, such as a cache, which a trace "
+                "cannot do again; for PyTorch, use pb.jit without freeze=True"
+            )
         leaves, self._result_structure = self.frontend.flatten(result)
         self._is_bare = self.frontend.is_tensor(result)
         results, self._result_leaves = split_leaves(self.frontend, leaves)
         return results
 
     def trace(self, inputs: Sequence[Any], axes: Sequence[NamedAxes]) -> Trace:
-        tracing.depth += 1
-        try:
+        with tracing:
             return self.frontend.trace(self._call, inputs, axes, self.reach)
-        finally:
-            tracing.depth -= 1
 
     def result(self, tensors: Sequence[Any]) -> Any:
         """What the traced function returns, around these tensors."""

@@ -61,3 +61,7 @@ def numpy_type(name: str) -> np.dtype[Any]:
 
 def is_float(name: str) -> bool:
     return "f" in name
+
+
+def bit_count(name: str) -> int:
+    return 8 * TYPES[name].size

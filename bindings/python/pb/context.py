@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import json
 import math
 import os
+import re
 import threading
+import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._arrays import LIBRARIES, NUMPY, Maker, Shape, Signature, View, byte_size, view_of
-from ._library import Error, check, encode, fetch_handle, fetch_text, lib, sizes_array
+from . import _forking
+from ._arrays import LIBRARIES, NUMPY, Maker, Shape, Signature, View, byte_size, call_on, view_of
+from ._library import Error, check, encode, fetch_handle, fetch_text, lib, sizes_array, unsupported
 from ._options import options_of
+from ._signals import SignalWatch
 from ._types import numpy_type, type_name
 
 if TYPE_CHECKING:
@@ -101,17 +106,25 @@ class _Plan:
         outputs = self.bind(views)
         if not self.is_on_gpu:
             error = lib.pb_run(*self.arguments)
+        elif self.must_wait or not self.find_stream:
+            error = self.enqueue_and_wait()
         else:
-            error = lib.pb_enqueue(
-                *self.arguments, self.find_stream() if self.find_stream else None
-            )
-            if self.must_wait:
-                late_error = lib.pb_wait(self.handle)
-                lib.pb_error_free(late_error if error else None)
-                error = error or late_error
+            error = lib.pb_enqueue(*self.arguments, self.find_stream())
         if error:
             check(error)
         return outputs if self.has_fixed_outputs else self.cut(outputs)
+
+    def enqueue_and_wait(self) -> Any:
+        captured = lib.pb_captured_runs(self.handle)
+        error = lib.pb_enqueue(*self.arguments, self.find_stream() if self.find_stream else None)
+        if not error and lib.pb_captured_runs(self.handle) != captured:
+            raise unsupported(
+                "to be captured in a graph, a call needs all its inputs on the GPU: a replay would "
+                "read host memory that is gone by then"
+            )
+        late_error = lib.pb_wait(self.handle)
+        lib.pb_error_free(late_error if error else None)
+        return error or late_error
 
     def cut(self, outputs: list[Any]) -> list[Any]:
         """An output whose size depends on the data was made at its bound."""
@@ -119,6 +132,21 @@ class _Plan:
             output if shape == bound else self.library.leading(output, math.prod(shape), shape)
             for output, shape, bound in zip(outputs, self.output_shapes(), self.bounds, strict=True)
         ]
+
+
+class _LoopingPlan(_Plan):
+    """A run with a loop may never end, so it has to take Ctrl-C."""
+
+    def __init__(self, watch: SignalWatch, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.watch = watch
+
+    def run(self, views: Sequence[View]) -> list[Any]:
+        self.watch.begin_run()
+        try:
+            return super().run(views)
+        finally:
+            self.watch.raise_cause()
 
 
 class Variables(Mapping[str, Any]):
@@ -177,14 +205,24 @@ class Context:
         with options_of(options) as handle:
             self._handle = fetch_handle(lib.pb_context_create, program._handle, handle)
         # At exit, another thread may still be running, and a driver may be gone already.
-        weakref.finalize(self, lib.pb_context_free, self._handle).atexit = False
+        self._finalizer = weakref.finalize(self, lib.pb_context_free, self._handle)
+        self._finalizer.atexit = False
         self.device: str = lib.pb_context_device(self._handle).decode()
         self.passed_over: str = lib.pb_context_passed_over(self._handle).decode()
         self._interface = program._interface
         self._variables = self._interface.variables
-        self._lock = threading.Lock()
+        self._lock: Any = threading.Lock()  # a fork puts others in its place
         self._plans: dict[object, _Plan] = {}
         self._latest: _Plan | None = None
+        _forking.watch(self)
+        # A machine that has no GPU at all gives no numbered device, and needs no warning.
+        if self.device == "cpu" and re.search(r"(^|; )[a-z]+:\d+: ", self.passed_over):
+            message = f"pb runs on the CPU, after passing over {self.passed_over}"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+    @functools.cached_property
+    def _signal_watch(self) -> SignalWatch:
+        return SignalWatch(self._handle)
 
     @property
     def variables(self) -> Variables:
@@ -205,18 +243,19 @@ class Context:
             else:
                 if len(self._plans) >= _MOST_KEPT_PLANS:
                     self._plans.clear()
-                plan = _Plan(self._handle, entry, signatures, leading_array(arrays, views))
+                parts = self._handle, entry, signatures, leading_array(arrays, views)
+                plan = _LoopingPlan(self._signal_watch, *parts) if entry.has_loop else _Plan(*parts)
             self._latest = self._plans[key] = plan
         return plan
+
+    def _run(self, entry: Entry, arrays: Sequence[Any], views: Sequence[View]) -> list[Any]:
+        with self._lock:
+            return self._plan(entry, arrays, views).run(views)
 
     def run(self, entry: str | int, /, *inputs: Any, **named_inputs: Any) -> Any:
         """Runs an entry point. One output comes back bare, and several as a tuple."""
         found = self._interface.entry(entry)
-        arrays = found.arrange(inputs, named_inputs)
-        views = [view_of(array) for array in arrays]
-        with self._lock:
-            outputs = self._plan(found, arrays, views).run(views)
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return call_on(self._run, found, found.arrange(inputs, named_inputs))
 
     def __call__(self, /, *inputs: Any, **named_inputs: Any) -> Any:
         return self.run(0, *inputs, **named_inputs)
@@ -229,7 +268,11 @@ class Context:
         with self._lock:
             plan = self._plan(found, arrays, views)
             outputs = plan.bind(views)
-            report = fetch_text(lib.pb_profile, *plan.arguments)
+            self._signal_watch.begin_run()
+            try:
+                report = fetch_text(lib.pb_profile, *plan.arguments)
+            finally:
+                self._signal_watch.raise_cause()
         del outputs
         return json.loads(report)
 

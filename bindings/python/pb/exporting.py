@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ._library import Error, unsupported
+from ._library import Code, Error, unsupported
 from ._tracing import Flattened, choose_frontend, split_leaves
 from ._types import type_name
 from .frontends import NamedAxes, Trace
@@ -104,6 +104,8 @@ def export(
     dim={"length": (1, 512)} gives its range. `options` are those of pb.compile. Each of `samples`,
     for `quantize`, is like `example_args`.
     """
+    if path is not None and not os.access(os.path.dirname(path) or ".", os.W_OK):
+        raise Error(f"cannot write '{path}': its folder is missing or read-only", Code.IO)
     positional = example_args if isinstance(example_args, tuple) else (example_args,)
     named = dict(example_kwargs or {})
     frontend = choose_frontend(function, [*positional, *named.values()], framework)

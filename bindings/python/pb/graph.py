@@ -5,9 +5,10 @@ from __future__ import annotations
 import ctypes
 import numbers
 import os
+import re
 import weakref
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -23,7 +24,21 @@ _LOWEST_NUMBER = -(2**62)  # PB_SYMBOLIC: below it are ids, and the one number -
 Results = Sequence[Value]
 
 
+@runtime_checkable
+class _Message(Protocol):
+    def SerializeToString(self) -> bytes: ...
+
+
+Model = str | os.PathLike[str] | bytes | bytearray | memoryview | _Message
+
+
+class _FreeText(str):
+    """An attribute whose blanks and commas are its own."""
+
+
 def _attribute_text(value: object) -> str:
+    if isinstance(value, _FreeText):
+        return '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
     if isinstance(value, list | tuple):
         return ",".join(map(_attribute_text, value))
     if isinstance(value, numbers.Integral | np.bool_):
@@ -80,6 +95,11 @@ class Graph:
         view = host_view(array)
         return Value(self, self._call(lib.pb_weight, encode(name), *tensor_arguments(view)))
 
+    def folded_weight(self, name: str, array: Any) -> Value:
+        """A constant that is built into the code. Binding refuses weights that change it."""
+        view = host_view(array)
+        return Value(self, self._call(lib.pb_folded_weight, encode(name), *tensor_arguments(view)))
+
     def variable(self, name: str, initial: Any) -> Value:
         """State that a context keeps. The value is what it holds at the start of a run."""
         view = host_view(initial)
@@ -133,6 +153,8 @@ class Graph:
         self, name: str, inputs: Sequence[Value | None], results: int = 1, **attributes: object
     ) -> list[Value]:
         """Adds any op by name. The functions of pb.ops are the convenient way."""
+        if isinstance(message := attributes.get("message"), str):
+            attributes["message"] = _FreeText(message)
         given = ((key, value) for key, value in attributes.items() if value is not None)
         text = " ".join(f"{key}={_attribute_text(value)}" for key, value in given)
         made = (ctypes.c_int32 * results)()
@@ -140,14 +162,28 @@ class Graph:
         self._call(lib.pb_op, encode(name), *listed, encode(text), made, results)
         return [Value(self, id) for id in made]
 
+    def check(self, condition: Value | bool, message: str) -> None:
+        """Fails the run with the message, unless every element of the condition is true."""
+        self.op("require", [self.constant(condition, "bool")], message=message)
+
     def define_ops(self, text: str) -> None:
         """Defines further ops, for `op` and for ONNX models, by expressions or kernel source."""
         self._call(lib.pb_define_ops, encode(text))
 
-    def add_model(self, path: str | os.PathLike[str], **options: Any) -> None:
-        """Adds an ONNX file or pb's text form, with its inputs and outputs as the graph's own."""
+    def add_model(self, path: Model, **options: Any) -> None:
+        """Adds an ONNX model or pb's text form, with its inputs and outputs as the graph's own.
+
+        `path` is a file, the bytes of one, or an onnx.ModelProto.
+        """
+        model = path.SerializeToString() if isinstance(path, _Message) else path
         with options_of(options) as handle:
-            self._call(lib.pb_import, encode(path), handle)
+            if not isinstance(model, bytes | bytearray | memoryview):
+                self._call(lib.pb_import, encode(model), handle)
+            elif options.get("map"):
+                raise Error("only a file can be mapped")
+            else:
+                contents = bytes(model)
+                self._call(lib.pb_import_memory, contents, len(contents), handle)
 
     def call_model(
         self,

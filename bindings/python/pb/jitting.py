@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import threading
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -11,8 +12,10 @@ from typing import Any
 from ._arrays import View
 from ._executable import CallGraph, Executable, declare, ordered_views
 from ._library import Error
+from ._reach import Links
 from ._tracing import Flattened, choose_frontend, split_leaves, tracing
-from .frontends import Frontend
+from ._variants import Variants
+from .frontends import Compiled, Frontend
 from .program import Program
 
 # The frameworks trace through global state.
@@ -23,56 +26,111 @@ class _Variant:
     """The function for one structure of arguments, with tensors of one kind each."""
 
     def __init__(
-        self, flattened: Flattened, inputs: Sequence[Any], freeze: bool, options: Mapping[str, Any]
+        self,
+        flattened: Flattened,
+        inputs: Sequence[Any],
+        views: Sequence[View],
+        freeze: bool,
+        options: Mapping[str, Any],
     ) -> None:
         self.flattened, self.frontend = flattened, flattened.frontend
-        self.freeze, self.options = freeze, options
-        self.trace = flattened.trace(inputs, [{}] * len(inputs))
-        self.is_live = [not freeze or each.is_assigned for each in self.trace.captured]
-        pairs = zip(self.trace.captured, self.is_live, strict=True)
-        self.live = [each.tensor for each, is_live in pairs if is_live]
-        self.live_kinds = ordered_views(self.live)[1]
-        self.watch = flattened.reach.watch(self.live)
-        del flattened.reach
-        self.executable: Executable | None = None
-        self.with_gradient: Callable[..., Sequence[Any]] | None = None
-
-    def _compile(self, inputs: Sequence[Any], views: Sequence[View]) -> Executable:
+        trace = flattened.trace(inputs, [{}] * len(inputs))
+        self.captured = [each.tensor for each in trace.captured]
+        self.finish = trace.finisher()
         graph = CallGraph()
         values = [declare(graph, f"input{i}", tensor) for i, tensor in enumerate(inputs)]
-        for each, is_live in zip(self.trace.captured, self.is_live, strict=True):
+        given = flattened.held_tensors()
+        self.live = []
+        for each in trace.captured:
             name = f"{len(values)} {each.name}"
-            values.append(
-                declare(graph, name, each.tensor) if is_live else graph.weight(name, each.tensor)
-            )
-        translated = self.trace.translate(graph, values)
+            if freeze and not each.is_assigned and id(each.tensor) not in given:
+                values.append(graph.weight(name, each.tensor))
+            else:
+                values.append(declare(graph, name, each.tensor))
+                self.live.append(each.tensor)
+        live_views, self.live_kinds = ordered_views(self.live)
+        self.links = Links(flattened.reach.links_to(self.live))
+        del flattened.reach
+
+        translated = trace.translate(graph, values)
         self.output_count, self.assigned = len(translated.outputs), list(translated.assignments)
+        self.fits = trace.memory_guard(self.assigned)
         outputs = [*translated.outputs, *translated.assignments.values()]
         orders = translated.orders + [None] * len(self.assigned)
-        return Executable(graph, outputs, orders, views, self.options)
+        self.executable = Executable(graph, outputs, orders, [*views, *live_views], options)
+        self.program = self.executable.program
 
     def run(self, inputs: Sequence[Any], views: list[View]) -> Sequence[Any] | None:
-        """None if what the function captures has changed too much for this variant."""
+        """None if the function must be traced again, as when a captured tensor is replaced."""
         tensors = inputs
         if self.live:
             live_views, kinds = ordered_views(self.live)
-            if kinds != self.live_kinds or not self.watch.holds():
+            if kinds != self.live_kinds or not self.links.hold():
                 return None
             tensors, views = [*inputs, *self.live], views + live_views
-        if not self.freeze and self.frontend.needs_gradient(tensors):
-            self.with_gradient = self.with_gradient or self.trace.with_gradient(self.options)
-            return self.with_gradient(*tensors)
-        if self.executable is None:
-            with _compiling:
-                self.executable = self.executable or self._compile(inputs, views)
+        if self.fits and not self.fits([*inputs, *self.captured]):
+            return None
         outputs = self.executable(tensors, views)
         if not tensors:
             outputs = [self.frontend.adopt(output) for output in outputs]
         if self.assigned:
-            targets = [*inputs, *(each.tensor for each in self.trace.captured)]
+            targets = [*inputs, *self.captured]
             for number, contents in zip(self.assigned, outputs[self.output_count :], strict=True):
                 self.frontend.assign(targets[number], contents)
-        return outputs
+        return self.finish([*inputs, *self.captured], outputs) if self.finish else outputs
+
+
+class _Traced:
+    """A function that is traced once for each kind of arguments."""
+
+    def __init__(
+        self,
+        frontend: Frontend,
+        function: Callable[..., Any],
+        freeze: bool,
+        options: Mapping[str, Any],
+    ) -> None:
+        self._frontend, self._function = frontend, function
+        self._freeze, self._options = freeze, options
+        self._variants: Variants[_Variant] = Variants(operator.attrgetter("program"))
+
+    @property
+    def programs(self) -> list[Program]:
+        return self._variants.programs
+
+    def call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        frontend = self._frontend
+        inputs: Sequence[Any] = positional
+        nesting: object = None
+        if named or not all(map(frontend.is_tensor, positional)):
+            leaves, structure = frontend.flatten((positional, named))
+            inputs, fixed = split_leaves(frontend, leaves)
+            nesting = structure, tuple(map(_identity, fixed))
+        mode = frontend.mode(inputs)
+        views, kinds = ordered_views(inputs)
+        key = (nesting, mode, *kinds)
+        try:
+            variant = self._variants.get(key)
+        except TypeError as error:
+            raise Error(f"an argument that is no tensor must be hashable: {error}") from None
+
+        outputs = variant.run(inputs, views) if variant else None
+        if variant is None or outputs is None:
+            leaves, structure = frontend.flatten((positional, named))
+            fixed = split_leaves(frontend, leaves)[1]
+            with _compiling:
+                flattened = Flattened(frontend, self._function, structure, fixed)
+                variant = _Variant(flattened, inputs, views, self._freeze, self._options)
+            self._variants.add(key, variant)
+            outputs = variant.run(inputs, views)
+            if outputs is None:
+                raise Error("the function replaces a tensor that it captures; assign in place")
+        return variant.flattened.result(outputs)
+
+
+def _identity(leaf: Any) -> object:
+    """To Python, 1, 1.0 and True are equal, as are 0.0 and -0.0, and NaN is not even itself."""
+    return leaf.hex() if leaf.__class__ is float else leaf, leaf.__class__
 
 
 class Jitted:
@@ -88,8 +146,7 @@ class Jitted:
         functools.update_wrapper(self, function, updated=())
         self._function, self._framework = function, framework
         self._freeze, self._options = freeze, options
-        self._frontend: Frontend | None = None
-        self._variants: dict[object, _Variant] = {}
+        self._compiled: Compiled | None = None
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -97,42 +154,21 @@ class Jitted:
     def __call__(self, /, *positional: Any, **named: Any) -> Any:
         if tracing.depth:
             return self._function(*positional, **named)
-        frontend = self._frontend
-        if frontend is None:
-            given = [*positional, *named.values()]
-            frontend = self._frontend = choose_frontend(self._function, given, self._framework)
+        return (self._compiled or self._start([*positional, *named.values()])).call(
+            positional, named
+        )
 
-        inputs: Sequence[Any] = positional
-        nesting: object = None
-        if named or not all(map(frontend.is_tensor, positional)):
-            leaves, structure = frontend.flatten((positional, named))
-            inputs, fixed = split_leaves(frontend, leaves)
-            nesting = structure, fixed, tuple(map(type, fixed))  # 1, 1.0 and True are equal
-        views, kinds = ordered_views(inputs)
-        key = (nesting, frontend.mode(), *kinds)
-        try:
-            variant = self._variants.get(key)
-        except TypeError as error:
-            raise Error(f"an argument that is no tensor must be hashable: {error}") from None
-
-        outputs = variant.run(inputs, views) if variant else None
-        if variant is None or outputs is None:
-            leaves, structure = frontend.flatten((positional, named))
-            fixed = split_leaves(frontend, leaves)[1]
-            with _compiling:
-                flattened = Flattened(frontend, self._function, structure, fixed)
-                variant = _Variant(flattened, inputs, self._freeze, self._options)
-            outputs = variant.run(inputs, views)
-            if outputs is None:
-                raise Error("the function replaces a tensor that it captures; assign in place")
-            self._variants[key] = variant
-        return variant.flattened.result(outputs)
+    def _start(self, arguments: Sequence[Any]) -> Compiled:
+        frontend = choose_frontend(self._function, arguments, self._framework)
+        own = None if self._freeze else frontend.compile(self._function, self._options)
+        compiler = functools.partial(_Traced, frontend, freeze=self._freeze, options=self._options)
+        self._compiled = own or frontend.around(self._function, compiler, self._freeze)
+        return self._compiled
 
     @property
     def programs(self) -> list[Program]:
-        """One for each kind of arguments that has been seen without a need for gradients."""
-        executables = [variant.executable for variant in self._variants.values()]
-        return [executable.program for executable in executables if executable]
+        """Those that are compiled and still cached."""
+        return self._compiled.programs if self._compiled else []
 
     def wait(self) -> None:
         """Waits for calls that are queued on a GPU, and raises any error of theirs."""
@@ -148,7 +184,7 @@ def jit(
     freeze: bool = False,
     **options: Any,
 ) -> Any:
-    """Compiles a PyTorch, JAX or TensorFlow function or model, once for each shape and type.
+    """Compiles a PyTorch, JAX or TensorFlow function or model when it is called.
 
     The tensors that it captures, such as a model's parameters, are read on each call. With
     `freeze` they are copied once, and folded and packed as weights. `options` are those of

@@ -6,23 +6,24 @@ import ctypes
 import functools
 import json
 import os
-import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._arrays import LIBRARIES, View
+from . import _forking
+from ._arrays import View, call_on
 from ._compiling import compile_graph
 from ._library import Buffer, Error, check, encode, fetch_handle, fetch_text, lib
 from ._options import options_of
 from ._types import is_float, numpy_type
 from .context import Context, Variables
-from .graph import Graph
+from .graph import Graph, Model
 
 _IMPORT_OPTIONS = (
     "model_format",
+    "data_folder",
     "map",
     "shape",
     "dim",
@@ -57,6 +58,7 @@ class Entry(NamedTuple):
     name: str
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+    has_loop: bool = False
 
     def arrange(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
         """A call's arrays, in the order of the inputs."""
@@ -81,7 +83,13 @@ class Interface:
 
         self.variables = tensors(description["variables"])
         self.entries = tuple(
-            Entry(number, entry["name"], tensors(entry["inputs"]), tensors(entry["outputs"]))
+            Entry(
+                number,
+                entry["name"],
+                tensors(entry["inputs"]),
+                tensors(entry["outputs"]),
+                entry["has_loop"],
+            )
             for number, entry in enumerate(description["entries"])
         )
 
@@ -91,6 +99,14 @@ class Interface:
                 return entry
         names = [entry.name for entry in self.entries]
         raise Error(f"there is no entry point {key!r}; the program has {names}")
+
+
+def place_of(views: Sequence[View]) -> str:
+    """The first GPU that one of them is on, or else the CPU."""
+    for view in views:
+        if view[1][2] != "cpu":
+            return view[1][2]
+    return "cpu"
 
 
 class Program:
@@ -111,46 +127,43 @@ class Program:
         self.inputs, self.outputs = self.entries[0].inputs, self.entries[0].outputs
         self._device, self._threads = device, threads
         self._pools: dict[str, list[Context]] = {}  # by the device of the inputs
-        self._growing = threading.Lock()
 
     def context(self, device: str | None = None, threads: int | None = None) -> Context:
         """A new context, with its own workspace and variables."""
         threads = self._threads if threads is None else threads
         return Context(self, device=device or self._device, threads=threads)
 
-    def _acquire(self, place: str) -> Context:
-        """A context for inputs that are at `place`, with its lock held."""
+    def _context_for(self, place: str) -> Context:
+        """For inputs that are at `place`. It is idle, unless threads must take turns in it."""
         for context in self._pools.get(place, ()):
-            if context._lock.acquire(bool(self._interface.variables)):
+            if not context._lock.locked() or self._interface.variables:
                 return context
-        with self._growing:
-            others = [context for pool in self._pools.values() for context in pool]
-            if not (self._interface.variables and others):
+        if self._interface.variables:
+            return self._share_variables(place)
+        context = self.context(None if place == "cpu" else place)
+        self._pools.setdefault(place, []).append(context)
+        return context
+
+    def _share_variables(self, place: str) -> Context:
+        with _forking.creating:
+            if not self._pools:
                 context = self.context(None if place == "cpu" else place)
-            elif place in ("cpu", others[0].device):
-                context = others[0]
             else:
-                raise Error(f"the variables are on {others[0].device}, but an input is on {place}")
-            context._lock.acquire()
-            self._pools[place] = [*self._pools.get(place, ()), context]
+                (context,) = next(iter(self._pools.values()))
+                if place not in ("cpu", context.device):
+                    raise Error(
+                        f"the variables are on {context.device}, but an input is on {place}"
+                    )
+            self._pools[place] = [context]
         return context
 
     def _run(self, entry: Entry, arrays: Sequence[Any], views: Sequence[View]) -> list[Any]:
-        place = "cpu"
-        for view in views:
-            if view[1][2] != "cpu":
-                place = view[1][2]
-                break
-        context = self._acquire(place)
-        try:
+        context = self._context_for(place_of(views))
+        with context._lock:
             return context._plan(entry, arrays, views).run(views)
-        finally:
-            context._lock.release()
 
     def _call(self, entry: Entry, inputs: Sequence[Any], named: Mapping[str, Any]) -> Any:
-        arrays = entry.arrange(inputs, named)
-        outputs = self._run(entry, arrays, [LIBRARIES[x.__class__].view(x) for x in arrays])
-        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+        return call_on(self._run, entry, entry.arrange(inputs, named))
 
     def __call__(self, /, *inputs: Any, **named_inputs: Any) -> Any:
         """Runs the first entry point. One output comes back bare, and several as a tuple."""
@@ -164,15 +177,14 @@ class Program:
     @property
     def variables(self) -> Variables:
         """Those that calling the program uses."""
-        context = self._acquire("cpu")
-        context._lock.release()
-        return context.variables
+        return self._context_for("cpu").variables
 
     def wait(self) -> None:
         """Waits for calls that are queued on a GPU, and raises any error of theirs."""
         for pool in list(self._pools.values()):
             for context in pool:
-                context.wait()
+                if context.device != "cpu":
+                    context.wait()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         check(lib.pb_save(self._handle, encode(path)))
@@ -218,7 +230,7 @@ def _by_name(graph: Graph, samples: Iterable[Any]) -> list[Mapping[str, Any]]:
 
 
 def compile(
-    model: Graph | str | os.PathLike[str],
+    model: Graph | Model,
     *,
     device: str = "auto",
     threads: int | None = None,
@@ -226,7 +238,7 @@ def compile(
     samples: Iterable[Any] = (),
     **options: Any,
 ) -> Program:
-    """Compiles a graph, an ONNX file or pb's text form.
+    """Compiles a graph, or a model in ONNX or pb's text form: a file, bytes or a ModelProto.
 
     `options` are pb's own, for importing and compiling: target="cuda", dim={"batch": (1, 8, 64)}.
     `device` and `threads` are for calling the program. By default, progress shows on a terminal.

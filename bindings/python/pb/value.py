@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ._library import Error, lib
+from ._library import Error, SizeFromDataError, lib
 from ._types import BY_NUMBER, is_float, type_name
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ class Value:
         """As known(), where they must be."""
         known = self.known()
         if known is None:
-            raise Error(f"{self} is used as a size or an axis, but depends on the data")
+            raise SizeFromDataError(f"{self} is used as a size or an axis, but depends on the data")
         return known
 
     def size(self) -> Size:
@@ -231,6 +231,11 @@ class Value:
         is_backward = isinstance(step, int) and step < 0
         start = (-1 if is_backward else 0) if start is None else start
         end = (-_END if is_backward else _END) if end is None else end
+        if is_backward and (isinstance(start, Dim) or start < -1):
+            # The op moves a start that lies before the axis onto it, where Python finds nothing.
+            is_before = self.graph.constant(start + self.shape[axis], "i64") < 0
+            ends = (self.graph.sizes([size]) for size in (0, end))
+            end = self.graph.op("where", [is_before, *ends])[0].size()
         bounds = start, end, axis, 1 if step is None else step
         return self._op("slice", *(self.graph.sizes([bound]) for bound in bounds))
 

@@ -6,13 +6,15 @@ import functools
 import importlib
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from .._arrays import Order
 from .._library import Error, unsupported
 from .._reach import Reach
 from ..graph import Graph
+from ..program import Program
 from ..value import Value
+from .versions import require_supported
 
 _PACKAGES = {
     "torch": "torch",
@@ -57,9 +59,27 @@ class Trace(abc.ABC):
         """Fails if the trace does not hold for all those sizes of a dimension."""
         return
 
-    def with_gradient(self, options: Mapping[str, Any]) -> Callable[..., Sequence[Any]]:
-        """A compiled function of the tensors, whose results the framework can differentiate."""
-        raise NotImplementedError
+    def memory_guard(self, assigned: Sequence[int]) -> Callable[[Sequence[Any]], bool] | None:
+        """Where it matters how the inputs and captured tensors lie in memory, what tells whether
+        the trace holds for them. `assigned` are the numbers of those that it changes."""
+        return None
+
+    def finisher(self) -> Callable[[Sequence[Any], list[Any]], list[Any]] | None:
+        """Where results have more to them than their elements, such as memory that they share, what
+        gives them that. It takes the inputs and captured tensors, and the outputs."""
+        return None
+
+
+class Compiled(Protocol):
+    """A function that compiles itself as it is called."""
+
+    @property
+    def programs(self) -> list[Program]: ...
+
+    def call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any: ...
+
+
+Compiler = Callable[[Callable[..., Any]], Compiled]
 
 
 class Frontend(abc.ABC):
@@ -83,12 +103,17 @@ class Frontend(abc.ABC):
     def is_tensor(self, item: Any) -> bool:
         return isinstance(item, self.tensor_classes)
 
-    def mode(self) -> Hashable:
-        """Whatever global state changes a trace."""
+    def mode(self, inputs: Sequence[Any]) -> Hashable:
+        """Whatever changes a trace, besides the inputs' types, shapes and layouts."""
         return None
 
-    def needs_gradient(self, tensors: Sequence[Any]) -> bool:
-        return False
+    def compile(self, function: Callable[..., Any], options: Mapping[str, Any]) -> Compiled | None:
+        """The framework's own way to follow a function that is not frozen, in place of `trace`."""
+        return None
+
+    def around(self, function: Callable[..., Any], compiler: Compiler, freeze: bool) -> Compiled:
+        """The function as `compiler` traces it, within whatever the framework adds to a call."""
+        return compiler(function)
 
     def assign(self, tensor: Any, contents: Any) -> None:
         raise NotImplementedError
@@ -98,6 +123,7 @@ class Frontend(abc.ABC):
 def named(name: str) -> Frontend:
     if name not in _PACKAGES.values():
         raise Error(f"the frameworks are torch, jax and tensorflow, not '{name}'")
+    require_supported(name)
     frontend: Frontend = importlib.import_module(f"{__name__}.{name}").FRONTEND
     return frontend
 
@@ -141,7 +167,9 @@ _OWN_FOLDER = __file__.rpartition("/frontends/")[0] + "/"
 def constant_or_weight(graph: Graph, name: str, array: Any) -> Value:
     """A small constant may be folded into the code. A large one is packed, like any weight."""
     most_folded = 256
-    return graph.constant(array) if array.size <= most_folded else graph.weight(name, array)
+    if array.size <= most_folded:  # pb numbers these in order, which two traces agree on
+        return graph.folded_weight("constant", array)
+    return graph.weight(name, array)
 
 
 class Table(dict[str, Callable[..., Any]]):
@@ -157,4 +185,5 @@ class Table(dict[str, Callable[..., Any]]):
 
 def located(error: Error, op: str, line: str) -> Error:
     """The error with the op that was being translated, unless an inner op is named already."""
-    return error if "\n  in " in str(error) else Error(f"{error}\n  in {op}, at {line}", error.code)
+    is_located = "\n  in " in str(error)
+    return error if is_located else type(error)(f"{error}\n  in {op}, at {line}", error.code)

@@ -1,26 +1,55 @@
-"""JAX's pointwise primitives, reductions and products."""
+"""JAX's pointwise primitives."""
 
+import enum
+import math
 import operator
-import string
 from collections.abc import Callable
 from typing import Any
 
+import jax
+
 from ... import ops
 from ..._library import unsupported
-from ..._types import TYPES
+from ..._types import TYPES, bit_count, is_float, numpy_type
 from ...value import Value
+from ..formulas import power
 from .call import PRIMITIVES, Call
 
 
 def _plain(build: Callable[..., Any], for_bools: Any = None) -> Callable[..., Any]:
-    """For a primitive whose parameters do not matter to pb."""
-    return lambda call, *operands, **_: (
+    """For a primitive without parameters."""
+    return lambda call, *operands: (
         for_bools if for_bools and operands[0].type == "bool" else build
     )(*operands)
 
 
-def _ordering(compare: Callable[[Value, Value], Value]) -> Callable[..., Value]:
-    return _plain(compare, lambda a, b: compare(a.astype("u8"), b.astype("u8")))
+def _approximating(build: Callable[[Value], Value]) -> Callable[..., Value]:
+    """pb has one implementation of each function, which serves any mode but promises no bound."""
+
+    def translate(call: Call, x: Value, accuracy: Any = None) -> Value:
+        if accuracy is not None and not isinstance(accuracy, enum.Enum):
+            raise unsupported("an accuracy that is given as a tolerance is not supported")
+        return build(x)
+
+    return translate
+
+
+def as_number(x: Value) -> Value:
+    """pb neither orders bools nor adds them."""
+    return x.astype("u8") if x.type == "bool" else x
+
+
+def in_total_order(x: Value) -> Value:
+    """Numbers that compare as IEEE 754's total order has x: -NaN < -inf, -0 < 0 and inf < NaN."""
+    if not is_float(x.type):
+        return as_number(x)
+    width = bit_count(x.type)
+    bits = ops.bit_cast(x, to=f"i{width}")
+    return ops.where(bits < 0, bits ^ (2 ** (width - 1) - 1), bits)
+
+
+def _comparing(compare: Callable[..., Value], key: Callable[[Value], Value]) -> Callable[..., Any]:
+    return lambda call, a, b: compare(key(a), key(b))
 
 
 def _shift_right(kind: str) -> Callable[..., Value]:
@@ -28,29 +57,75 @@ def _shift_right(kind: str) -> Callable[..., Value]:
     return _plain(lambda x, n: x.astype(kind + x.type[1:]) >> n.astype(kind + x.type[1:]))
 
 
-_SAME_NAMES = """abs acos acosh add asin asinh atan atan2 atanh ceil cos cosh div erf erf_inv erfc
-    exp expm1 floor log log1p neg sign sin sinh sqrt sub tan tanh"""
-PRIMITIVES.update({name: _plain(getattr(ops, name)) for name in _SAME_NAMES.split()})
-PRIMITIVES.update({name: _ordering(getattr(operator, name)) for name in ["lt", "le", "gt", "ge"]})
-PRIMITIVES.update({f"{name}_to": PRIMITIVES[name] for name in ("lt", "le")})
+def _is_never_zero(divisor: Value) -> bool:
+    """Then a quotient of sizes stays a size."""
+    return all(isinstance(n, int) and n != 0 for n in divisor.known() or [0])
+
+
+def _divide(a: Value, b: Value) -> Value:
+    """XLA sets every bit of an integer's quotient by zero."""
+    if is_float(a.type) or _is_never_zero(b):
+        return ops.div(a, b)
+    return ops.where(b == 0, ~a.operand(0), ops.div(a, b))
+
+
+def _remainder(a: Value, b: Value) -> Value:
+    """XLA gives the dividend for an integer's remainder by zero."""
+    remainder = ops.mod(a, b, fmod=1)
+    return remainder if is_float(a.type) or _is_never_zero(b) else ops.where(b == 0, a, remainder)
+
+
+def _clamp(low: Value, x: Value, high: Value) -> Value:
+    return ops.min(ops.max(x, low), high)
+
+
+def _cube_root(x: Value) -> Value:
+    """A third is no float, so a step of Newton's method follows the power."""
+    size = abs(x.astype("f64" if x.type == "f64" else "f32"))
+    guess = size ** (1 / 3)
+    root = guess + (size / (guess * guess) - guess) / 3
+    root = ops.where(x < 0, -root, root).astype(x.type)
+    return ops.where((x == 0) | ops.is_inf(x), x, root)
+
+
+def _polynomial(call: Call, x: Value, *coefficients: Value) -> Value:
+    """The coefficients start with the constant term."""
+    total = coefficients[-1]
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total.broadcast_to(call.shape)
+
+
+_EXACT = "abs add ceil floor neg sub"
+_APPROXIMATE = """acos acosh asin asinh atan atanh cos cosh erf erf_inv erfc exp expm1 log log1p
+    log2 sin sinh sqrt tan tanh"""
+PRIMITIVES.update({name: _plain(getattr(ops, name)) for name in _EXACT.split()})
+PRIMITIVES.update({name: _approximating(getattr(ops, name)) for name in _APPROXIMATE.split()})
+for name in "lt", "le", "gt", "ge", "eq", "ne":
+    PRIMITIVES[name] = _comparing(getattr(operator, name), as_number)
+for name in "lt", "le", "eq":
+    PRIMITIVES[f"{name}_to"] = _comparing(getattr(operator, name), in_total_order)
 PRIMITIVES.update(
     {
         "add_any": _plain(ops.add, operator.or_),
-        "mul": lambda call, a, b, **_: a.astype(call.type) * b.astype(call.type),
+        "mul": lambda call, a, b: a.astype(call.type) * b.astype(call.type),
+        "div": _plain(_divide),
+        "rem": _plain(_remainder),
         "max": _plain(ops.max, operator.or_),
         "min": _plain(ops.min, operator.and_),
-        "pow": _plain(lambda x, y: x ** y.astype(x.type)),
-        "rem": _plain(lambda a, b: ops.mod(a, b, fmod=1)),
+        "sign": _plain(lambda x: ops.where(x == 0, x, ops.sign(x))),  # a zero keeps its sign
+        "pow": _plain(lambda x, y: power(x, y.astype(x.type))),
         "square": _plain(lambda x: x * x),
-        "rsqrt": _plain(lambda x: 1 / ops.sqrt(x)),
-        "cbrt": _plain(lambda x: ops.sign(x) * abs(x) ** (1 / 3)),
-        "exp2": _plain(lambda x: 2.0**x),
-        "logistic": _plain(ops.sigmoid),
+        "one_minus_square": _plain(lambda x: (1 + x) * (1 - x)),
+        "fmuladd": _plain(lambda a, b, c: a * b + c),
+        "polynomial": _polynomial,
+        "atan2": _plain(ops.atan2),
+        "rsqrt": _approximating(lambda x: 1 / ops.sqrt(x)),
+        "cbrt": _approximating(_cube_root),
+        "exp2": _approximating(lambda x: 2.0**x),
+        "logistic": _approximating(ops.sigmoid),
         "is_finite": _plain(lambda x: ~(ops.is_nan(x) | ops.is_inf(x))),
-        "clamp": _plain(lambda low, x, high: ops.min(ops.max(x, low), high)),
-        "eq": _plain(operator.eq),
-        "eq_to": _plain(operator.eq),
-        "ne": _plain(operator.ne),
+        "clamp": _plain(_clamp),
         "and": _plain(operator.and_),
         "or": _plain(operator.or_),
         "xor": _plain(operator.xor),
@@ -62,8 +137,8 @@ PRIMITIVES.update(
         "dim_as_value": lambda call, dim: call.graph.constant(dim),
     }
 )
-PRIMITIVES("convert_element_type", "copy", "copy_p", "stop_gradient", "name", "device_put")(
-    _plain(lambda *operands: operands)
+PRIMITIVES("convert_element_type", "copy", "stage", "stop_gradient", "name", "device_put")(
+    lambda call, *operands: operands
 )
 PRIMITIVES("optimization_barrier", "sharding_constraint", "reshard")(PRIMITIVES["copy"])
 
@@ -76,7 +151,7 @@ def _round(call: Call, x: Value, rounding_method: Any) -> Value:
 
 
 @PRIMITIVES("bitcast_convert_type")
-def _bitcast(call: Call, x: Value, **_: Any) -> Value:
+def _bitcast(call: Call, x: Value) -> Value:
     if TYPES[x.type].size != TYPES[call.type].size:
         raise unsupported("a bitcast between types of different widths is not supported")
     return ops.bit_cast(x, to=call.type)
@@ -84,92 +159,22 @@ def _bitcast(call: Call, x: Value, **_: Any) -> Value:
 
 @PRIMITIVES("reduce_precision")
 def _reduce_precision(call: Call, x: Value, exponent_bits: int, mantissa_bits: int) -> Value:
-    known = {(5, 10): "f16", (8, 7): "bf16", (8, 23): "f32", (11, 52): "f64"}
-    if (exponent_bits, mantissa_bits) not in known:
-        raise unsupported("precision can be reduced only to that of one of pb's types")
-    return x.astype(known[exponent_bits, mantissa_bits])
+    """Unlike a cast, it has no subnormal numbers where it narrows the exponent."""
+    own, rounded = jax.numpy.finfo(numpy_type(x.type)), x
+    if (dropped := own.nmant - mantissa_bits) > 0:
+        bits = ops.bit_cast(x, to=f"u{own.bits}")
+        to_even = ((bits >> dropped) & 1) + (2 ** (dropped - 1) - 1)
+        rounded = ops.bit_cast((bits + to_even) >> dropped << dropped, to=x.type)
+    if exponent_bits < own.nexp:
+        bias = 2 ** (exponent_bits - 1) - 1
+        rounded = ops.where(abs(rounded) >= 2.0 ** (bias + 1), rounded * math.inf, rounded)
+        rounded = ops.where(abs(rounded) < 2.0 ** (1 - bias), rounded * 0, rounded)
+    return ops.where(ops.is_nan(x), x, rounded)
 
 
 @PRIMITIVES("select_n")
 def _select(call: Call, which: Value, *cases: Value) -> Value:
     result = cases[0]
     for number, case in enumerate(cases[1:], 1):
-        result = ops.where(which if which.type == "bool" else which == number, case, result)
+        result = ops.where(which if which.type == "bool" else which >= number, case, result)
     return result
-
-
-# ---- Reductions, scans and sorts ----
-
-
-def _reducing(reduce: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axes, **_: reduce(x, axes)
-
-
-def _reducing_bools(reduce: Callable[..., Value]) -> Callable[..., Value]:
-    def translate(call: Call, x: Value, axes: list[int], **_: Any) -> Value:
-        if x.type != "bool":
-            raise unsupported("a bitwise reduction of integers is not supported")
-        return reduce(x, axes)
-
-    return translate
-
-
-def _position_of(find: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axes, **_: find(
-        x.astype("u8") if x.type == "bool" else x, axis=axes[0], keepdims=0
-    )
-
-
-def _running(scan: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axis, reverse: scan(x, axis, reverse=reverse)
-
-
-PRIMITIVES.update(
-    {
-        "reduce_sum": _reducing(Value.sum),
-        "reduce_prod": _reducing(Value.prod),
-        "reduce_max": _reducing(Value.max),
-        "reduce_min": _reducing(Value.min),
-        "reduce_or": _reducing_bools(Value.max),
-        "reduce_and": _reducing_bools(Value.min),
-        "argmax": _position_of(ops.arg_max),
-        "argmin": _position_of(ops.arg_min),
-        "cumsum": _running(ops.cum_sum),
-        "cumprod": _running(ops.cum_prod),
-        "cummax": _running(ops.cum_max),
-        "cummin": _running(ops.cum_min),
-        "top_k": lambda call, x, k, axis=-1, **_: ops.top_k(x, [k], axis=axis),
-    }
-)
-
-
-@PRIMITIVES("cumlogsumexp")
-def _running_log_sum_exp(call: Call, x: Value, axis: int, reverse: bool) -> Value:
-    step = -1 if reverse else 1
-    return ops.log_cum_sum_exp(x.slice(axis, None, None, step), axis=axis).slice(
-        axis, None, None, step
-    )
-
-
-@PRIMITIVES("sort")
-def _sort(call: Call, *operands: Value, dimension: int, num_keys: int, **_: Any) -> list[Value]:
-    """Stable sorts, from the least significant key to the most."""
-    moved = list(operands)
-    for number in reversed(range(num_keys)):
-        key = moved[number].astype("u8") if moved[number].type == "bool" else moved[number]
-        order = ops.top_k(key, [key.shape[dimension]], axis=dimension, largest=0)[1]
-        moved = [ops.gather_elements(x, order, axis=dimension) for x in moved]
-    return moved
-
-
-@PRIMITIVES("dot_general")
-def _dot(call: Call, a: Value, b: Value, dimension_numbers: Any, **_: Any) -> Value:
-    (a_summed, b_summed), (a_batch, b_batch) = dimension_numbers
-    left = string.ascii_lowercase[: a.rank]
-    shared = dict(zip(b_summed + b_batch, a_summed + a_batch, strict=True))
-    right = [left[shared[i]] if i in shared else string.ascii_uppercase[i] for i in range(b.rank)]
-    result = [left[axis] for axis in a_batch] + [letter for letter in left if letter not in right]
-    result += [letter for letter in right if letter.isupper()]
-    type = "i32" if call.type == "bool" else call.type
-    equation = f"{left},{''.join(right)}->{''.join(result)}"
-    return ops.einsum(a.astype(type), b.astype(type), equation=equation)

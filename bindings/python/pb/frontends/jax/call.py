@@ -1,6 +1,7 @@
 """What a translation of a JAX primitive is given, and the table that they are in.
 
-A translation takes the call, the operands, and the primitive's parameters by name.
+A translation takes the call, the operands, and by name those of the primitive's parameters that it
+honours. Any other parameter must be None, or be listed here.
 """
 
 import math
@@ -13,8 +14,36 @@ from ..._types import is_float, numpy_type
 from ...graph import Graph
 from ...value import Size, Value
 from .. import Table
+from ..arguments import Arguments
 
 PRIMITIVES = Table()
+
+_IRRELEVANT = {
+    "the types and shapes of the results, which a call has, say the same": """
+        dtype new_dtype index_dtype out_dtype preferred_element_type weak_type shape new_sizes
+        squeeze.dimensions""",
+    "it says where arrays lie, or in which memory": """
+        sharding out_sharding dst_sharding in_shardings out_shardings in_layouts out_layouts layout
+        resource_env ctx_mesh context_mesh concrete_mesh unconstrained_dims devices srcs
+        copy_semantics donated_invars""",
+    "it tells XLA how to compile": """
+        inline keep_unused compiler_options_kvs unroll _split_transpose prevent_cse""",
+    "it serves derivatives and vmap, which are taken before pb sees the function": """
+        jvp_jaxpr_fun jvp_jaxpr_thunk fwd_jaxpr_thunk bwd out_trees symbolic_zeros linear
+        differentiated policy
+        custom_jvp_call.num_consts custom_vjp_call.num_consts custom_vjp_call_jaxpr.num_consts
+        custom_vmap_call.rule custom_vmap_call.in_tree custom_vmap_call.out_tree""",
+    "it is a label": "name composite.attributes composite.version",
+    "it is a promise about indices, on which pb does not rely": "indices_are_sorted unique_indices",
+    "pb's sorts are always stable": "is_stable",
+    "the index comes from platform_index, which has them too": "cond.branches_platforms",
+    "the primitive's name says how it combines": " ".join(
+        f"scatter-{combiner}.{name}"
+        for combiner in ("add", "sub", "mul", "max", "min")
+        for name in ("update_jaxpr", "update_consts")
+    ),
+}
+PARAMETERS = Arguments({name: why for why, names in _IRRELEVANT.items() for name in names.split()})
 
 
 class Call(NamedTuple):

@@ -3,26 +3,35 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ... import ops
 from ...value import Size, Value
 from .call import PRIMITIVES, Call
 
 
-@PRIMITIVES("jit", "pjit", "closed_call", "call", "remat2", "checkpoint", "composite")
-@PRIMITIVES("custom_jvp_call", "custom_vjp_call", "custom_vmap_call")
-def _inline(call: Call, *operands: Value, **parameters: Any) -> list[Value]:
-    key = next(key for key in ("jaxpr", "call_jaxpr", "call") if key in parameters)
-    return call.apply(parameters[key], operands)
+@PRIMITIVES("jit", "pjit", "closed_call", "call", "eval_jaxpr", "remat2", "checkpoint", "composite")
+@PRIMITIVES("custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr")
+def _inline(
+    call: Call, *operands: Value, jaxpr: Any = None, call_jaxpr: Any = None, fun_jaxpr: Any = None
+) -> list[Value]:
+    """The name of the function differs among the primitives, and among JAX's releases."""
+    return call.apply(jaxpr or call_jaxpr or fun_jaxpr, operands)
+
+
+@PRIMITIVES("custom_vmap_call")
+def _inline_custom_vmap(outer: Call, *operands: Value, call: Any) -> list[Value]:
+    return outer.apply(call, operands)
 
 
 @PRIMITIVES("platform_index")
-def _default_platform(call: Call, platforms: Any) -> Value:
+def _default_platform(call: Call, platforms: Any, has_default: bool = False) -> Value:
     """One artifact may serve several, so it takes the branch for any, or else the CPU's."""
+    platforms = [*platforms, None] if has_default else platforms
     found = (i for want in (None, ["cpu"]) for i, given in enumerate(platforms) if given == want)
     return call.graph.constant(next(found, 0), "i32")
 
 
 @PRIMITIVES("cond")
-def _cond(call: Call, index: Value, *operands: Value, branches: Any, **_: Any) -> list[Value]:
+def _cond(call: Call, index: Value, *operands: Value, branches: Any) -> list[Value]:
     def from_branch(first: int) -> list[Value]:
         if first == len(branches) - 1:
             return call.apply(branches[first], operands)
@@ -40,19 +49,49 @@ def _cond(call: Call, index: Value, *operands: Value, branches: Any, **_: Any) -
 
 
 @PRIMITIVES("while")
-def _while(call: Call, *operands: Value, **parameters: Any) -> list[Value]:
-    first, second = parameters["cond_nconsts"], parameters["body_nconsts"]
-    for_condition, for_body = operands[:first], operands[first : first + second]
-    return call.graph.while_loop(
-        lambda *carried: call.apply(parameters["cond_jaxpr"], [*for_condition, *carried])[0],
-        lambda *carried: call.apply(parameters["body_jaxpr"], [*for_body, *carried]),
-        operands[first + second :],
-    )
+def _while(
+    call: Call,
+    *operands: Value,
+    cond_jaxpr: Any,
+    cond_nconsts: int,
+    body_jaxpr: Any,
+    body_nconsts: int,
+) -> list[Value]:
+    """Under vmap the condition has batch axes, and each row stops changing when its own fails."""
+    for_condition, rest = operands[:cond_nconsts], operands[cond_nconsts:]
+    for_body, initial = rest[:body_nconsts], rest[body_nconsts:]
+
+    def holds(*carried: Value) -> Value:
+        return call.apply(cond_jaxpr, [*for_condition, *carried])[0]
+
+    def body(*carried: Value) -> list[Value]:
+        results = call.apply(body_jaxpr, [*for_body, *carried])
+        if cond_jaxpr.out_avals[0].ndim == 0:
+            return results
+        rows = holds(*carried)
+        return [
+            ops.where(rows.unsqueeze(*range(rows.rank, old.rank)), new, old)
+            for new, old in zip(results, carried, strict=True)
+        ]
+
+    return call.graph.while_loop(lambda *carried: holds(*carried).max(), body, initial)
 
 
 @PRIMITIVES("scan")
-def _scan(call: Call, *operands: Value, jaxpr: Any, length: Size, **parameters: Any) -> list[Value]:
-    constant_count, count = parameters["num_consts"], parameters["num_carry"]
+def _scan(
+    call: Call,
+    *operands: Value,
+    jaxpr: Any,
+    length: Size,
+    reverse: bool,
+    num_consts: int = 0,
+    num_carry: int = 0,
+    ft_in: Any = None,
+    ft_out: Any = None,
+) -> list[Value]:
+    """From JAX 0.11 on, trees of the operands and of the results stand in for the two counts."""
+    constant_count = num_consts if ft_in is None else len(ft_in.unpack()[0])
+    count = num_carry if ft_out is None else len(ft_out.unpack()[0])
     constants, rest = operands[:constant_count], operands[constant_count:]
 
     def step(carried: Sequence[Value], rows: Sequence[Value]) -> tuple[list[Value], list[Value]]:
@@ -60,7 +99,5 @@ def _scan(call: Call, *operands: Value, jaxpr: Any, length: Size, **parameters: 
         return results[:count], results[count:]
 
     stacks = [call.graph.full(shape, 0, type) for type, shape in call.results[count:]]
-    carried, filled = call.graph.scan(
-        length, step, rest[:count], rest[count:], stacks, parameters["reverse"]
-    )
+    carried, filled = call.graph.scan(length, step, rest[:count], rest[count:], stacks, reverse)
     return [*carried, *filled]

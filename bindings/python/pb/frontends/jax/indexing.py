@@ -5,12 +5,13 @@ from typing import Any
 
 from ... import ops
 from ..._library import unsupported
+from ..._types import is_float
 from ...value import Size, Value
 from .call import PRIMITIVES, Call, identity_of, undone
 
 PRIMITIVES.update(
     {
-        "squeeze": lambda call, x, **_: x.reshape(call.shape),
+        "squeeze": lambda call, x: x.reshape(call.shape),
         "transpose": lambda call, x, permutation: x.transpose(permutation),
         "tile": lambda call, x, reps: ops.tile(x, reps),
         "concatenate": lambda call, *pieces, dimension: ops.concat(pieces, axis=dimension),
@@ -19,23 +20,23 @@ PRIMITIVES.update(
         "split": lambda call, x, sizes, axis: ops.split(x, sizes, axis=axis),
     }
 )
-PRIMITIVES("empty", "empty2")(lambda call, **_: call.graph.full(call.shape, 0, call.type))
+PRIMITIVES("empty", "empty2")(lambda call: call.graph.full(call.shape, 0, call.type))
 
 
 @PRIMITIVES("broadcast_in_dim")
-def _broadcast(call: Call, x: Value, broadcast_dimensions: Any, **_: Any) -> Value:
+def _broadcast(call: Call, x: Value, broadcast_dimensions: Any) -> Value:
     added = (axis for axis in range(len(call.shape)) if axis not in broadcast_dimensions)
     return x.unsqueeze(*added).broadcast_to(call.shape)
 
 
 @PRIMITIVES("iota")
-def _iota(call: Call, dimension: int, **_: Any) -> Value:
+def _iota(call: Call, dimension: int) -> Value:
     positions = call.graph.positions(call.shape[dimension])
     return _broadcast(call, positions, [dimension])
 
 
 @PRIMITIVES("reshape")
-def _reshape(call: Call, x: Value, dimensions: Any, **_: Any) -> Value:
+def _reshape(call: Call, x: Value, dimensions: Any) -> Value:
     return (x if dimensions is None else x.transpose(dimensions)).reshape(call.shape)
 
 
@@ -58,8 +59,12 @@ def _pad(call: Call, x: Value, fill: Value, padding_config: Any) -> Value:
     return ops.pad(x, [*before, *after], fill)
 
 
+def _as_index(x: Value) -> Value:
+    return (ops.min(x, 2**63 - 1) if x.type == "u64" else x).astype("i64")
+
+
 def _starts(call: Call, starts: Sequence[Value]) -> Value:
-    return ops.concat([call.graph.sizes([]), *(x.astype("i64")[None] for x in starts)], axis=0)
+    return ops.concat([call.graph.sizes([]), *(_as_index(x)[None] for x in starts)], axis=0)
 
 
 @PRIMITIVES("dynamic_slice")
@@ -82,6 +87,12 @@ class _Windows:
     def __init__(self, x: Value, indices: Value, sizes: Sequence[Size], numbers: Any) -> None:
         window_axes, collapsed, indexed, batched, batch_axes = numbers
         graph, batch = x.graph, indices.shape[:-1]
+        if not indexed:  # every window starts at 0, which any axis that is no batch axis can say
+            indexed = [next(axis for axis in range(x.rank) if axis not in batched)]
+            indices = graph.full([*batch, 1], 0, "i64")
+        for size, limit in zip(sizes, x.shape, strict=True):
+            if not isinstance(room := limit - size, int):
+                graph.check(graph.constant(room) >= 0, "a window is larger than its axis")
         leading = [*indexed, *batched]
         self.order = leading + [axis for axis in range(x.rank) if axis not in leading]
         shape = [*batch, *(sizes[axis] for axis in leading)]
@@ -92,7 +103,7 @@ class _Windows:
         coordinates = []
         self.is_inside = graph.full(batch, True)
         for number, axis in enumerate(indexed):
-            start, last = indices[..., number].astype("i64"), x.shape[axis] - sizes[axis]
+            start, last = _as_index(indices[..., number]), x.shape[axis] - sizes[axis]
             self.is_inside &= (start >= 0) & (start <= last)
             start = ops.clip(start, 0, last).unsqueeze(*range(len(batch), len(shape)))
             coordinates.append(start + along(len(batch) + number))
@@ -110,47 +121,86 @@ class _Windows:
         self.layout += [window_axes[kept.index(axis)] for axis in self.order if axis in kept]
 
 
-def _drops(mode: Any) -> bool:
-    return bool(mode.name == "FILL_OR_DROP")
+def _mode_name(mode: Any) -> str:
+    if mode.name not in ("CLIP", "FILL_OR_DROP", "PROMISE_IN_BOUNDS"):
+        raise unsupported(f"indexing with mode={mode.name} is not supported")
+    return str(mode.name)
 
 
 @PRIMITIVES("gather")
-def _gather(call: Call, x: Value, indices: Value, **parameters: Any) -> Value:
-    windows = _Windows(x, indices, parameters["slice_sizes"], parameters["dimension_numbers"])
+def _gather(
+    call: Call,
+    x: Value,
+    indices: Value,
+    dimension_numbers: Any,
+    slice_sizes: Any,
+    mode: Any,
+    fill_value: Any,
+) -> Value:
+    """XLA clips the indices that break a promise."""
+    if x.rank == 0:
+        return x.broadcast_to(call.shape)
+    windows = _Windows(x, indices, slice_sizes, dimension_numbers)
     y = ops.gather_nd(x.transpose(windows.order)[tuple(windows.rest)], windows.tuples)
-    if _drops(parameters["mode"]):
-        y = ops.where(windows.is_inside, y, call.graph.constant(parameters["fill_value"], x.type))
+    if _mode_name(mode) == "FILL_OR_DROP":
+        y = ops.where(windows.is_inside, y, call.graph.constant(fill_value, x.type))
     return undone(y.squeeze(*windows.dropped), windows.layout)
 
 
+def _scatter(
+    combiner: str, x: Value, indices: Value, updates: Value, numbers: Any, mode: Any
+) -> Value:
+    """XLA drops the updates that break a promise."""
+    if x.rank == 0:
+        raise unsupported("a scatter into a scalar is not supported")
+    extents = iter(updates.shape[axis] for axis in numbers.update_window_dims)
+    collapsed = *numbers.inserted_window_dims, *numbers.operand_batching_dims
+    sizes = [1 if axis in collapsed else next(extents) for axis in range(x.rank)]
+    windows = _Windows(x, indices, sizes, numbers)
+    if any(sizes[i] != x.shape[i] for i in windows.order[windows.tuples.shape[-1] :]):
+        raise unsupported("a scatter into part of an axis that it does not index")
+    updates, tuples = updates.transpose(windows.layout).unsqueeze(*windows.dropped), windows.tuples
+    y = x.transpose(windows.order)
+    rows, drops = y.shape[0], _mode_name(mode) != "CLIP"
+    if drops and combiner != "none":
+        is_float_sum = combiner == "add" and is_float(x.type)  # adding 0 would change a -0
+        neutral = x.operand(-0.0) if is_float_sum else identity_of(combiner, x)
+        updates = ops.where(windows.is_inside, updates, neutral)
+    elif drops:  # what is dropped goes to a spare row
+        y = ops.pad(y, [0, 1], None, [0])
+        spare = x.graph.sizes([rows] + [0] * (tuples.shape[-1] - 1))
+        is_inside = windows.is_inside.reshape(
+            [*indices.shape[:-1], *[1] * (tuples.rank - indices.rank + 1)]
+        )
+        tuples = ops.where(is_inside, tuples, spare)
+    return undone(ops.scatter_nd(y, tuples, updates, reduction=combiner)[:rows], windows.order)
+
+
 def _scattering(combiner: str, negates: bool = False) -> Callable[..., Value]:
-    def translate(call: Call, x: Value, indices: Value, updates: Value, **parameters: Any) -> Value:
-        numbers = parameters["dimension_numbers"]
-        if combiner == "none" and parameters.get("update_jaxpr") is not None:
-            raise unsupported("a scatter with a function of its own is not supported")
-        extents = iter(updates.shape[axis] for axis in numbers.update_window_dims)
-        collapsed = *numbers.inserted_window_dims, *numbers.operand_batching_dims
-        sizes = [1 if axis in collapsed else next(extents) for axis in range(x.rank)]
-        windows = _Windows(x, indices, sizes, numbers)
-        if any(sizes[i] != x.shape[i] for i in windows.order[windows.tuples.shape[-1] :]):
-            raise unsupported("a scatter into part of an axis that it does not index")
-        updates = (-updates if negates else updates).transpose(windows.layout)
-        updates, tuples = updates.unsqueeze(*windows.dropped), windows.tuples
-        y = x.transpose(windows.order)
-        rows = y.shape[0]
-        if parameters["mode"].name != "CLIP" and combiner != "none":
-            updates = ops.where(windows.is_inside, updates, identity_of(combiner, x))
-        elif _drops(parameters["mode"]):  # what is dropped goes to a spare row
-            y = ops.pad(y, [0, 1], None, [0])
-            spare = call.graph.sizes([rows] + [0] * (tuples.shape[-1] - 1))
-            is_inside = windows.is_inside.reshape(
-                [*indices.shape[:-1], *[1] * (tuples.rank - indices.rank + 1)]
-            )
-            tuples = ops.where(is_inside, tuples, spare)
-        return undone(ops.scatter_nd(y, tuples, updates, reduction=combiner)[:rows], windows.order)
+    def translate(
+        call: Call, x: Value, indices: Value, updates: Value, dimension_numbers: Any, mode: Any
+    ) -> Value:
+        updates = -updates if negates else updates
+        return _scatter(combiner, x, indices, updates, dimension_numbers, mode)
 
     return translate
 
 
 PRIMITIVES.update({f"scatter-{name}": _scattering(name) for name in ("add", "mul", "max", "min")})
-PRIMITIVES.update({"scatter": _scattering("none"), "scatter-sub": _scattering("add", True)})
+PRIMITIVES["scatter-sub"] = _scattering("add", negates=True)
+
+
+@PRIMITIVES("scatter")
+def _replace(
+    call: Call,
+    x: Value,
+    indices: Value,
+    updates: Value,
+    dimension_numbers: Any,
+    mode: Any,
+    update_jaxpr: Any,
+    update_consts: Any,
+) -> Value:
+    if update_jaxpr is not None or update_consts:
+        raise unsupported("a scatter with a function of its own is not supported")
+    return _scatter("none", x, indices, updates, dimension_numbers, mode)

@@ -1,14 +1,24 @@
-"""Tracing with jax.make_jaxpr, for pb.jit and pb.export."""
+"""Tracing with jax.jit, for pb.jit and pb.export."""
 
-from collections.abc import Hashable, Sequence
+import contextlib
+import operator
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.export
+from jax._src.array import ArrayImpl
+from jax._src.config import debug_infs, debug_nans, trace_context
+from jax._src.lax.lax import _convert_element_type
 
+from ... import ops
 from ..._reach import Reach
+from ..._types import is_float
 from ...graph import Graph
-from ...value import Value
-from .. import Captured, FlatFunction, Frontend, NamedAxes, Trace, Translated
+from ...value import Size, Value
+from .. import Captured, Compiled, Compiler, FlatFunction, Frontend, NamedAxes, Trace, Translated
+from .calling import FlaxModules
+from .sizes import evaluate, recording_inequalities
 from .translation import Translation, check_supported, constants_of
 
 
@@ -22,6 +32,7 @@ class JaxTrace(Trace):
         self.places = {
             symbols[name]: (i, axis) for i, named in enumerate(axes) for axis, name in named.items()
         }
+        self.names = {symbol: name for name, symbol in symbols.items()}
         scope = jax.export.SymbolicScope()
 
         def abstract(x: Any, named: NamedAxes) -> Any:
@@ -29,7 +40,11 @@ class JaxTrace(Trace):
             shape = jax.export.symbolic_shape(", ".join(sizes), scope=scope) if named else x.shape
             return jax.ShapeDtypeStruct(shape, x.dtype, weak_type=x.weak_type)
 
-        self.closed = jax.make_jaxpr(function)(*map(abstract, inputs, axes))
+        recording: Any = recording_inequalities(scope) if symbols else contextlib.nullcontext({})
+        with recording as self.nonzero_sizes:
+            traced = jax.jit(function).trace(*map(abstract, inputs, axes))
+            # Since JAX 0.8, a trace may hold primitives that stand for several others.
+            self.closed = getattr(traced, "lojax", traced).jaxpr
         check_supported(self.closed)
         self.input_count = len(inputs)
         reached = {id(x): x for x in constants_of(self.closed) if id(x) in reach.objects}
@@ -39,22 +54,48 @@ class JaxTrace(Trace):
             if isinstance(x, jax.Array)
         ]
 
+    def _check_sizes(self, graph: Graph, sizes: Mapping[str, Size]) -> None:
+        for symbol, size in sizes.items():
+            message = f"JAX traced the function for '{self.names[symbol]}' of at least 1"
+            graph.check(graph.constant(size, "i64") >= 1, message)
+        for size, line in self.nonzero_sizes.values():
+            message = f"the test of a size at {line} has another result than JAX traced it with"
+            graph.check(graph.constant(evaluate(size, graph, sizes), "i64") != 0, message)
+
     def translate(self, graph: Graph, tensors: Sequence[Value]) -> Translated:
         inputs, captured = tensors[: self.input_count], tensors[self.input_count :]
         sizes = {name: inputs[i].shape[axis] for name, (i, axis) in self.places.items()}
+        self._check_sizes(graph, sizes)
         constants = {id(x.tensor): value for x, value in zip(self.captured, captured, strict=True)}
         outputs = Translation(graph, sizes, constants).apply(self.closed, inputs)
+        for output in filter(lambda x: is_float(x.type), outputs):
+            if jax.config.jax_debug_nans:
+                graph.check(~ops.is_nan(output), "a result holds NaN, and jax_debug_nans is set")
+            if jax.config.jax_debug_infs:
+                graph.check(~ops.is_inf(output), "a result is infinite, and jax_debug_infs is set")
         return Translated(outputs, [None] * len(outputs))
+
+    def finisher(self) -> Callable[[Sequence[Any], list[Any]], list[Any]] | None:
+        """A weakly typed result promotes as a Python number does. No public function makes one."""
+        weak = {i for i, aval in enumerate(self.closed.out_avals) if aval.weak_type}
+
+        def weaken(tensors: Sequence[Any], outputs: list[Any]) -> list[Any]:
+            return [
+                _convert_element_type(x, x.dtype, weak_type=True) if i in weak else x
+                for i, x in enumerate(outputs)
+            ]
+
+        return weaken if weak else None
+
+
+_weak_type = operator.attrgetter("aval.weak_type")
 
 
 class JaxFrontend(Frontend):
     tensor_classes = (jax.Array,)
 
-    def __init__(self) -> None:
-        self._concrete = type(jax.numpy.zeros(()))
-
     def is_tensor(self, item: Any) -> bool:
-        return item.__class__ is self._concrete or isinstance(item, jax.Array)  # that is slow
+        return item.__class__ is ArrayImpl or isinstance(item, jax.Array)  # that is slow
 
     def flatten(self, tree: Any) -> tuple[list[Any], Hashable]:
         return jax.tree_util.tree_flatten(tree)
@@ -70,5 +111,9 @@ class JaxFrontend(Frontend):
     ) -> Trace:
         return JaxTrace(function, inputs, axes, reach)
 
-    def mode(self) -> Hashable:
-        return jax.enable_x64.value
+    def around(self, function: Callable[..., Any], compiler: Compiler, freeze: bool) -> Compiled:
+        return FlaxModules(function, compiler, freeze)
+
+    def mode(self, inputs: Sequence[Any]) -> Hashable:
+        """trace_context, which has no public name, is all the settings that jax.jit depends on."""
+        return trace_context(), debug_nans.value, debug_infs.value, *map(_weak_type, inputs)

@@ -1,32 +1,24 @@
 """Walks a jaxpr, and builds the same in pb."""
 
-import ast
-import operator
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.export
 import numpy as np
 from jax.extend import core
 
-from ... import ops
 from ..._library import Error
 from ..._types import type_name
 from ...graph import Graph
 from ...value import Size, Value
 from .. import constant_or_weight, located, refuse_unsupported, user_line
-from . import arithmetic, control, indexing, windows
-from .call import PRIMITIVES, Call
+from ..arguments import check_shape
+from . import arithmetic, control, indexing, reductions, windows
+from .call import PARAMETERS, PRIMITIVES, Call
+from .sizes import evaluate
 
-__all__ = ["arithmetic", "control", "indexing", "windows"]
-
-_OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
-_FUNCTIONS = {
-    "floordiv": ops.floor_div,
-    "mod": lambda a, b: a - a // b * b,
-    "max": ops.max,
-    "min": ops.min,
-}
+__all__ = ["arithmetic", "control", "indexing", "reductions", "windows"]
 
 
 def _is_jaxpr(item: Any) -> bool:
@@ -37,13 +29,29 @@ def _open(jaxpr: Any) -> Any:
     return getattr(jaxpr, "jaxpr", jaxpr)
 
 
+def _arrays_of(jaxpr: Any) -> dict[Any, Any]:
+    """Its constants, by their variables."""
+    return dict(zip(_open(jaxpr).constvars, getattr(jaxpr, "consts", ()), strict=True))
+
+
+def _needed(jaxpr: Any) -> list[Any]:
+    """The equations on which a result or an effect depends. XLA runs no others either."""
+    used = set(map(id, _open(jaxpr).outvars))
+    needed = []
+    for equation in reversed(jaxpr.eqns):
+        if equation.effects or not used.isdisjoint(map(id, equation.outvars)):
+            used.update(map(id, equation.invars))
+            needed.append(equation)
+    return needed[::-1]
+
+
 def _all_jaxprs(outermost: Any) -> Iterator[tuple[Any, list[Any]]]:
     """Each with the equations around it. A scatter's is left out: its primitive says all."""
     waiting: list[tuple[Any, list[Any]]] = [(outermost, [])]
     while waiting:
         jaxpr, around = waiting.pop()
         yield jaxpr, around
-        for equation in jaxpr.eqns:
+        for equation in _needed(jaxpr):
             for key, given in equation.params.items():
                 listed = given if isinstance(given, tuple) else [given]
                 inner = (x for x in listed if _is_jaxpr(x) and key != "update_jaxpr")
@@ -52,9 +60,13 @@ def _all_jaxprs(outermost: Any) -> Iterator[tuple[Any, list[Any]]]:
 
 def constants_of(closed: Any) -> Iterator[Any]:
     for jaxpr, _ in _all_jaxprs(closed):
-        yield from getattr(jaxpr, "consts", ())
-        operands = (x for equation in jaxpr.eqns for x in equation.invars)
-        yield from (x.val for x in operands if isinstance(x, core.Literal))
+        arrays = _arrays_of(jaxpr)
+        operands = [x for equation in _needed(jaxpr) for x in equation.invars]
+        for x in [*operands, *_open(jaxpr).outvars]:
+            if isinstance(x, core.Literal):
+                yield x.val
+            elif x in arrays:
+                yield arrays[x]
 
 
 def _line_of(*equations: Any) -> str:
@@ -67,7 +79,7 @@ def check_supported(closed: Any) -> None:
     uses = (
         (equation.primitive.name, _line_of(*around, equation))
         for jaxpr, around in _all_jaxprs(closed)
-        for equation in jaxpr.eqns
+        for equation in _needed(jaxpr)
         if equation.primitive.name not in PRIMITIVES
     )
     refuse_unsupported("JAX", uses)
@@ -78,27 +90,9 @@ class Translation:
         """`constants` are by the id of their arrays."""
         self.graph, self.sizes, self.constants = graph, sizes, constants
 
-    def _evaluate(self, node: Any) -> Any:
-        """JAX's only public form of a symbolic size is its text, which is nearly Python."""
-        match node:
-            case ast.Constant(number):
-                return number
-            case ast.Name(name):
-                return self.sizes[name]
-            case ast.UnaryOp(ast.USub(), operand):
-                return -self._evaluate(operand)
-            case ast.BinOp(base, ast.Pow(), ast.Constant(int(exponent))):
-                return np.prod([self._evaluate(base)] * exponent)
-            case ast.BinOp(left, op, right):
-                return _OPERATORS[type(op)](self._evaluate(left), self._evaluate(right))
-            case ast.Call(ast.Name(name), operands):
-                values = (self.graph.constant(self._evaluate(x), "i64") for x in operands)
-                return _FUNCTIONS[name](*values).size()
-        raise Error(f"cannot read the symbolic size {ast.unparse(node)}")
-
     def _parameter(self, given: Any) -> Any:
         if jax.export.is_symbolic_dim(given):
-            return self._evaluate(ast.parse(str(given).replace("^", "**"), mode="eval").body)
+            return evaluate(given, self.graph, self.sizes)
         if type(given) in (tuple, list):
             return [self._parameter(each) for each in given]
         return int(given) if isinstance(given, np.integer) else given
@@ -118,21 +112,23 @@ class Translation:
         avals = [result.aval for result in equation.outvars]
         results = [(type_name(aval.dtype), self._parameter(aval.shape)) for aval in avals]
         parameters = {key: self._parameter(given) for key, given in equation.params.items()}
-        made = PRIMITIVES[name](Call(self.graph, results, self.apply), *operands, **parameters)
+        leading = Call(self.graph, results, self.apply), *operands
+        made = PARAMETERS.apply(PRIMITIVES[name], name, leading, parameters, {})
         listed = [made] if isinstance(made, Value) else made
+        for value, (_, shape) in zip(listed, results, strict=True):
+            check_shape(value, shape)
         return [value.astype(type) for value, (type, _) in zip(listed, results, strict=True)]
 
     def apply(self, jaxpr: Any, inputs: Sequence[Value]) -> list[Value]:
         known = dict(zip(_open(jaxpr).invars, inputs, strict=True))
-        for variable, array in zip(
-            _open(jaxpr).constvars, getattr(jaxpr, "consts", ()), strict=True
-        ):
-            known[variable] = self._constant(array, variable.aval)
+        arrays = _arrays_of(jaxpr)
 
         def read(x: Any) -> Value:
-            return self._constant(x.val, x.aval) if isinstance(x, core.Literal) else known[x]
+            if isinstance(x, core.Literal):
+                return self._constant(x.val, x.aval)
+            return known[x] if x in known else self._constant(arrays[x], x.aval)
 
-        for equation in jaxpr.eqns:
+        for equation in _needed(jaxpr):
             try:
                 made = self._build(equation, [read(x) for x in equation.invars])
             except Error as error:

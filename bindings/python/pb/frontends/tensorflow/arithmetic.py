@@ -2,21 +2,21 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+
+import tensorflow as tf
 
 from ... import ops
-from ..._types import is_float
+from ..._types import bit_count, is_float, numpy_type
 from ...value import Value
+from ..formulas import power
 from .call import OPS, Call, integer, integers
+
+# The casts that TensorFlow can truncate, and how many bits of the mantissa each loses.
+_TRUNCATED_BITS = {("f64", "f32"): 29, ("f64", "f16"): 42, ("f32", "f16"): 13, ("f32", "bf16"): 16}
 
 _PLAIN: dict[str, Callable[..., Value]] = {
     "AddV2": ops.add,
     "AddN": ops.sum,
-    "RealDiv": ops.div,
-    "TruncateDiv": lambda a, b: ops.trunc(a / b) if is_float(a.type) else ops.div(a, b),
-    "FloorDiv": ops.floor_div,
-    "FloorMod": ops.mod,
-    "TruncateMod": lambda a, b: ops.mod(a, b, fmod=1),
     "DivNoNan": lambda a, b: ops.where(b == 0, 0, a / b),
     "MulNoNan": lambda a, b: ops.where(b == 0, 0, a * b),
     "Xlogy": lambda a, b: ops.where(a == 0, 0, a * ops.log(b)),
@@ -30,6 +30,7 @@ _PLAIN: dict[str, Callable[..., Value]] = {
     "Rint": ops.round,
     "Round": lambda x: ops.round(x) if is_float(x.type) else x,
     "Erfinv": ops.erf_inv,
+    "Selu": lambda x: ops.selu(x, alpha=1.6732632423543772, gamma=1.0507009873554805),
     "Relu6": lambda x: ops.clip(x, 0, 6),
     "IsNan": ops.is_nan,
     "IsInf": ops.is_inf,
@@ -44,58 +45,113 @@ _PLAIN: dict[str, Callable[..., Value]] = {
     "BitwiseOr": operator.or_,
     "BitwiseXor": operator.xor,
     "Invert": operator.invert,
-    "LeftShift": operator.lshift,
-    "RightShift": operator.rshift,
+    "LeftShift": lambda x, n: x << ops.clip(n, 0, bit_count(x.type) - 1),
+    "RightShift": lambda x, n: x >> ops.clip(n, 0, bit_count(x.type) - 1),
     "SelectV2": ops.where,
     "Select": lambda mask, a, b: ops.where(mask.unsqueeze(*range(mask.rank, a.rank)), a, b),
     "LogSoftmax": ops.log_softmax,
     "L2Loss": lambda x: (x * x).sum() / 2,
-    "ReluGrad": lambda grad, x: ops.where(x > 0, grad, 0),
-    "Relu6Grad": lambda grad, x: ops.where((x > 0) & (x < 6), grad, 0),
+    "ReluGrad": lambda grad, x: grad * (x > 0).astype(grad.type),
+    "Relu6Grad": lambda grad, x: grad * ((x > 0) & (x < 6)).astype(grad.type),
     "TanhGrad": lambda y, grad: grad * (1 - y * y),
     "SigmoidGrad": lambda y, grad: grad * y * (1 - y),
-    "SqrtGrad": lambda y, grad: grad * 0.5 / y,
-    "RsqrtGrad": lambda y, grad: grad * -0.5 * y**3,
+    "SqrtGrad": lambda y, grad: ops.where(grad == 0, 0, grad * 0.5 / y),
+    "RsqrtGrad": lambda y, grad: ops.where(grad == 0, 0, grad * -0.5 * y**3),
 }
-_SAME_NAMES = """Abs Acos Acosh Add Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh Div Elu Equal Erf Erfc
-    Exp Expm1 Floor Greater Less Log Log1p Mul Neg Pow Reciprocal Relu Selu Sigmoid Sign Sin Sinh
+_SAME_NAMES = """Abs Acos Acosh Add Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh Elu Equal Erf Erfc
+    Exp Expm1 Floor Greater Less Log Log1p Mul Neg Reciprocal Relu Sigmoid Sign Sin Sinh
     Softmax Softplus Softsign Sqrt Sub Tan Tanh"""
 _PLAIN |= {name: getattr(ops, name.lower()) for name in _SAME_NAMES.split()}
+
+_DIVISIONS: dict[str, Callable[[Value, Value], Value]] = {
+    "Div": ops.div,
+    "RealDiv": ops.div,
+    "TruncateDiv": lambda a, b: ops.trunc(_quotient(a, b)) if is_float(a.type) else ops.div(a, b),
+    "FloorDiv": lambda a, b: (
+        ops.floor(_quotient(a, b)) if is_float(a.type) else ops.floor_div(a, b)
+    ),
+    "FloorMod": ops.mod,
+    "TruncateMod": lambda a, b: ops.mod(a, b, fmod=1),
+}
 
 
 def _plain(build: Callable[..., Value]) -> Callable[..., Value]:
     return lambda call, *inputs: build(*inputs)
 
 
-def _reducing(reduce: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axes: reduce(x, integers(axes), call.get("keep_dims"))
+def _quotient(a: Value, b: Value) -> Value:
+    """Rounded to its type, which arithmetic on 16 bits is only when it is stored or cast."""
+    wide = "f64" if a.type == "f64" else "f32"
+    return (a.astype(wide) / b.astype(wide)).astype(a.type)
 
 
-def _position_of(find: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axis: find(x, axis=integer(axis), keepdims=0).astype(call.type)
-
-
-def _running(scan: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axis: scan(
-        x, axis, exclusive=call.get("exclusive"), reverse=call.get("reverse")
-    )
-
-
-def _product(*attributes: str) -> Callable[..., Value]:
-    def translate(call: Call, *operands: Value) -> Value:
-        a, b = (
-            x.moveaxis(-1, -2) if call.get(name) else x
-            for x, name in zip(operands, attributes, strict=True)
-        )
-        return a.astype(call.type) @ b.astype(call.type)
+def _dividing(divide: Callable[[Value, Value], Value]) -> Callable[..., Value]:
+    def translate(call: Call, a: Value, b: Value) -> Value:
+        quotient = divide(a, b)
+        if not is_float(b.type):
+            call.check((b != 0).broadcast_to(quotient.shape), "an integer is divided by zero")
+        return quotient
 
     return translate
 
 
+@OPS("Pow")
+def _power(call: Call, base: Value, exponent: Value) -> Value:
+    result = power(base, exponent)
+    if not is_float(base.type):
+        call.check((exponent >= 0).broadcast_to(result.shape), "an integer's exponent is negative")
+    return result
+
+
+@OPS("Cast")
+def _cast(call: Call, x: Value, Truncate: bool) -> Value:
+    if Truncate and (dropped := _TRUNCATED_BITS.get((x.type, call.type))):
+        bits = ops.bit_cast(x, to=f"u{bit_count(x.type)}") >> dropped << dropped
+        x = ops.where(ops.is_nan(x), x, ops.bit_cast(bits, to=x.type))
+    return x.astype(call.type)
+
+
+def _reducing(reduce: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda call, x, axes, keep_dims: reduce(x, integers(axes), keep_dims)
+
+
+def as_candidates(x: Value, is_for_greatest: bool = True) -> Value:
+    """TensorFlow's searches start from the worst finite number, and so pass over NaN."""
+    if not is_float(x.type):
+        return x.astype("u8") if x.type == "bool" else x
+    largest = float(tf.as_dtype(numpy_type(x.type)).max)
+    if is_for_greatest:
+        return ops.where(x > -largest, x, -largest)
+    return ops.where(x < largest, x, largest)
+
+
+def _position_of(find: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda call, x, axis: find(
+        as_candidates(x, find is ops.arg_max), axis=integer(axis), keepdims=0
+    )
+
+
+def _running(scan: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda call, x, axis, exclusive, reverse: scan(
+        x, axis, exclusive=exclusive, reverse=reverse
+    )
+
+
+@OPS("MatMul")
+def _product(call: Call, a: Value, b: Value, transpose_a: bool, transpose_b: bool) -> Value:
+    a, b = a.moveaxis(-1, -2) if transpose_a else a, b.moveaxis(-1, -2) if transpose_b else b
+    return a.astype(call.type) @ b.astype(call.type)
+
+
+@OPS("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+def _batched_product(call: Call, a: Value, b: Value, adj_x: bool, adj_y: bool) -> Value:
+    return _product(call, a, b, adj_x, adj_y)
+
+
 OPS.update({name: _plain(build) for name, build in _PLAIN.items()})
-OPS["Cast"] = lambda call, x: x.astype(call.type)
+OPS.update({name: _dividing(divide) for name, divide in _DIVISIONS.items()})
 OPS["Bitcast"] = lambda call, x: ops.bit_cast(x, to=call.type)
-OPS["LeakyRelu"] = lambda call, x: ops.leaky_relu(x, alpha=call.get("alpha"))
+OPS["LeakyRelu"] = lambda call, x, alpha: ops.leaky_relu(x, alpha=alpha)
 OPS.update(
     {
         "Sum": _reducing(Value.sum),
@@ -109,17 +165,10 @@ OPS.update(
         "ArgMin": _position_of(ops.arg_min),
         "Cumsum": _running(ops.cum_sum),
         "Cumprod": _running(ops.cum_prod),
-        "MatMul": _product("transpose_a", "transpose_b"),
-        "Einsum": lambda call, *inputs: ops.einsum(inputs, equation=call.get("equation")),
+        "Einsum": lambda call, *inputs, equation: ops.einsum(inputs, equation=equation),
+        "TopKV2": lambda call, x, k: ops.top_k(x, [k.size()]),
     }
 )
-OPS("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")(_product("adj_x", "adj_y"))
-
-
-@OPS("TopKV2")
-def _top_k(call: Call, x: Value, k: Value) -> list[Any]:
-    values, indices = ops.top_k(x, [k.size()])
-    return [values, indices.astype(call.op.outputs[1].dtype)]
 
 
 @OPS("SoftmaxCrossEntropyWithLogits")
@@ -129,6 +178,7 @@ def _cross_entropy(call: Call, x: Value, shares: Value) -> list[Value]:
 
 @OPS("SparseSoftmaxCrossEntropyWithLogits")
 def _sparse_cross_entropy(call: Call, x: Value, labels: Value) -> list[Value]:
+    call.check_indices(labels, [x.shape[-1]])
     is_label = call.graph.positions(x.shape[-1]) == labels.astype("i64")[:, None]
     loss = -ops.gather_elements(ops.log_softmax(x), labels[:, None], axis=1)[:, 0]
     return [loss, ops.softmax(x) - is_label.astype(x.type)]

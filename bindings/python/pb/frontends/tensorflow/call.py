@@ -1,6 +1,8 @@
 """What a translation of a TensorFlow op is given, and the table that they are in.
 
-A translation takes the call and the op's inputs. An input is a value, a Resource or a TensorList.
+A translation takes the call, the op's inputs, and by name those of its attributes that it honours.
+Any other attribute must have its default, or be listed here. An input is a value, a Resource or a
+TensorList.
 """
 
 import dataclasses
@@ -11,9 +13,24 @@ from ..._library import Error
 from ..._types import type_name
 from ...graph import Graph
 from ...value import Size, Value
-from .. import Table
+from .. import Table, user_line
+from ..arguments import Arguments
 
 OPS = Table()
+
+_IRRELEVANT = {
+    "it chooses how TensorFlow runs the op": """
+        use_cudnn_on_gpu config config_proto executor_type parallel_iterations grad_a grad_b grad_x
+        grad_y""",
+    "it repeats what follows from the op's functions": "output_shapes",
+    "it words an error": "summarize PreventGradient.message",
+    "TensorFlow checks the indices whatever it says": "validate_indices",
+    "pb refuses shapes that do not broadcast whatever it says": "incompatible_shape_error",
+    "sorted results are right either way": "TopKV2.sorted",
+    "it matters only in training, which is refused": "exponential_avg_factor",
+    "a list's elements have the type that they were written with": "element_dtype",
+}
+ATTRIBUTES = Arguments({name: why for why, names in _IRRELEVANT.items() for name in names.split()})
 
 
 @dataclasses.dataclass
@@ -30,19 +47,40 @@ class TensorList(NamedTuple):
     stack: Value | None
 
 
+def line_of(op: Any) -> str:
+    return user_line((frame.filename, frame.lineno) for frame in op.traceback or ())
+
+
 class Call(NamedTuple):
     graph: Graph
     op: Any
-    apply: Callable[[str, Sequence[Any]], list[Any]]  # builds a function, by its name
+    build: Callable[[str, Sequence[Any], bool], list[Any]]
+    is_trial: bool  # whether what is built will be dropped, so that it must check nothing
 
     @property
     def type(self) -> str:
         """Of the first result."""
         return type_name(self.op.outputs[0].dtype)
 
-    def get(self, attribute: str) -> Any:
-        found = self.op.get_attr(attribute)
-        return found.decode() if isinstance(found, bytes) else found
+    def apply(self, function: str, inputs: Sequence[Any], is_trial: bool = False) -> list[Any]:
+        """Builds a function, by its name."""
+        return self.build(function, inputs, is_trial or self.is_trial)
+
+    def check(self, condition: Value | bool, message: str) -> None:
+        """Fails the run where TensorFlow would."""
+        if not self.is_trial and condition is not True:
+            self.graph.check(condition, message)
+
+    def size(self, size: Size) -> Value:
+        return self.graph.constant(size, "i64")
+
+    def check_equal(self, a: Size, b: Size, message: str) -> None:
+        self.check(a == b or self.size(a) == b, message)
+
+    def check_indices(self, indices: Value, limits: Sequence[Size]) -> None:
+        """With one limit for all, or one for each of the last axis. TensorFlow has no negative."""
+        wide, bounds = indices.astype("i64"), self.graph.sizes(limits)
+        self.check((wide >= 0) & (wide < bounds), "an index is out of range")
 
 
 def integers(value: Value) -> list[int]:

@@ -1,40 +1,73 @@
 """TensorFlow's layers. pb's ops take channels first, so channels-last images are transposed on the
 way in and out, which moves no data."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from ... import ops
-from ..._library import unsupported
+from ..._library import Error, unsupported
 from ...value import Value
+from .arithmetic import as_candidates
 from .call import OPS, Call
 
 
-def _has_channels_last(call: Call) -> bool:
-    return "data_format" not in call.op.node_def.attr or call.get("data_format").endswith("C")
+def _has_channels_last(data_format: str) -> bool:
+    if data_format not in ("NHWC", "NDHWC", "NCHW", "NCDHW"):
+        raise unsupported(f"the data format {data_format} is not supported")
+    return data_format.endswith("C")
 
 
-def _inward(call: Call, x: Value) -> Value:
-    return x.moveaxis(-1, 1) if _has_channels_last(call) else x
+def _inward(x: Value, data_format: str) -> Value:
+    return x.moveaxis(-1, 1) if _has_channels_last(data_format) else x
 
 
-def _outward(call: Call, y: Value) -> Value:
-    return y.moveaxis(1, -1) if _has_channels_last(call) else y
+def _outward(y: Value, data_format: str) -> Value:
+    return y.moveaxis(1, -1) if _has_channels_last(data_format) else y
 
 
-def _spatial(call: Call, sizes: list[Any]) -> list[Any]:
-    return sizes[1:-1] if _has_channels_last(call) else sizes[2:]
+def _channels_first(sizes: Sequence[Any], data_format: str) -> list[Any]:
+    return [sizes[0], sizes[-1], *sizes[1:-1]] if _has_channels_last(data_format) else [*sizes]
 
 
-def _window(call: Call) -> dict[str, Any]:
-    window: dict[str, Any] = {"strides": _spatial(call, call.get("strides"))}
-    for ours, theirs in ("dilations", "dilations"), ("kernel_shape", "ksize"):
-        if theirs in call.op.node_def.attr:
-            window[ours] = _spatial(call, call.get(theirs))
-    if call.get("padding") != "EXPLICIT":
-        return window | {"auto_pad": {"SAME": "SAME_UPPER", "VALID": "VALID"}[call.get("padding")]}
-    widths = call.get("explicit_paddings")
-    return window | {"pads": _spatial(call, widths[::2]) + _spatial(call, widths[1::2])}
+class _Window(NamedTuple):
+    data_format: str
+    attributes: dict[str, Any]  # as pb's ops take them
+
+
+def _windowed(build: Callable[..., Value]) -> Callable[..., Value]:
+    """For a convolution or a pooling. `build` takes the call, a _Window and the inputs."""
+
+    def translate(
+        call: Call,
+        *inputs: Value,
+        data_format: str,
+        padding: str,
+        strides: list[int],
+        explicit_paddings: Sequence[int] = (),
+        dilations: list[int] | None = None,
+        ksize: list[int] | None = None,
+    ) -> Value:
+        def spatial(name: str, sizes: Sequence[int], neutral: int) -> list[int]:
+            batch, channels, *rest = _channels_first(sizes, data_format)
+            if batch != neutral or channels != neutral:
+                raise unsupported(f"{name} along the batch or the channels is not supported")
+            return rest
+
+        given = {"strides": strides, "dilations": dilations, "kernel_shape": ksize}
+        attributes: dict[str, Any] = {
+            name: spatial("a window", sizes, 1) for name, sizes in given.items() if sizes
+        }
+        if padding == "EXPLICIT":
+            before, after = explicit_paddings[::2], explicit_paddings[1::2]
+            attributes["pads"] = spatial("padding", before, 0) + spatial("padding", after, 0)
+        else:
+            attributes["auto_pad"] = {"SAME": "SAME_UPPER", "VALID": "VALID"}[padding]
+        return build(call, _Window(data_format, attributes), *inputs)
+
+    return translate
+
+
+# ---- Convolutions ----
 
 
 def _filters(w: Value) -> Value:
@@ -42,114 +75,162 @@ def _filters(w: Value) -> Value:
     return w.transpose([-1, -2, *range(w.rank - 2)])
 
 
-@OPS("Conv2D", "Conv3D")
-def _convolution(call: Call, x: Value, w: Value) -> Value:
-    x, w = _inward(call, x), _filters(w)
-    return _outward(call, ops.conv(x, w, group=x.shape[1] // w.shape[1], **_window(call)))
+def _convolution(call: Call, window: _Window, x: Value, w: Value) -> Value:
+    x, w = _inward(x, window.data_format), _filters(w)
+    y = ops.conv(x, w, group=x.shape[1] // w.shape[1], **window.attributes)
+    return _outward(y, window.data_format)
 
 
-@OPS("DepthwiseConv2dNative")
-def _depthwise(call: Call, x: Value, w: Value) -> Value:
-    return _convolution(call, x, w.reshape([*w.shape[:2], 1, -1]))
+def _depthwise(call: Call, window: _Window, x: Value, w: Value) -> Value:
+    return _convolution(call, window, x, w.reshape([*w.shape[:2], 1, -1]))
 
 
-def _pads_of(call: Call, image: list[Any], counts: Any, taps: Any) -> tuple[list[Any], list[Any]]:
+def _pads_of(
+    call: Call, window: _Window, image: list[Any], counts: Any, taps: Any
+) -> tuple[list[Any], list[Any]]:
     """The forward convolution's padding before each axis, and the image's size with all of it."""
-    window = _window(call)
-    axes = zip(counts, taps, window["strides"], window["dilations"], strict=True)
-    covered = [(n - 1) * stride + (k - 1) * dilation + 1 for n, k, stride, dilation in axes]
-    if "pads" in window or window["auto_pad"] == "VALID":
-        return window.get("pads", [0] * len(image))[: len(image)], covered
-    excess = (call.graph.constant(n - size, "i64") for n, size in zip(covered, image, strict=True))
-    return [ops.max(n, 0).size() // 2 for n in excess], covered
+    given = window.attributes
+    pads, is_same = given.get("pads", [0] * 2 * len(image)), given.get("auto_pad") == "SAME_UPPER"
+    before, covered = [], []
+    for axis, (size, count, stride) in enumerate(zip(image, counts, given["strides"], strict=True)):
+        span = (taps[axis] - 1) * given["dilations"][axis] + 1
+        covered.append((count - 1) * stride + span)
+        excess = ops.max(call.size(covered[-1] - size), 0).size()
+        before.append(excess // 2 if is_same else pads[axis])
+        last_start = size - 1 if is_same else size + pads[axis] + pads[len(image) + axis] - span
+        call.check_equal(last_start // stride + 1, count, "the gradient does not fit the image")
+    return before, covered
 
 
-@OPS("Conv2DBackpropInput", "Conv3DBackpropInputV2")
-def _transposed_convolution(call: Call, shape: Value, w: Value, grad: Value) -> Value:
-    grad, w, window = _inward(call, grad), _filters(w), _window(call)
-    image = _spatial(call, shape.sizes())
-    group = shape.sizes()[-1 if _has_channels_last(call) else 1] // w.shape[1]
-    before, covered = _pads_of(call, image, grad.shape[2:], w.shape[2:])
-    y = ops.conv_transpose(
-        grad, w, strides=window["strides"], dilations=window["dilations"], group=group
-    )
+def _transposed_convolution(
+    call: Call, window: _Window, shape: Value, w: Value, grad: Value
+) -> Value:
+    grad, w, sizes = _inward(grad, window.data_format), _filters(w), shape.sizes()
+    if len(sizes) < grad.rank:  # they may be the image's alone
+        sizes = [grad.shape[0], w.shape[1], *sizes]
+    else:
+        sizes = _channels_first(sizes, window.data_format)
+    batch, channels, *image = sizes
+    call.check_equal(batch, grad.shape[0], "the gradient does not fit the batch")
+    before, covered = _pads_of(call, window, image, grad.shape[2:], w.shape[2:])
+    steps = {name: window.attributes[name] for name in ("strides", "dilations")}
+    y = ops.conv_transpose(grad, w, group=channels // w.shape[1], **steps)
     after = [size + pad - n for size, pad, n in zip(image, before, covered, strict=True)]
-    return _outward(call, ops.pad(y, [*(-pad for pad in before), *after], None, range(2, y.rank)))
+    y = ops.pad(y, [*(-pad for pad in before), *after], None, range(2, y.rank))
+    return _outward(y, window.data_format)
 
 
-@OPS("Conv2DBackpropFilter")
-def _filter_gradient(call: Call, x: Value, shape: Value, grad: Value) -> Value:
+def _filter_gradient(call: Call, window: _Window, x: Value, shape: Value, grad: Value) -> Value:
     """A convolution over the batch, in which strides and dilations change places."""
-    x, grad, window = _inward(call, x), _inward(call, grad), _window(call)
+    x, grad = _inward(x, window.data_format), _inward(grad, window.data_format)
     *taps, inputs, _ = shape.sizes()
     batch, channels, *image = x.shape
-    before, covered = _pads_of(call, image, grad.shape[2:], taps)
+    before, covered = _pads_of(call, window, image, grad.shape[2:], taps)
     after = [n - size - pad for size, pad, n in zip(image, before, covered, strict=True)]
     group = channels // inputs
     x = ops.pad(x, [*before, *after], None, [2, 3]).reshape([batch, group, inputs, *covered])
     images = x.transpose([2, 1, 0, 3, 4]).reshape([inputs, group * batch, *covered])
-    steps = {"strides": window["dilations"], "dilations": window["strides"]}
+    steps = {"strides": window.attributes["dilations"], "dilations": window.attributes["strides"]}
     return ops.conv(images, grad.moveaxis(0, 1), group=group, **steps).transpose([2, 3, 0, 1])
 
 
+OPS("Conv2D", "Conv3D")(_windowed(_convolution))
+OPS("DepthwiseConv2dNative")(_windowed(_depthwise))
+OPS("Conv2DBackpropInput", "Conv3DBackpropInputV2")(_windowed(_transposed_convolution))
+OPS("Conv2DBackpropFilter")(_windowed(_filter_gradient))
+
+# ---- Pooling ----
+
+
 def _pooling(pool: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x: _outward(call, pool(_inward(call, x), **_window(call)))
+    def build(call: Call, window: _Window, x: Value) -> Value:
+        y = pool(_inward(x, window.data_format), **window.attributes)
+        return _outward(y, window.data_format)
+
+    return _windowed(build)
 
 
-OPS("MaxPool", "MaxPool3D")(_pooling(ops.max_pool))
-OPS("AvgPool", "AvgPool3D")(_pooling(ops.average_pool))
+def _max_pool(x: Value, **window: Any) -> Value:
+    return ops.max_pool(as_candidates(x), **window)
 
 
-@OPS("MaxPoolGrad")
-def _max_pool_gradient(call: Call, x: Value, y: Value, grad: Value) -> Value:
-    x = _inward(call, x)
-    places = ops.max_pool(x, results=2, **_window(call))[1][..., None]
+def _max_pool_gradient(call: Call, window: _Window, x: Value, y: Value, grad: Value) -> Value:
+    x, grad = _inward(x, window.data_format), _inward(grad, window.data_format)
+    places = ops.max_pool(as_candidates(x), results=2, **window.attributes)[1][..., None]
     zeros = call.graph.full(x.shape, 0, x.type).reshape([-1])
-    sums = ops.scatter_nd(zeros, places, _inward(call, grad), reduction="add")
-    return _outward(call, sums.reshape(x.shape))
+    sums = ops.scatter_nd(zeros, places, grad, reduction="add")
+    return _outward(sums.reshape(x.shape), window.data_format)
+
+
+OPS("MaxPool", "MaxPool3D")(_pooling(_max_pool))
+OPS("AvgPool", "AvgPool3D")(_pooling(ops.average_pool))
+OPS("MaxPoolGrad")(_windowed(_max_pool_gradient))
+
+# ---- Biases and norms ----
 
 
 @OPS("BiasAdd")
-def _bias(call: Call, x: Value, bias: Value) -> Value:
-    return x + (bias if _has_channels_last(call) else bias.unsqueeze(*range(1, x.rank - 1)))
+def _bias(call: Call, x: Value, bias: Value, data_format: str) -> Value:
+    channels = _inward(x, data_format).shape[1]
+    call.check_equal(channels, bias.shape[0], "the bias does not fit the channels")
+    return x + (bias if _has_channels_last(data_format) else bias.unsqueeze(*range(1, x.rank - 1)))
 
 
 @OPS("BiasAddGrad")
-def _bias_gradient(call: Call, grad: Value) -> Value:
-    return _inward(call, grad).sum([0, *range(2, grad.rank)])
+def _bias_gradient(call: Call, grad: Value, data_format: str) -> Value:
+    return _inward(grad, data_format).sum([0, *range(2, grad.rank)])
 
 
 @OPS("FusedBatchNorm", "FusedBatchNormV3")
-def _batch_norm(call: Call, x: Value, scale: Value, bias: Value, *statistics: Value) -> list[Value]:
-    if call.get("is_training"):
+def _batch_norm(
+    call: Call, x: Value, *parameters: Value, data_format: str, epsilon: float, is_training: bool
+) -> list[Value]:
+    """The parameters are the scale, the bias, the mean and the variance."""
+    if is_training:
         raise unsupported("a fused batch norm in training mode is not supported")
-    y = ops.batch_normalization(
-        _inward(call, x), scale, bias, *statistics, epsilon=call.get("epsilon")
-    )
-    return [_outward(call, y), *statistics]
+    y = ops.batch_normalization(_inward(x, data_format), *parameters, epsilon=epsilon)
+    return [_outward(y, data_format), *parameters[2:]]
 
 
-def _resizing(mode: str) -> Callable[..., Value]:
-    def translate(call: Call, x: Value, sizes: Value) -> Value:
-        if call.get("align_corners"):
-            how, rounding = "align_corners", "round_prefer_ceil"
-        elif call.get("half_pixel_centers"):
-            how, rounding = "tf_half_pixel_for_nn" if mode == "nearest" else "half_pixel", "floor"
-        else:
-            how, rounding = "asymmetric", "floor"
-        settings = {"coordinate_transformation_mode": how, "nearest_mode": rounding}
-        return ops.resize(
-            x.astype(call.type), sizes=sizes.sizes(), axes=[1, 2], mode=mode, **settings
-        )
-
-    return translate
+# ---- Resizing ----
 
 
-OPS["ResizeBilinear"], OPS["ResizeNearestNeighbor"] = _resizing("linear"), _resizing("nearest")
+def _check_one_alignment(align_corners: bool, half_pixel_centers: bool) -> None:
+    if align_corners and half_pixel_centers:
+        raise Error("align_corners and half_pixel_centers exclude each other")
+
+
+@OPS("ResizeBilinear")
+def _resize_bilinear(
+    call: Call, x: Value, sizes: Value, align_corners: bool, half_pixel_centers: bool
+) -> Value:
+    _check_one_alignment(align_corners, half_pixel_centers)
+    how = "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
+    settings = {"axes": [1, 2], "mode": "linear", "coordinate_transformation_mode": how}
+    return ops.resize(x.astype(call.type), sizes=sizes.sizes(), **settings)
+
+
+@OPS("ResizeNearestNeighbor")
+def _resize_nearest(
+    call: Call, x: Value, sizes: Value, align_corners: bool, half_pixel_centers: bool
+) -> Value:
+    """TensorFlow finds each source in float32, whose rounding decides those on a boundary."""
+    _check_one_alignment(align_corners, half_pixel_centers)
+    for axis, count in enumerate(sizes.sizes(), 1):
+        old, new = (call.graph.constant(size, "f32") for size in (x.shape[axis], count))
+        scale = ops.where(new > 1, (old - 1) / (new - 1), old) if align_corners else old / new
+        targets = call.graph.positions(count).astype("f32")
+        sources = (targets + 0.5 if half_pixel_centers else targets) * scale
+        below = ops.floor(sources)
+        nearest = ops.where(sources - below >= 0.5, below + 1, below) if align_corners else below
+        x = x.take(ops.min(nearest.astype("i64"), x.shape[axis] - 1), axis)
+    return x
 
 
 def _rearranging(op: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x: _outward(call, op(_inward(call, x), blocksize=call.get("block_size")))
+    return lambda call, x, block_size, data_format: _outward(
+        op(_inward(x, data_format), blocksize=block_size), data_format
+    )
 
 
 OPS["DepthToSpace"] = _rearranging(ops.depth_to_space)

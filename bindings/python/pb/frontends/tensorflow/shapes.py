@@ -1,14 +1,13 @@
-"""TensorFlow's ops that make tensors, move their elements, gather or scatter."""
+"""TensorFlow's ops that make tensors, or move their elements."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from ... import ops
-from ..._library import unsupported
+from ..._types import is_float
 from ...value import Size, Value
 from .. import constant_or_weight
 from .call import OPS, Call, integer, integers
@@ -18,14 +17,14 @@ def _shape(call: Call, x: Value) -> Value:
     return call.graph.sizes(x.shape).astype(call.type)
 
 
-def _padding(call: Call, x: Value, widths: Value, fill: Value | None = None, **mode: str) -> Value:
-    return ops.pad(x, widths.T.sizes(), fill, **mode)
+def _widths(call: Call, pairs: Value) -> list[Size]:
+    """All those before the axes, and then all those after."""
+    call.check(pairs >= 0, "a width is negative")
+    return pairs.T.sizes()
 
 
-def _scattering(reduction: str) -> Callable[..., Value]:
-    return lambda call, x, indices, updates: ops.scatter_nd(
-        x, indices, updates, reduction=reduction
-    )
+def _pad(call: Call, x: Value, widths: Value, fill: Value | None = None, /) -> Value:
+    return ops.pad(x, _widths(call, widths), fill) if x.rank else x
 
 
 OPS.update(
@@ -38,32 +37,43 @@ OPS.update(
         "Fill": lambda call, shape, number: number.broadcast_to(shape.sizes()),
         "ZerosLike": lambda call, x: call.graph.full(x.shape, 0, x.type),
         "OnesLike": lambda call, x: call.graph.full(x.shape, 1, x.type),
-        "Range": lambda call, *bounds: ops.range(*bounds),
         "Reshape": lambda call, x, shape: x.reshape(shape.sizes()),
-        "BroadcastTo": lambda call, x, shape: x.broadcast_to(shape.sizes()),
         "Transpose": lambda call, x, order: x.transpose(integers(order)),
         "ExpandDims": lambda call, x, axis: x.unsqueeze(integer(axis)),
-        "Squeeze": lambda call, x: ops.squeeze(x, call.get("squeeze_dims") or None),
+        "Squeeze": lambda call, x, squeeze_dims: ops.squeeze(x, squeeze_dims or None),
         "Tile": lambda call, x, counts: ops.tile(x, counts.sizes()),
         "ConcatV2": lambda call, *inputs: ops.concat(inputs[:-1], axis=integer(inputs[-1])),
-        "Unpack": lambda call, x: [x.take(i, call.get("axis")) for i in range(call.get("num"))],
-        "Pad": _padding,
-        "PadV2": _padding,
-        "GatherNd": lambda call, x, indices: ops.gather_nd(x, indices),
+        "Pad": _pad,
+        "PadV2": _pad,
         "Where": lambda call, x: ops.non_zero(x).T,
-        "TensorScatterUpdate": _scattering("none"),
-        "TensorScatterAdd": _scattering("add"),
-        "TensorScatterMax": _scattering("max"),
-        "TensorScatterMin": _scattering("min"),
     }
 )
 
 
 @OPS("Const")
-def _constant(call: Call) -> Value:
+def _constant(call: Call, value: Any) -> Value:
     call.type  # noqa: B018 - it refuses strings and the like
     name = f"{call.op.graph.name}/{call.op.name}"
-    return constant_or_weight(call.graph, name, np.asarray(tf.make_ndarray(call.get("value"))))
+    return constant_or_weight(call.graph, name, np.asarray(tf.make_ndarray(value)))
+
+
+@OPS("Range")
+def _range(call: Call, start: Value, limit: Value, step: Value) -> Value:
+    is_towards = ((step > 0) & (start <= limit)) | ((step < 0) & (start >= limit))
+    call.check(is_towards, "the step leads away from the limit")
+    if is_float(start.type):  # TensorFlow counts the elements in their own type, rounding and all
+        count = ops.ceil(abs((limit - start) / step)).astype("i64").known()
+        if count:
+            return start + call.graph.positions(count[0]).astype(start.type) * step
+    return ops.range(start, limit, step)
+
+
+@OPS("BroadcastTo")
+def _broadcast(call: Call, x: Value, shape: Value) -> Value:
+    y = x.broadcast_to(shape.sizes())
+    for size, wanted in zip(y.shape, shape.sizes(), strict=True):
+        call.check_equal(size, wanted, "a tensor does not broadcast to the shape")
+    return y
 
 
 @OPS("BroadcastArgs")
@@ -80,13 +90,22 @@ def _broadcast_axes(call: Call, *shapes: Value) -> list[Value]:
 
 
 @OPS("Pack")
-def _pack(call: Call, *inputs: Value) -> Value:
-    return ops.concat([x.unsqueeze(call.get("axis")) for x in inputs], axis=call.get("axis"))
+def _pack(call: Call, *inputs: Value, axis: int) -> Value:
+    return ops.concat([x.unsqueeze(axis) for x in inputs], axis=axis)
+
+
+@OPS("Unpack")
+def _unpack(call: Call, x: Value, axis: int) -> list[Value]:
+    count = len(call.op.outputs)
+    call.check_equal(x.shape[axis], count, f"the axis does not have {count} elements")
+    return [x.take(i, axis) for i in range(count)]
 
 
 @OPS("Split")
 def _split(call: Call, axis: Value, x: Value) -> list[Value]:
-    return ops.split(x, axis=integer(axis), num_outputs=call.get("num_split"))
+    count = len(call.op.outputs)
+    call.check_equal(x.shape[integer(axis)] % count, 0, f"the axis has no {count} equal parts")
+    return ops.split(x, axis=integer(axis), num_outputs=count)
 
 
 @OPS("SplitV")
@@ -104,11 +123,14 @@ def _reverse(call: Call, x: Value, axes: Value) -> Value:
 
 
 @OPS("MirrorPad")
-def _mirror(call: Call, x: Value, widths: Value) -> Value:
-    if call.get("mode") == "REFLECT":
-        return _padding(call, x, widths, mode="reflect")
+def _mirror(call: Call, x: Value, widths: Value, mode: str) -> Value:
+    listed = _widths(call, widths)
+    room = call.graph.sizes([*x.shape, *x.shape]) - int(mode == "REFLECT")
+    call.check(call.graph.sizes(listed) <= ops.max(room, 0), "a width exceeds its axis")
+    if mode == "REFLECT":
+        return ops.pad(x, listed, mode="reflect") if x.rank else x
     for axis in range(x.rank):
-        before, after = widths[axis].sizes()
+        before, after = listed[axis :: x.rank]
         flipped = x.slice(axis, None, None, -1)
         start = flipped.slice(axis, x.shape[axis] - before, None)
         x = ops.concat(start, x, flipped.slice(axis, 0, after), axis=axis)
@@ -121,67 +143,42 @@ def _slice(call: Call, x: Value, starts: Value, sizes: Value) -> Value:
         x.shape[axis] - starts[axis].size() if size == -1 else size
         for axis, size in enumerate(sizes.sizes())
     ]
+    last_starts = call.graph.sizes(x.shape) - call.graph.sizes(counts)
+    starts = starts.astype("i64")
+    call.check((starts >= 0) & (starts <= last_starts), "the slice reaches outside the tensor")
     return ops.dynamic_slice(x, starts, counts)
 
 
 @OPS("StridedSlice")
-def _strided_slice(call: Call, x: Value, starts: Value, ends: Value, steps: Value) -> Value:
+def _strided_slice(
+    call: Call,
+    x: Value,
+    starts: Value,
+    ends: Value,
+    steps: Value,
+    begin_mask: int,
+    end_mask: int,
+    ellipsis_mask: int,
+    new_axis_mask: int,
+    shrink_axis_mask: int,
+) -> Value:
     def key(number: int) -> Any:
-        def has(mask: str) -> bool:
-            return bool(call.get(f"{mask}_mask") >> number & 1)
-
-        if has("ellipsis") or has("new_axis"):
-            return ... if has("ellipsis") else None
-        if has("shrink_axis"):
+        bit = 1 << number
+        if (ellipsis_mask | new_axis_mask) & bit:
+            return ... if ellipsis_mask & bit else None
+        if shrink_axis_mask & bit:
             return starts[number]  # it may be data
-        start: Size | None = None if has("begin") else starts[number].size()
-        return slice(start, None if has("end") else ends[number].size(), steps[number].size())
+        start = None if begin_mask & bit else starts[number].size()
+        return slice(start, None if end_mask & bit else ends[number].size(), steps[number].size())
 
     return x[tuple(map(key, range(len(steps.sizes()))))]
-
-
-@OPS("GatherV2")
-def _gather(call: Call, x: Value, indices: Value, axis: Value) -> Value:
-    return _batched_take(x, indices, integer(axis) % x.rank, call.get("batch_dims"))
-
-
-@OPS("ResourceGather")
-def _gather_from_variable(call: Call, variable: Any, indices: Value) -> Value:
-    return _batched_take(variable.value, indices, call.get("batch_dims"), call.get("batch_dims"))
-
-
-def _batched_take(x: Value, indices: Value, axis: int, batch_rank: int) -> Value:
-    if batch_rank == 0:
-        return x.take(indices, axis)
-    if batch_rank != axis:
-        raise unsupported("a gather's axis must follow its batch axes")
-    return ops.gather_nd(x, indices[..., None], batch_dims=batch_rank)
-
-
-@OPS("ScatterNd")
-def _scatter(call: Call, indices: Value, updates: Value, shape: Value) -> Value:
-    zeros = call.graph.full(shape.sizes(), 0, updates.type)
-    return ops.scatter_nd(zeros, indices, updates, reduction="add")
-
-
-@OPS("UnsortedSegmentSum")
-def _segment_sum(call: Call, x: Value, segments: Value, count: Value) -> Value:
-    zeros = call.graph.full([count.size(), *x.shape[segments.rank :]], 0, x.type)
-    is_kept = (segments >= 0).unsqueeze(*range(segments.rank, x.rank))
-    indices = ops.max(segments, 0)[..., None]
-    return ops.scatter_nd(zeros, indices, ops.where(is_kept, x, 0), reduction="add")
-
-
-@OPS("OneHot")
-def _one_hot(call: Call, indices: Value, depth: Value, on: Value, off: Value) -> Value:
-    is_hot = indices.astype("i64")[..., None] == call.graph.positions(depth.size())
-    return ops.where(is_hot, on, off).moveaxis(-1, call.get("axis"))
 
 
 @OPS("MatrixBandPart")
 def _band(call: Call, x: Value, below: Value, above: Value) -> Value:
     rows, columns = map(call.graph.positions, x.shape[-2:])
     depth, below, above = rows[:, None] - columns, below.astype("i64"), above.astype("i64")
+    call.check((below <= x.shape[-2]) & (above <= x.shape[-1]), "the band exceeds the matrix")
     return ops.where(((below < 0) | (depth <= below)) & ((above < 0) | (-depth <= above)), x, 0)
 
 
@@ -189,7 +186,7 @@ def _band(call: Call, x: Value, below: Value, above: Value) -> Value:
 def _space_to_batch(call: Call, x: Value, blocks: Value, widths: Value) -> Value:
     sizes = integers(blocks)
     count = len(sizes)
-    x = ops.pad(x, widths.T.sizes(), None, range(1, count + 1))
+    x = ops.pad(x, _widths(call, widths), None, range(1, count + 1))
     coarse, rest = (
         [n // size for n, size in zip(x.shape[1:], sizes, strict=False)],
         x.shape[count + 1 :],
@@ -210,4 +207,4 @@ def _batch_to_space(call: Call, x: Value, blocks: Value, crops: Value) -> Value:
     fine = [n * size for n, size in zip(x.shape[1:], sizes, strict=False)]
     y = y.transpose([count, *pairs, *range(2 * count + 1, y.rank)])
     y = y.reshape([batch, *fine, *x.shape[count + 1 :]])
-    return ops.pad(y, (-crops).T.sizes(), None, range(1, count + 1))
+    return ops.pad(y, [-width for width in _widths(call, crops)], None, range(1, count + 1))

@@ -8,11 +8,13 @@ from tensorflow.python.framework import function_def_to_graph
 
 from ..._library import Error
 from ...graph import Graph
-from .. import located, refuse_unsupported, user_line
-from . import arithmetic, control, layers, shapes
-from .call import OPS, Call
+from ...value import Value
+from .. import located, refuse_unsupported
+from ..arguments import check_shape
+from . import arithmetic, assertions, control, indexing, layers, shapes
+from .call import ATTRIBUTES, OPS, Call, line_of
 
-__all__ = ["arithmetic", "control", "layers", "shapes"]
+__all__ = ["arithmetic", "assertions", "control", "indexing", "layers", "shapes"]
 
 _ASSIGNMENTS = {"AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
 
@@ -36,14 +38,29 @@ def _called_by(op: Any) -> Iterator[Any]:
                 yield _function(op.graph, function.name)
 
 
-def _line_of(op: Any) -> str:
-    return user_line((frame.filename, frame.lineno) for frame in op.traceback or ())
+def _read_by(op: Any) -> Sequence[Any]:
+    """An assertion's further inputs only word its message."""
+    return [op.inputs[0]] if op.type == "Assert" else list(op.inputs)
+
+
+def _needed(function: Any) -> list[Any]:
+    """The ops on which a result or an effect depends. TensorFlow runs no others either."""
+    waiting = [x.op for x in function.outputs] + list(function.control_outputs)
+    waiting += [op for op in function.get_operations() if op.op_def.is_stateful]
+    names = set()
+    while waiting:
+        op = waiting.pop()
+        if op.name not in names:
+            names.add(op.name)
+            waiting += [*(x.op for x in _read_by(op)), *op.control_inputs]
+    names -= {x.op.name for x in function.inputs}
+    return [op for op in function.get_operations() if op.name in names]
 
 
 def _unsupported_uses(function: Any) -> Iterator[tuple[str, str]]:
-    for op in function.get_operations():
-        if op.type not in OPS and op.type != "Placeholder":
-            yield op.type, _line_of(op)
+    for op in _needed(function):
+        if op.type not in OPS:
+            yield op.type, line_of(op)
         for inner in _called_by(op):
             yield from _unsupported_uses(inner)
 
@@ -63,7 +80,54 @@ def assigned_inputs(function: Any) -> set[int]:
     return {number for number, tensor in enumerate(function.inputs) if tensor.name in assigned}
 
 
-def apply(graph: Graph, function: Any, arguments: Sequence[Any]) -> list[Any]:
+def _plain(attribute: Any) -> Any:
+    """An AttrValue as Python's data. A function is its name."""
+
+    def convert(kind: str, given: Any) -> Any:
+        return (
+            given.decode(errors="replace")
+            if kind == "s"
+            else given.name
+            if kind == "func"
+            else given
+        )
+
+    if (kind := attribute.WhichOneof("value")) != "list":
+        return kind and convert(kind, getattr(attribute, kind))
+    return [convert(field.name, x) for field, items in attribute.list.ListFields() for x in items]
+
+
+def _attributes(op: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those that are given, and the defaults.
+
+    Left out are the types and counts of inputs and results, which those have themselves, and the
+    notes for TensorFlow's optimiser, which are no part of the op's definition.
+    """
+    definition, given = op.op_def, op.node_def.attr
+    arguments = [*definition.input_arg, *definition.output_arg]
+    implied = {name for x in arguments for name in (x.type_attr, x.number_attr, x.type_list_attr)}
+    declared = [x for x in definition.attr if x.name not in implied]
+    return (
+        {x.name: _plain(given[x.name]) for x in declared if x.name in given},
+        {x.name: _plain(x.default_value) for x in declared if x.HasField("default_value")},
+    )
+
+
+def _build(call: Call, inputs: Sequence[Any]) -> list[Any]:
+    op = call.op
+    made = ATTRIBUTES.apply(OPS[op.type], op.type, (call, *inputs), *_attributes(op))
+    results = made if isinstance(made, list) else [made]
+    for number, (result, tensor) in enumerate(zip(results, op.outputs, strict=False)):
+        if isinstance(result, Value):
+            results[number] = result.astype(tensor.dtype)
+            if tensor.shape.rank is not None:
+                check_shape(result, tensor.shape.as_list())
+    return results
+
+
+def apply(
+    graph: Graph, function: Any, arguments: Sequence[Any], is_trial: bool = False
+) -> list[Any]:
     """Ops are in the order of the user's program, which is right for variables too."""
     known = {x.name: given for x, given in zip(function.inputs, arguments, strict=True)}
 
@@ -71,17 +135,15 @@ def apply(graph: Graph, function: Any, arguments: Sequence[Any]) -> list[Any]:
     def callee(name: str) -> Any:
         return _function(function, name)
 
-    def call_function(name: str, given: Sequence[Any]) -> list[Any]:
-        return apply(graph, callee(name), given)
+    def build_function(name: str, given: Sequence[Any], is_trial: bool) -> list[Any]:
+        return apply(graph, callee(name), given, is_trial)
 
-    for op in function.get_operations():
-        if op.type == "Placeholder":
-            continue
+    for op in _needed(function):
         graph.label(op.name)
         try:
-            made = OPS[op.type](Call(graph, op, call_function), *(known[x.name] for x in op.inputs))
+            inputs = [known[x.name] for x in _read_by(op)]
+            results = _build(Call(graph, op, build_function, is_trial), inputs)
         except Error as error:
-            raise located(error, op.type, _line_of(op)) from None
-        listed = made if isinstance(made, list) else [made]
-        known.update((x.name, value) for x, value in zip(op.outputs, listed, strict=False))
+            raise located(error, op.type, line_of(op)) from None
+        known.update((x.name, value) for x, value in zip(op.outputs, results, strict=False))
     return [known[x.name] for x in function.outputs]

@@ -1,5 +1,9 @@
-"""PyTorch. Functions are traced by torch.export, and core ATen is translated by a table."""
+"""PyTorch. Dynamo or torch.export traces a function, and core ATen is translated by a table."""
 
-from .tracing import TorchFrontend
+from ..versions import require_supported
+
+require_supported("torch")  # torch.compile comes straight to this package
+
+from .frontend import TorchFrontend  # noqa: E402
 
 FRONTEND = TorchFrontend()

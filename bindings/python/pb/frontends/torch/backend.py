@@ -1,159 +1,27 @@
 """torch.compile(model, backend="pb").
 
 AOTAutograd makes each of Dynamo's graphs pure, and splits it into a forward and a backward one
-where gradients are needed. Each of those is compiled when it is first called, for the layouts that
-its tensors really have.
+where gradients are needed. compiled.py runs each of those.
 """
 
-import functools
-import operator
-import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
-from torch._functorch.aot_autograd import aot_function
+from torch._functorch._aot_autograd import graph_compile
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext, tracing
+from torch._subclasses import FakeTensorMode
+from torch.fx import GraphModule
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from ..._arrays import View
-from ..._executable import CallGraph, Executable, declare, ordered_views
-from ..._library import Error
-from ...value import Size
-from . import translation
-
-# A dynamic size is compiled for up to this many times its first value, and again beyond that.
-_HEADROOM = 16
-_LEAST_MAXIMUM = 1024
-
-
-def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    return operator.itemgetter(*places) if len(places) > 1 else lambda x: [x[i] for i in places]
-
-
-def _symbol(size: Any) -> str | None:
-    is_symbolic = isinstance(size, torch.SymInt) and size.node.expr.free_symbols
-    return str(size.node.expr) if is_symbolic else None
-
-
-class _Compiled:
-    """One pure graph, as AOTAutograd calls it: with a list of tensors and numbers."""
-
-    def __init__(
-        self,
-        module: torch.fx.GraphModule,
-        examples: Sequence[Any],
-        options: Mapping[str, Any],
-        frozen: Collection[int] = (),
-    ) -> None:
-        translation.check_supported(module)
-        self._boxed_call = True  # on the instance, so that Dynamo's wrappers copy it
-        self.module, self.options = module, options
-        self.inputs = module.graph.find_nodes(op="placeholder")
-        self.results = module.graph.output_node().args[0]
-        fakes = [node.meta.get("val") for node in self.inputs]
-        is_tensor = [isinstance(fake, torch.Tensor) for fake in fakes]
-        self.frozen = [i for i in frozen if is_tensor[i]]
-        self.live = [i for i in range(len(fakes)) if is_tensor[i] and i not in self.frozen]
-        self.symbols = {i: [_symbol(size) for size in fakes[i].shape] for i in self.live}
-        self.sizes = {
-            name: (i, axis) for i in self.live for axis, name in enumerate(self.symbols[i]) if name
-        }
-        # A number that is no tensor's size is a constant of the compilation.
-        numbers = [i for i, fake in enumerate(fakes) if not is_tensor[i]]
-        self.constants = [i for i in numbers if _symbol(fakes[i]) not in self.sizes]
-        self.pick_live, self.pick_frozen = _picker(self.live), _picker(self.frozen)
-        self.pick_constants = _picker(self.constants)
-        self.passed = [self.inputs.index(x) if x in self.inputs else None for x in self.results]
-        self.computed = [
-            i
-            for i, result in enumerate(self.results)
-            if isinstance(result, torch.fx.Node) and self.passed[i] is None
-        ]
-        self.fakes = [self.results[i].meta["val"] for i in self.computed]
-        self.variants: dict[object, tuple[Executable, dict[str, range]]] = {}
-
-    def _compile(
-        self, given: Sequence[Any], views: Sequence[View]
-    ) -> tuple[Executable, dict[str, range]]:
-        graph = CallGraph()
-        dims: dict[str, Size] = {}
-        ranges = {}
-        for name, (i, axis) in self.sizes.items():
-            size = given[i].shape[axis]
-            ranges[name] = range(min(size, 1), max(_HEADROOM * size, _LEAST_MAXIMUM) + 1)
-            dims[name] = graph.dim(name, ranges[name][0], size, ranges[name][-1])
-        arguments = list(given)
-        for i, node in enumerate(self.inputs):
-            if i in self.symbols:
-                pairs = zip(self.symbols[i], given[i].shape, strict=True)
-                shape = [dims[name] if name else size for name, size in pairs]
-                arguments[i] = declare(graph, node.name, given[i], shape)
-            elif i in self.frozen:
-                arguments[i] = graph.weight(node.name, given[i])
-            elif i not in self.constants:
-                arguments[i] = dims[str(_symbol(node.meta["val"]))]
-        results = translation.translate(graph, self.module, arguments)
-        outputs = [translation.as_value(graph, results[i]) for i in self.computed]
-        orders = [translation.order_of(fake) for fake in self.fakes]
-        return Executable(graph, outputs, orders, views, self.options), ranges
-
-    def _executable(self, given: Sequence[Any], views: list[View], kinds: list[Any]) -> Executable:
-        if self.sizes:  # Dynamo's guards fix the other sizes
-            kinds = [(type, device, order) for (type, _, device), order in kinds]
-        frozen = self.pick_frozen(given)  # models of one class share their graphs
-        key = (*kinds, *self.pick_constants(given), *map(id, frozen))
-        variant = self.variants.get(key)
-        if not variant or any(
-            given[i].shape[axis] not in variant[1][name] for name, (i, axis) in self.sizes.items()
-        ):
-            variant = self.variants[key] = self._compile(given, views)
-            for tensor in frozen:
-                weakref.finalize(tensor, _forget, weakref.ref(self), key)
-        return variant[0]
-
-    def __call__(self, given: list[Any]) -> list[Any]:
-        results = [
-            x if i is None else given[i] for x, i in zip(self.results, self.passed, strict=True)
-        ]
-        if self.computed:
-            tensors = self.pick_live(given)
-            views, kinds = ordered_views(tensors)
-            outputs = self._executable(given, views, kinds)(tensors, views)
-            for place, fake, output in zip(self.computed, self.fakes, outputs, strict=True):
-                is_tensor = isinstance(fake, torch.Tensor)
-                if is_tensor and (not tensors or output.device != fake.device):
-                    output = torch.as_tensor(output, device=fake.device)
-                results[place] = output if is_tensor else output.item()
-        given.clear()
-        return results
-
-
-def _forget(compiled: "weakref.ref[_Compiled]", key: object) -> None:
-    if owner := compiled():
-        owner.variants.pop(key, None)
-
-
-def _compilers(options: Mapping[str, Any]) -> dict[str, Any]:
-    compiler = functools.partial(_Compiled, options=options)
-    return {
-        "fw_compiler": compiler,
-        "bw_compiler": compiler,
-        "decompositions": translation.autograd_decompositions(),
-        "partition_fn": min_cut_rematerialization_partition,
-    }
-
-
-def differentiable(function: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:
-    compiled: dict[object, Callable[..., Any]] = {}
-
-    def call(*tensors: torch.Tensor) -> Any:
-        key = tuple(tensor.requires_grad for tensor in tensors)
-        if key not in compiled:
-            compiled[key] = aot_function(function, **_compilers(options))
-        return compiled[key](*tensors)
-
-    return call
+from ..._variants import Variants
+from . import aliasing, decompositions
+from .amendments import amend
+from .compiled import CompiledGraph, Variant, new_cache
+from .storage import uses_storage
 
 
 def _is_state(node: torch.fx.Node, example: Any) -> bool:
@@ -161,29 +29,86 @@ def _is_state(node: torch.fx.Node, example: Any) -> bool:
     return isinstance(example, torch.nn.Parameter) or "_buffers" in repr(source)
 
 
-def _compile_frozen(
-    module: torch.fx.GraphModule, examples: Sequence[Any], options: Mapping[str, Any]
+def _skip(*arguments: Any) -> None:
+    return
+
+
+class _Lowered:
+    """A graph after AOTAutograd, and what that has found out about it."""
+
+    def __init__(
+        self,
+        module: GraphModule,
+        examples: Sequence[Any],
+        options: Mapping[str, Any],
+        variants: Variants[Variant],
+        state: Collection[int] | None,
+    ) -> None:
+        """`state` has the places of the inputs to freeze, unless nothing is to be frozen."""
+        self.changed: set[int] = set()
+        self.uses_storage, self.has_merged_inputs = uses_storage(module), False
+
+        def compile_backward(pure: GraphModule, inputs: Sequence[Any]) -> CompiledGraph:
+            return CompiledGraph(pure, options, variants)
+
+        def compile_forward(pure: GraphModule, inputs: Sequence[Any]) -> CompiledGraph:
+            # AOTAutograd puts the module's own state first, and merges inputs that share memory.
+            own = len(dict(module.named_parameters())) + len(dict(module.named_buffers()))
+            metadata = TracingContext.get().fw_metadata
+            changed = metadata.mutated_inp_runtime_indices
+            self.changed = {place - own for place in changed}
+            self.uses_storage |= uses_storage(pure)
+            self.has_merged_inputs = len(inputs) < own + len(examples)
+            frozen = () if state is None else {*range(own), *(own + i for i in state)} - {*changed}
+            return CompiledGraph(pure, options, variants, metadata, frozen)
+
+        lower = aot_autograd(
+            fw_compiler=compile_forward,
+            bw_compiler=compile_backward,
+            decompositions=decompositions.table(),
+            partition_fn=min_cut_rematerialization_partition,
+        )
+        drops_gradients = state is not None and torch.is_grad_enabled()
+        # That pass compiles anew for each value of a float that it cannot make a tensor of.
+        keeps_floats = mock.patch.dict(vars(graph_compile), tensorify_python_scalars=_skip)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and state is None), keeps_floats:
+            function = lower(module, examples)
+        self.function = torch.no_grad()(function) if drops_gradients else function
+
+
+def lower(
+    module: GraphModule,
+    examples: Sequence[Any],
+    options: Mapping[str, Any],
+    variants: Variants[Variant],
+    freeze: bool = False,
 ) -> Callable[..., Any]:
-    nodes = module.graph.find_nodes(op="placeholder")
-    is_state = [_is_state(node, example) for node, example in zip(nodes, examples, strict=True)]
+    amend(module)
+    inputs = enumerate(zip(module.graph.find_nodes(op="placeholder"), examples, strict=True))
+    state = {place for place, pair in inputs if _is_state(*pair)} if freeze else None
+    general = _Lowered(module, examples, options, variants, state)
+    if not (general.changed or general.uses_storage):
+        return general.function
 
-    def compiler(pure: torch.fx.GraphModule, inputs: Sequence[Any]) -> _Compiled:
-        # AOTAutograd puts the module's own state first, and merges inputs that are one tensor.
-        own = len(dict(module.named_parameters())) + len(dict(module.named_buffers()))
-        flags = [True] * own + is_state
-        if len(flags) != len(inputs):
-            raise Error("a model whose inputs share memory and are changed cannot be frozen")
-        changed = torch._guards.TracingContext.get().fw_metadata.mutated_inp_runtime_indices
-        frozen = [i for i, flag in enumerate(flags) if flag and i not in changed]
-        return _Compiled(pure, inputs, options, frozen)
+    def lower_again(
+        specialized: GraphModule, tensors: Sequence[torch.Tensor], places: Sequence[int]
+    ) -> Callable[..., Any]:
+        moved = None if state is None else {i for i, place in enumerate(places) if place in state}
+        fakes = FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True, allow_non_fake_inputs=True)
+        with tracing(TracingContext(fakes)):
+            examples = [fakes.from_tensor(tensor) for tensor in tensors]
+            return _Lowered(specialized, examples, options, variants, moved).function
 
-    with torch.no_grad():
-        compiled = aot_autograd(**_compilers(options) | {"fw_compiler": compiler})(module, examples)
-    return torch.no_grad()(compiled) if torch.is_grad_enabled() else compiled
+    if general.has_merged_inputs:
+        return aliasing.ByArrangement(module, None, range(len(examples)), None, lower_again).call
+    offsets = aliasing.offsets_of(examples) if general.uses_storage else None
+    return aliasing.ByArrangement(
+        module, general.function, general.changed, offsets, lower_again
+    ).call
 
 
 def compile(
-    module: torch.fx.GraphModule,
+    module: GraphModule,
     examples: Sequence[Any],
     *,
     options: Mapping[str, Any] | None = None,
@@ -191,6 +116,5 @@ def compile(
 ) -> Callable[..., Any]:
     """`options` are pb.compile's, and "freeze". The mode "max-autotune" stands for tune=True."""
     settings = {"tune": (mode or "").startswith("max-autotune"), **(options or {})}
-    if settings.pop("freeze", False):
-        return _compile_frozen(module, examples, settings)
-    return aot_autograd(**_compilers(settings))(module, examples)
+    freeze = settings.pop("freeze", False)
+    return lower(module, examples, settings, new_cache(), freeze)

@@ -1,6 +1,5 @@
 """ATen's gathers and scatters."""
 
-import functools
 from typing import Any
 
 from ... import ops
@@ -11,47 +10,76 @@ from .call import ATEN, Call
 _REDUCTIONS = {"sum": "add", "add": "add", "prod": "mul", "multiply": "mul"}
 _REDUCTIONS |= {"amax": "max", "amin": "min"}
 
-ATEN["embedding"] = lambda call, table, indices, *_: table.take(indices)
-ATEN["nonzero"] = lambda call, x: ops.non_zero(x).T
+
+def from_the_start(indices: Value) -> Value:
+    """Indices for an op that, unlike pb's, rejects negative ones: those go out of range."""
+    wide = indices.astype("i64")
+    return ops.where(wide < 0, wide.operand(2**63 - 1), wide)
+
+
+ATEN["embedding"] = lambda call, table, indices, /: table.take(from_the_start(indices))
+ATEN["nonzero"] = lambda call, x, /: ops.non_zero(_with_an_axis(x)).T[:, : x.rank]
+
+
+def _with_an_axis(x: Value) -> Value:
+    return x if x.rank else x[None]
 
 
 @ATEN("index_select")
-def _index_select(call: Call, x: Value, axis: int, indices: Value) -> Value:
-    return x.take(indices.reshape([-1]), axis) if x.rank else x
+def _index_select(call: Call, x: Value, /, dim: int, index: Value) -> Value:
+    taken = _with_an_axis(x).take(from_the_start(index).reshape([-1]), dim)
+    return taken if x.rank else taken.reshape(())
 
 
 @ATEN("gather")
-def _gather(call: Call, x: Value, axis: int, indices: Value, is_sparse: bool) -> Value:
-    if x.rank == 0 or indices.rank == 0:
-        return x.reshape([-1]).take(indices)
-    return ops.gather_elements(x, indices, axis=axis)
+def _gather(call: Call, x: Value, /, dim: int, index: Value) -> Value:
+    if 0 in index.shape:
+        return call.full(index.shape, 0)
+    indices = _with_an_axis(from_the_start(index))
+    return ops.gather_elements(_with_an_axis(x), indices, axis=dim).reshape(index.shape)
 
 
-def _scatter(call: Call, x: Value, axis: int, indices: Value, source: Any, reduction: str) -> Value:
-    updates = call.cast(source)
+@ATEN("scatter")
+def _scatter(
+    call: Call,
+    x: Value,
+    /,
+    dim: int,
+    index: Value,
+    src: Any = None,
+    value: Any = None,
+    reduce: str | None = None,
+) -> Value:
+    if 0 in index.shape:
+        return x
+    indices, updates = (
+        _with_an_axis(from_the_start(index)),
+        call.cast(value if src is None else src),
+    )
     if updates.rank == 0:
         updates = updates.broadcast_to(indices.shape)
     updates = updates[tuple(slice(size) for size in indices.shape)]
-    return ops.scatter_elements(x, indices, updates, axis=axis, reduction=reduction)
+    how = _REDUCTIONS[reduce] if reduce else "none"
+    how = {"add": "max", "mul": "min"}.get(how, how) if x.type == "bool" else how
+    scattered = ops.scatter_elements(_with_an_axis(x), indices, updates, axis=dim, reduction=how)
+    return scattered.reshape(x.shape)
 
 
-ATEN["scatter"] = lambda call, x, axis, indices, source, how=None: _scatter(
-    call, x, axis, indices, source, _REDUCTIONS[how] if how else "none"
+ATEN["scatter_add"] = lambda call, x, /, dim, index, src: _scatter(
+    call, x, dim, index, src, reduce="add"
 )
-ATEN["scatter_add"] = functools.partial(_scatter, reduction="add")
 
 
 @ATEN("scatter_reduce")
 def _scatter_reduce(
-    call: Call, x: Value, axis: int, indices: Value, source: Value, how: str, with_self: bool
+    call: Call, x: Value, /, dim: int, index: Value, src: Value, reduce: str, include_self: bool
 ) -> Value:
-    if not with_self:  # what is hit starts from nothing, or from any update that is idempotent
-        start = {"sum": 0, "mean": 0, "prod": 1}.get(how, source)
-        x = _scatter(call, x, axis, indices, start, "none")
-    if how != "mean":
-        return _scatter(call, x, axis, indices, source, _REDUCTIONS[how])
-    counts = _scatter(call, call.full(x.shape, int(with_self)), axis, indices, 1, "add")
-    total = _scatter(call, x, axis, indices, source, "add")
+    if not include_self:  # what is hit starts from nothing, or from any update that is idempotent
+        x = _scatter(call, x, dim, index, {"sum": 0, "mean": 0, "prod": 1}.get(reduce, src))
+    if reduce != "mean":
+        return _scatter(call, x, dim, index, src, reduce=reduce)
+    counts = _scatter(call, call.full(x.shape, int(include_self)), dim, index, 1, reduce="add")
+    total = _scatter(call, x, dim, index, src, reduce="add")
     return (ops.div if "f" in x.type else ops.floor_div)(total, ops.max(counts, 1))
 
 
@@ -67,6 +95,8 @@ class _Selection:
             else:
                 listed.append(key)
         axes = [axis for axis, key in enumerate(listed) if key is not None]
+        if not axes or len(listed) > x.rank:
+            raise unsupported("indexing a tensor without axes, or by a mask without any")
         self.order = axes + [axis for axis in range(x.rank) if axis not in axes]
         indices = [key.astype("i64") for key in listed if key is not None]
         shape = ops.sum(indices).shape
@@ -85,40 +115,45 @@ def _undone(x: Value, order: list[int]) -> Value:
 
 
 @ATEN("index", "_unsafe_index")
-def _index(call: Call, x: Value, keys: list[Value | None]) -> Value:
-    selection = _Selection(x, keys)
+def _index(call: Call, x: Value, /, indices: list[Value | None]) -> Value:
+    selection = _Selection(x, indices)
     return selection.gathered.transpose(selection.result_order)
 
 
 @ATEN("index_put", "_unsafe_index_put")
-def _index_put(call: Call, x: Value, keys: list[Any], updates: Value, adds: bool) -> Value:
-    updates, mask = call.cast(updates), keys[0]
+def _index_put(
+    call: Call, x: Value, /, indices: list[Any], values: Value, accumulate: bool
+) -> Value:
+    updates, mask = call.cast(values), indices[0]
     is_one_number = all(size == 1 for size in updates.shape)
-    if len(keys) == 1 and mask.type == "bool" and is_one_number:
+    if len(indices) == 1 and mask.type == "bool" and is_one_number:
         mask, number = mask.unsqueeze(*range(mask.rank, x.rank)), updates.reshape(())
-        return ops.where(mask, x + number if adds else number, x)
-    selection = _Selection(x, keys)
+        if accumulate:
+            number = x | number if x.type == "bool" else x + number
+        return ops.where(mask, number, x)
+    selection = _Selection(x, indices)
     shape = selection.gathered.transpose(selection.result_order).shape
     updates = updates.squeeze(*range(updates.rank - len(shape))).broadcast_to(shape)
     scattered = ops.scatter_nd(
         x.transpose(selection.order),
         selection.tuples,
         _undone(updates, selection.result_order),
-        reduction="add" if adds else "none",
+        reduction=("max" if x.type == "bool" else "add") if accumulate else "none",
     )
     return _undone(scattered, selection.order)
 
 
 @ATEN("masked_scatter")
-def _masked_scatter(call: Call, x: Value, mask: Value, source: Value) -> Value:
-    flat = mask.broadcast_to(x.shape).reshape([-1])
-    places = ops.max(ops.cum_sum(flat.astype("i64"), 0) - 1, 0)
-    return ops.where(flat, source.reshape([-1]).take(places), x.reshape([-1])).reshape(x.shape)
+def _masked_scatter(call: Call, x: Value, /, mask: Value, source: Value) -> Value:
+    shape = ops.where(mask, x, x).shape
+    flat, x = (each.broadcast_to(shape).reshape([-1]) for each in (mask, x))
+    padded = ops.concat(call.full([1], 0), source.reshape([-1]), axis=0)  # for no element so far
+    return ops.where(flat, padded.take(ops.cum_sum(flat.astype("i64"), 0)), x).reshape(shape)
 
 
 @ATEN("torchvision.nms")
-def _nms(call: Call, boxes: Value, scores: Value, threshold: float) -> Value:
+def _nms(call: Call, boxes: Value, scores: Value, /, iou_threshold: float) -> Value:
     if boxes.type != "f32":
         raise unsupported("nms needs float32 boxes")
     most = call.graph.sizes([boxes.shape[0]])
-    return ops.non_max_suppression(boxes[None], scores[None, None], most, threshold)[:, 2]
+    return ops.non_max_suppression(boxes[None], scores[None, None], most, iou_threshold)[:, 2]

@@ -1,32 +1,43 @@
-"""ATen's layers: convolution, pooling, norms, resizing, attention and recurrence."""
+"""ATen's convolutions, pooling and norms."""
 
 import math
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from ... import ops
 from ..._library import unsupported
-from ...value import Value
+from ..._types import is_float
+from ...value import Size, Value
 from .call import ATEN, Call, size_of, spread
 
 # ---- Convolution and pooling ----
 
 
 @ATEN("convolution")
-def _convolution(call: Call, x: Value, w: Value, bias: Any, *settings: Any) -> Value:
-    strides, pads, dilations, is_transposed, extra, group = settings
-    rank = w.rank - 2
+def _convolution(
+    call: Call,
+    x: Value,
+    /,
+    weight: Value,
+    bias: Value | None,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    transposed: bool,
+    output_padding: Any,
+    groups: int,
+) -> Value:
+    rank = weight.rank - 2
     window = {
-        "strides": spread(strides, rank),
-        "pads": spread(pads, rank) * 2,
-        "dilations": spread(dilations, rank),
-        "group": group,
+        "strides": spread(stride, rank),
+        "pads": spread(padding, rank) * 2,
+        "dilations": spread(dilation, rank),
+        "group": groups,
     }
-    if is_transposed:
-        return ops.conv_transpose(x, w, bias, output_padding=spread(extra, rank), **window)
-    return ops.conv(x, w, bias, **window)
+    if transposed:
+        extra = spread(output_padding, rank)
+        return ops.conv_transpose(x, weight, bias, output_padding=extra, **window)
+    return ops.conv(x, weight, bias, **window)
 
 
 def _window(rank: int, sizes: Any, strides: Any, pads: Any, rounds_up: bool) -> dict[str, Any]:
@@ -47,11 +58,19 @@ def _unbatched(y: Value, x: Value) -> Value:
 
 
 def _max_pool(rank: int) -> Callable[..., list[Value]]:
-    def translate(call: Call, x: Value, *settings: Any) -> list[Value]:
-        sizes, strides, pads, dilations, rounds_up = settings
-        window = _window(rank, sizes, strides, pads, rounds_up)
+    def translate(
+        call: Call,
+        x: Value,
+        /,
+        kernel_size: Any,
+        stride: Any,
+        padding: Any,
+        dilation: Any,
+        ceil_mode: bool,
+    ) -> list[Value]:
+        window = _window(rank, kernel_size, stride, padding, ceil_mode)
         y, places = ops.max_pool(
-            _batched(x, rank), results=2, dilations=spread(dilations, rank), **window
+            _batched(x, rank), results=2, dilations=spread(dilation, rank), **window
         )
         return [_unbatched(y, x), _unbatched(places % math.prod(x.shape[-rank:]), x)]
 
@@ -59,189 +78,126 @@ def _max_pool(rank: int) -> Callable[..., list[Value]]:
 
 
 def _average_pool(rank: int) -> Callable[..., Value]:
-    def translate(call: Call, x: Value, *settings: Any) -> Value:
-        if any(settings[5:]):
-            raise unsupported("average pooling with divisor_override is not supported")
-        window = _window(rank, *settings[:4])
-        y = ops.average_pool(_batched(x, rank), count_include_pad=settings[4], **window)
+    def translate(
+        call: Call,
+        x: Value,
+        /,
+        kernel_size: Any,
+        stride: Any,
+        padding: Any,
+        ceil_mode: bool,
+        count_include_pad: bool,
+    ) -> Value:
+        if not is_float(x.type):
+            raise unsupported("average pooling of integers is not supported")
+        window = _window(rank, kernel_size, stride, padding, ceil_mode)
+        y = ops.average_pool(_batched(x, rank), count_include_pad=count_include_pad, **window)
         return _unbatched(y, x)
 
     return translate
 
 
-def _adaptive_average_pool(call: Call, x: Value, sizes: list[Any]) -> Value:
-    """One axis at a time, as a product with the matrix of its bins where those are uneven."""
-    first = x.rank - len(sizes)
-    if all(size == 1 for size in sizes):
+def _bins(call: Call, length: Size, count: Size) -> tuple[Value, Value]:
+    """Where each of `count` bins along an axis starts, and where it ends."""
+    bins = call.graph.positions(count)
+    return bins * length // count, ((bins + 1) * length + (count - 1)) // count
+
+
+def _sum_bins(call: Call, x: Value, count: Size) -> Value:
+    """Along the last axis. The bins may overlap, and differ in length."""
+    length = x.shape[-1]
+    starts, ends = _bins(call, length, count)
+    places = starts[:, None] + call.graph.positions((length + count - 2) // count + 1)
+    return ops.where(places < ends[:, None], x.take(ops.min(places, length - 1), -1), 0).sum(-1)
+
+
+def _bin_lengths(call: Call, length: Size, count: Size, type: str) -> Value:
+    starts, ends = _bins(call, length, count)
+    return (ends - starts).astype(type)
+
+
+def _adaptive_average_pool(call: Call, x: Value, /, output_size: list[Any]) -> Value:
+    first = x.rank - len(output_size)
+    if all(size == 1 for size in size_of(output_size)):
         return x.mean(range(first, x.rank), keepdims=True)
-    for axis, count in enumerate(size_of(sizes), first):
+    x = x if x.type == "f64" else x.astype("f32")
+    for axis, count in enumerate(size_of(output_size), first):
         length = x.shape[axis]
-        if length % count == 0:
-            shape = [*x.shape[:axis], count, length // count, *x.shape[axis + 1 :]]
-            x = x.reshape(shape).mean(axis + 1)
-            continue
-        bins, places = call.graph.positions(count), call.graph.positions(length)[:, None]
-        starts, ends = bins * length // count, ((bins + 1) * length + (count - 1)) // count
-        shares = ((starts <= places) & (places < ends)).astype(x.type)
-        shares = shares / (ends - starts).astype(x.type)
-        x = (x.moveaxis(axis, -1) @ shares).moveaxis(-1, axis)
+        if count == 0 or length % count == 0:
+            each = length // count if count != 0 else 0
+            shape = [*x.shape[:axis], count, each, *x.shape[axis + 1 :]]
+            x = x.reshape(shape).mean(axis + 1) if count != 0 else x.slice(axis, 0, 0)
+        else:
+            sums = _sum_bins(call, x.moveaxis(axis, -1), count)
+            x = (sums / _bin_lengths(call, length, count, x.type)).moveaxis(-1, axis)
     return x
+
+
+def _adaptive_average_pool_backward(rank: int) -> Callable[..., Value]:
+    """The bins that hold an element are themselves a bin, with the two sizes exchanged."""
+
+    def translate(call: Call, gradient: Value, x: Value, /) -> Value:
+        if 0 in (*gradient.shape, *x.shape):
+            return call.full(x.shape, 0)
+        gradient = gradient if x.type == "f64" else gradient.astype("f32")
+        for axis in range(-rank, 0):
+            lengths = _bin_lengths(call, x.shape[axis], gradient.shape[axis], gradient.type)
+            shares = gradient.moveaxis(axis, -1) / lengths
+            gradient = _sum_bins(call, shares, x.shape[axis]).moveaxis(-1, axis)
+        return gradient
+
+    return translate
 
 
 for _rank in 1, 2, 3:
     ATEN[f"max_pool{_rank}d_with_indices"] = _max_pool(_rank)
     ATEN[f"avg_pool{_rank}d"] = _average_pool(_rank)
     ATEN(f"adaptive_avg_pool{_rank}d", f"_adaptive_avg_pool{_rank}d")(_adaptive_average_pool)
+    ATEN[f"_adaptive_avg_pool{_rank}d_backward"] = _adaptive_average_pool_backward(_rank)
 
 # ---- Norms ----
 
 
-def _or_full(call: Call, value: Value | None, shape: Any, number: int, like: Value) -> Value:
-    return call.full(shape, number, like.type) if value is None else value.astype(like.type)
+def _or_full(call: Call, value: Value | None, shape: Any, number: int, type: str) -> Value:
+    return call.full(shape, number, type) if value is None else value.astype(type)
+
+
+def _widest(x: Value, *others: Value | None) -> Value:
+    """A 16-bit input may come with parameters of float32."""
+    return x.astype("f32") if any(y is not None and y.type != x.type for y in others) else x
 
 
 @ATEN("_native_batch_norm_legit_no_training")
-def _batch_norm(call: Call, x: Value, scale: Any, bias: Any, *rest: Any) -> list[Value]:
-    mean, variance, _, epsilon = rest
-    scale, bias = (
-        _or_full(call, scale, mean.shape, 1, mean),
-        _or_full(call, bias, mean.shape, 0, mean),
-    )
-    return [
-        ops.batch_normalization(x, scale, bias, mean, variance, epsilon=epsilon),
-        mean[:0],
-        mean[:0],
-    ]
+def _batch_norm(
+    call: Call, x: Value, /, weight: Any, bias: Any, running_mean: Any, running_var: Any, eps: float
+) -> list[Value]:
+    shape, type = running_mean.shape, running_mean.type
+    scale, bias = _or_full(call, weight, shape, 1, type), _or_full(call, bias, shape, 0, type)
+    y = ops.batch_normalization(x, scale, bias, running_mean, running_var, epsilon=eps)
+    count = call.symbols.size(call.node.meta["val"][1].shape[0])  # on a CPU, 0
+    return [y, running_mean[:count], 1 / ops.sqrt(running_var[:count] + eps)]
 
 
 @ATEN("native_layer_norm")
-def _layer_norm(call: Call, x: Value, shape: Any, scale: Any, bias: Any, epsilon: float) -> Any:
-    scale = _or_full(call, scale, shape, 1, x)
+def _layer_norm(
+    call: Call, x: Value, /, normalized_shape: Any, weight: Any, bias: Any, eps: float
+) -> Any:
+    x = _widest(x, weight, bias)
+    scale = _or_full(call, weight, normalized_shape, 1, x.type)
     bias = None if bias is None else bias.astype(x.type)
     wide = "f64" if x.type == "f64" else "f32"
     return ops.layer_normalization(
-        x, scale, bias, results=3, axis=-len(shape), epsilon=epsilon, stash_type=wide
+        x, scale, bias, results=3, axis=-len(normalized_shape), epsilon=eps, stash_type=wide
     )
 
 
 @ATEN("native_group_norm")
-def _group_norm(call: Call, x: Value, scale: Any, bias: Any, *sizes: Any) -> list[Value]:
-    batch, channels, _, groups, epsilon = sizes
-    wide = "f64" if x.type == "f64" else "f32"
-    scale, bias = _or_full(call, scale, [channels], 1, x), _or_full(call, bias, [channels], 0, x)
-    y = ops.group_normalization(x, scale, bias, num_groups=groups, epsilon=epsilon, stash_type=wide)
-    grouped = x.astype(wide).reshape([size_of(batch), groups, -1])
-    mean = grouped.mean(2, keepdims=True)
-    return [y, mean[..., 0], 1 / ops.sqrt(((grouped - mean) ** 2).mean(2) + epsilon)]
-
-
-# ---- Resampling ----
-
-
-def _resize(mode: str, rank: int, **fixed: Any) -> Callable[..., Value]:
-    """Serves both overloads: one has a list of scales, and the other an argument for each."""
-
-    def translate(call: Call, x: Value, sizes: Any, *rest: Any) -> Value:
-        settings = {"coordinate_transformation_mode": "half_pixel", **fixed}
-        if mode != "nearest":
-            aligns, *others = rest
-            rest = tuple(others)
-            settings |= {"coordinate_transformation_mode": "align_corners"} if aligns else {}
-        scales = rest[0] if isinstance(rest[0], list) else rest
-        axes = list(range(-rank, 0))
-        if all(scales):
-            return ops.resize(x, scales=list(map(float, scales)), mode=mode, axes=axes, **settings)
-        return ops.resize(x, sizes=size_of(sizes), mode=mode, axes=axes, **settings)
-
-    return translate
-
-
-for _rank, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
-    ATEN[f"upsample_{_linear}{_rank}d"] = _resize("linear", _rank)
-    ATEN[f"upsample_nearest{_rank}d"] = _resize(
-        "nearest", _rank, coordinate_transformation_mode="asymmetric", nearest_mode="floor"
-    )
-    ATEN[f"_upsample_nearest_exact{_rank}d"] = _resize(
-        "nearest", _rank, nearest_mode="round_prefer_ceil"
-    )
-ATEN["upsample_bicubic2d"] = _resize("cubic", 2)
-ATEN["_upsample_bilinear2d_aa"] = _resize("linear", 2, antialias=1, exclude_outside=1)
-ATEN["_upsample_bicubic2d_aa"] = _resize(
-    "cubic", 2, antialias=1, exclude_outside=1, cubic_coeff_a=-0.5
-)
-
-
-@ATEN("grid_sampler_2d", "grid_sampler_3d")
-def _grid_sample(call: Call, x: Value, grid: Value, mode: int, padding: int, aligns: bool) -> Value:
-    return ops.grid_sample(
-        x,
-        grid,
-        mode=("linear", "nearest", "cubic")[mode],
-        padding_mode=("zeros", "border", "reflection")[padding],
-        align_corners=aligns,
-    )
-
-
-# ---- Attention ----
-
-
-def _attend(
-    q: Value, k: Value, v: Value, mask: Any, dropout: float, is_causal: bool, scale: Any
+def _group_norm(
+    call: Call, x: Value, /, weight: Any, bias: Any, N: Any, C: Any, group: int, eps: float
 ) -> list[Value]:
-    """The result, and the logarithm of each softmax's divisor, which only a backward pass reads."""
-    if dropout > 0:
-        raise unsupported(
-            "fused attention's dropout is on: call model.eval(), or train under "
-            "torch.nn.attention.sdpa_kernel(SDPBackend.MATH)"
-        )
-    shape = [*q.shape[:-1], v.shape[-1]]
-
-    def with_four_axes(x: Value) -> Value:
-        if x.rank <= 4:
-            return x.unsqueeze(*range(4 - x.rank))
-        return x.broadcast_to([*q.shape[:-3], *x.shape[-3:]]).reshape([-1, *x.shape[-3:]])
-
-    q4, k4, v4 = map(with_four_axes, (q, k, v))
-    if mask is not None:
-        mask = with_four_axes(mask if mask.type == "bool" else mask.astype(q.type))
-    y, _, _, scores = ops.attention(
-        q4, k4, v4, mask, results=4, is_causal=is_causal, scale=scale, qk_matmul_output_mode=2
-    )
-    wide = scores if scores.type == "f64" else scores.astype("f32")
-    return [y.reshape(shape), ops.reduce_log_sum_exp(wide, [-1], keepdims=0).reshape(shape[:-1])]
-
-
-ATEN["scaled_dot_product_attention"] = lambda call, *given: _attend(*given[:7])[0]
-
-
-@ATEN("_scaled_dot_product_flash_attention_for_cpu")
-def _cpu_attention(call: Call, q: Value, k: Value, v: Value, *settings: Any) -> list[Value]:
-    dropout, is_causal, mask, scale = settings
-    return _attend(q, k, v, mask, dropout, is_causal, scale)
-
-
-def _with_unused_results(call: Call, results: list[Value]) -> list[Any]:
-    """A GPU's attentions also give their random state and the like, to their backward passes."""
-    fakes = call.node.meta["val"]
-    logarithms, length = results[1], results[1].shape[-1]
-    if fakes[1].ndim > logarithms.rank:
-        logarithms = logarithms[..., None]
-    elif "efficient" in str(call.node.target):  # its rows are padded
-        logarithms = ops.pad(logarithms, [0, -length % 32], None, [-1])
-    unused = [
-        call.full([int(n) for n in x.shape], 0, "i64") if isinstance(x, torch.Tensor) else 0
-        for x in fakes[2:]
-    ]
-    return [results[0], logarithms, *unused]
-
-
-@ATEN("_scaled_dot_product_flash_attention")
-def _flash_attention(call: Call, q: Value, k: Value, v: Value, *settings: Any) -> list[Any]:
-    dropout, is_causal, _, scale = settings
-    return _with_unused_results(call, _attend(q, k, v, None, dropout, is_causal, scale))
-
-
-@ATEN("_scaled_dot_product_efficient_attention", "_scaled_dot_product_cudnn_attention")
-def _masked_attention(call: Call, q: Value, k: Value, v: Value, *settings: Any) -> list[Any]:
-    mask, _, dropout, is_causal, *_, scale = settings
-    return _with_unused_results(call, _attend(q, k, v, mask, dropout, is_causal, scale))
+    x, wide = _widest(x, weight, bias), "f64" if x.type == "f64" else "f32"
+    scale, bias = _or_full(call, weight, [C], 1, x.type), _or_full(call, bias, [C], 0, x.type)
+    y = ops.group_normalization(x, scale, bias, num_groups=group, epsilon=eps, stash_type=wide)
+    grouped = x.astype(wide).reshape([size_of(N), group, math.prod(x.shape[1:]) // group])
+    mean = grouped.mean(2, keepdims=True)
+    return [y, mean[..., 0], 1 / ops.sqrt(((grouped - mean) ** 2).mean(2) + eps)]

@@ -1,6 +1,6 @@
 """PyTorch's recurrent layers, each as one of pb's ops for each layer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -27,8 +27,20 @@ def _stacked(weights: Sequence[Value], gates: list[int]) -> Value:
 
 
 @ATEN("pb.recurrent")
-def _layers(call: Call, kind: str, x: Value, states: Any, weights: Any, *settings: Any) -> Any:
-    has_bias, layers, dropout, is_training, is_two_way, is_batch_first = settings
+def _layers(
+    call: Call,
+    /,
+    kind: str,
+    x: Value,
+    states: Any,
+    weights: Any,
+    has_bias: bool,
+    layers: int,
+    dropout: float,
+    is_training: bool,
+    is_two_way: bool,
+    is_batch_first: bool,
+) -> Any:
     ways, each = 1 + is_two_way, 2 + 2 * has_bias
     if (is_training and dropout > 0) or len(weights) != layers * ways * each:
         raise unsupported("a recurrent layer with dropout or projections is not supported")
@@ -52,28 +64,33 @@ def _layers(call: Call, kind: str, x: Value, states: Any, weights: Any, *setting
     return [x, *(ops.concat(parts, axis=0) for parts in zip(*finals, strict=True))]
 
 
-@ATEN("mkldnn_rnn_layer")
-def _one_direction(call: Call, x: Value, *given: Any) -> list[Value]:
-    """On a CPU, AOTAutograd breaks an LSTM down only so far."""
-    weights, states, is_reversed, has_bias = given[:4], given[4:6], given[6], given[11]
-    step = -1 if is_reversed else 1
-    starts = [state.reshape([1, *state.shape[-2:]]) for state in states]
-    settings = has_bias, 1, 0, False, False, False
-    y, *finals = _layers(call, "lstm", x[::step], starts, weights[: 2 + 2 * has_bias], *settings)
-    shaped = (final.reshape(state.shape) for final, state in zip(finals, states, strict=True))
-    return [y[::step], *shaped, call.full([0], 0, "u8")]
-
-
 def _listed(state: Any) -> list[Any]:
     return list(state) if isinstance(state, list | tuple) else [state]
 
 
-for _kind in _KINDS:
-    ATEN[f"{_kind}.input"] = lambda call, x, state, *rest, kind=_kind: _layers(
-        call, kind, x, _listed(state), *rest
-    )
+def _whole(kind: str) -> Callable[..., Any]:
+    def translate(
+        call: Call,
+        x: Value,
+        /,
+        hx: Any,
+        params: Any,
+        has_biases: bool,
+        num_layers: int,
+        dropout: float,
+        train: bool,
+        bidirectional: bool,
+        batch_first: bool,
+    ) -> Any:
+        settings = has_biases, num_layers, dropout, train, bidirectional, batch_first
+        return _layers(call, kind, x, _listed(hx), params, *settings)
 
-# To find the shapes of its own ops, PyTorch unrolls them, which fixes the length. This one has
+    return translate
+
+
+ATEN.update({f"{kind}.input": _whole(kind) for kind in _KINDS})
+
+# PyTorch unrolls its own ops, if only to find their shapes, which fixes the length. This one has
 # shapes and nothing else.
 torch.library.define(
     "pb::recurrent",
@@ -84,16 +101,36 @@ torch.library.define(
 
 @torch.library.register_fake("pb::recurrent")
 def _shapes(kind: str, x: Tensor, states: Any, *rest: Any) -> list[Tensor]:
-    width = states[0].shape[-1] * (1 + rest[-2])
-    return [x.new_empty(*x.shape[:2], width), *map(torch.empty_like, states)]
+    is_two_way, is_batch_first = rest[-2:]
+    steps = x.transpose(0, 1) if is_batch_first else x
+    y = x.new_empty(*steps.shape[:2], states[0].shape[-1] * (1 + is_two_way))
+    strides = y.transpose(0, 1).stride() if is_batch_first else y.stride()
+    results = x.new_empty_strided([*x.shape[:2], y.shape[-1]], strides)
+    return [results, *(state.new_empty(state.shape) for state in states)]
 
 
-def keeping_length(function: Any, arguments: Sequence[Any]) -> tuple[Tensor, ...] | None:
-    """The results of a call, if it is to a recurrent op on a sequence of symbolic length."""
+def _has_own_op(kind: str, x: Tensor, state: Any, weights: Any, *settings: Any) -> bool:
+    if not isinstance(settings[0], bool):  # the other overload, which is for packed sequences
+        return False
+    has_bias, layers, dropout, is_training, is_two_way, _ = settings
+    count = layers * (1 + is_two_way) * (2 + 2 * has_bias)
+    return len(weights) == count and not (is_training and dropout > 0)
+
+
+def amended(function: Any, may_need_gradients: bool) -> Callable[..., Any] | None:
+    """What to call in place of one of PyTorch's recurrent ops. For gradients it is unrolled."""
     kind = getattr(function, "__name__", "")
-    if kind not in _KINDS or not isinstance(arguments[3], bool):  # the other overload is packed
+    if kind not in _KINDS or function is not getattr(torch._VF, kind):
         return None
-    x, state, *rest = arguments
-    if not isinstance(x.shape[int(rest[-1])], torch.SymInt):
-        return None
-    return tuple(torch.ops.pb.recurrent(kind, x, _listed(state), *rest))
+
+    def recur(x: Tensor, state: Any, weights: Any, *settings: Any) -> Any:
+        if _has_own_op(kind, x, state, weights, *settings) and not torch.is_autocast_enabled(
+            x.device.type
+        ):
+            has_sources = any(each.requires_grad for each in (x, *_listed(state), *weights))
+            if not (may_need_gradients and torch.is_grad_enabled() and has_sources):
+                return tuple(torch.ops.pb.recurrent(kind, x, _listed(state), weights, *settings))
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
+            return function(x, state, weights, *settings)
+
+    return recur

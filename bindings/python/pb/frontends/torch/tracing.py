@@ -1,22 +1,27 @@
-"""Tracing with torch.export, for pb.jit and pb.export."""
+"""Tracing with torch.export, for pb.export and for pb.jit with freeze=True."""
 
+import contextlib
 import logging
 import sys
 import traceback
 import warnings
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import torch
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.utils import _pytree
+from torch.fx.experimental import _config
 
-from ..._library import Error, unsupported
+from ..._library import unsupported
 from ..._reach import Reach
 from ...graph import Graph
 from ...value import Value
-from .. import Captured, FlatFunction, Frontend, NamedAxes, Trace, Translated, user_line
-from . import backend, recurrent, translation
+from .. import Captured, FlatFunction, NamedAxes, Translated, user_line
+from . import decompositions, recurrent, translation
+from .amendments import amended, copying_to, drop_offset_assertions
+from .guards import Guards
+from .state import State
+from .storage import order_of
 
 
 class _Observer(torch.overrides.TorchFunctionMode):
@@ -24,12 +29,15 @@ class _Observer(torch.overrides.TorchFunctionMode):
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         """torch.export keeps the lines only of methods that are named forward."""
+        kwargs = kwargs or {}
         if torch.compiler.is_dynamo_compiling():  # a branch or a loop's body, which has its lines
-            return function(*args, **(kwargs or {}))
+            return function(*args, **kwargs)
         frames = traceback.walk_stack(sys._getframe(1))
         line = user_line(reversed([(frame.f_code.co_filename, n) for frame, n in frames]))
         with torch.fx.traceback.annotate({"line": line}):
-            return recurrent.keeping_length(function, args) or function(*args, **(kwargs or {}))
+            replacement = amended(function, args[0] if args else None)
+            replacement = replacement or recurrent.amended(function, may_need_gradients=False)
+            return copying_to(kwargs.get("out"), replacement or function)(*args, **kwargs)
 
 
 class _Root(torch.nn.Module):
@@ -44,19 +52,23 @@ class _Root(torch.nn.Module):
             if isinstance(item, torch.nn.Module) and id(item) not in owned:
                 self.reached.append(item)
                 owned.update(map(id, item.modules()))
+        self.state = State(self, reach)
 
     def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
-        with _Observer():
+        with self.state.kept(), _Observer():
             return self.function(*inputs)
 
 
 def _stand_in(tensor: torch.Tensor, axes: NamedAxes) -> torch.Tensor:
-    """A tensor of its own, since equal inputs would be traced as one. A size of 0 or 1 would be
-    taken as fixed."""
-    if not axes:
-        return torch.empty_like(tensor.detach())
-    shape = [max(size, 2) if axis in axes else size for axis, size in enumerate(tensor.shape)]
-    return torch.empty(shape, dtype=tensor.dtype, device=tensor.device)
+    """A tensor of its own, since equal inputs would be traced as one. With a size of 0 or 1, the
+    trace would hold for no other."""
+    like = {"dtype": tensor.dtype, "device": tensor.device}
+    if axes:
+        sizes = enumerate(tensor.shape)
+        return torch.empty([max(size, 2) if axis in axes else size for axis, size in sizes], **like)
+    length = tensor.untyped_storage().nbytes() // tensor.element_size()
+    storage = torch.empty(length, **like)
+    return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()
 
 
 def _identity(tensor: torch.Tensor) -> Hashable:
@@ -67,25 +79,82 @@ def _is_made_inside(placeholder: torch.fx.Node) -> bool:
     return all(user.target == torch.ops.aten.lift_fresh_copy.default for user in placeholder.users)
 
 
-class TorchTrace(Trace):
+def _lifted(program: Any) -> list[tuple[Any, torch.fx.Node]]:
+    nodes = program.graph.find_nodes(op="placeholder")
+    pairs = zip(program.graph_signature.input_specs, nodes, strict=True)
+    lifted = [(spec, node) for spec, node in pairs if spec.kind != InputKind.USER_INPUT]
+    for spec, _ in lifted:
+        if spec.kind in (InputKind.TOKEN, InputKind.CUSTOM_OBJ):
+            raise unsupported("the function has side effects, or uses an object of TorchScript")
+    return lifted
+
+
+@contextlib.contextmanager
+def _exporting() -> Iterator[None]:
+    logging.getLogger("torch.export._trace").setLevel(logging.ERROR)
+    # By default, PyTorch assumes without a guard that a symbolic size is neither 0 nor 1.
+    every_guard = _config.patch(backed_size_oblivious=True)
+    with torch.fx.traceback.preserve_node_meta(), every_guard, warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        warnings.filterwarnings("ignore", "The tensor attributes? ")
+        yield
+
+
+def _remembers(function: FlatFunction, inputs: Sequence[Any], reach: Reach) -> bool:
+    """Whether a second call's results depend on the first one's inputs."""
+    count = len(inputs)
+
+    def twice(*tensors: Any) -> list[Any]:
+        function(*tensors[:count])
+        return function(*tensors[count:])
+
+    with _exporting():
+        both = tuple(_stand_in(x, {}) for x in [*inputs, *inputs])
+        graph = torch.export.export(_Root(twice, reach), both, strict=False).graph
+    needed = {graph.output_node()}
+    for node in reversed(graph.nodes):
+        needed.update(node.all_input_nodes if node in needed else ())
+    return not needed.isdisjoint(graph.find_nodes(op="placeholder")[-2 * count :][:count])
+
+
+class Exported:
+    """A function as torch.export has traced it, and as that is lowered to the table's ops."""
+
     def __init__(
         self, function: FlatFunction, inputs: Sequence[Any], axes: Sequence[NamedAxes], reach: Reach
     ) -> None:
-        self.axes, self.input_count = axes, len(inputs)
+        self.input_count = len(inputs)
         shapes = tuple(dict.fromkeys(named, torch.export.Dim.DYNAMIC) for named in axes)
-        logging.getLogger("torch.export._trace").setLevel(logging.ERROR)
-        with torch.fx.traceback.preserve_node_meta(), warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)
-            warnings.filterwarnings("ignore", "The tensor attributes? ")
-            self.exported = torch.export.export(
-                _Root(function, reach),
+        root = _Root(function, reach)
+        with _exporting():
+            self.traced = torch.export.export(
+                root,
                 tuple(map(_stand_in, inputs, axes)),
                 dynamic_shapes=(shapes,) if any(axes) else None,
                 strict=False,
             )
-            self.lowered = self.exported.run_decompositions(translation.export_decompositions())
+            self.lowered = self.traced.run_decompositions({**decompositions.table()})
+        drop_offset_assertions(self.lowered.graph_module)
         translation.check_supported(self.lowered.graph_module)
         self._find_state(reach)
+        self._refuse_lost_state(root.state.replaced)
+        has_variables = any(each.is_assigned for each in self.captured)
+        if root.state.has_stored and not has_variables and _remembers(function, inputs, reach):
+            raise unsupported("the function keeps a tensor for its next call; make that a buffer")
+        self.guards = Guards([node.meta["val"] for node in self.input_nodes], axes)
+
+    @property
+    def input_nodes(self) -> list[torch.fx.Node]:
+        nodes = self.traced.graph.find_nodes(op="placeholder")
+        return list(nodes[len(nodes) - self.input_count :])
+
+    def _refuse_lost_state(self, replaced: Collection[int]) -> None:
+        for each in self.captured:
+            if id(each.tensor) in replaced:
+                raise unsupported(
+                    f"the function reads '{each.name}' and puts another tensor in its place; "
+                    "change it in place, or register it as a buffer"
+                )
 
     def _find_state(self, reach: Reach) -> None:
         """Sorts what torch.export has lifted into literals and captured tensors."""
@@ -93,10 +162,11 @@ class TorchTrace(Trace):
         reached = [item for item in reach.objects.values() if isinstance(item, torch.Tensor)]
         originals = {_identity(x): x for x in reversed(reached) if x.layout == torch.strided}
         known = set(map(id, reached))
-        stored = {**self.exported.state_dict, **self.exported.constants}
+        stored = {**self.traced.state_dict, **self.traced.constants}
         assigned = {spec.target for spec in self.lowered.graph_signature.output_specs}
-        self.captured, self.fixed, self.numbers = [], {}, {}
-        for spec, node in self._lifted(self.exported):
+        self.captured: list[Captured] = []
+        self.fixed, self.numbers = {}, {}
+        for spec, node in _lifted(self.traced):
             tensor = stored[spec.target]
             if spec.target not in assigned and _is_made_inside(node):  # or is unused
                 self.fixed[spec.target] = tensor
@@ -109,91 +179,38 @@ class TorchTrace(Trace):
             if target not in self.numbers:
                 self.fixed.setdefault(target, tensor)
 
-    @staticmethod
-    def _lifted(program: Any) -> list[tuple[Any, torch.fx.Node]]:
-        nodes = program.graph.find_nodes(op="placeholder")
-        pairs = zip(program.graph_signature.input_specs, nodes, strict=True)
-        lifted = [(spec, node) for spec, node in pairs if spec.kind != InputKind.USER_INPUT]
-        for spec, _ in lifted:
-            if spec.kind in (InputKind.TOKEN, InputKind.CUSTOM_OBJ):
-                raise unsupported("the function has side effects, or uses an object of TorchScript")
-        return lifted
-
-    def _arguments(
+    def arguments(
         self, program: Any, tensors: Sequence[Any], literal: Callable[[Any], Any]
     ) -> list[Any]:
+        """Those of the traced or the lowered program, from the inputs and the captured tensors."""
         lifted = [
             tensors[self.numbers[spec.target]]
             if spec.target in self.numbers
             else literal(self.fixed[spec.target])
             if node.users
             else None
-            for spec, node in self._lifted(program)
+            for spec, node in _lifted(program)
         ]
         return [*lifted, *tensors[: self.input_count]]
 
+    def replay(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
+        """Runs the traced ops on the inputs and the captured tensors."""
+        arguments = self.arguments(self.traced, tensors, lambda tensor: tensor)
+        return list(torch.fx.Interpreter(self.traced.graph_module).run(*arguments))
+
     def translate(self, graph: Graph, tensors: Sequence[Value]) -> Translated:
+        """It leaves the guards unchecked."""
         module, signature = self.lowered.graph_module, self.lowered.graph_signature
-        arguments = self._arguments(self.lowered, tensors, graph.constant)
-        results = translation.translate(graph, module, arguments)
+        arguments = self.arguments(self.lowered, tensors, graph.constant)
+        symbols = self.guards.symbols(graph, tensors)
+        results = translation.translate(graph, module, arguments, symbols)
         numbers = self.numbers | {name: i for i, name in enumerate(signature.user_inputs)}
         nodes = module.graph.output_node().args[0]
         translated = Translated([], [])
         for spec, node, value in zip(signature.output_specs, nodes, results, strict=True):
             if spec.kind == OutputKind.USER_OUTPUT:
                 translated.outputs.append(value)
-                translated.orders.append(translation.order_of(node.meta.get("val")))
+                translated.orders.append(order_of(node.meta.get("val")))
             else:
                 translated.assignments[numbers[spec.target]] = value
         return translated
-
-    def check_range(self, name: str, minimum: int, maximum: int) -> None:
-        nodes = self.exported.graph.find_nodes(op="placeholder")[-self.input_count :]
-        for node, axes in zip(nodes, self.axes, strict=True):
-            for size in (node.meta["val"].shape[axis] for axis in axes if axes[axis] == name):
-                limits = self.exported.range_constraints.get(size.node.expr)
-                if limits and (limits.lower > max(minimum, 2) or limits.upper < maximum):
-                    raise Error(
-                        f"the function's trace holds only for '{name}' from {limits.lower} to "
-                        f"{limits.upper}, not from {minimum} to {maximum}"
-                    )
-
-    def with_gradient(self, options: Mapping[str, Any]) -> Callable[..., Sequence[Any]]:
-        def function(*tensors: torch.Tensor) -> Sequence[torch.Tensor]:
-            arguments = self._arguments(self.exported, tensors, lambda tensor: tensor)
-            return torch.fx.Interpreter(self.exported.graph_module).run(*arguments)
-
-        return backend.differentiable(function, options)
-
-
-class TorchFrontend(Frontend):
-    tensor_classes = (torch.Tensor,)
-
-    def flatten(self, tree: Any) -> tuple[list[Any], Hashable]:
-        return _pytree.tree_flatten(tree)
-
-    def unflatten(self, structure: Any, leaves: Sequence[Any]) -> Any:
-        return _pytree.tree_unflatten(leaves, structure)
-
-    def adopt(self, array: Any) -> Any:
-        return torch.tensor(array.copy())
-
-    def trace(
-        self, function: FlatFunction, inputs: Sequence[Any], axes: Sequence[NamedAxes], reach: Reach
-    ) -> Trace:
-        return TorchTrace(function, inputs, axes, reach)
-
-    def mode(self) -> Hashable:
-        if not torch._C._is_any_autocast_enabled():
-            return torch.is_grad_enabled()
-        casts = (
-            (torch.is_autocast_enabled(k), torch.get_autocast_dtype(k)) for k in ("cpu", "cuda")
-        )
-        return torch.is_grad_enabled(), *casts
-
-    def needs_gradient(self, tensors: Sequence[Any]) -> bool:
-        return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
-
-    def assign(self, tensor: Any, contents: Any) -> None:
-        with torch.no_grad():
-            tensor.copy_(contents)

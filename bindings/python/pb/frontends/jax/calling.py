@@ -1,0 +1,152 @@
+"""What pb.jit does around a JAX function: for Flax's modules, and for numbers that change."""
+
+import dataclasses
+import functools
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+from jax._src.array import ArrayImpl
+
+from ..._library import unsupported
+from ...program import Program
+from .. import Compiled, Compiler
+
+_CONCRETE = frozenset([ArrayImpl])  # isinstance(x, jax.Array) is slow
+
+
+class ChangingNumbers:
+    """A Python number is a constant until it is seen to change, and then an input, as in jax.jit.
+
+    It stays a constant if the function needs its value, as for a size or a branch.
+    """
+
+    def __init__(self, compiled: Compiled) -> None:
+        self._compiled = compiled
+        # All of these are by a number's place among the leaves of the arguments.
+        self._first: dict[int, float] = {}
+        self._changing: set[int] = set()
+        self._constant: set[int] = set()
+
+    @property
+    def programs(self) -> list[Program]:
+        return self._compiled.programs
+
+    def call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        leaves, structure = jax.tree_util.tree_flatten((positional, named))
+        if {int, float}.isdisjoint(map(type, leaves)):
+            return self._compiled.call(positional, named)
+        numbers = {i: x for i, x in enumerate(leaves) if type(x) in (int, float)}
+        self._changing |= {i for i, x in numbers.items() if self._first.setdefault(i, x) != x}
+        wanted = inputs = (numbers.keys() & self._changing) - self._constant
+        while True:
+            try:
+                given = [jax.numpy.asarray(x) if i in inputs else x for i, x in enumerate(leaves)]
+                result = self._compiled.call(*structure.unflatten(given))
+            except Exception:  # a tracer in a number's place may cause any kind
+                if not inputs:
+                    raise
+                floats = {i for i in inputs if type(numbers[i]) is float}
+                inputs = floats if floats != inputs else set()
+            else:
+                self._constant |= wanted - inputs
+                return result
+
+
+# ---- Flax NNX ----
+
+
+@functools.cache
+def _stateful_classes(nnx: Any) -> tuple[type, ...]:
+    """The base of modules, optimisers and metrics was called Object before Flax 0.11."""
+    return nnx.Variable, nnx.Pytree if hasattr(nnx, "Pytree") else nnx.Object
+
+
+def _is_stateful(item: Any) -> bool:
+    nnx = sys.modules.get("flax.nnx")
+    return nnx is not None and isinstance(item, _stateful_classes(nnx))
+
+
+def _is_key(item: Any) -> bool:
+    return isinstance(item, jax.Array) and jax.dtypes.issubdtype(item.dtype, jax.dtypes.prng_key)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Outline:
+    """All of a call with modules that is no array."""
+
+    structure: Any  # of the function's owner and its arguments, with each module as a leaf
+    places: tuple[int, ...]  # of the modules among those leaves
+    definition: Any  # Flax's, of the modules
+    state_structure: Any
+    generators: tuple[Any, ...]  # for each array of the state, its generator if it is a random key
+
+
+class FlaxModules:
+    """Modules among the arguments, and one that is the function, are read anew in each call, and
+    keep what it does to their state, as with nnx.jit."""
+
+    def __init__(self, function: Callable[..., Any], compiler: Compiler, freeze: bool) -> None:
+        owner = getattr(function, "__self__", function)
+        self._function = function
+        self._owner = owner if _is_stateful(owner) and not freeze else None
+        self._on_arrays = compiler(function)
+        self._plain = ChangingNumbers(self._on_arrays)
+        # As a closure, so that what the function captures can be reached from it.
+        self._pure = ChangingNumbers(compiler(lambda *given: self._on_state(function, *given)))
+
+    @property
+    def programs(self) -> list[Program]:
+        return self._plain.programs + self._pure.programs
+
+    def _on_state(
+        self, function: Any, outline: _Outline, state: Sequence[Any], leaves: list[Any]
+    ) -> tuple[Any, dict[int, Any]]:
+        """The result, and those arrays of the state that have changed."""
+        nnx = sys.modules["flax.nnx"]
+        before = [
+            jax.random.wrap_key_data(x, impl=generator) if generator else x
+            for x, generator in zip(state, outline.generators, strict=True)
+        ]
+        modules = nnx.merge(outline.definition, outline.state_structure.unflatten(before))
+        placed = dict(zip(outline.places, modules, strict=True))
+        merged = [placed.get(i, leaf) for i, leaf in enumerate(leaves)]
+        owner, positional, named = outline.structure.unflatten(merged)
+        if owner is not None:
+            function = owner if function is self._owner else function.__func__.__get__(owner)
+        result = function(*positional, **named)
+
+        definition, new_state = nnx.split(modules)
+        after, state_structure = jax.tree_util.tree_flatten(new_state)
+        if (definition, state_structure) != (outline.definition, outline.state_structure):
+            raise unsupported("the function adds, removes or sets an attribute of a Flax module")
+        changed = {i: new for i, new in enumerate(after) if new is not before[i]}
+        if any(map(_is_key, changed.values())):
+            raise unsupported("the function replaces a random key of a Flax module")
+        return result, changed
+
+    def call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        if self._owner is None and not named and _CONCRETE.issuperset(map(type, positional)):
+            return self._on_arrays.call(positional, named)
+        nnx = sys.modules.get("flax.nnx")
+        if nnx is None:
+            return self._plain.call(positional, named)
+        tree = self._owner, positional, named
+        leaves, structure = jax.tree_util.tree_flatten(tree, is_leaf=_is_stateful)
+        modules = {i: leaf for i, leaf in enumerate(leaves) if _is_stateful(leaf)}
+        if not modules:
+            return self._plain.call(positional, named)
+
+        listed = list(modules.values())
+        definition, state = nnx.split(listed)
+        arrays, state_structure = jax.tree_util.tree_flatten(state)
+        generators = tuple(jax.random.key_impl(x) if _is_key(x) else None for x in arrays)
+        outline = _Outline(structure, tuple(modules), definition, state_structure, generators)
+        data = [jax.random.key_data(x) if _is_key(x) else x for x in arrays]
+        others = [None if i in modules else leaf for i, leaf in enumerate(leaves)]
+        result, changed = self._pure.call((outline, data, others), {})
+        if changed:
+            arrays = [changed.get(i, array) for i, array in enumerate(arrays)]
+            nnx.update(listed, state_structure.unflatten(arrays))
+        return result

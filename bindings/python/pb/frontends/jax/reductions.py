@@ -1,0 +1,108 @@
+"""JAX's reductions, scans, sorts and products."""
+
+import string
+from collections.abc import Callable
+from typing import Any
+
+import jax
+
+from ... import ops
+from ..._library import unsupported
+from ..._types import bit_count, is_float
+from ...value import Size, Value
+from .arithmetic import as_number, in_total_order
+from .call import PRIMITIVES, Call
+
+
+def _reducing(reduce: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda call, x, axes: reduce(x, axes)
+
+
+def _reducing_bools(reduce: Callable[..., Value]) -> Callable[..., Value]:
+    def translate(call: Call, x: Value, axes: list[int]) -> Value:
+        if x.type != "bool":
+            raise unsupported("a bitwise reduction of integers is not supported")
+        return reduce(x, axes)
+
+    return translate
+
+
+def _position_of(find: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda call, x, axes: find(as_number(x), axis=axes[0], keepdims=0)
+
+
+def _running(scan: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda call, x, axis, reverse: scan(as_number(x), axis, reverse=reverse)
+
+
+PRIMITIVES.update(
+    {
+        "reduce_sum": _reducing(Value.sum),
+        "reduce_prod": _reducing(Value.prod),
+        "reduce_max": _reducing(Value.max),
+        "reduce_min": _reducing(Value.min),
+        "reduce_or": _reducing_bools(Value.max),
+        "reduce_and": _reducing_bools(Value.min),
+        "argmax": _position_of(ops.arg_max),
+        "argmin": _position_of(ops.arg_min),
+        "cumsum": _running(ops.cum_sum),
+        "cumprod": _running(ops.cum_prod),
+        "cummax": _running(ops.cum_max),
+        "cummin": _running(ops.cum_min),
+    }
+)
+
+
+@PRIMITIVES("cumlogsumexp")
+def _running_log_sum_exp(call: Call, x: Value, axis: int, reverse: bool) -> Value:
+    step = -1 if reverse else 1
+    return ops.log_cum_sum_exp(x.slice(axis, None, None, step), axis=axis).slice(
+        axis, None, None, step
+    )
+
+
+@PRIMITIVES("top_k")
+def _top_k(call: Call, x: Value, k: Size, axis: int = -1) -> list[Value]:
+    """Unlike a sort, it tells the signs of zeros and of NaNs apart."""
+    indices = ops.top_k(in_total_order(x), [k], axis=axis)[1]
+    return [ops.gather_elements(x, indices, axis=axis), indices]
+
+
+@PRIMITIVES("sort")
+def _sort(call: Call, *operands: Value, dimension: int, num_keys: int) -> list[Value]:
+    """Stable sorts, from the least significant key to the most."""
+    moved = list(operands)
+    for number in reversed(range(num_keys)):
+        key = as_number(moved[number])
+        order = ops.top_k(key, [key.shape[dimension]], axis=dimension, largest=0)[1]
+        moved = [ops.gather_elements(x, order, axis=dimension) for x in moved]
+    return moved
+
+
+def as_factors(call: Call, a: Value, b: Value, precision: Any) -> tuple[Value, Value]:
+    """The operands of a product, in one type that loses nothing of either, or of the result.
+
+    A Precision is only a lower bound, which pb's products meet. An algorithm prescribes roundings.
+    """
+    for each in precision if isinstance(precision, list) else [precision]:
+        is_plain = getattr(each, "name", None) in ("DEFAULT", "F32_F32_F32") and a.type != "f64"
+        if not (each is None or isinstance(each, jax.lax.Precision) or is_plain):
+            raise unsupported(f"a product with precision={each} is not supported")
+    floats = {type for type in (a.type, b.type, call.type) if is_float(type)}
+    if len(floats) > 1:
+        type = max(*floats, "f32", key=bit_count)
+    else:
+        type = floats.pop() if floats else "i32" if call.type == "bool" else call.type
+    return a.astype(type), b.astype(type)
+
+
+@PRIMITIVES("dot_general")
+def _dot(call: Call, a: Value, b: Value, dimension_numbers: Any, precision: Any) -> Value:
+    (a_summed, b_summed), (a_batch, b_batch) = dimension_numbers
+    left = string.ascii_lowercase[: a.rank]
+    shared = dict(zip(b_summed + b_batch, a_summed + a_batch, strict=True))
+    right = [left[shared[i]] if i in shared else string.ascii_uppercase[i] for i in range(b.rank)]
+    result = [left[axis] for axis in a_batch] + [letter for letter in left if letter not in right]
+    result += [letter for letter in right if letter.isupper()]
+    equation = f"{left},{''.join(right)}->{''.join(result)}"
+    return ops.einsum(as_factors(call, a, b, precision), equation=equation)

@@ -1,0 +1,53 @@
+"""What pb.jit and pb.export ask of PyTorch."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+from torch.utils import _pytree
+
+from ..._arrays import LIBRARIES
+from ..._library import unsupported
+from ..._reach import Reach
+from .. import Compiled, FlatFunction, Frontend, NamedAxes, Trace
+from .jit import DynamoFunction, tensor_of
+from .snapshot import Snapshot
+
+_LIBRARY = LIBRARIES[torch.Tensor]
+
+
+class TorchFrontend(Frontend):
+    tensor_classes = (torch.Tensor,)
+
+    def flatten(self, tree: Any) -> tuple[list[Any], Hashable]:
+        return _pytree.tree_flatten(tree)
+
+    def unflatten(self, structure: Any, leaves: Sequence[Any]) -> Any:
+        return _pytree.tree_unflatten(leaves, structure)
+
+    def adopt(self, array: Any) -> Any:
+        return tensor_of(array.copy())
+
+    def compile(self, function: Callable[..., Any], options: Mapping[str, Any]) -> Compiled:
+        return DynamoFunction(function, options)
+
+    def trace(
+        self, function: FlatFunction, inputs: Sequence[Any], axes: Sequence[NamedAxes], reach: Reach
+    ) -> Trace:
+        return Snapshot(function, inputs, axes, reach)
+
+    def mode(self, inputs: Sequence[Any]) -> Hashable:
+        _LIBRARY.refuse_tracing()
+        if forward_ad._current_level >= 0:
+            raise unsupported("a frozen function has no derivatives: call it outside dual_level")
+        if not torch._C._is_any_autocast_enabled():
+            return torch.is_grad_enabled(), torch.get_default_dtype()
+        casts = (
+            (torch.is_autocast_enabled(k), torch.get_autocast_dtype(k)) for k in ("cpu", "cuda")
+        )
+        return torch.is_grad_enabled(), torch.get_default_dtype(), *casts
+
+    def assign(self, tensor: Any, contents: Any) -> None:
+        with torch.no_grad():
+            tensor.copy_(contents)

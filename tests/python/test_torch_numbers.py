@@ -1,0 +1,78 @@
+"""Results that a careless translation would round, or spread, otherwise than PyTorch."""
+
+import functools
+
+import pytest
+import torch
+from torch import nn
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+import pb
+
+EVERY_WAY = pytest.mark.parametrize("freeze", [False, True])
+
+
+def test_a_long_running_sum():
+    x = torch.full((1_000_000,), 0.1)
+    assert_close(pb.jit(torch.cumsum)(x, 0).double(), x.double().cumsum(0), rtol=1e-5, atol=1e-5)
+
+
+def test_logarithms_of_exact_powers():
+    powers = torch.arange(10.0)
+    for base, logarithm in (2, torch.log2), (10, torch.log10):
+        assert pb.jit(logarithm)(base**powers).equal(powers)
+
+
+def test_a_nan_stays_in_its_windows():
+    layer, x = nn.Conv2d(64, 64, 3, padding=1), torch.randn(1, 64, 56, 56)
+    x[0, 0, 19, 19] = torch.nan
+    assert pb.export(layer, x)(x).isnan().equal(layer(x).isnan())
+
+
+def test_a_nan_stays_in_its_bins():
+    def through(pool):
+        x = torch.randn(1, 7, 5, generator=torch.Generator().manual_seed(0))
+        x[0, 2, 3] = torch.nan
+        y = pool(x.requires_grad_(), (3, 7))
+        return y, torch.autograd.grad(y, x, y)
+
+    assert_close(
+        *map(through, (pb.jit(F.adaptive_avg_pool2d), F.adaptive_avg_pool2d)), equal_nan=True
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*is deprecated")
+def test_the_older_names_resize_alike():
+    def function(x):
+        return F.upsample_bilinear(x, (3, 3)), F.upsample(x, (5, 3), mode="bilinear")
+
+    x = (torch.arange(96) * 37 % 251).byte().view(2, 3, 4, 4)
+    assert_close(pb.jit(function)(x), function(x))
+
+
+@EVERY_WAY
+@pytest.mark.parametrize("type", [torch.float32, torch.uint8])
+def test_resizing(type, freeze):
+    resizers = [
+        functools.partial(F.interpolate, **settings)
+        for settings in [
+            {"mode": "nearest", "size": (3, 26)},
+            {"mode": "nearest-exact", "scale_factor": (0.7, 1 / 3)},
+            {"mode": "bilinear", "scale_factor": (0.7, 1.03)},
+            {"mode": "bilinear", "size": (3, 7), "antialias": True, "align_corners": True},
+            {"mode": "bicubic", "scale_factor": (2, 0.3), "antialias": True},
+        ]
+    ]
+
+    def function(x):
+        return [resize(x) for resize in resizers]
+
+    x = (torch.rand(1, 2, 10, 21, generator=torch.Generator().manual_seed(0)) * 255).to(type)
+    assert_close(pb.jit(function, freeze=freeze)(x), function(x), atol=1e-3, rtol=0)
+
+
+@EVERY_WAY
+def test_a_float_wraps_into_a_narrow_integer(freeze):
+    x = torch.tensor([-1.5, 255.9, 300.0])
+    assert pb.jit(torch.Tensor.byte, freeze=freeze)(x).equal(x.byte())
