@@ -52,11 +52,11 @@ target_compile_definitions(pb_internal INTERFACE _GNU_SOURCE PB_NO_OP_HELPERS)
 target_link_libraries(pb_internal INTERFACE ${system_libraries})
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS
-     src/base/*.c src/index/formula.c src/runtime/*.c serialize/*.c backends/*/run/*.c)
-file(GLOB compiler_sources CONFIGURE_DEPENDS
-     src/index/*.c src/graph/*.c src/ops/*.c src/import/*.c src/passes/*.c src/schedule/*.c
-     src/gradient/*.c src/custom/*.c src/quantize/*.c src/codegen/*.c src/compile/*.c backends/*/compile/*.c)
-list(REMOVE_ITEM compiler_sources ${runtime_sources})
+     src/base/*.c src/platform/*.c src/index/formula.c src/runtime/*.c serialize/*.c
+     backends/*/run/*.c)
+file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/*.c backends/*/compile/*.c)
+list(REMOVE_ITEM compiler_sources ${runtime_sources} ${command_sources})
 
 file(GLOB kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      src/codegen/kernels/* backends/*/kernels/*)
@@ -89,7 +89,6 @@ add_library(pb::pb ALIAS pb)
 add_library(pb::runtime ALIAS pb_runtime)
 add_library(pb::shared ALIAS pb_shared)
 
-file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(pb_command ${command_sources})
 set_target_properties(pb_command PROPERTIES OUTPUT_NAME pb)
 target_compile_definitions(pb_command PRIVATE _GNU_SOURCE)

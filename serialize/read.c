@@ -5,10 +5,10 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "base/file.h"
 #include "base/file_kind.h"
 #include "base/options.h"
-#include "base/threads.h"
+#include "platform/file.h"
+#include "platform/threads.h"
 #include "runtime/weights.h"
 #include "serialize/manifest.h"
 #include "serialize/sections.h"

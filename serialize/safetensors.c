@@ -6,9 +6,9 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "base/file.h"
 #include "base/file_kind.h"
 #include "base/map.h"
+#include "platform/file.h"
 #include "serialize/codec.h"
 
 #define METADATA_KEY "__metadata__"

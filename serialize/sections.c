@@ -7,7 +7,7 @@
 #include <zlib.h>
 
 #include "base/integer.h"
-#include "base/threads.h"
+#include "platform/threads.h"
 
 enum {
     PIECE_SIZE = 4 << 20,  /* milliseconds of work, and more than a huge page, which faults whole */

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "platform/file.h"
 
 static void close_source(void *source) {
     close(((pb_source *)source)->descriptor);

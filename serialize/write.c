@@ -4,10 +4,10 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "base/file.h"
 #include "base/integer.h"
 #include "base/map.h"
-#include "base/threads.h"
+#include "platform/file.h"
+#include "platform/threads.h"
 #include "serialize/manifest.h"
 
 enum {

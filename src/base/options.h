@@ -2,9 +2,9 @@
 #ifndef PB_BASE_OPTIONS_H
 #define PB_BASE_OPTIONS_H
 
-#include "base/threads.h"
 #include "base/type.h"
 #include "base/vector.h"
+#include "platform/threads.h"
 
 typedef struct pb_option {
     const char *key;

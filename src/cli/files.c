@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/file_set.h"
-#include "base/process.h"
+#include "platform/file.h"
+#include "platform/process.h"
 #include "serialize/safetensors.h"
 
 static mode_t mode_of(const char *path) {

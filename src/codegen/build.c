@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/threads.h"
 #include "codegen/cache.h"
 #include "codegen/custom.h"
+#include "platform/threads.h"
 
 /* Listing a large cache takes as long as compiling a kernel, so about one new entry in this many
  * sets off a trim. Keys are random enough to choose which. */

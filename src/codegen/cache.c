@@ -17,9 +17,9 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "base/file.h"
 #include "base/integer.h"
 #include "base/text.h"
+#include "platform/file.h"
 
 #define ENTRY_SUFFIX ".kernel"
 

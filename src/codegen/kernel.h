@@ -18,7 +18,7 @@
 #ifndef PB_CODEGEN_KERNEL_H
 #define PB_CODEGEN_KERNEL_H
 
-#include "schedule/schedule.h"
+#include "plan/schedule.h"
 
 /* How one language spells hooks. Its prelude includes "codegen/kernels/scalar.h", which says what
  * else the prelude must define. */

@@ -4,7 +4,7 @@
 
 #include "codegen/backend.h"
 #include "codegen/launch.h"
-#include "schedule/memory.h"
+#include "memory/workspace.h"
 
 /* A constant that kernels read, until the prepare entry point has computed it. */
 typedef struct pb_pending_constant {

@@ -5,9 +5,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/integer.h"
-#include "graph/text_form.h"
+#include "graph/text/text_form.h"
+#include "platform/file.h"
 
 static void make_folder(pb_compilation *compilation, const char *folder) {
     const unsigned as_the_umask_allows = 0777;

@@ -5,8 +5,8 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/file.h"
-#include "base/process.h"
+#include "platform/file.h"
+#include "platform/process.h"
 
 /* NAME, from a path that must end in libNAME.a. */
 static const char *library_name(pb_arena *arena, const char *path) {

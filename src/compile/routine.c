@@ -3,8 +3,8 @@
 #include "compile/compilation.h"
 
 #include "compile/tuning.h"
-#include "schedule/memory.h"
-#include "schedule/work.h"
+#include "memory/workspace.h"
+#include "plan/work.h"
 
 /* A step that still names storages: a launch, or another action. */
 typedef struct draft {

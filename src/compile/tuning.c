@@ -12,9 +12,9 @@
 #include <string.h>
 
 #include "base/integer.h"
-#include "base/threads.h"
 #include "codegen/cache.h"
 #include "passes/rewrite.h"
+#include "platform/threads.h"
 #include "runtime/context.h"
 
 enum {

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "graph/syntax.h"
+#include "graph/text/syntax.h"
 #include "ops/call.h"
 
 static const char *next_line(const char *text) {

@@ -2,7 +2,7 @@
 #ifndef PB_CUSTOM_EXPRESSIONS_H
 #define PB_CUSTOM_EXPRESSIONS_H
 
-#include "graph/syntax.h"
+#include "graph/text/syntax.h"
 #include "ops/ops.h"
 
 #define PB_LEADING_AXES "..." /* the name of the one axis that they are flattened to */

@@ -4,7 +4,7 @@
 #define PB_GRAPH_CUSTOM_H
 
 #include "graph/graph.h"
-#include "graph/syntax.h"
+#include "graph/text/syntax.h"
 
 typedef struct pb_custom_result {
     pb_type type;

@@ -2,9 +2,9 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/file.h"
-#include "graph/text_form.h"
-#include "import/onnx_import.h"
+#include "graph/text/text_form.h"
+#include "import/onnx/import.h"
+#include "platform/file.h"
 
 typedef struct request {
     pb_graph *graph;

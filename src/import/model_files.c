@@ -11,9 +11,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/file_kind.h"
 #include "base/text.h"
+#include "platform/file.h"
 
 void pb_refuse_stand_in(pb_arena *arena, pb_bytes contents) {
     if (contents.size == 0) {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "graph/syntax.h"
+#include "graph/text/syntax.h"
 
 enum {
     MOST_NAMES_LISTED = 12 /* beyond that, a list buries the message */

@@ -4,7 +4,7 @@
 #define PB_IMPORT_SETTINGS_H
 
 #include "base/options.h"
-#include "import/onnx_model.h"
+#include "import/onnx/proto/model.h"
 #include "index/index.h"
 
 typedef struct pb_setting {

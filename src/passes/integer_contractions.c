@@ -3,8 +3,8 @@
  * A contraction of two quantised operands is one of integers, with the scales applied to its
  * result. Every such contraction gets one form. The weights, or else the right operand, are plain
  * i8, and their zero point corrects the result. The other operand is an i16 with its zero point
- * taken off, so that padding is still zero; schedule/formats.c narrows it where the target can use
- * that. */
+ * taken off, so that padding is still zero; layout/operand_formats.c narrows it where the target
+ * can use that. */
 #include "passes/passes.h"
 #include "passes/quantized.h"
 #include "passes/rewrite.h"

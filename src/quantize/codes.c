@@ -3,7 +3,7 @@
 
 #include <math.h>
 
-#include "ops/nibbles.h"
+#include "ops/math/nibbles.h"
 #include "ops/tensor.h"
 #include "passes/quantized.h"
 

@@ -7,7 +7,7 @@
 #ifndef PB_RUNTIME_DEVICE_H
 #define PB_RUNTIME_DEVICE_H
 
-#include "base/threads.h"
+#include "platform/threads.h"
 #include "runtime/program.h"
 
 /* Each driver casts these to its own structs. */

@@ -7,7 +7,7 @@
 
 #include "base/json.h"
 #include "base/options.h"
-#include "base/threads.h"
+#include "platform/threads.h"
 #include "runtime/context.h"
 
 static const pb_driver *const built_in[] = {&pb_cuda_driver, &pb_hip_driver, &pb_cpu_driver};

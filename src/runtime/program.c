@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/integer.h"
-#include "base/pages.h"
+#include "platform/pages.h"
 #include "runtime/images.h"
 #include "runtime/weights.h"
 

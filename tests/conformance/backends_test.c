@@ -7,7 +7,7 @@
 
 #include "conformance/cases.h"
 #include "conformance/coverage.h"
-#include "graph/text_form.h"
+#include "graph/text/text_form.h"
 #include "support/emulator.h"
 #include "support/random.h"
 #include "support/random_graph.h"

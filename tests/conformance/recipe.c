@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "conformance/cases.h"
-#include "graph/syntax.h"
+#include "graph/text/syntax.h"
 #include "support/random.h"
 
 enum {

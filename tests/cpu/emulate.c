@@ -5,11 +5,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/integer.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "cpu/variants.h"
+#include "platform/file.h"
+#include "platform/process.h"
 
 typedef struct image {
     pb_arena *arena;

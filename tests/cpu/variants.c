@@ -4,10 +4,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/file.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "cpu/run/host.h"
+#include "platform/file.h"
+#include "platform/process.h"
 
 const variant variants[VARIANT_COUNT] = {
     {"this machine"},

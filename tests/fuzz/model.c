@@ -1,6 +1,6 @@
 /* ONNX models and the text form, which pb_import tells apart. */
 #include "fuzzing.h"
-#include "graph/text_form.h"
+#include "graph/text/text_form.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     pb_graph *graph = pb_graph_create();

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "cuda/compile/nvrtc.h"
 #include "gpu/cases.h"
+#include "platform/file.h"
 #include "support/postfix.h"
 #include "support/test.h"
 

@@ -1,5 +1,5 @@
 /* The rules that no op's case reaches, against finite differences. tests/ops has each op's own. */
-#include "graph/text_form.h"
+#include "graph/text/text_form.h"
 #include "ops/slopes.h"
 #include "ops/tensor.h"
 #include "support/random.h"

@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
+#include "platform/file.h"
 #include "support/interpreted.h"
 
 enum {

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "layout/analysis.h"
 #include "ops/ops.h"
 #include "ops/signature.h"
 #include "ops/slopes.h"
-#include "schedule/analysis.h"
 #include "support/random.h"
 
 enum {

@@ -2,9 +2,9 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "ops/cases.h"
 #include "ops/signature.h"
+#include "platform/file.h"
 #include "support/random.h"
 
 TEST(a_name_is_its_onnx_name_in_snake_case) {

@@ -1,8 +1,8 @@
 add_library(op_cases STATIC ops/cases.c ops/slopes.c)
 target_link_libraries(op_cases PUBLIC test_support)
 
-file(GLOB op_tests CONFIGURE_DEPENDS ops/*_test.c)
-foreach(source IN LISTS op_tests)
-  get_filename_component(name ${source} NAME_WE)
-  target_link_libraries(ops_${name} PRIVATE op_cases)
+get_directory_property(op_tests TESTS)
+list(FILTER op_tests INCLUDE REGEX "^ops_")
+foreach(name IN LISTS op_tests)
+  target_link_libraries(${name} PRIVATE op_cases)
 endforeach()

@@ -5,9 +5,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/process.h"
-#include "base/threads.h"
 #include "cpu/run/loader.h"
+#include "platform/process.h"
+#include "platform/threads.h"
 #include "runtime/process_state.h"
 #include "runtime/sample.h"
 

@@ -7,8 +7,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "base/process.h"
+#include "platform/file.h"
+#include "platform/process.h"
 
 int32_t count_files(const char *folder) {
     DIR *listing = opendir(folder);

@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/text.h"
 #include "cpu/run/host.h"
+#include "platform/file.h"
 
 enum {
     SYMBOL_N,

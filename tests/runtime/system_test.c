@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/options.h"
-#include "base/process.h"
 #include "base/text.h"
+#include "platform/file.h"
+#include "platform/process.h"
 #include "runtime/process_state.h"
 #include "runtime/sample.h"
 

@@ -9,9 +9,9 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/threads.h"
 #include "cpu/run/float_mode.h"
 #include "cpu/run/pool.h"
+#include "platform/threads.h"
 #include "runtime/process_state.h"
 #include "runtime/sample.h"
 

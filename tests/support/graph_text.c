@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "graph/primitives.h"
-#include "graph/text_form.h"
+#include "graph/text/text_form.h"
 #include "support/random_graph.h"
 #include "support/test.h"
 

@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/file.h"
+#include "platform/file.h"
 
 static pb_arena *test_arena;
 

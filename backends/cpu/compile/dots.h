@@ -2,7 +2,7 @@
 #ifndef PB_CPU_COMPILE_DOTS_H
 #define PB_CPU_COMPILE_DOTS_H
 
-#include "schedule/words.h"
+#include "select/packed_dot.h"
 
 /* The contraction in words of the accumulator's type, or no plan if no instruction suits it. It may
  * change which operand must be the skeleton's right one. */

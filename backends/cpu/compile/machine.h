@@ -2,7 +2,7 @@
 #ifndef PB_CPU_COMPILE_MACHINE_H
 #define PB_CPU_COMPILE_MACHINE_H
 
-#include "schedule/target.h"
+#include "plan/target.h"
 
 typedef struct pb_cpu_machine {
     const char *architecture;

@@ -2,7 +2,7 @@
 #ifndef PB_CPU_COMPILE_PLANS_H
 #define PB_CPU_COMPILE_PLANS_H
 
-#include "schedule/schedule.h"
+#include "plan/schedule.h"
 
 /* The number of points, with symbols at their typical sizes. */
 double pb_cpu_points(pb_schedule *schedule, const pb_axes *axes);

@@ -9,10 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
-#include "base/process.h"
 #include "base/text.h"
 #include "cpu/run/host.h"
+#include "platform/file.h"
+#include "platform/process.h"
 
 typedef PB_VECTOR(const char *) word_vector;
 

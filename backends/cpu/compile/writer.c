@@ -2,7 +2,7 @@
  * tensor, it gives the same bits as a whole chunk would, and it pays for its arithmetic once. */
 #include "cpu/compile/writer.h"
 
-#include "schedule/words.h"
+#include "select/packed_dot.h"
 
 #include "cpu/compile/dialect.h"
 

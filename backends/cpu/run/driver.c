@@ -7,12 +7,12 @@
 #include <unistd.h>
 
 #include "base/integer.h"
-#include "base/pages.h"
-#include "base/threads.h"
 #include "cpu/run/float_mode.h"
 #include "cpu/run/host.h"
 #include "cpu/run/loader.h"
 #include "cpu/run/pool.h"
+#include "platform/pages.h"
+#include "platform/threads.h"
 #include "runtime/device.h"
 
 typedef struct cpu_image {

@@ -19,8 +19,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/text.h"
+#include "platform/file.h"
 
 static void close_descriptor(void *descriptor) {
     close(*(int *)descriptor);

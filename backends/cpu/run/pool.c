@@ -18,9 +18,9 @@
 #include <unistd.h>
 
 #include "base/integer.h"
-#include "base/pages.h"
-#include "base/threads.h"
 #include "cpu/run/float_mode.h"
+#include "platform/pages.h"
+#include "platform/threads.h"
 
 enum {
     /* What different cores write is kept this far apart: they fetch cache lines in pairs. */

@@ -4,7 +4,7 @@
 #define PB_CPU_RUN_POOL_H
 
 #include "base/error.h"
-#include "base/threads.h"
+#include "platform/threads.h"
 
 typedef void (*pb_cpu_kernel)(const void *arguments, int64_t first_task, int64_t end_task,
                               void *scratch);

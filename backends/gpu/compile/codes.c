@@ -2,7 +2,7 @@
  * every tiling, so all kernels that use a matrix share one copy. */
 #include "gpu/compile/product.h"
 
-#include "schedule/schedule.h"
+#include "plan/schedule.h"
 
 enum {
     UNIT_BITS = 16,

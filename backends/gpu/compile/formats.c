@@ -2,7 +2,7 @@
  * tiles and fragments are the same for all, and only the instruction differs. */
 #include "gpu/compile/product.h"
 
-#include "schedule/words.h"
+#include "select/packed_dot.h"
 
 enum {
     THIN_RESULTS = 32, /* an eighth of a fragment */

@@ -1,0 +1,194 @@
+/* pb_graph_describe: the text form, a JSON summary, or a drawing for Graphviz. It works on a copy
+ * of the graph's header with an arena and a pool of its own, so the graph is only read. */
+#include <string.h>
+
+#include "base/json.h"
+#include "graph/text/text_form.h"
+
+static bool *live_in_any_entry(const pb_graph *graph) {
+    bool *any = PB_NEW(graph->arena, bool, graph->nodes.count);
+    PB_EACH (entry, graph->entries) {
+        const bool *live = pb_graph_live(graph, entry);
+        for (pb_value value = 1; value < graph->nodes.count; value++) {
+            any[value] |= live[value];
+        }
+    }
+    return any;
+}
+
+/* ---- JSON ---- */
+
+static void write_port(pb_json *json, const pb_graph *graph, const char *name, pb_value value) {
+    const pb_node *node = pb_node_at(graph, value);
+    pb_json_open(json, NULL, '{');
+    pb_json_string(json, "name", name ? name : node->name);
+    pb_json_string(json, "type", pb_type_name(node->type));
+    pb_json_open(json, "shape", '[');
+    for (int32_t axis = 0; axis < node->shape.rank; axis++) {
+        int64_t extent;
+        if (pb_index_is_constant(graph->indices, node->shape.at[axis], &extent)) {
+            pb_json_integer(json, NULL, extent);
+        } else {
+            pb_json_string(json, NULL, pb_index_format(graph->indices, node->shape.at[axis]));
+        }
+    }
+    pb_json_close(json, ']');
+    pb_json_close(json, '}');
+}
+
+static void write_leaves(pb_json *json, const pb_graph *graph, const char *key,
+                         pb_value_vector leaves) {
+    pb_json_open(json, key, '[');
+    PB_EACH (leaf, leaves) {
+        write_port(json, graph, NULL, *leaf);
+    }
+    pb_json_close(json, ']');
+}
+
+static void write_dimensions(pb_json *json, const pb_index_pool *pool) {
+    pb_json_open(json, "dimensions", '[');
+    PB_EACH (symbol, pool->symbols) {
+        if (symbol->kind == PB_SYMBOL_DIMENSION) {
+            pb_json_dimension(json, symbol->name, symbol->minimum, symbol->typical,
+                              symbol->maximum);
+        }
+    }
+    pb_json_close(json, ']');
+}
+
+static void write_counts(pb_json *json, const pb_graph *graph) {
+    const bool *live = live_in_any_entry(graph);
+    int32_t counts[PB_NODE_CHECK + 1] = {0};
+    int32_t total = 0;
+    int64_t weight_bytes = 0;
+    for (pb_value value = 1; value < graph->nodes.count; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        counts[node->kind] += live[value];
+        total += live[value];
+        if (live[value] && node->kind == PB_NODE_WEIGHT) {
+            pb_index size = pb_shape_size(graph->indices, &node->shape);
+            weight_bytes +=
+                pb_index_typical(graph->indices, size) * (int64_t)pb_type_size(node->type);
+        }
+    }
+    pb_json_integer(json, "weight_bytes", weight_bytes);
+    pb_json_integer(json, "nodes", total);
+    pb_json_open(json, "node_counts", '{');
+    for (int32_t kind = 0; kind < PB_COUNT(counts); kind++) {
+        if (counts[kind] > 0) {
+            pb_json_integer(json, pb_node_kind_name((pb_node_kind)kind), counts[kind]);
+        }
+    }
+    pb_json_close(json, '}');
+}
+
+static void write_summary(pb_json *json, const pb_graph *graph) {
+    pb_json_open(json, NULL, '{');
+    write_dimensions(json, graph->indices);
+    pb_json_open(json, "entries", '[');
+    PB_EACH (entry, graph->entries) {
+        pb_json_open(json, NULL, '{');
+        pb_json_string(json, "name", entry->name);
+        write_leaves(json, graph, "inputs", entry->inputs);
+        pb_json_open(json, "outputs", '[');
+        PB_EACH (output, entry->outputs) {
+            write_port(json, graph, output->name, output->value);
+        }
+        pb_json_close(json, ']');
+        pb_json_close(json, '}');
+    }
+    pb_json_close(json, ']');
+    write_leaves(json, graph, "variables", graph->variables);
+    write_counts(json, graph);
+    pb_json_close(json, '}');
+}
+
+/* ---- Graphviz ---- */
+
+static void print_string(pb_text *text, const char *string) {
+    pb_append(text, "\"", 1);
+    for (; *string; string++) {
+        pb_append(text, "\\", strchr("\"\\\n", *string) != NULL);
+        pb_append(text, *string == '\n' ? "n" : string, 1);
+    }
+    pb_append(text, "\"", 1);
+}
+
+static void print_dot(pb_text *text, const pb_graph *graph) {
+    const bool *live = live_in_any_entry(graph);
+    pb_print(text, "digraph pb {\n    node [shape=box];\n");
+    for (pb_value value = 1; value < graph->nodes.count; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        if (!live[value]) {
+            continue;
+        }
+        pb_print(text, "    v%d [label=", value);
+        print_string(text, pb_format(graph->arena, "%s\n%s", pb_node_describe(graph, value),
+                                     node->name ? node->name : node->origin));
+        pb_print(text, "];\n");
+        for (int32_t i = 0; i < node->input_count; i++) {
+            pb_print(text, "    v%d -> v%d;\n", node->inputs[i], value);
+        }
+    }
+    int32_t number = 0;
+    PB_EACH (entry, graph->entries) {
+        PB_EACH (output, entry->outputs) {
+            pb_print(text, "    output%d [shape=ellipse, label=", ++number);
+            print_string(text, output->name);
+            pb_print(text, "];\n    v%d -> output%d;\n", output->value, number);
+        }
+        PB_EACH (assignment, entry->assignments) {
+            pb_print(text, "    v%d -> v%d [style=dashed, constraint=false];\n", assignment->value,
+                     assignment->variable);
+        }
+    }
+    pb_print(text, "}\n");
+}
+
+typedef struct description {
+    pb_graph graph;
+    const char *format;
+    char **result;
+} description;
+
+static void describe(void *data) {
+    description *call = data;
+    pb_graph *graph = &call->graph;
+    pb_index_pool pool = pb_index_pool_clone(graph->arena, graph->indices);
+    graph->indices = &pool;
+    pb_text text = {.arena = graph->arena};
+    if (strcmp(call->format, "text") == 0) {
+        pb_graph_verify(graph);
+        pb_graph_print(&text, graph, true);
+    } else if (strcmp(call->format, "json") == 0) {
+        pb_json json = {text};
+        write_summary(&json, graph);
+        text = json.text;
+    } else if (strcmp(call->format, "dot") == 0) {
+        print_dot(&text, graph);
+    } else {
+        pb_fail(graph->arena, PB_INVALID, "a graph is described as text, json or dot, not as '%s'",
+                call->format);
+    }
+    *call->result = pb_text_export(&text);
+}
+
+pb_error *pb_graph_describe(const pb_graph *graph, const char *format, char **text) {
+    if (text) {
+        *text = NULL;
+    }
+    if (!text || !format) {
+        return pb_error_new(PB_INVALID, "pb_graph_describe: `%s` is NULL",
+                            text ? "format" : "text");
+    }
+    if (!graph) {
+        return pb_out_of_memory();
+    }
+    PB_RETURN_IF_ERROR(pb_error_copy(graph->error));
+    pb_arena arena = {0};
+    description call = {*graph, format, text};
+    call.graph.arena = &arena;
+    pb_error *error = pb_try(&arena, describe, &call);
+    pb_arena_release(&arena);
+    return error;
+}

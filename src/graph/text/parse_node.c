@@ -1,0 +1,282 @@
+/* Reads one node of the text form: what stands after a label and its `=`. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "graph/custom.h"
+#include "graph/primitives.h"
+#include "graph/text/parser.h"
+
+enum {
+    /* Points at which a view that cannot be proved to stay in range is tried: a fraction of a
+     * second's worth. */
+    MOST_TRIED_POINTS = 1 << 20
+};
+
+pb_value pb_parse_value(pb_parser *text) {
+    const char *label = pb_scan_word(&text->in, "a value");
+    pb_value value = (pb_value)pb_map_get(&text->values, label, strlen(label), PB_NONE);
+    if (!value) {
+        pb_fail(text->graph->arena, PB_CORRUPT, "'%s' is not defined on an earlier line", label);
+    }
+    return value;
+}
+
+pb_value_vector pb_parse_values(pb_parser *text) {
+    pb_value_vector values = {0};
+    do {
+        PB_PUSH(text->graph->arena, values, pb_parse_value(text));
+    } while (pb_scan_accept(&text->in, ","));
+    return values;
+}
+
+static int32_t parse_axis(pb_parser *text) {
+    return (int32_t)pb_scan_integer(&text->in, 0, PB_MAX_RANK - 1);
+}
+
+static int32_t parse_along(pb_parser *text) {
+    pb_scan_expect(&text->in, "along");
+    return parse_axis(text);
+}
+
+static bool accept_op(pb_parser *text, pb_scalar_op *op) {
+    for (*op = 0; *op < PB_SCALAR_OP_COUNT; ++*op) {
+        if (pb_scan_accept(&text->in, pb_scalar_infos[*op].name)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static pb_scalar_op parse_combiner(pb_parser *text) {
+    pb_scalar_op op;
+    if (!accept_op(text, &op)) {
+        pb_scan_fail(&text->in, "a combiner such as add");
+    }
+    return op;
+}
+
+static pb_tuple parse_shape(pb_parser *text) {
+    pb_tuple shape = pb_scan_tuple(&text->in, NULL);
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        if (!pb_assume(text->graph, shape.at[axis], "an extent is negative")) {
+            pb_fail(text->graph->arena, PB_INVALID, "the shape %s has a negative extent",
+                    pb_tuple_format(text->graph->indices, &shape));
+        }
+    }
+    return shape;
+}
+
+/* The shape after the next `as`, which the coordinates before it need. */
+static pb_tuple look_ahead_to_shape(pb_parser *text) {
+    pb_scanner start = text->in;
+    pb_scan_skip_past(&text->in, "as");
+    pb_tuple shape = parse_shape(text);
+    text->in = start;
+    return shape;
+}
+
+static pb_tuple parse_as_shape(pb_parser *text) {
+    pb_scan_expect(&text->in, "as");
+    return parse_shape(text);
+}
+
+/* ---- Nodes ---- */
+
+static pb_value parse_leaf(pb_parser *text, pb_node_kind kind, const char *label) {
+    pb_index_pool *pool = text->graph->indices;
+    pb_node node = {.kind = kind};
+    if (kind != PB_NODE_LITERAL) {
+        node.name = pb_scan_peek(&text->in) == '"' ? pb_scan_name(&text->in) : label;
+    }
+    node.type = pb_scan_type(&text->in);
+    node.shape = parse_shape(text);
+    char next = pb_scan_peek(&text->in);
+    if (kind != PB_NODE_INPUT && next && next != '\n' && pb_shape_is_static(pool, &node.shape)) {
+        node.data =
+            pb_scan_data(&text->in, node.type, pb_array_for(pool->arena, pool, &node, NULL).count);
+    }
+    return pb_node_add(text->graph, &node);
+}
+
+/* Generated code trusts subscripts, so those that are not provably in range are tried, at typical
+ * sizes. Sizes that earlier checks or enclosing blocks constrain may not be typical ones. */
+static void try_subscripts(pb_graph *graph, const pb_node *view, const pb_tuple *extents) {
+    pb_index_pool *pool = graph->indices;
+    pb_guard open = {0};
+    for (int32_t axis = 0; axis < extents->rank; axis++) {
+        open = pb_guard_require_within(pool, open, view->subscripts.at[axis], extents->at[axis]);
+    }
+    bool has_symbols = pb_node_has_symbols(graph, view) || !pb_shape_is_static(pool, extents);
+    if (open.count == 0 ||
+        (has_symbols && (graph->block != 0 || pb_current_entry(graph)->effects.count > 0))) {
+        return;
+    }
+    pb_array points = pb_array_for(graph->arena, pool, view, NULL);
+    int64_t step = points.count / MOST_TRIED_POINTS + 1;
+    for (int64_t position = points.count - 1; position >= 0; position -= step) {
+        int64_t point[PB_MAX_RANK];
+        for (int64_t axis = points.rank - 1, rest = position; axis >= 0; axis--) {
+            point[axis] = rest % points.shape[axis];
+            rest /= points.shape[axis];
+        }
+        if (pb_guard_evaluate(pool, view->guard, NULL, point) &&
+            !pb_guard_evaluate(pool, open, NULL, point)) {
+            pb_graph_fail(graph, PB_INVALID, "the subscripts %s leave the shape %s; add a `where`",
+                          pb_tuple_format(pool, &view->subscripts), pb_tuple_format(pool, extents));
+        }
+    }
+}
+
+static pb_value parse_view(pb_parser *text) {
+    pb_graph *graph = text->graph;
+    pb_value source = pb_parse_value(text);
+    const pb_node *from = pb_node_at(graph, source);
+    pb_node view = {.shape = look_ahead_to_shape(text)};
+    view.subscripts = pb_scan_tuple(&text->in, &view.shape);
+    parse_as_shape(text);
+    if (pb_scan_accept(&text->in, "where")) {
+        do {
+            view.guard = pb_guard_require(graph->indices, view.guard,
+                                          pb_scan_condition(&text->in, &view.shape));
+        } while (pb_scan_accept(&text->in, ","));
+        pb_scan_expect(&text->in, "else");
+        view.fill = pb_scan_element(&text->in, from->type);
+    }
+    if (view.subscripts.rank == from->shape.rank) {
+        try_subscripts(graph, &view, &from->shape);
+    }
+    return pb_node_guarded_view(graph, source, &view.shape, &view.subscripts, view.guard,
+                                view.fill);
+}
+
+static pb_value parse_index(pb_parser *text) {
+    pb_tuple shape = look_ahead_to_shape(text);
+    pb_index expression = pb_scan_index(&text->in, &shape);
+    parse_as_shape(text);
+    return pb_node_index(text->graph, &shape, expression);
+}
+
+static pb_value parse_reshape(pb_parser *text) {
+    pb_value source = pb_parse_value(text);
+    pb_tuple shape = parse_as_shape(text);
+    return pb_node_reshape(text->graph, source, &shape);
+}
+
+static pb_value parse_broadcast(pb_parser *text) {
+    pb_value source = pb_parse_value(text);
+    pb_tuple shape = parse_as_shape(text);
+    return pb_node_broadcast(text->graph, source, &shape);
+}
+
+static pb_value parse_transpose(pb_parser *text) {
+    pb_value source = pb_parse_value(text);
+    int32_t order[PB_MAX_RANK] = {0};
+    for (int32_t axis = 0; axis < pb_node_at(text->graph, source)->shape.rank; axis++) {
+        pb_scan_expect(&text->in, axis ? "," : "to");
+        order[axis] = parse_axis(text);
+    }
+    return pb_node_transpose(text->graph, source, order);
+}
+
+static pb_value parse_concat(pb_parser *text) {
+    pb_value_vector inputs = pb_parse_values(text);
+    return pb_node_concat(text->graph, inputs.items, inputs.count, parse_along(text));
+}
+
+static pb_value parse_gather(pb_parser *text) {
+    pb_value_vector inputs = pb_parse_values(text);
+    return pb_node_gather(text->graph, inputs.items[0], inputs.items + 1, inputs.count - 1);
+}
+
+static pb_value parse_scatter(pb_parser *text) {
+    pb_scalar_op combiner = parse_combiner(text);
+    pb_value data = pb_parse_value(text);
+    pb_scan_expect(&text->in, ",");
+    pb_value_vector rest = pb_parse_values(text);
+    return pb_node_scatter(text->graph, combiner, data, rest.items[0], rest.items + 1,
+                           rest.count - 1);
+}
+
+static pb_value parse_reduce(pb_parser *text) {
+    pb_scalar_op combiner = parse_combiner(text);
+    pb_value source = pb_parse_value(text);
+    uint32_t axes = 1U << parse_along(text);
+    while (pb_scan_accept(&text->in, ",")) {
+        axes |= 1U << parse_axis(text);
+    }
+    return pb_node_reduce(text->graph, combiner, source, axes);
+}
+
+static pb_value parse_scan(pb_parser *text) {
+    pb_scalar_op combiner = parse_combiner(text);
+    pb_value source = pb_parse_value(text);
+    return pb_node_scan(text->graph, combiner, source, parse_along(text));
+}
+
+static pb_value parse_sort(pb_parser *text) {
+    pb_value source = pb_parse_value(text);
+    int32_t axis = parse_along(text);
+    return pb_node_sort(text->graph, source, axis, pb_scan_accept(&text->in, "descending"));
+}
+
+static pb_value parse_contract(pb_parser *text) {
+    pb_value a = pb_parse_value(text);
+    pb_scan_expect(&text->in, ",");
+    pb_value b = pb_parse_value(text);
+    pb_scanner *in = &text->in;
+    pb_contraction axes = {0};
+    axes.batch = pb_scan_accept(in, "batch") ? (int32_t)pb_scan_integer(in, 0, PB_MAX_RANK) : 0;
+    axes.sums = pb_scan_accept(in, "sums") ? (int32_t)pb_scan_integer(in, 0, PB_MAX_RANK) : 1;
+    axes.rows = pb_node_at(text->graph, a)->shape.rank - axes.batch - axes.sums;
+    axes.columns = pb_node_at(text->graph, b)->shape.rank - axes.batch - axes.sums;
+    pb_type type = pb_scan_accept(in, "to") ? pb_scan_type(in) : pb_node_at(text->graph, a)->type;
+    return pb_node_contract(text->graph, a, b, axes, type);
+}
+
+static pb_value parse_custom(pb_parser *text) {
+    return pb_scan_custom(&text->in, text->graph, pb_parse_values(text));
+}
+
+static pb_value parse_map(pb_parser *text, pb_scalar_op op) {
+    pb_value operands[PB_MAX_OPERANDS] = {pb_parse_value(text)};
+    for (int32_t i = 1; i < pb_scalar_infos[op].operand_count; i++) {
+        pb_scan_expect(&text->in, ",");
+        operands[i] = pb_parse_value(text);
+    }
+    if (!pb_scalar_converts(op)) {
+        return pb_node_map(text->graph, op, operands[0], operands[1], operands[2]);
+    }
+    pb_scan_expect(&text->in, "to");
+    pb_type type = pb_scan_type(&text->in);
+    return (op == PB_CAST     ? pb_node_cast
+            : op == PB_NARROW ? pb_node_narrow
+                              : pb_node_bitcast)(text->graph, operands[0], type);
+}
+
+pb_value pb_parse_tensor(pb_parser *text, const char *label) {
+    static const struct {
+        const char *word;
+        pb_value (*parse)(pb_parser *text);
+    } forms[] = {{"index", parse_index},         {"view", parse_view},
+                 {"reshape", parse_reshape},     {"broadcast", parse_broadcast},
+                 {"transpose", parse_transpose}, {"concat", parse_concat},
+                 {"gather", parse_gather},       {"scatter", parse_scatter},
+                 {"reduce", parse_reduce},       {"scan", parse_scan},
+                 {"sort", parse_sort},           {"contract", parse_contract},
+                 {"custom", parse_custom}};
+    for (pb_node_kind kind = PB_NODE_INPUT; kind <= PB_NODE_VARIABLE; kind++) {
+        if (pb_scan_accept(&text->in, pb_node_kind_name(kind))) {
+            return parse_leaf(text, kind, label);
+        }
+    }
+    for (int32_t i = 0; i < PB_COUNT(forms); i++) {
+        if (pb_scan_accept(&text->in, forms[i].word)) {
+            return forms[i].parse(text);
+        }
+    }
+    pb_scalar_op op;
+    if (!accept_op(text, &op)) {
+        pb_scan_fail(&text->in, "a primitive (docs/text-form.md lists them)");
+    }
+    return parse_map(text, op);
+}

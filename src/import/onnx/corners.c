@@ -1,0 +1,213 @@
+/* Where an ONNX op is not quite the op table's, which serves other frameworks too: the data that
+ * ONNX Runtime rejects, and the values that it or the specification gives in corners.
+ *
+ * Inputs are those of the newest opset. A function that runs before the op may change them, and
+ * leaves wrong types and shapes for the op to report. */
+#include <string.h>
+
+#include "graph/evaluate.h"
+#include "import/onnx/import.h"
+
+typedef struct corner {
+    const pb_onnx_call *call;
+    pb_graph *graph;
+    pb_value_vector inputs;
+    pb_value *result; /* the first; only after the op */
+} corner;
+
+static pb_value input_at(const corner *node, int32_t position) {
+    return position < node->inputs.count ? node->inputs.items[position] : PB_NONE;
+}
+
+/* Unless the condition is known to hold. One on sizes costs no kernel. */
+static void require(pb_graph *graph, pb_value condition, const char *message) {
+    pb_value all = reduce(graph, PB_AND, condition, axes_between(0, rank_of(graph, condition)));
+    const pb_index *known = pb_known_indices(graph, all);
+    if (!known || !pb_assume(graph, pb_index_plus(graph->indices, *known, -1), message)) {
+        pb_add_check(graph, condition, message);
+    }
+}
+
+/* ---- Data that is an error ---- */
+
+static void require_divisor(const corner *node) {
+    pb_graph *graph = node->graph;
+    pb_value divisor = input_at(node, 1);
+    if (pb_type_is(type_of(graph, divisor), PB_INTEGER)) {
+        require(graph, unequal(graph, divisor, number(graph, divisor, 0)),
+                "an integer is divided by zero");
+    }
+}
+
+/* The op itself checks the upper limit, and would count these from the end. */
+static void require_nonnegative(pb_graph *graph, pb_value indices) {
+    if (indices) {
+        require(graph, at_most(graph, number(graph, indices, 0), indices), "an index is negative");
+    }
+}
+
+static void require_second(const corner *node) {
+    require_nonnegative(node->graph, input_at(node, 1));
+}
+
+static void require_third(const corner *node) {
+    require_nonnegative(node->graph, input_at(node, 2));
+}
+
+static void require_fourth(const corner *node) {
+    require_nonnegative(node->graph, input_at(node, 3));
+}
+
+static void require_region_batches(const corner *node) {
+    pb_graph *graph = node->graph;
+    require_nonnegative(graph,
+                        cast(graph, pb_pick(graph, input_at(node, 1), 1, fixed(graph, 0)), PB_I64));
+}
+
+static void require_lengths(pb_graph *graph, pb_value lengths, pb_index most) {
+    if (lengths) {
+        pb_value fits = pb_is_within(graph, cast(graph, lengths, PB_I64),
+                                     pb_index_plus(graph->indices, most, 1));
+        require(graph, fits, "a sequence's length is negative, or more than the input holds");
+    }
+}
+
+static void require_reversed_lengths(const corner *node) {
+    pb_value x = input_at(node, 0);
+    int32_t axis = pb_resolve_axis(node->graph, pb_onnx_integer(node->call, "time_axis", 0, 0),
+                                   rank_of(node->graph, x));
+    require_lengths(node->graph, input_at(node, 1), extent_of(node->graph, x, axis));
+}
+
+static void require_recurrent_lengths(const corner *node) {
+    int32_t axis = pb_onnx_integer(node->call, "layout", 0, 0) != 0;
+    require_lengths(node->graph, input_at(node, 4),
+                    extent_of(node->graph, input_at(node, 0), axis));
+}
+
+static void require_key_lengths(const corner *node) {
+    pb_value keys = input_at(node, 1);
+    require_lengths(node->graph, input_at(node, 6),
+                    extent_of(node->graph, keys, rank_of(node->graph, keys) - 2));
+}
+
+static void require_overlap_threshold(const corner *node) {
+    pb_graph *graph = node->graph;
+    pb_value threshold = input_at(node, 3);
+    if (threshold) {
+        require(graph, equal(graph, threshold, clamp(graph, threshold, 0, 1)),
+                "iou_threshold must be from 0 to 1");
+    }
+}
+
+/* Only with num_outputs may a part be smaller than the others, and then only the last. */
+static void require_even_parts(const corner *node) {
+    pb_graph *graph = node->graph;
+    pb_index_pool *pool = graph->indices;
+    pb_value x = input_at(node, 0);
+    if (input_at(node, 1) && !is_fixed_at(graph, size_of(graph, input_at(node, 1)), 0)) {
+        return;
+    }
+    int32_t axis =
+        pb_resolve_axis(graph, pb_onnx_integer(node->call, "axis", 0, 0), rank_of(graph, x));
+    int64_t count = pb_onnx_integer(node->call, "num_outputs", 0, node->call->output_count);
+    bool may_be_smaller = pb_onnx_attribute_find(node->call->attributes, "num_outputs") != NULL;
+    pb_index size = extent_of(graph, x, axis);
+    pb_index whole =
+        pb_index_times(pool, pb_index_ceiling_div(pool, size, count), count - may_be_smaller);
+    pb_nonnegative_size(graph, pb_index_sub(pool, size, whole),
+                        "the axis cannot be split into so many equal parts");
+}
+
+/* ---- Values ---- */
+
+/* The greatest integer as an end means "all the way", backwards too. */
+static void turn_open_ends(const corner *node) {
+    pb_graph *graph = node->graph;
+    pb_value ends = input_at(node, 2);
+    pb_value steps = input_at(node, 4);
+    if (!ends || !steps || !pb_known_data(graph, ends) || !pb_known_data(graph, steps) ||
+        !pb_type_is(type_of(graph, ends), PB_SIGNED) ||
+        !pb_type_is(type_of(graph, steps), PB_SIGNED) ||
+        size_of(graph, ends) != size_of(graph, steps)) {
+        return;
+    }
+    ends = cast(graph, ends, PB_I64);
+    pb_value is_open = either(graph, equal(graph, ends, number(graph, ends, INT32_MAX)),
+                              equal(graph, ends, number(graph, ends, (double)INT64_MAX)));
+    node->inputs.items[2] = choose(graph, both(graph, is_open, is_negative(graph, steps)),
+                                   number(graph, ends, (double)INT64_MIN), ends);
+}
+
+/* A limit that is left out is the type's largest finite number. */
+static void clip_infinities(const corner *node) {
+    pb_graph *graph = node->graph;
+    pb_value y = *node->result;
+    pb_type type = type_of(graph, y);
+    if (pb_type_is(type, PB_FLOAT)) {
+        double largest = pb_bits_to_real(type, pb_scalar_identity(PB_MIN, type) - 1);
+        y = input_at(node, 1) ? y : maximum(graph, y, number(graph, y, -largest));
+        *node->result = input_at(node, 2) ? y : minimum(graph, y, number(graph, y, largest));
+    }
+}
+
+/* These are 0 wherever no comparison holds. */
+static void zero_nan(const corner *node) {
+    pb_graph *graph = node->graph;
+    *node->result =
+        masked(graph, equal(graph, input_at(node, 0), input_at(node, 0)), *node->result);
+}
+
+static void zero_mean_of_nothing(const corner *node) {
+    pb_graph *graph = node->graph;
+    pb_index size = size_of(graph, input_at(node, 0));
+    if (pb_index_at(graph->indices, size)->low == 0) {
+        pb_value count = pb_size_value(graph, size, PB_I64);
+        *node->result = masked(graph, less(graph, number(graph, count, 0), count), *node->result);
+    }
+}
+
+typedef struct corner_row {
+    const char *op_type;
+    void (*after)(const corner *node);
+    void (*before)(const corner *node);
+} corner_row;
+
+static const corner_row corners[] = {
+    {"Attention", require_key_lengths},
+    {"Clip", clip_infinities},
+    {"Div", require_divisor},
+    {"GRU", require_recurrent_lengths},
+    {"LSTM", require_recurrent_lengths},
+    {"MaxRoiPool", require_region_batches},
+    {"MaxUnpool", require_second},
+    {"Mod", require_divisor},
+    {"NonMaxSuppression", require_overlap_threshold},
+    {"RNN", require_recurrent_lengths},
+    {"ReduceMean", zero_mean_of_nothing},
+    {"ReverseSequence", require_reversed_lengths},
+    {"RoiAlign", require_third},
+    {"RotaryEmbedding", require_fourth},
+    {"Shrink", zero_nan},
+    {"Slice", .before = turn_open_ends},
+    {"Split", require_even_parts},
+    {"TensorScatter", require_third},
+    {"ThresholdedRelu", zero_nan},
+};
+
+void pb_onnx_apply_with_corners(const pb_onnx_call *call, const pb_op_info *op,
+                                pb_value_vector inputs, pb_attribute_vector attributes,
+                                pb_value *results, int32_t result_count) {
+    corner_row row = {0};
+    for (int32_t i = 0; i < PB_COUNT(corners); i++) {
+        row = strcmp(corners[i].op_type, op->onnx_name) == 0 ? corners[i] : row;
+    }
+    corner node = {call, call->graph, inputs, results};
+    if (row.before) {
+        row.before(&node);
+    }
+    pb_op_apply(call->graph, op, inputs.items, inputs.count, attributes, results, result_count);
+    if (row.after) {
+        row.after(&node);
+    }
+}

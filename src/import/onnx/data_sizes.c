@@ -1,0 +1,107 @@
+/* Sizes that a model computes from its data: the frames that a speech model predicts, the corners
+ * of a crop. The ops need sizes as expressions, so each becomes a symbol that a run reads from the
+ * tensor, up to a bound.
+ *
+ * A size that comes only from small inputs is left alone unless the bound is given as an option. It
+ * is probably the same in every run, and the op's error then advises to make those inputs
+ * constants, which gives far better code. */
+#include <string.h>
+
+#include "graph/evaluate.h"
+#include "import/onnx/import.h"
+
+enum {
+    MOST_SIZES = 2 * PB_MAX_RANK /* Pad has two for each axis */
+};
+
+/* The inputs that hold sizes, a bit for each. Axes and steps can never vary. */
+static const struct {
+    const char *onnx_name;
+    uint32_t inputs;
+} size_inputs[] = {
+    {"ConstantOfShape", 1 << 0},
+    {"Expand", 1 << 1},
+    {"OneHot", 1 << 1},
+    {"Pad", 1 << 1},
+    {"Range", 1 << 0 | 1 << 1},
+    {"Reshape", 1 << 1},
+    {"Resize", 1 << 3},
+    {"Slice", 1 << 1 | 1 << 2},
+    {"Split", 1 << 1},
+    {"Tile", 1 << 1},
+    {"TopK", 1 << 1},
+};
+
+/* The number of elements, or -1 if there may be too many for a list of sizes. */
+static int32_t small_count(pb_graph *graph, pb_value value) {
+    int64_t count;
+    bool is_fixed = pb_index_is_constant(graph->indices, size_of(graph, value), &count);
+    return is_fixed && count <= MOST_SIZES ? (int32_t)count : -1;
+}
+
+static bool comes_from_data(pb_graph *graph, pb_value value) {
+    pb_graph_entry_point probe = {0};
+    PB_PUSH(graph->arena, probe.outputs, {"", value});
+    const bool *is_source = pb_graph_live(graph, &probe);
+    for (pb_value source = 1; source <= value; source++) {
+        pb_node_kind kind = pb_node_at(graph, source)->kind;
+        if (is_source[source] && (kind == PB_NODE_VARIABLE || kind == PB_NODE_PARAMETER ||
+                                  (kind == PB_NODE_INPUT && small_count(graph, source) < 0))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void append_sizes(pb_graph *graph, pb_value value, pb_index bound, pb_index_vector *sizes) {
+    const pb_index *known = pb_known_indices(graph, value);
+    pb_value elements = cast(graph, reshape(graph, value, TUPLE(size_of(graph, value))), PB_I64);
+    for (int32_t i = 0; i < small_count(graph, value); i++) {
+        PB_PUSH(graph->arena, *sizes,
+                known ? known[i]
+                      : pb_add_size(graph, pb_pick(graph, elements, 0, fixed(graph, i)), bound));
+    }
+}
+
+/* Shapes are put together by Concat, and the parts that are known stay so. */
+static pb_value read_sizes(pb_graph *graph, pb_value value, pb_index bound) {
+    const pb_node *node = pb_node_at(graph, value);
+    pb_index_vector sizes = {0};
+    if (node->kind == PB_NODE_CONCAT && node->axis == 0) {
+        for (int32_t i = 0; i < node->input_count; i++) {
+            append_sizes(graph, node->inputs[i], bound, &sizes);
+        }
+    } else {
+        append_sizes(graph, value, bound, &sizes);
+    }
+    return cast(graph, reshape(graph, pb_sizes_value(graph, sizes.items, sizes.count), node->shape),
+                node->type);
+}
+
+/* A size of the tensor that the op works on is always within the bound. */
+static pb_index bound_for(const pb_onnx_importer *importer, pb_value tensor) {
+    pb_graph *graph = importer->graph;
+    pb_index bound = fixed(graph, importer->data_bound);
+    for (int32_t axis = 0; tensor && axis < rank_of(graph, tensor); axis++) {
+        bound = pb_index_max(graph->indices, bound, extent_of(graph, tensor, axis));
+    }
+    return bound;
+}
+
+void pb_onnx_read_data_sizes(const pb_onnx_importer *importer, const pb_op_info *op,
+                             pb_value_vector inputs) {
+    pb_graph *graph = importer->graph;
+    uint32_t positions = 0;
+    for (int32_t i = 0; i < PB_COUNT(size_inputs); i++) {
+        positions |=
+            strcmp(size_inputs[i].onnx_name, op->onnx_name) == 0 ? size_inputs[i].inputs : 0;
+    }
+    for (int32_t i = 0; i < inputs.count && positions >> i; i++) {
+        pb_value input = inputs.items[i];
+        if ((positions >> i & 1) && input && pb_type_is(type_of(graph, input), PB_INTEGER) &&
+            small_count(graph, input) > 0 && !pb_known_indices(graph, input) &&
+            (importer->has_given_data_bound || comes_from_data(graph, input))) {
+            inputs.items[i] = read_sizes(graph, input, bound_for(importer, inputs.items[0]));
+        }
+    }
+}

@@ -1,0 +1,241 @@
+/* What the parts of the ONNX importer share.
+ *
+ * The importer only translates. onnx_support.c first checks that every op is known, and
+ * onnx_boundary.c makes the inputs. onnx_translate.c then walks the nodes. Most go to the op table,
+ * after onnx_opsets.c has brought them up to the newest opset; those that are about the structure
+ * of a graph, and not about arithmetic, have a translator of their own. onnx_rules.c lists
+ * those, each with the attributes and inputs that it honours. */
+#ifndef PB_IMPORT_ONNX_IMPORT_H
+#define PB_IMPORT_ONNX_IMPORT_H
+
+#include "base/options.h"
+#include "custom/definitions.h"
+#include "import/onnx/proto/tensor.h"
+#include "import/onnx/views.h"
+#include "ops/call.h"
+
+enum {
+    PB_ONNX_NEWEST_OPSET = 29
+};
+
+/* The "dim" option that sets data_bound. */
+#define PB_ONNX_DATA_BOUND "data_size"
+
+/* Sequences and optionals exist only while importing. An optional is its element, or nothing. A
+ * sequence is a list of tensors or, if its length is symbolic, one tensor that stacks them. */
+typedef enum pb_onnx_value_kind {
+    PB_ONNX_NOTHING, /* an empty optional, or an input that is left out */
+    PB_ONNX_TENSOR,
+    PB_ONNX_SEQUENCE,
+} pb_onnx_value_kind;
+
+typedef struct pb_onnx_value {
+    pb_onnx_value_kind kind;
+    pb_value tensor;          /* also a sequence that is stacked along the first axis */
+    const pb_value *elements; /* of a sequence that is a list; never changed */
+    int32_t length;
+} pb_onnx_value;
+
+static inline pb_onnx_value pb_onnx_value_of(pb_value tensor) {
+    return (pb_onnx_value){.kind = tensor ? PB_ONNX_TENSOR : PB_ONNX_NOTHING, .tensor = tensor};
+}
+
+typedef struct pb_onnx_importer {
+    pb_graph *graph;
+    pb_arena *arena;
+    const pb_options *options;
+    pb_model_files files;
+    const pb_onnx_model *model;
+    pb_map weights;         /* all of the graph's, by name */
+    pb_map decoded_tensors; /* their values, by the address of the message */
+    int64_t translated_nodes;
+    int64_t data_bound; /* of sizes and counts of iterations that nothing else bounds */
+    bool has_given_data_bound;
+} pb_onnx_importer;
+
+/* The names of one graph or function body, while it is being translated. */
+typedef struct pb_onnx_scope pb_onnx_scope;
+
+/* One node on its way into the graph. */
+typedef struct pb_onnx_call {
+    pb_onnx_importer *importer;
+    pb_graph *graph;
+    const pb_onnx_scope *scope;
+    const pb_onnx_node *node;
+    int64_t opset;
+    pb_onnx_attribute_vector attributes; /* with references to a function's attributes resolved */
+    const pb_onnx_value *inputs;
+    int32_t input_count;
+    pb_onnx_value *outputs; /* to be written; there is at least one */
+    int32_t output_count;
+} pb_onnx_call;
+
+/* ---- onnx_translate.c ---- */
+
+/* Each takes a value for every input, and gives one for every output. Nothing, as the value of an
+ * input that has an initializer, stands for that initializer. */
+const pb_onnx_value *pb_onnx_translate_model(pb_onnx_importer *importer,
+                                             const pb_onnx_value *inputs);
+const pb_onnx_value *pb_onnx_translate_subgraph(const pb_onnx_call *call, const pb_onnx_graph *body,
+                                                const pb_onnx_value *inputs);
+
+/* ---- onnx_rules.c ---- */
+
+enum {
+    PB_ONNX_MANY = INT32_MAX
+};
+
+/* How an op is translated, and all of a node that this honours. Anything else is refused. */
+typedef struct pb_onnx_rule {
+    const char *op_type;
+    void (*translate)(const pb_onnx_call *call);
+    int32_t most_inputs, most_outputs;
+    /* Names between spaces; "name=0" is honoured only with that value. NULL if the whole node goes
+     * to the op table or to a user's definition, which refuse what they do not declare. */
+    const char *attributes;
+    int64_t before_opset; /* 0, or the first that this rule is not for */
+} pb_onnx_rule;
+
+/* NULL if pb does not have the node's op. */
+const pb_onnx_rule *pb_onnx_find_rule(const pb_graph *graph, const pb_onnx_node *node,
+                                      int64_t opset);
+void pb_onnx_apply_rule(const pb_onnx_call *call, const pb_onnx_rule *rule);
+
+/* ---- onnx_microsoft.c ---- */
+
+extern const pb_onnx_rule pb_onnx_microsoft_rules[]; /* the last has no op_type */
+
+/* ---- onnx_call.c ---- */
+
+/* An input that may be left out, and inputs that must be there and of the right kind. */
+pb_onnx_value pb_onnx_input(const pb_onnx_call *call, int32_t position);
+pb_value pb_onnx_tensor_input(const pb_onnx_call *call, int32_t position);
+pb_onnx_value pb_onnx_sequence_input(const pb_onnx_call *call, int32_t position);
+
+/* Entry `position` of an attribute's integers, or `fallback` if the node has no such attribute. */
+int64_t pb_onnx_integer(const pb_onnx_call *call, const char *name, int32_t position,
+                        int64_t fallback);
+const pb_onnx_graph *pb_onnx_subgraph(const pb_onnx_call *call, const char *name);
+
+/* The one element of an integer or bool tensor as an expression, or PB_NO_INDEX if it is not known
+ * before a run. */
+pb_index pb_onnx_known_scalar(const pb_onnx_call *call, pb_value value);
+bool pb_onnx_is_constant(const pb_onnx_call *call, pb_value value, int64_t *element);
+
+/* The tensor that a subgraph takes or gives, where a sequence or an optional is not supported. */
+pb_value pb_onnx_require_tensor(const pb_onnx_call *call, pb_onnx_value value);
+
+/* A place in the building of a graph. Going back to it forgets the blocks and the run-time checks
+ * made since; their nodes stay, but nothing uses them. */
+typedef struct pb_onnx_mark {
+    int32_t block;
+    int32_t effect_count;
+    const char *origin;
+} pb_onnx_mark;
+
+pb_onnx_mark pb_onnx_mark_here(const pb_graph *graph);
+void pb_onnx_go_back(pb_graph *graph, pb_onnx_mark mark);
+
+/* Runs body(data). If the model is at fault for a failure (PB_INVALID or PB_UNSUPPORTED), it goes
+ * back and returns the error, which the graph's arena owns. Other failures unwind. */
+const pb_error *pb_onnx_attempt(pb_graph *graph, void (*body)(void *data), void *data);
+
+/* ---- onnx_constants.c ---- */
+
+/* Notes the weights that the graph has already, so that this model's can share or avoid them. */
+void pb_onnx_note_weights(pb_onnx_importer *importer);
+
+/* The value that the caller has fixed an input to: a weight, or a literal if it is small. `name`
+ * may be changed to keep weights' names apart. */
+pb_value pb_onnx_add_fixed_input(pb_onnx_importer *importer, const char *name,
+                                 const pb_dense_tensor *tensor);
+/* `reader` is the type of the op that asks for it. */
+pb_value pb_onnx_add_initializer(pb_onnx_importer *importer, const pb_onnx_tensor *tensor,
+                                 const char *reader);
+pb_value pb_onnx_add_attribute_tensor(const pb_onnx_call *call, const pb_onnx_tensor *tensor);
+pb_value pb_onnx_reals_literal(pb_graph *graph, const double *values, int32_t count); /* of f32 */
+void pb_onnx_constant(const pb_onnx_call *call);
+
+/* ---- onnx_opsets.c ---- */
+
+/* The op that ONNX's op of this name becomes, or NULL. */
+const pb_op_info *pb_onnx_op_find(const char *op_type);
+void pb_onnx_apply_op(const pb_onnx_call *call);
+
+/* The user's own op that is called DOMAIN.TYPE or else TYPE, or NULL; and its translator. */
+const pb_definition *pb_onnx_definition_find(const pb_graph *graph, const pb_onnx_node *node);
+void pb_onnx_apply_definition(const pb_onnx_call *call);
+
+/* ---- onnx_corners.c ---- */
+
+/* pb_op_apply, with the checks and the special values that ONNX's op adds to the table's. */
+void pb_onnx_apply_with_corners(const pb_onnx_call *call, const pb_op_info *op,
+                                pb_value_vector inputs, pb_attribute_vector attributes,
+                                pb_value *results, int32_t result_count);
+
+/* ---- onnx_resize.c ---- */
+
+/* Resize's input `sizes` for these scales. PB_NONE unless they are known, and one for each axis. */
+pb_value pb_onnx_scaled_sizes(const pb_onnx_call *call, pb_value x, pb_value scales);
+
+/* ---- onnx_data_sizes.c ---- */
+
+/* Replaces the op's inputs that give sizes but depend on data, where it can, by known ones. */
+void pb_onnx_read_data_sizes(const pb_onnx_importer *importer, const pb_op_info *op,
+                             pb_value_vector inputs);
+
+/* ---- onnx_branch.c and onnx_loop.c ---- */
+
+/* Two ways to give the same outputs, of which a run takes one. Side 0 is for a true condition. */
+typedef struct pb_onnx_fork {
+    pb_graph *graph;
+    pb_value condition;
+    int32_t output_count;
+    const pb_onnx_value *(*translate)(const void *data, int32_t side);
+    const void *data;
+    const char *refusals[2]; /* how the error starts, for a run whose side could not be built */
+
+    /* If set, the fork is pb's own, on a rank, and the outputs are this graph's. Then a side that
+     * pb cannot build, or whose ranks differ from the other's and are not the declared ones, fails
+     * only its own runs. */
+    const pb_onnx_graph *declared;
+} pb_onnx_fork;
+
+const pb_onnx_value *pb_onnx_take_fork(const pb_onnx_fork *fork);
+
+void pb_onnx_if(const pb_onnx_call *call);
+void pb_onnx_loop(const pb_onnx_call *call);
+void pb_onnx_scan(const pb_onnx_call *call);
+
+/* ---- onnx_sequence.c ---- */
+
+void pb_onnx_sequence_empty(const pb_onnx_call *call);
+void pb_onnx_sequence_construct(const pb_onnx_call *call);
+void pb_onnx_sequence_insert(const pb_onnx_call *call);
+void pb_onnx_sequence_erase(const pb_onnx_call *call);
+void pb_onnx_sequence_at(const pb_onnx_call *call);
+void pb_onnx_sequence_length(const pb_onnx_call *call);
+void pb_onnx_sequence_map(const pb_onnx_call *call);
+void pb_onnx_split_to_sequence(const pb_onnx_call *call);
+void pb_onnx_concat_from_sequence(const pb_onnx_call *call);
+void pb_onnx_optional_has_element(const pb_onnx_call *call);
+void pb_onnx_optional_get_element(const pb_onnx_call *call);
+
+/* A sequence that is not an empty list, as one tensor. */
+pb_value pb_onnx_sequence_stack(pb_graph *graph, pb_onnx_value sequence);
+
+/* ---- onnx_support.c ---- */
+
+/* Fails, listing all of them, if the model needs ops that pb does not have.  */
+void pb_onnx_require_support(const pb_onnx_importer *importer);
+
+/* ---- onnx_boundary.c ---- */
+
+/* Translates the model, with its inputs and outputs as those of the current entry point. */
+void pb_onnx_import_entry(pb_onnx_importer *importer);
+
+/* Translates the model, on values of the graph. */
+void pb_onnx_import_call(pb_onnx_importer *importer, const pb_value *given, size_t given_count,
+                         pb_value *results, size_t result_count);
+
+#endif

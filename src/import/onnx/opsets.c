@@ -1,0 +1,461 @@
+/* Hands a node to the op table, whose ops are those of the newest opset.
+ *
+ * Each change that ONNX has made to an op is a row in one of three tables: the op was renamed, an
+ * attribute became an input, or something else changed, which takes a function. A row applies to
+ * models older than the opset that made the change. Most new opsets only add types, or attributes
+ * whose default is the old behaviour, and need no row. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "graph/evaluate.h"
+#include "import/onnx/import.h"
+
+/* A node as the op table takes it. */
+typedef struct upgrade {
+    const pb_onnx_call *call;
+    pb_graph *graph;
+    const pb_op_info *op;
+    pb_value_vector inputs;
+    pb_attribute_vector attributes;
+    pb_value *results;
+    int32_t result_count;
+} upgrade;
+
+static pb_value input_at(const upgrade *node, int32_t position) {
+    return position < node->inputs.count ? node->inputs.items[position] : PB_NONE;
+}
+
+static void set_input(upgrade *node, int32_t position, pb_value value) {
+    while (node->inputs.count <= position) {
+        PB_PUSH(node->graph->arena, node->inputs, PB_NONE);
+    }
+    node->inputs.items[position] = value;
+}
+
+static const pb_node *required_input(const upgrade *node, int32_t position) {
+    pb_value input = input_at(node, position);
+    return pb_node_at(node->graph, input ? input : pb_onnx_tensor_input(node->call, position));
+}
+
+/* Removes an attribute and returns it. Its name is NULL if the node has none. */
+static pb_attribute take_attribute(upgrade *node, const char *name) {
+    PB_EACH (attribute, node->attributes) {
+        if (strcmp(attribute->name, name) == 0) {
+            pb_attribute taken = *attribute;
+            *attribute = node->attributes.items[--node->attributes.count];
+            return taken;
+        }
+    }
+    return (pb_attribute){0};
+}
+
+/* Sets attributes, given as text. */
+static void set_attributes(upgrade *node, const char *text) {
+    pb_attribute_vector parsed = pb_attributes_parse(node->graph, text);
+    PB_EACH (attribute, parsed) {
+        take_attribute(node, attribute->name);
+        PB_PUSH(node->graph->arena, node->attributes, *attribute);
+    }
+}
+
+/* These two supply what the node's own opset does not have, and so refuse a node that has it. */
+static void imply_attributes(upgrade *node, const char *text) {
+    pb_attribute_vector parsed = pb_attributes_parse(node->graph, text);
+    PB_EACH (attribute, parsed) {
+        PB_REQUIRE(node->graph, !pb_onnx_attribute_find(node->call->attributes, attribute->name),
+                   "%s has no attribute '%s' in opset %" PRId64, node->call->node->op_type,
+                   attribute->name, node->call->opset);
+    }
+    set_attributes(node, text);
+}
+
+static void imply_input(upgrade *node, int32_t position, pb_value value) {
+    PB_REQUIRE(node->graph, !input_at(node, position),
+               "%s cannot have input %d here, in opset %" PRId64, node->call->node->op_type,
+               position, node->call->opset);
+    set_input(node, position, value);
+}
+
+static bool has_word(const upgrade *node, const char *name, const char *word) {
+    const pb_onnx_attribute *attribute = pb_onnx_attribute_find(node->call->attributes, name);
+    return attribute && attribute->words.count == 1 && strcmp(attribute->words.items[0], word) == 0;
+}
+
+static void apply(upgrade *node) {
+    pb_onnx_read_data_sizes(node->call->importer, node->op, node->inputs);
+    pb_onnx_apply_with_corners(node->call, node->op, node->inputs, node->attributes, node->results,
+                               node->result_count);
+}
+
+/* ---- Renamed ops ---- */
+
+static const struct {
+    const char *old_name;
+    const char *new_name;
+} renamed_ops[] = {
+    {"Scatter", "ScatterElements"},
+    {"Upsample", "Resize"},
+};
+
+const pb_op_info *pb_onnx_op_find(const char *op_type) {
+    for (int32_t i = 0; i < PB_COUNT(renamed_ops); i++) {
+        if (strcmp(renamed_ops[i].old_name, op_type) == 0) {
+            return pb_op_find_onnx(renamed_ops[i].new_name);
+        }
+    }
+    return pb_op_find_onnx(op_type);
+}
+
+/* ---- Attributes that became inputs ---- */
+
+typedef enum input_form {
+    INTEGERS,
+    REALS,
+    ELEMENT, /* a scalar of the first input's type */
+} input_form;
+
+typedef struct moved_attribute {
+    const char *op_type;
+    int64_t opset;
+    const char *name;
+    int32_t position;
+    input_form form;
+} moved_attribute;
+
+static const moved_attribute moved_attributes[] = {
+    {"Clip", 11, "min", 1, ELEMENT},
+    {"Clip", 11, "max", 2, ELEMENT},
+    {"Dropout", 12, "ratio", 1, ELEMENT},
+    {"Pad", 11, "pads", 1, INTEGERS},
+    {"Pad", 11, "value", 2, ELEMENT},
+    {"ReduceL1", 18, "axes", 1, INTEGERS},
+    {"ReduceL2", 18, "axes", 1, INTEGERS},
+    {"ReduceLogSum", 18, "axes", 1, INTEGERS},
+    {"ReduceLogSumExp", 18, "axes", 1, INTEGERS},
+    {"ReduceMax", 18, "axes", 1, INTEGERS},
+    {"ReduceMean", 18, "axes", 1, INTEGERS},
+    {"ReduceMin", 18, "axes", 1, INTEGERS},
+    {"ReduceProd", 18, "axes", 1, INTEGERS},
+    {"ReduceSum", 13, "axes", 1, INTEGERS},
+    {"ReduceSumSquare", 18, "axes", 1, INTEGERS},
+    {"Slice", 10, "starts", 1, INTEGERS},
+    {"Slice", 10, "ends", 2, INTEGERS},
+    {"Slice", 10, "axes", 3, INTEGERS},
+    {"Split", 13, "split", 1, INTEGERS},
+    {"Squeeze", 13, "axes", 1, INTEGERS},
+    {"TopK", 10, "k", 1, INTEGERS},
+    {"Unsqueeze", 13, "axes", 1, INTEGERS},
+    {"Upsample", 9, "scales", 1, REALS},
+};
+
+static void move_to_input(upgrade *node, const moved_attribute *moved) {
+    pb_graph *graph = node->graph;
+    pb_attribute attribute = take_attribute(node, moved->name);
+    if (attribute.count == 0) {
+        return;
+    }
+    pb_value value;
+    if (moved->form == INTEGERS && attribute.integers) {
+        value = pb_integers_literal(graph, attribute.integers, attribute.count);
+    } else if (moved->form == REALS && attribute.reals) {
+        value = pb_onnx_reals_literal(graph, attribute.reals, attribute.count);
+    } else if (moved->form == ELEMENT && attribute.reals) {
+        value = pb_real_literal(graph, required_input(node, 0)->type, attribute.reals[0]);
+    } else {
+        pb_graph_fail(graph, PB_INVALID, "the attribute '%s' of %s must hold %s", moved->name,
+                      moved->op_type, moved->form == INTEGERS ? "integers" : "floats");
+    }
+    imply_input(node, moved->position, value);
+}
+
+/* ---- Other changes. Each function ends by applying the op. ---- */
+
+/* With spatial=0, every element of a sample had statistics of its own. */
+static void batch_normalization_7(upgrade *node) {
+    take_attribute(node, "spatial");
+    if (pb_onnx_integer(node->call, "spatial", 0, 1)) {
+        apply(node);
+        return;
+    }
+    const pb_tuple *shape = &required_input(node, 0)->shape;
+    pb_value all = pb_integers_literal(node->graph, (int64_t[]){-1}, 1);
+    for (int32_t i = 1; i < node->inputs.count; i++) {
+        pb_value statistics = pb_onnx_tensor_input(node->call, i);
+        set_input(node, i, PB_APPLY(node->graph, "reshape", NULL, statistics, all));
+    }
+    set_input(node, 0, PB_APPLY(node->graph, "flatten", "axis=1", input_at(node, 0)));
+    apply(node);
+    node->results[0] = pb_node_reshape(node->graph, node->results[0], shape);
+}
+
+static void dft_17(upgrade *node) {
+    take_attribute(node, "axis");
+    int64_t axis = pb_onnx_integer(node->call, "axis", 0, 1);
+    imply_input(node, 2, pb_real_literal(node->graph, PB_I64, (double)axis));
+    apply(node);
+}
+
+/* The mask had the type of the data. */
+static void dropout_7(upgrade *node) {
+    apply(node);
+    if (node->result_count > 1) {
+        pb_type type = required_input(node, 0)->type;
+        node->results[1] = pb_node_cast(node->graph, node->results[1], type);
+    }
+}
+
+static void grid_sample_16(upgrade *node) {
+    if (has_word(node, "mode", "bilinear")) {
+        set_attributes(node, "mode=linear");
+    } else if (has_word(node, "mode", "bicubic")) {
+        set_attributes(node, "mode=cubic");
+    }
+    apply(node);
+}
+
+/* The scale and the bias had an element for each group, not for each channel. */
+static void group_normalization_18(upgrade *node) {
+    pb_index_pool *pool = node->graph->indices;
+    const pb_tuple *shape = &required_input(node, 0)->shape;
+    for (int32_t i = 1; i <= 2; i++) {
+        const pb_tuple *groups = &required_input(node, i)->shape;
+        if (shape->rank < 2 || groups->rank != 1) {
+            break;
+        }
+        pb_tuple channels = pb_tuple_slice(shape, 1, 1);
+        pb_tuple group = pb_shape_coordinates(pool, &channels);
+        group.at[0] =
+            pb_index_div(pool, pb_index_mul(pool, group.at[0], groups->at[0]), shape->at[1]);
+        set_input(node, i, pb_node_view(node->graph, input_at(node, i), &channels, &group));
+    }
+    apply(node);
+}
+
+/* The coefficients were 25/46 and 21/46. */
+static void hamming_window_17(upgrade *node) {
+    imply_attributes(node, "alpha=0.5434782608695652 beta=0.45652173913043476");
+    apply(node);
+}
+
+/* Tells the caller to convert the model, for the ops that meant something else before opset 7. The
+ * others are either the same or have attributes that give them away. */
+static void refuse(upgrade *node) {
+    pb_graph_fail(node->graph, PB_UNSUPPORTED,
+                  "%s of opset %" PRId64 " is too old: bring the model to opset 7 or later with "
+                  "onnx.version_converter",
+                  node->call->node->op_type, node->call->opset);
+}
+
+static bool is_given(const upgrade *node, int32_t position) {
+    pb_value input = input_at(node, position);
+    return input && !is_fixed_at(node->graph, size_of(node->graph, input), 0);
+}
+
+/* The op table would take both scales and sizes. A policy concerns only sizes. */
+static void resize(upgrade *node) {
+    enum {
+        SCALES = 2,
+        SIZES
+    };
+    if (!is_given(node, SCALES)) {
+        apply(node);
+        return;
+    }
+    PB_REQUIRE(node->graph, !is_given(node, SIZES), "Resize takes scales or sizes, and not both");
+    take_attribute(node, "keep_aspect_ratio_policy");
+    required_input(node, 0);
+    set_input(node, SIZES,
+              pb_onnx_scaled_sizes(node->call, input_at(node, 0), input_at(node, SCALES)));
+    apply(node);
+    set_input(node, SIZES, PB_NONE);
+}
+
+static void resize_by(upgrade *node, const double *scales, int32_t count, const char *attributes) {
+    set_input(node, 2, pb_onnx_reals_literal(node->graph, scales, count));
+    set_attributes(node, attributes);
+    resize(node);
+    set_input(node, 0, node->results[0]);
+}
+
+/* The inputs were the data and the scales, and coordinates were asymmetric. The nearest neighbour
+ * was the one below where an axis grows, and the one above where it shrinks. */
+static void resize_10(upgrade *node) {
+    const pb_node *given = required_input(node, 1);
+    imply_input(node, 2, input_at(node, 1));
+    set_input(node, 1, PB_NONE);
+    imply_attributes(node, "coordinate_transformation_mode=asymmetric nearest_mode=floor");
+    if (has_word(node, "mode", "linear") || has_word(node, "mode", "bilinear")) {
+        set_attributes(node, "mode=linear");
+        resize(node);
+        return;
+    }
+    const void *scales = pb_known_data(node->graph, input_at(node, 2));
+    int32_t rank = required_input(node, 0)->shape.rank;
+    pb_index count = pb_shape_size(node->graph->indices, &given->shape);
+    if (!scales || !pb_index_equals(node->graph->indices, count, rank)) {
+        resize(node);
+        return;
+    }
+    double shrinking[PB_MAX_RANK];
+    double growing[PB_MAX_RANK];
+    for (int32_t axis = 0; axis < rank; axis++) {
+        double scale = pb_bits_to_real(given->type, pb_bits_load(given->type, scales, axis));
+        shrinking[axis] = scale < 1 ? scale : 1;
+        growing[axis] = scale < 1 ? 1 : scale;
+    }
+    resize_by(node, shrinking, rank, "nearest_mode=ceil");
+    resize_by(node, growing, rank, "nearest_mode=floor");
+}
+
+static void roi_align_10(upgrade *node) {
+    imply_attributes(node, "coordinate_transformation_mode=output_half_pixel");
+    apply(node);
+}
+
+/* The op worked on all the axes from `axis` on, as one. */
+static void softmax_1(upgrade *node) {
+    const pb_tuple *shape = &required_input(node, 0)->shape;
+    int32_t axis =
+        pb_resolve_axis(node->graph, pb_onnx_integer(node->call, "axis", 0, 1), shape->rank);
+    pb_tuple row = pb_tuple_slice(shape, axis, shape->rank - axis);
+    pb_tuple rows = pb_tuple_slice(shape, 0, axis);
+    pb_tuple_append(node->graph->indices, &rows, pb_shape_size(node->graph->indices, &row));
+    set_input(node, 0, pb_node_reshape(node->graph, input_at(node, 0), &rows));
+    set_attributes(node, "axis=-1");
+    apply(node);
+    node->results[0] = pb_node_reshape(node->graph, node->results[0], shape);
+}
+
+/* The last row that applies counts. */
+static const struct {
+    const char *op_type;
+    int64_t opset;
+    void (*translate)(upgrade *node);
+} changed_ops[] = {
+    {"BatchNormalization", 9, batch_normalization_7},
+    {"DFT", 20, dft_17},
+    {"Dropout", 10, dropout_7},
+    {"GridSample", 20, grid_sample_16},
+    {"GroupNormalization", 21, group_normalization_18},
+    {"HammingWindow", 29, hamming_window_17},
+    {"Hardmax", 13, softmax_1},
+    {"LogSoftmax", 13, softmax_1},
+    {"PRelu", 7, refuse},
+    {"Resize", PB_ONNX_NEWEST_OPSET + 1, resize},
+    {"Resize", 11, resize_10},
+    {"RoiAlign", 16, roi_align_10},
+    {"Selu", 6, refuse},
+    {"Softmax", 13, softmax_1},
+    {"Upsample", PB_ONNX_NEWEST_OPSET + 1, resize_10},
+};
+
+/* ---- From ONNX's form to the op table's ---- */
+
+static bool names_a_type(const char *attribute_name) {
+    static const char *const names[] = {
+        "to",         "dtype",     "output_dtype",      "output_datatype",
+        "stash_type", "precision", "softmax_precision", "output_type"};
+    for (int32_t i = 0; i < PB_COUNT(names); i++) {
+        if (strcmp(names[i], attribute_name) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* ONNX's type 0 asks for the default. */
+static void add_type_attribute(upgrade *node, const char *name, int64_t number) {
+    pb_arena *arena = node->graph->arena;
+    if (number != 0) {
+        const char *what = pb_format(arena, "%s: the attribute '%s'", node->graph->origin, name);
+        const char **word = PB_NEW(arena, const char *, 1);
+        *word = pb_type_name(pb_onnx_type(arena, number, what));
+        PB_PUSH(arena, node->attributes, {.name = name, .count = 1, .words = word});
+    }
+}
+
+static void add_attribute(upgrade *node, const pb_onnx_attribute *attribute) {
+    pb_arena *arena = node->graph->arena;
+    const char *name = attribute->name;
+    if (attribute->tensor.message.data && strcmp(node->op->onnx_name, "ConstantOfShape") == 0) {
+        imply_input(node, 1, pb_onnx_add_attribute_tensor(node->call, &attribute->tensor));
+    } else if (attribute->tensor.message.data || attribute->graph) {
+        pb_graph_fail(node->graph, PB_INVALID, "the attribute '%s' of %s cannot be a %s", name,
+                      node->call->node->op_type, attribute->graph ? "graph" : "tensor");
+    } else if (attribute->words.count > 0) {
+        PB_PUSH(arena, node->attributes,
+                {.name = name, .count = attribute->words.count, .words = attribute->words.items});
+    } else if (attribute->reals.count > 0) {
+        PB_PUSH(arena, node->attributes,
+                {.name = name, .count = attribute->reals.count, .reals = attribute->reals.items});
+    } else if (attribute->integers.count == 1 && names_a_type(name)) {
+        add_type_attribute(node, name, attribute->integers.items[0]);
+    } else if (attribute->integers.count > 0) {
+        PB_PUSH(arena, node->attributes,
+                {.name = name,
+                 .count = attribute->integers.count,
+                 .integers = attribute->integers.items});
+    }
+}
+
+static upgrade begin_upgrade(const pb_onnx_call *call) {
+    upgrade node = {.call = call,
+                    .graph = call->graph,
+                    .op = pb_onnx_op_find(call->node->op_type),
+                    .results = PB_NEW(call->graph->arena, pb_value, call->output_count),
+                    .result_count = call->output_count};
+    /* Trailing outputs that have no name are not asked for, but Split's still count as parts. */
+    while (!call->node->outputs.items[node.result_count - 1][0] &&
+           strcmp(call->node->op_type, "Split") != 0) {
+        node.result_count--;
+    }
+    for (int32_t i = 0; i < call->input_count; i++) {
+        if (call->inputs[i].kind != PB_ONNX_NOTHING) {
+            set_input(&node, i, pb_onnx_tensor_input(call, i));
+        }
+    }
+    PB_EACH (attribute, call->attributes) {
+        add_attribute(&node, attribute);
+    }
+    return node;
+}
+
+const pb_definition *pb_onnx_definition_find(const pb_graph *graph, const pb_onnx_node *node) {
+    if (graph->definitions.count == 0) {
+        return NULL;
+    }
+    const pb_definition *found =
+        pb_definition_find(graph, pb_format(graph->arena, "%s.%s", node->domain, node->op_type));
+    return found ? found : pb_definition_find(graph, node->op_type);
+}
+
+void pb_onnx_apply_definition(const pb_onnx_call *call) {
+    upgrade node = begin_upgrade(call);
+    pb_definition_apply(node.graph, pb_onnx_definition_find(node.graph, call->node),
+                        node.inputs.items, node.inputs.count, node.attributes, node.results,
+                        node.result_count);
+    for (int32_t i = 0; i < node.result_count; i++) {
+        call->outputs[i] = pb_onnx_value_of(node.results[i]);
+    }
+}
+
+void pb_onnx_apply_op(const pb_onnx_call *call) {
+    const char *op_type = call->node->op_type;
+    upgrade node = begin_upgrade(call);
+    for (int32_t i = 0; i < PB_COUNT(moved_attributes); i++) {
+        const moved_attribute *moved = &moved_attributes[i];
+        if (call->opset < moved->opset && strcmp(moved->op_type, op_type) == 0) {
+            move_to_input(&node, moved);
+        }
+    }
+    void (*translate)(upgrade * node) = apply;
+    for (int32_t i = 0; i < PB_COUNT(changed_ops); i++) {
+        if (call->opset < changed_ops[i].opset && strcmp(changed_ops[i].op_type, op_type) == 0) {
+            translate = changed_ops[i].translate;
+        }
+    }
+    translate(&node);
+    for (int32_t i = 0; i < node.result_count; i++) {
+        call->outputs[i] = pb_onnx_value_of(node.results[i]);
+    }
+}

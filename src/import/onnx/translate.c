@@ -1,0 +1,304 @@
+/* Walks a graph's nodes in order, keeping a scope that maps ONNX's names to values.
+ *
+ * A subgraph's scope sees the scopes around it. A local function is inlined: its scope sees nothing
+ * but its arguments and its attributes. An initializer is decoded when it is first used.
+ *
+ * A Squeeze without axes drops a symbolic size in the runs where that is 1. The rest of its graph
+ * is translated for both cases. */
+#include <string.h>
+
+#include "import/onnx/import.h"
+
+/* Functions that call functions, and unrolled loops, can make a small file stand for a graph of any
+ * size. The largest real models have some tens of thousands of nodes. */
+enum {
+    MAX_TRANSLATED_NODES = 1 << 20,
+    MOST_RANK_FORKS = 3, /* within one another. Each may double what follows it */
+};
+
+typedef struct binding {
+    pb_onnx_value value;
+    const pb_onnx_tensor *initializer; /* if set, it gives the value */
+} binding;
+
+/* What a fork on a rank has settled for the nodes within it. */
+typedef struct settled_size {
+    pb_index size;
+    bool is_one;
+    int32_t count; /* of the list from here on */
+    const struct settled_size *next;
+} settled_size;
+
+struct pb_onnx_scope {
+    pb_onnx_importer *importer;
+    const pb_onnx_scope *enclosing;
+    int32_t depth;
+    int64_t opset;
+    const char *caller; /* the origin of the function call that this is part of, or NULL */
+    pb_onnx_attribute_vector arguments, defaults; /* that function's attributes */
+    const settled_size *settled;
+    pb_map positions;
+    PB_VECTOR(binding) bindings;
+};
+
+/* ---- Scopes ---- */
+
+static void bind(pb_onnx_scope *scope, const char *name, binding bound) {
+    pb_arena *arena = scope->importer->arena;
+    pb_map_set(arena, &scope->positions, name, strlen(name), scope->bindings.count);
+    PB_PUSH(arena, scope->bindings, bound);
+}
+
+static const binding *find_binding(const pb_onnx_scope *scope, const char *name) {
+    int64_t position = pb_map_get(&scope->positions, name, strlen(name), -1);
+    return position < 0 ? NULL : &scope->bindings.items[position];
+}
+
+static pb_onnx_value look_up(const pb_onnx_scope *scope, const char *name, const char *reader) {
+    if (!name[0]) {
+        return pb_onnx_value_of(PB_NONE);
+    }
+    for (const pb_onnx_scope *outer = scope; outer; outer = outer->enclosing) {
+        const binding *bound = find_binding(outer, name);
+        if (bound && bound->initializer) {
+            return pb_onnx_value_of(
+                pb_onnx_add_initializer(scope->importer, bound->initializer, reader));
+        }
+        if (bound) {
+            return bound->value;
+        }
+    }
+    pb_graph_fail(scope->importer->graph, PB_INVALID,
+                  "'%s' is not an input, an initializer or the output of a node", name);
+}
+
+/* An attribute that refers to one which the function's caller left out is itself left out. */
+static pb_onnx_attribute_vector resolve_attributes(const pb_onnx_scope *scope,
+                                                   const pb_onnx_node *node) {
+    pb_onnx_attribute_vector resolved = {0};
+    PB_EACH (attribute, node->attributes) {
+        const pb_onnx_attribute *source = attribute;
+        if (attribute->reference[0]) {
+            source = pb_onnx_attribute_find(scope->arguments, attribute->reference);
+            source =
+                source ? source : pb_onnx_attribute_find(scope->defaults, attribute->reference);
+        }
+        if (source) {
+            PB_PUSH(scope->importer->arena, resolved, *source);
+            resolved.items[resolved.count - 1].name = attribute->name;
+        }
+    }
+    return resolved;
+}
+
+/* ---- The walk ---- */
+
+static const pb_onnx_value *translate_graph(pb_onnx_scope *scope, const pb_onnx_graph *body,
+                                            const pb_onnx_value *inputs);
+
+static void inline_function(const pb_onnx_call *call, const pb_onnx_function *function) {
+    const pb_onnx_graph *body = &function->body;
+    if (call->input_count > body->inputs.count || call->output_count > body->outputs.count) {
+        pb_graph_fail(call->graph, PB_INVALID,
+                      "the function %s has %d inputs and %d outputs, but is called with %d and %d",
+                      call->node->op_type, body->inputs.count, body->outputs.count,
+                      call->input_count, call->output_count);
+    }
+    pb_onnx_value *inputs = PB_NEW(call->graph->arena, pb_onnx_value, body->inputs.count);
+    memcpy(inputs, call->inputs, (size_t)call->input_count * sizeof *inputs);
+    pb_onnx_scope scope = {.importer = call->importer,
+                           .depth = call->scope->depth + 1,
+                           .opset = function->opset ? function->opset : call->opset,
+                           .caller = call->graph->origin,
+                           .arguments = call->attributes,
+                           .defaults = function->defaults,
+                           .settled = call->scope->settled};
+    const pb_onnx_value *outputs = translate_graph(&scope, body, inputs);
+    memcpy(call->outputs, outputs, (size_t)call->output_count * sizeof *outputs);
+}
+
+static pb_onnx_call prepare_call(const pb_onnx_scope *scope, const pb_onnx_node *node) {
+    pb_onnx_importer *importer = scope->importer;
+    pb_onnx_value *inputs = PB_NEW(importer->arena, pb_onnx_value, node->inputs.count);
+    for (int32_t i = 0; i < node->inputs.count; i++) {
+        inputs[i] = look_up(scope, node->inputs.items[i], node->op_type);
+    }
+    return (pb_onnx_call){.importer = importer,
+                          .graph = importer->graph,
+                          .scope = scope,
+                          .node = node,
+                          .opset = scope->opset,
+                          .attributes = resolve_attributes(scope, node),
+                          .inputs = inputs,
+                          .input_count = node->inputs.count,
+                          .outputs = PB_NEW(importer->arena, pb_onnx_value, node->outputs.count),
+                          .output_count = node->outputs.count};
+}
+
+static const settled_size *find_settled(const pb_onnx_scope *scope, pb_index size) {
+    const settled_size *settled = scope->settled;
+    while (settled && settled->size != size) {
+        settled = settled->next;
+    }
+    return settled;
+}
+
+/* If the call is a Squeeze without axes, this fixes the sizes of its input that are settled as 1,
+ * and gives one that may be 1 but is not settled. Past the most forks, the op checks such sizes. */
+static pb_index open_size(const pb_onnx_scope *scope, pb_onnx_call *call) {
+    pb_graph *graph = call->graph;
+    const pb_onnx_attribute *listed = pb_onnx_attribute_find(call->attributes, "axes");
+    pb_value axes = pb_onnx_input(call, 1).tensor;
+    if (call->node->domain[0] || strcmp(call->node->op_type, "Squeeze") != 0 ||
+        (listed && listed->integers.count > 0) ||
+        (axes && !is_fixed_at(graph, size_of(graph, axes), 0))) {
+        return PB_NO_INDEX;
+    }
+    pb_value x = pb_onnx_tensor_input(call, 0);
+    pb_tuple shape = shape_of(graph, x);
+    bool may_fork = !scope->settled || scope->settled->count < MOST_RANK_FORKS;
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        const settled_size *settled = find_settled(scope, shape.at[axis]);
+        if (!settled && may_fork && !is_fixed_at(graph, shape.at[axis], 1) &&
+            !pb_index_proves_nonnegative(graph->indices,
+                                         pb_differs_from_one(graph, shape.at[axis]))) {
+            return shape.at[axis];
+        }
+        shape.at[axis] = settled && settled->is_one ? fixed(graph, 1) : shape.at[axis];
+    }
+    pb_onnx_value *inputs =
+        pb_duplicate(graph->arena, call->inputs, (size_t)call->input_count, sizeof *inputs);
+    inputs[0].tensor = pb_node_conform(graph, x, &shape);
+    call->inputs = inputs;
+    return PB_NO_INDEX;
+}
+
+/* If the node's rank depends on a size, it only gives that. */
+static pb_index translate_node(pb_onnx_scope *scope, const pb_onnx_node *node) {
+    pb_onnx_importer *importer = scope->importer;
+    const char *origin = pb_onnx_node_origin(importer->arena, node);
+    importer->graph->origin =
+        scope->caller ? pb_format(importer->arena, "%s/%s", scope->caller, origin) : origin;
+    if (++importer->translated_nodes > MAX_TRANSLATED_NODES) {
+        pb_graph_fail(importer->graph, PB_LIMIT,
+                      "with its functions and loops expanded, the model has more than %d nodes",
+                      MAX_TRANSLATED_NODES);
+    }
+    pb_onnx_call call = prepare_call(scope, node);
+    pb_index size = open_size(scope, &call);
+    if (size) {
+        return size;
+    }
+    const pb_onnx_rule *rule = pb_onnx_find_rule(importer->graph, node, scope->opset);
+    if (rule) {
+        pb_onnx_apply_rule(&call, rule);
+    } else {
+        const pb_onnx_function *function =
+            pb_onnx_function_find(importer->arena, importer->model, node);
+        PB_ASSERT(importer->arena, function);
+        inline_function(&call, function);
+    }
+    for (int32_t i = 0; i < call.output_count; i++) {
+        bind(scope, node->outputs.items[i], (binding){.value = call.outputs[i]});
+    }
+    return PB_NO_INDEX;
+}
+
+static pb_onnx_scope scope_within(const pb_onnx_scope *enclosing) {
+    return (pb_onnx_scope){.importer = enclosing->importer,
+                           .enclosing = enclosing,
+                           .depth = enclosing->depth + 1,
+                           .opset = enclosing->opset,
+                           .caller = enclosing->caller,
+                           .arguments = enclosing->arguments,
+                           .defaults = enclosing->defaults,
+                           .settled = enclosing->settled};
+}
+
+/* The nodes of a graph from `first` on, which wait to know whether `size` is 1. */
+typedef struct rank_fork {
+    const pb_onnx_scope *scope;
+    const pb_onnx_graph *body;
+    int32_t first;
+    pb_index size;
+} rank_fork;
+
+static const pb_onnx_value *translate_nodes(pb_onnx_scope *scope, const pb_onnx_graph *body,
+                                            int32_t first);
+
+static const pb_onnx_value *translate_case(const void *data, int32_t side) {
+    const rank_fork *fork = data;
+    pb_onnx_scope scope = scope_within(fork->scope);
+    scope.settled = &(settled_size){fork->size, side == 0,
+                                    scope.settled ? scope.settled->count + 1 : 1, scope.settled};
+    return translate_nodes(&scope, fork->body, fork->first);
+}
+
+static const pb_onnx_value *fork_on_rank(const rank_fork *fork) {
+    pb_graph *graph = fork->scope->importer->graph;
+    pb_value size = pb_size_value(graph, fork->size, PB_I64);
+    const char *name = index_text(graph, fork->size);
+    return pb_onnx_take_fork(&(pb_onnx_fork){
+        graph,
+        equal(graph, size, number(graph, size, 1)),
+        fork->body->outputs.count,
+        translate_case,
+        fork,
+        {pb_format(graph->arena, "%s is 1, so Squeeze drops that axis, and what follows cannot run",
+                   name),
+         pb_format(graph->arena,
+                   "%s is not 1, so Squeeze keeps that axis, and what follows cannot run", name)},
+        fork->body});
+}
+
+/* Gives the graph's outputs. */
+static const pb_onnx_value *translate_nodes(pb_onnx_scope *scope, const pb_onnx_graph *body,
+                                            int32_t first) {
+    pb_graph *graph = scope->importer->graph;
+    const char *origin = graph->origin;
+    for (int32_t i = first; i < body->nodes.count; i++) {
+        pb_index size = translate_node(scope, &body->nodes.items[i]);
+        if (size) {
+            const pb_onnx_value *outputs = fork_on_rank(&(rank_fork){scope, body, i, size});
+            graph->origin = origin;
+            return outputs;
+        }
+    }
+    graph->origin = origin;
+    pb_onnx_value *outputs = PB_NEW(graph->arena, pb_onnx_value, body->outputs.count);
+    for (int32_t i = 0; i < body->outputs.count; i++) {
+        outputs[i] = look_up(scope, body->outputs.items[i].name, "");
+    }
+    return outputs;
+}
+
+static const pb_onnx_value *translate_graph(pb_onnx_scope *scope, const pb_onnx_graph *body,
+                                            const pb_onnx_value *inputs) {
+    pb_graph *graph = scope->importer->graph;
+    if (scope->depth > PB_ONNX_MAX_NESTING) {
+        pb_graph_fail(graph, PB_LIMIT, "graphs and functions are nested more than %d deep",
+                      PB_ONNX_MAX_NESTING);
+    }
+    PB_EACH (initializer, body->initializers) {
+        bind(scope, initializer->name, (binding){.initializer = initializer});
+    }
+    for (int32_t i = 0; i < body->inputs.count; i++) {
+        const char *name = body->inputs.items[i].name;
+        if (inputs[i].kind != PB_ONNX_NOTHING || !find_binding(scope, name)) {
+            bind(scope, name, (binding){.value = inputs[i]});
+        }
+    }
+    return translate_nodes(scope, body, 0);
+}
+
+const pb_onnx_value *pb_onnx_translate_model(pb_onnx_importer *importer,
+                                             const pb_onnx_value *inputs) {
+    pb_onnx_scope scope = {.importer = importer, .opset = importer->model->opset};
+    return translate_graph(&scope, &importer->model->graph, inputs);
+}
+
+const pb_onnx_value *pb_onnx_translate_subgraph(const pb_onnx_call *call, const pb_onnx_graph *body,
+                                                const pb_onnx_value *inputs) {
+    pb_onnx_scope scope = scope_within(call->scope);
+    return translate_graph(&scope, body, inputs);
+}

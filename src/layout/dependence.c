@@ -1,0 +1,129 @@
+/* Sorts values by when they can be computed, in one pass from inputs to outputs. */
+#include "layout/analysis.h"
+
+#include <math.h>
+
+enum {
+    /* Up to this many operations, recomputing a value from coordinates is no dearer than loading
+     * it. */
+    MOST_GENERATING_NODES = 16,
+    MOST_GENERATING_DIVISIONS = 1024, /* by a bound that is far above the truth for real masks */
+    /* Preparing must not blow weights up: a result may be this many times what it is made from
+     * (padding, the zeros of a transposed convolution), or else small. */
+    MOST_GROWTH = 4,
+    SMALL_TENSOR = 1 << 16,
+    SMALL_CODES = 1 << 14, /* of quantised weights, which otherwise stay as narrow as they came */
+};
+
+pb_value pb_under_views(const pb_graph *graph, pb_value value) {
+    while (pb_node_at(graph, value)->kind == PB_NODE_VIEW) {
+        value = pb_node_at(graph, value)->inputs[0];
+    }
+    return value;
+}
+
+double pb_typical_size(const pb_graph *graph, const pb_tuple *shape) {
+    double size = 1;
+    for (int32_t i = 0; i < shape->rank; i++) {
+        size *= (double)pb_index_typical(graph->indices, shape->at[i]);
+    }
+    return size;
+}
+
+double pb_value_size(const pb_graph *graph, pb_value value) {
+    return pb_typical_size(graph, &pb_node_at(graph, value)->shape);
+}
+
+bool pb_uses_symbols(const pb_graph *graph, const pb_node *node) {
+    pb_index_vector symbols = {0};
+    for (int32_t i = 0; i < node->subscripts.rank; i++) {
+        pb_index_collect(graph->indices, node->subscripts.at[i], PB_INDEX_SYMBOL, &symbols);
+    }
+    for (int32_t i = 0; i < node->guard.count; i++) {
+        pb_index_collect(graph->indices, node->guard.conditions[i], PB_INDEX_SYMBOL, &symbols);
+    }
+    if (node->expression != PB_NO_INDEX) {
+        pb_index_collect(graph->indices, node->expression, PB_INDEX_SYMBOL, &symbols);
+    }
+    return symbols.count > 0 || !pb_shape_is_static(graph->indices, &node->shape);
+}
+
+static bool outgrows(const pb_graph *graph, const pb_node *node) {
+    double sources = 0;
+    for (int32_t i = 0; i < node->input_count; i++) {
+        sources += pb_typical_size(
+            graph, &pb_node_at(graph, pb_under_views(graph, node->inputs[i]))->shape);
+    }
+    double size = pb_typical_size(graph, &node->shape);
+    return size > SMALL_TENSOR && size > MOST_GROWTH * sources;
+}
+
+/* Whether the node holds a large tensor's codes in more bits, or goes on with one that does. */
+static bool is_expanded(const pb_graph *graph, const pb_node *node, const bool *expanded) {
+    bool has_wide_input = false;
+    bool unpacks = false;
+    for (int32_t i = 0; i < node->input_count; i++) {
+        const pb_node *input = pb_node_at(graph, node->inputs[i]);
+        double bytes = pb_value_size(graph, pb_under_views(graph, node->inputs[i]));
+        bool is_bytes = pb_type_is(input->type, PB_INTEGER) && pb_type_size(input->type) == 1;
+        bool is_codes = is_bytes && bytes > SMALL_CODES;
+        has_wide_input |= expanded[node->inputs[i]] || is_codes;
+        unpacks |= is_codes &&
+                   (expanded[node->inputs[i]] || (node->kind == PB_NODE_MAP && node->op == PB_SHR &&
+                                                  pb_typical_size(graph, &node->shape) > bytes));
+    }
+    bool keeps_size =
+        node->kind == PB_NODE_MAP || node->kind == PB_NODE_VIEW || node->kind == PB_NODE_CONCAT;
+    return has_wide_input && keeps_size && (unpacks || pb_type_size(node->type) > 1);
+}
+
+static bool is_pure_function(pb_node_kind kind) {
+    return kind == PB_NODE_LITERAL || kind == PB_NODE_WEIGHT || kind == PB_NODE_INDEX ||
+           (kind >= PB_NODE_MAP && kind <= PB_NODE_CONTRACT);
+}
+
+pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *target) {
+    pb_dependence *dependences = PB_NEW(graph->arena, pb_dependence, graph->nodes.count);
+    int32_t *node_counts = PB_NEW(graph->arena, int32_t, graph->nodes.count);
+    double *divisions = PB_NEW(graph->arena, double, graph->nodes.count);
+    bool *is_fixed = PB_NEW(graph->arena, bool, graph->nodes.count); /* the same in every run */
+    bool *expanded = PB_NEW(graph->arena, bool, graph->nodes.count);
+    for (pb_value value = 1; value < graph->nodes.count; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        bool is_scalar = node->kind == PB_NODE_LITERAL && pb_typical_size(graph, &node->shape) == 1;
+        bool generated = is_scalar || node->kind == PB_NODE_INDEX || node->kind == PB_NODE_VIEW ||
+                         (node->kind == PB_NODE_MAP && node->op != PB_COPY);
+        bool fixed = is_pure_function(node->kind) && !pb_uses_symbols(graph, node);
+        bool is_free = is_scalar || (node->kind == PB_NODE_VIEW && node->guard.count == 0);
+        int32_t node_count = !is_free;
+        for (int32_t i = 0; i < node->input_count; i++) {
+            generated &= dependences[node->inputs[i]] == PB_GENERATED;
+            fixed &= is_fixed[node->inputs[i]];
+            node_count += generated ? node_counts[node->inputs[i]] : 0;
+            divisions[value] = fmax(divisions[value], divisions[node->inputs[i]]);
+        }
+        /* A view puts its own into each of its source's. */
+        divisions[value] +=
+            (divisions[value] + 1) * (double)pb_tuple_complexity(graph->indices, &node->subscripts);
+        generated &= divisions[value] <= MOST_GENERATING_DIVISIONS;
+        bool is_leaf = node->input_count == 0;
+        expanded[value] = fixed && is_expanded(graph, node, expanded);
+        if (generated && node_count <= MOST_GENERATING_NODES) {
+            dependences[value] = PB_GENERATED;
+            node_counts[value] = node_count;
+        } else if (fixed && !target->is_preparing && !expanded[value] &&
+                   (is_leaf || node->kind == PB_NODE_VIEW || !outgrows(graph, node))) {
+            dependences[value] = PB_PREPARED;
+        } else {
+            dependences[value] = PB_RUN_TIME;
+        }
+        is_fixed[value] = fixed && (dependences[value] != PB_RUN_TIME || expanded[value]);
+    }
+    return dependences;
+}
+
+bool pb_is_packable(const pb_graph *graph, const pb_dependence *dependences, pb_value operand) {
+    const pb_node *node = pb_node_at(graph, operand);
+    return dependences[operand] == PB_PREPARED &&
+           (node->kind != PB_NODE_VIEW || !outgrows(graph, node));
+}

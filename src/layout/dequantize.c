@@ -1,0 +1,209 @@
+/* Quantised weights that a contraction multiplies as floats. They stay codes in memory, and the
+ * kernel expands them as it goes. */
+#include "base/integer.h"
+#include "layout/analysis.h"
+#include "passes/quantized.h"
+#include "plan/schedule.h"
+
+enum {
+    BLOCK = 64,             /* codes that lie together along the axis of a kernel's lanes */
+    MOST_FIXED_NODES = 512, /* behind the weights, counting each use */
+};
+
+/* ---- Finding them ---- */
+
+static bool is_fixed(const pb_graph *graph, pb_value value) {
+    pb_value pending[MOST_FIXED_NODES] = {value};
+    for (int32_t count = 1, next = 0; next < count; next++) {
+        const pb_node *node = pb_node_at(graph, pending[next]);
+        bool is_leaf = node->kind == PB_NODE_WEIGHT || node->kind == PB_NODE_LITERAL;
+        if (!(is_leaf || pb_node_computes(node)) || pb_uses_symbols(graph, node) ||
+            count + node->input_count > MOST_FIXED_NODES) {
+            return false;
+        }
+        for (int32_t i = 0; i < node->input_count; i++) {
+            pending[count++] = node->inputs[i];
+        }
+    }
+    return true;
+}
+
+/* Whether a [depth, columns] value is the same within each `group` of the depth. */
+static bool is_grouped(pb_graph *graph, pb_value value, int64_t group) {
+    pb_index_pool *indices = graph->indices;
+    const pb_tuple *shape = &pb_node_at(graph, value)->shape;
+    pb_tuple split = {3,
+                      {pb_index_ceiling_div(indices, shape->at[0], group),
+                       pb_index_constant(indices, group), shape->at[1]}};
+    return pb_index_at(indices, shape->at[0])->divisor % group == 0 &&
+           !(pb_varying_axes(graph, pb_node_reshape(graph, value, &split)) & 1U << 1);
+}
+
+/* The first of each group. */
+static pb_value one_a_group(pb_graph *graph, pb_value value, int64_t group, pb_type type) {
+    pb_index_pool *indices = graph->indices;
+    pb_tuple shape = pb_node_at(graph, value)->shape;
+    shape.at[0] = pb_index_ceiling_div(indices, shape.at[0], group);
+    pb_tuple at = pb_shape_coordinates(indices, &shape);
+    at.at[0] = pb_index_times(indices, at.at[0], group);
+    return pb_node_cast(graph, pb_node_view(graph, value, &shape, &at), type);
+}
+
+static bool expand_matrix(pb_graph *graph, pb_value matrix, pb_expansion *found) {
+    pb_quantized number;
+    if (!pb_find_quantized(graph, matrix, &number) || !number.scale) {
+        return false;
+    }
+    if (pb_node_at(graph, number.codes)->type == PB_I8 && !number.is_nibbles) {
+        number = pb_flip_sign(graph, number);
+    }
+    int64_t group = PB_LONGEST_GROUP;
+    while (group >= PB_SHORTEST_GROUP &&
+           !(is_grouped(graph, number.scale, group) && is_grouped(graph, number.zero, group))) {
+        group /= 2;
+    }
+    if (group < PB_SHORTEST_GROUP) {
+        return false;
+    }
+    *found = (pb_expansion){pb_node_cast(graph, number.codes, PB_U8),
+                            one_a_group(graph, number.zero, group, PB_F32),
+                            one_a_group(graph, number.scale, group, PB_F32), (int32_t)group,
+                            number.is_nibbles ? PB_NIBBLE_BITS : 8};
+    return true;
+}
+
+static pb_value as_matrix(pb_graph *graph, pb_value operand, int32_t sums) {
+    const pb_tuple *shape = &pb_node_at(graph, operand)->shape;
+    pb_tuple depth = pb_tuple_slice(shape, 0, sums);
+    pb_tuple columns = pb_tuple_slice(shape, sums, shape->rank - sums);
+    return pb_node_reshape(
+        graph, operand,
+        &(pb_tuple){
+            2, {pb_shape_size(graph->indices, &depth), pb_shape_size(graph->indices, &columns)}});
+}
+
+static pb_value side_by_side(pb_graph *graph, pb_value a, pb_value b) {
+    return pb_node_concat(graph, (pb_value[]){a, b}, 2, 1);
+}
+
+bool pb_find_expansion(pb_graph *graph, const pb_node *contraction, pb_expansion *found) {
+    pb_contraction axes = contraction->contraction;
+    const pb_node *right = pb_node_at(graph, contraction->inputs[1]);
+    if (axes.batch > 0 || pb_type_widened(right->type) != PB_F32 || axes.format ||
+        pb_uses_symbols(graph, right) || pb_typical_size(graph, &right->shape) == 0 ||
+        !is_fixed(graph, contraction->inputs[1])) {
+        return false;
+    }
+    /* Merged projections are a concatenation. */
+    bool is_merged = right->kind == PB_NODE_CONCAT && axes.columns == 1 && right->axis == axes.sums;
+    const pb_value *pieces = is_merged ? right->inputs : &contraction->inputs[1];
+    for (int32_t i = 0; i < (is_merged ? right->input_count : 1); i++) {
+        pb_expansion piece;
+        if (!expand_matrix(graph, as_matrix(graph, pieces[i], axes.sums), &piece) ||
+            (i > 0 && (piece.group != found->group || piece.bits != found->bits))) {
+            return false;
+        }
+        *found = i == 0 ? piece
+                        : (pb_expansion){side_by_side(graph, found->codes, piece.codes),
+                                         side_by_side(graph, found->zeros, piece.zeros),
+                                         side_by_side(graph, found->scales, piece.scales),
+                                         piece.group, piece.bits};
+    }
+    return true;
+}
+
+/* ---- As terms ---- */
+
+pb_value pb_pack_fields(pb_graph *graph, const pb_value *fields, int32_t count, pb_type type) {
+    pb_value word = PB_NONE;
+    for (int32_t i = 0; i < count; i++) {
+        pb_value field = pb_node_cast(graph, fields[i], type);
+        pb_bits shift = (pb_bits)(i * pb_type_bits(type) / count);
+        field = pb_node_map(graph, PB_SHL, field,
+                            pb_node_splat(graph, type, &pb_node_at(graph, field)->shape, shift),
+                            PB_NONE);
+        word = word ? pb_node_map(graph, PB_OR, word, field, PB_NONE) : field;
+    }
+    return word;
+}
+
+pb_value pb_matrix_view(pb_graph *graph, pb_value matrix, const pb_tuple *shape, pb_index row,
+                        pb_index column) {
+    const pb_tuple *extents = &pb_node_at(graph, matrix)->shape;
+    pb_guard inside = pb_guard_require_within(graph->indices, (pb_guard){0}, row, extents->at[0]);
+    inside = pb_guard_require_within(graph->indices, inside, column, extents->at[1]);
+    return pb_node_guarded_view(graph, matrix, shape, &(pb_tuple){2, {row, column}}, inside, 0);
+}
+
+/* Loads element `point` of a matrix from a copy that is [blocks of axis `laned`][the other axis]
+ * [BLOCK], or with nibbles [BLOCK / 2], each byte holding one from each half of the block. */
+static pb_term load_blocked(pb_schedule *schedule, pb_value matrix, pb_tuple point, int32_t laned,
+                            bool is_nibbles) {
+    pb_graph *graph = schedule->graph;
+    pb_index_pool *indices = schedule->indices;
+    pb_term_pool *terms = &schedule->terms;
+    const pb_node *node = pb_node_at(graph, matrix);
+    pb_index width = pb_index_constant(indices, is_nibbles ? BLOCK / 2 : BLOCK);
+    pb_index block = pb_index_constant(indices, BLOCK);
+    pb_index blocks = pb_index_ceiling_div(indices, node->shape.at[laned], BLOCK);
+
+    /* Either way, each column's codes are near each other. */
+    pb_tuple shape = {3, {[2] = width}};
+    shape.at[!laned] = blocks;
+    shape.at[laned] = node->shape.at[!laned];
+    pb_tuple own = pb_shape_coordinates(indices, &shape);
+    pb_value halves[2];
+    for (int32_t half = 0; half < 2; half++) {
+        pb_index at[2];
+        at[laned] = pb_index_add(indices, pb_index_times(indices, own.at[!laned], BLOCK),
+                                 pb_index_plus(indices, own.at[2], half * BLOCK / 2));
+        at[!laned] = own.at[laned];
+        halves[half] = pb_matrix_view(graph, matrix, &shape, at[0], at[1]);
+    }
+    pb_value packed = is_nibbles ? pb_pack_fields(graph, halves, 2, PB_U8) : halves[0];
+
+    pb_tuple place = {3, {[2] = pb_index_mod(indices, point.at[laned], width)}};
+    place.at[!laned] = pb_index_div(indices, point.at[laned], block);
+    place.at[laned] = point.at[!laned];
+    pb_term loaded =
+        pb_term_load(terms, node->type, pb_storage_constant(schedule, packed, node->type),
+                     pb_flatten(indices, &place, &shape));
+    if (!is_nibbles) {
+        return loaded;
+    }
+    pb_index half = pb_index_div(indices, pb_index_mod(indices, point.at[laned], block), width);
+    pb_term shift = pb_term_cast(
+        terms, pb_term_index(terms, pb_index_times(indices, half, PB_NIBBLE_BITS)), PB_I32);
+    pb_term shifted =
+        pb_term_op(terms, PB_SHR, pb_term_cast(terms, loaded, PB_I32), shift, PB_NO_TERM);
+    return pb_term_op(terms, PB_AND, shifted, pb_term_constant(terms, PB_I32, PB_LARGEST_NIBBLE),
+                      PB_NO_TERM);
+}
+
+static pb_term load_of_group(pb_schedule *schedule, pb_value matrix, pb_tuple point,
+                             int32_t laned) {
+    if (laned == 1) {
+        return load_blocked(schedule, matrix, point, laned, false);
+    }
+    pb_value turned = pb_node_transpose(schedule->graph, matrix, (const int32_t[]){1, 0});
+    pb_index offset = pb_flatten(schedule->indices, &(pb_tuple){2, {point.at[1], point.at[0]}},
+                                 &pb_node_at(schedule->graph, turned)->shape);
+    return pb_term_load(&schedule->terms, PB_F32, pb_storage_constant(schedule, turned, PB_F32),
+                        offset);
+}
+
+pb_term pb_expanded_element(pb_schedule *schedule, const pb_expansion *expansion, pb_index depth,
+                            pb_index column) {
+    pb_term_pool *terms = &schedule->terms;
+    int32_t laned = schedule->target->expands_along_columns;
+    pb_term code = load_blocked(schedule, expansion->codes, (pb_tuple){2, {depth, column}}, laned,
+                                expansion->bits == PB_NIBBLE_BITS);
+    pb_tuple group = {2,
+                      {pb_index_div(schedule->indices, depth,
+                                    pb_index_constant(schedule->indices, expansion->group)),
+                       column}};
+    pb_term steps = pb_term_op(terms, PB_SUB, pb_term_cast(terms, code, PB_F32),
+                               load_of_group(schedule, expansion->zeros, group, laned), PB_NO_TERM);
+    return pb_term_op(terms, PB_MUL, steps,
+                      load_of_group(schedule, expansion->scales, group, laned), PB_NO_TERM);
+}

@@ -1,0 +1,228 @@
+/* Adds a copy where a contraction would read an operand badly.
+ *
+ * A contraction reads each element many times, and wants runs along its sums. A copy is stored in
+ * row-major order, so a view under it and the inverse view over it choose a layout. When a kernel
+ * computes the source, the copy joins that kernel's epilogue and costs nothing.
+ *
+ * Values that are prepared also move to the top level here, where back ends can add to them. */
+#include "layout/analysis.h"
+#include "passes/rewrite.h"
+#include "plan/schedule.h"
+
+enum {
+    /* Reading each element this often pays for one pass that narrows it. */
+    REUSE_THAT_PAYS = 32,
+    /* With fewer channels, a window needs its neighbouring columns in the same run, and so a
+     * stored border in place of a guard. So does any padding but zeros. */
+    FEW_CHANNELS = 16,
+};
+
+typedef struct stager {
+    const pb_target *target;
+    const pb_dependence *dependences;
+    const pb_layout *layouts;
+    bool *is_fixed; /* it is prepared, or is elementwise work on such values: quantised weights */
+} stager;
+
+/* One operand, in the old graph. Its sums, and its rows or columns, are ranges of its axes. */
+typedef struct operand {
+    const pb_graph *graph;
+    const pb_node *node;
+    pb_tuple coordinates;
+    int32_t first_sum, sum_count;
+    int32_t first_free, free_count;
+    double reuse;
+    pb_type type; /* that it is multiplied in */
+} operand;
+
+static pb_value copy_of(pb_graph *graph, pb_value value) {
+    return pb_node_map(graph, PB_COPY, value, PB_NONE, PB_NONE);
+}
+
+/* The last axis of a range that is longer than 1, or -1. */
+static int32_t last_long_axis(const operand *side, int32_t first, int32_t count) {
+    int32_t axis = first + count - 1;
+    while (axis >= first && pb_index_equals(side->graph->indices, side->node->shape.at[axis], 1)) {
+        axis--;
+    }
+    return axis >= first ? axis : -1;
+}
+
+static bool uses_any(const operand *side, pb_index index, int32_t first, int32_t count) {
+    bool found = false;
+    for (int32_t axis = first; axis < first + count; axis++) {
+        found |= pb_index_uses(side->graph->indices, index, side->coordinates.at[axis]);
+    }
+    return found;
+}
+
+/* The source's axis that the innermost sum walks and no window slides along, or -1. */
+static int32_t channel_axis(const operand *side, int32_t last_sum) {
+    int32_t channel = -1;
+    bool slides = false;
+    for (int32_t i = 0; i < side->node->subscripts.rank; i++) {
+        pb_index subscript = side->node->subscripts.at[i];
+        if (uses_any(side, subscript, side->first_free, side->free_count)) {
+            slides |= uses_any(side, subscript, side->first_sum, side->sum_count);
+        } else if (uses_any(side, subscript, last_sum, 1)) {
+            channel = i;
+        }
+    }
+    return slides ? channel : -1;
+}
+
+/* Whether the guard only keeps each subscript inside the source. */
+static bool guard_is_border(const operand *side, const pb_tuple *source_shape) {
+    pb_index_pool *indices = side->graph->indices;
+    pb_guard border = {0};
+    for (int32_t i = 0; i < source_shape->rank; i++) {
+        border = pb_guard_require_within(indices, border, side->node->subscripts.at[i],
+                                         source_shape->at[i]);
+    }
+    int32_t count = border.count;
+    for (int32_t i = 0; i < side->node->guard.count; i++) {
+        border = pb_guard_require(indices, border, side->node->guard.conditions[i]);
+    }
+    return count > 0 && border.count == count && side->node->guard.count == count;
+}
+
+/* The window, over a copy of its source that has `channel` innermost and perhaps a border. */
+static pb_value restage_window(pb_graph *graph, const pb_node *window, pb_value source,
+                               int32_t channel, bool with_border) {
+    pb_index_pool *indices = graph->indices;
+    const pb_tuple *source_shape = &pb_node_at(graph, source)->shape;
+    int32_t rank = source_shape->rank;
+    pb_tuple shape = {rank};
+    pb_tuple into_source = {rank};
+    pb_tuple into_copy = {rank};
+    pb_guard inside = {0};
+    for (int32_t place = 0; place < rank; place++) {
+        int32_t axis = place == rank - 1 ? channel : place + (place >= channel);
+        pb_index subscript = window->subscripts.at[axis];
+        int64_t low = with_border ? pb_index_at(indices, subscript)->low : 0;
+        into_copy.at[place] = pb_index_plus(indices, subscript, -low);
+        shape.at[place] =
+            with_border
+                ? pb_index_plus(indices, pb_index_upper_bound(indices, into_copy.at[place]), 1)
+                : source_shape->at[axis];
+        into_source.at[axis] =
+            pb_index_plus(indices, pb_index_variable(indices, place, shape.at[place]), low);
+        inside =
+            pb_guard_require_within(indices, inside, into_source.at[axis], source_shape->at[axis]);
+    }
+    pb_value copy = copy_of(
+        graph, pb_node_guarded_view(graph, source, &shape, &into_source, inside, window->fill));
+    return pb_node_guarded_view(graph, copy, &window->shape, &into_copy,
+                                with_border ? (pb_guard){0} : window->guard, window->fill);
+}
+
+/* The replacement for a viewed operand that lies badly, or PB_NONE. */
+static pb_value restage_view(pb_rewrite *rewrite, const operand *side, pb_value value) {
+    const stager *state = rewrite->state;
+    const pb_node *view = side->node;
+    const pb_node *source = pb_node_at(side->graph, view->inputs[0]);
+    int32_t last_sum = last_long_axis(side, side->first_sum, side->sum_count);
+    if (last_sum < 0) {
+        return PB_NONE;
+    }
+    bool starts_a_run = pb_view_distance(side->graph, state->layouts, view, last_sum, 1) == 1;
+    int32_t channel = channel_axis(side, last_sum);
+    if (channel >= 0) {
+        bool with_border =
+            (pb_index_at(side->graph->indices, source->shape.at[channel])->high < FEW_CHANNELS ||
+             view->fill != 0) &&
+            guard_is_border(side, &source->shape);
+        return starts_a_run && !with_border
+                   ? PB_NONE
+                   : restage_window(rewrite->to, view, rewrite->moved[view->inputs[0]], channel,
+                                    with_border);
+    }
+    /* A run that breaks off, such as the heads of an attention put side by side. */
+    pb_tuple inverse;
+    bool mends_for_free =
+        starts_a_run && state->layouts[value].strides[last_sum] != 1 && source->input_count > 0 &&
+        rewrite->use_counts[view->inputs[0]] == 1 && view->guard.count == 0 &&
+        pb_invert(side->graph->indices, &view->subscripts, &view->shape, &source->shape, &inverse);
+    return mends_for_free ? copy_of(rewrite->to, rewrite->moved[value]) : PB_NONE;
+}
+
+/* Whether the value's storage has its own type, whatever the precision. */
+static bool keeps_its_type(const pb_node *node) {
+    return node->kind == PB_NODE_INPUT || node->kind == PB_NODE_VARIABLE ||
+           node->kind == PB_NODE_PARAMETER || node->kind == PB_NODE_RESULT ||
+           node->kind == PB_NODE_SCATTER || node->kind == PB_NODE_SCAN ||
+           node->kind == PB_NODE_CUSTOM;
+}
+
+static pb_value stage(pb_rewrite *rewrite, const operand *side, pb_value value) {
+    const stager *state = rewrite->state;
+    bool is_view = side->node->kind == PB_NODE_VIEW;
+    if (state->is_fixed[pb_under_views(side->graph, value)]) {
+        return rewrite->moved[value];
+    }
+    pb_value restaged = is_view ? restage_view(rewrite, side, value) : PB_NONE;
+    if (restaged != PB_NONE) {
+        return restaged;
+    }
+    pb_value source = is_view ? side->node->inputs[0] : value;
+    bool narrows = side->type != side->node->type;
+    if (!narrows || side->reuse < REUSE_THAT_PAYS ||
+        !keeps_its_type(pb_node_at(side->graph, source))) {
+        return rewrite->moved[value];
+    }
+    pb_value copy = copy_of(rewrite->to, rewrite->moved[source]);
+    return is_view
+               ? pb_node_guarded_view(rewrite->to, copy, &side->node->shape,
+                                      &side->node->subscripts, side->node->guard, side->node->fill)
+               : copy;
+}
+
+static pb_value stage_node(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
+    const stager *state = rewrite->state;
+    const pb_graph *graph = rewrite->from;
+    if (state->is_fixed[original]) {
+        bool may_move = !pb_uses_symbols(graph, node);
+        for (int32_t i = 0; i < node->input_count; i++) {
+            may_move &= pb_node_at(rewrite->to, node->inputs[i])->block == 0;
+        }
+        rewrite->to->block = may_move ? 0 : node->block;
+        return pb_node_add(rewrite->to, node);
+    }
+    if (node->kind != PB_NODE_CONTRACT) {
+        return PB_NONE;
+    }
+    pb_contraction axes = node->contraction;
+    pb_tuple rows = pb_tuple_slice(&node->shape, axes.batch, axes.rows);
+    pb_tuple columns = pb_tuple_slice(&node->shape, axes.batch + axes.rows, axes.columns);
+    operand sides[] = {
+        {graph, .first_sum = axes.batch + axes.rows, axes.sums, axes.batch, axes.rows,
+         pb_typical_size(graph, &columns)},
+        {graph, .first_sum = axes.batch, axes.sums, axes.batch + axes.sums, axes.columns,
+         pb_typical_size(graph, &rows)},
+    };
+    pb_value staged[2];
+    for (int32_t i = 0; i < 2; i++) {
+        pb_value value = pb_node_at(graph, original)->inputs[i];
+        sides[i].type = pb_operand_type(graph, state->target, pb_node_at(graph, original), i);
+        sides[i].node = pb_node_at(graph, value);
+        sides[i].coordinates = pb_shape_coordinates(graph->indices, &sides[i].node->shape);
+        staged[i] = stage(rewrite, &sides[i], value);
+    }
+    return pb_node_contract(rewrite->to, staged[0], staged[1], axes, node->type);
+}
+
+pb_graph *pb_stage_operands(const pb_graph *graph, const pb_target *target) {
+    stager state = {target, pb_find_dependences(graph, target), pb_choose_layouts(graph)};
+    state.is_fixed = PB_NEW(graph->arena, bool, graph->nodes.count);
+    for (pb_value value = 1; value < graph->nodes.count; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        bool is_fixed = (node->kind == PB_NODE_MAP || node->kind == PB_NODE_VIEW ||
+                         node->kind == PB_NODE_CONCAT) &&
+                        !pb_uses_symbols(graph, node);
+        for (int32_t i = 0; i < node->input_count; i++) {
+            is_fixed &= state.is_fixed[node->inputs[i]];
+        }
+        state.is_fixed[value] = is_fixed || state.dependences[value] != PB_RUN_TIME;
+    }
+    return pb_rewrite_graph(graph->arena, graph->indices, graph, stage_node, &state);
+}

@@ -1,0 +1,179 @@
+/* Finds which steps of a straight stretch must wait for which, so that a GPU can run the others
+ * side by side. A step waits for the writers of what it touches, for the readers of what it writes,
+ * and for the last users of the workspace that it takes over. The pieces of a concatenation do not
+ * wait for each other. Where more than a few steps could run at once, they are queued in branches.
+ * Edges that others imply are dropped. */
+#include "memory/workspace.h"
+
+enum {
+    /* Ancestors are kept as one bit for each pair of steps. A longer stretch runs in order. */
+    LONGEST_ORDERED_STRETCH = 8192,
+    WORD_BITS = 64,
+    /* A driver starts and joins each branch of a graph apart, which costs microseconds. */
+    MOST_BRANCHES = 8,
+};
+
+typedef PB_VECTOR(int32_t) step_vector;
+
+typedef struct users {
+    step_vector writers;          /* of its present contents */
+    step_vector readers;          /* of those */
+    PB_VECTOR(pb_storage) former; /* the temporaries that had its memory last */
+} users;
+
+typedef struct orderer {
+    pb_arena *arena;
+    const pb_storage_info *storages;
+    const pb_memory_plan *plan;
+    users *by_storage;
+    PB_VECTOR(const pb_allotment *) tenants; /* whose memory no later one has wholly taken over */
+    step_vector needed;                      /* by the current step */
+} orderer;
+
+static void wait_for(orderer *state, pb_storage storage, bool readers_too) {
+    const users *known = &state->by_storage[storage];
+    PB_EACH (writer, known->writers) {
+        PB_PUSH(state->arena, state->needed, *writer);
+    }
+    for (int32_t i = 0; readers_too && i < known->readers.count; i++) {
+        PB_PUSH(state->arena, state->needed, known->readers.items[i]);
+    }
+}
+
+static void take_over(orderer *state, const pb_allotment *newcomer) {
+    int64_t start = newcomer->typical_offset;
+    int64_t end = start + newcomer->typical_bytes;
+    int32_t kept = 0;
+    PB_EACH (tenant, state->tenants) {
+        int64_t other_start = (*tenant)->typical_offset;
+        int64_t other_end = other_start + (*tenant)->typical_bytes;
+        if (other_start < end && start < other_end) {
+            PB_PUSH(state->arena, state->by_storage[newcomer->storage].former, (*tenant)->storage);
+        }
+        if (other_start < start || other_end > end) {
+            state->tenants.items[kept++] = *tenant;
+        }
+    }
+    state->tenants.count = kept;
+    PB_PUSH(state->arena, state->tenants, newcomer);
+}
+
+static void find_needs(orderer *state, const pb_memory_step *steps, int32_t step) {
+    state->needed.count = 0;
+    PB_EACH (touch, steps[step].touches) {
+        int32_t place = state->plan->places[touch->storage];
+        if (place >= 0 && state->plan->allotments.items[place].first_step == step &&
+            !state->plan->allotments.items[place].is_permanent) {
+            take_over(state, &state->plan->allotments.items[place]);
+        }
+        PB_EACH (former, state->by_storage[touch->storage].former) {
+            wait_for(state, *former, true);
+        }
+        if (!touch->writes || !state->storages[touch->storage].is_assembled) {
+            wait_for(state, touch->storage, touch->writes);
+        }
+    }
+    PB_EACH (touch, steps[step].touches) {
+        users *known = &state->by_storage[touch->storage];
+        if (!touch->writes) {
+            PB_PUSH(state->arena, known->readers, step);
+            continue;
+        }
+        if (!state->storages[touch->storage].is_assembled) {
+            *known = (users){0};
+        }
+        PB_PUSH(state->arena, known->writers, step);
+    }
+}
+
+/* The order so far. Steps are counted from the start of the program. */
+typedef struct stretch {
+    int32_t first, words;
+    uint64_t *ancestors;                /* `words` for each step */
+    int32_t branch_ends[MOST_BRANCHES]; /* before `first` while a branch is unused */
+} stretch;
+
+static uint64_t *ancestors_of(const stretch *order, int32_t step) {
+    return order->ancestors + (size_t)(step - order->first) * (size_t)order->words;
+}
+
+/* Steps before the stretch are all over when it starts. */
+static bool comes_after(const stretch *order, int32_t step, int32_t earlier) {
+    int32_t position = earlier - order->first;
+    return position < 0 ||
+           ancestors_of(order, step)[position / WORD_BITS] >> position % WORD_BITS & 1;
+}
+
+static void inherit(stretch *order, int32_t step, int32_t earlier) {
+    for (int32_t i = 0; earlier >= order->first && i < order->words; i++) {
+        ancestors_of(order, step)[i] |= ancestors_of(order, earlier)[i];
+    }
+}
+
+/* Of the branches whose end a step waits for anyway, the latest. Failing that, the stalest. */
+static int32_t *choose_branch(stretch *order, step_vector needed, int32_t step) {
+    int32_t *awaited = NULL;
+    int32_t *stalest = order->branch_ends;
+    for (int32_t *end = order->branch_ends; end < order->branch_ends + MOST_BRANCHES; end++) {
+        bool is_awaited = comes_after(order, step, *end);
+        PB_EACH (earlier, needed) {
+            is_awaited |= *earlier == *end;
+        }
+        awaited = is_awaited && (!awaited || *end > *awaited) ? end : awaited;
+        stalest = *end < *stalest ? end : stalest;
+    }
+    return awaited ? awaited : stalest;
+}
+
+static void order_stretch(orderer *state, pb_memory_step *steps, int32_t first, int32_t end) {
+    stretch order = {first, (end - first + WORD_BITS - 1) / WORD_BITS};
+    order.ancestors = PB_NEW(state->arena, uint64_t, (size_t)(end - first) * (size_t)order.words);
+    for (int32_t branch = 0; branch < MOST_BRANCHES; branch++) {
+        order.branch_ends[branch] = first - 1;
+    }
+    for (int32_t step = first; step < end; step++) {
+        find_needs(state, steps, step);
+        PB_EACH (needed, state->needed) {
+            inherit(&order, step, *needed);
+        }
+        int32_t *branch_end = choose_branch(&order, state->needed, step);
+        inherit(&order, step, *branch_end);
+        PB_PUSH(state->arena, state->needed, *branch_end);
+        *branch_end = step;
+        PB_EACH (needed, state->needed) {
+            int32_t position = *needed - first;
+            if (!comes_after(&order, step, *needed)) {
+                ancestors_of(&order, step)[position / WORD_BITS] |= UINT64_C(1)
+                                                                    << position % WORD_BITS;
+                PB_PUSH(state->arena, steps[step].after, *needed);
+            }
+        }
+    }
+}
+
+static bool is_straight(const pb_memory_step *step) {
+    return step->kind == PB_STEP_LAUNCH || step->kind == PB_STEP_COPY;
+}
+
+void pb_order_steps(pb_schedule *schedule, const pb_memory_plan *plan, pb_memory_step *steps,
+                    int32_t count) {
+    orderer state = {schedule->arena, schedule->storages.items, plan,
+                     PB_NEW(schedule->arena, users, schedule->storages.count)};
+    for (int32_t first = 0, end = 0; first < count; first = end) {
+        for (end = first + 1; end < count && is_straight(&steps[first]) &&
+                              is_straight(&steps[end]) && !steps[end].starts_stretch;
+             end++) {
+        }
+        /* With symbolic sizes, any two temporaries that are not alive together may overlap. */
+        if (plan->is_static && end - first <= LONGEST_ORDERED_STRETCH) {
+            order_stretch(&state, steps, first, end);
+            continue;
+        }
+        for (int32_t step = first; step < end; step++) {
+            find_needs(&state, steps, step);
+            if (step > first) {
+                PB_PUSH(state.arena, steps[step].after, step - 1);
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+/* Gives a plan the simplest axes that its addresses allow.
+ *
+ * An axis that some address divides is split in two, which makes that address linear. Neighbours
+ * that every address uses only as `outer * extent + inner` are merged, which gives longer runs.
+ * Neither changes the row-major order of the points. Last, variables are numbered by position, so
+ * that plans of equal structure are equal. */
+#include "plan/plan.h"
+
+enum {
+    GROUP_COUNT = 5,
+    /* The final numbers come first, then those that splits and merges use on the way. */
+    FIRST_PASSING_VARIABLE = PB_FIRST_PLAN_VARIABLE + GROUP_COUNT * PB_MAX_RANK,
+    MOST_AXES_FROM_SPLITS = 8,
+};
+
+typedef struct normalizer {
+    pb_term_pool *terms;
+    pb_index_pool *indices;
+    pb_plan *plan;
+    int32_t next_number;
+} normalizer;
+
+static pb_index new_variable(normalizer *state, pb_index extent) {
+    return pb_index_variable(state->indices, state->next_number++, extent);
+}
+
+static bool is_variable(const pb_index_pool *indices, pb_index index) {
+    return pb_index_at(indices, index)->kind == PB_INDEX_VARIABLE;
+}
+
+/* Replaces `count` axes, from `first`, by `replacement`. */
+static void splice(pb_index_pool *indices, pb_axes *axes, int32_t first, int32_t count,
+                   const pb_axes *replacement) {
+    pb_tuple *parts[] = {&axes->variables, &axes->extents};
+    const pb_tuple *middles[] = {&replacement->variables, &replacement->extents};
+    for (int32_t i = 0; i < PB_COUNT(parts); i++) {
+        pb_tuple head = pb_tuple_slice(parts[i], 0, first);
+        pb_tuple tail = pb_tuple_slice(parts[i], first + count, parts[i]->rank - first - count);
+        head = pb_tuple_join(indices, &head, middles[i]);
+        *parts[i] = pb_tuple_join(indices, &head, &tail);
+    }
+}
+
+/* The extent of the inner part, if splitting the axis would cancel this division; else none. */
+static pb_index split_extent(pb_index_pool *indices, pb_index division, pb_index variable,
+                             pb_index extent) {
+    const pb_index_node *node = pb_index_at(indices, division);
+    pb_index stride = pb_index_stride(indices, node->left, variable);
+    if (stride == PB_NO_INDEX || pb_index_at(indices, stride)->low < 1 ||
+        pb_index_at(indices, stride)->has_variables ||
+        pb_index_at(indices, node->right)->has_variables ||
+        !pb_index_equals(indices, pb_index_mod(indices, node->right, stride), 0)) {
+        return PB_NO_INDEX;
+    }
+    pb_index inner = pb_index_div(indices, node->right, stride);
+    bool splits = inner != extent && pb_index_at(indices, inner)->high > 1 &&
+                  pb_index_equals(indices, pb_index_mod(indices, extent, inner), 0);
+    return splits ? inner : PB_NO_INDEX;
+}
+
+static bool split_one(normalizer *state, pb_axes *axes) {
+    pb_index_pool *indices = state->indices;
+    pb_index_vector expressions = pb_plan_indices(state->terms, state->plan);
+    pb_index_vector divisions = {0};
+    PB_EACH (expression, expressions) {
+        pb_index_collect(indices, *expression, PB_INDEX_DIV, &divisions);
+        pb_index_collect(indices, *expression, PB_INDEX_MOD, &divisions);
+    }
+    for (int32_t axis = 0; axis < axes->variables.rank; axis++) {
+        pb_index variable = axes->variables.at[axis];
+        pb_index extent = axes->extents.at[axis];
+        PB_EACH (division, divisions) {
+            pb_index inner = is_variable(indices, variable)
+                                 ? split_extent(indices, *division, variable, extent)
+                                 : PB_NO_INDEX;
+            if (inner == PB_NO_INDEX) {
+                continue;
+            }
+            pb_axes parts = {.extents = {2, {pb_index_div(indices, extent, inner), inner}}};
+            pb_index outer_variable = new_variable(state, parts.extents.at[0]);
+            parts.variables = (pb_tuple){2, {outer_variable, new_variable(state, inner)}};
+            pb_index whole = pb_flatten(indices, &parts.variables, &parts.extents);
+            pb_plan_substitute(state->terms, state->plan, &variable, &whole, 1);
+            splice(indices, axes, axis, 1, &parts);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Merges an axis with the next, if putting the merged variable for the inner one and 0 for the
+ * outer one loses nothing. */
+static bool merge(normalizer *state, pb_axes *axes, int32_t axis) {
+    pb_index_pool *indices = state->indices;
+    pb_tuple pair = pb_tuple_slice(&axes->variables, axis, 2);
+    pb_tuple extents = pb_tuple_slice(&axes->extents, axis, 2);
+    if (!is_variable(indices, pair.at[0]) || !is_variable(indices, pair.at[1])) {
+        return false;
+    }
+    pb_index extent = pb_shape_size(indices, &extents);
+    pb_index merged = new_variable(state, extent);
+    pb_index whole = pb_flatten(indices, &pair, &extents);
+    pb_index shortcut[] = {pb_index_constant(indices, 0), merged};
+    pb_index_vector expressions = pb_plan_indices(state->terms, state->plan);
+    PB_EACH (expression, expressions) {
+        pb_index there = pb_index_substitute(indices, *expression, pair.at, shortcut, 2);
+        if (pb_index_substitute(indices, there, &merged, &whole, 1) != *expression) {
+            return false;
+        }
+    }
+    pb_plan_substitute(state->terms, state->plan, pair.at, shortcut, 2);
+    splice(indices, axes, axis, 2, &(pb_axes){{1, {merged}}, {1, {extent}}});
+    return true;
+}
+
+static void drop_unit_axes(pb_index_pool *indices, pb_axes *axes) {
+    for (int32_t axis = axes->extents.rank - 1; axis >= 0; axis--) {
+        if (pb_index_equals(indices, axes->extents.at[axis], 1)) {
+            splice(indices, axes, axis, 1, &(pb_axes){0});
+        }
+    }
+}
+
+void pb_plan_normalize(pb_term_pool *terms, pb_plan *plan) {
+    normalizer state = {terms, terms->indices, plan, FIRST_PASSING_VARIABLE};
+    pb_axes *groups[GROUP_COUNT] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner,
+                                    &plan->depth};
+    for (int32_t i = 0; i < GROUP_COUNT; i++) {
+        /* Sorted positions and attention's keys are compared as whole numbers. */
+        bool stays_whole = groups[i] == &plan->inner && (plan->skeleton == PB_SKELETON_SORT ||
+                                                         plan->skeleton == PB_SKELETON_ATTENTION);
+        drop_unit_axes(state.indices, groups[i]);
+        while (!stays_whole && groups[i]->extents.rank < MOST_AXES_FROM_SPLITS &&
+               split_one(&state, groups[i])) {
+        }
+    }
+    pb_index_vector from = {0};
+    pb_index_vector to = {0};
+    for (int32_t i = 0; i < GROUP_COUNT; i++) {
+        drop_unit_axes(state.indices, groups[i]);
+        for (int32_t axis = groups[i]->extents.rank - 2; axis >= 0; axis--) {
+            merge(&state, groups[i], axis);
+        }
+        pb_axes numbered = pb_axes_make(state.indices, PB_FIRST_PLAN_VARIABLE + i * PB_MAX_RANK,
+                                        &groups[i]->extents);
+        for (int32_t axis = 0; axis < numbered.variables.rank; axis++) {
+            PB_PUSH(state.indices->arena, from, groups[i]->variables.at[axis]);
+            PB_PUSH(state.indices->arena, to, numbered.variables.at[axis]);
+        }
+        *groups[i] = numbered;
+    }
+    pb_plan_substitute(terms, plan, from.items, to.items, from.count);
+}

@@ -1,0 +1,110 @@
+#include "plan/plan.h"
+
+pb_axes pb_axes_make(pb_index_pool *indices, int32_t first_number, const pb_tuple *extents) {
+    pb_axes axes = {.extents = *extents};
+    for (int32_t i = 0; i < extents->rank; i++) {
+        pb_tuple_append(indices, &axes.variables,
+                        pb_index_variable(indices, first_number + i, extents->at[i]));
+    }
+    return axes;
+}
+
+pb_index pb_axes_size(pb_index_pool *indices, const pb_axes *axes) {
+    return pb_shape_size(indices, &axes->extents);
+}
+
+pb_store_vector pb_substitute_stores(pb_substitution *substitution, pb_store_vector stores) {
+    pb_store_vector result = {0};
+    PB_EACH (store, stores) {
+        PB_PUSH(substitution->terms->indices->arena, result,
+                {store->storage, pb_substitute_index(substitution, store->offset),
+                 pb_substitute_term(substitution, store->value),
+                 pb_substitute_guard(substitution, store->guard)});
+    }
+    return result;
+}
+
+void pb_plan_substitute(pb_term_pool *terms, pb_plan *plan, const pb_index *from,
+                        const pb_index *to, int32_t count) {
+    pb_substitution substitution = {terms, from, to, count};
+    plan->stores = pb_substitute_stores(&substitution, plan->stores);
+    plan->row_stores = pb_substitute_stores(&substitution, plan->row_stores);
+    /* A copy of a plan shares its lists with the original, which must not change. */
+    plan->reductions.items = pb_duplicate(terms->indices->arena, plan->reductions.items,
+                                          (size_t)plan->reductions.count, sizeof(pb_reduction));
+    plan->reductions.capacity = plan->reductions.count;
+    PB_EACH (reduction, plan->reductions) {
+        reduction->operand = pb_substitute_term(&substitution, reduction->operand);
+    }
+    for (int32_t i = 0; i < PB_COUNT(plan->operands); i++) {
+        plan->operands[i].term = pb_substitute_term(&substitution, plan->operands[i].term);
+    }
+    plan->score = pb_substitute_term(&substitution, plan->score);
+    plan->visible_score = pb_substitute_term(&substitution, plan->visible_score);
+    plan->visible = pb_substitute_guard(&substitution, plan->visible);
+}
+
+static void add_store_terms(pb_term_pool *terms, pb_store_vector stores, pb_term_vector *roots) {
+    PB_EACH (store, stores) {
+        PB_PUSH(terms->indices->arena, *roots, store->value);
+        pb_index_subscripts(terms, store->offset, roots);
+        for (int32_t i = 0; i < store->guard.count; i++) {
+            pb_index_subscripts(terms, store->guard.conditions[i], roots);
+        }
+    }
+}
+
+pb_term_vector pb_plan_terms(pb_term_pool *terms, const pb_plan *plan) {
+    pb_arena *arena = terms->indices->arena;
+    pb_term_vector roots = {0};
+    for (int32_t i = 0; i < PB_COUNT(plan->operands); i++) {
+        PB_PUSH(arena, roots, plan->operands[i].term);
+    }
+    PB_PUSH(arena, roots, plan->score);
+    PB_EACH (reduction, plan->reductions) {
+        PB_PUSH(arena, roots, reduction->operand);
+    }
+    PB_EACH (stage, plan->stages) {
+        add_store_terms(terms, stage->stores, &roots);
+    }
+    add_store_terms(terms, plan->row_stores, &roots);
+    add_store_terms(terms, plan->stores, &roots);
+    return pb_term_closure(terms, roots.items, roots.count);
+}
+
+static void add_conditions(pb_arena *arena, pb_guard guard, pb_index_vector *indices) {
+    for (int32_t i = 0; i < guard.count; i++) {
+        PB_PUSH(arena, *indices, guard.conditions[i]);
+    }
+}
+
+static void add_store_indices(pb_arena *arena, pb_store_vector stores, pb_index_vector *indices) {
+    PB_EACH (store, stores) {
+        PB_PUSH(arena, *indices, store->offset);
+        add_conditions(arena, store->guard, indices);
+    }
+}
+
+pb_index_vector pb_plan_indices(pb_term_pool *terms, const pb_plan *plan) {
+    pb_arena *arena = terms->indices->arena;
+    pb_index_vector indices = {0};
+    pb_term_vector all = pb_plan_terms(terms, plan);
+    PB_EACH (term, all) {
+        const pb_term_node *node = pb_term_at(terms, *term);
+        if (node->index != PB_NO_INDEX) {
+            PB_PUSH(arena, indices, node->index);
+        }
+        add_conditions(arena, node->guard, &indices);
+    }
+    add_store_indices(arena, plan->row_stores, &indices);
+    add_store_indices(arena, plan->stores, &indices);
+    add_conditions(arena, plan->visible, &indices);
+    return indices;
+}
+
+bool pb_is_long_sum(const pb_term_pool *terms, const pb_reduction *reduction, pb_index steps) {
+    const int64_t longest_plain_sum = 256; /* its error is at most a few parts in a million */
+    return reduction->combiner == PB_ADD &&
+           pb_type_is(pb_term_at(terms, reduction->operand)->type, PB_FLOAT) &&
+           pb_index_at(terms->indices, steps)->high > longest_plain_sum;
+}

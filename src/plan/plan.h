@@ -1,0 +1,149 @@
+/* A kernel plan: which skeleton runs, over which axes, and the terms that fill its hooks.
+ *
+ * Terms use the plan's axis variables and symbols. Each group of axes is in row-major order. Axes
+ * of extent 1 are dropped, so a group may be empty; axes are split to remove divisions from
+ * addresses and merged where every address allows it. Only a plan's sums, and a reduction's inner
+ * axes, can have a static extent of 0. */
+#ifndef PB_PLAN_PLAN_H
+#define PB_PLAN_PLAN_H
+
+#include "graph/graph.h"
+#include "plan/term.h"
+
+typedef struct pb_axes {
+    pb_tuple variables;
+    pb_tuple extents;
+} pb_axes;
+
+/* Where `guard` holds, element `offset` of `storage` becomes `value`, which has its type. The value
+ * is evaluated either way, and before any store of the same point. */
+typedef struct pb_store {
+    pb_storage storage;
+    pb_index offset;
+    pb_term value;
+    pb_guard guard;
+} pb_store;
+
+typedef PB_VECTOR(pb_store) pb_store_vector;
+
+typedef enum pb_skeleton {
+    /* For each point of `rows`, in any order, and each of `inner`, in order: the stores. `inner` is
+     * empty except for scans and scatters, whose terms load what earlier points have stored. */
+    PB_SKELETON_MAP,
+
+    /* For each point of `rows`: each reduction in turn, over `inner`; reduction k's result is given
+     * value k. Then `row_stores`, and `stores` for each point of `inner`. */
+    PB_SKELETON_REDUCE,
+
+    /* For each point of `batch`, `rows` and `columns`: the sum over `inner` of operand 0 (batch,
+     * rows, inner) times operand 1 (batch, inner, columns) is given value 0. Then the stores. */
+    PB_SKELETON_CONTRACT,
+
+    /* For each point of `batch` and `rows` (a query), and each of `inner` (a key): the sum over
+     * `depth` of operand 0 (batch, rows, depth) times operand 1 (batch, inner, depth) is given
+     * value 0, from which `score` is computed. For each point of `columns`: the sum over the keys
+     * of softmax(score) times operand 2 (batch, inner, columns) is given value 1. Then the stores.
+     * The extents of `depth` and `columns` are static. */
+    PB_SKELETON_ATTENTION,
+
+    /* For each point of `rows`: a stable sort of operand 0 along `inner`, which has at most one
+     * axis. Then the stores for each point of `inner`, with the position that the element now there
+     * came from as given value 0, an i64. NaN is the greatest. */
+    PB_SKELETON_SORT,
+
+    /* The user's own source, on `storages`: the inputs and then the results, each dense. */
+    PB_SKELETON_CUSTOM,
+} pb_skeleton;
+
+typedef struct pb_reduction {
+    pb_scalar_op combiner;
+    pb_term operand; /* of the accumulator's type */
+} pb_reduction;
+
+/* Weights [depth, columns] that are (codes - zeros) * scales. The codes are u8 of so many bits. The
+ * others are f32, and have a row for each `group` rows of the codes. */
+typedef struct pb_expansion {
+    pb_value codes, zeros, scales;
+    int32_t group, bits;
+} pb_expansion;
+
+typedef struct pb_operand {
+    pb_term term;
+    /* Of a contraction: the graph's node for the operand if it depends only on weights, which lets
+     * a back end pack it; else PB_NONE. */
+    pb_value constant;
+    pb_product_format format; /* 0 if its type says all */
+    pb_expansion expansion; /* what `term` computes, if it has codes; a back end may do so itself */
+} pb_operand;
+
+/* An earlier stage of a stencil. Its two axes stand in for the last two of the plan's rows, and are
+ * longer by the extra rows and columns. Its stores fill rings, of which a point (y, x) of the plan
+ * needs the points from there to (y + extra_rows, x + extra_columns). */
+typedef struct pb_stage {
+    int64_t extra_rows, extra_columns;
+    pb_axes axes;
+    pb_store_vector stores;
+} pb_stage;
+
+/* Which queries of an attention give 0 where their softmax is NaN. Each includes the one before. */
+typedef enum pb_zeroed_rows {
+    PB_ZEROES_NO_ROWS,
+    PB_ZEROES_EMPTY_ROWS, /* every score is minus infinity */
+    PB_ZEROES_NAN_ROWS,
+} pb_zeroed_rows;
+
+typedef struct pb_plan {
+    pb_skeleton skeleton;
+    const char *label; /* the user's layers */
+    pb_axes batch, rows, columns, inner, depth;
+    pb_store_vector stores;
+
+    /* Of a map, if the target has a `stencil_line`. Each reads only those before it. */
+    PB_VECTOR(pb_stage) stages;
+
+    pb_store_vector row_stores;
+    PB_VECTOR(pb_reduction) reductions;
+
+    /* A contraction's or attention's float operands share a type, which may have 16 bits. */
+    pb_operand operands[3];
+    pb_type accumulator; /* f32, f64 or an integer type */
+
+    pb_term score;
+    pb_guard visible;      /* of batch, rows and inner: elsewhere a key has no weight */
+    pb_term visible_score; /* what `score` comes to where `visible` holds */
+    pb_zeroed_rows zeroed_rows;
+
+    bool descending;
+
+    const struct pb_custom_call *custom;
+    PB_VECTOR(pb_storage) storages;
+} pb_plan;
+
+/* Axes of these extents, with variables numbered from `first_number`. */
+pb_axes pb_axes_make(pb_index_pool *indices, int32_t first_number, const pb_tuple *extents);
+
+/* The number of points. */
+pb_index pb_axes_size(pb_index_pool *indices, const pb_axes *axes);
+
+pb_store_vector pb_substitute_stores(pb_substitution *substitution, pb_store_vector stores);
+
+/* Replaces the variables `from` in all of the plan's terms, addresses and guards, but not its axes.
+ */
+void pb_plan_substitute(pb_term_pool *terms, pb_plan *plan, const pb_index *from,
+                        const pb_index *to, int32_t count);
+
+/* Every index expression in the plan. */
+pb_index_vector pb_plan_indices(pb_term_pool *terms, const pb_plan *plan);
+
+/* Splits, merges and renumbers the axes, as described above. */
+void pb_plan_normalize(pb_term_pool *terms, pb_plan *plan);
+
+/* Whether an accumulator that takes up to `steps` of the reduction's terms, one after another,
+ * would lose digits that a pairwise sum keeps. The skeleton must then keep track of what it loses.
+ */
+bool pb_is_long_sum(const pb_term_pool *terms, const pb_reduction *reduction, pb_index steps);
+
+/* Every term that the plan evaluates, operands first. */
+pb_term_vector pb_plan_terms(pb_term_pool *terms, const pb_plan *plan);
+
+#endif

@@ -1,0 +1,100 @@
+/* The schedule of one entry point for one target: where each stored value lives, and the kernel
+ * plans and control steps that compute them, in order. */
+#ifndef PB_PLAN_SCHEDULE_H
+#define PB_PLAN_SCHEDULE_H
+
+#include "graph/graph.h"
+#include "plan/plan.h"
+#include "plan/target.h"
+#include "runtime/program.h"
+
+/* A run of elements. It starts at a multiple of PB_DEVICE_ALIGNMENT on a GPU. */
+typedef struct pb_storage_info {
+    pb_region region;
+    int32_t number; /* of an input, output or variable; for counters, their offset in bytes */
+    pb_type type;
+    pb_index size;     /* in elements */
+    pb_value constant; /* in PB_REGION_CONSTANT: the node whose elements these are */
+
+    pb_storage aliased; /* unless none, this is its bytes as another type, and is only read */
+
+    /* It has no region, but is a few lines of a stencil's stage, in each task's own memory. An
+     * offset is a line's start plus a column of the whole stage, of which a task holds a strip. */
+    bool is_ring;
+
+    /* Of a concatenation: no two steps write the same element, and none reads before all have. */
+    bool is_assembled;
+} pb_storage_info;
+
+/* A step of the program, before it has code and addresses. */
+typedef struct pb_action {
+    pb_step_kind kind;
+    const char *label;
+    const pb_plan *plan; /* launch */
+    pb_storage from, to;
+    pb_index value;     /* as in pb_step; a copy takes all of `from` */
+    pb_index symbol;    /* read, loop */
+    int32_t lengths[2]; /* in actions */
+} pb_action;
+
+typedef struct pb_schedule {
+    pb_arena *arena;
+    pb_graph *graph; /* back ends may add nodes that depend only on weights */
+    pb_index_pool *indices;
+    const pb_target *target;
+    pb_term_pool terms;
+    PB_VECTOR(pb_storage_info) storages; /* place 0 is unused: it is PB_NO_STORAGE */
+    PB_VECTOR(pb_action) actions;
+    pb_storage status;
+    PB_VECTOR(const char *) faults;
+    pb_map constant_storages;
+} pb_schedule;
+
+/* The graph, with contractions in the formats that the target takes. */
+pb_graph *pb_choose_formats(const pb_graph *graph, const pb_target *target);
+
+/* The graph, with copies added where a contraction's operand needs another layout or type. */
+pb_graph *pb_stage_operands(const pb_graph *graph, const pb_target *target);
+
+pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entry,
+                               const pb_target *target);
+
+/* Has each point of a map plan stand for several neighbours, where they share enough terms. The
+ * plan must not load what it stores, since a few points may be done twice. */
+void pb_tile_stencil(pb_schedule *schedule, pb_plan *plan);
+
+/* Whether a map plan does its work in clearly fewer instructions than another does. */
+bool pb_stencil_is_cheaper(pb_schedule *schedule, const pb_plan *plan, const pb_plan *other);
+
+pb_storage pb_storage_add(pb_schedule *schedule, pb_storage_info info);
+
+/* Workspace for `size` elements. It lives from its first use to its last. */
+pb_storage pb_storage_temporary(pb_schedule *schedule, pb_type type, pb_index size);
+
+/* The row-major elements of a node that depends only on weights, cast to `type`. They are computed
+ * once, by the prepare entry point, if a kernel uses them. */
+pb_storage pb_storage_constant(pb_schedule *schedule, pb_value value, pb_type type);
+
+/* Packs a contraction's constant operand, in the operand's type, as a row-major tensor of `shape`.
+ * `batch`, `free` (row or column) and `sum` say, in that shape's own coordinates, which flat
+ * position each element has in the plan's axes. Elements past their ends are zero. */
+pb_storage pb_storage_packed(pb_schedule *schedule, const pb_plan *plan, int32_t operand,
+                             const pb_tuple *shape, pb_index batch, pb_index free, pb_index sum);
+
+/* ---- Quantised weights (expansion.c) ---- */
+
+/* Whether a contraction's right operand is such, in groups that a kernel can expand. */
+bool pb_find_expansion(pb_graph *graph, const pb_node *contraction, pb_expansion *found);
+
+/* One of them, as an f32. */
+pb_term pb_expanded_element(pb_schedule *schedule, const pb_expansion *expansion, pb_index depth,
+                            pb_index column);
+
+/* A view of a matrix, with zeros past its edges. */
+pb_value pb_matrix_view(pb_graph *graph, pb_value matrix, const pb_tuple *shape, pb_index row,
+                        pb_index column);
+
+/* Unsigned values side by side in the bits of an unsigned `type`, the first lowest. */
+pb_value pb_pack_fields(pb_graph *graph, const pb_value *fields, int32_t count, pb_type type);
+
+#endif

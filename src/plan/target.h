@@ -1,0 +1,45 @@
+/* All that the scheduler knows about the machine it schedules for. */
+#ifndef PB_PLAN_TARGET_H
+#define PB_PLAN_TARGET_H
+
+#include "graph/graph.h"
+
+typedef struct pb_target {
+    const struct pb_backend *backend;
+    struct pb_tuning *tuning; /* NULL unless it is tuned */
+    const void *details;      /* the back end's own */
+
+    const char *name;         /* "cuda:sm_90", never the bare "cuda" */
+    const char *architecture; /* "sm_90" */
+    const char *toolchain;    /* the compiler and its version, for people */
+    const char *cache_key;    /* everything besides the source that machine code depends on */
+    int32_t minimum_driver;
+
+    /* What f32 contraction operands and stored activations are narrowed to; PB_F32 for nothing. */
+    pb_type precision;
+    bool allows_tf32, allows_f16_sums;
+
+    /* What its products take. With an integer format they multiply that by i8, and sum in i32. */
+    pb_product_format formats;
+    bool expands_along_columns; /* its lanes run so through quantised weights; else along the sum */
+
+    bool is_preparing; /* this compiles the prepare entry point, so nothing can be left to it */
+
+    /* In simple scalar instructions: moving one byte to or from main memory, and a launch. */
+    double byte_cost;
+    double launch_cost;
+
+    int64_t filling_threads;     /* how many keep a GPU busy; 0 for a CPU */
+    int64_t longest_stencil_run; /* of neighbouring rows that one point of a stencil may take */
+    int64_t stencil_line;        /* elements in a line of a stage's ring; 0 for no stages */
+
+    /* Whether the back end has an attention skeleton for these operands. NULL for never. */
+    bool (*fuses_attention)(const struct pb_target *target, pb_type type, int64_t depth,
+                            int64_t value_depth);
+} pb_target;
+
+static inline bool pb_target_takes(const pb_target *target, pb_product_format any_of) {
+    return (target->formats & any_of) != 0;
+}
+
+#endif

@@ -1,0 +1,93 @@
+#include "plan/work.h"
+
+#include "base/type.h"
+
+pb_index pb_plan_operations(pb_schedule *schedule, const pb_plan *plan) {
+    pb_index_pool *indices = schedule->indices;
+    pb_index width = pb_axes_size(indices, &plan->columns);
+    if (plan->skeleton == PB_SKELETON_ATTENTION) {
+        width = pb_index_add(indices, width, pb_axes_size(indices, &plan->depth));
+    }
+    bool multiplies =
+        plan->skeleton == PB_SKELETON_CONTRACT || plan->skeleton == PB_SKELETON_ATTENTION;
+    pb_index count = pb_index_times(indices, width, multiplies ? 2 : 1);
+    const pb_axes *others[] = {&plan->batch, &plan->rows, &plan->inner};
+    for (int32_t i = 0; i < PB_COUNT(others); i++) {
+        count = pb_index_mul(indices, count, pb_axes_size(indices, others[i]));
+    }
+    return count;
+}
+
+/* The elements of one storage that a plan reaches. */
+typedef struct tally {
+    pb_storage storage;
+    pb_index elements;
+} tally;
+
+typedef PB_VECTOR(tally) tally_vector;
+
+/* An access reaches an element for each point of the axes that its offset varies along, and all
+ * accesses together no more than the storage has. */
+static void count_access(pb_schedule *schedule, const pb_plan *plan, pb_storage storage,
+                         pb_index offset, tally_vector *tallies) {
+    pb_index_pool *indices = schedule->indices;
+    const pb_axes *groups[] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner,
+                               &plan->depth};
+    pb_term address = pb_term_index(&schedule->terms, offset);
+    pb_index points = pb_index_constant(indices, 1);
+    for (int32_t i = 0; i < PB_COUNT(groups); i++) {
+        for (int32_t axis = 0; axis < groups[i]->variables.rank; axis++) {
+            if (pb_term_uses(&schedule->terms, address, groups[i]->variables.at[axis])) {
+                points = pb_index_mul(indices, points, groups[i]->extents.at[axis]);
+            }
+        }
+    }
+    PB_EACH (stage, plan->stages) {
+        if (pb_term_uses(&schedule->terms, address, stage->axes.variables.at[1])) {
+            points = pb_index_mul(indices, points, pb_axes_size(indices, &stage->axes));
+        }
+    }
+    PB_EACH (earlier, *tallies) {
+        if (earlier->storage == storage) {
+            earlier->elements = pb_index_add(indices, earlier->elements, points);
+            return;
+        }
+    }
+    PB_PUSH(schedule->arena, *tallies, {storage, points});
+}
+
+pb_index pb_plan_bytes(pb_schedule *schedule, const pb_plan *plan) {
+    pb_index_pool *indices = schedule->indices;
+    tally_vector tallies = {0};
+    /* A back end that packs weights need not say how it reads them. */
+    for (int32_t i = 0; plan->skeleton == PB_SKELETON_CONTRACT && i < 2; i++) {
+        pb_access access;
+        if (plan->operands[i].constant != PB_NONE &&
+            pb_term_is_access(&schedule->terms, plan->operands[i].term, &access)) {
+            PB_PUSH(schedule->arena, tallies,
+                    {access.storage, schedule->storages.items[access.storage].size});
+        }
+    }
+    pb_term_vector terms = pb_plan_terms(&schedule->terms, plan);
+    PB_EACH (term, terms) {
+        const pb_term_node *node = pb_term_at(&schedule->terms, *term);
+        if (node->kind == PB_TERM_LOAD && !schedule->storages.items[node->number].is_ring) {
+            count_access(schedule, plan, node->number, node->index, &tallies);
+        }
+    }
+    const pb_store_vector lists[] = {plan->stores, plan->row_stores};
+    for (int32_t i = 0; i < PB_COUNT(lists); i++) {
+        PB_EACH (store, lists[i]) {
+            count_access(schedule, plan, store->storage, store->offset, &tallies);
+        }
+    }
+
+    pb_index bytes = pb_index_constant(indices, 0);
+    PB_EACH (reached, tallies) {
+        const pb_storage_info *info = &schedule->storages.items[reached->storage];
+        pb_index elements = pb_index_min(indices, reached->elements, info->size);
+        bytes = pb_index_add(indices, bytes,
+                             pb_index_times(indices, elements, (int64_t)pb_type_size(info->type)));
+    }
+    return bytes;
+}

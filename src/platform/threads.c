@@ -1,0 +1,205 @@
+/* POSIX threads, and the count of processors that Linux lets this process keep busy. */
+#include "platform/threads.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/integer.h"
+
+/* Reads up to two numbers from a cgroup's file. What is absent, or "max", is 0. */
+static void read_numbers(const char *group, const char *file, int64_t numbers[2]) {
+    char path[PATH_MAX + 32];
+    char line[64] = "";
+    snprintf(path, sizeof path, "%s/%s", group, file);
+    FILE *stream = fopen(path, "re");
+    if (stream) {
+        if (!fgets(line, sizeof line, stream)) {
+            line[0] = '\0';
+        }
+        fclose(stream);
+    }
+    char *rest;
+    numbers[0] = strtoll(line, &rest, 10);
+    numbers[1] = strtoll(rest, NULL, 10);
+}
+
+/* The tightest quota, in processors, of a cgroup and those above it. A container mounts its own
+ * group as the root, so folders that do not exist are passed over. */
+static int64_t tightest_quota(const char *mount, const char *path) {
+    char group[PATH_MAX];
+    snprintf(group, sizeof group, "%s%s", mount, path);
+    int64_t processors = INT32_MAX;
+    while (strlen(group) >= strlen(mount)) {
+        int64_t quota[2]; /* so many microseconds in each period of so many */
+        read_numbers(group, "cpu.max", quota);
+        if (quota[0] <= 0) { /* version 1 has a file for each number */
+            int64_t period[2];
+            read_numbers(group, "cpu.cfs_quota_us", quota);
+            read_numbers(group, "cpu.cfs_period_us", period);
+            quota[1] = period[0];
+        }
+        if (quota[0] > 0 && quota[1] > 0) {
+            processors = pb_smaller(processors, pb_ceiling_divide(quota[0], quota[1]));
+        }
+        *strrchr(group, '/') = '\0';
+    }
+    return processors;
+}
+
+static int64_t cgroup_quota(void) {
+    int64_t processors = INT32_MAX;
+    FILE *stream = fopen("/proc/self/cgroup", "re");
+    if (!stream) {
+        return processors;
+    }
+    /* Each line is "number:controllers:path"; version 2 names no controllers. */
+    for (char line[PATH_MAX]; fgets(line, sizeof line, stream);) {
+        char *path = line;
+        line[strcspn(line, "\n")] = '\0';
+        strsep(&path, ":");
+        char *controllers = strsep(&path, ":");
+        while (path && controllers) {
+            const char *controller = strsep(&controllers, ",");
+            if (!*controller || strcmp(controller, "cpu") == 0) {
+                const char *mount = *controller ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup";
+                processors = pb_smaller(processors, tightest_quota(mount, path));
+            }
+        }
+    }
+    fclose(stream);
+    return processors;
+}
+
+/* With OMP_PROC_BIND, an OpenMP runtime binds the main thread to one place, GNU's as soon as it is
+ * loaded, and threads that start later inherit that. Only its list of places still tells what the
+ * process was given. A mask that is no place is the host's own choice, and stays as it is.
+ * It gives whether the mask was a place. */
+static bool undo_openmp_binding(cpu_set_t *mask) {
+    int (*binding)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "omp_get_proc_bind");
+    int (*count_places)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, "omp_get_num_places");
+    int (*place_size)(int) = (int (*)(int))dlsym(RTLD_DEFAULT, "omp_get_place_num_procs");
+    void (*list_place)(int, int *) =
+        (void (*)(int, int *))dlsym(RTLD_DEFAULT, "omp_get_place_proc_ids");
+    if (!binding || !count_places || !place_size || !list_place || !binding()) {
+        return false;
+    }
+    cpu_set_t all;
+    CPU_ZERO(&all);
+    bool is_bound = false;
+    for (int place = count_places() - 1; place >= 0; place--) {
+        int size = place_size(place);
+        if (size > CPU_SETSIZE) {
+            return false;
+        }
+        int members[CPU_SETSIZE];
+        list_place(place, members);
+        cpu_set_t own;
+        CPU_ZERO(&own);
+        for (int i = 0; i < size; i++) {
+            CPU_SET(members[i], &own);
+        }
+        is_bound |= CPU_EQUAL(&own, mask);
+        CPU_OR(&all, &all, &own);
+    }
+    if (is_bound) {
+        *mask = all;
+    }
+    return is_bound;
+}
+
+int32_t pb_processor_count(void) {
+    int64_t processors = sysconf(_SC_NPROCESSORS_ONLN);
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
+        undo_openmp_binding(&allowed);
+        processors = CPU_COUNT(&allowed);
+    }
+    return (int32_t)pb_larger(1,
+                              pb_smaller(pb_smaller(processors, cgroup_quota()), PB_MAX_THREADS));
+}
+
+int64_t pb_nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+static int start_shielded(pthread_t *thread, const pthread_attr_t *attributes,
+                          void *(*body)(void *data), void *data) {
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    int failure = pthread_create(thread, attributes, body, data);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    return failure;
+}
+
+int pb_thread_start(pthread_t *thread, void *(*body)(void *data), void *data) {
+    cpu_set_t mask;
+    if (sched_getaffinity(0, sizeof mask, &mask) != 0 || !undo_openmp_binding(&mask)) {
+        return start_shielded(thread, NULL, body, data);
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    int failure = pthread_attr_setaffinity_np(&attributes, sizeof mask, &mask);
+    failure = failure ? failure : start_shielded(thread, &attributes, body, data);
+    pthread_attr_destroy(&attributes);
+    return failure;
+}
+
+void pb_lock_take(pb_lock *lock) {
+    int process = getpid();
+    while (atomic_exchange(&lock->holder, process) == process) {
+        syscall(SYS_futex, &lock->holder, FUTEX_WAIT_PRIVATE, process, NULL, NULL, 0);
+    }
+}
+
+void pb_lock_release(pb_lock *lock) {
+    atomic_store(&lock->holder, 0);
+    syscall(SYS_futex, &lock->holder, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+typedef struct loop {
+    pb_loop_body body;
+    void *data;
+    int64_t count;
+    atomic_int_fast64_t next;
+} loop;
+
+static void take_items(loop *shared, bool on_caller) {
+    for (int64_t item; (item = atomic_fetch_add(&shared->next, 1)) < shared->count;) {
+        if (!shared->body(shared->data, item, on_caller)) {
+            atomic_store(&shared->next, shared->count);
+        }
+    }
+}
+
+static void *help(void *shared) {
+    take_items(shared, false);
+    return NULL;
+}
+
+void pb_parallel_for(int64_t count, int32_t threads, pb_loop_body body, void *data) {
+    loop shared = {body, data, count, 0};
+    pthread_t helpers[PB_MAX_THREADS];
+    int64_t wanted = pb_smaller(pb_smaller(threads, PB_MAX_THREADS), count) - 1;
+    int32_t started = 0;
+    while (started < wanted && pb_thread_start(&helpers[started], help, &shared) == 0) {
+        started++;
+    }
+    take_items(&shared, true);
+    while (started > 0) {
+        pthread_join(helpers[--started], NULL);
+    }
+}
