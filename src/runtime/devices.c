@@ -258,7 +258,7 @@ static void write_device(pb_json *json, const pb_driver *driver, int32_t ordinal
     pb_json_string(json, "architecture", info.architecture);
     pb_json_integer(json, "memory_bytes", info.memory_bytes);
     if (driver->is_host) {
-        pb_json_integer(json, "threads", pb_processor_count());
+        pb_json_integer(json, "threads", info.processors);
     } else {
         pb_json_integer(json, "driver_version", info.driver_version);
     }

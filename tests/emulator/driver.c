@@ -112,13 +112,34 @@ int cuDeviceGetName(char *name, int size, int device) {
     return 0;
 }
 
+/* The speeds and the cache are those of an H100 SXM, whatever the architecture. */
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     (void)device;
-    bool major = attribute == PB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
-    REQUIRE(major || attribute == PB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, INVALID_VALUE,
-            "device attribute %d is not emulated", attribute);
-    *value = major ? device_chip().capability / 10 : device_chip().capability % 10;
-    return 0;
+    chip played = device_chip();
+    const int answers[][2] = {
+        {PB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, played.capability / 10},
+        {PB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, played.capability % 10},
+        {PB_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+         (int)setting("PB_EMULATOR_MULTIPROCESSORS", 132)},
+        {PB_CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1980000},
+        {PB_CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 2619000},
+        {PB_CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 5120},
+        {PB_CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 50 << 20},
+        /* From sm_80 on, the system keeps 1 KiB for each block. */
+        {PB_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
+         played.most_shared_bytes + (played.capability >= 80 ? 1024 : 0)},
+        {PB_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
+         played.capability == 75                                  ? 1024
+         : played.capability % 10 == 0 && played.capability < 110 ? 2048
+                                                                  : 1536},
+    };
+    for (size_t i = 0; i < sizeof answers / sizeof *answers; i++) {
+        if (answers[i][0] == attribute) {
+            *value = answers[i][1];
+            return 0;
+        }
+    }
+    return refuse(INVALID_VALUE, "device attribute %d is not emulated", attribute);
 }
 
 int cuDeviceTotalMem_v2(size_t *bytes, int device) {

@@ -95,6 +95,14 @@ ARENA_TEST(avx_vnni_code_runs_wherever_the_processor_has_it) {
     assert_int_equal(rate_on("x86-64-v4-bf16", "x86-64-v3-vnni"), 0);
 }
 
+static void the_cpu_tells_its_cores_and_cache(void **state) {
+    (void)state;
+    pb_device_info info;
+    assert_ok(pb_cpu_driver.describe(0, &info));
+    assert_int_equal(info.processors, pb_processor_count());
+    assert_true(info.l2_bytes == 0 || (info.l2_bytes >= 128 << 10 && info.l2_bytes <= 64 << 20));
+}
+
 static void the_next_target_is_tried_after_a_failed_load(void **state) {
     pb_program *program = *state;
     pb_program_target *broken = sample_add_target(program, "pretend", "old");
@@ -229,6 +237,7 @@ int main(void) {
         TEST(a_named_device_is_never_replaced),
         TEST(a_program_for_other_machines_says_what_it_holds),
         TEST(the_best_target_that_runs_is_chosen),
+        cmocka_unit_test(the_cpu_tells_its_cores_and_cache),
         cmocka_unit_test(avx_vnni_code_runs_wherever_the_processor_has_it),
         TEST(the_next_target_is_tried_after_a_failed_load),
         TEST(a_steady_run_only_launches),

@@ -41,7 +41,9 @@ static pb_error *count_devices(int32_t *count) {
 
 static pb_error *describe(int32_t ordinal, pb_device_info *info) {
     (void)ordinal;
-    *info = (pb_device_info){.memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)};
+    *info = (pb_device_info){.memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+                             .processors = pb_processor_count(),
+                             .l2_bytes = pb_larger(sysconf(_SC_LEVEL2_CACHE_SIZE), 0)};
     pb_host_model(info->model, sizeof info->model);
     snprintf(info->architecture, sizeof info->architecture, "%s", pb_host_architecture());
     return NULL;

@@ -101,6 +101,29 @@ static pb_error *count_devices(int32_t *count) {
     return NULL;
 }
 
+/* 0 if the driver cannot tell. */
+static int attribute(int device, int name) {
+    int value = 0;
+    return pb_cuda.cuDeviceGetAttribute(&value, name, device) == 0 ? value : 0;
+}
+
+/* The driver asks the card for its clocks, which is slow, and each new context describes its
+ * device. So the last answers are kept. */
+static void describe_clocks(int device, pb_device_info *info) {
+    static int asked = -1;
+    static double hertz, memory_hertz;
+    pthread_mutex_lock(&lock);
+    if (asked != device) {
+        hertz = 1e3 * attribute(device, PB_CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
+        memory_hertz = 1e3 * attribute(device, PB_CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+        asked = device;
+    }
+    int bus_bits = attribute(device, PB_CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
+    info->cycles_per_second = hertz;
+    info->memory_bytes_per_second = 2 * memory_hertz * bus_bits / 8; /* two transfers a cycle */
+    pthread_mutex_unlock(&lock);
+}
+
 static pb_error *describe(int32_t ordinal, pb_device_info *info) {
     PB_RETURN_IF_ERROR(start_driver());
     *info = (pb_device_info){.driver_version = driver_version};
@@ -120,6 +143,13 @@ static pb_error *describe(int32_t ordinal, pb_device_info *info) {
     }
     snprintf(info->architecture, sizeof info->architecture, "sm_%d%d", major, minor);
     info->memory_bytes = (int64_t)memory_bytes;
+    info->processors = attribute(device, PB_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+    info->l2_bytes = attribute(device, PB_CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
+    info->shared_bytes_per_processor =
+        attribute(device, PB_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
+    info->threads_per_processor =
+        attribute(device, PB_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
+    describe_clocks(device, info);
     return NULL;
 }
 
