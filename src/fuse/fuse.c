@@ -109,19 +109,19 @@ static int32_t add_block(pb_fusion *fusion, int32_t block) {
 }
 
 /* For each value. This adds nodes, so it comes before every other analysis. */
-static const pb_expansion **find_expansions(pb_graph *graph, const bool *live,
-                                            const pb_target *target) {
+static const pb_dequantization **find_dequantizations(pb_graph *graph, const bool *live,
+                                                      const pb_target *target) {
     int32_t count = graph->nodes.count;
     const pb_dependence *dependences = pb_find_dependences(graph, target);
-    const pb_expansion **found = PB_NEW(graph->arena, const pb_expansion *, count);
+    const pb_dequantization **found = PB_NEW(graph->arena, const pb_dequantization *, count);
     for (pb_value value = 1; value < count && !target->is_preparing; value++) {
         const pb_node *node = pb_node_at(graph, value);
-        pb_expansion expansion;
+        pb_dequantization dequantization;
         graph->origin = node->origin;
         if (live[value] && node->kind == PB_NODE_CONTRACT &&
             dependences[node->inputs[1]] == PB_RUN_TIME &&
-            pb_find_expansion(graph, node, &expansion)) {
-            found[value] = pb_duplicate(graph->arena, &expansion, 1, sizeof expansion);
+            pb_find_dequantization(graph, node, &dequantization)) {
+            found[value] = pb_duplicate(graph->arena, &dequantization, 1, sizeof dequantization);
         }
     }
     return found;
@@ -139,14 +139,15 @@ pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entr
 
     pb_fusion fusion = {schedule, arena, graph, graph->indices, entry};
     int32_t old_count = graph->nodes.count;
-    const pb_expansion **expansions = find_expansions(graph, pb_graph_live(graph, entry), target);
+    const pb_dequantization **dequantizations =
+        find_dequantizations(graph, pb_graph_live(graph, entry), target);
     fusion.live = pb_graph_live(graph, entry);
     fusion.dependences = pb_find_dependences(graph, target);
     fusion.layouts = pb_choose_layouts(graph);
     fusion.storage_types = pb_choose_storage_types(graph, fusion.dependences, target);
     fusion.facts = PB_NEW(arena, pb_value_facts, graph->nodes.count);
     for (pb_value value = 1; value < old_count; value++) {
-        fusion.facts[value].expansion = expansions[value];
+        fusion.facts[value].dequantization = dequantizations[value];
     }
     count_uses(&fusion);
 

@@ -102,10 +102,11 @@ typedef enum pb_rounding {
 typedef struct pb_value_facts {
     int32_t use_count;
     pb_rounding rounding;
-    bool is_exponent;              /* it goes on to an exponential, through elementwise steps */
-    const pb_expansion *expansion; /* of a contraction: its right operand, which is then not read */
-    int32_t turn;                  /* of the last group that it depends on */
-    int32_t floor;                 /* the turn of the last size that was read before it */
+    bool is_exponent; /* it goes on to an exponential, through elementwise steps */
+    /* of a contraction: its right operand, which is then not read */
+    const pb_dequantization *dequantization;
+    int32_t turn;  /* of the last group that it depends on */
+    int32_t floor; /* the turn of the last size that was read before it */
 
     pb_group *group;  /* that computes it; NULL if whoever reads it does */
     pb_tuple point;   /* its coordinates, in that group's axes */

@@ -234,26 +234,26 @@ void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number) {
     PB_PUSH(fusion->arena, lowering->elements, key);
 }
 
-static pb_operand expand(pb_fusion *fusion, const pb_node *contraction, const pb_tuple *point,
-                         pb_type type, const pb_expansion *expansion) {
+static pb_operand dequantize(pb_fusion *fusion, const pb_node *contraction, const pb_tuple *point,
+                             pb_type type, const pb_dequantization *dequantization) {
     const pb_tuple *shape = &pb_node_at(fusion->graph, contraction->inputs[1])->shape;
     int32_t sums = contraction->contraction.sums;
     pb_tuple parts[] = {pb_tuple_slice(point, 0, sums), pb_tuple_slice(shape, 0, sums),
                         pb_tuple_slice(point, sums, shape->rank - sums),
                         pb_tuple_slice(shape, sums, shape->rank - sums)};
-    pb_term element = pb_expanded_element(fusion->schedule, expansion,
-                                          pb_flatten(fusion->indices, &parts[0], &parts[1]),
-                                          pb_flatten(fusion->indices, &parts[2], &parts[3]));
+    pb_term element = pb_dequantized_element(fusion->schedule, dequantization,
+                                             pb_flatten(fusion->indices, &parts[0], &parts[1]),
+                                             pb_flatten(fusion->indices, &parts[2], &parts[3]));
     return (pb_operand){pb_term_cast(&fusion->schedule->terms, element, type),
-                        .expansion = *expansion};
+                        .dequantization = *dequantization};
 }
 
 pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t side, pb_type type,
                             const pb_tuple *point) {
     pb_fusion *fusion = lowering->fusion;
     const pb_node *user = pb_node_at(fusion->graph, contraction);
-    if (side == 1 && fusion->facts[contraction].expansion) {
-        return expand(fusion, user, point, type, fusion->facts[contraction].expansion);
+    if (side == 1 && fusion->facts[contraction].dequantization) {
+        return dequantize(fusion, user, point, type, fusion->facts[contraction].dequantization);
     }
     pb_value value = user->inputs[side];
     const pb_node *node = pb_node_at(fusion->graph, value);

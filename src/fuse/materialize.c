@@ -119,7 +119,7 @@ static void read_for_group(pb_fusion *fusion, pb_value value) {
     bool reads_tensors = (node->kind >= PB_NODE_SCATTER && node->kind <= PB_NODE_CONTRACT) ||
                          node->kind == PB_NODE_CHECK;
     /* A scatter's data is already in place. */
-    int32_t end = facts->expansion ? 1 : node->input_count;
+    int32_t end = facts->dequantization ? 1 : node->input_count;
     for (int32_t i = node->kind == PB_NODE_SCATTER; reads_tensors && i < end; i++) {
         pb_read read = whole_read(fusion, group, node->inputs[i]);
         read.point = group->kind == PB_GROUP_REDUCE ? group->input_point : read.point;
@@ -326,7 +326,7 @@ void pb_place_values(pb_fusion *fusion) {
         if (node->kind == PB_NODE_CONTRACT && fusion->live[value]) {
             fusion->facts[pb_under_views(graph, node->inputs[0])].must_be_stored = true;
             fusion->facts[pb_under_views(graph, node->inputs[1])].must_be_stored |=
-                !fusion->facts[value].expansion;
+                !fusion->facts[value].dequantization;
         }
         fusion->facts[value].must_be_stored |= node->kind == PB_NODE_MAP && node->op == PB_COPY;
     }

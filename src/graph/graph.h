@@ -66,7 +66,7 @@ typedef enum pb_node_kind {
 } pb_node_kind;
 
 /* What an instruction for products takes its operands as. One bit each, so that a set is a mask. */
-typedef enum pb_product_format {
+typedef enum pb_number_format {
     PB_FORMAT_F16 = 1,
     PB_FORMAT_BF16 = 2,
     PB_FORMAT_TF32 = 4,
@@ -74,13 +74,13 @@ typedef enum pb_product_format {
     PB_FORMAT_I8 = 16,
     PB_FORMAT_U8 = 32,
     PB_FORMAT_I16 = 64,
-} pb_product_format;
+} pb_number_format;
 
 /* How many axes of each sort a contraction has. */
 typedef struct pb_contraction {
     int32_t batch, rows, columns, sums;
     /* Only in a graph for one target: its f32 operands are TF32, or its i8 ones hold e4m3. */
-    pb_product_format format;
+    pb_number_format format;
 } pb_contraction;
 
 /* Fields that a kind does not use are zero. Reduce, scan and contract accumulate in

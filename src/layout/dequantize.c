@@ -1,5 +1,5 @@
 /* Quantised weights that a contraction multiplies as floats. They stay codes in memory, and the
- * kernel expands them as it goes. */
+ * kernel dequantises them as it goes. */
 #include "base/integer.h"
 #include "layout/analysis.h"
 #include "passes/quantized.h"
@@ -49,7 +49,7 @@ static pb_value one_a_group(pb_graph *graph, pb_value value, int64_t group, pb_t
     return pb_node_cast(graph, pb_node_view(graph, value, &shape, &at), type);
 }
 
-static bool expand_matrix(pb_graph *graph, pb_value matrix, pb_expansion *found) {
+static bool dequantize_matrix(pb_graph *graph, pb_value matrix, pb_dequantization *found) {
     pb_quantized number;
     if (!pb_find_quantized(graph, matrix, &number) || !number.scale) {
         return false;
@@ -65,10 +65,10 @@ static bool expand_matrix(pb_graph *graph, pb_value matrix, pb_expansion *found)
     if (group < PB_SHORTEST_GROUP) {
         return false;
     }
-    *found = (pb_expansion){pb_node_cast(graph, number.codes, PB_U8),
-                            one_a_group(graph, number.zero, group, PB_F32),
-                            one_a_group(graph, number.scale, group, PB_F32), (int32_t)group,
-                            number.is_nibbles ? PB_NIBBLE_BITS : 8};
+    *found = (pb_dequantization){pb_node_cast(graph, number.codes, PB_U8),
+                                 one_a_group(graph, number.zero, group, PB_F32),
+                                 one_a_group(graph, number.scale, group, PB_F32), (int32_t)group,
+                                 number.is_nibbles ? PB_NIBBLE_BITS : 8};
     return true;
 }
 
@@ -86,7 +86,7 @@ static pb_value side_by_side(pb_graph *graph, pb_value a, pb_value b) {
     return pb_node_concat(graph, (pb_value[]){a, b}, 2, 1);
 }
 
-bool pb_find_expansion(pb_graph *graph, const pb_node *contraction, pb_expansion *found) {
+bool pb_find_dequantization(pb_graph *graph, const pb_node *contraction, pb_dequantization *found) {
     pb_contraction axes = contraction->contraction;
     const pb_node *right = pb_node_at(graph, contraction->inputs[1]);
     if (axes.batch > 0 || pb_type_widened(right->type) != PB_F32 || axes.format ||
@@ -98,16 +98,16 @@ bool pb_find_expansion(pb_graph *graph, const pb_node *contraction, pb_expansion
     bool is_merged = right->kind == PB_NODE_CONCAT && axes.columns == 1 && right->axis == axes.sums;
     const pb_value *pieces = is_merged ? right->inputs : &contraction->inputs[1];
     for (int32_t i = 0; i < (is_merged ? right->input_count : 1); i++) {
-        pb_expansion piece;
-        if (!expand_matrix(graph, as_matrix(graph, pieces[i], axes.sums), &piece) ||
+        pb_dequantization piece;
+        if (!dequantize_matrix(graph, as_matrix(graph, pieces[i], axes.sums), &piece) ||
             (i > 0 && (piece.group != found->group || piece.bits != found->bits))) {
             return false;
         }
         *found = i == 0 ? piece
-                        : (pb_expansion){side_by_side(graph, found->codes, piece.codes),
-                                         side_by_side(graph, found->zeros, piece.zeros),
-                                         side_by_side(graph, found->scales, piece.scales),
-                                         piece.group, piece.bits};
+                        : (pb_dequantization){side_by_side(graph, found->codes, piece.codes),
+                                              side_by_side(graph, found->zeros, piece.zeros),
+                                              side_by_side(graph, found->scales, piece.scales),
+                                              piece.group, piece.bits};
     }
     return true;
 }
@@ -192,18 +192,19 @@ static pb_term load_of_group(pb_schedule *schedule, pb_value matrix, pb_tuple po
                         offset);
 }
 
-pb_term pb_expanded_element(pb_schedule *schedule, const pb_expansion *expansion, pb_index depth,
-                            pb_index column) {
+pb_term pb_dequantized_element(pb_schedule *schedule, const pb_dequantization *dequantization,
+                               pb_index depth, pb_index column) {
     pb_term_pool *terms = &schedule->terms;
-    int32_t laned = schedule->target->expands_along_columns;
-    pb_term code = load_blocked(schedule, expansion->codes, (pb_tuple){2, {depth, column}}, laned,
-                                expansion->bits == PB_NIBBLE_BITS);
+    int32_t laned = schedule->target->dequantizes_along_columns;
+    pb_term code = load_blocked(schedule, dequantization->codes, (pb_tuple){2, {depth, column}},
+                                laned, dequantization->bits == PB_NIBBLE_BITS);
     pb_tuple group = {2,
                       {pb_index_div(schedule->indices, depth,
-                                    pb_index_constant(schedule->indices, expansion->group)),
+                                    pb_index_constant(schedule->indices, dequantization->group)),
                        column}};
-    pb_term steps = pb_term_op(terms, PB_SUB, pb_term_cast(terms, code, PB_F32),
-                               load_of_group(schedule, expansion->zeros, group, laned), PB_NO_TERM);
+    pb_term steps =
+        pb_term_op(terms, PB_SUB, pb_term_cast(terms, code, PB_F32),
+                   load_of_group(schedule, dequantization->zeros, group, laned), PB_NO_TERM);
     return pb_term_op(terms, PB_MUL, steps,
-                      load_of_group(schedule, expansion->scales, group, laned), PB_NO_TERM);
+                      load_of_group(schedule, dequantization->scales, group, laned), PB_NO_TERM);
 }

@@ -147,10 +147,10 @@ static pb_value choose_format(pb_rewrite *rewrite, pb_value original, const pb_n
     if (type == PB_F16 && pb_target_takes(target, PB_FORMAT_E4M3)) {
         return use_e4m3(graph, node);
     }
-    pb_expansion unused;
+    pb_dequantization unused;
     bool is_tf32 = type == PB_F32 && node->type == PB_F32 && target->allows_tf32 &&
                    pb_target_takes(target, PB_FORMAT_TF32) && !pb_is_kept(graph, node) &&
-                   pays_for_tf32(graph, node) && !pb_find_expansion(graph, node, &unused);
+                   pays_for_tf32(graph, node) && !pb_find_dequantization(graph, node, &unused);
     return is_tf32 ? use_tf32(graph, node) : PB_NONE;
 }
 

@@ -5,7 +5,7 @@
 
 #include "graph/graph.h"
 
-/* Of codes that share a scale, for the kernels that expand them. */
+/* Of codes that share a scale, for the kernels that dequantise them. */
 enum {
     PB_SHORTEST_GROUP = 16,
     PB_LONGEST_GROUP = 128,

@@ -62,18 +62,19 @@ typedef struct pb_reduction {
 
 /* Weights [depth, columns] that are (codes - zeros) * scales. The codes are u8 of so many bits. The
  * others are f32, and have a row for each `group` rows of the codes. */
-typedef struct pb_expansion {
+typedef struct pb_dequantization {
     pb_value codes, zeros, scales;
     int32_t group, bits;
-} pb_expansion;
+} pb_dequantization;
 
 typedef struct pb_operand {
     pb_term term;
     /* Of a contraction: the graph's node for the operand if it depends only on weights, which lets
      * a back end pack it; else PB_NONE. */
     pb_value constant;
-    pb_product_format format; /* 0 if its type says all */
-    pb_expansion expansion; /* what `term` computes, if it has codes; a back end may do so itself */
+    pb_number_format format; /* 0 if its type says all */
+    /* What `term` computes, if it has codes; a back end may do so itself */
+    pb_dequantization dequantization;
 } pb_operand;
 
 /* An earlier stage of a stencil. Its two axes stand in for the last two of the plan's rows, and are

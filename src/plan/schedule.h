@@ -81,14 +81,14 @@ pb_storage pb_storage_constant(pb_schedule *schedule, pb_value value, pb_type ty
 pb_storage pb_storage_packed(pb_schedule *schedule, const pb_plan *plan, int32_t operand,
                              const pb_tuple *shape, pb_index batch, pb_index free, pb_index sum);
 
-/* ---- Quantised weights (expansion.c) ---- */
+/* ---- Quantised weights (layout/dequantize.c) ---- */
 
-/* Whether a contraction's right operand is such, in groups that a kernel can expand. */
-bool pb_find_expansion(pb_graph *graph, const pb_node *contraction, pb_expansion *found);
+/* Whether a contraction's right operand is such, in groups that a kernel can dequantise. */
+bool pb_find_dequantization(pb_graph *graph, const pb_node *contraction, pb_dequantization *found);
 
 /* One of them, as an f32. */
-pb_term pb_expanded_element(pb_schedule *schedule, const pb_expansion *expansion, pb_index depth,
-                            pb_index column);
+pb_term pb_dequantized_element(pb_schedule *schedule, const pb_dequantization *dequantization,
+                               pb_index depth, pb_index column);
 
 /* A view of a matrix, with zeros past its edges. */
 pb_value pb_matrix_view(pb_graph *graph, pb_value matrix, const pb_tuple *shape, pb_index row,

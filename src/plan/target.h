@@ -20,8 +20,8 @@ typedef struct pb_target {
     bool allows_tf32, allows_f16_sums;
 
     /* What its products take. With an integer format they multiply that by i8, and sum in i32. */
-    pb_product_format formats;
-    bool expands_along_columns; /* its lanes run so through quantised weights; else along the sum */
+    pb_number_format formats;
+    bool dequantizes_along_columns; /* with its lanes; else they run along the sum */
 
     bool is_preparing; /* this compiles the prepare entry point, so nothing can be left to it */
 
@@ -38,7 +38,7 @@ typedef struct pb_target {
                             int64_t value_depth);
 } pb_target;
 
-static inline bool pb_target_takes(const pb_target *target, pb_product_format any_of) {
+static inline bool pb_target_takes(const pb_target *target, pb_number_format any_of) {
     return (target->formats & any_of) != 0;
 }
 

@@ -4,24 +4,24 @@
 
 #include "layout/analysis.h"
 
-typedef struct wording {
+typedef struct packer {
     pb_schedule *schedule;
     pb_index_pool *indices;
     pb_plan plan;
     int64_t elements, words; /* that are the same bytes: one of them is 1 */
-    pb_wording result;
-} wording;
+    pb_packed_dot result;
+} packer;
 
-pb_product_format pb_operand_format(const pb_term_pool *terms, const pb_operand *operand) {
-    static const pb_product_format by_type[PB_TYPE_END] = {[PB_F16] = PB_FORMAT_F16,
-                                                           [PB_BF16] = PB_FORMAT_BF16,
-                                                           [PB_U8] = PB_FORMAT_U8,
-                                                           [PB_I8] = PB_FORMAT_I8,
-                                                           [PB_I16] = PB_FORMAT_I16};
+pb_number_format pb_operand_format(const pb_term_pool *terms, const pb_operand *operand) {
+    static const pb_number_format by_type[PB_TYPE_END] = {[PB_F16] = PB_FORMAT_F16,
+                                                          [PB_BF16] = PB_FORMAT_BF16,
+                                                          [PB_U8] = PB_FORMAT_U8,
+                                                          [PB_I8] = PB_FORMAT_I8,
+                                                          [PB_I16] = PB_FORMAT_I16};
     return operand->format ? operand->format : by_type[pb_term_at(terms, operand->term)->type];
 }
 
-const char *pb_format_name(pb_product_format format) {
+const char *pb_format_name(pb_number_format format) {
     static const char *const names[] = {"f16", "bf16", "tf32", "e4m3", "i8", "u8", "i16"};
     return names[__builtin_ctz(format)];
 }
@@ -34,12 +34,12 @@ static pb_type unsigned_of_size(size_t bytes) {
     return bytes == 1 ? PB_U8 : bytes == 2 ? PB_U16 : PB_U32;
 }
 
-static pb_index in_words(const wording *work, pb_index elements) {
+static pb_index in_words(const packer *work, pb_index elements) {
     return pb_index_div(work->indices, pb_index_times(work->indices, elements, work->words),
                         pb_index_constant(work->indices, work->elements));
 }
 
-static bool is_whole(const wording *work, pb_index elements) {
+static bool is_whole(const packer *work, pb_index elements) {
     return pb_index_at(work->indices, elements)->divisor % work->elements == 0;
 }
 
@@ -49,7 +49,7 @@ static pb_index last_of(const pb_tuple *tuple) {
 
 /* Whether an operand lies in memory as whole words along the last sum. `access` gets the start of
  * that run. */
-static bool lies_in_words(const wording *work, pb_term term, pb_access *access) {
+static bool lies_in_words(const packer *work, pb_term term, pb_access *access) {
     pb_index along = last_of(&work->plan.inner.variables);
     if (!pb_term_is_access(&work->schedule->terms, term, access) ||
         pb_index_stride(work->indices, access->offset, along) !=
@@ -66,7 +66,7 @@ static bool lies_in_words(const wording *work, pb_term term, pb_access *access) 
 }
 
 /* The batch's axes that an operand differs along, and then its free ones. */
-static pb_axes outer_axes(const wording *work, int32_t side) {
+static pb_axes outer_axes(const packer *work, int32_t side) {
     const pb_plan *plan = &work->plan;
     pb_axes outer = {0};
     for (int32_t axis = 0; axis < plan->batch.variables.rank; axis++) {
@@ -81,12 +81,12 @@ static pb_axes outer_axes(const wording *work, int32_t side) {
         pb_tuple_join(work->indices, &outer.extents, &free_axes(plan, side)->extents)};
 }
 
-static pb_index position_in(const wording *work, const pb_axes *axes) {
+static pb_index position_in(const packer *work, const pb_axes *axes) {
     return pb_flatten(work->indices, &axes->variables, &axes->extents);
 }
 
 /* Adds the map that stores an operand as [outer axes][sum], and gives where each row starts. */
-static pb_access copy_out(wording *work, int32_t side) {
+static pb_access copy_out(packer *work, int32_t side) {
     pb_index_pool *indices = work->indices;
     const pb_axes *inner = &work->plan.inner;
     pb_term term = work->plan.operands[side].term;
@@ -106,7 +106,7 @@ static pb_access copy_out(wording *work, int32_t side) {
         storage, pb_index_mul(indices, position_in(work, &outer), pb_axes_size(indices, inner))};
 }
 
-static pb_term load_words(const wording *work, pb_access access, pb_type word, pb_index position) {
+static pb_term load_words(const packer *work, pb_access access, pb_type word, pb_index position) {
     pb_schedule *schedule = work->schedule;
     pb_storage_info alias = schedule->storages.items[access.storage];
     alias.type = word;
@@ -120,7 +120,7 @@ static pb_term load_words(const wording *work, pb_access access, pb_type word, p
 }
 
 /* As [batch][free][sum]. */
-static pb_value constant_words(const wording *work, int32_t side, pb_type word) {
+static pb_value constant_words(const packer *work, int32_t side, pb_type word) {
     pb_graph *graph = work->schedule->graph;
     pb_index_pool *indices = work->indices;
     const pb_plan *plan = &work->plan;
@@ -158,7 +158,7 @@ static pb_value constant_words(const wording *work, int32_t side, pb_type word) 
                            word);
 }
 
-static pb_operand constant_operand(const wording *work, int32_t side, pb_type word,
+static pb_operand constant_operand(const packer *work, int32_t side, pb_type word,
                                    const pb_axes *inner) {
     pb_schedule *schedule = work->schedule;
     const pb_plan *plan = &work->plan;
@@ -181,7 +181,7 @@ static pb_operand constant_operand(const wording *work, int32_t side, pb_type wo
 
 /* The plan's own inner axes with the last in words; or, if that is not whole words, a single one.
  */
-static pb_axes inner_in_words(const wording *work) {
+static pb_axes inner_in_words(const packer *work) {
     pb_axes inner = work->plan.inner;
     if (!is_whole(work, last_of(&inner.extents))) {
         inner = (pb_axes){{1}, {1, {pb_axes_size(work->indices, &inner)}}};
@@ -193,8 +193,8 @@ static pb_axes inner_in_words(const wording *work) {
     return inner;
 }
 
-pb_wording pb_plan_with_copy(pb_schedule *schedule, const pb_plan *plan, int32_t side) {
-    wording work = {schedule, schedule->indices, *plan};
+pb_packed_dot pb_plan_with_copy(pb_schedule *schedule, const pb_plan *plan, int32_t side) {
+    packer work = {schedule, schedule->indices, *plan};
     pb_access copy = copy_out(&work, side);
     pb_plan *result = pb_duplicate(schedule->arena, plan, 1, sizeof *plan);
     result->operands[side] = (pb_operand){
@@ -205,13 +205,14 @@ pb_wording pb_plan_with_copy(pb_schedule *schedule, const pb_plan *plan, int32_t
     return work.result;
 }
 
-pb_wording pb_plan_in_words(pb_schedule *schedule, const pb_plan *plan, const pb_type words[2]) {
+pb_packed_dot pb_plan_packed_dot(pb_schedule *schedule, const pb_plan *plan,
+                                 const pb_type words[2]) {
     int64_t word_bytes = (int64_t)pb_type_size(words[0]);
     int64_t element_bytes =
         (int64_t)pb_type_size(pb_term_at(&schedule->terms, plan->operands[0].term)->type);
     bool splits = element_bytes > word_bytes;
-    wording work = {schedule, schedule->indices, *plan, splits ? 1 : word_bytes / element_bytes,
-                    splits ? element_bytes / word_bytes : 1};
+    packer work = {schedule, schedule->indices, *plan, splits ? 1 : word_bytes / element_bytes,
+                   splits ? element_bytes / word_bytes : 1};
     if (plan->inner.extents.rank == 0 ||
         !is_whole(&work, pb_axes_size(work.indices, &plan->inner))) {
         return work.result;

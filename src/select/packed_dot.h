@@ -5,21 +5,22 @@
 
 #include "plan/schedule.h"
 
-typedef struct pb_wording {
+typedef struct pb_packed_dot {
     const pb_plan *plan;
     PB_VECTOR(const pb_plan *) copies; /* maps that must run first, for operands that lie badly */
-} pb_wording;
+} pb_packed_dot;
 
 /* The same contraction with operands of the types `words`, and each one's `format` set. Both hold
  * equally many elements, or half of one. `plan` is NULL if the sum is no whole number of words. */
-pb_wording pb_plan_in_words(pb_schedule *schedule, const pb_plan *plan, const pb_type words[2]);
+pb_packed_dot pb_plan_packed_dot(pb_schedule *schedule, const pb_plan *plan,
+                                 const pb_type words[2]);
 
 /* The same contraction, after a map that copies one operand so that it lies along the sum. */
-pb_wording pb_plan_with_copy(pb_schedule *schedule, const pb_plan *plan, int32_t side);
+pb_packed_dot pb_plan_with_copy(pb_schedule *schedule, const pb_plan *plan, int32_t side);
 
-const char *pb_format_name(pb_product_format format); /* "bf16" */
+const char *pb_format_name(pb_number_format format); /* "bf16" */
 
 /* That of an operand which is not yet words. */
-pb_product_format pb_operand_format(const pb_term_pool *terms, const pb_operand *operand);
+pb_number_format pb_operand_format(const pb_term_pool *terms, const pb_operand *operand);
 
 #endif

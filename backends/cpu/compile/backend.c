@@ -104,7 +104,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
      * This holds a 4K image's row and its margins, and is an odd number of cache lines. */
     target->stencil_line = 4336;
     target->formats = machine->formats;
-    target->expands_along_columns = true;
+    target->dequantizes_along_columns = true;
     target->fuses_attention = pb_cpu_fuses_attention;
 }
 

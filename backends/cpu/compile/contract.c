@@ -104,7 +104,7 @@ static double cycles_each(pb_schedule *schedule, pb_cpu_work work, const pb_axes
 static pb_cpu_product describe_product(pb_schedule *schedule, arrangement *way) {
     const pb_plan *plan = way->plan;
     int32_t width = pb_cpu_machine_of(schedule->target)->width;
-    pb_product_format format = plan->operands[1 - way->right_operand].format;
+    pb_number_format format = plan->operands[1 - way->right_operand].format;
     pb_cpu_product product = {
         .batch = pb_cpu_typical_size(schedule, &plan->batch),
         .rows = pb_cpu_typical_size(schedule, way->rows),
@@ -405,18 +405,18 @@ void pb_cpu_generate_contract(pb_emitter *emitter, const pb_plan *plan) {
         return;
     }
     int32_t right_operand = way.right_operand;
-    pb_wording words = pb_cpu_in_words(schedule, plan, &right_operand);
-    if (!words.plan && lies_across(schedule, &way)) {
+    pb_packed_dot packed = pb_cpu_packed_dot(schedule, plan, &right_operand);
+    if (!packed.plan && lies_across(schedule, &way)) {
         right_operand = lies_across(schedule, &other) && other.product.rows < way.product.rows
                             ? other.right_operand
                             : right_operand;
-        words = pb_plan_with_copy(schedule, plan, 1 - right_operand);
+        packed = pb_plan_with_copy(schedule, plan, 1 - right_operand);
     }
-    if (words.plan) {
-        PB_EACH (copy, words.copies) {
+    if (packed.plan) {
+        PB_EACH (copy, packed.copies) {
             pb_cpu_generate_map(emitter, *copy);
         }
-        way = arrange(schedule, words.plan, right_operand, rank);
+        way = arrange(schedule, packed.plan, right_operand, rank);
     }
     write_tiles(emitter, &way);
 }

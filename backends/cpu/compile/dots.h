@@ -4,8 +4,8 @@
 
 #include "select/packed_dot.h"
 
-/* The contraction in words of the accumulator's type, or no plan if no instruction suits it. It may
- * change which operand must be the skeleton's right one. */
-pb_wording pb_cpu_in_words(pb_schedule *schedule, const pb_plan *plan, int32_t *right_operand);
+/* As packed dot products, in words of the accumulator's type; no plan if no instruction suits. It
+ * may change which operand must be the skeleton's right one. */
+pb_packed_dot pb_cpu_packed_dot(pb_schedule *schedule, const pb_plan *plan, int32_t *right_operand);
 
 #endif

@@ -8,12 +8,12 @@ typedef struct pb_cpu_machine {
     const char *architecture;
     const char *family; /* how its compilers' triples start */
     const char *flags[32];
-    int32_t width;             /* f32 lanes in a register */
-    int32_t registers;         /* for vectors */
-    bool has_fma;              /* without it, a product needs a register of its own */
-    int64_t cache_bytes;       /* the second level of one core, in the smaller common processors */
-    pb_product_format formats; /* that it has dot products for */
-    bool has_matrix_unit;      /* for those same formats */
+    int32_t width;            /* f32 lanes in a register */
+    int32_t registers;        /* for vectors */
+    bool has_fma;             /* without it, a product needs a register of its own */
+    int64_t cache_bytes;      /* the second level of one core, in the smaller common processors */
+    pb_number_format formats; /* that it has dot products for */
+    bool has_matrix_unit;     /* for those same formats */
 } pb_cpu_machine;
 
 /* What a CPU target's `details` point to. */

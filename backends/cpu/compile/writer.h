@@ -11,7 +11,7 @@ typedef struct pb_cpu_writer {
     pb_term_pool *terms;
     int32_t width; /* lanes in each of the kernel's vectors */
     int32_t variable_count;
-    pb_product_format dot_format; /* of the left operand, in a product of words */
+    pb_number_format dot_format; /* of the left operand, in a packed dot product */
 } pb_cpu_writer;
 
 pb_cpu_writer pb_cpu_begin(pb_emitter *emitter, const pb_plan *plan, int32_t width);

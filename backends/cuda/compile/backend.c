@@ -118,7 +118,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
 }
 
 static void generate(pb_emitter *emitter, const pb_plan *plan) {
-    plan = pb_gpu_in_words(emitter, plan);
+    plan = pb_gpu_packed_dot(emitter, plan);
     bool is_hopper = strcmp(emitter->schedule->target->architecture, hopper) == 0;
     if (!is_hopper || !pb_hopper_generate(emitter, plan)) {
         pb_gpu_generate(emitter, plan);

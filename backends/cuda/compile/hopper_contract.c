@@ -86,8 +86,8 @@ static bool study(pb_gpu_writer *writer, pb_hopper_problem *problem) {
         return false;
     }
     /* The instruction transposes only what is truly of 16 bits. */
-    if (pb_gpu_is_in_words(writer) && (problem->left.layout == PB_HOPPER_ALONG_FREE ||
-                                       problem->right.layout == PB_HOPPER_ALONG_FREE)) {
+    if (pb_gpu_is_packed_dot(writer) && (problem->left.layout == PB_HOPPER_ALONG_FREE ||
+                                         problem->right.layout == PB_HOPPER_ALONG_FREE)) {
         return false;
     }
 

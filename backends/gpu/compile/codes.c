@@ -11,7 +11,7 @@ enum {
 
 bool pb_gpu_study_codes(pb_gpu_writer *writer, pb_gpu_matrix *matrix) {
     const pb_operand *operand = &writer->plan->operands[matrix->operand];
-    if (!operand->expansion.codes || !writer->gpu->copies_asynchronously ||
+    if (!operand->dequantization.codes || !writer->gpu->copies_asynchronously ||
         pb_term_at(writer->terms, operand->term)->type != PB_F16) {
         return false;
     }
@@ -25,7 +25,7 @@ bool pb_gpu_study_codes(pb_gpu_writer *writer, pb_gpu_matrix *matrix) {
                               .is_runs = true,
                               .packing = PB_GPU_PREPARED,
                               .is_early = true,
-                              .codes = &operand->expansion};
+                              .codes = &operand->dequantization};
     return true;
 }
 
@@ -56,12 +56,13 @@ static pb_value pack_codes(pb_graph *graph, const pb_gpu_matrix *matrix, pb_inde
 }
 
 /* As [strip][group][column]. */
-static pb_value pack_groups(pb_graph *graph, const pb_expansion *expansion, pb_index strips) {
+static pb_value pack_groups(pb_graph *graph, const pb_dequantization *dequantization,
+                            pb_index strips) {
     pb_index_pool *indices = graph->indices;
-    const pb_tuple *groups = &pb_node_at(graph, expansion->zeros)->shape;
+    const pb_tuple *groups = &pb_node_at(graph, dequantization->zeros)->shape;
     pb_value bias = pb_node_splat(graph, PB_F32, groups, pb_bits_from_real(PB_F32, CODE_BIAS));
-    pb_value fields[] = {expansion->scales,
-                         pb_node_map(graph, PB_ADD, expansion->zeros, bias, PB_NONE)};
+    pb_value fields[] = {dequantization->scales,
+                         pb_node_map(graph, PB_ADD, dequantization->zeros, bias, PB_NONE)};
     pb_tuple shape = {3, {strips, groups->at[0], pb_index_constant(indices, PB_GPU_FRAGMENT)}};
     pb_tuple at = pb_shape_coordinates(indices, &shape);
     pb_index column =

@@ -23,7 +23,7 @@ static bool is_thin(pb_gpu_writer *writer) {
         return pb_smaller(pb_gpu_most_points(writer, &plan->rows),
                           pb_gpu_most_points(writer, &plan->columns)) <= THIN_EXACT_SIDE;
     }
-    return !pb_gpu_is_in_words(writer) && pb_gpu_fills_no_fragment(writer);
+    return !pb_gpu_is_packed_dot(writer) && pb_gpu_fills_no_fragment(writer);
 }
 
 /* Tiles are stored by rows, so the axes that the stores run along must be their columns. */
@@ -123,7 +123,7 @@ static void write_tiles(pb_gpu_writer *writer, const pb_gpu_contraction *contrac
     pb_gpu_write_matrix(writer, "left", "LEFT", &contraction->left, cut);
     cut.free_size = tiling->columns;
     cut.tiles = pb_gpu_cover(writer, pb_axes_size(indices, columns), tiling->columns);
-    const pb_expansion *codes = contraction->right.codes;
+    const pb_dequantization *codes = contraction->right.codes;
     if (codes) {
         pb_gpu_write_codes(writer, &contraction->right);
     } else {

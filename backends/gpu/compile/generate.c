@@ -20,7 +20,7 @@ void pb_gpu_generate(pb_emitter *emitter, const pb_plan *plan) {
         pb_gpu_reduce(emitter, plan);
         break;
     case PB_SKELETON_CONTRACT:
-        pb_gpu_contract(emitter, pb_gpu_in_words(emitter, plan));
+        pb_gpu_contract(emitter, pb_gpu_packed_dot(emitter, plan));
         break;
     case PB_SKELETON_ATTENTION:
         pb_gpu_attend(emitter, plan);

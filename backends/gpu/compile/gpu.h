@@ -22,7 +22,7 @@ typedef struct pb_gpu {
     bool has_matrix_units;
     bool multiplies_bf16;
     bool sums_in_f16;
-    pb_product_format formats;  /* all that it takes besides */
+    pb_number_format formats;   /* all that it takes besides */
     bool pads_across;           /* a tile whose lines do not run along the sum is never swizzled */
     int32_t fragment_registers; /* of each thread, for an operand */
     int32_t part_margin;        /* sums after each row, which spread its stores over the banks */
@@ -61,7 +61,7 @@ void pb_gpu_generate(pb_emitter *emitter, const pb_plan *plan);
 
 /* A contraction of one of the GPU's `formats` as one of 16-bit words, after any launches that this
  * needs. Any other plan comes back as it is. */
-const pb_plan *pb_gpu_in_words(pb_emitter *emitter, const pb_plan *plan);
+const pb_plan *pb_gpu_packed_dot(pb_emitter *emitter, const pb_plan *plan);
 
 /* Like pb_gpu_generate, for each skeleton. */
 void pb_gpu_map(pb_emitter *emitter, const pb_plan *plan);

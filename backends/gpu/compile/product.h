@@ -36,7 +36,7 @@ typedef struct pb_gpu_matrix {
     bool divides_by_a_size; /* a symbolic one, to take its place in the sum apart */
     pb_gpu_packing packing;
     bool is_early;
-    const pb_expansion *codes; /* if the kernel expands them from shared memory */
+    const pb_dequantization *codes; /* if the kernel dequantises them from shared memory */
 } pb_gpu_matrix;
 
 /* ---- formats.c ---- */
@@ -46,7 +46,7 @@ static inline int64_t pb_gpu_most_points(pb_gpu_writer *writer, const pb_axes *a
 }
 
 /* Each is about the writer's plan. */
-bool pb_gpu_is_in_words(const pb_gpu_writer *writer);
+bool pb_gpu_is_packed_dot(const pb_gpu_writer *writer);
 bool pb_gpu_suits_matrix_units(const pb_gpu_writer *writer);
 bool pb_gpu_fills_no_fragment(pb_gpu_writer *writer);
 void pb_gpu_define_format(pb_gpu_writer *writer, int32_t left_operand);

@@ -33,7 +33,7 @@ static const double cache_rate = 40;
 static const double cluster_rate = 16;
 static const double shared_rate = 128;
 static const double instruction_rate = 128;
-static const double expanding_instructions = 2.5; /* for one code */
+static const double dequantizing_instructions = 2.5; /* for one code */
 static const double exposed_share = 0.3; /* of the lesser of two costs that should overlap */
 
 typedef struct search {
@@ -71,7 +71,7 @@ static double product_cycles(const search *s, const pb_gpu_tiling *t, int64_t re
                       t->columns * load_instructions(&s->contraction->right)) *
                      t->depth / instruction_rate;
     if (s->contraction->right.codes) {
-        feeding += products / t->own_rows * expanding_instructions / instruction_rate;
+        feeding += products / t->own_rows * dequantizing_instructions / instruction_rate;
     }
     double warps = (double)resident * t->threads / s->gpu->warp_size;
     double busy = fmin(1, warps / SCHEDULERS);

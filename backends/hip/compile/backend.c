@@ -20,7 +20,7 @@
     {                                                                                              \
         .dialect = DIALECT(family), .warp_size = (wave), .block_shared_bytes = 64 * 1024,          \
         .largest_cluster = 1, .has_matrix_units = (products) > 0, .multiplies_bf16 = (bf16),       \
-        .formats = (pb_product_format)(bytes), .fragment_registers = (held), .part_margin = 4,     \
+        .formats = (pb_number_format)(bytes), .fragment_registers = (held), .part_margin = 4,      \
         .pads_across = true, .processors = (count), .processor_registers = (registers)*1024,       \
         .processor_shared_bytes = ((wave) == 64 ? 64 : 128) * 1024, .processor_threads = 2048,     \
         .cycles_per_second = (gigahertz)*1e9, .matrix_rate = (products),                           \
