@@ -102,27 +102,28 @@ static pb_launch_argument integer_argument(pb_kernel *kernel, pb_index value) {
     return argument;
 }
 
-int64_t pb_kernel_ring_bytes(const pb_kernel *kernel) {
-    return kernel->ring_bytes;
+int64_t pb_kernel_line_buffer_bytes(const pb_kernel *kernel) {
+    return kernel->line_buffer_bytes;
 }
 
-static const char *ring_pointer(pb_kernel *kernel, pb_storage storage) {
+static const char *line_buffer_pointer(pb_kernel *kernel, pb_storage storage) {
     pb_schedule *schedule = kernel->schedule;
-    const pb_storage_info *ring = &schedule->storages.items[storage];
-    int64_t offset = pb_map_get(&kernel->ring_offsets, &storage, sizeof storage, -1);
+    const pb_storage_info *lines = &schedule->storages.items[storage];
+    int64_t offset = pb_map_get(&kernel->line_buffer_offsets, &storage, sizeof storage, -1);
     if (offset < 0) {
-        offset = kernel->ring_bytes;
-        pb_map_set(schedule->arena, &kernel->ring_offsets, &storage, sizeof storage, offset);
-        int64_t count = pb_index_typical(schedule->indices, ring->size);
-        kernel->ring_bytes += pb_round_up(count * (int64_t)pb_type_size(ring->type), PB_ALIGNMENT);
+        offset = kernel->line_buffer_bytes;
+        pb_map_set(schedule->arena, &kernel->line_buffer_offsets, &storage, sizeof storage, offset);
+        int64_t count = pb_index_typical(schedule->indices, lines->size);
+        kernel->line_buffer_bytes +=
+            pb_round_up(count * (int64_t)pb_type_size(lines->type), PB_ALIGNMENT);
     }
     return pb_format(schedule->arena, "((%s *)(a->rings + %" PRId64 ") - a->first_column)",
-                     pb_type_name(ring->type), offset);
+                     pb_type_name(lines->type), offset);
 }
 
 const char *pb_storage_argument(pb_kernel *kernel, pb_storage storage, pb_use use) {
-    if (kernel->schedule->storages.items[storage].is_ring) {
-        return ring_pointer(kernel, storage);
+    if (kernel->schedule->storages.items[storage].is_line_buffer) {
+        return line_buffer_pointer(kernel, storage);
     }
     return find_argument(kernel, "buffer", storage,
                          (pb_launch_argument){PB_ARGUMENT_POINTER, .storage = storage, .use = use});
@@ -154,7 +155,7 @@ static void print_arguments(pb_text *text, const pb_kernel *kernel) {
                      argument->kind == PB_ARGUMENT_INTEGER ? "i64" : "tensor_map", argument->name);
         }
     }
-    if (kernel->ring_bytes > 0) {
+    if (kernel->line_buffer_bytes > 0) {
         pb_print(text, "    char *rings;\n    index_t first_column;\n");
     }
     pb_print(text, "} arguments;\n");

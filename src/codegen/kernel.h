@@ -85,9 +85,9 @@ void pb_kernel_tensor_map(pb_kernel *kernel, const char *name, pb_storage storag
  * leave them zero. */
 void pb_kernel_counters(pb_kernel *kernel, const char *name, int64_t count);
 
-/* The room that the rings of its hooks take. With any, `arguments` ends in two fields that are the
+/* The room that its line buffers take. With any, `arguments` ends in two fields that are the
  * skeleton's to set: `char *rings`, and the `first_column` of the strip that they hold. */
-int64_t pb_kernel_ring_bytes(const pb_kernel *kernel);
+int64_t pb_kernel_line_buffer_bytes(const pb_kernel *kernel);
 
 /* A value that the skeleton passes to a hook, which uses it wherever `term` occurs. */
 typedef struct pb_hook_input {

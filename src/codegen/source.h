@@ -13,9 +13,9 @@ struct pb_kernel {
     pb_text constants, helpers, hooks;
     pb_map helper_lines;
     pb_launch_argument_vector arguments;
-    pb_map argument_places; /* of those that the printers name, by what they stand for */
-    pb_map ring_offsets;    /* in bytes, by storage */
-    int64_t ring_bytes;
+    pb_map argument_places;     /* of those that the printers name, by what they stand for */
+    pb_map line_buffer_offsets; /* in bytes, by storage */
+    int64_t line_buffer_bytes;
     double reach; /* the largest magnitude of any index, or part of one */
 };
 

@@ -79,8 +79,9 @@ static void print_plan(pb_text *text, pb_schedule *schedule, const pb_plan *plan
                      pb_tuple_format(schedule->indices, &groups[i]->extents));
         }
     }
-    PB_EACH (stage, plan->stages) {
-        pb_print(text, " stage=%s", pb_tuple_format(schedule->indices, &stage->axes.extents));
+    PB_EACH (buffer, plan->line_buffers) {
+        pb_print(text, " line_buffer=%s",
+                 pb_tuple_format(schedule->indices, &buffer->axes.extents));
     }
     for (int32_t i = 0; i < plan->visible.count; i++) {
         pb_print(text, " visible=(%s >= 0)",

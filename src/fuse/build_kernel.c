@@ -84,10 +84,11 @@ static void plan_map(planner *state) {
     add_writes(state, &state->lowering, point);
 }
 
-/* Replaces a map's plan by one with stages, if that is cheaper. `raw` is as it was first lowered.
+/* Replaces a map's plan by one with line buffers, if that is cheaper. `raw` is as it was first
+ * lowered.
  */
-static void try_stages(planner *state, pb_plan raw) {
-    pb_lowering *lowering = pb_add_stages(&state->lowering, &raw);
+static void try_line_buffers(planner *state, pb_plan raw) {
+    pb_lowering *lowering = pb_add_line_buffers(&state->lowering, &raw);
     if (!lowering) {
         return;
     }
@@ -400,7 +401,7 @@ const pb_plan *pb_plan_group(pb_fusion *fusion, pb_group *group) {
         pb_tile_stencil(fusion->schedule, state.plan);
     }
     if (planners[group->kind] == plan_map) {
-        try_stages(&state, raw);
+        try_line_buffers(&state, raw);
     }
     return state.plan;
 }

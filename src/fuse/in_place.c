@@ -52,7 +52,7 @@ static bool redirect(pb_schedule *schedule, const usage *usages, pb_action copy)
     const pb_plan *plan = schedule->actions.items[next.last_action].plan;
     if (next.store_count != 1 || usages[copy.to].store_count > 0 ||
         usages[copy.to].last_action > next.last_action || plan->skeleton != PB_SKELETON_MAP ||
-        plan->stages.count + plan->inner.extents.rank > 0) {
+        plan->line_buffers.count + plan->inner.extents.rank > 0) {
         return false;
     }
     PB_EACH (store, plan->stores) {

@@ -1,10 +1,10 @@
-/* Stencils with stages: a value that a map kernel needs at several neighbouring places is computed
- * once for each place, a line at a time, and kept in a ring of lines for its readers.
+/* Line buffers: a value that a map kernel needs at several neighbouring places is computed
+ * once for each place, a line at a time, and its last few lines are kept for its readers.
  *
  * Lowering the kernel with everything recomputed shows at which shifts from the kernel's own point
  * each value is needed. Their bounding box is its window. A value is kept if it is needed at more
  * places than the kept values that it feeds, and is dear enough. Those with windows of one size
- * form a stage, and share their work. A producer's window holds its consumer's, so stages run from
+ * share a line buffer, and their work. A producer's window holds its consumer's, so they fill from
  * the largest window to the smallest. */
 #include "fuse/line_buffers.h"
 
@@ -19,7 +19,7 @@ enum {
     LEAST_KEPT_TERMS = 8, /* a store and the loads after it cost about half as much */
     SHORTEST_LINE = 64,   /* a line's ends are done in partial vectors */
     MOST_EXTRA = 32,      /* rows or columns of a window beyond the first */
-    MOST_STAGES = 8,
+    MOST_LINE_BUFFERS = 8,
 };
 
 /* What the kernel needs of one value. */
@@ -31,19 +31,19 @@ typedef struct need {
     bool is_window; /* every place is a shift of `point` along those axes */
     int32_t places;
     int32_t inherited; /* the most places of any kept value that it feeds */
-    pb_storage ring;   /* if it is kept */
+    pb_storage lines;  /* if it is kept */
 } need;
 
-typedef struct stager {
-    pb_lowering lowering; /* first, so that it leads back to the stager */
+typedef struct builder {
+    pb_lowering lowering; /* first, so that it leads back to the builder */
     pb_index_pool *indices;
     pb_index variables[2];
     PB_VECTOR(need) needs;
     pb_map places; /* in `needs`, by value */
-    const pb_stage *current;
-} stager;
+    const pb_line_buffer *current;
+} builder;
 
-static need *need_of(const stager *state, pb_value value) {
+static need *need_of(const builder *state, pb_value value) {
     int64_t place = pb_map_get(&state->places, &value, sizeof value, -1);
     return place < 0 ? NULL : &state->needs.items[place];
 }
@@ -52,9 +52,9 @@ static int64_t extra_of(const need *wanted, int32_t direction) {
     return wanted->high[direction] - wanted->low[direction];
 }
 
-static bool belongs_to(const need *wanted, const pb_stage *stage) {
-    return stage && extra_of(wanted, ROW) == stage->extra_rows &&
-           extra_of(wanted, COLUMN) == stage->extra_columns;
+static bool belongs_to(const need *wanted, const pb_line_buffer *buffer) {
+    return buffer && extra_of(wanted, ROW) == buffer->extra_rows &&
+           extra_of(wanted, COLUMN) == buffer->extra_columns;
 }
 
 /* ---- Windows ---- */
@@ -74,7 +74,7 @@ static int32_t following_axis(pb_index_pool *indices, const pb_tuple *point, pb_
     return found;
 }
 
-static void add_place(stager *state, const pb_element *element) {
+static void add_place(builder *state, const pb_element *element) {
     pb_index_pool *indices = state->indices;
     if (!need_of(state, element->value)) {
         need first = {element->value, element->point, .inherited = 1};
@@ -115,8 +115,8 @@ static int compare_values_downwards(const void *a, const void *b) {
     return ((const pb_element *)b)->value - ((const pb_element *)a)->value;
 }
 
-/* Gives a ring to each value that is kept. */
-static void choose_values(stager *state, pb_lowering *recomputing) {
+/* Gives a storage to each value that is kept. */
+static void choose_values(builder *state, pb_lowering *recomputing) {
     pb_schedule *schedule = recomputing->fusion->schedule;
     qsort(recomputing->elements.items, (size_t)recomputing->elements.count, sizeof(pb_element),
           compare_values_downwards);
@@ -126,99 +126,102 @@ static void choose_values(stager *state, pb_lowering *recomputing) {
     PB_EACH (wanted, state->needs) {
         const pb_node *node = pb_node_at(schedule->graph, wanted->value);
         if (is_worth_keeping(recomputing, wanted)) {
-            int64_t size = (extra_of(wanted, ROW) + 1) * schedule->target->stencil_line;
-            wanted->ring =
+            int64_t size = (extra_of(wanted, ROW) + 1) * schedule->target->line_buffer_width;
+            wanted->lines =
                 pb_storage_add(schedule, (pb_storage_info){.type = pb_type_widened(node->type),
                                                            pb_index_constant(state->indices, size),
-                                                           .is_ring = true});
+                                                           .is_line_buffer = true});
         }
         for (int32_t i = 0; i < node->input_count; i++) {
             need *source = need_of(state, node->inputs[i]);
             if (source) {
                 source->inherited = (int32_t)pb_larger(
-                    source->inherited, wanted->ring ? wanted->places : wanted->inherited);
+                    source->inherited, wanted->lines ? wanted->places : wanted->inherited);
             }
         }
     }
 }
 
-/* ---- Rings ---- */
+/* ---- Lines ---- */
 
-/* The value's subscript, along one direction, where the stage's coordinate is 0. */
-static pb_index origin_of(const stager *state, const need *kept, int32_t direction) {
+/* The value's subscript, along one direction, where the buffer's coordinate is 0. */
+static pb_index origin_of(const builder *state, const need *kept, int32_t direction) {
     pb_index first =
         pb_index_plus(state->indices, kept->point.at[kept->axes[direction]], kept->low[direction]);
     return pb_index_sub(state->indices, first, state->variables[direction]);
 }
 
-static pb_index offset_in_ring(const stager *state, const need *kept, const pb_tuple *point) {
+static pb_index offset_in_lines(const builder *state, const need *kept, const pb_tuple *point) {
     pb_index_pool *indices = state->indices;
     pb_index row = pb_index_sub(indices, point->at[kept->axes[ROW]], origin_of(state, kept, ROW));
     pb_index column =
         pb_index_sub(indices, point->at[kept->axes[COLUMN]], origin_of(state, kept, COLUMN));
     pb_index line = pb_index_mod(indices, row, pb_index_constant(indices, extra_of(kept, ROW) + 1));
-    int64_t pitch = state->lowering.fusion->schedule->target->stencil_line;
+    int64_t pitch = state->lowering.fusion->schedule->target->line_buffer_width;
     return pb_index_add(indices, pb_index_times(indices, line, pitch), column);
 }
 
 static pb_term load_if_kept(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
-    const stager *state = (const stager *)lowering;
+    const builder *state = (const builder *)lowering;
     pb_schedule *schedule = lowering->fusion->schedule;
     const need *kept = need_of(state, value);
-    if (!kept || !kept->ring || belongs_to(kept, state->current)) {
+    if (!kept || !kept->lines || belongs_to(kept, state->current)) {
         return PB_NO_TERM;
     }
-    return pb_term_load(&schedule->terms, schedule->storages.items[kept->ring].type, kept->ring,
-                        offset_in_ring(state, kept, point));
+    return pb_term_load(&schedule->terms, schedule->storages.items[kept->lines].type, kept->lines,
+                        offset_in_lines(state, kept, point));
 }
 
 /* A window may reach past the value, where its readers pad it. Those places hold zeros. */
-static pb_store store_in_ring(stager *state, const need *kept, const pb_stage *stage) {
+static pb_store store_in_lines(builder *state, const need *kept, const pb_line_buffer *buffer) {
     pb_schedule *schedule = state->lowering.fusion->schedule;
     const pb_tuple *shape = &pb_node_at(schedule->graph, kept->value)->shape;
     pb_tuple point = kept->point;
     for (int32_t direction = ROW; direction <= COLUMN; direction++) {
-        point.at[kept->axes[direction]] = pb_index_add(
-            state->indices, origin_of(state, kept, direction), stage->axes.variables.at[direction]);
+        point.at[kept->axes[direction]] =
+            pb_index_add(state->indices, origin_of(state, kept, direction),
+                         buffer->axes.variables.at[direction]);
     }
     pb_guard exists = {0};
     for (int32_t axis = 0; axis < point.rank; axis++) {
         exists = pb_guard_require_within(state->indices, exists, point.at[axis], shape->at[axis]);
     }
-    pb_term zero = pb_term_constant(&schedule->terms, schedule->storages.items[kept->ring].type, 0);
+    pb_term zero =
+        pb_term_constant(&schedule->terms, schedule->storages.items[kept->lines].type, 0);
     pb_term value = pb_lower(&state->lowering, kept->value, &point);
-    return (pb_store){kept->ring, offset_in_ring(state, kept, &point),
+    return (pb_store){kept->lines, offset_in_lines(state, kept, &point),
                       pb_term_guard(&schedule->terms, exists, value, zero)};
 }
 
-/* ---- Stages ---- */
+/* ---- Line buffers ---- */
 
 static int compare_windows(const void *left, const void *right) {
-    const pb_stage *a = left;
-    const pb_stage *b = right;
+    const pb_line_buffer *a = left;
+    const pb_line_buffer *b = right;
     return (int)(a->extra_rows != b->extra_rows ? b->extra_rows - a->extra_rows
                                                 : b->extra_columns - a->extra_columns);
 }
 
-static void list_stages(const stager *state, pb_plan *plan) {
+static void list_line_buffers(const builder *state, pb_plan *plan) {
     pb_index_pool *indices = state->indices;
     const pb_index *extents = &plan->rows.extents.at[plan->rows.extents.rank - 2];
     PB_EACH (kept, state->needs) {
-        bool is_new = kept->ring != PB_NO_STORAGE;
-        PB_EACH (stage, plan->stages) {
-            is_new &= !belongs_to(kept, stage);
+        bool is_new = kept->lines != PB_NO_STORAGE;
+        PB_EACH (buffer, plan->line_buffers) {
+            is_new &= !belongs_to(kept, buffer);
         }
         if (is_new) {
-            pb_stage stage = {extra_of(kept, ROW), extra_of(kept, COLUMN)};
+            pb_line_buffer buffer = {extra_of(kept, ROW), extra_of(kept, COLUMN)};
             pb_tuple wider = {2,
-                              {pb_index_plus(indices, extents[ROW], stage.extra_rows),
-                               pb_index_plus(indices, extents[COLUMN], stage.extra_columns)}};
-            stage.axes = pb_axes_make(indices, PB_FIRST_PLAN_VARIABLE + PB_MAX_RANK, &wider);
-            PB_PUSH(indices->arena, plan->stages, stage);
+                              {pb_index_plus(indices, extents[ROW], buffer.extra_rows),
+                               pb_index_plus(indices, extents[COLUMN], buffer.extra_columns)}};
+            buffer.axes = pb_axes_make(indices, PB_FIRST_PLAN_VARIABLE + PB_MAX_RANK, &wider);
+            PB_PUSH(indices->arena, plan->line_buffers, buffer);
         }
     }
-    if (plan->stages.items) {
-        qsort(plan->stages.items, (size_t)plan->stages.count, sizeof(pb_stage), compare_windows);
+    if (plan->line_buffers.items) {
+        qsort(plan->line_buffers.items, (size_t)plan->line_buffers.count, sizeof(pb_line_buffer),
+              compare_windows);
     }
 }
 
@@ -231,29 +234,29 @@ static bool has_subscripts(pb_term_pool *terms, const pb_plan *plan) {
     return found;
 }
 
-pb_lowering *pb_add_stages(pb_lowering *recomputing, pb_plan *plan) {
+pb_lowering *pb_add_line_buffers(pb_lowering *recomputing, pb_plan *plan) {
     pb_fusion *fusion = recomputing->fusion;
     int32_t rank = plan->rows.extents.rank;
-    /* A stage computes a few places that nothing reads, where an index must not fail the run. */
-    if (fusion->schedule->target->stencil_line == 0 || rank < 2 ||
+    /* A line buffer holds a few places that nothing reads, where an index must not fail the run. */
+    if (fusion->schedule->target->line_buffer_width == 0 || rank < 2 ||
         pb_index_typical(fusion->indices, plan->rows.extents.at[rank - 1]) < SHORTEST_LINE ||
         recomputing->elements.count == 0 || has_subscripts(&fusion->schedule->terms, plan)) {
         return NULL;
     }
-    stager *state = PB_NEW(fusion->arena, stager, 1);
-    *state = (stager){{fusion, recomputing->group, recomputing->fast_variable, load_if_kept},
-                      fusion->indices,
-                      {plan->rows.variables.at[rank - 2], plan->rows.variables.at[rank - 1]}};
+    builder *state = PB_NEW(fusion->arena, builder, 1);
+    *state = (builder){{fusion, recomputing->group, recomputing->fast_variable, load_if_kept},
+                       fusion->indices,
+                       {plan->rows.variables.at[rank - 2], plan->rows.variables.at[rank - 1]}};
     choose_values(state, recomputing);
-    list_stages(state, plan);
-    if (plan->stages.count == 0 || plan->stages.count > MOST_STAGES) {
+    list_line_buffers(state, plan);
+    if (plan->line_buffers.count == 0 || plan->line_buffers.count > MOST_LINE_BUFFERS) {
         return NULL;
     }
-    PB_EACH (stage, plan->stages) {
-        state->current = stage;
+    PB_EACH (buffer, plan->line_buffers) {
+        state->current = buffer;
         PB_EACH (kept, state->needs) {
-            if (kept->ring && belongs_to(kept, stage)) {
-                PB_PUSH(fusion->arena, stage->stores, store_in_ring(state, kept, stage));
+            if (kept->lines && belongs_to(kept, buffer)) {
+                PB_PUSH(fusion->arena, buffer->stores, store_in_lines(state, kept, buffer));
             }
         }
         state->lowering.known = (pb_map){0};

@@ -1,12 +1,12 @@
-/* Giving a map plan the earlier stages of a stencil. */
+/* Giving a map plan line buffers for the intermediate values of a stencil. */
 #ifndef PB_FUSE_LINE_BUFFERS_H
 #define PB_FUSE_LINE_BUFFERS_H
 
 #include "fuse/lowering.h"
 
-/* `plan` has been lowered by `recomputing`, and is not yet normalised. This adds its stages, and
- * gives a lowering that reads their rings, with which its stores must be made anew. NULL if it has
+/* `plan` has been lowered by `recomputing`, and is not yet normalised. This adds line buffers, and
+ * gives a lowering that reads them, with which its stores must be made anew. NULL if it has
  * none, and then the plan is spoilt. */
-pb_lowering *pb_add_stages(pb_lowering *recomputing, pb_plan *plan);
+pb_lowering *pb_add_line_buffers(pb_lowering *recomputing, pb_plan *plan);
 
 #endif

@@ -64,8 +64,8 @@ pb_term_vector pb_plan_terms(pb_term_pool *terms, const pb_plan *plan) {
     PB_EACH (reduction, plan->reductions) {
         PB_PUSH(arena, roots, reduction->operand);
     }
-    PB_EACH (stage, plan->stages) {
-        add_store_terms(terms, stage->stores, &roots);
+    PB_EACH (buffer, plan->line_buffers) {
+        add_store_terms(terms, buffer->stores, &roots);
     }
     add_store_terms(terms, plan->row_stores, &roots);
     add_store_terms(terms, plan->stores, &roots);

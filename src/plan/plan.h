@@ -77,14 +77,16 @@ typedef struct pb_operand {
     pb_dequantization dequantization;
 } pb_operand;
 
-/* An earlier stage of a stencil. Its two axes stand in for the last two of the plan's rows, and are
- * longer by the extra rows and columns. Its stores fill rings, of which a point (y, x) of the plan
- * needs the points from there to (y + extra_rows, x + extra_columns). */
-typedef struct pb_stage {
+/* The last few lines of some intermediate values of a stencil, and the stores that add a line. Its
+ * two axes stand in for the last two of the plan's rows, and are longer by the extra rows and
+ * columns. A point (y, x) of the plan needs those from there to (y + extra_rows, x +
+ * extra_columns).
+ */
+typedef struct pb_line_buffer {
     int64_t extra_rows, extra_columns;
     pb_axes axes;
     pb_store_vector stores;
-} pb_stage;
+} pb_line_buffer;
 
 /* Which queries of an attention give 0 where their softmax is NaN. Each includes the one before. */
 typedef enum pb_zeroed_rows {
@@ -99,8 +101,8 @@ typedef struct pb_plan {
     pb_axes batch, rows, columns, inner, depth;
     pb_store_vector stores;
 
-    /* Of a map, if the target has a `stencil_line`. Each reads only those before it. */
-    PB_VECTOR(pb_stage) stages;
+    /* Of a map, if the target has a `line_buffer_width`. Each reads only those before it. */
+    PB_VECTOR(pb_line_buffer) line_buffers;
 
     pb_store_vector row_stores;
     PB_VECTOR(pb_reduction) reductions;

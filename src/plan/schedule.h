@@ -18,9 +18,9 @@ typedef struct pb_storage_info {
 
     pb_storage aliased; /* unless none, this is its bytes as another type, and is only read */
 
-    /* It has no region, but is a few lines of a stencil's stage, in each task's own memory. An
-     * offset is a line's start plus a column of the whole stage, of which a task holds a strip. */
-    bool is_ring;
+    /* It has no region, but is one value's lines in a line buffer, in each task's own memory. An
+     * offset is a line's start plus a column of the whole value, of which a task holds a strip. */
+    bool is_line_buffer;
 
     /* Of a concatenation: no two steps write the same element, and none reads before all have. */
     bool is_assembled;

@@ -1,7 +1,7 @@
-/* Stencils: chains of windowed stages, fused into one map plan, recompute what neighbouring points
- * share. Giving each point of the plan a short run of neighbours brings that back, with no analysis
- * of regions: terms are interned, so the copies share whatever is equal, and the intermediate
- * stages live in registers. The last axis is left to the back end's vector lanes.
+/* Stencils: chains of windowed operations, fused into one map plan, recompute what neighbouring
+ * points share. Giving each point of the plan a short run of neighbours brings that back, with no
+ * analysis of regions: terms are interned, so the copies share whatever is equal, and the
+ * intermediate values live in registers. The last axis is left to the back end's vector lanes.
  *
  * Where the run does not divide an axis, the last run moves back to end with it. It stores only its
  * own elements, since another place in a run may round differently. */
@@ -17,8 +17,8 @@ static double instructions_of(pb_schedule *schedule, const pb_plan *plan) {
     pb_term_pool *terms = &schedule->terms;
     pb_term_vector all = pb_plan_terms(terms, plan);
     double instructions = plan->stores.count;
-    PB_EACH (stage, plan->stages) {
-        instructions += stage->stores.count;
+    PB_EACH (buffer, plan->line_buffers) {
+        instructions += buffer->stores.count;
     }
     PB_EACH (term, all) {
         const pb_term_node *node = pb_term_at(terms, *term);

@@ -31,7 +31,7 @@ typedef struct pb_target {
 
     int64_t filling_threads;     /* how many keep a GPU busy; 0 for a CPU */
     int64_t longest_stencil_run; /* of neighbouring rows that one point of a stencil may take */
-    int64_t stencil_line;        /* elements in a line of a stage's ring; 0 for no stages */
+    int64_t line_buffer_width;   /* elements in each line; 0 for no line buffers */
 
     /* Whether the back end has an attention skeleton for these operands. NULL for never. */
     bool (*fuses_attention)(const struct pb_target *target, pb_type type, int64_t depth,

@@ -42,9 +42,9 @@ static void count_access(pb_schedule *schedule, const pb_plan *plan, pb_storage 
             }
         }
     }
-    PB_EACH (stage, plan->stages) {
-        if (pb_term_uses(&schedule->terms, address, stage->axes.variables.at[1])) {
-            points = pb_index_mul(indices, points, pb_axes_size(indices, &stage->axes));
+    PB_EACH (buffer, plan->line_buffers) {
+        if (pb_term_uses(&schedule->terms, address, buffer->axes.variables.at[1])) {
+            points = pb_index_mul(indices, points, pb_axes_size(indices, &buffer->axes));
         }
     }
     PB_EACH (earlier, *tallies) {
@@ -71,7 +71,7 @@ pb_index pb_plan_bytes(pb_schedule *schedule, const pb_plan *plan) {
     pb_term_vector terms = pb_plan_terms(&schedule->terms, plan);
     PB_EACH (term, terms) {
         const pb_term_node *node = pb_term_at(&schedule->terms, *term);
-        if (node->kind == PB_TERM_LOAD && !schedule->storages.items[node->number].is_ring) {
+        if (node->kind == PB_TERM_LOAD && !schedule->storages.items[node->number].is_line_buffer) {
             count_access(schedule, plan, node->number, node->index, &tallies);
         }
     }

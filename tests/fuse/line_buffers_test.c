@@ -1,4 +1,4 @@
-/* Seeded random image pipelines, compared with the interpreter. About half get stages;
+/* Seeded random image pipelines, compared with the interpreter. About half get line buffers;
  * those that repeat their edges cannot. */
 #include "support/test.h"
 
@@ -53,7 +53,7 @@ static void build_pipeline(pb_graph *graph, uint64_t seed) {
     }
 }
 
-static bool gets_stages(pb_arena *arena, const pb_graph *graph) {
+static bool gets_line_buffers(pb_arena *arena, const pb_graph *graph) {
     pb_index_pool indices = pb_index_pool_clone(arena, graph->indices);
     pb_compilation compilation = {arena, .indices = &indices};
     const pb_target *target = pb_targets_from_options(arena, NULL).items;
@@ -61,27 +61,27 @@ static bool gets_stages(pb_arena *arena, const pb_graph *graph) {
     const pb_schedule *schedule = pb_schedule_entry(staged, staged->entries.items, target);
     bool found = false;
     PB_EACH (action, schedule->actions) {
-        found |= action->plan && action->plan->stages.count > 0;
+        found |= action->plan && action->plan->line_buffers.count > 0;
     }
     return found;
 }
 
-ARENA_TEST(pipelines_with_stages_are_right) {
+ARENA_TEST(pipelines_with_line_buffers_are_right) {
     int32_t count = sample_size(10, 200);
-    int32_t staged = 0;
+    int32_t buffered = 0;
     for (int32_t seed = 0; seed < count; seed++) {
         pb_arena scratch = {.outer = arena};
         pb_graph *graph = pb_graph_create();
         build_pipeline(graph, (uint64_t)seed);
         assert_ok(pb_error_wrap(model_check(graph, NULL), "seed %d", seed));
-        staged += gets_stages(&scratch, graph);
+        buffered += gets_line_buffers(&scratch, graph);
         pb_arena_release(&scratch);
         pb_graph_free(graph);
     }
-    assert_in_range(staged, count / 3, count);
+    assert_in_range(buffered, count / 3, count);
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(pipelines_with_stages_are_right)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(pipelines_with_line_buffers_are_right)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -102,7 +102,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     target->longest_stencil_run = 4;
     /* Long lines keep memory's streams running, which is worth more than fitting the first cache.
      * This holds a 4K image's row and its margins, and is an odd number of cache lines. */
-    target->stencil_line = 4336;
+    target->line_buffer_width = 4336;
     target->formats = machine->formats;
     target->dequantizes_along_columns = true;
     target->fuses_attention = pb_cpu_fuses_attention;
@@ -117,7 +117,8 @@ static void generate_custom(pb_emitter *emitter, const pb_plan *plan) {
 static void generate(pb_emitter *emitter, const pb_plan *plan) {
     switch (plan->skeleton) {
     case PB_SKELETON_MAP:
-        (plan->stages.count > 0 ? pb_cpu_generate_stencil : pb_cpu_generate_map)(emitter, plan);
+        (plan->line_buffers.count > 0 ? pb_cpu_generate_stencil : pb_cpu_generate_map)(emitter,
+                                                                                       plan);
         break;
     case PB_SKELETON_REDUCE:
         pb_cpu_generate_reduce(emitter, plan);

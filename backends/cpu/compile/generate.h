@@ -6,7 +6,7 @@
 #include "codegen/kernel.h"
 
 void pb_cpu_generate_map(pb_emitter *emitter, const pb_plan *plan);
-void pb_cpu_generate_stencil(pb_emitter *emitter, const pb_plan *plan); /* a map with stages */
+void pb_cpu_generate_stencil(pb_emitter *emitter, const pb_plan *plan); /* with line buffers */
 void pb_cpu_generate_reduce(pb_emitter *emitter, const pb_plan *plan);
 void pb_cpu_generate_contract(pb_emitter *emitter, const pb_plan *plan);
 void pb_cpu_generate_sort(pb_emitter *emitter, const pb_plan *plan);
