@@ -1,4 +1,4 @@
-/* The state of one pb_compile call, and the stages that compile.c runs. */
+/* The state of one pb_compile call, and the steps that compile.c runs. */
 #ifndef PB_COMPILE_COMPILATION_H
 #define PB_COMPILE_COMPILATION_H
 
@@ -110,7 +110,7 @@ void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets);
 /* ---- dump.c: these do nothing without the option "dump" ---- */
 
 void pb_dump_start(pb_compilation *compilation);
-void pb_dump_graph(pb_compilation *compilation, const char *stage, const pb_graph *graph);
+void pb_dump_graph(pb_compilation *compilation, const char *pass, const pb_graph *graph);
 void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_t entry);
 void pb_dump_memory(pb_compilation *compilation, pb_schedule *schedule, const pb_memory_plan *plan,
                     int32_t entry);

@@ -92,12 +92,12 @@ static void build_machine_code(pb_compilation *compilation, pb_target_build *bui
 static void add_target(pb_compilation *compilation, const pb_graph *graph,
                        const pb_target *target) {
     pb_arena *kept = &compilation->program->arena;
-    pb_target_build build = {target, pb_stage_operands(pb_choose_formats(graph, target), target)};
+    pb_target_build build = {target, pb_copy_operands(pb_choose_formats(graph, target), target)};
     build.code =
         (pb_program_target){pb_duplicate_string(kept, target->name), target->backend->name,
                             pb_duplicate_string(kept, target->architecture),
                             pb_duplicate_string(kept, target->toolchain), target->minimum_driver};
-    pb_dump_graph(compilation, "stage-operands", build.graph);
+    pb_dump_graph(compilation, "copy-operands", build.graph);
     PB_EACH (entry, build.graph->entries) {
         pb_schedule *schedule = pb_schedule_entry(build.graph, entry, target);
         pb_dump_schedule(compilation, schedule, build.code.routines.count);

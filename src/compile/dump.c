@@ -34,7 +34,7 @@ static pb_bytes bytes_of(const char *string) {
     return (pb_bytes){string, strlen(string)};
 }
 
-void pb_dump_graph(pb_compilation *compilation, const char *stage, const pb_graph *graph) {
+void pb_dump_graph(pb_compilation *compilation, const char *pass, const pb_graph *graph) {
     if (!compilation->dump_folder) {
         return;
     }
@@ -43,7 +43,7 @@ void pb_dump_graph(pb_compilation *compilation, const char *stage, const pb_grap
     if (!compilation->last_dump || strcmp(compilation->last_dump, pb_text_string(&text)) != 0) {
         compilation->last_dump = pb_text_string(&text);
         const char *path = pb_format(text.arena, "%s/%02d-%s.txt", compilation->dump_folder,
-                                     compilation->dump_count++, stage);
+                                     compilation->dump_count++, pass);
         pb_file_set_add_generated(text.arena, &compilation->files, path, "a part of the dump",
                                   "pb graph ");
         pb_raise_if(text.arena, pb_file_replace(path, &(pb_bytes){text.data, text.size}, 1, false));

@@ -1,4 +1,4 @@
-/* Schedules an entry point: runs the stages of fusion.h, then lists each block's actions. */
+/* Schedules an entry point: runs the steps of fusion.h, then lists each block's actions. */
 #include "fuse/fusion.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* Fusion: the state that its stages share. pb_schedule_entry runs them in this order.
+/* Fusion: the state that its steps share. pb_schedule_entry runs them in this order.
  *
  *   attention.c   finds each contraction, softmax and contraction that can be one kernel
  *   rounding.c    finds the values whose last bits must not depend on how they are fused
@@ -7,7 +7,7 @@
  *   binding.c     gives storages to the values that have no choice, such as inputs and outputs
  *   placement.c   backwards: decides for each value whether it is stored or recomputed, by cost.c
  *   planning.c    writes each group as a plan, with lowering.c for the terms, and stencil.c or
- *                 stages.c for what neighbouring points share
+ *                 line_buffers.c for what neighbouring points share
  *   schedule.c    puts the plans in order, between the steps of control flow
  *   in_place.c    has kernels write variables directly, where that is safe
  *
@@ -181,7 +181,7 @@ pb_term pb_add_as_needed(pb_fusion *fusion, const pb_node *sum, pb_term a, pb_te
 /* Fills in `visible` and `visible_score` of an attention plan that has its score. */
 void pb_find_masks(pb_term_pool *terms, pb_plan *plan);
 
-/* ---- For the stages ---- */
+/* ---- For the steps ---- */
 
 pb_group *pb_group_new(pb_fusion *fusion, pb_group_kind kind, pb_value root);
 

@@ -17,12 +17,12 @@ enum {
     FEW_CHANNELS = 16,
 };
 
-typedef struct stager {
+typedef struct copier {
     const pb_target *target;
     const pb_dependence *dependences;
     const pb_layout *layouts;
     bool *is_fixed; /* it is prepared, or is elementwise work on such values: quantised weights */
-} stager;
+} copier;
 
 /* One operand, in the old graph. Its sums, and its rows or columns, are ranges of its axes. */
 typedef struct operand {
@@ -87,8 +87,8 @@ static bool guard_is_border(const operand *side, const pb_tuple *source_shape) {
 }
 
 /* The window, over a copy of its source that has `channel` innermost and perhaps a border. */
-static pb_value restage_window(pb_graph *graph, const pb_node *window, pb_value source,
-                               int32_t channel, bool with_border) {
+static pb_value copy_under_window(pb_graph *graph, const pb_node *window, pb_value source,
+                                  int32_t channel, bool with_border) {
     pb_index_pool *indices = graph->indices;
     const pb_tuple *source_shape = &pb_node_at(graph, source)->shape;
     int32_t rank = source_shape->rank;
@@ -117,8 +117,8 @@ static pb_value restage_window(pb_graph *graph, const pb_node *window, pb_value 
 }
 
 /* The replacement for a viewed operand that lies badly, or PB_NONE. */
-static pb_value restage_view(pb_rewrite *rewrite, const operand *side, pb_value value) {
-    const stager *state = rewrite->state;
+static pb_value rearrange_view(pb_rewrite *rewrite, const operand *side, pb_value value) {
+    const copier *state = rewrite->state;
     const pb_node *view = side->node;
     const pb_node *source = pb_node_at(side->graph, view->inputs[0]);
     int32_t last_sum = last_long_axis(side, side->first_sum, side->sum_count);
@@ -134,8 +134,8 @@ static pb_value restage_view(pb_rewrite *rewrite, const operand *side, pb_value 
             guard_is_border(side, &source->shape);
         return starts_a_run && !with_border
                    ? PB_NONE
-                   : restage_window(rewrite->to, view, rewrite->moved[view->inputs[0]], channel,
-                                    with_border);
+                   : copy_under_window(rewrite->to, view, rewrite->moved[view->inputs[0]], channel,
+                                       with_border);
     }
     /* A run that breaks off, such as the heads of an attention put side by side. */
     pb_tuple inverse;
@@ -154,15 +154,15 @@ static bool keeps_its_type(const pb_node *node) {
            node->kind == PB_NODE_CUSTOM;
 }
 
-static pb_value stage(pb_rewrite *rewrite, const operand *side, pb_value value) {
-    const stager *state = rewrite->state;
+static pb_value copy_if_needed(pb_rewrite *rewrite, const operand *side, pb_value value) {
+    const copier *state = rewrite->state;
     bool is_view = side->node->kind == PB_NODE_VIEW;
     if (state->is_fixed[pb_under_views(side->graph, value)]) {
         return rewrite->moved[value];
     }
-    pb_value restaged = is_view ? restage_view(rewrite, side, value) : PB_NONE;
-    if (restaged != PB_NONE) {
-        return restaged;
+    pb_value rearranged = is_view ? rearrange_view(rewrite, side, value) : PB_NONE;
+    if (rearranged != PB_NONE) {
+        return rearranged;
     }
     pb_value source = is_view ? side->node->inputs[0] : value;
     bool narrows = side->type != side->node->type;
@@ -177,8 +177,8 @@ static pb_value stage(pb_rewrite *rewrite, const operand *side, pb_value value) 
                : copy;
 }
 
-static pb_value stage_node(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
-    const stager *state = rewrite->state;
+static pb_value rewrite_node(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
+    const copier *state = rewrite->state;
     const pb_graph *graph = rewrite->from;
     if (state->is_fixed[original]) {
         bool may_move = !pb_uses_symbols(graph, node);
@@ -200,19 +200,19 @@ static pb_value stage_node(pb_rewrite *rewrite, pb_value original, const pb_node
         {graph, .first_sum = axes.batch, axes.sums, axes.batch + axes.sums, axes.columns,
          pb_typical_size(graph, &rows)},
     };
-    pb_value staged[2];
+    pb_value operands[2];
     for (int32_t i = 0; i < 2; i++) {
         pb_value value = pb_node_at(graph, original)->inputs[i];
         sides[i].type = pb_operand_type(graph, state->target, pb_node_at(graph, original), i);
         sides[i].node = pb_node_at(graph, value);
         sides[i].coordinates = pb_shape_coordinates(graph->indices, &sides[i].node->shape);
-        staged[i] = stage(rewrite, &sides[i], value);
+        operands[i] = copy_if_needed(rewrite, &sides[i], value);
     }
-    return pb_node_contract(rewrite->to, staged[0], staged[1], axes, node->type);
+    return pb_node_contract(rewrite->to, operands[0], operands[1], axes, node->type);
 }
 
-pb_graph *pb_stage_operands(const pb_graph *graph, const pb_target *target) {
-    stager state = {target, pb_find_dependences(graph, target), pb_choose_layouts(graph)};
+pb_graph *pb_copy_operands(const pb_graph *graph, const pb_target *target) {
+    copier state = {target, pb_find_dependences(graph, target), pb_choose_layouts(graph)};
     state.is_fixed = PB_NEW(graph->arena, bool, graph->nodes.count);
     for (pb_value value = 1; value < graph->nodes.count; value++) {
         const pb_node *node = pb_node_at(graph, value);
@@ -224,5 +224,5 @@ pb_graph *pb_stage_operands(const pb_graph *graph, const pb_target *target) {
         }
         state.is_fixed[value] = is_fixed || state.dependences[value] != PB_RUN_TIME;
     }
-    return pb_rewrite_graph(graph->arena, graph->indices, graph, stage_node, &state);
+    return pb_rewrite_graph(graph->arena, graph->indices, graph, rewrite_node, &state);
 }

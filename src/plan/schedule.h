@@ -54,7 +54,7 @@ typedef struct pb_schedule {
 pb_graph *pb_choose_formats(const pb_graph *graph, const pb_target *target);
 
 /* The graph, with copies added where a contraction's operand needs another layout or type. */
-pb_graph *pb_stage_operands(const pb_graph *graph, const pb_target *target);
+pb_graph *pb_copy_operands(const pb_graph *graph, const pb_target *target);
 
 pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entry,
                                const pb_target *target);

@@ -84,7 +84,7 @@ void count_coverage(pb_arena *arena, const trial *test) {
     pb_compilation compilation = {arena, options_with(arena, "target", test->target),
                                   .indices = test->graph->indices};
     const pb_target *target = pb_targets_from_options(arena, compilation.options).items;
-    pb_graph *graph = pb_stage_operands(pb_run_passes(&compilation, test->graph), target);
+    pb_graph *graph = pb_copy_operands(pb_run_passes(&compilation, test->graph), target);
     pb_schedule *schedule = pb_schedule_entry(graph, pb_current_entry(graph), target);
     PB_EACH (action, schedule->actions) {
         if (action->plan) {

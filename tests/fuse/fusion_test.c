@@ -25,8 +25,8 @@ static void compare_kernels(void *data) {
     /* Free launches, so that small models are scheduled as large ones would be. */
     pb_target target = {
         .precision = PB_F32, .byte_cost = 8, .fuses_attention = fuses_all_attention};
-    pb_graph *staged = pb_stage_operands(pb_run_passes(&compilation, test->graph), &target);
-    const pb_schedule *schedule = pb_schedule_entry(staged, &staged->entries.items[0], &target);
+    pb_graph *copied = pb_copy_operands(pb_run_passes(&compilation, test->graph), &target);
+    const pb_schedule *schedule = pb_schedule_entry(copied, &copied->entries.items[0], &target);
     pb_text kernels = {.arena = &test->arena};
     PB_EACH (action, schedule->actions) {
         if (action->kind == PB_STEP_LAUNCH || action->kind == PB_STEP_COPY) {

@@ -57,8 +57,8 @@ static bool gets_line_buffers(pb_arena *arena, const pb_graph *graph) {
     pb_index_pool indices = pb_index_pool_clone(arena, graph->indices);
     pb_compilation compilation = {arena, .indices = &indices};
     const pb_target *target = pb_targets_from_options(arena, NULL).items;
-    pb_graph *staged = pb_stage_operands(pb_run_passes(&compilation, graph), target);
-    const pb_schedule *schedule = pb_schedule_entry(staged, staged->entries.items, target);
+    pb_graph *copied = pb_copy_operands(pb_run_passes(&compilation, graph), target);
+    const pb_schedule *schedule = pb_schedule_entry(copied, copied->entries.items, target);
     bool found = false;
     PB_EACH (action, schedule->actions) {
         found |= action->plan && action->plan->line_buffers.count > 0;
