@@ -117,19 +117,19 @@ void pb_dump_memory(pb_compilation *compilation, pb_schedule *schedule, const pb
     pb_text text = {.arena = compilation->arena};
     int64_t workspace = 0;
     int64_t peak = 0;
-    PB_EACH (allotment, plan->allotments) {
+    PB_EACH (allocation, plan->allocations) {
         pb_print(&text, "offset=%" PRId64 " bytes=%" PRId64 " steps=%d..%d\n",
-                 allotment->typical_offset, allotment->typical_bytes, allotment->first_step,
-                 allotment->last_step);
+                 allocation->typical_offset, allocation->typical_bytes, allocation->first_step,
+                 allocation->last_step);
         int64_t alive = 0;
-        PB_EACH (other, plan->allotments) {
-            if (other->first_step <= allotment->first_step &&
-                other->last_step >= allotment->first_step) {
+        PB_EACH (other, plan->allocations) {
+            if (other->first_step <= allocation->first_step &&
+                other->last_step >= allocation->first_step) {
                 alive += other->typical_bytes;
             }
         }
         peak = pb_larger(peak, alive);
-        workspace = pb_larger(workspace, allotment->typical_offset + allotment->typical_bytes);
+        workspace = pb_larger(workspace, allocation->typical_offset + allocation->typical_bytes);
     }
     pb_print(&text, "workspace=%" PRId64 " most_alive=%" PRId64 "\n", workspace, peak);
     write_file(compilation, folder_of(compilation, schedule->target),

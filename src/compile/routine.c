@@ -20,7 +20,7 @@ typedef struct assembler {
     PB_VECTOR(draft) drafts;
     pb_memory_step *memory_steps;
     pb_memory_plan memory;
-    pb_slot *offsets; /* for each allotment */
+    pb_slot *offsets; /* for each allocation */
 } assembler;
 
 /* ---- Drafts ---- */
@@ -81,8 +81,8 @@ static void plan_memory(assembler *state) {
         steps[i].kind = step->action->kind;
         steps[i].length = step->lengths[0];
         if (steps[i].kind == PB_STEP_BRANCH || steps[i].kind == PB_STEP_LOOP) {
-            steps[i + 1 + step->lengths[0]].starts_stretch = true;
-            steps[i + 1 + step->lengths[0] + step->lengths[1]].starts_stretch = true;
+            steps[i + 1 + step->lengths[0]].starts_sequence = true;
+            steps[i + 1 + step->lengths[0] + step->lengths[1]].starts_sequence = true;
         }
         touch(state, &steps[i], step->action->from, false);
         touch(state, &steps[i], step->action->to, steps[i].kind == PB_STEP_COPY);
@@ -96,23 +96,23 @@ static void plan_memory(assembler *state) {
     pb_order_steps(state->schedule, &state->memory, steps, count);
 }
 
-/* Gives each allotment its offset, and returns the size of the workspace. */
+/* Gives each allocation its offset, and returns the size of the workspace. */
 static pb_slot lay_out_workspace(assembler *state) {
     pb_compilation *compilation = state->compilation;
-    int32_t count = state->memory.allotments.count;
+    int32_t count = state->memory.allocations.count;
     pb_slot *ends = PB_NEW(compilation->arena, pb_slot, count);
     pb_slot total = pb_slot_constant(compilation, 0);
     state->offsets = PB_NEW(compilation->arena, pb_slot, count);
     for (int32_t i = 0; i < count; i++) {
-        const pb_allotment *allotment = &state->memory.allotments.items[i];
-        pb_slot start = allotment->below.count > 0 ? ends[allotment->below.items[0]]
-                                                   : pb_slot_constant(compilation, 0);
-        PB_EACH (lower, allotment->below) {
+        const pb_allocation *allocation = &state->memory.allocations.items[i];
+        pb_slot start = allocation->below.count > 0 ? ends[allocation->below.items[0]]
+                                                    : pb_slot_constant(compilation, 0);
+        PB_EACH (lower, allocation->below) {
             start = pb_slot_combine(compilation, PB_FORMULA_MAX, start, ends[*lower]);
         }
         state->offsets[i] = start;
         ends[i] = pb_slot_combine(compilation, PB_FORMULA_ADD, start,
-                                  pb_slot_of(compilation, allotment->bytes));
+                                  pb_slot_of(compilation, allocation->bytes));
         total = pb_slot_combine(compilation, PB_FORMULA_MAX, total, ends[i]);
     }
     return total;

@@ -58,9 +58,9 @@ typedef struct pb_group {
     pb_group_kind kind;
     pb_value root; /* a reduction group's first, and an attention's last contraction */
     int32_t block;
-    int32_t number;        /* in the order of making */
-    int32_t turn;          /* it runs after all groups with an earlier turn */
-    bool follows_its_turn; /* it has no turn of its own, and runs after the group that has */
+    int32_t number;       /* in the order of making */
+    int32_t position;     /* it runs after all groups with an earlier position */
+    bool shares_position; /* it has no position of its own, and runs after the group that has */
     int32_t member_count;
     int32_t input_count;  /* of all the nodes that it computes */
     int32_t term_count;   /* those nodes, once for each point and branch in which it does */
@@ -88,8 +88,8 @@ typedef struct pb_demand {
     pb_storage storage;
     pb_index offset;
     int32_t block;
-    int32_t earliest_turn; /* the offset may use a size that is read at this turn */
-    bool is_next_value;    /* of a variable: nothing else uses the storage until the run ends */
+    int32_t earliest_position; /* the offset may use a size that is read at this position */
+    bool is_next_value;        /* of a variable: nothing else uses the storage until the run ends */
 } pb_demand;
 
 /* How closely a kernel must follow the graph in computing a float. Each includes the one before. */
@@ -105,8 +105,8 @@ typedef struct pb_value_facts {
     bool is_exponent; /* it goes on to an exponential, through elementwise steps */
     /* of a contraction: its right operand, which is then not read */
     const pb_dequantization *dequantization;
-    int32_t turn;  /* of the last group that it depends on */
-    int32_t floor; /* the turn of the last size that was read before it */
+    int32_t position; /* of the last group that it depends on */
+    int32_t floor;    /* the position of the last size that was read before it */
 
     pb_group *group;  /* that computes it; NULL if whoever reads it does */
     pb_tuple point;   /* its coordinates, in that group's axes */

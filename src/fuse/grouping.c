@@ -16,11 +16,11 @@ pb_group *pb_group_new(pb_fusion *fusion, pb_group_kind kind, pb_value root) {
     return group;
 }
 
-/* Within a turn, the graph's order holds. */
+/* Within a position, the graph's order holds. */
 int pb_group_compare(const pb_group *a, const pb_group *b) {
     const int32_t keys[][2] = {
-        {a->block, b->block}, {a->turn, b->turn}, {a->follows_its_turn, b->follows_its_turn},
-        {a->root, b->root},   {a->kind, b->kind}, {a->number, b->number},
+        {a->block, b->block}, {a->position, b->position}, {a->shares_position, b->shares_position},
+        {a->root, b->root},   {a->kind, b->kind},         {a->number, b->number},
     };
     for (int32_t i = 0; i < PB_COUNT(keys); i++) {
         if (keys[i][0] != keys[i][1]) {
@@ -113,7 +113,7 @@ static bool reads_in_step(pb_fusion *fusion, const pb_group *group, const pb_nod
                           const pb_tuple *point) {
     for (int32_t i = 0; i < node->input_count; i++) {
         pb_value input = node->inputs[i];
-        if (fusion->facts[input].turn < group->turn) {
+        if (fusion->facts[input].position < group->position) {
             continue;
         }
         pb_value member = member_behind(fusion, group, input);
@@ -134,7 +134,7 @@ static void admit(pb_fusion *fusion, pb_group *group, pb_value value, const pb_t
                   bool per_element) {
     pb_value_facts *facts = &fusion->facts[value];
     facts->group = group;
-    facts->turn = group->turn;
+    facts->position = group->position;
     facts->point = *point;
     facts->per_element = per_element;
     group->member_count++;
@@ -208,18 +208,18 @@ static bool join_reduction(pb_fusion *fusion, pb_group *group, pb_value value) {
 
 typedef struct grouper {
     pb_fusion *fusion;
-    PB_VECTOR(pb_group *) by_turn; /* turn 0 is the start, and has none */
+    PB_VECTOR(pb_group *) by_position; /* position 0 is the start, and has none */
     int32_t floor;
-    pb_map custom_turns; /* by the call, its block and its inputs */
+    pb_map custom_positions; /* by the call, its block and its inputs */
 } grouper;
 
 static pb_group *start(grouper *state, pb_group_kind kind, pb_value root) {
     pb_value_facts *facts = &state->fusion->facts[root];
     pb_group *group = facts->group ? facts->group : pb_group_new(state->fusion, kind, root);
-    group->turn = state->by_turn.count;
-    PB_PUSH(state->fusion->arena, state->by_turn, group);
+    group->position = state->by_position.count;
+    PB_PUSH(state->fusion->arena, state->by_position, group);
     facts->group = group;
-    facts->turn = group->turn;
+    facts->position = group->position;
     return group;
 }
 
@@ -255,20 +255,20 @@ static void join_custom(grouper *state, pb_value value) {
     for (int32_t i = 0; i < node->input_count; i++) {
         pb_print(&key, " %d", node->inputs[i]);
     }
-    int32_t turn = (int32_t)pb_map_get(&state->custom_turns, key.data, key.size, 0);
-    if (turn == 0) {
-        turn = start(state, PB_GROUP_ALONE, value)->turn;
-        pb_map_set(fusion->arena, &state->custom_turns, key.data, key.size, turn);
+    int32_t position = (int32_t)pb_map_get(&state->custom_positions, key.data, key.size, 0);
+    if (position == 0) {
+        position = start(state, PB_GROUP_ALONE, value)->position;
+        pb_map_set(fusion->arena, &state->custom_positions, key.data, key.size, position);
     }
-    fusion->facts[value].group = state->by_turn.items[turn];
-    fusion->facts[value].turn = turn;
+    fusion->facts[value].group = state->by_position.items[position];
+    fusion->facts[value].position = position;
 }
 
 static void visit(grouper *state, pb_value value) {
     pb_fusion *fusion = state->fusion;
     const pb_node *node = pb_node_at(fusion->graph, value);
     pb_value_facts *facts = &fusion->facts[value];
-    pb_group *latest = state->by_turn.items[facts->turn];
+    pb_group *latest = state->by_position.items[facts->position];
     switch (node->kind) {
     case PB_NODE_MAP:
         if (has_room(latest, node)) {
@@ -276,7 +276,8 @@ static void visit(grouper *state, pb_value value) {
         }
         break;
     case PB_NODE_REDUCE:
-        if (!join_reduction(fusion, state->by_turn.items[state->by_turn.count - 1], value)) {
+        if (!join_reduction(fusion, state->by_position.items[state->by_position.count - 1],
+                            value)) {
             start_reduction(state, value);
         }
         break;
@@ -288,9 +289,9 @@ static void visit(grouper *state, pb_value value) {
         if (node->expression == PB_NO_INDEX) { /* a check of data is a kernel */
             start(state, PB_GROUP_ALONE, value);
         } else if (uses_data_symbol(fusion, node->expression)) {
-            state->floor = start(state, PB_GROUP_ALONE, value)->turn;
+            state->floor = start(state, PB_GROUP_ALONE, value)->position;
         } else { /* a check that is decided when its block starts */
-            pb_group_new(fusion, PB_GROUP_ALONE, value)->turn = -1;
+            pb_group_new(fusion, PB_GROUP_ALONE, value)->position = -1;
         }
         break;
     case PB_NODE_CUSTOM:
@@ -310,20 +311,20 @@ static void visit(grouper *state, pb_value value) {
 
 void pb_form_groups(pb_fusion *fusion) {
     grouper state = {fusion};
-    PB_PUSH(fusion->arena, state.by_turn, NULL);
+    PB_PUSH(fusion->arena, state.by_position, NULL);
     for (pb_value value = 1; value < fusion->graph->nodes.count; value++) {
         const pb_node *node = pb_node_at(fusion->graph, value);
         pb_value_facts *facts = &fusion->facts[value];
         bool is_inside_attention = facts->group && facts->group->root != value;
         facts->floor = state.floor;
-        facts->turn = state.floor;
+        facts->position = state.floor;
         if (!fusion->live[value] || fusion->dependences[value] != PB_RUN_TIME ||
             is_inside_attention) {
             continue;
         }
         for (int32_t i = 0; i < node->input_count; i++) {
-            int32_t turn = fusion->facts[node->inputs[i]].turn;
-            facts->turn = turn > facts->turn ? turn : facts->turn;
+            int32_t position = fusion->facts[node->inputs[i]].position;
+            facts->position = position > facts->position ? position : facts->position;
         }
         visit(&state, value);
     }

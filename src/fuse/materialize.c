@@ -130,10 +130,11 @@ static void read_for_group(pb_fusion *fusion, pb_value value) {
 /* ---- Writes ---- */
 
 /* Gives `value` a kernel that is not part of any contraction or reduction. */
-static pb_group *start_kernel(pb_fusion *fusion, pb_group_kind kind, pb_value value, int32_t turn) {
+static pb_group *start_kernel(pb_fusion *fusion, pb_group_kind kind, pb_value value,
+                              int32_t position) {
     pb_group *group = pb_group_new(fusion, kind, value);
-    group->turn = turn;
-    group->follows_its_turn = true;
+    group->position = position;
+    group->shares_position = true;
     return group;
 }
 
@@ -142,7 +143,7 @@ static bool can_share(const pb_fusion *fusion, const pb_group *group, pb_value v
     const pb_node *node = pb_node_at(fusion->graph, value);
     const pb_value_facts *facts = &fusion->facts[value];
     bool fits = group->kind == PB_GROUP_MAP && group->block == node->block &&
-                group->turn >= facts->turn &&
+                group->position >= facts->position &&
                 group->writes.count + facts->demands.count < MOST_WRITES &&
                 group->input_count < PB_MOST_FUSED_INPUTS / 2 &&
                 group->term_count < PB_MOST_FUSED_TERMS / 2 &&
@@ -156,7 +157,7 @@ static bool can_share(const pb_fusion *fusion, const pb_group *group, pb_value v
                                   : pb_group_compare(group, read->group) < 0);
     }
     PB_EACH (demand, facts->demands) {
-        fits = fits && demand->earliest_turn <= facts->turn &&
+        fits = fits && demand->earliest_position <= facts->position &&
                (demand->is_next_value ||
                 fusion->schedule->storages.items[demand->storage].region == PB_REGION_OUTPUT);
     }
@@ -178,14 +179,15 @@ static void give_map_kernel(pb_fusion *fusion, pb_value value) {
             }
         }
     }
-    facts->group = start_kernel(fusion, PB_GROUP_MAP, value, facts->turn);
+    facts->group = start_kernel(fusion, PB_GROUP_MAP, value, facts->position);
 }
 
 /* Meets a demand with a kernel that reads the value like any other consumer. */
 static void copy_out(pb_fusion *fusion, pb_value value, pb_demand demand) {
-    int32_t turn = fusion->facts[value].turn;
-    pb_group *group = start_kernel(fusion, PB_GROUP_COPY, value,
-                                   turn > demand.earliest_turn ? turn : demand.earliest_turn);
+    int32_t position = fusion->facts[value].position;
+    pb_group *group =
+        start_kernel(fusion, PB_GROUP_COPY, value,
+                     position > demand.earliest_position ? position : demand.earliest_position);
     group->block = demand.block;
     PB_PUSH(fusion->arena, group->writes, {value, demand.storage, demand.offset});
     add_read(fusion, value, whole_read(fusion, group, value));
@@ -229,7 +231,7 @@ static void meet_demand(pb_fusion *fusion, pb_value value, pb_demand demand) {
     const pb_node *node = pb_node_at(fusion->graph, value);
     pb_value_facts *facts = &fusion->facts[value];
     bool is_computed = fusion->dependences[value] == PB_RUN_TIME;
-    bool is_timely = node->block == demand.block && facts->turn >= demand.earliest_turn;
+    bool is_timely = node->block == demand.block && facts->position >= demand.earliest_position;
     if (is_computed && node->kind == PB_NODE_CONCAT) {
         if (facts->demands.count <= MOST_PASSED_DEMANDS) {
             pass_to_pieces(fusion, node, demand);

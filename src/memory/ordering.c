@@ -1,4 +1,4 @@
-/* Finds which steps of a straight stretch must wait for which, so that a GPU can run the others
+/* Finds which steps of a launch sequence must wait for which, so that a GPU can run the others
  * side by side. A step waits for the writers of what it touches, for the readers of what it writes,
  * and for the last users of the workspace that it takes over. The pieces of a concatenation do not
  * wait for each other. Where more than a few steps could run at once, they are queued in branches.
@@ -6,8 +6,8 @@
 #include "memory/workspace.h"
 
 enum {
-    /* Ancestors are kept as one bit for each pair of steps. A longer stretch runs in order. */
-    LONGEST_ORDERED_STRETCH = 8192,
+    /* Ancestors are kept as one bit for each pair of steps. A longer sequence runs in order. */
+    LONGEST_ORDERED_SEQUENCE = 8192,
     WORD_BITS = 64,
     /* A driver starts and joins each branch of a graph apart, which costs microseconds. */
     MOST_BRANCHES = 8,
@@ -26,8 +26,8 @@ typedef struct orderer {
     const pb_storage_info *storages;
     const pb_memory_plan *plan;
     users *by_storage;
-    PB_VECTOR(const pb_allotment *) tenants; /* whose memory no later one has wholly taken over */
-    step_vector needed;                      /* by the current step */
+    PB_VECTOR(const pb_allocation *) tenants; /* whose memory no later one has wholly taken over */
+    step_vector needed;                       /* by the current step */
 } orderer;
 
 static void wait_for(orderer *state, pb_storage storage, bool readers_too) {
@@ -40,7 +40,7 @@ static void wait_for(orderer *state, pb_storage storage, bool readers_too) {
     }
 }
 
-static void take_over(orderer *state, const pb_allotment *newcomer) {
+static void take_over(orderer *state, const pb_allocation *newcomer) {
     int64_t start = newcomer->typical_offset;
     int64_t end = start + newcomer->typical_bytes;
     int32_t kept = 0;
@@ -62,9 +62,9 @@ static void find_needs(orderer *state, const pb_memory_step *steps, int32_t step
     state->needed.count = 0;
     PB_EACH (touch, steps[step].touches) {
         int32_t place = state->plan->places[touch->storage];
-        if (place >= 0 && state->plan->allotments.items[place].first_step == step &&
-            !state->plan->allotments.items[place].is_permanent) {
-            take_over(state, &state->plan->allotments.items[place]);
+        if (place >= 0 && state->plan->allocations.items[place].first_step == step &&
+            !state->plan->allocations.items[place].is_permanent) {
+            take_over(state, &state->plan->allocations.items[place]);
         }
         PB_EACH (former, state->by_storage[touch->storage].former) {
             wait_for(state, *former, true);
@@ -87,31 +87,31 @@ static void find_needs(orderer *state, const pb_memory_step *steps, int32_t step
 }
 
 /* The order so far. Steps are counted from the start of the program. */
-typedef struct stretch {
+typedef struct sequence {
     int32_t first, words;
     uint64_t *ancestors;                /* `words` for each step */
     int32_t branch_ends[MOST_BRANCHES]; /* before `first` while a branch is unused */
-} stretch;
+} sequence;
 
-static uint64_t *ancestors_of(const stretch *order, int32_t step) {
+static uint64_t *ancestors_of(const sequence *order, int32_t step) {
     return order->ancestors + (size_t)(step - order->first) * (size_t)order->words;
 }
 
-/* Steps before the stretch are all over when it starts. */
-static bool comes_after(const stretch *order, int32_t step, int32_t earlier) {
+/* Steps before the sequence are all over when it starts. */
+static bool comes_after(const sequence *order, int32_t step, int32_t earlier) {
     int32_t position = earlier - order->first;
     return position < 0 ||
            ancestors_of(order, step)[position / WORD_BITS] >> position % WORD_BITS & 1;
 }
 
-static void inherit(stretch *order, int32_t step, int32_t earlier) {
+static void inherit(sequence *order, int32_t step, int32_t earlier) {
     for (int32_t i = 0; earlier >= order->first && i < order->words; i++) {
         ancestors_of(order, step)[i] |= ancestors_of(order, earlier)[i];
     }
 }
 
 /* Of the branches whose end a step waits for anyway, the latest. Failing that, the stalest. */
-static int32_t *choose_branch(stretch *order, step_vector needed, int32_t step) {
+static int32_t *choose_branch(sequence *order, step_vector needed, int32_t step) {
     int32_t *awaited = NULL;
     int32_t *stalest = order->branch_ends;
     for (int32_t *end = order->branch_ends; end < order->branch_ends + MOST_BRANCHES; end++) {
@@ -125,8 +125,8 @@ static int32_t *choose_branch(stretch *order, step_vector needed, int32_t step) 
     return awaited ? awaited : stalest;
 }
 
-static void order_stretch(orderer *state, pb_memory_step *steps, int32_t first, int32_t end) {
-    stretch order = {first, (end - first + WORD_BITS - 1) / WORD_BITS};
+static void order_sequence(orderer *state, pb_memory_step *steps, int32_t first, int32_t end) {
+    sequence order = {first, (end - first + WORD_BITS - 1) / WORD_BITS};
     order.ancestors = PB_NEW(state->arena, uint64_t, (size_t)(end - first) * (size_t)order.words);
     for (int32_t branch = 0; branch < MOST_BRANCHES; branch++) {
         order.branch_ends[branch] = first - 1;
@@ -161,12 +161,12 @@ void pb_order_steps(pb_schedule *schedule, const pb_memory_plan *plan, pb_memory
                      PB_NEW(schedule->arena, users, schedule->storages.count)};
     for (int32_t first = 0, end = 0; first < count; first = end) {
         for (end = first + 1; end < count && is_straight(&steps[first]) &&
-                              is_straight(&steps[end]) && !steps[end].starts_stretch;
+                              is_straight(&steps[end]) && !steps[end].starts_sequence;
              end++) {
         }
         /* With symbolic sizes, any two temporaries that are not alive together may overlap. */
-        if (plan->is_static && end - first <= LONGEST_ORDERED_STRETCH) {
-            order_stretch(&state, steps, first, end);
+        if (plan->is_static && end - first <= LONGEST_ORDERED_SEQUENCE) {
+            order_sequence(&state, steps, first, end);
             continue;
         }
         for (int32_t step = first; step < end; step++) {

@@ -17,26 +17,26 @@ typedef struct pb_touch {
 /* A step, as far as memory goes. */
 typedef struct pb_memory_step {
     pb_step_kind kind;
-    int32_t length;      /* of a loop's body */
-    bool starts_stretch; /* a block ends just before it */
+    int32_t length;       /* of a loop's body */
+    bool starts_sequence; /* a block ends just before it */
     PB_VECTOR(pb_touch) touches;
     PB_VECTOR(int32_t) after; /* the result: see pb_step */
 } pb_memory_step;
 
 /* A temporary in the workspace. It starts where the last of those below it ends, which keeps the
  * plan right at every size of the dimensions. */
-typedef struct pb_allotment {
+typedef struct pb_allocation {
     pb_storage storage;
     int32_t first_step, last_step;
     pb_index bytes; /* in terms of dimensions alone */
     int64_t typical_offset, typical_bytes;
-    PB_VECTOR(int32_t) below; /* earlier allotments */
+    PB_VECTOR(int32_t) below; /* earlier allocations */
     bool is_permanent;        /* no other ever takes its place */
-} pb_allotment;
+} pb_allocation;
 
 typedef struct pb_memory_plan {
-    PB_VECTOR(pb_allotment) allotments; /* from the bottom up */
-    int32_t *places;                    /* for each storage: its allotment, or -1 */
+    PB_VECTOR(pb_allocation) allocations; /* from the bottom up */
+    int32_t *places;                      /* for each storage: its allocation, or -1 */
     bool is_static;
 } pb_memory_plan;
 

@@ -40,7 +40,7 @@ static pb_memory_plan plan(fixture *test) {
 }
 
 static int64_t offset_of(const pb_memory_plan *memory, pb_storage storage) {
-    return memory->allotments.items[memory->places[storage]].typical_offset;
+    return memory->allocations.items[memory->places[storage]].typical_offset;
 }
 
 /* The steps that one waits for, as a mask. */
@@ -108,7 +108,7 @@ ARENA_TEST(pieces_wait_for_their_memory_but_not_for_each_other) {
     assert_int_equal(waits(test, 3), 2 | 4);
 }
 
-ARENA_TEST(a_slight_temporary_waits_for_no_memory) {
+ARENA_TEST(a_small_temporary_waits_for_no_memory) {
     fixture *test = fixture_new(arena);
     launch(test, kibibytes(test, 1024), 0, 0);
     launch(test, kibibytes(test, 1), 0, 0);
@@ -143,7 +143,7 @@ static void verify_a_plan_with_no_order(pb_arena *arena) {
     fixture *test = fixture_new(arena);
     launch(test, kibibytes(test, 1), kibibytes(test, 1), 0);
     pb_memory_plan memory = plan(test);
-    memory.allotments.items[1].below.count = 0;
+    memory.allocations.items[1].below.count = 0;
     pb_verify_memory(&test->schedule, &memory);
 }
 
@@ -158,7 +158,7 @@ int main(void) {
         cmocka_unit_test(branches_do_not_wait_for_each_other),
         cmocka_unit_test(reusing_memory_waits_for_its_last_reader),
         cmocka_unit_test(pieces_wait_for_their_memory_but_not_for_each_other),
-        cmocka_unit_test(a_slight_temporary_waits_for_no_memory),
+        cmocka_unit_test(a_small_temporary_waits_for_no_memory),
         cmocka_unit_test(many_independent_steps_are_queued_in_branches),
         cmocka_unit_test(a_loop_keeps_what_it_reads_from_outside),
         cmocka_unit_test(the_verifier_finds_an_overlap),
