@@ -105,10 +105,10 @@ static pb_value through_replacement(const pb_backward_step *step, int32_t input)
         return gradient;
     }
     pb_tuple at = coordinates(graph, shape);
-    pb_value turns = indexed(graph, shape, pb_flatten(graph->indices, &at, &shape));
+    pb_value order = indexed(graph, shape, pb_flatten(graph->indices, &at, &shape));
     pb_value nobody = filled(graph, PB_I64, part(step->node->shape, 0, count), -1);
-    pb_value last = pb_node_scatter(graph, PB_COPY, nobody, turns, places, count);
-    pb_value is_last = equal(graph, pb_node_gather(graph, last, places, count), turns);
+    pb_value last = pb_node_scatter(graph, PB_COPY, nobody, order, places, count);
+    pb_value is_last = equal(graph, pb_node_gather(graph, last, places, count), order);
     return masked(graph,
                   pb_place(graph, is_last, shape_of(graph, gradient), axes_between(0, shape.rank)),
                   gradient);
@@ -187,7 +187,7 @@ static pb_value swapped(pb_graph *graph, pb_value x, int32_t batch, int32_t firs
 
 /* Whether the right operand is a view of a tensor that runs along the sum, as most weights do. Its
  * gradient is then made that way round too. */
-static bool is_stored_turned(pb_graph *graph, const pb_node *contraction) {
+static bool is_stored_transposed(pb_graph *graph, const pb_node *contraction) {
     pb_contraction axes = contraction->contraction;
     const pb_node *right = pb_node_at(graph, contraction->inputs[1]);
     while (right->kind == PB_NODE_MAP) {
@@ -210,15 +210,15 @@ static pb_value through_contraction(const pb_backward_step *step, int32_t input)
             graph, gradient, swapped(graph, other, axes.batch, axes.sums, axes.columns),
             (pb_contraction){axes.batch, axes.rows, axes.sums, axes.columns}, type);
     }
-    if (!is_stored_turned(graph, step->node)) {
+    if (!is_stored_transposed(graph, step->node)) {
         return pb_node_contract(
             graph, swapped(graph, other, axes.batch, axes.rows, axes.sums), gradient,
             (pb_contraction){axes.batch, axes.sums, axes.columns, axes.rows}, type);
     }
-    pb_value turned = pb_node_contract(
+    pb_value transposed = pb_node_contract(
         graph, swapped(graph, gradient, axes.batch, axes.rows, axes.columns), other,
         (pb_contraction){axes.batch, axes.columns, axes.sums, axes.rows}, type);
-    return swapped(graph, turned, axes.batch, axes.columns, axes.sums);
+    return swapped(graph, transposed, axes.batch, axes.columns, axes.sums);
 }
 
 pb_value pb_pull_back(const pb_backward_step *step, int32_t input, pb_value total) {

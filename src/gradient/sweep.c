@@ -45,8 +45,8 @@ static void spread_marks(const pb_graph *graph, bool *is_marked, bool backwards)
     const pb_node *const *loops = find_loops(graph);
     for (bool has_changed = true; has_changed;) {
         has_changed = false;
-        for (pb_value turn = 1; turn < graph->nodes.count; turn++) {
-            pb_value value = backwards ? graph->nodes.count - turn : turn;
+        for (pb_value step = 1; step < graph->nodes.count; step++) {
+            pb_value value = backwards ? graph->nodes.count - step : step;
             pb_value pair[2];
             const pb_value *feeders;
             int32_t count = feeders_of(graph, pb_node_at(graph, value), loops, pair, &feeders);

@@ -5,7 +5,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "graph/rules.h"
+#include "graph/type_check.h"
 
 enum {
     /* Literals up to this size are equal if their bytes are; larger ones if their addresses are. */

@@ -135,7 +135,7 @@ struct pb_graph {
     PB_VECTOR(pb_graph_entry_point) entries;
     pb_value_vector variables;
     pb_map interned;
-    struct pb_known_values *known; /* the memory of evaluate.h */
+    struct pb_known_values *known; /* the memory of known_values.h */
 
     /* Where new nodes go: the last entry point, in this block, under this origin. */
     int32_t block;

@@ -1,7 +1,7 @@
 /* The constructors of all nodes but views. Each makes its operands' extents agree where they may be
  * equal at run time, and leaves it to the rules to refuse those that cannot be. */
 #include "graph/graph.h"
-#include "graph/rules.h"
+#include "graph/type_check.h"
 
 static pb_value add_leaf(pb_graph *graph, pb_node_kind kind, const char *name, pb_type type,
                          const pb_tuple *shape, const void *data) {

@@ -1,7 +1,7 @@
 /* Runs each node through the rules again, and checks what no single node shows: order, the scope of
  * coordinates, and that each entry point sets the inputs and symbols that it uses. */
 #include "graph/graph.h"
-#include "graph/rules.h"
+#include "graph/type_check.h"
 
 /* The atoms of one kind in all of a node's expressions. */
 static pb_index_vector atoms_of(pb_index_pool *pool, const pb_node *node, pb_index_kind kind) {

@@ -1,7 +1,7 @@
 /* Views. Every movement of data is a subscript for each axis of the source, so a view of a view is
  * a substitution, and the index simplifier cancels whatever the two undo of each other. */
 #include "graph/graph.h"
-#include "graph/rules.h"
+#include "graph/type_check.h"
 
 static int64_t complexity_of(const pb_index_pool *pool, const pb_node *view) {
     int64_t total = pb_tuple_complexity(pool, &view->subscripts);

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "graph/text/text_form.h"
-#include "import/onnx/import.h"
+#include "import/onnx/importer.h"
 #include "platform/file.h"
 
 typedef struct request {

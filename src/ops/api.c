@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 #include "ops/call.h"
 
 /* The arguments of any of these calls, and the result. */

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 #include "ops/signature.h"
 
 /* ---- Inputs ---- */

@@ -3,7 +3,7 @@
 #include "ops/loop.h"
 
 #include "base/integer.h"
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 #include "ops/tensor.h"
 
 pb_index pb_loop_counter(pb_graph *graph, pb_value trip_count) {

@@ -2,7 +2,7 @@
  * are checked at run time, and from then on are spelled one way, so that shapes compare by id. */
 #include "ops/tensor.h"
 
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 #include "ops/call.h"
 
 /* ---- Sizes and tuples ---- */

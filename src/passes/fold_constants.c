@@ -1,10 +1,10 @@
 /* Needs nothing. Keeps every result exactly.
  *
- * A small value that evaluate.h knows, without the help of a weight, becomes a literal or an index.
- * A tensor of equal elements becomes a splat, which later rules can see through. Broadcasts and
- * whatever is computed from coordinates stay as they are: they cost no memory, and their structure
- * tells the scheduler more than their elements would. */
-#include "graph/evaluate.h"
+ * A small value that known_values.h knows, without the help of a weight, becomes a literal or an
+ * index. A tensor of equal elements becomes a splat, which later rules can see through. Broadcasts
+ * and whatever is computed from coordinates stay as they are: they cost no memory, and their
+ * structure tells the scheduler more than their elements would. */
+#include "graph/known_values.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

@@ -1,6 +1,6 @@
 /* Writes a small filter with one output channel as the sum of its taps: shifted views times single
  * weights. As a contraction it has nothing to reuse but its window, and would cut an image pipeline
- * in two; as elementwise work it fuses with the stages around it into one stencil.
+ * in two; as elementwise work it fuses with the work around it into one stencil.
  *
  * It runs before pb_simplify_contractions, and keeps the accumulator's precision. */
 #include "passes/passes.h"

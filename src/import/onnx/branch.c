@@ -9,8 +9,8 @@
  * the run that takes it. */
 #include <string.h>
 
-#include "graph/evaluate.h"
-#include "import/onnx/import.h"
+#include "graph/known_values.h"
+#include "import/onnx/importer.h"
 
 typedef struct branch {
     const pb_onnx_fork *fork;

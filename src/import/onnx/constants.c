@@ -6,7 +6,7 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "import/onnx/import.h"
+#include "import/onnx/importer.h"
 #include "ops/math/nibbles.h"
 
 enum {

@@ -7,8 +7,8 @@
  * constants, which gives far better code. */
 #include <string.h>
 
-#include "graph/evaluate.h"
-#include "import/onnx/import.h"
+#include "graph/known_values.h"
+#include "import/onnx/importer.h"
 
 enum {
     MOST_SIZES = 2 * PB_MAX_RANK /* Pad has two for each axis */

@@ -4,7 +4,7 @@
 #ifndef PB_IMPORT_ONNX_ITERATION_H
 #define PB_IMPORT_ONNX_ITERATION_H
 
-#include "import/onnx/import.h"
+#include "import/onnx/importer.h"
 
 typedef struct pb_onnx_step {
     pb_value goes_on; /* a bool scalar */

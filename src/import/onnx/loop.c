@@ -1,4 +1,4 @@
-/* Loop and Scan, each described as an iteration (onnx_iteration.h). */
+/* Loop and Scan, each described as an iteration (iteration.h). */
 #include <string.h>
 
 #include "import/onnx/iteration.h"

@@ -2,7 +2,7 @@
  * own ops, between a dequantisation of each operand and a quantisation of the result. */
 #include <string.h>
 
-#include "import/onnx/import.h"
+#include "import/onnx/importer.h"
 
 enum {
     PARTS = 3 /* of a quantised operand: its codes, its scale and its zero point */
@@ -57,10 +57,10 @@ static void one_operand(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     pb_value x = dequantized(call, 0, NULL);
     int32_t last = rank_of(graph, x) - 1;
-    bool is_turned = pb_onnx_integer(call, "channels_last", 0, 0) && last > 1;
-    pb_onnx_value operand = pb_onnx_value_of(is_turned ? pb_move_axis(graph, x, last, 1) : x);
+    bool is_moved = pb_onnx_integer(call, "channels_last", 0, 0) && last > 1;
+    pb_onnx_value operand = pb_onnx_value_of(is_moved ? pb_move_axis(graph, x, last, 1) : x);
     pb_value y = apply_own(call, without_prefix(call), &operand, 1);
-    give_quantized(call, is_turned ? pb_move_axis(graph, y, 1, last) : y, PARTS, 0);
+    give_quantized(call, is_moved ? pb_move_axis(graph, y, 1, last) : y, PARTS, 0);
 }
 
 static void two_operands(const pb_onnx_call *call) {

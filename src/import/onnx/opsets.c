@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "graph/evaluate.h"
-#include "import/onnx/import.h"
+#include "graph/known_values.h"
+#include "import/onnx/importer.h"
 
 /* A node as the op table takes it. */
 typedef struct upgrade {

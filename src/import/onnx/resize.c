@@ -4,8 +4,8 @@
  * where the product should be whole, it sometimes falls just short: 90 times 1.3f gives 116. Models
  * are made to fit those sizes. */
 #include "ops/nn/resize.h"
-#include "graph/evaluate.h"
-#include "import/onnx/import.h"
+#include "graph/known_values.h"
+#include "import/onnx/importer.h"
 
 /* A longer range of sizes takes too long to try. */
 static const int64_t most_tried_sizes = 1 << 22;

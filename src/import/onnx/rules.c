@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "import/onnx/import.h"
+#include "import/onnx/importer.h"
 
 static void pass_on(const pb_onnx_call *call) {
     call->outputs[0] = pb_onnx_input(call, 0);

@@ -4,7 +4,7 @@
  * in shape. Otherwise it is one tensor whose first axis counts the elements. */
 #include <inttypes.h>
 
-#include "import/onnx/import.h"
+#include "import/onnx/importer.h"
 
 /* A split into more equal parts than this stays one tensor. */
 enum {

@@ -3,7 +3,7 @@
  * A state that grows along one axis, as a key-value cache does, lives at the start of a variable
  * with room for the axis's maximum. A second variable, named like the dimension, holds its length.
  */
-#include "import/onnx/boundary.h"
+#include "import/onnx/inputs_outputs.h"
 
 /* A variable of that name, which another entry point may have made already. */
 static pb_value variable_named(pb_graph *graph, const char *name, pb_type type,
@@ -19,32 +19,30 @@ static pb_value variable_named(pb_graph *graph, const char *name, pb_type type,
 }
 
 /* A dimension of a state grows from run to run if its range starts at 0. */
-static void find_growing_axis(pb_onnx_boundary *edge, const pb_onnx_port *input,
-                              pb_onnx_state *kept) {
-    pb_graph *graph = edge->graph;
+static void find_growing_axis(pb_onnx_io *io, const pb_onnx_port *input, pb_onnx_state *kept) {
+    pb_graph *graph = io->graph;
     for (int32_t axis = 0; axis < input->dims.count && kept->growing_axis < 0; axis++) {
-        const char *name = pb_dimension_name(edge->arena, input, axis);
-        pb_size_range range = pb_onnx_input_range(edge, input, axis);
-        if (input->dims.items[axis].size < 0 && !get(&edge->sizes, name) && range.minimum == 0) {
+        const char *name = pb_dimension_name(io->arena, input, axis);
+        pb_size_range range = pb_onnx_input_range(io, input, axis);
+        if (input->dims.items[axis].size < 0 && !get(&io->sizes, name) && range.minimum == 0) {
             pb_value length = variable_named(graph, name, PB_I64, &(pb_tuple){0});
             pb_index room = pb_index_constant(graph->indices, range.maximum);
-            set(edge, &edge->lengths, name, length);
-            set(edge, &edge->sizes, name, pb_add_size(graph, length, room));
+            set(io, &io->lengths, name, length);
+            set(io, &io->sizes, name, pb_add_size(graph, length, room));
         }
-        if (input->dims.items[axis].size < 0 && get(&edge->lengths, name)) {
+        if (input->dims.items[axis].size < 0 && get(&io->lengths, name)) {
             kept->growing_axis = axis;
-            kept->length = get(&edge->lengths, name);
+            kept->length = get(&io->lengths, name);
         }
     }
 }
 
-pb_value pb_onnx_state_add(pb_onnx_boundary *edge, const pb_onnx_port *input,
-                           const pb_setting *setting) {
-    pb_graph *graph = edge->graph;
+pb_value pb_onnx_state_add(pb_onnx_io *io, const pb_onnx_port *input, const pb_setting *setting) {
+    pb_graph *graph = io->graph;
     pb_onnx_state kept = {.setting = setting, .growing_axis = -1};
-    pb_setting_require_name(setting, setting->value, edge->output_names, "output");
-    find_growing_axis(edge, input, &kept);
-    pb_tuple shape = pb_onnx_input_shape(edge, input);
+    pb_setting_require_name(setting, setting->value, io->output_names, "output");
+    find_growing_axis(io, input, &kept);
+    pb_tuple shape = pb_onnx_input_shape(io, input);
     pb_tuple room = shape;
     for (int32_t axis = 0; axis < shape.rank; axis++) {
         if (axis == kept.growing_axis) {
@@ -53,12 +51,12 @@ pb_value pb_onnx_state_add(pb_onnx_boundary *edge, const pb_onnx_port *input,
             pb_setting_fail(setting,
                             "a state's size must be fixed: set the dimension '%s' to one size, or "
                             "give it a range from 0 if it grows with every run",
-                            pb_dimension_name(edge->arena, input, axis));
+                            pb_dimension_name(io->arena, input, axis));
         }
     }
-    kept.variable = variable_named(graph, input->name, pb_onnx_input_type(edge, input), &room);
+    kept.variable = variable_named(graph, input->name, pb_onnx_input_type(io, input), &room);
     kept.current = pb_view_fit(graph, kept.variable, &shape);
-    PB_PUSH(edge->arena, edge->states, kept);
+    PB_PUSH(io->arena, io->states, kept);
     return kept.current;
 }
 
@@ -86,8 +84,8 @@ static pb_value grown(pb_graph *graph, const pb_onnx_state *kept, pb_value next)
     return pb_move_axis(graph, written, 0, axis);
 }
 
-void pb_onnx_state_assign(pb_onnx_boundary *edge, const pb_onnx_state *kept, pb_value next) {
-    pb_graph *graph = edge->graph;
+void pb_onnx_state_assign(pb_onnx_io *io, const pb_onnx_state *kept, pb_value next) {
+    pb_graph *graph = io->graph;
     const pb_node *before = pb_node_at(graph, kept->current);
     const pb_node *after = pb_node_at(graph, next);
     bool fits = before->type == after->type && before->shape.rank == after->shape.rank;
@@ -99,11 +97,11 @@ void pb_onnx_state_assign(pb_onnx_boundary *edge, const pb_onnx_state *kept, pb_
     if (fits && kept->length) {
         const char *name = pb_node_at(graph, kept->length)->name;
         pb_index length = shape.at[kept->growing_axis];
-        if (!get(&edge->next_lengths, name)) {
-            set(edge, &edge->next_lengths, name, length);
+        if (!get(&io->next_lengths, name)) {
+            set(io, &io->next_lengths, name, length);
             pb_add_assignment(graph, kept->length, pb_size_value(graph, length, PB_I64));
         }
-        fits = pb_assume_equal(graph, length, get(&edge->next_lengths, name));
+        fits = pb_assume_equal(graph, length, get(&io->next_lengths, name));
     }
     if (!fits) {
         pb_setting_fail(kept->setting, "the input is %s, but the output is %s",

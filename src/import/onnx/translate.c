@@ -7,7 +7,7 @@
  * is translated for both cases. */
 #include <string.h>
 
-#include "import/onnx/import.h"
+#include "import/onnx/importer.h"
 
 /* Functions that call functions, and unrolled loops, can make a small file stand for a graph of any
  * size. The largest real models have some tens of thousands of nodes. */

@@ -165,7 +165,7 @@ static pb_value log_add_exp(pb_graph *graph, pb_value a, pb_value b) {
 }
 
 /* No one shift keeps every prefix in range, so this is a scan of its own: each round doubles the
- * stretch that every element covers. */
+ * span that every element covers. */
 pb_value pb_op_log_cum_sum_exp(const pb_call *call) {
     pb_graph *graph = call->graph;
     pb_value y = widen(graph, pb_call_input(call, 0, PB_FLOAT));

@@ -2,7 +2,7 @@
  * widened input. */
 #include <math.h>
 
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 #include "ops/call.h"
 
 static pb_value with_sign_of(pb_graph *graph, pb_value size, pb_value x) {

@@ -194,23 +194,22 @@ pb_value pb_op_attention(const pb_call *call) {
     pb_type type = type_of(graph, q);
     pb_tuple full = replaced(queries, 3, length);
 
-    pb_value stages[4]; /* in the order of qk_matmul_output_mode */
+    pb_value steps[4]; /* in the order of qk_matmul_output_mode */
     pb_value scores =
         pb_sum_products(graph, q, query_labels, k, "bhkd", score_labels, pb_type_widened(type));
-    stages[0] = scale_scores(call, scores, width);
-    stages[1] = cap_scores(call, stages[0]);
-    scores =
-        pb_call_input(call, MASK, PB_ANY_CLASS) ? apply_mask(call, stages[1], full) : stages[1];
-    stages[2] = apply_limits(call, scores);
-    stages[3] = weigh_scores(call, stages[2]);
+    steps[0] = scale_scores(call, scores, width);
+    steps[1] = cap_scores(call, steps[0]);
+    scores = pb_call_input(call, MASK, PB_ANY_CLASS) ? apply_mask(call, steps[1], full) : steps[1];
+    steps[2] = apply_limits(call, scores);
+    steps[3] = weigh_scores(call, steps[2]);
     if (pb_call_wants(call, 3)) {
-        int64_t stage = pb_call_size(call, "qk_matmul_output_mode", 0);
-        PB_REQUIRE(graph, stage < PB_COUNT(stages),
+        int64_t mode = pb_call_size(call, "qk_matmul_output_mode", 0);
+        PB_REQUIRE(graph, mode < PB_COUNT(steps),
                    "attribute 'qk_matmul_output_mode' must be from 0 to 3");
-        pb_call_give(call, 3, reshape(graph, cast(graph, stages[stage], type), full));
+        pb_call_give(call, 3, reshape(graph, cast(graph, steps[mode], type), full));
     }
 
-    pb_value y = pb_sum_products(graph, cast_like(graph, stages[3], v), score_labels, v, "bhkd",
+    pb_value y = pb_sum_products(graph, cast_like(graph, steps[3], v), score_labels, v, "bhkd",
                                  query_labels, type_of(graph, v));
     y = reshape(graph, cast(graph, y, type), replaced(queries, 3, extent_of(graph, v, 3)));
     return join_heads(call, y);

@@ -25,10 +25,10 @@ static pb_value threefry(pb_graph *graph, const pb_value key[2], pb_value x, pb_
     pb_value keys[] = {key[0], key[1], exclusive_or(graph, key[0], key[1])};
     keys[2] = exclusive_or(graph, keys[2], number(graph, x, KEY_PARITY));
     for (int32_t round = 0;; round++) {
-        int32_t turn = round / ROUNDS_PER_KEY;
+        int32_t injection = round / ROUNDS_PER_KEY;
         if (round % ROUNDS_PER_KEY == 0) {
-            x = add(graph, x, keys[turn % PB_COUNT(keys)]);
-            y = add(graph, y, plus(graph, keys[(turn + 1) % PB_COUNT(keys)], turn));
+            x = add(graph, x, keys[injection % PB_COUNT(keys)]);
+            y = add(graph, y, plus(graph, keys[(injection + 1) % PB_COUNT(keys)], injection));
         }
         if (round == ROUNDS) {
             return exclusive_or(graph, x, y);

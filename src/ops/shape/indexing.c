@@ -1,6 +1,6 @@
 /* Gathers and scatters. The primitives index leading axes, so each axis in front of an indexed one
  * gets its own coordinate as an index. Indices that are known and evenly spaced make a view. */
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 #include "ops/call.h"
 
 enum {

@@ -1,7 +1,7 @@
 /* Ops that read a shape, or rearrange all of a tensor's elements. Each of the latter is one view.
  */
 #include "base/integer.h"
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 #include "ops/call.h"
 
 pb_value pb_op_identity(const pb_call *call) {

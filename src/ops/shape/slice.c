@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/integer.h"
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 #include "ops/call.h"
 
 /* ---- Slices ---- */

@@ -1,5 +1,5 @@
 /* An ONNX model as plain structures in an arena. Strings are never NULL: one that the file leaves
- * out is empty. Tensors stay encoded, in the file's own memory, until onnx_tensor.h decodes them.
+ * out is empty. Tensors stay encoded, in the file's own memory, until tensor.h decodes them.
  */
 #ifndef PB_IMPORT_ONNX_PROTO_MODEL_H
 #define PB_IMPORT_ONNX_PROTO_MODEL_H

@@ -1,4 +1,4 @@
-/* A TensorProto holds its elements in one of three ways: as raw little-endian bytes, as a stretch
+/* A TensorProto holds its elements in one of three ways: as raw little-endian bytes, as a range
  * of another file, or as a list of numbers in a field that depends on the type. The first two are
  * used where they lie. A sparse tensor, two such tensors of values and positions, is made dense. */
 #include "import/onnx/proto/tensor.h"

@@ -5,8 +5,8 @@
  * leaves wrong types and shapes for the op to report. */
 #include <string.h>
 
-#include "graph/evaluate.h"
-#include "import/onnx/import.h"
+#include "graph/known_values.h"
+#include "import/onnx/importer.h"
 
 typedef struct corner {
     const pb_onnx_call *call;
@@ -122,7 +122,7 @@ static void require_even_parts(const corner *node) {
 /* ---- Values ---- */
 
 /* The greatest integer as an end means "all the way", backwards too. */
-static void turn_open_ends(const corner *node) {
+static void reverse_open_ends(const corner *node) {
     pb_graph *graph = node->graph;
     pb_value ends = input_at(node, 2);
     pb_value steps = input_at(node, 4);
@@ -189,7 +189,7 @@ static const corner_row corners[] = {
     {"RoiAlign", require_third},
     {"RotaryEmbedding", require_fourth},
     {"Shrink", zero_nan},
-    {"Slice", .before = turn_open_ends},
+    {"Slice", .before = reverse_open_ends},
     {"Split", require_even_parts},
     {"TensorScatter", require_third},
     {"ThresholdedRelu", zero_nan},

@@ -1,7 +1,7 @@
 /* What the translators of single nodes share: reading a node's inputs and attributes, with errors
  * that say what was expected, and trying one translation before another. */
-#include "graph/evaluate.h"
-#include "import/onnx/import.h"
+#include "graph/known_values.h"
+#include "import/onnx/importer.h"
 
 pb_onnx_value pb_onnx_input(const pb_onnx_call *call, int32_t position) {
     return position < call->input_count ? call->inputs[position] : pb_onnx_value_of(PB_NONE);

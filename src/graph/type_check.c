@@ -1,6 +1,6 @@
 /* The rules for each kind of node: which inputs it takes, and what type and shape follow. Building
  * and verifying both come here, so these messages are what users see for wrong shapes and types. */
-#include "graph/rules.h"
+#include "graph/type_check.h"
 
 #include "base/integer.h"
 

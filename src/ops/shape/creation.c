@@ -2,7 +2,7 @@
  * tables, so they cost no memory and serve symbolic sizes. */
 #include <math.h>
 
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 #include "ops/call.h"
 
 pb_value pb_op_constant_of_shape(const pb_call *call) {

@@ -1,12 +1,12 @@
 /* What the parts of the ONNX importer share.
  *
- * The importer only translates. onnx_support.c first checks that every op is known, and
- * onnx_boundary.c makes the inputs. onnx_translate.c then walks the nodes. Most go to the op table,
- * after onnx_opsets.c has brought them up to the newest opset; those that are about the structure
- * of a graph, and not about arithmetic, have a translator of their own. onnx_rules.c lists
+ * The importer only translates. unsupported_ops.c first checks that every op is known, and
+ * inputs_outputs.c makes the inputs. translate.c then walks the nodes. Most go to the op table,
+ * after opsets.c has brought them up to the newest opset; those that are about the structure
+ * of a graph, and not about arithmetic, have a translator of their own. rules.c lists
  * those, each with the attributes and inputs that it honours. */
-#ifndef PB_IMPORT_ONNX_IMPORT_H
-#define PB_IMPORT_ONNX_IMPORT_H
+#ifndef PB_IMPORT_ONNX_IMPORTER_H
+#define PB_IMPORT_ONNX_IMPORTER_H
 
 #include "base/options.h"
 #include "custom/definitions.h"
@@ -70,7 +70,7 @@ typedef struct pb_onnx_call {
     int32_t output_count;
 } pb_onnx_call;
 
-/* ---- onnx_translate.c ---- */
+/* ---- translate.c ---- */
 
 /* Each takes a value for every input, and gives one for every output. Nothing, as the value of an
  * input that has an initializer, stands for that initializer. */
@@ -79,7 +79,7 @@ const pb_onnx_value *pb_onnx_translate_model(pb_onnx_importer *importer,
 const pb_onnx_value *pb_onnx_translate_subgraph(const pb_onnx_call *call, const pb_onnx_graph *body,
                                                 const pb_onnx_value *inputs);
 
-/* ---- onnx_rules.c ---- */
+/* ---- rules.c ---- */
 
 enum {
     PB_ONNX_MANY = INT32_MAX
@@ -101,11 +101,11 @@ const pb_onnx_rule *pb_onnx_find_rule(const pb_graph *graph, const pb_onnx_node 
                                       int64_t opset);
 void pb_onnx_apply_rule(const pb_onnx_call *call, const pb_onnx_rule *rule);
 
-/* ---- onnx_microsoft.c ---- */
+/* ---- microsoft.c ---- */
 
 extern const pb_onnx_rule pb_onnx_microsoft_rules[]; /* the last has no op_type */
 
-/* ---- onnx_call.c ---- */
+/* ---- arguments.c ---- */
 
 /* An input that may be left out, and inputs that must be there and of the right kind. */
 pb_onnx_value pb_onnx_input(const pb_onnx_call *call, int32_t position);
@@ -140,7 +140,7 @@ void pb_onnx_go_back(pb_graph *graph, pb_onnx_mark mark);
  * back and returns the error, which the graph's arena owns. Other failures unwind. */
 const pb_error *pb_onnx_attempt(pb_graph *graph, void (*body)(void *data), void *data);
 
-/* ---- onnx_constants.c ---- */
+/* ---- constants.c ---- */
 
 /* Notes the weights that the graph has already, so that this model's can share or avoid them. */
 void pb_onnx_note_weights(pb_onnx_importer *importer);
@@ -156,7 +156,7 @@ pb_value pb_onnx_add_attribute_tensor(const pb_onnx_call *call, const pb_onnx_te
 pb_value pb_onnx_reals_literal(pb_graph *graph, const double *values, int32_t count); /* of f32 */
 void pb_onnx_constant(const pb_onnx_call *call);
 
-/* ---- onnx_opsets.c ---- */
+/* ---- opsets.c ---- */
 
 /* The op that ONNX's op of this name becomes, or NULL. */
 const pb_op_info *pb_onnx_op_find(const char *op_type);
@@ -166,25 +166,25 @@ void pb_onnx_apply_op(const pb_onnx_call *call);
 const pb_definition *pb_onnx_definition_find(const pb_graph *graph, const pb_onnx_node *node);
 void pb_onnx_apply_definition(const pb_onnx_call *call);
 
-/* ---- onnx_corners.c ---- */
+/* ---- corner_cases.c ---- */
 
 /* pb_op_apply, with the checks and the special values that ONNX's op adds to the table's. */
 void pb_onnx_apply_with_corners(const pb_onnx_call *call, const pb_op_info *op,
                                 pb_value_vector inputs, pb_attribute_vector attributes,
                                 pb_value *results, int32_t result_count);
 
-/* ---- onnx_resize.c ---- */
+/* ---- resize.c ---- */
 
 /* Resize's input `sizes` for these scales. PB_NONE unless they are known, and one for each axis. */
 pb_value pb_onnx_scaled_sizes(const pb_onnx_call *call, pb_value x, pb_value scales);
 
-/* ---- onnx_data_sizes.c ---- */
+/* ---- data_sizes.c ---- */
 
 /* Replaces the op's inputs that give sizes but depend on data, where it can, by known ones. */
 void pb_onnx_read_data_sizes(const pb_onnx_importer *importer, const pb_op_info *op,
                              pb_value_vector inputs);
 
-/* ---- onnx_branch.c and onnx_loop.c ---- */
+/* ---- branch.c and loop.c ---- */
 
 /* Two ways to give the same outputs, of which a run takes one. Side 0 is for a true condition. */
 typedef struct pb_onnx_fork {
@@ -207,7 +207,7 @@ void pb_onnx_if(const pb_onnx_call *call);
 void pb_onnx_loop(const pb_onnx_call *call);
 void pb_onnx_scan(const pb_onnx_call *call);
 
-/* ---- onnx_sequence.c ---- */
+/* ---- sequence.c ---- */
 
 void pb_onnx_sequence_empty(const pb_onnx_call *call);
 void pb_onnx_sequence_construct(const pb_onnx_call *call);
@@ -224,12 +224,12 @@ void pb_onnx_optional_get_element(const pb_onnx_call *call);
 /* A sequence that is not an empty list, as one tensor. */
 pb_value pb_onnx_sequence_stack(pb_graph *graph, pb_onnx_value sequence);
 
-/* ---- onnx_support.c ---- */
+/* ---- unsupported_ops.c ---- */
 
 /* Fails, listing all of them, if the model needs ops that pb does not have.  */
 void pb_onnx_require_support(const pb_onnx_importer *importer);
 
-/* ---- onnx_boundary.c ---- */
+/* ---- inputs_outputs.c ---- */
 
 /* Translates the model, with its inputs and outputs as those of the current entry point. */
 void pb_onnx_import_entry(pb_onnx_importer *importer);

@@ -1,11 +1,11 @@
-/* What onnx_boundary.c, which makes a model's inputs and outputs, shares with onnx_state.c. */
-#ifndef PB_IMPORT_ONNX_BOUNDARY_H
-#define PB_IMPORT_ONNX_BOUNDARY_H
+/* What inputs_outputs.c, which makes a model's inputs and outputs, shares with state.c. */
+#ifndef PB_IMPORT_ONNX_INPUTS_OUTPUTS_H
+#define PB_IMPORT_ONNX_INPUTS_OUTPUTS_H
 
 #include <string.h>
 
 #include "import/dimensions.h"
-#include "import/onnx/import.h"
+#include "import/onnx/importer.h"
 
 typedef struct pb_onnx_state {
     const pb_setting *setting;
@@ -15,7 +15,7 @@ typedef struct pb_onnx_state {
     int32_t growing_axis;
 } pb_onnx_state;
 
-typedef struct pb_onnx_boundary {
+typedef struct pb_onnx_io {
     pb_onnx_importer *importer;
     pb_graph *graph;
     pb_arena *arena;
@@ -29,26 +29,24 @@ typedef struct pb_onnx_boundary {
     PB_VECTOR(pb_onnx_state) states;
     pb_map lengths;      /* the variables that hold growing dimensions, by name */
     pb_map next_lengths; /* their values after a run, as expressions */
-} pb_onnx_boundary;
+} pb_onnx_io;
 
 /* Maps by name, in which 0 stands for none. */
 static inline int32_t get(const pb_map *map, const char *name) {
     return (int32_t)pb_map_get(map, name, strlen(name), 0);
 }
 
-static inline void set(const pb_onnx_boundary *edge, pb_map *map, const char *name, int32_t value) {
-    pb_map_set(edge->arena, map, name, strlen(name), value);
+static inline void set(const pb_onnx_io *io, pb_map *map, const char *name, int32_t value) {
+    pb_map_set(io->arena, map, name, strlen(name), value);
 }
 
 /* What the model and the options together say of an input. */
-pb_type pb_onnx_input_type(const pb_onnx_boundary *edge, const pb_onnx_port *input);
-pb_tuple pb_onnx_input_shape(pb_onnx_boundary *edge, const pb_onnx_port *input);
-pb_size_range pb_onnx_input_range(const pb_onnx_boundary *edge, const pb_onnx_port *input,
-                                  int32_t axis);
+pb_type pb_onnx_input_type(const pb_onnx_io *io, const pb_onnx_port *input);
+pb_tuple pb_onnx_input_shape(pb_onnx_io *io, const pb_onnx_port *input);
+pb_size_range pb_onnx_input_range(const pb_onnx_io *io, const pb_onnx_port *input, int32_t axis);
 
 /* Makes an input a state, and returns what the model sees of it. */
-pb_value pb_onnx_state_add(pb_onnx_boundary *edge, const pb_onnx_port *input,
-                           const pb_setting *setting);
-void pb_onnx_state_assign(pb_onnx_boundary *edge, const pb_onnx_state *kept, pb_value next);
+pb_value pb_onnx_state_add(pb_onnx_io *io, const pb_onnx_port *input, const pb_setting *setting);
+void pb_onnx_state_assign(pb_onnx_io *io, const pb_onnx_state *kept, pb_value next);
 
 #endif

@@ -1,6 +1,6 @@
 /* Ops whose result's size depends on data. Each computes a mask of what it keeps, and compacts that
  * to a list of positions, whose length is a new symbol with a bound. */
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 #include "ops/call.h"
 #include "ops/loop.h"
 
@@ -9,17 +9,17 @@ static pb_value flattened(pb_graph *graph, pb_value x) {
 }
 
 /* How many are true up to each position, less one. */
-static pb_value ranks_of(pb_graph *graph, pb_value mask) {
+static pb_value slots_of(pb_graph *graph, pb_value mask) {
     return plus(graph, pb_node_scan(graph, PB_ADD, cast(graph, mask, PB_I64), 0), -1);
 }
 
 /* The positions where a vector is true, of which there are at most `bound`. Each writes itself at
- * its rank; the others write to one spare slot at the end. */
+ * its slot; the others write to one spare slot at the end. */
 static pb_value true_positions(pb_graph *graph, pb_value mask, pb_index bound) {
     pb_index count =
         pb_add_size(graph, reduce(graph, PB_ADD, cast(graph, mask, PB_I64), axis_bit(0)), bound);
     pb_value slots =
-        choose(graph, mask, ranks_of(graph, mask), pb_size_value(graph, bound, PB_I64));
+        choose(graph, mask, slots_of(graph, mask), pb_size_value(graph, bound, PB_I64));
     pb_value empty = filled(graph, PB_I64, TUPLE(pb_index_plus(graph->indices, bound, 1)), 0);
     pb_value list = pb_node_scatter(graph, PB_COPY, empty,
                                     positions(graph, shape_of(graph, mask), 0), &slots, 1);
@@ -128,7 +128,7 @@ pb_value pb_op_unique(const pb_call *call) {
     pb_value firsts = pb_take(graph, order, starts, 0);
     pb_value counts = run_lengths(graph, starts, count);
     pb_value inverse = pb_node_scatter(graph, PB_COPY, filled(graph, PB_I64, TUPLE(count), 0),
-                                       ranks_of(graph, is_start), &order, 1);
+                                       slots_of(graph, is_start), &order, 1);
     if (!pb_call_flag(call, "sorted")) {
         pb_value by_appearance = pb_node_sort(graph, firsts, 0, false);
         firsts = pb_take(graph, firsts, by_appearance, 0);

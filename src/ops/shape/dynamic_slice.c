@@ -1,5 +1,5 @@
 /* Ops that ONNX lacks and the frameworks have, which take or spread parts of a tensor. */
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 #include "ops/call.h"
 
 /* ---- Regions whose start is data ---- */

@@ -1,8 +1,8 @@
 /* Values that are known while a graph is being built: shapes, axes, scales. Results are remembered,
  * and live in the graph's arena. The weights that a result comes from count as folded from then on.
  */
-#ifndef PB_GRAPH_EVALUATE_H
-#define PB_GRAPH_EVALUATE_H
+#ifndef PB_GRAPH_KNOWN_VALUES_H
+#define PB_GRAPH_KNOWN_VALUES_H
 
 #include "graph/graph.h"
 

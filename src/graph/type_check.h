@@ -1,6 +1,6 @@
 /* Private to src/graph: what makes a node well formed. */
-#ifndef PB_GRAPH_RULES_H
-#define PB_GRAPH_RULES_H
+#ifndef PB_GRAPH_TYPE_CHECK_H
+#define PB_GRAPH_TYPE_CHECK_H
 
 #include "graph/graph.h"
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "import/onnx/import.h"
+#include "import/onnx/importer.h"
 
 typedef struct missing_op {
     const char *name;

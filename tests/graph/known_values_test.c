@@ -1,4 +1,4 @@
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 
 #include "support/graph_text.h"
 #include "support/test.h"

@@ -1,7 +1,7 @@
 /* Nodes are classified once each, in order, as far as the latest question reaches. A constant one
  * is computed by the interpreter's primitives, and only when something asks for it, since it may be
  * as large as a weight. A small one that depends on symbols is computed at once, as expressions. */
-#include "graph/evaluate.h"
+#include "graph/known_values.h"
 
 #include "graph/primitives.h"
 #include "graph/symbolic.h"
