@@ -3,6 +3,7 @@
  * In a hook with lanes, a term is either uniform, and one scalar, or varies with the lane. A
  * varying term is computed for all lanes at once where there is a way (neighbouring addresses, a
  * vector form in the dialect), and otherwise by the scalar code inside a loop over the lanes. */
+#include "codegen/lanes.h"
 #include "codegen/source.h"
 
 #include <inttypes.h>
@@ -25,10 +26,9 @@ typedef struct printer {
     pb_index_pool *indices;
     pb_term_pool *terms;
     const pb_hook *hook;
-    int64_t lanes; /* 0 in a scalar hook */
+    pb_lanes lanes;
 
     PB_VECTOR(local) scope;
-    pb_map varying; /* for each term that has been asked about */
     int32_t depth;
     int32_t name_count;
     bool in_lane_loop;
@@ -68,7 +68,7 @@ static void close_block(printer *state, int32_t mark) {
 
 static int32_t open_loop(printer *state, const char *kind) {
     state->in_lane_loop = true;
-    return open_block(state, pb_format(state->arena, "%s(%" PRId64 ")", kind, state->lanes));
+    return open_block(state, pb_format(state->arena, "%s(%" PRId64 ")", kind, state->lanes.count));
 }
 
 static int32_t open_lane_loop(printer *state) {
@@ -81,9 +81,9 @@ static void close_lane_loop(printer *state, int32_t mark) {
 }
 
 static const char *type_of(const printer *state, pb_type type, bool per_lane) {
-    return per_lane
-               ? pb_format(state->arena, "LANES(%s, %" PRId64 ")", pb_type_name(type), state->lanes)
-               : pb_type_name(type);
+    return per_lane ? pb_format(state->arena, "LANES(%s, %" PRId64 ")", pb_type_name(type),
+                                state->lanes.count)
+                    : pb_type_name(type);
 }
 
 /* Declares a variable for a term; `value` is NULL if it is assigned later. */
@@ -157,70 +157,6 @@ static int32_t open_if(printer *state, pb_guard guard) {
     return open_block(state, pb_format(state->arena, "if (%s)", guard_source(state, guard)));
 }
 
-/* ---- What varies with the lane ---- */
-
-static bool varies(printer *state, pb_term term) {
-    if (state->lanes == 0) {
-        return false;
-    }
-    int64_t answer = pb_map_get(&state->varying, &term, sizeof term, -1);
-    if (answer < 0) {
-        answer = pb_term_mentions(state->terms, term, state->hook->lane);
-        pb_term_vector dependencies = pb_term_dependencies(state->terms, term);
-        PB_EACH (dependency, dependencies) {
-            answer |= varies(state, *dependency);
-        }
-        pb_map_set(state->arena, &state->varying, &term, sizeof term, answer);
-    }
-    return answer;
-}
-
-/* How much an index grows from one lane to the next, or PB_NO_INDEX if not evenly. */
-static pb_index lane_stride(printer *state, pb_index index) {
-    pb_term_vector subscripts = {0};
-    pb_index_subscripts(state->terms, index, &subscripts);
-    PB_EACH (subscript, subscripts) {
-        if (varies(state, *subscript)) {
-            return PB_NO_INDEX;
-        }
-    }
-    return state->lanes > 1 ? pb_index_stride(state->indices, index, state->hook->lane)
-                            : pb_index_constant(state->indices, 0);
-}
-
-static bool has_lane_stride(printer *state, pb_index index, int64_t value) {
-    pb_index stride = lane_stride(state, index);
-    return stride != PB_NO_INDEX && pb_index_equals(state->indices, stride, value);
-}
-
-static pb_index at_lane(printer *state, pb_index index, int64_t lane) {
-    pb_index value = pb_index_constant(state->indices, lane);
-    return pb_index_substitute(state->indices, index, &state->hook->lane, &value, 1);
-}
-
-static bool is_uniform(printer *state, pb_guard guard) {
-    bool uniform = true;
-    for (int32_t i = 0; i < guard.count; i++) {
-        uniform &= has_lane_stride(state, guard.conditions[i], 0);
-    }
-    return uniform;
-}
-
-/* A uniform guard that holds where `guard` does on every lane. A linear condition is least at one
- * of the ends. False if there is no such guard, or it never holds. */
-static bool guard_all_lanes(printer *state, pb_guard guard, pb_guard *all) {
-    *all = (pb_guard){0};
-    for (int32_t i = 0; i < guard.count; i++) {
-        pb_index condition = guard.conditions[i];
-        if (lane_stride(state, condition) == PB_NO_INDEX) {
-            return false;
-        }
-        *all = pb_guard_require(state->indices, *all, at_lane(state, condition, 0));
-        *all = pb_guard_require(state->indices, *all, at_lane(state, condition, state->lanes - 1));
-    }
-    return !pb_guard_never_holds(state->indices, *all);
-}
-
 /* ---- Memory ---- */
 
 /* Whether the hook itself writes this storage, so that it is not read-only memory. */
@@ -237,19 +173,20 @@ static bool is_written(const printer *state, pb_storage storage) {
 static const char *lanes_in_memory(printer *state, pb_storage storage, pb_index offset,
                                    pb_use use) {
     pb_type type = state->kernel->schedule->storages.items[storage].type;
-    if (state->lanes < 2 || type == PB_BOOL || !has_lane_stride(state, offset, 1)) {
+    if (state->lanes.count < 2 || type == PB_BOOL ||
+        !pb_has_lane_stride(&state->lanes, offset, 1)) {
         return NULL;
     }
-    pb_index base = at_lane(state, offset, 0);
+    pb_index base = pb_at_lane(&state->lanes, offset, 0);
     int64_t divisor = pb_index_at(state->indices, base)->divisor;
     int64_t alignment = 1;
-    while (alignment < state->lanes && divisor % (2 * alignment) == 0) {
+    while (alignment < state->lanes.count && divisor % (2 * alignment) == 0) {
         alignment *= 2;
     }
     pb_kernel_reach(state->kernel, offset);
     const char *pointer = pb_storage_argument(state->kernel, storage, use);
     return pb_format(state->arena, "%s, %" PRId64 ", &%s[%s], %" PRId64, pb_type_name(type),
-                     state->lanes, pointer, index_source(state, base), alignment);
+                     state->lanes.count, pointer, index_source(state, base), alignment);
 }
 
 static const char *element(printer *state, pb_storage storage, pb_index offset, pb_use use) {
@@ -264,7 +201,7 @@ static const char *vector_operand(printer *state, pb_term term) {
     return operand.per_lane ? operand.name
                             : pb_format(state->arena, "splat_%sx%" PRId64 "(%s)",
                                         pb_type_name(pb_term_at(state->terms, term)->type),
-                                        state->lanes, operand.name);
+                                        state->lanes.count, operand.name);
 }
 
 /* A sum with a product in it as one operation on all lanes, or NULL. A difference is never fused:
@@ -274,7 +211,7 @@ static const char *fma_source(printer *state, const pb_term_node *node) {
     for (int32_t i = 1; is_sum && state->kernel->dialect->spells_out_fma && i >= 0; i--) {
         const pb_term_node *product = pb_term_at(state->terms, node->operands[i]);
         if (product->kind == PB_TERM_OP && product->op == PB_MUL &&
-            varies(state, node->operands[i])) {
+            pb_varies_by_lane(&state->lanes, node->operands[i])) {
             const char *addend = vector_operand(state, node->operands[1 - i]);
             const char *first = vector_operand(state, product->operands[0]);
             return pb_format(state->arena, "multiply_add(%s, %s, %s)", first,
@@ -285,7 +222,7 @@ static const char *fma_source(printer *state, const pb_term_node *node) {
 }
 
 static const char *op_source(printer *state, const pb_term_node *node, bool as_vector) {
-    const char *suffix = as_vector ? pb_format(state->arena, "x%" PRId64, state->lanes) : "";
+    const char *suffix = as_vector ? pb_format(state->arena, "x%" PRId64, state->lanes.count) : "";
     const char *operands[PB_MAX_OPERANDS] = {0};
     pb_type type = 0;
     for (int32_t i = 0; i < pb_scalar_infos[node->op].operand_count; i++) {
@@ -339,7 +276,7 @@ static const char *vector_source(printer *state, const pb_term_node *node) {
     pb_term last = node->operands[pb_scalar_infos[node->op].operand_count - 1];
     bool has_form = dialect->has_vector_form(state->kernel->schedule->target, node->op,
                                              pb_term_at(state->terms, last)->type, node->type,
-                                             (int32_t)state->lanes);
+                                             (int32_t)state->lanes.count);
     return has_form ? op_source(state, node, true) : NULL;
 }
 
@@ -354,13 +291,13 @@ static void assign_branches(printer *state, local result, const pb_term_node *no
 static local evaluate_guard(printer *state, pb_term term, bool per_lane) {
     const pb_term_node *node = pb_term_at(state->terms, term);
     local result = declare(state, term, per_lane, NULL);
-    if (!per_lane || is_uniform(state, node->guard)) {
+    if (!per_lane || pb_guard_is_uniform(&state->lanes, node->guard)) {
         assign_branches(state, result, node);
         return result;
     }
     /* Away from borders every lane is inside. Only a call that straddles one goes lane by lane. */
     pb_guard all;
-    bool has_interior = guard_all_lanes(state, node->guard, &all);
+    bool has_interior = pb_guard_all_lanes(&state->lanes, node->guard, &all);
     int32_t mark = 0;
     if (has_interior) {
         mark = open_if(state, all);
@@ -380,7 +317,7 @@ static local evaluate_guard(printer *state, pb_term term, bool per_lane) {
 
 static local evaluate_anew(printer *state, pb_term term) {
     const pb_term_node *node = pb_term_at(state->terms, term);
-    bool per_lane = !state->in_lane_loop && varies(state, term);
+    bool per_lane = !state->in_lane_loop && pb_varies_by_lane(&state->lanes, term);
     if (node->kind == PB_TERM_CONSTANT) {
         return (local){term, pb_kernel_literal(state->kernel, node->type, node->bits), false};
     }
@@ -436,7 +373,7 @@ static void store_lane_by_lane(printer *state, const pb_store *store) {
 static void store_lanes(printer *state, const pb_store *store) {
     const char *lanes = lanes_in_memory(state, store->storage, store->offset, PB_WRITES);
     pb_guard all;
-    if (!lanes || !guard_all_lanes(state, store->guard, &all)) {
+    if (!lanes || !pb_guard_all_lanes(&state->lanes, store->guard, &all)) {
         store_lane_by_lane(state, store);
         return;
     }
@@ -444,7 +381,7 @@ static void store_lanes(printer *state, const pb_store *store) {
     line(state, "STORE_LANES(%s, %s);", lanes,
          on_all_lanes(state, evaluate(state, store->value)).name);
     if (all.count > 0) {
-        if (!is_uniform(state, store->guard)) {
+        if (!pb_guard_is_uniform(&state->lanes, store->guard)) {
             open_else(state, mark);
             store_lane_by_lane(state, store);
         }
@@ -474,7 +411,7 @@ static void write_stores(printer *state, pb_store_vector stores) {
     }
     PB_EACH (store, stores) {
         evaluate(state, store->value);
-        if (state->lanes > 0) {
+        if (state->lanes.count > 0) {
             store_lanes(state, store);
         } else {
             store_one(state, store, store->guard);
@@ -509,8 +446,9 @@ pb_index pb_hook_apply(pb_kernel *kernel, const pb_hook *hook, pb_index index) {
 static printer printer_for(pb_kernel *kernel, const pb_hook *hook) {
     pb_schedule *schedule = kernel->schedule;
     printer state = {kernel, schedule->arena, schedule->indices, &schedule->terms, hook};
+    state.lanes = (pb_lanes){state.arena, state.indices, state.terms, hook->lane};
     if (hook->lane != PB_NO_INDEX) {
-        state.lanes = pb_index_at(state.indices, hook->lane)->high + 1;
+        state.lanes.count = pb_index_at(state.indices, hook->lane)->high + 1;
     }
     return state;
 }
@@ -532,11 +470,11 @@ static const char *declare_inputs(printer *state, pb_substitution *bindings) {
     PB_EACH (input, state->hook->inputs) {
         pb_term term = pb_substitute_term(bindings, input->term);
         local given = {term, pb_format(state->arena, "in%d", state->scope.count),
-                       input->per_lane && state->lanes > 0};
+                       input->per_lane && state->lanes.count > 0};
         pb_print(&text, ", %s %s",
                  type_of(state, pb_term_at(state->terms, term)->type, given.per_lane), given.name);
         PB_PUSH(state->arena, state->scope, given);
-        pb_map_set(state->arena, &state->varying, &term, sizeof term, given.per_lane);
+        pb_map_set(state->arena, &state->lanes.varying, &term, sizeof term, given.per_lane);
     }
     return pb_text_string(&text);
 }
@@ -547,14 +485,15 @@ void pb_kernel_hook(pb_kernel *kernel, const pb_hook *hook) {
     pb_term result = pb_substitute_term(&bindings, hook->result);
     pb_store_vector stores = pb_substitute_stores(&bindings, hook->stores);
     const char *result_type =
-        result ? type_of(&state, pb_term_at(state.terms, result)->type, state.lanes > 0) : "void";
+        result ? type_of(&state, pb_term_at(state.terms, result)->type, state.lanes.count > 0)
+               : "void";
     open_function(&state, result_type, declare_inputs(&state, &bindings));
 
     local returned = result ? evaluate(&state, result) : (local){0};
     write_stores(&state, stores);
     if (result) {
         line(&state, "return %s;",
-             (state.lanes > 0 ? on_all_lanes(&state, returned) : returned).name);
+             (state.lanes.count > 0 ? on_all_lanes(&state, returned) : returned).name);
     }
     close_block(&state, 0);
 }
