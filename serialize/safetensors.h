@@ -3,9 +3,9 @@
 #ifndef PB_SERIALIZE_SAFETENSORS_H
 #define PB_SERIALIZE_SAFETENSORS_H
 
-#include "base/file_set.h"
 #include "base/type.h"
-#include "serialize/source.h"
+#include "platform/file_set.h"
+#include "platform/source.h"
 
 typedef struct pb_stored_tensor {
     const char *name;

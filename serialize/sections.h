@@ -2,8 +2,8 @@
 #ifndef PB_SERIALIZE_SECTIONS_H
 #define PB_SERIALIZE_SECTIONS_H
 
+#include "platform/source.h"
 #include "serialize/format.h"
-#include "serialize/source.h"
 
 typedef struct pb_fetch {
     const pb_source *source;

@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file_set.h"
 #include "platform/file.h"
+#include "platform/file_set.h"
 #include "platform/process.h"
 #include "serialize/safetensors.h"
 

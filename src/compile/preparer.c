@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "compile/preparation.h"
-#include "cpu/run/host.h"
+#include "platform/processor.h"
 #include "runtime/weights.h"
 #include "serialize/safetensors.h"
 

@@ -7,9 +7,9 @@
 #ifndef PB_GRAPH_GRAPH_H
 #define PB_GRAPH_GRAPH_H
 
-#include "base/file_set.h"
 #include "graph/scalar.h"
 #include "index/shape.h"
+#include "platform/file_set.h"
 
 typedef PB_VECTOR(pb_value) pb_value_vector;
 

@@ -2,8 +2,8 @@
 #ifndef PB_IMPORT_MODEL_FILES_H
 #define PB_IMPORT_MODEL_FILES_H
 
-#include "base/file_set.h"
 #include "base/map.h"
+#include "platform/file_set.h"
 
 /* Contents last until the arena is released. */
 typedef struct pb_model_files {

@@ -5,9 +5,9 @@
 #ifndef PB_RUNTIME_PROGRAM_H
 #define PB_RUNTIME_PROGRAM_H
 
-#include "base/file_set.h"
 #include "base/type.h"
 #include "index/formula.h"
+#include "platform/file_set.h"
 #include "serialize/safetensors.h"
 
 typedef struct pb_program_symbol {

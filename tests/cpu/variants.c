@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
-#include "cpu/run/host.h"
 #include "platform/file.h"
 #include "platform/process.h"
+#include "platform/processor.h"
 
 const variant variants[VARIANT_COUNT] = {
     {"this machine"},

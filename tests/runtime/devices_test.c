@@ -3,7 +3,7 @@
 #include <cjson/cJSON.h>
 #include <string.h>
 
-#include "cpu/run/host.h"
+#include "platform/processor.h"
 #include "runtime/context.h"
 #include "runtime/pretend_gpu.h"
 #include "runtime/process_state.h"

@@ -5,7 +5,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "cpu/run/loader.h"
+#include "platform/loader.h"
 #include "platform/process.h"
 #include "platform/threads.h"
 #include "runtime/process_state.h"

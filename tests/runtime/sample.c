@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cpu/run/host.h"
 #include "platform/file.h"
+#include "platform/processor.h"
 
 enum {
     SYMBOL_N,

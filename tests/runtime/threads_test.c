@@ -9,8 +9,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cpu/run/float_mode.h"
 #include "cpu/run/pool.h"
+#include "platform/float_mode.h"
 #include "platform/threads.h"
 #include "runtime/process_state.h"
 #include "runtime/sample.h"

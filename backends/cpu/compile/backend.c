@@ -7,7 +7,7 @@
 #include "cpu/compile/generate.h"
 #include "cpu/compile/toolchain.h"
 #include "cpu/compile/writer.h"
-#include "cpu/run/host.h"
+#include "platform/processor.h"
 
 enum {
     KILOBYTE = 1024

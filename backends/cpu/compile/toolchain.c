@@ -10,9 +10,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "cpu/run/host.h"
 #include "platform/file.h"
 #include "platform/process.h"
+#include "platform/processor.h"
 
 typedef PB_VECTOR(const char *) word_vector;
 

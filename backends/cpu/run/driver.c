@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "base/integer.h"
-#include "cpu/run/float_mode.h"
-#include "cpu/run/host.h"
-#include "cpu/run/loader.h"
 #include "cpu/run/pool.h"
+#include "platform/float_mode.h"
+#include "platform/loader.h"
 #include "platform/pages.h"
+#include "platform/processor.h"
 #include "platform/threads.h"
 #include "runtime/device.h"
 

@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 #include "base/integer.h"
-#include "cpu/run/float_mode.h"
+#include "platform/float_mode.h"
 #include "platform/pages.h"
 #include "platform/threads.h"
 

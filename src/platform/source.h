@@ -1,7 +1,7 @@
 /* Where the bytes of an artifact or of weights come from. A file is read, not mapped, so one that
  * is cut meanwhile gives an error and not a signal. */
-#ifndef PB_SERIALIZE_SOURCE_H
-#define PB_SERIALIZE_SOURCE_H
+#ifndef PB_PLATFORM_SOURCE_H
+#define PB_PLATFORM_SOURCE_H
 
 #include "base/vector.h"
 

@@ -1,5 +1,5 @@
 /* The x86-64 levels are those of the System V ABI, found by CPUID feature bits, never by model. */
-#include "cpu/run/host.h"
+#include "platform/processor.h"
 
 #include <stdbool.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* The files that one piece of work reads and writes. Each output is checked against the set before
  * the work starts, so that it never replaces an input or another output, however it is spelled. */
-#ifndef PB_BASE_FILE_SET_H
-#define PB_BASE_FILE_SET_H
+#ifndef PB_PLATFORM_FILE_SET_H
+#define PB_PLATFORM_FILE_SET_H
 
 #include "base/vector.h"
 

@@ -1,6 +1,6 @@
 /* Loading a shared object that is in memory. It needs /proc, but no writable folder. */
-#ifndef PB_CPU_RUN_LOADER_H
-#define PB_CPU_RUN_LOADER_H
+#ifndef PB_PLATFORM_LOADER_H
+#define PB_PLATFORM_LOADER_H
 
 #include "base/arena.h"
 

@@ -9,7 +9,7 @@
  *   that attaches finds no file, and does not read from one of the host's pipes or sockets.
  * - The dots and slashes spell the file's inode number. Given a name that it knows, the dynamic
  *   loader silently returns the earlier library, so no two that are loaded may share one. */
-#include "cpu/run/loader.h"
+#include "platform/loader.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 /* What this machine's processor can do. */
-#ifndef PB_CPU_RUN_HOST_H
-#define PB_CPU_RUN_HOST_H
+#ifndef PB_PLATFORM_PROCESSOR_H
+#define PB_PLATFORM_PROCESSOR_H
 
 #include <stddef.h>
 #include <stdint.h>

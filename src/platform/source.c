@@ -1,5 +1,5 @@
 /* Files are read at given offsets, so any number of threads may share a source. */
-#include "serialize/source.h"
+#include "platform/source.h"
 
 #include <errno.h>
 #include <fcntl.h>

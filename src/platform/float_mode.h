@@ -1,7 +1,7 @@
 /* The floating-point mode that kernels run in: round to nearest, exceptions masked, subnormals
  * kept. It belongs to a thread, and a host program may have set another. */
-#ifndef PB_CPU_RUN_FLOAT_MODE_H
-#define PB_CPU_RUN_FLOAT_MODE_H
+#ifndef PB_PLATFORM_FLOAT_MODE_H
+#define PB_PLATFORM_FLOAT_MODE_H
 
 #include <stdint.h>
 

@@ -1,5 +1,5 @@
 /* Files are compared by what the system says they are, never by their paths. */
-#include "base/file_set.h"
+#include "platform/file_set.h"
 
 #include <errno.h>
 #include <stdio.h>
