@@ -415,7 +415,7 @@ PB_API pb_error *pb_profile(pb_context *context, int32_t entry, const pb_bytes *
 PB_API void pb_cancel(pb_context *context);
 
 /* Has a run that is in a loop call `callback` about every 50 ms, on the thread that runs it, with
- * the loop's layer, the turns done and the most that there can be. NULL turns that off. */
+ * the loop's layer, the iterations done and the most that there can be. NULL turns that off. */
 PB_API void pb_set_progress(pb_context *context, pb_progress_callback callback, void *user);
 
 PB_API pb_error *pb_variable_read(pb_context *context, int32_t variable, void *data, size_t size);

@@ -10,8 +10,8 @@
 #include "platform/threads.h"
 
 enum {
-    PIECE_SIZE = 4 << 20,  /* milliseconds of work, and more than a huge page, which faults whole */
-    BITE_SIZE = 256 << 10, /* still in the cache when its turn comes to be checksummed */
+    PIECE_SIZE = 4 << 20, /* milliseconds of work, and more than a huge page, which faults whole */
+    BLOCK_SIZE = 256 << 10, /* still in the cache when it is checksummed */
 };
 
 typedef struct piece {
@@ -33,8 +33,8 @@ static bool fetch_piece(void *data, int64_t item, bool on_caller) {
     const pb_fetch *fetch = state->fetch;
     piece *part = &state->pieces.items[item];
     int64_t end = part->offset + part->size;
-    for (int64_t offset = part->offset; offset < end && !part->error; offset += BITE_SIZE) {
-        size_t size = (size_t)pb_smaller(end - offset, BITE_SIZE);
+    for (int64_t offset = part->offset; offset < end && !part->error; offset += BLOCK_SIZE) {
+        size_t size = (size_t)pb_smaller(end - offset, BLOCK_SIZE);
         if (fetch->destination) {
             part->error = pb_source_read(fetch->source, fetch->start + (uint64_t)offset,
                                          fetch->destination + offset, size);

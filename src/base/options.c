@@ -182,7 +182,7 @@ void pb_options_add_sample(pb_options *options, const char *input, pb_type type,
 
 void pb_options_set_parallel(pb_options *options, pb_parallel_callback callback, void *user) {
     if (is_settable(options)) {
-        options->lender = (pb_lender){callback, user};
+        options->external_pool = (pb_external_pool){callback, user};
     }
 }
 
@@ -311,11 +311,11 @@ bool pb_options_give_weights(const pb_options *options) {
     return options && (options->weights.count > 0 || pb_options_get(options, "weights", NULL));
 }
 
-pb_error *pb_options_report(const pb_options *options, const char *stage, int64_t done,
+pb_error *pb_options_report(const pb_options *options, const char *phase, int64_t done,
                             int64_t total) {
     if (options && options->progress &&
-        options->progress(options->progress_user, stage, done, total) != 0) {
-        return pb_error_new(PB_CANCELLED, "cancelled by the progress callback (%s)", stage);
+        options->progress(options->progress_user, phase, done, total) != 0) {
+        return pb_error_new(PB_CANCELLED, "cancelled by the progress callback (%s)", phase);
     }
     return NULL;
 }

@@ -35,7 +35,7 @@ struct pb_options {
     PB_VECTOR(pb_constant_option) samples; /* the caller's too */
     pb_progress_callback progress;
     void *progress_user;
-    pb_lender lender;
+    pb_external_pool external_pool;
     pb_allocator allocator;
 };
 
@@ -67,7 +67,7 @@ pb_error *pb_options_get_flag(const pb_options *options, const char *key, bool *
 bool pb_options_give_weights(const pb_options *options);
 
 /* Calls the progress callback. PB_CANCELLED if it asks to stop. */
-pb_error *pb_options_report(const pb_options *options, const char *stage, int64_t done,
+pb_error *pb_options_report(const pb_options *options, const char *phase, int64_t done,
                             int64_t total);
 
 #endif

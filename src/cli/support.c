@@ -129,10 +129,10 @@ void print_lines(const char *text) {
     printf("%s%s", text, has_suffix(text, "\n") ? "" : "\n");
 }
 
-static int32_t print_progress(void *user, const char *stage, int64_t done, int64_t total) {
+static int32_t print_progress(void *user, const char *phase, int64_t done, int64_t total) {
     (void)user;
     clear_progress();
-    fputs(stage, stderr);
+    fputs(phase, stderr);
     if (total > 1) {
         fprintf(stderr, " %" PRId64 "/%" PRId64, done, total);
     }

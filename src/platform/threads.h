@@ -14,10 +14,10 @@ enum {
 };
 
 /* The host program's own threads, if it has offered them. */
-typedef struct pb_lender {
+typedef struct pb_external_pool {
     pb_parallel_callback run; /* or NULL */
     void *user;
-} pb_lender;
+} pb_external_pool;
 
 /* How many threads can run at once, given the affinity mask and any cgroup quota. At least 1. Where
  * OpenMP has bound the caller to one of its places, the mask is that of them all. */

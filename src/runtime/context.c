@@ -9,7 +9,7 @@
 #include "base/integer.h"
 
 enum {
-    /* A reserve that has had to grow takes a quarter more, so that sizes which creep up, as they do
+    /* A buffer that has had to grow takes a quarter more, so that sizes which creep up, as they do
      * when decoding, do not allocate on every run. */
     HEADROOM_DIVISOR = 4,
     BOOL_PIECE = 4096,
@@ -113,11 +113,12 @@ static void open_context(void *data) {
     pb_raise_if(arena, pb_program_image(program, request->placement, &shared));
     const pb_driver *driver = context->driver;
     pb_context_settings settings = request->settings;
-    bool borrows = settings.lender.run && driver->borrow_threads;
-    pb_raise_if(arena, driver->open(shared->image, borrows ? 1 : settings.threads, &queue));
+    bool is_external = settings.external_pool.run && driver->use_external_pool;
+    pb_raise_if(arena, driver->open(shared->image, is_external ? 1 : settings.threads, &queue));
     context->queue = queue;
-    if (borrows) {
-        pb_raise_if(arena, driver->borrow_threads(queue, settings.threads, settings.lender));
+    if (is_external) {
+        pb_raise_if(arena,
+                    driver->use_external_pool(queue, settings.threads, settings.external_pool));
     }
 
     context->dimensions = PB_NEW(arena, int64_t, program->symbols.count);
@@ -160,7 +161,7 @@ static void release_device_memory(pb_context *context) {
     for (int32_t i = 0; context->entries && i < context->program->entries.count; i++) {
         const pb_entry *entry = &context->entries[i];
         for (int32_t j = 0; j < entry->binding_count; j++) {
-            pb_device_free(context, entry->bindings[j].stage.memory);
+            pb_device_free(context, entry->bindings[j].bounce_buffer.memory);
         }
     }
     for (int32_t i = 0; context->variables && i < context->program->variables.count; i++) {
@@ -235,37 +236,36 @@ static void retire(void *data) {
 
 /* Nothing tells when a caller's graph ends, so memory that one has seen lasts as long as the
  * context. So does what is outgrown during a capture, which freeing would spoil. */
-static pb_error *empty_reserve(pb_context *context, pb_reserve *reserve) {
-    if (reserve->memory && (reserve->is_captured || context->is_capturing)) {
-        PB_RETURN_IF_ERROR(
-            pb_try(&context->arena, retire, &(retirement){context, reserve->memory}));
+static pb_error *empty_buffer(pb_context *context, pb_growing_buffer *buffer) {
+    if (buffer->memory && (buffer->is_captured || context->is_capturing)) {
+        PB_RETURN_IF_ERROR(pb_try(&context->arena, retire, &(retirement){context, buffer->memory}));
     } else {
-        pb_device_free(context, reserve->memory);
+        pb_device_free(context, buffer->memory);
     }
-    *reserve = (pb_reserve){0};
+    *buffer = (pb_growing_buffer){0};
     return NULL;
 }
 
-static pb_error *grow_reserve(pb_context *context, pb_reserve *reserve, size_t size) {
-    size_t ample = reserve->size + reserve->size / HEADROOM_DIVISOR;
-    PB_RETURN_IF_ERROR(empty_reserve(context, reserve));
+static pb_error *grow_buffer(pb_context *context, pb_growing_buffer *buffer, size_t size) {
+    size_t ample = buffer->size + buffer->size / HEADROOM_DIVISOR;
+    PB_RETURN_IF_ERROR(empty_buffer(context, buffer));
     if (ample > size) {
-        pb_error_free(allocate(context, ample, &reserve->memory)); /* `size` may still fit */
+        pb_error_free(allocate(context, ample, &buffer->memory)); /* `size` may still fit */
     }
-    if (reserve->memory) {
-        reserve->size = ample;
+    if (buffer->memory) {
+        buffer->size = ample;
         return NULL;
     }
-    PB_RETURN_IF_ERROR(allocate(context, size, &reserve->memory));
-    reserve->size = size;
+    PB_RETURN_IF_ERROR(allocate(context, size, &buffer->memory));
+    buffer->size = size;
     return NULL;
 }
 
-pb_error *pb_context_reserve(pb_context *context, pb_reserve *reserve, size_t size) {
-    if (!reserve->memory || size > reserve->size) {
-        PB_RETURN_IF_ERROR(grow_reserve(context, reserve, size));
+pb_error *pb_context_ensure(pb_context *context, pb_growing_buffer *buffer, size_t size) {
+    if (!buffer->memory || size > buffer->size) {
+        PB_RETURN_IF_ERROR(grow_buffer(context, buffer, size));
     }
-    reserve->is_captured |= context->is_capturing;
+    buffer->is_captured |= context->is_capturing;
     return NULL;
 }
 
@@ -317,7 +317,7 @@ pb_error *pb_set_workspace(pb_context *context, void *memory, size_t size) {
         return pb_error_new(PB_INVALID, "a workspace must be on %s, and aligned to %d bytes",
                             context->device, driver->is_host ? PB_ALIGNMENT : GPU_ALIGNMENT);
     }
-    PB_RETURN_IF_ERROR(empty_reserve(context, &context->workspace));
+    PB_RETURN_IF_ERROR(empty_buffer(context, &context->workspace));
     context->callers_workspace = (pb_buffer){memory, size};
     return NULL;
 }

@@ -1,5 +1,5 @@
-/* A context, and the parts of a run: shapes.c settles the sizes, staging.c the addresses, steps.c
- * does the work, and run.c calls them in that order. */
+/* A context, and the parts of a run: shapes.c resolves the sizes, bounce_buffers.c the addresses,
+ * steps.c does the work, and run.c calls them in that order. */
 #ifndef PB_RUNTIME_CONTEXT_H
 #define PB_RUNTIME_CONTEXT_H
 
@@ -11,16 +11,16 @@
 /* What the maker of a context has chosen, besides its device. */
 typedef struct pb_context_settings {
     int32_t threads;
-    pb_lender lender;
+    pb_external_pool external_pool;
     pb_allocator allocator;
 } pb_context_settings;
 
 /* Device memory that grows to the largest size seen. */
-typedef struct pb_reserve {
+typedef struct pb_growing_buffer {
     void *memory;
     size_t size;
     bool is_captured; /* a graph of the caller's holds its address */
-} pb_reserve;
+} pb_growing_buffer;
 
 /* One input or output of an entry point. */
 typedef struct pb_binding {
@@ -31,7 +31,7 @@ typedef struct pb_binding {
 
     void *callers;   /* where the caller had it in the latest run */
     bool is_aliased; /* it overlaps an output other than itself */
-    pb_reserve stage;
+    pb_growing_buffer bounce_buffer;
 } pb_binding;
 
 /* Each entry point keeps its own sizes and addresses, so alternating between two costs nothing. */
@@ -40,20 +40,20 @@ typedef struct pb_entry {
     const pb_routine *routine;
     int32_t input_count, binding_count;
     pb_binding *bindings; /* the inputs, then the outputs */
-    void **addresses;     /* what kernels use for each: the caller's memory, or its stage */
+    void **addresses;     /* what kernels use for each: the caller's memory, or its bounce buffer */
     void *workspace;
     int64_t *symbols, *values;
     pb_frame frame; /* points at the fields above */
 
-    bool is_settled;    /* values and sizes follow from the shapes given, which agree */
+    bool is_resolved;   /* values and sizes follow from the shapes given, which agree */
     bool knows_aliases; /* `is_aliased` holds for those sizes and the callers' addresses */
     bool has_run;       /* sizes that depend on data are exact */
 } pb_entry;
 
 /* What each step has done during a profiled run. */
-typedef struct pb_tally {
+typedef struct pb_step_totals {
     int64_t runs, bytes, operations;
-} pb_tally;
+} pb_step_totals;
 
 struct pb_context {
     pb_arena arena;
@@ -71,8 +71,8 @@ struct pb_context {
     void **variables;
     size_t *variable_sizes;
     pb_allocator allocator;
-    pb_reserve workspace;
-    PB_VECTOR(void *) retired; /* what reserves have given up, but captured graphs may still use */
+    pb_growing_buffer workspace;
+    PB_VECTOR(void *) retired;   /* what buffers have given up, but captured graphs may still use */
     pb_buffer callers_workspace; /* takes its place, if it has data */
     void *counters;
     void *status;        /* an int32_t in host memory, where kernels record faults */
@@ -84,8 +84,8 @@ struct pb_context {
     atomic_bool is_cancelled;
     pb_progress_callback progress;
     void *progress_user;
-    int64_t next_report; /* in nanoseconds; 0 until the run's first loop */
-    pb_tally *tallies;   /* while profiling */
+    int64_t next_report;    /* in nanoseconds; 0 until the run's first loop */
+    pb_step_totals *totals; /* while profiling */
 };
 
 /* Tells the driver that the entry point's values or addresses have changed. */
@@ -111,8 +111,8 @@ void pb_adopt_context(pb_arena *arena, pb_context *context);
 /* Checks the context and the number that the API's caller gave. */
 pb_error *pb_context_entry(pb_context *context, int32_t number, pb_entry **entry);
 
-/* Makes the reserve hold at least `size` bytes. If it grows, its contents are lost. */
-pb_error *pb_context_reserve(pb_context *context, pb_reserve *reserve, size_t size);
+/* Makes the buffer hold at least `size` bytes. If it grows, its contents are lost. */
+pb_error *pb_context_ensure(pb_context *context, pb_growing_buffer *buffer, size_t size);
 
 /* Copies host memory to the device, turning every byte but 0 into 1. */
 pb_error *pb_context_copy_bools(pb_context *context, void *to, const void *from, size_t size);
@@ -120,7 +120,7 @@ pb_error *pb_context_copy_bools(pb_context *context, void *to, const void *from,
 /* ---- shapes.c ---- */
 
 /* Computes the entry point's values and sizes from the shapes given, which must agree. */
-pb_error *pb_shapes_settle(pb_context *context, pb_entry *entry);
+pb_error *pb_shapes_resolve(pb_context *context, pb_entry *entry);
 
 /* Gives a symbol a value during a run. */
 pb_error *pb_shapes_assign(pb_context *context, pb_entry *entry, int32_t symbol, int64_t value);
@@ -132,7 +132,7 @@ typedef struct pb_shape_text {
 
 pb_shape_text pb_shape_format(const pb_entry *entry, const pb_slot *shape, int32_t rank);
 
-/* ---- staging.c ---- */
+/* ---- bounce_buffers.c ---- */
 
 typedef struct pb_tensors {
     const pb_bytes *inputs;
@@ -141,12 +141,12 @@ typedef struct pb_tensors {
     size_t output_count;
 } pb_tensors;
 
-/* Checks the caller's tensors, gives each an address that kernels can use, and queues the copies of
- * staged inputs. */
-pb_error *pb_stage_in(pb_context *context, pb_entry *entry, pb_tensors tensors);
+/* Checks the caller's tensors, gives each an address that kernels can use, and queues the copies
+ * into bounce buffers. */
+pb_error *pb_bounce_in(pb_context *context, pb_entry *entry, pb_tensors tensors);
 
-/* Queues the copies of staged outputs. */
-pb_error *pb_stage_out(pb_context *context, const pb_entry *entry);
+/* Queues the copies out of bounce buffers. */
+pb_error *pb_bounce_out(pb_context *context, const pb_entry *entry);
 
 /* ---- steps.c ---- */
 

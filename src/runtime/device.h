@@ -2,7 +2,7 @@
  *
  * An image is a target's code and constants, loaded on one device and shared by contexts. A queue
  * is one context's ordered line of work there. The runtime walks the steps and handles control
- * flow, shapes, staging and faults; a driver sees only straight stretches of launches and copies.
+ * flow, shapes, bounce buffers and faults; a driver sees only launch sequences.
  * No call changes what the calling thread had as its current device. */
 #ifndef PB_RUNTIME_DEVICE_H
 #define PB_RUNTIME_DEVICE_H
@@ -64,7 +64,8 @@ typedef struct pb_driver {
     void (*close)(pb_queue *queue);
 
     /* Makes the queue work on the host program's threads. NULL where it needs no threads. */
-    pb_error *(*borrow_threads)(pb_queue *queue, int32_t threads, pb_lender lender);
+    pb_error *(*use_external_pool)(pb_queue *queue, int32_t threads,
+                                   pb_external_pool external_pool);
 
     /* Puts later work on the caller's stream, or on the queue's own, after all earlier work. */
     pb_error *(*use_stream)(pb_queue *queue, bool callers, void *stream);

@@ -214,7 +214,7 @@ pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t drive
         .driver_count = driver_count,
         .program = program,
         .wanted = pb_options_get(options, "device", "auto"),
-        .settings = {(int32_t)threads, options ? options->lender : (pb_lender){0},
+        .settings = {(int32_t)threads, options ? options->external_pool : (pb_external_pool){0},
                      options ? options->allocator : (pb_allocator){0}},
         .refusals = {.arena = &arena},
         .code = PB_UNAVAILABLE,

@@ -33,7 +33,7 @@ typedef struct pb_signature {
     pb_port_vector outputs;
 } pb_signature;
 
-/* Kernels may assume that every region starts at a multiple of this; a context stages a caller's
+/* Kernels may assume that every region starts at a multiple of this; a context copies a caller's
  * tensor that does not. A CPU kernel assumes only the alignment of its elements. */
 enum {
     PB_DEVICE_ALIGNMENT = 16
@@ -115,7 +115,7 @@ typedef struct pb_step {
     int32_t symbol;
     int32_t lengths[2]; /* nested steps included */
 
-    /* Launches and copies: the earlier steps of the same straight stretch that must end first, by
+    /* Launches and copies: the earlier steps of the same launch sequence that must end first, by
      * their place in the entry point. Running all in order is always right. */
     PB_VECTOR(int32_t) after;
 } pb_step;

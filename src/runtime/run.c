@@ -1,4 +1,4 @@
-/* Running an entry point: settle the shapes, find room, stage the tensors, walk the steps. When
+/* Running an entry point: resolve the shapes, find room, bind the tensors, walk the steps. When
  * nothing has changed since the last run, the first three come to a few comparisons. */
 #include <stdlib.h>
 
@@ -19,7 +19,7 @@ static pb_error *find_workspace(pb_context *context, pb_entry *entry) {
     }
     if (!memory) {
         PB_RETURN_IF_ERROR(
-            pb_error_wrap(pb_context_reserve(context, &context->workspace, size), "the workspace"));
+            pb_error_wrap(pb_context_ensure(context, &context->workspace, size), "the workspace"));
         memory = context->workspace.memory;
     }
     if (entry->workspace != memory) {
@@ -29,8 +29,8 @@ static pb_error *find_workspace(pb_context *context, pb_entry *entry) {
     return NULL;
 }
 
-static pb_error *settle_for_size(pb_context *context, int32_t number, size_t *size,
-                                 pb_entry **entry) {
+static pb_error *resolve_for_size(pb_context *context, int32_t number, size_t *size,
+                                  pb_entry **entry) {
     if (size) {
         *size = 0;
     }
@@ -38,12 +38,12 @@ static pb_error *settle_for_size(pb_context *context, int32_t number, size_t *si
     if (!size) {
         return pb_error_new(PB_INVALID, "the place for the size is NULL");
     }
-    return pb_shapes_settle(context, *entry);
+    return pb_shapes_resolve(context, *entry);
 }
 
 pb_error *pb_workspace_size(pb_context *context, int32_t entry, size_t *size) {
     pb_entry *state;
-    PB_RETURN_IF_ERROR(settle_for_size(context, entry, size, &state));
+    PB_RETURN_IF_ERROR(resolve_for_size(context, entry, size, &state));
     *size = workspace_size(state);
     return NULL;
 }
@@ -51,7 +51,7 @@ pb_error *pb_workspace_size(pb_context *context, int32_t entry, size_t *size) {
 pb_error *pb_get_size(pb_context *context, int32_t entry, pb_role role, int32_t tensor,
                       size_t *size) {
     pb_entry *state;
-    PB_RETURN_IF_ERROR(settle_for_size(context, entry, size, &state));
+    PB_RETURN_IF_ERROR(resolve_for_size(context, entry, size, &state));
     if (tensor < 0 || tensor >= pb_tensor_count(context->program, entry, role)) {
         return pb_error_new(PB_INVALID, "there is no tensor %d of the role %d", tensor, role);
     }
@@ -78,15 +78,15 @@ static pb_error *note_capture(pb_context *context, const pb_entry *entry) {
 static pb_error *enqueue(pb_context *context, pb_entry *entry, pb_tensors tensors,
                          bool on_callers_stream, void *stream) {
     atomic_store_explicit(&context->is_cancelled, false, memory_order_relaxed);
-    PB_RETURN_IF_ERROR(pb_shapes_settle(context, entry));
+    PB_RETURN_IF_ERROR(pb_shapes_resolve(context, entry));
     PB_RETURN_IF_ERROR(context->driver->use_stream(context->queue, on_callers_stream, stream));
     PB_RETURN_IF_ERROR(note_capture(context, entry));
     context->is_busy = true;
     entry->has_run = false;
-    PB_RETURN_IF_ERROR(pb_stage_in(context, entry, tensors));
+    PB_RETURN_IF_ERROR(pb_bounce_in(context, entry, tensors));
     PB_RETURN_IF_ERROR(find_workspace(context, entry));
     PB_RETURN_IF_ERROR(pb_steps_run(context, entry));
-    PB_RETURN_IF_ERROR(pb_stage_out(context, entry));
+    PB_RETURN_IF_ERROR(pb_bounce_out(context, entry));
     entry->has_run = true;
     return NULL;
 }
@@ -152,7 +152,7 @@ typedef struct profile {
     const pb_program_target *target;
     const pb_routine *routine;
     double *seconds;
-    pb_tally *tallies;
+    pb_step_totals *totals;
 } profile;
 
 static void write_profile(pb_json *json, const void *subject) {
@@ -163,8 +163,8 @@ static void write_profile(pb_json *json, const void *subject) {
     pb_json_open(json, NULL, '[');
     for (int32_t i = 0; i < measured->routine->steps.count; i++) {
         const pb_step *step = &measured->routine->steps.items[i];
-        const pb_tally *tally = &measured->tallies[i];
-        if (tally->runs == 0) {
+        const pb_step_totals *totals = &measured->totals[i];
+        if (totals->runs == 0) {
             continue;
         }
         bool is_launch = step->kind == PB_STEP_LAUNCH;
@@ -173,11 +173,11 @@ static void write_profile(pb_json *json, const void *subject) {
                        is_launch ? measured->target->kernels.items[step->launch.kernel].symbol
                                  : "copy");
         pb_json_string(json, "layers", step->label);
-        pb_json_integer(json, "runs", tally->runs);
+        pb_json_integer(json, "runs", totals->runs);
         pb_json_literal(json, "milliseconds",
                         pb_format_real(json->text.arena, measured->seconds[i] * 1e3, TIME_DIGITS));
-        pb_json_integer(json, "bytes", tally->bytes);
-        pb_json_integer(json, "operations", tally->operations);
+        pb_json_integer(json, "bytes", totals->bytes);
+        pb_json_integer(json, "operations", totals->operations);
         pb_json_close(json, '}');
     }
     pb_json_close(json, ']');
@@ -192,19 +192,19 @@ pb_error *pb_profile(pb_context *context, int32_t entry, const pb_bytes *inputs,
     PB_RETURN_IF_ERROR(pb_context_entry(context, entry, &state));
     size_t places = (size_t)state->routine->steps.count + 1;
     profile measured = {context->target, state->routine, calloc(places, sizeof(double)),
-                        calloc(places, sizeof(pb_tally))};
+                        calloc(places, sizeof(pb_step_totals))};
     pb_error *error = pb_out_of_memory();
-    if (measured.seconds && measured.tallies) {
+    if (measured.seconds && measured.totals) {
         state->frame.seconds = measured.seconds;
-        context->tallies = measured.tallies;
+        context->totals = measured.totals;
         error = pb_run(context, entry, inputs, input_count, outputs, output_count);
         state->frame.seconds = NULL;
-        context->tallies = NULL;
+        context->totals = NULL;
     }
     if (!error) {
         error = pb_json_export(write_profile, &measured, json);
     }
     free(measured.seconds);
-    free(measured.tallies);
+    free(measured.totals);
     return error;
 }

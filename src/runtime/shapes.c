@@ -37,7 +37,7 @@ static pb_error *evaluate(pb_context *context, pb_entry *entry) {
                              entry->values)) {
         return NULL;
     }
-    entry->is_settled = false;
+    entry->is_resolved = false;
     return pb_error_new(PB_LIMIT, "a size overflows 64 bits with these shapes; use smaller ones");
 }
 
@@ -102,8 +102,8 @@ static pb_error *measure(pb_entry *entry, int32_t position) {
     return NULL;
 }
 
-pb_error *pb_shapes_settle(pb_context *context, pb_entry *entry) {
-    if (entry->is_settled) {
+pb_error *pb_shapes_resolve(pb_context *context, pb_entry *entry) {
+    if (entry->is_resolved) {
         return NULL;
     }
     const pb_program *program = context->program;
@@ -126,7 +126,7 @@ pb_error *pb_shapes_settle(pb_context *context, pb_entry *entry) {
     for (int32_t i = 0; i < entry->binding_count; i++) {
         PB_RETURN_IF_ERROR(measure(entry, i));
     }
-    entry->is_settled = true;
+    entry->is_resolved = true;
     return NULL;
 }
 
@@ -174,7 +174,7 @@ static void share_dimension(pb_context *context, int32_t dimension, int64_t exte
     context->dimensions[dimension] = extent;
     for (int32_t i = 0; i < program->entries.count; i++) {
         pb_entry *entry = &context->entries[i];
-        entry->is_settled = entry->is_settled && setter_of(program, entry, dimension);
+        entry->is_resolved = entry->is_resolved && setter_of(program, entry, dimension);
     }
 }
 
@@ -191,7 +191,7 @@ pb_error *pb_set_shape(pb_context *context, int32_t entry, int32_t input, const 
     for (int32_t axis = 0; axis < port->rank; axis++) {
         if (!binding->has_shape || binding->shape[axis] != shape[axis]) {
             binding->shape[axis] = shape[axis];
-            state->is_settled = false;
+            state->is_resolved = false;
         }
         int32_t dimension = dimension_of(context->program, port, axis);
         if (dimension >= 0) {
@@ -212,7 +212,7 @@ pb_error *pb_get_shape(pb_context *context, int32_t entry, pb_role role, int32_t
         return pb_error_new(PB_INVALID, "there is no role %d", role);
     }
     PB_RETURN_IF_ERROR(check_tensor(ports, role, tensor, shape, rank));
-    PB_RETURN_IF_ERROR(pb_shapes_settle(context, state));
+    PB_RETURN_IF_ERROR(pb_shapes_resolve(context, state));
     const pb_port *port = &ports->items[tensor];
     const pb_slot *slots = role == PB_OUTPUT && !state->has_run ? port->bounds : port->shape;
     for (size_t axis = 0; axis < rank; axis++) {

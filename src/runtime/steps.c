@@ -1,5 +1,6 @@
-/* The step walker. Straight stretches of launches and copies go to the driver whole; checks, reads,
- * branches and loops are decided here, on the host. It recurses only on nested control flow. */
+/* The step walker. Launch sequences (steps that only launch or copy) go to the driver whole;
+ * checks, reads, branches and loops are decided here, on the host. It recurses only on nested
+ * control flow. */
 #include <inttypes.h>
 
 #include "runtime/context.h"
@@ -49,7 +50,7 @@ static bool is_straight(const pb_step *step) {
     return step->kind == PB_STEP_LAUNCH || step->kind == PB_STEP_COPY;
 }
 
-static void tally(pb_tally *total, const pb_step *step, const int64_t *values) {
+static void add_to_totals(pb_step_totals *total, const pb_step *step, const int64_t *values) {
     total->runs++;
     if (step->kind == PB_STEP_LAUNCH) {
         total->bytes += values[step->launch.bytes];
@@ -59,20 +60,20 @@ static void tally(pb_tally *total, const pb_step *step, const int64_t *values) {
     }
 }
 
-/* Runs the stretch that starts at `first`, and gives its length. A host gets one step at a time,
+/* Runs the sequence that starts at `first`, and gives its length. A host gets one step at a time,
  * which costs it nothing and lets a cancellation take effect sooner. */
-static pb_error *run_stretch(pb_context *context, pb_entry *entry, int32_t first, int32_t limit,
-                             int32_t *length) {
+static pb_error *run_sequence(pb_context *context, pb_entry *entry, int32_t first, int32_t limit,
+                              int32_t *length) {
     const pb_step *steps = entry->routine->steps.items;
     /* Building a GPU's graph takes memory for each pair of its steps. */
-    const int32_t longest_stretch = 4096;
-    limit = limit - first < longest_stretch ? limit : first + longest_stretch;
+    const int32_t longest_sequence = 4096;
+    limit = limit - first < longest_sequence ? limit : first + longest_sequence;
     int32_t end = first + 1;
     while (!context->driver->is_host && end < limit && is_straight(&steps[end])) {
         end++;
     }
-    for (int32_t i = first; context->tallies && i < end; i++) {
-        tally(&context->tallies[i], &steps[i], entry->values);
+    for (int32_t i = first; context->totals && i < end; i++) {
+        add_to_totals(&context->totals[i], &steps[i], entry->values);
     }
     *length = end - first;
     return context->driver->execute(context->queue, &entry->frame, entry->routine, first, end);
@@ -115,7 +116,7 @@ static pb_error *run_loop(pb_context *context, pb_entry *entry, int32_t position
         if (counter > last_counter) {
             return pb_error_new(PB_LIMIT,
                                 "%s: the loop goes on past the %" PRId64
-                                " turns that it was compiled for",
+                                " iterations that it was compiled for",
                                 step->label, counter);
         }
         if (context->progress) {
@@ -137,7 +138,7 @@ static pb_error *run_steps(pb_context *context, pb_entry *entry, int32_t first, 
         switch (step->kind) {
         case PB_STEP_LAUNCH:
         case PB_STEP_COPY:
-            PB_RETURN_IF_ERROR(run_stretch(context, entry, position, end, &length));
+            PB_RETURN_IF_ERROR(run_sequence(context, entry, position, end, &length));
             break;
         case PB_STEP_CHECK:
             if (entry->values[step->value] < 0) {

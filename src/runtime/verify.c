@@ -182,12 +182,12 @@ static void verify_operands(const verifier *state, const pb_step *step) {
 static void verify_steps(const verifier *state, const pb_step *steps, int32_t first, int32_t end,
                          int32_t depth) {
     require_range(state, "the nesting of branches and loops", depth, 0, PB_MAX_NESTING);
-    int32_t stretch_start = first;
+    int32_t sequence_start = first;
     for (int32_t position = first; position < end;) {
         const pb_step *step = &steps[position];
         verify_operands(state, step);
         PB_EACH (earlier, step->after) {
-            require_range(state, "a step's predecessor", *earlier, stretch_start, position - 1);
+            require_range(state, "a step's predecessor", *earlier, sequence_start, position - 1);
         }
         position++;
         int32_t bodies = step->kind == PB_STEP_BRANCH ? 2 : step->kind == PB_STEP_LOOP;
@@ -197,7 +197,7 @@ static void verify_steps(const verifier *state, const pb_step *steps, int32_t fi
             position += step->lengths[body];
         }
         if (step->kind != PB_STEP_LAUNCH && step->kind != PB_STEP_COPY) {
-            stretch_start = position;
+            sequence_start = position;
         }
     }
 }

@@ -54,7 +54,7 @@ static void open_preparer(maker *state) {
     pb_option threads = {"threads", pb_options_get(state->options, "threads", jobs)};
     pb_options chosen = {.settings = {&threads, 1}};
     if (state->options) {
-        chosen.lender = state->options->lender;
+        chosen.external_pool = state->options->external_pool;
     }
     pb_error *error = pb_context_create(state->program->preparer, &chosen, &state->context);
     pb_raise_if(state->arena, pb_error_wrap(error, "preparing the weights"));

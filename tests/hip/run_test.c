@@ -76,9 +76,9 @@ ARENA_TEST(both_vendors_take_turns_in_one_process) {
     pb_program *program = compile_for(arena, built.graph, "cpu cuda hip");
     pb_context *cpu = open_on(arena, program, "cpu");
     pb_context *gpus[] = {open_on(arena, program, "cuda"), open_on(arena, program, "hip")};
-    for (int32_t turn = 0; turn < 12; turn++) {
-        assert_agrees(arena, gpus[turn % 2], cpu, built.inputs.items[0].data,
-                      TYPICAL_ROWS - 6 * turn);
+    for (int32_t iteration = 0; round < 12; round++) {
+        assert_agrees(arena, gpus[iteration % 2], cpu, built.inputs.items[0].data,
+                      TYPICAL_ROWS - 6 * iteration);
     }
     print_message("alternated between %s and %s\n", pb_context_device(gpus[0]),
                   pb_context_device(gpus[1]));

@@ -152,7 +152,7 @@ static void a_steady_run_only_launches(void **state) {
         assert_ok(pb_enqueue(context, SAMPLE_ADD, inputs, 2, outputs, 2, &before));
     }
     assert_ptr_equal(pretend.stream, &before);
-    assert_int_equal(pretend.stretches, before.stretches + 10);
+    assert_int_equal(pretend.sequences, before.sequences + 10);
     assert_int_equal(pretend.waits, before.waits);
     assert_ok(pb_wait(context));
     assert_int_equal(pretend.waits, before.waits + 1);

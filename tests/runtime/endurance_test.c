@@ -154,7 +154,7 @@ static void end_crowd(crowd *all) {
 
 static void *compile_and_run(void *data) {
     crowd *all = data;
-    for (int32_t turn = 0; turn < 2; turn++) {
+    for (int32_t iteration = 0; iteration < 2; iteration++) {
         float fill = (float)++all->started;
         pb_program *program;
         pb_error_free(compile_model(fill, all->path, &program));
@@ -201,11 +201,11 @@ ARENA_TEST(an_answer_is_wholly_one_models_while_the_file_changes) {
     uint64_t seed = 1;
     const int32_t wanted = sample_size(50, 2000);
     bool is_written = true;
-    for (int32_t turn = 0;
+    for (int32_t iteration = 0;
          is_written && !all.wrong &&
          (all.answers[0] < wanted || all.answers[1] < wanted || all.refusals < wanted);
-         turn++) {
-        pb_buffer next = files[turn % 2];
+         iteration++) {
+        pb_buffer next = files[iteration % 2];
         size_t cut = (size_t)random_between(&seed, 0, (int32_t)next.size);
         is_written = (random_one_in(&seed, 2) || ftruncate(fileno(file), (off_t)cut) == 0) &&
                      pwrite(fileno(file), next.data, cut, 0) == (ssize_t)cut && usleep(200) == 0 &&

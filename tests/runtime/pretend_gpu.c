@@ -130,7 +130,7 @@ static pb_error *execute(pb_queue *queue, const pb_frame *frame, const pb_routin
         }
     }
     land_copies();
-    pretend.stretches++;
+    pretend.sequences++;
     pretend.version = frame->version;
     return pb_cpu_driver.execute(queue, frame, routine, first_step, end_step);
 }

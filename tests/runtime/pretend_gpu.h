@@ -11,7 +11,7 @@ typedef struct pretend_record {
     bool is_missing; /* set by a test: there is no driver */
     bool is_full;    /* set by a test: allocations fail */
 
-    int32_t starts, loads, allocations, copies, waits, stretches;
+    int32_t starts, loads, allocations, copies, waits, sequences;
     int32_t live_allocations;
     uint64_t version; /* of the latest frame */
     void *stream;

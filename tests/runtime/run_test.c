@@ -1,4 +1,4 @@
-/* Shapes, steps, staging and variables. Each test runs on the CPU and on a pretend GPU. */
+/* Shapes, steps, bounce buffers and variables. Each test runs on the CPU and on a pretend GPU. */
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -10,7 +10,7 @@
 enum {
     SYMBOL_N,
     SYMBOL_COUNT,
-    SYMBOL_TURN
+    SYMBOL_ITERATION
 };
 enum {
     KERNEL_ADD,
@@ -36,7 +36,7 @@ enum {
     THOUSAND,
     N,
     COUNT,
-    TURN,
+    ITERATION,
     N_BYTES,
     COUNT_BYTES,
     N_PLUS_ONE,
@@ -55,7 +55,7 @@ static const pb_formula formulas[] = {
     [THOUSAND] = {PB_FORMULA_CONSTANT, 1000},
     [N] = {PB_FORMULA_SYMBOL, SYMBOL_N},
     [COUNT] = {PB_FORMULA_SYMBOL, SYMBOL_COUNT},
-    [TURN] = {PB_FORMULA_SYMBOL, SYMBOL_TURN},
+    [ITERATION] = {PB_FORMULA_SYMBOL, SYMBOL_ITERATION},
     [N_BYTES] = {PB_FORMULA_MUL, N, FOUR},
     [COUNT_BYTES] = {PB_FORMULA_MUL, COUNT, FOUR},
     [N_PLUS_ONE] = {PB_FORMULA_ADD, N, ONE},
@@ -143,9 +143,9 @@ static void add_steps(pb_arena *arena, pb_routine *routines) {
 
     FILL(routines[SAMPLE_CONTROL].steps,
          {PB_STEP_BRANCH, "if", .from = AT(INPUT, 0), .lengths = {2, 1}},
-         {PB_STEP_LOOP, "loop", .from = AT(INPUT, 0), .to = AT(INPUT, 1), .symbol = SYMBOL_TURN,
-          .lengths = {1}},
-         accumulate(arena, TURN), accumulate(arena, THOUSAND),
+         {PB_STEP_LOOP, "loop", .from = AT(INPUT, 0), .to = AT(INPUT, 1),
+          .symbol = SYMBOL_ITERATION, .lengths = {1}},
+         accumulate(arena, ITERATION), accumulate(arena, THOUSAND),
          copy(AT(OUTPUT, 0), AT(VARIABLE, 0), EIGHT));
 
     FILL(routines[SAMPLE_MASK].steps, copy(AT(OUTPUT, 0), AT(INPUT, 0), N));
@@ -159,7 +159,7 @@ static void build(void *data) {
     pb_program *program = data;
     pb_arena *arena = &program->arena;
     FILL(program->symbols, {"n", true, 0, 4, SAMPLE_MAXIMUM},
-         {"count", false, 0, 0, SAMPLE_MAXIMUM}, {"turn", false, 0, 0, INT64_MAX - 1});
+         {"count", false, 0, 0, SAMPLE_MAXIMUM}, {"iteration", false, 0, 0, INT64_MAX - 1});
     for (int32_t slot = 0; slot < PB_COUNT(formulas); slot++) {
         PB_PUSH(arena, program->formulas, formulas[slot]);
     }

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "cpu/run/pool.h"
+#include "cpu/run/thread_pool.h"
 #include "platform/float_mode.h"
 #include "platform/threads.h"
 #include "runtime/process_state.h"
@@ -43,16 +43,17 @@ static void mark_tasks(const void *arguments, int64_t first, int64_t end, void *
 
 /* Gives NULL if each task of each launch ran once. */
 static void *launch_many(void *threads) {
-    pb_team *team;
-    pb_error *error = pb_team_create(*(int32_t *)threads, sizeof(int64_t), (pb_lender){0}, &team);
+    pb_thread_group *group;
+    pb_error *error =
+        pb_thread_group_create(*(int32_t *)threads, sizeof(int64_t), (pb_external_pool){0}, &group);
     for (int32_t tasks = 1; tasks < MOST_TASKS && !error; tasks++) {
         int32_t marks[MOST_TASKS] = {0};
-        error = pb_team_run(team, mark_tasks, marks, tasks);
+        error = pb_thread_group_run(group, mark_tasks, marks, tasks);
         for (int32_t i = 0; i < MOST_TASKS && !error; i++) {
             error = marks[i] == (i < tasks) ? NULL : pb_error_new(PB_INTERNAL, "task %d", i);
         }
     }
-    pb_team_free(team);
+    pb_thread_group_free(group);
     return error;
 }
 
@@ -85,21 +86,21 @@ static void tasks_may_number_more_than_32_bits_hold(void **state) {
     (void)state;
     const int64_t tasks = (INT64_C(1) << 40) + 12345;
     atomic_int_fast64_t total = 0;
-    pb_team *team;
-    assert_ok(pb_team_create(3, 0, (pb_lender){0}, &team));
-    assert_ok(pb_team_run(team, count_tasks, &total, tasks));
+    pb_thread_group *group;
+    assert_ok(pb_thread_group_create(3, 0, (pb_external_pool){0}, &group));
+    assert_ok(pb_thread_group_run(group, count_tasks, &total, tasks));
     assert_int_equal(total, tasks);
-    pb_team_free(team);
+    pb_thread_group_free(group);
 }
 
-typedef struct meeting {
+typedef struct barrier {
     atomic_int present, shielded, in_mode;
-} meeting;
+} barrier;
 
 /* Returns only when two threads are in it, which a real kernel must never rely on. */
 static void meet(const void *arguments, int64_t first, int64_t end, void *scratch) {
     (void)first, (void)end, (void)scratch;
-    meeting *room = (meeting *)arguments;
+    barrier *room = (barrier *)arguments;
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     room->shielded += sigismember(&blocked, SIGINT);
@@ -116,18 +117,18 @@ static double processor_seconds(void) {
 
 static void idle_workers_sleep_and_are_woken(void **state) {
     (void)state;
-    pb_team *team;
+    pb_thread_group *group;
     fesetround(FE_UPWARD);
-    assert_ok(pb_team_create(2, 0, (pb_lender){0}, &team));
+    assert_ok(pb_thread_group_create(2, 0, (pb_external_pool){0}, &group));
     usleep(50 * 1000);
     double before = processor_seconds();
     usleep(200 * 1000);
     double spent = processor_seconds() - before;
 
-    meeting room = {0};
-    assert_ok(pb_team_run(team, meet, &room, 2));
+    barrier room = {0};
+    assert_ok(pb_thread_group_run(group, meet, &room, 2));
     fesetround(FE_TONEAREST);
-    pb_team_free(team);
+    pb_thread_group_free(group);
     assert_true(spent < 0.05);
     assert_int_equal(room.shielded, 1);
     assert_int_equal(room.in_mode, 1);
@@ -152,14 +153,14 @@ static void workers_are_shared_and_end_with_the_last_context(void **state) {
     pb_context_free(alone);
 }
 
-typedef struct loan {
+typedef struct external_task {
     pb_task task;
     void *data;
-} loan;
+} external_task;
 
 static void *run_task(void *data) {
-    loan *lent = data;
-    lent->task(lent->data, 1);
+    external_task *given = data;
+    given->task(given->data, 1);
     return NULL;
 }
 
@@ -167,7 +168,7 @@ static void *run_task(void *data) {
 static void lend_a_thread(void *calls, int32_t count, pb_task task, void *data) {
     pthread_t thread;
     assert_int_equal(count, 2);
-    assert_int_equal(pthread_create(&thread, NULL, run_task, &(loan){task, data}), 0);
+    assert_int_equal(pthread_create(&thread, NULL, run_task, &(external_task){task, data}), 0);
     task(data, 0);
     pthread_join(thread, NULL);
     ++*(int32_t *)calls;

@@ -1,5 +1,5 @@
 /* The CPU as a device. A target's code is a shared object. Work is done at once, by the caller and
- * its team. */
+ * its thread group. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/integer.h"
-#include "cpu/run/pool.h"
+#include "cpu/run/thread_pool.h"
 #include "platform/float_mode.h"
 #include "platform/loader.h"
 #include "platform/pages.h"
@@ -30,7 +30,7 @@ typedef union argument {
 
 typedef struct cpu_queue {
     const cpu_image *image;
-    pb_team *team;
+    pb_thread_group *group;
     argument arguments[];
 } cpu_queue;
 
@@ -116,11 +116,13 @@ static pb_error *load(int32_t ordinal, const pb_program *program, const pb_progr
     return NULL;
 }
 
-static pb_error *form_team(pb_queue *handle, int32_t threads, pb_lender lender) {
+static pb_error *make_thread_group(pb_queue *handle, int32_t threads,
+                                   pb_external_pool external_pool) {
     cpu_queue *queue = (cpu_queue *)handle;
-    pb_team_free(queue->team);
-    return pb_team_create(threads ? threads : pb_processor_count(),
-                          (size_t)queue->image->scratch_bytes, lender, &queue->team);
+    pb_thread_group_free(queue->group);
+    return pb_thread_group_create(threads ? threads : pb_processor_count(),
+                                  (size_t)queue->image->scratch_bytes, external_pool,
+                                  &queue->group);
 }
 
 static pb_error *open_queue(pb_image *image, int32_t threads, pb_queue **queue) {
@@ -130,7 +132,7 @@ static pb_error *open_queue(pb_image *image, int32_t threads, pb_queue **queue) 
         return pb_out_of_memory();
     }
     made->image = loaded;
-    pb_error *error = form_team((pb_queue *)made, threads, (pb_lender){0});
+    pb_error *error = make_thread_group((pb_queue *)made, threads, (pb_external_pool){0});
     if (error) {
         free(made);
         return error;
@@ -140,7 +142,7 @@ static pb_error *open_queue(pb_image *image, int32_t threads, pb_queue **queue) 
 }
 
 static void close_queue(pb_queue *queue) {
-    pb_team_free(((cpu_queue *)queue)->team);
+    pb_thread_group_free(((cpu_queue *)queue)->group);
     free(queue);
 }
 
@@ -191,8 +193,8 @@ static pb_error *launch(cpu_queue *queue, const pb_frame *frame, const pb_launch
     }
     pb_float_mode callers_mode = pb_float_mode_get();
     pb_float_mode_set(PB_KERNEL_FLOAT_MODE);
-    pb_error *error =
-        pb_team_run(queue->team, queue->image->kernels[step->kernel], queue->arguments, tasks);
+    pb_error *error = pb_thread_group_run(queue->group, queue->image->kernels[step->kernel],
+                                          queue->arguments, tasks);
     pb_float_mode_set(callers_mode);
     return error;
 }
@@ -230,7 +232,7 @@ const pb_driver pb_cpu_driver = {
     .unload = unload,
     .open = open_queue,
     .close = close_queue,
-    .borrow_threads = form_team,
+    .use_external_pool = make_thread_group,
     .use_stream = use_stream,
     .allocate = allocate,
     .release = release,

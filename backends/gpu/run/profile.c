@@ -1,9 +1,9 @@
-/* Timing each step of a stretch. The steps run once, since they may change state, in a chain with
+/* Timing each step of a sequence. The steps run once, since they may change state, in a chain with
  * an event after each. The chain is a graph, so that the host's pace is no part of the times. It
  * opens with events that have nothing between them, and what such a gap takes is taken off. */
 #include <stdlib.h>
 
-#include "gpu/run/stretch.h"
+#include "gpu/run/sequence.h"
 
 enum {
     EMPTY_GAPS = 5 /* the shortest counts: the first ones include the graph's own start */
@@ -36,21 +36,21 @@ static int append_work(timed_chain *chain, const pb_gpu_work *work) {
     return status ? status : append_event(chain);
 }
 
-static int run_chain(timed_chain *chain, const pb_gpu_stretch *stretch, void *stream) {
+static int run_chain(timed_chain *chain, const pb_gpu_sequence *sequence, void *stream) {
     const pb_gpu_calls *calls = chain->image->calls;
     int status = calls->create_graph(&chain->graph, 0);
     for (int32_t i = 0; status == 0 && i <= EMPTY_GAPS; i++) {
         status = append_event(chain);
     }
-    for (int32_t i = 0; status == 0 && i < stretch->count; i++) {
-        status = stretch->records[i].is_empty ? 0 : append_work(chain, &stretch->records[i].work);
+    for (int32_t i = 0; status == 0 && i < sequence->count; i++) {
+        status = sequence->records[i].is_empty ? 0 : append_work(chain, &sequence->records[i].work);
     }
     status = status ? status : calls->instantiate(&chain->executable, chain->graph, 0);
     status = status ? status : calls->launch_graph(chain->executable, stream);
     return status ? status : calls->wait_for_stream(stream);
 }
 
-static int read_times(const timed_chain *chain, const pb_gpu_stretch *stretch, double *seconds) {
+static int read_times(const timed_chain *chain, const pb_gpu_sequence *sequence, double *seconds) {
     float overhead = 0;
     int32_t step = 0;
     for (int32_t gap = 0; gap + 1 < chain->event_count; gap++) {
@@ -64,24 +64,24 @@ static int read_times(const timed_chain *chain, const pb_gpu_stretch *stretch, d
             overhead = gap == 0 || milliseconds < overhead ? milliseconds : overhead;
             continue;
         }
-        while (stretch->records[step].is_empty) {
+        while (sequence->records[step].is_empty) {
             step++;
         }
-        seconds[stretch->first_step + step++] +=
+        seconds[sequence->first_step + step++] +=
             milliseconds > overhead ? (milliseconds - overhead) / 1e3 : 0;
     }
     return 0;
 }
 
-pb_error *pb_gpu_run_timed(const pb_gpu_image *image, const pb_gpu_stretch *stretch, void *stream,
+pb_error *pb_gpu_run_timed(const pb_gpu_image *image, const pb_gpu_sequence *sequence, void *stream,
                            double *seconds) {
     timed_chain chain = {image};
-    chain.events = calloc((size_t)stretch->count + EMPTY_GAPS + 1, sizeof *chain.events);
+    chain.events = calloc((size_t)sequence->count + EMPTY_GAPS + 1, sizeof *chain.events);
     if (!chain.events) {
         return pb_out_of_memory();
     }
-    int status = run_chain(&chain, stretch, stream);
-    status = status ? status : read_times(&chain, stretch, seconds);
+    int status = run_chain(&chain, sequence, stream);
+    status = status ? status : read_times(&chain, sequence, seconds);
 
     if (chain.executable) {
         image->calls->destroy_executable(chain.executable);

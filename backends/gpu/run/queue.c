@@ -1,4 +1,4 @@
-/* One context's line of work on a GPU: a stream, its own or the caller's, and cached stretches.
+/* One context's line of work on a GPU: a stream, its own or the caller's, and cached sequences.
  *
  * A caller's stream is only borrowed: once a run has been queued, its owner may destroy it. So an
  * event is recorded after the run, and later waits use that. But an event costs about a microsecond
@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "gpu/run/device.h"
-#include "gpu/run/stretch.h"
+#include "gpu/run/sequence.h"
 
 enum {
     LONG_BURST = 8 /* runs in a row on one stream, with no wait between them */
@@ -34,7 +34,7 @@ typedef struct gpu_queue {
     int32_t burst;
 
     void *shared_word; /* with unified addressing, the device knows it by the same address */
-    pb_gpu_stretch *stretches;
+    pb_gpu_sequence *sequences;
 } gpu_queue;
 
 static pb_error *leave(const gpu_queue *queue, int status, const char *action) {
@@ -116,7 +116,7 @@ void pb_gpu_close(pb_queue *handle) {
     const pb_gpu_calls *calls = queue->image->calls;
     bool entered = calls->push_context(queue->image->context) == 0;
     drain(queue);
-    pb_gpu_stretch_free_all(queue->image, queue->stretches);
+    pb_gpu_sequence_free_all(queue->image, queue->sequences);
     if (queue->shared_word) {
         calls->release_on_host(queue->shared_word);
     }
@@ -253,24 +253,25 @@ pb_error *pb_gpu_clear(pb_queue *handle, void *memory, size_t size) {
 }
 
 /* A single step is cheaper without a graph, and a stream being captured takes no graph. */
-static pb_error *run_stretch(gpu_queue *queue, pb_gpu_stretch *stretch, double *seconds) {
+static pb_error *run_sequence(gpu_queue *queue, pb_gpu_sequence *sequence, double *seconds) {
     if (seconds) {
-        return pb_gpu_run_timed(queue->image, stretch, queue->stream, seconds);
+        return pb_gpu_run_timed(queue->image, sequence, queue->stream, seconds);
     }
-    if (stretch->count <= 1 || queue->is_capturing) {
-        return pb_gpu_run_steps(queue->image, stretch, queue->stream);
+    if (sequence->count <= 1 || queue->is_capturing) {
+        return pb_gpu_run_steps(queue->image, sequence, queue->stream);
     }
-    return pb_gpu_run_graph(queue->image, stretch, queue->stream);
+    return pb_gpu_run_graph(queue->image, sequence, queue->stream);
 }
 
 pb_error *pb_gpu_execute(pb_queue *handle, const pb_frame *frame, const pb_routine *routine,
                          int32_t first_step, int32_t end_step) {
     gpu_queue *queue = (gpu_queue *)handle;
     PB_RETURN_IF_ERROR(enter_to_queue_work(queue));
-    pb_gpu_stretch *stretch = NULL;
-    pb_error *error = pb_gpu_stretch_get(queue->image, &queue->stretches, frame, routine,
-                                         first_step, end_step, &stretch);
-    return pb_gpu_leave(queue->image, error ? error : run_stretch(queue, stretch, frame->seconds));
+    pb_gpu_sequence *sequence = NULL;
+    pb_error *error = pb_gpu_sequence_get(queue->image, &queue->sequences, frame, routine,
+                                          first_step, end_step, &sequence);
+    return pb_gpu_leave(queue->image,
+                        error ? error : run_sequence(queue, sequence, frame->seconds));
 }
 
 pb_error *pb_gpu_wait(pb_queue *handle) {

@@ -12,7 +12,7 @@ typedef struct pb_gpu_record {
     bool is_valid;
     bool is_empty; /* there is nothing to do */
     bool is_stale; /* it has changed since its node was made or patched */
-    void *node;    /* in its stretch's graph */
+    void *node;    /* in its sequence's graph */
 } pb_gpu_record;
 
 /* A zeroed record may be released too. */

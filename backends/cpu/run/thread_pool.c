@@ -1,11 +1,12 @@
-/* A launch's tasks are dealt into seats, one contiguous range each. The caller takes the first seat
- * and offers the others to idle workers, through a mailbox that each worker watches. Worker k
- * usually gets seat k + 1, so from launch to launch a core finds the same rows in its cache.
+/* Work stealing. A launch's tasks are split into contiguous ranges, one a thread. The caller takes
+ * the first and offers the others to idle workers, through a mailbox that each worker watches.
+ * Worker k usually gets range k + 1, so from launch to launch a core finds the same rows in its
+ * cache.
  *
- * Whoever empties a seat goes on to empty the others, and the caller takes back any offer that has
- * not been accepted by then. So a launch never waits for a worker that is asleep, descheduled or
- * busy for another caller; only for tasks that are under way. */
-#include "cpu/run/pool.h"
+ * Whoever finishes a range goes on to steal from the others, and the caller takes back any offer
+ * that has not been accepted by then. So a launch never waits for a worker that is asleep,
+ * descheduled or busy for another caller; only for tasks that are under way. */
+#include "cpu/run/thread_pool.h"
 
 #include <linux/futex.h>
 #include <sched.h>
@@ -33,7 +34,7 @@ enum {
     SPINS_PER_LOOK = 32, /* at the clock, which costs about as much as one spin */
 };
 
-/* A mailbox holds one of these, or a seat's address, with ACCEPTED added once work has begun. */
+/* A mailbox holds one of these, or a range's address, with ACCEPTED added once work has begun. */
 enum {
     IDLE = 0,
     ACCEPTED = 1,
@@ -46,32 +47,32 @@ typedef struct worker {
     pthread_t thread;
 } worker;
 
-/* All that a worker needs to start is in its seat, within one cache line. */
-typedef struct seat {
-    alignas(SEPARATION) _Atomic(uint64_t) left; /* a range: first << 32 | end, in grains */
+/* All that a worker needs to start is in its range, within one cache line. */
+typedef struct task_range {
+    alignas(SEPARATION) _Atomic(uint64_t) left; /* first << 32 | end, in grains */
     int64_t grain;                              /* 1 task, unless there are billions */
     int64_t tasks;
     pb_cpu_kernel kernel;
     const void *arguments;
     void *scratch;
-    int32_t number, seat_count;
-} seat;
+    int32_t number, range_count;
+} task_range;
 
-struct pb_team {
+struct pb_thread_group {
     int32_t threads;
-    pb_lender lender;
+    pb_external_pool external_pool;
     bool uses_pool;
     int32_t processors; /* what concurrent callers share */
-    int32_t workers;    /* how many the pool should have, with this team in it */
-    seat *seats;
-    worker **helpers; /* by seat, during a launch */
+    int32_t workers;    /* how many the pool should have, with this group in it */
+    task_range *ranges;
+    worker **assigned; /* by range, during a launch */
     void *scratch;
 };
 
 static struct {
     pthread_mutex_t lock; /* for starting and stopping workers */
     bool handles_forks;
-    int32_t demand; /* the helpers that all teams would like */
+    int32_t demand; /* the workers that all groups would like */
     atomic_int started;
     alignas(SEPARATION) atomic_int callers; /* launches under way */
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -127,9 +128,9 @@ static void wake(worker *sleeper) {
 /* ---- Working ---- */
 
 /* Taking half of what is left makes few, long calls at first, and small ones at the end, where
- * balance matters. Neighbouring tasks share operands, so the seat's owner goes front to back, and
+ * balance matters. Neighbouring tasks share operands, so the range's owner goes front to back, and
  * others take from the far end. */
-static void empty_seat(seat *source, const seat *own) {
+static void drain_range(task_range *source, const task_range *own) {
     uint64_t left = atomic_load_explicit(&source->left, memory_order_relaxed);
     while (left >> 32 < (uint32_t)left) {
         int64_t count = pb_larger(1, (int64_t)((uint32_t)left - (left >> 32)) / 2);
@@ -143,10 +144,10 @@ static void empty_seat(seat *source, const seat *own) {
     }
 }
 
-static void work_from(seat *own) {
-    seat *seats = own - own->number;
-    for (int32_t i = 0; i < own->seat_count; i++) {
-        empty_seat(&seats[(own->number + i) % own->seat_count], own);
+static void work_from(task_range *own) {
+    task_range *ranges = own - own->number;
+    for (int32_t i = 0; i < own->range_count; i++) {
+        drain_range(&ranges[(own->number + i) % own->range_count], own);
     }
 }
 
@@ -159,7 +160,7 @@ static void *serve(void *data) {
                 sleep_until_woken(self);
             }
         } else if (atomic_compare_exchange_strong(&self->mailbox, &offer, offer + ACCEPTED)) {
-            work_from((seat *)offer);
+            work_from((task_range *)offer);
             atomic_store_explicit(&self->mailbox, IDLE, memory_order_release);
         }
     }
@@ -176,7 +177,7 @@ static void unlock_pool(void) {
     pthread_mutex_unlock(&pool.lock);
 }
 
-/* A forked child has the parent's teams, but none of its threads. */
+/* A forked child has the parent's groups, but none of its threads. */
 static void forget_workers(void) {
     atomic_store(&pool.started, 0);
     atomic_store(&pool.callers, 0);
@@ -217,30 +218,32 @@ static void stop_workers(void) {
     }
 }
 
-static pb_error *furnish(pb_team *team, size_t scratch_bytes) {
-    size_t threads = (size_t)team->threads;
+static pb_error *allocate_and_start(pb_thread_group *group, size_t scratch_bytes) {
+    size_t threads = (size_t)group->threads;
     size_t stride = (size_t)pb_round_up((int64_t)scratch_bytes, SEPARATION);
-    PB_RETURN_IF_ERROR(pb_pages_allocate(threads * stride, &team->scratch));
-    team->seats = aligned_alloc(SEPARATION, threads * sizeof(seat));
-    team->helpers = calloc(threads, sizeof(worker *));
-    if (!team->seats || !team->helpers) {
+    PB_RETURN_IF_ERROR(pb_pages_allocate(threads * stride, &group->scratch));
+    group->ranges = aligned_alloc(SEPARATION, threads * sizeof(task_range));
+    group->assigned = calloc(threads, sizeof(worker *));
+    if (!group->ranges || !group->assigned) {
         return pb_out_of_memory();
     }
-    for (int32_t i = 0; i < team->threads; i++) {
-        team->seats[i] = (seat){.scratch = (char *)team->scratch + (size_t)i * stride, .number = i};
+    for (int32_t i = 0; i < group->threads; i++) {
+        group->ranges[i] =
+            (task_range){.scratch = (char *)group->scratch + (size_t)i * stride, .number = i};
     }
-    return team->uses_pool ? start_workers(team->workers) : NULL;
+    return group->uses_pool ? start_workers(group->workers) : NULL;
 }
 
-pb_error *pb_team_create(int32_t threads, size_t scratch_bytes, pb_lender lender, pb_team **team) {
-    pb_team *made = calloc(1, sizeof *made);
-    *team = NULL;
+pb_error *pb_thread_group_create(int32_t threads, size_t scratch_bytes,
+                                 pb_external_pool external_pool, pb_thread_group **group) {
+    pb_thread_group *made = calloc(1, sizeof *made);
+    *group = NULL;
     if (!made) {
         return pb_out_of_memory();
     }
     made->threads = threads;
-    made->lender = lender;
-    made->uses_pool = threads > 1 && !lender.run;
+    made->external_pool = external_pool;
+    made->uses_pool = threads > 1 && !external_pool.run;
     if (made->uses_pool) {
         made->processors = (int32_t)pb_larger(pb_processor_count(), threads);
         lock_pool();
@@ -248,111 +251,113 @@ pb_error *pb_team_create(int32_t threads, size_t scratch_bytes, pb_lender lender
         made->workers = (int32_t)pb_smaller(pool.demand, made->processors - 1);
         unlock_pool();
     }
-    pb_error *error = furnish(made, scratch_bytes);
+    pb_error *error = allocate_and_start(made, scratch_bytes);
     if (error) {
-        pb_team_free(made);
+        pb_thread_group_free(made);
         return error;
     }
-    *team = made;
+    *group = made;
     return NULL;
 }
 
-void pb_team_free(pb_team *team) {
-    if (!team) {
+void pb_thread_group_free(pb_thread_group *group) {
+    if (!group) {
         return;
     }
-    if (team->uses_pool) {
+    if (group->uses_pool) {
         lock_pool();
-        pool.demand -= team->threads - 1;
+        pool.demand -= group->threads - 1;
         if (pool.demand == 0) {
             stop_workers();
         }
         unlock_pool();
     }
-    free(team->scratch);
-    free(team->seats);
-    free((void *)team->helpers);
-    free(team);
+    free(group->scratch);
+    free(group->ranges);
+    free((void *)group->assigned);
+    free(group);
 }
 
 /* ---- Launching ---- */
 
-static void deal(pb_team *team, pb_cpu_kernel kernel, const void *arguments, int64_t tasks,
-                 int32_t seat_count) {
+static void partition(pb_thread_group *group, pb_cpu_kernel kernel, const void *arguments,
+                      int64_t tasks, int32_t range_count) {
     int64_t grain = pb_ceiling_divide(tasks, UINT32_MAX);
     int64_t grains = pb_ceiling_divide(tasks, grain);
-    for (int32_t i = 0; i < seat_count; i++) {
-        seat *place = &team->seats[i];
-        uint64_t first = (uint64_t)pb_ceiling_divide(grains * i, seat_count);
-        uint64_t end = (uint64_t)pb_ceiling_divide(grains * (i + 1), seat_count);
+    for (int32_t i = 0; i < range_count; i++) {
+        task_range *place = &group->ranges[i];
+        uint64_t first = (uint64_t)pb_ceiling_divide(grains * i, range_count);
+        uint64_t end = (uint64_t)pb_ceiling_divide(grains * (i + 1), range_count);
         atomic_store_explicit(&place->left, first << 32 | end, memory_order_relaxed);
         place->grain = grain;
         place->tasks = tasks;
         place->kernel = kernel;
         place->arguments = arguments;
-        place->seat_count = seat_count;
+        place->range_count = range_count;
     }
 }
 
-/* Gives how many seats are taken or on offer, the caller's included. */
-static int32_t offer_seats(pb_team *team, int32_t seat_count) {
+/* Gives how many ranges are taken or on offer, the caller's included. */
+static int32_t offer_ranges(pb_thread_group *group, int32_t range_count) {
     int32_t started = atomic_load(&pool.started);
     int32_t offered = 1;
-    for (worker *next = workers; next < workers + started && offered < seat_count; next++) {
+    for (worker *next = workers; next < workers + started && offered < range_count; next++) {
         uintptr_t idle = IDLE;
         if (atomic_compare_exchange_strong(&next->mailbox, &idle,
-                                           (uintptr_t)&team->seats[offered])) {
-            team->helpers[offered++] = next;
+                                           (uintptr_t)&group->ranges[offered])) {
+            group->assigned[offered++] = next;
             wake(next);
         }
     }
     return offered;
 }
 
-static void reclaim_seat(const seat *place, worker *helper) {
+static void reclaim_range(const task_range *place, worker *assigned) {
     uintptr_t offer = (uintptr_t)place;
-    uintptr_t held = atomic_load(&helper->mailbox);
-    if (held == offer && atomic_compare_exchange_strong(&helper->mailbox, &held, IDLE)) {
+    uintptr_t held = atomic_load(&assigned->mailbox);
+    if (held == offer && atomic_compare_exchange_strong(&assigned->mailbox, &held, IDLE)) {
         return;
     }
-    /* Only sleeping lets a helper of lower priority finish on the caller's core. */
-    while (!watch(&helper->mailbox, offer + ACCEPTED)) {
+    /* Only sleeping lets a worker of lower priority finish on the caller's core. */
+    while (!watch(&assigned->mailbox, offer + ACCEPTED)) {
         nanosleep(&(struct timespec){.tv_nsec = SPIN_NANOSECONDS}, NULL);
     }
 }
 
-static void work_on_loan(void *seats, int32_t number) {
-    pb_float_mode lenders_mode = pb_float_mode_get();
+static void work_in_external_pool(void *ranges, int32_t number) {
+    pb_float_mode earlier_mode = pb_float_mode_get();
     pb_float_mode_set(PB_KERNEL_FLOAT_MODE);
-    work_from((seat *)seats + number);
-    pb_float_mode_set(lenders_mode);
+    work_from((task_range *)ranges + number);
+    pb_float_mode_set(earlier_mode);
 }
 
-pb_error *pb_team_run(pb_team *team, pb_cpu_kernel kernel, const void *arguments, int64_t tasks) {
-    if (team->threads == 1 || tasks == 1) {
-        kernel(arguments, 0, tasks, team->seats[0].scratch);
+pb_error *pb_thread_group_run(pb_thread_group *group, pb_cpu_kernel kernel, const void *arguments,
+                              int64_t tasks) {
+    if (group->threads == 1 || tasks == 1) {
+        kernel(arguments, 0, tasks, group->ranges[0].scratch);
         return NULL;
     }
-    if (team->lender.run) {
-        int32_t seat_count = (int32_t)pb_smaller(team->threads, tasks);
-        deal(team, kernel, arguments, tasks, seat_count);
-        team->lender.run(team->lender.user, seat_count, work_on_loan, team->seats);
+    if (group->external_pool.run) {
+        int32_t range_count = (int32_t)pb_smaller(group->threads, tasks);
+        partition(group, kernel, arguments, tasks, range_count);
+        group->external_pool.run(group->external_pool.user, range_count, work_in_external_pool,
+                                 group->ranges);
         return NULL;
     }
-    if (atomic_load(&pool.started) < team->workers) {
-        PB_RETURN_IF_ERROR(start_workers(team->workers));
+    if (atomic_load(&pool.started) < group->workers) {
+        PB_RETURN_IF_ERROR(start_workers(group->workers));
     }
     /* Concurrent callers divide the processors, so that threads never outnumber them. */
-    int32_t fair_share = team->processors / (atomic_fetch_add(&pool.callers, 1) + 1);
-    int32_t seat_count = (int32_t)pb_smaller(pb_smaller(team->threads, fair_share), tasks);
-    if (seat_count <= 1) {
-        kernel(arguments, 0, tasks, team->seats[0].scratch);
+    int32_t fair_share = group->processors / (atomic_fetch_add(&pool.callers, 1) + 1);
+    int32_t range_count = (int32_t)pb_smaller(pb_smaller(group->threads, fair_share), tasks);
+    if (range_count <= 1) {
+        kernel(arguments, 0, tasks, group->ranges[0].scratch);
     } else {
-        deal(team, kernel, arguments, tasks, seat_count);
-        int32_t offered = offer_seats(team, seat_count);
-        work_from(&team->seats[0]);
+        partition(group, kernel, arguments, tasks, range_count);
+        int32_t offered = offer_ranges(group, range_count);
+        work_from(&group->ranges[0]);
         for (int32_t i = 1; i < offered; i++) {
-            reclaim_seat(&team->seats[i], team->helpers[i]);
+            reclaim_range(&group->ranges[i], group->assigned[i]);
         }
     }
     atomic_fetch_sub(&pool.callers, 1);

@@ -1,9 +1,9 @@
 /* Kernels assume that their tensors are on the device, aligned, that nothing they write overlaps
  * anything else, and that a bool is 0 or 1. A caller's tensor that meets all this is used where it
- * is; any other goes through a stage, a copy on the device that the context keeps.
+ * is; any other goes through a bounce buffer, a copy on the device that the context keeps.
  *
- * Where an output overlaps an input, the input is staged. Outputs that overlap each other are all
- * staged, and copied back in order. */
+ * Where an output overlaps an input, the input is bounced. Outputs that overlap each other are all
+ * bounced, and copied back in order. */
 #include "runtime/context.h"
 
 #include "base/integer.h"
@@ -69,7 +69,7 @@ static void find_aliases(pb_entry *entry) {
     entry->knows_aliases = true;
 }
 
-static bool has_stray_bools(const uint8_t *bytes, size_t size) {
+static bool has_invalid_bools(const uint8_t *bytes, size_t size) {
     uint8_t seen = 0;
     for (size_t i = 0; i < size; i++) {
         seen |= bytes[i];
@@ -87,29 +87,30 @@ static pb_error *place(pb_context *context, pb_binding *binding, bool is_input, 
     pb_type type = binding->port->type;
     size_t alignment = driver->is_host ? pb_type_size(type) : PB_DEVICE_ALIGNMENT;
     bool on_device = driver->is_host || driver->holds(context->queue, binding->callers);
-    bool is_stray = is_input && type == PB_BOOL && (driver->is_host || !on_device) &&
-                    has_stray_bools(binding->callers, binding->size);
+    bool has_invalid = is_input && type == PB_BOOL && (driver->is_host || !on_device) &&
+                       has_invalid_bools(binding->callers, binding->size);
     bool is_aligned = (uintptr_t)binding->callers % alignment == 0;
-    if (on_device && is_aligned && !binding->is_aliased && !is_stray) {
+    if (on_device && is_aligned && !binding->is_aliased && !has_invalid) {
         *address = binding->callers;
         return NULL;
     }
-    if (is_stray && context->is_capturing) {
+    if (has_invalid && context->is_capturing) {
         return pb_error_new(PB_INVALID, "to be captured, the input '%s' may hold only 0 and 1",
                             binding->port->name);
     }
 
-    PB_RETURN_IF_ERROR(pb_error_wrap(pb_context_reserve(context, &binding->stage, binding->size),
-                                     "a copy of '%s'", binding->port->name));
-    *address = binding->stage.memory;
-    if (is_stray) {
+    PB_RETURN_IF_ERROR(
+        pb_error_wrap(pb_context_ensure(context, &binding->bounce_buffer, binding->size),
+                      "a copy of '%s'", binding->port->name));
+    *address = binding->bounce_buffer.memory;
+    if (has_invalid) {
         return pb_context_copy_bools(context, *address, binding->callers, binding->size);
     }
     return is_input ? driver->copy(context->queue, *address, binding->callers, binding->size)
                     : NULL;
 }
 
-pb_error *pb_stage_in(pb_context *context, pb_entry *entry, pb_tensors tensors) {
+pb_error *pb_bounce_in(pb_context *context, pb_entry *entry, pb_tensors tensors) {
     PB_RETURN_IF_ERROR(accept_tensors(entry, tensors));
     if (!entry->knows_aliases) {
         find_aliases(entry);
@@ -125,7 +126,7 @@ pb_error *pb_stage_in(pb_context *context, pb_entry *entry, pb_tensors tensors) 
     return NULL;
 }
 
-pb_error *pb_stage_out(pb_context *context, const pb_entry *entry) {
+pb_error *pb_bounce_out(pb_context *context, const pb_entry *entry) {
     for (int32_t i = entry->input_count; i < entry->binding_count; i++) {
         const pb_binding *output = &entry->bindings[i];
         if (entry->addresses[i] == output->callers) {
