@@ -76,7 +76,7 @@ ARENA_TEST(both_vendors_take_turns_in_one_process) {
     pb_program *program = compile_for(arena, built.graph, "cpu cuda hip");
     pb_context *cpu = open_on(arena, program, "cpu");
     pb_context *gpus[] = {open_on(arena, program, "cuda"), open_on(arena, program, "hip")};
-    for (int32_t iteration = 0; round < 12; round++) {
+    for (int32_t iteration = 0; iteration < 12; iteration++) {
         assert_agrees(arena, gpus[iteration % 2], cpu, built.inputs.items[0].data,
                       TYPICAL_ROWS - 6 * iteration);
     }
