@@ -13,12 +13,12 @@ typedef struct pb_pending_constant {
 } pb_pending_constant;
 
 /* What the program keeps of the weights: the option "weights". */
-typedef enum pb_keeping {
+typedef enum pb_weight_mode {
     PB_WEIGHTS_STORED,
     PB_WEIGHTS_REPLACEABLE,
     PB_WEIGHTS_EXTERNAL,
     PB_WEIGHTS_UNPACKED,
-} pb_keeping;
+} pb_weight_mode;
 
 typedef struct pb_compilation {
     pb_arena *arena;
@@ -33,7 +33,7 @@ typedef struct pb_compilation {
     pb_map index_slots;      /* by index expression */
     pb_map constant_numbers; /* by hash of the contents */
     struct pb_preparation *preparation;
-    pb_keeping keeping;
+    pb_weight_mode weight_mode;
     const char *weights_path;   /* where to save them, or NULL */
     struct pb_library *library; /* or NULL */
     pb_file_set files;          /* that it reads and writes */
@@ -83,7 +83,7 @@ void pb_declare_interface(pb_compilation *compilation, const pb_graph *graph);
 /* Generates the schedule's kernels, plans its memory, and adds its routine to the target's code. */
 void pb_add_routine(pb_compilation *compilation, pb_target_build *build, pb_schedule *schedule);
 
-/* ---- prepare.c ---- */
+/* ---- recipes.c ---- */
 
 /* The data of a leaf, with its size; for another node of static shape, just the size. */
 pb_bytes pb_node_bytes(const pb_graph *graph, const pb_node *node);
@@ -96,7 +96,7 @@ void pb_prepare_constants(pb_compilation *compilation, pb_target_build *build);
 
 /* ---- preparer.c ---- */
 
-pb_keeping pb_keeping_from_options(const pb_compilation *compilation);
+pb_weight_mode pb_weight_mode_from_options(const pb_compilation *compilation);
 
 /* Whether the weights are to be saved or replaced. */
 bool pb_weights_go_by_name(const pb_compilation *compilation);

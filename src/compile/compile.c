@@ -152,7 +152,7 @@ static void check_outputs(pb_compilation *compilation) {
 static void compile(void *data) {
     compile_call *call = data;
     pb_compilation *compilation = &call->compilation;
-    compilation->keeping = pb_keeping_from_options(compilation);
+    compilation->weight_mode = pb_weight_mode_from_options(compilation);
     compilation->weights_path = pb_options_get(compilation->options, "save_weights", NULL);
     compilation->files = pb_file_set_copy(compilation->arena, call->graph->files);
     check_outputs(compilation);

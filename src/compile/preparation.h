@@ -1,4 +1,4 @@
-/* What prepare.c gathers from every target, and preparer.c then compiles and runs. */
+/* What recipes.c gathers from every target, and preparer.c then compiles and runs. */
 #ifndef PB_COMPILE_PREPARATION_H
 #define PB_COMPILE_PREPARATION_H
 

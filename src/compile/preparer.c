@@ -12,7 +12,7 @@
 #include "serialize/safetensors.h"
 
 /* Portable's targets pack in many ways. A library, though, is to load no code. */
-static pb_keeping usual_keeping(const pb_compilation *compilation) {
+static pb_weight_mode usual_mode(const pb_compilation *compilation) {
     const char *target;
     for (int32_t i = 0; (target = pb_options_get_nth(compilation->options, "target", i)); i++) {
         if (strncmp(target, "portable", strlen("portable")) == 0 && !compilation->library) {
@@ -22,16 +22,16 @@ static pb_keeping usual_keeping(const pb_compilation *compilation) {
     return PB_WEIGHTS_STORED;
 }
 
-pb_keeping pb_keeping_from_options(const pb_compilation *compilation) {
+pb_weight_mode pb_weight_mode_from_options(const pb_compilation *compilation) {
     static const char *const names[] = {[PB_WEIGHTS_STORED] = "stored",
                                         [PB_WEIGHTS_REPLACEABLE] = "replaceable",
                                         [PB_WEIGHTS_EXTERNAL] = "external",
                                         [PB_WEIGHTS_UNPACKED] = "unpacked"};
     const char *name =
-        pb_options_get(compilation->options, "weights", names[usual_keeping(compilation)]);
+        pb_options_get(compilation->options, "weights", names[usual_mode(compilation)]);
     for (int32_t i = 0; i < PB_COUNT(names); i++) {
         if (strcmp(names[i], name) == 0) {
-            return (pb_keeping)i;
+            return (pb_weight_mode)i;
         }
     }
     pb_fail(compilation->arena, PB_INVALID,
@@ -40,12 +40,12 @@ pb_keeping pb_keeping_from_options(const pb_compilation *compilation) {
             name);
 }
 
-static bool is_bindable(pb_keeping kept) {
-    return kept == PB_WEIGHTS_REPLACEABLE || kept == PB_WEIGHTS_EXTERNAL;
+static bool is_bindable(pb_weight_mode mode) {
+    return mode == PB_WEIGHTS_REPLACEABLE || mode == PB_WEIGHTS_EXTERNAL;
 }
 
 bool pb_weights_go_by_name(const pb_compilation *compilation) {
-    return is_bindable(compilation->keeping) || compilation->weights_path;
+    return is_bindable(compilation->weight_mode) || compilation->weights_path;
 }
 
 /* ---- The preparer ---- */
@@ -77,7 +77,7 @@ static pb_target preparing_target(pb_arena *arena, const char *architecture,
 }
 
 static pb_target_vector choose_targets(const pb_compilation *compilation, pb_target_vector served) {
-    pb_keeping kept = compilation->keeping;
+    pb_weight_mode mode = compilation->weight_mode;
     pb_arena *arena = compilation->arena;
     const char *native = baseline_of(pb_host_architecture());
     const char *foreign = NULL;
@@ -91,8 +91,8 @@ static pb_target_vector choose_targets(const pb_compilation *compilation, pb_tar
     const pb_options *native_options = foreign ? NULL : compilation->options;
     pb_target_vector targets = {0};
     PB_PUSH(arena, targets,
-            preparing_target(arena, kept == PB_WEIGHTS_STORED ? NULL : native, native_options));
-    if (foreign && kept != PB_WEIGHTS_STORED) {
+            preparing_target(arena, mode == PB_WEIGHTS_STORED ? NULL : native, native_options));
+    if (foreign && mode != PB_WEIGHTS_STORED) {
         PB_PUSH(arena, targets, preparing_target(arena, foreign, compilation->options));
     }
     return targets;
@@ -136,7 +136,7 @@ static void check_names(pb_arena *arena, const pb_preparation *preparation) {
 
 /* Gives where each weight's elements are. */
 static pb_supply *declare_weights(pb_compilation *compilation) {
-    pb_keeping kept = compilation->keeping;
+    pb_weight_mode mode = compilation->weight_mode;
     pb_program *program = compilation->program;
     pb_supply *supplies =
         PB_NEW(compilation->arena, pb_supply, compilation->preparation->weights.count);
@@ -147,10 +147,10 @@ static pb_supply *declare_weights(pb_compilation *compilation) {
         for (int32_t axis = 0; axis < port.rank; axis++) {
             port.shape[axis] = port.bounds[axis] = pb_slot_of(compilation, leaf->shape.at[axis]);
         }
-        if ((kept == PB_WEIGHTS_UNPACKED && port.initial < 0) ||
-            (kept != PB_WEIGHTS_STORED && leaf->kind == PB_NODE_LITERAL)) {
+        if ((mode == PB_WEIGHTS_UNPACKED && port.initial < 0) ||
+            (mode != PB_WEIGHTS_STORED && leaf->kind == PB_NODE_LITERAL)) {
             port.initial = pb_add_constant(compilation, weight->elements);
-        } else if (kept != PB_WEIGHTS_EXTERNAL) {
+        } else if (mode != PB_WEIGHTS_EXTERNAL) {
             supplies[program->weights.count].source =
                 pb_source_in_memory(compilation->arena, weight->elements);
         }
@@ -240,9 +240,9 @@ static void save_weights(const pb_compilation *compilation, const char *path) {
 void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets) {
     pb_arena *arena = compilation->arena;
     pb_program *program = compilation->program;
-    pb_keeping kept = compilation->keeping;
+    pb_weight_mode mode = compilation->weight_mode;
     const char *path = compilation->weights_path;
-    program->is_unpacked = kept == PB_WEIGHTS_UNPACKED;
+    program->is_unpacked = mode == PB_WEIGHTS_UNPACKED;
     if (pb_weights_go_by_name(compilation)) {
         check_names(arena, compilation->preparation);
     }
@@ -256,8 +256,8 @@ void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets) 
         save_weights(compilation, path);
     }
 
-    program->is_bindable = is_bindable(kept);
-    if (kept == PB_WEIGHTS_STORED) {
+    program->is_bindable = is_bindable(mode);
+    if (mode == PB_WEIGHTS_STORED) {
         program->weights.count = program->recipes.count = 0;
         program->preparer = NULL;
     } else if (program->preparer) {

@@ -192,7 +192,7 @@ static bool match_score(matcher *state, cursor at, int32_t depth) {
     if (known) {
         return same_element(*known, at);
     }
-    if (depth > DEEPEST_SCORE || state->fusion->dependences[at.value] != PB_RUN_TIME ||
+    if (depth > DEEPEST_SCORE || state->fusion->compute_times[at.value] != PB_RUN_TIME ||
         state->fusion->facts[at.value].group || node->block != state->group.block) {
         return false;
     }
@@ -297,7 +297,7 @@ void pb_find_attention(pb_fusion *fusion) {
     }
     for (pb_value value = 1; value < fusion->graph->nodes.count; value++) {
         const pb_node *node = pb_node_at(fusion->graph, value);
-        if (fusion->live[value] && fusion->dependences[value] == PB_RUN_TIME &&
+        if (fusion->live[value] && fusion->compute_times[value] == PB_RUN_TIME &&
             node->kind == PB_NODE_CONTRACT && node->contraction.sums == 1) {
             matcher state = {fusion, {PB_GROUP_ATTENTION, value, node->block}};
             if (match(&state)) {

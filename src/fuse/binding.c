@@ -131,7 +131,7 @@ static void bind_result(pb_fusion *fusion, pb_value value) {
 /* A storage that holds the value row-major, in its own type, when a kernel of `block` runs. */
 static pb_storage dense_storage(pb_fusion *fusion, pb_value value, int32_t block) {
     pb_type type = pb_node_at(fusion->graph, value)->type;
-    if (fusion->dependences[value] == PB_PREPARED) {
+    if (fusion->compute_times[value] == PB_PREPARED) {
         return pb_storage_constant(fusion->schedule, value, type);
     }
     pb_placement present = find_in_place(fusion, value);
@@ -212,7 +212,7 @@ void pb_bind_storages(pb_fusion *fusion) {
         settle(fusion, variable, storage_for(fusion, variable, PB_REGION_VARIABLE, i));
     }
     for (pb_value value = 1; value < graph->nodes.count; value++) {
-        if (fusion->live[value] && fusion->dependences[value] == PB_RUN_TIME) {
+        if (fusion->live[value] && fusion->compute_times[value] == PB_RUN_TIME) {
             bind_node(fusion, value);
         }
     }

@@ -50,7 +50,7 @@ bool pb_is_first_read(const pb_value_facts *facts, const pb_read *read) {
 static bool is_loaded(const pb_fusion *fusion, pb_value value) {
     const pb_value_facts *facts = &fusion->facts[value];
     return !pb_can_be_recomputed(pb_node_at(fusion->graph, value)) || facts->group ||
-           facts->must_be_stored || fusion->dependences[value] == PB_PREPARED;
+           facts->must_be_stored || fusion->compute_times[value] == PB_PREPARED;
 }
 
 /* Of a value and all that is behind it, back to what is loaded for certain. Each node counts once:
@@ -71,7 +71,7 @@ static effort effort_of(const pb_fusion *fusion, pb_value value) {
         total.instructions += node->kind == PB_NODE_MAP ? pb_scalar_infos[node->op].cost : 1;
         for (int32_t i = 0; i < node->input_count && count < MOST_COUNTED_NODES; i++) {
             pb_value source = pb_under_views(fusion->graph, node->inputs[i]);
-            bool is_new = fusion->dependences[source] != PB_GENERATED;
+            bool is_new = fusion->compute_times[source] != PB_GENERATED;
             for (int32_t k = 0; k < count; k++) {
                 is_new &= found[k] != source;
             }
@@ -160,7 +160,7 @@ static double added_share(const pb_fusion *fusion, const pb_value_facts *user, p
             return 0;
         }
     }
-    if (fusion->dependences[source] == PB_GENERATED) {
+    if (fusion->compute_times[source] == PB_GENERATED) {
         return 0;
     }
     if (facts->group && facts->group != user->group) { /* it is loaded on either side */

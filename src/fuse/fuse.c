@@ -112,14 +112,14 @@ static int32_t add_block(pb_fusion *fusion, int32_t block) {
 static const pb_dequantization **find_dequantizations(pb_graph *graph, const bool *live,
                                                       const pb_target *target) {
     int32_t count = graph->nodes.count;
-    const pb_dependence *dependences = pb_find_dependences(graph, target);
+    const pb_compute_time *compute_times = pb_find_compute_times(graph, target);
     const pb_dequantization **found = PB_NEW(graph->arena, const pb_dequantization *, count);
     for (pb_value value = 1; value < count && !target->is_preparing; value++) {
         const pb_node *node = pb_node_at(graph, value);
         pb_dequantization dequantization;
         graph->origin = node->origin;
         if (live[value] && node->kind == PB_NODE_CONTRACT &&
-            dependences[node->inputs[1]] == PB_RUN_TIME &&
+            compute_times[node->inputs[1]] == PB_RUN_TIME &&
             pb_find_dequantization(graph, node, &dequantization)) {
             found[value] = pb_duplicate(graph->arena, &dequantization, 1, sizeof dequantization);
         }
@@ -142,9 +142,9 @@ pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entr
     const pb_dequantization **dequantizations =
         find_dequantizations(graph, pb_graph_live(graph, entry), target);
     fusion.live = pb_graph_live(graph, entry);
-    fusion.dependences = pb_find_dependences(graph, target);
+    fusion.compute_times = pb_find_compute_times(graph, target);
     fusion.layouts = pb_choose_layouts(graph);
-    fusion.storage_types = pb_choose_storage_types(graph, fusion.dependences, target);
+    fusion.storage_types = pb_choose_storage_types(graph, fusion.compute_times, target);
     fusion.facts = PB_NEW(arena, pb_value_facts, graph->nodes.count);
     for (pb_value value = 1; value < old_count; value++) {
         fusion.facts[value].dequantization = dequantizations[value];

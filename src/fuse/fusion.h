@@ -135,7 +135,7 @@ typedef struct pb_fusion {
 
     /* By value. */
     const bool *live;
-    const pb_dependence *dependences;
+    const pb_compute_time *compute_times;
     const pb_layout *layouts;
     const pb_type *storage_types;
     pb_value_facts *facts;

@@ -318,7 +318,7 @@ void pb_form_groups(pb_fusion *fusion) {
         bool is_inside_attention = facts->group && facts->group->root != value;
         facts->floor = state.floor;
         facts->position = state.floor;
-        if (!fusion->live[value] || fusion->dependences[value] != PB_RUN_TIME ||
+        if (!fusion->live[value] || fusion->compute_times[value] != PB_RUN_TIME ||
             is_inside_attention) {
             continue;
         }

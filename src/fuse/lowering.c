@@ -174,7 +174,7 @@ static pb_term compute(pb_lowering *lowering, pb_value value, const pb_tuple *po
     pb_fusion *fusion = lowering->fusion;
     pb_term_pool *terms = terms_of(lowering);
     const pb_node *node = pb_node_at(fusion->graph, value);
-    if (fusion->dependences[value] == PB_RUN_TIME) {
+    if (fusion->compute_times[value] == PB_RUN_TIME) {
         PB_PUSH(fusion->arena, lowering->elements, {value, *point});
     }
     switch (node->kind) {
@@ -204,7 +204,7 @@ static pb_term lower_anew(pb_lowering *lowering, pb_value value, const pb_tuple 
     pb_fusion *fusion = lowering->fusion;
     const pb_node *node = pb_node_at(fusion->graph, value);
     const pb_value_facts *facts = &fusion->facts[value];
-    if (fusion->dependences[value] == PB_PREPARED && node->kind != PB_NODE_VIEW &&
+    if (fusion->compute_times[value] == PB_PREPARED && node->kind != PB_NODE_VIEW &&
         !only_widens(fusion->graph, node)) {
         return load_constant_in_order(lowering, value, point);
     }
@@ -259,7 +259,7 @@ pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t
     const pb_node *node = pb_node_at(fusion->graph, value);
     pb_value source = node->kind == PB_NODE_VIEW ? node->inputs[0] : value;
     pb_term term;
-    if (fusion->dependences[source] != PB_PREPARED) {
+    if (fusion->compute_times[source] != PB_PREPARED) {
         term = pb_lower(lowering, value, point);
     } else if (source == value) { /* a constant is prepared in the operand's type */
         term = load_constant(lowering, source, type, point);
@@ -269,6 +269,7 @@ pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t
                            load_constant(lowering, source, type, &source_point));
     }
     return (pb_operand){pb_term_cast(terms_of(lowering), term, type),
-                        pb_is_packable(fusion->graph, fusion->dependences, value) ? value : PB_NONE,
+                        pb_is_packable(fusion->graph, fusion->compute_times, value) ? value
+                                                                                    : PB_NONE,
                         user->contraction.format};
 }

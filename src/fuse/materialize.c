@@ -40,7 +40,7 @@ static void join_branches(pb_read *known, const pb_read *other) {
 
 static void add_read(pb_fusion *fusion, pb_value value, pb_read read) {
     pb_value_facts *facts = &fusion->facts[value];
-    if (fusion->dependences[value] != PB_RUN_TIME || facts->group == read.group) {
+    if (fusion->compute_times[value] != PB_RUN_TIME || facts->group == read.group) {
         facts->is_read_in_group |= facts->group == read.group;
         return;
     }
@@ -230,7 +230,7 @@ static void pass_to_pieces(pb_fusion *fusion, const pb_node *concat, pb_demand w
 static void meet_demand(pb_fusion *fusion, pb_value value, pb_demand demand) {
     const pb_node *node = pb_node_at(fusion->graph, value);
     pb_value_facts *facts = &fusion->facts[value];
-    bool is_computed = fusion->dependences[value] == PB_RUN_TIME;
+    bool is_computed = fusion->compute_times[value] == PB_RUN_TIME;
     bool is_timely = node->block == demand.block && facts->position >= demand.earliest_position;
     if (is_computed && node->kind == PB_NODE_CONCAT) {
         if (facts->demands.count <= MOST_PASSED_DEMANDS) {
@@ -302,7 +302,7 @@ static void place(pb_fusion *fusion, pb_value value) {
     PB_EACH (demand, facts->demands) {
         meet_demand(fusion, value, *demand);
     }
-    if (fusion->dependences[value] != PB_RUN_TIME) {
+    if (fusion->compute_times[value] != PB_RUN_TIME) {
         return;
     }
     if (is_read_elsewhere(facts) && facts->home.storage == PB_NO_STORAGE &&

@@ -14,19 +14,19 @@ double pb_value_size(const pb_graph *graph, pb_value value);
 
 /* ---- When a value can be computed (dependence.c) ---- */
 
-typedef enum pb_dependence {
+typedef enum pb_compute_time {
     PB_GENERATED, /* from coordinates and scalars, so cheaply that it is never stored */
     PB_PREPARED,  /* from weights alone, before any run; or a view of such a value */
     PB_RUN_TIME,
-} pb_dependence;
+} pb_compute_time;
 
-pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *target);
+pb_compute_time *pb_find_compute_times(const pb_graph *graph, const pb_target *target);
 
 /* Whether the node's own shape or expressions do. */
 bool pb_uses_symbols(const pb_graph *graph, const pb_node *node);
 
 /* Whether a back end may pack this operand of a contraction ahead of time. */
-bool pb_is_packable(const pb_graph *graph, const pb_dependence *dependences, pb_value operand);
+bool pb_is_packable(const pb_graph *graph, const pb_compute_time *compute_times, pb_value operand);
 
 /* ---- How it would lie in memory (layout.c) ---- */
 
@@ -51,7 +51,7 @@ double pb_view_distance(const pb_graph *graph, const pb_layout *layouts, const p
 
 /* ---- In which type it would be stored (precision.c) ---- */
 
-pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_dependence *dependences,
+pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_compute_time *compute_times,
                                  const pb_target *target);
 
 /* The type in which a contraction multiplies one of its operands. */

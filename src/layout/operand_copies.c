@@ -19,7 +19,7 @@ enum {
 
 typedef struct copier {
     const pb_target *target;
-    const pb_dependence *dependences;
+    const pb_compute_time *compute_times;
     const pb_layout *layouts;
     bool *is_fixed; /* it is prepared, or is elementwise work on such values: quantised weights */
 } copier;
@@ -212,7 +212,7 @@ static pb_value rewrite_node(pb_rewrite *rewrite, pb_value original, const pb_no
 }
 
 pb_graph *pb_copy_operands(const pb_graph *graph, const pb_target *target) {
-    copier state = {target, pb_find_dependences(graph, target), pb_choose_layouts(graph)};
+    copier state = {target, pb_find_compute_times(graph, target), pb_choose_layouts(graph)};
     state.is_fixed = PB_NEW(graph->arena, bool, graph->nodes.count);
     for (pb_value value = 1; value < graph->nodes.count; value++) {
         const pb_node *node = pb_node_at(graph, value);
@@ -222,7 +222,7 @@ pb_graph *pb_copy_operands(const pb_graph *graph, const pb_target *target) {
         for (int32_t i = 0; i < node->input_count; i++) {
             is_fixed &= state.is_fixed[node->inputs[i]];
         }
-        state.is_fixed[value] = is_fixed || state.dependences[value] != PB_RUN_TIME;
+        state.is_fixed[value] = is_fixed || state.compute_times[value] != PB_RUN_TIME;
     }
     return pb_rewrite_graph(graph->arena, graph->indices, graph, rewrite_node, &state);
 }

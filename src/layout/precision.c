@@ -15,23 +15,23 @@ pb_type pb_operand_type(const pb_graph *graph, const pb_target *target, const pb
     return type == PB_F32 && !pb_is_kept(graph, contraction) ? target->precision : type;
 }
 
-static bool is_modest_constant(const pb_graph *graph, const pb_dependence *dependences,
+static bool is_modest_constant(const pb_graph *graph, const pb_compute_time *compute_times,
                                pb_value value) {
     const double largest_f16 = 65504;
     pb_bits bits;
     if (pb_node_is_splat(graph, value, &bits)) {
         return fabs(pb_bits_to_real(pb_node_at(graph, value)->type, bits)) <= largest_f16;
     }
-    return dependences[value] == PB_PREPARED;
+    return compute_times[value] == PB_PREPARED;
 }
 
-static bool is_activation(const pb_graph *graph, const pb_dependence *dependences,
+static bool is_activation(const pb_graph *graph, const pb_compute_time *compute_times,
                           const bool *activations, const pb_node *node) {
     int32_t activation_count = 0;
     for (int32_t i = 0; i < node->input_count; i++) {
         pb_value input = node->inputs[i];
         if (pb_type_is(pb_node_at(graph, input)->type, PB_FLOAT) && !activations[input] &&
-            !is_modest_constant(graph, dependences, input)) {
+            !is_modest_constant(graph, compute_times, input)) {
             return false;
         }
         activation_count += activations[input];
@@ -62,7 +62,7 @@ static bool *find_scores(const pb_graph *graph, const bool *multiplied) {
     return scores;
 }
 
-pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_dependence *dependences,
+pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_compute_time *compute_times,
                                  const pb_target *target) {
     bool *multiplied = PB_NEW(graph->arena, bool, graph->nodes.count);
     bool *kept = PB_NEW(graph->arena, bool, graph->nodes.count);
@@ -82,10 +82,10 @@ pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_dependence *dep
     pb_type *types = PB_NEW(graph->arena, pb_type, graph->nodes.count);
     for (pb_value value = 1; value < graph->nodes.count; value++) {
         const pb_node *node = pb_node_at(graph, value);
-        activations[value] = node->type == PB_F32 && dependences[value] == PB_RUN_TIME &&
+        activations[value] = node->type == PB_F32 && compute_times[value] == PB_RUN_TIME &&
                              !kept[value] &&
                              (multiplied[value] || node->kind == PB_NODE_CONTRACT ||
-                              is_activation(graph, dependences, activations, node));
+                              is_activation(graph, compute_times, activations, node));
         types[value] = activations[value] && !scores[value] ? target->precision : node->type;
     }
     return types;

@@ -82,8 +82,8 @@ static bool is_pure_function(pb_node_kind kind) {
            (kind >= PB_NODE_MAP && kind <= PB_NODE_CONTRACT);
 }
 
-pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *target) {
-    pb_dependence *dependences = PB_NEW(graph->arena, pb_dependence, graph->nodes.count);
+pb_compute_time *pb_find_compute_times(const pb_graph *graph, const pb_target *target) {
+    pb_compute_time *compute_times = PB_NEW(graph->arena, pb_compute_time, graph->nodes.count);
     int32_t *node_counts = PB_NEW(graph->arena, int32_t, graph->nodes.count);
     double *divisions = PB_NEW(graph->arena, double, graph->nodes.count);
     bool *is_fixed = PB_NEW(graph->arena, bool, graph->nodes.count); /* the same in every run */
@@ -97,7 +97,7 @@ pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *targe
         bool is_free = is_scalar || (node->kind == PB_NODE_VIEW && node->guard.count == 0);
         int32_t node_count = !is_free;
         for (int32_t i = 0; i < node->input_count; i++) {
-            generated &= dependences[node->inputs[i]] == PB_GENERATED;
+            generated &= compute_times[node->inputs[i]] == PB_GENERATED;
             fixed &= is_fixed[node->inputs[i]];
             node_count += generated ? node_counts[node->inputs[i]] : 0;
             divisions[value] = fmax(divisions[value], divisions[node->inputs[i]]);
@@ -109,21 +109,21 @@ pb_dependence *pb_find_dependences(const pb_graph *graph, const pb_target *targe
         bool is_leaf = node->input_count == 0;
         expanded[value] = fixed && is_expanded(graph, node, expanded);
         if (generated && node_count <= MOST_GENERATING_NODES) {
-            dependences[value] = PB_GENERATED;
+            compute_times[value] = PB_GENERATED;
             node_counts[value] = node_count;
         } else if (fixed && !target->is_preparing && !expanded[value] &&
                    (is_leaf || node->kind == PB_NODE_VIEW || !outgrows(graph, node))) {
-            dependences[value] = PB_PREPARED;
+            compute_times[value] = PB_PREPARED;
         } else {
-            dependences[value] = PB_RUN_TIME;
+            compute_times[value] = PB_RUN_TIME;
         }
-        is_fixed[value] = fixed && (dependences[value] != PB_RUN_TIME || expanded[value]);
+        is_fixed[value] = fixed && (compute_times[value] != PB_RUN_TIME || expanded[value]);
     }
-    return dependences;
+    return compute_times;
 }
 
-bool pb_is_packable(const pb_graph *graph, const pb_dependence *dependences, pb_value operand) {
+bool pb_is_packable(const pb_graph *graph, const pb_compute_time *compute_times, pb_value operand) {
     const pb_node *node = pb_node_at(graph, operand);
-    return dependences[operand] == PB_PREPARED &&
+    return compute_times[operand] == PB_PREPARED &&
            (node->kind != PB_NODE_VIEW || !outgrows(graph, node));
 }
