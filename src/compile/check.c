@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/options.h"
-#include "compile/compilation.h"
+#include "compile/targets.h"
 #include "graph/interpret.h"
 #include "passes/rewrite.h"
 

@@ -1,6 +1,6 @@
 /* The option "dump": the graph after each pass that changes it, and then, in a folder for each
  * target, the schedule, the memory plan and each kernel's source and machine code. */
-#include "compile/compilation.h"
+#include "compile/dump.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -109,20 +109,20 @@ void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_
                pb_format(text.arena, "schedule-%d.txt", entry), bytes_of(pb_text_string(&text)));
 }
 
-void pb_dump_memory(pb_compilation *compilation, pb_schedule *schedule, const pb_memory_plan *plan,
-                    int32_t entry) {
+void pb_dump_memory(pb_compilation *compilation, const pb_schedule *schedule,
+                    const pb_memory_plan *plan, int32_t entry) {
     if (!compilation->dump_folder) {
         return;
     }
     pb_text text = {.arena = compilation->arena};
     int64_t workspace = 0;
     int64_t peak = 0;
-    PB_EACH (allocation, plan->allocations) {
+    PB_EACH (allocation, plan->workspace.allocations) {
         pb_print(&text, "offset=%" PRId64 " bytes=%" PRId64 " steps=%d..%d\n",
                  allocation->typical_offset, allocation->typical_bytes, allocation->first_step,
                  allocation->last_step);
         int64_t alive = 0;
-        PB_EACH (other, plan->allocations) {
+        PB_EACH (other, plan->workspace.allocations) {
             if (other->first_step <= allocation->first_step &&
                 other->last_step >= allocation->first_step) {
                 alive += other->typical_bytes;

@@ -2,8 +2,10 @@
  * temporaries known, so memory is planned next, and last every storage becomes an address. */
 #include "compile/compilation.h"
 
+#include "compile/dump.h"
+#include "compile/formulas.h"
 #include "compile/tuning.h"
-#include "memory/workspace.h"
+#include "memory/memory.h"
 #include "plan/work.h"
 
 /* A step that still names storages: a launch, or another action. */
@@ -18,7 +20,6 @@ typedef struct assembler {
     pb_target_build *build;
     pb_schedule *schedule;
     PB_VECTOR(draft) drafts;
-    pb_memory_step *memory_steps;
     pb_memory_plan memory;
     pb_slot *offsets; /* for each allocation */
 } assembler;
@@ -75,36 +76,29 @@ static void touch(const assembler *state, pb_memory_step *step, pb_storage stora
 
 static void plan_memory(assembler *state) {
     int32_t count = state->drafts.count;
-    pb_memory_step *steps = PB_NEW(state->schedule->arena, pb_memory_step, count + 1);
+    pb_memory_step *steps = PB_NEW(state->schedule->arena, pb_memory_step, count);
     for (int32_t i = 0; i < count; i++) {
         const draft *step = &state->drafts.items[i];
-        steps[i].kind = step->action->kind;
-        steps[i].length = step->lengths[0];
-        if (steps[i].kind == PB_STEP_BRANCH || steps[i].kind == PB_STEP_LOOP) {
-            steps[i + 1 + step->lengths[0]].starts_sequence = true;
-            steps[i + 1 + step->lengths[0] + step->lengths[1]].starts_sequence = true;
-        }
+        steps[i] = (pb_memory_step){
+            step->action->kind, step->action->label, {step->lengths[0], step->lengths[1]}};
         touch(state, &steps[i], step->action->from, false);
         touch(state, &steps[i], step->action->to, steps[i].kind == PB_STEP_COPY);
         PB_EACH (argument, step->launch.arguments) {
             touch(state, &steps[i], argument->storage, argument->use & PB_WRITES);
         }
     }
-    state->memory_steps = steps;
-    state->memory = pb_plan_memory(state->schedule, steps, count);
-    pb_verify_memory(state->schedule, &state->memory);
-    pb_order_steps(state->schedule, &state->memory, steps, count);
+    state->memory = pb_plan_memory(state->schedule, (pb_memory_steps){steps, count});
 }
 
 /* Gives each allocation its offset, and returns the size of the workspace. */
 static pb_slot lay_out_workspace(assembler *state) {
     pb_compilation *compilation = state->compilation;
-    int32_t count = state->memory.allocations.count;
+    int32_t count = state->memory.workspace.allocations.count;
     pb_slot *ends = PB_NEW(compilation->arena, pb_slot, count);
     pb_slot total = pb_slot_constant(compilation, 0);
     state->offsets = PB_NEW(compilation->arena, pb_slot, count);
     for (int32_t i = 0; i < count; i++) {
-        const pb_allocation *allocation = &state->memory.allocations.items[i];
+        const pb_allocation *allocation = &state->memory.workspace.allocations.items[i];
         pb_slot start = allocation->below.count > 0 ? ends[allocation->below.items[0]]
                                                     : pb_slot_constant(compilation, 0);
         PB_EACH (lower, allocation->below) {
@@ -142,7 +136,7 @@ static pb_place place_of(assembler *state, pb_storage storage) {
     const pb_storage_info *info = &state->schedule->storages.items[storage];
     pb_place place = {info->region, info->number, pb_slot_constant(state->compilation, 0)};
     if (info->region == PB_REGION_WORKSPACE) {
-        place.offset = state->offsets[state->memory.places[storage]];
+        place.offset = state->offsets[state->memory.workspace.allocation_of[storage]];
     } else if (info->region == PB_REGION_CONSTANT) {
         place.number = pending_number(state, info);
     } else if (info->region == PB_REGION_COUNTERS) {
@@ -212,7 +206,7 @@ static pb_step step_of(assembler *state, int32_t number) {
     if (action->symbol != PB_NO_INDEX) {
         step.symbol = pb_index_at(compilation->indices, action->symbol)->number;
     }
-    PB_EACH (earlier, state->memory_steps[number].after) {
+    PB_EACH (earlier, state->memory.dependencies[number]) {
         PB_PUSH(arena, step.after, *earlier);
     }
     return step;

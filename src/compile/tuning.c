@@ -13,6 +13,7 @@
 
 #include "base/integer.h"
 #include "codegen/cache.h"
+#include "compile/compile.h"
 #include "passes/rewrite.h"
 #include "platform/threads.h"
 #include "runtime/context.h"

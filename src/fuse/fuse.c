@@ -1,5 +1,5 @@
 /* Schedules an entry point: runs the steps of fusion.h, then lists each block's actions. */
-#include "fuse/fusion.h"
+#include "fuse/fuse.h"
 
 #include <stdlib.h>
 
@@ -110,9 +110,9 @@ static int32_t add_block(pb_fusion *fusion, int32_t block) {
 
 /* For each value. This adds nodes, so it comes before every other analysis. */
 static const pb_dequantization **find_dequantizations(pb_graph *graph, const bool *live,
+                                                      const pb_compute_time *compute_times,
                                                       const pb_target *target) {
     int32_t count = graph->nodes.count;
-    const pb_compute_time *compute_times = pb_find_compute_times(graph, target);
     const pb_dequantization **found = PB_NEW(graph->arena, const pb_dequantization *, count);
     for (pb_value value = 1; value < count && !target->is_preparing; value++) {
         const pb_node *node = pb_node_at(graph, value);
@@ -127,8 +127,8 @@ static const pb_dequantization **find_dequantizations(pb_graph *graph, const boo
     return found;
 }
 
-pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entry,
-                               const pb_target *target) {
+pb_fusion pb_fuse(pb_graph *graph, const pb_graph_entry_point *entry, const pb_layout_plan *layout,
+                  const pb_target *target) {
     pb_arena *arena = graph->arena;
     pb_schedule *schedule = PB_NEW(arena, pb_schedule, 1);
     *schedule = (pb_schedule){arena, graph, graph->indices, target, {graph->indices}};
@@ -140,11 +140,11 @@ pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entr
     pb_fusion fusion = {schedule, arena, graph, graph->indices, entry};
     int32_t old_count = graph->nodes.count;
     const pb_dequantization **dequantizations =
-        find_dequantizations(graph, pb_graph_live(graph, entry), target);
+        find_dequantizations(graph, pb_graph_live(graph, entry), layout->compute_times, target);
     fusion.live = pb_graph_live(graph, entry);
-    fusion.compute_times = pb_find_compute_times(graph, target);
-    fusion.layouts = pb_choose_layouts(graph);
-    fusion.storage_types = pb_choose_storage_types(graph, fusion.compute_times, target);
+    fusion.compute_times = layout->compute_times;
+    fusion.layouts = layout->layouts;
+    fusion.storage_types = layout->storage_types;
     fusion.facts = PB_NEW(arena, pb_value_facts, graph->nodes.count);
     for (pb_value value = 1; value < old_count; value++) {
         fusion.facts[value].dequantization = dequantizations[value];
@@ -161,5 +161,5 @@ pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entr
     }
     add_block(&fusion, 0);
     pb_update_in_place(schedule);
-    return schedule;
+    return fusion;
 }

@@ -16,15 +16,13 @@
 #ifndef PB_FUSE_FUSION_H
 #define PB_FUSE_FUSION_H
 
-#include "layout/analysis.h"
+#include "layout/layout.h"
 #include "plan/schedule.h"
 
 enum {
     /* Bounds a kernel's arguments (a GPU takes about 500) and the depth of its terms. */
     PB_MOST_FUSED_INPUTS = 256,
     PB_MOST_EPILOGUE_NODES = 64,
-    /* Bounds its source, and so the time that its compiler takes. */
-    PB_MOST_FUSED_TERMS = 768,
 };
 
 /* A value's elements in a storage. The offset is in the value's own coordinates. */

@@ -64,6 +64,18 @@ const char *pb_node_describe(const pb_graph *graph, pb_value value) {
     return pb_text_string(&text);
 }
 
+double pb_typical_size(const pb_graph *graph, const pb_tuple *shape) {
+    double size = 1;
+    for (int32_t i = 0; i < shape->rank; i++) {
+        size *= (double)pb_index_typical(graph->indices, shape->at[i]);
+    }
+    return size;
+}
+
+double pb_value_size(const pb_graph *graph, pb_value value) {
+    return pb_typical_size(graph, &pb_node_at(graph, value)->shape);
+}
+
 static bool any_has_symbols(const pb_graph *graph, const pb_index *indices, int32_t count) {
     bool found = false;
     for (int32_t i = 0; i < count; i++) {

@@ -197,6 +197,10 @@ bool *pb_graph_live(const pb_graph *graph, const pb_graph_entry_point *entry);
 
 /* ---- Nodes ---- */
 
+/* The number of elements at the typical sizes. */
+double pb_typical_size(const pb_graph *graph, const pb_tuple *shape);
+double pb_value_size(const pb_graph *graph, pb_value value);
+
 /* Whether a symbol occurs in the node's own shape or expressions. */
 bool pb_node_has_symbols(const pb_graph *graph, const pb_node *node);
 
@@ -251,6 +255,9 @@ pb_value pb_node_view(pb_graph *graph, pb_value source, const pb_tuple *shape,
                       const pb_tuple *subscripts);
 pb_value pb_node_guarded_view(pb_graph *graph, pb_value source, const pb_tuple *shape,
                               const pb_tuple *subscripts, pb_guard guard, pb_bits fill);
+
+/* The first value under a chain of views. */
+pb_value pb_under_views(const pb_graph *graph, pb_value value);
 
 /* The axes, a bit for each, along which a value's elements may differ: all but a broadcast's. */
 uint32_t pb_varying_axes(const pb_graph *graph, pb_value value);

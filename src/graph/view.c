@@ -100,6 +100,13 @@ bool pb_node_is_splat(const pb_graph *graph, pb_value value, pb_bits *bits) {
     return is_splat;
 }
 
+pb_value pb_under_views(const pb_graph *graph, pb_value value) {
+    while (pb_node_at(graph, value)->kind == PB_NODE_VIEW) {
+        value = pb_node_at(graph, value)->inputs[0];
+    }
+    return value;
+}
+
 uint32_t pb_varying_axes(const pb_graph *graph, pb_value value) {
     pb_index_pool *pool = graph->indices;
     const pb_node *node = pb_node_at(graph, value);

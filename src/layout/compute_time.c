@@ -1,5 +1,5 @@
 /* Sorts values by when they can be computed, in one pass from inputs to outputs. */
-#include "layout/analysis.h"
+#include "layout/compute_time.h"
 
 #include <math.h>
 
@@ -15,44 +15,10 @@ enum {
     SMALL_CODES = 1 << 14, /* of quantised weights, which otherwise stay as narrow as they came */
 };
 
-pb_value pb_under_views(const pb_graph *graph, pb_value value) {
-    while (pb_node_at(graph, value)->kind == PB_NODE_VIEW) {
-        value = pb_node_at(graph, value)->inputs[0];
-    }
-    return value;
-}
-
-double pb_typical_size(const pb_graph *graph, const pb_tuple *shape) {
-    double size = 1;
-    for (int32_t i = 0; i < shape->rank; i++) {
-        size *= (double)pb_index_typical(graph->indices, shape->at[i]);
-    }
-    return size;
-}
-
-double pb_value_size(const pb_graph *graph, pb_value value) {
-    return pb_typical_size(graph, &pb_node_at(graph, value)->shape);
-}
-
-bool pb_uses_symbols(const pb_graph *graph, const pb_node *node) {
-    pb_index_vector symbols = {0};
-    for (int32_t i = 0; i < node->subscripts.rank; i++) {
-        pb_index_collect(graph->indices, node->subscripts.at[i], PB_INDEX_SYMBOL, &symbols);
-    }
-    for (int32_t i = 0; i < node->guard.count; i++) {
-        pb_index_collect(graph->indices, node->guard.conditions[i], PB_INDEX_SYMBOL, &symbols);
-    }
-    if (node->expression != PB_NO_INDEX) {
-        pb_index_collect(graph->indices, node->expression, PB_INDEX_SYMBOL, &symbols);
-    }
-    return symbols.count > 0 || !pb_shape_is_static(graph->indices, &node->shape);
-}
-
 static bool outgrows(const pb_graph *graph, const pb_node *node) {
     double sources = 0;
     for (int32_t i = 0; i < node->input_count; i++) {
-        sources += pb_typical_size(
-            graph, &pb_node_at(graph, pb_under_views(graph, node->inputs[i]))->shape);
+        sources += pb_value_size(graph, pb_under_views(graph, node->inputs[i]));
     }
     double size = pb_typical_size(graph, &node->shape);
     return size > SMALL_TENSOR && size > MOST_GROWTH * sources;
@@ -77,11 +43,6 @@ static bool is_expanded(const pb_graph *graph, const pb_node *node, const bool *
     return has_wide_input && keeps_size && (unpacks || pb_type_size(node->type) > 1);
 }
 
-static bool is_pure_function(pb_node_kind kind) {
-    return kind == PB_NODE_LITERAL || kind == PB_NODE_WEIGHT || kind == PB_NODE_INDEX ||
-           (kind >= PB_NODE_MAP && kind <= PB_NODE_CONTRACT);
-}
-
 pb_compute_time *pb_find_compute_times(const pb_graph *graph, const pb_target *target) {
     pb_compute_time *compute_times = PB_NEW(graph->arena, pb_compute_time, graph->nodes.count);
     int32_t *node_counts = PB_NEW(graph->arena, int32_t, graph->nodes.count);
@@ -93,7 +54,8 @@ pb_compute_time *pb_find_compute_times(const pb_graph *graph, const pb_target *t
         bool is_scalar = node->kind == PB_NODE_LITERAL && pb_typical_size(graph, &node->shape) == 1;
         bool generated = is_scalar || node->kind == PB_NODE_INDEX || node->kind == PB_NODE_VIEW ||
                          (node->kind == PB_NODE_MAP && node->op != PB_COPY);
-        bool fixed = is_pure_function(node->kind) && !pb_uses_symbols(graph, node);
+        bool is_data = node->kind == PB_NODE_LITERAL || node->kind == PB_NODE_WEIGHT;
+        bool fixed = (is_data || pb_node_computes(node)) && !pb_node_has_symbols(graph, node);
         bool is_free = is_scalar || (node->kind == PB_NODE_VIEW && node->guard.count == 0);
         int32_t node_count = !is_free;
         for (int32_t i = 0; i < node->input_count; i++) {

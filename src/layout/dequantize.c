@@ -1,7 +1,7 @@
 /* Quantised weights that a contraction multiplies as floats. They stay codes in memory, and the
  * kernel dequantises them as it goes. */
 #include "base/integer.h"
-#include "layout/analysis.h"
+#include "layout/layout.h"
 #include "passes/quantized.h"
 #include "plan/schedule.h"
 
@@ -17,7 +17,7 @@ static bool is_fixed(const pb_graph *graph, pb_value value) {
     for (int32_t count = 1, next = 0; next < count; next++) {
         const pb_node *node = pb_node_at(graph, pending[next]);
         bool is_leaf = node->kind == PB_NODE_WEIGHT || node->kind == PB_NODE_LITERAL;
-        if (!(is_leaf || pb_node_computes(node)) || pb_uses_symbols(graph, node) ||
+        if (!(is_leaf || pb_node_computes(node)) || pb_node_has_symbols(graph, node) ||
             count + node->input_count > MOST_FIXED_NODES) {
             return false;
         }
@@ -90,7 +90,7 @@ bool pb_find_dequantization(pb_graph *graph, const pb_node *contraction, pb_dequ
     pb_contraction axes = contraction->contraction;
     const pb_node *right = pb_node_at(graph, contraction->inputs[1]);
     if (axes.batch > 0 || pb_type_widened(right->type) != PB_F32 || axes.format ||
-        pb_uses_symbols(graph, right) || pb_typical_size(graph, &right->shape) == 0 ||
+        pb_node_has_symbols(graph, right) || pb_typical_size(graph, &right->shape) == 0 ||
         !is_fixed(graph, contraction->inputs[1])) {
         return false;
     }

@@ -5,9 +5,8 @@
  * computes the source, the copy joins that kernel's epilogue and costs nothing.
  *
  * Values that are prepared also move to the top level here, where back ends can add to them. */
-#include "layout/analysis.h"
+#include "layout/layout.h"
 #include "passes/rewrite.h"
-#include "plan/schedule.h"
 
 enum {
     /* Reading each element this often pays for one pass that narrows it. */
@@ -181,7 +180,7 @@ static pb_value rewrite_node(pb_rewrite *rewrite, pb_value original, const pb_no
     const copier *state = rewrite->state;
     const pb_graph *graph = rewrite->from;
     if (state->is_fixed[original]) {
-        bool may_move = !pb_uses_symbols(graph, node);
+        bool may_move = !pb_node_has_symbols(graph, node);
         for (int32_t i = 0; i < node->input_count; i++) {
             may_move &= pb_node_at(rewrite->to, node->inputs[i])->block == 0;
         }
@@ -218,7 +217,7 @@ pb_graph *pb_copy_operands(const pb_graph *graph, const pb_target *target) {
         const pb_node *node = pb_node_at(graph, value);
         bool is_fixed = (node->kind == PB_NODE_MAP || node->kind == PB_NODE_VIEW ||
                          node->kind == PB_NODE_CONCAT) &&
-                        !pb_uses_symbols(graph, node);
+                        !pb_node_has_symbols(graph, node);
         for (int32_t i = 0; i < node->input_count; i++) {
             is_fixed &= state.is_fixed[node->inputs[i]];
         }

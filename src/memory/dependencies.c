@@ -3,7 +3,7 @@
  * and for the last users of the workspace that it takes over. The pieces of a concatenation do not
  * wait for each other. Where more than a few steps could run at once, they are queued in branches.
  * Edges that others imply are dropped. */
-#include "memory/workspace.h"
+#include "memory/dependencies.h"
 
 enum {
     /* Ancestors are kept as one bit for each pair of steps. A longer sequence runs in order. */
@@ -13,21 +13,22 @@ enum {
     MOST_BRANCHES = 8,
 };
 
-typedef PB_VECTOR(int32_t) step_vector;
-
 typedef struct users {
-    step_vector writers;          /* of its present contents */
-    step_vector readers;          /* of those */
+    pb_step_numbers writers;      /* of its present contents */
+    pb_step_numbers readers;      /* of those */
     PB_VECTOR(pb_storage) former; /* the temporaries that had its memory last */
 } users;
 
 typedef struct orderer {
     pb_arena *arena;
     const pb_storage_info *storages;
-    const pb_memory_plan *plan;
+    const pb_memory_step *steps;
+    const pb_workspace *workspace;
+    pb_step_numbers *dependencies; /* by step */
     users *by_storage;
-    PB_VECTOR(const pb_allocation *) tenants; /* whose memory no later one has wholly taken over */
-    step_vector needed;                       /* by the current step */
+    PB_VECTOR(const pb_allocation *)
+    occupants;              /* whose memory no later one has wholly taken over */
+    pb_step_numbers needed; /* by the current step */
 } orderer;
 
 static void wait_for(orderer *state, pb_storage storage, bool readers_too) {
@@ -40,31 +41,32 @@ static void wait_for(orderer *state, pb_storage storage, bool readers_too) {
     }
 }
 
-static void take_over(orderer *state, const pb_allocation *newcomer) {
-    int64_t start = newcomer->typical_offset;
-    int64_t end = start + newcomer->typical_bytes;
+static void take_over(orderer *state, const pb_allocation *allocation) {
+    int64_t start = allocation->typical_offset;
+    int64_t end = start + allocation->typical_bytes;
     int32_t kept = 0;
-    PB_EACH (tenant, state->tenants) {
-        int64_t other_start = (*tenant)->typical_offset;
-        int64_t other_end = other_start + (*tenant)->typical_bytes;
+    PB_EACH (occupant, state->occupants) {
+        int64_t other_start = (*occupant)->typical_offset;
+        int64_t other_end = other_start + (*occupant)->typical_bytes;
         if (other_start < end && start < other_end) {
-            PB_PUSH(state->arena, state->by_storage[newcomer->storage].former, (*tenant)->storage);
+            PB_PUSH(state->arena, state->by_storage[allocation->storage].former,
+                    (*occupant)->storage);
         }
         if (other_start < start || other_end > end) {
-            state->tenants.items[kept++] = *tenant;
+            state->occupants.items[kept++] = *occupant;
         }
     }
-    state->tenants.count = kept;
-    PB_PUSH(state->arena, state->tenants, newcomer);
+    state->occupants.count = kept;
+    PB_PUSH(state->arena, state->occupants, allocation);
 }
 
-static void find_needs(orderer *state, const pb_memory_step *steps, int32_t step) {
+static void find_needs(orderer *state, int32_t step) {
     state->needed.count = 0;
-    PB_EACH (touch, steps[step].touches) {
-        int32_t place = state->plan->places[touch->storage];
-        if (place >= 0 && state->plan->allocations.items[place].first_step == step &&
-            !state->plan->allocations.items[place].is_permanent) {
-            take_over(state, &state->plan->allocations.items[place]);
+    PB_EACH (touch, state->steps[step].touches) {
+        int32_t place = state->workspace->allocation_of[touch->storage];
+        if (place >= 0 && state->workspace->allocations.items[place].first_step == step &&
+            !state->workspace->allocations.items[place].is_exclusive) {
+            take_over(state, &state->workspace->allocations.items[place]);
         }
         PB_EACH (former, state->by_storage[touch->storage].former) {
             wait_for(state, *former, true);
@@ -73,7 +75,7 @@ static void find_needs(orderer *state, const pb_memory_step *steps, int32_t step
             wait_for(state, touch->storage, touch->writes);
         }
     }
-    PB_EACH (touch, steps[step].touches) {
+    PB_EACH (touch, state->steps[step].touches) {
         users *known = &state->by_storage[touch->storage];
         if (!touch->writes) {
             PB_PUSH(state->arena, known->readers, step);
@@ -111,7 +113,7 @@ static void inherit(sequence *order, int32_t step, int32_t earlier) {
 }
 
 /* Of the branches whose end a step waits for anyway, the latest. Failing that, the stalest. */
-static int32_t *choose_branch(sequence *order, step_vector needed, int32_t step) {
+static int32_t *choose_branch(sequence *order, pb_step_numbers needed, int32_t step) {
     int32_t *awaited = NULL;
     int32_t *stalest = order->branch_ends;
     for (int32_t *end = order->branch_ends; end < order->branch_ends + MOST_BRANCHES; end++) {
@@ -125,14 +127,14 @@ static int32_t *choose_branch(sequence *order, step_vector needed, int32_t step)
     return awaited ? awaited : stalest;
 }
 
-static void order_sequence(orderer *state, pb_memory_step *steps, int32_t first, int32_t end) {
+static void order_sequence(orderer *state, int32_t first, int32_t end) {
     sequence order = {first, (end - first + WORD_BITS - 1) / WORD_BITS};
     order.ancestors = PB_NEW(state->arena, uint64_t, (size_t)(end - first) * (size_t)order.words);
     for (int32_t branch = 0; branch < MOST_BRANCHES; branch++) {
         order.branch_ends[branch] = first - 1;
     }
     for (int32_t step = first; step < end; step++) {
-        find_needs(state, steps, step);
+        find_needs(state, step);
         PB_EACH (needed, state->needed) {
             inherit(&order, step, *needed);
         }
@@ -145,35 +147,57 @@ static void order_sequence(orderer *state, pb_memory_step *steps, int32_t first,
             if (!comes_after(&order, step, *needed)) {
                 ancestors_of(&order, step)[position / WORD_BITS] |= UINT64_C(1)
                                                                     << position % WORD_BITS;
-                PB_PUSH(state->arena, steps[step].after, *needed);
+                PB_PUSH(state->arena, state->dependencies[step], *needed);
             }
         }
     }
 }
 
-static bool is_straight(const pb_memory_step *step) {
-    return step->kind == PB_STEP_LAUNCH || step->kind == PB_STEP_COPY;
+/* By step: whether it starts a sequence. Only launches and copies of one block share one. */
+static const bool *find_sequence_starts(pb_arena *arena, pb_memory_steps steps) {
+    bool *starts = PB_NEW(arena, bool, steps.count + 1);
+    for (int32_t i = 0; i < steps.count; i++) {
+        const pb_memory_step *step = &steps.items[i];
+        if (step->kind != PB_STEP_LAUNCH && step->kind != PB_STEP_COPY) {
+            starts[i] = starts[i + 1] = true;
+            starts[i + 1 + step->lengths[0]] = true;
+            starts[i + 1 + step->lengths[0] + step->lengths[1]] = true;
+        }
+    }
+    starts[steps.count] = true;
+    return starts;
 }
 
-void pb_order_steps(pb_schedule *schedule, const pb_memory_plan *plan, pb_memory_step *steps,
-                    int32_t count) {
-    orderer state = {schedule->arena, schedule->storages.items, plan,
-                     PB_NEW(schedule->arena, users, schedule->storages.count)};
-    for (int32_t first = 0, end = 0; first < count; first = end) {
-        for (end = first + 1; end < count && is_straight(&steps[first]) &&
-                              is_straight(&steps[end]) && !steps[end].starts_sequence;
-             end++) {
+static void run_in_order(orderer *state, int32_t first, int32_t end) {
+    for (int32_t step = first; step < end; step++) {
+        find_needs(state, step);
+        if (step > first) {
+            PB_PUSH(state->arena, state->dependencies[step], step - 1);
         }
-        /* With symbolic sizes, any two temporaries that are not alive together may overlap. */
-        if (plan->is_static && end - first <= LONGEST_ORDERED_SEQUENCE) {
-            order_sequence(&state, steps, first, end);
+    }
+}
+
+const pb_step_numbers *pb_find_dependencies(const pb_schedule *schedule, pb_memory_steps steps,
+                                            const pb_workspace *workspace) {
+    pb_arena *arena = schedule->arena;
+    orderer state = {arena,
+                     schedule->storages.items,
+                     steps.items,
+                     workspace,
+                     PB_NEW(arena, pb_step_numbers, steps.count),
+                     PB_NEW(arena, users, schedule->storages.count)};
+    const bool *starts = find_sequence_starts(arena, steps);
+    for (int32_t first = 0, end = 1; end <= steps.count; end++) {
+        if (!starts[end]) {
             continue;
         }
-        for (int32_t step = first; step < end; step++) {
-            find_needs(&state, steps, step);
-            if (step > first) {
-                PB_PUSH(state.arena, steps[step].after, step - 1);
-            }
+        /* With symbolic sizes, any two temporaries that are not alive together may overlap. */
+        if (workspace->is_static && end - first <= LONGEST_ORDERED_SEQUENCE) {
+            order_sequence(&state, first, end);
+        } else {
+            run_in_order(&state, first, end);
         }
+        first = end;
     }
+    return state.dependencies;
 }

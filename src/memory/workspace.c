@@ -2,7 +2,7 @@
  * are alive with it, at the typical sizes. Only the resulting order is kept, not the offsets.
  *
  * That takes time for each pair that is alive together. So where very many are, those that live
- * longest become permanent: they are stacked at the bottom, and all the others lie above them. So
+ * longest become exclusive: they are stacked at the bottom, and all the others lie above them. So
  * do small ones, whose steps would otherwise wait for unrelated work to leave a few bytes. */
 #include "memory/workspace.h"
 
@@ -19,7 +19,7 @@ enum {
 
 typedef PB_VECTOR(int32_t) number_vector;
 
-static pb_allocation allocation_for(pb_schedule *schedule, pb_storage storage, int32_t step) {
+static pb_allocation allocation_for(const pb_schedule *schedule, pb_storage storage, int32_t step) {
     pb_index_pool *indices = schedule->indices;
     const pb_storage_info *info = &schedule->storages.items[storage];
     pb_index bytes = pb_index_times(indices, pb_index_upper_bound(indices, info->size),
@@ -32,31 +32,33 @@ static pb_allocation allocation_for(pb_schedule *schedule, pb_storage storage, i
 }
 
 /* Lists the temporaries in the order of first use. */
-static void find_lifetimes(pb_schedule *schedule, const pb_memory_step *steps, int32_t count,
-                           pb_memory_plan *plan) {
+static void find_lifetimes(const pb_schedule *schedule, pb_memory_steps steps,
+                           pb_workspace *workspace) {
     number_vector loops = {0}; /* around the current step, outermost first */
-    for (int32_t step = 0; step < count; step++) {
+    for (int32_t step = 0; step < steps.count; step++) {
         while (loops.count > 0 &&
-               loops.items[loops.count - 1] + steps[loops.items[loops.count - 1]].length < step) {
+               loops.items[loops.count - 1] + steps.items[loops.items[loops.count - 1]].lengths[0] <
+                   step) {
             loops.count--;
         }
-        if (steps[step].kind == PB_STEP_LOOP) {
+        if (steps.items[step].kind == PB_STEP_LOOP) {
             PB_PUSH(schedule->arena, loops, step);
         }
-        PB_EACH (touch, steps[step].touches) {
+        PB_EACH (touch, steps.items[step].touches) {
             if (schedule->storages.items[touch->storage].region != PB_REGION_WORKSPACE) {
                 continue;
             }
-            if (plan->places[touch->storage] < 0) {
-                plan->places[touch->storage] = plan->allocations.count;
-                PB_PUSH(schedule->arena, plan->allocations,
+            if (workspace->allocation_of[touch->storage] < 0) {
+                workspace->allocation_of[touch->storage] = workspace->allocations.count;
+                PB_PUSH(schedule->arena, workspace->allocations,
                         allocation_for(schedule, touch->storage, step));
             }
-            pb_allocation *allocation = &plan->allocations.items[plan->places[touch->storage]];
+            pb_allocation *allocation =
+                &workspace->allocations.items[workspace->allocation_of[touch->storage]];
             int64_t last = pb_larger(allocation->last_step, step);
             PB_EACH (loop, loops) { /* what a loop uses from outside, it uses in every round */
                 if (allocation->first_step <= *loop) {
-                    last = pb_larger(last, *loop + steps[*loop].length);
+                    last = pb_larger(last, *loop + steps.items[*loop].lengths[0]);
                 }
             }
             allocation->last_step = (int32_t)last;
@@ -64,29 +66,29 @@ static void find_lifetimes(pb_schedule *schedule, const pb_memory_step *steps, i
     }
 }
 
-static void keep_small_apart(pb_memory_plan *plan) {
+static void keep_small_apart(pb_workspace *workspace) {
     int64_t largest = 0;
-    PB_EACH (allocation, plan->allocations) {
+    PB_EACH (allocation, workspace->allocations) {
         largest = pb_larger(largest, allocation->typical_bytes);
     }
     int64_t room = largest / ALL_SMALL_SHARE;
-    PB_EACH (allocation, plan->allocations) {
+    PB_EACH (allocation, workspace->allocations) {
         if (allocation->typical_bytes <= pb_smaller(room, largest / SMALL_SHARE)) {
-            allocation->is_permanent = true;
+            allocation->is_exclusive = true;
             room -= allocation->typical_bytes;
         }
     }
 }
 
-static void limit_those_alive(pb_memory_plan *plan) {
+static void limit_those_alive(pb_workspace *workspace) {
     pb_allocation *alive[MOST_ALIVE + 1];
     int32_t count = 0;
-    PB_EACH (allocation, plan->allocations) {
+    PB_EACH (allocation, workspace->allocations) {
         alive[count++] = allocation;
         int32_t kept = 0;
         int32_t longest = 0;
         for (int32_t i = 0; i < count; i++) {
-            if (!alive[i]->is_permanent && alive[i]->last_step >= allocation->first_step) {
+            if (!alive[i]->is_exclusive && alive[i]->last_step >= allocation->first_step) {
                 alive[kept] = alive[i];
                 longest = alive[kept]->last_step > alive[longest]->last_step ? kept : longest;
                 kept++;
@@ -94,30 +96,30 @@ static void limit_those_alive(pb_memory_plan *plan) {
         }
         count = kept;
         if (count > MOST_ALIVE) {
-            alive[longest]->is_permanent = true;
+            alive[longest]->is_exclusive = true;
             alive[longest] = alive[--count];
         }
     }
 }
 
-/* For each allocation, the storages that it must not overlap. A permanent one has the one before
+/* For each allocation, the storages that it must not overlap. An exclusive one has the one before
  * it, and any other has the last of those, and the others that are alive at some step where it is.
  */
-static number_vector *find_neighbours(pb_schedule *schedule, const pb_memory_plan *plan) {
+static number_vector *find_neighbours(const pb_schedule *schedule, const pb_workspace *workspace) {
     number_vector *neighbours = PB_NEW(schedule->arena, number_vector, schedule->storages.count);
     PB_VECTOR(const pb_allocation *) alive = {0};
     pb_storage top = PB_NO_STORAGE;
     for (pb_storage storage = 0; storage < schedule->storages.count; storage++) {
-        if (plan->places[storage] >= 0 &&
-            plan->allocations.items[plan->places[storage]].is_permanent) {
+        if (workspace->allocation_of[storage] >= 0 &&
+            workspace->allocations.items[workspace->allocation_of[storage]].is_exclusive) {
             if (top != PB_NO_STORAGE) {
                 PB_PUSH(schedule->arena, neighbours[storage], top);
             }
             top = storage;
         }
     }
-    PB_EACH (allocation, plan->allocations) {
-        if (allocation->is_permanent) {
+    PB_EACH (allocation, workspace->allocations) {
+        if (allocation->is_exclusive) {
             continue;
         }
         if (top != PB_NO_STORAGE) {
@@ -140,8 +142,8 @@ static number_vector *find_neighbours(pb_schedule *schedule, const pb_memory_pla
 static int largest_first(const void *left, const void *right) {
     const pb_allocation *a = left;
     const pb_allocation *b = right;
-    int order = b->is_permanent - a->is_permanent;
-    order = order || a->is_permanent ? order : pb_compare(b->typical_bytes, a->typical_bytes);
+    int order = b->is_exclusive - a->is_exclusive;
+    order = order || a->is_exclusive ? order : pb_compare(b->typical_bytes, a->typical_bytes);
     return order ? order : pb_compare(a->storage, b->storage);
 }
 
@@ -152,44 +154,46 @@ static int lowest_first(const void *left, const void *right) {
     return order ? order : pb_compare(a->storage, b->storage);
 }
 
-static void sort_allocations(pb_memory_plan *plan, int (*compare)(const void *, const void *)) {
-    if (plan->allocations.count > 0) {
-        qsort(plan->allocations.items, (size_t)plan->allocations.count, sizeof(pb_allocation),
-              compare);
+static void sort_allocations(pb_workspace *workspace, int (*compare)(const void *, const void *)) {
+    if (workspace->allocations.count > 0) {
+        qsort(workspace->allocations.items, (size_t)workspace->allocations.count,
+              sizeof(pb_allocation), compare);
     }
-    for (int32_t i = 0; i < plan->allocations.count; i++) {
-        plan->places[plan->allocations.items[i].storage] = i;
+    for (int32_t i = 0; i < workspace->allocations.count; i++) {
+        workspace->allocation_of[workspace->allocations.items[i].storage] = i;
     }
 }
 
-pb_memory_plan pb_plan_memory(pb_schedule *schedule, const pb_memory_step *steps, int32_t count) {
-    pb_memory_plan plan = {.places = PB_NEW(schedule->arena, int32_t, schedule->storages.count),
-                           .is_static = true};
+pb_workspace pb_plan_workspace(const pb_schedule *schedule, pb_memory_steps steps) {
+    pb_workspace workspace = {.allocation_of =
+                                  PB_NEW(schedule->arena, int32_t, schedule->storages.count),
+                              .is_static = true};
     for (pb_storage storage = 0; storage < schedule->storages.count; storage++) {
-        plan.places[storage] = -1;
+        workspace.allocation_of[storage] = -1;
     }
-    find_lifetimes(schedule, steps, count, &plan);
-    PB_EACH (allocation, plan.allocations) {
-        plan.is_static &= pb_index_is_constant(schedule->indices, allocation->bytes, NULL);
+    find_lifetimes(schedule, steps, &workspace);
+    PB_EACH (allocation, workspace.allocations) {
+        workspace.is_static &= pb_index_is_constant(schedule->indices, allocation->bytes, NULL);
     }
-    if (plan.is_static) { /* other plans run in order anyway */
-        keep_small_apart(&plan);
+    if (workspace.is_static) { /* other plans run in order anyway */
+        keep_small_apart(&workspace);
     }
-    limit_those_alive(&plan);
-    const number_vector *neighbours = find_neighbours(schedule, &plan);
+    limit_those_alive(&workspace);
+    const number_vector *neighbours = find_neighbours(schedule, &workspace);
 
-    sort_allocations(&plan, largest_first);
-    pb_allocation *obstacles = PB_NEW(schedule->arena, pb_allocation, plan.allocations.count);
-    for (int32_t i = 0; i < plan.allocations.count; i++) {
-        pb_allocation *allocation = &plan.allocations.items[i];
+    sort_allocations(&workspace, largest_first);
+    pb_allocation *obstacles = PB_NEW(schedule->arena, pb_allocation, workspace.allocations.count);
+    for (int32_t i = 0; i < workspace.allocations.count; i++) {
+        pb_allocation *allocation = &workspace.allocations.items[i];
         size_t obstacle_count = 0;
         PB_EACH (neighbour, neighbours[allocation->storage]) {
-            if (plan.places[*neighbour] < i) {
-                obstacles[obstacle_count++] = plan.allocations.items[plan.places[*neighbour]];
+            if (workspace.allocation_of[*neighbour] < i) {
+                obstacles[obstacle_count++] =
+                    workspace.allocations.items[workspace.allocation_of[*neighbour]];
             }
         }
         qsort(obstacles, obstacle_count, sizeof *obstacles, lowest_first);
-        if (obstacle_count > 0 && obstacles[0].is_permanent) { /* there is no gap under it */
+        if (obstacle_count > 0 && obstacles[0].is_exclusive) { /* there is no gap under it */
             allocation->typical_offset = obstacles[0].typical_offset;
         }
         for (size_t k = 0;
@@ -205,16 +209,16 @@ pb_memory_plan pb_plan_memory(pb_schedule *schedule, const pb_memory_step *steps
         }
     }
 
-    sort_allocations(&plan, lowest_first);
-    for (int32_t i = 0; i < plan.allocations.count; i++) {
-        pb_allocation *allocation = &plan.allocations.items[i];
+    sort_allocations(&workspace, lowest_first);
+    for (int32_t i = 0; i < workspace.allocations.count; i++) {
+        pb_allocation *allocation = &workspace.allocations.items[i];
         PB_EACH (neighbour, neighbours[allocation->storage]) {
-            if (plan.places[*neighbour] < i) {
-                PB_PUSH(schedule->arena, allocation->below, plan.places[*neighbour]);
+            if (workspace.allocation_of[*neighbour] < i) {
+                PB_PUSH(schedule->arena, allocation->below, workspace.allocation_of[*neighbour]);
             }
         }
     }
-    return plan;
+    return workspace;
 }
 
 /* ---- The verifier ---- */
@@ -229,11 +233,12 @@ static int earliest_first(const void *left, const void *right) {
                       ((const range *)right)->allocation->first_step);
 }
 
-static void verify_at(pb_schedule *schedule, const pb_memory_plan *plan, const int64_t *symbols) {
-    int32_t count = plan->allocations.count;
+static void verify_at(const pb_schedule *schedule, const pb_workspace *workspace,
+                      const int64_t *symbols) {
+    int32_t count = workspace->allocations.count;
     range *ranges = PB_NEW(schedule->arena, range, count);
     for (int32_t i = 0; i < count; i++) {
-        const pb_allocation *allocation = &plan->allocations.items[i];
+        const pb_allocation *allocation = &workspace->allocations.items[i];
         double start = 0;
         PB_EACH (lower, allocation->below) {
             start = ranges[*lower].end > start ? ranges[*lower].end : start;
@@ -243,7 +248,7 @@ static void verify_at(pb_schedule *schedule, const pb_memory_plan *plan, const i
         ranges[i] = (range){allocation, start, start + bytes};
     }
     double floor = 0;
-    for (; count > 0 && ranges->allocation->is_permanent; ranges++, count--) {
+    for (; count > 0 && ranges->allocation->is_exclusive; ranges++, count--) {
         PB_ASSERT(schedule->arena, ranges->start >= floor);
         floor = ranges->end;
     }
@@ -259,7 +264,7 @@ static void verify_at(pb_schedule *schedule, const pb_memory_plan *plan, const i
     }
 }
 
-void pb_verify_memory(pb_schedule *schedule, const pb_memory_plan *plan) {
+void pb_verify_workspace(const pb_schedule *schedule, const pb_workspace *workspace) {
     int32_t count = schedule->indices->symbols.count;
     int64_t *least = PB_NEW(schedule->arena, int64_t, count);
     int64_t *typical = PB_NEW(schedule->arena, int64_t, count);
@@ -267,6 +272,6 @@ void pb_verify_memory(pb_schedule *schedule, const pb_memory_plan *plan) {
         least[i] = schedule->indices->symbols.items[i].minimum;
         typical[i] = schedule->indices->symbols.items[i].typical;
     }
-    verify_at(schedule, plan, least);
-    verify_at(schedule, plan, typical);
+    verify_at(schedule, workspace, least);
+    verify_at(schedule, workspace, typical);
 }

@@ -10,6 +10,11 @@
 #include "graph/graph.h"
 #include "plan/term.h"
 
+enum {
+    /* Bounds a kernel's source, and so the time that its compiler takes. */
+    PB_MOST_FUSED_TERMS = 768
+};
+
 typedef struct pb_axes {
     pb_tuple variables;
     pb_tuple extents;

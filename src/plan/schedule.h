@@ -50,15 +50,6 @@ typedef struct pb_schedule {
     pb_map constant_storages;
 } pb_schedule;
 
-/* The graph, with contractions in the formats that the target takes. */
-pb_graph *pb_choose_formats(const pb_graph *graph, const pb_target *target);
-
-/* The graph, with copies added where a contraction's operand needs another layout or type. */
-pb_graph *pb_copy_operands(const pb_graph *graph, const pb_target *target);
-
-pb_schedule *pb_schedule_entry(pb_graph *graph, const pb_graph_entry_point *entry,
-                               const pb_target *target);
-
 /* Has each point of a map plan stand for several neighbours, where they share enough terms. The
  * plan must not load what it stores, since a few points may be done twice. */
 void pb_tile_stencil(pb_schedule *schedule, pb_plan *plan);

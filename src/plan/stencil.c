@@ -5,7 +5,7 @@
  *
  * Where the run does not divide an axis, the last run moves back to end with it. It stores only its
  * own elements, since another place in a run may round differently. */
-#include "fuse/fusion.h"
+#include "plan/schedule.h"
 
 #include "base/integer.h"
 

@@ -2,8 +2,6 @@
  * when it is prepared. Any other is copied first. */
 #include "select/packed_dot.h"
 
-#include "layout/analysis.h"
-
 typedef struct packer {
     pb_schedule *schedule;
     pb_index_pool *indices;

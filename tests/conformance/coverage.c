@@ -3,7 +3,9 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-#include "compile/compilation.h"
+#include "compile/run_passes.h"
+#include "compile/targets.h"
+#include "fuse/fuse.h"
 #include "support/test.h"
 
 #define FEATURES(X)                                                                                \
@@ -85,7 +87,8 @@ void count_coverage(pb_arena *arena, const trial *test) {
                                   .indices = test->graph->indices};
     const pb_target *target = pb_targets_from_options(arena, compilation.options).items;
     pb_graph *graph = pb_copy_operands(pb_run_passes(&compilation, test->graph), target);
-    pb_schedule *schedule = pb_schedule_entry(graph, pb_current_entry(graph), target);
+    pb_layout_plan layout = pb_plan_layout(graph, target);
+    pb_schedule *schedule = pb_fuse(graph, pb_current_entry(graph), &layout, target).schedule;
     PB_EACH (action, schedule->actions) {
         if (action->plan) {
             count_plan(schedule, action->plan);

@@ -3,7 +3,8 @@
  * the interpreter, so that no fusion is won by a wrong answer. */
 #include "support/test.h"
 
-#include "compile/compilation.h"
+#include "compile/run_passes.h"
+#include "fuse/fuse.h"
 #include "support/model.h"
 
 static bool fuses_all_attention(const pb_target *target, pb_type type, int64_t depth,
@@ -26,7 +27,9 @@ static void compare_kernels(void *data) {
     pb_target target = {
         .precision = PB_F32, .byte_cost = 8, .fuses_attention = fuses_all_attention};
     pb_graph *copied = pb_copy_operands(pb_run_passes(&compilation, test->graph), &target);
-    const pb_schedule *schedule = pb_schedule_entry(copied, &copied->entries.items[0], &target);
+    pb_layout_plan layout = pb_plan_layout(copied, &target);
+    const pb_schedule *schedule =
+        pb_fuse(copied, &copied->entries.items[0], &layout, &target).schedule;
     pb_text kernels = {.arena = &test->arena};
     PB_EACH (action, schedule->actions) {
         if (action->kind == PB_STEP_LAUNCH || action->kind == PB_STEP_COPY) {

@@ -2,7 +2,9 @@
  * those that repeat their edges cannot. */
 #include "support/test.h"
 
-#include "compile/compilation.h"
+#include "compile/run_passes.h"
+#include "compile/targets.h"
+#include "fuse/fuse.h"
 #include "support/model.h"
 #include "support/random.h"
 
@@ -58,7 +60,8 @@ static bool gets_line_buffers(pb_arena *arena, const pb_graph *graph) {
     pb_compilation compilation = {arena, .indices = &indices};
     const pb_target *target = pb_targets_from_options(arena, NULL).items;
     pb_graph *copied = pb_copy_operands(pb_run_passes(&compilation, graph), target);
-    const pb_schedule *schedule = pb_schedule_entry(copied, copied->entries.items, target);
+    pb_layout_plan layout = pb_plan_layout(copied, target);
+    const pb_schedule *schedule = pb_fuse(copied, copied->entries.items, &layout, target).schedule;
     bool found = false;
     PB_EACH (action, schedule->actions) {
         found |= action->plan && action->plan->line_buffers.count > 0;

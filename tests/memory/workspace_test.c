@@ -1,11 +1,12 @@
 #include "support/test.h"
 
-#include "memory/workspace.h"
+#include "memory/memory.h"
 
 typedef struct fixture {
     pb_index_pool indices;
     pb_schedule schedule;
     PB_VECTOR(pb_memory_step) steps;
+    pb_memory_plan memory;
 } fixture;
 
 static fixture *fixture_new(pb_arena *arena) {
@@ -32,21 +33,20 @@ static void launch(fixture *test, pb_storage written, pb_storage read, pb_storag
     PB_PUSH(test->schedule.arena, test->steps, step);
 }
 
-static pb_memory_plan plan(fixture *test) {
-    pb_memory_plan result = pb_plan_memory(&test->schedule, test->steps.items, test->steps.count);
-    pb_verify_memory(&test->schedule, &result);
-    pb_order_steps(&test->schedule, &result, test->steps.items, test->steps.count);
-    return result;
+static pb_workspace plan(fixture *test) {
+    test->memory =
+        pb_plan_memory(&test->schedule, (pb_memory_steps){test->steps.items, test->steps.count});
+    return test->memory.workspace;
 }
 
-static int64_t offset_of(const pb_memory_plan *memory, pb_storage storage) {
-    return memory->allocations.items[memory->places[storage]].typical_offset;
+static int64_t offset_of(const pb_workspace *memory, pb_storage storage) {
+    return memory->allocations.items[memory->allocation_of[storage]].typical_offset;
 }
 
 /* The steps that one waits for, as a mask. */
 static uint32_t waits(const fixture *test, int32_t step) {
     uint32_t mask = 0;
-    PB_EACH (earlier, test->steps.items[step].after) {
+    PB_EACH (earlier, test->memory.dependencies[step]) {
         mask |= 1U << *earlier;
     }
     return mask;
@@ -59,7 +59,7 @@ ARENA_TEST(a_chain_alternates_between_two_places) {
         chain[i] = kibibytes(test, 1);
         launch(test, chain[i], chain[i - 1], 0);
     }
-    pb_memory_plan memory = plan(test);
+    pb_workspace memory = plan(test);
     for (int32_t i = 1; i < PB_COUNT(chain); i++) {
         assert_int_equal(offset_of(&memory, chain[i]), 1024 * ((i - 1) % 2));
         assert_int_equal(waits(test, i - 1), (1U << (i - 1)) >> 1);
@@ -88,7 +88,7 @@ ARENA_TEST(reusing_memory_waits_for_its_last_reader) {
     launch(test, first, 0, 0);
     launch(test, 0, first, 0);
     launch(test, unrelated, 0, 0);
-    pb_memory_plan memory = plan(test);
+    pb_workspace memory = plan(test);
     assert_int_equal(offset_of(&memory, first), offset_of(&memory, unrelated));
     assert_int_equal(waits(test, 2), 2);
 }
@@ -132,19 +132,19 @@ ARENA_TEST(a_loop_keeps_what_it_reads_from_outside) {
     pb_storage outside = kibibytes(test, 1);
     pb_storage later = kibibytes(test, 1);
     launch(test, outside, 0, 0);
-    PB_PUSH(arena, test->steps, {PB_STEP_LOOP, .length = 2});
+    PB_PUSH(arena, test->steps, {PB_STEP_LOOP, .lengths = {2}});
     launch(test, 0, outside, 0);
     launch(test, later, 0, 0);
-    pb_memory_plan memory = plan(test);
+    pb_workspace memory = plan(test);
     assert_int_not_equal(offset_of(&memory, outside), offset_of(&memory, later));
 }
 
 static void verify_a_plan_with_no_order(pb_arena *arena) {
     fixture *test = fixture_new(arena);
     launch(test, kibibytes(test, 1), kibibytes(test, 1), 0);
-    pb_memory_plan memory = plan(test);
+    pb_workspace memory = plan(test);
     memory.allocations.items[1].below.count = 0;
-    pb_verify_memory(&test->schedule, &memory);
+    pb_verify_workspace(&test->schedule, &memory);
 }
 
 static void the_verifier_finds_an_overlap(void **state) {

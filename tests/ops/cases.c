@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "layout/analysis.h"
 #include "ops/ops.h"
 #include "ops/signature.h"
 #include "ops/slopes.h"

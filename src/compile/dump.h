@@ -1,0 +1,18 @@
+/* The option "dump". Without it, these do nothing. */
+#ifndef PB_COMPILE_DUMP_H
+#define PB_COMPILE_DUMP_H
+
+#include "compile/compilation.h"
+#include "memory/memory.h"
+
+void pb_dump_start(pb_compilation *compilation);
+void pb_dump_graph(pb_compilation *compilation, const char *pass, const pb_graph *graph);
+void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_t entry);
+void pb_dump_memory(pb_compilation *compilation, const pb_schedule *schedule,
+                    const pb_memory_plan *plan, int32_t entry);
+
+/* Writes the sources if `codes` is NULL, so that they are there when one fails to compile. */
+void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,
+                     const pb_bytes *codes);
+
+#endif
