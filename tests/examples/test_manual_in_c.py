@@ -74,6 +74,7 @@ SETTINGS = {
             + RUNS,
         ),
     ],
+    "streams": [(OPENS, "assert(!error && scores[9] == 1);")],
     "training": [("INPUT(images, PB_F32, 4, 784); INPUT(labels, PB_I64, 4);", COMPILES)],
     "weights": [
         (
