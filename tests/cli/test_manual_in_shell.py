@@ -61,6 +61,13 @@ def test_commands(execute, build, save_model, nvrtc_12, name):
         np.testing.assert_allclose(np.load(f"{folder}/0.npy"), IMAGE.clip(0), atol=1e-3)
 
 
+def test_the_emulator(execute, build, model):
+    (script,) = blocks(ROOT / "docs/emulator.md", "sh", "export ")
+    Path("build").symlink_to(build)
+    Path("model.onnx").symlink_to(model)
+    assert "cuda:0 match the reference" in execute("sh", "-ec", script).stdout
+
+
 def test_the_text_form(pb):
     (model,) = blocks(ROOT / "docs/text-form.md", "", "pb graph")
     (control,) = blocks(ROOT / "docs/text-form.md", "", "y = if")
@@ -77,7 +84,9 @@ def test_the_text_form(pb):
 
 @pytest.mark.parametrize("architecture", ["cpu", "sm_80"])
 def test_custom_ops(pb, place, architecture):
-    Path("ops.txt").write_text("".join(blocks(ROOT / "docs/custom-ops.md", "", "op [a-z]")))
+    page = ROOT / "docs/custom-ops.md"
+    in_python = re.search(r'define_ops\("""(.*?)"""', page.read_text(), re.S)[1]
+    Path("ops.txt").write_text(in_python + "".join(blocks(page, "", "op [a-z]")))
     model = """<ir_version: 9, opset_import: ["": 18, "own": 1]>
         own (float[4, 4] x) => (float[4, 4] even, float[4] sums) {
             paths = own.shortest(x, x)

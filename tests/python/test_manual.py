@@ -41,21 +41,22 @@ def test_just_in_time(run, monkeypatch):
     """The entry point that names the back end exists only once pb is installed."""
     monkeypatch.setitem(torch._dynamo.backends.registry._COMPILER_FNS, "pb", backend.compile)
     monkeypatch.setitem(torch._dynamo.backends.registry._BACKENDS, "pb", None)
-    x = torch.randn(3)
-    assert torch.equal(run("python", "fast =", model=torch.nn.ReLU())["fast"](x), x.relu())
+    names = run("frameworks", "import torch")
+    torch.testing.assert_close(names["scores"], names["model"](torch.ones(2, 784)))
+    assert torch.equal(names["y"], torch.full((2, 10), 785.0))
 
 
 def test_exporting(run):
     ids, mask = torch.ones(2, 5), torch.ones(2, 5)
-    run("python", "pb.export", model=Masked(), ids=ids, mask=mask)
+    run("frameworks", "pb.export", model=Masked(), ids=ids, mask=mask)
     assert pb.load("model.pbart")(np.ones((1, 9), "f4"), np.ones((1, 9), "f4")) == [9]
 
 
 def test_programs(run):
-    """The model has no entry point for the last line."""
+    names = run("python", "import numpy")
+    assert (names["y"] == 784).all() and (names["program"](image=X) == 784).all()
     with pytest.raises(pb.Error, match="decode"):
-        run("python", "program =", x=X)
-    assert (pb.load("model.pbart")(image=X) == 784).all()
+        names["program"]["decode"](X)
 
 
 def test_building_a_graph(run):
@@ -66,6 +67,24 @@ def test_building_a_graph(run):
 def test_vectorizing(run):
     shade = run("python", "@pb.vectorize", CURVE=np.float32([0.25, 4]))["shade"]
     assert shade(np.uint8([0, 1]), np.float32(1)).tolist() == [0.5, 1]
+
+
+def test_defining_an_op(run, capsys):
+    run("custom-ops", "graph =")
+    assert capsys.readouterr().out == "[[2. 3.]\n [4. 5.]]\n"
+
+
+def test_passing_a_limit(run):
+    with pytest.raises(pb.Error, match="16") as raised:
+        run("limits", "pb.Graph")
+    assert raised.value.code == pb.Code.LIMIT
+
+
+def test_reading_a_manifest(run, capsys):
+    pb.compile("model.onnx", target="cpu:x86-64-v2").save("model.pbart")
+    names = run("format", "import json")
+    assert (names["magic"], names["version"]) == (b"\x89PBART\r\n", 1)
+    assert capsys.readouterr().out == "['cpu:x86-64-v2']\n"
 
 
 def test_quantizing(run):
