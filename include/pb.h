@@ -1,7 +1,8 @@
 /* pb: a tensor compiler that fits inside another program.
  *
  * Build a graph (or import one), compile it into a program, and run the program in a context.
- * A program saves to one .pbart file, which libpb_runtime.a loads and runs with no compiler.
+ * A program can be saved as an artifact: one .pbart file, which the runtime library,
+ * libpb_runtime.a, loads and runs with no compiler.
  *
  * Conventions:
  * - A call that can fail returns a pb_error, or NULL for success. The caller frees the error.
@@ -40,7 +41,7 @@ enum {
     PB_UNSUPPORTED = 2,   /* valid, but beyond what pb does */
     PB_OUT_OF_MEMORY = 3, /* on the host or on a device */
     PB_IO = 4,            /* a file cannot be read or written */
-    PB_CORRUPT = 5,       /* a file is cut, altered or of another format */
+    PB_CORRUPT = 5,       /* a file is truncated, altered or of another format */
     PB_UNAVAILABLE = 6,   /* a compiler, driver or device is missing */
     PB_DEVICE = 7,        /* a driver reported a failure */
     PB_LIMIT = 8,         /* one of the documented limits is exceeded */
@@ -52,7 +53,7 @@ PB_API pb_code pb_error_code(const pb_error *error);        /* PB_OK for NULL */
 PB_API const char *pb_error_message(const pb_error *error); /* lives as long as the error */
 PB_API void pb_error_free(pb_error *error);
 
-/* Frees a string that pb handed over. */
+/* Frees a string that pb returned through a `char **`. */
 PB_API void pb_string_free(char *string);
 
 /* ---- Element types --------------------------------------------------------------------------- */
@@ -75,7 +76,7 @@ enum {
 };
 
 PB_API const char *pb_type_name(pb_type type); /* "f32"; NULL for an unknown type */
-PB_API int32_t pb_type_bits(pb_type type);     /* as stored; 0 for an unknown type */
+PB_API int32_t pb_type_bits(pb_type type);     /* bits in memory; 0 for an unknown type */
 
 /* Memory that pb reads, and memory that pb writes. Sizes are in bytes. */
 typedef struct pb_bytes {
@@ -88,7 +89,7 @@ typedef struct pb_buffer {
     size_t size;
 } pb_buffer;
 
-/* Frees memory that pb handed over. */
+/* Frees memory that pb returned through a `pb_buffer *`. */
 PB_API void pb_buffer_free(pb_buffer buffer);
 
 /* ---- Options --------------------------------------------------------------------------------- */
@@ -97,22 +98,25 @@ PB_API void pb_buffer_free(pb_buffer buffer);
  * does not know is an error. docs/options.md lists the keys. */
 typedef struct pb_options pb_options;
 
-/* Told of each stage of a long call, on the calling thread. A nonzero result cancels the call. */
+/* Reports a long call's progress, on the calling thread. `stage` names the work under way. A
+ * nonzero result cancels the call. */
 typedef int32_t (*pb_progress_callback)(void *user, const char *stage, int64_t done, int64_t total);
 
 PB_API pb_options *pb_options_create(void); /* never NULL */
 PB_API void pb_options_free(pb_options *options);
 
-/* Keys such as "target" may be set several times; for the others the last value holds. */
+/* Keys such as "target" may be set several times; for the others the last value wins. */
 PB_API void pb_options_set(pb_options *options, const char *key, const char *value);
 PB_API void pb_options_set_progress(pb_options *options, pb_progress_callback callback, void *user);
 
-/* Gives a weight, for pb_load or pb_program_bind. `data` is not copied: it must last until then. */
+/* Gives a new value for a weight, for pb_load or pb_program_bind. `data` is not copied: it must
+ * live until that call returns. */
 PB_API void pb_options_set_weight(pb_options *options, const char *name, pb_type type,
                                   const int64_t *shape, size_t rank, const void *data, size_t size);
 
-/* Gives the option "quantize" a typical value of an input. The first value of each input makes the
- * first sample, and so on. `data` is not copied: it must last until pb_compile returns. */
+/* Adds a typical value of an input, which the option "quantize" calibrates with. The first values
+ * of all inputs form the first sample, and so on. `data` is not copied: it must live until
+ * pb_compile returns. */
 PB_API void pb_options_add_sample(pb_options *options, const char *input, pb_type type,
                                   const int64_t *shape, size_t rank, const void *data, size_t size);
 
@@ -125,13 +129,13 @@ typedef void (*pb_parallel_callback)(void *user, int32_t count, pb_task task, vo
  * count of at most the option "threads". */
 PB_API void pb_options_set_parallel(pb_options *options, pb_parallel_callback callback, void *user);
 
-/* The caller's own memory, aligned to 256 bytes, on a device such as "cpu" or "cuda:0". NULL says
- * that there is none. Memory is released only when the device is done with it. */
+/* The caller's own allocator. It returns memory aligned to 256 bytes on a device such as "cpu" or
+ * "cuda:0", or NULL if it has none. pb releases memory only when the device is done with it. */
 typedef void *(*pb_allocate_callback)(void *user, const char *device, size_t size);
 typedef void (*pb_release_callback)(void *user, const char *device, void *memory);
 
-/* A context made with these options takes from the callbacks its workspace, its variables, its
- * copies of tensors, and what pb_device_allocate gives. */
+/* A context made with these options uses the callbacks for its workspace, its variables, its copies
+ * of tensors, and pb_device_allocate. */
 PB_API void pb_options_set_allocator(pb_options *options, pb_allocate_callback allocate,
                                      pb_release_callback release, void *user);
 
@@ -147,11 +151,11 @@ enum {
     PB_NONE = 0
 };
 
-/* One entry of a shape: a plain size, or the id of a symbolic one, which is below PB_SYMBOLIC. */
+/* One entry of a shape: a fixed size, or the id of a symbolic one. Ids are below PB_SYMBOLIC. */
 typedef int64_t pb_dim;
 #define PB_SYMBOLIC (-(INT64_C(1) << 62))
 
-/* NULL when memory has run out; the other calls accept that and report it. */
+/* Returns NULL if memory runs out. The other calls accept a NULL graph, and report that error. */
 PB_API pb_graph *pb_graph_create(void);
 PB_API void pb_graph_free(pb_graph *graph);
 
@@ -161,11 +165,12 @@ PB_API const pb_error *pb_graph_error(const pb_graph *graph);
 /* Names the layer that later calls belong to, for errors, profiles and generated source. */
 PB_API void pb_graph_label(pb_graph *graph, const char *label);
 
-/* Starts an entry point: later inputs, outputs and assignments belong to it. Entry points share
- * weights and variables. A graph that never calls this has one, named "main". */
+/* Starts an entry point, one of the program's functions. Later inputs, outputs and assignments
+ * belong to it. Entry points share weights and variables. By default there is one, "main". */
 PB_API void pb_graph_entry(pb_graph *graph, const char *name);
 
-/* A size that is chosen at run time. Kernels are tuned for the typical one. */
+/* Declares a symbolic dimension: a size that each run chooses from a range. Kernels are tuned for
+ * the typical size. */
 PB_API pb_dim pb_graph_dim(pb_graph *graph, const char *name, int64_t minimum, int64_t typical,
                            int64_t maximum);
 
@@ -173,18 +178,19 @@ PB_API pb_value pb_input(pb_graph *graph, const char *name, pb_type type, const 
                          size_t rank);
 PB_API void pb_output(pb_graph *graph, const char *name, pb_value value);
 
+/* Constants. A weight is named. A literal or a scalar is not, and may be built into the code. */
 PB_API pb_value pb_weight(pb_graph *graph, const char *name, pb_type type, const pb_dim *shape,
                           size_t rank, const void *data, size_t size);
 PB_API pb_value pb_literal(pb_graph *graph, pb_type type, const pb_dim *shape, size_t rank,
                            const void *data, size_t size);
 PB_API pb_value pb_scalar(pb_graph *graph, pb_type type, double value);
 
-/* A literal that training may change, in a model that is then compiled again. It is built into the
- * code like any literal, and binding refuses weights in which it has another value. */
+/* A named constant that is built into the code, like a literal. Binding new weights fails if they
+ * give it another value, because the model must then be compiled again. */
 PB_API pb_value pb_folded_weight(pb_graph *graph, const char *name, pb_type type,
                                  const pb_dim *shape, size_t rank, const void *data, size_t size);
 
-/* An i64 vector of plain numbers and symbolic sizes, for inputs that give a shape or axes. */
+/* An i64 vector of numbers and symbolic sizes, for an op's input that gives a shape or axes. */
 PB_API pb_value pb_dims(pb_graph *graph, const pb_dim *dims, size_t count);
 
 /* State that a context keeps between runs. With `data` NULL it starts as zeros. The result is its
@@ -198,14 +204,14 @@ PB_API void pb_assign(pb_graph *graph, pb_value variable, pb_value value);
 PB_API pb_value pb_op(pb_graph *graph, const char *name, const pb_value *inputs, size_t input_count,
                       const char *attributes, pb_value *results, size_t result_count);
 
-/* Defines further ops for pb_op, and for the ONNX models that this graph imports. Each is an index
- * expression or kernel source, in the language of docs/custom-ops.md. */
+/* Defines custom ops for pb_op, and for the ONNX models that this graph imports. Each is written as
+ * expressions or as kernel source, in the language of docs/custom-ops.md. */
 PB_API void pb_define_ops(pb_graph *graph, const char *text);
 
 /* A JSON list of the ops, with the inputs, results and attributes of each. */
 PB_API pb_error *pb_ops_describe(char **json);
 
-/* Control flow. A body is called once, at once, to build its part of the graph. It may use any
+/* Control flow. A body is called once, immediately, to build its part of the graph. It may use any
  * value from outside, and writes `count` values to `results`. */
 typedef void (*pb_body)(void *user, pb_graph *graph, const pb_value *arguments, pb_value *results);
 
@@ -214,18 +220,18 @@ PB_API void pb_if(pb_graph *graph, pb_value condition, pb_body then_body, pb_bod
                   void *user, pb_value *results, size_t count);
 
 /* Runs at most `trip_count` times, and only while the first carried value, a bool scalar, is true.
- * The body's arguments are the `count` carried values and then the i64 counter. */
+ * The body's arguments are the `count` carried values and then the i64 iteration number. */
 PB_API void pb_loop(pb_graph *graph, pb_value trip_count, const pb_value *initial, pb_body body,
                     void *user, pb_value *results, size_t count);
 
 /* Writes the gradient of the sum of `result` with respect to each source: an input, a weight, a
- * variable, or in a loop's body a carried value. Gradients are values like any other. */
+ * variable, or in a loop's body a carried value. Gradients are ordinary graph values. */
 PB_API void pb_gradients(pb_graph *graph, pb_value result, const pb_value *sources,
                          pb_value *gradients, size_t count);
 
-/* Makes the current entry point a step of training: it assigns the variables so as to lower the sum
- * of `loss`, at the learning rate `rate`, a float scalar. With a count of 0, they are all that the
- * loss depends on. The options choose the optimizer. */
+/* Makes the current entry point a training step, which updates the variables to lower the sum of
+ * `loss`. `rate` is the learning rate, a float scalar. A count of 0 means all the float variables
+ * that the loss depends on. The options choose the optimizer: see docs/training.md. */
 PB_API void pb_minimize(pb_graph *graph, pb_value loss, pb_value rate, const pb_value *variables,
                         size_t count, const pb_options *options);
 
@@ -237,12 +243,13 @@ PB_API size_t pb_value_rank(const pb_graph *graph, pb_value value);
 PB_API pb_dim pb_value_dim(const pb_graph *graph, pb_value value, size_t axis);
 
 /* The reverse of pb_dims. If `value` holds `count` integers or bools that are constants or are
- * computed from shapes alone, this writes them and gives 1. Otherwise it gives 0. Equal symbolic
- * sizes have equal ids. */
+ * computed from shapes alone, this writes them to `dims` and returns 1. Otherwise it returns 0.
+ * Equal symbolic sizes have equal ids. */
 PB_API int32_t pb_value_known(pb_graph *graph, pb_value value, pb_dim *dims, size_t count);
 
-/* Adds a model, an ONNX file or pb's text form, with its inputs and outputs as the graph's own. The
- * text form may hold native code only if the path ends in .txt or "model_format" is "text". */
+/* Adds a model from a file, in ONNX or pb's text form. Its inputs and outputs become the graph's.
+ * The text form may hold kernel source only if the path ends in .txt or the option "model_format"
+ * is "text". */
 PB_API void pb_import(pb_graph *graph, const char *path, const pb_options *options);
 
 /* The same for a model in memory. With the option "map", `data` must outlive the graph. */
@@ -258,8 +265,8 @@ PB_API void pb_import_call(pb_graph *graph, const char *path, const pb_options *
                            const pb_value *inputs, size_t input_count, pb_value *results,
                            size_t result_count);
 
-/* Reads a file that holds one ONNX tensor. `shape` has room for *rank sizes, and *rank becomes the
- * tensor's own. The caller frees the elements with pb_buffer_free. */
+/* Reads a file that holds one ONNX tensor. On entry *rank is the capacity of `shape`, and on return
+ * the tensor's rank. The caller frees the elements with pb_buffer_free. */
 PB_API pb_error *pb_onnx_tensor_read(const char *path, pb_type *type, int64_t *shape, size_t *rank,
                                      pb_buffer *elements);
 
@@ -292,8 +299,8 @@ PB_API pb_error *pb_compile_library(const pb_graph *graph, const pb_options *opt
 PB_API pb_error *pb_check(const pb_graph *graph, const pb_options *options, const pb_bytes *inputs,
                           size_t input_count, char **report);
 
-/* Replaces `path` atomically: after a failure, an existing file is whole. It refuses to replace the
- * model or the weights that the program came from. */
+/* Writes an artifact. It replaces `path` atomically, so a failure leaves an existing file intact.
+ * It refuses to replace the model or the weights that the program came from. */
 PB_API pb_error *pb_save(const pb_program *program, const char *path);
 
 /* The same bytes in memory, which the caller frees with pb_buffer_free. */
@@ -306,19 +313,19 @@ PB_API pb_error *pb_load(const char *path, const pb_options *options, pb_program
 PB_API pb_error *pb_load_memory(const void *data, size_t size, const pb_options *options,
                                 pb_program **program);
 
-/* What a library from pb_compile_library calls: pb_load_memory with "map", and with the kernels of
- * all the CPU targets, in order, linked in. */
+/* For the code that pb_compile_library generates. Like pb_load_memory with "map", but the CPU code
+ * is already linked in: `kernels` lists the kernels of all the CPU targets, in order. */
 typedef void (*pb_linked_kernel)(void);
 PB_API pb_error *pb_load_linked(const void *data, size_t size, const pb_linked_kernel *kernels,
                                 size_t kernel_count, const pb_options *options,
                                 pb_program **program);
 
-/* A new program, with the weights that the options give by name in place of this one's. It needs
- * no compiler, but `program` must have been compiled for it: see docs/weights.md. */
+/* Makes a new program in which the weights that the options give replace those of the same names.
+ * It needs no compiler, but `program` must have been compiled to allow it: see docs/weights.md. */
 PB_API pb_error *pb_program_bind(const pb_program *program, const pb_options *options,
                                  pb_program **bound);
 
-/* Contexts keep their program alive, so this may come before they are freed. */
+/* Contexts keep their program alive, so you may free it before them. */
 PB_API void pb_program_free(pb_program *program);
 
 /* A JSON summary: entry points, dimensions, targets and their kernels. It runs no code. */
@@ -349,7 +356,8 @@ PB_API size_t pb_tensor_rank(const pb_program *program, int32_t entry, pb_role r
 
 /* ---- Running --------------------------------------------------------------------------------- */
 
-/* A program bound to one device, with its workspace and variables. One thread uses it at a time. */
+/* The state for running a program on one device: current shapes, variables, and the workspace,
+ * which is the memory for intermediate results. One thread uses it at a time. */
 typedef struct pb_context pb_context;
 
 /* A JSON list of this machine's devices, with the reason for each kind that cannot be used. */
@@ -362,17 +370,17 @@ PB_API void pb_context_free(pb_context *context);
 /* The device in use, such as "cuda:0". The context owns the string. */
 PB_API const char *pb_context_device(const pb_context *context);
 
-/* Why other devices that the program has code for, or better targets for this one, were passed
- * over; "" if there were none. The context owns the string. */
+/* Says why pb skipped other devices that the program has code for, or better targets for this
+ * device. It is "" if none were skipped. The context owns the string. */
 PB_API const char *pb_context_passed_over(const pb_context *context);
 
-/* Gives an input's shape for later runs, and so sets the symbolic dimensions in it, which start at
- * their typical sizes. Inputs that share a dimension must agree by the time of a run. */
+/* Sets an input's shape for later runs, and so the symbolic dimensions in it, which start at their
+ * typical sizes. Inputs that share a dimension must agree by the time of a run. */
 PB_API pb_error *pb_set_shape(pb_context *context, int32_t entry, int32_t input,
                               const int64_t *shape, size_t rank);
 
-/* A tensor's shape for the current dimensions. A size that depends on data is at its bound before
- * a run, and exact after it, until the next pb_set_shape. */
+/* A tensor's shape for the current dimensions. For a size that depends on data, it gives the upper
+ * bound before a run, and the exact size from the end of the run until the next pb_set_shape. */
 PB_API pb_error *pb_get_shape(pb_context *context, int32_t entry, pb_role role, int32_t tensor,
                               int64_t *shape, size_t rank);
 
@@ -383,27 +391,29 @@ PB_API pb_error *pb_get_size(pb_context *context, int32_t entry, pb_role role, i
 /* The bytes of workspace that an entry point needs, for the current dimensions. */
 PB_API pb_error *pb_workspace_size(pb_context *context, int32_t entry, size_t *size);
 
-/* Has later runs work in the caller's memory, which is on the context's device and aligned to 256
- * bytes on a GPU and 64 on a CPU. A run that needs more fails. Nothing is kept there between runs,
- * so contexts that never run at once can share it. NULL goes back to the context's own. */
+/* Makes later runs use the caller's memory as their workspace. It must be on the context's device,
+ * aligned to 256 bytes on a GPU and 64 on a CPU. A run that needs more fails. Nothing is kept there
+ * between runs, so contexts that never run at once can share it. NULL restores the context's own
+ * workspace. */
 PB_API pb_error *pb_set_workspace(pb_context *context, void *memory, size_t size);
 
 /* Runs an entry point and waits for it. Each tensor may be in host memory or in the device's own.
- * An input's size must be exact; an output's must be enough. */
+ * An input's buffer must have exactly the tensor's size, and an output's at least that. */
 PB_API pb_error *pb_run(pb_context *context, int32_t entry, const pb_bytes *inputs,
                         size_t input_count, const pb_buffer *outputs, size_t output_count);
 
 /* Like pb_run, but on a GPU it returns once the work is queued on `stream` (a CUstream; NULL is
  * the default stream). The tensors and the stream must live until the work is done. A run's error
- * is reported once: by a later pb_enqueue that finds it has happened, and then queues nothing, or
- * by pb_wait. */
+ * is reported once: by pb_wait, or by a later pb_enqueue, which then queues nothing. */
 PB_API pb_error *pb_enqueue(pb_context *context, int32_t entry, const pb_bytes *inputs,
                             size_t input_count, const pb_buffer *outputs, size_t output_count,
                             void *stream);
+
+/* Waits for all the runs that the context has queued. */
 PB_API pb_error *pb_wait(pb_context *context);
 
-/* How many runs have been queued on a stream that was being captured. Their graphs can be replayed
- * until the context is freed. */
+/* How many runs have been captured into CUDA or HIP graphs. Those graphs can be replayed until the
+ * context is freed. */
 PB_API int64_t pb_captured_runs(const pb_context *context);
 
 /* Runs like pb_run, and gives a JSON list with each launch's layers, time, bytes and operations. */
@@ -411,11 +421,12 @@ PB_API pb_error *pb_profile(pb_context *context, int32_t entry, const pb_bytes *
                             size_t input_count, const pb_buffer *outputs, size_t output_count,
                             char **json);
 
-/* Stops the run in progress before its next step. Any thread may call this. */
+/* Stops the run in progress: on a CPU before its next kernel, and on a GPU at its next branch, loop
+ * iteration or size that depends on data. Any thread may call this. */
 PB_API void pb_cancel(pb_context *context);
 
-/* Has a run that is in a loop call `callback` about every 50 ms, on the thread that runs it, with
- * the loop's layer, the iterations done and the most that there can be. NULL turns that off. */
+/* While a run is in a loop, its thread calls `callback` about every 50 ms, with the loop's layer,
+ * the iterations done and their limit. A NULL callback turns this off. */
 PB_API void pb_set_progress(pb_context *context, pb_progress_callback callback, void *user);
 
 PB_API pb_error *pb_variable_read(pb_context *context, int32_t variable, void *data, size_t size);
@@ -423,8 +434,8 @@ PB_API pb_error *pb_variable_write(pb_context *context, int32_t variable, const 
                                    size_t size);
 PB_API pb_error *pb_variables_reset(pb_context *context);
 
-/* All the variables, as a safetensors file. Saving replaces `path` atomically. A file to load must
- * hold exactly the program's variables; any other changes none of them. */
+/* Saves or loads all the variables, as a safetensors file. Saving replaces `path` atomically.
+ * Loading fails, and changes nothing, unless the file holds exactly the program's variables. */
 PB_API pb_error *pb_variables_save(pb_context *context, const char *path);
 PB_API pb_error *pb_variables_load(pb_context *context, const char *path);
 
