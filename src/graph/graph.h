@@ -7,6 +7,7 @@
 #ifndef PB_GRAPH_GRAPH_H
 #define PB_GRAPH_GRAPH_H
 
+#include "graph/number_format.h"
 #include "graph/scalar.h"
 #include "index/shape.h"
 #include "platform/file_set.h"
@@ -64,17 +65,6 @@ typedef enum pb_node_kind {
      * bools instead, if one of them is false. */
     PB_NODE_CHECK,
 } pb_node_kind;
-
-/* What an instruction for products takes its operands as. One bit each, so that a set is a mask. */
-typedef enum pb_number_format {
-    PB_FORMAT_F16 = 1,
-    PB_FORMAT_BF16 = 2,
-    PB_FORMAT_TF32 = 4,
-    PB_FORMAT_E4M3 = 8,
-    PB_FORMAT_I8 = 16,
-    PB_FORMAT_U8 = 32,
-    PB_FORMAT_I16 = 64,
-} pb_number_format;
 
 /* How many axes of each sort a contraction has. */
 typedef struct pb_contraction {

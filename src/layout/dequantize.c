@@ -65,10 +65,10 @@ static bool dequantize_matrix(pb_graph *graph, pb_value matrix, pb_dequantizatio
     if (group < PB_SHORTEST_GROUP) {
         return false;
     }
-    *found = (pb_dequantization){pb_node_cast(graph, number.codes, PB_U8),
+    *found = (pb_dequantization){pb_format_info_of(number.is_nibbles ? PB_FORMAT_U4 : PB_FORMAT_U8),
+                                 pb_node_cast(graph, number.codes, PB_U8),
                                  one_a_group(graph, number.zero, group, PB_F32),
-                                 one_a_group(graph, number.scale, group, PB_F32), (int32_t)group,
-                                 number.is_nibbles ? PB_NIBBLE_BITS : 8};
+                                 one_a_group(graph, number.scale, group, PB_F32), (int32_t)group};
     return true;
 }
 
@@ -100,14 +100,14 @@ bool pb_find_dequantization(pb_graph *graph, const pb_node *contraction, pb_dequ
     for (int32_t i = 0; i < (is_merged ? right->input_count : 1); i++) {
         pb_dequantization piece;
         if (!dequantize_matrix(graph, as_matrix(graph, pieces[i], axes.sums), &piece) ||
-            (i > 0 && (piece.group != found->group || piece.bits != found->bits))) {
+            (i > 0 && (piece.group != found->group || piece.format != found->format))) {
             return false;
         }
         *found = i == 0 ? piece
-                        : (pb_dequantization){side_by_side(graph, found->codes, piece.codes),
-                                              side_by_side(graph, found->zeros, piece.zeros),
-                                              side_by_side(graph, found->scales, piece.scales),
-                                              piece.group, piece.bits};
+                        : (pb_dequantization){
+                              piece.format, side_by_side(graph, found->codes, piece.codes),
+                              side_by_side(graph, found->zeros, piece.zeros),
+                              side_by_side(graph, found->scales, piece.scales), piece.group};
     }
     return true;
 }
@@ -197,7 +197,7 @@ pb_term pb_dequantized_element(pb_schedule *schedule, const pb_dequantization *d
     pb_term_pool *terms = &schedule->terms;
     int32_t laned = schedule->target->dequantizes_along_columns;
     pb_term code = load_blocked(schedule, dequantization->codes, (pb_tuple){2, {depth, column}},
-                                laned, dequantization->bits == PB_NIBBLE_BITS);
+                                laned, dequantization->format->stored_bits == PB_NIBBLE_BITS);
     pb_tuple group = {2,
                       {pb_index_div(schedule->indices, depth,
                                     pb_index_constant(schedule->indices, dequantization->group)),

@@ -65,11 +65,13 @@ typedef struct pb_reduction {
     pb_term operand; /* of the accumulator's type */
 } pb_reduction;
 
-/* Weights [depth, columns] that are (codes - zeros) * scales. The codes are u8 of so many bits. The
- * others are f32, and have a row for each `group` rows of the codes. */
+/* Weights [depth, columns] that are (codes - zeros) * scales. The codes are one to a u8, and those
+ * of a signed format are biased to be unsigned. The others are f32, and have a row for each `group`
+ * rows of the codes. */
 typedef struct pb_dequantization {
+    const pb_format_info *format;
     pb_value codes, zeros, scales;
-    int32_t group, bits;
+    int32_t group;
 } pb_dequantization;
 
 typedef struct pb_operand {

@@ -11,17 +11,8 @@ typedef struct packer {
 } packer;
 
 pb_number_format pb_operand_format(const pb_term_pool *terms, const pb_operand *operand) {
-    static const pb_number_format by_type[PB_TYPE_END] = {[PB_F16] = PB_FORMAT_F16,
-                                                          [PB_BF16] = PB_FORMAT_BF16,
-                                                          [PB_U8] = PB_FORMAT_U8,
-                                                          [PB_I8] = PB_FORMAT_I8,
-                                                          [PB_I16] = PB_FORMAT_I16};
-    return operand->format ? operand->format : by_type[pb_term_at(terms, operand->term)->type];
-}
-
-const char *pb_format_name(pb_number_format format) {
-    static const char *const names[] = {"f16", "bf16", "tf32", "e4m3", "i8", "u8", "i16"};
-    return names[__builtin_ctz(format)];
+    return operand->format ? operand->format
+                           : pb_format_of_type(pb_term_at(terms, operand->term)->type);
 }
 
 static const pb_axes *free_axes(const pb_plan *plan, int32_t side) {

@@ -18,8 +18,6 @@ pb_packed_dot pb_plan_packed_dot(pb_schedule *schedule, const pb_plan *plan,
 /* The same contraction, after a map that copies one operand so that it lies along the sum. */
 pb_packed_dot pb_plan_with_copy(pb_schedule *schedule, const pb_plan *plan, int32_t side);
 
-const char *pb_format_name(pb_number_format format); /* "bf16" */
-
 /* That of an operand which is not yet words. */
 pb_number_format pb_operand_format(const pb_term_pool *terms, const pb_operand *operand);
 

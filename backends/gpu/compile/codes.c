@@ -30,7 +30,7 @@ bool pb_gpu_study_codes(pb_gpu_writer *writer, pb_gpu_matrix *matrix) {
 }
 
 int32_t pb_gpu_parcel_depth(const pb_gpu_matrix *matrix) {
-    return PB_GPU_FRAGMENT * (matrix->codes ? UNIT_BITS / matrix->codes->bits : 1);
+    return PB_GPU_FRAGMENT * (matrix->codes ? UNIT_BITS / matrix->codes->format->stored_bits : 1);
 }
 
 /* As [strip][parcel][column][unit]. */

@@ -139,7 +139,7 @@ static void write_tiles(pb_gpu_writer *writer, const pb_gpu_contraction *contrac
                            prefetched_steps(writer, contraction, tiling));
         pb_kernel_constant(kernel, "WARP_ROWS", tiling->own_rows);
         pb_kernel_constant(kernel, "WARP_COLUMNS", tiling->own_columns);
-        pb_kernel_constant(kernel, "CODE_BITS", codes ? codes->bits : 0);
+        pb_kernel_constant(kernel, "CODE_BITS", codes ? codes->format->stored_bits : 0);
         pb_gpu_define_format(writer, contraction->left.operand);
         bool sums_in_f16 = writer->emitter->schedule->target->allows_f16_sums &&
                            writer->gpu->sums_in_f16 &&

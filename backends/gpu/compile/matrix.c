@@ -155,7 +155,7 @@ void pb_gpu_stage_matrix(pb_gpu_writer *writer, pb_gpu_matrix *matrix) {
 
 int64_t pb_gpu_tile_bytes(const pb_gpu_matrix *matrix, int64_t free_size, int64_t sum_size) {
     if (matrix->codes) {
-        return free_size * (sum_size * matrix->codes->bits / 8 +
+        return free_size * (sum_size * matrix->codes->format->stored_bits / 8 +
                             sum_size / matrix->codes->group * (int64_t)sizeof(uint32_t));
     }
     int64_t lines = matrix->along_sum ? free_size : sum_size;
