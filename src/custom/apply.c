@@ -205,7 +205,7 @@ static void read_kernel(application *work) {
     const char *start = in->cursor + 1;
     const char *end = pb_find_kernel_end(start);
     PB_REQUIRE(graph, end, "a kernel's source must be followed by a line that is just 'end'");
-    kernel.tasks = pb_index_max(graph->indices, kernel.tasks, fixed(graph, 0));
+    kernel.tasks = at_least_zero(graph, kernel.tasks);
     kernel.line = in->line + 1;
     kernel.source = pb_format(graph->arena, "%.*s", (int)(end - start), start);
     PB_PUSH(graph->arena, work->call->kernels, kernel);

@@ -101,10 +101,6 @@ bool pb_sweep_formula(pb_sweep *sweep, pb_value value) {
 
 /* ---- Softmax ---- */
 
-static bool is_map(const pb_node *node, pb_scalar_op op) {
-    return node->kind == PB_NODE_MAP && node->op == op;
-}
-
 /* The axes that `total` sums `terms` along, if it is that sum broadcast back; else 0. */
 static uint32_t axes_summed(pb_graph *graph, pb_value total, pb_value terms) {
     const pb_node *spread = pb_node_at(graph, total);
@@ -122,10 +118,11 @@ bool pb_sweep_softmax(pb_sweep *sweep, pb_value value) {
     pb_graph *graph = sweep->graph;
     const pb_node *quotient = pb_node_at(graph, value);
     const pb_node *terms =
-        is_map(quotient, PB_DIV) ? pb_node_at(graph, quotient->inputs[0]) : quotient;
-    uint32_t axes = terms != quotient && is_map(terms, PB_EXP) && terms->block == quotient->block
-                        ? axes_summed(graph, quotient->inputs[1], quotient->inputs[0])
-                        : 0;
+        pb_node_is_map(quotient, PB_DIV) ? pb_node_at(graph, quotient->inputs[0]) : quotient;
+    uint32_t axes =
+        terms != quotient && pb_node_is_map(terms, PB_EXP) && terms->block == quotient->block
+            ? axes_summed(graph, quotient->inputs[1], quotient->inputs[0])
+            : 0;
     if (axes == 0) {
         return false;
     }

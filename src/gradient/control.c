@@ -118,7 +118,7 @@ static pb_index most_trips(pb_graph *graph, const pb_node *loop) {
                       "a loop's gradient needs a trip count that is a constant or comes from "
                       "shapes; its condition may still end it sooner");
     }
-    return pb_index_plus(pool, pb_index_max(pool, last, fixed(graph, 0)), 1);
+    return pb_index_plus(pool, at_least_zero(graph, last), 1);
 }
 
 static recording record_loop(pb_sweep *sweep, const pb_node *node) {
@@ -165,7 +165,7 @@ static void replay_trip(pb_sweep *sweep, const pb_node *node, recording taped, p
     pb_index_pool *pool = graph->indices;
     int32_t count = pb_control_result_count(node);
     pb_index trip = pb_index_sub(pool, pb_index_plus(pool, taped.trips, -1), counter);
-    trip = pb_index_max(pool, trip, fixed(graph, 0));
+    trip = at_least_zero(graph, trip);
     pb_value *carried = pb_moved_inputs(sweep, node, 1, count, 0); /* an unread one may be any */
     for (int32_t i = 0; i < count; i++) {
         carried[i] = taped.tapes[i] ? pb_pick(graph, taped.tapes[i], 0, trip) : carried[i];

@@ -71,7 +71,7 @@ void pb_replay_body(pb_sweep *sweep, const pb_node *loop, const pb_value *carrie
     pb_index_pool *pool = graph->indices;
     pb_index last = pb_index_upper_bound(pool, loop->expression);
     replace_symbol(sweep, loop->expression,
-                   pb_index_max(pool, pb_index_min(pool, counter, last), fixed(graph, 0)));
+                   at_least_zero(graph, pb_index_min(pool, counter, last)));
     int32_t count = pb_control_result_count(loop);
     for (int32_t i = 0; i < count; i++) {
         sweep->moved[loop->inputs[1 + count + i]] = carried[i];
@@ -142,10 +142,7 @@ static pb_value replay_node(pb_sweep *sweep, pb_value value) {
         return replay_loop(sweep, original);
     default: {
         pb_node node = pb_moved_node(sweep, value);
-        return node.kind == PB_NODE_VIEW
-                   ? pb_node_guarded_view(graph, node.inputs[0], &node.shape, &node.subscripts,
-                                          node.guard, node.fill)
-                   : pb_node_add(graph, &node);
+        return pb_node_rebuild(graph, &node);
     }
     }
 }

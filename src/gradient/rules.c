@@ -34,8 +34,8 @@ static pb_value through_concat(const pb_backward_step *step, int32_t input) {
     for (int32_t i = 0; i < input; i++) {
         start = pb_index_add(graph->indices, start, extent_of(graph, node->inputs[i], node->axis));
     }
-    return pb_narrow(graph, step->gradient, node->axis, start,
-                     extent_of(graph, node->inputs[input], node->axis));
+    return pb_node_slice(graph, step->gradient, node->axis, start,
+                         extent_of(graph, node->inputs[input], node->axis));
 }
 
 /* ---- Reductions and scatters, which both combine groups of elements ---- */

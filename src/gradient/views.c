@@ -105,7 +105,7 @@ static pb_value by_scattering(pb_graph *graph, const reading *read) {
     for (int32_t i = 0; i < extents.rank; i++) { /* outside the guard, any place takes the 0 */
         pb_index place =
             pb_index_min(pool, subscripts.at[i], pb_index_plus(pool, extents.at[i], -1));
-        places[i] = indexed(graph, serial, pb_index_max(pool, place, fixed(graph, 0)));
+        places[i] = indexed(graph, serial, at_least_zero(graph, place));
     }
     pb_tuple shape = joined(graph, extents, pb_entries_at(graph, read->source_shape, straight));
     pb_value sums = pb_node_scatter(graph, PB_ADD, filled(graph, type_of(graph, updates), shape, 0),

@@ -197,6 +197,11 @@ bool *pb_graph_live(const pb_graph *graph, const pb_graph_entry_point *entry) {
     return live;
 }
 
+bool *pb_graph_sources(const pb_graph *graph, pb_value value) {
+    return pb_graph_live(graph,
+                         &(pb_graph_entry_point){.outputs = {&(pb_named_value){"", value}, 1}});
+}
+
 /* ---- Blocks ---- */
 
 int32_t pb_block_begin(pb_graph *graph) {

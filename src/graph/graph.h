@@ -131,8 +131,8 @@ struct pb_graph {
     int32_t block;
     const char *origin;
 
-    const char *const
-        *kept; /* the layers that the option "keep" holds in float32; rewriting keeps it */
+    /* The layers that the option "keep" holds in float32. Rewriting keeps it. */
+    const char *const *kept;
 
     /* Named tensors whose values the graph has built in, as leaves that need not be among its
      * nodes. New weights must agree with them. Rewriting keeps them. */
@@ -163,6 +163,10 @@ static inline pb_graph_entry_point *pb_current_entry(const pb_graph *graph) {
 _Noreturn void pb_graph_fail(const pb_graph *graph, pb_code code, const char *format, ...)
     PB_PRINTF(3, 4);
 
+/* Fails with PB_INVALID and this message unless the condition holds. */
+#define PB_REQUIRE(graph, condition, ...)                                                          \
+    ((condition) ? (void)0 : pb_graph_fail((graph), PB_INVALID, __VA_ARGS__))
+
 /* Whether a node's origin is one of `kept`, or matches it as a shell pattern. */
 bool pb_is_kept(const pb_graph *graph, const pb_node *node);
 
@@ -185,6 +189,9 @@ void pb_add_assignment(pb_graph *graph, pb_value variable, pb_value value);
  * an if or a loop that checks data. */
 bool *pb_graph_live(const pb_graph *graph, const pb_graph_entry_point *entry);
 
+/* For each value, whether `value` is computed from it. That includes `value` itself. */
+bool *pb_graph_sources(const pb_graph *graph, pb_value value);
+
 /* ---- Nodes ---- */
 
 /* The number of elements at the typical sizes. */
@@ -193,6 +200,10 @@ double pb_value_size(const pb_graph *graph, pb_value value);
 
 /* Whether a symbol occurs in the node's own shape or expressions. */
 bool pb_node_has_symbols(const pb_graph *graph, const pb_node *node);
+
+static inline bool pb_node_is_map(const pb_node *node, pb_scalar_op op) {
+    return node->kind == PB_NODE_MAP && node->op == op;
+}
 
 /* Whether the result is a function of the node's inputs and fields: an index, or a map to a
  * contraction in the list of kinds. */
@@ -209,6 +220,9 @@ static inline bool pb_node_computes(const pb_node *node) {
  * In a node, extents that must be equal are the same expression. The other constructors accept any
  * that may be equal, and add a run-time check and a view. */
 pb_value pb_node_add(pb_graph *graph, const pb_node *node);
+
+/* The same for an altered copy of a node. A view is composed with its source, if that is one. */
+pb_value pb_node_rebuild(pb_graph *graph, const pb_node *node);
 
 pb_value pb_node_input(pb_graph *graph, const char *name, pb_type type, const pb_tuple *shape);
 
@@ -298,6 +312,7 @@ pb_value pb_node_loop(pb_graph *graph, pb_value trip_count, int32_t block, pb_in
                       const pb_value *initial, const pb_value *parameters, const pb_value *next,
                       int32_t count);
 pb_value pb_node_result(pb_graph *graph, pb_value control, int32_t position);
+pb_value *pb_node_results(pb_graph *graph, pb_value control); /* all of them */
 
 /* A new data symbol with the value of an i64 scalar. The run fails unless that is in [0, bound]. */
 pb_index pb_add_size(pb_graph *graph, pb_value scalar, pb_index bound);

@@ -229,6 +229,18 @@ const void *pb_known_data(pb_graph *graph, pb_value value) {
     return data;
 }
 
+const double *pb_known_reals(pb_graph *graph, pb_value value) {
+    if (!pb_known_data(graph, value)) {
+        return NULL;
+    }
+    pb_array array = array_for(graph, value);
+    double *reals = PB_NEW(graph->arena, double, array.count);
+    for (int64_t i = 0; i < array.count; i++) {
+        reals[i] = pb_bits_to_real(array.type, pb_bits_load(array.type, array.data, i));
+    }
+    return reals;
+}
+
 const pb_index *pb_known_indices(pb_graph *graph, pb_value value) {
     classify_up_to(graph, value);
     bool is_float = pb_type_is(pb_node_at(graph, value)->type, PB_FLOAT);

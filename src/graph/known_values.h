@@ -15,6 +15,9 @@ enum {
  * otherwise NULL. */
 const void *pb_known_data(pb_graph *graph, pb_value value);
 
+/* The same, each converted to a double. */
+const double *pb_known_reals(pb_graph *graph, pb_value value);
+
 /* The elements of a small integer or bool tensor of static shape as expressions, which may use
  * symbols: Shape, Gather, Mul, Concat. NULL if they depend on the contents of an input. */
 const pb_index *pb_known_indices(pb_graph *graph, pb_value value);

@@ -232,6 +232,15 @@ pb_value pb_node_result(pb_graph *graph, pb_value control, int32_t position) {
     return add_on(graph, (pb_node){.kind = PB_NODE_RESULT, .position = position}, &control, 1);
 }
 
+pb_value *pb_node_results(pb_graph *graph, pb_value control) {
+    int32_t count = pb_control_result_count(pb_node_at(graph, control));
+    pb_value *results = PB_NEW(graph->arena, pb_value, count);
+    for (int32_t i = 0; i < count; i++) {
+        results[i] = pb_node_result(graph, control, i);
+    }
+    return results;
+}
+
 pb_index pb_add_size(pb_graph *graph, pb_value scalar, pb_index bound) {
     pb_index_pool *pool = graph->indices;
     pb_index most =

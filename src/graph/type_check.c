@@ -4,15 +4,13 @@
 
 #include "base/integer.h"
 
-#define REQUIRE(graph, condition, ...)                                                             \
-    ((condition) ? (void)0 : pb_graph_fail((graph), PB_INVALID, __VA_ARGS__))
-
 const pb_node *pb_tensor_node(const pb_graph *graph, pb_value value) {
-    REQUIRE(graph, value != PB_NONE, "an operand is missing");
-    REQUIRE(graph, value > 0 && value < graph->nodes.count, "value %d is not of this graph", value);
+    PB_REQUIRE(graph, value != PB_NONE, "an operand is missing");
+    PB_REQUIRE(graph, value > 0 && value < graph->nodes.count, "value %d is not of this graph",
+               value);
     const pb_node *node = pb_node_at(graph, value);
-    REQUIRE(graph, node->type != 0, "value %d (%s) is not a tensor", value,
-            pb_node_kind_name(node->kind));
+    PB_REQUIRE(graph, node->type != 0, "value %d (%s) is not a tensor", value,
+               pb_node_kind_name(node->kind));
     return node;
 }
 
@@ -26,16 +24,16 @@ static const char *title(const pb_node *node) {
 }
 
 static void require_input_count(const pb_graph *graph, const pb_node *node, int32_t count) {
-    REQUIRE(graph, node->input_count == count, "%s takes %d operand%s, not %d", title(node), count,
-            count == 1 ? "" : "s", node->input_count);
+    PB_REQUIRE(graph, node->input_count == count, "%s takes %d operand%s, not %d", title(node),
+               count, count == 1 ? "" : "s", node->input_count);
 }
 
 /* Fails with "<kind> needs <what>, but got <one input> and <another>". */
 static void require_pair(const pb_graph *graph, const pb_node *node, bool holds, const char *what,
                          int32_t first, int32_t second) {
-    REQUIRE(graph, holds, "%s needs %s, but got %s and %s", title(node), what,
-            pb_value_format(graph, node->inputs[first]),
-            pb_value_format(graph, node->inputs[second]));
+    PB_REQUIRE(graph, holds, "%s needs %s, but got %s and %s", title(node), what,
+               pb_value_format(graph, node->inputs[first]),
+               pb_value_format(graph, node->inputs[second]));
 }
 
 static void require_same_type(const pb_graph *graph, const pb_node *node, int32_t a, int32_t b) {
@@ -54,42 +52,43 @@ static void require_alike(const pb_graph *graph, const pb_node *node, const char
 static void require_scalar(const pb_graph *graph, const pb_node *node, int32_t position,
                            pb_type type, const char *role) {
     const pb_node *input = input_of(graph, node, position);
-    REQUIRE(graph, input->type == type && input->shape.rank == 0, "%s must be a scalar %s, not %s",
-            role, pb_type_name(type), pb_value_format(graph, node->inputs[position]));
+    PB_REQUIRE(graph, input->type == type && input->shape.rank == 0,
+               "%s must be a scalar %s, not %s", role, pb_type_name(type),
+               pb_value_format(graph, node->inputs[position]));
 }
 
 static void require_class(const pb_graph *graph, pb_scalar_op op, pb_value operand) {
     pb_type_class classes = pb_scalar_infos[op].classes;
-    REQUIRE(graph, pb_type_is(pb_node_at(graph, operand)->type, classes),
-            "%s takes %s, not %s (add a cast)", pb_scalar_infos[op].name,
-            classes == PB_FLOAT     ? "floats"
-            : classes == PB_NUMBER  ? "numbers"
-            : classes == PB_INTEGER ? "integers"
-                                    : "integers or bools",
-            pb_value_format(graph, operand));
+    PB_REQUIRE(graph, pb_type_is(pb_node_at(graph, operand)->type, classes),
+               "%s takes %s, not %s (add a cast)", pb_scalar_infos[op].name,
+               classes == PB_FLOAT     ? "floats"
+               : classes == PB_NUMBER  ? "numbers"
+               : classes == PB_INTEGER ? "integers"
+                                       : "integers or bools",
+               pb_value_format(graph, operand));
 }
 
 static void require_combiner(const pb_graph *graph, const pb_node *node) {
-    REQUIRE(graph, pb_scalar_combines(node->op),
-            "%s combines with add, mul, min, max, and, or or xor, not with %s", title(node),
-            pb_scalar_infos[node->op].name);
+    PB_REQUIRE(graph, pb_scalar_combines(node->op),
+               "%s combines with add, mul, min, max, and, or or xor, not with %s", title(node),
+               pb_scalar_infos[node->op].name);
     require_class(graph, node->op, node->inputs[0]);
 }
 
 static void require_axis(const pb_graph *graph, const pb_node *node, int32_t axis) {
-    REQUIRE(graph, axis >= 0 && axis < input_of(graph, node, 0)->shape.rank,
-            "%s is along axis %d, which %s does not have", title(node), axis,
-            pb_value_format(graph, node->inputs[0]));
+    PB_REQUIRE(graph, axis >= 0 && axis < input_of(graph, node, 0)->shape.rank,
+               "%s is along axis %d, which %s does not have", title(node), axis,
+               pb_value_format(graph, node->inputs[0]));
 }
 
 /* Of a node that states its own type and shape. */
 static void require_tensor(const pb_graph *graph, const pb_node *node) {
     pb_index_pool *pool = graph->indices;
-    REQUIRE(graph, pb_type_name(node->type), "%d is not an element type", node->type);
+    PB_REQUIRE(graph, pb_type_name(node->type), "%d is not an element type", node->type);
     for (int32_t axis = 0; axis < node->shape.rank; axis++) {
         const pb_index_node *extent = pb_index_at(pool, node->shape.at[axis]);
-        REQUIRE(graph, extent->high >= 0 && !extent->has_variables, "%s is not a shape",
-                pb_tuple_format(pool, &node->shape));
+        PB_REQUIRE(graph, extent->high >= 0 && !extent->has_variables, "%s is not a shape",
+                   pb_tuple_format(pool, &node->shape));
     }
 }
 
@@ -130,18 +129,18 @@ static void complete_leaf(const pb_graph *graph, const pb_node *node) {
     bool is_named = node->kind == PB_NODE_INPUT || node->kind == PB_NODE_WEIGHT ||
                     node->kind == PB_NODE_VARIABLE;
     bool is_constant = node->kind == PB_NODE_LITERAL || node->kind == PB_NODE_WEIGHT;
-    REQUIRE(graph, node->name || !is_named, "every %s needs a name", title(node));
+    PB_REQUIRE(graph, node->name || !is_named, "every %s needs a name", title(node));
     if (is_constant || node->kind == PB_NODE_VARIABLE) {
-        REQUIRE(graph, pb_shape_is_static(graph->indices, &node->shape),
-                "a %s needs a fixed shape, not %s", title(node),
-                pb_tuple_format(graph->indices, &node->shape));
+        PB_REQUIRE(graph, pb_shape_is_static(graph->indices, &node->shape),
+                   "a %s needs a fixed shape, not %s", title(node),
+                   pb_tuple_format(graph->indices, &node->shape));
     }
-    REQUIRE(graph,
-            !is_constant || node->data ||
-                pb_index_equals(graph->indices, pb_shape_size(graph->indices, &node->shape), 0),
-            "a %s needs data", title(node));
-    REQUIRE(graph, node->kind != PB_NODE_PARAMETER || node->block != 0,
-            "a parameter belongs in the body of a loop");
+    PB_REQUIRE(graph,
+               !is_constant || node->data ||
+                   pb_index_equals(graph->indices, pb_shape_size(graph->indices, &node->shape), 0),
+               "a %s needs data", title(node));
+    PB_REQUIRE(graph, node->kind != PB_NODE_PARAMETER || node->block != 0,
+               "a parameter belongs in the body of a loop");
 }
 
 static void complete_map(const pb_graph *graph, pb_node *node) {
@@ -151,8 +150,8 @@ static void complete_map(const pb_graph *graph, pb_node *node) {
     for (int32_t i = 0; i < last; i++) {
         const pb_node *other = input_of(graph, node, i);
         if (node->op == PB_SELECT && i == 0) {
-            REQUIRE(graph, other->type == PB_BOOL, "select needs a bool condition, not %s",
-                    pb_value_format(graph, node->inputs[0]));
+            PB_REQUIRE(graph, other->type == PB_BOOL, "select needs a bool condition, not %s",
+                       pb_value_format(graph, node->inputs[0]));
         } else {
             require_same_type(graph, node, i, last);
         }
@@ -164,15 +163,15 @@ static void complete_map(const pb_graph *graph, pb_node *node) {
     if (!pb_scalar_converts(node->op)) {
         node->type = pb_scalar_compares(node->op) ? PB_BOOL : operand->type;
     }
-    REQUIRE(graph, pb_type_name(node->type), "%d is not an element type", node->type);
-    REQUIRE(graph, node->op != PB_NARROW || pb_type_widened(node->type) == operand->type,
-            "narrow goes from f32 to a 16-bit float, not from %s to %s",
-            pb_type_name(operand->type), pb_type_name(node->type));
-    REQUIRE(graph,
-            node->op != PB_BITCAST || (pb_type_is(node->type, PB_NUMBER) &&
-                                       pb_type_bits(node->type) == pb_type_bits(operand->type)),
-            "bitcast needs numbers of one width, but got %s and %s", pb_type_name(operand->type),
-            pb_type_name(node->type));
+    PB_REQUIRE(graph, pb_type_name(node->type), "%d is not an element type", node->type);
+    PB_REQUIRE(graph, node->op != PB_NARROW || pb_type_widened(node->type) == operand->type,
+               "narrow goes from f32 to a 16-bit float, not from %s to %s",
+               pb_type_name(operand->type), pb_type_name(node->type));
+    PB_REQUIRE(graph,
+               node->op != PB_BITCAST || (pb_type_is(node->type, PB_NUMBER) &&
+                                          pb_type_bits(node->type) == pb_type_bits(operand->type)),
+               "bitcast needs numbers of one width, but got %s and %s", pb_type_name(operand->type),
+               pb_type_name(node->type));
 }
 
 static void complete_view(const pb_graph *graph, pb_node *node) {
@@ -181,9 +180,9 @@ static void complete_view(const pb_graph *graph, pb_node *node) {
     node->type = source->type;
     node->fill = node->guard.count > 0 ? node->fill : 0;
     require_tensor(graph, node);
-    REQUIRE(graph, node->subscripts.rank == source->shape.rank,
-            "a view of %s needs %d subscripts, not %d", pb_value_format(graph, node->inputs[0]),
-            source->shape.rank, node->subscripts.rank);
+    PB_REQUIRE(graph, node->subscripts.rank == source->shape.rank,
+               "a view of %s needs %d subscripts, not %d", pb_value_format(graph, node->inputs[0]),
+               source->shape.rank, node->subscripts.rank);
 }
 
 static void complete_concat(const pb_graph *graph, pb_node *node) {
@@ -196,9 +195,10 @@ static void complete_concat(const pb_graph *graph, pb_node *node) {
         pb_tuple shape = input_of(graph, node, i)->shape;
         pb_index extent = shape.at[node->axis];
         shape.at[node->axis] = first->shape.at[node->axis];
-        REQUIRE(graph, pb_tuple_equal(&shape, &first->shape),
-                "concat needs shapes that differ only along axis %d, but got %s and %s", node->axis,
-                pb_value_format(graph, node->inputs[0]), pb_value_format(graph, node->inputs[i]));
+        PB_REQUIRE(graph, pb_tuple_equal(&shape, &first->shape),
+                   "concat needs shapes that differ only along axis %d, but got %s and %s",
+                   node->axis, pb_value_format(graph, node->inputs[0]),
+                   pb_value_format(graph, node->inputs[i]));
         node->shape.at[node->axis] =
             pb_index_add(graph->indices, node->shape.at[node->axis], extent);
     }
@@ -209,12 +209,13 @@ static pb_tuple selected_shape(const pb_graph *graph, const pb_node *node, int32
     const pb_node *data = input_of(graph, node, 0);
     const pb_node *indices = input_of(graph, node, first);
     int32_t count = node->input_count - first;
-    REQUIRE(graph, count <= data->shape.rank, "%s has indices for %d axes, which %s does not have",
-            title(node), count, pb_value_format(graph, node->inputs[0]));
+    PB_REQUIRE(graph, count <= data->shape.rank,
+               "%s has indices for %d axes, which %s does not have", title(node), count,
+               pb_value_format(graph, node->inputs[0]));
     for (int32_t i = first; i < node->input_count; i++) {
         const pb_node *other = input_of(graph, node, i);
-        REQUIRE(graph, pb_type_is(other->type, PB_INTEGER), "%s needs integer indices, not %s",
-                title(node), pb_value_format(graph, node->inputs[i]));
+        PB_REQUIRE(graph, pb_type_is(other->type, PB_INTEGER), "%s needs integer indices, not %s",
+                   title(node), pb_value_format(graph, node->inputs[i]));
         require_pair(graph, node, pb_tuple_equal(&other->shape, &indices->shape),
                      "indices of one shape", first, i);
     }
@@ -225,9 +226,9 @@ static pb_tuple selected_shape(const pb_graph *graph, const pb_node *node, int32
 static void complete_scatter(const pb_graph *graph, pb_node *node) {
     pb_tuple selected = selected_shape(graph, node, 2);
     require_same_type(graph, node, 0, 1);
-    REQUIRE(graph, pb_tuple_equal(&selected, &input_of(graph, node, 1)->shape),
-            "scatter needs updates of shape %s, not %s", pb_tuple_format(graph->indices, &selected),
-            pb_value_format(graph, node->inputs[1]));
+    PB_REQUIRE(graph, pb_tuple_equal(&selected, &input_of(graph, node, 1)->shape),
+               "scatter needs updates of shape %s, not %s",
+               pb_tuple_format(graph->indices, &selected), pb_value_format(graph, node->inputs[1]));
     if (node->op != PB_COPY) {
         require_combiner(graph, node);
     }
@@ -288,9 +289,9 @@ static void complete_contract(const pb_graph *graph, pb_node *node) {
                      is_batch ? "equal batch sizes" : "equal sizes on the axes that it sums", 0, 1);
     }
     pb_type operand = input_of(graph, node, 0)->type;
-    REQUIRE(graph, axes.format || can_accumulate(operand, node->type),
-            "a contraction of %s cannot give %s", pb_type_name(operand),
-            pb_type_name(node->type) ? pb_type_name(node->type) : "that");
+    PB_REQUIRE(graph, axes.format || can_accumulate(operand, node->type),
+               "a contraction of %s cannot give %s", pb_type_name(operand),
+               pb_type_name(node->type) ? pb_type_name(node->type) : "that");
     pb_tuple outer = pb_tuple_slice(a, 0, axes.batch + axes.rows);
     pb_tuple columns = pb_tuple_slice(b, axes.batch + axes.sums, axes.columns);
     node->shape = pb_tuple_join(graph->indices, &outer, &columns);
@@ -301,10 +302,10 @@ static void complete_control(const pb_graph *graph, const pb_node *node) {
     int32_t count = pb_control_result_count(node);
     require_input_count(graph, node, 1 + (is_loop ? 3 : 2) * count);
     for (int32_t i = 0; i < (is_loop ? 1 : 2); i++) {
-        REQUIRE(graph,
-                node->blocks[i] > 0 && node->blocks[i] < graph->block_parents.count &&
-                    graph->block_parents.items[node->blocks[i]] == node->block,
-                "%s needs blocks that were made directly within its own", title(node));
+        PB_REQUIRE(graph,
+                   node->blocks[i] > 0 && node->blocks[i] < graph->block_parents.count &&
+                       graph->block_parents.items[node->blocks[i]] == node->block,
+                   "%s needs blocks that were made directly within its own", title(node));
     }
     if (!is_loop) {
         require_scalar(graph, node, 0, PB_BOOL, "the condition of an if");
@@ -318,8 +319,9 @@ static void complete_control(const pb_graph *graph, const pb_node *node) {
     require_scalar(graph, node, 1, PB_BOOL, "the first value that a loop carries");
     for (int32_t i = 1; i <= count; i++) {
         const pb_node *parameter = input_of(graph, node, count + i);
-        REQUIRE(graph, parameter->kind == PB_NODE_PARAMETER && parameter->block == node->blocks[0],
-                "a loop's parameters must be those of its body");
+        PB_REQUIRE(graph,
+                   parameter->kind == PB_NODE_PARAMETER && parameter->block == node->blocks[0],
+                   "a loop's parameters must be those of its body");
         require_alike(graph, node, "parameters like its initial values", i, count + i);
         require_alike(graph, node, "carried values to keep their type and shape", i, 2 * count + i);
     }
@@ -328,10 +330,10 @@ static void complete_control(const pb_graph *graph, const pb_node *node) {
 static void complete_result(const pb_graph *graph, pb_node *node) {
     require_input_count(graph, node, 1);
     const pb_node *control = pb_node_at(graph, node->inputs[0]);
-    REQUIRE(graph, control->kind == PB_NODE_IF || control->kind == PB_NODE_LOOP,
-            "only an if or a loop has results");
-    REQUIRE(graph, node->position >= 0 && node->position < pb_control_result_count(control),
-            "this %s has no result %d", title(control), node->position);
+    PB_REQUIRE(graph, control->kind == PB_NODE_IF || control->kind == PB_NODE_LOOP,
+               "only an if or a loop has results");
+    PB_REQUIRE(graph, node->position >= 0 && node->position < pb_control_result_count(control),
+               "this %s has no result %d", title(control), node->position);
     node->type = input_of(graph, control, 1 + node->position)->type;
     node->shape = input_of(graph, control, 1 + node->position)->shape;
 }
@@ -396,8 +398,8 @@ static void complete_kind(const pb_graph *graph, pb_node *node) {
         break;
     case PB_NODE_CHECK:
         require_input_count(graph, node, node->expression == PB_NO_INDEX);
-        REQUIRE(graph, node->input_count == 0 || input_of(graph, node, 0)->type == PB_BOOL,
-                "check needs a bool condition, not %s", pb_value_format(graph, node->inputs[0]));
+        PB_REQUIRE(graph, node->input_count == 0 || input_of(graph, node, 0)->type == PB_BOOL,
+                   "check needs a bool condition, not %s", pb_value_format(graph, node->inputs[0]));
         break;
     default:
         complete_leaf(graph, node);
@@ -414,10 +416,11 @@ void pb_node_complete(const pb_graph *graph, pb_node *node) {
     complete_kind(graph, node);
     require_sensible_size(graph, &node->shape);
     for (int32_t i = 0; i < node->input_count; i++) {
-        REQUIRE(graph,
-                pb_block_encloses(graph, pb_node_at(graph, node->inputs[i])->block,
-                                  reading_block(node, i)),
-                "%s uses a value from inside a branch or loop body; make it a result of that body",
-                title(node));
+        PB_REQUIRE(
+            graph,
+            pb_block_encloses(graph, pb_node_at(graph, node->inputs[i])->block,
+                              reading_block(node, i)),
+            "%s uses a value from inside a branch or loop body; make it a result of that body",
+            title(node));
     }
 }

@@ -73,6 +73,14 @@ pb_value pb_node_guarded_view(pb_graph *graph, pb_value source, const pb_tuple *
     return changes_nothing(graph, &view) ? view.inputs[0] : pb_node_add(graph, &view);
 }
 
+pb_value pb_node_rebuild(pb_graph *graph, const pb_node *node) {
+    if (node->kind != PB_NODE_VIEW) {
+        return pb_node_add(graph, node);
+    }
+    return pb_node_guarded_view(graph, node->inputs[0], &node->shape, &node->subscripts,
+                                node->guard, node->fill);
+}
+
 pb_value pb_node_view(pb_graph *graph, pb_value source, const pb_tuple *shape,
                       const pb_tuple *subscripts) {
     return pb_node_guarded_view(graph, source, shape, subscripts, (pb_guard){0}, 0);

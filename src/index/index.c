@@ -3,6 +3,7 @@
 #include "index/index.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "index/polynomial.h"
@@ -22,6 +23,15 @@ pb_index pb_index_of_symbol(pb_index_pool *pool, int32_t number) {
                                          .low = symbol->minimum,
                                          .high = symbol->maximum,
                                          .number = number});
+}
+
+pb_index pb_index_find_dimension(pb_index_pool *pool, const char *name) {
+    PB_EACH (symbol, pool->symbols) {
+        if (symbol->kind == PB_SYMBOL_DIMENSION && strcmp(symbol->name, name) == 0) {
+            return pb_index_of_symbol(pool, (int32_t)(symbol - pool->symbols.items));
+        }
+    }
+    return PB_NO_INDEX;
 }
 
 pb_index pb_index_variable(pb_index_pool *pool, int32_t number, pb_index extent) {

@@ -92,6 +92,9 @@ pb_index pb_index_symbol(pb_index_pool *pool, pb_symbol symbol);
 /* The symbol at this place in the pool's list. */
 pb_index pb_index_of_symbol(pb_index_pool *pool, int32_t number);
 
+/* The dimension of this name, or PB_NO_INDEX. */
+pb_index pb_index_find_dimension(pb_index_pool *pool, const char *name);
+
 /* The same number and extent give the same variable. An extent of at most 1 gives the constant 0.
  * The extent holds no variables. */
 pb_index pb_index_variable(pb_index_pool *pool, int32_t number, pb_index extent);

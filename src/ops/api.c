@@ -139,22 +139,17 @@ static pb_index index_of_dim(pb_graph *graph, pb_dim dim) {
 }
 
 pb_index pb_dimension_declare(pb_graph *graph, pb_symbol wanted) {
-    const pb_index_pool *pool = graph->indices;
-    for (pb_index index = 1; index < pool->nodes.count; index++) {
-        const pb_index_node *node = pb_index_at(pool, index);
-        if (node->kind != PB_INDEX_SYMBOL) {
-            continue;
-        }
-        const pb_symbol *symbol = &pool->symbols.items[node->number];
-        if (symbol->kind == PB_SYMBOL_DIMENSION && strcmp(symbol->name, wanted.name) == 0) {
-            PB_REQUIRE(graph,
-                       symbol->minimum == wanted.minimum && symbol->typical == wanted.typical &&
-                           symbol->maximum == wanted.maximum,
-                       "the dimension '%s' exists already, with another range", wanted.name);
-            return index;
-        }
+    pb_index_pool *pool = graph->indices;
+    pb_index index = pb_index_find_dimension(pool, wanted.name);
+    if (!index) {
+        return pb_index_symbol(pool, wanted);
     }
-    return pb_index_symbol(graph->indices, wanted);
+    const pb_symbol *symbol = &pool->symbols.items[pb_index_at(pool, index)->number];
+    PB_REQUIRE(graph,
+               symbol->minimum == wanted.minimum && symbol->typical == wanted.typical &&
+                   symbol->maximum == wanted.maximum,
+               "the dimension '%s' exists already, with another range", wanted.name);
+    return index;
 }
 
 static void add_dimension(void *data) {
@@ -241,28 +236,19 @@ static void add_leaf(void *data) {
     request *asked = data;
     const char *kind = pb_node_kind_name(asked->kind);
     pb_graph *graph = begin(asked, kind);
-    bool is_unnamed = asked->kind == PB_NODE_LITERAL && !asked->name;
-    const char *name = is_unnamed ? NULL : copy_name(graph, asked->name);
+    bool is_literal = asked->kind == PB_NODE_LITERAL;
+    const char *name = is_literal && !asked->name ? NULL : copy_name(graph, asked->name);
     if (name && !graph->label) {
         graph->origin = pb_format(graph->arena, "%s '%s'", kind, name);
     }
-    pb_type type = asked->type;
-    require_type(graph, type);
-    pb_tuple shape = read_shape(graph, asked->dims, asked->dim_count);
-    if (asked->kind == PB_NODE_INPUT) {
-        asked->result = pb_node_input(graph, name, type, &shape);
-        return;
+    require_type(graph, asked->type);
+    pb_node node = {asked->kind, asked->type, read_shape(graph, asked->dims, asked->dim_count),
+                    .name = is_literal ? NULL : name};
+    if (node.kind != PB_NODE_INPUT && (node.kind != PB_NODE_VARIABLE || asked->data.data)) {
+        node.data = copy_data(graph, node.type, node.shape, asked->data);
     }
-    bool zeros = asked->kind == PB_NODE_VARIABLE && !asked->data.data;
-    const void *copy = zeros ? NULL : copy_data(graph, type, shape, asked->data);
-    if (asked->kind == PB_NODE_LITERAL) {
-        pb_value literal = pb_node_literal(graph, type, &shape, copy);
-        asked->result = name ? pb_note_folded(graph, name, literal) : literal;
-    } else if (asked->kind == PB_NODE_WEIGHT) {
-        asked->result = pb_node_weight(graph, name, type, &shape, copy);
-    } else {
-        asked->result = pb_node_variable(graph, name, type, &shape, copy);
-    }
+    pb_value value = pb_node_add(graph, &node);
+    asked->result = is_literal && name ? pb_note_folded(graph, name, value) : value;
 }
 
 static pb_value leaf(pb_graph *graph, pb_node_kind kind, const char *name, pb_type type,
@@ -323,11 +309,7 @@ void pb_require_value(pb_graph *graph, pb_value value, const char *what) {
     if (!node) {
         pb_graph_fail(graph, PB_INVALID, "%s is %d, which is no value of this graph", what, value);
     }
-    int32_t block = graph->block;
-    while (block != 0 && block != node->block) {
-        block = graph->block_parents.items[block];
-    }
-    PB_REQUIRE(graph, block == node->block,
+    PB_REQUIRE(graph, pb_block_encloses(graph, node->block, graph->block),
                "%s was made in the body of an if or a loop; pass it out as a result", what);
 }
 

@@ -152,11 +152,7 @@ static void leave_if(void *data) {
     pb_block_end(graph);
     pb_value node = pb_node_if(graph, flow->selector, flow->blocks, flow->yielded[0],
                                flow->yielded[1], flow->count);
-    pb_value *made = PB_NEW(graph->arena, pb_value, flow->count);
-    for (int32_t i = 0; i < flow->count; i++) {
-        made[i] = pb_node_result(graph, node, i);
-    }
-    flow->made = made;
+    flow->made = pb_node_results(graph, node);
 }
 
 void pb_if(pb_graph *graph, pb_value condition, pb_body then_body, pb_body else_body, void *user,

@@ -67,7 +67,7 @@ pb_value pb_call_scalar(const pb_call *call, int32_t position, pb_type_class cla
     if (!input) {
         return PB_NONE;
     }
-    if (!pb_index_equals(graph->indices, size_of(graph, input), 1)) {
+    if (!is_fixed_at(graph, size_of(graph, input), 1)) {
         fail_input(call, position, "have one element");
     }
     return reshape(graph, input, (pb_tuple){0});
@@ -106,11 +106,9 @@ pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_tuple shape) {
 
 /* The entry point's inputs that a value is computed from, quoted, or an empty string. */
 static const char *inputs_behind(pb_graph *graph, pb_value value) {
-    pb_graph_entry_point probe = {0};
-    PB_PUSH(graph->arena, probe.outputs, {"", value});
-    const bool *needed = pb_graph_live(graph, &probe);
+    const bool *needed = pb_graph_sources(graph, value);
     pb_text names = {.arena = graph->arena};
-    PB_EACH (input, graph->entries.items[graph->entries.count - 1].inputs) {
+    PB_EACH (input, pb_current_entry(graph)->inputs) {
         if (needed[*input]) {
             pb_print(&names, "%s'%s'", names.size ? ", " : "", pb_node_at(graph, *input)->name);
         }
@@ -195,18 +193,12 @@ int64_t pb_call_known_integer(const pb_call *call, int32_t position) {
     return fixed_value(call, position, pb_call_known_scalar(call, position));
 }
 
-const double *pb_call_known_reals(const pb_call *call, int32_t position, int32_t *count) {
-    pb_graph *graph = call->graph;
+const double *pb_call_known_reals(const pb_call *call, int32_t position) {
     pb_value input = pb_call_input(call, position, PB_NUMBER);
-    *count = input ? known_count(call, position) : 0;
-    double *reals = PB_NEW(graph->arena, double, *count);
-    const void *data = *count > 0 ? pb_known_data(graph, input) : NULL;
-    for (int32_t i = 0; i < *count; i++) {
-        if (!data) {
-            fail_unknown(call, position);
-        }
-        pb_type type = type_of(graph, input);
-        reals[i] = pb_bits_to_real(type, pb_bits_load(type, data, i));
+    known_count(call, position);
+    const double *reals = pb_known_reals(call->graph, input);
+    if (!reals) {
+        fail_unknown(call, position);
     }
     return reals;
 }

@@ -24,10 +24,6 @@ typedef struct pb_call {
 PB_OPS(X)
 #undef X
 
-/* Fails with PB_INVALID and this message unless the condition holds. */
-#define PB_REQUIRE(graph, condition, ...)                                                          \
-    ((condition) ? (void)0 : pb_graph_fail((graph), PB_INVALID, __VA_ARGS__))
-
 /* ---- Inputs ---- */
 
 /* The table's name for an input, without its marks. */
@@ -53,7 +49,7 @@ pb_tuple pb_call_known_tuple(const pb_call *call, int32_t position);
 pb_tuple pb_call_known_shape(const pb_call *call, int32_t position); /* none is negative */
 pb_index pb_call_known_scalar(const pb_call *call, int32_t position);
 int64_t pb_call_known_integer(const pb_call *call, int32_t position);
-const double *pb_call_known_reals(const pb_call *call, int32_t position, int32_t *count);
+const double *pb_call_known_reals(const pb_call *call, int32_t position); /* it is not absent */
 
 /* ---- Attributes ---- */
 

@@ -46,9 +46,5 @@ const pb_value *pb_loop_close(pb_graph *graph, const pb_open_loop *loop, const p
     pb_block_end(graph);
     pb_value node = pb_node_loop(graph, loop->trip_count, loop->block, loop->counter, loop->initial,
                                  loop->carried, next, loop->count);
-    pb_value *results = PB_NEW(graph->arena, pb_value, loop->count);
-    for (int32_t i = 0; i < loop->count; i++) {
-        results[i] = pb_node_result(graph, node, i);
-    }
-    return results;
+    return pb_node_results(graph, node);
 }

@@ -3,7 +3,6 @@
 #include "ops/tensor.h"
 
 #include "graph/known_values.h"
-#include "ops/call.h"
 
 /* ---- Sizes and tuples ---- */
 
@@ -38,7 +37,7 @@ pb_index pb_same_size(pb_graph *graph, pb_index a, pb_index b, const char *what)
 
 pb_index pb_nonnegative_size(pb_graph *graph, pb_index size, const char *message) {
     PB_REQUIRE(graph, pb_assume(graph, size, message), "%s", message);
-    return pb_index_max(graph->indices, size, fixed(graph, 0));
+    return at_least_zero(graph, size);
 }
 
 pb_index pb_from_end(pb_graph *graph, pb_index position, pb_index size) {
@@ -61,13 +60,12 @@ pb_index pb_exact_quotient(pb_graph *graph, pb_index size, pb_index divisor, con
 }
 
 bool pb_known_scalar(pb_graph *graph, pb_value value, double *real) {
-    const void *data =
-        is_fixed_at(graph, size_of(graph, value), 1) ? pb_known_data(graph, value) : NULL;
-    if (data) {
-        pb_type type = type_of(graph, value);
-        *real = pb_bits_to_real(type, pb_bits_load(type, data, 0));
+    const double *known =
+        is_fixed_at(graph, size_of(graph, value), 1) ? pb_known_reals(graph, value) : NULL;
+    if (known) {
+        *real = *known;
     }
-    return data != NULL;
+    return known != NULL;
 }
 
 /* ---- Views ---- */
@@ -121,13 +119,6 @@ pb_value pb_place(pb_graph *graph, pb_value source, pb_tuple shape, uint32_t axe
 pb_value pb_stretch(pb_graph *graph, pb_value source, pb_tuple shape) {
     int32_t added = shape.rank - rank_of(graph, source);
     return pb_place(graph, source, shape, axes_between(added > 0 ? added : 0, shape.rank));
-}
-
-pb_value pb_narrow(pb_graph *graph, pb_value source, int32_t axis, pb_index start, pb_index count) {
-    pb_tuple shape = replaced(shape_of(graph, source), axis, count);
-    pb_tuple at = coordinates(graph, shape);
-    at.at[axis] = pb_index_add(graph->indices, at.at[axis], start);
-    return view(graph, source, shape, at);
 }
 
 pb_value pb_pick(pb_graph *graph, pb_value source, int32_t axis, pb_index position) {

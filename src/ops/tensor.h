@@ -1,78 +1,12 @@
-/* The vocabulary that ops are written in: primitives with broadcasting, under short names.
- *
- * Only src/ops and src/import include this. Tuples are passed by value, so that expressions can
- * nest. Comments in the ops write shapes as [N, C, S...].
- */
+/* The vocabulary that ops and gradients are written in: graph/shorthand.h, and primitives with
+ * broadcasting. Comments in the ops write shapes as [N, C, S...]. */
 #ifndef PB_OPS_TENSOR_H
 #define PB_OPS_TENSOR_H
 
+#include "graph/shorthand.h"
 #include "ops/ops.h"
 
 /* ---- Sizes and tuples ---- */
-
-static inline pb_index fixed(pb_graph *graph, int64_t value) {
-    return pb_index_constant(graph->indices, value);
-}
-
-static inline bool is_fixed_at(const pb_graph *graph, pb_index index, int64_t value) {
-    return pb_index_equals(graph->indices, index, value);
-}
-
-static inline const char *index_text(const pb_graph *graph, pb_index index) {
-    return pb_index_format(graph->indices, index);
-}
-
-#define TUPLE(...)                                                                                 \
-    ((pb_tuple){(int32_t)(sizeof((pb_index[]){__VA_ARGS__}) / sizeof(pb_index)), {__VA_ARGS__}})
-
-static inline void append(pb_graph *graph, pb_tuple *tuple, pb_index index) {
-    pb_tuple_append(graph->indices, tuple, index);
-}
-
-static inline pb_tuple joined(pb_graph *graph, pb_tuple a, pb_tuple b) {
-    return pb_tuple_join(graph->indices, &a, &b);
-}
-
-/* The entries from `first` up to, but without, `end`. */
-static inline pb_tuple part(pb_tuple tuple, int32_t first, int32_t end) {
-    return pb_tuple_slice(&tuple, first, end - first);
-}
-
-static inline pb_tuple rest(pb_tuple tuple, int32_t first) {
-    return part(tuple, first, tuple.rank);
-}
-
-static inline pb_tuple replaced(pb_tuple tuple, int32_t axis, pb_index index) {
-    tuple.at[axis] = index;
-    return tuple;
-}
-
-/* With `middle` in place of the entries from `first` up to `end`. */
-static inline pb_tuple spliced(pb_graph *graph, pb_tuple tuple, int32_t first, int32_t end,
-                               pb_tuple middle) {
-    return joined(graph, joined(graph, part(tuple, 0, first), middle), rest(tuple, end));
-}
-
-static inline pb_tuple coordinates(pb_graph *graph, pb_tuple shape) {
-    return pb_shape_coordinates(graph->indices, &shape);
-}
-
-static inline pb_index volume(pb_graph *graph, pb_tuple shape) {
-    return pb_shape_size(graph->indices, &shape);
-}
-
-/* Sets of axes have a bit for each. */
-static inline uint32_t axis_bit(int32_t axis) {
-    return UINT32_C(1) << axis;
-}
-
-static inline uint32_t axes_between(int32_t first, int32_t end) {
-    return axis_bit(end) - axis_bit(first);
-}
-
-static inline bool has_axis(uint32_t axes, int32_t axis) {
-    return (axes & axis_bit(axis)) != 0;
-}
 
 /* The entries of a tuple at a set of axes. */
 pb_tuple pb_entries_at(pb_graph *graph, pb_tuple tuple, uint32_t axes);
@@ -96,44 +30,14 @@ pb_index pb_from_end(pb_graph *graph, pb_index position, pb_index size);
 /* size / divisor, which must leave no remainder. `what` names the size. */
 pb_index pb_exact_quotient(pb_graph *graph, pb_index size, pb_index divisor, const char *what);
 
-/* ---- Questions about values ---- */
-
-static inline pb_type type_of(const pb_graph *graph, pb_value value) {
-    return pb_node_at(graph, value)->type;
-}
-
-static inline pb_tuple shape_of(const pb_graph *graph, pb_value value) {
-    return pb_node_at(graph, value)->shape;
-}
-
-static inline int32_t rank_of(const pb_graph *graph, pb_value value) {
-    return pb_node_at(graph, value)->shape.rank;
-}
-
-static inline pb_index extent_of(const pb_graph *graph, pb_value value, int32_t axis) {
-    return pb_node_at(graph, value)->shape.at[axis];
-}
-
-static inline pb_index size_of(pb_graph *graph, pb_value value) {
-    return volume(graph, shape_of(graph, value));
-}
-
 /* Whether a value has one element, and that is known now. */
 bool pb_known_scalar(pb_graph *graph, pb_value value, double *real);
 
 /* ---- Views ---- */
 
-static inline pb_value view(pb_graph *graph, pb_value source, pb_tuple shape, pb_tuple subscripts) {
-    return pb_node_view(graph, source, &shape, &subscripts);
-}
-
 /* A view that gives `fill` wherever a subscript falls outside the source. */
 pb_value pb_padded_view(pb_graph *graph, pb_value source, pb_tuple shape, pb_tuple subscripts,
                         pb_bits fill);
-
-static inline pb_value reshape(pb_graph *graph, pb_value source, pb_tuple shape) {
-    return pb_node_reshape(graph, source, &shape);
-}
 
 /* The shape that two broadcast to. A symbolic size never stretches, even if it turns out as 1. */
 pb_tuple pb_common_shape(pb_graph *graph, pb_tuple a, pb_tuple b);
@@ -144,8 +48,7 @@ pb_value pb_stretch(pb_graph *graph, pb_value source, pb_tuple shape);
 /* Broadcasts with the source's axes placed, in order, at `axes` of the shape. */
 pb_value pb_place(pb_graph *graph, pb_value source, pb_tuple shape, uint32_t axes);
 
-/* `count` positions of an axis from `start` on; and one position, without the axis. */
-pb_value pb_narrow(pb_graph *graph, pb_value source, int32_t axis, pb_index start, pb_index count);
+/* One position of an axis, without the axis. */
 pb_value pb_pick(pb_graph *graph, pb_value source, int32_t axis, pb_index position);
 
 pb_value pb_flip(pb_graph *graph, pb_value source, int32_t axis);
@@ -168,20 +71,6 @@ static inline pb_value number(pb_graph *graph, pb_value like, double value) {
     return pb_real_literal(graph, type_of(graph, like), value);
 }
 
-static inline pb_value filled(pb_graph *graph, pb_type type, pb_tuple shape, double value) {
-    return pb_node_splat(graph, type, &shape, pb_bits_from_real(type, value));
-}
-
-/* An expression in a shape's coordinates, as i64. */
-static inline pb_value indexed(pb_graph *graph, pb_tuple shape, pb_index expression) {
-    return pb_node_index(graph, &shape, expression);
-}
-
-/* Each element's coordinate along an axis. */
-static inline pb_value positions(pb_graph *graph, pb_tuple shape, int32_t axis) {
-    return indexed(graph, shape, coordinates(graph, shape).at[axis]);
-}
-
 /* A size as a scalar, and sizes as an i64 vector. */
 pb_value pb_size_value(pb_graph *graph, pb_index size, pb_type type);
 pb_value pb_sizes_value(pb_graph *graph, const pb_index *sizes, int32_t count);
@@ -190,10 +79,6 @@ pb_value pb_sizes_value(pb_graph *graph, const pb_index *sizes, int32_t count);
 
 /* A map whose operands broadcast. */
 pb_value pb_elementwise(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b, pb_value c);
-
-static inline pb_value unary(pb_graph *graph, pb_scalar_op op, pb_value x) {
-    return pb_node_map(graph, op, x, PB_NONE, PB_NONE);
-}
 
 #define BINARY(name, op)                                                                           \
     static inline pb_value name(pb_graph *graph, pb_value a, pb_value b) {                         \
@@ -267,10 +152,6 @@ static inline pb_value masked(pb_graph *graph, pb_value condition, pb_value x) {
     return choose(graph, condition, x, number(graph, x, 0));
 }
 
-static inline pb_value cast(pb_graph *graph, pb_value x, pb_type type) {
-    return pb_node_cast(graph, x, type);
-}
-
 static inline pb_value cast_like(pb_graph *graph, pb_value x, pb_value like) {
     return cast(graph, x, type_of(graph, like));
 }
@@ -299,7 +180,7 @@ pb_value pb_floored_remainder(pb_graph *graph, pb_value a, pb_value b);
 /* ---- Reductions and lookups ---- */
 
 static inline pb_value reduce(pb_graph *graph, pb_scalar_op combiner, pb_value x, uint32_t axes) {
-    return axes ? pb_node_reduce(graph, combiner, x, axes) : x;
+    return pb_node_reduce(graph, combiner, x, axes);
 }
 
 pb_value pb_mean_over(pb_graph *graph, pb_value x, uint32_t axes);

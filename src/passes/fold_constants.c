@@ -5,6 +5,7 @@
  * and whatever is computed from coordinates stay as they are: they cost no memory, and their
  * structure tells the scheduler more than their elements would. */
 #include "graph/known_values.h"
+#include "graph/shorthand.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -23,9 +24,7 @@ static bool is_uniform(pb_type type, const void *data, int64_t count) {
 
 static bool repeats_its_source(pb_graph *graph, const pb_node *node, int64_t count) {
     return node->kind == PB_NODE_VIEW &&
-           count > pb_index_typical(
-                       graph->indices,
-                       pb_shape_size(graph->indices, &pb_node_at(graph, node->inputs[0])->shape));
+           count > pb_index_typical(graph->indices, size_of(graph, node->inputs[0]));
 }
 
 /* One expression throughout, or PB_NONE. */
@@ -35,7 +34,7 @@ static pb_value fold_to_index(pb_graph *graph, pb_value value, int64_t count) {
     if (!indices || !is_uniform(PB_I32, indices, count)) {
         return PB_NONE;
     }
-    return pb_node_cast(graph, pb_node_index(graph, &node->shape, indices[0]), node->type);
+    return cast(graph, pb_node_index(graph, &node->shape, indices[0]), node->type);
 }
 
 static pb_value fold(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
@@ -57,13 +56,13 @@ static pb_value fold(pb_rewrite *rewrite, pb_value original, const pb_node *node
     ancestries[original] = found;
 
     int64_t count = 0;
-    pb_index_is_constant(graph->indices, pb_shape_size(graph->indices, &node->shape), &count);
+    pb_index_is_constant(graph->indices, volume(graph, node->shape), &count);
     bool is_candidate =
         node->kind == PB_NODE_LITERAL || (pb_node_computes(node) && count <= PB_SMALL_TENSOR);
     if (!is_candidate || count == 0 || found & FROM_WEIGHT) {
         return PB_NONE;
     }
-    pb_value value = pb_rewrite_copy(rewrite, node);
+    pb_value value = pb_node_rebuild(graph, node);
     const void *data = pb_known_data(graph, value);
     if (!data) {
         return fold_to_index(graph, value, count);

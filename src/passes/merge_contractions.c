@@ -4,6 +4,7 @@
  * with their weights side by side, and their biases likewise: one launch reads the value once. Each
  * is then a slice of the result. An epilogue cannot apply to a slice, so a projection that feeds
  * other elementwise work is left to fuse with that instead. */
+#include "graph/shorthand.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -16,7 +17,6 @@ typedef struct projection {
 typedef PB_VECTOR(projection) projection_vector;
 
 typedef struct merger {
-    const pb_graph_entry_point *entry; /* that the rest was found for */
     projection_vector projections;
     pb_value *slices; /* for each end that has been merged, its value in the new graph */
 } merger;
@@ -39,12 +39,13 @@ static bool is_bias(const pb_rewrite *rewrite, pb_value value) {
 }
 
 /* Walks from the outputs up, so that a value's users are seen before it. */
-static void find_projections(const pb_rewrite *rewrite, merger *state) {
+static merger *find_projections(const pb_rewrite *rewrite) {
     const pb_graph *graph = rewrite->from;
     pb_arena *arena = rewrite->to->arena;
     bool *feeds_map = PB_NEW(arena, bool, graph->nodes.count); /* directly or through views */
     pb_value *users = PB_NEW(arena, pb_value, graph->nodes.count);
-    *state = (merger){rewrite->entry, .slices = PB_NEW(arena, pb_value, graph->nodes.count)};
+    merger *state = PB_NEW(arena, merger, 1);
+    state->slices = PB_NEW(arena, pb_value, graph->nodes.count);
     for (pb_value value = graph->nodes.count - 1; value > 0; value--) {
         const pb_node *node = pb_node_at(graph, value);
         for (int32_t i = 0; rewrite->live[value] && i < node->input_count; i++) {
@@ -57,7 +58,7 @@ static void find_projections(const pb_rewrite *rewrite, merger *state) {
         }
         projection found = {value, PB_NONE, value};
         const pb_node *user = pb_node_at(graph, users[value]);
-        if (rewrite->use_counts[value] == 1 && user->kind == PB_NODE_MAP && user->op == PB_ADD &&
+        if (rewrite->use_counts[value] == 1 && pb_node_is_map(user, PB_ADD) &&
             user->block == node->block &&
             is_bias(rewrite, user->inputs[user->inputs[0] == value])) {
             found = (projection){value, user->inputs[user->inputs[0] == value], users[value]};
@@ -66,6 +67,7 @@ static void find_projections(const pb_rewrite *rewrite, merger *state) {
             PB_PUSH(arena, state->projections, found);
         }
     }
+    return state;
 }
 
 static bool can_merge(const pb_graph *graph, const pb_node *a, const pb_node *b) {
@@ -85,14 +87,14 @@ static pb_value bias_vector(const pb_rewrite *rewrite, const projection *member)
     }
     const pb_node *view = pb_node_at(rewrite->from, member->bias);
     pb_tuple column = {1, {pb_index_variable(graph->indices, node->shape.rank - 1, shape.at[0])}};
-    pb_tuple own = pb_shape_coordinates(graph->indices, &shape);
+    pb_tuple own = coordinates(graph, shape);
     pb_tuple subscripts = pb_tuple_substitute(graph->indices, &view->subscripts, &column, &own);
     return pb_node_view(graph, rewrite->moved[view->inputs[0]], &shape, &subscripts);
 }
 
 static void merge(const pb_rewrite *rewrite, const pb_node *first, projection_vector members) {
     pb_graph *graph = rewrite->to;
-    merger *state = rewrite->state;
+    merger *state = rewrite->entry_state;
     pb_value *weights = PB_NEW(graph->arena, pb_value, members.count);
     pb_value *biases = PB_NEW(graph->arena, pb_value, members.count);
     bool has_bias = false;
@@ -110,9 +112,9 @@ static void merge(const pb_rewrite *rewrite, const pb_node *first, projection_ve
                                           &pb_node_at(graph, merged)->shape);
         merged = pb_node_map(graph, PB_ADD, merged, bias, PB_NONE);
     }
-    pb_index start = pb_index_constant(graph->indices, 0);
+    pb_index start = fixed(graph, 0);
     for (int32_t i = 0; i < members.count; i++) {
-        pb_index count = pb_node_at(graph, biases[i])->shape.at[0];
+        pb_index count = extent_of(graph, biases[i], 0);
         state->slices[members.items[i].end] =
             pb_node_slice(graph, merged, first->shape.rank - 1, start, count);
         start = pb_index_add(graph->indices, start, count);
@@ -120,10 +122,10 @@ static void merge(const pb_rewrite *rewrite, const pb_node *first, projection_ve
 }
 
 static pb_value merge_at_first(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
-    merger *state = rewrite->state;
-    if (state->entry != rewrite->entry) {
-        find_projections(rewrite, state);
+    if (!rewrite->entry_state) {
+        rewrite->entry_state = find_projections(rewrite);
     }
+    const merger *state = rewrite->entry_state;
     projection_vector members = {0};
     for (int32_t i = state->projections.count - 1; node->kind == PB_NODE_CONTRACT && i >= 0; i--) {
         projection other = state->projections.items[i];
@@ -139,6 +141,5 @@ static pb_value merge_at_first(pb_rewrite *rewrite, pb_value original, const pb_
 }
 
 pb_graph *pb_merge_contractions(const pb_graph *graph) {
-    merger state = {0};
-    return pb_rewrite_graph(graph->arena, graph->indices, graph, merge_at_first, &state);
+    return pb_rewrite_graph(graph->arena, graph->indices, graph, merge_at_first, NULL);
 }

@@ -19,14 +19,6 @@ static int32_t moved_block(copier *copy, int32_t block) {
     return copy->blocks[block];
 }
 
-pb_value pb_rewrite_copy(pb_rewrite *rewrite, const pb_node *node) {
-    if (node->kind == PB_NODE_VIEW) {
-        return pb_node_guarded_view(rewrite->to, node->inputs[0], &node->shape, &node->subscripts,
-                                    node->guard, node->fill);
-    }
-    return pb_node_add(rewrite->to, node);
-}
-
 static void move_node(copier *copy, pb_value value) {
     pb_graph *to = copy->rewrite.to;
     pb_node node = *pb_node_at(copy->rewrite.from, value);
@@ -41,7 +33,7 @@ static void move_node(copier *copy, pb_value value) {
     to->block = node.block;
     to->origin = node.origin;
     pb_value replacement = copy->rule ? copy->rule(&copy->rewrite, value, &node) : PB_NONE;
-    copy->moved[value] = replacement ? replacement : pb_rewrite_copy(&copy->rewrite, &node);
+    copy->moved[value] = replacement ? replacement : pb_node_rebuild(to, &node);
     to->block = 0;
 }
 
@@ -85,6 +77,7 @@ static void move_entry(copier *copy, const pb_graph_entry_point *entry) {
     copy->moved = PB_NEW(to->arena, pb_value, from.nodes.count);
     copy->blocks = PB_NEW(to->arena, int32_t, from.block_parents.count);
     copy->rewrite.entry = entry;
+    copy->rewrite.entry_state = NULL;
     copy->rewrite.live = live;
     copy->rewrite.moved = copy->moved;
     copy->rewrite.use_counts = count_uses(&from, entry, live);

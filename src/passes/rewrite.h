@@ -17,15 +17,13 @@ typedef struct pb_rewrite {
     const pb_value *moved; /* for each value of `from` that has been copied, its value in `to` */
     const int32_t *use_counts; /* for each value of `from`: live nodes and outputs that use it */
 
-    void *state; /* the pass's own */
+    void *state;       /* the pass's own */
+    void *entry_state; /* likewise, but NULL again at the start of each entry point */
 } pb_rewrite;
 
 /* Gives the value in `to` that stands for `original`, or PB_NONE to have it copied. `node` is the
  * original with its inputs already moved; `to` is set to its block and origin. */
 typedef pb_value pb_rule(pb_rewrite *rewrite, pb_value original, const pb_node *node);
-
-/* What happens to a node that its rule leaves alone. A view is composed with its new source. */
-pb_value pb_rewrite_copy(pb_rewrite *rewrite, const pb_node *node);
 
 /* The new graph lives in `arena` and uses `indices`, which is the old pool or a clone of it. It
  * shares tensor data with the old graph. With no rule, this only drops dead nodes. */

@@ -6,23 +6,19 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "graph/shorthand.h"
 #include "graph/symbolic.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
 static pb_value splat_real(pb_graph *graph, const pb_node *like, double value) {
-    return pb_node_splat(graph, like->type, &like->shape, pb_bits_from_real(like->type, value));
-}
-
-static bool is_empty(pb_graph *graph, pb_value value) {
-    return pb_index_equals(graph->indices,
-                           pb_shape_size(graph->indices, &pb_node_at(graph, value)->shape), 0);
+    return filled(graph, like->type, like->shape, value);
 }
 
 /* The operand of a value that is this map, or PB_NONE. */
 static pb_value operand_of(const pb_graph *graph, pb_value value, pb_scalar_op op) {
     const pb_node *node = pb_node_at(graph, value);
-    return node->kind == PB_NODE_MAP && node->op == op ? node->inputs[0] : PB_NONE;
+    return pb_node_is_map(node, op) ? node->inputs[0] : PB_NONE;
 }
 
 /* ---- Integer tensors as expressions of their coordinates ---- */
@@ -30,8 +26,8 @@ static pb_value operand_of(const pb_graph *graph, pb_value value, pb_scalar_op o
 /* first + step_0*i0 + step_1*i1 + ..., if that gives every element. */
 static pb_index affine_expression(pb_graph *graph, const pb_node *literal) {
     pb_index_pool *pool = graph->indices;
-    pb_tuple own = pb_shape_coordinates(pool, &literal->shape);
-    int64_t count = pb_index_typical(pool, pb_shape_size(pool, &literal->shape));
+    pb_tuple own = coordinates(graph, literal->shape);
+    int64_t count = pb_index_typical(pool, volume(graph, literal->shape));
     int64_t first = 0;
     int64_t steps[PB_MAX_RANK] = {0};
     for (int64_t position = 0; position < count; position++) {
@@ -53,7 +49,7 @@ static pb_index affine_expression(pb_graph *graph, const pb_node *literal) {
             return PB_NO_INDEX;
         }
     }
-    pb_index expression = pb_index_constant(pool, first);
+    pb_index expression = fixed(graph, first);
     for (int32_t axis = 0; axis < own.rank; axis++) {
         expression =
             pb_index_add(pool, expression, pb_index_times(pool, own.at[axis], steps[axis]));
@@ -75,7 +71,7 @@ static pb_index as_expression(pb_graph *graph, pb_value value) {
                           : node->kind == PB_NODE_LITERAL ? affine_expression(graph, node)
                                                           : PB_NO_INDEX;
     if (expression && is_view) {
-        pb_tuple own = pb_shape_coordinates(graph->indices, &node->shape);
+        pb_tuple own = coordinates(graph, node->shape);
         expression =
             pb_index_substitute(graph->indices, expression, own.at, view->subscripts.at, own.rank);
     }
@@ -132,13 +128,12 @@ static pb_value simplify_cast(pb_graph *graph, const pb_node *node) {
     if (!source) {
         return PB_NONE;
     }
-    pb_type first = pb_node_at(graph, source)->type;
-    pb_type middle = pb_node_at(graph, node->inputs[0])->type;
+    pb_type first = type_of(graph, source);
+    pb_type middle = type_of(graph, node->inputs[0]);
     /* By way of a float an integer saturates, where a direct cast would wrap. */
     bool saturates = pb_type_is(first, PB_INTEGER) && pb_type_is(middle, PB_FLOAT) &&
                      pb_type_is(node->type, PB_INTEGER) && node->type != first;
-    return is_lossless(first, middle) && !saturates ? pb_node_cast(graph, source, node->type)
-                                                    : PB_NONE;
+    return is_lossless(first, middle) && !saturates ? cast(graph, source, node->type) : PB_NONE;
 }
 
 static pb_value simplify_select(pb_graph *graph, const pb_node *node) {
@@ -160,7 +155,7 @@ static pb_value simplify_power(pb_graph *graph, const pb_node *node, double expo
         return PB_NONE;
     }
     pb_value base = node->inputs[0];
-    base = size == 0.5 ? pb_node_map(graph, PB_SQRT, base, PB_NONE, PB_NONE) : base;
+    base = size == 0.5 ? unary(graph, PB_SQRT, base) : base;
     pb_value power = exponent == 0 ? splat_real(graph, node, 1) : base;
     for (int32_t factors = 1; factors < size; factors++) {
         power = pb_node_map(graph, PB_MUL, power, base, PB_NONE);
@@ -247,25 +242,25 @@ static pb_value map_before_broadcast(pb_graph *graph, const pb_node *node) {
     for (int32_t i = 0; i < node->input_count; i++) {
         varying |= pb_varying_axes(graph, node->inputs[i]);
     }
-    pb_node narrow = *node;
+    pb_node smaller = *node;
     for (int32_t axis = 0; axis < node->shape.rank; axis++) {
         /* An axis that may be empty may be all that keeps a view from reading an empty source. */
         if (!(varying >> axis & 1) && pb_index_at(graph->indices, node->shape.at[axis])->low > 0) {
-            narrow.shape.at[axis] = pb_index_constant(graph->indices, 1);
+            smaller.shape.at[axis] = fixed(graph, 1);
         }
     }
-    if (pb_tuple_equal(&narrow.shape, &node->shape)) {
+    if (pb_tuple_equal(&smaller.shape, &node->shape)) {
         return PB_NONE;
     }
     pb_value inputs[PB_MAX_OPERANDS];
     for (int32_t i = 0; i < node->input_count; i++) {
         pb_node operand = *pb_node_at(graph, node->inputs[i]);
         PB_ASSERT(graph->arena, operand.kind == PB_NODE_VIEW || operand.kind == PB_NODE_INDEX);
-        operand.shape = narrow.shape;
+        operand.shape = smaller.shape;
         inputs[i] = add_simplified(graph, &operand);
     }
-    narrow.inputs = inputs;
-    return pb_node_broadcast(graph, add_simplified(graph, &narrow), &node->shape);
+    smaller.inputs = inputs;
+    return pb_node_broadcast(graph, add_simplified(graph, &smaller), &node->shape);
 }
 
 static pb_value simplify_map(pb_graph *graph, const pb_node *node) {
@@ -289,7 +284,7 @@ static pb_value view_of_piece(pb_graph *graph, const pb_node *view, const pb_nod
     pb_tuple subscripts = view->subscripts;
     pb_index *along = &subscripts.at[concat->axis];
     for (int32_t i = 0; i < concat->input_count; i++) {
-        pb_index extent = pb_node_at(graph, concat->inputs[i])->shape.at[concat->axis];
+        pb_index extent = extent_of(graph, concat->inputs[i], concat->axis);
         if (proves_within(graph->indices, *along, extent)) {
             return pb_node_guarded_view(graph, concat->inputs[i], &view->shape, &subscripts,
                                         view->guard, view->fill);
@@ -300,8 +295,7 @@ static pb_value view_of_piece(pb_graph *graph, const pb_node *view, const pb_nod
 }
 
 static pb_value simplify_view(pb_graph *graph, const pb_node *node) {
-    pb_value value = pb_node_guarded_view(graph, node->inputs[0], &node->shape, &node->subscripts,
-                                          node->guard, node->fill);
+    pb_value value = pb_node_rebuild(graph, node);
     for (const pb_node *view; (view = pb_node_at(graph, value))->kind == PB_NODE_VIEW;) {
         const pb_node *source = pb_node_at(graph, view->inputs[0]);
         pb_bits bits;
@@ -326,7 +320,7 @@ static pb_value simplify_view(pb_graph *graph, const pb_node *node) {
 static pb_value simplify_gather(pb_graph *graph, const pb_node *node) {
     pb_index_pool *pool = graph->indices;
     const pb_tuple *extents = &pb_node_at(graph, node->inputs[0])->shape;
-    pb_tuple own = pb_shape_coordinates(pool, &node->shape);
+    pb_tuple own = coordinates(graph, node->shape);
     pb_node view = {.kind = PB_NODE_VIEW, .shape = node->shape, .inputs = node->inputs};
     for (int32_t axis = 0; axis < node->input_count - 1; axis++) {
         pb_index at = as_expression(graph, node->inputs[1 + axis]);
@@ -338,9 +332,8 @@ static pb_value simplify_gather(pb_graph *graph, const pb_node *node) {
         }
         pb_tuple_append(pool, &view.subscripts, at);
     }
-    int32_t rest = extents->rank - view.subscripts.rank;
-    pb_tuple whole_axes = pb_tuple_slice(&own, own.rank - rest, rest);
-    view.subscripts = pb_tuple_join(pool, &view.subscripts, &whole_axes);
+    int32_t whole_axes = extents->rank - view.subscripts.rank;
+    view.subscripts = joined(graph, view.subscripts, rest(own, own.rank - whole_axes));
     return simplify_view(graph, &view);
 }
 
@@ -361,16 +354,16 @@ static pb_value simplify_reduce(pb_graph *graph, const pb_node *node) {
     }
     const pb_tuple *shape = &pb_node_at(graph, node->inputs[0])->shape;
     for (int32_t axis = 0; axis < shape->rank; axis++) {
-        if (node->axes >> axis & 1 && !pb_index_equals(graph->indices, shape->at[axis], 1)) {
+        if (node->axes >> axis & 1 && !is_fixed_at(graph, shape->at[axis], 1)) {
             return PB_NONE;
         }
     }
-    return pb_node_reshape(graph, node->inputs[0], &node->shape);
+    return reshape(graph, node->inputs[0], node->shape);
 }
 
 static pb_value simplify_node(pb_graph *graph, const pb_node *node) {
     pb_index_pool *pool = graph->indices;
-    if (pb_node_computes(node) && pb_index_equals(pool, pb_shape_size(pool, &node->shape), 0)) {
+    if (pb_node_computes(node) && is_fixed_at(graph, volume(graph, node->shape), 0)) {
         return splat_real(graph, node, 0);
     }
     int64_t number;
@@ -392,10 +385,10 @@ static pb_value simplify_node(pb_graph *graph, const pb_node *node) {
     case PB_NODE_REDUCE:
         return simplify_reduce(graph, node);
     case PB_NODE_SCAN:
-        return pb_index_equals(pool, node->shape.at[node->axis], 1) ? node->inputs[0] : PB_NONE;
+        return is_fixed_at(graph, node->shape.at[node->axis], 1) ? node->inputs[0] : PB_NONE;
     case PB_NODE_SORT:
-        return pb_index_equals(pool, node->shape.at[node->axis], 1) ? splat_real(graph, node, 0)
-                                                                    : PB_NONE;
+        return is_fixed_at(graph, node->shape.at[node->axis], 1) ? splat_real(graph, node, 0)
+                                                                 : PB_NONE;
     case PB_NODE_CONTRACT:
         return is_empty(graph, node->inputs[0]) ? splat_real(graph, node, 0) : PB_NONE;
     default:

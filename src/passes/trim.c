@@ -19,17 +19,13 @@ typedef struct box {
     pb_tuple start, count;
 } box;
 
-typedef struct trimmer {
-    const pb_graph_entry_point *entry; /* that the boxes were found for */
-    const box **boxes;                 /* by value; NULL until a user is seen */
-} trimmer;
+/* By value; NULL until a user is seen. */
+static const box **boxes_of(const pb_rewrite *rewrite) {
+    return rewrite->entry_state;
+}
 
 static box whole(pb_index_pool *indices, const pb_tuple *shape) {
-    box all = {{shape->rank}, *shape};
-    for (int32_t axis = 0; axis < shape->rank; axis++) {
-        all.start.at[axis] = pb_index_constant(indices, 0);
-    }
-    return all;
+    return (box){pb_tuple_of_constants(indices, (int64_t[PB_MAX_RANK]){0}, shape->rank), *shape};
 }
 
 static void copy_axes(box *to, int32_t first, const box *from, int32_t from_first, int32_t count) {
@@ -48,8 +44,8 @@ static pb_tuple points_of(pb_index_pool *indices, const box *part) {
     return point;
 }
 
-/* Narrows an axis of *part, which is whole, to the positions from `low` to `high` if that pays. */
-static void narrow(pb_index_pool *indices, box *part, int32_t axis, int64_t low, int64_t high) {
+/* Shrinks an axis of *part, which is whole, to the positions from `low` to `high` if that pays. */
+static void shrink(pb_index_pool *indices, box *part, int32_t axis, int64_t low, int64_t high) {
     pb_index extent = part->count.at[axis];
     low = pb_larger(low, 0);
     if (low <= high && high < pb_index_at(indices, extent)->low &&
@@ -70,7 +66,7 @@ static box read_by_view(pb_index_pool *indices, const pb_node *view, const box *
             part.start.at[axis] = at; /* one position, such as n - 1 */
             part.count.at[axis] = pb_index_constant(indices, 1);
         } else {
-            narrow(indices, &part, axis, pb_index_at(indices, at)->low,
+            shrink(indices, &part, axis, pb_index_at(indices, at)->low,
                    pb_index_at(indices, at)->high);
         }
     }
@@ -112,7 +108,7 @@ static box read_of_input(const pb_rewrite *rewrite, const pb_node *node, const b
 /* Grows the value's box to hold `read`, or all of it for NULL. */
 static void demand(const pb_rewrite *rewrite, pb_value value, const box *read) {
     pb_index_pool *indices = rewrite->to->indices;
-    const box **known = &((trimmer *)rewrite->state)->boxes[value];
+    const box **known = &boxes_of(rewrite)[value];
     const box *earlier = *known ? *known : read;
     box both = whole(indices, &pb_node_at(rewrite->from, value)->shape);
     for (int32_t axis = 0; read && can_be_trimmed(rewrite, value) && axis < both.count.rank;
@@ -124,16 +120,16 @@ static void demand(const pb_rewrite *rewrite, pb_value value, const box *read) {
         }
         const pb_index_node *a = pb_index_at(indices, points_of(indices, earlier).at[axis]);
         const pb_index_node *b = pb_index_at(indices, points_of(indices, read).at[axis]);
-        narrow(indices, &both, axis, pb_smaller(a->low, b->low), pb_larger(a->high, b->high));
+        shrink(indices, &both, axis, pb_smaller(a->low, b->low), pb_larger(a->high, b->high));
     }
     if (!*known || memcmp(*known, &both, sizeof both) != 0) {
         *known = pb_duplicate(rewrite->to->arena, &both, 1, sizeof both);
     }
 }
 
-static void find_boxes(const pb_rewrite *rewrite, trimmer *state) {
+static void find_boxes(pb_rewrite *rewrite) {
     const pb_graph *graph = rewrite->from;
-    *state = (trimmer){rewrite->entry, PB_NEW(rewrite->to->arena, const box *, graph->nodes.count)};
+    rewrite->entry_state = PB_NEW(rewrite->to->arena, const box *, graph->nodes.count);
     PB_EACH (output, rewrite->entry->outputs) {
         demand(rewrite, output->value, NULL);
     }
@@ -144,7 +140,7 @@ static void find_boxes(const pb_rewrite *rewrite, trimmer *state) {
         const pb_node *node = pb_node_at(graph, value);
         for (int32_t i = 0; rewrite->live[value] && i < node->input_count; i++) {
             if (can_be_trimmed(rewrite, value)) {
-                box read = read_of_input(rewrite, node, state->boxes[value], i);
+                box read = read_of_input(rewrite, node, boxes_of(rewrite)[value], i);
                 demand(rewrite, node->inputs[i], &read);
             } else {
                 demand(rewrite, node->inputs[i], NULL);
@@ -156,7 +152,7 @@ static void find_boxes(const pb_rewrite *rewrite, trimmer *state) {
 /* A view of what has been kept of `source`, at subscripts of the whole. */
 static pb_value view_of_kept(const pb_rewrite *rewrite, pb_value source, const pb_tuple *shape,
                              pb_tuple subscripts, pb_guard guard, pb_bits fill) {
-    const box *kept = ((trimmer *)rewrite->state)->boxes[source];
+    const box *kept = boxes_of(rewrite)[source];
     for (int32_t axis = 0; axis < subscripts.rank; axis++) {
         subscripts.at[axis] =
             pb_index_sub(rewrite->to->indices, subscripts.at[axis], kept->start.at[axis]);
@@ -167,15 +163,14 @@ static pb_value view_of_kept(const pb_rewrite *rewrite, pb_value source, const p
 
 static pb_value trim(pb_rewrite *rewrite, pb_value original, const pb_node *moved) {
     pb_index_pool *indices = rewrite->to->indices;
-    trimmer *state = rewrite->state;
     if (!can_be_trimmed(rewrite, original)) {
         return PB_NONE;
     }
-    if (state->entry != rewrite->entry) {
-        find_boxes(rewrite, state);
+    if (!rewrite->entry_state) {
+        find_boxes(rewrite);
     }
     const pb_node *node = pb_node_at(rewrite->from, original);
-    const box *own = state->boxes[original];
+    const box *own = boxes_of(rewrite)[original];
     if (node->kind == PB_NODE_VIEW) {
         pb_tuple from = pb_shape_coordinates(indices, &node->shape);
         pb_tuple to = points_of(indices, own);
@@ -197,6 +192,5 @@ static pb_value trim(pb_rewrite *rewrite, pb_value original, const pb_node *move
 }
 
 pb_graph *pb_trim(const pb_graph *graph) {
-    trimmer state = {0};
-    return pb_rewrite_graph(graph->arena, graph->indices, graph, trim, &state);
+    return pb_rewrite_graph(graph->arena, graph->indices, graph, trim, NULL);
 }

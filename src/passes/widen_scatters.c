@@ -1,6 +1,7 @@
 /* Needs nothing. A scatter adds its updates one by one into memory, and so rounds after each:
  * 16-bit floats stop growing after a few hundred, and a million in f32 lose all but two digits.
  * This has such a scatter work on a wider copy of its data. */
+#include "graph/shorthand.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -16,21 +17,20 @@ enum {
  * index never meet. */
 static int64_t most_collisions(pb_graph *graph, const pb_node *scatter) {
     pb_tuple extents = pb_node_at(graph, scatter->inputs[2])->shape;
-    pb_tuple own = pb_shape_coordinates(graph->indices, &extents);
+    pb_tuple own = coordinates(graph, extents);
     for (int32_t i = 2; i < scatter->input_count; i++) {
         const pb_node *index = pb_node_at(graph, scatter->inputs[i]);
         for (int32_t axis = 0; index->kind == PB_NODE_INDEX && axis < own.rank; axis++) {
             if (index->expression == own.at[axis]) {
-                extents.at[axis] = pb_index_constant(graph->indices, 1);
+                extents.at[axis] = fixed(graph, 1);
             }
         }
     }
-    return pb_index_at(graph->indices, pb_shape_size(graph->indices, &extents))->high;
+    return pb_index_at(graph->indices, volume(graph, extents))->high;
 }
 
 static int64_t typical_size(pb_graph *graph, pb_value value) {
-    return pb_index_typical(graph->indices,
-                            pb_shape_size(graph->indices, &pb_node_at(graph, value)->shape));
+    return pb_index_typical(graph->indices, size_of(graph, value));
 }
 
 static pb_value widen(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
@@ -44,10 +44,10 @@ static pb_value widen(pb_rewrite *rewrite, pb_value original, const pb_node *nod
     pb_type type = collisions > (is_sparse ? SHORT_SPARSE_SUM : SHORT_SUM) ? PB_F64
                    : collisions > 1 ? pb_type_widened(node->type)
                                     : node->type;
-    pb_value sums = pb_node_scatter(graph, PB_ADD, pb_node_cast(graph, node->inputs[0], type),
-                                    pb_node_cast(graph, node->inputs[1], type), node->inputs + 2,
+    pb_value sums = pb_node_scatter(graph, PB_ADD, cast(graph, node->inputs[0], type),
+                                    cast(graph, node->inputs[1], type), node->inputs + 2,
                                     node->input_count - 2);
-    return pb_node_cast(graph, sums, node->type);
+    return cast(graph, sums, node->type);
 }
 
 pb_graph *pb_widen_scatters(const pb_graph *graph) {

@@ -6,8 +6,6 @@
 #include "graph/text/parser.h"
 #include "graph/text/text_form.h"
 
-typedef PB_VECTOR(const char *) label_vector;
-
 static void define(pb_parser *text, const char *label, pb_value value) {
     pb_map_set(text->graph->arena, &text->values, label, strlen(label), value);
 }
@@ -89,7 +87,7 @@ static pb_value parse_loop(pb_parser *text, int32_t count) {
 /* ---- Statements ---- */
 
 static void parse_definition(pb_parser *text, const char *first_label) {
-    label_vector labels = {0};
+    PB_VECTOR(const char *) labels = {0};
     PB_PUSH(text->graph->arena, labels, first_label);
     while (pb_scan_accept(&text->in, ",")) {
         PB_PUSH(text->graph->arena, labels, pb_scan_word(&text->in, "a label"));
@@ -124,14 +122,8 @@ static void parse_declaration(pb_parser *text, pb_symbol_kind kind) {
     if (kind != PB_SYMBOL_DIMENSION && pb_scan_accept(in, "<=")) {
         symbol.bound = pb_scan_index(in, NULL);
     }
-    pb_index index = PB_NO_INDEX;
-    for (int32_t number = 0; kind == PB_SYMBOL_DIMENSION && number < in->pool->symbols.count;
-         number++) {
-        const pb_symbol *other = &in->pool->symbols.items[number];
-        if (other->kind == kind && strcmp(other->name, symbol.name) == 0) {
-            index = pb_index_of_symbol(in->pool, number);
-        }
-    }
+    pb_index index =
+        kind == PB_SYMBOL_DIMENSION ? pb_index_find_dimension(in->pool, symbol.name) : PB_NO_INDEX;
     pb_map_set(in->pool->arena, &in->symbols, symbol.name, strlen(symbol.name),
                index ? index : pb_index_symbol(in->pool, symbol));
 }

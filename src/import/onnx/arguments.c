@@ -54,7 +54,7 @@ pb_index pb_onnx_known_scalar(const pb_onnx_call *call, pb_value value) {
     pb_graph *graph = call->graph;
     const pb_node *node = pb_node_at(graph, value);
     if (!pb_type_is(node->type, PB_INTEGER | PB_BOOLEAN) ||
-        !pb_index_equals(graph->indices, pb_shape_size(graph->indices, &node->shape), 1)) {
+        !is_fixed_at(graph, volume(graph, node->shape), 1)) {
         pb_graph_fail(graph, PB_INVALID, "%s needs a single integer or bool here, not %s",
                       call->node->op_type, pb_value_format(graph, value));
     }

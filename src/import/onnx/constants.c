@@ -133,7 +133,7 @@ static pb_value add_nibbles(pb_onnx_importer *importer, const char *name, pb_den
         bytes = pb_elementwise(graph, PB_XOR, bytes, number(graph, bytes, INT8_MIN + sign_bit),
                                PB_NONE);
     }
-    pb_value all = pb_unpack_nibbles(graph, bytes, pb_shape_size(graph->indices, &shape));
+    pb_value all = pb_unpack_nibbles(graph, bytes, volume(graph, shape));
     return reshape(graph, is_signed ? subtract(graph, all, number(graph, all, sign_bit)) : all,
                    shape);
 }

@@ -105,7 +105,7 @@ static void require_even_parts(const corner *node) {
     pb_graph *graph = node->graph;
     pb_index_pool *pool = graph->indices;
     pb_value x = input_at(node, 0);
-    if (input_at(node, 1) && !is_fixed_at(graph, size_of(graph, input_at(node, 1)), 0)) {
+    if (input_at(node, 1) && !is_empty(graph, input_at(node, 1))) {
         return;
     }
     int32_t axis =

@@ -40,9 +40,7 @@ static int32_t small_count(pb_graph *graph, pb_value value) {
 }
 
 static bool comes_from_data(pb_graph *graph, pb_value value) {
-    pb_graph_entry_point probe = {0};
-    PB_PUSH(graph->arena, probe.outputs, {"", value});
-    const bool *is_source = pb_graph_live(graph, &probe);
+    const bool *is_source = pb_graph_sources(graph, value);
     for (pb_value source = 1; source <= value; source++) {
         pb_node_kind kind = pb_node_at(graph, source)->kind;
         if (is_source[source] && (kind == PB_NODE_VARIABLE || kind == PB_NODE_PARAMETER ||

@@ -342,8 +342,7 @@ static void require_fit(const pb_onnx_io *io, const pb_onnx_port *input, pb_valu
                 (!input->has_shape || node->shape.rank == input->dims.count);
     for (int32_t axis = 0; fits && axis < input->dims.count; axis++) {
         int64_t size = input->dims.items[axis].size;
-        fits = size < 0 || pb_assume_equal(graph, node->shape.at[axis],
-                                           pb_index_constant(graph->indices, size));
+        fits = size < 0 || pb_assume_equal(graph, node->shape.at[axis], fixed(graph, size));
     }
     if (!fits) {
         pb_fail(io->arena, PB_INVALID, "the input '%s' is declared as %s%s, but is given %s",

@@ -227,7 +227,7 @@ static void take_results(rolling *roll, pb_value loop, pb_index done) {
     }
     for (int32_t i = 0; i < iteration->collected_count; i++) {
         pb_value buffer = pb_node_result(graph, loop, FIRST_CARRIED + iteration->carried_count + i);
-        roll->result.collected[i] = pb_narrow(graph, buffer, 0, fixed(graph, 0), done);
+        roll->result.collected[i] = pb_node_slice(graph, buffer, 0, fixed(graph, 0), done);
     }
 }
 
@@ -282,7 +282,7 @@ static bool unroll(const pb_onnx_iteration *iteration, pb_onnx_step *step) {
         if (!goes_on) {
             break;
         }
-        iteration->apply(iteration->body, pb_index_constant(graph->indices, counter), step);
+        iteration->apply(iteration->body, fixed(graph, counter), step);
         for (int32_t i = 0; i < iteration->collected_count; i++) {
             PB_PUSH(graph->arena, rows[i], step->collected[i]);
         }

@@ -21,7 +21,7 @@ static pb_onnx_value stack_of(pb_value tensor) {
 
 static pb_index length_of(pb_graph *graph, pb_onnx_value sequence) {
     return sequence.tensor ? pb_shape_of(graph, sequence.tensor)->at[0]
-                           : pb_index_constant(graph->indices, sequence.length);
+                           : fixed(graph, sequence.length);
 }
 
 static pb_value concatenate(pb_graph *graph, const pb_value *parts, int32_t count, int64_t axis) {
@@ -53,14 +53,13 @@ static pb_onnx_value list_input(const pb_onnx_call *call, int32_t position) {
     }
     if (!pb_index_is_constant(graph->indices, length_of(graph, sequence), &length) ||
         length > LONGEST_LIST) {
-        pb_graph_fail(graph, PB_UNSUPPORTED,
-                      "%s needs a sequence of a fixed length of at most %d, not %s",
-                      call->node->op_type, LONGEST_LIST,
-                      pb_index_format(graph->indices, length_of(graph, sequence)));
+        pb_graph_fail(
+            graph, PB_UNSUPPORTED, "%s needs a sequence of a fixed length of at most %d, not %s",
+            call->node->op_type, LONGEST_LIST, index_text(graph, length_of(graph, sequence)));
     }
     pb_value *elements = PB_NEW(graph->arena, pb_value, length);
     for (int64_t i = 0; i < length; i++) {
-        elements[i] = pb_pick(graph, sequence.tensor, 0, pb_index_constant(graph->indices, i));
+        elements[i] = pb_pick(graph, sequence.tensor, 0, fixed(graph, i));
     }
     return list_of(elements, (int32_t)length);
 }
@@ -131,7 +130,7 @@ void pb_onnx_sequence_at(const pb_onnx_call *call) {
     if (pb_onnx_is_constant(call, pb_onnx_tensor_input(call, 1), &constant) && !sequence.tensor) {
         element = sequence.elements[position_input(call, 1, sequence.length, sequence.length - 1)];
     } else {
-        pb_value position = pb_node_reshape(graph, pb_onnx_tensor_input(call, 1), &(pb_tuple){0});
+        pb_value position = reshape(graph, pb_onnx_tensor_input(call, 1), (pb_tuple){0});
         element =
             PB_APPLY(graph, "gather", NULL, pb_onnx_sequence_stack(graph, sequence), position);
     }
@@ -207,7 +206,7 @@ static pb_onnx_value split_evenly(pb_graph *graph, pb_value tensor, int32_t axis
         for (int64_t i = 0; i < length; i++) {
             pb_index first = pb_index_times(pool, size, i);
             pb_index part = i < length - 1 ? size : pb_index_sub(pool, extent, first);
-            parts[i] = pb_narrow(graph, tensor, axis, first, part);
+            parts[i] = pb_node_slice(graph, tensor, axis, first, part);
         }
         return list_of(parts, (int32_t)length);
     }
@@ -217,7 +216,7 @@ static pb_onnx_value split_evenly(pb_graph *graph, pb_value tensor, int32_t axis
     }
     shape.at[axis] = size;
     pb_tuple stacked = pb_tuple_join(pool, &(pb_tuple){1, {count}}, &shape);
-    pb_tuple own = pb_shape_coordinates(pool, &stacked);
+    pb_tuple own = coordinates(graph, stacked);
     pb_tuple point = pb_tuple_slice(&own, 1, shape.rank);
     point.at[axis] = pb_index_add(pool, pb_index_mul(pool, own.at[0], size), point.at[axis]);
     return stack_of(pb_node_view(graph, tensor, &stacked, &point));
@@ -231,7 +230,7 @@ void pb_onnx_split_to_sequence(const pb_onnx_call *call) {
     int32_t axis = pb_resolve_axis(call->graph, pb_onnx_integer(call, "axis", 0, 0), rank);
     if (pb_onnx_input(call, 1).kind == PB_ONNX_NOTHING) {
         call->outputs[0] = pb_onnx_integer(call, "keepdims", 0, 1)
-                               ? split_evenly(graph, tensor, axis, pb_index_constant(pool, 1))
+                               ? split_evenly(graph, tensor, axis, fixed(graph, 1))
                                : stack_of(pb_move_axis(graph, tensor, axis, 0));
         return;
     }
@@ -241,7 +240,7 @@ void pb_onnx_split_to_sequence(const pb_onnx_call *call) {
         return;
     }
     pb_index size = pb_onnx_known_scalar(call, split);
-    if (!size || !pb_index_proves_nonnegative(pool, size) || pb_index_equals(pool, size, 0)) {
+    if (!size || !pb_index_proves_nonnegative(pool, size) || is_fixed_at(graph, size, 0)) {
         pb_graph_fail(graph, size ? PB_INVALID : PB_UNSUPPORTED,
                       "the size of a split must be positive, and known before a run");
     }
@@ -265,7 +264,7 @@ void pb_onnx_concat_from_sequence(const pb_onnx_call *call) {
     if (!adds_axis) {
         pb_tuple merged = pb_tuple_slice(shape, 1, shape->rank - 1);
         merged.at[axis] = pb_index_mul(graph->indices, shape->at[0], merged.at[axis]);
-        result = pb_node_reshape(graph, result, &merged);
+        result = reshape(graph, result, merged);
     }
     call->outputs[0] = pb_onnx_value_of(result);
 }

@@ -26,7 +26,7 @@ static void find_growing_axis(pb_onnx_io *io, const pb_onnx_port *input, pb_onnx
         pb_size_range range = pb_onnx_input_range(io, input, axis);
         if (input->dims.items[axis].size < 0 && !get(&io->sizes, name) && range.minimum == 0) {
             pb_value length = variable_named(graph, name, PB_I64, &(pb_tuple){0});
-            pb_index room = pb_index_constant(graph->indices, range.maximum);
+            pb_index room = fixed(graph, range.maximum);
             set(io, &io->lengths, name, length);
             set(io, &io->sizes, name, pb_add_size(graph, length, room));
         }
@@ -69,7 +69,7 @@ static pb_value grown(pb_graph *graph, const pb_onnx_state *kept, pb_value next)
     pb_assume(graph, pb_index_sub(pool, room, node->shape.at[axis]),
               pb_format(graph->arena, "the state is full: reset it, or raise the dimension '%s'",
                         pb_node_at(graph, kept->length)->name));
-    pb_index first = pb_index_constant(pool, 0);
+    pb_index first = fixed(graph, 0);
     if (node->kind == PB_NODE_CONCAT && node->axis == axis && node->input_count == 2 &&
         node->inputs[0] == kept->current) {
         first = pb_shape_of(graph, kept->current)->at[axis];
@@ -77,8 +77,8 @@ static pb_value grown(pb_graph *graph, const pb_onnx_state *kept, pb_value next)
     }
     pb_value rows = pb_move_axis(graph, next, axis, 0);
     pb_tuple count = pb_tuple_slice(pb_shape_of(graph, rows), 0, 1);
-    pb_value positions = pb_node_index(
-        graph, &count, pb_index_add(pool, first, pb_shape_coordinates(pool, &count).at[0]));
+    pb_value positions =
+        pb_node_index(graph, &count, pb_index_add(pool, first, coordinates(graph, count).at[0]));
     pb_value written = pb_node_scatter(graph, PB_COPY, pb_move_axis(graph, kept->variable, axis, 0),
                                        rows, &positions, 1);
     return pb_move_axis(graph, written, 0, axis);

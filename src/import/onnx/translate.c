@@ -150,8 +150,7 @@ static pb_index open_size(const pb_onnx_scope *scope, pb_onnx_call *call) {
     const pb_onnx_attribute *listed = pb_onnx_attribute_find(call->attributes, "axes");
     pb_value axes = pb_onnx_input(call, 1).tensor;
     if (call->node->domain[0] || strcmp(call->node->op_type, "Squeeze") != 0 ||
-        (listed && listed->integers.count > 0) ||
-        (axes && !is_fixed_at(graph, size_of(graph, axes), 0))) {
+        (listed && listed->integers.count > 0) || (axes && !is_empty(graph, axes))) {
         return PB_NO_INDEX;
     }
     pb_value x = pb_onnx_tensor_input(call, 0);

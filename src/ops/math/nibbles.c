@@ -74,8 +74,8 @@ pb_value pb_op_matmul_nbits(const pb_call *call) {
     pb_value weights = pb_node_narrow(graph, multiply(graph, subtract(graph, codes, zeros), scales),
                                       type_of(graph, a));
     weights =
-        pb_narrow(graph, reshape(graph, weights, TUPLE(columns, fixed(graph, blocks * block))), 1,
-                  fixed(graph, 0), fixed(graph, depth));
+        pb_node_slice(graph, reshape(graph, weights, TUPLE(columns, fixed(graph, blocks * block))),
+                      1, fixed(graph, 0), fixed(graph, depth));
     pb_value y = pb_matrix_product(graph, a, pb_move_axis(graph, weights, 0, 1), type_of(graph, a));
     return pb_call_input_like(call, BIAS, A)
                ? add(graph, y, pb_call_shaped(call, BIAS, TUPLE(columns)))

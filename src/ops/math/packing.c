@@ -124,6 +124,7 @@ pb_value pb_op_unpack(const pb_call *call) {
         pb_floored_remainder(graph, shifted, number(graph, shifted, (double)form.radix));
     pb_tuple shape = replaced(shape_of(graph, groups), last,
                               pb_index_times(graph->indices, count, form.group_size));
-    pb_value codes = pb_narrow(graph, reshape(graph, digits, shape), last, fixed(graph, 0), length);
+    pb_value codes =
+        pb_node_slice(graph, reshape(graph, digits, shape), last, fixed(graph, 0), length);
     return pb_move_axis(graph, cast(graph, codes, PB_U8), last, axis);
 }

@@ -194,7 +194,7 @@ pb_value pb_op_top_k(const pb_call *call) {
     pb_nonnegative_size(graph, pb_index_sub(graph->indices, size, k), message);
 
     pb_value order = pb_node_sort(graph, x, axis, pb_call_flag(call, "largest"));
-    pb_value indices = pb_narrow(graph, order, axis, fixed(graph, 0), k);
+    pb_value indices = pb_node_slice(graph, order, axis, fixed(graph, 0), k);
     pb_call_give(call, 1, indices);
     return pb_take_along(graph, x, indices, axis);
 }

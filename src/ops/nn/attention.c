@@ -247,7 +247,7 @@ pb_value pb_op_rotary_embedding(const pb_call *call) {
     pb_index two = fixed(graph, 2);
     pb_index pairs = pb_exact_quotient(graph, rotated, two, "the rotated size");
 
-    pb_value x = widen(graph, pb_narrow(graph, whole, 3, fixed(graph, 0), rotated));
+    pb_value x = widen(graph, pb_node_slice(graph, whole, 3, fixed(graph, 0), rotated));
     pb_tuple shape = shape_of(graph, x);
     pb_tuple at = coordinates(graph, shape);
     bool interleaved = pb_call_flag(call, "interleaved");
@@ -266,8 +266,8 @@ pb_value pb_op_rotary_embedding(const pb_call *call) {
     pb_value y = choose(graph, is_first, subtract(graph, kept, turned), add(graph, kept, turned));
     y = cast_like(graph, y, whole);
     if (!is_fixed_at(graph, unrotated, 0)) {
-        y = pb_node_concat(graph, (pb_value[]){y, pb_narrow(graph, whole, 3, rotated, unrotated)},
-                           2, 3);
+        y = pb_node_concat(
+            graph, (pb_value[]){y, pb_node_slice(graph, whole, 3, rotated, unrotated)}, 2, 3);
     }
     return join_heads(call, y);
 }

@@ -155,7 +155,7 @@ static pb_tuple fit_transposed(const pb_call *call, pb_window *window, pb_tuple 
                                      pb_window_span(graph, window, axis));
         pb_index size = asked[axis] ? fixed(graph, asked[axis]) : strided;
         if (asked[axis] || same) {
-            pb_index total = pb_index_max(pool, pb_index_sub(pool, full, size), fixed(graph, 0));
+            pb_index total = at_least_zero(graph, pb_index_sub(pool, full, size));
             pb_window_share_padding(graph, window, axis, total, upper);
         } else {
             size = pb_index_sub(
@@ -197,8 +197,7 @@ static pb_window phase_window(pb_graph *graph, const transposition *conv, pb_tup
         pb_index reach = pb_index_plus(pool, pb_window_span(graph, &phase, axis), -1);
         ones[axis] = 1;
         append(graph, &phase.before, pb_index_sub(pool, reach, first));
-        append(graph, &phase.positions,
-               pb_index_max(pool, pb_index_sub(pool, end, first), fixed(graph, 0)));
+        append(graph, &phase.positions, at_least_zero(graph, pb_index_sub(pool, end, first)));
     }
     return phase;
 }

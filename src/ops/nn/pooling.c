@@ -84,8 +84,7 @@ static pb_index counted_taps(pb_graph *graph, const pb_window *window, pb_tuple 
         /* Distances from the window's first tap to where counting starts and ends. */
         pb_index start = pb_index_times(pool, at.at[axis], window->strides[axis]);
         pb_index to_image = pb_index_sub(pool, window->before.at[axis], start);
-        pb_index to_low =
-            with_padding ? fixed(graph, 0) : pb_index_max(pool, to_image, fixed(graph, 0));
+        pb_index to_low = with_padding ? fixed(graph, 0) : at_least_zero(graph, to_image);
         pb_index to_high = pb_index_add(pool, to_image, image.at[axis]);
         to_high = with_padding ? pb_index_add(pool, to_high, window->after.at[axis]) : to_high;
 

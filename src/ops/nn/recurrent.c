@@ -136,8 +136,8 @@ static pb_value gate(const pass *run, int32_t function, pb_value sum) {
 /* Gates `first` to `first + count` of an axis that holds H elements for each. */
 static pb_value gates_of(const pass *run, pb_value x, int32_t axis, int64_t first, int64_t count) {
     pb_graph *graph = run->call->graph;
-    return pb_narrow(graph, x, axis, pb_index_times(graph->indices, run->hidden, first),
-                     pb_index_times(graph->indices, run->hidden, count));
+    return pb_node_slice(graph, x, axis, pb_index_times(graph->indices, run->hidden, first),
+                         pb_index_times(graph->indices, run->hidden, count));
 }
 
 /* The state's share of those gates: [B, count * H]. */
@@ -287,8 +287,8 @@ static pass prepare_pass(const layer *whole, int32_t direction) {
         graph, direction_input(whole, BIASES, direction, TUPLE(pb_index_times(pool, width, 2))));
     if (biases) {
         run.projected =
-            add(graph, run.projected, pb_narrow(graph, biases, 0, fixed(graph, 0), width));
-        run.state_bias = pb_narrow(graph, biases, 0, width, width);
+            add(graph, run.projected, pb_node_slice(graph, biases, 0, fixed(graph, 0), width));
+        run.state_bias = pb_node_slice(graph, biases, 0, width, width);
     }
     if (pb_call_input(call, LENGTHS, PB_INTEGER)) {
         pb_value lengths = cast(

@@ -77,7 +77,7 @@ static bool has_input(const pb_call *call, int32_t position) {
 static void size_by_scales(const pb_call *call, resized_axis *axes, int32_t count) {
     pb_graph *graph = call->graph;
     pb_call_shaped(call, SCALES, TUPLE(fixed(graph, count)));
-    const double *scales = pb_call_known_reals(call, SCALES, &count);
+    const double *scales = pb_call_known_reals(call, SCALES);
     for (int32_t i = 0; i < count; i++) {
         pb_fraction scale = pb_scale_fraction(graph, scales[i]);
         axes[i].scale = (ratio){fixed(graph, scale.over), fixed(graph, scale.under)};
@@ -179,8 +179,7 @@ static pb_value cropped_places(pb_graph *graph, const resized_axis *resized, pb_
 
 static pb_index index_within(pb_graph *graph, pb_index position, pb_index size) {
     pb_index_pool *pool = graph->indices;
-    return pb_index_max(pool, pb_index_min(pool, position, pb_index_plus(pool, size, -1)),
-                        fixed(graph, 0));
+    return at_least_zero(graph, pb_index_min(pool, position, pb_index_plus(pool, size, -1)));
 }
 
 /* x at whole-numbered `places` of an axis, or at its nearer end. */

@@ -23,7 +23,7 @@ pb_value pb_op_causal_conv_with_state(const pb_call *call) {
                         ? pb_call_shaped(call, 3, state_shape)
                         : filled(graph, type_of(graph, x), state_shape, 0);
     pb_value samples = pb_node_concat(graph, (pb_value[]){past, x}, 2, 2);
-    pb_call_give(call, 1, pb_narrow(graph, samples, 2, shape.at[2], state_shape.at[2]));
+    pb_call_give(call, 1, pb_node_slice(graph, samples, 2, shape.at[2], state_shape.at[2]));
 
     pb_tuple windows = joined(graph, shape, TUPLE(taps));
     pb_tuple at = coordinates(graph, windows);

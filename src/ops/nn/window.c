@@ -43,7 +43,7 @@ static pb_index fit_same(pb_graph *graph, pb_window *window, int32_t axis, pb_in
     pb_index count = pb_index_ceiling_div(pool, size, window->strides[axis]);
     pb_index last = pb_index_times(pool, pb_index_plus(pool, count, -1), window->strides[axis]);
     pb_index reach = pb_index_add(pool, last, pb_window_span(graph, window, axis));
-    pb_index total = pb_index_max(pool, pb_index_sub(pool, reach, size), fixed(graph, 0));
+    pb_index total = at_least_zero(graph, pb_index_sub(pool, reach, size));
     pb_window_share_padding(graph, window, axis, total, more_after);
     return count;
 }

@@ -26,18 +26,17 @@ static pb_index whole_number(const pb_call *call, int32_t position) {
         return is_whole ? fixed(graph, (int64_t)real) : PB_NO_INDEX;
     }
     const pb_node *node = pb_node_at(graph, call->inputs[position]);
-    bool is_cast = node->kind == PB_NODE_MAP && node->op == PB_CAST &&
-                   pb_type_is(type_of(graph, node->inputs[0]), PB_INTEGER);
+    bool is_cast =
+        pb_node_is_map(node, PB_CAST) && pb_type_is(type_of(graph, node->inputs[0]), PB_INTEGER);
     const pb_index *known = is_cast ? pb_known_indices(graph, node->inputs[0]) : NULL;
     return known ? *known : PB_NO_INDEX;
 }
 
 static pb_value fractional_range(const pb_call *call) {
     pb_graph *graph = call->graph;
-    int32_t unused = 0;
-    double start = *pb_call_known_reals(call, 0, &unused);
-    double limit = *pb_call_known_reals(call, 1, &unused);
-    double step = *pb_call_known_reals(call, 2, &unused);
+    double start = *pb_call_known_reals(call, 0);
+    double limit = *pb_call_known_reals(call, 1);
+    double step = *pb_call_known_reals(call, 2);
     double count = ceil((limit - start) / step);
     PB_REQUIRE(graph, isfinite(count) && count < 0x1p62, "the range has no end");
     pb_value steps = positions(graph, TUPLE(fixed(graph, (int64_t)fmax(count, 0))), 0);
@@ -61,8 +60,8 @@ pb_value pb_op_range(const pb_call *call) {
                "a range's step must be fixed and not 0, but is %s", index_text(graph, stride));
     pb_index distance =
         step > 0 ? pb_index_sub(pool, limit, start) : pb_index_sub(pool, start, limit);
-    pb_tuple shape = TUPLE(pb_index_ceiling_div(pool, pb_index_max(pool, distance, fixed(graph, 0)),
-                                                step > 0 ? step : -step));
+    pb_tuple shape =
+        TUPLE(pb_index_ceiling_div(pool, at_least_zero(graph, distance), step > 0 ? step : -step));
     pb_index offset = pb_index_times(pool, coordinates(graph, shape).at[0], step);
     return cast_like(graph, indexed(graph, shape, pb_index_add(pool, start, offset)),
                      call->inputs[0]);

@@ -23,7 +23,7 @@ static pb_value true_positions(pb_graph *graph, pb_value mask, pb_index bound) {
     pb_value empty = filled(graph, PB_I64, TUPLE(pb_index_plus(graph->indices, bound, 1)), 0);
     pb_value list = pb_node_scatter(graph, PB_COPY, empty,
                                     positions(graph, shape_of(graph, mask), 0), &slots, 1);
-    return pb_narrow(graph, list, 0, fixed(graph, 0), count);
+    return pb_node_slice(graph, list, 0, fixed(graph, 0), count);
 }
 
 /* The coordinate along an axis of each of these positions in a flattened shape. */
@@ -65,7 +65,7 @@ pb_value pb_op_compress(const pb_call *call) {
     pb_value condition = pb_call_ranked(call, 1, 1, 1);
     pb_index length =
         pb_index_min(graph->indices, extent_of(graph, condition, 0), extent_of(graph, x, axis));
-    condition = pb_narrow(graph, condition, 0, fixed(graph, 0), length);
+    condition = pb_node_slice(graph, condition, 0, fixed(graph, 0), length);
     return pb_take(graph, x, true_positions(graph, condition, length), axis);
 }
 
@@ -229,8 +229,7 @@ pb_value pb_op_non_max_suppression(const pb_call *call) {
     limit = cast(graph, limit, PB_I64);
     const pb_index *known = pb_known_indices(graph, limit);
     pb_index most =
-        known ? pb_index_min(pool, pb_index_max(pool, *known, fixed(graph, 0)), shape.at[2])
-              : shape.at[2];
+        known ? pb_index_min(pool, at_least_zero(graph, *known), shape.at[2]) : shape.at[2];
 
     pb_value order = pb_node_sort(graph, scores, 2, true);
     boxes all = read_boxes(call, given, order);

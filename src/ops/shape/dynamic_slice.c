@@ -52,9 +52,9 @@ pb_value pb_op_dynamic_slice(const pb_call *call) {
                pb_value_format(graph, x));
     const pb_index *known = pb_known_indices(graph, starts);
     for (int32_t axis = 0; known && axis < sizes.rank; axis++) {
-        pb_index start = pb_index_max(graph->indices, known[axis], fixed(graph, 0));
+        pb_index start = at_least_zero(graph, known[axis]);
         start = pb_index_min(graph->indices, start, last_start(graph, x, axis, sizes.at[axis]));
-        x = pb_narrow(graph, x, axis, start, sizes.at[axis]);
+        x = pb_node_slice(graph, x, axis, start, sizes.at[axis]);
     }
     int32_t count = count_cut_axes(graph, x, sizes);
     return count == 0
@@ -85,8 +85,7 @@ pb_value pb_op_dilate(const pb_call *call) {
     const int64_t *factors = pb_call_sizes(call, "factors", shape.rank, 1, 1);
     for (int32_t axis = 0; axis < shape.rank; axis++) {
         pb_index spaced = pb_index_times(pool, shape.at[axis], factors[axis]);
-        shape.at[axis] =
-            pb_index_max(pool, pb_index_plus(pool, spaced, 1 - factors[axis]), fixed(graph, 0));
+        shape.at[axis] = at_least_zero(graph, pb_index_plus(pool, spaced, 1 - factors[axis]));
     }
     pb_tuple at = coordinates(graph, shape);
     pb_index gap = fixed(graph, 0); /* positive between the elements */
@@ -118,8 +117,7 @@ pb_value pb_op_windows(const pb_call *call) {
                                             "a window must not be empty");
         pb_index starts =
             pb_index_sub(pool, counts.at[axis], pb_index_times(pool, last, dilations[axis]));
-        counts.at[axis] =
-            pb_index_ceiling_div(pool, pb_index_max(pool, starts, fixed(graph, 0)), strides[axis]);
+        counts.at[axis] = pb_index_ceiling_div(pool, at_least_zero(graph, starts), strides[axis]);
     }
     pb_tuple shape = joined(graph, counts, sizes);
     pb_tuple own = coordinates(graph, shape);

@@ -18,10 +18,10 @@ pb_value pb_op_require(const pb_call *call) {
                "attribute 'message' must be one word, or text in quotes");
     const char *message = given ? given->words[0] : "a required condition is false";
     const pb_index *known =
-        pb_node_at(graph, condition)->shape.rank == 0 ? pb_known_indices(graph, condition) : NULL;
+        rank_of(graph, condition) == 0 ? pb_known_indices(graph, condition) : NULL;
     pb_index margin = known ? pb_index_plus(graph->indices, *known, -1) : PB_NO_INDEX;
     bool is_settled = known && (graph->block == 0 ? pb_assume(graph, margin, message)
-                                                  : pb_index_equals(graph->indices, margin, 0));
+                                                  : is_fixed_at(graph, margin, 0));
     if (!is_settled) {
         pb_add_check(graph, condition, message);
     }

@@ -41,8 +41,8 @@ static pb_value slice_axis(pb_graph *graph, pb_value x, int32_t axis, pb_index s
     pb_index top = forward ? pb_index_min(pool, end, size) : pb_index_plus(pool, first, 1);
     pb_index bottom = forward ? start : pb_index_plus(pool, end, 1);
     pb_index distance = pb_index_min(pool, pb_index_sub(pool, top, bottom), top);
-    pb_index count = pb_index_ceiling_div(pool, pb_index_max(pool, distance, fixed(graph, 0)),
-                                          forward ? step : -step);
+    pb_index count =
+        pb_index_ceiling_div(pool, at_least_zero(graph, distance), forward ? step : -step);
 
     pb_tuple shape = replaced(shape_of(graph, x), axis, count);
     pb_tuple at = coordinates(graph, shape);
@@ -101,7 +101,7 @@ pb_value pb_op_split(const pb_call *call) {
     pb_index start = fixed(graph, 0);
     for (int32_t i = 0; i < call->result_count; i++) {
         pb_index count = sizes.count > 0 ? sizes.items[i] : even_part(call, size, start);
-        pb_call_give(call, i, pb_narrow(graph, x, axis, start, count));
+        pb_call_give(call, i, pb_node_slice(graph, x, axis, start, count));
         start = pb_index_add(graph->indices, start, count);
     }
     return call->results[0];
@@ -161,7 +161,7 @@ static pb_value pad_by_repeating(const pb_call *call, pb_value x, int32_t axis, 
     pb_index cut = pb_index_add(pool, cut_before, pb_index_min(pool, after, fixed(graph, 0)));
     pb_index kept = pb_nonnegative_size(graph, pb_index_add(pool, size, cut),
                                         "negative padding crops more than there is");
-    x = pb_narrow(graph, x, axis, pb_index_times(pool, cut_before, -1), kept);
+    x = pb_node_slice(graph, x, axis, pb_index_times(pool, cut_before, -1), kept);
     if (total == kept) {
         return x;
     }

@@ -70,8 +70,8 @@ static pb_value fourier(pb_graph *graph, pb_value x, const transform *kind) {
         TUPLE(inputs, parts, outputs, fixed(graph, kind->inverse && kind->one_sided ? 1 : 2));
     pb_value matrix = cast_like(graph, transform_matrix(graph, kind, shape), x);
     pb_contraction axes = {.rows = axis, .columns = 2, .sums = 2};
-    return pb_node_contract(graph, pb_narrow(graph, x, axis, fixed(graph, 0), inputs), matrix, axes,
-                            type_of(graph, x));
+    return pb_node_contract(graph, pb_node_slice(graph, x, axis, fixed(graph, 0), inputs), matrix,
+                            axes, type_of(graph, x));
 }
 
 pb_value pb_op_dft(const pb_call *call) {
@@ -187,9 +187,9 @@ pb_value pb_op_mel_weight_matrix(const pb_call *call) {
     pb_index length =
         pb_nonnegative_size(graph, pb_call_known_scalar(call, 1), "the length is negative");
     pb_value corners = band_corners(call, bands, length);
-    pb_value low = pb_narrow(graph, corners, 0, fixed(graph, 0), bands);
-    pb_value peak = pb_narrow(graph, corners, 0, fixed(graph, 1), bands);
-    pb_value high = pb_narrow(graph, corners, 0, fixed(graph, 2), bands);
+    pb_value low = pb_node_slice(graph, corners, 0, fixed(graph, 0), bands);
+    pb_value peak = pb_node_slice(graph, corners, 0, fixed(graph, 1), bands);
+    pb_value high = pb_node_slice(graph, corners, 0, fixed(graph, 2), bands);
     pb_value bin =
         cast(graph, positions(graph, TUPLE(one_sided_bins(graph, length), bands), 0), PB_F64);
 
