@@ -1,226 +1,238 @@
-/* Gives their storages to the values that have no choice: inputs, variables, what control flow
- * carries, and the results of kernels that work in place. It also asks for outputs, assignments and
- * the results of blocks to be written where they belong. */
-#include "fuse/fusion.h"
+#include "fuse/binding.h"
 
 #include "graph/custom.h"
 
-pb_index pb_dense_offset(const pb_fusion *fusion, pb_value value) {
-    return pb_layout_offset(fusion->graph, &pb_node_at(fusion->graph, value)->shape,
-                            &(pb_layout){0});
+typedef struct binder {
+    pb_schedule *schedule;
+    const pb_fusion_input *input;
+    const pb_graph *graph;
+    const pb_grouping *grouping;
+    pb_bindings result;
+} binder;
+
+static void add_demand(binder *state, pb_placement placement, int32_t block, bool is_next_value) {
+    int32_t earliest = state->grouping->of[placement.value].size_position;
+    PB_PUSH(state->input->arena, state->result.demands,
+            {placement, block, earliest, is_next_value});
 }
 
-pb_index pb_placement_at(const pb_fusion *fusion, pb_placement placement, const pb_tuple *point) {
-    pb_tuple own =
-        pb_shape_coordinates(fusion->indices, &pb_node_at(fusion->graph, placement.value)->shape);
-    return pb_index_substitute(fusion->indices, placement.offset, own.at, point->at, own.rank);
-}
-
-static void demand(pb_fusion *fusion, pb_value value, pb_storage storage, int32_t block) {
-    pb_value_facts *facts = &fusion->facts[value];
-    PB_PUSH(fusion->arena, facts->demands,
-            {storage, pb_dense_offset(fusion, value), block, facts->floor});
+static void demand(binder *state, pb_value value, pb_storage storage, int32_t block) {
+    add_demand(state, pb_place_row_major(state->graph, value, storage), block, false);
 }
 
 /* A storage with room for the value. */
-static pb_storage storage_for(pb_fusion *fusion, pb_value value, pb_region region, int32_t number) {
-    const pb_node *node = pb_node_at(fusion->graph, value);
-    pb_index size = pb_shape_size(fusion->indices, &node->shape);
-    return pb_storage_add(fusion->schedule, (pb_storage_info){region, number, node->type, size});
+static pb_storage storage_for(binder *state, pb_value value, pb_region region, int32_t number) {
+    const pb_node *node = pb_node_at(state->graph, value);
+    pb_index size = pb_shape_size(state->input->indices, &node->shape);
+    return pb_storage_add(state->schedule, (pb_storage_info){region, number, node->type, size});
 }
 
-static pb_storage temporary_for(pb_fusion *fusion, pb_value value) {
-    return storage_for(fusion, value, PB_REGION_WORKSPACE, 0);
+static pb_storage temporary_for(binder *state, pb_value value) {
+    return storage_for(state, value, PB_REGION_WORKSPACE, 0);
 }
 
-static pb_storage settle(pb_fusion *fusion, pb_value value, pb_storage storage) {
-    fusion->facts[value].home = (pb_placement){value, storage, pb_dense_offset(fusion, value)};
+static pb_storage settle(binder *state, pb_value value, pb_storage storage) {
+    state->result.homes[value] = pb_place_row_major(state->graph, value, storage);
     return storage;
 }
 
 /* Where a value already lies, if it is stored or only rearranges what is. */
-static pb_placement find_in_place(const pb_fusion *fusion, pb_value value) {
-    const pb_node *node = pb_node_at(fusion->graph, value);
+static pb_placement find_in_place(const binder *state, pb_value value) {
+    const pb_node *node = pb_node_at(state->graph, value);
     if (node->kind != PB_NODE_VIEW) {
-        return fusion->facts[value].home;
+        return state->result.homes[value];
     }
-    pb_placement source = fusion->facts[node->inputs[0]].home;
+    pb_placement source = state->result.homes[node->inputs[0]];
     pb_tuple inverse;
     if (source.storage == PB_NO_STORAGE || node->guard.count > 0 ||
-        !pb_invert(fusion->indices, &node->subscripts, &node->shape,
-                   &pb_node_at(fusion->graph, node->inputs[0])->shape, &inverse)) {
+        !pb_invert(state->input->indices, &node->subscripts, &node->shape,
+                   &pb_node_at(state->graph, node->inputs[0])->shape, &inverse)) {
         return (pb_placement){0};
     }
     return (pb_placement){value, source.storage,
-                          pb_placement_at(fusion, source, &node->subscripts)};
+                          pb_placement_at(state->graph, source, &node->subscripts)};
+}
+
+/* The storage in which a value already lies row-major, if any. */
+static pb_storage find_row_major(const binder *state, pb_value value) {
+    pb_placement present = find_in_place(state, value);
+    bool is_row_major =
+        present.storage != PB_NO_STORAGE &&
+        present.offset == pb_place_row_major(state->graph, value, present.storage).offset;
+    return is_row_major ? present.storage : PB_NO_STORAGE;
 }
 
 /* Has `value` replace the contents of `storage` once all else in the block has read them. */
-static void update(pb_fusion *fusion, pb_storage storage, pb_value value, int32_t block) {
-    pb_placement present = find_in_place(fusion, value);
-    if (present.storage != storage || present.offset != pb_dense_offset(fusion, value)) {
-        pb_storage next = temporary_for(fusion, value);
-        demand(fusion, value, next, block);
-        pb_value_facts *facts = &fusion->facts[value];
-        facts->demands.items[facts->demands.count - 1].is_next_value = block == 0;
-        PB_PUSH(fusion->arena, fusion->late_copies, {block, next, storage});
+static void update(binder *state, pb_storage storage, pb_value value, int32_t block) {
+    if (find_row_major(state, value) != storage) {
+        pb_storage next = temporary_for(state, value);
+        add_demand(state, pb_place_row_major(state->graph, value, next), block, block == 0);
+        PB_PUSH(state->input->arena, state->result.late_copies, {block, next, storage});
     }
 }
 
 /* Whether a scatter is the last that needs its data's storage as it is. */
-static bool may_overwrite(const pb_fusion *fusion, const pb_node *scatter) {
+static bool may_overwrite(const binder *state, const pb_node *scatter) {
     pb_value data = scatter->inputs[0];
-    pb_value source = pb_under_views(fusion->graph, data);
-    const pb_node *node = pb_node_at(fusion->graph, source);
+    pb_value source = pb_under_views(state->graph, data);
+    const pb_node *node = pb_node_at(state->graph, source);
     bool is_replaced = node->kind == PB_NODE_SCATTER || node->kind == PB_NODE_PARAMETER;
-    PB_EACH (assignment, fusion->entry->assignments) {
+    PB_EACH (assignment, state->input->entry->assignments) {
         is_replaced |= assignment->variable == source;
     }
-    return is_replaced && node->block == scatter->block && fusion->facts[data].use_count == 1 &&
-           fusion->facts[source].use_count == 1;
+    return is_replaced && node->block == scatter->block && state->input->use_counts[data] == 1 &&
+           state->input->use_counts[source] == 1;
 }
 
-static void bind_scatter(pb_fusion *fusion, pb_value value) {
-    const pb_node *node = pb_node_at(fusion->graph, value);
-    pb_value_facts *data = &fusion->facts[node->inputs[0]];
-    pb_placement home = find_in_place(fusion, node->inputs[0]);
-    if (home.storage == PB_NO_STORAGE || !may_overwrite(fusion, node)) {
-        home.storage = temporary_for(fusion, value);
-        home.offset = pb_layout_offset(fusion->graph, &node->shape, &fusion->layouts[value]);
-        PB_PUSH(fusion->arena, data->demands,
-                {home.storage, home.offset, node->block, data->floor});
+static void bind_scatter(binder *state, pb_value value) {
+    const pb_node *node = pb_node_at(state->graph, value);
+    pb_placement home = find_in_place(state, node->inputs[0]);
+    if (home.storage == PB_NO_STORAGE || !may_overwrite(state, node)) {
+        home.storage = temporary_for(state, value);
+        home.offset = pb_layout_offset(state->graph, &node->shape, &state->input->layouts[value]);
+        add_demand(state, (pb_placement){node->inputs[0], home.storage, home.offset}, node->block,
+                   false);
     }
-    fusion->facts[value].home = (pb_placement){value, home.storage, home.offset};
+    state->result.homes[value] = (pb_placement){value, home.storage, home.offset};
 }
 
 /* The scalar that the runtime reads for an if, a loop or a size. */
-static void bind_control_scalar(pb_fusion *fusion, pb_value value) {
-    const pb_node *node = pb_node_at(fusion->graph, value);
-    pb_storage storage = temporary_for(fusion, node->inputs[0]);
-    demand(fusion, node->inputs[0], storage, node->block);
-    fusion->facts[value].home.storage = storage;
+static void bind_control_scalar(binder *state, pb_value value) {
+    const pb_node *node = pb_node_at(state->graph, value);
+    pb_storage storage = temporary_for(state, node->inputs[0]);
+    demand(state, node->inputs[0], storage, node->block);
+    state->result.homes[value].storage = storage;
 }
 
-static void bind_loop(pb_fusion *fusion, const pb_node *loop) {
-    int32_t count = (loop->input_count - 1) / 3;
+static void bind_loop(binder *state, const pb_node *loop) {
+    int32_t count = pb_control_result_count(loop);
     const pb_value *initial = loop->inputs + 1;
     const pb_value *parameters = initial + count;
     const pb_value *next = parameters + count;
     for (int32_t i = 0; i < count; i++) {
-        pb_storage carried = fusion->facts[parameters[i]].home.storage;
-        demand(fusion, initial[i], carried, loop->block);
-        update(fusion, carried, next[i], loop->blocks[0]);
+        pb_storage carried = state->result.homes[parameters[i]].storage;
+        demand(state, initial[i], carried, loop->block);
+        update(state, carried, next[i], loop->blocks[0]);
     }
 }
 
-static void bind_result(pb_fusion *fusion, pb_value value) {
-    const pb_node *node = pb_node_at(fusion->graph, value);
-    const pb_node *control = pb_node_at(fusion->graph, node->inputs[0]);
+static void bind_result(binder *state, pb_value value) {
+    const pb_node *node = pb_node_at(state->graph, value);
+    const pb_node *control = pb_node_at(state->graph, node->inputs[0]);
     const pb_value *lists = control->inputs + 1;
+    int32_t count = pb_control_result_count(control);
     if (control->kind == PB_NODE_LOOP) {
-        pb_value parameter = lists[(control->input_count - 1) / 3 + node->position];
-        settle(fusion, value, fusion->facts[parameter].home.storage);
+        pb_value parameter = lists[count + node->position];
+        settle(state, value, state->result.homes[parameter].storage);
         return;
     }
-    pb_storage storage = settle(fusion, value, temporary_for(fusion, value));
-    int32_t count = (control->input_count - 1) / 2;
-    demand(fusion, lists[node->position], storage, control->blocks[0]);
-    demand(fusion, lists[count + node->position], storage, control->blocks[1]);
+    pb_storage storage = settle(state, value, temporary_for(state, value));
+    demand(state, lists[node->position], storage, control->blocks[0]);
+    demand(state, lists[count + node->position], storage, control->blocks[1]);
 }
 
 /* A storage that holds the value row-major, in its own type, when a kernel of `block` runs. */
-static pb_storage dense_storage(pb_fusion *fusion, pb_value value, int32_t block) {
-    pb_type type = pb_node_at(fusion->graph, value)->type;
-    if (fusion->compute_times[value] == PB_PREPARED) {
-        return pb_storage_constant(fusion->schedule, value, type);
+static pb_storage dense_storage(binder *state, pb_value value, int32_t block) {
+    pb_type type = pb_node_at(state->graph, value)->type;
+    if (state->input->compute_times[value] == PB_PREPARED) {
+        return pb_storage_constant(state->schedule, value, type);
     }
-    pb_placement present = find_in_place(fusion, value);
-    if (present.storage != PB_NO_STORAGE && present.offset == pb_dense_offset(fusion, value) &&
-        fusion->schedule->storages.items[present.storage].type == type) {
-        return present.storage;
+    pb_storage present = find_row_major(state, value);
+    if (present != PB_NO_STORAGE && state->schedule->storages.items[present].type == type) {
+        return present;
     }
-    pb_storage storage = temporary_for(fusion, value);
-    demand(fusion, value, storage, block);
+    pb_storage storage = temporary_for(state, value);
+    demand(state, value, storage, block);
     return storage;
 }
 
 /* The first result binds the whole call, for which even unused results need room. */
-static void bind_custom(pb_fusion *fusion, pb_value value) {
-    const pb_node *node = pb_node_at(fusion->graph, value);
-    pb_plan *plan = &fusion->facts[value].group->plan;
-    if (!plan->custom) {
-        *plan = (pb_plan){PB_SKELETON_CUSTOM, node->origin, .custom = node->data};
+static void bind_custom(binder *state, pb_value value) {
+    const pb_node *node = pb_node_at(state->graph, value);
+    const pb_custom_call *call = node->data;
+    pb_storage_vector *arguments =
+        &state->result.custom_arguments[state->grouping->of[value].group->number];
+    if (arguments->count == 0) {
         for (int32_t i = 0; i < node->input_count; i++) {
-            PB_PUSH(fusion->arena, plan->storages,
-                    dense_storage(fusion, node->inputs[i], node->block));
+            PB_PUSH(state->input->arena, *arguments,
+                    dense_storage(state, node->inputs[i], node->block));
         }
-        PB_EACH (result, plan->custom->results) {
-            pb_index size = pb_shape_size(fusion->indices, &result->shape);
-            PB_PUSH(fusion->arena, plan->storages,
-                    pb_storage_temporary(fusion->schedule, result->type, size));
+        PB_EACH (result, call->results) {
+            pb_index size = pb_shape_size(state->input->indices, &result->shape);
+            PB_PUSH(state->input->arena, *arguments,
+                    pb_storage_temporary(state->schedule, result->type, size));
         }
     }
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the call has this result at least */
-    settle(fusion, value, plan->storages.items[node->input_count + node->position]);
+    settle(state, value, arguments->items[node->input_count + node->position]);
 }
 
-static void bind_node(pb_fusion *fusion, pb_value value) {
-    const pb_node *node = pb_node_at(fusion->graph, value);
+static void bind_node(binder *state, pb_value value) {
+    const pb_node *node = pb_node_at(state->graph, value);
     switch (node->kind) {
     case PB_NODE_PARAMETER:
     case PB_NODE_SORT:
-        settle(fusion, value, temporary_for(fusion, value));
+        settle(state, value, temporary_for(state, value));
         break;
     case PB_NODE_SCAN: { /* each element is the accumulator of the next */
-        pb_index size = pb_shape_size(fusion->indices, &node->shape);
-        fusion->facts[value].home = (pb_placement){
-            value, pb_storage_temporary(fusion->schedule, pb_type_widened(node->type), size),
-            pb_layout_offset(fusion->graph, &node->shape, &fusion->layouts[value])};
+        pb_index size = pb_shape_size(state->input->indices, &node->shape);
+        state->result.homes[value] = (pb_placement){
+            value, pb_storage_temporary(state->schedule, pb_type_widened(node->type), size),
+            pb_layout_offset(state->graph, &node->shape, &state->input->layouts[value])};
         break;
     }
     case PB_NODE_SCATTER:
-        bind_scatter(fusion, value);
+        bind_scatter(state, value);
         break;
     case PB_NODE_CUSTOM:
-        bind_custom(fusion, value);
+        bind_custom(state, value);
         break;
     case PB_NODE_LOOP:
-        bind_loop(fusion, node);
-        bind_control_scalar(fusion, value);
+        bind_loop(state, node);
+        bind_control_scalar(state, value);
         break;
     case PB_NODE_IF:
     case PB_NODE_SIZE:
-        bind_control_scalar(fusion, value);
+        bind_control_scalar(state, value);
         break;
     case PB_NODE_RESULT:
-        bind_result(fusion, value);
+        bind_result(state, value);
         break;
     default:
         break;
     }
 }
 
-void pb_bind_storages(pb_fusion *fusion) {
-    const pb_graph *graph = fusion->graph;
-    const pb_graph_entry_point *entry = fusion->entry;
+static void bind_entry(binder *state) {
+    const pb_graph *graph = state->graph;
+    const pb_graph_entry_point *entry = state->input->entry;
     for (int32_t i = 0; i < entry->inputs.count; i++) {
         pb_value input = entry->inputs.items[i];
-        settle(fusion, input, storage_for(fusion, input, PB_REGION_INPUT, i));
+        settle(state, input, storage_for(state, input, PB_REGION_INPUT, i));
     }
     for (int32_t i = 0; i < graph->variables.count; i++) {
         pb_value variable = graph->variables.items[i];
-        settle(fusion, variable, storage_for(fusion, variable, PB_REGION_VARIABLE, i));
+        settle(state, variable, storage_for(state, variable, PB_REGION_VARIABLE, i));
     }
-    for (pb_value value = 1; value < graph->nodes.count; value++) {
-        if (fusion->live[value] && fusion->compute_times[value] == PB_RUN_TIME) {
-            bind_node(fusion, value);
+    for (pb_value value = 1; value < state->input->value_count; value++) {
+        if (pb_is_computed_in_run(state->input, value)) {
+            bind_node(state, value);
         }
     }
     for (int32_t i = 0; i < entry->outputs.count; i++) {
         pb_value output = entry->outputs.items[i].value;
-        demand(fusion, output, storage_for(fusion, output, PB_REGION_OUTPUT, i), 0);
+        demand(state, output, storage_for(state, output, PB_REGION_OUTPUT, i), 0);
     }
     PB_EACH (assignment, entry->assignments) {
-        update(fusion, fusion->facts[assignment->variable].home.storage, assignment->value, 0);
+        update(state, state->result.homes[assignment->variable].storage, assignment->value, 0);
     }
+}
+
+pb_bindings pb_bind_storages(pb_schedule *schedule, const pb_fusion_input *input,
+                             const pb_grouping *grouping) {
+    binder state = {schedule, input, input->graph, grouping};
+    state.result.homes = PB_NEW(input->arena, pb_placement, input->value_count);
+    state.result.custom_arguments = PB_NEW(input->arena, pb_storage_vector, grouping->groups.count);
+    bind_entry(&state);
+    return state.result;
 }

@@ -1,45 +1,56 @@
-/* Writes a group as a kernel plan: one function for each skeleton. */
+/* One function for each skeleton, which says where its hooks' terms come from. */
+#include "fuse/build_kernel.h"
+
 #include <math.h>
 #include <string.h>
 
 #include "base/integer.h"
 #include "fuse/line_buffers.h"
+#include "fuse/masks.h"
 
 enum {
-    MOST_NAMED_LAYERS = 4
+    MOST_NAMED_LAYERS = 4, /* in a label, which must fit a line of a profile */
+    /* Of a scatter, on average. Every thread looks at all the updates, so fewer would not pay. */
+    FEWEST_UPDATES_EACH = 8,
 };
 
 typedef struct planner {
-    pb_fusion *fusion;
+    pb_schedule *schedule;
+    const pb_graph *graph;
+    pb_index_pool *indices;
     pb_term_pool *terms;
-    pb_group *group;
+    const pb_layout *layouts;     /* by value */
+    const pb_decision *decisions; /* by value */
+    const pb_group *group;
     const pb_node *root;
-    pb_plan *plan;
+    pb_placement_vector writes;
     pb_lowering lowering;
+    pb_plan *plan;
     pb_tuple point; /* of a map's root */
 } planner;
 
-static bool is_empty(const pb_fusion *fusion, pb_value value) {
-    const pb_tuple *shape = &pb_node_at(fusion->graph, value)->shape;
-    return pb_index_equals(fusion->indices, pb_shape_size(fusion->indices, shape), 0);
+static bool is_empty(const planner *state, pb_value value) {
+    const pb_tuple *shape = &pb_node_at(state->graph, value)->shape;
+    return pb_index_equals(state->indices, pb_shape_size(state->indices, shape), 0);
 }
 
 static pb_store store_of(planner *state, pb_placement placement, const pb_tuple *point,
                          pb_term value) {
-    pb_type type = state->fusion->schedule->storages.items[placement.storage].type;
-    return (pb_store){placement.storage, pb_placement_at(state->fusion, placement, point),
+    pb_type type = state->schedule->storages.items[placement.storage].type;
+    return (pb_store){placement.storage, pb_placement_at(state->graph, placement, point),
                       pb_term_cast(state->terms, value, type)};
 }
 
 /* Adds a store for each of the group's writes. `point` is NULL for the members' own points. */
-static void add_writes(planner *state, pb_lowering *lowering, const pb_tuple *point) {
-    PB_EACH (write, state->group->writes) {
-        const pb_value_facts *facts = &state->fusion->facts[write->value];
-        const pb_tuple *at = point ? point : &facts->point;
-        bool per_row = state->group->kind == PB_GROUP_REDUCE && !facts->per_element;
-        pb_store_vector *stores = per_row ? &state->plan->row_stores : &state->plan->stores;
-        if (!is_empty(state->fusion, write->value)) {
-            PB_PUSH(state->fusion->arena, *stores,
+static void add_writes(planner *state, pb_lowering *lowering, const pb_tuple *point,
+                       pb_plan *plan) {
+    PB_EACH (write, state->writes) {
+        const pb_decision *decision = &state->decisions[write->value];
+        const pb_tuple *at = point ? point : &decision->point;
+        bool per_row = state->group->kind == PB_GROUP_REDUCE && !decision->per_element;
+        pb_store_vector *stores = per_row ? &plan->row_stores : &plan->stores;
+        if (!is_empty(state, write->value)) {
+            PB_PUSH(state->schedule->arena, *stores,
                     store_of(state, *write, at, pb_lower(lowering, write->value, at)));
         }
     }
@@ -47,8 +58,8 @@ static void add_writes(planner *state, pb_lowering *lowering, const pb_tuple *po
 
 /* The order in which the first write lies in memory. */
 static pb_layout layout_of_write(const planner *state) {
-    pb_index_pool *indices = state->fusion->indices;
-    pb_index offset = state->group->writes.items[0].offset;
+    pb_index_pool *indices = state->indices;
+    pb_index offset = state->writes.items[0].offset;
     pb_tuple own = pb_shape_coordinates(indices, &state->root->shape);
     pb_index one = pb_index_constant(indices, 1);
     pb_layout layout = {0};
@@ -64,10 +75,9 @@ static pb_layout layout_of_write(const planner *state) {
 static pb_index fast_variable(const planner *state, const pb_tuple *shape, const pb_layout *layout,
                               const pb_tuple *point) {
     int32_t order[PB_MAX_RANK];
-    pb_layout_order(state->fusion->graph, shape, layout, order);
+    pb_layout_order(state->graph, shape, layout, order);
     for (int32_t place = shape->rank - 1; place >= 0; place--) {
-        if (pb_index_at(state->fusion->indices, point->at[order[place]])->kind ==
-            PB_INDEX_VARIABLE) {
+        if (pb_index_at(state->indices, point->at[order[place]])->kind == PB_INDEX_VARIABLE) {
             return point->at[order[place]];
         }
     }
@@ -78,26 +88,21 @@ static void plan_map(planner *state) {
     pb_layout layout = layout_of_write(state);
     pb_tuple *point = &state->point;
     state->plan->skeleton = PB_SKELETON_MAP;
-    state->plan->rows =
-        pb_span(state->fusion, PB_FIRST_PLAN_VARIABLE, &state->root->shape, ~0U, &layout, point);
+    state->plan->rows = pb_span(state->graph, &state->root->shape, ~0U, &layout, point);
     state->lowering.fast_variable = fast_variable(state, &state->root->shape, &layout, point);
-    add_writes(state, &state->lowering, point);
+    add_writes(state, &state->lowering, point, state->plan);
 }
 
-/* Replaces a map's plan by one with line buffers, if that is cheaper. `raw` is as it was first
- * lowered.
- */
-static void try_line_buffers(planner *state, pb_plan raw) {
-    pb_lowering *lowering = pb_add_line_buffers(&state->lowering, &raw);
-    if (!lowering) {
+/* Replaces a map's plan by one with line buffers, if that is cheaper. */
+static void try_line_buffers(planner *state, const pb_plan *unnormalized) {
+    pb_buffered_plan buffered = pb_add_line_buffers(&state->lowering, unnormalized);
+    if (buffered.values.count == 0) {
         return;
     }
-    pb_plan recomputing = *state->plan;
-    *state->plan = raw;
-    state->plan->stores = (pb_store_vector){0};
-    add_writes(state, lowering, &state->point);
-    if (!pb_stencil_is_cheaper(state->fusion->schedule, state->plan, &recomputing)) {
-        *state->plan = recomputing;
+    pb_lowering lowering = pb_lowering_with_buffers(&state->lowering, buffered.values);
+    add_writes(state, &lowering, &state->point, &buffered.plan);
+    if (pb_stencil_is_cheaper(state->schedule, &buffered.plan, state->plan)) {
+        *state->plan = buffered.plan;
     }
 }
 
@@ -105,33 +110,25 @@ static void plan_reduce(planner *state) {
     const pb_group *group = state->group;
     pb_value input = state->root->inputs[0];
     state->plan->skeleton = PB_SKELETON_REDUCE;
-    state->lowering.fast_variable =
-        fast_variable(state, &pb_node_at(state->fusion->graph, input)->shape,
-                      &state->fusion->layouts[input], &group->input_point);
+    state->lowering.fast_variable = fast_variable(state, &pb_node_at(state->graph, input)->shape,
+                                                  &state->layouts[input], &group->input_point);
     for (int32_t i = 0; i < group->reductions.count; i++) {
-        const pb_node *node = pb_node_at(state->fusion->graph, group->reductions.items[i]);
-        PB_PUSH(state->fusion->arena, state->plan->reductions,
+        const pb_node *node = pb_node_at(state->graph, group->reductions.items[i]);
+        PB_PUSH(state->schedule->arena, state->plan->reductions,
                 {node->op, pb_lower(&state->lowering, node->inputs[0], &group->input_point)});
         pb_lower_as_given(&state->lowering, group->reductions.items[i], i);
     }
-    add_writes(state, &state->lowering, NULL);
-}
-
-static pb_tuple point_in(const planner *state, const pb_axes *middle, const pb_axes *last) {
-    pb_index_pool *indices = state->fusion->indices;
-    pb_tuple point = pb_tuple_join(indices, &state->plan->batch.variables, &middle->variables);
-    return pb_tuple_join(indices, &point, &last->variables);
+    add_writes(state, &state->lowering, NULL, state->plan);
 }
 
 static pb_type operand_type(const planner *state, int32_t side) {
-    return pb_operand_type(state->fusion->graph, state->fusion->schedule->target, state->root,
-                           side);
+    return pb_operand_type(state->graph, state->schedule->target, state->root, side);
 }
 
 static void plan_contract(planner *state) {
     pb_plan *plan = state->plan;
-    pb_tuple left = point_in(state, &plan->rows, &plan->inner);
-    pb_tuple right = point_in(state, &plan->inner, &plan->columns);
+    pb_tuple left = pb_join_point(state->indices, &plan->batch, &plan->rows, &plan->inner);
+    pb_tuple right = pb_join_point(state->indices, &plan->batch, &plan->inner, &plan->columns);
     plan->skeleton = PB_SKELETON_CONTRACT;
     plan->accumulator = pb_type_widened(state->root->type);
     pb_lower_as_given(&state->lowering, state->group->root, 0);
@@ -141,8 +138,8 @@ static void plan_contract(planner *state) {
                              side == 0 ? &left : &right);
     }
     state->lowering.fast_variable = fast_variable(state, &state->root->shape, &(pb_layout){0},
-                                                  &state->fusion->facts[state->group->root].point);
-    add_writes(state, &state->lowering, NULL);
+                                                  &state->decisions[state->group->root].point);
+    add_writes(state, &state->lowering, NULL, state->plan);
 }
 
 static void plan_attention(planner *state) {
@@ -160,23 +157,23 @@ static void plan_attention(planner *state) {
                              &attention->operand_points[i])
                 .term;
     }
-    pb_tuple values = point_in(state, &plan->inner, &plan->columns);
+    pb_tuple values = pb_join_point(state->indices, &plan->batch, &plan->inner, &plan->columns);
     plan->operands[2].term =
         pb_lower_operand(&state->lowering, state->group->root, 1, type, &values).term;
-    plan->score = pb_lower(&state->lowering, attention->score, &attention->score_point);
-    pb_find_masks(state->terms, plan);
-    add_writes(state, &state->lowering, NULL);
+    plan->score = pb_lower(&state->lowering, attention->score.value, &attention->score.point);
+    pb_masks masks = pb_find_masks(state->terms, plan->score, plan->inner.variables.at[0]);
+    plan->visible = masks.visible;
+    plan->visible_score = masks.visible_score;
+    add_writes(state, &state->lowering, NULL, state->plan);
 }
 
 /* Spans the root with its own axis as the inner one, and gives its point. */
 static pb_tuple span_along_axis(planner *state) {
-    const pb_layout *layout = &state->fusion->layouts[state->group->root];
+    const pb_layout *layout = &state->layouts[state->group->root];
     uint32_t axis = 1U << state->root->axis;
     pb_tuple point = {0};
-    state->plan->rows =
-        pb_span(state->fusion, PB_FIRST_PLAN_VARIABLE, &state->root->shape, ~axis, layout, &point);
-    state->plan->inner =
-        pb_span(state->fusion, PB_FIRST_PLAN_VARIABLE, &state->root->shape, axis, layout, &point);
+    state->plan->rows = pb_span(state->graph, &state->root->shape, ~axis, layout, &point);
+    state->plan->inner = pb_span(state->graph, &state->root->shape, axis, layout, &point);
     return point;
 }
 
@@ -189,12 +186,11 @@ static pb_term minus(pb_term_pool *terms, pb_term a, pb_term b) {
 static pb_term add_compensated(planner *state, pb_guard has_begun, pb_term so_far,
                                pb_term element) {
     pb_term_pool *terms = state->terms;
-    pb_index_pool *indices = state->fusion->indices;
+    pb_index_pool *indices = state->indices;
     const pb_axes *rows = &state->plan->rows;
     pb_type type = pb_term_at(terms, so_far)->type;
     pb_term zero = pb_term_constant(terms, type, 0);
-    pb_storage excesses =
-        pb_storage_temporary(state->fusion->schedule, type, pb_axes_size(indices, rows));
+    pb_storage excesses = pb_storage_temporary(state->schedule, type, pb_axes_size(indices, rows));
     pb_index row = pb_flatten(indices, &rows->variables, &rows->extents);
     pb_term carried =
         pb_term_guard(terms, has_begun, pb_term_load(terms, type, excesses, row), zero);
@@ -206,14 +202,14 @@ static pb_term add_compensated(planner *state, pb_guard has_begun, pb_term so_fa
     pb_term excess =
         minus(terms, minus(terms, added, addend), minus(terms, so_far, minus(terms, total, added)));
     pb_term is_number = pb_term_op(terms, PB_EQ, excess, excess, PB_NO_TERM);
-    PB_PUSH(state->fusion->arena, state->plan->stores,
+    PB_PUSH(state->schedule->arena, state->plan->stores,
             {excesses, row, pb_term_op(terms, PB_SELECT, is_number, excess, zero)});
     return total;
 }
 
 static void plan_scan(planner *state) {
-    pb_index_pool *indices = state->fusion->indices;
-    pb_placement home = state->fusion->facts[state->group->root].home;
+    pb_index_pool *indices = state->indices;
+    pb_placement home = state->decisions[state->group->root].home;
     pb_type type = pb_type_widened(state->root->type);
     pb_tuple point = span_along_axis(state);
     pb_tuple before = point;
@@ -222,23 +218,23 @@ static void plan_scan(planner *state) {
     pb_term so_far = pb_term_guard(
         state->terms, has_begun,
         pb_term_load(state->terms, type, home.storage,
-                     pb_placement_at(state->fusion, home, &before)),
+                     pb_placement_at(state->graph, home, &before)),
         pb_term_constant(state->terms, type, pb_scalar_identity(state->root->op, type)));
     pb_term element = pb_lower(&state->lowering, state->root->inputs[0], &point);
     pb_term total = state->root->op == PB_ADD && pb_type_is(type, PB_FLOAT)
                         ? add_compensated(state, has_begun, so_far, element)
                         : pb_term_op(state->terms, state->root->op, so_far, element, PB_NO_TERM);
     state->plan->skeleton = PB_SKELETON_MAP;
-    PB_PUSH(state->fusion->arena, state->plan->stores, store_of(state, home, &point, total));
+    PB_PUSH(state->schedule->arena, state->plan->stores, store_of(state, home, &point, total));
 }
 
 static void plan_sort(planner *state) {
-    pb_placement home = state->fusion->facts[state->group->root].home;
+    pb_placement home = state->decisions[state->group->root].home;
     pb_tuple point = span_along_axis(state);
     state->plan->skeleton = PB_SKELETON_SORT;
     state->plan->descending = state->root->descending;
     state->plan->operands[0].term = pb_lower(&state->lowering, state->root->inputs[0], &point);
-    PB_PUSH(state->fusion->arena, state->plan->stores,
+    PB_PUSH(state->schedule->arena, state->plan->stores,
             store_of(state, home, &point, pb_term_given(state->terms, PB_I64, 0)));
 }
 
@@ -246,13 +242,12 @@ static void plan_sort(planner *state) {
  * another. So several threads go through the same updates, and each takes those of its own places.
  * Gives the guard under which an update is the thread's own. */
 static pb_guard share_places(planner *state, const pb_tuple *target, pb_guard guard) {
-    const int64_t fewest_updates_each = 8;
-    pb_index_pool *indices = state->fusion->indices;
+    pb_index_pool *indices = state->indices;
     pb_plan *plan = state->plan;
     int64_t columns = pb_larger(pb_index_typical(indices, pb_axes_size(indices, &plan->rows)), 1);
     int64_t updates = pb_index_typical(indices, pb_axes_size(indices, &plan->inner));
-    int64_t most = pb_smaller(state->fusion->schedule->target->filling_threads / columns,
-                              updates / fewest_updates_each);
+    int64_t most = pb_smaller(state->schedule->target->filling_threads / columns,
+                              updates / FEWEST_UPDATES_EACH);
     pb_index place = pb_index_constant(indices, 0);
     for (int32_t axis = 0; axis < state->root->input_count - 2; axis++) {
         place = pb_index_add(indices, place, target->at[axis]);
@@ -273,11 +268,10 @@ static pb_guard share_places(planner *state, const pb_tuple *target, pb_guard gu
 
 /* Updates can collide, and so keep their order, except along an axis that is itself a subscript. */
 static void plan_scatter(planner *state) {
-    pb_fusion *fusion = state->fusion;
-    pb_placement home = fusion->facts[state->group->root].home;
+    pb_placement home = state->decisions[state->group->root].home;
     pb_value updates = state->root->inputs[1];
-    pb_axes all = pb_axes_make(fusion->indices, PB_FIRST_PLAN_VARIABLE,
-                               &pb_node_at(fusion->graph, updates)->shape);
+    pb_axes all = pb_axes_make(state->indices, PB_FIRST_PLAN_VARIABLE,
+                               &pb_node_at(state->graph, updates)->shape);
     pb_guard not_empty;
     pb_tuple target = pb_lower_indices(&state->lowering, state->root, &all.variables, &not_empty);
     for (int32_t axis = 0; axis < all.extents.rank; axis++) {
@@ -286,14 +280,14 @@ static void plan_scatter(planner *state) {
             is_subscript |= target.at[i] == all.variables.at[axis];
         }
         pb_axes *axes = is_subscript ? &state->plan->rows : &state->plan->inner;
-        pb_tuple_append(fusion->indices, &axes->variables, all.variables.at[axis]);
-        pb_tuple_append(fusion->indices, &axes->extents, all.extents.at[axis]);
+        pb_tuple_append(state->indices, &axes->variables, all.variables.at[axis]);
+        pb_tuple_append(state->indices, &axes->extents, all.extents.at[axis]);
     }
     pb_term update = pb_lower(&state->lowering, updates, &all.variables);
     if (state->root->op != PB_COPY) {
         pb_type type = state->root->type;
-        pb_term old =
-            pb_term_load(state->terms, type, home.storage, pb_placement_at(fusion, home, &target));
+        pb_term old = pb_term_load(state->terms, type, home.storage,
+                                   pb_placement_at(state->graph, home, &target));
         old = pb_term_guard(state->terms, not_empty, old, pb_term_constant(state->terms, type, 0));
         old = pb_term_cast(state->terms, old, pb_type_widened(type));
         update = pb_term_op(state->terms, state->root->op, old, update, PB_NO_TERM);
@@ -307,46 +301,43 @@ static void plan_scatter(planner *state) {
     pb_store store = store_of(state, home, &target, update);
     store.guard = is_own;
     state->plan->skeleton = PB_SKELETON_MAP;
-    PB_PUSH(fusion->arena, state->plan->stores, store);
+    PB_PUSH(state->schedule->arena, state->plan->stores, store);
 }
 
 /* A kernel records a fault through a subscript that is out of range, which then gives 0. So this
  * one takes element 1 of two where the condition holds, and element 2 where it does not. Only a
  * store keeps a term alive, and that one happens only after the fault. */
 static void plan_check(planner *state) {
-    pb_fusion *fusion = state->fusion;
-    pb_schedule *schedule = fusion->schedule;
+    pb_schedule *schedule = state->schedule;
     pb_value condition = state->root->inputs[0];
     state->plan->skeleton = PB_SKELETON_MAP;
-    state->plan->rows =
-        pb_span(fusion, PB_FIRST_PLAN_VARIABLE, &pb_node_at(fusion->graph, condition)->shape, ~0U,
-                &fusion->layouts[condition], &state->point);
+    state->plan->rows = pb_span(state->graph, &pb_node_at(state->graph, condition)->shape, ~0U,
+                                &state->layouts[condition], &state->point);
     pb_term position = pb_term_op(
         state->terms, PB_SELECT, pb_lower(&state->lowering, condition, &state->point),
         pb_term_constant(state->terms, PB_I64, 1), pb_term_constant(state->terms, PB_I64, 2));
-    PB_PUSH(fusion->arena, schedule->faults,
-            pb_format(fusion->arena, "%s: %s", state->root->origin, state->root->name));
-    pb_index zero = pb_index_constant(fusion->indices, 0);
-    pb_index holds = pb_term_subscript(
-        state->terms, position, pb_index_constant(fusion->indices, 2), schedule->faults.count - 1);
+    PB_PUSH(state->schedule->arena, schedule->faults,
+            pb_format(state->schedule->arena, "%s: %s", state->root->origin, state->root->name));
+    pb_index zero = pb_index_constant(state->indices, 0);
+    pb_index holds = pb_term_subscript(state->terms, position, pb_index_constant(state->indices, 2),
+                                       schedule->faults.count - 1);
     pb_store store = {
-        pb_storage_temporary(schedule, PB_I32, pb_index_constant(fusion->indices, 1)),
+        pb_storage_temporary(schedule, PB_I32, pb_index_constant(state->indices, 1)),
         zero,
         pb_term_constant(state->terms, PB_I32, 0),
-        pb_guard_require(fusion->indices, (pb_guard){0},
-                         pb_index_sub(fusion->indices, zero, holds)),
+        pb_guard_require(state->indices, (pb_guard){0}, pb_index_sub(state->indices, zero, holds)),
     };
-    PB_PUSH(fusion->arena, state->plan->stores, store);
+    PB_PUSH(state->schedule->arena, state->plan->stores, store);
 }
 
 /* The root's layer, and then the others that the kernel works for. */
 static const char *label_of(const planner *state) {
     const char *named[MOST_NAMED_LAYERS] = {state->root->origin};
     int32_t count = 1;
-    pb_text label = {.arena = state->fusion->arena};
+    pb_text label = {.arena = state->schedule->arena};
     pb_print(&label, "%s", named[0]);
     PB_EACH (element, state->lowering.elements) {
-        const pb_node *node = pb_node_at(state->fusion->graph, element->value);
+        const pb_node *node = pb_node_at(state->graph, element->value);
         const char *origin = node->origin;
         bool is_new = node->kind != PB_NODE_VIEW;
         for (int32_t i = 0; i < count; i++) {
@@ -365,43 +356,76 @@ static const char *label_of(const planner *state) {
 }
 
 static void plan_alone(planner *state) {
-    if (state->root->kind == PB_NODE_SCATTER) {
-        if (!is_empty(state->fusion, state->root->inputs[1])) {
-            plan_scatter(state);
-        }
-    } else if (state->root->kind == PB_NODE_CHECK) {
-        if (!is_empty(state->fusion, state->root->inputs[0])) {
-            plan_check(state);
-        }
-    } else if (!is_empty(state->fusion, state->group->root)) {
-        (state->root->kind == PB_NODE_SCAN ? plan_scan : plan_sort)(state);
+    const pb_node *root = state->root;
+    if (root->kind == PB_NODE_SCAN && !is_empty(state, state->group->root)) {
+        plan_scan(state);
+    } else if (root->kind == PB_NODE_SORT && !is_empty(state, state->group->root)) {
+        plan_sort(state);
+    } else if (root->kind == PB_NODE_SCATTER && !is_empty(state, root->inputs[1])) {
+        plan_scatter(state);
+    } else if (root->kind == PB_NODE_CHECK && root->input_count > 0 &&
+               !is_empty(state, root->inputs[0])) {
+        plan_check(state);
     }
 }
 
-const pb_plan *pb_plan_group(pb_fusion *fusion, pb_group *group) {
+static const pb_plan *build_plan(planner *state) {
     static void (*const planners[])(planner *) = {
         [PB_GROUP_MAP] = plan_map,           [PB_GROUP_COPY] = plan_map,
         [PB_GROUP_CONTRACT] = plan_contract, [PB_GROUP_ATTENTION] = plan_attention,
         [PB_GROUP_REDUCE] = plan_reduce,     [PB_GROUP_ALONE] = plan_alone,
     };
-    planner state = {fusion,       &fusion->schedule->terms,
-                     group,        pb_node_at(fusion->graph, group->root),
-                     &group->plan, {fusion, group}};
-    if (group->kind != PB_GROUP_ALONE && group->writes.count == 0) {
+    pb_group_kind kind = state->group->kind;
+    const pb_iteration_space *space = &state->group->space;
+    if (kind != PB_GROUP_ALONE && state->writes.count == 0) {
         return NULL;
     }
-    planners[group->kind](&state);
-    if (state.plan->stores.count + state.plan->row_stores.count == 0) {
+    pb_plan *plan = state->plan = PB_NEW(state->schedule->arena, pb_plan, 1);
+    *plan =
+        (pb_plan){.batch = space->batch, space->rows, space->columns, space->inner, space->depth};
+    planners[kind](state);
+    if (plan->stores.count + plan->row_stores.count == 0) {
         return NULL;
     }
-    state.plan->label = label_of(&state);
-    pb_plan raw = *state.plan;
-    pb_plan_normalize(state.terms, state.plan);
-    if (group->kind != PB_GROUP_ALONE) { /* a scatter must not repeat an update */
-        pb_tile_stencil(fusion->schedule, state.plan);
+    plan->label = label_of(state);
+    pb_plan unnormalized = *plan;
+    pb_plan_normalize(state->terms, plan);
+    if (kind != PB_GROUP_ALONE) { /* a scatter must not repeat an update */
+        pb_tile_stencil(state->schedule, plan);
     }
-    if (planners[group->kind] == plan_map) {
-        try_line_buffers(&state, raw);
+    if (kind == PB_GROUP_MAP || kind == PB_GROUP_COPY) {
+        try_line_buffers(state, &unnormalized);
     }
-    return state.plan;
+    return plan;
+}
+
+const pb_plan *const *pb_build_plans(pb_schedule *schedule, const pb_fusion_input *input,
+                                     const pb_rounding *roundings, const pb_bindings *bindings,
+                                     const pb_materialization *materialization,
+                                     pb_group_vector order) {
+    const pb_plan **plans = PB_NEW(input->arena, const pb_plan *, materialization->groups.count);
+    for (int32_t i = 0; i < order.count; i++) {
+        const pb_group *group = order.items[i];
+        const pb_node *root = pb_node_at(input->graph, group->root);
+        if (group->kind == PB_GROUP_ALONE && root->kind == PB_NODE_CUSTOM) {
+            pb_plan custom = {PB_SKELETON_CUSTOM, root->origin, .custom = root->data,
+                              .storages = bindings->custom_arguments[group->number]};
+            plans[group->number] = pb_duplicate(input->arena, &custom, 1, sizeof custom);
+            continue;
+        }
+        planner state = {
+            .schedule = schedule,
+            .graph = input->graph,
+            .indices = input->indices,
+            .terms = &schedule->terms,
+            .layouts = input->layouts,
+            .decisions = materialization->of,
+            .group = group,
+            .root = root,
+            .writes = materialization->writes.items[group->number],
+            .lowering = {schedule, input, roundings, materialization->of, group},
+        };
+        plans[group->number] = build_plan(&state);
+    }
+    return plans;
 }

@@ -1,16 +1,16 @@
-/* The cost model of fusion: storing a value against computing it wherever it is read. Costs are in
- * simple scalar instructions, at the typical sizes; the target prices bytes and launches. */
-#include "fuse/fusion.h"
+/* Costs are in simple scalar instructions, at the typical sizes. The target prices bytes and
+ * launches. */
+#include "fuse/cost.h"
 
 #include <math.h>
 
 #include "base/integer.h"
 
 enum {
-    MOST_RECOMPUTATIONS = 64, /* copies of one node in all kernels' source */
+    MOST_RECOMPUTATIONS = 64, /* copies of one node in all kernels' source, which slow compiling */
     MOST_NESTED_GUARDS = 2,   /* around a computed value; each has code for borders of its own */
-    MOST_SELECTED_PIECES = 4, /* of a concatenation that is read through guards */
-    MOST_DEFERRED_COST = 4,   /* of an operation that may move from a producer to its reader */
+    MOST_SELECTED_PIECES = 4, /* of a concatenation read through guards, which nest */
+    MOST_DEFERRED_COST = 4,   /* of an operation that moves to its reader, which may repeat it */
     MOST_COUNTED_NODES = 64,  /* behind a value; with more, it is dear enough to store anyway */
 };
 
@@ -24,54 +24,46 @@ static const double tiled_share = 0.25;
 /* An attention's score is computed between two products, by few threads, which wait for it. */
 static const double score_weight = 16;
 
+/* Of writing and reading a value, the part that is left where it is written anyway. */
+static const double reading_share = 0.5;
+
 /* For one element. */
 typedef struct effort {
     double instructions;
     double bytes;
 } effort;
 
-static double element_bytes(const pb_fusion *fusion, pb_value value) {
-    return (double)pb_type_size(fusion->storage_types[value]);
+static double element_bytes(const pb_fusion_input *input, pb_value value) {
+    return (double)pb_type_size(input->storage_types[value]);
 }
 
-bool pb_can_be_recomputed(const pb_node *node) {
-    return node->kind == PB_NODE_MAP || node->kind == PB_NODE_VIEW ||
-           node->kind == PB_NODE_CONCAT || node->kind == PB_NODE_GATHER;
-}
-
-bool pb_is_first_read(const pb_value_facts *facts, const pb_read *read) {
-    const pb_read *earlier = read;
-    while (earlier > facts->reads.items && earlier[-1].group != read->group) {
-        earlier--;
-    }
-    return earlier == facts->reads.items;
-}
-
-static bool is_loaded(const pb_fusion *fusion, pb_value value) {
-    const pb_value_facts *facts = &fusion->facts[value];
-    return !pb_can_be_recomputed(pb_node_at(fusion->graph, value)) || facts->group ||
-           facts->must_be_stored || fusion->compute_times[value] == PB_PREPARED;
+static bool is_loaded(const pb_read_tally *tally, pb_value value) {
+    const pb_fusion_input *input = tally->input;
+    return !pb_can_be_recomputed(pb_node_at(input->graph, value)) ||
+           tally->grouping->of[value].group || tally->of[value].needs_memory ||
+           input->compute_times[value] == PB_PREPARED;
 }
 
 /* Of a value and all that is behind it, back to what is loaded for certain. Each node counts once:
- * one that is needed at several points is weighed again when its own turn comes. */
-static effort effort_of(const pb_fusion *fusion, pb_value value) {
+ * one that is needed at several points is weighed again when it is visited itself. */
+static effort effort_of(const pb_read_tally *tally, pb_value value) {
+    const pb_fusion_input *input = tally->input;
     pb_value found[MOST_COUNTED_NODES] = {value};
     int32_t count = 1;
     effort total = {0};
     for (int32_t next = 0; next < count; next++) {
-        const pb_node *node = pb_node_at(fusion->graph, found[next]);
-        if (next > 0 && is_loaded(fusion, found[next])) {
-            double share = pb_value_size(fusion->graph, found[next]) /
-                           fmax(1, pb_value_size(fusion->graph, value));
+        const pb_node *node = pb_node_at(input->graph, found[next]);
+        if (next > 0 && is_loaded(tally, found[next])) {
+            double share = pb_value_size(input->graph, found[next]) /
+                           fmax(1, pb_value_size(input->graph, value));
             total.instructions++;
-            total.bytes += fmin(1, share) * element_bytes(fusion, found[next]);
+            total.bytes += fmin(1, share) * element_bytes(input, found[next]);
             continue;
         }
         total.instructions += node->kind == PB_NODE_MAP ? pb_scalar_infos[node->op].cost : 1;
         for (int32_t i = 0; i < node->input_count && count < MOST_COUNTED_NODES; i++) {
-            pb_value source = pb_under_views(fusion->graph, node->inputs[i]);
-            bool is_new = fusion->compute_times[source] != PB_GENERATED;
+            pb_value source = pb_under_views(input->graph, node->inputs[i]);
+            bool is_new = input->compute_times[source] != PB_GENERATED;
             for (int32_t k = 0; k < count; k++) {
                 is_new &= found[k] != source;
             }
@@ -82,9 +74,9 @@ static effort effort_of(const pb_fusion *fusion, pb_value value) {
     return total;
 }
 
-static bool shares_a_column(const pb_value_facts *facts, const pb_read *read) {
+static bool shares_a_column(const pb_value_reads *known, const pb_read *read) {
     int32_t last = read->point.rank - 1;
-    for (const pb_read *earlier = facts->reads.items; last > 0 && earlier < read; earlier++) {
+    for (const pb_read *earlier = known->reads.items; last > 0 && earlier < read; earlier++) {
         if (earlier->group == read->group && earlier->point.at[last] == read->point.at[last]) {
             return read->group->kind == PB_GROUP_MAP;
         }
@@ -92,103 +84,108 @@ static bool shares_a_column(const pb_value_facts *facts, const pb_read *read) {
     return false;
 }
 
-static bool is_cheaper_stored(const pb_fusion *fusion, pb_value value) {
-    const pb_target *target = fusion->schedule->target;
-    const pb_value_facts *facts = &fusion->facts[value];
-    double size = pb_value_size(fusion->graph, value);
+static bool is_cheaper_stored(const pb_read_tally *tally, pb_value value) {
+    const pb_fusion_input *input = tally->input;
+    const pb_value_reads *known = &tally->of[value];
+    double size = pb_value_size(input->graph, value);
     double reads = 0;
     double scores = 0;
     double kernels = 0; /* each brings the inputs from memory once */
-    PB_EACH (read, facts->reads) {
-        reads += read->count * (shares_a_column(facts, read) ? tiled_share : 1);
+    PB_EACH (read, known->reads) {
+        reads += read->count * (shares_a_column(known, read) ? tiled_share : 1);
         scores += read->group->kind == PB_GROUP_ATTENTION ? read->count : 0;
-        kernels += pb_is_first_read(facts, read);
+        kernels += pb_is_first_read(known, read);
     }
     if (kernels == 1 && reads <= size) {
         return false;
     }
-    effort each = effort_of(fusion, value);
-    bool is_cached = size * element_bytes(fusion, value) <= cached_bytes;
-    double byte_cost = target->byte_cost * (is_cached ? cached_share : 1);
+    effort each = effort_of(tally, value);
+    bool is_cached = size * element_bytes(input, value) <= cached_bytes;
+    double byte_cost = input->target->byte_cost * (is_cached ? cached_share : 1);
     double recomputed = (reads + (score_weight - 1) * scores) * each.instructions +
                         fmin(reads, kernels * size) * each.bytes * byte_cost;
-    double traffic = each.bytes + (1 + kernels) * element_bytes(fusion, value);
-    double stored = target->launch_cost + size * (each.instructions + traffic * byte_cost) + reads;
+    double traffic = each.bytes + (1 + kernels) * element_bytes(input, value);
+    double stored =
+        input->target->launch_cost + size * (each.instructions + traffic * byte_cost) + reads;
     return stored < recomputed;
 }
 
 /* Whether the kernel's source would grow too long with that many copies of the node in it. */
-static bool overfills(const pb_fusion *fusion, const pb_read *read, const pb_node *node,
+static bool overfills(const pb_read_tally *tally, const pb_read *read, const pb_node *node,
                       int64_t copies) {
-    return read->group->input_count + node->input_count > PB_MOST_FUSED_INPUTS ||
-           read->group->term_count + copies > PB_MOST_FUSED_TERMS ||
-           read->depth > MOST_NESTED_GUARDS ||
-           pb_tuple_complexity(fusion->indices, &read->point) > PB_MOST_COMPOSED_COMPLEXITY;
+    const pb_fusion_input *input = tally->input;
+    pb_source_size size = tally->sizes.items[read->group->number];
+    return size.input_count + node->input_count > PB_MOST_FUSED_INPUTS ||
+           size.term_count + copies > PB_MOST_FUSED_TERMS || read->depth > MOST_NESTED_GUARDS ||
+           pb_tuple_complexity(input->indices, &read->point) > PB_MOST_COMPOSED_COMPLEXITY;
 }
 
-bool pb_should_be_stored(pb_fusion *fusion, pb_value value) {
-    const pb_node *node = pb_node_at(fusion->graph, value);
-    const pb_value_facts *facts = &fusion->facts[value];
+bool pb_should_be_stored(const pb_read_tally *tally, pb_value value) {
+    const pb_fusion_input *input = tally->input;
+    const pb_node *node = pb_node_at(input->graph, value);
+    const pb_value_reads *known = &tally->of[value];
     bool is_view = node->kind == PB_NODE_VIEW;
-    if (is_view && pb_node_at(fusion->graph, node->inputs[0])->kind != PB_NODE_VIEW) {
+    if (is_view && pb_node_at(input->graph, node->inputs[0])->kind != PB_NODE_VIEW) {
         return false; /* it is only an address; and it may be far larger than its source */
     }
-    if (facts->must_be_stored || facts->reads.count > MOST_RECOMPUTATIONS ||
+    if (known->needs_memory || known->reads.count > MOST_RECOMPUTATIONS ||
         (node->kind == PB_NODE_CONCAT && node->input_count > MOST_SELECTED_PIECES)) {
         return true;
     }
     int64_t copies = 0;
-    PB_EACH (read, facts->reads) {
+    PB_EACH (read, known->reads) {
         copies += 1 + read->repeats;
     }
-    PB_EACH (read, facts->reads) {
-        if (overfills(fusion, read, node, copies) ||
+    PB_EACH (read, known->reads) {
+        if (overfills(tally, read, node, copies) ||
             (read->group->block != node->block && !is_view)) {
             return true;
         }
     }
-    return !is_view && is_cheaper_stored(fusion, value);
+    return !is_view && is_cheaper_stored(tally, value);
 }
 
 /* The part of an operand's bytes that moving its user to another kernel adds to the traffic, where
  * writing and reading it once counts as all. */
-static double added_share(const pb_fusion *fusion, const pb_value_facts *user, pb_value operand) {
-    pb_value source = pb_under_views(fusion->graph, operand);
-    const pb_value_facts *facts = &fusion->facts[source];
-    PB_EACH (read, facts->reads) {
-        if (read->group == user->reads.items[0].group) {
+static double added_share(const pb_read_tally *tally, pb_value user, pb_value operand) {
+    const pb_fusion_input *input = tally->input;
+    pb_value source = pb_under_views(input->graph, operand);
+    const pb_value_reads *known = &tally->of[source];
+    PB_EACH (read, known->reads) {
+        if (read->group == tally->of[user].reads.items[0].group) {
             return 0;
         }
     }
-    if (fusion->compute_times[source] == PB_GENERATED) {
+    if (input->compute_times[source] == PB_GENERATED) {
         return 0;
     }
-    if (facts->group && facts->group != user->group) { /* it is loaded on either side */
+    const pb_group *group = tally->grouping->of[source].group;
+    if (group && group != tally->grouping->of[user].group) { /* it is loaded on either side */
         return 0;
     }
-    bool is_written = facts->group && facts->reads.count + fusion->facts[operand].reads.count > 0;
-    return is_written ? 0.5 : 1.0 / (double)pb_larger(facts->use_count, 1);
+    bool is_written = group && known->reads.count + tally->of[operand].reads.count > 0;
+    return is_written ? reading_share : 1.0 / (double)pb_larger(input->use_counts[source], 1);
 }
 
 /* It is cheap, and storing it costs more than bringing its reader what it is made from: that is
  * smaller (it is a widening cast), is read there anyway (it is the square in a norm), or is stored
  * for others too. */
-bool pb_is_better_deferred(const pb_fusion *fusion, pb_value value) {
-    const pb_node *node = pb_node_at(fusion->graph, value);
-    const pb_value_facts *facts = &fusion->facts[value];
+bool pb_is_better_deferred(const pb_read_tally *tally, pb_value value) {
+    const pb_fusion_input *input = tally->input;
+    const pb_node *node = pb_node_at(input->graph, value);
+    const pb_value_reads *known = &tally->of[value];
     if (node->kind != PB_NODE_MAP || pb_scalar_infos[node->op].cost > MOST_DEFERRED_COST ||
-        facts->is_read_in_group || facts->must_be_stored || facts->demands.count > 0 ||
-        facts->reads.count != 1 ||
-        facts->reads.items[0].count > pb_value_size(fusion->graph, value)) {
+        known->is_read_in_group || known->needs_memory || known->reads.count != 1 ||
+        known->reads.items[0].count > pb_value_size(input->graph, value)) {
         return false;
     }
     double bytes = 0;
     for (int32_t i = 0; i < node->input_count; i++) {
-        pb_value source = pb_under_views(fusion->graph, node->inputs[i]);
+        pb_value source = pb_under_views(input->graph, node->inputs[i]);
         if (i == 0 || node->inputs[i] != node->inputs[0]) {
-            bytes += pb_value_size(fusion->graph, source) * element_bytes(fusion, source) *
-                     added_share(fusion, facts, node->inputs[i]);
+            bytes += pb_value_size(input->graph, source) * element_bytes(input, source) *
+                     added_share(tally, value, node->inputs[i]);
         }
     }
-    return bytes < pb_value_size(fusion->graph, value) * element_bytes(fusion, value);
+    return bytes < pb_value_size(input->graph, value) * element_bytes(input, value);
 }

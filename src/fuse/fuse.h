@@ -1,9 +1,25 @@
-/* Fusion: from an entry point to its schedule. */
+/* Fusion: from an entry point of a graph to its schedule.
+ *
+ * It is a chain of steps, which pb_fuse lists. Each has a header, reads the results of earlier
+ * ones, and returns its own. All that they share and add to are the tables that results refer to:
+ * the pool of index expressions, and the schedule's storages, terms and faults. */
 #ifndef PB_FUSE_FUSE_H
 #define PB_FUSE_FUSE_H
 
-#include "fuse/fusion.h"
+#include "fuse/materialize.h"
 
+typedef struct pb_fusion {
+    pb_schedule *schedule;
+
+    /* How it came about, for dumps and tests. */
+    const bool *live; /* by value */
+    int32_t value_count;
+    pb_materialization materialization;
+    pb_group_vector order;
+    const pb_plan *const *plans; /* by group */
+} pb_fusion;
+
+/* `graph` gains nodes for the constants that kernels load, such as a transposed weight. */
 pb_fusion pb_fuse(pb_graph *graph, const pb_graph_entry_point *entry, const pb_layout_plan *layout,
                   const pb_target *target);
 

@@ -1,17 +1,17 @@
 /* A variable's next value is written to a temporary, and copied once all else has read the old one.
  * Where a map kernel writes it, nothing later reads the old one, and that kernel reads each element
  * only at the point that replaces it, this has the kernel write the variable itself. */
-#include "fuse/fusion.h"
+#include "fuse/in_place.h"
 
 typedef struct usage {
     int32_t last_action; /* that reads or writes the storage in a kernel */
     int32_t store_count;
 } usage;
 
-static usage *find_usages(pb_schedule *schedule) {
+static usage *find_usages(pb_schedule *schedule, pb_action_vector actions) {
     usage *usages = PB_NEW(schedule->arena, usage, schedule->storages.count);
-    for (int32_t i = 0; i < schedule->actions.count; i++) {
-        const pb_plan *plan = schedule->actions.items[i].plan;
+    for (int32_t i = 0; i < actions.count; i++) {
+        const pb_plan *plan = actions.items[i].plan;
         if (!plan) {
             continue;
         }
@@ -47,35 +47,49 @@ static bool reads_only_there(pb_schedule *schedule, const pb_plan *plan, pb_stor
     return true;
 }
 
-static bool redirect(pb_schedule *schedule, const usage *usages, pb_action copy) {
+/* If it may, has the action that writes a copy's source write its destination. */
+static bool redirect(pb_schedule *schedule, const usage *usages, pb_action copy,
+                     pb_action *actions) {
     usage next = usages[copy.from];
-    const pb_plan *plan = schedule->actions.items[next.last_action].plan;
     if (next.store_count != 1 || usages[copy.to].store_count > 0 ||
-        usages[copy.to].last_action > next.last_action || plan->skeleton != PB_SKELETON_MAP ||
+        usages[copy.to].last_action > next.last_action) {
+        return false;
+    }
+    const pb_plan *plan = actions[next.last_action].plan;
+    if (plan->skeleton != PB_SKELETON_MAP ||
         plan->line_buffers.count + plan->inner.extents.rank > 0) {
         return false;
     }
-    PB_EACH (store, plan->stores) {
+    pb_plan direct = *plan;
+    direct.stores.items = pb_duplicate(schedule->arena, plan->stores.items,
+                                       (size_t)plan->stores.count, sizeof(pb_store));
+    direct.stores.capacity = direct.stores.count;
+    PB_EACH (store, direct.stores) {
         if (store->storage == copy.from &&
             reads_only_there(schedule, plan, copy.to, store->offset)) {
             store->storage = copy.to;
+            actions[next.last_action].plan =
+                pb_duplicate(schedule->arena, &direct, 1, sizeof direct);
             return true;
         }
     }
     return false;
 }
 
-/* These copies are the last actions, so removing one moves no block's. */
-void pb_update_in_place(pb_schedule *schedule) {
+/* These copies are the last actions, so dropping one moves no launch and no block. */
+pb_action_vector pb_update_in_place(pb_schedule *schedule, pb_action_vector actions) {
     const usage *usages = NULL;
-    int32_t kept = 0;
-    PB_EACH (action, schedule->actions) {
+    pb_action *result = PB_NEW(schedule->arena, pb_action, actions.count);
+    int32_t count = 0;
+    PB_EACH (action, actions) {
         bool updates = action->kind == PB_STEP_COPY &&
                        schedule->storages.items[action->to].region == PB_REGION_VARIABLE;
-        usages = usages || !updates ? usages : find_usages(schedule);
-        if (!updates || !redirect(schedule, usages, *action)) {
-            schedule->actions.items[kept++] = *action;
+        if (updates && !usages) {
+            usages = find_usages(schedule, actions);
+        }
+        if (!updates || !redirect(schedule, usages, *action, result)) {
+            result[count++] = *action;
         }
     }
-    schedule->actions.count = kept;
+    return (pb_action_vector){result, count, actions.count};
 }

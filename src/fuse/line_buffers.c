@@ -1,5 +1,5 @@
-/* Line buffers: a value that a map kernel needs at several neighbouring places is computed
- * once for each place, a line at a time, and its last few lines are kept for its readers.
+/* Line buffers: a value that a map kernel needs at several neighbouring places is computed once for
+ * each place, a line at a time, and its last few lines are kept for its readers.
  *
  * Lowering the kernel with everything recomputed shows at which shifts from the kernel's own point
  * each value is needed. Their bounding box is its window. A value is kept if it is needed at more
@@ -18,7 +18,8 @@ enum {
 
     LEAST_KEPT_TERMS = 8, /* a store and the loads after it cost about half as much */
     SHORTEST_LINE = 64,   /* a line's ends are done in partial vectors */
-    MOST_EXTRA = 32,      /* rows or columns of a window beyond the first */
+    /* Rows or columns of a window beyond the first, and buffers: more would not stay in cache. */
+    MOST_EXTRA = 32,
     MOST_LINE_BUFFERS = 8,
 };
 
@@ -30,17 +31,17 @@ typedef struct need {
     int64_t low[2], high[2];
     bool is_window; /* every place is a shift of `point` along those axes */
     int32_t places;
-    int32_t inherited; /* the most places of any kept value that it feeds */
-    pb_storage lines;  /* if it is kept */
+    int32_t inherited;          /* the most places of any kept value that it feeds */
+    pb_buffered_value buffered; /* it has a storage if it is kept */
 } need;
 
 typedef struct builder {
-    pb_lowering lowering; /* first, so that it leads back to the builder */
+    pb_lowering *recomputing;
+    pb_schedule *schedule;
     pb_index_pool *indices;
     pb_index variables[2];
     PB_VECTOR(need) needs;
     pb_map places; /* in `needs`, by value */
-    const pb_line_buffer *current;
 } builder;
 
 static need *need_of(const builder *state, pb_value value) {
@@ -53,7 +54,7 @@ static int64_t extra_of(const need *wanted, int32_t direction) {
 }
 
 static bool belongs_to(const need *wanted, const pb_line_buffer *buffer) {
-    return buffer && extra_of(wanted, ROW) == buffer->extra_rows &&
+    return extra_of(wanted, ROW) == buffer->extra_rows &&
            extra_of(wanted, COLUMN) == buffer->extra_columns;
 }
 
@@ -99,14 +100,14 @@ static void add_place(builder *state, const pb_element *element) {
     }
 }
 
-static bool is_worth_keeping(pb_lowering *recomputing, const need *wanted) {
+static bool is_worth_keeping(const builder *state, const need *wanted) {
     if (!wanted->is_window || wanted->places <= wanted->inherited ||
-        pb_node_at(recomputing->fusion->graph, wanted->value)->kind != PB_NODE_MAP ||
+        pb_node_at(state->schedule->graph, wanted->value)->kind != PB_NODE_MAP ||
         pb_larger(extra_of(wanted, ROW), extra_of(wanted, COLUMN)) > MOST_EXTRA) {
         return false;
     }
-    pb_term term = pb_lower(recomputing, wanted->value, &wanted->point);
-    pb_term_pool *terms = &recomputing->fusion->schedule->terms;
+    pb_term term = pb_lower(state->recomputing, wanted->value, &wanted->point);
+    pb_term_pool *terms = &state->schedule->terms;
     return pb_term_at(terms, term)->type != PB_BOOL && /* those are stored lane by lane */
            pb_term_closure(terms, &term, 1).count >= LEAST_KEPT_TERMS;
 }
@@ -115,85 +116,84 @@ static int compare_values_downwards(const void *a, const void *b) {
     return ((const pb_element *)b)->value - ((const pb_element *)a)->value;
 }
 
-/* Gives a storage to each value that is kept. */
-static void choose_values(builder *state, pb_lowering *recomputing) {
-    pb_schedule *schedule = recomputing->fusion->schedule;
-    qsort(recomputing->elements.items, (size_t)recomputing->elements.count, sizeof(pb_element),
-          compare_values_downwards);
-    PB_EACH (element, recomputing->elements) {
-        add_place(state, element);
+static pb_buffered_value buffer_value(const builder *state, const need *kept) {
+    pb_index_pool *indices = state->indices;
+    pb_buffered_value buffered = {kept->value, .line_count = extra_of(kept, ROW) + 1};
+    pb_storage_info lines = {
+        .type = pb_type_widened(pb_node_at(state->schedule->graph, kept->value)->type),
+        .size = pb_index_constant(indices,
+                                  buffered.line_count * state->schedule->target->line_buffer_width),
+        .is_line_buffer = true,
+    };
+    buffered.storage = pb_storage_add(state->schedule, lines);
+    for (int32_t direction = ROW; direction <= COLUMN; direction++) {
+        buffered.axes[direction] = kept->axes[direction];
+        pb_index first =
+            pb_index_plus(indices, kept->point.at[kept->axes[direction]], kept->low[direction]);
+        buffered.origins[direction] = pb_index_sub(indices, first, state->variables[direction]);
+    }
+    return buffered;
+}
+
+/* From consumers to producers. */
+static void choose_values(builder *state) {
+    size_t count = (size_t)state->recomputing->elements.count;
+    pb_element *elements = pb_duplicate(state->indices->arena, state->recomputing->elements.items,
+                                        count, sizeof *elements);
+    qsort(elements, count, sizeof *elements, compare_values_downwards);
+    for (size_t i = 0; i < count; i++) {
+        add_place(state, &elements[i]);
     }
     PB_EACH (wanted, state->needs) {
-        const pb_node *node = pb_node_at(schedule->graph, wanted->value);
-        if (is_worth_keeping(recomputing, wanted)) {
-            int64_t size = (extra_of(wanted, ROW) + 1) * schedule->target->line_buffer_width;
-            wanted->lines =
-                pb_storage_add(schedule, (pb_storage_info){.type = pb_type_widened(node->type),
-                                                           pb_index_constant(state->indices, size),
-                                                           .is_line_buffer = true});
+        const pb_node *node = pb_node_at(state->schedule->graph, wanted->value);
+        bool is_kept = is_worth_keeping(state, wanted);
+        if (is_kept) {
+            wanted->buffered = buffer_value(state, wanted);
         }
         for (int32_t i = 0; i < node->input_count; i++) {
             need *source = need_of(state, node->inputs[i]);
             if (source) {
                 source->inherited = (int32_t)pb_larger(
-                    source->inherited, wanted->lines ? wanted->places : wanted->inherited);
+                    source->inherited, is_kept ? wanted->places : wanted->inherited);
             }
         }
     }
 }
 
-/* ---- Lines ---- */
+/* ---- Line buffers ---- */
 
-/* The value's subscript, along one direction, where the buffer's coordinate is 0. */
-static pb_index origin_of(const builder *state, const need *kept, int32_t direction) {
-    pb_index first =
-        pb_index_plus(state->indices, kept->point.at[kept->axes[direction]], kept->low[direction]);
-    return pb_index_sub(state->indices, first, state->variables[direction]);
-}
-
-static pb_index offset_in_lines(const builder *state, const need *kept, const pb_tuple *point) {
-    pb_index_pool *indices = state->indices;
-    pb_index row = pb_index_sub(indices, point->at[kept->axes[ROW]], origin_of(state, kept, ROW));
-    pb_index column =
-        pb_index_sub(indices, point->at[kept->axes[COLUMN]], origin_of(state, kept, COLUMN));
-    pb_index line = pb_index_mod(indices, row, pb_index_constant(indices, extra_of(kept, ROW) + 1));
-    int64_t pitch = state->lowering.fusion->schedule->target->line_buffer_width;
-    return pb_index_add(indices, pb_index_times(indices, line, pitch), column);
-}
-
-static pb_term load_if_kept(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
-    const builder *state = (const builder *)lowering;
-    pb_schedule *schedule = lowering->fusion->schedule;
-    const need *kept = need_of(state, value);
-    if (!kept || !kept->lines || belongs_to(kept, state->current)) {
-        return PB_NO_TERM;
+/* The kept values, but for those of one buffer, which may be NULL. */
+static pb_buffered_vector values_outside(const builder *state, const pb_line_buffer *buffer) {
+    pb_buffered_vector values = {0};
+    PB_EACH (kept, state->needs) {
+        if (kept->buffered.storage && !(buffer && belongs_to(kept, buffer))) {
+            PB_PUSH(state->indices->arena, values, kept->buffered);
+        }
     }
-    return pb_term_load(&schedule->terms, schedule->storages.items[kept->lines].type, kept->lines,
-                        offset_in_lines(state, kept, point));
+    return values;
 }
 
 /* A window may reach past the value, where its readers pad it. Those places hold zeros. */
-static pb_store store_in_lines(builder *state, const need *kept, const pb_line_buffer *buffer) {
-    pb_schedule *schedule = state->lowering.fusion->schedule;
-    const pb_tuple *shape = &pb_node_at(schedule->graph, kept->value)->shape;
+static pb_store store_in_lines(pb_lowering *lowering, const need *kept,
+                               const pb_line_buffer *buffer) {
+    pb_schedule *schedule = lowering->schedule;
+    const pb_node *node = pb_node_at(schedule->graph, kept->value);
     pb_tuple point = kept->point;
     for (int32_t direction = ROW; direction <= COLUMN; direction++) {
         point.at[kept->axes[direction]] =
-            pb_index_add(state->indices, origin_of(state, kept, direction),
+            pb_index_add(schedule->indices, kept->buffered.origins[direction],
                          buffer->axes.variables.at[direction]);
     }
     pb_guard exists = {0};
     for (int32_t axis = 0; axis < point.rank; axis++) {
-        exists = pb_guard_require_within(state->indices, exists, point.at[axis], shape->at[axis]);
+        exists = pb_guard_require_within(schedule->indices, exists, point.at[axis],
+                                         node->shape.at[axis]);
     }
-    pb_term zero =
-        pb_term_constant(&schedule->terms, schedule->storages.items[kept->lines].type, 0);
-    pb_term value = pb_lower(&state->lowering, kept->value, &point);
-    return (pb_store){kept->lines, offset_in_lines(state, kept, &point),
+    pb_term zero = pb_term_constant(&schedule->terms, pb_type_widened(node->type), 0);
+    pb_term value = pb_lower(lowering, kept->value, &point);
+    return (pb_store){kept->buffered.storage, pb_buffered_offset(schedule, &kept->buffered, &point),
                       pb_term_guard(&schedule->terms, exists, value, zero)};
 }
-
-/* ---- Line buffers ---- */
 
 static int compare_windows(const void *left, const void *right) {
     const pb_line_buffer *a = left;
@@ -206,7 +206,7 @@ static void list_line_buffers(const builder *state, pb_plan *plan) {
     pb_index_pool *indices = state->indices;
     const pb_index *extents = &plan->rows.extents.at[plan->rows.extents.rank - 2];
     PB_EACH (kept, state->needs) {
-        bool is_new = kept->lines != PB_NO_STORAGE;
+        bool is_new = kept->buffered.storage != PB_NO_STORAGE;
         PB_EACH (buffer, plan->line_buffers) {
             is_new &= !belongs_to(kept, buffer);
         }
@@ -234,33 +234,33 @@ static bool has_subscripts(pb_term_pool *terms, const pb_plan *plan) {
     return found;
 }
 
-pb_lowering *pb_add_line_buffers(pb_lowering *recomputing, pb_plan *plan) {
-    pb_fusion *fusion = recomputing->fusion;
+pb_buffered_plan pb_add_line_buffers(pb_lowering *recomputing, const pb_plan *plan) {
+    pb_schedule *schedule = recomputing->schedule;
     int32_t rank = plan->rows.extents.rank;
     /* A line buffer holds a few places that nothing reads, where an index must not fail the run. */
-    if (fusion->schedule->target->line_buffer_width == 0 || rank < 2 ||
-        pb_index_typical(fusion->indices, plan->rows.extents.at[rank - 1]) < SHORTEST_LINE ||
-        recomputing->elements.count == 0 || has_subscripts(&fusion->schedule->terms, plan)) {
-        return NULL;
+    if (schedule->target->line_buffer_width == 0 || rank < 2 ||
+        pb_index_typical(schedule->indices, plan->rows.extents.at[rank - 1]) < SHORTEST_LINE ||
+        recomputing->elements.count == 0 || has_subscripts(&schedule->terms, plan)) {
+        return (pb_buffered_plan){0};
     }
-    builder *state = PB_NEW(fusion->arena, builder, 1);
-    *state = (builder){{fusion, recomputing->group, recomputing->fast_variable, load_if_kept},
-                       fusion->indices,
-                       {plan->rows.variables.at[rank - 2], plan->rows.variables.at[rank - 1]}};
-    choose_values(state, recomputing);
-    list_line_buffers(state, plan);
-    if (plan->line_buffers.count == 0 || plan->line_buffers.count > MOST_LINE_BUFFERS) {
-        return NULL;
+    builder state = {recomputing,
+                     schedule,
+                     schedule->indices,
+                     {plan->rows.variables.at[rank - 2], plan->rows.variables.at[rank - 1]}};
+    choose_values(&state);
+    pb_plan buffered = {plan->skeleton, plan->label, .rows = plan->rows};
+    list_line_buffers(&state, &buffered);
+    if (buffered.line_buffers.count > MOST_LINE_BUFFERS) {
+        return (pb_buffered_plan){0};
     }
-    PB_EACH (buffer, plan->line_buffers) {
-        state->current = buffer;
-        PB_EACH (kept, state->needs) {
-            if (kept->lines && belongs_to(kept, buffer)) {
-                PB_PUSH(fusion->arena, buffer->stores, store_in_lines(state, kept, buffer));
+    PB_EACH (buffer, buffered.line_buffers) {
+        pb_lowering lowering =
+            pb_lowering_with_buffers(recomputing, values_outside(&state, buffer));
+        PB_EACH (kept, state.needs) {
+            if (kept->buffered.storage && belongs_to(kept, buffer)) {
+                PB_PUSH(schedule->arena, buffer->stores, store_in_lines(&lowering, kept, buffer));
             }
         }
-        state->lowering.known = (pb_map){0};
     }
-    state->current = NULL;
-    return &state->lowering;
+    return (pb_buffered_plan){buffered, values_outside(&state, NULL)};
 }

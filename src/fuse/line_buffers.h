@@ -4,9 +4,12 @@
 
 #include "fuse/lowering.h"
 
-/* `plan` has been lowered by `recomputing`, and is not yet normalised. This adds line buffers, and
- * gives a lowering that reads them, with which its stores must be made anew. NULL if it has
- * none, and then the plan is spoilt. */
-pb_lowering *pb_add_line_buffers(pb_lowering *recomputing, pb_plan *plan);
+typedef struct pb_buffered_plan {
+    pb_plan plan;              /* with line buffers, and as yet no stores */
+    pb_buffered_vector values; /* that its stores are to load from those; none if it gets none */
+} pb_buffered_plan;
+
+/* `plan` has been lowered by `recomputing`, and is not yet normalised. */
+pb_buffered_plan pb_add_line_buffers(pb_lowering *recomputing, const pb_plan *plan);
 
 #endif

@@ -1,35 +1,92 @@
 /* Lowers by asking for one element of a value: a stored value gives a load, and any other is
  * computed from elements of its inputs. Views leave no trace but in addresses. The recursion is as
- * deep as a kernel is large, which placement bounds. */
+ * deep as a kernel is large, which materialisation bounds. */
 #include "fuse/lowering.h"
 
 static pb_term_pool *terms_of(const pb_lowering *lowering) {
-    return &lowering->fusion->schedule->terms;
+    return &lowering->schedule->terms;
+}
+
+static const pb_node *node_at(const pb_lowering *lowering, pb_value value) {
+    return pb_node_at(lowering->input->graph, value);
 }
 
 static pb_term widen(pb_term_pool *terms, pb_term term) {
     return pb_term_cast(terms, term, pb_type_widened(pb_term_at(terms, term)->type));
 }
 
+/* ---- Rounding ---- */
+
+/* Whether each element of the result is one of an input's, perhaps but for its sign. */
+static bool only_chooses(const pb_node *node) {
+    bool chooses = node->op == PB_MIN || node->op == PB_MAX;
+    if (node->kind == PB_NODE_MAP) {
+        return chooses || node->op == PB_SELECT || node->op == PB_NEG || node->op == PB_ABS ||
+               node->op == PB_COPY;
+    }
+    return node->kind == PB_NODE_REDUCE ? chooses : pb_can_be_recomputed(node);
+}
+
+/* An element of a value, rounded if the value's readers need that. */
+static pb_term round_as_needed(const pb_lowering *lowering, pb_value value, pb_term term) {
+    pb_storage home = lowering->decisions[value].home.storage;
+    const pb_node *node = node_at(lowering, value);
+    if (lowering->roundings[value].level == PB_ROUND_FREELY) {
+        return term;
+    }
+    pb_type type = only_chooses(node) ? pb_type_widened(node->type) : node->type;
+    /* Where `precision` narrows its storage, the kernel that stores it must agree with the rest. */
+    if (node->type == PB_F32 && home != PB_NO_STORAGE) {
+        type = lowering->schedule->storages.items[home].type;
+    }
+    pb_term_pool *terms = terms_of(lowering);
+    return pb_term_cast(terms, pb_term_cast(terms, term, type), pb_type_widened(type));
+}
+
+/* An element of a map that adds or subtracts, from those of its inputs. */
+static pb_term add_as_needed(const pb_lowering *lowering, const pb_node *sum, pb_term a,
+                             pb_term b) {
+    pb_term_pool *terms = terms_of(lowering);
+    bool may_fuse = true;
+    bool has_product = false;
+    for (int32_t i = 0; i < 2; i++) {
+        const pb_term_node *term = pb_term_at(terms, i == 0 ? a : b);
+        has_product |= term->kind == PB_TERM_OP && term->op == PB_MUL;
+        may_fuse &= lowering->roundings[sum->inputs[i]].level != PB_ROUND_ALWAYS ||
+                    term->kind == PB_TERM_LOAD || term->kind == PB_TERM_CONSTANT ||
+                    term->kind == PB_TERM_GIVEN;
+    }
+    if (sum->op == PB_SUB) {
+        /* A softmax's exponent is a product less a maximum that another program may have found. */
+        may_fuse &= has_product && pb_type_is(sum->type, PB_FLOAT) &&
+                    !lowering->roundings[sum->inputs[0]].is_exponent;
+    }
+    /* Back ends fuse a product into a sum, and never into a difference. */
+    pb_scalar_op op = may_fuse ? PB_ADD : PB_SUB;
+    b = op == sum->op ? b : pb_term_op(terms, PB_NEG, b, PB_NO_TERM, PB_NO_TERM);
+    return pb_term_op(terms, op, a, b, PB_NO_TERM);
+}
+
+/* ---- Loads ---- */
+
 static pb_term load(pb_lowering *lowering, pb_placement placement, const pb_tuple *point) {
-    pb_fusion *fusion = lowering->fusion;
-    pb_type type = fusion->schedule->storages.items[placement.storage].type;
-    return widen(terms_of(lowering), pb_term_load(terms_of(lowering), type, placement.storage,
-                                                  pb_placement_at(fusion, placement, point)));
+    pb_type type = lowering->schedule->storages.items[placement.storage].type;
+    return widen(terms_of(lowering),
+                 pb_term_load(terms_of(lowering), type, placement.storage,
+                              pb_placement_at(lowering->input->graph, placement, point)));
 }
 
 static pb_term load_constant(pb_lowering *lowering, pb_value value, pb_type type,
                              const pb_tuple *point) {
-    pb_fusion *fusion = lowering->fusion;
-    pb_storage storage = pb_storage_constant(fusion->schedule, value, type);
-    return load(lowering, (pb_placement){value, storage, pb_dense_offset(fusion, value)}, point);
+    pb_storage storage = pb_storage_constant(lowering->schedule, value, type);
+    return load(lowering, pb_place_row_major(lowering->input->graph, value, storage), point);
 }
 
 /* Loads a constant that is prepared with its axis along the kernel's fast one innermost, as the
  * weights of a depthwise convolution need to be. */
 static pb_term load_constant_in_order(pb_lowering *lowering, pb_value value,
                                       const pb_tuple *point) {
-    pb_schedule *schedule = lowering->fusion->schedule;
+    pb_schedule *schedule = lowering->schedule;
     const pb_node *node = pb_node_at(schedule->graph, value);
     int32_t fast = lowering->fast_variable == PB_NO_INDEX ? -1 : point->rank - 1;
     while (fast >= 0 &&
@@ -52,6 +109,18 @@ static pb_term load_constant_in_order(pb_lowering *lowering, pb_value value,
                          &moved);
 }
 
+pb_index pb_buffered_offset(const pb_schedule *schedule, const pb_buffered_value *buffered,
+                            const pb_tuple *point) {
+    pb_index_pool *indices = schedule->indices;
+    pb_index row = pb_index_sub(indices, point->at[buffered->axes[0]], buffered->origins[0]);
+    pb_index column = pb_index_sub(indices, point->at[buffered->axes[1]], buffered->origins[1]);
+    pb_index line = pb_index_mod(indices, row, pb_index_constant(indices, buffered->line_count));
+    return pb_index_add(indices, pb_index_times(indices, line, schedule->target->line_buffer_width),
+                        column);
+}
+
+/* ---- Nodes ---- */
+
 /* Widening is left to the kernel, so that a weight takes no more room than it came in. */
 static bool only_widens(const pb_graph *graph, const pb_node *node) {
     return node->kind == PB_NODE_MAP && node->op == PB_CAST &&
@@ -68,13 +137,13 @@ static pb_term lower_map(pb_lowering *lowering, const pb_node *node, const pb_tu
         return operands[0];
     }
     if (node->op == PB_ADD || node->op == PB_SUB) {
-        return pb_add_as_needed(lowering->fusion, node, operands[0], operands[1]);
+        return add_as_needed(lowering, node, operands[0], operands[1]);
     }
     if (node->op == PB_CAST) {
         return widen(terms, pb_term_cast(terms, operands[0], node->type));
     }
     if (node->op == PB_BITCAST) {
-        pb_type stored = pb_node_at(lowering->fusion->graph, node->inputs[0])->type;
+        pb_type stored = node_at(lowering, node->inputs[0])->type;
         return widen(terms,
                      pb_term_bitcast(terms, pb_term_cast(terms, operands[0], stored), node->type));
     }
@@ -92,27 +161,26 @@ static pb_term apply_guard(pb_lowering *lowering, const pb_node *view, const pb_
 }
 
 static pb_term lower_view(pb_lowering *lowering, const pb_node *view, const pb_tuple *point) {
-    pb_tuple source_point = pb_source_point(lowering->fusion, view, point);
+    pb_tuple source_point = pb_source_point(lowering->input->graph, view, point);
     return apply_guard(lowering, view, point, pb_lower(lowering, view->inputs[0], &source_point));
 }
 
 static pb_term lower_concat(pb_lowering *lowering, const pb_node *node, const pb_tuple *point) {
-    pb_index_pool *indices = lowering->fusion->indices;
+    pb_index_pool *indices = lowering->input->indices;
     pb_term result = PB_NO_TERM;
     pb_tuple within = *point;
     for (int32_t i = 0; i < node->input_count; i++) {
         pb_term piece = pb_lower(lowering, node->inputs[i], &within);
         pb_guard has_begun = pb_guard_require(indices, (pb_guard){0}, within.at[node->axis]);
         result = i == 0 ? piece : pb_term_guard(terms_of(lowering), has_begun, piece, result);
-        pb_index extent =
-            pb_node_at(lowering->fusion->graph, node->inputs[i])->shape.at[node->axis];
+        pb_index extent = node_at(lowering, node->inputs[i])->shape.at[node->axis];
         within.at[node->axis] = pb_index_sub(indices, within.at[node->axis], extent);
     }
     return result;
 }
 
 static int32_t fault_for(pb_lowering *lowering, const pb_node *node, pb_index extent) {
-    pb_schedule *schedule = lowering->fusion->schedule;
+    pb_schedule *schedule = lowering->schedule;
     PB_PUSH(schedule->arena, schedule->faults,
             pb_format(schedule->arena, "%s: an index is out of range for an axis of size %s",
                       node->origin, pb_index_format(schedule->indices, extent)));
@@ -138,7 +206,7 @@ static pb_index subscript_of(pb_lowering *lowering, const pb_node *node, pb_term
 
 pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_tuple *point,
                           pb_guard *not_empty) {
-    const pb_graph *graph = lowering->fusion->graph;
+    const pb_graph *graph = lowering->input->graph;
     int32_t first = node->kind == PB_NODE_GATHER ? 1 : 2;
     int32_t index_rank = pb_node_at(graph, node->inputs[first])->shape.rank;
     pb_tuple index_point = pb_tuple_slice(point, 0, index_rank);
@@ -171,20 +239,19 @@ static pb_term lower_gather(pb_lowering *lowering, const pb_node *node, const pb
 }
 
 static pb_term compute(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
-    pb_fusion *fusion = lowering->fusion;
     pb_term_pool *terms = terms_of(lowering);
-    const pb_node *node = pb_node_at(fusion->graph, value);
-    if (fusion->compute_times[value] == PB_RUN_TIME) {
-        PB_PUSH(fusion->arena, lowering->elements, {value, *point});
+    const pb_node *node = node_at(lowering, value);
+    if (lowering->input->compute_times[value] == PB_RUN_TIME) {
+        PB_PUSH(lowering->input->arena, lowering->elements, {value, *point});
     }
     switch (node->kind) {
     case PB_NODE_LITERAL:
         return widen(terms,
                      pb_term_constant(terms, node->type, pb_bits_load(node->type, node->data, 0)));
     case PB_NODE_INDEX: {
-        pb_tuple own = pb_shape_coordinates(fusion->indices, &node->shape);
-        return pb_term_index(terms, pb_index_substitute(fusion->indices, node->expression, own.at,
-                                                        point->at, own.rank));
+        pb_tuple own = pb_shape_coordinates(lowering->input->indices, &node->shape);
+        return pb_term_index(terms, pb_index_substitute(lowering->input->indices, node->expression,
+                                                        own.at, point->at, own.rank));
     }
     case PB_NODE_MAP:
         return lower_map(lowering, node, point);
@@ -195,81 +262,96 @@ static pb_term compute(pb_lowering *lowering, pb_value value, const pb_tuple *po
     case PB_NODE_GATHER:
         return lower_gather(lowering, node, point);
     default:
-        pb_fail(fusion->arena, PB_INTERNAL, "internal error: %s: a %s is neither stored nor fused",
-                node->origin, pb_node_kind_name(node->kind));
+        pb_fail(lowering->input->arena, PB_INTERNAL,
+                "internal error: %s: a %s is neither stored nor fused", node->origin,
+                pb_node_kind_name(node->kind));
     }
 }
 
 static pb_term lower_anew(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
-    pb_fusion *fusion = lowering->fusion;
-    const pb_node *node = pb_node_at(fusion->graph, value);
-    const pb_value_facts *facts = &fusion->facts[value];
-    if (fusion->compute_times[value] == PB_PREPARED && node->kind != PB_NODE_VIEW &&
-        !only_widens(fusion->graph, node)) {
+    const pb_node *node = node_at(lowering, value);
+    const pb_decision *decision = &lowering->decisions[value];
+    if (lowering->input->compute_times[value] == PB_PREPARED && node->kind != PB_NODE_VIEW &&
+        !only_widens(lowering->input->graph, node)) {
         return load_constant_in_order(lowering, value, point);
     }
-    if (facts->home.storage != PB_NO_STORAGE && facts->group != lowering->group) {
-        return load(lowering, facts->home, point);
+    if (decision->home.storage != PB_NO_STORAGE && decision->group != lowering->group) {
+        return load(lowering, decision->home, point);
     }
-    pb_term supplied = lowering->supply ? lowering->supply(lowering, value, point) : PB_NO_TERM;
-    return supplied ? supplied : compute(lowering, value, point);
+    PB_EACH (buffered, lowering->buffered) {
+        if (buffered->value == value) {
+            return pb_term_load(terms_of(lowering), pb_type_widened(node->type), buffered->storage,
+                                pb_buffered_offset(lowering->schedule, buffered, point));
+        }
+    }
+    return compute(lowering, value, point);
+}
+
+pb_lowering pb_lowering_with_buffers(const pb_lowering *lowering, pb_buffered_vector buffered) {
+    pb_lowering fresh = *lowering;
+    fresh.buffered = buffered;
+    fresh.known = (pb_map){0};
+    fresh.elements = (pb_element_vector){0};
+    return fresh;
 }
 
 pb_term pb_lower(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
     pb_element key = {value, *point};
     pb_term term = (pb_term)pb_map_get(&lowering->known, &key, sizeof key, PB_NO_TERM);
     if (term == PB_NO_TERM) {
-        term = pb_round_as_needed(lowering->fusion, value, lower_anew(lowering, value, point));
-        pb_map_set(lowering->fusion->arena, &lowering->known, &key, sizeof key, term);
+        term = round_as_needed(lowering, value, lower_anew(lowering, value, point));
+        pb_map_set(lowering->input->arena, &lowering->known, &key, sizeof key, term);
     }
     return term;
 }
 
 void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number) {
-    pb_fusion *fusion = lowering->fusion;
-    pb_type type = pb_type_widened(pb_node_at(fusion->graph, value)->type);
-    pb_element key = {value, fusion->facts[value].point};
-    pb_map_set(fusion->arena, &lowering->known, &key, sizeof key,
-               pb_round_as_needed(fusion, value, pb_term_given(terms_of(lowering), type, number)));
-    PB_PUSH(fusion->arena, lowering->elements, key);
+    pb_type type = pb_type_widened(node_at(lowering, value)->type);
+    pb_element key = {value, lowering->decisions[value].point};
+    pb_map_set(lowering->input->arena, &lowering->known, &key, sizeof key,
+               round_as_needed(lowering, value, pb_term_given(terms_of(lowering), type, number)));
+    PB_PUSH(lowering->input->arena, lowering->elements, key);
 }
 
-static pb_operand dequantize(pb_fusion *fusion, const pb_node *contraction, const pb_tuple *point,
-                             pb_type type, const pb_dequantization *dequantization) {
-    const pb_tuple *shape = &pb_node_at(fusion->graph, contraction->inputs[1])->shape;
+/* ---- A contraction's operands ---- */
+
+static pb_operand dequantize(const pb_lowering *lowering, const pb_node *contraction,
+                             const pb_tuple *point, pb_type type,
+                             const pb_dequantization *dequantization) {
+    const pb_tuple *shape = &node_at(lowering, contraction->inputs[1])->shape;
     int32_t sums = contraction->contraction.sums;
     pb_tuple parts[] = {pb_tuple_slice(point, 0, sums), pb_tuple_slice(shape, 0, sums),
                         pb_tuple_slice(point, sums, shape->rank - sums),
                         pb_tuple_slice(shape, sums, shape->rank - sums)};
-    pb_term element = pb_dequantized_element(fusion->schedule, dequantization,
-                                             pb_flatten(fusion->indices, &parts[0], &parts[1]),
-                                             pb_flatten(fusion->indices, &parts[2], &parts[3]));
-    return (pb_operand){pb_term_cast(&fusion->schedule->terms, element, type),
+    pb_term element =
+        pb_dequantized_element(lowering->schedule, dequantization,
+                               pb_flatten(lowering->input->indices, &parts[0], &parts[1]),
+                               pb_flatten(lowering->input->indices, &parts[2], &parts[3]));
+    return (pb_operand){pb_term_cast(terms_of(lowering), element, type),
                         .dequantization = *dequantization};
 }
 
 pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t side, pb_type type,
                             const pb_tuple *point) {
-    pb_fusion *fusion = lowering->fusion;
-    const pb_node *user = pb_node_at(fusion->graph, contraction);
-    if (side == 1 && fusion->facts[contraction].dequantization) {
-        return dequantize(fusion, user, point, type, fusion->facts[contraction].dequantization);
+    const pb_fusion_input *input = lowering->input;
+    const pb_node *user = node_at(lowering, contraction);
+    if (side == 1 && input->dequantizations[contraction]) {
+        return dequantize(lowering, user, point, type, input->dequantizations[contraction]);
     }
     pb_value value = user->inputs[side];
-    const pb_node *node = pb_node_at(fusion->graph, value);
+    const pb_node *node = node_at(lowering, value);
     pb_value source = node->kind == PB_NODE_VIEW ? node->inputs[0] : value;
     pb_term term;
-    if (fusion->compute_times[source] != PB_PREPARED) {
+    if (input->compute_times[source] != PB_PREPARED) {
         term = pb_lower(lowering, value, point);
     } else if (source == value) { /* a constant is prepared in the operand's type */
         term = load_constant(lowering, source, type, point);
     } else {
-        pb_tuple source_point = pb_source_point(fusion, node, point);
+        pb_tuple source_point = pb_source_point(input->graph, node, point);
         term = apply_guard(lowering, node, point,
                            load_constant(lowering, source, type, &source_point));
     }
-    return (pb_operand){pb_term_cast(terms_of(lowering), term, type),
-                        pb_is_packable(fusion->graph, fusion->compute_times, value) ? value
-                                                                                    : PB_NONE,
+    bool is_packable = pb_is_packable(input->graph, input->compute_times, value);
+    return (pb_operand){pb_term_cast(terms_of(lowering), term, type), is_packable ? value : PB_NONE,
                         user->contraction.format};
 }

@@ -2,23 +2,42 @@
 #ifndef PB_FUSE_LOWERING_H
 #define PB_FUSE_LOWERING_H
 
-#include "fuse/fusion.h"
+#include "fuse/materialize.h"
+#include "fuse/rounding.h"
 
-typedef struct pb_element {
+/* A value whose last few lines are in a line buffer. Each pair is for its rows, then its columns.
+ */
+typedef struct pb_buffered_value {
     pb_value value;
-    pb_tuple point;
-} pb_element;
+    pb_storage storage;
+    int32_t axes[2];     /* of the value */
+    pb_index origins[2]; /* its subscripts along those, where the buffer's coordinates are 0 */
+    int64_t line_count;
+} pb_buffered_value;
 
-/* Start one as `pb_lowering lowering = {fusion, group}`. */
+typedef PB_VECTOR(pb_buffered_value) pb_buffered_vector;
+
+/* Start one with the fields up to `group`. Terms, faults and constants are added to `schedule`. */
 typedef struct pb_lowering {
-    pb_fusion *fusion;
+    pb_schedule *schedule;
+    const pb_fusion_input *input;
+    const pb_rounding *roundings; /* by value */
+    const pb_decision *decisions; /* by value */
     const pb_group *group;
-    pb_index fast_variable; /* the axis that the kernel's tensors run along; may be none */
-    /* If set, it is asked first, and gives an element or PB_NO_TERM. */
-    pb_term (*supply)(struct pb_lowering *lowering, pb_value value, const pb_tuple *point);
-    pb_map known;
-    PB_VECTOR(pb_element) elements; /* that the kernel computes at run time, views included */
+
+    pb_index fast_variable;      /* the axis that the kernel's tensors run along; may be none */
+    pb_buffered_vector buffered; /* these are loaded from their line buffers */
+
+    pb_map known;               /* terms, by element */
+    pb_element_vector elements; /* that the kernel computes at run time, views included */
 } pb_lowering;
+
+/* A lowering of the same kernel that starts afresh, and loads these values. */
+pb_lowering pb_lowering_with_buffers(const pb_lowering *lowering, pb_buffered_vector buffered);
+
+/* Where the element at `point` lies in the value's storage. */
+pb_index pb_buffered_offset(const pb_schedule *schedule, const pb_buffered_value *buffered,
+                            const pb_tuple *point);
 
 /* The element at `point`, in the type that arithmetic on it is done in. */
 pb_term pb_lower(pb_lowering *lowering, pb_value value, const pb_tuple *point);

@@ -30,6 +30,7 @@ typedef struct pb_store {
 } pb_store;
 
 typedef PB_VECTOR(pb_store) pb_store_vector;
+typedef PB_VECTOR(pb_storage) pb_storage_vector;
 
 typedef enum pb_skeleton {
     /* For each point of `rows`, in any order, and each of `inner`, in order: the stores. `inner` is
@@ -126,7 +127,7 @@ typedef struct pb_plan {
     bool descending;
 
     const struct pb_custom_call *custom;
-    PB_VECTOR(pb_storage) storages;
+    pb_storage_vector storages;
 } pb_plan;
 
 /* Axes of these extents, with variables numbered from `first_number`. */

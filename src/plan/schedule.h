@@ -37,6 +37,8 @@ typedef struct pb_action {
     int32_t lengths[2]; /* in actions */
 } pb_action;
 
+typedef PB_VECTOR(pb_action) pb_action_vector;
+
 typedef struct pb_schedule {
     pb_arena *arena;
     pb_graph *graph; /* back ends may add nodes that depend only on weights */
@@ -44,7 +46,7 @@ typedef struct pb_schedule {
     const pb_target *target;
     pb_term_pool terms;
     PB_VECTOR(pb_storage_info) storages; /* place 0 is unused: it is PB_NO_STORAGE */
-    PB_VECTOR(pb_action) actions;
+    pb_action_vector actions;
     pb_storage status;
     PB_VECTOR(const char *) faults;
     pb_map constant_storages;

@@ -1,0 +1,160 @@
+#include "fuse/reads.h"
+
+#include <math.h>
+
+#include "base/integer.h"
+
+enum {
+    /* A gather's indices get numbers by a hash. Out of this many, two rarely get the same. */
+    SUBSCRIPT_NUMBERS = 1 << 30
+};
+
+pb_read_tally pb_start_tally(const pb_fusion_input *input, const pb_grouping *grouping) {
+    const pb_graph *graph = input->graph;
+    pb_read_tally tally = {input, grouping,
+                           PB_NEW(input->arena, pb_value_reads, input->value_count)};
+    for (int32_t i = 0; i < grouping->groups.count; i++) {
+        PB_PUSH(input->arena, tally.sizes, {0});
+    }
+    for (pb_value value = 1; value < input->value_count; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        if (node->kind == PB_NODE_CONTRACT && input->live[value]) {
+            tally.of[pb_under_views(graph, node->inputs[0])].needs_memory = true;
+            tally.of[pb_under_views(graph, node->inputs[1])].needs_memory |=
+                !input->dequantizations[value];
+        }
+        tally.of[value].needs_memory |= node->kind == PB_NODE_MAP && node->op == PB_COPY;
+    }
+    return tally;
+}
+
+bool pb_is_first_read(const pb_value_reads *value, const pb_read *read) {
+    const pb_read *earlier = read;
+    while (earlier > value->reads.items && earlier[-1].group != read->group) {
+        earlier--;
+    }
+    return earlier == value->reads.items;
+}
+
+static uint64_t hash_of(const pb_tuple *point) {
+    return pb_hash(point->at, (size_t)point->rank * sizeof *point->at);
+}
+
+static void enter_branch(pb_read *read, pb_value chooser) {
+    uint64_t key[] = {read->branches, (uint64_t)chooser, hash_of(&read->point)};
+    read->branches = pb_hash(key, sizeof key);
+    read->depth++;
+}
+
+/* Unless both are in just the same branches, this takes them to share none. */
+static void join_branches(pb_read *known, const pb_read *other) {
+    if (known->branches != other->branches) {
+        known->branches += other->branches;
+        known->depth = (int32_t)pb_larger(known->depth, other->depth);
+        known->repeats += other->repeats + 1;
+    }
+}
+
+static void add_read(pb_read_tally *tally, pb_value value, pb_read read) {
+    pb_value_reads *known = &tally->of[value];
+    bool is_in_group = tally->grouping->of[value].group == read.group;
+    known->is_read_in_group |= is_in_group;
+    if (is_in_group || tally->input->compute_times[value] != PB_RUN_TIME) {
+        return;
+    }
+    for (int32_t i = 0; i < known->reads.count && i < PB_MOST_COMPARED_READS; i++) {
+        pb_read *earlier = &known->reads.items[i];
+        if (earlier->group == read.group && pb_tuple_equal(&earlier->point, &read.point)) {
+            join_branches(earlier, &read);
+            return;
+        }
+    }
+    PB_PUSH(tally->input->arena, known->reads, read);
+}
+
+/* The kernel reads the whole value, in a way of its own. */
+static pb_read whole_read(const pb_graph *graph, const pb_group *group, pb_value value) {
+    const pb_tuple *shape = &pb_node_at(graph, value)->shape;
+    return (pb_read){group, pb_shape_coordinates(graph->indices, shape),
+                     pb_value_size(graph, value)};
+}
+
+/* A gather's data is read where its indices say: each stands here as a variable of its own.
+ * No two gathers share one, as each checks its indices in its own name. */
+static pb_tuple gathered_point(const pb_graph *graph, pb_value value, const pb_tuple *point) {
+    pb_index_pool *indices = graph->indices;
+    const pb_node *gather = pb_node_at(graph, value);
+    const pb_tuple *shape = &pb_node_at(graph, gather->inputs[0])->shape;
+    int32_t index_rank = pb_node_at(graph, gather->inputs[1])->shape.rank;
+    pb_tuple subscripts = {0};
+    for (int32_t i = 1; i < gather->input_count; i++) {
+        uint64_t key[] = {(uint64_t)value, (uint64_t)i, hash_of(point)};
+        int32_t number =
+            PB_FIRST_SUBSCRIPT_VARIABLE + (int32_t)(pb_hash(key, sizeof key) % SUBSCRIPT_NUMBERS);
+        pb_tuple_append(indices, &subscripts, pb_index_variable(indices, number, shape->at[i - 1]));
+    }
+    pb_tuple rest = pb_tuple_slice(point, index_rank, point->rank - index_rank);
+    return pb_tuple_join(indices, &subscripts, &rest);
+}
+
+/* Records what computing `value`, in the way of `read`, reads in turn. */
+static void read_inputs(pb_read_tally *tally, pb_value value, pb_read read) {
+    const pb_graph *graph = tally->input->graph;
+    const pb_node *node = pb_node_at(graph, value);
+    tally->sizes.items[read.group->number].term_count +=
+        node->kind == PB_NODE_VIEW ? 0 : 1 + read.repeats;
+    for (int32_t i = 0; i < node->input_count; i++) {
+        const pb_tuple *shape = &pb_node_at(graph, node->inputs[i])->shape;
+        pb_read next = read;
+        if (node->guard.count > 0 || node->kind == PB_NODE_CONCAT ||
+            (node->kind == PB_NODE_GATHER && i == 0)) { /* whose data may be empty */
+            enter_branch(&next, value);
+        }
+        if (node->kind == PB_NODE_VIEW) {
+            next.point = pb_source_point(graph, node, &read.point);
+        } else if (node->kind == PB_NODE_GATHER) {
+            next.point = i == 0 ? gathered_point(graph, value, &read.point)
+                                : pb_tuple_slice(&read.point, 0, shape->rank);
+        } else if (node->kind == PB_NODE_CONCAT) {
+            next.count *=
+                pb_value_size(graph, node->inputs[i]) / fmax(1, pb_value_size(graph, value));
+            read.point.at[node->axis] =
+                pb_index_sub(graph->indices, read.point.at[node->axis], shape->at[node->axis]);
+        }
+        add_read(tally, node->inputs[i], next);
+    }
+}
+
+void pb_tally_computed(pb_read_tally *tally, pb_value value, const pb_group *group,
+                       const pb_tuple *point) {
+    const pb_graph *graph = tally->input->graph;
+    const pb_node *node = pb_node_at(graph, value);
+    tally->sizes.items[group->number].input_count += node->input_count;
+    if (pb_can_be_recomputed(node)) {
+        read_inputs(tally, value, (pb_read){group, *point, pb_value_size(graph, value)});
+        return;
+    }
+    bool reads_tensors = (node->kind >= PB_NODE_SCATTER && node->kind <= PB_NODE_CONTRACT) ||
+                         node->kind == PB_NODE_CHECK;
+    /* A scatter's data is already in place. */
+    int32_t end = tally->input->dequantizations[value] ? 1 : node->input_count;
+    for (int32_t i = node->kind == PB_NODE_SCATTER; reads_tensors && i < end; i++) {
+        pb_read read = whole_read(graph, group, node->inputs[i]);
+        read.point = group->kind == PB_GROUP_REDUCE ? group->input_point : read.point;
+        add_read(tally, node->inputs[i], read);
+    }
+}
+
+void pb_tally_copied(pb_read_tally *tally, pb_value value, const pb_group *group) {
+    add_read(tally, value, whole_read(tally->input->graph, group, value));
+}
+
+void pb_tally_recomputed(pb_read_tally *tally, pb_value value) {
+    PB_EACH (read, tally->of[value].reads) {
+        if (pb_is_first_read(&tally->of[value], read)) {
+            tally->sizes.items[read->group->number].input_count +=
+                pb_node_at(tally->input->graph, value)->input_count;
+        }
+        read_inputs(tally, value, *read);
+    }
+}
