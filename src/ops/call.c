@@ -104,6 +104,22 @@ pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_tuple shape) {
     return view(graph, input, shape, coordinates(graph, shape));
 }
 
+pb_value pb_call_floats(const pb_call *call, int32_t position, int32_t least, int32_t most) {
+    pb_call_input(call, position, PB_FLOAT);
+    return pb_call_ranked(call, position, least, most);
+}
+
+pb_value pb_call_shaped_like(const pb_call *call, int32_t position, int32_t model, pb_tuple shape) {
+    pb_call_input_like(call, position, model);
+    return pb_call_shaped(call, position, shape);
+}
+
+pb_value pb_call_indices(const pb_call *call, int32_t position, pb_tuple shape) {
+    return pb_call_input(call, position, PB_INTEGER)
+               ? cast(call->graph, pb_call_shaped(call, position, shape), PB_I64)
+               : PB_NONE;
+}
+
 /* The entry point's inputs that a value is computed from, quoted, or an empty string. */
 static const char *inputs_behind(pb_graph *graph, pb_value value) {
     const bool *needed = pb_graph_sources(graph, value);

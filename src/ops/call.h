@@ -24,6 +24,17 @@ typedef struct pb_call {
 PB_OPS(X)
 #undef X
 
+/* Defines an op by the function that follows, of `call`, `graph` and `x`. That is input 0, a float,
+ * widened; the result is cast back to the input's type. */
+#define FLOAT_OP(name)                                                                             \
+    static pb_value name##_of(const pb_call *call, pb_graph *graph, pb_value x);                   \
+    pb_value pb_op_##name(const pb_call *call) {                                                   \
+        pb_value x = pb_call_input(call, 0, PB_FLOAT);                                             \
+        return cast_like(call->graph, name##_of(call, call->graph, widen(call->graph, x)), x);     \
+    }                                                                                              \
+    static pb_value name##_of(__attribute__((unused)) const pb_call *call, pb_graph *graph,        \
+                              pb_value x)
+
 /* ---- Inputs ---- */
 
 /* The table's name for an input, without its marks. */
@@ -42,6 +53,12 @@ pb_value pb_call_scalar(const pb_call *call, int32_t position, pb_type_class cla
  * can only be checked at run time takes the expected form. An absent input stays PB_NONE. */
 pb_value pb_call_ranked(const pb_call *call, int32_t position, int32_t least, int32_t most);
 pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_tuple shape);
+
+/* Both checks at once: floats of such a rank; the type of input `model` in such a shape; integers
+ * in such a shape, which it gives as i64. */
+pb_value pb_call_floats(const pb_call *call, int32_t position, int32_t least, int32_t most);
+pb_value pb_call_shaped_like(const pb_call *call, int32_t position, int32_t model, pb_tuple shape);
+pb_value pb_call_indices(const pb_call *call, int32_t position, pb_tuple shape);
 
 /* The elements of an input that must be known now. An absent one has none. */
 pb_index_vector pb_call_known(const pb_call *call, int32_t position);

@@ -127,6 +127,13 @@ pb_value pb_pick(pb_graph *graph, pb_value source, int32_t axis, pb_index positi
     return view(graph, source, shape, spliced(graph, at, axis, axis, TUPLE(position)));
 }
 
+pb_value pb_neighbours(pb_graph *graph, pb_value source, int32_t axis, int64_t offset,
+                       pb_bits fill) {
+    pb_tuple at = coordinates(graph, shape_of(graph, source));
+    at.at[axis] = pb_index_plus(graph->indices, at.at[axis], offset);
+    return pb_padded_view(graph, source, shape_of(graph, source), at, fill);
+}
+
 pb_value pb_flip(pb_graph *graph, pb_value source, int32_t axis) {
     pb_index_pool *pool = graph->indices;
     pb_tuple shape = shape_of(graph, source);
@@ -150,7 +157,7 @@ pb_value pb_stack(pb_graph *graph, const pb_value *values, int32_t count, int32_
     for (int32_t i = 0; i < count; i++) {
         layers[i] = pb_place(graph, values[i], shape, ~axis_bit(axis));
     }
-    return count == 1 ? layers[0] : pb_node_concat(graph, layers, count, axis);
+    return pb_node_concat(graph, layers, count, axis);
 }
 
 /* ---- New values ---- */

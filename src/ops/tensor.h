@@ -51,6 +51,10 @@ pb_value pb_place(pb_graph *graph, pb_value source, pb_tuple shape, uint32_t axe
 /* One position of an axis, without the axis. */
 pb_value pb_pick(pb_graph *graph, pb_value source, int32_t axis, pb_index position);
 
+/* At each position of an axis, the element that lies `offset` further on, or else `fill`. */
+pb_value pb_neighbours(pb_graph *graph, pb_value source, int32_t axis, int64_t offset,
+                       pb_bits fill);
+
 pb_value pb_flip(pb_graph *graph, pb_value source, int32_t axis);
 pb_value pb_move_axis(pb_graph *graph, pb_value source, int32_t from, int32_t to);
 
@@ -74,6 +78,11 @@ static inline pb_value number(pb_graph *graph, pb_value like, double value) {
 /* A size as a scalar, and sizes as an i64 vector. */
 pb_value pb_size_value(pb_graph *graph, pb_index size, pb_type type);
 pb_value pb_sizes_value(pb_graph *graph, const pb_index *sizes, int32_t count);
+
+/* The last position of an axis of this size, as a scalar. */
+static inline pb_value last_position(pb_graph *graph, pb_index size, pb_type type) {
+    return pb_size_value(graph, pb_index_plus(graph->indices, size, -1), type);
+}
 
 /* ---- Elementwise arithmetic ---- */
 
@@ -134,6 +143,11 @@ static inline pb_value clamp(pb_graph *graph, pb_value x, double low, double hig
 
 static inline pb_value is_negative(pb_graph *graph, pb_value x) {
     return less(graph, x, number(graph, x, 0));
+}
+
+/* `size`, negated where x is negative. */
+static inline pb_value with_sign_of(pb_graph *graph, pb_value size, pb_value x) {
+    return choose(graph, is_negative(graph, x), unary(graph, PB_NEG, size), size);
 }
 
 static inline pb_value is_zero(pb_graph *graph, pb_value x) {

@@ -45,8 +45,7 @@ static void eliminate(pb_graph *graph, pb_index column_number, pb_value *state) 
 
 pb_value pb_op_det(const pb_call *call) {
     pb_graph *graph = call->graph;
-    pb_call_input(call, 0, PB_FLOAT);
-    pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, 2, PB_MAX_RANK));
+    pb_tuple shape = shape_of(graph, pb_call_floats(call, 0, 2, PB_MAX_RANK));
     pb_index size = shape.at[shape.rank - 2];
     pb_value x = widen(graph, pb_call_shaped(call, 0, replaced(shape, shape.rank - 1, size)));
     pb_value initial[CARRIED_COUNT] = {

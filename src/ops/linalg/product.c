@@ -169,10 +169,9 @@ pb_value pb_op_gemm(const pb_call *call) {
 /* Each row of x has a batch of its own, whose matrices are gathered as they are read. */
 pb_value pb_op_grouped_matmul(const pb_call *call) {
     pb_graph *graph = call->graph;
-    pb_call_input(call, 0, PB_FLOAT);
+    pb_value x = pb_call_floats(call, 0, 2, 2);
     pb_call_input_like(call, 1, 0);
     pb_call_input(call, 2, PB_INTEGER);
-    pb_value x = pb_call_ranked(call, 0, 2, 2);
     pb_value w = transposed_if(graph, pb_call_ranked(call, 1, 3, 3), pb_call_flag(call, "transB"));
     pb_same_size(graph, extent_of(graph, x, 1), extent_of(graph, w, 1),
                  "the columns of x and the rows of each matrix");

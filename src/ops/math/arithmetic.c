@@ -1,6 +1,7 @@
 /* Elementwise arithmetic, comparisons, logic and casts. Most are one scalar operation. */
 #include <math.h>
 
+#include "graph/known_values.h"
 #include "ops/call.h"
 
 static pb_value map_one(const pb_call *call, pb_scalar_op op, pb_type_class classes) {
@@ -102,6 +103,34 @@ pb_value pb_op_mod(const pb_call *call) {
     return pb_floored_remainder(call->graph, a, pb_call_input_like(call, 1, 0));
 }
 
+static const pb_index *known_size(pb_graph *graph, pb_value x) {
+    return type_of(graph, x) == PB_I64 && rank_of(graph, x) == 0 ? pb_known_indices(graph, x)
+                                                                 : NULL;
+}
+
+/* A quotient of sizes stays known, whatever the dividend's sign. */
+pb_value pb_op_floor_div(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value a = widen(graph, pb_call_input(call, 0, PB_NUMBER));
+    pb_value b = widen(graph, pb_call_input_like(call, 1, 0));
+    const pb_index *sizes[] = {known_size(graph, a), known_size(graph, b)};
+    if (sizes[0] && sizes[1] && pb_index_at(graph->indices, *sizes[1])->low > 0) {
+        return pb_size_value(graph, pb_index_div(graph->indices, *sizes[0], *sizes[1]), PB_I64);
+    }
+    /* The truncated quotient is corrected, since a less its floored remainder may overflow. */
+    pb_value remainder = pb_elementwise(graph, PB_REM, a, b, PB_NONE);
+    pb_value excess =
+        cast_like(graph, unequal(graph, remainder, pb_floored_remainder(graph, a, b)), a);
+    if (!pb_type_is(type_of(graph, a), PB_FLOAT)) {
+        return subtract(graph, divide(graph, a, b), excess);
+    }
+    /* floor(a / b) is one too many where the quotient rounds up to an integer. */
+    pb_value whole = unary(graph, PB_ROUND, divide(graph, subtract(graph, a, remainder), b));
+    pb_value y =
+        choose(graph, is_zero(graph, b), divide(graph, a, b), subtract(graph, whole, excess));
+    return cast_like(graph, y, call->inputs[0]);
+}
+
 pb_value pb_fixed_power(pb_graph *graph, pb_value x, double exponent) {
     bool is_float = pb_type_is(type_of(graph, x), PB_FLOAT);
     pb_value cheap = PB_NONE;
@@ -142,6 +171,13 @@ pb_value pb_op_sign(const pb_call *call) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
     pb_value otherwise = choose(graph, is_negative(graph, x), number(graph, x, -1), x);
     return choose(graph, less(graph, number(graph, x, 0), x), number(graph, x, 1), otherwise);
+}
+
+pb_value pb_op_trunc(const pb_call *call) {
+    pb_graph *graph = call->graph;
+    pb_value x = pb_call_input(call, 0, PB_FLOAT);
+    return choose(graph, is_negative(graph, x), unary(graph, PB_CEIL, x),
+                  unary(graph, PB_FLOOR, x));
 }
 
 pb_value pb_op_reciprocal(const pb_call *call) {
@@ -194,9 +230,9 @@ pb_value pb_op_bit_shift(const pb_call *call) {
     return map_all(call, pb_call_chose(call, "direction", "LEFT") ? PB_SHL : PB_SHR, PB_INTEGER);
 }
 
-/* ---- Types. `saturate` and `round_mode` concern only 8-bit floats, which pb does not have. ----
- */
+/* ---- Types ---- */
 
+/* `saturate` and `round_mode` concern only 8-bit floats, which no tensor holds. */
 pb_value pb_op_cast(const pb_call *call) {
     return cast(call->graph, call->inputs[0], pb_call_type(call, "to", 0));
 }

@@ -8,22 +8,12 @@
 
 #include "ops/call.h"
 
-/* Defines an op by the function that follows, of `call`, `graph` and the widened `x`. */
-#define FLOAT_OP(name)                                                                             \
-    static pb_value name##_of(const pb_call *call, pb_graph *graph, pb_value x);                   \
-    pb_value pb_op_##name(const pb_call *call) {                                                   \
-        pb_value x = pb_call_input(call, 0, PB_FLOAT);                                             \
-        return cast_like(call->graph, name##_of(call, call->graph, widen(call->graph, x)), x);     \
-    }                                                                                              \
-    static pb_value name##_of(__attribute__((unused)) const pb_call *call, pb_graph *graph,        \
-                              pb_value x)
-
 /* Past this, x * x - 1 and x * x + 1 are x * x even in f64. */
 static const double huge_argument = 1e9;
 
 /* |x| with a slope of 1 at 0, for a function that is smooth there. */
 static pb_value distance_from_zero(pb_graph *graph, pb_value x) {
-    return choose(graph, is_negative(graph, x), unary(graph, PB_NEG, x), x);
+    return with_sign_of(graph, x, x);
 }
 
 /* ---- Logarithms ---- */
@@ -74,6 +64,27 @@ FLOAT_OP(acos) {
     return times(graph, unary(graph, PB_ATAN, unary(graph, PB_SQRT, ratio)), 2);
 }
 
+/* Unlike is_negative, this holds for -0. */
+static pb_value has_sign_bit(pb_graph *graph, pb_value x) {
+    return is_negative(graph,
+                       pb_node_bitcast(graph, x, type_of(graph, x) == PB_F64 ? PB_I64 : PB_I32));
+}
+
+/* The angle of a slope that rises by x, the first input. */
+FLOAT_OP(atan2) {
+    pb_value run = widen(graph, pb_call_input_like(call, 1, 0));
+    pb_value height = unary(graph, PB_ABS, x);
+    pb_value width = unary(graph, PB_ABS, run);
+    /* Two zeros, and two infinities, have no quotient. */
+    pb_value slope = choose(graph, equal(graph, height, width),
+                            cast_like(graph, unequal(graph, height, number(graph, x, 0)), x),
+                            divide(graph, height, width));
+    pb_value acute = unary(graph, PB_ATAN, slope);
+    pb_value angle = choose(graph, has_sign_bit(graph, run),
+                            subtract(graph, number(graph, run, M_PI), acute), acute);
+    return choose(graph, has_sign_bit(graph, x), unary(graph, PB_NEG, angle), angle);
+}
+
 /* 2 sinh(x / 2) cosh(x / 2). Both functions are finite a little further than exp(x) is. */
 FLOAT_OP(sinh) {
     pb_value rising = unary(graph, PB_EXPM1, times(graph, x, 0.5));
@@ -100,7 +111,7 @@ FLOAT_OP(asinh) {
     pb_value root = unary(graph, PB_SQRT, plus(graph, square(graph, x), 1));
     pb_value excess = add(graph, size, divide(graph, square(graph, x), plus(graph, root, 1)));
     pb_value y = inverse_hyperbolic(graph, size, excess);
-    return choose(graph, is_negative(graph, x), unary(graph, PB_NEG, y), y);
+    return with_sign_of(graph, y, x);
 }
 
 FLOAT_OP(acosh) {
@@ -222,8 +233,7 @@ FLOAT_OP(mish) {
 /* ---- Gated activations ---- */
 
 static pb_value gated_input(const pb_call *call, pb_value gate) {
-    pb_call_input_like(call, 1, 0);
-    return widen(call->graph, pb_call_shaped(call, 1, shape_of(call->graph, gate)));
+    return widen(call->graph, pb_call_shaped_like(call, 1, 0, shape_of(call->graph, gate)));
 }
 
 FLOAT_OP(swiglu) {

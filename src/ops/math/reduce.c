@@ -127,15 +127,12 @@ pb_value pb_op_hardmax(const pb_call *call) {
 static pb_value running(const pb_call *call, pb_scalar_op combiner) {
     pb_graph *graph = call->graph;
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
-    pb_tuple shape = shape_of(graph, x);
-    int32_t axis = pb_resolve_axis(graph, pb_call_known_integer(call, 1), shape.rank);
+    int32_t axis = pb_resolve_axis(graph, pb_call_known_integer(call, 1), rank_of(graph, x));
     bool reverse = pb_call_flag(call, "reverse");
     x = reverse ? pb_flip(graph, x, axis) : x;
     if (pb_call_flag(call, "exclusive")) {
-        pb_tuple at = coordinates(graph, shape);
-        at.at[axis] = pb_index_plus(graph->indices, at.at[axis], -1);
         pb_bits nothing = combiner == PB_ADD ? 0 : pb_scalar_identity(combiner, type_of(graph, x));
-        x = pb_padded_view(graph, x, shape, at, nothing);
+        x = pb_neighbours(graph, x, axis, -1, nothing);
     }
     pb_value y = pb_node_scan(graph, combiner, x, axis);
     return reverse ? pb_flip(graph, y, axis) : y;
@@ -166,20 +163,14 @@ static pb_value log_add_exp(pb_graph *graph, pb_value a, pb_value b) {
 
 /* No one shift keeps every prefix in range, so this is a scan of its own: each round doubles the
  * span that every element covers. */
-pb_value pb_op_log_cum_sum_exp(const pb_call *call) {
-    pb_graph *graph = call->graph;
-    pb_value y = widen(graph, pb_call_input(call, 0, PB_FLOAT));
-    pb_tuple shape = shape_of(graph, y);
-    int32_t axis = pb_call_axis(call, shape.rank);
-    pb_tuple at = coordinates(graph, shape);
-    pb_bits nothing = pb_bits_from_real(type_of(graph, y), -INFINITY);
-    uint64_t longest = (uint64_t)pb_index_at(graph->indices, shape.at[axis])->high;
+FLOAT_OP(log_cum_sum_exp) {
+    int32_t axis = pb_call_axis(call, rank_of(graph, x));
+    pb_bits nothing = pb_bits_from_real(type_of(graph, x), -INFINITY);
+    uint64_t longest = (uint64_t)pb_index_at(graph->indices, extent_of(graph, x, axis))->high;
     for (uint64_t covered = 1; covered < longest; covered *= 2) {
-        pb_index earlier = pb_index_plus(graph->indices, at.at[axis], -(int64_t)covered);
-        y = log_add_exp(graph, y,
-                        pb_padded_view(graph, y, shape, replaced(at, axis, earlier), nothing));
+        x = log_add_exp(graph, x, pb_neighbours(graph, x, axis, -(int64_t)covered, nothing));
     }
-    return cast_like(graph, y, call->inputs[0]);
+    return x;
 }
 
 pb_value pb_op_top_k(const pb_call *call) {

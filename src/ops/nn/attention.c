@@ -22,8 +22,7 @@ enum {
 /* An input as [B, heads, S, D]. One of rank 3 is [B, S, heads * D]. */
 static pb_value split_heads(const pb_call *call, int32_t position, const char *attribute) {
     pb_graph *graph = call->graph;
-    pb_call_input(call, position, PB_FLOAT);
-    pb_value x = pb_call_ranked(call, position, 3, 4);
+    pb_value x = pb_call_floats(call, position, 3, 4);
     if (rank_of(graph, x) == 4) {
         return x;
     }
@@ -112,7 +111,7 @@ static pb_value apply_limits(const pb_call *call, pb_value scores) {
     }
     pb_value keys = positions(graph, shape, shape.rank - 1);
     if (lengths) {
-        lengths = cast(graph, pb_call_shaped(call, LENGTHS, TUPLE(shape.at[0])), PB_I64);
+        lengths = pb_call_indices(call, LENGTHS, TUPLE(shape.at[0]));
         lengths = pb_place(graph, lengths, shape, axis_bit(0));
         scores = only_where(graph, less(graph, keys, lengths), scores);
     }

@@ -117,8 +117,7 @@ pb_value pb_op_grid_sample(const pb_call *call) {
     pb_value x = pb_call_ranked(call, 0, 3, PB_MAX_RANK);
     pb_tuple image = shape_of(graph, x);
     int32_t rank = image.rank;
-    pb_call_input(call, 1, PB_FLOAT);
-    pb_tuple output = part(shape_of(graph, pb_call_ranked(call, 1, rank, rank)), 1, rank - 1);
+    pb_tuple output = part(shape_of(graph, pb_call_floats(call, 1, rank, rank)), 1, rank - 1);
     pb_tuple grid_shape =
         joined(graph, joined(graph, TUPLE(image.at[0]), output), TUPLE(fixed(graph, rank - 2)));
     pb_value grid = widen(graph, pb_call_shaped(call, 1, grid_shape));
@@ -238,8 +237,7 @@ static bin_samples sample_bins(const pb_call *call, pb_value regions, int32_t ax
 /* Input 1, which has a row of `width` floats for each region. */
 static pb_value read_regions(const pb_call *call, int64_t width) {
     pb_graph *graph = call->graph;
-    pb_call_input(call, 0, PB_FLOAT);
-    pb_call_ranked(call, 0, 4, 4);
+    pb_call_floats(call, 0, 4, 4);
     pb_call_input_like(call, 1, 0);
     pb_index count = extent_of(graph, pb_call_ranked(call, 1, 2, 2), 0);
     return widen(graph, pb_call_shaped(call, 1, TUPLE(count, fixed(graph, width))));
@@ -250,8 +248,7 @@ pb_value pb_op_roi_align(const pb_call *call) {
     pb_value x = call->inputs[0];
     pb_value regions = read_regions(call, 4);
     pb_index count = extent_of(graph, regions, 0);
-    pb_call_input(call, 2, PB_INTEGER);
-    pb_value batch = cast(graph, pb_call_shaped(call, 2, TUPLE(count)), PB_I64);
+    pb_value batch = pb_call_indices(call, 2, TUPLE(count));
     pb_index height = fixed(graph, pb_call_size(call, "output_height", 1));
     pb_index width = fixed(graph, pb_call_size(call, "output_width", 1));
     bin_samples rows = sample_bins(call, regions, 0, height);
@@ -286,8 +283,7 @@ static pb_value bin_membership(const pb_call *call, pb_value regions, int32_t ax
     const int32_t rank = 6;
     pb_value scaled = times(graph, regions, pb_call_real(call, "spatial_scale"));
     pb_value magnitude = unary(graph, PB_FLOOR, plus(graph, unary(graph, PB_ABS, scaled), 0.5));
-    pb_value rounded =
-        choose(graph, is_negative(graph, scaled), unary(graph, PB_NEG, magnitude), magnitude);
+    pb_value rounded = with_sign_of(graph, magnitude, scaled);
     pb_value start = along(graph, pb_pick(graph, rounded, 1, fixed(graph, 2 - axis)), 0, rank);
     pb_value last = along(graph, pb_pick(graph, rounded, 1, fixed(graph, 4 - axis)), 0, rank);
     pb_value length =
@@ -341,12 +337,11 @@ static pb_value deformed_patches(const pb_call *call, const pb_window *window) {
                                       pb_size_value(graph, members, PB_I64));
     at.channel = add(graph, first_channel, count_along(graph, members, 2, shared.rank));
 
-    pb_call_input_like(call, 2, 0);
     pb_tuple given = joined(graph, TUPLE(batch, pb_index_times(graph->indices, taps, window->rank)),
                             window->positions);
     int32_t component_axis = 3 + window->rank;
     pb_value offsets = reshape(
-        graph, widen(graph, pb_call_shaped(call, 2, given)),
+        graph, widen(graph, pb_call_shaped_like(call, 2, 0, given)),
         spliced(graph, shared, component_axis, component_axis, TUPLE(fixed(graph, window->rank))));
     pb_tuple grid_at = coordinates(graph, grid);
     pb_tuple unmoved = pb_window_subscripts(graph, window, rest(grid_at, window->rank), grid_at);

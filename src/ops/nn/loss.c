@@ -7,8 +7,7 @@ static pb_value label_loss(const pb_call *call, pb_value scores) {
     pb_graph *graph = call->graph;
     pb_tuple shape = shape_of(graph, scores);
     pb_tuple samples = pb_entries_at(graph, shape, ~axis_bit(1));
-    pb_call_input(call, 1, PB_INTEGER);
-    pb_value labels = cast(graph, pb_call_shaped(call, 1, samples), PB_I64);
+    pb_value labels = pb_call_indices(call, 1, samples);
     pb_value counts = filled(graph, PB_BOOL, samples, 1);
     if (pb_call_attribute(call, "ignore_index")) {
         pb_index ignored = fixed(graph, pb_call_integer(call, "ignore_index"));
@@ -36,8 +35,7 @@ static pb_value label_loss(const pb_call *call, pb_value scores) {
 }
 
 static pb_value wide_scores(const pb_call *call) {
-    pb_call_input(call, 0, PB_FLOAT);
-    return widen(call->graph, pb_call_ranked(call, 0, 2, PB_MAX_RANK));
+    return widen(call->graph, pb_call_floats(call, 0, 2, PB_MAX_RANK));
 }
 
 pb_value pb_op_negative_log_likelihood_loss(const pb_call *call) {

@@ -24,25 +24,12 @@ pb_value pb_log_softmax_along(pb_graph *graph, pb_value x, int32_t axis) {
     return subtract(graph, shifted, pb_place(graph, logarithm, shape_of(graph, x), ~axes));
 }
 
-static pb_value wide_input(const pb_call *call, int32_t position) {
-    return widen(call->graph, pb_call_input(call, position, PB_FLOAT));
+FLOAT_OP(softmax) {
+    return pb_softmax_along(graph, x, pb_call_axis(call, rank_of(graph, x)));
 }
 
-/* In the type of input 0. */
-static pb_value narrowed(const pb_call *call, pb_value y) {
-    return cast_like(call->graph, y, call->inputs[0]);
-}
-
-pb_value pb_op_softmax(const pb_call *call) {
-    pb_value x = wide_input(call, 0);
-    int32_t axis = pb_call_axis(call, rank_of(call->graph, x));
-    return narrowed(call, pb_softmax_along(call->graph, x, axis));
-}
-
-pb_value pb_op_log_softmax(const pb_call *call) {
-    pb_value x = wide_input(call, 0);
-    int32_t axis = pb_call_axis(call, rank_of(call->graph, x));
-    return narrowed(call, pb_log_softmax_along(call->graph, x, axis));
+FLOAT_OP(log_softmax) {
+    return pb_log_softmax_along(graph, x, pb_call_axis(call, rank_of(graph, x)));
 }
 
 /* ---- Standardising ---- */
@@ -75,9 +62,8 @@ static pb_value standardised(const pb_call *call, pb_value x, uint32_t axes) {
     return rescaled(call->graph, found.centred, inverse_deviation(call, found.variance), axes);
 }
 
-/* Input 0 in the type that its statistics take, which is never below f32. */
-static pb_value stashed_input(const pb_call *call) {
-    pb_value x = wide_input(call, 0);
+/* x in the type that its statistics take, which is never below f32. */
+static pb_value stashed(const pb_call *call, pb_value x) {
     return pb_call_type(call, "stash_type", 0) == PB_F64 ? cast(call->graph, x, PB_F64) : x;
 }
 
@@ -105,28 +91,27 @@ static uint32_t axes_from(const pb_call *call, pb_value x) {
     return axes_between(pb_call_axis(call, rank), rank);
 }
 
-pb_value pb_op_layer_normalization(const pb_call *call) {
-    pb_graph *graph = call->graph;
-    pb_value x = stashed_input(call);
+FLOAT_OP(layer_normalization) {
+    x = stashed(call, x);
     uint32_t axes = axes_from(call, x);
     moments found = moments_of(graph, x, axes);
     pb_value inverse = inverse_deviation(call, found.variance);
     const pb_value statistics[] = {found.mean, inverse};
     for (int32_t i = 0; i < PB_COUNT(statistics) && pb_call_wants(call, 1 + i); i++) {
-        pb_value stashed = cast(graph, statistics[i], pb_call_type(call, "stash_type", 0));
-        pb_call_give(call, 1 + i, pb_keep_axes(graph, stashed, shape_of(graph, x), axes));
+        pb_value statistic = cast(graph, statistics[i], pb_call_type(call, "stash_type", 0));
+        pb_call_give(call, 1 + i, pb_keep_axes(graph, statistic, shape_of(graph, x), axes));
     }
     pb_value y = rescaled(graph, found.centred, inverse, axes);
     y = multiply(graph, y, stretched_input(call, 1, y));
     if (pb_call_input(call, 2, PB_FLOAT)) {
         y = add(graph, y, stretched_input(call, 2, y));
     }
-    return narrowed(call, y);
+    return y;
 }
 
 pb_value pb_op_rms_normalization(const pb_call *call) {
     pb_graph *graph = call->graph;
-    pb_value x = stashed_input(call);
+    pb_value x = stashed(call, widen(graph, pb_call_input(call, 0, PB_FLOAT)));
     uint32_t axes = axes_from(call, x);
     pb_value inverse = inverse_deviation(call, pb_mean_over(graph, square(graph, x), axes));
     pb_value y = rescaled(graph, x, inverse, axes);
@@ -136,21 +121,20 @@ pb_value pb_op_rms_normalization(const pb_call *call) {
 /* Inputs 1 and 2 as a scale and a shift of each channel. */
 static pb_value finish_channels(const pb_call *call, pb_value y) {
     pb_value scale = channel_input(call, 1, y);
-    return narrowed(call, channel_affine(call->graph, y, scale, channel_input(call, 2, y)));
+    return channel_affine(call->graph, y, scale, channel_input(call, 2, y));
 }
 
-pb_value pb_op_instance_normalization(const pb_call *call) {
-    int32_t rank = rank_of(call->graph, pb_call_ranked(call, 0, 2, PB_MAX_RANK));
-    return finish_channels(call, standardised(call, wide_input(call, 0), axes_between(2, rank)));
+FLOAT_OP(instance_normalization) {
+    int32_t rank = rank_of(graph, pb_call_ranked(call, 0, 2, PB_MAX_RANK));
+    return finish_channels(call, standardised(call, x, axes_between(2, rank)));
 }
 
-pb_value pb_op_group_normalization(const pb_call *call) {
-    pb_graph *graph = call->graph;
+FLOAT_OP(group_normalization) {
     pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, 2, PB_MAX_RANK));
     pb_index groups = fixed(graph, pb_call_size(call, "num_groups", 1));
     pb_index members = pb_exact_quotient(graph, shape.at[1], groups, "the number of channels");
     pb_tuple grouped = spliced(graph, shape, 1, 2, TUPLE(groups, members));
-    pb_value y = standardised(call, reshape(graph, stashed_input(call), grouped),
+    pb_value y = standardised(call, reshape(graph, stashed(call, x), grouped),
                               axes_between(2, grouped.rank));
     return finish_channels(call, reshape(graph, y, shape));
 }
@@ -164,10 +148,8 @@ static void give_running(const pb_call *call, int32_t result, int32_t position, 
     pb_call_give(call, result, cast_like(graph, moved, call->inputs[position]));
 }
 
-pb_value pb_op_batch_normalization(const pb_call *call) {
-    pb_graph *graph = call->graph;
+FLOAT_OP(batch_normalization) {
     pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, 1, PB_MAX_RANK));
-    pb_value x = wide_input(call, 0);
     x = shape.rank == 1 ? pb_stack(graph, &x, 1, 1) : x; /* a vector has one channel */
     pb_value mean = channel_input(call, 3, x);
     pb_value variance = channel_input(call, 4, x);
@@ -183,38 +165,32 @@ pb_value pb_op_batch_normalization(const pb_call *call) {
     /* Both depend on weights alone, and so are computed once. */
     pb_value scale = multiply(graph, channel_input(call, 1, x), inverse_deviation(call, variance));
     pb_value shift = subtract(graph, channel_input(call, 2, x), multiply(graph, mean, scale));
-    return reshape(graph, narrowed(call, channel_affine(graph, x, scale, shift)), shape);
+    return reshape(graph, channel_affine(graph, x, scale, shift), shape);
 }
 
-pb_value pb_op_mean_variance_normalization(const pb_call *call) {
-    pb_graph *graph = call->graph;
-    pb_value x = wide_input(call, 0);
+FLOAT_OP(mean_variance_normalization) {
     uint32_t axes = pb_call_axes(call, "axes", rank_of(graph, x)).mask;
     axes = axes ? axes : axes_between(0, rank_of(graph, x));
     moments found = moments_of(graph, x, axes);
     pb_value deviation =
         plus(graph, unary(graph, PB_SQRT, found.variance), pb_call_real(call, "epsilon"));
-    return narrowed(call, rescaled(graph, found.centred, reciprocal(graph, deviation), axes));
+    return rescaled(graph, found.centred, reciprocal(graph, deviation), axes);
 }
 
 /* ---- Other norms ---- */
 
-pb_value pb_op_lp_normalization(const pb_call *call) {
-    pb_graph *graph = call->graph;
-    pb_value x = wide_input(call, 0);
+FLOAT_OP(lp_normalization) {
     uint32_t axes = axis_bit(pb_call_axis(call, rank_of(graph, x)));
     double p = (double)pb_call_size(call, "p", 1);
     pb_value terms = pb_fixed_power(graph, unary(graph, PB_ABS, x), p);
     pb_value norm = pb_fixed_power(graph, reduce(graph, PB_ADD, terms, axes), 1 / p);
     pb_value divisor = choose(graph, is_zero(graph, norm), number(graph, x, 1), norm);
-    return narrowed(call, divide(graph, x, pb_place(graph, divisor, shape_of(graph, x), ~axes)));
+    return divide(graph, x, pb_place(graph, divisor, shape_of(graph, x), ~axes));
 }
 
-pb_value pb_op_lrn(const pb_call *call) {
-    pb_graph *graph = call->graph;
+FLOAT_OP(lrn) {
     pb_index_pool *pool = graph->indices;
     pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, 2, PB_MAX_RANK));
-    pb_value x = wide_input(call, 0);
     int64_t size = pb_call_size(call, "size", 1);
     pb_tuple windows = joined(graph, shape, TUPLE(fixed(graph, size)));
     pb_tuple at = coordinates(graph, windows);
@@ -225,6 +201,5 @@ pb_value pb_op_lrn(const pb_call *call) {
     pb_value energy = reduce(graph, PB_ADD, square(graph, taps), axis_bit(shape.rank));
     pb_value base = plus(graph, times(graph, energy, pb_call_real(call, "alpha") / (double)size),
                          pb_call_real(call, "bias"));
-    return narrowed(call,
-                    multiply(graph, x, pb_fixed_power(graph, base, -pb_call_real(call, "beta"))));
+    return multiply(graph, x, pb_fixed_power(graph, base, -pb_call_real(call, "beta")));
 }

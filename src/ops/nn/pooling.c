@@ -98,17 +98,15 @@ static pb_index counted_taps(pb_graph *graph, const pb_window *window, pb_tuple 
     return count;
 }
 
-pb_value pb_op_average_pool(const pb_call *call) {
-    pb_graph *graph = call->graph;
-    pb_value x = pb_call_input(call, 0, PB_FLOAT);
+FLOAT_OP(average_pool) {
     pb_window window = read_pool(call);
-    pb_value sums = window_sums(graph, widen(graph, x), &window);
+    pb_value sums = window_sums(graph, x, &window);
     pb_index count = counted_taps(graph, &window, rest(shape_of(graph, x), 2),
                                   pb_call_flag(call, "count_include_pad"));
     pb_value divisor = pb_index_at(graph->indices, count)->has_variables
                            ? cast_like(graph, indexed(graph, window.positions, count), sums)
                            : pb_size_value(graph, count, type_of(graph, sums));
-    return cast_like(graph, divide(graph, sums, divisor), x);
+    return divide(graph, sums, divisor);
 }
 
 /* |x| to the power of the attribute p, and the root that undoes it. */
@@ -147,8 +145,8 @@ pb_value pb_op_global_max_pool(const pb_call *call) {
 pb_value pb_op_global_average_pool(const pb_call *call) {
     pb_graph *graph = call->graph;
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
-    return as_image(call,
-                    cast_like(graph, pb_mean_over(graph, widen(graph, x), spatial_axes(call)), x));
+    pb_value mean = pb_mean_over(graph, widen(graph, x), spatial_axes(call));
+    return as_image(call, cast_like(graph, mean, x));
 }
 
 pb_value pb_op_global_lp_pool(const pb_call *call) {

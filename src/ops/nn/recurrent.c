@@ -32,7 +32,7 @@ typedef struct activation {
 } activation;
 
 /* One direction of a layer. */
-typedef struct pass {
+typedef struct layer_run {
     const pb_call *call;
     pb_index hidden;
     bool reverse;
@@ -42,7 +42,7 @@ typedef struct pass {
     pb_value peepholes;     /* [3 * H], or none */
     pb_value lengths;       /* [B, 1], or none */
     activation activations[MOST_ACTIVATIONS];
-} pass;
+} layer_run;
 
 typedef struct layer_kind {
     int32_t gate_count;
@@ -50,7 +50,7 @@ typedef struct layer_kind {
     int32_t activation_count;
     const char *default_activations[MOST_ACTIVATIONS];
     /* Updates the states, each [B, H], given the input's share of the gates. */
-    void (*cell)(const pass *run, pb_value projected, pb_value *states);
+    void (*cell)(const layer_run *run, pb_value projected, pb_value *states);
 } layer_kind;
 
 /* ---- Activations ---- */
@@ -122,7 +122,7 @@ static pb_value activate(pb_graph *graph, const activation *function, pb_value x
 }
 
 /* A gate from its sum, which the attribute "clip" limits. */
-static pb_value gate(const pass *run, int32_t function, pb_value sum) {
+static pb_value gate(const layer_run *run, int32_t function, pb_value sum) {
     pb_graph *graph = run->call->graph;
     if (pb_call_attribute(run->call, "clip")) {
         double limit = pb_call_real(run->call, "clip");
@@ -134,14 +134,15 @@ static pb_value gate(const pass *run, int32_t function, pb_value sum) {
 /* ---- Cells ---- */
 
 /* Gates `first` to `first + count` of an axis that holds H elements for each. */
-static pb_value gates_of(const pass *run, pb_value x, int32_t axis, int64_t first, int64_t count) {
+static pb_value gates_of(const layer_run *run, pb_value x, int32_t axis, int64_t first,
+                         int64_t count) {
     pb_graph *graph = run->call->graph;
     return pb_node_slice(graph, x, axis, pb_index_times(graph->indices, run->hidden, first),
                          pb_index_times(graph->indices, run->hidden, count));
 }
 
 /* The state's share of those gates: [B, count * H]. */
-static pb_value recurrence(const pass *run, pb_value state, int64_t first, int64_t count) {
+static pb_value recurrence(const layer_run *run, pb_value state, int64_t first, int64_t count) {
     pb_graph *graph = run->call->graph;
     pb_value weights = gates_of(run, run->state_weights, 0, first, count);
     pb_value product = pb_sum_products(graph, cast_like(graph, state, weights), "bh", weights, "gh",
@@ -150,12 +151,12 @@ static pb_value recurrence(const pass *run, pb_value state, int64_t first, int64
                            : product;
 }
 
-static void rnn_cell(const pass *run, pb_value projected, pb_value *states) {
+static void rnn_cell(const layer_run *run, pb_value projected, pb_value *states) {
     states[0] = gate(run, 0, add(run->call->graph, projected, recurrence(run, states[0], 0, 1)));
 }
 
 /* The gates are update, reset and candidate. */
-static void gru_cell(const pass *run, pb_value projected, pb_value *states) {
+static void gru_cell(const layer_run *run, pb_value projected, pb_value *states) {
     pb_graph *graph = run->call->graph;
     bool reset_last = pb_call_flag(run->call, "linear_before_reset");
     pb_value recurrent = recurrence(run, states[0], 0, reset_last ? 3 : 2);
@@ -170,7 +171,7 @@ static void gru_cell(const pass *run, pb_value projected, pb_value *states) {
                     multiply(graph, update, states[0]));
 }
 
-static pb_value peeping_gate(const pass *run, pb_value sums, int64_t which, pb_value cell) {
+static pb_value peeping_gate(const layer_run *run, pb_value sums, int64_t which, pb_value cell) {
     pb_graph *graph = run->call->graph;
     pb_value sum = gates_of(run, sums, 1, which, 1);
     if (run->peepholes) {
@@ -180,7 +181,7 @@ static pb_value peeping_gate(const pass *run, pb_value sums, int64_t which, pb_v
 }
 
 /* The gates are input, output, forget and candidate. */
-static void lstm_cell(const pass *run, pb_value projected, pb_value *states) {
+static void lstm_cell(const layer_run *run, pb_value projected, pb_value *states) {
     pb_graph *graph = run->call->graph;
     pb_value sums = add(graph, projected, recurrence(run, states[0], 0, 4));
     pb_value input = peeping_gate(run, sums, 0, states[1]);
@@ -197,7 +198,8 @@ static void lstm_cell(const pass *run, pb_value projected, pb_value *states) {
 
 /* Updates the states by the input at `time`, and gives the output. Past the end of a sequence, the
  * states stand still and the output is 0. */
-static pb_value step(const pass *run, const layer_kind *kind, pb_index time, pb_value *states) {
+static pb_value step(const layer_run *run, const layer_kind *kind, pb_index time,
+                     pb_value *states) {
     pb_graph *graph = run->call->graph;
     pb_value next[MOST_STATES] = {states[0], states[1]};
     kind->cell(run, pb_pick(graph, run->projected, 0, time), next);
@@ -210,7 +212,7 @@ static pb_value step(const pass *run, const layer_kind *kind, pb_index time, pb_
 }
 
 /* Runs every step, and gives the outputs: [T, B, H]. */
-static pb_value run_pass(const pass *run, const layer_kind *kind, pb_value *states) {
+static pb_value run_steps(const layer_run *run, const layer_kind *kind, pb_value *states) {
     enum {
         GOING,
         OUTPUTS,
@@ -257,22 +259,19 @@ typedef struct layer {
 static pb_value direction_input(const layer *whole, int32_t position, int32_t direction,
                                 pb_tuple shape) {
     pb_graph *graph = whole->call->graph;
-    if (!pb_call_input_like(whole->call, position, INPUT)) {
-        return PB_NONE;
-    }
-    pb_value input =
-        pb_call_shaped(whole->call, position, joined(graph, TUPLE(whole->directions), shape));
-    return pb_pick(graph, input, 0, fixed(graph, direction));
+    pb_value input = pb_call_shaped_like(whole->call, position, INPUT,
+                                         joined(graph, TUPLE(whole->directions), shape));
+    return input ? pb_pick(graph, input, 0, fixed(graph, direction)) : PB_NONE;
 }
 
-static pass prepare_pass(const layer *whole, int32_t direction) {
+static layer_run prepare_run(const layer *whole, int32_t direction) {
     const pb_call *call = whole->call;
     pb_graph *graph = call->graph;
     pb_index_pool *pool = graph->indices;
     pb_index width = pb_index_times(pool, whole->hidden, whole->kind->gate_count);
     pb_value weights = direction_input(whole, INPUT_WEIGHTS, direction,
                                        TUPLE(width, extent_of(graph, whole->x, 2)));
-    pass run = {
+    layer_run run = {
         .call = call,
         .hidden = whole->hidden,
         .reverse = direction == 1 || pb_call_chose(call, "direction", "reverse"),
@@ -290,11 +289,8 @@ static pass prepare_pass(const layer *whole, int32_t direction) {
             add(graph, run.projected, pb_node_slice(graph, biases, 0, fixed(graph, 0), width));
         run.state_bias = pb_node_slice(graph, biases, 0, width, width);
     }
-    if (pb_call_input(call, LENGTHS, PB_INTEGER)) {
-        pb_value lengths = cast(
-            graph, pb_call_shaped(call, LENGTHS, TUPLE(extent_of(graph, whole->x, 1))), PB_I64);
-        run.lengths = pb_stack(graph, &lengths, 1, 1);
-    }
+    pb_value lengths = pb_call_indices(call, LENGTHS, TUPLE(extent_of(graph, whole->x, 1)));
+    run.lengths = lengths ? pb_stack(graph, &lengths, 1, 1) : PB_NONE;
     return run;
 }
 
@@ -312,12 +308,11 @@ static pb_value initial_state(const layer *whole, int32_t state, int32_t directi
 
 static pb_value build_layer(const pb_call *call, const layer_kind *kind) {
     pb_graph *graph = call->graph;
-    pb_call_input(call, INPUT, PB_FLOAT);
     int32_t directions = pb_call_chose(call, "direction", "bidirectional") ? 2 : 1;
     layer whole = {
         .call = call,
         .kind = kind,
-        .x = pb_call_ranked(call, INPUT, 3, 3),
+        .x = pb_call_floats(call, INPUT, 3, 3),
         .directions = fixed(graph, directions),
         .hidden = pb_call_attribute(call, "hidden_size")
                       ? fixed(graph, pb_call_size(call, "hidden_size", 1))
@@ -330,7 +325,7 @@ static pb_value build_layer(const pb_call *call, const layer_kind *kind) {
     pb_value outputs[2] = {0};
     pb_value finals[MOST_STATES][2] = {0};
     for (int32_t direction = 0; direction < directions; direction++) {
-        pass run = prepare_pass(&whole, direction);
+        layer_run run = prepare_run(&whole, direction);
         for (int32_t i = 0; i < kind->activation_count; i++) {
             run.activations[i] = *activations++;
         }
@@ -338,7 +333,7 @@ static pb_value build_layer(const pb_call *call, const layer_kind *kind) {
         for (int32_t i = 0; i < kind->state_count; i++) {
             states[i] = initial_state(&whole, i, direction);
         }
-        outputs[direction] = run_pass(&run, kind, states);
+        outputs[direction] = run_steps(&run, kind, states);
         for (int32_t i = 0; i < kind->state_count; i++) {
             /* An empty sequence ends with zeros, as in ONNX Runtime. */
             pb_value last =

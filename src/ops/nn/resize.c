@@ -165,10 +165,8 @@ static ratio exact_place(const pb_call *call, const resized_axis *resized, pb_in
 static pb_value cropped_places(pb_graph *graph, const resized_axis *resized, pb_value start,
                                pb_value end) {
     pb_type type = type_of(graph, start);
-    pb_value last_input =
-        pb_size_value(graph, pb_index_plus(graph->indices, resized->input, -1), type);
-    pb_value last_output =
-        pb_size_value(graph, pb_index_plus(graph->indices, resized->output, -1), type);
+    pb_value last_input = last_position(graph, resized->input, type);
+    pb_value last_output = last_position(graph, resized->output, type);
     pb_value length = multiply(graph, subtract(graph, end, start), last_input);
     pb_value steps = cast(graph, positions(graph, TUPLE(resized->output), 0), type);
     pb_value offset = choose(graph, is_zero(graph, last_output),
@@ -184,8 +182,7 @@ static pb_index index_within(pb_graph *graph, pb_index position, pb_index size) 
 
 /* x at whole-numbered `places` of an axis, or at its nearer end. */
 static pb_value take_within(pb_graph *graph, pb_value x, pb_value places, int32_t axis) {
-    pb_value last =
-        pb_size_value(graph, pb_index_plus(graph->indices, extent_of(graph, x, axis), -1), PB_I64);
+    pb_value last = last_position(graph, extent_of(graph, x, axis), PB_I64);
     pb_value indices = minimum(graph, cast(graph, places, PB_I64), last);
     return pb_take(graph, x, maximum(graph, indices, number(graph, indices, 0)), axis);
 }
@@ -343,8 +340,7 @@ static void place_crops(const pb_call *call, resized_axis *axes, int32_t count) 
 
 static pb_value extrapolate(const pb_call *call, pb_value y, const resized_axis *resized) {
     pb_graph *graph = call->graph;
-    pb_value last = pb_size_value(graph, pb_index_plus(graph->indices, resized->input, -1),
-                                  type_of(graph, resized->place));
+    pb_value last = last_position(graph, resized->input, type_of(graph, resized->place));
     pb_value outside =
         either(graph, is_negative(graph, resized->place), less(graph, last, resized->place));
     outside = pb_place(graph, outside, shape_of(graph, y), axis_bit(resized->axis));

@@ -9,8 +9,7 @@
 pb_value pb_op_causal_conv_with_state(const pb_call *call) {
     pb_graph *graph = call->graph;
     pb_index_pool *pool = graph->indices;
-    pb_call_input(call, 0, PB_FLOAT);
-    pb_value x = pb_call_ranked(call, 0, 3, 3);
+    pb_value x = pb_call_floats(call, 0, 3, 3);
     pb_tuple shape = shape_of(graph, x);
     pb_call_input_like(call, 1, 0);
     pb_index taps = extent_of(graph, pb_call_ranked(call, 1, 3, 3), 2);
@@ -19,9 +18,8 @@ pb_value pb_op_causal_conv_with_state(const pb_call *call) {
     pb_index gaps =
         pb_nonnegative_size(graph, pb_index_plus(pool, taps, -1), "the kernel is empty");
     pb_tuple state_shape = replaced(shape, 2, pb_index_times(pool, gaps, dilation));
-    pb_value past = pb_call_input_like(call, 3, 0)
-                        ? pb_call_shaped(call, 3, state_shape)
-                        : filled(graph, type_of(graph, x), state_shape, 0);
+    pb_value past = pb_call_shaped_like(call, 3, 0, state_shape);
+    past = past ? past : filled(graph, type_of(graph, x), state_shape, 0);
     pb_value samples = pb_node_concat(graph, (pb_value[]){past, x}, 2, 2);
     pb_call_give(call, 1, pb_node_slice(graph, samples, 2, shape.at[2], state_shape.at[2]));
 

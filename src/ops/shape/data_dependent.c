@@ -94,22 +94,17 @@ static pb_value row_order(pb_graph *graph, pb_value rows) {
 
 /* Whether each sorted row differs from the one before. All NaNs count as one value. */
 static pb_value starts_run(pb_graph *graph, pb_value sorted) {
-    pb_tuple shape = shape_of(graph, sorted);
-    pb_tuple at = coordinates(graph, shape);
-    pb_value before = pb_padded_view(
-        graph, sorted, shape, replaced(at, 0, pb_index_plus(graph->indices, at.at[0], -1)), 0);
+    pb_value before = pb_neighbours(graph, sorted, 0, -1, 0);
     pb_value both_nan = both(graph, is_nan(graph, sorted), is_nan(graph, before));
     pb_value differs = both(graph, unequal(graph, sorted, before), unary(graph, PB_NOT, both_nan));
     return either(graph, reduce(graph, PB_OR, differs, axis_bit(1)),
-                  is_zero(graph, positions(graph, TUPLE(shape.at[0]), 0)));
+                  is_zero(graph, positions(graph, TUPLE(extent_of(graph, sorted, 0)), 0)));
 }
 
 /* The distance from each start to the next, or to `end`. */
 static pb_value run_lengths(pb_graph *graph, pb_value starts, pb_index end) {
-    pb_tuple shape = shape_of(graph, starts);
     pb_value left = subtract(graph, pb_size_value(graph, end, PB_I64), starts);
-    pb_index next = pb_index_plus(graph->indices, coordinates(graph, shape).at[0], 1);
-    return subtract(graph, left, pb_padded_view(graph, left, shape, TUPLE(next), 0));
+    return subtract(graph, left, pb_neighbours(graph, left, 0, 1, 0));
 }
 
 pb_value pb_op_unique(const pb_call *call) {
@@ -200,7 +195,7 @@ static pb_value suppress(pb_graph *graph, const boxes *all, pb_value alive, pb_v
     pb_open_loop loop = pb_loop_open(graph, trips, initial, PB_COUNT(initial));
     alive = loop.carried[1];
     pb_value place = positions(graph, shape, 2);
-    pb_value last = pb_size_value(graph, pb_index_plus(graph->indices, shape.at[2], -1), PB_I64);
+    pb_value last = last_position(graph, shape.at[2], PB_I64);
     pb_value best = reduce(graph, PB_MIN, choose(graph, alive, place, last), axis_bit(2));
     best = pb_keep_axes(graph, best, shape, axis_bit(2));
     pb_value is_best = equal(graph, place, best);
@@ -216,8 +211,7 @@ pb_value pb_op_non_max_suppression(const pb_call *call) {
     pb_graph *graph = call->graph;
     pb_index_pool *pool = graph->indices;
     pb_call_input(call, 0, PB_FLOAT);
-    pb_call_input(call, 1, PB_FLOAT);
-    pb_value scores = pb_call_ranked(call, 1, 3, 3);
+    pb_value scores = pb_call_floats(call, 1, 3, 3);
     pb_tuple shape = shape_of(graph, scores);
     pb_value given = pb_call_shaped(call, 0, TUPLE(shape.at[0], shape.at[2], fixed(graph, 4)));
     pb_value limit = pb_call_scalar(call, 2, PB_INTEGER);

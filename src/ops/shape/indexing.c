@@ -154,9 +154,8 @@ static pb_value scatter(const pb_call *call, pb_value x, const pb_value *indices
         {"none", PB_COPY}, {"add", PB_ADD}, {"mul", PB_MUL}, {"max", PB_MAX}, {"min", PB_MIN}};
 
     pb_graph *graph = call->graph;
-    pb_call_input_like(call, 2, 0);
     pb_tuple shape = joined(graph, shape_of(graph, indices[0]), rest(shape_of(graph, x), count));
-    pb_value updates = pb_call_shaped(call, 2, shape);
+    pb_value updates = pb_call_shaped_like(call, 2, 0, shape);
     for (int32_t i = 0; i < PB_COUNT(reductions); i++) {
         if (pb_call_chose(call, "reduction", reductions[i].name)) {
             pb_scalar_op combiner = pb_combiner_for(reductions[i].combiner, type_of(graph, x));
@@ -200,8 +199,8 @@ pb_value pb_op_tensor_scatter(const pb_call *call) {
 
     pb_tuple written = part(shape_of(graph, update), 0, axis + 1);
     pb_value slots = positions(graph, written, axis);
-    if (pb_call_input(call, 2, PB_INTEGER)) {
-        pb_value starts = cast(graph, pb_call_shaped(call, 2, TUPLE(shape.at[0])), PB_I64);
+    pb_value starts = pb_call_indices(call, 2, TUPLE(shape.at[0]));
+    if (starts) {
         slots = add(graph, slots, pb_place(graph, starts, written, axis_bit(0)));
     }
     if (pb_call_chose(call, "mode", "circular")) {
@@ -219,8 +218,7 @@ pb_value pb_op_reverse_sequence(const pb_call *call) {
     PB_REQUIRE(graph, (batch_axis == 0 && time_axis == 1) || (batch_axis == 1 && time_axis == 0),
                "batch_axis and time_axis must be 0 and 1, in either order");
     pb_tuple grid = part(shape_of(graph, x), 0, 2);
-    pb_call_input(call, 1, PB_INTEGER);
-    pb_value lengths = cast(graph, pb_call_shaped(call, 1, TUPLE(grid.at[batch_axis])), PB_I64);
+    pb_value lengths = pb_call_indices(call, 1, TUPLE(grid.at[batch_axis]));
     pb_value last = pb_place(graph, plus(graph, lengths, -1), grid, axis_bit((int32_t)batch_axis));
     pb_value time = positions(graph, grid, (int32_t)time_axis);
     pb_value source = choose(graph, at_most(graph, time, last), subtract(graph, last, time), time);

@@ -121,10 +121,7 @@ pb_value pb_op_concat(const pb_call *call) {
             pieces[count++] = piece;
         }
     }
-    if (count <= 1) {
-        return count == 1 ? pieces[0] : call->inputs[0];
-    }
-    return pb_node_concat(graph, pieces, count, axis);
+    return count > 0 ? pb_node_concat(graph, pieces, count, axis) : call->inputs[0];
 }
 
 /* ---- Padding ---- */

@@ -76,8 +76,7 @@ static pb_value fourier(pb_graph *graph, pb_value x, const transform *kind) {
 
 pb_value pb_op_dft(const pb_call *call) {
     pb_graph *graph = call->graph;
-    pb_call_input(call, 0, PB_FLOAT);
-    pb_value x = pb_call_ranked(call, 0, 2, PB_MAX_RANK);
+    pb_value x = pb_call_floats(call, 0, 2, PB_MAX_RANK);
     int32_t rank = rank_of(graph, x);
     int32_t axis = pb_resolve_axis(
         graph, pb_call_input(call, 2, PB_INTEGER) ? pb_call_known_integer(call, 2) : -2, rank);
@@ -98,8 +97,7 @@ pb_value pb_op_dft(const pb_call *call) {
 pb_value pb_op_stft(const pb_call *call) {
     pb_graph *graph = call->graph;
     pb_index_pool *pool = graph->indices;
-    pb_call_input(call, 0, PB_FLOAT);
-    pb_value signal = pb_call_ranked(call, 0, 2, 3);
+    pb_value signal = pb_call_floats(call, 0, 2, 3);
     signal = rank_of(graph, signal) == 2 ? pb_stack(graph, &signal, 1, 2) : signal;
     pb_tuple given = shape_of(graph, signal);
     pb_index step = pb_call_known_scalar(call, 1);
