@@ -6,111 +6,62 @@
 
 #include "base/text.h"
 #include "base/type.h"
-#include "import/onnx/proto/protobuf.h"
 #include "import/onnx/proto/tensor.h"
 
-static void decode_graph(pb_field field, int32_t depth, pb_onnx_graph *graph);
+static void decode_graph(pb_message message, int32_t depth, pb_onnx_graph *graph);
 
 /* ONNX's own domain has two spellings. */
-static const char *decode_domain(const pb_field *field) {
-    const char *domain = pb_field_string(field);
+static const char *domain_at(pb_message message, uint32_t number) {
+    const char *domain = pb_message_string(message, number);
     return strcmp(domain, "ai.onnx") == 0 ? "" : domain;
 }
 
-/* Sets *opset if the entry is about ONNX's own ops. */
-static void decode_opset(pb_field field, int64_t *opset) {
-    enum {
-        DOMAIN = 1,
-        VERSION = 2
-    };
-    const char *domain = "";
-    int64_t version = 0;
-    while (pb_field_next(&field)) {
-        if (field.number == DOMAIN) {
-            domain = decode_domain(&field);
-        } else if (field.number == VERSION) {
-            version = pb_field_integer(&field);
-        }
+/* The version of ONNX's own ops among a list of opsets, or 0. */
+static int64_t opset_at(pb_message message, uint32_t number) {
+    int64_t opset = 0;
+    PB_EACH_FIELD (field, message, number) {
+        int64_t version = pb_message_integer(pb_field_message(&field), 2, 0);
+        opset = domain_at(pb_field_message(&field), 1)[0] ? opset : version;
     }
-    if (!domain[0]) {
-        *opset = version;
-    }
+    return opset;
 }
 
-static pb_onnx_dim decode_dim(pb_field field) {
-    enum {
-        SIZE = 1,
-        NAME = 2
-    };
-    pb_onnx_dim dim = {.size = -1, .name = ""};
-    while (pb_field_next(&field)) {
-        if (field.number == SIZE) {
-            dim.size = pb_field_integer(&field);
-        } else if (field.number == NAME) {
-            dim.name = pb_field_string(&field);
-        }
+static pb_name_vector names_at(pb_message message, uint32_t number) {
+    pb_name_vector names = {0};
+    PB_EACH_FIELD (name, message, number) {
+        PB_PUSH(message.arena, names, pb_field_string(&name));
     }
-    return dim;
+    return names;
 }
 
-static void decode_tensor_type(pb_field field, pb_onnx_port *port) {
-    enum {
-        ELEMENT_TYPE = 1,
-        SHAPE = 2,
-        SHAPE_DIM = 1
-    };
-    while (pb_field_next(&field)) {
-        if (field.number == ELEMENT_TYPE) {
-            port->element_type = pb_field_integer(&field);
-        } else if (field.number == SHAPE) {
-            port->has_shape = true;
-            for (pb_field dim = pb_field_open(&field); pb_field_next(&dim);) {
-                if (dim.number == SHAPE_DIM) {
-                    PB_PUSH(field.arena, port->dims, decode_dim(pb_field_open(&dim)));
-                }
-            }
-        }
-    }
-}
-
-static void decode_type(pb_field field, pb_onnx_port *port) {
-    enum {
-        TENSOR = 1
-    };
+static pb_onnx_port decode_port(pb_message message) {
     static const char *const containers[] = {[4] = "a sequence",
                                              [5] = "a map",
                                              [7] = "an opaque value",
                                              [8] = "a sparse tensor",
                                              [9] = "an optional"};
-    while (pb_field_next(&field)) {
-        if (field.number == TENSOR) {
-            decode_tensor_type(pb_field_open(&field), port);
-        } else if (field.number < PB_COUNT(containers) && containers[field.number]) {
-            port->container = containers[field.number];
+    pb_message type = pb_message_child(message, 2);
+    pb_message tensor_type = pb_message_child(type, 1);
+    pb_message shape = pb_message_child(tensor_type, 2);
+    pb_onnx_port port = {.name = pb_message_string(message, 1),
+                         .element_type = pb_message_integer(tensor_type, 1, 0),
+                         .has_shape = shape.bytes.data != NULL};
+    for (int32_t number = 0; number < PB_COUNT(containers); number++) {
+        if (containers[number] && pb_message_has(type, (uint32_t)number)) {
+            port.container = containers[number];
         }
     }
-}
-
-static pb_onnx_port decode_port(pb_field field) {
-    enum {
-        NAME = 1,
-        TYPE = 2
-    };
-    pb_onnx_port port = {.name = ""};
-    while (pb_field_next(&field)) {
-        if (field.number == NAME) {
-            port.name = pb_field_string(&field);
-        } else if (field.number == TYPE) {
-            decode_type(pb_field_open(&field), &port);
-        }
+    PB_EACH_FIELD (field, shape, 1) {
+        pb_message dim = pb_field_message(&field);
+        PB_PUSH(message.arena, port.dims,
+                {.size = pb_message_integer(dim, 1, -1), .name = pb_message_string(dim, 2)});
     }
     return port;
 }
 
 /* Foreign ops keep whole files in strings, so a zero byte is no fault here: it ends the word. */
-static const char *decode_word(const pb_field *field) {
-    pb_bytes bytes = pb_field_bytes(field);
-    return memcpy(PB_NEW(field->arena, char, bytes.size + 1), bytes.data, bytes.size);
+static const char *decode_word(pb_message word) {
+    return memcpy(PB_NEW(word.arena, char, word.bytes.size + 1), word.bytes.data, word.bytes.size);
 }
 
 /* Writers that follow proto3 leave out a value that is zero or empty, and give only its kind. */
@@ -129,143 +80,71 @@ static void restore_omitted_value(pb_arena *arena, pb_onnx_attribute *attribute,
     }
 }
 
-static pb_onnx_attribute decode_attribute(pb_field field, int32_t depth) {
-    enum {
-        NAME = 1,
-        REAL = 2,
-        INTEGER = 3,
-        WORD = 4,
-        TENSOR = 5,
-        GRAPH = 6,
-        REALS = 7,
-        INTEGERS = 8,
-        WORDS = 9,
-        KIND = 20,
-        REFERENCE = 21,
-        SPARSE_TENSOR = 22
-    };
-    pb_arena *arena = field.arena;
-    pb_onnx_attribute attribute = {.name = "", .reference = ""};
-    int64_t kind = 0;
-    while (pb_field_next(&field)) {
-        switch (field.number) {
-        case NAME:
-            attribute.name = pb_field_string(&field);
-            break;
-        case REFERENCE:
-            attribute.reference = pb_field_string(&field);
-            break;
-        case KIND:
-            kind = pb_field_integer(&field);
-            break;
-        case REAL:
-        case REALS:
-            for (pb_numbers at = pb_field_numbers(&field, PB_WIRE_FIXED32); pb_numbers_next(&at);) {
-                PB_PUSH(arena, attribute.reals, pb_bits_to_real(PB_F32, at.bits));
-            }
-            break;
-        case INTEGER:
-        case INTEGERS:
-            for (pb_numbers at = pb_field_numbers(&field, PB_WIRE_VARINT); pb_numbers_next(&at);) {
-                PB_PUSH(arena, attribute.integers, (int64_t)at.bits);
-            }
-            break;
-        case WORD:
-        case WORDS:
-            PB_PUSH(arena, attribute.words, decode_word(&field));
-            break;
-        case TENSOR:
-        case SPARSE_TENSOR:
-            attribute.tensor =
-                pb_onnx_tensor_wrap(arena, pb_field_bytes(&field), field.number == SPARSE_TENSOR);
-            break;
-        case GRAPH: {
-            pb_onnx_graph *graph = PB_NEW(arena, pb_onnx_graph, 1);
-            decode_graph(pb_field_open(&field), depth + 1, graph);
-            attribute.graph = graph;
-            break;
+static pb_onnx_attribute decode_attribute(pb_message message, int32_t depth) {
+    static const struct {
+        uint32_t real, integer, word;
+    } fields[] = {{2, 3, 4}, {7, 8, 9}}; /* of a single value, and of a list */
+    pb_arena *arena = message.arena;
+    pb_onnx_attribute attribute = {.name = pb_message_string(message, 1),
+                                   .reference = pb_message_string(message, 21)};
+    for (int32_t i = 0; i < PB_COUNT(fields); i++) {
+        PB_EACH_NUMBER (at, message, fields[i].real, PB_WIRE_FIXED32) {
+            PB_PUSH(arena, attribute.reals, pb_bits_to_real(PB_F32, at.bits));
         }
-        default:
-            break;
+        PB_EACH_NUMBER (at, message, fields[i].integer, PB_WIRE_VARINT) {
+            PB_PUSH(arena, attribute.integers, (int64_t)at.bits);
+        }
+        PB_EACH_FIELD (word, message, fields[i].word) {
+            PB_PUSH(arena, attribute.words, decode_word(pb_field_message(&word)));
         }
     }
-    restore_omitted_value(arena, &attribute, kind);
+    pb_message sparse = pb_message_child(message, 22);
+    attribute.tensor = sparse.bytes.data ? pb_onnx_tensor_wrap(sparse, true)
+                                         : pb_onnx_tensor_wrap(pb_message_child(message, 5), false);
+    PB_EACH_FIELD (subgraph, message, 6) {
+        pb_onnx_graph *graph = PB_NEW(arena, pb_onnx_graph, 1);
+        decode_graph(pb_field_message(&subgraph), depth + 1, graph);
+        attribute.graph = graph;
+    }
+    restore_omitted_value(arena, &attribute, pb_message_integer(message, 20, 0));
     return attribute;
 }
 
-static pb_onnx_node decode_node(pb_field field, int32_t depth) {
-    enum {
-        INPUT = 1,
-        OUTPUT = 2,
-        NAME = 3,
-        OP_TYPE = 4,
-        ATTRIBUTE = 5,
-        DOMAIN = 7,
-        OVERLOAD = 8
+static pb_onnx_node decode_node(pb_message message, int32_t depth) {
+    pb_onnx_node node = {
+        .inputs = names_at(message, 1),
+        .outputs = names_at(message, 2),
+        .name = pb_message_string(message, 3),
+        .op_type = pb_message_string(message, 4),
+        .domain = domain_at(message, 7),
+        .overload = pb_message_string(message, 8),
     };
-    pb_onnx_node node = {.name = "", .op_type = "", .domain = "", .overload = ""};
-    while (pb_field_next(&field)) {
-        switch (field.number) {
-        case INPUT:
-            PB_PUSH(field.arena, node.inputs, pb_field_string(&field));
-            break;
-        case OUTPUT:
-            PB_PUSH(field.arena, node.outputs, pb_field_string(&field));
-            break;
-        case NAME:
-            node.name = pb_field_string(&field);
-            break;
-        case OP_TYPE:
-            node.op_type = pb_field_string(&field);
-            break;
-        case ATTRIBUTE:
-            PB_PUSH(field.arena, node.attributes, decode_attribute(pb_field_open(&field), depth));
-            break;
-        case DOMAIN:
-            node.domain = decode_domain(&field);
-            break;
-        case OVERLOAD:
-            node.overload = pb_field_string(&field);
-            break;
-        default:
-            break;
-        }
+    PB_EACH_FIELD (attribute, message, 5) {
+        PB_PUSH(message.arena, node.attributes,
+                decode_attribute(pb_field_message(&attribute), depth));
     }
     return node;
 }
 
-static void decode_graph(pb_field field, int32_t depth, pb_onnx_graph *graph) {
-    enum {
-        NODE = 1,
-        INITIALIZER = 5,
-        INPUT = 11,
-        OUTPUT = 12,
-        SPARSE_INITIALIZER = 15
-    };
-    pb_arena *arena = field.arena;
+static void decode_graph(pb_message message, int32_t depth, pb_onnx_graph *graph) {
+    pb_arena *arena = message.arena;
     if (depth > PB_ONNX_MAX_NESTING) {
         pb_fail(arena, PB_LIMIT, "graphs are nested more than %d deep", PB_ONNX_MAX_NESTING);
     }
-    while (pb_field_next(&field)) {
-        switch (field.number) {
-        case NODE:
-            PB_PUSH(arena, graph->nodes, decode_node(pb_field_open(&field), depth));
-            break;
-        case INITIALIZER:
-        case SPARSE_INITIALIZER:
-            PB_PUSH(arena, graph->initializers,
-                    pb_onnx_tensor_wrap(arena, pb_field_bytes(&field),
-                                        field.number == SPARSE_INITIALIZER));
-            break;
-        case INPUT:
-            PB_PUSH(arena, graph->inputs, decode_port(pb_field_open(&field)));
-            break;
-        case OUTPUT:
-            PB_PUSH(arena, graph->outputs, decode_port(pb_field_open(&field)));
-            break;
-        default:
-            break;
-        }
+    PB_EACH_FIELD (node, message, 1) {
+        PB_PUSH(arena, graph->nodes, decode_node(pb_field_message(&node), depth));
+    }
+    PB_EACH_FIELD (dense, message, 5) {
+        PB_PUSH(arena, graph->initializers, pb_onnx_tensor_wrap(pb_field_message(&dense), false));
+    }
+    PB_EACH_FIELD (input, message, 11) {
+        PB_PUSH(arena, graph->inputs, decode_port(pb_field_message(&input)));
+    }
+    PB_EACH_FIELD (output, message, 12) {
+        PB_PUSH(arena, graph->outputs, decode_port(pb_field_message(&output)));
+    }
+    PB_EACH_FIELD (sparse, message, 15) {
+        PB_PUSH(arena, graph->initializers, pb_onnx_tensor_wrap(pb_field_message(&sparse), true));
     }
     pb_onnx_graph_order(arena, graph);
 }
@@ -276,49 +155,23 @@ static const char *function_key(pb_arena *arena, const pb_onnx_node *call) {
                      call->domain, call->op_type, call->overload);
 }
 
-static void decode_function(pb_field field, pb_onnx_model *model) {
-    enum {
-        NAME = 1,
-        INPUT = 4,
-        OUTPUT = 5,
-        NODE = 7,
-        OPSET = 9,
-        DOMAIN = 10,
-        DEFAULT = 11,
-        OVERLOAD = 13
-    };
-    pb_arena *arena = field.arena;
-    pb_onnx_function function = {0};
-    pb_onnx_node call = {.op_type = "", .domain = "", .overload = ""};
-    while (pb_field_next(&field)) {
-        switch (field.number) {
-        case NAME:
-            call.op_type = pb_field_string(&field);
-            break;
-        case DOMAIN:
-            call.domain = decode_domain(&field);
-            break;
-        case OVERLOAD:
-            call.overload = pb_field_string(&field);
-            break;
-        case INPUT:
-            PB_PUSH(arena, function.body.inputs, {.name = pb_field_string(&field)});
-            break;
-        case OUTPUT:
-            PB_PUSH(arena, function.body.outputs, {.name = pb_field_string(&field)});
-            break;
-        case NODE:
-            PB_PUSH(arena, function.body.nodes, decode_node(pb_field_open(&field), 0));
-            break;
-        case OPSET:
-            decode_opset(pb_field_open(&field), &function.opset);
-            break;
-        case DEFAULT:
-            PB_PUSH(arena, function.defaults, decode_attribute(pb_field_open(&field), 0));
-            break;
-        default:
-            break;
-        }
+static void decode_function(pb_message message, pb_onnx_model *model) {
+    pb_arena *arena = message.arena;
+    pb_onnx_node call = {.op_type = pb_message_string(message, 1),
+                         .domain = domain_at(message, 10),
+                         .overload = pb_message_string(message, 13)};
+    pb_onnx_function function = {.opset = opset_at(message, 9)};
+    PB_EACH_FIELD (input, message, 4) {
+        PB_PUSH(arena, function.body.inputs, {.name = pb_field_string(&input)});
+    }
+    PB_EACH_FIELD (output, message, 5) {
+        PB_PUSH(arena, function.body.outputs, {.name = pb_field_string(&output)});
+    }
+    PB_EACH_FIELD (node, message, 7) {
+        PB_PUSH(arena, function.body.nodes, decode_node(pb_field_message(&node), 0));
+    }
+    PB_EACH_FIELD (attribute, message, 11) {
+        PB_PUSH(arena, function.defaults, decode_attribute(pb_field_message(&attribute), 0));
     }
     pb_onnx_graph_order(arena, &function.body);
     const char *key = function_key(arena, &call);
@@ -327,24 +180,17 @@ static void decode_function(pb_field field, pb_onnx_model *model) {
 }
 
 const pb_onnx_model *pb_onnx_model_decode(pb_arena *arena, pb_bytes contents) {
-    enum {
-        GRAPH = 7,
-        OPSET = 8,
-        FUNCTION = 25
-    };
+    const uint32_t opsets = 8;
+    pb_message message = {arena, contents};
     pb_onnx_model *model = PB_NEW(arena, pb_onnx_model, 1);
-    bool has_opsets = false;
-    for (pb_field field = pb_fields(arena, contents); pb_field_next(&field);) {
-        if (field.number == GRAPH) {
-            decode_graph(pb_field_open(&field), 0, &model->graph);
-        } else if (field.number == OPSET) {
-            decode_opset(pb_field_open(&field), &model->opset);
-            has_opsets = true;
-        } else if (field.number == FUNCTION) {
-            decode_function(pb_field_open(&field), model);
-        }
+    model->opset = opset_at(message, opsets);
+    PB_EACH_FIELD (graph, message, 7) {
+        decode_graph(pb_field_message(&graph), 0, &model->graph);
     }
-    if (model->graph.outputs.count == 0 || !has_opsets) {
+    PB_EACH_FIELD (function, message, 25) {
+        decode_function(pb_field_message(&function), model);
+    }
+    if (model->graph.outputs.count == 0 || !pb_message_has(message, opsets)) {
         pb_fail(arena, PB_CORRUPT, "the file is cut or is not an ONNX model (it has no %s)",
                 model->graph.outputs.count == 0 ? "graph with outputs" : "opset");
     }

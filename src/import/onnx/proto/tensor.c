@@ -8,7 +8,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "import/onnx/proto/protobuf.h"
 
 /* The fields of TensorProto. */
 enum {
@@ -92,23 +91,16 @@ pb_type pb_onnx_type(pb_arena *arena, int64_t number, const char *what) {
     return element_types[number].type;
 }
 
-pb_onnx_tensor pb_onnx_tensor_wrap(pb_arena *arena, pb_bytes message, bool sparse) {
-    pb_onnx_tensor tensor = {.name = "", .message = message, .sparse = sparse};
-    for (pb_field field = pb_fields(arena, message); pb_field_next(&field);) {
-        if (sparse && field.number == SPARSE_VALUES) {
-            tensor.name = pb_onnx_tensor_wrap(arena, pb_field_bytes(&field), false).name;
-        } else if (!sparse && field.number == NAME) {
-            tensor.name = pb_field_string(&field);
-        }
-    }
-    return tensor;
+pb_onnx_tensor pb_onnx_tensor_wrap(pb_message message, bool sparse) {
+    pb_message named = sparse ? pb_message_child(message, SPARSE_VALUES) : message;
+    return (pb_onnx_tensor){pb_message_string(named, NAME), message.bytes, sparse};
 }
 
 typedef struct decoding {
     pb_model_files *files;
     pb_arena *arena;
     const char *what; /* "tensor 'name'" */
-    pb_bytes message;
+    pb_message message;
     pb_dense_tensor tensor;
     bool is_nibbles;
 } decoding;
@@ -117,24 +109,18 @@ static void decode_shape(decoding *decode, uint32_t field_number) {
     pb_dense_tensor *tensor = &decode->tensor;
     int64_t nonzero_product = 1;
     tensor->count = 1;
-    for (pb_field field = pb_fields(decode->arena, decode->message); pb_field_next(&field);) {
-        if (field.number != field_number) {
-            continue;
+    PB_EACH_NUMBER (at, decode->message, field_number, PB_WIRE_VARINT) {
+        int64_t size = (int64_t)at.bits;
+        if (tensor->rank == PB_MAX_RANK) {
+            pb_fail(decode->arena, PB_LIMIT, "%s has more than %d axes", decode->what, PB_MAX_RANK);
         }
-        for (pb_numbers at = pb_field_numbers(&field, PB_WIRE_VARINT); pb_numbers_next(&at);) {
-            int64_t size = (int64_t)at.bits;
-            if (tensor->rank == PB_MAX_RANK) {
-                pb_fail(decode->arena, PB_LIMIT, "%s has more than %d axes", decode->what,
-                        PB_MAX_RANK);
-            }
-            if (size < 0 || size > max_elements / nonzero_product) {
-                pb_fail(decode->arena, PB_CORRUPT, "%s has an axis of the impossible size %" PRId64,
-                        decode->what, size);
-            }
-            nonzero_product *= size ? size : 1;
-            tensor->count *= size;
-            tensor->shape[tensor->rank++] = size;
+        if (size < 0 || size > max_elements / nonzero_product) {
+            pb_fail(decode->arena, PB_CORRUPT, "%s has an axis of the impossible size %" PRId64,
+                    decode->what, size);
         }
+        nonzero_product *= size ? size : 1;
+        tensor->count *= size;
+        tensor->shape[tensor->rank++] = size;
     }
 }
 
@@ -165,15 +151,11 @@ static int64_t read_list(const decoding *decode, void *elements) {
         field_number = UINT64_DATA;
     }
     int64_t count = 0;
-    for (pb_field field = pb_fields(decode->arena, decode->message); pb_field_next(&field);) {
-        if (field.number != field_number) {
-            continue;
+    PB_EACH_NUMBER (at, decode->message, field_number, wire_type) {
+        if (elements) {
+            pb_bits_store(type, elements, count, type == PB_BOOL ? at.bits != 0 : at.bits);
         }
-        for (pb_numbers at = pb_field_numbers(&field, wire_type); pb_numbers_next(&at); count++) {
-            if (elements) {
-                pb_bits_store(type, elements, count, type == PB_BOOL ? at.bits != 0 : at.bits);
-            }
-        }
+        count++;
     }
     return count;
 }
@@ -187,22 +169,10 @@ static const void *listed_data(const decoding *decode) {
 
 /* The value of a key among the external data's entries, or NULL. */
 static const char *external_entry(const decoding *decode, const char *key) {
-    enum {
-        KEY = 1,
-        VALUE = 2
-    };
-    for (pb_field field = pb_fields(decode->arena, decode->message); pb_field_next(&field);) {
-        if (field.number != EXTERNAL_DATA) {
-            continue;
-        }
-        const char *strings[] = {[KEY] = "", [VALUE] = ""};
-        for (pb_field part = pb_field_open(&field); pb_field_next(&part);) {
-            if (part.number == KEY || part.number == VALUE) {
-                strings[part.number] = pb_field_string(&part);
-            }
-        }
-        if (strcmp(strings[KEY], key) == 0) {
-            return strings[VALUE];
+    PB_EACH_FIELD (field, decode->message, EXTERNAL_DATA) {
+        pb_message entry = pb_field_message(&field);
+        if (strcmp(pb_message_string(entry, 1), key) == 0) {
+            return pb_message_string(entry, 2);
         }
     }
     return NULL;
@@ -250,19 +220,10 @@ static const void *normalised_bools(const decoding *decode, const uint8_t *bytes
 }
 
 static pb_dense_tensor decode_dense(decoding decode) {
-    int64_t type_number = 0;
-    bool is_external = false;
-    pb_bytes raw = {0};
-    for (pb_field field = pb_fields(decode.arena, decode.message); pb_field_next(&field);) {
-        if (field.number == DATA_TYPE) {
-            type_number = pb_field_integer(&field);
-        } else if (field.number == DATA_LOCATION) {
-            is_external = pb_field_integer(&field) != 0;
-        } else if (field.number == RAW_DATA) {
-            raw = pb_field_bytes(&field);
-        } else if (field.number == SEGMENT) {
-            pb_fail(decode.arena, PB_UNSUPPORTED, "%s is stored in segments", decode.what);
-        }
+    int64_t type_number = pb_message_integer(decode.message, DATA_TYPE, 0);
+    pb_bytes raw = pb_message_child(decode.message, RAW_DATA).bytes;
+    if (pb_message_has(decode.message, SEGMENT)) {
+        pb_fail(decode.arena, PB_UNSUPPORTED, "%s is stored in segments", decode.what);
     }
     decode_shape(&decode, DIMS);
     if (decode.is_nibbles) {
@@ -270,7 +231,7 @@ static pb_dense_tensor decode_dense(decoding decode) {
     } else {
         decode.tensor.type = pb_onnx_type(decode.arena, type_number, decode.what);
     }
-    if (is_external) {
+    if (pb_message_integer(decode.message, DATA_LOCATION, 0) != 0) {
         decode.tensor.data = external_data(&decode);
     } else if (raw.size > 0) {
         require_size(&decode, raw.size);
@@ -285,13 +246,11 @@ static pb_dense_tensor decode_dense(decoding decode) {
 }
 
 static pb_dense_tensor decode_part(decoding decode, uint32_t field_number) {
-    for (pb_field field = pb_fields(decode.arena, decode.message); pb_field_next(&field);) {
-        if (field.number == field_number) {
-            decode.message = pb_field_bytes(&field);
-            return decode_dense(decode);
-        }
+    decode.message = pb_message_child(decode.message, field_number);
+    if (!decode.message.bytes.data) {
+        pb_fail(decode.arena, PB_CORRUPT, "the sparse %s lacks its values or indices", decode.what);
     }
-    pb_fail(decode.arena, PB_CORRUPT, "the sparse %s lacks its values or indices", decode.what);
+    return decode_dense(decode);
 }
 
 /* The row-major position of value number `entry`. Indices are positions already, [count], or
@@ -342,7 +301,7 @@ static decoding begin_decoding(pb_model_files *files, const pb_onnx_tensor *tens
     return (decoding){.files = files,
                       .arena = files->arena,
                       .what = pb_format(files->arena, "tensor '%s'", tensor->name),
-                      .message = tensor->message};
+                      .message = {files->arena, tensor->message}};
 }
 
 pb_dense_tensor pb_onnx_tensor_decode(pb_model_files *files, const pb_onnx_tensor *tensor) {
@@ -353,14 +312,9 @@ pb_dense_tensor pb_onnx_tensor_decode(pb_model_files *files, const pb_onnx_tenso
 bool pb_onnx_nibbles_decode(pb_model_files *files, const pb_onnx_tensor *tensor,
                             pb_dense_tensor *codes) {
     decoding decode = begin_decoding(files, tensor);
-    for (pb_field field = pb_fields(decode.arena, decode.message);
-         !tensor->sparse && pb_field_next(&field);) {
-        if (field.number == DATA_TYPE) {
-            int64_t number = pb_field_integer(&field);
-            decode.is_nibbles = number == UINT4 || number == INT4;
-            decode.tensor.type = number == INT4 ? PB_I8 : PB_U8;
-        }
-    }
+    int64_t number = tensor->sparse ? 0 : pb_message_integer(decode.message, DATA_TYPE, 0);
+    decode.is_nibbles = number == UINT4 || number == INT4;
+    decode.tensor.type = number == INT4 ? PB_I8 : PB_U8;
     if (decode.is_nibbles) {
         *codes = decode_dense(decode);
     }

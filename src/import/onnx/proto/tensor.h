@@ -5,6 +5,7 @@
 #include "base/type.h"
 #include "import/model_files.h"
 #include "import/onnx/proto/model.h"
+#include "import/onnx/proto/protobuf.h"
 
 typedef struct pb_dense_tensor {
     pb_type type;
@@ -18,7 +19,7 @@ typedef struct pb_dense_tensor {
 pb_type pb_onnx_type(pb_arena *arena, int64_t number, const char *what);
 
 /* Reads no more than the name. */
-pb_onnx_tensor pb_onnx_tensor_wrap(pb_arena *arena, pb_bytes message, bool sparse);
+pb_onnx_tensor pb_onnx_tensor_wrap(pb_message message, bool sparse);
 
 /* Raw and external data are not copied. */
 pb_dense_tensor pb_onnx_tensor_decode(pb_model_files *files, const pb_onnx_tensor *tensor);

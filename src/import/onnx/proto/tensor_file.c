@@ -20,7 +20,7 @@ static void decode(void *data) {
     reading *read = data;
     pb_arena *arena = read->files.arena;
     pb_refuse_stand_in(arena, read->contents);
-    pb_onnx_tensor tensor = pb_onnx_tensor_wrap(arena, read->contents, false);
+    pb_onnx_tensor tensor = pb_onnx_tensor_wrap((pb_message){arena, read->contents}, false);
     read->tensor = pb_onnx_tensor_decode(&read->files, &tensor);
     if ((size_t)read->tensor.rank > read->room) {
         pb_fail(arena, PB_LIMIT, "the tensor has %d axes, but there is room for %zu",
