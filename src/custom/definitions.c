@@ -90,16 +90,17 @@ static void read_definitions(void *data) {
     } while (*text->in.cursor);
 }
 
-void pb_definitions_add(pb_graph *graph, pb_bytes text) {
+pb_error *pb_definitions_add(pb_graph *graph, pb_bytes text) {
     pb_text copy = {.arena = graph->arena};
     pb_append(&copy, text.data, text.size);
     reader state = {{graph->indices, pb_text_string(&copy), 1}, graph};
-    PB_REQUIRE(graph, strlen(state.in.cursor) == text.size,
-               "there is a zero byte in the definitions; save them as UTF-8");
+    if (strlen(state.in.cursor) != text.size) {
+        return pb_error_new(PB_INVALID,
+                            "there is a zero byte in the definitions; save them as UTF-8");
+    }
     state.in.cursor += pb_byte_order_mark_size(text);
     pb_error *error = pb_try(graph->arena, read_definitions, &state);
-    pb_raise_if(graph->arena,
-                pb_error_wrap(error, "line %d of the ops' definitions", state.in.line));
+    return pb_error_wrap(error, "line %d of the ops' definitions", state.in.line);
 }
 
 typedef struct request {
@@ -111,7 +112,8 @@ static void define(void *data) {
     const request *asked = data;
     asked->graph->origin = "";
     PB_REQUIRE(asked->graph, asked->text, "pb_define_ops: the text is NULL");
-    pb_definitions_add(asked->graph, (pb_bytes){asked->text, strlen(asked->text)});
+    pb_bytes text = {asked->text, strlen(asked->text)};
+    pb_raise_if(asked->graph->arena, pb_definitions_add(asked->graph, text));
 }
 
 void pb_define_ops(pb_graph *graph, const char *text) {

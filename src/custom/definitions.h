@@ -13,7 +13,7 @@ typedef struct pb_definition {
 } pb_definition;
 
 /* Notes each definition in the text. Giving the same one again is no error. */
-void pb_definitions_add(pb_graph *graph, pb_bytes text);
+pb_error *pb_definitions_add(pb_graph *graph, pb_bytes text);
 
 /* NULL if the graph has none of that name. */
 const pb_definition *pb_definition_find(const pb_graph *graph, const char *name);

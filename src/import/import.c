@@ -21,16 +21,6 @@ typedef struct request {
     size_t result_count;
 } request;
 
-typedef struct ops_file {
-    pb_graph *graph;
-    pb_bytes contents;
-} ops_file;
-
-static void define_ops(void *data) {
-    const ops_file *file = data;
-    pb_definitions_add(file->graph, file->contents);
-}
-
 static void import_onnx(void *data) {
     const request *asked = data;
     pb_arena *arena = asked->graph->arena;
@@ -43,8 +33,8 @@ static void import_onnx(void *data) {
     const char *path;
     for (int32_t i = 0; (path = pb_options_get_nth(asked->options, "ops", i)); i++) {
         pb_file_set_add_input(arena, &asked->graph->files, path, "a file of ops");
-        ops_file file = {asked->graph, pb_file_copy(arena, path)};
-        pb_raise_if(arena, pb_error_wrap(pb_try(arena, define_ops, &file), "%s", path));
+        pb_error *error = pb_definitions_add(asked->graph, pb_file_copy(arena, path));
+        pb_raise_if(arena, pb_error_wrap(error, "%s", path));
     }
     pb_onnx_require_support(&importer);
     pb_onnx_note_weights(&importer);

@@ -68,6 +68,11 @@ const char *pb_trailing_labels(int32_t count);
 /* Values of one shape, along a new axis. */
 pb_value pb_stack(pb_graph *graph, const pb_value *values, int32_t count, int32_t axis);
 
+/* With a new axis of size 1. */
+static inline pb_value unsqueezed(pb_graph *graph, pb_value x, int32_t axis) {
+    return pb_stack(graph, &x, 1, axis);
+}
+
 /* ---- New values ---- */
 
 /* A scalar of the type of `like`. */

@@ -1,5 +1,4 @@
-/* What the translators of single nodes share: reading a node's inputs and attributes, with errors
- * that say what was expected, and trying one translation before another. */
+/* Reading a node's inputs and attributes, with errors that say what was expected. */
 #include "graph/known_values.h"
 #include "import/onnx/importer.h"
 
@@ -52,9 +51,8 @@ const pb_onnx_graph *pb_onnx_subgraph(const pb_onnx_call *call, const char *name
 
 pb_index pb_onnx_known_scalar(const pb_onnx_call *call, pb_value value) {
     pb_graph *graph = call->graph;
-    const pb_node *node = pb_node_at(graph, value);
-    if (!pb_type_is(node->type, PB_INTEGER | PB_BOOLEAN) ||
-        !is_fixed_at(graph, volume(graph, node->shape), 1)) {
+    if (!pb_type_is(type_of(graph, value), PB_INTEGER | PB_BOOLEAN) ||
+        !is_fixed_at(graph, size_of(graph, value), 1)) {
         pb_graph_fail(graph, PB_INVALID, "%s needs a single integer or bool here, not %s",
                       call->node->op_type, pb_value_format(graph, value));
     }
@@ -75,34 +73,4 @@ pb_value pb_onnx_require_tensor(const pb_onnx_call *call, pb_onnx_value value) {
                       call->node->op_type);
     }
     return value.tensor;
-}
-
-/* ---- Second tries ---- */
-
-static pb_value_vector *effects_of(const pb_graph *graph) {
-    return &graph->entries.items[graph->entries.count - 1].effects;
-}
-
-pb_onnx_mark pb_onnx_mark_here(const pb_graph *graph) {
-    return (pb_onnx_mark){graph->block, effects_of(graph)->count, graph->origin};
-}
-
-void pb_onnx_go_back(pb_graph *graph, pb_onnx_mark mark) {
-    graph->block = mark.block;
-    graph->origin = mark.origin;
-    effects_of(graph)->count = mark.effect_count;
-}
-
-const pb_error *pb_onnx_attempt(pb_graph *graph, void (*body)(void *data), void *data) {
-    pb_onnx_mark mark = pb_onnx_mark_here(graph);
-    pb_error *error = pb_try(graph->arena, body, data);
-    if (!error) {
-        return NULL;
-    }
-    if (pb_error_code(error) != PB_INVALID && pb_error_code(error) != PB_UNSUPPORTED) {
-        pb_raise(graph->arena, error);
-    }
-    pb_adopt_error(graph->arena, error);
-    pb_onnx_go_back(graph, mark);
-    return error;
 }

@@ -52,7 +52,7 @@ static void require_alike(void *data) {
     for (int32_t i = 0; i < branches[0].results.count; i++) {
         pb_value a = branches[0].results.items[i];
         pb_value b = branches[1].results.items[i];
-        if (pb_shape_of(graph, a)->rank != pb_shape_of(graph, b)->rank) {
+        if (rank_of(graph, a) != rank_of(graph, b)) {
             pb_graph_fail(graph, PB_UNSUPPORTED,
                           "the branches give %s and %s, but a rank cannot vary between runs: fix "
                           "the dimension or input that the condition depends on",
@@ -65,26 +65,26 @@ static void require_alike(void *data) {
  * the results. Returns a bit for each such axis. */
 static uint32_t pad_to_common_shape(pb_graph *graph, branch branches[2], int32_t position) {
     pb_index_pool *pool = graph->indices;
-    const pb_tuple *shapes[] = {pb_shape_of(graph, branches[0].results.items[position]),
-                                pb_shape_of(graph, branches[1].results.items[position])};
-    pb_tuple common = *shapes[0];
+    pb_tuple shapes[] = {shape_of(graph, branches[0].results.items[position]),
+                         shape_of(graph, branches[1].results.items[position])};
+    pb_tuple common = shapes[0];
     uint32_t varying = 0;
     for (int32_t axis = 0; axis < common.rank; axis++) {
-        if (shapes[0]->at[axis] != shapes[1]->at[axis]) {
-            varying |= 1U << axis;
-            common.at[axis] = pb_index_max(pool, pb_index_upper_bound(pool, shapes[0]->at[axis]),
-                                           pb_index_upper_bound(pool, shapes[1]->at[axis]));
+        if (shapes[0].at[axis] != shapes[1].at[axis]) {
+            varying |= axis_bit(axis);
+            common.at[axis] = pb_index_max(pool, pb_index_upper_bound(pool, shapes[0].at[axis]),
+                                           pb_index_upper_bound(pool, shapes[1].at[axis]));
         }
     }
     int32_t enclosing = graph->block;
     for (int32_t side = 0; varying && side < 2; side++) {
         pb_value_vector *results = &branches[side].results;
         graph->block = branches[side].block;
-        results->items[position] = pb_view_fit(graph, results->items[position], &common);
+        results->items[position] = fitted(graph, results->items[position], common);
         for (int32_t axis = 0; axis < common.rank; axis++) {
-            if (varying >> axis & 1) {
+            if (has_axis(varying, axis)) {
                 PB_PUSH(graph->arena, *results,
-                        pb_size_value(graph, shapes[side]->at[axis], PB_I64));
+                        pb_size_value(graph, shapes[side].at[axis], PB_I64));
             }
         }
     }
@@ -106,14 +106,14 @@ static const pb_value *join_blocks(pb_graph *graph, pb_value condition, branch b
     int32_t next_size = count;
     for (int32_t i = 0; i < count; i++) {
         pb_value padded = pb_node_result(graph, control, i);
-        pb_tuple shape = *pb_shape_of(graph, padded);
+        pb_tuple shape = shape_of(graph, padded);
         for (int32_t axis = 0; axis < shape.rank; axis++) {
-            if (varying[i] >> axis & 1) {
+            if (has_axis(varying[i], axis)) {
                 pb_value size = pb_node_result(graph, control, next_size++);
                 shape.at[axis] = pb_add_size(graph, size, shape.at[axis]);
             }
         }
-        tensors[i] = pb_view_fit(graph, padded, &shape);
+        tensors[i] = fitted(graph, padded, shape);
     }
     return tensors;
 }

@@ -32,20 +32,20 @@ void pb_onnx_note_weights(pb_onnx_importer *importer) {
     }
 }
 
-static bool holds(const pb_node *weight, const pb_dense_tensor *tensor, const pb_tuple *shape) {
+static bool holds(const pb_node *weight, const pb_array *tensor, const pb_tuple *shape) {
     return weight->type == tensor->type && pb_tuple_equal(&weight->shape, shape) &&
            memcmp(weight->data, tensor->data, (size_t)tensor->count * pb_type_size(tensor->type)) ==
                0;
 }
 
-static pb_value add_literal(pb_graph *graph, const pb_dense_tensor *tensor) {
+static pb_value add_literal(pb_graph *graph, const pb_array *tensor) {
     pb_tuple shape = pb_tuple_of_constants(graph->indices, tensor->shape, tensor->rank);
     return pb_node_literal(graph, tensor->type, &shape, tensor->data);
 }
 
 /* A scalar is taken for part of a formula, unless it is named outright. */
 static bool is_trainable(const pb_onnx_importer *importer, const char *name,
-                         const pb_dense_tensor *tensor) {
+                         const pb_array *tensor) {
     bool is_named = false;
     const char *pattern;
     for (int32_t i = 0; (pattern = pb_options_get_nth(importer->options, "trainable", i)); i++) {
@@ -55,12 +55,12 @@ static bool is_trainable(const pb_onnx_importer *importer, const char *name,
     return is_named && pb_type_is(tensor->type, PB_FLOAT) && tensor->count > 0;
 }
 
-static bool seems_structure(const pb_dense_tensor *tensor) {
+static bool seems_structure(const pb_array *tensor) {
     return pb_type_is(tensor->type, PB_FLOAT) ? tensor->rank == 0 || tensor->count == 0
                                               : tensor->count <= LARGEST_STRUCTURE;
 }
 
-static pb_value add_folded(pb_graph *graph, const char *name, const pb_dense_tensor *tensor) {
+static pb_value add_folded(pb_graph *graph, const char *name, const pb_array *tensor) {
     return pb_note_folded(graph, name, add_literal(graph, tensor));
 }
 
@@ -68,13 +68,12 @@ static pb_value add_folded(pb_graph *graph, const char *name, const pb_dense_ten
 static void note_sharing(pb_graph *graph, const char *name, int64_t number) {
     const int64_t *kept = pb_duplicate(graph->arena, &number, 1, sizeof number);
     add_folded(graph, pb_format(graph->arena, "%s (used again)", name),
-               &(pb_dense_tensor){PB_I64, .count = 1, .data = kept});
+               &(pb_array){PB_I64, .count = 1, .data = kept});
 }
 
 /* Subgraphs, functions and other models may use a name again. With equal contents they share the
  * weight; otherwise the later one is "name#2". */
-static pb_value add_weight(pb_onnx_importer *importer, const char *name,
-                           const pb_dense_tensor *tensor) {
+static pb_value add_weight(pb_onnx_importer *importer, const char *name, const pb_array *tensor) {
     pb_graph *graph = importer->graph;
     bool is_variable = is_trainable(importer, name, tensor);
     if (!is_variable && seems_structure(tensor)) {
@@ -100,7 +99,7 @@ static pb_value add_weight(pb_onnx_importer *importer, const char *name,
 }
 
 pb_value pb_onnx_add_fixed_input(pb_onnx_importer *importer, const char *name,
-                                 const pb_dense_tensor *tensor) {
+                                 const pb_array *tensor) {
     bool is_small = tensor->count == 1 || seems_structure(tensor);
     return is_small && !is_trainable(importer, name, tensor) ? add_literal(importer->graph, tensor)
                                                              : add_weight(importer, name, tensor);
@@ -112,7 +111,7 @@ static pb_value add_encoded(pb_onnx_importer *importer, const pb_onnx_tensor *en
     pb_value value = (pb_value)pb_map_get(&importer->decoded_tensors, &key, sizeof key, PB_NONE);
     if (!value) {
         pb_onnx_tensor named = {name, encoded->message, encoded->sparse};
-        pb_dense_tensor tensor = pb_onnx_tensor_decode(&importer->files, &named);
+        pb_array tensor = pb_onnx_tensor_decode(&importer->files, &named);
         value = tensor.count <= largest_literal ? add_folded(importer->graph, name, &tensor)
                                                 : add_weight(importer, name, &tensor);
         pb_map_set(importer->arena, &importer->decoded_tensors, &key, sizeof key, value);
@@ -122,13 +121,13 @@ static pb_value add_encoded(pb_onnx_importer *importer, const pb_onnx_tensor *en
 
 /* They stay packed, and are eight-bit integers only as a function of their bytes. Flipping the top
  * bit of a signed one adds 8. */
-static pb_value add_nibbles(pb_onnx_importer *importer, const char *name, pb_dense_tensor codes) {
+static pb_value add_nibbles(pb_onnx_importer *importer, const char *name, pb_array codes) {
     const int32_t sign_bit = 8;
     pb_graph *graph = importer->graph;
     bool is_signed = codes.type == PB_I8;
     pb_tuple shape = pb_tuple_of_constants(graph->indices, codes.shape, codes.rank);
-    pb_value bytes = add_weight(
-        importer, name, &(pb_dense_tensor){codes.type, 1, {codes.count}, codes.count, codes.data});
+    pb_value bytes = add_weight(importer, name,
+                                &(pb_array){codes.type, 1, {codes.count}, codes.count, codes.data});
     if (is_signed) {
         bytes = pb_elementwise(graph, PB_XOR, bytes, number(graph, bytes, INT8_MIN + sign_bit),
                                PB_NONE);
@@ -159,7 +158,7 @@ static pb_value as_one_zero_point(pb_graph *graph, pb_value value) {
 pb_value pb_onnx_add_initializer(pb_onnx_importer *importer, const pb_onnx_tensor *tensor,
                                  const char *reader) {
     bool dequantizes = strcmp(reader, "DequantizeLinear") == 0;
-    pb_dense_tensor codes;
+    pb_array codes;
     if (dequantizes && pb_onnx_nibbles_decode(&importer->files, tensor, &codes)) {
         return add_nibbles(importer, tensor->name, codes);
     }
@@ -178,7 +177,7 @@ pb_value pb_onnx_reals_literal(pb_graph *graph, const double *values, int32_t co
     for (int32_t i = 0; i < count; i++) {
         elements[i] = (float)values[i];
     }
-    return add_literal(graph, &(pb_dense_tensor){PB_F32, 1, {count}, count, elements});
+    return add_literal(graph, &(pb_array){PB_F32, 1, {count}, count, elements});
 }
 
 static pb_value listed_numbers(const pb_onnx_call *call, const pb_onnx_attribute *attribute) {

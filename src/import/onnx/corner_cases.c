@@ -8,17 +8,6 @@
 #include "graph/known_values.h"
 #include "import/onnx/importer.h"
 
-typedef struct corner {
-    const pb_onnx_call *call;
-    pb_graph *graph;
-    pb_value_vector inputs;
-    pb_value *result; /* the first; only after the op */
-} corner;
-
-static pb_value input_at(const corner *node, int32_t position) {
-    return position < node->inputs.count ? node->inputs.items[position] : PB_NONE;
-}
-
 /* Unless the condition is known to hold. One on sizes costs no kernel. */
 static void require(pb_graph *graph, pb_value condition, const char *message) {
     pb_value all = reduce(graph, PB_AND, condition, axes_between(0, rank_of(graph, condition)));
@@ -30,7 +19,7 @@ static void require(pb_graph *graph, pb_value condition, const char *message) {
 
 /* ---- Data that is an error ---- */
 
-static void require_divisor(const corner *node) {
+static void require_divisor(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
     pb_value divisor = input_at(node, 1);
     if (pb_type_is(type_of(graph, divisor), PB_INTEGER)) {
@@ -46,19 +35,7 @@ static void require_nonnegative(pb_graph *graph, pb_value indices) {
     }
 }
 
-static void require_second(const corner *node) {
-    require_nonnegative(node->graph, input_at(node, 1));
-}
-
-static void require_third(const corner *node) {
-    require_nonnegative(node->graph, input_at(node, 2));
-}
-
-static void require_fourth(const corner *node) {
-    require_nonnegative(node->graph, input_at(node, 3));
-}
-
-static void require_region_batches(const corner *node) {
+static void require_region_batches(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
     require_nonnegative(graph,
                         cast(graph, pb_pick(graph, input_at(node, 1), 1, fixed(graph, 0)), PB_I64));
@@ -72,26 +49,26 @@ static void require_lengths(pb_graph *graph, pb_value lengths, pb_index most) {
     }
 }
 
-static void require_reversed_lengths(const corner *node) {
+static void require_reversed_lengths(const pb_onnx_table_call *node) {
     pb_value x = input_at(node, 0);
     int32_t axis = pb_resolve_axis(node->graph, pb_onnx_integer(node->call, "time_axis", 0, 0),
                                    rank_of(node->graph, x));
     require_lengths(node->graph, input_at(node, 1), extent_of(node->graph, x, axis));
 }
 
-static void require_recurrent_lengths(const corner *node) {
+static void require_recurrent_lengths(const pb_onnx_table_call *node) {
     int32_t axis = pb_onnx_integer(node->call, "layout", 0, 0) != 0;
     require_lengths(node->graph, input_at(node, 4),
                     extent_of(node->graph, input_at(node, 0), axis));
 }
 
-static void require_key_lengths(const corner *node) {
+static void require_key_lengths(const pb_onnx_table_call *node) {
     pb_value keys = input_at(node, 1);
     require_lengths(node->graph, input_at(node, 6),
                     extent_of(node->graph, keys, rank_of(node->graph, keys) - 2));
 }
 
-static void require_overlap_threshold(const corner *node) {
+static void require_overlap_threshold(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
     pb_value threshold = input_at(node, 3);
     if (threshold) {
@@ -101,11 +78,11 @@ static void require_overlap_threshold(const corner *node) {
 }
 
 /* Only with num_outputs may a part be smaller than the others, and then only the last. */
-static void require_even_parts(const corner *node) {
+static void require_even_parts(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
     pb_index_pool *pool = graph->indices;
     pb_value x = input_at(node, 0);
-    if (input_at(node, 1) && !is_empty(graph, input_at(node, 1))) {
+    if (is_given(node, 1)) {
         return;
     }
     int32_t axis =
@@ -122,7 +99,7 @@ static void require_even_parts(const corner *node) {
 /* ---- Values ---- */
 
 /* The greatest integer as an end means "all the way", backwards too. */
-static void reverse_open_ends(const corner *node) {
+static void reverse_open_ends(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
     pb_value ends = input_at(node, 2);
     pb_value steps = input_at(node, 4);
@@ -140,74 +117,77 @@ static void reverse_open_ends(const corner *node) {
 }
 
 /* A limit that is left out is the type's largest finite number. */
-static void clip_infinities(const corner *node) {
+static void clip_infinities(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
-    pb_value y = *node->result;
+    pb_value y = node->results[0];
     pb_type type = type_of(graph, y);
     if (pb_type_is(type, PB_FLOAT)) {
         double largest = pb_bits_to_real(type, pb_scalar_identity(PB_MIN, type) - 1);
         y = input_at(node, 1) ? y : maximum(graph, y, number(graph, y, -largest));
-        *node->result = input_at(node, 2) ? y : minimum(graph, y, number(graph, y, largest));
+        node->results[0] = input_at(node, 2) ? y : minimum(graph, y, number(graph, y, largest));
     }
 }
 
 /* These are 0 wherever no comparison holds. */
-static void zero_nan(const corner *node) {
+static void zero_nan(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
-    *node->result =
-        masked(graph, equal(graph, input_at(node, 0), input_at(node, 0)), *node->result);
+    node->results[0] =
+        masked(graph, equal(graph, input_at(node, 0), input_at(node, 0)), node->results[0]);
 }
 
-static void zero_mean_of_nothing(const corner *node) {
+static void zero_mean_of_nothing(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
     pb_index size = size_of(graph, input_at(node, 0));
     if (pb_index_at(graph->indices, size)->low == 0) {
         pb_value count = pb_size_value(graph, size, PB_I64);
-        *node->result = masked(graph, less(graph, number(graph, count, 0), count), *node->result);
+        node->results[0] =
+            masked(graph, less(graph, number(graph, count, 0), count), node->results[0]);
     }
 }
 
-typedef struct corner_row {
+typedef struct corner_case {
     const char *op_type;
-    void (*after)(const corner *node);
-    void (*before)(const corner *node);
-} corner_row;
+    void (*after)(const pb_onnx_table_call *node);
+    void (*before)(const pb_onnx_table_call *node);
+    int32_t nonnegative_input; /* 0, or one that holds indices which cannot count from the end */
+} corner_case;
 
-static const corner_row corners[] = {
+static const corner_case cases[] = {
     {"Attention", require_key_lengths},
     {"Clip", clip_infinities},
     {"Div", require_divisor},
     {"GRU", require_recurrent_lengths},
     {"LSTM", require_recurrent_lengths},
     {"MaxRoiPool", require_region_batches},
-    {"MaxUnpool", require_second},
+    {"MaxUnpool", .nonnegative_input = 1},
     {"Mod", require_divisor},
     {"NonMaxSuppression", require_overlap_threshold},
     {"RNN", require_recurrent_lengths},
     {"ReduceMean", zero_mean_of_nothing},
     {"ReverseSequence", require_reversed_lengths},
-    {"RoiAlign", require_third},
-    {"RotaryEmbedding", require_fourth},
+    {"RoiAlign", .nonnegative_input = 2},
+    {"RotaryEmbedding", .nonnegative_input = 3},
     {"Shrink", zero_nan},
     {"Slice", .before = reverse_open_ends},
     {"Split", require_even_parts},
-    {"TensorScatter", require_third},
+    {"TensorScatter", .nonnegative_input = 2},
     {"ThresholdedRelu", zero_nan},
 };
 
-void pb_onnx_apply_with_corners(const pb_onnx_call *call, const pb_op_info *op,
-                                pb_value_vector inputs, pb_attribute_vector attributes,
-                                pb_value *results, int32_t result_count) {
-    corner_row row = {0};
-    for (int32_t i = 0; i < PB_COUNT(corners); i++) {
-        row = strcmp(corners[i].op_type, op->onnx_name) == 0 ? corners[i] : row;
+void pb_onnx_apply_with_corner_cases(const pb_onnx_table_call *node) {
+    corner_case row = {0};
+    for (int32_t i = 0; i < PB_COUNT(cases); i++) {
+        row = strcmp(cases[i].op_type, node->op->onnx_name) == 0 ? cases[i] : row;
     }
-    corner node = {call, call->graph, inputs, results};
     if (row.before) {
-        row.before(&node);
+        row.before(node);
     }
-    pb_op_apply(call->graph, op, inputs.items, inputs.count, attributes, results, result_count);
+    pb_op_apply(node->graph, node->op, node->inputs.items, node->inputs.count, node->attributes,
+                node->results, node->result_count);
     if (row.after) {
-        row.after(&node);
+        row.after(node);
+    }
+    if (row.nonnegative_input) {
+        require_nonnegative(node->graph, input_at(node, row.nonnegative_input));
     }
 }

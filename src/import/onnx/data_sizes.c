@@ -86,13 +86,14 @@ static pb_index bound_for(const pb_onnx_importer *importer, pb_value tensor) {
     return bound;
 }
 
-void pb_onnx_read_data_sizes(const pb_onnx_importer *importer, const pb_op_info *op,
-                             pb_value_vector inputs) {
-    pb_graph *graph = importer->graph;
+void pb_onnx_read_data_sizes(const pb_onnx_table_call *node) {
+    const pb_onnx_importer *importer = node->call->importer;
+    pb_graph *graph = node->graph;
+    pb_value_vector inputs = node->inputs;
     uint32_t positions = 0;
     for (int32_t i = 0; i < PB_COUNT(size_inputs); i++) {
         positions |=
-            strcmp(size_inputs[i].onnx_name, op->onnx_name) == 0 ? size_inputs[i].inputs : 0;
+            strcmp(size_inputs[i].onnx_name, node->op->onnx_name) == 0 ? size_inputs[i].inputs : 0;
     }
     for (int32_t i = 0; i < inputs.count && positions >> i; i++) {
         pb_value input = inputs.items[i];

@@ -2,16 +2,15 @@
  *
  * The importer only translates. unsupported_ops.c first checks that every op is known, and
  * inputs_outputs.c makes the inputs. translate.c then walks the nodes. Most go to the op table,
- * after opsets.c has brought them up to the newest opset; those that are about the structure
- * of a graph, and not about arithmetic, have a translator of their own. rules.c lists
- * those, each with the attributes and inputs that it honours. */
+ * after opsets.c has brought them up to the newest opset. Those that are about the structure of a
+ * graph, and not about arithmetic, have a rule: a translator of their own, with the attributes and
+ * inputs that it honours. */
 #ifndef PB_IMPORT_ONNX_IMPORTER_H
 #define PB_IMPORT_ONNX_IMPORTER_H
 
 #include "base/options.h"
 #include "custom/definitions.h"
 #include "import/onnx/proto/tensor.h"
-#include "import/onnx/views.h"
 #include "ops/call.h"
 
 enum {
@@ -38,6 +37,12 @@ typedef struct pb_onnx_value {
 
 static inline pb_onnx_value pb_onnx_value_of(pb_value tensor) {
     return (pb_onnx_value){.kind = tensor ? PB_ONNX_TENSOR : PB_ONNX_NOTHING, .tensor = tensor};
+}
+
+/* Cropped, or padded with zeros, at the end of each axis. A value whose shape varies crosses the
+ * border of a block padded to a bound, and is cropped again on the other side. */
+static inline pb_value fitted(pb_graph *graph, pb_value value, pb_tuple shape) {
+    return pb_padded_view(graph, value, shape, coordinates(graph, shape), 0);
 }
 
 typedef struct pb_onnx_importer {
@@ -125,6 +130,8 @@ bool pb_onnx_is_constant(const pb_onnx_call *call, pb_value value, int64_t *elem
 /* The tensor that a subgraph takes or gives, where a sequence or an optional is not supported. */
 pb_value pb_onnx_require_tensor(const pb_onnx_call *call, pb_onnx_value value);
 
+/* ---- backtracking.c ---- */
+
 /* A place in the building of a graph. Going back to it forgets the blocks and the run-time checks
  * made since; their nodes stay, but nothing uses them. */
 typedef struct pb_onnx_mark {
@@ -148,7 +155,7 @@ void pb_onnx_note_weights(pb_onnx_importer *importer);
 /* The value that the caller has fixed an input to: a weight, or a literal if it is small. `name`
  * may be changed to keep weights' names apart. */
 pb_value pb_onnx_add_fixed_input(pb_onnx_importer *importer, const char *name,
-                                 const pb_dense_tensor *tensor);
+                                 const pb_array *tensor);
 /* `reader` is the type of the op that asks for it. */
 pb_value pb_onnx_add_initializer(pb_onnx_importer *importer, const pb_onnx_tensor *tensor,
                                  const char *reader);
@@ -157,6 +164,27 @@ pb_value pb_onnx_reals_literal(pb_graph *graph, const double *values, int32_t co
 void pb_onnx_constant(const pb_onnx_call *call);
 
 /* ---- opsets.c ---- */
+
+/* A node as the op table takes it. Inputs and attributes change until they are the newest opset's.
+ */
+typedef struct pb_onnx_table_call {
+    const pb_onnx_call *call;
+    pb_graph *graph;
+    const pb_op_info *op;
+    pb_value_vector inputs;
+    pb_attribute_vector attributes;
+    pb_value *results;
+    int32_t result_count;
+} pb_onnx_table_call;
+
+static inline pb_value input_at(const pb_onnx_table_call *node, int32_t position) {
+    return position < node->inputs.count ? node->inputs.items[position] : PB_NONE;
+}
+
+/* Exporters write an empty tensor for an input that is left out. */
+static inline bool is_given(const pb_onnx_table_call *node, int32_t position) {
+    return input_at(node, position) && !is_empty(node->graph, input_at(node, position));
+}
 
 /* The op that ONNX's op of this name becomes, or NULL. */
 const pb_op_info *pb_onnx_op_find(const char *op_type);
@@ -169,9 +197,7 @@ void pb_onnx_apply_definition(const pb_onnx_call *call);
 /* ---- corner_cases.c ---- */
 
 /* pb_op_apply, with the checks and the special values that ONNX's op adds to the table's. */
-void pb_onnx_apply_with_corners(const pb_onnx_call *call, const pb_op_info *op,
-                                pb_value_vector inputs, pb_attribute_vector attributes,
-                                pb_value *results, int32_t result_count);
+void pb_onnx_apply_with_corner_cases(const pb_onnx_table_call *node);
 
 /* ---- resize.c ---- */
 
@@ -181,8 +207,7 @@ pb_value pb_onnx_scaled_sizes(const pb_onnx_call *call, pb_value x, pb_value sca
 /* ---- data_sizes.c ---- */
 
 /* Replaces the op's inputs that give sizes but depend on data, where it can, by known ones. */
-void pb_onnx_read_data_sizes(const pb_onnx_importer *importer, const pb_op_info *op,
-                             pb_value_vector inputs);
+void pb_onnx_read_data_sizes(const pb_onnx_table_call *node);
 
 /* ---- branch.c and loop.c ---- */
 
@@ -209,17 +234,7 @@ void pb_onnx_scan(const pb_onnx_call *call);
 
 /* ---- sequence.c ---- */
 
-void pb_onnx_sequence_empty(const pb_onnx_call *call);
-void pb_onnx_sequence_construct(const pb_onnx_call *call);
-void pb_onnx_sequence_insert(const pb_onnx_call *call);
-void pb_onnx_sequence_erase(const pb_onnx_call *call);
-void pb_onnx_sequence_at(const pb_onnx_call *call);
-void pb_onnx_sequence_length(const pb_onnx_call *call);
-void pb_onnx_sequence_map(const pb_onnx_call *call);
-void pb_onnx_split_to_sequence(const pb_onnx_call *call);
-void pb_onnx_concat_from_sequence(const pb_onnx_call *call);
-void pb_onnx_optional_has_element(const pb_onnx_call *call);
-void pb_onnx_optional_get_element(const pb_onnx_call *call);
+extern const pb_onnx_rule pb_onnx_sequence_rules[]; /* the last has no op_type */
 
 /* A sequence that is not an empty list, as one tensor. */
 pb_value pb_onnx_sequence_stack(pb_graph *graph, pb_onnx_value sequence);

@@ -215,11 +215,11 @@ static pb_value add_constant(pb_onnx_io *io, const pb_onnx_port *input,
                 input->name, pb_type_name(constant->type),
                 pb_type_name(pb_onnx_input_type(io, input)));
     }
-    pb_dense_tensor tensor = {
-        .type = constant->type,
-        .rank = (int32_t)constant->rank,
-        .count = (int64_t)(constant->data.size / pb_type_size(constant->type)),
-        .data = pb_duplicate(io->arena, constant->data.data, constant->data.size, 1)};
+    pb_array tensor = {.type = constant->type,
+                       .rank = (int32_t)constant->rank,
+                       .count = (int64_t)(constant->data.size / pb_type_size(constant->type)),
+                       .data =
+                           pb_duplicate(io->arena, constant->data.data, constant->data.size, 1)};
     for (int32_t axis = 0; axis < tensor.rank; axis++) {
         tensor.shape[axis] = constant->shape[axis];
     }
@@ -276,7 +276,7 @@ static void add_outputs(pb_onnx_io *io, const pb_onnx_value *outputs) {
         graph->origin = name;
         if (layout) {
             int32_t order[PB_MAX_RANK];
-            pb_setting_order(layout, pb_shape_of(graph, value)->rank, order);
+            pb_setting_order(layout, rank_of(graph, value), order);
             value = pb_node_transpose(graph, value, order);
         }
         /* A model may list a value twice, but an entry point's outputs have distinct names. */

@@ -54,7 +54,7 @@ static pb_value initial_tensor(const rolling *roll, int32_t carried) {
 
 /* The shape of a carried value after some iterations. */
 static pb_tuple shape_after(const rolling *roll, int32_t carried, pb_index iterations) {
-    pb_tuple shape = *pb_shape_of(roll->graph, initial_tensor(roll, carried));
+    pb_tuple shape = shape_of(roll->graph, initial_tensor(roll, carried));
     for (int32_t axis = 0; axis < roll->growth[carried].rank; axis++) {
         pb_index added = pb_index_mul(roll->pool, roll->growth[carried].at[axis], iterations);
         shape.at[axis] = pb_index_add(roll->pool, shape.at[axis], added);
@@ -101,7 +101,7 @@ static void translate_body(rolling *roll) {
         pb_type type = pb_node_at(graph, initial_tensor(roll, i))->type;
         pb_value parameter = pb_node_parameter(graph, FIRST_CARRIED + i, type, &room);
         roll->parameters[FIRST_CARRIED + i] = parameter;
-        roll->step.carried[i] = pb_onnx_value_of(pb_view_fit(graph, parameter, &shape));
+        roll->step.carried[i] = pb_onnx_value_of(fitted(graph, parameter, shape));
     }
     iteration->apply(iteration->body, roll->counter, &roll->step);
 }
@@ -119,14 +119,14 @@ static bool find_growth(rolling *roll) {
     bool grows = false;
     for (int32_t i = 0; i < roll->iteration->carried_count; i++) {
         pb_value next = pb_onnx_require_tensor(roll->iteration->call, roll->step.carried[i]);
-        const pb_tuple *before = pb_shape_of(roll->graph, initial_tensor(roll, i));
-        const pb_tuple *after = pb_shape_of(roll->graph, next);
-        if (before->rank != after->rank) {
+        pb_tuple before = shape_of(roll->graph, initial_tensor(roll, i));
+        pb_tuple after = shape_of(roll->graph, next);
+        if (before.rank != after.rank) {
             refuse_change(roll, i);
         }
-        for (int32_t axis = 0; axis < before->rank; axis++) {
+        for (int32_t axis = 0; axis < before.rank; axis++) {
             pb_index added =
-                steady_size(roll, pb_index_sub(roll->pool, after->at[axis], before->at[axis]));
+                steady_size(roll, pb_index_sub(roll->pool, after.at[axis], before.at[axis]));
             if (!added || !pb_index_proves_nonnegative(roll->pool, added)) {
                 refuse_change(roll, i);
             }
@@ -140,18 +140,18 @@ static bool find_growth(rolling *roll) {
 static pb_value next_carried(const rolling *roll, int32_t carried) {
     pb_value next = pb_onnx_require_tensor(roll->iteration->call, roll->step.carried[carried]);
     pb_tuple expected = shape_after(roll, carried, pb_index_plus(roll->pool, roll->counter, 1));
-    const pb_tuple *shape = pb_shape_of(roll->graph, next);
+    pb_tuple shape = shape_of(roll->graph, next);
     for (int32_t axis = 0; axis < expected.rank; axis++) {
         pb_index excess =
-            shape->rank == expected.rank
-                ? steady_size(roll, pb_index_sub(roll->pool, shape->at[axis], expected.at[axis]))
+            shape.rank == expected.rank
+                ? steady_size(roll, pb_index_sub(roll->pool, shape.at[axis], expected.at[axis]))
                 : PB_NO_INDEX;
         if (!excess || !is_fixed_at(roll->graph, excess, 0)) {
             refuse_change(roll, carried);
         }
     }
-    return pb_view_fit(roll->graph, next,
-                       pb_shape_of(roll->graph, roll->parameters[FIRST_CARRIED + carried]));
+    return fitted(roll->graph, next,
+                  shape_of(roll->graph, roll->parameters[FIRST_CARRIED + carried]));
 }
 
 /* Makes the buffer's parameter, and returns the buffer with this iteration's row written. */
@@ -167,11 +167,11 @@ static pb_value next_buffer(const rolling *roll, int32_t position, pb_value row)
                           pb_value_format(graph, row));
         }
     }
-    pb_tuple room = pb_tuple_join(roll->pool, &(pb_tuple){1, {roll->capacity}}, &shape);
+    pb_tuple room = joined(graph, TUPLE(roll->capacity), shape);
     roll->parameters[position] = pb_node_parameter(graph, position, node->type, &room);
     pb_value counter = pb_size_value(graph, roll->counter, PB_I64);
-    return pb_node_scatter(graph, PB_COPY, roll->parameters[position],
-                           pb_view_fit(graph, row, &shape), &counter, 1);
+    return pb_node_scatter(graph, PB_COPY, roll->parameters[position], fitted(graph, row, shape),
+                           &counter, 1);
 }
 
 static void check_capacity(const rolling *roll) {
@@ -201,10 +201,9 @@ static pb_value finish_loop(const rolling *roll, int32_t count) {
     initial[GOES_ON] = iteration->initial.goes_on;
     for (int32_t i = DONE_COUNT; i < count; i++) {
         const pb_node *parameter = pb_node_at(graph, roll->parameters[i]);
-        initial[i] =
-            i >= FIRST_CARRIED && i < first_buffer
-                ? pb_view_fit(graph, initial_tensor(roll, i - FIRST_CARRIED), &parameter->shape)
-                : pb_node_splat(graph, parameter->type, &parameter->shape, 0);
+        initial[i] = i >= FIRST_CARRIED && i < first_buffer
+                         ? fitted(graph, initial_tensor(roll, i - FIRST_CARRIED), parameter->shape)
+                         : pb_node_splat(graph, parameter->type, &parameter->shape, 0);
     }
     return pb_node_loop(graph, iteration->trip_count, roll->block, roll->counter, initial,
                         roll->parameters, next, count);
@@ -223,7 +222,7 @@ static void take_results(rolling *roll, pb_value loop, pb_index done) {
     for (int32_t i = 0; i < iteration->carried_count; i++) {
         pb_tuple shape = shape_after(roll, i, done);
         pb_value padded = pb_node_result(graph, loop, FIRST_CARRIED + i);
-        roll->result.carried[i] = pb_onnx_value_of(pb_view_fit(graph, padded, &shape));
+        roll->result.carried[i] = pb_onnx_value_of(fitted(graph, padded, shape));
     }
     for (int32_t i = 0; i < iteration->collected_count; i++) {
         pb_value buffer = pb_node_result(graph, loop, FIRST_CARRIED + iteration->carried_count + i);

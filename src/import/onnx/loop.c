@@ -75,7 +75,7 @@ static bool only_appends(const pb_onnx_graph *graph, int32_t state) {
 /* Old exporters declare the counter and the condition as vectors of one element. */
 static pb_onnx_value as_declared(const loop_body *body, int32_t input, pb_value scalar) {
     bool is_vector = body->graph->inputs.items[input].dims.count == 1;
-    return pb_onnx_value_of(is_vector ? pb_view_lift(body->call->graph, scalar) : scalar);
+    return pb_onnx_value_of(is_vector ? unsqueezed(body->call->graph, scalar, 0) : scalar);
 }
 
 static void apply_loop_body(const void *data, pb_index counter, pb_onnx_step *step) {
@@ -184,8 +184,7 @@ typedef struct scan_body {
     const pb_onnx_call *call;
     const pb_onnx_graph *graph;
     int32_t state_count;
-    pb_value
-        *sequences; /* each with the axis that is scanned first, and in the order of scanning */
+    pb_value *sequences; /* each with the scanned axis first, and in the order of scanning */
 } scan_body;
 
 static void apply_scan_body(const void *data, pb_index counter, pb_onnx_step *step) {
@@ -217,7 +216,7 @@ static pb_value directed(const pb_onnx_call *call, pb_value value, const char *a
 static int32_t scanned_axis(const pb_onnx_call *call, pb_value value, const char *attribute,
                             int32_t position) {
     return pb_resolve_axis(call->graph, pb_onnx_integer(call, attribute, position, 0),
-                           pb_shape_of(call->graph, value)->rank);
+                           rank_of(call->graph, value));
 }
 
 static void scan_sample(const pb_onnx_call *call) {
@@ -239,8 +238,8 @@ static void scan_sample(const pb_onnx_call *call) {
             pb_move_axis(graph, given, scanned_axis(call, given, "scan_input_axes", i), 0);
         body.sequences[i] =
             directed(call, rows, call->opset < 9 ? "directions" : "scan_input_directions", i);
-        length = length ? length : pb_shape_of(graph, rows)->at[0];
-        if (!pb_assume_equal(graph, length, pb_shape_of(graph, rows)->at[0])) {
+        length = length ? length : extent_of(graph, rows, 0);
+        if (!pb_assume_equal(graph, length, extent_of(graph, rows, 0))) {
             pb_graph_fail(graph, PB_INVALID, "the scanned inputs differ in length");
         }
     }
@@ -266,12 +265,12 @@ static void scan_sample(const pb_onnx_call *call) {
 static void apply_to_sample(const void *data, pb_index counter, pb_onnx_step *step) {
     const pb_onnx_call *batch = data;
     pb_graph *graph = batch->graph;
-    pb_index samples = pb_shape_of(graph, pb_onnx_tensor_input(batch, 1))->at[0];
+    pb_index samples = extent_of(graph, pb_onnx_tensor_input(batch, 1), 0);
     pb_onnx_value *inputs = PB_NEW(graph->arena, pb_onnx_value, batch->input_count - 1);
     for (int32_t i = 1; i < batch->input_count; i++) {
         pb_value input = pb_onnx_tensor_input(batch, i);
-        const pb_tuple *shape = pb_shape_of(graph, input);
-        if (shape->rank == 0 || !pb_assume_equal(graph, samples, shape->at[0])) {
+        if (rank_of(graph, input) == 0 ||
+            !pb_assume_equal(graph, samples, extent_of(graph, input, 0))) {
             pb_graph_fail(graph, PB_INVALID, "the inputs differ in their batch size");
         }
         inputs[i - 1] = pb_onnx_value_of(pb_pick(graph, input, 0, counter));
@@ -294,15 +293,15 @@ void pb_onnx_scan(const pb_onnx_call *call) {
     if (pb_onnx_input(call, 0).kind != PB_ONNX_NOTHING) {
         pb_graph_fail(call->graph, PB_UNSUPPORTED, "pb has no Scan of opset 8 with sequence_lens");
     }
-    const pb_tuple *shape = pb_shape_of(call->graph, pb_onnx_tensor_input(call, 1));
-    pb_onnx_step last = pb_onnx_iterate(&(pb_onnx_iteration){
-        .call = call,
-        .trip_count = pb_size_value(
-            call->graph, shape->at[pb_resolve_axis(call->graph, 0, shape->rank)], PB_I64),
-        .collected_count = call->output_count,
-        .initial.goes_on = always(call),
-        .apply = apply_to_sample,
-        .body = call});
+    pb_tuple shape = shape_of(call->graph, pb_onnx_tensor_input(call, 1));
+    pb_index samples = shape.at[pb_resolve_axis(call->graph, 0, shape.rank)];
+    pb_onnx_step last = pb_onnx_iterate(
+        &(pb_onnx_iteration){.call = call,
+                             .trip_count = pb_size_value(call->graph, samples, PB_I64),
+                             .collected_count = call->output_count,
+                             .initial.goes_on = always(call),
+                             .apply = apply_to_sample,
+                             .body = call});
     for (int32_t i = 0; i < call->output_count; i++) {
         call->outputs[i] = pb_onnx_value_of(last.collected[i]);
     }

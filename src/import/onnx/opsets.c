@@ -10,35 +10,24 @@
 #include "graph/known_values.h"
 #include "import/onnx/importer.h"
 
-/* A node as the op table takes it. */
-typedef struct upgrade {
-    const pb_onnx_call *call;
-    pb_graph *graph;
-    const pb_op_info *op;
-    pb_value_vector inputs;
-    pb_attribute_vector attributes;
-    pb_value *results;
-    int32_t result_count;
-} upgrade;
-
-static pb_value input_at(const upgrade *node, int32_t position) {
-    return position < node->inputs.count ? node->inputs.items[position] : PB_NONE;
-}
-
-static void set_input(upgrade *node, int32_t position, pb_value value) {
+static void set_input(pb_onnx_table_call *node, int32_t position, pb_value value) {
     while (node->inputs.count <= position) {
         PB_PUSH(node->graph->arena, node->inputs, PB_NONE);
     }
     node->inputs.items[position] = value;
 }
 
-static const pb_node *required_input(const upgrade *node, int32_t position) {
+static pb_value required_input(const pb_onnx_table_call *node, int32_t position) {
     pb_value input = input_at(node, position);
-    return pb_node_at(node->graph, input ? input : pb_onnx_tensor_input(node->call, position));
+    return input ? input : pb_onnx_tensor_input(node->call, position);
+}
+
+static pb_tuple input_shape(const pb_onnx_table_call *node, int32_t position) {
+    return shape_of(node->graph, required_input(node, position));
 }
 
 /* Removes an attribute and returns it. Its name is NULL if the node has none. */
-static pb_attribute take_attribute(upgrade *node, const char *name) {
+static pb_attribute take_attribute(pb_onnx_table_call *node, const char *name) {
     PB_EACH (attribute, node->attributes) {
         if (strcmp(attribute->name, name) == 0) {
             pb_attribute taken = *attribute;
@@ -50,7 +39,7 @@ static pb_attribute take_attribute(upgrade *node, const char *name) {
 }
 
 /* Sets attributes, given as text. */
-static void set_attributes(upgrade *node, const char *text) {
+static void set_attributes(pb_onnx_table_call *node, const char *text) {
     pb_attribute_vector parsed = pb_attributes_parse(node->graph, text);
     PB_EACH (attribute, parsed) {
         take_attribute(node, attribute->name);
@@ -59,7 +48,7 @@ static void set_attributes(upgrade *node, const char *text) {
 }
 
 /* These two supply what the node's own opset does not have, and so refuse a node that has it. */
-static void imply_attributes(upgrade *node, const char *text) {
+static void imply_attributes(pb_onnx_table_call *node, const char *text) {
     pb_attribute_vector parsed = pb_attributes_parse(node->graph, text);
     PB_EACH (attribute, parsed) {
         PB_REQUIRE(node->graph, !pb_onnx_attribute_find(node->call->attributes, attribute->name),
@@ -69,22 +58,21 @@ static void imply_attributes(upgrade *node, const char *text) {
     set_attributes(node, text);
 }
 
-static void imply_input(upgrade *node, int32_t position, pb_value value) {
+static void imply_input(pb_onnx_table_call *node, int32_t position, pb_value value) {
     PB_REQUIRE(node->graph, !input_at(node, position),
                "%s cannot have input %d here, in opset %" PRId64, node->call->node->op_type,
                position, node->call->opset);
     set_input(node, position, value);
 }
 
-static bool has_word(const upgrade *node, const char *name, const char *word) {
+static bool has_word(const pb_onnx_table_call *node, const char *name, const char *word) {
     const pb_onnx_attribute *attribute = pb_onnx_attribute_find(node->call->attributes, name);
     return attribute && attribute->words.count == 1 && strcmp(attribute->words.items[0], word) == 0;
 }
 
-static void apply(upgrade *node) {
-    pb_onnx_read_data_sizes(node->call->importer, node->op, node->inputs);
-    pb_onnx_apply_with_corners(node->call, node->op, node->inputs, node->attributes, node->results,
-                               node->result_count);
+static void apply(pb_onnx_table_call *node) {
+    pb_onnx_read_data_sizes(node);
+    pb_onnx_apply_with_corner_cases(node);
 }
 
 /* ---- Renamed ops ---- */
@@ -148,7 +136,7 @@ static const moved_attribute moved_attributes[] = {
     {"Upsample", 9, "scales", 1, REALS},
 };
 
-static void move_to_input(upgrade *node, const moved_attribute *moved) {
+static void move_to_input(pb_onnx_table_call *node, const moved_attribute *moved) {
     pb_graph *graph = node->graph;
     pb_attribute attribute = take_attribute(node, moved->name);
     if (attribute.count == 0) {
@@ -160,7 +148,7 @@ static void move_to_input(upgrade *node, const moved_attribute *moved) {
     } else if (moved->form == REALS && attribute.reals) {
         value = pb_onnx_reals_literal(graph, attribute.reals, attribute.count);
     } else if (moved->form == ELEMENT && attribute.reals) {
-        value = pb_real_literal(graph, required_input(node, 0)->type, attribute.reals[0]);
+        value = pb_real_literal(graph, type_of(graph, required_input(node, 0)), attribute.reals[0]);
     } else {
         pb_graph_fail(graph, PB_INVALID, "the attribute '%s' of %s must hold %s", moved->name,
                       moved->op_type, moved->form == INTEGERS ? "integers" : "floats");
@@ -171,13 +159,13 @@ static void move_to_input(upgrade *node, const moved_attribute *moved) {
 /* ---- Other changes. Each function ends by applying the op. ---- */
 
 /* With spatial=0, every element of a sample had statistics of its own. */
-static void batch_normalization_7(upgrade *node) {
+static void batch_normalization_7(pb_onnx_table_call *node) {
     take_attribute(node, "spatial");
     if (pb_onnx_integer(node->call, "spatial", 0, 1)) {
         apply(node);
         return;
     }
-    const pb_tuple *shape = &required_input(node, 0)->shape;
+    pb_tuple shape = input_shape(node, 0);
     pb_value all = pb_integers_literal(node->graph, (int64_t[]){-1}, 1);
     for (int32_t i = 1; i < node->inputs.count; i++) {
         pb_value statistics = pb_onnx_tensor_input(node->call, i);
@@ -185,10 +173,10 @@ static void batch_normalization_7(upgrade *node) {
     }
     set_input(node, 0, PB_APPLY(node->graph, "flatten", "axis=1", input_at(node, 0)));
     apply(node);
-    node->results[0] = pb_node_reshape(node->graph, node->results[0], shape);
+    node->results[0] = reshape(node->graph, node->results[0], shape);
 }
 
-static void dft_17(upgrade *node) {
+static void dft_17(pb_onnx_table_call *node) {
     take_attribute(node, "axis");
     int64_t axis = pb_onnx_integer(node->call, "axis", 0, 1);
     imply_input(node, 2, pb_real_literal(node->graph, PB_I64, (double)axis));
@@ -196,15 +184,14 @@ static void dft_17(upgrade *node) {
 }
 
 /* The mask had the type of the data. */
-static void dropout_7(upgrade *node) {
+static void dropout_7(pb_onnx_table_call *node) {
     apply(node);
     if (node->result_count > 1) {
-        pb_type type = required_input(node, 0)->type;
-        node->results[1] = pb_node_cast(node->graph, node->results[1], type);
+        node->results[1] = cast_like(node->graph, node->results[1], required_input(node, 0));
     }
 }
 
-static void grid_sample_16(upgrade *node) {
+static void grid_sample_16(pb_onnx_table_call *node) {
     if (has_word(node, "mode", "bilinear")) {
         set_attributes(node, "mode=linear");
     } else if (has_word(node, "mode", "bicubic")) {
@@ -214,45 +201,40 @@ static void grid_sample_16(upgrade *node) {
 }
 
 /* The scale and the bias had an element for each group, not for each channel. */
-static void group_normalization_18(upgrade *node) {
+static void group_normalization_18(pb_onnx_table_call *node) {
     pb_index_pool *pool = node->graph->indices;
-    const pb_tuple *shape = &required_input(node, 0)->shape;
+    pb_tuple shape = input_shape(node, 0);
     for (int32_t i = 1; i <= 2; i++) {
-        const pb_tuple *groups = &required_input(node, i)->shape;
-        if (shape->rank < 2 || groups->rank != 1) {
+        pb_tuple groups = input_shape(node, i);
+        if (shape.rank < 2 || groups.rank != 1) {
             break;
         }
-        pb_tuple channels = pb_tuple_slice(shape, 1, 1);
-        pb_tuple group = pb_shape_coordinates(pool, &channels);
-        group.at[0] =
-            pb_index_div(pool, pb_index_mul(pool, group.at[0], groups->at[0]), shape->at[1]);
-        set_input(node, i, pb_node_view(node->graph, input_at(node, i), &channels, &group));
+        pb_tuple channels = part(shape, 1, 2);
+        pb_index scaled =
+            pb_index_mul(pool, coordinates(node->graph, channels).at[0], groups.at[0]);
+        pb_tuple group = TUPLE(pb_index_div(pool, scaled, shape.at[1]));
+        set_input(node, i, view(node->graph, input_at(node, i), channels, group));
     }
     apply(node);
 }
 
 /* The coefficients were 25/46 and 21/46. */
-static void hamming_window_17(upgrade *node) {
+static void hamming_window_17(pb_onnx_table_call *node) {
     imply_attributes(node, "alpha=0.5434782608695652 beta=0.45652173913043476");
     apply(node);
 }
 
 /* Tells the caller to convert the model, for the ops that meant something else before opset 7. The
  * others are either the same or have attributes that give them away. */
-static void refuse(upgrade *node) {
+static void refuse(pb_onnx_table_call *node) {
     pb_graph_fail(node->graph, PB_UNSUPPORTED,
                   "%s of opset %" PRId64 " is too old: bring the model to opset 7 or later with "
                   "onnx.version_converter",
                   node->call->node->op_type, node->call->opset);
 }
 
-static bool is_given(const upgrade *node, int32_t position) {
-    pb_value input = input_at(node, position);
-    return input && !is_fixed_at(node->graph, size_of(node->graph, input), 0);
-}
-
 /* The op table would take both scales and sizes. A policy concerns only sizes. */
-static void resize(upgrade *node) {
+static void resize(pb_onnx_table_call *node) {
     enum {
         SCALES = 2,
         SIZES
@@ -263,14 +245,14 @@ static void resize(upgrade *node) {
     }
     PB_REQUIRE(node->graph, !is_given(node, SIZES), "Resize takes scales or sizes, and not both");
     take_attribute(node, "keep_aspect_ratio_policy");
-    required_input(node, 0);
-    set_input(node, SIZES,
-              pb_onnx_scaled_sizes(node->call, input_at(node, 0), input_at(node, SCALES)));
+    pb_value x = required_input(node, 0);
+    set_input(node, SIZES, pb_onnx_scaled_sizes(node->call, x, input_at(node, SCALES)));
     apply(node);
     set_input(node, SIZES, PB_NONE);
 }
 
-static void resize_by(upgrade *node, const double *scales, int32_t count, const char *attributes) {
+static void resize_by(pb_onnx_table_call *node, const double *scales, int32_t count,
+                      const char *attributes) {
     set_input(node, 2, pb_onnx_reals_literal(node->graph, scales, count));
     set_attributes(node, attributes);
     resize(node);
@@ -279,9 +261,9 @@ static void resize_by(upgrade *node, const double *scales, int32_t count, const 
 
 /* The inputs were the data and the scales, and coordinates were asymmetric. The nearest neighbour
  * was the one below where an axis grows, and the one above where it shrinks. */
-static void resize_10(upgrade *node) {
-    const pb_node *given = required_input(node, 1);
-    imply_input(node, 2, input_at(node, 1));
+static void resize_10(pb_onnx_table_call *node) {
+    pb_value given = required_input(node, 1);
+    imply_input(node, 2, given);
     set_input(node, 1, PB_NONE);
     imply_attributes(node, "coordinate_transformation_mode=asymmetric nearest_mode=floor");
     if (has_word(node, "mode", "linear") || has_word(node, "mode", "bilinear")) {
@@ -289,48 +271,46 @@ static void resize_10(upgrade *node) {
         resize(node);
         return;
     }
-    const void *scales = pb_known_data(node->graph, input_at(node, 2));
-    int32_t rank = required_input(node, 0)->shape.rank;
-    pb_index count = pb_shape_size(node->graph->indices, &given->shape);
-    if (!scales || !pb_index_equals(node->graph->indices, count, rank)) {
+    int32_t rank = input_shape(node, 0).rank;
+    bool has_all = is_fixed_at(node->graph, size_of(node->graph, given), rank);
+    const double *scales = has_all ? pb_known_reals(node->graph, given) : NULL;
+    if (!scales) {
         resize(node);
         return;
     }
     double shrinking[PB_MAX_RANK];
     double growing[PB_MAX_RANK];
     for (int32_t axis = 0; axis < rank; axis++) {
-        double scale = pb_bits_to_real(given->type, pb_bits_load(given->type, scales, axis));
-        shrinking[axis] = scale < 1 ? scale : 1;
-        growing[axis] = scale < 1 ? 1 : scale;
+        shrinking[axis] = scales[axis] < 1 ? scales[axis] : 1;
+        growing[axis] = scales[axis] < 1 ? 1 : scales[axis];
     }
     resize_by(node, shrinking, rank, "nearest_mode=ceil");
     resize_by(node, growing, rank, "nearest_mode=floor");
 }
 
-static void roi_align_10(upgrade *node) {
+static void roi_align_10(pb_onnx_table_call *node) {
     imply_attributes(node, "coordinate_transformation_mode=output_half_pixel");
     apply(node);
 }
 
 /* The op worked on all the axes from `axis` on, as one. */
-static void softmax_1(upgrade *node) {
-    const pb_tuple *shape = &required_input(node, 0)->shape;
+static void softmax_1(pb_onnx_table_call *node) {
+    pb_tuple shape = input_shape(node, 0);
     int32_t axis =
-        pb_resolve_axis(node->graph, pb_onnx_integer(node->call, "axis", 0, 1), shape->rank);
-    pb_tuple row = pb_tuple_slice(shape, axis, shape->rank - axis);
-    pb_tuple rows = pb_tuple_slice(shape, 0, axis);
-    pb_tuple_append(node->graph->indices, &rows, pb_shape_size(node->graph->indices, &row));
-    set_input(node, 0, pb_node_reshape(node->graph, input_at(node, 0), &rows));
+        pb_resolve_axis(node->graph, pb_onnx_integer(node->call, "axis", 0, 1), shape.rank);
+    pb_tuple rows = part(shape, 0, axis);
+    append(node->graph, &rows, volume(node->graph, rest(shape, axis)));
+    set_input(node, 0, reshape(node->graph, input_at(node, 0), rows));
     set_attributes(node, "axis=-1");
     apply(node);
-    node->results[0] = pb_node_reshape(node->graph, node->results[0], shape);
+    node->results[0] = reshape(node->graph, node->results[0], shape);
 }
 
 /* The last row that applies counts. */
 static const struct {
     const char *op_type;
     int64_t opset;
-    void (*translate)(upgrade *node);
+    void (*translate)(pb_onnx_table_call *node);
 } changed_ops[] = {
     {"BatchNormalization", 9, batch_normalization_7},
     {"DFT", 20, dft_17},
@@ -364,7 +344,7 @@ static bool names_a_type(const char *attribute_name) {
 }
 
 /* ONNX's type 0 asks for the default. */
-static void add_type_attribute(upgrade *node, const char *name, int64_t number) {
+static void add_type_attribute(pb_onnx_table_call *node, const char *name, int64_t number) {
     pb_arena *arena = node->graph->arena;
     if (number != 0) {
         const char *what = pb_format(arena, "%s: the attribute '%s'", node->graph->origin, name);
@@ -374,7 +354,7 @@ static void add_type_attribute(upgrade *node, const char *name, int64_t number) 
     }
 }
 
-static void add_attribute(upgrade *node, const pb_onnx_attribute *attribute) {
+static void add_attribute(pb_onnx_table_call *node, const pb_onnx_attribute *attribute) {
     pb_arena *arena = node->graph->arena;
     const char *name = attribute->name;
     if (attribute->tensor.message.data && strcmp(node->op->onnx_name, "ConstantOfShape") == 0) {
@@ -398,12 +378,12 @@ static void add_attribute(upgrade *node, const pb_onnx_attribute *attribute) {
     }
 }
 
-static upgrade begin_upgrade(const pb_onnx_call *call) {
-    upgrade node = {.call = call,
-                    .graph = call->graph,
-                    .op = pb_onnx_op_find(call->node->op_type),
-                    .results = PB_NEW(call->graph->arena, pb_value, call->output_count),
-                    .result_count = call->output_count};
+static pb_onnx_table_call begin_call(const pb_onnx_call *call) {
+    pb_onnx_table_call node = {.call = call,
+                               .graph = call->graph,
+                               .op = pb_onnx_op_find(call->node->op_type),
+                               .results = PB_NEW(call->graph->arena, pb_value, call->output_count),
+                               .result_count = call->output_count};
     /* Trailing outputs that have no name are not asked for, but Split's still count as parts. */
     while (!call->node->outputs.items[node.result_count - 1][0] &&
            strcmp(call->node->op_type, "Split") != 0) {
@@ -430,7 +410,7 @@ const pb_definition *pb_onnx_definition_find(const pb_graph *graph, const pb_onn
 }
 
 void pb_onnx_apply_definition(const pb_onnx_call *call) {
-    upgrade node = begin_upgrade(call);
+    pb_onnx_table_call node = begin_call(call);
     pb_definition_apply(node.graph, pb_onnx_definition_find(node.graph, call->node),
                         node.inputs.items, node.inputs.count, node.attributes, node.results,
                         node.result_count);
@@ -441,14 +421,14 @@ void pb_onnx_apply_definition(const pb_onnx_call *call) {
 
 void pb_onnx_apply_op(const pb_onnx_call *call) {
     const char *op_type = call->node->op_type;
-    upgrade node = begin_upgrade(call);
+    pb_onnx_table_call node = begin_call(call);
     for (int32_t i = 0; i < PB_COUNT(moved_attributes); i++) {
         const moved_attribute *moved = &moved_attributes[i];
         if (call->opset < moved->opset && strcmp(moved->op_type, op_type) == 0) {
             move_to_input(&node, moved);
         }
     }
-    void (*translate)(upgrade * node) = apply;
+    void (*translate)(pb_onnx_table_call * node) = apply;
     for (int32_t i = 0; i < PB_COUNT(changed_ops); i++) {
         if (call->opset < changed_ops[i].opset && strcmp(changed_ops[i].op_type, op_type) == 0) {
             translate = changed_ops[i].translate;

@@ -49,17 +49,16 @@ pb_value pb_onnx_scaled_sizes(const pb_onnx_call *call, pb_value x, pb_value sca
     const pb_onnx_attribute *axes = pb_onnx_attribute_find(call->attributes, "axes");
     bool has_axes = axes && axes->integers.count > 0;
     int32_t count = has_axes ? axes->integers.count : rank_of(graph, x);
-    const void *known = pb_known_data(graph, scales);
-    if (!known || count > PB_MAX_RANK || !is_fixed_at(graph, size_of(graph, scales), count)) {
+    bool has_all = count <= PB_MAX_RANK && is_fixed_at(graph, size_of(graph, scales), count);
+    const double *known = has_all ? pb_known_reals(graph, scales) : NULL;
+    if (!known) {
         return PB_NONE;
     }
-    pb_type type = type_of(graph, scales);
     pb_index sizes[PB_MAX_RANK];
     for (int32_t i = 0; i < count; i++) {
         int32_t axis =
             has_axes ? pb_resolve_axis(graph, axes->integers.items[i], rank_of(graph, x)) : i;
-        float scale = (float)pb_bits_to_real(type, pb_bits_load(type, known, i));
-        sizes[i] = scaled_size(graph, extent_of(graph, x, axis), scale);
+        sizes[i] = scaled_size(graph, extent_of(graph, x, axis), (float)known[i]);
     }
     return pb_sizes_value(graph, sizes, count);
 }

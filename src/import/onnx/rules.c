@@ -9,30 +9,19 @@ static void pass_on(const pb_onnx_call *call) {
     call->outputs[0] = pb_onnx_input(call, 0);
 }
 
-/* The types that Optional and SequenceEmpty name are those of elements that are not there. */
+/* The type that Optional names is that of an element that is not there. */
 static const pb_onnx_rule structural_rules[] = {
-    {"ConcatFromSequence", pb_onnx_concat_from_sequence, 1, 1, "axis new_axis"},
     {"Constant", pb_onnx_constant, 0, 1,
      "value sparse_value value_float value_floats value_int value_ints"},
     {"Identity", pass_on, 1, 1, ""},
     {"If", pb_onnx_if, 1, PB_ONNX_MANY, "then_branch else_branch"},
     {"Loop", pb_onnx_loop, PB_ONNX_MANY, PB_ONNX_MANY, "body"},
     {"Optional", pass_on, 1, 1, "type"},
-    {"OptionalGetElement", pb_onnx_optional_get_element, 1, 1, ""},
-    {"OptionalHasElement", pb_onnx_optional_has_element, 1, 1, ""},
     {"Scan", pb_onnx_scan, PB_ONNX_MANY, PB_ONNX_MANY, "body num_scan_inputs directions",
      .before_opset = 9},
     {"Scan", pb_onnx_scan, PB_ONNX_MANY, PB_ONNX_MANY,
      "body num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
      "scan_output_directions"},
-    {"SequenceAt", pb_onnx_sequence_at, 2, 1, ""},
-    {"SequenceConstruct", pb_onnx_sequence_construct, PB_ONNX_MANY, 1, ""},
-    {"SequenceEmpty", pb_onnx_sequence_empty, 0, 1, "dtype"},
-    {"SequenceErase", pb_onnx_sequence_erase, 2, 1, ""},
-    {"SequenceInsert", pb_onnx_sequence_insert, 3, 1, ""},
-    {"SequenceLength", pb_onnx_sequence_length, 1, 1, ""},
-    {"SequenceMap", pb_onnx_sequence_map, PB_ONNX_MANY, PB_ONNX_MANY, "body"},
-    {"SplitToSequence", pb_onnx_split_to_sequence, 2, 1, "axis keepdims"},
     {0},
 };
 
@@ -56,6 +45,7 @@ const pb_onnx_rule *pb_onnx_find_rule(const pb_graph *graph, const pb_onnx_node 
     const pb_onnx_rule *found = NULL;
     if (!node->domain[0]) {
         found = find_among(structural_rules, node->op_type, opset);
+        found = found ? found : find_among(pb_onnx_sequence_rules, node->op_type, opset);
         found = !found && pb_onnx_op_find(node->op_type) ? &table_rule : found;
     } else if (strcmp(node->domain, "com.microsoft") == 0) {
         found = find_among(pb_onnx_microsoft_rules, node->op_type, opset);

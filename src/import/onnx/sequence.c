@@ -20,8 +20,7 @@ static pb_onnx_value stack_of(pb_value tensor) {
 }
 
 static pb_index length_of(pb_graph *graph, pb_onnx_value sequence) {
-    return sequence.tensor ? pb_shape_of(graph, sequence.tensor)->at[0]
-                           : fixed(graph, sequence.length);
+    return sequence.tensor ? extent_of(graph, sequence.tensor, 0) : fixed(graph, sequence.length);
 }
 
 static pb_value concatenate(pb_graph *graph, const pb_value *parts, int32_t count, int64_t axis) {
@@ -38,7 +37,7 @@ pb_value pb_onnx_sequence_stack(pb_graph *graph, pb_onnx_value sequence) {
     }
     pb_value *rows = PB_NEW(graph->arena, pb_value, sequence.length);
     for (int32_t i = 0; i < sequence.length; i++) {
-        rows[i] = pb_view_lift(graph, sequence.elements[i]);
+        rows[i] = unsqueezed(graph, sequence.elements[i], 0);
     }
     return concatenate(graph, rows, sequence.length, 0);
 }
@@ -81,11 +80,11 @@ static int32_t position_input(const pb_onnx_call *call, int32_t input, int32_t l
     return (int32_t)(position < 0 ? position + length : position);
 }
 
-void pb_onnx_sequence_empty(const pb_onnx_call *call) {
+static void sequence_empty(const pb_onnx_call *call) {
     call->outputs[0] = list_of(NULL, 0);
 }
 
-void pb_onnx_sequence_construct(const pb_onnx_call *call) {
+static void sequence_construct(const pb_onnx_call *call) {
     pb_value *elements = PB_NEW(call->graph->arena, pb_value, call->input_count);
     for (int32_t i = 0; i < call->input_count; i++) {
         elements[i] = pb_onnx_tensor_input(call, i);
@@ -93,12 +92,12 @@ void pb_onnx_sequence_construct(const pb_onnx_call *call) {
     call->outputs[0] = list_of(elements, call->input_count);
 }
 
-void pb_onnx_sequence_insert(const pb_onnx_call *call) {
+static void sequence_insert(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     pb_value stacked = pb_onnx_sequence_input(call, 0).tensor;
     pb_value inserted = pb_onnx_tensor_input(call, 1);
     if (stacked && pb_onnx_input(call, 2).kind == PB_ONNX_NOTHING) {
-        pb_value parts[] = {stacked, pb_view_lift(graph, inserted)};
+        pb_value parts[] = {stacked, unsqueezed(graph, inserted, 0)};
         call->outputs[0] = stack_of(concatenate(graph, parts, 2, 0));
         return;
     }
@@ -112,7 +111,7 @@ void pb_onnx_sequence_insert(const pb_onnx_call *call) {
     call->outputs[0] = list_of(elements, list.length + 1);
 }
 
-void pb_onnx_sequence_erase(const pb_onnx_call *call) {
+static void sequence_erase(const pb_onnx_call *call) {
     pb_onnx_value list = list_input(call, 0);
     int32_t position = position_input(call, 1, list.length, list.length - 1);
     pb_value *elements = PB_NEW(call->graph->arena, pb_value, list.length - 1);
@@ -122,7 +121,7 @@ void pb_onnx_sequence_erase(const pb_onnx_call *call) {
     call->outputs[0] = list_of(elements, list.length - 1);
 }
 
-void pb_onnx_sequence_at(const pb_onnx_call *call) {
+static void sequence_at(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     pb_onnx_value sequence = pb_onnx_sequence_input(call, 0);
     int64_t constant;
@@ -137,13 +136,13 @@ void pb_onnx_sequence_at(const pb_onnx_call *call) {
     call->outputs[0] = pb_onnx_value_of(element);
 }
 
-void pb_onnx_sequence_length(const pb_onnx_call *call) {
+static void sequence_length(const pb_onnx_call *call) {
     pb_index length = length_of(call->graph, pb_onnx_sequence_input(call, 0));
     call->outputs[0] = pb_onnx_value_of(pb_size_value(call->graph, length, PB_I64));
 }
 
 /* Inputs that are tensors go whole to every application of the body. */
-void pb_onnx_sequence_map(const pb_onnx_call *call) {
+static void sequence_map(const pb_onnx_call *call) {
     pb_arena *arena = call->graph->arena;
     const pb_onnx_graph *body = pb_onnx_subgraph(call, "body");
     int32_t length = list_input(call, 0).length;
@@ -181,7 +180,7 @@ static pb_onnx_value split_by_sizes(const pb_onnx_call *call, pb_value tensor, i
     pb_graph *graph = call->graph;
     pb_value inputs[] = {tensor, pb_onnx_tensor_input(call, 1)};
     int64_t count;
-    if (!pb_index_is_constant(graph->indices, pb_shape_of(graph, inputs[1])->at[0], &count) ||
+    if (!pb_index_is_constant(graph->indices, extent_of(graph, inputs[1], 0), &count) ||
         count > LONGEST_LIST) {
         pb_graph_fail(graph, PB_UNSUPPORTED, "a split needs a fixed number of sizes, at most %d",
                       LONGEST_LIST);
@@ -196,7 +195,7 @@ static pb_onnx_value split_by_sizes(const pb_onnx_call *call, pb_value tensor, i
 /* Into parts of one size; the last may be smaller. */
 static pb_onnx_value split_evenly(pb_graph *graph, pb_value tensor, int32_t axis, pb_index size) {
     pb_index_pool *pool = graph->indices;
-    pb_tuple shape = *pb_shape_of(graph, tensor);
+    pb_tuple shape = shape_of(graph, tensor);
     pb_index extent = shape.at[axis];
     pb_index count =
         pb_index_div(pool, pb_index_plus(pool, pb_index_add(pool, extent, size), -1), size);
@@ -210,23 +209,23 @@ static pb_onnx_value split_evenly(pb_graph *graph, pb_value tensor, int32_t axis
         }
         return list_of(parts, (int32_t)length);
     }
-    pb_index rest = pb_index_mod(pool, extent, size);
-    if (!pb_assume(graph, pb_index_times(pool, rest, -1), "the parts of a split must be equal")) {
+    pb_index remainder = pb_index_mod(pool, extent, size);
+    if (!pb_assume(graph, pb_index_times(pool, remainder, -1),
+                   "the parts of a split must be equal")) {
         pb_graph_fail(graph, PB_UNSUPPORTED, "a split into so many parts must make them equal");
     }
     shape.at[axis] = size;
-    pb_tuple stacked = pb_tuple_join(pool, &(pb_tuple){1, {count}}, &shape);
-    pb_tuple own = coordinates(graph, stacked);
-    pb_tuple point = pb_tuple_slice(&own, 1, shape.rank);
-    point.at[axis] = pb_index_add(pool, pb_index_mul(pool, own.at[0], size), point.at[axis]);
-    return stack_of(pb_node_view(graph, tensor, &stacked, &point));
+    pb_tuple stacked = joined(graph, TUPLE(count), shape);
+    pb_tuple at = coordinates(graph, stacked);
+    pb_index position = pb_index_add(pool, pb_index_mul(pool, at.at[0], size), at.at[1 + axis]);
+    return stack_of(view(graph, tensor, stacked, replaced(rest(at, 1), axis, position)));
 }
 
-void pb_onnx_split_to_sequence(const pb_onnx_call *call) {
+static void split_to_sequence(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     pb_index_pool *pool = graph->indices;
     pb_value tensor = pb_onnx_tensor_input(call, 0);
-    int32_t rank = pb_shape_of(graph, tensor)->rank;
+    int32_t rank = rank_of(graph, tensor);
     int32_t axis = pb_resolve_axis(call->graph, pb_onnx_integer(call, "axis", 0, 0), rank);
     if (pb_onnx_input(call, 1).kind == PB_ONNX_NOTHING) {
         call->outputs[0] = pb_onnx_integer(call, "keepdims", 0, 1)
@@ -235,7 +234,7 @@ void pb_onnx_split_to_sequence(const pb_onnx_call *call) {
         return;
     }
     pb_value split = pb_onnx_tensor_input(call, 1);
-    if (pb_shape_of(graph, split)->rank > 0) {
+    if (rank_of(graph, split) > 0) {
         call->outputs[0] = split_by_sizes(call, tensor, axis);
         return;
     }
@@ -247,7 +246,7 @@ void pb_onnx_split_to_sequence(const pb_onnx_call *call) {
     call->outputs[0] = split_evenly(graph, tensor, axis, size);
 }
 
-void pb_onnx_concat_from_sequence(const pb_onnx_call *call) {
+static void concat_from_sequence(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     pb_onnx_value sequence = pb_onnx_sequence_input(call, 0);
     int64_t given_axis = pb_onnx_integer(call, "axis", 0, 0);
@@ -258,25 +257,41 @@ void pb_onnx_concat_from_sequence(const pb_onnx_call *call) {
         return;
     }
     pb_value stacked = pb_onnx_sequence_stack(graph, sequence);
-    const pb_tuple *shape = pb_shape_of(graph, stacked);
-    int32_t axis = pb_resolve_axis(call->graph, given_axis, shape->rank - !adds_axis);
+    pb_tuple shape = shape_of(graph, stacked);
+    int32_t axis = pb_resolve_axis(graph, given_axis, shape.rank - !adds_axis);
     pb_value result = pb_move_axis(graph, stacked, 0, axis);
     if (!adds_axis) {
-        pb_tuple merged = pb_tuple_slice(shape, 1, shape->rank - 1);
-        merged.at[axis] = pb_index_mul(graph->indices, shape->at[0], merged.at[axis]);
+        pb_tuple merged = rest(shape, 1);
+        merged.at[axis] = pb_index_mul(graph->indices, shape.at[0], merged.at[axis]);
         result = reshape(graph, result, merged);
     }
     call->outputs[0] = pb_onnx_value_of(result);
 }
 
-void pb_onnx_optional_has_element(const pb_onnx_call *call) {
+static void optional_has_element(const pb_onnx_call *call) {
     bool has_element = pb_onnx_input(call, 0).kind != PB_ONNX_NOTHING;
     call->outputs[0] = pb_onnx_value_of(pb_real_literal(call->graph, PB_BOOL, has_element));
 }
 
-void pb_onnx_optional_get_element(const pb_onnx_call *call) {
+static void optional_get_element(const pb_onnx_call *call) {
     call->outputs[0] = pb_onnx_input(call, 0);
     if (call->outputs[0].kind == PB_ONNX_NOTHING) {
         pb_graph_fail(call->graph, PB_INVALID, "the optional has no element");
     }
 }
+
+/* The type that SequenceEmpty names is that of elements that are not there. */
+const pb_onnx_rule pb_onnx_sequence_rules[] = {
+    {"ConcatFromSequence", concat_from_sequence, 1, 1, "axis new_axis"},
+    {"OptionalGetElement", optional_get_element, 1, 1, ""},
+    {"OptionalHasElement", optional_has_element, 1, 1, ""},
+    {"SequenceAt", sequence_at, 2, 1, ""},
+    {"SequenceConstruct", sequence_construct, PB_ONNX_MANY, 1, ""},
+    {"SequenceEmpty", sequence_empty, 0, 1, "dtype"},
+    {"SequenceErase", sequence_erase, 2, 1, ""},
+    {"SequenceInsert", sequence_insert, 3, 1, ""},
+    {"SequenceLength", sequence_length, 1, 1, ""},
+    {"SequenceMap", sequence_map, PB_ONNX_MANY, PB_ONNX_MANY, "body"},
+    {"SplitToSequence", split_to_sequence, 2, 1, "axis keepdims"},
+    {0},
+};

@@ -55,7 +55,7 @@ pb_value pb_onnx_state_add(pb_onnx_io *io, const pb_onnx_port *input, const pb_s
         }
     }
     kept.variable = variable_named(graph, input->name, pb_onnx_input_type(io, input), &room);
-    kept.current = pb_view_fit(graph, kept.variable, &shape);
+    kept.current = fitted(graph, kept.variable, shape);
     PB_PUSH(io->arena, io->states, kept);
     return kept.current;
 }
@@ -65,22 +65,22 @@ static pb_value grown(pb_graph *graph, const pb_onnx_state *kept, pb_value next)
     pb_index_pool *pool = graph->indices;
     const pb_node *node = pb_node_at(graph, next);
     int32_t axis = kept->growing_axis;
-    pb_index room = pb_shape_of(graph, kept->variable)->at[axis];
+    pb_index room = extent_of(graph, kept->variable, axis);
     pb_assume(graph, pb_index_sub(pool, room, node->shape.at[axis]),
               pb_format(graph->arena, "the state is full: reset it, or raise the dimension '%s'",
                         pb_node_at(graph, kept->length)->name));
     pb_index first = fixed(graph, 0);
     if (node->kind == PB_NODE_CONCAT && node->axis == axis && node->input_count == 2 &&
         node->inputs[0] == kept->current) {
-        first = pb_shape_of(graph, kept->current)->at[axis];
+        first = extent_of(graph, kept->current, axis);
         next = node->inputs[1];
     }
     pb_value rows = pb_move_axis(graph, next, axis, 0);
-    pb_tuple count = pb_tuple_slice(pb_shape_of(graph, rows), 0, 1);
-    pb_value positions =
-        pb_node_index(graph, &count, pb_index_add(pool, first, coordinates(graph, count).at[0]));
+    pb_tuple count = TUPLE(extent_of(graph, rows, 0));
+    pb_value places =
+        indexed(graph, count, pb_index_add(pool, first, coordinates(graph, count).at[0]));
     pb_value written = pb_node_scatter(graph, PB_COPY, pb_move_axis(graph, kept->variable, axis, 0),
-                                       rows, &positions, 1);
+                                       rows, &places, 1);
     return pb_move_axis(graph, written, 0, axis);
 }
 
@@ -107,6 +107,6 @@ void pb_onnx_state_assign(pb_onnx_io *io, const pb_onnx_state *kept, pb_value ne
         pb_setting_fail(kept->setting, "the input is %s, but the output is %s",
                         pb_value_format(graph, kept->current), pb_value_format(graph, next));
     }
-    next = pb_view_fit(graph, next, &shape);
+    next = fitted(graph, next, shape);
     pb_add_assignment(graph, kept->variable, kept->length ? grown(graph, kept, next) : next);
 }

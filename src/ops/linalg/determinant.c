@@ -39,7 +39,7 @@ static void eliminate(pb_graph *graph, pb_index column_number, pb_value *state) 
     pb_value pivot_indices = pb_place(graph, best, replaced(shape, row_axis, fixed(graph, 1)),
                                       axes_between(0, row_axis + 1));
     pb_value pivot_row = pb_take_along(graph, state[MATRICES], pivot_indices, row_axis);
-    pb_value removed = multiply(graph, pb_stack(graph, &factors, 1, row_axis + 1), pivot_row);
+    pb_value removed = multiply(graph, unsqueezed(graph, factors, row_axis + 1), pivot_row);
     state[MATRICES] = subtract(graph, state[MATRICES], removed);
 }
 

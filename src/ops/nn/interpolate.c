@@ -132,7 +132,7 @@ pb_value pb_op_grid_sample(const pb_call *call) {
     for (int32_t axis = 0; axis < rank - 2; axis++) {
         pb_value given = pb_pick(graph, grid, rank - 1, fixed(graph, rank - 3 - axis));
         pb_value length = grid_length(call, image.at[2 + axis], type_of(graph, grid));
-        pb_value doubled = multiply(graph, plus(graph, pb_stack(graph, &given, 1, 1), 1), length);
+        pb_value doubled = multiply(graph, plus(graph, unsqueezed(graph, given, 1), 1), length);
         at.places[axis] =
             times(graph, plus(graph, doubled, pb_call_flag(call, "align_corners") ? 0 : -1), 0.5);
         if (at.border == BORDER_ZEROS || at.border == BORDER_REPEAT) {

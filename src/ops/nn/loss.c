@@ -19,7 +19,7 @@ static pb_value label_loss(const pb_call *call, pb_value scores) {
         weights =
             pb_take(graph, widen(graph, pb_call_shaped(call, 2, TUPLE(shape.at[1]))), labels, 0);
     }
-    pb_value picked = pb_take_along(graph, scores, pb_stack(graph, &labels, 1, 1), 1);
+    pb_value picked = pb_take_along(graph, scores, unsqueezed(graph, labels, 1), 1);
     pb_value loss =
         multiply(graph, unary(graph, PB_NEG, pb_pick(graph, picked, 1, fixed(graph, 0))), weights);
     loss = masked(graph, counts, loss);

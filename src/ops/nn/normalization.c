@@ -150,7 +150,7 @@ static void give_running(const pb_call *call, int32_t result, int32_t position, 
 
 FLOAT_OP(batch_normalization) {
     pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, 1, PB_MAX_RANK));
-    x = shape.rank == 1 ? pb_stack(graph, &x, 1, 1) : x; /* a vector has one channel */
+    x = shape.rank == 1 ? unsqueezed(graph, x, 1) : x; /* a vector has one channel */
     pb_value mean = channel_input(call, 3, x);
     pb_value variance = channel_input(call, 4, x);
     if (pb_call_flag(call, "training_mode")) {

@@ -223,7 +223,7 @@ static pb_value run_steps(const layer_run *run, const layer_kind *kind, pb_value
     pb_index steps = extent_of(graph, run->projected, 0);
     if (is_fixed_at(graph, steps, 1)) {
         pb_value output = step(run, kind, fixed(graph, 0), states);
-        return pb_stack(graph, &output, 1, 0);
+        return unsqueezed(graph, output, 0);
     }
     pb_tuple shape = joined(graph, TUPLE(steps), shape_of(graph, states[0]));
     pb_value carried[STATES + MOST_STATES] = {
@@ -290,7 +290,7 @@ static layer_run prepare_run(const layer *whole, int32_t direction) {
         run.state_bias = pb_node_slice(graph, biases, 0, width, width);
     }
     pb_value lengths = pb_call_indices(call, LENGTHS, TUPLE(extent_of(graph, whole->x, 1)));
-    run.lengths = lengths ? pb_stack(graph, &lengths, 1, 1) : PB_NONE;
+    run.lengths = lengths ? unsqueezed(graph, lengths, 1) : PB_NONE;
     return run;
 }
 

@@ -159,8 +159,8 @@ static void absorb_tokens(pb_graph *graph, const token_inputs *tokens, pb_value 
     }
     if (is_fixed_at(graph, steps, 1)) {
         pb_value output = absorb_token(graph, tokens, fixed(graph, 0), &carried[STATE]);
-        carried[OUTPUTS] = pb_stack(graph, &output, 1, 0);
-        carried[HISTORY] = pb_stack(graph, &carried[STATE], 1, 0);
+        carried[OUTPUTS] = unsqueezed(graph, output, 0);
+        carried[HISTORY] = unsqueezed(graph, carried[STATE], 0);
         return;
     }
     pb_open_loop loop = pb_loop_open(graph, pb_size_value(graph, steps, PB_I64), carried, count);

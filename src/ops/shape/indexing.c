@@ -184,7 +184,7 @@ pb_value pb_op_scatter_nd(const pb_call *call) {
     /* An empty tuple addresses all of x, which is the only slice of a new axis. */
     pb_tuple tuples = shape_of(graph, call->inputs[1]);
     pb_value zeros = filled(graph, PB_I64, part(tuples, 0, tuples.rank - 1), 0);
-    return pb_pick(graph, scatter(call, pb_stack(graph, &x, 1, 0), &zeros, 1), 0, fixed(graph, 0));
+    return pb_pick(graph, scatter(call, unsqueezed(graph, x, 0), &zeros, 1), 0, fixed(graph, 0));
 }
 
 pb_value pb_op_tensor_scatter(const pb_call *call) {

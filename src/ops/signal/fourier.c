@@ -98,7 +98,7 @@ pb_value pb_op_stft(const pb_call *call) {
     pb_graph *graph = call->graph;
     pb_index_pool *pool = graph->indices;
     pb_value signal = pb_call_floats(call, 0, 2, 3);
-    signal = rank_of(graph, signal) == 2 ? pb_stack(graph, &signal, 1, 2) : signal;
+    signal = rank_of(graph, signal) == 2 ? unsqueezed(graph, signal, 2) : signal;
     pb_tuple given = shape_of(graph, signal);
     pb_index step = pb_call_known_scalar(call, 1);
     pb_nonnegative_size(graph, pb_index_plus(pool, step, -1), "the frame step must be positive");

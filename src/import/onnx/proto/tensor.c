@@ -101,12 +101,12 @@ typedef struct decoding {
     pb_arena *arena;
     const char *what; /* "tensor 'name'" */
     pb_message message;
-    pb_dense_tensor tensor;
+    pb_array tensor;
     bool is_nibbles;
 } decoding;
 
 static void decode_shape(decoding *decode, uint32_t field_number) {
-    pb_dense_tensor *tensor = &decode->tensor;
+    pb_array *tensor = &decode->tensor;
     int64_t nonzero_product = 1;
     tensor->count = 1;
     PB_EACH_NUMBER (at, decode->message, field_number, PB_WIRE_VARINT) {
@@ -124,7 +124,7 @@ static void decode_shape(decoding *decode, uint32_t field_number) {
     }
 }
 
-static size_t size_in_bytes(const pb_dense_tensor *tensor) {
+static size_t size_in_bytes(const pb_array *tensor) {
     return (size_t)tensor->count * pb_type_size(tensor->type);
 }
 
@@ -219,7 +219,7 @@ static const void *normalised_bools(const decoding *decode, const uint8_t *bytes
     return bools;
 }
 
-static pb_dense_tensor decode_dense(decoding decode) {
+static pb_array decode_dense(decoding decode) {
     int64_t type_number = pb_message_integer(decode.message, DATA_TYPE, 0);
     pb_bytes raw = pb_message_child(decode.message, RAW_DATA).bytes;
     if (pb_message_has(decode.message, SEGMENT)) {
@@ -245,7 +245,7 @@ static pb_dense_tensor decode_dense(decoding decode) {
     return decode.tensor;
 }
 
-static pb_dense_tensor decode_part(decoding decode, uint32_t field_number) {
+static pb_array decode_part(decoding decode, uint32_t field_number) {
     decode.message = pb_message_child(decode.message, field_number);
     if (!decode.message.bytes.data) {
         pb_fail(decode.arena, PB_CORRUPT, "the sparse %s lacks its values or indices", decode.what);
@@ -255,8 +255,7 @@ static pb_dense_tensor decode_part(decoding decode, uint32_t field_number) {
 
 /* The row-major position of value number `entry`. Indices are positions already, [count], or
  * points, [count, rank]. */
-static int64_t sparse_position(const decoding *decode, const pb_dense_tensor *indices,
-                               int64_t entry) {
+static int64_t sparse_position(const decoding *decode, const pb_array *indices, int64_t entry) {
     int32_t width = indices->rank == 1 ? 1 : decode->tensor.rank;
     int64_t position = 0;
     for (int32_t axis = 0; axis < width; axis++) {
@@ -273,9 +272,9 @@ static int64_t sparse_position(const decoding *decode, const pb_dense_tensor *in
     return position;
 }
 
-static pb_dense_tensor decode_sparse(decoding decode) {
-    pb_dense_tensor values = decode_part(decode, SPARSE_VALUES);
-    pb_dense_tensor indices = decode_part(decode, SPARSE_INDICES);
+static pb_array decode_sparse(decoding decode) {
+    pb_array values = decode_part(decode, SPARSE_VALUES);
+    pb_array indices = decode_part(decode, SPARSE_INDICES);
     decode.tensor.type = values.type;
     decode_shape(&decode, SPARSE_DIMS);
     bool has_points = indices.rank == 2 && indices.shape[1] == decode.tensor.rank;
@@ -304,13 +303,12 @@ static decoding begin_decoding(pb_model_files *files, const pb_onnx_tensor *tens
                       .message = {files->arena, tensor->message}};
 }
 
-pb_dense_tensor pb_onnx_tensor_decode(pb_model_files *files, const pb_onnx_tensor *tensor) {
+pb_array pb_onnx_tensor_decode(pb_model_files *files, const pb_onnx_tensor *tensor) {
     decoding decode = begin_decoding(files, tensor);
     return tensor->sparse ? decode_sparse(decode) : decode_dense(decode);
 }
 
-bool pb_onnx_nibbles_decode(pb_model_files *files, const pb_onnx_tensor *tensor,
-                            pb_dense_tensor *codes) {
+bool pb_onnx_nibbles_decode(pb_model_files *files, const pb_onnx_tensor *tensor, pb_array *codes) {
     decoding decode = begin_decoding(files, tensor);
     int64_t number = tensor->sparse ? 0 : pb_message_integer(decode.message, DATA_TYPE, 0);
     decode.is_nibbles = number == UINT4 || number == INT4;

@@ -8,7 +8,7 @@ typedef struct reading {
     pb_model_files files;
     pb_bytes contents;
     size_t room; /* for sizes */
-    pb_dense_tensor tensor;
+    pb_array tensor;
 } reading;
 
 static void read_file(void *data) {
