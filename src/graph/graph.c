@@ -95,29 +95,24 @@ bool pb_node_has_symbols(const pb_graph *graph, const pb_node *node) {
 
 static const pb_node *require_top_level(const pb_graph *graph, pb_value value, const char *role) {
     const pb_node *node = pb_tensor_node(graph, value);
-    if (node->block != 0) {
-        pb_graph_fail(graph, PB_INVALID,
-                      "%s cannot be a value from inside a branch or loop body; make it a result "
-                      "of that body",
-                      role);
-    }
+    PB_REQUIRE(graph, node->block == 0,
+               "%s cannot be a value from inside a branch or loop body; make it a result "
+               "of that body",
+               role);
     return node;
 }
 
 void pb_add_entry(pb_graph *graph, const char *name) {
     const pb_graph_entry_point *last = pb_current_entry(graph);
-    if (graph->block != 0) {
-        pb_graph_fail(graph, PB_INVALID, "an entry point cannot start in a branch or loop body");
-    }
+    PB_REQUIRE(graph, graph->block == 0, "an entry point cannot start in a branch or loop body");
     if (graph->entries.count == 1 && strcmp(last->name, "main") == 0 &&
         last->inputs.count + last->outputs.count + last->assignments.count + last->effects.count ==
             0) {
         graph->entries.count = 0;
     }
     PB_EACH (entry, graph->entries) {
-        if (strcmp(entry->name, name) == 0) {
-            pb_graph_fail(graph, PB_INVALID, "there is already an entry point named '%s'", name);
-        }
+        PB_REQUIRE(graph, strcmp(entry->name, name) != 0,
+                   "there is already an entry point named '%s'", name);
     }
     PB_PUSH(graph->arena, graph->entries,
             (pb_graph_entry_point){.name = pb_duplicate_string(graph->arena, name)});
@@ -127,9 +122,8 @@ void pb_add_output(pb_graph *graph, const char *name, pb_value value) {
     require_top_level(graph, value, "an output");
     pb_graph_entry_point *entry = pb_current_entry(graph);
     PB_EACH (output, entry->outputs) {
-        if (strcmp(output->name, name) == 0) {
-            pb_graph_fail(graph, PB_INVALID, "there is already an output named '%s'", name);
-        }
+        PB_REQUIRE(graph, strcmp(output->name, name) != 0, "there is already an output named '%s'",
+                   name);
     }
     PB_PUSH(graph->arena, entry->outputs,
             (pb_named_value){pb_duplicate_string(graph->arena, name), value});
@@ -138,23 +132,18 @@ void pb_add_output(pb_graph *graph, const char *name, pb_value value) {
 void pb_add_assignment(pb_graph *graph, pb_value variable, pb_value value) {
     const pb_node *target = pb_tensor_node(graph, variable);
     const pb_node *source = require_top_level(graph, value, "a variable's next value");
-    if (target->kind != PB_NODE_VARIABLE) {
-        pb_graph_fail(graph, PB_INVALID, "only a variable can be assigned, not this %s",
-                      pb_node_kind_name(target->kind));
-    }
+    PB_REQUIRE(graph, target->kind == PB_NODE_VARIABLE,
+               "only a variable can be assigned, not this %s", pb_node_kind_name(target->kind));
     pb_value fitted = pb_node_conform(graph, value, &target->shape);
-    if (source->type != target->type ||
-        !pb_tuple_equal(&pb_node_at(graph, fitted)->shape, &target->shape)) {
-        pb_graph_fail(graph, PB_INVALID, "variable '%s' is %s, and cannot be assigned %s",
-                      target->name, pb_value_format(graph, variable),
-                      pb_value_format(graph, value));
-    }
+    PB_REQUIRE(graph,
+               source->type == target->type &&
+                   pb_tuple_equal(&pb_node_at(graph, fitted)->shape, &target->shape),
+               "variable '%s' is %s, and cannot be assigned %s", target->name,
+               pb_value_format(graph, variable), pb_value_format(graph, value));
     pb_graph_entry_point *entry = pb_current_entry(graph);
     PB_EACH (assignment, entry->assignments) {
-        if (assignment->variable == variable) {
-            pb_graph_fail(graph, PB_INVALID, "entry point '%s' assigns variable '%s' twice",
-                          entry->name, target->name);
-        }
+        PB_REQUIRE(graph, assignment->variable != variable,
+                   "entry point '%s' assigns variable '%s' twice", entry->name, target->name);
     }
     PB_PUSH(graph->arena, entry->assignments, (pb_assignment){variable, fitted});
 }

@@ -131,11 +131,9 @@ pb_value pb_node_reshape(pb_graph *graph, pb_value source, const pb_tuple *shape
     pb_index_pool *pool = graph->indices;
     const pb_tuple *from = &pb_tensor_node(graph, source)->shape;
     pb_index size = pb_shape_size(pool, from);
-    if (!pb_assume_equal(graph, size, pb_shape_size(pool, shape))) {
-        pb_graph_fail(graph, PB_INVALID, "%s has %s elements, so it cannot be reshaped to %s",
-                      pb_value_format(graph, source), pb_index_format(pool, size),
-                      pb_tuple_format(pool, shape));
-    }
+    PB_REQUIRE(graph, pb_assume_equal(graph, size, pb_shape_size(pool, shape)),
+               "%s has %s elements, so it cannot be reshaped to %s", pb_value_format(graph, source),
+               pb_index_format(pool, size), pb_tuple_format(pool, shape));
     pb_tuple own = pb_shape_coordinates(pool, shape);
     pb_tuple subscripts =
         pb_tuple_equal(from, shape) ? own : pb_unflatten(pool, pb_flatten(pool, &own, shape), from);
@@ -147,11 +145,10 @@ pb_value pb_node_transpose(pb_graph *graph, pb_value source, const int32_t *orde
     pb_tuple shape = {.rank = from->rank};
     pb_tuple subscripts = {.rank = from->rank};
     for (int32_t axis = 0; axis < from->rank; axis++) {
-        if (order[axis] < 0 || order[axis] >= from->rank || subscripts.at[order[axis]]) {
-            pb_graph_fail(graph, PB_INVALID,
-                          "a transpose of %s must name each of its axes once, which %d does not do",
-                          pb_value_format(graph, source), order[axis]);
-        }
+        PB_REQUIRE(graph,
+                   order[axis] >= 0 && order[axis] < from->rank && !subscripts.at[order[axis]],
+                   "a transpose of %s must name each of its axes once, which %d does not do",
+                   pb_value_format(graph, source), order[axis]);
         shape.at[axis] = from->at[order[axis]];
         subscripts.at[order[axis]] = pb_index_variable(graph->indices, axis, shape.at[axis]);
     }
@@ -166,11 +163,11 @@ pb_value pb_node_broadcast(pb_graph *graph, pb_value source, const pb_tuple *sha
     int32_t added = shape->rank - from->rank;
     for (int32_t axis = 0; axis < from->rank; axis++) {
         bool stretches = pb_index_equals(pool, from->at[axis], 1);
-        if (added < 0 ||
-            !(stretches || pb_assume_equal(graph, from->at[axis], shape->at[added + axis]))) {
-            pb_graph_fail(graph, PB_INVALID, "%s cannot be broadcast to %s",
-                          pb_value_format(graph, source), pb_tuple_format(pool, shape));
-        }
+        PB_REQUIRE(graph,
+                   added >= 0 && (stretches ||
+                                  pb_assume_equal(graph, from->at[axis], shape->at[added + axis])),
+                   "%s cannot be broadcast to %s", pb_value_format(graph, source),
+                   pb_tuple_format(pool, shape));
         subscripts.at[axis] = stretches ? pb_index_constant(pool, 0) : own.at[added + axis];
     }
     return pb_node_view(graph, source, shape, &subscripts);

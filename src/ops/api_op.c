@@ -48,9 +48,7 @@ static void add_op(void *data) {
     op_request *asked = data;
     pb_graph *graph = asked->graph;
     graph->origin = graph->label ? graph->label : "pb_op";
-    if (!asked->name) {
-        pb_graph_fail(graph, PB_INVALID, "the op's name is NULL");
-    }
+    PB_REQUIRE(graph, asked->name, "the op's name is NULL");
     const pb_definition *defined = pb_definition_find(graph, asked->name);
     const pb_op_info *op = defined ? NULL : pb_op_named(graph, asked->name);
     graph->origin = next_origin(graph, asked->name);

@@ -168,9 +168,7 @@ static void parse_check(pb_parser *text) {
     pb_index condition = pb_scan_condition(&text->in, NULL);
     pb_scan_expect(&text->in, "else");
     const char *message = pb_scan_name(&text->in);
-    if (!pb_assume(text->graph, condition, message)) {
-        pb_graph_fail(text->graph, PB_INVALID, "%s", message);
-    }
+    PB_REQUIRE(text->graph, pb_assume(text->graph, condition, message), "%s", message);
 }
 
 static void parse_require(pb_parser *text) {

@@ -12,10 +12,8 @@ static pb_onnx_value require_input(const pb_onnx_call *call, int32_t position,
                                              [PB_ONNX_TENSOR] = "a tensor",
                                              [PB_ONNX_SEQUENCE] = "a sequence"};
     pb_onnx_value value = pb_onnx_input(call, position);
-    if (value.kind != kind) {
-        pb_graph_fail(call->graph, PB_INVALID, "input %d of %s must be %s, but it is %s", position,
-                      call->node->op_type, kind_names[kind], kind_names[value.kind]);
-    }
+    PB_REQUIRE(call->graph, value.kind == kind, "input %d of %s must be %s, but it is %s", position,
+               call->node->op_type, kind_names[kind], kind_names[value.kind]);
     return value;
 }
 
@@ -33,29 +31,25 @@ int64_t pb_onnx_integer(const pb_onnx_call *call, const char *name, int32_t posi
     if (!attribute) {
         return fallback;
     }
-    if (position >= attribute->integers.count) {
-        pb_graph_fail(call->graph, PB_INVALID, "the attribute '%s' of %s has too few integers",
-                      name, call->node->op_type);
-    }
+    PB_REQUIRE(call->graph, position < attribute->integers.count,
+               "the attribute '%s' of %s has too few integers", name, call->node->op_type);
     return attribute->integers.items[position];
 }
 
 const pb_onnx_graph *pb_onnx_subgraph(const pb_onnx_call *call, const char *name) {
     const pb_onnx_attribute *attribute = pb_onnx_attribute_find(call->attributes, name);
-    if (!attribute || !attribute->graph) {
-        pb_graph_fail(call->graph, PB_INVALID, "%s needs a graph as its attribute '%s'",
-                      call->node->op_type, name);
-    }
+    PB_REQUIRE(call->graph, attribute && attribute->graph, "%s needs a graph as its attribute '%s'",
+               call->node->op_type, name);
     return attribute->graph;
 }
 
 pb_index pb_onnx_known_scalar(const pb_onnx_call *call, pb_value value) {
     pb_graph *graph = call->graph;
-    if (!pb_type_is(type_of(graph, value), PB_INTEGER | PB_BOOLEAN) ||
-        !is_fixed_at(graph, size_of(graph, value), 1)) {
-        pb_graph_fail(graph, PB_INVALID, "%s needs a single integer or bool here, not %s",
-                      call->node->op_type, pb_value_format(graph, value));
-    }
+    PB_REQUIRE(graph,
+               pb_type_is(type_of(graph, value), PB_INTEGER | PB_BOOLEAN) &&
+                   is_fixed_at(graph, size_of(graph, value), 1),
+               "%s needs a single integer or bool here, not %s", call->node->op_type,
+               pb_value_format(graph, value));
     const pb_index *known = pb_known_indices(graph, value);
     return known ? known[0] : PB_NO_INDEX;
 }

@@ -189,10 +189,8 @@ void pb_onnx_if(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     for (int32_t side = 0; side < 2; side++) {
         const pb_onnx_graph *body = body_of(call, side);
-        if (body->inputs.count != 0 || body->outputs.count != call->output_count) {
-            pb_graph_fail(graph, PB_INVALID, "a branch must have no inputs and %d outputs",
-                          call->output_count);
-        }
+        PB_REQUIRE(graph, body->inputs.count == 0 && body->outputs.count == call->output_count,
+                   "a branch must have no inputs and %d outputs", call->output_count);
     }
     pb_value condition = pb_onnx_tensor_input(call, 0);
     int64_t holds;

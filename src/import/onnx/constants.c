@@ -200,10 +200,8 @@ static pb_value listed_numbers(const pb_onnx_call *call, const pb_onnx_attribute
 }
 
 void pb_onnx_constant(const pb_onnx_call *call) {
-    if (call->attributes.count != 1) {
-        pb_graph_fail(call->graph, PB_INVALID, "a Constant needs exactly one value, not %d",
-                      call->attributes.count);
-    }
+    PB_REQUIRE(call->graph, call->attributes.count == 1,
+               "a Constant needs exactly one value, not %d", call->attributes.count);
     const pb_onnx_attribute *attribute = &call->attributes.items[0];
     call->outputs[0] = pb_onnx_value_of(
         attribute->tensor.message.data ? pb_onnx_add_attribute_tensor(call, &attribute->tensor)

@@ -239,9 +239,8 @@ static void scan_sample(const pb_onnx_call *call) {
         body.sequences[i] =
             directed(call, rows, call->opset < 9 ? "directions" : "scan_input_directions", i);
         length = length ? length : extent_of(graph, rows, 0);
-        if (!pb_assume_equal(graph, length, extent_of(graph, rows, 0))) {
-            pb_graph_fail(graph, PB_INVALID, "the scanned inputs differ in length");
-        }
+        PB_REQUIRE(graph, pb_assume_equal(graph, length, extent_of(graph, rows, 0)),
+                   "the scanned inputs differ in length");
     }
     pb_onnx_step last = pb_onnx_iterate(&(pb_onnx_iteration){
         .call = call,
@@ -269,10 +268,10 @@ static void apply_to_sample(const void *data, pb_index counter, pb_onnx_step *st
     pb_onnx_value *inputs = PB_NEW(graph->arena, pb_onnx_value, batch->input_count - 1);
     for (int32_t i = 1; i < batch->input_count; i++) {
         pb_value input = pb_onnx_tensor_input(batch, i);
-        if (rank_of(graph, input) == 0 ||
-            !pb_assume_equal(graph, samples, extent_of(graph, input, 0))) {
-            pb_graph_fail(graph, PB_INVALID, "the inputs differ in their batch size");
-        }
+        PB_REQUIRE(graph,
+                   rank_of(graph, input) != 0 &&
+                       pb_assume_equal(graph, samples, extent_of(graph, input, 0)),
+                   "the inputs differ in their batch size");
         inputs[i - 1] = pb_onnx_value_of(pb_pick(graph, input, 0, counter));
     }
     pb_onnx_call sample = *batch;

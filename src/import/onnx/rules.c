@@ -80,10 +80,9 @@ void pb_onnx_apply_rule(const pb_onnx_call *call, const pb_onnx_rule *rule) {
     require_at_most(call, call->node->inputs, rule->most_inputs, "input");
     require_at_most(call, call->node->outputs, rule->most_outputs, "output");
     PB_EACH (attribute, call->attributes) {
-        if (attribute != pb_onnx_attribute_find(call->attributes, attribute->name)) {
-            pb_graph_fail(call->graph, PB_INVALID, "attribute '%s' is given twice",
-                          attribute->name);
-        }
+        PB_REQUIRE(call->graph,
+                   attribute == pb_onnx_attribute_find(call->attributes, attribute->name),
+                   "attribute '%s' is given twice", attribute->name);
         if (rule->attributes && !honours(rule, attribute)) {
             pb_graph_fail(call->graph, PB_UNSUPPORTED,
                           "pb cannot honour the attribute '%s' of %s in opset %" PRId64,

@@ -32,9 +32,7 @@ pb_value pb_onnx_sequence_stack(pb_graph *graph, pb_onnx_value sequence) {
     if (sequence.tensor) {
         return sequence.tensor;
     }
-    if (sequence.length == 0) {
-        pb_graph_fail(graph, PB_INVALID, "the sequence is empty");
-    }
+    PB_REQUIRE(graph, sequence.length != 0, "the sequence is empty");
     pb_value *rows = PB_NEW(graph->arena, pb_value, sequence.length);
     for (int32_t i = 0; i < sequence.length; i++) {
         rows[i] = unsqueezed(graph, sequence.elements[i], 0);
@@ -72,11 +70,8 @@ static int32_t position_input(const pb_onnx_call *call, int32_t input, int32_t l
         pb_graph_fail(call->graph, PB_UNSUPPORTED, "%s needs a constant position",
                       call->node->op_type);
     }
-    if (position < -length || position > last) {
-        pb_graph_fail(call->graph, PB_INVALID,
-                      "position %" PRId64 " is out of range for a sequence of %d", position,
-                      length);
-    }
+    PB_REQUIRE(call->graph, position >= -length && position <= last,
+               "position %" PRId64 " is out of range for a sequence of %d", position, length);
     return (int32_t)(position < 0 ? position + length : position);
 }
 
@@ -146,9 +141,9 @@ static void sequence_map(const pb_onnx_call *call) {
     pb_arena *arena = call->graph->arena;
     const pb_onnx_graph *body = pb_onnx_subgraph(call, "body");
     int32_t length = list_input(call, 0).length;
-    if (body->inputs.count != call->input_count || body->outputs.count != call->output_count) {
-        pb_graph_fail(call->graph, PB_INVALID, "the body's inputs and outputs are not the node's");
-    }
+    PB_REQUIRE(call->graph,
+               body->inputs.count == call->input_count && body->outputs.count == call->output_count,
+               "the body's inputs and outputs are not the node's");
     pb_onnx_value *inputs =
         pb_duplicate(arena, call->inputs, (size_t)call->input_count, sizeof *inputs);
     for (int32_t i = 0; i < call->input_count; i++) {
@@ -275,9 +270,8 @@ static void optional_has_element(const pb_onnx_call *call) {
 
 static void optional_get_element(const pb_onnx_call *call) {
     call->outputs[0] = pb_onnx_input(call, 0);
-    if (call->outputs[0].kind == PB_ONNX_NOTHING) {
-        pb_graph_fail(call->graph, PB_INVALID, "the optional has no element");
-    }
+    PB_REQUIRE(call->graph, call->outputs[0].kind != PB_ONNX_NOTHING,
+               "the optional has no element");
 }
 
 /* The type that SequenceEmpty names is that of elements that are not there. */

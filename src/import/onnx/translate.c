@@ -98,12 +98,11 @@ static const pb_onnx_value *translate_graph(pb_onnx_scope *scope, const pb_onnx_
 
 static void inline_function(const pb_onnx_call *call, const pb_onnx_function *function) {
     const pb_onnx_graph *body = &function->body;
-    if (call->input_count > body->inputs.count || call->output_count > body->outputs.count) {
-        pb_graph_fail(call->graph, PB_INVALID,
-                      "the function %s has %d inputs and %d outputs, but is called with %d and %d",
-                      call->node->op_type, body->inputs.count, body->outputs.count,
-                      call->input_count, call->output_count);
-    }
+    PB_REQUIRE(call->graph,
+               call->input_count <= body->inputs.count && call->output_count <= body->outputs.count,
+               "the function %s has %d inputs and %d outputs, but is called with %d and %d",
+               call->node->op_type, body->inputs.count, body->outputs.count, call->input_count,
+               call->output_count);
     pb_onnx_value *inputs = PB_NEW(call->graph->arena, pb_onnx_value, body->inputs.count);
     memcpy(inputs, call->inputs, (size_t)call->input_count * sizeof *inputs);
     pb_onnx_scope scope = {.importer = call->importer,
