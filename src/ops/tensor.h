@@ -217,7 +217,7 @@ static inline pb_value reduce_across(pb_graph *graph, pb_scalar_op combiner, pb_
 pb_value pb_extreme_position(pb_graph *graph, pb_scalar_op extreme, pb_value x, int32_t axis,
                              bool last);
 
-/* Of a widened x. The scheduler knows this form, and so can find attention. */
+/* Of a widened x. Fusion knows this form, and so can find attention. */
 pb_value pb_softmax_along(pb_graph *graph, pb_value x, int32_t axis);
 pb_value pb_log_softmax_along(pb_graph *graph, pb_value x, int32_t axis);
 

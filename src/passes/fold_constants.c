@@ -3,7 +3,7 @@
  * A small value that known_values.h knows, without the help of a weight, becomes a literal or an
  * index. A tensor of equal elements becomes a splat, which later rules can see through. Broadcasts
  * and whatever is computed from coordinates stay as they are: they cost no memory, and their
- * structure tells the scheduler more than their elements would. */
+ * structure tells fusion more than their elements would. */
 #include "graph/known_values.h"
 #include "graph/shorthand.h"
 #include "passes/passes.h"

@@ -1,4 +1,4 @@
-/* Private to src/graph: the text form's words, numbers and index expressions.
+/* The text form's words, numbers and index expressions, which users' ops are written in too.
  *
  * Reading functions skip spaces first. Those that accept say whether they found their token; the
  * others fail with PB_CORRUPT. */

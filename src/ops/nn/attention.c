@@ -1,7 +1,7 @@
 /* Attention and rotary embedding.
  *
- * Attention is written as exporters decompose it (product, scale, mask, softmax, product), and the
- * scheduler recognises both alike. Query heads that share a key head are further rows of its
+ * Attention is written as exporters decompose it (product, scale, mask, softmax, product), and
+ * fusion recognises both alike. Query heads that share a key head are further rows of its
  * products, so keys and values are never repeated.
  */
 #include <math.h>

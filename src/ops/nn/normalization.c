@@ -1,5 +1,5 @@
 /* Softmax and the norms. Statistics are reductions at the input's own shape, broadcast back, which
- * the scheduler turns into one kernel. A variance is the mean of squared differences from the mean,
+ * fusion turns into one kernel. A variance is the mean of squared differences from the mean,
  * and so does not cancel. Arithmetic on statistics is done before they are broadcast. */
 #include "ops/call.h"
 

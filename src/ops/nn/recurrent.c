@@ -222,8 +222,7 @@ static pb_value run_steps(const layer_run *run, const layer_kind *kind, pb_value
     pb_index_pool *pool = graph->indices;
     pb_index steps = extent_of(graph, run->projected, 0);
     if (is_fixed_at(graph, steps, 1)) {
-        pb_value output = step(run, kind, fixed(graph, 0), states);
-        return unsqueezed(graph, output, 0);
+        return unsqueezed(graph, step(run, kind, fixed(graph, 0), states), 0);
     }
     pb_tuple shape = joined(graph, TUPLE(steps), shape_of(graph, states[0]));
     pb_value carried[STATES + MOST_STATES] = {
