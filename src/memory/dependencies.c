@@ -1,7 +1,7 @@
 /* Finds which steps of a launch sequence must wait for which, so that a GPU can run the others
  * side by side. A step waits for the writers of what it touches, for the readers of what it writes,
  * and for the last users of the workspace that it takes over. The pieces of a concatenation do not
- * wait for each other. Where more than a few steps could run at once, they are queued in branches.
+ * wait for each other. Where more than a few steps could run at once, they are queued in streams.
  * Edges that others imply are dropped. */
 #include "memory/dependencies.h"
 
@@ -9,8 +9,8 @@ enum {
     /* Ancestors are kept as one bit for each pair of steps. A longer sequence runs in order. */
     LONGEST_ORDERED_SEQUENCE = 8192,
     WORD_BITS = 64,
-    /* A driver starts and joins each branch of a graph apart, which costs microseconds. */
-    MOST_BRANCHES = 8,
+    /* A driver starts and joins each parallel path of a graph apart, which costs microseconds. */
+    MOST_STREAMS = 8,
 };
 
 typedef struct users {
@@ -26,9 +26,8 @@ typedef struct orderer {
     const pb_workspace *workspace;
     pb_step_numbers *dependencies; /* by step */
     users *by_storage;
-    PB_VECTOR(const pb_allocation *)
-    occupants;              /* whose memory no later one has wholly taken over */
-    pb_step_numbers needed; /* by the current step */
+    PB_VECTOR(const pb_allocation *) occupants; /* not yet wholly overlaid by later ones */
+    pb_step_numbers needed;                     /* by the current step */
 } orderer;
 
 static void wait_for(orderer *state, pb_storage storage, bool readers_too) {
@@ -91,8 +90,8 @@ static void find_needs(orderer *state, int32_t step) {
 /* The order so far. Steps are counted from the start of the program. */
 typedef struct sequence {
     int32_t first, words;
-    uint64_t *ancestors;                /* `words` for each step */
-    int32_t branch_ends[MOST_BRANCHES]; /* before `first` while a branch is unused */
+    uint64_t *ancestors;               /* `words` for each step */
+    int32_t stream_ends[MOST_STREAMS]; /* before `first` while a stream is unused */
 } sequence;
 
 static uint64_t *ancestors_of(const sequence *order, int32_t step) {
@@ -112,11 +111,11 @@ static void inherit(sequence *order, int32_t step, int32_t earlier) {
     }
 }
 
-/* Of the branches whose end a step waits for anyway, the latest. Failing that, the stalest. */
-static int32_t *choose_branch(sequence *order, pb_step_numbers needed, int32_t step) {
+/* Of the streams whose end a step waits for anyway, the latest. Failing that, the stalest. */
+static int32_t *choose_stream(sequence *order, pb_step_numbers needed, int32_t step) {
     int32_t *awaited = NULL;
-    int32_t *stalest = order->branch_ends;
-    for (int32_t *end = order->branch_ends; end < order->branch_ends + MOST_BRANCHES; end++) {
+    int32_t *stalest = order->stream_ends;
+    for (int32_t *end = order->stream_ends; end < order->stream_ends + MOST_STREAMS; end++) {
         bool is_awaited = comes_after(order, step, *end);
         PB_EACH (earlier, needed) {
             is_awaited |= *earlier == *end;
@@ -130,18 +129,18 @@ static int32_t *choose_branch(sequence *order, pb_step_numbers needed, int32_t s
 static void order_sequence(orderer *state, int32_t first, int32_t end) {
     sequence order = {first, (end - first + WORD_BITS - 1) / WORD_BITS};
     order.ancestors = PB_NEW(state->arena, uint64_t, (size_t)(end - first) * (size_t)order.words);
-    for (int32_t branch = 0; branch < MOST_BRANCHES; branch++) {
-        order.branch_ends[branch] = first - 1;
+    for (int32_t stream = 0; stream < MOST_STREAMS; stream++) {
+        order.stream_ends[stream] = first - 1;
     }
     for (int32_t step = first; step < end; step++) {
         find_needs(state, step);
         PB_EACH (needed, state->needed) {
             inherit(&order, step, *needed);
         }
-        int32_t *branch_end = choose_branch(&order, state->needed, step);
-        inherit(&order, step, *branch_end);
-        PB_PUSH(state->arena, state->needed, *branch_end);
-        *branch_end = step;
+        int32_t *stream_end = choose_stream(&order, state->needed, step);
+        inherit(&order, step, *stream_end);
+        PB_PUSH(state->arena, state->needed, *stream_end);
+        *stream_end = step;
         PB_EACH (needed, state->needed) {
             int32_t position = *needed - first;
             if (!comes_after(&order, step, *needed)) {

@@ -2,8 +2,8 @@
  * are alive with it, at the typical sizes. Only the resulting order is kept, not the offsets.
  *
  * That takes time for each pair that is alive together. So where very many are, those that live
- * longest become exclusive: they are stacked at the bottom, and all the others lie above them. So
- * do small ones, whose steps would otherwise wait for unrelated work to leave a few bytes. */
+ * longest become exclusive: they are stacked at the bottom, and all the others lie above them.
+ * Small temporaries are exclusive too, because sharing adds a dependency between two launches. */
 #include "memory/workspace.h"
 
 #include <stdlib.h>
@@ -11,8 +11,10 @@
 #include "base/integer.h"
 
 enum {
+    /* Among those that share memory. It keeps planning linear in the number of temporaries. */
     MOST_ALIVE = 512,
-    /* As divisors of the largest temporary: the most that a small one takes, and all of them. */
+    /* As divisors of the largest temporary: the most that a small one takes, and all of them. So
+     * keeping them apart makes the workspace at most an eighth larger. */
     SMALL_SHARE = 512,
     ALL_SMALL_SHARE = 8,
 };
@@ -31,14 +33,16 @@ static pb_allocation allocation_for(const pb_schedule *schedule, pb_storage stor
     return (pb_allocation){storage, step, step, bytes, .typical_bytes = typical};
 }
 
+static int32_t last_step_of_loop(pb_memory_steps steps, int32_t loop) {
+    return loop + steps.items[loop].lengths[0];
+}
+
 /* Lists the temporaries in the order of first use. */
 static void find_lifetimes(const pb_schedule *schedule, pb_memory_steps steps,
                            pb_workspace *workspace) {
     number_vector loops = {0}; /* around the current step, outermost first */
     for (int32_t step = 0; step < steps.count; step++) {
-        while (loops.count > 0 &&
-               loops.items[loops.count - 1] + steps.items[loops.items[loops.count - 1]].lengths[0] <
-                   step) {
+        while (loops.count > 0 && last_step_of_loop(steps, loops.items[loops.count - 1]) < step) {
             loops.count--;
         }
         if (steps.items[step].kind == PB_STEP_LOOP) {
@@ -48,17 +52,17 @@ static void find_lifetimes(const pb_schedule *schedule, pb_memory_steps steps,
             if (schedule->storages.items[touch->storage].region != PB_REGION_WORKSPACE) {
                 continue;
             }
-            if (workspace->allocation_of[touch->storage] < 0) {
-                workspace->allocation_of[touch->storage] = workspace->allocations.count;
+            int32_t *number = &workspace->allocation_of[touch->storage];
+            if (*number < 0) {
+                *number = workspace->allocations.count;
                 PB_PUSH(schedule->arena, workspace->allocations,
                         allocation_for(schedule, touch->storage, step));
             }
-            pb_allocation *allocation =
-                &workspace->allocations.items[workspace->allocation_of[touch->storage]];
+            pb_allocation *allocation = &workspace->allocations.items[*number];
             int64_t last = pb_larger(allocation->last_step, step);
-            PB_EACH (loop, loops) { /* what a loop uses from outside, it uses in every round */
+            PB_EACH (loop, loops) { /* what a loop uses from outside, it uses in every iteration */
                 if (allocation->first_step <= *loop) {
-                    last = pb_larger(last, *loop + steps.items[*loop].lengths[0]);
+                    last = pb_larger(last, last_step_of_loop(steps, *loop));
                 }
             }
             allocation->last_step = (int32_t)last;
@@ -164,10 +168,52 @@ static void sort_allocations(pb_workspace *workspace, int (*compare)(const void 
     }
 }
 
+/* The lowest offset at which so many bytes overlap no obstacle. It sorts them. */
+static int64_t lowest_gap(pb_allocation *obstacles, size_t count, int64_t bytes) {
+    qsort(obstacles, count, sizeof *obstacles, lowest_first);
+    /* There is no gap under an exclusive one. */
+    int64_t offset = count > 0 && obstacles[0].is_exclusive ? obstacles[0].typical_offset : 0;
+    for (size_t i = 0; i < count && obstacles[i].typical_offset - offset < bytes; i++) {
+        offset = pb_larger(offset, obstacles[i].typical_offset + obstacles[i].typical_bytes);
+    }
+    return offset;
+}
+
+static void choose_offsets(pb_arena *arena, pb_workspace *workspace,
+                           const number_vector *neighbours) {
+    sort_allocations(workspace, largest_first);
+    pb_allocation *all = workspace->allocations.items;
+    pb_allocation *obstacles = PB_NEW(arena, pb_allocation, workspace->allocations.count);
+    for (int32_t i = 0; i < workspace->allocations.count; i++) {
+        size_t count = 0;
+        PB_EACH (neighbour, neighbours[all[i].storage]) {
+            if (workspace->allocation_of[*neighbour] < i) {
+                obstacles[count++] = all[workspace->allocation_of[*neighbour]];
+            }
+        }
+        all[i].typical_offset = lowest_gap(obstacles, count, all[i].typical_bytes);
+        if (all[i].typical_bytes > INT64_MAX / 2 - all[i].typical_offset) {
+            pb_fail(arena, PB_LIMIT, "the workspace would need more than 2^62 bytes");
+        }
+    }
+}
+
+static void record_order(pb_arena *arena, pb_workspace *workspace,
+                         const number_vector *neighbours) {
+    sort_allocations(workspace, lowest_first);
+    for (int32_t i = 0; i < workspace->allocations.count; i++) {
+        pb_allocation *allocation = &workspace->allocations.items[i];
+        PB_EACH (neighbour, neighbours[allocation->storage]) {
+            if (workspace->allocation_of[*neighbour] < i) {
+                PB_PUSH(arena, allocation->below, workspace->allocation_of[*neighbour]);
+            }
+        }
+    }
+}
+
 pb_workspace pb_plan_workspace(const pb_schedule *schedule, pb_memory_steps steps) {
-    pb_workspace workspace = {.allocation_of =
-                                  PB_NEW(schedule->arena, int32_t, schedule->storages.count),
-                              .is_static = true};
+    pb_workspace workspace = {.is_static = true};
+    workspace.allocation_of = PB_NEW(schedule->arena, int32_t, schedule->storages.count);
     for (pb_storage storage = 0; storage < schedule->storages.count; storage++) {
         workspace.allocation_of[storage] = -1;
     }
@@ -175,49 +221,13 @@ pb_workspace pb_plan_workspace(const pb_schedule *schedule, pb_memory_steps step
     PB_EACH (allocation, workspace.allocations) {
         workspace.is_static &= pb_index_is_constant(schedule->indices, allocation->bytes, NULL);
     }
-    if (workspace.is_static) { /* other plans run in order anyway */
+    if (workspace.is_static) { /* with any other, steps run in order anyway */
         keep_small_apart(&workspace);
     }
     limit_those_alive(&workspace);
     const number_vector *neighbours = find_neighbours(schedule, &workspace);
-
-    sort_allocations(&workspace, largest_first);
-    pb_allocation *obstacles = PB_NEW(schedule->arena, pb_allocation, workspace.allocations.count);
-    for (int32_t i = 0; i < workspace.allocations.count; i++) {
-        pb_allocation *allocation = &workspace.allocations.items[i];
-        size_t obstacle_count = 0;
-        PB_EACH (neighbour, neighbours[allocation->storage]) {
-            if (workspace.allocation_of[*neighbour] < i) {
-                obstacles[obstacle_count++] =
-                    workspace.allocations.items[workspace.allocation_of[*neighbour]];
-            }
-        }
-        qsort(obstacles, obstacle_count, sizeof *obstacles, lowest_first);
-        if (obstacle_count > 0 && obstacles[0].is_exclusive) { /* there is no gap under it */
-            allocation->typical_offset = obstacles[0].typical_offset;
-        }
-        for (size_t k = 0;
-             k < obstacle_count &&
-             obstacles[k].typical_offset - allocation->typical_offset < allocation->typical_bytes;
-             k++) {
-            allocation->typical_offset =
-                pb_larger(allocation->typical_offset,
-                          obstacles[k].typical_offset + obstacles[k].typical_bytes);
-        }
-        if (allocation->typical_bytes > INT64_MAX / 2 - allocation->typical_offset) {
-            pb_fail(schedule->arena, PB_LIMIT, "the workspace would need more than 2^62 bytes");
-        }
-    }
-
-    sort_allocations(&workspace, lowest_first);
-    for (int32_t i = 0; i < workspace.allocations.count; i++) {
-        pb_allocation *allocation = &workspace.allocations.items[i];
-        PB_EACH (neighbour, neighbours[allocation->storage]) {
-            if (workspace.allocation_of[*neighbour] < i) {
-                PB_PUSH(schedule->arena, allocation->below, workspace.allocation_of[*neighbour]);
-            }
-        }
-    }
+    choose_offsets(schedule->arena, &workspace, neighbours);
+    record_order(schedule->arena, &workspace, neighbours);
     return workspace;
 }
 

@@ -116,7 +116,7 @@ ARENA_TEST(a_small_temporary_waits_for_no_memory) {
     assert_int_equal(waits(test, 1), 0);
 }
 
-ARENA_TEST(many_independent_steps_are_queued_in_branches) {
+ARENA_TEST(many_independent_steps_are_queued_in_streams) {
     fixture *test = fixture_new(arena);
     for (int32_t step = 0; step < 20; step++) {
         launch(test, 0, 0, 0);
@@ -159,7 +159,7 @@ int main(void) {
         cmocka_unit_test(reusing_memory_waits_for_its_last_reader),
         cmocka_unit_test(pieces_wait_for_their_memory_but_not_for_each_other),
         cmocka_unit_test(a_small_temporary_waits_for_no_memory),
-        cmocka_unit_test(many_independent_steps_are_queued_in_branches),
+        cmocka_unit_test(many_independent_steps_are_queued_in_streams),
         cmocka_unit_test(a_loop_keeps_what_it_reads_from_outside),
         cmocka_unit_test(the_verifier_finds_an_overlap),
     };
