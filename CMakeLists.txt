@@ -48,8 +48,12 @@ set(system_libraries pb::cjson ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS} m)
 # What the library's own files, and the tests of them, compile with.
 add_library(pb_internal INTERFACE)
 target_include_directories(pb_internal INTERFACE include src backends .)
-target_compile_definitions(pb_internal INTERFACE _GNU_SOURCE PB_NO_OP_HELPERS)
+target_compile_definitions(pb_internal INTERFACE _XOPEN_SOURCE PB_NO_OP_HELPERS) # X/Open, for M_PI
 target_link_libraries(pb_internal INTERFACE ${system_libraries})
+
+# Only src/platform is shown the system's extensions, so a call to one elsewhere does not compile.
+file(GLOB platform_sources CONFIGURE_DEPENDS src/platform/*.c)
+set_source_files_properties(${platform_sources} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS
      src/base/*.c src/platform/*.c src/index/formula.c src/runtime/*.c serialize/*.c
@@ -91,7 +95,6 @@ add_library(pb::shared ALIAS pb_shared)
 
 add_executable(pb_command ${command_sources})
 set_target_properties(pb_command PROPERTIES OUTPUT_NAME pb)
-target_compile_definitions(pb_command PRIVATE _GNU_SOURCE)
 target_include_directories(pb_command PRIVATE src .) # for base/ and serialize/
 target_link_libraries(pb_command PRIVATE pb::pb pb::cjson)
 add_executable(pb::command ALIAS pb_command)

@@ -131,7 +131,8 @@ static pb_error *join_pieces(const writer *state, size_t size) {
     }
     *state->memory = (pb_buffer){data, size};
     PB_EACH (piece, state->pieces) {
-        data = piece->size > 0 ? mempcpy(data, piece->data, piece->size) : data;
+        data =
+            piece->size > 0 ? (char *)memcpy(data, piece->data, piece->size) + piece->size : data;
     }
     return NULL;
 }

@@ -4,7 +4,7 @@ find_library(PB_CMOCKA_LIBRARY cmocka REQUIRED)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
-target_compile_definitions(test_support PUBLIC PB_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+target_compile_definitions(test_support PUBLIC _GNU_SOURCE PB_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                PB_BINARY_DIR="${PROJECT_BINARY_DIR}")
 target_link_libraries(test_support PUBLIC pb pb_internal ${PB_CMOCKA_LIBRARY})
 

@@ -106,8 +106,9 @@ void *pb_allocate(pb_arena *arena, size_t count, size_t size) {
 }
 
 void *pb_allocate_tensor(pb_arena *arena, size_t size) {
-    void *memory = NULL;
-    if (size > PTRDIFF_MAX || posix_memalign(&memory, PB_ALIGNMENT, size ? size : 1) != 0) {
+    size_t padded = (size + !size + PB_ALIGNMENT - 1) / PB_ALIGNMENT * PB_ALIGNMENT;
+    void *memory = size <= PTRDIFF_MAX ? aligned_alloc(PB_ALIGNMENT, padded) : NULL;
+    if (!memory) {
         pb_fail(arena, PB_OUT_OF_MEMORY, "out of memory: a tensor needs %zu bytes", size);
     }
     return pb_adopt(arena, memory);

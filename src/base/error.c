@@ -53,8 +53,7 @@ pb_error *pb_error_new(pb_code code, const char *format, ...) {
 }
 
 pb_error *pb_error_from_errno(int number, const char *format, ...) {
-    char buffer[128];
-    const char *cause = strerror_r(number, buffer, sizeof buffer);
+    const char *cause = strerror(number);
     va_list arguments;
     va_start(arguments, format);
     pb_error *error =

@@ -3,6 +3,7 @@
 #include "base/options.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -222,7 +223,7 @@ static pb_error *verify_key(const char *key, pb_option_use uses) {
             return keys[i].use & uses ? NULL : misplaced(key, keys[i].use);
         }
         if (keys[i].use & uses) {
-            end = stpcpy(stpcpy(end, count ? ", " : ""), keys[i].key);
+            end += sprintf(end, "%s%s", count ? ", " : "", keys[i].key);
             known[count++] = keys[i].key;
         }
     }

@@ -4,7 +4,6 @@
 
 #include "base/type.h"
 #include "base/vector.h"
-#include "platform/threads.h"
 
 typedef struct pb_option {
     const char *key;
@@ -18,6 +17,12 @@ typedef struct pb_constant_option {
     const int64_t *shape;
     pb_bytes data;
 } pb_constant_option;
+
+/* The host program's own threads, if it has offered them. */
+typedef struct pb_external_pool {
+    pb_parallel_callback run; /* or NULL */
+    void *user;
+} pb_external_pool;
 
 /* The host program's own memory, if it has offered it. */
 typedef struct pb_allocator {

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <locale.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,37 +71,6 @@ char *pb_text_export(const pb_text *text) {
 
 void pb_string_free(char *string) {
     free(string);
-}
-
-static locale_t plain_locale(pb_arena *arena) {
-    locale_t locale = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!locale) {
-        pb_raise(arena, pb_out_of_memory());
-    }
-    return locale;
-}
-
-const char *pb_format_real(pb_arena *arena, double value, int digits) {
-    char buffer[64];
-    locale_t plain = plain_locale(arena);
-    locale_t previous = uselocale(plain);
-    snprintf(buffer, sizeof buffer, "%.*g", digits, value);
-    uselocale(previous);
-    freelocale(plain);
-    return pb_duplicate_string(arena, buffer);
-}
-
-bool pb_parse_real(pb_arena *arena, const char **cursor, double *value) {
-    if (isspace((unsigned char)**cursor)) {
-        return false;
-    }
-    char *end;
-    locale_t plain = plain_locale(arena);
-    *value = strtod_l(*cursor, &end, plain);
-    freelocale(plain);
-    bool found = end != *cursor;
-    *cursor = end;
-    return found;
 }
 
 bool pb_parse_integer(const char **cursor, int64_t *value) {

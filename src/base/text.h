@@ -1,4 +1,5 @@
-/* Building and reading text. Numbers never depend on the locale. */
+/* Building and reading text. Numbers never depend on the locale. What ISO C cannot do is in
+ * platform/text.c. */
 #ifndef PB_BASE_TEXT_H
 #define PB_BASE_TEXT_H
 
@@ -31,6 +32,16 @@ const char *pb_format_real(pb_arena *arena, double value, int digits);
 /* Each reads a number at *cursor and moves past it. False if there is none, or it does not fit. */
 bool pb_parse_integer(const char **cursor, int64_t *value);
 bool pb_parse_real(pb_arena *arena, const char **cursor, double *value);
+
+/* Whether the text matches a shell's pattern, with * ? and [ ]. */
+bool pb_matches_pattern(const char *text, const char *pattern);
+
+bool pb_equal_in_any_case(const char *a, const char *b);
+bool pb_contains_in_any_case(const char *text, const char *part);
+
+/* Cuts off and returns what comes before the first separator. *rest becomes what follows that, or
+ * NULL if there is none. */
+char *pb_next_field(char **rest, const char *separators);
 
 /* How many bytes of UTF-8's byte order mark the contents start with: all of them, or 0. */
 size_t pb_byte_order_mark_size(pb_bytes contents);

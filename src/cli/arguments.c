@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/text.h"
 #include "files.h"
 #include "table.h"
 
@@ -255,21 +254,20 @@ const binding *flag_bindings(const arguments *call, const char *name, const cJSO
     return bindings;
 }
 
-static void release_options(void *owner, void *options) {
-    (void)owner;
+static void release_options(void *options) {
     pb_options_free(options);
 }
 
 pb_options *new_options(void) {
     pb_options *options = pb_options_create();
-    release_at_end(release_options, NULL, options);
+    pb_defer(&command_arena, release_options, options);
     show_progress(options);
     return options;
 }
 
 /* The key of --save-weights is save_weights. */
 static const char *option_key(const flag *f) {
-    char *key = format_text("%s", f->name + strlen("--"));
+    char *key = pb_duplicate_string(&command_arena, f->name + strlen("--"));
     for (char *dash = strchr(key, '-'); dash; dash = strchr(dash, '-')) {
         *dash = '_';
     }

@@ -4,9 +4,9 @@
  * steady rate rather than the round trip of one launch; on a CPU a run ends before the next is
  * queued, and the batch only makes short runs long enough for the clock. */
 #include <stdio.h>
-#include <time.h>
 
 #include "files.h"
+#include "platform/threads.h"
 #include "profile.h"
 
 static const double warm_up_seconds = 0.2; /* lets clocks rise and caches fill */
@@ -23,15 +23,22 @@ typedef struct timing {
     size_t runs;
 } timing;
 
-static void release_device_memory(void *context, void *memory) {
-    pb_device_free(context, memory);
+typedef struct device_memory {
+    pb_context *context;
+    void *address;
+} device_memory;
+
+static void release_device_memory(void *data) {
+    const device_memory *memory = data;
+    pb_device_free(memory->context, memory->address);
 }
 
 static void *allocate_on_device(pb_context *context, size_t size) {
-    void *memory = NULL;
-    require(pb_device_allocate(context, size, &memory));
-    release_at_end(release_device_memory, context, memory);
-    return memory;
+    device_memory *memory = allocate(1, sizeof *memory);
+    memory->context = context;
+    require(pb_device_allocate(context, size, &memory->address));
+    pb_defer(&command_arena, release_device_memory, memory);
+    return memory->address;
 }
 
 static void move_to_device(session *s) {
@@ -45,20 +52,14 @@ static void move_to_device(session *s) {
     }
 }
 
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
 static double time_batch(const session *s, size_t runs) {
-    double start = seconds_now();
+    int64_t start = pb_nanoseconds();
     for (size_t run = 0; run < runs; run++) {
         require(pb_enqueue(s->context, s->entry, s->inputs, s->input_count, s->outputs,
                            s->output_count, NULL));
     }
     require(pb_wait(s->context));
-    return seconds_now() - start;
+    return 1e-9 * (double)(pb_nanoseconds() - start);
 }
 
 /* Returns how many runs make a batch. */

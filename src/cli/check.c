@@ -7,6 +7,7 @@
 
 #include "files.h"
 #include "model.h"
+#include "platform/standalone.h"
 #include "tensor.h"
 
 static pb_type type_named(const char *name) {
@@ -101,9 +102,9 @@ void check_command(const arguments *call) {
     for (int i = 0; i < count; i++) {
         data[i] = input_bytes(model, cJSON_GetArrayItem(inputs, i), paths[i], &given[i], i);
     }
-    confine_temporary_files();
+    pb_confine_temporary_files(&command_arena);
     char *report = NULL;
     require(pb_check(graph, compile_options(call, FOR_CONTEXT), data, count, &report));
     clear_progress();
-    print_lines(keep_string(report));
+    print_lines(keep(report));
 }

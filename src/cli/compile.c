@@ -4,6 +4,7 @@
 
 #include "files.h"
 #include "model.h"
+#include "platform/standalone.h"
 
 /* The library checks those that it writes while it compiles, but knows nothing of the files of
  * constants and samples, nor yet of the artifact. The others may lie in the dump's folder. */
@@ -26,7 +27,7 @@ void compile_command(const arguments *call) {
     const pb_graph *graph = import_model(call->path, import_options(call));
     const pb_options *options = compile_options(call, 0);
     declare_outputs(call);
-    confine_temporary_files();
+    pb_confine_temporary_files(&command_arena);
     if (is_library) {
         require(pb_compile_library(graph, options, flag_value(call, "-o")));
         clear_progress();

@@ -7,7 +7,7 @@ void devices_command(const arguments *call) {
     char *text = NULL;
     require(pb_devices_describe(&text));
     if (flag_value(call, "--json")) {
-        print_lines(keep_string(text));
+        print_lines(keep(text));
         return;
     }
     table *rows = new_table("ll");

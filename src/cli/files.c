@@ -3,65 +3,40 @@
 #include "files.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-#include "platform/file.h"
 #include "platform/file_set.h"
-#include "platform/process.h"
+#include "platform/folder.h"
 #include "serialize/safetensors.h"
 
-static mode_t mode_of(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 ? status.st_mode : 0;
-}
-
 bool file_exists(const char *path) {
-    return mode_of(path) != 0;
+    return pb_file_status_of(path).exists;
 }
 
 bool is_stream(const char *path) {
-    return S_ISFIFO(mode_of(path)) || S_ISCHR(mode_of(path));
+    return pb_file_status_of(path).is_stream;
 }
 
 /* ---- Declaring them ---- */
 
-static pb_arena arena;
+static pb_arena arena = {.outer = &command_arena};
 static pb_file_set declared;
 
-typedef struct declaration {
-    void (*add)(pb_arena *arena, pb_file_set *files, const char *path, const char *role);
-    const char *path, *role;
-} declaration;
-
-static void declare(void *data) {
-    const declaration *file = data;
-    file->add(&arena, &declared, file->path, file->role);
-}
-
 void declare_input(const char *path, const char *role) {
-    require(pb_try(&arena, declare, &(declaration){pb_file_set_add_input, path, role}));
-}
-
-static void declare_shards(void *path) {
-    pb_file_set files = pb_safetensors_open(&arena, path).files;
-    PB_EACH (file, files) {
-        pb_file_set_add_input(&arena, &declared, file->path, "a file of weights");
-    }
+    pb_file_set_add_input(&arena, &declared, path, role);
 }
 
 void declare_weights(const char *path) {
-    if (!is_stream(path)) {
-        require(pb_try(&arena, declare_shards, (void *)path));
+    pb_file_set files =
+        is_stream(path) ? (pb_file_set){0} : pb_safetensors_open(&arena, path).files;
+    PB_EACH (file, files) {
+        declare_input(file->path, "a file of weights");
     }
 }
 
 void declare_output(const char *path, const char *role) {
-    require(pb_try(&arena, declare, &(declaration){pb_file_set_add_output, path, role}));
+    pb_file_set_add_output(&arena, &declared, path, role);
 }
 
 /* ---- Reading and writing ---- */
@@ -109,41 +84,5 @@ void replace_file(const char *path, const pb_bytes *pieces, size_t count) {
 }
 
 void make_folder(const char *path) {
-    require(pb_folder_make(path, ACCESSPERMS));
-}
-
-/* ---- Temporary files ---- */
-
-static const char *temporary_folder;
-
-static void remove_temporary_folder(void *owner, void *folder) {
-    (void)owner;
-    pb_temporary_folder_abandon(folder);
-}
-
-/* The parent must still see that a signal ended the command. */
-static void end_by_signal(int number) {
-    pb_temporary_folder_abandon(temporary_folder);
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-void confine_temporary_files(void) {
-    static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGPIPE, SIGTERM, SIGXCPU, SIGXFSZ};
-    char *folder;
-    require(pb_temporary_folder_make(&folder));
-    temporary_folder = folder; /* never freed, since a signal may come at any time */
-    release_at_end(remove_temporary_folder, NULL, folder);
-    if (setenv("TMPDIR", folder, true) != 0) {
-        fail("out of memory");
-    }
-    struct sigaction action = {.sa_handler = end_by_signal};
-    sigfillset(&action.sa_mask);
-    for (size_t i = 0; i < COUNT_OF(endings); i++) {
-        struct sigaction inherited;
-        sigaction(endings[i], NULL, &inherited);
-        if (inherited.sa_handler != SIG_IGN) { /* as under nohup */
-            sigaction(endings[i], &action, NULL);
-        }
-    }
+    require(pb_folder_make(path, 0777));
 }

@@ -23,8 +23,4 @@ void replace_file(const char *path, const pb_bytes *pieces, size_t count);
 /* Makes any missing parents too. */
 void make_folder(const char *path);
 
-/* Points TMPDIR to a folder that is removed when the command ends, by a signal too. That takes
- * along whatever the library and the compilers that it runs have put there. */
-void confine_temporary_files(void);
-
 #endif

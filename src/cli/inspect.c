@@ -132,7 +132,7 @@ void inspect_command(const arguments *call) {
         require(pb_graph_describe(graph, as_dot ? "dot" : "json", &text));
     }
     if (as_json || as_dot) {
-        print_lines(keep_string(text));
+        print_lines(keep(text));
     } else {
         print_description(parse_description(text));
     }

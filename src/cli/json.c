@@ -5,18 +5,7 @@
 
 #include "support.h"
 
-static void release_string(void *owner, void *text) {
-    (void)owner;
-    pb_string_free(text);
-}
-
-char *keep_string(char *text) {
-    release_at_end(release_string, NULL, text);
-    return text;
-}
-
-static void release_json(void *owner, void *value) {
-    (void)owner;
+static void release_json(void *value) {
     cJSON_Delete(value);
 }
 
@@ -24,12 +13,12 @@ static cJSON *keep_json(cJSON *value) {
     if (!value) {
         fail("out of memory");
     }
-    release_at_end(release_json, NULL, value);
+    pb_defer(&command_arena, release_json, value);
     return value;
 }
 
 cJSON *parse_description(char *text) {
-    return keep_json(cJSON_Parse(keep_string(text)));
+    return keep_json(cJSON_Parse(keep(text)));
 }
 
 cJSON *new_json_object(void) {

@@ -4,10 +4,7 @@
 
 #include <cjson/cJSON.h>
 
-/* Takes over a string that the library handed over. */
-char *keep_string(char *text);
-
-/* The same, and parses it. */
+/* Takes over a string that the library handed over, and parses it. */
 cJSON *parse_description(char *text);
 
 cJSON *new_json_object(void);

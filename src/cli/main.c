@@ -1,4 +1,4 @@
-/* The pb command. Apart from src/base's helpers for files and text, it is written
+/* The pb command. Apart from the helpers of src/base and src/platform, it is written
  * against the public API, so whatever it does, any program can. docs/command.md is its manual. */
 #include <stdio.h>
 #include <string.h>
@@ -56,8 +56,9 @@ static void print_manual(void) {
     puts(".SH EXIT STATUS\n0 for success, 1 for a failure, and 2 for a wrong call.");
 }
 
-int main(int count, char **words) {
-    if (count < 2) {
+static void dispatch(void *data) {
+    char **words = data;
+    if (!words[0] || !words[1]) {
         fail_usage("give a command: %s. \"pb --help\" describes them.", command_names());
     }
     if (strcmp(words[1], "help") == 0 || strcmp(words[1], "--help") == 0 ||
@@ -72,5 +73,10 @@ int main(int count, char **words) {
         arguments call = parse_arguments(chosen, words + 2);
         chosen->run(&call);
     }
+}
+
+int main(int count, char **words) {
+    (void)count;
+    require(pb_try(&command_arena, dispatch, (void *)words));
     finish();
 }

@@ -34,14 +34,13 @@ pb_options *compile_options(const arguments *call, unsigned other_uses) {
     return options;
 }
 
-static void release_graph(void *owner, void *graph) {
-    (void)owner;
+static void release_graph(void *graph) {
     pb_graph_free(graph);
 }
 
 const pb_graph *import_model(const char *path, const pb_options *options) {
     pb_graph *graph = pb_graph_create();
-    release_at_end(release_graph, NULL, graph);
+    pb_defer(&command_arena, release_graph, graph);
     if (is_stream(path)) {
         pb_buffer contents = read_file(path);
         pb_import_memory(graph, contents.data, contents.size, options);
@@ -59,13 +58,12 @@ const pb_graph *import_model(const char *path, const pb_options *options) {
     return graph;
 }
 
-static void release_program(void *owner, void *program) {
-    (void)owner;
+static void release_program(void *program) {
     pb_program_free(program);
 }
 
 const pb_program *keep_program(pb_program *program) {
-    release_at_end(release_program, NULL, program);
+    pb_defer(&command_arena, release_program, program);
     return program;
 }
 

@@ -78,7 +78,7 @@ static const char *parse_string(header *h) {
         fail_header(h);
     }
     size_t length = strcspn(h->cursor, quote);
-    const char *text = keep(strndup(h->cursor, length));
+    const char *text = format_text("%.*s", (int)length, h->cursor);
     h->cursor += length;
     expect(h, quote);
     return text;
@@ -186,7 +186,7 @@ static size_t parse_preamble(header *h, pb_buffer file) {
     if (length > file.size - start) {
         fail("%s is cut short in its header; save or copy it again", h->path);
     }
-    h->cursor = keep(strndup((const char *)bytes + start, length));
+    h->cursor = memcpy(allocate(length + 1, 1), bytes + start, length);
     parse_header(h);
     return start + length;
 }

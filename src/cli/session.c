@@ -7,8 +7,7 @@
 #include "files.h"
 #include "model.h"
 
-static void release_context(void *owner, void *context) {
-    (void)owner;
+static void release_context(void *context) {
     pb_context_free(context);
 }
 
@@ -22,12 +21,7 @@ tensor session_tensor(const session *s, pb_role role, size_t number) {
 /* `source` says where the shape came from. */
 static void set_shape(const session *s, size_t input, const tensor *value, const char *source) {
     pb_error *error = pb_set_shape(s->context, s->entry, (int32_t)input, value->shape, value->rank);
-    if (!error) {
-        return;
-    }
-    const char *reason = format_text("%s", pb_error_message(error));
-    pb_error_free(error);
-    fail("%s has the shape %s: %s", source, shape_text(value), reason);
+    require(pb_error_wrap(error, "%s has the shape %s", source, shape_text(value)));
 }
 
 static void bind_given_inputs(session *s, const arguments *call, const cJSON *entry,
@@ -84,7 +78,7 @@ session open_session(const arguments *call, missing_inputs missing) {
     }
 
     require(pb_context_create(s.program, options_from_flags(call, FOR_CONTEXT), &s.context));
-    release_at_end(release_context, NULL, s.context);
+    pb_defer(&command_arena, release_context, s.context);
     clear_progress();
     if (*pb_context_passed_over(s.context)) {
         fprintf(stderr, "pb: running on %s, after passing over %s\n", pb_context_device(s.context),

@@ -1,128 +1,71 @@
-/* Keeps a list of what the command owns, and releases it on every way out. */
 #include "support.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
-#include <unistd.h>
+
+#include "platform/standalone.h"
 
 enum {
-    EXIT_USAGE = 2,
-    CACHE_LINE = 64
+    EXIT_USAGE = 2
 };
 
-typedef struct possession {
-    void (*release)(void *owner, void *object);
-    void *owner, *object;
-    struct possession *earlier;
-} possession;
-
-static possession *latest;
+pb_arena command_arena;
 static bool progress_is_shown;
 
-static _Noreturn void end(int status) {
-    while (latest) {
-        possession *item = latest;
-        latest = item->earlier;
-        item->release(item->owner, item->object);
-        free(item);
+static _Noreturn void end(int status, pb_error *error) {
+    if (error) {
+        clear_progress();
+        fflush(stdout);
+        fprintf(stderr, "pb: %s\n", pb_error_message(error));
+        pb_error_free(error);
     }
+    pb_arena_release(&command_arena);
     exit(status);
-}
-
-static void complain(const char *format, va_list values) {
-    clear_progress();
-    fflush(stdout);
-    fputs("pb: ", stderr);
-    vfprintf(stderr, format, values);
-    fputc('\n', stderr);
 }
 
 void fail(const char *format, ...) {
     va_list values;
     va_start(values, format);
-    complain(format, values);
+    pb_error *error = pb_error_new_list(PB_INVALID, format, values);
     va_end(values);
-    end(EXIT_FAILURE);
+    end(EXIT_FAILURE, error);
 }
 
 void fail_usage(const char *format, ...) {
     va_list values;
     va_start(values, format);
-    complain(format, values);
+    pb_error *error = pb_error_new_list(PB_INVALID, format, values);
     va_end(values);
-    end(EXIT_USAGE);
+    end(EXIT_USAGE, error);
 }
 
 void finish(void) {
     if (fflush(stdout) != 0 || ferror(stdout)) {
         fail("cannot write to standard output: %s", strerror(errno));
     }
-    end(EXIT_SUCCESS);
-}
-
-static void release_error(void *owner, void *error) {
-    (void)owner;
-    pb_error_free(error);
+    end(EXIT_SUCCESS, NULL);
 }
 
 void require(pb_error *error) {
-    if (!error) {
-        return;
+    if (error) {
+        end(EXIT_FAILURE, error);
     }
-    release_at_end(release_error, NULL, error);
-    fail("%s", pb_error_message(error));
-}
-
-void release_at_end(void (*release)(void *owner, void *object), void *owner, void *object) {
-    possession *item = malloc(sizeof *item);
-    if (!item) {
-        release(owner, object);
-        fail("out of memory");
-    }
-    *item = (possession){release, owner, object, latest};
-    latest = item;
-}
-
-static void release_memory(void *owner, void *memory) {
-    (void)owner;
-    free(memory);
 }
 
 void *keep(void *memory) {
-    if (!memory) {
-        fail("out of memory");
-    }
-    release_at_end(release_memory, NULL, memory);
-    return memory;
+    return pb_adopt(&command_arena, memory);
 }
 
 void *allocate(size_t count, size_t size) {
-    size_t bytes = 0;
-    void *memory = NULL;
-    if (__builtin_mul_overflow(count, size, &bytes) ||
-        posix_memalign(&memory, CACHE_LINE, bytes ? bytes : 1) != 0) {
-        fail("out of memory for %zu elements of %zu bytes", count, size);
-    }
-    return memset(keep(memory), 0, bytes);
-}
-
-char *format_text(const char *format, ...) {
-    char *text = NULL;
-    va_list values;
-    va_start(values, format);
-    int length = vasprintf(&text, format, values);
-    va_end(values);
-    return keep(length < 0 ? NULL : text);
+    return memset(pb_allocate_tensor(&command_arena, count * size), 0, count * size);
 }
 
 bool has_suffix(const char *text, const char *suffix) {
     size_t length = strlen(text);
-    return length >= strlen(suffix) && strcasecmp(text + length - strlen(suffix), suffix) == 0;
+    return length >= strlen(suffix) && pb_equal_in_any_case(text + length - strlen(suffix), suffix);
 }
 
 void print_lines(const char *text) {
@@ -141,7 +84,7 @@ static int32_t print_progress(void *user, const char *phase, int64_t done, int64
 }
 
 void show_progress(pb_options *options) {
-    if (isatty(STDERR_FILENO)) {
+    if (pb_standard_error_is_terminal()) {
         pb_options_set_progress(options, print_progress, NULL);
     }
 }

@@ -5,23 +5,20 @@
 #ifndef PB_CLI_SUPPORT_H
 #define PB_CLI_SUPPORT_H
 
-#include <stdbool.h>
+#include "base/text.h"
 
-#include <pb.h>
-
-#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
+/* It owns all that the command makes, and is released on every way out. */
+extern pb_arena command_arena;
+
 /* These end the command with status 1, 2, and 0 unless standard output could not be written. */
-_Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
-_Noreturn void fail_usage(const char *format, ...) PRINTF_LIKE(1);
+_Noreturn void fail(const char *format, ...) PB_PRINTF(1, 2);
+_Noreturn void fail_usage(const char *format, ...) PB_PRINTF(1, 2);
 _Noreturn void finish(void);
 
 /* Fails with the error's message, if there is an error. */
 void require(pb_error *error);
-
-/* Has `release(owner, object)` called when the command ends, the latest first. */
-void release_at_end(void (*release)(void *owner, void *object), void *owner, void *object);
 
 /* Takes over memory from malloc, and fails if it is NULL. */
 void *keep(void *memory);
@@ -29,7 +26,8 @@ void *keep(void *memory);
 /* Zeroed, and aligned for any vector instruction. */
 void *allocate(size_t count, size_t size);
 
-char *format_text(const char *format, ...) PRINTF_LIKE(1);
+#define format_text(...) pb_format(&command_arena, __VA_ARGS__)
+
 bool has_suffix(const char *text, const char *suffix); /* in either case */
 
 /* Ends the last line if the text does not. */

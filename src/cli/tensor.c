@@ -49,17 +49,11 @@ bool parse_shape(const char *text, tensor *value) {
     return false;
 }
 
-static void release_elements(void *owner, void *elements) {
-    (void)owner;
-    pb_buffer_free(*(pb_buffer *)elements);
-}
-
 static tensor read_onnx_tensor(const char *path) {
     tensor value = {.rank = MAX_RANK};
-    pb_buffer *elements = allocate(1, sizeof *elements);
-    require(pb_onnx_tensor_read(path, &value.type, value.shape, &value.rank, elements));
-    release_at_end(release_elements, NULL, elements);
-    value.data = elements->data;
+    pb_buffer elements;
+    require(pb_onnx_tensor_read(path, &value.type, value.shape, &value.rank, &elements));
+    value.data = keep(elements.data);
     return value;
 }
 

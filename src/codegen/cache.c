@@ -5,21 +5,16 @@
  * Entries become code in the process, so the folder must be one that nobody else can write to. */
 #include "codegen/cache.h"
 
-#include <dirent.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <time.h>
-#include <unistd.h>
 #include <zlib.h>
 
 #include "base/integer.h"
 #include "base/text.h"
-#include "platform/file.h"
+#include "platform/folder.h"
+#include "platform/process.h"
 
 #define ENTRY_SUFFIX ".kernel"
 
@@ -34,42 +29,22 @@ typedef struct trailer {
     uint32_t checksum;
 } trailer;
 
-static const char *environment(const char *name) {
-    const char *value = secure_getenv(name);
-    return value && *value ? value : NULL;
-}
-
 static const char *default_folder(pb_arena *arena) {
-    const char *caches = environment("XDG_CACHE_HOME");
-    const char *home = environment("HOME");
+    const char *caches = pb_environment("XDG_CACHE_HOME");
+    const char *home = pb_environment("HOME");
     if (caches && caches[0] == '/') { /* XDG says to ignore a relative path */
         return pb_format(arena, "%s/pb", caches);
     }
     return home ? pb_format(arena, "%s/.cache/pb", home) : NULL;
 }
 
-static pb_error *prepare_folder(const char *folder) {
-    PB_RETURN_IF_ERROR(pb_folder_make(folder, S_IRWXU));
-    struct stat status;
-    if (stat(folder, &status) != 0 || access(folder, R_OK | W_OK | X_OK) != 0) {
-        return pb_error_from_errno(errno, "cannot write to '%s'", folder);
-    }
-    /* A folder that this user's own group can write to is what a umask of 002 gives. */
-    bool is_shared =
-        (status.st_mode & S_IWOTH) || ((status.st_mode & S_IWGRP) && status.st_gid != getegid());
-    if (status.st_uid != geteuid() || is_shared) {
-        return pb_error_new(PB_IO, "other users can write to '%s'", folder);
-    }
-    return NULL;
-}
-
 pb_cache pb_cache_open(pb_arena *arena, const pb_options *options) {
-    const char *chosen = pb_options_get(options, "cache", environment("PB_CACHE"));
+    const char *chosen = pb_options_get(options, "cache", pb_environment("PB_CACHE"));
     const char *folder = chosen ? chosen : default_folder(arena);
     if (!folder || strcmp(folder, "off") == 0) {
         return (pb_cache){0};
     }
-    pb_error *error = prepare_folder(folder);
+    pb_error *error = pb_folder_make_private(folder);
     if (error && chosen) {
         pb_raise(arena, pb_error_wrap(error, "the kernel cache needs a folder of your own (set the "
                                              "option 'cache' or PB_CACHE to one, or to 'off')"));
@@ -90,9 +65,9 @@ pb_cache_key pb_cache_key_make(const char *toolchain, const char *source) {
     return key;
 }
 
-static bool entry_path(const pb_cache *cache, const pb_cache_key *key, char path[PATH_MAX]) {
-    return cache->folder &&
-           snprintf(path, PATH_MAX, "%s/%s" ENTRY_SUFFIX, cache->folder, key->hex) < PATH_MAX;
+static bool entry_path(const pb_cache *cache, const pb_cache_key *key, char path[FILENAME_MAX]) {
+    return cache->folder && snprintf(path, FILENAME_MAX, "%s/%s" ENTRY_SUFFIX, cache->folder,
+                                     key->hex) < FILENAME_MAX;
 }
 
 static trailer trailer_for(const pb_cache_key *key, pb_bytes code) {
@@ -104,7 +79,7 @@ static trailer trailer_for(const pb_cache_key *key, pb_bytes code) {
 }
 
 bool pb_cache_get(const pb_cache *cache, const pb_cache_key *key, pb_buffer *code) {
-    char path[PATH_MAX];
+    char path[FILENAME_MAX];
     pb_buffer entry = {0};
     if (entry_path(cache, key, path)) {
         pb_error_free(pb_file_read(path, &entry));
@@ -115,7 +90,7 @@ bool pb_cache_get(const pb_cache *cache, const pb_cache_key *key, pb_buffer *cod
         char *end = (char *)entry.data + size;
         if (memcmp(end, &expected, sizeof expected) == 0) {
             *end = '\0'; /* some code is text */
-            utimensat(AT_FDCWD, path, NULL, 0);
+            pb_file_touch(path);
             *code = (pb_buffer){entry.data, size};
             return true;
         }
@@ -125,7 +100,7 @@ bool pb_cache_get(const pb_cache *cache, const pb_cache_key *key, pb_buffer *cod
 }
 
 void pb_cache_put(const pb_cache *cache, const pb_cache_key *key, pb_bytes code) {
-    char path[PATH_MAX];
+    char path[FILENAME_MAX];
     if (entry_path(cache, key, path)) {
         trailer end = trailer_for(key, code);
         pb_bytes pieces[] = {code, {&end, sizeof end}};
@@ -135,16 +110,9 @@ void pb_cache_put(const pb_cache *cache, const pb_cache_key *key, pb_bytes code)
 
 /* ---- Trimming ---- */
 
-typedef struct listed {
-    const char *name;
-    struct timespec used;
-    int64_t size;
-} listed;
-
 typedef struct trimming {
     pb_arena arena;
-    DIR *folder;
-    int64_t limit;
+    const pb_cache *cache;
 } trimming;
 
 /* The folder may hold other files, which are not the cache's to remove. */
@@ -154,49 +122,40 @@ static bool is_entry(const char *name) {
 }
 
 static int compare_use(const void *a, const void *b) {
-    struct timespec first = ((const listed *)a)->used;
-    struct timespec second = ((const listed *)b)->used;
-    if (first.tv_sec != second.tv_sec) {
-        return first.tv_sec < second.tv_sec ? -1 : 1;
-    }
-    return (int)(first.tv_nsec - second.tv_nsec);
+    double first = ((const pb_folder_entry *)a)->status.modified;
+    double second = ((const pb_folder_entry *)b)->status.modified;
+    return (first > second) - (first < second);
 }
 
 static void trim_folder(void *data) {
     trimming *job = data;
-    int folder = dirfd(job->folder);
-    PB_VECTOR(listed) entries = {0};
+    pb_folder_listing files = pb_folder_list(&job->arena, job->cache->folder, "*");
+    pb_folder_listing entries = {0};
     int64_t total = 0;
-    for (struct dirent *file; (file = readdir(job->folder));) {
-        struct stat status;
-        if (fstatat(folder, file->d_name, &status, AT_SYMLINK_NOFOLLOW) != 0) {
-            continue;
-        }
-        if (is_entry(file->d_name)) {
-            listed entry = {pb_duplicate_string(&job->arena, file->d_name), status.st_mtim,
-                            pb_round_up(status.st_size, PB_CACHE_BLOCK)};
-            PB_PUSH(&job->arena, entries, entry);
-            total += entry.size;
-        } else if (pb_file_is_temporary(file->d_name) &&
-                   time(NULL) - status.st_mtime > ABANDONED_SECONDS) {
-            unlinkat(folder, file->d_name, 0);
+    PB_EACH (file, files) {
+        if (is_entry(file->name)) {
+            PB_PUSH(&job->arena, entries, *file);
+            total += pb_round_up(file->status.size, PB_CACHE_BLOCK);
+        } else if (pb_file_is_temporary(file->name) &&
+                   (double)time(NULL) - file->status.modified > ABANDONED_SECONDS) {
+            remove(file->path);
         }
     }
-    if (total <= job->limit || !entries.items) {
+    int64_t limit = job->cache->limit;
+    if (total <= limit || !entries.items) {
         return;
     }
-    qsort(entries.items, (size_t)entries.count, sizeof(listed), compare_use);
-    for (int32_t i = 0; i < entries.count && total * 100 > job->limit * TRIMMED_PERCENT; i++) {
-        unlinkat(folder, entries.items[i].name, 0);
-        total -= entries.items[i].size;
+    qsort(entries.items, (size_t)entries.count, sizeof *entries.items, compare_use);
+    for (int32_t i = 0; i < entries.count && total * 100 > limit * TRIMMED_PERCENT; i++) {
+        remove(entries.items[i].path);
+        total -= pb_round_up(entries.items[i].status.size, PB_CACHE_BLOCK);
     }
 }
 
 void pb_cache_trim(const pb_cache *cache) {
-    trimming job = {.folder = cache->folder ? opendir(cache->folder) : NULL, .limit = cache->limit};
-    if (job.folder) {
+    trimming job = {.cache = cache};
+    if (cache->folder) {
         pb_error_free(pb_try(&job.arena, trim_folder, &job));
         pb_arena_release(&job.arena);
-        closedir(job.folder);
     }
 }

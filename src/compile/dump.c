@@ -8,6 +8,7 @@
 #include "base/integer.h"
 #include "graph/text/text_form.h"
 #include "platform/file.h"
+#include "platform/folder.h"
 
 static void make_folder(pb_compilation *compilation, const char *folder) {
     const unsigned as_the_umask_allows = 0777;

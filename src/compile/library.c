@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "platform/file.h"
-#include "platform/process.h"
+#include "platform/folder.h"
 
 /* NAME, from a path that must end in libNAME.a. */
 static const char *library_name(pb_arena *arena, const char *path) {
@@ -95,9 +95,7 @@ static void add_table(pb_library *library, const pb_program *program, const pb_o
     if (!library->target) {
         pb_cpu_backend.describe(arena, NULL, options, &host);
     }
-    char *folder;
-    pb_raise_if(arena, pb_temporary_folder_make(&folder));
-    pb_defer(arena, pb_temporary_folder_remove, folder);
+    const char *folder = pb_temporary_folder(arena);
     const char *artifact = pb_format(arena, "%s/artifact", folder);
     pb_raise_if(arena, pb_save(program, artifact));
     pb_buffer object;

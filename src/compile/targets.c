@@ -84,12 +84,12 @@ static void add_portable(request wanted) {
 static void add_described(pb_arena *arena, const pb_options *options, const char *description,
                           pb_target_vector *targets) {
     char *rest = pb_duplicate_string(arena, description);
-    char *name = strsep(&rest, ",");
+    char *name = pb_next_field(&rest, ",");
     const char *precision = pb_options_get(options, "precision", "f32");
     const char *accumulate = pb_options_get(options, "accumulate", "f32");
     while (rest) {
-        char *value = strsep(&rest, ",");
-        const char *key = strsep(&value, "=");
+        char *value = pb_next_field(&rest, ",");
+        const char *key = pb_next_field(&value, "=");
         if (!value || (strcmp(key, "precision") != 0 && strcmp(key, "accumulate") != 0)) {
             pb_fail(arena, PB_INVALID,
                     "target \"%s\": unknown option \"%s\"; a target takes precision=TYPE and "
@@ -103,7 +103,7 @@ static void add_described(pb_arena *arena, const pb_options *options, const char
     if (strcmp(name, "portable") == 0) {
         add_portable(wanted);
     } else {
-        wanted.backend = find_backend(arena, strsep(&name, ":"));
+        wanted.backend = find_backend(arena, pb_next_field(&name, ":"));
         add_architecture(&wanted, name);
     }
 }

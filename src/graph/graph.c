@@ -2,9 +2,9 @@
  * its fields, so that equal nodes are found in one look-up. */
 #include "graph/graph.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "graph/type_check.h"
 
 enum {
@@ -223,7 +223,7 @@ int32_t pb_control_result_count(const pb_node *control) {
 
 bool pb_is_kept(const pb_graph *graph, const pb_node *node) {
     for (const char *const *pattern = graph->kept; pattern && *pattern; pattern++) {
-        if (strcmp(*pattern, node->origin) == 0 || fnmatch(*pattern, node->origin, 0) == 0) {
+        if (strcmp(*pattern, node->origin) == 0 || pb_matches_pattern(node->origin, *pattern)) {
             return true;
         }
     }

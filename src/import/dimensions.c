@@ -38,14 +38,14 @@ pb_size_range pb_dimension_default(const char *name, pb_type type, int32_t axis,
                  {"height", &pixels},
                  {"width", &pixels}};
     for (int32_t i = 0; i < PB_COUNT(words); i++) {
-        if (strcasestr(name, words[i].word)) {
+        if (pb_contains_in_any_case(name, words[i].word)) {
             return *words[i].range;
         }
     }
     if (axis == rank - 1 && rank <= 2 && pb_type_is(type, PB_FLOAT)) {
         return samples;
     }
-    if (strcasestr(name, "seq") || strcasestr(name, "len") || rank == 1) {
+    if (pb_contains_in_any_case(name, "seq") || pb_contains_in_any_case(name, "len") || rank == 1) {
         return tokens;
     }
     if (axis == 0) {

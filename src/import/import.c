@@ -1,7 +1,7 @@
 /* The public calls that add a model's file to a graph. */
 #include <string.h>
-#include <strings.h>
 
+#include "base/text.h"
 #include "graph/text/text_form.h"
 #include "import/onnx/importer.h"
 #include "platform/file.h"
@@ -60,7 +60,7 @@ static bool would_alter_model(const pb_options *options) {
 
 static bool has_extension(const char *path, const char *extension) {
     const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, extension) == 0;
+    return dot && pb_equal_in_any_case(dot, extension);
 }
 
 /* For text that was only recognised as such, and that the caller may have taken for data. */
@@ -98,7 +98,7 @@ static void import_text(const request *asked) {
 /* Downloads get names such as model.onnx.1 and model.onnx?download=true. */
 static bool is_named_onnx(const char *path) {
     const char *slash = strrchr(path, '/');
-    return strcasestr(slash ? slash : path, ".onnx") && !has_extension(path, ".txt");
+    return pb_contains_in_any_case(slash ? slash : path, ".onnx") && !has_extension(path, ".txt");
 }
 
 /* The text form is code: it can hold kernel source, and its subscripts are trusted. An ONNX model

@@ -31,7 +31,7 @@ static const char *folder_of(pb_arena *arena, const char *path) {
 }
 
 static const char *resolve(pb_arena *arena, const char *path) {
-    char *resolved = realpath(path, NULL);
+    char *resolved = pb_file_resolve(path);
     if (!resolved) {
         pb_raise(arena, pb_file_opening_error(errno, path));
     }
@@ -89,7 +89,7 @@ static const char *locate(const pb_model_files *files, const char *location) {
     const char *folder =
         files->path ? folder_of(arena, files->path) : pb_format(arena, "%s/", files->data_folder);
     const char *path = pb_format(arena, "%s%s", folder, location);
-    char *resolved = realpath(path, NULL);
+    char *resolved = pb_file_resolve(path);
     if (!resolved) {
         pb_raise(arena, pb_error_from_errno(errno,
                                             "the weights are in a separate file, which must stay "

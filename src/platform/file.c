@@ -16,21 +16,52 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "platform/descriptor.h"
+
 enum {
     FIRST_CAPACITY = 4096, /* for a pipe, whose size is unknown */
     MOST_LINKS = 40,       /* as many as the kernel follows */
 };
 
-char *pb_path_join(const char *folder, const char *name) {
-    size_t size = strlen(folder) + strlen("/") + strlen(name) + 1;
-    char *path = malloc(size);
-    if (path) {
-        snprintf(path, size, "%s/%s", folder, name);
-    }
-    return path;
+pb_file_status pb_file_status_from(const struct stat *found) {
+    return (pb_file_status){true, S_ISFIFO(found->st_mode) || S_ISCHR(found->st_mode),
+                            found->st_uid == geteuid(), found->st_size,
+                            (double)found->st_mtim.tv_sec + 1e-9 * (double)found->st_mtim.tv_nsec};
 }
 
-pb_error *pb_descriptor_read(int descriptor, const char *name, pb_buffer *contents) {
+pb_file_status pb_file_status_of(const char *path) {
+    struct stat found;
+    return stat(path, &found) == 0 ? pb_file_status_from(&found) : (pb_file_status){0};
+}
+
+void pb_file_touch(const char *path) {
+    utimensat(AT_FDCWD, path, NULL, 0);
+}
+
+char *pb_file_resolve(const char *path) {
+    return realpath(path, NULL);
+}
+
+/* ---- Reading ---- */
+
+static void close_descriptor(void *descriptor) {
+    close((int)(intptr_t)descriptor);
+}
+
+int pb_adopt_descriptor(pb_arena *arena, int descriptor) {
+    pb_defer(arena, close_descriptor, (void *)(intptr_t)descriptor);
+    return descriptor;
+}
+
+int pb_descriptor_open(pb_arena *arena, const char *path) {
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0) {
+        pb_raise(arena, pb_file_opening_error(errno, path));
+    }
+    return pb_adopt_descriptor(arena, descriptor);
+}
+
+static pb_error *read_to_end(int descriptor, const char *name, pb_buffer *contents) {
     *contents = (pb_buffer){0};
     struct stat status;
     bool is_sized = fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode) && status.st_size;
@@ -64,6 +95,12 @@ pb_error *pb_descriptor_read(int descriptor, const char *name, pb_buffer *conten
                         capacity);
 }
 
+pb_bytes pb_descriptor_copy(pb_arena *arena, int descriptor, const char *name) {
+    pb_buffer contents;
+    pb_raise_if(arena, read_to_end(descriptor, name, &contents));
+    return (pb_bytes){pb_adopt(arena, contents.data), contents.size};
+}
+
 pb_error *pb_file_opening_error(int number, const char *path) {
     const int enough_to_recognise = 60;
     return number == ENAMETOOLONG
@@ -77,7 +114,7 @@ pb_error *pb_file_read(const char *path, pb_buffer *contents) {
     if (descriptor < 0) {
         return pb_file_opening_error(errno, path);
     }
-    pb_error *error = pb_descriptor_read(descriptor, path, contents);
+    pb_error *error = read_to_end(descriptor, path, contents);
     close(descriptor);
     return error;
 }
@@ -106,7 +143,7 @@ pb_bytes pb_file_map(pb_arena *arena, const char *path) {
     }
     /* Pipes, empty files and some file systems cannot be mapped. */
     bool is_mapped = contents->data && contents->data != MAP_FAILED;
-    pb_error *error = is_mapped ? NULL : pb_descriptor_read(descriptor, path, contents);
+    pb_error *error = is_mapped ? NULL : read_to_end(descriptor, path, contents);
     close(descriptor);
     pb_raise_if(arena, error);
     if (is_mapped) {
@@ -117,7 +154,9 @@ pb_bytes pb_file_map(pb_arena *arena, const char *path) {
     return (pb_bytes){contents->data, contents->size};
 }
 
-/* Like the other helpers below, this gives 0 or the number of the error. */
+/* ---- Writing ---- */
+
+/* Like the other functions below, this gives 0 or the number of the error. */
 static int write_pieces(int descriptor, const pb_bytes *pieces, size_t count, bool durable) {
     const size_t batch = 32 << 20;
     size_t unsent = 0;
@@ -332,51 +371,26 @@ pb_error *pb_file_replace(const char *path, const pb_bytes *pieces, size_t count
     return writing_error(path, failure ? failure : replace(&job));
 }
 
-static int make_one_folder(const char *path, unsigned mode) {
-    int failure = mkdir(path, mode) == 0 ? 0 : errno;
-    struct stat status;
-    if (failure && stat(path, &status) == 0) {
-        return S_ISDIR(status.st_mode) ? 0 : ENOTDIR;
-    }
-    return failure;
-}
-
-pb_error *pb_folder_make(const char *path, unsigned mode) {
-    char part[PATH_MAX];
-    int failure = *path ? name_beside("", path, part) : ENOENT;
-    for (size_t end = 1; !failure && path[end - 1]; end++) {
-        if (path[end] == '/' || path[end] == '\0') {
-            part[end] = '\0';
-            failure = make_one_folder(part, mode);
-            part[end] = path[end];
-        }
-    }
-    return failure ? pb_error_from_errno(failure, "cannot make the folder '%s'", path) : NULL;
-}
-
-pb_error *pb_memory_file_make(const char *name, pb_bytes contents, int *descriptor) {
+int pb_memory_file(pb_arena *arena, const char *name, pb_bytes contents) {
     /* The limit holds for files in memory too, and a write past it kills the process. */
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && contents.size > limit.rlim_cur) {
-        *descriptor = -1;
-        return pb_error_new(PB_IO, "a file in memory needs %zu bytes, more than `ulimit -f` allows",
-                            contents.size);
+        pb_fail(arena, PB_IO, "a file in memory needs %zu bytes, more than `ulimit -f` allows",
+                contents.size);
     }
-    *descriptor = memfd_create(name, MFD_CLOEXEC);
-    if (*descriptor >= 0 && *descriptor <= STDERR_FILENO) { /* the host has closed that one */
-        int standard = *descriptor;
-        *descriptor = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    int descriptor = memfd_create(name, MFD_CLOEXEC);
+    if (descriptor >= 0 && descriptor <= STDERR_FILENO) { /* the host has closed that one */
+        int standard = descriptor;
+        descriptor = fcntl(standard, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
         close(standard);
     }
-    if (*descriptor < 0) {
-        return pb_error_from_errno(errno, "cannot make a file in memory");
+    if (descriptor < 0) {
+        pb_raise(arena, pb_error_from_errno(errno, "cannot make a file in memory"));
     }
-    int failure = write_pieces(*descriptor, &contents, 1, false);
-    failure = failure || lseek(*descriptor, 0, SEEK_SET) == 0 ? failure : errno;
-    if (failure) {
-        close(*descriptor);
-        *descriptor = -1;
-        return pb_error_from_errno(failure, "cannot write a file in memory");
+    int failure = write_pieces(pb_adopt_descriptor(arena, descriptor), &contents, 1, false);
+    if (failure || lseek(descriptor, 0, SEEK_SET) != 0) {
+        pb_raise(arena,
+                 pb_error_from_errno(failure ? failure : errno, "cannot write a file in memory"));
     }
-    return NULL;
+    return descriptor;
 }

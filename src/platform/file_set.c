@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "platform/file.h"
+#include "platform/descriptor.h"
 
 static pb_file_identity identity_of_input(const struct stat *file) {
     return (pb_file_identity){file->st_dev,         file->st_ino,          file->st_size,

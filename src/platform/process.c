@@ -2,30 +2,19 @@
  * other, nothing raises SIGPIPE, and a fork on another thread cannot hold the output open. */
 #include "platform/process.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "platform/file.h"
-
-#define TEMPORARY_PREFIX "pb-temporary-"
-
-enum {
-    ABANDONED_SECONDS = 24 * 3600, /* no compiler takes so long over one file */
-    REMOVAL_ATTEMPTS = 100,
-};
+#include "base/text.h"
+#include "platform/descriptor.h"
 
 /* The child starts with default signal handling, whatever the host has: a compiler driver that
  * inherited an ignored SIGCHLD could not wait for its own children. */
@@ -85,40 +74,26 @@ static void await(pid_t child, const char *product, pb_outcome *outcome) {
     }
 }
 
-static pb_error *run_on(const pb_command *command, int input, int output, pb_outcome *outcome) {
-    const char *program = command->arguments[0];
+pb_outcome pb_process_run(pb_arena *arena, const pb_command *command) {
+    pb_arena *running = pb_inner_arena(arena);
+    int input = pb_memory_file(running, "pb-input", command->input);
+    int output = pb_memory_file(running, "pb-output", (pb_bytes){0});
     fcntl(output, F_SETFL, O_APPEND); /* its own children may write at the same time */
+    const char *program = command->arguments[0];
     pid_t child = 0;
     int failure = spawn(command->arguments, input, output, &child);
     if (failure == ENOMEM || failure == EAGAIN) {
-        return pb_error_from_errno(failure, "cannot start '%s'", program);
+        pb_raise(arena, pb_error_from_errno(failure, "cannot start '%s'", program));
     }
     if (failure) {
-        char buffer[128];
-        return pb_error_new(PB_UNAVAILABLE, "cannot start '%s': %s", program,
-                            strerror_r(failure, buffer, sizeof buffer));
+        pb_fail(arena, PB_UNAVAILABLE, "cannot start '%s': %s", program, strerror(failure));
     }
-    await(child, command->product, outcome);
-
-    pb_buffer text;
+    pb_outcome outcome = {0};
+    await(child, command->product, &outcome);
     lseek(output, 0, SEEK_SET);
-    PB_RETURN_IF_ERROR(pb_descriptor_read(output, "the output of a program", &text));
-    outcome->output = text.data;
-    return NULL;
-}
-
-pb_error *pb_process_run(const pb_command *command, pb_outcome *outcome) {
-    *outcome = (pb_outcome){0};
-    int input;
-    int output;
-    PB_RETURN_IF_ERROR(pb_memory_file_make("pb-input", command->input, &input));
-    pb_error *error = pb_memory_file_make("pb-output", (pb_bytes){0}, &output);
-    if (!error) {
-        error = run_on(command, input, output, outcome);
-        close(output);
-    }
-    close(input);
-    return error;
+    outcome.output = pb_descriptor_copy(arena, output, "the output of a program").data;
+    pb_arena_release(running);
+    return outcome;
 }
 
 static bool is_program(const char *path) {
@@ -126,105 +101,22 @@ static bool is_program(const char *path) {
     return stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0;
 }
 
-pb_error *pb_process_find(const char *name, char **path) {
-    *path = NULL;
-    const char *folders = getenv("PATH");
-    if (!folders) {
-        folders = "/usr/local/bin:/usr/bin:/bin";
+const char *pb_process_find(pb_arena *arena, const char *name) {
+    if (strchr(name, '/')) {
+        return is_program(name) ? pb_duplicate_string(arena, name) : NULL;
     }
-    size_t size = strlen(folders) + strlen("./") + strlen(name) + 1;
-    char *candidate = malloc(size);
-    if (!candidate) {
-        return pb_out_of_memory();
-    }
-    snprintf(candidate, size, "%s", name);
-    bool is_path = strchr(name, '/') != NULL;
-    bool found = is_path && is_program(candidate);
-    while (folders && !is_path && !found) {
-        int length = (int)strcspn(folders, ":");
-        snprintf(candidate, size, "%.*s%s/%s", length, folders, length ? "" : ".", name);
-        found = is_program(candidate);
-        folders = folders[length] ? folders + length + 1 : NULL;
-    }
-    if (found) {
-        *path = candidate;
-    } else {
-        free(candidate);
+    const char *chosen = getenv("PATH");
+    char *folders = pb_duplicate_string(arena, chosen ? chosen : "/usr/local/bin:/usr/bin:/bin");
+    for (const char *folder; (folder = strsep(&folders, ":"));) {
+        const char *path = pb_format(arena, "%s/%s", *folder ? folder : ".", name);
+        if (is_program(path)) {
+            return path;
+        }
     }
     return NULL;
 }
 
-/* Only system calls, so that a signal handler may use it. Links are removed, never followed. */
-static void remove_tree(int parent, const char *name) {
-    int folder = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (folder < 0) {
-        return;
-    }
-    _Alignas(struct dirent64) char listing[4 * sizeof(struct dirent64)];
-    for (long size; (size = syscall(SYS_getdents64, folder, listing, sizeof listing)) > 0;) {
-        const struct dirent64 *entry;
-        for (long offset = 0; offset < size; offset += entry->d_reclen) {
-            entry = (const struct dirent64 *)(listing + offset);
-            bool is_child = strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
-            if (is_child && unlinkat(folder, entry->d_name, 0) != 0) {
-                remove_tree(folder, entry->d_name);
-            }
-        }
-    }
-    close(folder);
-    unlinkat(parent, name, AT_REMOVEDIR);
-}
-
-/* A process that is killed cannot remove its folders, so a later one does. */
-static void remove_abandoned_folders(const char *parent) {
-    DIR *folder = opendir(parent);
-    if (!folder) {
-        return;
-    }
-    for (struct dirent *entry; (entry = readdir(folder));) {
-        struct stat status;
-        if (fnmatch(TEMPORARY_PREFIX "??????", entry->d_name, 0) == 0 &&
-            fstatat(dirfd(folder), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            status.st_uid == geteuid() && time(NULL) - status.st_mtime > ABANDONED_SECONDS) {
-            remove_tree(dirfd(folder), entry->d_name);
-        }
-    }
-    closedir(folder);
-}
-
-pb_error *pb_temporary_folder_make(char **path) {
-    const char *parent = getenv("TMPDIR");
-    if (!parent || !*parent) {
-        parent = "/tmp";
-    }
-    static atomic_flag has_looked = ATOMIC_FLAG_INIT;
-    if (!atomic_flag_test_and_set(&has_looked)) {
-        remove_abandoned_folders(parent);
-    }
-    *path = pb_path_join(parent, TEMPORARY_PREFIX "XXXXXX");
-    if (!*path) {
-        return pb_out_of_memory();
-    }
-    if (mkdtemp(*path)) {
-        return NULL;
-    }
-    pb_error *error = pb_error_from_errno(
-        errno, "cannot make a temporary folder in '%s' (set TMPDIR to use another)", parent);
-    free(*path);
-    *path = NULL;
-    return error;
-}
-
-/* Other threads and their compilers may still be adding files, until the folder is gone. */
-void pb_temporary_folder_abandon(const char *path) {
-    for (int attempt = 0; attempt < REMOVAL_ATTEMPTS && access(path, F_OK) == 0; attempt++) {
-        remove_tree(AT_FDCWD, path);
-    }
-}
-
-void pb_temporary_folder_remove(void *path) {
-    if (path) {
-        remove_tree(AT_FDCWD, path);
-        free(path);
-    }
+const char *pb_environment(const char *name) {
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
 }

@@ -4,13 +4,14 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
+#include "base/integer.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
 #include <sys/syscall.h>
-#include <unistd.h>
 #endif
 
 #if defined(__aarch64__)
@@ -163,4 +164,12 @@ const char *pb_host_architecture(void) {
 int32_t pb_host_rate(pb_cpu_levels supported, const char *architecture) {
     int32_t level = find_level(architecture);
     return level >= 0 && (supported >> level & 1) ? level + 1 : 0;
+}
+
+int64_t pb_host_memory_bytes(void) {
+    return pb_larger(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), 0);
+}
+
+int64_t pb_host_l2_bytes(void) {
+    return pb_larger(sysconf(_SC_LEVEL2_CACHE_SIZE), 0);
 }

@@ -2,32 +2,21 @@
 #include "platform/source.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "platform/file.h"
-
-static void close_source(void *source) {
-    close(((pb_source *)source)->descriptor);
-}
+#include "platform/descriptor.h"
 
 const pb_source *pb_source_open(pb_arena *arena, const char *path) {
     pb_source *source = PB_NEW(arena, pb_source, 1);
-    source->descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (source->descriptor < 0) {
-        pb_raise(arena, pb_file_opening_error(errno, path));
-    }
-    pb_defer(arena, close_source, source);
+    source->descriptor = pb_descriptor_open(arena, path);
     struct stat status;
     if (fstat(source->descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
         source->size = (uint64_t)status.st_size;
         return source;
     }
-    pb_buffer contents;
-    pb_raise_if(arena, pb_descriptor_read(source->descriptor, path, &contents));
-    return pb_source_in_memory(arena, (pb_bytes){pb_adopt(arena, contents.data), contents.size});
+    return pb_source_in_memory(arena, pb_descriptor_copy(arena, source->descriptor, path));
 }
 
 const pb_source *pb_source_in_memory(pb_arena *arena, pb_bytes contents) {

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -134,40 +135,71 @@ int64_t pb_nanoseconds(void) {
     return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
 }
 
-static int start_shielded(pthread_t *thread, const pthread_attr_t *attributes,
-                          void *(*body)(void *data), void *data) {
+int pb_thread_start(pb_thread *thread, void *(*body)(void *data), void *data) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    cpu_set_t mask;
+    bool is_bound = sched_getaffinity(0, sizeof mask, &mask) == 0 && undo_openmp_binding(&mask);
+    int failure = is_bound ? pthread_attr_setaffinity_np(&attributes, sizeof mask, &mask) : 0;
+
     sigset_t all;
     sigset_t previous;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int failure = pthread_create(thread, attributes, body, data);
+    pthread_t started = 0;
+    failure = failure ? failure : pthread_create(&started, &attributes, body, data);
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    pthread_attr_destroy(&attributes);
+    *thread = (pb_thread)started;
     return failure;
 }
 
-int pb_thread_start(pthread_t *thread, void *(*body)(void *data), void *data) {
-    cpu_set_t mask;
-    if (sched_getaffinity(0, sizeof mask, &mask) != 0 || !undo_openmp_binding(&mask)) {
-        return start_shielded(thread, NULL, body, data);
-    }
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    int failure = pthread_attr_setaffinity_np(&attributes, sizeof mask, &mask);
-    failure = failure ? failure : start_shielded(thread, &attributes, body, data);
-    pthread_attr_destroy(&attributes);
-    return failure;
+void pb_thread_join(pb_thread thread) {
+    pthread_join((pthread_t)thread, NULL);
+}
+
+pb_thread pb_thread_self(void) {
+    return (pb_thread)pthread_self();
+}
+
+void pb_thread_yield(void) {
+    sched_yield();
+}
+
+void pb_thread_sleep(int32_t nanoseconds) {
+    nanosleep(&(struct timespec){.tv_nsec = nanoseconds}, NULL);
+}
+
+void pb_futex_wait(atomic_int *word, int value) {
+    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
+}
+
+void pb_futex_wake(atomic_int *word) {
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+}
+
+int pb_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void)) {
+    return pthread_atfork(before, in_parent, in_child);
 }
 
 void pb_lock_take(pb_lock *lock) {
     int process = getpid();
     while (atomic_exchange(&lock->holder, process) == process) {
-        syscall(SYS_futex, &lock->holder, FUTEX_WAIT_PRIVATE, process, NULL, NULL, 0);
+        pb_futex_wait(&lock->holder, process);
     }
 }
 
 void pb_lock_release(pb_lock *lock) {
     atomic_store(&lock->holder, 0);
-    syscall(SYS_futex, &lock->holder, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+    pb_futex_wake(&lock->holder);
+}
+
+pb_error *pb_run_once(pb_once *once, pb_error *(*start)(void)) {
+    pb_lock_take(&once->lock);
+    pb_error *error = once->is_done ? NULL : start();
+    once->is_done = !error;
+    pb_lock_release(&once->lock);
+    return error;
 }
 
 typedef struct loop {
@@ -185,21 +217,21 @@ static void take_items(loop *shared, bool on_caller) {
     }
 }
 
-static void *help(void *shared) {
+static void *work(void *shared) {
     take_items(shared, false);
     return NULL;
 }
 
 void pb_parallel_for(int64_t count, int32_t threads, pb_loop_body body, void *data) {
     loop shared = {body, data, count, 0};
-    pthread_t helpers[PB_MAX_THREADS];
+    pb_thread workers[PB_MAX_THREADS];
     int64_t wanted = pb_smaller(pb_smaller(threads, PB_MAX_THREADS), count) - 1;
     int32_t started = 0;
-    while (started < wanted && pb_thread_start(&helpers[started], help, &shared) == 0) {
+    while (started < wanted && pb_thread_start(&workers[started], work, &shared) == 0) {
         started++;
     }
     take_items(&shared, true);
     while (started > 0) {
-        pthread_join(helpers[--started], NULL);
+        pb_thread_join(workers[--started]);
     }
 }

@@ -7,6 +7,7 @@
 #ifndef PB_RUNTIME_DEVICE_H
 #define PB_RUNTIME_DEVICE_H
 
+#include "base/options.h"
 #include "platform/threads.h"
 #include "runtime/program.h"
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "cpu/variants.h"
 #include "platform/file.h"
+#include "platform/folder.h"
 #include "platform/process.h"
 
 typedef struct image {
@@ -63,9 +64,7 @@ static void print_step(pb_text *text, const image *memory, const pb_program_targ
 }
 
 static void run_program(pb_arena *arena, const char *const *arguments, const char *input) {
-    pb_outcome outcome;
-    pb_raise_if(arena, pb_process_run(&(pb_command){arguments, {input, strlen(input)}}, &outcome));
-    pb_adopt(arena, outcome.output);
+    pb_outcome outcome = pb_process_run(arena, &(pb_command){arguments, {input, strlen(input)}});
     if (!outcome.succeeded) {
         pb_fail(arena, PB_INTERNAL, "%s %s: %s", arguments[0], outcome.ending, outcome.output);
     }
@@ -106,9 +105,7 @@ void emulate(pb_arena *arena, const pb_program *program, const tensors *run) {
     }
     pb_print(&source, "}\n");
 
-    char *folder;
-    pb_raise_if(arena, pb_temporary_folder_make(&folder));
-    pb_defer(arena, pb_temporary_folder_remove, folder);
+    const char *folder = pb_temporary_folder(arena);
     const char *module = pb_format(arena, "%s/kernels.so", folder);
     const char *file = pb_format(arena, "%s/memory", folder);
     const char *driver = pb_format(arena, "%s/driver", folder);
@@ -116,11 +113,11 @@ void emulate(pb_arena *arena, const pb_program *program, const tensors *run) {
     pb_raise_if(arena,
                 pb_file_replace(file, memory.pieces.items, (size_t)memory.pieces.count, false));
     run_program(arena,
-                (const char *[]){find_program(arena, "aarch64-linux-gnu-gcc"), "-o", driver, "-x",
-                                 "c", "-", "-x", "none", module, NULL},
+                (const char *[]){pb_process_find(arena, "aarch64-linux-gnu-gcc"), "-o", driver,
+                                 "-x", "c", "-", "-x", "none", module, NULL},
                 pb_text_string(&source));
     run_program(arena,
-                (const char *[]){find_program(arena, "qemu-aarch64"), "-L",
+                (const char *[]){pb_process_find(arena, "qemu-aarch64"), "-L",
                                  "/usr/aarch64-linux-gnu", driver, file, NULL},
                 "");
 

@@ -24,21 +24,14 @@ const variant variants[VARIANT_COUNT] = {
     {"aarch64-dot", "aarch64-dot", .only_adds_dots = true},
 };
 
-const char *find_program(pb_arena *arena, const char *name) {
-    char *path;
-    pb_raise_if(arena, pb_process_find(name, &path));
-    return path ? pb_adopt(arena, path) : NULL;
-}
-
 bool runs_natively(const char *architecture) {
     return !architecture || pb_host_rate(pb_host_levels(), architecture) > 0;
 }
 
 static bool is_installed(const char *name) {
-    char *path;
-    assert_ok(pb_process_find(name, &path));
-    bool found = path != NULL;
-    free(path);
+    pb_arena arena = {0};
+    bool found = pb_process_find(&arena, name) != NULL;
+    pb_arena_release(&arena);
     return found;
 }
 
@@ -64,7 +57,7 @@ static const char *narrowing_compiler(pb_arena *arena, const variant *kind) {
     const char *script =
         pb_format(arena, "#!/bin/sh\nexec %s \"$@\" -march=%s -mno-avx512f -mno-amx-tile\n",
                   kind->compiler, kind->narrowed_to);
-    if (!find_program(arena, path)) {
+    if (!pb_process_find(arena, path)) {
         pb_raise_if(arena, pb_file_replace(path, &(pb_bytes){script, strlen(script)}, 1, false));
         assert_int_equal(chmod(path, S_IRWXU), 0);
     }

@@ -40,9 +40,6 @@ void run_variant(pb_arena *arena, const pb_program *program, const tensors *run,
 /* Runs an AArch64 program without control flow under qemu-user. */
 void emulate(pb_arena *arena, const pb_program *program, const tensors *run);
 
-/* The path of a program, or NULL. */
-const char *find_program(pb_arena *arena, const char *name);
-
 /* Runs a CMocka test for each variant, skipping those that this machine cannot build or run. */
 int test_each_variant(void (*check)(pb_arena *arena, const variant *kind));
 

@@ -8,7 +8,8 @@ find_program(PB_CXX_COMPILER NAMES c++ g++ clang++ REQUIRED)
 if(EXISTS ${PB_CUDA_INCLUDE}/cuda.h)
   add_test(NAME cuda_declarations
            COMMAND ${PB_CXX_COMPILER} -std=c++17 -fsyntax-only -isystem ${PB_CUDA_INCLUDE}
-                   -I${PROJECT_SOURCE_DIR}/backends ${CMAKE_CURRENT_LIST_DIR}/declarations.cpp)
+                   -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/backends
+                   ${CMAKE_CURRENT_LIST_DIR}/declarations.cpp)
 else()
   add_test(NAME cuda_declarations
            COMMAND ${CMAKE_COMMAND} -E echo "skipped: no cuda.h and nvrtc.h; set CUDA_HOME")

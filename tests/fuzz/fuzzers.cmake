@@ -2,6 +2,7 @@
 foreach(name artifact calls definitions model npy safetensors)
   add_executable(fuzz_${name} tests/fuzz/${name}.c tests/fuzz/bounds.c tests/fuzz/fuzzing.c)
   target_link_libraries(fuzz_${name} PRIVATE pb pb_internal)
+  target_compile_definitions(fuzz_${name} PRIVATE _GNU_SOURCE)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
   list(APPEND fuzzers fuzz_${name})
 endforeach()

@@ -20,10 +20,14 @@ void __wrap_exit(int status) {
     __real_exit(status);
 }
 
+static void read_array(void *path) {
+    read_npy(path);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     is_reading = true;
     if (setjmp(ending) == 0) {
-        read_npy(as_file(data, size));
+        require(pb_try(&command_arena, read_array, (void *)as_file(data, size)));
         finish();
     }
     is_reading = false;

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "cuda/run/vendor.h"
-#include "gpu/run/library.h"
 #include "hip/run/vendor.h"
+#include "platform/loader.h"
 #include "runtime/context.h"
 #include "support/emulator.h"
 #include "support/model.h"
@@ -329,10 +329,12 @@ static void a_run_that_has_settled_is_a_graph_again(void **state) {
 static void *vendor_symbol(const char *name) {
     static const char *const cuda[] = {"libcuda.so.1", NULL};
     static const char *const hip[] = {"libamdhip64.so.7", "libamdhip64.so.6", NULL};
-    return gpu.is_emulated
-               ? emulator_symbol(name)
-               : dlsym(pb_library_search(gpu.calls == &pb_hip_shared ? hip : cuda, pb_rocm_roots),
-                       name);
+    pb_wanted_library wanted = {.variable = "PB_CUDA_LIBRARY", .names = cuda};
+    if (gpu.calls == &pb_hip_shared) {
+        wanted =
+            (pb_wanted_library){.variable = "PB_HIP_LIBRARY", .names = hip, .roots = pb_rocm_roots};
+    }
+    return gpu.is_emulated ? emulator_symbol(name) : dlsym(pb_loader_search(&wanted), name);
 }
 
 static int open_gpu(void **current) {

@@ -2,6 +2,7 @@
  * HIPRTC or COMGR. */
 #include "../gpu/declarations.hpp"
 
+#include "gpu/compile/compiler.h"
 #include "gpu/run/calls.h"
 #include "hip/compile/hiprtc_symbols.h"
 #include "hip/run/symbols.h"
@@ -13,7 +14,8 @@
 #include <hip/hiprtc.h>
 
 PB_HIPRTC_FUNCTIONS(STATUS_CALL)
-CONSTANT(HIPRTC_ERROR_OUT_OF_MEMORY, PB_HIPRTC_ERROR_OUT_OF_MEMORY)
+CONSTANT(HIPRTC_ERROR_OUT_OF_MEMORY, PB_GPU_COMPILER_OUT_OF_MEMORY)
+CONSTANT(HIPRTC_ERROR_COMPILATION, PB_GPU_COMPILER_BAD_SOURCE)
 
 #elif defined(COMGR)
 #include <amd_comgr/amd_comgr.h>

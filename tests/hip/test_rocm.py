@@ -67,8 +67,9 @@ def test_declarations_agree_with_amds_headers(execute, root, build, part, header
     folder = next((each for each in header_folders(build) if (each / header).exists()), None)
     if not folder:
         pytest.skip(f"{header} is not installed")
-    flags = "-std=c++17", "-fsyntax-only", f"-D{part}", "-I", root / "backends", "-isystem", folder
-    execute("c++", *flags, root / "tests/hip/declarations.cpp")
+    flags = "-std=c++17", "-fsyntax-only", f"-D{part}", "-isystem", folder
+    includes = "-I", root / "include", "-I", root / "backends"
+    execute("c++", *flags, *includes, root / "tests/hip/declarations.cpp")
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@
 
 #include "base/text.h"
 #include "platform/file.h"
-#include "platform/process.h"
+#include "platform/folder.h"
 #include "support/test.h"
 
 static bool lacks_unnamed_files;
@@ -41,13 +41,6 @@ int fsync(int descriptor) {
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
-static const char *new_folder(pb_arena *arena) {
-    char *folder;
-    assert_ok(pb_temporary_folder_make(&folder));
-    pb_defer(arena, pb_temporary_folder_remove, folder);
-    return folder;
-}
-
 static int count_entries(const char *path) {
     DIR *folder = opendir(path);
     assert_non_null(folder);
@@ -63,7 +56,7 @@ static int count_entries(const char *path) {
 
 /* What the file holds after a process that replaces "old" by "new" gets the signal. */
 static const char *after_signal(pb_arena *arena, int number) {
-    const char *folder = new_folder(arena);
+    const char *folder = pb_temporary_folder(arena);
     const char *path = pb_format(arena, "%s/file", folder);
     assert_ok(pb_file_replace(path, &(pb_bytes){"old", 3}, 1, true));
     pid_t child = fork();
@@ -81,7 +74,7 @@ static const char *after_signal(pb_arena *arena, int number) {
 }
 
 ARENA_TEST(a_kill_leaves_nothing_beside_the_file) {
-    int unnamed = open(new_folder(arena), O_WRONLY | O_TMPFILE);
+    int unnamed = open(pb_temporary_folder(arena), O_WRONLY | O_TMPFILE);
     if (unnamed < 0) {
         print_message("the file system of TMPDIR has no unnamed files\n");
         skip();
@@ -99,7 +92,7 @@ ARENA_TEST(an_interruption_waits_for_a_file_that_has_a_name) {
 }
 
 ARENA_TEST(the_rename_is_made_durable) {
-    watched_path = pb_format(arena, "%s/file", new_folder(arena));
+    watched_path = pb_format(arena, "%s/file", pb_temporary_folder(arena));
     assert_ok(pb_file_replace(watched_path, &(pb_bytes){"new", 3}, 1, true));
     watched_path = NULL;
     assert_true(was_folder_synced_after_renaming);

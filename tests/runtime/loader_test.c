@@ -1,6 +1,7 @@
 /* Loading CPU code in hosts that are short of descriptors, limited, half ended or being debugged.
  */
 #include <dlfcn.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -29,7 +30,7 @@ ARENA_TEST(each_load_gives_its_own_code_and_keeps_no_descriptor) {
     int32_t descriptors = count_descriptors();
     void *kernels[LOADS];
     for (int32_t i = 0; i < LOADS; i++) {
-        kernels[i] = dlsym(pb_load_shared_object(arena, code), "add");
+        kernels[i] = dlsym(pb_loader_open_memory(arena, code), "add");
         assert_non_null(kernels[i]);
         for (int32_t earlier = 0; earlier < i; earlier++) {
             assert_ptr_not_equal(kernels[i], kernels[earlier]);
@@ -54,7 +55,7 @@ static void bad_code_is_not_taken_for_earlier_code(void **state) {
 /* A debugger that attaches opens each library by its name, and would wait for ever on a pipe. */
 ARENA_TEST(a_librarys_name_leads_to_none_of_the_hosts_files) {
     Dl_info library;
-    assert_true(dladdr(dlsym(pb_load_shared_object(arena, sample_code(arena)), "add"), &library));
+    assert_true(dladdr(dlsym(pb_loader_open_memory(arena, sample_code(arena)), "add"), &library));
     int ends[2];
     assert_int_equal(pipe(ends), 0);
     int found = access(library.dli_fname, F_OK);
@@ -71,8 +72,7 @@ static bool loads_and_runs(void) {
 }
 
 ARENA_TEST(a_debugger_follows_a_load) {
-    char *gdb;
-    assert_ok(pb_process_find("gdb", &gdb));
+    const char *gdb = pb_process_find(arena, "gdb");
     if (!gdb) {
         print_message("gdb is not installed\n");
         skip();
@@ -81,7 +81,7 @@ ARENA_TEST(a_debugger_follows_a_load) {
                                "timeout",
                                "--signal=KILL",
                                "60",
-                               pb_adopt(arena, gdb),
+                               gdb,
                                "--nx",
                                "--batch",
                                "--readnever",
@@ -90,9 +90,8 @@ ARENA_TEST(a_debugger_follows_a_load) {
                                own_path,
                                "load",
                                NULL};
-    pb_outcome outcome;
-    assert_ok(pb_process_run(&(pb_command){arguments}, &outcome));
-    const char *output = pb_adopt(arena, outcome.output);
+    pb_outcome outcome = pb_process_run(arena, &(pb_command){arguments});
+    const char *output = outcome.output;
     if (strstr(output, "ptrace: Operation not permitted")) {
         print_message("this system allows no debugging\n");
         skip();

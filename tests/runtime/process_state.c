@@ -1,14 +1,13 @@
 #include "runtime/process_state.h"
 
 #include <dirent.h>
-#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "platform/file.h"
-#include "platform/process.h"
+#include "platform/folder.h"
 
 int32_t count_files(const char *folder) {
     DIR *listing = opendir(folder);
@@ -27,21 +26,8 @@ int32_t count_descriptors(void) {
     return count_files("/proc/self/fd");
 }
 
-static int remove_one(const char *path, const struct stat *status, int kind, struct FTW *walk) {
-    (void)status, (void)kind, (void)walk;
-    return remove(path);
-}
-
-static void remove_tree(void *path) {
-    nftw(path, remove_one, 8, FTW_DEPTH | FTW_PHYS);
-    free(path);
-}
-
 const char *make_test_folder(pb_arena *arena) {
-    char *path;
-    pb_raise_if(arena, pb_temporary_folder_make(&path));
-    pb_defer(arena, remove_tree, path);
-    return path;
+    return pb_temporary_folder(arena);
 }
 
 pb_buffer read_test_file(pb_arena *arena, const char *path) {

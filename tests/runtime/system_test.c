@@ -10,6 +10,7 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "platform/file.h"
+#include "platform/folder.h"
 #include "platform/process.h"
 #include "runtime/process_state.h"
 #include "runtime/sample.h"
@@ -59,15 +60,27 @@ ARENA_TEST(a_pipe_is_read_to_its_end) {
     assert_memory_equal(contents.data, text, SIZE);
 }
 
+typedef struct trial {
+    pb_arena arena;
+    pb_command command;
+    pb_outcome outcome;
+} trial;
+
+static void run_trial(void *data) {
+    trial *run = data;
+    run->outcome = pb_process_run(&run->arena, &run->command);
+}
+
 /* Whether a script ends as expected and prints `output`. */
 static bool script_gives(const char *script, const char *product, bool succeeds,
                          const char *output) {
     const char *arguments[] = {"/bin/sh", "-c", script, "sh", "$HOME; 'a b'", NULL};
-    pb_outcome outcome;
-    pb_error *error = pb_process_run(&(pb_command){arguments, {"in", 2}, product}, &outcome);
-    bool matches = !error && outcome.succeeded == succeeds && strcmp(outcome.output, output) == 0;
+    trial run = {.command = {arguments, {"in", 2}, product}};
+    pb_error *error = pb_try(&run.arena, run_trial, &run);
+    bool matches =
+        !error && run.outcome.succeeded == succeeds && strcmp(run.outcome.output, output) == 0;
     pb_error_free(error);
-    free(outcome.output);
+    pb_arena_release(&run.arena);
     return matches;
 }
 
@@ -77,9 +90,10 @@ static void a_program_gets_its_arguments_as_text(void **state) {
     assert_true(script_gives("cat; echo \"$1\" >&2", NULL, true, "in$HOME; 'a b'\n"));
     assert_true(script_gives("echo no; exit 3", NULL, false, "no\n"));
     assert_true(script_gives("kill -9 $$", NULL, false, ""));
-    pb_outcome outcome;
-    assert_fails(pb_process_run(&(pb_command){(const char *[]){"/no/such", NULL}}, &outcome),
-                 PB_UNAVAILABLE, "cannot start '/no/such'");
+    trial absent = {.command = {(const char *[]){"/no/such", NULL}}};
+    assert_fails(pb_try(&absent.arena, run_trial, &absent), PB_UNAVAILABLE,
+                 "cannot start '/no/such'");
+    pb_arena_release(&absent.arena);
     assert_int_equal(count_descriptors(), descriptors);
 }
 
@@ -100,27 +114,26 @@ ARENA_TEST(programs_are_found_on_the_path) {
     const char *folder = make_test_folder(arena);
     const char *tool = pb_format(arena, "%s/tool", folder);
     const char *original = pb_duplicate_string(arena, getenv("PATH"));
-    char *found[3];
+    const char *found[3];
     write_test_file(tool, "", 0);
     setenv("PATH", pb_format(arena, "/no/such::%s", folder), 1);
-    assert_ok(pb_process_find("tool", &found[0]));
+    found[0] = pb_process_find(arena, "tool");
     chmod(tool, 0700);
-    assert_ok(pb_process_find("tool", &found[1]));
-    assert_ok(pb_process_find(tool, &found[2]));
+    found[1] = pb_process_find(arena, "tool");
+    found[2] = pb_process_find(arena, tool);
     setenv("PATH", original, 1);
     assert_null(found[0]);
-    assert_string_equal(pb_adopt(arena, found[1]), tool);
-    assert_string_equal(pb_adopt(arena, found[2]), tool);
+    assert_string_equal(found[1], tool);
+    assert_string_equal(found[2], tool);
 }
 
 ARENA_TEST(a_temporary_folder_is_private_and_goes_with_its_files) {
-    char *folder;
     struct stat status;
-    assert_ok(pb_temporary_folder_make(&folder));
-    const char *path = pb_duplicate_string(arena, folder);
+    pb_arena *owner = pb_inner_arena(arena);
+    const char *path = pb_duplicate_string(arena, pb_temporary_folder(owner));
     assert_true(stat(path, &status) == 0 && (status.st_mode & 0777) == 0700);
     write_test_file(pb_format(arena, "%s/file", path), "x", 1);
-    pb_temporary_folder_remove(folder);
+    pb_arena_release(owner);
     assert_int_equal(count_files(path), -1);
 }
 

@@ -1,6 +1,7 @@
 /* The CPU's driver as a guest in a process: threads, signals, forks and the floating-point mode.
  * It is meant to be run under ThreadSanitizer too. */
 #include <fenv.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>

@@ -11,6 +11,7 @@
 
 #include "base/text.h"
 #include "platform/file.h"
+#include "platform/folder.h"
 #include "platform/process.h"
 #include "platform/processor.h"
 
@@ -57,36 +58,26 @@ static void append_words(pb_arena *arena, word_vector *words, const char *const 
 /* Runs the words as a command. Its output is the arena's. */
 static pb_outcome run(pb_arena *arena, word_vector words, const char *input, const char *product) {
     PB_PUSH(arena, words, NULL);
-    pb_command command = {words.items, {input, strlen(input)}, product};
-    pb_outcome outcome;
-    pb_raise_if(arena, pb_process_run(&command, &outcome));
-    pb_adopt(arena, outcome.output);
-    return outcome;
+    return pb_process_run(arena, &(pb_command){words.items, {input, strlen(input)}, product});
 }
 
 /* ---- Finding one ---- */
 
-static const char *find_program(pb_arena *arena, const char *name) {
-    char *path;
-    pb_raise_if(arena, pb_process_find(name, &path));
-    return path ? pb_adopt(arena, path) : NULL;
-}
-
 /* A program, or a program and its arguments as in CC="ccache gcc". Empty if there is none. */
 static word_vector find_command(pb_arena *arena, const char *name) {
     word_vector words = {0};
-    const char *path = find_program(arena, name);
+    const char *path = pb_process_find(arena, name);
     if (path) {
         PB_PUSH(arena, words, path);
         return words;
     }
-    char *rest = NULL;
-    const char *word = strtok_r(pb_duplicate_string(arena, name), " \t", &rest);
-    word = word ? find_program(arena, word) : NULL;
-    for (; word; word = strtok_r(NULL, " \t", &rest)) {
-        PB_PUSH(arena, words, word);
+    for (char *rest = pb_duplicate_string(arena, name); rest;) {
+        const char *word = pb_next_field(&rest, " \t");
+        if (*word) {
+            PB_PUSH(arena, words, words.count ? word : pb_process_find(arena, word));
+        }
     }
-    return words;
+    return words.count && words.items[0] ? words : (word_vector){0};
 }
 
 /* The compiler's name and version, or NULL, with what it said in *complaint. */
@@ -171,7 +162,8 @@ static const char *advise(const pb_cpu_machine *machine, const char *obstacles) 
 const char *pb_cpu_find_compiler(pb_arena *arena, const pb_cpu_machine *machine,
                                  const pb_options *options, pb_target *target) {
     /* CC is the compiler for this machine, so it says nothing about another kind. */
-    const char *chosen = pb_options_get(options, "cc", is_native(machine) ? getenv("CC") : NULL);
+    const char *chosen =
+        pb_options_get(options, "cc", is_native(machine) ? pb_environment("CC") : NULL);
     if (chosen && chosen[0]) {
         const char *obstacle = try_compiler(arena, chosen, machine, target);
         return obstacle
@@ -231,9 +223,7 @@ static const char *write_objects(build *job, const char *folder) {
 static void run_build(void *data) {
     build *job = data;
     pb_arena *arena = &job->arena;
-    char *folder;
-    pb_raise_if(arena, pb_temporary_folder_make(&folder));
-    pb_defer(arena, pb_temporary_folder_remove, folder);
+    const char *folder = pb_temporary_folder(arena);
     const char *product = pb_format(arena, "%s/product", folder);
 
     const pb_cpu_details *details = job->target->details;

@@ -1,10 +1,8 @@
 /* The CPU as a device. A target's code is a shared object. Work is done at once, by the caller and
  * its thread group. */
-#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/integer.h"
 #include "cpu/run/thread_pool.h"
@@ -41,9 +39,9 @@ static pb_error *count_devices(int32_t *count) {
 
 static pb_error *describe(int32_t ordinal, pb_device_info *info) {
     (void)ordinal;
-    *info = (pb_device_info){.memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE),
+    *info = (pb_device_info){.memory_bytes = pb_host_memory_bytes(),
                              .processors = pb_processor_count(),
-                             .l2_bytes = pb_larger(sysconf(_SC_LEVEL2_CACHE_SIZE), 0)};
+                             .l2_bytes = pb_host_l2_bytes()};
     pb_host_model(info->model, sizeof info->model);
     snprintf(info->architecture, sizeof info->architecture, "%s", pb_host_architecture());
     return NULL;
@@ -74,11 +72,12 @@ static void load_kernels(void *data) {
         const pb_program_kernel *kernel = &target->kernels.items[i];
         if (!target->linked && !handles[kernel->module]) {
             handles[kernel->module] =
-                pb_load_shared_object(arena, target->modules.items[kernel->module]);
+                pb_loader_open_memory(arena, target->modules.items[kernel->module]);
         }
-        image->kernels[i] = target->linked
-                                ? (pb_cpu_kernel)target->linked[i]
-                                : (pb_cpu_kernel)dlsym(handles[kernel->module], kernel->symbol);
+        image->kernels[i] =
+            target->linked
+                ? (pb_cpu_kernel)target->linked[i]
+                : (pb_cpu_kernel)pb_loader_address(handles[kernel->module], kernel->symbol);
         if (!image->kernels[i]) {
             pb_fail(arena, PB_CORRUPT, "the program's code lacks the kernel %s", kernel->symbol);
         }

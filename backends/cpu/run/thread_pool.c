@@ -8,15 +8,10 @@
  * descheduled or busy for another caller; only for tasks that are under way. */
 #include "cpu/run/thread_pool.h"
 
-#include <linux/futex.h>
-#include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <time.h>
-#include <unistd.h>
 
 #include "base/integer.h"
 #include "platform/float_mode.h"
@@ -44,7 +39,7 @@ enum {
 typedef struct worker {
     alignas(SEPARATION) atomic_uintptr_t mailbox;
     atomic_int is_asleep; /* a futex */
-    pthread_t thread;
+    pb_thread thread;
 } worker;
 
 /* All that a worker needs to start is in its range, within one cache line. */
@@ -70,24 +65,16 @@ struct pb_thread_group {
 };
 
 static struct {
-    pthread_mutex_t lock; /* for starting and stopping workers */
+    pb_lock lock; /* for starting and stopping workers */
     bool handles_forks;
     int32_t demand; /* the workers that all groups would like */
     atomic_int started;
     alignas(SEPARATION) atomic_int callers; /* launches under way */
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} pool;
 
 static worker workers[PB_MAX_THREADS];
 
 /* ---- Waiting ---- */
-
-static void spin(void) {
-#if defined(__x86_64__)
-    __builtin_ia32_pause();
-#else
-    __asm__ volatile("isb");
-#endif
-}
 
 /* Waits for a mailbox to hold something else than `held`. False if it is time to sleep instead. */
 static bool watch(atomic_uintptr_t *mailbox, uintptr_t held) {
@@ -96,7 +83,7 @@ static bool watch(atomic_uintptr_t *mailbox, uintptr_t held) {
             if (atomic_load_explicit(mailbox, memory_order_acquire) != held) {
                 return true;
             }
-            spin();
+            pb_thread_pause();
         }
         int64_t now = pb_nanoseconds();
         start = start ? start : now;
@@ -104,7 +91,7 @@ static bool watch(atomic_uintptr_t *mailbox, uintptr_t held) {
             return false;
         }
         if (now - start > SPIN_NANOSECONDS) {
-            sched_yield();
+            pb_thread_yield();
         }
     }
 }
@@ -114,14 +101,14 @@ static bool watch(atomic_uintptr_t *mailbox, uintptr_t held) {
 static void sleep_until_woken(worker *self) {
     atomic_store(&self->is_asleep, 1);
     if (atomic_load(&self->mailbox) == IDLE) {
-        syscall(SYS_futex, &self->is_asleep, FUTEX_WAIT_PRIVATE, 1, NULL, NULL, 0);
+        pb_futex_wait(&self->is_asleep, 1);
     }
     atomic_store(&self->is_asleep, 0);
 }
 
 static void wake(worker *sleeper) {
     if (atomic_load(&sleeper->is_asleep) && atomic_exchange(&sleeper->is_asleep, 0)) {
-        syscall(SYS_futex, &sleeper->is_asleep, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
+        pb_futex_wake(&sleeper->is_asleep);
     }
 }
 
@@ -170,11 +157,11 @@ static void *serve(void *data) {
 /* ---- Starting and stopping ---- */
 
 static void lock_pool(void) {
-    pthread_mutex_lock(&pool.lock);
+    pb_lock_take(&pool.lock);
 }
 
 static void unlock_pool(void) {
-    pthread_mutex_unlock(&pool.lock);
+    pb_lock_release(&pool.lock);
 }
 
 /* A forked child has the parent's groups, but none of its threads. */
@@ -188,7 +175,7 @@ static pb_error *start_workers(int32_t count) {
     lock_pool();
     int failure = 0;
     if (!pool.handles_forks) {
-        failure = pthread_atfork(lock_pool, unlock_pool, forget_workers);
+        failure = pb_on_fork(lock_pool, unlock_pool, forget_workers);
         pool.handles_forks = !failure;
     }
     while (!failure && atomic_load(&pool.started) < count) {
@@ -202,9 +189,8 @@ static pb_error *start_workers(int32_t count) {
     if (!failure) {
         return NULL;
     }
-    char buffer[128];
     return pb_error_new(PB_OUT_OF_MEMORY, "cannot start %d threads: %s; lower the option 'threads'",
-                        count, strerror_r(failure, buffer, sizeof buffer));
+                        count, strerror(failure));
 }
 
 static void stop_workers(void) {
@@ -214,7 +200,7 @@ static void stop_workers(void) {
         wake(&workers[i]);
     }
     for (int32_t i = 0; i < count; i++) {
-        pthread_join(workers[i].thread, NULL);
+        pb_thread_join(workers[i].thread);
     }
 }
 
@@ -320,7 +306,7 @@ static void reclaim_range(const task_range *place, worker *assigned) {
     }
     /* Only sleeping lets a worker of lower priority finish on the caller's core. */
     while (!watch(&assigned->mailbox, offer + ACCEPTED)) {
-        nanosleep(&(struct timespec){.tv_nsec = SPIN_NANOSECONDS}, NULL);
+        pb_thread_sleep(SPIN_NANOSECONDS);
     }
 }
 

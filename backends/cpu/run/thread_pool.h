@@ -3,7 +3,7 @@
 #ifndef PB_CPU_RUN_THREAD_POOL_H
 #define PB_CPU_RUN_THREAD_POOL_H
 
-#include "base/error.h"
+#include "base/options.h"
 #include "platform/threads.h"
 
 typedef void (*pb_cpu_kernel)(const void *arguments, int64_t first_task, int64_t end_task,

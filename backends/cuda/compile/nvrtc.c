@@ -2,8 +2,6 @@
  * CUDA toolkit. A failure to find it is not remembered, so a later call tries again. */
 #include "cuda/compile/nvrtc.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,18 +9,23 @@
 #include "cuda/compile/nvrtc_symbols.h"
 #include "cuda/run/driver.h"
 #include "gpu/compile/compiler.h"
-#include "gpu/run/library.h"
+#include "platform/loader.h"
+#include "platform/process.h"
+#include "platform/threads.h"
 
 #define FIELD(name, ...) int (*name)(__VA_ARGS__);
 typedef struct nvrtc_functions {
     PB_NVRTC_FUNCTIONS(FIELD)
 } nvrtc_functions;
 
-#define ROW(name, ...) {#name, offsetof(nvrtc_functions, name)},
-static const pb_library_symbol symbols[] = {PB_NVRTC_FUNCTIONS(ROW)};
+static nvrtc_functions bound; /* those of the library that was opened last */
+#define ROW(name, ...) {#name, &bound.name},
+static const pb_loader_symbol symbols[] = {PB_NVRTC_FUNCTIONS(ROW){0}};
 
-#define NVRTC_12 "libnvrtc.so.12"
-#define NVRTC_13 "libnvrtc.so.13"
+#define VARIABLE "PB_NVRTC_LIBRARY"
+static const char *const only_12[] = {"libnvrtc.so.12", NULL};
+static const char *const only_13[] = {"libnvrtc.so.13", NULL};
+static const char *const either[] = {"libnvrtc.so.13", "libnvrtc.so.12", NULL};
 static const char *const roots[] = {"CUDA_HOME",       "CUDA_PATH", "CONDA_PREFIX",
                                     "/usr/local/cuda", "/opt/cuda", NULL};
 
@@ -40,73 +43,65 @@ typedef struct compiler {
     pb_nvrtc_identity identity;           /* `major` is 0 until it has been opened */
 } compiler;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pb_lock lock;
 static compiler preferred, other;
 
 /* ---- Finding it ---- */
 
-static pb_error *identify(void *library, compiler *nvrtc) {
-    Dl_info place = {0};
-    const char *missing = pb_library_bind(library, symbols, PB_COUNT(symbols), &nvrtc->calls);
-    if (missing || !dladdr(dlsym(library, symbols[0].name), &place)) {
-        return pb_error_new(PB_UNAVAILABLE, "the NVRTC library has no %s; pb needs NVRTC 12 or 13",
-                            missing ? missing : "path");
-    }
+static pb_wanted_library library_named(const char *const *names) {
+    const char *advice = "compiling for NVIDIA GPUs needs NVRTC 12 or 13: install the CUDA toolkit "
+                         "or pip's nvidia-cuda-nvrtc";
+    return (pb_wanted_library){"NVRTC", advice, VARIABLE, names, roots, symbols};
+}
+
+/* A library that the user has named is the only one. */
+static bool can_choose(const char *const *names) {
+    pb_wanted_library wanted = library_named(names);
+    return !pb_environment(VARIABLE) && pb_loader_search(&wanted);
+}
+
+static pb_error *open_compiler(const char *const *names, compiler *nvrtc) {
+    pb_wanted_library wanted = library_named(names);
+    void *library = NULL;
+    PB_RETURN_IF_ERROR(pb_loader_open(&wanted, &library));
+    nvrtc->calls = bound;
+    const char *path = pb_loader_path(library, symbols[0].name);
     int major = 0;
     int minor = 0;
     if (nvrtc->calls.nvrtcVersion(&major, &minor) != 0 || major < 12) {
-        return pb_error_new(PB_UNAVAILABLE, "%s is NVRTC %d.%d; pb needs NVRTC 12 or 13",
-                            place.dli_fname, major, minor);
+        return pb_error_new(PB_UNAVAILABLE, "%s is NVRTC %d.%d; pb needs NVRTC 12 or 13", path,
+                            major, minor);
     }
 
     int count = 0;
     if (nvrtc->calls.nvrtcGetNumSupportedArchs(&count) != 0 || count > MOST_ARCHITECTURES ||
         nvrtc->calls.nvrtcGetSupportedArchs(nvrtc->capabilities) != 0) {
-        return pb_error_new(PB_UNAVAILABLE, "%s cannot list its architectures", place.dli_fname);
+        return pb_error_new(PB_UNAVAILABLE, "%s cannot list its architectures", path);
     }
 
     /* NVRTC opens its built-in headers' library by bare name, which finds nothing when its folder
      * is not on the loader's path, unless that library is loaded already. */
     char builtins[64];
     snprintf(builtins, sizeof builtins, "libnvrtc-builtins.so.%d.%d", major, minor);
-    (void)pb_gpu_open_beside(place.dli_fname, builtins);
+    (void)pb_loader_open_beside(path, builtins);
 
     nvrtc->identity = (pb_nvrtc_identity){major, minor};
     snprintf(nvrtc->identity.cache_key, sizeof nvrtc->identity.cache_key,
              "nvrtc %d.%d %s " LANGUAGE_OPTION " " SPACE_OPTION, major, minor,
-             pb_gpu_stamp_of(place.dli_fname).text);
+             pb_gpu_stamp_of(path).text);
     return NULL;
 }
 
-static void *search_for_driver(void) {
-    int32_t driver = pb_cuda_driver_version();
-    void *library = driver > 0 && driver < 13000
-                        ? pb_library_search((const char *[]){NVRTC_12, NULL}, roots)
-                        : NULL;
-    return library ? library : pb_library_search((const char *[]){NVRTC_13, NVRTC_12, NULL}, roots);
-}
-
 static pb_error *open_preferred(void) {
-    const char *path = pb_library_override("PB_NVRTC_LIBRARY");
-    void *library = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : search_for_driver();
-    if (library) {
-        return identify(library, &preferred);
-    }
-    if (path) {
-        return pb_error_new(PB_UNAVAILABLE, "cannot open PB_NVRTC_LIBRARY: %s", dlerror());
-    }
-    return pb_error_new(PB_UNAVAILABLE,
-                        "compiling for NVIDIA GPUs needs NVRTC 12 or 13, and libnvrtc.so was not "
-                        "found; install the CUDA toolkit or pip's nvidia-cuda-nvrtc, and if need "
-                        "be set PB_NVRTC_LIBRARY to the library's path");
+    int32_t driver = pb_environment(VARIABLE) ? 0 : pb_cuda_driver_version();
+    bool wants_12 = driver > 0 && driver < 13000 && can_choose(only_12);
+    return open_compiler(wants_12 ? only_12 : either, &preferred);
 }
 
 /* There need be no other. */
 static pb_error *open_other(void) {
-    const char *names[] = {preferred.identity.major == 12 ? NVRTC_13 : NVRTC_12, NULL};
-    void *library =
-        pb_library_override("PB_NVRTC_LIBRARY") ? NULL : pb_library_search(names, roots);
-    return library ? identify(library, &other) : NULL;
+    const char *const *names = preferred.identity.major == 12 ? only_13 : only_12;
+    return can_choose(names) ? open_compiler(names, &other) : NULL;
 }
 
 static bool knows(const compiler *nvrtc, const char *architecture) {
@@ -136,9 +131,9 @@ static pb_error *choose_while_locked(const char *architecture, const compiler **
 
 static pb_error *choose(const char *architecture, const compiler **chosen) {
     *chosen = &preferred;
-    pthread_mutex_lock(&lock);
+    pb_lock_take(&lock);
     pb_error *error = choose_while_locked(architecture, chosen);
-    pthread_mutex_unlock(&lock);
+    pb_lock_release(&lock);
     return error;
 }
 
@@ -159,14 +154,6 @@ pb_error *pb_nvrtc_identify(const char *architecture, pb_nvrtc_identity *identit
 
 /* ---- Compiling ---- */
 
-static pb_error *explain(int status, const char *log) {
-    if (status == PB_NVRTC_ERROR_OUT_OF_MEMORY || !log) {
-        return pb_out_of_memory();
-    }
-    return pb_error_new(status == PB_NVRTC_ERROR_COMPILATION ? PB_INTERNAL : PB_UNAVAILABLE,
-                        "NVRTC failed with status %d:\n%s", status, log);
-}
-
 pb_error *pb_nvrtc_compile(const char *source, const char *architecture, pb_buffer *code,
                            char **report) {
     *code = (pb_buffer){0};
@@ -185,24 +172,10 @@ pb_error *pb_nvrtc_compile(const char *source, const char *architecture, pb_buff
     snprintf(target_option, sizeof target_option, "--gpu-architecture=%s", architecture);
     const char *options[] = {target_option, LANGUAGE_OPTION, SPACE_OPTION, QUIET_OPTION,
                              "--ptxas-options=-v"};
-    int status = nvrtc->nvrtcCompileProgram(program, PB_COUNT(options) - !report, options);
-    char *log =
-        pb_gpu_fetch_result(program, nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog).data;
-
-    pb_error *error = NULL;
-    if (status != 0 || !log) {
-        error = explain(status, log);
-    } else {
-        *code = is_ptx(architecture)
-                    ? pb_gpu_fetch_result(program, nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX)
-                    : pb_gpu_fetch_result(program, nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN);
-        error = code->data ? NULL : pb_out_of_memory();
-    }
-    nvrtc->nvrtcDestroyProgram(&program);
-    if (report && !error) {
-        *report = log;
-    } else {
-        free(log);
-    }
-    return error;
+    pb_gpu_result ptx = {nvrtc->nvrtcGetPTXSize, nvrtc->nvrtcGetPTX};
+    pb_gpu_result cubin = {nvrtc->nvrtcGetCUBINSize, nvrtc->nvrtcGetCUBIN};
+    pb_gpu_compiler calls = {"NVRTC", nvrtc->nvrtcCompileProgram, nvrtc->nvrtcDestroyProgram,
+                             .log = {nvrtc->nvrtcGetProgramLogSize, nvrtc->nvrtcGetProgramLog},
+                             .code = is_ptx(architecture) ? ptx : cubin};
+    return pb_gpu_compile(&calls, program, options, PB_COUNT(options) - !report, code, report);
 }

@@ -4,11 +4,6 @@
 
 #include <stddef.h>
 
-enum {
-    PB_NVRTC_ERROR_OUT_OF_MEMORY = 1,
-    PB_NVRTC_ERROR_COMPILATION = 6,
-};
-
 /* X(name, parameters...). Each returns an int status, which is 0 for success. */
 #define PB_NVRTC_FUNCTIONS(X)                                                                      \
     X(nvrtcVersion, int *major, int *minor)                                                        \

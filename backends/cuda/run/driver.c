@@ -3,15 +3,13 @@
  */
 #include "cuda/run/driver.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "cuda/run/vendor.h"
 #include "gpu/run/device.h"
-#include "gpu/run/library.h"
+#include "platform/loader.h"
 
 enum {
     OLDEST_DRIVER = 12000 /* CUDA 12.0, which came with release 525 */
@@ -20,56 +18,39 @@ enum {
 pb_gpu_calls pb_cuda_shared;
 pb_cuda_calls pb_cuda;
 
-#define SHARED_ROW(field, name) {#name, offsetof(pb_gpu_calls, field)},
-#define OWN_ROW(name, version, ...)                                                                \
-    {#name, offsetof(pb_cuda_calls, name), (version) > OLDEST_DRIVER},
-static const pb_library_symbol shared_symbols[] = {PB_CUDA_SHARED_CALLS(SHARED_ROW)};
-static const pb_library_symbol own_symbols[] = {PB_CUDA_OWN_CALLS(OWN_ROW)};
+#define OWN_ROW(name, version, ...) {#name, &pb_cuda.name, (version) > OLDEST_DRIVER},
+#define SHARED_ROW(field, name) {#name, &pb_cuda_shared.field},
+static const pb_wanted_library driver_library = {
+    .title = "the NVIDIA driver",
+    .advice = "install it",
+    .variable = "PB_CUDA_LIBRARY",
+    .names = (const char *[]){"libcuda.so.1", NULL},
+    .symbols =
+        (const pb_loader_symbol[]){PB_CUDA_OWN_CALLS(OWN_ROW) PB_CUDA_SHARED_CALLS(SHARED_ROW){0}},
+};
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int driver_version; /* 0 until it has started */
-
-static void *open_library(void) {
-    const char *path = pb_library_override("PB_CUDA_LIBRARY");
-    return dlopen(path ? path : "libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-}
+static pb_once started;
+static int32_t driver_version;
 
 int32_t pb_cuda_driver_version(void) {
-    void *library = open_library();
+    void *library = pb_loader_search(&driver_library);
     int (*get_version)(int *) =
-        library ? (int (*)(int *))dlsym(library, "cuDriverGetVersion") : NULL;
+        library ? (int (*)(int *))pb_loader_address(library, "cuDriverGetVersion") : NULL;
     int version = 0;
     return get_version && get_version(&version) == 0 ? version : 0;
 }
 
-static pb_error *open_driver(void) {
-    void *library = open_library();
-    if (!library) {
-        return pb_error_new(PB_UNAVAILABLE,
-                            "the NVIDIA driver was not found (%s); install it, or set "
-                            "PB_CUDA_LIBRARY to the path of libcuda.so.1",
-                            dlerror());
-    }
-
-    /* The version is bound first, since age is the likely reason for a missing symbol. */
-    const char *missing = pb_library_bind(library, own_symbols, PB_COUNT(own_symbols), &pb_cuda);
-    int version = 0;
-    if (pb_cuda.cuDriverGetVersion && pb_cuda.cuDriverGetVersion(&version) == 0 &&
-        version < OLDEST_DRIVER) {
+/* Fails with PB_UNAVAILABLE, and the way out, if the driver is missing or old or has no device. */
+static pb_error *start(void) {
+    /* The version comes first, since age is the likely reason for a missing symbol. */
+    driver_version = pb_cuda_driver_version();
+    if (driver_version > 0 && driver_version < OLDEST_DRIVER) {
         return pb_error_new(PB_UNAVAILABLE,
                             "the NVIDIA driver supports CUDA %d.%d, and pb needs 12.0; update it "
                             "to release 525 or later",
-                            version / 1000, version % 1000 / 10);
+                            driver_version / 1000, driver_version % 1000 / 10);
     }
-    if (!missing) {
-        missing =
-            pb_library_bind(library, shared_symbols, PB_COUNT(shared_symbols), &pb_cuda_shared);
-    }
-    if (missing) {
-        return pb_error_new(PB_UNAVAILABLE, "the NVIDIA driver has no %s; install it again",
-                            missing);
-    }
-
+    PB_RETURN_IF_ERROR(pb_loader_open(&driver_library, NULL));
     int status = pb_cuda.cuInit(0);
     if (status == PB_CUDA_ERROR_NO_DEVICE) {
         return pb_error_new(PB_UNAVAILABLE, "the NVIDIA driver finds no GPU; check nvidia-smi and "
@@ -80,21 +61,12 @@ static pb_error *open_driver(void) {
                             "the NVIDIA driver cannot start: %s (status %d); check nvidia-smi",
                             pb_cuda_vendor.explain(status), status);
     }
-    driver_version = version;
     return NULL;
-}
-
-/* Fails with PB_UNAVAILABLE, and the way out, if the driver is missing or old or has no device. */
-static pb_error *start_driver(void) {
-    pthread_mutex_lock(&lock);
-    pb_error *error = driver_version ? NULL : open_driver();
-    pthread_mutex_unlock(&lock);
-    return error;
 }
 
 static pb_error *count_devices(int32_t *count) {
     *count = 0;
-    PB_RETURN_IF_ERROR(start_driver());
+    PB_RETURN_IF_ERROR(pb_run_once(&started, start));
     if (pb_cuda.cuDeviceGetCount(count) != 0 || *count == 0) {
         return pb_error_new(PB_UNAVAILABLE, "the NVIDIA driver lists no GPU; check nvidia-smi");
     }
@@ -110,9 +82,10 @@ static int attribute(int device, int name) {
 /* The driver asks the card for its clocks, which is slow, and each new context describes its
  * device. So the last answers are kept. */
 static void describe_clocks(int device, pb_device_info *info) {
+    static pb_lock lock;
     static int asked = -1;
     static double hertz, memory_hertz;
-    pthread_mutex_lock(&lock);
+    pb_lock_take(&lock);
     if (asked != device) {
         hertz = 1e3 * attribute(device, PB_CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
         memory_hertz = 1e3 * attribute(device, PB_CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
@@ -121,11 +94,11 @@ static void describe_clocks(int device, pb_device_info *info) {
     int bus_bits = attribute(device, PB_CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
     info->cycles_per_second = hertz;
     info->memory_bytes_per_second = 2 * memory_hertz * bus_bits / 8; /* two transfers a cycle */
-    pthread_mutex_unlock(&lock);
+    pb_lock_release(&lock);
 }
 
 static pb_error *describe(int32_t ordinal, pb_device_info *info) {
-    PB_RETURN_IF_ERROR(start_driver());
+    PB_RETURN_IF_ERROR(pb_run_once(&started, start));
     *info = (pb_device_info){.driver_version = driver_version};
     int device = 0;
     int major = 0;
@@ -186,7 +159,7 @@ static int32_t rate(const pb_device_info *info, const pb_program_target *target)
 static pb_error *load(int32_t ordinal, const pb_program *program, const pb_program_target *target,
                       void **constants, pb_image **image) {
     *image = NULL;
-    PB_RETURN_IF_ERROR(start_driver());
+    PB_RETURN_IF_ERROR(pb_run_once(&started, start));
     return pb_gpu_load(&pb_cuda_vendor, ordinal, program, target, constants, image);
 }
 

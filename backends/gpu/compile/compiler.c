@@ -1,37 +1,47 @@
 #include "gpu/compile/compiler.h"
 
-#include <dlfcn.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 
-void *pb_gpu_open_beside(const char *path, const char *name) {
-    const char *slash = strrchr(path, '/');
-    char other[PATH_MAX];
-    snprintf(other, sizeof other, "%.*s%s", slash ? (int)(slash + 1 - path) : 0, path, name);
-    return dlopen(other, RTLD_NOW | RTLD_LOCAL);
-}
+#include "platform/file.h"
 
-pb_gpu_stamp pb_gpu_stamp_of(const char *path) {
-    struct stat file = {0};
-    (void)stat(path, &file);
-    pb_gpu_stamp stamp;
-    snprintf(stamp.text, sizeof stamp.text, "size %lld time %lld", (long long)file.st_size,
-             (long long)file.st_mtime);
-    return stamp;
-}
-
-pb_buffer pb_gpu_fetch_result(void *program, int (*get_size)(void *, size_t *),
-                              int (*get)(void *, char *)) {
+/* `data` is NULL if it cannot be had. */
+static pb_buffer fetch(void *program, pb_gpu_result wanted) {
     pb_buffer result = {0};
-    if (get_size(program, &result.size) == 0) {
+    if (wanted.get_size(program, &result.size) == 0) {
         result.data = calloc(result.size + 1, 1);
     }
-    if (result.data && result.size > 0 && get(program, result.data) != 0) {
+    if (result.data && result.size > 0 && wanted.get(program, result.data) != 0) {
         free(result.data);
         result.data = NULL;
     }
     return result;
+}
+
+pb_error *pb_gpu_compile(const pb_gpu_compiler *compiler, void *program, const char *const *options,
+                         int option_count, pb_buffer *code, char **report) {
+    int status = compiler->compile(program, option_count, options);
+    char *log = fetch(program, compiler->log).data;
+    *code = status == 0 && log ? fetch(program, compiler->code) : (pb_buffer){0};
+    compiler->destroy(&program);
+
+    pb_error *error = code->data ? NULL : pb_out_of_memory();
+    if (status != 0 && status != PB_GPU_COMPILER_OUT_OF_MEMORY && log) {
+        error = pb_error_new(status == PB_GPU_COMPILER_BAD_SOURCE ? PB_INTERNAL : PB_UNAVAILABLE,
+                             "%s failed with status %d:\n%s", compiler->name, status, log);
+    }
+    if (report && !error) {
+        *report = log;
+    } else {
+        free(log);
+    }
+    return error;
+}
+
+pb_gpu_stamp pb_gpu_stamp_of(const char *path) {
+    pb_file_status file = pb_file_status_of(path);
+    pb_gpu_stamp stamp;
+    snprintf(stamp.text, sizeof stamp.text, "size %lld time %lld", (long long)file.size,
+             (long long)file.modified);
+    return stamp;
 }

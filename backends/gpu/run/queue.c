@@ -29,7 +29,7 @@ typedef struct gpu_queue {
 
     tracking tracking;
     void *busy_stream; /* has the queued work; it may be gone unless that is tracked by stream */
-    pthread_t busy_thread;
+    pb_thread busy_thread;
     void *event;
     int32_t burst;
 
@@ -44,7 +44,7 @@ static pb_error *leave(const gpu_queue *queue, int status, const char *action) {
 static void track_by_stream(gpu_queue *queue, void *stream) {
     queue->tracking = BY_STREAM;
     queue->busy_stream = stream;
-    queue->busy_thread = pthread_self();
+    queue->busy_thread = pb_thread_self();
 }
 
 static pb_error *enter_to_queue_work(gpu_queue *queue) {
@@ -135,7 +135,7 @@ void pb_gpu_close(pb_queue *handle) {
 /* One handle stands for a different stream on each thread. */
 static bool is_busy_stream(const gpu_queue *queue, const void *stream) {
     return stream == queue->busy_stream && ((uintptr_t)stream != PB_GPU_STREAM_PER_THREAD ||
-                                            pthread_equal(queue->busy_thread, pthread_self()));
+                                            queue->busy_thread == pb_thread_self());
 }
 
 /* Makes what is later put on `stream` follow the work that is on another. */

@@ -1,7 +1,6 @@
 /* AMD's GPUs as targets: the portable generators, on a family's prelude, compiled by hiprtc. */
 #include "codegen/backend.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -57,7 +56,7 @@ enum {
 
 static const family *family_of(const char *architecture) {
     for (int32_t i = 0; i < PB_COUNT(families); i++) {
-        if (fnmatch(families[i].pattern, architecture, 0) == 0) {
+        if (pb_matches_pattern(architecture, families[i].pattern)) {
             return &families[i];
         }
     }

@@ -5,10 +5,6 @@
 
 #include <stddef.h>
 
-enum {
-    PB_HIPRTC_ERROR_OUT_OF_MEMORY = 1,
-};
-
 /* X(name, parameters...). Each returns an int status, which is 0 for success. */
 #define PB_HIPRTC_FUNCTIONS(X)                                                                     \
     X(hiprtcCreateProgram, void **program, const char *source, const char *name, int header_count, \

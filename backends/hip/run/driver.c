@@ -1,48 +1,35 @@
 /* The HIP back end's run side: finding the runtime and its devices, and choosing a target. The rest
  * is in backends/gpu/run. A failure to start is not remembered, so a later call tries again. */
-#include <dlfcn.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "gpu/run/device.h"
-#include "gpu/run/library.h"
 #include "hip/run/vendor.h"
+#include "platform/loader.h"
 
 enum {
     OLDEST_MAJOR = 6
 };
 
-#define SHARED_ROW(field, name) {#name, offsetof(pb_gpu_calls, field)},
-#define OWN_ROW(result, name, ...) {#name, offsetof(pb_hip_calls, name)},
-static const pb_library_symbol shared_symbols[] = {PB_HIP_SHARED_CALLS(SHARED_ROW)};
-static const pb_library_symbol own_symbols[] = {PB_HIP_OWN_CALLS(OWN_ROW)};
-
-static const char *const library_names[] = {"libamdhip64.so.7", "libamdhip64.so.6", NULL};
 const char *const pb_rocm_roots[] = {"ROCM_PATH", "HIP_PATH", "CONDA_PREFIX", "/opt/rocm", NULL};
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int runtime_version; /* 6030 for 6.3; 0 until it has started */
+#define OWN_ROW(result, name, ...) {#name, &pb_hip.name},
+#define SHARED_ROW(field, name) {#name, &pb_hip_shared.field},
+static const pb_wanted_library runtime_library = {
+    .title = "AMD's HIP runtime",
+    .advice = "install ROCm 6 or 7",
+    .variable = "PB_HIP_LIBRARY",
+    .names = (const char *[]){"libamdhip64.so.7", "libamdhip64.so.6", NULL},
+    .roots = pb_rocm_roots,
+    .symbols =
+        (const pb_loader_symbol[]){PB_HIP_OWN_CALLS(OWN_ROW) PB_HIP_SHARED_CALLS(SHARED_ROW){0}},
+};
 
-static pb_error *open_runtime(void) {
-    const char *path = pb_library_override("PB_HIP_LIBRARY");
-    void *library = path ? dlopen(path, RTLD_NOW | RTLD_LOCAL)
-                         : pb_library_search(library_names, pb_rocm_roots);
-    if (!library) {
-        return pb_error_new(PB_UNAVAILABLE,
-                            "AMD's HIP runtime was not found (%s); install ROCm 6 or 7, or set "
-                            "PB_HIP_LIBRARY to the path of libamdhip64.so",
-                            path ? dlerror() : "there is no libamdhip64.so.7 or .6");
-    }
-    const char *missing = pb_library_bind(library, own_symbols, PB_COUNT(own_symbols), &pb_hip);
-    missing = missing ? missing
-                      : pb_library_bind(library, shared_symbols, PB_COUNT(shared_symbols),
-                                        &pb_hip_shared);
-    if (missing) {
-        return pb_error_new(PB_UNAVAILABLE, "the HIP runtime has no %s; pb needs ROCm 6 or 7",
-                            missing);
-    }
+static pb_once started;
+static int runtime_version; /* 6030 for 6.3 */
 
+static pb_error *start(void) {
+    PB_RETURN_IF_ERROR(pb_loader_open(&runtime_library, NULL));
     int version = 0; /* 60342134 for 6.3.42134 */
     int status = pb_hip.hipInit(0);
     status = status ? status : pb_hip.hipRuntimeGetVersion(&version);
@@ -63,16 +50,9 @@ static pb_error *open_runtime(void) {
     return NULL;
 }
 
-static pb_error *start(void) {
-    pthread_mutex_lock(&lock);
-    pb_error *error = runtime_version ? NULL : open_runtime();
-    pthread_mutex_unlock(&lock);
-    return error;
-}
-
 static pb_error *count_devices(int32_t *count) {
     *count = 0;
-    PB_RETURN_IF_ERROR(start());
+    PB_RETURN_IF_ERROR(pb_run_once(&started, start));
     if (pb_hip_forgotten(pb_hip.hipGetDeviceCount(count)) != 0 || *count == 0) {
         return pb_error_new(PB_UNAVAILABLE, "the HIP runtime lists no GPU; check rocminfo");
     }
@@ -81,7 +61,7 @@ static pb_error *count_devices(int32_t *count) {
 
 static pb_error *get_properties(int32_t ordinal, pb_hip_properties *properties) {
     *properties = (pb_hip_properties){0};
-    PB_RETURN_IF_ERROR(start());
+    PB_RETURN_IF_ERROR(pb_run_once(&started, start));
     if (pb_hip_forgotten(pb_hip.hipGetDevicePropertiesR0600(properties, ordinal)) != 0) {
         return pb_error_new(PB_UNAVAILABLE, "the HIP runtime has no GPU %d; see `pb devices`",
                             ordinal);

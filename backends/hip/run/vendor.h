@@ -5,7 +5,7 @@
 #include "gpu/run/vendor.h"
 #include "hip/run/symbols.h"
 
-/* Where ROCm may be, for pb_library_search. */
+/* Where ROCm may be, for pb_wanted_library. */
 extern const char *const pb_rocm_roots[];
 
 /* These work once the driver has counted its devices. */

@@ -3,9 +3,9 @@
  * What was learned is a weight, which keeps its name. What seems to belong to the model's structure
  * (scalars, shapes, axes, small tables) is a literal, which may be folded into code. That is only a
  * guess, so the graph notes each of those, and binding refuses weights in which one has changed. */
-#include <fnmatch.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "import/onnx/importer.h"
 #include "ops/math/nibbles.h"
 
@@ -50,7 +50,7 @@ static bool is_trainable(const pb_onnx_importer *importer, const char *name,
     const char *pattern;
     for (int32_t i = 0; (pattern = pb_options_get_nth(importer->options, "trainable", i)); i++) {
         is_named |=
-            strcmp(pattern, name) == 0 || (tensor->rank > 0 && fnmatch(pattern, name, 0) == 0);
+            strcmp(pattern, name) == 0 || (tensor->rank > 0 && pb_matches_pattern(name, pattern));
     }
     return is_named && pb_type_is(tensor->type, PB_FLOAT) && tensor->count > 0;
 }

@@ -5,8 +5,8 @@
  * cell. States stay in f32 between steps. A single step, as in streaming, makes no loop.
  */
 #include <string.h>
-#include <strings.h>
 
+#include "base/text.h"
 #include "ops/linalg/product.h"
 #include "ops/loop.h"
 
@@ -71,7 +71,7 @@ static activation find_activation(pb_graph *graph, const char *name) {
     };
     pb_text names = {.arena = graph->arena};
     for (int32_t i = 0; i < PB_COUNT(known); i++) {
-        if (strcasecmp(name, known[i].name) == 0) {
+        if (pb_equal_in_any_case(name, known[i].name)) {
             return known[i];
         }
         pb_print(&names, "%s%s", i > 0 ? ", " : "", known[i].name);

@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include "platform/file.h"
+#include "platform/folder.h"
 #include "support/interpreted.h"
 #include "support/onnx_writer.h"
 
