@@ -12,17 +12,15 @@ enum {
 typedef struct pb_backend {
     const char *name; /* "cpu", "cuda" */
 
-    /* Completes a target that has its back end and precision. `architecture` is NULL for this
-     * machine's own. It fails, naming the way out, for an unknown one or a missing compiler. */
+    /* Completes a target that has its back end and precision, giving it its machine, its selectors
+     * and its dialect. `architecture` is NULL for this machine's own. It fails, naming the way out,
+     * for an unknown one or a missing compiler. */
     void (*describe)(pb_arena *arena, const char *architecture, const pb_options *options,
                      pb_target *target);
 
     /* The architectures that the target "portable" stands for, and then NULL. It fails with
      * PB_UNAVAILABLE if the compiler is missing. */
     const char *const *(*list_portable)(pb_arena *arena);
-
-    /* Adds the launches that carry out a plan: usually one. */
-    void (*generate)(pb_emitter *emitter, const pb_plan *plan);
 
     /* A plan of symbolic size is also generated for these multiples of its typical work. On each
      * side the nearer ones come first. */

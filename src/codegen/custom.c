@@ -15,14 +15,14 @@ static const pb_custom_kernel *choose_source(const pb_kernel *kernel, const char
             }
         }
     }
-    pb_fail(kernel->schedule->arena, PB_UNSUPPORTED, "%s: the op '%s' has no kernel for %s",
+    pb_fail(kernel->arena, PB_UNSUPPORTED, "%s: the op '%s' has no kernel for %s",
             kernel->plan->label, call->name, wanted[0]);
 }
 
 /* The types go in `types`, and the values in `values`, each with a comma after it. */
 static void list_arguments(pb_kernel *kernel, pb_text *types, pb_text *values) {
     const pb_plan *plan = kernel->plan;
-    pb_arena *arena = kernel->schedule->arena;
+    pb_arena *arena = kernel->arena;
     for (int32_t i = 0; i < plan->storages.count; i++) {
         bool is_result = i >= plan->storages.count - plan->custom->results.count;
         const char *name = pb_format(arena, "tensor%d", i);
@@ -47,8 +47,8 @@ static void list_arguments(pb_kernel *kernel, pb_text *types, pb_text *values) {
 /* C would convert the pointers silently, so there a prototype has the compiler check the user's. */
 const pb_custom_kernel *pb_kernel_custom(pb_kernel *kernel, const char *family) {
     const pb_custom_kernel *written = choose_source(kernel, family);
-    pb_text types = {.arena = kernel->schedule->arena};
-    pb_text values = {.arena = kernel->schedule->arena};
+    pb_text types = {.arena = kernel->arena};
+    pb_text values = {.arena = kernel->arena};
     list_arguments(kernel, &types, &values);
     pb_print(&kernel->hooks,
              "#ifndef __cplusplus\nstatic void kernel(%si64);\n#endif" PB_USER_SOURCE_MARK

@@ -9,7 +9,7 @@ static double magnitude(const pb_index_node *node) {
 }
 
 void pb_kernel_reach(pb_kernel *kernel, pb_index value) {
-    kernel->reach = fmax(kernel->reach, magnitude(pb_index_at(kernel->schedule->indices, value)));
+    kernel->reach = fmax(kernel->reach, magnitude(pb_index_at(kernel->indices, value)));
 }
 
 static const char *print_integer(pb_arena *arena, int64_t value) {
@@ -20,7 +20,7 @@ static const char *print_integer(pb_arena *arena, int64_t value) {
 }
 
 static const char *print_sum(pb_kernel *kernel, const pb_index_node *sum, pb_variable_names names) {
-    pb_text text = {.arena = kernel->schedule->arena};
+    pb_text text = {.arena = kernel->arena};
     double partial_sums = fabs((double)sum->constant);
     for (int32_t i = 0; i <= sum->product_count; i++) {
         pb_product product =
@@ -40,7 +40,7 @@ static const char *print_sum(pb_kernel *kernel, const pb_index_node *sum, pb_var
         for (int32_t k = 0; k < product.factor_count; k++) {
             pb_print(&text, "%s%s", separator, pb_print_index(kernel, product.factors[k], names));
             separator = " * ";
-            largest *= magnitude(pb_index_at(kernel->schedule->indices, product.factors[k]));
+            largest *= magnitude(pb_index_at(kernel->indices, product.factors[k]));
         }
         partial_sums += product.factor_count > 0 ? largest : 0;
     }
@@ -61,8 +61,8 @@ static const char *function_of(pb_index_pool *indices, const pb_index_node *node
 }
 
 const char *pb_print_index(pb_kernel *kernel, pb_index index, pb_variable_names names) {
-    pb_arena *arena = kernel->schedule->arena;
-    const pb_index_node *node = pb_index_at(kernel->schedule->indices, index);
+    pb_arena *arena = kernel->arena;
+    const pb_index_node *node = pb_index_at(kernel->indices, index);
     pb_kernel_reach(kernel, index);
     switch (node->kind) {
     case PB_INDEX_CONSTANT:
@@ -79,14 +79,13 @@ const char *pb_print_index(pb_kernel *kernel, pb_index index, pb_variable_names 
     }
     const char *left = pb_print_index(kernel, node->left, names);
     const char *right = pb_print_index(kernel, node->right, names);
-    return pb_format(arena, "%s(%s, %s)", function_of(kernel->schedule->indices, node), left,
-                     right);
+    return pb_format(arena, "%s(%s, %s)", function_of(kernel->indices, node), left, right);
 }
 
 /* With & in place of &&, a device compiler makes one predicate of it and not a chain of branches.
  */
 const char *pb_print_guard(pb_kernel *kernel, pb_guard guard, pb_variable_names names) {
-    pb_text text = {.arena = kernel->schedule->arena};
+    pb_text text = {.arena = kernel->arena};
     for (int32_t i = 0; i < guard.count; i++) {
         pb_print(&text, guard.count > 1 ? "%s(%s >= 0)" : "%s%s >= 0", i > 0 ? " & " : "",
                  pb_print_index(kernel, guard.conditions[i], names));
@@ -95,7 +94,7 @@ const char *pb_print_guard(pb_kernel *kernel, pb_guard guard, pb_variable_names 
 }
 
 const char *pb_kernel_literal(pb_kernel *kernel, pb_type type, pb_bits bits) {
-    pb_arena *arena = kernel->schedule->arena;
+    pb_arena *arena = kernel->arena;
     if (type == PB_F32 || type == PB_F64) {
         return pb_format(arena, "bits_%s(0x%" PRIx64 "u)", pb_type_name(type), bits);
     }
@@ -108,7 +107,7 @@ const char *pb_kernel_literal(pb_kernel *kernel, pb_type type, pb_bits bits) {
 
 /* Casts are defined on demand: see "Casts" in kernels/scalar.h. */
 static void define_cast(pb_kernel *kernel, pb_scalar_op op, pb_type from, pb_type to) {
-    pb_arena *arena = kernel->schedule->arena;
+    pb_arena *arena = kernel->arena;
     const char *types = pb_format(arena, "%s, %s", pb_type_name(from), pb_type_name(to));
     bool is_predefined = from == PB_BOOL || to == PB_BOOL || pb_type_widened(from) != from ||
                          pb_type_widened(to) != to;
@@ -128,7 +127,7 @@ static void define_cast(pb_kernel *kernel, pb_scalar_op op, pb_type from, pb_typ
 
 const char *pb_print_op(pb_kernel *kernel, pb_scalar_op op, pb_type type, pb_type result_type,
                         const char *suffix, const char *const *operands) {
-    pb_text text = {.arena = kernel->schedule->arena};
+    pb_text text = {.arena = kernel->arena};
     pb_print(&text, "%s_%s", pb_scalar_infos[op].name, pb_type_name(type));
     if (op == PB_CAST || op == PB_BITCAST) {
         define_cast(kernel, op, type, result_type);

@@ -208,7 +208,7 @@ static const char *vector_operand(printer *state, pb_term term) {
  * a product less its own rounded maximum must be 0. */
 static const char *fma_source(printer *state, const pb_term_node *node) {
     bool is_sum = node->kind == PB_TERM_OP && node->op == PB_ADD && node->type == PB_F32;
-    for (int32_t i = 1; is_sum && state->kernel->dialect->spells_out_fma && i >= 0; i--) {
+    for (int32_t i = 1; is_sum && state->kernel->dialect.spells_out_fma && i >= 0; i--) {
         const pb_term_node *product = pb_term_at(state->terms, node->operands[i]);
         if (product->kind == PB_TERM_OP && product->op == PB_MUL &&
             pb_varies_by_lane(&state->lanes, node->operands[i])) {
@@ -269,7 +269,7 @@ static const char *vector_source(printer *state, const pb_term_node *node) {
         const char *lanes = lanes_in_memory(state, node->number, node->index, PB_READS);
         return lanes ? pb_format(state->arena, "LOAD_LANES(%s)", lanes) : NULL;
     }
-    const pb_dialect *dialect = state->kernel->dialect;
+    const pb_dialect *dialect = &state->kernel->dialect;
     if (node->kind != PB_TERM_OP || !dialect->has_vector_form) {
         return NULL;
     }
@@ -304,7 +304,7 @@ static local evaluate_guard(printer *state, pb_term term, bool per_lane) {
         assign(state, result, evaluate(state, node->operands[0]));
         open_else(state, mark);
     }
-    bool is_rolled = state->kernel->dialect->rolls_long_borders &&
+    bool is_rolled = state->kernel->dialect.rolls_long_borders &&
                      pb_term_closure(state->terms, &term, 1).count > MOST_UNROLLED_TERMS;
     int32_t loop = open_loop(state, is_rolled ? "EACH_LANE_IN_TURN" : "EACH_LANE");
     assign_branches(state, result, node);
@@ -404,7 +404,7 @@ static bool loads_what_it_stores(printer *state, pb_store_vector stores) {
 }
 
 static void write_stores(printer *state, pb_store_vector stores) {
-    if (!state->kernel->dialect->has_few_registers || loads_what_it_stores(state, stores)) {
+    if (!state->kernel->dialect.has_few_registers || loads_what_it_stores(state, stores)) {
         PB_EACH (store, stores) {
             evaluate(state, store->value);
         }
@@ -421,20 +421,8 @@ static void write_stores(printer *state, pb_store_vector stores) {
 
 /* ---- Hooks ---- */
 
-void pb_hook_bind(pb_kernel *kernel, pb_hook *hook, pb_index variable, pb_index value) {
-    PB_PUSH(kernel->schedule->arena, hook->bound, variable);
-    PB_PUSH(kernel->schedule->arena, hook->bindings, value);
-}
-
-void pb_hook_bind_flat(pb_kernel *kernel, pb_hook *hook, const pb_axes *axes, pb_index position) {
-    pb_tuple point = pb_unflatten(kernel->schedule->indices, position, &axes->extents);
-    for (int32_t i = 0; i < point.rank; i++) {
-        pb_hook_bind(kernel, hook, axes->variables.at[i], point.at[i]);
-    }
-}
-
 static pb_substitution bindings_of(pb_kernel *kernel, const pb_hook *hook) {
-    return (pb_substitution){&kernel->schedule->terms, hook->bound.items, hook->bindings.items,
+    return (pb_substitution){kernel->terms, hook->bound.items, hook->bindings.items,
                              hook->bound.count};
 }
 
@@ -498,16 +486,18 @@ void pb_kernel_hook(pb_kernel *kernel, const pb_hook *hook) {
     close_block(&state, 0);
 }
 
-void pb_kernel_index_hook(pb_kernel *kernel, const pb_hook *hook, pb_index index) {
-    pb_hook address = {hook->name, hook->parameters};
+void pb_kernel_index_hook(pb_kernel *kernel, const char *name, const pb_hook *hook,
+                          pb_index index) {
+    pb_hook address = {name, hook->parameters};
     printer state = printer_for(kernel, &address);
     open_function(&state, "index_t", "");
     line(&state, "return %s;", index_source(&state, pb_hook_apply(kernel, hook, index)));
     close_block(&state, 0);
 }
 
-void pb_kernel_guard_hook(pb_kernel *kernel, const pb_hook *hook, pb_guard guard) {
-    pb_hook address = {hook->name, hook->parameters};
+void pb_kernel_guard_hook(pb_kernel *kernel, const char *name, const pb_hook *hook,
+                          pb_guard guard) {
+    pb_hook address = {name, hook->parameters};
     printer state = printer_for(kernel, &address);
     pb_substitution bindings = bindings_of(kernel, hook);
     open_function(&state, "bool", "");

@@ -15,14 +15,24 @@ enum {
     NARROW_INDEX_LIMIT = INT32_MAX - (1 << 24),
 };
 
-pb_kernel *pb_kernel_begin(pb_emitter *emitter, const pb_plan *plan, const pb_dialect *dialect) {
-    pb_arena *arena = emitter->schedule->arena;
-    pb_kernel *kernel = PB_NEW(arena, pb_kernel, 1);
-    *kernel = (pb_kernel){
-        emitter,         emitter->schedule,    pb_duplicate(arena, plan, 1, sizeof *plan),
-        dialect,         .constants = {arena}, .helpers = {arena},
-        .hooks = {arena}};
-    return kernel;
+void pb_emit(pb_schedule *schedule, const pb_choice *choice, pb_emitted *emitted) {
+    pb_arena *arena = schedule->arena;
+    pb_kernel kernel = {.plan = &choice->plan,
+                        .schedule = schedule,
+                        .arena = arena,
+                        .indices = schedule->indices,
+                        .terms = &schedule->terms,
+                        .dialect = *schedule->target->dialect,
+                        .choice = choice,
+                        .emitted = emitted,
+                        .constants = {arena},
+                        .helpers = {arena},
+                        .hooks = {arena}};
+    int32_t nodes = schedule->graph->nodes.count;
+    int32_t launches = emitted->launches.count;
+    choice->configuration.method->emit(&kernel, choice->configuration.settings);
+    PB_ASSERT(arena, schedule->graph->nodes.count == nodes);
+    PB_ASSERT(arena, emitted->launches.count == launches + 1);
 }
 
 /* ---- Constants ---- */
@@ -44,9 +54,25 @@ void pb_kernel_size(pb_kernel *kernel, const char *name, pb_index size) {
     pb_kernel_define(kernel, name, "(%s)", pb_print_index(kernel, size, (pb_variable_names){0}));
 }
 
+void pb_kernel_real(pb_kernel *kernel, const char *name, double value) {
+    pb_kernel_define(kernel, name, "%s",
+                     pb_kernel_literal(kernel, PB_F32, pb_bits_from_real(PB_F32, value)));
+}
+
+void pb_kernel_zeroed_rows(pb_kernel *kernel) {
+    pb_zeroed_rows zeroed = kernel->plan->zeroed_rows;
+    pb_kernel_constant(kernel, "ZEROES_EMPTY_ROWS", zeroed >= PB_ZEROES_EMPTY_ROWS);
+    pb_kernel_constant(kernel, "ZEROES_NAN_ROWS", zeroed == PB_ZEROES_NAN_ROWS);
+}
+
+pb_index pb_kernel_cover(pb_kernel *kernel, pb_index count, int64_t size) {
+    pb_kernel_reach(kernel, pb_index_plus(kernel->indices, count, size));
+    return pb_index_ceiling_div(kernel->indices, count, size);
+}
+
 void pb_kernel_helper(pb_kernel *kernel, const char *line) {
     if (!pb_map_get(&kernel->helper_lines, line, strlen(line), false)) {
-        pb_map_set(kernel->schedule->arena, &kernel->helper_lines, line, strlen(line), true);
+        pb_map_set(kernel->arena, &kernel->helper_lines, line, strlen(line), true);
         pb_print(&kernel->helpers, "%s\n", line);
     }
 }
@@ -54,8 +80,8 @@ void pb_kernel_helper(pb_kernel *kernel, const char *line) {
 /* ---- Arguments ---- */
 
 static void add_argument(pb_kernel *kernel, pb_launch_argument argument) {
-    argument.name = pb_duplicate_string(kernel->schedule->arena, argument.name);
-    PB_PUSH(kernel->schedule->arena, kernel->arguments, argument);
+    argument.name = pb_duplicate_string(kernel->arena, argument.name);
+    PB_PUSH(kernel->arena, kernel->arguments, argument);
 }
 
 void pb_kernel_pointer(pb_kernel *kernel, const char *name, pb_storage storage, pb_use use) {
@@ -65,17 +91,17 @@ void pb_kernel_pointer(pb_kernel *kernel, const char *name, pb_storage storage, 
 
 void pb_kernel_tensor_map(pb_kernel *kernel, const char *name, pb_storage storage, pb_index offset,
                           pb_use use, const pb_index *recipe, int32_t count) {
-    pb_index_vector values = {
-        pb_duplicate(kernel->schedule->arena, recipe, (size_t)count, sizeof *recipe), count, count};
+    pb_index_vector values = {pb_duplicate(kernel->arena, recipe, (size_t)count, sizeof *recipe),
+                              count, count};
     add_argument(kernel,
                  (pb_launch_argument){PB_ARGUMENT_TENSOR_MAP, name, storage, offset, use, values});
 }
 
 void pb_kernel_counters(pb_kernel *kernel, const char *name, int64_t count) {
-    pb_emitted *emitted = kernel->emitter->emitted;
-    PB_ASSERT(kernel->schedule->arena, emitted->counter_bytes <= INT32_MAX);
+    pb_emitted *emitted = kernel->emitted;
+    PB_ASSERT(kernel->arena, emitted->counter_bytes <= INT32_MAX);
     pb_storage_info counters = {PB_REGION_COUNTERS, (int32_t)emitted->counter_bytes, PB_U32,
-                                pb_index_constant(kernel->schedule->indices, count)};
+                                pb_index_constant(kernel->indices, count)};
     emitted->counter_bytes += count * (int64_t)sizeof(uint32_t);
     pb_kernel_pointer(kernel, name, pb_storage_add(kernel->schedule, counters),
                       PB_READS | PB_WRITES);
@@ -84,7 +110,7 @@ void pb_kernel_counters(pb_kernel *kernel, const char *name, int64_t count) {
 /* The argument that stands for thing `id` of a family; `argument` is added if there is none yet. */
 static const char *find_argument(pb_kernel *kernel, const char *family, int32_t id,
                                  pb_launch_argument argument) {
-    pb_arena *arena = kernel->schedule->arena;
+    pb_arena *arena = kernel->arena;
     const char *key = pb_format(arena, "%s %d", family, id);
     int64_t place = pb_map_get(&kernel->argument_places, key, strlen(key), kernel->arguments.count);
     if (place == kernel->arguments.count) {
@@ -98,7 +124,7 @@ static const char *find_argument(pb_kernel *kernel, const char *family, int32_t 
 
 static pb_launch_argument integer_argument(pb_kernel *kernel, pb_index value) {
     pb_launch_argument argument = {PB_ARGUMENT_INTEGER};
-    PB_PUSH(kernel->schedule->arena, argument.values, value);
+    PB_PUSH(kernel->arena, argument.values, value);
     return argument;
 }
 
@@ -134,8 +160,8 @@ const char *pb_symbol_argument(pb_kernel *kernel, pb_index symbol) {
 }
 
 const char *pb_fault_argument(pb_kernel *kernel, int32_t fault) {
-    int64_t status = kernel->emitter->emitted->first_fault + fault + 1;
-    pb_index value = pb_index_constant(kernel->schedule->indices, status);
+    int64_t status = kernel->emitted->first_fault + fault + 1;
+    pb_index value = pb_index_constant(kernel->indices, status);
     return find_argument(kernel, "fault", fault, integer_argument(kernel, value));
 }
 
@@ -196,8 +222,8 @@ typedef struct generated {
 } generated;
 
 static generated generated_parts(const pb_kernel *kernel) {
-    pb_arena *arena = kernel->schedule->arena;
-    bool is_wide = kernel->dialect->prefers_wide_indices || kernel->reach > NARROW_INDEX_LIMIT;
+    pb_arena *arena = kernel->arena;
+    bool is_wide = kernel->dialect.prefers_wide_indices || kernel->reach > NARROW_INDEX_LIMIT;
     pb_text arguments = {.arena = arena};
     print_arguments(&arguments, kernel);
     return (generated){pb_format(arena, "%s\ntypedef %s index_t;\n\n",
@@ -209,8 +235,8 @@ static generated generated_parts(const pb_kernel *kernel) {
 /* The emitted kernels' scratch text, emptied. It spares the arena a grown buffer for each source.
  */
 static pb_text *scratch_text(const pb_kernel *kernel) {
-    pb_text *text = &kernel->emitter->emitted->scratch;
-    text->arena = kernel->schedule->arena;
+    pb_text *text = &kernel->emitted->scratch;
+    text->arena = kernel->arena;
     text->size = 0;
     return text;
 }
@@ -220,7 +246,7 @@ static const char *assemble(pb_kernel *kernel, const char *symbol, generated par
     pb_text *text = scratch_text(kernel);
     pb_map included = {0};
     pb_print(text, "#define KERNEL %s\n%s", symbol, parts.head);
-    include(text, kernel->dialect->prelude, strlen(kernel->dialect->prelude), &included);
+    include(text, kernel->dialect.prelude, strlen(kernel->dialect.prelude), &included);
     pb_print(text, "%s", parts.body);
     include(text, skeleton, strlen(skeleton), &included);
     return pb_duplicate_string(text->arena, pb_text_string(text));
@@ -228,12 +254,12 @@ static const char *assemble(pb_kernel *kernel, const char *symbol, generated par
 
 /* The number of the kernel with this source and these traits, which is added if it is new. */
 static int32_t intern_kernel(pb_kernel *kernel, const char *skeleton, pb_kernel_traits traits) {
-    pb_arena *arena = kernel->schedule->arena;
-    pb_emitted *emitted = kernel->emitter->emitted;
+    pb_arena *arena = kernel->arena;
+    pb_emitted *emitted = kernel->emitted;
     generated parts = generated_parts(kernel);
     pb_text *identity = scratch_text(kernel);
     pb_print(identity, "%d %d %" PRId64 " %d %s %s\n%s%s", traits.threads, traits.cluster,
-             traits.scratch_bytes, traits.starts_early, kernel->dialect->prelude, skeleton,
+             traits.scratch_bytes, traits.starts_early, kernel->dialect.prelude, skeleton,
              parts.head, parts.body);
     char digest[PB_DIGEST_LENGTH + 1];
     pb_digest(identity->data, identity->size, digest);
@@ -268,16 +294,13 @@ static void resolve_alias(const pb_schedule *schedule, pb_launch_argument *argum
     }
 }
 
-void pb_kernel_finish(pb_kernel *kernel, const char *skeleton, const pb_tuple *grid,
+void pb_kernel_finish(pb_kernel *kernel, const char *skeleton, pb_index tasks,
                       pb_kernel_traits traits) {
-    for (int32_t i = 0; i < grid->rank; i++) {
-        pb_kernel_reach(kernel, grid->at[i]);
-    }
+    pb_kernel_reach(kernel, tasks);
     int32_t number = intern_kernel(kernel, skeleton, traits);
     PB_EACH (argument, kernel->arguments) {
         resolve_alias(kernel->schedule, argument);
     }
-    PB_PUSH(kernel->schedule->arena, kernel->emitter->emitted->launches,
-            {kernel->plan, number, *grid, kernel->arguments,
-             kernel->emitter->only_if != PB_NO_STORAGE});
+    PB_PUSH(kernel->arena, kernel->emitted->launches,
+            {kernel->choice, number, tasks, kernel->arguments});
 }

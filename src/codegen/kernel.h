@@ -1,7 +1,7 @@
 /* Writing one kernel's source and recording its launch.
  *
- * A back end names constants, arguments and hooks; the skeleton, an embedded file, does the rest.
- * The source is, in order:
+ * A method's emitter names constants, arguments and hooks; the skeleton, an embedded file, does the
+ * rest. The source is, in order:
  *
  *     #define KERNEL pb_kernel_<hash>       and each constant
  *     typedef int index_t;                  long long if any printed index needs it
@@ -18,7 +18,7 @@
 #ifndef PB_CODEGEN_KERNEL_H
 #define PB_CODEGEN_KERNEL_H
 
-#include "plan/schedule.h"
+#include "codegen/launch.h"
 
 /* How one language spells hooks. Its prelude includes "codegen/kernels/scalar.h", which says what
  * else the prelude must define. */
@@ -36,41 +36,52 @@ typedef struct pb_dialect {
                             pb_type result_type, int32_t lanes);
 } pb_dialect;
 
-typedef struct pb_emitter {
+struct pb_kernel {
+    const pb_plan *plan;
     pb_schedule *schedule;
-    struct pb_emitted *emitted; /* the launches so far */
+    pb_arena *arena;
+    pb_index_pool *indices;
+    pb_term_pool *terms;
+    pb_dialect dialect; /* the target's, unless the emitter changes it first */
+    int64_t width;      /* on a CPU, the lanes in each of its vectors */
 
-    /* Where a back end estimates several ways to carry out the plan, it takes the one of this rank:
-     * 0, the fastest, unless tuning says otherwise. Past the last, it takes the fastest. */
-    int32_t rank;
+    /* The rest is for src/codegen alone. */
+    const pb_choice *choice;
+    pb_emitted *emitted;
+    pb_text constants, helpers, hooks;
+    pb_map helper_lines;
+    pb_launch_argument_vector arguments;
+    pb_map argument_places;     /* of those that the printers name, by what they stand for */
+    pb_map line_buffer_offsets; /* in bytes, by storage */
+    int64_t line_buffer_bytes;
+    int32_t variable_count;
+    double reach; /* the largest magnitude of any index, or part of one */
+};
 
-    /* If there is one, the CPU's launches do nothing unless this i32 is set when they start. */
-    pb_storage only_if;
-} pb_emitter;
+/* Has a choice's emitter write its kernel, and records the launch after those recorded before. */
+void pb_emit(pb_schedule *schedule, const pb_choice *choice, pb_emitted *emitted);
 
-typedef struct pb_kernel pb_kernel;
-
-pb_kernel *pb_kernel_begin(pb_emitter *emitter, const pb_plan *plan, const pb_dialect *dialect);
-
-/* Records the launch, after those recorded before. `grid` has one to three entries. */
-void pb_kernel_finish(pb_kernel *kernel, const char *skeleton, const pb_tuple *grid,
+/* An emitter's last call. `tasks` is the launch's grid: a CPU's tasks, or a GPU's blocks. */
+void pb_kernel_finish(pb_kernel *kernel, const char *skeleton, pb_index tasks,
                       pb_kernel_traits traits);
 
 /* Each is a #define. A size may be symbolic, and then only a static one works in an #if. */
 void pb_kernel_constant(pb_kernel *kernel, const char *name, int64_t value);
 void pb_kernel_size(pb_kernel *kernel, const char *name, pb_index size);
+void pb_kernel_real(pb_kernel *kernel, const char *name, double value); /* as an f32 */
 void pb_kernel_define(pb_kernel *kernel, const char *name, const char *format, ...) PB_PRINTF(3, 4);
+
+/* Defines ZEROES_EMPTY_ROWS and ZEROES_NAN_ROWS, for an attention plan. */
+void pb_kernel_zeroed_rows(pb_kernel *kernel);
 
 /* Makes index_t wide enough for a value that the skeleton computes for itself. */
 void pb_kernel_reach(pb_kernel *kernel, pb_index value);
 
+/* How many tiles of `size` cover `count`. The kernel's indices will reach the last tile's end. */
+pb_index pb_kernel_cover(pb_kernel *kernel, pb_index count, int64_t size);
+
 /* A typed constant as source, for a define: "bits_f32(0xff800000u)". */
 const char *pb_kernel_literal(pb_kernel *kernel, pb_type type, pb_bits bits);
-
-typedef enum pb_use {
-    PB_READS = 1,
-    PB_WRITES = 2,
-} pb_use;
 
 /* Gives the skeleton a typed pointer `a->name`. The memory plan learns of uses from these calls and
  * from hooks, so they must be complete. */
@@ -118,18 +129,35 @@ typedef struct pb_hook {
     pb_store_vector stores;
 } pb_hook;
 
+/* A hook may be copied by value to start another: these calls change only the one that they get. */
+
+/* Each gives the hook a new variable, and returns it: a parameter; a parameter that is a flat
+ * position in some axes, which it binds; and its lane. */
+pb_index pb_hook_parameter(pb_kernel *kernel, pb_hook *hook, pb_index extent);
+pb_index pb_hook_axes(pb_kernel *kernel, pb_hook *hook, const pb_axes *axes);
+pb_index pb_hook_lanes(pb_kernel *kernel, pb_hook *hook, int64_t lanes);
+
 /* Binds one variable, or all of some axes to a flat position in them, which must be in range. */
 void pb_hook_bind(pb_kernel *kernel, pb_hook *hook, pb_index variable, pb_index value);
 void pb_hook_bind_flat(pb_kernel *kernel, pb_hook *hook, const pb_axes *axes, pb_index position);
+
+/* Binds all of some axes to a chunk of them, which has an element for each of the hook's lanes.
+ * Those must divide the last axis. */
+void pb_hook_bind_chunk(pb_kernel *kernel, pb_hook *hook, const pb_axes *axes, pb_index chunk);
+
+/* Gives the hook lanes, and a parameter that counts such chunks, which it binds. */
+void pb_hook_chunks(pb_kernel *kernel, pb_hook *hook, const pb_axes *axes, int64_t lanes);
+
+void pb_hook_take(pb_kernel *kernel, pb_hook *hook, pb_term input, bool per_lane);
 
 /* An expression of the plan's variables, as the hook's bindings make it. */
 pb_index pb_hook_apply(pb_kernel *kernel, const pb_hook *hook, pb_index index);
 
 void pb_kernel_hook(pb_kernel *kernel, const pb_hook *hook);
 
-/* Hooks for addresses, which use only the name, parameters and bindings of `hook`:
+/* Hooks for addresses, which use only the parameters and bindings of `hook`:
  * `HOOK index_t name(a, parameters...)` and `HOOK bool name(a, parameters...)`. */
-void pb_kernel_index_hook(pb_kernel *kernel, const pb_hook *hook, pb_index index);
-void pb_kernel_guard_hook(pb_kernel *kernel, const pb_hook *hook, pb_guard guard);
+void pb_kernel_index_hook(pb_kernel *kernel, const char *name, const pb_hook *hook, pb_index index);
+void pb_kernel_guard_hook(pb_kernel *kernel, const char *name, const pb_hook *hook, pb_guard guard);
 
 #endif

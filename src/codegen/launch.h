@@ -2,7 +2,12 @@
 #ifndef PB_CODEGEN_LAUNCH_H
 #define PB_CODEGEN_LAUNCH_H
 
-#include "codegen/kernel.h"
+#include "select/select.h"
+
+typedef enum pb_use {
+    PB_READS = 1,
+    PB_WRITES = 2,
+} pb_use;
 
 typedef struct pb_launch_argument {
     pb_argument_kind kind;
@@ -16,11 +21,10 @@ typedef struct pb_launch_argument {
 typedef PB_VECTOR(pb_launch_argument) pb_launch_argument_vector;
 
 typedef struct pb_launch {
-    const pb_plan *plan;
+    const pb_choice *choice;
     int32_t kernel;
-    pb_tuple grid;
+    pb_index tasks;
     pb_launch_argument_vector arguments;
-    bool is_conditional; /* it seldom does anything, so profiles count no work for it */
 } pb_launch;
 
 typedef struct pb_kernel_source {
@@ -39,8 +43,5 @@ typedef struct pb_emitted {
     int64_t counter_bytes;
     pb_text scratch;
 } pb_emitted;
-
-/* Has the target's back end add a plan's launches; for symbolic sizes, in several variants. */
-void pb_generate_plan(pb_emitter *emitter, const pb_plan *plan);
 
 #endif

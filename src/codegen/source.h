@@ -2,22 +2,7 @@
 #ifndef PB_CODEGEN_SOURCE_H
 #define PB_CODEGEN_SOURCE_H
 
-#include "codegen/launch.h"
-
-struct pb_kernel {
-    pb_emitter *emitter;
-    pb_schedule *schedule;
-    const pb_plan *plan;
-    const pb_dialect *dialect;
-
-    pb_text constants, helpers, hooks;
-    pb_map helper_lines;
-    pb_launch_argument_vector arguments;
-    pb_map argument_places;     /* of those that the printers name, by what they stand for */
-    pb_map line_buffer_offsets; /* in bytes, by storage */
-    int64_t line_buffer_bytes;
-    double reach; /* the largest magnitude of any index, or part of one */
-};
+#include "codegen/kernel.h"
 
 /* Each gives the argument's field, such as "a->buffer0", and adds it on first use. */
 const char *pb_storage_argument(pb_kernel *kernel, pb_storage storage, pb_use use);

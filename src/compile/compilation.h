@@ -51,9 +51,4 @@ typedef struct pb_target_build {
 
 typedef PB_VECTOR(pb_target) pb_target_vector;
 
-/* ---- routine.c ---- */
-
-/* Generates the schedule's kernels, plans its memory, and adds its routine to the target's code. */
-void pb_add_routine(pb_compilation *compilation, pb_target_build *build, pb_schedule *schedule);
-
 #endif

@@ -5,6 +5,7 @@
 #include "compile/dump.h"
 #include "compile/interface.h"
 #include "compile/machine_code.h"
+#include "compile/routine.h"
 #include "compile/run_passes.h"
 #include "compile/tuning.h"
 #include "fuse/fuse.h"
@@ -71,9 +72,15 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
         pb_layout_plan layout = pb_plan_layout(build.graph, target);
 
         PB_EACH (entry, build.graph->entries) {
+            int32_t number = build.code.routines.count;
             pb_fusion fusion = pb_fuse(build.graph, entry, &layout, target);
-            pb_dump_schedule(compilation, fusion.schedule, build.code.routines.count);
-            pb_add_routine(compilation, &build, fusion.schedule);
+            pb_schedule *schedule = fusion.schedule;
+            pb_dump_schedule(compilation, schedule, number);
+            pb_drafts drafts = pb_generate_kernels(schedule, number, &build.emitted);
+            pb_dump_launches(compilation, schedule, drafts, number);
+            pb_memory_plan memory = pb_plan_memory(schedule, pb_memory_steps_of(schedule, drafts));
+            pb_dump_memory(compilation, schedule, &memory, number);
+            pb_assemble_routine(compilation, &build, schedule, drafts, &memory);
         }
 
         pb_build_machine_code(compilation, &build);

@@ -68,12 +68,10 @@ static const char *folder_of(pb_compilation *compilation, const pb_target *targe
 }
 
 static void print_plan(pb_text *text, pb_schedule *schedule, const pb_plan *plan) {
-    static const char *const skeletons[] = {"map",       "reduce", "contract",
-                                            "attention", "sort",   "custom"};
     static const char *const names[] = {"batch", "rows", "columns", "inner", "depth"};
     const pb_axes *groups[] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner,
                                &plan->depth};
-    pb_print(text, "%s", skeletons[plan->skeleton]);
+    pb_print(text, "%s", pb_skeleton_name(plan->skeleton));
     for (int32_t i = 0; i < PB_COUNT(groups); i++) {
         if (groups[i]->extents.rank > 0) {
             pb_print(text, " %s=%s", names[i],
@@ -108,6 +106,29 @@ void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_
     }
     write_file(compilation, folder_of(compilation, schedule->target),
                pb_format(text.arena, "schedule-%d.txt", entry), bytes_of(pb_text_string(&text)));
+}
+
+void pb_dump_launches(pb_compilation *compilation, const pb_schedule *schedule, pb_drafts drafts,
+                      int32_t entry) {
+    if (!compilation->dump_folder) {
+        return;
+    }
+    pb_text text = {.arena = compilation->arena};
+    PB_EACH (draft, drafts) {
+        const pb_choice *choice = draft->launch.choice;
+        if (!choice) {
+            continue;
+        }
+        pb_print(&text, "step %d: kernel %03d, grid %s: ", (int)(draft - drafts.items),
+                 draft->launch.kernel, pb_index_format(schedule->indices, draft->launch.tasks));
+        if (choice->part_of && choice->part_of != choice->configuration.method) {
+            pb_print(&text, "for %s, ", choice->part_of->name);
+        }
+        pb_print(&text, "%s  %s", pb_configuration_format(text.arena, choice->configuration),
+                 as_comment(text.arena, draft->action->label));
+    }
+    write_file(compilation, folder_of(compilation, schedule->target),
+               pb_format(text.arena, "launches-%d.txt", entry), bytes_of(pb_text_string(&text)));
 }
 
 void pb_dump_memory(pb_compilation *compilation, const pb_schedule *schedule,

@@ -2,12 +2,15 @@
 #ifndef PB_COMPILE_DUMP_H
 #define PB_COMPILE_DUMP_H
 
+#include "codegen/generate.h"
 #include "compile/compilation.h"
 #include "memory/memory.h"
 
 void pb_dump_start(pb_compilation *compilation);
 void pb_dump_graph(pb_compilation *compilation, const char *pass, const pb_graph *graph);
 void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_t entry);
+void pb_dump_launches(pb_compilation *compilation, const pb_schedule *schedule, pb_drafts drafts,
+                      int32_t entry);
 void pb_dump_memory(pb_compilation *compilation, const pb_schedule *schedule,
                     const pb_memory_plan *plan, int32_t entry);
 

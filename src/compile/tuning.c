@@ -1,6 +1,7 @@
-/* Tunes all plans at once. Trial r compiles the whole program with every plan at its candidate of
- * rank r, and profiles it, so each kernel is timed among its real neighbours and a model needs only
- * as many compilations as there are ranks. Equal plans pool their times and get one winner.
+/* Tunes all plans at once. Trial n compiles the whole program with every plan at its nth candidate,
+ * and profiles it, so each kernel is timed among its real neighbours and a model needs only as many
+ * compilations as a plan has candidates. Equal plans pool their times and get one winner, whose
+ * configuration goes into the kernel cache as text.
  *
  * A profile keeps kernels apart, where a run lets them overlap. So the winners stand only if whole
  * runs with them beat whole runs with the estimate's choices. */
@@ -17,9 +18,9 @@
 #include "passes/rewrite.h"
 #include "platform/threads.h"
 #include "runtime/context.h"
+#include "select/tuning.h"
 
 enum {
-    RANKS = 6,
     REPEATS = 7, /* of each profile; a step's least time counts */
     DUEL_NANOSECONDS = 200000000,
     SAMPLE_PERIOD = 1000003, /* elements, after which a sample repeats */
@@ -31,9 +32,10 @@ static const double margin = 0.96;
 /* Plans whose first choice is the same launches. */
 typedef struct contest {
     pb_cache_key key;
-    bool is_remembered;
-    uint8_t winner;
-    double seconds[RANKS];
+    const pb_preference *first; /* of its first plan, which lists the candidates */
+    bool is_settled;            /* it has a remembered winner, or nothing to choose */
+    const char *winner;         /* NULL for the estimate's choice */
+    double seconds[PB_TUNED_CANDIDATES];
 } contest;
 
 /* An entry point's tensors, on the device. */
@@ -56,7 +58,7 @@ typedef struct tuner {
     samples *tensors;
 
     /* The current trial's. */
-    int32_t rank;
+    int32_t trial;
     pb_arena trial_arena;
 } tuner;
 
@@ -169,18 +171,19 @@ static pb_cache_key key_of(pb_arena *arena, const tuner *state, const pb_context
     }
     pb_device_info device;
     pb_raise_if(arena, context->driver->describe(0, &device));
-    return pb_cache_key_make(pb_format(arena, "winner of %s on %s with %s", PB_VERSION,
+    return pb_cache_key_make(pb_format(arena, "configuration by %s on %s with %s", PB_VERSION,
                                        device.model, state->target->cache_key),
                              pb_text_string(&launches));
 }
 
-static contest recall(const tuner *state, pb_cache_key key) {
-    contest result = {key};
+static contest recall(const tuner *state, pb_cache_key key, const pb_preference *first) {
+    contest result = {key, first, first->offered.count == 0};
     pb_buffer stored;
-    if (pb_cache_get(&state->cache, &key, &stored)) {
-        result.is_remembered = stored.size == sizeof result.winner;
-        result.winner = result.is_remembered ? *(uint8_t *)stored.data : 0;
-        free(stored.data);
+    if (!result.is_settled && pb_cache_get(&state->cache, &key, &stored)) {
+        pb_adopt(first->arena, stored.data);
+        result.is_settled = true;
+        result.winner =
+            pb_format(first->arena, "%.*s", (int)stored.size, (const char *)stored.data);
     }
     return result;
 }
@@ -196,7 +199,7 @@ static void enter_contests(tuner *state, const pb_context *context) {
             (int32_t)pb_map_get(&numbers, key.hex, strlen(key.hex), state->contests.count);
         if (state->contest_of[i] == state->contests.count) {
             pb_map_set(arena, &numbers, key.hex, strlen(key.hex), state->contests.count);
-            PB_PUSH(arena, state->contests, recall(state, key));
+            PB_PUSH(arena, state->contests, recall(state, key, &tuning->plans.items[i].preference));
         }
     }
 }
@@ -212,16 +215,16 @@ static pb_context *compile_trial(const tuner *state, pb_arena *arena) {
 }
 
 static void run_trial(tuner *state) {
-    pb_arena *arena = state->rank == 0 ? &state->first_arena : &state->trial_arena;
+    pb_arena *arena = state->trial == 0 ? &state->first_arena : &state->trial_arena;
     pb_context *context = compile_trial(state, arena);
     const double **seconds = PB_NEW(arena, const double *, state->graph->entries.count);
     for (int32_t entry = 0; entry < state->graph->entries.count; entry++) {
-        if (state->rank == 0) {
+        if (state->trial == 0) {
             state->tensors[entry] = sample_tensors(arena, context, entry);
         }
         seconds[entry] = time_steps(arena, context, entry, state->tensors[entry]);
     }
-    if (state->rank == 0) {
+    if (state->trial == 0) {
         state->first_context = context;
         enter_contests(state, context);
     }
@@ -229,30 +232,32 @@ static void run_trial(tuner *state) {
     for (int32_t i = 0; i < tuning->plans.count; i++) {
         const pb_tuned_plan *plan = &tuning->plans.items[i];
         for (int32_t step = plan->first_step; step < plan->end_step; step++) {
-            state->contests.items[state->contest_of[i]].seconds[state->rank] +=
+            state->contests.items[state->contest_of[i]].seconds[state->trial] +=
                 seconds[plan->entry][step];
         }
     }
 }
 
-/* Sets each plan to its contest's winner. */
-static void set_ranks(tuner *state) {
+/* Has each plan want its contest's winner. */
+static void prefer_winners(tuner *state) {
     state->target->tuning->next = 0;
     for (int32_t i = 0; i < state->target->tuning->plans.count; i++) {
-        state->target->tuning->plans.items[i].rank =
+        state->target->tuning->plans.items[i].preference.wanted =
             state->contests.items[state->contest_of[i]].winner;
     }
 }
 
-/* Has `rank` win each contest that is still open, for now. False if none is. */
-static bool award_all(tuner *state, int32_t rank) {
-    bool is_open = false;
+/* Has this candidate win each open contest that has so many, for now. False if none has. */
+static bool award_all(tuner *state, int32_t candidate) {
+    bool is_awarded = false;
     PB_EACH (entered, state->contests) {
-        entered->winner = entered->is_remembered ? entered->winner : (uint8_t)rank;
-        is_open |= !entered->is_remembered;
+        if (!entered->is_settled && candidate < entered->first->offered.count) {
+            entered->winner = entered->first->offered.items[candidate];
+            is_awarded = true;
+        }
     }
-    set_ranks(state);
-    return is_open;
+    prefer_winners(state);
+    return is_awarded;
 }
 
 /* Has the fastest win each open contest. False if that is the estimate's choice in all. */
@@ -260,29 +265,30 @@ static bool award_fastest(tuner *state) {
     bool is_upset = false;
     award_all(state, 0);
     PB_EACH (entered, state->contests) {
-        entered->seconds[0] *= margin;
-        for (int32_t rank = 1; !entered->is_remembered && rank < RANKS; rank++) {
-            if (entered->seconds[rank] < entered->seconds[entered->winner]) {
-                entered->winner = (uint8_t)rank;
+        double least = entered->seconds[0] * margin;
+        for (int32_t i = 1; !entered->is_settled && i < entered->first->offered.count; i++) {
+            if (entered->seconds[i] < least) {
+                least = entered->seconds[i];
+                entered->winner = entered->first->offered.items[i];
                 is_upset = true;
             }
         }
     }
-    set_ranks(state);
+    prefer_winners(state);
     return is_upset;
 }
 
-/* The two programs take turns to run all entry points, and each one's least time counts. */
+/* The two programs alternately run all entry points, and each one's least time counts. */
 static bool winners_beat_estimate(tuner *state) {
     pb_context *contexts[] = {state->first_context, compile_trial(state, &state->trial_arena)};
     int64_t least[] = {INT64_MAX, INT64_MAX};
     int64_t end = pb_nanoseconds() + DUEL_NANOSECONDS;
-    for (int32_t turn = 0; turn < 2 * REPEATS || pb_nanoseconds() < end; turn++) {
+    for (int32_t round = 0; round < 2 * REPEATS || pb_nanoseconds() < end; round++) {
         int64_t start = pb_nanoseconds();
         for (int32_t entry = 0; entry < state->graph->entries.count; entry++) {
-            run(&state->trial_arena, contexts[turn % 2], entry, state->tensors[entry]);
+            run(&state->trial_arena, contexts[round % 2], entry, state->tensors[entry]);
         }
-        least[turn % 2] = pb_smaller(least[turn % 2], pb_nanoseconds() - start);
+        least[round % 2] = pb_smaller(least[round % 2], pb_nanoseconds() - start);
     }
     return least[1] < least[0];
 }
@@ -305,9 +311,11 @@ static void tune_target(pb_compilation *compilation, const pb_graph *graph, pb_t
     pb_defer(arena, release_trials, state);
     target->tuning = PB_NEW(arena, pb_tuning, 1);
     target->tuning->arena = arena;
-    for (; state->rank < RANKS && (state->rank == 0 || award_all(state, state->rank));
-         state->rank++) {
-        pb_raise_if(arena, pb_options_report(compilation->options, "tuning", state->rank, RANKS));
+    for (; state->trial < PB_TUNED_CANDIDATES &&
+           (state->trial == 0 || award_all(state, state->trial));
+         state->trial++) {
+        pb_raise_if(arena, pb_options_report(compilation->options, "tuning", state->trial,
+                                             PB_TUNED_CANDIDATES));
         run_trial(state);
         pb_arena_release(&state->trial_arena);
     }
@@ -316,12 +324,12 @@ static void tune_target(pb_compilation *compilation, const pb_graph *graph, pb_t
     }
     release_trials(state);
     PB_EACH (entered, state->contests) {
-        if (!entered->is_remembered) {
+        if (!entered->is_settled) {
             pb_cache_put(&state->cache, &entered->key,
-                         (pb_bytes){&entered->winner, sizeof entered->winner});
+                         (pb_bytes){entered->winner, strlen(entered->winner)});
         }
     }
-    set_ranks(state);
+    prefer_winners(state);
 }
 
 void pb_tune(pb_compilation *compilation, const pb_graph *graph, pb_target_vector targets) {

@@ -31,14 +31,10 @@ static bool is_variable(const pb_index_pool *indices, pb_index index) {
 /* Replaces `count` axes, from `first`, by `replacement`. */
 static void splice(pb_index_pool *indices, pb_axes *axes, int32_t first, int32_t count,
                    const pb_axes *replacement) {
-    pb_tuple *parts[] = {&axes->variables, &axes->extents};
-    const pb_tuple *middles[] = {&replacement->variables, &replacement->extents};
-    for (int32_t i = 0; i < PB_COUNT(parts); i++) {
-        pb_tuple head = pb_tuple_slice(parts[i], 0, first);
-        pb_tuple tail = pb_tuple_slice(parts[i], first + count, parts[i]->rank - first - count);
-        head = pb_tuple_join(indices, &head, middles[i]);
-        *parts[i] = pb_tuple_join(indices, &head, &tail);
-    }
+    pb_axes head = pb_axes_slice(axes, 0, first);
+    pb_axes tail = pb_axes_slice(axes, first + count, axes->extents.rank - first - count);
+    head = pb_axes_join(indices, &head, replacement);
+    *axes = pb_axes_join(indices, &head, &tail);
 }
 
 /* The extent of the inner part, if splitting the axis would cancel this division; else none. */
@@ -116,7 +112,7 @@ static bool merge(normalizer *state, pb_axes *axes, int32_t axis) {
 static void drop_unit_axes(pb_index_pool *indices, pb_axes *axes) {
     for (int32_t axis = axes->extents.rank - 1; axis >= 0; axis--) {
         if (pb_index_equals(indices, axes->extents.at[axis], 1)) {
-            splice(indices, axes, axis, 1, &(pb_axes){0});
+            pb_axes_take(indices, axes, axis);
         }
     }
 }

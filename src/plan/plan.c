@@ -1,16 +1,65 @@
 #include "plan/plan.h"
 
-pb_axes pb_axes_make(pb_index_pool *indices, int32_t first_number, const pb_tuple *extents) {
-    pb_axes axes = {.extents = *extents};
-    for (int32_t i = 0; i < extents->rank; i++) {
-        pb_tuple_append(indices, &axes.variables,
-                        pb_index_variable(indices, first_number + i, extents->at[i]));
-    }
-    return axes;
+#include "base/integer.h"
+
+const char *pb_skeleton_name(pb_skeleton skeleton) {
+    static const char *const names[] = {
+        [PB_SKELETON_MAP] = "map",           [PB_SKELETON_REDUCE] = "reduce",
+        [PB_SKELETON_CONTRACT] = "contract", [PB_SKELETON_ATTENTION] = "attention",
+        [PB_SKELETON_SORT] = "sort",         [PB_SKELETON_CUSTOM] = "custom",
+    };
+    return names[skeleton];
 }
 
-pb_index pb_axes_size(pb_index_pool *indices, const pb_axes *axes) {
-    return pb_shape_size(indices, &axes->extents);
+pb_plan *pb_plan_copy(pb_arena *arena, const pb_plan *plan) {
+    return pb_duplicate(arena, plan, 1, sizeof *plan);
+}
+
+pb_axes pb_plan_fresh_axes(pb_index_pool *indices, const pb_plan *plan, const pb_tuple *extents,
+                           int32_t taken) {
+    const pb_axes *groups[] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner,
+                               &plan->depth};
+    int64_t first = PB_FIRST_PLAN_VARIABLE;
+    for (int32_t i = 0; i < PB_COUNT(groups); i++) {
+        for (int32_t axis = 0; axis < groups[i]->variables.rank; axis++) {
+            first =
+                pb_larger(first, pb_index_at(indices, groups[i]->variables.at[axis])->number + 1);
+        }
+    }
+    pb_tuple kept = {0};
+    for (int32_t axis = 0; axis < extents->rank; axis++) {
+        if (!pb_index_equals(indices, extents->at[axis], 1)) {
+            pb_tuple_append(indices, &kept, extents->at[axis]);
+        }
+    }
+    return pb_axes_make(indices, (int32_t)first + taken, &kept);
+}
+
+pb_term_vector pb_reduced_terms(pb_arena *arena, const pb_plan *plan) {
+    pb_term_vector operands = {0};
+    PB_EACH (reduction, plan->reductions) {
+        PB_PUSH(arena, operands, reduction->operand);
+    }
+    return operands;
+}
+
+pb_term_vector pb_stored_values(pb_arena *arena, pb_term_vector others, pb_store_vector stores) {
+    others.capacity = others.count; /* so that the caller's list stays as it is */
+    PB_EACH (store, stores) {
+        PB_PUSH(arena, others, store->value);
+    }
+    return others;
+}
+
+double pb_store_instructions(pb_term_pool *terms, pb_store_vector stores) {
+    pb_term_vector values = pb_stored_values(terms->indices->arena, (pb_term_vector){0}, stores);
+    pb_term_vector all = pb_term_closure(terms, values.items, values.count);
+    double instructions = 0;
+    PB_EACH (term, all) {
+        const pb_term_node *node = pb_term_at(terms, *term);
+        instructions += node->kind == PB_TERM_OP ? pb_scalar_infos[node->op].cost : 0;
+    }
+    return instructions;
 }
 
 pb_store_vector pb_substitute_stores(pb_substitution *substitution, pb_store_vector stores) {

@@ -8,17 +8,13 @@
 #define PB_PLAN_PLAN_H
 
 #include "graph/graph.h"
+#include "plan/axes.h"
 #include "plan/term.h"
 
 enum {
     /* Bounds a kernel's source, and so the time that its compiler takes. */
     PB_MOST_FUSED_TERMS = 768
 };
-
-typedef struct pb_axes {
-    pb_tuple variables;
-    pb_tuple extents;
-} pb_axes;
 
 /* Where `guard` holds, element `offset` of `storage` becomes `value`, which has its type. The value
  * is evaluated either way, and before any store of the same point. */
@@ -83,6 +79,9 @@ typedef struct pb_operand {
     pb_number_format format; /* 0 if its type says all */
     /* What `term` computes, if it has codes; a back end may do so itself */
     pb_dequantization dequantization;
+
+    /* Where a method has put it, or its codes and their scales, for its own emitter to read. */
+    pb_storage packed, packed_scales;
 } pb_operand;
 
 /* The last few lines of some intermediate values of a stencil, and the stores that add a line. Its
@@ -102,6 +101,14 @@ typedef enum pb_zeroed_rows {
     PB_ZEROES_EMPTY_ROWS, /* every score is minus infinity */
     PB_ZEROES_NAN_ROWS,
 } pb_zeroed_rows;
+
+/* Sets `alarm`, an i32, if `size` is NaN or reaches `limit` at any point. `size` is an f32 that is
+ * never negative; neighbouring points' may count together. */
+typedef struct pb_watch {
+    pb_term size;
+    double limit;
+    pb_storage alarm;
+} pb_watch;
 
 typedef struct pb_plan {
     pb_skeleton skeleton;
@@ -127,14 +134,31 @@ typedef struct pb_plan {
     bool descending;
 
     const struct pb_custom_call *custom;
-    pb_storage_vector storages;
+    pb_storage_vector storages; /* a custom kernel's; or what a method's launches pass on */
+
+    /* Only the CPU's methods set and honour these. */
+    pb_watch watch;     /* of a map without inner axes */
+    pb_storage only_if; /* if there is one, nothing is done unless this i32 is set */
 } pb_plan;
 
-/* Axes of these extents, with variables numbered from `first_number`. */
-pb_axes pb_axes_make(pb_index_pool *indices, int32_t first_number, const pb_tuple *extents);
+const char *pb_skeleton_name(pb_skeleton skeleton);
 
-/* The number of points. */
-pb_index pb_axes_size(pb_index_pool *indices, const pb_axes *axes);
+/* It shares the original's lists. */
+pb_plan *pb_plan_copy(pb_arena *arena, const pb_plan *plan);
+
+/* Axes whose variables the plan does not have, skipping `taken` more such variables. Those of
+ * extent 1 are dropped. */
+pb_axes pb_plan_fresh_axes(pb_index_pool *indices, const pb_plan *plan, const pb_tuple *extents,
+                           int32_t taken);
+
+/* The operand of each reduction. */
+pb_term_vector pb_reduced_terms(pb_arena *arena, const pb_plan *plan);
+
+/* The stores' values, after `others`. */
+pb_term_vector pb_stored_values(pb_arena *arena, pb_term_vector others, pb_store_vector stores);
+
+/* The arithmetic of one point's stores, in simple instructions. */
+double pb_store_instructions(pb_term_pool *terms, pb_store_vector stores);
 
 pb_store_vector pb_substitute_stores(pb_substitution *substitution, pb_store_vector stores);
 

@@ -8,6 +8,13 @@
 #include "plan/target.h"
 #include "runtime/program.h"
 
+/* A tensor of `shape` whose elements are a node's, once that is reshaped to `source_shape`. The
+ * subscripts are in the tensor's own coordinates. Outside the guard it is zero. */
+typedef struct pb_rearrangement {
+    pb_tuple source_shape, shape, subscripts;
+    pb_guard guard;
+} pb_rearrangement;
+
 /* A run of elements. It starts at a multiple of PB_DEVICE_ALIGNMENT on a GPU. */
 typedef struct pb_storage_info {
     pb_region region;
@@ -15,6 +22,7 @@ typedef struct pb_storage_info {
     pb_type type;
     pb_index size;     /* in elements */
     pb_value constant; /* in PB_REGION_CONSTANT: the node whose elements these are */
+    const pb_rearrangement *rearrangement; /* of that node, or NULL */
 
     pb_storage aliased; /* unless none, this is its bytes as another type, and is only read */
 
@@ -41,7 +49,7 @@ typedef PB_VECTOR(pb_action) pb_action_vector;
 
 typedef struct pb_schedule {
     pb_arena *arena;
-    pb_graph *graph; /* back ends may add nodes that depend only on weights */
+    pb_graph *graph; /* a method that expands may add nodes that depend only on weights */
     pb_index_pool *indices;
     const pb_target *target;
     pb_term_pool terms;
@@ -68,11 +76,12 @@ pb_storage pb_storage_temporary(pb_schedule *schedule, pb_type type, pb_index si
  * once, by the prepare entry point, if a kernel uses them. */
 pb_storage pb_storage_constant(pb_schedule *schedule, pb_value value, pb_type type);
 
-/* Packs a contraction's constant operand, in the operand's type, as a row-major tensor of `shape`.
- * `batch`, `free` (row or column) and `sum` say, in that shape's own coordinates, which flat
- * position each element has in the plan's axes. Elements past their ends are zero. */
-pb_storage pb_storage_packed(pb_schedule *schedule, const pb_plan *plan, int32_t operand,
-                             const pb_tuple *shape, pb_index batch, pb_index free, pb_index sum);
+/* The same in another order. This only describes it, and adds nothing to the graph. */
+pb_storage pb_storage_rearranged(pb_schedule *schedule, pb_value value, pb_type type,
+                                 const pb_rearrangement *rearrangement);
+
+/* The node whose row-major elements a constant holds. It is added to the graph if need be. */
+pb_value pb_storage_node(pb_schedule *schedule, pb_storage storage);
 
 /* ---- Quantised weights (layout/dequantize.c) ---- */
 

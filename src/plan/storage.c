@@ -10,38 +10,40 @@ pb_storage pb_storage_temporary(pb_schedule *schedule, pb_type type, pb_index si
 }
 
 pb_storage pb_storage_constant(pb_schedule *schedule, pb_value value, pb_type type) {
-    int32_t key[] = {value, type};
+    return pb_storage_rearranged(schedule, value, type, NULL);
+}
+
+pb_storage pb_storage_rearranged(pb_schedule *schedule, pb_value value, pb_type type,
+                                 const pb_rearrangement *rearrangement) {
+    struct {
+        int32_t value, type;
+        pb_tuple shape, subscripts, source_shape;
+    } key = {value, type, pb_node_at(schedule->graph, value)->shape};
+    if (rearrangement) {
+        key.shape = rearrangement->shape;
+        key.subscripts = rearrangement->subscripts;
+        key.source_shape = rearrangement->source_shape;
+        rearrangement = pb_duplicate(schedule->arena, rearrangement, 1, sizeof *rearrangement);
+    }
     pb_storage storage =
-        (pb_storage)pb_map_get(&schedule->constant_storages, key, sizeof key, PB_NO_STORAGE);
+        (pb_storage)pb_map_get(&schedule->constant_storages, &key, sizeof key, PB_NO_STORAGE);
     if (storage == PB_NO_STORAGE) {
-        pb_index size =
-            pb_shape_size(schedule->indices, &pb_node_at(schedule->graph, value)->shape);
-        storage =
-            pb_storage_add(schedule, (pb_storage_info){PB_REGION_CONSTANT, 0, type, size, value});
-        pb_map_set(schedule->arena, &schedule->constant_storages, key, sizeof key, storage);
+        pb_index size = pb_shape_size(schedule->indices, &key.shape);
+        storage = pb_storage_add(
+            schedule, (pb_storage_info){PB_REGION_CONSTANT, 0, type, size, value, rearrangement});
+        pb_map_set(schedule->arena, &schedule->constant_storages, &key, sizeof key, storage);
     }
     return storage;
 }
 
-pb_storage pb_storage_packed(pb_schedule *schedule, const pb_plan *plan, int32_t operand,
-                             const pb_tuple *shape, pb_index batch, pb_index free, pb_index sum) {
-    pb_index_pool *indices = schedule->indices;
-    pb_value source = plan->operands[operand].constant;
-    PB_ASSERT(schedule->arena, source != PB_NONE);
-
-    /* The operand is [batch, rows, sums] or [batch, sums, columns]. */
-    const pb_axes *axes[] = {&plan->batch, operand == 0 ? &plan->rows : &plan->inner,
-                             operand == 0 ? &plan->inner : &plan->columns};
-    pb_tuple point = {3, {batch, operand == 0 ? free : sum, operand == 0 ? sum : free}};
-    pb_tuple flat_shape = {0};
-    pb_guard guard = {0};
-    for (int32_t i = 0; i < point.rank; i++) {
-        pb_tuple_append(indices, &flat_shape, pb_axes_size(indices, axes[i]));
-        guard = pb_guard_require_within(indices, guard, point.at[i], flat_shape.at[i]);
+pb_value pb_storage_node(pb_schedule *schedule, pb_storage storage) {
+    pb_graph *graph = schedule->graph;
+    const pb_storage_info *info = &schedule->storages.items[storage];
+    const pb_rearrangement *view = info->rearrangement;
+    if (!view) {
+        return info->constant;
     }
-    schedule->graph->origin = pb_node_at(schedule->graph, source)->origin;
-    pb_value flat = pb_node_reshape(schedule->graph, source, &flat_shape);
-    pb_value packed = pb_node_guarded_view(schedule->graph, flat, shape, &point, guard, 0);
-    pb_type type = pb_term_at(&schedule->terms, plan->operands[operand].term)->type;
-    return pb_storage_constant(schedule, packed, type);
+    graph->origin = pb_node_at(graph, info->constant)->origin;
+    return pb_node_guarded_view(graph, pb_node_reshape(graph, info->constant, &view->source_shape),
+                                &view->shape, &view->subscripts, view->guard, 0);
 }

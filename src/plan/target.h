@@ -6,8 +6,10 @@
 
 typedef struct pb_target {
     const struct pb_backend *backend;
-    struct pb_tuning *tuning; /* NULL unless it is tuned */
-    const void *details;      /* the back end's own */
+    const struct pb_selector *selectors; /* that choose how plans run, up to an empty one */
+    const struct pb_dialect *dialect;    /* in which its kernels are written */
+    struct pb_tuning *tuning;            /* NULL unless it is tuned */
+    const void *details;                 /* the back end's own */
 
     const char *name;         /* "cuda:sm_90", never the bare "cuda" */
     const char *architecture; /* "sm_90" */

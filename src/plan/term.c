@@ -285,6 +285,12 @@ pb_term pb_substitute_term(pb_substitution *substitution, pb_term term) {
     return result;
 }
 
+void pb_substitute_given(pb_substitution *substitution, int32_t number, pb_term value) {
+    pb_term_pool *terms = substitution->terms;
+    pb_term given = pb_term_given(terms, pb_term_type(terms, value), number);
+    pb_map_set(terms->indices->arena, &substitution->done, &given, sizeof given, value);
+}
+
 pb_term pb_term_substitute(pb_term_pool *terms, pb_term term, const pb_index *from,
                            const pb_index *to, int32_t count) {
     pb_substitution substitution = {terms, from, to, count};

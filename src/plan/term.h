@@ -62,6 +62,10 @@ static inline const pb_term_node *pb_term_at(const pb_term_pool *terms, pb_term 
     return terms->nodes.items[term];
 }
 
+static inline pb_type pb_term_type(const pb_term_pool *terms, pb_term term) {
+    return pb_term_at(terms, term)->type;
+}
+
 pb_term pb_term_constant(pb_term_pool *terms, pb_type type, pb_bits bits);
 pb_term pb_term_real(pb_term_pool *terms, pb_type type, double value);
 pb_term pb_term_index(pb_term_pool *terms, pb_index index);
@@ -100,7 +104,10 @@ pb_term pb_substitute_term(pb_substitution *substitution, pb_term term);
 pb_index pb_substitute_index(pb_substitution *substitution, pb_index index);
 pb_guard pb_substitute_guard(pb_substitution *substitution, pb_guard guard);
 
-/* The same, for one term. */
+/* Has it put `value` in the place of given value `number` too. */
+void pb_substitute_given(pb_substitution *substitution, int32_t number, pb_term value);
+
+/* A substitution in one term. */
 pb_term pb_term_substitute(pb_term_pool *terms, pb_term term, const pb_index *from,
                            const pb_index *to, int32_t count);
 

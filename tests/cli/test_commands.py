@@ -93,6 +93,22 @@ def test_a_tuned_artifact_is_right(pb, model, inputs, expected):
     np.testing.assert_allclose(np.load("0.npy"), expected, atol=1e-5)
 
 
+def test_tuning_remembers_configurations_and_not_their_places(pb, model):
+    def tune():
+        cache = {"XDG_CACHE_HOME": str(Path("cache").absolute())}
+        pb("compile", model, "-o", "m.pbart", "--tune", "--dump", "dump", env=cache)
+        return next(Path("dump").rglob("launches-0.txt")).read_text()
+
+    launches = tune()
+    stored = [path.read_bytes() for path in Path("cache").rglob("*") if path.is_file()]
+    winners = [
+        found[0].decode() for each in stored if (found := re.search(rb"tiles [\w= ]+", each))
+    ]
+    assert winners
+    assert all(winner in launches for winner in winners)
+    assert tune() == launches
+
+
 def test_compiling_is_quiet_and_reproducible(pb, model, artifact):
     result = pb("compile", model, "-o", "again.pbart", "--dim", "batch=1:4:16", "--dump", "dump")
     assert result.stdout + result.stderr == ""

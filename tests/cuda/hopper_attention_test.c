@@ -1,10 +1,10 @@
 /* Hopper's attention skeleton against the reference interpreter, in the emulator; with
- * PB_TEST_GPU=cuda, on this machine's H100. The linker sends the generator's offers of tilings
+ * PB_TEST_GPU=cuda, on this machine's H100. The linker sends the offers of tilings
  * here, so that small problems can be given the tilings of large ones. */
 #include <stdlib.h>
+#include <string.h>
 
-#include "cuda/compile/hopper_kernel.h"
-#include "gpu/compile/ranking.h"
+#include "select/candidates.h"
 #include "support/emulator.h"
 #include "support/postfix.h"
 #include "support/test.h"
@@ -38,24 +38,21 @@ static const attention_case cases[] = {
 };
 
 static const attention_case *current;
-static bool is_attending, was_taken;
+static bool was_taken;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl*): the linker's names */
-__typeof__(pb_gpu_offer) __real_pb_gpu_offer, __wrap_pb_gpu_offer;
-__typeof__(pb_hopper_attend) __real_pb_hopper_attend, __wrap_pb_hopper_attend;
+__typeof__(pb_offer) __real_pb_offer, __wrap_pb_offer;
 
-void __wrap_pb_gpu_offer(pb_gpu_ranking *ranking, pb_gpu_way way) {
-    if (!is_attending || (way.kind[0] == current->consumers && way.kind[1] == current->keys)) {
-        __real_pb_gpu_offer(ranking, way);
+bool __wrap_pb_offer(pb_candidates *list, const pb_method *method, const pb_plan *plan,
+                     const void *settings, double cost) {
+    if (strcmp(method->name, "hopper-attention") == 0) {
+        const int64_t *leading = settings;
+        if (leading[0] != current->consumers || leading[1] != current->keys) {
+            return true;
+        }
+        was_taken = true;
     }
-}
-
-bool __wrap_pb_hopper_attend(pb_gpu_writer *writer) {
-    is_attending = true;
-    bool takes = __real_pb_hopper_attend(writer);
-    is_attending = false;
-    was_taken |= takes;
-    return takes;
+    return __real_pb_offer(list, method, plan, settings, cost);
 }
 /* NOLINTEND(bugprone-reserved-identifier, cert-dcl*) */
 

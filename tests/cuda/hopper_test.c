@@ -1,9 +1,10 @@
 /* Hopper's contraction skeleton against the reference interpreter, in the emulator; with
- * PB_TEST_GPU=cuda, on this machine's H100. The linker sends the generator's request for tilings
+ * PB_TEST_GPU=cuda, on this machine's H100. The linker sends the offers of tilings
  * here, so that small problems can be given the tilings of large ones. */
 #include <stdlib.h>
+#include <string.h>
 
-#include "cuda/compile/hopper_tiling.h"
+#include "cuda/compile/hopper/tiling.h"
 #include "support/emulator.h"
 #include "support/model.h"
 #include "support/test.h"
@@ -11,30 +12,41 @@
 /* Fields that are 0 may have any value. */
 static pb_hopper_tiling wanted;
 static int32_t offers;
-static pb_hopper_problem last_problem;
+static pb_hopper_contraction last_problem;
+static bool has_matched;
 
-static bool matches(int32_t want, int32_t value) {
+static bool matches(int64_t want, int64_t value) {
     return want == 0 || want == value;
 }
 
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl*): the linker's names */
-__typeof__(pb_hopper_list_tilings) __real_pb_hopper_list_tilings, __wrap_pb_hopper_list_tilings;
+__typeof__(pb_offer) __real_pb_offer, __wrap_pb_offer;
+__typeof__(pb_hopper_offer_tilings) __real_pb_hopper_offer_tilings, __wrap_pb_hopper_offer_tilings;
 
-pb_hopper_tilings __wrap_pb_hopper_list_tilings(pb_arena *arena, const pb_hopper_problem *problem) {
-    pb_hopper_tilings all = __real_pb_hopper_list_tilings(arena, problem);
-    pb_hopper_tilings kept = {0};
-    PB_EACH (t, all) {
-        if (matches(wanted.rows, t->rows) && matches(wanted.columns, t->columns) &&
-            matches(wanted.consumers, t->consumers) && matches(wanted.teams, t->teams) &&
-            matches(wanted.down, t->down) && matches(wanted.across, t->across) &&
-            matches(wanted.splits, t->splits)) {
-            t->cycles = -1 / t->cycles; /* in the same order, and below any rival */
-            PB_PUSH(arena, kept, *t);
+bool __wrap_pb_offer(pb_candidates *list, const pb_method *method, const pb_plan *plan,
+                     const void *settings, double cost) {
+    if (strcmp(method->name, "hopper-tiles") == 0) {
+        const pb_hopper_tiling *t = settings;
+        if (!(matches(wanted.rows, t->rows) && matches(wanted.columns, t->columns) &&
+              matches(wanted.consumers, t->consumers) &&
+              matches(wanted.tiles_in_flight, t->tiles_in_flight) &&
+              matches(wanted.down, t->down) && matches(wanted.across, t->across) &&
+              matches(wanted.splits, t->splits))) {
+            return true;
         }
+        has_matched = true;
+        cost = -1 / cost; /* in the same order, and below any rival */
     }
-    offers += kept.count > 0;
-    last_problem = *problem;
-    return kept;
+    return __real_pb_offer(list, method, plan, settings, cost);
+}
+
+void __wrap_pb_hopper_offer_tilings(pb_candidates *list, const pb_method *method,
+                                    const pb_hopper_contraction *contraction,
+                                    const pb_candidates *rivals) {
+    has_matched = false;
+    __real_pb_hopper_offer_tilings(list, method, contraction, rivals);
+    offers += has_matched;
+    last_problem = *contraction;
 }
 /* NOLINTEND(bugprone-reserved-identifier, cert-dcl*) */
 
@@ -68,9 +80,9 @@ static pb_graph *layer(pb_dim rows, pb_dim columns, pb_dim depth) {
 static void every_shape_of_block_works(void **state) {
     (void)state;
     static const pb_hopper_tiling tilings[] = {
-        {64, 32, 1, 1, 1, 1, 1},   {128, 96, 1, 1, 2, 1, 1},  {128, 256, 2, 1, 2, 1, 1},
-        {256, 128, 2, 1, 1, 2, 1}, {192, 160, 3, 1, 1, 2, 1}, {64, 64, 1, 1, 1, 1, 3},
-        {128, 96, 2, 1, 1, 1, 2},
+        {64, 32, 1, 1, 1, 1, 1},   {128, 96, 1, 1, 2, 1, 1},  {128, 256, 1, 2, 2, 1, 1},
+        {256, 128, 1, 2, 1, 2, 1}, {192, 160, 1, 3, 1, 2, 1}, {64, 64, 1, 1, 1, 1, 3},
+        {128, 96, 1, 2, 1, 1, 2},
     };
     for (int32_t i = 0; i < PB_COUNT(tilings); i++) {
         check(layer(270, 264, 136), "f32", tilings[i], 1);

@@ -1,5 +1,5 @@
-target_link_options(cuda_hopper_test PRIVATE -Wl,--wrap=pb_hopper_list_tilings)
-target_link_options(cuda_hopper_attention_test PRIVATE -Wl,--wrap=pb_gpu_offer,--wrap=pb_hopper_attend)
+target_link_options(cuda_hopper_test PRIVATE -Wl,--wrap=pb_offer,--wrap=pb_hopper_offer_tilings)
+target_link_options(cuda_hopper_attention_test PRIVATE -Wl,--wrap=pb_offer)
 
 # What pb declares of CUDA is checked against NVIDIA's headers, where they are installed.
 find_path(PB_CUDA_INCLUDE nvrtc.h HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda /opt/cuda

@@ -1,12 +1,12 @@
-/* The CPU back end's compile side: its machines, and a generator for each skeleton. */
+/* The CPU back end's compile side: its machines, and its selectors. */
 #include "codegen/backend.h"
 
 #include <string.h>
 
 #include "codegen/custom.h"
-#include "cpu/compile/generate.h"
+#include "cpu/compile/emit.h"
+#include "cpu/compile/selectors.h"
 #include "cpu/compile/toolchain.h"
-#include "cpu/compile/writer.h"
 #include "platform/processor.h"
 
 enum {
@@ -78,6 +78,29 @@ static void find_own_compiler(pb_arena *arena, const pb_options *options, pb_tar
             pb_host_architecture(), list_machines(arena));
 }
 
+static void emit_custom(pb_kernel *kernel, const void *settings) {
+    (void)settings;
+    pb_cpu_begin(kernel, pb_cpu_machine_of(kernel->schedule->target)->width);
+    pb_cpu_finish(kernel, "custom.c", pb_kernel_custom(kernel, NULL)->tasks, 0);
+}
+
+static bool propose_custom(pb_candidates *list, const pb_plan *plan) {
+    static const pb_method method = {"custom", .emit = emit_custom};
+    return pb_offer(list, &method, plan, NULL, 0);
+}
+
+static const pb_selector selectors[] = {
+    {PB_SKELETON_MAP, pb_cpu_propose_stencil},
+    {PB_SKELETON_MAP, pb_cpu_propose_map},
+    {PB_SKELETON_REDUCE, pb_cpu_propose_reduction},
+    {PB_SKELETON_CONTRACT, pb_cpu_propose_winograd},
+    {PB_SKELETON_CONTRACT, pb_cpu_propose_contraction},
+    {PB_SKELETON_ATTENTION, pb_cpu_propose_attention},
+    {PB_SKELETON_SORT, pb_cpu_propose_sort},
+    {PB_SKELETON_CUSTOM, propose_custom},
+    {0},
+};
+
 static void describe(pb_arena *arena, const char *architecture, const pb_options *options,
                      pb_target *target) {
     if (architecture) {
@@ -92,12 +115,12 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     const pb_cpu_machine *machine = pb_cpu_machine_of(target);
     target->name = pb_format(arena, "cpu:%s", machine->architecture);
     target->architecture = machine->architecture;
+    target->selectors = selectors;
+    target->dialect = &pb_cpu_dialect;
 
-    /* A core does about two vector instructions a cycle, and its share of main memory's bandwidth
-     * is about two bytes a cycle. Handing a kernel to the threads takes about a microsecond. */
-    double instructions_per_cycle = 2.0 * machine->width;
-    target->byte_cost = instructions_per_cycle / 2;
-    target->launch_cost = instructions_per_cycle * 3000;
+    double instructions_per_cycle = PB_CPU_INSTRUCTIONS_PER_CYCLE * machine->width;
+    target->byte_cost = instructions_per_cycle / PB_CPU_MEMORY_BYTES_PER_CYCLE;
+    target->launch_cost = instructions_per_cycle * PB_CPU_LAUNCH_CYCLES;
     /* Rows a power of two apart share a set of the first cache, which has as few as eight ways. */
     target->longest_stencil_run = 4;
     /* Long lines keep memory's streams running, which is worth more than fitting the first cache.
@@ -106,36 +129,6 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     target->formats = machine->formats;
     target->dequantizes_along_columns = true;
     target->fuses_attention = pb_cpu_fuses_attention;
-}
-
-static void generate_custom(pb_emitter *emitter, const pb_plan *plan) {
-    pb_cpu_writer writer =
-        pb_cpu_begin(emitter, plan, pb_cpu_machine_of(emitter->schedule->target)->width);
-    pb_cpu_finish(&writer, "custom.c", pb_kernel_custom(writer.kernel, NULL)->tasks, 0);
-}
-
-static void generate(pb_emitter *emitter, const pb_plan *plan) {
-    switch (plan->skeleton) {
-    case PB_SKELETON_MAP:
-        (plan->line_buffers.count > 0 ? pb_cpu_generate_stencil : pb_cpu_generate_map)(emitter,
-                                                                                       plan);
-        break;
-    case PB_SKELETON_REDUCE:
-        pb_cpu_generate_reduce(emitter, plan);
-        break;
-    case PB_SKELETON_CONTRACT:
-        pb_cpu_generate_contract(emitter, plan);
-        break;
-    case PB_SKELETON_ATTENTION:
-        pb_cpu_generate_attention(emitter, plan);
-        break;
-    case PB_SKELETON_SORT:
-        pb_cpu_generate_sort(emitter, plan);
-        break;
-    case PB_SKELETON_CUSTOM:
-        generate_custom(emitter, plan);
-        break;
-    }
 }
 
 static const char *const *list_portable(pb_arena *arena) {
@@ -148,7 +141,6 @@ const pb_backend pb_cpu_backend = {
     .name = "cpu",
     .describe = describe,
     .list_portable = list_portable,
-    .generate = generate,
     .variant_scales = {1.0 / 16, 32},
     .compile = pb_cpu_compile,
     .link = pb_cpu_link,

@@ -1,5 +1,5 @@
 /* Says which operations kernels/vector_ops.h and its neighbours do on whole vectors. */
-#include "cpu/compile/dialect.h"
+#include "cpu/compile/emit.h"
 
 static bool is_byte(pb_type type) {
     return type == PB_I8 || type == PB_U8;

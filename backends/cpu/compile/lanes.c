@@ -5,6 +5,7 @@
 #include <math.h>
 
 #include "base/integer.h"
+#include "cpu/compile/emit.h"
 #include "cpu/compile/machine.h"
 
 enum {
@@ -71,13 +72,7 @@ static double term_cost(const chunk *at, const pb_term_node *node) {
 }
 
 static pb_term_vector terms_of(pb_schedule *schedule, const pb_cpu_work *work) {
-    pb_term_vector roots = {0};
-    PB_EACH (result, work->results) {
-        PB_PUSH(schedule->arena, roots, *result);
-    }
-    PB_EACH (store, work->stores) {
-        PB_PUSH(schedule->arena, roots, store->value);
-    }
+    pb_term_vector roots = pb_stored_values(schedule->arena, work->results, work->stores);
     return pb_term_closure(&schedule->terms, roots.items, roots.count);
 }
 
@@ -122,18 +117,18 @@ static double chunk_cost(pb_schedule *schedule, const pb_cpu_work *work, const c
 }
 
 double pb_cpu_lane_cost(pb_schedule *schedule, const pb_cpu_work *work, const pb_axes *axes,
-                        int32_t width) {
+                        int64_t width) {
     pb_index_pool *indices = schedule->indices;
     pb_index lanes = pb_index_constant(indices, width);
-    pb_index chunks = pb_index_ceiling_div(indices, pb_axes_size(indices, axes), width);
+    pb_index chunks = pb_axes_tiles(indices, axes, width);
     pb_index number = pb_index_variable(indices, PB_FIRST_BACKEND_VARIABLE, chunks);
-    int64_t points = pb_index_typical(indices, pb_axes_size(indices, axes));
+    int64_t points = pb_axes_typical(indices, axes);
     if (points == 0) {
         return LOOP_COST;
     }
-    chunk at = {indices, axes, .scattered_cost = SCATTERED_LANE_COST * width};
+    chunk at = {indices, axes, .scattered_cost = (double)(SCATTERED_LANE_COST * width)};
     at.lane = pb_index_variable(indices, PB_FIRST_BACKEND_VARIABLE + 1, lanes);
-    pb_index position = pb_index_add(indices, pb_index_times(indices, number, width), at.lane);
+    pb_index position = pb_position_in_tile(indices, number, width, at.lane);
     at.point = pb_unflatten(indices, position, &axes->extents);
 
     int64_t whole_chunks = points / width;
@@ -151,10 +146,11 @@ pb_cpu_lanes pb_cpu_choose_lanes(pb_schedule *schedule, const pb_cpu_work *work,
                                  const pb_axes *axes) {
     pb_cpu_lanes best = {.cost = INFINITY};
     for (int32_t axis = (int32_t)pb_larger(axes->extents.rank - 1, 0); axis >= 0; axis--) {
-        pb_cpu_lanes lanes = {.rest = *axes, .width = pb_cpu_machine_of(schedule->target)->width};
-        lanes.along = pb_cpu_take_axis(schedule->indices, &lanes.rest, axis);
+        pb_cpu_lanes lanes = {axis, .rest = *axes,
+                              .width = pb_cpu_machine_of(schedule->target)->width};
+        lanes.along = pb_axes_take(schedule->indices, &lanes.rest, axis);
         for (; lanes.width >= NARROWEST_WIDTH; lanes.width /= 2) {
-            lanes.cost = pb_cpu_points(schedule, &lanes.rest) *
+            lanes.cost = (double)pb_axes_typical(schedule->indices, &lanes.rest) *
                          pb_cpu_lane_cost(schedule, work, &lanes.along, lanes.width);
             best = lanes.cost < best.cost ? lanes : best;
         }
@@ -192,40 +188,47 @@ static int32_t find_crossing_axis(pb_schedule *schedule, const pb_cpu_work *work
     return -1;
 }
 
-pb_index pb_cpu_sweep(pb_cpu_writer *writer, pb_schedule *schedule, const pb_cpu_work *work,
-                      const pb_cpu_lanes *lanes, double cost, int64_t group, pb_hook *hook) {
-    pb_index_pool *indices = writer->indices;
-    double row_count = pb_cpu_points(schedule, &lanes->rest);
+pb_cpu_sweep pb_cpu_choose_sweep(pb_schedule *schedule, const pb_cpu_work *work,
+                                 const pb_cpu_lanes *lanes, double cost, int64_t group) {
+    int64_t rows = pb_axes_typical(schedule->indices, &lanes->rest);
     int64_t row_chunks =
-        pb_ceiling_divide(pb_cpu_typical_size(schedule, &lanes->along), writer->width);
-    int64_t chunks = pb_cpu_task_items(row_count * (double)row_chunks, cost);
-
-    pb_axes batch = {0};
-    pb_axes rows = lanes->rest;
-    int64_t task_rows = pb_larger(chunks / row_chunks, 1);
-    int64_t task_chunks = chunks;
+        pb_ceiling_divide(pb_axes_planned(schedule->indices, &lanes->along), lanes->width);
+    int64_t chunks = pb_cpu_task_items((double)rows * (double)row_chunks, cost);
+    pb_cpu_sweep sweep = {lanes->axis, lanes->width, .task_rows = pb_larger(chunks / row_chunks, 1),
+                          .task_chunks = chunks, .group = group};
     int32_t crossing = find_crossing_axis(schedule, work, lanes);
-    if (crossing >= 0 && (double)task_rows < row_count) {
-        batch = lanes->rest;
-        rows = pb_cpu_take_axis(indices, &batch, crossing);
-        task_chunks = TRANSPOSED_COLUMNS / writer->width;
-        task_rows = pb_round_up(pb_ceiling_divide(chunks, task_chunks), TRANSPOSED_ROWS);
+    if (crossing >= 0 && sweep.task_rows < rows) {
+        sweep.transposes = true;
+        sweep.crossing_axis = crossing;
+        sweep.task_chunks = TRANSPOSED_COLUMNS / lanes->width;
+        sweep.task_rows =
+            pb_round_up(pb_ceiling_divide(chunks, sweep.task_chunks), TRANSPOSED_ROWS);
+    }
+    sweep.task_chunks = pb_round_up(sweep.task_chunks, group);
+    return sweep;
+}
+
+pb_index pb_cpu_begin_sweep(pb_kernel *kernel, const pb_cpu_sweep *sweep, pb_hook *hook,
+                            pb_axes *along) {
+    pb_index_pool *indices = kernel->indices;
+    pb_axes batch = {0};
+    pb_axes rows = kernel->plan->rows;
+    *along = pb_axes_take(indices, &rows, (int32_t)sweep->axis);
+    if (sweep->transposes) {
+        batch = rows;
+        rows = pb_axes_take(indices, &batch, (int32_t)sweep->crossing_axis);
     }
 
-    task_chunks = pb_round_up(task_chunks, group);
+    pb_cpu_begin(kernel, sweep->width);
+    pb_kernel_size(kernel, "ROWS", pb_axes_size(indices, &rows));
+    pb_kernel_size(kernel, "COLUMNS", pb_axes_size(indices, along));
+    pb_kernel_constant(kernel, "TASK_ROWS", sweep->task_rows);
+    pb_kernel_constant(kernel, "TASK_CHUNKS", sweep->task_chunks);
+    pb_kernel_constant(kernel, "GROUP", sweep->group);
+    pb_hook_axes(kernel, hook, &batch);
+    pb_hook_axes(kernel, hook, &rows);
 
-    pb_index row_size = pb_axes_size(indices, &rows);
-    pb_index column_size = pb_axes_size(indices, &lanes->along);
-    pb_kernel_size(writer->kernel, "ROWS", row_size);
-    pb_kernel_size(writer->kernel, "COLUMNS", column_size);
-    pb_kernel_constant(writer->kernel, "TASK_ROWS", task_rows);
-    pb_kernel_constant(writer->kernel, "TASK_CHUNKS", task_chunks);
-    pb_kernel_constant(writer->kernel, "GROUP", group);
-    pb_cpu_bind(writer, hook, &batch);
-    pb_cpu_bind(writer, hook, &rows);
-
-    pb_index tiles =
-        pb_index_mul(indices, pb_index_ceiling_div(indices, row_size, task_rows),
-                     pb_index_ceiling_div(indices, column_size, task_chunks * writer->width));
+    pb_index tiles = pb_index_mul(indices, pb_axes_tiles(indices, &rows, sweep->task_rows),
+                                  pb_axes_tiles(indices, along, sweep->task_chunks * sweep->width));
     return pb_index_mul(indices, pb_axes_size(indices, &batch), tiles);
 }

@@ -3,8 +3,7 @@
 #ifndef PB_CPU_COMPILE_LANES_H
 #define PB_CPU_COMPILE_LANES_H
 
-#include "cpu/compile/plans.h"
-#include "cpu/compile/writer.h"
+#include "codegen/kernel.h"
 
 /* What is evaluated and stored at each point of some axes. */
 typedef struct pb_cpu_work {
@@ -25,10 +24,11 @@ pb_cpu_touch_vector pb_cpu_touches(pb_schedule *schedule, const pb_cpu_work *wor
 
 /* The cost of the work at all points of `axes`, with lanes along their flat positions. */
 double pb_cpu_lane_cost(pb_schedule *schedule, const pb_cpu_work *work, const pb_axes *axes,
-                        int32_t width);
+                        int64_t width);
 
 /* Some axes, split into the one with lanes (none, if there were none) and the rest. */
 typedef struct pb_cpu_lanes {
+    int32_t axis;
     pb_axes along, rest;
     int32_t width;
     double cost; /* of all their points */
@@ -40,9 +40,18 @@ pb_cpu_lanes pb_cpu_choose_lanes(pb_schedule *schedule, const pb_cpu_work *work,
 /* How many of `count` items, which together cost `cost`, make one task. */
 int64_t pb_cpu_task_items(double count, double cost);
 
-/* Sets up kernels/sweep.h for work that costs `cost` in all. It returns the number of tasks, and
- * starts *hook with the parameters `batch` and `row`. */
-pb_index pb_cpu_sweep(pb_cpu_writer *writer, pb_schedule *schedule, const pb_cpu_work *work,
-                      const pb_cpu_lanes *lanes, double cost, int64_t group, pb_hook *hook);
+/* How kernels/sweep.h goes over a plan's rows. */
+PB_SETTINGS(pb_cpu_sweep, axis, width, /* of the lanes */
+            transposes, crossing_axis, /* a task's rows are that one of the other axes */
+            task_rows, task_chunks, group, outer_unroll, inner_unroll /* of a reduction's loops */);
+
+/* For work that costs `cost` in all, and is done on `group` chunks at a time. */
+pb_cpu_sweep pb_cpu_choose_sweep(pb_schedule *schedule, const pb_cpu_work *work,
+                                 const pb_cpu_lanes *lanes, double cost, int64_t group);
+
+/* Begins a kernel, and returns its number of tasks. It gives *hook the parameters `batch` and
+ * `row`, and *along the axis of the lanes. */
+pb_index pb_cpu_begin_sweep(pb_kernel *kernel, const pb_cpu_sweep *sweep, pb_hook *hook,
+                            pb_axes *along);
 
 #endif

@@ -1,4 +1,4 @@
-/* The processors that the CPU back end generates code for. */
+/* All that the CPU's cost models know about a processor. backend.c has the table. */
 #ifndef PB_CPU_COMPILE_MACHINE_H
 #define PB_CPU_COMPILE_MACHINE_H
 
@@ -11,10 +11,20 @@ typedef struct pb_cpu_machine {
     int32_t width;            /* f32 lanes in a register */
     int32_t registers;        /* for vectors */
     bool has_fma;             /* without it, a product needs a register of its own */
-    int64_t cache_bytes;      /* the second level of one core, in the smaller common processors */
+    int64_t cache_bytes;      /* the second level of one core */
     pb_number_format formats; /* that it has dot products for */
     bool has_matrix_unit;     /* for those same formats */
 } pb_cpu_machine;
+
+/* What is about the same on all of them, for one core. */
+enum {
+    PB_CPU_CACHE_LINE = 64,
+    PB_CPU_INSTRUCTIONS_PER_CYCLE =
+        2, /* on vectors: multiply-adds, and as many loads beside them */
+    PB_CPU_MULTIPLY_ADD_LATENCY = 4,
+    PB_CPU_MEMORY_BYTES_PER_CYCLE = 2, /* its share, when all cores read and write */
+    PB_CPU_LAUNCH_CYCLES = 3000, /* to hand a kernel to the threads, or to wait for the last */
+};
 
 /* What a CPU target's `details` point to. */
 typedef struct pb_cpu_details {

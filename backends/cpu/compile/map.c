@@ -1,28 +1,30 @@
-/* The generator of kernels/map.c and kernels/map_watched.c. */
-#include "cpu/compile/generate.h"
+/* The method of kernels/map.c and kernels/map_watched.c. */
+#include "cpu/compile/emit.h"
 #include "cpu/compile/lanes.h"
+#include "cpu/compile/selectors.h"
 
-void pb_cpu_generate_watched_map(pb_emitter *emitter, const pb_plan *plan, pb_cpu_watch watch) {
-    pb_schedule *schedule = emitter->schedule;
-    pb_cpu_work work = {.stores = plan->stores};
-    pb_cpu_lanes lanes = pb_cpu_choose_lanes(schedule, &work, &plan->rows);
-    double cost = lanes.cost * pb_cpu_points(schedule, &plan->inner);
-
-    pb_cpu_writer writer = pb_cpu_begin(emitter, plan, lanes.width);
-    pb_hook store = {.name = "store", .result = watch.size, .stores = plan->stores};
-    pb_index tasks = pb_cpu_sweep(&writer, schedule, &work, &lanes, cost, 1, &store);
-    pb_kernel_size(writer.kernel, "STEPS", pb_axes_size(writer.indices, &plan->inner));
-    pb_cpu_bind(&writer, &store, &plan->inner);
-    pb_cpu_lane_hook(&writer, store, &lanes.along, PB_NO_TERM);
-    if (watch.size) {
-        pb_kernel_pointer(writer.kernel, "alarm", watch.alarm, PB_READS | PB_WRITES);
-        pb_kernel_define(
-            writer.kernel, "LIMIT", "%s",
-            pb_kernel_literal(writer.kernel, PB_F32, pb_bits_from_real(PB_F32, watch.limit)));
+static void emit(pb_kernel *kernel, const void *settings) {
+    const pb_plan *plan = kernel->plan;
+    pb_hook store = {.name = "store", .result = plan->watch.size, .stores = plan->stores};
+    pb_axes along;
+    pb_index tasks = pb_cpu_begin_sweep(kernel, settings, &store, &along);
+    pb_kernel_size(kernel, "STEPS", pb_axes_size(kernel->indices, &plan->inner));
+    pb_hook_axes(kernel, &store, &plan->inner);
+    pb_cpu_lane_hook(kernel, store, &along, PB_NO_TERM);
+    if (plan->watch.size) {
+        pb_kernel_pointer(kernel, "alarm", plan->watch.alarm, PB_READS | PB_WRITES);
+        pb_kernel_real(kernel, "LIMIT", plan->watch.limit);
     }
-    pb_cpu_finish(&writer, watch.size ? "map_watched.c" : "map.c", tasks, 0);
+    pb_cpu_finish(kernel, plan->watch.size ? "map_watched.c" : "map.c", tasks, 0);
 }
 
-void pb_cpu_generate_map(pb_emitter *emitter, const pb_plan *plan) {
-    pb_cpu_generate_watched_map(emitter, plan, (pb_cpu_watch){0});
+static const pb_method method = {"map", PB_WITH_SETTINGS(pb_cpu_sweep), .emit = emit};
+
+bool pb_cpu_propose_map(pb_candidates *list, const pb_plan *plan) {
+    pb_schedule *schedule = list->schedule;
+    pb_cpu_work work = {.stores = plan->stores};
+    pb_cpu_lanes lanes = pb_cpu_choose_lanes(schedule, &work, &plan->rows);
+    double cost = lanes.cost * (double)pb_axes_typical(schedule->indices, &plan->inner);
+    pb_cpu_sweep sweep = pb_cpu_choose_sweep(schedule, &work, &lanes, cost, 1);
+    return pb_offer(list, &method, plan, &sweep, 0);
 }

@@ -1,7 +1,7 @@
-/* The generator of kernels/sort.c. */
-#include "cpu/compile/generate.h"
+/* The method of kernels/sort.c. */
+#include "cpu/compile/emit.h"
 #include "cpu/compile/machine.h"
-#include "cpu/compile/writer.h"
+#include "cpu/compile/selectors.h"
 
 enum {
     /* Each task has room of its own to sort in, so there are only enough to share well. */
@@ -9,11 +9,12 @@ enum {
     SMALLEST_TASK_ELEMENTS = 256,
 };
 
-void pb_cpu_generate_sort(pb_emitter *emitter, const pb_plan *plan) {
-    pb_schedule *schedule = emitter->schedule;
-    pb_index_pool *indices = schedule->indices;
-    pb_cpu_writer writer = pb_cpu_begin(emitter, plan, pb_cpu_machine_of(schedule->target)->width);
-    pb_kernel *kernel = writer.kernel;
+static void emit(pb_kernel *kernel, const void *settings) {
+    (void)settings;
+    const pb_plan *plan = kernel->plan;
+    pb_schedule *schedule = kernel->schedule;
+    pb_index_pool *indices = kernel->indices;
+    pb_cpu_begin(kernel, pb_cpu_machine_of(schedule->target)->width);
 
     pb_index rows = pb_axes_size(indices, &plan->rows);
     pb_index length = pb_axes_size(indices, &plan->inner);
@@ -26,7 +27,7 @@ void pb_cpu_generate_sort(pb_emitter *emitter, const pb_plan *plan) {
     pb_kernel_size(kernel, "TASKS", tasks);
     pb_kernel_constant(kernel, "DESCENDING", plan->descending);
 
-    pb_type type = pb_type_widened(pb_term_at(writer.terms, plan->operands[0].term)->type);
+    pb_type type = pb_type_widened(pb_term_type(kernel->terms, plan->operands[0].term));
     pb_index room = pb_index_mul(indices, tasks, length);
     pb_kernel_define(kernel, "KEY", "%s", pb_type_name(type));
     pb_kernel_pointer(kernel, "keys", pb_storage_temporary(schedule, type, room), PB_WRITES);
@@ -35,18 +36,24 @@ void pb_cpu_generate_sort(pb_emitter *emitter, const pb_plan *plan) {
                       PB_WRITES);
 
     pb_hook place = {0};
-    pb_cpu_bind(&writer, &place, &plan->rows);
-    pb_cpu_bind(&writer, &place, &plan->inner);
+    pb_hook_axes(kernel, &place, &plan->rows);
+    pb_hook_axes(kernel, &place, &plan->inner);
 
     pb_hook key = place;
     key.name = "key";
-    key.result = pb_term_cast(writer.terms, plan->operands[0].term, type);
+    key.result = pb_term_cast(kernel->terms, plan->operands[0].term, type);
     pb_kernel_hook(kernel, &key);
 
     pb_hook store = place;
     store.name = "store";
     store.stores = plan->stores;
-    pb_cpu_input(&writer, &store, pb_term_given(writer.terms, PB_I64, 0), false);
+    pb_hook_take(kernel, &store, pb_term_given(kernel->terms, PB_I64, 0), false);
     pb_kernel_hook(kernel, &store);
-    pb_cpu_finish(&writer, "sort.c", tasks, 0);
+    pb_cpu_finish(kernel, "sort.c", tasks, 0);
+}
+
+static const pb_method method = {"merge-sort", .emit = emit};
+
+bool pb_cpu_propose_sort(pb_candidates *list, const pb_plan *plan) {
+    return pb_offer(list, &method, plan, NULL, 0);
 }

@@ -4,11 +4,10 @@
  * reduces the whole pieces, a second any remainder, and a third combines what they stored. Maps
  * then make the original stores. The pieces depend on the shape alone, so the result does not
  * depend on the number of threads. */
-#include "cpu/compile/split.h"
 
 #include "base/integer.h"
-#include "cpu/compile/generate.h"
-#include "cpu/compile/plans.h"
+#include "cpu/compile/selectors.h"
+#include "select/select.h"
 
 enum {
     ENOUGH_ITEMS = 32,
@@ -22,7 +21,7 @@ enum {
 };
 
 typedef struct split {
-    pb_emitter *emitter;
+    pb_selection *selection;
     const pb_plan *plan;
     pb_index row; /* a flat position */
     pb_index rows;
@@ -34,44 +33,44 @@ typedef struct split {
 } split;
 
 static pb_axes new_axis(const split *cut, pb_index extent) {
-    return pb_cpu_fresh_axes(cut->emitter->schedule, cut->plan, &(pb_tuple){1, {extent}}, 0);
+    return pb_plan_fresh_axes(cut->selection->schedule->indices, cut->plan,
+                              &(pb_tuple){1, {extent}}, 0);
 }
 
 static void reduce_into(const split *cut, pb_axes rows, pb_axes inner, pb_reduction reduction,
                         pb_storage storage, pb_index offset) {
-    pb_schedule *schedule = cut->emitter->schedule;
-    pb_type type = pb_term_at(&schedule->terms, reduction.operand)->type;
-    pb_plan *plan = PB_NEW(schedule->arena, pb_plan, 1);
-    *plan = (pb_plan){PB_SKELETON_REDUCE, cut->plan->label, .rows = rows, .inner = inner};
-    PB_PUSH(schedule->arena, plan->reductions, reduction);
-    PB_PUSH(schedule->arena, plan->row_stores,
+    pb_schedule *schedule = cut->selection->schedule;
+    pb_type type = pb_term_type(&schedule->terms, reduction.operand);
+    pb_plan plan = {PB_SKELETON_REDUCE, cut->plan->label, .rows = rows, .inner = inner};
+    PB_PUSH(schedule->arena, plan.reductions, reduction);
+    PB_PUSH(schedule->arena, plan.row_stores,
             {storage, offset, pb_term_given(&schedule->terms, type, 0)});
-    pb_cpu_generate_reduce(cut->emitter, plan);
+    pb_select(cut->selection, &plan);
 }
 
 /* Reduces `count` pieces of `length`, from piece number `first` on, into partials[piece, row]. */
 static void reduce_pieces(const split *cut, pb_reduction reduction, pb_storage partials,
                           pb_index first, pb_index count, pb_index length) {
-    pb_schedule *schedule = cut->emitter->schedule;
+    pb_schedule *schedule = cut->selection->schedule;
     pb_index_pool *indices = schedule->indices;
     pb_axes pieces = new_axis(cut, count);
-    pb_axes within = pb_cpu_fresh_axes(schedule, cut->plan, &(pb_tuple){1, {length}}, 1);
-    pb_index piece = pb_index_add(indices, first, pb_cpu_position(indices, &pieces));
-    pb_index position = pb_index_add(indices, pb_index_times(indices, piece, cut->piece),
-                                     pb_cpu_position(indices, &within));
+    pb_axes within = pb_plan_fresh_axes(schedule->indices, cut->plan, &(pb_tuple){1, {length}}, 1);
+    pb_index piece = pb_index_add(indices, first, pb_axes_position(indices, &pieces));
+    pb_index position =
+        pb_position_in_tile(indices, piece, cut->piece, pb_axes_position(indices, &within));
     reduction.operand =
         pb_term_substitute(&schedule->terms, reduction.operand, &cut->variable, &position, 1);
-    reduce_into(cut, pb_cpu_join_axes(indices, &pieces, &cut->plan->rows),
-                pb_cpu_join_axes(indices, &cut->others, &within), reduction, partials,
+    reduce_into(cut, pb_axes_join(indices, &pieces, &cut->plan->rows),
+                pb_axes_join(indices, &cut->others, &within), reduction, partials,
                 pb_index_add(indices, pb_index_mul(indices, piece, cut->rows), cut->row));
 }
 
 static void reduce_in_pieces(split *cut, int32_t number) {
     pb_reduction reduction = cut->plan->reductions.items[number];
-    pb_schedule *schedule = cut->emitter->schedule;
+    pb_schedule *schedule = cut->selection->schedule;
     pb_index_pool *indices = schedule->indices;
     pb_term_pool *terms = &schedule->terms;
-    pb_type type = pb_term_at(terms, reduction.operand)->type;
+    pb_type type = pb_term_type(terms, reduction.operand);
     reduction.operand = pb_substitute_term(&cut->results, reduction.operand);
 
     pb_storage partials =
@@ -84,34 +83,61 @@ static void reduce_in_pieces(split *cut, int32_t number) {
     }
 
     pb_axes pieces = new_axis(cut, cut->pieces);
-    pb_index start = pb_index_mul(indices, pb_cpu_position(indices, &pieces), cut->rows);
+    pb_index start = pb_index_mul(indices, pb_axes_position(indices, &pieces), cut->rows);
     reduction.operand = pb_term_load(terms, type, partials, pb_index_add(indices, start, cut->row));
     pb_storage results = pb_storage_temporary(schedule, type, cut->rows);
     reduce_into(cut, cut->plan->rows, pieces, reduction, results, cut->row);
-    pb_cpu_replace_given(&cut->results, number, pb_term_load(terms, type, results, cut->row));
+    pb_substitute_given(&cut->results, number, pb_term_load(terms, type, results, cut->row));
 }
 
 static void store_results(split *cut, pb_axes axes, pb_store_vector stores) {
-    pb_schedule *schedule = cut->emitter->schedule;
+    pb_schedule *schedule = cut->selection->schedule;
     if (stores.count > 0) {
-        pb_plan *plan = PB_NEW(schedule->arena, pb_plan, 1);
-        *plan = (pb_plan){PB_SKELETON_MAP, cut->plan->label, .rows = axes};
-        plan->stores = pb_substitute_stores(&cut->results, stores);
-        pb_plan_normalize(&schedule->terms, plan);
-        pb_cpu_generate_map(cut->emitter, plan);
+        pb_plan plan = {PB_SKELETON_MAP, cut->plan->label, .rows = axes};
+        plan.stores = pb_substitute_stores(&cut->results, stores);
+        pb_plan_normalize(&schedule->terms, &plan);
+        pb_select(cut->selection, &plan);
     }
 }
 
-bool pb_cpu_split_reduction(pb_emitter *emitter, const pb_plan *plan, double parallel_items) {
-    pb_schedule *schedule = emitter->schedule;
-    pb_index_pool *indices = schedule->indices;
-    double row_elements = pb_cpu_points(schedule, &plan->inner);
+/* That inner axis is cut into pieces of this length. */
+PB_SETTINGS(split_settings, axis, piece);
+
+static void expand(pb_selection *selection, const pb_plan *plan, const void *settings) {
+    const split_settings *chosen = settings;
+    pb_index_pool *indices = selection->schedule->indices;
+    split cut = {selection,
+                 plan,
+                 pb_axes_position(indices, &plan->rows),
+                 pb_axes_size(indices, &plan->rows),
+                 plan->inner,
+                 .piece = chosen->piece,
+                 .results = {&selection->schedule->terms}};
+    pb_axes axis = pb_axes_take(indices, &cut.others, (int32_t)chosen->axis);
+    cut.variable = axis.variables.at[0];
+    pb_index piece = pb_index_constant(indices, cut.piece);
+    cut.whole_pieces = pb_index_div(indices, axis.extents.at[0], piece);
+    cut.remainder = pb_index_mod(indices, axis.extents.at[0], piece);
+    cut.pieces =
+        pb_index_plus(indices, cut.whole_pieces, !pb_index_equals(indices, cut.remainder, 0));
+
+    for (int32_t k = 0; k < plan->reductions.count; k++) {
+        reduce_in_pieces(&cut, k);
+    }
+    store_results(&cut, plan->rows, plan->row_stores);
+    store_results(&cut, pb_axes_join(indices, &plan->rows, &plan->inner), plan->stores);
+}
+
+static const pb_method method = {"split", PB_WITH_SETTINGS(split_settings), .expand = expand};
+
+bool pb_cpu_propose_split(pb_candidates *list, const pb_plan *plan, double parallel_items) {
+    pb_index_pool *indices = list->schedule->indices;
+    double row_elements = (double)pb_axes_typical(indices, &plan->inner);
     if (parallel_items >= ENOUGH_ITEMS || row_elements < SMALLEST_ROW_ELEMENTS ||
-        row_elements * pb_cpu_points(schedule, &plan->rows) < SMALLEST_TOTAL_ELEMENTS ||
+        row_elements * (double)pb_axes_typical(indices, &plan->rows) < SMALLEST_TOTAL_ELEMENTS ||
         plan->rows.extents.rank + plan->inner.extents.rank > PB_MAX_RANK - 1) {
         return false;
     }
-
     int32_t longest = 0;
     for (int32_t axis = 1; axis < plan->inner.extents.rank; axis++) {
         if (pb_index_typical(indices, plan->inner.extents.at[axis]) >
@@ -119,22 +145,8 @@ bool pb_cpu_split_reduction(pb_emitter *emitter, const pb_plan *plan, double par
             longest = axis;
         }
     }
-    split cut = {emitter, plan, pb_cpu_position(indices, &plan->rows),
-                 pb_axes_size(indices, &plan->rows), plan->inner};
-    pb_axes axis = pb_cpu_take_axis(indices, &cut.others, longest);
-    cut.variable = axis.variables.at[0];
-    cut.piece = pb_larger(PIECE_ELEMENTS / pb_cpu_typical_size(schedule, &cut.others), 1);
-    pb_index piece = pb_index_constant(indices, cut.piece);
-    cut.whole_pieces = pb_index_div(indices, axis.extents.at[0], piece);
-    cut.remainder = pb_index_mod(indices, axis.extents.at[0], piece);
-    cut.pieces =
-        pb_index_plus(indices, cut.whole_pieces, !pb_index_equals(indices, cut.remainder, 0));
-
-    cut.results.terms = &schedule->terms;
-    for (int32_t k = 0; k < plan->reductions.count; k++) {
-        reduce_in_pieces(&cut, k);
-    }
-    store_results(&cut, plan->rows, plan->row_stores);
-    store_results(&cut, pb_cpu_join_axes(indices, &plan->rows, &plan->inner), plan->stores);
-    return true;
+    pb_axes others = plan->inner;
+    pb_axes_take(indices, &others, longest);
+    int64_t piece = pb_larger(PIECE_ELEMENTS / pb_axes_planned(indices, &others), 1);
+    return pb_offer(list, &method, plan, &(split_settings){longest, piece}, 0);
 }

@@ -5,33 +5,34 @@
 #include "cpu/compile/tiling.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-#include "base/error.h"
 #include "base/integer.h"
 
 enum {
     MOST_TILE_ROWS = 8, /* each needs a general register for its pointer */
     MOST_TILE_VECTORS = 8,
     MANY_ROWS = 840, /* a multiple of every tile's */
-    MULTIPLY_ADDS_PER_CYCLE = 2,
-    MULTIPLY_ADD_LATENCY = 4,
-    LOADS_PER_CYCLE = 2,
 
     TILE_CYCLES = 30, /* to enter a tile and to put away its sums */
 
     RESUMING_CYCLES = 150, /* for each later block: the left rows' streams start again */
     TASK_CYCLES = 1000,
-    SHARING_CYCLES = 6000, /* to wake other threads and wait for the last */
+    SHARING_CYCLES = 2 * PB_CPU_LAUNCH_CYCLES, /* to wake other threads, and to wait for them */
     MOST_TASKS_EACH_WAY = 128,
 
     /* Deep enough to make up for resuming, and no more than a tile's scratch rows can hold. */
     SHALLOWEST_BLOCK = 128,
     DEEPEST_BLOCK = 4096,
-    BLOCK_ALIGNMENT = 16, /* whole vectors, and whole turns of the inner loop */
+    BLOCK_ALIGNMENT = 16, /* whole vectors, and whole iterations of the inner loop */
 
     /* The second cache holds the block in use and the one being prefetched, and sums, left rows and
      * results pass through it. */
     BLOCKS_IN_CACHE = 3,
+
+    SMALL_OPERAND_BYTES = 32768, /* read once, and then not worth prefetching */
+    STREAMING_LEAD = 1024,       /* bytes: about what one core can have in flight */
+    UNROLLED_STEPS = 4,          /* as in kernels/tile.h */
 
     /* The matrix unit's tile, as in kernels/matrix_tile.h. Its rows should fit the first cache. */
     UNIT_TILE_ROWS = 32,
@@ -57,7 +58,9 @@ static const struct {
     double threads, weight;
 } likely_threads[] = {{2, 0.7}, {4, 0.15}, {8, 0.1}, {16, 0.05}};
 
-bool pb_cpu_deals_rows(const pb_cpu_product *product) {
+/* Other kernels divide rows among the threads, so doing the same keeps the left operand and the
+ * result in one core's cache; but then every core reads all of the right operand. */
+static bool deals_rows(const pb_cpu_product *product) {
     double depth = (double)product->segments * (double)product->run;
     return (double)product->rows * (double)(product->run + product->columns) >
            depth * (double)product->columns;
@@ -65,14 +68,15 @@ bool pb_cpu_deals_rows(const pb_cpu_product *product) {
 
 /* For one step through the depth. */
 static double step_cycles(int64_t rows, int64_t vectors) {
-    double multiplying = (double)(rows * vectors) / MULTIPLY_ADDS_PER_CYCLE;
-    double loading = (double)(rows + vectors) / LOADS_PER_CYCLE;
-    return fmax(fmax(multiplying, loading), MULTIPLY_ADD_LATENCY) + exposed_loading * loading;
+    double multiplying = (double)(rows * vectors) / PB_CPU_INSTRUCTIONS_PER_CYCLE;
+    double loading = (double)(rows + vectors) / PB_CPU_INSTRUCTIONS_PER_CYCLE;
+    return fmax(fmax(multiplying, loading), PB_CPU_MULTIPLY_ADD_LATENCY) +
+           exposed_loading * loading;
 }
 
 /* The tallest tile of this width that fits the registers and divides the rows evenly. */
-static pb_cpu_tiling tile_of_width(const pb_cpu_product *product, int64_t registers,
-                                   int64_t vectors) {
+static pb_cpu_tile tile_of_width(const pb_cpu_product *product, int64_t registers,
+                                 int64_t vectors) {
     int64_t tiles =
         pb_ceiling_divide(product->rows, pb_smaller(registers / vectors - 1, MOST_TILE_ROWS));
     int64_t rows = pb_ceiling_divide(product->rows, tiles);
@@ -81,58 +85,64 @@ static pb_cpu_tiling tile_of_width(const pb_cpu_product *product, int64_t regist
     double steps = (double)(tiles - short_tiles) * step_cycles(rows, vectors) +
                    (double)short_tiles * step_cycles(rows - 1, vectors);
     double depth = (double)product->segments * (double)product->run;
-    return (pb_cpu_tiling){.tile_rows = rows,
-                           .tile_vectors = vectors,
-                           .cycles = (double)product->batch * (double)panels * steps * depth};
+    return (pb_cpu_tile){.rows = rows,
+                         .vectors = vectors,
+                         .cycles = (double)product->batch * (double)panels * steps * depth};
 }
 
-static pb_cpu_tiling tile_in_unit(const pb_cpu_product *product) {
+static pb_cpu_tile tile_in_unit(const pb_cpu_product *product) {
     int64_t tiles = pb_ceiling_divide(product->rows, UNIT_TILE_ROWS);
     int64_t panels =
         pb_ceiling_divide(product->columns, UNIT_TILE_VECTORS * (int64_t)product->width);
     double depth = (double)product->segments * (double)product->run;
-    return (pb_cpu_tiling){.tile_rows = pb_ceiling_divide(product->rows, tiles),
-                           .tile_vectors = UNIT_TILE_VECTORS,
-                           .uses_matrix_unit = true,
-                           .cycles = (double)product->batch * (double)(tiles * panels) * depth *
-                                     UNIT_STEP_CYCLES};
+    return (pb_cpu_tile){.rows = pb_ceiling_divide(product->rows, tiles),
+                         .vectors = UNIT_TILE_VECTORS,
+                         .uses_matrix_unit = true,
+                         .cycles = (double)product->batch * (double)(tiles * panels) * depth *
+                                   UNIT_STEP_CYCLES};
+}
+
+static int compare_tiles(const void *left, const void *right) {
+    const pb_cpu_tile *a = left;
+    const pb_cpu_tile *b = right;
+    return a->cost != b->cost ? (a->cost > b->cost) - (a->cost < b->cost)
+                              : pb_compare(a->vectors, b->vectors);
 }
 
 /* Weights are packed to the tile's width, so theirs is the best one for many rows, whatever the
  * rows are. Entry points, and the kernels for a range of sizes, then share one copy. */
-pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_product *product) {
+pb_cpu_tiles pb_cpu_list_tiles(pb_arena *arena, const pb_cpu_product *product) {
     int64_t registers_each = pb_ceiling_divide(product->width * product->sum_bytes,
-                                               machine->width * (int64_t)sizeof(float));
-    int64_t registers =
-        machine->registers / registers_each - (machine->has_fma && !product->needs_spare ? 1 : 2);
+                                               product->machine->width * (int64_t)sizeof(float));
+    int64_t registers = product->machine->registers / registers_each -
+                        (product->machine->has_fma && !product->needs_spare ? 1 : 2);
+    pb_cpu_tiles tiles = {0};
     if (product->suits_matrix_unit) {
-        return product->rows >= UNIT_FEWEST_ROWS
-                   ? tile_in_unit(product)
-                   : tile_of_width(product, registers, UNIT_TILE_VECTORS);
+        PB_PUSH(arena, tiles,
+                product->rows >= UNIT_FEWEST_ROWS
+                    ? tile_in_unit(product)
+                    : tile_of_width(product, registers, UNIT_TILE_VECTORS));
+        tiles.items[0].cost = 1;
+        return tiles;
     }
     pb_cpu_product judged = *product;
     judged.rows = product->is_packed ? MANY_ROWS : product->rows;
-
-    pb_cpu_tiling ranked[MOST_TILE_VECTORS] = {0};
-    int32_t count = 0;
     for (int64_t vectors = 1; vectors <= pb_smaller(MOST_TILE_VECTORS, registers / 2); vectors++) {
-        pb_cpu_tiling tile = tile_of_width(&judged, registers, vectors);
-        int32_t place = count++;
-        for (; place > 0 && tile.cycles < ranked[place - 1].cycles; place--) {
-            ranked[place] = ranked[place - 1];
-        }
-        ranked[place] = tile;
+        pb_cpu_tile tile = tile_of_width(product, registers, vectors);
+        tile.cost = tile_of_width(&judged, registers, vectors).cycles;
+        PB_PUSH(arena, tiles, tile);
     }
-    return tile_of_width(
-        product, registers,
-        pb_larger(ranked[product->rank < count ? product->rank : 0].tile_vectors, 1));
+    qsort(tiles.items, (size_t)tiles.count, sizeof *tiles.items, compare_tiles);
+    for (int32_t i = tiles.count - 1; i >= 0; i--) {
+        tiles.items[i].cost /= tiles.items[0].cost;
+    }
+    return tiles;
 }
 
 /* Cuts the depth into even blocks that fit the cache. Returns their number, or 0 if none fits. */
-static int64_t choose_blocks(const pb_cpu_machine *machine, const pb_cpu_product *product,
-                             pb_cpu_tiling *tiling) {
+static int64_t choose_blocks(const pb_cpu_product *product, pb_cpu_tiling *tiling) {
     int64_t columns = tiling->task_panels * tiling->tile_vectors * product->width;
-    int64_t budget = machine->cache_bytes / BLOCKS_IN_CACHE;
+    int64_t budget = product->machine->cache_bytes / BLOCKS_IN_CACHE;
     int64_t deepest = pb_smaller(budget / (columns * product->panel_bytes),
                                  tiling->uses_matrix_unit ? UNIT_DEEPEST_BLOCK : DEEPEST_BLOCK);
     if (deepest < pb_smaller(product->segments * product->run, SHALLOWEST_BLOCK)) {
@@ -145,7 +155,8 @@ static int64_t choose_blocks(const pb_cpu_machine *machine, const pb_cpu_product
         pieces == 1 ? product->run
                     : pb_round_up(pb_ceiling_divide(product->run, pieces), BLOCK_ALIGNMENT);
     int64_t kept_bytes = tiling->task_tiles * tiling->tile_rows * columns * product->sum_bytes;
-    return groups * pieces == 1 || kept_bytes <= machine->cache_bytes / 2 ? groups * pieces : 0;
+    return groups * pieces == 1 || kept_bytes <= product->machine->cache_bytes / 2 ? groups * pieces
+                                                                                   : 0;
 }
 
 /* `unevenness` is how much longer the largest task is than the mean. */
@@ -161,18 +172,17 @@ static double shared_cycles(double cycles, double tasks, double unevenness) {
     return total;
 }
 
-static pb_cpu_tiling try_grid(const pb_cpu_machine *machine, const pb_cpu_product *product,
-                              pb_cpu_tiling tiling, int64_t row_tasks, int64_t column_tasks) {
-    int64_t tiles = pb_ceiling_divide(product->rows, tiling.tile_rows);
-    int64_t panels = pb_ceiling_divide(product->columns, tiling.tile_vectors * product->width);
-    tiling.row_tasks = row_tasks;
-    tiling.column_tasks = column_tasks;
-    tiling.task_tiles = pb_ceiling_divide(tiles, row_tasks);
-    tiling.task_panels = pb_ceiling_divide(panels, column_tasks);
-    int64_t blocks = choose_blocks(machine, product, &tiling);
+/* Completes a tiling that has its tile and its grid of tasks, and returns its cycles. */
+static double try_grid(const pb_cpu_product *product, pb_cpu_tile tile, pb_cpu_tiling *tiling) {
+    int64_t tiles = pb_ceiling_divide(product->rows, tile.rows);
+    int64_t panels = pb_ceiling_divide(product->columns, tile.vectors * product->width);
+    int64_t row_tasks = tiling->row_tasks;
+    int64_t column_tasks = tiling->column_tasks;
+    tiling->task_tiles = pb_ceiling_divide(tiles, row_tasks);
+    tiling->task_panels = pb_ceiling_divide(panels, column_tasks);
+    int64_t blocks = choose_blocks(product, tiling);
     if (blocks == 0) {
-        tiling.cycles = INFINITY;
-        return tiling;
+        return INFINITY;
     }
 
     double batch = (double)product->batch;
@@ -181,18 +191,16 @@ static pb_cpu_tiling try_grid(const pb_cpu_machine *machine, const pb_cpu_produc
     double depth = (double)product->segments * (double)product->run;
     double grid = (double)row_tasks * (double)column_tasks;
     double all_tiles = (double)tiles * (double)panels;
-    double left_cycles = product->left_cycles + (tiling.uses_matrix_unit ? lining_cycles : 0);
+    double left_cycles = product->left_cycles + (tile.uses_matrix_unit ? lining_cycles : 0);
     double fetching = depth * (rows * left_cycles * (double)column_tasks +
                                columns * product->right_cycles * (double)row_tasks);
     double rest = all_tiles * (TILE_CYCLES + (double)(blocks - 1) * RESUMING_CYCLES) +
                   rows * columns * product->store_cycles + grid * TASK_CYCLES;
-    if (pb_cpu_deals_rows(product) && row_tasks % 2 != 0) {
+    if (tiling->deals_rows && row_tasks % 2 != 0) {
         rest += rows / (double)row_tasks * (columns + (double)product->run) * shared_element_cycles;
     }
-    double largest = (double)(tiling.task_tiles * tiling.task_panels) * grid / all_tiles;
-    tiling.cycles =
-        shared_cycles(tiling.cycles + batch * (fetching + rest), batch * grid, largest - 1);
-    return tiling;
+    double largest = (double)(tiling->task_tiles * tiling->task_panels) * grid / all_tiles;
+    return shared_cycles(tile.cycles + batch * (fetching + rest), batch * grid, largest - 1);
 }
 
 /* Counts of tasks for `items`: all the small ones, then doubling, up to one for each item. */
@@ -201,16 +209,37 @@ static int64_t next_count(int64_t count, int64_t items) {
     return count < items ? pb_smaller(next, items) : 0;
 }
 
-pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_machine *machine, const pb_cpu_product *product) {
-    pb_cpu_tiling tile = pb_cpu_choose_tile(machine, product);
-    int64_t tiles = pb_ceiling_divide(product->rows, tile.tile_rows);
-    int64_t panels = pb_ceiling_divide(product->columns, tile.tile_vectors * product->width);
-    pb_cpu_tiling best = {.cycles = INFINITY};
-    for (int64_t down = 1; down > 0; down = next_count(down, tiles)) {
-        for (int64_t across = 1; across > 0; across = next_count(across, panels)) {
-            pb_cpu_tiling tiling = try_grid(machine, product, tile, down, across);
-            best = tiling.cycles < best.cycles ? tiling : best;
+/* A task of one tile's rows reads the right operand once, as a stream. Any other fetches the next
+ * block of packed weights a little in each of its tiles. */
+static void choose_prefetching(const pb_cpu_product *product, pb_cpu_tiling *tiling) {
+    int64_t step_bytes = tiling->tile_vectors * product->width * product->panel_bytes;
+    double right_bytes = (double)product->batch * (double)product->columns *
+                         (double)(product->segments * product->run * product->panel_bytes);
+    tiling->streaming_lead = product->rows <= tiling->tile_rows ? STREAMING_LEAD : 0;
+    if (product->is_packed && right_bytes > SMALL_OPERAND_BYTES) {
+        tiling->prefetch_lines =
+            pb_ceiling_divide(UNROLLED_STEPS * step_bytes, tiling->task_tiles * PB_CPU_CACHE_LINE);
+    }
+}
+
+pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_product *product, pb_cpu_tile tile,
+                                   double *cycles) {
+    int64_t tiles = pb_ceiling_divide(product->rows, tile.rows);
+    int64_t panels = pb_ceiling_divide(product->columns, tile.vectors * product->width);
+    pb_cpu_tiling t = {tile.vectors, tile.rows, tile.uses_matrix_unit,
+                       .deals_rows = deals_rows(product)};
+    pb_cpu_tiling best = t;
+    *cycles = INFINITY;
+    for (t.row_tasks = 1; t.row_tasks > 0; t.row_tasks = next_count(t.row_tasks, tiles)) {
+        for (t.column_tasks = 1; t.column_tasks > 0;
+             t.column_tasks = next_count(t.column_tasks, panels)) {
+            double tried = try_grid(product, tile, &t);
+            if (tried < *cycles) {
+                best = t;
+                *cycles = tried;
+            }
         }
     }
+    choose_prefetching(product, &best);
     return best;
 }

@@ -1,18 +1,19 @@
-/* How kernels/contract.c cuts up a contraction, chosen by estimating its cycles. */
+/* The cost model of kernels/contract.c, which chooses how it cuts up a contraction. */
 #ifndef PB_CPU_COMPILE_TILING_H
 #define PB_CPU_COMPILE_TILING_H
 
 #include "cpu/compile/machine.h"
+#include "select/candidates.h"
 
 /* Sizes are typical ones, and at least 1. */
 typedef struct pb_cpu_product {
+    const pb_cpu_machine *machine;
     int64_t batch, rows, columns;
     int64_t segments, run;
-    int32_t width;
+    int64_t width;
     bool is_packed;         /* the right operand, when compiling */
     bool suits_matrix_unit; /* the machine has one that takes these operands */
     bool needs_spare;       /* a register for each product, before it is added */
-    int32_t rank;           /* of the register tile to take, as in pb_emitter */
     int64_t sum_bytes;      /* of one element */
     int64_t panel_bytes;    /* of one element */
 
@@ -20,23 +21,28 @@ typedef struct pb_cpu_product {
     double left_cycles, right_cycles, store_cycles;
 } pb_cpu_product;
 
-typedef struct pb_cpu_tiling {
-    int64_t tile_rows, tile_vectors;
+/* The sums that stay in registers. */
+typedef struct pb_cpu_tile {
+    int64_t rows, vectors;
     bool uses_matrix_unit;
-    int64_t row_tasks, column_tasks;
-    int64_t task_tiles, task_panels; /* the most that a task has, down and across */
-    int64_t block_segments, block_length;
-    double cycles; /* of all threads together, waiting included */
-} pb_cpu_tiling;
+    double cycles; /* of its multiplying, in all */
+    double cost;   /* beside that of the best tile */
+} pb_cpu_tile;
 
-/* Whether threads should divide the rows among them, or else the columns. Other kernels divide
- * rows, so that keeps the left operand and the result in one core's cache; but then every core
- * reads all of the right operand. */
-bool pb_cpu_deals_rows(const pb_cpu_product *product);
+typedef PB_VECTOR(pb_cpu_tile) pb_cpu_tiles;
 
-/* Only the register tile, and the cycles of its multiplying. */
-pb_cpu_tiling pb_cpu_choose_tile(const pb_cpu_machine *machine, const pb_cpu_product *product);
+/* At least one, and the best first. */
+pb_cpu_tiles pb_cpu_list_tiles(pb_arena *arena, const pb_cpu_product *product);
 
-pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_machine *machine, const pb_cpu_product *product);
+PB_SETTINGS(pb_cpu_tiling, tile_vectors, tile_rows, uses_matrix_unit,
+            right_operand,           /* of the plan: the lanes run along its free axes */
+            row_tasks, column_tasks, /* at the typical sizes */
+            task_tiles, task_panels, /* the most that a task has, down and across */
+            deals_rows,              /* threads divide the rows among them, and not the columns */
+            block_segments, block_length, /* of the depth that a task takes at once */
+            streaming_lead, prefetch_lines);
+
+/* The best tasks and blocks for a tile. `cycles` are those of all threads, waiting included. */
+pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_product *product, pb_cpu_tile tile, double *cycles);
 
 #endif

@@ -12,22 +12,23 @@
  * Mixing spreads a NaN, an infinity or the rounding error of a huge value to the whole patch. So
  * the second map watches its results, and if one is huge or no number, a last launch does the
  * convolution again directly. Otherwise that launch returns at once. */
-#include "cpu/compile/winograd.h"
 
 #include <math.h>
 
 #include "base/integer.h"
-#include "cpu/compile/generate.h"
 #include "cpu/compile/machine.h"
-#include "cpu/compile/plans.h"
+#include "cpu/compile/selectors.h"
+#include "select/packing.h"
 
 enum {
     TAPS = 3,
     WIDEST_SPAN = 6, /* inputs along one axis of a patch */
 
-    WEIGHT_BYTES_PER_CYCLE = 4, /* from main memory, to one core among several */
-    MIXING_CYCLES = 10,         /* for each vector of products, on its way in or out */
-    LAUNCH_CYCLES = 10000,
+    MIXING_CYCLES = 10, /* for each vector of products, on its way in or out */
+
+    /* Weights are only read, and a map's launch also ends a run of full caches. */
+    WEIGHT_BYTES_PER_CYCLE = 2 * PB_CPU_MEMORY_BYTES_PER_CYCLE,
+    MAP_CYCLES = 10 * PB_CPU_LAUNCH_CYCLES / 3,
 };
 
 /* Far above any activation, and far below the numbers that images use for "no data". */
@@ -85,14 +86,14 @@ static void mix_sums_for_4(pb_term_pool *terms, const pb_term *in, pb_term *out)
 
 typedef void mixer(pb_term_pool *terms, const pb_term *in, pb_term *out);
 
-typedef struct method {
+typedef struct transform {
     int32_t results, span;
     mixer *mix_inputs, *mix_sums;
     double mix_taps[WIDEST_SPAN][TAPS];
-} method;
+} transform;
 
 /* They interpolate at 0, 1, -1 and infinity, and the second at 2 and -2 as well. */
-static const method methods[] = {
+static const transform transforms[] = {
     {2,
      4,
      mix_inputs_for_2,
@@ -115,7 +116,7 @@ typedef struct patch {
 } patch;
 
 /* Mixes each of the first `rows` rows, and transposes. Twice over, that mixes along both axes. */
-static patch mix_and_turn(pb_term_pool *terms, const patch *in, int32_t rows, mixer *mix) {
+static patch mix_and_transpose(pb_term_pool *terms, const patch *in, int32_t rows, mixer *mix) {
     patch out = {0};
     for (int32_t row = 0; row < rows; row++) {
         pb_term mixed[WIDEST_SPAN] = {0};
@@ -127,17 +128,17 @@ static patch mix_and_turn(pb_term_pool *terms, const patch *in, int32_t rows, mi
     return out;
 }
 
-/* ---- Recognising and choosing ---- */
+/* ---- Recognising and estimating ---- */
 
 typedef struct convolution {
-    pb_emitter *emitter;
+    pb_selection *selection;
     const pb_plan *plan;
-    pb_access input;
+    pb_matrix input;
     pb_axes images, channels; /* the rows and the inner axes that the window leaves */
     struct {
         pb_index place, extent; /* a row axis */
         pb_index tap;           /* the inner axis that is added to it */
-        const method *method;
+        const transform *transform;
     } sides[2];
 
     pb_axes corners; /* which patch of an image */
@@ -146,18 +147,6 @@ typedef struct convolution {
     pb_storage alarm; /* whether the results must be computed again */
 } convolution;
 
-/* Whether the input depends on the two variables through their sum alone. */
-static bool slides(pb_index_pool *indices, const pb_access *input, pb_index place, pb_index tap) {
-    for (int32_t i = -1; i < input->guard.count; i++) {
-        pb_index index = i < 0 ? input->offset : input->guard.conditions[i];
-        pb_index stride = pb_index_stride(indices, index, place);
-        if (!stride || stride != pb_index_stride(indices, index, tap)) {
-            return false;
-        }
-    }
-    return true;
-}
-
 static bool find_side(pb_index_pool *indices, convolution *conv, int32_t side) {
     for (int32_t row = 0; row < conv->images.extents.rank; row++) {
         for (int32_t inner = 0; inner < conv->channels.extents.rank; inner++) {
@@ -165,9 +154,10 @@ static bool find_side(pb_index_pool *indices, convolution *conv, int32_t side) {
             conv->sides[side].extent = conv->images.extents.at[row];
             conv->sides[side].tap = conv->channels.variables.at[inner];
             if (pb_index_equals(indices, conv->channels.extents.at[inner], TAPS) &&
-                slides(indices, &conv->input, conv->sides[side].place, conv->sides[side].tap)) {
-                pb_cpu_take_axis(indices, &conv->images, row);
-                pb_cpu_take_axis(indices, &conv->channels, inner);
+                pb_matrix_slides(indices, &conv->input, conv->sides[side].place,
+                                 conv->sides[side].tap)) {
+                pb_axes_take(indices, &conv->images, row);
+                pb_axes_take(indices, &conv->channels, inner);
                 return true;
             }
         }
@@ -175,77 +165,54 @@ static bool find_side(pb_index_pool *indices, convolution *conv, int32_t side) {
     return false;
 }
 
-static bool recognise(pb_schedule *schedule, convolution *conv) {
-    const pb_plan *plan = conv->plan;
-    pb_term input = plan->operands[0].term;
-    return pb_term_at(&schedule->terms, input)->type == PB_F32 && plan->accumulator == PB_F32 &&
+static bool recognise(pb_schedule *schedule, const pb_plan *plan, convolution *conv) {
+    *conv = (convolution){.plan = plan,
+                          .input = pb_matrix_of(schedule, plan, 0),
+                          .images = plan->rows,
+                          .channels = plan->inner};
+    return conv->input.type == PB_F32 && plan->accumulator == PB_F32 &&
            plan->batch.extents.rank == 0 && plan->operands[1].constant != PB_NONE &&
            plan->rows.extents.rank + plan->inner.extents.rank < PB_MAX_RANK &&
            pb_shape_is_static(schedule->indices, &plan->inner.extents) &&
            pb_shape_is_static(schedule->indices, &plan->columns.extents) &&
-           pb_term_is_access(&schedule->terms, input, &conv->input) &&
            find_side(schedule->indices, conv, 0) && find_side(schedule->indices, conv, 1);
 }
 
 /* Of `matrices` products with `rows` rows each. Fetching weights overlaps multiplying, mostly. */
 static double product_cycles(pb_schedule *schedule, const convolution *conv, double matrices,
                              double rows) {
-    double weights = matrices * pb_cpu_points(schedule, &conv->channels) *
-                     pb_cpu_points(schedule, &conv->plan->columns);
-    double multiplying = weights * rows / (2 * pb_cpu_machine_of(schedule->target)->width);
+    double weights = matrices * (double)pb_axes_typical(schedule->indices, &conv->channels) *
+                     (double)pb_axes_typical(schedule->indices, &conv->plan->columns);
+    double multiplying =
+        weights * rows /
+        (PB_CPU_INSTRUCTIONS_PER_CYCLE * pb_cpu_machine_of(schedule->target)->width);
     return hypot(multiplying, weights * sizeof(float) / WEIGHT_BYTES_PER_CYCLE);
 }
 
-static double method_cycles(pb_schedule *schedule, const convolution *conv, const method *down,
-                            const method *across) {
+static double transformed_cycles(pb_schedule *schedule, const convolution *conv,
+                                 const transform *down, const transform *across) {
     double products = down->span * across->span;
     double patches =
-        pb_cpu_points(schedule, &conv->images) *
+        (double)pb_axes_typical(schedule->indices, &conv->images) *
         ceil((double)pb_index_typical(schedule->indices, conv->sides[0].extent) / down->results) *
         ceil((double)pb_index_typical(schedule->indices, conv->sides[1].extent) / across->results);
     double width = pb_cpu_machine_of(schedule->target)->width;
-    double vectors = ceil(pb_cpu_points(schedule, &conv->channels) / width) +
-                     ceil(pb_cpu_points(schedule, &conv->plan->columns) / width);
+    double vectors = ceil((double)pb_axes_typical(schedule->indices, &conv->channels) / width) +
+                     ceil((double)pb_axes_typical(schedule->indices, &conv->plan->columns) / width);
     return product_cycles(schedule, conv, products, patches) +
-           products * patches * vectors * MIXING_CYCLES + 2 * LAUNCH_CYCLES;
-}
-
-/* Every pair of methods is a candidate, and so is the direct way, for which it returns false. */
-static bool choose_methods(pb_schedule *schedule, convolution *conv, int32_t rank) {
-    enum {
-        METHODS = PB_COUNT(methods),
-        DIRECT = METHODS * METHODS
-    };
-    double cycles[DIRECT + 1];
-    for (int32_t i = 0; i < DIRECT; i++) {
-        cycles[i] = method_cycles(schedule, conv, &methods[i / METHODS], &methods[i % METHODS]);
-    }
-    cycles[DIRECT] =
-        product_cycles(schedule, conv, TAPS * TAPS, pb_cpu_points(schedule, &conv->plan->rows));
-    for (int32_t i = 0; i < DIRECT; i++) {
-        int32_t better = 0;
-        for (int32_t k = 0; k <= DIRECT; k++) {
-            better += cycles[k] < cycles[i] || (cycles[k] == cycles[i] && k < i);
-        }
-        if (better == (rank <= DIRECT ? rank : 0)) {
-            conv->sides[0].method = &methods[i / METHODS];
-            conv->sides[1].method = &methods[i % METHODS];
-            return true;
-        }
-    }
-    return false;
+           products * patches * vectors * MIXING_CYCLES + 2 * MAP_CYCLES;
 }
 
 /* ---- Rewriting ---- */
 
 static int32_t product_count(const convolution *conv) {
-    return conv->sides[0].method->span * conv->sides[1].method->span;
+    return conv->sides[0].transform->span * conv->sides[1].transform->span;
 }
 
 /* A position along one side, `step` into the patch. */
 static pb_index place_in_patch(pb_index_pool *indices, const convolution *conv, int32_t side,
                                int32_t step) {
-    int32_t results = conv->sides[side].method->results;
+    int32_t results = conv->sides[side].transform->results;
     return pb_index_plus(indices, pb_index_times(indices, conv->corner.at[side], results), step);
 }
 
@@ -260,10 +227,10 @@ static pb_index matrix_stride(pb_index_pool *indices, const convolution *conv,
 
 static pb_index offset_of(pb_index_pool *indices, const convolution *conv, pb_index product,
                           const pb_axes *channels) {
-    pb_axes matrix = pb_cpu_join_axes(indices, &conv->patches, channels);
+    pb_axes matrix = pb_axes_join(indices, &conv->patches, channels);
     return pb_index_add(indices,
                         pb_index_mul(indices, product, matrix_stride(indices, conv, channels)),
-                        pb_cpu_position(indices, &matrix));
+                        pb_axes_position(indices, &matrix));
 }
 
 static pb_storage new_matrices(pb_schedule *schedule, const convolution *conv,
@@ -276,7 +243,7 @@ static pb_storage new_matrices(pb_schedule *schedule, const convolution *conv,
 static pb_plan *new_map(pb_schedule *schedule, const convolution *conv, const pb_axes *channels) {
     pb_plan *plan = PB_NEW(schedule->arena, pb_plan, 1);
     *plan = (pb_plan){PB_SKELETON_MAP, conv->plan->label,
-                      .rows = pb_cpu_join_axes(schedule->indices, &conv->patches, channels)};
+                      .rows = pb_axes_join(schedule->indices, &conv->patches, channels)};
     return plan;
 }
 
@@ -288,36 +255,38 @@ static pb_term load_input(pb_schedule *schedule, const convolution *conv, int32_
                        conv->sides[1].tap};
     pb_index to[] = {place_in_patch(indices, conv, 0, y), place_in_patch(indices, conv, 1, x), zero,
                      zero};
-    pb_guard guard = pb_guard_substitute(indices, conv->input.guard, from, to, PB_COUNT(from));
+    pb_guard guard =
+        pb_guard_substitute(indices, conv->input.access.guard, from, to, PB_COUNT(from));
     for (int32_t side = 0; side < 2; side++) {
         pb_index last = pb_index_plus(indices, conv->sides[side].extent, TAPS - 2);
         guard = pb_guard_require(indices, guard, pb_index_sub(indices, last, to[side]));
     }
-    pb_index offset = pb_index_substitute(indices, conv->input.offset, from, to, PB_COUNT(from));
+    pb_index offset =
+        pb_index_substitute(indices, conv->input.access.offset, from, to, PB_COUNT(from));
     return pb_term_guard(&schedule->terms, guard,
-                         pb_term_load(&schedule->terms, PB_F32, conv->input.storage, offset),
+                         pb_term_load(&schedule->terms, PB_F32, conv->input.access.storage, offset),
                          pb_term_real(&schedule->terms, PB_F32, 0));
 }
 
 /* Only the first patch does, but for all its channels, so that the lanes share one test. */
 static pb_store clear_alarm(pb_schedule *schedule, const convolution *conv) {
     pb_index_pool *indices = schedule->indices;
-    pb_index is_first = pb_index_times(indices, pb_cpu_position(indices, &conv->patches), -1);
+    pb_index is_first = pb_index_times(indices, pb_axes_position(indices, &conv->patches), -1);
     return (pb_store){conv->alarm, pb_index_constant(indices, 0),
                       pb_term_constant(&schedule->terms, PB_I32, 0),
                       pb_guard_require(indices, (pb_guard){0}, is_first)};
 }
 
 static pb_storage mix_inputs(pb_schedule *schedule, const convolution *conv) {
-    const method *down = conv->sides[0].method;
-    const method *across = conv->sides[1].method;
+    const transform *down = conv->sides[0].transform;
+    const transform *across = conv->sides[1].transform;
     patch values = {0};
     for (int32_t i = 0; i < product_count(conv); i++) {
         values.at[i / across->span][i % across->span] =
             load_input(schedule, conv, i / across->span, i % across->span);
     }
-    values = mix_and_turn(&schedule->terms, &values, down->span, across->mix_inputs);
-    values = mix_and_turn(&schedule->terms, &values, across->span, down->mix_inputs);
+    values = mix_and_transpose(&schedule->terms, &values, down->span, across->mix_inputs);
+    values = mix_and_transpose(&schedule->terms, &values, across->span, down->mix_inputs);
 
     pb_storage mixed = new_matrices(schedule, conv, &conv->channels);
     pb_plan *plan = new_map(schedule, conv, &conv->channels);
@@ -328,36 +297,27 @@ static pb_storage mix_inputs(pb_schedule *schedule, const convolution *conv) {
                  values.at[i / across->span][i % across->span]});
     }
     PB_PUSH(schedule->arena, plan->stores, clear_alarm(schedule, conv));
-    pb_cpu_generate_map(conv->emitter, plan);
+    pb_select(conv->selection, plan);
     return mixed;
 }
 
 /* The node of the weights as [tap, channel, column]. */
 static pb_value weights_by_tap(pb_schedule *schedule, const convolution *conv) {
     pb_index_pool *indices = schedule->indices;
-    const pb_plan *plan = conv->plan;
-    int64_t sizes[] = {(int64_t)TAPS * TAPS, pb_cpu_typical_size(schedule, &conv->channels),
-                       pb_cpu_typical_size(schedule, &plan->columns)};
-    pb_tuple shape = pb_tuple_of_constants(indices, sizes, PB_COUNT(sizes));
-    pb_tuple at = pb_shape_coordinates(indices, &shape);
-    pb_tuple window = pb_tuple_of_constants(indices, (int64_t[]){TAPS, TAPS}, 2);
-    pb_tuple taps = pb_unflatten(indices, at.at[0], &window);
-    pb_tuple channel = pb_unflatten(indices, at.at[1], &conv->channels.extents);
-
-    pb_tuple from = pb_tuple_join(indices, &(pb_tuple){2, {conv->sides[0].tap, conv->sides[1].tap}},
-                                  &conv->channels.variables);
-    pb_tuple to = pb_tuple_join(indices, &taps, &channel);
-    pb_index sum = pb_cpu_position(indices, &plan->inner);
-    sum = pb_index_substitute(indices, sum, from.at, to.at, from.rank);
-    pb_storage packed =
-        pb_storage_packed(schedule, plan, 1, &shape, pb_index_constant(indices, 0), at.at[2], sum);
-    return schedule->storages.items[packed].constant;
+    pb_matrix weights = pb_matrix_of(schedule, conv->plan, 1);
+    pb_index side = pb_index_constant(indices, TAPS);
+    pb_axes taps = {{2, {conv->sides[0].tap, conv->sides[1].tap}}, {2, {side, side}}};
+    pb_packing packing = {3,
+                          {{&taps, pb_axes_size(indices, &taps), 0},
+                           {&conv->channels, pb_axes_size(indices, &conv->channels), 1},
+                           {weights.free, pb_axes_size(indices, weights.free), 2}}};
+    return pb_storage_node(schedule, pb_pack_weights(schedule, &weights, &packing));
 }
 
 /* As [product, channel, column]. */
 static pb_value mix_weights(pb_schedule *schedule, const convolution *conv) {
-    const method *down = conv->sides[0].method;
-    const method *across = conv->sides[1].method;
+    const transform *down = conv->sides[0].transform;
+    const transform *across = conv->sides[1].transform;
     int64_t sizes[] = {product_count(conv), (int64_t)TAPS * TAPS};
     float *mix = PB_NEW(schedule->arena, float, sizes[0] * sizes[1]);
     for (int32_t i = 0; i < sizes[0]; i++) {
@@ -380,7 +340,8 @@ static pb_storage multiply(pb_schedule *schedule, const convolution *conv, pb_st
     *plan = (pb_plan){
         .skeleton = PB_SKELETON_CONTRACT,
         .label = conv->plan->label,
-        .batch = pb_cpu_fresh_axes(schedule, conv->plan, &count, conv->corners.extents.rank),
+        .batch =
+            pb_plan_fresh_axes(schedule->indices, conv->plan, &count, conv->corners.extents.rank),
         .rows = conv->patches,
         .columns = conv->plan->columns,
         .inner = conv->channels,
@@ -391,19 +352,19 @@ static pb_storage multiply(pb_schedule *schedule, const convolution *conv, pb_st
         pb_term_load(terms, PB_F32, inputs, offset_of(indices, conv, product, &plan->inner));
 
     pb_value weights = mix_weights(schedule, conv);
-    pb_axes axes = pb_cpu_join_axes(indices, &plan->batch, &plan->inner);
-    axes = pb_cpu_join_axes(indices, &axes, &plan->columns);
+    pb_axes axes = pb_axes_join(indices, &plan->batch, &plan->inner);
+    axes = pb_axes_join(indices, &axes, &plan->columns);
     plan->operands[1].constant = weights;
     plan->operands[1].term =
         pb_term_load(terms, PB_F32, pb_storage_constant(schedule, weights, PB_F32),
-                     pb_cpu_position(indices, &axes));
+                     pb_axes_position(indices, &axes));
 
     pb_storage sums = new_matrices(schedule, conv, &plan->columns);
     PB_PUSH(
         schedule->arena, plan->stores,
         {sums, offset_of(indices, conv, product, &plan->columns), pb_term_given(terms, PB_F32, 0)});
     pb_plan_normalize(terms, plan);
-    pb_cpu_generate_contract(conv->emitter, plan);
+    pb_select(conv->selection, plan);
     return sums;
 }
 
@@ -423,7 +384,7 @@ static void store_result(pb_schedule *schedule, const convolution *conv, const i
         is_real[side] = pb_index_sub(indices, last, place);
     }
     pb_substitution there = {&schedule->terms, from, to, 2};
-    pb_cpu_replace_given(&there, 0, result);
+    pb_substitute_given(&there, 0, result);
     pb_store_vector stores = pb_substitute_stores(&there, conv->plan->stores);
     PB_EACH (store, stores) {
         store->guard = pb_guard_require(indices, store->guard, is_real[0]);
@@ -433,8 +394,8 @@ static void store_result(pb_schedule *schedule, const convolution *conv, const i
 }
 
 static void mix_sums(pb_schedule *schedule, const convolution *conv, pb_storage sums) {
-    const method *down = conv->sides[0].method;
-    const method *across = conv->sides[1].method;
+    const transform *down = conv->sides[0].transform;
+    const transform *across = conv->sides[1].transform;
     const pb_axes *columns = &conv->plan->columns;
     patch values = {0};
     for (int32_t i = 0; i < product_count(conv); i++) {
@@ -442,8 +403,8 @@ static void mix_sums(pb_schedule *schedule, const convolution *conv, pb_storage 
         values.at[i / across->span][i % across->span] = pb_term_load(
             &schedule->terms, PB_F32, sums, offset_of(schedule->indices, conv, product, columns));
     }
-    values = mix_and_turn(&schedule->terms, &values, down->span, across->mix_sums);
-    values = mix_and_turn(&schedule->terms, &values, across->results, down->mix_sums);
+    values = mix_and_transpose(&schedule->terms, &values, down->span, across->mix_sums);
+    values = mix_and_transpose(&schedule->terms, &values, across->results, down->mix_sums);
 
     pb_plan *plan = new_map(schedule, conv, columns);
     pb_term squares = PB_NO_TERM;
@@ -455,40 +416,62 @@ static void mix_sums(pb_schedule *schedule, const convolution *conv, pb_storage 
             squares = squares ? plus(&schedule->terms, squares, square) : square;
         }
     }
-    pb_cpu_generate_watched_map(conv->emitter, plan,
-                                (pb_cpu_watch){squares, huge_result * huge_result, conv->alarm});
+    plan->watch = (pb_watch){squares, huge_result * huge_result, conv->alarm};
+    pb_select(conv->selection, plan);
 }
 
 /* It seldom runs, so its weights are not packed beforehand. */
-static void redo_on_alarm(pb_schedule *schedule, const convolution *conv) {
-    pb_emitter conditional = {schedule, conv->emitter->emitted, .only_if = conv->alarm};
-    pb_plan *direct = pb_duplicate(schedule->arena, conv->plan, 1, sizeof *direct);
-    direct->operands[1].constant = PB_NONE;
-    pb_cpu_generate_contract(&conditional, direct);
+static void redo_on_alarm(const convolution *conv) {
+    pb_selection *selection = conv->selection;
+    pb_plan direct = *conv->plan;
+    direct.operands[1].constant = PB_NONE;
+    int32_t first = selection->launches.count;
+    pb_select(selection, &direct);
+    for (int32_t i = first; i < selection->launches.count; i++) {
+        selection->launches.items[i].plan.only_if = conv->alarm;
+    }
 }
 
-bool pb_cpu_generate_winograd(pb_emitter *emitter, const pb_plan *plan, int32_t *rank) {
-    pb_schedule *schedule = emitter->schedule;
+/* The results of a patch. */
+PB_SETTINGS(patch_settings, down, across);
+
+static void expand(pb_selection *selection, const pb_plan *plan, const void *settings) {
+    const patch_settings *chosen = settings;
+    pb_schedule *schedule = selection->schedule;
     pb_index_pool *indices = schedule->indices;
-    pb_emitter fastest = {schedule, emitter->emitted};
-    convolution conv = {&fastest, plan, .images = plan->rows, .channels = plan->inner};
-    if (!recognise(schedule, &conv)) {
-        return false;
-    }
-    if (!choose_methods(schedule, &conv, *rank)) {
-        *rank = 0;
-        return false;
-    }
+    convolution conv;
+    recognise(schedule, plan, &conv);
+    conv.selection = selection;
     pb_tuple counts = {2};
     for (int32_t side = 0; side < 2; side++) {
-        counts.at[side] = pb_index_ceiling_div(indices, conv.sides[side].extent,
-                                               conv.sides[side].method->results);
+        int64_t results = side == 0 ? chosen->down : chosen->across;
+        conv.sides[side].transform = &transforms[results != transforms[0].results];
+        counts.at[side] = pb_index_ceiling_div(indices, conv.sides[side].extent, results);
     }
-    conv.corners = pb_cpu_fresh_axes(schedule, plan, &counts, 0);
-    conv.corner = pb_unflatten(indices, pb_cpu_position(indices, &conv.corners), &counts);
-    conv.patches = pb_cpu_join_axes(indices, &conv.images, &conv.corners);
+    conv.corners = pb_plan_fresh_axes(indices, plan, &counts, 0);
+    conv.corner = pb_unflatten(indices, pb_axes_position(indices, &conv.corners), &counts);
+    conv.patches = pb_axes_join(indices, &conv.images, &conv.corners);
     conv.alarm = pb_storage_temporary(schedule, PB_I32, pb_index_constant(indices, 1));
     mix_sums(schedule, &conv, multiply(schedule, &conv, mix_inputs(schedule, &conv)));
-    redo_on_alarm(schedule, &conv);
-    return true;
+    redo_on_alarm(&conv);
+}
+
+static const pb_method method = {"winograd", PB_WITH_SETTINGS(patch_settings), 2, .expand = expand};
+
+bool pb_cpu_propose_winograd(pb_candidates *list, const pb_plan *plan) {
+    pb_schedule *schedule = list->schedule;
+    convolution conv;
+    if (!recognise(schedule, plan, &conv)) {
+        return false;
+    }
+    double rows = (double)pb_axes_typical(schedule->indices, &plan->rows);
+    double direct = fmax(1, product_cycles(schedule, &conv, TAPS * TAPS, rows));
+    for (const transform *down = transforms; down < transforms + PB_COUNT(transforms); down++) {
+        for (const transform *across = transforms; across < transforms + PB_COUNT(transforms);
+             across++) {
+            pb_offer(list, &method, plan, &(patch_settings){down->results, across->results},
+                     transformed_cycles(schedule, &conv, down, across) / direct);
+        }
+    }
+    return false; /* the direct ways compete */
 }

@@ -3,12 +3,21 @@
 
 #include <string.h>
 
-#include "cuda/compile/dialect.h"
-#include "cuda/compile/hopper.h"
+#include "cuda/compile/hopper/selectors.h"
 #include "cuda/compile/nvrtc.h"
 #include "cuda/run/driver.h"
-#include "gpu/compile/gpu.h"
-#include "runtime/device.h"
+#include "gpu/compile/emit.h"
+#include "gpu/compile/machine.h"
+#include "gpu/compile/selectors.h"
+
+static const pb_dialect dialect = {.prelude = "cuda/kernels/prelude.cuh",
+                                   .has_vector_form = pb_gpu_has_vector_form};
+
+static const pb_selector selectors[] = {PB_GPU_SELECTORS};
+static const pb_selector hopper_selectors[] = {
+    {PB_SKELETON_CONTRACT, pb_hopper_propose_contraction},
+    {PB_SKELETON_ATTENTION, pb_hopper_propose_attention},
+    PB_GPU_SELECTORS};
 
 enum {
     SM_80_FORMATS = PB_FORMAT_TF32 | PB_FORMAT_I8 | PB_FORMAT_U8
@@ -16,9 +25,10 @@ enum {
 
 /* Limits are those of the CUDA programming guide's table of compute capabilities. Rates are from
  * the data sheet of the chip named, except the H100's, which were measured. */
-#define GPU(name, shared_kib, cluster, processor_count, threads, gigahertz, products, gigabytes)   \
+#define GPU(name, shared_kib, cluster, processor_count, threads, gigahertz, products, gigabytes,   \
+            megabytes)                                                                             \
     {                                                                                              \
-        .architecture = "sm_" #name, .dialect = &pb_cuda_dialect, .warp_size = 32,                 \
+        .architecture = "sm_" #name, .dialect = &dialect, .warp_size = 32,                         \
         .block_shared_bytes = (shared_kib)*1024, .largest_cluster = (cluster),                     \
         .copies_asynchronously = (name) >= 80, .multiplies_bf16 = (name) >= 80,                    \
         .starts_early = (name) >= 90, .has_matrix_units = true, .fragment_registers = 4,           \
@@ -29,22 +39,23 @@ enum {
         .processor_shared_bytes = ((shared_kib) + 1) * 1024, .reserved_shared_bytes = 1024,        \
         .processors = (processor_count), .processor_threads = (threads),                           \
         .cycles_per_second = (gigahertz)*1e9, .matrix_rate = (products),                           \
-        .memory_rate = (gigabytes) / (gigahertz)                                                   \
+        .memory_rate = (gigabytes) / (gigahertz), .cache_bytes = (megabytes)*1e6,                  \
+        .launch_seconds = 0.8e-6, .longest_stencil_run = 8                                         \
     }
 
 static const pb_gpu gpus[] = {
-    GPU(75, 64, 1, 40, 1024, 1.59, 512, 320),      /* T4 */
-    GPU(80, 163, 1, 108, 2048, 1.41, 1024, 1555),  /* A100 */
-    GPU(86, 99, 1, 72, 1536, 1.7, 512, 600),       /* A10 */
-    GPU(87, 163, 1, 16, 1536, 1.3, 1024, 205),     /* Jetson AGX Orin */
-    GPU(89, 99, 1, 128, 1536, 2.52, 256, 1008),    /* RTX 4090 */
-    GPU(90, 227, 8, 132, 2048, 1.75, 1300, 3000),  /* H100 */
-    GPU(100, 227, 8, 148, 2048, 1.85, 1024, 8000), /* B200 */
-    GPU(101, 227, 8, 20, 1536, 1.57, 1024, 273),   /* sm_110, as CUDA 12 calls it */
-    GPU(103, 227, 8, 148, 2048, 1.85, 1024, 8000), /* B300 */
-    GPU(110, 227, 8, 20, 1536, 1.57, 1024, 273),   /* Jetson AGX Thor */
-    GPU(120, 99, 1, 170, 1536, 2.41, 256, 1792),   /* RTX 5090 */
-    GPU(121, 99, 1, 48, 1536, 2.4, 512, 273),      /* DGX Spark */
+    GPU(75, 64, 1, 40, 1024, 1.59, 512, 320, 4),        /* T4 */
+    GPU(80, 163, 1, 108, 2048, 1.41, 1024, 1555, 40),   /* A100 */
+    GPU(86, 99, 1, 72, 1536, 1.7, 512, 600, 6),         /* A10 */
+    GPU(87, 163, 1, 16, 1536, 1.3, 1024, 205, 4),       /* Jetson AGX Orin */
+    GPU(89, 99, 1, 128, 1536, 2.52, 256, 1008, 72),     /* RTX 4090 */
+    GPU(90, 227, 8, 132, 2048, 1.75, 1300, 3000, 50),   /* H100 */
+    GPU(100, 227, 8, 148, 2048, 1.85, 1024, 8000, 126), /* B200 */
+    GPU(101, 227, 8, 20, 1536, 1.57, 1024, 273, 32),    /* sm_110, as CUDA 12 calls it */
+    GPU(103, 227, 8, 148, 2048, 1.85, 1024, 8000, 126), /* B300 */
+    GPU(110, 227, 8, 20, 1536, 1.57, 1024, 273, 32),    /* Jetson AGX Thor */
+    GPU(120, 99, 1, 170, 1536, 2.41, 256, 1792, 96),    /* RTX 5090 */
+    GPU(121, 99, 1, 48, 1536, 2.4, 512, 273, 24),       /* DGX Spark */
 };
 
 static const char machine_prefix[] = "sm_";
@@ -109,20 +120,13 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     }
 
     pb_gpu_describe(gpu, target);
-    target->longest_stencil_run = 8;
+    target->selectors = strcmp(architecture, hopper) == 0 ? hopper_selectors : selectors;
+    target->fuses_attention = pb_gpu_fuses_attention;
     target->name = pb_format(arena, "cuda:%s", architecture);
     target->architecture = architecture;
     target->toolchain = pb_format(arena, "NVRTC %d.%d", nvrtc.major, nvrtc.minor);
     target->cache_key = pb_format(arena, "%s %s", nvrtc.cache_key, architecture);
     target->minimum_driver = nvrtc.minimum_driver;
-}
-
-static void generate(pb_emitter *emitter, const pb_plan *plan) {
-    plan = pb_gpu_packed_dot(emitter, plan);
-    bool is_hopper = strcmp(emitter->schedule->target->architecture, hopper) == 0;
-    if (!is_hopper || !pb_hopper_generate(emitter, plan)) {
-        pb_gpu_generate(emitter, plan);
-    }
 }
 
 /* Hopper's own instructions exist only in sm_90a. */
@@ -156,7 +160,6 @@ const pb_backend pb_cuda_backend = {
     .name = "cuda",
     .describe = describe,
     .list_portable = list_portable,
-    .generate = generate,
     .variant_scales = PB_GPU_VARIANT_SCALES,
     .compile = compile,
     .source_suffix = ".cu",

@@ -1,21 +1,23 @@
 /* Attention plans. Many queries get tall tiles, which share each load of the keys. Few get short
  * ones, whose warps, and then whose blocks, share out the keys instead. */
 #include "base/integer.h"
+#include "gpu/compile/formats.h"
 #include "gpu/compile/product.h"
+#include "gpu/compile/selectors.h"
 
 enum {
     LARGEST_HEAD = 256,       /* a thread holds half as many sums */
     LARGEST_ROOMY_HEAD = 192, /* whose sums leave a thread over half of its registers */
     LONGEST_SLICE = 64,       /* of a step's keys: more would gain little and cost registers */
-    BASE_REGISTERS = 40,      /* for addresses and counters */
     BAND_REGISTERS = 32,      /* for the fragments and the softmax of 16 queries */
     MOST_SPLITS = 8,
-    MOST_COUNTED_TILES = 65536,
-    SHORTEST_SPLIT = 128, /* keys that are worth the meeting of blocks */
+    SHORTEST_SPLIT = 128, /* keys that are worth combining across blocks */
 };
 
 typedef struct attention {
-    pb_gpu_writer *writer;
+    pb_index_pool *indices;
+    const pb_plan *plan;
+    const pb_gpu *gpu;
     pb_gpu_matrix query, key, value;
     int64_t batch, rows, keys; /* typically */
     int64_t most_keys;
@@ -28,17 +30,33 @@ bool pb_gpu_fuses_attention(const pb_target *target, pb_type type, int64_t depth
            depth <= LARGEST_HEAD && value_depth >= 1 && value_depth <= LARGEST_HEAD;
 }
 
+static attention attention_of(pb_schedule *schedule, const pb_plan *plan) {
+    pb_index_pool *indices = schedule->indices;
+    return (attention){indices,
+                       plan,
+                       pb_gpu_of(schedule),
+                       pb_gpu_matrix_of(schedule, plan, 0, false),
+                       pb_gpu_matrix_of(schedule, plan, 1, false),
+                       pb_gpu_matrix_of(schedule, plan, 2, false),
+                       pb_axes_planned(indices, &plan->batch),
+                       pb_axes_planned(indices, &plan->rows),
+                       pb_axes_typical(indices, &plan->inner),
+                       pb_axes_most(indices, &plan->inner)};
+}
+
+/* ---- Choosing ---- */
+
 static int64_t tile_count(const attention *work, int64_t rows) {
     return work->batch * pb_ceiling_divide(work->rows, rows);
 }
 
 /* Completes a tiling whose shape is chosen. */
 static void add_resources(const attention *work, pb_gpu_tiling *t) {
-    const pb_gpu *gpu = work->writer->gpu;
+    const pb_gpu *gpu = work->gpu;
     t->threads = t->rows / t->own_rows * t->slices * gpu->warp_size;
-    t->kept_rows = pb_gpu_kept_rows(work->writer, &work->query, t->rows);
+    t->kept_rows = pb_gpu_kept_rows(work->indices, &work->query, t->rows);
     t->ahead = 1;
-    t->stages = work->most_keys <= (int64_t)t->keys * t->splits ? 1 : 2;
+    t->stages = work->most_keys <= t->keys * t->splits ? 1 : 2;
 
     int64_t stage = pb_gpu_tile_bytes(&work->key, t->keys, t->depth) +
                     pb_gpu_tile_bytes(&work->value, t->columns, t->keys);
@@ -46,10 +64,9 @@ static void add_resources(const attention *work, pb_gpu_tiling *t) {
         pb_larger(t->stages * stage + pb_gpu_tile_bytes(&work->query, t->kept_rows, t->depth),
                   pb_gpu_part_bytes(gpu, t, PB_F32));
     int64_t sums = t->own_rows * (t->columns + t->keys / t->slices) / gpu->warp_size;
-    t->registers =
-        (int32_t)(BASE_REGISTERS + t->own_rows / PB_GPU_FRAGMENT * BAND_REGISTERS + sums +
-                  pb_gpu_held_registers(&work->key, (int64_t)t->keys * t->depth, t->threads) +
-                  pb_gpu_held_registers(&work->value, (int64_t)t->keys * t->columns, t->threads));
+    t->registers = PB_GPU_BASE_REGISTERS + t->own_rows / PB_GPU_FRAGMENT * BAND_REGISTERS + sums +
+                   pb_gpu_held_registers(&work->key, t->keys * t->depth, t->threads) +
+                   pb_gpu_held_registers(&work->value, t->keys * t->columns, t->threads);
 }
 
 /* Whether the sums and the held keys and values leave no room to load fragments ahead. */
@@ -58,19 +75,18 @@ static bool is_cramped(const attention *work, const pb_gpu_tiling *t) {
            (work->key.source != PB_GPU_COPIED || work->value.source != PB_GPU_COPIED);
 }
 
-static int32_t choose_splits(const attention *work, int32_t rows) {
-    pb_gpu_writer *writer = work->writer;
-    pb_index_pool *indices = writer->indices;
-    pb_index most_tiles = pb_index_mul(
-        indices, pb_axes_size(indices, &writer->plan->batch),
-        pb_index_ceiling_div(indices, pb_axes_size(indices, &writer->plan->rows), rows));
-    if (writer->gpu->largest_cluster < MOST_SPLITS &&
-        pb_index_at(indices, most_tiles)->high > MOST_COUNTED_TILES) {
+static int64_t choose_splits(const attention *work, int64_t rows) {
+    pb_index_pool *indices = work->indices;
+    pb_index most_tiles =
+        pb_index_mul(indices, pb_axes_size(indices, &work->plan->batch),
+                     pb_index_ceiling_div(indices, pb_axes_size(indices, &work->plan->rows), rows));
+    if (work->gpu->largest_cluster < MOST_SPLITS &&
+        pb_index_at(indices, most_tiles)->high > PB_GPU_MOST_COUNTED_TILES) {
         return 1;
     }
-    int32_t splits = 1;
-    while (splits < MOST_SPLITS && tile_count(work, rows) * splits * 2 <= writer->gpu->processors &&
-           work->keys >= (int64_t)splits * 2 * SHORTEST_SPLIT) {
+    int64_t splits = 1;
+    while (splits < MOST_SPLITS && tile_count(work, rows) * splits * 2 <= work->gpu->processors &&
+           work->keys >= splits * 2 * SHORTEST_SPLIT) {
         splits *= 2;
     }
     return splits;
@@ -86,13 +102,11 @@ static pb_gpu_tiling choose_tiling(const attention *work) {
         bool may_idle;
     } shapes[] = {{128, 32, 1},      {64, 16, 1},       {32, 16, 2},      {16, 16, 4, true},
                   {16, 16, 1, true}, {64, 16, 1, true}, {48, 16, 1, true}};
-    pb_gpu_writer *writer = work->writer;
-    const pb_gpu *gpu = writer->gpu;
-    const pb_plan *plan = writer->plan;
+    const pb_gpu *gpu = work->gpu;
+    const pb_plan *plan = work->plan;
     pb_gpu_tiling t = {
-        .depth = (int32_t)pb_round_up(pb_gpu_typical_size(writer, &plan->depth), PB_GPU_FRAGMENT),
-        .columns =
-            (int32_t)pb_round_up(pb_gpu_typical_size(writer, &plan->columns), PB_GPU_FRAGMENT)};
+        .depth = pb_round_up(pb_axes_typical(work->indices, &plan->depth), PB_GPU_FRAGMENT),
+        .columns = pb_round_up(pb_axes_typical(work->indices, &plan->columns), PB_GPU_FRAGMENT)};
 
     for (int32_t i = 0; i < PB_COUNT(shapes); i++) {
         t.rows = shapes[i].rows;
@@ -107,10 +121,10 @@ static pb_gpu_tiling choose_tiling(const attention *work) {
         }
         t.splits = choose_splits(work, t.rows);
         for (int64_t resident = 2; resident >= 1; resident--) {
-            for (int32_t slice = LONGEST_SLICE; slice >= t.own_rows; slice /= 2) {
+            for (int64_t slice = LONGEST_SLICE; slice >= t.own_rows; slice /= 2) {
                 t.keys = slice * t.slices;
                 add_resources(work, &t);
-                bool is_half_empty = (int64_t)t.keys * t.splits >= 2 * work->keys;
+                bool is_half_empty = t.keys * t.splits >= 2 * work->keys;
                 if ((!is_half_empty || slice == PB_GPU_FRAGMENT) &&
                     pb_gpu_resident_blocks(gpu, &t) >= resident) {
                     return t;
@@ -123,13 +137,15 @@ static pb_gpu_tiling choose_tiling(const attention *work) {
     t.rows = PB_GPU_FRAGMENT;
     t.splits = choose_splits(work, t.rows);
     add_resources(work, &t);
-    t.registers = BASE_REGISTERS + BAND_REGISTERS;
+    t.registers = PB_GPU_BASE_REGISTERS + BAND_REGISTERS;
     return t;
 }
 
-bool pb_gpu_narrow_keys(pb_gpu_writer *writer, pb_index condition, pb_gpu_key_range *range) {
-    pb_index_pool *indices = writer->indices;
-    const pb_tuple *keys = &writer->plan->inner.variables;
+/* ---- Emitting ---- */
+
+bool pb_gpu_narrow_keys(pb_kernel *kernel, pb_index condition, pb_gpu_key_range *range) {
+    pb_index_pool *indices = kernel->indices;
+    const pb_tuple *keys = &kernel->plan->inner.variables;
     pb_index stride =
         keys->rank == 1 ? pb_index_stride(indices, condition, keys->at[0]) : PB_NO_INDEX;
     int64_t slope;
@@ -150,86 +166,73 @@ bool pb_gpu_narrow_keys(pb_gpu_writer *writer, pb_index condition, pb_gpu_key_ra
 }
 
 /* Writes first_key and end_key, from the conditions of `visible` that are linear in the key. */
-static void write_key_bounds(pb_gpu_writer *writer, pb_hook of_row) {
-    const pb_plan *plan = writer->plan;
-    pb_gpu_key_range range = {pb_index_constant(writer->indices, 0),
-                              pb_axes_size(writer->indices, &plan->inner)};
+static void write_key_bounds(pb_kernel *kernel, pb_hook of_row) {
+    const pb_plan *plan = kernel->plan;
+    pb_gpu_key_range range = {pb_index_constant(kernel->indices, 0),
+                              pb_axes_size(kernel->indices, &plan->inner)};
     bool are_exact = true;
     for (int32_t i = 0; i < plan->visible.count; i++) {
-        are_exact &= pb_gpu_narrow_keys(writer, plan->visible.conditions[i], &range);
+        are_exact &= pb_gpu_narrow_keys(kernel, plan->visible.conditions[i], &range);
     }
-    of_row.name = "first_key";
-    pb_kernel_index_hook(writer->kernel, &of_row, range.first);
-    of_row.name = "end_key";
-    pb_kernel_index_hook(writer->kernel, &of_row, range.end);
-    pb_kernel_constant(writer->kernel, "BOUNDS_ARE_EXACT", are_exact);
-    pb_kernel_constant(writer->kernel, "IS_BOUNDED", plan->visible.count > 0);
+    pb_kernel_index_hook(kernel, "first_key", &of_row, range.first);
+    pb_kernel_index_hook(kernel, "end_key", &of_row, range.end);
+    pb_kernel_constant(kernel, "BOUNDS_ARE_EXACT", are_exact);
+    pb_kernel_constant(kernel, "IS_BOUNDED", plan->visible.count > 0);
 }
 
-static void write_score(pb_gpu_writer *writer) {
-    pb_index_pool *indices = writer->indices;
-    const pb_plan *plan = writer->plan;
-    pb_index batch = pb_gpu_variable(writer, pb_axes_size(indices, &plan->batch));
-    pb_index row = pb_gpu_variable(writer, pb_axes_size(indices, &plan->rows));
-    pb_index key = pb_gpu_variable(writer, pb_axes_size(indices, &plan->inner));
-    pb_hook hook = {.parameters = {2, {batch, row}}};
-    pb_hook_bind_flat(writer->kernel, &hook, &plan->batch, batch);
-    pb_hook_bind_flat(writer->kernel, &hook, &plan->rows, row);
-    write_key_bounds(writer, hook);
+static void write_score(pb_kernel *kernel) {
+    const pb_plan *plan = kernel->plan;
+    pb_hook hook = {0};
+    pb_hook_axes(kernel, &hook, &plan->batch);
+    pb_hook_axes(kernel, &hook, &plan->rows);
+    write_key_bounds(kernel, hook);
 
-    pb_tuple_append(indices, &hook.parameters, key);
-    pb_hook_bind_flat(writer->kernel, &hook, &plan->inner, key);
-    hook.name = "is_visible";
-    pb_kernel_guard_hook(writer->kernel, &hook, plan->visible);
+    pb_hook_axes(kernel, &hook, &plan->inner);
+    pb_kernel_guard_hook(kernel, "is_visible", &hook, plan->visible);
 
     hook.name = "score_of";
-    hook.result = pb_term_cast(writer->terms, plan->visible_score, PB_F32);
-    PB_PUSH(writer->arena, hook.inputs, (pb_hook_input){pb_term_given(writer->terms, PB_F32, 0)});
-    pb_kernel_hook(writer->kernel, &hook);
+    hook.result = pb_term_cast(kernel->terms, plan->visible_score, PB_F32);
+    pb_hook_take(kernel, &hook, pb_term_given(kernel->terms, PB_F32, 0), false);
+    pb_kernel_hook(kernel, &hook);
 }
 
-static void write_operands(const attention *work, const pb_gpu_tiling *tiling) {
-    pb_gpu_writer *writer = work->writer;
-    pb_index_pool *indices = writer->indices;
+static void write_operands(pb_kernel *kernel, const attention *work, const pb_gpu_tiling *tiling) {
+    pb_index_pool *indices = kernel->indices;
     pb_index one = pb_index_constant(indices, 1);
-    pb_index keys = pb_axes_size(indices, &writer->plan->inner);
-    pb_index steps = pb_gpu_cover(writer, keys, tiling->keys);
+    pb_index keys = pb_axes_size(indices, &kernel->plan->inner);
+    pb_index steps = pb_kernel_cover(kernel, keys, tiling->keys);
     pb_index row_tiles =
-        pb_gpu_cover(writer, pb_axes_size(indices, &writer->plan->rows), tiling->rows);
-    pb_gpu_write_matrix(writer, "query", "QUERY", &work->query,
+        pb_kernel_cover(kernel, pb_axes_size(indices, &kernel->plan->rows), tiling->rows);
+    pb_gpu_write_matrix(kernel, "query", "QUERY", &work->query,
                         (pb_gpu_cut){tiling->kept_rows, tiling->depth, row_tiles, one});
-    pb_gpu_write_matrix(writer, "key", "KEY", &work->key,
+    pb_gpu_write_matrix(kernel, "key", "KEY", &work->key,
                         (pb_gpu_cut){tiling->keys, tiling->depth, one, steps, true});
-    pb_gpu_write_matrix(writer, "value", "VALUE", &work->value,
+    pb_gpu_write_matrix(kernel, "value", "VALUE", &work->value,
                         (pb_gpu_cut){tiling->columns, tiling->keys, one, steps});
-    pb_kernel_size(writer->kernel, "KEYS", keys);
+    pb_kernel_size(kernel, "KEYS", keys);
 }
 
-void pb_gpu_attend(pb_emitter *emitter, const pb_plan *plan) {
-    pb_gpu_writer writer = pb_gpu_writer_for(emitter, plan);
-    PB_ASSERT(writer.arena, plan->accumulator == PB_F32);
-    attention work = {
-        .writer = &writer,
-        .batch = pb_larger(1, pb_gpu_typical_size(&writer, &plan->batch)),
-        .rows = pb_larger(1, pb_gpu_typical_size(&writer, &plan->rows)),
-        .keys = pb_gpu_typical_size(&writer, &plan->inner),
-        .most_keys = pb_index_at(writer.indices, pb_axes_size(writer.indices, &plan->inner))->high,
-    };
-    work.query = pb_gpu_study_matrix(&writer, 0, &plan->rows, &plan->depth, false);
-    work.key = pb_gpu_study_matrix(&writer, 1, &plan->inner, &plan->depth, false);
-    work.value = pb_gpu_study_matrix(&writer, 2, &plan->columns, &plan->inner, false);
-    pb_gpu_tiling tiling = choose_tiling(&work);
+static void emit(pb_kernel *kernel, const void *settings) {
+    const pb_gpu_tiling *tiling = settings;
+    const pb_plan *plan = kernel->plan;
+    attention work = attention_of(kernel->schedule, plan);
+    write_operands(kernel, &work, tiling);
+    write_score(kernel);
+    pb_kernel_constant(kernel, "TILE_KEYS", tiling->keys);
+    pb_kernel_constant(kernel, "WARP_ROWS", tiling->own_rows);
+    pb_kernel_constant(kernel, "IS_CRAMPED", is_cramped(&work, tiling));
+    pb_kernel_zeroed_rows(kernel);
+    pb_gpu_define_format(kernel, 0);
+    pb_gpu_finish_product(kernel, "gpu/kernels/attention.cu", tiling,
+                          (pb_gpu_result){&plan->rows, &plan->columns, 1});
+}
 
-    pb_gpu_begin(&writer);
-    write_operands(&work, &tiling);
-    write_score(&writer);
-    pb_kernel_constant(writer.kernel, "TILE_KEYS", tiling.keys);
-    pb_kernel_constant(writer.kernel, "WARP_ROWS", tiling.own_rows);
-    pb_kernel_constant(writer.kernel, "IS_CRAMPED", is_cramped(&work, &tiling));
-    pb_kernel_constant(writer.kernel, "ZEROES_EMPTY_ROWS",
-                       plan->zeroed_rows >= PB_ZEROES_EMPTY_ROWS);
-    pb_kernel_constant(writer.kernel, "ZEROES_NAN_ROWS", plan->zeroed_rows == PB_ZEROES_NAN_ROWS);
-    pb_gpu_define_format(&writer, 0);
-    pb_gpu_finish_product(&writer, "gpu/kernels/attention.cu", &tiling, &plan->rows, &plan->columns,
-                          1);
+bool pb_gpu_propose_attention(pb_candidates *list, const pb_plan *plan) {
+    static const pb_method method = {"attention", PB_WITH_SETTINGS(pb_gpu_tiling), .emit = emit};
+    PB_ASSERT(list->schedule->arena, plan->accumulator == PB_F32);
+    attention work = attention_of(list->schedule, plan);
+    pb_gpu_tiling tiling = choose_tiling(&work);
+    pb_gpu_choose_finish(list->schedule, plan, (pb_gpu_result){&plan->rows, &plan->columns, 1},
+                         &tiling);
+    return pb_offer(list, &method, plan, &tiling, 0);
 }

@@ -1,241 +1,193 @@
-/* Map plans. The axis along which the stores run goes last, and a thread takes a chunk of it in one
- * access. A load that runs along another axis gets the transposing skeleton, and a plan with inner
- * axes the serial one. */
+/* Map plans without inner axes. The axis along which the stores run goes last, and a thread takes a
+ * chunk of it in one access. A load that runs along another axis gets the transposing skeleton. */
 #include "base/integer.h"
-#include "gpu/compile/writer.h"
+#include "gpu/compile/emit.h"
+#include "gpu/compile/loads.h"
+#include "gpu/compile/machine.h"
+#include "gpu/compile/selectors.h"
 
 enum {
-    MOST_TURNS = 4,
-    LARGEST_CREW = 32,    /* the smallest warp, and the bits of a mask */
+    MOST_ITERATIONS = 4,
     FETCH_REGISTERS = 48, /* leaves room to compute, at half of full occupancy */
     GUARDED_FETCH_REGISTERS = 104,
-    SHORTEST_TURNED_EXTENT = 8, /* the lines of a shorter axis share cache lines anyway */
+    SHORTEST_TRANSPOSED_EXTENT = 8, /* the lines of a shorter axis share cache lines anyway */
 };
 
-static pb_axes single_axis(const pb_axes *axes, int32_t axis) {
-    return (pb_axes){pb_tuple_slice(&axes->variables, axis, 1),
-                     pb_tuple_slice(&axes->extents, axis, 1)};
-}
-
 /* Takes out of `axes` the one along which `offset` runs. The result is empty if there is none. */
-static pb_axes take_running_axis(pb_gpu_writer *writer, pb_axes *axes, pb_index offset) {
-    pb_axes running = {0};
-    pb_axes others = {0};
+static pb_axes take_running_axis(pb_index_pool *indices, pb_axes *axes, pb_index offset) {
     for (int32_t axis = 0; axis < axes->variables.rank; axis++) {
-        pb_axes single = single_axis(axes, axis);
-        if (running.variables.rank == 0 && pb_gpu_runs_along(writer, offset, &single)) {
-            running = single;
-        } else {
-            others = pb_gpu_join_axes(writer, &others, &single);
+        pb_axes single = pb_axes_slice(axes, axis, 1);
+        if (pb_runs_along(indices, offset, &single)) {
+            return pb_axes_take(indices, axes, axis);
         }
     }
-    *axes = others;
-    return running;
+    return (pb_axes){0};
 }
 
-/* How many neighbouring rows are sure to agree about `is_taken`. */
-static int64_t crew_size(pb_gpu_writer *writer, pb_term is_taken) {
-    const pb_axes *rows = &writer->plan->rows;
-    pb_index alike = pb_index_constant(writer->indices, 1);
-    for (int32_t axis = rows->extents.rank - 1;
-         axis >= 0 && !pb_term_uses(writer->terms, is_taken, rows->variables.at[axis]); axis--) {
-        alike = pb_index_mul(writer->indices, alike, rows->extents.at[axis]);
-    }
-    int64_t crew = LARGEST_CREW;
-    while (pb_index_at(writer->indices, alike)->divisor % crew != 0) {
-        crew /= 2;
-    }
-    return crew;
+/* ---- In chunks ---- */
+
+/* Each thread takes `iterations` chunks, and may fetch the loads of all before it computes any. */
+PB_SETTINGS(chunking, lanes, iterations, threads, fetches);
+
+static pb_axes in_order_of_stores(pb_index_pool *indices, const pb_plan *plan) {
+    pb_axes others = plan->rows;
+    pb_axes across = take_running_axis(indices, &others, plan->stores.items[0].offset);
+    return pb_axes_join(indices, &others, &across);
 }
 
-static void write_serial(pb_gpu_writer *writer) {
-    const pb_plan *plan = writer->plan;
-    pb_index rows = pb_axes_size(writer->indices, &plan->rows);
-    pb_index steps = pb_axes_size(writer->indices, &plan->inner);
-    int32_t threads = pb_gpu_block_threads(writer, pb_index_typical(writer->indices, rows));
+static void emit_chunks(pb_kernel *kernel, const void *settings) {
+    const chunking *chosen = settings;
+    pb_axes axes = in_order_of_stores(kernel->indices, kernel->plan);
+    pb_hook hook = {.name = "store_chunk", .stores = kernel->plan->stores};
+    pb_hook_chunks(kernel, &hook, &axes, chosen->lanes);
+    pb_gpu_fetch(kernel, "LOADS", &hook,
+                 chosen->fetches ? pb_gpu_store_loads(kernel->schedule, hook.stores)
+                                 : (pb_term_vector){0});
+    pb_kernel_hook(kernel, &hook);
 
-    pb_gpu_begin(writer);
-    pb_index row = pb_gpu_variable(writer, rows);
-    pb_index step = pb_gpu_variable(writer, steps);
-    pb_hook hook = {.name = "store_step", .parameters = {2, {row, step}}, .stores = plan->stores};
-    pb_hook_bind_flat(writer->kernel, &hook, &plan->rows, row);
-    pb_hook_bind_flat(writer->kernel, &hook, &plan->inner, step);
-    pb_kernel_hook(writer->kernel, &hook);
-
-    pb_guard guard = plan->stores.count == 1 ? plan->stores.items[0].guard : (pb_guard){0};
-    hook.name = "takes_step";
-    hook.stores = (pb_store_vector){0};
-    hook.result = pb_term_guard(writer->terms, guard, pb_term_constant(writer->terms, PB_BOOL, 1),
-                                pb_term_constant(writer->terms, PB_BOOL, 0));
-    pb_kernel_hook(writer->kernel, &hook);
-
-    pb_kernel_constant(writer->kernel, "CREW", guard.count ? crew_size(writer, hook.result) : 1);
-    pb_kernel_reach(writer->kernel, pb_index_plus(writer->indices, steps, LARGEST_CREW));
-    pb_kernel_size(writer->kernel, "ROWS", rows);
-    pb_kernel_size(writer->kernel, "STEPS", steps);
-    pb_gpu_finish(writer, "gpu/kernels/serial.cu", pb_gpu_cover(writer, rows, threads),
-                  (pb_kernel_traits){.threads = threads});
+    pb_index chunks = pb_axes_tiles(kernel->indices, &axes, chosen->lanes);
+    pb_kernel_size(kernel, "CHUNKS", chunks);
+    pb_kernel_constant(kernel, "TURNS", chosen->iterations);
+    pb_gpu_finish(kernel, "gpu/kernels/map.cu",
+                  pb_kernel_cover(kernel, chunks, chosen->iterations * chosen->threads),
+                  (pb_gpu_block){chosen->threads});
 }
 
-static bool has_guard(pb_gpu_writer *writer, pb_term_vector loads) {
-    bool found = false;
+bool pb_gpu_propose_map(pb_candidates *list, const pb_plan *plan) {
+    static const pb_method method = {"map", PB_WITH_SETTINGS(chunking), .emit = emit_chunks};
+    pb_schedule *schedule = list->schedule;
+    const pb_gpu *gpu = pb_gpu_of(schedule);
+    pb_axes axes = in_order_of_stores(schedule->indices, plan);
+    int64_t widest = pb_gpu_widest_lanes(schedule, plan, &axes);
+    int64_t lanes = pb_axes_lanes(schedule->indices, &axes, widest);
+
+    /* A compiler spreads plain loads through a hook well enough, but would wait for guarded ones
+     * one by one. Fetching those is worth more registers, and narrower chunks. */
+    pb_term_vector loads = pb_gpu_store_loads(schedule, plan->stores);
+    bool has_guard = false;
     PB_EACH (load, loads) {
-        found |= pb_term_at(writer->terms, *load)->kind == PB_TERM_GUARD;
+        has_guard |= pb_term_at(&schedule->terms, *load)->kind == PB_TERM_GUARD;
+    }
+    double registers = pb_gpu_load_registers(schedule, loads);
+    double budget = has_guard ? GUARDED_FETCH_REGISTERS : FETCH_REGISTERS;
+    if (has_guard && lanes == widest && lanes > 1 && registers * (double)lanes > budget) {
+        lanes /= 2;
+    }
+
+    /* Narrow chunks make up for it with more iterations, once there are threads to fill the GPU. */
+    int64_t chunks = pb_ceiling_divide(pb_axes_typical(schedule->indices, &axes), lanes);
+    int64_t fills = chunks / ((int64_t)gpu->processors * gpu->processor_threads);
+    int64_t iterations =
+        pb_larger(1, pb_smaller(pb_smaller(widest / lanes, fills), MOST_ITERATIONS));
+    if (registers * (double)(lanes * iterations) > FETCH_REGISTERS) {
+        iterations = 1;
+    }
+    chunking chosen = {lanes, iterations, pb_gpu_block_threads(gpu, chunks / iterations),
+                       registers * (double)lanes <= budget};
+    return pb_offer(list, &method, plan, &chosen, 0);
+}
+
+/* ---- Transposing ---- */
+
+/* A thread transposes a square of one of the sure loads, and a warp a patch of such squares. */
+PB_SETTINGS(squares, load, height, width, patch_width, threads);
+
+/* A load that runs `down` one axis, while the stores run `across` another. */
+typedef struct transposition {
+    pb_term load;
+    pb_axes planes, down, across;
+} transposition;
+
+/* `down` is empty unless the load is such. */
+static transposition transposition_of(pb_schedule *schedule, const pb_plan *plan, pb_term load) {
+    pb_index_pool *indices = schedule->indices;
+    transposition found = {load, plan->rows};
+    found.across = take_running_axis(indices, &found.planes, plan->stores.items[0].offset);
+    pb_access access;
+    if (pb_term_is_access(&schedule->terms, load, &access) &&
+        pb_uses_axes(indices, access.offset, &found.across) &&
+        !pb_runs_along(indices, access.offset, &found.across)) {
+        found.down = take_running_axis(indices, &found.planes, access.offset);
     }
     return found;
 }
 
-static void write_chunks(pb_gpu_writer *writer, const pb_axes *axes, pb_term_vector loads) {
-    pb_index_pool *indices = writer->indices;
-    const pb_gpu *gpu = writer->gpu;
-    int32_t widest = pb_gpu_widest_lanes(writer, axes);
-    int32_t lanes = pb_gpu_lanes(writer, axes, widest);
+typedef struct patches {
+    pb_index squares_across, squares_down, across, down, count;
+} patches;
 
-    /* A compiler spreads plain loads through a hook well enough, but would wait for guarded ones in
-     * turn. Fetching those is worth more registers, and narrower chunks. */
-    double registers = pb_gpu_load_registers(writer, loads);
-    double budget = has_guard(writer, loads) ? GUARDED_FETCH_REGISTERS : FETCH_REGISTERS;
-    if (has_guard(writer, loads) && lanes == widest && lanes > 1 && registers * lanes > budget) {
-        lanes /= 2;
-    }
-    pb_index chunks = pb_index_ceiling_div(indices, pb_axes_size(indices, axes), lanes);
-    int64_t typical = pb_index_typical(indices, chunks);
-
-    /* Narrow chunks make up for it with more turns, once there are threads to fill the GPU. */
-    int64_t fills = typical / ((int64_t)gpu->processors * gpu->processor_threads);
-    int64_t turns = pb_larger(1, pb_smaller(pb_smaller(widest / lanes, fills), MOST_TURNS));
-    if (registers * (double)(lanes * turns) > FETCH_REGISTERS) {
-        turns = 1;
-    }
-    if (registers * lanes > budget) {
-        loads.count = 0;
-    }
-    int32_t threads = pb_gpu_block_threads(writer, typical / turns);
-
-    pb_gpu_begin(writer);
-    pb_index chunk = pb_gpu_variable(writer, chunks);
-    pb_hook hook = {.name = "store_chunk",
-                    .parameters = {1, {chunk}},
-                    .lane = pb_gpu_fixed_variable(writer, lanes),
-                    .stores = writer->plan->stores};
-    pb_gpu_bind_chunk(writer, &hook, axes, chunk);
-    pb_gpu_fetch(writer, "LOADS", &hook, loads);
-    pb_kernel_hook(writer->kernel, &hook);
-
-    pb_kernel_size(writer->kernel, "CHUNKS", chunks);
-    pb_kernel_constant(writer->kernel, "TURNS", turns);
-    pb_gpu_finish(writer, "gpu/kernels/map.cu", pb_gpu_cover(writer, chunks, turns * threads),
-                  (pb_kernel_traits){.threads = threads});
+static patches patches_of(pb_schedule *schedule, const transposition *axes, const squares *chosen) {
+    pb_index_pool *indices = schedule->indices;
+    patches all = {pb_axes_tiles(indices, &axes->across, chosen->width),
+                   pb_axes_tiles(indices, &axes->down, chosen->height)};
+    all.across = pb_index_ceiling_div(indices, all.squares_across, chosen->patch_width);
+    all.down = pb_index_ceiling_div(indices, all.squares_down,
+                                    pb_gpu_of(schedule)->warp_size / chosen->patch_width);
+    all.count = pb_index_mul(indices, pb_axes_size(indices, &axes->planes),
+                             pb_index_mul(indices, all.across, all.down));
+    return all;
 }
 
-/* A load that runs `down` one axis, while the stores run `across` another. */
-typedef struct turn {
-    pb_term load;
-    pb_axes planes, down, across;
-} turn;
+static void emit_transpose(pb_kernel *kernel, const void *settings) {
+    const squares *chosen = settings;
+    pb_schedule *schedule = kernel->schedule;
+    pb_term_vector loads = pb_gpu_store_loads(schedule, kernel->plan->stores);
+    transposition axes = transposition_of(schedule, kernel->plan, loads.items[chosen->load]);
 
-static bool find_turn(pb_gpu_writer *writer, pb_term_vector loads, const pb_axes *others,
-                      const pb_axes *across, turn *found) {
-    if (pb_gpu_typical_size(writer, across) < SHORTEST_TURNED_EXTENT) {
-        return false;
-    }
-    PB_EACH (load, loads) {
-        pb_access access;
-        if (!pb_term_is_access(writer->terms, *load, &access) ||
-            !pb_index_uses(writer->indices, access.offset, across->variables.at[0]) ||
-            pb_gpu_runs_along(writer, access.offset, across)) {
-            continue;
-        }
-        *found = (turn){.load = *load, .planes = *others, .across = *across};
-        found->down = take_running_axis(writer, &found->planes, access.offset);
-        if (pb_gpu_typical_size(writer, &found->down) >= SHORTEST_TURNED_EXTENT) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Hooks (plane, line, chunk), for a chunk of `chunks` on one of the `lines`. */
-static pb_hook line_hook(pb_gpu_writer *writer, const char *name, const pb_axes *planes,
-                         const pb_axes *lines, const pb_axes *chunks, int32_t lanes) {
-    pb_index plane = pb_gpu_variable(writer, pb_axes_size(writer->indices, planes));
-    pb_index line = pb_gpu_variable(writer, lines->extents.at[0]);
-    pb_index chunk = pb_gpu_variable(
-        writer, pb_index_ceiling_div(writer->indices, chunks->extents.at[0], lanes));
-    pb_hook hook = {.name = name,
-                    .parameters = {3, {plane, line, chunk}},
-                    .lane = pb_gpu_fixed_variable(writer, lanes)};
-    pb_hook_bind_flat(writer->kernel, &hook, planes, plane);
-    pb_hook_bind_flat(writer->kernel, &hook, lines, line);
-    pb_gpu_bind_chunk(writer, &hook, chunks, chunk);
-    return hook;
-}
-
-static void write_transpose(pb_gpu_writer *writer, const turn *turned) {
-    pb_index_pool *indices = writer->indices;
-    pb_type type = pb_term_at(writer->terms, turned->load)->type;
-    int32_t height =
-        pb_gpu_lanes(writer, &turned->down, pb_gpu_widest_lanes(writer, &turned->down));
-    int32_t width =
-        pb_gpu_lanes(writer, &turned->across, pb_gpu_widest_lanes(writer, &turned->across));
-
-    /* The patch is as near to a square of elements as the warp allows. */
-    int32_t warp_size = writer->gpu->warp_size;
-    int32_t patch_width = 1;
-    while (patch_width * width < warp_size / patch_width * height) {
-        patch_width *= 2;
-    }
-    pb_index squares_across = pb_index_ceiling_div(indices, turned->across.extents.at[0], width);
-    pb_index squares_down = pb_index_ceiling_div(indices, turned->down.extents.at[0], height);
-    pb_index patches_across = pb_index_ceiling_div(indices, squares_across, patch_width);
-    pb_index patches_down = pb_index_ceiling_div(indices, squares_down, warp_size / patch_width);
-    pb_index planes = pb_axes_size(indices, &turned->planes);
-    pb_index patches =
-        pb_index_mul(indices, planes, pb_index_mul(indices, patches_across, patches_down));
-    int32_t threads = pb_gpu_block_threads(writer, pb_index_typical(indices, patches) * warp_size);
-
-    pb_gpu_begin(writer);
-    pb_kernel *kernel = writer->kernel;
-    pb_hook load =
-        line_hook(writer, "load_column", &turned->planes, &turned->across, &turned->down, height);
-    load.result = turned->load;
+    pb_hook load = {.name = "load_column", .result = axes.load};
+    pb_hook_axes(kernel, &load, &axes.planes);
+    pb_hook_axes(kernel, &load, &axes.across);
+    pb_hook_chunks(kernel, &load, &axes.down, chosen->height);
     pb_kernel_hook(kernel, &load);
-    pb_hook store =
-        line_hook(writer, "store_row", &turned->planes, &turned->down, &turned->across, width);
-    store.stores = writer->plan->stores;
-    PB_PUSH(writer->arena, store.inputs, (pb_hook_input){turned->load, true});
+
+    pb_hook store = {.name = "store_row", .stores = kernel->plan->stores};
+    pb_hook_axes(kernel, &store, &axes.planes);
+    pb_hook_axes(kernel, &store, &axes.down);
+    pb_hook_chunks(kernel, &store, &axes.across, chosen->width);
+    pb_hook_take(kernel, &store, axes.load, true);
     pb_kernel_hook(kernel, &store);
 
-    pb_kernel_define(kernel, "ELEMENT", "%s", pb_type_name(type));
-    pb_kernel_constant(kernel, "SQUARE_WIDTH", width);
-    pb_kernel_constant(kernel, "SQUARE_HEIGHT", height);
-    pb_kernel_constant(kernel, "PATCH_WIDTH", patch_width);
-    pb_kernel_size(kernel, "SQUARES_ACROSS", squares_across);
-    pb_kernel_size(kernel, "SQUARES_DOWN", squares_down);
-    pb_kernel_size(kernel, "PATCHES_ACROSS", patches_across);
-    pb_kernel_size(kernel, "PATCHES_DOWN", patches_down);
-    pb_kernel_size(kernel, "PLANES", planes);
-    pb_gpu_finish(writer, "gpu/kernels/transpose.cu",
-                  pb_gpu_cover(writer, patches, threads / warp_size),
-                  (pb_kernel_traits){.threads = threads});
+    patches all = patches_of(schedule, &axes, chosen);
+    pb_kernel_define(kernel, "ELEMENT", "%s", pb_type_name(pb_term_type(kernel->terms, axes.load)));
+    pb_kernel_constant(kernel, "SQUARE_WIDTH", chosen->width);
+    pb_kernel_constant(kernel, "SQUARE_HEIGHT", chosen->height);
+    pb_kernel_constant(kernel, "PATCH_WIDTH", chosen->patch_width);
+    pb_kernel_size(kernel, "SQUARES_ACROSS", all.squares_across);
+    pb_kernel_size(kernel, "SQUARES_DOWN", all.squares_down);
+    pb_kernel_size(kernel, "PATCHES_ACROSS", all.across);
+    pb_kernel_size(kernel, "PATCHES_DOWN", all.down);
+    pb_kernel_size(kernel, "PLANES", pb_axes_size(kernel->indices, &axes.planes));
+    pb_gpu_finish(
+        kernel, "gpu/kernels/transpose.cu",
+        pb_kernel_cover(kernel, all.count, chosen->threads / pb_gpu_of(schedule)->warp_size),
+        (pb_gpu_block){chosen->threads});
 }
 
-void pb_gpu_map(pb_emitter *emitter, const pb_plan *plan) {
-    pb_gpu_writer writer = pb_gpu_writer_for(emitter, plan);
-    if (plan->inner.variables.rank > 0) {
-        write_serial(&writer);
-        return;
-    }
-    PB_ASSERT(writer.arena, plan->stores.count > 0);
-    pb_axes others = plan->rows;
-    pb_axes across = take_running_axis(&writer, &others, plan->stores.items[0].offset);
-    pb_term_vector loads = pb_gpu_sure_loads(&writer, (pb_term_vector){0}, plan->stores);
+bool pb_gpu_propose_transpose(pb_candidates *list, const pb_plan *plan) {
+    static const pb_method method = {"transpose", PB_WITH_SETTINGS(squares),
+                                     .emit = emit_transpose};
+    pb_schedule *schedule = list->schedule;
+    const pb_gpu *gpu = pb_gpu_of(schedule);
+    PB_ASSERT(schedule->arena, plan->stores.count > 0);
+    pb_term_vector loads = pb_gpu_store_loads(schedule, plan->stores);
+    for (int32_t i = 0; i < loads.count; i++) {
+        transposition axes = transposition_of(schedule, plan, loads.items[i]);
+        if (pb_axes_typical(schedule->indices, &axes.across) < SHORTEST_TRANSPOSED_EXTENT ||
+            pb_axes_typical(schedule->indices, &axes.down) < SHORTEST_TRANSPOSED_EXTENT) {
+            continue;
+        }
+        squares chosen = {i, pb_gpu_lanes(schedule, plan, &axes.down),
+                          pb_gpu_lanes(schedule, plan, &axes.across), 1};
 
-    turn turned;
-    if (find_turn(&writer, loads, &others, &across, &turned)) {
-        write_transpose(&writer, &turned);
-    } else {
-        pb_axes axes = pb_gpu_join_axes(&writer, &others, &across);
-        write_chunks(&writer, &axes, loads);
+        /* The patch is as near to a square of elements as the warp allows. */
+        while (chosen.patch_width * chosen.width <
+               gpu->warp_size / chosen.patch_width * chosen.height) {
+            chosen.patch_width *= 2;
+        }
+        int64_t warps =
+            pb_index_typical(schedule->indices, patches_of(schedule, &axes, &chosen).count);
+        chosen.threads = pb_gpu_block_threads(gpu, warps * gpu->warp_size);
+        return pb_offer(list, &method, plan, &chosen, 0);
     }
+    return false;
 }

@@ -10,41 +10,37 @@
 #include <math.h>
 
 #include "base/integer.h"
-#include "gpu/compile/ranking.h"
+#include "gpu/compile/dequantize.h"
 
 enum {
     MOST_STAGES = 8,
     MOST_SPLITS = 32,
-    MOST_COUNTED_TILES = 65536, /* splits that meet in memory need a counter for each tile */
-    SCHEDULERS = 4,             /* a processor's, each with its own matrix unit */
-    BASE_REGISTERS = 40,        /* for addresses and counters */
     EXACT_DEPTH = 16,
 };
 
 /* In cycles, and in bytes or operations a cycle, for one processor. */
-static const double launch_cycles = 1400;
 static const double crowded_cycles = 1200; /* when neighbouring kernels cannot overlap */
 static const double load_cycles = 700;
 static const double step_cycles = 70;
 static const double fragment_cycles = 25;
 static const double cluster_cycles = 700;
-static const double meeting_cycles = 2500;
+static const double combining_cycles = 2500; /* of partial sums, through memory */
 static const double cache_rate = 40;
 static const double cluster_rate = 16;
 static const double shared_rate = 128;
-static const double instruction_rate = 128;
 static const double dequantizing_instructions = 2.5; /* for one code */
 static const double exposed_share = 0.3; /* of the lesser of two costs that should overlap */
 
 typedef struct search {
-    pb_gpu_writer *writer;
+    pb_candidates *list;
+    const pb_method *method;
+    const pb_plan *plan;
     const pb_gpu *gpu;
     const pb_gpu_contraction *contraction;
     int64_t batch, rows, columns, depth;
-    int64_t most_depth;
+    int64_t most_batch, most_rows, most_columns, most_depth;
     double element_bytes;
     double finish_instructions; /* for one result */
-    pb_gpu_ranking ranking;
 } search;
 
 static double overlapped(double a, double b) {
@@ -59,7 +55,7 @@ static double load_instructions(const pb_gpu_matrix *matrix) {
     case PB_GPU_GATHERED:
         return 6;
     default:
-        return 12.0 / matrix->lanes;
+        return 12.0 / (double)matrix->lanes;
     }
 }
 
@@ -69,14 +65,15 @@ static double product_cycles(const search *s, const pb_gpu_tiling *t, int64_t re
     double reads = products * (1.0 / t->own_rows + 1.0 / t->own_columns);
     double feeding = (t->kept_rows * load_instructions(&s->contraction->left) +
                       t->columns * load_instructions(&s->contraction->right)) *
-                     t->depth / instruction_rate;
+                     t->depth / PB_GPU_INSTRUCTIONS_PER_CYCLE;
     if (s->contraction->right.codes) {
-        feeding += products / t->own_rows * dequantizing_instructions / instruction_rate;
+        feeding +=
+            products / t->own_rows * dequantizing_instructions / PB_GPU_INSTRUCTIONS_PER_CYCLE;
     }
     double warps = (double)resident * t->threads / s->gpu->warp_size;
-    double busy = fmin(1, warps / SCHEDULERS);
+    double busy = fmin(1, warps / PB_GPU_SCHEDULERS);
     if (s->contraction->is_exact) {
-        return ((products + reads) / instruction_rate + feeding) / busy;
+        return ((products + reads) / PB_GPU_INSTRUCTIONS_PER_CYCLE + feeding) / busy;
     }
     double writes = (double)(t->kept_rows + t->columns) * t->depth;
     return overlapped(products / s->gpu->matrix_rate / busy,
@@ -106,12 +103,12 @@ static double estimate(const search *s, const pb_gpu_tiling *t, int64_t room) {
     double results = (double)t->kept_rows * t->columns;
     double part_bytes = results * t->slices * sizeof(float);
     double finishing = 2 * part_bytes / shared_rate +
-                       results / t->splits * s->finish_instructions / instruction_rate;
-    double meeting = 0;
+                       results / t->splits * s->finish_instructions / PB_GPU_INSTRUCTIONS_PER_CYCLE;
+    double combining = 0;
     if (t->splits > s->gpu->largest_cluster) {
-        meeting = meeting_cycles + (t->splits + 1) * part_bytes / cache_rate;
+        combining = combining_cycles + (t->splits + 1) * part_bytes / cache_rate;
     } else if (t->splits > 1) {
-        meeting = cluster_cycles;
+        combining = cluster_cycles;
         finishing += part_bytes / cluster_rate;
     }
     double throughput = overlapped(bytes / cache_rate,
@@ -123,8 +120,8 @@ static double estimate(const search *s, const pb_gpu_tiling *t, int64_t room) {
     double chain =
         steps * (step_cycles + fragment_cycles * t->depth / (t->slices * PB_GPU_FRAGMENT));
     double latency = overlapped(refills * load_cycles, chain);
-    return launch_cycles + is_crowded * crowded_cycles + waves * (load_cycles + meeting) +
-           overlapped(throughput, waves * latency);
+    return pb_gpu_launch_cycles(s->gpu) + is_crowded * crowded_cycles +
+           waves * (load_cycles + combining) + overlapped(throughput, waves * latency);
 }
 
 static int64_t stage_bytes(const search *s, const pb_gpu_tiling *t) {
@@ -132,7 +129,7 @@ static int64_t stage_bytes(const search *s, const pb_gpu_tiling *t) {
     if (c->is_exact) {
         int64_t margins = 8;
         return (t->rows + t->columns + margins) * t->depth *
-               (int64_t)pb_type_size(s->writer->plan->accumulator);
+               (int64_t)pb_type_size(s->plan->accumulator);
     }
     return pb_gpu_tile_bytes(&c->left, t->kept_rows, t->depth) +
            pb_gpu_tile_bytes(&c->right, t->columns, t->depth);
@@ -140,7 +137,7 @@ static int64_t stage_bytes(const search *s, const pb_gpu_tiling *t) {
 
 static void try_stages(search *s, pb_gpu_tiling t) {
     const pb_gpu_contraction *c = s->contraction;
-    int64_t most_steps = pb_ceiling_divide(s->most_depth, (int64_t)t.depth * t.splits);
+    int64_t most_steps = pb_ceiling_divide(s->most_depth, t.depth * t.splits);
     bool copies = c->left.source == PB_GPU_COPIED || c->right.source == PB_GPU_COPIED;
     for (t.stages = 1; t.stages <= pb_smaller(MOST_STAGES, most_steps); t.stages++) {
         bool holds_all = t.stages == most_steps;
@@ -154,29 +151,20 @@ static void try_stages(search *s, pb_gpu_tiling t) {
             continue;
         }
         t.shared_bytes = pb_larger(t.stages * stage_bytes(s, &t),
-                                   pb_gpu_part_bytes(s->gpu, &t, s->writer->plan->accumulator));
+                                   pb_gpu_part_bytes(s->gpu, &t, s->plan->accumulator));
         int64_t room = pb_gpu_resident_blocks(s->gpu, &t);
         if (room > 0) {
-            t.cycles = estimate(s, &t, room);
-            pb_gpu_offer(&s->ranking,
-                         (pb_gpu_way){t.cycles, {t.rows, t.columns, t.splits}, &t, sizeof t});
+            pb_offer(s->list, s->method, s->plan, &t, estimate(s, &t, room));
         }
     }
 }
 
 static void try_splits(search *s, pb_gpu_tiling t) {
-    pb_index_pool *indices = s->writer->indices;
-    double most_tiles =
-        (double)pb_index_at(indices, pb_axes_size(indices, &s->writer->plan->batch))->high;
-    most_tiles *=
-        ceil((double)pb_index_at(indices, pb_axes_size(indices, s->contraction->left.free))->high /
-             t.rows);
-    most_tiles *=
-        ceil((double)pb_index_at(indices, pb_axes_size(indices, s->contraction->right.free))->high /
-             t.columns);
+    double most_tiles = (double)s->most_batch * (double)pb_ceiling_divide(s->most_rows, t.rows) *
+                        (double)pb_ceiling_divide(s->most_columns, t.columns);
     int64_t tiles =
         s->batch * pb_ceiling_divide(s->rows, t.rows) * pb_ceiling_divide(s->columns, t.columns);
-    int64_t most = most_tiles <= MOST_COUNTED_TILES ? MOST_SPLITS : s->gpu->largest_cluster;
+    int64_t most = most_tiles <= PB_GPU_MOST_COUNTED_TILES ? MOST_SPLITS : s->gpu->largest_cluster;
     most = pb_smaller(pb_smaller(most, pb_ceiling_divide(s->depth, t.depth)),
                       pb_larger(1, 4 * (int64_t)s->gpu->processors / tiles));
     for (t.splits = 1; t.splits <= most; t.splits += t.splits < 4   ? 1
@@ -189,37 +177,36 @@ static void try_splits(search *s, pb_gpu_tiling t) {
 static void try_depths(search *s, pb_gpu_tiling t) {
     static const int32_t depths[] = {16, 32, 64, 128, 256, 512};
     const pb_gpu_contraction *c = s->contraction;
-    t.kept_rows = pb_gpu_kept_rows(s->writer, &c->left, t.rows);
+    t.kept_rows = pb_gpu_kept_rows(s->list->schedule->indices, &c->left, t.rows);
     if ((c->left.source == PB_GPU_GATHERED && t.threads % t.kept_rows != 0) ||
         (c->right.source == PB_GPU_GATHERED && t.threads % t.columns != 0)) {
         return;
     }
-    int64_t least = (int64_t)t.slices * pb_gpu_parcel_depth(&c->right);
+    int64_t least = t.slices * pb_gpu_warp_depth(&c->right);
     least = c->right.codes ? pb_larger(least, c->right.codes->group) : least;
     for (int32_t i = 0; i < PB_COUNT(depths); i++) {
         t.depth = depths[i];
         if (t.depth < least || t.depth >= 2 * pb_larger(least, s->depth)) {
             continue;
         }
-        int64_t left = (int64_t)t.kept_rows * t.depth;
-        int64_t right =
-            (int64_t)t.columns * t.depth * PB_GPU_FRAGMENT / pb_gpu_parcel_depth(&c->right);
+        int64_t left = t.kept_rows * t.depth;
+        int64_t right = t.columns * t.depth * PB_GPU_FRAGMENT / pb_gpu_warp_depth(&c->right);
         int64_t sums = t.own_rows * t.own_columns / s->gpu->warp_size;
         int64_t fragments = /* for this depth and the next */
             2 * (int64_t)s->gpu->fragment_registers * (t.own_rows + t.own_columns) /
             PB_GPU_FRAGMENT;
         int64_t addresses = (left + right) / PB_GPU_RUN / t.threads;
-        t.registers = (int32_t)(BASE_REGISTERS + sums + fragments + addresses +
-                                pb_gpu_held_registers(&c->left, left, t.threads) +
-                                pb_gpu_held_registers(&c->right, right, t.threads));
+        t.registers = PB_GPU_BASE_REGISTERS + sums + fragments + addresses +
+                      pb_gpu_held_registers(&c->left, left, t.threads) +
+                      pb_gpu_held_registers(&c->right, right, t.threads);
         try_splits(s, t);
     }
 }
 
-static void try_warps(search *s, int32_t own_rows, int32_t own_columns) {
-    for (int32_t warps = SCHEDULERS; warps <= 2 * SCHEDULERS; warps *= 2) {
-        for (int32_t down = 1; down <= warps; down *= 2) {
-            for (int32_t across = 1; down * across <= warps; across *= 2) {
+static void try_warps(search *s, int64_t own_rows, int64_t own_columns) {
+    for (int64_t warps = PB_GPU_SCHEDULERS; warps <= 2 * PB_GPU_SCHEDULERS; warps *= 2) {
+        for (int64_t down = 1; down <= warps; down *= 2) {
+            for (int64_t across = 1; down * across <= warps; across *= 2) {
                 pb_gpu_tiling t = {.rows = down * own_rows,
                                    .columns = across * own_columns,
                                    .own_rows = own_rows,
@@ -238,10 +225,10 @@ static void try_warps(search *s, int32_t own_rows, int32_t own_columns) {
 
 static void try_exact(search *s) {
     static const struct {
-        int32_t rows, columns, own_rows, own_columns;
+        int64_t rows, columns, own_rows, own_columns;
     } shapes[] = {{128, 128, 8, 8}, {128, 64, 8, 4}, {64, 64, 4, 4}, {128, 32, 4, 4},
                   {32, 64, 4, 4},   {32, 32, 4, 4},  {16, 64, 4, 4}, {64, 16, 4, 4}};
-    int64_t words = pb_type_size(s->writer->plan->accumulator) > sizeof(float) ? 2 : 1;
+    int64_t words = pb_type_size(s->plan->accumulator) > sizeof(float) ? 2 : 1;
     for (int32_t i = 0; i < PB_COUNT(shapes); i++) {
         pb_gpu_tiling t = {.rows = shapes[i].rows,
                            .columns = shapes[i].columns,
@@ -250,56 +237,47 @@ static void try_exact(search *s) {
                            .own_rows = shapes[i].own_rows,
                            .own_columns = shapes[i].own_columns,
                            .slices = 1};
-        int32_t sums = t.own_rows * t.own_columns;
+        int64_t sums = t.own_rows * t.own_columns;
         t.threads = t.rows * t.columns / sums;
         int64_t held = (t.rows + t.columns) * t.depth / t.threads;
         t.registers =
-            (int32_t)(BASE_REGISTERS + words * (sums + t.own_rows + t.own_columns + 3 * held));
+            PB_GPU_BASE_REGISTERS + words * (sums + t.own_rows + t.own_columns + 3 * held);
         try_splits(s, t);
     }
 }
 
-static double finish_instructions(pb_gpu_writer *writer) {
-    pb_term_vector values = {0};
-    PB_EACH (store, writer->plan->stores) {
-        PB_PUSH(writer->arena, values, store->value);
-    }
-    double instructions = 2;
-    pb_term_vector all = pb_term_closure(writer->terms, values.items, values.count);
-    PB_EACH (term, all) {
-        const pb_term_node *node = pb_term_at(writer->terms, *term);
-        instructions += node->kind == PB_TERM_OP ? pb_scalar_infos[node->op].cost : 0;
-    }
-    return instructions;
-}
-
-pb_gpu_tiling pb_gpu_choose_tiling(pb_gpu_writer *writer, const pb_gpu_contraction *contraction) {
-    const pb_plan *plan = writer->plan;
-    pb_type type = pb_term_at(writer->terms, plan->operands[0].term)->type;
+void pb_gpu_offer_tilings(pb_candidates *list, const pb_method *method,
+                          const pb_gpu_contraction *contraction) {
+    pb_schedule *schedule = list->schedule;
+    pb_index_pool *indices = schedule->indices;
+    const pb_matrix *left = &contraction->left.of;
+    const pb_matrix *right = &contraction->right.of;
+    const pb_plan *plan = left->plan;
     search s = {
-        .writer = writer,
-        .gpu = writer->gpu,
+        .list = list,
+        .method = method,
+        .plan = plan,
+        .gpu = pb_gpu_of(schedule),
         .contraction = contraction,
-        .batch = pb_larger(1, pb_gpu_typical_size(writer, &plan->batch)),
-        .rows = pb_larger(1, pb_gpu_typical_size(writer, contraction->left.free)),
-        .columns = pb_larger(1, pb_gpu_typical_size(writer, contraction->right.free)),
-        .depth = pb_larger(1, pb_gpu_typical_size(writer, &plan->inner)),
-        .most_depth =
-            pb_index_at(writer->indices, pb_axes_size(writer->indices, &plan->inner))->high,
-        .element_bytes = (double)pb_type_size(type),
-        .finish_instructions = finish_instructions(writer),
-        .ranking = {writer->arena, writer->emitter->rank},
+        .batch = pb_axes_planned(indices, &plan->batch),
+        .rows = pb_axes_planned(indices, left->free),
+        .columns = pb_axes_planned(indices, right->free),
+        .depth = pb_axes_planned(indices, &plan->inner),
+        .most_batch = pb_axes_most(indices, &plan->batch),
+        .most_rows = pb_axes_most(indices, left->free),
+        .most_columns = pb_axes_most(indices, right->free),
+        .most_depth = pb_axes_most(indices, &plan->inner),
+        .element_bytes =
+            (double)pb_type_size(pb_term_type(&schedule->terms, plan->operands[0].term)),
+        .finish_instructions = 2 + pb_store_instructions(&schedule->terms, plan->stores),
     };
     if (contraction->is_exact) {
         try_exact(&s);
     } else {
-        for (int32_t rows = PB_GPU_FRAGMENT; rows <= 4 * PB_GPU_FRAGMENT; rows *= 2) {
-            for (int32_t across = 1; across <= 4; across++) {
+        for (int64_t rows = PB_GPU_FRAGMENT; rows <= 4 * PB_GPU_FRAGMENT; rows *= 2) {
+            for (int64_t across = 1; across <= 4; across++) {
                 try_warps(&s, rows, across * PB_GPU_FRAGMENT);
             }
         }
     }
-    const pb_gpu_tiling *chosen = pb_gpu_ranked(&s.ranking);
-    PB_ASSERT(writer->arena, chosen);
-    return *chosen;
 }

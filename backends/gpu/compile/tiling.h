@@ -1,4 +1,4 @@
-/* Choosing how a contraction is tiled, with no device at hand. */
+/* The cost model of the portable contraction skeletons, which lists their tilings. */
 #ifndef PB_GPU_COMPILE_TILING_H
 #define PB_GPU_COMPILE_TILING_H
 
@@ -10,7 +10,9 @@ typedef struct pb_gpu_contraction {
     bool is_exact;
 } pb_gpu_contraction;
 
-/* The tiling that has the emitter's rank at the typical sizes. */
-pb_gpu_tiling pb_gpu_choose_tiling(pb_gpu_writer *writer, const pb_gpu_contraction *contraction);
+/* Offers every tiling that fits, at its cycles for the typical sizes, launch included. Each is
+ * settled as far as its `shared_bytes`. */
+void pb_gpu_offer_tilings(pb_candidates *list, const pb_method *method,
+                          const pb_gpu_contraction *contraction);
 
 #endif

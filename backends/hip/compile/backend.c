@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "gpu/compile/gpu.h"
+#include "gpu/compile/emit.h"
+#include "gpu/compile/machine.h"
+#include "gpu/compile/selectors.h"
 #include "hip/compile/hiprtc.h"
 #include "runtime/device.h"
 
@@ -14,7 +16,8 @@
 
 /* A processor has four SIMD units: it is a compute unit where waves are of 64, and otherwise a
  * workgroup processor. Limits are those of the instruction set manuals, and rates are from the data
- * sheet of the chip named. */
+ * sheet of the chip named. Stencils' runs are short, since the compiler makes all their loads
+ * first. */
 #define GPU(family, wave, registers, held, products, bf16, bytes, count, gigahertz, gigabytes)     \
     {                                                                                              \
         .dialect = DIALECT(family), .warp_size = (wave), .block_shared_bytes = 64 * 1024,          \
@@ -23,7 +26,8 @@
         .pads_across = true, .processors = (count), .processor_registers = (registers)*1024,       \
         .processor_shared_bytes = ((wave) == 64 ? 64 : 128) * 1024, .processor_threads = 2048,     \
         .cycles_per_second = (gigahertz)*1e9, .matrix_rate = (products),                           \
-        .memory_rate = (gigabytes) / (gigahertz)                                                   \
+        .memory_rate = (gigabytes) / (gigahertz), .launch_seconds = 0.8e-6,                        \
+        .longest_stencil_run = 2                                                                   \
     }
 
 enum {
@@ -54,6 +58,8 @@ enum {
     OLDEST_RUNTIME = 6000 /* that loads its code objects, as pb_program_target has it */
 };
 
+static const pb_selector selectors[] = {PB_GPU_SELECTORS};
+
 static const family *family_of(const char *architecture) {
     for (int32_t i = 0; i < PB_COUNT(families); i++) {
         if (pb_matches_pattern(architecture, families[i].pattern)) {
@@ -82,7 +88,8 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     pb_gpu *gpu = pb_duplicate(arena, &found->gpu, 1, sizeof *gpu);
     gpu->architecture = architecture;
     pb_gpu_describe(gpu, target);
-    target->longest_stencil_run = 2; /* its compiler makes all of a run's loads first */
+    target->selectors = selectors;
+    target->fuses_attention = pb_gpu_fuses_attention;
     target->name = pb_format(arena, "hip:%s", architecture);
     target->architecture = architecture;
     target->toolchain = pb_duplicate_string(arena, hiprtc.name);
@@ -114,7 +121,6 @@ const pb_backend pb_hip_backend = {
     .name = "hip",
     .describe = describe,
     .list_portable = list_portable,
-    .generate = pb_gpu_generate,
     .variant_scales = PB_GPU_VARIANT_SCALES,
     .compile = compile,
     .source_suffix = ".hip",

@@ -1,0 +1,24 @@
+/* The method of kernels/contract.c. The skeleton's lanes run along its columns, which may be the
+ * plan's columns or its rows. */
+#ifndef PB_CPU_COMPILE_CONTRACT_H
+#define PB_CPU_COMPILE_CONTRACT_H
+
+#include "select/candidates.h"
+#include "select/operand.h"
+
+/* A contraction, one way round. */
+typedef struct pb_cpu_contraction {
+    pb_matrix left, right;
+    int64_t width;         /* of a vector of sums */
+    bool left_is_in_place; /* else it is copied, a tile at a time, as one run */
+    bool right_is_packed;  /* when compiling; else each task packs what it needs */
+    pb_type panel_type;    /* of the right operand, once packed */
+} pb_cpu_contraction;
+
+pb_cpu_contraction pb_cpu_arrange(pb_schedule *schedule, const pb_plan *plan,
+                                  int64_t right_operand);
+
+/* Its settings are a pb_cpu_tiling. */
+extern const pb_method pb_cpu_tiles_method;
+
+#endif

@@ -1,0 +1,96 @@
+/* A tail is a vector too, whose spare lanes repeat the last position. So it reads nothing beyond a
+ * tensor, it gives the same bits as a whole chunk would, and it pays for its arithmetic once. */
+#include "cpu/compile/emit.h"
+
+#include "select/packed_dot.h"
+
+void pb_cpu_begin(pb_kernel *kernel, int64_t width) {
+    kernel->width = width;
+    pb_kernel_constant(kernel, "WIDTH", width);
+    if (kernel->plan->only_if != PB_NO_STORAGE) {
+        pb_kernel_constant(kernel, "IS_CONDITIONAL", true);
+        pb_kernel_pointer(kernel, "condition", kernel->plan->only_if, PB_READS);
+    }
+}
+
+void pb_cpu_finish(pb_kernel *kernel, const char *skeleton, pb_index tasks, int64_t scratch_bytes) {
+    pb_kernel_constant(kernel, "SCRATCH_BYTES", scratch_bytes);
+    pb_kernel_finish(kernel, pb_format(kernel->arena, "cpu/kernels/%s", skeleton), tasks,
+                     (pb_kernel_traits){.scratch_bytes = scratch_bytes});
+}
+
+void pb_cpu_define_tile(pb_kernel *kernel, int64_t rows, int64_t vectors, pb_type sum,
+                        pb_type panel, pb_number_format dot) {
+    pb_kernel_constant(kernel, "TILE_ROWS", rows);
+    pb_kernel_constant(kernel, "TILE_VECTORS", vectors);
+    pb_kernel_define(kernel, "SUM", "%s", pb_type_name(sum));
+    pb_kernel_constant(kernel, "SUMS_F32", sum == PB_F32);
+    if (dot) {
+        pb_kernel_define(kernel, "DOT", "dot_%s", pb_format_name(dot));
+    }
+    pb_kernel_define(kernel, "PANEL", "%s", pb_type_name(panel));
+    if (panel == PB_U16 && dot == PB_FORMAT_I16) {
+        pb_kernel_define(kernel, "WIDEN", "widen_pairs");
+    } else if (pb_type_widened(panel) != panel) {
+        pb_kernel_define(kernel, "WIDEN(x)", "CONVERT(WIDE(cast_%s_f32)(x), SUM)",
+                         pb_type_name(panel));
+    } else {
+        pb_kernel_define(kernel, "WIDEN(x)", "CONVERT(x, SUM)");
+    }
+}
+
+static void print_whole(pb_kernel *kernel, pb_hook hook, const pb_axes *axes, pb_index chunks) {
+    pb_index chunk = pb_hook_parameter(kernel, &hook, chunks);
+    pb_hook_bind_flat(kernel, &hook, axes,
+                      pb_position_in_tile(kernel->indices, chunk, kernel->width, hook.lane));
+    pb_kernel_hook(kernel, &hook);
+}
+
+static void print_tail(pb_kernel *kernel, pb_hook hook, const pb_axes *axes, pb_index chunks,
+                       pb_term padding) {
+    pb_index_pool *indices = kernel->indices;
+    pb_index last = pb_index_plus(indices, pb_axes_size(indices, axes), -1);
+    pb_index position = pb_position_in_tile(indices, chunks, kernel->width, hook.lane);
+    pb_index is_real = pb_index_sub(indices, last, position);
+    pb_hook_parameter(kernel, &hook, pb_index_constant(indices, 1));
+    pb_hook_bind_flat(kernel, &hook, axes, pb_index_min(indices, position, last));
+
+    pb_store_vector stores = {0};
+    PB_EACH (store, hook.stores) {
+        pb_store guarded = *store;
+        guarded.guard = pb_guard_require(indices, store->guard, is_real);
+        PB_PUSH(kernel->arena, stores, guarded);
+    }
+    hook.stores = stores;
+    if (padding) {
+        pb_term spare = pb_term_op(kernel->terms, PB_LT, pb_term_index(kernel->terms, is_real),
+                                   pb_term_constant(kernel->terms, PB_I64, 0), PB_NO_TERM);
+        hook.result = pb_term_op(kernel->terms, PB_SELECT, spare, padding, hook.result);
+    }
+    pb_kernel_hook(kernel, &hook);
+}
+
+void pb_cpu_lane_hook(pb_kernel *kernel, pb_hook hook, const pb_axes *axes, pb_term padding) {
+    pb_index_pool *indices = kernel->indices;
+    pb_index width = pb_index_constant(indices, kernel->width);
+    pb_index size = pb_axes_size(indices, axes);
+    pb_index chunks = pb_index_div(indices, size, width);
+    const char *whole = pb_format(kernel->arena, "%s_whole", hook.name);
+    const char *tail = pb_format(kernel->arena, "%s_tail", hook.name);
+    pb_hook_lanes(kernel, &hook, kernel->width);
+
+    /* A form that is never called is only a second name for the other. */
+    bool has_tail = !pb_index_equals(indices, pb_index_mod(indices, size, width), 0);
+    if (has_tail && pb_index_equals(indices, chunks, 0)) {
+        pb_kernel_define(kernel, whole, "%s", tail);
+    } else {
+        hook.name = whole;
+        print_whole(kernel, hook, axes, chunks);
+    }
+    if (has_tail) {
+        hook.name = tail;
+        print_tail(kernel, hook, axes, chunks, padding);
+    } else {
+        pb_kernel_define(kernel, tail, "%s", whole);
+    }
+}

@@ -1,0 +1,26 @@
+/* The CPU's selectors, which backend.c lists in order. Each offers candidates for a plan, as
+ * select/candidates.h describes. */
+#ifndef PB_CPU_COMPILE_SELECTORS_H
+#define PB_CPU_COMPILE_SELECTORS_H
+
+#include "select/candidates.h"
+
+bool pb_cpu_propose_stencil(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_map(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_reduction(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_sort(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_attention(pb_candidates *list, const pb_plan *plan);
+
+/* These two compete. Their costs are relative to the best direct way, which costs 1. */
+bool pb_cpu_propose_winograd(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_contraction(pb_candidates *list, const pb_plan *plan);
+
+/* Offers a reduction in pieces, if it would have only `parallel_items` things to share among
+ * threads and that is too few. */
+bool pb_cpu_propose_split(pb_candidates *list, const pb_plan *plan, double parallel_items);
+
+/* As pb_target has it. */
+bool pb_cpu_fuses_attention(const pb_target *target, pb_type type, int64_t depth,
+                            int64_t value_depth);
+
+#endif

@@ -1,0 +1,275 @@
+/* The method of hopper_attention.cu. Few queries over many keys are left to the portable
+ * skeleton, which shares the keys among blocks. */
+#include <math.h>
+
+#include "base/integer.h"
+#include "cuda/compile/hopper/block.h"
+#include "cuda/compile/hopper/selectors.h"
+#include "gpu/compile/emit.h"
+#include "gpu/compile/formats.h"
+
+enum {
+    MOST_CONSUMERS = 3,
+    MOST_KEYS = 256,                  /* in a step */
+    MOST_KEYS_OF_SEVERAL_STEPS = 128, /* more leave the assembler no room to overlap two steps */
+    STAGES = 2,
+    FEWEST_ROWS = 33,        /* more than half of a product's */
+    LONGEST_LONE_WALK = 512, /* keys that are not worth sharing out among idle processors */
+};
+
+/* A warpgroup's cycles, fitted to the times of fifty tilings of heads of 32 to 128. */
+static const double slice_cycles = 0.5;     /* of a product, for each key and column */
+static const double weighing_cycles = 6.1;  /* for each key */
+static const double shrinking_cycles = 1.3; /* for each column, in each step */
+static const double storing_cycles = 5.8;   /* for each column */
+static const double step_cycles = 40;
+static const double byte_cycles = 0.019; /* of a block's keys and values */
+
+typedef struct attention {
+    const pb_plan *plan;
+    const pb_gpu *gpu;
+    pb_hopper_operand query, key, value;
+    int64_t batch, rows, keys; /* typically */
+    int64_t most_keys;
+    int64_t depth, columns; /* as the products take them */
+} attention;
+
+PB_SETTINGS(tiling, consumers, keys, resident, consumer_registers, query_stages, shared_bytes,
+            jobs_at_once);
+
+/* False if the skeleton cannot take the plan. */
+static bool arrange(pb_schedule *schedule, const pb_plan *plan, attention *work) {
+    pb_index_pool *indices = schedule->indices;
+    const pb_index_node *keys = pb_index_at(indices, pb_axes_size(indices, &plan->inner));
+    *work = (attention){
+        .plan = plan,
+        .gpu = pb_gpu_of(schedule),
+        .batch = pb_axes_planned(indices, &plan->batch),
+        .rows = pb_axes_typical(indices, &plan->rows),
+        .keys = pb_axes_typical(indices, &plan->inner),
+        .most_keys = keys->high,
+        .depth = pb_round_up(pb_axes_most(indices, &plan->depth), PB_HOPPER_SLICE),
+        .columns = pb_round_up(pb_axes_most(indices, &plan->columns), PB_HOPPER_GROUP),
+    };
+    return pb_gpu_suits_matrix_units(schedule, plan) && keys->low >= 1 &&
+           plan->inner.extents.rank == 1 && plan->depth.extents.rank == 1 &&
+           pb_hopper_map_operand(schedule, plan, 0, &work->query) &&
+           pb_hopper_map_operand(schedule, plan, 1, &work->key) &&
+           pb_hopper_map_operand(schedule, plan, 2, &work->value) &&
+           work->query.layout != PB_HOPPER_ALONG_FREE && work->key.layout == PB_HOPPER_ALONG_SUM &&
+           work->value.layout == PB_HOPPER_ALONG_FREE;
+}
+
+/* ---- The cost model ---- */
+
+static int64_t job_count(const attention *work, const tiling *t) {
+    return work->batch * pb_ceiling_divide(work->rows, t->consumers * PB_HOPPER_PRODUCT_ROWS);
+}
+
+/* With one step, the scores are gone before the sums begin. */
+static bool fit(const attention *work, tiling *t) {
+    int64_t held = work->most_keys <= t->keys
+                       ? pb_larger(t->keys / 2, t->keys / 4 + work->columns / 2)
+                       : t->keys / 2 + t->keys / 4 + work->columns / 2;
+    int64_t registers = pb_hopper_equal_registers(t->consumers, t->resident);
+    int64_t raised =
+        pb_hopper_raised_registers(t->consumers, t->resident, pb_larger(t->keys, work->columns));
+    t->consumer_registers = raised > registers ? raised : 0;
+
+    int64_t row_bytes = pb_round_up(work->depth, PB_HOPPER_LINE) * (int64_t)sizeof(uint16_t);
+    int64_t value_bytes = pb_round_up(work->columns, PB_HOPPER_LINE) * (int64_t)sizeof(uint16_t);
+    int64_t query_bytes = row_bytes * t->consumers * PB_HOPPER_PRODUCT_ROWS;
+    int64_t room = pb_hopper_shared_room(work->gpu, t->resident);
+    int64_t others = PB_HOPPER_BARRIER_BYTES + (row_bytes + value_bytes) * t->keys * STAGES;
+    t->query_stages = others + STAGES * query_bytes <= room ? STAGES : 1;
+    t->shared_bytes = others + t->query_stages * query_bytes;
+    return (work->most_keys <= t->keys || t->keys <= MOST_KEYS_OF_SEVERAL_STEPS) &&
+           t->shared_bytes <= room && PB_GPU_BASE_REGISTERS + held <= pb_larger(registers, raised);
+}
+
+/* Under a causal mask a block takes a long tile and a short one together, if it takes several. */
+static int64_t jobs_at_once(const attention *work, const tiling *t) {
+    int64_t blocks = (int64_t)work->gpu->processors * t->resident;
+    return work->plan->visible.count > 0 && job_count(work, t) > blocks ? 2 : 1;
+}
+
+/* A processor's warpgroups share its matrix units, its issue slots and its copy engine, and hide
+ * the rest of each other's work. */
+static double estimate(const attention *work, const tiling *t) {
+    int64_t at_once = t->jobs_at_once;
+    double tiles =
+        (double)(at_once * pb_ceiling_divide(job_count(work, t), at_once * work->gpu->processors));
+    double blocks = fmin(t->resident, tiles);
+    double steps = (double)pb_ceiling_divide(work->keys, t->keys);
+    if (work->plan->visible.count > 0) {
+        steps = (steps + fmax(1, (double)t->consumers * PB_HOPPER_PRODUCT_ROWS / t->keys)) / 2;
+    }
+    double elements = steps * t->keys * (work->depth + work->columns);
+    double products = elements * slice_cycles / PB_HOPPER_SLICE;
+    double rest = steps * (t->keys * weighing_cycles + work->columns * shrinking_cycles) +
+                  work->columns * storing_cycles;
+    double shared = pb_hopper_together(t->consumers * pb_hopper_together(products, rest),
+                                       elements * sizeof(uint16_t) * byte_cycles);
+    return tiles / blocks *
+           pb_hopper_together(products + rest + steps * step_cycles, blocks * shared);
+}
+
+/* ---- Emitting ---- */
+
+static bool has_constant_slope(pb_index_pool *indices, pb_index index, pb_index variable,
+                               int64_t *slope) {
+    pb_index stride = pb_index_stride(indices, index, variable);
+    return stride != PB_NO_INDEX && pb_index_is_constant(indices, stride, slope);
+}
+
+/* Hooks for the keys that some of the rows from `top` to `bottom` may see, and for those that all
+ * are sure to. A condition that is linear in the row is extreme at one of the two. */
+static void write_key_ranges(pb_kernel *kernel) {
+    pb_index_pool *indices = kernel->indices;
+    const pb_plan *plan = kernel->plan;
+    pb_index zero = pb_index_constant(indices, 0);
+    pb_hook at_top = {0};
+    pb_hook_axes(kernel, &at_top, &plan->batch);
+    pb_index top = pb_hook_axes(kernel, &at_top, &plan->rows);
+    pb_index bottom = pb_hook_parameter(kernel, &at_top, pb_axes_size(indices, &plan->rows));
+
+    pb_gpu_key_range seen = {zero, pb_axes_size(indices, &plan->inner)};
+    pb_gpu_key_range clear = seen;
+    for (int32_t i = 0; i < plan->visible.count; i++) {
+        pb_index ends[2] = {pb_hook_apply(kernel, &at_top, plan->visible.conditions[i])};
+        ends[1] = pb_index_substitute(indices, ends[0], &top, &bottom, 1);
+        int64_t slope;
+        if (!has_constant_slope(indices, ends[0], top, &slope) ||
+            !pb_gpu_narrow_keys(kernel, ends[slope > 0], &seen) ||
+            !pb_gpu_narrow_keys(kernel, ends[slope < 0], &clear)) {
+            clear.end = zero;
+        }
+    }
+
+    const char *names[] = {"first_seen", "end_seen", "first_clear", "end_clear"};
+    pb_index bounds[] = {seen.first, seen.end, clear.first, clear.end};
+    for (int32_t i = 0; i < PB_COUNT(names); i++) {
+        pb_kernel_index_hook(kernel, names[i], &(pb_hook){.parameters = at_top.parameters},
+                             bounds[i]);
+    }
+}
+
+/* Moves the score's positive constant factors into `scale`. */
+static pb_term without_factors(const pb_term_pool *terms, pb_term score, double *scale) {
+    const pb_term_node *node = pb_term_at(terms, score);
+    for (int32_t i = 0;
+         node->kind == PB_TERM_OP && node->op == PB_MUL && node->type == PB_F32 && i < 2; i++) {
+        const pb_term_node *factor = pb_term_at(terms, node->operands[i]);
+        double value = factor->kind == PB_TERM_CONSTANT ? pb_bits_to_real(PB_F32, factor->bits) : 0;
+        if (value > 0 && isnormal((float)(*scale * value))) {
+            *scale *= value;
+            score = node->operands[1 - i];
+            node = pb_term_at(terms, score);
+            i = -1;
+        }
+    }
+    return score;
+}
+
+static void write_score(pb_kernel *kernel, const tiling *t) {
+    pb_index_pool *indices = kernel->indices;
+    const pb_plan *plan = kernel->plan;
+    pb_index keys = pb_axes_size(indices, &plan->inner);
+    pb_hook hook = {.name = "score_of"};
+    pb_hook_axes(kernel, &hook, &plan->batch);
+    pb_hook_axes(kernel, &hook, &plan->rows);
+    pb_hook of_key = hook;
+    pb_tuple_append(indices, &of_key.parameters, plan->inner.variables.at[0]);
+    pb_kernel_guard_hook(kernel, "is_visible", &of_key, plan->visible);
+
+    /* A thread's keys come in pairs. */
+    int64_t lanes = pb_axes_lanes(indices, &plan->inner, 2);
+    double scale = M_LOG2E;
+    pb_term product = pb_term_given(kernel->terms, PB_F32, 0);
+    hook.result = without_factors(kernel->terms,
+                                  pb_term_cast(kernel->terms, plan->visible_score, PB_F32), &scale);
+    pb_hook_chunks(kernel, &hook, &plan->inner, lanes);
+    pb_hook_take(kernel, &hook, product, true);
+    pb_kernel_hook(kernel, &hook);
+
+    pb_kernel_real(kernel, "EXPONENT_SCALE", scale);
+    pb_kernel_real(kernel, "EXACT_SCALE", exp2(logb(scale)));
+    pb_kernel_constant(kernel, "SCORE_IS_PRODUCT", hook.result == product);
+    pb_kernel_constant(kernel, "SCORE_LANES", lanes);
+    pb_kernel_size(kernel, "KEYS", keys);
+    pb_kernel_reach(kernel, pb_index_plus(indices, keys, t->keys));
+    pb_kernel_constant(kernel, "KEYS_ARE_WHOLE",
+                       pb_index_at(indices, keys)->divisor % t->keys == 0);
+    pb_kernel_constant(kernel, "IS_ONE_STEP", pb_index_at(indices, keys)->high <= t->keys);
+}
+
+/* Defines the jobs, and gives the blocks that do them. */
+static pb_index write_jobs(pb_kernel *kernel, const tiling *t) {
+    pb_index_pool *indices = kernel->indices;
+    const pb_plan *plan = kernel->plan;
+    int64_t blocks = (int64_t)pb_gpu_of(kernel->schedule)->processors * t->resident;
+    int64_t at_once = t->jobs_at_once;
+    pb_index row_tiles = pb_kernel_cover(kernel, pb_axes_size(indices, &plan->rows),
+                                         t->consumers * PB_HOPPER_PRODUCT_ROWS);
+    pb_index jobs = pb_index_mul(indices, pb_axes_size(indices, &plan->batch), row_tiles);
+    pb_kernel_size(kernel, "ROW_TILES", row_tiles);
+    pb_kernel_size(kernel, "JOBS", jobs);
+    pb_kernel_constant(kernel, "JOBS_AT_ONCE", at_once);
+    pb_kernel_reach(kernel, pb_index_plus(indices, jobs, blocks * at_once));
+    return pb_index_min(indices, pb_index_ceiling_div(indices, jobs, at_once),
+                        pb_index_constant(indices, blocks));
+}
+
+static void emit(pb_kernel *kernel, const void *settings) {
+    const tiling *t = settings;
+    const pb_plan *plan = kernel->plan;
+    attention work;
+    PB_ASSERT(kernel->arena, arrange(kernel->schedule, plan, &work));
+    int64_t rows = t->consumers * PB_HOPPER_PRODUCT_ROWS;
+    pb_hopper_write_operand(kernel, "query", "QUERY", &work.query,
+                            (pb_hopper_cut){rows, PB_HOPPER_LINE, 1});
+    pb_hopper_write_operand(kernel, "key", "KEY", &work.key,
+                            (pb_hopper_cut){t->keys, PB_HOPPER_LINE, 1});
+    pb_hopper_write_operand(kernel, "value", "VALUE", &work.value,
+                            (pb_hopper_cut){pb_round_up(work.columns, PB_HOPPER_LINE), t->keys, 1});
+    write_key_ranges(kernel);
+    write_score(kernel, t);
+    pb_hopper_write_stores(kernel, (pb_gpu_result){&plan->rows, &plan->columns, 1}, rows,
+                           work.columns);
+    pb_index blocks = write_jobs(kernel, t);
+
+    pb_kernel_constant(kernel, "DEPTH_SLICES", work.depth / PB_HOPPER_SLICE);
+    pb_kernel_constant(kernel, "TILE_KEYS", t->keys);
+    pb_kernel_constant(kernel, "TILE_COLUMNS", work.columns);
+    pb_kernel_constant(kernel, "STAGES", STAGES);
+    pb_kernel_constant(kernel, "QUERY_STAGES", t->query_stages);
+    pb_kernel_zeroed_rows(kernel);
+    pb_gpu_define_format(kernel, 0);
+    int64_t threads =
+        pb_hopper_write_roles(kernel, t->consumers, t->resident, t->consumer_registers);
+    pb_gpu_finish(kernel, "cuda/kernels/hopper_attention.cu", blocks,
+                  (pb_gpu_block){threads, t->shared_bytes});
+}
+
+bool pb_hopper_propose_attention(pb_candidates *list, const pb_plan *plan) {
+    static const pb_method method = {"hopper-attention", PB_WITH_SETTINGS(tiling), 2, .emit = emit};
+    attention work;
+    if (!arrange(list->schedule, plan, &work) || work.rows < FEWEST_ROWS) {
+        return false;
+    }
+    int64_t tiles = work.batch * pb_ceiling_divide(work.rows, PB_HOPPER_PRODUCT_ROWS);
+    if (2 * tiles < work.gpu->processors && work.keys > LONGEST_LONE_WALK) {
+        return false;
+    }
+    for (tiling t = {.consumers = 1}; t.consumers <= MOST_CONSUMERS; t.consumers++) {
+        for (t.resident = 1; t.resident * t.consumers <= MOST_CONSUMERS + 1; t.resident++) {
+            t.jobs_at_once = jobs_at_once(&work, &t);
+            for (t.keys = PB_HOPPER_GROUP; t.keys <= MOST_KEYS; t.keys += PB_HOPPER_GROUP) {
+                if (fit(&work, &t)) {
+                    pb_offer(list, &method, plan, &t, estimate(&work, &t));
+                }
+            }
+        }
+    }
+    return list->best.count > 0;
+}

@@ -1,0 +1,144 @@
+/* The method of hopper_contract.cu. */
+#include "base/integer.h"
+#include "cuda/compile/hopper/block.h"
+#include "cuda/compile/hopper/selectors.h"
+#include "cuda/compile/hopper/tiling.h"
+#include "gpu/compile/emit.h"
+#include "gpu/compile/formats.h"
+#include "gpu/compile/selectors.h"
+
+/* False if the skeleton cannot take the plan. */
+static bool arrange(pb_schedule *schedule, const pb_plan *plan, pb_hopper_contraction *c) {
+    pb_index_pool *indices = schedule->indices;
+    const pb_axes *sum = &plan->inner;
+    int32_t left = pb_runs_along(indices, plan->stores.items[0].offset, &plan->rows);
+    if (sum->extents.rank == 0 || pb_index_at(indices, pb_axes_size(indices, sum))->low < 1 ||
+        !pb_hopper_map_operand(schedule, plan, left, &c->left) ||
+        !pb_hopper_map_operand(schedule, plan, !left, &c->right)) {
+        return false;
+    }
+    int64_t run = pb_index_at(indices, sum->extents.at[sum->extents.rank - 1])->high;
+    c->slices = pb_ceiling_divide(pb_smaller(run, PB_HOPPER_LINE), PB_HOPPER_SLICE);
+
+    /* The instruction transposes only what is truly of 16 bits. */
+    return !pb_gpu_is_packed_dot(schedule, plan) ||
+           (c->left.layout != PB_HOPPER_ALONG_FREE && c->right.layout != PB_HOPPER_ALONG_FREE);
+}
+
+/* ---- Emitting ---- */
+
+/* Defines the jobs, and gives the blocks that do them. */
+static pb_index write_jobs(pb_kernel *kernel, pb_gpu_result result,
+                           const pb_hopper_tiling *tiling) {
+    pb_index_pool *indices = kernel->indices;
+    int64_t height = tiling->rows * tiling->down;
+    int64_t width = tiling->columns * tiling->across;
+    pb_index row_jobs = pb_kernel_cover(kernel, pb_axes_size(indices, result.rows), height);
+    pb_index column_jobs = pb_kernel_cover(kernel, pb_axes_size(indices, result.columns), width);
+    pb_index jobs = pb_index_mul(indices, pb_axes_size(indices, &kernel->plan->batch),
+                                 pb_index_mul(indices, row_jobs, column_jobs));
+    int64_t clusters = pb_hopper_resident_clusters(pb_gpu_of(kernel->schedule), tiling);
+    pb_kernel_size(kernel, "ROW_JOBS", row_jobs);
+    pb_kernel_size(kernel, "COLUMN_JOBS", column_jobs);
+    pb_kernel_size(kernel, "JOBS", jobs);
+    pb_kernel_reach(kernel, pb_index_plus(indices, jobs, tiling->tiles_in_flight * clusters));
+
+    /* The jobs that run together then cover about a square. */
+    int64_t strip = 1;
+    while (2 * strip * strip * height < clusters * width) {
+        strip *= 2;
+    }
+    pb_kernel_constant(kernel, "STRIP_JOBS", strip);
+    pb_kernel_reach(kernel, pb_index_times(indices, column_jobs, strip));
+
+    /* A block that shares a sum has one inbox, and so does one job. */
+    pb_index started = tiling->splits > 1
+                           ? jobs
+                           : pb_index_min(indices, jobs, pb_index_constant(indices, clusters));
+    return pb_index_times(indices, started, pb_hopper_cluster_size(tiling));
+}
+
+static void emit(pb_kernel *kernel, const void *settings) {
+    const pb_hopper_tiling *tiling = settings;
+    pb_hopper_contraction c;
+    PB_ASSERT(kernel->arena, arrange(kernel->schedule, kernel->plan, &c));
+    pb_gpu_result result = {c.left.of.free, c.right.of.free};
+    bool is_permuted = c.right.of.is_weights;
+    pb_hopper_write_operand(kernel, "left", "LEFT", &c.left,
+                            (pb_hopper_cut){tiling->rows, PB_HOPPER_LINE, tiling->across});
+    pb_hopper_write_operand(
+        kernel, "right", "RIGHT", &c.right,
+        (pb_hopper_cut){tiling->columns, PB_HOPPER_LINE, tiling->down, is_permuted});
+    pb_hopper_write_stores(kernel, result, tiling->rows * tiling->down,
+                           tiling->columns * tiling->across);
+    pb_index blocks = write_jobs(kernel, result, tiling);
+
+    pb_index steps = pb_hopper_steps(kernel->indices, &kernel->plan->inner, PB_HOPPER_LINE);
+    pb_kernel_size(kernel, "STEPS", steps);
+    pb_kernel_reach(
+        kernel, pb_index_times(kernel->indices, steps, tiling->splits * tiling->tiles_in_flight));
+    pb_gpu_define_format(kernel, c.left.of.number);
+    pb_kernel_constant(kernel, "SLICES", c.slices);
+    pb_kernel_constant(kernel, "RIGHT_IS_PERMUTED", is_permuted);
+    pb_kernel_constant(kernel, "TILE_ROWS", tiling->rows);
+    pb_kernel_constant(kernel, "TILE_COLUMNS", tiling->columns);
+    pb_kernel_constant(kernel, "TEAMS", tiling->tiles_in_flight);
+    pb_kernel_constant(kernel, "DOWN", tiling->down);
+    pb_kernel_constant(kernel, "ACROSS", tiling->across);
+    pb_kernel_constant(kernel, "SPLITS", tiling->splits);
+    pb_kernel_constant(kernel, "STAGES", tiling->stages);
+    pb_kernel_constant(kernel, "AHEAD", tiling->ahead);
+    pb_kernel_constant(kernel, "FETCH_PACE", tiling->fetch_pace);
+
+    int64_t threads = pb_hopper_write_roles(kernel, tiling->consumers, tiling->resident,
+                                            tiling->consumer_registers);
+    pb_gpu_finish(kernel, "cuda/kernels/hopper_contract.cu", blocks,
+                  (pb_gpu_block){threads, tiling->shared_bytes, pb_hopper_cluster_size(tiling)});
+}
+
+static const pb_method method = {"hopper-tiles", PB_WITH_SETTINGS(pb_hopper_tiling), 3,
+                                 .emit = emit};
+
+/* ---- Choosing ---- */
+
+/* Weights are packed, so their own order need not keep axes apart: without it, the columns and
+ * channels of an image's patches are one run. All that is kept of their terms is the batch. */
+static const pb_plan *without_weights_order(pb_schedule *schedule, const pb_plan *original) {
+    pb_plan *plan = pb_plan_copy(schedule->arena, original);
+    pb_index zero = pb_index_constant(schedule->indices, 0);
+    for (int32_t i = 0; i < 2; i++) {
+        pb_operand *operand = &plan->operands[i];
+        pb_axes own =
+            pb_axes_join(schedule->indices, &plan->inner, i == 0 ? &plan->rows : &plan->columns);
+        for (int32_t axis = 0; operand->constant != PB_NONE && axis < own.variables.rank; axis++) {
+            operand->term = pb_term_substitute(&schedule->terms, operand->term,
+                                               &own.variables.at[axis], &zero, 1);
+        }
+    }
+    pb_plan_normalize(&schedule->terms, plan);
+    return plan;
+}
+
+/* The plan for the portable skeleton, which reads this one's packing where weights are shared. */
+static const pb_plan *portable_plan(pb_schedule *schedule, const pb_plan *original,
+                                    const pb_hopper_contraction *c) {
+    if (!c->right.of.is_weights || !pb_gpu_shares_weights(schedule, c->left.of.free)) {
+        return original;
+    }
+    pb_plan *plan = pb_plan_copy(schedule->arena, c->right.of.plan);
+    plan->operands[c->right.of.number] = pb_hopper_packed_operand(schedule, &c->right.of);
+    return plan;
+}
+
+bool pb_hopper_propose_contraction(pb_candidates *list, const pb_plan *plan) {
+    pb_schedule *schedule = list->schedule;
+    pb_hopper_contraction c;
+    if (!pb_gpu_suits_matrix_units(schedule, plan) ||
+        !arrange(schedule, without_weights_order(schedule, plan), &c)) {
+        return false;
+    }
+    pb_candidates rivals = {schedule, list->most};
+    pb_gpu_propose_contraction(&rivals, portable_plan(schedule, plan, &c));
+    pb_hopper_offer_tilings(list, &method, &c, &rivals);
+    return true;
+}

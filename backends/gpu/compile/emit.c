@@ -1,0 +1,45 @@
+#include "gpu/compile/emit.h"
+
+#include "gpu/compile/loads.h"
+#include "gpu/compile/machine.h"
+
+/* A thread's lanes are separate registers, so only narrowing to 16 bits, which packs two into one,
+ * gains from seeing them together. */
+bool pb_gpu_has_vector_form(const pb_target *target, pb_scalar_op op, pb_type type,
+                            pb_type result_type, int32_t lanes) {
+    (void)target;
+    return op == PB_CAST && type == PB_F32 && (result_type == PB_F16 || result_type == PB_BF16) &&
+           (lanes == 2 || lanes == 4 || lanes == 8);
+}
+
+void pb_gpu_fetch(pb_kernel *kernel, const char *type, pb_hook *hook, pb_term_vector loads) {
+    pb_text list = {.arena = kernel->arena};
+    for (int32_t i = 0; i < loads.count; i++) {
+        pb_term load = loads.items[i];
+        pb_hook fetch = {pb_format(kernel->arena, "%s_load_%d", hook->name, i),
+                         hook->parameters,
+                         hook->lane,
+                         hook->bound,
+                         hook->bindings,
+                         .result = load};
+        pb_kernel_hook(kernel, &fetch);
+        pb_print(&list, "%s%s<%s>", i > 0 ? ", " : "",
+                 pb_gpu_is_early(kernel->schedule, load) ? "early" : "late", fetch.name);
+        pb_hook_take(kernel, hook, load, hook->lane != PB_NO_INDEX);
+    }
+    pb_kernel_define(kernel, type, "fetched<%s>", pb_text_string(&list));
+}
+
+void pb_gpu_finish(pb_kernel *kernel, const char *skeleton, pb_index blocks, pb_gpu_block block) {
+    const pb_gpu *gpu = pb_gpu_of(kernel->schedule);
+    pb_kernel_constant(kernel, "THREADS", block.threads);
+    pb_kernel_constant(kernel, "SHARED_BYTES", block.shared_bytes);
+    pb_kernel_constant(kernel, "IS_SLIGHT",
+                       pb_index_typical(kernel->indices, blocks) <=
+                           (int64_t)gpu->processors * PB_GPU_LARGE_BLOCK / block.threads);
+    pb_kernel_finish(kernel, skeleton, blocks,
+                     (pb_kernel_traits){.threads = (int32_t)block.threads,
+                                        .cluster = block.cluster > 1 ? (int32_t)block.cluster : 0,
+                                        .scratch_bytes = block.shared_bytes,
+                                        .starts_early = gpu->starts_early});
+}

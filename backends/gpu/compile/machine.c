@@ -1,0 +1,39 @@
+#include "gpu/compile/machine.h"
+
+/* Besides its launch, a kernel of its own waits for its first loads and for its last stores. */
+static const double launches_in_a_kernel = 2.5;
+
+/* Threads that each wait for one load at a time. */
+static const int64_t filling_threads_each = 1024;
+
+void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
+    target->details = gpu;
+    target->dialect = gpu->dialect;
+    target->formats = gpu->formats;
+    double instructions = gpu->processors * PB_GPU_INSTRUCTIONS_PER_CYCLE;
+    target->byte_cost = instructions / gpu->memory_rate;
+    target->launch_cost = instructions * pb_gpu_launch_cycles(gpu) * launches_in_a_kernel;
+    target->filling_threads = gpu->processors * filling_threads_each;
+    target->longest_stencil_run = gpu->longest_stencil_run;
+}
+
+int64_t pb_gpu_block_threads(const pb_gpu *gpu, int64_t threads) {
+    int64_t size = PB_GPU_LARGE_BLOCK;
+    while (size > PB_GPU_SMALL_BLOCK && threads / size < gpu->processors) {
+        size /= 2;
+    }
+    return size;
+}
+
+const char *pb_gpu_present_architecture(pb_arena *arena, const pb_driver *driver,
+                                        const char *example) {
+    int32_t count;
+    pb_device_info info;
+    pb_error *error = driver->count_devices(&count);
+    error = error ? error : driver->describe(0, &info);
+    pb_raise_if(arena, pb_error_wrap(error,
+                                     "the target '%s' means this machine's GPU (to compile without "
+                                     "one, name it, as in '%s:%s')",
+                                     driver->name, driver->name, example));
+    return pb_duplicate_string(arena, info.architecture);
+}

@@ -1,0 +1,39 @@
+/* The selectors that serve every GPU. Each offers candidates for a plan, as select/candidates.h
+ * describes, and docs/gpu.md explains their methods. */
+#ifndef PB_GPU_COMPILE_SELECTORS_H
+#define PB_GPU_COMPILE_SELECTORS_H
+
+#include "select/candidates.h"
+
+bool pb_gpu_propose_serial(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_transpose(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_map(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_windows(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_reduction(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_packed_dot(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_contraction(pb_candidates *list, const pb_plan *plan); /* costs are cycles */
+bool pb_gpu_propose_attention(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_sort(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
+
+/* The end of a vendor's table of selectors, after any of its own. */
+/* clang-format off */
+#define PB_GPU_SELECTORS                                                                               \
+    {PB_SKELETON_MAP, pb_gpu_propose_serial},                                                      \
+    {PB_SKELETON_MAP, pb_gpu_propose_transpose},                                                   \
+    {PB_SKELETON_MAP, pb_gpu_propose_map},                                                         \
+    {PB_SKELETON_REDUCE, pb_gpu_propose_windows},                                                  \
+    {PB_SKELETON_REDUCE, pb_gpu_propose_reduction},                                                \
+    {PB_SKELETON_CONTRACT, pb_gpu_propose_packed_dot},                                             \
+    {PB_SKELETON_CONTRACT, pb_gpu_propose_contraction},                                            \
+    {PB_SKELETON_ATTENTION, pb_gpu_propose_attention},                                             \
+    {PB_SKELETON_SORT, pb_gpu_propose_sort},                                                       \
+    {PB_SKELETON_CUSTOM, pb_gpu_propose_custom},                                                   \
+    {0}
+/* clang-format on */
+
+/* As pb_target has it. */
+bool pb_gpu_fuses_attention(const pb_target *target, pb_type type, int64_t depth,
+                            int64_t value_depth);
+
+#endif
