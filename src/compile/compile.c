@@ -70,12 +70,13 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
         build.graph = pb_copy_operands(build.graph, target);
         pb_dump_graph(compilation, "copy-operands", build.graph);
         pb_layout_plan layout = pb_plan_layout(build.graph, target);
+        pb_dump_layout(compilation, &build, &layout);
 
         PB_EACH (entry, build.graph->entries) {
             int32_t number = build.code.routines.count;
             pb_fusion fusion = pb_fuse(build.graph, entry, &layout, target);
+            pb_dump_fusion(compilation, &fusion, number);
             pb_schedule *schedule = fusion.schedule;
-            pb_dump_schedule(compilation, schedule, number);
             pb_drafts drafts = pb_generate_kernels(schedule, number, &build.emitted);
             pb_dump_launches(compilation, schedule, drafts, number);
             pb_memory_plan memory = pb_plan_memory(schedule, pb_memory_steps_of(schedule, drafts));

@@ -1,11 +1,10 @@
 /* The option "dump": the graph after each pass that changes it, and then, in a folder for each
- * target, the schedule, the memory plan and each kernel's source and machine code. */
+ * target, the result of each later step, down to each kernel's source and machine code. */
 #include "compile/dump.h"
 
-#include <inttypes.h>
 #include <string.h>
 
-#include "base/integer.h"
+#include "compile/explain.h"
 #include "graph/text/text_form.h"
 #include "platform/file.h"
 #include "platform/folder.h"
@@ -22,9 +21,11 @@ void pb_dump_start(pb_compilation *compilation) {
 }
 
 /* Into a target's folder, which is pb's own. */
-static void write_file(pb_compilation *compilation, const char *folder, const char *name,
+static void write_file(pb_compilation *compilation, const pb_target *target, const char *name,
                        pb_bytes contents) {
     pb_arena *arena = compilation->arena;
+    const char *folder = pb_format(arena, "%s/%s-%s", compilation->dump_folder,
+                                   target->backend->name, target->architecture);
     const char *path = pb_format(arena, "%s/%s", folder, name);
     make_folder(compilation, folder);
     pb_file_set_check_output(arena, compilation->files, path);
@@ -51,61 +52,31 @@ void pb_dump_graph(pb_compilation *compilation, const char *pass, const pb_graph
     }
 }
 
-/* A label as a line comment, with nothing in it that could end or continue the line. */
-static const char *as_comment(pb_arena *arena, const char *label) {
-    char *safe = pb_duplicate_string(arena, label);
-    for (char *letter = safe; *letter; letter++) {
-        if ((unsigned char)*letter < ' ' || *letter == '\\' || *letter == '?') {
-            *letter = '_';
-        }
-    }
-    return pb_format(arena, "// %s\n", safe);
+/* As "name-0.txt" for the first entry point. */
+static void write_result(pb_compilation *compilation, const pb_target *target, const char *name,
+                         int32_t entry, const pb_text *text) {
+    write_file(compilation, target, pb_format(text->arena, "%s-%d.txt", name, entry),
+               bytes_of(pb_text_string(text)));
 }
 
-static const char *folder_of(pb_compilation *compilation, const pb_target *target) {
-    return pb_format(compilation->arena, "%s/%s-%s", compilation->dump_folder,
-                     target->backend->name, target->architecture);
+void pb_dump_layout(pb_compilation *compilation, const pb_target_build *build,
+                    const pb_layout_plan *layout) {
+    if (compilation->dump_folder) {
+        pb_text text = {.arena = compilation->arena};
+        pb_explain_layout(&text, build->graph, layout);
+        write_file(compilation, build->target, "layout.txt", bytes_of(pb_text_string(&text)));
+    }
 }
 
-static void print_plan(pb_text *text, pb_schedule *schedule, const pb_plan *plan) {
-    static const char *const names[] = {"batch", "rows", "columns", "inner", "depth"};
-    const pb_axes *groups[] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner,
-                               &plan->depth};
-    pb_print(text, "%s", pb_skeleton_name(plan->skeleton));
-    for (int32_t i = 0; i < PB_COUNT(groups); i++) {
-        if (groups[i]->extents.rank > 0) {
-            pb_print(text, " %s=%s", names[i],
-                     pb_tuple_format(schedule->indices, &groups[i]->extents));
-        }
+void pb_dump_fusion(pb_compilation *compilation, const pb_fusion *fusion, int32_t entry) {
+    if (compilation->dump_folder) {
+        pb_text values = {.arena = compilation->arena};
+        pb_explain_fusion(&values, fusion);
+        write_result(compilation, fusion->schedule->target, "fusion", entry, &values);
+        pb_text actions = {.arena = compilation->arena};
+        pb_explain_schedule(&actions, fusion->schedule);
+        write_result(compilation, fusion->schedule->target, "schedule", entry, &actions);
     }
-    PB_EACH (buffer, plan->line_buffers) {
-        pb_print(text, " line_buffer=%s",
-                 pb_tuple_format(schedule->indices, &buffer->axes.extents));
-    }
-    for (int32_t i = 0; i < plan->visible.count; i++) {
-        pb_print(text, " visible=(%s >= 0)",
-                 pb_index_format(schedule->indices, plan->visible.conditions[i]));
-    }
-    pb_print(text, " terms=%d stores=%d", pb_plan_terms(&schedule->terms, plan).count,
-             plan->stores.count + plan->row_stores.count);
-}
-
-void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_t entry) {
-    static const char *const kinds[] = {"launch", "copy", "check", "read", "branch", "loop"};
-    if (!compilation->dump_folder) {
-        return;
-    }
-    pb_text text = {.arena = compilation->arena};
-    PB_EACH (action, schedule->actions) {
-        if (action->plan) {
-            print_plan(&text, schedule, action->plan);
-        } else {
-            pb_print(&text, "%s", kinds[action->kind]);
-        }
-        pb_print(&text, "  %s", as_comment(text.arena, action->label));
-    }
-    write_file(compilation, folder_of(compilation, schedule->target),
-               pb_format(text.arena, "schedule-%d.txt", entry), bytes_of(pb_text_string(&text)));
 }
 
 void pb_dump_launches(pb_compilation *compilation, const pb_schedule *schedule, pb_drafts drafts,
@@ -125,37 +96,18 @@ void pb_dump_launches(pb_compilation *compilation, const pb_schedule *schedule, 
             pb_print(&text, "for %s, ", choice->part_of->name);
         }
         pb_print(&text, "%s  %s", pb_configuration_format(text.arena, choice->configuration),
-                 as_comment(text.arena, draft->action->label));
+                 pb_as_comment(text.arena, draft->action->label));
     }
-    write_file(compilation, folder_of(compilation, schedule->target),
-               pb_format(text.arena, "launches-%d.txt", entry), bytes_of(pb_text_string(&text)));
+    write_result(compilation, schedule->target, "launches", entry, &text);
 }
 
 void pb_dump_memory(pb_compilation *compilation, const pb_schedule *schedule,
                     const pb_memory_plan *plan, int32_t entry) {
-    if (!compilation->dump_folder) {
-        return;
+    if (compilation->dump_folder) {
+        pb_text text = {.arena = compilation->arena};
+        pb_explain_memory(&text, schedule, plan);
+        write_result(compilation, schedule->target, "memory", entry, &text);
     }
-    pb_text text = {.arena = compilation->arena};
-    int64_t workspace = 0;
-    int64_t peak = 0;
-    PB_EACH (allocation, plan->workspace.allocations) {
-        pb_print(&text, "offset=%" PRId64 " bytes=%" PRId64 " steps=%d..%d\n",
-                 allocation->typical_offset, allocation->typical_bytes, allocation->first_step,
-                 allocation->last_step);
-        int64_t alive = 0;
-        PB_EACH (other, plan->workspace.allocations) {
-            if (other->first_step <= allocation->first_step &&
-                other->last_step >= allocation->first_step) {
-                alive += other->typical_bytes;
-            }
-        }
-        peak = pb_larger(peak, alive);
-        workspace = pb_larger(workspace, allocation->typical_offset + allocation->typical_bytes);
-    }
-    pb_print(&text, "workspace=%" PRId64 " most_alive=%" PRId64 "\n", workspace, peak);
-    write_file(compilation, folder_of(compilation, schedule->target),
-               pb_format(text.arena, "memory-%d.txt", entry), bytes_of(pb_text_string(&text)));
 }
 
 void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,
@@ -165,13 +117,13 @@ void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,
     }
     pb_arena *arena = compilation->arena;
     const pb_backend *backend = build->target->backend;
-    const char *folder = folder_of(compilation, build->target);
     for (int32_t i = 0; i < build->emitted.kernels.count; i++) {
         const pb_kernel_source *kernel = &build->emitted.kernels.items[i];
         const char *suffix = codes ? backend->code_suffix : backend->source_suffix;
-        write_file(compilation, folder, pb_format(arena, "%03d-%s%s", i, kernel->symbol, suffix),
+        write_file(compilation, build->target,
+                   pb_format(arena, "%03d-%s%s", i, kernel->symbol, suffix),
                    codes ? codes[i]
-                         : bytes_of(pb_format(arena, "%s%s", as_comment(arena, kernel->label),
+                         : bytes_of(pb_format(arena, "%s%s", pb_as_comment(arena, kernel->label),
                                               kernel->text)));
     }
 }

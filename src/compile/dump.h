@@ -4,11 +4,14 @@
 
 #include "codegen/generate.h"
 #include "compile/compilation.h"
+#include "fuse/fuse.h"
 #include "memory/memory.h"
 
 void pb_dump_start(pb_compilation *compilation);
 void pb_dump_graph(pb_compilation *compilation, const char *pass, const pb_graph *graph);
-void pb_dump_schedule(pb_compilation *compilation, pb_schedule *schedule, int32_t entry);
+void pb_dump_layout(pb_compilation *compilation, const pb_target_build *build,
+                    const pb_layout_plan *layout);
+void pb_dump_fusion(pb_compilation *compilation, const pb_fusion *fusion, int32_t entry);
 void pb_dump_launches(pb_compilation *compilation, const pb_schedule *schedule, pb_drafts drafts,
                       int32_t entry);
 void pb_dump_memory(pb_compilation *compilation, const pb_schedule *schedule,

@@ -98,5 +98,5 @@ pb_fusion pb_fuse(pb_graph *graph, const pb_graph_entry_point *entry, const pb_l
         pb_build_plans(schedule, &input, roundings, &bindings, &stored, order);
     const pb_action_vector actions = pb_list_actions(graph, &bindings, order, plans);
     schedule->actions = pb_update_in_place(schedule, actions);
-    return (pb_fusion){schedule, input.live, input.value_count, stored, order, plans};
+    return (pb_fusion){schedule, input, stored, order, plans};
 }

@@ -11,9 +11,8 @@
 typedef struct pb_fusion {
     pb_schedule *schedule;
 
-    /* How it came about, for dumps and tests. */
-    const bool *live; /* by value */
-    int32_t value_count;
+    /* How it came about, for dumps. */
+    pb_fusion_input input;
     pb_materialization materialization;
     pb_group_vector order;
     const pb_plan *const *plans; /* by group */
