@@ -1,8 +1,7 @@
-/* cJSON reads; pb_json writes. cJSON holds numbers as doubles, so an integer that a double might
- * not keep travels as a string of digits. No number has a fraction, so the locale never matters. */
+/* cJSON reads numbers as doubles, so an integer that a double might not keep travels as a string of
+ * digits. No number has a fraction, so the locale never matters. */
 #include "serialize/codec.h"
 
-#include <cjson/cJSON.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
@@ -30,11 +29,11 @@ pb_codec pb_codec_parse(pb_arena *arena, pb_arena *scratch, pb_bytes text) {
 }
 
 /* The value to read. NULL if there is none. */
-static const cJSON *take(pb_codec *codec, const char *key) {
+static cJSON *take(pb_codec *codec, const char *key) {
     if (key) {
         return cJSON_GetObjectItemCaseSensitive(codec->container, key);
     }
-    const cJSON *item = codec->next_item;
+    cJSON *item = codec->next_item;
     codec->next_item = item ? item->next : NULL;
     return item;
 }
@@ -43,13 +42,18 @@ static _Noreturn void reject(const pb_codec *codec, const char *key, const char 
     pb_fail(codec->arena, PB_CORRUPT, "%s is not %s", key ? key : "an item of a list", expected);
 }
 
+static pb_json output(const pb_codec *codec) {
+    return (pb_json){codec->arena, codec->container};
+}
+
 pb_codec pb_codec_enter(pb_codec *codec, const char *key, char bracket) {
     pb_codec inside = *codec;
-    if (codec->writer) {
-        pb_json_open(codec->writer, key, bracket);
+    if (codec->is_writing) {
+        inside.container =
+            (bracket == '{' ? pb_json_object : pb_json_list)(output(codec), key).node;
         return inside;
     }
-    const cJSON *item = take(codec, key);
+    cJSON *item = take(codec, key);
     if (!item || !(bracket == '{' ? cJSON_IsObject(item) : cJSON_IsArray(item))) {
         reject(codec, key, bracket == '{' ? "an object" : "a list");
     }
@@ -58,11 +62,9 @@ pb_codec pb_codec_enter(pb_codec *codec, const char *key, char bracket) {
     return inside;
 }
 
-void pb_codec_leave(pb_codec *inside, char bracket) {
-    if (inside->writer) {
-        pb_json_close(inside->writer, bracket);
-    } else if (bracket == ']' && inside->next_item) {
-        pb_fail(inside->arena, PB_CORRUPT, "a list has too many items");
+void pb_codec_end_list(const pb_codec *list) {
+    if (list->next_item) {
+        pb_fail(list->arena, PB_CORRUPT, "a list has too many items");
     }
 }
 
@@ -99,18 +101,18 @@ static int64_t read_integer(pb_codec *codec, const char *key) {
 }
 
 void pb_codec_integer(pb_codec *codec, const char *key, int64_t *value) {
-    if (!codec->writer) {
+    if (!codec->is_writing) {
         *value = read_integer(codec, key);
     } else if (*value >= -LARGEST_EXACT && *value <= LARGEST_EXACT) {
-        pb_json_integer(codec->writer, key, *value);
+        pb_json_integer(output(codec), key, *value);
     } else {
-        pb_json_string(codec->writer, key, pb_format(codec->arena, "%" PRId64, *value));
+        pb_json_string(output(codec), key, pb_format(codec->arena, "%" PRId64, *value));
     }
 }
 
 void pb_codec_int32(pb_codec *codec, const char *key, int32_t *value) {
-    if (codec->writer) {
-        pb_json_integer(codec->writer, key, *value);
+    if (codec->is_writing) {
+        pb_json_integer(output(codec), key, *value);
         return;
     }
     int64_t wide = read_integer(codec, key);
@@ -121,8 +123,8 @@ void pb_codec_int32(pb_codec *codec, const char *key, int32_t *value) {
 }
 
 void pb_codec_flag(pb_codec *codec, const char *key, bool *value) {
-    if (codec->writer) {
-        pb_json_literal(codec->writer, key, *value ? "true" : "false");
+    if (codec->is_writing) {
+        pb_json_flag(output(codec), key, *value);
         return;
     }
     const cJSON *item = take(codec, key);
@@ -141,8 +143,8 @@ static const char *read_string(pb_codec *codec, const char *key) {
 }
 
 void pb_codec_string(pb_codec *codec, const char *key, const char **value) {
-    if (codec->writer) {
-        pb_json_string(codec->writer, key, *value);
+    if (codec->is_writing) {
+        pb_json_string(output(codec), key, *value);
     } else {
         *value = pb_duplicate_string(codec->arena, read_string(codec, key));
     }
@@ -150,8 +152,8 @@ void pb_codec_string(pb_codec *codec, const char *key, const char **value) {
 
 int32_t pb_codec_name(pb_codec *codec, const char *key, const char *const *names, int32_t count,
                       int32_t position) {
-    if (codec->writer) {
-        pb_json_string(codec->writer, key, names[position]);
+    if (codec->is_writing) {
+        pb_json_string(output(codec), key, names[position]);
         return position;
     }
     const char *name = read_string(codec, key);

@@ -11,17 +11,19 @@
 
 typedef struct pb_codec {
     pb_arena *arena; /* owns what is read */
-    pb_json *writer; /* NULL when reading */
-    void *user;      /* handed down to what is inside */
-    const struct cJSON *container, *next_item;
+    bool is_writing;
+    void *user; /* handed down to what is inside */
+    cJSON *container, *next_item;
 } pb_codec;
 
 /* A codec whose next item is the parsed text. `scratch` keeps the parse. */
 pb_codec pb_codec_parse(pb_arena *arena, pb_arena *scratch, pb_bytes text);
 
-/* Entering gives the codec for what is inside. `bracket` is one of { [ and of } ]. */
+/* Gives the codec for what is inside an object or a list, as `bracket` says: { or [. */
 pb_codec pb_codec_enter(pb_codec *codec, const char *key, char bracket);
-void pb_codec_leave(pb_codec *inside, char bracket);
+
+/* Fails if a list has items that have not been read. */
+void pb_codec_end_list(const pb_codec *list);
 
 void pb_codec_integer(pb_codec *codec, const char *key, int64_t *value);
 void pb_codec_int32(pb_codec *codec, const char *key, int32_t *value);
@@ -45,14 +47,13 @@ void pb_codec_skip(pb_codec *codec);
 #define PB_CODEC_VECTOR(codec, key, vector, transfer)                                              \
     do {                                                                                           \
         pb_codec pb_list = pb_codec_enter((codec), (key), '[');                                    \
-        if (!pb_list.writer) {                                                                     \
+        if (!pb_list.is_writing) {                                                                 \
             (vector).count = (vector).capacity = pb_codec_count(&pb_list);                         \
             (vector).items = PB_NEW(pb_list.arena, __typeof__(*(vector).items), (vector).count);   \
         }                                                                                          \
         PB_EACH (pb_item, vector) {                                                                \
             transfer(&pb_list, NULL, pb_item);                                                     \
         }                                                                                          \
-        pb_codec_leave(&pb_list, ']');                                                             \
     } while (0)
 
 #endif

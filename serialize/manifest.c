@@ -13,7 +13,7 @@
 #define TRANSFER_NAME(codec, key, names, field)                                                    \
     do {                                                                                           \
         int32_t position = pb_codec_name((codec), (key), (names), PB_COUNT(names), (field));       \
-        if (!(codec)->writer) {                                                                    \
+        if (!(codec)->is_writing) {                                                                \
             (field) = position;                                                                    \
         }                                                                                          \
     } while (0)
@@ -55,7 +55,7 @@ static void transfer_numbers(pb_codec *codec, const char *key, int32_t *numbers,
     for (int32_t i = 0; i < count; i++) {
         pb_codec_int32(&list, NULL, &numbers[i]);
     }
-    pb_codec_leave(&list, ']');
+    pb_codec_end_list(&list);
 }
 
 static void transfer_section(pb_codec *codec, const char *key, pb_section *section) {
@@ -65,16 +65,15 @@ static void transfer_section(pb_codec *codec, const char *key, pb_section *secti
     pb_codec_integer(&fields, "stored_size", &section->stored_size);
     pb_codec_integer(&fields, "size", &section->size);
     pb_codec_integer(&fields, "crc", &section->checksum);
-    pb_codec_leave(&fields, '}');
 }
 
 static void transfer_use(pb_codec *codec, const char *key, pb_section_use use) {
     progress *state = codec->user;
-    if (codec->writer) {
+    if (codec->is_writing) {
         use.section = state->manifest->place(state->manifest, use);
     }
     pb_codec_int32(codec, key, &use.section);
-    if (!codec->writer) {
+    if (!codec->is_writing) {
         PB_PUSH(state->scratch, state->manifest->uses, use);
     }
 }
@@ -94,7 +93,6 @@ static void transfer_symbol(pb_codec *codec, const char *key, pb_program_symbol 
     pb_codec_integer(&fields, "minimum", &symbol->minimum);
     pb_codec_integer(&fields, "typical", &symbol->typical);
     pb_codec_integer(&fields, "maximum", &symbol->maximum);
-    pb_codec_leave(&fields, '}');
 }
 
 static void transfer_formula(pb_codec *codec, const char *key, pb_formula *formula) {
@@ -104,7 +102,7 @@ static void transfer_formula(pb_codec *codec, const char *key, pb_formula *formu
     if (formula->kind >= PB_FORMULA_ADD) {
         pb_codec_integer(&list, NULL, &formula->right);
     }
-    pb_codec_leave(&list, ']');
+    pb_codec_end_list(&list);
 }
 
 static void transfer_port_fields(pb_codec *fields, pb_port *port) {
@@ -112,7 +110,7 @@ static void transfer_port_fields(pb_codec *fields, pb_port *port) {
     pb_codec_string(fields, "name", &port->name);
     pb_codec_string(fields, "type", &type);
     pb_codec_int32(fields, "rank", &port->rank);
-    if (!fields->writer) {
+    if (!fields->is_writing) {
         port->type = pb_type_find(type);
     }
     if (port->rank < 0 || port->rank > PB_MAX_RANK) {
@@ -125,7 +123,6 @@ static void transfer_port_fields(pb_codec *fields, pb_port *port) {
 static void transfer_port(pb_codec *codec, const char *key, pb_port *port) {
     pb_codec fields = pb_codec_enter(codec, key, '{');
     transfer_port_fields(&fields, port);
-    pb_codec_leave(&fields, '}');
 }
 
 /* A variable or a weight. */
@@ -133,7 +130,6 @@ static void transfer_fixed_port(pb_codec *codec, const char *key, pb_port *port)
     pb_codec fields = pb_codec_enter(codec, key, '{');
     transfer_port_fields(&fields, port);
     pb_codec_int32(&fields, "initial", &port->initial);
-    pb_codec_leave(&fields, '}');
 }
 
 static void transfer_signature(pb_codec *codec, const char *key, pb_signature *signature) {
@@ -141,7 +137,6 @@ static void transfer_signature(pb_codec *codec, const char *key, pb_signature *s
     pb_codec_string(&fields, "name", &signature->name);
     PB_CODEC_VECTOR(&fields, "inputs", signature->inputs, transfer_port);
     PB_CODEC_VECTOR(&fields, "outputs", signature->outputs, transfer_port);
-    pb_codec_leave(&fields, '}');
 }
 
 static void transfer_place(pb_codec *codec, const char *key, pb_place *place) {
@@ -149,7 +144,7 @@ static void transfer_place(pb_codec *codec, const char *key, pb_place *place) {
     TRANSFER_NAME(&list, NULL, regions, place->region);
     pb_codec_int32(&list, NULL, &place->number);
     pb_codec_int32(&list, NULL, &place->offset);
-    pb_codec_leave(&list, ']');
+    pb_codec_end_list(&list);
 }
 
 static void transfer_argument(pb_codec *codec, const char *key, pb_argument *argument) {
@@ -161,7 +156,7 @@ static void transfer_argument(pb_codec *codec, const char *key, pb_argument *arg
     if (argument->kind != PB_ARGUMENT_POINTER) {
         PB_CODEC_VECTOR(&list, NULL, argument->slots, pb_codec_int32);
     }
-    pb_codec_leave(&list, ']');
+    pb_codec_end_list(&list);
 }
 
 static void transfer_launch_fields(pb_codec *fields, pb_launch_step *launch) {
@@ -206,14 +201,12 @@ static void transfer_step(pb_codec *codec, const char *key, pb_step *step) {
         pb_codec_int32(&fields, "length", &step->lengths[0]);
         break;
     }
-    pb_codec_leave(&fields, '}');
 }
 
 static void transfer_routine(pb_codec *codec, const char *key, pb_routine *routine) {
     pb_codec fields = pb_codec_enter(codec, key, '{');
     pb_codec_int32(&fields, "workspace_bytes", &routine->workspace_bytes);
     PB_CODEC_VECTOR(&fields, "steps", routine->steps, transfer_step);
-    pb_codec_leave(&fields, '}');
 }
 
 static void transfer_kernel(pb_codec *codec, const char *key, pb_program_kernel *kernel) {
@@ -224,7 +217,6 @@ static void transfer_kernel(pb_codec *codec, const char *key, pb_program_kernel 
     pb_codec_int32(&fields, "cluster", &kernel->traits.cluster);
     pb_codec_integer(&fields, "scratch_bytes", &kernel->traits.scratch_bytes);
     pb_codec_flag(&fields, "starts_early", &kernel->traits.starts_early);
-    pb_codec_leave(&fields, '}');
 }
 
 static void transfer_target(pb_codec *codec, const char *key, pb_program_target *target) {
@@ -239,7 +231,6 @@ static void transfer_target(pb_codec *codec, const char *key, pb_program_target 
     PB_CODEC_VECTOR(&fields, "kernels", target->kernels, transfer_kernel);
     PB_CODEC_VECTOR(&fields, "routines", target->routines, transfer_routine);
     PB_CODEC_VECTOR(&fields, "faults", target->faults, pb_codec_string);
-    pb_codec_leave(&fields, '}');
 }
 
 static void transfer_program_fields(pb_codec *fields, pb_program *program) {
@@ -256,31 +247,29 @@ static void transfer_recipe(pb_codec *codec, const char *key, pb_recipe *recipe)
     pb_codec_int32(&fields, "entry", &recipe->entry);
     PB_CODEC_VECTOR(&fields, "weights", recipe->weights, pb_codec_int32);
     PB_CODEC_VECTOR(&fields, "constants", recipe->constants, pb_codec_int32);
-    pb_codec_leave(&fields, '}');
 }
 
 static void transfer_digest(pb_codec *codec, const char *key, pb_tensor_digest *digest) {
     pb_codec list = pb_codec_enter(codec, key, '[');
     pb_codec_string(&list, NULL, &digest->name);
     pb_codec_string(&list, NULL, &digest->text);
-    pb_codec_leave(&list, ']');
+    pb_codec_end_list(&list);
 }
 
 static void transfer_binding_fields(pb_codec *fields, pb_program *program) {
     PB_CODEC_VECTOR(fields, "weights", program->weights, transfer_fixed_port);
     PB_CODEC_VECTOR(fields, "recipes", program->recipes, transfer_recipe);
-    if (fields->writer ? program->is_bindable : pb_codec_has(fields, "folded", '[')) {
+    if (fields->is_writing ? program->is_bindable : pb_codec_has(fields, "folded", '[')) {
         PB_CODEC_VECTOR(fields, "folded", program->folded, transfer_digest);
     }
     if (program->recipes.count == 0) {
         return;
     }
-    if (!fields->writer) {
+    if (!fields->is_writing) {
         pb_program_adopt_preparer(program, pb_program_new());
     }
     pb_codec preparer = pb_codec_enter(fields, "preparer", '{');
     transfer_program_fields(&preparer, program->preparer);
-    pb_codec_leave(&preparer, '}');
 }
 
 /* What a reader must understand beyond the format's version. */
@@ -292,7 +281,7 @@ static void transfer_requirements(pb_codec *fields, pb_program *program) {
                 program->is_bindable || program->is_unpacked};
     pb_codec_string(fields, "producer", &producer);
     PB_CODEC_VECTOR(fields, "required_features", features, pb_codec_string);
-    for (int32_t i = 0; !fields->writer && i < features.count; i++) {
+    for (int32_t i = 0; !fields->is_writing && i < features.count; i++) {
         program->is_bindable = strcmp(features.items[i], BINDING_FEATURE) == 0;
         program->is_unpacked = strcmp(features.items[i], UNPACKED_FEATURE) == 0;
         if (!program->is_bindable && !program->is_unpacked) {
@@ -317,14 +306,14 @@ static void transfer_manifest(pb_codec *codec, pb_manifest *manifest) {
         transfer_binding_fields(&fields, program);
     }
     PB_CODEC_VECTOR(&fields, "sections", manifest->sections, transfer_section);
-    pb_codec_leave(&fields, '}');
 }
 
 pb_bytes pb_manifest_write(pb_arena *arena, pb_manifest *manifest) {
-    pb_json json = {{.arena = arena}};
+    pb_json document = pb_json_document(arena);
     progress state = {arena, manifest};
-    transfer_manifest(&(pb_codec){.arena = arena, .writer = &json, .user = &state}, manifest);
-    return (pb_bytes){json.text.data, json.text.size};
+    transfer_manifest(&(pb_codec){arena, .is_writing = true, &state, document.node}, manifest);
+    const char *text = pb_json_print(document);
+    return (pb_bytes){text, strlen(text)};
 }
 
 void pb_manifest_read(pb_arena *scratch, pb_bytes text, pb_manifest *manifest) {

@@ -106,7 +106,7 @@ static void list_tensor(listing *file, pb_codec *header, const char *name) {
     pb_codec range = pb_codec_enter(&fields, "data_offsets", '[');
     pb_codec_integer(&range, NULL, &start);
     pb_codec_integer(&range, NULL, &end);
-    pb_codec_leave(&range, ']');
+    pb_codec_end_list(&range);
 
     tensor.rank = shape.count;
     tensor.shape = shape.items;
@@ -215,29 +215,25 @@ pb_checkpoint pb_safetensors_open(pb_arena *arena, const char *path) {
 
 /* ---- Writing ---- */
 
-static void describe_folded(pb_json *json, pb_digest_vector folded) {
-    pb_json_open(json, METADATA_KEY, '{');
-    pb_json_string(json, COMPLETE_KEY, "true");
+static void describe_folded(pb_json json, pb_digest_vector folded) {
+    pb_json fields = pb_json_object(json, METADATA_KEY);
+    pb_json_string(fields, COMPLETE_KEY, "true");
     PB_EACH (digest, folded) {
-        pb_json_string(json, pb_format(json->text.arena, FOLDED_PREFIX "%s", digest->name),
+        pb_json_string(fields, pb_format(json.arena, FOLDED_PREFIX "%s", digest->name),
                        digest->text);
     }
-    pb_json_close(json, '}');
 }
 
-static void describe_tensor(pb_json *json, const pb_stored_tensor *tensor, int64_t start) {
-    pb_json_open(json, tensor->name, '{');
-    pb_json_string(json, "dtype", in_capitals(json->text.arena, pb_type_name(tensor->type)));
-    pb_json_open(json, "shape", '[');
+static void describe_tensor(pb_json json, const pb_stored_tensor *tensor, int64_t start) {
+    pb_json fields = pb_json_object(json, tensor->name);
+    pb_json_string(fields, "dtype", in_capitals(json.arena, pb_type_name(tensor->type)));
+    pb_json shape = pb_json_list(fields, "shape");
     for (int32_t axis = 0; axis < tensor->rank; axis++) {
-        pb_json_integer(json, NULL, tensor->shape[axis]);
+        pb_json_integer(shape, NULL, tensor->shape[axis]);
     }
-    pb_json_close(json, ']');
-    pb_json_open(json, "data_offsets", '[');
-    pb_json_integer(json, NULL, start);
-    pb_json_integer(json, NULL, start + (int64_t)tensor->source->size);
-    pb_json_close(json, ']');
-    pb_json_close(json, '}');
+    pb_json range = pb_json_list(fields, "data_offsets");
+    pb_json_integer(range, NULL, start);
+    pb_json_integer(range, NULL, start + (int64_t)tensor->source->size);
 }
 
 /* The format allows no gaps, so the widest elements go first: then every tensor is aligned. */
@@ -245,27 +241,25 @@ void pb_safetensors_write(pb_arena *arena, const char *path, const pb_checkpoint
     pb_stored_tensor_vector tensors = contents->tensors;
     pb_bytes *pieces = PB_NEW(arena, pb_bytes, 2 + tensors.count);
     size_t count = 2;
-    pb_json json = {{.arena = arena}};
     int64_t start = 0;
-    pb_json_open(&json, NULL, '{');
+    pb_json json = pb_json_document(arena);
+    pb_json header = pb_json_object(json, NULL);
     if (contents->is_complete) {
-        describe_folded(&json, contents->folded);
+        describe_folded(header, contents->folded);
     }
     for (size_t width = WIDEST_ELEMENT; width > 0; width /= 2) {
         PB_EACH (tensor, tensors) {
             if (pb_type_size(tensor->type) == width) {
-                describe_tensor(&json, tensor, start);
+                describe_tensor(header, tensor, start);
                 pieces[count++] = (pb_bytes){tensor->source->memory, tensor->source->size};
                 start += (int64_t)tensor->source->size;
             }
         }
     }
-    pb_json_close(&json, '}');
-    while (json.text.size % WIDEST_ELEMENT != 0) {
-        pb_append(&json.text, " ", 1);
-    }
-    uint64_t size = json.text.size;
+    const char *text = pb_json_print(json);
+    text = pb_format(arena, "%s%*s", text, (int)(-strlen(text) % WIDEST_ELEMENT), "");
+    uint64_t size = strlen(text);
     pieces[0] = (pb_bytes){&size, sizeof size};
-    pieces[1] = (pb_bytes){json.text.data, size};
+    pieces[1] = (pb_bytes){text, size};
     pb_raise_if(arena, pb_file_replace(path, pieces, count, true));
 }

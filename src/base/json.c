@@ -1,93 +1,95 @@
-/* Values are appended straight to the text; the only state is whether a comma is due. */
+/* The nodes are the arena's, so no caller checks for failure or deletes a tree. Numbers are raw
+ * text: cJSON's own are doubles, which would round a 64-bit integer. */
 #include "base/json.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-static void append_quoted(pb_text *text, const char *string) {
-    pb_append(text, "\"", 1);
-    for (; *string; string++) {
-        if ((unsigned char)*string < ' ') {
-            pb_print(text, "\\u%04x", (unsigned)*string);
-            continue;
-        }
-        if (*string == '"' || *string == '\\') {
-            pb_append(text, "\\", 1);
-        }
-        pb_append(text, string, 1);
+enum {
+    REAL_DIGITS = 9
+};
+
+pb_json pb_json_document(pb_arena *arena) {
+    return (pb_json){arena, PB_NEW(arena, cJSON, 1)};
+}
+
+const char *pb_json_print(pb_json document) {
+    char *text = cJSON_PrintUnformatted(document.node->child);
+    if (!text) {
+        pb_raise(document.arena, pb_out_of_memory());
     }
-    pb_append(text, "\"", 1);
+    pb_defer(document.arena, cJSON_free, text); /* the host may have given cJSON an allocator */
+    return text;
 }
 
-static void begin_value(pb_json *json, const char *key) {
-    if (json->needs_comma) {
-        pb_append(&json->text, ",", 1);
-    }
-    if (key) {
-        append_quoted(&json->text, key);
-        pb_append(&json->text, ":", 1);
-    }
-    json->needs_comma = true;
+pb_json pb_json_add(pb_json parent, const char *key, cJSON value) {
+    value.string = (char *)key;
+    value.next = value.prev = NULL;
+    cJSON *node = pb_duplicate(parent.arena, &value, 1, sizeof value);
+    cJSON_AddItemToArray(parent.node, node); /* an object too is a list, of nodes with keys */
+    return (pb_json){parent.arena, node};
 }
 
-void pb_json_open(pb_json *json, const char *key, char bracket) {
-    begin_value(json, key);
-    pb_append(&json->text, &bracket, 1);
-    json->needs_comma = false;
+pb_json pb_json_object(pb_json parent, const char *key) {
+    return pb_json_add(parent, key, (cJSON){.type = cJSON_Object});
 }
 
-void pb_json_close(pb_json *json, char bracket) {
-    pb_append(&json->text, &bracket, 1);
-    json->needs_comma = true;
+pb_json pb_json_list(pb_json parent, const char *key) {
+    return pb_json_add(parent, key, (cJSON){.type = cJSON_Array});
 }
 
-void pb_json_string(pb_json *json, const char *key, const char *value) {
-    begin_value(json, key);
-    append_quoted(&json->text, value ? value : "");
+static void add_text(pb_json parent, const char *key, int type, const char *text) {
+    pb_json_add(parent, key, (cJSON){.type = type, .valuestring = (char *)text});
 }
 
-void pb_json_integer(pb_json *json, const char *key, int64_t value) {
-    begin_value(json, key);
-    pb_print(&json->text, "%" PRId64, value);
+void pb_json_string(pb_json parent, const char *key, const char *value) {
+    add_text(parent, key, cJSON_String, pb_duplicate_string(parent.arena, value ? value : ""));
 }
 
-void pb_json_dimension(pb_json *json, const char *name, int64_t minimum, int64_t typical,
+void pb_json_integer(pb_json parent, const char *key, int64_t value) {
+    add_text(parent, key, cJSON_Raw, pb_format(parent.arena, "%" PRId64, value));
+}
+
+void pb_json_real(pb_json parent, const char *key, double value) {
+    add_text(parent, key, cJSON_Raw, pb_format_real(parent.arena, value, REAL_DIGITS));
+}
+
+void pb_json_flag(pb_json parent, const char *key, bool value) {
+    pb_json_add(parent, key, (cJSON){.type = value ? cJSON_True : cJSON_False});
+}
+
+void pb_json_dimension(pb_json list, const char *name, int64_t minimum, int64_t typical,
                        int64_t maximum) {
-    pb_json_open(json, NULL, '{');
-    pb_json_string(json, "name", name);
-    pb_json_integer(json, "minimum", minimum);
-    pb_json_integer(json, "typical", typical);
-    pb_json_integer(json, "maximum", maximum);
-    pb_json_close(json, '}');
+    pb_json fields = pb_json_object(list, NULL);
+    pb_json_string(fields, "name", name);
+    pb_json_integer(fields, "minimum", minimum);
+    pb_json_integer(fields, "typical", typical);
+    pb_json_integer(fields, "maximum", maximum);
 }
 
-void pb_json_literal(pb_json *json, const char *key, const char *literal) {
-    begin_value(json, key);
-    pb_append(&json->text, literal, strlen(literal));
-}
-
-typedef struct document {
-    pb_json json;
-    void (*write)(pb_json *json, const void *subject);
+typedef struct request {
+    pb_arena arena;
+    void (*write)(pb_json document, const void *subject);
     const void *subject;
     char **text;
-} document;
+} request;
 
 static void write_document(void *data) {
-    document *wanted = data;
-    wanted->write(&wanted->json, wanted->subject);
-    *wanted->text = pb_text_export(&wanted->json.text);
+    request *wanted = data;
+    pb_json document = pb_json_document(&wanted->arena);
+    wanted->write(document, wanted->subject);
+    pb_text text = {.arena = &wanted->arena};
+    pb_print(&text, "%s", pb_json_print(document));
+    *wanted->text = pb_text_export(&text);
 }
 
-pb_error *pb_json_export(void (*write)(pb_json *json, const void *subject), const void *subject,
+pb_error *pb_json_export(void (*write)(pb_json document, const void *subject), const void *subject,
                          char **text) {
     if (!text) {
         return pb_error_new(PB_INVALID, "the place for the JSON text is NULL");
     }
     *text = NULL;
-    pb_arena arena = {0};
-    document wanted = {{{.arena = &arena}}, write, subject, text};
-    pb_error *error = pb_try(&arena, write_document, &wanted);
-    pb_arena_release(&arena);
+    request wanted = {.write = write, subject, text};
+    pb_error *error = pb_try(&wanted.arena, write_document, &wanted);
+    pb_arena_release(&wanted.arena);
     return error;
 }

@@ -2,7 +2,7 @@
 #ifndef PB_CLI_ARGUMENTS_H
 #define PB_CLI_ARGUMENTS_H
 
-#include "json.h"
+#include "description.h"
 #include "support.h"
 
 /* The commands, and the library's calls that take options, as masks. */

@@ -5,6 +5,7 @@
  * queued, and the batch only makes short runs long enough for the clock. */
 #include <stdio.h>
 
+#include "base/json.h"
 #include "files.h"
 #include "platform/threads.h"
 #include "profile.h"
@@ -91,17 +92,17 @@ static timing measure(const session *s) {
 }
 
 static void print_json(const session *s, timing result, cJSON *launches) {
-    cJSON *report = new_json_object();
-    bool added = cJSON_AddStringToObject(report, "device", pb_context_device(s->context)) &&
-                 cJSON_AddNumberToObject(report, "median_ms", result.median_ms) &&
-                 cJSON_AddNumberToObject(report, "min_ms", result.min_ms) &&
-                 cJSON_AddNumberToObject(report, "max_ms", result.max_ms) &&
-                 cJSON_AddNumberToObject(report, "runs", (double)result.runs) &&
-                 (!launches || cJSON_AddItemReferenceToObject(report, "profile", launches));
-    if (!added) {
-        fail("out of memory");
+    pb_json document = pb_json_document(&command_arena);
+    pb_json report = pb_json_object(document, NULL);
+    pb_json_string(report, "device", pb_context_device(s->context));
+    pb_json_real(report, "median_ms", result.median_ms);
+    pb_json_real(report, "min_ms", result.min_ms);
+    pb_json_real(report, "max_ms", result.max_ms);
+    pb_json_integer(report, "runs", (int64_t)result.runs);
+    if (launches) {
+        pb_json_add(report, "profile", *launches);
     }
-    puts(json_to_text(report));
+    puts(pb_json_print(document));
 }
 
 void bench_command(const arguments *call) {

@@ -34,8 +34,8 @@ static tensor typical_tensor(const cJSON *model, const cJSON *input) {
     cJSON_ArrayForEach(size, json_member(input, "shape")) {
         const cJSON *dimension = dimension_of(model, size);
         if (!dimension && !cJSON_IsNumber(size)) {
-            fail("the size %s of the input \"%s\" is not known; fix it with --shape",
-                 json_to_text(size), json_string(input, "name"));
+            fail("the size \"%s\" of the input \"%s\" is not known; fix it with --shape",
+                 cJSON_GetStringValue(size), json_string(input, "name"));
         }
         double extent = dimension ? json_number(dimension, "typical") : size->valuedouble;
         value.shape[value.rank++] = (int64_t)extent;

@@ -1,6 +1,6 @@
 /* pb devices: lists the devices, and the reason for each kind that cannot be used. */
 #include "arguments.h"
-#include "json.h"
+#include "description.h"
 #include "table.h"
 
 void devices_command(const arguments *call) {

@@ -3,7 +3,7 @@
 #define PB_CLI_MODEL_H
 
 #include "arguments.h"
-#include "json.h"
+#include "description.h"
 
 /* The flags that pb_import takes, with the files of --constant read. */
 pb_options *import_options(const arguments *call);

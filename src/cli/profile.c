@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "files.h"
 #include "table.h"
 
@@ -106,26 +107,22 @@ void print_launches(const cJSON *launches) {
 }
 
 void write_trace(const char *path, const cJSON *launches) {
-    cJSON *trace = new_json_object();
-    cJSON *events = cJSON_AddArrayToObject(trace, "traceEvents");
+    pb_json document = pb_json_document(&command_arena);
+    pb_json events = pb_json_list(pb_json_object(document, NULL), "traceEvents");
     double start = 0;
-    cJSON *launch = NULL;
+    const cJSON *launch = NULL;
     cJSON_ArrayForEach(launch, launches) {
         double microseconds = 1e3 * json_number(launch, "milliseconds");
-        cJSON *event = cJSON_CreateObject();
-        bool added = cJSON_AddItemToArray(events, event) &&
-                     cJSON_AddStringToObject(event, "name", json_string(launch, "kernel")) &&
-                     cJSON_AddStringToObject(event, "ph", "X") && /* an event with a duration */
-                     cJSON_AddNumberToObject(event, "ts", start) &&
-                     cJSON_AddNumberToObject(event, "dur", microseconds) &&
-                     cJSON_AddNumberToObject(event, "pid", 1) &&
-                     cJSON_AddNumberToObject(event, "tid", 1) &&
-                     cJSON_AddItemReferenceToObject(event, "args", launch);
-        if (!added) {
-            fail("out of memory");
-        }
+        pb_json event = pb_json_object(events, NULL);
+        pb_json_string(event, "name", json_string(launch, "kernel"));
+        pb_json_string(event, "ph", "X"); /* an event with a duration */
+        pb_json_real(event, "ts", start);
+        pb_json_real(event, "dur", microseconds);
+        pb_json_integer(event, "pid", 1);
+        pb_json_integer(event, "tid", 1);
+        pb_json_add(event, "args", *launch);
         start += microseconds;
     }
-    const char *text = json_to_text(trace);
+    const char *text = pb_json_print(document);
     replace_file(path, &(pb_bytes){text, strlen(text)}, 1);
 }

@@ -2,7 +2,7 @@
 #ifndef PB_CLI_PROFILE_H
 #define PB_CLI_PROFILE_H
 
-#include "json.h"
+#include "description.h"
 #include "session.h"
 
 /* Each launch's time is its median over several runs. */

@@ -235,49 +235,46 @@ pb_error *pb_context_create(const pb_program *program, const pb_options *options
 }
 
 /* Writes the error, which it takes over, as the reason why a device cannot be used. */
-static bool write_if_unavailable(pb_json *json, const char *device, pb_error *error) {
+static bool write_if_unavailable(pb_json json, const char *device, pb_error *error) {
     if (error) {
-        pb_adopt_error(json->text.arena, error);
-        pb_json_open(json, NULL, '{');
-        pb_json_string(json, "name", device);
-        pb_json_string(json, "unavailable", pb_error_message(error));
-        pb_json_close(json, '}');
+        pb_adopt_error(json.arena, error);
+        pb_json fields = pb_json_object(json, NULL);
+        pb_json_string(fields, "name", device);
+        pb_json_string(fields, "unavailable", pb_error_message(error));
     }
     return error != NULL;
 }
 
-static void write_device(pb_json *json, const pb_driver *driver, int32_t ordinal) {
-    const char *device = device_name(json->text.arena, driver, ordinal);
+static void write_device(pb_json json, const pb_driver *driver, int32_t ordinal) {
+    const char *device = device_name(json.arena, driver, ordinal);
     pb_device_info info = {0};
     if (write_if_unavailable(json, device, driver->describe(ordinal, &info))) {
         return;
     }
-    pb_json_open(json, NULL, '{');
-    pb_json_string(json, "name", device);
-    pb_json_string(json, "description", info.model);
-    pb_json_string(json, "architecture", info.architecture);
-    pb_json_integer(json, "memory_bytes", info.memory_bytes);
+    pb_json fields = pb_json_object(json, NULL);
+    pb_json_string(fields, "name", device);
+    pb_json_string(fields, "description", info.model);
+    pb_json_string(fields, "architecture", info.architecture);
+    pb_json_integer(fields, "memory_bytes", info.memory_bytes);
     if (driver->is_host) {
-        pb_json_integer(json, "threads", info.processors);
+        pb_json_integer(fields, "threads", info.processors);
     } else {
-        pb_json_integer(json, "driver_version", info.driver_version);
+        pb_json_integer(fields, "driver_version", info.driver_version);
     }
-    pb_json_close(json, '}');
 }
 
-static void write_devices(pb_json *json, const void *subject) {
+static void write_devices(pb_json json, const void *subject) {
     (void)subject;
-    pb_json_open(json, NULL, '[');
+    pb_json list = pb_json_list(json, NULL);
     for (int32_t i = 0; i < PB_COUNT(built_in); i++) {
         int32_t count = 0;
-        if (write_if_unavailable(json, built_in[i]->name, built_in[i]->count_devices(&count))) {
+        if (write_if_unavailable(list, built_in[i]->name, built_in[i]->count_devices(&count))) {
             continue;
         }
         for (int32_t ordinal = 0; ordinal < count; ordinal++) {
-            write_device(json, built_in[i], ordinal);
+            write_device(list, built_in[i], ordinal);
         }
     }
-    pb_json_close(json, ']');
 }
 
 pb_error *pb_devices_describe(char **json) {

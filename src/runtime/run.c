@@ -155,12 +155,9 @@ typedef struct profile {
     pb_step_totals *totals;
 } profile;
 
-static void write_profile(pb_json *json, const void *subject) {
-    enum {
-        TIME_DIGITS = 6
-    };
+static void write_profile(pb_json json, const void *subject) {
     const profile *measured = subject;
-    pb_json_open(json, NULL, '[');
+    pb_json list = pb_json_list(json, NULL);
     for (int32_t i = 0; i < measured->routine->steps.count; i++) {
         const pb_step *step = &measured->routine->steps.items[i];
         const pb_step_totals *totals = &measured->totals[i];
@@ -168,19 +165,16 @@ static void write_profile(pb_json *json, const void *subject) {
             continue;
         }
         bool is_launch = step->kind == PB_STEP_LAUNCH;
-        pb_json_open(json, NULL, '{');
-        pb_json_string(json, "kernel",
+        pb_json fields = pb_json_object(list, NULL);
+        pb_json_string(fields, "kernel",
                        is_launch ? measured->target->kernels.items[step->launch.kernel].symbol
                                  : "copy");
-        pb_json_string(json, "layers", step->label);
-        pb_json_integer(json, "runs", totals->runs);
-        pb_json_literal(json, "milliseconds",
-                        pb_format_real(json->text.arena, measured->seconds[i] * 1e3, TIME_DIGITS));
-        pb_json_integer(json, "bytes", totals->bytes);
-        pb_json_integer(json, "operations", totals->operations);
-        pb_json_close(json, '}');
+        pb_json_string(fields, "layers", step->label);
+        pb_json_integer(fields, "runs", totals->runs);
+        pb_json_real(fields, "milliseconds", measured->seconds[i] * 1e3);
+        pb_json_integer(fields, "bytes", totals->bytes);
+        pb_json_integer(fields, "operations", totals->operations);
     }
-    pb_json_close(json, ']');
 }
 
 pb_error *pb_profile(pb_context *context, int32_t entry, const pb_bytes *inputs, size_t input_count,

@@ -18,45 +18,41 @@ static bool *live_in_any_entry(const pb_graph *graph) {
 
 /* ---- JSON ---- */
 
-static void write_port(pb_json *json, const pb_graph *graph, const char *name, pb_value value) {
+static void write_port(pb_json json, const pb_graph *graph, const char *name, pb_value value) {
     const pb_node *node = pb_node_at(graph, value);
-    pb_json_open(json, NULL, '{');
-    pb_json_string(json, "name", name ? name : node->name);
-    pb_json_string(json, "type", pb_type_name(node->type));
-    pb_json_open(json, "shape", '[');
+    pb_json fields = pb_json_object(json, NULL);
+    pb_json_string(fields, "name", name ? name : node->name);
+    pb_json_string(fields, "type", pb_type_name(node->type));
+    pb_json shape = pb_json_list(fields, "shape");
     for (int32_t axis = 0; axis < node->shape.rank; axis++) {
         int64_t extent;
         if (pb_index_is_constant(graph->indices, node->shape.at[axis], &extent)) {
-            pb_json_integer(json, NULL, extent);
+            pb_json_integer(shape, NULL, extent);
         } else {
-            pb_json_string(json, NULL, pb_index_format(graph->indices, node->shape.at[axis]));
+            pb_json_string(shape, NULL, pb_index_format(graph->indices, node->shape.at[axis]));
         }
     }
-    pb_json_close(json, ']');
-    pb_json_close(json, '}');
 }
 
-static void write_leaves(pb_json *json, const pb_graph *graph, const char *key,
+static void write_leaves(pb_json json, const pb_graph *graph, const char *key,
                          pb_value_vector leaves) {
-    pb_json_open(json, key, '[');
+    pb_json list = pb_json_list(json, key);
     PB_EACH (leaf, leaves) {
-        write_port(json, graph, NULL, *leaf);
+        write_port(list, graph, NULL, *leaf);
     }
-    pb_json_close(json, ']');
 }
 
-static void write_dimensions(pb_json *json, const pb_index_pool *pool) {
-    pb_json_open(json, "dimensions", '[');
+static void write_dimensions(pb_json json, const pb_index_pool *pool) {
+    pb_json list = pb_json_list(json, "dimensions");
     PB_EACH (symbol, pool->symbols) {
         if (symbol->kind == PB_SYMBOL_DIMENSION) {
-            pb_json_dimension(json, symbol->name, symbol->minimum, symbol->typical,
+            pb_json_dimension(list, symbol->name, symbol->minimum, symbol->typical,
                               symbol->maximum);
         }
     }
-    pb_json_close(json, ']');
 }
 
-static void write_counts(pb_json *json, const pb_graph *graph) {
+static void write_counts(pb_json json, const pb_graph *graph) {
     const bool *live = live_in_any_entry(graph);
     int32_t counts[PB_NODE_CHECK + 1] = {0};
     int32_t total = 0;
@@ -73,34 +69,29 @@ static void write_counts(pb_json *json, const pb_graph *graph) {
     }
     pb_json_integer(json, "weight_bytes", weight_bytes);
     pb_json_integer(json, "nodes", total);
-    pb_json_open(json, "node_counts", '{');
+    pb_json kinds = pb_json_object(json, "node_counts");
     for (int32_t kind = 0; kind < PB_COUNT(counts); kind++) {
         if (counts[kind] > 0) {
-            pb_json_integer(json, pb_node_kind_name((pb_node_kind)kind), counts[kind]);
+            pb_json_integer(kinds, pb_node_kind_name((pb_node_kind)kind), counts[kind]);
         }
     }
-    pb_json_close(json, '}');
 }
 
-static void write_summary(pb_json *json, const pb_graph *graph) {
-    pb_json_open(json, NULL, '{');
-    write_dimensions(json, graph->indices);
-    pb_json_open(json, "entries", '[');
+static void write_summary(pb_json json, const pb_graph *graph) {
+    pb_json summary = pb_json_object(json, NULL);
+    write_dimensions(summary, graph->indices);
+    pb_json entries = pb_json_list(summary, "entries");
     PB_EACH (entry, graph->entries) {
-        pb_json_open(json, NULL, '{');
-        pb_json_string(json, "name", entry->name);
-        write_leaves(json, graph, "inputs", entry->inputs);
-        pb_json_open(json, "outputs", '[');
+        pb_json fields = pb_json_object(entries, NULL);
+        pb_json_string(fields, "name", entry->name);
+        write_leaves(fields, graph, "inputs", entry->inputs);
+        pb_json outputs = pb_json_list(fields, "outputs");
         PB_EACH (output, entry->outputs) {
-            write_port(json, graph, output->name, output->value);
+            write_port(outputs, graph, output->name, output->value);
         }
-        pb_json_close(json, ']');
-        pb_json_close(json, '}');
     }
-    pb_json_close(json, ']');
-    write_leaves(json, graph, "variables", graph->variables);
-    write_counts(json, graph);
-    pb_json_close(json, '}');
+    write_leaves(summary, graph, "variables", graph->variables);
+    write_counts(summary, graph);
 }
 
 /* ---- Graphviz ---- */
@@ -161,9 +152,9 @@ static void describe(void *data) {
         pb_graph_verify(graph);
         pb_graph_print(&text, graph, true);
     } else if (strcmp(call->format, "json") == 0) {
-        pb_json json = {text};
-        write_summary(&json, graph);
-        text = json.text;
+        pb_json document = pb_json_document(graph->arena);
+        write_summary(document, graph);
+        pb_print(&text, "%s", pb_json_print(document));
     } else if (strcmp(call->format, "dot") == 0) {
         print_dot(&text, graph);
     } else {

@@ -1,5 +1,4 @@
-/* Thin wrappers of cJSON that own what they make. */
-#include "json.h"
+#include "description.h"
 
 #include <string.h>
 
@@ -9,24 +8,13 @@ static void release_json(void *value) {
     cJSON_Delete(value);
 }
 
-static cJSON *keep_json(cJSON *value) {
+cJSON *parse_description(char *text) {
+    cJSON *value = cJSON_Parse(keep(text));
     if (!value) {
         fail("out of memory");
     }
     pb_defer(&command_arena, release_json, value);
     return value;
-}
-
-cJSON *parse_description(char *text) {
-    return keep_json(cJSON_Parse(keep(text)));
-}
-
-cJSON *new_json_object(void) {
-    return keep_json(cJSON_CreateObject());
-}
-
-const char *json_to_text(const cJSON *value) {
-    return keep(cJSON_PrintUnformatted(value));
 }
 
 cJSON *json_member(const cJSON *object, const char *key) {

@@ -1,14 +1,11 @@
-/* The library's descriptions, which are JSON. */
-#ifndef PB_CLI_JSON_H
-#define PB_CLI_JSON_H
+/* Reading the library's descriptions, which are JSON. */
+#ifndef PB_CLI_DESCRIPTION_H
+#define PB_CLI_DESCRIPTION_H
 
 #include <cjson/cJSON.h>
 
 /* Takes over a string that the library handed over, and parses it. */
 cJSON *parse_description(char *text);
-
-cJSON *new_json_object(void);
-const char *json_to_text(const cJSON *value);
 
 /* A missing member gives NULL, which has no items, or "", or 0. */
 cJSON *json_member(const cJSON *object, const char *key);
