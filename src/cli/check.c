@@ -10,14 +10,6 @@
 #include "platform/standalone.h"
 #include "tensor.h"
 
-static pb_type type_named(const char *name) {
-    pb_type type = PB_F32;
-    while (pb_type_name(type) && strcmp(pb_type_name(type), name) != 0) {
-        type++;
-    }
-    return type;
-}
-
 static const cJSON *first_entry(const cJSON *model) {
     return cJSON_GetArrayItem(json_member(model, "entries"), 0);
 }
@@ -29,7 +21,7 @@ static const cJSON *dimension_of(const cJSON *model, const cJSON *size) {
 }
 
 static tensor typical_tensor(const cJSON *model, const cJSON *input) {
-    tensor value = {.type = type_named(json_string(input, "type"))};
+    tensor value = {.type = pb_type_find(json_string(input, "type"))};
     const cJSON *size = NULL;
     cJSON_ArrayForEach(size, json_member(input, "shape")) {
         const cJSON *dimension = dimension_of(model, size);
@@ -87,7 +79,7 @@ void check_command(const arguments *call) {
             continue;
         }
         const cJSON *input = cJSON_GetArrayItem(inputs, i);
-        pb_type type = type_named(json_string(input, "type"));
+        pb_type type = pb_type_find(json_string(input, "type"));
         size_t rank = (size_t)cJSON_GetArraySize(json_member(input, "shape"));
         given[i] = read_input(json_string(input, "name"), type, rank, paths[i]);
         must_import_again |= fix_dimensions(model, input, &given[i], options);

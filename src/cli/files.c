@@ -41,24 +41,20 @@ void declare_output(const char *path, const char *role) {
 
 /* ---- Reading and writing ---- */
 
-pb_buffer read_file(const char *path) {
-    static struct stream {
+pb_bytes read_file(const char *path) {
+    typedef struct stream {
         const char *path;
-        pb_buffer contents;
-        const struct stream *earlier;
-    } const *latest;
-    for (const struct stream *stream = latest; stream; stream = stream->earlier) {
-        if (strcmp(stream->path, path) == 0) {
-            return stream->contents;
+        pb_bytes contents;
+    } stream;
+    static PB_VECTOR(stream) streams;
+    PB_EACH (earlier, streams) {
+        if (strcmp(earlier->path, path) == 0) {
+            return earlier->contents;
         }
     }
-    pb_buffer contents;
-    require(pb_file_read(path, &contents));
-    keep(contents.data);
+    pb_bytes contents = pb_file_copy(&command_arena, path);
     if (is_stream(path)) {
-        struct stream *stream = allocate(1, sizeof *stream);
-        *stream = (struct stream){path, contents, latest};
-        latest = stream;
+        PB_PUSH(&arena, streams, {path, contents});
     }
     return contents;
 }

@@ -15,7 +15,7 @@ bool file_exists(const char *path);
 bool is_stream(const char *path);
 
 /* The contents are followed by a terminator. A stream gives the same each time. */
-pb_buffer read_file(const char *path);
+pb_bytes read_file(const char *path);
 
 /* After a failure or a kill, an existing file is whole. */
 void replace_file(const char *path, const pb_bytes *pieces, size_t count);

@@ -89,8 +89,7 @@ static bool is_artifact(const char *path) {
         return true;
     }
     if (is_stream(path)) {
-        pb_buffer contents = read_file(path);
-        return pb_starts_as_artifact((pb_bytes){contents.data, contents.size});
+        return pb_starts_as_artifact(read_file(path));
     }
     char start[PB_TELLING_BYTES];
     FILE *file = fopen(path, "rb");

@@ -42,7 +42,7 @@ const pb_graph *import_model(const char *path, const pb_options *options) {
     pb_graph *graph = pb_graph_create();
     pb_defer(&command_arena, release_graph, graph);
     if (is_stream(path)) {
-        pb_buffer contents = read_file(path);
+        pb_bytes contents = read_file(path);
         pb_import_memory(graph, contents.data, contents.size, options);
     } else {
         pb_import(graph, path, options);
@@ -71,7 +71,7 @@ const pb_program *load_artifact(const char *path, const pb_options *options) {
     pb_program *program = NULL;
     declare_input(path, "the artifact");
     if (is_stream(path)) {
-        pb_buffer contents = read_file(path);
+        pb_bytes contents = read_file(path);
         require(pb_load_memory(contents.data, contents.size, options, &program));
     } else {
         require(pb_load(path, options, &program));

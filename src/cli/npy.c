@@ -7,10 +7,7 @@
  * matters only to the names of fields. */
 #include "npy.h"
 
-#include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/file_kind.h"
@@ -112,16 +109,9 @@ static void parse_order(header *h) {
 static void parse_sizes(header *h) {
     expect(h, "(");
     for (h->value.rank = 0; !accept(h, ")"); accept(h, ",")) {
-        if (h->value.rank == MAX_RANK || !isdigit((unsigned char)*h->cursor)) {
+        if (!parse_size(&h->cursor, &h->value)) {
             fail_header(h);
         }
-        char *end = NULL;
-        errno = 0;
-        h->value.shape[h->value.rank++] = strtoll(h->cursor, &end, 10);
-        if (errno != 0) {
-            fail_header(h);
-        }
-        h->cursor = end;
         accept(h, "L"); /* Python 2 marked its long integers */
     }
 }
@@ -164,10 +154,10 @@ static _Noreturn void fail_format(const char *path, pb_bytes contents) {
 }
 
 /* Parses all that comes before the elements, and returns their offset. */
-static size_t parse_preamble(header *h, pb_buffer file) {
+static size_t parse_preamble(header *h, pb_bytes file) {
     const unsigned char *bytes = file.data;
     if (file.size < MAGIC_SIZE || memcmp(bytes, magic, MAGIC_SIZE) != 0) {
-        fail_format(h->path, (pb_bytes){file.data, file.size});
+        fail_format(h->path, file);
     }
     if (file.size < LENGTH_OFFSET + sizeof(uint32_t)) {
         fail("%s is cut short in its header; save or copy it again", h->path);
@@ -193,7 +183,7 @@ static size_t parse_preamble(header *h, pb_buffer file) {
 
 /* Copies elements that are stored with the first axis changing fastest. */
 static void copy_from_fortran_order(const tensor *value, const char *from) {
-    size_t step = element_size(value->type);
+    size_t step = pb_type_size(value->type);
     size_t count = tensor_size(value) / step;
     for (size_t element = 0; element < count; element++) {
         size_t remaining = element;
@@ -215,7 +205,7 @@ static void reverse_bytes(char *first, char *last) {
 }
 
 tensor read_npy(const char *path) {
-    pb_buffer file = read_file(path);
+    pb_bytes file = read_file(path);
     header h = {.path = path};
     size_t offset = parse_preamble(&h, file);
     const char *elements = (const char *)file.data + offset;
@@ -232,7 +222,7 @@ tensor read_npy(const char *path) {
         memcpy(bytes, elements, size);
     }
 
-    size_t step = element_size(h.value.type);
+    size_t step = pb_type_size(h.value.type);
     for (size_t i = 0; h.is_big_endian && i < size; i += step) {
         reverse_bytes(bytes + i, bytes + i + step - 1);
     }
@@ -248,7 +238,7 @@ void write_npy(const char *path, const tensor *value) {
         sizes = format_text("%s%" PRId64 ",", sizes, value->shape[axis]);
     }
     const char *text = format_text("{'descr': '%c%s', 'fortran_order': False, 'shape': (%s)}",
-                                   element_size(value->type) == 1 ? '|' : '<',
+                                   pb_type_size(value->type) == 1 ? '|' : '<',
                                    numpy_types[value->type].code, sizes);
 
     size_t used = LENGTH_OFFSET + sizeof(uint16_t) + strlen(text) + strlen("\n");

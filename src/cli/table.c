@@ -5,26 +5,21 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/integer.h"
+#include "base/vector.h"
 #include "support.h"
-
-typedef struct row {
-    const char **cells;
-    struct row *next;
-} row;
 
 struct table {
     const char *alignments;
-    size_t column_count;
+    int32_t column_count;
     int *widths;
-    row *first, **end;
+    PB_VECTOR(const char *) cells; /* row by row */
 };
 
 table *new_table(const char *alignments) {
     table *rows = allocate(1, sizeof *rows);
-    rows->alignments = alignments;
-    rows->column_count = strlen(alignments);
-    rows->widths = allocate(rows->column_count, sizeof(int));
-    rows->end = &rows->first;
+    *rows =
+        (table){alignments, (int32_t)strlen(alignments), allocate(strlen(alignments), sizeof(int))};
     return rows;
 }
 
@@ -38,29 +33,24 @@ static int width_of(const char *text) {
 }
 
 void add_row(table *rows, ...) {
-    row *added = allocate(1, sizeof *added);
-    added->cells = allocate(rows->column_count, sizeof(char *));
     va_list cells;
     va_start(cells, rows);
-    for (size_t column = 0; column < rows->column_count; column++) {
-        added->cells[column] = va_arg(cells, const char *);
-        int width = width_of(added->cells[column]);
-        if (width > rows->widths[column]) {
-            rows->widths[column] = width;
-        }
+    for (int32_t column = 0; column < rows->column_count; column++) {
+        const char *cell = va_arg(cells, const char *);
+        PB_PUSH(&command_arena, rows->cells, cell);
+        rows->widths[column] = (int)pb_larger(rows->widths[column], width_of(cell));
     }
     va_end(cells);
-    *rows->end = added;
-    rows->end = &added->next;
 }
 
 void print_table(const table *rows) {
-    for (const row *r = rows->first; r; r = r->next) {
+    for (int32_t first = 0; first < rows->cells.count; first += rows->column_count) {
+        const char *const *row = rows->cells.items + first;
         int owed = 0; /* padding is printed only once text follows it */
-        for (size_t column = 0; column < rows->column_count; column++) {
-            int padding = rows->widths[column] - width_of(r->cells[column]);
+        for (int32_t column = 0; column < rows->column_count; column++) {
+            int padding = rows->widths[column] - width_of(row[column]);
             bool is_right = rows->alignments[column] == 'r';
-            printf("%*s  %s", owed + (is_right ? padding : 0), "", r->cells[column]);
+            printf("%*s  %s", owed + (is_right ? padding : 0), "", row[column]);
             owed = is_right ? 0 : padding;
         }
         putchar('\n');

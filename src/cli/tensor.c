@@ -2,22 +2,15 @@
 #include "tensor.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "base/type.h"
 #include "files.h"
 #include "npy.h"
 
-size_t element_size(pb_type type) {
-    return (size_t)pb_type_bits(type) / 8;
-}
-
 size_t tensor_size(const tensor *value) {
-    size_t size = element_size(value->type);
+    size_t size = pb_type_size(value->type);
     bool overflowed = false;
     for (size_t axis = 0; axis < value->rank; axis++) {
         if (value->shape[axis] == 0) {
@@ -36,15 +29,16 @@ const char *shape_text(const tensor *value) {
     return text;
 }
 
+bool parse_size(const char **cursor, tensor *value) {
+    return value->rank < MAX_RANK && isdigit((unsigned char)**cursor) &&
+           pb_parse_integer(cursor, &value->shape[value->rank++]);
+}
+
 bool parse_shape(const char *text, tensor *value) {
-    errno = 0;
-    for (value->rank = 0; value->rank < MAX_RANK && isdigit((unsigned char)*text);) {
-        char *end = NULL;
-        value->shape[value->rank++] = strtoll(text, &end, 10);
-        if (*end != 'x') {
-            return !*end && errno == 0;
+    for (value->rank = 0; parse_size(&text, value); text++) {
+        if (*text != 'x') {
+            return !*text;
         }
-        text = end + 1;
     }
     return false;
 }
@@ -73,15 +67,17 @@ static bool parse_element(const char *text, pb_type type, pb_bits *bits) {
         *bits = strcmp(text, "true") == 0;
         return *bits || strcmp(text, "false") == 0;
     }
-    char *end = NULL;
+    text += strspn(text, " ");
     if (pb_type_is(type, PB_FLOAT)) {
-        *bits = pb_bits_from_real(type, strtod(text, &end));
-        return end != text && !*end && isfinite(pb_bits_to_real(type, *bits));
+        double number = 0;
+        bool is_number = pb_parse_real(&command_arena, &text, &number) && !*text;
+        *bits = pb_bits_from_real(type, number);
+        return is_number && isfinite(pb_bits_to_real(type, *bits));
     }
-    errno = 0;
-    int64_t number = strtoll(text, &end, 10);
+    int64_t number = 0;
+    bool is_number = pb_parse_integer(&text, &number) && !*text;
     *bits = pb_bits_from_integer(type, number);
-    return end != text && !*end && errno == 0 && pb_bits_to_integer(type, *bits) == number &&
+    return is_number && pb_bits_to_integer(type, *bits) == number &&
            (number >= 0 || pb_type_is(type, PB_SIGNED));
 }
 
@@ -91,7 +87,7 @@ static tensor one_element(const char *name, pb_type type, size_t rank, const cha
         fail("the input \"%s\" is %s, and \"%s\" is neither one such value nor a file", name,
              pb_type_name(type), text);
     }
-    tensor value = {type, rank, .data = allocate(1, element_size(type))};
+    tensor value = {type, rank, .data = allocate(1, pb_type_size(type))};
     for (size_t axis = 0; axis < rank; axis++) {
         value.shape[axis] = 1;
     }
@@ -119,42 +115,22 @@ static uint64_t next_random(uint64_t *state) {
     return bits ^ (bits >> 31);
 }
 
-/* An element's bits, in the low end of the result. Narrow floats are cut rather than rounded. */
-static uint64_t random_element(pb_type type, uint64_t random) {
-    const uint32_t bias_difference = (127 - 15) << 23; /* between f32's exponent and f16's */
-    union {
-        double number;
-        uint64_t bits;
-    } wide = {(double)(random >> 40) * 0x1p-23 - 1};
-    union {
-        float number;
-        uint32_t bits;
-    } single = {(float)wide.number};
-    uint32_t magnitude = single.bits & INT32_MAX;
-
-    switch (type) {
-    case PB_F64:
-        return wide.bits;
-    case PB_F32:
-        return single.bits;
-    case PB_BF16:
-        return single.bits >> 16;
-    case PB_F16:
-        if (magnitude < bias_difference) {
-            return 0;
-        }
-        return (single.bits >> 31 << 15) | (magnitude - bias_difference) >> 13;
-    default:
-        return random >> 63;
+static pb_bits random_element(pb_type type, uint64_t *state) {
+    if (!pb_type_is(type, PB_FLOAT)) {
+        return next_random(state) >> 63;
     }
+    pb_bits bits;
+    do { /* a narrow type may round up to 1 */
+        bits = pb_bits_from_real(type, (double)(next_random(state) >> 40) * 0x1p-23 - 1);
+    } while (pb_bits_to_real(type, bits) >= 1);
+    return bits;
 }
 
 void fill_at_random(tensor *value, uint64_t seed) {
     size_t size = tensor_size(value);
-    size_t step = element_size(value->type);
-    char *bytes = value->data = allocate(size, 1);
-    for (size_t offset = 0; offset < size; offset += step) {
-        uint64_t element = random_element(value->type, next_random(&seed));
-        memcpy(bytes + offset, &element, step); /* every supported machine is little-endian */
+    int64_t count = (int64_t)(size / pb_type_size(value->type));
+    value->data = allocate(size, 1);
+    for (int64_t i = 0; i < count; i++) {
+        pb_bits_store(value->type, value->data, i, random_element(value->type, &seed));
     }
 }

@@ -2,6 +2,7 @@
 #ifndef PB_CLI_TENSOR_H
 #define PB_CLI_TENSOR_H
 
+#include "base/type.h"
 #include "support.h"
 
 enum {
@@ -15,13 +16,14 @@ typedef struct tensor {
     void *data; /* row-major, in this machine's byte order */
 } tensor;
 
-size_t element_size(pb_type type);
-
 /* In bytes; SIZE_MAX if that overflows. */
 size_t tensor_size(const tensor *value);
 
 /* Such as "1x3x224x224", or "scalar". */
 const char *shape_text(const tensor *value);
+
+/* Adds an axis with the size at *cursor, and moves past that. False if it cannot. */
+bool parse_size(const char **cursor, tensor *value);
 
 /* Sets the rank and the shape from such text, and says whether it could. */
 bool parse_shape(const char *text, tensor *value);
