@@ -43,10 +43,4 @@ double pb_bits_to_real(pb_type type, pb_bits bits);
 int64_t pb_bits_to_integer(pb_type type, pb_bits bits);
 pb_bits pb_bits_cast(pb_type to, pb_type from, pb_bits bits);
 
-/* Four-bit codes have no type of their own, and lie two to a byte. */
-enum {
-    PB_NIBBLE_BITS = 4,
-    PB_LARGEST_NIBBLE = 15,
-};
-
 #endif

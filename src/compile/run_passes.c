@@ -29,6 +29,7 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
         {"unroll-filters", pb_unroll_filters},
         {"simplify-contractions", pb_simplify_contractions},
         {"simplify", pb_simplify},
+        {"find-formats", pb_find_formats},
         {"integer-contractions", pb_make_contractions_integer},
         {"merge-contractions", pb_merge_contractions},
     };

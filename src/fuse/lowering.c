@@ -136,6 +136,9 @@ static pb_term lower_map(pb_lowering *lowering, const pb_node *node, const pb_tu
     if (node->op == PB_NARROW) {
         return operands[0];
     }
+    if (node->op == PB_DEQUANTIZE) {
+        return pb_term_dequantize(terms, node->format, operands[0], operands[1], operands[2]);
+    }
     if (node->op == PB_ADD || node->op == PB_SUB) {
         return add_as_needed(lowering, node, operands[0], operands[1]);
     }

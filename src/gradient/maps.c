@@ -99,6 +99,11 @@ pb_value pb_pull_back_map(const pb_backward_step *step, int32_t input) {
             step, divide(graph, input == 0 ? g : negated(graph, multiply(graph, g, y)), x[1]));
     case PB_REM:
         return input == 0 ? g : multiply(graph, g, divide(graph, subtract(graph, y, x[0]), x[1]));
+    case PB_DEQUANTIZE:
+        return multiply(graph, g,
+                        input == 1
+                            ? negated(graph, x[2])
+                            : pb_node_dequantize(graph, step->node->format, x[0], x[1], PB_NONE));
     case PB_POW:
         return through_power(step, input);
     case PB_MIN:

@@ -87,6 +87,7 @@ typedef struct pb_node {
     const char *name; /* input, weight, variable, check */
     const void *data; /* literal, weight, variable (NULL for zeros), custom; perhaps unaligned */
     pb_scalar_op op;
+    pb_number_format format; /* of the codes that a map dequantises */
     pb_index expression;
     pb_tuple subscripts;
     pb_guard guard;
@@ -251,6 +252,14 @@ pb_value pb_node_bitcast(pb_graph *graph, pb_value value, pb_type type);
 /* A cast that is pb's own doing. From f32 to a 16-bit float, only a stored value must be rounded.
  */
 pb_value pb_node_narrow(pb_graph *graph, pb_value value, pb_type type);
+
+/* (codes - zeros) * scales, where each of `codes` is a byte with a code of `format` in its low
+ * bits. One of `zeros` and `scales` may be PB_NONE. */
+pb_value pb_node_dequantize(pb_graph *graph, pb_number_format format, pb_value codes,
+                            pb_value zeros, pb_value scales);
+
+/* The integers that such codes stand for, in their own type. */
+pb_value pb_node_decode(pb_graph *graph, pb_number_format format, pb_value codes);
 
 /* A view of a view is composed into one, unless both have guards and their fills differ. A view
  * that changes nothing is its source. Where composing would give unwieldy subscripts, or a third

@@ -105,6 +105,25 @@ pb_value pb_node_bitcast(pb_graph *graph, pb_value value, pb_type type) {
     return convert(graph, PB_BITCAST, value, type);
 }
 
+pb_value pb_node_dequantize(pb_graph *graph, pb_number_format format, pb_value codes,
+                            pb_value zeros, pb_value scales) {
+    const pb_node *like = pb_tensor_node(graph, scales ? scales : zeros);
+    pb_bits one = pb_bits_from_integer(like->type, 1);
+    pb_value inputs[] = {codes, zeros ? zeros : pb_node_splat(graph, like->type, &like->shape, 0),
+                         scales ? scales : pb_node_splat(graph, like->type, &like->shape, one)};
+    unify_shapes(graph, inputs, PB_COUNT(inputs), NO_AXIS);
+    return add_on(graph, (pb_node){.kind = PB_NODE_MAP, .op = PB_DEQUANTIZE, .format = format},
+                  inputs, PB_COUNT(inputs));
+}
+
+pb_value pb_node_decode(pb_graph *graph, pb_number_format format, pb_value codes) {
+    const pb_node *node = pb_tensor_node(graph, codes);
+    return format == pb_format_of_type(node->type)
+               ? codes
+               : pb_node_dequantize(graph, format, codes,
+                                    pb_node_splat(graph, node->type, &node->shape, 0), PB_NONE);
+}
+
 static void append_values(pb_graph *graph, pb_value_vector *list, const pb_value *values,
                           int32_t count) {
     for (int32_t i = 0; i < count; i++) {

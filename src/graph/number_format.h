@@ -4,7 +4,9 @@
 #ifndef PB_GRAPH_NUMBER_FORMAT_H
 #define PB_GRAPH_NUMBER_FORMAT_H
 
-#include "base/type.h"
+#include <limits.h>
+
+#include "graph/scalar.h"
 
 /* X(identifier, the fields of pb_format_info from `name` on). */
 #define PB_NUMBER_FORMATS(X)                                                                       \
@@ -70,5 +72,9 @@ pb_number_format pb_format_of_type(pb_type type);
 
 /* Of a float format: what is added to an exponent to give its field. */
 int32_t pb_format_bias(const pb_format_info *format);
+
+/* The definition of dequantize: `operands` are a code, and a zero point and a scale of `type`. A
+ * float format has no infinity or NaN; a device may take its codes past `largest` as either. */
+pb_bits pb_dequantize_bits(pb_number_format format, pb_type type, const pb_bits *operands);
 
 #endif

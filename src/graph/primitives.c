@@ -68,8 +68,10 @@ static void compute_map(const pb_computation *work) {
             operands[k] = load(&work->inputs[k], i);
         }
         store(work, i,
-              pb_scalar_evaluate(work->node->op, work->result.type, work->inputs[count - 1].type,
-                                 operands));
+              work->node->op == PB_DEQUANTIZE
+                  ? pb_dequantize_bits(work->node->format, work->result.type, operands)
+                  : pb_scalar_evaluate(work->node->op, work->result.type,
+                                       work->inputs[count - 1].type, operands));
     }
 }
 

@@ -7,19 +7,24 @@
 /* X(identifier, name, operand count, classes of the operands, cost in simple instructions).
  *
  * Operands share one type, and so does the result, except that comparisons give bool, select's
- * first operand is bool, and cast, narrow and bitcast give the type they are asked for.
+ * first operand is bool, dequantize's is bytes, and cast, narrow and bitcast give the type they are
+ * asked for.
  *
  * copy gives its operand, and asks for it to be stored in row-major order. narrow is a cast from
  * f32 to a 16-bit float that fused code need not round, since the user did not ask for it. round
  * goes to the even neighbour on a tie. Integers wrap. Integer div truncates; rem has the dividend's
  * sign, as fmod has; both give 0 for a zero integer divisor. An integer pow with a negative
  * exponent is the truncated quotient (0 for a base of 0). min and max propagate NaN. A shift count
- * outside the width shifts everything out; shr of a signed integer is arithmetic. */
+ * outside the width shifts everything out; shr of a signed integer is arithmetic.
+ *
+ * dequantize is (number - zero) * scale, of the number whose code is in the low bits of a byte. It
+ * needs its node's format, so number_format.h defines it, and kernels spell it out. */
 #define PB_SCALAR_OPS(X)                                                                           \
     X(COPY, copy, 1, PB_ANY_CLASS, 0)                                                              \
     X(CAST, cast, 1, PB_ANY_CLASS, 1)                                                              \
     X(NARROW, narrow, 1, PB_FLOAT, 0)                                                              \
     X(BITCAST, bitcast, 1, PB_NUMBER, 0)                                                           \
+    X(DEQUANTIZE, dequantize, 3, PB_NUMBER, 2)                                                     \
     X(NEG, neg, 1, PB_NUMBER, 1)                                                                   \
     X(ABS, abs, 1, PB_NUMBER, 1)                                                                   \
     X(NOT, not, 1, PB_INTEGER | PB_BOOLEAN, 1)                                                     \

@@ -143,6 +143,20 @@ static void complete_leaf(const pb_graph *graph, const pb_node *node) {
                "a parameter belongs in the body of a loop");
 }
 
+static void require_codes(const pb_graph *graph, const pb_node *node) {
+    PB_ASSERT(graph->arena, node->format);
+    const pb_format_info *format = pb_format_info_of(node->format);
+    PB_REQUIRE(graph, pb_type_size(format->type) == 1,
+               "dequantize takes codes that fit a byte, not %s", format->name);
+    PB_REQUIRE(graph, input_of(graph, node, 0)->type == format->type,
+               "the codes of %s must be %s, not %s", format->name, pb_type_name(format->type),
+               pb_value_format(graph, node->inputs[0]));
+    PB_REQUIRE(graph,
+               format->class != PB_FLOAT || pb_type_is(input_of(graph, node, 2)->type, PB_FLOAT),
+               "the scales of %s must be floats, not %s", format->name,
+               pb_value_format(graph, node->inputs[2]));
+}
+
 static void complete_map(const pb_graph *graph, pb_node *node) {
     require_input_count(graph, node, pb_scalar_infos[node->op].operand_count);
     int32_t last = node->input_count - 1;
@@ -152,6 +166,8 @@ static void complete_map(const pb_graph *graph, pb_node *node) {
         if (node->op == PB_SELECT && i == 0) {
             PB_REQUIRE(graph, other->type == PB_BOOL, "select needs a bool condition, not %s",
                        pb_value_format(graph, node->inputs[0]));
+        } else if (node->op == PB_DEQUANTIZE && i == 0) {
+            require_codes(graph, node);
         } else {
             require_same_type(graph, node, i, last);
         }

@@ -1,5 +1,5 @@
-/* Quantised weights that a contraction multiplies as floats. They stay codes in memory, and the
- * kernel dequantises them as it goes. */
+/* Dequantisation in kernels. Quantised weights that a contraction multiplies as floats stay codes
+ * in memory, in an order that suits the kernel, which dequantises them as it goes. */
 #include "base/integer.h"
 #include "layout/layout.h"
 #include "passes/quantized.h"
@@ -51,11 +51,9 @@ static pb_value one_a_group(pb_graph *graph, pb_value value, int64_t group, pb_t
 
 static bool dequantize_matrix(pb_graph *graph, pb_value matrix, pb_dequantization *found) {
     pb_quantized number;
-    if (!pb_find_quantized(graph, matrix, &number) || !number.scale) {
+    if (!pb_as_quantized(graph, matrix, &number) || number.format->class == PB_FLOAT ||
+        !number.scale) {
         return false;
-    }
-    if (pb_node_at(graph, number.codes)->type == PB_I8 && !number.is_nibbles) {
-        number = pb_flip_sign(graph, number);
     }
     int64_t group = PB_LONGEST_GROUP;
     while (group >= PB_SHORTEST_GROUP &&
@@ -65,9 +63,14 @@ static bool dequantize_matrix(pb_graph *graph, pb_value matrix, pb_dequantizatio
     if (group < PB_SHORTEST_GROUP) {
         return false;
     }
-    *found = (pb_dequantization){pb_format_info_of(number.is_nibbles ? PB_FORMAT_U4 : PB_FORMAT_U8),
-                                 pb_node_cast(graph, number.codes, PB_U8),
-                                 one_a_group(graph, number.zero, group, PB_F32),
+    pb_value codes = pb_node_cast(graph, number.codes, PB_U8);
+    pb_value zeros = one_a_group(graph, number.zero, group, PB_F32);
+    if (number.format->class == PB_SIGNED) {
+        int32_t bias = 1 << (number.format->bits - 1);
+        codes = pb_node_map_with_bits(graph, PB_ADD, codes, (pb_bits)bias);
+        zeros = pb_node_map_with_bits(graph, PB_ADD, zeros, pb_bits_from_integer(PB_F32, bias));
+    }
+    *found = (pb_dequantization){number.format, codes, zeros,
                                  one_a_group(graph, number.scale, group, PB_F32), (int32_t)group};
     return true;
 }
@@ -100,7 +103,8 @@ bool pb_find_dequantization(pb_graph *graph, const pb_node *contraction, pb_dequ
     for (int32_t i = 0; i < (is_merged ? right->input_count : 1); i++) {
         pb_dequantization piece;
         if (!dequantize_matrix(graph, as_matrix(graph, pieces[i], axes.sums), &piece) ||
-            (i > 0 && (piece.group != found->group || piece.format != found->format))) {
+            (i > 0 && (piece.group != found->group ||
+                       piece.format->stored_bits != found->format->stored_bits))) {
             return false;
         }
         *found = i == 0 ? piece
@@ -113,6 +117,51 @@ bool pb_find_dequantization(pb_graph *graph, const pb_node *contraction, pb_dequ
 }
 
 /* ---- As terms ---- */
+
+static pb_term with_integer(pb_term_pool *terms, pb_scalar_op op, pb_term term, int64_t number) {
+    pb_type type = pb_term_at(terms, term)->type;
+    return pb_term_op(terms, op, term,
+                      pb_term_constant(terms, type, pb_bits_from_integer(type, number)),
+                      PB_NO_TERM);
+}
+
+static pb_term unless_identity(pb_term_pool *terms, pb_scalar_op op, pb_term a, pb_term b,
+                               int64_t identity) {
+    pb_type type = pb_term_at(terms, b)->type;
+    return b == pb_term_constant(terms, type, pb_bits_from_integer(type, identity))
+               ? a
+               : pb_term_op(terms, op, a, b, PB_NO_TERM);
+}
+
+pb_term pb_term_dequantize(pb_term_pool *terms, pb_number_format format, pb_term code, pb_term zero,
+                           pb_term scale) {
+    const pb_format_info *row = pb_format_info_of(format);
+    pb_type type = pb_term_at(terms, scale)->type;
+    int32_t half = 1 << (row->bits - 1);
+    if (row->bits < CHAR_BIT) {
+        code = with_integer(terms, PB_AND, code, 2 * half - 1);
+    }
+    if (row->bits < CHAR_BIT && row->class != PB_UNSIGNED) { /* spreads its sign */
+        code = with_integer(terms, PB_SUB, with_integer(terms, PB_XOR, code, half), half);
+    }
+    if (row->class == PB_FLOAT) {
+        /* Moved to their places in an f16, its bits are exactly its value over a power of two,
+         * subnormal ones too. The mask clears the copies of the sign that widening leaves. */
+        const pb_format_info *f16 = pb_format_info_of(PB_FORMAT_F16);
+        int32_t shift = f16->fraction_bits - row->fraction_bits;
+        int64_t mask = INT16_MIN | (half - 1) << shift;
+        code = with_integer(terms, PB_SHL, pb_term_cast(terms, code, PB_I16), shift);
+        code = pb_term_bitcast(terms, with_integer(terms, PB_AND, code, mask), PB_F16);
+        int64_t power = INT64_C(1) << (pb_format_bias(f16) - pb_format_bias(row));
+        if (zero == pb_term_constant(terms, type, 0)) { /* a constant scale then absorbs it */
+            scale = with_integer(terms, PB_MUL, scale, power);
+        } else {
+            code = with_integer(terms, PB_MUL, pb_term_cast(terms, code, type), power);
+        }
+    }
+    pb_term steps = unless_identity(terms, PB_SUB, pb_term_cast(terms, code, type), zero, 0);
+    return unless_identity(terms, PB_MUL, steps, scale, 1);
+}
 
 pb_value pb_pack_fields(pb_graph *graph, const pb_value *fields, int32_t count, pb_type type) {
     pb_value word = PB_NONE;
@@ -136,14 +185,14 @@ pb_value pb_matrix_view(pb_graph *graph, pb_value matrix, const pb_tuple *shape,
 }
 
 /* Loads element `point` of a matrix from a copy that is [blocks of axis `laned`][the other axis]
- * [BLOCK], or with nibbles [BLOCK / 2], each byte holding one from each half of the block. */
+ * [BLOCK / fields]. An element of that holds so many fields, one from each part of the block. */
 static pb_term load_blocked(pb_schedule *schedule, pb_value matrix, pb_tuple point, int32_t laned,
-                            bool is_nibbles) {
+                            int32_t fields) {
     pb_graph *graph = schedule->graph;
     pb_index_pool *indices = schedule->indices;
     pb_term_pool *terms = &schedule->terms;
     const pb_node *node = pb_node_at(graph, matrix);
-    pb_index width = pb_index_constant(indices, is_nibbles ? BLOCK / 2 : BLOCK);
+    pb_index width = pb_index_constant(indices, BLOCK / fields);
     pb_index block = pb_index_constant(indices, BLOCK);
     pb_index blocks = pb_index_ceiling_div(indices, node->shape.at[laned], BLOCK);
 
@@ -152,15 +201,15 @@ static pb_term load_blocked(pb_schedule *schedule, pb_value matrix, pb_tuple poi
     shape.at[!laned] = blocks;
     shape.at[laned] = node->shape.at[!laned];
     pb_tuple own = pb_shape_coordinates(indices, &shape);
-    pb_value halves[2];
-    for (int32_t half = 0; half < 2; half++) {
+    pb_value parts[CHAR_BIT] = {0};
+    for (int32_t part = 0; part < fields; part++) {
         pb_index at[2];
         at[laned] = pb_index_add(indices, pb_index_times(indices, own.at[!laned], BLOCK),
-                                 pb_index_plus(indices, own.at[2], half * BLOCK / 2));
+                                 pb_index_plus(indices, own.at[2], part * BLOCK / fields));
         at[!laned] = own.at[laned];
-        halves[half] = pb_matrix_view(graph, matrix, &shape, at[0], at[1]);
+        parts[part] = pb_matrix_view(graph, matrix, &shape, at[0], at[1]);
     }
-    pb_value packed = is_nibbles ? pb_pack_fields(graph, halves, 2, PB_U8) : halves[0];
+    pb_value packed = fields > 1 ? pb_pack_fields(graph, parts, fields, PB_U8) : parts[0];
 
     pb_tuple place = {3, {[2] = pb_index_mod(indices, point.at[laned], width)}};
     place.at[!laned] = pb_index_div(indices, point.at[laned], block);
@@ -168,22 +217,22 @@ static pb_term load_blocked(pb_schedule *schedule, pb_value matrix, pb_tuple poi
     pb_term loaded =
         pb_term_load(terms, node->type, pb_storage_constant(schedule, packed, node->type),
                      pb_flatten(indices, &place, &shape));
-    if (!is_nibbles) {
+    if (fields == 1) {
         return loaded;
     }
-    pb_index half = pb_index_div(indices, pb_index_mod(indices, point.at[laned], block), width);
-    pb_term shift = pb_term_cast(
-        terms, pb_term_index(terms, pb_index_times(indices, half, PB_NIBBLE_BITS)), PB_I32);
+    int32_t bits = CHAR_BIT / fields;
+    pb_index part = pb_index_div(indices, pb_index_mod(indices, point.at[laned], block), width);
+    pb_term shift =
+        pb_term_cast(terms, pb_term_index(terms, pb_index_times(indices, part, bits)), PB_I32);
     pb_term shifted =
         pb_term_op(terms, PB_SHR, pb_term_cast(terms, loaded, PB_I32), shift, PB_NO_TERM);
-    return pb_term_op(terms, PB_AND, shifted, pb_term_constant(terms, PB_I32, PB_LARGEST_NIBBLE),
-                      PB_NO_TERM);
+    return with_integer(terms, PB_AND, shifted, (1 << bits) - 1);
 }
 
 static pb_term load_of_group(pb_schedule *schedule, pb_value matrix, pb_tuple point,
                              int32_t laned) {
     if (laned == 1) {
-        return load_blocked(schedule, matrix, point, laned, false);
+        return load_blocked(schedule, matrix, point, laned, 1);
     }
     pb_value turned = pb_node_transpose(schedule->graph, matrix, (const int32_t[]){1, 0});
     pb_index offset = pb_flatten(schedule->indices, &(pb_tuple){2, {point.at[1], point.at[0]}},
@@ -197,7 +246,7 @@ pb_term pb_dequantized_element(pb_schedule *schedule, const pb_dequantization *d
     pb_term_pool *terms = &schedule->terms;
     int32_t laned = schedule->target->dequantizes_along_columns;
     pb_term code = load_blocked(schedule, dequantization->codes, (pb_tuple){2, {depth, column}},
-                                laned, dequantization->format->stored_bits == PB_NIBBLE_BITS);
+                                laned, CHAR_BIT / dequantization->format->stored_bits);
     pb_tuple group = {2,
                       {pb_index_div(schedule->indices, depth,
                                     pb_index_constant(schedule->indices, dequantization->group)),

@@ -8,8 +8,7 @@
 #include "plan/schedule.h"
 
 enum {
-    WORD_BYTES = 4,
-    TF32_DROPPED_BITS = 13,
+    WORD_BYTES = 4
 };
 
 /* With zeros, or with the operand's own fill, since the other one has zeros there. */
@@ -37,15 +36,14 @@ static pb_value contract_bytes(pb_graph *graph, const pb_value operands[2], pb_c
 /* Of the signs that the target takes, the one whose zero point is 0, if there is one. */
 static pb_quantized choose_sign(pb_graph *graph, const pb_target *target, pb_quantized number) {
     pb_quantized flipped = pb_flip_sign(graph, number);
-    bool is_signed = pb_node_at(graph, number.codes)->type == PB_I8;
-    bool may_stay = pb_target_takes(target, is_signed ? PB_FORMAT_I8 : PB_FORMAT_U8);
-    bool may_flip = pb_target_takes(target, is_signed ? PB_FORMAT_U8 : PB_FORMAT_I8);
-    return may_flip && (!may_stay || pb_is_zero_splat(graph, flipped.zero)) ? flipped : number;
+    bool may_stay = pb_target_takes(target, pb_format_of_type(number.format->type));
+    bool may_flip = pb_target_takes(target, flipped.format->format);
+    return may_flip && (!may_stay || pb_is_splat_of(graph, flipped.zero, 0)) ? flipped : number;
 }
 
 /* The operand's view of its codes, which pads with their zero point. */
 static pb_value view_codes(pb_graph *graph, pb_value operand, pb_quantized number) {
-    pb_type type = pb_node_at(graph, number.codes)->type;
+    pb_type type = number.format->type;
     pb_bits zero = 0;
     if (pb_node_is_splat(graph, number.zero, &zero) ||
         pb_node_at(graph, operand)->guard.count == 0) {
@@ -68,7 +66,7 @@ static pb_value narrow_integers(pb_graph *graph, const pb_target *target, const 
         return contract_bytes(graph, operands, node->contraction, PB_I32);
     }
     if (!pb_target_takes(target, PB_FORMAT_U8 | PB_FORMAT_I8) ||
-        !pb_find_quantized(graph, pb_operand_source(graph, operands[side]), &number)) {
+        !pb_as_quantized(graph, pb_operand_source(graph, operands[side]), &number)) {
         return PB_NONE;
     }
     number = choose_sign(graph, target, number);
@@ -83,19 +81,27 @@ static pb_value narrow_integers(pb_graph *graph, const pb_target *target, const 
 
 /* ---- Floats ---- */
 
-static pb_value use_e4m3(pb_graph *graph, const pb_node *node) {
+/* Both operands must be codes of one float format, each with a single scale and no zero point. */
+static pb_value multiply_float_codes(pb_graph *graph, const pb_target *target,
+                                     const pb_node *node) {
+    pb_contraction axes = node->contraction;
     pb_value operands[2];
+    double factor = 1;
     for (int32_t side = 0; side < 2; side++) {
-        pb_value codes = pb_find_e4m3(graph, pb_operand_source(graph, node->inputs[side]));
-        if (!codes) {
+        pb_quantized number;
+        pb_bits scale;
+        if (!pb_as_quantized(graph, pb_operand_source(graph, node->inputs[side]), &number) ||
+            number.format->class != PB_FLOAT || !pb_target_takes(target, number.format->format) ||
+            (side == 1 && number.format->format != axes.format) ||
+            !pb_is_splat_of(graph, number.zero, 0) ||
+            (number.scale && !pb_node_is_splat(graph, number.scale, &scale))) {
             return PB_NONE;
         }
-        operands[side] = pb_view_like(graph, node->inputs[side], codes, 0);
+        axes.format = number.format->format;
+        factor *= number.scale ? pb_bits_to_real(pb_node_at(graph, number.scale)->type, scale) : 1;
+        operands[side] = pb_view_like(graph, node->inputs[side], number.codes, 0);
     }
-    pb_contraction axes = node->contraction;
-    axes.format = PB_FORMAT_E4M3;
     pb_value sums = contract_bytes(graph, operands, axes, PB_F32);
-    double factor = 1.0 / (PB_E4M3_DIVISOR * PB_E4M3_DIVISOR);
     return pb_node_narrow(
         graph, pb_node_map_with_bits(graph, PB_MUL, sums, pb_bits_from_real(PB_F32, factor)),
         node->type);
@@ -105,12 +111,14 @@ static pb_value use_e4m3(pb_graph *graph, const pb_node *node) {
  * left alone, since the carry could make it a number. So is an input: no kernel writes it, and
  * rounding would cost a pass of its own. */
 static pb_value use_tf32(pb_graph *graph, const pb_node *node) {
+    const pb_format_info *tf32 = pb_format_info_of(PB_FORMAT_TF32);
+    int32_t dropped_bits = tf32->stored_bits - tf32->bits;
     pb_value operands[2];
     for (int32_t side = 0; side < 2; side++) {
         pb_value source = pb_operand_source(graph, node->inputs[side]);
         pb_value bits = pb_node_map_with_bits(graph, PB_ADD, pb_node_bitcast(graph, source, PB_U32),
-                                              1 << (TF32_DROPPED_BITS - 1));
-        bits = pb_node_map_with_bits(graph, PB_AND, bits, UINT32_MAX << TF32_DROPPED_BITS);
+                                              1 << (dropped_bits - 1));
+        bits = pb_node_map_with_bits(graph, PB_AND, bits, UINT32_MAX << dropped_bits);
         pb_value is_number = pb_node_map(graph, PB_EQ, source, source, PB_NONE);
         pb_value rounded =
             pb_node_map(graph, PB_SELECT, is_number, pb_node_bitcast(graph, bits, PB_F32), source);
@@ -144,8 +152,8 @@ static pb_value choose_format(pb_rewrite *rewrite, pb_value original, const pb_n
     if (node->type == PB_I32) {
         return narrow_integers(graph, target, node);
     }
-    if (type == PB_F16 && pb_target_takes(target, PB_FORMAT_E4M3)) {
-        return use_e4m3(graph, node);
+    if (type == PB_F16) {
+        return multiply_float_codes(graph, target, node);
     }
     pb_dequantization unused;
     bool is_tf32 = type == PB_F32 && node->type == PB_F32 && target->allows_tf32 &&

@@ -1,4 +1,4 @@
-/* Needs splats to be visible. Keeps results up to rounding: the sums become exact.
+/* Needs formats to have been found. Keeps results up to rounding: the sums become exact.
  *
  * A contraction of two quantised operands is one of integers, with the scales applied to its
  * result. Every such contraction gets one form. The weights, or else the right operand, are plain
@@ -20,7 +20,8 @@ typedef struct operand {
 
 static bool study(pb_graph *graph, const pb_node *node, int32_t side, operand *found) {
     *found = (operand){node->inputs[side]};
-    if (!pb_find_quantized(graph, pb_operand_source(graph, found->value), &found->source)) {
+    if (!pb_as_quantized(graph, pb_operand_source(graph, found->value), &found->source) ||
+        found->source.format->class == PB_FLOAT) {
         return false;
     }
     if (found->source.scale) {
@@ -32,21 +33,19 @@ static bool study(pb_graph *graph, const pb_node *node, int32_t side, operand *f
 }
 
 static pb_value centred(pb_graph *graph, const operand *side) {
-    pb_value wide = pb_node_cast(graph, side->source.codes, PB_I16);
-    if (!pb_is_zero_splat(graph, side->source.zero)) {
-        wide = pb_node_map(graph, PB_SUB, wide, side->source.zero, PB_NONE);
-    }
+    pb_quantized steps = {side->source.format, side->source.codes, side->source.zero};
+    pb_value wide = pb_is_splat_of(graph, steps.zero, 0) ? pb_node_cast(graph, steps.codes, PB_I16)
+                                                         : pb_dequantized(graph, steps, PB_I16);
     return pb_view_like(graph, side->value, wide, 0);
 }
 
 static pb_value integer_sums(pb_graph *graph, const pb_node *node, const operand sides[2],
                              int32_t plain) {
     pb_quantized weights = sides[plain].source;
-    weights =
-        pb_node_at(graph, weights.codes)->type == PB_I8 ? weights : pb_flip_sign(graph, weights);
+    weights = weights.format->type == PB_I8 ? weights : pb_flip_sign(graph, weights);
     pb_value zero = pb_unguarded_view_like(graph, sides[plain].value, weights.zero);
     bool pads_wrongly =
-        pb_node_at(graph, sides[plain].value)->guard.count > 0 && !pb_is_zero_splat(graph, zero);
+        pb_node_at(graph, sides[plain].value)->guard.count > 0 && !pb_is_splat_of(graph, zero, 0);
 
     pb_value operands[2];
     operands[!plain] = centred(graph, &sides[!plain]);

@@ -1,33 +1,9 @@
-/* A value is taken apart from the top: scales first, then zero points, with casts anywhere. A view
- * on the way is pushed down onto the operands of the map under it. */
 #include "passes/quantized.h"
 
-enum {
-    MOST_STEPS = 12, /* real models take four or five */
-    SIGN_BIT = 0x80,
-    E4M3_SHIFT = 7,
-    E4M3_MASK = 0xbf80, /* clears the copy of the sign that widening leaves in the exponent */
-};
-
-static pb_value combine(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b) {
-    return pb_node_map(graph, op, a, b, PB_NONE);
-}
-
-static pb_value with_number(pb_graph *graph, pb_scalar_op op, pb_value value, int64_t number) {
-    pb_bits bits = pb_bits_from_integer(pb_node_at(graph, value)->type, number);
-    return pb_node_map_with_bits(graph, op, value, bits);
-}
-
-static bool is_number(const pb_graph *graph, pb_value value, int64_t number) {
+bool pb_is_splat_of(const pb_graph *graph, pb_value value, int64_t number) {
     pb_bits bits;
-    pb_type type = pb_node_at(graph, value)->type;
     return pb_node_is_splat(graph, value, &bits) &&
-           (pb_type_is(type, PB_FLOAT) ? pb_bits_to_real(type, bits) == (double)number
-                                       : bits == pb_bits_from_integer(type, number));
-}
-
-bool pb_is_zero_splat(const pb_graph *graph, pb_value value) {
-    return is_number(graph, value, 0);
+           pb_bits_to_real(pb_node_at(graph, value)->type, bits) == (double)number;
 }
 
 /* ---- Views ---- */
@@ -62,20 +38,14 @@ pb_value pb_unguarded_view_like(pb_graph *graph, pb_value operand, pb_value sour
     return pb_node_view(graph, source, &view->shape, &subscripts);
 }
 
-/* A map, with its operands seen as the value that is a view of it sees them. */
-typedef struct step {
-    pb_scalar_op op; /* PB_COPY if there is no map */
-    pb_value operands[2];
-} step;
-
-static step look_under(pb_graph *graph, pb_value value) {
+pb_viewed_map pb_map_under(pb_graph *graph, pb_value value) {
     const pb_node *view = pb_node_at(graph, value);
     pb_value source = view->guard.count == 0 ? pb_operand_source(graph, value) : value;
     const pb_node *node = pb_node_at(graph, source);
-    if (node->kind != PB_NODE_MAP || node->input_count > 2) {
-        return (step){PB_COPY};
+    if (node->kind != PB_NODE_MAP) {
+        return (pb_viewed_map){PB_COPY};
     }
-    step found = {node->op};
+    pb_viewed_map found = {node->op, node->format};
     for (int32_t i = 0; i < node->input_count; i++) {
         found.operands[i] =
             source == value ? node->inputs[i] : pb_view_like(graph, value, node->inputs[i], 0);
@@ -83,31 +53,41 @@ static step look_under(pb_graph *graph, pb_value value) {
     return found;
 }
 
-/* ---- Integer codes ---- */
+/* The cast goes under the view, which says where the value varies. */
+static pb_value cast_sparingly(pb_graph *graph, pb_value value, pb_type type) {
+    const pb_node *node = pb_node_at(graph, value);
+    pb_bits bits;
+    return pb_node_is_splat(graph, value, &bits)
+               ? pb_node_splat(graph, type, &node->shape, pb_bits_cast(type, node->type, bits))
+               : pb_view_like(graph, value,
+                              pb_node_cast(graph, pb_operand_source(graph, value), type), 0);
+}
+
+/* ---- Codes ---- */
 
 static bool is_byte(const pb_graph *graph, pb_value value) {
     pb_type type = pb_node_at(graph, value)->type;
     return type == PB_U8 || type == PB_I8;
 }
 
-static bool is_nibble(pb_graph *graph, pb_value value) {
-    step top = look_under(graph, value);
-    return top.op == PB_AND && is_number(graph, top.operands[1], PB_LARGEST_NIBBLE);
-}
-
-/* Whether the step is a cast that keeps the value, but for rounding a float. */
-static bool keeps_value(const pb_graph *graph, pb_value value, step top) {
-    if (top.op != PB_CAST && top.op != PB_NARROW) {
-        return false;
-    }
-    pb_type to = pb_node_at(graph, value)->type;
-    pb_type from = pb_node_at(graph, top.operands[0])->type;
+static bool keeps_value(pb_type from, pb_type to) {
     return pb_type_is(to, PB_FLOAT) || (pb_type_is(from, PB_INTEGER) && pb_type_is(to, PB_SIGNED) &&
                                         pb_type_size(to) > pb_type_size(from));
 }
 
-/* A zero point as an i16, or PB_NONE if it may be anything but a small integer. */
-static pb_value as_zero_point(pb_graph *graph, pb_value value, bool is_negated) {
+pb_value pb_under_casts(pb_graph *graph, pb_value value) {
+    for (;;) {
+        pb_viewed_map top = pb_map_under(graph, value);
+        if (is_byte(graph, value) || (top.op != PB_CAST && top.op != PB_NARROW) ||
+            !keeps_value(pb_node_at(graph, top.operands[0])->type,
+                         pb_node_at(graph, value)->type)) {
+            return value;
+        }
+        value = top.operands[0];
+    }
+}
+
+pb_value pb_as_zero_point(pb_graph *graph, pb_value value, bool is_negated) {
     const pb_node *node = pb_node_at(graph, value);
     pb_bits bits;
     if (pb_node_is_splat(graph, value, &bits)) {
@@ -117,16 +97,52 @@ static pb_value as_zero_point(pb_graph *graph, pb_value value, bool is_negated) 
             real >= -UINT8_MAX && real <= UINT8_MAX && pb_bits_to_real(PB_I16, bits) == real;
         return fits ? pb_node_splat(graph, PB_I16, &node->shape, bits) : PB_NONE;
     }
-    for (step top;
-         !is_byte(graph, value) && keeps_value(graph, value, top = look_under(graph, value));) {
-        value = top.operands[0];
+    value = pb_under_casts(graph, value);
+    return is_byte(graph, value) && !is_negated ? cast_sparingly(graph, value, PB_I16) : PB_NONE;
+}
+
+/* They have the format that they were decoded from, or else that of their type. */
+static pb_quantized of_bytes(pb_graph *graph, pb_value bytes) {
+    const pb_node *node = pb_node_at(graph, bytes);
+    pb_viewed_map top = pb_map_under(graph, bytes);
+    bool is_decoded =
+        top.op == PB_DEQUANTIZE && pb_format_info_of(top.format)->type == node->type &&
+        pb_is_splat_of(graph, top.operands[1], 0) && pb_is_splat_of(graph, top.operands[2], 1);
+    return (pb_quantized){
+        pb_format_info_of(is_decoded ? top.format : pb_format_of_type(node->type)), bytes,
+        pb_node_splat(graph, PB_I16, &node->shape, 0)};
+}
+
+bool pb_as_quantized(pb_graph *graph, pb_value value, pb_quantized *found) {
+    value = pb_under_casts(graph, value);
+    if (is_byte(graph, value)) {
+        *found = of_bytes(graph, value);
+        return true;
     }
-    if (!is_byte(graph, value) || is_negated) {
-        return PB_NONE;
+    pb_viewed_map top = pb_map_under(graph, value);
+    if (top.op != PB_DEQUANTIZE) {
+        return false;
     }
-    /* The cast goes under the view, which says where the zero point varies. */
-    return pb_view_like(graph, value, pb_node_cast(graph, pb_operand_source(graph, value), PB_I16),
-                        0);
+    const pb_format_info *format = pb_format_info_of(top.format);
+    *found = format->class == PB_FLOAT
+                 ? (pb_quantized){format, top.operands[0]}
+                 : of_bytes(graph, pb_node_decode(graph, top.format, top.operands[0]));
+    found->zero = pb_as_zero_point(graph, top.operands[1], false);
+    found->scale = pb_is_splat_of(graph, top.operands[2], 1) ? PB_NONE : top.operands[2];
+
+    /* Other integers might wrap. */
+    return found->zero && pb_type_is(pb_node_at(graph, value)->type,
+                                     found->scale ? PB_FLOAT : PB_FLOAT | PB_SIGNED);
+}
+
+pb_value pb_dequantized(pb_graph *graph, pb_quantized number, pb_type type) {
+    pb_type own = number.scale ? pb_node_at(graph, number.scale)->type : type;
+    pb_number_format format = number.format->class == PB_FLOAT
+                                  ? number.format->format
+                                  : pb_format_of_type(number.format->type);
+    pb_value zero = cast_sparingly(graph, pb_under_casts(graph, number.zero), own);
+    return pb_node_narrow(
+        graph, pb_node_dequantize(graph, format, number.codes, zero, number.scale), type);
 }
 
 static pb_value add_to_zero(pb_graph *graph, pb_value zero, int64_t amount) {
@@ -137,88 +153,20 @@ static pb_value add_to_zero(pb_graph *graph, pb_value zero, int64_t amount) {
             graph, PB_I16, &node->shape,
             pb_bits_from_integer(PB_I16, pb_bits_to_integer(PB_I16, bits) + amount));
     }
-    return pb_view_like(graph, zero,
-                        with_number(graph, PB_ADD, pb_operand_source(graph, zero), amount), 0);
-}
-
-static bool find_codes(pb_graph *graph, pb_value value, int32_t steps, pb_quantized *found) {
-    if (steps == MOST_STEPS) {
-        return false;
-    }
-    step top = look_under(graph, value);
-    pb_bits bits;
-    if (is_byte(graph, value)) {
-        const pb_node *node = pb_node_at(graph, value);
-        found->zero = found->zero ? found->zero : pb_node_splat(graph, PB_I16, &node->shape, 0);
-        /* A signed nibble is an unsigned one, less a number. */
-        if (node->type == PB_I8 && top.op == PB_SUB && is_nibble(graph, top.operands[0]) &&
-            pb_node_is_splat(graph, top.operands[1], &bits) && bits <= PB_LARGEST_NIBBLE) {
-            found->zero = add_to_zero(graph, found->zero, (int64_t)bits);
-            value = top.operands[0];
-        }
-        found->codes = value;
-        found->is_nibbles = is_nibble(graph, value);
-        return true;
-    }
-    if (keeps_value(graph, value, top)) {
-        return find_codes(graph, top.operands[0], steps + 1, found);
-    }
-    pb_type type = pb_node_at(graph, value)->type;
-    if ((top.op == PB_SUB || top.op == PB_ADD) && !found->zero && !pb_type_is(type, PB_UNSIGNED)) {
-        found->zero = as_zero_point(graph, top.operands[1], top.op == PB_ADD);
-        return found->zero && find_codes(graph, top.operands[0], steps + 1, found);
-    }
-    for (int32_t side = 0; top.op == PB_MUL && pb_type_is(type, PB_FLOAT) && !found->zero &&
-                           !found->scale && side < 2;
-         side++) {
-        pb_quantized scaled = {.scale = top.operands[!side]};
-        if (find_codes(graph, top.operands[side], steps + 1, &scaled)) {
-            *found = scaled;
-            return true;
-        }
-    }
-    return false;
-}
-
-bool pb_find_quantized(pb_graph *graph, pb_value value, pb_quantized *found) {
-    *found = (pb_quantized){0};
-    return find_codes(graph, value, 0, found);
+    pb_value sum = pb_node_map_with_bits(graph, PB_ADD, pb_operand_source(graph, zero),
+                                         pb_bits_from_integer(PB_I16, amount));
+    return pb_view_like(graph, zero, sum, 0);
 }
 
 pb_quantized pb_flip_sign(pb_graph *graph, pb_quantized number) {
-    bool was_signed = pb_node_at(graph, number.codes)->type == PB_I8;
-    pb_value flipped = with_number(graph, PB_XOR, pb_operand_source(graph, number.codes), SIGN_BIT);
-    flipped = pb_node_cast(graph, flipped, was_signed ? PB_U8 : PB_I8);
-    return (pb_quantized){pb_view_like(graph, number.codes, flipped, 0),
-                          add_to_zero(graph, number.zero, was_signed ? SIGN_BIT : -SIGN_BIT),
-                          number.scale};
-}
-
-/* ---- e4m3 ---- */
-
-pb_value pb_e4m3_as_f16(pb_graph *graph, pb_value codes) {
-    pb_value shifted = with_number(graph, PB_SHL, pb_node_cast(graph, codes, PB_I16), E4M3_SHIFT);
-    return pb_node_bitcast(graph, with_number(graph, PB_AND, shifted, E4M3_MASK), PB_F16);
-}
-
-pb_value pb_find_e4m3(pb_graph *graph, pb_value value) {
-    static const struct {
-        pb_type type;
-        pb_scalar_op op;
-        int64_t number;
-    } steps[] = {{PB_F16, PB_BITCAST},
-                 {PB_I16, PB_AND, E4M3_MASK},
-                 {PB_I16, PB_SHL, E4M3_SHIFT},
-                 {PB_I16, PB_CAST}};
-    for (int32_t i = 0; i < PB_COUNT(steps); i++) {
-        step top = look_under(graph, value);
-        if (pb_node_at(graph, value)->type != steps[i].type || top.op != steps[i].op ||
-            (top.operands[1] && !is_number(graph, top.operands[1], steps[i].number))) {
-            return PB_NONE;
-        }
-        value = top.operands[0];
-    }
-    return pb_node_at(graph, value)->type == PB_I8 ? value : PB_NONE;
+    const int32_t sign_bit = 0x80;
+    bool was_signed = number.format->type == PB_I8;
+    const pb_format_info *other = pb_format_info_of(was_signed ? PB_FORMAT_U8 : PB_FORMAT_I8);
+    pb_value flipped =
+        pb_node_map_with_bits(graph, PB_XOR, pb_operand_source(graph, number.codes), sign_bit);
+    return (pb_quantized){
+        other, pb_view_like(graph, number.codes, pb_node_cast(graph, flipped, other->type), 0),
+        add_to_zero(graph, number.zero, was_signed ? sign_bit : -sign_bit), number.scale};
 }
 
 /* ---- Contractions ---- */
@@ -273,13 +221,13 @@ pb_value pb_map_sparingly(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value
     }
     pb_tuple own = pb_shape_coordinates(graph->indices, &shape);
     a = pb_node_cast(graph, pb_node_view(graph, a, &shape, &own), pb_node_at(graph, b)->type);
-    return pb_node_broadcast(graph, combine(graph, op, a, pb_node_view(graph, b, &shape, &own)),
-                             whole);
+    b = pb_node_view(graph, b, &shape, &own);
+    return pb_node_broadcast(graph, pb_node_map(graph, op, a, b, PB_NONE), whole);
 }
 
 pb_value pb_correct_for_zero(pb_graph *graph, const pb_node *contraction, pb_value sums,
                              int32_t side, pb_value zero, pb_value other) {
-    if (pb_is_zero_splat(graph, zero)) {
+    if (pb_is_splat_of(graph, zero, 0)) {
         return sums;
     }
     pb_value totals = pb_node_reduce(graph, PB_ADD, pb_node_cast(graph, other, PB_I32),
@@ -287,5 +235,5 @@ pb_value pb_correct_for_zero(pb_graph *graph, const pb_node *contraction, pb_val
     pb_value zeros = pb_hoist_out_of_sums(graph, contraction, side, zero);
     pb_value excess = pb_map_sparingly(graph, PB_MUL, zeros,
                                        pb_spread_over_result(graph, contraction, !side, totals));
-    return combine(graph, PB_SUB, sums, excess);
+    return pb_node_map(graph, PB_SUB, sums, excess, PB_NONE);
 }

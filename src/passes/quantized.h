@@ -1,5 +1,5 @@
-/* Recognises quantised values, whichever front end or op wrote them. These may add views and
- * constants to the graph. */
+/* Reads quantised values, and moves their scales and zero points past contractions. These may add
+ * views and constants to the graph. */
 #ifndef PB_PASSES_QUANTIZED_H
 #define PB_PASSES_QUANTIZED_H
 
@@ -13,25 +13,37 @@ enum {
 
 /* A value is (codes - zero) * scale. All three have its shape. */
 typedef struct pb_quantized {
-    pb_value codes;  /* u8 or i8 */
-    pb_value zero;   /* i16 */
-    pb_value scale;  /* a float, or PB_NONE for 1 */
-    bool is_nibbles; /* the codes are from 0 to 15 */
+    const pb_format_info *format;
+    pb_value codes; /* bytes: the integers themselves, or the bits of a float */
+    pb_value zero;  /* i16, and no larger than a byte */
+    pb_value scale; /* a float, or PB_NONE for 1 */
 } pb_quantized;
 
-/* It looks through views that have no guard. */
-bool pb_find_quantized(pb_graph *graph, pb_value value, pb_quantized *found);
+/* Whether a value is bytes or a `dequantize` node, under casts and views that have no guard. */
+bool pb_as_quantized(pb_graph *graph, pb_value value, pb_quantized *found);
 
-/* The same number with codes of the other sign. */
+/* The way back. */
+pb_value pb_dequantized(pb_graph *graph, pb_quantized number, pb_type type);
+
+/* The same number, as a byte of the other sign. */
 pb_quantized pb_flip_sign(pb_graph *graph, pb_quantized number);
 
-/* An i8 holds the bits of an e4m3 float. Moved to their places in an f16 they are exactly its
- * value over 256, subnormal ones too, so graphs need no type for it. */
-enum {
-    PB_E4M3_DIVISOR = 256
-};
-pb_value pb_e4m3_as_f16(pb_graph *graph, pb_value codes);
-pb_value pb_find_e4m3(pb_graph *graph, pb_value value); /* the codes, or PB_NONE */
+/* As an i16, or PB_NONE if it may be anything but a small integer. */
+pb_value pb_as_zero_point(pb_graph *graph, pb_value value, bool is_negated);
+
+bool pb_is_splat_of(const pb_graph *graph, pb_value value, int64_t number);
+
+/* A map, with its operands seen as a view of it sees them. */
+typedef struct pb_viewed_map {
+    pb_scalar_op op; /* PB_COPY if the value is neither a map nor an unguarded view of one */
+    pb_number_format format;
+    pb_value operands[PB_MAX_OPERANDS];
+} pb_viewed_map;
+
+pb_viewed_map pb_map_under(pb_graph *graph, pb_value value);
+
+/* Under the casts that keep a value, but for rounding a float. It stops at bytes. */
+pb_value pb_under_casts(pb_graph *graph, pb_value value);
 
 /* A contraction's operand is a source, and perhaps a view of it that fills with zeros. */
 pb_value pb_operand_source(const pb_graph *graph, pb_value operand);
@@ -56,7 +68,5 @@ pb_value pb_map_sparingly(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value
  * `side` should have had `zero` taken off and `other` is its other one. */
 pb_value pb_correct_for_zero(pb_graph *graph, const pb_node *contraction, pb_value sums,
                              int32_t side, pb_value zero, pb_value other);
-
-bool pb_is_zero_splat(const pb_graph *graph, pb_value value);
 
 #endif

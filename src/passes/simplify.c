@@ -267,7 +267,7 @@ static pb_value simplify_map(pb_graph *graph, const pb_node *node) {
     if (node->op == PB_COPY) {
         return PB_NONE;
     }
-    pb_value simpler = map_of_splats(graph, node);
+    pb_value simpler = node->op == PB_DEQUANTIZE ? PB_NONE : map_of_splats(graph, node);
     simpler = simpler ? simpler : map_of_indices(graph, node);
     simpler = simpler ? simpler : map_before_broadcast(graph, node);
     return simpler ? simpler : apply_identities(graph, node);

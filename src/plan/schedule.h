@@ -88,7 +88,11 @@ pb_value pb_storage_node(pb_schedule *schedule, pb_storage storage);
 /* Whether a contraction's right operand is such, in groups that a kernel can dequantise. */
 bool pb_find_dequantization(pb_graph *graph, const pb_node *contraction, pb_dequantization *found);
 
-/* One of them, as an f32. */
+/* The operation dequantize, spelled out. */
+pb_term pb_term_dequantize(pb_term_pool *terms, pb_number_format format, pb_term code, pb_term zero,
+                           pb_term scale);
+
+/* One of the weights, as an f32. */
 pb_term pb_dequantized_element(pb_schedule *schedule, const pb_dequantization *dequantization,
                                pb_index depth, pb_index column);
 

@@ -1,20 +1,14 @@
 /* Every scale comes from the extremes, and rounding is to nearest. */
 #include "quantize/codes.h"
 
+#include <float.h>
 #include <math.h>
 
-#include "ops/math/nibbles.h"
+#include "ops/math/packing.h"
 #include "ops/tensor.h"
-#include "passes/quantized.h"
-
-enum {
-    LARGEST_E4M3 = 448,
-    E4M3_DROPPED_BITS = 20,
-    E4M3_REBIAS = 127 - 7, /* f32's bias of the exponent, less its own */
-};
 
 /* Activations may pass their samples' range, and a float loses nothing by leaving room. */
-static const double e4m3_headroom = 4;
+static const double float_headroom = 4;
 
 /* A channel that the samples left nearly empty must not be blown up. */
 static const float least_relative_factor = 1.0f / 16;
@@ -23,23 +17,41 @@ static pb_value nonzero(pb_graph *graph, pb_value scale) {
     return choose(graph, is_zero(graph, scale), number(graph, scale, 1), scale);
 }
 
+/* ---- Float formats ---- */
+
 /* It saturates. Above the least normal number the bits are rounded to even; below, the code is the
  * count of subnormal steps. */
-static pb_value to_e4m3(pb_graph *graph, pb_value x) {
-    const double least_normal = 0x1p-6;
-    const double subnormal_steps = 0x1p9;
-    pb_value size = minimum(graph, unary(graph, PB_ABS, x), number(graph, x, LARGEST_E4M3));
+static pb_value float_codes(pb_graph *graph, const pb_format_info *format, pb_value x) {
+    const int32_t f32_fraction_bits = FLT_MANT_DIG - 1;
+    const int32_t f32_bias = FLT_MAX_EXP - 1;
+    int32_t dropped_bits = f32_fraction_bits - format->fraction_bits;
+    int32_t rebias = (f32_bias - pb_format_bias(format)) << f32_fraction_bits;
+    double least_normal = ldexp(1, 1 - pb_format_bias(format));
+    double subnormal_steps = (1 << format->fraction_bits) / least_normal;
+
+    pb_value size = minimum(graph, unary(graph, PB_ABS, x), number(graph, x, format->largest));
     pb_value bits = pb_node_bitcast(graph, size, PB_I32);
     pb_value is_odd =
-        both(graph, shifted(graph, PB_SHR, bits, E4M3_DROPPED_BITS), number(graph, bits, 1));
-    bits = plus(graph, add(graph, bits, is_odd),
-                (1 << (E4M3_DROPPED_BITS - 1)) - 1 - (E4M3_REBIAS << 23));
+        both(graph, shifted(graph, PB_SHR, bits, dropped_bits), number(graph, bits, 1));
+    bits = plus(graph, add(graph, bits, is_odd), (1 << (dropped_bits - 1)) - 1 - rebias);
     pb_value small =
         cast(graph, unary(graph, PB_ROUND, times(graph, size, subnormal_steps)), PB_I32);
     pb_value code = choose(graph, less(graph, size, number(graph, x, least_normal)), small,
-                           shifted(graph, PB_SHR, bits, E4M3_DROPPED_BITS));
-    return cast(graph, choose(graph, is_negative(graph, x), plus(graph, code, INT8_MIN), code),
-                PB_I8);
+                           shifted(graph, PB_SHR, bits, dropped_bits));
+    pb_value negative = plus(graph, code, -(1 << (format->bits - 1)));
+    return cast(graph, choose(graph, is_negative(graph, x), negative, code), format->type);
+}
+
+/* A code's bits, moved to their places in an f16, are its value over this. Kernels so get that
+ * quotient without a multiplication. */
+static double f16_divisor(const pb_format_info *format) {
+    return ldexp(1, pb_format_bias(pb_format_info_of(PB_FORMAT_F16)) - pb_format_bias(format));
+}
+
+static pb_value as_f16(pb_graph *graph, const pb_format_info *format, pb_value codes) {
+    return pb_node_dequantize(
+        graph, format->format, codes, PB_NONE,
+        filled(graph, PB_F16, shape_of(graph, codes), 1 / f16_divisor(format)));
 }
 
 /* ---- Weights, as [rows, groups, group] ---- */
@@ -48,60 +60,63 @@ static pb_value over_group(pb_graph *graph, pb_value each, pb_value groups) {
     return pb_place(graph, each, shape_of(graph, groups), axes_between(0, 2));
 }
 
-static pb_coded code_nibbles(pb_graph *graph, pb_value groups, pb_tuple shape) {
+static double least_number(const pb_format_info *format) {
+    return format->class == PB_UNSIGNED ? 0 : -format->largest;
+}
+
+/* The scales, and any zero points, that spread each group over the format's range. */
+static pb_coded fit_groups(pb_graph *graph, const pb_format_info *format, pb_value groups) {
+    if (!format->has_zero_points) {
+        pb_value largest = reduce(graph, PB_MAX, unary(graph, PB_ABS, groups), axis_bit(2));
+        return (pb_coded){.scales = nonzero(graph, times(graph, largest, 1 / format->largest))};
+    }
     pb_value low =
         minimum(graph, reduce(graph, PB_MIN, groups, axis_bit(2)), number(graph, groups, 0));
     pb_value high =
         maximum(graph, reduce(graph, PB_MAX, groups, axis_bit(2)), number(graph, groups, 0));
-    pb_coded made = {.scales = nonzero(
-                         graph, times(graph, subtract(graph, high, low), 1.0 / PB_LARGEST_NIBBLE))};
-    made.zeros =
-        cast(graph, unary(graph, PB_ROUND, divide(graph, unary(graph, PB_NEG, low), made.scales)),
-             PB_U8);
-    pb_value zeros = over_group(graph, cast(graph, made.zeros, PB_F32), groups);
-    pb_value steps =
-        unary(graph, PB_ROUND, divide(graph, groups, over_group(graph, made.scales, groups)));
-    pb_value codes =
-        cast(graph, clamp(graph, add(graph, steps, zeros), 0, PB_LARGEST_NIBBLE), PB_U8);
-
-    pb_value pairs = reshape(
-        graph, codes,
-        TUPLE(shape.at[0], pb_index_ceiling_div(graph->indices, shape.at[1], 2), fixed(graph, 2)));
-    made.codes =
-        add(graph, pb_pick(graph, pairs, 2, fixed(graph, 0)),
-            times(graph, pb_pick(graph, pairs, 2, fixed(graph, 1)), PB_LARGEST_NIBBLE + 1));
-    codes =
-        reshape(graph, pb_unpack_nibbles(graph, made.codes, shape.at[1]), shape_of(graph, groups));
-    made.value = multiply(graph, subtract(graph, cast(graph, codes, PB_F32), zeros),
-                          over_group(graph, made.scales, groups));
-    return made;
+    double steps = format->largest - least_number(format);
+    pb_value scales = nonzero(graph, times(graph, subtract(graph, high, low), 1 / steps));
+    pb_value below_zero = unary(graph, PB_ROUND, divide(graph, unary(graph, PB_NEG, low), scales));
+    return (pb_coded){.scales = scales,
+                      .zeros =
+                          cast(graph, plus(graph, below_zero, least_number(format)), format->type)};
 }
 
-pb_coded pb_code_weights(pb_graph *graph, pb_value matrix, pb_coding coding, int64_t group) {
+static pb_value integer_codes(pb_graph *graph, const pb_format_info *format, pb_value steps,
+                              pb_value zeros) {
+    steps = unary(graph, PB_ROUND, steps);
+    if (zeros) { /* they were rounded too, so an extreme may fall outside */
+        steps = clamp(graph, add(graph, steps, zeros), least_number(format), format->largest);
+    }
+    return cast(graph, steps, format->type);
+}
+
+pb_coded pb_code_weights(pb_graph *graph, pb_value matrix, const pb_format_info *format,
+                         int64_t group) {
     pb_tuple shape = shape_of(graph, matrix);
-    pb_value groups =
-        reshape(graph, matrix,
-                TUPLE(shape.at[0], pb_index_ceiling_div(graph->indices, shape.at[1], group),
-                      fixed(graph, group)));
-    pb_coded made = {0};
-    if (coding == PB_CODING_INT4) {
-        made = code_nibbles(graph, groups, shape);
+    pb_tuple grouped =
+        group ? TUPLE(shape.at[0], pb_index_ceiling_div(graph->indices, shape.at[1], group),
+                      fixed(graph, group))
+              : TUPLE(shape.at[0], fixed(graph, 1), shape.at[1]);
+    pb_value groups = reshape(graph, matrix, grouped);
+    pb_coded made = fit_groups(graph, format, groups);
+    pb_value zeros =
+        made.zeros ? over_group(graph, cast(graph, made.zeros, PB_F32), groups) : PB_NONE;
+    pb_value scales = over_group(graph, made.scales, groups);
+    pb_value steps = divide(graph, groups, scales);
+    bool is_float = format->class == PB_FLOAT;
+    pb_value codes = made.codes =
+        is_float ? float_codes(graph, format, steps) : integer_codes(graph, format, steps, zeros);
+    if (format->stored_bits < CHAR_BIT) {
+        made.codes = pb_pack_codes(graph, format, reshape(graph, codes, shape));
+        codes = reshape(graph, pb_unpack_codes(graph, format, made.codes, shape.at[1]), grouped);
+    }
+    if (is_float && !group) {
+        made.value = as_f16(graph, format, codes);
+        made.scale =
+            times(graph, reshape(graph, made.scales, TUPLE(shape.at[0])), f16_divisor(format));
     } else {
-        pb_value largest = reduce(graph, PB_MAX, unary(graph, PB_ABS, groups), axis_bit(2));
-        made.scales =
-            nonzero(graph, times(graph, largest,
-                                 1.0 / (coding == PB_CODING_INT8 ? INT8_MAX : LARGEST_E4M3)));
-        pb_value steps = divide(graph, groups, over_group(graph, made.scales, groups));
-        if (coding == PB_CODING_INT8) {
-            made.codes = cast(graph, unary(graph, PB_ROUND, steps), PB_I8);
-            made.value = multiply(graph, cast(graph, made.codes, PB_F32),
-                                  over_group(graph, made.scales, groups));
-        } else {
-            made.codes = to_e4m3(graph, steps);
-            made.value = pb_e4m3_as_f16(graph, made.codes);
-            made.scale =
-                times(graph, reshape(graph, made.scales, TUPLE(shape.at[0])), PB_E4M3_DIVISOR);
-        }
+        made.value = pb_node_dequantize(graph, format->format, codes, zeros, scales);
     }
     made.value = reshape(graph, made.value, shape);
     return made;
@@ -150,17 +165,19 @@ static pb_coded code_bytes(pb_graph *graph, pb_value x, const pb_ranges *ranges,
     pb_value codes =
         cast(graph, plus(graph, unary(graph, PB_ROUND, multiply(graph, x, inverses)), zero),
              is_signed ? PB_I8 : PB_U8);
-    return (pb_coded){
-        multiply(graph, plus(graph, cast(graph, codes, PB_F32), -zero), number(graph, x, step))};
+    pb_value steps = pb_node_dequantize(graph, is_signed ? PB_FORMAT_I8 : PB_FORMAT_U8, codes,
+                                        filled(graph, PB_F32, shape_of(graph, x), zero), PB_NONE);
+    return (pb_coded){times(graph, steps, step)}; /* a factor, which passes move to the result */
 }
 
-pb_coded pb_code_activation(pb_graph *graph, pb_value x, pb_coding coding, const pb_ranges *ranges,
-                            int32_t channel_axis, bool is_padded, pb_value *factors) {
+pb_coded pb_code_activation(pb_graph *graph, pb_value x, const pb_format_info *format,
+                            const pb_ranges *ranges, int32_t channel_axis, bool is_padded,
+                            pb_value *factors) {
     *factors = PB_NONE;
-    if (coding == PB_CODING_INT8) {
+    if (format->class != PB_FLOAT) {
         return code_bytes(graph, x, ranges, channel_axis, is_padded, factors);
     }
-    double step = e4m3_headroom * largest_of_all(ranges) / LARGEST_E4M3;
-    return (pb_coded){pb_e4m3_as_f16(graph, to_e4m3(graph, times(graph, x, 1 / step))),
-                      number(graph, x, step * PB_E4M3_DIVISOR)};
+    double step = float_headroom * largest_of_all(ranges) / format->largest;
+    return (pb_coded){as_f16(graph, format, float_codes(graph, format, times(graph, x, 1 / step))),
+                      number(graph, x, step * f16_divisor(format))};
 }

@@ -13,24 +13,19 @@
 #include "passes/rewrite.h"
 #include "quantize/codes.h"
 
+/* Of a layer whose activations stay floats: with fewer, nothing is saved. */
 enum {
-    USUAL_GROUP = 64,
-    FEWEST_WEIGHTS =
-        1 << 14, /* of a layer whose activations stay floats: with fewer, nothing is saved */
+    FEWEST_WEIGHTS = 1 << 14
 };
 
+/* A value of the option. */
 typedef struct mode {
     const char *name;
-    pb_coding coding;
+    const pb_format_info *format;
     bool codes_activations;
 } mode;
 
-static const mode modes[] = {
-    {"int8-weights", PB_CODING_INT8, false},
-    {"int4-weights", PB_CODING_INT4, false},
-    {"int8", PB_CODING_INT8, true},
-    {"fp8", PB_CODING_E4M3, true},
-};
+typedef PB_VECTOR(mode) mode_vector;
 
 /* One matrix of weights, in the rewritten graph. */
 typedef struct rounding {
@@ -42,7 +37,8 @@ typedef struct rounding {
 typedef struct quantizer {
     pb_arena *arena;
     const pb_options *options;
-    const mode *mode;
+    mode mode;
+    const pb_format_info *grouped; /* the format of weights whose activations stay floats */
     int64_t group;
     const pb_ranges *
         *ranges; /* by value of the old graph: those of the activations that weights meet */
@@ -60,16 +56,48 @@ bool pb_asks_to_quantize(pb_arena *arena, const pb_options *options) {
     return asks;
 }
 
+static mode_vector list_modes(pb_arena *arena, bool with_activations) {
+    mode_vector modes = {0};
+    const pb_format_info *end = pb_format_infos + PB_FORMAT_COUNT;
+    for (const pb_format_info *row = pb_format_infos; row < end; row++) {
+        if (row->option && row->group) {
+            PB_PUSH(arena, modes, {pb_format(arena, "%s-weights", row->option), row});
+        }
+    }
+    for (const pb_format_info *row = pb_format_infos; with_activations && row < end; row++) {
+        if (row->option && row->is_multiplied) {
+            PB_PUSH(arena, modes, {row->option, row, true});
+        }
+    }
+    return modes;
+}
+
+/* As "a, b or c". */
+static const char *name_modes(pb_arena *arena, mode_vector modes, const char *conjunction) {
+    pb_text text = {.arena = arena};
+    for (int32_t i = 0; i < modes.count; i++) {
+        pb_print(&text, "%s%s",
+                 i == 0                ? ""
+                 : i < modes.count - 1 ? ", "
+                                       : conjunction,
+                 modes.items[i].name);
+    }
+    return pb_text_string(&text);
+}
+
 static void read_options(quantizer *state) {
     const char *name = pb_options_get(state->options, "quantize", "");
-    for (int32_t i = 0; i < PB_COUNT(modes); i++) {
-        state->mode = strcmp(modes[i].name, name) == 0 ? &modes[i] : state->mode;
+    mode_vector modes = list_modes(state->arena, true);
+    PB_EACH (each, modes) {
+        state->mode = strcmp(each->name, name) == 0 ? *each : state->mode;
     }
-    if (!state->mode) {
-        pb_fail(state->arena, PB_INVALID,
-                "the option 'quantize' is int8-weights, int4-weights, int8 or fp8, not '%s'", name);
+    if (!state->mode.name) {
+        pb_fail(state->arena, PB_INVALID, "the option 'quantize' is %s, not '%s'",
+                name_modes(state->arena, modes, " or "), name);
     }
-    state->group = USUAL_GROUP;
+    state->grouped =
+        state->mode.codes_activations ? pb_format_info_of(PB_FORMAT_I8) : state->mode.format;
+    state->group = state->grouped->group;
     pb_raise_if(state->arena,
                 pb_options_get_integer(state->options, "group_size", PB_SHORTEST_GROUP,
                                        PB_LONGEST_GROUP, &state->group));
@@ -128,8 +156,9 @@ static void calibrate(quantizer *state, pb_graph *graph) {
     if (pb_count_samples(graph, state->options) == 0) {
         pb_fail(state->arena, PB_INVALID,
                 "quantize=%s needs sample inputs, to find the ranges of the activations; "
-                "int8-weights and int4-weights need none",
-                state->mode->name);
+                "%s need none",
+                state->mode.name,
+                name_modes(state->arena, list_modes(state->arena, false), " and "));
     }
     pb_value_vector layers = {0};
     pb_rewrite_graph(state->arena, graph->indices, graph, note_layer, &layers);
@@ -148,9 +177,9 @@ static void calibrate(quantizer *state, pb_graph *graph) {
 /* ---- Rewriting them ---- */
 
 /* Constants are built at the top level, wherever their layer is. */
-static pb_coded round_matrix(quantizer *state, pb_graph *graph, pb_value matrix, pb_coding coding,
-                             int64_t group) {
-    pb_coded coded = pb_code_weights(graph, matrix, coding, group);
+static pb_coded round_matrix(quantizer *state, pb_graph *graph, pb_value matrix,
+                             const pb_format_info *format, int64_t group) {
+    pb_coded coded = pb_code_weights(graph, matrix, format, group);
     if (pb_map_get(&state->rounded, &coded.codes, sizeof coded.codes, -1) < 0) {
         pb_map_set(state->arena, &state->rounded, &coded.codes, sizeof coded.codes,
                    state->roundings.count);
@@ -179,8 +208,7 @@ static pb_value round_in_groups(quantizer *state, pb_graph *graph, pb_value matr
         pb_index_typical(graph->indices, size_of(graph, matrix)) <= FEWEST_WEIGHTS) {
         return PB_NONE;
     }
-    pb_coding coding = state->mode->codes_activations ? PB_CODING_INT8 : state->mode->coding;
-    return round_matrix(state, graph, widen(graph, matrix), coding, group).value;
+    return round_matrix(state, graph, widen(graph, matrix), state->grouped, group).value;
 }
 
 /* [batch, sums, columns], each flattened. */
@@ -245,7 +273,7 @@ static pb_value with_narrow_operands(quantizer *state, pb_graph *graph, const pb
     note_ranges(graph, node, ranges);
     pb_value factors;
     pb_coded x = pb_code_activation(graph, widen(graph, pb_operand_source(graph, left)),
-                                    state->mode->coding, ranges, pb_channel_axis(graph, node),
+                                    state->mode.format, ranges, pb_channel_axis(graph, node),
                                     pb_node_at(graph, left)->guard.count > 0, &factors);
 
     graph->block = 0;
@@ -255,9 +283,7 @@ static pb_value with_narrow_operands(quantizer *state, pb_graph *graph, const pb
                            pb_place(graph, factors, shape_of(graph, weights),
                                     axis_bit(axes.batch + axes.sums - 1)));
     }
-    pb_value matrix = to_matrix(graph, node, weights);
-    pb_coded w = round_matrix(state, graph, matrix, state->mode->coding,
-                              pb_index_typical(graph->indices, extent_of(graph, matrix, 1)));
+    pb_coded w = round_matrix(state, graph, to_matrix(graph, node, weights), state->mode.format, 0);
     weights = from_matrix(graph, node, w.value);
     graph->block = node->block;
 
@@ -349,7 +375,7 @@ static pb_graph *store_codes(quantizer *state, pb_graph *graph, pb_text *report)
             state->stored[values[i]] = pb_duplicate(arena, &weight, 1, sizeof weight);
         }
     }
-    pb_print(report, "%s: %d matrices of weights, with a relative error of %s\n", state->mode->name,
+    pb_print(report, "%s: %d matrices of weights, with a relative error of %s\n", state->mode.name,
              state->roundings.count, ratio_text(arena, squared_errors, squares));
     return pb_rewrite_graph(arena, graph->indices, graph, use_stored, state);
 }
@@ -404,7 +430,7 @@ pb_graph *pb_quantize(const pb_graph *graph, const pb_options *options, pb_text 
     quantizer state = {arena, options,
                        .ranges = PB_NEW(arena, const pb_ranges *, original->nodes.count)};
     read_options(&state);
-    if (state.mode->codes_activations) {
+    if (state.mode.codes_activations) {
         calibrate(&state, original);
     }
     pb_graph *rounding_itself =
@@ -413,7 +439,7 @@ pb_graph *pb_quantize(const pb_graph *graph, const pb_options *options, pb_text 
         pb_fail(arena, PB_INVALID,
                 "quantize=%s finds no layer with enough float weights; weights that are inputs "
                 "cannot be quantised, so freeze them",
-                state.mode->name);
+                state.mode.name);
     }
     pb_graph *quantized = store_codes(&state, rounding_itself, report);
     report_outputs(&state, original, quantized, report);

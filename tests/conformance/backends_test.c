@@ -60,7 +60,7 @@ typedef struct test_case {
     const char *name;
     void (*build)(trial *test, const struct test_case *chosen);
     const char *source;
-    int32_t number; /* a type, or a random graph's seed */
+    int32_t number; /* a type, a number format, or a random graph's seed */
     int32_t steps;  /* of a random graph */
 } test_case;
 
@@ -94,6 +94,17 @@ static void from_operations(trial *test, const test_case *chosen) {
 
 static void from_casts(trial *test, const test_case *chosen) {
     build_casts(test, chosen->number);
+}
+
+static void from_format(trial *test, const test_case *chosen) {
+    const pb_format_info *format = pb_format_info_of((pb_number_format)chosen->number);
+    if (strcmp(chosen->source, "elements") == 0) {
+        build_format_elements(test->graph, format);
+    } else if (strcmp(chosen->source, "product") == 0) {
+        build_format_product(test->graph, format);
+    } else {
+        build_format_weights(test->graph, format, strcmp(chosen->source, "one-row") == 0 ? 1 : 40);
+    }
 }
 
 static void from_seed(trial *test, const test_case *chosen) {
@@ -151,10 +162,23 @@ static void add_written(pb_arena *arena, case_vector *cases, const written_case 
     }
 }
 
+static void add_formats(pb_arena *arena, case_vector *cases) {
+    static const char *const uses[] = {"elements", "one-row", "many-rows", "product"};
+    for (int32_t i = 0; i < PB_FORMAT_COUNT; i++) {
+        const pb_format_info *row = &pb_format_infos[i];
+        for (int32_t k = 0; row->bits <= CHAR_BIT && k < PB_COUNT(uses); k++) {
+            PB_PUSH(arena, *cases,
+                    {pb_format(arena, "format/%s/%s", row->name, uses[k]), from_format, uses[k],
+                     (int32_t)row->format});
+        }
+    }
+}
+
 static case_vector list_cases(pb_arena *arena, int32_t random_count) {
     case_vector cases = {0};
     add_written(arena, &cases, arithmetic_recipes, from_recipe);
     add_written(arena, &cases, quantized_recipes, from_recipe);
+    add_formats(arena, &cases);
     add_written(arena, &cases, training_recipes, from_recipe);
     for (int32_t seed = 0; seed < random_count; seed++) {
         PB_PUSH(arena, cases,

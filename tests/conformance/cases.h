@@ -31,4 +31,10 @@ void build_recipe(pb_graph *graph, const char *source);
 void build_operations(trial *test, pb_type type);
 void build_casts(trial *test, pb_type type);
 
+/* Of a number format: its codes dequantised one by one, as weights in groups that multiply so many
+ * rows, and as both operands of a product. */
+void build_format_elements(pb_graph *graph, const pb_format_info *format);
+void build_format_weights(pb_graph *graph, const pb_format_info *format, int64_t rows);
+void build_format_product(pb_graph *graph, const pb_format_info *format);
+
 #endif

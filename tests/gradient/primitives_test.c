@@ -15,6 +15,9 @@ static const char *const graphs[] = {
     REPEATED_PLACES "y = scatter max x, u, i\n output y\n",
     "x = input f64[3, 7]\n y = scan max x along 1\n z = scan min x along 0\n output y\n output z\n",
 
+    "c = literal i8[4] {3, -7, 100, 0}\n z = input f64[4]\n s = input f64[4]\n"
+    "y = dequantize c, z, s from i4\n output y\n",
+
     "zeros = input f64[3, 4]\n y = reduce mul zeros along 1\n z = scan mul zeros along 1\n"
     "output y\n output z\n",
 

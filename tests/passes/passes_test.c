@@ -2,6 +2,7 @@
  * with the original's in the interpreter. */
 #include "passes/passes.h"
 
+#include "passes/quantized.h"
 #include "passes/rewrite.h"
 #include "support/graph_text.h"
 #include "support/random.h"
@@ -176,6 +177,44 @@ ARENA_TEST(contractions_without_reuse_become_sums) {
     "bias = weight f32[2] {5, 6}; bias = broadcast bias as [n, 2]; y = add bias, p;"               \
     "b = weight f32[2, 3] {6, 5, 4, 3, 2, 1}; q = contract x, b;"
 
+/* The format of the right operand after the pass, and the nodes that are left. */
+static void assert_finds(pb_arena *arena, const char *weights, const char *format,
+                         const char *left) {
+    const char *text =
+        pb_format(arena,
+                  X "u = weight u8[6, 2] {1, 200, 37, 90, 255, 8, 7, 128, 66, 15, 16, 99};"
+                    "i = weight i8[6, 2] {1, -56, 37, 90, -1, 8, 7, -128, 66, 15, 16, 99};"
+                    "s = weight f32[6, 2] {0.5}; z = literal f32[6, 2] {3}; %s; y = contract x, w",
+                  weights);
+    assert_string_equal(after(arena, pb_find_formats, text), left);
+
+    pb_graph *graph = pb_find_formats(
+        pb_fold_constants(graph_from_text(arena, pb_format(arena, "%s; output y", text))));
+    pb_quantized found;
+    bool is_found =
+        pb_as_quantized(graph, pb_node_at(graph, output_of(graph, 0))->inputs[1], &found);
+    assert_string_equal(is_found ? found.format->name : "none", format);
+}
+
+ARENA_TEST(spelled_out_formats_are_found) {
+#define SCALED "w = cast c to f32; w = sub w, z; w = mul s, w"
+    assert_finds(arena, "w = cast i to f32; w = add w, z; w = mul w, s", "i8",
+                 "dequantize contract");
+    assert_finds(arena, "m = literal u8[6, 2] {15}; c = and u, m;" SCALED, "u4",
+                 "dequantize dequantize contract");
+    assert_finds(
+        arena,
+        "m = literal i8[6, 2] {15}; h = literal i8[6, 2] {8}; c = and i, m; c = sub c, h;" SCALED,
+        "i4", "xor dequantize dequantize contract");
+    assert_finds(arena, "m = literal u8[6, 2] {14}; c = and u, m;" SCALED, "u8",
+                 "and dequantize contract");
+    assert_finds(arena, "w = cast u to f32; w = sub w, s; w = mul w, s", "none",
+                 "cast sub mul contract");
+    assert_finds(arena, "w = cast u to f32; w = mul w, s; w = sub w, z", "none",
+                 "cast mul sub contract");
+    assert_finds(arena, "w = dequantize u, z, s from u4", "u4", "dequantize contract");
+}
+
 ARENA_TEST(projections_of_one_value_merge) {
     MERGES(PROJECTIONS "output q", "concat contract concat view add view view");
     MERGES(PROJECTIONS "q = transpose q to 1, 0; q = tanh q; output q",
@@ -266,6 +305,7 @@ int main(void) {
         cmocka_unit_test(movement_and_empty_work_go),
         cmocka_unit_test(factors_leave_operands),
         cmocka_unit_test(contractions_without_reuse_become_sums),
+        cmocka_unit_test(spelled_out_formats_are_found),
         cmocka_unit_test(projections_of_one_value_merge),
         cmocka_unit_test(only_what_is_read_is_computed),
         cmocka_unit_test(rewriting_keeps_entries_blocks_and_effects),

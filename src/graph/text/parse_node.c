@@ -237,11 +237,25 @@ static pb_value parse_custom(pb_parser *text) {
     return pb_scan_custom(&text->in, text->graph, pb_parse_values(text));
 }
 
+static pb_number_format parse_format(pb_parser *text) {
+    pb_scan_expect(&text->in, "from");
+    for (int32_t i = 0; i < PB_FORMAT_COUNT; i++) {
+        if (pb_scan_accept(&text->in, pb_format_infos[i].name)) {
+            return pb_format_infos[i].format;
+        }
+    }
+    pb_scan_fail(&text->in, "a number format such as u4");
+}
+
 static pb_value parse_map(pb_parser *text, pb_scalar_op op) {
     pb_value operands[PB_MAX_OPERANDS] = {pb_parse_value(text)};
     for (int32_t i = 1; i < pb_scalar_infos[op].operand_count; i++) {
         pb_scan_expect(&text->in, ",");
         operands[i] = pb_parse_value(text);
+    }
+    if (op == PB_DEQUANTIZE) {
+        return pb_node_dequantize(text->graph, parse_format(text), operands[0], operands[1],
+                                  operands[2]);
     }
     if (!pb_scalar_converts(op)) {
         return pb_node_map(text->graph, op, operands[0], operands[1], operands[2]);

@@ -187,6 +187,8 @@ static void print_attributes(const printer *out, const pb_node *node) {
     case PB_NODE_MAP:
         if (pb_scalar_converts(node->op)) {
             pb_print(out->text, " to %s", pb_type_name(node->type));
+        } else if (node->op == PB_DEQUANTIZE) {
+            pb_print(out->text, " from %s", pb_format_name(node->format));
         }
         break;
     case PB_NODE_VIEW:

@@ -7,7 +7,7 @@
 
 #include "base/text.h"
 #include "import/onnx/importer.h"
-#include "ops/math/nibbles.h"
+#include "ops/math/packing.h"
 
 enum {
     LARGEST_STRUCTURE = 4 * PB_MAX_RANK, /* integers: room for two pads an axis, and to spare */
@@ -119,22 +119,16 @@ static pb_value add_encoded(pb_onnx_importer *importer, const pb_onnx_tensor *en
     return value;
 }
 
-/* They stay packed, and are eight-bit integers only as a function of their bytes. Flipping the top
- * bit of a signed one adds 8. */
+/* They stay packed, and are eight-bit integers only as a function of their bytes. */
 static pb_value add_nibbles(pb_onnx_importer *importer, const char *name, pb_array codes) {
-    const int32_t sign_bit = 8;
     pb_graph *graph = importer->graph;
-    bool is_signed = codes.type == PB_I8;
+    const pb_format_info *format =
+        pb_format_info_of(codes.type == PB_I8 ? PB_FORMAT_I4 : PB_FORMAT_U4);
     pb_tuple shape = pb_tuple_of_constants(graph->indices, codes.shape, codes.rank);
     pb_value bytes = add_weight(importer, name,
                                 &(pb_array){codes.type, 1, {codes.count}, codes.count, codes.data});
-    if (is_signed) {
-        bytes = pb_elementwise(graph, PB_XOR, bytes, number(graph, bytes, INT8_MIN + sign_bit),
-                               PB_NONE);
-    }
-    pb_value all = pb_unpack_nibbles(graph, bytes, volume(graph, shape));
-    return reshape(graph, is_signed ? subtract(graph, all, number(graph, all, sign_bit)) : all,
-                   shape);
+    pb_value all = pb_unpack_codes(graph, format, bytes, volume(graph, shape));
+    return reshape(graph, pb_node_decode(graph, format->format, all), shape);
 }
 
 /* Symmetric quantisers write a zero point for each channel, all the same. As one number, a zero

@@ -1,8 +1,53 @@
-/* Packing small codes into words. Codes are the digits of groups, and the groups' bits follow each
- * other through the words, least significant first. Both directions work on the last axis, in u64.
- */
+/* Packing small codes into words, least significant first. */
+#include "ops/math/packing.h"
+
 #include "ops/call.h"
 
+/* ---- The codes of a number format ---- */
+
+pb_value pb_pack_codes(pb_graph *graph, const pb_format_info *format, pb_value codes) {
+    int32_t fields = CHAR_BIT / format->stored_bits;
+    if (fields == 1) {
+        return codes;
+    }
+    if (format->class != PB_UNSIGNED) {
+        codes = both(graph, codes, number(graph, codes, (1 << format->stored_bits) - 1));
+    }
+    int32_t last = rank_of(graph, codes) - 1;
+    pb_index bytes = pb_index_ceiling_div(graph->indices, extent_of(graph, codes, last), fields);
+    codes = reshape(
+        graph, codes,
+        joined(graph, part(shape_of(graph, codes), 0, last), TUPLE(bytes, fixed(graph, fields))));
+    pb_value packed = pb_pick(graph, codes, last + 1, fixed(graph, 0));
+    for (int32_t i = 1; i < fields; i++) {
+        pb_value field = pb_pick(graph, codes, last + 1, fixed(graph, i));
+        packed = add(graph, packed, times(graph, field, 1 << i * format->stored_bits));
+    }
+    return packed;
+}
+
+pb_value pb_unpack_codes(pb_graph *graph, const pb_format_info *format, pb_value bytes,
+                         pb_index count) {
+    if (format->stored_bits == CHAR_BIT) {
+        return bytes;
+    }
+    pb_index_pool *pool = graph->indices;
+    int32_t last = rank_of(graph, bytes) - 1;
+    pb_tuple shape = replaced(shape_of(graph, bytes), last, count);
+    pb_tuple at = coordinates(graph, shape);
+    pb_index fields = fixed(graph, CHAR_BIT / format->stored_bits);
+    pb_value own =
+        view(graph, bytes, shape, replaced(at, last, pb_index_div(pool, at.at[last], fields)));
+    pb_value shift =
+        indexed(graph, shape,
+                pb_index_times(pool, pb_index_mod(pool, at.at[last], fields), format->stored_bits));
+    return pb_elementwise(graph, PB_SHR, own, cast_like(graph, shift, own), PB_NONE);
+}
+
+/* ---- The ops pack and unpack ---- */
+
+/* Codes are the digits of groups, and the groups' bits follow each other through the words. Both
+ * directions work on the last axis, in u64. */
 typedef struct packing {
     int64_t radix;
     int64_t group_size;

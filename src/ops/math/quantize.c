@@ -69,16 +69,31 @@ pb_value pb_op_quantize_linear(const pb_call *call) {
                        type);
 }
 
+static bool is_constant_codes(const pb_graph *graph, pb_value x) {
+    const pb_node *node = pb_node_at(graph, x);
+    node = node->kind == PB_NODE_VIEW ? pb_node_at(graph, node->inputs[0]) : node;
+    return pb_type_size(node->type) == 1 &&
+           (node->kind == PB_NODE_WEIGHT || node->kind == PB_NODE_LITERAL ||
+            node->op == PB_DEQUANTIZE);
+}
+
+/* An activation is left as arithmetic, so that passes can move its scale past a contraction. */
 pb_value pb_op_dequantize_linear(const pb_call *call) {
     pb_graph *graph = call->graph;
     pb_type scale_type = type_of(graph, pb_call_input(call, 1, PB_FLOAT));
     pb_type wide = pb_type_widened(scale_type);
-    pb_value steps = cast(graph, pb_call_input(call, 0, PB_INTEGER), wide);
-    if (pb_call_input_like(call, 2, 0)) {
-        steps = subtract(graph, steps, spread(call, 2, wide));
+    pb_value x = pb_call_input(call, 0, PB_INTEGER);
+    pb_tuple shape = shape_of(graph, x);
+    pb_value zeros =
+        pb_call_input_like(call, 2, 0) ? pb_stretch(graph, spread(call, 2, wide), shape) : PB_NONE;
+    pb_value scales = pb_stretch(graph, spread(call, 1, wide), shape);
+    if (is_constant_codes(graph, x)) {
+        x = pb_node_dequantize(graph, pb_format_of_type(type_of(graph, x)), x, zeros, scales);
+    } else {
+        x = cast(graph, x, wide);
+        x = multiply(graph, zeros ? subtract(graph, x, zeros) : x, scales);
     }
-    return cast(graph, multiply(graph, steps, spread(call, 1, wide)),
-                pb_call_type(call, "output_dtype", scale_type));
+    return cast(graph, x, pb_call_type(call, "output_dtype", scale_type));
 }
 
 pb_value pb_op_dynamic_quantize_linear(const pb_call *call) {

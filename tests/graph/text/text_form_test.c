@@ -58,8 +58,11 @@ static const char everything[] =
     "assign total = v14\n"
     "\n"
     "entry second\n"
-    "v20 = reduce xor layer.0.w along 0\n"
-    "output y = v20\n";
+    "v20 = input \"4-bit\" i8[6]\n"
+    "v21 = reduce xor layer.0.w along 0\n"
+    "v22 = dequantize v20, v3, v3 from i4\n"
+    "output y = v21\n"
+    "output z = v22\n";
 
 ARENA_TEST(text_survives_a_round_trip) {
     assert_string_equal(text_of(parse(arena, everything)), everything);
@@ -112,6 +115,14 @@ static void mistakes_give_their_line(void **state) {
     assert_fails(text_failure("x = index i0/(i0 - 2) as [4]"), PB_INVALID, "may be negative");
     assert_fails(text_failure("x = input f32[4]; y = view x[i0 + 1] as [4]"), PB_INVALID,
                  "leave the shape [4]");
+#define CODES "c = input u8[2]; s = input f32[2]; n = input i16[2];"
+    assert_fails(text_failure(CODES "y = dequantize c, s, s from u99"), PB_CORRUPT,
+                 "a number format");
+    assert_fails(text_failure(CODES "y = dequantize c, s, s from f16"), PB_INVALID, "fit a byte");
+    assert_fails(text_failure(CODES "y = dequantize c, s, s from i4"), PB_INVALID, "must be i8");
+    assert_fails(text_failure(CODES "y = dequantize c, n, s from u4"), PB_INVALID, "of one type");
+    assert_fails(text_failure(CODES "c = cast c to i8; y = dequantize c, n, n from e4m3"),
+                 PB_INVALID, "must be floats");
     assert_fails(text_failure("dim n = 5:2:9"), PB_CORRUPT, "from 5 to");
 }
 

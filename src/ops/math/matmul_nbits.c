@@ -1,22 +1,6 @@
 /* Weights of four or eight bits, in blocks along the sum. */
-#include "ops/math/nibbles.h"
-
 #include "ops/linalg/product.h"
-
-pb_value pb_unpack_nibbles(pb_graph *graph, pb_value bytes, pb_index count) {
-    int32_t last = rank_of(graph, bytes) - 1;
-    pb_tuple shape = replaced(shape_of(graph, bytes), last, count);
-    pb_tuple at = coordinates(graph, shape);
-    pb_index two = fixed(graph, 2);
-    pb_value own = view(graph, bytes, shape,
-                        replaced(at, last, pb_index_div(graph->indices, at.at[last], two)));
-    pb_value shift =
-        indexed(graph, shape,
-                pb_index_times(graph->indices, pb_index_mod(graph->indices, at.at[last], two),
-                               PB_NIBBLE_BITS));
-    return both(graph, pb_elementwise(graph, PB_SHR, own, cast_like(graph, shift, own), PB_NONE),
-                number(graph, own, PB_LARGEST_NIBBLE));
-}
+#include "ops/math/packing.h"
 
 /* Input `position` as [rows, count], whatever shape it comes in. */
 static pb_value read_matrix(const pb_call *call, int32_t position, pb_index rows, int64_t count) {
@@ -30,12 +14,12 @@ static pb_value read_matrix(const pb_call *call, int32_t position, pb_index rows
 }
 
 static pb_value read_codes(const pb_call *call, int32_t position, pb_index rows, int64_t count,
-                           int64_t bits) {
+                           const pb_format_info *format) {
     pb_graph *graph = call->graph;
     PB_REQUIRE(graph, type_of(graph, call->inputs[position]) == PB_U8, "input '%s' must be u8",
                pb_call_input_name(call, position));
-    pb_value bytes = read_matrix(call, position, rows, (count * bits + 7) / 8);
-    return bits == PB_NIBBLE_BITS ? pb_unpack_nibbles(graph, bytes, fixed(graph, count)) : bytes;
+    pb_value bytes = read_matrix(call, position, rows, (count * format->stored_bits + 7) / 8);
+    return pb_unpack_codes(graph, format, bytes, fixed(graph, count));
 }
 
 pb_value pb_op_matmul_nbits(const pb_call *call) {
@@ -52,27 +36,28 @@ pb_value pb_op_matmul_nbits(const pb_call *call) {
     int64_t block = pb_call_size(call, "block_size", 2);
     int64_t depth = pb_call_size(call, "k", 1);
     pb_index columns = fixed(graph, pb_call_size(call, "n", 1));
-    if (bits != PB_NIBBLE_BITS && bits != 8) {
+    if (bits != 4 && bits != 8) {
         pb_graph_fail(graph, PB_UNSUPPORTED, "attribute 'bits' must be 4 or 8");
     }
+    const pb_format_info *format = pb_format_info_of(bits == 4 ? PB_FORMAT_U4 : PB_FORMAT_U8);
     int64_t blocks = (depth + block - 1) / block;
     pb_tuple shape = TUPLE(columns, fixed(graph, blocks), fixed(graph, block));
     uint32_t per_block = axes_between(0, 2);
 
-    pb_value codes = cast(
-        graph, reshape(graph, read_codes(call, B, columns, blocks * block, bits), shape), PB_F32);
-    pb_value zeros = number(graph, codes, 1 << (bits - 1));
+    pb_value codes = reshape(graph, read_codes(call, B, columns, blocks * block, format), shape);
+    pb_value zeros = filled(graph, PB_F32, shape, 1 << (bits - 1));
     if (pb_call_input(call, ZERO_POINTS, PB_NUMBER)) {
         zeros = pb_type_is(type_of(graph, call->inputs[ZERO_POINTS]), PB_FLOAT)
                     ? read_matrix(call, ZERO_POINTS, columns, blocks)
-                    : read_codes(call, ZERO_POINTS, columns, blocks, bits);
+                    : pb_node_decode(graph, format->format,
+                                     read_codes(call, ZERO_POINTS, columns, blocks, format));
         zeros = pb_place(graph, cast(graph, zeros, PB_F32), shape, per_block);
     }
     pb_call_input(call, SCALES, PB_FLOAT);
     pb_value scales = pb_place(
         graph, cast(graph, read_matrix(call, SCALES, columns, blocks), PB_F32), shape, per_block);
-    pb_value weights = pb_node_narrow(graph, multiply(graph, subtract(graph, codes, zeros), scales),
-                                      type_of(graph, a));
+    pb_value weights = pb_node_narrow(
+        graph, pb_node_dequantize(graph, format->format, codes, zeros, scales), type_of(graph, a));
     weights =
         pb_node_slice(graph, reshape(graph, weights, TUPLE(columns, fixed(graph, blocks * block))),
                       1, fixed(graph, 0), fixed(graph, depth));
