@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 import pb
 from agreement import assert_close
 from pb.frontends.torch import backend
-from pb.frontends.torch import compiled as graphs
+from pb.frontends.torch.calling import compiled as graphs
 
 
 def with_dynamo(function, **options):

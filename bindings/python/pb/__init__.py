@@ -3,12 +3,12 @@
 from . import ops
 from ._library import Code, Error, lib
 from .context import Context
-from .exporting import export
+from .frontends.exporting import export
+from .frontends.jitting import Jitted, jit
+from .frontends.vectorizing import vectorize, where
 from .graph import Graph
-from .jitting import Jitted, jit
 from .program import Program, compile, devices, load
 from .value import Dim, Value
-from .vectorizing import vectorize, where
 
 __version__: str = lib.pb_version().decode()
 del lib

@@ -8,12 +8,13 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
-from .._arrays import Order
-from .._library import Error, unsupported
-from .._reach import Reach
-from ..graph import Graph
-from ..program import Program
-from ..value import Value
+from pb._arrays import Order
+from pb._library import Error, unsupported
+from pb.graph import Graph
+from pb.program import Program
+from pb.value import Value
+
+from .reach import Reach
 from .versions import require_supported
 
 _PACKAGES = {

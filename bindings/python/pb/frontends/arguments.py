@@ -10,8 +10,8 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from .._library import unsupported
-from ..value import Value
+from pb._library import unsupported
+from pb.value import Value
 
 Rule = Callable[..., Any]
 

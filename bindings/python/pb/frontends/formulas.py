@@ -2,9 +2,9 @@
 
 import math
 
-from .. import ops
-from .._types import is_float
-from ..value import Value
+from pb import ops
+from pb._types import is_float
+from pb.value import Value
 
 
 def power(base: Value, exponent: Value) -> Value:

@@ -6,7 +6,7 @@ There is no newest one: an op or an argument that a later release adds is refuse
 import importlib
 import re
 
-from .._library import unsupported
+from pb._library import unsupported
 
 # By the name of its package: what a framework is called, and its oldest supported release.
 OLDEST = {

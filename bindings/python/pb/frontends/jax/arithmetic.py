@@ -8,11 +8,12 @@ from typing import Any
 
 import jax
 
-from ... import ops
-from ..._library import unsupported
-from ..._types import TYPES, bit_count, is_float, numpy_type
-from ...value import Value
-from ..formulas import power
+from pb import ops
+from pb._library import unsupported
+from pb._types import TYPES, bit_count, is_float, numpy_type
+from pb.frontends.formulas import power
+from pb.value import Value
+
 from .call import PRIMITIVES, Call
 
 

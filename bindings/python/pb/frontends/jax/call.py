@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._types import is_float, numpy_type
-from ...graph import Graph
-from ...value import Size, Value
-from .. import Table
-from ..arguments import Arguments
+from pb._types import is_float, numpy_type
+from pb.frontends import Table
+from pb.frontends.arguments import Arguments
+from pb.graph import Graph
+from pb.value import Size, Value
 
 PRIMITIVES = Table()
 

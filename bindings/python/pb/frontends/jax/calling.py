@@ -9,9 +9,9 @@ from typing import Any
 import jax
 from jax._src.array import ArrayImpl
 
-from ..._library import unsupported
-from ...program import Program
-from .. import Compiled, Compiler
+from pb._library import unsupported
+from pb.frontends import Compiled, Compiler
+from pb.program import Program
 
 _CONCRETE = frozenset([ArrayImpl])  # isinstance(x, jax.Array) is slow
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ... import ops
-from ...value import Size, Value
+from pb import ops
+from pb.value import Size, Value
+
 from .call import PRIMITIVES, Call
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ... import ops
-from ..._library import unsupported
-from ..._types import is_float
-from ...value import Size, Value
+from pb import ops
+from pb._library import unsupported
+from pb._types import is_float
+from pb.value import Size, Value
+
 from .call import PRIMITIVES, Call, identity_of, undone
 
 PRIMITIVES.update(

@@ -6,10 +6,11 @@ from typing import Any
 
 import jax
 
-from ... import ops
-from ..._library import unsupported
-from ..._types import bit_count, is_float
-from ...value import Size, Value
+from pb import ops
+from pb._library import unsupported
+from pb._types import bit_count, is_float
+from pb.value import Size, Value
+
 from .arithmetic import as_number, in_total_order
 from .call import PRIMITIVES, Call
 

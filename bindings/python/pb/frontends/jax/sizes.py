@@ -12,10 +12,10 @@ from typing import Any
 import jax
 import jax.export
 
-from ... import ops
-from ..._library import Error
-from ...graph import Graph
-from ...value import Size
+from pb import ops
+from pb._library import Error
+from pb.graph import Graph
+from pb.value import Size
 
 _OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _FUNCTIONS = {

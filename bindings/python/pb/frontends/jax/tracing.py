@@ -11,12 +11,22 @@ from jax._src.array import ArrayImpl
 from jax._src.config import debug_infs, debug_nans, trace_context
 from jax._src.lax.lax import _convert_element_type
 
-from ... import ops
-from ..._reach import Reach
-from ..._types import is_float
-from ...graph import Graph
-from ...value import Size, Value
-from .. import Captured, Compiled, Compiler, FlatFunction, Frontend, NamedAxes, Trace, Translated
+from pb import ops
+from pb._types import is_float
+from pb.frontends import (
+    Captured,
+    Compiled,
+    Compiler,
+    FlatFunction,
+    Frontend,
+    NamedAxes,
+    Trace,
+    Translated,
+)
+from pb.frontends.reach import Reach
+from pb.graph import Graph
+from pb.value import Size, Value
+
 from .calling import FlaxModules
 from .sizes import evaluate, recording_inequalities
 from .translation import Translation, check_supported, constants_of

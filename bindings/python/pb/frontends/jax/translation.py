@@ -8,12 +8,13 @@ import jax.export
 import numpy as np
 from jax.extend import core
 
-from ..._library import Error
-from ..._types import type_name
-from ...graph import Graph
-from ...value import Size, Value
-from .. import constant_or_weight, located, refuse_unsupported, user_line
-from ..arguments import check_shape
+from pb._library import Error
+from pb._types import type_name
+from pb.frontends import constant_or_weight, located, refuse_unsupported, user_line
+from pb.frontends.arguments import check_shape
+from pb.graph import Graph
+from pb.value import Size, Value
+
 from . import arithmetic, control, indexing, reductions, windows
 from .call import PARAMETERS, PRIMITIVES, Call
 from .sizes import evaluate

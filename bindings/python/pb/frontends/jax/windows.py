@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from ... import ops
-from ..._library import unsupported
-from ...value import Value
+from pb import ops
+from pb._library import unsupported
+from pb.value import Value
+
 from .call import PRIMITIVES, Call, identity_of, undone
 from .reductions import as_factors
 

@@ -5,10 +5,11 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from ... import ops
-from ..._types import bit_count, is_float, numpy_type
-from ...value import Value
-from ..formulas import power
+from pb import ops
+from pb._types import bit_count, is_float, numpy_type
+from pb.frontends.formulas import power
+from pb.value import Value
+
 from .call import OPS, Call, integer, integers
 
 # The casts that TensorFlow can truncate, and how many bits of the mantissa each loses.

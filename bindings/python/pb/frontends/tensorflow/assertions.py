@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ... import ops
-from ..._library import Error
-from ...value import Value
+from pb import ops
+from pb._library import Error
+from pb.value import Value
+
 from .call import OPS, Call
 
 

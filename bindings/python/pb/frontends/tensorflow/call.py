@@ -9,12 +9,12 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ..._library import Error
-from ..._types import type_name
-from ...graph import Graph
-from ...value import Size, Value
-from .. import Table, user_line
-from ..arguments import Arguments
+from pb._library import Error
+from pb._types import type_name
+from pb.frontends import Table, user_line
+from pb.frontends.arguments import Arguments
+from pb.graph import Graph
+from pb.value import Size, Value
 
 OPS = Table()
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from ... import ops
-from ..._library import unsupported
-from ..._types import type_name
-from ...value import Value
+from pb import ops
+from pb._library import unsupported
+from pb._types import type_name
+from pb.value import Value
+
 from .call import OPS, Call, Resource, TensorList
 
 OPS("PartitionedCall", "StatefulPartitionedCall")(lambda call, *inputs, f: call.apply(f, inputs))

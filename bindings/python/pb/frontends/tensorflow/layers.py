@@ -4,9 +4,10 @@ way in and out, which moves no data."""
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ... import ops
-from ..._library import Error, unsupported
-from ...value import Value
+from pb import ops
+from pb._library import Error, unsupported
+from pb.value import Value
+
 from .arithmetic import as_candidates
 from .call import OPS, Call
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ... import ops
-from ..._types import is_float
-from ...value import Size, Value
-from .. import constant_or_weight
+from pb import ops
+from pb._types import is_float
+from pb.frontends import constant_or_weight
+from pb.value import Size, Value
+
 from .call import OPS, Call, integer, integers
 
 

@@ -5,12 +5,21 @@ from typing import Any
 
 import tensorflow as tf
 
-from ..._arrays import LIBRARIES
-from ..._library import unsupported
-from ..._reach import Reach
-from ...graph import Graph
-from ...value import Value
-from .. import Captured, FlatFunction, Frontend, NamedAxes, Trace, Translated, constant_or_weight
+from pb._arrays import LIBRARIES
+from pb._library import unsupported
+from pb.frontends import (
+    Captured,
+    FlatFunction,
+    Frontend,
+    NamedAxes,
+    Trace,
+    Translated,
+    constant_or_weight,
+)
+from pb.frontends.reach import Reach
+from pb.graph import Graph
+from pb.value import Value
+
 from .call import Resource
 from .translation import apply, assigned_inputs, check_supported
 

@@ -6,11 +6,12 @@ from typing import Any
 
 from tensorflow.python.framework import function_def_to_graph
 
-from ..._library import Error
-from ...graph import Graph
-from ...value import Value
-from .. import located, refuse_unsupported
-from ..arguments import check_shape
+from pb._library import Error
+from pb.frontends import located, refuse_unsupported
+from pb.frontends.arguments import check_shape
+from pb.graph import Graph
+from pb.value import Value
+
 from . import arithmetic, assertions, control, indexing, layers, shapes
 from .call import ATTRIBUTES, OPS, Call, line_of
 

@@ -1,6 +1,6 @@
 """PyTorch. Dynamo or torch.export traces a function, and core ATen is translated by a table."""
 
-from ..versions import require_supported
+from pb.frontends.versions import require_supported
 
 require_supported("torch")  # torch.compile comes straight to this package
 

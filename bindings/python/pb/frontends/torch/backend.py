@@ -1,7 +1,7 @@
 """torch.compile(model, backend="pb").
 
 AOTAutograd makes each of Dynamo's graphs pure, and splits it into a forward and a backward one
-where gradients are needed. compiled.py runs each of those.
+where gradients are needed. calling/compiled.py runs each of those.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -17,11 +17,13 @@ from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
 from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
-from ..._variants import Variants
-from . import aliasing, decompositions
-from .amendments import amend
-from .compiled import CompiledGraph, Variant, new_cache
-from .storage import uses_storage
+from pb._variants import Variants
+
+from .calling import aliasing
+from .calling.compiled import CompiledGraph, Variant, new_cache
+from .capturing import decompositions
+from .capturing.amendments import amend
+from .rules.storage import uses_storage
 
 
 def _is_state(node: torch.fx.Node, example: Any) -> bool:

@@ -7,12 +7,13 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils import _pytree
 
-from ..._arrays import LIBRARIES
-from ..._library import unsupported
-from ..._reach import Reach
-from .. import Compiled, FlatFunction, Frontend, NamedAxes, Trace
+from pb._arrays import LIBRARIES
+from pb._library import unsupported
+from pb.frontends import Compiled, FlatFunction, Frontend, NamedAxes, Trace
+from pb.frontends.reach import Reach
+
+from .capturing.snapshot import Snapshot
 from .jit import DynamoFunction, tensor_of
-from .snapshot import Snapshot
 
 _LIBRARY = LIBRARIES[torch.Tensor]
 

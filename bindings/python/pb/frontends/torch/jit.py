@@ -19,13 +19,14 @@ from torch.backends import mha
 from torch.nn.modules import module
 from torch.utils import _pytree
 
-from ..._arrays import without_mask
-from ..._library import Error, SizeFromDataError
-from ..._tracing import tracing
-from ..._variants import MOST_VARIANTS, Variants
-from ...program import Program
+from pb._arrays import without_mask
+from pb._library import Error, SizeFromDataError
+from pb._variants import MOST_VARIANTS, Variants
+from pb.frontends.flattening import tracing
+from pb.program import Program
+
 from . import backend
-from .compiled import Variant, new_cache
+from .calling.compiled import Variant, new_cache
 
 _SETTINGS = {
     "skip_nnmodule_hook_guards": False,  # or a hook that is added later would be missed

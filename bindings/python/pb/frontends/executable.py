@@ -1,0 +1,87 @@
+"""A translated function, compiled to be called on a framework's tensors where they lie."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from pb._arrays import LIBRARIES, Order, View
+from pb.context import Context, _Plan
+from pb.graph import Graph
+from pb.program import compile, place_of
+from pb.value import Size, Value
+
+
+def ordered_views(tensors: Sequence[Any]) -> tuple[list[View], list[Any]]:
+    """The views, and for each what a compilation for it depends on."""
+    views: list[View] = []
+    kinds: list[Any] = []
+    for tensor in tensors:
+        library = LIBRARIES[tensor.__class__]
+        view, order = library.ordered_view(tensor)
+        views.append(view)
+        kinds.append((view[1], order, None if view[2] is tensor else library.strides(tensor)))
+    return views, kinds
+
+
+def _inverse(order: Sequence[int]) -> list[int]:
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
+def declare(graph: Graph, name: str, tensor: Any, shape: Sequence[Size] | None = None) -> Value:
+    """An input that takes the tensor's ordered view, seen with the tensor's own axes."""
+    (_, (type, _, _), _), order = LIBRARIES[tensor.__class__].ordered_view(tensor)
+    shape = [int(size) for size in tensor.shape] if shape is None else shape
+    if order is None:
+        return graph.input(name, type, shape)
+    return graph.input(name, type, [shape[axis] for axis in order]).transpose(_inverse(order))
+
+
+class CallGraph(Graph):
+    """The graph of an Executable, which can ask the framework for a new random key in each call."""
+
+    draw_key: Callable[[], Any] | None = None
+
+    def random_key(self, draw: Callable[[], Any]) -> Value:
+        if not self.draw_key:
+            self.draw_key, self._key = draw, self.input("random key", "i64", [])
+        return self._key
+
+
+class Executable:
+    def __init__(
+        self,
+        graph: CallGraph,
+        outputs: Sequence[Value],
+        orders: Sequence[Order],
+        views: Sequence[View],
+        options: Mapping[str, Any],
+    ) -> None:
+        """By default, the target is the device of the `views`."""
+        for number, (value, order) in enumerate(zip(outputs, orders, strict=True)):
+            graph.output(f"output{number}", value.transpose(order) if order else value)
+        target = options.get("target") or place_of(views).partition(":")[0]
+        self.program = compile(graph, **{**options, "target": target})
+        self._entry, self._draw_key = self.program.entries[0], graph.draw_key
+        # With fixed sizes all calls are alike, so they need not look for a context and a plan.
+        self._usual: tuple[Context, _Plan] | None = None
+        self._reordered = [(i, _inverse(order)) for i, order in enumerate(orders) if order]
+
+    def _run(self, tensors: Sequence[Any], views: Sequence[View]) -> list[Any]:
+        context = self.program._context_for(place_of(views))
+        with context._lock:
+            plan = context._plan(self._entry, tensors, views)
+            if not self._usual and not self.program.dimensions:
+                self._usual = context, plan
+            return plan.run(views)
+
+    def __call__(self, tensors: Sequence[Any], views: Sequence[View]) -> list[Any]:
+        if self._draw_key:
+            key = self._draw_key()
+            tensors, views = [*tensors, key], [*views, *ordered_views([key])[0]]
+        if self._usual and not (lock := self._usual[0]._lock).locked():
+            with lock:
+                outputs = self._usual[1].run(views)
+        else:
+            outputs = self._run(tensors, views)
+        for number, order in self._reordered:
+            outputs[number] = outputs[number].permute(order)
+        return outputs

@@ -1,0 +1,1 @@
+"""Calling a graph that Dynamo has captured: its inputs, its programs and its results."""

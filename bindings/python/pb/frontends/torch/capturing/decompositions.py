@@ -1,0 +1,97 @@
+"""What PyTorch breaks down before pb sees it."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import core_aten_decompositions, get_decompositions
+
+from pb.frontends.torch.rules.translation import row_of
+
+from . import gradients
+
+aten = torch.ops.aten
+
+# Beyond core ATen's own, PyTorch breaks these down to ops that the table has.
+_DECOMPOSED = [
+    "_batch_norm_no_update",
+    "_batch_norm_with_update_functional",
+    "_native_batch_norm_legit",
+    "_native_batch_norm_legit_functional",
+    "_softmax_backward_data",
+    "_log_softmax_backward_data",
+    "batch_norm_backward",
+    "embedding_dense_backward",
+    "linalg_vector_norm",
+    "native_batch_norm",
+    "native_batch_norm_backward",
+    "native_group_norm_backward",
+    "native_layer_norm_backward",
+    "reflection_pad2d_backward",
+    "upsample_nearest2d_backward",
+]
+
+
+def _require(condition: Tensor, message: str) -> None:
+    aten._assert_async.msg(condition.all(), message)
+
+
+def _check_indices(x: Tensor, dim: int, index: Tensor, *rest: Any, **named: Any) -> None:
+    _require(index >= 0, "an index is negative")
+
+
+def _check_probabilities(x: Tensor, target: Tensor, *rest: Any, **named: Any) -> None:
+    for each, name in (x, "input"), (target, "target"):
+        _require((each >= 0) & (each <= 1), f"all elements of {name} should be between 0 and 1")
+
+
+def _check_labels(x: Tensor, target: Tensor, *rest: Any, **named: Any) -> None:
+    _require((target >= -1) & (target < (x.shape[-1] if x.ndim else 1)), "a target is out of range")
+
+
+# What the ops reject, but their decompositions let through.
+_CHECKS: dict[Any, Callable[..., None]] = {
+    aten.index_add.default: _check_indices,
+    aten.index_copy.default: _check_indices,
+    aten.binary_cross_entropy.default: _check_probabilities,
+    aten.multilabel_margin_loss_forward.default: _check_labels,
+}
+
+
+def _checked(check: Callable[..., None], rule: Callable[..., Any]) -> Callable[..., Any]:
+    def decompose(*given: Any, **named: Any) -> Any:
+        check(*given, **named)
+        return rule(*given, **named)
+
+    return decompose
+
+
+def _from_whole_ends(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """For integers, linspace truncates its ends first, and its decomposition does not."""
+
+    def decompose(start: Any, end: Any, *rest: Any, dtype: Any = None, **named: Any) -> Any:
+        if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
+            start, end = (
+                math.trunc(x) if not torch.is_tensor(x) else x.long() for x in (start, end)
+            )
+        return rule(start, end, *rest, dtype=dtype, **named)
+
+    return decompose
+
+
+def _mended(op: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
+    if op in _CHECKS:
+        return _checked(_CHECKS[op], rule)
+    return _from_whole_ends(rule) if getattr(op, "overloadpacket", None) is aten.linspace else rule
+
+
+@functools.cache
+def table() -> dict[Any, Any]:
+    """It has the composite ops too, since one decomposition may call those."""
+    extra = get_decompositions([getattr(aten, name) for name in _DECOMPOSED])
+    rules = {**torch.export.default_decompositions(), **core_aten_decompositions(), **extra}
+    mended = {op: _mended(op, rule) for op, rule in rules.items() if not row_of(op)}
+    return mended | gradients.DECOMPOSITIONS

@@ -1,0 +1,14 @@
+"""ATen's ops in terms of pb's: a file for each family, and translation.py, which applies them."""
+
+# Importing a family adds its rules to the table in call.py.
+from . import (  # noqa: F401
+    attention,
+    elementwise,
+    indexing,
+    layers,
+    recurrent,
+    reductions,
+    resampling,
+    shapes,
+    storage,
+)

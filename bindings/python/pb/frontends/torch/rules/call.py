@@ -1,0 +1,140 @@
+"""What a translation of an ATen op is given, and the table that they are in.
+
+A translation takes the call, and the op's first operands in order, up to its `/`. It names each
+further argument that it honours as the op's schema does. Tensors come as values. A symbolic number
+is a Dim, or a scalar value where it is a float or depends on data.
+"""
+
+import functools
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Node
+
+from pb._types import type_name
+from pb.frontends import Table
+from pb.frontends.arguments import Arguments, Rule
+from pb.graph import Graph
+from pb.value import Dim, Size, Value
+
+from .numbers import Symbols
+
+# By an op's name, such as "add", or by one overload's, such as "max.dim".
+ATEN = Table()
+
+_IN_THE_RESULT = "the traced result has it, and the translation's is made to match"
+_FOR_BACKWARD = "only the backward pass depends on it"
+_SAVED = "it was saved by the forward pass, and is computed again"
+_WITHOUT_DROPOUT = "it serves dropout, which the forward pass has refused"
+_OF_A_WINDOW = "kernel_size", "stride", "padding", "dilation", "ceil_mode"
+_ATTENTIONS = "flash_attention", "flash_attention_for_cpu", "cudnn_attention", "efficient_attention"
+_ARGUMENTS = Arguments(
+    {
+        **dict.fromkeys(["dtype", "out_dtype", "output_dtype", "half_to_float"], _IN_THE_RESULT),
+        **dict.fromkeys(["device", "layout", "memory_format", "physical_layout"], _IN_THE_RESULT),
+        **dict.fromkeys(["pin_memory", "non_blocking"], "it is about copying, not about values"),
+        **dict.fromkeys(["padding_idx", "scale_grad_by_freq", "sparse"], _FOR_BACKWARD),
+        **dict.fromkeys(["sparse_grad", "requires_grad", "compute_log_sumexp"], _FOR_BACKWARD),
+        **dict.fromkeys(["logsumexp", "max_q", "max_k", "cum_seq_q", "cum_seq_k"], _SAVED),
+        **dict.fromkeys(["philox_seed", "philox_offset"], _WITHOUT_DROPOUT),
+        **dict.fromkeys(["sort.stable", "topk.sorted"], "pb's order is always stable and sorted"),
+        **dict.fromkeys(["empty_strided.stride", "new_empty_strided.stride"], _IN_THE_RESULT),
+        "copy_strided.stride": _IN_THE_RESULT,
+        "expand.implicit": "it only marks a broadcast for TorchScript's tracer",
+        "_native_batch_norm_legit_no_training.momentum": "the statistics are not updated",
+        "native_group_norm.HxW": "the input's shape has it",
+        **dict.fromkeys(
+            [f"convolution_backward.{name}" for name in ("bias_sizes", "output_padding")],
+            "the gradient's shape has it",
+        ),
+        **dict.fromkeys(
+            [f"max_pool2d_with_indices_backward.{name}" for name in _OF_A_WINDOW],
+            "the indices say where each maximum lies",
+        ),
+        **dict.fromkeys(
+            [f"_scaled_dot_product_{kind}_backward.dropout_p" for kind in _ATTENTIONS],
+            _WITHOUT_DROPOUT,
+        ),
+    }
+)
+
+
+@functools.cache
+def _leading_count(rule: Rule) -> int:
+    kinds = [parameter.kind for parameter in inspect.signature(rule).parameters.values()]
+    return kinds.count(inspect.Parameter.POSITIONAL_ONLY)
+
+
+def apply_rule(
+    rule: Rule, op: Any, own: Sequence[Any], positional: Sequence[Any], named: Mapping[str, Any]
+) -> Any:
+    """Calls a rule with `own`, and then with the arguments of an op."""
+    schema = op._schema.arguments
+    defaults = {each.name: each.default_value for each in schema if each.has_default_value()}
+    given = {each.name: value for each, value in zip(schema, positional, strict=False)} | {**named}
+    leading = [each.name for each in schema[: max(_leading_count(rule) - len(own), 0)]]
+    operands = [given.pop(name, defaults.pop(name, None)) for name in leading]
+    return _ARGUMENTS.apply(rule, op.overloadpacket.__name__, [*own, *operands], given, defaults)
+
+
+def size_of(item: Any) -> Any:
+    """A number, or a list of numbers, where a size is expected."""
+    if isinstance(item, list | tuple):
+        return [size_of(each) for each in item]
+    return item.size() if isinstance(item, Value) else item
+
+
+def spread(sizes: Any, count: int) -> list[Any]:
+    """A size for each spatial axis, where one may stand for all."""
+    listed = list(sizes) if isinstance(sizes, list | tuple) else [sizes]
+    return listed * count if len(listed) == 1 else listed
+
+
+class Call:
+    def __init__(self, symbols: Symbols, values: Mapping[Node, Any], node: Node) -> None:
+        """`values` are those of the earlier nodes."""
+        self.graph: Graph = symbols.graph
+        self.symbols, self.values, self.node = symbols, values, node
+
+    @property
+    def result(self) -> Any:
+        """The first result, as it was traced."""
+        fake = self.node.meta["val"]
+        return fake[0] if isinstance(fake, list | tuple) else fake
+
+    @property
+    def type(self) -> str:
+        return type_name(self.result.dtype)
+
+    @property
+    def shape(self) -> list[Size]:
+        return self.symbols.sizes(self.result.shape)
+
+    def fake(self, position: int) -> Any:
+        argument = self.node.args[position]
+        return argument.meta["val"] if isinstance(argument, Node) else argument
+
+    def cast(self, item: Any, type: str | None = None) -> Value:
+        """An operand in the result's type, or in another."""
+        return self.graph.constant(item, type or self.type)
+
+    def promoted(self, *items: Any, type: str | None = None) -> list[Value]:
+        """Operands in one type. PyTorch never rounds a number to 16 bits, so one that would be
+        rounded makes that type f32."""
+        type = type or self.type
+        if type in ("f16", "bf16") and any(map(self._rounds, items)):
+            type = "f32"
+        return [self.cast(item, type) for item in items]
+
+    def _rounds(self, item: Any) -> bool:
+        if isinstance(item, Value):
+            return item.rank == 0 and item.type not in ("f16", "bf16")
+        if isinstance(item, Dim):
+            return True
+        narrowed = (torch.tensor(item, dtype=kind) for kind in (torch.half, torch.bfloat16))
+        return any(number.item() != item for number in narrowed)
+
+    def full(self, shape: Sequence[Size], number: Any, type: str | None = None) -> Value:
+        return self.cast(number, type).broadcast_to(size_of(list(shape)))

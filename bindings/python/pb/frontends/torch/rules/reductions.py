@@ -1,0 +1,138 @@
+"""ATen's reductions, scans, sorts and products."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from pb import ops
+from pb.value import Value
+
+from .call import ATEN, Call, size_of
+
+
+def _axes(x: Value, axes: Any) -> list[int]:
+    """None, and also an empty list, stand for all."""
+    listed = [axes] if isinstance(axes, int) else axes
+    return list(listed if listed and x.rank else range(x.rank))
+
+
+def _reducing(reduce: Callable[..., Value], for_bools: Any = None) -> Callable[..., Value]:
+    def translate(call: Call, x: Value, /, dim: Any = None, keepdim: bool = False) -> Value:
+        combine = for_bools if for_bools and call.type == "bool" else reduce
+        return combine(call.cast(x), _axes(x, dim), keepdim)
+
+    return translate
+
+
+def _require_elements(call: Call, x: Value, dim: Any) -> None:
+    count = call.cast(math.prod(x.shape[axis] for axis in _axes(x, dim)), "i64")
+    call.graph.check(count > 0, "an extreme is taken of no elements")
+
+
+def _extreme(reduce: Callable[..., Value]) -> Callable[..., Value]:
+    def translate(call: Call, x: Value, /, dim: Any = None, keepdim: bool = False) -> Value:
+        _require_elements(call, x, dim)
+        return reduce(x, _axes(x, dim), keepdim)
+
+    return translate
+
+
+def _quantifying(reduce: Callable[..., Value]) -> Callable[..., Value]:
+    """Here an empty list is no axis at all."""
+
+    def translate(call: Call, x: Value, /, dim: Any = None, keepdim: bool = False) -> Value:
+        return reduce(x.astype("bool"), [] if dim == [] else _axes(x, dim), keepdim)
+
+    return translate
+
+
+ATEN["sum"] = _reducing(Value.sum, Value.max)
+ATEN["prims.sum"] = lambda call, x, /, dims: call.cast(x).sum(dims if x.rank else [])
+ATEN["mean"] = _reducing(Value.mean)
+ATEN["prod"] = _reducing(Value.prod, Value.min)
+ATEN("amax", "max.default")(_extreme(Value.max))
+ATEN("amin", "min.default")(_extreme(Value.min))
+ATEN["any"], ATEN["all"] = _quantifying(Value.max), _quantifying(Value.min)
+
+
+@ATEN("var_mean.correction")
+def _var_mean(call: Call, x: Value, /, dim: Any, correction: Any, keepdim: bool) -> list[Value]:
+    x, axes = x if x.type == "f64" else x.astype("f32"), _axes(x, dim)
+    mean = x.mean(axes, keepdims=True)
+    count = x.operand(math.prod(x.shape[axis] for axis in axes))
+    freedom = ops.max(count - call.cast(1 if correction is None else correction, x.type), 0)
+    variance = ((x - mean) ** 2).sum(axes, keepdim) / freedom
+    return [variance, mean.reshape(variance.shape)]
+
+
+@ATEN("var.correction")
+def _var(call: Call, x: Value, /, dim: Any, correction: Any, keepdim: bool) -> Value:
+    return _var_mean(call, x, dim, correction, keepdim)[0]
+
+
+def _position_of(find: Callable[..., Value]) -> Callable[..., Value]:
+    def translate(call: Call, x: Value, /, dim: int | None, keepdim: bool) -> Value:
+        _require_elements(call, x, dim)
+        x = x.astype("u8") if x.type == "bool" else x
+        if dim is not None and x.rank:
+            return find(x, axis=dim, keepdims=keepdim)
+        return find(x.reshape([-1]), keepdims=0).reshape([1] * x.rank if keepdim else [])
+
+    return translate
+
+
+def _with_position(name: str) -> Callable[..., list[Value]]:
+    return lambda call, x, /, dim, keepdim: [
+        ATEN[row](call, x, dim, keepdim) for row in (f"a{name}", f"arg{name}")
+    ]
+
+
+def _along_axis(build: Callable[[Value, int], Value]) -> Callable[..., Value]:
+    """A tensor without axes counts as one of a single element."""
+
+    def translate(call: Call, x: Value, /, dim: int) -> Value:
+        return build(call.cast(x if x.rank else x[None]), dim).reshape(x.shape)
+
+    return translate
+
+
+ATEN["argmax"], ATEN["argmin"] = _position_of(ops.arg_max), _position_of(ops.arg_min)
+ATEN["max.dim"], ATEN["min.dim"] = _with_position("max"), _with_position("min")
+ATEN["cumsum"], ATEN["cumprod"] = _along_axis(ops.cum_sum), _along_axis(ops.cum_prod)
+ATEN["logcumsumexp"] = _along_axis(lambda x, axis: ops.log_cum_sum_exp(x, axis=axis))
+ATEN["_softmax"] = _along_axis(lambda x, axis: ops.softmax(x, axis=axis))
+ATEN["_log_softmax"] = _along_axis(lambda x, axis: ops.log_softmax(x, axis=axis))
+
+
+@ATEN("topk")
+def _top_k(call: Call, x: Value, /, k: Any, dim: int, largest: bool) -> list[Value]:
+    if x.rank == 0:
+        return [x, call.cast(0, "i64")]
+    x = x.astype("u8") if x.type == "bool" else x
+    return ops.top_k(x, [size_of(k)], axis=dim, largest=largest)
+
+
+@ATEN("sort")
+def _sort(call: Call, x: Value, /, dim: int, descending: bool) -> list[Value]:
+    return _top_k(call, x, x.shape[dim] if x.rank else 1, dim, descending)
+
+
+# ---- Products ----
+
+ATEN("mm", "bmm", "matmul")(lambda call, a, b, /: call.cast(a) @ call.cast(b))
+
+
+@ATEN("addmm")
+def _addmm(call: Call, bias: Value, a: Value, b: Value, /, beta: Any, alpha: Any) -> Value:
+    """With a beta of 0, not even a NaN of the bias counts."""
+    a, b, bias = map(call.cast, (a, b, bias))
+    if isinstance(alpha, int | float) and isinstance(beta, int | float):
+        return ops.gemm(a, b, None if beta == 0 else bias, alpha=alpha, beta=beta)
+    product, bias, alpha, beta = call.promoted(a @ b, bias, alpha, beta)
+    return product * alpha + ops.where(beta == 0, beta, bias * beta)
+
+
+@ATEN("linear")
+def _linear(call: Call, x: Value, /, weight: Value, bias: Value | None) -> Value:
+    product = call.cast(x) @ call.cast(weight).T
+    return product if bias is None else product + call.cast(bias)

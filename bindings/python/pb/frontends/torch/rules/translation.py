@@ -1,0 +1,128 @@
+"""Walks an FX graph of ATen ops, and builds the same in pb."""
+
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from pb._library import Code, Error, unsupported
+from pb._types import type_name
+from pb.frontends import located, refuse_unsupported, user_line
+from pb.graph import Graph
+from pb.value import Value
+
+from .call import ATEN, Call, apply_rule
+from .control import CONTROL
+from .numbers import ON_NUMBERS, Symbols, as_value, expression_of, on_numbers
+
+
+def row_of(target: Any) -> Callable[..., Any] | None:
+    if isinstance(target, torch._ops.HigherOrderOperator):
+        return CONTROL.get(target.name())
+    if not isinstance(target, torch._ops.OpOverload):
+        return None
+    overload = str(target).removeprefix("aten.")
+    return ATEN.get(overload) or ATEN.get(overload.rpartition(".")[0])
+
+
+def _line_of(node: Node) -> str:
+    if line := node.meta.get("custom", {}).get("line"):
+        return str(line)
+    frames = re.findall(r'File "(.*)", line (\d+)', node.meta.get("stack_trace") or "")
+    return user_line((path, int(line)) for path, line in frames)
+
+
+def _unsupported_uses(module: GraphModule) -> Iterator[tuple[str, str]]:
+    for part in module.modules():
+        for node in part.graph.nodes if isinstance(part, GraphModule) else ():
+            is_builtin = node.target is operator.getitem or node.target in ON_NUMBERS
+            if node.op == "call_function" and not (is_builtin or row_of(node.target)):
+                yield str(node.target), _line_of(node)
+            fake = node.meta.get("val")
+            if isinstance(fake, torch.Tensor) and (
+                fake.layout != torch.strided or fake.is_complex()
+            ):
+                yield f"{node.target}, of {fake.dtype} and {fake.layout}", _line_of(node)
+
+
+def check_supported(module: GraphModule) -> None:
+    refuse_unsupported("PyTorch", _unsupported_uses(module))
+
+
+def _fixed_size(size: Any) -> int | None:
+    """PyTorch broadcasts and squeezes a symbolic size that its guards hold at 1."""
+    if expression_of(size) is None:
+        return int(size)
+    return 1 if size.node.hint == 1 and statically_known_true(size == 1) else None
+
+
+def _conformed(result: Any, fake: Any) -> Any:
+    """A translation may leave its result in a wider type, and a fixed size symbolic."""
+    if isinstance(result, list | tuple):
+        return [_conformed(*pair) for pair in zip(result, fake, strict=False)]
+    if not (isinstance(result, Value) and isinstance(fake, torch.Tensor)):
+        return result
+    pairs = list(zip(result.shape, map(_fixed_size, fake.shape), strict=False))
+    if result.rank != fake.ndim or any(isinstance(a, int) and b not in (a, None) for a, b in pairs):
+        message = f"internal error: the result is {result}, but PyTorch's is {list(fake.shape)}"
+        raise Error(message, Code.INTERNAL)
+    shape = tuple(ours if theirs is None else theirs for ours, theirs in pairs)
+    result = result if shape == result.shape else result.reshape(shape)
+    return result.astype(type_name(fake.dtype))
+
+
+def _apply(call: Call, positional: Any, named: Any) -> Any:
+    node, graph = call.node, call.graph
+    if node.target is operator.getitem:
+        results, number = positional
+        if number >= len(results) or results[number] is NotImplemented:
+            raise unsupported(f"result {number} of {node.args[0].target} is not supported")
+        return results[number]
+    row = row_of(node.target)
+    if row is None:
+        return on_numbers(graph, node.target, positional)
+    if isinstance(node.target, torch._ops.OpOverload):
+        return _conformed(
+            apply_rule(row, node.target, [call], positional, named), node.meta.get("val")
+        )
+    if named:
+        raise unsupported(f"{node.target} with {', '.join(named)} is not supported")
+
+    def build(body: GraphModule, arguments: Sequence[Any]) -> list[Value]:
+        results = translate(graph, body, arguments, Symbols(graph, call.symbols))
+        return [as_value(graph, result) for result in results]
+
+    return _conformed(row(call, build, *positional), node.meta.get("val"))
+
+
+def _label_of(node: Node) -> str:
+    stack = list((node.meta.get("nn_module_stack") or {}).values())
+    path = re.sub(r"^reached\.\d+\.?|^L\['\w+'\]\.?", "", stack[-1][0]) if stack else ""
+    return f"{path}/{node.name}" if path else str(node.name)
+
+
+def translate(
+    graph: Graph, module: GraphModule, arguments: Sequence[Any], symbols: Symbols | None = None
+) -> list[Any]:
+    symbols = Symbols(graph) if symbols is None else symbols
+    values = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
+    for node, value in values.items():
+        symbols.learn(node.meta.get("val"), value)
+    for node in module.graph.nodes:
+        if node.op == "get_attr":
+            item = operator.attrgetter(node.target)(module)
+            values[node] = graph.constant(item) if isinstance(item, torch.Tensor) else item
+        elif node.op == "call_function":
+            graph.label(_label_of(node))
+            given = torch.fx.map_arg((node.args, node.kwargs), values.__getitem__)
+            try:
+                values[node] = _apply(Call(symbols, values, node), *given)
+            except Error as error:
+                raise located(error, str(node.target), _line_of(node)) from None
+            symbols.learn(node.meta.get("val"), values[node])
+    results = torch.fx.map_arg(module.graph.output_node().args[0], values.__getitem__)
+    return list(results) if isinstance(results, list | tuple) else [results]
