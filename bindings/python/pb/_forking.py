@@ -5,24 +5,30 @@ lock held. A fork therefore waits for the runs on the CPU to end, and holds new 
 that is still busy after that is abandoned in the child, where using it is an error.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 import time
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from ._library import Error
 
-if TYPE_CHECKING:
-    from .context import Context
+
+class _Context(Protocol):
+    """What a fork needs of a pb.Context."""
+
+    device: str
+    _lock: Any
+    _finalizer: Any
+
 
 _PATIENCE_SECONDS = 5.0  # a run may never end, or may be waiting for the thread that forks
 
-_contexts: set[weakref.ref[Context]] = set()
+_contexts: set[weakref.ref[_Context]] = set()
 _forking = threading.Lock()
-_held: list[tuple[Context, Any, bool]] = []  # each with its own lock, and whether the fork has that
+_held: list[
+    tuple[_Context, Any, bool]
+] = []  # each with its own lock, and whether the fork has that
 
 # Held while a program makes the one context that has its variables.
 creating = threading.Lock()
@@ -59,11 +65,11 @@ class _Abandoned:
         pass
 
 
-def watch(context: Context) -> None:
+def watch(context: _Context) -> None:
     _contexts.add(weakref.ref(context, _contexts.discard))
 
 
-def _living() -> list[Context]:
+def _living() -> list[_Context]:
     return [context for reference in _contexts.copy() if (context := reference())]
 
 

@@ -12,19 +12,17 @@ import threading
 import warnings
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from . import _forking
 from ._arrays import LIBRARIES, NUMPY, Maker, Shape, Signature, View, byte_size, call_on, view_of
+from ._interface import Entry, Interface
 from ._library import Error, check, encode, fetch_handle, fetch_text, lib, sizes_array, unsupported
 from ._options import options_of
 from ._signals import SignalWatch
 from ._types import numpy_type, type_name
-
-if TYPE_CHECKING:
-    from .program import Entry, Program
 
 _OUTPUT = 1  # a pb_role
 _MOST_KEPT_PLANS = 256
@@ -154,7 +152,7 @@ class Variables(Mapping[str, Any]):
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._tensors = context._variables
+        self._tensors = context._interface.variables
         self._numbers = {tensor.name: number for number, tensor in enumerate(self._tensors)}
 
     def __iter__(self) -> Iterator[str]:
@@ -196,21 +194,22 @@ class Variables(Mapping[str, Any]):
 
 
 class Context:
-    """A program on one device, with a workspace and variables of its own.
+    """A program on one device, with a workspace and variables of its own, from Program.context.
 
     Calling it runs the first entry point. Calls from several threads take turns.
     """
 
-    def __init__(self, program: Program, **options: Any) -> None:
-        with options_of(options) as handle:
-            self._handle = fetch_handle(lib.pb_context_create, program._handle, handle)
+    def __init__(
+        self, program: int, interface: Interface, device: str, threads: int | None
+    ) -> None:
+        with options_of({"device": device, "threads": threads}) as options:
+            self._handle = fetch_handle(lib.pb_context_create, program, options)
         # At exit, another thread may still be running, and a driver may be gone already.
         self._finalizer = weakref.finalize(self, lib.pb_context_free, self._handle)
         self._finalizer.atexit = False
         self.device: str = lib.pb_context_device(self._handle).decode()
         self.passed_over: str = lib.pb_context_passed_over(self._handle).decode()
-        self._interface = program._interface
-        self._variables = self._interface.variables
+        self._interface = interface
         self._lock: Any = threading.Lock()  # a fork puts others in its place
         self._plans: dict[object, _Plan] = {}
         self._latest: _Plan | None = None

@@ -1,25 +1,17 @@
-"""Building graphs: leaves, ops by name, entry points and control flow."""
+"""Building graphs: leaves, entry points, training and control flow. value.py adds the ops."""
 
 from __future__ import annotations
 
 import ctypes
-import numbers
 import os
-import re
-import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
-import numpy as np
-
 from ._arrays import host_view
-from ._library import Body, Error, encode, error_at, fetch_text, lib, sizes_array
+from ._library import Body, Error, encode, fetch_text, lib
 from ._options import options_of, tensor_arguments
-from ._types import TYPES, is_float, numpy_type, type_name
-from .value import Dim, Size, Value
-
-_LARGEST = 2**63 - 1
-_LOWEST_NUMBER = -(2**62)  # PB_SYMBOLIC: below it are ids, and the one number -2**63
+from ._types import TYPES, type_name
+from .value import LARGEST, Dim, GraphBase, Size, Value
 
 Results = Sequence[Value]
 
@@ -32,53 +24,8 @@ class _Message(Protocol):
 Model = str | os.PathLike[str] | bytes | bytearray | memoryview | _Message
 
 
-class _FreeText(str):
-    """An attribute whose blanks and commas are its own."""
-
-
-def _attribute_text(value: object) -> str:
-    if isinstance(value, _FreeText):
-        return '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
-    if isinstance(value, list | tuple):
-        return ",".join(map(_attribute_text, value))
-    if isinstance(value, numbers.Integral | np.bool_):
-        return str(int(value))
-    if isinstance(value, numbers.Real):
-        return repr(float(value))
-    if isinstance(value, Dim):
-        raise Error("an attribute cannot be a symbolic size")
-    return "".join(value.split()) if isinstance(value, str) else type_name(value)
-
-
-class Graph:
+class Graph(GraphBase):
     """A computation under construction. After an error it cannot be used any more."""
-
-    def __init__(self) -> None:
-        self._handle = lib.pb_graph_create()
-        weakref.finalize(self, lib.pb_graph_free, self._handle)
-
-    def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
-        result = function(self._handle, *arguments)
-        if error := lib.pb_graph_error(self._handle):
-            raise error_at(error)
-        return result
-
-    def _own(self, item: Value | Dim) -> int:
-        if item.graph is not self:
-            raise Error("a value or size of one graph is used in another")
-        return item.id
-
-    def _ids(self, values: Sequence[Value | None]) -> ctypes.Array[ctypes.c_int32]:
-        return (ctypes.c_int32 * len(values))(*(0 if x is None else self._own(x) for x in values))
-
-    def _sizes(self, sizes: Iterable[Size]) -> tuple[object, int]:
-        def number(size: Size) -> int:
-            if isinstance(size, Dim):
-                return self._own(size)
-            return max(min(size.__index__(), _LARGEST), _LOWEST_NUMBER)
-
-        listed = [number(size) for size in sizes]
-        return sizes_array(listed), len(listed)
 
     # ---- Leaves ----
 
@@ -105,33 +52,6 @@ class Graph:
         view = host_view(initial)
         return Value(self, self._call(lib.pb_variable, encode(name), *tensor_arguments(view)))
 
-    def constant(self, data: Any, type: Any = None) -> Value:
-        """An array, a number or a symbolic size, as a value. Python's floats are f32 by default."""
-        type = None if type is None else type_name(type)
-        if isinstance(data, Dim):
-            data = self.sizes([data]).reshape(())
-        elif type and is_float(type) and isinstance(data, int | float):
-            data = Value(self, self._call(lib.pb_scalar, TYPES[type].number, data))
-        elif not isinstance(data, Value):
-            if not hasattr(data, "shape"):
-                data = np.array(data)
-                type = type or ("f32" if data.dtype.kind == "f" else None)
-                data = data.astype(numpy_type(type)) if type and type != "bf16" else data
-            view = host_view(data)
-            data = Value(self, self._call(lib.pb_literal, *tensor_arguments(view)))
-        return data.astype(type) if type else data
-
-    def sizes(self, sizes: Iterable[Size]) -> Value:
-        """An i64 vector, for inputs that give a shape or axes."""
-        return Value(self, self._call(lib.pb_dims, *self._sizes(sizes)))
-
-    def full(self, shape: Sequence[Size], value: Any, type: Any = None) -> Value:
-        return self.constant(value, type).broadcast_to(shape)
-
-    def positions(self, count: Size) -> Value:
-        """0, 1, ... up to `count`, as i64."""
-        return self.op("range", [self.constant(n, "i64") for n in (0, count, 1)])[0]
-
     # ---- Structure ----
 
     def output(self, name: str, value: Value) -> None:
@@ -148,23 +68,6 @@ class Graph:
     def label(self, label: str | None) -> None:
         """Names the layer that later ops belong to, for errors and profiles."""
         self._call(lib.pb_graph_label, encode(label) if label else None)
-
-    def op(
-        self, name: str, inputs: Sequence[Value | None], results: int = 1, **attributes: object
-    ) -> list[Value]:
-        """Adds any op by name. The functions of pb.ops are the convenient way."""
-        if isinstance(message := attributes.get("message"), str):
-            attributes["message"] = _FreeText(message)
-        given = ((key, value) for key, value in attributes.items() if value is not None)
-        text = " ".join(f"{key}={_attribute_text(value)}" for key, value in given)
-        made = (ctypes.c_int32 * results)()
-        listed = self._ids(inputs), len(inputs)
-        self._call(lib.pb_op, encode(name), *listed, encode(text), made, results)
-        return [Value(self, id) for id in made]
-
-    def check(self, condition: Value | bool, message: str) -> None:
-        """Fails the run with the message, unless every element of the condition is true."""
-        self.op("require", [self.constant(condition, "bool")], message=message)
 
     def define_ops(self, text: str) -> None:
         """Defines further ops, for `op` and for ONNX models, by expressions or kernel source."""
@@ -297,7 +200,7 @@ class Graph:
             return [condition(*values).reshape(()), *values]
 
         return self._loop(
-            self.constant(_LARGEST, "i64"),
+            self.constant(LARGEST, "i64"),
             with_condition(initial),
             lambda _, *carried: with_condition(body(*carried[:-1])),
         )

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 
 from ._library import Error, fetch_text, lib
-from .graph import Graph
-from .value import Dim, Value
+from .value import Dim, GraphBase, Value
 
 # Inputs for which a Python integer is an i64, and not of the other inputs' type.
 _COUNTING = {"indices", "starts", "lengths", "positions", "diagonal", "labels", "most_per_class"}
 
 
-def _graph_of(name: str, items: Sequence[Any]) -> Graph:
+def _graph_of(name: str, items: Sequence[Any]) -> GraphBase:
     for item in items:
         for part in item if isinstance(item, list | tuple) else [item]:
             if isinstance(part, Value | Dim):
@@ -28,7 +27,7 @@ def _graph_of(name: str, items: Sequence[Any]) -> Graph:
     raise Error(f"no input of {name} belongs to a graph; make one with Graph.constant")
 
 
-def _as_values(graph: Graph, items: Sequence[Any], kinds: Sequence[Any]) -> list[Value | None]:
+def _as_values(graph: GraphBase, items: Sequence[Any], kinds: Sequence[Any]) -> list[Value | None]:
     typed = (
         item
         for item, kind in zip(items, kinds, strict=False)

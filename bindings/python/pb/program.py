@@ -8,16 +8,14 @@ import json
 import os
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from . import _forking
 from ._arrays import View, call_on
 from ._compiling import compile_graph
+from ._interface import Entry, Interface
 from ._library import Buffer, Error, check, encode, fetch_handle, fetch_text, lib
 from ._options import options_of
-from ._types import is_float, numpy_type
 from .context import Context, Variables
 from .graph import Graph, Model
 
@@ -33,72 +31,6 @@ _IMPORT_OPTIONS = (
     "ops",
     "trainable",
 )
-_PYTHON_DATA = frozenset((bool, int, float, list, tuple))
-
-
-class Tensor(NamedTuple):
-    """An input, an output or a variable. A symbolic size is its formula."""
-
-    name: str
-    type: str
-    shape: tuple[int | str, ...]
-
-    def coerce(self, array: Any) -> Any:
-        """Python's numbers and lists have no type of their own, so they take this one's."""
-        if type(array) not in _PYTHON_DATA:
-            return array
-        converted = np.array(array, numpy_type(self.type))
-        if not is_float(self.type) and not np.array_equal(converted, np.array(array)):
-            raise Error(f"'{self.name}' is of the type {self.type}, which cannot hold {array}")
-        return converted
-
-
-class Entry(NamedTuple):
-    number: int
-    name: str
-    inputs: tuple[Tensor, ...]
-    outputs: tuple[Tensor, ...]
-    has_loop: bool = False
-
-    def arrange(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
-        """A call's arrays, in the order of the inputs."""
-        if named or len(inputs) != len(self.inputs):
-            rest = [tensor.name for tensor in self.inputs[len(inputs) :]]
-            if len(inputs) > len(self.inputs) or set(named) != set(rest):
-                raise Error(
-                    f"'{self.name}' takes {[tensor.name for tensor in self.inputs]}, but is given "
-                    f"{len(inputs)} in order and {list(named)} by name"
-                )
-            inputs = [*inputs, *(named[name] for name in rest)]
-        for array in inputs:
-            if array.__class__ in _PYTHON_DATA:
-                return [tensor.coerce(x) for tensor, x in zip(self.inputs, inputs, strict=True)]
-        return inputs
-
-
-class Interface:
-    def __init__(self, description: Any) -> None:
-        def tensors(listed: Any) -> tuple[Tensor, ...]:
-            return tuple(Tensor(x["name"], x["type"], tuple(x["shape"])) for x in listed)
-
-        self.variables = tensors(description["variables"])
-        self.entries = tuple(
-            Entry(
-                number,
-                entry["name"],
-                tensors(entry["inputs"]),
-                tensors(entry["outputs"]),
-                entry["has_loop"],
-            )
-            for number, entry in enumerate(description["entries"])
-        )
-
-    def entry(self, key: str | int) -> Entry:
-        for entry in self.entries:
-            if key in (entry.number, entry.name):
-                return entry
-        names = [entry.name for entry in self.entries]
-        raise Error(f"there is no entry point {key!r}; the program has {names}")
 
 
 def place_of(views: Sequence[View]) -> str:
@@ -131,7 +63,7 @@ class Program:
     def context(self, device: str | None = None, threads: int | None = None) -> Context:
         """A new context, with its own workspace and variables."""
         threads = self._threads if threads is None else threads
-        return Context(self, device=device or self._device, threads=threads)
+        return Context(self._handle, self._interface, device or self._device, threads)
 
     def _context_for(self, place: str) -> Context:
         """For inputs that are at `place`. It is idle, unless threads must take turns in it."""

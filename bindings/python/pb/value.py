@@ -4,20 +4,117 @@ from __future__ import annotations
 
 import ctypes
 import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+import numbers
+import re
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
 
-from ._library import Error, SizeFromDataError, lib
-from ._types import BY_NUMBER, is_float, type_name
+import numpy as np
 
-if TYPE_CHECKING:
-    from .graph import Graph
+from ._arrays import host_view
+from ._library import Error, SizeFromDataError, encode, error_at, lib, sizes_array
+from ._options import tensor_arguments
+from ._types import BY_NUMBER, TYPES, is_float, numpy_type, type_name
 
 Size: TypeAlias = "int | Dim"
 Axes: TypeAlias = "int | Sequence[int] | None"
 
-_SYMBOLIC = -(2**62)
-_END = 2**63 - 1
+LARGEST = 2**63 - 1
+_SYMBOLIC = -(2**62)  # PB_SYMBOLIC: below it are ids, and the one number -2**63
+
+
+class _FreeText(str):
+    """An attribute whose blanks and commas are its own."""
+
+
+def _attribute_text(value: object) -> str:
+    if isinstance(value, _FreeText):
+        return '"' + re.sub(r'(["\\])', r"\\\1", value) + '"'
+    if isinstance(value, list | tuple):
+        return ",".join(map(_attribute_text, value))
+    if isinstance(value, numbers.Integral | np.bool_):
+        return str(int(value))
+    if isinstance(value, numbers.Real):
+        return repr(float(value))
+    if isinstance(value, Dim):
+        raise Error("an attribute cannot be a symbolic size")
+    return "".join(value.split()) if isinstance(value, str) else type_name(value)
+
+
+class GraphBase:
+    """The part of a Graph through which its values compute: constants, and ops by name."""
+
+    def __init__(self) -> None:
+        self._handle = lib.pb_graph_create()
+        weakref.finalize(self, lib.pb_graph_free, self._handle)
+
+    def _call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        result = function(self._handle, *arguments)
+        if error := lib.pb_graph_error(self._handle):
+            raise error_at(error)
+        return result
+
+    def _own(self, item: Value | Dim) -> int:
+        if item.graph is not self:
+            raise Error("a value or size of one graph is used in another")
+        return item.id
+
+    def _ids(self, values: Sequence[Value | None]) -> ctypes.Array[ctypes.c_int32]:
+        return (ctypes.c_int32 * len(values))(*(0 if x is None else self._own(x) for x in values))
+
+    def _sizes(self, sizes: Iterable[Size]) -> tuple[object, int]:
+        def number(size: Size) -> int:
+            if isinstance(size, Dim):
+                return self._own(size)
+            return max(min(size.__index__(), LARGEST), _SYMBOLIC)
+
+        listed = [number(size) for size in sizes]
+        return sizes_array(listed), len(listed)
+
+    def constant(self, data: Any, type: Any = None) -> Value:
+        """An array, a number or a symbolic size, as a value. Python's floats are f32 by default."""
+        type = None if type is None else type_name(type)
+        if isinstance(data, Dim):
+            data = self.sizes([data]).reshape(())
+        elif type and is_float(type) and isinstance(data, int | float):
+            data = Value(self, self._call(lib.pb_scalar, TYPES[type].number, data))
+        elif not isinstance(data, Value):
+            if not hasattr(data, "shape"):
+                data = np.array(data)
+                type = type or ("f32" if data.dtype.kind == "f" else None)
+                data = data.astype(numpy_type(type)) if type and type != "bf16" else data
+            view = host_view(data)
+            data = Value(self, self._call(lib.pb_literal, *tensor_arguments(view)))
+        return data.astype(type) if type else data
+
+    def sizes(self, sizes: Iterable[Size]) -> Value:
+        """An i64 vector, for inputs that give a shape or axes."""
+        return Value(self, self._call(lib.pb_dims, *self._sizes(sizes)))
+
+    def full(self, shape: Sequence[Size], value: Any, type: Any = None) -> Value:
+        return self.constant(value, type).broadcast_to(shape)
+
+    def positions(self, count: Size) -> Value:
+        """0, 1, ... up to `count`, as i64."""
+        return self.op("range", [self.constant(n, "i64") for n in (0, count, 1)])[0]
+
+    def op(
+        self, name: str, inputs: Sequence[Value | None], results: int = 1, **attributes: object
+    ) -> list[Value]:
+        """Adds any op by name. The functions of pb.ops are the convenient way."""
+        if isinstance(message := attributes.get("message"), str):
+            attributes["message"] = _FreeText(message)
+        given = ((key, value) for key, value in attributes.items() if value is not None)
+        text = " ".join(f"{key}={_attribute_text(value)}" for key, value in given)
+        made = (ctypes.c_int32 * results)()
+        listed = self._ids(inputs), len(inputs)
+        self._call(lib.pb_op, encode(name), *listed, encode(text), made, results)
+        return [Value(self, id) for id in made]
+
+    def check(self, condition: Value | bool, message: str) -> None:
+        """Fails the run with the message, unless every element of the condition is true."""
+        self.op("require", [self.constant(condition, "bool")], message=message)
 
 
 def _size_operator(name: str, reflected: bool = False) -> Callable[[Dim, Size], Size]:
@@ -35,11 +132,11 @@ class Dim:
 
     __slots__ = ("graph", "id")
 
-    def __init__(self, graph: Graph, id: int) -> None:
+    def __init__(self, graph: GraphBase, id: int) -> None:
         self.graph, self.id = graph, id
 
     @staticmethod
-    def of(graph: Graph, number: int) -> Size:
+    def of(graph: GraphBase, number: int) -> Size:
         return Dim(graph, number) if number < _SYMBOLIC else number
 
     def __eq__(self, other: object) -> bool:
@@ -94,7 +191,7 @@ class Value:
     __slots__ = ("graph", "id")
     __array_ufunc__ = None  # so that an array on the left defers to the reflected operator
 
-    def __init__(self, graph: Graph, id: int) -> None:
+    def __init__(self, graph: GraphBase, id: int) -> None:
         self.graph, self.id = graph, id
 
     @property
@@ -230,7 +327,7 @@ class Value:
         """x[start:end:step] along one axis."""
         is_backward = isinstance(step, int) and step < 0
         start = (-1 if is_backward else 0) if start is None else start
-        end = (-_END if is_backward else _END) if end is None else end
+        end = (-LARGEST if is_backward else LARGEST) if end is None else end
         if is_backward and (isinstance(start, Dim) or start < -1):
             # The op moves a start that lies before the axis onto it, where Python finds nothing.
             is_before = self.graph.constant(start + self.shape[axis], "i64") < 0
