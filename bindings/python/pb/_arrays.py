@@ -41,6 +41,11 @@ def memory_order(shape: Sequence[int], strides: Sequence[int]) -> Order:
     return tuple(next(remaining) if size > 1 else axis for axis, size in enumerate(shape))
 
 
+def inverse_order(order: Sequence[int]) -> list[int]:
+    """The order of axes that undoes a transposition by `order`."""
+    return sorted(range(len(order)), key=order.__getitem__)
+
+
 def without_mask(array: Any) -> Any:
     if isinstance(array, np.ndarray) and hasattr(array, "mask") and np.ma.isMaskedArray(array):
         raise unsupported("pb has no masked arrays: pass array.filled(value)")

@@ -23,7 +23,8 @@ class Variants(Generic[Variant]):
     """It drops the variant that has gone unused for the longest. A caller's CUDA graph may replay
     a program at any time, so one that has been captured lasts as long as the cache."""
 
-    def __init__(self, program_of: Callable[[Variant], Program]) -> None:
+    def __init__(self, program_of: Callable[[Variant], Program | None]) -> None:
+        """`program_of` gives the program that a variant owns, if it does."""
         self._program_of = program_of
         self._entries: dict[Hashable, tuple[Variant, list[int]]] = {}  # with the time of last use
         self._captured: list[Program] = []
@@ -61,4 +62,4 @@ class Variants(Generic[Variant]):
     @property
     def programs(self) -> list[Program]:
         listed = [self._program_of(variant) for variant, _ in list(self._entries.values())]
-        return listed + self._captured
+        return [*filter(None, listed), *self._captured]

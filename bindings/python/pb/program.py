@@ -90,9 +90,7 @@ class Program:
         return context
 
     def _run(self, entry: Entry, arrays: Sequence[Any], views: Sequence[View]) -> list[Any]:
-        context = self._context_for(place_of(views))
-        with context._lock:
-            return context._plan(entry, arrays, views).run(views)
+        return self._context_for(place_of(views))._run(entry, arrays, views)
 
     def _call(self, entry: Entry, inputs: Sequence[Any], named: Mapping[str, Any]) -> Any:
         return call_on(self._run, entry, entry.arrange(inputs, named))
@@ -132,9 +130,8 @@ class Program:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A program pickles as its artifact, so its variables start afresh."""
-        return functools.partial(load, device=self._device, threads=self._threads), (
-            self.to_bytes(),
-        )
+        restore = functools.partial(load, device=self._device, threads=self._threads)
+        return restore, (self.to_bytes(),)
 
     def bind(self, weights: Any, **options: Any) -> Program:
         """A new program with other weights: arrays by name, or a safetensors file."""

@@ -85,6 +85,8 @@ Compiler = Callable[[Callable[..., Any]], Compiled]
 
 class Frontend(abc.ABC):
     tensor_classes: tuple[type, ...]
+    # Traces a function on its inputs, each with its symbolic axes. It is a subclass of Trace.
+    trace: Callable[[FlatFunction, Sequence[Any], Sequence[NamedAxes], Reach], Trace]
 
     @abc.abstractmethod
     def flatten(self, tree: Any) -> tuple[list[Any], Hashable]: ...
@@ -95,11 +97,6 @@ class Frontend(abc.ABC):
     @abc.abstractmethod
     def adopt(self, array: Any) -> Any:
         """A NumPy array as one of the framework's tensors."""
-
-    @abc.abstractmethod
-    def trace(
-        self, function: FlatFunction, inputs: Sequence[Any], axes: Sequence[NamedAxes], reach: Reach
-    ) -> Trace: ...
 
     def is_tensor(self, item: Any) -> bool:
         return isinstance(item, self.tensor_classes)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pb._arrays import LIBRARIES, Order, View
+from pb._arrays import LIBRARIES, Order, View, inverse_order
 from pb.context import Context, _Plan
 from pb.graph import Graph
 from pb.program import compile, place_of
@@ -22,17 +22,13 @@ def ordered_views(tensors: Sequence[Any]) -> tuple[list[View], list[Any]]:
     return views, kinds
 
 
-def _inverse(order: Sequence[int]) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
-
-
 def declare(graph: Graph, name: str, tensor: Any, shape: Sequence[Size] | None = None) -> Value:
     """An input that takes the tensor's ordered view, seen with the tensor's own axes."""
     (_, (type, _, _), _), order = LIBRARIES[tensor.__class__].ordered_view(tensor)
     shape = [int(size) for size in tensor.shape] if shape is None else shape
     if order is None:
         return graph.input(name, type, shape)
-    return graph.input(name, type, [shape[axis] for axis in order]).transpose(_inverse(order))
+    return graph.input(name, type, [shape[axis] for axis in order]).transpose(inverse_order(order))
 
 
 class CallGraph(Graph):
@@ -63,7 +59,7 @@ class Executable:
         self._entry, self._draw_key = self.program.entries[0], graph.draw_key
         # With fixed sizes all calls are alike, so they need not look for a context and a plan.
         self._usual: tuple[Context, _Plan] | None = None
-        self._reordered = [(i, _inverse(order)) for i, order in enumerate(orders) if order]
+        self._reordered = [(i, inverse_order(order)) for i, order in enumerate(orders) if order]
 
     def _run(self, tensors: Sequence[Any], views: Sequence[View]) -> list[Any]:
         context = self.program._context_for(place_of(views))

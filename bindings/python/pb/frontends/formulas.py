@@ -1,10 +1,37 @@
-"""Arithmetic that several frameworks define alike, and no single op of pb's does."""
+"""What the rules of several frameworks need, and no single op of pb's does."""
 
 import math
+from collections.abc import Iterable, Sequence
 
 from pb import ops
+from pb._arrays import inverse_order
 from pb._types import is_float
 from pb.value import Value
+
+
+def as_number(x: Value) -> Value:
+    """pb neither orders bools nor adds them."""
+    return x.astype("u8") if x.type == "bool" else x
+
+
+def widened(x: Value) -> Value:
+    """As a float of at least 32 bits."""
+    return x if x.type == "f64" else x.astype("f32")
+
+
+def is_finite(x: Value) -> Value:
+    return ~(ops.is_nan(x) | ops.is_inf(x))
+
+
+def flipped(x: Value, axes: Iterable[int]) -> Value:
+    for axis in axes:
+        x = x.slice(axis, None, None, -1)
+    return x
+
+
+def untransposed(x: Value, order: Sequence[int]) -> Value:
+    """Axis k of x becomes axis order[k]."""
+    return x.transpose(inverse_order(order))
 
 
 def power(base: Value, exponent: Value) -> Value:

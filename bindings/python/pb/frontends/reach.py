@@ -36,11 +36,11 @@ class Link(NamedTuple):
         (setattr if self.get is getattr else operator.setitem)(self.holder, self.key, target)
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
+def names_in(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
+            yield from names_in(constant)
 
 
 def _is_installed(function: types.FunctionType) -> bool:
@@ -67,7 +67,7 @@ def _links_of(item: Any) -> Iterator[Link]:
             yield from attributes(cell, ["cell_contents"], name)
         yield from attributes(item, ["__defaults__", "__kwdefaults__"])
         if not _is_installed(item):  # a library's globals lead everywhere
-            named = dict.fromkeys(_names_in(item.__code__))
+            named = dict.fromkeys(names_in(item.__code__))
             yield from entries(item.__globals__, [n for n in named if n in item.__globals__])
     elif isinstance(item, types.MethodType):  # it never changes, but gives new objects each time
         yield from attributes(item, ["__self__", "__func__"])

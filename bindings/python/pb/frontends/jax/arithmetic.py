@@ -11,7 +11,7 @@ import jax
 from pb import ops
 from pb._library import unsupported
 from pb._types import TYPES, bit_count, is_float, numpy_type
-from pb.frontends.formulas import power
+from pb.frontends.formulas import as_number, is_finite, power, widened
 from pb.value import Value
 
 from .call import PRIMITIVES, Call
@@ -33,11 +33,6 @@ def _approximating(build: Callable[[Value], Value]) -> Callable[..., Value]:
         return build(x)
 
     return translate
-
-
-def as_number(x: Value) -> Value:
-    """pb neither orders bools nor adds them."""
-    return x.astype("u8") if x.type == "bool" else x
 
 
 def in_total_order(x: Value) -> Value:
@@ -82,7 +77,7 @@ def _clamp(low: Value, x: Value, high: Value) -> Value:
 
 def _cube_root(x: Value) -> Value:
     """A third is no float, so a step of Newton's method follows the power."""
-    size = abs(x.astype("f64" if x.type == "f64" else "f32"))
+    size = abs(widened(x))
     guess = size ** (1 / 3)
     root = guess + (size / (guess * guess) - guess) / 3
     root = ops.where(x < 0, -root, root).astype(x.type)
@@ -125,7 +120,7 @@ PRIMITIVES.update(
         "cbrt": _approximating(_cube_root),
         "exp2": _approximating(lambda x: 2.0**x),
         "logistic": _approximating(ops.sigmoid),
-        "is_finite": _plain(lambda x: ~(ops.is_nan(x) | ops.is_inf(x))),
+        "is_finite": _plain(is_finite),
         "clamp": _plain(_clamp),
         "and": _plain(operator.and_),
         "or": _plain(operator.or_),

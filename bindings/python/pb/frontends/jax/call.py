@@ -70,8 +70,3 @@ def identity_of(combiner: str, x: Value) -> Value:
         limits = np.iinfo(numpy_type(x.type))
         low, high = limits.min, limits.max
     return x.operand(low if combiner == "max" else high)
-
-
-def undone(x: Value, order: Sequence[int]) -> Value:
-    """Axis k of x becomes axis order[k]."""
-    return x.transpose(sorted(range(len(order)), key=order.__getitem__))

@@ -6,14 +6,16 @@ from typing import Any
 from pb import ops
 from pb._library import unsupported
 from pb._types import is_float
+from pb.frontends.formulas import flipped, untransposed
 from pb.value import Size, Value
 
-from .call import PRIMITIVES, Call, identity_of, undone
+from .call import PRIMITIVES, Call, identity_of
 
 PRIMITIVES.update(
     {
         "squeeze": lambda call, x: x.reshape(call.shape),
         "transpose": lambda call, x, permutation: x.transpose(permutation),
+        "rev": lambda call, x, dimensions: flipped(x, dimensions),
         "tile": lambda call, x, reps: ops.tile(x, reps),
         "concatenate": lambda call, *pieces, dimension: ops.concat(pieces, axis=dimension),
         "stack": lambda call, *xs, axis: ops.concat([x.unsqueeze(axis) for x in xs], axis=axis),
@@ -39,11 +41,6 @@ def _iota(call: Call, dimension: int) -> Value:
 @PRIMITIVES("reshape")
 def _reshape(call: Call, x: Value, dimensions: Any) -> Value:
     return (x if dimensions is None else x.transpose(dimensions)).reshape(call.shape)
-
-
-@PRIMITIVES("rev")
-def _reverse(call: Call, x: Value, dimensions: Any) -> Value:
-    return x[tuple(slice(None, None, -1 if i in dimensions else 1) for i in range(x.rank))]
 
 
 @PRIMITIVES("slice")
@@ -145,7 +142,7 @@ def _gather(
     y = ops.gather_nd(x.transpose(windows.order)[tuple(windows.rest)], windows.tuples)
     if _mode_name(mode) == "FILL_OR_DROP":
         y = ops.where(windows.is_inside, y, call.graph.constant(fill_value, x.type))
-    return undone(y.squeeze(*windows.dropped), windows.layout)
+    return untransposed(y.squeeze(*windows.dropped), windows.layout)
 
 
 def _scatter(
@@ -174,7 +171,9 @@ def _scatter(
             [*indices.shape[:-1], *[1] * (tuples.rank - indices.rank + 1)]
         )
         tuples = ops.where(is_inside, tuples, spare)
-    return undone(ops.scatter_nd(y, tuples, updates, reduction=combiner)[:rows], windows.order)
+    return untransposed(
+        ops.scatter_nd(y, tuples, updates, reduction=combiner)[:rows], windows.order
+    )
 
 
 def _scattering(combiner: str, negates: bool = False) -> Callable[..., Value]:

@@ -9,9 +9,10 @@ import jax
 from pb import ops
 from pb._library import unsupported
 from pb._types import bit_count, is_float
+from pb.frontends.formulas import as_number, flipped
 from pb.value import Size, Value
 
-from .arithmetic import as_number, in_total_order
+from .arithmetic import in_total_order
 from .call import PRIMITIVES, Call
 
 
@@ -56,10 +57,8 @@ PRIMITIVES.update(
 
 @PRIMITIVES("cumlogsumexp")
 def _running_log_sum_exp(call: Call, x: Value, axis: int, reverse: bool) -> Value:
-    step = -1 if reverse else 1
-    return ops.log_cum_sum_exp(x.slice(axis, None, None, step), axis=axis).slice(
-        axis, None, None, step
-    )
+    axes = [axis] if reverse else []
+    return flipped(ops.log_cum_sum_exp(flipped(x, axes), axis=axis), axes)
 
 
 @PRIMITIVES("top_k")

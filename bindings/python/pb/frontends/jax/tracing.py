@@ -103,6 +103,7 @@ _weak_type = operator.attrgetter("aval.weak_type")
 
 class JaxFrontend(Frontend):
     tensor_classes = (jax.Array,)
+    trace = JaxTrace
 
     def is_tensor(self, item: Any) -> bool:
         return item.__class__ is ArrayImpl or isinstance(item, jax.Array)  # that is slow
@@ -115,11 +116,6 @@ class JaxFrontend(Frontend):
 
     def adopt(self, array: Any) -> Any:
         return jax.numpy.asarray(array)
-
-    def trace(
-        self, function: FlatFunction, inputs: Sequence[Any], axes: Sequence[NamedAxes], reach: Reach
-    ) -> Trace:
-        return JaxTrace(function, inputs, axes, reach)
 
     def around(self, function: Callable[..., Any], compiler: Compiler, freeze: bool) -> Compiled:
         return FlaxModules(function, compiler, freeze)

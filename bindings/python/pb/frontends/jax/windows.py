@@ -6,9 +6,10 @@ from typing import Any
 
 from pb import ops
 from pb._library import unsupported
+from pb.frontends.formulas import untransposed
 from pb.value import Value
 
-from .call import PRIMITIVES, Call, identity_of, undone
+from .call import PRIMITIVES, Call, identity_of
 from .reductions import as_factors
 
 
@@ -43,7 +44,9 @@ def _convolution(
     if not all(isinstance(width, int) and width >= 0 for width in pads):
         x, pads = ops.pad(x, pads, None, range(2, x.rank)), [0] * len(pads)
     steps = {"strides": window_strides, "dilations": rhs_dilation}
-    return undone(ops.conv(x, w, pads=pads, group=groups, **steps), dimension_numbers.out_spec)
+    return untransposed(
+        ops.conv(x, w, pads=pads, group=groups, **steps), dimension_numbers.out_spec
+    )
 
 
 def _pooling(combiner: str, reduce: Callable[..., Value]) -> Callable[..., Value]:

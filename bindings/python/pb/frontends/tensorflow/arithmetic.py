@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from pb import ops
 from pb._types import bit_count, is_float, numpy_type
-from pb.frontends.formulas import power
+from pb.frontends.formulas import as_number, is_finite, power, widened
 from pb.value import Value
 
 from .call import OPS, Call, integer, integers
@@ -35,7 +35,7 @@ _PLAIN: dict[str, Callable[..., Value]] = {
     "Relu6": lambda x: ops.clip(x, 0, 6),
     "IsNan": ops.is_nan,
     "IsInf": ops.is_inf,
-    "IsFinite": lambda x: ~(ops.is_nan(x) | ops.is_inf(x)),
+    "IsFinite": is_finite,
     "NotEqual": operator.ne,
     "LessEqual": operator.le,
     "GreaterEqual": operator.ge,
@@ -82,8 +82,7 @@ def _plain(build: Callable[..., Value]) -> Callable[..., Value]:
 
 def _quotient(a: Value, b: Value) -> Value:
     """Rounded to its type, which arithmetic on 16 bits is only when it is stored or cast."""
-    wide = "f64" if a.type == "f64" else "f32"
-    return (a.astype(wide) / b.astype(wide)).astype(a.type)
+    return (widened(a) / widened(b)).astype(a.type)
 
 
 def _dividing(divide: Callable[[Value, Value], Value]) -> Callable[..., Value]:
@@ -119,7 +118,7 @@ def _reducing(reduce: Callable[..., Value]) -> Callable[..., Value]:
 def as_candidates(x: Value, is_for_greatest: bool = True) -> Value:
     """TensorFlow's searches start from the worst finite number, and so pass over NaN."""
     if not is_float(x.type):
-        return x.astype("u8") if x.type == "bool" else x
+        return as_number(x)
     largest = float(tf.as_dtype(numpy_type(x.type)).max)
     if is_for_greatest:
         return ops.where(x > -largest, x, -largest)

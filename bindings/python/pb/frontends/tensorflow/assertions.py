@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from pb import ops
 from pb._library import Error
+from pb.frontends.formulas import is_finite
 from pb.value import Value
 
 from .call import OPS, Call
@@ -23,7 +23,7 @@ def _assert(call: Call, condition: Value) -> list[Value]:
 
 @OPS("CheckNumerics", "CheckNumericsV2")
 def _check_numerics(call: Call, x: Value, message: str) -> Value:
-    call.check(~(ops.is_nan(x) | ops.is_inf(x)), f"{message}: a tensor holds NaN or infinity")
+    call.check(is_finite(x), f"{message}: a tensor holds NaN or infinity")
     return x
 
 

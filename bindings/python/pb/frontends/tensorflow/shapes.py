@@ -9,6 +9,7 @@ import tensorflow as tf
 from pb import ops
 from pb._types import is_float
 from pb.frontends import constant_or_weight
+from pb.frontends.formulas import flipped
 from pb.value import Size, Value
 
 from .call import OPS, Call, integer, integers
@@ -44,6 +45,7 @@ OPS.update(
         "Squeeze": lambda call, x, squeeze_dims: ops.squeeze(x, squeeze_dims or None),
         "Tile": lambda call, x, counts: ops.tile(x, counts.sizes()),
         "ConcatV2": lambda call, *inputs: ops.concat(inputs[:-1], axis=integer(inputs[-1])),
+        "ReverseV2": lambda call, x, axes: flipped(x, integers(axes)),
         "Pad": _pad,
         "PadV2": _pad,
         "Where": lambda call, x: ops.non_zero(x).T,
@@ -116,13 +118,6 @@ def _split_by_sizes(call: Call, x: Value, sizes: Value, axis: Value) -> list[Val
     return ops.split(x, listed, axis=integer(axis))
 
 
-@OPS("ReverseV2")
-def _reverse(call: Call, x: Value, axes: Value) -> Value:
-    for axis in integers(axes):
-        x = x.slice(axis, None, None, -1)
-    return x
-
-
 @OPS("MirrorPad")
 def _mirror(call: Call, x: Value, widths: Value, mode: str) -> Value:
     listed = _widths(call, widths)
@@ -132,9 +127,9 @@ def _mirror(call: Call, x: Value, widths: Value, mode: str) -> Value:
         return ops.pad(x, listed, mode="reflect") if x.rank else x
     for axis in range(x.rank):
         before, after = listed[axis :: x.rank]
-        flipped = x.slice(axis, None, None, -1)
-        start = flipped.slice(axis, x.shape[axis] - before, None)
-        x = ops.concat(start, x, flipped.slice(axis, 0, after), axis=axis)
+        mirrored = flipped(x, [axis])
+        start = mirrored.slice(axis, x.shape[axis] - before, None)
+        x = ops.concat(start, x, mirrored.slice(axis, 0, after), axis=axis)
     return x
 
 

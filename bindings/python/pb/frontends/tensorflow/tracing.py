@@ -104,6 +104,7 @@ class TensorFlowTrace(Trace):
 
 class TensorFlowFrontend(Frontend):
     tensor_classes = (tf.Tensor, tf.Variable)
+    trace = TensorFlowTrace
 
     def flatten(self, tree: Any) -> tuple[list[Any], Hashable]:
         return tf.nest.flatten(tree), _Structure(tree)
@@ -113,11 +114,6 @@ class TensorFlowFrontend(Frontend):
 
     def adopt(self, array: Any) -> Any:
         return tf.constant(array)
-
-    def trace(
-        self, function: FlatFunction, inputs: Sequence[Any], axes: Sequence[NamedAxes], reach: Reach
-    ) -> Trace:
-        return TensorFlowTrace(function, inputs, axes, reach)
 
     def mode(self, inputs: Sequence[Any]) -> Hashable:
         """A trace holds the variables that were its arguments, and so keeps their ids in use."""

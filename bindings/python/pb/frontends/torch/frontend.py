@@ -9,8 +9,7 @@ from torch.utils import _pytree
 
 from pb._arrays import LIBRARIES
 from pb._library import unsupported
-from pb.frontends import Compiled, FlatFunction, Frontend, NamedAxes, Trace
-from pb.frontends.reach import Reach
+from pb.frontends import Compiled, Frontend
 
 from .capturing.snapshot import Snapshot
 from .jit import DynamoFunction, tensor_of
@@ -20,6 +19,7 @@ _LIBRARY = LIBRARIES[torch.Tensor]
 
 class TorchFrontend(Frontend):
     tensor_classes = (torch.Tensor,)
+    trace = Snapshot
 
     def flatten(self, tree: Any) -> tuple[list[Any], Hashable]:
         return _pytree.tree_flatten(tree)
@@ -32,11 +32,6 @@ class TorchFrontend(Frontend):
 
     def compile(self, function: Callable[..., Any], options: Mapping[str, Any]) -> Compiled:
         return DynamoFunction(function, options)
-
-    def trace(
-        self, function: FlatFunction, inputs: Sequence[Any], axes: Sequence[NamedAxes], reach: Reach
-    ) -> Trace:
-        return Snapshot(function, inputs, axes, reach)
 
     def mode(self, inputs: Sequence[Any]) -> Hashable:
         _LIBRARY.refuse_tracing()

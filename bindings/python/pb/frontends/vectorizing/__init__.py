@@ -32,12 +32,9 @@ def _merge_axes(shapes: Sequence[tuple[int, ...]]) -> tuple[Pattern, list[int]]:
     whole = np.broadcast_shapes(*shapes)
     padded = [(1,) * (len(whole) - len(shape)) + shape for shape in shapes]
     axes = [(tuple(s[axis] != 1 for s in padded), n) for axis, n in enumerate(whole) if n != 1]
-    runs = [(key, math.prod(n for _, n in run)) for key, run in itertools.groupby(axes, _first)]
-    return tuple(map(_first, runs)), [size for _, size in runs]
-
-
-def _first(pair: tuple[Any, Any]) -> Any:
-    return pair[0]
+    grouped = itertools.groupby(axes, operator.itemgetter(0))
+    runs = [(key, math.prod(n for _, n in run)) for key, run in grouped]
+    return tuple(key for key, _ in runs), [size for _, size in runs]
 
 
 def _operand_shape(pattern: Pattern, sizes: Sequence[Size], number: int) -> list[Any]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import types
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from pb import ops
 from pb._arrays import without_mask
 from pb._library import Error, unsupported
 from pb._types import numpy_type, type_name
+from pb.frontends.reach import names_in
 from pb.value import Value
 
 from .ufuncs import COMPARISONS, Build, builder_of
@@ -180,13 +181,6 @@ _FUNCTIONS: dict[Any, tuple[Any, int]] = {
 }
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
-
-
 def _is_table(item: Any) -> bool:
     return isinstance(item, np.ndarray) and item.ndim > 0
 
@@ -204,7 +198,7 @@ def with_tables(function: Callable[..., Any]) -> Callable[..., Any]:
         return types.CellType(wrapped(cell.cell_contents)) if is_table else cell
 
     scope = function.__globals__
-    named = (name for name in _names_in(function.__code__) if _is_table(scope.get(name)))
+    named = (name for name in names_in(function.__code__) if _is_table(scope.get(name)))
     tables = {name: wrapped(scope[name]) for name in named}
     copy = types.FunctionType(
         function.__code__,

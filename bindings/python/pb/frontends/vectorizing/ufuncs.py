@@ -8,6 +8,7 @@ import numpy as np
 
 from pb._library import unsupported
 from pb._types import is_float
+from pb.frontends.formulas import as_number
 from pb.value import Value
 
 Build = Callable[..., Value]
@@ -21,8 +22,8 @@ _where = _op("where")
 
 
 def _on_numbers(build: Build) -> Build:
-    """pb has no arithmetic on bools. A result that is cast back to one is NumPy's."""
-    return lambda *operands: build(*(x.astype("u8") if x.type == "bool" else x for x in operands))
+    """A result that is cast back to a bool is NumPy's."""
+    return lambda *operands: build(*map(as_number, operands))
 
 
 def _on_floats(build: Build, otherwise: Build) -> Build:
@@ -76,9 +77,7 @@ _BY_NAME: dict[str, Build] = {
     "negative": lambda x: -x if is_float(x.type) else 0 - x,
     "positive": _op("identity"),
     "absolute": _on_numbers(_op("abs")),
-    "sign": lambda x: _where(
-        x == 0, x.operand(0), _op("sign")(x)
-    ),  # which is positive for either zero
+    "sign": lambda x: _where(x == 0, x.operand(0), _op("sign")(x)),  # positive for either zero
     "maximum": _on_numbers(_op("max")),
     "minimum": _on_numbers(_op("min")),
     "isnan": _on_floats(_op("is_nan"), _never),

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node
 
 from pb._library import unsupported
-from pb._variants import MOST_VARIANTS
+from pb._variants import Variants
 
 Group = tuple[int, ...]  # places among a call's inputs
 
@@ -126,7 +126,8 @@ class ByArrangement:
         call's inputs its first ones are."""
         self._module, self._general, self._lower = module, general, lower
         self._changed, self._offsets = changed, offsets
-        self._others: dict[Hashable, Callable[..., Any]] = {}
+        # Their programs are in the cache of the graph that they all come from.
+        self._others: Variants[Callable[..., Any]] = Variants(lambda function: None)
 
     def call(self, *given: Any) -> Any:
         groups = _entangled(given, self._changed)
@@ -137,9 +138,7 @@ class ByArrangement:
         bases = [_base_of([given[i] for i in group]) for group in groups]
         tensors = [*(given[i] for i in places), *bases]
         key = (*groups, *map(_kind, [*given, *bases]))
-        function = self._others.pop(key, None)
-        function = function or self._lower(
-            _specialized(self._module, given, groups), tensors, places
-        )
-        self._others = dict([*self._others.items(), (key, function)][-MOST_VARIANTS:])
+        if not (function := self._others.get(key)):
+            function = self._lower(_specialized(self._module, given, groups), tensors, places)
+            self._others.add(key, function)
         return function(*tensors)

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node, Proxy
 
+from pb.frontends.torch.rules.call import all_nodes
 from pb.frontends.torch.rules.numbers import evaluate, expression_of, is_number
 from pb.frontends.torch.rules.storage import dense_order, is_view
 
@@ -115,8 +116,8 @@ def _is_assertion(node: Node) -> bool:
 def _has_assertion(module: GraphModule, node: Node) -> bool:
     """Its own, or in a branch or a loop's body."""
     bodies = (getattr(module, x.target, None) for x in node.all_input_nodes if x.op == "get_attr")
-    parts = (part for body in bodies if isinstance(body, GraphModule) for part in body.modules())
-    return _is_assertion(node) or any(_is_assertion(x) for part in parts for x in part.graph.nodes)
+    inner = (x for body in bodies if isinstance(body, GraphModule) for x in all_nodes(body))
+    return _is_assertion(node) or any(map(_is_assertion, inner))
 
 
 def _computing(module: GraphModule, results: Sequence[Node]) -> GraphModule:

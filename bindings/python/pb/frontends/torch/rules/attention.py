@@ -6,6 +6,7 @@ import torch
 
 from pb import ops
 from pb._library import unsupported
+from pb.frontends.formulas import widened
 from pb.value import Value
 
 from .call import ATEN, Call
@@ -46,8 +47,8 @@ def _attend(
         qk_matmul_output_mode=2,
     )
     shape = [*batch, *y.shape[1:]][rank - max(q.rank, k.rank, v.rank) :]
-    wide = scores if scores.type == "f64" else scores.astype("f32")
-    return [y.reshape(shape), ops.reduce_log_sum_exp(wide, [-1], keepdims=0).reshape(shape[:-1])]
+    logarithms = ops.reduce_log_sum_exp(widened(scores), [-1], keepdims=0)
+    return [y.reshape(shape), logarithms.reshape(shape[:-1])]
 
 
 @ATEN("scaled_dot_product_attention")

@@ -7,11 +7,11 @@ is a Dim, or a scalar value where it is a float or depends on data.
 
 import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
-from torch.fx import Node
+from torch.fx import GraphModule, Node
 
 from pb._types import type_name
 from pb.frontends import Table
@@ -77,6 +77,12 @@ def apply_rule(
     leading = [each.name for each in schema[: max(_leading_count(rule) - len(own), 0)]]
     operands = [given.pop(name, defaults.pop(name, None)) for name in leading]
     return _ARGUMENTS.apply(rule, op.overloadpacket.__name__, [*own, *operands], given, defaults)
+
+
+def all_nodes(module: GraphModule) -> Iterator[Node]:
+    """Those of its branches and of its loops' bodies too."""
+    parts = (part for part in module.modules() if isinstance(part, GraphModule))
+    return (node for part in parts for node in part.graph.nodes)
 
 
 def size_of(item: Any) -> Any:

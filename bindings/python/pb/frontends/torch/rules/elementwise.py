@@ -9,7 +9,7 @@ import torch
 
 from pb import ops
 from pb._library import unsupported
-from pb._types import TYPES, is_float, type_name
+from pb._types import bit_count, is_float, type_name
 from pb.frontends.executable import CallGraph
 from pb.value import Value
 
@@ -105,7 +105,7 @@ ATEN("bitwise_right_shift", "__rshift__")(_binary(operator.rshift))
 
 def _has_sign_bit(x: Value) -> Value:
     if is_float(x.type):
-        x = ops.bit_cast(x, to=f"i{8 * TYPES[x.type].size}")
+        x = ops.bit_cast(x, to=f"i{bit_count(x.type)}")
     return x.astype("i8" if x.type == "bool" else x.type) < 0
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from pb import ops
 from pb._library import unsupported
+from pb.frontends.formulas import untransposed
 from pb.value import Value
 
 from .call import ATEN, Call
@@ -111,10 +112,6 @@ class _Selection:
         self.gathered = ops.gather_nd(x.transpose(self.order), self.tuples)
 
 
-def _undone(x: Value, order: list[int]) -> Value:
-    return x.transpose(sorted(range(len(order)), key=order.__getitem__))
-
-
 @ATEN("index", "_unsafe_index")
 def _index(call: Call, x: Value, /, indices: list[Value | None]) -> Value:
     selection = _Selection(x, indices)
@@ -138,10 +135,10 @@ def _index_put(
     scattered = ops.scatter_nd(
         x.transpose(selection.order),
         selection.tuples,
-        _undone(updates, selection.result_order),
+        untransposed(updates, selection.result_order),
         reduction=("max" if x.type == "bool" else "add") if accumulate else "none",
     )
-    return _undone(scattered, selection.order)
+    return untransposed(scattered, selection.order)
 
 
 @ATEN("masked_scatter")

@@ -7,6 +7,7 @@ from typing import Any
 from pb import ops
 from pb._library import unsupported
 from pb._types import is_float
+from pb.frontends.formulas import widened
 from pb.value import Size, Value
 
 from .call import ATEN, Call, size_of, spread
@@ -121,7 +122,7 @@ def _adaptive_average_pool(call: Call, x: Value, /, output_size: list[Any]) -> V
     first = x.rank - len(output_size)
     if all(size == 1 for size in size_of(output_size)):
         return x.mean(range(first, x.rank), keepdims=True)
-    x = x if x.type == "f64" else x.astype("f32")
+    x = widened(x)
     for axis, count in enumerate(size_of(output_size), first):
         length = x.shape[axis]
         if count == 0 or length % count == 0:
@@ -140,7 +141,7 @@ def _adaptive_average_pool_backward(rank: int) -> Callable[..., Value]:
     def translate(call: Call, gradient: Value, x: Value, /) -> Value:
         if 0 in (*gradient.shape, *x.shape):
             return call.full(x.shape, 0)
-        gradient = gradient if x.type == "f64" else gradient.astype("f32")
+        gradient = widened(gradient)
         for axis in range(-rank, 0):
             lengths = _bin_lengths(call, x.shape[axis], gradient.shape[axis], gradient.type)
             shares = gradient.moveaxis(axis, -1) / lengths

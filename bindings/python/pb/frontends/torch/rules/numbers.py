@@ -53,7 +53,7 @@ _DIVISIONS = (operator.floordiv, operator.mod, operator.truediv)
 _GROWING = (operator.add, operator.sub, operator.mul, operator.pow, operator.lshift, torch.sym_sum)
 
 
-def as_number(scalar: Value) -> Any:
+def known_number(scalar: Value) -> Any:
     known = scalar.known() if scalar.type == "i64" else None
     return known[0] if known else scalar
 
@@ -76,14 +76,14 @@ def on_numbers(graph: Graph, function: Callable[..., Any], arguments: Sequence[A
         raise unsupported("rounding a symbolic number to some digits is not supported")
     values = [as_value(graph, number) for number in numbers]
     if function is torch.sym_ite:
-        return as_number(ops.where(*values))
+        return known_number(ops.where(*values))
     types = {value.type for value in values}
     if len(types) > 1 or not types <= {"f64", "i64", "bool"}:
         type = "f64" if any("f" in type for type in types) else "i64"
         values = [value.astype(type) for value in values]
     if function in _DIVISIONS:
         graph.check(values[1] != 0, "a number is divided by zero")
-    result = as_number(ON_NUMBERS[function](*values))
+    result = known_number(ON_NUMBERS[function](*values))
     if function in _GROWING and isinstance(result, Value) and result.type == "i64":
         _guard_overflow(graph, function, numbers)
     return result

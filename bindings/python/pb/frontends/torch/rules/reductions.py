@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pb import ops
+from pb.frontends.formulas import as_number, widened
 from pb.value import Value
 
 from .call import ATEN, Call, size_of
@@ -57,7 +58,7 @@ ATEN["any"], ATEN["all"] = _quantifying(Value.max), _quantifying(Value.min)
 
 @ATEN("var_mean.correction")
 def _var_mean(call: Call, x: Value, /, dim: Any, correction: Any, keepdim: bool) -> list[Value]:
-    x, axes = x if x.type == "f64" else x.astype("f32"), _axes(x, dim)
+    x, axes = widened(x), _axes(x, dim)
     mean = x.mean(axes, keepdims=True)
     count = x.operand(math.prod(x.shape[axis] for axis in axes))
     freedom = ops.max(count - call.cast(1 if correction is None else correction, x.type), 0)
@@ -73,7 +74,7 @@ def _var(call: Call, x: Value, /, dim: Any, correction: Any, keepdim: bool) -> V
 def _position_of(find: Callable[..., Value]) -> Callable[..., Value]:
     def translate(call: Call, x: Value, /, dim: int | None, keepdim: bool) -> Value:
         _require_elements(call, x, dim)
-        x = x.astype("u8") if x.type == "bool" else x
+        x = as_number(x)
         if dim is not None and x.rank:
             return find(x, axis=dim, keepdims=keepdim)
         return find(x.reshape([-1]), keepdims=0).reshape([1] * x.rank if keepdim else [])
@@ -108,8 +109,7 @@ ATEN["_log_softmax"] = _along_axis(lambda x, axis: ops.log_softmax(x, axis=axis)
 def _top_k(call: Call, x: Value, /, k: Any, dim: int, largest: bool) -> list[Value]:
     if x.rank == 0:
         return [x, call.cast(0, "i64")]
-    x = x.astype("u8") if x.type == "bool" else x
-    return ops.top_k(x, [size_of(k)], axis=dim, largest=largest)
+    return ops.top_k(as_number(x), [size_of(k)], axis=dim, largest=largest)
 
 
 @ATEN("sort")

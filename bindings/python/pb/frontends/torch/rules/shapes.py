@@ -5,11 +5,12 @@ from collections.abc import Callable
 from typing import Any
 
 from pb import ops
-from pb._types import TYPES, is_float
+from pb._types import bit_count, is_float
+from pb.frontends.formulas import as_number, flipped, untransposed
 from pb.value import Dim, Size, Value
 
 from .call import ATEN, Call, size_of, spread
-from .numbers import as_number
+from .numbers import known_number
 
 ATEN["sym_size.int"] = lambda call, x, /, dim: x.shape[dim]
 ATEN["sym_numel"] = lambda call, x, /: math.prod(x.shape)
@@ -20,8 +21,7 @@ ATEN["sym_storage_offset"] = lambda call, x, /: call.symbols.size(call.fake(0).s
 @ATEN("_local_scalar_dense")
 def _item(call: Call, x: Value, /) -> Any:
     type = "f64" if is_float(x.type) else "bool" if x.type == "bool" else "i64"
-    number = x.reshape(()).astype(type)
-    return as_number(number)
+    return known_number(x.reshape(()).astype(type))
 
 
 # ---- New tensors ----
@@ -55,7 +55,7 @@ def _copy(call: Call, x: Value, /, src: Any) -> Value:
 @ATEN("view.dtype")
 def _reinterpret(call: Call, x: Value, /) -> Value:
     """A type of another width splits or joins neighbours, of which the first is the lowest."""
-    old, new = (8 * TYPES[type].size for type in (x.type, call.type))
+    old, new = bit_count(x.type), bit_count(call.type)
     bits = x.astype("u8") if x.type == "bool" else ops.bit_cast(x, to=f"u{old}")
     shifts = [i * min(old, new) for i in range(max(old, new) // min(old, new))]
     if old > new:
@@ -106,13 +106,6 @@ def _squeeze(call: Call, x: Value, /, dim: Any = None) -> Value:
     return x if kept else x.squeeze(*(axis for axis, size in sizes.items() if size == 1))
 
 
-@ATEN("flip")
-def _flip(call: Call, x: Value, /, dims: list[int]) -> Value:
-    for axis in dims if x.rank else ():
-        x = x.slice(axis, None, None, -1)
-    return x
-
-
 @ATEN("repeat")
 def _repeat(call: Call, x: Value, /, repeats: list[Any]) -> Value:
     return ops.tile(x.unsqueeze(*range(len(repeats) - x.rank)), size_of(repeats)) if repeats else x
@@ -135,7 +128,7 @@ def _diagonal(call: Call, x: Value, /, offset: int, dim1: int, dim2: int) -> Val
     x = x.slice(-1 if offset >= 0 else -2, abs(offset), None)
     count = ops.min(*(call.cast(size, "i64") for size in x.shape[-2:])).size()
     square = x.slice(-1, 0, count).slice(-2, 0, count)
-    return ops.einsum(square.astype("u8") if x.type == "bool" else square, equation="...ii->...i")
+    return ops.einsum(as_number(square), equation="...ii->...i")
 
 
 @ATEN("slice")
@@ -146,6 +139,7 @@ def _slice(call: Call, x: Value, /, dim: int, start: Any, end: Any, step: Any) -
 ATEN.update(
     {
         "permute": lambda call, x, /, dims: x.transpose(dims) if x.rank else x,
+        "flip": lambda call, x, /, dims: flipped(x, dims) if x.rank else x,
         "unsqueeze": lambda call, x, /, dim: x.unsqueeze(dim),
         "select": lambda call, x, /, dim, index: x.take(call.cast(index, "i64"), dim),
         "tril": lambda call, x, /, diagonal: ops.trilu(x, diagonal, upper=0),
@@ -232,7 +226,7 @@ def _diagonal_scatter(
     places = ops.min(call.graph.positions(x.shape[first]) + min(offset, 0), src.shape[-1] - 1)
     line = call.cast(src).take(ops.max(places, 0), -1)[..., None].moveaxis(-1, -2)
     order = [*(i for i in range(x.rank) if i not in (first, second)), second, first]
-    line = line.transpose([order.index(axis) for axis in range(x.rank)])
+    line = untransposed(line, order)
     return ops.where(along(second) - along(first) == offset, line, x)
 
 

@@ -16,7 +16,7 @@ from pb._arrays import Order, memory_order
 from pb._library import unsupported
 from pb.value import Size, Value
 
-from .call import ATEN, Call, size_of
+from .call import ATEN, Call, all_nodes, size_of
 
 aten = torch.ops.aten
 
@@ -35,8 +35,7 @@ def owner_of(node: Node) -> Node:
 
 
 def uses_storage(module: torch.fx.GraphModule) -> bool:
-    parts = (part for part in module.modules() if isinstance(part, torch.fx.GraphModule))
-    return any("as_strided" in str(node.target) for part in parts for node in part.graph.nodes)
+    return any("as_strided" in str(node.target) for node in all_nodes(module))
 
 
 def _hint(number: Any) -> int:

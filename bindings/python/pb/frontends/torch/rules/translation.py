@@ -15,7 +15,7 @@ from pb.frontends import located, refuse_unsupported, user_line
 from pb.graph import Graph
 from pb.value import Value
 
-from .call import ATEN, Call, apply_rule
+from .call import ATEN, Call, all_nodes, apply_rule
 from .control import CONTROL
 from .numbers import ON_NUMBERS, Symbols, as_value, expression_of, on_numbers
 
@@ -37,16 +37,13 @@ def _line_of(node: Node) -> str:
 
 
 def _unsupported_uses(module: GraphModule) -> Iterator[tuple[str, str]]:
-    for part in module.modules():
-        for node in part.graph.nodes if isinstance(part, GraphModule) else ():
-            is_builtin = node.target is operator.getitem or node.target in ON_NUMBERS
-            if node.op == "call_function" and not (is_builtin or row_of(node.target)):
-                yield str(node.target), _line_of(node)
-            fake = node.meta.get("val")
-            if isinstance(fake, torch.Tensor) and (
-                fake.layout != torch.strided or fake.is_complex()
-            ):
-                yield f"{node.target}, of {fake.dtype} and {fake.layout}", _line_of(node)
+    for node in all_nodes(module):
+        is_builtin = node.target is operator.getitem or node.target in ON_NUMBERS
+        if node.op == "call_function" and not (is_builtin or row_of(node.target)):
+            yield str(node.target), _line_of(node)
+        fake = node.meta.get("val")
+        if isinstance(fake, torch.Tensor) and (fake.layout != torch.strided or fake.is_complex()):
+            yield f"{node.target}, of {fake.dtype} and {fake.layout}", _line_of(node)
 
 
 def check_supported(module: GraphModule) -> None:
