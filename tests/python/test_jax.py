@@ -63,9 +63,22 @@ def test_a_training_step():
     assert_close(jax.tree.leaves(pb.jit(step)(*given)), jax.tree.leaves(step(*given)))
 
 
-def test_each_result_is_an_array_of_its_own():
+@pytest.mark.parametrize("size", [0, 1, 20_000, 100_000])
+def test_each_result_is_an_array_of_its_own(size):
     double = pb.jit(lambda x: x * 2)
-    assert [y.item() for y in [double(jnp.float32(n)) for n in range(3)]] == [0, 2, 4]
+    results = [double(jnp.full(size, n, jnp.float32)) for n in range(20)]
+    for n, result in enumerate(results):
+        np.testing.assert_array_equal(result, np.full(size, 2 * n))
+
+
+def test_a_call_works_after_its_spare_arrays_are_deleted():
+    double, x = pb.jit(lambda x: x * 2), jnp.ones((3, 7, 11))
+    double(x)
+    spare = [array for array in jax.live_arrays() if array.shape == x.shape and array is not x]
+    assert spare
+    for array in spare:
+        array.delete()
+    assert_close([double(x)], [x + x])
 
 
 @pytest.mark.parametrize(

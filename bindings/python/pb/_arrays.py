@@ -297,12 +297,22 @@ class Jax(Library):
     def maker(self, type: str, shape: Shape, like: Any) -> Maker:
         """Nothing has seen the new array, so filling it breaks no promise of immutability."""
         jax, dtype = self.jax, numpy_type(type)
+        # A call of XLA's costs far more than a small array, so one call makes several of those.
+        most_arrays, most_bytes = 8, 1 << 18
+        fitting = most_bytes // max(byte_size((type, shape, "")), 1)
+        count = min(max(fitting, 1), most_arrays)
+
+        def zeros() -> list[Any]:
+            return [jax.numpy.zeros(shape, dtype)] * count
+
         with jax._src.config.enable_x64(True):  # whose public name differs among releases
-            zeros = jax.jit(lambda: jax.numpy.zeros(shape, dtype), out_shardings=like.sharding)
-            allocate = zeros.lower().compile()
+            allocate = jax.jit(zeros, out_shardings=like.sharding).lower().compile()
+        spare: list[Any] = []
 
         def make() -> tuple[Any, int]:
-            array = allocate()
+            if not spare or spare[-1].is_deleted():  # a user may free all of jax.live_arrays()
+                spare[:] = allocate()
+            array = spare.pop()
             return array, self._address(array)
 
         return make
