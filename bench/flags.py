@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import targets
+import suite
 
 CORES = len(os.sched_getaffinity(0))
 
@@ -19,7 +19,7 @@ def positive(text: str) -> int:
 
 
 def parse_with_shared_flags(
-    parser: argparse.ArgumentParser, needs: list[str], devices: Sequence[str] = tuple(targets.PEERS)
+    parser: argparse.ArgumentParser, needs: list[str], devices: Sequence[str] = tuple(suite.PEERS)
 ) -> argparse.Namespace:
     """`needs` names the files that the build folder must hold."""
     add = parser.add_argument

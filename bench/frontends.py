@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import check
-import targets
+import suite
 from case import Case
 from engine import Setup
 from flags import parse_with_shared_flags, positive
@@ -166,7 +166,7 @@ def pytorch(arguments: argparse.Namespace) -> Iterator[list[str]]:
     is_gpu = setup.device == "cuda"
     yield ["workload", "ONNX, ms", "pb.jit", "torch.compile", "unguarded", *["replayed"] * is_gpu]
     for workload in arguments.workloads:
-        case = Case(workload, targets.precision(workload, setup.device), arguments.models)
+        case = Case(workload, suite.precision(workload, setup.device), arguments.models)
         wait = torch.cuda.synchronize if is_gpu else lambda: None
         first, *others = medians(pytorch_runs(case, setup), arguments.rounds, wait)
         yield [workload, f"{first:.3g}", *(f"{spent / first:.2f}x" for spent in others)]

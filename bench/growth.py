@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 from onnx.helper import make_graph, make_model, make_node, make_tensor_value_info
 
 import flags
+import onnx
 
 WIDTH = 16
 

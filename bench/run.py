@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import shapes
-import targets
+import suite
 from case import Case
 from engine import Setup
 from flags import CORES, parse_with_shared_flags, positive, write_json
@@ -30,11 +30,11 @@ class Contest:
     """One workload's engines."""
 
     def __init__(self, workload: str, crew: Crew, arguments: argparse.Namespace) -> None:
-        precision = targets.precision(workload, arguments.device)
+        precision = suite.precision(workload, arguments.device)
         self.case = Case(workload, precision, arguments.models)
         self.setup = Setup(arguments.device, arguments.threads, arguments.build)
         self.crew, self.arguments = crew, arguments
-        engines = [name for name in arguments.engines if targets.competes(name, workload)]
+        engines = [name for name in arguments.engines if suite.competes(name, workload)]
         self.results = {name: Result() for name in engines}
         self.workers: dict[str, Worker] = {}
 
@@ -84,7 +84,7 @@ class Contest:
             self.time_round()
         for worker in self.workers.values():
             self.crew.dismiss(worker)
-        target = targets.RATIOS[self.setup.device].get(self.case.workload)
+        target = suite.RATIOS[self.setup.device].get(self.case.workload)
         return Row(self.case, target, self.results)
 
 
@@ -93,7 +93,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("workloads", nargs="*", metavar="WORKLOAD", help="default: all that the device has")
     add("--shapes", action="store_true", help="the single layers of shapes.py")
-    add("--peers", metavar="A,B", help=f"default: all of {targets.PEERS}")
+    add("--peers", metavar="A,B", help=f"default: all of {suite.PEERS}")
     add("--quick", action="store_true", help="only the peer that is quickest to start")
     add("--tune", action="store_true", help="also time pb as compiled with --tune")
     add("--rounds", type=positive, default=8, help="turns that each engine is timed in")
@@ -101,14 +101,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--timeout", type=positive, default=300, help="seconds for an export or a compilation")
     arguments = parse_with_shared_flags(parser, needs=["pb", "libpb.so"])
 
-    known_peers = targets.PEERS[arguments.device]
+    known_peers = suite.PEERS[arguments.device]
     if arguments.peers is None:
         arguments.peers = known_peers[:1] if arguments.quick else known_peers
     else:
         arguments.peers = [peer for peer in arguments.peers.split(",") if peer]
     named = arguments.workloads + (shapes.NAMES if arguments.shapes else [])
-    arguments.workloads = list(dict.fromkeys(named or targets.RATIOS[arguments.device]))
-    for given, known in (arguments.peers, known_peers), (arguments.workloads, targets.WORKLOADS):
+    arguments.workloads = list(dict.fromkeys(named or suite.RATIOS[arguments.device]))
+    for given, known in (arguments.peers, known_peers), (arguments.workloads, suite.WORKLOADS):
         for name in set(given) - set(known):
             parser.error(f"{name} is not one of {', '.join(known)}")
     arguments.engines = ["pb", *(["tuned"] if arguments.tune else []), *arguments.peers]

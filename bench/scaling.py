@@ -9,7 +9,7 @@ import numpy as np
 
 import check
 import libpb
-import targets
+import suite
 from case import Case
 from engine import Setup
 from flags import parse_with_shared_flags, positive, write_json
@@ -38,7 +38,7 @@ def main() -> None:
     import export
 
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="+", choices=targets.WORKLOADS, metavar="WORKLOAD")
+    parser.add_argument("workloads", nargs="+", choices=suite.WORKLOADS, metavar="WORKLOAD")
     parser.add_argument("--rounds", type=positive, default=8, help="turns that each is timed in")
     arguments = parse_with_shared_flags(parser, needs=["pb", "libpb.so"], devices=["cpu"])
 

@@ -19,7 +19,7 @@ import numpy as np
 
 import check
 import libpb
-import targets
+import suite
 from case import Case
 from engine import Setup
 from flags import parse_with_shared_flags, positive, write_json
@@ -104,7 +104,7 @@ def measure(case: Case, setup: Setup, rounds: int) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Times compiling and the first result.")
-    parser.add_argument("workloads", nargs="+", choices=targets.WORKLOADS, metavar="WORKLOAD")
+    parser.add_argument("workloads", nargs="+", choices=suite.WORKLOADS, metavar="WORKLOAD")
     parser.add_argument("--rounds", type=positive, default=3, help="first results of each engine")
     arguments = parse_with_shared_flags(parser, needs=["pb", "libpb.so"], devices=["cpu"])
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
 import check
 import libpb
+import onnx
 from engine import Setup
 from flags import parse_with_shared_flags, positive, write_json
 from report import Table

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-import targets
+import suite
 from case import Case
 
 EVERYTHING = bool(os.environ.get("PB_TEST_ALL"))
@@ -160,9 +160,9 @@ export.write_model(case, *export.build(case, "cpu"))
 
 @needs_rocm
 @needs_llvm
-@pytest.mark.parametrize("workload", targets.RATIOS["cuda"] if EVERYTHING else QUICK_WORKLOADS)
+@pytest.mark.parametrize("workload", suite.RATIOS["cuda"] if EVERYTHING else QUICK_WORKLOADS)
 def test_benchmark_kernels(execute, pb, root, tmp_path, workload):
-    case = Case(workload, targets.precision(workload, "cuda"), tmp_path)
+    case = Case(workload, suite.precision(workload, "cuda"), tmp_path)
     case.folder.mkdir()
     execute(sys.executable, "-c", EXPORT, workload, case.precision, tmp_path, cwd=root / "bench")
     flags = [word for name in case.names("state") for word in ("--state", f"{name}=next_{name}")]
