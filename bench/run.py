@@ -18,7 +18,7 @@ from case import Case
 from engine import Setup
 from flags import CORES, parse_with_shared_flags, positive, write_json
 from report import Result, Row, Table, summary
-from worker import Crew, Worker, WorkerError
+from worker import Pool, Worker, WorkerError
 
 ROUND_SECONDS = {"cpu": 0.25, "cuda": 0.06}
 ROUND_TIMEOUT = 30  # seconds; all else waits for a round, so a hung kernel must not hold it long
@@ -29,11 +29,11 @@ FROM_PYTORCH = {"eager", "compile", "autotune"}  # these need not wait for the e
 class Contest:
     """One workload's engines."""
 
-    def __init__(self, workload: str, crew: Crew, arguments: argparse.Namespace) -> None:
+    def __init__(self, workload: str, pool: Pool, arguments: argparse.Namespace) -> None:
         precision = suite.precision(workload, arguments.device)
         self.case = Case(workload, precision, arguments.models)
         self.setup = Setup(arguments.device, arguments.threads, arguments.build)
-        self.crew, self.arguments = crew, arguments
+        self.pool, self.arguments = pool, arguments
         engines = [name for name in arguments.engines if suite.competes(name, workload)]
         self.results = {name: Result() for name in engines}
         self.workers: dict[str, Worker] = {}
@@ -57,33 +57,33 @@ class Contest:
                 if name not in FROM_PYTORCH:
                     exported.result()
                 # Tuning compares times, so it needs the machine to itself.
-                with self.crew.alone(worker) if name == "tuned" else contextlib.nullcontext():
+                with self.pool.alone(worker) if name == "tuned" else contextlib.nullcontext():
                     result.compile_seconds = worker.call("start", name, self.case, timeout=timeout)
                 exported.result()
                 result.score = worker.call("score", timeout=timeout)
 
-        with ThreadPoolExecutor(len(self.workers) + 1) as pool:
-            exported = pool.submit(self.workers["pb"].call, "export", self.case, timeout=timeout)
-            list(pool.map(start, self.workers))
+        with ThreadPoolExecutor(len(self.workers) + 1) as threads:
+            exported = threads.submit(self.workers["pb"].call, "export", self.case, timeout=timeout)
+            list(threads.map(start, self.workers))
 
     def time_round(self) -> None:
         seconds = ROUND_SECONDS[self.setup.device]
         for name, worker in self.workers.items():
             result = self.results[name]
             if not result.complaint:
-                with self.blaming(name), self.crew.alone(worker):
+                with self.blaming(name), self.pool.alone(worker):
                     result.samples += worker.call("time_round", seconds, timeout=ROUND_TIMEOUT)
 
     def hold(self) -> Row:
         logs = self.case.models / "logs"
         logs.mkdir(parents=True, exist_ok=True)
         for name in self.results:
-            self.workers[name] = self.crew.hire(logs / f"{self.case.folder.name}-{name}.log")
+            self.workers[name] = self.pool.start(logs / f"{self.case.folder.name}-{name}.log")
         self.prepare()
         for _ in range(self.arguments.rounds):
             self.time_round()
         for worker in self.workers.values():
-            self.crew.dismiss(worker)
+            self.pool.stop(worker)
         target = suite.RATIOS[self.setup.device].get(self.case.workload)
         return Row(self.case, target, self.results)
 
@@ -125,9 +125,9 @@ def main() -> int:
     table = Table(Row.titles(arguments.engines))
     print(table.header(), flush=True)
     rows = []
-    with ThreadPoolExecutor(arguments.jobs) as pool, Crew() as crew:
-        contests = [Contest(workload, crew, arguments) for workload in arguments.workloads]
-        for finished in as_completed([pool.submit(contest.hold) for contest in contests]):
+    with ThreadPoolExecutor(arguments.jobs) as threads, Pool() as pool:
+        contests = [Contest(workload, pool, arguments) for workload in arguments.workloads]
+        for finished in as_completed([threads.submit(contest.hold) for contest in contests]):
             rows.append(finished.result())
             print(table.line(rows[-1].cells(arguments.engines)), flush=True)
             for complaint in rows[-1].complaints():

@@ -122,7 +122,7 @@ class Worker:
         return result
 
 
-class Crew:
+class Pool:
     """All the workers. Leaving its `with` block kills those that remain."""
 
     def __init__(self) -> None:
@@ -130,7 +130,7 @@ class Crew:
         self.is_open = True
         self.lock = threading.Lock()  # held while one worker is timed
 
-    def hire(self, log: Path) -> Worker:
+    def start(self, log: Path) -> Worker:
         with self.lock:
             if not self.is_open:
                 raise WorkerError("the benchmark was interrupted")
@@ -138,7 +138,7 @@ class Crew:
             self.workers.add(worker)
             return worker
 
-    def dismiss(self, worker: Worker) -> None:
+    def stop(self, worker: Worker) -> None:
         with self.lock:
             worker.signal(signal.SIGKILL)
             worker.process.wait()
@@ -156,14 +156,14 @@ class Crew:
                 for other in others:
                     other.pause(False)
 
-    def __enter__(self) -> "Crew":
+    def __enter__(self) -> "Pool":
         return self
 
     def __exit__(self, *exception: object) -> None:
         with self.lock:
             self.is_open = False
         for worker in list(self.workers):
-            self.dismiss(worker)
+            self.stop(worker)
 
 
 if __name__ == "__main__":

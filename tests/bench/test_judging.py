@@ -10,7 +10,7 @@ import pytest
 import check
 from case import Case
 from report import Result, Row
-from worker import Crew, WorkerError
+from worker import Pool, WorkerError
 
 REFERENCE = np.array([3.0, 4.0])
 
@@ -55,9 +55,9 @@ def test_in_16_bits_the_limit_is_twice_the_fastest_peers_error():
 
 
 def test_a_worker_that_fails_dies_or_hangs_is_reported(tmp_path):
-    with Crew() as crew:
-        failing, dying, hanging = (crew.hire(tmp_path / f"{number}.log") for number in range(3))
-        with crew.alone(failing), pytest.raises(WorkerError, match="AttributeError"):
+    with Pool() as pool:
+        failing, dying, hanging = (pool.start(tmp_path / f"{number}.log") for number in range(3))
+        with pool.alone(failing), pytest.raises(WorkerError, match="AttributeError"):
             failing.call("absent", timeout=60)
         dying.signal(signal.SIGKILL)
         with pytest.raises(WorkerError, match="died"):
