@@ -22,8 +22,8 @@ class Case:
         """Its inputs are input0, input1, ..., and then any state; its first output is "output"."""
         return self.other_model or self.folder / "model.onnx"
 
-    def artifact(self, tuned: bool) -> Path:
-        return self.folder / ("tuned.pbart" if tuned else "model.pbart")
+    def artifact(self, engine: str) -> Path:
+        return self.folder / f"{engine}.pbart"
 
     def tensor(self, name: str) -> Path:
         """The file of an input, of "reference", or of "decoy": another input's reference."""

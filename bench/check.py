@@ -10,6 +10,7 @@ import argparse
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,19 @@ def score(folder: Path, output: np.ndarray) -> Score:
     wrong_answers = [np.zeros_like(output), np.load(folder / "decoy.npy")]
     nearest_wrong = min(relative_error(wrong, reference) for wrong in wrong_answers)
     return Score(relative_error(output, reference), nearest_wrong)
+
+
+def require_right(name: str, folder: Path, output: np.ndarray) -> None:
+    """Ends the benchmark unless a float32 output passes."""
+    if complaint := score(folder, output).complaint(FLOAT32_LIMIT):
+        sys.exit(f"{name}: {complaint}")
+
+
+def require_close(name: str, output: Any, reference: Any, limit: float = FLOAT32_LIMIT) -> None:
+    """The same, where the reference is another engine's output."""
+    error = relative_error(np.asarray(output), np.asarray(reference))
+    if not error <= limit:
+        sys.exit(f"{name}: the error is {error:.2e}, and the limit {limit:.2e}")
 
 
 def main() -> int:

@@ -1,31 +1,26 @@
 """pb and its peers on the CPU, all in float32 and on the same number of threads."""
 
 import functools
-import os
 import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-import libpb
 from case import Case
 from engine import Engine, Setup
+from sessions import BoundRun, onnx_runtime, open_case
 
 
 class Pb(Engine):
     def __init__(
-        self, case: Case, setup: Setup, tuned: bool = False, flags: Sequence[str] = ()
+        self, case: Case, setup: Setup, name: str = "pb", flags: Sequence[str] = ()
     ) -> None:
-        self.compile_seconds = libpb.compile_case(case, setup, tuned, ["--target", "cpu", *flags])
-        self.context = libpb.open_case(case, setup, tuned)
-        self.inputs = list(case.load("input").values())
-        self.result = np.empty(self.context.output_shape(), np.float32)
-        tensors = [(array.ctypes.data, array.nbytes) for array in [*self.inputs, self.result]]
-        self.context.bind(tensors[:-1], tensors[-1], stream=None)
+        context, self.compile_seconds = open_case(case, setup, name, ["--target", "cpu", *flags])
+        self.bound = BoundRun(context, list(case.load("input").values()))
+        (self.result,) = self.bound.outputs
 
     def run(self) -> None:
-        self.context.enqueue()
-        self.context.wait()
+        self.bound.run()
 
     def output(self) -> np.ndarray:
         self.result.fill(np.nan)
@@ -35,12 +30,7 @@ class Pb(Engine):
 
 class OnnxRuntime(Engine):
     def __init__(self, case: Case, setup: Setup) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = setup.threads
-        self.session = onnxruntime.InferenceSession(case.model, options, ["CPUExecutionProvider"])
+        self.session = onnx_runtime(case.model, setup.threads)
         # Binding keeps conversions and allocations out of the runs.
         self.binding = self.session.io_binding()
         self.inputs = case.load("input") | case.load("state")
@@ -110,7 +100,8 @@ class TorchCompile(Engine):
 
 ENGINES: dict[str, Callable[[Case, Setup], Engine]] = {
     "pb": Pb,
-    "tuned": functools.partial(Pb, tuned=True),
+    "tuned": functools.partial(Pb, name="tuned", flags=["--tune"]),
+    "baseline": functools.partial(Pb, name="baseline"),
     "onnxruntime": OnnxRuntime,
     "openvino": OpenVino,
     "compile": TorchCompile,

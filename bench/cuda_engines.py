@@ -16,10 +16,11 @@ import torch._inductor.config
 from torch import Tensor
 
 import export
-import libpb
+import timing
 import workloads
 from case import Case
 from engine import Engine, Setup
+from sessions import BoundRun, open_case
 
 CHANNELS_LAST = (0, 2, 3, 1)
 CHANNELS_FIRST = (0, 3, 1, 2)  # undoes it
@@ -78,36 +79,32 @@ class OnStream(OnGpu):
 
 class Pb(OnStream):
     def __init__(
-        self, case: Case, setup: Setup, tuned: bool = False, flags: Sequence[str] = ()
+        self, case: Case, setup: Setup, name: str = "pb", flags: Sequence[str] = ()
     ) -> None:
         super().__init__()
         major, minor = torch.cuda.get_device_capability()
         flags = ["--target", f"cuda:sm_{major}{minor}", *flags]
         order = ",".join(map(str, CHANNELS_LAST))
         self.inputs = []
-        for name, array in case.load("input").items():
+        for port, array in case.load("input").items():
             tensor = torch.from_numpy(array).cuda()
             if is_channels_last(case, array.ndim):
-                flags += ["--layout", f"{name}={order}"]
+                flags += ["--layout", f"{port}={order}"]
                 tensor = tensor.permute(CHANNELS_LAST).contiguous()
             self.inputs.append(tensor)
         shape = np.load(case.tensor("reference"), mmap_mode="r").shape
         if is_channels_last(case, len(shape)):
             flags += ["--layout", f"output={order}"]
 
-        self.compile_seconds = libpb.compile_case(case, setup, tuned, flags)
-        self.context = libpb.open_case(case, setup, tuned)
-        dtype = export.TYPES[case.precision]
-        stored = torch.empty(self.context.output_shape(), dtype=dtype, device="cuda")
-        self.result = stored
+        self.context, self.compile_seconds = open_case(case, setup, name, flags)
+        self.bound = BoundRun(self.context, self.inputs, self.stream.cuda_stream)
+        (self.result,) = self.bound.outputs
         if is_channels_last(case, len(shape)):
-            self.result = stored.permute(CHANNELS_FIRST)
-        tensors = [(tensor.data_ptr(), tensor.nbytes) for tensor in [*self.inputs, stored]]
-        self.context.bind(tensors[:-1], tensors[-1], stream=self.stream.cuda_stream)
+            self.result = self.result.permute(CHANNELS_FIRST)
         torch.cuda.synchronize()
 
     def run(self) -> None:
-        self.context.enqueue()
+        self.bound.enqueue()
 
     def wait(self) -> None:
         self.context.wait()
@@ -168,15 +165,13 @@ class Xla(OnGpu):
         return np.asarray(self.result)
 
     def time(self, runs: int) -> float:
-        start = time.perf_counter()
-        super().time(runs)
-        self.result.block_until_ready()
-        return time.perf_counter() - start
+        return timing.on_host_clock(self.run, lambda: self.result.block_until_ready())(runs)
 
 
 ENGINES: dict[str, Callable[[Case, Setup], Engine]] = {
     "pb": Pb,
-    "tuned": functools.partial(Pb, tuned=True),
+    "tuned": functools.partial(Pb, name="tuned", flags=["--tune"]),
+    "baseline": functools.partial(Pb, name="baseline"),
     "eager": functools.partial(Torch, mode=None),
     "compile": functools.partial(Torch, mode="default"),
     "autotune": functools.partial(Torch, mode="max-autotune-no-cudagraphs"),

@@ -10,17 +10,16 @@ import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import check
-import libpb
-from flags import CORES, parse_with_shared_flags, positive, write_json
+from flags import CORES, parse_with_shared_flags
 from minilm import LARGEST, RANGE, TYPICAL, Encoder, Size, size_text
 from report import PEER_ERROR_FACTOR, Result, Table, figure
+from sessions import command
 
-TARGET_SLOWDOWNS = {TYPICAL: 1.15, (1, 7): 1.3, (3, 129): 1.3, LARGEST: 1.3}
+SIZES = TYPICAL, (1, 7), (3, 129), LARGEST
 
 # Well above what 16 bits do to this model. It binds the static artifact, which sets the limit.
 STATIC_LIMITS = {"cpu": check.FLOAT32_LIMIT, "cuda": 1e-2}
@@ -32,7 +31,7 @@ class Comparison:
         self.arguments = arguments
         self.encoder = Encoder(arguments)
         self.folder = self.encoder.folder
-        self.pb = functools.partial(libpb.command, arguments.build)
+        self.pb = functools.partial(command, arguments.build / "pb")
         self.compile = functools.partial(self.encoder.compile, COMPILE_FLAGS[arguments.device])
 
     def write_case(self, size: Size) -> list[str]:
@@ -59,40 +58,32 @@ class Comparison:
                 limit = PEER_ERROR_FACTOR * result.score.error
         for _ in range(self.arguments.rounds):
             for artifact, result in results.items():
-                report = json.loads(self.pb("bench", artifact, *flags, "--json"))
+                report = json.loads(self.pb("bench", artifact, *flags, "--json").stdout)
                 result.samples.append(report["median_ms"])
         return results[static], results[dynamic]
 
 
-def parse_arguments() -> argparse.Namespace:
+def main() -> int:
     parser = argparse.ArgumentParser(description="Times symbolic shapes beside static ones.")
     parser.add_argument("--model", type=Path, help="default: an export with random weights")
-    parser.add_argument("--rounds", type=positive, default=3, help="turns that each is timed in")
-    return parse_with_shared_flags(parser, needs=["pb"])
-
-
-def main() -> int:
-    arguments = parse_arguments()
+    arguments = parse_with_shared_flags(parser, rounds=3)
     comparison = Comparison(arguments)
     with ThreadPoolExecutor(CORES) as pool:
         dynamic_artifact = pool.submit(comparison.compile, *RANGE)
-        static_artifacts = list(pool.map(comparison.compile, TARGET_SLOWDOWNS))
+        static_artifacts = list(pool.map(comparison.compile, SIZES))
 
-    table = Table(["size", "static, ms", "dynamic, ms", "slowdown", "target", "error"])
-    print(table.header(), flush=True)
-    rows: list[dict[str, Any]] = []
-    for (size, target), artifact in zip(TARGET_SLOWDOWNS.items(), static_artifacts, strict=True):
+    table = Table(["size", "static, ms", "dynamic, ms", "slowdown", "error"], arguments)
+    for size, artifact in zip(SIZES, static_artifacts, strict=True):
         static, dynamic = comparison.measure(size, artifact, dynamic_artifact.result())
         complaint = static.complaint or dynamic.complaint
         slowdown = None if complaint else dynamic.median_ms / static.median_ms
-        cells = [static.cell(), dynamic.cell(), figure(slowdown, ".2f"), figure(target, ".2f")]
-        print(table.line([size_text(size), *cells, figure(dynamic.error, ".1e")]), flush=True)
+        figures = figure(slowdown, ".2f"), figure(dynamic.error, ".1e")
+        engines = {"static": static.as_json(), "dynamic": dynamic.as_json()}
+        record = {"size": size, "slowdown": slowdown, "engines": engines}
+        table.add([size_text(size), static.cell(), dynamic.cell(), *figures], record)
         if complaint:
             print(f"{size_text(size)}: {complaint}", file=sys.stderr)
-        engines = {"static": static.as_json(), "dynamic": dynamic.as_json()}
-        rows.append({"size": size, "slowdown": slowdown, "target": target, "engines": engines})
-        write_json(arguments, rows)
-    return 0 if all(row["slowdown"] for row in rows) else 1
+    return 0 if all(record["slowdown"] for record in table.records) else 1
 
 
 if __name__ == "__main__":

@@ -1,11 +1,14 @@
 """An engine is one way of running a case: pb, or one of its peers."""
 
-import time
+import importlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+
+import timing
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,10 @@ class Setup:
     device: str  # "cpu" or "cuda"
     threads: int
     build: Path  # holds pb and libpb.so
+
+    @property
+    def first_device(self) -> str:
+        return "cuda:0" if self.device == "cuda" else "cpu"
 
 
 class Engine(ABC):
@@ -36,7 +43,9 @@ class Engine(ABC):
 
     def time(self, runs: int) -> float:
         """The seconds that a batch of back-to-back runs takes."""
-        start = time.perf_counter()
-        for _ in range(runs):
-            self.run()
-        return time.perf_counter() - start
+        return timing.on_host_clock(self.run)(runs)
+
+
+def engines_for(device: str) -> Any:
+    """cpu_engines.py or cuda_engines.py, which is imported only now since PyTorch takes seconds."""
+    return importlib.import_module(f"{device}_engines")

@@ -10,7 +10,6 @@ written wrong models.
 import argparse
 import copy
 import hashlib
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -23,6 +22,7 @@ import check
 import shapes
 import workloads
 from case import Case
+from sessions import onnx_runtime
 
 TYPES = {"f16": torch.float16, "f32": torch.float32}
 REFERENCE_TYPES = {"f16": torch.float32, "f32": torch.float64}
@@ -103,10 +103,7 @@ def export(case: Case) -> None:
 
 
 def score_export(case: Case) -> check.Score:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(case.model, providers=["CPUExecutionProvider"])
+    session = onnx_runtime(case.model, threads=0)
     (output,) = session.run(["output"], case.load("input") | case.load("state"))
     return check.score(case.folder, output)
 

@@ -1,15 +1,15 @@
 """The flags that the benchmark's commands share."""
 
 import argparse
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import suite
+from sessions import use_build
 
 CORES = len(os.sched_getaffinity(0))
+DEFAULT_BUILD = Path(__file__).parents[1] / "build"
 
 
 def positive(text: str) -> int:
@@ -18,26 +18,26 @@ def positive(text: str) -> int:
     return int(text)
 
 
+def build_folder(text: str) -> Path:
+    for name in "pb", "libpb.so":
+        if not Path(text, name).exists():
+            raise argparse.ArgumentTypeError(f"{Path(text, name)} is missing: build pb there")
+    return Path(text).resolve()
+
+
 def parse_with_shared_flags(
-    parser: argparse.ArgumentParser, needs: list[str], devices: Sequence[str] = tuple(suite.PEERS)
+    parser: argparse.ArgumentParser, rounds: int | None, devices: Sequence[str] = tuple(suite.PEERS)
 ) -> argparse.Namespace:
-    """`needs` names the files that the build folder must hold."""
+    """`rounds` is the default, if the command has rounds. Afterwards, pb can be imported."""
     add = parser.add_argument
     add("--device", choices=devices, default="cpu")
     add("--threads", type=positive, default=min(CORES, 2), help="CPU threads of each engine")
-    add("--build", type=Path, default=Path(__file__).parents[1] / "build", help="holds pb")
+    add("--build", type=build_folder, default=str(DEFAULT_BUILD), help="holds pb and libpb.so")
     add("--models", type=Path, help="keeps exports, artifacts and logs; default: BUILD/models")
     add("--json", type=Path, metavar="FILE", help="also write the results there")
+    if rounds:
+        add("--rounds", type=positive, default=rounds, help="turns that each engine is timed in")
     arguments = parser.parse_intermixed_args()
-    arguments.build = arguments.build.resolve()
     arguments.models = arguments.models or arguments.build / "models"
-    for name in needs:
-        if not (arguments.build / name).exists():
-            parser.error(f"{arguments.build / name} is missing: build pb, or give --build")
+    use_build(arguments.build)
     return arguments
-
-
-def write_json(arguments: argparse.Namespace, rows: list[dict[str, Any]]) -> None:
-    if arguments.json:
-        report = {"device": arguments.device, "threads": arguments.threads, "rows": rows}
-        arguments.json.write_text(json.dumps(report, indent=1) + "\n")

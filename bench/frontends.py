@@ -3,57 +3,22 @@ models beside the same ones from ONNX. Every result is checked first."""
 
 import argparse
 import functools
-import importlib
-import os
 import statistics
 import sys
-import time
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import check
 import suite
+import timing
 from case import Case
-from engine import Setup
-from flags import parse_with_shared_flags, positive
+from engine import Setup, engines_for
+from flags import parse_with_shared_flags
 from report import Table
 
 Run = Callable[[], Any]
-BATCH_SECONDS = 0.05
-REST_SECONDS = 0.02  # for the last engine's threads to stop spinning
-
-
-def turns(runs: dict[str, Run], rounds: int, wait: Run = lambda: None) -> dict[str, list[float]]:
-    """The milliseconds that a run took in each turn of back-to-back ones."""
-
-    def batch(run: Run, count: int) -> float:
-        wait()
-        start = time.perf_counter()
-        for _ in range(count):
-            run()
-        wait()
-        return (time.perf_counter() - start) / count
-
-    counts = {name: max(int(BATCH_SECONDS / batch(run, 3)), 1) for name, run in runs.items()}
-    samples: dict[str, list[float]] = {name: [] for name in runs}
-    for _ in range(rounds):
-        for name, run in runs.items():
-            time.sleep(REST_SECONDS)
-            samples[name].append(1e3 * batch(run, counts[name]))
-    return samples
-
-
-def medians(runs: dict[str, Run], rounds: int, wait: Run = lambda: None) -> list[float]:
-    return [statistics.median(times) for times in turns(runs, rounds, wait).values()]
-
-
-def require(name: str, output: Any, reference: Any, limit: float = check.FLOAT32_LIMIT) -> None:
-    error = check.relative_error(np.asarray(output), np.asarray(reference))
-    if not error <= limit:
-        sys.exit(f"{name}: the error is {error:.2e}, and the limit {limit:.2e}")
 
 
 def calls(arguments: argparse.Namespace) -> Iterator[list[str]]:
@@ -84,9 +49,10 @@ def calls(arguments: argparse.Namespace) -> Iterator[list[str]]:
         runs["pb.jit, TensorFlow"] = functools.partial(pb.jit(function), tf.constant(ones))
         runs["tf.function"] = functools.partial(tf.function(function), tf.constant(ones))
     for name, run in runs.items():
-        require(name, run(), function(ones))
-    yield ["a call of", "median, µs", "best turn"]
-    for name, times in turns(runs, arguments.rounds).items():
+        check.require_close(name, run(), function(ones))
+    yield ["a call of", "median, µs", "least, µs"]
+    timers = {name: timing.on_host_clock(run) for name, run in runs.items()}
+    for name, times in timing.in_turns(timers, arguments.rounds, timing.PACES["cpu"]).items():
         yield [name, f"{1e3 * statistics.median(times):.1f}", f"{1e3 * min(times):.1f}"]
 
 
@@ -113,8 +79,9 @@ def xla(arguments: argparse.Namespace) -> Iterator[list[str]]:
         compiled = pb.jit(function), pb.jit(function, freeze=True), compile_with_xla(function)
         runs = [lambda each=each, x=x: np.asarray(each(x)) for each in compiled]
         for run in runs[:2]:
-            require(name, run(), runs[2]())
-        *ours, theirs = medians(dict(zip("abc", runs, strict=True)), arguments.rounds)
+            check.require_close(name, run(), runs[2]())
+        timers = dict(zip(("jit", "frozen", "xla"), map(timing.on_host_clock, runs), strict=True))
+        *ours, theirs = timing.medians(timers, arguments.rounds, timing.PACES["cpu"]).values()
         ratios.append([theirs / spent for spent in ours])
         yield [name, *(f"{n:.3g}" for n in (*ours, theirs)), *(f"{n:.2f}" for n in ratios[-1])]
     means = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))
@@ -131,7 +98,7 @@ def pytorch_runs(case: Case, setup: Setup) -> dict[str, Run]:
     from pb.frontends.torch import backend
 
     export.export(case)
-    onnx = importlib.import_module(f"{setup.device}_engines").ENGINES["pb"](case, setup)
+    onnx = engines_for(setup.device).Pb(case, setup)
     module, inputs = export.build(case, setup.device)
     if setup.device == "cuda" and cuda_engines.is_channels_last(case, inputs[0].ndim):
         inputs = (inputs[0].contiguous(memory_format=torch.channels_last),)
@@ -150,7 +117,7 @@ def pytorch_runs(case: Case, setup: Setup) -> dict[str, Run]:
     limit = max(check.FLOAT32_LIMIT, 2 * check.relative_error(onnx.output(), reference))
     runs: dict[str, Run] = {name: functools.partial(f, *inputs) for name, f in compiled.items()}
     for name, run in runs.items():
-        require(f"{case.workload}, {name}", run().cpu(), reference, limit)
+        check.require_close(f"{case.workload}, {name}", run().cpu(), reference, limit)
     if setup.device == "cuda":  # without Dynamo's guards, as the benchmark's peers are timed
         with torch.cuda.graph(graph := torch.cuda.CUDAGraph(), stream=onnx.stream):
             runs["compile"]()
@@ -165,10 +132,13 @@ def pytorch(arguments: argparse.Namespace) -> Iterator[list[str]]:
     setup = Setup(arguments.device, arguments.threads, arguments.build)
     is_gpu = setup.device == "cuda"
     yield ["workload", "ONNX, ms", "pb.jit", "torch.compile", "unguarded", *["replayed"] * is_gpu]
+    wait = torch.cuda.synchronize if is_gpu else lambda: None
+    pace = timing.GPU_FROM_HOST if is_gpu else timing.PACES["cpu"]
     for workload in arguments.workloads:
         case = Case(workload, suite.precision(workload, setup.device), arguments.models)
-        wait = torch.cuda.synchronize if is_gpu else lambda: None
-        first, *others = medians(pytorch_runs(case, setup), arguments.rounds, wait)
+        runs = pytorch_runs(case, setup)
+        timers = {name: timing.on_host_clock(run, wait) for name, run in runs.items()}
+        first, *others = timing.medians(timers, arguments.rounds, pace).values()
         yield [workload, f"{first:.3g}", *(f"{spent / first:.2f}x" for spent in others)]
 
 
@@ -178,16 +148,12 @@ def main() -> None:
     parser.add_argument("table", choices=tables)
     usual = ["resnet50-b1", "bert-b1", "vit-b1"]
     parser.add_argument("workloads", nargs="*", default=usual, help="for the table pytorch")
-    parser.add_argument("--rounds", type=positive, default=9, help="turns that each is timed in")
-    arguments = parse_with_shared_flags(parser, needs=["pb", "libpb.so"])
-    os.environ["PB_LIBRARY"] = str(arguments.build / "libpb.so")
-    sys.path.insert(0, str(Path(__file__).parents[1] / "bindings/python"))
+    arguments = parse_with_shared_flags(parser, rounds=9)
 
     rows = tables[arguments.table](arguments)
-    table = Table(next(rows))
-    print(table.header(), flush=True)
+    table = Table(next(rows), arguments)
     for row in rows:
-        print(table.line(row), flush=True)
+        table.add(row)
 
 
 if __name__ == "__main__":

@@ -7,10 +7,7 @@ Each form repeats a few kernels, so this times pb and not the C compiler.
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,8 +15,10 @@ from typing import Any
 import numpy as np
 from onnx.helper import make_graph, make_model, make_node, make_tensor_value_info
 
-import flags
 import onnx
+from flags import parse_with_shared_flags, positive
+from report import Table
+from sessions import cost_of
 
 WIDTH = 16
 
@@ -66,37 +65,25 @@ def write_model(form: str, count: int, path: Path) -> None:
     onnx.save(make_model(make_graph(nodes, form, [x], [y], weights)), path)
 
 
-def measure(*words: object) -> tuple[float, float]:
-    """Seconds, and the peak megabytes that GNU time reports."""
-    start = time.perf_counter()
-    command = ["time", "--format=%M", *map(str, words)]
-    done = subprocess.run(command, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-    return time.perf_counter() - start, int(done.stderr.split()[-1]) / 1e3
-
-
-def main() -> int:
+def main() -> None:
     parser = argparse.ArgumentParser(description="Times the compiling of ever larger models.")
     parser.add_argument("forms", nargs="*", metavar="FORM", help=", ".join(FORMS))
-    parser.add_argument("--nodes", nargs="+", type=flags.positive, default=[10_000, 100_000])
+    parser.add_argument("--nodes", nargs="+", type=positive, default=[10_000, 100_000])
     parser.add_argument("--target", default="cpu")
-    arguments = flags.parse_with_shared_flags(parser, ["pb"])
-    command = arguments.build / "pb"
+    arguments = parse_with_shared_flags(parser, rounds=None)
+    pb, target = arguments.build / "pb", f"--target={arguments.target}"
+    table = Table(
+        ["form", "nodes", "import, s", "import, MB", "compile, s", "compile, MB"], arguments
+    )
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "model.onnx")
         for form in arguments.forms or FORMS:
             for count in arguments.nodes:
                 write_model(form, count, model)
-                reading = measure(command, "inspect", model)
-                whole = measure(
-                    command, "compile", model, "-o", os.devnull, "--target", arguments.target
-                )
-                figures = (f"{seconds:7.2f} s {peak:6.0f} MB" for seconds, peak in (reading, whole))
-                print(
-                    "{:8} {:8,} nodes: import {}, compile {}".format(form, count, *figures),
-                    flush=True,
-                )
-    return 0
+                reading = cost_of(pb, "inspect", model)
+                whole = cost_of(pb, "compile", model, "-o", os.devnull, target)
+                table.add([form, f"{count:,}", *(f"{n:.2f}" for n in (*reading, *whole))])
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-import libpb
-from sessions import Tensors, onnx_runtime
+from sessions import command, onnx_runtime
 
 Size = tuple[int, int]  # batch, length
+Tensors = dict[str, np.ndarray]  # in the model's order
 
 TYPICAL, LARGEST = (1, 128), (32, 512)
 RANGE = (1, 1), TYPICAL, LARGEST
@@ -54,7 +54,7 @@ class Encoder:
         artifact = self.folder / f"{'-'.join(map(size_text, sizes))}.pbart"
         for axis, name in enumerate(self.inputs[0].shape):
             flags = [*flags, "--dim", f"{name}={':'.join(str(size[axis]) for size in sizes)}"]
-        libpb.command(self.build, "compile", self.model, "-o", artifact, *flags)
+        command(self.build / "pb", "compile", self.model, "-o", artifact, *flags)
         return artifact
 
     def draw_inputs(self, size: Size, seed: int) -> Tensors:

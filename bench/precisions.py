@@ -8,8 +8,6 @@ explains, and must be less than the error of a wrong answer.
 
 import argparse
 import functools
-import importlib
-import statistics
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -18,14 +16,16 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import torch
+
 import check
 import export
-import flags
+import timing
 from case import Case
-from engine import Engine, Setup
-
-ROUND_SECONDS = {"cpu": 0.3, "cuda": 0.1}
-BATCH_SECONDS = 0.005
+from cpu_engines import OnnxRuntime, Pb
+from engine import Engine, Setup, engines_for
+from flags import parse_with_shared_flags
+from report import Table
 
 Maker = Callable[[Case, Setup], Engine]
 
@@ -36,7 +36,6 @@ class Contest:
 
     workload: str
     precision: str
-    target: float
     limit: float
     own: dict[str, Maker]
     peers: dict[str, Maker]
@@ -46,8 +45,8 @@ def pb_with(*words: str) -> Maker:
     def make(case: Case, setup: Setup) -> Engine:
         calibrates = words[-1:] in (("int8",), ("fp8",))
         samples = [f"--sample={name}={case.tensor(name)}" for name in case.names("input")]
-        engines = importlib.import_module(f"{setup.device}_engines")
-        return engines.Pb(case, setup, flags=[*words, *(samples if calibrates else [])])
+        flags = [*words, *(samples if calibrates else [])]
+        return engines_for(setup.device).Pb(case, setup, flags=flags)
 
     return make
 
@@ -75,45 +74,36 @@ def quantized_by_onnx_runtime(case: Case, form: str) -> Path:
     return path
 
 
-def on_its_model(engine: str, form: str) -> Maker:
+def on_its_model(engine: Maker, form: str) -> Maker:
     def make(case: Case, setup: Setup) -> Engine:
-        import cpu_engines
-
-        model = quantized_by_onnx_runtime(case, form)
-        return getattr(cpu_engines, engine)(replace(case, other_model=model), setup)
+        return engine(replace(case, other_model=quantized_by_onnx_runtime(case, form)), setup)
 
     return make
 
 
-def onnx_runtime(case: Case, setup: Setup) -> Engine:
-    return importlib.import_module("cpu_engines").OnnxRuntime(case, setup)
-
-
 def cublas(case: Case, setup: Setup, allows_tf32: bool = False) -> Engine:
-    import torch
-
     torch.backends.cuda.matmul.allow_tf32 = allows_tf32
     try:
-        return importlib.import_module("cuda_engines").Torch(case, setup, None)
+        return engines_for("cuda").Torch(case, setup, None)
     finally:
         torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def in_bytes(workload: str, forms: Sequence[str]) -> Contest:
     own = {"pb": pb_with("--quantize", "int8")}
-    own |= {f"pb, {form} file": on_its_model("Pb", form) for form in forms}
-    peers = {f"onnxruntime {form}": on_its_model("OnnxRuntime", form) for form in forms}
-    return Contest(workload, "f32", 1.1, 0.05, own, peers)
+    own |= {f"pb, {form} file": on_its_model(Pb, form) for form in forms}
+    peers = {f"onnxruntime {form}": on_its_model(OnnxRuntime, form) for form in forms}
+    return Contest(workload, "f32", 0.05, own, peers)
 
 
 def in_bf16(workload: str) -> Contest:
     own = {"pb": pb_with("--precision", "bf16"), "pb f32": pb_with()}
-    return Contest(workload, "f32", 1.5, 0.02, own, {"onnxruntime f32": onnx_runtime})
+    return Contest(workload, "f32", 0.02, own, {"onnxruntime f32": OnnxRuntime})
 
 
-def beside_f16(workload: str, mode: str, target: float, limit: float) -> Contest:
+def beside_f16(workload: str, mode: str, limit: float) -> Contest:
     own = {"pb": pb_with("--quantize", mode)}
-    return Contest(workload, "f16", target, limit, own, {"pb f16": pb_with()})
+    return Contest(workload, "f16", limit, own, {"pb f16": pb_with()})
 
 
 CONTESTS = {
@@ -127,52 +117,39 @@ CONTESTS = {
         "matmul-tf32": Contest(
             "matmul-4096",
             "f32",
-            0.85,
             1e-3,
             {"pb": pb_with("--precision", "tf32")},
             {"cuBLAS tf32": functools.partial(cublas, allows_tf32=True)},
         ),
         "matmul-f32": Contest(
-            "matmul-4096", "f32", 0.8, 1e-4, {"pb": pb_with()}, {"cuBLAS f32": cublas}
+            "matmul-4096", "f32", 1e-4, {"pb": pb_with()}, {"cuBLAS f32": cublas}
         ),
-        "linear-int8": beside_f16("linear-4096", "int8", 1.5, 0.02),
-        "linear-fp8": beside_f16("linear-4096", "fp8", 1.5, 0.05),
-        "decode-int4": beside_f16("decode-1b", "int4-weights", 1.6, 0.5),
+        "linear-int8": beside_f16("linear-4096", "int8", 0.02),
+        "linear-fp8": beside_f16("linear-4096", "fp8", 0.05),
+        "decode-int4": beside_f16("decode-1b", "int4-weights", 0.5),
     },
 }
 
 
-def time_round(engine: Engine, seconds: float) -> list[float]:
-    """The first half of the round warms the caches and the clocks."""
-    runs = max(1, int(BATCH_SECONDS / engine.time(1)))
-    samples: list[float] = []
-    while sum(samples) * runs < 1e3 * seconds:
-        samples.append(1e3 * engine.time(runs) / runs)
-    return samples[len(samples) // 2 :]
-
-
-def hold(name: str, case: Case, contest: Contest, setup: Setup, rounds: int) -> dict[str, Any]:
+def hold(name: str, case: Case, table: Table, arguments: argparse.Namespace) -> None:
+    setup = Setup(arguments.device, arguments.threads, arguments.build)
+    contest = CONTESTS[setup.device][name]
     engines = {key: make(case, setup) for key, make in (contest.own | contest.peers).items()}
     scores = {key: check.score(case.folder, engine.output()) for key, engine in engines.items()}
-    samples: dict[str, list[float]] = {key: [] for key in engines}
-    for _ in range(rounds):
-        for key, engine in engines.items():
-            samples[key] += time_round(engine, ROUND_SECONDS[setup.device])
-    times = {key: statistics.median(own) for key, own in samples.items()}
+    timers = {key: engine.time for key, engine in engines.items()}
+    times = timing.medians(timers, arguments.rounds, timing.PACES[setup.device])
     ratio = min(times[key] for key in contest.peers) / times["pb"]
     complaint = scores["pb"].complaint(contest.limit)
-    print(f"{name}: {ratio:.2f}, and the target is {contest.target}; {complaint or 'right'}")
+    record = {"contest": name, "ratio": ratio, "milliseconds": times, "complaint": complaint}
+    table.add([name, "", "", complaint or f"{ratio:.2f}"], record)
     for key in engines:
-        print(f"    {key:24} {times[key]:8.3f} ms   error {scores[key].error:.1e}", flush=True)
-    return {"contest": name, "ratio": ratio, "milliseconds": times, "complaint": complaint}
+        table.show([key, f"{times[key]:.4g}", f"{scores[key].error:.1e}", ""])
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Times lower precisions and quantisation.")
-    add = parser.add_argument
-    add("contests", nargs="*", help="default: all of the device's")
-    add("--rounds", type=flags.positive, default=16, help="turns that each engine is timed in")
-    arguments = flags.parse_with_shared_flags(parser, ["pb", "libpb.so"])
+    parser.add_argument("contests", nargs="*", help="default: all of the device's")
+    arguments = parse_with_shared_flags(parser, rounds=16)
     known = CONTESTS[arguments.device]
     if set(arguments.contests) - set(known):
         parser.error(f"the contests are {', '.join(known)}")
@@ -182,10 +159,10 @@ def main() -> int:
     }
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         list(pool.map(export.export, set(cases.values())))
-    setup = Setup(arguments.device, arguments.threads, arguments.build)
-    rows = [hold(name, cases[name], each, setup, arguments.rounds) for name, each in chosen.items()]
-    flags.write_json(arguments, rows)
-    return any(row["complaint"] for row in rows)
+    table = Table(["contest, engine", "ms", "error", "ratio"], arguments)
+    for name, case in cases.items():
+        hold(name, case, table, arguments)
+    return any(record["complaint"] for record in table.records)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """Judges what was measured for a workload, and shows it as a row of a Markdown table or as JSON."""
 
+import argparse
+import json
 import math
 import statistics
 from dataclasses import dataclass, field
@@ -55,8 +57,8 @@ class Result:
 
 
 class Row:
-    def __init__(self, case: Case, target: float | None, results: dict[str, Result]) -> None:
-        self.case, self.target, self.results = case, target, results
+    def __init__(self, case: Case, results: dict[str, Result]) -> None:
+        self.case, self.results = case, results
         self.pb = results["pb"]
         peers = {name: result for name, result in results.items() if name not in OURS}
         for peer in peers.values():
@@ -86,13 +88,12 @@ class Row:
     def titles(engines: list[str]) -> list[str]:
         times = [f"{name}, ms" for name in engines]
         ratios = [title for name, title in OURS.items() if name in engines]
-        return ["workload", *times, *ratios, "target", "error", "limit", "compile, s"]
+        return ["workload", *times, *ratios, "error", "limit", "compile, s"]
 
     def cells(self, engines: list[str]) -> list[str]:
         times = [self.results[name].cell() if name in self.results else "" for name in engines]
         figures = [
             *((ratio, ".2f") for ratio in self.ratios.values()),
-            (self.target, ".2f"),
             (self.pb.error, ".1e"),
             (self.limit, ".1e"),
             (self.pb.compile_seconds, ".1f"),
@@ -112,7 +113,6 @@ class Row:
             "precision": self.case.precision,
             "best_peer": self.best,
             "ratios": self.ratios,
-            "target": self.target,
             "error_limit": self.limit,
             "engines": {name: result.as_json() for name, result in self.results.items()},
         }
@@ -129,16 +129,24 @@ def summary(rows: list[Row]) -> str:
 
 
 class Table:
-    """Its columns have fixed widths, so that rows can be printed as they finish."""
+    """It prints each row as it comes, and keeps the file that --json names up to date."""
 
-    def __init__(self, titles: list[str]) -> None:
-        self.titles = titles
+    def __init__(self, titles: list[str], arguments: argparse.Namespace) -> None:
+        self.titles, self.arguments = titles, arguments
+        self.records: list[dict[str, Any]] = []
         self.widths = [20, *(max(len(title), 8) for title in titles[1:])]
+        self.show(titles)
+        self.show(["-" * self.widths[0], *("-" * (width - 1) + ":" for width in self.widths[1:])])
 
-    def line(self, cells: list[str]) -> str:
+    def show(self, cells: list[str]) -> None:
         padded = [cell.rjust(width) for cell, width in zip(cells, self.widths, strict=True)]
-        return f"| {' | '.join([cells[0].ljust(self.widths[0]), *padded[1:]])} |"
+        print(f"| {' | '.join([cells[0].ljust(self.widths[0]), *padded[1:]])} |", flush=True)
 
-    def header(self) -> str:
-        rules = ["-" * self.widths[0], *("-" * (width - 1) + ":" for width in self.widths[1:])]
-        return f"{self.line(self.titles)}\n{self.line(rules)}"
+    def add(self, cells: list[str], record: dict[str, Any] | None = None) -> None:
+        """`record` is the row in JSON, by default its cells under their titles."""
+        self.show(cells)
+        self.records.append(record or dict(zip(self.titles, cells, strict=True)))
+        if self.arguments.json:
+            device, threads = self.arguments.device, self.arguments.threads
+            report = {"device": device, "threads": threads, "rows": self.records}
+            self.arguments.json.write_text(json.dumps(report, indent=1) + "\n")

@@ -1,60 +1,45 @@
 """Times pb and ONNX Runtime on one thread and on several, with checked results."""
 
 import argparse
-import functools
-import sys
-from typing import Any
-
-import numpy as np
 
 import check
-import libpb
+import export
 import suite
+import timing
 from case import Case
+from cpu_engines import ENGINES
 from engine import Setup
-from flags import parse_with_shared_flags, positive, write_json
+from flags import parse_with_shared_flags
 from report import Table
-from sessions import PbSession, Run, onnx_runtime, time_in_turns
+
+NAMES = "pb", "onnxruntime"
 
 
 def measure(case: Case, arguments: argparse.Namespace) -> list[float]:
     """pb's milliseconds on one thread and on all, and then ONNX Runtime's."""
-    libpb.command(arguments.build, "compile", case.model, "-o", case.artifact(tuned=False))
-    program, inputs = libpb.Program(arguments.build, case.artifact(tuned=False)), case.load("input")
-    counts = (1, arguments.threads)
-    runs: list[Run] = []
-    for threads in counts:
-        session = PbSession(program, Setup("cpu", threads, arguments.build), [np.float32])
-        session.bind(inputs)
-        session.run()
-        if complaint := check.score(case.folder, *session.results()).complaint(check.FLOAT32_LIMIT):
-            sys.exit(f"{case.workload}: {complaint}")
-        runs.append(session.run)
-    runs += [functools.partial(onnx_runtime(case.model, n).run, None, inputs) for n in counts]
-    return time_in_turns(runs, arguments.rounds)
+    timers = {}
+    for name in NAMES:
+        for label, threads in ("one", 1), ("all", arguments.threads):
+            engine = ENGINES[name](case, Setup("cpu", threads, arguments.build))
+            check.require_right(f"{case.workload}, {name}", case.folder, engine.output())
+            timers[f"{name} on {label}"] = engine.time
+    return list(timing.medians(timers, arguments.rounds, timing.PACES["cpu"]).values())
 
 
 def main() -> None:
-    import export
-
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="+", choices=suite.WORKLOADS, metavar="WORKLOAD")
-    parser.add_argument("--rounds", type=positive, default=8, help="turns that each is timed in")
-    arguments = parse_with_shared_flags(parser, needs=["pb", "libpb.so"], devices=["cpu"])
+    arguments = parse_with_shared_flags(parser, rounds=8, devices=["cpu"])
 
-    times = ["1, ms", f"{arguments.threads}, ms"]
-    titles = [f"{engine} on {time}" for engine in ("pb", "onnxruntime") for time in times]
-    table = Table(["workload", *titles, "pb's gain", "onnxruntime's gain"])
-    print(table.header(), flush=True)
-    rows: list[dict[str, Any]] = []
+    titles = [f"{name} on {threads}, ms" for name in NAMES for threads in (1, arguments.threads)]
+    table = Table(["workload", *titles, *(f"{name}'s gain" for name in NAMES)], arguments)
     for workload in arguments.workloads:
         case = Case(workload, "f32", arguments.models)
         export.export(case)
         ms = measure(case, arguments)
         gains = [f"{ms[0] / ms[1]:.2f}", f"{ms[2] / ms[3]:.2f}"]
-        print(table.line([workload, *(f"{time:.4g}" for time in ms), *gains]), flush=True)
-        rows.append({"workload": workload, "pb_ms": ms[:2], "onnxruntime_ms": ms[2:]})
-        write_json(arguments, rows)
+        record = {"workload": workload, "pb_ms": ms[:2], "onnxruntime_ms": ms[2:]}
+        table.add([workload, *(f"{time:.4g}" for time in ms), *gains], record)
 
 
 if __name__ == "__main__":

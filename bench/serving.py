@@ -6,7 +6,6 @@ every processor for a call, and with each caller's share of them.
 
 import argparse
 import itertools
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,12 +15,11 @@ from typing import Any
 import numpy as np
 
 import check
-import libpb
 import minilm
-from engine import Setup
-from flags import parse_with_shared_flags, positive, write_json
+from flags import parse_with_shared_flags, positive
+from minilm import Tensors
 from report import Table
-from sessions import PbSession, Tensors, onnx_runtime
+from sessions import onnx_runtime
 
 Caller = Callable[[Tensors], np.ndarray]
 
@@ -31,15 +29,9 @@ ROUND_SECONDS = 1
 REST_SECONDS = 0.1  # for the last engine's threads to stop spinning
 
 
-def pb_caller(program: libpb.Program, setup: Setup) -> Caller:
-    session = PbSession(program, setup, [np.float32])
-
-    def call(request: Tensors) -> np.ndarray:
-        session.bind(request)
-        session.run()
-        return session.outputs[0]
-
-    return call
+def pb_caller(program: Any, threads: int) -> Caller:
+    context = program.context("cpu", threads)
+    return lambda request: context(*request.values())
 
 
 def peer_caller(model: Path, threads: int) -> Caller:
@@ -67,15 +59,13 @@ def serve(callers: list[Caller], requests: list[Tensors]) -> tuple[list[float], 
 
 
 def make_engines(arguments: argparse.Namespace, encoder: minilm.Encoder) -> dict[str, list[Caller]]:
-    artifact = encoder.compile(["--target", "cpu"], *minilm.RANGE)
-    program = libpb.Program(arguments.build, artifact)
+    import pb
+
+    program, count = pb.load(encoder.compile(["--target", "cpu"], *minilm.RANGE)), arguments.callers
     engines = {}
-    for threads in sorted({arguments.threads, max(arguments.threads // arguments.callers, 1)}):
-        setup = Setup("cpu", threads, arguments.build)
-        engines[f"pb, {threads}"] = [pb_caller(program, setup) for _ in range(arguments.callers)]
-        engines[f"onnxruntime, {threads}"] = [
-            peer_caller(encoder.model, threads)
-        ] * arguments.callers
+    for threads in sorted({arguments.threads, max(arguments.threads // count, 1)}):
+        engines[f"pb, {threads}"] = [pb_caller(program, threads) for _ in range(count)]
+        engines[f"onnxruntime, {threads}"] = [peer_caller(encoder.model, threads)] * count
     return engines
 
 
@@ -83,8 +73,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description="Times MiniLM under several calling threads.")
     parser.add_argument("--model", type=Path, help="default: an export with random weights")
     parser.add_argument("--callers", type=positive, default=8)
-    parser.add_argument("--rounds", type=positive, default=3, help="turns that each is timed in")
-    arguments = parse_with_shared_flags(parser, needs=["pb", "libpb.so"], devices=["cpu"])
+    arguments = parse_with_shared_flags(parser, rounds=3, devices=["cpu"])
 
     encoder = minilm.Encoder(arguments)
     lengths = np.random.default_rng(0).permutation(np.geomspace(SHORTEST, LONGEST, REQUESTS))
@@ -93,20 +82,16 @@ def main() -> None:
     references = [encoder.reference(request) for request in requests]
     for name, callers in engines.items():  # this warms them up too
         for caller, request, reference in zip(itertools.cycle(callers), requests, references):
-            if not check.relative_error(caller(request), reference) <= check.FLOAT32_LIMIT:
-                sys.exit(f"{name}: wrong at the shape {reference.shape}")
+            check.require_close(f"{name}, at {reference.shape}", caller(request), reference)
 
     rounds = [[serve(each, requests) for each in engines.values()] for _ in range(arguments.rounds)]
-    table = Table(["engine, threads", "calls a second", "median, ms", "p99, ms"])
-    print(table.header())
-    rows: list[dict[str, Any]] = []
+    table = Table(["engine, threads", "calls a second", "median, ms", "p99, ms"], arguments)
     for name, served in zip(engines, zip(*rounds, strict=True), strict=True):
         latencies = 1e3 * np.concatenate([calls for calls, _ in served])
         rate = len(latencies) / sum(seconds for _, seconds in served)
         median, slow = np.percentile(latencies, [50, 99])
-        print(table.line([name, f"{rate:.0f}", f"{median:.3g}", f"{slow:.3g}"]))
-        rows.append({"engine": name, "per_second": rate, "median_ms": median, "p99_ms": slow})
-    write_json(arguments, rows)
+        record = {"engine": name, "per_second": rate, "median_ms": median, "p99_ms": slow}
+        table.add([name, f"{rate:.0f}", f"{median:.3g}", f"{slow:.3g}"], record)
 
 
 if __name__ == "__main__":

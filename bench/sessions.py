@@ -1,56 +1,86 @@
-"""pb and ONNX Runtime on any ONNX file, on the CPU and in this process."""
+"""Reaching a build of pb, through its command and the Python package, and ONNX Runtime."""
 
+import functools
 import os
-import statistics
+import subprocess
+import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import DTypeLike
-
-import libpb
+from case import Case
 from engine import Setup
 
-Tensors = Mapping[str, np.ndarray]  # in the model's order
-Run = Callable[[], object]
-
-ROUND_SECONDS = 0.25
-WARM_UP_SECONDS = 0.05  # the engine before has had the caches, and its threads may still spin
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
-class PbSession:
-    """One context. All outputs are of the given types."""
+def use_build(build: Path) -> None:
+    """Has `import pb` give this tree's package on that build's library. It must come first."""
+    os.environ["PB_LIBRARY"] = str(build / "libpb.so")
+    sys.path.insert(0, str(Path(__file__).parents[1] / "bindings/python"))
 
-    def __init__(self, program: libpb.Program, setup: Setup, types: Sequence[DTypeLike]) -> None:
-        self.context, self.types = libpb.Context(program, setup), types
 
-    def bind(self, inputs: Tensors) -> None:
-        self.inputs = [np.ascontiguousarray(array) for array in inputs.values()]
-        for number, array in enumerate(inputs.values()):
-            self.context.set_shape(number, array.shape)
-        shapes = map(self.context.output_shape, range(len(self.types)))
-        self.outputs = list(map(np.empty, shapes, self.types))
-        memory = [(array.ctypes.data, array.nbytes) for array in self.inputs + self.outputs]
-        self.context.bind(memory[: len(inputs)], *memory[len(inputs) :], stream=None)
+def command(*words: object, **environment: str) -> subprocess.CompletedProcess[str]:
+    """Runs a program. If it fails, the error has what it said."""
+    line = list(map(str, words))
+    result = subprocess.run(line, env=os.environ | environment, capture_output=True, text=True)
+    if result.returncode != 0:
+        raise RuntimeError(result.stderr.strip() or f"{line} ended with {result.returncode}")
+    return result
+
+
+def cost_of(*words: object, **environment: str) -> tuple[float, float]:
+    """A program's seconds, and its peak megabytes. GNU time starts it, because the peak of a child
+    of this process would never be below this process's own size."""
+    start = time.perf_counter()
+    kibibytes = int(command("time", "--format=%M", *words, **environment).stderr.split()[-1])
+    return time.perf_counter() - start, kibibytes * 1024 / 1e6
+
+
+def open_case(case: Case, setup: Setup, name: str, flags: Sequence[str]) -> tuple[Any, float]:
+    """A pb.Context with the case's state, and the seconds that compiling its artifact took."""
+    import pb
+
+    artifact = case.artifact(name)
+    states = [f"--state={state}=next_{state}" for state in case.names("state")]
+    hidden = {} if "--tune" in flags else {"CUDA_VISIBLE_DEVICES": ""}  # only tuning sees a GPU
+    start = time.perf_counter()
+    command(setup.build / "pb", "compile", case.model, "-o", artifact, *states, *flags, **hidden)
+    seconds = time.perf_counter() - start
+    context = pb.load(artifact).context(setup.first_device, setup.threads)
+    for state, array in case.load("state").items():
+        context.variables[state] = array
+    return context, seconds
+
+
+class BoundRun:
+    """A context's run on tensors that stay in place, as the peers' do.
+
+    Calling a context finds its inputs' memory and makes new outputs each time. This takes those
+    steps of the package's once, which leaves one call of the library to be timed.
+    """
+
+    def __init__(self, context: Any, inputs: Sequence[Any], stream: int | None = None) -> None:
+        from pb._arrays import view_of
+        from pb._library import check, lib
+
+        self.context, self.views = context, [view_of(array) for array in inputs]
+        self.plan = context._plan(context._interface.entry(0), inputs, self.views)
+        self.outputs = self.plan.bind(self.views)
+        self._check = check
+        self._enqueue = functools.partial(lib.pb_enqueue, *self.plan.arguments, stream)
+
+    def enqueue(self) -> None:
+        self._check(self._enqueue())
 
     def run(self) -> None:
-        self.context.enqueue()
+        self.enqueue()
         self.context.wait()
-
-    def results(self) -> list[np.ndarray]:
-        """Of the last run. A size that depends on the data may be less than its buffer's."""
-        shapes = map(self.context.output_shape, range(len(self.types)))
-        return [
-            array.ravel()[: int(np.prod(shape))].reshape(shape)
-            for array, shape in zip(self.outputs, shapes, strict=True)
-        ]
 
 
 def onnx_runtime(model: Path, threads: int, sizes: Mapping[str, int] | None = None) -> Any:
-    """`sizes` fixes symbolic dimensions."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    """`sizes` fixes symbolic dimensions. With 0 threads, it chooses."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -59,24 +89,3 @@ def onnx_runtime(model: Path, threads: int, sizes: Mapping[str, int] | None = No
     for name, size in (sizes or {}).items():
         options.add_free_dimension_override_by_name(name, size)
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-
-
-def time_runs(run: Run, seconds: float) -> list[float]:
-    """The milliseconds of each run, of at least one."""
-    samples: list[float] = []
-    end = time.perf_counter() + seconds
-    while not samples or time.perf_counter() < end:
-        start = time.perf_counter()
-        run()
-        samples.append(1e3 * (time.perf_counter() - start))
-    return samples
-
-
-def time_in_turns(runs: Sequence[Run], rounds: int) -> list[float]:
-    """The median milliseconds of each."""
-    samples: list[list[float]] = [[] for _ in runs]
-    for _ in range(rounds):
-        for run, own in zip(runs, samples, strict=True):
-            time_runs(run, WARM_UP_SECONDS)
-            own += time_runs(run, ROUND_SECONDS)
-    return [statistics.median(own) for own in samples]

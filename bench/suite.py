@@ -1,48 +1,15 @@
-"""What is measured on each kind of device: the workloads, their target ratios and the peers.
-
-A ratio is the fastest peer's time over pb's, both measured in one run on one machine.
-"""
+"""What is measured on each kind of device: the workloads and the peers."""
 
 import shapes
 
-RATIOS = {
-    # Two cores with AVX-512.
-    "cpu": {
-        "resnet50-b1": 1.15,
-        "mobilenetv2-b1": 1.1,
-        "bert-b1": 1.1,
-        "minilm-b1": 1.1,
-        "vit-b1": 1.15,
-        "matmul-1024": 0.97,
-        "harris": 10,
-        "unsharp": 10,
-    },
-    # One H100.
-    "cuda": {
-        "resnet50-b1": 1.3,
-        "resnet50-b32": 1.15,
-        "mobilenetv2-b1": 1.3,
-        "mobilenetv2-b32": 1.5,
-        "vit-b1": 1.5,
-        "vit-b32": 1.2,
-        "bert-b1": 1.4,
-        "bert-b32": 1.15,
-        "minilm-b1": 1.3,
-        "decode-1b": 1.3,
-        "harris": 4,
-        "unsharp": 6,
-        "matmul-4096": 0.95,
-        "matmul-1024": 0.9,
-        "conv3x3": 0.9,
-        "attention": 0.9,
-        "attention-causal": 0.9,
-    },
+_ROWS = {
+    "cpu": "resnet50-b1 mobilenetv2-b1 bert-b1 minilm-b1 vit-b1 matmul-1024 harris unsharp",
+    "cuda": """resnet50-b1 resnet50-b32 mobilenetv2-b1 mobilenetv2-b32 vit-b1 vit-b32 bert-b1
+        bert-b32 minilm-b1 decode-1b harris unsharp matmul-4096 matmul-1024 conv3x3 attention
+        attention-causal""",
 }
-WORKLOADS = [
-    *sorted({name for ratios in RATIOS.values() for name in ratios}),
-    "bert-masked",
-    *shapes.NAMES,
-]
+ROWS = {device: names.split() for device, names in _ROWS.items()}
+WORKLOADS = [*sorted({*ROWS["cpu"], *ROWS["cuda"]}), "bert-masked", *shapes.NAMES]
 
 # The first of each is the quickest to start.
 PEERS = {

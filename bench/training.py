@@ -1,6 +1,6 @@
 """One step of training MiniLM's shape at batch 32, beside PyTorch.
 
-    PYTHONPATH=bindings/python python bench/training.py [--device cuda] [--profile]
+    python bench/training.py [--device cuda] [--profile]
 
 A step is the forward and backward passes, clipping, and Adam. On the CPU all is float32. On a GPU
 the weights are float32 and the products bf16, and PyTorch's whole step is replayed as a CUDA graph.
@@ -9,10 +9,8 @@ Each engine's first losses must be those of PyTorch in float32.
 
 import argparse
 import copy
-import statistics
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -20,19 +18,22 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-import flags
-import pb
+import timing
 import workloads
+from flags import parse_with_shared_flags
+from report import Table
 
 BATCH, WIDTH, LAYERS = 32, 384, 6
 RATE, CLIP_NORM = 1e-3, 1.0
-CHECKED_STEPS, ROUNDS = 4, 5
+CHECKED_STEPS = 4
 LIMITS = {"cpu": 1e-4, "cuda": 5e-3}  # of a loss's relative error
 
 Step = Callable[[], Tensor]
 
 
 def pb_step(module: nn.Module, ids: Tensor, wanted: Tensor, arguments: argparse.Namespace) -> Step:
+    import pb
+
     graph = pb.Graph()
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder, "model.onnx")
@@ -84,18 +85,10 @@ def replayed(step: Step) -> Step:
     return replay
 
 
-def milliseconds(step: Step, runs: int) -> float:
-    """Reading a loss waits for the device."""
-    float(step())
-    start = time.perf_counter()
-    float([step() for _ in range(runs)][-1])
-    return 1e3 * (time.perf_counter() - start) / runs
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description="Times a step of training.")
     parser.add_argument("--profile", action="store_true", help="list pb's launches")
-    arguments = flags.parse_with_shared_flags(parser, [])
+    arguments = parse_with_shared_flags(parser, rounds=5)
     is_gpu = arguments.device == "cuda"
     torch.set_num_threads(arguments.threads)
     torch.manual_seed(0)
@@ -120,17 +113,16 @@ def main() -> int:
     }
     peer = "torch.compile" if is_gpu else "eager"
     steps = {"pb": steps["pb"], peer: replayed(steps[peer]) if is_gpu else steps[peer]}
-    rounds = [
-        {name: milliseconds(step, 40 if is_gpu else 1) for name, step in steps.items()}
-        for _ in range(ROUNDS)
-    ]
-    times = {name: statistics.median(each[name] for each in rounds) for name in steps}
+    wait = torch.cuda.synchronize if is_gpu else lambda: None
+    timers = {name: timing.on_host_clock(step, wait) for name, step in steps.items()}
+    pace = timing.GPU_FROM_HOST if is_gpu else timing.PACES["cpu"]
+    times = timing.medians(timers, arguments.rounds, pace)
     print("losses:", *(f"{loss:.4f}" for loss in losses["eager"]))
-    for name, taken in times.items():
-        print(f"{name:16} {taken:9.3f} ms   error {errors[name]:.1e}")
     is_right = errors["pb"] <= LIMITS[arguments.device]
-    print(f"the ratio is {times[peer] / times['pb']:.2f}; {'right' if is_right else 'WRONG'}")
-    flags.write_json(arguments, [{"milliseconds": times, "errors": errors}])
+    ratio = f"{times[peer] / times['pb']:.2f}" if is_right else "wrong"
+    table = Table(["peer", "its ms", "its error", "pb, ms", "pb's error", "ratio"], arguments)
+    cells = [text for key in (peer, "pb") for text in (f"{times[key]:.4g}", f"{errors[key]:.1e}")]
+    table.add([peer, *cells, ratio], {"milliseconds": times, "errors": errors})
     return not is_right
 
 

@@ -13,7 +13,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
@@ -21,12 +20,11 @@ from pathlib import Path
 from typing import Any
 
 import check
+import timing
 from case import Case
-from engine import Setup
+from engine import Setup, engines_for
+from sessions import use_build
 
-# A batch is long enough for the clock, and on a GPU for its first launch not to count.
-BATCH_SECONDS = {"cpu": 0.001, "cuda": 0.005}
-WARM_UP_SHARE = 0.2  # of a round: another engine has just had the caches and the clocks
 POLL_SECONDS = 0.5
 
 
@@ -38,27 +36,20 @@ class Service:
 
     def load(self, setup: Setup) -> None:
         self.setup = setup
-        self.engines = importlib.import_module(f"{setup.device}_engines").ENGINES
+        use_build(setup.build)
+        self.engines = engines_for(setup.device).ENGINES
 
     def start(self, name: str, case: Case) -> float | None:
-        self.case, self.runs = case, 1
-        self.engine = self.engines[name](case, self.setup)
+        self.case, self.engine = case, self.engines[name](case, self.setup)
+        self.sampler = timing.Sampler(self.engine.time, timing.PACES[self.setup.device])
         return self.engine.compile_seconds
 
     def score(self) -> check.Score:
         return check.score(self.case.folder, self.engine.output())
 
-    def time_round(self, seconds: float) -> list[float]:
-        """Gives each batch's milliseconds a run."""
+    def time_round(self) -> list[float]:
         self.engine.wait_until_alone()
-        end = time.perf_counter() + seconds
-        while time.perf_counter() < end - (1 - WARM_UP_SHARE) * seconds:
-            if self.engine.time(self.runs) < BATCH_SECONDS[self.setup.device]:
-                self.runs *= 2
-        samples: list[float] = []
-        while not samples or time.perf_counter() < end:
-            samples.append(1e3 * self.engine.time(self.runs) / self.runs)
-        return samples
+        return self.sampler.round()
 
 
 def serve(connection: Connection) -> None:

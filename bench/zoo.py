@@ -5,7 +5,6 @@ get the sizes of a folder's first data set as fixed ones.
 """
 
 import argparse
-import functools
 import statistics
 import sys
 from pathlib import Path
@@ -14,12 +13,11 @@ from typing import Any
 import numpy as np
 
 import check
-import libpb
 import onnx
-from engine import Setup
-from flags import parse_with_shared_flags, positive, write_json
+import timing
+from flags import parse_with_shared_flags
 from report import Table
-from sessions import PbSession, Run, onnx_runtime, time_in_turns
+from sessions import BoundRun, command, onnx_runtime
 
 
 def read_inputs(case: Path) -> tuple[dict[str, np.ndarray], dict[str, int]]:
@@ -36,21 +34,22 @@ def read_inputs(case: Path) -> tuple[dict[str, np.ndarray], dict[str, int]]:
 
 
 def measure(case: Path, arguments: argparse.Namespace) -> dict[str, Any]:
+    import pb
+
     inputs, sizes = read_inputs(case)
-    artifact = arguments.models / "zoo.pbart"
-    flags = [word for name, size in sizes.items() for word in ("--dim", f"{name}={size}")]
-    libpb.command(arguments.build, "compile", case / "model.onnx", "-o", artifact, *flags)
-    peer = onnx_runtime(case / "model.onnx", arguments.threads, sizes)
+    model, artifact = case / "model.onnx", arguments.models / "zoo.pbart"
+    flags = [f"--dim={name}={size}" for name, size in sizes.items()]
+    command(arguments.build / "pb", "compile", model, "-o", artifact, *flags)
+    peer = onnx_runtime(model, arguments.threads, sizes)
     references = peer.run(None, inputs)
 
-    setup = Setup("cpu", arguments.threads, arguments.build)
-    types = [reference.dtype for reference in references]
-    session = PbSession(libpb.Program(arguments.build, artifact), setup, types)
-    session.bind(inputs)
-    session.run()
-    error = float(np.max(list(map(check.relative_error, session.results(), references))))
-    runs: list[Run] = [session.run, functools.partial(peer.run, None, inputs)]
-    ours, theirs = time_in_turns(runs, arguments.rounds)
+    bound = BoundRun(pb.load(artifact).context("cpu", arguments.threads), list(inputs.values()))
+    bound.run()
+    results = bound.plan.cut(bound.outputs)  # a size that depends on the data may be less
+    error = float(np.max(list(map(check.relative_error, results, references))))
+    runs: dict[str, timing.Run] = {"pb": bound.run, "peer": lambda: peer.run(None, inputs)}
+    timers = {name: timing.on_host_clock(run) for name, run in runs.items()}
+    ours, theirs = timing.medians(timers, arguments.rounds, timing.PACES["cpu"]).values()
     ratio = theirs / ours if error <= check.FLOAT32_LIMIT else None
     return {"model": case.name, "ms": [ours, theirs], "ratio": ratio, "error": error}
 
@@ -58,23 +57,19 @@ def measure(case: Path, arguments: argparse.Namespace) -> dict[str, Any]:
 def main() -> int:
     parser = argparse.ArgumentParser(description="Times the zoo beside ONNX Runtime.")
     parser.add_argument("cases", nargs="+", type=Path, metavar="FOLDER")
-    parser.add_argument("--rounds", type=positive, default=4, help="turns that each is timed in")
-    arguments = parse_with_shared_flags(parser, needs=["pb", "libpb.so"], devices=["cpu"])
+    arguments = parse_with_shared_flags(parser, rounds=4, devices=["cpu"])
     arguments.models.mkdir(parents=True, exist_ok=True)
 
-    table = Table(["model", "pb, ms", "onnxruntime, ms", "ratio", "error"])
-    print(table.header(), flush=True)
-    rows = []
+    table = Table(["model", "pb, ms", "onnxruntime, ms", "ratio", "error"], arguments)
     for case in arguments.cases:
-        rows.append(row := measure(case, arguments))
+        row = measure(case, arguments)
         ratio = f"{row['ratio']:.2f}" if row["ratio"] else "wrong"
         times = [f"{time:.4g}" for time in row["ms"]]
-        print(table.line([case.name, *times, ratio, f"{row['error']:.1e}"]), flush=True)
-        write_json(arguments, rows)
-    if not all(row["ratio"] for row in rows):
+        table.add([case.name, *times, ratio, f"{row['error']:.1e}"], row)
+    ratios = [row["ratio"] for row in table.records]
+    if not all(ratios):
         return 1
-    mean = statistics.geometric_mean(row["ratio"] for row in rows)
-    print(table.line(["geometric mean", "", "", f"{mean:.2f}", ""]))
+    table.show(["geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}", ""])
     return 0
 
 

@@ -36,7 +36,7 @@ def judge(precision, **engines):
         name: Result([milliseconds], check.Score(error, nearest_wrong=1))
         for name, (milliseconds, error) in engines.items()
     }
-    return Row(Case("w", precision, Path()), None, results)
+    return Row(Case("w", precision, Path()), results)
 
 
 def test_the_ratio_is_to_the_fastest_peer_that_is_right():

@@ -160,7 +160,7 @@ export.write_model(case, *export.build(case, "cpu"))
 
 @needs_rocm
 @needs_llvm
-@pytest.mark.parametrize("workload", suite.RATIOS["cuda"] if EVERYTHING else QUICK_WORKLOADS)
+@pytest.mark.parametrize("workload", suite.ROWS["cuda"] if EVERYTHING else QUICK_WORKLOADS)
 def test_benchmark_kernels(execute, pb, root, tmp_path, workload):
     case = Case(workload, suite.precision(workload, "cuda"), tmp_path)
     case.folder.mkdir()
