@@ -18,7 +18,7 @@ typedef struct pb_fusion {
     const pb_plan *const *plans; /* by group */
 } pb_fusion;
 
-/* `graph` gains nodes for the constants that kernels load, such as a transposed weight. */
+/* `graph` gains nodes only for the codes and scales of quantised weights. */
 pb_fusion pb_fuse(pb_graph *graph, const pb_graph_entry_point *entry, const pb_layout_plan *layout,
                   const pb_target *target);
 

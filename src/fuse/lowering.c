@@ -98,15 +98,20 @@ static pb_term load_constant_in_order(pb_lowering *lowering, pb_value value,
         pb_index_equals(schedule->indices, pb_shape_size(schedule->indices, &after), 1)) {
         return load_constant(lowering, value, node->type, point);
     }
-    int32_t order[PB_MAX_RANK];
-    pb_tuple moved = *point;
+    pb_rearrangement transposed = {node->shape, {point->rank}, {point->rank}};
+    pb_tuple moved = {point->rank};
     for (int32_t place = 0; place < point->rank; place++) {
-        order[place] = place == point->rank - 1 ? fast : place + (place >= fast);
-        moved.at[place] = point->at[order[place]];
+        int32_t axis = place == point->rank - 1 ? fast : place + (place >= fast);
+        transposed.shape.at[place] = node->shape.at[axis];
+        transposed.subscripts.at[axis] =
+            pb_index_variable(schedule->indices, place, node->shape.at[axis]);
+        moved.at[place] = point->at[axis];
     }
-    schedule->graph->origin = node->origin;
-    return load_constant(lowering, pb_node_transpose(schedule->graph, value, order), node->type,
-                         &moved);
+    pb_storage storage = pb_storage_rearranged(schedule, value, node->type, &transposed);
+    pb_tuple own = pb_shape_coordinates(schedule->indices, &transposed.shape);
+    pb_index offset = pb_flatten(schedule->indices, &own, &transposed.shape);
+    offset = pb_index_substitute(schedule->indices, offset, own.at, moved.at, own.rank);
+    return widen(terms_of(lowering), pb_term_load(terms_of(lowering), node->type, storage, offset));
 }
 
 pb_index pb_buffered_offset(const pb_schedule *schedule, const pb_buffered_value *buffered,
