@@ -9,6 +9,7 @@
 #include "fuse/materialize.h"
 #include "fuse/order.h"
 #include "fuse/rounding.h"
+#include "layout/dequantize.h"
 
 static const int32_t *count_uses(const pb_graph *graph, const pb_graph_entry_point *entry,
                                  const bool *live) {

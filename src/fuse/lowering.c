@@ -3,6 +3,8 @@
  * deep as a kernel is large, which materialisation bounds. */
 #include "fuse/lowering.h"
 
+#include "layout/dequantize.h"
+
 static pb_term_pool *terms_of(const pb_lowering *lowering) {
     return &lowering->schedule->terms;
 }

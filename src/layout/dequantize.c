@@ -1,9 +1,9 @@
 /* Dequantisation in kernels. Quantised weights that a contraction multiplies as floats stay codes
  * in memory, in an order that suits the kernel, which dequantises them as it goes. */
+#include "layout/dequantize.h"
+
 #include "base/integer.h"
-#include "layout/layout.h"
 #include "passes/quantized.h"
-#include "plan/schedule.h"
 
 enum {
     BLOCK = 64,             /* codes that lie together along the axis of a kernel's lanes */

@@ -2,10 +2,10 @@
  *
  * Such instructions take four bytes along the sum at a time, so the last summed axis is also padded
  * to a multiple of four. */
+#include "layout/dequantize.h"
 #include "layout/layout.h"
 #include "passes/quantized.h"
 #include "passes/rewrite.h"
-#include "plan/schedule.h"
 
 enum {
     WORD_BYTES = 4

@@ -3,6 +3,7 @@
 #include "select/packed_dot.h"
 
 #include "base/integer.h"
+#include "layout/dequantize.h"
 #include "select/packing.h"
 
 typedef struct packer {

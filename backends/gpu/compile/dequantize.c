@@ -1,6 +1,7 @@
 #include "gpu/compile/dequantize.h"
 
 #include "gpu/compile/machine.h"
+#include "layout/dequantize.h"
 
 enum {
     UNIT_BITS = 16,

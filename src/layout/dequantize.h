@@ -1,0 +1,25 @@
+/* Quantised weights that stay codes in memory, and that a kernel dequantises as it multiplies. */
+#ifndef PB_LAYOUT_DEQUANTIZE_H
+#define PB_LAYOUT_DEQUANTIZE_H
+
+#include "plan/schedule.h"
+
+/* Whether a contraction's right operand is such, in groups that a kernel can dequantise. */
+bool pb_find_dequantization(pb_graph *graph, const pb_node *contraction, pb_dequantization *found);
+
+/* The operation dequantize, spelled out. */
+pb_term pb_term_dequantize(pb_term_pool *terms, pb_number_format format, pb_term code, pb_term zero,
+                           pb_term scale);
+
+/* One of the weights, as an f32. */
+pb_term pb_dequantized_element(pb_schedule *schedule, const pb_dequantization *dequantization,
+                               pb_index depth, pb_index column);
+
+/* A view of a matrix, with zeros past its edges. */
+pb_value pb_matrix_view(pb_graph *graph, pb_value matrix, const pb_tuple *shape, pb_index row,
+                        pb_index column);
+
+/* Unsigned values side by side in the bits of an unsigned `type`, the first lowest. */
+pb_value pb_pack_fields(pb_graph *graph, const pb_value *fields, int32_t count, pb_type type);
+
+#endif
