@@ -101,11 +101,8 @@ def test_tuning_remembers_configurations_and_not_their_places(pb, model):
 
     launches = tune()
     stored = [path.read_bytes() for path in Path("cache").rglob("*") if path.is_file()]
-    winners = [
-        found[0].decode() for each in stored if (found := re.search(rb"tiles [\w= ]+", each))
-    ]
-    assert winners
-    assert all(winner in launches for winner in winners)
+    (winner,) = re.findall(r"tiles [\w= ]+\d", launches)
+    assert any(entry.startswith(winner.encode()) for entry in stored)
     assert tune() == launches
 
 

@@ -119,3 +119,34 @@ def test_cuda_builds_nothing_that_this_driver_would_refuse(pb, machine):
     command = "compile", "model.txt", "-o", "m.pbart", "--target", "cuda"
     refusal = pb(*command, env=machine | {"PB_EMULATOR_DRIVER": "12040"}, status=1)
     assert "install NVRTC 12" in refusal.stderr
+
+
+PRODUCT = """pb graph 1
+x = input f16[512, 512]
+w = input f16[512, 512]
+y = contract x, w
+output y
+"""
+
+
+def test_cuda_plans_for_the_gpu_at_hand_and_a_name_for_the_usual_one(pb, machine, tmp_path):
+    (tmp_path / "product.txt").write_text(PRODUCT)
+
+    def launches(target, multiprocessors):
+        gpu = {"PB_EMULATOR_ARCHITECTURE": "sm_89", "PB_EMULATOR_MULTIPROCESSORS": multiprocessors}
+        pb(
+            "compile",
+            "product.txt",
+            "-o",
+            "m.pbart",
+            "--target",
+            target,
+            "--dump",
+            "dump",
+            env=machine | gpu,
+        )
+        return (tmp_path / "dump/cuda-sm_89/launches-0.txt").read_text()
+
+    rtx_4090 = launches("cuda:sm_89", "24")
+    assert launches("cuda", "128") == rtx_4090
+    assert launches("cuda", "24") != rtx_4090

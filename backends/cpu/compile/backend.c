@@ -3,14 +3,19 @@
 
 #include <string.h>
 
+#include "base/integer.h"
 #include "codegen/custom.h"
 #include "cpu/compile/emit.h"
 #include "cpu/compile/selectors.h"
 #include "cpu/compile/toolchain.h"
 #include "platform/processor.h"
+#include "runtime/device.h"
 
 enum {
-    KILOBYTE = 1024
+    KILOBYTE = 1024,
+    USUAL_CORES = 2,
+    SMALLEST_CACHE = 256 * KILOBYTE, /* that every tile's shallowest block fits */
+    LARGEST_CACHE = 2048 * KILOBYTE, /* a larger second level is one that several cores share */
 };
 
 /* The levels are spelled out, since their names came only with gcc 11 and clang 12. Processors that
@@ -46,10 +51,23 @@ static const char *list_machines(pb_arena *arena) {
     return pb_text_string(&known);
 }
 
+/* A row of the table stands for many processors, so it has a small cache and a middling number of
+ * cores. The one at hand, if it is `device`, has its own. */
+static const pb_cpu_machine *fit_machine(pb_arena *arena, const pb_cpu_machine *row,
+                                         pb_device_info device) {
+    pb_cpu_machine *machine = pb_duplicate(arena, row, 1, sizeof *row);
+    machine->cores = device.processors > 0 ? device.processors : USUAL_CORES;
+    if (device.l2_bytes > 0) {
+        machine->cache_bytes =
+            pb_smaller(pb_larger(device.l2_bytes, SMALLEST_CACHE), LARGEST_CACHE);
+    }
+    return machine;
+}
+
 static const pb_cpu_machine *find_machine(pb_arena *arena, const char *architecture) {
     for (int32_t i = 0; i < PB_COUNT(machines); i++) {
         if (strcmp(machines[i].architecture, architecture) == 0) {
-            return &machines[i];
+            return fit_machine(arena, &machines[i], (pb_device_info){0});
         }
     }
     pb_fail(arena, PB_INVALID, "unknown target \"cpu:%s\": the CPU targets are %s", architecture,
@@ -59,10 +77,13 @@ static const pb_cpu_machine *find_machine(pb_arena *arena, const char *architect
 /* The best that this processor runs and its compiler knows, which may be the older of the two. */
 static void find_own_compiler(pb_arena *arena, const pb_options *options, pb_target *target) {
     pb_cpu_levels supported = pb_host_levels();
+    pb_device_info device;
+    pb_raise_if(arena, pb_cpu_driver.describe(0, &device));
     const char *obstacle = NULL;
     for (int32_t i = PB_COUNT(machines) - 1; i >= 0; i--) {
         if (pb_host_rate(supported, machines[i].architecture) > 0) {
-            const char *found = pb_cpu_find_compiler(arena, &machines[i], options, target);
+            const char *found = pb_cpu_find_compiler(
+                arena, fit_machine(arena, &machines[i], device), options, target);
             if (!found) {
                 return;
             }

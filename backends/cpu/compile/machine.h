@@ -14,6 +14,7 @@ typedef struct pb_cpu_machine {
     int64_t cache_bytes;      /* the second level of one core */
     pb_number_format formats; /* that it has dot products for */
     bool has_matrix_unit;     /* for those same formats */
+    int32_t cores;            /* that kernels are likeliest to run on */
 } pb_cpu_machine;
 
 /* What is about the same on all of them, for one core. */

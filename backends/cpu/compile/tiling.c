@@ -1,11 +1,10 @@
 /* First the register tile that multiplies fastest, counting the lanes that a shape leaves idle.
  * Then the grid of tasks, by trying them all: small tasks share well among threads, but fetch or
  * pack each operand more often. The number of threads is unknown until the program runs, so a grid
- * is judged on several. */
+ * is judged mostly on the machine's cores, and a little on other numbers. */
 #include "cpu/compile/tiling.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/integer.h"
 
@@ -54,9 +53,8 @@ static const double shared_element_cycles = 0.25;
 /* Threads never run at quite the same speed, so at the end some wait for about this many tasks. */
 static const double drift_tasks = 1.5;
 
-static const struct {
-    double threads, weight;
-} likely_threads[] = {{2, 0.7}, {4, 0.15}, {8, 0.1}, {16, 0.05}};
+static const struct { double threads, weight; } other_threads[] = {{4, 0.15}, {8, 0.1}, {16, 0.05}};
+static const double own_threads_weight = 0.7;
 
 /* Other kernels divide rows among the threads, so doing the same keeps the left operand and the
  * result in one core's cache; but then every core reads all of the right operand. */
@@ -102,13 +100,6 @@ static pb_cpu_tile tile_in_unit(const pb_cpu_product *product) {
                                    UNIT_STEP_CYCLES};
 }
 
-static int compare_tiles(const void *left, const void *right) {
-    const pb_cpu_tile *a = left;
-    const pb_cpu_tile *b = right;
-    return a->cost != b->cost ? (a->cost > b->cost) - (a->cost < b->cost)
-                              : pb_compare(a->vectors, b->vectors);
-}
-
 /* Weights are packed to the tile's width, so theirs is the best one for many rows, whatever the
  * rows are. Entry points, and the kernels for a range of sizes, then share one copy. */
 pb_cpu_tiles pb_cpu_list_tiles(pb_arena *arena, const pb_cpu_product *product) {
@@ -131,8 +122,11 @@ pb_cpu_tiles pb_cpu_list_tiles(pb_arena *arena, const pb_cpu_product *product) {
         pb_cpu_tile tile = tile_of_width(product, registers, vectors);
         tile.cost = tile_of_width(&judged, registers, vectors).cycles;
         PB_PUSH(arena, tiles, tile);
+        for (int32_t i = tiles.count - 1; i > 0 && tile.cost < tiles.items[i - 1].cost; i--) {
+            tiles.items[i] = tiles.items[i - 1];
+            tiles.items[i - 1] = tile;
+        }
     }
-    qsort(tiles.items, (size_t)tiles.count, sizeof *tiles.items, compare_tiles);
     for (int32_t i = tiles.count - 1; i >= 0; i--) {
         tiles.items[i].cost /= tiles.items[0].cost;
     }
@@ -160,14 +154,18 @@ static int64_t choose_blocks(const pb_cpu_product *product, pb_cpu_tiling *tilin
 }
 
 /* `unevenness` is how much longer the largest task is than the mean. */
-static double shared_cycles(double cycles, double tasks, double unevenness) {
-    double mean = cycles / tasks;
-    double total = 0;
-    for (int32_t i = 0; i < PB_COUNT(likely_threads); i++) {
-        double threads = likely_threads[i].threads;
-        double longest =
-            mean * (ceil(tasks / threads) + unevenness / 2 + (tasks > 1 ? drift_tasks : 0));
-        total += likely_threads[i].weight * threads * (longest + (tasks > 1 ? SHARING_CYCLES : 0));
+static double cycles_on(double threads, double cycles, double tasks, double unevenness) {
+    double longest =
+        cycles / tasks * (ceil(tasks / threads) + unevenness / 2 + (tasks > 1 ? drift_tasks : 0));
+    return threads * (longest + (tasks > 1 ? SHARING_CYCLES : 0));
+}
+
+static double shared_cycles(const pb_cpu_machine *machine, double cycles, double tasks,
+                            double unevenness) {
+    double total = own_threads_weight * cycles_on(machine->cores, cycles, tasks, unevenness);
+    for (int32_t i = 0; i < PB_COUNT(other_threads); i++) {
+        total += other_threads[i].weight *
+                 cycles_on(other_threads[i].threads, cycles, tasks, unevenness);
     }
     return total;
 }
@@ -200,7 +198,8 @@ static double try_grid(const pb_cpu_product *product, pb_cpu_tile tile, pb_cpu_t
         rest += rows / (double)row_tasks * (columns + (double)product->run) * shared_element_cycles;
     }
     double largest = (double)(tiling->task_tiles * tiling->task_panels) * grid / all_tiles;
-    return shared_cycles(tile.cycles + batch * (fetching + rest), batch * grid, largest - 1);
+    return shared_cycles(product->machine, tile.cycles + batch * (fetching + rest), batch * grid,
+                         largest - 1);
 }
 
 /* Counts of tasks for `items`: all the small ones, then doubling, up to one for each item. */
@@ -226,7 +225,7 @@ pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_product *product, pb_cpu_tile ti
                                    double *cycles) {
     int64_t tiles = pb_ceiling_divide(product->rows, tile.rows);
     int64_t panels = pb_ceiling_divide(product->columns, tile.vectors * product->width);
-    pb_cpu_tiling t = {tile.vectors, tile.rows, tile.uses_matrix_unit,
+    pb_cpu_tiling t = {tile.vectors, tile.rows, tile.uses_matrix_unit, .task_tiles = 1,
                        .deals_rows = deals_rows(product)};
     pb_cpu_tiling best = t;
     *cycles = INFINITY;

@@ -25,10 +25,8 @@ enum {
     WIDEST_SPAN = 6, /* inputs along one axis of a patch */
 
     MIXING_CYCLES = 10, /* for each vector of products, on its way in or out */
-
-    /* Weights are only read, and a map's launch also ends a run of full caches. */
-    WEIGHT_BYTES_PER_CYCLE = 2 * PB_CPU_MEMORY_BYTES_PER_CYCLE,
-    MAP_CYCLES = 10 * PB_CPU_LAUNCH_CYCLES / 3,
+    WEIGHT_BYTES_PER_CYCLE = 2 * PB_CPU_MEMORY_BYTES_PER_CYCLE, /* they are only read */
+    MAP_CYCLES = 3 * PB_CPU_LAUNCH_CYCLES, /* to start, to refill the caches and to end */
 };
 
 /* Far above any activation, and far below the numbers that images use for "no data". */

@@ -101,9 +101,12 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
                      pb_target *target) {
     (void)options;
     bool is_for_this_machine = !architecture;
-    architecture = architecture ? pb_duplicate_string(arena, architecture)
-                                : pb_gpu_present_architecture(arena, &pb_cuda_driver, hopper);
+    pb_device_info device =
+        is_for_this_machine ? pb_gpu_present(arena, &pb_cuda_driver, hopper) : (pb_device_info){0};
+    architecture =
+        pb_duplicate_string(arena, is_for_this_machine ? device.architecture : architecture);
     pb_gpu *gpu = pb_duplicate(arena, find_gpu(arena, architecture), 1, sizeof *gpu);
+    pb_gpu_fit(gpu, &device);
     if (is_portable(architecture)) {
         /* A later GPU may have less shared memory than this one, but none has less than sm_120. */
         int32_t least = find_gpu(arena, "sm_120")->block_shared_bytes;

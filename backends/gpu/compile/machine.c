@@ -3,6 +3,9 @@
 /* Besides its launch, a kernel of its own waits for its first loads and for its last stores. */
 static const double launches_in_a_kernel = 2.5;
 
+/* Of memory's peak bandwidth: an H100 moves 3,000 of its 3,352 GB/s. */
+static const double sustained_share = 0.895;
+
 /* Threads that each wait for one load at a time. */
 static const int64_t filling_threads_each = 1024;
 
@@ -25,8 +28,7 @@ int64_t pb_gpu_block_threads(const pb_gpu *gpu, int64_t threads) {
     return size;
 }
 
-const char *pb_gpu_present_architecture(pb_arena *arena, const pb_driver *driver,
-                                        const char *example) {
+pb_device_info pb_gpu_present(pb_arena *arena, const pb_driver *driver, const char *example) {
     int32_t count;
     pb_device_info info;
     pb_error *error = driver->count_devices(&count);
@@ -35,5 +37,16 @@ const char *pb_gpu_present_architecture(pb_arena *arena, const pb_driver *driver
                                      "the target '%s' means this machine's GPU (to compile without "
                                      "one, name it, as in '%s:%s')",
                                      driver->name, driver->name, example));
-    return pb_duplicate_string(arena, info.architecture);
+    return info;
+}
+
+void pb_gpu_fit(pb_gpu *gpu, const pb_device_info *device) {
+    if (device->processors > 0) {
+        gpu->processors = device->processors;
+        gpu->cache_bytes = (double)device->l2_bytes;
+    }
+    if (device->memory_bytes_per_second > 0) {
+        gpu->memory_rate =
+            sustained_share * device->memory_bytes_per_second / gpu->cycles_per_second;
+    }
 }

@@ -68,9 +68,12 @@ int64_t pb_gpu_block_threads(const pb_gpu *gpu, int64_t threads);
 /* Gives a target its GPU, which must outlive it, and the costs that follow from that. */
 void pb_gpu_describe(const pb_gpu *gpu, pb_target *target);
 
-/* That of the driver's first device. The error suggests `example`. */
-const char *pb_gpu_present_architecture(pb_arena *arena, const pb_driver *driver,
-                                        const char *example);
+/* The driver's first device. The error suggests the architecture `example`. */
+pb_device_info pb_gpu_present(pb_arena *arena, const pb_driver *driver, const char *example);
+
+/* Puts what a device says of itself in the place of the numbers of its architecture's usual chip.
+ */
+void pb_gpu_fit(pb_gpu *gpu, const pb_device_info *device);
 
 /* For a pb_backend. Tiles change most while the GPU fills up. */
 #define PB_GPU_VARIANT_SCALES                                                                      \

@@ -72,8 +72,9 @@ static const family *family_of(const char *architecture) {
 static void describe(pb_arena *arena, const char *architecture, const pb_options *options,
                      pb_target *target) {
     (void)options;
-    architecture = architecture ? pb_duplicate_string(arena, architecture)
-                                : pb_gpu_present_architecture(arena, &pb_hip_driver, "gfx942");
+    pb_device_info device =
+        architecture ? (pb_device_info){0} : pb_gpu_present(arena, &pb_hip_driver, "gfx942");
+    architecture = pb_duplicate_string(arena, architecture ? architecture : device.architecture);
     const family *found = family_of(architecture);
     if (!found) {
         pb_fail(arena, PB_UNSUPPORTED,
@@ -87,6 +88,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
 
     pb_gpu *gpu = pb_duplicate(arena, &found->gpu, 1, sizeof *gpu);
     gpu->architecture = architecture;
+    pb_gpu_fit(gpu, &device);
     pb_gpu_describe(gpu, target);
     target->selectors = selectors;
     target->fuses_attention = pb_gpu_fuses_attention;
