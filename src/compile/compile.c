@@ -52,6 +52,7 @@ static void finish_target(pb_compilation *compilation, pb_target_build *build) {
 
 void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_target_vector targets) {
     pb_text quantization = {.arena = compilation->arena};
+    /* Graph to graph, for all targets alike. */
     if (compilation->is_outermost) {
         graph = pb_run_passes(compilation, graph);
         if (pb_asks_to_quantize(compilation->arena, compilation->options)) {
@@ -65,6 +66,8 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
     pb_declare_interface(compilation, graph);
     PB_EACH (target, targets) {
         pb_target_build build = start_target(compilation, target);
+
+        /* How values lie in memory. */
         build.graph = pb_choose_formats(graph, target);
         pb_dump_graph(compilation, "choose-formats", build.graph);
         build.graph = pb_copy_operands(build.graph, target);
@@ -72,6 +75,7 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
         pb_layout_plan layout = pb_plan_layout(build.graph, target);
         pb_dump_layout(compilation, &build, &layout);
 
+        /* Which kernels there are, their source, and the steps that launch them. */
         PB_EACH (entry, build.graph->entries) {
             int32_t number = build.code.routines.count;
             pb_fusion fusion = pb_fuse(build.graph, entry, &layout, target);

@@ -86,9 +86,7 @@ typedef struct pb_operand {
 
 /* The last few lines of some intermediate values of a stencil, and the stores that add a line. Its
  * two axes stand in for the last two of the plan's rows, and are longer by the extra rows and
- * columns. A point (y, x) of the plan needs those from there to (y + extra_rows, x +
- * extra_columns).
- */
+ * columns: a point of the plan needs those from its own to that many beyond. */
 typedef struct pb_line_buffer {
     int64_t extra_rows, extra_columns;
     pb_axes axes;
