@@ -38,17 +38,34 @@ void pb_arena_release(pb_arena *arena) {
     arena->free_size = 0;
 }
 
-pb_error *pb_try(pb_arena *arena, void (*body)(void *data), void *data) {
-    jmp_buf handler;
-    jmp_buf *enclosing = arena->handler;
-    arena->handler = &handler;
-    if (setjmp(handler) == 0) {
-        body(data);
+void pb_handler_install(pb_handler *handler, pb_arena *arena) {
+    handler->arena = arena;
+    handler->enclosing = arena->handler;
+    arena->handler = &handler->jump;
+}
+
+void pb_handler_remove(pb_handler *handler) {
+    if (handler->arena) {
+        handler->arena->handler = handler->enclosing;
+        handler->arena = NULL;
     }
-    arena->handler = enclosing;
-    pb_error *error = arena->error;
-    arena->error = NULL;
+}
+
+pb_error *pb_handler_catch(pb_handler *handler) {
+    pb_error *error = handler->arena->error;
+    if (error) {
+        handler->arena->error = NULL;
+        pb_handler_remove(handler);
+    }
     return error;
+}
+
+pb_error *pb_try(pb_arena *arena, void (*body)(void *data), void *data) {
+    PB_CATCH(arena, error) {
+        return error;
+    }
+    body(data);
+    return NULL;
 }
 
 void pb_raise(pb_arena *arena, pb_error *error) {

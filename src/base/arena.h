@@ -19,7 +19,7 @@ typedef struct pb_arena {
     struct pb_cleanup *cleanups;
     char *free_start;
     size_t free_size;
-    jmp_buf *handler;       /* the innermost pb_try */
+    jmp_buf *handler;       /* the innermost pb_try or PB_CATCH */
     pb_error *error;        /* in flight to that handler */
     struct pb_arena *outer; /* where failures go when this arena has no handler */
 } pb_arena;
@@ -29,6 +29,34 @@ void pb_arena_release(pb_arena *arena);
 
 /* Calls body(data), and returns the failure that ended it, or NULL. Calls may nest. */
 pb_error *pb_try(pb_arena *arena, void (*body)(void *data), void *data);
+
+/* The same for the rest of the function that it stands in. A failure there comes back to the block,
+ * which must return:
+ *
+ *     PB_CATCH(arena, error) {
+ *         return error;
+ *     }
+ *
+ * As after any setjmp, the block must not read a local variable that changes further down. Only the
+ * block may free the pb_arena itself. */
+#define PB_CATCH(arena, error)                                                                     \
+    pb_handler pb_catcher __attribute__((cleanup(pb_handler_remove)));                             \
+    pb_handler_install(&pb_catcher, (arena));                                                      \
+    (void)setjmp(pb_catcher.jump);                                                                 \
+    pb_error *error = pb_handler_catch(&pb_catcher);                                               \
+    if (error)
+
+typedef struct pb_handler {
+    jmp_buf jump;
+    jmp_buf *enclosing;
+    pb_arena *arena; /* NULL once it is removed */
+} pb_handler;
+
+void pb_handler_install(pb_handler *handler, pb_arena *arena);
+void pb_handler_remove(pb_handler *handler);
+
+/* The failure in flight, or NULL. Taking one removes the handler. */
+pb_error *pb_handler_catch(pb_handler *handler);
 
 _Noreturn void pb_fail(pb_arena *arena, pb_code code, const char *format, ...) PB_PRINTF(3, 4);
 

@@ -31,6 +31,31 @@ ARENA_TEST(the_innermost_handler_catches) {
                  "in context: inner");
 }
 
+static pb_error *catch_or_pass_on(pb_arena *arena, bool fails, bool passes_on) {
+    PB_CATCH(arena, error) {
+        pb_raise_if(arena, passes_on ? error : NULL);
+        return error;
+    }
+    if (fails) {
+        pb_fail(arena, PB_IO, "further down");
+    }
+    return NULL;
+}
+
+static void pass_on(void *arena) {
+    catch_or_pass_on(arena, true, true);
+    fail_msg("the failure did not reach the enclosing handler");
+}
+
+ARENA_TEST(a_catch_lasts_until_its_function_returns_or_fails) {
+    const void *enclosing = arena->handler;
+    assert_null(catch_or_pass_on(arena, false, false));
+    assert_ptr_equal(arena->handler, enclosing);
+    assert_fails(catch_or_pass_on(arena, true, false), PB_IO, "further down");
+    assert_ptr_equal(arena->handler, enclosing);
+    assert_fails(pb_try(arena, pass_on, arena), PB_IO, "further down");
+}
+
 static void allocate_too_much(pb_arena *arena) {
     pb_allocate(arena, SIZE_MAX / 2, 4);
 }
@@ -67,6 +92,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_failure_unwinds_and_resources_go_last_first),
         cmocka_unit_test(the_innermost_handler_catches),
+        cmocka_unit_test(a_catch_lasts_until_its_function_returns_or_fails),
         cmocka_unit_test(an_overflowing_size_is_out_of_memory),
         cmocka_unit_test(memory_is_zeroed_aligned_and_separate),
         cmocka_unit_test(vectors_keep_their_items_as_they_grow),
