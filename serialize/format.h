@@ -4,10 +4,8 @@
 #ifndef PB_SERIALIZE_FORMAT_H
 #define PB_SERIALIZE_FORMAT_H
 
+#include "base/file_kind.h"
 #include "base/vector.h"
-
-/* A transfer as text, or one that keeps only 7 bits, changes these. */
-#define PB_MAGIC "\x89PBART\r\n"
 
 enum {
     PB_FORMAT_VERSION = 1
@@ -15,7 +13,7 @@ enum {
 
 /* The size, and the places of `magic`, `version` and `checksum`, are the same in every version. */
 typedef struct pb_header {
-    char magic[8];
+    char magic[8]; /* PB_MAGIC */
     uint32_t version;
     uint32_t manifest_checksum;
     uint64_t manifest_size; /* without its padding */

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "serialize/format.h"
 
 #define EXPORT_ADVICE "; pb reads ONNX models and safetensors weights, so export it to those"
 #define GIT_LFS_SIGNATURE "version https://git-lfs"

@@ -6,6 +6,9 @@
 
 #include "pb.h"
 
+/* How an artifact starts. A transfer as text, or one that keeps only 7 bits, changes these. */
+#define PB_MAGIC "\x89PBART\r\n"
+
 enum {
     PB_TELLING_BYTES = 64 /* of a file's start, which are enough for these calls */
 };

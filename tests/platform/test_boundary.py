@@ -31,6 +31,7 @@ def test_only_the_platform_layer_includes_the_systems_headers(root):
     assert {path: names for path, names in found.items() if names and path not in layer} == {}
 
 
-def test_base_includes_nothing_of_the_platform_layer(root):
+def test_base_includes_no_other_layer(root):
     for path in (root / "src/base").iterdir():
-        assert '#include "platform/' not in path.read_text(), path
+        folders = re.findall(r'#include "(\w+)/', path.read_text())
+        assert set(folders) <= {"base"}, path
