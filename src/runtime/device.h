@@ -24,10 +24,7 @@ typedef struct pb_device_info {
     /* For cost models. Each is 0 where it is unknown: HIP tells none, and a CPU the first two. */
     int32_t processors; /* a GPU's multiprocessors, or the cores that this process can use */
     int64_t l2_bytes;   /* a GPU's whole second-level cache, or one core's */
-    double cycles_per_second;
     double memory_bytes_per_second; /* the peak */
-    int32_t shared_bytes_per_processor;
-    int32_t threads_per_processor;
 } pb_device_info;
 
 /* The addresses and sizes of one run. */

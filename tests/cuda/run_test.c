@@ -267,14 +267,10 @@ static void a_device_tells_what_a_cost_model_needs(void **state) {
     assert_ok(pb_cuda_driver.describe(0, &info));
     assert_in_range(info.processors, 1, 1024);
     assert_in_range(info.l2_bytes, 1 << 18, 1 << 30);
-    assert_in_range(info.cycles_per_second, 3e8, 5e9);
     assert_in_range(info.memory_bytes_per_second, 2e10, 5e13);
-    assert_in_range(info.shared_bytes_per_processor, 64 << 10, 1 << 20);
-    assert_in_range(info.threads_per_processor, 1024, 2048);
     if (is_emulated) {
         assert_int_equal(info.processors, 132);
         assert_int_equal(info.memory_bytes_per_second, 3352320000000); /* an H100's 3.35 TB/s */
-        assert_int_equal(info.shared_bytes_per_processor, 228 << 10);
     }
 }
 

@@ -121,17 +121,9 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
         {PB_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, played.capability % 10},
         {PB_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
          (int)setting("PB_EMULATOR_MULTIPROCESSORS", 132)},
-        {PB_CU_DEVICE_ATTRIBUTE_CLOCK_RATE, 1980000},
         {PB_CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 2619000},
         {PB_CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 5120},
         {PB_CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 50 << 20},
-        /* From sm_80 on, the system keeps 1 KiB for each block. */
-        {PB_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
-         played.most_shared_bytes + (played.capability >= 80 ? 1024 : 0)},
-        {PB_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR,
-         played.capability == 75                                  ? 1024
-         : played.capability % 10 == 0 && played.capability < 110 ? 2048
-                                                                  : 1536},
     };
     for (size_t i = 0; i < sizeof answers / sizeof *answers; i++) {
         if (answers[i][0] == attribute) {

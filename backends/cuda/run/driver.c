@@ -79,22 +79,20 @@ static int attribute(int device, int name) {
     return pb_cuda.cuDeviceGetAttribute(&value, name, device) == 0 ? value : 0;
 }
 
-/* The driver asks the card for its clocks, which is slow, and each new context describes its
- * device. So the last answers are kept. */
-static void describe_clocks(int device, pb_device_info *info) {
+/* The driver asks the card for its clock, which is slow, and each new context describes its device.
+ * So the last answer is kept. */
+static double memory_hertz(int device) {
     static pb_lock lock;
     static int asked = -1;
-    static double hertz, memory_hertz;
+    static int kilohertz;
     pb_lock_take(&lock);
     if (asked != device) {
-        hertz = 1e3 * attribute(device, PB_CU_DEVICE_ATTRIBUTE_CLOCK_RATE);
-        memory_hertz = 1e3 * attribute(device, PB_CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
+        kilohertz = attribute(device, PB_CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE);
         asked = device;
     }
-    int bus_bits = attribute(device, PB_CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
-    info->cycles_per_second = hertz;
-    info->memory_bytes_per_second = 2 * memory_hertz * bus_bits / 8; /* two transfers a cycle */
+    double hertz = 1e3 * kilohertz;
     pb_lock_release(&lock);
+    return hertz;
 }
 
 static pb_error *describe(int32_t ordinal, pb_device_info *info) {
@@ -118,11 +116,9 @@ static pb_error *describe(int32_t ordinal, pb_device_info *info) {
     info->memory_bytes = (int64_t)memory_bytes;
     info->processors = attribute(device, PB_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
     info->l2_bytes = attribute(device, PB_CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE);
-    info->shared_bytes_per_processor =
-        attribute(device, PB_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
-    info->threads_per_processor =
-        attribute(device, PB_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR);
-    describe_clocks(device, info);
+    double transfers = 2 * memory_hertz(device); /* a second, at two a cycle */
+    info->memory_bytes_per_second =
+        transfers * attribute(device, PB_CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH) / 8;
     return NULL;
 }
 
