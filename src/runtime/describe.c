@@ -15,6 +15,7 @@ enum {
 typedef struct summary {
     const pb_program *program;
     const int64_t *typical; /* each formula's value */
+    const bool *varies;     /* whether that can change during a run */
 } summary;
 
 static void print_formula(pb_text *text, const pb_program *program, int64_t slot, int32_t depth) {
@@ -118,12 +119,35 @@ static void write_weights(pb_json json, const summary *state) {
     write_ports(json, state, "weights", &named);
 }
 
+static const bool *find_varying_formulas(pb_arena *arena, const pb_program *program) {
+    bool *varies = PB_NEW(arena, bool, program->formulas.count);
+    for (int32_t slot = 0; slot < program->formulas.count; slot++) {
+        const pb_formula *row = &program->formulas.items[slot];
+        if (row->kind == PB_FORMULA_SYMBOL) {
+            varies[slot] = !program->symbols.items[row->left].is_dimension;
+        } else if (row->kind != PB_FORMULA_CONSTANT) {
+            varies[slot] = varies[row->left] || varies[row->right];
+        }
+    }
+    return varies;
+}
+
+/* A kernel's variant for other sizes has an empty grid, whatever the data. */
+static bool is_skipped(const summary *state, const pb_launch_step *launch) {
+    for (int32_t axis = 0; axis < PB_COUNT(launch->grid); axis++) {
+        if (state->typical[launch->grid[axis]] <= 0 && !state->varies[launch->grid[axis]]) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Gives how many launches it wrote. */
 static int64_t write_launches(pb_json json, const summary *state, const pb_program_target *target,
                               int32_t entry) {
     int64_t count = 0;
     PB_EACH (step, target->routines.items[entry].steps) {
-        if (step->kind != PB_STEP_LAUNCH) {
+        if (step->kind != PB_STEP_LAUNCH || is_skipped(state, &step->launch)) {
             continue;
         }
         pb_json fields = pb_json_object(json, NULL);
@@ -167,7 +191,8 @@ static void write_program(pb_json json, const void *subject) {
     if (!program) {
         pb_fail(json.arena, PB_INVALID, "the program is NULL");
     }
-    summary state = {program, pb_program_typical_values(json.arena, program)};
+    summary state = {program, pb_program_typical_values(json.arena, program),
+                     find_varying_formulas(json.arena, program)};
     pb_json fields = pb_json_object(json, NULL);
     write_interface(fields, &state);
 

@@ -51,12 +51,15 @@ static bool is_straight(const pb_step *step) {
 }
 
 static void add_to_totals(pb_step_totals *total, const pb_step *step, const int64_t *values) {
-    total->runs++;
-    if (step->kind == PB_STEP_LAUNCH) {
-        total->bytes += values[step->launch.bytes];
-        total->operations += values[step->launch.operations];
-    } else {
+    const pb_launch_step *launch = &step->launch;
+    if (step->kind == PB_STEP_COPY) {
+        total->runs++;
         total->bytes += 2 * values[step->value]; /* read, and written */
+    } else if (values[launch->grid[0]] > 0 && values[launch->grid[1]] > 0 &&
+               values[launch->grid[2]] > 0) {
+        total->runs++;
+        total->bytes += values[launch->bytes];
+        total->operations += values[launch->operations];
     }
 }
 

@@ -134,6 +134,29 @@ def test_inspect_describes_an_artifact_of_any_name(pb, artifact):
     assert re.search(r"batch +1 +4 +16\n", text)
 
 
+def test_a_variant_for_other_sizes_is_no_launch(pb, save_model):
+    text = "g (float[batch, 64] x, float[64, 64] w) => (float[batch, 64] y) { y = MatMul(x, w) }"
+    pb("compile", save_model(text), "-o", "m.pbart", "--dim", "batch=1:1:4096")
+    (target,) = json.loads(pb("inspect", "m.pbart", "--json").stdout)["targets"]
+    assert target["distinct_kernels"] > target["launches"] == len(target["kernels"]) == 1
+
+    def kernels_run(shape):
+        report = json.loads(pb("bench", "m.pbart", "--shape", shape, "--profile", "--json").stdout)
+        return [launch["kernel"] for launch in report["profile"]]
+
+    (typical,), (largest,) = kernels_run("x=1x64"), kernels_run("x=4096x64")
+    assert typical == target["kernels"][0]["kernel"] != largest
+
+
+def test_a_launch_whose_size_depends_on_the_data_is_counted(pb, save_model):
+    text = "g (float[9] x) => (float[1, n] y) { at = NonZero(x) y = Cast<to = 1>(at) }"
+    pb("compile", save_model(text), "-o", "m.pbart")
+    (target,) = json.loads(pb("inspect", "m.pbart", "--json").stdout)["targets"]
+    profile = json.loads(pb("bench", "m.pbart", "--profile", "--json").stdout)["profile"]
+    ran = {launch["kernel"] for launch in profile} - {"copy"}
+    assert ran and ran <= {launch["kernel"] for launch in target["kernels"]}
+
+
 def test_inspect_describes_a_model(pb, model):
     assert re.search(r"output +best +i64 +7\n", pb("inspect", model, "--dim", "batch=7").stdout)
     assert json.loads(pb("inspect", model, "--json").stdout)["entries"][0]["name"] == "main"
