@@ -14,8 +14,7 @@ enum {
     MOST_COUNTED_NODES = 64,  /* behind a value; with more, it is dear enough to store anyway */
 };
 
-/* A tensor up to this size stays in a cache between kernels, where bytes cost a part as much. */
-static const double cached_bytes = 8 << 20;
+/* What a byte costs in a cache, as a part of its cost in main memory. */
 static const double cached_share = 0.25;
 
 /* Of a stencil's reads in one column, a tile (stencil.c) leaves about this part to do again. */
@@ -100,7 +99,7 @@ static bool is_cheaper_stored(const pb_read_tally *tally, pb_value value) {
         return false;
     }
     effort each = effort_of(tally, value);
-    bool is_cached = size * element_bytes(input, value) <= cached_bytes;
+    bool is_cached = size * element_bytes(input, value) <= (double)input->target->cached_bytes;
     double byte_cost = input->target->byte_cost * (is_cached ? cached_share : 1);
     double recomputed = (reads + (score_weight - 1) * scores) * each.instructions +
                         fmin(reads, kernels * size) * each.bytes * byte_cost;

@@ -30,6 +30,7 @@ typedef struct pb_target {
     /* In simple scalar instructions: moving one byte to or from main memory, and a launch. */
     double byte_cost;
     double launch_cost;
+    int64_t cached_bytes; /* a tensor up to this size stays in a cache between kernels */
 
     int64_t filling_threads;     /* how many keep a GPU busy; 0 for a CPU */
     int64_t longest_stencil_run; /* of neighbouring rows that one point of a stencil may take */

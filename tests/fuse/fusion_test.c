@@ -24,8 +24,10 @@ static void compare_kernels(void *data) {
     pb_index_pool indices = pb_index_pool_clone(&test->arena, test->graph->indices);
     pb_compilation compilation = {&test->arena, .indices = &indices};
     /* Free launches, so that small models are scheduled as large ones would be. */
-    pb_target target = {
-        .precision = PB_F32, .byte_cost = 8, .fuses_attention = fuses_all_attention};
+    pb_target target = {.precision = PB_F32,
+                        .byte_cost = 8,
+                        .cached_bytes = 8 << 20,
+                        .fuses_attention = fuses_all_attention};
     pb_graph *copied = pb_copy_operands(pb_run_passes(&compilation, test->graph), &target);
     pb_layout_plan layout = pb_plan_layout(copied, &target);
     const pb_schedule *schedule =

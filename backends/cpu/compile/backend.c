@@ -142,6 +142,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     double instructions_per_cycle = PB_CPU_INSTRUCTIONS_PER_CYCLE * machine->width;
     target->byte_cost = instructions_per_cycle / PB_CPU_MEMORY_BYTES_PER_CYCLE;
     target->launch_cost = instructions_per_cycle * PB_CPU_LAUNCH_CYCLES;
+    target->cached_bytes = PB_CPU_CACHED_BYTES;
     /* Rows a power of two apart share a set of the first cache, which has as few as eight ways. */
     target->longest_stencil_run = 4;
     /* Long lines keep memory's streams running, which is worth more than fitting the first cache.

@@ -24,7 +24,8 @@ enum {
         2, /* on vectors: multiply-adds, and as many loads beside them */
     PB_CPU_MULTIPLY_ADD_LATENCY = 4,
     PB_CPU_MEMORY_BYTES_PER_CYCLE = 2, /* its share, when all cores read and write */
-    PB_CPU_LAUNCH_CYCLES = 3000, /* to hand a kernel to the threads, or to wait for the last */
+    PB_CPU_LAUNCH_CYCLES = 3000,   /* to hand a kernel to the threads, or to wait for the last */
+    PB_CPU_CACHED_BYTES = 8 << 20, /* of one tensor, that the last cache keeps between kernels */
 };
 
 /* What a CPU target's `details` point to. */

@@ -6,6 +6,9 @@ static const double launches_in_a_kernel = 2.5;
 /* Of memory's peak bandwidth: an H100 moves 3,000 of its 3,352 GB/s. */
 static const double sustained_share = 0.895;
 
+/* Of one tensor, that the last cache keeps between kernels. */
+static const int64_t cached_bytes = 8 << 20;
+
 /* Threads that each wait for one load at a time. */
 static const int64_t filling_threads_each = 1024;
 
@@ -16,6 +19,7 @@ void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     double instructions = gpu->processors * PB_GPU_INSTRUCTIONS_PER_CYCLE;
     target->byte_cost = instructions / gpu->memory_rate;
     target->launch_cost = instructions * pb_gpu_launch_cycles(gpu) * launches_in_a_kernel;
+    target->cached_bytes = cached_bytes;
     target->filling_threads = gpu->processors * filling_threads_each;
     target->longest_stencil_run = gpu->longest_stencil_run;
 }
