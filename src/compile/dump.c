@@ -41,7 +41,7 @@ void pb_dump_graph(pb_compilation *compilation, const char *pass, const pb_graph
         return;
     }
     pb_text text = {.arena = compilation->arena};
-    pb_graph_print(&text, graph, false);
+    pb_graph_print(&text, graph, false, NULL);
     if (!compilation->last_dump || strcmp(compilation->last_dump, pb_text_string(&text)) != 0) {
         compilation->last_dump = pb_text_string(&text);
         const char *path = pb_format(text.arena, "%s/%02d-%s.txt", compilation->dump_folder,

@@ -132,7 +132,7 @@ static pb_error *try_case(const test_case *chosen, bool shows_failure) {
     pb_error *error = pb_try(work.test.graph->arena, build_and_run, &work);
     if (error && shows_failure) {
         pb_text text = {.arena = work.test.graph->arena};
-        pb_graph_print(&text, work.test.graph, false);
+        pb_graph_print(&text, work.test.graph, false, NULL);
         fputs(pb_text_string(&text), stderr);
     }
     pb_graph_free(work.test.graph);

@@ -44,7 +44,7 @@ pb_error *text_failure(const char *text) {
 
 const char *text_of(const pb_graph *graph) {
     pb_text text = {.arena = graph->arena};
-    pb_graph_print(&text, graph, true);
+    pb_graph_print(&text, graph, true, NULL);
     return pb_text_string(&text);
 }
 

@@ -150,7 +150,7 @@ static void describe(void *data) {
     pb_text text = {.arena = graph->arena};
     if (strcmp(call->format, "text") == 0) {
         pb_graph_verify(graph);
-        pb_graph_print(&text, graph, true);
+        pb_graph_print(&text, graph, true, NULL);
     } else if (strcmp(call->format, "json") == 0) {
         pb_json document = pb_json_document(graph->arena);
         write_summary(document, graph);

@@ -18,6 +18,7 @@ typedef struct printer {
     pb_text *text;
     const pb_graph *graph;
     bool with_data;
+    const char *const *notes;
     const char **symbol_names;
     const char **labels;      /* of each value; for an if or a loop, unused */
     const char ***results;    /* of each if or loop: its results' labels */
@@ -218,6 +219,12 @@ static void print_attributes(const printer *out, const pb_node *node) {
     }
 }
 
+static void print_note(const printer *out, const char *before, pb_value value) {
+    if (out->notes && out->notes[value]) {
+        pb_print(out->text, "%s%s", before, out->notes[value]);
+    }
+}
+
 static void print_tensor(printer *out, pb_value value) {
     const pb_node *node = pb_node_at(out->graph, value);
     bool is_named = node->name && is_word(node->name) && !pb_is_numbered(node->name, 'v') &&
@@ -228,6 +235,7 @@ static void print_tensor(printer *out, pb_value value) {
              node->kind == PB_NODE_MAP ? op : pb_node_kind_name(node->kind));
     if (node->kind <= PB_NODE_VARIABLE) {
         print_leaf(out, node, out->labels[value]);
+        print_note(out, "  # ", value);
         return;
     }
     if (node->kind >= PB_NODE_SCATTER && node->kind <= PB_NODE_SCAN) {
@@ -235,10 +243,12 @@ static void print_tensor(printer *out, pb_value value) {
     }
     print_values(out, node->inputs, node->input_count);
     print_attributes(out, node);
-    if (!out->with_data && node->kind != PB_NODE_VIEW && node->kind != PB_NODE_INDEX) {
+    bool shows_type = !out->with_data && node->kind != PB_NODE_VIEW && node->kind != PB_NODE_INDEX;
+    if (shows_type) {
         pb_print(out->text, "  # %s", pb_type_name(node->type));
         print_tuple(out, "", &node->shape);
     }
+    print_note(out, shows_type ? ", " : "  # ", value);
 }
 
 static void print_block(printer *out, int32_t block);
@@ -285,10 +295,16 @@ static void print_node(printer *out, pb_value value) {
     const pb_node *node = pb_node_at(out->graph, value);
     if (node->kind == PB_NODE_RESULT) {
         out->labels[value] = out->results[node->inputs[0]][node->position];
+    }
+    if (node->kind == PB_NODE_RESULT || node->kind == PB_NODE_PARAMETER) {
+        if (out->notes && out->notes[value]) { /* its if or loop has declared it */
+            start_line(out);
+            pb_print(out->text, "# %s %s\n", out->labels[value], out->notes[value]);
+        }
         return;
     }
     bool is_shared = node->kind >= PB_NODE_LITERAL && node->kind <= PB_NODE_VARIABLE;
-    if (node->kind == PB_NODE_PARAMETER || (is_shared && out->labels[value])) {
+    if (is_shared && out->labels[value]) {
         return;
     }
     if (strcmp(node->origin, out->origin) != 0) {
@@ -375,8 +391,9 @@ static void print_symbols(printer *out) {
     }
 }
 
-void pb_graph_print(pb_text *text, const pb_graph *graph, bool with_data) {
-    printer out = {.text = text, .graph = graph, .with_data = with_data, .origin = ""};
+void pb_graph_print(pb_text *text, const pb_graph *graph, bool with_data,
+                    const char *const *notes) {
+    printer out = {text, graph, with_data, notes, .origin = ""};
     out.labels = PB_NEW(text->arena, const char *, graph->nodes.count);
     out.results = PB_NEW(text->arena, const char **, graph->nodes.count);
     out.nexts = PB_NEW(text->arena, pb_value, graph->nodes.count);

@@ -4,8 +4,9 @@
 
 #include "graph/graph.h"
 
-/* Without `with_data`, large tensors are abbreviated, and the text does not parse back. */
-void pb_graph_print(pb_text *text, const pb_graph *graph, bool with_data);
+/* Without `with_data`, large tensors are abbreviated, and the text does not parse back. `notes`
+ * is NULL, or has for each value NULL or a comment for its line. */
+void pb_graph_print(pb_text *text, const pb_graph *graph, bool with_data, const char *const *notes);
 
 /* Whether these bytes start as the text form does. */
 bool pb_is_text_form(pb_bytes contents);
