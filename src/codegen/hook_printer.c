@@ -306,7 +306,7 @@ static local evaluate_guard(printer *state, pb_term term, bool per_lane) {
     }
     bool is_rolled = state->kernel->dialect.rolls_long_borders &&
                      pb_term_closure(state->terms, &term, 1).count > MOST_UNROLLED_TERMS;
-    int32_t loop = open_loop(state, is_rolled ? "EACH_LANE_IN_TURN" : "EACH_LANE");
+    int32_t loop = open_loop(state, is_rolled ? "EACH_LANE_ROLLED" : "EACH_LANE");
     assign_branches(state, result, node);
     close_lane_loop(state, loop);
     if (has_interior) {

@@ -143,7 +143,7 @@ static const char *line_buffer_pointer(pb_kernel *kernel, pb_storage storage) {
         kernel->line_buffer_bytes +=
             pb_round_up(count * (int64_t)pb_type_size(lines->type), PB_ALIGNMENT);
     }
-    return pb_format(schedule->arena, "((%s *)(a->rings + %" PRId64 ") - a->first_column)",
+    return pb_format(schedule->arena, "((%s *)(a->line_buffers + %" PRId64 ") - a->first_column)",
                      pb_type_name(lines->type), offset);
 }
 
@@ -182,7 +182,7 @@ static void print_arguments(pb_text *text, const pb_kernel *kernel) {
         }
     }
     if (kernel->line_buffer_bytes > 0) {
-        pb_print(text, "    char *rings;\n    index_t first_column;\n");
+        pb_print(text, "    char *line_buffers;\n    index_t first_column;\n");
     }
     pb_print(text, "} arguments;\n");
 }

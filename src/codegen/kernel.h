@@ -26,7 +26,7 @@ typedef struct pb_dialect {
     const char *prelude;
     bool prefers_wide_indices; /* index_t is always 64 bits */
     bool has_few_registers;    /* so each value is stored as soon as it is computed */
-    bool rolls_long_borders;   /* it has EACH_LANE_IN_TURN(n), a loop that is not unrolled */
+    bool rolls_long_borders;   /* it has EACH_LANE_ROLLED(n), a loop that is not unrolled */
     bool spells_out_fma;       /* as `multiply_add(a, b, c)` on lanes of f32 */
 
     /* Whether the prelude does an operation on all lanes at once, as `add_f32x8(a, b)` or
@@ -97,7 +97,7 @@ void pb_kernel_tensor_map(pb_kernel *kernel, const char *name, pb_storage storag
 void pb_kernel_counters(pb_kernel *kernel, const char *name, int64_t count);
 
 /* The room that its line buffers take. With any, `arguments` ends in two fields that are the
- * skeleton's to set: `char *rings`, and the `first_column` of the strip that they hold. */
+ * skeleton's to set: `char *line_buffers`, and the `first_column` of the strip that they hold. */
 int64_t pb_kernel_line_buffer_bytes(const pb_kernel *kernel);
 
 /* A value that the skeleton passes to a hook, which uses it wherever `term` occurs. */

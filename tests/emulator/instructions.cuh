@@ -131,7 +131,7 @@ template <typename T> INSTRUCTION T load_streaming(const T *pointer) {
     return load_read_only(pointer);
 }
 
-INSTRUCTION void prefetch_stretch(const void *, unsigned) {
+INSTRUCTION void prefetch_range(const void *, unsigned) {
 }
 
 INSTRUCTION void fence_device() {

@@ -54,13 +54,13 @@ static void emit(pb_kernel *kernel, const void *settings) {
     for (int32_t i = plan->line_buffers.count; i >= 0; i--) {
         const pb_line_buffer *buffer =
             i < plan->line_buffers.count ? &plan->line_buffers.items[i] : &result;
-        hook.name = pb_format(kernel->arena, "stage_%d", i);
+        hook.name = pb_format(kernel->arena, "line_%d", i);
         print_line(kernel, hook, buffer);
         list = pb_format(kernel->arena, " X(%s, %" PRId64 ", %" PRId64 ", %" PRId64 ")%s",
                          hook.name, buffer->extra_rows, buffer->extra_columns,
                          extra_chunks(plan, i, kernel->width), list);
     }
-    pb_kernel_define(kernel, "STAGES(X)", "%s", list);
+    pb_kernel_define(kernel, "LINES(X)", "%s", list);
 
     const pb_index *extents = result.axes.extents.at;
     pb_kernel_size(kernel, "ROWS", extents[0]);

@@ -205,7 +205,7 @@ OUT_OF_LINE void multiply_tile(const arguments *a, tile *kept, index_t rows, ind
     prefetcher ahead = {upcoming, stride, PREFETCH_LINES};
     if (STREAMING_LEAD > 0) {
         ahead = (prefetcher){(const char *)panel + STREAMING_LEAD,
-                             TURN * TILE_COLUMNS * sizeof(PANEL), PREFETCH_LINES, true};
+                             UNROLLED_STEPS * TILE_COLUMNS * sizeof(PANEL), PREFETCH_LINES, true};
     }
 #if USES_MATRIX_UNIT
     multiply_in_unit(kept, is_first, &room->lined, panel, part.segments * part.length, ahead);
@@ -254,7 +254,7 @@ HOOK void run_block(const arguments *a, memory *room, task job, index_t number,
                     const PANEL *upcoming) {
     block part = block_at(a, number);
     index_t row_tiles = job.end_tile - job.first_tile;
-    index_t stride = ceiling_quotient(TURN * TILE_COLUMNS * sizeof(PANEL), row_tiles);
+    index_t stride = ceiling_quotient(UNROLLED_STEPS * TILE_COLUMNS * sizeof(PANEL), row_tiles);
     pack_right(a, room, job, part);
 
     for (index_t down = 0; down < row_tiles; down++) {
@@ -266,7 +266,7 @@ HOOK void run_block(const arguments *a, memory *room, task job, index_t number,
 #if USES_MATRIX_UNIT
         line_up(&room->lined, room->starts, part.segments, part.length);
 #endif
-        const char *share = (const char *)upcoming + down * (BLOCK_DEPTH / TURN) * stride;
+        const char *share = (const char *)upcoming + down * (BLOCK_DEPTH / UNROLLED_STEPS) * stride;
         for (index_t panel = 0; panel < job.end_panel - job.first_panel; panel++) {
             tile *sums = &room->sums[KEPT_TILES == 1 ? 0 : down * TASK_PANELS + panel];
             if (number == BLOCKS - 1) {

@@ -4,7 +4,7 @@
 
 #define LANES(type, n) __typeof__(type __attribute__((vector_size((n) * sizeof(type)))))
 #define EACH_LANE(n) UNROLLED for (int lane = 0; lane < (n); lane++)
-#define EACH_LANE_IN_TURN(n) UNROLL(1) for (int lane = 0; lane < (n); lane++)
+#define EACH_LANE_ROLLED(n) UNROLL(1) for (int lane = 0; lane < (n); lane++)
 
 /* A caller's tensor is aligned only as its elements are, so no alignment is assumed. */
 #define UNALIGNED(type, n)                                                                         \

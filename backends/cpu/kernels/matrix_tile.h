@@ -167,8 +167,8 @@ HOOK void multiply_in_unit(tile *sums, bool is_first, const lined_rows *left, co
             UNIT_MULTIPLY(2, 5, 6);
             UNIT_MULTIPLY(3, 5, 7);
         }
-        UNROLLED for (int turn = 0; turn < UNIT / TURN; turn++) {
-            prefetch_turn(&ahead);
+        UNROLLED for (int iteration = 0; iteration < UNIT / UNROLLED_STEPS; iteration++) {
+            prefetch_some(&ahead);
         }
     }
     EACH_QUARTER(STORE_QUARTER)

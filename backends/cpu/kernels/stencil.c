@@ -1,11 +1,12 @@
 /* The stencil skeleton. A task is a strip of TASK_ROWS x TASK_CHUNKS, done from the top down. For
- * each row of the result, every earlier stage adds one line to its rings, which stay in cache; so a
- * place is computed again only where strips meet.
+ * each row of the result, every line buffer gains one line. They stay in cache, so a place is
+ * computed again only where strips meet.
  *
- * STAGES(X) lists X(hook, extra rows, extra columns, extra chunks), with the result last. A stage
- * runs ahead of the result by its extra rows, and past the strip by its extra chunks. */
+ * LINES(X) lists X(hook, extra rows, extra columns, extra chunks) for each line buffer, and last
+ * for the result. A line buffer runs ahead of the result by its extra rows, and past the strip by
+ * its extra chunks. */
 
-#define RUN_STAGE(hook, extra_rows, extra_columns, extra_chunks)                                   \
+#define ADD_LINE(hook, extra_rows, extra_columns, extra_chunks)                                    \
     if (row + (extra_rows) >= first_row) {                                                         \
         const index_t length = COLUMNS + (extra_columns);                                          \
         const index_t end = end_chunk + (extra_chunks);                                            \
@@ -26,14 +27,14 @@ HOOK void run_strip(arguments *a, index_t task) {
     const index_t end_chunk = first_chunk + TASK_CHUNKS;
     a->first_column = first_chunk * WIDTH;
     for (index_t row = first_row - LEAD; row < smaller(first_row + TASK_ROWS, ROWS); row++) {
-        STAGES(RUN_STAGE)
+        LINES(ADD_LINE)
     }
 }
 
 KERNEL_FUNCTION {
     arguments own;
-    __builtin_memcpy(&own, a, __builtin_offsetof(arguments, rings));
-    own.rings = scratch;
+    __builtin_memcpy(&own, a, __builtin_offsetof(arguments, line_buffers));
+    own.line_buffers = scratch;
     for (index_t task = first_task; task < end_task; task++) {
         run_strip(&own, task);
     }

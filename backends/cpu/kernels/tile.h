@@ -10,8 +10,8 @@
 #define TILE_COLUMNS (TILE_VECTORS * WIDTH)
 #define CACHE_LINE 64
 
-/* Steps in one turn of the inner loop, and so between one prefetch and the next. */
-#define TURN 4
+/* Steps in one iteration of the inner loop, and so between one prefetch and the next. */
+#define UNROLLED_STEPS 4
 
 typedef VECTOR(SUM) sum_vector;
 
@@ -46,8 +46,8 @@ HOOK void multiply_step(tile *sums, int rows, const SUM *const *left, index_t st
     }
 }
 
-/* Memory that will be needed later, to be fetched a little in each turn: `lines` cache lines, after
- * which `next` moves on by `stride` bytes. They go to the second cache, or if needed soon the
+/* Memory that will be needed later, to be fetched a little in each iteration: `lines` cache lines,
+ * after which `next` moves on by `stride` bytes. They go to the second cache, or if needed soon the
  * first. */
 typedef struct prefetcher {
     const char *next;
@@ -56,7 +56,7 @@ typedef struct prefetcher {
     bool is_needed_soon;
 } prefetcher;
 
-HOOK void prefetch_turn(prefetcher *ahead) {
+HOOK void prefetch_some(prefetcher *ahead) {
     UNROLLED for (int line = 0; line < ahead->lines; line++) {
         if (ahead->is_needed_soon) {
             __builtin_prefetch(ahead->next + line * CACHE_LINE, 0, 3);
@@ -74,9 +74,9 @@ HOOK void multiply_run(tile *sums, int rows, const SUM *const *starts, const PAN
         left[row] = starts[row];
     }
     index_t step = 0;
-    UNROLL(1) for (; step + TURN <= length; step += TURN) {
-        prefetch_turn(ahead);
-        UNROLLED for (int i = 0; i < TURN; i++) {
+    UNROLL(1) for (; step + UNROLLED_STEPS <= length; step += UNROLLED_STEPS) {
+        prefetch_some(ahead);
+        UNROLLED for (int i = 0; i < UNROLLED_STEPS; i++) {
             multiply_step(sums, rows, left, step + i, panel);
         }
     }

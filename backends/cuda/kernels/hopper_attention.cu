@@ -254,8 +254,9 @@ struct query_pair {
     }
 };
 
-/* A consumer's turn is the named barrier after its number. */
-struct turns {
+/* Ping-pong scheduling: a consumer waits to start its products at the named barrier after its
+ * number. */
+struct ping_pong {
     int consumer;
 
     HOOK void wait() const {
@@ -272,13 +273,13 @@ struct turns {
 };
 
 HOOK void consume(const arguments *a, int warp) {
-    turns turn{warp / 4};
-    int first_row = turn.consumer * PRODUCT_ROWS;
+    ping_pong order{warp / 4};
+    int first_row = order.consumer * PRODUCT_ROWS;
     query_ring query_at;
     key_ring key_at;
     value_ring value_at;
-    if (turn.consumer == CONSUMERS - 1) {
-        turn.pass();
+    if (order.consumer == CONSUMERS - 1) {
+        order.pass();
     }
     wait_for_predecessors();
     for_own_tiles(a, [&](query_tile tile) {
@@ -295,11 +296,11 @@ HOOK void consume(const arguments *a, int warp) {
 #pragma unroll 1
         for (index_t step = tile.first_step + 1; step < tile.end_step; step++) {
             key_at.wait_until_full();
-            turn.wait();
+            order.wait();
             own.start_scores(query_at.data(), first_row, key_at.data());
             value_at.wait_until_full();
             own.start_values(value_at.data());
-            turn.pass();
+            order.pass();
             wgmma_wait<1>();
             key_at.release();
             key_at.advance();

@@ -2,33 +2,34 @@
  * warpgroups multiply them there and call the hook on the sums in their registers.
  *
  * A block stays resident and takes tile after tile, so the ring fills for the next one while this
- * one is finished. Its consumers form TEAMS, which take tiles in turn: while one team multiplies,
- * the others run their hooks. Each warpgroup of a team has BANDS of 64 rows of the tile.
+ * one is finished. It has TILES_IN_FLIGHT, each with consumers of its own (ping-pong scheduling):
+ * while one set multiplies, the others run their hooks. Each consumer has BANDS of 64 rows of its
+ * tile.
  *
  * A cluster is one of two things. Its blocks may take neighbouring tiles, DOWN the rows or ACROSS
  * the columns, and then each copies half of the operand that they share, for both. Or its SPLITS
  * blocks share out the sum of one tile, and each finishes a part of it. */
 #include "cuda/kernels/hopper_pipeline.cuh"
 
-constexpr int TEAM_SIZE = CONSUMERS / TEAMS;
-constexpr int TEAM_WARPS = 4 * TEAM_SIZE;
-constexpr int BANDS = TILE_ROWS / TEAM_SIZE / PRODUCT_ROWS;
+constexpr int TILE_CONSUMERS = CONSUMERS / TILES_IN_FLIGHT;
+constexpr int TILE_WARPS = 4 * TILE_CONSUMERS;
+constexpr int BANDS = TILE_ROWS / TILE_CONSUMERS / PRODUCT_ROWS;
 constexpr int GROUPS = TILE_COLUMNS / GROUP;
 constexpr int SHARERS = DOWN * ACROSS;
 constexpr int CLUSTER = SHARERS * SPLITS;
-static_assert(SPLITS == 1 || (SHARERS == 1 && TEAMS == 1));
+static_assert(SPLITS == 1 || (SHARERS == 1 && TILES_IN_FLIGHT == 1));
 
 typedef LEFT left;
 typedef RIGHT right;
 
-/* Shared memory: the stages, the inbox, the ring's barriers and the inbox's. A parcel is a run from
- * each lane of a warp, and the inbox has a slot for each split's part of each parcel. */
-constexpr int PARCELS = TEAM_WARPS * BANDS * 2 * GROUPS;
-constexpr int PARCEL_BYTES = WARP_SIZE * sizeof(sum_run);
-constexpr int OWN_PARCELS = SPLITS > 1 ? (PARCELS + SPLITS - 1) / SPLITS : 0;
+/* Shared memory: the stages, the inbox, the ring's barriers and the inbox's. A warp run is a run
+ * from each lane of a warp, and the inbox has a slot for each split's part of each warp run. */
+constexpr int WARP_RUNS = TILE_WARPS * BANDS * 2 * GROUPS;
+constexpr int WARP_RUN_BYTES = WARP_SIZE * sizeof(sum_run);
+constexpr int OWN_WARP_RUNS = SPLITS > 1 ? (WARP_RUNS + SPLITS - 1) / SPLITS : 0;
 constexpr int STAGE_BYTES = left::BYTES + right::BYTES;
 constexpr int INBOX = STAGES * STAGE_BYTES;
-typedef ring<STAGES, STAGE_BYTES, 0, INBOX + OWN_PARCELS * SPLITS * PARCEL_BYTES, SHARERS>
+typedef ring<STAGES, STAGE_BYTES, 0, INBOX + OWN_WARP_RUNS * SPLITS * WARP_RUN_BYTES, SHARERS>
     stage_ring;
 static_assert(stage_ring::BARRIERS_END + BARRIER_BYTES <= SHARED_BYTES);
 
@@ -157,8 +158,8 @@ HOOK void multiply_tile(tile_sums &sums, stage_ring &at, int first_row, index_t 
 }
 
 /* A warp has 2 * BANDS runs of rows, 8 to each. This is a thread's row in one of them. */
-HOOK int tile_row(int team_warp, int rows) {
-    return (team_warp / 4 * BANDS + rows / 2) * PRODUCT_ROWS + team_warp % 4 * 16 + rows % 2 * 8 +
+HOOK int tile_row(int tile_warp, int rows) {
+    return (tile_warp / 4 * BANDS + rows / 2) * PRODUCT_ROWS + tile_warp % 4 * 16 + rows % 2 * 8 +
            lane_id() / 4;
 }
 
@@ -175,7 +176,7 @@ HOOK sum_run as_run(sum_run pairs) {
 struct tile_finisher {
     const arguments *a;
     tile_place tile;
-    int team_warp;
+    int tile_warp;
     run_finisher runs[GROUPS][2 * BANDS];
 
     template <timing now> HOOK void fetch_groups(int first, int end) {
@@ -183,7 +184,7 @@ struct tile_finisher {
         for (int group = 0; group < GROUPS; group++) {
             UNROLL
             for (int rows = 0; group >= first && group < end && rows < 2 * BANDS; rows++) {
-                runs[group][rows].fetch<now>(a, tile.batch, tile.row + tile_row(team_warp, rows),
+                runs[group][rows].fetch<now>(a, tile.batch, tile.row + tile_row(tile_warp, rows),
                                              own_run(tile, group));
             }
         }
@@ -203,7 +204,7 @@ struct tile_finisher {
             fetch_groups<EARLY_AND_LATE>(fetched_before(group - 1), fetched_before(group));
             UNROLL
             for (int rows = 0; rows < 2 * BANDS; rows++) {
-                runs[group][rows].store(a, tile.batch, tile.row + tile_row(team_warp, rows),
+                runs[group][rows].store(a, tile.batch, tile.row + tile_row(tile_warp, rows),
                                         own_run(tile, group),
                                         as_run(held_pairs(sums[rows / 2], group, rows % 2)));
             }
@@ -211,42 +212,44 @@ struct tile_finisher {
     }
 };
 
-/* Finishes a share of a split tile. Parcel p goes to the inbox of block p % SPLITS, whose warps
- * take parcels in turn and add up their parts in a fixed order. */
+/* Finishes a share of a split tile. Warp run p goes to the inbox of block p % SPLITS, whose warps
+ * share them out and add up their parts in a fixed order. */
 struct share_finisher {
-    static constexpr int TURNS = SPLITS > 1 ? (OWN_PARCELS + TEAM_WARPS - 1) / TEAM_WARPS : 1;
+    static constexpr int ITERATIONS = SPLITS > 1 ? (OWN_WARP_RUNS + TILE_WARPS - 1) / TILE_WARPS
+                                                 : 1;
     static constexpr int HALF_RUN_BYTES = sizeof(sum_run) / 2;
 
     const arguments *a;
     tile_place tile;
-    int team_warp;
-    run_finisher runs[TURNS];
+    int tile_warp;
+    run_finisher runs[ITERATIONS];
 
     static HOOK void set_up() {
         barrier_init(inbox_barrier(), 1);
         barrier_expect(inbox_barrier(),
-                       (PARCELS - own_split() + SPLITS - 1) / SPLITS * SPLITS * PARCEL_BYTES);
+                       (WARP_RUNS - own_split() + SPLITS - 1) / SPLITS * SPLITS * WARP_RUN_BYTES);
     }
 
     /* Where in shared memory a lane's half of a run is. */
-    static HOOK int slot(int parcel, int split, int half) {
-        return INBOX + ((u32)parcel / SPLITS * SPLITS + split) * PARCEL_BYTES +
+    static HOOK int slot(int warp_run, int split, int half) {
+        return INBOX + ((u32)warp_run / SPLITS * SPLITS + split) * WARP_RUN_BYTES +
                (half * WARP_SIZE + lane_id()) * HALF_RUN_BYTES;
     }
 
-    template <typename Work> HOOK void for_own_parcels(Work work) {
+    template <typename Work> HOOK void for_own_warp_runs(Work work) {
         UNROLL
-        for (int turn = 0; turn < TURNS; turn++) {
-            u32 parcel = (turn * TEAM_WARPS + team_warp) * SPLITS + own_split();
-            if (parcel < PARCELS) {
-                int row = tile_row(parcel / GROUPS / (2 * BANDS), parcel / GROUPS % (2 * BANDS));
-                work(runs[turn], parcel, tile.row + row, own_run(tile, parcel % GROUPS));
+        for (int iteration = 0; iteration < ITERATIONS; iteration++) {
+            u32 warp_run = (iteration * TILE_WARPS + tile_warp) * SPLITS + own_split();
+            if (warp_run < WARP_RUNS) {
+                int row =
+                    tile_row(warp_run / GROUPS / (2 * BANDS), warp_run / GROUPS % (2 * BANDS));
+                work(runs[iteration], warp_run, tile.row + row, own_run(tile, warp_run % GROUPS));
             }
         }
     }
 
     template <timing now> HOOK void fetch_ahead() {
-        for_own_parcels([&](run_finisher &finisher, int, index_t row, index_t run) {
+        for_own_warp_runs([&](run_finisher &finisher, int, index_t row, index_t run) {
             finisher.fetch<now>(a, tile.batch, row, run);
         });
     }
@@ -254,12 +257,12 @@ struct share_finisher {
     HOOK void send(const tile_sums &sums) const {
         UNROLL
         for (int own = 0; own < 2 * BANDS * GROUPS; own++) {
-            u32 parcel = team_warp * 2 * BANDS * GROUPS + own;
+            u32 warp_run = tile_warp * 2 * BANDS * GROUPS + own;
             int rows = own / GROUPS;
             sum_run pairs = held_pairs(sums[rows / 2], own % GROUPS, rows % 2);
-            u32 base = cluster_address(shared_address(shared_memory()), parcel % SPLITS);
+            u32 base = cluster_address(shared_address(shared_memory()), warp_run % SPLITS);
             EACH_LANE (2) {
-                store_remote(base + slot(parcel, own_split(), lane), pairs.at + lane * RUN / 2,
+                store_remote(base + slot(warp_run, own_split(), lane), pairs.at + lane * RUN / 2,
                              base + stage_ring::BARRIERS_END);
             }
         }
@@ -268,12 +271,13 @@ struct share_finisher {
     HOOK void finish(const tile_sums &sums) {
         send(sums);
         barrier_wait(inbox_barrier(), 0);
-        for_own_parcels([&](const run_finisher &finisher, int parcel, index_t row, index_t run) {
+        for_own_warp_runs([&](const run_finisher &finisher, int warp_run, index_t row,
+                              index_t run) {
             sum_run total;
             UNROLL
             for (int part = 0; part < 2 * SPLITS; part++) {
                 auto more =
-                    load_lanes<SUM, RUN / 2>(shared_memory() + slot(parcel, part / 2, part % 2));
+                    load_lanes<SUM, RUN / 2>(shared_memory() + slot(warp_run, part / 2, part % 2));
                 EACH_LANE (RUN / 2) {
                     SUM &sum = total[part % 2 * RUN / 2 + lane];
                     sum = part < 2 ? more[lane] : ADD(sum, more[lane]);
@@ -290,35 +294,36 @@ typedef share_finisher finisher;
 typedef tile_finisher finisher;
 #endif
 
-/* A team's turn at the matrix units is the named barrier after its number. */
+/* Each tile in flight waits for the matrix units at the named barrier after its number. */
 HOOK void consume(const arguments *a, int warp) {
-    constexpr int TWO_TEAMS = 2 * TEAM_SIZE * WARPGROUP;
-    int team = TEAMS > 1 ? (u32)warp / TEAM_WARPS : 0;
-    int team_warp = (u32)warp % TEAM_WARPS;
+    constexpr int HANDOVER_THREADS = 2 * TILE_CONSUMERS * WARPGROUP;
+    int own_tile = TILES_IN_FLIGHT > 1 ? (u32)warp / TILE_WARPS : 0;
+    int tile_warp = (u32)warp % TILE_WARPS;
     index_t steps = first_step(a, own_split() + 1) - first_step(a, own_split());
     stage_ring at;
-    at.skip(team * steps);
+    at.skip(own_tile * steps);
 #pragma unroll 1
-    for (index_t job = first_job() + team * job_stride(); job < JOBS; job += TEAMS * job_stride()) {
+    for (index_t job = first_job() + own_tile * job_stride(); job < JOBS;
+         job += TILES_IN_FLIGHT * job_stride()) {
         finisher ending;
         ending.a = a;
         ending.tile = tile_place(a, job);
-        ending.team_warp = team_warp;
+        ending.tile_warp = tile_warp;
         ending.fetch_ahead<EARLY>();
         wait_for_predecessors();
         ending.fetch_ahead<LATE>();
 
         tile_sums sums = {};
         pin_sums(sums);
-        if (TEAMS > 1 && job != first_job()) {
-            sync_named(1 + team, TWO_TEAMS);
+        if (TILES_IN_FLIGHT > 1 && job != first_job()) {
+            sync_named(1 + own_tile, HANDOVER_THREADS);
         }
-        multiply_tile(sums, at, team_warp / 4 * BANDS * PRODUCT_ROWS, steps, [&] {
-            if (TEAMS > 1 && job + job_stride() < JOBS) {
-                arrive_named(1 + (team + 1) % TEAMS, TWO_TEAMS);
+        multiply_tile(sums, at, tile_warp / 4 * BANDS * PRODUCT_ROWS, steps, [&] {
+            if (TILES_IN_FLIGHT > 1 && job + job_stride() < JOBS) {
+                arrive_named(1 + (own_tile + 1) % TILES_IN_FLIGHT, HANDOVER_THREADS);
             }
         });
-        at.skip((TEAMS - 1) * steps);
+        at.skip((TILES_IN_FLIGHT - 1) * steps);
         ending.finish(sums);
     }
 }
@@ -330,7 +335,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
         [&] {
             left::prefetch_map(a);
             right::prefetch_map(a);
-            stage_ring::set_up(TEAM_WARPS);
+            stage_ring::set_up(TILE_WARPS);
             if constexpr (SPLITS > 1) {
                 share_finisher::set_up();
             }

@@ -196,11 +196,12 @@ template <typename Integer> INSTRUCTION void pin(Integer &value) {
                  : "r"((int)accumulates), __VA_ARGS__)
 
 /* Only floats have scales, and only those of 16 bits can be transposed. */
-#define ANY_FORMAT(width, flag, operands, turns, ...)                                              \
+#define ANY_FORMAT(width, flag, operands, transposes, ...)                                         \
     if constexpr (kind == format::f16) {                                                           \
-        WGMMA(width, "+f", "k16.f32.f16.f16", flag, operands, ", 1, 1, " turns, __VA_ARGS__);      \
+        WGMMA(width, "+f", "k16.f32.f16.f16", flag, operands, ", 1, 1, " transposes, __VA_ARGS__); \
     } else if constexpr (kind == format::bf16) {                                                   \
-        WGMMA(width, "+f", "k16.f32.bf16.bf16", flag, operands, ", 1, 1, " turns, __VA_ARGS__);    \
+        WGMMA(width, "+f", "k16.f32.bf16.bf16", flag, operands, ", 1, 1, " transposes,             \
+              __VA_ARGS__);                                                                        \
     } else if constexpr (kind == format::tf32) {                                                   \
         WGMMA(width, "+f", "k8.f32.tf32.tf32", flag, operands, ", 1, 1", __VA_ARGS__);             \
     } else if constexpr (kind == format::e4m3) {                                                   \

@@ -194,8 +194,8 @@ LOAD_WITH(load_bypassing, __ldcg)
 /* For data that is read once, and so is the first to be evicted. */
 LOAD_WITH(load_streaming, __ldcs)
 
-/* Fetches a stretch, whose ends are aligned to 16. Before sm_90 it does nothing. */
-INSTRUCTION void prefetch_stretch(const void *start, unsigned bytes) {
+/* Fetches a range of memory, whose ends are aligned to 16. Before sm_90 it does nothing. */
+INSTRUCTION void prefetch_range(const void *start, unsigned bytes) {
 #if __CUDA_ARCH__ >= 900
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(start), "r"(bytes));
 #endif

@@ -34,7 +34,7 @@ void pb_gpu_finish(pb_kernel *kernel, const char *skeleton, pb_index blocks, pb_
     const pb_gpu *gpu = pb_gpu_of(kernel->schedule);
     pb_kernel_constant(kernel, "THREADS", block.threads);
     pb_kernel_constant(kernel, "SHARED_BYTES", block.shared_bytes);
-    pb_kernel_constant(kernel, "IS_SLIGHT",
+    pb_kernel_constant(kernel, "IS_SMALL",
                        pb_index_typical(kernel->indices, blocks) <=
                            (int64_t)gpu->processors * PB_GPU_LARGE_BLOCK / block.threads);
     pb_kernel_finish(kernel, skeleton, blocks,

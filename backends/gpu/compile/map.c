@@ -47,7 +47,7 @@ static void emit_chunks(pb_kernel *kernel, const void *settings) {
 
     pb_index chunks = pb_axes_tiles(kernel->indices, &axes, chosen->lanes);
     pb_kernel_size(kernel, "CHUNKS", chunks);
-    pb_kernel_constant(kernel, "TURNS", chosen->iterations);
+    pb_kernel_constant(kernel, "ITERATIONS", chosen->iterations);
     pb_gpu_finish(kernel, "gpu/kernels/map.cu",
                   pb_kernel_cover(kernel, chunks, chosen->iterations * chosen->threads),
                   (pb_gpu_block){chosen->threads});

@@ -141,7 +141,7 @@ void pb_gpu_finish_product(pb_kernel *kernel, const char *skeleton, const pb_gpu
     pb_index_pool *indices = kernel->indices;
     define_tiling(kernel, tiling);
     pb_gpu_write_epilogue(kernel, result, tiling->finish_lanes);
-    pb_kernel_constant(kernel, "HELD_TURNS", tiling->held_iterations);
+    pb_kernel_constant(kernel, "HELD_ITERATIONS", tiling->held_iterations);
     pb_kernel_constant(kernel, "FETCHES_AHEAD", tiling->fetches_ahead);
     pb_kernel_constant(kernel, "RESIDENT_BLOCKS", tiling->resident_blocks);
 

@@ -221,8 +221,8 @@ static void emit(pb_kernel *kernel, const void *settings) {
     }
     pb_kernel_constant(kernel, "ACROSS_ROWS", chosen->across_rows);
     pb_kernel_constant(kernel, "CHUNK_LANES", chosen->lanes);
-    pb_kernel_constant(kernel, "TEAM", chosen->group);
-    pb_kernel_constant(kernel, "MOST_TURNS", chosen->most_iterations);
+    pb_kernel_constant(kernel, "GROUP_THREADS", chosen->group);
+    pb_kernel_constant(kernel, "MOST_ITERATIONS", chosen->most_iterations);
     pb_kernel_constant(kernel, "KEEPS_LOADS", chosen->keeps_chunk_loads);
     pb_kernel_constant(kernel, "SPLITS", chosen->splits);
     pb_kernel_constant(kernel, "LAUNCHED_SPLITS", launched_splits);

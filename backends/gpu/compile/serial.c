@@ -35,7 +35,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
 
     pb_index rows = pb_axes_size(kernel->indices, &plan->rows);
     pb_index steps = pb_axes_size(kernel->indices, &plan->inner);
-    pb_kernel_constant(kernel, "CREW", chosen->group);
+    pb_kernel_constant(kernel, "GROUP_THREADS", chosen->group);
     pb_kernel_reach(kernel, pb_index_plus(kernel->indices, steps, LARGEST_GROUP));
     pb_kernel_size(kernel, "ROWS", rows);
     pb_kernel_size(kernel, "STEPS", steps);

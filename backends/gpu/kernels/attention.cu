@@ -264,7 +264,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 
     tiles.fill<EARLY>();
     ending.fetch_ahead<EARLY>();
-    take_turn();
+    start_in_order();
     query_source.begin(0, all_queries, true);
     tiles.fill<LATE>();
     query_source.end(all_queries);

@@ -15,13 +15,13 @@
 constexpr int FIELDS = 1;
 
 /* Plain weights, with the interface of codes.cuh. */
-struct right_parcel {
+struct right_share {
     operand_fragment weights;
 
-    right_parcel() = default;
+    right_share() = default;
 
     template <typename Tile>
-    HOOK right_parcel(const Tile &tile, u32 column, u32 depth)
+    HOOK right_share(const Tile &tile, u32 column, u32 depth)
         : weights(load_right(tile, column, depth)) {
     }
 
@@ -55,17 +55,17 @@ struct warp_tile {
         slice = SLICES == 1 ? 0 : warp / (WARPS_ACROSS * WARPS_DOWN);
     }
 
-    /* Adds one parcel's depth of products. */
+    /* Adds one packed fragment's depth of products. */
     HOOK void add(operands::first_tile left, operands::second_tile right, u32 depth) {
-        right_parcel parcels[FRAGMENTS_ACROSS];
+        right_share shares[FRAGMENTS_ACROSS];
         EACH_LANE (FRAGMENTS_ACROSS) {
-            parcels[lane] = right_parcel(right, column + lane * FRAGMENT, depth);
+            shares[lane] = right_share(right, column + lane * FRAGMENT, depth);
         }
         UNROLL
         for (int field = 0; field < FIELDS; field++) {
             operand_fragment columns[FRAGMENTS_ACROSS];
             EACH_LANE (FRAGMENTS_ACROSS) {
-                columns[lane] = parcels[lane].field(field);
+                columns[lane] = shares[lane].field(field);
             }
             add(left, columns, depth + field * FRAGMENT);
         }
@@ -105,7 +105,7 @@ HOOK void prefetch_weights(const arguments *a, const tile_place &place, const op
 #else
         index_t start =
             right_offset(a, place.batch, place.column_tile, tiles.first_step + step, 0, 0);
-        prefetch_stretch(a->right + start, TILE_COLUMNS * TILE_DEPTH * sizeof(u16));
+        prefetch_range(a->right + start, TILE_COLUMNS * TILE_DEPTH * sizeof(u16));
 #endif
     }
 #endif
@@ -121,7 +121,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 
     start_loads<EARLY>(tiles, ending);
     prefetch_weights(a, place, tiles);
-    take_turn();
+    start_in_order();
     start_loads<LATE>(tiles, ending);
 
     warp_tile own;

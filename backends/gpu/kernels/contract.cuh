@@ -14,8 +14,8 @@ HOOK Operands operands_at(const arguments *a, const tile_place &place) {
             STEPS};
 }
 
-/* Begins the loads of the first steps and of the epilogue: with EARLY before the kernel takes its
- * turn, and with LATE after. */
+/* Begins the loads of the first steps and of the epilogue: with EARLY before the kernel waits for
+ * its predecessors, and with LATE after. */
 template <timing now, typename Operands> HOOK void start_loads(Operands &tiles, finisher &ending) {
     tiles.template fill<now>();
     ending.fetch_ahead<now>();

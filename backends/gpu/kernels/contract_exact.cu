@@ -103,7 +103,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     auto tiles = operands_at<operands>(a, place);
 
     start_loads<EARLY>(tiles, ending);
-    take_turn();
+    start_in_order();
     start_loads<LATE>(tiles, ending);
 
     thread_tile own;

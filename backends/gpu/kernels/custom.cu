@@ -3,6 +3,6 @@
 extern "C" __global__ void __launch_bounds__(THREADS)
     KERNEL(const __grid_constant__ arguments given) {
     const arguments held = given;
-    take_turn();
+    start_in_order();
     run_task(&held, block_id(0));
 }

@@ -6,7 +6,7 @@
  * neighbouring whatever layout the sums were made in.
  *
  * With IN_CLUSTER, a tile's blocks read each other's shared memory and finish a share each.
- * Otherwise they meet in global memory, and the last to arrive finishes the whole tile. */
+ * Otherwise they leave them in global memory, and the last to arrive finishes the whole tile. */
 #ifndef PB_GPU_FINISH_CUH
 #define PB_GPU_FINISH_CUH
 
@@ -47,12 +47,12 @@ struct finisher {
     static constexpr int ROW_CHUNKS = TILE_COLUMNS / FINISH_LANES;
     static constexpr int FINISHERS = IN_CLUSTER ? SPLITS : 1;
     static constexpr int SHARE = (KEPT_ROWS * ROW_CHUNKS + FINISHERS - 1) / FINISHERS;
-    static constexpr int TURNS = (SHARE + THREADS - 1) / THREADS;
-    static_assert(!FETCHES_AHEAD || TURNS <= HELD_TURNS);
+    static constexpr int ITERATIONS = (SHARE + THREADS - 1) / THREADS;
+    static_assert(!FETCHES_AHEAD || ITERATIONS <= HELD_ITERATIONS);
 
     const arguments *a;
     tile_place place;
-    FINISH_LOADS loads[HELD_TURNS];
+    FINISH_LOADS loads[HELD_ITERATIONS];
 
     /* One of this thread's chunks, in the tile and in the whole result. */
     struct chunk_place {
@@ -61,8 +61,8 @@ struct finisher {
         bool exists;
     };
 
-    HOOK chunk_place locate(int turn) const {
-        u32 in_share = turn * THREADS + thread_id();
+    HOOK chunk_place locate(int iteration) const {
+        u32 in_share = iteration * THREADS + thread_id();
         u32 in_tile = (IN_CLUSTER ? place.split * SHARE : 0) + in_share;
         chunk_place at;
         at.tile_row = in_tile / ROW_CHUNKS;
@@ -75,13 +75,13 @@ struct finisher {
         return at;
     }
 
-    /* Chunks past the edges load the edge's values. With no branch, turns can share a bias. */
-    template <timing now> HOOK void fetch(int first_turn) {
+    /* Chunks past the edges load the edge's values. With no branch, iterations can share a bias. */
+    template <timing now> HOOK void fetch(int first_iteration) {
         UNROLL
-        for (int turn = 0; turn < HELD_TURNS; turn++) {
-            chunk_place at = locate(first_turn + turn);
-            loads[turn].fetch<now>(a, place.batch, smaller(at.row, ROWS - 1),
-                                   smaller(at.chunk, COLUMN_CHUNKS - 1));
+        for (int iteration = 0; iteration < HELD_ITERATIONS; iteration++) {
+            chunk_place at = locate(first_iteration + iteration);
+            loads[iteration].fetch<now>(a, place.batch, smaller(at.row, ROWS - 1),
+                                        smaller(at.chunk, COLUMN_CHUNKS - 1));
         }
     }
 
@@ -97,7 +97,7 @@ struct finisher {
         return own_part(number);
     }
 
-    HOOK bool meet() {
+    HOOK bool gather_parts() {
         sync_block();
         return true;
     }
@@ -106,7 +106,7 @@ struct finisher {
         return cluster_shared(own_part(0), number / SLICES) + number % SLICES * PART_SIZE;
     }
 
-    HOOK bool meet() {
+    HOOK bool gather_parts() {
         arrive_cluster();
         wait_cluster();
         return true;
@@ -116,7 +116,7 @@ struct finisher {
         return a->parts + (place.number * PARTS + number) * PART_SIZE;
     }
 
-    HOOK bool meet() {
+    HOOK bool gather_parts() {
         constexpr int count = 16 / sizeof(SUM);
         sync_block();
         SUM *posted = part(place.split * SLICES);
@@ -141,21 +141,22 @@ struct finisher {
 
     /* Once this thread has stored its part. combine(start of a row, column) gives a sum_chunk. */
     template <typename Combine> HOOK void finish(Combine combine) {
-        if (!meet()) {
+        if (!gather_parts()) {
             return;
         }
 #pragma unroll 1
-        for (int first_turn = 0; first_turn < TURNS; first_turn += HELD_TURNS) {
+        for (int first_iteration = 0; first_iteration < ITERATIONS;
+             first_iteration += HELD_ITERATIONS) {
             if constexpr (!FETCHES_AHEAD) {
-                fetch<EARLY_AND_LATE>(first_turn);
+                fetch<EARLY_AND_LATE>(first_iteration);
             }
             UNROLL
-            for (int turn = 0; turn < HELD_TURNS; turn++) {
-                chunk_place at = locate(first_turn + turn);
+            for (int iteration = 0; iteration < HELD_ITERATIONS; iteration++) {
+                chunk_place at = locate(first_iteration + iteration);
                 if (at.exists) {
                     sum_chunk sums =
                         combine(at.tile_row * PART_PITCH, at.tile_chunk * FINISH_LANES);
-                    loads[turn].call<store_chunk>(a, place.batch, at.row, at.chunk, sums);
+                    loads[iteration].call<store_chunk>(a, place.batch, at.row, at.chunk, sums);
                 }
             }
         }

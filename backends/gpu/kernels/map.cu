@@ -1,13 +1,13 @@
-/* The map skeleton. Points come in CHUNKS of a few neighbours, and each thread takes TURNS of them.
- * It makes all their loads before any of their stores, to keep enough bytes in flight. */
+/* The map skeleton. Points come in CHUNKS of a few neighbours, and each thread takes ITERATIONS of
+ * them. It makes all their loads before any of their stores, to keep enough bytes in flight. */
 #include "gpu/kernels/fetched.cuh"
 
 template <typename Work> HOOK void for_own_chunks(const arguments *a, Work work) {
     UNROLL
-    for (int turn = 0; turn < TURNS; turn++) {
-        index_t chunk = ((index_t)block_id(0) * TURNS + turn) * THREADS + thread_id();
+    for (int iteration = 0; iteration < ITERATIONS; iteration++) {
+        index_t chunk = ((index_t)block_id(0) * ITERATIONS + iteration) * THREADS + thread_id();
         if (chunk < CHUNKS) {
-            work(turn, chunk);
+            work(iteration, chunk);
         }
     }
 }
@@ -16,10 +16,13 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     KERNEL(const __grid_constant__ arguments given) {
     const arguments held = given;
     const arguments *a = &held;
-    LOADS loads[TURNS];
+    LOADS loads[ITERATIONS];
 
-    for_own_chunks(a, [&](int turn, index_t chunk) { loads[turn].fetch<EARLY>(a, chunk); });
-    take_turn(IS_SLIGHT);
-    for_own_chunks(a, [&](int turn, index_t chunk) { loads[turn].fetch<LATE>(a, chunk); });
-    for_own_chunks(a, [&](int turn, index_t chunk) { loads[turn].call<store_chunk>(a, chunk); });
+    for_own_chunks(a,
+                   [&](int iteration, index_t chunk) { loads[iteration].fetch<EARLY>(a, chunk); });
+    start_in_order(IS_SMALL);
+    for_own_chunks(a,
+                   [&](int iteration, index_t chunk) { loads[iteration].fetch<LATE>(a, chunk); });
+    for_own_chunks(
+        a, [&](int iteration, index_t chunk) { loads[iteration].call<store_chunk>(a, chunk); });
 }

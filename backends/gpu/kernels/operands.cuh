@@ -73,23 +73,23 @@ struct matrix_place {
 template <typename Tile, int count> struct chunking {
     static constexpr int LINE_CHUNKS = Tile::WIDTH / count;
     static constexpr int CHUNKS = Tile::LINES * LINE_CHUNKS;
-    static constexpr int TURNS = (CHUNKS + THREADS - 1) / THREADS;
+    static constexpr int ITERATIONS = (CHUNKS + THREADS - 1) / THREADS;
 
-    /* Calls work(turn, line, chunk). */
+    /* Calls work(iteration, line, chunk). */
     template <typename Work> static HOOK void for_own(Work work) {
         u32 thread = thread_id();
         UNROLL
-        for (int turn = 0; turn < TURNS; turn++) {
-            u32 own = turn * THREADS + thread;
-            if ((turn + 1) * THREADS > CHUNKS && own >= CHUNKS) {
+        for (int iteration = 0; iteration < ITERATIONS; iteration++) {
+            u32 own = iteration * THREADS + thread;
+            if ((iteration + 1) * THREADS > CHUNKS && own >= CHUNKS) {
                 break;
             }
             if constexpr (THREADS % LINE_CHUNKS == 0) {
-                /* Said this way, the turns visibly share their chunk's arithmetic. */
-                work(turn, turn * (THREADS / LINE_CHUNKS) + thread / LINE_CHUNKS,
+                /* Said this way, the iterations visibly share their chunk's arithmetic. */
+                work(iteration, iteration * (THREADS / LINE_CHUNKS) + thread / LINE_CHUNKS,
                      thread % LINE_CHUNKS);
             } else {
-                work(turn, own / LINE_CHUNKS, own % LINE_CHUNKS);
+                work(iteration, own / LINE_CHUNKS, own % LINE_CHUNKS);
             }
         }
     }
@@ -119,20 +119,21 @@ template <typename Tile, timing when, auto load, int count> struct computed {
     typedef Tile tile;
     static constexpr timing WHEN = when;
     matrix_place from;
-    lanes<typename Tile::element, count> held[chunking<Tile, count>::TURNS];
+    lanes<typename Tile::element, count> held[chunking<Tile, count>::ITERATIONS];
 
     HOOK void begin(index_t step, Tile, bool is_wanted) {
         if (!is_wanted) {
             return;
         }
-        chunking<Tile, count>::for_own([&](int turn, int line, int chunk) {
-            held[turn] = load(from.a, from.batch, from.tile, step, line, chunk);
+        chunking<Tile, count>::for_own([&](int iteration, int line, int chunk) {
+            held[iteration] = load(from.a, from.batch, from.tile, step, line, chunk);
         });
     }
 
     HOOK void end(Tile to) {
-        chunking<Tile, count>::for_own(
-            [&](int turn, int line, int chunk) { to.put(line, chunk * count, held[turn]); });
+        chunking<Tile, count>::for_own([&](int iteration, int line, int chunk) {
+            to.put(line, chunk * count, held[iteration]);
+        });
     }
 };
 
@@ -141,18 +142,18 @@ template <typename Tile, timing when, auto load, int count> struct computed {
 template <typename Tile, timing when, auto load> struct gathered {
     typedef Tile tile;
     static constexpr timing WHEN = when;
-    static constexpr int CREWS = THREADS / Tile::LINES;
+    static constexpr int LINE_THREADS = THREADS / Tile::LINES;
     static_assert(THREADS % Tile::LINES == 0);
     matrix_place from;
-    lanes<typename Tile::element, RUN> held[(Tile::RUNS + CREWS - 1) / CREWS];
+    lanes<typename Tile::element, RUN> held[(Tile::RUNS + LINE_THREADS - 1) / LINE_THREADS];
 
-    /* Calls work(turn, line, run). */
+    /* Calls work(iteration, line, run). */
     template <typename Work> static HOOK void for_own(Work work) {
         u32 thread = thread_id();
         UNROLL
         for (int run = 0; run < (int)Tile::RUNS; run++) {
-            if (CREWS == 1 || thread / Tile::LINES == (u32)(run % CREWS)) {
-                work(run / CREWS, thread % Tile::LINES, run);
+            if (LINE_THREADS == 1 || thread / Tile::LINES == (u32)(run % LINE_THREADS)) {
+                work(run / LINE_THREADS, thread % Tile::LINES, run);
             }
         }
     }
@@ -161,16 +162,17 @@ template <typename Tile, timing when, auto load> struct gathered {
         if (!is_wanted) {
             return;
         }
-        for_own([&](int turn, int line, int run) {
+        for_own([&](int iteration, int line, int run) {
             EACH_LANE (RUN) {
-                held[turn][lane] =
+                held[iteration][lane] =
                     load(from.a, from.batch, from.tile, step, line, run * RUN + lane)[0];
             }
         });
     }
 
     HOOK void end(Tile to) {
-        for_own([&](int turn, int line, int run) { to.put(line, run * RUN, held[turn]); });
+        for_own(
+            [&](int iteration, int line, int run) { to.put(line, run * RUN, held[iteration]); });
     }
 };
 

@@ -101,14 +101,14 @@ POWER(f64, pow)
 /* Waits for the kernels before this one, and only then lets those after it start. If they started
  * sooner, so would theirs, and blocks would pile up on whichever processors still had room.
  *
- * A slight kernel takes next to no room, and is over too soon for its successors to load their
+ * A small kernel takes next to no room, and is over too soon for its successors to load their
  * weights meanwhile. It lets them in at once. */
-HOOK void take_turn(bool is_slight = false) {
-    if (is_slight) {
+HOOK void start_in_order(bool is_small = false) {
+    if (is_small) {
         launch_dependents();
     }
     wait_for_predecessors();
-    if (!is_slight) {
+    if (!is_small) {
         launch_dependents();
     }
 }

@@ -1,8 +1,8 @@
 /* The reduce skeleton: one or more dependent reductions over each row, and then its stores.
  *
- * A TEAM of threads works on a unit, and takes turns at its CHUNKS.
- * - Usually a unit is one row, a chunk is CHUNK_LANES neighbours along it, and a team's threads are
- *   neighbours too.
+ * A group of GROUP_THREADS works on a unit, and shares out its CHUNKS.
+ * - Usually a unit is one row, a chunk is CHUNK_LANES neighbours along it, and a group's threads
+ *   are neighbours too.
  * - With ACROSS_ROWS, for data that runs the other way, a unit is CHUNK_LANES rows, a chunk is one
  *   element of each, and neighbouring threads have neighbouring units.
  * With KEEPS_LOADS, a thread loads its few chunks once and holds them through all the reductions.
@@ -12,7 +12,7 @@
  * a fixed order. Without splits PASS is past the last reduction, and one launch does everything. */
 #include "gpu/kernels/fetched.cuh"
 
-constexpr int BLOCK_UNITS = THREADS / TEAM;
+constexpr int BLOCK_UNITS = THREADS / GROUP_THREADS;
 constexpr int MEMBER_STRIDE = ACROSS_ROWS ? BLOCK_UNITS : 1; /* in threads */
 constexpr int RESULT_LANES = ACROSS_ROWS ? CHUNK_LANES : 1;
 
@@ -23,33 +23,33 @@ struct worker {
     bool stores;
     int split;
     int member;
-    CHUNK_LOADS chunk_loads[KEEPS_LOADS ? MOST_TURNS : 1];
+    CHUNK_LOADS chunk_loads[KEEPS_LOADS ? MOST_ITERATIONS : 1];
     UNIT_LOADS unit_loads;
 
     HOOK explicit worker(const arguments *given) : a(given) {
         u32 thread = thread_id();
         index_t wanted = (index_t)(block_id(0) / LAUNCHED_SPLITS) * BLOCK_UNITS +
-                         (ACROSS_ROWS ? thread % BLOCK_UNITS : thread / TEAM);
+                         (ACROSS_ROWS ? thread % BLOCK_UNITS : thread / GROUP_THREADS);
         unit = smaller(wanted, UNITS - 1);
         stores = wanted < UNITS;
         split = block_id(0) % LAUNCHED_SPLITS;
-        member = thread / MEMBER_STRIDE % TEAM;
+        member = thread / MEMBER_STRIDE % GROUP_THREADS;
     }
 
     /* Calls work(loads, chunk). */
     template <typename Work> HOOK void for_own_chunks(Work work) {
-        index_t first = split * TEAM + member;
-        if constexpr (MOST_TURNS > 0) {
+        index_t first = split * GROUP_THREADS + member;
+        if constexpr (MOST_ITERATIONS > 0) {
             UNROLL
-            for (int turn = 0; turn < MOST_TURNS; turn++) {
-                index_t chunk = first + turn * SPLITS * TEAM;
+            for (int iteration = 0; iteration < MOST_ITERATIONS; iteration++) {
+                index_t chunk = first + iteration * SPLITS * GROUP_THREADS;
                 if (chunk < CHUNKS) {
-                    work(chunk_loads[KEEPS_LOADS ? turn : 0], chunk);
+                    work(chunk_loads[KEEPS_LOADS ? iteration : 0], chunk);
                 }
             }
         } else {
 #pragma unroll 4
-            for (index_t chunk = first; chunk < CHUNKS; chunk += SPLITS * TEAM) {
+            for (index_t chunk = first; chunk < CHUNKS; chunk += SPLITS * GROUP_THREADS) {
                 work(chunk_loads[0], chunk);
             }
         }
@@ -66,7 +66,7 @@ struct worker {
 template <typename T, auto load_operand, auto combine, u64 identity_bits, bool is_long_sum>
 struct reduction {
     typedef lanes<T, RESULT_LANES> result;
-    static_assert(TEAM * MEMBER_STRIDE <= WARP_SIZE || TEAM == 1 ||
+    static_assert(GROUP_THREADS * MEMBER_STRIDE <= WARP_SIZE || GROUP_THREADS == 1 ||
                   2 * THREADS * sizeof(result) <= SHARED_BYTES);
 
     template <int count> static HOOK lanes<T, count> identity() {
@@ -95,10 +95,10 @@ struct reduction {
         }
     }
 
-    /* Gives every member the whole team's result: by shuffles within a warp, and through shared
+    /* Gives every member the whole group's result: by shuffles within a warp, and through shared
      * memory between warps. Reductions use its halves in turn, so each needs only one barrier. */
-    static HOOK result across_team(result own, int number) {
-        constexpr int span = TEAM * MEMBER_STRIDE;
+    static HOOK result across_group(result own, int number) {
+        constexpr int span = GROUP_THREADS * MEMBER_STRIDE;
         UNROLL
         for (int distance = MEMBER_STRIDE; distance < span && distance < WARP_SIZE; distance *= 2) {
             EACH_LANE (RESULT_LANES) {
@@ -141,7 +141,7 @@ struct reduction {
         EACH_LANE (RESULT_LANES) {
             own[lane] = total[lane];
         }
-        return across_team(own, sizeof...(Results));
+        return across_group(own, sizeof...(Results));
     }
 
 #if SPLITS > 1
@@ -154,10 +154,10 @@ struct reduction {
 
     static HOOK result of_partials(const worker &self, int number) {
         result own = identity<RESULT_LANES>();
-        for (int split = self.member; split < SPLITS; split += TEAM) {
+        for (int split = self.member; split < SPLITS; split += GROUP_THREADS) {
             absorb(own, *partial(self, number, split));
         }
-        return across_team(own, number);
+        return across_group(own, number);
     }
 #endif
 };
@@ -207,7 +207,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const arguments held = given;
     worker self(&held);
     self.fetch<EARLY>();
-    take_turn(IS_SLIGHT);
+    start_in_order(IS_SMALL);
     self.fetch<LATE>();
     sequence<REDUCTIONS>::run(self);
 }

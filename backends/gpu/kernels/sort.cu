@@ -65,7 +65,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     index_t row = quotient(block_id(0), ROW_BLOCKS);
     index_t first = residue(block_id(0), ROW_BLOCKS) * THREADS;
     index_t place = first + thread_id();
-    take_turn();
+    start_in_order();
 
 #if RUN == 1
     entry own = {place < LENGTH ? load_key(a, row, place) : KEY(), place};

@@ -1,8 +1,8 @@
 /* The map skeleton for a load that runs down one axis while the stores run across another.
  *
  * A thread loads a square of elements by its columns, each in one access, and stores it by its
- * rows, so the turn is only a renaming of registers. A warp's squares make a patch that is several
- * wide and several high, and so both sides move whole sectors of memory. */
+ * rows, so transposing is only a renaming of registers. A warp's squares make a patch that is
+ * several wide and several high, and so both sides move whole sectors of memory. */
 
 constexpr int PATCH_HEIGHT = WARP_SIZE / PATCH_WIDTH;
 
@@ -17,7 +17,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     index_t down =
         residue(band, PATCHES_DOWN) * PATCH_HEIGHT + thread_id() % WARP_SIZE / PATCH_WIDTH;
 
-    take_turn(IS_SLIGHT);
+    start_in_order(IS_SMALL);
     if (plane >= PLANES || across >= SQUARES_ACROSS || down >= SQUARES_DOWN) {
         return;
     }

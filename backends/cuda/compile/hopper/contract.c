@@ -82,7 +82,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_constant(kernel, "RIGHT_IS_PERMUTED", is_permuted);
     pb_kernel_constant(kernel, "TILE_ROWS", tiling->rows);
     pb_kernel_constant(kernel, "TILE_COLUMNS", tiling->columns);
-    pb_kernel_constant(kernel, "TEAMS", tiling->tiles_in_flight);
+    pb_kernel_constant(kernel, "TILES_IN_FLIGHT", tiling->tiles_in_flight);
     pb_kernel_constant(kernel, "DOWN", tiling->down);
     pb_kernel_constant(kernel, "ACROSS", tiling->across);
     pb_kernel_constant(kernel, "SPLITS", tiling->splits);
