@@ -93,8 +93,7 @@ bool pb_find_dequantization(pb_graph *graph, const pb_node *contraction, pb_dequ
     pb_contraction axes = contraction->contraction;
     const pb_node *right = pb_node_at(graph, contraction->inputs[1]);
     if (axes.batch > 0 || pb_type_widened(right->type) != PB_F32 || axes.format ||
-        pb_node_has_symbols(graph, right) || pb_typical_size(graph, &right->shape) == 0 ||
-        !is_fixed(graph, contraction->inputs[1])) {
+        pb_typical_size(graph, &right->shape) == 0 || !is_fixed(graph, contraction->inputs[1])) {
         return false;
     }
     /* Merged projections are a concatenation. */
@@ -166,11 +165,8 @@ pb_term pb_term_dequantize(pb_term_pool *terms, pb_number_format format, pb_term
 pb_value pb_pack_fields(pb_graph *graph, const pb_value *fields, int32_t count, pb_type type) {
     pb_value word = PB_NONE;
     for (int32_t i = 0; i < count; i++) {
-        pb_value field = pb_node_cast(graph, fields[i], type);
-        pb_bits shift = (pb_bits)(i * pb_type_bits(type) / count);
-        field = pb_node_map(graph, PB_SHL, field,
-                            pb_node_splat(graph, type, &pb_node_at(graph, field)->shape, shift),
-                            PB_NONE);
+        pb_value field = pb_node_map_with_bits(graph, PB_SHL, pb_node_cast(graph, fields[i], type),
+                                               (pb_bits)(i * pb_type_bits(type) / count));
         word = word ? pb_node_map(graph, PB_OR, word, field, PB_NONE) : field;
     }
     return word;
@@ -243,7 +239,6 @@ static pb_term load_of_group(pb_schedule *schedule, pb_value matrix, pb_tuple po
 
 pb_term pb_dequantized_element(pb_schedule *schedule, const pb_dequantization *dequantization,
                                pb_index depth, pb_index column) {
-    pb_term_pool *terms = &schedule->terms;
     int32_t laned = schedule->target->dequantizes_along_columns;
     pb_term code = load_blocked(schedule, dequantization->codes, (pb_tuple){2, {depth, column}},
                                 laned, CHAR_BIT / dequantization->format->stored_bits);
@@ -251,9 +246,7 @@ pb_term pb_dequantized_element(pb_schedule *schedule, const pb_dequantization *d
                       {pb_index_div(schedule->indices, depth,
                                     pb_index_constant(schedule->indices, dequantization->group)),
                        column}};
-    pb_term steps =
-        pb_term_op(terms, PB_SUB, pb_term_cast(terms, code, PB_F32),
-                   load_of_group(schedule, dequantization->zeros, group, laned), PB_NO_TERM);
-    return pb_term_op(terms, PB_MUL, steps,
-                      load_of_group(schedule, dequantization->scales, group, laned), PB_NO_TERM);
+    pb_term zero = load_of_group(schedule, dequantization->zeros, group, laned);
+    return pb_term_dequantize(&schedule->terms, PB_FORMAT_U8, code, zero,
+                              load_of_group(schedule, dequantization->scales, group, laned));
 }

@@ -145,28 +145,30 @@ pb_value pb_dequantized(pb_graph *graph, pb_quantized number, pb_type type) {
         graph, pb_node_dequantize(graph, format, number.codes, zero, number.scale), type);
 }
 
-static pb_value add_to_zero(pb_graph *graph, pb_value zero, int64_t amount) {
-    const pb_node *node = pb_node_at(graph, zero);
-    pb_bits bits;
-    if (pb_node_is_splat(graph, zero, &bits)) {
-        return pb_node_splat(
-            graph, PB_I16, &node->shape,
-            pb_bits_from_integer(PB_I16, pb_bits_to_integer(PB_I16, bits) + amount));
+/* A map with a number, and a cast. They go under any view, so its padding is mapped too. */
+static pb_value map_under_view(pb_graph *graph, pb_scalar_op op, pb_value value, int64_t number,
+                               pb_type type) {
+    const pb_node *node = pb_node_at(graph, value);
+    pb_bits pair[] = {0, pb_bits_from_integer(node->type, number)};
+    bool is_splat = pb_node_is_splat(graph, value, &pair[0]);
+    pb_bits fill =
+        pb_bits_cast(type, node->type, pb_scalar_evaluate(op, node->type, node->type, pair));
+    if (is_splat) {
+        return pb_node_splat(graph, type, &node->shape, fill);
     }
-    pb_value sum = pb_node_map_with_bits(graph, PB_ADD, pb_operand_source(graph, zero),
-                                         pb_bits_from_integer(PB_I16, amount));
-    return pb_view_like(graph, zero, sum, 0);
+    pb_value source = pb_node_map_with_bits(graph, op, pb_operand_source(graph, value), pair[1]);
+    return pb_view_like(graph, value, pb_node_cast(graph, source, type),
+                        node->guard.count > 0 ? fill : 0);
 }
 
 pb_quantized pb_flip_sign(pb_graph *graph, pb_quantized number) {
     const int32_t sign_bit = 0x80;
     bool was_signed = number.format->type == PB_I8;
     const pb_format_info *other = pb_format_info_of(was_signed ? PB_FORMAT_U8 : PB_FORMAT_I8);
-    pb_value flipped =
-        pb_node_map_with_bits(graph, PB_XOR, pb_operand_source(graph, number.codes), sign_bit);
     return (pb_quantized){
-        other, pb_view_like(graph, number.codes, pb_node_cast(graph, flipped, other->type), 0),
-        add_to_zero(graph, number.zero, was_signed ? sign_bit : -sign_bit), number.scale};
+        other, map_under_view(graph, PB_XOR, number.codes, sign_bit, other->type),
+        map_under_view(graph, PB_ADD, number.zero, was_signed ? sign_bit : -sign_bit, PB_I16),
+        number.scale};
 }
 
 /* ---- Contractions ---- */

@@ -215,6 +215,14 @@ ARENA_TEST(spelled_out_formats_are_found) {
     assert_finds(arena, "w = dequantize u, z, s from u4", "u4", "dequantize contract");
 }
 
+ARENA_TEST(padded_codes_change_sign_with_their_padding) {
+    const char *left = after(arena, pb_make_contractions_integer,
+                             "a = input u8[4, 8]; b = input u8[6, 4];"
+                             "b = view b[i0 - 1, i1] as [8, 4] where i0 >= 1, i0 < 7 else 0;"
+                             "a = cast a to i16; b = cast b to i16; y = contract a, b to i32");
+    assert_non_null(strstr(left, "xor"));
+}
+
 ARENA_TEST(projections_of_one_value_merge) {
     MERGES(PROJECTIONS "output q", "concat contract concat view add view view");
     MERGES(PROJECTIONS "q = transpose q to 1, 0; q = tanh q; output q",
@@ -306,6 +314,7 @@ int main(void) {
         cmocka_unit_test(factors_leave_operands),
         cmocka_unit_test(contractions_without_reuse_become_sums),
         cmocka_unit_test(spelled_out_formats_are_found),
+        cmocka_unit_test(padded_codes_change_sign_with_their_padding),
         cmocka_unit_test(projections_of_one_value_merge),
         cmocka_unit_test(only_what_is_read_is_computed),
         cmocka_unit_test(rewriting_keeps_entries_blocks_and_effects),
