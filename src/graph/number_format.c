@@ -35,8 +35,11 @@ static double decode(const pb_format_info *format, pb_bits code) {
     int32_t half = 1 << (format->bits - 1);
     int32_t low = (int32_t)code & (half - 1);
     int32_t top = (int32_t)code & half;
-    if (format->class != PB_FLOAT) {
-        return format->class == PB_SIGNED ? low - top : low + top;
+    if (format->class == PB_UNSIGNED) {
+        return low + top;
+    }
+    if (format->class == PB_SIGNED) {
+        return format->bits < CHAR_BIT ? low + top - half : low - top;
     }
     /* Subnormal numbers have the steps of the least exponent, and no leading one. */
     int32_t field = low >> format->fraction_bits;

@@ -42,8 +42,8 @@ typedef struct pb_format_info {
     pb_number_format format;
     const char *name; /* in the text form, and in the names of kernels' product instructions */
 
-    /* A code is an unsigned integer, a two's complement one, or a sign, an exponent and a fraction.
-     */
+    /* A code is an integer, or a sign, an exponent and a fraction. A signed integer of less than a
+     * byte has half of its range added, which is less work to undo than two's complement. */
     pb_type_class class;
     int32_t bits;
 

@@ -63,14 +63,9 @@ static bool dequantize_matrix(pb_graph *graph, pb_value matrix, pb_dequantizatio
     if (group < PB_SHORTEST_GROUP) {
         return false;
     }
-    pb_value codes = pb_node_cast(graph, number.codes, PB_U8);
-    pb_value zeros = one_a_group(graph, number.zero, group, PB_F32);
-    if (number.format->class == PB_SIGNED) {
-        int32_t bias = 1 << (number.format->bits - 1);
-        codes = pb_node_map_with_bits(graph, PB_ADD, codes, (pb_bits)bias);
-        zeros = pb_node_map_with_bits(graph, PB_ADD, zeros, pb_bits_from_integer(PB_F32, bias));
-    }
-    *found = (pb_dequantization){number.format, codes, zeros,
+    pb_quantized biased = pb_bias_codes(graph, number);
+    *found = (pb_dequantization){number.format, pb_node_cast(graph, biased.codes, PB_U8),
+                                 one_a_group(graph, biased.zero, group, PB_F32),
                                  one_a_group(graph, number.scale, group, PB_F32), (int32_t)group};
     return true;
 }
@@ -137,11 +132,12 @@ pb_term pb_term_dequantize(pb_term_pool *terms, pb_number_format format, pb_term
     const pb_format_info *row = pb_format_info_of(format);
     pb_type type = pb_term_at(terms, scale)->type;
     int32_t half = 1 << (row->bits - 1);
-    if (row->bits < CHAR_BIT) {
+    int32_t spare_bits = CHAR_BIT - row->bits;
+    if (spare_bits > 0 && row->class == PB_FLOAT) { /* puts its sign where a byte's is */
+        code = with_integer(terms, PB_SHL, code, spare_bits);
+    } else if (spare_bits > 0) {
         code = with_integer(terms, PB_AND, code, 2 * half - 1);
-    }
-    if (row->bits < CHAR_BIT && row->class != PB_UNSIGNED) { /* spreads its sign */
-        code = with_integer(terms, PB_SUB, with_integer(terms, PB_XOR, code, half), half);
+        code = row->class == PB_SIGNED ? with_integer(terms, PB_SUB, code, half) : code;
     }
     if (row->class == PB_FLOAT) {
         /* Moved to their places in an f16, its bits are exactly its value over a power of two,
@@ -149,7 +145,7 @@ pb_term pb_term_dequantize(pb_term_pool *terms, pb_number_format format, pb_term
         const pb_format_info *f16 = pb_format_info_of(PB_FORMAT_F16);
         int32_t shift = f16->fraction_bits - row->fraction_bits;
         int64_t mask = INT16_MIN | (half - 1) << shift;
-        code = with_integer(terms, PB_SHL, pb_term_cast(terms, code, PB_I16), shift);
+        code = with_integer(terms, PB_SHL, pb_term_cast(terms, code, PB_I16), shift - spare_bits);
         code = pb_term_bitcast(terms, with_integer(terms, PB_AND, code, mask), PB_F16);
         int64_t power = INT64_C(1) << (pb_format_bias(f16) - pb_format_bias(row));
         if (zero == pb_term_constant(terms, type, 0)) { /* a constant scale then absorbs it */

@@ -22,9 +22,8 @@ static pb_value name_narrow_codes(pb_graph *graph, pb_value value) {
         if (row->bits < CHAR_BIT && row->class == (is_signed ? PB_SIGNED : PB_UNSIGNED) &&
             pb_is_splat_of(graph, masking.operands[1], 2 * half - 1) &&
             (!is_signed || pb_is_splat_of(graph, top.operands[1], half))) {
-            pb_value field = pb_node_cast(graph, masking.operands[0], row->type);
-            field = is_signed ? pb_node_map_with_bits(graph, PB_XOR, field, (pb_bits)half) : field;
-            return pb_node_decode(graph, row->format, field);
+            return pb_node_decode(graph, row->format,
+                                  pb_node_cast(graph, masking.operands[0], row->type));
         }
     }
     return value;

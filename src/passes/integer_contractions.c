@@ -39,10 +39,21 @@ static pb_value centred(pb_graph *graph, const operand *side) {
     return pb_view_like(graph, side->value, wide, 0);
 }
 
+/* Narrow codes are unpacked in every run, and unsigned ones take the least work. */
+static pb_quantized as_i8(pb_graph *graph, pb_quantized number) {
+    if (number.format->bits < CHAR_BIT) {
+        number = pb_bias_codes(graph, number);
+        number.codes =
+            pb_view_like(graph, number.codes,
+                         pb_node_cast(graph, pb_operand_source(graph, number.codes), PB_I8), 0);
+        return number;
+    }
+    return number.format->type == PB_I8 ? number : pb_flip_sign(graph, number);
+}
+
 static pb_value integer_sums(pb_graph *graph, const pb_node *node, const operand sides[2],
                              int32_t plain) {
-    pb_quantized weights = sides[plain].source;
-    weights = weights.format->type == PB_I8 ? weights : pb_flip_sign(graph, weights);
+    pb_quantized weights = as_i8(graph, sides[plain].source);
     pb_value zero = pb_unguarded_view_like(graph, sides[plain].value, weights.zero);
     bool pads_wrongly =
         pb_node_at(graph, sides[plain].value)->guard.count > 0 && !pb_is_splat_of(graph, zero, 0);

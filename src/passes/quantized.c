@@ -171,6 +171,20 @@ pb_quantized pb_flip_sign(pb_graph *graph, pb_quantized number) {
         number.scale};
 }
 
+pb_quantized pb_bias_codes(pb_graph *graph, pb_quantized number) {
+    if (number.format->class == PB_UNSIGNED) {
+        return number;
+    }
+    if (number.format->bits == CHAR_BIT) {
+        return pb_flip_sign(graph, number);
+    }
+    int32_t half = 1 << (number.format->bits - 1);
+    pb_value fields = pb_map_under(graph, number.codes).operands[0]; /* they are stored so */
+    return (pb_quantized){pb_format_info_of(PB_FORMAT_I8),
+                          map_under_view(graph, PB_AND, fields, 2 * half - 1, PB_I8),
+                          map_under_view(graph, PB_ADD, number.zero, half, PB_I16), number.scale};
+}
+
 /* ---- Contractions ---- */
 
 /* Of a contraction's operand, a bit for each. */

@@ -28,6 +28,9 @@ pb_value pb_dequantized(pb_graph *graph, pb_quantized number, pb_type type);
 /* The same number, as a byte of the other sign. */
 pb_quantized pb_flip_sign(pb_graph *graph, pb_quantized number);
 
+/* The same number, with codes that are not negative and use no more bits than before. */
+pb_quantized pb_bias_codes(pb_graph *graph, pb_quantized number);
+
 /* As an i16, or PB_NONE if it may be anything but a small integer. */
 pb_value pb_as_zero_point(pb_graph *graph, pb_value value, bool is_negated);
 

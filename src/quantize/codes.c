@@ -88,7 +88,8 @@ static pb_value integer_codes(pb_graph *graph, const pb_format_info *format, pb_
     if (zeros) { /* they were rounded too, so an extreme may fall outside */
         steps = clamp(graph, add(graph, steps, zeros), least_number(format), format->largest);
     }
-    return cast(graph, steps, format->type);
+    bool is_biased = format->class == PB_SIGNED && format->bits < CHAR_BIT;
+    return cast(graph, plus(graph, steps, is_biased ? 1 << (format->bits - 1) : 0), format->type);
 }
 
 pb_coded pb_code_weights(pb_graph *graph, pb_value matrix, const pb_format_info *format,

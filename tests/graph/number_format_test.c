@@ -12,8 +12,8 @@ static void codes_stand_for_numbers(void **state) {
     assert_true(number_of(PB_FORMAT_U8, 0xf9) == 249);
     assert_true(number_of(PB_FORMAT_I8, 0xf9) == -7);
     assert_true(number_of(PB_FORMAT_U4, 0x59) == 9);
-    assert_true(number_of(PB_FORMAT_I4, 0x59) == -7);
-    assert_true(number_of(PB_FORMAT_I4, 0xf7) == 7);
+    assert_true(number_of(PB_FORMAT_I4, 0x51) == -7);
+    assert_true(number_of(PB_FORMAT_I4, 0xff) == 7);
     assert_true(number_of(PB_FORMAT_E4M3, 0x38) == 1);
     assert_true(number_of(PB_FORMAT_E4M3, 0xfe) == -448);
     assert_true(number_of(PB_FORMAT_E4M3, 0x08) == 0x1p-6);

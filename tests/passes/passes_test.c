@@ -205,7 +205,7 @@ ARENA_TEST(spelled_out_formats_are_found) {
     assert_finds(
         arena,
         "m = literal i8[6, 2] {15}; h = literal i8[6, 2] {8}; c = and i, m; c = sub c, h;" SCALED,
-        "i4", "xor dequantize dequantize contract");
+        "i4", "dequantize dequantize contract");
     assert_finds(arena, "m = literal u8[6, 2] {14}; c = and u, m;" SCALED, "u8",
                  "and dequantize contract");
     assert_finds(arena, "w = cast u to f32; w = sub w, s; w = mul w, s", "none",

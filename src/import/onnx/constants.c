@@ -127,6 +127,9 @@ static pb_value add_nibbles(pb_onnx_importer *importer, const char *name, pb_arr
     pb_tuple shape = pb_tuple_of_constants(graph->indices, codes.shape, codes.rank);
     pb_value bytes = add_weight(importer, name,
                                 &(pb_array){codes.type, 1, {codes.count}, codes.count, codes.data});
+    if (codes.type == PB_I8) { /* from two's complement: flipping the top bit of each code adds 8 */
+        bytes = pb_elementwise(graph, PB_XOR, bytes, number(graph, bytes, (int8_t)0x88), PB_NONE);
+    }
     pb_value all = pb_unpack_codes(graph, format, bytes, volume(graph, shape));
     return reshape(graph, pb_node_decode(graph, format->format, all), shape);
 }

@@ -10,7 +10,7 @@ pb_value pb_pack_codes(pb_graph *graph, const pb_format_info *format, pb_value c
     if (fields == 1) {
         return codes;
     }
-    if (format->class != PB_UNSIGNED) {
+    if (format->class == PB_FLOAT) {
         codes = both(graph, codes, number(graph, codes, (1 << format->stored_bits) - 1));
     }
     int32_t last = rank_of(graph, codes) - 1;
