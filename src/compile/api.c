@@ -1,10 +1,8 @@
 /* pb_compile and pb_compile_library: they read the options, run the pipeline, and catch a failure.
  */
-#include "compile/compile.h"
-#include "compile/constants.h"
+#include "compile/compilation.h"
 #include "compile/dump.h"
 #include "compile/library.h"
-#include "compile/targets.h"
 
 typedef struct compile_call {
     pb_compilation compilation;

@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "base/options.h"
-#include "compile/targets.h"
+#include "compile/compilation.h"
 #include "graph/interpret.h"
 #include "passes/rewrite.h"
 

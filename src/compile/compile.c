@@ -1,13 +1,7 @@
 /* The compiler's pipeline: pb_compile_for names every step, from top to bottom. */
-#include "compile/compile.h"
+#include "compile/compilation.h"
 
-#include "compile/constants.h"
 #include "compile/dump.h"
-#include "compile/interface.h"
-#include "compile/machine_code.h"
-#include "compile/routine.h"
-#include "compile/run_passes.h"
-#include "compile/tuning.h"
 #include "fuse/fuse.h"
 #include "layout/layout.h"
 #include "quantize/quantize.h"

@@ -1,6 +1,6 @@
 /* Writes index expressions into the program's formula table. Rows are shared, and constants fold.
  */
-#include "compile/formulas.h"
+#include "compile/compilation.h"
 
 static pb_slot add_row(pb_compilation *compilation, pb_formula row) {
     pb_program *program = compilation->program;

@@ -1,8 +1,5 @@
 /* Copies into the program what its callers see: dimensions, entry points and variables. */
-#include "compile/interface.h"
-
-#include "compile/constants.h"
-#include "compile/formulas.h"
+#include "compile/compilation.h"
 
 static pb_port port_of(pb_compilation *compilation, const char *name, const pb_node *node) {
     pb_port port = {pb_duplicate_string(&compilation->program->arena, name), node->type,

@@ -1,4 +1,5 @@
-#include "compile/machine_code.h"
+/* From a target's kernel sources to the program's modules. */
+#include "compile/compilation.h"
 
 #include "codegen/build.h"
 #include "compile/dump.h"

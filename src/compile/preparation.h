@@ -2,7 +2,7 @@
 #ifndef PB_COMPILE_PREPARATION_H
 #define PB_COMPILE_PREPARATION_H
 
-#include "compile/constants.h"
+#include "compile/compilation.h"
 
 /* A weight, or a table of literals that a recipe uses. */
 typedef struct pb_prepared_weight {

@@ -6,9 +6,8 @@
  */
 #include <string.h>
 
-#include "compile/compile.h"
+#include "compile/compilation.h"
 #include "compile/dump.h"
-#include "compile/formulas.h"
 #include "compile/preparation.h"
 #include "platform/processor.h"
 #include "runtime/weights.h"

@@ -1,7 +1,6 @@
-#include "compile/routine.h"
+/* Turns an entry point's drafts into a routine of the program. */
+#include "compile/compilation.h"
 
-#include "compile/formulas.h"
-#include "plan/work.h"
 
 static void touch(const pb_schedule *schedule, pb_memory_step *step, pb_storage storage,
                   bool writes) {

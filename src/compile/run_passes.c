@@ -1,9 +1,7 @@
 /* The order of the passes. */
-#include "compile/run_passes.h"
+#include "compile/compilation.h"
 
-#include "compile/constants.h"
 #include "compile/dump.h"
-#include "compile/targets.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

@@ -1,6 +1,6 @@
 /* Reads the options "target", "precision", "accumulate" and "keep". A target is
  * BACKEND[:ARCHITECTURE][,KEY=VALUE]... */
-#include "compile/targets.h"
+#include "compile/compilation.h"
 
 #include <string.h>
 

@@ -5,7 +5,7 @@
  *
  * A profile keeps kernels apart, where a run lets them overlap. So the winners stand only if whole
  * runs with them beat whole runs with the estimate's choices. */
-#include "compile/tuning.h"
+#include "compile/compilation.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,7 +14,6 @@
 
 #include "base/integer.h"
 #include "codegen/cache.h"
-#include "compile/compile.h"
 #include "passes/rewrite.h"
 #include "platform/threads.h"
 #include "runtime/context.h"

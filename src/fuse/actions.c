@@ -1,4 +1,5 @@
-#include "fuse/actions.h"
+/* Lists the plans' launches, between the steps of control flow and the late copies. */
+#include "fuse/steps.h"
 
 typedef struct lister {
     const pb_graph *graph;

@@ -1,12 +1,9 @@
 /* One function for each skeleton, which says where its hooks' terms come from. */
-#include "fuse/build_kernel.h"
-
 #include <math.h>
 #include <string.h>
 
 #include "base/integer.h"
-#include "fuse/line_buffers.h"
-#include "fuse/masks.h"
+#include "fuse/lowering.h"
 
 enum {
     MOST_NAMED_LAYERS = 4, /* in a label, which must fit a line of a profile */

@@ -1,6 +1,6 @@
 /* Costs are in simple scalar instructions, at the typical sizes. The target prices bytes and
  * launches. */
-#include "fuse/cost.h"
+#include "fuse/reads.h"
 
 #include <math.h>
 

@@ -1,14 +1,5 @@
 #include "fuse/fuse.h"
 
-#include "fuse/actions.h"
-#include "fuse/attention.h"
-#include "fuse/binding.h"
-#include "fuse/build_kernel.h"
-#include "fuse/grouping.h"
-#include "fuse/in_place.h"
-#include "fuse/materialize.h"
-#include "fuse/order.h"
-#include "fuse/rounding.h"
 #include "layout/dequantize.h"
 
 static const int32_t *count_uses(const pb_graph *graph, const pb_graph_entry_point *entry,

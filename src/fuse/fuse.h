@@ -1,12 +1,8 @@
-/* Fusion: from an entry point of a graph to its schedule.
- *
- * It is a chain of steps, which pb_fuse lists. Each has a header, reads the results of earlier
- * ones, and returns its own. All that they share and add to are the tables that results refer to:
- * the pool of index expressions, and the schedule's storages, terms and faults. */
+/* Fusion: from an entry point of a graph to its schedule, by the steps of steps.h. */
 #ifndef PB_FUSE_FUSE_H
 #define PB_FUSE_FUSE_H
 
-#include "fuse/materialize.h"
+#include "fuse/steps.h"
 
 typedef struct pb_fusion {
     pb_schedule *schedule;

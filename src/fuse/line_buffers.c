@@ -6,7 +6,7 @@
  * places than the kept values that it feeds, and is dear enough. Those with windows of one size
  * share a line buffer, and their work. A producer's window holds its consumer's, so they fill from
  * the largest window to the smallest. */
-#include "fuse/line_buffers.h"
+#include "fuse/lowering.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,7 @@
 #ifndef PB_FUSE_LOWERING_H
 #define PB_FUSE_LOWERING_H
 
-#include "fuse/materialize.h"
-#include "fuse/rounding.h"
+#include "fuse/steps.h"
 
 /* A value whose last few lines are in a line buffer. Each pair is for its rows, then its columns.
  */
@@ -53,5 +52,22 @@ void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number);
  * its updates. `not_empty` receives the guard under which there is one. */
 pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_tuple *point,
                           pb_guard *not_empty);
+
+typedef struct pb_buffered_plan {
+    pb_plan plan;              /* with line buffers, and as yet no stores */
+    pb_buffered_vector values; /* that its stores are to load from those; none if it gets none */
+} pb_buffered_plan;
+
+/* `plan` has been lowered by `recomputing`, and is not yet normalised. */
+pb_buffered_plan pb_add_line_buffers(pb_lowering *recomputing, const pb_plan *plan);
+
+/* As a pb_plan's `visible` and `visible_score`. */
+typedef struct pb_masks {
+    pb_guard visible;
+    pb_term visible_score;
+} pb_masks;
+
+/* `key` is the variable of the keys' axis. */
+pb_masks pb_find_masks(pb_term_pool *terms, pb_term score, pb_index key);
 
 #endif

@@ -4,7 +4,7 @@
  *
  * Exporters often write the type's lowest number instead. That hides a key just as well, as long as
  * some other key is sure to be seen: the first key passes, and no tensor adds a mask of its own. */
-#include "fuse/masks.h"
+#include "fuse/lowering.h"
 
 #include <math.h>
 

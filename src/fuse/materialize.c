@@ -4,11 +4,8 @@
  * group is stored if another kernel reads it. Any other value is recomputed by its readers, unless
  * the cost model finds it cheaper to give it a kernel of its own. Demands for a value (an output, a
  * slice of a concatenation) travel through invertible views to the kernel that computes it. */
-#include "fuse/materialize.h"
-
 #include "base/integer.h"
-#include "fuse/cost.h"
-#include "fuse/order.h"
+#include "fuse/reads.h"
 
 enum {
     /* Nested concatenations multiply demands. These bound the stores that they add to one kernel,

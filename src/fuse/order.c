@@ -1,4 +1,5 @@
-#include "fuse/order.h"
+/* The order in which groups run. */
+#include "fuse/steps.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #ifndef PB_FUSE_POINTS_H
 #define PB_FUSE_POINTS_H
 
-#include "layout/axis_order.h"
+#include "layout/layout.h"
 #include "plan/plan.h"
 
 typedef struct pb_element {

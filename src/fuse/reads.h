@@ -3,7 +3,7 @@
 #ifndef PB_FUSE_READS_H
 #define PB_FUSE_READS_H
 
-#include "fuse/grouping.h"
+#include "fuse/steps.h"
 
 enum {
     /* Bounds a kernel's arguments, of which a GPU takes about 500, and the depth of its terms. */
@@ -55,5 +55,16 @@ void pb_tally_recomputed(pb_read_tally *tally, pb_value value);
 
 /* Whether `read` is the value's first by its kernel. */
 bool pb_is_first_read(const pb_value_reads *value, const pb_read *read);
+
+/* ---- The cost model ----
+ *
+ * Storing a value against computing it wherever it is read. Each question is asked once the tally
+ * has all the value's reads, and before it has any that computing it makes. */
+
+/* Whether a value that its readers could recompute is better given a kernel of its own. */
+bool pb_should_be_stored(const pb_read_tally *tally, pb_value value);
+
+/* Whether a member of a group is better left for its one reader to compute. */
+bool pb_is_better_deferred(const pb_read_tally *tally, pb_value value);
 
 #endif

@@ -3,7 +3,7 @@
  * A contraction writes its columns innermost, and everything else keeps the order of its leading
  * operand, as seen through views. A convolution's columns are its channels, so a convolutional
  * network comes out channels-last from end to end, with no rule that knows of channels. */
-#include "layout/axis_order.h"
+#include "layout/layout.h"
 
 #include <math.h>
 

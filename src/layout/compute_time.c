@@ -1,5 +1,5 @@
 /* Sorts values by when they can be computed, in one pass from inputs to outputs. */
-#include "layout/compute_time.h"
+#include "layout/layout.h"
 
 #include <math.h>
 

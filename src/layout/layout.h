@@ -3,9 +3,55 @@
 #ifndef PB_LAYOUT_LAYOUT_H
 #define PB_LAYOUT_LAYOUT_H
 
-#include "layout/axis_order.h"
-#include "layout/compute_time.h"
-#include "layout/precision.h"
+#include "plan/target.h"
+
+/* ---- When a value is computed, which decides whether it takes memory at all ---- */
+
+typedef enum pb_compute_time {
+    PB_GENERATED, /* from coordinates and scalars, so cheaply that it is never stored */
+    PB_PREPARED,  /* from weights alone, before any run; or a view of such a value */
+    PB_RUN_TIME,
+} pb_compute_time;
+
+/* By value. */
+pb_compute_time *pb_find_compute_times(const pb_graph *graph, const pb_target *target);
+
+/* Whether a back end may pack this operand of a contraction ahead of time. */
+bool pb_is_packable(const pb_graph *graph, const pb_compute_time *compute_times, pb_value operand);
+
+/* ---- The order of a value's axes in memory, should it be stored ---- */
+
+/* For each axis, the mean distance between neighbours in elements, at the typical sizes. It is 0
+ * along a broadcast. */
+typedef struct pb_layout {
+    double strides[PB_MAX_RANK];
+} pb_layout;
+
+/* By value. */
+pb_layout *pb_choose_layouts(const pb_graph *graph);
+
+/* The axes from the outermost in memory to the innermost. */
+void pb_layout_order(const pb_graph *graph, const pb_tuple *shape, const pb_layout *layout,
+                     int32_t order[PB_MAX_RANK]);
+
+/* The offset of each element, in the shape's own coordinates, when stored densely in that order. */
+pb_index pb_layout_offset(const pb_graph *graph, const pb_tuple *shape, const pb_layout *layout);
+
+/* The distance in memory that `steps` steps along one axis of a view cover, from its origin. */
+double pb_view_distance(const pb_graph *graph, const pb_layout *layouts, const pb_node *view,
+                        int32_t axis, int64_t steps);
+
+/* ---- The types in which values are stored and multiplied ---- */
+
+/* By value. */
+pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_compute_time *compute_times,
+                                 const pb_target *target);
+
+/* The type in which a contraction multiplies one of its operands. */
+pb_type pb_operand_type(const pb_graph *graph, const pb_target *target, const pb_node *contraction,
+                        int32_t side);
+
+/* ---- The steps ---- */
 
 /* The graph, with contractions in the formats that the target takes. */
 pb_graph *pb_choose_formats(const pb_graph *graph, const pb_target *target);

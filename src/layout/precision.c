@@ -5,7 +5,7 @@
  * need the digits, and stays f32: masks, squares, statistics, and scores on their way to a softmax.
  * So does all that a kept layer reads or makes.
  */
-#include "layout/precision.h"
+#include "layout/layout.h"
 
 #include <math.h>
 

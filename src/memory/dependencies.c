@@ -3,7 +3,7 @@
  * and for the last users of the workspace that it takes over. The pieces of a concatenation do not
  * wait for each other. Where more than a few steps could run at once, they are queued in streams.
  * Edges that others imply are dropped. */
-#include "memory/dependencies.h"
+#include "memory/memory.h"
 
 enum {
     /* Ancestors are kept as one bit for each pair of steps. A longer sequence runs in order. */

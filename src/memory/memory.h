@@ -2,8 +2,64 @@
 #ifndef PB_MEMORY_MEMORY_H
 #define PB_MEMORY_MEMORY_H
 
-#include "memory/dependencies.h"
-#include "memory/workspace.h"
+#include "plan/schedule.h"
+
+/* ---- What it reads: an entry point's steps, once its kernels are emitted ---- */
+
+typedef struct pb_touch {
+    pb_storage storage;
+    bool writes;
+} pb_touch;
+
+/* A pb_step, as far as memory goes. */
+typedef struct pb_memory_step {
+    pb_step_kind kind;
+    const char *label;
+    int32_t lengths[2]; /* of a branch's blocks, or of a loop's body */
+    PB_VECTOR(pb_touch) touches;
+} pb_memory_step;
+
+typedef struct pb_memory_steps {
+    const pb_memory_step *items;
+    int32_t count;
+} pb_memory_steps;
+
+/* ---- Where each temporary lies in the workspace, the one block that a run needs ---- */
+
+enum {
+    PB_WORKSPACE_ALIGNMENT = 256 /* a whole number of cache lines or sectors on every device */
+};
+
+/* A temporary in the workspace. It starts where the last of those below it ends, which keeps the
+ * plan right at every size of the dimensions. */
+typedef struct pb_allocation {
+    pb_storage storage;
+    int32_t first_step, last_step;
+    pb_index bytes; /* in terms of dimensions alone */
+    int64_t typical_offset, typical_bytes;
+    PB_VECTOR(int32_t) below; /* earlier allocations */
+    bool is_exclusive;        /* no other ever shares its memory */
+} pb_allocation;
+
+typedef struct pb_workspace {
+    PB_VECTOR(pb_allocation) allocations; /* from the bottom up */
+    int32_t *allocation_of;               /* by storage: its place in that list, or -1 */
+    bool is_static;                       /* no size depends on a dimension */
+} pb_workspace;
+
+pb_workspace pb_plan_workspace(const pb_schedule *schedule, pb_memory_steps steps);
+
+/* Checks that no two temporaries share memory while both are needed, with the dimensions at their
+ * minimum and typical sizes. */
+void pb_verify_workspace(const pb_schedule *schedule, const pb_workspace *workspace);
+
+/* ---- Which steps wait for which, so that a GPU can run the others side by side ---- */
+
+typedef PB_VECTOR(int32_t) pb_step_numbers;
+
+/* By step: its pb_step.after. Reusing memory makes a step wait, as using a result does. */
+const pb_step_numbers *pb_find_dependencies(const pb_schedule *schedule, pb_memory_steps steps,
+                                            const pb_workspace *workspace);
 
 typedef struct pb_memory_plan {
     pb_memory_steps steps; /* that it was made for */

@@ -4,7 +4,7 @@
  * That takes time for each pair that is alive together. So where very many are, those that live
  * longest become exclusive: they are stacked at the bottom, and all the others lie above them.
  * Small temporaries are exclusive too, because sharing adds a dependency between two launches. */
-#include "memory/workspace.h"
+#include "memory/memory.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,6 @@
 #ifndef PB_PLAN_SCHEDULE_H
 #define PB_PLAN_SCHEDULE_H
 
-#include "graph/graph.h"
 #include "plan/plan.h"
 #include "plan/target.h"
 #include "runtime/program.h"
@@ -82,5 +81,13 @@ pb_storage pb_storage_rearranged(pb_schedule *schedule, pb_value value, pb_type 
 
 /* The node whose row-major elements a constant holds. It is added to the graph if need be. */
 pb_value pb_storage_node(pb_schedule *schedule, pb_storage storage);
+
+/* ---- How much a plan does, as profiles report it ---- */
+
+/* Multiplications and additions for a contraction, and one for each element otherwise. */
+pb_index pb_plan_operations(pb_schedule *schedule, const pb_plan *plan);
+
+/* The least that it must move: each element that it loads or stores, once. */
+pb_index pb_plan_bytes(pb_schedule *schedule, const pb_plan *plan);
 
 #endif

@@ -1,4 +1,5 @@
-#include "plan/work.h"
+/* How much a plan does, as profiles report it. */
+#include "plan/schedule.h"
 
 #include "base/type.h"
 

@@ -3,8 +3,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-#include "compile/run_passes.h"
-#include "compile/targets.h"
+#include "compile/compilation.h"
 #include "fuse/fuse.h"
 #include "support/test.h"
 

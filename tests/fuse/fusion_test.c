@@ -3,7 +3,7 @@
  * the interpreter, so that no fusion is won by a wrong answer. */
 #include "support/test.h"
 
-#include "compile/run_passes.h"
+#include "compile/compilation.h"
 #include "fuse/fuse.h"
 #include "support/model.h"
 

@@ -2,8 +2,7 @@
  * those that repeat their edges cannot. */
 #include "support/test.h"
 
-#include "compile/run_passes.h"
-#include "compile/targets.h"
+#include "compile/compilation.h"
 #include "fuse/fuse.h"
 #include "support/model.h"
 #include "support/random.h"

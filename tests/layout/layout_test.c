@@ -1,7 +1,7 @@
 /* Each case builds a model, takes it through the passes and layout, and looks at its outputs. */
 #include "support/test.h"
 
-#include "compile/run_passes.h"
+#include "compile/compilation.h"
 #include "layout/layout.h"
 #include "support/model.h"
 
