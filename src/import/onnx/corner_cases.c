@@ -1,5 +1,6 @@
 /* Where an ONNX op is not quite the op table's, which serves other frameworks too: the data that
- * ONNX Runtime rejects, and the values that it or the specification gives in corners.
+ * ONNX Runtime rejects, the values that it or the specification gives in corners, and the sizes
+ * that may come from data.
  *
  * Inputs are those of the newest opset. A function that runs before the op may change them, and
  * leaves wrong types and shapes for the op to report. */
@@ -150,35 +151,46 @@ typedef struct corner_case {
     void (*after)(const pb_onnx_table_call *node);
     void (*before)(const pb_onnx_table_call *node);
     int32_t nonnegative_input; /* 0, or one that holds indices which cannot count from the end */
+    uint32_t size_inputs; /* a bit for each whose sizes may come from data. Axes and steps cannot */
 } corner_case;
 
 static const corner_case cases[] = {
     {"Attention", require_key_lengths},
     {"Clip", clip_infinities},
+    {"ConstantOfShape", .size_inputs = 1 << 0},
     {"Div", require_divisor},
+    {"Expand", .size_inputs = 1 << 1},
     {"GRU", require_recurrent_lengths},
     {"LSTM", require_recurrent_lengths},
     {"MaxRoiPool", require_region_batches},
     {"MaxUnpool", .nonnegative_input = 1},
     {"Mod", require_divisor},
     {"NonMaxSuppression", require_overlap_threshold},
+    {"OneHot", .size_inputs = 1 << 1},
+    {"Pad", .size_inputs = 1 << 1},
     {"RNN", require_recurrent_lengths},
+    {"Range", .size_inputs = 1 << 0 | 1 << 1},
     {"ReduceMean", zero_mean_of_nothing},
+    {"Reshape", .size_inputs = 1 << 1},
+    {"Resize", .size_inputs = 1 << 3},
     {"ReverseSequence", require_reversed_lengths},
     {"RoiAlign", .nonnegative_input = 2},
     {"RotaryEmbedding", .nonnegative_input = 3},
     {"Shrink", zero_nan},
-    {"Slice", .before = reverse_open_ends},
-    {"Split", require_even_parts},
+    {"Slice", .before = reverse_open_ends, .size_inputs = 1 << 1 | 1 << 2},
+    {"Split", require_even_parts, .size_inputs = 1 << 1},
     {"TensorScatter", .nonnegative_input = 2},
     {"ThresholdedRelu", zero_nan},
+    {"Tile", .size_inputs = 1 << 1},
+    {"TopK", .size_inputs = 1 << 1},
 };
 
-void pb_onnx_apply_with_corner_cases(const pb_onnx_table_call *node) {
+void pb_onnx_apply_newest(pb_onnx_table_call *node) {
     corner_case row = {0};
     for (int32_t i = 0; i < PB_COUNT(cases); i++) {
         row = strcmp(cases[i].op_type, node->op->onnx_name) == 0 ? cases[i] : row;
     }
+    pb_onnx_read_data_sizes(node, row.size_inputs);
     if (row.before) {
         row.before(node);
     }

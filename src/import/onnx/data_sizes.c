@@ -5,31 +5,11 @@
  * A size that comes only from small inputs is left alone unless the bound is given as an option. It
  * is probably the same in every run, and the op's error then advises to make those inputs
  * constants, which gives far better code. */
-#include <string.h>
-
 #include "graph/known_values.h"
 #include "import/onnx/importer.h"
 
 enum {
     MOST_SIZES = 2 * PB_MAX_RANK /* Pad has two for each axis */
-};
-
-/* The inputs that hold sizes, a bit for each. Axes and steps can never vary. */
-static const struct {
-    const char *onnx_name;
-    uint32_t inputs;
-} size_inputs[] = {
-    {"ConstantOfShape", 1 << 0},
-    {"Expand", 1 << 1},
-    {"OneHot", 1 << 1},
-    {"Pad", 1 << 1},
-    {"Range", 1 << 0 | 1 << 1},
-    {"Reshape", 1 << 1},
-    {"Resize", 1 << 3},
-    {"Slice", 1 << 1 | 1 << 2},
-    {"Split", 1 << 1},
-    {"Tile", 1 << 1},
-    {"TopK", 1 << 1},
 };
 
 /* The number of elements, or -1 if there may be too many for a list of sizes. */
@@ -86,15 +66,10 @@ static pb_index bound_for(const pb_onnx_importer *importer, pb_value tensor) {
     return bound;
 }
 
-void pb_onnx_read_data_sizes(const pb_onnx_table_call *node) {
+void pb_onnx_read_data_sizes(const pb_onnx_table_call *node, uint32_t positions) {
     const pb_onnx_importer *importer = node->call->importer;
     pb_graph *graph = node->graph;
     pb_value_vector inputs = node->inputs;
-    uint32_t positions = 0;
-    for (int32_t i = 0; i < PB_COUNT(size_inputs); i++) {
-        positions |=
-            strcmp(size_inputs[i].onnx_name, node->op->onnx_name) == 0 ? size_inputs[i].inputs : 0;
-    }
     for (int32_t i = 0; i < inputs.count && positions >> i; i++) {
         pb_value input = inputs.items[i];
         if ((positions >> i & 1) && input && pb_type_is(type_of(graph, input), PB_INTEGER) &&

@@ -197,7 +197,7 @@ void pb_onnx_apply_definition(const pb_onnx_call *call);
 /* ---- corner_cases.c ---- */
 
 /* pb_op_apply, with the checks and the special values that ONNX's op adds to the table's. */
-void pb_onnx_apply_with_corner_cases(const pb_onnx_table_call *node);
+void pb_onnx_apply_newest(pb_onnx_table_call *node);
 
 /* ---- resize.c ---- */
 
@@ -206,8 +206,8 @@ pb_value pb_onnx_scaled_sizes(const pb_onnx_call *call, pb_value x, pb_value sca
 
 /* ---- data_sizes.c ---- */
 
-/* Replaces the op's inputs that give sizes but depend on data, where it can, by known ones. */
-void pb_onnx_read_data_sizes(const pb_onnx_table_call *node);
+/* Replaces these inputs, a bit for each, by known sizes, if they depend on data and it can. */
+void pb_onnx_read_data_sizes(const pb_onnx_table_call *node, uint32_t positions);
 
 /* ---- branch.c and loop.c ---- */
 

@@ -62,11 +62,10 @@ static pb_name_vector dimension_names(const pb_onnx_io *io) {
     pb_name_vector names = {0};
     pb_map seen = {0};
     PB_EACH (input, io->model->inputs) {
-        for (int32_t axis = 0; axis < input->dims.count; axis++) {
-            const char *name = pb_dimension_name(io->arena, input, axis);
-            if (input->dims.items[axis].size < 0 && !get(&seen, name)) {
-                set(io, &seen, name, true);
-                PB_PUSH(io->arena, names, name);
+        PB_EACH (dim, input->dims) {
+            if (dim->size < 0 && !get(&seen, dim->name)) {
+                set(io, &seen, dim->name, true);
+                PB_PUSH(io->arena, names, dim->name);
             }
         }
     }
@@ -109,11 +108,9 @@ static pb_onnx_io read_options(pb_onnx_importer *importer) {
 
 static const char *format_declared(const pb_onnx_io *io, const pb_onnx_port *input) {
     pb_text text = {.arena = io->arena};
-    for (int32_t axis = 0; axis < input->dims.count; axis++) {
-        int64_t size = input->dims.items[axis].size;
-        pb_print(&text, "%s%s", axis ? ", " : "",
-                 size < 0 ? pb_dimension_name(io->arena, input, axis)
-                          : pb_format(io->arena, "%" PRId64, size));
+    PB_EACH (dim, input->dims) {
+        pb_print(&text, "%s%s", text.size ? ", " : "",
+                 dim->size < 0 ? dim->name : pb_format(io->arena, "%" PRId64, dim->size));
     }
     return pb_format(io->arena, "[%s]", pb_text_string(&text));
 }
@@ -127,7 +124,7 @@ static void settle_dimensions(pb_onnx_io *io, const pb_onnx_port *input, const p
             fits = input->dims.items[axis].size == sizes[axis];
             continue;
         }
-        const char *name = pb_dimension_name(io->arena, input, axis);
+        const char *name = input->dims.items[axis].name;
         const pb_setting *dim = pb_setting_find(io->dims, name);
         if (dim && (pb_setting_range(dim).minimum != sizes[axis] ||
                     pb_setting_range(dim).maximum != sizes[axis])) {
@@ -142,20 +139,6 @@ static void settle_dimensions(pb_onnx_io *io, const pb_onnx_port *input, const p
     }
 }
 
-static void settle_given_sizes(pb_onnx_io *io, const pb_onnx_port *input) {
-    const pb_constant_option *constant = find_constant(io, input->name);
-    const pb_setting *shape = pb_setting_find(io->shapes, input->name);
-    if (constant) {
-        pb_setting setting = {io->arena, "constant", input->name};
-        settle_dimensions(io, input, &setting, constant->shape, (int32_t)constant->rank);
-    }
-    if (shape) {
-        int64_t sizes[PB_MAX_RANK];
-        int32_t rank = pb_setting_shape(shape, sizes);
-        settle_dimensions(io, input, shape, sizes, rank);
-    }
-}
-
 pb_type pb_onnx_input_type(const pb_onnx_io *io, const pb_onnx_port *input) {
     const char *what = pb_format(io->arena, "the input '%s'", input->name);
     if (input->container) {
@@ -166,7 +149,7 @@ pb_type pb_onnx_input_type(const pb_onnx_io *io, const pb_onnx_port *input) {
 }
 
 pb_size_range pb_onnx_input_range(const pb_onnx_io *io, const pb_onnx_port *input, int32_t axis) {
-    const char *name = pb_dimension_name(io->arena, input, axis);
+    const char *name = input->dims.items[axis].name;
     const pb_setting *setting = pb_setting_find(io->dims, name);
     return setting
                ? pb_setting_range(setting)
@@ -178,7 +161,7 @@ static pb_index declared_size(pb_onnx_io *io, const pb_onnx_port *input, int32_t
     if (input->dims.items[axis].size >= 0) {
         return pb_index_constant(pool, input->dims.items[axis].size);
     }
-    const char *name = pb_dimension_name(io->arena, input, axis);
+    const char *name = input->dims.items[axis].name;
     if (!get(&io->sizes, name)) {
         pb_size_range range = pb_onnx_input_range(io, input, axis);
         pb_symbol symbol = {name, PB_SYMBOL_DIMENSION, range.minimum, range.typical, range.maximum};
@@ -215,14 +198,12 @@ static pb_value add_constant(pb_onnx_io *io, const pb_onnx_port *input,
                 input->name, pb_type_name(constant->type),
                 pb_type_name(pb_onnx_input_type(io, input)));
     }
-    pb_array tensor = {.type = constant->type,
-                       .rank = (int32_t)constant->rank,
-                       .count = (int64_t)(constant->data.size / pb_type_size(constant->type)),
-                       .data =
-                           pb_duplicate(io->arena, constant->data.data, constant->data.size, 1)};
+    pb_array tensor = {constant->type, (int32_t)constant->rank};
     for (int32_t axis = 0; axis < tensor.rank; axis++) {
         tensor.shape[axis] = constant->shape[axis];
     }
+    tensor.count = (int64_t)(constant->data.size / pb_type_size(constant->type));
+    tensor.data = pb_duplicate(io->arena, constant->data.data, constant->data.size, 1);
     return pb_onnx_add_fixed_input(io->importer, input->name, &tensor);
 }
 
@@ -291,13 +272,23 @@ static void add_outputs(pb_onnx_io *io, const pb_onnx_value *outputs) {
 
 /* ---- The two ways to import ---- */
 
+/* Also settles the dimensions that constants and shapes give. */
 static pb_onnx_value *add_constants(pb_onnx_io *io) {
     pb_onnx_value *inputs = PB_NEW(io->arena, pb_onnx_value, io->model->inputs.count);
     for (int32_t i = 0; i < io->model->inputs.count; i++) {
         const pb_onnx_port *input = &io->model->inputs.items[i];
         const pb_constant_option *constant = find_constant(io, input->name);
+        const pb_setting *shape = pb_setting_find(io->shapes, input->name);
         io->graph->origin = input->name;
-        settle_given_sizes(io, input);
+        if (constant) {
+            settle_dimensions(io, input, &(pb_setting){io->arena, "constant", input->name},
+                              constant->shape, (int32_t)constant->rank);
+        }
+        if (shape) {
+            int64_t sizes[PB_MAX_RANK];
+            int32_t rank = pb_setting_shape(shape, sizes);
+            settle_dimensions(io, input, shape, sizes, rank);
+        }
         inputs[i] = pb_onnx_value_of(constant ? add_constant(io, input, constant) : PB_NONE);
     }
     return inputs;

@@ -1,11 +1,12 @@
-/* What inputs_outputs.c, which makes a model's inputs and outputs, shares with state.c. */
+/* What inputs_outputs.c, which makes a model's inputs and outputs, shares with state.c and
+ * dimensions.c. */
 #ifndef PB_IMPORT_ONNX_INPUTS_OUTPUTS_H
 #define PB_IMPORT_ONNX_INPUTS_OUTPUTS_H
 
 #include <string.h>
 
-#include "import/dimensions.h"
 #include "import/onnx/importer.h"
+#include "import/settings.h"
 
 typedef struct pb_onnx_state {
     const pb_setting *setting;
@@ -44,6 +45,9 @@ static inline void set(const pb_onnx_io *io, pb_map *map, const char *name, int3
 pb_type pb_onnx_input_type(const pb_onnx_io *io, const pb_onnx_port *input);
 pb_tuple pb_onnx_input_shape(pb_onnx_io *io, const pb_onnx_port *input);
 pb_size_range pb_onnx_input_range(const pb_onnx_io *io, const pb_onnx_port *input, int32_t axis);
+
+/* The range for a dimension that no option mentions, from its name or else from its place. */
+pb_size_range pb_dimension_default(const char *name, pb_type type, int32_t axis, int32_t rank);
 
 /* Makes an input a state, and returns what the model sees of it. */
 pb_value pb_onnx_state_add(pb_onnx_io *io, const pb_onnx_port *input, const pb_setting *setting);

@@ -70,11 +70,6 @@ static bool has_word(const pb_onnx_table_call *node, const char *name, const cha
     return attribute && attribute->words.count == 1 && strcmp(attribute->words.items[0], word) == 0;
 }
 
-static void apply(pb_onnx_table_call *node) {
-    pb_onnx_read_data_sizes(node);
-    pb_onnx_apply_with_corner_cases(node);
-}
-
 /* ---- Renamed ops ---- */
 
 static const struct {
@@ -162,7 +157,7 @@ static void move_to_input(pb_onnx_table_call *node, const moved_attribute *moved
 static void batch_normalization_7(pb_onnx_table_call *node) {
     take_attribute(node, "spatial");
     if (pb_onnx_integer(node->call, "spatial", 0, 1)) {
-        apply(node);
+        pb_onnx_apply_newest(node);
         return;
     }
     pb_tuple shape = input_shape(node, 0);
@@ -172,7 +167,7 @@ static void batch_normalization_7(pb_onnx_table_call *node) {
         set_input(node, i, PB_APPLY(node->graph, "reshape", NULL, statistics, all));
     }
     set_input(node, 0, PB_APPLY(node->graph, "flatten", "axis=1", input_at(node, 0)));
-    apply(node);
+    pb_onnx_apply_newest(node);
     node->results[0] = reshape(node->graph, node->results[0], shape);
 }
 
@@ -180,12 +175,12 @@ static void dft_17(pb_onnx_table_call *node) {
     take_attribute(node, "axis");
     int64_t axis = pb_onnx_integer(node->call, "axis", 0, 1);
     imply_input(node, 2, pb_real_literal(node->graph, PB_I64, (double)axis));
-    apply(node);
+    pb_onnx_apply_newest(node);
 }
 
 /* The mask had the type of the data. */
 static void dropout_7(pb_onnx_table_call *node) {
-    apply(node);
+    pb_onnx_apply_newest(node);
     if (node->result_count > 1) {
         node->results[1] = cast_like(node->graph, node->results[1], required_input(node, 0));
     }
@@ -197,7 +192,7 @@ static void grid_sample_16(pb_onnx_table_call *node) {
     } else if (has_word(node, "mode", "bicubic")) {
         set_attributes(node, "mode=cubic");
     }
-    apply(node);
+    pb_onnx_apply_newest(node);
 }
 
 /* The scale and the bias had an element for each group, not for each channel. */
@@ -215,13 +210,13 @@ static void group_normalization_18(pb_onnx_table_call *node) {
         pb_tuple group = TUPLE(pb_index_div(pool, scaled, shape.at[1]));
         set_input(node, i, view(node->graph, input_at(node, i), channels, group));
     }
-    apply(node);
+    pb_onnx_apply_newest(node);
 }
 
 /* The coefficients were 25/46 and 21/46. */
 static void hamming_window_17(pb_onnx_table_call *node) {
     imply_attributes(node, "alpha=0.5434782608695652 beta=0.45652173913043476");
-    apply(node);
+    pb_onnx_apply_newest(node);
 }
 
 /* Tells the caller to convert the model, for the ops that meant something else before opset 7. The
@@ -240,14 +235,14 @@ static void resize(pb_onnx_table_call *node) {
         SIZES
     };
     if (!is_given(node, SCALES)) {
-        apply(node);
+        pb_onnx_apply_newest(node);
         return;
     }
     PB_REQUIRE(node->graph, !is_given(node, SIZES), "Resize takes scales or sizes, and not both");
     take_attribute(node, "keep_aspect_ratio_policy");
     pb_value x = required_input(node, 0);
     set_input(node, SIZES, pb_onnx_scaled_sizes(node->call, x, input_at(node, SCALES)));
-    apply(node);
+    pb_onnx_apply_newest(node);
     set_input(node, SIZES, PB_NONE);
 }
 
@@ -266,14 +261,11 @@ static void resize_10(pb_onnx_table_call *node) {
     imply_input(node, 2, given);
     set_input(node, 1, PB_NONE);
     imply_attributes(node, "coordinate_transformation_mode=asymmetric nearest_mode=floor");
-    if (has_word(node, "mode", "linear") || has_word(node, "mode", "bilinear")) {
-        set_attributes(node, "mode=linear");
-        resize(node);
-        return;
-    }
+    bool is_linear = has_word(node, "mode", "linear") || has_word(node, "mode", "bilinear");
+    set_attributes(node, is_linear ? "mode=linear" : NULL);
     int32_t rank = input_shape(node, 0).rank;
     bool has_all = is_fixed_at(node->graph, size_of(node->graph, given), rank);
-    const double *scales = has_all ? pb_known_reals(node->graph, given) : NULL;
+    const double *scales = has_all && !is_linear ? pb_known_reals(node->graph, given) : NULL;
     if (!scales) {
         resize(node);
         return;
@@ -290,7 +282,7 @@ static void resize_10(pb_onnx_table_call *node) {
 
 static void roi_align_10(pb_onnx_table_call *node) {
     imply_attributes(node, "coordinate_transformation_mode=output_half_pixel");
-    apply(node);
+    pb_onnx_apply_newest(node);
 }
 
 /* The op worked on all the axes from `axis` on, as one. */
@@ -302,7 +294,7 @@ static void softmax_1(pb_onnx_table_call *node) {
     append(node->graph, &rows, volume(node->graph, rest(shape, axis)));
     set_input(node, 0, reshape(node->graph, input_at(node, 0), rows));
     set_attributes(node, "axis=-1");
-    apply(node);
+    pb_onnx_apply_newest(node);
     node->results[0] = reshape(node->graph, node->results[0], shape);
 }
 
@@ -343,20 +335,11 @@ static bool names_a_type(const char *attribute_name) {
     return false;
 }
 
-/* ONNX's type 0 asks for the default. */
-static void add_type_attribute(pb_onnx_table_call *node, const char *name, int64_t number) {
-    pb_arena *arena = node->graph->arena;
-    if (number != 0) {
-        const char *what = pb_format(arena, "%s: the attribute '%s'", node->graph->origin, name);
-        const char **word = PB_NEW(arena, const char *, 1);
-        *word = pb_type_name(pb_onnx_type(arena, number, what));
-        PB_PUSH(arena, node->attributes, {.name = name, .count = 1, .words = word});
-    }
-}
-
 static void add_attribute(pb_onnx_table_call *node, const pb_onnx_attribute *attribute) {
     pb_arena *arena = node->graph->arena;
     const char *name = attribute->name;
+    const int64_t *integers = attribute->integers.items;
+    int32_t count = attribute->integers.count;
     if (attribute->tensor.message.data && strcmp(node->op->onnx_name, "ConstantOfShape") == 0) {
         imply_input(node, 1, pb_onnx_add_attribute_tensor(node->call, &attribute->tensor));
     } else if (attribute->tensor.message.data || attribute->graph) {
@@ -364,17 +347,17 @@ static void add_attribute(pb_onnx_table_call *node, const pb_onnx_attribute *att
                       node->call->node->op_type, attribute->graph ? "graph" : "tensor");
     } else if (attribute->words.count > 0) {
         PB_PUSH(arena, node->attributes,
-                {.name = name, .count = attribute->words.count, .words = attribute->words.items});
+                {name, attribute->words.count, .words = attribute->words.items});
     } else if (attribute->reals.count > 0) {
         PB_PUSH(arena, node->attributes,
-                {.name = name, .count = attribute->reals.count, .reals = attribute->reals.items});
-    } else if (attribute->integers.count == 1 && names_a_type(name)) {
-        add_type_attribute(node, name, attribute->integers.items[0]);
-    } else if (attribute->integers.count > 0) {
+                {name, attribute->reals.count, .reals = attribute->reals.items});
+    } else if (count > 1 || (count == 1 && !names_a_type(name))) {
+        PB_PUSH(arena, node->attributes, {name, count, .integers = integers});
+    } else if (count == 1 && integers[0] != 0) { /* ONNX's type 0 asks for the default */
+        const char *what = pb_format(arena, "%s: the attribute '%s'", node->graph->origin, name);
+        const char *type = pb_type_name(pb_onnx_type(arena, integers[0], what));
         PB_PUSH(arena, node->attributes,
-                {.name = name,
-                 .count = attribute->integers.count,
-                 .integers = attribute->integers.items});
+                {name, 1, .words = pb_duplicate(arena, &type, 1, sizeof type)});
     }
 }
 
@@ -428,7 +411,7 @@ void pb_onnx_apply_op(const pb_onnx_call *call) {
             move_to_input(&node, moved);
         }
     }
-    void (*translate)(pb_onnx_table_call * node) = apply;
+    void (*translate)(pb_onnx_table_call * node) = pb_onnx_apply_newest;
     for (int32_t i = 0; i < PB_COUNT(changed_ops); i++) {
         if (call->opset < changed_ops[i].opset && strcmp(changed_ops[i].op_type, op_type) == 0) {
             translate = changed_ops[i].translate;

@@ -22,7 +22,7 @@ static pb_value variable_named(pb_graph *graph, const char *name, pb_type type,
 static void find_growing_axis(pb_onnx_io *io, const pb_onnx_port *input, pb_onnx_state *kept) {
     pb_graph *graph = io->graph;
     for (int32_t axis = 0; axis < input->dims.count && kept->growing_axis < 0; axis++) {
-        const char *name = pb_dimension_name(io->arena, input, axis);
+        const char *name = input->dims.items[axis].name;
         pb_size_range range = pb_onnx_input_range(io, input, axis);
         if (input->dims.items[axis].size < 0 && !get(&io->sizes, name) && range.minimum == 0) {
             pb_value length = variable_named(graph, name, PB_I64, &(pb_tuple){0});
@@ -51,7 +51,7 @@ pb_value pb_onnx_state_add(pb_onnx_io *io, const pb_onnx_port *input, const pb_s
             pb_setting_fail(setting,
                             "a state's size must be fixed: set the dimension '%s' to one size, or "
                             "give it a range from 0 if it grows with every run",
-                            pb_dimension_name(io->arena, input, axis));
+                            input->dims.items[axis].name);
         }
     }
     kept.variable = variable_named(graph, input->name, pb_onnx_input_type(io, input), &room);

@@ -21,14 +21,6 @@ typedef struct binding {
     const pb_onnx_tensor *initializer; /* if set, it gives the value */
 } binding;
 
-/* What a fork on a rank has settled for the nodes within it. */
-typedef struct settled_size {
-    pb_index size;
-    bool is_one;
-    int32_t count; /* of the list from here on */
-    const struct settled_size *next;
-} settled_size;
-
 struct pb_onnx_scope {
     pb_onnx_importer *importer;
     const pb_onnx_scope *enclosing;
@@ -36,22 +28,33 @@ struct pb_onnx_scope {
     int64_t opset;
     const char *caller; /* the origin of the function call that this is part of, or NULL */
     pb_onnx_attribute_vector arguments, defaults; /* that function's attributes */
-    const settled_size *settled;
-    pb_map positions;
-    PB_VECTOR(binding) bindings;
+    pb_tuple forked,
+        settled; /* the sizes that forks around it are on, and each as 1 or as itself */
+    struct {
+        pb_map positions;
+        PB_VECTOR(binding) bindings;
+    } names;
 };
 
 /* ---- Scopes ---- */
 
+static pb_onnx_scope scope_within(const pb_onnx_scope *enclosing) {
+    pb_onnx_scope scope = *enclosing;
+    scope.enclosing = enclosing;
+    scope.depth++;
+    memset(&scope.names, 0, sizeof scope.names);
+    return scope;
+}
+
 static void bind(pb_onnx_scope *scope, const char *name, binding bound) {
     pb_arena *arena = scope->importer->arena;
-    pb_map_set(arena, &scope->positions, name, strlen(name), scope->bindings.count);
-    PB_PUSH(arena, scope->bindings, bound);
+    pb_map_set(arena, &scope->names.positions, name, strlen(name), scope->names.bindings.count);
+    PB_PUSH(arena, scope->names.bindings, bound);
 }
 
 static const binding *find_binding(const pb_onnx_scope *scope, const char *name) {
-    int64_t position = pb_map_get(&scope->positions, name, strlen(name), -1);
-    return position < 0 ? NULL : &scope->bindings.items[position];
+    int64_t position = pb_map_get(&scope->names.positions, name, strlen(name), -1);
+    return position < 0 ? NULL : &scope->names.bindings.items[position];
 }
 
 static pb_onnx_value look_up(const pb_onnx_scope *scope, const char *name, const char *reader) {
@@ -105,13 +108,12 @@ static void inline_function(const pb_onnx_call *call, const pb_onnx_function *fu
                call->output_count);
     pb_onnx_value *inputs = PB_NEW(call->graph->arena, pb_onnx_value, body->inputs.count);
     memcpy(inputs, call->inputs, (size_t)call->input_count * sizeof *inputs);
-    pb_onnx_scope scope = {.importer = call->importer,
-                           .depth = call->scope->depth + 1,
-                           .opset = function->opset ? function->opset : call->opset,
-                           .caller = call->graph->origin,
-                           .arguments = call->attributes,
-                           .defaults = function->defaults,
-                           .settled = call->scope->settled};
+    pb_onnx_scope scope = scope_within(call->scope);
+    scope.enclosing = NULL;
+    scope.opset = function->opset ? function->opset : call->opset;
+    scope.caller = call->graph->origin;
+    scope.arguments = call->attributes;
+    scope.defaults = function->defaults;
     const pb_onnx_value *outputs = translate_graph(&scope, body, inputs);
     memcpy(call->outputs, outputs, (size_t)call->output_count * sizeof *outputs);
 }
@@ -134,12 +136,14 @@ static pb_onnx_call prepare_call(const pb_onnx_scope *scope, const pb_onnx_node 
                           .output_count = node->outputs.count};
 }
 
-static const settled_size *find_settled(const pb_onnx_scope *scope, pb_index size) {
-    const settled_size *settled = scope->settled;
-    while (settled && settled->size != size) {
-        settled = settled->next;
+/* PB_NO_INDEX unless a fork has settled it. */
+static pb_index settled_size(const pb_onnx_scope *scope, pb_index size) {
+    for (int32_t i = 0; i < scope->forked.rank; i++) {
+        if (scope->forked.at[i] == size) {
+            return scope->settled.at[i];
+        }
     }
-    return settled;
+    return PB_NO_INDEX;
 }
 
 /* If the call is a Squeeze without axes, this fixes the sizes of its input that are settled as 1,
@@ -154,15 +158,15 @@ static pb_index open_size(const pb_onnx_scope *scope, pb_onnx_call *call) {
     }
     pb_value x = pb_onnx_tensor_input(call, 0);
     pb_tuple shape = shape_of(graph, x);
-    bool may_fork = !scope->settled || scope->settled->count < MOST_RANK_FORKS;
+    bool may_fork = scope->forked.rank < MOST_RANK_FORKS;
     for (int32_t axis = 0; axis < shape.rank; axis++) {
-        const settled_size *settled = find_settled(scope, shape.at[axis]);
+        pb_index settled = settled_size(scope, shape.at[axis]);
         if (!settled && may_fork && !is_fixed_at(graph, shape.at[axis], 1) &&
             !pb_index_proves_nonnegative(graph->indices,
                                          pb_differs_from_one(graph, shape.at[axis]))) {
             return shape.at[axis];
         }
-        shape.at[axis] = settled && settled->is_one ? fixed(graph, 1) : shape.at[axis];
+        shape.at[axis] = settled ? settled : shape.at[axis];
     }
     pb_onnx_value *inputs =
         pb_duplicate(graph->arena, call->inputs, (size_t)call->input_count, sizeof *inputs);
@@ -202,17 +206,6 @@ static pb_index translate_node(pb_onnx_scope *scope, const pb_onnx_node *node) {
     return PB_NO_INDEX;
 }
 
-static pb_onnx_scope scope_within(const pb_onnx_scope *enclosing) {
-    return (pb_onnx_scope){.importer = enclosing->importer,
-                           .enclosing = enclosing,
-                           .depth = enclosing->depth + 1,
-                           .opset = enclosing->opset,
-                           .caller = enclosing->caller,
-                           .arguments = enclosing->arguments,
-                           .defaults = enclosing->defaults,
-                           .settled = enclosing->settled};
-}
-
 /* The nodes of a graph from `first` on, which wait to know whether `size` is 1. */
 typedef struct rank_fork {
     const pb_onnx_scope *scope;
@@ -227,8 +220,9 @@ static const pb_onnx_value *translate_nodes(pb_onnx_scope *scope, const pb_onnx_
 static const pb_onnx_value *translate_case(const void *data, int32_t side) {
     const rank_fork *fork = data;
     pb_onnx_scope scope = scope_within(fork->scope);
-    scope.settled = &(settled_size){fork->size, side == 0,
-                                    scope.settled ? scope.settled->count + 1 : 1, scope.settled};
+    pb_graph *graph = scope.importer->graph;
+    append(graph, &scope.forked, fork->size);
+    append(graph, &scope.settled, side == 0 ? fixed(graph, 1) : fork->size);
     return translate_nodes(&scope, fork->body, fork->first);
 }
 

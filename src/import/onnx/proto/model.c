@@ -34,6 +34,12 @@ static pb_name_vector names_at(pb_message message, uint32_t number) {
     return names;
 }
 
+/* Converters write these for "any size", with no claim that two such sizes are equal. */
+static bool is_placeholder(const char *name) {
+    return !name[0] || strcmp(name, "?") == 0 || strcmp(name, "None") == 0 ||
+           strcmp(name, "-1") == 0;
+}
+
 static pb_onnx_port decode_port(pb_message message) {
     static const char *const containers[] = {[4] = "a sequence",
                                              [5] = "a map",
@@ -52,9 +58,12 @@ static pb_onnx_port decode_port(pb_message message) {
         }
     }
     PB_EACH_FIELD (field, shape, 1) {
-        pb_message dim = pb_field_message(&field);
-        PB_PUSH(message.arena, port.dims,
-                {.size = pb_message_integer(dim, 1, -1), .name = pb_message_string(dim, 2)});
+        pb_onnx_dim dim = {pb_message_integer(pb_field_message(&field), 1, -1),
+                           pb_message_string(pb_field_message(&field), 2)};
+        if (dim.size < 0 && is_placeholder(dim.name)) {
+            dim.name = pb_format(message.arena, "%s.%d", port.name, port.dims.count);
+        }
+        PB_PUSH(message.arena, port.dims, dim);
     }
     return port;
 }

@@ -21,8 +21,8 @@ typedef struct pb_onnx_tensor {
 } pb_onnx_tensor;
 
 typedef struct pb_onnx_dim {
-    int64_t size; /* negative unless it is fixed */
-    const char *name;
+    int64_t size;     /* negative unless it is fixed */
+    const char *name; /* if it is not; "PORT.AXIS" where the file gives none */
 } pb_onnx_dim;
 
 /* An input or an output of a graph, as the file declares it. */

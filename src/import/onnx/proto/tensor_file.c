@@ -9,12 +9,8 @@ typedef struct reading {
     pb_bytes contents;
     size_t room; /* for sizes */
     pb_array tensor;
+    pb_buffer elements;
 } reading;
-
-static void read_file(void *data) {
-    reading *read = data;
-    read->contents = pb_model_files_open_model(&read->files);
-}
 
 static void decode(void *data) {
     reading *read = data;
@@ -28,17 +24,17 @@ static void decode(void *data) {
     }
 }
 
-static pb_error *read_tensor(reading *read, pb_buffer *elements) {
+static void read_tensor(void *data) {
+    reading *read = data;
     pb_arena *arena = read->files.arena;
-    PB_RETURN_IF_ERROR(pb_try(arena, read_file, read));
-    PB_RETURN_IF_ERROR(pb_error_wrap(pb_try(arena, decode, read), "%s", read->files.path));
+    read->contents = pb_model_files_open_model(&read->files);
+    pb_raise_if(arena, pb_error_wrap(pb_try(arena, decode, read), "%s", read->files.path));
     size_t size = (size_t)read->tensor.count * pb_type_size(read->tensor.type);
     void *copy = malloc(size ? size : 1);
     if (!copy) {
-        return pb_out_of_memory();
+        pb_raise(arena, pb_out_of_memory());
     }
-    *elements = (pb_buffer){memcpy(copy, read->tensor.data, size), size};
-    return NULL;
+    read->elements = (pb_buffer){memcpy(copy, read->tensor.data, size), size};
 }
 
 pb_error *pb_onnx_tensor_read(const char *path, pb_type *type, int64_t *shape, size_t *rank,
@@ -46,11 +42,11 @@ pb_error *pb_onnx_tensor_read(const char *path, pb_type *type, int64_t *shape, s
     if (!path || !type || !shape || !rank || !elements) {
         return pb_error_new(PB_INVALID, "pb_onnx_tensor_read: an argument is NULL");
     }
-    *elements = (pb_buffer){0};
     pb_arena arena = {0};
     reading read = {.files = {.arena = &arena, .path = path}, .room = *rank};
-    pb_error *error = read_tensor(&read, elements);
+    pb_error *error = pb_try(&arena, read_tensor, &read);
     pb_arena_release(&arena);
+    *elements = read.elements;
     if (!error) {
         *type = read.tensor.type;
         *rank = (size_t)read.tensor.rank;

@@ -2,11 +2,7 @@
  * maximum costs no memory, because workspaces fit the sizes that are seen; it only decides how wide
  * indices are, so each is generous, but small enough that products of several stay far from 2^63.
  */
-#include "import/dimensions.h"
-
-#include <string.h>
-
-#include "base/text.h"
+#include "import/onnx/inputs_outputs.h"
 
 static const pb_size_range batch = {1, 1, 256};
 static const pb_size_range channels = {1, 3, 4096};
@@ -15,18 +11,6 @@ static const pb_size_range tokens = {1, 128, 4096};
 static const pb_size_range past_tokens = {0, 128, 4096};
 static const pb_size_range samples = {1, 16000,
                                       1 << 22}; /* a second, and four minutes, of speech */
-
-const char *pb_dimension_name(pb_arena *arena, const pb_onnx_port *input, int32_t axis) {
-    /* Converters write these for "any size", with no claim that two such sizes are equal. */
-    static const char *const placeholders[] = {"", "?", "None", "-1"};
-    const char *name = input->dims.items[axis].name;
-    for (int32_t i = 0; i < PB_COUNT(placeholders); i++) {
-        if (strcmp(name, placeholders[i]) == 0) {
-            return pb_format(arena, "%s.%d", input->name, axis);
-        }
-    }
-    return name;
-}
 
 pb_size_range pb_dimension_default(const char *name, pb_type type, int32_t axis, int32_t rank) {
     static const struct {
