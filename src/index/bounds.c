@@ -232,23 +232,8 @@ static pb_index symbolic_bound(pb_index_pool *pool, pb_index index, bool upper) 
     }
 }
 
-static bool is_in_dimensions(const pb_index_pool *pool, pb_index index) {
-    const pb_index_node *node = pb_index_at(pool, index);
-    if (node->kind == PB_INDEX_SYMBOL) {
-        return pool->symbols.items[node->number].kind == PB_SYMBOL_DIMENSION;
-    }
-    bool holds = !node->has_variables;
-    for (int32_t i = 0; i < node->product_count; i++) {
-        for (int32_t j = 0; j < node->products[i].factor_count; j++) {
-            holds = holds && is_in_dimensions(pool, node->products[i].factors[j]);
-        }
-    }
-    return holds && (!node->left ||
-                     (is_in_dimensions(pool, node->left) && is_in_dimensions(pool, node->right)));
-}
-
 static pb_index bound_of(pb_index_pool *pool, pb_index index, bool upper) {
-    if (is_in_dimensions(pool, index)) {
+    if (!pb_polynomial_at(pool, index)->varies_in_a_run) {
         return index;
     }
     const pb_index_node *node = pb_index_at(pool, index);

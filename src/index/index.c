@@ -8,16 +8,7 @@
 #include "base/integer.h"
 #include "index/polynomial.h"
 
-pb_index pb_index_symbol(pb_index_pool *pool, pb_symbol symbol) {
-    if (symbol.minimum == symbol.maximum) {
-        return pb_index_constant(pool, symbol.minimum);
-    }
-    symbol.name = pb_duplicate_string(pool->arena, symbol.name);
-    PB_PUSH(pool->arena, pool->symbols, symbol);
-    return pb_index_of_symbol(pool, pool->symbols.count - 1);
-}
-
-pb_index pb_index_of_symbol(pb_index_pool *pool, int32_t number) {
+static pb_index symbol_at(pb_index_pool *pool, int32_t number) {
     const pb_symbol *symbol = &pool->symbols.items[number];
     return pb_atom(pool, (pb_index_node){.kind = PB_INDEX_SYMBOL,
                                          .low = symbol->minimum,
@@ -25,10 +16,19 @@ pb_index pb_index_of_symbol(pb_index_pool *pool, int32_t number) {
                                          .number = number});
 }
 
+pb_index pb_index_symbol(pb_index_pool *pool, pb_symbol symbol) {
+    if (symbol.minimum == symbol.maximum) {
+        return pb_index_constant(pool, symbol.minimum);
+    }
+    symbol.name = pb_duplicate_string(pool->arena, symbol.name);
+    PB_PUSH(pool->arena, pool->symbols, symbol);
+    return symbol_at(pool, pool->symbols.count - 1);
+}
+
 pb_index pb_index_find_dimension(pb_index_pool *pool, const char *name) {
     PB_EACH (symbol, pool->symbols) {
         if (symbol->kind == PB_SYMBOL_DIMENSION && strcmp(symbol->name, name) == 0) {
-            return pb_index_of_symbol(pool, (int32_t)(symbol - pool->symbols.items));
+            return symbol_at(pool, (int32_t)(symbol - pool->symbols.items));
         }
     }
     return PB_NO_INDEX;

@@ -89,9 +89,6 @@ pb_index pb_index_constant(pb_index_pool *pool, int64_t value);
 /* Declares a new symbol. One whose minimum is its maximum is just that constant. */
 pb_index pb_index_symbol(pb_index_pool *pool, pb_symbol symbol);
 
-/* The symbol at this place in the pool's list. */
-pb_index pb_index_of_symbol(pb_index_pool *pool, int32_t number);
-
 /* The dimension of this name, or PB_NO_INDEX. */
 pb_index pb_index_find_dimension(pb_index_pool *pool, const char *name);
 

@@ -7,21 +7,26 @@
 #include "index/polynomial.h"
 #include "index/shape.h"
 
+typedef struct equation {
+    pb_index side;  /* in the view's coordinates */
+    pb_index value; /* in the source's, or in those of its readers */
+} equation;
+
+typedef PB_VECTOR(equation) equation_vector;
+
 typedef struct solver {
     pb_index_pool *pool;
-    pb_index_vector atoms;  /* in the view's coordinates */
-    pb_index_vector values; /* of those atoms, in the source's coordinates */
+    equation_vector atoms; /* those that are solved for */
 } solver;
 
 /* The expression in the source's coordinates, or PB_NO_INDEX if one of its atoms is unknown. */
 static pb_index known_value(const solver *known, pb_index expression) {
     pb_index_pool *pool = known->pool;
     pb_index value = pb_index_constant(pool, 0);
-    for (int32_t i = 0; i < known->atoms.count; i++) {
-        pb_division parts = pb_polynomial_divide(pool, expression, known->atoms.items[i]);
+    PB_EACH (atom, known->atoms) {
+        pb_division parts = pb_polynomial_divide(pool, expression, atom->side);
         if (!pb_index_at(pool, parts.quotient)->has_variables) {
-            value = pb_index_add(pool, value,
-                                 pb_index_mul(pool, parts.quotient, known->values.items[i]));
+            value = pb_index_add(pool, value, pb_index_mul(pool, parts.quotient, atom->value));
             expression = parts.remainder;
         }
     }
@@ -48,8 +53,7 @@ static void solve(solver *known, pb_index expression, pb_index value) {
         if (others) {
             pb_index scaled =
                 falls ? pb_index_sub(pool, others, value) : pb_index_sub(pool, value, others);
-            PB_PUSH(pool->arena, known->atoms, atom);
-            PB_PUSH(pool->arena, known->values, pb_index_div(pool, scaled, stride));
+            PB_PUSH(pool->arena, known->atoms, {atom, pb_index_div(pool, scaled, stride)});
             return;
         }
         pb_index upper = pb_index_div(pool, expression, stride);
@@ -69,7 +73,7 @@ static void solve(solver *known, pb_index expression, pb_index value) {
 static void join_known_digits(solver *known) {
     pb_index_pool *pool = known->pool;
     for (int32_t i = 0; i < known->atoms.count; i++) {
-        const pb_index_node *digit = pb_index_at(pool, known->atoms.items[i]);
+        const pb_index_node *digit = pb_index_at(pool, known->atoms.items[i].side);
         if (digit->kind != PB_INDEX_MOD || pb_index_at(pool, digit->right)->has_variables) {
             continue;
         }
@@ -77,7 +81,7 @@ static void join_known_digits(solver *known) {
         if (upper) {
             solve(known, digit->left,
                   pb_index_add(pool, pb_index_mul(pool, upper, digit->right),
-                               known->values.items[i]));
+                               known->atoms.items[i].value));
         }
     }
 }
@@ -117,22 +121,16 @@ bool pb_invert(pb_index_pool *pool, const pb_tuple *subscripts, const pb_tuple *
  * coordinate, and solving goes on. Each deduction holds for every reader, so none is missed; and
  * the guard repeats the equations, so none is invented. */
 
-typedef struct equations {
-    pb_index_vector sides;  /* in the view's coordinates */
-    pb_index_vector values; /* in the readers' */
-} equations;
-
-static void solve_all(solver *known, const equations *given, const pb_tuple *own) {
+static void solve_all(solver *known, equation_vector given, const pb_tuple *own) {
     pb_index_pool *pool = known->pool;
     pb_tuple origin = pb_tuple_of_constants(pool, (int64_t[PB_MAX_RANK]){0}, own->rank);
     for (int32_t solved = -1; solved < known->atoms.count;) {
         solved = known->atoms.count;
-        for (int32_t i = 0; i < given->sides.count; i++) {
-            pb_index side = given->sides.items[i];
-            pb_index value = given->values.items[i];
-            pb_index offset = pb_index_substitute(pool, side, own->at, origin.at, own->rank);
-            solve(known, pb_index_sub(pool, side, offset), pb_index_sub(pool, value, offset));
-            solve(known, side, value);
+        PB_EACH (each, given) {
+            pb_index offset = pb_index_substitute(pool, each->side, own->at, origin.at, own->rank);
+            solve(known, pb_index_sub(pool, each->side, offset),
+                  pb_index_sub(pool, each->value, offset));
+            solve(known, each->side, each->value);
         }
         join_known_digits(known);
     }
@@ -160,7 +158,7 @@ static unknown shortest_unknown(const solver *known, const pb_tuple *own, const 
         prefer_shorter(known, &best, (unknown){own->at[axis], shape->at[axis]});
     }
     for (int32_t i = 0; best.expression && i < known->atoms.count; i++) {
-        const pb_index_node *digit = pb_index_at(pool, known->atoms.items[i]);
+        const pb_index_node *digit = pb_index_at(pool, known->atoms.items[i].side);
         if ((digit->kind != PB_INDEX_DIV && digit->kind != PB_INDEX_MOD) ||
             pb_index_at(pool, digit->right)->has_variables || known_value(known, digit->left)) {
             continue;
@@ -174,17 +172,16 @@ static unknown shortest_unknown(const solver *known, const pb_tuple *own, const 
     return best;
 }
 
-static pb_guard readers_guard(pb_index_pool *pool, const equations *given, pb_guard guard,
+static pb_guard readers_guard(pb_index_pool *pool, equation_vector given, pb_guard guard,
                               const pb_tuple *shape, const pb_tuple *point) {
     pb_tuple own = pb_shape_coordinates(pool, shape);
     guard = pb_guard_substitute(pool, guard, own.at, point->at, own.rank);
     for (int32_t axis = 0; axis < own.rank; axis++) {
         guard = pb_guard_require_within(pool, guard, point->at[axis], shape->at[axis]);
     }
-    for (int32_t i = 0; i < given->sides.count; i++) {
-        pb_index side =
-            pb_index_substitute(pool, given->sides.items[i], own.at, point->at, own.rank);
-        pb_index excess = pb_index_sub(pool, side, given->values.items[i]);
+    PB_EACH (each, given) {
+        pb_index side = pb_index_substitute(pool, each->side, own.at, point->at, own.rank);
+        pb_index excess = pb_index_sub(pool, side, each->value);
         guard = pb_guard_require(pool, guard, excess);
         guard = pb_guard_require(pool, guard, pb_index_times(pool, excess, -1));
     }
@@ -199,17 +196,16 @@ bool pb_find_readers(pb_index_pool *pool, const pb_tuple *subscripts, pb_guard g
     }
     pb_tuple own = pb_shape_coordinates(pool, shape);
     pb_tuple source = pb_shape_coordinates(pool, source_shape);
-    equations given = {0};
+    equation_vector given = {0};
     for (int32_t axis = 0; axis < source.rank; axis++) {
-        PB_PUSH(pool->arena, given.sides, subscripts->at[axis]);
-        PB_PUSH(pool->arena, given.values, source.at[axis]);
+        PB_PUSH(pool->arena, given, {subscripts->at[axis], source.at[axis]});
     }
     solver known = {.pool = pool};
-    solve_all(&known, &given, &own);
+    solve_all(&known, given, &own);
     solve(&known, pb_flatten(pool, subscripts, source_shape),
           pb_flatten(pool, &source, source_shape));
     for (;;) {
-        solve_all(&known, &given, &own);
+        solve_all(&known, given, &own);
         unknown open = shortest_unknown(&known, &own, shape);
         if (!open.expression) {
             break;
@@ -217,14 +213,13 @@ bool pb_find_readers(pb_index_pool *pool, const pb_tuple *subscripts, pb_guard g
         if (readers->shape.rank == PB_MAX_RANK) {
             return false;
         }
-        PB_PUSH(pool->arena, given.sides, open.expression);
-        PB_PUSH(pool->arena, given.values,
-                pb_index_variable(pool, readers->shape.rank, open.extent));
+        PB_PUSH(pool->arena, given,
+                {open.expression, pb_index_variable(pool, readers->shape.rank, open.extent)});
         pb_tuple_append(pool, &readers->shape, open.extent);
     }
     for (int32_t axis = 0; axis < own.rank; axis++) {
         pb_tuple_append(pool, &readers->point, known_value(&known, own.at[axis]));
     }
-    readers->guard = readers_guard(pool, &given, guard, shape, &readers->point);
+    readers->guard = readers_guard(pool, given, guard, shape, &readers->point);
     return true;
 }

@@ -21,16 +21,12 @@ typedef struct monomial_key {
     pb_index factors[MAX_DEGREE];
 } monomial_key;
 
-typedef struct summand_key {
-    int64_t coefficient, monomial;
-} summand_key;
-
 typedef struct sum_builder {
     pb_index_pool *pool;
-    summand_key *items;
+    pb_summand *items;
     int32_t count, capacity;
     bool overflowed;
-    summand_key first_items[INLINE_SUMMANDS];
+    pb_summand first_items[INLINE_SUMMANDS];
 } sum_builder;
 
 /* The constant 1 is every pool's first expression. */
@@ -150,6 +146,7 @@ static void multiply_range(pb_index_node *node, int64_t low, int64_t high, int64
 
 static void inherit(pb_polynomial *whole, const pb_polynomial *part) {
     whole->leaves |= part->leaves;
+    whole->varies_in_a_run |= part->varies_in_a_run;
     whole->node.has_variables |= part->node.has_variables;
     whole->node.has_symbols |= part->node.has_symbols;
     whole->node.complexity =
@@ -210,7 +207,9 @@ pb_index pb_atom(pb_index_pool *pool, pb_index_node atom) {
                 pb_greatest_common_divisor(left->node.divisor, right->node.divisor);
         }
     } else {
-        made->leaves = pb_leaf_bit(index);
+        made->leaves = UINT64_C(1) << (index % 64);
+        made->varies_in_a_run = atom.kind == PB_INDEX_VARIABLE ||
+                                pool->symbols.items[atom.number].kind != PB_SYMBOL_DIMENSION;
         made->node.has_variables = atom.kind == PB_INDEX_VARIABLE;
         made->node.has_symbols = atom.kind == PB_INDEX_SYMBOL;
     }
@@ -238,23 +237,21 @@ static pb_index intern_monomial(pb_index_pool *pool, const monomial_key *key) {
     return publish(pool, made, key, sizeof *key);
 }
 
-static pb_polynomial *new_sum(pb_index_pool *pool, const summand_key *items, int32_t count) {
+static pb_polynomial *new_sum(pb_index_pool *pool, const pb_summand *items, int32_t count) {
     pb_polynomial *made = PB_NEW(pool->arena, pb_polynomial, 1);
-    pb_summand *summands = PB_NEW(pool->arena, pb_summand, count);
     pb_product *products = PB_NEW(pool->arena, pb_product, count);
     wide low = 0;
     wide high = 0;
     for (int32_t i = 0; i < count; i++) {
         int64_t coefficient = items[i].coefficient;
-        summands[i] = (pb_summand){coefficient, (pb_index)items[i].monomial};
-        const pb_polynomial *monomial = pb_polynomial_at(pool, summands[i].monomial);
+        const pb_polynomial *monomial = pb_polynomial_at(pool, items[i].monomial);
         pb_index_node scaled = monomial->node;
         multiply_range(&scaled, coefficient, coefficient, magnitude(coefficient));
         low += scaled.low;
         high += scaled.high;
         made->node.divisor = pb_greatest_common_divisor(made->node.divisor, scaled.divisor);
         inherit(made, monomial);
-        if (summands[i].monomial == ONE) {
+        if (items[i].monomial == ONE) {
             made->node.constant = coefficient;
         } else {
             products[made->node.product_count++] =
@@ -266,7 +263,7 @@ static pb_polynomial *new_sum(pb_index_pool *pool, const summand_key *items, int
     made->node.high = saturate(high);
     made->node.products = products;
     made->summand_count = count;
-    made->summands = summands;
+    made->summands = pb_duplicate(pool->arena, items, (size_t)count, sizeof *items);
     return made;
 }
 
@@ -288,7 +285,7 @@ static void add_summand(sum_builder *sum, int64_t a, int64_t b, pb_index monomia
     if (sum->overflowed || coefficient == 0) {
         return;
     }
-    for (summand_key *item = sum->items; item < sum->items + sum->count; item++) {
+    for (pb_summand *item = sum->items; item < sum->items + sum->count; item++) {
         if (item->monomial == monomial) {
             sum->overflowed =
                 __builtin_add_overflow(item->coefficient, coefficient, &item->coefficient);
@@ -303,11 +300,11 @@ static void add_summand(sum_builder *sum, int64_t a, int64_t b, pb_index monomia
                                      sizeof *sum->items);
     int32_t place = sum->count++;
     while (place > 0 &&
-           compare_monomials(sum->pool, (pb_index)sum->items[place - 1].monomial, monomial) > 0) {
+           compare_monomials(sum->pool, sum->items[place - 1].monomial, monomial) > 0) {
         sum->items[place] = sum->items[place - 1];
         place--;
     }
-    sum->items[place] = (summand_key){coefficient, monomial};
+    sum->items[place] = (pb_summand){coefficient, monomial};
 }
 
 static pb_index multiply_monomials(pb_index_pool *pool, pb_index a, pb_index b) {
@@ -347,7 +344,7 @@ static pb_index finish_sum(sum_builder *sum) {
         return PB_NO_INDEX;
     }
     if (sum->count == 1 && sum->items[0].coefficient == 1) {
-        return (pb_index)sum->items[0].monomial;
+        return sum->items[0].monomial;
     }
     pb_index_pool *pool = sum->pool;
     size_t size = (size_t)sum->count * sizeof *sum->items;
@@ -407,7 +404,7 @@ static void share_factors(const pb_index_pool *pool, pb_index a, pb_index b, mon
 }
 
 /* False unless it goes exactly, or gives a number other than 0, which is rounded down. */
-static bool divide_summand(pb_index_pool *pool, summand_key a, pb_summand b, pb_summand *quotient) {
+static bool divide_summand(pb_index_pool *pool, pb_summand a, pb_summand b, pb_summand *quotient) {
     if (a.coefficient == INT64_MIN) {
         return false;
     }
@@ -418,7 +415,7 @@ static bool divide_summand(pb_index_pool *pool, summand_key a, pb_summand b, pb_
     if (a.coefficient % b.coefficient != 0) {
         return false;
     }
-    *quotient = (pb_summand){a.coefficient / b.coefficient, (pb_index)a.monomial};
+    *quotient = (pb_summand){a.coefficient / b.coefficient, a.monomial};
     if (b.monomial == ONE) {
         return true;
     }

@@ -11,12 +11,14 @@
 typedef struct pb_summand {
     int64_t coefficient;
     pb_index monomial;
+    int32_t zero; /* in place of padding, since a list of summands is a key */
 } pb_summand;
 
 /* What every pb_index_node is the start of. */
 typedef struct pb_polynomial {
     pb_index_node node;
-    uint64_t leaves; /* pb_leaf_bit of each symbol and variable in it */
+    uint64_t leaves;      /* a bit for each symbol and variable in it, by its id modulo 64 */
+    bool varies_in_a_run; /* it has a variable, or a symbol that is no dimension */
     int32_t summand_count;
     const pb_summand *summands; /* in rising order, so the constant is first; none is zero */
     int32_t factor_count;       /* of a monomial */
@@ -25,10 +27,6 @@ typedef struct pb_polynomial {
 
 static inline const pb_polynomial *pb_polynomial_at(const pb_index_pool *pool, pb_index index) {
     return (const pb_polynomial *)pool->nodes.items[index];
-}
-
-static inline uint64_t pb_leaf_bit(pb_index leaf) {
-    return UINT64_C(1) << (leaf % 64);
 }
 
 /* Interns an atom, given its kind, operands and range. */
