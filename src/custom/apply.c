@@ -28,14 +28,13 @@ typedef struct application {
 
 static void name_size(application *work, const char *name, pb_index size) {
     pb_graph *graph = work->reader.graph;
-    pb_map *symbols = &work->reader.in.symbols;
-    pb_index known = (pb_index)pb_map_get(symbols, name, strlen(name), PB_NO_INDEX);
+    pb_index known = symbol_named(&work->reader, name);
     if (known) {
         pb_same_size(graph, known, size, pb_format(graph->arena, "the sizes called '%s'", name));
         return;
     }
     PB_REQUIRE(graph, !pb_is_reserved(name), "the name '%s' is taken", name);
-    pb_map_set(graph->arena, symbols, name, strlen(name), size);
+    name_symbol(&work->reader, name, size);
     append(graph, &work->call->sizes, size);
 }
 
@@ -56,10 +55,7 @@ static pb_value flatten_leading(application *work, pb_value x, int32_t count) {
     pb_graph *graph = work->reader.graph;
     pb_tuple shape = shape_of(graph, x);
     pb_tuple own = part(shape, 0, count);
-    if (!pb_map_get(&work->reader.in.symbols, PB_LEADING_AXES, strlen(PB_LEADING_AXES),
-                    PB_NO_INDEX)) {
-        work->leading = own;
-    }
+    work->leading = symbol_named(&work->reader, PB_LEADING_AXES) ? work->leading : own;
     bool fits = own.rank == work->leading.rank;
     for (int32_t axis = 0; fits && axis < count; axis++) {
         fits = pb_assume_equal(graph, own.at[axis], work->leading.at[axis]);
@@ -115,8 +111,7 @@ static void read_attribute(application *work, const char *name) {
     pb_map_set(graph->arena, &work->reader.reals, name, strlen(name),
                (int64_t)pb_bits_from_real(PB_F64, value));
     if (value == floor(value) && fabs(value) <= INT32_MAX) {
-        pb_map_set(graph->arena, &work->reader.in.symbols, name, strlen(name),
-                   fixed(graph, (int64_t)value));
+        name_symbol(&work->reader, name, fixed(graph, (int64_t)value));
     }
     PB_PUSH(graph->arena, work->call->attributes, value);
 }
@@ -209,8 +204,7 @@ static void read_kernel(application *work) {
     kernel.line = in->line + 1;
     kernel.source = pb_format(graph->arena, "%.*s", (int)(end - start), start);
     PB_PUSH(graph->arena, work->call->kernels, kernel);
-    in->line += pb_count_lines(in->cursor, end);
-    in->cursor = end;
+    pb_scan_move_to(in, end);
     pb_scan_expect(in, "end");
     pb_scan_end_line(in);
 }
@@ -218,8 +212,7 @@ static void read_kernel(application *work) {
 static void read_kernels(application *work) {
     pb_graph *graph = work->reader.graph;
     pb_scanner *in = &work->reader.in;
-    pb_map_set(graph->arena, &in->symbols, "leading", strlen("leading"),
-               volume(graph, work->leading));
+    name_symbol(&work->reader, "leading", volume(graph, work->leading));
     do {
         read_kernel(work);
     } while (pb_scan_accept(in, "kernel"));

@@ -29,14 +29,6 @@ const char *pb_find_kernel_end(const char *text) {
     return NULL;
 }
 
-int32_t pb_count_lines(const char *start, const char *end) {
-    int32_t count = 0;
-    for (; start < end; start++) {
-        count += *start == '\n';
-    }
-    return count;
-}
-
 const pb_definition *pb_definition_find(const pb_graph *graph, const char *name) {
     PB_EACH (definition, graph->definitions) {
         if (strcmp((*definition)->name, name) == 0) {
@@ -76,8 +68,7 @@ static void read_definition(reader *text) {
         PB_PUSH(graph->arena, graph->definitions,
                 pb_duplicate(graph->arena, &made, 1, sizeof made));
     }
-    in->line += pb_count_lines(in->cursor, end);
-    in->cursor = end;
+    pb_scan_move_to(in, end);
 }
 
 static void read_definitions(void *data) {
@@ -103,19 +94,15 @@ pb_error *pb_definitions_add(pb_graph *graph, pb_bytes text) {
     return pb_error_wrap(error, "line %d of the ops' definitions", state.in.line);
 }
 
-typedef struct request {
-    pb_graph *graph;
-    const char *text;
-} request;
-
 static void define(void *data) {
-    const request *asked = data;
+    const reader *asked = data;
+    const char *text = asked->in.cursor;
     asked->graph->origin = "";
-    PB_REQUIRE(asked->graph, asked->text, "pb_define_ops: the text is NULL");
-    pb_bytes text = {asked->text, strlen(asked->text)};
-    pb_raise_if(asked->graph->arena, pb_definitions_add(asked->graph, text));
+    PB_REQUIRE(asked->graph, text, "pb_define_ops: the text is NULL");
+    pb_raise_if(asked->graph->arena,
+                pb_definitions_add(asked->graph, (pb_bytes){text, strlen(text)}));
 }
 
 void pb_define_ops(pb_graph *graph, const char *text) {
-    pb_graph_attempt(graph, define, &(request){graph, text});
+    pb_graph_attempt(graph, define, &(reader){{.cursor = text}, graph});
 }

@@ -28,6 +28,4 @@ void pb_definition_apply(pb_graph *graph, const pb_definition *definition, const
 /* The start of the first line at or after `text` that is just the word "end", or NULL. */
 const char *pb_find_kernel_end(const char *text);
 
-int32_t pb_count_lines(const char *start, const char *end);
-
 #endif

@@ -3,8 +3,6 @@
  * the result is what a built-in op would have been. */
 #include "custom/expressions.h"
 
-#include <string.h>
-
 #include "ops/call.h"
 
 enum {
@@ -24,10 +22,6 @@ static operand read_comparison(pb_expression_reader *reader);
 
 const char *pb_scan_axis_name(pb_scanner *in) {
     return pb_scan_accept(in, PB_LEADING_AXES) ? PB_LEADING_AXES : pb_scan_word(in, "a name");
-}
-
-static pb_index symbol_named(const pb_expression_reader *reader, const char *name) {
-    return (pb_index)pb_map_get(&reader->in.symbols, name, strlen(name), PB_NO_INDEX);
 }
 
 void pb_read_index_declaration(pb_expression_reader *reader, pb_index extent) {
@@ -50,14 +44,13 @@ void pb_read_index_declaration(pb_expression_reader *reader, pb_index extent) {
     append(graph, &reader->extents,
            pb_nonnegative_size(graph, extent, "an index's range is negative"));
     reader->names[number] = name;
-    pb_map_set(graph->arena, &in->symbols, name, strlen(name),
-               pb_index_variable(graph->indices, number, reader->extents.at[number]));
+    name_symbol(reader, name,
+                pb_index_variable(graph->indices, number, reader->extents.at[number]));
 }
 
 static void end_scope(pb_expression_reader *reader, int32_t rank) {
     for (int32_t axis = rank; axis < reader->extents.rank; axis++) {
-        const char *name = reader->names[axis];
-        pb_map_set(reader->graph->arena, &reader->in.symbols, name, strlen(name), PB_NO_INDEX);
+        name_symbol(reader, reader->names[axis], PB_NO_INDEX);
     }
     reader->extents = part(reader->extents, 0, rank);
 }
@@ -81,22 +74,29 @@ static operand of_index(pb_expression_reader *reader, pb_index index) {
     return (operand){indexed(reader->graph, shape, expression.at[0]), axes};
 }
 
-/* The operand with an axis for each index of each set in turn. They must include its own. */
-static pb_value arranged(pb_expression_reader *reader, operand x, const uint32_t *sets,
-                         int32_t count) {
-    pb_graph *graph = reader->graph;
-    pb_tuple shape = {0};
+/* For a tensor with an axis for each index of each set in turn: its shape, and for each index its
+ * coordinate there. */
+static pb_tuple lay_out(const pb_expression_reader *reader, const uint32_t *sets, int32_t count,
+                        pb_tuple *shape) {
     pb_tuple places = {.rank = reader->extents.rank};
     for (int32_t i = 0; i < count; i++) {
         for (int32_t axis = 0; axis < places.rank; axis++) {
             if (has_axis(sets[i], axis)) {
-                places.at[axis] =
-                    pb_index_variable(graph->indices, shape.rank, reader->extents.at[axis]);
-                append(graph, &shape, reader->extents.at[axis]);
+                places.at[axis] = pb_index_variable(reader->graph->indices, shape->rank,
+                                                    reader->extents.at[axis]);
+                append(reader->graph, shape, reader->extents.at[axis]);
             }
         }
     }
-    return view(graph, x.value, shape, pb_entries_at(graph, places, x.axes));
+    return places;
+}
+
+/* The operand as such a tensor. The sets must include its own indices. */
+static pb_value arranged(pb_expression_reader *reader, operand x, const uint32_t *sets,
+                         int32_t count) {
+    pb_tuple shape = {0};
+    pb_tuple places = lay_out(reader, sets, count, &shape);
+    return view(reader->graph, x.value, shape, pb_entries_at(reader->graph, places, x.axes));
 }
 
 /* ---- Operations ---- */
@@ -136,20 +136,14 @@ static operand contracted(pb_expression_reader *reader, operand a, operand b, ui
     pb_value product = pb_node_contract(
         graph, arranged(reader, a, (uint32_t[]){batch, sets[1], sums}, 3),
         arranged(reader, b, (uint32_t[]){batch, sums, sets[2]}, 3), axes, type_of(graph, a.value));
-    operand result = {.axes = (a.axes | b.axes) & ~sums};
-    pb_tuple shape = pb_entries_at(graph, reader->extents, result.axes);
+    uint32_t kept = (a.axes | b.axes) & ~sums;
+    pb_tuple shape = {0};
+    pb_tuple places = lay_out(reader, &kept, 1, &shape);
     pb_tuple subscripts = {0};
     for (int32_t i = 0; i < PB_COUNT(sets); i++) {
-        for (int32_t axis = 0, place = 0; axis < reader->extents.rank; axis++) {
-            if (has_axis(sets[i], axis)) {
-                append(graph, &subscripts,
-                       pb_index_variable(graph->indices, place, shape.at[place]));
-            }
-            place += has_axis(result.axes, axis);
-        }
+        subscripts = joined(graph, subscripts, pb_entries_at(graph, places, sets[i]));
     }
-    result.value = view(graph, product, shape, subscripts);
-    return result;
+    return (operand){view(graph, product, shape, subscripts), kept};
 }
 
 /* ---- Reading ---- */

@@ -2,6 +2,8 @@
 #ifndef PB_CUSTOM_EXPRESSIONS_H
 #define PB_CUSTOM_EXPRESSIONS_H
 
+#include <string.h>
+
 #include "graph/text/syntax.h"
 #include "ops/ops.h"
 
@@ -17,6 +19,15 @@ typedef struct pb_expression_reader {
     const char *names[PB_MAX_RANK];
     int32_t depth;
 } pb_expression_reader;
+
+/* PB_NO_INDEX stands for a name that is not in scope. */
+static inline pb_index symbol_named(const pb_expression_reader *reader, const char *name) {
+    return (pb_index)pb_map_get(&reader->in.symbols, name, strlen(name), PB_NO_INDEX);
+}
+
+static inline void name_symbol(pb_expression_reader *reader, const char *name, pb_index index) {
+    pb_map_set(reader->graph->arena, &reader->in.symbols, name, strlen(name), index);
+}
 
 /* A name or "...". */
 const char *pb_scan_axis_name(pb_scanner *in);

@@ -31,30 +31,3 @@ pb_custom_kernel pb_scan_kernel_head(pb_scanner *in) {
                                                    : USUAL_THREADS;
     return kernel;
 }
-
-pb_value pb_scan_custom(pb_scanner *in, pb_graph *graph, pb_value_vector inputs) {
-    pb_arena *arena = graph->arena;
-    pb_custom_call *call = PB_NEW(arena, pb_custom_call, 1);
-    pb_scan_expect(in, "op");
-    call->name = pb_scan_word(in, "the op's name");
-    pb_scan_expect(in, "gives");
-    do {
-        pb_type type = pb_scan_type(in);
-        PB_PUSH(arena, call->results, {type, pb_scan_tuple(in, NULL)});
-    } while (pb_scan_accept(in, ","));
-    pb_scan_expect(in, "result");
-    int32_t position = (int32_t)pb_scan_integer(in, 0, call->results.count - 1);
-    pb_scan_expect(in, "sizes");
-    call->sizes = pb_scan_tuple(in, NULL);
-    while (pb_scan_accept(in, "attribute")) {
-        PB_PUSH(arena, call->attributes, pb_bits_to_real(PB_F64, pb_scan_element(in, PB_F64)));
-    }
-    while (pb_scan_accept(in, "kernel")) {
-        pb_custom_kernel kernel = pb_scan_kernel_head(in);
-        pb_scan_expect(in, "line");
-        kernel.line = (int32_t)pb_scan_integer(in, 1, INT32_MAX);
-        kernel.source = pb_scan_name(in);
-        PB_PUSH(arena, call->kernels, kernel);
-    }
-    return pb_node_custom(graph, call, inputs, position);
-}

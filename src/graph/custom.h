@@ -33,7 +33,4 @@ pb_value pb_node_custom(pb_graph *graph, const pb_custom_call *call, pb_value_ve
 /* Reads `BACKEND [tasks INDEX] [threads N]`. */
 pb_custom_kernel pb_scan_kernel_head(pb_scanner *in);
 
-/* The rest of the text form's statement, after its inputs. */
-pb_value pb_scan_custom(pb_scanner *in, pb_graph *graph, pb_value_vector inputs);
-
 #endif

@@ -42,15 +42,6 @@ const char *pb_value_format(const pb_graph *graph, pb_value value) {
                      pb_tuple_format(graph->indices, &node->shape));
 }
 
-const char *pb_node_kind_name(pb_node_kind kind) {
-    static const char *const names[] = {
-        "input",    "literal", "weight", "variable", "index",  "parameter", "map",
-        "view",     "concat",  "gather", "scatter",  "reduce", "scan",      "sort",
-        "contract", "custom",  "if",     "loop",     "result", "size",      "check"};
-    _Static_assert(PB_COUNT(names) == PB_NODE_CHECK + 1, "every kind has a name");
-    return names[kind];
-}
-
 const char *pb_node_describe(const pb_graph *graph, pb_value value) {
     const pb_node *node = pb_node_at(graph, value);
     pb_text text = {.arena = graph->arena};

@@ -9,7 +9,7 @@
 #include "graph/primitives.h"
 
 typedef struct slot {
-    pb_arena memory;
+    pb_arena *memory;
     pb_array array;
     pb_array *results; /* of an if or a loop */
     pb_value next;     /* the next live node of the same block */
@@ -21,20 +21,13 @@ typedef struct interpreter {
     const pb_graph *graph;
     slot *slots;
     pb_value *firsts; /* of each block */
-    pb_arena scratch;
+    pb_arena *scratch;
 } interpreter;
 
-static void release_values(interpreter *state) {
-    for (pb_value value = 0; value < state->graph->nodes.count; value++) {
-        pb_arena_release(&state->slots[value].memory);
-    }
-    pb_arena_release(&state->scratch);
-}
-
-static void plan_lifetimes(interpreter *state) {
+static void plan_lifetimes(interpreter *state, pb_arena *values) {
     const pb_graph_entry_point *entry = state->run->entry;
     pb_graph graph = *state->graph;
-    graph.arena = &state->scratch;
+    graph.arena = state->scratch;
     const bool *live = pb_graph_live(&graph, entry);
     pb_value *outermost = PB_NEW(graph.arena, pb_value, graph.block_parents.count); /* control */
     for (pb_value value = graph.nodes.count - 1; value > 0; value--) {
@@ -42,7 +35,7 @@ static void plan_lifetimes(interpreter *state) {
         if (!live[value]) {
             continue;
         }
-        state->slots[value].memory.outer = state->run->arena;
+        state->slots[value].memory = pb_inner_arena(values);
         state->slots[value].next = state->firsts[node->block];
         state->firsts[node->block] = value;
         pb_value user = node->block == 0 ? value : outermost[node->block];
@@ -80,10 +73,10 @@ static pb_array copy_of(pb_arena *arena, pb_array array) {
 
 /* Copies, so that a loop may pass one carried value on as another. */
 static void set_results(interpreter *state, slot *control, const pb_value *values, int32_t count) {
-    pb_arena_release(&control->memory);
-    control->results = PB_NEW(&control->memory, pb_array, count);
+    pb_arena_release(control->memory);
+    control->results = PB_NEW(control->memory, pb_array, count);
     for (int32_t i = 0; i < count; i++) {
-        control->results[i] = copy_of(&control->memory, state->slots[values[i]].array);
+        control->results[i] = copy_of(control->memory, state->slots[values[i]].array);
     }
 }
 
@@ -107,8 +100,8 @@ static void run_loop(interpreter *state, const pb_node *node, slot *control) {
         }
         for (int32_t i = 0; i < count; i++) {
             slot *parameter = &state->slots[node->inputs[1 + count + i]];
-            pb_arena_release(&parameter->memory);
-            parameter->array = copy_of(&parameter->memory, control->results[i]);
+            pb_arena_release(parameter->memory);
+            parameter->array = copy_of(parameter->memory, control->results[i]);
         }
         run_block(state, node->blocks[0]);
         set_results(state, control, &node->inputs[1 + 2 * count], count);
@@ -122,7 +115,7 @@ static void run_size(interpreter *state, const pb_node *node) {
     int64_t bound = symbol->bound ? evaluate(state, symbol->bound) : symbol->maximum;
     if (size < 0 || size > bound) {
         fail_at(state, node,
-                pb_format(&state->scratch, "the size %" PRId64 " is not between 0 and %" PRId64,
+                pb_format(state->scratch, "the size %" PRId64 " is not between 0 and %" PRId64,
                           size, bound));
     }
     state->run->symbols[number] = size;
@@ -156,24 +149,24 @@ static const void *leaf_data(const interpreter *state, pb_value value) {
 static void run_tensor(interpreter *state, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
     slot *own = &state->slots[value];
-    pb_arena_release(&own->memory);
-    own->array = pb_array_for(&state->scratch, state->graph->indices, node, state->run->symbols);
+    pb_arena_release(own->memory);
+    own->array = pb_array_for(state->scratch, state->graph->indices, node, state->run->symbols);
     size_t size = (size_t)own->array.count * pb_type_size(node->type);
     if (node->kind == PB_NODE_RESULT) {
-        own->array = copy_of(&own->memory, state->slots[node->inputs[0]].results[node->position]);
+        own->array = copy_of(own->memory, state->slots[node->inputs[0]].results[node->position]);
     } else if (node->kind <= PB_NODE_VARIABLE) {
         const void *data = leaf_data(state, value);
-        own->array.data = data ? data : pb_allocate(&own->memory, size, 1);
+        own->array.data = data ? data : pb_allocate(own->memory, size, 1);
     } else {
-        pb_array *inputs = PB_NEW(&state->scratch, pb_array, node->input_count);
+        pb_array *inputs = PB_NEW(state->scratch, pb_array, node->input_count);
         for (int32_t i = 0; i < node->input_count; i++) {
             inputs[i] = state->slots[node->inputs[i]].array;
         }
-        void *elements = pb_allocate_tensor(&own->memory, size);
+        void *elements = pb_allocate_tensor(own->memory, size);
         own->array.data = elements;
         const char *fault =
-            pb_compute(&(pb_computation){&state->scratch, state->graph->indices,
-                                         state->run->symbols, node, inputs, own->array, elements});
+            pb_compute(&(pb_computation){state->scratch, state->graph->indices, state->run->symbols,
+                                         node, inputs, own->array, elements});
         if (fault) {
             fail_at(state, node, fault);
         }
@@ -203,7 +196,7 @@ static void run_node(interpreter *state, pb_value value) {
     default:
         run_tensor(state, value);
     }
-    pb_arena_release(&state->scratch);
+    pb_arena_release(state->scratch);
 }
 
 static void run_block(interpreter *state, int32_t block) {
@@ -215,34 +208,28 @@ static void run_block(interpreter *state, int32_t block) {
         }
         for (int32_t i = 0; block == 0 && i < node->input_count; i++) {
             if (state->slots[node->inputs[i]].last_use == value) {
-                pb_arena_release(&state->slots[node->inputs[i]].memory);
+                pb_arena_release(state->slots[node->inputs[i]].memory);
             }
         }
     }
 }
 
-static void run_entry(void *data) {
-    interpreter *state = data;
-    pb_interpretation *run = state->run;
+void pb_interpret(pb_interpretation *run) {
     const pb_graph_entry_point *entry = run->entry;
-    plan_lifetimes(state);
-    run_block(state, 0);
+    pb_arena *values = pb_inner_arena(run->arena);
+    interpreter state = {run, run->graph, PB_NEW(values, slot, run->graph->nodes.count),
+                         PB_NEW(values, pb_value, run->graph->block_parents.count),
+                         pb_inner_arena(values)};
+    plan_lifetimes(&state, values);
+    run_block(&state, 0);
     run->outputs = PB_NEW(run->arena, pb_array, entry->outputs.count);
     run->assigned = PB_NEW(run->arena, pb_array, entry->assignments.count);
     for (int32_t i = 0; i < entry->outputs.count; i++) {
-        run->outputs[i] = copy_of(run->arena, state->slots[entry->outputs.items[i].value].array);
+        run->outputs[i] = copy_of(run->arena, state.slots[entry->outputs.items[i].value].array);
     }
     for (int32_t i = 0; i < entry->assignments.count; i++) {
         run->assigned[i] =
-            copy_of(run->arena, state->slots[entry->assignments.items[i].value].array);
+            copy_of(run->arena, state.slots[entry->assignments.items[i].value].array);
     }
-}
-
-void pb_interpret(pb_interpretation *run) {
-    interpreter state = {.run = run, .graph = run->graph, .scratch = {.outer = run->arena}};
-    state.slots = PB_NEW(run->arena, slot, run->graph->nodes.count);
-    state.firsts = PB_NEW(run->arena, pb_value, run->graph->block_parents.count);
-    pb_error *error = pb_try(run->arena, run_entry, &state);
-    release_values(&state);
-    pb_raise_if(run->arena, error);
+    pb_arena_release(values);
 }

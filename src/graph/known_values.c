@@ -3,6 +3,8 @@
  * as large as a weight. A small one that depends on symbols is computed at once, as expressions. */
 #include "graph/known_values.h"
 
+#include <math.h>
+
 #include "graph/primitives.h"
 #include "graph/symbolic.h"
 
@@ -106,6 +108,36 @@ static bool is_followed(const pb_graph *graph, pb_value value) {
     return known->indices || (known->is_constant && is_small(graph, value));
 }
 
+/* What the map `rounding` makes of the float map `fraction`, which multiplies or divides `size` by
+ * a constant; or PB_NO_INDEX. While the numerator is a whole number that the type holds, rounding
+ * the quotient to the type never carries it across a whole number. */
+static pb_index rounded_element(pb_index_pool *pool, const pb_node *rounding,
+                                const pb_node *fraction, pb_index size, double constant) {
+    const int64_t finest = 1 << 10; /* a finer constant, such as 0.1, leaves no room for a size */
+    int64_t scale = 1;
+    while (scale < finest && constant * (double)scale != floor(constant * (double)scale)) {
+        scale *= 2;
+    }
+    double whole = constant * (double)scale;
+    bool truncates = rounding->op == PB_CAST && pb_type_is(rounding->type, PB_INTEGER);
+    if (!pb_type_is(fraction->type, PB_FLOAT) || whole != floor(whole) || whole < 1 ||
+        whole > INT32_MAX || !pb_index_proves_nonnegative(pool, size) ||
+        !(truncates || rounding->op == PB_FLOOR || rounding->op == PB_CEIL)) {
+        return PB_NO_INDEX;
+    }
+    int64_t divisor = fraction->op == PB_DIV ? (int64_t)whole : scale;
+    pb_index factors[] = {size,
+                          pb_index_constant(pool, fraction->op == PB_DIV ? scale : (int64_t)whole)};
+    pb_index numerator = pb_scalar_symbolic(pool, PB_MUL, fraction->type, factors);
+    if (!numerator) {
+        return PB_NO_INDEX;
+    }
+    pb_index result = rounding->op == PB_CEIL
+                          ? pb_index_ceiling_div(pool, numerator, divisor)
+                          : pb_index_div(pool, numerator, pb_index_constant(pool, divisor));
+    return pb_scalar_symbolic(pool, PB_CAST, rounding->type, &result);
+}
+
 /* Exporters compute sizes as floor(h / 2.0) or ceil(h * 0.75). The fraction itself is no index, so
  * the rounding looks past it, at its operands. */
 static const pb_index *rounded_fraction(pb_graph *graph, const pb_node *node) {
@@ -125,7 +157,7 @@ static const pb_index *rounded_fraction(pb_graph *graph, const pb_node *node) {
     for (int64_t i = 0; elements && i < count; i++) {
         double constant =
             pb_bits_to_real(fraction->type, pb_bits_load(fraction->type, constants, i));
-        elements[i] = pb_round_symbolic(graph->indices, node, fraction, sizes[i], constant);
+        elements[i] = rounded_element(graph->indices, node, fraction, sizes[i], constant);
         elements = elements[i] ? elements : NULL;
     }
     return elements;

@@ -3,7 +3,10 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
+
+#include "base/integer.h"
 
 pb_array pb_array_for(pb_arena *arena, const pb_index_pool *pool, const pb_node *node,
                       const int64_t *symbols) {
@@ -187,52 +190,47 @@ static void scan_line(const pb_computation *work, line along) {
     }
 }
 
-/* Whether the element at position `a` of the line must come before the one at `b`. */
-static bool precedes(const pb_computation *work, line along, int64_t a, int64_t b) {
-    const pb_array *keys = &work->inputs[0];
-    pb_bits pair[2];
-    pair[work->node->descending] = load(keys, along.start + a * along.step);
-    pair[!work->node->descending] = load(keys, along.start + b * along.step);
-    return pb_scalar_evaluate(PB_LT, PB_BOOL, keys->type, pair) ||
-           (isnan(pb_bits_to_real(keys->type, pair[1])) &&
-            !isnan(pb_bits_to_real(keys->type, pair[0])));
+typedef struct sort_key {
+    const pb_computation *work;
+    pb_bits bits;
+    int64_t position;
+} sort_key;
+
+static bool is_less(pb_type type, pb_bits a, pb_bits b) {
+    return pb_scalar_evaluate(PB_LT, PB_BOOL, type, (pb_bits[]){a, b}) ||
+           (isnan(pb_bits_to_real(type, b)) && !isnan(pb_bits_to_real(type, a)));
 }
 
-/* A merge sort, from runs of one upwards. `order` has room for two lines. */
-static void sort_line(const pb_computation *work, line along, int64_t *order) {
-    int64_t length = along.length;
-    int64_t *merged = order + length;
-    for (int64_t i = 0; i < length; i++) {
-        order[i] = i;
+static int compare_keys(const void *left, const void *right) {
+    const sort_key *a = left;
+    const sort_key *b = right;
+    pb_type type = a->work->inputs[0].type;
+    int order = is_less(type, a->bits, b->bits) ? -1 : is_less(type, b->bits, a->bits);
+    return !order                      ? pb_compare(a->position, b->position)
+           : a->work->node->descending ? -order
+                                       : order;
+}
+
+static void sort_line(const pb_computation *work, line along, sort_key *keys) {
+    for (int64_t i = 0; i < along.length; i++) {
+        keys[i] = (sort_key){work, load(&work->inputs[0], along.start + i * along.step), i};
     }
-    for (int64_t run = 1; run < length; run *= 2) {
-        for (int64_t start = 0, i = 0; start < length; start += 2 * run) {
-            int64_t middle = start + run < length ? start + run : length;
-            int64_t end = middle + run < length ? middle + run : length;
-            for (int64_t left = start, right = middle; i < end; i++) {
-                bool takes_right =
-                    left == middle ||
-                    (right < end && precedes(work, along, order[right], order[left]));
-                merged[i] = order[takes_right ? right++ : left++];
-            }
-        }
-        memcpy(order, merged, (size_t)length * sizeof *order);
-    }
-    for (int64_t i = 0; i < length; i++) {
-        store(work, along.start + i * along.step, (pb_bits)order[i]);
+    qsort(keys, (size_t)along.length, sizeof *keys, compare_keys);
+    for (int64_t i = 0; i < along.length; i++) {
+        store(work, along.start + i * along.step, (pb_bits)keys[i].position);
     }
 }
 
 static void compute_scan_or_sort(const pb_computation *work) {
     int32_t axis = work->node->axis;
     line along = {0, span(&work->result, axis + 1, work->result.rank), work->result.shape[axis]};
-    int64_t *order = PB_NEW(work->scratch, int64_t, 2 * along.length);
+    sort_key *keys = PB_NEW(work->scratch, sort_key, along.length);
     for (int64_t i = 0; i * along.length < work->result.count; i++) {
         along.start = i / along.step * along.step * along.length + i % along.step;
         if (work->node->kind == PB_NODE_SCAN) {
             scan_line(work, along);
         } else {
-            sort_line(work, along, order);
+            sort_line(work, along, keys);
         }
     }
 }

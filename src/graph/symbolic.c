@@ -3,8 +3,6 @@
  * is followed while it is a whole number. A result that might not fit its type is unknown. */
 #include "graph/symbolic.h"
 
-#include <math.h>
-
 #include "graph/primitives.h"
 
 static pb_index is_positive(pb_index_pool *pool, pb_index index) {
@@ -134,35 +132,6 @@ pb_index pb_scalar_symbolic(pb_index_pool *pool, pb_scalar_op op, pb_type type,
     bool fits = node && node->complexity <= MAX_COMPLEXITY && node->product_count <= MAX_PRODUCTS &&
                 (type == PB_BOOL || (reaches(type, node->low) && reaches(type, node->high)));
     return fits ? call.result : PB_NO_INDEX;
-}
-
-/* While the numerator is a whole number that the type holds, rounding the quotient to the type
- * never carries it across a whole number. */
-pb_index pb_round_symbolic(pb_index_pool *pool, const pb_node *rounding, const pb_node *fraction,
-                           pb_index size, double constant) {
-    const int64_t finest = 1 << 10; /* a finer constant, such as 0.1, leaves no room for a size */
-    int64_t scale = 1;
-    while (scale < finest && constant * (double)scale != floor(constant * (double)scale)) {
-        scale *= 2;
-    }
-    double whole = constant * (double)scale;
-    bool truncates = rounding->op == PB_CAST && pb_type_is(rounding->type, PB_INTEGER);
-    if (!pb_type_is(fraction->type, PB_FLOAT) || whole != floor(whole) || whole < 1 ||
-        whole > INT32_MAX || !pb_index_proves_nonnegative(pool, size) ||
-        !(truncates || rounding->op == PB_FLOOR || rounding->op == PB_CEIL)) {
-        return PB_NO_INDEX;
-    }
-    int64_t divisor = fraction->op == PB_DIV ? (int64_t)whole : scale;
-    pb_index factors[] = {size,
-                          pb_index_constant(pool, fraction->op == PB_DIV ? scale : (int64_t)whole)};
-    pb_index numerator = pb_scalar_symbolic(pool, PB_MUL, fraction->type, factors);
-    if (!numerator) {
-        return PB_NO_INDEX;
-    }
-    pb_index result = rounding->op == PB_CEIL
-                          ? pb_index_ceiling_div(pool, numerator, divisor)
-                          : pb_index_div(pool, numerator, pb_index_constant(pool, divisor));
-    return pb_scalar_symbolic(pool, PB_CAST, rounding->type, &result);
 }
 
 /* ---- Tensors ---- */

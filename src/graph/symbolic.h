@@ -13,9 +13,4 @@ const pb_index *pb_compute_symbolic(pb_graph *graph, const pb_node *node,
 pb_index pb_scalar_symbolic(pb_index_pool *pool, pb_scalar_op op, pb_type type,
                             const pb_index *operands);
 
-/* What the map `rounding` makes of the float map `fraction`, which multiplies or divides `size` by
- * a constant; or PB_NO_INDEX. */
-pb_index pb_round_symbolic(pb_index_pool *pool, const pb_node *rounding, const pb_node *fraction,
-                           pb_index size, double constant);
-
 #endif

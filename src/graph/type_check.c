@@ -82,7 +82,7 @@ static void require_axis(const pb_graph *graph, const pb_node *node, int32_t axi
 }
 
 /* Of a node that states its own type and shape. */
-static void require_tensor(const pb_graph *graph, const pb_node *node) {
+static void require_tensor(const pb_graph *graph, pb_node *node) {
     pb_index_pool *pool = graph->indices;
     PB_REQUIRE(graph, pb_type_name(node->type), "%d is not an element type", node->type);
     for (int32_t axis = 0; axis < node->shape.rank; axis++) {
@@ -123,8 +123,8 @@ static void require_sensible_size(const pb_graph *graph, const pb_tuple *shape) 
     }
 }
 
-static void complete_leaf(const pb_graph *graph, const pb_node *node) {
-    require_input_count(graph, node, 0);
+static void complete_leaf(const pb_graph *graph, pb_node *node) {
+    node->type = node->kind == PB_NODE_INDEX ? PB_I64 : node->type;
     require_tensor(graph, node);
     bool is_named = node->kind == PB_NODE_INPUT || node->kind == PB_NODE_WEIGHT ||
                     node->kind == PB_NODE_VARIABLE;
@@ -191,7 +191,6 @@ static void complete_map(const pb_graph *graph, pb_node *node) {
 }
 
 static void complete_view(const pb_graph *graph, pb_node *node) {
-    require_input_count(graph, node, 1);
     const pb_node *source = input_of(graph, node, 0);
     node->type = source->type;
     node->fill = node->guard.count > 0 ? node->fill : 0;
@@ -239,6 +238,11 @@ static pb_tuple selected_shape(const pb_graph *graph, const pb_node *node, int32
     return pb_tuple_join(graph->indices, &indices->shape, &rest);
 }
 
+static void complete_gather(const pb_graph *graph, pb_node *node) {
+    node->shape = selected_shape(graph, node, 1);
+    node->type = input_of(graph, node, 0)->type;
+}
+
 static void complete_scatter(const pb_graph *graph, pb_node *node) {
     pb_tuple selected = selected_shape(graph, node, 2);
     require_same_type(graph, node, 0, 1);
@@ -253,7 +257,6 @@ static void complete_scatter(const pb_graph *graph, pb_node *node) {
 }
 
 static void complete_reduce(const pb_graph *graph, pb_node *node) {
-    require_input_count(graph, node, 1);
     const pb_node *source = input_of(graph, node, 0);
     require_combiner(graph, node);
     node->type = source->type;
@@ -268,7 +271,6 @@ static void complete_reduce(const pb_graph *graph, pb_node *node) {
 }
 
 static void complete_scan_or_sort(const pb_graph *graph, pb_node *node) {
-    require_input_count(graph, node, 1);
     require_axis(graph, node, node->axis);
     if (node->kind == PB_NODE_SCAN) {
         require_combiner(graph, node);
@@ -286,7 +288,6 @@ static bool can_accumulate(pb_type operand, pb_type result) {
 }
 
 static void complete_contract(const pb_graph *graph, pb_node *node) {
-    require_input_count(graph, node, 2);
     if (node->type != PB_I32 || !pb_type_is(input_of(graph, node, 1)->type, PB_INTEGER)) {
         require_same_type(graph, node, 0, 1);
     }
@@ -313,7 +314,7 @@ static void complete_contract(const pb_graph *graph, pb_node *node) {
     node->shape = pb_tuple_join(graph->indices, &outer, &columns);
 }
 
-static void complete_control(const pb_graph *graph, const pb_node *node) {
+static void complete_control(const pb_graph *graph, pb_node *node) {
     bool is_loop = node->kind == PB_NODE_LOOP;
     int32_t count = pb_control_result_count(node);
     require_input_count(graph, node, 1 + (is_loop ? 3 : 2) * count);
@@ -344,7 +345,6 @@ static void complete_control(const pb_graph *graph, const pb_node *node) {
 }
 
 static void complete_result(const pb_graph *graph, pb_node *node) {
-    require_input_count(graph, node, 1);
     const pb_node *control = pb_node_at(graph, node->inputs[0]);
     PB_REQUIRE(graph, control->kind == PB_NODE_IF || control->kind == PB_NODE_LOOP,
                "only an if or a loop has results");
@@ -366,60 +366,50 @@ static int32_t reading_block(const pb_node *node, int32_t position) {
     return is_later ? node->blocks[0] : node->block;
 }
 
-static void complete_kind(const pb_graph *graph, pb_node *node) {
-    switch (node->kind) {
-    case PB_NODE_INDEX:
-        node->type = PB_I64;
-        complete_leaf(graph, node);
-        break;
-    case PB_NODE_MAP:
-        complete_map(graph, node);
-        break;
-    case PB_NODE_VIEW:
-        complete_view(graph, node);
-        break;
-    case PB_NODE_CONCAT:
-        complete_concat(graph, node);
-        break;
-    case PB_NODE_GATHER:
-        node->shape = selected_shape(graph, node, 1);
-        node->type = input_of(graph, node, 0)->type;
-        break;
-    case PB_NODE_SCATTER:
-        complete_scatter(graph, node);
-        break;
-    case PB_NODE_REDUCE:
-        complete_reduce(graph, node);
-        break;
-    case PB_NODE_SCAN:
-    case PB_NODE_SORT:
-        complete_scan_or_sort(graph, node);
-        break;
-    case PB_NODE_CONTRACT:
-        complete_contract(graph, node);
-        break;
-    case PB_NODE_CUSTOM:
-        require_tensor(graph, node);
-        break;
-    case PB_NODE_IF:
-    case PB_NODE_LOOP:
-        complete_control(graph, node);
-        break;
-    case PB_NODE_RESULT:
-        complete_result(graph, node);
-        break;
-    case PB_NODE_SIZE:
-        require_input_count(graph, node, 1);
-        require_scalar(graph, node, 0, PB_I64, "a size");
-        break;
-    case PB_NODE_CHECK:
-        require_input_count(graph, node, node->expression == PB_NO_INDEX);
-        PB_REQUIRE(graph, node->input_count == 0 || input_of(graph, node, 0)->type == PB_BOOL,
-                   "check needs a bool condition, not %s", pb_value_format(graph, node->inputs[0]));
-        break;
-    default:
-        complete_leaf(graph, node);
-    }
+static void complete_size(const pb_graph *graph, pb_node *node) {
+    require_scalar(graph, node, 0, PB_I64, "a size");
+}
+
+static void complete_check(const pb_graph *graph, pb_node *node) {
+    require_input_count(graph, node, node->expression == PB_NO_INDEX);
+    PB_REQUIRE(graph, node->input_count == 0 || input_of(graph, node, 0)->type == PB_BOOL,
+               "check needs a bool condition, not %s", pb_value_format(graph, node->inputs[0]));
+}
+
+enum {
+    VARIES = -1
+};
+
+static const struct {
+    const char *name;
+    int32_t input_count;
+    void (*complete)(const pb_graph *graph, pb_node *node);
+} kinds[] = {
+    [PB_NODE_INPUT] = {"input", 0, complete_leaf},
+    [PB_NODE_LITERAL] = {"literal", 0, complete_leaf},
+    [PB_NODE_WEIGHT] = {"weight", 0, complete_leaf},
+    [PB_NODE_VARIABLE] = {"variable", 0, complete_leaf},
+    [PB_NODE_INDEX] = {"index", 0, complete_leaf},
+    [PB_NODE_PARAMETER] = {"parameter", 0, complete_leaf},
+    [PB_NODE_MAP] = {"map", VARIES, complete_map},
+    [PB_NODE_VIEW] = {"view", 1, complete_view},
+    [PB_NODE_CONCAT] = {"concat", VARIES, complete_concat},
+    [PB_NODE_GATHER] = {"gather", VARIES, complete_gather},
+    [PB_NODE_SCATTER] = {"scatter", VARIES, complete_scatter},
+    [PB_NODE_REDUCE] = {"reduce", 1, complete_reduce},
+    [PB_NODE_SCAN] = {"scan", 1, complete_scan_or_sort},
+    [PB_NODE_SORT] = {"sort", 1, complete_scan_or_sort},
+    [PB_NODE_CONTRACT] = {"contract", 2, complete_contract},
+    [PB_NODE_CUSTOM] = {"custom", VARIES, require_tensor},
+    [PB_NODE_IF] = {"if", VARIES, complete_control},
+    [PB_NODE_LOOP] = {"loop", VARIES, complete_control},
+    [PB_NODE_RESULT] = {"result", 1, complete_result},
+    [PB_NODE_SIZE] = {"size", 1, complete_size},
+    [PB_NODE_CHECK] = {"check", VARIES, complete_check},
+};
+
+const char *pb_node_kind_name(pb_node_kind kind) {
+    return kinds[kind].name;
 }
 
 void pb_node_complete(const pb_graph *graph, pb_node *node) {
@@ -429,7 +419,10 @@ void pb_node_complete(const pb_graph *graph, pb_node *node) {
             pb_tensor_node(graph, input);
         }
     }
-    complete_kind(graph, node);
+    if (kinds[node->kind].input_count != VARIES) {
+        require_input_count(graph, node, kinds[node->kind].input_count);
+    }
+    kinds[node->kind].complete(graph, node);
     require_sensible_size(graph, &node->shape);
     for (int32_t i = 0; i < node->input_count; i++) {
         PB_REQUIRE(

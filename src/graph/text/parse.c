@@ -26,7 +26,7 @@ static const pb_value *parse_body(pb_parser *text, int32_t count) {
         text->in = start;
         parse_statement(text);
     }
-    pb_value_vector results = pb_parse_values(text);
+    pb_value_vector results = pb_parse_values(text, 1, true);
     if (results.count != count) {
         pb_fail(text->graph->arena, PB_CORRUPT, "this body must yield %d values, not %d", count,
                 results.count);
@@ -230,8 +230,8 @@ static void parse_text(void *data) {
     }
 }
 
-/* Without a byte order mark, and without the comments and empty lines before the first line. */
-static pb_bytes without_preamble(pb_bytes contents) {
+/* A byte order mark, and the comments and empty lines before the first line. */
+static size_t preamble_size(pb_bytes contents) {
     const char *text = contents.data;
     size_t at = pb_byte_order_mark_size(contents);
     for (bool in_comment = false; at < contents.size && text[at] != '\0'; at++) {
@@ -240,27 +240,24 @@ static pb_bytes without_preamble(pb_bytes contents) {
             break;
         }
     }
-    return (pb_bytes){at ? text + at : text, contents.size - at};
+    return at;
 }
 
 bool pb_is_text_form(pb_bytes contents) {
-    pb_bytes rest = without_preamble(contents);
-    return rest.size >= strlen(PB_TEXT_MAGIC) &&
-           memcmp(rest.data, PB_TEXT_MAGIC, strlen(PB_TEXT_MAGIC)) == 0;
+    size_t start = preamble_size(contents);
+    return contents.size - start >= strlen(PB_TEXT_MAGIC) &&
+           memcmp((const char *)contents.data + start, PB_TEXT_MAGIC, strlen(PB_TEXT_MAGIC)) == 0;
 }
 
 void pb_graph_parse(pb_graph *graph, const char *path, pb_bytes contents) {
-    pb_bytes rest = without_preamble(contents);
     pb_text copy = {.arena = graph->arena};
-    pb_append(&copy, rest.data, rest.size);
+    pb_append(&copy, contents.data, contents.size);
     pb_parser text = {.in = {graph->indices, pb_text_string(&copy), 1}, .graph = graph};
-    if (strlen(text.in.cursor) != rest.size) {
+    if (strlen(text.in.cursor) != contents.size) {
         pb_fail(graph->arena, PB_CORRUPT, "%s: there is a zero byte in the text; save it as UTF-8",
                 path);
     }
-    for (size_t at = 0; at < contents.size - rest.size; at++) {
-        text.in.line += ((const char *)contents.data)[at] == '\n';
-    }
+    pb_scan_move_to(&text.in, text.in.cursor + preamble_size(contents));
     const char *origin = graph->origin;
     graph->origin = "";
     pb_error *error = pb_try(graph->arena, parse_text, &text);

@@ -21,11 +21,13 @@ pb_value pb_parse_value(pb_parser *text) {
     return value;
 }
 
-pb_value_vector pb_parse_values(pb_parser *text) {
+pb_value_vector pb_parse_values(pb_parser *text, int32_t least, bool takes_more) {
     pb_value_vector values = {0};
-    do {
+    PB_PUSH(text->graph->arena, values, pb_parse_value(text));
+    while (values.count < least || (takes_more && pb_scan_peek(&text->in) == ',')) {
+        pb_scan_expect(&text->in, ",");
         PB_PUSH(text->graph->arena, values, pb_parse_value(text));
-    } while (pb_scan_accept(&text->in, ","));
+    }
     return values;
 }
 
@@ -38,6 +40,14 @@ static int32_t parse_along(pb_parser *text) {
     return parse_axis(text);
 }
 
+static uint32_t parse_axes(pb_parser *text) {
+    uint32_t axes = 1U << parse_along(text);
+    while (pb_scan_accept(&text->in, ",")) {
+        axes |= 1U << parse_axis(text);
+    }
+    return axes;
+}
+
 static bool accept_op(pb_parser *text, pb_scalar_op *op) {
     for (*op = 0; *op < PB_SCALAR_OP_COUNT; ++*op) {
         if (pb_scan_accept(&text->in, pb_scalar_infos[*op].name)) {
@@ -45,14 +55,6 @@ static bool accept_op(pb_parser *text, pb_scalar_op *op) {
         }
     }
     return false;
-}
-
-static pb_scalar_op parse_combiner(pb_parser *text) {
-    pb_scalar_op op;
-    if (!accept_op(text, &op)) {
-        pb_scan_fail(&text->in, "a combiner such as add");
-    }
-    return op;
 }
 
 static pb_tuple parse_shape(pb_parser *text) {
@@ -156,18 +158,6 @@ static pb_value parse_index(pb_parser *text) {
     return pb_node_index(text->graph, &shape, expression);
 }
 
-static pb_value parse_reshape(pb_parser *text) {
-    pb_value source = pb_parse_value(text);
-    pb_tuple shape = parse_as_shape(text);
-    return pb_node_reshape(text->graph, source, &shape);
-}
-
-static pb_value parse_broadcast(pb_parser *text) {
-    pb_value source = pb_parse_value(text);
-    pb_tuple shape = parse_as_shape(text);
-    return pb_node_broadcast(text->graph, source, &shape);
-}
-
 static pb_value parse_transpose(pb_parser *text) {
     pb_value source = pb_parse_value(text);
     int32_t order[PB_MAX_RANK] = {0};
@@ -178,51 +168,7 @@ static pb_value parse_transpose(pb_parser *text) {
     return pb_node_transpose(text->graph, source, order);
 }
 
-static pb_value parse_concat(pb_parser *text) {
-    pb_value_vector inputs = pb_parse_values(text);
-    return pb_node_concat(text->graph, inputs.items, inputs.count, parse_along(text));
-}
-
-static pb_value parse_gather(pb_parser *text) {
-    pb_value_vector inputs = pb_parse_values(text);
-    return pb_node_gather(text->graph, inputs.items[0], inputs.items + 1, inputs.count - 1);
-}
-
-static pb_value parse_scatter(pb_parser *text) {
-    pb_scalar_op combiner = parse_combiner(text);
-    pb_value data = pb_parse_value(text);
-    pb_scan_expect(&text->in, ",");
-    pb_value_vector rest = pb_parse_values(text);
-    return pb_node_scatter(text->graph, combiner, data, rest.items[0], rest.items + 1,
-                           rest.count - 1);
-}
-
-static pb_value parse_reduce(pb_parser *text) {
-    pb_scalar_op combiner = parse_combiner(text);
-    pb_value source = pb_parse_value(text);
-    uint32_t axes = 1U << parse_along(text);
-    while (pb_scan_accept(&text->in, ",")) {
-        axes |= 1U << parse_axis(text);
-    }
-    return pb_node_reduce(text->graph, combiner, source, axes);
-}
-
-static pb_value parse_scan(pb_parser *text) {
-    pb_scalar_op combiner = parse_combiner(text);
-    pb_value source = pb_parse_value(text);
-    return pb_node_scan(text->graph, combiner, source, parse_along(text));
-}
-
-static pb_value parse_sort(pb_parser *text) {
-    pb_value source = pb_parse_value(text);
-    int32_t axis = parse_along(text);
-    return pb_node_sort(text->graph, source, axis, pb_scan_accept(&text->in, "descending"));
-}
-
-static pb_value parse_contract(pb_parser *text) {
-    pb_value a = pb_parse_value(text);
-    pb_scan_expect(&text->in, ",");
-    pb_value b = pb_parse_value(text);
+static pb_value parse_contract(pb_parser *text, pb_value a, pb_value b) {
     pb_scanner *in = &text->in;
     pb_contraction axes = {0};
     axes.batch = pb_scan_accept(in, "batch") ? (int32_t)pb_scan_integer(in, 0, PB_MAX_RANK) : 0;
@@ -233,8 +179,65 @@ static pb_value parse_contract(pb_parser *text) {
     return pb_node_contract(text->graph, a, b, axes, type);
 }
 
-static pb_value parse_custom(pb_parser *text) {
-    return pb_scan_custom(&text->in, text->graph, pb_parse_values(text));
+static pb_value parse_custom(pb_parser *text, pb_value_vector inputs) {
+    pb_scanner *in = &text->in;
+    pb_arena *arena = text->graph->arena;
+    pb_custom_call *call = PB_NEW(arena, pb_custom_call, 1);
+    pb_scan_expect(in, "op");
+    call->name = pb_scan_word(in, "the op's name");
+    pb_scan_expect(in, "gives");
+    do {
+        pb_type type = pb_scan_type(in);
+        PB_PUSH(arena, call->results, {type, pb_scan_tuple(in, NULL)});
+    } while (pb_scan_accept(in, ","));
+    pb_scan_expect(in, "result");
+    int32_t position = (int32_t)pb_scan_integer(in, 0, call->results.count - 1);
+    pb_scan_expect(in, "sizes");
+    call->sizes = pb_scan_tuple(in, NULL);
+    while (pb_scan_accept(in, "attribute")) {
+        PB_PUSH(arena, call->attributes, pb_bits_to_real(PB_F64, pb_scan_element(in, PB_F64)));
+    }
+    while (pb_scan_accept(in, "kernel")) {
+        pb_custom_kernel kernel = pb_scan_kernel_head(in);
+        pb_scan_expect(in, "line");
+        kernel.line = (int32_t)pb_scan_integer(in, 1, INT32_MAX);
+        kernel.source = pb_scan_name(in);
+        PB_PUSH(arena, call->kernels, kernel);
+    }
+    return pb_node_custom(text->graph, call, inputs, position);
+}
+
+/* A kind from concat to custom: perhaps a combiner, then the inputs, then its own words. */
+static pb_value parse_operation(pb_parser *text, pb_node_kind kind) {
+    pb_graph *graph = text->graph;
+    pb_scalar_op op = PB_COPY;
+    if (kind >= PB_NODE_SCATTER && kind <= PB_NODE_SCAN && !accept_op(text, &op)) {
+        pb_scan_fail(&text->in, "a combiner such as add");
+    }
+    int32_t least = kind == PB_NODE_SCATTER || kind == PB_NODE_CONTRACT ? 2 : 1;
+    pb_value_vector inputs =
+        pb_parse_values(text, least, kind <= PB_NODE_SCATTER || kind == PB_NODE_CUSTOM);
+    const pb_value *at = inputs.items;
+    switch (kind) {
+    case PB_NODE_CONCAT:
+        return pb_node_concat(graph, at, inputs.count, parse_along(text));
+    case PB_NODE_GATHER:
+        return pb_node_gather(graph, at[0], at + 1, inputs.count - 1);
+    case PB_NODE_SCATTER:
+        return pb_node_scatter(graph, op, at[0], at[1], at + 2, inputs.count - 2);
+    case PB_NODE_REDUCE:
+        return pb_node_reduce(graph, op, at[0], parse_axes(text));
+    case PB_NODE_SCAN:
+        return pb_node_scan(graph, op, at[0], parse_along(text));
+    case PB_NODE_SORT: {
+        int32_t axis = parse_along(text);
+        return pb_node_sort(graph, at[0], axis, pb_scan_accept(&text->in, "descending"));
+    }
+    case PB_NODE_CONTRACT:
+        return parse_contract(text, at[0], at[1]);
+    default:
+        return parse_custom(text, inputs);
+    }
 }
 
 static pb_number_format parse_format(pb_parser *text) {
@@ -248,11 +251,9 @@ static pb_number_format parse_format(pb_parser *text) {
 }
 
 static pb_value parse_map(pb_parser *text, pb_scalar_op op) {
-    pb_value operands[PB_MAX_OPERANDS] = {pb_parse_value(text)};
-    for (int32_t i = 1; i < pb_scalar_infos[op].operand_count; i++) {
-        pb_scan_expect(&text->in, ",");
-        operands[i] = pb_parse_value(text);
-    }
+    pb_value_vector given = pb_parse_values(text, pb_scalar_infos[op].operand_count, false);
+    pb_value operands[PB_MAX_OPERANDS] = {0};
+    memcpy(operands, given.items, (size_t)given.count * sizeof *operands);
     if (op == PB_DEQUANTIZE) {
         return pb_node_dequantize(text->graph, parse_format(text), operands[0], operands[1],
                                   operands[2]);
@@ -268,25 +269,24 @@ static pb_value parse_map(pb_parser *text, pb_scalar_op op) {
 }
 
 pb_value pb_parse_tensor(pb_parser *text, const char *label) {
-    static const struct {
-        const char *word;
-        pb_value (*parse)(pb_parser *text);
-    } forms[] = {{"index", parse_index},         {"view", parse_view},
-                 {"reshape", parse_reshape},     {"broadcast", parse_broadcast},
-                 {"transpose", parse_transpose}, {"concat", parse_concat},
-                 {"gather", parse_gather},       {"scatter", parse_scatter},
-                 {"reduce", parse_reduce},       {"scan", parse_scan},
-                 {"sort", parse_sort},           {"contract", parse_contract},
-                 {"custom", parse_custom}};
-    for (pb_node_kind kind = PB_NODE_INPUT; kind <= PB_NODE_VARIABLE; kind++) {
-        if (pb_scan_accept(&text->in, pb_node_kind_name(kind))) {
-            return parse_leaf(text, kind, label);
+    pb_scanner *in = &text->in;
+    for (pb_node_kind kind = PB_NODE_INPUT; kind <= PB_NODE_CUSTOM; kind++) {
+        if (kind != PB_NODE_PARAMETER && kind != PB_NODE_MAP &&
+            pb_scan_accept(in, pb_node_kind_name(kind))) {
+            return kind <= PB_NODE_VARIABLE ? parse_leaf(text, kind, label)
+                   : kind == PB_NODE_INDEX  ? parse_index(text)
+                   : kind == PB_NODE_VIEW   ? parse_view(text)
+                                            : parse_operation(text, kind);
         }
     }
-    for (int32_t i = 0; i < PB_COUNT(forms); i++) {
-        if (pb_scan_accept(&text->in, forms[i].word)) {
-            return forms[i].parse(text);
-        }
+    if (pb_scan_accept(in, "transpose")) {
+        return parse_transpose(text);
+    }
+    bool reshapes = pb_scan_accept(in, "reshape");
+    if (reshapes || pb_scan_accept(in, "broadcast")) {
+        pb_value source = pb_parse_value(text);
+        pb_tuple shape = parse_as_shape(text);
+        return (reshapes ? pb_node_reshape : pb_node_broadcast)(text->graph, source, &shape);
     }
     pb_scalar_op op;
     if (!accept_op(text, &op)) {

@@ -12,9 +12,9 @@ typedef struct pb_parser {
     bool has_entry;
 } pb_parser;
 
-/* A label that an earlier line defines, and a list of those. */
+/* A label that an earlier line defines, and a list of at least `least` of those. */
 pb_value pb_parse_value(pb_parser *text);
-pb_value_vector pb_parse_values(pb_parser *text);
+pb_value_vector pb_parse_values(pb_parser *text, int32_t least, bool takes_more);
 
 /* Any node but an if or a loop. A leaf is named by its label, unless it gives a name. */
 pb_value pb_parse_tensor(pb_parser *text, const char *label);

@@ -39,8 +39,7 @@ char pb_scan_peek(pb_scanner *in) {
         if (*in->cursor != '\n' || in->brackets == 0) {
             return *in->cursor;
         }
-        in->cursor++;
-        in->line++;
+        pb_scan_move_to(in, in->cursor + 1);
     }
 }
 
@@ -83,13 +82,18 @@ static void close_bracket(pb_scanner *in, const char *token) {
     in->brackets--;
 }
 
+void pb_scan_move_to(pb_scanner *in, const char *place) {
+    while (in->cursor < place) {
+        in->line += *in->cursor++ == '\n';
+    }
+}
+
 void pb_scan_end_line(pb_scanner *in) {
     if (pb_scan_peek(in) != '\n' && *in->cursor != '\0') {
         pb_scan_fail(in, "the end of the line");
     }
     while (pb_scan_peek(in) == '\n') {
-        in->cursor++;
-        in->line++;
+        pb_scan_move_to(in, in->cursor + 1);
     }
 }
 

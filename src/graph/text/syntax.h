@@ -38,6 +38,9 @@ char pb_scan_peek(pb_scanner *in); /* a newline at the end of a statement, 0 at 
 bool pb_scan_accept(pb_scanner *in, const char *token);
 void pb_scan_expect(pb_scanner *in, const char *token);
 
+/* Moves on to a later place in the text, and counts the lines on the way. */
+void pb_scan_move_to(pb_scanner *in, const char *place);
+
 /* Moves past the end of this statement and any empty lines. */
 void pb_scan_end_line(pb_scanner *in);
 
