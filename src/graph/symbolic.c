@@ -106,32 +106,18 @@ enum {
     MAX_PRODUCTS = 32,
 };
 
-typedef struct application {
-    pb_index_pool *pool;
-    pb_scalar_op op;
-    pb_type type;
-    const pb_index *operands;
-    pb_index result;
-} application;
-
-static void try_to_apply(void *data) {
-    application *call = data;
-    call->result = apply(call->pool, call->op, call->type, call->operands);
-}
-
 pb_index pb_scalar_symbolic(pb_index_pool *pool, pb_scalar_op op, pb_type type,
                             const pb_index *operands) {
-    application call = {pool, op, type, operands, PB_NO_INDEX};
-    pb_error *error = pb_try(pool->arena, try_to_apply, &call);
-    if (pb_error_code(error) == PB_LIMIT) {
+    PB_CATCH(pool->arena, error) {
+        pb_raise_if(pool->arena, pb_error_code(error) != PB_LIMIT ? error : NULL);
         pb_error_free(error); /* the operation wraps, which an expression cannot */
         return PB_NO_INDEX;
     }
-    pb_raise_if(pool->arena, error);
-    const pb_index_node *node = call.result ? pb_index_at(pool, call.result) : NULL;
+    pb_index result = apply(pool, op, type, operands);
+    const pb_index_node *node = result ? pb_index_at(pool, result) : NULL;
     bool fits = node && node->complexity <= MAX_COMPLEXITY && node->product_count <= MAX_PRODUCTS &&
                 (type == PB_BOOL || (reaches(type, node->low) && reaches(type, node->high)));
-    return fits ? call.result : PB_NO_INDEX;
+    return fits ? result : PB_NO_INDEX;
 }
 
 /* ---- Tensors ---- */

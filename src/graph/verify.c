@@ -46,8 +46,12 @@ static void verify_node(pb_graph *graph, pb_value value) {
     }
 }
 
-static void verify_nodes(void *data) {
-    pb_graph *graph = data;
+static void verify_nodes(pb_graph *graph) {
+    PB_CATCH(graph->arena, error) {
+        pb_raise_if(graph->arena, pb_error_code(error) == PB_OUT_OF_MEMORY ? error : NULL);
+        pb_adopt_error(graph->arena, error);
+        pb_fail(graph->arena, PB_INTERNAL, "internal error: %s", pb_error_message(error));
+    }
     for (pb_value value = 1; value < graph->nodes.count; value++) {
         verify_node(graph, value);
     }
@@ -87,13 +91,7 @@ static void verify_entry(pb_graph *graph, const pb_graph_entry_point *entry) {
 
 void pb_graph_verify(const pb_graph *graph) {
     pb_graph inspected = *graph; /* a copy, whose origin follows the node in hand */
-    pb_error *error = pb_try(graph->arena, verify_nodes, &inspected);
-    if (error && pb_error_code(error) != PB_OUT_OF_MEMORY) {
-        pb_error *defect = pb_error_new(PB_INTERNAL, "internal error: %s", pb_error_message(error));
-        pb_error_free(error);
-        error = defect;
-    }
-    pb_raise_if(graph->arena, error);
+    verify_nodes(&inspected);
     PB_EACH (entry, graph->entries) {
         verify_entry(&inspected, entry);
     }

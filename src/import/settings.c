@@ -11,10 +11,9 @@ enum {
 };
 
 void pb_setting_fail(const pb_setting *setting, const char *format, ...) {
-    pb_error *error;
     va_list arguments;
     va_start(arguments, format);
-    error = pb_error_new_list(PB_INVALID, format, arguments);
+    pb_error *error = pb_error_new_list(PB_INVALID, format, arguments);
     va_end(arguments);
     pb_raise(setting->arena,
              pb_error_wrap(error, "%s %s%s%s", setting->key, setting->name,
@@ -90,34 +89,25 @@ int32_t pb_setting_shape(const pb_setting *setting, int64_t shape[PB_MAX_RANK]) 
     return rank;
 }
 
-typedef struct element_list {
-    pb_scanner in;
-    pb_type type;
-    pb_text bytes;
-} element_list;
-
-static void scan_elements(void *data) {
-    element_list *list = data;
-    do {
-        char element[sizeof(pb_bits)];
-        pb_scan_peek(&list->in); /* past any spaces */
-        pb_bits_store(list->type, element, 0, pb_scan_element(&list->in, list->type));
-        pb_append(&list->bytes, element, pb_type_size(list->type));
-    } while (pb_scan_accept(&list->in, ","));
-}
-
 pb_bytes pb_setting_elements(const pb_setting *setting, pb_index_pool *pool, pb_type type) {
-    element_list list = {{pool, setting->value}, type, {.arena = setting->arena}};
-    pb_error *error = pb_try(pool->arena, scan_elements, &list);
-    pb_adopt_error(setting->arena, error);
-    if (pb_error_code(error) == PB_OUT_OF_MEMORY) {
-        pb_raise(setting->arena, pb_out_of_memory());
-    }
-    if (error || *list.in.cursor) {
+    PB_CATCH(pool->arena, error) {
+        pb_raise_if(pool->arena, pb_error_code(error) == PB_OUT_OF_MEMORY ? error : NULL);
+        pb_error_free(error);
         pb_setting_fail(setting, "the input is %s: give %s, with commas between",
                         pb_type_name(type), type == PB_BOOL ? "true or false" : "such numbers");
     }
-    return (pb_bytes){list.bytes.data, list.bytes.size};
+    pb_scanner in = {pool, setting->value};
+    pb_text bytes = {.arena = setting->arena};
+    do {
+        char element[sizeof(pb_bits)];
+        pb_scan_peek(&in); /* past any spaces */
+        pb_bits_store(type, element, 0, pb_scan_element(&in, type));
+        pb_append(&bytes, element, pb_type_size(type));
+    } while (pb_scan_accept(&in, ","));
+    if (*in.cursor) {
+        pb_scan_fail(&in, "a comma");
+    }
+    return (pb_bytes){bytes.data, bytes.size};
 }
 
 pb_size_range pb_setting_range(const pb_setting *setting) {

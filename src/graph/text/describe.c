@@ -136,32 +136,22 @@ static void print_dot(pb_text *text, const pb_graph *graph) {
     pb_print(text, "}\n");
 }
 
-typedef struct description {
-    pb_graph graph;
-    const char *format;
-    char **result;
-} description;
-
-static void describe(void *data) {
-    description *call = data;
-    pb_graph *graph = &call->graph;
-    pb_index_pool pool = pb_index_pool_clone(graph->arena, graph->indices);
-    graph->indices = &pool;
+static char *describe(const pb_graph *graph, const char *format) {
     pb_text text = {.arena = graph->arena};
-    if (strcmp(call->format, "text") == 0) {
+    if (strcmp(format, "text") == 0) {
         pb_graph_verify(graph);
         pb_graph_print(&text, graph, true, NULL);
-    } else if (strcmp(call->format, "json") == 0) {
+    } else if (strcmp(format, "json") == 0) {
         pb_json document = pb_json_document(graph->arena);
         write_summary(document, graph);
         pb_print(&text, "%s", pb_json_print(document));
-    } else if (strcmp(call->format, "dot") == 0) {
+    } else if (strcmp(format, "dot") == 0) {
         print_dot(&text, graph);
     } else {
         pb_fail(graph->arena, PB_INVALID, "a graph is described as text, json or dot, not as '%s'",
-                call->format);
+                format);
     }
-    *call->result = pb_text_export(&text);
+    return pb_text_export(&text);
 }
 
 pb_error *pb_graph_describe(const pb_graph *graph, const char *format, char **text) {
@@ -176,10 +166,14 @@ pb_error *pb_graph_describe(const pb_graph *graph, const char *format, char **te
         return pb_out_of_memory();
     }
     PB_RETURN_IF_ERROR(pb_error_copy(graph->error));
-    pb_arena arena = {0};
-    description call = {*graph, format, text};
-    call.graph.arena = &arena;
-    pb_error *error = pb_try(&arena, describe, &call);
-    pb_arena_release(&arena);
-    return error;
+    pb_arena arena __attribute__((cleanup(pb_arena_release))) = {0};
+    PB_CATCH(&arena, error) {
+        return error;
+    }
+    pb_index_pool pool = pb_index_pool_clone(&arena, graph->indices);
+    pb_graph copy = *graph;
+    copy.arena = &arena;
+    copy.indices = &pool;
+    *text = describe(&copy, format);
+    return NULL;
 }

@@ -4,37 +4,19 @@
 
 #include "import/onnx/proto/tensor.h"
 
-typedef struct reading {
-    pb_model_files files;
-    pb_bytes contents;
-    size_t room; /* for sizes */
-    pb_array tensor;
-    pb_buffer elements;
-} reading;
-
-static void decode(void *data) {
-    reading *read = data;
-    pb_arena *arena = read->files.arena;
-    pb_refuse_stand_in(arena, read->contents);
-    pb_onnx_tensor tensor = pb_onnx_tensor_wrap((pb_message){arena, read->contents}, false);
-    read->tensor = pb_onnx_tensor_decode(&read->files, &tensor);
-    if ((size_t)read->tensor.rank > read->room) {
-        pb_fail(arena, PB_LIMIT, "the tensor has %d axes, but there is room for %zu",
-                read->tensor.rank, read->room);
+static pb_array decode(pb_model_files *files, pb_bytes contents, size_t most_axes) {
+    pb_arena *arena = files->arena;
+    PB_CATCH(arena, error) {
+        pb_raise(arena, pb_error_wrap(error, "%s", files->path));
     }
-}
-
-static void read_tensor(void *data) {
-    reading *read = data;
-    pb_arena *arena = read->files.arena;
-    read->contents = pb_model_files_open_model(&read->files);
-    pb_raise_if(arena, pb_error_wrap(pb_try(arena, decode, read), "%s", read->files.path));
-    size_t size = (size_t)read->tensor.count * pb_type_size(read->tensor.type);
-    void *copy = malloc(size ? size : 1);
-    if (!copy) {
-        pb_raise(arena, pb_out_of_memory());
+    pb_refuse_stand_in(arena, contents);
+    pb_onnx_tensor encoded = pb_onnx_tensor_wrap((pb_message){arena, contents}, false);
+    pb_array tensor = pb_onnx_tensor_decode(files, &encoded);
+    if ((size_t)tensor.rank > most_axes) {
+        pb_fail(arena, PB_LIMIT, "the tensor has %d axes, but there is room for %zu", tensor.rank,
+                most_axes);
     }
-    read->elements = (pb_buffer){memcpy(copy, read->tensor.data, size), size};
+    return tensor;
 }
 
 pb_error *pb_onnx_tensor_read(const char *path, pb_type *type, int64_t *shape, size_t *rank,
@@ -42,15 +24,21 @@ pb_error *pb_onnx_tensor_read(const char *path, pb_type *type, int64_t *shape, s
     if (!path || !type || !shape || !rank || !elements) {
         return pb_error_new(PB_INVALID, "pb_onnx_tensor_read: an argument is NULL");
     }
-    pb_arena arena = {0};
-    reading read = {.files = {.arena = &arena, .path = path}, .room = *rank};
-    pb_error *error = pb_try(&arena, read_tensor, &read);
-    pb_arena_release(&arena);
-    *elements = read.elements;
-    if (!error) {
-        *type = read.tensor.type;
-        *rank = (size_t)read.tensor.rank;
-        memcpy(shape, read.tensor.shape, *rank * sizeof *shape);
+    *elements = (pb_buffer){0};
+    pb_arena arena __attribute__((cleanup(pb_arena_release))) = {0};
+    PB_CATCH(&arena, error) {
+        return error;
     }
-    return error;
+    pb_model_files files = {&arena, path};
+    pb_array tensor = decode(&files, pb_model_files_open_model(&files), *rank);
+    size_t size = (size_t)tensor.count * pb_type_size(tensor.type);
+    void *copy = malloc(size ? size : 1);
+    if (!copy) {
+        return pb_out_of_memory();
+    }
+    *elements = (pb_buffer){memcpy(copy, tensor.data, size), size};
+    *type = tensor.type;
+    *rank = (size_t)tensor.rank;
+    memcpy(shape, tensor.shape, *rank * sizeof *shape);
+    return NULL;
 }
