@@ -5,7 +5,7 @@
  * elements, so a contraction that reuses none is better off as a product and a sum. */
 #include <math.h>
 
-#include "passes/contraction_terms.h"
+#include "passes/contractions.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

@@ -3,7 +3,7 @@
  * in two; as elementwise work it fuses with the work around it into one stencil.
  *
  * It runs before pb_simplify_contractions, and keeps the accumulator's precision. */
-#include "passes/contraction_terms.h"
+#include "passes/contractions.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 

@@ -1,6 +1,6 @@
 /* For the passes that write a contraction out as products and sums. */
-#ifndef PB_PASSES_CONTRACTION_TERMS_H
-#define PB_PASSES_CONTRACTION_TERMS_H
+#ifndef PB_PASSES_CONTRACTIONS_H
+#define PB_PASSES_CONTRACTIONS_H
 
 #include "graph/shorthand.h"
 
