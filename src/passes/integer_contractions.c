@@ -5,6 +5,7 @@
  * i8, and their zero point corrects the result. The other operand is an i16 with its zero point
  * taken off, so that padding is still zero; layout/operand_formats.c narrows it where the target
  * can use that. */
+#include "passes/contractions.h"
 #include "passes/passes.h"
 #include "passes/quantized.h"
 #include "passes/rewrite.h"
@@ -34,7 +35,7 @@ static bool study(pb_graph *graph, const pb_node *node, int32_t side, operand *f
 
 static pb_value centred(pb_graph *graph, const operand *side) {
     pb_quantized steps = {side->source.format, side->source.codes, side->source.zero};
-    pb_value wide = pb_is_splat_of(graph, steps.zero, 0) ? pb_node_cast(graph, steps.codes, PB_I16)
+    pb_value wide = pb_is_splat_of(graph, steps.zero, 0) ? cast(graph, steps.codes, PB_I16)
                                                          : pb_dequantized(graph, steps, PB_I16);
     return pb_view_like(graph, side->value, wide, 0);
 }
@@ -68,13 +69,9 @@ static pb_value integer_sums(pb_graph *graph, const pb_node *node, const operand
 }
 
 static bool fits_i32(pb_graph *graph, const pb_node *node) {
-    pb_contraction axes = node->contraction;
-    pb_tuple sums =
-        pb_tuple_slice(&pb_node_at(graph, node->inputs[1])->shape, axes.batch, axes.sums);
+    int64_t longest = pb_index_at(graph->indices, sizes_of(graph, node).sums)->high;
     return node->type == PB_I32 ||
-           (pb_type_widened(node->type) == PB_F32 &&
-            pb_index_at(graph->indices, pb_shape_size(graph->indices, &sums))->high <=
-                longest_exact_sum);
+           (pb_type_widened(node->type) == PB_F32 && longest <= longest_exact_sum);
 }
 
 static pb_value make_integer(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
@@ -90,8 +87,8 @@ static pb_value make_integer(pb_rewrite *rewrite, pb_value original, const pb_no
     if (node->type == PB_I32) {
         return result;
     }
-    result = pb_node_cast(graph, result, PB_F32);
-    pb_value scale = pb_node_splat(graph, PB_F32, &node->shape, pb_bits_from_real(PB_F32, 1));
+    result = cast(graph, result, PB_F32);
+    pb_value scale = filled(graph, PB_F32, node->shape, 1);
     for (int32_t side = 0; side < 2; side++) {
         scale =
             sides[side].scale ? pb_map_sparingly(graph, PB_MUL, sides[side].scale, scale) : scale;

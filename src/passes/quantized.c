@@ -1,9 +1,11 @@
 #include "passes/quantized.h"
 
+#include "passes/contractions.h"
+
 bool pb_is_splat_of(const pb_graph *graph, pb_value value, int64_t number) {
     pb_bits bits;
     return pb_node_is_splat(graph, value, &bits) &&
-           pb_bits_to_real(pb_node_at(graph, value)->type, bits) == (double)number;
+           pb_bits_to_real(type_of(graph, value), bits) == (double)number;
 }
 
 /* ---- Views ---- */
@@ -26,14 +28,11 @@ pb_value pb_unguarded_view_like(pb_graph *graph, pb_value operand, pb_value sour
     if (pb_operand_source(graph, operand) == operand) {
         return source;
     }
-    pb_index_pool *indices = graph->indices;
-    const pb_tuple *shape = &pb_node_at(graph, source)->shape;
     pb_tuple subscripts = view->subscripts;
-    for (int32_t axis = 0; view->guard.count > 0 && axis < shape->rank; axis++) {
-        pb_index last = pb_index_plus(indices, shape->at[axis], -1);
+    for (int32_t axis = 0; view->guard.count > 0 && axis < subscripts.rank; axis++) {
+        pb_index last = pb_index_plus(graph->indices, extent_of(graph, source, axis), -1);
         subscripts.at[axis] =
-            pb_index_max(indices, pb_index_min(indices, subscripts.at[axis], last),
-                         pb_index_constant(indices, 0));
+            at_least_zero(graph, pb_index_min(graph->indices, subscripts.at[axis], last));
     }
     return pb_node_view(graph, source, &view->shape, &subscripts);
 }
@@ -59,14 +58,13 @@ static pb_value cast_sparingly(pb_graph *graph, pb_value value, pb_type type) {
     pb_bits bits;
     return pb_node_is_splat(graph, value, &bits)
                ? pb_node_splat(graph, type, &node->shape, pb_bits_cast(type, node->type, bits))
-               : pb_view_like(graph, value,
-                              pb_node_cast(graph, pb_operand_source(graph, value), type), 0);
+               : pb_view_like(graph, value, cast(graph, pb_operand_source(graph, value), type), 0);
 }
 
 /* ---- Codes ---- */
 
 static bool is_byte(const pb_graph *graph, pb_value value) {
-    pb_type type = pb_node_at(graph, value)->type;
+    pb_type type = type_of(graph, value);
     return type == PB_U8 || type == PB_I8;
 }
 
@@ -79,8 +77,7 @@ pb_value pb_under_casts(pb_graph *graph, pb_value value) {
     for (;;) {
         pb_viewed_map top = pb_map_under(graph, value);
         if (is_byte(graph, value) || (top.op != PB_CAST && top.op != PB_NARROW) ||
-            !keeps_value(pb_node_at(graph, top.operands[0])->type,
-                         pb_node_at(graph, value)->type)) {
+            !keeps_value(type_of(graph, top.operands[0]), type_of(graph, value))) {
             return value;
         }
         value = top.operands[0];
@@ -131,12 +128,12 @@ bool pb_as_quantized(pb_graph *graph, pb_value value, pb_quantized *found) {
     found->scale = pb_is_splat_of(graph, top.operands[2], 1) ? PB_NONE : top.operands[2];
 
     /* Other integers might wrap. */
-    return found->zero && pb_type_is(pb_node_at(graph, value)->type,
-                                     found->scale ? PB_FLOAT : PB_FLOAT | PB_SIGNED);
+    return found->zero &&
+           pb_type_is(type_of(graph, value), found->scale ? PB_FLOAT : PB_FLOAT | PB_SIGNED);
 }
 
 pb_value pb_dequantized(pb_graph *graph, pb_quantized number, pb_type type) {
-    pb_type own = number.scale ? pb_node_at(graph, number.scale)->type : type;
+    pb_type own = number.scale ? type_of(graph, number.scale) : type;
     pb_number_format format = number.format->class == PB_FLOAT
                                   ? number.format->format
                                   : pb_format_of_type(number.format->type);
@@ -187,20 +184,14 @@ pb_quantized pb_bias_codes(pb_graph *graph, pb_quantized number) {
 
 /* ---- Contractions ---- */
 
-/* Of a contraction's operand, a bit for each. */
-static uint32_t summed_axes(pb_contraction axes, int32_t side) {
-    return ((1U << axes.sums) - 1) << (side == 0 ? axes.batch + axes.rows : axes.batch);
-}
-
 pb_value pb_spread_over_result(pb_graph *graph, const pb_node *contraction, int32_t side,
                                pb_value value) {
     pb_contraction axes = contraction->contraction;
-    pb_tuple own = pb_shape_coordinates(graph->indices, &contraction->shape);
-    pb_tuple batch = pb_tuple_slice(&own, 0, axes.batch);
-    pb_tuple free = side == 0 ? pb_tuple_slice(&own, axes.batch, axes.rows)
-                              : pb_tuple_slice(&own, axes.batch + axes.rows, axes.columns);
-    pb_tuple subscripts = pb_tuple_join(graph->indices, &batch, &free);
-    return pb_node_view(graph, value, &contraction->shape, &subscripts);
+    pb_tuple own = coordinates(graph, contraction->shape);
+    int32_t outer = axes.batch + axes.rows;
+    return view(graph, value, contraction->shape,
+                side == 0 ? part(own, 0, outer)
+                          : spliced(graph, own, axes.batch, outer, (pb_tuple){0}));
 }
 
 pb_value pb_hoist_out_of_sums(pb_graph *graph, const pb_node *contraction, int32_t side,
@@ -212,11 +203,11 @@ pb_value pb_hoist_out_of_sums(pb_graph *graph, const pb_node *contraction, int32
     for (int32_t axis = 0; axis < whole->rank; axis++) {
         if (sums >> axis & 1) {
             bool varies = pb_varying_axes(graph, value) >> axis & 1 &&
-                          !pb_index_equals(graph->indices, whole->at[axis], 1);
+                          !is_fixed_at(graph, whole->at[axis], 1);
             if (varies || pb_index_at(graph->indices, whole->at[axis])->low < 1) {
                 return PB_NONE;
             }
-            subscripts.at[axis] = pb_index_constant(graph->indices, 0);
+            subscripts.at[axis] = fixed(graph, 0);
         } else {
             subscripts.at[axis] = pb_index_variable(graph->indices, shape.rank, whole->at[axis]);
             pb_tuple_append(graph->indices, &shape, whole->at[axis]);
@@ -232,11 +223,11 @@ pb_value pb_map_sparingly(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value
     pb_tuple shape = *whole;
     for (int32_t axis = 0; axis < shape.rank; axis++) {
         if (!(varying >> axis & 1) && pb_index_at(graph->indices, shape.at[axis])->low > 0) {
-            shape.at[axis] = pb_index_constant(graph->indices, 1);
+            shape.at[axis] = fixed(graph, 1);
         }
     }
     pb_tuple own = pb_shape_coordinates(graph->indices, &shape);
-    a = pb_node_cast(graph, pb_node_view(graph, a, &shape, &own), pb_node_at(graph, b)->type);
+    a = cast(graph, pb_node_view(graph, a, &shape, &own), type_of(graph, b));
     b = pb_node_view(graph, b, &shape, &own);
     return pb_node_broadcast(graph, pb_node_map(graph, op, a, b, PB_NONE), whole);
 }
@@ -246,7 +237,7 @@ pb_value pb_correct_for_zero(pb_graph *graph, const pb_node *contraction, pb_val
     if (pb_is_splat_of(graph, zero, 0)) {
         return sums;
     }
-    pb_value totals = pb_node_reduce(graph, PB_ADD, pb_node_cast(graph, other, PB_I32),
+    pb_value totals = pb_node_reduce(graph, PB_ADD, cast(graph, other, PB_I32),
                                      summed_axes(contraction->contraction, !side));
     pb_value zeros = pb_hoist_out_of_sums(graph, contraction, side, zero);
     pb_value excess = pb_map_sparingly(graph, PB_MUL, zeros,

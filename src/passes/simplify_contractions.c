@@ -74,39 +74,24 @@ static pb_value without_factors(pb_rewrite *rewrite, pb_value operand, double *s
     return result;
 }
 
-/* Whether the axes from `first` up to `end` hold one element. */
-static bool holds_one(pb_graph *graph, pb_value value, int32_t first, int32_t end) {
-    return is_fixed_at(graph, volume(graph, part(shape_of(graph, value), first, end)), 1);
-}
-
 /* Whether a tile would be mostly empty, while lanes could run along the batch. */
-static bool has_narrow_groups(pb_graph *graph, const pb_node *node) {
+static bool has_narrow_groups(pb_graph *graph, contraction_sizes sizes) {
     const int64_t most_columns = 4;
     const int64_t fewest_groups = 8;
-    pb_contraction axes = node->contraction;
-    pb_index groups = volume(graph, part(node->shape, 0, axes.batch));
-    pb_index columns = volume(graph, rest(node->shape, axes.batch + axes.rows));
-    return pb_index_at(graph->indices, columns)->high <= most_columns &&
-           pb_index_at(graph->indices, groups)->low >= fewest_groups;
+    return pb_index_at(graph->indices, sizes.columns)->high <= most_columns &&
+           pb_index_at(graph->indices, sizes.batch)->low >= fewest_groups;
 }
 
 static bool suits_product_and_sum(pb_graph *graph, const pb_node *node) {
-    pb_contraction axes = node->contraction;
-    pb_value a = node->inputs[0];
-    pb_value b = node->inputs[1];
-    int32_t rows_end = axes.batch + axes.rows; /* in a */
-    int32_t sums_end = axes.batch + axes.sums; /* in b */
-    bool one_row = holds_one(graph, a, axes.batch, rows_end);
-    bool one_column = holds_one(graph, b, sums_end, sums_end + axes.columns);
-    bool a_slides =
-        is_windowed(graph, a, axes_between(axes.batch, rows_end), ~axes_between(0, rows_end));
-    bool b_slides =
-        is_windowed(graph, b, ~axes_between(0, sums_end), axes_between(axes.batch, sums_end));
+    contraction_sizes sizes = sizes_of(graph, node);
+    bool one_row = is_fixed_at(graph, sizes.rows, 1);
+    bool one_column = is_fixed_at(graph, sizes.columns, 1);
     bool is_depthwise =
-        !holds_one(graph, a, 0, axes.batch) &&
-        (((one_column || has_narrow_groups(graph, node)) && a_slides) || (one_row && b_slides));
-    return node->shape.rank + axes.sums <= PB_MAX_RANK &&
-           (is_depthwise || (one_row && one_column) || holds_one(graph, b, axes.batch, sums_end));
+        !is_fixed_at(graph, sizes.batch, 1) &&
+        (((one_column || has_narrow_groups(graph, sizes)) && is_windowed(graph, node, 0)) ||
+         (one_row && is_windowed(graph, node, 1)));
+    return node->shape.rank + node->contraction.sums <= PB_MAX_RANK &&
+           (is_depthwise || (one_row && one_column) || is_fixed_at(graph, sizes.sums, 1));
 }
 
 static pb_value product_and_sum(pb_graph *graph, const pb_node *node) {
@@ -117,7 +102,7 @@ static pb_value product_and_sum(pb_graph *graph, const pb_node *node) {
     pb_tuple at = coordinates(graph, shape);
     pb_tuple element = spliced(graph, at, first, end, (pb_tuple){0});
     pb_value product = contraction_terms(graph, node, shape, element, part(at, first, end));
-    pb_value sum = holds_one(graph, product, first, end)
+    pb_value sum = is_fixed_at(graph, sizes_of(graph, node).sums, 1)
                        ? reshape(graph, product, node->shape)
                        : pb_node_reduce(graph, PB_ADD, product, axes_between(first, end));
     return pb_node_narrow(graph, sum, node->type);

@@ -18,20 +18,17 @@ static pb_value unroll(pb_rewrite *rewrite, pb_value original, const pb_node *no
     }
     pb_graph *graph = rewrite->to;
     pb_index_pool *indices = graph->indices;
-    pb_contraction axes = node->contraction;
-    int32_t outer = axes.batch + axes.rows;
-    pb_tuple sums = rest(shape_of(graph, node->inputs[0]), outer);
+    contraction_sizes sizes = sizes_of(graph, node);
     int64_t tap_count;
     const int64_t most_colours = 4; /* with more channels, vector lanes go along them instead */
-    if (!is_fixed_at(graph, volume(graph, rest(node->shape, outer)), 1) ||
-        pb_index_at(indices, volume(graph, part(node->shape, 0, axes.batch)))->high >
-            most_colours ||
-        !pb_index_is_constant(indices, volume(graph, sums), &tap_count) || tap_count == 0 ||
-        tap_count > MOST_TAPS ||
-        !is_windowed(graph, node->inputs[0], axes_between(axes.batch, outer),
-                     ~axes_between(0, outer))) {
+    if (!is_fixed_at(graph, sizes.columns, 1) ||
+        pb_index_at(indices, sizes.batch)->high > most_colours ||
+        !pb_index_is_constant(indices, sizes.sums, &tap_count) || tap_count == 0 ||
+        tap_count > MOST_TAPS || !is_windowed(graph, node, 0)) {
         return PB_NONE;
     }
+    pb_tuple sums =
+        rest(shape_of(graph, node->inputs[0]), node->contraction.batch + node->contraction.rows);
     pb_value sum = PB_NONE;
     for (int64_t i = 0; i < tap_count; i++) {
         pb_tuple tap = pb_unflatten(indices, fixed(graph, i), &sums);

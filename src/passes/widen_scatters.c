@@ -29,10 +29,6 @@ static int64_t most_collisions(pb_graph *graph, const pb_node *scatter) {
     return pb_index_at(graph->indices, volume(graph, extents))->high;
 }
 
-static int64_t typical_size(pb_graph *graph, pb_value value) {
-    return pb_index_typical(graph->indices, size_of(graph, value));
-}
-
 static pb_value widen(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
     (void)original;
     pb_graph *graph = rewrite->to;
@@ -40,7 +36,7 @@ static pb_value widen(pb_rewrite *rewrite, pb_value original, const pb_node *nod
         return PB_NONE;
     }
     int64_t collisions = most_collisions(graph, node);
-    bool is_sparse = typical_size(graph, node->inputs[1]) < typical_size(graph, node->inputs[0]);
+    bool is_sparse = pb_value_size(graph, node->inputs[1]) < pb_value_size(graph, node->inputs[0]);
     pb_type type = collisions > (is_sparse ? SHORT_SPARSE_SUM : SHORT_SUM) ? PB_F64
                    : collisions > 1 ? pb_type_widened(node->type)
                                     : node->type;

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "ops/tensor.h"
+#include "passes/contractions.h"
 #include "passes/quantized.h"
 #include "passes/rewrite.h"
 #include "quantize/codes.h"
@@ -40,10 +41,9 @@ typedef struct quantizer {
     mode mode;
     const pb_format_info *grouped; /* the format of weights whose activations stay floats */
     int64_t group;
-    const pb_ranges *
-        *ranges; /* by value of the old graph: those of the activations that weights meet */
+    const pb_ranges **ranges; /* by weights of the old graph: of the activations that they meet */
     PB_VECTOR(rounding) roundings;
-    pb_map rounded;         /* their numbers, by their codes */
+    pb_map rounded;         /* the set of their codes */
     const pb_node **stored; /* by value of the rewritten graph: the weight that replaces it */
 } quantizer;
 
@@ -113,27 +113,21 @@ static void read_options(quantizer *state) {
 static const pb_node *main_weight(const pb_graph *graph, pb_value value) {
     const pb_node *node = pb_node_at(graph, value);
     while (node->input_count > 0) {
-        const pb_node *largest = node;
-        int64_t most = -1;
-        for (int32_t i = 0; i < node->input_count; i++) {
-            const pb_node *input = pb_node_at(graph, pb_operand_source(graph, node->inputs[i]));
-            int64_t size =
-                pb_index_typical(graph->indices, pb_shape_size(graph->indices, &input->shape));
-            largest = size > most ? input : largest;
-            most = size > most ? size : most;
+        pb_value largest = pb_operand_source(graph, node->inputs[0]);
+        for (int32_t i = 1; i < node->input_count; i++) {
+            pb_value input = pb_operand_source(graph, node->inputs[i]);
+            largest = pb_value_size(graph, input) > pb_value_size(graph, largest) ? input : largest;
         }
-        node = largest;
+        node = pb_node_at(graph, largest);
     }
     return node->kind == PB_NODE_WEIGHT && pb_type_is(node->type, PB_FLOAT) ? node : NULL;
 }
 
 static bool is_float_weights(const pb_rewrite *rewrite, const pb_node *layer, pb_value weights) {
-    const pb_node *node = pb_node_at(rewrite->from, weights);
-    return rewrite->is_constant[weights] && pb_type_widened(node->type) == PB_F32 &&
-           !pb_is_kept(rewrite->from, layer) &&
-           pb_index_typical(rewrite->from->indices,
-                            pb_shape_size(rewrite->from->indices, &node->shape)) > 0 &&
-           main_weight(rewrite->from, weights);
+    const pb_graph *graph = rewrite->from;
+    return rewrite->is_constant[weights] && pb_type_widened(type_of(graph, weights)) == PB_F32 &&
+           !pb_is_kept(graph, layer) && pb_value_size(graph, weights) > 0 &&
+           main_weight(graph, weights);
 }
 
 static bool is_layer(const pb_rewrite *rewrite, pb_value value) {
@@ -180,9 +174,8 @@ static void calibrate(quantizer *state, pb_graph *graph) {
 static pb_coded round_matrix(quantizer *state, pb_graph *graph, pb_value matrix,
                              const pb_format_info *format, int64_t group) {
     pb_coded coded = pb_code_weights(graph, matrix, format, group);
-    if (pb_map_get(&state->rounded, &coded.codes, sizeof coded.codes, -1) < 0) {
-        pb_map_set(state->arena, &state->rounded, &coded.codes, sizeof coded.codes,
-                   state->roundings.count);
+    if (!pb_map_get(&state->rounded, &coded.codes, sizeof coded.codes, false)) {
+        pb_map_set(state->arena, &state->rounded, &coded.codes, sizeof coded.codes, true);
         pb_value value = cast(graph, coded.value, PB_F32);
         value = coded.scale
                     ? multiply(graph, value,
@@ -204,34 +197,24 @@ static pb_value round_in_groups(quantizer *state, pb_graph *graph, pb_value matr
     while (group >= PB_SHORTEST_GROUP && length % group != 0) {
         group /= 2;
     }
-    if (group < PB_SHORTEST_GROUP ||
-        pb_index_typical(graph->indices, size_of(graph, matrix)) <= FEWEST_WEIGHTS) {
+    if (group < PB_SHORTEST_GROUP || pb_value_size(graph, matrix) <= FEWEST_WEIGHTS) {
         return PB_NONE;
     }
     return round_matrix(state, graph, widen(graph, matrix), state->grouped, group).value;
 }
 
-/* [batch, sums, columns], each flattened. */
-static pb_tuple flat_shape(pb_graph *graph, const pb_node *node) {
-    pb_contraction axes = node->contraction;
-    pb_tuple shape = shape_of(graph, node->inputs[1]);
-    return TUPLE(volume(graph, part(shape, 0, axes.batch)),
-                 volume(graph, part(shape, axes.batch, axes.batch + axes.sums)),
-                 volume(graph, rest(shape, axes.batch + axes.sums)));
-}
-
 /* The right operand with a row for each of its batch and columns, and back. */
 static pb_value to_matrix(pb_graph *graph, const pb_node *node, pb_value weights) {
-    pb_tuple flat = flat_shape(graph, node);
-    return reshape(graph, pb_move_axis(graph, reshape(graph, weights, flat), 1, 2),
-                   TUPLE(pb_index_mul(graph->indices, flat.at[0], flat.at[2]), flat.at[1]));
+    contraction_sizes sizes = sizes_of(graph, node);
+    pb_value flat = reshape(graph, weights, TUPLE(sizes.batch, sizes.sums, sizes.columns));
+    return reshape(graph, pb_move_axis(graph, flat, 1, 2),
+                   TUPLE(pb_index_mul(graph->indices, sizes.batch, sizes.columns), sizes.sums));
 }
 
 static pb_value from_matrix(pb_graph *graph, const pb_node *node, pb_value matrix) {
-    pb_tuple flat = flat_shape(graph, node);
-    pb_value turned = pb_move_axis(
-        graph, reshape(graph, matrix, TUPLE(flat.at[0], flat.at[2], flat.at[1])), 1, 2);
-    return reshape(graph, turned, shape_of(graph, node->inputs[1]));
+    contraction_sizes sizes = sizes_of(graph, node);
+    pb_value flat = reshape(graph, matrix, TUPLE(sizes.batch, sizes.columns, sizes.sums));
+    return reshape(graph, pb_move_axis(graph, flat, 1, 2), shape_of(graph, node->inputs[1]));
 }
 
 static pb_value with_narrow_weights(quantizer *state, pb_graph *graph, const pb_node *node) {

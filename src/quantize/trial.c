@@ -29,9 +29,8 @@ int32_t pb_count_samples(const pb_graph *graph, const pb_options *options) {
     PB_EACH (given, options->samples) {
         const pb_node *input = NULL;
         PB_EACH (value, inputs) {
-            input = strcmp(pb_node_at(graph, *value)->name, given->input) == 0
-                        ? pb_node_at(graph, *value)
-                        : input;
+            const pb_node *node = pb_node_at(graph, *value);
+            input = strcmp(node->name, given->input) == 0 ? node : input;
         }
         if (!input) {
             pb_fail(graph->arena, PB_INVALID, "a sample is for '%s', which is no input",
