@@ -217,6 +217,25 @@ def test_unbind_append_and_stack_as_scripts_export_them(compare, steps):
     compare(17, text, {"x": floats(2, 5, 3), "h": floats(2, 3)})
 
 
+def test_a_list_with_elements_is_appended_to_before_other_states(compare):
+    text = """(float[n, 3] x, float[3] h) => (float[] y, float[3] last, float[] negated) {
+        parts = SplitToSequence<keepdims = 0>(x)
+        n = SequenceLength(parts)
+        first = SequenceConstruct(h)
+        all, last, negated = Loop(n, "", first, h) <body = g
+            (int64 i, bool go, seq(float[3]) s, float[3] v)
+            => (bool on, seq(float[3]) t, float[3] w, float[3] row) {
+            on = Identity(go)
+            part = SequenceAt(parts, i)
+            w = Add(v, part)
+            t = SequenceInsert(s, w)
+            row = Neg(w)
+        }>
+        y = ConcatFromSequence<axis = 0, new_axis = 1>(all)
+    }"""
+    compare(17, text, *({"x": floats(n, 3), "h": floats(3)} for n in (4, 1)))
+
+
 def test_a_loop_appends_elements_of_different_shapes(compare):
     text = """(float[4] x) => (float[] y) <int64 n = {3}, int64[1] zero = {0}, int64[1] one = {1}> {
         empty = SequenceEmpty()
