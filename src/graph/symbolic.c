@@ -217,7 +217,7 @@ static pb_index combined_element(const element *at) {
             }
         }
         if (belongs) {
-            pb_index pair[] = {total, at->inputs[0][i]};
+            pb_index pair[PB_MAX_OPERANDS] = {total, at->inputs[0][i]};
             total = total ? pb_scalar_symbolic(at->graph->indices, node->op, node->type, pair)
                           : pair[1];
             if (!total) {

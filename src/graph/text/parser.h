@@ -12,7 +12,7 @@ typedef struct pb_parser {
     bool has_entry;
 } pb_parser;
 
-/* A label that an earlier line defines, and a list of at least `least` of those. */
+/* A label that an earlier line defines, and a list of `least` of those, or perhaps more. */
 pb_value pb_parse_value(pb_parser *text);
 pb_value_vector pb_parse_values(pb_parser *text, int32_t least, bool takes_more);
 

@@ -90,12 +90,15 @@ static void iterate_and_append(void *data) {
     pb_onnx_iterate(iteration);
     for (int32_t i = 0; i < iteration->state_count; i++) {
         pb_onnx_value before = iteration->states[i];
-        pb_onnx_value *after = &call->outputs[i];
-        after->kind = iteration->is_appended[i] ? PB_ONNX_SEQUENCE : after->kind;
-        if (iteration->is_appended[i] && (before.tensor || before.length > 0)) {
-            after->tensor = PB_APPLY(call->graph, "concat", "axis=0",
-                                     pb_onnx_sequence_stack(call->graph, before), after->tensor);
+        pb_value rows = call->outputs[i].tensor;
+        if (!iteration->is_appended[i]) {
+            continue;
         }
+        if (before.tensor || before.length > 0) {
+            rows = PB_APPLY(call->graph, "concat", "axis=0",
+                            pb_onnx_sequence_stack(call->graph, before), rows);
+        }
+        call->outputs[i] = (pb_onnx_value){PB_ONNX_SEQUENCE, rows};
     }
 }
 
@@ -135,8 +138,8 @@ static void apply_scan_body(const pb_onnx_call *call, pb_onnx_step *step) {
     step->outputs = pb_onnx_translate_subgraph(call, pb_onnx_subgraph(call, "body"), step->inputs);
 }
 
-/* Iterates along the first axis of the scanned tensors, whose sizes must not `differ`. */
-static void scan(pb_onnx_iteration *iteration, const char *differ) {
+/* Iterates along the first axis of the scanned tensors, or fails with `mismatch`. */
+static void scan(pb_onnx_iteration *iteration, const char *mismatch) {
     pb_graph *graph = iteration->call->graph;
     pb_tuple first = shape_of(graph, iteration->scanned.items[0]);
     pb_index length = first.at[pb_resolve_axis(graph, 0, first.rank)];
@@ -144,7 +147,7 @@ static void scan(pb_onnx_iteration *iteration, const char *differ) {
         PB_REQUIRE(graph,
                    rank_of(graph, *rows) > 0 &&
                        pb_assume_equal(graph, length, extent_of(graph, *rows, 0)),
-                   "%s", differ);
+                   "%s", mismatch);
     }
     iteration->trip_count = pb_size_value(graph, length, PB_I64);
     iteration->goes_on = always(iteration->call);
@@ -209,7 +212,8 @@ void pb_onnx_scan(const pb_onnx_call *call) {
         pb_graph_fail(call->graph, PB_UNSUPPORTED, "pb has no Scan of opset 8 with sequence_lens");
     }
     pb_onnx_iteration iteration = {call, apply_to_sample};
-    for (int32_t i = 1; i == 1 || i < call->input_count; i++) {
+    PB_PUSH(call->graph->arena, iteration.scanned, pb_onnx_tensor_input(call, 1));
+    for (int32_t i = 2; i < call->input_count; i++) {
         PB_PUSH(call->graph->arena, iteration.scanned, pb_onnx_tensor_input(call, i));
     }
     scan(&iteration, "the inputs differ in their batch size");

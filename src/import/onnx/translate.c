@@ -28,8 +28,8 @@ struct pb_onnx_scope {
     int64_t opset;
     const char *caller; /* the origin of the function call that this is part of, or NULL */
     pb_onnx_attribute_vector arguments, defaults; /* that function's attributes */
-    pb_tuple forked,
-        settled; /* the sizes that forks around it are on, and each as 1 or as itself */
+    pb_tuple forked;                              /* the sizes that the forks around it are on */
+    pb_tuple settled;                             /* each of those here: 1, or itself */
     struct {
         pb_map positions;
         PB_VECTOR(binding) bindings;
