@@ -115,8 +115,7 @@ void pb_sweep_block(pb_sweep *sweep, int32_t block) {
     sweep->graph->origin = origin;
 }
 
-static pb_sweep start_sweep(pb_graph *graph, pb_value result, const pb_value *sources,
-                            int32_t source_count) {
+static pb_sweep start_sweep(pb_graph *graph, pb_value result, pb_value_vector sources) {
     pb_arena *arena = graph->arena;
     int32_t count = graph->nodes.count;
     pb_sweep sweep = {
@@ -127,8 +126,8 @@ static pb_sweep start_sweep(pb_graph *graph, pb_value result, const pb_value *so
         .gradients = PB_NEW(arena, pb_value, count),
         .results = PB_NEW(arena, pb_value *, count),
     };
-    for (int32_t i = 0; i < source_count; i++) {
-        sweep.is_active[sources[i]] = true;
+    PB_EACH (source, sources) {
+        sweep.is_active[*source] = true;
     }
     spread_marks(graph, sweep.is_active, false);
     const bool *is_reached = pb_reached_by_gradient(graph, result);
@@ -140,15 +139,16 @@ static pb_sweep start_sweep(pb_graph *graph, pb_value result, const pb_value *so
     return sweep;
 }
 
-void pb_differentiate(pb_graph *graph, pb_value result, const pb_value *sources,
-                      pb_value *gradients, int32_t count) {
-    pb_sweep sweep = start_sweep(graph, result, sources, count);
+pb_value *pb_differentiate(pb_graph *graph, pb_value result, pb_value_vector sources) {
+    pb_sweep sweep = start_sweep(graph, result, sources);
     pb_sweep_add(&sweep, result, filled(graph, type_of(graph, result), shape_of(graph, result), 1));
     for (int32_t block = graph->block; block != 0; block = graph->block_parents.items[block]) {
         pb_sweep_block(&sweep, block);
     }
     pb_sweep_block(&sweep, 0);
-    for (int32_t i = 0; i < count; i++) {
-        gradients[i] = pb_or_zeros(graph, sweep.gradients[sources[i]], sources[i]);
+    pb_value *gradients = PB_NEW(graph->arena, pb_value, sources.count);
+    for (int32_t i = 0; i < sources.count; i++) {
+        gradients[i] = pb_or_zeros(graph, sweep.gradients[sources.items[i]], sources.items[i]);
     }
+    return gradients;
 }

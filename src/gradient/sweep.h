@@ -22,9 +22,8 @@ typedef struct pb_sweep {
     pb_index_vector symbols, replacements; /* counters and sizes that stand for others at present */
 } pb_sweep;
 
-/* Writes the gradients of the sum of `result`. Sources are leaves. */
-void pb_differentiate(pb_graph *graph, pb_value result, const pb_value *sources,
-                      pb_value *gradients, int32_t count);
+/* The gradient of the sum of `result` for each of the sources, which are leaves. */
+pb_value *pb_differentiate(pb_graph *graph, pb_value result, pb_value_vector sources);
 
 /* For each value, whether the gradient of `result` reaches it. */
 bool *pb_reached_by_gradient(const pb_graph *graph, pb_value result);

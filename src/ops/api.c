@@ -1,8 +1,4 @@
-/* The public calls that make a graph, its leaves and its ops.
- *
- * Each packs its arguments into a request and has pb_graph_attempt run the real work, so that a
- * failure becomes the graph's error and never unwinds into the caller.
- */
+/* The public calls that make a graph, its leaves and its outputs. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,50 +6,26 @@
 #include "graph/known_values.h"
 #include "ops/call.h"
 
-/* The arguments of any of these calls, and the result. */
-typedef struct request {
-    pb_graph *graph;
-    const char *name;
-    pb_node_kind kind;
-    pb_type type;
-    const pb_dim *dims;
-    size_t dim_count;
-    pb_bytes data;
-    double real;
-    pb_symbol symbol;
-    pb_value value;
-    pb_value variable;
-    pb_dim *known;
-    int64_t result;
-} request;
-
 /* ---- The graph ---- */
 
 typedef struct storage {
     pb_arena arena; /* first, so that a graph's arena is also the block to free */
     pb_index_pool indices;
-    pb_graph *graph;
 } storage;
-
-static void create_graph(void *data) {
-    storage *owned = data;
-    owned->indices.arena = &owned->arena;
-    owned->graph = pb_graph_new(&owned->arena, &owned->indices);
-}
 
 pb_graph *pb_graph_create(void) {
     storage *owned = calloc(1, sizeof *owned);
     if (!owned) {
         return NULL;
     }
-    pb_error *error = pb_try(&owned->arena, create_graph, owned);
-    if (error) {
+    PB_CATCH(&owned->arena, error) {
         pb_error_free(error);
         pb_arena_release(&owned->arena);
         free(owned);
         return NULL;
     }
-    return owned->graph;
+    owned->indices.arena = &owned->arena;
+    return pb_graph_new(&owned->arena, &owned->indices);
 }
 
 void pb_graph_free(pb_graph *graph) {
@@ -69,24 +41,36 @@ const pb_error *pb_graph_error(const pb_graph *graph) {
     return graph ? graph->error : pb_out_of_memory();
 }
 
+void pb_attempt_begin(pb_attempt *attempt, pb_graph *graph, const char *call_name) {
+    attempt->graph = graph && !graph->error ? graph : NULL;
+    if (attempt->graph) {
+        pb_handler_install(&attempt->handler, graph->arena);
+        attempt->origin = graph->origin;
+        graph->origin = graph->label ? graph->label : call_name;
+    }
+}
+
+bool pb_attempt_failed(pb_attempt *attempt) {
+    if (attempt->graph) {
+        attempt->graph->error = pb_handler_catch(&attempt->handler);
+    }
+    return pb_graph_error(attempt->graph) != NULL;
+}
+
+void pb_attempt_end(pb_attempt *attempt) {
+    if (attempt->graph) {
+        pb_handler_remove(&attempt->handler);
+        attempt->graph->origin = attempt->origin;
+    }
+}
+
 bool pb_graph_attempt(pb_graph *graph, void (*body)(void *data), void *data) {
-    if (!graph || graph->error) {
+    PB_CATCH_IN_GRAPH(graph) {
         return false;
     }
-    const char *origin = graph->origin;
-    graph->error = pb_try(graph->arena, body, data);
-    graph->origin = origin;
-    return !graph->error;
-}
-
-static int64_t serve(void (*body)(void *data), request asked) {
-    return pb_graph_attempt(asked.graph, body, &asked) ? asked.result : 0;
-}
-
-/* Errors and nodes go under the label, or else under the name of the call. */
-static pb_graph *begin(const request *asked, const char *call_name) {
-    asked->graph->origin = asked->graph->label ? asked->graph->label : call_name;
-    return asked->graph;
+    graph->origin = "";
+    body(data);
+    return true;
 }
 
 static const char *copy_name(pb_graph *graph, const char *name) {
@@ -94,29 +78,23 @@ static const char *copy_name(pb_graph *graph, const char *name) {
     return pb_duplicate_string(graph->arena, name);
 }
 
-static void set_label(void *data) {
-    request *asked = data;
-    bool labelled = asked->name && *asked->name;
-    asked->graph->label = labelled ? pb_duplicate_string(asked->graph->arena, asked->name) : NULL;
-}
-
 void pb_graph_label(pb_graph *graph, const char *label) {
-    serve(set_label, (request){.graph = graph, .name = label});
+    PB_CATCH_IN_GRAPH(graph) {
+        return;
+    }
+    graph->label = label && *label ? pb_duplicate_string(graph->arena, label) : NULL;
 }
 
-static void require_top_level(const pb_graph *graph) {
+void pb_require_top_level(const pb_graph *graph) {
     PB_REQUIRE(graph, graph->block == 0, "this cannot be called in the body of an if or a loop");
 }
 
-static void add_entry(void *data) {
-    request *asked = data;
-    pb_graph *graph = begin(asked, "pb_graph_entry");
-    require_top_level(graph);
-    pb_add_entry(graph, copy_name(graph, asked->name));
-}
-
 void pb_graph_entry(pb_graph *graph, const char *name) {
-    serve(add_entry, (request){.graph = graph, .name = name});
+    PB_CATCH_IN_GRAPH(graph) {
+        return;
+    }
+    pb_require_top_level(graph);
+    pb_add_entry(graph, copy_name(graph, name));
 }
 
 /* ---- Dimensions ---- */
@@ -152,40 +130,30 @@ pb_index pb_dimension_declare(pb_graph *graph, pb_symbol wanted) {
     return index;
 }
 
-static void add_dimension(void *data) {
-    request *asked = data;
-    pb_graph *graph = begin(asked, "pb_graph_dim");
-    pb_symbol symbol = asked->symbol;
-    symbol.name = copy_name(graph, symbol.name);
-    PB_REQUIRE(graph,
-               0 <= symbol.minimum && symbol.minimum <= symbol.typical &&
-                   symbol.typical <= symbol.maximum,
-               "the dimension '%s' needs 0 <= minimum <= typical <= maximum, but has %" PRId64
-               ", %" PRId64 " and %" PRId64,
-               symbol.name, symbol.minimum, symbol.typical, symbol.maximum);
-    asked->result = dim_of_index(graph, pb_dimension_declare(graph, symbol));
-}
-
 pb_dim pb_graph_dim(pb_graph *graph, const char *name, int64_t minimum, int64_t typical,
                     int64_t maximum) {
-    pb_symbol symbol = {name, PB_SYMBOL_DIMENSION, minimum, typical, maximum};
-    return serve(add_dimension, (request){.graph = graph, .symbol = symbol});
-}
-
-static void add_dims(void *data) {
-    request *asked = data;
-    pb_graph *graph = begin(asked, "pb_dims");
-    PB_REQUIRE(graph, asked->dims || asked->dim_count == 0, "`dims` is NULL");
-    PB_REQUIRE(graph, asked->dim_count <= INT32_MAX, "%zu sizes are too many", asked->dim_count);
-    pb_index *sizes = PB_NEW(graph->arena, pb_index, asked->dim_count);
-    for (size_t i = 0; i < asked->dim_count; i++) {
-        sizes[i] = index_of_dim(graph, asked->dims[i]);
+    PB_CATCH_IN_GRAPH(graph) {
+        return 0;
     }
-    asked->result = pb_sizes_value(graph, sizes, (int32_t)asked->dim_count);
+    pb_symbol symbol = {copy_name(graph, name), PB_SYMBOL_DIMENSION, minimum, typical, maximum};
+    PB_REQUIRE(graph, 0 <= minimum && minimum <= typical && typical <= maximum,
+               "the dimension '%s' needs 0 <= minimum <= typical <= maximum, but has %" PRId64
+               ", %" PRId64 " and %" PRId64,
+               name, minimum, typical, maximum);
+    return dim_of_index(graph, pb_dimension_declare(graph, symbol));
 }
 
 pb_value pb_dims(pb_graph *graph, const pb_dim *dims, size_t count) {
-    return (pb_value)serve(add_dims, (request){.graph = graph, .dims = dims, .dim_count = count});
+    PB_CATCH_IN_GRAPH(graph) {
+        return PB_NONE;
+    }
+    PB_REQUIRE(graph, dims || count == 0, "`dims` is NULL");
+    PB_REQUIRE(graph, count <= INT32_MAX, "%zu sizes are too many", count);
+    pb_index *sizes = PB_NEW(graph->arena, pb_index, count);
+    for (size_t i = 0; i < count; i++) {
+        sizes[i] = index_of_dim(graph, dims[i]);
+    }
+    return pb_sizes_value(graph, sizes, (int32_t)count);
 }
 
 /* ---- Leaves ---- */
@@ -232,28 +200,24 @@ static const void *copy_data(pb_graph *graph, pb_type type, pb_tuple shape, pb_b
     return copy;
 }
 
-static void add_leaf(void *data) {
-    request *asked = data;
-    const char *kind = pb_node_kind_name(asked->kind);
-    pb_graph *graph = begin(asked, kind);
-    bool is_literal = asked->kind == PB_NODE_LITERAL;
-    const char *name = is_literal && !asked->name ? NULL : copy_name(graph, asked->name);
-    if (name && !graph->label) {
-        graph->origin = pb_format(graph->arena, "%s '%s'", kind, name);
+static pb_value leaf(pb_graph *graph, pb_node_kind kind, const char *given_name, pb_type type,
+                     const pb_dim *shape, size_t rank, pb_bytes data) {
+    PB_CATCH_IN_GRAPH(graph) {
+        return PB_NONE;
     }
-    require_type(graph, asked->type);
-    pb_node node = {asked->kind, asked->type, read_shape(graph, asked->dims, asked->dim_count),
-                    .name = is_literal ? NULL : name};
-    if (node.kind != PB_NODE_INPUT && (node.kind != PB_NODE_VARIABLE || asked->data.data)) {
-        node.data = copy_data(graph, node.type, node.shape, asked->data);
+    graph->origin = graph->label ? graph->label : pb_node_kind_name(kind);
+    bool is_literal = kind == PB_NODE_LITERAL;
+    const char *name = is_literal && !given_name ? NULL : copy_name(graph, given_name);
+    if (name && !graph->label) {
+        graph->origin = pb_format(graph->arena, "%s '%s'", graph->origin, name);
+    }
+    require_type(graph, type);
+    pb_node node = {kind, type, read_shape(graph, shape, rank), .name = is_literal ? NULL : name};
+    if (kind != PB_NODE_INPUT && (kind != PB_NODE_VARIABLE || data.data)) {
+        node.data = copy_data(graph, type, node.shape, data);
     }
     pb_value value = pb_node_add(graph, &node);
-    asked->result = is_literal && name ? pb_note_folded(graph, name, value) : value;
-}
-
-static pb_value leaf(pb_graph *graph, pb_node_kind kind, const char *name, pb_type type,
-                     const pb_dim *shape, size_t rank, pb_bytes data) {
-    return (pb_value)serve(add_leaf, (request){graph, name, kind, type, shape, rank, data});
+    return is_literal && name ? pb_note_folded(graph, name, value) : value;
 }
 
 pb_value pb_input(pb_graph *graph, const char *name, pb_type type, const pb_dim *shape,
@@ -281,15 +245,12 @@ pb_value pb_variable(pb_graph *graph, const char *name, pb_type type, const pb_d
     return leaf(graph, PB_NODE_VARIABLE, name, type, shape, rank, (pb_bytes){data, size});
 }
 
-static void add_scalar(void *data) {
-    request *asked = data;
-    pb_graph *graph = begin(asked, "pb_scalar");
-    require_type(graph, asked->type);
-    asked->result = pb_real_literal(graph, asked->type, asked->real);
-}
-
 pb_value pb_scalar(pb_graph *graph, pb_type type, double value) {
-    return (pb_value)serve(add_scalar, (request){.graph = graph, .type = type, .real = value});
+    PB_CATCH_IN_GRAPH(graph) {
+        return PB_NONE;
+    }
+    require_type(graph, type);
+    return pb_real_literal(graph, type, value);
 }
 
 /* ---- Values ---- */
@@ -330,50 +291,41 @@ pb_dim pb_value_dim(const pb_graph *graph, pb_value value, size_t axis) {
     return dim_of_index(graph, extent_of(graph, value, (int32_t)axis));
 }
 
-static void read_known(void *data) {
-    request *asked = data;
-    pb_graph *graph = begin(asked, "pb_value_known");
-    pb_require_value(graph, asked->value, "the value");
-    PB_REQUIRE(graph, asked->known || asked->dim_count == 0, "`dims` is NULL");
-    bool fits = !pb_type_is(type_of(graph, asked->value), PB_FLOAT) &&
-                is_fixed_at(graph, size_of(graph, asked->value), (int64_t)asked->dim_count);
-    const pb_index *elements = fits ? pb_known_indices(graph, asked->value) : NULL;
-    asked->result = elements != NULL;
-    for (size_t i = 0; elements && i < asked->dim_count; i++) {
+int32_t pb_value_known(pb_graph *graph, pb_value value, pb_dim *dims, size_t count) {
+    PB_CATCH_IN_GRAPH(graph) {
+        return 0;
+    }
+    pb_require_value(graph, value, "the value");
+    PB_REQUIRE(graph, dims || count == 0, "`dims` is NULL");
+    bool fits = !pb_type_is(type_of(graph, value), PB_FLOAT) &&
+                is_fixed_at(graph, size_of(graph, value), (int64_t)count);
+    const pb_index *elements = fits ? pb_known_indices(graph, value) : NULL;
+    bool is_known = elements != NULL;
+    for (size_t i = 0; elements && i < count; i++) {
         int64_t constant = 0;
         pb_index_is_constant(graph->indices, elements[i], &constant);
-        asked->result &= constant >= PB_SYMBOLIC; /* a lower one would pass for an id */
-        asked->known[i] = dim_of_index(graph, elements[i]);
+        is_known &= constant >= PB_SYMBOLIC; /* a lower one would pass for an id */
+        dims[i] = dim_of_index(graph, elements[i]);
     }
-}
-
-int32_t pb_value_known(pb_graph *graph, pb_value value, pb_dim *dims, size_t count) {
-    return (int32_t)serve(read_known,
-                          (request){graph, .dim_count = count, .value = value, .known = dims});
-}
-
-static void add_output(void *data) {
-    request *asked = data;
-    pb_graph *graph = begin(asked, "pb_output");
-    require_top_level(graph);
-    const char *name = copy_name(graph, asked->name);
-    pb_require_value(graph, asked->value, pb_format(graph->arena, "output '%s'", name));
-    pb_add_output(graph, name, asked->value);
+    return is_known;
 }
 
 void pb_output(pb_graph *graph, const char *name, pb_value value) {
-    serve(add_output, (request){.graph = graph, .name = name, .value = value});
-}
-
-static void add_assignment(void *data) {
-    request *asked = data;
-    pb_graph *graph = begin(asked, "pb_assign");
-    require_top_level(graph);
-    pb_require_value(graph, asked->variable, "the variable");
-    pb_require_value(graph, asked->value, "the assigned value");
-    pb_add_assignment(graph, asked->variable, asked->value);
+    PB_CATCH_IN_GRAPH(graph) {
+        return;
+    }
+    pb_require_top_level(graph);
+    const char *copy = copy_name(graph, name);
+    pb_require_value(graph, value, pb_format(graph->arena, "output '%s'", name));
+    pb_add_output(graph, copy, value);
 }
 
 void pb_assign(pb_graph *graph, pb_value variable, pb_value value) {
-    serve(add_assignment, (request){.graph = graph, .variable = variable, .value = value});
+    PB_CATCH_IN_GRAPH(graph) {
+        return;
+    }
+    pb_require_top_level(graph);
+    pb_require_value(graph, variable, "the variable");
+    pb_require_value(graph, value, "the assigned value");
+    pb_add_assignment(graph, variable, value);
 }

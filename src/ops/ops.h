@@ -68,10 +68,34 @@ pb_value pb_real_literal(pb_graph *graph, pb_type type, double value);
 /* A new dimension, or the one of that name, which must have the same range. */
 pb_index pb_dimension_declare(pb_graph *graph, pb_symbol wanted);
 
-/* The wrapper of every public building call. Unless the graph is NULL or has an error already, it
- * runs body(data) under pb_try and keeps a failure as the graph's error. Afterwards the graph's
- * origin is what it was. True if the body ran to its end. */
+/* ---- The public building calls ---- */
+
+/* Opens each of them, as PB_CATCH would. The block, which must return, runs if the graph is NULL or
+ * has an error, or when the rest of the function fails, which becomes the graph's error. Until the
+ * function returns, the origin is the graph's label, or else the function's name. */
+#define PB_CATCH_IN_GRAPH(graph)                                                                   \
+    pb_attempt pb_catcher __attribute__((cleanup(pb_attempt_end)));                                \
+    pb_attempt_begin(&pb_catcher, (graph), __func__);                                              \
+    (void)setjmp(pb_catcher.handler.jump);                                                         \
+    if (pb_attempt_failed(&pb_catcher))
+
+typedef struct pb_attempt {
+    pb_handler handler;
+    pb_graph *graph;    /* NULL if the call is not to run */
+    const char *origin; /* as it was before */
+} pb_attempt;
+
+void pb_attempt_begin(pb_attempt *attempt, pb_graph *graph, const char *call_name);
+bool pb_attempt_failed(pb_attempt *attempt);
+void pb_attempt_end(pb_attempt *attempt);
+
+/* The same for body(data), with no origin. True if it ran to its end. */
 bool pb_graph_attempt(pb_graph *graph, void (*body)(void *data), void *data);
+
+/* Copies values to the caller's list. With `made` NULL, after a failure, each is PB_NONE. */
+void pb_hand_over(pb_value *results, size_t count, const pb_value *made);
+
+void pb_require_top_level(const pb_graph *graph);
 
 /* Fails unless `value` is a tensor of this graph that the current block may use. `what` names the
  * argument in the message. */
