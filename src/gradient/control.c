@@ -38,8 +38,11 @@ static pb_value_vector captured_by(const pb_sweep *sweep, const pb_node *control
     return captured;
 }
 
-static pb_value gradient_or_zeros(const pb_sweep *sweep, pb_value value) {
-    return pb_or_zeros(sweep->graph, sweep->gradients[value], sweep->moved[value]);
+/* The gradient so far, as a tensor. The value is left with none. */
+static pb_value take_gradient(pb_sweep *sweep, pb_value value) {
+    pb_value gradient = pb_or_zeros(sweep->graph, sweep->gradients[value], sweep->moved[value]);
+    sweep->gradients[value] = PB_NONE;
+    return gradient;
 }
 
 static pb_value result_gradient(const pb_sweep *sweep, pb_value control, int32_t position) {
@@ -67,7 +70,7 @@ void pb_sweep_if(pb_sweep *sweep, pb_value value) {
         pb_sweep_block(sweep, node->blocks[side]);
         after[side] = PB_NEW(graph->arena, pb_value, captured.count);
         for (int32_t i = 0; i < captured.count; i++) {
-            after[side][i] = gradient_or_zeros(sweep, captured.items[i]);
+            after[side][i] = take_gradient(sweep, captured.items[i]);
             sweep->gradients[captured.items[i]] = before[i];
         }
         pb_block_end(graph);
@@ -173,6 +176,12 @@ static void replay_trip(pb_sweep *sweep, const pb_node *node, recording taped, p
     pb_replay_body(sweep, node, carried, trip);
 }
 
+/* A gradient that the backward loop carries. In each trip it enters the body's backward pass at
+ * one original value and leaves at another, and in the end it goes to a third. */
+typedef struct carried_gradient {
+    pb_value enters, leaves, ends;
+} carried_gradient;
+
 void pb_sweep_loop(pb_sweep *sweep, pb_value value) {
     pb_graph *graph = sweep->graph;
     const pb_node *node = pb_node_at(graph, value);
@@ -181,48 +190,34 @@ void pb_sweep_loop(pb_sweep *sweep, pb_value value) {
 
     /* It carries its condition, the gradients of the captured values, and those of the carried. */
     pb_value_vector captured = captured_by(sweep, node, 1 + count);
-    pb_value_vector initial = {0};
-    PB_PUSH(graph->arena, initial, pb_real_literal(graph, PB_BOOL, 1));
+    PB_VECTOR(carried_gradient) routes = {0};
+    pb_value_vector values = {0};
+    PB_PUSH(graph->arena, values, pb_real_literal(graph, PB_BOOL, 1));
     PB_EACH (outer, captured) {
-        PB_PUSH(graph->arena, initial, gradient_or_zeros(sweep, *outer));
+        PB_PUSH(graph->arena, routes, {*outer, *outer, *outer});
+        PB_PUSH(graph->arena, values, take_gradient(sweep, *outer));
     }
-    int32_t *places = PB_NEW(graph->arena, int32_t, count);
     for (int32_t i = 0; i < count; i++) {
+        const pb_value *own = node->inputs + 1 + i; /* initial value, parameter and next value */
         pb_value gradient = result_gradient(sweep, value, i);
-        if (gradient || sweep->is_active[node->inputs[1 + count + i]]) {
-            places[i] = initial.count;
-            PB_PUSH(graph->arena, initial,
-                    pb_or_zeros(graph, gradient, sweep->moved[node->inputs[1 + i]]));
+        if (gradient || sweep->is_active[own[count]]) {
+            PB_PUSH(graph->arena, routes, {own[2 * count], own[count], own[0]});
+            PB_PUSH(graph->arena, values, pb_or_zeros(graph, gradient, sweep->moved[own[0]]));
         }
     }
 
-    pb_open_loop loop = pb_loop_open(graph, pb_size_value(graph, taped.trips, PB_I64),
-                                     initial.items, initial.count);
+    pb_value trips = pb_size_value(graph, taped.trips, PB_I64);
+    pb_open_loop loop = pb_loop_open(graph, trips, values.items, values.count);
     replay_trip(sweep, node, taped, loop.counter);
-    for (int32_t i = 0; i < captured.count; i++) {
-        sweep->gradients[captured.items[i]] = loop.carried[1 + i];
-    }
-    for (int32_t i = 0; i < count; i++) {
-        pb_sweep_add(sweep, node->inputs[1 + 2 * count + i],
-                     places[i] ? loop.carried[places[i]] : PB_NONE);
+    for (int32_t i = 0; i < routes.count; i++) {
+        pb_sweep_add(sweep, routes.items[i].enters, loop.carried[1 + i]);
     }
     pb_sweep_block(sweep, node->blocks[0]);
-    pb_value *next = PB_NEW(graph->arena, pb_value, initial.count);
-    next[0] = initial.items[0];
-    for (int32_t i = 0; i < captured.count; i++) {
-        next[1 + i] = sweep->gradients[captured.items[i]];
+    for (int32_t i = 0; i < routes.count; i++) {
+        values.items[1 + i] = take_gradient(sweep, routes.items[i].leaves);
     }
-    for (int32_t i = 0; i < count; i++) {
-        if (places[i]) {
-            next[places[i]] = gradient_or_zeros(sweep, node->inputs[1 + count + i]);
-        }
-    }
-    const pb_value *results = pb_loop_close(graph, &loop, next);
-
-    for (int32_t i = 0; i < captured.count; i++) {
-        sweep->gradients[captured.items[i]] = results[1 + i];
-    }
-    for (int32_t i = 0; i < count; i++) {
-        pb_sweep_add(sweep, node->inputs[1 + i], places[i] ? results[places[i]] : PB_NONE);
+    const pb_value *results = pb_loop_close(graph, &loop, values.items);
+    for (int32_t i = 0; i < routes.count; i++) {
+        pb_sweep_add(sweep, routes.items[i].ends, results[1 + i]);
     }
 }

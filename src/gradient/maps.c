@@ -16,49 +16,6 @@ static pb_value unless_unused(const pb_backward_step *step, pb_value product) {
     return pb_unless_unused(step->graph, step->gradient, product);
 }
 
-static pb_value through_function(const pb_backward_step *step) {
-    pb_graph *graph = step->graph;
-    pb_value x = step->node->inputs[0];
-    pb_value y = step->result;
-    pb_value g = step->gradient;
-    switch (step->node->op) {
-    case PB_COPY:
-        return g;
-    case PB_CAST:
-    case PB_NARROW:
-        return pb_node_narrow(graph, g, type_of(graph, x));
-    case PB_NEG:
-        return negated(graph, g);
-    case PB_ABS:
-        return choose(graph, is_negative(graph, x), negated(graph, g),
-                      masked(graph, unequal(graph, x, number(graph, x, 0)), g));
-    case PB_SQRT:
-        return unless_unused(step, divide(graph, times(graph, g, 0.5), y));
-    case PB_EXP:
-        return unless_unused(step, multiply(graph, g, y));
-    case PB_EXPM1:
-        return unless_unused(step, multiply(graph, g, unary(graph, PB_EXP, x)));
-    case PB_LOG:
-        return unless_unused(step, divide(graph, g, x));
-    case PB_LOG1P:
-        return unless_unused(step, divide(graph, g, plus(graph, x, 1)));
-    case PB_TANH:
-        return multiply(graph, g, one_minus(graph, square(graph, y)));
-    case PB_ERF:
-        return multiply(graph, times(graph, g, M_2_SQRTPI),
-                        unary(graph, PB_EXP, negated(graph, square(graph, x))));
-    case PB_SIN:
-        return multiply(graph, g, unary(graph, PB_COS, x));
-    case PB_COS:
-        return negated(graph, multiply(graph, g, unary(graph, PB_SIN, x)));
-    case PB_ATAN:
-        return divide(graph, g, plus(graph, square(graph, x), 1));
-    default:
-        pb_graph_fail(graph, PB_INTERNAL, "%s has no derivative",
-                      pb_scalar_infos[step->node->op].name);
-    }
-}
-
 static pb_value through_power(const pb_backward_step *step, int32_t input) {
     pb_graph *graph = step->graph;
     pb_value base = step->node->inputs[0];
@@ -77,9 +34,10 @@ static pb_value through_extreme(const pb_backward_step *step, int32_t input) {
     pb_value own = step->node->inputs[input];
     pb_value other = step->node->inputs[!input];
     pb_value won = masked(graph, unequal(graph, step->result, other), step->gradient);
-    return step->is_active[!input]
-               ? choose(graph, equal(graph, own, other), times(graph, step->gradient, 0.5), won)
-               : won;
+    if (step->has_constant_input) {
+        return won;
+    }
+    return choose(graph, equal(graph, own, other), times(graph, step->gradient, 0.5), won);
 }
 
 pb_value pb_pull_back_map(const pb_backward_step *step, int32_t input) {
@@ -88,6 +46,7 @@ pb_value pb_pull_back_map(const pb_backward_step *step, int32_t input) {
     pb_value y = step->result;
     pb_value g = step->gradient;
     switch (step->node->op) {
+    case PB_COPY:
     case PB_ADD:
         return g;
     case PB_SUB:
@@ -111,7 +70,37 @@ pb_value pb_pull_back_map(const pb_backward_step *step, int32_t input) {
         return through_extreme(step, input);
     case PB_SELECT:
         return input == 1 ? masked(graph, x[0], g) : choose(graph, x[0], number(graph, g, 0), g);
+    case PB_CAST:
+    case PB_NARROW:
+        return pb_node_narrow(graph, g, type_of(graph, x[0]));
+    case PB_NEG:
+        return negated(graph, g);
+    case PB_ABS:
+        return choose(graph, is_negative(graph, x[0]), negated(graph, g),
+                      masked(graph, unequal(graph, x[0], number(graph, x[0], 0)), g));
+    case PB_SQRT:
+        return unless_unused(step, divide(graph, times(graph, g, 0.5), y));
+    case PB_EXP:
+        return unless_unused(step, multiply(graph, g, y));
+    case PB_EXPM1:
+        return unless_unused(step, multiply(graph, g, unary(graph, PB_EXP, x[0])));
+    case PB_LOG:
+        return unless_unused(step, divide(graph, g, x[0]));
+    case PB_LOG1P:
+        return unless_unused(step, divide(graph, g, plus(graph, x[0], 1)));
+    case PB_TANH:
+        return multiply(graph, g, one_minus(graph, square(graph, y)));
+    case PB_ERF:
+        return multiply(graph, times(graph, g, M_2_SQRTPI),
+                        unary(graph, PB_EXP, negated(graph, square(graph, x[0]))));
+    case PB_SIN:
+        return multiply(graph, g, unary(graph, PB_COS, x[0]));
+    case PB_COS:
+        return negated(graph, multiply(graph, g, unary(graph, PB_SIN, x[0])));
+    case PB_ATAN:
+        return divide(graph, g, plus(graph, square(graph, x[0]), 1));
     default:
-        return through_function(step);
+        pb_graph_fail(graph, PB_INTERNAL, "%s has no derivative",
+                      pb_scalar_infos[step->node->op].name);
     }
 }

@@ -37,12 +37,8 @@ pb_node pb_moved_node(const pb_sweep *sweep, pb_value value) {
         return node;
     }
     /* A coordinate knows its extent, so it changes with the shape. */
-    pb_index_vector from = {0};
-    pb_index_vector to = {0};
-    for (int32_t i = 0; i < sweep->symbols.count; i++) {
-        PB_PUSH(graph->arena, from, sweep->symbols.items[i]);
-        PB_PUSH(graph->arena, to, sweep->replacements.items[i]);
-    }
+    pb_index_vector from = {sweep->symbols.items, sweep->symbols.count, sweep->symbols.count};
+    pb_index_vector to = {sweep->replacements.items, from.count, from.count};
     for (int32_t axis = 0; axis < node.shape.rank; axis++) {
         PB_PUSH(graph->arena, from, pb_index_variable(pool, axis, node.shape.at[axis]));
         node.shape.at[axis] = moved_index(sweep, node.shape.at[axis]);
@@ -58,10 +54,6 @@ pb_node pb_moved_node(const pb_sweep *sweep, pb_value value) {
             pb_index_substitute(pool, node.expression, from.items, to.items, from.count);
     }
     return node;
-}
-
-static const pb_symbol *symbol_of(const pb_graph *graph, pb_index symbol) {
-    return &graph->indices->symbols.items[pb_index_at(graph->indices, symbol)->number];
 }
 
 /* The original's range is kept, since memory is reserved by it. */
@@ -105,7 +97,8 @@ static pb_value replay_if(pb_sweep *sweep, const pb_node *node) {
 
 static void replay_size(pb_sweep *sweep, const pb_node *node) {
     pb_graph *graph = sweep->graph;
-    const pb_symbol *size = symbol_of(graph, node->expression);
+    const pb_symbol *size =
+        &graph->indices->symbols.items[pb_index_at(graph->indices, node->expression)->number];
     pb_index bound = size->bound ? size->bound : fixed(graph, size->maximum);
     replace_symbol(sweep, node->expression,
                    pb_add_size(graph, sweep->moved[node->inputs[0]], bound));

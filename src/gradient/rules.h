@@ -10,7 +10,7 @@ typedef struct pb_backward_step {
     const pb_node *node;
     pb_value result;
     pb_value gradient;
-    const bool *is_active; /* for each input: whether it varies with the sources */
+    bool has_constant_input; /* one that does not vary with the sources */
 } pb_backward_step;
 
 /* `total`, which may be PB_NONE for 0, plus what the step gives one of its inputs. */

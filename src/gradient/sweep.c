@@ -77,14 +77,13 @@ void pb_sweep_primitive(pb_sweep *sweep, pb_value value) {
     pb_graph *graph = sweep->graph;
     const pb_node *original = pb_node_at(graph, value);
     pb_node node = pb_moved_node(sweep, value);
-    bool *is_active = PB_NEW(graph->arena, bool, node.input_count);
+    pb_backward_step step = {graph, &node, sweep->moved[value], sweep->gradients[value]};
     for (int32_t i = 0; i < node.input_count; i++) {
-        is_active[i] = sweep->is_active[original->inputs[i]];
+        step.has_constant_input |= !sweep->is_active[original->inputs[i]];
     }
-    pb_backward_step step = {graph, &node, sweep->moved[value], sweep->gradients[value], is_active};
     for (int32_t i = 0; i < node.input_count; i++) {
         pb_value *total = &sweep->gradients[original->inputs[i]];
-        *total = is_active[i] ? pb_pull_back(&step, i, *total) : *total;
+        *total = sweep->is_active[original->inputs[i]] ? pb_pull_back(&step, i, *total) : *total;
     }
 }
 

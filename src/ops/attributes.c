@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "ops/call.h"
-#include "ops/signature.h"
 
 typedef PB_VECTOR(const char *) word_vector;
 
@@ -26,11 +25,9 @@ static const char *copy_of(pb_arena *arena, const char *start, size_t size) {
 /* Empty pieces are kept. */
 static word_vector split(pb_arena *arena, const char *text, const char *separators) {
     word_vector pieces = {0};
-    do {
-        size_t size = strcspn(text, separators);
-        PB_PUSH(arena, pieces, copy_of(arena, text, size));
-        text += size;
-    } while (*text++);
+    for (char *rest = pb_duplicate_string(arena, text); rest;) {
+        PB_PUSH(arena, pieces, pb_next_field(&rest, separators));
+    }
     return pieces;
 }
 

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "graph/known_values.h"
-#include "ops/signature.h"
 
 /* ---- Inputs ---- */
 
@@ -92,16 +91,18 @@ pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_tuple shape) {
     if (!input) {
         return PB_NONE;
     }
-    bool fits = rank_of(graph, input) == shape.rank;
-    for (int32_t axis = 0; fits && axis < shape.rank; axis++) {
-        fits = pb_assume_equal(graph, extent_of(graph, input, axis), shape.at[axis]);
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        if (shape.at[axis] == ANY_SIZE) {
+            pb_call_ranked(call, position, shape.rank, shape.rank);
+            shape.at[axis] = extent_of(graph, input, axis);
+        }
     }
-    if (!fits) {
-        fail_input(
-            call, position,
-            pb_format(graph->arena, "have the shape %s", pb_tuple_format(graph->indices, &shape)));
+    input = pb_node_conform(graph, input, &shape);
+    if (!pb_tuple_equal(&pb_node_at(graph, input)->shape, &shape)) {
+        const char *wanted = pb_tuple_format(graph->indices, &shape);
+        fail_input(call, position, pb_format(graph->arena, "have the shape %s", wanted));
     }
-    return view(graph, input, shape, coordinates(graph, shape));
+    return input;
 }
 
 pb_value pb_call_floats(const pb_call *call, int32_t position, int32_t least, int32_t most) {
@@ -195,6 +196,10 @@ pb_index pb_call_known_scalar(const pb_call *call, int32_t position) {
         fail_unknown(call, position);
     }
     return known[0];
+}
+
+pb_index pb_call_known_size(const pb_call *call, int32_t position, const char *if_negative) {
+    return pb_nonnegative_size(call->graph, pb_call_known_scalar(call, position), if_negative);
 }
 
 static int64_t fixed_value(const pb_call *call, int32_t position, pb_index element) {

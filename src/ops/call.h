@@ -35,6 +35,12 @@ PB_OPS(X)
     static pb_value name##_of(__attribute__((unused)) const pb_call *call, pb_graph *graph,        \
                               pb_value x)
 
+/* Defines one of a family of ops, by the builder that they share and its further arguments. */
+#define FAMILY_OP(name, builder, ...)                                                              \
+    pb_value pb_op_##name(const pb_call *call) {                                                   \
+        return builder(call, __VA_ARGS__);                                                         \
+    }
+
 /* ---- Inputs ---- */
 
 /* The table's name for an input, without its marks. */
@@ -51,6 +57,7 @@ pb_value pb_call_scalar(const pb_call *call, int32_t position, pb_type_class cla
 
 /* Each fails unless the input has such a rank, or such a shape, and gives the input. A size that
  * can only be checked at run time takes the expected form. An absent input stays PB_NONE. */
+#define ANY_SIZE PB_NO_INDEX /* in such a shape */
 pb_value pb_call_ranked(const pb_call *call, int32_t position, int32_t least, int32_t most);
 pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_tuple shape);
 
@@ -65,6 +72,7 @@ pb_index_vector pb_call_known(const pb_call *call, int32_t position);
 pb_tuple pb_call_known_tuple(const pb_call *call, int32_t position);
 pb_tuple pb_call_known_shape(const pb_call *call, int32_t position); /* none is negative */
 pb_index pb_call_known_scalar(const pb_call *call, int32_t position);
+pb_index pb_call_known_size(const pb_call *call, int32_t position, const char *if_negative);
 int64_t pb_call_known_integer(const pb_call *call, int32_t position);
 const double *pb_call_known_reals(const pb_call *call, int32_t position); /* it is not absent */
 

@@ -2,6 +2,8 @@
  * trip count where that is known. */
 #include "ops/loop.h"
 
+#include <string.h>
+
 #include "base/integer.h"
 #include "graph/known_values.h"
 #include "ops/tensor.h"
@@ -47,4 +49,29 @@ const pb_value *pb_loop_close(pb_graph *graph, const pb_open_loop *loop, const p
     pb_value node = pb_node_loop(graph, loop->trip_count, loop->block, loop->counter, loop->initial,
                                  loop->carried, next, loop->count);
     return pb_node_results(graph, node);
+}
+
+void pb_repeat(pb_graph *graph, pb_index steps, pb_value *values, int32_t count, pb_loop_step *step,
+               const void *context) {
+    if (is_fixed_at(graph, steps, 1)) {
+        step(graph, context, fixed(graph, 0), values);
+    } else if (!is_fixed_at(graph, steps, 0)) {
+        size_t size = (size_t)count * sizeof *values;
+        pb_value *carried = PB_NEW(graph->arena, pb_value, 1 + count);
+        carried[0] = pb_real_literal(graph, PB_BOOL, 1);
+        memcpy(carried + 1, values, size);
+        pb_value trips = pb_size_value(graph, steps, PB_I64);
+        pb_open_loop loop = pb_loop_open(graph, trips, carried, 1 + count);
+        memcpy(carried, loop.carried, sizeof *carried + size);
+        step(graph, context, loop.counter, carried + 1);
+        memcpy(values, pb_loop_close(graph, &loop, carried) + 1, size);
+    }
+}
+
+pb_value pb_with_row(pb_graph *graph, pb_value stack, pb_index place, pb_value row) {
+    if (is_fixed_at(graph, extent_of(graph, stack, 0), 1)) {
+        return unsqueezed(graph, row, 0);
+    }
+    pb_value slot = pb_size_value(graph, place, PB_I64);
+    return pb_node_scatter(graph, PB_COPY, stack, row, &slot, 1);
 }

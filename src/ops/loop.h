@@ -1,4 +1,4 @@
-/* Building a loop in two halves, with its body made in between. */
+/* Building loops: in two halves, with the body made in between, or from a function for a step. */
 #ifndef PB_OPS_LOOP_H
 #define PB_OPS_LOOP_H
 
@@ -23,5 +23,15 @@ pb_open_loop pb_loop_open(pb_graph *graph, pb_value trip_count, const pb_value *
 
 /* Leaves the body, and gives the carried values after the last trip. */
 const pb_value *pb_loop_close(pb_graph *graph, const pb_open_loop *loop, const pb_value *next);
+
+/* Replaces `values` by what they are after the step with this number. */
+typedef void pb_loop_step(pb_graph *graph, const void *context, pb_index number, pb_value *values);
+
+/* Takes `count` values through a number of steps. None, or one as in streaming, makes no loop. */
+void pb_repeat(pb_graph *graph, pb_index steps, pb_value *values, int32_t count, pb_loop_step *step,
+               const void *context);
+
+/* A stack that has a row for each step, with one row replaced. */
+pb_value pb_with_row(pb_graph *graph, pb_value stack, pb_index place, pb_value row);
 
 #endif

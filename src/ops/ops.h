@@ -30,6 +30,7 @@ typedef struct pb_op_info {
     const char *inputs;    /* such as "(x, w, bias_or_none)", or "(inputs)" for any number */
     const char *results;
     const char *attributes;
+    const char *form, *summary;
     pb_value (*build)(const struct pb_call *call);
 } pb_op_info;
 
@@ -43,10 +44,29 @@ const pb_op_info *pb_op_find_onnx(const char *onnx_name);
 /* Like pb_op_find, but an unknown name is a failure that suggests the nearest. */
 const pb_op_info *pb_op_named(pb_graph *graph, const char *name);
 
+typedef struct pb_op_input {
+    const char *name; /* not terminated */
+    int32_t name_size;
+    bool optional;
+    bool known;
+} pb_op_input;
+
+/* False past the op's last input. */
+bool pb_op_input_at(const pb_op_info *op, int32_t position, pb_op_input *input);
+
+bool pb_op_takes_list(const pb_op_info *op);
+
+/* INT32_MAX where there may be any number. */
+int32_t pb_op_result_limit(const pb_op_info *op);
+
 bool pb_op_has_attribute(const pb_op_info *op, const char *name);
 
 /* Reads text such as "strides=2,2 auto_pad=SAME_UPPER". NULL gives no attributes. */
 pb_attribute_vector pb_attributes_parse(pb_graph *graph, const char *text);
+
+/* Checks the given attributes against the op's, and adds the defaults. */
+pb_attribute_vector pb_attributes_complete(pb_graph *graph, const pb_op_info *op,
+                                           pb_attribute_vector given);
 
 /* Builds an op and writes its first `result_count` results. An optional input is left out by
  * PB_NONE or by a shorter list. An attribute that the op does not have is an error. */

@@ -3,11 +3,10 @@
 #include <string.h>
 
 #include "ops/call.h"
-#include "ops/signature.h"
 
 const pb_op_info pb_op_infos[] = {
 #define X(form, name, onnx_name, inputs, results, attributes, summary)                             \
-    {#name, #onnx_name, #inputs, results, attributes, pb_op_##name},
+    {#name, #onnx_name, #inputs, results, attributes, #form, summary, pb_op_##name},
     PB_OPS(X)
 #undef X
 };
@@ -73,7 +72,7 @@ bool pb_op_input_at(const pb_op_info *op, int32_t position, pb_op_input *input) 
     input->optional = size > suffix && strncmp(word + size - suffix, optional_mark, suffix) == 0;
     input->name = word + (input->known ? prefix : 0);
     input->name_size = (int32_t)(word + size - input->name - (input->optional ? suffix : 0));
-    return size > 0;
+    return true;
 }
 
 int32_t pb_op_result_limit(const pb_op_info *op) {

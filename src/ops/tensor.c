@@ -134,6 +134,12 @@ pb_value pb_neighbours(pb_graph *graph, pb_value source, int32_t axis, int64_t o
     return pb_padded_view(graph, source, shape_of(graph, source), at, fill);
 }
 
+pb_value pb_split_axis(pb_graph *graph, pb_value x, int32_t axis, pb_index count,
+                       const char *what) {
+    pb_tuple parts = TUPLE(count, pb_exact_quotient(graph, extent_of(graph, x, axis), count, what));
+    return reshape(graph, x, spliced(graph, shape_of(graph, x), axis, axis + 1, parts));
+}
+
 pb_value pb_flip(pb_graph *graph, pb_value source, int32_t axis) {
     pb_index_pool *pool = graph->indices;
     pb_tuple shape = shape_of(graph, source);

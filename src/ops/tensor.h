@@ -55,8 +55,14 @@ pb_value pb_pick(pb_graph *graph, pb_value source, int32_t axis, pb_index positi
 pb_value pb_neighbours(pb_graph *graph, pb_value source, int32_t axis, int64_t offset,
                        pb_bits fill);
 
+/* Makes an axis two, of which the first has `count` positions. `what` names the axis's size. */
+pb_value pb_split_axis(pb_graph *graph, pb_value x, int32_t axis, pb_index count, const char *what);
+
 pb_value pb_flip(pb_graph *graph, pb_value source, int32_t axis);
 pb_value pb_move_axis(pb_graph *graph, pb_value source, int32_t from, int32_t to);
+
+/* The op dilate. `fill` is a scalar, or PB_NONE for zero. */
+pb_value pb_dilate(pb_graph *graph, pb_value x, const int64_t *factors, pb_value fill);
 
 /* Reorders axes that have a character each, as from "nchw" to "nhwc". A label that `from` repeats
  * takes a diagonal. */

@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "ops/ops.h"
-#include "ops/signature.h"
 #include "ops/slopes.h"
 #include "support/random.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "ops/cases.h"
-#include "ops/signature.h"
+#include "ops/ops.h"
 #include "platform/file.h"
 #include "support/random.h"
 

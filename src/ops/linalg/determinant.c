@@ -5,14 +5,15 @@
 #include "ops/loop.h"
 
 enum {
-    GOING,
     MATRICES, /* [..., n, n] */
     UNUSED,   /* [..., n] */
     PRODUCT,  /* [...] */
     CARRIED_COUNT
 };
 
-static void eliminate(pb_graph *graph, pb_index column_number, pb_value *state) {
+static void eliminate(pb_graph *graph, const void *context, pb_index column_number,
+                      pb_value *state) {
+    (void)context;
     pb_tuple shape = shape_of(graph, state[MATRICES]);
     pb_tuple column_shape = shape_of(graph, state[UNUSED]);
     int32_t row_axis = shape.rank - 2;
@@ -48,18 +49,11 @@ pb_value pb_op_det(const pb_call *call) {
     pb_tuple shape = shape_of(graph, pb_call_floats(call, 0, 2, PB_MAX_RANK));
     pb_index size = shape.at[shape.rank - 2];
     pb_value x = widen(graph, pb_call_shaped(call, 0, replaced(shape, shape.rank - 1, size)));
-    pb_value initial[CARRIED_COUNT] = {
-        [GOING] = pb_real_literal(graph, PB_BOOL, 1),
+    pb_value state[CARRIED_COUNT] = {
         [MATRICES] = x,
         [UNUSED] = filled(graph, PB_BOOL, part(shape, 0, shape.rank - 1), 1),
         [PRODUCT] = filled(graph, type_of(graph, x), part(shape, 0, shape.rank - 2), 1),
     };
-    if (is_fixed_at(graph, size, 0)) {
-        return cast_like(graph, initial[PRODUCT], call->inputs[0]);
-    }
-    pb_open_loop loop =
-        pb_loop_open(graph, pb_size_value(graph, size, PB_I64), initial, CARRIED_COUNT);
-    pb_value *state = pb_duplicate(graph->arena, loop.carried, CARRIED_COUNT, sizeof *state);
-    eliminate(graph, loop.counter, state);
-    return cast_like(graph, pb_loop_close(graph, &loop, state)[PRODUCT], call->inputs[0]);
+    pb_repeat(graph, size, state, CARRIED_COUNT, eliminate, NULL);
+    return cast_like(graph, state[PRODUCT], call->inputs[0]);
 }

@@ -175,13 +175,12 @@ pb_value pb_op_grouped_matmul(const pb_call *call) {
     pb_value w = transposed_if(graph, pb_call_ranked(call, 1, 3, 3), pb_call_flag(call, "transB"));
     pb_same_size(graph, extent_of(graph, x, 1), extent_of(graph, w, 1),
                  "the columns of x and the rows of each matrix");
-    pb_index choices = extent_of(graph, pb_call_ranked(call, 2, 2, 2), 1);
-    pb_value groups = pb_call_shaped(call, 2, TUPLE(extent_of(graph, x, 0), choices));
+    pb_value groups = pb_call_shaped(call, 2, TUPLE(extent_of(graph, x, 0), ANY_SIZE));
     pb_value y = pb_sum_products(graph, x, "mk", pb_take(graph, w, groups, 0), "mskn", "msn",
                                  pb_type_widened(type_of(graph, x)));
-    if (pb_call_input_like(call, 3, 0)) {
-        pb_value bias =
-            pb_call_shaped(call, 3, TUPLE(extent_of(graph, w, 0), extent_of(graph, w, 2)));
+    pb_value bias =
+        pb_call_shaped_like(call, 3, 0, pb_entries_at(graph, shape_of(graph, w), ~axis_bit(1)));
+    if (bias) {
         y = add(graph, y, widen(graph, pb_take(graph, bias, groups, 0)));
     }
     return cast_like(graph, y, x);

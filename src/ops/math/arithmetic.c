@@ -17,47 +17,45 @@ static pb_value map_all(const pb_call *call, pb_scalar_op op, pb_type_class clas
     return result;
 }
 
-/* X(op, how it maps, scalar operation, classes of its inputs) */
-#define DIRECT_OPS(X)                                                                              \
-    X(neg, map_one, PB_NEG, PB_NUMBER)                                                             \
-    X(abs, map_one, PB_ABS, PB_NUMBER)                                                             \
-    X(floor, map_one, PB_FLOOR, PB_FLOAT)                                                          \
-    X(ceil, map_one, PB_CEIL, PB_FLOAT)                                                            \
-    X(round, map_one, PB_ROUND, PB_FLOAT)                                                          \
-    X(sqrt, map_one, PB_SQRT, PB_FLOAT)                                                            \
-    X(exp, map_one, PB_EXP, PB_FLOAT)                                                              \
-    X(expm1, map_one, PB_EXPM1, PB_FLOAT)                                                          \
-    X(log, map_one, PB_LOG, PB_FLOAT)                                                              \
-    X(log1p, map_one, PB_LOG1P, PB_FLOAT)                                                          \
-    X(erf, map_one, PB_ERF, PB_FLOAT)                                                              \
-    X(sin, map_one, PB_SIN, PB_FLOAT)                                                              \
-    X(cos, map_one, PB_COS, PB_FLOAT)                                                              \
-    X(atan, map_one, PB_ATAN, PB_FLOAT)                                                            \
-    X(tanh, map_one, PB_TANH, PB_FLOAT)                                                            \
-    X(not, map_one, PB_NOT, PB_BOOLEAN)                                                            \
-    X(bitwise_not, map_one, PB_NOT, PB_INTEGER)                                                    \
-    X(add, map_all, PB_ADD, PB_NUMBER)                                                             \
-    X(sub, map_all, PB_SUB, PB_NUMBER)                                                             \
-    X(mul, map_all, PB_MUL, PB_NUMBER)                                                             \
-    X(div, map_all, PB_DIV, PB_NUMBER)                                                             \
-    X(max, map_all, PB_MAX, PB_NUMBER)                                                             \
-    X(min, map_all, PB_MIN, PB_NUMBER)                                                             \
-    X(equal, map_all, PB_EQ, PB_ANY_CLASS)                                                         \
-    X(less, map_all, PB_LT, PB_NUMBER)                                                             \
-    X(less_or_equal, map_all, PB_LE, PB_NUMBER)                                                    \
-    X(and, map_all, PB_AND, PB_BOOLEAN)                                                            \
-    X(or, map_all, PB_OR, PB_BOOLEAN)                                                              \
-    X(xor, map_all, PB_XOR, PB_BOOLEAN)                                                            \
-    X(bitwise_and, map_all, PB_AND, PB_INTEGER)                                                    \
-    X(bitwise_or, map_all, PB_OR, PB_INTEGER)                                                      \
-    X(bitwise_xor, map_all, PB_XOR, PB_INTEGER)
+static pb_value map_swapped(const pb_call *call, pb_scalar_op op, pb_type_class classes) {
+    pb_value a = pb_call_input(call, 0, classes);
+    return pb_elementwise(call->graph, op, pb_call_input_like(call, 1, 0), a, PB_NONE);
+}
 
-#define X(name, map, op, classes)                                                                  \
-    pb_value pb_op_##name(const pb_call *call) {                                                   \
-        return map(call, op, classes);                                                             \
-    }
-DIRECT_OPS(X)
-#undef X
+FAMILY_OP(neg, map_one, PB_NEG, PB_NUMBER)
+FAMILY_OP(abs, map_one, PB_ABS, PB_NUMBER)
+FAMILY_OP(floor, map_one, PB_FLOOR, PB_FLOAT)
+FAMILY_OP(ceil, map_one, PB_CEIL, PB_FLOAT)
+FAMILY_OP(round, map_one, PB_ROUND, PB_FLOAT)
+FAMILY_OP(sqrt, map_one, PB_SQRT, PB_FLOAT)
+FAMILY_OP(exp, map_one, PB_EXP, PB_FLOAT)
+FAMILY_OP(expm1, map_one, PB_EXPM1, PB_FLOAT)
+FAMILY_OP(log, map_one, PB_LOG, PB_FLOAT)
+FAMILY_OP(log1p, map_one, PB_LOG1P, PB_FLOAT)
+FAMILY_OP(erf, map_one, PB_ERF, PB_FLOAT)
+FAMILY_OP(sin, map_one, PB_SIN, PB_FLOAT)
+FAMILY_OP(cos, map_one, PB_COS, PB_FLOAT)
+FAMILY_OP(atan, map_one, PB_ATAN, PB_FLOAT)
+FAMILY_OP(tanh, map_one, PB_TANH, PB_FLOAT)
+FAMILY_OP(not, map_one, PB_NOT, PB_BOOLEAN)
+FAMILY_OP(bitwise_not, map_one, PB_NOT, PB_INTEGER)
+FAMILY_OP(add, map_all, PB_ADD, PB_NUMBER)
+FAMILY_OP(sub, map_all, PB_SUB, PB_NUMBER)
+FAMILY_OP(mul, map_all, PB_MUL, PB_NUMBER)
+FAMILY_OP(div, map_all, PB_DIV, PB_NUMBER)
+FAMILY_OP(max, map_all, PB_MAX, PB_NUMBER)
+FAMILY_OP(min, map_all, PB_MIN, PB_NUMBER)
+FAMILY_OP(equal, map_all, PB_EQ, PB_ANY_CLASS)
+FAMILY_OP(less, map_all, PB_LT, PB_NUMBER)
+FAMILY_OP(less_or_equal, map_all, PB_LE, PB_NUMBER)
+FAMILY_OP(greater, map_swapped, PB_LT, PB_NUMBER)
+FAMILY_OP(greater_or_equal, map_swapped, PB_LE, PB_NUMBER)
+FAMILY_OP(and, map_all, PB_AND, PB_BOOLEAN)
+FAMILY_OP(or, map_all, PB_OR, PB_BOOLEAN)
+FAMILY_OP(xor, map_all, PB_XOR, PB_BOOLEAN)
+FAMILY_OP(bitwise_and, map_all, PB_AND, PB_INTEGER)
+FAMILY_OP(bitwise_or, map_all, PB_OR, PB_INTEGER)
+FAMILY_OP(bitwise_xor, map_all, PB_XOR, PB_INTEGER)
 
 /* ---- Arithmetic ---- */
 
@@ -194,16 +192,6 @@ pb_value pb_op_clip(const pb_call *call) {
 }
 
 /* ---- Comparisons and logic ---- */
-
-pb_value pb_op_greater(const pb_call *call) {
-    pb_value a = pb_call_input(call, 0, PB_NUMBER);
-    return less(call->graph, pb_call_input_like(call, 1, 0), a);
-}
-
-pb_value pb_op_greater_or_equal(const pb_call *call) {
-    pb_value a = pb_call_input(call, 0, PB_NUMBER);
-    return at_most(call->graph, pb_call_input_like(call, 1, 0), a);
-}
 
 pb_value pb_op_is_nan(const pb_call *call) {
     return is_nan(call->graph, pb_call_input(call, 0, PB_FLOAT));

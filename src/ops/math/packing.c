@@ -156,8 +156,7 @@ pb_value pb_op_unpack(const pb_call *call) {
     pb_type word = type_of(graph, x);
     int32_t last = rank_of(graph, x) - 1;
     int32_t axis = pb_call_axis(call, last + 1);
-    pb_index length =
-        pb_nonnegative_size(graph, pb_call_known_scalar(call, 1), "the count is negative");
+    pb_index length = pb_call_known_size(call, 1, "the count is negative");
     pb_index count = pb_index_ceiling_div(graph->indices, length, form.group_size);
     pb_same_size(graph, extent_of(graph, x, axis), word_count(graph, &form, count, word),
                  "the words given and those that the count needs");

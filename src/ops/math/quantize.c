@@ -170,13 +170,8 @@ static pb_value integer_convolution(const pb_call *call, const operand_positions
     return pb_convolve(call, x, centred(call, where, 1, 0), PB_I32);
 }
 
-pb_value pb_op_matmul_integer(const pb_call *call) {
-    return integer_product(call, &integer_positions);
-}
-
-pb_value pb_op_conv_integer(const pb_call *call) {
-    return integer_convolution(call, &integer_positions);
-}
+FAMILY_OP(matmul_integer, integer_product, &integer_positions)
+FAMILY_OP(conv_integer, integer_convolution, &integer_positions)
 
 /* A scale in f32. A vector gets `trailing` axes of size 1, to broadcast along the right one. */
 static pb_value read_scale(const pb_call *call, int32_t position, int32_t trailing) {

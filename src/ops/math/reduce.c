@@ -25,9 +25,7 @@ static pb_value apply(const pb_call *call, reduction function, pb_type_class cla
 /* Defines an op by the function that follows, of `graph`, `x` and `axes`. */
 #define REDUCE_OP(name, classes)                                                                   \
     static pb_value name##_of(pb_graph *graph, pb_value x, uint32_t axes);                         \
-    pb_value pb_op_reduce_##name(const pb_call *call) {                                            \
-        return apply(call, name##_of, classes);                                                    \
-    }                                                                                              \
+    FAMILY_OP(reduce_##name, apply, name##_of, classes)                                            \
     static pb_value name##_of(pb_graph *graph, pb_value x, uint32_t axes)
 
 REDUCE_OP(sum, PB_NUMBER) {
@@ -103,13 +101,8 @@ static pb_value arg_extreme(const pb_call *call, pb_scalar_op extreme) {
     return kept_if_asked(call, pb_extreme_position(graph, extreme, x, axis, last), axis_bit(axis));
 }
 
-pb_value pb_op_arg_max(const pb_call *call) {
-    return arg_extreme(call, PB_MAX);
-}
-
-pb_value pb_op_arg_min(const pb_call *call) {
-    return arg_extreme(call, PB_MIN);
-}
+FAMILY_OP(arg_max, arg_extreme, PB_MAX)
+FAMILY_OP(arg_min, arg_extreme, PB_MIN)
 
 pb_value pb_op_hardmax(const pb_call *call) {
     pb_graph *graph = call->graph;
@@ -138,21 +131,10 @@ static pb_value running(const pb_call *call, pb_scalar_op combiner) {
     return reverse ? pb_flip(graph, y, axis) : y;
 }
 
-pb_value pb_op_cum_sum(const pb_call *call) {
-    return running(call, PB_ADD);
-}
-
-pb_value pb_op_cum_prod(const pb_call *call) {
-    return running(call, PB_MUL);
-}
-
-pb_value pb_op_cum_max(const pb_call *call) {
-    return running(call, PB_MAX);
-}
-
-pb_value pb_op_cum_min(const pb_call *call) {
-    return running(call, PB_MIN);
-}
+FAMILY_OP(cum_sum, running, PB_ADD)
+FAMILY_OP(cum_prod, running, PB_MUL)
+FAMILY_OP(cum_max, running, PB_MAX)
+FAMILY_OP(cum_min, running, PB_MIN)
 
 /* log(exp(a) + exp(b)). Equal infinities have no difference to take. */
 static pb_value log_add_exp(pb_graph *graph, pb_value a, pb_value b) {

@@ -29,9 +29,7 @@ static pb_value split_heads(const pb_call *call, int32_t position, const char *a
     PB_REQUIRE(graph, pb_call_attribute(call, attribute),
                "inputs of rank 3 need the attribute '%s'", attribute);
     pb_index heads = fixed(graph, pb_call_size(call, attribute, 1));
-    pb_index width = pb_exact_quotient(graph, extent_of(graph, x, 2), heads, "the hidden size");
-    x = reshape(graph, x, spliced(graph, shape_of(graph, x), 2, 3, TUPLE(heads, width)));
-    return pb_move_axis(graph, x, 2, 1);
+    return pb_move_axis(graph, pb_split_axis(graph, x, 2, heads, "the hidden size"), 2, 1);
 }
 
 /* [B, heads, S, D] in the form of input 0. */
@@ -49,13 +47,9 @@ static pb_value join_heads(const pb_call *call, pb_value y) {
 static pb_value with_past(const pb_call *call, int32_t position, int32_t past_position) {
     pb_graph *graph = call->graph;
     pb_value current = split_heads(call, position, "kv_num_heads");
-    if (!pb_call_input_like(call, past_position, position)) {
-        return current;
-    }
-    pb_index length = extent_of(graph, pb_call_ranked(call, past_position, 4, 4), 2);
-    pb_value past =
-        pb_call_shaped(call, past_position, replaced(shape_of(graph, current), 2, length));
-    return pb_node_concat(graph, (pb_value[]){past, current}, 2, 2);
+    pb_tuple shape = replaced(shape_of(graph, current), 2, ANY_SIZE);
+    pb_value past = pb_call_shaped_like(call, past_position, position, shape);
+    return past ? pb_node_concat(graph, (pb_value[]){past, current}, 2, 2) : current;
 }
 
 static pb_value only_where(pb_graph *graph, pb_value allowed, pb_value scores) {

@@ -27,7 +27,7 @@ static pb_tuple group_axis(const pb_call *call) {
     return count > 1 ? TUPLE(fixed(call->graph, count)) : (pb_tuple){0};
 }
 
-pb_window pb_convolution_window(const pb_call *call, pb_value x, pb_value w) {
+static pb_window read_window(const pb_call *call, pb_value x, pb_value w) {
     pb_graph *graph = call->graph;
     PB_REQUIRE(graph, rank_of(graph, x) >= 3 && rank_of(graph, w) == rank_of(graph, x),
                "x must be [batch, channels, spatial axes...] and w of the same rank, but they are "
@@ -40,6 +40,19 @@ pb_window pb_convolution_window(const pb_call *call, pb_value x, pb_value w) {
                      "attribute 'kernel_shape' and the shape of w");
     }
     return pb_window_read(call, kernel);
+}
+
+pb_window pb_convolution_window(const pb_call *call, pb_value x, pb_value w) {
+    pb_graph *graph = call->graph;
+    pb_window window = read_window(call, x, w);
+    pb_window_fit(call, &window, rest(shape_of(graph, x), 2), false);
+    pb_index groups = volume(graph, group_axis(call));
+    pb_exact_quotient(graph, extent_of(graph, w, 0), groups, "the number of filters");
+    pb_index channels = pb_index_mul(graph->indices, groups, extent_of(graph, w, 1));
+    PB_REQUIRE(graph, pb_assume_equal(graph, extent_of(graph, x, 1), channels),
+               "x is %s, but w, %s with group=%s, expects %s channels", pb_value_format(graph, x),
+               pb_value_format(graph, w), index_text(graph, groups), index_text(graph, channels));
+    return window;
 }
 
 /* x as [G | N, P... | K..., C]. */
@@ -71,15 +84,9 @@ static pb_tuple product_subscripts(pb_graph *graph, const grouping *split, pb_tu
 pb_value pb_convolve(const pb_call *call, pb_value x, pb_value w, pb_type type) {
     pb_graph *graph = call->graph;
     pb_window window = pb_convolution_window(call, x, w);
-    pb_window_fit(call, &window, rest(shape_of(graph, x), 2), false);
-    grouping split = {group_axis(call), extent_of(graph, w, 1)};
-    pb_index groups = volume(graph, split.groups);
-    split.outputs =
-        pb_exact_quotient(graph, extent_of(graph, w, 0), groups, "the number of filters");
-    pb_index channels = pb_index_mul(graph->indices, groups, split.channels);
-    PB_REQUIRE(graph, pb_assume_equal(graph, extent_of(graph, x, 1), channels),
-               "x is %s, but w, %s with group=%s, expects %s channels", pb_value_format(graph, x),
-               pb_value_format(graph, w), index_text(graph, groups), index_text(graph, channels));
+    pb_tuple groups = group_axis(call);
+    grouping split = {groups, extent_of(graph, w, 1),
+                      pb_index_div(graph->indices, extent_of(graph, w, 0), volume(graph, groups))};
 
     pb_tuple filter_shape = joined(graph, joined(graph, split.groups, window.kernel),
                                    TUPLE(split.channels, split.outputs));
@@ -121,9 +128,7 @@ static pb_value with_bias(const pb_call *call,
     return cast_like(graph, pb_add_channel_bias(call, y, 2), x);
 }
 
-pb_value pb_op_conv(const pb_call *call) {
-    return with_bias(call, pb_convolve);
-}
+FAMILY_OP(conv, with_bias, pb_convolve)
 
 /* ---- Transposed convolution ----
  *
@@ -149,11 +154,10 @@ static pb_tuple fit_transposed(const pb_call *call, pb_window *window, pb_tuple 
 
     pb_tuple output = {0};
     for (int32_t axis = 0; axis < window->rank; axis++) {
-        int64_t stride = window->strides[axis];
-        pb_index strided = pb_index_times(pool, image.at[axis], stride);
-        pb_index full = pb_index_add(pool, pb_index_plus(pool, strided, extra[axis] - stride),
-                                     pb_window_span(graph, window, axis));
-        pb_index size = asked[axis] ? fixed(graph, asked[axis]) : strided;
+        pb_index full =
+            pb_index_plus(pool, pb_window_reach(graph, window, axis, image.at[axis]), extra[axis]);
+        pb_index size = asked[axis] ? fixed(graph, asked[axis])
+                                    : pb_index_times(pool, image.at[axis], window->strides[axis]);
         if (asked[axis] || same) {
             pb_index total = at_least_zero(graph, pb_index_sub(pool, full, size));
             pb_window_share_padding(graph, window, axis, total, upper);
@@ -257,28 +261,21 @@ static pb_value phase_products(pb_graph *graph, const transposition *conv, phase
 /* The taps of a phase are evenly spaced only if an axis has no stride or no dilation. Where it has
  * both, the stride becomes zeros between the inputs. */
 static void insert_zeros(pb_graph *graph, transposition *conv) {
-    pb_index_pool *pool = graph->indices;
-    int64_t *strides = pb_duplicate(graph->arena, conv->window.strides, (size_t)conv->window.rank,
-                                    sizeof *strides);
-    for (int32_t axis = 0; axis < conv->window.rank; axis++) {
-        if (strides[axis] > 1 && conv->window.dilations[axis] > 1) {
-            pb_tuple shape = shape_of(graph, conv->x);
-            shape.at[2 + axis] = pb_index_times(pool, shape.at[2 + axis], strides[axis]);
-            pb_tuple at = coordinates(graph, shape);
-            pb_guard is_input =
-                pb_guard_require_multiple(graph, (pb_guard){0}, at.at[2 + axis], strides[axis]);
-            at.at[2 + axis] = pb_index_div(pool, at.at[2 + axis], fixed(graph, strides[axis]));
-            conv->x = pb_node_guarded_view(graph, conv->x, &shape, &at, is_input, 0);
-            strides[axis] = 1;
-        }
+    pb_window *window = &conv->window;
+    int64_t *strides = PB_NEW(graph->arena, int64_t, window->rank);
+    int64_t factors[PB_MAX_RANK] = {1, 1};
+    for (int32_t axis = 0; axis < window->rank; axis++) {
+        factors[2 + axis] = window->dilations[axis] > 1 ? window->strides[axis] : 1;
+        strides[axis] = window->strides[axis] / factors[2 + axis];
     }
-    conv->window.strides = strides;
+    conv->x = pb_dilate(graph, conv->x, factors, PB_NONE);
+    window->strides = strides;
 }
 
 static pb_value convolve_transposed(const pb_call *call, pb_value x, pb_value w, pb_type type) {
     pb_graph *graph = call->graph;
     pb_index_pool *pool = graph->indices;
-    pb_window window = pb_convolution_window(call, x, w);
+    pb_window window = read_window(call, x, w);
     pb_tuple output = fit_transposed(call, &window, rest(shape_of(graph, x), 2));
     pb_index channels = pb_same_size(graph, extent_of(graph, x, 1), extent_of(graph, w, 0),
                                      "the channels of x and the first axis of w");
@@ -306,6 +303,4 @@ static pb_value convolve_transposed(const pb_call *call, pb_value x, pb_value w,
                 product_subscripts(graph, &split, at, joined(graph, quotients, phases)));
 }
 
-pb_value pb_op_conv_transpose(const pb_call *call) {
-    return with_bias(call, convolve_transposed);
-}
+FAMILY_OP(conv_transpose, with_bias, convolve_transposed)

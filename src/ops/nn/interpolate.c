@@ -7,7 +7,7 @@
 #include <math.h>
 
 #include "ops/linalg/product.h"
-#include "ops/nn/filter.h"
+#include "ops/nn/resize.h"
 #include "ops/nn/window.h"
 
 typedef enum border {
@@ -68,9 +68,8 @@ static pb_value weighted_taps(pb_graph *graph, pb_value x, const points *at) {
             pb_value steps = count_along(graph, fixed(graph, 2 * (int64_t)at->reach), axis,
                                          spatial_rank + at->shape.rank);
             tap = add(graph, tap, plus(graph, cast_like(graph, steps, place), 1 - at->reach));
-            pb_value distance = subtract(graph, tap, place);
-            pb_value share = at->reach == 1 ? linear_filter(graph, distance)
-                                            : cubic_filter(graph, distance, cubic_slope);
+            pb_value share =
+                pb_filter_weight(graph, subtract(graph, tap, place), at->reach, cubic_slope);
             weight = weight ? multiply(graph, weight, share) : share;
         }
         tap = cast(graph, tap, PB_I64);
@@ -238,9 +237,7 @@ static bin_samples sample_bins(const pb_call *call, pb_value regions, int32_t ax
 static pb_value read_regions(const pb_call *call, int64_t width) {
     pb_graph *graph = call->graph;
     pb_call_floats(call, 0, 4, 4);
-    pb_call_input_like(call, 1, 0);
-    pb_index count = extent_of(graph, pb_call_ranked(call, 1, 2, 2), 0);
-    return widen(graph, pb_call_shaped(call, 1, TUPLE(count, fixed(graph, width))));
+    return widen(graph, pb_call_shaped_like(call, 1, 0, TUPLE(ANY_SIZE, fixed(graph, width))));
 }
 
 pb_value pb_op_roi_align(const pb_call *call) {
@@ -363,14 +360,9 @@ pb_value pb_op_deform_conv(const pb_call *call) {
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
     pb_value w = pb_call_input_like(call, 1, 0);
     pb_window window = pb_convolution_window(call, x, w);
-    pb_window_fit(call, &window, rest(shape_of(graph, x), 2), false);
     pb_index batch = extent_of(graph, x, 0);
     pb_index groups = fixed(graph, pb_call_size(call, "group", 1));
-    pb_index outputs =
-        pb_exact_quotient(graph, extent_of(graph, w, 0), groups, "the number of filters");
-    pb_same_size(graph, extent_of(graph, x, 1),
-                 pb_index_mul(graph->indices, groups, extent_of(graph, w, 1)),
-                 "the channels of x and those that w expects");
+    pb_index outputs = pb_index_div(graph->indices, extent_of(graph, w, 0), groups);
 
     pb_index depth = volume(graph, rest(shape_of(graph, w), 1));
     pb_value patches = reshape(graph, deformed_patches(call, &window),

@@ -14,11 +14,9 @@ static pb_value label_loss(const pb_call *call, pb_value scores) {
         counts = unequal(graph, labels, pb_size_value(graph, ignored, PB_I64));
         labels = masked(graph, counts, labels);
     }
-    pb_value weights = filled(graph, type_of(graph, scores), samples, 1);
-    if (pb_call_input_like(call, 2, 0)) {
-        weights =
-            pb_take(graph, widen(graph, pb_call_shaped(call, 2, TUPLE(shape.at[1]))), labels, 0);
-    }
+    pb_value given = widen(graph, pb_call_shaped_like(call, 2, 0, TUPLE(shape.at[1])));
+    pb_value weights = given ? pb_take(graph, given, labels, 0)
+                             : filled(graph, type_of(graph, scores), samples, 1);
     pb_value picked = pb_take_along(graph, scores, unsqueezed(graph, labels, 1), 1);
     pb_value loss =
         multiply(graph, unary(graph, PB_NEG, pb_pick(graph, picked, 1, fixed(graph, 0))), weights);

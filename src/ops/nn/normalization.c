@@ -132,10 +132,8 @@ FLOAT_OP(instance_normalization) {
 FLOAT_OP(group_normalization) {
     pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, 2, PB_MAX_RANK));
     pb_index groups = fixed(graph, pb_call_size(call, "num_groups", 1));
-    pb_index members = pb_exact_quotient(graph, shape.at[1], groups, "the number of channels");
-    pb_tuple grouped = spliced(graph, shape, 1, 2, TUPLE(groups, members));
-    pb_value y = standardised(call, reshape(graph, stashed(call, x), grouped),
-                              axes_between(2, grouped.rank));
+    x = pb_split_axis(graph, stashed(call, x), 1, groups, "the number of channels");
+    pb_value y = standardised(call, x, axes_between(2, shape.rank + 1));
     return finish_channels(call, reshape(graph, y, shape));
 }
 

@@ -166,11 +166,9 @@ pb_value pb_op_max_unpool(const pb_call *call) {
 
     pb_tuple shape = shape_of(graph, x);
     for (int32_t axis = 0; axis < window.rank; axis++) {
-        pb_index last =
-            pb_index_times(pool, pb_index_plus(pool, shape.at[2 + axis], -1), window.strides[axis]);
+        pb_index reach = pb_window_reach(graph, &window, axis, shape.at[2 + axis]);
         pb_index padding = pb_index_add(pool, window.before.at[axis], window.after.at[axis]);
-        pb_index size =
-            pb_index_sub(pool, pb_index_add(pool, last, window.kernel.at[axis]), padding);
+        pb_index size = pb_index_sub(pool, reach, padding);
         shape.at[2 + axis] = pb_nonnegative_size(graph, size, "the padding exceeds the output");
     }
     if (pb_call_input(call, 2, PB_INTEGER)) {
@@ -210,8 +208,10 @@ pb_value pb_op_col2im(const pb_call *call) {
         pb_index start =
             pb_index_sub(pool, pb_index_add(pool, at.at[2 + axis], window.before.at[axis]),
                          pb_index_times(pool, taps.at[axis], window.dilations[axis]));
-        pb_index position = pb_index_div(pool, start, fixed(graph, window.strides[axis]));
-        guard = pb_guard_require_multiple(graph, guard, start, window.strides[axis]);
+        pb_index stride = fixed(graph, window.strides[axis]);
+        pb_index position = pb_index_div(pool, start, stride);
+        pb_index gap = pb_index_mod(pool, start, stride);
+        guard = pb_guard_require(pool, guard, pb_index_times(pool, gap, -1));
         guard = pb_guard_require_within(pool, guard, position, window.positions.at[axis]);
         append(graph, &subscripts, position);
     }

@@ -2,7 +2,7 @@
  *
  * The input's share of every gate at every step is one large product, made before the loop. The
  * loop then carries the states and the outputs so far, and each kind of layer supplies only its
- * cell. States stay in f32 between steps. A single step, as in streaming, makes no loop.
+ * cell. States stay in f32 between steps.
  */
 #include <string.h>
 
@@ -31,18 +31,22 @@ typedef struct activation {
     double parameters[2]; /* alpha and beta */
 } activation;
 
-/* One direction of a layer. */
-typedef struct layer_run {
+typedef struct layer {
     const pb_call *call;
-    pb_index hidden;
-    bool reverse;
+    const struct layer_kind *kind;
+    pb_value x; /* [T, B, inputs] */
+    pb_index directions, hidden;
+    int32_t direction_axis; /* of the initial and final states */
+    pb_value lengths;       /* [B, 1], or none */
+
+    /* Of the direction in hand. */
+    int32_t direction;
+    const activation *activations;
     pb_value projected;     /* [T, B, gates * H] */
     pb_value state_weights; /* [gates * H, H] */
-    pb_value state_bias;    /* [gates * H] */
+    pb_value state_bias;    /* [gates * H], or none */
     pb_value peepholes;     /* [3 * H], or none */
-    pb_value lengths;       /* [B, 1], or none */
-    activation activations[MOST_ACTIVATIONS];
-} layer_run;
+} layer;
 
 typedef struct layer_kind {
     int32_t gate_count;
@@ -50,7 +54,7 @@ typedef struct layer_kind {
     int32_t activation_count;
     const char *default_activations[MOST_ACTIVATIONS];
     /* Updates the states, each [B, H], given the input's share of the gates. */
-    void (*cell)(const layer_run *run, pb_value projected, pb_value *states);
+    void (*cell)(pb_graph *graph, const layer *run, pb_value projected, pb_value *states);
 } layer_kind;
 
 /* ---- Activations ---- */
@@ -122,8 +126,7 @@ static pb_value activate(pb_graph *graph, const activation *function, pb_value x
 }
 
 /* A gate from its sum, which the attribute "clip" limits. */
-static pb_value gate(const layer_run *run, int32_t function, pb_value sum) {
-    pb_graph *graph = run->call->graph;
+static pb_value gate(pb_graph *graph, const layer *run, int32_t function, pb_value sum) {
     if (pb_call_attribute(run->call, "clip")) {
         double limit = pb_call_real(run->call, "clip");
         sum = clamp(graph, sum, -limit, limit);
@@ -134,233 +137,176 @@ static pb_value gate(const layer_run *run, int32_t function, pb_value sum) {
 /* ---- Cells ---- */
 
 /* Gates `first` to `first + count` of an axis that holds H elements for each. */
-static pb_value gates_of(const layer_run *run, pb_value x, int32_t axis, int64_t first,
+static pb_value gates_of(pb_graph *graph, const layer *run, pb_value x, int32_t axis, int64_t first,
                          int64_t count) {
-    pb_graph *graph = run->call->graph;
     return pb_node_slice(graph, x, axis, pb_index_times(graph->indices, run->hidden, first),
                          pb_index_times(graph->indices, run->hidden, count));
 }
 
 /* The state's share of those gates: [B, count * H]. */
-static pb_value recurrence(const layer_run *run, pb_value state, int64_t first, int64_t count) {
-    pb_graph *graph = run->call->graph;
-    pb_value weights = gates_of(run, run->state_weights, 0, first, count);
+static pb_value recurrence(pb_graph *graph, const layer *run, pb_value state, int64_t first,
+                           int64_t count) {
+    pb_value weights = gates_of(graph, run, run->state_weights, 0, first, count);
     pb_value product = pb_sum_products(graph, cast_like(graph, state, weights), "bh", weights, "gh",
                                        "bg", type_of(graph, state));
-    return run->state_bias ? add(graph, product, gates_of(run, run->state_bias, 0, first, count))
-                           : product;
+    return run->state_bias
+               ? add(graph, product, gates_of(graph, run, run->state_bias, 0, first, count))
+               : product;
 }
 
-static void rnn_cell(const layer_run *run, pb_value projected, pb_value *states) {
-    states[0] = gate(run, 0, add(run->call->graph, projected, recurrence(run, states[0], 0, 1)));
+static void rnn_cell(pb_graph *graph, const layer *run, pb_value projected, pb_value *states) {
+    states[0] = gate(graph, run, 0, add(graph, projected, recurrence(graph, run, states[0], 0, 1)));
 }
 
 /* The gates are update, reset and candidate. */
-static void gru_cell(const layer_run *run, pb_value projected, pb_value *states) {
-    pb_graph *graph = run->call->graph;
+static void gru_cell(pb_graph *graph, const layer *run, pb_value projected, pb_value *states) {
     bool reset_last = pb_call_flag(run->call, "linear_before_reset");
-    pb_value recurrent = recurrence(run, states[0], 0, reset_last ? 3 : 2);
-    pb_value sums =
-        add(graph, gates_of(run, projected, 1, 0, 2), gates_of(run, recurrent, 1, 0, 2));
-    pb_value update = gate(run, 0, gates_of(run, sums, 1, 0, 1));
-    pb_value reset = gate(run, 0, gates_of(run, sums, 1, 1, 1));
-    pb_value remembered = reset_last ? multiply(graph, reset, gates_of(run, recurrent, 1, 2, 1))
-                                     : recurrence(run, multiply(graph, reset, states[0]), 2, 1);
-    pb_value candidate = gate(run, 1, add(graph, gates_of(run, projected, 1, 2, 1), remembered));
+    pb_value recurrent = recurrence(graph, run, states[0], 0, reset_last ? 3 : 2);
+    pb_value sums = add(graph, gates_of(graph, run, projected, 1, 0, 2),
+                        gates_of(graph, run, recurrent, 1, 0, 2));
+    pb_value update = gate(graph, run, 0, gates_of(graph, run, sums, 1, 0, 1));
+    pb_value reset = gate(graph, run, 0, gates_of(graph, run, sums, 1, 1, 1));
+    pb_value remembered = reset_last
+                              ? multiply(graph, reset, gates_of(graph, run, recurrent, 1, 2, 1))
+                              : recurrence(graph, run, multiply(graph, reset, states[0]), 2, 1);
+    pb_value candidate =
+        gate(graph, run, 1, add(graph, gates_of(graph, run, projected, 1, 2, 1), remembered));
     states[0] = add(graph, multiply(graph, one_minus(graph, update), candidate),
                     multiply(graph, update, states[0]));
 }
 
-static pb_value peeping_gate(const layer_run *run, pb_value sums, int64_t which, pb_value cell) {
-    pb_graph *graph = run->call->graph;
-    pb_value sum = gates_of(run, sums, 1, which, 1);
+static pb_value peeping_gate(pb_graph *graph, const layer *run, pb_value sums, int64_t which,
+                             pb_value cell) {
+    pb_value sum = gates_of(graph, run, sums, 1, which, 1);
     if (run->peepholes) {
-        sum = add(graph, sum, multiply(graph, gates_of(run, run->peepholes, 0, which, 1), cell));
+        sum = add(graph, sum,
+                  multiply(graph, gates_of(graph, run, run->peepholes, 0, which, 1), cell));
     }
-    return gate(run, 0, sum);
+    return gate(graph, run, 0, sum);
 }
 
 /* The gates are input, output, forget and candidate. */
-static void lstm_cell(const layer_run *run, pb_value projected, pb_value *states) {
-    pb_graph *graph = run->call->graph;
-    pb_value sums = add(graph, projected, recurrence(run, states[0], 0, 4));
-    pb_value input = peeping_gate(run, sums, 0, states[1]);
+static void lstm_cell(pb_graph *graph, const layer *run, pb_value projected, pb_value *states) {
+    pb_value sums = add(graph, projected, recurrence(graph, run, states[0], 0, 4));
+    pb_value input = peeping_gate(graph, run, sums, 0, states[1]);
     pb_value forget = pb_call_flag(run->call, "input_forget")
                           ? one_minus(graph, input)
-                          : peeping_gate(run, sums, 2, states[1]);
-    pb_value candidate = gate(run, 1, gates_of(run, sums, 1, 3, 1));
+                          : peeping_gate(graph, run, sums, 2, states[1]);
+    pb_value candidate = gate(graph, run, 1, gates_of(graph, run, sums, 1, 3, 1));
     states[1] = add(graph, multiply(graph, forget, states[1]), multiply(graph, input, candidate));
-    pb_value output = peeping_gate(run, sums, 1, states[1]);
+    pb_value output = peeping_gate(graph, run, sums, 1, states[1]);
     states[0] = multiply(graph, output, activate(graph, &run->activations[2], states[1]));
-}
-
-/* ---- The loop ---- */
-
-/* Updates the states by the input at `time`, and gives the output. Past the end of a sequence, the
- * states stand still and the output is 0. */
-static pb_value step(const layer_run *run, const layer_kind *kind, pb_index time,
-                     pb_value *states) {
-    pb_graph *graph = run->call->graph;
-    pb_value next[MOST_STATES] = {states[0], states[1]};
-    kind->cell(run, pb_pick(graph, run->projected, 0, time), next);
-    pb_value active =
-        run->lengths ? less(graph, pb_size_value(graph, time, PB_I64), run->lengths) : PB_NONE;
-    for (int32_t i = 0; i < kind->state_count; i++) {
-        states[i] = active ? choose(graph, active, next[i], states[i]) : next[i];
-    }
-    return cast_like(graph, active ? masked(graph, active, next[0]) : next[0], run->state_weights);
-}
-
-/* Runs every step, and gives the outputs: [T, B, H]. */
-static pb_value run_steps(const layer_run *run, const layer_kind *kind, pb_value *states) {
-    enum {
-        GOING,
-        OUTPUTS,
-        STATES
-    };
-    pb_graph *graph = run->call->graph;
-    pb_index_pool *pool = graph->indices;
-    pb_index steps = extent_of(graph, run->projected, 0);
-    if (is_fixed_at(graph, steps, 1)) {
-        return unsqueezed(graph, step(run, kind, fixed(graph, 0), states), 0);
-    }
-    pb_tuple shape = joined(graph, TUPLE(steps), shape_of(graph, states[0]));
-    pb_value carried[STATES + MOST_STATES] = {
-        pb_real_literal(graph, PB_BOOL, 1),
-        filled(graph, type_of(graph, run->state_weights), shape, 0), states[0], states[1]};
-    if (is_fixed_at(graph, steps, 0)) {
-        return carried[OUTPUTS];
-    }
-    int32_t count = STATES + kind->state_count;
-    pb_open_loop loop = pb_loop_open(graph, pb_size_value(graph, steps, PB_I64), carried, count);
-    memcpy(carried, loop.carried, (size_t)count * sizeof *carried);
-    pb_index time = run->reverse ? pb_index_sub(pool, pb_index_plus(pool, steps, -1), loop.counter)
-                                 : loop.counter;
-    pb_value output = step(run, kind, time, carried + STATES);
-    pb_value slot = pb_size_value(graph, time, PB_I64);
-    carried[OUTPUTS] = pb_node_scatter(graph, PB_COPY, carried[OUTPUTS], output, &slot, 1);
-    const pb_value *results = pb_loop_close(graph, &loop, carried);
-    memcpy(states, results + STATES, (size_t)kind->state_count * sizeof *states);
-    return results[OUTPUTS];
 }
 
 /* ---- Layers ---- */
 
-typedef struct layer {
-    const pb_call *call;
-    const layer_kind *kind;
-    pb_value x; /* [T, B, inputs] */
-    pb_index directions, hidden;
-    bool batch_first;
-} layer;
+/* What a layer carries: the outputs, [T, B, H], and then its states. */
+enum {
+    OUTPUTS,
+    STATES
+};
 
-/* One direction's part of an input [directions, shape...], or PB_NONE. */
-static pb_value direction_input(const layer *whole, int32_t position, int32_t direction,
+/* Past the end of a sequence, the states stand still and the output is 0. */
+static void step(pb_graph *graph, const void *context, pb_index number, pb_value *carried) {
+    const layer *run = context;
+    pb_index last = pb_index_plus(graph->indices, extent_of(graph, run->x, 0), -1);
+    bool reverse = run->direction == 1 || pb_call_chose(run->call, "direction", "reverse");
+    pb_index time = reverse ? pb_index_sub(graph->indices, last, number) : number;
+    pb_value *states = carried + STATES;
+    pb_value *next =
+        pb_duplicate(graph->arena, states, (size_t)run->kind->state_count, sizeof *states);
+    run->kind->cell(graph, run, pb_pick(graph, run->projected, 0, time), next);
+    pb_value active =
+        run->lengths ? less(graph, pb_size_value(graph, time, PB_I64), run->lengths) : PB_NONE;
+    for (int32_t i = 0; i < run->kind->state_count; i++) {
+        states[i] = active ? choose(graph, active, next[i], states[i]) : next[i];
+    }
+    pb_value output = cast_like(graph, active ? masked(graph, active, next[0]) : next[0], run->x);
+    carried[OUTPUTS] = pb_with_row(graph, carried[OUTPUTS], time, output);
+}
+
+/* This direction's part of an input that has the directions at `axis` of a shape, or PB_NONE. */
+static pb_value direction_input(pb_graph *graph, const layer *run, int32_t position, int32_t axis,
                                 pb_tuple shape) {
-    pb_graph *graph = whole->call->graph;
-    pb_value input = pb_call_shaped_like(whole->call, position, INPUT,
-                                         joined(graph, TUPLE(whole->directions), shape));
-    return input ? pb_pick(graph, input, 0, fixed(graph, direction)) : PB_NONE;
+    shape = spliced(graph, shape, axis, axis, TUPLE(run->directions));
+    pb_value input = pb_call_shaped_like(run->call, position, INPUT, shape);
+    return input ? pb_pick(graph, input, axis, fixed(graph, run->direction)) : PB_NONE;
 }
 
-static layer_run prepare_run(const layer *whole, int32_t direction) {
-    const pb_call *call = whole->call;
-    pb_graph *graph = call->graph;
+static void read_weights(pb_graph *graph, layer *run) {
     pb_index_pool *pool = graph->indices;
-    pb_index width = pb_index_times(pool, whole->hidden, whole->kind->gate_count);
-    pb_value weights = direction_input(whole, INPUT_WEIGHTS, direction,
-                                       TUPLE(width, extent_of(graph, whole->x, 2)));
-    layer_run run = {
-        .call = call,
-        .hidden = whole->hidden,
-        .reverse = direction == 1 || pb_call_chose(call, "direction", "reverse"),
-        .projected = pb_sum_products(graph, whole->x, "tbi", weights, "gi", "tbg",
-                                     pb_type_widened(type_of(graph, weights))),
-        .state_weights =
-            direction_input(whole, STATE_WEIGHTS, direction, TUPLE(width, whole->hidden)),
-        .peepholes = widen(graph, direction_input(whole, PEEPHOLES, direction,
-                                                  TUPLE(pb_index_times(pool, whole->hidden, 3)))),
-    };
-    pb_value biases = widen(
-        graph, direction_input(whole, BIASES, direction, TUPLE(pb_index_times(pool, width, 2))));
+    pb_index width = pb_index_times(pool, run->hidden, run->kind->gate_count);
+    pb_value weights =
+        direction_input(graph, run, INPUT_WEIGHTS, 0, TUPLE(width, extent_of(graph, run->x, 2)));
+    run->projected = pb_sum_products(graph, run->x, "tbi", weights, "gi", "tbg",
+                                     pb_type_widened(type_of(graph, weights)));
+    run->state_weights = direction_input(graph, run, STATE_WEIGHTS, 0, TUPLE(width, run->hidden));
+    run->peepholes = widen(graph, direction_input(graph, run, PEEPHOLES, 0,
+                                                  TUPLE(pb_index_times(pool, run->hidden, 3))));
+    pb_value biases =
+        widen(graph, direction_input(graph, run, BIASES, 0, TUPLE(pb_index_times(pool, width, 2))));
     if (biases) {
-        run.projected =
-            add(graph, run.projected, pb_node_slice(graph, biases, 0, fixed(graph, 0), width));
-        run.state_bias = pb_node_slice(graph, biases, 0, width, width);
+        run->projected =
+            add(graph, run->projected, pb_node_slice(graph, biases, 0, fixed(graph, 0), width));
+        run->state_bias = pb_node_slice(graph, biases, 0, width, width);
     }
-    pb_value lengths = pb_call_indices(call, LENGTHS, TUPLE(extent_of(graph, whole->x, 1)));
-    run.lengths = lengths ? unsqueezed(graph, lengths, 1) : PB_NONE;
-    return run;
+    pb_value lengths = pb_call_indices(run->call, LENGTHS, TUPLE(extent_of(graph, run->x, 1)));
+    run->lengths = lengths ? unsqueezed(graph, lengths, 1) : PB_NONE;
 }
 
-static pb_value initial_state(const layer *whole, int32_t state, int32_t direction) {
-    pb_graph *graph = whole->call->graph;
-    pb_tuple shape = TUPLE(extent_of(graph, whole->x, 1), whole->hidden);
-    if (!pb_call_input_like(whole->call, INITIAL_STATES + state, INPUT)) {
-        return filled(graph, pb_type_widened(type_of(graph, whole->x)), shape, 0);
+/* Writes each of the layer's results for this direction. */
+static void run_direction(pb_graph *graph, layer *run, pb_value results[][2]) {
+    read_weights(graph, run);
+    pb_type type = type_of(graph, run->x);
+    pb_tuple shape = replaced(shape_of(graph, run->x), 2, run->hidden);
+    int32_t count = run->kind->state_count;
+    pb_value carried[STATES + MOST_STATES] = {0};
+    for (int32_t i = 0; i < count; i++) {
+        pb_value given =
+            direction_input(graph, run, INITIAL_STATES + i, run->direction_axis, rest(shape, 1));
+        carried[STATES + i] =
+            given ? widen(graph, given) : filled(graph, pb_type_widened(type), rest(shape, 1), 0);
     }
-    int32_t axis = whole->batch_first ? 1 : 0;
-    pb_value given = pb_call_shaped(whole->call, INITIAL_STATES + state,
-                                    spliced(graph, shape, axis, axis, TUPLE(whole->directions)));
-    return widen(graph, pb_pick(graph, given, axis, fixed(graph, direction)));
+    carried[OUTPUTS] = filled(graph, type, shape, 0);
+    pb_repeat(graph, shape.at[0], carried, STATES + count, step, run);
+    results[OUTPUTS][run->direction] = carried[OUTPUTS];
+    for (int32_t i = STATES; i < STATES + count; i++) {
+        if (run->lengths) { /* an empty sequence ends with zeros, as in ONNX Runtime */
+            carried[i] = masked(graph, less(graph, number(graph, run->lengths, 0), run->lengths),
+                                carried[i]);
+        }
+        results[i][run->direction] = cast(graph, carried[i], type);
+    }
 }
 
 static pb_value build_layer(const pb_call *call, const layer_kind *kind) {
     pb_graph *graph = call->graph;
     int32_t directions = pb_call_chose(call, "direction", "bidirectional") ? 2 : 1;
-    layer whole = {
+    pb_value x = pb_call_floats(call, INPUT, 3, 3);
+    bool batch_first = pb_call_flag(call, "layout");
+    layer run = {
         .call = call,
         .kind = kind,
-        .x = pb_call_floats(call, INPUT, 3, 3),
+        .x = batch_first ? pb_move_axis(graph, x, 0, 1) : x,
         .directions = fixed(graph, directions),
         .hidden = pb_call_attribute(call, "hidden_size")
                       ? fixed(graph, pb_call_size(call, "hidden_size", 1))
                       : extent_of(graph, pb_call_ranked(call, STATE_WEIGHTS, 3, 3), 2),
-        .batch_first = pb_call_flag(call, "layout"),
+        .direction_axis = batch_first ? 1 : 0,
+        .activations = read_activations(call, kind, directions),
     };
-    whole.x = whole.batch_first ? pb_move_axis(graph, whole.x, 0, 1) : whole.x;
-    const activation *activations = read_activations(call, kind, directions);
-
-    pb_value outputs[2] = {0};
-    pb_value finals[MOST_STATES][2] = {0};
-    for (int32_t direction = 0; direction < directions; direction++) {
-        layer_run run = prepare_run(&whole, direction);
-        for (int32_t i = 0; i < kind->activation_count; i++) {
-            run.activations[i] = *activations++;
-        }
-        pb_value states[MOST_STATES] = {0};
-        for (int32_t i = 0; i < kind->state_count; i++) {
-            states[i] = initial_state(&whole, i, direction);
-        }
-        outputs[direction] = run_steps(&run, kind, states);
-        for (int32_t i = 0; i < kind->state_count; i++) {
-            /* An empty sequence ends with zeros, as in ONNX Runtime. */
-            pb_value last =
-                run.lengths ? masked(graph, less(graph, number(graph, run.lengths, 0), run.lengths),
-                                     states[i])
-                            : states[i];
-            finals[i][direction] = cast_like(graph, last, whole.x);
-        }
+    pb_value results[STATES + MOST_STATES][2] = {0};
+    for (; run.direction < directions; run.direction++) {
+        run_direction(graph, &run, results);
+        run.activations += kind->activation_count;
     }
-    for (int32_t i = 0; i < kind->state_count; i++) {
-        pb_call_give(call, 1 + i,
-                     pb_stack(graph, finals[i], directions, whole.batch_first ? 1 : 0));
+    for (int32_t i = STATES; i < STATES + kind->state_count; i++) {
+        pb_call_give(call, i, pb_stack(graph, results[i], directions, run.direction_axis));
     }
-    pb_value y = pb_stack(graph, outputs, directions, 1);
-    return whole.batch_first ? pb_move_axis(graph, y, 2, 0) : y;
+    pb_value y = pb_stack(graph, results[OUTPUTS], directions, 1);
+    return batch_first ? pb_move_axis(graph, y, 2, 0) : y;
 }
 
-pb_value pb_op_rnn(const pb_call *call) {
-    static const layer_kind rnn = {1, 1, 1, {"Tanh"}, rnn_cell};
-    return build_layer(call, &rnn);
-}
-
-pb_value pb_op_gru(const pb_call *call) {
-    static const layer_kind gru = {3, 1, 2, {"Sigmoid", "Tanh"}, gru_cell};
-    return build_layer(call, &gru);
-}
-
-pb_value pb_op_lstm(const pb_call *call) {
-    static const layer_kind lstm = {4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_cell};
-    return build_layer(call, &lstm);
-}
+FAMILY_OP(rnn, build_layer, &(layer_kind){1, 1, 1, {"Tanh"}, rnn_cell})
+FAMILY_OP(gru, build_layer, &(layer_kind){3, 1, 2, {"Sigmoid", "Tanh"}, gru_cell})
+FAMILY_OP(lstm, build_layer, &(layer_kind){4, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_cell})

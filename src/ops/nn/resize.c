@@ -11,7 +11,6 @@
 
 #include "base/integer.h"
 #include "ops/call.h"
-#include "ops/nn/filter.h"
 
 enum {
     REGION = 1,
@@ -215,6 +214,19 @@ static pb_value resize_nearest(const pb_call *call, pb_value x, const resized_ax
 
 /* ---- Interpolation ---- */
 
+pb_value pb_filter_weight(pb_graph *graph, pb_value distance, int32_t reach, double a) {
+    pb_value d = unary(graph, PB_ABS, distance);
+    if (reach == 1) {
+        return maximum(graph, one_minus(graph, d), number(graph, d, 0));
+    }
+    /* The pieces are written by their roots, and so are exactly 0 at the other samples. */
+    d = minimum(graph, d, number(graph, d, 2));
+    pb_value inner = subtract(graph, times(graph, square(graph, d), a + 2), plus(graph, d, 1));
+    pb_value outer = times(graph, square(graph, plus(graph, d, -2)), a);
+    pb_value is_inner = less(graph, d, number(graph, d, 1));
+    return multiply(graph, plus(graph, d, -1), choose(graph, is_inner, inner, outer));
+}
+
 /* The T inputs around each of the O outputs of an axis. */
 typedef struct neighbours {
     pb_value samples;  /* x, with [T, O] for the axis; beyond an end, the last input repeats */
@@ -286,7 +298,7 @@ static pb_value sum_of_taps(pb_graph *graph, pb_value samples, pb_value weights,
 static pb_value interpolate(const pb_call *call, pb_value x, const resized_axis *resized) {
     pb_graph *graph = call->graph;
     pb_index_pool *pool = graph->indices;
-    bool cubic = pb_call_chose(call, "mode", "cubic");
+    int32_t filter_reach = pb_call_chose(call, "mode", "cubic") ? 2 : 1;
     bool antialias = pb_call_flag(call, "antialias");
     bool exclude = pb_call_flag(call, "exclude_outside");
 
@@ -294,7 +306,7 @@ static pb_value interpolate(const pb_call *call, pb_value x, const resized_axis 
     pb_index over = pb_index_max(pool, resized->scale.over, fixed(graph, 1));
     pb_index widest = antialias ? pb_index_max(pool, resized->scale.under, over) : over;
     ratio widening = lowest_terms(graph, widest, over);
-    pb_index span = pb_index_times(pool, widening.over, cubic ? 2 : 1);
+    pb_index span = pb_index_times(pool, widening.over, filter_reach);
     pb_index reach =
         pb_index_plus(pool, pb_index_div(pool, pb_index_plus(pool, span, -1), widening.under), 1);
     neighbours near = resized->place ? cropped_neighbours(graph, x, resized, reach)
@@ -307,8 +319,8 @@ static pb_value interpolate(const pb_call *call, pb_value x, const resized_axis 
                                    pb_size_value(graph, widening.over, type)));
     }
 
-    pb_value weights = cubic ? cubic_filter(graph, distance, pb_call_real(call, "cubic_coeff_a"))
-                             : linear_filter(graph, distance);
+    double slope = pb_call_real(call, "cubic_coeff_a");
+    pb_value weights = pb_filter_weight(graph, distance, filter_reach, slope);
     if (exclude) {
         weights = masked(graph, pb_is_within(graph, near.place, resized->input), weights);
     }

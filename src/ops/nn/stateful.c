@@ -1,6 +1,5 @@
 /* Layers that take a state from the last call and give one for the next, as linear-time language
  * models use them. */
-#include <string.h>
 
 #include "ops/linalg/product.h"
 #include "ops/loop.h"
@@ -11,9 +10,8 @@ pb_value pb_op_causal_conv_with_state(const pb_call *call) {
     pb_index_pool *pool = graph->indices;
     pb_value x = pb_call_floats(call, 0, 3, 3);
     pb_tuple shape = shape_of(graph, x);
-    pb_call_input_like(call, 1, 0);
-    pb_index taps = extent_of(graph, pb_call_ranked(call, 1, 3, 3), 2);
-    pb_value w = pb_call_shaped(call, 1, TUPLE(shape.at[1], fixed(graph, 1), taps));
+    pb_value w = pb_call_shaped_like(call, 1, 0, TUPLE(shape.at[1], fixed(graph, 1), ANY_SIZE));
+    pb_index taps = extent_of(graph, w, 2);
     int64_t dilation = pb_call_size(call, "dilation", 1);
     pb_index gaps =
         pb_nonnegative_size(graph, pb_index_plus(pool, taps, -1), "the kernel is empty");
@@ -54,19 +52,17 @@ typedef struct token_inputs {
     pb_value v;     /* [B, T, H, V] */
     pb_value decay; /* like k, or none */
     pb_value rate;  /* like v, or none */
+    bool keeps_history;
 } token_inputs;
 
 /* Input `position`, [B, T, heads * width], as [B, T, heads, width], widened. */
 static pb_value unpack_heads(const pb_call *call, int32_t position, pb_index heads) {
     pb_graph *graph = call->graph;
-    pb_call_input_like(call, position, QUERY);
-    pb_index packed = extent_of(graph, pb_call_ranked(call, position, 3, 3), 2);
-    pb_tuple shape = replaced(shape_of(graph, call->inputs[QUERY]), 2, packed);
-    pb_index width = pb_exact_quotient(
-        graph, packed, heads,
-        pb_format(graph->arena, "the last axis of %s", pb_call_input_name(call, position)));
-    return reshape(graph, widen(graph, pb_call_shaped(call, position, shape)),
-                   spliced(graph, shape, 2, 3, TUPLE(heads, width)));
+    pb_tuple shape = replaced(shape_of(graph, pb_call_ranked(call, QUERY, 3, 3)), 2, ANY_SIZE);
+    pb_value x = widen(graph, pb_call_shaped_like(call, position, QUERY, shape));
+    const char *what =
+        pb_format(graph->arena, "the last axis of %s", pb_call_input_name(call, position));
+    return pb_split_axis(graph, x, 2, heads, what);
 }
 
 /* Repeats each head of [B, T, heads, width] in place, until there are `count`. */
@@ -90,10 +86,8 @@ static token_inputs read_tokens(const pb_call *call) {
 
     pb_value q = unpack_heads(call, QUERY, query_heads);
     q = value_heads ? repeat_heads(graph, q, heads) : q;
-    pb_index sharing =
-        pb_exact_quotient(graph, extent_of(graph, q, 2), heads, "the number of query heads");
-    token_inputs tokens = {
-        .q = reshape(graph, q, spliced(graph, shape_of(graph, q), 2, 3, TUPLE(heads, sharing)))};
+    token_inputs tokens = {.keeps_history = pb_call_wants(call, 2)};
+    tokens.q = pb_split_axis(graph, q, 2, heads, "the number of query heads");
     tokens.k = repeat_heads(graph, unpack_heads(call, KEY, key_heads), heads);
     tokens.v = unpack_heads(call, VALUE, heads);
     pb_same_size(graph, extent_of(graph, q, 3), extent_of(graph, tokens.k, 3),
@@ -118,9 +112,16 @@ static token_inputs read_tokens(const pb_call *call) {
     return tokens;
 }
 
-/* Updates the state by one token, and gives the unscaled output: [B, H, queries of a head, V]. */
-static pb_value absorb_token(pb_graph *graph, const token_inputs *tokens, pb_index time,
-                             pb_value *state) {
+enum {
+    STATE,
+    OUTPUTS, /* unscaled: [T, B, H, queries of a head, V] */
+    HISTORY, /* the state after each token */
+    CARRIED_COUNT
+};
+
+static void absorb_token(pb_graph *graph, const void *context, pb_index time, pb_value *carried) {
+    const token_inputs *tokens = context;
+    pb_value *state = &carried[STATE];
     pb_tuple shape = shape_of(graph, *state);
     pb_type type = type_of(graph, *state);
     const uint32_t key_axes = ~axis_bit(3);
@@ -138,39 +139,12 @@ static pb_value absorb_token(pb_graph *graph, const token_inputs *tokens, pb_ind
     pb_value outer = multiply(graph, pb_place(graph, k, shape, key_axes),
                               pb_place(graph, update, shape, ~axis_bit(2)));
     *state = add(graph, *state, outer);
-    return pb_sum_products(graph, pb_pick(graph, tokens->q, 1, time), "bhgk", *state, "bhkv",
-                           "bhgv", type);
-}
-
-enum {
-    GOING,
-    STATE,
-    OUTPUTS, /* these two have the time as their first axis */
-    HISTORY,
-    CARRIED_COUNT
-};
-
-/* Updates the first `count` carried values by every token. */
-static void absorb_tokens(pb_graph *graph, const token_inputs *tokens, pb_value *carried,
-                          int32_t count) {
-    pb_index steps = extent_of(graph, tokens->k, 1);
-    if (is_fixed_at(graph, steps, 0)) {
-        return;
+    pb_value q = pb_pick(graph, tokens->q, 1, time);
+    pb_value output = pb_sum_products(graph, q, "bhgk", *state, "bhkv", "bhgv", type);
+    carried[OUTPUTS] = pb_with_row(graph, carried[OUTPUTS], time, output);
+    if (tokens->keeps_history) {
+        carried[HISTORY] = pb_with_row(graph, carried[HISTORY], time, *state);
     }
-    if (is_fixed_at(graph, steps, 1)) {
-        pb_value output = absorb_token(graph, tokens, fixed(graph, 0), &carried[STATE]);
-        carried[OUTPUTS] = unsqueezed(graph, output, 0);
-        carried[HISTORY] = unsqueezed(graph, carried[STATE], 0);
-        return;
-    }
-    pb_open_loop loop = pb_loop_open(graph, pb_size_value(graph, steps, PB_I64), carried, count);
-    pb_value next[CARRIED_COUNT] = {loop.carried[GOING], loop.carried[STATE]};
-    pb_value output = absorb_token(graph, tokens, loop.counter, &next[STATE]);
-    for (int32_t i = OUTPUTS; i < count; i++) {
-        next[i] = pb_node_scatter(graph, PB_COPY, loop.carried[i],
-                                  i == OUTPUTS ? output : next[STATE], &loop.carried[count], 1);
-    }
-    memcpy(carried, pb_loop_close(graph, &loop, next), (size_t)count * sizeof *carried);
 }
 
 pb_value pb_op_linear_attention(const pb_call *call) {
@@ -184,12 +158,12 @@ pb_value pb_op_linear_attention(const pb_call *call) {
     pb_call_input(call, PAST_STATE, PB_FLOAT);
     pb_value past = pb_call_shaped(call, PAST_STATE, state_shape);
     pb_value carried[CARRIED_COUNT] = {
-        [GOING] = pb_real_literal(graph, PB_BOOL, 1),
         [STATE] = past ? cast(graph, past, type) : filled(graph, type, state_shape, 0),
         [OUTPUTS] = filled(graph, type, joined(graph, steps, output_shape), 0),
         [HISTORY] = filled(graph, type, joined(graph, steps, state_shape), 0),
     };
-    absorb_tokens(graph, &tokens, carried, pb_call_wants(call, 2) ? CARRIED_COUNT : HISTORY);
+    int32_t count = tokens.keeps_history ? CARRIED_COUNT : HISTORY;
+    pb_repeat(graph, keys.at[1], carried, count, absorb_token, &tokens);
 
     pb_value state_model = past ? past : call->inputs[QUERY];
     pb_call_give(call, 1, cast_like(graph, carried[STATE], state_model));

@@ -28,6 +28,12 @@ pb_index pb_window_span(pb_graph *graph, const pb_window *window, int32_t axis) 
     return pb_index_plus(pool, pb_index_times(pool, gaps, window->dilations[axis]), 1);
 }
 
+pb_index pb_window_reach(pb_graph *graph, const pb_window *window, int32_t axis, pb_index count) {
+    pb_index_pool *pool = graph->indices;
+    pb_index last = pb_index_times(pool, pb_index_plus(pool, count, -1), window->strides[axis]);
+    return pb_index_add(pool, last, pb_window_span(graph, window, axis));
+}
+
 void pb_window_share_padding(pb_graph *graph, pb_window *window, int32_t axis, pb_index total,
                              bool more_after) {
     pb_index smaller = pb_index_div(graph->indices, total, fixed(graph, 2));
@@ -41,8 +47,7 @@ static pb_index fit_same(pb_graph *graph, pb_window *window, int32_t axis, pb_in
                          bool more_after) {
     pb_index_pool *pool = graph->indices;
     pb_index count = pb_index_ceiling_div(pool, size, window->strides[axis]);
-    pb_index last = pb_index_times(pool, pb_index_plus(pool, count, -1), window->strides[axis]);
-    pb_index reach = pb_index_add(pool, last, pb_window_span(graph, window, axis));
+    pb_index reach = pb_window_reach(graph, window, axis, count);
     pb_index total = at_least_zero(graph, pb_index_sub(pool, reach, size));
     pb_window_share_padding(graph, window, axis, total, more_after);
     return count;
@@ -94,11 +99,4 @@ pb_tuple pb_window_subscripts(pb_graph *graph, const pb_window *window, pb_tuple
                pb_index_sub(pool, pb_index_add(pool, start, offset), window->before.at[axis]));
     }
     return subscripts;
-}
-
-pb_guard pb_guard_require_multiple(pb_graph *graph, pb_guard guard, pb_index index,
-                                   int64_t divisor) {
-    pb_index_pool *pool = graph->indices;
-    pb_index remainder = pb_index_mod(pool, index, fixed(graph, divisor));
-    return pb_guard_require(pool, guard, pb_index_times(pool, remainder, -1));
 }

@@ -17,7 +17,7 @@ typedef struct pb_window {
 /* Reads the attributes strides, dilations and pads, and leaves `positions` empty. */
 pb_window pb_window_read(const pb_call *call, pb_tuple kernel);
 
-/* The same for a convolution, after checking x and w against each other. */
+/* The fitted window of a convolution, after checking x, w and the groups against each other. */
 pb_window pb_convolution_window(const pb_call *call, pb_value x, pb_value w);
 
 /* Applies the attribute auto_pad for an image of these spatial sizes, and sets `positions`. With
@@ -31,12 +31,11 @@ void pb_window_share_padding(pb_graph *graph, pb_window *window, int32_t axis, p
 /* The distance from the first tap to the last, inclusive. */
 pb_index pb_window_span(pb_graph *graph, const pb_window *window, int32_t axis);
 
+/* The same from the first of `count` windows to the last. */
+pb_index pb_window_reach(pb_graph *graph, const pb_window *window, int32_t axis, pb_index count);
+
 /* The spatial subscripts that these taps of the window at this position read. */
 pb_tuple pb_window_subscripts(pb_graph *graph, const pb_window *window, pb_tuple position,
                               pb_tuple taps);
-
-/* Adds `index % divisor == 0`. */
-pb_guard pb_guard_require_multiple(pb_graph *graph, pb_guard guard, pb_index index,
-                                   int64_t divisor);
 
 #endif

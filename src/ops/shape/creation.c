@@ -81,8 +81,7 @@ pb_value pb_op_eye_like(const pb_call *call) {
 pb_value pb_op_one_hot(const pb_call *call) {
     pb_graph *graph = call->graph;
     pb_value indices = cast(graph, pb_call_input(call, 0, PB_NUMBER), PB_I64);
-    pb_index depth =
-        pb_nonnegative_size(graph, pb_call_known_scalar(call, 1), "the depth is negative");
+    pb_index depth = pb_call_known_size(call, 1, "the depth is negative");
     pb_value values = pb_call_shaped(call, 2, TUPLE(fixed(graph, 2)));
     int32_t axis = pb_call_axis(call, rank_of(graph, indices) + 1);
     pb_tuple shape = spliced(graph, shape_of(graph, indices), axis, axis, TUPLE(depth));

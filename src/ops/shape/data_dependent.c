@@ -71,25 +71,22 @@ pb_value pb_op_compress(const pb_call *call) {
 
 /* ---- Unique ---- */
 
-/* The stable order of a matrix's rows, by sorting on each column from the last to the first. */
+/* Sorts an order of a matrix's rows by the column that is `number` from the last. */
+static void sort_by_column(pb_graph *graph, const void *matrix, pb_index number, pb_value *order) {
+    pb_value column = pb_pick(graph, pb_flip(graph, *(const pb_value *)matrix, 1), 1, number);
+    pb_value sorted = pb_node_sort(graph, pb_take(graph, column, *order, 0), 0, false);
+    *order = pb_take(graph, *order, sorted, 0);
+}
+
+/* The stable order of a matrix's rows. */
 static pb_value row_order(pb_graph *graph, pb_value rows) {
-    pb_index_pool *pool = graph->indices;
     pb_index width = extent_of(graph, rows, 1);
     if (is_fixed_at(graph, width, 1)) {
         return pb_node_sort(graph, pb_pick(graph, rows, 1, fixed(graph, 0)), 0, false);
     }
-    pb_value initial[] = {pb_real_literal(graph, PB_BOOL, 1),
-                          positions(graph, TUPLE(extent_of(graph, rows, 0)), 0)};
-    if (is_fixed_at(graph, width, 0)) {
-        return initial[1];
-    }
-    pb_open_loop loop = pb_loop_open(graph, pb_size_value(graph, width, PB_I64), initial, 2);
-    pb_value order = loop.carried[1];
-    pb_value column =
-        pb_pick(graph, rows, 1, pb_index_sub(pool, pb_index_plus(pool, width, -1), loop.counter));
-    order =
-        pb_take(graph, order, pb_node_sort(graph, pb_take(graph, column, order, 0), 0, false), 0);
-    return pb_loop_close(graph, &loop, (pb_value[]){loop.carried[0], order})[1];
+    pb_value order = positions(graph, TUPLE(extent_of(graph, rows, 0)), 0);
+    pb_repeat(graph, width, &order, 1, sort_by_column, &rows);
+    return order;
 }
 
 /* Whether each sorted row differs from the one before. All NaNs count as one value. */

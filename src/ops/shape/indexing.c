@@ -193,9 +193,7 @@ pb_value pb_op_tensor_scatter(const pb_call *call) {
     pb_tuple shape = shape_of(graph, cache);
     int32_t axis = pb_call_axis(call, shape.rank);
     PB_REQUIRE(graph, axis > 0, "the positions cannot lie along axis 0, which is the batch");
-    pb_call_input_like(call, 1, 0);
-    pb_index length = extent_of(graph, pb_call_ranked(call, 1, shape.rank, shape.rank), axis);
-    pb_value update = pb_call_shaped(call, 1, replaced(shape, axis, length));
+    pb_value update = pb_call_shaped_like(call, 1, 0, replaced(shape, axis, ANY_SIZE));
 
     pb_tuple written = part(shape_of(graph, update), 0, axis + 1);
     pb_value slots = positions(graph, written, axis);

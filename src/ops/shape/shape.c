@@ -213,12 +213,9 @@ pb_value pb_op_space_to_depth(const pb_call *call) {
 
 /* ---- Spacing and windows ---- */
 
-pb_value pb_op_dilate(const pb_call *call) {
-    pb_graph *graph = call->graph;
+pb_value pb_dilate(pb_graph *graph, pb_value x, const int64_t *factors, pb_value fill) {
     pb_index_pool *pool = graph->indices;
-    pb_value x = call->inputs[0];
     pb_tuple shape = shape_of(graph, x);
-    const int64_t *factors = pb_call_sizes(call, "factors", shape.rank, 1, 1);
     for (int32_t axis = 0; axis < shape.rank; axis++) {
         pb_index spaced = pb_index_times(pool, shape.at[axis], factors[axis]);
         shape.at[axis] = at_least_zero(graph, pb_index_plus(pool, spaced, 1 - factors[axis]));
@@ -231,11 +228,18 @@ pb_value pb_op_dilate(const pb_call *call) {
         at.at[axis] = pb_index_div(pool, at.at[axis], factor);
     }
     pb_guard is_element = pb_guard_require(pool, (pb_guard){0}, pb_index_times(pool, gap, -1));
-    if (!pb_call_input_like(call, 1, 0)) {
+    if (!fill) {
         return pb_node_guarded_view(graph, x, &shape, &at, is_element, 0);
     }
     return choose(graph, is_zero(graph, indexed(graph, shape, gap)), view(graph, x, shape, at),
-                  pb_call_scalar(call, 1, PB_ANY_CLASS));
+                  fill);
+}
+
+pb_value pb_op_dilate(const pb_call *call) {
+    pb_value x = call->inputs[0];
+    const int64_t *factors = pb_call_sizes(call, "factors", rank_of(call->graph, x), 1, 1);
+    pb_call_input_like(call, 1, 0);
+    return pb_dilate(call->graph, x, factors, pb_call_scalar(call, 1, PB_ANY_CLASS));
 }
 
 pb_value pb_op_windows(const pb_call *call) {

@@ -114,10 +114,8 @@ pb_value pb_op_concat(const pb_call *call) {
     pb_value *pieces = PB_NEW(graph->arena, pb_value, call->input_count);
     int32_t count = 0;
     for (int32_t i = 0; i < call->input_count; i++) {
-        pb_call_input_like(call, i, 0);
-        pb_index extent = extent_of(graph, pb_call_ranked(call, i, shape.rank, shape.rank), axis);
-        pb_value piece = pb_call_shaped(call, i, replaced(shape, axis, extent));
-        if (!is_fixed_at(graph, extent, 0)) {
+        pb_value piece = pb_call_shaped_like(call, i, 0, replaced(shape, axis, ANY_SIZE));
+        if (!is_fixed_at(graph, extent_of(graph, piece, axis), 0)) {
             pieces[count++] = piece;
         }
     }

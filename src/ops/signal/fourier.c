@@ -106,8 +106,7 @@ pb_value pb_op_stft(const pb_call *call) {
     pb_value window = pb_call_ranked(call, 2, 1, 1);
     pb_index length = window ? extent_of(graph, window, 0) : given.at[1];
     if (pb_call_input(call, 3, PB_INTEGER)) {
-        length = pb_nonnegative_size(graph, pb_call_known_scalar(call, 3),
-                                     "the frame length is negative");
+        length = pb_call_known_size(call, 3, "the frame length is negative");
     }
     pb_index room = pb_nonnegative_size(graph, pb_index_sub(pool, given.at[1], length),
                                         "the signal is shorter than a frame");
@@ -127,14 +126,14 @@ pb_value pb_op_stft(const pb_call *call) {
 
 /* ---- Windows ---- */
 
-/* The sum over k of coefficients[k] * cos(2 * pi * k * n / period). */
-static pb_value cosine_window(const pb_call *call, const double *coefficients, int32_t count) {
+/* a - b * cos(t) + c * cos(2 * t), where t makes one turn in a period. */
+static pb_value cosine_window(const pb_call *call, double a, double b, double c) {
     pb_graph *graph = call->graph;
-    pb_index size =
-        pb_nonnegative_size(graph, pb_call_known_scalar(call, 0), "the size is negative");
+    pb_index size = pb_call_known_size(call, 0, "the size is negative");
     pb_index period = pb_index_plus(graph->indices, size, pb_call_flag(call, "periodic") ? 0 : -1);
-    pb_value sum = pb_real_literal(graph, PB_F64, coefficients[0]);
-    for (int32_t k = 1; k < count; k++) {
+    const double coefficients[] = {a, -b, c};
+    pb_value sum = pb_real_literal(graph, PB_F64, a);
+    for (int32_t k = 1; k <= (c == 0 ? 1 : 2); k++) {
         pb_index turns = pb_index_times(graph->indices, coordinates(graph, TUPLE(size)).at[0], k);
         sum = add(graph, sum,
                   times(graph, cosines(graph, TUPLE(size), turns, period), coefficients[k]));
@@ -142,17 +141,11 @@ static pb_value cosine_window(const pb_call *call, const double *coefficients, i
     return cast(graph, sum, pb_call_type(call, "output_datatype", 0));
 }
 
-pb_value pb_op_hann_window(const pb_call *call) {
-    return cosine_window(call, (const double[]){0.5, -0.5}, 2);
-}
+FAMILY_OP(hann_window, cosine_window, 0.5, 0.5, 0)
+FAMILY_OP(blackman_window, cosine_window, 0.42, 0.5, 0.08)
 
 pb_value pb_op_hamming_window(const pb_call *call) {
-    return cosine_window(
-        call, (const double[]){pb_call_real(call, "alpha"), -pb_call_real(call, "beta")}, 2);
-}
-
-pb_value pb_op_blackman_window(const pb_call *call) {
-    return cosine_window(call, (const double[]){0.42, -0.5, 0.08}, 3);
+    return cosine_window(call, pb_call_real(call, "alpha"), pb_call_real(call, "beta"), 0);
 }
 
 /* The spectrum's bin at each corner of the mel bands. The mel scale is a multiple of
@@ -180,10 +173,8 @@ static pb_value band_corners(const pb_call *call, pb_index bands, pb_index lengt
 
 pb_value pb_op_mel_weight_matrix(const pb_call *call) {
     pb_graph *graph = call->graph;
-    pb_index bands = pb_nonnegative_size(graph, pb_call_known_scalar(call, 0),
-                                         "the number of bands is negative");
-    pb_index length =
-        pb_nonnegative_size(graph, pb_call_known_scalar(call, 1), "the length is negative");
+    pb_index bands = pb_call_known_size(call, 0, "the number of bands is negative");
+    pb_index length = pb_call_known_size(call, 1, "the length is negative");
     pb_value corners = band_corners(call, bands, length);
     pb_value low = pb_node_slice(graph, corners, 0, fixed(graph, 0), bands);
     pb_value peak = pb_node_slice(graph, corners, 0, fixed(graph, 1), bands);
