@@ -19,26 +19,27 @@ typedef struct pb_call {
     int32_t result_count;
 } pb_call;
 
-#define X(form, name, onnx_name, inputs, results, attributes, summary)                             \
-    pb_value pb_op_##name(const pb_call *call);
+/* Defines an op by the function that follows, of `graph` and `call`. */
+#define OP(name) pb_value pb_op_##name(__attribute__((unused)) pb_graph *graph, const pb_call *call)
+
+#define X(form, name, onnx_name, inputs, results, attributes, summary) OP(name);
 PB_OPS(X)
 #undef X
 
-/* Defines an op by the function that follows, of `call`, `graph` and `x`. That is input 0, a float,
- * widened; the result is cast back to the input's type. */
+/* The same with `x` too, which is input 0, a float, widened. The result is cast back. */
 #define FLOAT_OP(name)                                                                             \
-    static pb_value name##_of(const pb_call *call, pb_graph *graph, pb_value x);                   \
-    pb_value pb_op_##name(const pb_call *call) {                                                   \
+    static pb_value name##_of(pb_graph *graph, const pb_call *call, pb_value x);                   \
+    OP(name) {                                                                                     \
         pb_value x = pb_call_input(call, 0, PB_FLOAT);                                             \
-        return cast_like(call->graph, name##_of(call, call->graph, widen(call->graph, x)), x);     \
+        return cast_like(graph, name##_of(graph, call, widen(graph, x)), x);                       \
     }                                                                                              \
-    static pb_value name##_of(__attribute__((unused)) const pb_call *call, pb_graph *graph,        \
+    static pb_value name##_of(pb_graph *graph, __attribute__((unused)) const pb_call *call,        \
                               pb_value x)
 
 /* Defines one of a family of ops, by the builder that they share and its further arguments. */
 #define FAMILY_OP(name, builder, ...)                                                              \
-    pb_value pb_op_##name(const pb_call *call) {                                                   \
-        return builder(call, __VA_ARGS__);                                                         \
+    OP(name) {                                                                                     \
+        return builder(graph, call, __VA_ARGS__);                                                  \
     }
 
 /* ---- Inputs ---- */

@@ -31,7 +31,7 @@ typedef struct pb_op_info {
     const char *results;
     const char *attributes;
     const char *form, *summary;
-    pb_value (*build)(const struct pb_call *call);
+    pb_value (*build)(pb_graph *graph, const struct pb_call *call);
 } pb_op_info;
 
 extern const pb_op_info pb_op_infos[];

@@ -86,8 +86,7 @@ int32_t pb_op_result_limit(const pb_op_info *op) {
     return count;
 }
 
-static void check_inputs(const pb_call *call) {
-    pb_graph *graph = call->graph;
+static void check_inputs(pb_graph *graph, const pb_call *call) {
     const pb_op_info *op = call->op;
     if (pb_op_takes_list(op)) {
         PB_REQUIRE(graph, call->input_count > 0, "%s needs at least one input", op->name);
@@ -120,8 +119,8 @@ void pb_op_apply(pb_graph *graph, const pb_op_info *op, const pb_value *inputs, 
         .results = PB_NEW(graph->arena, pb_value, result_count), /* `results` may be `inputs` */
         .result_count = result_count,
     };
-    check_inputs(&call);
-    pb_call_give(&call, 0, op->build(&call));
+    check_inputs(graph, &call);
+    pb_call_give(&call, 0, op->build(graph, &call));
     for (int32_t i = 0; i < result_count; i++) {
         PB_ASSERT(graph->arena, call.results[i] != PB_NONE);
         results[i] = call.results[i];

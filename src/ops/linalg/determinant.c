@@ -44,8 +44,7 @@ static void eliminate(pb_graph *graph, const void *context, pb_index column_numb
     state[MATRICES] = subtract(graph, state[MATRICES], removed);
 }
 
-pb_value pb_op_det(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(det) {
     pb_tuple shape = shape_of(graph, pb_call_floats(call, 0, 2, PB_MAX_RANK));
     pb_index size = shape.at[shape.rank - 2];
     pb_value x = widen(graph, pb_call_shaped(call, 0, replaced(shape, shape.rank - 1, size)));

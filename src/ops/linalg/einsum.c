@@ -140,8 +140,7 @@ static const char *labels_from(const pb_call *call, const equation *parsed, int3
     return pb_text_string(&text);
 }
 
-pb_value pb_op_einsum(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(einsum) {
     equation parsed = read_equation(call);
     const char *labels = parsed.operands[0];
     pb_value y = pb_call_input(call, 0, PB_NUMBER);

@@ -128,10 +128,9 @@ pb_value pb_matrix_product(pb_graph *graph, pb_value a, pb_value b, pb_type type
                            type);
 }
 
-pb_value pb_op_matmul(const pb_call *call) {
+OP(matmul) {
     pb_value a = pb_call_input(call, 0, PB_NUMBER);
-    return pb_matrix_product(call->graph, a, pb_call_input_like(call, 1, 0),
-                             type_of(call->graph, a));
+    return pb_matrix_product(graph, a, pb_call_input_like(call, 1, 0), type_of(graph, a));
 }
 
 static pb_value transposed_if(pb_graph *graph, pb_value x, bool transposed) {
@@ -144,8 +143,7 @@ static pb_value scaled(pb_graph *graph, pb_value x, double factor, bool fraction
     return times(graph, fractional ? to_float(graph, x) : widen(graph, x), factor);
 }
 
-pb_value pb_op_gemm(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(gemm) {
     pb_call_input(call, 0, PB_NUMBER);
     pb_call_input_like(call, 1, 0);
     pb_value a = transposed_if(graph, call->inputs[0], pb_call_flag(call, "transA"));
@@ -167,8 +165,7 @@ pb_value pb_op_gemm(const pb_call *call) {
 }
 
 /* Each row of x has a batch of its own, whose matrices are gathered as they are read. */
-pb_value pb_op_grouped_matmul(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(grouped_matmul) {
     pb_value x = pb_call_floats(call, 0, 2, 2);
     pb_call_input_like(call, 1, 0);
     pb_call_input(call, 2, PB_INTEGER);

@@ -13,9 +13,9 @@ pb_value pb_sum_products(pb_graph *graph, pb_value a, const char *a_labels, pb_v
 pb_value pb_matrix_product(pb_graph *graph, pb_value a, pb_value b, pb_type type);
 
 /* The op conv without its bias, under the attributes of `call`. */
-pb_value pb_convolve(const pb_call *call, pb_value x, pb_value w, pb_type type);
+pb_value pb_convolve(pb_graph *graph, const pb_call *call, pb_value x, pb_value w, pb_type type);
 
 /* y[N, C, ...] plus input `position`, a vector of C, unless that is left out. */
-pb_value pb_add_channel_bias(const pb_call *call, pb_value y, int32_t position);
+pb_value pb_add_channel_bias(pb_graph *graph, const pb_call *call, pb_value y, int32_t position);
 
 #endif

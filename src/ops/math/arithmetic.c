@@ -4,22 +4,25 @@
 #include "graph/known_values.h"
 #include "ops/call.h"
 
-static pb_value map_one(const pb_call *call, pb_scalar_op op, pb_type_class classes) {
-    return unary(call->graph, op, pb_call_input(call, 0, classes));
+static pb_value map_one(pb_graph *graph, const pb_call *call, pb_scalar_op op,
+                        pb_type_class classes) {
+    return unary(graph, op, pb_call_input(call, 0, classes));
 }
 
 /* Combines the inputs from left to right. */
-static pb_value map_all(const pb_call *call, pb_scalar_op op, pb_type_class classes) {
+static pb_value map_all(pb_graph *graph, const pb_call *call, pb_scalar_op op,
+                        pb_type_class classes) {
     pb_value result = pb_call_input(call, 0, classes);
     for (int32_t i = 1; i < call->input_count; i++) {
-        result = pb_elementwise(call->graph, op, result, pb_call_input_like(call, i, 0), PB_NONE);
+        result = pb_elementwise(graph, op, result, pb_call_input_like(call, i, 0), PB_NONE);
     }
     return result;
 }
 
-static pb_value map_swapped(const pb_call *call, pb_scalar_op op, pb_type_class classes) {
+static pb_value map_swapped(pb_graph *graph, const pb_call *call, pb_scalar_op op,
+                            pb_type_class classes) {
     pb_value a = pb_call_input(call, 0, classes);
-    return pb_elementwise(call->graph, op, pb_call_input_like(call, 1, 0), a, PB_NONE);
+    return pb_elementwise(graph, op, pb_call_input_like(call, 1, 0), a, PB_NONE);
 }
 
 FAMILY_OP(neg, map_one, PB_NEG, PB_NUMBER)
@@ -68,12 +71,11 @@ static pb_value wide_sum(const pb_call *call) {
     return sum;
 }
 
-pb_value pb_op_sum(const pb_call *call) {
-    return cast_like(call->graph, wide_sum(call), call->inputs[0]);
+OP(sum) {
+    return cast_like(graph, wide_sum(call), call->inputs[0]);
 }
 
-pb_value pb_op_mean(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(mean) {
     pb_value first = pb_call_input(call, 0, PB_FLOAT);
     pb_value sum = wide_sum(call);
     return cast_like(graph, divide(graph, sum, number(graph, sum, call->input_count)), first);
@@ -93,12 +95,12 @@ pb_value pb_floored_remainder(pb_graph *graph, pb_value a, pb_value b) {
     return choose(graph, is_zero(graph, truncated), zero, floored);
 }
 
-pb_value pb_op_mod(const pb_call *call) {
+OP(mod) {
     if (pb_call_flag(call, "fmod")) {
-        return map_all(call, PB_REM, PB_NUMBER);
+        return map_all(graph, call, PB_REM, PB_NUMBER);
     }
     pb_value a = pb_call_input(call, 0, PB_NUMBER);
-    return pb_floored_remainder(call->graph, a, pb_call_input_like(call, 1, 0));
+    return pb_floored_remainder(graph, a, pb_call_input_like(call, 1, 0));
 }
 
 static const pb_index *known_size(pb_graph *graph, pb_value x) {
@@ -107,8 +109,7 @@ static const pb_index *known_size(pb_graph *graph, pb_value x) {
 }
 
 /* A quotient of sizes stays known, whatever the dividend's sign. */
-pb_value pb_op_floor_div(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(floor_div) {
     pb_value a = widen(graph, pb_call_input(call, 0, PB_NUMBER));
     pb_value b = widen(graph, pb_call_input_like(call, 1, 0));
     const pb_index *sizes[] = {known_size(graph, a), known_size(graph, b)};
@@ -147,8 +148,7 @@ pb_value pb_fixed_power(pb_graph *graph, pb_value x, double exponent) {
     return exponent < 0 ? reciprocal(graph, cheap) : cheap;
 }
 
-pb_value pb_op_pow(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(pow) {
     pb_value base = pb_call_input(call, 0, PB_NUMBER);
     pb_value exponent = pb_call_input(call, 1, PB_NUMBER);
     bool fractional = pb_type_is(type_of(graph, exponent), PB_FLOAT);
@@ -164,26 +164,23 @@ pb_value pb_op_pow(const pb_call *call) {
     return cast_like(graph, result, base);
 }
 
-pb_value pb_op_sign(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(sign) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
     pb_value otherwise = choose(graph, is_negative(graph, x), number(graph, x, -1), x);
     return choose(graph, less(graph, number(graph, x, 0), x), number(graph, x, 1), otherwise);
 }
 
-pb_value pb_op_trunc(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(trunc) {
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
     return choose(graph, is_negative(graph, x), unary(graph, PB_CEIL, x),
                   unary(graph, PB_FLOOR, x));
 }
 
-pb_value pb_op_reciprocal(const pb_call *call) {
-    return reciprocal(call->graph, pb_call_input(call, 0, PB_FLOAT));
+OP(reciprocal) {
+    return reciprocal(graph, pb_call_input(call, 0, PB_FLOAT));
 }
 
-pb_value pb_op_clip(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(clip) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
     pb_value low = pb_call_input_like(call, 1, 0);
     pb_value high = pb_call_input_like(call, 2, 0);
@@ -193,12 +190,11 @@ pb_value pb_op_clip(const pb_call *call) {
 
 /* ---- Comparisons and logic ---- */
 
-pb_value pb_op_is_nan(const pb_call *call) {
-    return is_nan(call->graph, pb_call_input(call, 0, PB_FLOAT));
+OP(is_nan) {
+    return is_nan(graph, pb_call_input(call, 0, PB_FLOAT));
 }
 
-pb_value pb_op_is_inf(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(is_inf) {
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
     bool negative = pb_call_flag(call, "detect_negative");
     bool positive = pb_call_flag(call, "detect_positive");
@@ -209,28 +205,28 @@ pb_value pb_op_is_inf(const pb_call *call) {
     return equal(graph, tested, number(graph, x, positive ? INFINITY : -INFINITY));
 }
 
-pb_value pb_op_where(const pb_call *call) {
+OP(where) {
     pb_value condition = pb_call_input(call, 0, PB_BOOLEAN);
-    return choose(call->graph, condition, call->inputs[1], pb_call_input_like(call, 2, 1));
+    return choose(graph, condition, call->inputs[1], pb_call_input_like(call, 2, 1));
 }
 
-pb_value pb_op_bit_shift(const pb_call *call) {
-    return map_all(call, pb_call_chose(call, "direction", "LEFT") ? PB_SHL : PB_SHR, PB_INTEGER);
+OP(bit_shift) {
+    return map_all(graph, call, pb_call_chose(call, "direction", "LEFT") ? PB_SHL : PB_SHR,
+                   PB_INTEGER);
 }
 
 /* ---- Types ---- */
 
 /* `saturate` and `round_mode` concern only 8-bit floats, which no tensor holds. */
-pb_value pb_op_cast(const pb_call *call) {
-    return cast(call->graph, call->inputs[0], pb_call_type(call, "to", 0));
+OP(cast) {
+    return cast(graph, call->inputs[0], pb_call_type(call, "to", 0));
 }
 
-pb_value pb_op_cast_like(const pb_call *call) {
-    return cast_like(call->graph, call->inputs[0], call->inputs[1]);
+OP(cast_like) {
+    return cast_like(graph, call->inputs[0], call->inputs[1]);
 }
 
-pb_value pb_op_bit_cast(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(bit_cast) {
     pb_value x = call->inputs[0];
     pb_type from = type_of(graph, x);
     pb_type to = pb_call_type(call, "to", 0);

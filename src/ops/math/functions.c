@@ -133,17 +133,16 @@ static pb_value below_zero(pb_graph *graph, pb_value x, pb_value replacement) {
     return choose(graph, is_negative(graph, x), replacement, x);
 }
 
-pb_value pb_op_relu(const pb_call *call) {
+OP(relu) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
-    return maximum(call->graph, x, number(call->graph, x, 0));
+    return maximum(graph, x, number(graph, x, 0));
 }
 
 FLOAT_OP(leaky_relu) {
     return below_zero(graph, x, times(graph, x, pb_call_real(call, "alpha")));
 }
 
-pb_value pb_op_prelu(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(prelu) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
     pb_value slope = pb_stretch(graph, pb_call_input_like(call, 1, 0), shape_of(graph, x));
     return below_zero(graph, x, multiply(graph, x, slope));
@@ -166,11 +165,10 @@ FLOAT_OP(celu) {
 }
 
 FLOAT_OP(selu) {
-    return times(graph, elu_of(call, graph, x), pb_call_real(call, "gamma"));
+    return times(graph, elu_of(graph, call, x), pb_call_real(call, "gamma"));
 }
 
-pb_value pb_op_shrink(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(shrink) {
     pb_value input = pb_call_input(call, 0, PB_NUMBER);
     pb_value x = to_float(graph, input);
     double threshold = pb_call_real(call, "lambd");
@@ -227,7 +225,7 @@ FLOAT_OP(softsign) {
 }
 
 FLOAT_OP(mish) {
-    return multiply(graph, x, unary(graph, PB_TANH, softplus_of(call, graph, x)));
+    return multiply(graph, x, unary(graph, PB_TANH, softplus_of(graph, call, x)));
 }
 
 /* ---- Gated activations ---- */
@@ -237,9 +235,9 @@ static pb_value gated_input(const pb_call *call, pb_value gate) {
 }
 
 FLOAT_OP(swiglu) {
-    return multiply(graph, swish_of(call, graph, x), gated_input(call, x));
+    return multiply(graph, swish_of(graph, call, x), gated_input(call, x));
 }
 
 FLOAT_OP(geglu) {
-    return multiply(graph, gelu_of(call, graph, x), gated_input(call, x));
+    return multiply(graph, gelu_of(graph, call, x), gated_input(call, x));
 }

@@ -22,7 +22,7 @@ static pb_value read_codes(const pb_call *call, int32_t position, pb_index rows,
     return pb_unpack_codes(graph, format, bytes, fixed(graph, count));
 }
 
-pb_value pb_op_matmul_nbits(const pb_call *call) {
+OP(matmul_nbits) {
     enum {
         A,
         B,
@@ -30,7 +30,6 @@ pb_value pb_op_matmul_nbits(const pb_call *call) {
         ZERO_POINTS,
         BIAS
     };
-    pb_graph *graph = call->graph;
     pb_value a = pb_call_input(call, A, PB_FLOAT);
     int64_t bits = pb_call_integer(call, "bits");
     int64_t block = pb_call_size(call, "block_size", 2);

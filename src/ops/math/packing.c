@@ -128,8 +128,7 @@ static pb_index word_count(pb_graph *graph, const packing *form, pb_index groups
                                 pb_type_bits(word));
 }
 
-pb_value pb_op_pack(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(pack) {
     packing form = read_packing(call);
     pb_value x = pb_call_input(call, 0, PB_INTEGER);
     int32_t last = rank_of(graph, x) - 1;
@@ -149,8 +148,7 @@ pb_value pb_op_pack(const pb_call *call) {
     return pb_move_axis(graph, cast(graph, words, word), last, axis);
 }
 
-pb_value pb_op_unpack(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(unpack) {
     packing form = read_packing(call);
     pb_value x = call->inputs[0];
     pb_type word = type_of(graph, x);

@@ -47,8 +47,7 @@ static pb_value to_integers(pb_graph *graph, pb_value steps, pb_value zero_point
                 type);
 }
 
-pb_value pb_op_quantize_linear(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(quantize_linear) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
     pb_type scale_type = type_of(graph, pb_call_input(call, 1, PB_NUMBER));
     pb_value zero_point = pb_call_input(call, 2, PB_INTEGER);
@@ -78,8 +77,7 @@ static bool is_constant_codes(const pb_graph *graph, pb_value x) {
 }
 
 /* An activation is left as arithmetic, so that passes can move its scale past a contraction. */
-pb_value pb_op_dequantize_linear(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(dequantize_linear) {
     pb_type scale_type = type_of(graph, pb_call_input(call, 1, PB_FLOAT));
     pb_type wide = pb_type_widened(scale_type);
     pb_value x = pb_call_input(call, 0, PB_INTEGER);
@@ -96,8 +94,7 @@ pb_value pb_op_dequantize_linear(const pb_call *call) {
     return cast(graph, x, pb_call_type(call, "output_dtype", scale_type));
 }
 
-pb_value pb_op_dynamic_quantize_linear(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(dynamic_quantize_linear) {
     pb_value x = widen(graph, pb_call_input(call, 0, PB_FLOAT));
     uint32_t all = axes_between(0, rank_of(graph, x));
     pb_value low = minimum(graph, reduce(graph, PB_MIN, x, all), number(graph, x, 0));
@@ -158,16 +155,17 @@ static int32_t axis_from_end(pb_graph *graph, pb_value x, int32_t distance) {
     return rank_of(graph, x) > distance ? rank_of(graph, x) - 1 - distance : 0;
 }
 
-static pb_value integer_product(const pb_call *call, const operand_positions *where) {
-    pb_graph *graph = call->graph;
+static pb_value integer_product(pb_graph *graph, const pb_call *call,
+                                const operand_positions *where) {
     pb_value a = centred(call, where, 0, axis_from_end(graph, call->inputs[where->value[0]], 1));
     pb_value b = centred(call, where, 1, axis_from_end(graph, call->inputs[where->value[1]], 0));
     return pb_matrix_product(graph, a, b, PB_I32);
 }
 
-static pb_value integer_convolution(const pb_call *call, const operand_positions *where) {
+static pb_value integer_convolution(pb_graph *graph, const pb_call *call,
+                                    const operand_positions *where) {
     pb_value x = centred(call, where, 0, 1);
-    return pb_convolve(call, x, centred(call, where, 1, 0), PB_I32);
+    return pb_convolve(graph, call, x, centred(call, where, 1, 0), PB_I32);
 }
 
 FAMILY_OP(matmul_integer, integer_product, &integer_positions)
@@ -197,15 +195,16 @@ static pb_value requantize(const pb_call *call, pb_value sums, pb_value a_scale,
     return to_integers(graph, steps, zero_point, type_of(graph, zero_point));
 }
 
-pb_value pb_op_qlinear_matmul(const pb_call *call) {
-    pb_value sums = integer_product(call, &qlinear_positions);
+OP(qlinear_matmul) {
+    pb_value sums = integer_product(graph, call, &qlinear_positions);
     return requantize(call, sums, read_scale(call, A_SCALE, 1), read_scale(call, B_SCALE, 0));
 }
 
-pb_value pb_op_qlinear_conv(const pb_call *call) {
+OP(qlinear_conv) {
     pb_call_input(call, BIAS, PB_INTEGER);
     pb_call_scalar(call, A_SCALE, PB_FLOAT);
-    pb_value sums = pb_add_channel_bias(call, integer_convolution(call, &qlinear_positions), BIAS);
+    pb_value sums = pb_add_channel_bias(graph, call,
+                                        integer_convolution(graph, call, &qlinear_positions), BIAS);
     return requantize(call, sums, read_scale(call, A_SCALE, 0),
-                      read_scale(call, B_SCALE, rank_of(call->graph, sums) - 2));
+                      read_scale(call, B_SCALE, rank_of(graph, sums) - 2));
 }

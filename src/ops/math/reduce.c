@@ -12,8 +12,8 @@ static pb_value kept_if_asked(const pb_call *call, pb_value reduced, uint32_t ax
                                           : reduced;
 }
 
-static pb_value apply(const pb_call *call, reduction function, pb_type_class classes) {
-    pb_graph *graph = call->graph;
+static pb_value apply(pb_graph *graph, const pb_call *call, reduction function,
+                      pb_type_class classes) {
     pb_value x = pb_call_input(call, 0, classes);
     uint32_t axes = pb_call_known_axes(call, 1, rank_of(graph, x)).mask;
     if (!axes && !pb_call_flag(call, "noop_with_empty_axes")) {
@@ -90,8 +90,7 @@ pb_value pb_extreme_position(pb_graph *graph, pb_scalar_op extreme, pb_value x, 
     return reduce(graph, last ? PB_MAX : PB_MIN, found, axis_bit(axis));
 }
 
-static pb_value arg_extreme(const pb_call *call, pb_scalar_op extreme) {
-    pb_graph *graph = call->graph;
+static pb_value arg_extreme(pb_graph *graph, const pb_call *call, pb_scalar_op extreme) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
     int32_t axis = pb_call_axis(call, rank_of(graph, x));
     PB_REQUIRE(graph, !is_fixed_at(graph, extent_of(graph, x, axis), 0),
@@ -104,8 +103,7 @@ static pb_value arg_extreme(const pb_call *call, pb_scalar_op extreme) {
 FAMILY_OP(arg_max, arg_extreme, PB_MAX)
 FAMILY_OP(arg_min, arg_extreme, PB_MIN)
 
-pb_value pb_op_hardmax(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(hardmax) {
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
     pb_tuple shape = shape_of(graph, x);
     int32_t axis = pb_call_axis(call, shape.rank);
@@ -117,8 +115,7 @@ pb_value pb_op_hardmax(const pb_call *call) {
 
 /* ---- Scans and sorting ---- */
 
-static pb_value running(const pb_call *call, pb_scalar_op combiner) {
-    pb_graph *graph = call->graph;
+static pb_value running(pb_graph *graph, const pb_call *call, pb_scalar_op combiner) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
     int32_t axis = pb_resolve_axis(graph, pb_call_known_integer(call, 1), rank_of(graph, x));
     bool reverse = pb_call_flag(call, "reverse");
@@ -155,8 +152,7 @@ FLOAT_OP(log_cum_sum_exp) {
     return x;
 }
 
-pb_value pb_op_top_k(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(top_k) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
     int32_t axis = pb_call_axis(call, rank_of(graph, x));
     pb_index size = extent_of(graph, x, axis);

@@ -158,8 +158,7 @@ static pb_value weigh_scores(const pb_call *call, pb_value scores) {
                   number(graph, weights, 0), weights);
 }
 
-pb_value pb_op_attention(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(attention) {
     pb_value past = pb_call_input(call, PAST_KEY, PB_FLOAT);
     PB_REQUIRE(graph, !past == !pb_call_input(call, PAST_VALUE, PB_FLOAT),
                "past keys and past values must be given together");
@@ -227,8 +226,7 @@ static pb_value angle_table(const pb_call *call, int32_t position, pb_tuple shap
 }
 
 /* Each element is x * cos plus or minus its partner * sin, so the whole is one map. */
-pb_value pb_op_rotary_embedding(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(rotary_embedding) {
     pb_index_pool *pool = graph->indices;
     pb_value whole = split_heads(call, 0, "num_heads");
     pb_index width = extent_of(graph, whole, 3);

@@ -27,8 +27,7 @@ static pb_tuple group_axis(const pb_call *call) {
     return count > 1 ? TUPLE(fixed(call->graph, count)) : (pb_tuple){0};
 }
 
-static pb_window read_window(const pb_call *call, pb_value x, pb_value w) {
-    pb_graph *graph = call->graph;
+static pb_window read_window(pb_graph *graph, const pb_call *call, pb_value x, pb_value w) {
     PB_REQUIRE(graph, rank_of(graph, x) >= 3 && rank_of(graph, w) == rank_of(graph, x),
                "x must be [batch, channels, spatial axes...] and w of the same rank, but they are "
                "%s and %s",
@@ -39,13 +38,12 @@ static pb_window read_window(const pb_call *call, pb_value x, pb_value w) {
         pb_same_size(graph, fixed(graph, stated[axis]), kernel.at[axis],
                      "attribute 'kernel_shape' and the shape of w");
     }
-    return pb_window_read(call, kernel);
+    return pb_window_read(graph, call, kernel);
 }
 
-pb_window pb_convolution_window(const pb_call *call, pb_value x, pb_value w) {
-    pb_graph *graph = call->graph;
-    pb_window window = read_window(call, x, w);
-    pb_window_fit(call, &window, rest(shape_of(graph, x), 2), false);
+pb_window pb_convolution_window(pb_graph *graph, const pb_call *call, pb_value x, pb_value w) {
+    pb_window window = read_window(graph, call, x, w);
+    pb_window_fit(graph, call, &window, rest(shape_of(graph, x), 2), false);
     pb_index groups = volume(graph, group_axis(call));
     pb_exact_quotient(graph, extent_of(graph, w, 0), groups, "the number of filters");
     pb_index channels = pb_index_mul(graph->indices, groups, extent_of(graph, w, 1));
@@ -81,9 +79,8 @@ static pb_tuple product_subscripts(pb_graph *graph, const grouping *split, pb_tu
     return joined(graph, grouped, TUPLE(pb_index_mod(pool, at.at[1], split->outputs)));
 }
 
-pb_value pb_convolve(const pb_call *call, pb_value x, pb_value w, pb_type type) {
-    pb_graph *graph = call->graph;
-    pb_window window = pb_convolution_window(call, x, w);
+pb_value pb_convolve(pb_graph *graph, const pb_call *call, pb_value x, pb_value w, pb_type type) {
+    pb_window window = pb_convolution_window(graph, call, x, w);
     pb_tuple groups = group_axis(call);
     grouping split = {groups, extent_of(graph, w, 1),
                       pb_index_div(graph->indices, extent_of(graph, w, 0), volume(graph, groups))};
@@ -105,8 +102,7 @@ pb_value pb_convolve(const pb_call *call, pb_value x, pb_value w, pb_type type) 
     return view(graph, product, shape, product_subscripts(graph, &split, at, rest(at, 2)));
 }
 
-pb_value pb_add_channel_bias(const pb_call *call, pb_value y, int32_t position) {
-    pb_graph *graph = call->graph;
+pb_value pb_add_channel_bias(pb_graph *graph, const pb_call *call, pb_value y, int32_t position) {
     pb_value bias = pb_call_shaped(call, position, TUPLE(extent_of(graph, y, 1)));
     if (!bias) {
         return y;
@@ -116,16 +112,16 @@ pb_value pb_add_channel_bias(const pb_call *call, pb_value y, int32_t position) 
 }
 
 /* Builds either op. With a bias, the sum is rounded once, after it. */
-static pb_value with_bias(const pb_call *call,
-                          pb_value (*convolve)(const pb_call *, pb_value, pb_value, pb_type)) {
-    pb_graph *graph = call->graph;
+static pb_value with_bias(pb_graph *graph, const pb_call *call,
+                          pb_value (*convolve)(pb_graph *, const pb_call *, pb_value, pb_value,
+                                               pb_type)) {
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
     pb_value w = pb_call_input_like(call, 1, 0);
     if (!pb_call_input_like(call, 2, 0)) {
-        return convolve(call, x, w, type_of(graph, x));
+        return convolve(graph, call, x, w, type_of(graph, x));
     }
-    pb_value y = convolve(call, x, w, pb_type_widened(type_of(graph, x)));
-    return cast_like(graph, pb_add_channel_bias(call, y, 2), x);
+    pb_value y = convolve(graph, call, x, w, pb_type_widened(type_of(graph, x)));
+    return cast_like(graph, pb_add_channel_bias(graph, call, y, 2), x);
 }
 
 FAMILY_OP(conv, with_bias, pb_convolve)
@@ -272,10 +268,10 @@ static void insert_zeros(pb_graph *graph, transposition *conv) {
     window->strides = strides;
 }
 
-static pb_value convolve_transposed(const pb_call *call, pb_value x, pb_value w, pb_type type) {
-    pb_graph *graph = call->graph;
+static pb_value convolve_transposed(pb_graph *graph, const pb_call *call, pb_value x, pb_value w,
+                                    pb_type type) {
     pb_index_pool *pool = graph->indices;
-    pb_window window = read_window(call, x, w);
+    pb_window window = read_window(graph, call, x, w);
     pb_tuple output = fit_transposed(call, &window, rest(shape_of(graph, x), 2));
     pb_index channels = pb_same_size(graph, extent_of(graph, x, 1), extent_of(graph, w, 0),
                                      "the channels of x and the first axis of w");

@@ -111,8 +111,7 @@ static pb_value grid_length(const pb_call *call, pb_index size, pb_type type) {
         type);
 }
 
-pb_value pb_op_grid_sample(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(grid_sample) {
     pb_value x = pb_call_ranked(call, 0, 3, PB_MAX_RANK);
     pb_tuple image = shape_of(graph, x);
     int32_t rank = image.rank;
@@ -149,8 +148,7 @@ pb_value pb_op_grid_sample(const pb_call *call) {
     return cast_like(graph, interpolate(graph, pixels, &at), x);
 }
 
-pb_value pb_op_affine_grid(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(affine_grid) {
     pb_tuple size = pb_call_known_shape(call, 1);
     PB_REQUIRE(graph, size.rank >= 3, "the size must be [batch, channels, spatial axes...]");
     int32_t rank = size.rank - 2;
@@ -240,8 +238,7 @@ static pb_value read_regions(const pb_call *call, int64_t width) {
     return widen(graph, pb_call_shaped_like(call, 1, 0, TUPLE(ANY_SIZE, fixed(graph, width))));
 }
 
-pb_value pb_op_roi_align(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(roi_align) {
     pb_value x = call->inputs[0];
     pb_value regions = read_regions(call, 4);
     pb_index count = extent_of(graph, regions, 0);
@@ -297,8 +294,7 @@ static pb_value bin_membership(const pb_call *call, pb_value regions, int32_t ax
                 less(graph, offset, length));
 }
 
-pb_value pb_op_max_roi_pool(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(max_roi_pool) {
     pb_value regions = read_regions(call, 5);
     const int64_t *bins = pb_call_sizes(call, "pooled_shape", 2, 1, 1);
     pb_value batch = cast(graph, pb_pick(graph, regions, 1, fixed(graph, 0)), PB_I64);
@@ -355,11 +351,10 @@ static pb_value deformed_patches(const pb_call *call, const pb_window *window) {
     return cast_like(graph, patches, x);
 }
 
-pb_value pb_op_deform_conv(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(deform_conv) {
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
     pb_value w = pb_call_input_like(call, 1, 0);
-    pb_window window = pb_convolution_window(call, x, w);
+    pb_window window = pb_convolution_window(graph, call, x, w);
     pb_index batch = extent_of(graph, x, 0);
     pb_index groups = fixed(graph, pb_call_size(call, "group", 1));
     pb_index outputs = pb_index_div(graph->indices, extent_of(graph, w, 0), groups);
@@ -372,5 +367,5 @@ pb_value pb_op_deform_conv(const pb_call *call) {
                         "gmk", "ngmp", pb_type_widened(type_of(graph, x)));
     y = reshape(graph, y, joined(graph, TUPLE(batch, extent_of(graph, w, 0)), window.positions));
     pb_call_input_like(call, 3, 0);
-    return cast_like(graph, pb_add_channel_bias(call, y, 3), x);
+    return cast_like(graph, pb_add_channel_bias(graph, call, y, 3), x);
 }

@@ -36,12 +36,12 @@ static pb_value wide_scores(const pb_call *call) {
     return widen(call->graph, pb_call_floats(call, 0, 2, PB_MAX_RANK));
 }
 
-pb_value pb_op_negative_log_likelihood_loss(const pb_call *call) {
+OP(negative_log_likelihood_loss) {
     return label_loss(call, wide_scores(call));
 }
 
-pb_value pb_op_softmax_cross_entropy_loss(const pb_call *call) {
-    pb_value log_probabilities = pb_log_softmax_along(call->graph, wide_scores(call), 1);
-    pb_call_give(call, 1, cast_like(call->graph, log_probabilities, call->inputs[0]));
+OP(softmax_cross_entropy_loss) {
+    pb_value log_probabilities = pb_log_softmax_along(graph, wide_scores(call), 1);
+    pb_call_give(call, 1, cast_like(graph, log_probabilities, call->inputs[0]));
     return label_loss(call, log_probabilities);
 }

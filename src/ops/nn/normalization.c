@@ -109,8 +109,7 @@ FLOAT_OP(layer_normalization) {
     return y;
 }
 
-pb_value pb_op_rms_normalization(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(rms_normalization) {
     pb_value x = stashed(call, widen(graph, pb_call_input(call, 0, PB_FLOAT)));
     uint32_t axes = axes_from(call, x);
     pb_value inverse = inverse_deviation(call, pb_mean_over(graph, square(graph, x), axes));

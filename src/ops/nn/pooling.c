@@ -2,17 +2,16 @@
  * is the reduction's identity; and the ops that put windows back into an image. */
 #include "ops/nn/window.h"
 
-static pb_window read_kernel(const pb_call *call) {
-    pb_graph *graph = call->graph;
+static pb_window read_kernel(pb_graph *graph, const pb_call *call) {
     int32_t rank = rank_of(graph, pb_call_ranked(call, 0, 3, PB_MAX_RANK)) - 2;
     const int64_t *kernel = pb_call_sizes(call, "kernel_shape", rank, 1, 0);
-    return pb_window_read(call, pb_tuple_of_constants(graph->indices, kernel, rank));
+    return pb_window_read(graph, call, pb_tuple_of_constants(graph->indices, kernel, rank));
 }
 
-static pb_window read_pool(const pb_call *call) {
-    pb_window window = read_kernel(call);
-    pb_tuple image = rest(shape_of(call->graph, call->inputs[0]), 2);
-    pb_window_fit(call, &window, image, pb_call_flag(call, "ceil_mode"));
+static pb_window read_pool(pb_graph *graph, const pb_call *call) {
+    pb_window window = read_kernel(graph, call);
+    pb_tuple image = rest(shape_of(graph, call->inputs[0]), 2);
+    pb_window_fit(graph, call, &window, image, pb_call_flag(call, "ceil_mode"));
     return window;
 }
 
@@ -62,10 +61,9 @@ static pb_value places_of_maxima(const pb_call *call, const pb_window *window, p
     return pb_take(graph, table, first, 0);
 }
 
-pb_value pb_op_max_pool(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(max_pool) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
-    pb_window window = read_pool(call);
+    pb_window window = read_pool(graph, call);
     pb_value taps = windows_of(graph, x, &window, pb_scalar_identity(PB_MAX, type_of(graph, x)));
     if (pb_call_wants(call, 1)) {
         pb_call_give(call, 1, places_of_maxima(call, &window, taps));
@@ -99,7 +97,7 @@ static pb_index counted_taps(pb_graph *graph, const pb_window *window, pb_tuple 
 }
 
 FLOAT_OP(average_pool) {
-    pb_window window = read_pool(call);
+    pb_window window = read_pool(graph, call);
     pb_value sums = window_sums(graph, x, &window);
     pb_index count = counted_taps(graph, &window, rest(shape_of(graph, x), 2),
                                   pb_call_flag(call, "count_include_pad"));
@@ -121,9 +119,9 @@ static pb_value norm_root(const pb_call *call, pb_value sums) {
     return cast_like(call->graph, pb_fixed_power(call->graph, sums, 1 / p), call->inputs[0]);
 }
 
-pb_value pb_op_lp_pool(const pb_call *call) {
-    pb_window window = read_pool(call);
-    return norm_root(call, window_sums(call->graph, norm_terms(call), &window));
+OP(lp_pool) {
+    pb_window window = read_pool(graph, call);
+    return norm_root(call, window_sums(graph, norm_terms(call), &window));
 }
 
 /* ---- Whole channels ---- */
@@ -137,30 +135,28 @@ static pb_value as_image(const pb_call *call, pb_value pooled) {
                         spatial_axes(call));
 }
 
-pb_value pb_op_global_max_pool(const pb_call *call) {
+OP(global_max_pool) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
-    return as_image(call, reduce(call->graph, PB_MAX, x, spatial_axes(call)));
+    return as_image(call, reduce(graph, PB_MAX, x, spatial_axes(call)));
 }
 
-pb_value pb_op_global_average_pool(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(global_average_pool) {
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
     pb_value mean = pb_mean_over(graph, widen(graph, x), spatial_axes(call));
     return as_image(call, cast_like(graph, mean, x));
 }
 
-pb_value pb_op_global_lp_pool(const pb_call *call) {
+OP(global_lp_pool) {
     pb_value terms = norm_terms(call);
-    return as_image(call, norm_root(call, reduce(call->graph, PB_ADD, terms, spatial_axes(call))));
+    return as_image(call, norm_root(call, reduce(graph, PB_ADD, terms, spatial_axes(call))));
 }
 
 /* ---- Back into an image ---- */
 
-pb_value pb_op_max_unpool(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(max_unpool) {
     pb_index_pool *pool = graph->indices;
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
-    pb_window window = read_kernel(call);
+    pb_window window = read_kernel(graph, call);
     pb_call_input(call, 1, PB_INTEGER);
     pb_value places = pb_call_shaped(call, 1, shape_of(graph, x));
 
@@ -180,16 +176,15 @@ pb_value pb_op_max_unpool(const pb_call *call) {
 }
 
 /* Each pixel sums the taps that fell on it, which needs no scatter. */
-pb_value pb_op_col2im(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(col2im) {
     pb_index_pool *pool = graph->indices;
     pb_call_input(call, 0, PB_NUMBER);
     pb_tuple given = shape_of(graph, pb_call_ranked(call, 0, 3, 3));
     pb_tuple image = pb_call_known_shape(call, 1);
-    pb_window window = pb_window_read(call, pb_call_known_shape(call, 2));
+    pb_window window = pb_window_read(graph, call, pb_call_known_shape(call, 2));
     PB_REQUIRE(graph, image.rank == window.rank, "the image has %d axes, but a block has %d",
                image.rank, window.rank);
-    pb_window_fit(call, &window, image, false);
+    pb_window_fit(graph, call, &window, image, false);
     pb_index channels =
         pb_exact_quotient(graph, given.at[1], volume(graph, window.kernel), "axis 1 of x");
     pb_same_size(graph, given.at[2], volume(graph, window.positions),

@@ -279,8 +279,7 @@ static void run_direction(pb_graph *graph, layer *run, pb_value results[][2]) {
     }
 }
 
-static pb_value build_layer(const pb_call *call, const layer_kind *kind) {
-    pb_graph *graph = call->graph;
+static pb_value build_layer(pb_graph *graph, const pb_call *call, const layer_kind *kind) {
     int32_t directions = pb_call_chose(call, "direction", "bidirectional") ? 2 : 1;
     pb_value x = pb_call_floats(call, INPUT, 3, 3);
     bool batch_first = pb_call_flag(call, "layout");

@@ -364,8 +364,7 @@ static bool changes(const resized_axis *resized) {
            resized->scale.over != resized->scale.under;
 }
 
-pb_value pb_op_resize(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(resize) {
     bool nearest = pb_call_chose(call, "mode", "nearest");
     pb_call_input(call, 0, nearest ? PB_ANY_CLASS : PB_NUMBER);
     pb_value x = pb_call_ranked(call, 0, 1, PB_MAX_RANK);

@@ -5,8 +5,7 @@
 #include "ops/loop.h"
 
 /* A depthwise convolution over the state followed by the input, as a sum over its few taps. */
-pb_value pb_op_causal_conv_with_state(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(causal_conv_with_state) {
     pb_index_pool *pool = graph->indices;
     pb_value x = pb_call_floats(call, 0, 3, 3);
     pb_tuple shape = shape_of(graph, x);
@@ -28,7 +27,7 @@ pb_value pb_op_causal_conv_with_state(const pb_call *call) {
     pb_value y =
         reduce(graph, PB_ADD, multiply(graph, widen(graph, tapped), widen(graph, w)), axis_bit(3));
     pb_call_input_like(call, 2, 0);
-    y = pb_add_channel_bias(call, y, 2);
+    y = pb_add_channel_bias(graph, call, y, 2);
     return cast_like(
         graph, pb_call_chose(call, "activation", "none") ? y : PB_APPLY(graph, "swish", NULL, y),
         x);
@@ -147,8 +146,7 @@ static void absorb_token(pb_graph *graph, const void *context, pb_index time, pb
     }
 }
 
-pb_value pb_op_linear_attention(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(linear_attention) {
     token_inputs tokens = read_tokens(call);
     pb_type type = type_of(graph, tokens.k);
     pb_tuple keys = shape_of(graph, tokens.k);

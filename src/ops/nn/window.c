@@ -2,8 +2,7 @@
  * follows a symbolic image size. */
 #include "ops/nn/window.h"
 
-pb_window pb_window_read(const pb_call *call, pb_tuple kernel) {
-    pb_graph *graph = call->graph;
+pb_window pb_window_read(pb_graph *graph, const pb_call *call, pb_tuple kernel) {
     int32_t rank = kernel.rank;
     for (int32_t axis = 0; axis < rank; axis++) {
         pb_nonnegative_size(graph, pb_index_plus(graph->indices, kernel.at[axis], -1),
@@ -72,8 +71,8 @@ static pb_index count_windows(pb_graph *graph, const pb_window *window, int32_t 
                     : count;
 }
 
-void pb_window_fit(const pb_call *call, pb_window *window, pb_tuple image, bool round_up) {
-    pb_graph *graph = call->graph;
+void pb_window_fit(pb_graph *graph, const pb_call *call, pb_window *window, pb_tuple image,
+                   bool round_up) {
     bool automatic =
         pb_op_has_attribute(call->op, "auto_pad") && !pb_call_chose(call, "auto_pad", "NOTSET");
     bool same = automatic && !pb_call_chose(call, "auto_pad", "VALID");

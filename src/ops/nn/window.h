@@ -15,14 +15,15 @@ typedef struct pb_window {
 } pb_window;
 
 /* Reads the attributes strides, dilations and pads, and leaves `positions` empty. */
-pb_window pb_window_read(const pb_call *call, pb_tuple kernel);
+pb_window pb_window_read(pb_graph *graph, const pb_call *call, pb_tuple kernel);
 
 /* The fitted window of a convolution, after checking x, w and the groups against each other. */
-pb_window pb_convolution_window(const pb_call *call, pb_value x, pb_value w);
+pb_window pb_convolution_window(pb_graph *graph, const pb_call *call, pb_value x, pb_value w);
 
 /* Applies the attribute auto_pad for an image of these spatial sizes, and sets `positions`. With
  * `round_up`, a last window may hang over the padding's end. */
-void pb_window_fit(const pb_call *call, pb_window *window, pb_tuple image, bool round_up);
+void pb_window_fit(pb_graph *graph, const pb_call *call, pb_window *window, pb_tuple image,
+                   bool round_up);
 
 /* Divides an axis's padding between its ends. */
 void pb_window_share_padding(pb_graph *graph, pb_window *window, int32_t axis, pb_index total,

@@ -79,21 +79,20 @@ static pb_type float_type(const pb_call *call) {
     return type;
 }
 
-pb_value pb_op_random_bits(const pb_call *call) {
+OP(random_bits) {
     return random_words(call, 0, pb_call_known_shape(call, 1));
 }
 
 /* A 16-bit float takes only the digits that it has, or it could round up to 1. */
-pb_value pb_op_random_uniform(const pb_call *call) {
+OP(random_uniform) {
     pb_type type = float_type(call);
     int32_t digits = type == PB_F16 ? 11 : type == PB_BF16 ? 8 : F32_DIGITS;
-    return cast(call->graph, fractions(call->graph, pb_op_random_bits(call), digits), type);
+    return cast(graph, fractions(graph, pb_op_random_bits(graph, call), digits), type);
 }
 
 /* The inverse of the distribution function, at the middles of equal steps. */
-pb_value pb_op_random_normal(const pb_call *call) {
-    pb_graph *graph = call->graph;
-    pb_value steps = fractions(graph, pb_op_random_bits(call), F32_DIGITS);
+OP(random_normal) {
+    pb_value steps = fractions(graph, pb_op_random_bits(graph, call), F32_DIGITS);
     pb_value middles = plus(graph, plus(graph, times(graph, steps, 2), -1), ldexp(1, -F32_DIGITS));
     return cast(graph, times(graph, PB_APPLY(graph, "erf_inv", NULL, middles), M_SQRT2),
                 float_type(call));
@@ -121,8 +120,7 @@ static pb_value drop_nothing(const pb_call *call, pb_value ratio, pb_value train
     return call->inputs[0];
 }
 
-pb_value pb_op_dropout(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(dropout) {
     pb_value ratio = pb_call_scalar(call, 1, PB_FLOAT);
     pb_value training = pb_call_scalar(call, 2, PB_BOOLEAN);
     if (!pb_call_input(call, 3, PB_INTEGER)) {

@@ -5,8 +5,7 @@
 #include "graph/known_values.h"
 #include "ops/call.h"
 
-pb_value pb_op_constant_of_shape(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(constant_of_shape) {
     pb_value value = pb_call_scalar(call, 1, PB_ANY_CLASS);
     return pb_stretch(graph, value ? value : pb_real_literal(graph, PB_F32, 0),
                       pb_call_known_shape(call, 0));
@@ -44,8 +43,7 @@ static pb_value fractional_range(const pb_call *call) {
     return plus(graph, times(graph, cast(graph, steps, type), step), start);
 }
 
-pb_value pb_op_range(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(range) {
     pb_index_pool *pool = graph->indices;
     pb_call_input_like(call, 1, 0);
     pb_call_input_like(call, 2, 0);
@@ -67,8 +65,7 @@ pb_value pb_op_range(const pb_call *call) {
                      call->inputs[0]);
 }
 
-pb_value pb_op_eye_like(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(eye_like) {
     pb_value x = pb_call_ranked(call, 0, 2, 2);
     pb_tuple at = coordinates(graph, shape_of(graph, x));
     pb_value offset =
@@ -78,8 +75,7 @@ pb_value pb_op_eye_like(const pb_call *call) {
                 pb_call_type(call, "dtype", type_of(graph, x)));
 }
 
-pb_value pb_op_one_hot(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(one_hot) {
     pb_value indices = cast(graph, pb_call_input(call, 0, PB_NUMBER), PB_I64);
     pb_index depth = pb_call_known_size(call, 1, "the depth is negative");
     pb_value values = pb_call_shaped(call, 2, TUPLE(fixed(graph, 2)));

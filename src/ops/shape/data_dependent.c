@@ -33,8 +33,7 @@ static pb_value coordinate_of(pb_graph *graph, pb_value flat, pb_tuple shape, in
     return pb_elementwise(graph, PB_REM, divide(graph, flat, stride), size, PB_NONE);
 }
 
-pb_value pb_op_non_zero(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(non_zero) {
     pb_value x = call->inputs[0];
     pb_tuple shape = shape_of(graph, x);
     pb_value flat =
@@ -57,8 +56,7 @@ static pb_value slices_of_input(const pb_call *call, int32_t *axis) {
     return has_axis_given ? x : flattened(call->graph, x);
 }
 
-pb_value pb_op_compress(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(compress) {
     int32_t axis = 0;
     pb_value x = slices_of_input(call, &axis);
     pb_call_input(call, 1, PB_BOOLEAN);
@@ -104,8 +102,7 @@ static pb_value run_lengths(pb_graph *graph, pb_value starts, pb_index end) {
     return subtract(graph, left, pb_neighbours(graph, left, 0, 1, 0));
 }
 
-pb_value pb_op_unique(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(unique) {
     int32_t axis = 0;
     pb_value x = slices_of_input(call, &axis);
     pb_value slices =
@@ -204,8 +201,7 @@ static pb_value suppress(pb_graph *graph, const boxes *all, pb_value alive, pb_v
                          (pb_value[]){reduce(graph, PB_OR, alive, every_axis), alive, kept})[2];
 }
 
-pb_value pb_op_non_max_suppression(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(non_max_suppression) {
     pb_index_pool *pool = graph->indices;
     pb_call_input(call, 0, PB_FLOAT);
     pb_value scores = pb_call_floats(call, 1, 3, 3);

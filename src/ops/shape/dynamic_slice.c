@@ -33,8 +33,7 @@ static pb_value *region_indices(pb_graph *graph, pb_value x, pb_value starts, pb
     return indices;
 }
 
-pb_value pb_op_dynamic_slice(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(dynamic_slice) {
     pb_value x = call->inputs[0];
     pb_value starts = pb_call_indices(call, 1, TUPLE(fixed(graph, rank_of(graph, x))));
     pb_tuple sizes = pb_call_known_shape(call, 2);
@@ -52,8 +51,7 @@ pb_value pb_op_dynamic_slice(const pb_call *call) {
                : pb_node_gather(graph, x, region_indices(graph, x, starts, sizes, count), count);
 }
 
-pb_value pb_op_dynamic_update_slice(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(dynamic_update_slice) {
     pb_value x = call->inputs[0];
     pb_call_input_like(call, 1, 0);
     pb_value update = pb_call_ranked(call, 1, rank_of(graph, x), rank_of(graph, x));

@@ -73,10 +73,10 @@ pb_value pb_take_along(pb_graph *graph, pb_value data, pb_value indices, int32_t
     return pb_node_gather(graph, data, indices_along(graph, indices, axis, rank), rank);
 }
 
-pb_value pb_op_gather(const pb_call *call) {
+OP(gather) {
     pb_value x = call->inputs[0];
-    int32_t axis = pb_call_axis(call, rank_of(call->graph, x));
-    return pb_take(call->graph, x, pb_call_input(call, 1, PB_INTEGER), axis);
+    int32_t axis = pb_call_axis(call, rank_of(graph, x));
+    return pb_take(graph, x, pb_call_input(call, 1, PB_INTEGER), axis);
 }
 
 /* Input 1, with an index for each element. */
@@ -86,10 +86,10 @@ static pb_value element_indices(const pb_call *call) {
     return pb_call_ranked(call, 1, rank, rank);
 }
 
-pb_value pb_op_gather_elements(const pb_call *call) {
+OP(gather_elements) {
     pb_value x = call->inputs[0];
-    int32_t axis = pb_call_axis(call, rank_of(call->graph, x));
-    return pb_take_along(call->graph, x, element_indices(call), axis);
+    int32_t axis = pb_call_axis(call, rank_of(graph, x));
+    return pb_take_along(graph, x, element_indices(call), axis);
 }
 
 /* The indices that input 1, [B..., I..., k], holds for input 0: each [B..., I...]. */
@@ -119,8 +119,7 @@ static pb_value_vector tuple_indices(const pb_call *call, int32_t batch_rank) {
     return indices;
 }
 
-pb_value pb_op_gather_nd(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(gather_nd) {
     int64_t batch_rank = pb_call_size(call, "batch_dims", 0);
     PB_REQUIRE(graph, batch_rank < PB_MAX_RANK, "attribute 'batch_dims' must be below the rank");
     pb_value_vector indices = tuple_indices(call, (int32_t)batch_rank);
@@ -166,16 +165,14 @@ static pb_value scatter(const pb_call *call, pb_value x, const pb_value *indices
     return scatter_mean(graph, x, updates, indices, count);
 }
 
-pb_value pb_op_scatter_elements(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(scatter_elements) {
     pb_value x = call->inputs[0];
     int32_t rank = rank_of(graph, x);
     int32_t axis = pb_call_axis(call, rank);
     return scatter(call, x, indices_along(graph, element_indices(call), axis, rank), rank);
 }
 
-pb_value pb_op_scatter_nd(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(scatter_nd) {
     pb_value x = call->inputs[0];
     pb_value_vector indices = tuple_indices(call, 0);
     if (indices.count > 0) {
@@ -187,8 +184,7 @@ pb_value pb_op_scatter_nd(const pb_call *call) {
     return pb_pick(graph, scatter(call, unsqueezed(graph, x, 0), &zeros, 1), 0, fixed(graph, 0));
 }
 
-pb_value pb_op_tensor_scatter(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(tensor_scatter) {
     pb_value cache = pb_call_ranked(call, 0, 2, PB_MAX_RANK);
     pb_tuple shape = shape_of(graph, cache);
     int32_t axis = pb_call_axis(call, shape.rank);
@@ -208,8 +204,7 @@ pb_value pb_op_tensor_scatter(const pb_call *call) {
                            indices_along(graph, slots, axis, axis + 1), axis + 1);
 }
 
-pb_value pb_op_reverse_sequence(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(reverse_sequence) {
     pb_value x = pb_call_ranked(call, 0, 2, PB_MAX_RANK);
     int64_t batch_axis = pb_call_integer(call, "batch_axis");
     int64_t time_axis = pb_call_integer(call, "time_axis");

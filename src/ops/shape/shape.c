@@ -4,14 +4,13 @@
 #include "graph/known_values.h"
 #include "ops/call.h"
 
-pb_value pb_op_identity(const pb_call *call) {
+OP(identity) {
     return call->inputs[0];
 }
 
 /* The host checks a condition on sizes before any kernel runs. In a body, that would be dropped
  * with an if or a loop whose results go unused, so there it is checked as data. */
-pb_value pb_op_require(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(require) {
     pb_value condition = pb_call_input(call, 0, PB_BOOLEAN);
     const pb_attribute *given = pb_call_attribute(call, "message");
     PB_REQUIRE(graph, !given || (given->words && given->count == 1),
@@ -28,25 +27,25 @@ pb_value pb_op_require(const pb_call *call) {
     return condition;
 }
 
-pb_value pb_op_stop_gradient(const pb_call *call) {
-    return pb_without_gradient(call->graph, call->inputs[0]);
+OP(stop_gradient) {
+    return pb_without_gradient(graph, call->inputs[0]);
 }
 
 static int32_t clamped_axis(int64_t axis, int32_t rank) {
     return (int32_t)pb_larger(0, pb_smaller(axis < 0 ? axis + rank : axis, rank));
 }
 
-pb_value pb_op_shape(const pb_call *call) {
-    pb_tuple shape = shape_of(call->graph, call->inputs[0]);
+OP(shape) {
+    pb_tuple shape = shape_of(graph, call->inputs[0]);
     int32_t start = clamped_axis(pb_call_integer(call, "start"), shape.rank);
     int32_t end = pb_call_attribute(call, "end")
                       ? clamped_axis(pb_call_integer(call, "end"), shape.rank)
                       : shape.rank;
-    return pb_sizes_value(call->graph, shape.at + start, end > start ? end - start : 0);
+    return pb_sizes_value(graph, shape.at + start, end > start ? end - start : 0);
 }
 
-pb_value pb_op_size(const pb_call *call) {
-    return pb_size_value(call->graph, size_of(call->graph, call->inputs[0]), PB_I64);
+OP(size) {
+    return pb_size_value(graph, size_of(graph, call->inputs[0]), PB_I64);
 }
 
 /* The size of `x` divided by that of `others`. Equal sizes cancel first, which keeps the quotient
@@ -64,8 +63,7 @@ static pb_index inferred_size(pb_graph *graph, pb_value x, pb_tuple others) {
     return pb_index_div(graph->indices, volume(graph, shape), volume(graph, others));
 }
 
-pb_value pb_op_reshape(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(reshape) {
     pb_value x = call->inputs[0];
     const pb_tuple asked = pb_call_known_tuple(call, 1);
     const char *refusal =
@@ -94,8 +92,7 @@ pb_value pb_op_reshape(const pb_call *call) {
     return reshape(graph, x, shape);
 }
 
-pb_value pb_op_flatten(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(flatten) {
     pb_tuple shape = shape_of(graph, call->inputs[0]);
     int32_t axis =
         pb_call_integer(call, "axis") == shape.rank ? shape.rank : pb_call_axis(call, shape.rank);
@@ -103,8 +100,7 @@ pb_value pb_op_flatten(const pb_call *call) {
     return reshape(graph, call->inputs[0], TUPLE(rows, volume(graph, rest(shape, axis))));
 }
 
-pb_value pb_op_squeeze(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(squeeze) {
     pb_value x = call->inputs[0];
     pb_tuple shape = shape_of(graph, x);
     uint32_t axes = pb_call_known_axes(call, 1, shape.rank).mask;
@@ -125,8 +121,7 @@ pb_value pb_op_squeeze(const pb_call *call) {
     return x;
 }
 
-pb_value pb_op_unsqueeze(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(unsqueeze) {
     pb_value x = call->inputs[0];
     int32_t rank = rank_of(graph, x) + pb_call_known(call, 1).count;
     uint32_t axes = pb_call_known_axes(call, 1, rank).mask;
@@ -137,8 +132,7 @@ pb_value pb_op_unsqueeze(const pb_call *call) {
     return pb_place(graph, x, shape, ~axes);
 }
 
-pb_value pb_op_transpose(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(transpose) {
     pb_value x = call->inputs[0];
     int32_t rank = rank_of(graph, x);
     pb_axis_list order = pb_call_axes(call, "perm", rank);
@@ -151,15 +145,13 @@ pb_value pb_op_transpose(const pb_call *call) {
     return pb_node_transpose(graph, x, order.at);
 }
 
-pb_value pb_op_expand(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(expand) {
     pb_value x = call->inputs[0];
     pb_tuple shape = pb_common_shape(graph, shape_of(graph, x), pb_call_known_shape(call, 1));
     return pb_stretch(graph, x, shape);
 }
 
-pb_value pb_op_tile(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(tile) {
     pb_value x = call->inputs[0];
     pb_tuple shape = pb_call_known_shape(call, 1);
     PB_REQUIRE(graph, shape.rank == rank_of(graph, x),
@@ -181,8 +173,7 @@ static const char *folded_labels(const pb_call *call) {
     return pb_call_chose(call, "mode", "DCR") ? "nijcyx" : "ncijyx";
 }
 
-pb_value pb_op_depth_to_space(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(depth_to_space) {
     pb_index_pool *pool = graph->indices;
     pb_value x = pb_call_ranked(call, 0, 4, 4);
     pb_tuple shape = shape_of(graph, x);
@@ -197,8 +188,7 @@ pb_value pb_op_depth_to_space(const pb_call *call) {
                          pb_index_mul(pool, shape.at[3], block)));
 }
 
-pb_value pb_op_space_to_depth(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(space_to_depth) {
     pb_value x = pb_call_ranked(call, 0, 4, 4);
     pb_tuple shape = shape_of(graph, x);
     pb_index block = fixed(graph, pb_call_size(call, "blocksize", 1));
@@ -235,15 +225,14 @@ pb_value pb_dilate(pb_graph *graph, pb_value x, const int64_t *factors, pb_value
                   fill);
 }
 
-pb_value pb_op_dilate(const pb_call *call) {
+OP(dilate) {
     pb_value x = call->inputs[0];
-    const int64_t *factors = pb_call_sizes(call, "factors", rank_of(call->graph, x), 1, 1);
+    const int64_t *factors = pb_call_sizes(call, "factors", rank_of(graph, x), 1, 1);
     pb_call_input_like(call, 1, 0);
-    return pb_dilate(call->graph, x, factors, pb_call_scalar(call, 1, PB_ANY_CLASS));
+    return pb_dilate(graph, x, factors, pb_call_scalar(call, 1, PB_ANY_CLASS));
 }
 
-pb_value pb_op_windows(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(windows) {
     pb_index_pool *pool = graph->indices;
     pb_value x = call->inputs[0];
     pb_tuple counts = shape_of(graph, x);

@@ -50,8 +50,7 @@ static pb_value slice_axis(pb_graph *graph, pb_value x, int32_t axis, pb_index s
     return view(graph, x, shape, at);
 }
 
-pb_value pb_op_slice(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(slice) {
     pb_value x = call->inputs[0];
     pb_tuple starts = pb_call_known_tuple(call, 1);
     pb_tuple ends = pb_call_known_tuple(call, 2);
@@ -82,8 +81,7 @@ static pb_index even_part(const pb_call *call, pb_index size, pb_index start) {
                         pb_index_sub(pool, size, start));
 }
 
-pb_value pb_op_split(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(split) {
     pb_value x = call->inputs[0];
     int32_t axis = pb_call_axis(call, rank_of(graph, x));
     pb_index size = extent_of(graph, x, axis);
@@ -107,8 +105,7 @@ pb_value pb_op_split(const pb_call *call) {
     return call->results[0];
 }
 
-pb_value pb_op_concat(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(concat) {
     pb_tuple shape = shape_of(graph, call->inputs[0]);
     int32_t axis = pb_call_axis(call, shape.rank);
     pb_value *pieces = PB_NEW(graph->arena, pb_value, call->input_count);
@@ -191,8 +188,7 @@ static pb_value pad_with_value(pb_graph *graph, pb_value x, const pb_axis_list *
     return choose(graph, pb_padded_view(graph, everywhere, shape, at, 0), padded, value);
 }
 
-pb_value pb_op_pad(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(pad) {
     pb_value x = call->inputs[0];
     pb_index_vector pads = pb_call_known(call, 1);
     pb_axis_list axes = pb_call_input(call, 3, PB_INTEGER)
@@ -217,8 +213,7 @@ pb_value pb_op_pad(const pb_call *call) {
     return x;
 }
 
-pb_value pb_op_center_crop_pad(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(center_crop_pad) {
     pb_index_pool *pool = graph->indices;
     pb_value x = call->inputs[0];
     pb_tuple sizes = pb_call_known_shape(call, 1);
@@ -239,8 +234,7 @@ pb_value pb_op_center_crop_pad(const pb_call *call) {
     return pad_with_value(graph, x, &axes, before, after, PB_NONE);
 }
 
-pb_value pb_op_trilu(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(trilu) {
     pb_value x = pb_call_ranked(call, 0, 2, PB_MAX_RANK);
     pb_value given = pb_call_scalar(call, 1, PB_INTEGER);
     pb_value diagonal = given ? cast(graph, given, PB_I64) : pb_real_literal(graph, PB_I64, 0);

@@ -74,8 +74,7 @@ static pb_value fourier(pb_graph *graph, pb_value x, const transform *kind) {
                             axes, type_of(graph, x));
 }
 
-pb_value pb_op_dft(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(dft) {
     pb_value x = pb_call_floats(call, 0, 2, PB_MAX_RANK);
     int32_t rank = rank_of(graph, x);
     int32_t axis = pb_resolve_axis(
@@ -94,8 +93,7 @@ pb_value pb_op_dft(const pb_call *call) {
     return cast_like(graph, pb_move_axis(graph, y, rank - 2, axis), x);
 }
 
-pb_value pb_op_stft(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(stft) {
     pb_index_pool *pool = graph->indices;
     pb_value signal = pb_call_floats(call, 0, 2, 3);
     signal = rank_of(graph, signal) == 2 ? unsqueezed(graph, signal, 2) : signal;
@@ -127,8 +125,7 @@ pb_value pb_op_stft(const pb_call *call) {
 /* ---- Windows ---- */
 
 /* a - b * cos(t) + c * cos(2 * t), where t makes one turn in a period. */
-static pb_value cosine_window(const pb_call *call, double a, double b, double c) {
-    pb_graph *graph = call->graph;
+static pb_value cosine_window(pb_graph *graph, const pb_call *call, double a, double b, double c) {
     pb_index size = pb_call_known_size(call, 0, "the size is negative");
     pb_index period = pb_index_plus(graph->indices, size, pb_call_flag(call, "periodic") ? 0 : -1);
     const double coefficients[] = {a, -b, c};
@@ -144,8 +141,8 @@ static pb_value cosine_window(const pb_call *call, double a, double b, double c)
 FAMILY_OP(hann_window, cosine_window, 0.5, 0.5, 0)
 FAMILY_OP(blackman_window, cosine_window, 0.42, 0.5, 0.08)
 
-pb_value pb_op_hamming_window(const pb_call *call) {
-    return cosine_window(call, pb_call_real(call, "alpha"), pb_call_real(call, "beta"), 0);
+OP(hamming_window) {
+    return cosine_window(graph, call, pb_call_real(call, "alpha"), pb_call_real(call, "beta"), 0);
 }
 
 /* The spectrum's bin at each corner of the mel bands. The mel scale is a multiple of
@@ -171,8 +168,7 @@ static pb_value band_corners(const pb_call *call, pb_index bands, pb_index lengt
     return unary(graph, PB_FLOOR, divide(graph, scaled, rate));
 }
 
-pb_value pb_op_mel_weight_matrix(const pb_call *call) {
-    pb_graph *graph = call->graph;
+OP(mel_weight_matrix) {
     pb_index bands = pb_call_known_size(call, 0, "the number of bands is negative");
     pb_index length = pb_call_known_size(call, 1, "the length is negative");
     pb_value corners = band_corners(call, bands, length);
