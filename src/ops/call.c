@@ -17,52 +17,36 @@ const char *pb_call_input_name(const pb_call *call, int32_t position) {
     return pb_format(call->graph->arena, "input '%.*s'", input.name_size, input.name);
 }
 
-static pb_value input_at(const pb_call *call, int32_t position) {
-    return position < call->input_count ? call->inputs[position] : PB_NONE;
-}
-
 static _Noreturn void fail_input(const pb_call *call, int32_t position, const char *expectation) {
     pb_graph_fail(call->graph, PB_INVALID, "%s of %s must %s, but is %s",
                   pb_call_input_name(call, position), call->op->name, expectation,
                   pb_value_format(call->graph, call->inputs[position]));
 }
 
-static const char *class_expectation(pb_type_class classes) {
-    switch (classes) {
-    case PB_FLOAT:
-        return "hold floats";
-    case PB_INTEGER:
-        return "hold integers";
-    case PB_BOOLEAN:
-        return "hold bools";
-    default:
-        return "hold numbers";
-    }
-}
-
-pb_value pb_call_input(const pb_call *call, int32_t position, pb_type_class classes) {
-    pb_value input = input_at(call, position);
-    if (input && !pb_type_is(type_of(call->graph, input), classes)) {
-        fail_input(call, position, class_expectation(classes));
-    }
-    return input;
-}
-
-pb_value pb_call_input_like(const pb_call *call, int32_t position, int32_t model) {
+pb_value pb_call_input(const pb_call *call, int32_t position, pb_allowed_types types) {
     pb_graph *graph = call->graph;
-    pb_value input = input_at(call, position);
-    pb_type type = type_of(graph, call->inputs[model]);
-    if (input && type_of(graph, input) != type) {
+    pb_value input = position < call->input_count ? call->inputs[position] : PB_NONE;
+    if (input && types < 0) {
+        int32_t model = LIKE(types); /* which is its own inverse */
+        pb_type type = type_of(graph, call->inputs[model]);
+        if (type_of(graph, input) != type) {
+            fail_input(call, position,
+                       pb_format(graph->arena, "be %s like %s (cast one of them)",
+                                 pb_type_name(type), pb_call_input_name(call, model)));
+        }
+    } else if (input && !pb_type_is(type_of(graph, input), (pb_type_class)types)) {
         fail_input(call, position,
-                   pb_format(graph->arena, "be %s like %s (cast one of them)", pb_type_name(type),
-                             pb_call_input_name(call, model)));
+                   types == PB_FLOAT     ? "hold floats"
+                   : types == PB_INTEGER ? "hold integers"
+                   : types == PB_BOOLEAN ? "hold bools"
+                                         : "hold numbers");
     }
     return input;
 }
 
-pb_value pb_call_scalar(const pb_call *call, int32_t position, pb_type_class classes) {
+pb_value pb_call_scalar(const pb_call *call, int32_t position, pb_allowed_types types) {
     pb_graph *graph = call->graph;
-    pb_value input = pb_call_input(call, position, classes);
+    pb_value input = pb_call_input(call, position, types);
     if (!input) {
         return PB_NONE;
     }
@@ -72,9 +56,10 @@ pb_value pb_call_scalar(const pb_call *call, int32_t position, pb_type_class cla
     return reshape(graph, input, (pb_tuple){0});
 }
 
-pb_value pb_call_ranked(const pb_call *call, int32_t position, int32_t least, int32_t most) {
+pb_value pb_call_ranked(const pb_call *call, int32_t position, pb_allowed_types types,
+                        int32_t least, int32_t most) {
     pb_graph *graph = call->graph;
-    pb_value input = input_at(call, position);
+    pb_value input = pb_call_input(call, position, types);
     if (input && (rank_of(graph, input) < least || rank_of(graph, input) > most)) {
         const char *rank = least == most ? pb_format(graph->arena, "have rank %d", least)
                            : most == PB_MAX_RANK
@@ -85,15 +70,16 @@ pb_value pb_call_ranked(const pb_call *call, int32_t position, int32_t least, in
     return input;
 }
 
-pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_tuple shape) {
+pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_allowed_types types,
+                        pb_tuple shape) {
     pb_graph *graph = call->graph;
-    pb_value input = input_at(call, position);
+    pb_value input = pb_call_input(call, position, types);
     if (!input) {
         return PB_NONE;
     }
     for (int32_t axis = 0; axis < shape.rank; axis++) {
         if (shape.at[axis] == ANY_SIZE) {
-            pb_call_ranked(call, position, shape.rank, shape.rank);
+            pb_call_ranked(call, position, types, shape.rank, shape.rank);
             shape.at[axis] = extent_of(graph, input, axis);
         }
     }
@@ -105,20 +91,9 @@ pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_tuple shape) {
     return input;
 }
 
-pb_value pb_call_floats(const pb_call *call, int32_t position, int32_t least, int32_t most) {
-    pb_call_input(call, position, PB_FLOAT);
-    return pb_call_ranked(call, position, least, most);
-}
-
-pb_value pb_call_shaped_like(const pb_call *call, int32_t position, int32_t model, pb_tuple shape) {
-    pb_call_input_like(call, position, model);
-    return pb_call_shaped(call, position, shape);
-}
-
 pb_value pb_call_indices(const pb_call *call, int32_t position, pb_tuple shape) {
-    return pb_call_input(call, position, PB_INTEGER)
-               ? cast(call->graph, pb_call_shaped(call, position, shape), PB_I64)
-               : PB_NONE;
+    pb_value input = pb_call_shaped(call, position, PB_INTEGER, shape);
+    return input ? cast(call->graph, input, PB_I64) : PB_NONE;
 }
 
 /* The entry point's inputs that a value is computed from, quoted, or an empty string. */
@@ -155,17 +130,14 @@ static int32_t known_count(const pb_call *call, int32_t position) {
 }
 
 pb_index_vector pb_call_known(const pb_call *call, int32_t position) {
-    pb_index_vector elements = {0};
     pb_value input = pb_call_input(call, position, PB_INTEGER);
     int32_t count = input ? known_count(call, position) : 0;
     const pb_index *known = count > 0 ? pb_known_indices(call->graph, input) : NULL;
-    for (int32_t i = 0; i < count; i++) {
-        if (!known) {
-            fail_unknown(call, position);
-        }
-        PB_PUSH(call->graph->arena, elements, known[i]);
+    if (count > 0 && !known) {
+        fail_unknown(call, position);
     }
-    return elements;
+    return (pb_index_vector){pb_duplicate(call->graph->arena, known, (size_t)count, sizeof *known),
+                             count, count};
 }
 
 pb_tuple pb_call_known_tuple(const pb_call *call, int32_t position) {

@@ -47,25 +47,26 @@ PB_OPS(X)
 /* The table's name for an input, without its marks. */
 const char *pb_call_input_name(const pb_call *call, int32_t position);
 
-/* PB_NONE if it is left out. Otherwise it fails unless the input's type is of these classes. */
-pb_value pb_call_input(const pb_call *call, int32_t position, pb_type_class classes);
+/* The types that an input may have: a pb_type_class, or LIKE(the position of another input). */
+typedef int32_t pb_allowed_types;
+#define LIKE(position) (-1 - (position))
 
-/* The same for an input that must have the type of input `model`. */
-pb_value pb_call_input_like(const pb_call *call, int32_t position, int32_t model);
+/* Each gives PB_NONE if the input is left out, and fails unless it has one of the types. */
+pb_value pb_call_input(const pb_call *call, int32_t position, pb_allowed_types types);
 
-/* The same for an input of one element, which it gives as a scalar. */
-pb_value pb_call_scalar(const pb_call *call, int32_t position, pb_type_class classes);
+/* It must have one element, and is given as a scalar. */
+pb_value pb_call_scalar(const pb_call *call, int32_t position, pb_allowed_types types);
 
-/* Each fails unless the input has such a rank, or such a shape, and gives the input. A size that
- * can only be checked at run time takes the expected form. An absent input stays PB_NONE. */
-#define ANY_SIZE PB_NO_INDEX /* in such a shape */
-pb_value pb_call_ranked(const pb_call *call, int32_t position, int32_t least, int32_t most);
-pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_tuple shape);
+pb_value pb_call_ranked(const pb_call *call, int32_t position, pb_allowed_types types,
+                        int32_t least, int32_t most);
 
-/* Both checks at once: floats of such a rank; the type of input `model` in such a shape; integers
- * in such a shape, which it gives as i64. */
-pb_value pb_call_floats(const pb_call *call, int32_t position, int32_t least, int32_t most);
-pb_value pb_call_shaped_like(const pb_call *call, int32_t position, int32_t model, pb_tuple shape);
+/* The shape may hold ANY_SIZE. A size that can only be checked at run time takes the expected form.
+ */
+pb_value pb_call_shaped(const pb_call *call, int32_t position, pb_allowed_types types,
+                        pb_tuple shape);
+#define ANY_SIZE PB_NO_INDEX
+
+/* Integers in such a shape, given as i64. */
 pb_value pb_call_indices(const pb_call *call, int32_t position, pb_tuple shape);
 
 /* The elements of an input that must be known now. An absent one has none. */

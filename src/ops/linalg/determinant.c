@@ -45,9 +45,10 @@ static void eliminate(pb_graph *graph, const void *context, pb_index column_numb
 }
 
 OP(det) {
-    pb_tuple shape = shape_of(graph, pb_call_floats(call, 0, 2, PB_MAX_RANK));
+    pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, PB_FLOAT, 2, PB_MAX_RANK));
     pb_index size = shape.at[shape.rank - 2];
-    pb_value x = widen(graph, pb_call_shaped(call, 0, replaced(shape, shape.rank - 1, size)));
+    pb_value x =
+        widen(graph, pb_call_shaped(call, 0, PB_ANY_CLASS, replaced(shape, shape.rank - 1, size)));
     pb_value state[CARRIED_COUNT] = {
         [MATRICES] = x,
         [UNUSED] = filled(graph, PB_BOOL, part(shape, 0, shape.rank - 1), 1),

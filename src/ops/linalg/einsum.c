@@ -148,7 +148,7 @@ OP(einsum) {
     for (int32_t i = 1; i < call->input_count; i++) {
         const char *later = labels_from(call, &parsed, i + 1);
         const char *x_labels = parsed.operands[i];
-        pb_value x = reduced_to(graph, pb_call_input_like(call, i, 0), &x_labels,
+        pb_value x = reduced_to(graph, pb_call_input(call, i, LIKE(0)), &x_labels,
                                 pb_format(graph->arena, "%s%s", labels, later));
         const char *kept =
             labels_among(graph, later, pb_format(graph->arena, "%s%s", labels, x_labels));

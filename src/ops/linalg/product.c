@@ -130,7 +130,7 @@ pb_value pb_matrix_product(pb_graph *graph, pb_value a, pb_value b, pb_type type
 
 OP(matmul) {
     pb_value a = pb_call_input(call, 0, PB_NUMBER);
-    return pb_matrix_product(graph, a, pb_call_input_like(call, 1, 0), type_of(graph, a));
+    return pb_matrix_product(graph, a, pb_call_input(call, 1, LIKE(0)), type_of(graph, a));
 }
 
 static pb_value transposed_if(pb_graph *graph, pb_value x, bool transposed) {
@@ -144,13 +144,13 @@ static pb_value scaled(pb_graph *graph, pb_value x, double factor, bool fraction
 }
 
 OP(gemm) {
-    pb_call_input(call, 0, PB_NUMBER);
-    pb_call_input_like(call, 1, 0);
-    pb_value a = transposed_if(graph, call->inputs[0], pb_call_flag(call, "transA"));
-    pb_value b = transposed_if(graph, pb_call_ranked(call, 1, 2, 2), pb_call_flag(call, "transB"));
+    pb_value a =
+        transposed_if(graph, pb_call_input(call, 0, PB_NUMBER), pb_call_flag(call, "transA"));
+    pb_value b =
+        transposed_if(graph, pb_call_ranked(call, 1, LIKE(0), 2, 2), pb_call_flag(call, "transB"));
     double alpha = pb_call_real(call, "alpha");
     double beta = pb_call_real(call, "beta");
-    pb_value c = beta != 0 ? pb_call_input_like(call, 2, 0) : PB_NONE;
+    pb_value c = beta != 0 ? pb_call_input(call, 2, LIKE(0)) : PB_NONE;
     if (!c && alpha == 1) {
         return pb_matrix_product(graph, a, b, type_of(graph, a));
     }
@@ -166,17 +166,16 @@ OP(gemm) {
 
 /* Each row of x has a batch of its own, whose matrices are gathered as they are read. */
 OP(grouped_matmul) {
-    pb_value x = pb_call_floats(call, 0, 2, 2);
-    pb_call_input_like(call, 1, 0);
-    pb_call_input(call, 2, PB_INTEGER);
-    pb_value w = transposed_if(graph, pb_call_ranked(call, 1, 3, 3), pb_call_flag(call, "transB"));
+    pb_value x = pb_call_ranked(call, 0, PB_FLOAT, 2, 2);
+    pb_value w =
+        transposed_if(graph, pb_call_ranked(call, 1, LIKE(0), 3, 3), pb_call_flag(call, "transB"));
     pb_same_size(graph, extent_of(graph, x, 1), extent_of(graph, w, 1),
                  "the columns of x and the rows of each matrix");
-    pb_value groups = pb_call_shaped(call, 2, TUPLE(extent_of(graph, x, 0), ANY_SIZE));
+    pb_value groups = pb_call_shaped(call, 2, PB_INTEGER, TUPLE(extent_of(graph, x, 0), ANY_SIZE));
     pb_value y = pb_sum_products(graph, x, "mk", pb_take(graph, w, groups, 0), "mskn", "msn",
                                  pb_type_widened(type_of(graph, x)));
     pb_value bias =
-        pb_call_shaped_like(call, 3, 0, pb_entries_at(graph, shape_of(graph, w), ~axis_bit(1)));
+        pb_call_shaped(call, 3, LIKE(0), pb_entries_at(graph, shape_of(graph, w), ~axis_bit(1)));
     if (bias) {
         y = add(graph, y, widen(graph, pb_take(graph, bias, groups, 0)));
     }

@@ -16,6 +16,7 @@ pb_value pb_matrix_product(pb_graph *graph, pb_value a, pb_value b, pb_type type
 pb_value pb_convolve(pb_graph *graph, const pb_call *call, pb_value x, pb_value w, pb_type type);
 
 /* y[N, C, ...] plus input `position`, a vector of C, unless that is left out. */
-pb_value pb_add_channel_bias(pb_graph *graph, const pb_call *call, pb_value y, int32_t position);
+pb_value pb_add_channel_bias(pb_graph *graph, const pb_call *call, pb_value y, int32_t position,
+                             pb_allowed_types types);
 
 #endif

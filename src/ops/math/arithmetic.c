@@ -14,7 +14,7 @@ static pb_value map_all(pb_graph *graph, const pb_call *call, pb_scalar_op op,
                         pb_type_class classes) {
     pb_value result = pb_call_input(call, 0, classes);
     for (int32_t i = 1; i < call->input_count; i++) {
-        result = pb_elementwise(graph, op, result, pb_call_input_like(call, i, 0), PB_NONE);
+        result = pb_elementwise(graph, op, result, pb_call_input(call, i, LIKE(0)), PB_NONE);
     }
     return result;
 }
@@ -22,7 +22,7 @@ static pb_value map_all(pb_graph *graph, const pb_call *call, pb_scalar_op op,
 static pb_value map_swapped(pb_graph *graph, const pb_call *call, pb_scalar_op op,
                             pb_type_class classes) {
     pb_value a = pb_call_input(call, 0, classes);
-    return pb_elementwise(graph, op, pb_call_input_like(call, 1, 0), a, PB_NONE);
+    return pb_elementwise(graph, op, pb_call_input(call, 1, LIKE(0)), a, PB_NONE);
 }
 
 FAMILY_OP(neg, map_one, PB_NEG, PB_NUMBER)
@@ -66,7 +66,7 @@ static pb_value wide_sum(const pb_call *call) {
     pb_graph *graph = call->graph;
     pb_value sum = widen(graph, pb_call_input(call, 0, PB_NUMBER));
     for (int32_t i = 1; i < call->input_count; i++) {
-        sum = add(graph, sum, widen(graph, pb_call_input_like(call, i, 0)));
+        sum = add(graph, sum, widen(graph, pb_call_input(call, i, LIKE(0))));
     }
     return sum;
 }
@@ -100,7 +100,7 @@ OP(mod) {
         return map_all(graph, call, PB_REM, PB_NUMBER);
     }
     pb_value a = pb_call_input(call, 0, PB_NUMBER);
-    return pb_floored_remainder(graph, a, pb_call_input_like(call, 1, 0));
+    return pb_floored_remainder(graph, a, pb_call_input(call, 1, LIKE(0)));
 }
 
 static const pb_index *known_size(pb_graph *graph, pb_value x) {
@@ -111,7 +111,7 @@ static const pb_index *known_size(pb_graph *graph, pb_value x) {
 /* A quotient of sizes stays known, whatever the dividend's sign. */
 OP(floor_div) {
     pb_value a = widen(graph, pb_call_input(call, 0, PB_NUMBER));
-    pb_value b = widen(graph, pb_call_input_like(call, 1, 0));
+    pb_value b = widen(graph, pb_call_input(call, 1, LIKE(0)));
     const pb_index *sizes[] = {known_size(graph, a), known_size(graph, b)};
     if (sizes[0] && sizes[1] && pb_index_at(graph->indices, *sizes[1])->low > 0) {
         return pb_size_value(graph, pb_index_div(graph->indices, *sizes[0], *sizes[1]), PB_I64);
@@ -182,10 +182,10 @@ OP(reciprocal) {
 
 OP(clip) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
-    pb_value low = pb_call_input_like(call, 1, 0);
-    pb_value high = pb_call_input_like(call, 2, 0);
-    pb_value y = low ? maximum(graph, x, pb_call_scalar(call, 1, PB_NUMBER)) : x;
-    return high ? minimum(graph, y, pb_call_scalar(call, 2, PB_NUMBER)) : y;
+    pb_value low = pb_call_scalar(call, 1, LIKE(0));
+    pb_value y = low ? maximum(graph, x, low) : x;
+    pb_value high = pb_call_scalar(call, 2, LIKE(0));
+    return high ? minimum(graph, y, high) : y;
 }
 
 /* ---- Comparisons and logic ---- */
@@ -207,7 +207,7 @@ OP(is_inf) {
 
 OP(where) {
     pb_value condition = pb_call_input(call, 0, PB_BOOLEAN);
-    return choose(graph, condition, call->inputs[1], pb_call_input_like(call, 2, 1));
+    return choose(graph, condition, call->inputs[1], pb_call_input(call, 2, LIKE(1)));
 }
 
 OP(bit_shift) {

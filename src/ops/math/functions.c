@@ -72,7 +72,7 @@ static pb_value has_sign_bit(pb_graph *graph, pb_value x) {
 
 /* The angle of a slope that rises by x, the first input. */
 FLOAT_OP(atan2) {
-    pb_value run = widen(graph, pb_call_input_like(call, 1, 0));
+    pb_value run = widen(graph, pb_call_input(call, 1, LIKE(0)));
     pb_value height = unary(graph, PB_ABS, x);
     pb_value width = unary(graph, PB_ABS, run);
     /* Two zeros, and two infinities, have no quotient. */
@@ -144,7 +144,7 @@ FLOAT_OP(leaky_relu) {
 
 OP(prelu) {
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
-    pb_value slope = pb_stretch(graph, pb_call_input_like(call, 1, 0), shape_of(graph, x));
+    pb_value slope = pb_stretch(graph, pb_call_input(call, 1, LIKE(0)), shape_of(graph, x));
     return below_zero(graph, x, multiply(graph, x, slope));
 }
 
@@ -231,7 +231,7 @@ FLOAT_OP(mish) {
 /* ---- Gated activations ---- */
 
 static pb_value gated_input(const pb_call *call, pb_value gate) {
-    return widen(call->graph, pb_call_shaped_like(call, 1, 0, shape_of(call->graph, gate)));
+    return widen(call->graph, pb_call_shaped(call, 1, LIKE(0), shape_of(call->graph, gate)));
 }
 
 FLOAT_OP(swiglu) {

@@ -61,7 +61,6 @@ OP(matmul_nbits) {
         pb_node_slice(graph, reshape(graph, weights, TUPLE(columns, fixed(graph, blocks * block))),
                       1, fixed(graph, 0), fixed(graph, depth));
     pb_value y = pb_matrix_product(graph, a, pb_move_axis(graph, weights, 0, 1), type_of(graph, a));
-    return pb_call_input_like(call, BIAS, A)
-               ? add(graph, y, pb_call_shaped(call, BIAS, TUPLE(columns)))
-               : y;
+    pb_value bias = pb_call_shaped(call, BIAS, LIKE(A), TUPLE(columns));
+    return bias ? add(graph, y, bias) : y;
 }

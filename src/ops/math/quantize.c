@@ -27,13 +27,12 @@ static pb_value spread(const pb_call *call, int32_t position, pb_type type) {
     int32_t axis = pb_call_axis(call, shape.rank);
     int64_t block = pb_call_size(call, "block_size", 0);
     if (block == 0) {
-        return per_axis(graph,
-                        cast(graph, pb_call_shaped(call, position, TUPLE(shape.at[axis])), type), x,
-                        axis);
+        pb_value vector = pb_call_shaped(call, position, PB_NUMBER, TUPLE(shape.at[axis]));
+        return per_axis(graph, cast(graph, vector, type), x, axis);
     }
     pb_index blocks = pb_index_ceiling_div(graph->indices, shape.at[axis], block);
-    pb_value parameter =
-        cast(graph, pb_call_shaped(call, position, replaced(shape, axis, blocks)), type);
+    pb_value parameter = cast(
+        graph, pb_call_shaped(call, position, PB_ANY_CLASS, replaced(shape, axis, blocks)), type);
     pb_tuple at = coordinates(graph, shape);
     return view(graph, parameter, shape,
                 replaced(at, axis, pb_index_div(graph->indices, at.at[axis], fixed(graph, block))));
@@ -83,7 +82,7 @@ OP(dequantize_linear) {
     pb_value x = pb_call_input(call, 0, PB_INTEGER);
     pb_tuple shape = shape_of(graph, x);
     pb_value zeros =
-        pb_call_input_like(call, 2, 0) ? pb_stretch(graph, spread(call, 2, wide), shape) : PB_NONE;
+        pb_call_input(call, 2, LIKE(0)) ? pb_stretch(graph, spread(call, 2, wide), shape) : PB_NONE;
     pb_value scales = pb_stretch(graph, spread(call, 1, wide), shape);
     if (is_constant_codes(graph, x)) {
         x = pb_node_dequantize(graph, pb_format_of_type(type_of(graph, x)), x, zeros, scales);
@@ -139,7 +138,7 @@ static pb_value centred(const pb_call *call, const operand_positions *where, int
     pb_value x = cast(graph, pb_call_input(call, where->value[operand], PB_INTEGER),
                       bytes ? PB_I16 : PB_I32);
     pb_value zero_point =
-        pb_call_input_like(call, where->zero_point[operand], where->value[operand]);
+        pb_call_input(call, where->zero_point[operand], LIKE(where->value[operand]));
     if (!zero_point) {
         return x;
     }
@@ -180,7 +179,7 @@ static pb_value read_scale(const pb_call *call, int32_t position, int32_t traili
     }
     bool is_vector = rank_of(graph, scale) == 1;
     for (int32_t i = 0; is_vector && i < trailing; i++) {
-        scale = pb_stack(graph, &scale, 1, 1);
+        scale = unsqueezed(graph, scale, 1);
     }
     return scale;
 }
@@ -201,10 +200,9 @@ OP(qlinear_matmul) {
 }
 
 OP(qlinear_conv) {
-    pb_call_input(call, BIAS, PB_INTEGER);
     pb_call_scalar(call, A_SCALE, PB_FLOAT);
-    pb_value sums = pb_add_channel_bias(graph, call,
-                                        integer_convolution(graph, call, &qlinear_positions), BIAS);
+    pb_value sums = integer_convolution(graph, call, &qlinear_positions);
+    sums = pb_add_channel_bias(graph, call, sums, BIAS, PB_INTEGER);
     return requantize(call, sums, read_scale(call, A_SCALE, 0),
                       read_scale(call, B_SCALE, rank_of(graph, sums) - 2));
 }

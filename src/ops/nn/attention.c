@@ -22,7 +22,7 @@ enum {
 /* An input as [B, heads, S, D]. One of rank 3 is [B, S, heads * D]. */
 static pb_value split_heads(const pb_call *call, int32_t position, const char *attribute) {
     pb_graph *graph = call->graph;
-    pb_value x = pb_call_floats(call, position, 3, 4);
+    pb_value x = pb_call_ranked(call, position, PB_FLOAT, 3, 4);
     if (rank_of(graph, x) == 4) {
         return x;
     }
@@ -48,7 +48,7 @@ static pb_value with_past(const pb_call *call, int32_t position, int32_t past_po
     pb_graph *graph = call->graph;
     pb_value current = split_heads(call, position, "kv_num_heads");
     pb_tuple shape = replaced(shape_of(graph, current), 2, ANY_SIZE);
-    pb_value past = pb_call_shaped_like(call, past_position, position, shape);
+    pb_value past = pb_call_shaped(call, past_position, LIKE(position), shape);
     return past ? pb_node_concat(graph, (pb_value[]){past, current}, 2, 2) : current;
 }
 
@@ -59,7 +59,7 @@ static pb_value only_where(pb_graph *graph, pb_value allowed, pb_value scores) {
 /* `full` is [B, query heads, Q, K]. A mask that is short of K hides the remaining keys. */
 static pb_value apply_mask(const pb_call *call, pb_value scores, pb_tuple full) {
     pb_graph *graph = call->graph;
-    pb_value mask = pb_call_ranked(call, MASK, 1, 4);
+    pb_value mask = pb_call_ranked(call, MASK, PB_ANY_CLASS, 1, 4);
     bool selects = type_of(graph, mask) == PB_BOOL;
     mask = selects ? mask : cast_like(graph, mask, scores);
     int32_t last = rank_of(graph, mask) - 1;
@@ -96,7 +96,7 @@ static pb_value query_positions(const pb_call *call, pb_tuple shape, pb_value le
 static pb_value apply_limits(const pb_call *call, pb_value scores) {
     pb_graph *graph = call->graph;
     pb_tuple shape = shape_of(graph, scores);
-    pb_value lengths = pb_call_input(call, LENGTHS, PB_INTEGER);
+    pb_value lengths = pb_call_indices(call, LENGTHS, TUPLE(shape.at[0]));
     int64_t left = pb_call_size(call, "left_window_size", -1);
     int64_t right =
         pb_call_flag(call, "is_causal") ? 0 : pb_call_size(call, "right_window_size", -1);
@@ -105,7 +105,6 @@ static pb_value apply_limits(const pb_call *call, pb_value scores) {
     }
     pb_value keys = positions(graph, shape, shape.rank - 1);
     if (lengths) {
-        lengths = pb_call_indices(call, LENGTHS, TUPLE(shape.at[0]));
         lengths = pb_place(graph, lengths, shape, axis_bit(0));
         scores = only_where(graph, less(graph, keys, lengths), scores);
     }
@@ -164,7 +163,7 @@ OP(attention) {
                "past keys and past values must be given together");
     PB_REQUIRE(graph, !past || !pb_call_input(call, LENGTHS, PB_INTEGER),
                "lengths cannot be given with past keys");
-    pb_call_input_like(call, KEY, QUERY);
+    pb_call_input(call, KEY, LIKE(QUERY));
     pb_value q = split_heads(call, QUERY, "q_num_heads");
     pb_value k = with_past(call, KEY, PAST_KEY);
     pb_value v = with_past(call, VALUE, PAST_VALUE);
@@ -214,11 +213,10 @@ OP(attention) {
 static pb_value angle_table(const pb_call *call, int32_t position, pb_tuple shape, pb_index pairs,
                             pb_index pair) {
     pb_graph *graph = call->graph;
-    pb_value table = pb_call_input_like(call, position, 0);
-    pb_value rows = pb_call_input(call, 3, PB_INTEGER);
+    pb_value table = pb_call_input(call, position, LIKE(0));
+    pb_value rows = pb_call_ranked(call, 3, PB_INTEGER, 2, 2);
     if (rows) {
-        table =
-            pb_take(graph, pb_call_ranked(call, position, 2, 2), pb_call_ranked(call, 3, 2, 2), 0);
+        table = pb_take(graph, pb_call_ranked(call, position, LIKE(0), 2, 2), rows, 0);
     }
     table = pb_stretch(graph, widen(graph, table), TUPLE(shape.at[0], shape.at[2], pairs));
     pb_tuple at = coordinates(graph, shape);

@@ -102,8 +102,9 @@ pb_value pb_convolve(pb_graph *graph, const pb_call *call, pb_value x, pb_value 
     return view(graph, product, shape, product_subscripts(graph, &split, at, rest(at, 2)));
 }
 
-pb_value pb_add_channel_bias(pb_graph *graph, const pb_call *call, pb_value y, int32_t position) {
-    pb_value bias = pb_call_shaped(call, position, TUPLE(extent_of(graph, y, 1)));
+pb_value pb_add_channel_bias(pb_graph *graph, const pb_call *call, pb_value y, int32_t position,
+                             pb_allowed_types types) {
+    pb_value bias = pb_call_shaped(call, position, types, TUPLE(extent_of(graph, y, 1)));
     if (!bias) {
         return y;
     }
@@ -116,12 +117,12 @@ static pb_value with_bias(pb_graph *graph, const pb_call *call,
                           pb_value (*convolve)(pb_graph *, const pb_call *, pb_value, pb_value,
                                                pb_type)) {
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
-    pb_value w = pb_call_input_like(call, 1, 0);
-    if (!pb_call_input_like(call, 2, 0)) {
+    pb_value w = pb_call_input(call, 1, LIKE(0));
+    if (!pb_call_input(call, 2, LIKE(0))) {
         return convolve(graph, call, x, w, type_of(graph, x));
     }
     pb_value y = convolve(graph, call, x, w, pb_type_widened(type_of(graph, x)));
-    return cast_like(graph, pb_add_channel_bias(graph, call, y, 2), x);
+    return cast_like(graph, pb_add_channel_bias(graph, call, y, 2, LIKE(0)), x);
 }
 
 FAMILY_OP(conv, with_bias, pb_convolve)

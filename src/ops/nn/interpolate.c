@@ -112,13 +112,14 @@ static pb_value grid_length(const pb_call *call, pb_index size, pb_type type) {
 }
 
 OP(grid_sample) {
-    pb_value x = pb_call_ranked(call, 0, 3, PB_MAX_RANK);
+    pb_value x = pb_call_ranked(call, 0, PB_ANY_CLASS, 3, PB_MAX_RANK);
     pb_tuple image = shape_of(graph, x);
     int32_t rank = image.rank;
-    pb_tuple output = part(shape_of(graph, pb_call_floats(call, 1, rank, rank)), 1, rank - 1);
+    pb_tuple output =
+        part(shape_of(graph, pb_call_ranked(call, 1, PB_FLOAT, rank, rank)), 1, rank - 1);
     pb_tuple grid_shape =
         joined(graph, joined(graph, TUPLE(image.at[0]), output), TUPLE(fixed(graph, rank - 2)));
-    pb_value grid = widen(graph, pb_call_shaped(call, 1, grid_shape));
+    pb_value grid = widen(graph, pb_call_shaped(call, 1, PB_ANY_CLASS, grid_shape));
 
     points at = {
         .shape = joined(graph, part(image, 0, 2), output),
@@ -152,9 +153,8 @@ OP(affine_grid) {
     pb_tuple size = pb_call_known_shape(call, 1);
     PB_REQUIRE(graph, size.rank >= 3, "the size must be [batch, channels, spatial axes...]");
     int32_t rank = size.rank - 2;
-    pb_call_input(call, 0, PB_FLOAT);
     pb_value theta =
-        widen(graph, pb_call_shaped(call, 0,
+        widen(graph, pb_call_shaped(call, 0, PB_FLOAT,
                                     TUPLE(size.at[0], fixed(graph, rank), fixed(graph, rank + 1))));
     pb_tuple shape =
         joined(graph, spliced(graph, size, 1, 2, (pb_tuple){0}), TUPLE(fixed(graph, rank)));
@@ -234,8 +234,8 @@ static bin_samples sample_bins(const pb_call *call, pb_value regions, int32_t ax
 /* Input 1, which has a row of `width` floats for each region. */
 static pb_value read_regions(const pb_call *call, int64_t width) {
     pb_graph *graph = call->graph;
-    pb_call_floats(call, 0, 4, 4);
-    return widen(graph, pb_call_shaped_like(call, 1, 0, TUPLE(ANY_SIZE, fixed(graph, width))));
+    pb_call_ranked(call, 0, PB_FLOAT, 4, 4);
+    return widen(graph, pb_call_shaped(call, 1, LIKE(0), TUPLE(ANY_SIZE, fixed(graph, width))));
 }
 
 OP(roi_align) {
@@ -334,7 +334,7 @@ static pb_value deformed_patches(const pb_call *call, const pb_window *window) {
                             window->positions);
     int32_t component_axis = 3 + window->rank;
     pb_value offsets = reshape(
-        graph, widen(graph, pb_call_shaped_like(call, 2, 0, given)),
+        graph, widen(graph, pb_call_shaped(call, 2, LIKE(0), given)),
         spliced(graph, shared, component_axis, component_axis, TUPLE(fixed(graph, window->rank))));
     pb_tuple grid_at = coordinates(graph, grid);
     pb_tuple unmoved = pb_window_subscripts(graph, window, rest(grid_at, window->rank), grid_at);
@@ -344,16 +344,14 @@ static pb_value deformed_patches(const pb_call *call, const pb_window *window) {
             add(graph, offset, cast_like(graph, indexed(graph, grid, unmoved.at[axis]), offset));
     }
     pb_value patches = interpolate(graph, x, &at);
-    if (pb_call_input_like(call, 4, 0)) {
-        pb_value mask = widen(graph, pb_call_shaped(call, 4, replaced(given, 1, taps)));
-        patches = multiply(graph, patches, reshape(graph, mask, shared));
-    }
+    pb_value mask = widen(graph, pb_call_shaped(call, 4, LIKE(0), replaced(given, 1, taps)));
+    patches = mask ? multiply(graph, patches, reshape(graph, mask, shared)) : patches;
     return cast_like(graph, patches, x);
 }
 
 OP(deform_conv) {
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
-    pb_value w = pb_call_input_like(call, 1, 0);
+    pb_value w = pb_call_input(call, 1, LIKE(0));
     pb_window window = pb_convolution_window(graph, call, x, w);
     pb_index batch = extent_of(graph, x, 0);
     pb_index groups = fixed(graph, pb_call_size(call, "group", 1));
@@ -366,6 +364,5 @@ OP(deform_conv) {
         pb_sum_products(graph, patches, "ngkp", reshape(graph, w, TUPLE(groups, outputs, depth)),
                         "gmk", "ngmp", pb_type_widened(type_of(graph, x)));
     y = reshape(graph, y, joined(graph, TUPLE(batch, extent_of(graph, w, 0)), window.positions));
-    pb_call_input_like(call, 3, 0);
-    return cast_like(graph, pb_add_channel_bias(graph, call, y, 3), x);
+    return cast_like(graph, pb_add_channel_bias(graph, call, y, 3, LIKE(0)), x);
 }

@@ -14,7 +14,7 @@ static pb_value label_loss(const pb_call *call, pb_value scores) {
         counts = unequal(graph, labels, pb_size_value(graph, ignored, PB_I64));
         labels = masked(graph, counts, labels);
     }
-    pb_value given = widen(graph, pb_call_shaped_like(call, 2, 0, TUPLE(shape.at[1])));
+    pb_value given = widen(graph, pb_call_shaped(call, 2, LIKE(0), TUPLE(shape.at[1])));
     pb_value weights = given ? pb_take(graph, given, labels, 0)
                              : filled(graph, type_of(graph, scores), samples, 1);
     pb_value picked = pb_take_along(graph, scores, unsqueezed(graph, labels, 1), 1);
@@ -33,7 +33,7 @@ static pb_value label_loss(const pb_call *call, pb_value scores) {
 }
 
 static pb_value wide_scores(const pb_call *call) {
-    return widen(call->graph, pb_call_floats(call, 0, 2, PB_MAX_RANK));
+    return widen(call->graph, pb_call_ranked(call, 0, PB_FLOAT, 2, PB_MAX_RANK));
 }
 
 OP(negative_log_likelihood_loss) {

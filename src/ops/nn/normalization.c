@@ -77,8 +77,8 @@ static pb_value stretched_input(const pb_call *call, int32_t position, pb_value 
 /* A float input with an element for each channel of x, in the type of x. */
 static pb_value channel_input(const pb_call *call, int32_t position, pb_value x) {
     pb_graph *graph = call->graph;
-    pb_call_input(call, position, PB_FLOAT);
-    return cast_like(graph, pb_call_shaped(call, position, TUPLE(extent_of(graph, x, 1))), x);
+    return cast_like(graph, pb_call_shaped(call, position, PB_FLOAT, TUPLE(extent_of(graph, x, 1))),
+                     x);
 }
 
 static pb_value channel_affine(pb_graph *graph, pb_value x, pb_value scale, pb_value shift) {
@@ -124,12 +124,12 @@ static pb_value finish_channels(const pb_call *call, pb_value y) {
 }
 
 FLOAT_OP(instance_normalization) {
-    int32_t rank = rank_of(graph, pb_call_ranked(call, 0, 2, PB_MAX_RANK));
+    int32_t rank = rank_of(graph, pb_call_ranked(call, 0, PB_FLOAT, 2, PB_MAX_RANK));
     return finish_channels(call, standardised(call, x, axes_between(2, rank)));
 }
 
 FLOAT_OP(group_normalization) {
-    pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, 2, PB_MAX_RANK));
+    pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, PB_FLOAT, 2, PB_MAX_RANK));
     pb_index groups = fixed(graph, pb_call_size(call, "num_groups", 1));
     x = pb_split_axis(graph, stashed(call, x), 1, groups, "the number of channels");
     pb_value y = standardised(call, x, axes_between(2, shape.rank + 1));
@@ -146,7 +146,7 @@ static void give_running(const pb_call *call, int32_t result, int32_t position, 
 }
 
 FLOAT_OP(batch_normalization) {
-    pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, 1, PB_MAX_RANK));
+    pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, PB_FLOAT, 1, PB_MAX_RANK));
     x = shape.rank == 1 ? unsqueezed(graph, x, 1) : x; /* a vector has one channel */
     pb_value mean = channel_input(call, 3, x);
     pb_value variance = channel_input(call, 4, x);
@@ -187,7 +187,7 @@ FLOAT_OP(lp_normalization) {
 
 FLOAT_OP(lrn) {
     pb_index_pool *pool = graph->indices;
-    pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, 2, PB_MAX_RANK));
+    pb_tuple shape = shape_of(graph, pb_call_ranked(call, 0, PB_FLOAT, 2, PB_MAX_RANK));
     int64_t size = pb_call_size(call, "size", 1);
     pb_tuple windows = joined(graph, shape, TUPLE(fixed(graph, size)));
     pb_tuple at = coordinates(graph, windows);

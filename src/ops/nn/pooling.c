@@ -3,7 +3,7 @@
 #include "ops/nn/window.h"
 
 static pb_window read_kernel(pb_graph *graph, const pb_call *call) {
-    int32_t rank = rank_of(graph, pb_call_ranked(call, 0, 3, PB_MAX_RANK)) - 2;
+    int32_t rank = rank_of(graph, pb_call_ranked(call, 0, PB_ANY_CLASS, 3, PB_MAX_RANK)) - 2;
     const int64_t *kernel = pb_call_sizes(call, "kernel_shape", rank, 1, 0);
     return pb_window_read(graph, call, pb_tuple_of_constants(graph->indices, kernel, rank));
 }
@@ -127,7 +127,8 @@ OP(lp_pool) {
 /* ---- Whole channels ---- */
 
 static uint32_t spatial_axes(const pb_call *call) {
-    return axes_between(2, rank_of(call->graph, pb_call_ranked(call, 0, 2, PB_MAX_RANK)));
+    return axes_between(2,
+                        rank_of(call->graph, pb_call_ranked(call, 0, PB_NUMBER, 2, PB_MAX_RANK)));
 }
 
 static pb_value as_image(const pb_call *call, pb_value pooled) {
@@ -157,8 +158,7 @@ OP(max_unpool) {
     pb_index_pool *pool = graph->indices;
     pb_value x = pb_call_input(call, 0, PB_NUMBER);
     pb_window window = read_kernel(graph, call);
-    pb_call_input(call, 1, PB_INTEGER);
-    pb_value places = pb_call_shaped(call, 1, shape_of(graph, x));
+    pb_value places = pb_call_shaped(call, 1, PB_INTEGER, shape_of(graph, x));
 
     pb_tuple shape = shape_of(graph, x);
     for (int32_t axis = 0; axis < window.rank; axis++) {
@@ -167,8 +167,7 @@ OP(max_unpool) {
         pb_index size = pb_index_sub(pool, reach, padding);
         shape.at[2 + axis] = pb_nonnegative_size(graph, size, "the padding exceeds the output");
     }
-    if (pb_call_input(call, 2, PB_INTEGER)) {
-        pb_call_shaped(call, 2, TUPLE(fixed(graph, shape.rank)));
+    if (pb_call_shaped(call, 2, PB_INTEGER, TUPLE(fixed(graph, shape.rank)))) {
         shape = pb_call_known_shape(call, 2);
     }
     pb_value zeros = filled(graph, type_of(graph, x), TUPLE(volume(graph, shape)), 0);
@@ -178,8 +177,7 @@ OP(max_unpool) {
 /* Each pixel sums the taps that fell on it, which needs no scatter. */
 OP(col2im) {
     pb_index_pool *pool = graph->indices;
-    pb_call_input(call, 0, PB_NUMBER);
-    pb_tuple given = shape_of(graph, pb_call_ranked(call, 0, 3, 3));
+    pb_tuple given = shape_of(graph, pb_call_ranked(call, 0, PB_NUMBER, 3, 3));
     pb_tuple image = pb_call_known_shape(call, 1);
     pb_window window = pb_window_read(graph, call, pb_call_known_shape(call, 2));
     PB_REQUIRE(graph, image.rank == window.rank, "the image has %d axes, but a block has %d",

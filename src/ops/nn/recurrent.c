@@ -229,7 +229,7 @@ static void step(pb_graph *graph, const void *context, pb_index number, pb_value
 static pb_value direction_input(pb_graph *graph, const layer *run, int32_t position, int32_t axis,
                                 pb_tuple shape) {
     shape = spliced(graph, shape, axis, axis, TUPLE(run->directions));
-    pb_value input = pb_call_shaped_like(run->call, position, INPUT, shape);
+    pb_value input = pb_call_shaped(run->call, position, LIKE(INPUT), shape);
     return input ? pb_pick(graph, input, axis, fixed(graph, run->direction)) : PB_NONE;
 }
 
@@ -281,16 +281,17 @@ static void run_direction(pb_graph *graph, layer *run, pb_value results[][2]) {
 
 static pb_value build_layer(pb_graph *graph, const pb_call *call, const layer_kind *kind) {
     int32_t directions = pb_call_chose(call, "direction", "bidirectional") ? 2 : 1;
-    pb_value x = pb_call_floats(call, INPUT, 3, 3);
+    pb_value x = pb_call_ranked(call, INPUT, PB_FLOAT, 3, 3);
     bool batch_first = pb_call_flag(call, "layout");
     layer run = {
         .call = call,
         .kind = kind,
         .x = batch_first ? pb_move_axis(graph, x, 0, 1) : x,
         .directions = fixed(graph, directions),
-        .hidden = pb_call_attribute(call, "hidden_size")
-                      ? fixed(graph, pb_call_size(call, "hidden_size", 1))
-                      : extent_of(graph, pb_call_ranked(call, STATE_WEIGHTS, 3, 3), 2),
+        .hidden =
+            pb_call_attribute(call, "hidden_size")
+                ? fixed(graph, pb_call_size(call, "hidden_size", 1))
+                : extent_of(graph, pb_call_ranked(call, STATE_WEIGHTS, PB_ANY_CLASS, 3, 3), 2),
         .direction_axis = batch_first ? 1 : 0,
         .activations = read_activations(call, kind, directions),
     };

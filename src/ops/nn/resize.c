@@ -75,7 +75,7 @@ static bool has_input(const pb_call *call, int32_t position) {
 /* Beside sizes, scales only say where the outputs sample. */
 static void size_by_scales(const pb_call *call, resized_axis *axes, int32_t count) {
     pb_graph *graph = call->graph;
-    pb_call_shaped(call, SCALES, TUPLE(fixed(graph, count)));
+    pb_call_shaped(call, SCALES, PB_ANY_CLASS, TUPLE(fixed(graph, count)));
     const double *scales = pb_call_known_reals(call, SCALES);
     for (int32_t i = 0; i < count; i++) {
         pb_fraction scale = pb_scale_fraction(graph, scales[i]);
@@ -110,7 +110,7 @@ static void keep_aspect_ratio(pb_graph *graph, resized_axis *axes, int32_t count
 
 static void size_by_sizes(const pb_call *call, resized_axis *axes, int32_t count) {
     pb_graph *graph = call->graph;
-    pb_call_shaped(call, SIZES, TUPLE(fixed(graph, count)));
+    pb_call_shaped(call, SIZES, PB_ANY_CLASS, TUPLE(fixed(graph, count)));
     pb_tuple sizes = pb_call_known_shape(call, SIZES);
     for (int32_t i = 0; i < count; i++) {
         axes[i].output = sizes.at[i];
@@ -340,9 +340,8 @@ static pb_value interpolate(const pb_call *call, pb_value x, const resized_axis 
 static void place_crops(const pb_call *call, resized_axis *axes, int32_t count) {
     pb_graph *graph = call->graph;
     PB_REQUIRE(graph, has_input(call, REGION), "tf_crop_and_resize needs the input 'region'");
-    pb_call_input(call, REGION, PB_FLOAT);
-    pb_value region =
-        widen(graph, pb_call_shaped(call, REGION, TUPLE(fixed(graph, 2 * (int64_t)count))));
+    pb_value region = widen(
+        graph, pb_call_shaped(call, REGION, PB_FLOAT, TUPLE(fixed(graph, 2 * (int64_t)count))));
     for (int32_t i = 0; i < count; i++) {
         pb_value start = pb_pick(graph, region, 0, fixed(graph, i));
         axes[i].place = cropped_places(graph, &axes[i], start,
@@ -366,8 +365,7 @@ static bool changes(const resized_axis *resized) {
 
 OP(resize) {
     bool nearest = pb_call_chose(call, "mode", "nearest");
-    pb_call_input(call, 0, nearest ? PB_ANY_CLASS : PB_NUMBER);
-    pb_value x = pb_call_ranked(call, 0, 1, PB_MAX_RANK);
+    pb_value x = pb_call_ranked(call, 0, nearest ? PB_ANY_CLASS : PB_NUMBER, 1, PB_MAX_RANK);
     pb_axis_list list = pb_call_axes(call, "axes", rank_of(graph, x));
     list = list.count ? list : pb_leading_axes(rank_of(graph, x));
     resized_axis axes[PB_MAX_RANK] = {0};

@@ -7,15 +7,15 @@
 /* A depthwise convolution over the state followed by the input, as a sum over its few taps. */
 OP(causal_conv_with_state) {
     pb_index_pool *pool = graph->indices;
-    pb_value x = pb_call_floats(call, 0, 3, 3);
+    pb_value x = pb_call_ranked(call, 0, PB_FLOAT, 3, 3);
     pb_tuple shape = shape_of(graph, x);
-    pb_value w = pb_call_shaped_like(call, 1, 0, TUPLE(shape.at[1], fixed(graph, 1), ANY_SIZE));
+    pb_value w = pb_call_shaped(call, 1, LIKE(0), TUPLE(shape.at[1], fixed(graph, 1), ANY_SIZE));
     pb_index taps = extent_of(graph, w, 2);
     int64_t dilation = pb_call_size(call, "dilation", 1);
     pb_index gaps =
         pb_nonnegative_size(graph, pb_index_plus(pool, taps, -1), "the kernel is empty");
     pb_tuple state_shape = replaced(shape, 2, pb_index_times(pool, gaps, dilation));
-    pb_value past = pb_call_shaped_like(call, 3, 0, state_shape);
+    pb_value past = pb_call_shaped(call, 3, LIKE(0), state_shape);
     past = past ? past : filled(graph, type_of(graph, x), state_shape, 0);
     pb_value samples = pb_node_concat(graph, (pb_value[]){past, x}, 2, 2);
     pb_call_give(call, 1, pb_node_slice(graph, samples, 2, shape.at[2], state_shape.at[2]));
@@ -26,8 +26,7 @@ OP(causal_conv_with_state) {
     pb_value tapped = view(graph, samples, windows, TUPLE(at.at[0], at.at[1], time));
     pb_value y =
         reduce(graph, PB_ADD, multiply(graph, widen(graph, tapped), widen(graph, w)), axis_bit(3));
-    pb_call_input_like(call, 2, 0);
-    y = pb_add_channel_bias(graph, call, y, 2);
+    y = pb_add_channel_bias(graph, call, y, 2, LIKE(0));
     return cast_like(
         graph, pb_call_chose(call, "activation", "none") ? y : PB_APPLY(graph, "swish", NULL, y),
         x);
@@ -57,8 +56,9 @@ typedef struct token_inputs {
 /* Input `position`, [B, T, heads * width], as [B, T, heads, width], widened. */
 static pb_value unpack_heads(const pb_call *call, int32_t position, pb_index heads) {
     pb_graph *graph = call->graph;
-    pb_tuple shape = replaced(shape_of(graph, pb_call_ranked(call, QUERY, 3, 3)), 2, ANY_SIZE);
-    pb_value x = widen(graph, pb_call_shaped_like(call, position, QUERY, shape));
+    pb_tuple shape =
+        replaced(shape_of(graph, pb_call_ranked(call, QUERY, PB_FLOAT, 3, 3)), 2, ANY_SIZE);
+    pb_value x = widen(graph, pb_call_shaped(call, position, LIKE(QUERY), shape));
     const char *what =
         pb_format(graph->arena, "the last axis of %s", pb_call_input_name(call, position));
     return pb_split_axis(graph, x, 2, heads, what);
@@ -75,7 +75,6 @@ static pb_value repeat_heads(pb_graph *graph, pb_value x, pb_index count) {
 
 static token_inputs read_tokens(const pb_call *call) {
     pb_graph *graph = call->graph;
-    pb_call_input(call, QUERY, PB_FLOAT);
     pb_index query_heads = fixed(graph, pb_call_size(call, "q_num_heads", 1));
     pb_index key_heads = fixed(graph, pb_call_size(call, "kv_num_heads", 1));
     int64_t value_heads = pb_call_size(call, "v_num_heads", 0);
@@ -95,7 +94,7 @@ static token_inputs read_tokens(const pb_call *call) {
     bool both_rules = pb_call_chose(call, "update_rule", "gated_delta");
     bool gated = both_rules || pb_call_chose(call, "update_rule", "gated");
     bool delta = both_rules || pb_call_chose(call, "update_rule", "delta");
-    pb_value rate = pb_call_ranked(call, RATE, 3, 3);
+    pb_value rate = pb_call_ranked(call, RATE, PB_ANY_CLASS, 3, 3);
     PB_REQUIRE(graph,
                gated == (pb_call_input(call, DECAY, PB_FLOAT) != PB_NONE) &&
                    delta == (rate != PB_NONE),
@@ -153,8 +152,7 @@ OP(linear_attention) {
     pb_tuple steps = TUPLE(keys.at[1]);
     pb_tuple state_shape = TUPLE(keys.at[0], keys.at[2], keys.at[3], extent_of(graph, tokens.v, 3));
     pb_tuple output_shape = replaced(state_shape, 2, extent_of(graph, tokens.q, 3));
-    pb_call_input(call, PAST_STATE, PB_FLOAT);
-    pb_value past = pb_call_shaped(call, PAST_STATE, state_shape);
+    pb_value past = pb_call_shaped(call, PAST_STATE, PB_FLOAT, state_shape);
     pb_value carried[CARRIED_COUNT] = {
         [STATE] = past ? cast(graph, past, type) : filled(graph, type, state_shape, 0),
         [OUTPUTS] = filled(graph, type, joined(graph, steps, output_shape), 0),

@@ -45,8 +45,8 @@ static pb_value fractional_range(const pb_call *call) {
 
 OP(range) {
     pb_index_pool *pool = graph->indices;
-    pb_call_input_like(call, 1, 0);
-    pb_call_input_like(call, 2, 0);
+    pb_call_input(call, 1, LIKE(0));
+    pb_call_input(call, 2, LIKE(0));
     pb_index start = whole_number(call, 0);
     pb_index limit = whole_number(call, 1);
     pb_index stride = whole_number(call, 2);
@@ -66,7 +66,7 @@ OP(range) {
 }
 
 OP(eye_like) {
-    pb_value x = pb_call_ranked(call, 0, 2, 2);
+    pb_value x = pb_call_ranked(call, 0, PB_ANY_CLASS, 2, 2);
     pb_tuple at = coordinates(graph, shape_of(graph, x));
     pb_value offset =
         indexed(graph, shape_of(graph, x), pb_index_sub(graph->indices, at.at[1], at.at[0]));
@@ -78,7 +78,7 @@ OP(eye_like) {
 OP(one_hot) {
     pb_value indices = cast(graph, pb_call_input(call, 0, PB_NUMBER), PB_I64);
     pb_index depth = pb_call_known_size(call, 1, "the depth is negative");
-    pb_value values = pb_call_shaped(call, 2, TUPLE(fixed(graph, 2)));
+    pb_value values = pb_call_shaped(call, 2, PB_ANY_CLASS, TUPLE(fixed(graph, 2)));
     int32_t axis = pb_call_axis(call, rank_of(graph, indices) + 1);
     pb_tuple shape = spliced(graph, shape_of(graph, indices), axis, axis, TUPLE(depth));
 

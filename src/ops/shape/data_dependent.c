@@ -59,8 +59,7 @@ static pb_value slices_of_input(const pb_call *call, int32_t *axis) {
 OP(compress) {
     int32_t axis = 0;
     pb_value x = slices_of_input(call, &axis);
-    pb_call_input(call, 1, PB_BOOLEAN);
-    pb_value condition = pb_call_ranked(call, 1, 1, 1);
+    pb_value condition = pb_call_ranked(call, 1, PB_BOOLEAN, 1, 1);
     pb_index length =
         pb_index_min(graph->indices, extent_of(graph, condition, 0), extent_of(graph, x, axis));
     condition = pb_node_slice(graph, condition, 0, fixed(graph, 0), length);
@@ -203,10 +202,10 @@ static pb_value suppress(pb_graph *graph, const boxes *all, pb_value alive, pb_v
 
 OP(non_max_suppression) {
     pb_index_pool *pool = graph->indices;
-    pb_call_input(call, 0, PB_FLOAT);
-    pb_value scores = pb_call_floats(call, 1, 3, 3);
+    pb_value scores = pb_call_ranked(call, 1, PB_FLOAT, 3, 3);
     pb_tuple shape = shape_of(graph, scores);
-    pb_value given = pb_call_shaped(call, 0, TUPLE(shape.at[0], shape.at[2], fixed(graph, 4)));
+    pb_value given =
+        pb_call_shaped(call, 0, PB_FLOAT, TUPLE(shape.at[0], shape.at[2], fixed(graph, 4)));
     pb_value limit = pb_call_scalar(call, 2, PB_INTEGER);
     pb_value overlap_limit = pb_call_scalar(call, 3, PB_FLOAT);
     pb_value score_limit = pb_call_scalar(call, 4, PB_FLOAT);

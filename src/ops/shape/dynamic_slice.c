@@ -53,8 +53,7 @@ OP(dynamic_slice) {
 
 OP(dynamic_update_slice) {
     pb_value x = call->inputs[0];
-    pb_call_input_like(call, 1, 0);
-    pb_value update = pb_call_ranked(call, 1, rank_of(graph, x), rank_of(graph, x));
+    pb_value update = pb_call_ranked(call, 1, LIKE(0), rank_of(graph, x), rank_of(graph, x));
     pb_value starts = pb_call_indices(call, 2, TUPLE(fixed(graph, rank_of(graph, x))));
     pb_tuple sizes = shape_of(graph, update);
     int32_t count = count_cut_axes(graph, x, sizes);

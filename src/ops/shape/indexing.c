@@ -82,8 +82,7 @@ OP(gather) {
 /* Input 1, with an index for each element. */
 static pb_value element_indices(const pb_call *call) {
     int32_t rank = rank_of(call->graph, call->inputs[0]);
-    pb_call_input(call, 1, PB_INTEGER);
-    return pb_call_ranked(call, 1, rank, rank);
+    return pb_call_ranked(call, 1, PB_INTEGER, rank, rank);
 }
 
 OP(gather_elements) {
@@ -95,9 +94,8 @@ OP(gather_elements) {
 /* The indices that input 1, [B..., I..., k], holds for input 0: each [B..., I...]. */
 static pb_value_vector tuple_indices(const pb_call *call, int32_t batch_rank) {
     pb_graph *graph = call->graph;
-    pb_value x = pb_call_ranked(call, 0, batch_rank + 1, PB_MAX_RANK);
-    pb_call_input(call, 1, PB_INTEGER);
-    pb_value tuples = pb_call_ranked(call, 1, batch_rank + 1, PB_MAX_RANK);
+    pb_value x = pb_call_ranked(call, 0, PB_ANY_CLASS, batch_rank + 1, PB_MAX_RANK);
+    pb_value tuples = pb_call_ranked(call, 1, PB_INTEGER, batch_rank + 1, PB_MAX_RANK);
     int32_t last = rank_of(graph, tuples) - 1;
     int64_t length = 0;
     PB_REQUIRE(graph,
@@ -154,7 +152,7 @@ static pb_value scatter(const pb_call *call, pb_value x, const pb_value *indices
 
     pb_graph *graph = call->graph;
     pb_tuple shape = joined(graph, shape_of(graph, indices[0]), rest(shape_of(graph, x), count));
-    pb_value updates = pb_call_shaped_like(call, 2, 0, shape);
+    pb_value updates = pb_call_shaped(call, 2, LIKE(0), shape);
     for (int32_t i = 0; i < PB_COUNT(reductions); i++) {
         if (pb_call_chose(call, "reduction", reductions[i].name)) {
             pb_scalar_op combiner = pb_combiner_for(reductions[i].combiner, type_of(graph, x));
@@ -185,11 +183,11 @@ OP(scatter_nd) {
 }
 
 OP(tensor_scatter) {
-    pb_value cache = pb_call_ranked(call, 0, 2, PB_MAX_RANK);
+    pb_value cache = pb_call_ranked(call, 0, PB_ANY_CLASS, 2, PB_MAX_RANK);
     pb_tuple shape = shape_of(graph, cache);
     int32_t axis = pb_call_axis(call, shape.rank);
     PB_REQUIRE(graph, axis > 0, "the positions cannot lie along axis 0, which is the batch");
-    pb_value update = pb_call_shaped_like(call, 1, 0, replaced(shape, axis, ANY_SIZE));
+    pb_value update = pb_call_shaped(call, 1, LIKE(0), replaced(shape, axis, ANY_SIZE));
 
     pb_tuple written = part(shape_of(graph, update), 0, axis + 1);
     pb_value slots = positions(graph, written, axis);
@@ -205,7 +203,7 @@ OP(tensor_scatter) {
 }
 
 OP(reverse_sequence) {
-    pb_value x = pb_call_ranked(call, 0, 2, PB_MAX_RANK);
+    pb_value x = pb_call_ranked(call, 0, PB_ANY_CLASS, 2, PB_MAX_RANK);
     int64_t batch_axis = pb_call_integer(call, "batch_axis");
     int64_t time_axis = pb_call_integer(call, "time_axis");
     PB_REQUIRE(graph, (batch_axis == 0 && time_axis == 1) || (batch_axis == 1 && time_axis == 0),

@@ -175,7 +175,7 @@ static const char *folded_labels(const pb_call *call) {
 
 OP(depth_to_space) {
     pb_index_pool *pool = graph->indices;
-    pb_value x = pb_call_ranked(call, 0, 4, 4);
+    pb_value x = pb_call_ranked(call, 0, PB_ANY_CLASS, 4, 4);
     pb_tuple shape = shape_of(graph, x);
     pb_index block = fixed(graph, pb_call_size(call, "blocksize", 1));
     pb_index channels = pb_exact_quotient(graph, shape.at[1], pb_index_mul(pool, block, block),
@@ -189,7 +189,7 @@ OP(depth_to_space) {
 }
 
 OP(space_to_depth) {
-    pb_value x = pb_call_ranked(call, 0, 4, 4);
+    pb_value x = pb_call_ranked(call, 0, PB_ANY_CLASS, 4, 4);
     pb_tuple shape = shape_of(graph, x);
     pb_index block = fixed(graph, pb_call_size(call, "blocksize", 1));
     pb_index height = pb_exact_quotient(graph, shape.at[2], block, "the height");
@@ -228,8 +228,7 @@ pb_value pb_dilate(pb_graph *graph, pb_value x, const int64_t *factors, pb_value
 OP(dilate) {
     pb_value x = call->inputs[0];
     const int64_t *factors = pb_call_sizes(call, "factors", rank_of(graph, x), 1, 1);
-    pb_call_input_like(call, 1, 0);
-    return pb_dilate(graph, x, factors, pb_call_scalar(call, 1, PB_ANY_CLASS));
+    return pb_dilate(graph, x, factors, pb_call_scalar(call, 1, LIKE(0)));
 }
 
 OP(windows) {

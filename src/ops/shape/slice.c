@@ -111,7 +111,7 @@ OP(concat) {
     pb_value *pieces = PB_NEW(graph->arena, pb_value, call->input_count);
     int32_t count = 0;
     for (int32_t i = 0; i < call->input_count; i++) {
-        pb_value piece = pb_call_shaped_like(call, i, 0, replaced(shape, axis, ANY_SIZE));
+        pb_value piece = pb_call_shaped(call, i, LIKE(0), replaced(shape, axis, ANY_SIZE));
         if (!is_fixed_at(graph, extent_of(graph, piece, axis), 0)) {
             pieces[count++] = piece;
         }
@@ -203,9 +203,7 @@ OP(pad) {
     const pb_index *before = pads.items;
     const pb_index *after = pads.items + axes.count;
     if (pb_call_chose(call, "mode", "constant")) {
-        pb_call_input_like(call, 2, 0);
-        return pad_with_value(graph, x, &axes, before, after,
-                              pb_call_scalar(call, 2, PB_ANY_CLASS));
+        return pad_with_value(graph, x, &axes, before, after, pb_call_scalar(call, 2, LIKE(0)));
     }
     for (int32_t i = 0; i < axes.count; i++) {
         x = pad_by_repeating(call, x, axes.at[i], before[i], after[i]);
@@ -235,7 +233,7 @@ OP(center_crop_pad) {
 }
 
 OP(trilu) {
-    pb_value x = pb_call_ranked(call, 0, 2, PB_MAX_RANK);
+    pb_value x = pb_call_ranked(call, 0, PB_ANY_CLASS, 2, PB_MAX_RANK);
     pb_value given = pb_call_scalar(call, 1, PB_INTEGER);
     pb_value diagonal = given ? cast(graph, given, PB_I64) : pb_real_literal(graph, PB_I64, 0);
     pb_tuple matrix = rest(shape_of(graph, x), rank_of(graph, x) - 2);

@@ -75,7 +75,7 @@ static pb_value fourier(pb_graph *graph, pb_value x, const transform *kind) {
 }
 
 OP(dft) {
-    pb_value x = pb_call_floats(call, 0, 2, PB_MAX_RANK);
+    pb_value x = pb_call_ranked(call, 0, PB_FLOAT, 2, PB_MAX_RANK);
     int32_t rank = rank_of(graph, x);
     int32_t axis = pb_resolve_axis(
         graph, pb_call_input(call, 2, PB_INTEGER) ? pb_call_known_integer(call, 2) : -2, rank);
@@ -95,13 +95,12 @@ OP(dft) {
 
 OP(stft) {
     pb_index_pool *pool = graph->indices;
-    pb_value signal = pb_call_floats(call, 0, 2, 3);
+    pb_value signal = pb_call_ranked(call, 0, PB_FLOAT, 2, 3);
     signal = rank_of(graph, signal) == 2 ? unsqueezed(graph, signal, 2) : signal;
     pb_tuple given = shape_of(graph, signal);
     pb_index step = pb_call_known_scalar(call, 1);
     pb_nonnegative_size(graph, pb_index_plus(pool, step, -1), "the frame step must be positive");
-    pb_call_input_like(call, 2, 0);
-    pb_value window = pb_call_ranked(call, 2, 1, 1);
+    pb_value window = pb_call_ranked(call, 2, LIKE(0), 1, 1);
     pb_index length = window ? extent_of(graph, window, 0) : given.at[1];
     if (pb_call_input(call, 3, PB_INTEGER)) {
         length = pb_call_known_size(call, 3, "the frame length is negative");
@@ -115,7 +114,7 @@ OP(stft) {
     pb_index sample = pb_index_add(pool, pb_index_mul(pool, at.at[1], step), at.at[2]);
     pb_value frames = view(graph, widen(graph, signal), shape, TUPLE(at.at[0], sample, at.at[3]));
     if (window) {
-        window = widen(graph, pb_call_shaped(call, 2, TUPLE(length)));
+        window = widen(graph, pb_call_shaped(call, 2, PB_ANY_CLASS, TUPLE(length)));
         frames = multiply(graph, frames, pb_place(graph, window, shape, axis_bit(2)));
     }
     transform kind = {.length = length, .one_sided = pb_call_flag(call, "onesided")};
