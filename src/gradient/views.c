@@ -27,8 +27,7 @@ static reading summed_along_broadcasts(pb_graph *graph, reading read) {
         bool repeats = !has_axis(used, axis) && !is_fixed_at(graph, read.shape.at[axis], 1);
         repeated |= repeats ? axis_bit(axis) : 0;
     }
-    read.gradient =
-        pb_keep_axes(graph, reduce(graph, PB_ADD, read.gradient, repeated), read.shape, repeated);
+    read.gradient = pb_unsqueeze(graph, reduce(graph, PB_ADD, read.gradient, repeated), repeated);
     read.shape = shape_of(graph, read.gradient);
     return read;
 }
@@ -72,27 +71,18 @@ static int32_t straight_axis(pb_graph *graph, const reading *read, int32_t axis)
 static pb_value by_scattering(pb_graph *graph, const reading *read) {
     pb_index_pool *pool = graph->indices;
     pb_tuple own = coordinates(graph, read->shape);
-    uint32_t straight = 0;
     pb_value updates =
         pb_node_guarded_view(graph, read->gradient, &read->shape, &own, read->guard, 0);
-    int32_t order[PB_MAX_RANK];
-    int32_t last[PB_MAX_RANK];
-    int32_t last_count = 0;
-    uint32_t through = 0;
+    uint32_t straight = 0; /* those axes in the source */
+    uint32_t through = 0;  /* and in the view */
     for (int32_t axis = 0; axis < read->source_shape.rank; axis++) {
         int32_t place = straight_axis(graph, read, axis);
         if (place >= 0) {
-            last[last_count++] = place;
+            int32_t moved_before = __builtin_popcount(through & axes_between(0, place));
+            updates = pb_move_axis(graph, updates, place - moved_before, own.rank - 1);
             straight |= axis_bit(axis);
             through |= axis_bit(place);
         }
-    }
-    for (int32_t axis = 0, count = 0; axis < own.rank; axis++) {
-        order[count] = axis;
-        count += !has_axis(through, axis);
-    }
-    for (int32_t i = 0; i < last_count; i++) {
-        order[own.rank - last_count + i] = last[i];
     }
 
     pb_tuple serial = pb_entries_at(graph, read->shape, ~through);
@@ -103,13 +93,12 @@ static pb_value by_scattering(pb_graph *graph, const reading *read) {
     subscripts = pb_tuple_substitute(pool, &subscripts, &from, &to);
     pb_value places[PB_MAX_RANK];
     for (int32_t i = 0; i < extents.rank; i++) { /* outside the guard, any place takes the 0 */
-        pb_index place =
-            pb_index_min(pool, subscripts.at[i], pb_index_plus(pool, extents.at[i], -1));
-        places[i] = indexed(graph, serial, at_least_zero(graph, place));
+        places[i] =
+            indexed(graph, serial, nearest_position(graph, subscripts.at[i], extents.at[i]));
     }
     pb_tuple shape = joined(graph, extents, pb_entries_at(graph, read->source_shape, straight));
     pb_value sums = pb_node_scatter(graph, PB_ADD, filled(graph, type_of(graph, updates), shape, 0),
-                                    pb_node_transpose(graph, updates, order), places, extents.rank);
+                                    updates, places, extents.rank);
     pb_tuple at = coordinates(graph, read->source_shape);
     return view(
         graph, sums, read->source_shape,

@@ -157,6 +157,16 @@ pb_value pb_move_axis(pb_graph *graph, pb_value source, int32_t from, int32_t to
     return pb_node_transpose(graph, source, order);
 }
 
+pb_value pb_unsqueeze(pb_graph *graph, pb_value x, uint32_t axes) {
+    pb_tuple shape = shape_of(graph, x);
+    for (int32_t axis = 0; axis <= shape.rank; axis++) {
+        if (has_axis(axes, axis)) {
+            shape = spliced(graph, shape, axis, axis, TUPLE(fixed(graph, 1)));
+        }
+    }
+    return pb_place(graph, x, shape, ~axes);
+}
+
 pb_value pb_stack(pb_graph *graph, const pb_value *values, int32_t count, int32_t axis) {
     pb_tuple shape = spliced(graph, shape_of(graph, values[0]), axis, axis, TUPLE(fixed(graph, 1)));
     pb_value *layers = PB_NEW(graph->arena, pb_value, count);
@@ -238,15 +248,6 @@ pb_value pb_mean_over(pb_graph *graph, pb_value x, uint32_t axes) {
     pb_index count = volume(graph, pb_entries_at(graph, shape_of(graph, x), axes));
     pb_value sum = reduce(graph, PB_ADD, x, axes);
     return divide(graph, sum, pb_size_value(graph, count, type_of(graph, x)));
-}
-
-pb_value pb_keep_axes(pb_graph *graph, pb_value reduced, pb_tuple shape, uint32_t axes) {
-    for (int32_t axis = 0; axis < shape.rank; axis++) {
-        if (has_axis(axes, axis)) {
-            shape.at[axis] = fixed(graph, 1);
-        }
-    }
-    return pb_place(graph, reduced, shape, ~axes);
 }
 
 pb_value pb_look_up(pb_graph *graph, pb_value data, const pb_value *indices, int32_t count) {

@@ -27,6 +27,12 @@ static inline pb_index pb_differs_from_one(pb_graph *graph, pb_index size) {
 /* A position along an axis, where a negative one counts from the end. */
 pb_index pb_from_end(pb_graph *graph, pb_index position, pb_index size);
 
+/* The nearest position that an axis of this size has. */
+static inline pb_index nearest_position(pb_graph *graph, pb_index position, pb_index size) {
+    pb_index_pool *pool = graph->indices;
+    return at_least_zero(graph, pb_index_min(pool, position, pb_index_plus(pool, size, -1)));
+}
+
 /* size / divisor, which must leave no remainder. `what` names the size. */
 pb_index pb_exact_quotient(pb_graph *graph, pb_index size, pb_index divisor, const char *what);
 
@@ -74,9 +80,11 @@ const char *pb_trailing_labels(int32_t count);
 /* Values of one shape, along a new axis. */
 pb_value pb_stack(pb_graph *graph, const pb_value *values, int32_t count, int32_t axis);
 
-/* With a new axis of size 1. */
+/* With new axes of size 1, which are `axes` of the result. */
+pb_value pb_unsqueeze(pb_graph *graph, pb_value x, uint32_t axes);
+
 static inline pb_value unsqueezed(pb_graph *graph, pb_value x, int32_t axis) {
-    return pb_stack(graph, &x, 1, axis);
+    return pb_unsqueeze(graph, x, axis_bit(axis));
 }
 
 /* ---- New values ---- */
@@ -209,9 +217,6 @@ static inline pb_value reduce(pb_graph *graph, pb_scalar_op combiner, pb_value x
 }
 
 pb_value pb_mean_over(pb_graph *graph, pb_value x, uint32_t axes);
-
-/* Gives a reduction over `axes` of `shape` those axes back, with size 1. */
-pb_value pb_keep_axes(pb_graph *graph, pb_value reduced, pb_tuple shape, uint32_t axes);
 
 /* A reduction, broadcast back to the shape of x. */
 static inline pb_value reduce_across(pb_graph *graph, pb_scalar_op combiner, pb_value x,

@@ -22,7 +22,7 @@ static void eliminate(pb_graph *graph, const void *context, pb_index column_numb
     pb_value sizes =
         choose(graph, state[UNUSED], unary(graph, PB_ABS, column), number(graph, column, -1));
     pb_value best = pb_extreme_position(graph, PB_MAX, sizes, row_axis, false);
-    best = pb_keep_axes(graph, best, column_shape, rows);
+    best = unsqueezed(graph, best, row_axis);
     pb_value pivot = pb_take_along(graph, column, best, row_axis);
     pb_value row_number = positions(graph, column_shape, row_axis);
 

@@ -161,7 +161,7 @@ OP(unpack) {
     pb_value words = cast(graph, pb_move_axis(graph, x, axis, last), PB_U64);
     pb_value groups = regroup_bits(graph, words, pb_type_bits(word), form.group_bits, count);
 
-    pb_value shifted = divide(graph, pb_stack(graph, &groups, 1, last + 1), form.place_values);
+    pb_value shifted = divide(graph, unsqueezed(graph, groups, last + 1), form.place_values);
     pb_value digits =
         pb_floored_remainder(graph, shifted, number(graph, shifted, (double)form.radix));
     pb_tuple shape = replaced(shape_of(graph, groups), last,

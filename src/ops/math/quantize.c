@@ -177,11 +177,8 @@ static pb_value read_scale(const pb_call *call, int32_t position, int32_t traili
     if (is_single(graph, scale)) {
         return reshape(graph, scale, (pb_tuple){0});
     }
-    bool is_vector = rank_of(graph, scale) == 1;
-    for (int32_t i = 0; is_vector && i < trailing; i++) {
-        scale = unsqueezed(graph, scale, 1);
-    }
-    return scale;
+    return rank_of(graph, scale) == 1 ? pb_unsqueeze(graph, scale, axes_between(1, 1 + trailing))
+                                      : scale;
 }
 
 static pb_value requantize(const pb_call *call, pb_value sums, pb_value a_scale, pb_value b_scale) {

@@ -7,9 +7,7 @@
 typedef pb_value (*reduction)(pb_graph *graph, pb_value x, uint32_t axes);
 
 static pb_value kept_if_asked(const pb_call *call, pb_value reduced, uint32_t axes) {
-    pb_tuple shape = shape_of(call->graph, call->inputs[0]);
-    return pb_call_flag(call, "keepdims") ? pb_keep_axes(call->graph, reduced, shape, axes)
-                                          : reduced;
+    return pb_unsqueeze(call->graph, reduced, pb_call_flag(call, "keepdims") ? axes : 0);
 }
 
 static pb_value apply(pb_graph *graph, const pb_call *call, reduction function,

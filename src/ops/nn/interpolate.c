@@ -28,11 +28,7 @@ typedef struct points {
 
 /* A vector laid along `axis` of `rank` axes, the others of size 1. */
 static pb_value along(pb_graph *graph, pb_value vector, int32_t axis, int32_t rank) {
-    pb_tuple shape = TUPLE(extent_of(graph, vector, 0));
-    while (shape.rank < rank - axis) {
-        append(graph, &shape, fixed(graph, 1));
-    }
-    return reshape(graph, vector, shape);
+    return pb_unsqueeze(graph, vector, axes_between(1, rank - axis));
 }
 
 /* 0, 1, 2, ... laid out that way. */

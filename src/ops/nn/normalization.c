@@ -99,7 +99,7 @@ FLOAT_OP(layer_normalization) {
     const pb_value statistics[] = {found.mean, inverse};
     for (int32_t i = 0; i < PB_COUNT(statistics) && pb_call_wants(call, 1 + i); i++) {
         pb_value statistic = cast(graph, statistics[i], pb_call_type(call, "stash_type", 0));
-        pb_call_give(call, 1 + i, pb_keep_axes(graph, statistic, shape_of(graph, x), axes));
+        pb_call_give(call, 1 + i, pb_unsqueeze(graph, statistic, axes));
     }
     pb_value y = rescaled(graph, found.centred, inverse, axes);
     y = multiply(graph, y, stretched_input(call, 1, y));

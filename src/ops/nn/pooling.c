@@ -127,29 +127,25 @@ OP(lp_pool) {
 /* ---- Whole channels ---- */
 
 static uint32_t spatial_axes(const pb_call *call) {
-    return axes_between(2,
-                        rank_of(call->graph, pb_call_ranked(call, 0, PB_NUMBER, 2, PB_MAX_RANK)));
-}
-
-static pb_value as_image(const pb_call *call, pb_value pooled) {
-    return pb_keep_axes(call->graph, pooled, shape_of(call->graph, call->inputs[0]),
-                        spatial_axes(call));
+    pb_value x = pb_call_ranked(call, 0, PB_NUMBER, 2, PB_MAX_RANK);
+    return axes_between(2, rank_of(call->graph, x));
 }
 
 OP(global_max_pool) {
-    pb_value x = pb_call_input(call, 0, PB_NUMBER);
-    return as_image(call, reduce(graph, PB_MAX, x, spatial_axes(call)));
+    uint32_t axes = spatial_axes(call);
+    return pb_unsqueeze(graph, reduce(graph, PB_MAX, call->inputs[0], axes), axes);
 }
 
 OP(global_average_pool) {
     pb_value x = pb_call_input(call, 0, PB_FLOAT);
     pb_value mean = pb_mean_over(graph, widen(graph, x), spatial_axes(call));
-    return as_image(call, cast_like(graph, mean, x));
+    return pb_unsqueeze(graph, cast_like(graph, mean, x), spatial_axes(call));
 }
 
 OP(global_lp_pool) {
     pb_value terms = norm_terms(call);
-    return as_image(call, norm_root(call, reduce(graph, PB_ADD, terms, spatial_axes(call))));
+    uint32_t axes = spatial_axes(call);
+    return pb_unsqueeze(graph, norm_root(call, reduce(graph, PB_ADD, terms, axes)), axes);
 }
 
 /* ---- Back into an image ---- */

@@ -174,11 +174,6 @@ static pb_value cropped_places(pb_graph *graph, const resized_axis *resized, pb_
     return add(graph, multiply(graph, start, last_input), offset);
 }
 
-static pb_index index_within(pb_graph *graph, pb_index position, pb_index size) {
-    pb_index_pool *pool = graph->indices;
-    return at_least_zero(graph, pb_index_min(pool, position, pb_index_plus(pool, size, -1)));
-}
-
 /* x at whole-numbered `places` of an axis, or at its nearer end. */
 static pb_value take_within(pb_graph *graph, pb_value x, pb_value places, int32_t axis) {
     pb_value last = last_position(graph, extent_of(graph, x, axis), PB_I64);
@@ -208,7 +203,7 @@ static pb_value resize_nearest(const pb_call *call, pb_value x, const resized_ax
     pb_index moved = pb_index_add(pool, pb_index_times(pool, place.over, 2),
                                   pb_index_times(pool, place.under, halves));
     moved = up ? pb_index_add(pool, moved, pb_index_plus(pool, divisor, -1)) : moved;
-    pb_index nearest = index_within(graph, pb_index_div(pool, moved, divisor), resized->input);
+    pb_index nearest = nearest_position(graph, pb_index_div(pool, moved, divisor), resized->input);
     return view(graph, x, shape, replaced(at, resized->axis, nearest));
 }
 
@@ -252,7 +247,7 @@ static neighbours exact_neighbours(const pb_call *call, pb_value x, const resize
     pb_index source =
         neighbour_place(graph, exact_place(call, resized, at.at[axis + 1]), at.at[axis], reach);
     pb_tuple subscripts =
-        spliced(graph, at, axis, axis + 2, TUPLE(index_within(graph, source, resized->input)));
+        spliced(graph, at, axis, axis + 2, TUPLE(nearest_position(graph, source, resized->input)));
 
     at = coordinates(graph, table);
     ratio centre = exact_place(call, resized, at.at[1]);

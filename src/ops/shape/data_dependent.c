@@ -190,7 +190,7 @@ static pb_value suppress(pb_graph *graph, const boxes *all, pb_value alive, pb_v
     pb_value place = positions(graph, shape, 2);
     pb_value last = last_position(graph, shape.at[2], PB_I64);
     pb_value best = reduce(graph, PB_MIN, choose(graph, alive, place, last), axis_bit(2));
-    best = pb_keep_axes(graph, best, shape, axis_bit(2));
+    best = unsqueezed(graph, best, 2);
     pb_value is_best = equal(graph, place, best);
     pb_value kept = either(graph, loop.carried[2], both(graph, alive, is_best));
     pb_value removed =

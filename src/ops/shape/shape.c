@@ -124,12 +124,7 @@ OP(squeeze) {
 OP(unsqueeze) {
     pb_value x = call->inputs[0];
     int32_t rank = rank_of(graph, x) + pb_call_known(call, 1).count;
-    uint32_t axes = pb_call_known_axes(call, 1, rank).mask;
-    pb_tuple shape = {0};
-    for (int32_t axis = 0, old = 0; axis < rank; axis++) {
-        append(graph, &shape, has_axis(axes, axis) ? fixed(graph, 1) : extent_of(graph, x, old++));
-    }
-    return pb_place(graph, x, shape, ~axes);
+    return pb_unsqueeze(graph, x, pb_call_known_axes(call, 1, rank).mask);
 }
 
 OP(transpose) {
