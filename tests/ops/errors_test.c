@@ -38,6 +38,10 @@ TEST(wrong_attributes) {
 }
 
 TEST(wrong_inputs) {
+    assert_invalid("matmul_nbits", "k=2 n=1 block_size=2", "f32[2]; i8[1]; f32[1]",
+                   "matmul_nbits_1: input 'b' must be u8");
+    assert_invalid("matmul_nbits", "k=2 n=1 block_size=2", "f32[2]; u8[1]; f32[3]",
+                   "matmul_nbits_1: input 'scales' must have 1 elements, but is f32[3]");
     assert_invalid("conv", "", "f32[1,1,1]", "input 'w' is missing from conv(x, w, bias_or_none)");
     assert_invalid("relu", "", "f32[1]; f32[1]", "2 inputs are too many for relu(x)");
     assert_invalid("concat", "axis=0", "f32[1]; _", "input 1 of concat is missing");

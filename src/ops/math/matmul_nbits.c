@@ -7,7 +7,7 @@ static pb_value read_matrix(const pb_call *call, int32_t position, pb_index rows
     pb_graph *graph = call->graph;
     pb_value x = call->inputs[position];
     pb_index size = pb_index_times(graph->indices, rows, count);
-    PB_REQUIRE(graph, size_of(graph, x) == size, "input '%s' must have %s elements, but is %s",
+    PB_REQUIRE(graph, size_of(graph, x) == size, "%s must have %s elements, but is %s",
                pb_call_input_name(call, position), index_text(graph, size),
                pb_value_format(graph, x));
     return reshape(graph, x, TUPLE(rows, fixed(graph, count)));
@@ -16,7 +16,7 @@ static pb_value read_matrix(const pb_call *call, int32_t position, pb_index rows
 static pb_value read_codes(const pb_call *call, int32_t position, pb_index rows, int64_t count,
                            const pb_format_info *format) {
     pb_graph *graph = call->graph;
-    PB_REQUIRE(graph, type_of(graph, call->inputs[position]) == PB_U8, "input '%s' must be u8",
+    PB_REQUIRE(graph, type_of(graph, call->inputs[position]) == PB_U8, "%s must be u8",
                pb_call_input_name(call, position));
     pb_value bytes = read_matrix(call, position, rows, (count * format->stored_bits + 7) / 8);
     return pb_unpack_codes(graph, format, bytes, fixed(graph, count));
