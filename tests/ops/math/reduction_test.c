@@ -128,6 +128,8 @@ TEST(determinants_pivot) {
     assert_op("det", "", "f32[3,2,2] 1 2 3 4  0 1 1 0  0 1 0 2", "f32[3] -2 -1 0");
     assert_op("det", "", "f64[3,3] 0 2 0  0 0 3  5 0 0", "f64[] 30");
     assert_op("det", "", "f32[3,3] 2 -3 1  2 0 -1  1 4 5", "f32[] 49");
+    assert_op("det", "", "f32[2,1,1] -3 0", "f32[2] -3 0");
+    assert_op("det", "", "f32[0,0]", "f32[] 1");
 }
 
 TEST(quantising_rounds_then_shifts_then_saturates) {
