@@ -54,7 +54,7 @@ bool pb_attempt_failed(pb_attempt *attempt) {
     if (attempt->graph) {
         attempt->graph->error = pb_handler_catch(&attempt->handler);
     }
-    return pb_graph_error(attempt->graph) != NULL;
+    return !attempt->graph || attempt->graph->error;
 }
 
 void pb_attempt_end(pb_attempt *attempt) {
