@@ -121,7 +121,7 @@ def main() -> int:
     is_right = errors["pb"] <= LIMITS[arguments.device]
     ratio = f"{times[peer] / times['pb']:.2f}" if is_right else "wrong"
     table = Table(["peer", "its ms", "its error", "pb, ms", "pb's error", "ratio"], arguments)
-    cells = [text for key in (peer, "pb") for text in (f"{times[key]:.4g}", f"{errors[key]:.1e}")]
+    cells = [text for key in (peer, "pb") for text in (f"{times[key]:.2f}", f"{errors[key]:.1e}")]
     table.add([peer, *cells, ratio], {"milliseconds": times, "errors": errors})
     return not is_right
 
