@@ -63,7 +63,7 @@ def test_a_training_step():
     assert_close(jax.tree.leaves(pb.jit(step)(*given)), jax.tree.leaves(step(*given)))
 
 
-@pytest.mark.parametrize("size", [0, 1, 20_000, 100_000])
+@pytest.mark.parametrize("size", [0, 1, 20_000, 300_000])
 def test_each_result_is_an_array_of_its_own(size):
     double = pb.jit(lambda x: x * 2)
     results = [double(jnp.full(size, n, jnp.float32)) for n in range(20)]

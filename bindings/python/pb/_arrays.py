@@ -298,9 +298,9 @@ class Jax(Library):
         """Nothing has seen the new array, so filling it breaks no promise of immutability."""
         jax, dtype = self.jax, numpy_type(type)
         # A call of XLA's costs far more than a small array, so one call makes several of those.
-        most_arrays, most_bytes = 8, 1 << 18
-        fitting = most_bytes // max(byte_size((type, shape, "")), 1)
-        count = min(max(fitting, 1), most_arrays)
+        # Larger ones gain nothing, since filling them takes most of the time.
+        size = byte_size((type, shape, ""))
+        count = 8 if size <= 1 << 15 else 2 if size <= 1 << 19 else 1
 
         def zeros() -> list[Any]:
             return [jax.numpy.zeros(shape, dtype)] * count
