@@ -167,9 +167,7 @@ static void write_file(void *data) {
 
 static pb_error *save(const pb_program *program, writer state) {
     state.manifest = (pb_manifest){(pb_program *)program, .place = place_use};
-    pb_error *error = pb_try(&state.arena, write_file, &state);
-    pb_arena_release(&state.arena);
-    return error;
+    return pb_try_and_release(&state.arena, write_file, &state);
 }
 
 pb_error *pb_save_memory(const pb_program *program, pb_buffer *artifact) {

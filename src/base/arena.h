@@ -58,6 +58,9 @@ void pb_handler_remove(pb_handler *handler);
 /* The failure in flight, or NULL. Taking one removes the handler. */
 pb_error *pb_handler_catch(pb_handler *handler);
 
+/* The same for work that leaves nothing in the arena, which it then releases. */
+pb_error *pb_try_and_release(pb_arena *arena, void (*body)(void *data), void *data);
+
 _Noreturn void pb_fail(pb_arena *arena, pb_code code, const char *format, ...) PB_PRINTF(3, 4);
 
 /* Fails with `error`, which it takes over. */

@@ -89,7 +89,5 @@ pb_error *pb_json_export(void (*write)(pb_json document, const void *subject), c
     }
     *text = NULL;
     request wanted = {.write = write, subject, text};
-    pb_error *error = pb_try(&wanted.arena, write_document, &wanted);
-    pb_arena_release(&wanted.arena);
-    return error;
+    return pb_try_and_release(&wanted.arena, write_document, &wanted);
 }

@@ -155,7 +155,6 @@ static void trim_folder(void *data) {
 void pb_cache_trim(const pb_cache *cache) {
     trimming job = {.cache = cache};
     if (cache->folder) {
-        pb_error_free(pb_try(&job.arena, trim_folder, &job));
-        pb_arena_release(&job.arena);
+        pb_error_free(pb_try_and_release(&job.arena, trim_folder, &job));
     }
 }

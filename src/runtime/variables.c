@@ -72,9 +72,7 @@ static pb_error *transfer_by(void (*body)(void *data), pb_context *context, cons
         return pb_error_new(PB_INVALID, "the context or the path is NULL");
     }
     transfer work = {.context = context, .path = path};
-    pb_error *error = pb_try(&work.arena, body, &work);
-    pb_arena_release(&work.arena);
-    return error;
+    return pb_try_and_release(&work.arena, body, &work);
 }
 
 pb_error *pb_variables_save(pb_context *context, const char *path) {

@@ -6,7 +6,6 @@
  * kernels give equal bytes. */
 #include "cpu/compile/toolchain.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -246,28 +245,13 @@ static void run_build(void *data) {
     pb_raise_if(arena, pb_file_read(product, job->result));
 }
 
-static pb_error *build_in_own_arena(build job) {
-    pb_error *error = pb_try(&job.arena, run_build, &job);
-    pb_arena_release(&job.arena);
-    return error;
-}
-
 pb_error *pb_cpu_compile(const pb_target *target, const char *source, pb_buffer *code) {
-    return build_in_own_arena((build){.target = target, .source = source, .result = code});
+    build job = {.target = target, .source = source, .result = code};
+    return pb_try_and_release(&job.arena, run_build, &job);
 }
 
 pb_error *pb_cpu_link(const pb_target *target, const pb_bytes *codes, int32_t count,
                       pb_buffer *module) {
-    /* A linker refuses to link nothing. */
     build job = {.target = target, .objects = codes, .object_count = count, .result = module};
-    if (count > 0) {
-        return build_in_own_arena(job);
-    }
-    pb_buffer empty;
-    PB_RETURN_IF_ERROR(pb_cpu_compile(target, "", &empty));
-    job.objects = &(pb_bytes){empty.data, empty.size};
-    job.object_count = 1;
-    pb_error *error = build_in_own_arena(job);
-    free(empty.data);
-    return error;
+    return pb_try_and_release(&job.arena, run_build, &job);
 }

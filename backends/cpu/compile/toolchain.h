@@ -10,7 +10,7 @@
 const char *pb_cpu_find_compiler(pb_arena *arena, const pb_cpu_machine *machine,
                                  const pb_options *options, pb_target *target);
 
-/* As pb_backend has them. */
+/* As pb_backend has them. There must be at least one object to link. */
 pb_error *pb_cpu_compile(const pb_target *target, const char *source, pb_buffer *code);
 pb_error *pb_cpu_link(const pb_target *target, const pb_bytes *codes, int32_t count,
                       pb_buffer *module);
