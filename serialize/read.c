@@ -6,27 +6,40 @@
 #include <zlib.h>
 
 #include "base/file_kind.h"
+#include "base/integer.h"
 #include "base/options.h"
 #include "platform/file.h"
 #include "platform/threads.h"
 #include "runtime/weights.h"
 #include "serialize/manifest.h"
-#include "serialize/sections.h"
 
 enum {
     MOST_MANIFEST_BYTES = 1 << 30,
     MOST_INFLATION = 1032, /* deflate can do no better, so a greater claim is false */
+    PIECE_SIZE = 4 << 20,  /* milliseconds of work, and more than a huge page, which faults whole */
+    BLOCK_SIZE = 256 << 10, /* still in the cache when it is checksummed */
 };
+
+/* Part of a section, which one thread reads and checksums. */
+typedef struct piece {
+    const pb_section *section;
+    int64_t offset, size;
+    uLong checksum;
+} piece;
 
 typedef struct reader {
     pb_arena scratch; /* the program's arena fails through this one */
     const char *path; /* NULL for memory */
     pb_bytes memory;
-    bool maps;
+    bool maps, checks_weights;
+    int64_t threads;
+
     const pb_source *source;
-    pb_fetch fetch;
     pb_bytes text;
     pb_manifest manifest;
+    uint64_t start; /* of the sections, in the source */
+    char *sections; /* where they are used: a copy, or with `maps` the source's own memory */
+    PB_VECTOR(piece) pieces;
 } reader;
 
 static void open_source(void *data) {
@@ -96,8 +109,8 @@ static void read_manifest_text(reader *state, const pb_header *header) {
         pb_fail(arena, PB_LIMIT, "its manifest is over the limit of %d bytes", MOST_MANIFEST_BYTES);
     }
     size_t padded = pb_padded(header->manifest_size);
-    state->fetch.start = sizeof *header + padded;
-    check_size(state, state->fetch.start);
+    state->start = sizeof *header + padded;
+    check_size(state, state->start);
     void *text = pb_allocate_tensor(arena, padded);
     pb_raise_if(arena, pb_source_read(state->source, sizeof *header, text, padded));
     if (crc32_z(0, text, padded) != header->manifest_checksum) {
@@ -109,7 +122,7 @@ static void read_manifest_text(reader *state, const pb_header *header) {
 
 /* The sections must tile the rest of the file, so that no byte is outside a CRC. */
 static void check_section_table(reader *state) {
-    uint64_t room = state->source->size - state->fetch.start;
+    uint64_t room = state->source->size - state->start;
     uint64_t end = 0;
     PB_EACH (section, state->manifest.sections) {
         uint64_t stored = (uint64_t)section->stored_size;
@@ -153,6 +166,73 @@ static void interpret_manifest(void *data) {
     pb_program_verify(&state->scratch, manifest->program, PB_CORRUPT);
 }
 
+static bool is_checked(const reader *state, const pb_section *section) {
+    return state->checks_weights || section->kind != PB_SECTION_WEIGHTS;
+}
+
+/* What is checked is the copy that will be used, so a file that changes meanwhile is either refused
+ * or wholly what its manifest describes. */
+static pb_error *fetch_piece(void *data, int64_t item, bool on_caller) {
+    (void)on_caller;
+    const reader *state = data;
+    piece *part = &state->pieces.items[item];
+    int64_t end = part->offset + part->size;
+    for (int64_t offset = part->offset; offset < end; offset += BLOCK_SIZE) {
+        size_t size = (size_t)pb_smaller(end - offset, BLOCK_SIZE);
+        char *block = state->sections + offset;
+        if (!state->maps) {
+            PB_RETURN_IF_ERROR(
+                pb_source_read(state->source, state->start + (uint64_t)offset, block, size));
+        }
+        if (is_checked(state, part->section)) {
+            part->checksum = crc32_z(part->checksum, (const Bytef *)block, size);
+        }
+    }
+    return NULL;
+}
+
+static void fetch_sections(reader *state) {
+    state->sections = state->maps
+                          ? (char *)state->source->memory + state->start
+                          : pb_program_allocate_constant(state->manifest.program,
+                                                         state->source->size - state->start);
+    int64_t work = 0;
+    PB_EACH (section, state->manifest.sections) {
+        section->data =
+            section->kind == PB_SECTION_ABSENT ? NULL : state->sections + section->offset;
+        int64_t size = (int64_t)pb_padded((uint64_t)section->stored_size);
+        for (int64_t done = 0; done < size; done += PIECE_SIZE) {
+            PB_PUSH(&state->scratch, state->pieces,
+                    {section, section->offset + done, pb_smaller(size - done, PIECE_SIZE)});
+        }
+        work += is_checked(state, section) || !state->maps ? size : 0;
+    }
+    int64_t threads = work / PIECE_SIZE;
+    if (threads > 1) {
+        threads = pb_smaller(threads, state->threads ? state->threads : pb_processor_count());
+    }
+    pb_raise_if(&state->scratch,
+                pb_parallel_for(state->pieces.count, (int32_t)threads, fetch_piece, state));
+}
+
+static void compare_checksums(reader *state) {
+    const piece *pieces = state->pieces.items;
+    int32_t next = 0;
+    PB_EACH (section, state->manifest.sections) {
+        uLong checksum = 0;
+        for (; next < state->pieces.count && pieces[next].section == section; next++) {
+            checksum = crc32_combine(checksum, pieces[next].checksum, pieces[next].size);
+        }
+        if (is_checked(state, section) && (int64_t)checksum != section->checksum) {
+            pb_fail(&state->scratch, PB_CORRUPT,
+                    "it is damaged: the %s at byte %" PRIu64
+                    " and the checksum differ; copy it again, or compile the model again",
+                    section->kind == PB_SECTION_CODE ? "code" : "weights",
+                    state->start + (uint64_t)section->offset);
+        }
+    }
+}
+
 static void inflate_code(pb_arena *arena, pb_section *section) {
     uLongf size = (uLongf)section->size;
     Bytef *code = pb_allocate_tensor(arena, size + 1);
@@ -178,12 +258,8 @@ static void read_artifact(void *data) {
     }
     pb_raise_if(&state->scratch, error);
 
-    state->fetch.source = state->source;
-    if (!state->maps) {
-        size_t size = state->source->size - state->fetch.start;
-        state->fetch.destination = pb_program_allocate_constant(manifest->program, size);
-    }
-    pb_sections_fetch(&state->scratch, &state->fetch, manifest->sections);
+    fetch_sections(state);
+    compare_checksums(state);
     PB_EACH (section, manifest->sections) {
         if (section->kind == PB_SECTION_CODE) {
             inflate_code(&manifest->program->arena, section);
@@ -195,13 +271,12 @@ static void read_artifact(void *data) {
 }
 
 static pb_error *read_options(reader *state, const pb_options *options) {
-    int64_t threads = 0;
-    state->fetch.checks_weights = true;
+    state->checks_weights = true;
     PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_LOAD));
-    PB_RETURN_IF_ERROR(pb_options_get_integer(options, "threads", 0, PB_MAX_THREADS, &threads));
+    PB_RETURN_IF_ERROR(
+        pb_options_get_integer(options, "threads", 0, PB_MAX_THREADS, &state->threads));
     PB_RETURN_IF_ERROR(pb_options_get_flag(options, "map", &state->maps));
-    PB_RETURN_IF_ERROR(pb_options_get_flag(options, "check_weights", &state->fetch.checks_weights));
-    state->fetch.threads = (int32_t)threads;
+    PB_RETURN_IF_ERROR(pb_options_get_flag(options, "check_weights", &state->checks_weights));
     if (state->maps && (uintptr_t)state->memory.data % PB_ALIGNMENT != 0) {
         return pb_error_new(PB_INVALID, "the option 'map' needs memory that is aligned to %d bytes",
                             PB_ALIGNMENT);

@@ -35,12 +35,12 @@ static uint32_t padded_checksum(pb_bytes bytes) {
     return (uint32_t)crc32_z(crc32_z(0, bytes.data, bytes.size), padding.data, padding.size);
 }
 
-static bool sum_constant(void *data, int64_t number, bool on_caller) {
+static pb_error *sum_constant(void *data, int64_t number, bool on_caller) {
     (void)on_caller;
     writer *state = data;
     pb_bytes constant = state->manifest.program->constants.items[number];
     state->constant_checksums[number] = constant.data ? padded_checksum(constant) : 0;
-    return true;
+    return NULL;
 }
 
 /* They are nearly all of the file, so their checksums are made first, in parallel. */
@@ -52,7 +52,8 @@ static void sum_constants(writer *state) {
     }
     state->constant_checksums = PB_NEW(&state->arena, uint32_t, program->constants.count);
     int64_t threads = pb_smaller((int64_t)(bytes / THREAD_BYTES), pb_processor_count());
-    pb_parallel_for(program->constants.count, (int32_t)threads, sum_constant, state);
+    pb_raise_if(&state->arena,
+                pb_parallel_for(program->constants.count, (int32_t)threads, sum_constant, state));
 }
 
 static uint32_t checksum_of(const writer *state, const pb_bytes *bytes) {

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/integer.h"
 #include "codegen/cache.h"
 #include "codegen/custom.h"
 #include "platform/threads.h"
@@ -17,11 +18,10 @@ enum {
 };
 
 typedef struct job {
-    const char *source;
+    const char *source, *label;
     size_t length;
     pb_cache_key key;
     pb_buffer code;
-    pb_error *error;
 } job;
 
 typedef struct build {
@@ -32,14 +32,12 @@ typedef struct build {
     int32_t count;
     PB_VECTOR(job *) missing;
     atomic_int done;
-    pb_error *cancellation;
 } build;
 
 static void release_build(void *resource) {
     build *state = resource;
     for (int32_t i = 0; i < state->count; i++) {
         free(state->jobs[i].code.data);
-        pb_error_free(state->jobs[i].error);
     }
 }
 
@@ -48,33 +46,37 @@ static pb_error *report(build *state) {
                              state->count);
 }
 
-static bool compile_one(void *data, int64_t item, bool on_caller) {
+/* Takes over the compiler's error. Source that a user wrote is the user's to mend. */
+static pb_error *blame(const job *work, const pb_target *target, pb_error *error) {
+    if (!strstr(work->source, PB_USER_SOURCE_MARK)) {
+        return pb_error_wrap(error, "compiling %s for %s", work->label, target->name);
+    }
+    pb_error *blamed = pb_error_new(PB_INVALID, "the kernel of %s does not compile for %s: %s",
+                                    work->label, target->name, pb_error_message(error));
+    pb_error_free(error);
+    return blamed;
+}
+
+static pb_error *compile_one(void *data, int64_t item, bool on_caller) {
     build *state = data;
     job *work = state->missing.items[item];
-    pb_buffer code = {0};
-    work->error = state->target->backend->compile(state->target, work->source, &code);
-    if (work->error) {
-        return false;
+    pb_error *error = state->target->backend->compile(state->target, work->source, &work->code);
+    if (error) {
+        return blame(work, state->target, error);
     }
-    work->code = code;
-    pb_cache_put(&state->cache, &work->key, (pb_bytes){code.data, code.size});
+    pb_cache_put(&state->cache, &work->key, (pb_bytes){work->code.data, work->code.size});
     if (strtoul(work->key.hex + PB_DIGEST_LENGTH - 2, NULL, 16) % ENTRIES_PER_TRIM == 0) {
         pb_cache_trim(&state->cache);
     }
-    if (atomic_fetch_add(&state->done, 1) + 1 < state->count && on_caller) {
-        state->cancellation = report(state);
-        return !state->cancellation;
-    }
-    return true;
+    bool is_last = atomic_fetch_add(&state->done, 1) + 1 == state->count;
+    return on_caller && !is_last ? report(state) : NULL;
 }
 
 static int longest_first(const void *a, const void *b) {
     const job *first = *(job *const *)a;
     const job *second = *(job *const *)b;
-    if (first->length != second->length) {
-        return first->length > second->length ? -1 : 1;
-    }
-    return first < second ? -1 : 1;
+    int order = pb_compare((int64_t)second->length, (int64_t)first->length);
+    return order ? order : pb_compare(first - second, 0);
 }
 
 static void compile_missing(pb_arena *arena, build *state, int32_t threads) {
@@ -83,8 +85,7 @@ static void compile_missing(pb_arena *arena, build *state, int32_t threads) {
         pb_raise_if(arena, report(state));
         qsort((void *)state->missing.items, (size_t)state->missing.count, sizeof(job *),
               longest_first);
-        pb_parallel_for(state->missing.count, threads, compile_one, state);
-        pb_raise_if(arena, state->cancellation);
+        pb_raise_if(arena, pb_parallel_for(state->missing.count, threads, compile_one, state));
     }
 }
 
@@ -93,17 +94,13 @@ pb_bytes *pb_build_kernels(pb_arena *arena, const pb_target *target, const pb_op
     int64_t threads = 0;
     pb_raise_if(arena, pb_options_get_integer(options, "jobs", 0, PB_MAX_THREADS, &threads));
     build *state = PB_NEW(arena, build, 1);
-    state->target = target;
-    state->options = options;
-    state->cache = pb_cache_open(arena, options);
-    state->jobs = PB_NEW(arena, job, count);
-    state->count = count;
+    *state =
+        (build){target, options, pb_cache_open(arena, options), PB_NEW(arena, job, count), count};
     pb_defer(arena, release_build, state);
 
     for (int32_t i = 0; i < count; i++) {
         job *work = &state->jobs[i];
-        work->source = sources[i];
-        work->length = strlen(sources[i]);
+        *work = (job){sources[i], labels[i], strlen(sources[i])};
         work->key = pb_cache_key_make(target->cache_key, sources[i]);
         if (!pb_cache_get(&state->cache, &work->key, &work->code)) {
             PB_PUSH(arena, state->missing, work);
@@ -113,14 +110,7 @@ pb_bytes *pb_build_kernels(pb_arena *arena, const pb_target *target, const pb_op
 
     pb_bytes *codes = PB_NEW(arena, pb_bytes, count);
     for (int32_t i = 0; i < count; i++) {
-        job *work = &state->jobs[i];
-        if (work->error && strstr(work->source, PB_USER_SOURCE_MARK)) {
-            pb_fail(arena, PB_INVALID, "the kernel of %s does not compile for %s: %s", labels[i],
-                    target->name, pb_error_message(work->error));
-        }
-        pb_raise_if(arena, pb_error_wrap(pb_error_copy(work->error), "compiling %s for %s",
-                                         labels[i], target->name));
-        codes[i] = (pb_bytes){work->code.data, work->code.size};
+        codes[i] = (pb_bytes){state->jobs[i].code.data, state->jobs[i].code.size};
     }
     pb_raise_if(arena, report(state));
     return codes;

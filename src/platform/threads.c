@@ -207,12 +207,14 @@ typedef struct loop {
     void *data;
     int64_t count;
     atomic_int_fast64_t next;
+    pb_error *_Atomic error;
 } loop;
 
 static void take_items(loop *shared, bool on_caller) {
-    for (int64_t item; (item = atomic_fetch_add(&shared->next, 1)) < shared->count;) {
-        if (!shared->body(shared->data, item, on_caller)) {
-            atomic_store(&shared->next, shared->count);
+    for (int64_t item; !shared->error && (item = shared->next++) < shared->count;) {
+        pb_error *error = shared->body(shared->data, item, on_caller);
+        if (!atomic_compare_exchange_strong(&shared->error, &(pb_error *){NULL}, error)) {
+            pb_error_free(error);
         }
     }
 }
@@ -222,8 +224,8 @@ static void *work(void *shared) {
     return NULL;
 }
 
-void pb_parallel_for(int64_t count, int32_t threads, pb_loop_body body, void *data) {
-    loop shared = {body, data, count, 0};
+pb_error *pb_parallel_for(int64_t count, int32_t threads, pb_loop_body body, void *data) {
+    loop shared = {body, data, count};
     pb_thread workers[PB_MAX_THREADS];
     int64_t wanted = pb_smaller(pb_smaller(threads, PB_MAX_THREADS), count) - 1;
     int32_t started = 0;
@@ -234,4 +236,5 @@ void pb_parallel_for(int64_t count, int32_t threads, pb_loop_body body, void *da
     while (started > 0) {
         pb_thread_join(workers[--started]);
     }
+    return shared.error;
 }

@@ -62,11 +62,11 @@ typedef struct pb_once {
 /* Calls `start`, on one thread at a time, unless it has succeeded before. */
 pb_error *pb_run_once(pb_once *once, pb_error *(*start)(void));
 
-/* Does one item. After a false result, no further item is started. */
-typedef bool (*pb_loop_body)(void *data, int64_t item, bool on_caller);
+typedef pb_error *(*pb_loop_body)(void *data, int64_t item, bool on_caller);
 
 /* Starts the items in order, on the caller and on as many other threads as can be had, up to
- * `threads` in all. It is for coarse work: those threads end before it returns. */
-void pb_parallel_for(int64_t count, int32_t threads, pb_loop_body body, void *data);
+ * `threads` in all. It is for coarse work: those threads end before it returns. After an error no
+ * further item is started, and the first error is the result. */
+pb_error *pb_parallel_for(int64_t count, int32_t threads, pb_loop_body body, void *data);
 
 #endif
