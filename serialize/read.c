@@ -42,8 +42,7 @@ typedef struct reader {
     PB_VECTOR(piece) pieces;
 } reader;
 
-static void open_source(void *data) {
-    reader *state = data;
+static void open_source(reader *state) {
     pb_program *program = state->manifest.program;
     if (state->path) {
         pb_file_set_add_input(&program->arena, &program->artifact_file, state->path,
@@ -284,11 +283,13 @@ static pb_error *read_options(reader *state, const pb_options *options) {
     return NULL;
 }
 
-static pb_error *read_source(reader *state) {
-    PB_RETURN_IF_ERROR(pb_try(&state->scratch, open_source, state));
+static void read_source(void *data) {
+    reader *state = data;
+    open_source(state);
     pb_error *error = pb_try(&state->scratch, read_artifact, state);
-    return state->path ? pb_error_wrap(error, "cannot load '%s'", state->path)
-                       : pb_error_wrap(error, "cannot load the artifact in memory");
+    pb_raise_if(&state->scratch, state->path
+                                     ? pb_error_wrap(error, "cannot load '%s'", state->path)
+                                     : pb_error_wrap(error, "cannot load the artifact in memory"));
 }
 
 static pb_error *load(reader *state, const pb_options *options, pb_program **result) {
@@ -300,20 +301,12 @@ static pb_error *load(reader *state, const pb_options *options, pb_program **res
         return pb_error_new(PB_INVALID, "the artifact to load is NULL");
     }
     PB_RETURN_IF_ERROR(read_options(state, options));
-    pb_program *program = pb_program_new();
-    if (!program) {
-        return pb_out_of_memory();
-    }
-    state->manifest.program = program;
-    program->arena.outer = &state->scratch;
-    pb_error *error = read_source(state);
-    program->arena.outer = NULL;
-    pb_arena_release(&state->scratch);
-    if (!error && !pb_options_give_weights(options)) {
-        *result = program;
+    pb_program *program = state->manifest.program = pb_program_new();
+    PB_RETURN_IF_ERROR(pb_program_fill(program, &state->scratch, read_source, state, result));
+    if (!pb_options_give_weights(options)) {
         return NULL;
     }
-    error = error ? error : pb_weights_bind(program, options, result);
+    pb_error *error = pb_weights_bind(program, options, result);
     pb_program_free(program);
     return error;
 }

@@ -5,8 +5,7 @@
 
 #include <stdatomic.h>
 
-#include "base/options.h"
-#include "runtime/images.h"
+#include "runtime/device.h"
 
 /* What the maker of a context has chosen, besides its device. */
 typedef struct pb_context_settings {

@@ -7,7 +7,7 @@
 
 #include "base/integer.h"
 #include "platform/pages.h"
-#include "runtime/images.h"
+#include "runtime/device.h"
 #include "runtime/weights.h"
 
 /* A typical weight is smaller than a huge page, so weights are cut from slabs. A slab's untouched
@@ -19,6 +19,7 @@ enum {
 };
 
 struct pb_program_sharing {
+    pb_program program;
     atomic_int_fast64_t references;
     atomic_int_fast64_t holders; /* of its memory: each derived program, and 1 for the references */
     pb_program *original;        /* NULL unless it is derived */
@@ -26,20 +27,23 @@ struct pb_program_sharing {
     pb_shared_image *_Atomic images; /* so that a fork never finds a half-linked one */
     char *slab;
     size_t slab_left;
+    pb_bytes constants[]; /* a derived program's own table */
 };
 
-pb_program *pb_program_new(void) {
-    pb_program *program = calloc(1, sizeof *program);
-    struct pb_program_sharing *sharing = calloc(1, sizeof *sharing);
-    if (!program || !sharing) {
-        free(program);
-        free(sharing);
+static pb_program *allocate_program(int32_t constant_count) {
+    struct pb_program_sharing *sharing =
+        calloc(1, sizeof *sharing + (size_t)constant_count * sizeof(pb_bytes));
+    if (!sharing) {
         return NULL;
     }
     atomic_init(&sharing->references, 1);
     atomic_init(&sharing->holders, 1);
-    program->sharing = sharing;
-    return program;
+    sharing->program.sharing = sharing;
+    return &sharing->program;
+}
+
+pb_program *pb_program_new(void) {
+    return allocate_program(0);
 }
 
 pb_program *pb_program_retain(const pb_program *program) {
@@ -52,7 +56,7 @@ const pb_program *pb_program_original(const pb_program *program) {
 }
 
 pb_program *pb_program_derive(const pb_program *program) {
-    pb_program *derived = pb_program_new();
+    pb_program *derived = allocate_program(program->constants.count);
     if (!derived) {
         return NULL;
     }
@@ -62,7 +66,27 @@ pb_program *pb_program_derive(const pb_program *program) {
     *derived = *program;
     derived->arena = (pb_arena){0};
     derived->sharing = sharing;
+    derived->constants.items = sharing->constants;
+    derived->constants.capacity = program->constants.count;
+    for (int32_t i = 0; i < program->constants.count; i++) {
+        sharing->constants[i] = program->constants.items[i];
+    }
     return derived;
+}
+
+pb_error *pb_program_fill(pb_program *program, pb_arena *scratch, void (*fill)(void *data),
+                          void *data, pb_program **filled) {
+    if (!program) {
+        return pb_out_of_memory();
+    }
+    program->arena.outer = scratch;
+    pb_error *error = pb_try_and_release(scratch, fill, data);
+    program->arena.outer = NULL;
+    if (error) {
+        pb_program_free(program);
+    }
+    *filled = error ? NULL : program;
+    return error;
 }
 
 static void free_preparer(void *preparer) {
@@ -82,7 +106,6 @@ static void let_go_of_memory(pb_program *program) {
         pb_program *original = program->sharing->original;
         pb_arena_release(&program->arena);
         free(program->sharing);
-        free(program);
         program = original;
     }
 }

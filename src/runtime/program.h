@@ -180,10 +180,16 @@ static inline bool pb_weight_is_literal(const pb_port *weight) {
 /* An empty program with one reference, or NULL when memory has run out. */
 pb_program *pb_program_new(void);
 
-/* A new program that shares all of this one's tables, or NULL when memory has run out. It keeps
- * alive the memory of the original: the program that was compiled or loaded. */
+/* A new program that shares this one's tables, but for that of its constants; or NULL when memory
+ * has run out. It keeps alive the memory of the original: the program that was compiled or loaded.
+ */
 pb_program *pb_program_derive(const pb_program *program);
 const pb_program *pb_program_original(const pb_program *program);
+
+/* Takes over a new program, or NULL, and calls fill(data), during which the program's arena fails
+ * through `scratch`. Then it releases `scratch`, and gives the program or frees it. */
+pb_error *pb_program_fill(pb_program *program, pb_arena *scratch, void (*fill)(void *data),
+                          void *data, pb_program **filled);
 
 /* Takes over a reference. NULL is an out-of-memory failure. */
 void pb_program_adopt_preparer(pb_program *program, pb_program *preparer);

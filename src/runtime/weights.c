@@ -95,11 +95,6 @@ static bool is_due(const maker *state, const pb_recipe *recipe) {
     return !has_weights && !state->program->constants.items[recipe->constants.items[0]].data;
 }
 
-static maker start_making(pb_arena *arena, pb_program *program, const pb_supply *supplies,
-                          const pb_options *options) {
-    return (maker){arena, pb_inner_arena(arena), program, supplies, options};
-}
-
 typedef struct preparation {
     pb_arena arena;
     pb_program *program;
@@ -110,12 +105,10 @@ static void prepare_for_target(void *data) {
     preparation *wanted = data;
     pb_arena *arena = &wanted->arena;
     pb_program *program = wanted->program;
-    program->constants.items = pb_duplicate(&program->arena, program->constants.items,
-                                            (size_t)program->constants.count, sizeof(pb_bytes));
     bool *used = PB_NEW(arena, bool, program->constants.count);
     pb_target_mark_constants(wanted->target, used);
-    maker state =
-        start_making(arena, program, PB_NEW(arena, pb_supply, program->weights.count), NULL);
+    pb_supply *none = PB_NEW(arena, pb_supply, program->weights.count);
+    maker state = {arena, pb_inner_arena(arena), program, none};
     PB_EACH (recipe, program->recipes) {
         bool is_needed = false;
         PB_EACH (constant, recipe->constants) {
@@ -135,20 +128,12 @@ static void prepare_for_target(void *data) {
 pb_error *pb_constants_prepare(const pb_program *program, const pb_program_target *target,
                                pb_program **prepared) {
     preparation wanted = {.program = pb_program_derive(program), target};
-    *prepared = wanted.program;
-    if (!wanted.program) {
-        return pb_out_of_memory();
-    }
-    wanted.program->arena.outer = &wanted.arena;
-    pb_error *error = pb_try(&wanted.arena, prepare_for_target, &wanted);
-    wanted.program->arena.outer = NULL;
-    pb_arena_release(&wanted.arena);
-    return error;
+    return pb_program_fill(wanted.program, &wanted.arena, prepare_for_target, &wanted, prepared);
 }
 
 void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *supplies,
                        const pb_options *options) {
-    maker state = start_making(arena, program, supplies, options);
+    maker state = {arena, pb_inner_arena(arena), program, supplies, options};
     for (int32_t i = 0; i < program->weights.count; i++) {
         int32_t constant = program->weights.items[i].initial;
         if (supplies[i].source && constant >= 0) {
