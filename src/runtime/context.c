@@ -2,7 +2,6 @@
  * allocated here, in its arena, so that a run needs none. */
 #include "runtime/context.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,7 +15,7 @@ enum {
     GPU_ALIGNMENT = 256, /* what the drivers' own allocators give */
 };
 
-static void lay_out_entry(pb_context *context, int32_t number, void *const *constants) {
+static void lay_out_entry(pb_context *context, int32_t number) {
     pb_arena *arena = &context->arena;
     const pb_program *program = context->program;
     const pb_signature *signature = &program->entries.items[number];
@@ -40,7 +39,7 @@ static void lay_out_entry(pb_context *context, int32_t number, void *const *cons
         .bases = {[PB_REGION_INPUT] = entry->addresses,
                   [PB_REGION_OUTPUT] = entry->addresses + inputs,
                   [PB_REGION_VARIABLE] = context->variables,
-                  [PB_REGION_CONSTANT] = constants,
+                  [PB_REGION_CONSTANT] = context->settings.image->constants,
                   [PB_REGION_WORKSPACE] = &entry->workspace,
                   [PB_REGION_STATUS] = &context->status,
                   [PB_REGION_COUNTERS] = &context->counters},
@@ -52,14 +51,14 @@ static bool is_aligned(const pb_context *context, const void *memory) {
 }
 
 static pb_error *ask_allocator(pb_context *context, size_t size, void **memory) {
-    pb_allocator allocator = context->allocator;
-    *memory = allocator.allocate(allocator.user, context->device, size);
+    pb_allocator allocator = context->settings.allocator;
+    *memory = allocator.allocate(allocator.user, context->settings.device, size);
     if (!*memory) {
         return pb_error_new(PB_OUT_OF_MEMORY, "the allocator has no %zu bytes on %s", size,
-                            context->device);
+                            context->settings.device);
     }
     if (!is_aligned(context, *memory)) {
-        allocator.release(allocator.user, context->device, *memory);
+        allocator.release(allocator.user, context->settings.device, *memory);
         return pb_error_new(PB_INVALID, "the allocator's memory is not aligned to 256 bytes");
     }
     return NULL;
@@ -68,24 +67,23 @@ static pb_error *ask_allocator(pb_context *context, size_t size, void **memory) 
 static pb_error *allocate(pb_context *context, size_t size, void **memory) {
     void *allocated = NULL;
     size = size ? size : 1;
-    pb_error *error = context->allocator.allocate
+    pb_error *error = context->settings.allocator.allocate
                           ? ask_allocator(context, size, &allocated)
                           : context->driver->allocate(context->queue, size, &allocated);
     *memory = error ? NULL : allocated;
     return error;
 }
 
-static pb_error *allocate_zeros(pb_context *context, size_t size, void **memory) {
-    PB_RETURN_IF_ERROR(allocate(context, size, memory));
-    return size ? context->driver->clear(context->queue, *memory, size) : NULL;
-}
-
 static pb_error *allocate_state(pb_context *context) {
     const pb_program *program = context->program;
     context->status = context->driver->shared_word ? context->driver->shared_word(context->queue)
                                                    : &context->host_status;
-    PB_RETURN_IF_ERROR(
-        allocate_zeros(context, (size_t)context->target->counter_bytes, &context->counters));
+    size_t counter_bytes = (size_t)context->target->counter_bytes;
+    PB_RETURN_IF_ERROR(allocate(context, counter_bytes, &context->counters));
+    if (counter_bytes > 0) {
+        PB_RETURN_IF_ERROR(
+            context->driver->clear(context->queue, context->counters, counter_bytes));
+    }
     for (int32_t i = 0; i < program->variables.count; i++) {
         const pb_port *variable = &program->variables.items[i];
         size_t size = (size_t)pb_fixed_bytes(program, variable);
@@ -96,30 +94,15 @@ static pb_error *allocate_state(pb_context *context) {
     return pb_variables_reset(context);
 }
 
-typedef struct opening {
-    pb_context *context;
-    pb_placement placement;
-    pb_context_settings settings;
-} opening;
-
 static void open_context(void *data) {
-    const opening *request = data;
-    pb_context *context = request->context;
+    pb_context *context = data;
     pb_arena *arena = &context->arena;
     const pb_program *program = context->program;
-
-    const pb_shared_image *shared;
-    pb_queue *queue;
-    pb_raise_if(arena, pb_program_image(program, request->placement, &shared));
-    const pb_driver *driver = context->driver;
-    pb_context_settings settings = request->settings;
-    bool is_external = settings.external_pool.run && driver->use_external_pool;
-    pb_raise_if(arena, driver->open(shared->image, is_external ? 1 : settings.threads, &queue));
-    context->queue = queue;
-    if (is_external) {
-        pb_raise_if(arena,
-                    driver->use_external_pool(queue, settings.threads, settings.external_pool));
-    }
+    pb_context_settings *settings = &context->settings;
+    settings->device = pb_duplicate_string(arena, settings->device);
+    settings->passed_over = pb_duplicate_string(arena, settings->passed_over);
+    pb_raise_if(arena, context->driver->open(settings->image->image, settings->threads,
+                                             settings->external_pool, &context->queue));
 
     context->dimensions = PB_NEW(arena, int64_t, program->symbols.count);
     for (int32_t i = 0; i < program->symbols.count; i++) {
@@ -129,26 +112,23 @@ static void open_context(void *data) {
     context->variable_sizes = PB_NEW(arena, size_t, program->variables.count);
     context->entries = PB_NEW(arena, pb_entry, program->entries.count);
     for (int32_t entry = 0; entry < program->entries.count; entry++) {
-        lay_out_entry(context, entry, shared->constants);
+        lay_out_entry(context, entry);
     }
     pb_raise_if(arena, allocate_state(context));
 }
 
-pb_error *pb_context_open(const pb_program *program, pb_placement placement, const char *device,
-                          pb_context_settings settings, pb_context **context) {
+pb_error *pb_context_open(const pb_program *program, pb_context_settings settings,
+                          pb_context **context) {
     *context = NULL;
     pb_context *made = calloc(1, sizeof *made);
     if (!made) {
         return pb_out_of_memory();
     }
     made->program = pb_program_retain(program);
-    made->target = placement.target;
-    made->driver = placement.driver;
-    made->passed_over = "";
-    made->allocator = settings.allocator;
-    snprintf(made->device, sizeof made->device, "%s", device);
-    opening request = {made, placement, settings};
-    pb_error *error = pb_try(&made->arena, open_context, &request);
+    made->target = settings.image->placement.target;
+    made->driver = settings.image->placement.driver;
+    made->settings = settings;
+    pb_error *error = pb_try(&made->arena, open_context, made);
     if (error) {
         pb_context_free(made);
         return error;
@@ -196,11 +176,11 @@ void pb_adopt_context(pb_arena *arena, pb_context *context) {
 }
 
 const char *pb_context_device(const pb_context *context) {
-    return context ? context->device : NULL;
+    return context ? context->settings.device : NULL;
 }
 
 const char *pb_context_passed_over(const pb_context *context) {
-    return context ? context->passed_over : NULL;
+    return context ? context->settings.passed_over : NULL;
 }
 
 int64_t pb_captured_runs(const pb_context *context) {
@@ -298,11 +278,15 @@ pb_error *pb_device_allocate(pb_context *context, size_t size, void **memory) {
 }
 
 void pb_device_free(pb_context *context, void *memory) {
-    if (context && memory && context->allocator.release) {
+    if (!context || !memory) {
+        return;
+    }
+    pb_allocator allocator = context->settings.allocator;
+    if (allocator.release) {
         /* A driver's failure is sticky, so the next run or wait meets it too. */
         pb_error_free(context->driver->wait(context->queue));
-        context->allocator.release(context->allocator.user, context->device, memory);
-    } else if (context && memory) {
+        allocator.release(allocator.user, context->settings.device, memory);
+    } else {
         context->driver->release(context->queue, memory);
     }
 }
@@ -315,7 +299,8 @@ pb_error *pb_set_workspace(pb_context *context, void *memory, size_t size) {
     if (memory && !(is_aligned(context, memory) &&
                     (driver->is_host || driver->holds(context->queue, memory)))) {
         return pb_error_new(PB_INVALID, "a workspace must be on %s, and aligned to %d bytes",
-                            context->device, driver->is_host ? PB_ALIGNMENT : GPU_ALIGNMENT);
+                            context->settings.device,
+                            driver->is_host ? PB_ALIGNMENT : GPU_ALIGNMENT);
     }
     PB_RETURN_IF_ERROR(empty_buffer(context, &context->workspace));
     context->callers_workspace = (pb_buffer){memory, size};

@@ -7,8 +7,11 @@
 
 #include "runtime/device.h"
 
-/* What the maker of a context has chosen, besides its device. */
+/* What has been chosen for a context. */
 typedef struct pb_context_settings {
+    const pb_shared_image *image;
+    const char *device;      /* its name */
+    const char *passed_over; /* why each better one was not used */
     int32_t threads;
     pb_external_pool external_pool;
     pb_allocator allocator;
@@ -60,8 +63,7 @@ struct pb_context {
     const pb_program_target *target;
     const pb_driver *driver;
     pb_queue *queue;
-    char device[32];
-    const char *passed_over;
+    pb_context_settings settings;
 
     pb_entry *entries;
     int64_t *dimensions; /* by symbol: the latest size given in any entry point */
@@ -69,7 +71,6 @@ struct pb_context {
 
     void **variables;
     size_t *variable_sizes;
-    pb_allocator allocator;
     pb_growing_buffer workspace;
     PB_VECTOR(void *) retired;   /* what buffers have given up, but captured graphs may still use */
     pb_buffer callers_workspace; /* takes its place, if it has data */
@@ -101,8 +102,9 @@ pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t drive
 
 /* ---- context.c ---- */
 
-pb_error *pb_context_open(const pb_program *program, pb_placement placement, const char *device,
-                          pb_context_settings settings, pb_context **context);
+/* The settings' strings are copied. */
+pb_error *pb_context_open(const pb_program *program, pb_context_settings settings,
+                          pb_context **context);
 
 /* Has the context freed with the arena. */
 void pb_adopt_context(pb_arena *arena, pb_context *context);

@@ -57,13 +57,10 @@ typedef struct pb_driver {
                       void **constants, pb_image **image);
     void (*unload)(pb_image *image);
 
-    /* `threads` is 0 for the default. */
-    pb_error *(*open)(pb_image *image, int32_t threads, pb_queue **queue);
+    /* `threads` is 0 for the default. They are the external pool's, if there is one. */
+    pb_error *(*open)(pb_image *image, int32_t threads, pb_external_pool external_pool,
+                      pb_queue **queue);
     void (*close)(pb_queue *queue);
-
-    /* Makes the queue work on the host program's threads. NULL where it needs no threads. */
-    pb_error *(*use_external_pool)(pb_queue *queue, int32_t threads,
-                                   pb_external_pool external_pool);
 
     /* Puts later work on the caller's stream, or on the queue's own, after all earlier work. */
     pb_error *(*use_stream)(pb_queue *queue, bool callers, void *stream);
@@ -80,7 +77,7 @@ typedef struct pb_driver {
      * time. NULL where kernels can reach any host memory. */
     int32_t *(*shared_word)(pb_queue *queue);
 
-    /* Whether this address is in the device's own memory. */
+    /* Whether this address is in the device's own memory. NULL for the host. */
     bool (*holds)(pb_queue *queue, const void *address);
 
     /* These are queued. A copy goes in any direction; host memory must live until `wait`. */

@@ -103,13 +103,13 @@ static void try_device(search *state, const pb_driver *driver, int32_t ordinal) 
     }
     target_vector targets = list_targets(state, driver, device, &info);
     PB_EACH (target, targets) {
-        pb_placement placement = {driver, ordinal, *target};
-        const pb_shared_image *image;
-        pb_error *error = pb_program_image(state->program, placement, &image);
+        pb_context_settings settings = state->settings;
+        pb_error *error = pb_program_image(state->program, (pb_placement){driver, ordinal, *target},
+                                           &settings.image);
         if (!error) {
-            refuses(state, device,
-                    pb_context_open(state->program, placement, device, state->settings,
-                                    &state->context));
+            settings.device = device;
+            settings.passed_over = pb_text_string(&state->refusals);
+            refuses(state, device, pb_context_open(state->program, settings, &state->context));
             return;
         }
         refuses(state, device, pb_error_wrap(error, "loading %s", (*target)->name));
@@ -172,12 +172,7 @@ static void find_device(void *data) {
     } else {
         try_named(state);
     }
-    const char *refusals = pb_text_string(&state->refusals);
     if (state->context) {
-        pb_arena *owner = &state->context->arena;
-        owner->outer = state->arena;
-        state->context->passed_over = pb_duplicate_string(owner, refusals);
-        owner->outer = NULL;
         return;
     }
     pb_text held = {.arena = state->arena};
@@ -185,7 +180,7 @@ static void find_device(void *data) {
         pb_print(&held, "%s%s", i ? ", " : "", state->program->targets.items[i].name);
     }
     pb_fail(state->arena, state->code, "cannot run a program compiled for %s here: %s",
-            pb_text_string(&held), refusals);
+            pb_text_string(&held), pb_text_string(&state->refusals));
 }
 
 pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t driver_count,
@@ -214,19 +209,17 @@ pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t drive
         .driver_count = driver_count,
         .program = program,
         .wanted = pb_options_get(options, "device", "auto"),
-        .settings = {(int32_t)threads, options ? options->external_pool : (pb_external_pool){0},
-                     options ? options->allocator : (pb_allocator){0}},
+        .settings.threads = (int32_t)threads,
         .refusals = {.arena = &arena},
         .code = PB_UNAVAILABLE,
     };
-    pb_error *error = pb_try(&arena, find_device, &state);
-    pb_arena_release(&arena);
-    if (error) {
-        pb_context_free(state.context);
-        return error;
+    if (options) {
+        state.settings.external_pool = options->external_pool;
+        state.settings.allocator = options->allocator;
     }
+    pb_error *error = pb_try_and_release(&arena, find_device, &state);
     *context = state.context;
-    return NULL;
+    return error;
 }
 
 pb_error *pb_context_create(const pb_program *program, const pb_options *options,

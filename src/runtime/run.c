@@ -1,7 +1,5 @@
 /* Running an entry point: resolve the shapes, find room, bind the tensors, walk the steps. When
  * nothing has changed since the last run, the first three come to a few comparisons. */
-#include <stdlib.h>
-
 #include "base/json.h"
 #include "runtime/context.h"
 
@@ -149,56 +147,48 @@ void pb_set_progress(pb_context *context, pb_progress_callback callback, void *u
 }
 
 typedef struct profile {
-    const pb_program_target *target;
-    const pb_routine *routine;
-    double *seconds;
-    pb_step_totals *totals;
+    pb_context *context;
+    int32_t entry;
+    pb_tensors tensors;
 } profile;
 
-static void write_profile(pb_json json, const void *subject) {
-    const profile *measured = subject;
+static void run_and_write_profile(pb_json json, const void *subject) {
+    const profile *wanted = subject;
+    pb_context *context = wanted->context;
+    pb_tensors tensors = wanted->tensors;
+    pb_entry *entry;
+    pb_raise_if(json.arena, pb_context_entry(context, wanted->entry, &entry));
+    pb_step_totals *totals = PB_NEW(json.arena, pb_step_totals, entry->routine->steps.count);
+    double *seconds = PB_NEW(json.arena, double, entry->routine->steps.count);
+    context->totals = totals;
+    entry->frame.seconds = seconds;
+    pb_error *error = pb_run(context, wanted->entry, tensors.inputs, tensors.input_count,
+                             tensors.outputs, tensors.output_count);
+    context->totals = NULL;
+    entry->frame.seconds = NULL;
+    pb_raise_if(json.arena, error);
+
     pb_json list = pb_json_list(json, NULL);
-    for (int32_t i = 0; i < measured->routine->steps.count; i++) {
-        const pb_step *step = &measured->routine->steps.items[i];
-        const pb_step_totals *totals = &measured->totals[i];
-        if (totals->runs == 0) {
+    for (int32_t i = 0; i < entry->routine->steps.count; i++) {
+        const pb_step *step = &entry->routine->steps.items[i];
+        if (totals[i].runs == 0) {
             continue;
         }
         bool is_launch = step->kind == PB_STEP_LAUNCH;
         pb_json fields = pb_json_object(list, NULL);
         pb_json_string(fields, "kernel",
-                       is_launch ? measured->target->kernels.items[step->launch.kernel].symbol
+                       is_launch ? context->target->kernels.items[step->launch.kernel].symbol
                                  : "copy");
         pb_json_string(fields, "layers", step->label);
-        pb_json_integer(fields, "runs", totals->runs);
-        pb_json_real(fields, "milliseconds", measured->seconds[i] * 1e3);
-        pb_json_integer(fields, "bytes", totals->bytes);
-        pb_json_integer(fields, "operations", totals->operations);
+        pb_json_integer(fields, "runs", totals[i].runs);
+        pb_json_real(fields, "milliseconds", seconds[i] * 1e3);
+        pb_json_integer(fields, "bytes", totals[i].bytes);
+        pb_json_integer(fields, "operations", totals[i].operations);
     }
 }
 
 pb_error *pb_profile(pb_context *context, int32_t entry, const pb_bytes *inputs, size_t input_count,
                      const pb_buffer *outputs, size_t output_count, char **json) {
-    if (json) {
-        *json = NULL;
-    }
-    pb_entry *state;
-    PB_RETURN_IF_ERROR(pb_context_entry(context, entry, &state));
-    size_t places = (size_t)state->routine->steps.count + 1;
-    profile measured = {context->target, state->routine, calloc(places, sizeof(double)),
-                        calloc(places, sizeof(pb_step_totals))};
-    pb_error *error = pb_out_of_memory();
-    if (measured.seconds && measured.totals) {
-        state->frame.seconds = measured.seconds;
-        context->totals = measured.totals;
-        error = pb_run(context, entry, inputs, input_count, outputs, output_count);
-        state->frame.seconds = NULL;
-        context->totals = NULL;
-    }
-    if (!error) {
-        error = pb_json_export(write_profile, &measured, json);
-    }
-    free(measured.seconds);
-    free(measured.totals);
-    return error;
+    profile wanted = {context, entry, {inputs, input_count, outputs, output_count}};
+    return pb_json_export(run_and_write_profile, &wanted, json);
 }

@@ -52,8 +52,9 @@ static void unload(pb_image *image) {
     pb_cpu_driver.unload(image);
 }
 
-static pb_error *open_queue(pb_image *image, int32_t threads, pb_queue **queue) {
-    return pb_cpu_driver.open(image, threads ? threads : 1, queue);
+static pb_error *open_queue(pb_image *image, int32_t threads, pb_external_pool external_pool,
+                            pb_queue **queue) {
+    return pb_cpu_driver.open(image, threads ? threads : 1, external_pool, queue);
 }
 
 static void close_queue(pb_queue *queue) {

@@ -84,7 +84,7 @@ pb_error *rig_open(cuda_rig *rig) {
     pb_defer(rig->arena, close_rig, rig);
     PB_RETURN_IF_ERROR(
         pb_cuda_driver.load(0, &rig->program, &rig->target, rig->constants, &rig->image));
-    return pb_cuda_driver.open(rig->image, 0, &rig->queue);
+    return pb_cuda_driver.open(rig->image, 0, (pb_external_pool){0}, &rig->queue);
 }
 
 typedef struct rig_memory {

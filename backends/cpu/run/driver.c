@@ -115,23 +115,17 @@ static pb_error *load(int32_t ordinal, const pb_program *program, const pb_progr
     return NULL;
 }
 
-static pb_error *make_thread_group(pb_queue *handle, int32_t threads,
-                                   pb_external_pool external_pool) {
-    cpu_queue *queue = (cpu_queue *)handle;
-    pb_thread_group_free(queue->group);
-    return pb_thread_group_create(threads ? threads : pb_processor_count(),
-                                  (size_t)queue->image->scratch_bytes, external_pool,
-                                  &queue->group);
-}
-
-static pb_error *open_queue(pb_image *image, int32_t threads, pb_queue **queue) {
+static pb_error *open_queue(pb_image *image, int32_t threads, pb_external_pool external_pool,
+                            pb_queue **queue) {
     const cpu_image *loaded = (cpu_image *)image;
     cpu_queue *made = calloc(1, sizeof *made + (size_t)loaded->most_arguments * sizeof(argument));
     if (!made) {
         return pb_out_of_memory();
     }
     made->image = loaded;
-    pb_error *error = make_thread_group((pb_queue *)made, threads, (pb_external_pool){0});
+    pb_error *error =
+        pb_thread_group_create(threads ? threads : pb_processor_count(),
+                               (size_t)loaded->scratch_bytes, external_pool, &made->group);
     if (error) {
         free(made);
         return error;
@@ -158,11 +152,6 @@ static pb_error *allocate(pb_queue *queue, size_t size, void **memory) {
 static void release(pb_queue *queue, void *memory) {
     (void)queue;
     free(memory);
-}
-
-static bool holds(pb_queue *queue, const void *address) {
-    (void)queue, (void)address;
-    return true;
 }
 
 static pb_error *copy(pb_queue *queue, void *to, const void *from, size_t size) {
@@ -231,11 +220,9 @@ const pb_driver pb_cpu_driver = {
     .unload = unload,
     .open = open_queue,
     .close = close_queue,
-    .use_external_pool = make_thread_group,
     .use_stream = use_stream,
     .allocate = allocate,
     .release = release,
-    .holds = holds,
     .copy = copy,
     .clear = clear,
     .execute = execute,

@@ -7,7 +7,8 @@
 pb_error *pb_gpu_load(const pb_gpu_vendor *vendor, int32_t ordinal, const pb_program *program,
                       const pb_program_target *target, void **constants, pb_image **result);
 void pb_gpu_unload(pb_image *handle);
-pb_error *pb_gpu_open(pb_image *handle, int32_t threads, pb_queue **result);
+pb_error *pb_gpu_open(pb_image *handle, int32_t threads, pb_external_pool external_pool,
+                      pb_queue **result);
 void pb_gpu_close(pb_queue *handle);
 pb_error *pb_gpu_use_stream(pb_queue *handle, bool callers, void *stream);
 bool pb_gpu_is_capturing(pb_queue *handle);

@@ -80,8 +80,9 @@ static int drain(gpu_queue *queue) {
     return status;
 }
 
-pb_error *pb_gpu_open(pb_image *handle, int32_t threads, pb_queue **result) {
-    (void)threads;
+pb_error *pb_gpu_open(pb_image *handle, int32_t threads, pb_external_pool external_pool,
+                      pb_queue **result) {
+    (void)threads, (void)external_pool;
     *result = NULL;
     gpu_queue *queue = calloc(1, sizeof *queue);
     if (!queue) {
