@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 
-#include "cuda/run/vendor.h"
+#include "cuda/run/driver.h"
 #include "support/emulator.h"
 #include "support/rig.h"
 

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/run/vendor.h"
-#include "hip/run/vendor.h"
+#include "cuda/run/driver.h"
+#include "hip/run/driver.h"
 #include "platform/loader.h"
 #include "runtime/context.h"
 #include "support/emulator.h"

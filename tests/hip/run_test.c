@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "hip/run/vendor.h"
+#include "hip/run/driver.h"
 #include "support/emulator.h"
 #include "support/postfix.h"
 #include "support/test.h"

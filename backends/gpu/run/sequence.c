@@ -117,7 +117,7 @@ pb_error *pb_gpu_run_steps(const pb_gpu_image *image, const pb_gpu_sequence *seq
         if (record->is_empty) {
             continue;
         }
-        int status = work->function ? image->vendor->launch(work, work->traits.starts_early, stream)
+        int status = work->function ? image->vendor->launch(work, stream)
                                     : image->calls->copy(work->to, work->from, work->size, stream);
         PB_RETURN_IF_ERROR(pb_error_wrap(pb_gpu_check(image->vendor, status, "queue a step"), "%s",
                                          record->step->label));

@@ -34,9 +34,7 @@ typedef struct pb_gpu_vendor {
     /* Allows a kernel its shared memory. NULL if it needs no leave. */
     int (*prepare)(void *function, const pb_kernel_traits *traits);
 
-    /* With `early`, the kernel may start before the one ahead of it ends. */
-    int (*launch)(const pb_gpu_work *work, bool early, void *stream);
-
+    int (*launch)(const pb_gpu_work *work, void *stream);
     int (*add_node)(void *graph, void *context, const pb_gpu_work *work, void **node);
     int (*add_edge)(void *graph, void *from, void *to, bool early);
 

@@ -8,7 +8,7 @@
 
 #include "gpu/compile/compiler.h"
 #include "hip/compile/hiprtc_symbols.h"
-#include "hip/run/vendor.h"
+#include "hip/run/driver.h"
 #include "platform/folder.h"
 #include "platform/loader.h"
 
