@@ -109,17 +109,15 @@ static pb_error *fill_image(pb_gpu_image *image, const pb_program *program, bool
 pb_error *pb_gpu_load(const pb_gpu_vendor *vendor, int32_t ordinal, const pb_program *program,
                       const pb_program_target *target, void **constants, pb_image **result) {
     *result = NULL;
-    pb_gpu_image *image = malloc(sizeof *image);
+    size_t handles = (size_t)target->modules.count + (size_t)target->kernels.count;
+    pb_gpu_image *image = calloc(1, sizeof *image + handles * sizeof(void *));
     if (!image) {
         return pb_out_of_memory();
     }
     *image = (pb_gpu_image){vendor, vendor->calls, target, ordinal};
-    image->modules = calloc((size_t)target->modules.count + 1, sizeof(void *));
-    image->functions = calloc((size_t)target->kernels.count + 1, sizeof(void *));
+    image->functions = image->modules + target->modules.count;
     bool *used = calloc((size_t)program->constants.count + 1, sizeof *used);
-    pb_error *error = image->modules && image->functions && used
-                          ? fill_image(image, program, used, constants)
-                          : pb_out_of_memory();
+    pb_error *error = used ? fill_image(image, program, used, constants) : pb_out_of_memory();
     free(used);
     if (error) {
         pb_gpu_unload((pb_image *)image);
@@ -146,7 +144,5 @@ void pb_gpu_unload(pb_image *handle) {
     if (image->context) {
         image->calls->release_context(image->device);
     }
-    free(image->modules);
-    free(image->functions);
     free(image);
 }

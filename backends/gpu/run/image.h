@@ -11,9 +11,9 @@ typedef struct pb_gpu_image {
     int32_t ordinal;
     int device;
     void *context; /* the device's primary one */
-    void **modules;
-    void **functions;
     void *constants;
+    void **functions; /* they follow the modules */
+    void *modules[];
 } pb_gpu_image;
 
 /* The error for a driver's status, or NULL. `action` completes "could not ...". */

@@ -1,11 +1,10 @@
 /* A record's values are its grid and then, for each argument, its address and its slots; or a
  * copy's two addresses and size. The kernel's parameter is packed again only when one changes. */
-#include "gpu/run/record.h"
-
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/integer.h"
+#include "gpu/run/sequence.h"
 
 enum {
     GRID_RANK = 3
@@ -23,7 +22,7 @@ static int64_t place_argument(const pb_argument *argument, int64_t *end) {
 pb_error *pb_gpu_record_make(const pb_gpu_image *image, const pb_step *step,
                              pb_gpu_record *record) {
     *record = (pb_gpu_record){step};
-    size_t value_count = GRID_RANK;
+    int64_t value_count = GRID_RANK;
     int64_t size = 0;
     if (step->kind == PB_STEP_LAUNCH) {
         record->work.function = image->functions[step->launch.kernel];
@@ -32,25 +31,22 @@ pb_error *pb_gpu_record_make(const pb_gpu_image *image, const pb_step *step,
             if (argument->kind == PB_ARGUMENT_TENSOR_MAP && !image->vendor->encode_tensor_map) {
                 return pb_error_new(PB_CORRUPT, "%s has no tensor maps", image->vendor->name);
             }
-            value_count += 1 + (size_t)argument->slots.count;
+            value_count += 1 + argument->slots.count;
             place_argument(argument, &size);
         }
     }
 
     /* The driver reads the struct's padding too, and an empty struct has one byte. */
     size = pb_round_up(size + 1, PB_TENSOR_MAP_ALIGNMENT);
-    record->work.arguments = aligned_alloc(PB_TENSOR_MAP_ALIGNMENT, (size_t)size);
-    record->values = calloc(value_count, sizeof *record->values);
-    if (!record->work.arguments || !record->values) {
+    size_t total =
+        (size_t)pb_round_up(size + value_count * (int64_t)sizeof(int64_t), PB_TENSOR_MAP_ALIGNMENT);
+    char *memory = aligned_alloc(PB_TENSOR_MAP_ALIGNMENT, total);
+    if (!memory) {
         return pb_out_of_memory();
     }
-    memset(record->work.arguments, 0, (size_t)size);
+    record->work.arguments = memset(memory, 0, total);
+    record->values = (int64_t *)(memory + size);
     return NULL;
-}
-
-void pb_gpu_record_release(pb_gpu_record *record) {
-    free(record->work.arguments);
-    free(record->values);
 }
 
 static void note_value(pb_gpu_record *record, int32_t *position, int64_t value) {

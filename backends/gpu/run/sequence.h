@@ -3,7 +3,23 @@
 #ifndef PB_GPU_RUN_SEQUENCE_H
 #define PB_GPU_RUN_SEQUENCE_H
 
-#include "gpu/run/record.h"
+#include "gpu/run/image.h"
+
+/* One step with the addresses and sizes of a run filled in. It keeps the values that it was made
+ * from, so that a later run can tell cheaply whether it still holds. */
+typedef struct pb_gpu_record {
+    const pb_step *step;
+    pb_gpu_work work;
+    int64_t *values; /* in one allocation with work.arguments, which is the one to free */
+    bool is_valid;
+    bool is_empty; /* there is nothing to do */
+    bool is_stale; /* it has changed since its node was made or patched */
+    void *node;    /* in its sequence's graph */
+} pb_gpu_record;
+
+pb_error *pb_gpu_record_make(const pb_gpu_image *image, const pb_step *step, pb_gpu_record *record);
+pb_error *pb_gpu_record_refresh(const pb_gpu_image *image, const pb_frame *frame,
+                                pb_gpu_record *record);
 
 typedef struct pb_gpu_sequence {
     struct pb_gpu_sequence *next;
