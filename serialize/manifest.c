@@ -44,11 +44,6 @@ static const char *const section_kinds[] = {
     [PB_SECTION_ABSENT] = "absent",
 };
 
-typedef struct progress {
-    pb_arena *scratch;
-    pb_manifest *manifest;
-} progress;
-
 /* A list whose length the schema fixes. */
 static void transfer_numbers(pb_codec *codec, const char *key, int32_t *numbers, int32_t count) {
     pb_codec list = pb_codec_enter(codec, key, '[');
@@ -68,13 +63,13 @@ static void transfer_section(pb_codec *codec, const char *key, pb_section *secti
 }
 
 static void transfer_use(pb_codec *codec, const char *key, pb_section_use use) {
-    progress *state = codec->user;
+    pb_manifest *manifest = codec->user;
     if (codec->is_writing) {
-        use.section = state->manifest->place(state->manifest, use);
+        use.section = manifest->place(manifest, use);
     }
     pb_codec_int32(codec, key, &use.section);
     if (!codec->is_writing) {
-        PB_PUSH(state->scratch, state->manifest->uses, use);
+        PB_PUSH(manifest->scratch, manifest->uses, use);
     }
 }
 
@@ -105,30 +100,27 @@ static void transfer_formula(pb_codec *codec, const char *key, pb_formula *formu
     pb_codec_end_list(&list);
 }
 
-static void transfer_port_fields(pb_codec *fields, pb_port *port) {
+/* Gives the codec of its fields. */
+static pb_codec transfer_port(pb_codec *codec, const char *key, pb_port *port) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
     const char *type = pb_type_name(port->type);
-    pb_codec_string(fields, "name", &port->name);
-    pb_codec_string(fields, "type", &type);
-    pb_codec_int32(fields, "rank", &port->rank);
-    if (!fields->is_writing) {
+    pb_codec_string(&fields, "name", &port->name);
+    pb_codec_string(&fields, "type", &type);
+    pb_codec_int32(&fields, "rank", &port->rank);
+    if (!fields.is_writing) {
         port->type = pb_type_find(type);
     }
     if (port->rank < 0 || port->rank > PB_MAX_RANK) {
-        pb_fail(fields->arena, PB_CORRUPT, "'%s' has rank %d", port->name, port->rank);
+        pb_fail(fields.arena, PB_CORRUPT, "'%s' has rank %d", port->name, port->rank);
     }
-    transfer_numbers(fields, "shape", port->shape, port->rank);
-    transfer_numbers(fields, "bounds", port->bounds, port->rank);
-}
-
-static void transfer_port(pb_codec *codec, const char *key, pb_port *port) {
-    pb_codec fields = pb_codec_enter(codec, key, '{');
-    transfer_port_fields(&fields, port);
+    transfer_numbers(&fields, "shape", port->shape, port->rank);
+    transfer_numbers(&fields, "bounds", port->bounds, port->rank);
+    return fields;
 }
 
 /* A variable or a weight. */
 static void transfer_fixed_port(pb_codec *codec, const char *key, pb_port *port) {
-    pb_codec fields = pb_codec_enter(codec, key, '{');
-    transfer_port_fields(&fields, port);
+    pb_codec fields = transfer_port(codec, key, port);
     pb_codec_int32(&fields, "initial", &port->initial);
 }
 
@@ -308,17 +300,16 @@ static void transfer_manifest(pb_codec *codec, pb_manifest *manifest) {
     PB_CODEC_VECTOR(&fields, "sections", manifest->sections, transfer_section);
 }
 
-pb_bytes pb_manifest_write(pb_arena *arena, pb_manifest *manifest) {
-    pb_json document = pb_json_document(arena);
-    progress state = {arena, manifest};
-    transfer_manifest(&(pb_codec){arena, .is_writing = true, &state, document.node}, manifest);
+pb_bytes pb_manifest_write(pb_manifest *manifest) {
+    pb_json document = pb_json_document(manifest->scratch);
+    transfer_manifest(&(pb_codec){document.arena, .is_writing = true, manifest, document.node},
+                      manifest);
     const char *text = pb_json_print(document);
     return (pb_bytes){text, strlen(text)};
 }
 
-void pb_manifest_read(pb_arena *scratch, pb_bytes text, pb_manifest *manifest) {
-    progress state = {scratch, manifest};
-    pb_codec codec = pb_codec_parse(&manifest->program->arena, scratch, text);
-    codec.user = &state;
+void pb_manifest_read(pb_manifest *manifest, pb_bytes text) {
+    pb_codec codec = pb_codec_parse(&manifest->program->arena, manifest->scratch, text);
+    codec.user = manifest;
     transfer_manifest(&codec, manifest);
 }

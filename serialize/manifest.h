@@ -13,6 +13,7 @@ typedef struct pb_section_use {
 } pb_section_use;
 
 typedef struct pb_manifest {
+    pb_arena *scratch;
     pb_program *program;
     pb_section_vector sections;
     PB_VECTOR(pb_section_use) uses;
@@ -21,11 +22,11 @@ typedef struct pb_manifest {
     int32_t (*place)(struct pb_manifest *manifest, pb_section_use use);
 } pb_manifest;
 
-/* The text, in `arena`. The program is only read. */
-pb_bytes pb_manifest_write(pb_arena *arena, pb_manifest *manifest);
+/* The text, in the scratch arena. The program is only read. */
+pb_bytes pb_manifest_write(pb_manifest *manifest);
 
 /* Fills an empty program, in its own arena, but for the bytes of its modules and constants. It
  * checks only the form: what the numbers mean is for the caller to check. */
-void pb_manifest_read(pb_arena *scratch, pb_bytes text, pb_manifest *manifest);
+void pb_manifest_read(pb_manifest *manifest, pb_bytes text);
 
 #endif

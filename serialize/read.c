@@ -153,7 +153,7 @@ static bool suits(const pb_manifest *manifest, const pb_section_use *use) {
 static void interpret_manifest(void *data) {
     reader *state = data;
     pb_manifest *manifest = &state->manifest;
-    pb_manifest_read(&state->scratch, state->text, manifest);
+    pb_manifest_read(manifest, state->text);
     check_section_table(state);
     PB_EACH (use, manifest->uses) {
         if (use->section < 0 || use->section >= manifest->sections.count || !suits(manifest, use)) {
@@ -301,7 +301,8 @@ static pb_error *load(reader *state, const pb_options *options, pb_program **res
         return pb_error_new(PB_INVALID, "the artifact to load is NULL");
     }
     PB_RETURN_IF_ERROR(read_options(state, options));
-    pb_program *program = state->manifest.program = pb_program_new();
+    pb_program *program = pb_program_new();
+    state->manifest = (pb_manifest){&state->scratch, program};
     PB_RETURN_IF_ERROR(pb_program_fill(program, &state->scratch, read_source, state, result));
     if (!pb_options_give_weights(options)) {
         return NULL;

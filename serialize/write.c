@@ -146,7 +146,7 @@ static void write_file(void *data) {
     }
     pb_program_verify(&state->arena, program, PB_INTERNAL); /* never save what would not load */
     sum_constants(state);
-    pb_bytes text = pb_manifest_write(&state->arena, &state->manifest);
+    pb_bytes text = pb_manifest_write(&state->manifest);
     pb_header header = {
         .version = PB_FORMAT_VERSION,
         .manifest_checksum = padded_checksum(text),
@@ -167,7 +167,7 @@ static void write_file(void *data) {
 }
 
 static pb_error *save(const pb_program *program, writer state) {
-    state.manifest = (pb_manifest){(pb_program *)program, .place = place_use};
+    state.manifest = (pb_manifest){&state.arena, (pb_program *)program, .place = place_use};
     return pb_try_and_release(&state.arena, write_file, &state);
 }
 

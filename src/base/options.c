@@ -88,6 +88,12 @@ typedef struct addition {
     } kind;
 } addition;
 
+static void add(void (*body)(void *data), addition added) {
+    if (is_settable(added.options)) {
+        added.options->error = pb_try(&added.options->arena, body, &added);
+    }
+}
+
 static void add_setting(void *data) {
     addition *added = data;
     pb_arena *arena = &added->options->arena;
@@ -104,10 +110,7 @@ static void add_setting(void *data) {
 }
 
 void pb_options_set(pb_options *options, const char *key, const char *value) {
-    if (is_settable(options)) {
-        addition added = {options, .setting = {key, value}};
-        options->error = pb_try(&options->arena, add_setting, &added);
-    }
+    add(add_setting, (addition){options, .setting = {key, value}});
 }
 
 static void verify_constant(pb_arena *arena, const pb_constant_option *constant) {
@@ -157,28 +160,20 @@ static void add_constant(void *data) {
 
 void pb_options_set_constant(pb_options *options, const char *input, pb_type type,
                              const int64_t *shape, size_t rank, const void *data, size_t size) {
-    if (is_settable(options)) {
-        addition added = {options, .constant = {input, type, rank, shape, {data, size}}};
-        options->error = pb_try(&options->arena, add_constant, &added);
-    }
+    add(add_constant,
+        (addition){options, .constant = {input, type, rank, shape, {data, size}}, CONSTANT});
 }
 
 void pb_options_set_weight(pb_options *options, const char *name, pb_type type,
                            const int64_t *shape, size_t rank, const void *data, size_t size) {
-    if (is_settable(options)) {
-        addition added = {options, .constant = {name, type, rank, shape, {data, size}},
-                          .kind = WEIGHT};
-        options->error = pb_try(&options->arena, add_constant, &added);
-    }
+    add(add_constant,
+        (addition){options, .constant = {name, type, rank, shape, {data, size}}, WEIGHT});
 }
 
 void pb_options_add_sample(pb_options *options, const char *input, pb_type type,
                            const int64_t *shape, size_t rank, const void *data, size_t size) {
-    if (is_settable(options)) {
-        addition added = {options, .constant = {input, type, rank, shape, {data, size}},
-                          .kind = SAMPLE};
-        options->error = pb_try(&options->arena, add_constant, &added);
-    }
+    add(add_constant,
+        (addition){options, .constant = {input, type, rank, shape, {data, size}}, SAMPLE});
 }
 
 void pb_options_set_parallel(pb_options *options, pb_parallel_callback callback, void *user) {

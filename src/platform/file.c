@@ -184,11 +184,6 @@ static int sync_descriptor(int descriptor) {
     return fsync(descriptor) != 0 && errno != EINVAL ? errno : 0;
 }
 
-static int write_and_sync(int descriptor, const pb_bytes *pieces, size_t count, bool durable) {
-    int failure = write_pieces(descriptor, pieces, count, durable);
-    return failure || !durable ? failure : sync_descriptor(descriptor);
-}
-
 /* Some file systems report a full disk only on closing. An earlier failure takes precedence. */
 static int close_written(int descriptor, int failure) {
     return close(descriptor) != 0 && !failure && errno != EINTR ? errno : failure;
@@ -300,7 +295,8 @@ static int fill(const replacement *job) {
     if (job->existing) {
         fchmod(job->descriptor, job->existing->st_mode & ACCESSPERMS);
     }
-    return write_and_sync(job->descriptor, job->pieces, job->count, job->durable);
+    int failure = write_pieces(job->descriptor, job->pieces, job->count, job->durable);
+    return failure || !job->durable ? failure : sync_descriptor(job->descriptor);
 }
 
 /* Signals that would end the process wait while the temporary name exists. */

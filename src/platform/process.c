@@ -16,42 +16,29 @@
 #include "base/text.h"
 #include "platform/descriptor.h"
 
-/* The child starts with default signal handling, whatever the host has: a compiler driver that
- * inherited an ignored SIGCHLD could not wait for its own children. */
-static int spawn_with(const char *const *arguments, const posix_spawn_file_actions_t *actions,
-                      pid_t *child) {
-    posix_spawnattr_t attributes;
-    int failure = posix_spawnattr_init(&attributes);
-    if (failure) {
-        return failure;
-    }
-    sigset_t signals;
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(&attributes, &signals);
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(&attributes, &signals);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
-    failure =
-        posix_spawn(child, arguments[0], actions, &attributes, (char *const *)arguments, environ);
-    posix_spawnattr_destroy(&attributes);
-    return failure;
-}
-
-/* 0, or the number of the error. */
+/* Gives 0, or the number of the error. The child starts with default signal handling, whatever the
+ * host has: a compiler driver that inherited an ignored SIGCHLD could not wait for its children. */
 static int spawn(const char *const *arguments, int input, int output, pid_t *child) {
-    posix_spawn_file_actions_t actions;
-    int failure = posix_spawn_file_actions_init(&actions);
-    if (failure) {
-        return failure;
-    }
+    posix_spawnattr_t attributes = {0};
+    posix_spawn_file_actions_t actions = {0};
+    int failure = posix_spawnattr_init(&attributes);
+    failure = failure ? failure : posix_spawn_file_actions_init(&actions);
     for (int stream = STDIN_FILENO; stream <= STDERR_FILENO && !failure; stream++) {
         int source = stream == STDIN_FILENO ? input : output;
         failure = posix_spawn_file_actions_adddup2(&actions, source, stream);
     }
     if (!failure) {
-        failure = spawn_with(arguments, &actions, child);
+        sigset_t signals;
+        sigfillset(&signals);
+        posix_spawnattr_setsigdefault(&attributes, &signals);
+        sigemptyset(&signals);
+        posix_spawnattr_setsigmask(&attributes, &signals);
+        posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+        failure = posix_spawn(child, arguments[0], &actions, &attributes, (char *const *)arguments,
+                              environ);
     }
     posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
     return failure;
 }
 

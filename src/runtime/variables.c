@@ -11,59 +11,52 @@ typedef struct transfer {
 
 static void save(void *data) {
     transfer *work = data;
+    pb_arena *arena = &work->arena;
     pb_context *context = work->context;
-    pb_file_set_check_output(&work->arena, context->program->files, work->path);
-    pb_file_set_check_output(&work->arena, context->program->artifact_file, work->path);
+    pb_file_set_check_output(arena, context->program->files, work->path);
+    pb_file_set_check_output(arena, context->program->artifact_file, work->path);
     pb_stored_tensor_vector tensors = {0};
     for (int32_t i = 0; i < context->program->variables.count; i++) {
         size_t size = context->variable_sizes[i];
-        void *elements = pb_allocate_tensor(&work->arena, size);
-        pb_raise_if(&work->arena, pb_variable_read(context, i, elements, size));
+        void *elements = pb_allocate_tensor(arena, size);
+        pb_raise_if(arena, pb_variable_read(context, i, elements, size));
         const pb_port *port = &context->program->variables.items[i];
-        int64_t *shape = PB_NEW(&work->arena, int64_t, PB_MAX_RANK);
+        int64_t *shape = PB_NEW(arena, int64_t, PB_MAX_RANK);
         pb_fixed_shape(context->program, port, shape);
-        PB_PUSH(&work->arena, tensors,
+        PB_PUSH(arena, tensors,
                 {port->name, port->type, NULL, port->rank, shape,
-                 pb_source_in_memory(&work->arena, (pb_bytes){elements, size})});
+                 pb_source_in_memory(arena, (pb_bytes){elements, size})});
     }
-    pb_safetensors_write(&work->arena, work->path, &(pb_checkpoint){tensors});
-}
-
-static const void *read_elements(transfer *work, int32_t number, const pb_stored_tensor *found) {
-    pb_arena *arena = &work->arena;
-    const pb_program *program = work->context->program;
-    pb_require_match(arena, program, &program->variables.items[number], "variable", found);
-    size_t size = work->context->variable_sizes[number];
-    void *elements = pb_allocate_tensor(arena, size);
-    pb_raise_if(arena, pb_source_read(found->source, found->offset, elements, size));
-    return elements;
+    pb_safetensors_write(arena, work->path, &(pb_checkpoint){tensors});
 }
 
 /* All is read before anything is written, so a bad file changes nothing. */
 static void load(void *data) {
     transfer *work = data;
+    pb_arena *arena = &work->arena;
     pb_context *context = work->context;
     pb_port_vector variables = context->program->variables;
-    const void **contents = PB_NEW(&work->arena, const void *, variables.count);
-    pb_stored_tensor_vector tensors = pb_safetensors_open(&work->arena, work->path).tensors;
+    void **contents = PB_NEW(arena, void *, variables.count);
+    pb_stored_tensor_vector tensors = pb_safetensors_open(arena, work->path).tensors;
     PB_EACH (tensor, tensors) {
         int32_t number = pb_tensor_find(context->program, 0, PB_VARIABLE, tensor->name);
         if (number < 0) {
-            pb_fail(&work->arena, PB_INVALID,
-                    "'%s' holds '%s', which is no variable of the program", work->path,
-                    tensor->name);
+            pb_fail(arena, PB_INVALID, "'%s' holds '%s', which is no variable of the program",
+                    work->path, tensor->name);
         }
-        contents[number] = read_elements(work, number, tensor);
+        pb_require_match(arena, context->program, &variables.items[number], "variable", tensor);
+        size_t size = context->variable_sizes[number];
+        contents[number] = pb_allocate_tensor(arena, size);
+        pb_raise_if(arena, pb_source_read(tensor->source, tensor->offset, contents[number], size));
     }
     for (int32_t i = 0; i < variables.count; i++) {
         if (!contents[i]) {
-            pb_fail(&work->arena, PB_INVALID, "'%s' lacks the variable '%s'", work->path,
+            pb_fail(arena, PB_INVALID, "'%s' lacks the variable '%s'", work->path,
                     variables.items[i].name);
         }
     }
     for (int32_t i = 0; i < variables.count; i++) {
-        pb_raise_if(&work->arena,
-                    pb_variable_write(context, i, contents[i], context->variable_sizes[i]));
+        pb_raise_if(arena, pb_variable_write(context, i, contents[i], context->variable_sizes[i]));
     }
 }
 
