@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "files.h"
 #include "table.h"
 
 typedef struct flag {
@@ -25,44 +24,47 @@ static const flag flags[] = {
     {"-o", "OUT.pbart", COMPILE, 0, "where to save the artifact"},
     {"--emit", "FORM", COMPILE, 0, "artifact (the default), or lib: -o libNAME.a, with NAME.h"},
     {"--output-dir", "DIR", RUN, 0, "where to write 0.npy, 1.npy, ..."},
-    {"--target", "TARGET", COMPILING, FOR_COMPILE,
+    {"--target", "TARGET", COMPILING, PB_FOR_COMPILE,
      "cpu (the default), cpu:x86-64-v3, cuda, cuda:sm_90, hip:gfx942, portable, ...; repeatable"},
-    {"--precision", "PRECISION", COMPILING, FOR_COMPILE, "f32 (the default), tf32, f16 or bf16"},
-    {"--accumulate", "TYPE", COMPILING, FOR_COMPILE,
+    {"--precision", "PRECISION", COMPILING, PB_FOR_COMPILE, "f32 (the default), tf32, f16 or bf16"},
+    {"--accumulate", "TYPE", COMPILING, PB_FOR_COMPILE,
      "f32 (the default), or f16 for products of f16"},
-    {"--keep", "PATTERN", COMPILING, FOR_COMPILE, "layers that stay f32, by name; repeatable"},
-    {"--quantize", "MODE", COMPILING, FOR_COMPILE, "int8-weights, int4-weights, int8 or fp8"},
-    {"--group-size", "N", COMPILING, FOR_COMPILE,
+    {"--keep", "PATTERN", COMPILING, PB_FOR_COMPILE, "layers that stay f32, by name; repeatable"},
+    {"--quantize", "MODE", COMPILING, PB_FOR_COMPILE, "int8-weights, int4-weights, int8 or fp8"},
+    {"--group-size", "N", COMPILING, PB_FOR_COMPILE,
      "weights that share a scale: 16, 32, 64 (the default) or 128"},
     {"--sample", "INPUT=FILE", COMPILING, 0, "a typical input, for --quantize; repeatable"},
-    {"--model-format", "FORMAT", COMPILING | INSPECT, FOR_IMPORT,
+    {"--model-format", "FORMAT", COMPILING | INSPECT, PB_FOR_IMPORT,
      "onnx, or text; a model may hold native code only with text, or with a name in .txt"},
-    {"--data-folder", "DIR", COMPILING | INSPECT, FOR_IMPORT,
+    {"--data-folder", "DIR", COMPILING | INSPECT, PB_FOR_IMPORT,
      "a folder that a model's external data may be linked into"},
-    {"--shape", "INPUT=1x3x224x224", COMPILING | INSPECT, FOR_IMPORT, "fix an input's shape"},
+    {"--shape", "INPUT=1x3x224x224", COMPILING | INSPECT, PB_FOR_IMPORT, "fix an input's shape"},
     {"--shape", "INPUT=1x3x224x224", BENCH, 0, "the shape of a random input"},
-    {"--dim", "NAME=N|MIN:TYPICAL:MAX", COMPILING | INSPECT, FOR_IMPORT,
+    {"--dim", "NAME=N|MIN:TYPICAL:MAX", COMPILING | INSPECT, PB_FOR_IMPORT,
      "fix or bound a symbolic dimension"},
     {"--constant", "INPUT=FILE|NUMBERS", COMPILING | INSPECT, 0, "fix an input's value"},
-    {"--layout", "NAME=ORDER", COMPILING | INSPECT, FOR_IMPORT,
+    {"--layout", "NAME=ORDER", COMPILING | INSPECT, PB_FOR_IMPORT,
      "the order of an input's or output's axes in memory, such as 0,2,3,1"},
-    {"--state", "INPUT=OUTPUT", COMPILING | INSPECT, FOR_IMPORT,
+    {"--state", "INPUT=OUTPUT", COMPILING | INSPECT, PB_FOR_IMPORT,
      "make a variable of an input and the output that feeds it"},
-    {"--ops", "FILE", COMPILING | INSPECT, FOR_IMPORT,
+    {"--ops", "FILE", COMPILING | INSPECT, PB_FOR_IMPORT,
      "definitions of ops that pb lacks; repeatable"},
-    {"--weights", "KIND", COMPILE, FOR_COMPILE, "stored, replaceable, external or unpacked"},
-    {"--save-weights", "FILE", COMPILE, FOR_COMPILE, "write the weights as safetensors"},
-    {"--cc", "COMPILER", COMPILING, FOR_COMPILE, "the C compiler for CPU kernels"},
-    {"--tune", NULL, COMPILING, FOR_COMPILE, "time the best few kernels on this machine's device"},
-    {"--dump", "DIR", COMPILING, FOR_COMPILE, "write the graph after each pass, and the kernels"},
+    {"--weights", "KIND", COMPILE, PB_FOR_COMPILE, "stored, replaceable, external or unpacked"},
+    {"--save-weights", "FILE", COMPILE, PB_FOR_COMPILE, "write the weights as safetensors"},
+    {"--cc", "COMPILER", COMPILING, PB_FOR_COMPILE, "the C compiler for CPU kernels"},
+    {"--tune", NULL, COMPILING, PB_FOR_COMPILE,
+     "time the best few kernels on this machine's device"},
+    {"--dump", "DIR", COMPILING, PB_FOR_COMPILE,
+     "write the graph after each pass, and the kernels"},
     {"--input", "NAME=FILE", RUNNING, 0,
      "an input, from a .npy or an ONNX .pb file, or one number; repeatable"},
-    {"--weights", "FILE", RUN | BENCH, FOR_LOAD,
+    {"--weights", "FILE", RUN | BENCH, PB_FOR_LOAD,
      "take weights from a safetensors file, or the index of its shards; repeatable"},
-    {"--ignore-extra-weights", NULL, RUN | BENCH, FOR_LOAD, "skip weights that the artifact lacks"},
+    {"--ignore-extra-weights", NULL, RUN | BENCH, PB_FOR_LOAD,
+     "skip weights that the artifact lacks"},
     {"--entry", "NAME", RUN | BENCH, 0, "the entry point; the default is the first"},
-    {"--device", "DEVICE", RUNNING, FOR_CONTEXT, "auto (the default), cpu, cuda:0, hip:0, ..."},
-    {"--threads", "N", RUNNING, FOR_LOAD | FOR_CONTEXT, "CPU threads"},
+    {"--device", "DEVICE", RUNNING, PB_FOR_CONTEXT, "auto (the default), cpu, cuda:0, hip:0, ..."},
+    {"--threads", "N", RUNNING, PB_FOR_LOAD | PB_FOR_CONTEXT, "CPU threads"},
     {"--profile", NULL, BENCH, 0, "also time each kernel"},
     {"--trace", "FILE", BENCH, 0, "write the kernels' times as a Chrome trace"},
     {"--json", NULL, BENCH | INSPECT | DEVICES, 0, "print JSON"},
@@ -70,7 +72,7 @@ static const flag flags[] = {
 };
 
 static const flag *find_flag(unsigned commands, const char *name, size_t length) {
-    for (const flag *f = flags; f < flags + COUNT_OF(flags); f++) {
+    for (const flag *f = flags; f < flags + PB_COUNT(flags); f++) {
         if ((f->commands & commands) && strncmp(f->name, name, length) == 0 && !f->name[length]) {
             return f;
         }
@@ -96,13 +98,13 @@ static const char *usage(const command *chosen) {
 
 static _Noreturn void print_help(const command *chosen) {
     printf("%s\n\n%s\n\n", usage(chosen), chosen->summary);
-    table *rows = new_table("ll");
-    for (const flag *f = flags; f < flags + COUNT_OF(flags); f++) {
+    table rows = {"ll"};
+    for (const flag *f = flags; f < flags + PB_COUNT(flags); f++) {
         if (f->commands & chosen->mask) {
-            add_row(rows, flag_form(f), f->help);
+            add_row(&rows, flag_form(f), f->help);
         }
     }
-    print_table(rows);
+    print_table(&rows);
     finish();
 }
 
@@ -117,7 +119,7 @@ static void print_roff(const char *text) {
 void print_manual_section(const command *chosen) {
     print_roff(format_text(".SS %s", usage(chosen) + strlen("usage: ")));
     print_roff(chosen->summary);
-    for (const flag *f = flags; f < flags + COUNT_OF(flags); f++) {
+    for (const flag *f = flags; f < flags + PB_COUNT(flags); f++) {
         if (f->commands & chosen->mask) {
             print_roff(format_text(".TP\n.B %s\n%s", flag_form(f), f->help));
         }
@@ -129,9 +131,9 @@ static _Noreturn void refuse(const command *chosen, const char *problem) {
 }
 
 static _Noreturn void refuse_flag(const command *chosen, const char *name) {
-    const char *known[COUNT_OF(flags)];
+    const char *known[PB_COUNT(flags)];
     int32_t count = 0;
-    for (const flag *f = flags; f < flags + COUNT_OF(flags); f++) {
+    for (const flag *f = flags; f < flags + PB_COUNT(flags); f++) {
         if (f->commands & chosen->mask) {
             known[count++] = f->name;
         }
@@ -168,12 +170,7 @@ static setting parse_flag(const command *chosen, char ***cursor) {
 }
 
 arguments parse_arguments(const command *chosen, char **words) {
-    size_t count = 0;
-    while (words[count]) {
-        count++;
-    }
-    arguments call = {.settings = allocate(count, sizeof(setting))};
-
+    arguments call = {0};
     bool flags_ended = false;
     for (char **word = words; *word; word++) {
         if (flags_ended || **word != '-') {
@@ -186,7 +183,7 @@ arguments parse_arguments(const command *chosen, char **words) {
         } else if (strcmp(*word, "--help") == 0 || strcmp(*word, "-h") == 0) {
             print_help(chosen);
         } else {
-            call.settings[call.setting_count++] = parse_flag(chosen, &word);
+            PB_PUSH(&command_arena, call.settings, parse_flag(chosen, &word));
         }
     }
     if (chosen->operand && !call.path) {
@@ -199,59 +196,18 @@ arguments parse_arguments(const command *chosen, char **words) {
 }
 
 const char *flag_value(const arguments *call, const char *name) {
-    for (size_t i = call->setting_count; i-- > 0;) {
-        if (strcmp(call->settings[i].flag->name, name) == 0) {
-            return call->settings[i].value;
-        }
-    }
-    return NULL;
+    text_vector values = flag_values(call, name);
+    return values.count > 0 ? values.items[values.count - 1] : NULL;
 }
 
-const char **flag_values(const arguments *call, const char *name) {
-    const char **values = allocate(call->setting_count + 1, sizeof *values);
-    size_t count = 0;
-    for (size_t i = 0; i < call->setting_count; i++) {
-        if (strcmp(call->settings[i].flag->name, name) == 0) {
-            values[count++] = call->settings[i].value;
+text_vector flag_values(const arguments *call, const char *name) {
+    text_vector values = {0};
+    PB_EACH (given, call->settings) {
+        if (strcmp(given->flag->name, name) == 0) {
+            PB_PUSH(&command_arena, values, given->value);
         }
     }
     return values;
-}
-
-/* A tensor's name may hold "=", and so may a path. */
-static binding split_binding(const char *text, const cJSON *tensors) {
-    const char *chosen = strrchr(text, '=');
-    int best = 0;
-    for (const char *equals = strchr(text, '='); equals; equals = strchr(equals + 1, '=')) {
-        const char *name = format_text("%.*s", (int)(equals - text), text);
-        int fit = 2 * (json_find_named(tensors, name) != NULL) + file_exists(equals + 1);
-        if (fit > 0 && fit >= best) {
-            chosen = equals;
-            best = fit;
-        }
-    }
-    return (binding){format_text("%.*s", (int)(chosen - text), text), chosen + 1};
-}
-
-const binding *repeated_bindings(const arguments *call, const char *name, const cJSON *tensors) {
-    binding *bindings = allocate(call->setting_count + 1, sizeof(binding));
-    const char **values = flag_values(call, name);
-    for (size_t i = 0; values[i]; i++) {
-        bindings[i] = split_binding(values[i], tensors);
-    }
-    return bindings;
-}
-
-const binding *flag_bindings(const arguments *call, const char *name, const cJSON *tensors) {
-    const binding *bindings = repeated_bindings(call, name, tensors);
-    for (const binding *later = bindings; later->name; later++) {
-        for (const binding *earlier = bindings; earlier < later; earlier++) {
-            if (strcmp(earlier->name, later->name) == 0) {
-                fail_usage("%s gives \"%s\" twice", name, later->name);
-            }
-        }
-    }
-    return bindings;
 }
 
 static void release_options(void *options) {
@@ -276,9 +232,9 @@ static const char *option_key(const flag *f) {
 
 pb_options *options_from_flags(const arguments *call, unsigned uses) {
     pb_options *options = new_options();
-    for (const setting *s = call->settings; s < call->settings + call->setting_count; s++) {
-        if (s->flag->use & uses) {
-            pb_options_set(options, option_key(s->flag), s->value);
+    PB_EACH (given, call->settings) {
+        if (given->flag->use & uses) {
+            pb_options_set(options, option_key(given->flag), given->value);
         }
     }
     return options;

@@ -2,10 +2,10 @@
 #ifndef PB_CLI_ARGUMENTS_H
 #define PB_CLI_ARGUMENTS_H
 
-#include "description.h"
+#include "base/options.h"
 #include "support.h"
 
-/* The commands, and the library's calls that take options, as masks. */
+/* The commands, as a mask. */
 enum {
     COMPILE = 1,
     RUN = 2,
@@ -13,12 +13,6 @@ enum {
     INSPECT = 8,
     CHECK = 16,
     DEVICES = 32
-};
-enum {
-    FOR_IMPORT = 1,
-    FOR_COMPILE = 2,
-    FOR_LOAD = 4,
-    FOR_CONTEXT = 8
 };
 
 typedef struct setting {
@@ -28,8 +22,7 @@ typedef struct setting {
 
 typedef struct arguments {
     const char *path; /* the model or the artifact */
-    setting *settings;
-    size_t setting_count;
+    PB_VECTOR(setting) settings;
 } arguments;
 
 typedef struct command {
@@ -50,27 +43,15 @@ void print_manual_section(const command *chosen);
 /* A flag's last value, "1" if it takes none, or NULL if it was not given. */
 const char *flag_value(const arguments *call, const char *name);
 
-/* All of its values, followed by NULL. */
-const char **flag_values(const arguments *call, const char *name);
-
-/* A value of the form NAME=VALUE. Of several "=", the one that splits it is the last that follows
- * the name of a described tensor, or else the last before the path of a file, or else the last. */
-typedef struct binding {
-    const char *name;
-    const char *value;
-} binding;
-
-/* The flag's values, followed by one with no name. Only the first lets a name come twice. `tensors`
- * is NULL where they are not known yet. */
-const binding *repeated_bindings(const arguments *call, const char *name, const cJSON *tensors);
-const binding *flag_bindings(const arguments *call, const char *name, const cJSON *tensors);
+/* All of its values, in order. */
+typedef PB_VECTOR(const char *) text_vector;
+text_vector flag_values(const arguments *call, const char *name);
 
 pb_options *new_options(void);
 
 /* The flags that are options of the calls in `uses`. */
 pb_options *options_from_flags(const arguments *call, unsigned uses);
 
-/* One a file. */
 void compile_command(const arguments *call);
 void run_command(const arguments *call);
 void bench_command(const arguments *call);

@@ -96,7 +96,7 @@ void check_command(const arguments *call) {
     }
     pb_confine_temporary_files(&command_arena);
     char *report = NULL;
-    require(pb_check(graph, compile_options(call, FOR_CONTEXT), data, count, &report));
+    require(pb_check(graph, compile_options(call, PB_FOR_CONTEXT), data, count, &report));
     clear_progress();
     print_lines(keep(report));
 }

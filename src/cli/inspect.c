@@ -1,5 +1,5 @@
 /* pb inspect: prints the library's description of an artifact or of a model, which have the same
- * form, as it is or as tables. */
+ * form, as it is or as tables. pb devices does the same for that of the devices. */
 #include <stdio.h>
 
 #include "base/file_kind.h"
@@ -29,11 +29,11 @@ static void add_tensors(table *rows, const char *role, const cJSON *tensors) {
 
 static void print_entry(const cJSON *entry, const cJSON *variables) {
     printf("entry point %s\n", json_string(entry, "name"));
-    table *rows = new_table("llll");
-    add_tensors(rows, "input", json_member(entry, "inputs"));
-    add_tensors(rows, "output", json_member(entry, "outputs"));
-    add_tensors(rows, "variable", variables);
-    print_table(rows);
+    table rows = {"llll"};
+    add_tensors(&rows, "input", json_member(entry, "inputs"));
+    add_tensors(&rows, "output", json_member(entry, "outputs"));
+    add_tensors(&rows, "variable", variables);
+    print_table(&rows);
 }
 
 static const char *count_text(const cJSON *object, const char *key) {
@@ -42,26 +42,26 @@ static const char *count_text(const cJSON *object, const char *key) {
 
 static void print_dimensions(const cJSON *dimensions) {
     puts("dimensions");
-    table *rows = new_table("lrrr");
-    add_row(rows, "name", "minimum", "typical", "maximum");
+    table rows = {"lrrr"};
+    add_row(&rows, "name", "minimum", "typical", "maximum");
     const cJSON *item = NULL;
     cJSON_ArrayForEach(item, dimensions) {
-        add_row(rows, json_string(item, "name"), count_text(item, "minimum"),
+        add_row(&rows, json_string(item, "name"), count_text(item, "minimum"),
                 count_text(item, "typical"), count_text(item, "maximum"));
     }
-    print_table(rows);
+    print_table(&rows);
 }
 
 static void print_targets(const cJSON *targets) {
     puts("targets");
-    table *rows = new_table("lrrl");
-    add_row(rows, "name", "launches", "workspace", "compiled by");
+    table rows = {"lrrl"};
+    add_row(&rows, "name", "launches", "workspace", "compiled by");
     const cJSON *item = NULL;
     cJSON_ArrayForEach(item, targets) {
-        add_row(rows, json_string(item, "name"), count_text(item, "launches"),
+        add_row(&rows, json_string(item, "name"), count_text(item, "launches"),
                 size_text(json_number(item, "workspace_bytes")), json_string(item, "toolchain"));
     }
-    print_table(rows);
+    print_table(&rows);
 }
 
 static void print_description(const cJSON *description) {
@@ -135,4 +135,23 @@ void inspect_command(const arguments *call) {
     } else {
         print_description(parse_description(text));
     }
+}
+
+void devices_command(const arguments *call) {
+    char *text = NULL;
+    require(pb_devices_describe(&text));
+    if (flag_value(call, "--json")) {
+        print_lines(keep(text));
+        return;
+    }
+    table rows = {"ll"};
+    const cJSON *devices = parse_description(text);
+    const cJSON *device = NULL;
+    cJSON_ArrayForEach(device, devices) {
+        const char *reason = json_string(device, "unavailable");
+        add_row(&rows, json_string(device, "name"),
+                *reason ? format_text("unavailable: %s", reason)
+                        : json_string(device, "description"));
+    }
+    print_table(&rows);
 }

@@ -21,14 +21,14 @@ static const command commands[] = {
 
 static const char *command_names(void) {
     const char *names = commands[0].name;
-    for (size_t i = 1; i < COUNT_OF(commands); i++) {
+    for (int32_t i = 1; i < PB_COUNT(commands); i++) {
         names = format_text("%s, %s", names, commands[i].name);
     }
     return names;
 }
 
 static const command *find_command(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+    for (int32_t i = 0; i < PB_COUNT(commands); i++) {
         if (strcmp(commands[i].name, name) == 0) {
             return &commands[i];
         }
@@ -38,11 +38,11 @@ static const command *find_command(const char *name) {
 
 static void print_help(void) {
     puts("usage: pb COMMAND [ARGUMENTS]\n");
-    table *rows = new_table("ll");
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        add_row(rows, commands[i].name, commands[i].summary);
+    table rows = {"ll"};
+    for (int32_t i = 0; i < PB_COUNT(commands); i++) {
+        add_row(&rows, commands[i].name, commands[i].summary);
     }
-    print_table(rows);
+    print_table(&rows);
     puts("\n\"pb COMMAND --help\" lists a command's flags.");
 }
 
@@ -50,7 +50,7 @@ static void print_manual(void) {
     printf(".TH PB 1 \"\" \"pb %s\"\n.SH NAME\npb \\- compile, run and inspect tensor programs\n"
            ".SH SYNOPSIS\n.B pb\n.I COMMAND\n[ARGUMENTS]\n.SH COMMANDS\n",
            pb_version());
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+    for (int32_t i = 0; i < PB_COUNT(commands); i++) {
         print_manual_section(&commands[i]);
     }
     puts(".SH EXIT STATUS\n0 for success, 1 for a failure, and 2 for a wrong call.");

@@ -6,11 +6,52 @@
 #include "files.h"
 #include "tensor.h"
 
+/* A flag's value of the form NAME=VALUE. */
+typedef struct binding {
+    const char *name;
+    const char *value;
+} binding;
+
+typedef PB_VECTOR(binding) binding_vector;
+
+/* A tensor's name may hold "=", and so may a path. The one that splits them is the last that
+ * follows the name of a described tensor, or else the last before the path of a file, or else the
+ * last. `tensors` is NULL where they are not known yet. */
+static binding split_binding(const char *text, const cJSON *tensors) {
+    const char *chosen = strrchr(text, '=');
+    int best = 0;
+    for (const char *equals = strchr(text, '='); equals; equals = strchr(equals + 1, '=')) {
+        const char *name = format_text("%.*s", (int)(equals - text), text);
+        int fit = 2 * (json_find_named(tensors, name) != NULL) + file_exists(equals + 1);
+        if (fit > 0 && fit >= best) {
+            chosen = equals;
+            best = fit;
+        }
+    }
+    return (binding){format_text("%.*s", (int)(chosen - text), text), chosen + 1};
+}
+
+static binding_vector distinct_bindings(const arguments *call, const char *flag,
+                                        const cJSON *tensors) {
+    binding_vector bindings = {0};
+    text_vector values = flag_values(call, flag);
+    PB_EACH (value, values) {
+        binding later = split_binding(*value, tensors);
+        PB_EACH (earlier, bindings) {
+            if (strcmp(earlier->name, later.name) == 0) {
+                fail_usage("%s gives \"%s\" twice", flag, later.name);
+            }
+        }
+        PB_PUSH(&command_arena, bindings, later);
+    }
+    return bindings;
+}
+
 pb_options *import_options(const arguments *call) {
-    pb_options *options = options_from_flags(call, FOR_IMPORT);
+    pb_options *options = options_from_flags(call, PB_FOR_IMPORT);
     pb_options_set(options, "map", "on"); /* the process is our own, and the graph is short-lived */
-    const binding *constant = flag_bindings(call, "--constant", NULL);
-    for (; constant->name; constant++) {
+    binding_vector constants = distinct_bindings(call, "--constant", NULL);
+    PB_EACH (constant, constants) {
         if (is_written_out(constant->value)) {
             pb_options_set(options, "constant",
                            format_text("%s=%s", constant->name, constant->value));
@@ -24,12 +65,13 @@ pb_options *import_options(const arguments *call) {
 }
 
 pb_options *compile_options(const arguments *call, unsigned other_uses) {
-    pb_options *options = options_from_flags(call, FOR_COMPILE | other_uses);
-    const binding *sample = repeated_bindings(call, "--sample", NULL);
-    for (; sample->name; sample++) {
-        tensor value = read_tensor(sample->value);
-        pb_options_add_sample(options, sample->name, value.type, value.shape, value.rank,
-                              value.data, tensor_size(&value));
+    pb_options *options = options_from_flags(call, PB_FOR_COMPILE | other_uses);
+    text_vector samples = flag_values(call, "--sample");
+    PB_EACH (text, samples) {
+        binding sample = split_binding(*text, NULL);
+        tensor value = read_tensor(sample.value);
+        pb_options_add_sample(options, sample.name, value.type, value.shape, value.rank, value.data,
+                              tensor_size(&value));
     }
     return options;
 }
@@ -105,7 +147,8 @@ const char *names_of(const cJSON *list) {
 const char **values_by_input(const arguments *call, const char *flag, const cJSON *entry) {
     const cJSON *inputs = json_member(entry, "inputs");
     const char **values = allocate(cJSON_GetArraySize(inputs), sizeof *values);
-    for (const binding *given = flag_bindings(call, flag, inputs); given->name; given++) {
+    binding_vector bindings = distinct_bindings(call, flag, inputs);
+    PB_EACH (given, bindings) {
         const cJSON *input = inputs->child;
         const char **value = values;
         for (; input && strcmp(json_string(input, "name"), given->name) != 0; input = input->next) {

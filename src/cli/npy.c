@@ -50,12 +50,8 @@ static _Noreturn void fail_header(const header *h) {
     fail("%s has a damaged .npy header; save the array again with numpy.save", h->path);
 }
 
-static void skip_spaces(header *h) {
-    h->cursor += strspn(h->cursor, " \t\r\n");
-}
-
 static bool accept(header *h, const char *token) {
-    skip_spaces(h);
+    h->cursor += strspn(h->cursor, " \t\r\n");
     if (strncmp(h->cursor, token, strlen(token)) != 0) {
         return false;
     }
@@ -88,7 +84,7 @@ static void parse_type(header *h) {
     const char *description = parse_string(h);
     const char *code = description + strspn(description, "<>|=");
     h->is_big_endian = description[0] == '>';
-    for (pb_type type = PB_F32; type < (pb_type)COUNT_OF(numpy_types); type++) {
+    for (pb_type type = PB_F32; type < (pb_type)PB_COUNT(numpy_types); type++) {
         if (strcmp(numpy_types[type].code, code) == 0) {
             h->value.type = type;
             return;
@@ -97,13 +93,6 @@ static void parse_type(header *h) {
     fail("%s holds NumPy's type '%s', but pb reads only floats, integers and bools; convert it "
          "with array.astype",
          h->path, description);
-}
-
-static void parse_order(header *h) {
-    h->is_fortran_order = accept(h, "True");
-    if (!h->is_fortran_order) {
-        expect(h, "False");
-    }
 }
 
 static void parse_sizes(header *h) {
@@ -117,25 +106,25 @@ static void parse_sizes(header *h) {
 }
 
 static void parse_header(header *h) {
-    static const struct {
-        const char *key;
-        void (*parse)(header *h);
-    } fields[] = {{"descr", parse_type}, {"fortran_order", parse_order}, {"shape", parse_sizes}};
-
-    unsigned seen = 0;
+    bool has_order = false;
+    bool has_shape = false;
     for (expect(h, "{"); !accept(h, "}"); accept(h, ",")) {
         const char *key = parse_string(h);
-        size_t field = 0;
-        while (strcmp(fields[field].key, key) != 0) {
-            if (++field == COUNT_OF(fields)) {
-                fail_header(h);
-            }
-        }
         expect(h, ":");
-        fields[field].parse(h);
-        seen |= 1U << field;
+        if (strcmp(key, "descr") == 0) {
+            parse_type(h);
+        } else if (strcmp(key, "fortran_order") == 0) {
+            h->is_fortran_order = accept(h, "True");
+            expect(h, h->is_fortran_order ? "" : "False");
+            has_order = true;
+        } else if (strcmp(key, "shape") == 0) {
+            parse_sizes(h);
+            has_shape = true;
+        } else {
+            fail_header(h);
+        }
     }
-    if (seen != (1U << COUNT_OF(fields)) - 1) {
+    if (!h->value.type || !has_order || !has_shape) {
         fail_header(h);
     }
 }
@@ -181,26 +170,23 @@ static size_t parse_preamble(header *h, pb_bytes file) {
     return start + length;
 }
 
-/* Copies elements that are stored with the first axis changing fastest. */
-static void copy_from_fortran_order(const tensor *value, const char *from) {
-    size_t step = pb_type_size(value->type);
-    size_t count = tensor_size(value) / step;
-    for (size_t element = 0; element < count; element++) {
-        size_t remaining = element;
-        size_t stored = 0;
-        for (size_t axis = value->rank; axis-- > 0;) {
-            stored = stored * value->shape[axis] + remaining % value->shape[axis];
-            remaining /= value->shape[axis];
-        }
-        memcpy((char *)value->data + element * step, from + stored * step, step);
+/* Where an element is stored when the first axis changes fastest. */
+static size_t fortran_position(const tensor *value, size_t element) {
+    size_t position = 0;
+    for (size_t axis = value->rank; axis-- > 0;) {
+        position = position * value->shape[axis] + element % value->shape[axis];
+        element /= value->shape[axis];
     }
+    return position;
 }
 
-static void reverse_bytes(char *first, char *last) {
-    for (; first < last; first++, last--) {
-        char saved = *first;
-        *first = *last;
-        *last = saved;
+static void copy_rearranged(const header *h, char *to, const char *from, size_t size) {
+    size_t step = pb_type_size(h->value.type);
+    for (size_t element = 0; element < size / step; element++) {
+        size_t stored = h->is_fortran_order ? fortran_position(&h->value, element) : element;
+        for (size_t i = 0; i < step; i++) {
+            *to++ = from[stored * step + (h->is_big_endian ? step - 1 - i : i)];
+        }
     }
 }
 
@@ -216,15 +202,10 @@ tensor read_npy(const char *path) {
     }
 
     char *bytes = h.value.data = allocate(size, 1);
-    if (h.is_fortran_order) {
-        copy_from_fortran_order(&h.value, elements);
+    if (h.is_fortran_order || h.is_big_endian) {
+        copy_rearranged(&h, bytes, elements, size);
     } else {
         memcpy(bytes, elements, size);
-    }
-
-    size_t step = pb_type_size(h.value.type);
-    for (size_t i = 0; h.is_big_endian && i < size; i += step) {
-        reverse_bytes(bytes + i, bytes + i + step - 1);
     }
     for (size_t i = 0; h.value.type == PB_BOOL && i < size; i++) {
         bytes[i] = (char)(bytes[i] != 0);
@@ -249,5 +230,5 @@ void write_npy(const char *path, const tensor *value) {
                                {version_and_length, sizeof version_and_length},
                                {text, length},
                                {value->data, tensor_size(value)}};
-    replace_file(path, pieces, COUNT_OF(pieces));
+    replace_file(path, pieces, PB_COUNT(pieces));
 }

@@ -38,15 +38,15 @@ void run_command(const arguments *call) {
     }
     require(pb_run(s.context, s.entry, s.inputs, s.input_count, s.outputs, s.output_count));
 
-    table *written = new_table("llll");
+    table written = {"llll"};
     for (size_t i = 0; i < s.output_count; i++) {
         tensor value = session_tensor(&s, PB_OUTPUT, i);
         value.data = s.outputs[i].data;
         const char *path = output_path(folder, i);
         write_npy(path, &value);
-        add_row(written, path, pb_tensor_name(s.program, s.entry, PB_OUTPUT, (int32_t)i),
+        add_row(&written, path, pb_tensor_name(s.program, s.entry, PB_OUTPUT, (int32_t)i),
                 pb_type_name(value.type), shape_text(&value));
     }
-    print_table(written);
+    print_table(&written);
     mention_stale_files(folder, s.output_count);
 }

@@ -66,8 +66,9 @@ static void make_other_tensors(session *s) {
 }
 
 session open_session(const arguments *call, missing_inputs missing) {
-    session s = {.program = load_artifact(call->path, options_from_flags(call, FOR_LOAD))};
-    for (const char **path = flag_values(call, "--weights"); *path; path++) {
+    session s = {.program = load_artifact(call->path, options_from_flags(call, PB_FOR_LOAD))};
+    text_vector weights = flag_values(call, "--weights");
+    PB_EACH (path, weights) {
         declare_weights(*path);
     }
     const cJSON *entries = json_member(describe_program(s.program), "entries");
@@ -77,7 +78,7 @@ session open_session(const arguments *call, missing_inputs missing) {
         fail("%s has no entry point \"%s\"; it has %s", call->path, name, names_of(entries));
     }
 
-    require(pb_context_create(s.program, options_from_flags(call, FOR_CONTEXT), &s.context));
+    require(pb_context_create(s.program, options_from_flags(call, PB_FOR_CONTEXT), &s.context));
     pb_defer(&command_arena, release_context, s.context);
     clear_progress();
     if (*pb_context_passed_over(s.context)) {

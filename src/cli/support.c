@@ -3,19 +3,14 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "platform/standalone.h"
 
-enum {
-    EXIT_USAGE = 2
-};
-
 pb_arena command_arena;
 static bool progress_is_shown;
 
-static _Noreturn void end(int status, pb_error *error) {
+void end_command(int status, pb_error *error) {
     if (error) {
         clear_progress();
         fflush(stdout);
@@ -26,32 +21,16 @@ static _Noreturn void end(int status, pb_error *error) {
     exit(status);
 }
 
-void fail(const char *format, ...) {
-    va_list values;
-    va_start(values, format);
-    pb_error *error = pb_error_new_list(PB_INVALID, format, values);
-    va_end(values);
-    end(EXIT_FAILURE, error);
-}
-
-void fail_usage(const char *format, ...) {
-    va_list values;
-    va_start(values, format);
-    pb_error *error = pb_error_new_list(PB_INVALID, format, values);
-    va_end(values);
-    end(EXIT_USAGE, error);
-}
-
 void finish(void) {
     if (fflush(stdout) != 0 || ferror(stdout)) {
         fail("cannot write to standard output: %s", strerror(errno));
     }
-    end(EXIT_SUCCESS, NULL);
+    end_command(EXIT_SUCCESS, NULL);
 }
 
 void require(pb_error *error) {
     if (error) {
-        end(EXIT_FAILURE, error);
+        end_command(EXIT_FAILURE, error);
     }
 }
 

@@ -5,16 +5,24 @@
 #ifndef PB_CLI_SUPPORT_H
 #define PB_CLI_SUPPORT_H
 
-#include "base/text.h"
+#include <stdlib.h>
 
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#include "base/text.h"
 
 /* It owns all that the command makes, and is released on every way out. */
 extern pb_arena command_arena;
 
-/* These end the command with status 1, 2, and 0 unless standard output could not be written. */
-_Noreturn void fail(const char *format, ...) PB_PRINTF(1, 2);
-_Noreturn void fail_usage(const char *format, ...) PB_PRINTF(1, 2);
+enum {
+    EXIT_USAGE = 2
+};
+
+/* Prints the error, if there is one, and ends the command. */
+_Noreturn void end_command(int status, pb_error *error);
+
+#define fail(...) end_command(EXIT_FAILURE, pb_error_new(PB_INVALID, __VA_ARGS__))
+#define fail_usage(...) end_command(EXIT_USAGE, pb_error_new(PB_INVALID, __VA_ARGS__))
+
+/* Ends the command with success, unless standard output could not be written. */
 _Noreturn void finish(void);
 
 /* Fails with the error's message, if there is an error. */

@@ -2,10 +2,12 @@
 #ifndef PB_CLI_TABLE_H
 #define PB_CLI_TABLE_H
 
-typedef struct table table;
+#include "base/vector.h"
 
-/* `alignments` has a letter for each column: l for left, r for right. */
-table *new_table(const char *alignments);
+typedef struct table {
+    const char *alignments;        /* a letter for each column: l for left, r for right */
+    PB_VECTOR(const char *) cells; /* row by row */
+} table;
 
 /* Takes a string for each column, which must live as long as the table. */
 void add_row(table *rows, ...);
