@@ -16,7 +16,7 @@ add_example(runner SOURCES runner/main.c LIBRARIES example_common pb::runtime)
 add_example(digits_compile SOURCES digits/compile.c LIBRARIES example_common pb::pb)
 add_example(digits_train SOURCES digits/train.c LIBRARIES example_common pb::runtime)
 add_example(detect_compile SOURCES detect/compile.c LIBRARIES example_common pb::pb)
-add_example(detect_run SOURCES detect/run.c detect/ppm.c LIBRARIES example_common pb::runtime)
+add_example(detect_run SOURCES detect/run.c LIBRARIES example_common pb::runtime)
 
 find_library(PB_UTF8PROC_LIBRARY utf8proc)
 if(NOT PB_UTF8PROC_LIBRARY)

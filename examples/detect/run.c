@@ -4,13 +4,13 @@
  *     detect_run ARTIFACT LABELS.txt IN.ppm OUT.ppm
  *
  * The artifact takes the file's own bytes: it resizes and normalises them itself. */
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common.h"
-#include "ppm.h"
 
 enum {
     GUESSES = 100, /* that DETR makes for every picture */
@@ -18,6 +18,12 @@ enum {
 };
 
 static const float least_probability = 0.9F;
+
+typedef struct picture {
+    int64_t height, width;
+    uint8_t (*pixels)[3]; /* red, green and blue, row by row; they lie within `file` */
+    pb_buffer file;
+} picture;
 
 typedef struct guesses {
     int64_t classes[GUESSES];
@@ -28,6 +34,39 @@ typedef struct guesses {
 typedef struct box {
     int64_t left, top, right, bottom; /* pixels, all inside it */
 } box;
+
+/* 0 if there is none, or if it is beyond any picture's size. */
+static int64_t next_number(char **cursor) {
+    while (isspace((unsigned char)**cursor) || **cursor == '#') {
+        *cursor += **cursor == '#' ? strcspn(*cursor, "\r\n") : 1;
+    }
+    long long number = strtoll(*cursor, cursor, 10);
+    return number > 0 && number <= INT32_MAX ? number : 0;
+}
+
+/* A binary PPM file is "P6", the width, the height and the greatest level as text, among which "#"
+ * starts a comment, and then one white space and the pixels. */
+static picture read_ppm(const char *path) {
+    picture p = {.file = read_file(path)};
+    char *cursor = p.file.data;
+    if (strncmp(cursor, "P6", 2) != 0) {
+        die("%s is not a binary PPM file; convert it, as with: ffmpeg -i photo.jpg photo.ppm",
+            path);
+    }
+    cursor += 2;
+    p.width = next_number(&cursor);
+    p.height = next_number(&cursor);
+    if (!p.width || !p.height || next_number(&cursor) != UINT8_MAX ||
+        !isspace((unsigned char)*cursor++)) {
+        die("%s has a damaged header, or is not of 8 bits a channel", path);
+    }
+    size_t remaining = p.file.size - (cursor - (char *)p.file.data);
+    if (remaining / sizeof *p.pixels < (size_t)(p.width * p.height)) {
+        die("%s is cut short", path);
+    }
+    p.pixels = (void *)cursor;
+    return p;
+}
 
 static void detect(const char *artifact, const picture *p, guesses *found) {
     pb_program *program = NULL;
