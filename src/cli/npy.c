@@ -115,7 +115,9 @@ static void parse_header(header *h) {
             parse_type(h);
         } else if (strcmp(key, "fortran_order") == 0) {
             h->is_fortran_order = accept(h, "True");
-            expect(h, h->is_fortran_order ? "" : "False");
+            if (!h->is_fortran_order) {
+                expect(h, "False");
+            }
             has_order = true;
         } else if (strcmp(key, "shape") == 0) {
             parse_sizes(h);

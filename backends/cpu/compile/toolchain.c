@@ -144,18 +144,13 @@ static const char *try_compiler(pb_arena *arena, const char *name, const pb_cpu_
 }
 
 /* gcc and clang both quote a flag that they do not know. */
-static bool blames_a_flag(const pb_cpu_machine *machine, const char *obstacles) {
+static const char *advise(const pb_cpu_machine *machine, const char *obstacles) {
     for (int32_t i = 0; i < PB_COUNT(machine->flags) && machine->flags[i]; i++) {
-        if (strstr(obstacles, machine->flags[i])) {
-            return true;
+        if (is_native(machine) && strstr(obstacles, machine->flags[i])) {
+            return upgrade_advice;
         }
     }
-    return false;
-}
-
-static const char *advise(const pb_cpu_machine *machine, const char *obstacles) {
-    return is_native(machine) && blames_a_flag(machine, obstacles) ? upgrade_advice
-                                                                   : install_advice;
+    return install_advice;
 }
 
 const char *pb_cpu_find_compiler(pb_arena *arena, const pb_cpu_machine *machine,
