@@ -110,8 +110,8 @@ static void check_offers(binder *state) {
     pb_arena *arena = &state->arena;
     const pb_program *program = state->program;
     name_vector missing = {0};
-    name_vector only_folded = {
-        0}; /* which can depend on values, and on the sizes that were fixed */
+    /* Whether a weight is folded can depend on its values, and on the sizes that were fixed. */
+    name_vector only_folded = {0};
     for (int32_t i = 0; i < program->weights.count; i++) {
         const pb_port *weight = &program->weights.items[i];
         if (!pb_weight_is_literal(weight) && !state->supplies[i].source) {

@@ -180,9 +180,8 @@ static inline bool pb_weight_is_literal(const pb_port *weight) {
 /* An empty program with one reference, or NULL when memory has run out. */
 pb_program *pb_program_new(void);
 
-/* A new program that shares this one's tables, but for that of its constants; or NULL when memory
- * has run out. It keeps alive the memory of the original: the program that was compiled or loaded.
- */
+/* A new program that shares all of this one's tables except `constants`, or NULL when memory has
+ * run out. It keeps alive the memory of the original: the program that was compiled or loaded. */
 pb_program *pb_program_derive(const pb_program *program);
 const pb_program *pb_program_original(const pb_program *program);
 

@@ -297,6 +297,8 @@ static pb_error *encode_tensor_map(void *address, const int64_t *recipe, int32_t
     return pb_gpu_check(&vendor, status, "describe a tensor to the copy engine");
 }
 
+/* ---- The tables ---- */
+
 static const pb_gpu_vendor vendor = {
     .name = "CUDA",
     .calls = &pb_cuda_shared,

@@ -99,6 +99,8 @@ static int32_t rate(const pb_device_info *info, const pb_program_target *target)
     return strcmp(info->architecture, target->architecture) == 0;
 }
 
+/* ---- Statuses and memory ---- */
+
 static const char *explain(int status) {
     const char *words = pb_hip.hipGetErrorString(status);
     return words ? words : "unknown error";
@@ -186,6 +188,8 @@ static int add_edge(void *graph, void *from, void *to, bool early) {
     (void)early;
     return pb_hip.hipGraphAddDependencies(graph, &from, &to, 1);
 }
+
+/* ---- The tables ---- */
 
 static const pb_gpu_vendor vendor = {
     .name = "HIP",
