@@ -36,22 +36,13 @@ void pb_gpu_sequence_free_all(const pb_gpu_image *image, pb_gpu_sequence *cache)
     }
 }
 
-static pb_error *make_sequence(const pb_gpu_image *image, const pb_routine *routine,
-                               int32_t first_step, int32_t count, pb_gpu_sequence **result) {
-    pb_gpu_sequence *made = calloc(1, sizeof *made + (size_t)count * sizeof(pb_gpu_record));
-    if (!made) {
-        return pb_out_of_memory();
-    }
-    *made = (pb_gpu_sequence){.routine = routine, .first_step = first_step, .count = count};
+static pb_error *make_records(const pb_gpu_image *image, const pb_routine *routine,
+                              int32_t first_step, int32_t count, pb_gpu_sequence *sequence) {
+    *sequence = (pb_gpu_sequence){.routine = routine, .first_step = first_step, .count = count};
     for (int32_t i = 0; i < count; i++) {
-        pb_error *error =
-            pb_gpu_record_make(image, &routine->steps.items[first_step + i], &made->records[i]);
-        if (error) {
-            pb_gpu_sequence_free_all(image, made);
-            return error;
-        }
+        PB_RETURN_IF_ERROR(pb_gpu_record_make(image, &routine->steps.items[first_step + i],
+                                              &sequence->records[i]));
     }
-    *result = made;
     return NULL;
 }
 
@@ -92,7 +83,15 @@ pb_error *pb_gpu_sequence_get(const pb_gpu_image *image, pb_gpu_sequence **cache
         sequence = *link;
         *link = sequence->next;
     } else {
-        PB_RETURN_IF_ERROR(make_sequence(image, routine, first_step, count, &sequence));
+        sequence = calloc(1, sizeof *sequence + (size_t)count * sizeof(pb_gpu_record));
+        if (!sequence) {
+            return pb_out_of_memory();
+        }
+        pb_error *error = make_records(image, routine, first_step, count, sequence);
+        if (error) {
+            pb_gpu_sequence_free_all(image, sequence);
+            return error;
+        }
     }
     sequence->next = *cache;
     *cache = *result = sequence;
