@@ -196,19 +196,17 @@ typedef struct sort_key {
     int64_t position;
 } sort_key;
 
-static bool is_less(pb_type type, pb_bits a, pb_bits b) {
-    return pb_scalar_evaluate(PB_LT, PB_BOOL, type, (pb_bits[]){a, b}) ||
-           (isnan(pb_bits_to_real(type, b)) && !isnan(pb_bits_to_real(type, a)));
-}
-
+/* Keys stay in the order of their positions unless their values demand the other. */
 static int compare_keys(const void *left, const void *right) {
     const sort_key *a = left;
     const sort_key *b = right;
+    int order = pb_compare(a->position, b->position);
+    bool a_should_be_less = (order < 0) != a->work->node->descending;
+    pb_bits pair[] = {a_should_be_less ? b->bits : a->bits, a_should_be_less ? a->bits : b->bits};
     pb_type type = a->work->inputs[0].type;
-    int order = is_less(type, a->bits, b->bits) ? -1 : is_less(type, b->bits, a->bits);
-    return !order                      ? pb_compare(a->position, b->position)
-           : a->work->node->descending ? -order
-                                       : order;
+    bool swaps = pb_scalar_evaluate(PB_LT, PB_BOOL, type, pair) ||
+                 (isnan(pb_bits_to_real(type, pair[1])) && !isnan(pb_bits_to_real(type, pair[0])));
+    return swaps ? -order : order;
 }
 
 static void sort_line(const pb_computation *work, line along, sort_key *keys) {
