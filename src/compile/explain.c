@@ -86,17 +86,18 @@ void pb_explain_fusion(pb_text *text, const pb_fusion *fusion) {
         }
     }
     for (pb_value value = 1; value < input->value_count; value++) {
-        const pb_decision *decision = &fusion->materialization.of[value];
+        const pb_membership *decision = &fusion->materialization.members[value];
         if (!input->live[value] || !pb_node_at(input->graph, value)->type) {
             continue;
         }
         start_value(text, input->graph, value);
-        if (input->compute_times[value] != PB_RUN_TIME) {
-            pb_print(text, "%s", compute_times[input->compute_times[value]]);
+        if (input->layout.compute_times[value] != PB_RUN_TIME) {
+            pb_print(text, "%s", compute_times[input->layout.compute_times[value]]);
         } else if (decision->group && fusion->plans[decision->group->number]) {
             pb_print(text, "computed in plan %d", plan_numbers[decision->group->number]);
-        } else if (decision->home.storage != PB_NO_STORAGE) {
-            pb_print(text, "lies in %s", storage_name(fusion->schedule, decision->home.storage));
+        } else if (fusion->materialization.homes[value].storage != PB_NO_STORAGE) {
+            pb_print(text, "lies in %s",
+                     storage_name(fusion->schedule, fusion->materialization.homes[value].storage));
         } else {
             pb_print(text, "left to its readers");
         }

@@ -27,7 +27,7 @@ static const pb_node *node_of(const matcher *state, pb_element at) {
 }
 
 static bool is_map(const matcher *state, pb_element at, pb_scalar_op op) {
-    return node_of(state, at)->kind == PB_NODE_MAP && node_of(state, at)->op == op;
+    return pb_node_is_map(node_of(state, at), op);
 }
 
 static bool is_plain_view(const pb_node *node) {
@@ -65,12 +65,10 @@ static pb_element past_casts(matcher *state, pb_element at, pb_type operand_type
     return at;
 }
 
-static bool uses_any(const matcher *state, const pb_tuple *point, const pb_tuple *variables) {
+static bool uses_any(const matcher *state, const pb_tuple *point, const pb_axes *axes) {
     bool found = false;
     for (int32_t i = 0; i < point->rank; i++) {
-        for (int32_t k = 0; k < variables->rank; k++) {
-            found |= pb_index_uses(state->input->indices, point->at[i], variables->at[k]);
-        }
+        found |= pb_uses_axes(state->input->indices, point->at[i], axes);
     }
     return found;
 }
@@ -80,7 +78,7 @@ static bool reduces_keys(matcher *state, pb_element at, pb_scalar_op combiner, p
     const pb_node *node = node_of(state, at);
     const pb_axes *keys = &state->match.space.inner;
     if (node->kind != PB_NODE_REDUCE || node->op != combiner ||
-        __builtin_popcount(node->axes) != 1 || uses_any(state, &at.point, &keys->variables)) {
+        __builtin_popcount(node->axes) != 1 || uses_any(state, &at.point, keys)) {
         return false;
     }
     pb_element input = step(state, at, 0);
@@ -89,17 +87,22 @@ static bool reduces_keys(matcher *state, pb_element at, pb_scalar_op combiner, p
            same_element(past_views(state, input), element);
 }
 
+/* Whether `at` is select(condition, 0, p). */
+static bool chooses_zero(const matcher *state, pb_element at) {
+    pb_bits bits;
+    return is_map(state, at, PB_SELECT) &&
+           pb_node_is_splat(state->graph, node_of(state, at)->inputs[1], &bits) && bits == 0;
+}
+
 /* Steps through select(p != p, 0, p), as exporters write a row that may be wholly masked. */
 static pb_element past_nan_filter(matcher *state, pb_element at) {
-    if (!is_map(state, at, PB_SELECT)) {
+    if (!chooses_zero(state, at)) {
         return at;
     }
     const pb_value *inputs = node_of(state, at)->inputs;
     const pb_node *test = pb_node_at(state->graph, inputs[0]);
-    pb_bits replacement;
-    if (test->kind != PB_NODE_MAP || test->op != PB_NE || test->inputs[0] != inputs[2] ||
-        test->inputs[1] != inputs[2] || !pb_node_is_splat(state->graph, inputs[1], &replacement) ||
-        replacement != 0) {
+    if (!pb_node_is_map(test, PB_NE) || test->inputs[0] != inputs[2] ||
+        test->inputs[1] != inputs[2]) {
         return at;
     }
     state->match.zeroed_rows = PB_ZEROES_NAN_ROWS;
@@ -110,17 +113,13 @@ static pb_element past_nan_filter(matcher *state, pb_element at) {
 /* Steps through select(peak == -inf, 0, p), and gives the peak too. */
 static pb_element past_empty_filter(matcher *state, pb_element at, pb_element *peak) {
     const pb_graph *graph = state->graph;
-    if (!is_map(state, at, PB_SELECT)) {
+    if (!chooses_zero(state, at)) {
         return at;
     }
-    const pb_value *inputs = node_of(state, at)->inputs;
-    const pb_node *test = pb_node_at(graph, pb_under_views(graph, inputs[0]));
-    pb_bits replacement;
+    const pb_node *test = pb_node_at(graph, pb_under_views(graph, node_of(state, at)->inputs[0]));
     pb_bits limit;
-    if (test->kind != PB_NODE_MAP || test->op != PB_EQ ||
-        !pb_node_is_splat(graph, test->inputs[1], &limit) ||
-        pb_bits_to_real(pb_node_at(graph, test->inputs[1])->type, limit) != -INFINITY ||
-        !pb_node_is_splat(graph, inputs[1], &replacement) || replacement != 0) {
+    if (!pb_node_is_map(test, PB_EQ) || !pb_node_is_splat(graph, test->inputs[1], &limit) ||
+        pb_bits_to_real(pb_node_at(graph, test->inputs[1])->type, limit) != -INFINITY) {
         return at;
     }
     pb_element condition = operand(state, at, 0);
@@ -164,10 +163,10 @@ static bool match_product(matcher *state, pb_element at) {
     points[1] = pb_tuple_join(indices, &batch, &space->depth.variables);
     points[1] = pb_tuple_join(indices, &points[1], &columns);
 
-    bool swapped = uses_any(state, &points[0], &space->inner.variables);
+    bool swapped = uses_any(state, &points[0], &space->inner);
     state->match.keys_come_first = swapped;
-    return !uses_any(state, &points[swapped], &space->inner.variables) &&
-           !uses_any(state, &points[!swapped], &space->rows.variables) &&
+    return !uses_any(state, &points[swapped], &space->inner) &&
+           !uses_any(state, &points[!swapped], &space->rows) &&
            pb_shape_is_static(indices, &sums) &&
            left->type == pb_node_at(state->graph, state->root->inputs[1])->type;
 }
@@ -188,8 +187,8 @@ static bool match_score(matcher *state, pb_element at, int32_t depth) {
     if (known) {
         return same_element(*known, at);
     }
-    if (depth > DEEPEST_SCORE || state->input->compute_times[at.value] != PB_RUN_TIME ||
-        state->earlier.of[at.value] || node->block != state->root->block) {
+    if (depth > DEEPEST_SCORE || state->input->layout.compute_times[at.value] != PB_RUN_TIME ||
+        state->earlier[at.value] || node->block != state->root->block) {
         return false;
     }
     bool found = false;
@@ -233,13 +232,10 @@ static bool is_self_contained(const matcher *state) {
 static bool target_accepts(const matcher *state, pb_type type) {
     const pb_target *target = state->input->target;
     pb_index_pool *indices = state->input->indices;
-    int64_t depth;
-    int64_t value_depth;
-    return pb_index_is_constant(indices, pb_axes_size(indices, &state->match.space.depth),
-                                &depth) &&
-           pb_index_is_constant(indices, pb_axes_size(indices, &state->match.space.columns),
-                                &value_depth) &&
-           depth > 0 && value_depth > 0 &&
+    const pb_iteration_space *space = &state->match.space;
+    int64_t depth = pb_axes_most(indices, &space->depth);
+    int64_t value_depth = pb_axes_most(indices, &space->columns);
+    return pb_shape_is_static(indices, &space->columns.extents) && depth > 0 && value_depth > 0 &&
            target->fuses_attention(target, type, depth, value_depth);
 }
 
@@ -272,7 +268,7 @@ static bool match(matcher *state) {
 }
 
 pb_attention_matches pb_match_attention(const pb_fusion_input *input) {
-    pb_attention_matches matches = {PB_NEW(input->arena, const pb_attention *, input->value_count)};
+    const pb_attention **matches = PB_NEW(input->arena, const pb_attention *, input->value_count);
     for (pb_value value = 1; input->target->fuses_attention && value < input->value_count;
          value++) {
         const pb_node *node = pb_node_at(input->graph, value);
@@ -282,9 +278,9 @@ pb_attention_matches pb_match_attention(const pb_fusion_input *input) {
         }
         matcher state = {input, input->graph, matches, node, {value}};
         if (match(&state)) {
-            matches.of[value] = pb_duplicate(input->arena, &state.match, 1, sizeof state.match);
+            matches[value] = pb_duplicate(input->arena, &state.match, 1, sizeof state.match);
             PB_EACH (member, state.match.inside) {
-                matches.of[member->value] = matches.of[value];
+                matches[member->value] = matches[value];
             }
         }
     }

@@ -13,14 +13,15 @@ typedef struct binder {
     pb_bindings result;
 } binder;
 
-static void add_demand(binder *state, pb_placement placement, int32_t block, bool is_next_value) {
+static void demand_at(binder *state, pb_placement placement, int32_t block, bool is_next_value) {
     int32_t earliest = state->grouping->of[placement.value].size_position;
     PB_PUSH(state->input->arena, state->result.demands,
             {placement, block, earliest, is_next_value});
 }
 
-static void demand(binder *state, pb_value value, pb_storage storage, int32_t block) {
-    add_demand(state, pb_place_row_major(state->graph, value, storage), block, false);
+static pb_storage demand(binder *state, pb_value value, pb_storage storage, int32_t block) {
+    demand_at(state, pb_place_row_major(state->graph, value, storage), block, false);
+    return storage;
 }
 
 /* A storage with room for the value. */
@@ -47,9 +48,7 @@ static pb_placement find_in_place(const binder *state, pb_value value) {
     }
     pb_placement source = state->result.homes[node->inputs[0]];
     pb_tuple inverse;
-    if (source.storage == PB_NO_STORAGE || node->guard.count > 0 ||
-        !pb_invert(state->input->indices, &node->subscripts, &node->shape,
-                   &pb_node_at(state->graph, node->inputs[0])->shape, &inverse)) {
+    if (source.storage == PB_NO_STORAGE || !pb_invert_view(state->graph, node, &inverse)) {
         return (pb_placement){0};
     }
     return (pb_placement){value, source.storage,
@@ -69,7 +68,7 @@ static pb_storage find_row_major(const binder *state, pb_value value) {
 static void update(binder *state, pb_storage storage, pb_value value, int32_t block) {
     if (find_row_major(state, value) != storage) {
         pb_storage next = temporary_for(state, value);
-        add_demand(state, pb_place_row_major(state->graph, value, next), block, block == 0);
+        demand_at(state, pb_place_row_major(state->graph, value, next), block, block == 0);
         PB_PUSH(state->input->arena, state->result.late_copies, {block, next, storage});
     }
 }
@@ -91,10 +90,9 @@ static void bind_scatter(binder *state, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
     pb_placement home = find_in_place(state, node->inputs[0]);
     if (home.storage == PB_NO_STORAGE || !may_overwrite(state, node)) {
-        home.storage = temporary_for(state, value);
-        home.offset = pb_layout_offset(state->graph, &node->shape, &state->input->layouts[value]);
-        add_demand(state, (pb_placement){node->inputs[0], home.storage, home.offset}, node->block,
-                   false);
+        home = (pb_placement){node->inputs[0], temporary_for(state, value),
+                              pb_offset_in_layout(state->input, value)};
+        demand_at(state, home, node->block, false);
     }
     state->result.homes[value] = (pb_placement){value, home.storage, home.offset};
 }
@@ -102,9 +100,8 @@ static void bind_scatter(binder *state, pb_value value) {
 /* The scalar that the runtime reads for an if, a loop or a size. */
 static void bind_control_scalar(binder *state, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
-    pb_storage storage = temporary_for(state, node->inputs[0]);
-    demand(state, node->inputs[0], storage, node->block);
-    state->result.homes[value].storage = storage;
+    state->result.homes[value].storage =
+        demand(state, node->inputs[0], temporary_for(state, node->inputs[0]), node->block);
 }
 
 static void bind_loop(binder *state, const pb_node *loop) {
@@ -137,16 +134,14 @@ static void bind_result(binder *state, pb_value value) {
 /* A storage that holds the value row-major, in its own type, when a kernel of `block` runs. */
 static pb_storage dense_storage(binder *state, pb_value value, int32_t block) {
     pb_type type = pb_node_at(state->graph, value)->type;
-    if (state->input->compute_times[value] == PB_PREPARED) {
+    if (state->input->layout.compute_times[value] == PB_PREPARED) {
         return pb_storage_constant(state->schedule, value, type);
     }
     pb_storage present = find_row_major(state, value);
     if (present != PB_NO_STORAGE && state->schedule->storages.items[present].type == type) {
         return present;
     }
-    pb_storage storage = temporary_for(state, value);
-    demand(state, value, storage, block);
-    return storage;
+    return demand(state, value, temporary_for(state, value), block);
 }
 
 /* The first result binds the whole call, for which even unused results need room. */
@@ -179,9 +174,10 @@ static void bind_node(binder *state, pb_value value) {
         break;
     case PB_NODE_SCAN: { /* each element is the accumulator of the next */
         pb_index size = pb_shape_size(state->input->indices, &node->shape);
-        state->result.homes[value] = (pb_placement){
-            value, pb_storage_temporary(state->schedule, pb_type_widened(node->type), size),
-            pb_layout_offset(state->graph, &node->shape, &state->input->layouts[value])};
+        pb_storage totals =
+            pb_storage_temporary(state->schedule, pb_type_widened(node->type), size);
+        state->result.homes[value] =
+            (pb_placement){value, totals, pb_offset_in_layout(state->input, value)};
         break;
     }
     case PB_NODE_SCATTER:
@@ -206,36 +202,32 @@ static void bind_node(binder *state, pb_value value) {
     }
 }
 
-static void bind_entry(binder *state) {
-    const pb_graph *graph = state->graph;
-    const pb_graph_entry_point *entry = state->input->entry;
+pb_bindings pb_bind_storages(pb_schedule *schedule, const pb_fusion_input *input,
+                             const pb_grouping *grouping) {
+    const pb_graph *graph = input->graph;
+    const pb_graph_entry_point *entry = input->entry;
+    binder state = {schedule, input, graph, grouping};
+    state.result.homes = PB_NEW(input->arena, pb_placement, input->value_count);
+    state.result.custom_arguments = PB_NEW(input->arena, pb_storage_vector, grouping->groups.count);
     for (int32_t i = 0; i < entry->inputs.count; i++) {
-        pb_value input = entry->inputs.items[i];
-        settle(state, input, storage_for(state, input, PB_REGION_INPUT, i));
+        pb_value value = entry->inputs.items[i];
+        settle(&state, value, storage_for(&state, value, PB_REGION_INPUT, i));
     }
     for (int32_t i = 0; i < graph->variables.count; i++) {
         pb_value variable = graph->variables.items[i];
-        settle(state, variable, storage_for(state, variable, PB_REGION_VARIABLE, i));
+        settle(&state, variable, storage_for(&state, variable, PB_REGION_VARIABLE, i));
     }
-    for (pb_value value = 1; value < state->input->value_count; value++) {
-        if (pb_is_computed_in_run(state->input, value)) {
-            bind_node(state, value);
+    for (pb_value value = 1; value < input->value_count; value++) {
+        if (pb_is_computed_in_run(input, value)) {
+            bind_node(&state, value);
         }
     }
     for (int32_t i = 0; i < entry->outputs.count; i++) {
         pb_value output = entry->outputs.items[i].value;
-        demand(state, output, storage_for(state, output, PB_REGION_OUTPUT, i), 0);
+        demand(&state, output, storage_for(&state, output, PB_REGION_OUTPUT, i), 0);
     }
     PB_EACH (assignment, entry->assignments) {
-        update(state, state->result.homes[assignment->variable].storage, assignment->value, 0);
+        update(&state, state.result.homes[assignment->variable].storage, assignment->value, 0);
     }
-}
-
-pb_bindings pb_bind_storages(pb_schedule *schedule, const pb_fusion_input *input,
-                             const pb_grouping *grouping) {
-    binder state = {schedule, input, input->graph, grouping};
-    state.result.homes = PB_NEW(input->arena, pb_placement, input->value_count);
-    state.result.custom_arguments = PB_NEW(input->arena, pb_storage_vector, grouping->groups.count);
-    bind_entry(&state);
     return state.result;
 }

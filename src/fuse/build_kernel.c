@@ -12,17 +12,17 @@ enum {
 };
 
 typedef struct planner {
+    pb_lowering lowering;
     pb_schedule *schedule;
     const pb_graph *graph;
     pb_index_pool *indices;
     pb_term_pool *terms;
-    const pb_layout *layouts;     /* by value */
-    const pb_decision *decisions; /* by value */
+    const pb_layout *layouts; /* by value */
     const pb_group *group;
     const pb_node *root;
+    pb_placement home; /* the root's */
     pb_placement_vector writes;
-    pb_lowering lowering;
-    pb_plan *plan;
+    pb_plan *plan;  /* a map's, unless its function says otherwise */
     pb_tuple point; /* of a map's root */
 } planner;
 
@@ -42,9 +42,9 @@ static pb_store store_of(planner *state, pb_placement placement, const pb_tuple 
 static void add_writes(planner *state, pb_lowering *lowering, const pb_tuple *point,
                        pb_plan *plan) {
     PB_EACH (write, state->writes) {
-        const pb_decision *decision = &state->decisions[write->value];
-        const pb_tuple *at = point ? point : &decision->point;
-        bool per_row = state->group->kind == PB_GROUP_REDUCE && !decision->per_element;
+        const pb_membership *member = &lowering->stored->members[write->value];
+        const pb_tuple *at = point ? point : &member->point;
+        bool per_row = state->group->kind == PB_GROUP_REDUCE && !member->per_element;
         pb_store_vector *stores = per_row ? &plan->row_stores : &plan->stores;
         if (!is_empty(state, write->value)) {
             PB_PUSH(state->schedule->arena, *stores,
@@ -84,22 +84,22 @@ static pb_index fast_variable(const planner *state, const pb_tuple *shape, const
 static void plan_map(planner *state) {
     pb_layout layout = layout_of_write(state);
     pb_tuple *point = &state->point;
-    state->plan->skeleton = PB_SKELETON_MAP;
     state->plan->rows = pb_span(state->graph, &state->root->shape, ~0U, &layout, point);
     state->lowering.fast_variable = fast_variable(state, &state->root->shape, &layout, point);
     add_writes(state, &state->lowering, point, state->plan);
 }
 
 /* Replaces a map's plan by one with line buffers, if that is cheaper. */
-static void try_line_buffers(planner *state, const pb_plan *unnormalized) {
-    pb_buffered_plan buffered = pb_add_line_buffers(&state->lowering, unnormalized);
-    if (buffered.values.count == 0) {
+static void try_line_buffers(planner *state, pb_plan unnormalized) {
+    pb_buffered_vector buffered = pb_add_line_buffers(&state->lowering, &unnormalized);
+    if (buffered.count == 0) {
         return;
     }
-    pb_lowering lowering = pb_lowering_with_buffers(&state->lowering, buffered.values);
-    add_writes(state, &lowering, &state->point, &buffered.plan);
-    if (pb_stencil_is_cheaper(state->schedule, &buffered.plan, state->plan)) {
-        *state->plan = buffered.plan;
+    pb_lowering lowering = pb_lowering_with_buffers(&state->lowering, buffered);
+    unnormalized.stores = (pb_store_vector){0};
+    add_writes(state, &lowering, &state->point, &unnormalized);
+    if (pb_stencil_is_cheaper(state->schedule, &unnormalized, state->plan)) {
+        *state->plan = unnormalized;
     }
 }
 
@@ -134,8 +134,9 @@ static void plan_contract(planner *state) {
             pb_lower_operand(&state->lowering, state->group->root, side, operand_type(state, side),
                              side == 0 ? &left : &right);
     }
-    state->lowering.fast_variable = fast_variable(state, &state->root->shape, &(pb_layout){0},
-                                                  &state->decisions[state->group->root].point);
+    state->lowering.fast_variable =
+        fast_variable(state, &state->root->shape, &(pb_layout){0},
+                      &state->lowering.stored->members[state->group->root].point);
     add_writes(state, &state->lowering, NULL, state->plan);
 }
 
@@ -158,9 +159,7 @@ static void plan_attention(planner *state) {
     plan->operands[2].term =
         pb_lower_operand(&state->lowering, state->group->root, 1, type, &values).term;
     plan->score = pb_lower(&state->lowering, attention->score.value, &attention->score.point);
-    pb_masks masks = pb_find_masks(state->terms, plan->score, plan->inner.variables.at[0]);
-    plan->visible = masks.visible;
-    plan->visible_score = masks.visible_score;
+    pb_find_masks(state->terms, plan);
     add_writes(state, &state->lowering, NULL, state->plan);
 }
 
@@ -185,12 +184,11 @@ static pb_term add_compensated(planner *state, pb_guard has_begun, pb_term so_fa
     pb_term_pool *terms = state->terms;
     pb_index_pool *indices = state->indices;
     const pb_axes *rows = &state->plan->rows;
-    pb_type type = pb_term_at(terms, so_far)->type;
+    pb_type type = pb_term_type(terms, so_far);
     pb_term zero = pb_term_constant(terms, type, 0);
     pb_storage excesses = pb_storage_temporary(state->schedule, type, pb_axes_size(indices, rows));
-    pb_index row = pb_flatten(indices, &rows->variables, &rows->extents);
-    pb_term carried =
-        pb_term_guard(terms, has_begun, pb_term_load(terms, type, excesses, row), zero);
+    pb_index row = pb_axes_position(indices, rows);
+    pb_term carried = pb_term_or_zero(terms, has_begun, pb_term_load(terms, type, excesses, row));
     pb_term addend = minus(terms, element, carried);
     pb_term total = pb_term_op(terms, PB_ADD, so_far, addend, PB_NO_TERM);
 
@@ -206,33 +204,30 @@ static pb_term add_compensated(planner *state, pb_guard has_begun, pb_term so_fa
 
 static void plan_scan(planner *state) {
     pb_index_pool *indices = state->indices;
-    pb_placement home = state->decisions[state->group->root].home;
     pb_type type = pb_type_widened(state->root->type);
     pb_tuple point = span_along_axis(state);
     pb_tuple before = point;
     before.at[state->root->axis] = pb_index_plus(indices, point.at[state->root->axis], -1);
     pb_guard has_begun = pb_guard_require(indices, (pb_guard){0}, before.at[state->root->axis]);
-    pb_term so_far = pb_term_guard(
-        state->terms, has_begun,
-        pb_term_load(state->terms, type, home.storage,
-                     pb_placement_at(state->graph, home, &before)),
-        pb_term_constant(state->terms, type, pb_scalar_identity(state->root->op, type)));
+    pb_term identity =
+        pb_term_constant(state->terms, type, pb_scalar_identity(state->root->op, type));
+    pb_term so_far = pb_term_guard(state->terms, has_begun,
+                                   pb_lower_load(&state->lowering, state->home, &before), identity);
     pb_term element = pb_lower(&state->lowering, state->root->inputs[0], &point);
     pb_term total = state->root->op == PB_ADD && pb_type_is(type, PB_FLOAT)
                         ? add_compensated(state, has_begun, so_far, element)
                         : pb_term_op(state->terms, state->root->op, so_far, element, PB_NO_TERM);
-    state->plan->skeleton = PB_SKELETON_MAP;
-    PB_PUSH(state->schedule->arena, state->plan->stores, store_of(state, home, &point, total));
+    PB_PUSH(state->schedule->arena, state->plan->stores,
+            store_of(state, state->home, &point, total));
 }
 
 static void plan_sort(planner *state) {
-    pb_placement home = state->decisions[state->group->root].home;
     pb_tuple point = span_along_axis(state);
     state->plan->skeleton = PB_SKELETON_SORT;
     state->plan->descending = state->root->descending;
     state->plan->operands[0].term = pb_lower(&state->lowering, state->root->inputs[0], &point);
     PB_PUSH(state->schedule->arena, state->plan->stores,
-            store_of(state, home, &point, pb_term_given(state->terms, PB_I64, 0)));
+            store_of(state, state->home, &point, pb_term_given(state->terms, PB_I64, 0)));
 }
 
 /* A long scatter with few columns would leave a GPU idle, each thread waiting for one update after
@@ -241,8 +236,8 @@ static void plan_sort(planner *state) {
 static pb_guard share_places(planner *state, const pb_tuple *target, pb_guard guard) {
     pb_index_pool *indices = state->indices;
     pb_plan *plan = state->plan;
-    int64_t columns = pb_larger(pb_index_typical(indices, pb_axes_size(indices, &plan->rows)), 1);
-    int64_t updates = pb_index_typical(indices, pb_axes_size(indices, &plan->inner));
+    int64_t columns = pb_axes_planned(indices, &plan->rows);
+    int64_t updates = pb_axes_typical(indices, &plan->inner);
     int64_t most = pb_smaller(state->schedule->target->filling_threads / columns,
                               updates / FEWEST_UPDATES_EACH);
     pb_index place = pb_index_constant(indices, 0);
@@ -256,8 +251,7 @@ static pb_guard share_places(planner *state, const pb_tuple *target, pb_guard gu
     pb_tuple shares = {
         1, {pb_index_constant(indices, INT64_C(1) << (63 - __builtin_clzll((uint64_t)most)))}};
     pb_axes own = pb_axes_make(indices, PB_FIRST_PLAN_VARIABLE + PB_MAX_RANK - 1, &shares);
-    plan->rows = (pb_axes){pb_tuple_join(indices, &own.variables, &plan->rows.variables),
-                           pb_tuple_join(indices, &shares, &plan->rows.extents)};
+    plan->rows = pb_axes_join(indices, &own, &plan->rows);
     pb_index excess =
         pb_index_sub(indices, pb_index_mod(indices, place, shares.at[0]), own.variables.at[0]);
     return pb_guard_require_within(indices, guard, excess, pb_index_constant(indices, 1));
@@ -265,7 +259,6 @@ static pb_guard share_places(planner *state, const pb_tuple *target, pb_guard gu
 
 /* Updates can collide, and so keep their order, except along an axis that is itself a subscript. */
 static void plan_scatter(planner *state) {
-    pb_placement home = state->decisions[state->group->root].home;
     pb_value updates = state->root->inputs[1];
     pb_axes all = pb_axes_make(state->indices, PB_FIRST_PLAN_VARIABLE,
                                &pb_node_at(state->graph, updates)->shape);
@@ -282,22 +275,16 @@ static void plan_scatter(planner *state) {
     }
     pb_term update = pb_lower(&state->lowering, updates, &all.variables);
     if (state->root->op != PB_COPY) {
-        pb_type type = state->root->type;
-        pb_term old = pb_term_load(state->terms, type, home.storage,
-                                   pb_placement_at(state->graph, home, &target));
-        old = pb_term_guard(state->terms, not_empty, old, pb_term_constant(state->terms, type, 0));
-        old = pb_term_cast(state->terms, old, pb_type_widened(type));
+        pb_term old = pb_lower_load(&state->lowering, state->home, &target);
+        old = pb_term_or_zero(state->terms, not_empty, old);
         update = pb_term_op(state->terms, state->root->op, old, update, PB_NO_TERM);
     }
     pb_guard is_own = share_places(state, &target, not_empty);
     if (is_own.count > not_empty.count) {
-        pb_type type = pb_term_at(state->terms, update)->type;
-        update =
-            pb_term_guard(state->terms, is_own, update, pb_term_constant(state->terms, type, 0));
+        update = pb_term_or_zero(state->terms, is_own, update);
     }
-    pb_store store = store_of(state, home, &target, update);
+    pb_store store = store_of(state, state->home, &target, update);
     store.guard = is_own;
-    state->plan->skeleton = PB_SKELETON_MAP;
     PB_PUSH(state->schedule->arena, state->plan->stores, store);
 }
 
@@ -307,7 +294,6 @@ static void plan_scatter(planner *state) {
 static void plan_check(planner *state) {
     pb_schedule *schedule = state->schedule;
     pb_value condition = state->root->inputs[0];
-    state->plan->skeleton = PB_SKELETON_MAP;
     state->plan->rows = pb_span(state->graph, &pb_node_at(state->graph, condition)->shape, ~0U,
                                 &state->layouts[condition], &state->point);
     pb_term position = pb_term_op(
@@ -352,77 +338,75 @@ static const char *label_of(const planner *state) {
     return pb_text_string(&label);
 }
 
-static void plan_alone(planner *state) {
+/* Whether the group computes anything in a kernel. */
+static bool has_work(const planner *state) {
     const pb_node *root = state->root;
-    if (root->kind == PB_NODE_SCAN && !is_empty(state, state->group->root)) {
-        plan_scan(state);
-    } else if (root->kind == PB_NODE_SORT && !is_empty(state, state->group->root)) {
-        plan_sort(state);
-    } else if (root->kind == PB_NODE_SCATTER && !is_empty(state, root->inputs[1])) {
-        plan_scatter(state);
-    } else if (root->kind == PB_NODE_CHECK && root->input_count > 0 &&
-               !is_empty(state, root->inputs[0])) {
-        plan_check(state);
+    if (state->group->kind != PB_GROUP_ALONE) {
+        return state->writes.count > 0;
     }
+    bool is_control =
+        root->kind == PB_NODE_IF || root->kind == PB_NODE_LOOP || root->kind == PB_NODE_SIZE;
+    return !is_control && root->input_count > 0 &&
+           !is_empty(state, root->inputs[root->kind == PB_NODE_SCATTER]);
 }
 
 static const pb_plan *build_plan(planner *state) {
     static void (*const planners[])(planner *) = {
-        [PB_GROUP_MAP] = plan_map,           [PB_GROUP_COPY] = plan_map,
-        [PB_GROUP_CONTRACT] = plan_contract, [PB_GROUP_ATTENTION] = plan_attention,
-        [PB_GROUP_REDUCE] = plan_reduce,     [PB_GROUP_ALONE] = plan_alone,
+        [PB_NODE_REDUCE] = plan_reduce,   [PB_NODE_CONTRACT] = plan_contract,
+        [PB_NODE_SCAN] = plan_scan,       [PB_NODE_SORT] = plan_sort,
+        [PB_NODE_SCATTER] = plan_scatter, [PB_NODE_CHECK] = plan_check,
     };
-    pb_group_kind kind = state->group->kind;
-    const pb_iteration_space *space = &state->group->space;
-    if (kind != PB_GROUP_ALONE && state->writes.count == 0) {
-        return NULL;
-    }
+    const pb_group *group = state->group;
+    const pb_iteration_space *space = &group->space;
     pb_plan *plan = state->plan = PB_NEW(state->schedule->arena, pb_plan, 1);
-    *plan =
-        (pb_plan){.batch = space->batch, space->rows, space->columns, space->inner, space->depth};
-    planners[kind](state);
+    *plan = (pb_plan){PB_SKELETON_MAP, NULL,         space->batch, space->rows,
+                      space->columns,  space->inner, space->depth};
+    if (pb_is_map_or_copy(group)) {
+        plan_map(state);
+    } else if (group->attention) {
+        plan_attention(state);
+    } else {
+        planners[state->root->kind](state);
+    }
     if (plan->stores.count + plan->row_stores.count == 0) {
         return NULL;
     }
     plan->label = label_of(state);
     pb_plan unnormalized = *plan;
     pb_plan_normalize(state->terms, plan);
-    if (kind != PB_GROUP_ALONE) { /* a scatter must not repeat an update */
+    if (pb_is_map_or_copy(group)) {
         pb_tile_stencil(state->schedule, plan);
-    }
-    if (kind == PB_GROUP_MAP || kind == PB_GROUP_COPY) {
-        try_line_buffers(state, &unnormalized);
+        try_line_buffers(state, unnormalized);
     }
     return plan;
 }
 
 const pb_plan *const *pb_build_plans(pb_schedule *schedule, const pb_fusion_input *input,
                                      const pb_rounding *roundings, const pb_bindings *bindings,
-                                     const pb_materialization *materialization,
-                                     pb_group_vector order) {
-    const pb_plan **plans = PB_NEW(input->arena, const pb_plan *, materialization->groups.count);
+                                     const pb_materialization *stored, pb_group_vector order) {
+    const pb_plan **plans = PB_NEW(input->arena, const pb_plan *, stored->groups.count);
     for (int32_t i = 0; i < order.count; i++) {
         const pb_group *group = order.items[i];
         const pb_node *root = pb_node_at(input->graph, group->root);
-        if (group->kind == PB_GROUP_ALONE && root->kind == PB_NODE_CUSTOM) {
-            pb_plan custom = {PB_SKELETON_CUSTOM, root->origin, .custom = root->data,
-                              .storages = bindings->custom_arguments[group->number]};
-            plans[group->number] = pb_duplicate(input->arena, &custom, 1, sizeof custom);
-            continue;
-        }
         planner state = {
+            .lowering = {schedule, input, roundings, stored, group},
             .schedule = schedule,
             .graph = input->graph,
             .indices = input->indices,
             .terms = &schedule->terms,
-            .layouts = input->layouts,
-            .decisions = materialization->of,
+            .layouts = input->layout.layouts,
             .group = group,
             .root = root,
-            .writes = materialization->writes.items[group->number],
-            .lowering = {schedule, input, roundings, materialization->of, group},
+            .home = stored->homes[group->root],
+            .writes = stored->writes.items[group->number],
         };
-        plans[group->number] = build_plan(&state);
+        if (group->kind == PB_GROUP_ALONE && root->kind == PB_NODE_CUSTOM) {
+            pb_plan custom = {PB_SKELETON_CUSTOM, root->origin, .custom = root->data,
+                              .storages = bindings->custom_arguments[group->number]};
+            plans[group->number] = pb_plan_copy(input->arena, &custom);
+        } else if (has_work(&state)) {
+            plans[group->number] = build_plan(&state);
+        }
     }
     return plans;
 }

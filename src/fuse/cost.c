@@ -33,14 +33,14 @@ typedef struct effort {
 } effort;
 
 static double element_bytes(const pb_fusion_input *input, pb_value value) {
-    return (double)pb_type_size(input->storage_types[value]);
+    return (double)pb_type_size(input->layout.storage_types[value]);
 }
 
 static bool is_loaded(const pb_read_tally *tally, pb_value value) {
     const pb_fusion_input *input = tally->input;
     return !pb_can_be_recomputed(pb_node_at(input->graph, value)) ||
            tally->grouping->of[value].group || tally->of[value].needs_memory ||
-           input->compute_times[value] == PB_PREPARED;
+           input->layout.compute_times[value] == PB_PREPARED;
 }
 
 /* Of a value and all that is behind it, back to what is loaded for certain. Each node counts once:
@@ -62,7 +62,7 @@ static effort effort_of(const pb_read_tally *tally, pb_value value) {
         total.instructions += node->kind == PB_NODE_MAP ? pb_scalar_infos[node->op].cost : 1;
         for (int32_t i = 0; i < node->input_count && count < MOST_COUNTED_NODES; i++) {
             pb_value source = pb_under_views(input->graph, node->inputs[i]);
-            bool is_new = input->compute_times[source] != PB_GENERATED;
+            bool is_new = input->layout.compute_times[source] != PB_GENERATED;
             for (int32_t k = 0; k < count; k++) {
                 is_new &= found[k] != source;
             }
@@ -155,7 +155,7 @@ static double added_share(const pb_read_tally *tally, pb_value user, pb_value op
             return 0;
         }
     }
-    if (input->compute_times[source] == PB_GENERATED) {
+    if (input->layout.compute_times[source] == PB_GENERATED) {
         return 0;
     }
     const pb_group *group = tally->grouping->of[source].group;

@@ -45,18 +45,9 @@ static pb_fusion_input gather_input(pb_graph *graph, const pb_graph_entry_point 
                                     const pb_layout_plan *layout, const pb_target *target) {
     const bool *live = pb_graph_live(graph, entry);
     pb_fusion_input input = {
-        .arena = graph->arena,
-        .indices = graph->indices,
-        .graph = graph,
-        .entry = entry,
-        .target = target,
-        .value_count = graph->nodes.count,
-        .live = live,
-        .use_counts = count_uses(graph, entry, live),
-        .compute_times = layout->compute_times,
-        .layouts = layout->layouts,
-        .storage_types = layout->storage_types,
-    };
+        graph->arena, graph->indices,     graph, entry,
+        target,       graph->nodes.count, live,  count_uses(graph, entry, live),
+        *layout};
     input.dequantizations = find_dequantizations(graph, live, layout->compute_times, target);
     return input;
 }

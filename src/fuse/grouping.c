@@ -7,7 +7,6 @@
 #include "fuse/steps.h"
 
 #include "base/integer.h"
-#include "base/text.h"
 
 enum {
     /* Bounds the depth of an epilogue's terms, which a skeleton repeats for each accumulator. */
@@ -37,18 +36,16 @@ static pb_value member_behind(const grouper *state, const pb_group *group, pb_va
 
 /* The one point at which `input` has the element that the kernel computes of `member`. */
 static bool follow(const grouper *state, pb_value member, pb_value input, pb_tuple *point) {
-    const pb_node *view = pb_node_at(state->graph, input);
-    const pb_tuple *shape = &pb_node_at(state->graph, member)->shape;
     *point = state->members[member].point;
     if (input == member) {
         return true;
     }
     pb_tuple inverse;
-    if (!pb_invert(state->indices, &view->subscripts, &view->shape, shape, &inverse)) {
+    if (!pb_invert_view(state->graph, pb_node_at(state->graph, input), &inverse)) {
         return false;
     }
-    pb_tuple own = pb_shape_coordinates(state->indices, shape);
-    *point = pb_tuple_substitute(state->indices, &inverse, &own, &state->members[member].point);
+    pb_tuple own = pb_shape_coordinates(state->indices, &pb_node_at(state->graph, member)->shape);
+    *point = pb_tuple_substitute(state->indices, &inverse, &own, point);
     return pb_tuple_complexity(state->indices, point) <= PB_MOST_COMPOSED_COMPLEXITY;
 }
 
@@ -89,9 +86,9 @@ static bool has_room(const pb_group *group, const pb_node *node) {
            group->member_count < MOST_MEMBERS;
 }
 
-/* The value that a reduction group's first reduction combines. */
-static pb_value reduced_input(const grouper *state, const pb_group *group) {
-    return pb_node_at(state->graph, group->root)->inputs[0];
+/* Of what a reduction combines. */
+static const pb_tuple *reduced_shape(const grouper *state, pb_value reduction) {
+    return &pb_node_at(state->graph, pb_node_at(state->graph, reduction)->inputs[0])->shape;
 }
 
 static void join_map(grouper *state, pb_group *group, pb_value value) {
@@ -107,57 +104,39 @@ static void join_map(grouper *state, pb_group *group, pb_value value) {
     }
     /* A reduction's result, broadcast back over what was reduced. */
     if (group->kind == PB_GROUP_REDUCE &&
-        pb_tuple_equal(&node->shape,
-                       &pb_node_at(state->graph, reduced_input(state, group))->shape) &&
+        pb_tuple_equal(&node->shape, reduced_shape(state, group->root)) &&
         reads_in_step(state, group, node, &group->input_point)) {
         admit(state, group, value, &group->input_point, true);
     }
 }
 
-static pb_tuple without_axes(const pb_tuple *point, uint32_t axes) {
-    pb_tuple kept = {0};
-    for (int32_t axis = 0; axis < point->rank; axis++) {
-        if (!(axes >> axis & 1)) {
-            kept.at[kept.rank++] = point->at[axis];
+static void admit_reduction(grouper *state, pb_group *group, pb_value value) {
+    pb_tuple point = {0};
+    for (int32_t axis = 0; axis < group->input_point.rank; axis++) {
+        if (!(pb_node_at(state->graph, value)->axes >> axis & 1)) {
+            pb_tuple_append(state->indices, &point, group->input_point.at[axis]);
         }
     }
-    return kept;
-}
-
-static void admit_reduction(grouper *state, pb_group *group, pb_value value) {
-    pb_tuple point = without_axes(&group->input_point, pb_node_at(state->graph, value)->axes);
     admit(state, group, value, &point, false);
     PB_PUSH(state->input->arena, group->reductions, value);
 }
 
 /* A reduction joins one over the same axes of the same shape, whether it depends on that one (a
  * variance) or only runs beside it (a mean of squares). */
-static bool join_reduction(grouper *state, pb_group *group, pb_value value) {
+static bool can_join_reduction(const grouper *state, const pb_group *group, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
-    if (!has_room(group, node) || group->kind != PB_GROUP_REDUCE) {
-        return false;
-    }
-    pb_value first_input = reduced_input(state, group);
-    bool is_alike = node->axes == pb_node_at(state->graph, group->root)->axes &&
-                    pb_tuple_equal(&pb_node_at(state->graph, node->inputs[0])->shape,
-                                   &pb_node_at(state->graph, first_input)->shape);
-    if (!is_alike || !reads_in_step(state, group, node, &group->input_point)) {
-        return false;
-    }
-    admit_reduction(state, group, value);
-    return true;
+    return has_room(group, node) && group->kind == PB_GROUP_REDUCE &&
+           node->axes == pb_node_at(state->graph, group->root)->axes &&
+           pb_tuple_equal(reduced_shape(state, value), reduced_shape(state, group->root)) &&
+           reads_in_step(state, group, node, &group->input_point);
 }
 
 /* ---- Starting ---- */
 
 static pb_group *add_group(grouper *state, pb_group_kind kind, pb_value root, int32_t position) {
     pb_group *group = PB_NEW(state->input->arena, pb_group, 1);
-    *group = (pb_group){kind,
-                        root,
-                        pb_node_at(state->graph, root)->block,
-                        state->groups.count,
-                        position,
-                        .member_count = 1};
+    int32_t block = pb_node_at(state->graph, root)->block;
+    *group = (pb_group){kind, root, block, state->groups.count, position, .member_count = 1};
     PB_PUSH(state->input->arena, state->groups, group);
     return group;
 }
@@ -170,14 +149,14 @@ static pb_group *start(grouper *state, pb_group_kind kind, pb_value root) {
     return group;
 }
 
-static void start_reduction(grouper *state, pb_value value) {
+static pb_group *start_reduction(grouper *state, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
-    const pb_tuple *shape = &pb_node_at(state->graph, node->inputs[0])->shape;
-    const pb_layout *layout = &state->input->layouts[node->inputs[0]];
+    const pb_tuple *shape = reduced_shape(state, value);
+    const pb_layout *layout = &state->input->layout.layouts[node->inputs[0]];
     pb_group *group = start(state, PB_GROUP_REDUCE, value);
     group->space.rows = pb_span(state->graph, shape, ~node->axes, layout, &group->input_point);
     group->space.inner = pb_span(state->graph, shape, node->axes, layout, &group->input_point);
-    admit_reduction(state, group, value);
+    return group;
 }
 
 /* `attention` is the match that it is the root of, or NULL. */
@@ -227,6 +206,7 @@ static void join_custom(grouper *state, pb_value value) {
 static void visit(grouper *state, pb_value value, const pb_attention *attention) {
     const pb_node *node = pb_node_at(state->graph, value);
     pb_group *latest = state->by_position.items[state->members[value].position];
+    pb_group *newest = state->by_position.items[state->by_position.count - 1];
     switch (node->kind) {
     case PB_NODE_MAP:
         if (has_room(latest, node)) {
@@ -234,9 +214,8 @@ static void visit(grouper *state, pb_value value, const pb_attention *attention)
         }
         break;
     case PB_NODE_REDUCE:
-        if (!join_reduction(state, state->by_position.items[state->by_position.count - 1], value)) {
-            start_reduction(state, value);
-        }
+        newest = can_join_reduction(state, newest, value) ? newest : start_reduction(state, value);
+        admit_reduction(state, newest, value);
         break;
     case PB_NODE_CONTRACT:
         start_contraction(state, value, attention);
@@ -281,7 +260,7 @@ pb_grouping pb_form_groups(const pb_fusion_input *input, pb_attention_matches at
             member->position =
                 (int32_t)pb_larger(member->position, state.members[node->inputs[i]].position);
         }
-        visit(&state, value, attention.of[value]);
+        visit(&state, value, attention[value]);
     }
     return (pb_grouping){state.groups, state.members};
 }

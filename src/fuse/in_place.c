@@ -68,8 +68,7 @@ static bool redirect(pb_schedule *schedule, const usage *usages, pb_action copy,
         if (store->storage == copy.from &&
             reads_only_there(schedule, plan, copy.to, store->offset)) {
             store->storage = copy.to;
-            actions[next.last_action].plan =
-                pb_duplicate(schedule->arena, &direct, 1, sizeof direct);
+            actions[next.last_action].plan = pb_plan_copy(schedule->arena, &direct);
             return true;
         }
     }

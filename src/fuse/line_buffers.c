@@ -31,16 +31,17 @@ typedef struct need {
     int64_t low[2], high[2];
     bool is_window; /* every place is a shift of `point` along those axes */
     int32_t places;
-    int32_t inherited;          /* the most places of any kept value that it feeds */
-    pb_buffered_value buffered; /* it has a storage if it is kept */
+    int32_t inherited; /* the most places of any kept value that it feeds */
 } need;
+
+typedef PB_VECTOR(need) need_vector;
 
 typedef struct builder {
     pb_lowering *recomputing;
     pb_schedule *schedule;
     pb_index_pool *indices;
     pb_index variables[2];
-    PB_VECTOR(need) needs;
+    need_vector needs;
     pb_map places; /* in `needs`, by value */
 } builder;
 
@@ -51,11 +52,6 @@ static need *need_of(const builder *state, pb_value value) {
 
 static int64_t extra_of(const need *wanted, int32_t direction) {
     return wanted->high[direction] - wanted->low[direction];
-}
-
-static bool belongs_to(const need *wanted, const pb_line_buffer *buffer) {
-    return extra_of(wanted, ROW) == buffer->extra_rows &&
-           extra_of(wanted, COLUMN) == buffer->extra_columns;
 }
 
 /* ---- Windows ---- */
@@ -116,6 +112,35 @@ static int compare_values_downwards(const void *a, const void *b) {
     return ((const pb_element *)b)->value - ((const pb_element *)a)->value;
 }
 
+/* From consumers to producers. */
+static need_vector choose_values(builder *state) {
+    size_t count = (size_t)state->recomputing->elements.count;
+    pb_element *elements = pb_duplicate(state->indices->arena, state->recomputing->elements.items,
+                                        count, sizeof *elements);
+    qsort(elements, count, sizeof *elements, compare_values_downwards);
+    for (size_t i = 0; i < count; i++) {
+        add_place(state, &elements[i]);
+    }
+    need_vector kept = {0};
+    PB_EACH (wanted, state->needs) {
+        const pb_node *node = pb_node_at(state->schedule->graph, wanted->value);
+        bool is_kept = is_worth_keeping(state, wanted);
+        if (is_kept) {
+            PB_PUSH(state->indices->arena, kept, *wanted);
+        }
+        for (int32_t i = 0; i < node->input_count; i++) {
+            need *source = need_of(state, node->inputs[i]);
+            if (source) {
+                source->inherited = (int32_t)pb_larger(
+                    source->inherited, is_kept ? wanted->places : wanted->inherited);
+            }
+        }
+    }
+    return kept;
+}
+
+/* ---- Line buffers ---- */
+
 static pb_buffered_value buffer_value(const builder *state, const need *kept) {
     pb_index_pool *indices = state->indices;
     pb_buffered_value buffered = {kept->value, .line_count = extra_of(kept, ROW) + 1};
@@ -135,94 +160,44 @@ static pb_buffered_value buffer_value(const builder *state, const need *kept) {
     return buffered;
 }
 
-/* From consumers to producers. */
-static void choose_values(builder *state) {
-    size_t count = (size_t)state->recomputing->elements.count;
-    pb_element *elements = pb_duplicate(state->indices->arena, state->recomputing->elements.items,
-                                        count, sizeof *elements);
-    qsort(elements, count, sizeof *elements, compare_values_downwards);
-    for (size_t i = 0; i < count; i++) {
-        add_place(state, &elements[i]);
-    }
-    PB_EACH (wanted, state->needs) {
-        const pb_node *node = pb_node_at(state->schedule->graph, wanted->value);
-        bool is_kept = is_worth_keeping(state, wanted);
-        if (is_kept) {
-            wanted->buffered = buffer_value(state, wanted);
-        }
-        for (int32_t i = 0; i < node->input_count; i++) {
-            need *source = need_of(state, node->inputs[i]);
-            if (source) {
-                source->inherited = (int32_t)pb_larger(
-                    source->inherited, is_kept ? wanted->places : wanted->inherited);
-            }
-        }
-    }
-}
-
-/* ---- Line buffers ---- */
-
-/* The kept values, but for those of one buffer, which may be NULL. */
-static pb_buffered_vector values_outside(const builder *state, const pb_line_buffer *buffer) {
-    pb_buffered_vector values = {0};
-    PB_EACH (kept, state->needs) {
-        if (kept->buffered.storage && !(buffer && belongs_to(kept, buffer))) {
-            PB_PUSH(state->indices->arena, values, kept->buffered);
-        }
-    }
-    return values;
-}
-
 /* A window may reach past the value, where its readers pad it. Those places hold zeros. */
 static pb_store store_in_lines(pb_lowering *lowering, const need *kept,
-                               const pb_line_buffer *buffer) {
+                               const pb_buffered_value *buffered, const pb_line_buffer *buffer) {
     pb_schedule *schedule = lowering->schedule;
     const pb_node *node = pb_node_at(schedule->graph, kept->value);
     pb_tuple point = kept->point;
     for (int32_t direction = ROW; direction <= COLUMN; direction++) {
-        point.at[kept->axes[direction]] =
-            pb_index_add(schedule->indices, kept->buffered.origins[direction],
-                         buffer->axes.variables.at[direction]);
+        point.at[kept->axes[direction]] = pb_index_add(
+            schedule->indices, buffered->origins[direction], buffer->axes.variables.at[direction]);
     }
     pb_guard exists = {0};
     for (int32_t axis = 0; axis < point.rank; axis++) {
         exists = pb_guard_require_within(schedule->indices, exists, point.at[axis],
                                          node->shape.at[axis]);
     }
-    pb_term zero = pb_term_constant(&schedule->terms, pb_type_widened(node->type), 0);
     pb_term value = pb_lower(lowering, kept->value, &point);
-    return (pb_store){kept->buffered.storage, pb_buffered_offset(schedule, &kept->buffered, &point),
-                      pb_term_guard(&schedule->terms, exists, value, zero)};
+    return (pb_store){buffered->storage, pb_buffered_offset(schedule, buffered, &point),
+                      pb_term_or_zero(&schedule->terms, exists, value)};
 }
 
-static int compare_windows(const void *left, const void *right) {
-    const pb_line_buffer *a = left;
-    const pb_line_buffer *b = right;
-    return (int)(a->extra_rows != b->extra_rows ? b->extra_rows - a->extra_rows
-                                                : b->extra_columns - a->extra_columns);
+static int compare_windows(const need *a, const need *b) {
+    int order = pb_compare(extra_of(b, ROW), extra_of(a, ROW));
+    return order ? order : pb_compare(extra_of(b, COLUMN), extra_of(a, COLUMN));
 }
 
-static void list_line_buffers(const builder *state, pb_plan *plan) {
-    pb_index_pool *indices = state->indices;
-    const pb_index *extents = &plan->rows.extents.at[plan->rows.extents.rank - 2];
-    PB_EACH (kept, state->needs) {
-        bool is_new = kept->buffered.storage != PB_NO_STORAGE;
-        PB_EACH (buffer, plan->line_buffers) {
-            is_new &= !belongs_to(kept, buffer);
-        }
-        if (is_new) {
-            pb_line_buffer buffer = {extra_of(kept, ROW), extra_of(kept, COLUMN)};
-            pb_tuple wider = {2,
-                              {pb_index_plus(indices, extents[ROW], buffer.extra_rows),
-                               pb_index_plus(indices, extents[COLUMN], buffer.extra_columns)}};
-            buffer.axes = pb_axes_make(indices, PB_FIRST_PLAN_VARIABLE + PB_MAX_RANK, &wider);
-            PB_PUSH(indices->arena, plan->line_buffers, buffer);
-        }
-    }
-    if (plan->line_buffers.items) {
-        qsort(plan->line_buffers.items, (size_t)plan->line_buffers.count, sizeof(pb_line_buffer),
-              compare_windows);
-    }
+static int largest_window_first(const void *a, const void *b) {
+    int order = compare_windows(a, b);
+    return order ? order : ((const need *)b)->value - ((const need *)a)->value;
+}
+
+static pb_line_buffer new_line_buffer(pb_index_pool *indices, const pb_plan *plan,
+                                      const need *kept) {
+    pb_line_buffer buffer = {extra_of(kept, ROW), extra_of(kept, COLUMN)};
+    pb_tuple wider = pb_tuple_slice(&plan->rows.extents, plan->rows.extents.rank - 2, 2);
+    wider.at[ROW] = pb_index_plus(indices, wider.at[ROW], buffer.extra_rows);
+    wider.at[COLUMN] = pb_index_plus(indices, wider.at[COLUMN], buffer.extra_columns);
+    buffer.axes = pb_axes_make(indices, PB_FIRST_PLAN_VARIABLE + PB_MAX_RANK, &wider);
+    return buffer;
 }
 
 static bool has_subscripts(pb_term_pool *terms, const pb_plan *plan) {
@@ -234,33 +209,34 @@ static bool has_subscripts(pb_term_pool *terms, const pb_plan *plan) {
     return found;
 }
 
-pb_buffered_plan pb_add_line_buffers(pb_lowering *recomputing, const pb_plan *plan) {
+pb_buffered_vector pb_add_line_buffers(pb_lowering *recomputing, pb_plan *plan) {
     pb_schedule *schedule = recomputing->schedule;
     int32_t rank = plan->rows.extents.rank;
     /* A line buffer holds a few places that nothing reads, where an index must not fail the run. */
     if (schedule->target->line_buffer_width == 0 || rank < 2 ||
         pb_index_typical(schedule->indices, plan->rows.extents.at[rank - 1]) < SHORTEST_LINE ||
         recomputing->elements.count == 0 || has_subscripts(&schedule->terms, plan)) {
-        return (pb_buffered_plan){0};
+        return (pb_buffered_vector){0};
     }
-    builder state = {recomputing,
-                     schedule,
-                     schedule->indices,
-                     {plan->rows.variables.at[rank - 2], plan->rows.variables.at[rank - 1]}};
-    choose_values(&state);
-    pb_plan buffered = {plan->skeleton, plan->label, .rows = plan->rows};
-    list_line_buffers(&state, &buffered);
-    if (buffered.line_buffers.count > MOST_LINE_BUFFERS) {
-        return (pb_buffered_plan){0};
+    const pb_index *variables = &plan->rows.variables.at[rank - 2];
+    builder state = {recomputing, schedule, schedule->indices, {variables[ROW], variables[COLUMN]}};
+    need_vector all_kept = choose_values(&state);
+    if (all_kept.items) {
+        qsort(all_kept.items, (size_t)all_kept.count, sizeof(need), largest_window_first);
     }
-    PB_EACH (buffer, buffered.line_buffers) {
-        pb_lowering lowering =
-            pb_lowering_with_buffers(recomputing, values_outside(&state, buffer));
-        PB_EACH (kept, state.needs) {
-            if (kept->buffered.storage && belongs_to(kept, buffer)) {
-                PB_PUSH(schedule->arena, buffer->stores, store_in_lines(&lowering, kept, buffer));
-            }
+    pb_buffered_vector values = {0};
+    pb_lowering lowering = {0}; /* of the last buffer, which loads the values of those before it */
+    PB_EACH (kept, all_kept) {
+        if (kept == all_kept.items || compare_windows(kept - 1, kept) != 0) {
+            PB_PUSH(schedule->arena, plan->line_buffers,
+                    new_line_buffer(state.indices, plan, kept));
+            lowering = pb_lowering_with_buffers(recomputing, values);
         }
+        pb_line_buffer *buffer = &plan->line_buffers.items[plan->line_buffers.count - 1];
+        pb_buffered_value buffered = buffer_value(&state, kept);
+        PB_PUSH(schedule->arena, buffer->stores,
+                store_in_lines(&lowering, kept, &buffered, buffer));
+        PB_PUSH(schedule->arena, values, buffered);
     }
-    return (pb_buffered_plan){buffered, values_outside(&state, NULL)};
+    return plan->line_buffers.count <= MOST_LINE_BUFFERS ? values : (pb_buffered_vector){0};
 }

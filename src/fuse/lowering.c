@@ -14,7 +14,7 @@ static const pb_node *node_at(const pb_lowering *lowering, pb_value value) {
 }
 
 static pb_term widen(pb_term_pool *terms, pb_term term) {
-    return pb_term_cast(terms, term, pb_type_widened(pb_term_at(terms, term)->type));
+    return pb_term_cast(terms, term, pb_type_widened(pb_term_type(terms, term)));
 }
 
 /* ---- Rounding ---- */
@@ -31,7 +31,7 @@ static bool only_chooses(const pb_node *node) {
 
 /* An element of a value, rounded if the value's readers need that. */
 static pb_term round_as_needed(const pb_lowering *lowering, pb_value value, pb_term term) {
-    pb_storage home = lowering->decisions[value].home.storage;
+    pb_storage home = lowering->stored->homes[value].storage;
     const pb_node *node = node_at(lowering, value);
     if (lowering->roundings[value].level == PB_ROUND_FREELY) {
         return term;
@@ -71,7 +71,7 @@ static pb_term add_as_needed(const pb_lowering *lowering, const pb_node *sum, pb
 
 /* ---- Loads ---- */
 
-static pb_term load(pb_lowering *lowering, pb_placement placement, const pb_tuple *point) {
+pb_term pb_lower_load(pb_lowering *lowering, pb_placement placement, const pb_tuple *point) {
     pb_type type = lowering->schedule->storages.items[placement.storage].type;
     return widen(terms_of(lowering),
                  pb_term_load(terms_of(lowering), type, placement.storage,
@@ -81,7 +81,8 @@ static pb_term load(pb_lowering *lowering, pb_placement placement, const pb_tupl
 static pb_term load_constant(pb_lowering *lowering, pb_value value, pb_type type,
                              const pb_tuple *point) {
     pb_storage storage = pb_storage_constant(lowering->schedule, value, type);
-    return load(lowering, pb_place_row_major(lowering->input->graph, value, storage), point);
+    return pb_lower_load(lowering, pb_place_row_major(lowering->input->graph, value, storage),
+                         point);
 }
 
 /* Loads a constant that is prepared with its axis along the kernel's fast one innermost, as the
@@ -110,9 +111,7 @@ static pb_term load_constant_in_order(pb_lowering *lowering, pb_value value,
         moved.at[place] = point->at[axis];
     }
     pb_storage storage = pb_storage_rearranged(schedule, value, node->type, &transposed);
-    pb_tuple own = pb_shape_coordinates(schedule->indices, &transposed.shape);
-    pb_index offset = pb_flatten(schedule->indices, &own, &transposed.shape);
-    offset = pb_index_substitute(schedule->indices, offset, own.at, moved.at, own.rank);
+    pb_index offset = pb_flatten(schedule->indices, &moved, &transposed.shape);
     return widen(terms_of(lowering), pb_term_load(terms_of(lowering), node->type, storage, offset));
 }
 
@@ -130,7 +129,7 @@ pb_index pb_buffered_offset(const pb_schedule *schedule, const pb_buffered_value
 
 /* Widening is left to the kernel, so that a weight takes no more room than it came in. */
 static bool only_widens(const pb_graph *graph, const pb_node *node) {
-    return node->kind == PB_NODE_MAP && node->op == PB_CAST &&
+    return pb_node_is_map(node, PB_CAST) &&
            pb_type_size(node->type) > pb_type_size(pb_node_at(graph, node->inputs[0])->type);
 }
 
@@ -170,11 +169,6 @@ static pb_term apply_guard(pb_lowering *lowering, const pb_node *view, const pb_
                          widen(terms, pb_term_constant(terms, view->type, view->fill)));
 }
 
-static pb_term lower_view(pb_lowering *lowering, const pb_node *view, const pb_tuple *point) {
-    pb_tuple source_point = pb_source_point(lowering->input->graph, view, point);
-    return apply_guard(lowering, view, point, pb_lower(lowering, view->inputs[0], &source_point));
-}
-
 static pb_term lower_concat(pb_lowering *lowering, const pb_node *node, const pb_tuple *point) {
     pb_index_pool *indices = lowering->input->indices;
     pb_term result = PB_NO_TERM;
@@ -187,14 +181,6 @@ static pb_term lower_concat(pb_lowering *lowering, const pb_node *node, const pb
         within.at[node->axis] = pb_index_sub(indices, within.at[node->axis], extent);
     }
     return result;
-}
-
-static int32_t fault_for(pb_lowering *lowering, const pb_node *node, pb_index extent) {
-    pb_schedule *schedule = lowering->schedule;
-    PB_PUSH(schedule->arena, schedule->faults,
-            pb_format(schedule->arena, "%s: an index is out of range for an axis of size %s",
-                      node->origin, pb_index_format(schedule->indices, extent)));
-    return schedule->faults.count - 1;
 }
 
 /* A position along an axis, checked at run time unless it is provably in range. */
@@ -211,7 +197,11 @@ static pb_index subscript_of(pb_lowering *lowering, const pb_node *node, pb_term
         pb_index_proves_less(terms->indices, known, extent)) {
         return known;
     }
-    return pb_term_subscript(terms, position, extent, fault_for(lowering, node, extent));
+    pb_schedule *schedule = lowering->schedule;
+    PB_PUSH(schedule->arena, schedule->faults,
+            pb_format(schedule->arena, "%s: an index is out of range for an axis of size %s",
+                      node->origin, pb_index_format(terms->indices, extent)));
+    return pb_term_subscript(terms, position, extent, schedule->faults.count - 1);
 }
 
 pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_tuple *point,
@@ -251,7 +241,7 @@ static pb_term lower_gather(pb_lowering *lowering, const pb_node *node, const pb
 static pb_term compute(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
     pb_term_pool *terms = terms_of(lowering);
     const pb_node *node = node_at(lowering, value);
-    if (lowering->input->compute_times[value] == PB_RUN_TIME) {
+    if (lowering->input->layout.compute_times[value] == PB_RUN_TIME) {
         PB_PUSH(lowering->input->arena, lowering->elements, {value, *point});
     }
     switch (node->kind) {
@@ -265,8 +255,11 @@ static pb_term compute(pb_lowering *lowering, pb_value value, const pb_tuple *po
     }
     case PB_NODE_MAP:
         return lower_map(lowering, node, point);
-    case PB_NODE_VIEW:
-        return lower_view(lowering, node, point);
+    case PB_NODE_VIEW: {
+        pb_tuple source_point = pb_source_point(lowering->input->graph, node, point);
+        return apply_guard(lowering, node, point,
+                           pb_lower(lowering, node->inputs[0], &source_point));
+    }
     case PB_NODE_CONCAT:
         return lower_concat(lowering, node, point);
     case PB_NODE_GATHER:
@@ -280,13 +273,14 @@ static pb_term compute(pb_lowering *lowering, pb_value value, const pb_tuple *po
 
 static pb_term lower_anew(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
     const pb_node *node = node_at(lowering, value);
-    const pb_decision *decision = &lowering->decisions[value];
-    if (lowering->input->compute_times[value] == PB_PREPARED && node->kind != PB_NODE_VIEW &&
+    pb_placement home = lowering->stored->homes[value];
+    if (lowering->input->layout.compute_times[value] == PB_PREPARED && node->kind != PB_NODE_VIEW &&
         !only_widens(lowering->input->graph, node)) {
         return load_constant_in_order(lowering, value, point);
     }
-    if (decision->home.storage != PB_NO_STORAGE && decision->group != lowering->group) {
-        return load(lowering, decision->home, point);
+    if (home.storage != PB_NO_STORAGE &&
+        lowering->stored->members[value].group != lowering->group) {
+        return pb_lower_load(lowering, home, point);
     }
     PB_EACH (buffered, lowering->buffered) {
         if (buffered->value == value) {
@@ -317,7 +311,7 @@ pb_term pb_lower(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
 
 void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number) {
     pb_type type = pb_type_widened(node_at(lowering, value)->type);
-    pb_element key = {value, lowering->decisions[value].point};
+    pb_element key = {value, lowering->stored->members[value].point};
     pb_map_set(lowering->input->arena, &lowering->known, &key, sizeof key,
                round_as_needed(lowering, value, pb_term_given(terms_of(lowering), type, number)));
     PB_PUSH(lowering->input->arena, lowering->elements, key);
@@ -352,7 +346,7 @@ pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t
     const pb_node *node = node_at(lowering, value);
     pb_value source = node->kind == PB_NODE_VIEW ? node->inputs[0] : value;
     pb_term term;
-    if (input->compute_times[source] != PB_PREPARED) {
+    if (input->layout.compute_times[source] != PB_PREPARED) {
         term = pb_lower(lowering, value, point);
     } else if (source == value) { /* a constant is prepared in the operand's type */
         term = load_constant(lowering, source, type, point);
@@ -361,7 +355,7 @@ pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t
         term = apply_guard(lowering, node, point,
                            load_constant(lowering, source, type, &source_point));
     }
-    bool is_packable = pb_is_packable(input->graph, input->compute_times, value);
+    bool is_packable = pb_is_packable(input->graph, input->layout.compute_times, value);
     return (pb_operand){pb_term_cast(terms_of(lowering), term, type), is_packable ? value : PB_NONE,
                         user->contraction.format};
 }

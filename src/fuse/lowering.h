@@ -21,7 +21,7 @@ typedef struct pb_lowering {
     pb_schedule *schedule;
     const pb_fusion_input *input;
     const pb_rounding *roundings; /* by value */
-    const pb_decision *decisions; /* by value */
+    const pb_materialization *stored;
     const pb_group *group;
 
     pb_index fast_variable;      /* the axis that the kernel's tensors run along; may be none */
@@ -41,6 +41,9 @@ pb_index pb_buffered_offset(const pb_schedule *schedule, const pb_buffered_value
 /* The element at `point`, in the type that arithmetic on it is done in. */
 pb_term pb_lower(pb_lowering *lowering, pb_value value, const pb_tuple *point);
 
+/* The same, loaded from that place. */
+pb_term pb_lower_load(pb_lowering *lowering, pb_placement placement, const pb_tuple *point);
+
 /* A contraction's operand, in `type`. */
 pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t side, pb_type type,
                             const pb_tuple *point);
@@ -53,21 +56,11 @@ void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number);
 pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_tuple *point,
                           pb_guard *not_empty);
 
-typedef struct pb_buffered_plan {
-    pb_plan plan;              /* with line buffers, and as yet no stores */
-    pb_buffered_vector values; /* that its stores are to load from those; none if it gets none */
-} pb_buffered_plan;
+/* Gives `plan` line buffers for the intermediate values of its stencil, and returns those values,
+ * which its stores are to load. `recomputing` has lowered it, and it is not yet normalised. */
+pb_buffered_vector pb_add_line_buffers(pb_lowering *recomputing, pb_plan *plan);
 
-/* `plan` has been lowered by `recomputing`, and is not yet normalised. */
-pb_buffered_plan pb_add_line_buffers(pb_lowering *recomputing, const pb_plan *plan);
-
-/* As a pb_plan's `visible` and `visible_score`. */
-typedef struct pb_masks {
-    pb_guard visible;
-    pb_term visible_score;
-} pb_masks;
-
-/* `key` is the variable of the keys' axis. */
-pb_masks pb_find_masks(pb_term_pool *terms, pb_term score, pb_index key);
+/* Sets an attention's `visible` and `visible_score`, by which its kernel skips hidden keys. */
+void pb_find_masks(pb_term_pool *terms, pb_plan *plan);
 
 #endif

@@ -9,8 +9,7 @@
 #include <math.h>
 
 enum {
-    DEEPEST_MASK =
-        6, /* sums and casts above one; it bounds a walk that visits shared terms again */
+    DEEPEST_MASK = 6,    /* sums and casts above one. The walk visits shared terms again */
     LOWEST_F16 = -65504, /* the highest of the types' lowest numbers */
 };
 
@@ -80,12 +79,12 @@ static pb_term unmask(finder *state, pb_term term, int32_t depth) {
     return term;
 }
 
-pb_masks pb_find_masks(pb_term_pool *terms, pb_term score, pb_index key) {
-    finder state = {terms, key};
-    pb_term_vector parts = pb_term_closure(terms, &score, 1);
+void pb_find_masks(pb_term_pool *terms, pb_plan *plan) {
+    finder state = {terms, plan->inner.variables.at[0]};
+    pb_term_vector parts = pb_term_closure(terms, &plan->score, 1);
     PB_EACH (part, parts) {
         state.reads_tensors |= pb_term_at(terms, *part)->kind == PB_TERM_LOAD;
     }
-    pb_term visible_score = unmask(&state, score, 0);
-    return (pb_masks){state.visible, visible_score};
+    plan->visible_score = unmask(&state, plan->score, 0);
+    plan->visible = state.visible;
 }

@@ -21,8 +21,7 @@ typedef struct materializer {
     pb_schedule *schedule;
     const pb_fusion_input *input;
     const pb_graph *graph;
-    const pb_membership *members; /* by value */
-    pb_demand_vector *demands;    /* by value */
+    pb_demand_vector *demands; /* by value */
     pb_read_tally tally;
     pb_materialization result;
 } materializer;
@@ -31,37 +30,35 @@ static pb_placement_vector *writes_of(const materializer *state, const pb_group 
     return &state->result.writes.items[group->number];
 }
 
-static pb_index offset_in_layout(const materializer *state, pb_value value) {
-    return pb_layout_offset(state->graph, &pb_node_at(state->graph, value)->shape,
-                            &state->input->layouts[value]);
-}
-
 /* ---- Map kernels and copies ---- */
 
+static void enlist(materializer *state, const pb_group *group) {
+    PB_PUSH(state->input->arena, state->result.groups, group);
+    PB_PUSH(state->input->arena, state->result.writes, {0});
+    PB_PUSH(state->input->arena, state->tally.sizes, {0});
+}
+
 static const pb_group *add_group(materializer *state, pb_group group) {
-    pb_arena *arena = state->input->arena;
     group.number = state->result.groups.count;
-    PB_PUSH(arena, state->result.groups, pb_duplicate(arena, &group, 1, sizeof group));
-    PB_PUSH(arena, state->result.writes, {0});
-    PB_PUSH(arena, state->tally.sizes, {0});
+    enlist(state, pb_duplicate(state->input->arena, &group, 1, sizeof group));
     return state->result.groups.items[group.number];
 }
 
 /* Whether a map kernel that already exists can compute and store `value` too, in time for all. */
 static bool can_share(const materializer *state, const pb_group *group, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
-    int32_t position = state->members[value].position;
+    int32_t position = state->result.members[value].position;
     pb_source_size size = state->tally.sizes.items[group->number];
-    bool fits = group->kind == PB_GROUP_MAP && group->block == node->block &&
-                group->position >= position &&
-                writes_of(state, group)->count + state->demands[value].count < MOST_WRITES &&
-                size.input_count < MOST_INPUTS_TO_SHARE && size.term_count < MOST_TERMS_TO_SHARE &&
-                pb_tuple_equal(&node->shape, &pb_node_at(state->graph, group->root)->shape) &&
-                writes_of(state, group)->items[0].offset == offset_in_layout(state, value);
+    bool fits =
+        group->kind == PB_GROUP_MAP && group->block == node->block && group->position >= position &&
+        writes_of(state, group)->count + state->demands[value].count < MOST_WRITES &&
+        size.input_count < MOST_INPUTS_TO_SHARE && size.term_count < MOST_TERMS_TO_SHARE &&
+        pb_tuple_equal(&node->shape, &pb_node_at(state->graph, group->root)->shape) &&
+        writes_of(state, group)->items[0].offset == pb_offset_in_layout(state->input, value);
     PB_EACH (read, state->tally.of[value].reads) {
         fits = fits && read->group->block == group->block &&
                (read->group == group
-                    ? pb_tuple_equal(&read->point, &state->result.of[group->root].point)
+                    ? pb_tuple_equal(&read->point, &state->result.members[group->root].point)
                     : pb_runs_before(group, read->group));
     }
     PB_EACH (demand, state->demands[value]) {
@@ -85,20 +82,21 @@ static const pb_group *find_map_kernel(materializer *state, pb_value value) {
         }
     }
     return add_group(state, (pb_group){PB_GROUP_MAP, value, node->block,
-                                       .position = state->members[value].position});
+                                       .position = state->result.members[value].position});
 }
 
 static void give_map_kernel(materializer *state, pb_value value) {
-    pb_decision *decision = &state->result.of[value];
-    decision->point =
+    pb_membership *member = &state->result.members[value];
+    member->point =
         pb_shape_coordinates(state->input->indices, &pb_node_at(state->graph, value)->shape);
-    decision->group = find_map_kernel(state, value);
+    member->group = find_map_kernel(state, value);
 }
 
 /* Meets a demand with a kernel that reads the value like any other consumer. */
 static void copy_out(materializer *state, pb_demand demand) {
     pb_value value = demand.placement.value;
-    int32_t position = (int32_t)pb_larger(state->members[value].position, demand.earliest_position);
+    int32_t position =
+        (int32_t)pb_larger(state->result.members[value].position, demand.earliest_position);
     const pb_group *group =
         add_group(state, (pb_group){PB_GROUP_COPY, value, demand.block, .position = position});
     PB_PUSH(state->input->arena, *writes_of(state, group), demand.placement);
@@ -117,15 +115,13 @@ static pb_demand demand_on(const materializer *state, pb_value input, pb_demand 
 
 /* Passes a demand to the source of a view that only rearranges it. */
 static bool pass_through_view(materializer *state, const pb_node *view, pb_demand demand) {
-    pb_index_pool *indices = state->input->indices;
-    const pb_node *source = pb_node_at(state->graph, view->inputs[0]);
     pb_tuple inverse;
-    if (view->guard.count > 0 ||
-        !pb_invert(indices, &view->subscripts, &view->shape, &source->shape, &inverse)) {
+    if (!pb_invert_view(state->graph, view, &inverse)) {
         return false;
     }
     demand = demand_on(state, view->inputs[0], demand, &inverse);
-    if (pb_index_at(indices, demand.placement.offset)->complexity > PB_MOST_COMPOSED_COMPLEXITY) {
+    if (pb_index_at(state->input->indices, demand.placement.offset)->complexity >
+        PB_MOST_COMPOSED_COMPLEXITY) {
         return false;
     }
     PB_PUSH(state->input->arena, state->demands[view->inputs[0]], demand);
@@ -155,24 +151,23 @@ static bool is_assembled_first(const materializer *state, pb_value value) {
 static void meet_demand(materializer *state, pb_demand demand) {
     pb_value value = demand.placement.value;
     const pb_node *node = pb_node_at(state->graph, value);
-    const pb_decision *decision = &state->result.of[value];
+    const pb_membership *member = &state->result.members[value];
     bool is_computed = pb_is_computed_in_run(state->input, value);
     if (is_computed && node->kind == PB_NODE_CONCAT && !is_assembled_first(state, value)) {
         pass_to_pieces(state, node, demand);
         return;
     }
-    if (is_computed && node->kind == PB_NODE_VIEW && pass_through_view(state, node, demand)) {
+    if (is_computed && pass_through_view(state, node, demand)) {
         return;
     }
-    bool is_timely =
-        node->block == demand.block && state->members[value].position >= demand.earliest_position;
-    if (is_computed && is_timely && !decision->group &&
+    bool is_timely = node->block == demand.block && member->position >= demand.earliest_position;
+    if (is_computed && is_timely && !member->group &&
         (node->kind == PB_NODE_MAP || node->kind == PB_NODE_GATHER)) {
         give_map_kernel(state, value);
     }
-    if (is_timely && decision->group && decision->group->kind != PB_GROUP_ALONE &&
-        writes_of(state, decision->group)->count < MOST_WRITES) {
-        PB_PUSH(state->input->arena, *writes_of(state, decision->group), demand.placement);
+    if (is_timely && member->group && member->group->kind != PB_GROUP_ALONE &&
+        writes_of(state, member->group)->count < MOST_WRITES) {
+        PB_PUSH(state->input->arena, *writes_of(state, member->group), demand.placement);
     } else {
         copy_out(state, demand);
     }
@@ -184,7 +179,7 @@ static void meet_demand(materializer *state, pb_demand demand) {
 static bool is_read_elsewhere(const materializer *state, pb_value value) {
     bool found = false;
     PB_EACH (read, state->tally.of[value].reads) {
-        found |= read->group != state->result.of[value].group;
+        found |= read->group != state->result.members[value].group;
     }
     return found;
 }
@@ -192,41 +187,41 @@ static bool is_read_elsewhere(const materializer *state, pb_value value) {
 /* Gives a value a home: an output that it is written to anyway, or else a temporary. */
 static void store(materializer *state, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
-    pb_decision *decision = &state->result.of[value];
-    pb_type type = state->input->storage_types[value];
-    pb_index offset = offset_in_layout(state, value);
-    for (int32_t i = 0; decision->group && i < writes_of(state, decision->group)->count; i++) {
-        pb_placement write = writes_of(state, decision->group)->items[i];
+    const pb_membership *member = &state->result.members[value];
+    pb_placement *home = &state->result.homes[value];
+    pb_type type = state->input->layout.storage_types[value];
+    pb_index offset = pb_offset_in_layout(state->input, value);
+    for (int32_t i = 0; member->group && i < writes_of(state, member->group)->count; i++) {
+        pb_placement write = writes_of(state, member->group)->items[i];
         const pb_storage_info *storage = &state->schedule->storages.items[write.storage];
         if (write.value == value && write.offset == offset && storage->type == type &&
             storage->region == PB_REGION_OUTPUT) {
-            decision->home = write;
+            *home = write;
             return;
         }
     }
     pb_storage_info temporary = {PB_REGION_WORKSPACE, 0, type,
                                  pb_shape_size(state->input->indices, &node->shape),
                                  .is_assembled = node->kind == PB_NODE_CONCAT};
-    decision->home = (pb_placement){value, pb_storage_add(state->schedule, temporary), offset};
+    *home = (pb_placement){value, pb_storage_add(state->schedule, temporary), offset};
     if (temporary.is_assembled) {
-        pass_to_pieces(
-            state, node,
-            (pb_demand){decision->home, node->block, state->members[value].size_position});
+        pass_to_pieces(state, node, (pb_demand){*home, node->block, member->size_position});
         return;
     }
-    if (!decision->group) {
+    if (!member->group) {
         give_map_kernel(state, value);
     }
     if (is_read_elsewhere(state, value)) {
-        PB_PUSH(state->input->arena, *writes_of(state, decision->group), decision->home);
+        PB_PUSH(state->input->arena, *writes_of(state, member->group), *home);
     }
 }
 
 static void decide(materializer *state, pb_value value) {
-    pb_decision *decision = &state->result.of[value];
-    if (decision->group && state->demands[value].count == 0 &&
+    pb_membership *member = &state->result.members[value];
+    const pb_placement *home = &state->result.homes[value];
+    if (member->group && state->demands[value].count == 0 &&
         pb_is_better_deferred(&state->tally, value)) {
-        decision->group = NULL;
+        member->group = NULL;
     }
     PB_EACH (demand, state->demands[value]) {
         meet_demand(state, *demand);
@@ -234,45 +229,29 @@ static void decide(materializer *state, pb_value value) {
     if (!pb_is_computed_in_run(state->input, value)) {
         return;
     }
-    if (is_read_elsewhere(state, value) && decision->home.storage == PB_NO_STORAGE &&
-        (decision->group || is_assembled_first(state, value) ||
+    if (is_read_elsewhere(state, value) && home->storage == PB_NO_STORAGE &&
+        (member->group || is_assembled_first(state, value) ||
          pb_should_be_stored(&state->tally, value))) {
         store(state, value);
     }
-    if (decision->group) {
-        pb_tally_computed(&state->tally, value, decision->group, &decision->point);
-    } else if (decision->home.storage == PB_NO_STORAGE) {
+    if (member->group) {
+        pb_tally_computed(&state->tally, value, member->group, &member->point);
+    } else if (home->storage == PB_NO_STORAGE) {
         pb_tally_recomputed(&state->tally, value);
     }
 }
 
-/* What the earlier steps have settled, from which this one starts. */
-static pb_materialization start_result(const pb_fusion_input *input, const pb_grouping *grouping,
-                                       const pb_bindings *bindings) {
-    pb_materialization result = {.of = PB_NEW(input->arena, pb_decision, input->value_count)};
-    PB_EACH (group, grouping->groups) {
-        PB_PUSH(input->arena, result.groups, *group);
-        PB_PUSH(input->arena, result.writes, {0});
-    }
-    for (pb_value value = 1; value < input->value_count; value++) {
-        const pb_membership *member = &grouping->of[value];
-        result.of[value] = (pb_decision){member->group, member->point, member->per_element,
-                                         bindings->homes[value]};
-    }
-    return result;
-}
-
 pb_materialization pb_materialize(pb_schedule *schedule, const pb_fusion_input *input,
                                   const pb_grouping *grouping, const pb_bindings *bindings) {
-    materializer state = {
-        .schedule = schedule,
-        .input = input,
-        .graph = input->graph,
-        .members = grouping->of,
-        .demands = PB_NEW(input->arena, pb_demand_vector, input->value_count),
-        .tally = pb_start_tally(input, grouping),
-        .result = start_result(input, grouping, bindings),
-    };
+    size_t count = (size_t)input->value_count;
+    materializer state = {schedule, input, input->graph,
+                          PB_NEW(input->arena, pb_demand_vector, count),
+                          pb_start_tally(input, grouping)};
+    state.result.members = pb_duplicate(input->arena, grouping->of, count, sizeof(pb_membership));
+    state.result.homes = pb_duplicate(input->arena, bindings->homes, count, sizeof(pb_placement));
+    PB_EACH (group, grouping->groups) {
+        enlist(&state, *group);
+    }
     PB_EACH (demand, bindings->demands) {
         PB_PUSH(input->arena, state.demands[demand->placement.value], *demand);
     }

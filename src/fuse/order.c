@@ -5,16 +5,12 @@
 
 #include "base/integer.h"
 
-static bool shares_position(const pb_group *group) {
-    return group->kind == PB_GROUP_MAP || group->kind == PB_GROUP_COPY;
-}
-
 /* Among the groups that share a position, the graph's order holds. */
 static int compare_groups(const void *left, const void *right) {
     const pb_group *a = *(const pb_group *const *)left;
     const pb_group *b = *(const pb_group *const *)right;
     const int32_t keys[][2] = {
-        {a->position, b->position}, {shares_position(a), shares_position(b)},
+        {a->position, b->position}, {pb_is_map_or_copy(a), pb_is_map_or_copy(b)},
         {a->root, b->root},         {a->kind, b->kind},
         {a->number, b->number},
     };
@@ -39,11 +35,8 @@ static void add_block(const pb_graph *graph, pb_group_vector *by_block, int32_t 
     PB_EACH (group, groups) {
         PB_PUSH(graph->arena, *order, *group);
         const pb_node *node = pb_node_at(graph, (*group)->root);
-        if (node->kind == PB_NODE_IF || node->kind == PB_NODE_LOOP) {
-            add_block(graph, by_block, node->blocks[0], order);
-        }
-        if (node->kind == PB_NODE_IF) {
-            add_block(graph, by_block, node->blocks[1], order);
+        for (int32_t i = 0; i < PB_COUNT(node->blocks) && node->blocks[i] != 0; i++) {
+            add_block(graph, by_block, node->blocks[i], order);
         }
     }
 }

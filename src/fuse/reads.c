@@ -13,9 +13,6 @@ pb_read_tally pb_start_tally(const pb_fusion_input *input, const pb_grouping *gr
     const pb_graph *graph = input->graph;
     pb_read_tally tally = {input, grouping,
                            PB_NEW(input->arena, pb_value_reads, input->value_count)};
-    for (int32_t i = 0; i < grouping->groups.count; i++) {
-        PB_PUSH(input->arena, tally.sizes, {0});
-    }
     for (pb_value value = 1; value < input->value_count; value++) {
         const pb_node *node = pb_node_at(graph, value);
         if (node->kind == PB_NODE_CONTRACT && input->live[value]) {
@@ -23,7 +20,7 @@ pb_read_tally pb_start_tally(const pb_fusion_input *input, const pb_grouping *gr
             tally.of[pb_under_views(graph, node->inputs[1])].needs_memory |=
                 !input->dequantizations[value];
         }
-        tally.of[value].needs_memory |= node->kind == PB_NODE_MAP && node->op == PB_COPY;
+        tally.of[value].needs_memory |= pb_node_is_map(node, PB_COPY);
     }
     return tally;
 }
@@ -59,7 +56,7 @@ static void add_read(pb_read_tally *tally, pb_value value, pb_read read) {
     pb_value_reads *known = &tally->of[value];
     bool is_in_group = tally->grouping->of[value].group == read.group;
     known->is_read_in_group |= is_in_group;
-    if (is_in_group || tally->input->compute_times[value] != PB_RUN_TIME) {
+    if (is_in_group || tally->input->layout.compute_times[value] != PB_RUN_TIME) {
         return;
     }
     for (int32_t i = 0; i < known->reads.count && i < PB_MOST_COMPARED_READS; i++) {

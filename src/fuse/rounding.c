@@ -11,23 +11,11 @@ static bool is_short_float(pb_type type) {
     return pb_type_widened(type) != type;
 }
 
-static pb_type input_type(const pb_graph *graph, const pb_node *node) {
-    return pb_node_at(graph, node->inputs[0])->type;
-}
-
 /* What a node asks of its inputs for its own sake. */
 static pb_rounding_level demand_of(const pb_graph *graph, const pb_node *node, bool is_seen_wide) {
-    switch (node->kind) {
-    case PB_NODE_SORT:
-        return PB_ROUND_ALWAYS;
-    case PB_NODE_REDUCE:
-    case PB_NODE_SCAN:
-    case PB_NODE_SCATTER:
-        return node->op == PB_MIN || node->op == PB_MAX ? PB_ROUND_ALWAYS : PB_ROUND_FREELY;
-    case PB_NODE_MAP:
-        break;
-    default:
-        return PB_ROUND_FREELY;
+    if (node->kind != PB_NODE_MAP) { /* a reduction, a scan or a scatter may choose */
+        bool chooses = node->kind == PB_NODE_SORT || node->op == PB_MIN || node->op == PB_MAX;
+        return chooses ? PB_ROUND_ALWAYS : PB_ROUND_FREELY;
     }
     switch (node->op) {
     case PB_EQ:
@@ -46,8 +34,9 @@ static pb_rounding_level demand_of(const pb_graph *graph, const pb_node *node, b
             return PB_ROUND_ALWAYS;
         }
         /* Ops widen their inputs too, but narrow their results again. */
-        return is_seen_wide && is_short_float(input_type(graph, node)) ? PB_ROUND_SHORT_FLOATS
-                                                                       : PB_ROUND_FREELY;
+        return is_seen_wide && is_short_float(pb_node_at(graph, node->inputs[0])->type)
+                   ? PB_ROUND_SHORT_FLOATS
+                   : PB_ROUND_FREELY;
     default:
         return PB_ROUND_FREELY;
     }
@@ -75,7 +64,7 @@ const pb_rounding *pb_find_roundings(const pb_fusion_input *input, pb_attention_
         if (pb_can_be_recomputed(node) && roundings[value].level > demand) {
             demand = roundings[value].level;
         }
-        bool takes_exponent = (node->kind == PB_NODE_MAP && node->op == PB_EXP) ||
+        bool takes_exponent = pb_node_is_map(node, PB_EXP) ||
                               (pb_can_be_recomputed(node) && roundings[value].is_exponent);
         for (int32_t i = 0; i < node->input_count; i++) {
             pb_value operand = node->inputs[i];

@@ -20,16 +20,20 @@ typedef struct pb_fusion_input {
     int32_t value_count;
     const bool *live;
     const int32_t *use_counts;
-    const pb_compute_time *compute_times;
-    const pb_layout *layouts;
-    const pb_type *storage_types;
+    pb_layout_plan layout;
     /* Of a contraction whose kernel dequantises its right operand, and so never reads that. */
     const pb_dequantization *const *dequantizations;
 } pb_fusion_input;
 
 /* Whether a run of the entry point computes the value. */
 static inline bool pb_is_computed_in_run(const pb_fusion_input *input, pb_value value) {
-    return input->live[value] && input->compute_times[value] == PB_RUN_TIME;
+    return input->live[value] && input->layout.compute_times[value] == PB_RUN_TIME;
+}
+
+/* Of each element, if the value is stored in its own layout. */
+static inline pb_index pb_offset_in_layout(const pb_fusion_input *input, pb_value value) {
+    return pb_layout_offset(input->graph, &pb_node_at(input->graph, value)->shape,
+                            &input->layout.layouts[value]);
 }
 
 /* Whether any kernel can compute one element of the node, from a few elements of its inputs. */
@@ -52,15 +56,14 @@ typedef struct pb_attention {
     pb_zeroed_rows zeroed_rows;
 } pb_attention;
 
-typedef struct pb_attention_matches {
-    const pb_attention **of; /* by value: the match that it is the root of or is inside, or NULL */
-} pb_attention_matches;
+/* By value: the match that it is the root of or is inside, or NULL. */
+typedef const pb_attention *const *pb_attention_matches;
 
 /* Finds each contraction, softmax and contraction that the target can run as one kernel. */
 pb_attention_matches pb_match_attention(const pb_fusion_input *input);
 
 static inline bool pb_is_inside_attention(pb_attention_matches matches, pb_value value) {
-    return matches.of[value] && matches.of[value]->root != value;
+    return matches[value] && matches[value]->root != value;
 }
 
 /* ---- Rounding ---- */
@@ -112,6 +115,10 @@ typedef struct pb_group {
 
 typedef PB_VECTOR(const pb_group *) pb_group_vector;
 
+static inline bool pb_is_map_or_copy(const pb_group *group) {
+    return group->kind == PB_GROUP_MAP || group->kind == PB_GROUP_COPY;
+}
+
 typedef struct pb_membership {
     const pb_group *group; /* or NULL */
     pb_tuple point;        /* in that group's axes */
@@ -155,8 +162,7 @@ typedef struct pb_bindings {
     pb_placement *homes;
     pb_demand_vector demands;
     PB_VECTOR(pb_late_copy) late_copies;
-    pb_storage_vector
-        *custom_arguments; /* by group: a custom kernel's inputs, and then its results */
+    pb_storage_vector *custom_arguments; /* by group: its inputs, and then its results */
 } pb_bindings;
 
 /* Adds the storages to `schedule`. */
@@ -165,18 +171,13 @@ pb_bindings pb_bind_storages(pb_schedule *schedule, const pb_fusion_input *input
 
 /* ---- Materialisation ---- */
 
-/* A value with neither a group nor a home is recomputed by its readers. */
-typedef struct pb_decision {
-    const pb_group *group; /* that computes it, or NULL. It need not be the one that it joined */
-    pb_tuple point;        /* as in pb_membership */
-    bool per_element;
-    pb_placement home; /* where other kernels load it from, if it has a storage */
-} pb_decision;
-
+/* The grouping and the bindings, completed. A value with neither a group nor a home is recomputed
+ * by its readers. */
 typedef struct pb_materialization {
     pb_group_vector groups;                /* the grouping's, and then the maps and copies */
     PB_VECTOR(pb_placement_vector) writes; /* by group. One that is alone writes its root's home */
-    pb_decision *of;                       /* by value */
+    pb_membership *members; /* by value: its group computes it, and need not be the one it joined */
+    pb_placement *homes;    /* by value: where other kernels load it from, if it has a storage */
 } pb_materialization;
 
 /* Decides for each value whether it is stored, and by which kernel, or recomputed by its readers.
@@ -197,8 +198,7 @@ pb_group_vector pb_order_groups(const pb_graph *graph, pb_group_vector groups);
  * are built in `order`. Their terms, faults, constants and scratch are added to `schedule`. */
 const pb_plan *const *pb_build_plans(pb_schedule *schedule, const pb_fusion_input *input,
                                      const pb_rounding *roundings, const pb_bindings *bindings,
-                                     const pb_materialization *materialization,
-                                     pb_group_vector order);
+                                     const pb_materialization *stored, pb_group_vector order);
 
 /* `order` is from pb_order_groups, and `plans` is by group. */
 pb_action_vector pb_list_actions(const pb_graph *graph, const pb_bindings *bindings,

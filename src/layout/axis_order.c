@@ -67,6 +67,12 @@ static pb_layout dense(const pb_graph *graph, const pb_tuple *shape, pb_layout w
     return layout;
 }
 
+bool pb_invert_view(const pb_graph *graph, const pb_node *view, pb_tuple *inverse) {
+    return view->kind == PB_NODE_VIEW && view->guard.count == 0 &&
+           pb_invert(graph->indices, &view->subscripts, &view->shape,
+                     &pb_node_at(graph, view->inputs[0])->shape, inverse);
+}
+
 double pb_view_distance(const pb_graph *graph, const pb_layout *layouts, const pb_node *view,
                         int32_t axis, int64_t steps) {
     pb_index variable = pb_index_variable(graph->indices, axis, view->shape.at[axis]);

@@ -37,6 +37,10 @@ void pb_layout_order(const pb_graph *graph, const pb_tuple *shape, const pb_layo
 /* The offset of each element, in the shape's own coordinates, when stored densely in that order. */
 pb_index pb_layout_offset(const pb_graph *graph, const pb_tuple *shape, const pb_layout *layout);
 
+/* Whether a node is a view that only rearranges its source: a reshape, a transpose or a chain of
+ * them. If so, gives the view's point in the source's coordinates. */
+bool pb_invert_view(const pb_graph *graph, const pb_node *view, pb_tuple *inverse);
+
 /* The distance in memory that `steps` steps along one axis of a view cover, from its origin. */
 double pb_view_distance(const pb_graph *graph, const pb_layout *layouts, const pb_node *view,
                         int32_t axis, int64_t steps);

@@ -138,10 +138,9 @@ static pb_value rearrange_view(pb_rewrite *rewrite, const operand *side, pb_valu
     }
     /* A run that breaks off, such as the heads of an attention put side by side. */
     pb_tuple inverse;
-    bool mends_for_free =
-        starts_a_run && state->layouts[value].strides[last_sum] != 1 && source->input_count > 0 &&
-        rewrite->use_counts[view->inputs[0]] == 1 && view->guard.count == 0 &&
-        pb_invert(side->graph->indices, &view->subscripts, &view->shape, &source->shape, &inverse);
+    bool mends_for_free = starts_a_run && state->layouts[value].strides[last_sum] != 1 &&
+                          source->input_count > 0 && rewrite->use_counts[view->inputs[0]] == 1 &&
+                          pb_invert_view(side->graph, view, &inverse);
     return mends_for_free ? copy_of(rewrite->to, rewrite->moved[value]) : PB_NONE;
 }
 

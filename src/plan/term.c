@@ -189,6 +189,11 @@ pb_term pb_term_guard(pb_term_pool *terms, pb_guard guard, pb_term inside, pb_te
                                         .guard = guard});
 }
 
+pb_term pb_term_or_zero(pb_term_pool *terms, pb_guard guard, pb_term inside) {
+    pb_term zero = pb_term_constant(terms, pb_term_type(terms, inside), 0);
+    return pb_term_guard(terms, guard, inside, zero);
+}
+
 static pb_index variable_of(pb_term_pool *terms, pb_term subscript) {
     /* A variable of extent 1 would be the constant 0, and take the range check with it. */
     pb_index two = pb_index_constant(terms->indices, 2);

@@ -76,6 +76,7 @@ pb_term pb_term_bitcast(pb_term_pool *terms, pb_term term, pb_type type);
 
 /* Where it can, it widens a 16-bit float outside the guard, which is then a plain masked load. */
 pb_term pb_term_guard(pb_term_pool *terms, pb_guard guard, pb_term inside, pb_term outside);
+pb_term pb_term_or_zero(pb_term_pool *terms, pb_guard guard, pb_term inside);
 
 /* Drops a round trip through a wider float. */
 pb_term pb_term_cast(pb_term_pool *terms, pb_term term, pb_type type);
