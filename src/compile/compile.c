@@ -78,7 +78,7 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
             pb_drafts drafts = pb_generate_kernels(schedule, number, &build.emitted);
             pb_dump_launches(compilation, schedule, drafts, number);
             pb_memory_plan memory = pb_plan_memory(schedule, pb_memory_steps_of(schedule, drafts));
-            pb_dump_memory(compilation, schedule, &memory, number);
+            pb_dump_memory(compilation, schedule, drafts, &memory, number);
             pb_assemble_routine(compilation, &build, schedule, drafts, &memory);
         }
 

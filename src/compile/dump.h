@@ -2,10 +2,8 @@
 #ifndef PB_COMPILE_DUMP_H
 #define PB_COMPILE_DUMP_H
 
-#include "codegen/generate.h"
 #include "compile/compilation.h"
 #include "fuse/fuse.h"
-#include "memory/memory.h"
 
 void pb_dump_start(pb_compilation *compilation);
 void pb_dump_graph(pb_compilation *compilation, const char *pass, const pb_graph *graph);
@@ -14,7 +12,7 @@ void pb_dump_layout(pb_compilation *compilation, const pb_target_build *build,
 void pb_dump_fusion(pb_compilation *compilation, const pb_fusion *fusion, int32_t entry);
 void pb_dump_launches(pb_compilation *compilation, const pb_schedule *schedule, pb_drafts drafts,
                       int32_t entry);
-void pb_dump_memory(pb_compilation *compilation, const pb_schedule *schedule,
+void pb_dump_memory(pb_compilation *compilation, const pb_schedule *schedule, pb_drafts drafts,
                     const pb_memory_plan *plan, int32_t entry);
 
 /* Writes the sources if `codes` is NULL, so that they are there when one fails to compile. */

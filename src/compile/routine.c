@@ -1,7 +1,6 @@
 /* Turns an entry point's drafts into a routine of the program. */
 #include "compile/compilation.h"
 
-
 static void touch(const pb_schedule *schedule, pb_memory_step *step, pb_storage storage,
                   bool writes) {
     /* Faults may be recorded in any order. */
@@ -14,8 +13,7 @@ pb_memory_steps pb_memory_steps_of(const pb_schedule *schedule, pb_drafts drafts
     pb_memory_step *steps = PB_NEW(schedule->arena, pb_memory_step, drafts.count);
     for (int32_t i = 0; i < drafts.count; i++) {
         const pb_draft *step = &drafts.items[i];
-        steps[i] = (pb_memory_step){
-            step->action->kind, step->action->label, {step->lengths[0], step->lengths[1]}};
+        steps[i] = (pb_memory_step){step->action->kind, {step->lengths[0], step->lengths[1]}};
         touch(schedule, &steps[i], step->action->from, false);
         touch(schedule, &steps[i], step->action->to, steps[i].kind == PB_STEP_COPY);
         PB_EACH (argument, step->launch.arguments) {

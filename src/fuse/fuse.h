@@ -9,7 +9,7 @@ typedef struct pb_fusion {
 
     /* How it came about, for dumps. */
     pb_fusion_input input;
-    pb_materialization materialization;
+    pb_materialization stored;
     pb_group_vector order;
     const pb_plan *const *plans; /* by group */
 } pb_fusion;

@@ -14,7 +14,6 @@ typedef struct pb_touch {
 /* A pb_step, as far as memory goes. */
 typedef struct pb_memory_step {
     pb_step_kind kind;
-    const char *label;
     int32_t lengths[2]; /* of a branch's blocks, or of a loop's body */
     PB_VECTOR(pb_touch) touches;
 } pb_memory_step;
@@ -62,7 +61,6 @@ const pb_step_numbers *pb_find_dependencies(const pb_schedule *schedule, pb_memo
                                             const pb_workspace *workspace);
 
 typedef struct pb_memory_plan {
-    pb_memory_steps steps; /* that it was made for */
     pb_workspace workspace;
     const pb_step_numbers *dependencies; /* by step */
 } pb_memory_plan;

@@ -90,4 +90,16 @@ pb_index pb_plan_operations(pb_schedule *schedule, const pb_plan *plan);
 /* The least that it must move: each element that it loads or stores, once. */
 pb_index pb_plan_bytes(pb_schedule *schedule, const pb_plan *plan);
 
+/* ---- As text, for dumps ---- */
+
+extern const char *const pb_step_kind_names[];
+
+void pb_schedule_print(pb_text *text, pb_schedule *schedule);
+
+/* By its region, such as "input0" or "temporary5". */
+const char *pb_storage_name(const pb_schedule *schedule, pb_storage storage);
+
+/* A label as a line comment, with nothing in it that could end or continue the line. */
+const char *pb_as_comment(pb_arena *arena, const char *label);
+
 #endif

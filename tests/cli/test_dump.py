@@ -25,10 +25,11 @@ def dumped(name):
 
 def test_a_temporary_can_be_followed_from_layout_to_memory(pb, save_model):
     pb("compile", save_model(MODEL), "-o", "m.pbart", "--dump", "dump")
-    assert re.search(r"weight f32\[3, 2\] +prepared from weights", dumped("layout.txt"))
-    stored = r"(%\d+ = max f32\[4, 2\]).* computed in plan 0, written to (temporary\d+)"
-    value, temporary = re.search(stored, dumped("fusion-0.txt")).groups()
-    assert re.search(rf"{re.escape(value)}.* if stored, as f32", dumped("layout.txt"))
+    assert re.search(r"w = weight f32\[3, 2\] .*  # prepared from weights", dumped("layout.txt"))
+    stored = r"(v\d+ = max .*  # f32\[4, 2\]), computed in plan 0, written to (temporary\d+)"
+    line, temporary = re.search(stored, dumped("fusion-0.txt")).groups()
+    assert f"{line}, if stored, as f32 with axes in the order 0, 1\n" in dumped("layout.txt")
+    assert any(f"{line}\n" in graph.read_text() for graph in Path("dump").glob("*.txt"))
 
     contract, softmax = dumped("schedule-0.txt").split("plan 1: reduce")
     assert "result0 = sum over inner of input0[3*row0 + inner0] * constant" in contract
@@ -44,3 +45,4 @@ def test_control_flow_and_checked_indices_are_shown(pb, save_model):
     schedule = dumped("schedule-0.txt")
     assert re.search(r"branch on temporary\d+: the next 1, or the 1 after", schedule)
     assert "= input1[row0], checked to be below 4" in schedule
+    assert re.search(r"# v\d+ lies in temporary\d+, copied to output0", dumped("fusion-0.txt"))
