@@ -1,14 +1,7 @@
-/* pb_compile and pb_compile_library: they read the options, run the pipeline, and catch a failure.
- */
+/* pb_compile and pb_compile_library read the options, run the pipeline, and catch a failure. */
 #include "compile/compilation.h"
 #include "compile/dump.h"
 #include "compile/library.h"
-
-typedef struct compile_call {
-    pb_compilation compilation;
-    const pb_graph *graph;
-    pb_library library;
-} compile_call;
 
 /* Before any work, so that a wrong path costs neither time nor a file. The others may lie in the
  * dump's folder. */
@@ -23,21 +16,23 @@ static void check_outputs(pb_compilation *compilation) {
     }
 }
 
-static void compile(void *data) {
-    compile_call *call = data;
-    pb_compilation *compilation = &call->compilation;
+static pb_error *compile(pb_compilation *compilation, const pb_graph *graph) {
+    PB_CATCH(compilation->arena, error) {
+        return error;
+    }
     compilation->weight_mode = pb_weight_mode_from_options(compilation);
     compilation->weights_path = pb_options_get(compilation->options, "save_weights", NULL);
-    compilation->files = pb_file_set_copy(compilation->arena, call->graph->files);
+    compilation->files = pb_file_set_copy(compilation->arena, graph->files);
     check_outputs(compilation);
     pb_target_vector targets = pb_targets_from_options(compilation->arena, compilation->options);
     /* The caller's graph stays as it is, so other threads may compile it too. */
     compilation->indices = PB_NEW(compilation->arena, pb_index_pool, 1);
-    *compilation->indices = pb_index_pool_clone(compilation->arena, call->graph->indices);
-    pb_compile_for(compilation, call->graph, targets);
+    *compilation->indices = pb_index_pool_clone(compilation->arena, graph->indices);
+    pb_compile_for(compilation, graph, targets);
     if (compilation->library) {
         pb_library_write(compilation->library, compilation->program, compilation->options);
     }
+    return NULL;
 }
 
 /* To *program, or if that is NULL, to a library at `path`. */
@@ -47,15 +42,13 @@ static pb_error *compile_to(const pb_graph *graph, const pb_options *options, pb
     PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_COMPILE));
 
     pb_arena arena = {0};
-    compile_call call = {
-        {&arena, options, pb_options_get(options, "dump", NULL), .is_outermost = true},
-        graph,
-        {&arena, path}};
-    call.compilation.library = program ? NULL : &call.library;
-    pb_error *error = pb_try(&arena, compile, &call);
+    pb_library library = {&arena, path};
+    pb_compilation compilation = {&arena, options, pb_options_get(options, "dump", NULL),
+                                  .library = program ? NULL : &library, .is_outermost = true};
+    pb_error *error = compile(&compilation, graph);
     if (!error && program) {
-        *program = call.compilation.program;
-        call.compilation.program = NULL;
+        *program = compilation.program;
+        compilation.program = NULL;
     }
     pb_arena_release(&arena);
     return error;

@@ -264,29 +264,18 @@ static void blame_overflow(const checker *check, pb_named_value result) {
     }
 }
 
-/* Marks a value and all that it depends on. */
-static void mark_upstream(const pb_graph *graph, pb_value value, bool *marks) {
-    marks[value] = true;
-    for (; value > 0; value--) {
-        const pb_node *node = pb_node_at(graph, value);
-        for (int32_t i = 0; marks[value] && i < node->input_count; i++) {
-            marks[node->inputs[i]] = true;
-        }
-    }
-}
-
 /* The nodes before `culprit` that may still be the cause, and that can be outputs. */
-static pb_value_vector find_suspects(const checker *check, pb_value culprit, const bool *cleared) {
+static pb_value_vector find_suspects(const checker *check, pb_value culprit,
+                                     const pb_graph_entry_point *agreeing) {
     pb_graph *graph = check->graph;
-    bool *upstream = PB_NEW(check->arena, bool, graph->nodes.count);
-    mark_upstream(graph, culprit, upstream);
+    const bool *upstream = pb_graph_sources(graph, culprit);
+    const bool *cleared = pb_graph_live(graph, agreeing);
     pb_value_vector suspects = {0};
     for (pb_value value = 1; value < culprit; value++) {
         const pb_node *node = pb_node_at(graph, value);
         if (upstream[value] && !cleared[value] && node->block == 0 && node->type &&
             node->input_count > 0 && node->kind != PB_NODE_VIEW &&
-            pb_index_typical(graph->indices, pb_shape_size(graph->indices, &node->shape)) <=
-                LARGEST_PROBE) {
+            pb_value_size(graph, value) <= LARGEST_PROBE) {
             PB_PUSH(check->arena, suspects, value);
         }
     }
@@ -296,11 +285,11 @@ static pb_value_vector find_suspects(const checker *check, pb_value culprit, con
 _Noreturn static void blame_difference(checker *check, verdict first) {
     pb_graph_entry_point *entry = pb_current_entry(check->graph);
     int32_t own_outputs = entry->outputs.count;
-    bool *cleared = PB_NEW(check->arena, bool, check->graph->nodes.count);
+    pb_graph_entry_point agreeing = {0}; /* its outputs are the values that were found right */
     verdict culprit = first;
     const char *caveat = "";
     for (pb_value_vector suspects;
-         (suspects = find_suspects(check, culprit.result.value, cleared)).count;) {
+         (suspects = find_suspects(check, culprit.result.value, &agreeing)).count;) {
         int32_t count = suspects.count < PROBES ? suspects.count : PROBES;
         entry->outputs.count = own_outputs;
         for (int32_t i = 0; i < count; i++) {
@@ -313,7 +302,7 @@ _Noreturn static void blame_difference(checker *check, verdict first) {
         PB_EACH (found, verdicts) {
             persists |= differs(check, found);
             if (!differs(check, found)) {
-                mark_upstream(check->graph, found->result.value, cleared);
+                PB_PUSH(check->arena, agreeing.outputs, found->result);
             } else if (found->result.value < culprit.result.value) {
                 culprit = *found;
             }
@@ -397,10 +386,7 @@ pb_error *pb_check(const pb_graph *graph, const pb_options *options, const pb_by
     if (report) {
         *report = NULL;
     }
-    if (!graph) {
-        return pb_out_of_memory();
-    }
-    PB_RETURN_IF_ERROR(pb_error_copy(graph->error));
+    PB_RETURN_IF_ERROR(graph ? pb_error_copy(graph->error) : pb_out_of_memory());
     PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_COMPILE | PB_FOR_CONTEXT));
     pb_arena arena = {0};
     checker check = {

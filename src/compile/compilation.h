@@ -20,6 +20,19 @@ typedef enum pb_weight_mode {
     PB_WEIGHTS_UNPACKED,
 } pb_weight_mode;
 
+/* A weight, or a table of literals that a recipe uses. */
+typedef struct pb_prepared_weight {
+    const pb_node *leaf;
+    int32_t constant; /* that holds it as it stands, or -1 */
+} pb_prepared_weight;
+
+/* What recipes.c gathers from every target, and preparer.c then compiles and runs. */
+typedef struct pb_preparation {
+    pb_graph *graph; /* the preparer's */
+    PB_VECTOR(pb_prepared_weight) weights;
+    pb_map entry_numbers, weight_numbers, recipe_numbers;
+} pb_preparation;
+
 typedef struct pb_compilation {
     pb_arena *arena;
     const pb_options *options;
@@ -32,7 +45,7 @@ typedef struct pb_compilation {
     pb_map formula_slots;    /* by row */
     pb_map index_slots;      /* by index expression */
     pb_map constant_numbers; /* by hash of the contents */
-    struct pb_preparation *preparation;
+    pb_preparation preparation;
     pb_weight_mode weight_mode;
     const char *weights_path;   /* where to save them, or NULL */
     struct pb_library *library; /* or NULL */
@@ -73,6 +86,9 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
  * cache, and gives each target its `tuning`. Every target's device must be present. */
 void pb_tune(pb_compilation *compilation, const pb_graph *graph, pb_target_vector targets);
 
+/* A tensor as the program's callers see it. It starts as no constant. */
+pb_port pb_port_of(pb_compilation *compilation, const char *name, const pb_node *node);
+
 /* Gives the program the graph's symbols, entry points and variables. */
 void pb_declare_interface(pb_compilation *compilation, const pb_graph *graph);
 
@@ -100,7 +116,7 @@ pb_slot pb_slot_constant(pb_compilation *compilation, int64_t value);
  * target, and then preparer.c makes them all. */
 
 /* The data of a leaf, with its size; for another node of static shape, just the size. */
-pb_bytes pb_node_bytes(const pb_graph *graph, const pb_node *node);
+pb_bytes pb_node_bytes(const pb_compilation *compilation, const pb_node *node);
 
 /* The number of the program's constant with these bytes, which are copied if they are new. */
 int32_t pb_add_constant(pb_compilation *compilation, pb_bytes contents);

@@ -77,7 +77,9 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
             pb_schedule *schedule = fusion.schedule;
             pb_drafts drafts = pb_generate_kernels(schedule, number, &build.emitted);
             pb_dump_launches(compilation, schedule, drafts, number);
-            pb_memory_plan memory = pb_plan_memory(schedule, pb_memory_steps_of(schedule, drafts));
+            pb_memory_steps steps = pb_memory_steps_of(schedule, drafts);
+            pb_memory_plan memory = {pb_plan_workspace(schedule, steps)};
+            memory.dependencies = pb_find_dependencies(schedule, steps, &memory.workspace);
             pb_dump_memory(compilation, schedule, drafts, &memory, number);
             pb_assemble_routine(compilation, &build, schedule, drafts, &memory);
         }

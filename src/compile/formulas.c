@@ -1,5 +1,4 @@
-/* Writes index expressions into the program's formula table. Rows are shared, and constants fold.
- */
+/* Writes index expressions into the program's formulas. Rows are shared, and constants fold. */
 #include "compile/compilation.h"
 
 static pb_slot add_row(pb_compilation *compilation, pb_formula row) {

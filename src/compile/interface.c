@@ -1,7 +1,7 @@
 /* Copies into the program what its callers see: dimensions, entry points and variables. */
 #include "compile/compilation.h"
 
-static pb_port port_of(pb_compilation *compilation, const char *name, const pb_node *node) {
+pb_port pb_port_of(pb_compilation *compilation, const char *name, const pb_node *node) {
     pb_port port = {pb_duplicate_string(&compilation->program->arena, name), node->type,
                     node->shape.rank, .initial = -1};
     for (int32_t axis = 0; axis < port.rank; axis++) {
@@ -23,11 +23,11 @@ static pb_signature signature_of(pb_compilation *compilation, const pb_graph *gr
     }
     PB_EACH (input, entry->inputs) {
         const pb_node *node = pb_node_at(graph, *input);
-        PB_PUSH(arena, signature.inputs, port_of(compilation, node->name, node));
+        PB_PUSH(arena, signature.inputs, pb_port_of(compilation, node->name, node));
     }
     PB_EACH (output, entry->outputs) {
         PB_PUSH(arena, signature.outputs,
-                port_of(compilation, output->name, pb_node_at(graph, output->value)));
+                pb_port_of(compilation, output->name, pb_node_at(graph, output->value)));
     }
     return signature;
 }
@@ -45,9 +45,9 @@ void pb_declare_interface(pb_compilation *compilation, const pb_graph *graph) {
     }
     PB_EACH (variable, graph->variables) {
         const pb_node *node = pb_node_at(graph, *variable);
-        pb_port port = port_of(compilation, node->name, node);
+        pb_port port = pb_port_of(compilation, node->name, node);
         if (node->data) {
-            port.initial = pb_add_constant(compilation, pb_node_bytes(graph, node));
+            port.initial = pb_add_constant(compilation, pb_node_bytes(compilation, node));
         }
         PB_PUSH(arena, program->variables, port);
     }

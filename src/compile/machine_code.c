@@ -5,11 +5,6 @@
 #include "compile/dump.h"
 #include "compile/library.h"
 
-static void add_module(pb_program *program, pb_program_target *code, pb_bytes module) {
-    PB_PUSH(&program->arena, code->modules,
-            {pb_duplicate(&program->arena, module.data, module.size, 1), module.size});
-}
-
 void pb_build_machine_code(pb_compilation *compilation, pb_target_build *build) {
     pb_arena *arena = compilation->arena;
     pb_program *program = compilation->program;
@@ -36,12 +31,16 @@ void pb_build_machine_code(pb_compilation *compilation, pb_target_build *build) 
     for (int32_t i = 0; library && i < count; i++) {
         library->members.items[library->members.count - count + i].object = codes[i];
     }
+    pb_bytes whole;
     if (backend->link && count > 0) {
         pb_buffer linked;
         pb_raise_if(arena, backend->link(build->target, codes, count, &linked));
-        add_module(program, &build->code, (pb_bytes){pb_adopt(arena, linked.data), linked.size});
+        whole = (pb_bytes){pb_adopt(arena, linked.data), linked.size};
+        codes = &whole;
+        count = 1;
     }
-    for (int32_t i = 0; !backend->link && i < count; i++) {
-        add_module(program, &build->code, codes[i]);
+    for (int32_t i = 0; i < count; i++) {
+        PB_PUSH(&program->arena, build->code.modules,
+                {pb_duplicate(&program->arena, codes[i].data, codes[i].size, 1), codes[i].size});
     }
 }

@@ -8,7 +8,6 @@
 
 #include "compile/compilation.h"
 #include "compile/dump.h"
-#include "compile/preparation.h"
 #include "platform/processor.h"
 #include "runtime/weights.h"
 #include "serialize/safetensors.h"
@@ -56,26 +55,14 @@ static const char *baseline_of(const char *architecture) {
     return strncmp(architecture, "x86", strlen("x86")) == 0 ? "x86-64-v2" : architecture;
 }
 
-typedef struct description {
-    pb_arena *arena;
-    const char *architecture; /* NULL for this machine */
-    const pb_options *options;
-    pb_target target;
-} description;
-
-static void describe(void *data) {
-    description *wanted = data;
-    pb_cpu_backend.describe(wanted->arena, wanted->architecture, wanted->options, &wanted->target);
-}
-
 static pb_target preparing_target(pb_arena *arena, const char *architecture,
                                   const pb_options *options) {
-    description wanted = {arena,
-                          architecture,
-                          options,
-                          {.backend = &pb_cpu_backend, .precision = PB_F32, .is_preparing = true}};
-    pb_raise_if(arena, pb_error_wrap(pb_try(arena, describe, &wanted), "preparing the weights"));
-    return wanted.target;
+    PB_CATCH(arena, error) {
+        pb_raise(arena, pb_error_wrap(error, "preparing the weights"));
+    }
+    pb_target target = {.backend = &pb_cpu_backend, .precision = PB_F32, .is_preparing = true};
+    pb_cpu_backend.describe(arena, architecture, options, &target);
+    return target;
 }
 
 static pb_target_vector choose_targets(const pb_compilation *compilation, pb_target_vector served) {
@@ -102,16 +89,10 @@ static pb_target_vector choose_targets(const pb_compilation *compilation, pb_tar
 
 /* The compilation's arena holds a reference to the result. */
 static pb_program *compile_preparer(pb_compilation *outer, pb_target_vector targets) {
-    pb_preparation *preparation = outer->preparation;
-    pb_graph *graph = preparation->graph;
-    graph->entries.count = 0;
-    PB_EACH (entry, preparation->entries) {
-        PB_PUSH(outer->arena, graph->entries, *entry);
-    }
-    pb_dump_graph(outer, "prepare", graph);
+    pb_dump_graph(outer, "prepare", outer->preparation.graph);
     pb_compilation *inner = PB_NEW(outer->arena, pb_compilation, 1);
     *inner = (pb_compilation){outer->arena, outer->options, .indices = outer->indices};
-    pb_compile_for(inner, graph, targets);
+    pb_compile_for(inner, outer->preparation.graph, targets);
     return inner->program;
 }
 
@@ -141,44 +122,43 @@ static pb_supply *declare_weights(pb_compilation *compilation) {
     pb_weight_mode mode = compilation->weight_mode;
     pb_program *program = compilation->program;
     pb_supply *supplies =
-        PB_NEW(compilation->arena, pb_supply, compilation->preparation->weights.count);
-    PB_EACH (weight, compilation->preparation->weights) {
+        PB_NEW(compilation->arena, pb_supply, compilation->preparation.weights.count);
+    PB_EACH (weight, compilation->preparation.weights) {
         const pb_node *leaf = weight->leaf;
-        pb_port port = {pb_duplicate_string(&program->arena, name_of(weight)), leaf->type,
-                        leaf->shape.rank, .initial = weight->constant};
-        for (int32_t axis = 0; axis < port.rank; axis++) {
-            port.shape[axis] = port.bounds[axis] = pb_slot_of(compilation, leaf->shape.at[axis]);
-        }
+        pb_bytes elements = pb_node_bytes(compilation, leaf);
+        pb_port port = pb_port_of(compilation, name_of(weight), leaf);
+        port.initial = weight->constant;
         if ((mode == PB_WEIGHTS_UNPACKED && port.initial < 0) ||
             (mode != PB_WEIGHTS_STORED && leaf->kind == PB_NODE_LITERAL)) {
-            port.initial = pb_add_constant(compilation, weight->elements);
+            port.initial = pb_add_constant(compilation, elements);
         } else if (mode != PB_WEIGHTS_EXTERNAL) {
             supplies[program->weights.count].source =
-                pb_source_in_memory(compilation->arena, weight->elements);
+                pb_source_in_memory(compilation->arena, elements);
         }
         PB_PUSH(&program->arena, program->weights, port);
     }
     return supplies;
 }
 
+static pb_stored_tensor tensor_of(const pb_compilation *compilation, const pb_node *leaf) {
+    int64_t *shape = PB_NEW(compilation->arena, int64_t, PB_MAX_RANK);
+    for (int32_t axis = 0; axis < leaf->shape.rank; axis++) {
+        shape[axis] = pb_index_typical(compilation->indices, leaf->shape.at[axis]);
+    }
+    const pb_source *source =
+        pb_source_in_memory(compilation->arena, pb_node_bytes(compilation, leaf));
+    return (pb_stored_tensor){leaf->name,       leaf->type, pb_type_name(leaf->type),
+                              leaf->shape.rank, shape,      source};
+}
+
 /* A name may come again for another value, which is then "name#2". */
-static void declare_digest(pb_compilation *compilation, const pb_graph *graph, const pb_node *leaf,
-                           pb_map *counts) {
+static void declare_digest(pb_compilation *compilation, const pb_node *leaf, pb_map *counts) {
     pb_arena *arena = compilation->arena;
     pb_program *program = compilation->program;
     int64_t count = pb_map_get(counts, leaf->name, strlen(leaf->name), 0) + 1;
     pb_map_set(arena, counts, leaf->name, strlen(leaf->name), count);
-    int64_t shape[PB_MAX_RANK];
-    for (int32_t axis = 0; axis < leaf->shape.rank; axis++) {
-        shape[axis] = pb_index_typical(graph->indices, leaf->shape.at[axis]);
-    }
-    pb_stored_tensor tensor = {count > 1 ? pb_format(arena, "%s#%d", leaf->name, (int)count)
-                                         : leaf->name,
-                               leaf->type,
-                               pb_type_name(leaf->type),
-                               leaf->shape.rank,
-                               shape,
-                               pb_source_in_memory(arena, pb_node_bytes(graph, leaf))};
+    pb_stored_tensor tensor = tensor_of(compilation, leaf);
+    tensor.name = count > 1 ? pb_format(arena, "%s#%d", leaf->name, (int)count) : leaf->name;
     pb_tensor_digest digest = pb_digest_of(arena, &tensor);
     PB_PUSH(&program->arena, program->folded,
             {pb_duplicate_string(&program->arena, digest.name),
@@ -192,7 +172,7 @@ void pb_declare_folded(pb_compilation *compilation, const pb_graph *graph) {
     pb_map counts = {0};
     PB_EACH (variable, graph->variables) { /* binding does not change what they start as */
         if (pb_node_at(graph, *variable)->data) {
-            declare_digest(compilation, graph, pb_node_at(graph, *variable), &counts);
+            declare_digest(compilation, pb_node_at(graph, *variable), &counts);
         }
     }
     pb_map declared_weights = {0}; /* by their data, since one may be noted many times */
@@ -204,58 +184,35 @@ void pb_declare_folded(pb_compilation *compilation, const pb_graph *graph) {
             }
             pb_map_set(compilation->arena, &declared_weights, &leaf->data, sizeof leaf->data, true);
         }
-        declare_digest(compilation, graph, leaf, &counts);
+        declare_digest(compilation, leaf, &counts);
     }
 }
 
-static void declare_recipes(pb_program *program, const pb_preparation *preparation) {
-    PB_EACH (planned, preparation->recipes) {
-        pb_recipe recipe = {planned->entry};
-        PB_EACH (weight, planned->weights) {
-            PB_PUSH(&program->arena, recipe.weights, *weight);
-        }
-        PB_EACH (constant, planned->constants) {
-            PB_PUSH(&program->arena, recipe.constants, *constant);
-        }
-        PB_PUSH(&program->arena, program->recipes, recipe);
-    }
-}
-
-static void save_weights(const pb_compilation *compilation, const char *path) {
-    pb_arena *arena = compilation->arena;
-    const pb_program *program = compilation->program;
-    pb_stored_tensor_vector tensors = {0};
-    for (int32_t i = 0; i < program->weights.count; i++) {
-        const pb_port *weight = &program->weights.items[i];
-        if (!pb_weight_is_literal(weight)) {
-            int64_t *shape = PB_NEW(arena, int64_t, PB_MAX_RANK);
-            pb_fixed_shape(program, weight, shape);
-            pb_bytes elements = compilation->preparation->weights.items[i].elements;
-            PB_PUSH(arena, tensors,
-                    {weight->name, weight->type, .rank = weight->rank, .shape = shape,
-                     .source = pb_source_in_memory(arena, elements)});
+static void save_weights(const pb_compilation *compilation) {
+    pb_checkpoint checkpoint = {.is_complete = true, .folded = compilation->program->folded};
+    PB_EACH (weight, compilation->preparation.weights) {
+        if (weight->leaf->kind == PB_NODE_WEIGHT) {
+            PB_PUSH(compilation->arena, checkpoint.tensors, tensor_of(compilation, weight->leaf));
         }
     }
-    pb_safetensors_write(arena, path, &(pb_checkpoint){tensors, true, program->folded});
+    pb_safetensors_write(compilation->arena, compilation->weights_path, &checkpoint);
 }
 
 void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets) {
     pb_arena *arena = compilation->arena;
     pb_program *program = compilation->program;
     pb_weight_mode mode = compilation->weight_mode;
-    const char *path = compilation->weights_path;
     program->is_unpacked = mode == PB_WEIGHTS_UNPACKED;
     if (pb_weights_go_by_name(compilation)) {
-        check_names(arena, compilation->preparation);
+        check_names(arena, &compilation->preparation);
     }
     const pb_supply *supplies = declare_weights(compilation);
-    declare_recipes(program, compilation->preparation);
     if (program->recipes.count > 0) {
         program->preparer = compile_preparer(compilation, choose_targets(compilation, targets));
     }
     pb_constants_make(arena, program, supplies, compilation->options);
-    if (path) {
-        save_weights(compilation, path);
+    if (compilation->weights_path) {
+        save_weights(compilation);
     }
 
     program->is_bindable = is_bindable(mode);

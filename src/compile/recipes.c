@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "compile/preparation.h"
+#include "compile/compilation.h"
 
 int32_t pb_add_constant(pb_compilation *compilation, pb_bytes contents) {
     pb_program *program = compilation->program;
@@ -29,14 +29,16 @@ int32_t pb_add_constant(pb_compilation *compilation, pb_bytes contents) {
     return program->constants.count - 1;
 }
 
-pb_bytes pb_node_bytes(const pb_graph *graph, const pb_node *node) {
-    int64_t count = pb_index_typical(graph->indices, pb_shape_size(graph->indices, &node->shape));
-    return (pb_bytes){node->data, (size_t)count * pb_type_size(node->type)};
+pb_bytes pb_node_bytes(const pb_compilation *compilation, const pb_node *node) {
+    pb_index count = pb_shape_size(compilation->indices, &node->shape);
+    return (pb_bytes){node->data, (size_t)pb_index_typical(compilation->indices, count) *
+                                      pb_type_size(node->type)};
 }
 
-/* A constant whose bytes are still to be made. */
-static int32_t reserve_constant(pb_program *program, size_t size) {
-    PB_PUSH(&program->arena, program->constants, {NULL, size});
+/* A constant for the node's elements, which are still to be made. */
+static int32_t reserve_constant(pb_compilation *compilation, const pb_node *node) {
+    pb_program *program = compilation->program;
+    PB_PUSH(&program->arena, program->constants, {NULL, pb_node_bytes(compilation, node).size});
     return program->constants.count - 1;
 }
 
@@ -52,6 +54,13 @@ typedef struct planner {
     pb_value *moved;   /* its copy for that set */
 } planner;
 
+/* Numbers keys in the order in which they first come. */
+static int32_t number_of(pb_map *numbers, const pb_text *key) {
+    int64_t number = pb_map_get(numbers, key->data, key->size, (int64_t)numbers->count);
+    pb_map_set(key->arena, numbers, key->data, key->size, number);
+    return (int32_t)number;
+}
+
 /* ---- Weights ---- */
 
 /* The leaf's place among the preparation's weights. Every target's graph shares its data. */
@@ -62,29 +71,21 @@ static int32_t weight_number(const planner *state, const pb_node *leaf) {
     pb_print(&key, "%p %d %s %s", leaf->data, leaf->type,
              pb_tuple_format(state->compilation->indices, &leaf->shape),
              leaf->name ? leaf->name : "");
-    int64_t number = pb_map_get(&preparation->weight_numbers, key.data, key.size, -1);
-    if (number < 0) {
-        number = preparation->weights.count;
-        pb_map_set(arena, &preparation->weight_numbers, key.data, key.size, number);
-        PB_PUSH(arena, preparation->weights, {leaf, pb_node_bytes(state->build->graph, leaf), -1});
+    int32_t number = number_of(&preparation->weight_numbers, &key);
+    if (number == preparation->weights.count) {
+        PB_PUSH(arena, preparation->weights, {leaf, -1});
     }
-    return (int32_t)number;
-}
-
-static bool is_leaf_as_it_stands(const pb_graph *graph, pb_pending_constant constant) {
-    const pb_node *node = pb_node_at(graph, constant.value);
-    return (node->kind == PB_NODE_WEIGHT || node->kind == PB_NODE_LITERAL) &&
-           node->type == constant.type;
+    return number;
 }
 
 static int32_t number_leaf(const planner *state, const pb_node *leaf) {
     if (leaf->kind == PB_NODE_LITERAL) {
-        return pb_add_constant(state->compilation, pb_node_bytes(state->build->graph, leaf));
+        return pb_add_constant(state->compilation, pb_node_bytes(state->compilation, leaf));
     }
     int32_t number = weight_number(state, leaf);
     pb_prepared_weight *weight = &state->preparation->weights.items[number];
     if (weight->constant < 0) {
-        weight->constant = reserve_constant(state->compilation->program, weight->elements.size);
+        weight->constant = reserve_constant(state->compilation, leaf);
     }
     return weight->constant;
 }
@@ -119,8 +120,6 @@ static void join_sets(const planner *state, const pb_graph_entry_point *wanted) 
     }
 }
 
-typedef PB_VECTOR(int32_t) number_vector;
-
 static int compare_values(const void *a, const void *b) {
     return *(const pb_value *)a - *(const pb_value *)b;
 }
@@ -133,7 +132,7 @@ static void visit(const planner *state, pb_value value, int32_t set, pb_value_ve
 }
 
 /* The values that these pending constants need, each after its inputs. */
-static pb_value_vector ancestors_of(const planner *state, number_vector members, int32_t set) {
+static pb_value_vector ancestors_of(const planner *state, pb_numbers members, int32_t set) {
     pb_value_vector found = {0};
     PB_EACH (member, members) {
         visit(state, state->build->pending.items[*member].value, set, &found);
@@ -159,11 +158,12 @@ static void copy_value(const planner *state, pb_value value, pb_recipe *recipe) 
     const pb_node *original = pb_node_at(state->build->graph, value);
     pb_node node = *original;
     to->origin = node.origin;
-    if (node.kind == PB_NODE_WEIGHT || (node.kind == PB_NODE_LITERAL &&
-                                        pb_node_bytes(to, &node).size != pb_type_size(node.type))) {
+    if (node.kind == PB_NODE_WEIGHT ||
+        (node.kind == PB_NODE_LITERAL && pb_typical_size(to, &node.shape) != 1)) {
         const char *name = pb_format(arena, "%d", recipe->weights.count);
         state->moved[value] = pb_node_input(to, name, node.type, &node.shape);
-        PB_PUSH(arena, recipe->weights, weight_number(state, original));
+        PB_PUSH(&state->compilation->program->arena, recipe->weights,
+                weight_number(state, original));
         return;
     }
     pb_value *inputs = PB_NEW(arena, pb_value, node.input_count);
@@ -174,13 +174,13 @@ static void copy_value(const planner *state, pb_value value, pb_recipe *recipe) 
     state->moved[value] = pb_node_add(to, &node);
 }
 
-/* Copies a set into the preparer's graph. `key` gets what identifies the entry point. */
-static pb_graph_entry_point copy_set(const planner *state, number_vector members, int32_t set,
-                                     pb_recipe *recipe, pb_text *key) {
+/* Copies a set into a new entry point of the preparer. `key` gets what identifies that. */
+static void copy_set(const planner *state, pb_numbers members, int32_t set, pb_recipe *recipe,
+                     pb_text *key) {
     pb_arena *arena = state->compilation->arena;
     pb_graph *to = state->preparation->graph;
+    PB_PUSH(arena, to->entries, {pb_format(arena, "%d", to->entries.count)});
     pb_graph_entry_point *entry = pb_current_entry(to);
-    *entry = (pb_graph_entry_point){pb_format(arena, "%d", state->preparation->entries.count)};
     pb_value_vector values = ancestors_of(state, members, set);
     PB_EACH (value, values) {
         copy_value(state, *value, recipe);
@@ -194,39 +194,32 @@ static pb_graph_entry_point copy_set(const planner *state, number_vector members
     PB_EACH (input, entry->inputs) {
         pb_print(key, "<%d", *input);
     }
-    return *entry;
 }
 
 /* Targets that pack the same weights in the same way share a recipe, and so its constants. */
-static void plan_set(const planner *state, number_vector members, int32_t set) {
-    pb_arena *arena = state->compilation->arena;
+static void plan_set(const planner *state, pb_numbers members, int32_t set) {
     pb_preparation *preparation = state->preparation;
+    pb_program *program = state->compilation->program;
+    pb_graph *graph = preparation->graph;
     pb_recipe recipe = {0};
-    pb_text key = {.arena = arena};
-    pb_graph_entry_point entry = copy_set(state, members, set, &recipe, &key);
-    recipe.entry = (int32_t)pb_map_get(&preparation->entry_numbers, key.data, key.size,
-                                       preparation->entries.count);
-    if (recipe.entry == preparation->entries.count) {
-        pb_map_set(arena, &preparation->entry_numbers, key.data, key.size, recipe.entry);
-        PB_PUSH(arena, preparation->entries, entry);
-    }
+    pb_text key = {.arena = state->compilation->arena};
+    copy_set(state, members, set, &recipe, &key);
+    recipe.entry = number_of(&preparation->entry_numbers, &key);
+    graph->entries.count = (int32_t)preparation->entry_numbers.count; /* drops one that repeats */
 
     PB_EACH (weight, recipe.weights) {
         pb_print(&key, "=%d", *weight);
     }
-    int64_t number = pb_map_get(&preparation->recipe_numbers, key.data, key.size, -1);
-    if (number < 0) {
-        PB_EACH (output, entry.outputs) {
-            const pb_graph *graph = preparation->graph;
-            size_t size = pb_node_bytes(graph, pb_node_at(graph, output->value)).size;
-            PB_PUSH(arena, recipe.constants, reserve_constant(state->compilation->program, size));
+    int32_t number = number_of(&preparation->recipe_numbers, &key);
+    if (number == program->recipes.count) {
+        PB_EACH (output, graph->entries.items[recipe.entry].outputs) {
+            PB_PUSH(&program->arena, recipe.constants,
+                    reserve_constant(state->compilation, pb_node_at(graph, output->value)));
         }
-        number = preparation->recipes.count;
-        pb_map_set(arena, &preparation->recipe_numbers, key.data, key.size, number);
-        PB_PUSH(arena, preparation->recipes, recipe);
+        PB_PUSH(&program->arena, program->recipes, recipe);
     }
     for (int32_t i = 0; i < members.count; i++) {
-        state->numbers[members.items[i]] = preparation->recipes.items[number].constants.items[i];
+        state->numbers[members.items[i]] = program->recipes.items[number].constants.items[i];
     }
 }
 
@@ -240,11 +233,13 @@ static void number_pending(planner *state) {
     }
     join_sets(state, &wanted);
 
-    number_vector *sets = PB_NEW(arena, number_vector, graph->nodes.count); /* by leader */
+    pb_numbers *sets = PB_NEW(arena, pb_numbers, graph->nodes.count); /* by leader */
     for (int32_t i = 0; i < build->pending.count; i++) {
         pb_pending_constant constant = build->pending.items[i];
-        if (is_leaf_as_it_stands(graph, constant)) {
-            state->numbers[i] = number_leaf(state, pb_node_at(graph, constant.value));
+        const pb_node *node = pb_node_at(graph, constant.value);
+        if ((node->kind == PB_NODE_WEIGHT || node->kind == PB_NODE_LITERAL) &&
+            node->type == constant.type) {
+            state->numbers[i] = number_leaf(state, node);
         } else {
             pb_value leader = leader_of(state, constant.value);
             PB_PUSH(arena, sets[leader], i);
@@ -265,14 +260,14 @@ static void renumber(const planner *state, pb_place *place) {
 
 void pb_prepare_constants(pb_compilation *compilation, pb_target_build *build) {
     pb_arena *arena = compilation->arena;
-    if (!compilation->preparation) {
-        compilation->preparation = PB_NEW(arena, pb_preparation, 1);
-        compilation->preparation->graph = pb_graph_new(arena, compilation->indices);
+    if (!compilation->preparation.graph) {
+        compilation->preparation.graph = pb_graph_new(arena, compilation->indices);
+        compilation->preparation.graph->entries.count = 0;
     }
     int32_t value_count = build->graph->nodes.count;
     planner state = {
         .compilation = compilation,
-        .preparation = compilation->preparation,
+        .preparation = &compilation->preparation,
         .build = build,
         .numbers = PB_NEW(arena, int32_t, build->pending.count),
         .leaders = PB_NEW(arena, pb_value, value_count),

@@ -120,7 +120,7 @@ static pb_launch_step launch_of(assembler *state, const pb_launch *launch) {
     return step;
 }
 
-static pb_step step_of(assembler *state, const pb_draft *given, pb_step_numbers after) {
+static pb_step step_of(assembler *state, const pb_draft *given, pb_numbers after) {
     pb_compilation *compilation = state->compilation;
     pb_arena *arena = &compilation->program->arena;
     const pb_action *action = given->action;

@@ -34,7 +34,10 @@ static const pb_backend *find_backend(pb_arena *arena, const char *name) {
             pb_text_string(&known));
 }
 
-static void add_target(pb_arena *arena, pb_target_vector *targets, pb_target target) {
+/* `target` has its numbers and its back end. */
+static void add_target(pb_arena *arena, const pb_options *options, pb_target target,
+                       const char *architecture, pb_target_vector *targets) {
+    target.backend->describe(arena, architecture, options, &target);
     PB_EACH (other, *targets) {
         if (strcmp(other->name, target.name) == 0) {
             if (other->precision != target.precision || other->allows_tf32 != target.allows_tf32) {
@@ -47,37 +50,18 @@ static void add_target(pb_arena *arena, pb_target_vector *targets, pb_target tar
     PB_PUSH(arena, *targets, target);
 }
 
-typedef struct request {
-    pb_arena *arena;
-    const pb_options *options;
-    pb_target_vector *targets;
-    const pb_backend *backend;
-    pb_target numbers;
-} request;
-
-static void add_architecture(const request *wanted, const char *architecture) {
-    pb_target target = wanted->numbers;
-    target.backend = wanted->backend;
-    wanted->backend->describe(wanted->arena, architecture, wanted->options, &target);
-    add_target(wanted->arena, wanted->targets, target);
-}
-
-static void add_family(void *data) {
-    const request *wanted = data;
-    for (const char *const *each = wanted->backend->list_portable(wanted->arena); *each; each++) {
-        add_architecture(wanted, *each);
-    }
-}
-
-static void add_portable(request wanted) {
-    for (int32_t i = 0; i < PB_COUNT(backends); i++) {
-        wanted.backend = backends[i];
-        pb_error *error = pb_try(wanted.arena, add_family, &wanted);
-        if (pb_error_code(error) == PB_UNAVAILABLE && wanted.backend != &pb_cpu_backend) {
-            pb_error_free(error); /* by definition, it covers the GPU compilers that are present */
-            continue;
+/* One back end's part of "portable", which covers the GPU compilers that are present. */
+static void add_family(pb_arena *arena, const pb_options *options, const pb_target *target,
+                       pb_target_vector *targets) {
+    PB_CATCH(arena, error) {
+        if (pb_error_code(error) != PB_UNAVAILABLE || target->backend == &pb_cpu_backend) {
+            pb_raise(arena, error);
         }
-        pb_raise_if(wanted.arena, error);
+        pb_error_free(error);
+        return;
+    }
+    for (const char *const *each = target->backend->list_portable(arena); *each; each++) {
+        add_target(arena, options, *target, *each, targets);
     }
 }
 
@@ -98,13 +82,15 @@ static void add_described(pb_arena *arena, const pb_options *options, const char
         }
         *(strcmp(key, "precision") == 0 ? &precision : &accumulate) = value;
     }
-    request wanted = {arena, options, targets,
-                      .numbers = parse_numbers(arena, precision, accumulate)};
+    pb_target target = parse_numbers(arena, precision, accumulate);
     if (strcmp(name, "portable") == 0) {
-        add_portable(wanted);
+        for (int32_t i = 0; i < PB_COUNT(backends); i++) {
+            target.backend = backends[i];
+            add_family(arena, options, &target, targets);
+        }
     } else {
-        wanted.backend = find_backend(arena, pb_next_field(&name, ":"));
-        add_architecture(&wanted, name);
+        target.backend = find_backend(arena, pb_next_field(&name, ":"));
+        add_target(arena, options, target, name, targets);
     }
 }
 

@@ -4,8 +4,7 @@
 #include <math.h>
 
 enum {
-    /* Up to this many operations, recomputing a value from coordinates is no dearer than loading
-     * it. */
+    /* Up to this many operations, making a value from coordinates is no dearer than loading it. */
     MOST_GENERATING_NODES = 16,
     MOST_GENERATING_DIVISIONS = 1024, /* by a bound that is far above the truth for real masks */
     /* Preparing must not blow weights up: a result may be this many times what it is made from
@@ -35,8 +34,8 @@ static bool is_expanded(const pb_graph *graph, const pb_node *node, const bool *
         bool is_codes = is_bytes && bytes > SMALL_CODES;
         has_wide_input |= expanded[node->inputs[i]] || is_codes;
         unpacks |= is_codes &&
-                   (expanded[node->inputs[i]] || (node->kind == PB_NODE_MAP && node->op == PB_SHR &&
-                                                  pb_typical_size(graph, &node->shape) > bytes));
+                   (expanded[node->inputs[i]] ||
+                    (pb_node_is_map(node, PB_SHR) && pb_typical_size(graph, &node->shape) > bytes));
     }
     bool keeps_size =
         node->kind == PB_NODE_MAP || node->kind == PB_NODE_VIEW || node->kind == PB_NODE_CONCAT;

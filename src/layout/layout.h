@@ -71,6 +71,10 @@ typedef struct pb_layout_plan {
     const pb_type *storage_types;
 } pb_layout_plan;
 
-pb_layout_plan pb_plan_layout(const pb_graph *graph, const pb_target *target);
+static inline pb_layout_plan pb_plan_layout(const pb_graph *graph, const pb_target *target) {
+    pb_layout_plan plan = {pb_find_compute_times(graph, target), pb_choose_layouts(graph)};
+    plan.storage_types = pb_choose_storage_types(graph, plan.compute_times, target);
+    return plan;
+}
 
 #endif

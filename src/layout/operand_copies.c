@@ -23,13 +23,11 @@ typedef struct copier {
     bool *is_fixed; /* it is prepared, or is elementwise work on such values: quantised weights */
 } copier;
 
-/* One operand, in the old graph. Its sums, and its rows or columns, are ranges of its axes. */
+/* One operand, in the old graph. */
 typedef struct operand {
     const pb_graph *graph;
     const pb_node *node;
-    pb_tuple coordinates;
-    int32_t first_sum, sum_count;
-    int32_t first_free, free_count;
+    uint32_t sums, frees; /* its summed axes, and its rows or columns: a bit for each */
     double reuse;
     pb_type type; /* that it is multiplied in */
 } operand;
@@ -38,32 +36,27 @@ static pb_value copy_of(pb_graph *graph, pb_value value) {
     return pb_node_map(graph, PB_COPY, value, PB_NONE, PB_NONE);
 }
 
-/* The last axis of a range that is longer than 1, or -1. */
-static int32_t last_long_axis(const operand *side, int32_t first, int32_t count) {
-    int32_t axis = first + count - 1;
-    while (axis >= first && pb_index_equals(side->graph->indices, side->node->shape.at[axis], 1)) {
+/* The last summed axis that is longer than 1, or -1. */
+static int32_t last_long_sum(const operand *side) {
+    int32_t axis = side->node->shape.rank - 1;
+    while (axis >= 0 && (!(side->sums >> axis & 1) ||
+                         pb_index_equals(side->graph->indices, side->node->shape.at[axis], 1))) {
         axis--;
     }
-    return axis >= first ? axis : -1;
-}
-
-static bool uses_any(const operand *side, pb_index index, int32_t first, int32_t count) {
-    bool found = false;
-    for (int32_t axis = first; axis < first + count; axis++) {
-        found |= pb_index_uses(side->graph->indices, index, side->coordinates.at[axis]);
-    }
-    return found;
+    return axis;
 }
 
 /* The source's axis that the innermost sum walks and no window slides along, or -1. */
 static int32_t channel_axis(const operand *side, int32_t last_sum) {
+    const pb_node *view = side->node;
     int32_t channel = -1;
     bool slides = false;
-    for (int32_t i = 0; i < side->node->subscripts.rank; i++) {
-        pb_index subscript = side->node->subscripts.at[i];
-        if (uses_any(side, subscript, side->first_free, side->free_count)) {
-            slides |= uses_any(side, subscript, side->first_sum, side->sum_count);
-        } else if (uses_any(side, subscript, last_sum, 1)) {
+    for (int32_t i = 0; i < view->subscripts.rank; i++) {
+        uint32_t used =
+            pb_axes_used(side->graph->indices, &view->shape, &view->subscripts.at[i], 1);
+        if (used & side->frees) {
+            slides |= (used & side->sums) != 0;
+        } else if (used >> last_sum & 1) {
             channel = i;
         }
     }
@@ -120,7 +113,7 @@ static pb_value rearrange_view(pb_rewrite *rewrite, const operand *side, pb_valu
     const copier *state = rewrite->state;
     const pb_node *view = side->node;
     const pb_node *source = pb_node_at(side->graph, view->inputs[0]);
-    int32_t last_sum = last_long_axis(side, side->first_sum, side->sum_count);
+    int32_t last_sum = last_long_sum(side);
     if (last_sum < 0) {
         return PB_NONE;
     }
@@ -175,6 +168,21 @@ static pb_value copy_if_needed(pb_rewrite *rewrite, const operand *side, pb_valu
                : copy;
 }
 
+static operand operand_of(const pb_graph *graph, const pb_target *target,
+                          const pb_node *contraction, int32_t side) {
+    pb_contraction axes = contraction->contraction;
+    uint32_t sums = ((1U << axes.sums) - 1) << (axes.batch + (side == 0 ? axes.rows : 0));
+    pb_tuple others =
+        side == 0 ? pb_tuple_slice(&contraction->shape, axes.batch + axes.rows, axes.columns)
+                  : pb_tuple_slice(&contraction->shape, axes.batch, axes.rows);
+    return (operand){graph,
+                     pb_node_at(graph, contraction->inputs[side]),
+                     sums,
+                     ~0U << axes.batch & ~sums,
+                     pb_typical_size(graph, &others),
+                     pb_operand_type(graph, target, contraction, side)};
+}
+
 static pb_value rewrite_node(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
     const copier *state = rewrite->state;
     const pb_graph *graph = rewrite->from;
@@ -189,24 +197,12 @@ static pb_value rewrite_node(pb_rewrite *rewrite, pb_value original, const pb_no
     if (node->kind != PB_NODE_CONTRACT) {
         return PB_NONE;
     }
-    pb_contraction axes = node->contraction;
-    pb_tuple rows = pb_tuple_slice(&node->shape, axes.batch, axes.rows);
-    pb_tuple columns = pb_tuple_slice(&node->shape, axes.batch + axes.rows, axes.columns);
-    operand sides[] = {
-        {graph, .first_sum = axes.batch + axes.rows, axes.sums, axes.batch, axes.rows,
-         pb_typical_size(graph, &columns)},
-        {graph, .first_sum = axes.batch, axes.sums, axes.batch + axes.sums, axes.columns,
-         pb_typical_size(graph, &rows)},
-    };
     pb_value operands[2];
     for (int32_t i = 0; i < 2; i++) {
-        pb_value value = pb_node_at(graph, original)->inputs[i];
-        sides[i].type = pb_operand_type(graph, state->target, pb_node_at(graph, original), i);
-        sides[i].node = pb_node_at(graph, value);
-        sides[i].coordinates = pb_shape_coordinates(graph->indices, &sides[i].node->shape);
-        operands[i] = copy_if_needed(rewrite, &sides[i], value);
+        operand side = operand_of(graph, state->target, pb_node_at(graph, original), i);
+        operands[i] = copy_if_needed(rewrite, &side, pb_node_at(graph, original)->inputs[i]);
     }
-    return pb_node_contract(rewrite->to, operands[0], operands[1], axes, node->type);
+    return pb_node_contract(rewrite->to, operands[0], operands[1], node->contraction, node->type);
 }
 
 pb_graph *pb_copy_operands(const pb_graph *graph, const pb_target *target) {

@@ -14,8 +14,8 @@ enum {
 };
 
 typedef struct users {
-    pb_step_numbers writers;      /* of its present contents */
-    pb_step_numbers readers;      /* of those */
+    pb_numbers writers;           /* of its present contents */
+    pb_numbers readers;           /* of those */
     PB_VECTOR(pb_storage) former; /* the temporaries that had its memory last */
 } users;
 
@@ -24,10 +24,10 @@ typedef struct orderer {
     const pb_storage_info *storages;
     const pb_memory_step *steps;
     const pb_workspace *workspace;
-    pb_step_numbers *dependencies; /* by step */
+    pb_numbers *dependencies; /* by step */
     users *by_storage;
     PB_VECTOR(const pb_allocation *) occupants; /* not yet wholly overlaid by later ones */
-    pb_step_numbers needed;                     /* by the current step */
+    pb_numbers needed;                          /* by the current step */
 } orderer;
 
 static void wait_for(orderer *state, pb_storage storage, bool readers_too) {
@@ -112,7 +112,7 @@ static void inherit(sequence *order, int32_t step, int32_t earlier) {
 }
 
 /* Of the streams whose end a step waits for anyway, the latest. Failing that, the stalest. */
-static int32_t *choose_stream(sequence *order, pb_step_numbers needed, int32_t step) {
+static int32_t *choose_stream(sequence *order, pb_numbers needed, int32_t step) {
     int32_t *awaited = NULL;
     int32_t *stalest = order->stream_ends;
     for (int32_t *end = order->stream_ends; end < order->stream_ends + MOST_STREAMS; end++) {
@@ -176,14 +176,14 @@ static void run_in_order(orderer *state, int32_t first, int32_t end) {
     }
 }
 
-const pb_step_numbers *pb_find_dependencies(const pb_schedule *schedule, pb_memory_steps steps,
-                                            const pb_workspace *workspace) {
+const pb_numbers *pb_find_dependencies(const pb_schedule *schedule, pb_memory_steps steps,
+                                       const pb_workspace *workspace) {
     pb_arena *arena = schedule->arena;
     orderer state = {arena,
                      schedule->storages.items,
                      steps.items,
                      workspace,
-                     PB_NEW(arena, pb_step_numbers, steps.count),
+                     PB_NEW(arena, pb_numbers, steps.count),
                      PB_NEW(arena, users, schedule->storages.count)};
     const bool *starts = find_sequence_starts(arena, steps);
     for (int32_t first = 0, end = 1; end <= steps.count; end++) {

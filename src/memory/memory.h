@@ -4,6 +4,8 @@
 
 #include "plan/schedule.h"
 
+typedef PB_VECTOR(int32_t) pb_numbers;
+
 /* ---- What it reads: an entry point's steps, once its kernels are emitted ---- */
 
 typedef struct pb_touch {
@@ -18,10 +20,7 @@ typedef struct pb_memory_step {
     PB_VECTOR(pb_touch) touches;
 } pb_memory_step;
 
-typedef struct pb_memory_steps {
-    const pb_memory_step *items;
-    int32_t count;
-} pb_memory_steps;
+typedef PB_VECTOR(pb_memory_step) pb_memory_steps;
 
 /* ---- Where each temporary lies in the workspace, the one block that a run needs ---- */
 
@@ -36,8 +35,8 @@ typedef struct pb_allocation {
     int32_t first_step, last_step;
     pb_index bytes; /* in terms of dimensions alone */
     int64_t typical_offset, typical_bytes;
-    PB_VECTOR(int32_t) below; /* earlier allocations */
-    bool is_exclusive;        /* no other ever shares its memory */
+    pb_numbers below;  /* earlier allocations */
+    bool is_exclusive; /* no other ever shares its memory */
 } pb_allocation;
 
 typedef struct pb_workspace {
@@ -46,6 +45,7 @@ typedef struct pb_workspace {
     bool is_static;                       /* no size depends on a dimension */
 } pb_workspace;
 
+/* The steps name the schedule's storages. The result is verified. */
 pb_workspace pb_plan_workspace(const pb_schedule *schedule, pb_memory_steps steps);
 
 /* Checks that no two temporaries share memory while both are needed, with the dimensions at their
@@ -54,18 +54,13 @@ void pb_verify_workspace(const pb_schedule *schedule, const pb_workspace *worksp
 
 /* ---- Which steps wait for which, so that a GPU can run the others side by side ---- */
 
-typedef PB_VECTOR(int32_t) pb_step_numbers;
-
 /* By step: its pb_step.after. Reusing memory makes a step wait, as using a result does. */
-const pb_step_numbers *pb_find_dependencies(const pb_schedule *schedule, pb_memory_steps steps,
-                                            const pb_workspace *workspace);
+const pb_numbers *pb_find_dependencies(const pb_schedule *schedule, pb_memory_steps steps,
+                                       const pb_workspace *workspace);
 
 typedef struct pb_memory_plan {
     pb_workspace workspace;
-    const pb_step_numbers *dependencies; /* by step */
+    const pb_numbers *dependencies; /* by step */
 } pb_memory_plan;
-
-/* The steps name the schedule's storages. */
-pb_memory_plan pb_plan_memory(const pb_schedule *schedule, pb_memory_steps steps);
 
 #endif

@@ -19,8 +19,6 @@ enum {
     ALL_SMALL_SHARE = 8,
 };
 
-typedef PB_VECTOR(int32_t) number_vector;
-
 static pb_allocation allocation_for(const pb_schedule *schedule, pb_storage storage, int32_t step) {
     pb_index_pool *indices = schedule->indices;
     const pb_storage_info *info = &schedule->storages.items[storage];
@@ -40,7 +38,7 @@ static int32_t last_step_of_loop(pb_memory_steps steps, int32_t loop) {
 /* Lists the temporaries in the order of first use. */
 static void find_lifetimes(const pb_schedule *schedule, pb_memory_steps steps,
                            pb_workspace *workspace) {
-    number_vector loops = {0}; /* around the current step, outermost first */
+    pb_numbers loops = {0}; /* around the current step, outermost first */
     for (int32_t step = 0; step < steps.count; step++) {
         while (loops.count > 0 && last_step_of_loop(steps, loops.items[loops.count - 1]) < step) {
             loops.count--;
@@ -109,8 +107,8 @@ static void limit_those_alive(pb_workspace *workspace) {
 /* For each allocation, the storages that it must not overlap. An exclusive one has the one before
  * it, and any other has the last of those, and the others that are alive at some step where it is.
  */
-static number_vector *find_neighbours(const pb_schedule *schedule, const pb_workspace *workspace) {
-    number_vector *neighbours = PB_NEW(schedule->arena, number_vector, schedule->storages.count);
+static pb_numbers *find_neighbours(const pb_schedule *schedule, const pb_workspace *workspace) {
+    pb_numbers *neighbours = PB_NEW(schedule->arena, pb_numbers, schedule->storages.count);
     PB_VECTOR(const pb_allocation *) alive = {0};
     pb_storage top = PB_NO_STORAGE;
     for (pb_storage storage = 0; storage < schedule->storages.count; storage++) {
@@ -158,13 +156,24 @@ static int lowest_first(const void *left, const void *right) {
     return order ? order : pb_compare(a->storage, b->storage);
 }
 
-static void sort_allocations(pb_workspace *workspace, int (*compare)(const void *, const void *)) {
-    if (workspace->allocations.count > 0) {
-        qsort(workspace->allocations.items, (size_t)workspace->allocations.count,
-              sizeof(pb_allocation), compare);
+/* Sorts the allocations, and puts below each those of its neighbours that come before it. */
+static void stack(pb_arena *arena, pb_workspace *workspace, const pb_numbers *neighbours,
+                  int (*compare)(const void *, const void *)) {
+    pb_allocation *all = workspace->allocations.items;
+    if (!all) {
+        return;
     }
+    qsort(all, (size_t)workspace->allocations.count, sizeof *all, compare);
     for (int32_t i = 0; i < workspace->allocations.count; i++) {
-        workspace->allocation_of[workspace->allocations.items[i].storage] = i;
+        workspace->allocation_of[all[i].storage] = i;
+    }
+    PB_EACH (allocation, workspace->allocations) {
+        allocation->below.count = 0;
+        PB_EACH (neighbour, neighbours[allocation->storage]) {
+            if (workspace->allocation_of[*neighbour] < allocation - all) {
+                PB_PUSH(arena, allocation->below, workspace->allocation_of[*neighbour]);
+            }
+        }
     }
 }
 
@@ -179,34 +188,17 @@ static int64_t lowest_gap(pb_allocation *obstacles, size_t count, int64_t bytes)
     return offset;
 }
 
-static void choose_offsets(pb_arena *arena, pb_workspace *workspace,
-                           const number_vector *neighbours) {
-    sort_allocations(workspace, largest_first);
-    pb_allocation *all = workspace->allocations.items;
+/* Each allocation in turn avoids those that are listed below it. */
+static void choose_offsets(pb_arena *arena, pb_workspace *workspace) {
     pb_allocation *obstacles = PB_NEW(arena, pb_allocation, workspace->allocations.count);
-    for (int32_t i = 0; i < workspace->allocations.count; i++) {
+    PB_EACH (allocation, workspace->allocations) {
         size_t count = 0;
-        PB_EACH (neighbour, neighbours[all[i].storage]) {
-            if (workspace->allocation_of[*neighbour] < i) {
-                obstacles[count++] = all[workspace->allocation_of[*neighbour]];
-            }
+        PB_EACH (placed, allocation->below) {
+            obstacles[count++] = workspace->allocations.items[*placed];
         }
-        all[i].typical_offset = lowest_gap(obstacles, count, all[i].typical_bytes);
-        if (all[i].typical_bytes > INT64_MAX / 2 - all[i].typical_offset) {
+        allocation->typical_offset = lowest_gap(obstacles, count, allocation->typical_bytes);
+        if (allocation->typical_bytes > INT64_MAX / 2 - allocation->typical_offset) {
             pb_fail(arena, PB_LIMIT, "the workspace would need more than 2^62 bytes");
-        }
-    }
-}
-
-static void record_order(pb_arena *arena, pb_workspace *workspace,
-                         const number_vector *neighbours) {
-    sort_allocations(workspace, lowest_first);
-    for (int32_t i = 0; i < workspace->allocations.count; i++) {
-        pb_allocation *allocation = &workspace->allocations.items[i];
-        PB_EACH (neighbour, neighbours[allocation->storage]) {
-            if (workspace->allocation_of[*neighbour] < i) {
-                PB_PUSH(arena, allocation->below, workspace->allocation_of[*neighbour]);
-            }
         }
     }
 }
@@ -225,9 +217,11 @@ pb_workspace pb_plan_workspace(const pb_schedule *schedule, pb_memory_steps step
         keep_small_apart(&workspace);
     }
     limit_those_alive(&workspace);
-    const number_vector *neighbours = find_neighbours(schedule, &workspace);
-    choose_offsets(schedule->arena, &workspace, neighbours);
-    record_order(schedule->arena, &workspace, neighbours);
+    const pb_numbers *neighbours = find_neighbours(schedule, &workspace);
+    stack(schedule->arena, &workspace, neighbours, largest_first);
+    choose_offsets(schedule->arena, &workspace);
+    stack(schedule->arena, &workspace, neighbours, lowest_first);
+    pb_verify_workspace(schedule, &workspace);
     return workspace;
 }
 
@@ -243,6 +237,7 @@ static int earliest_first(const void *left, const void *right) {
                       ((const range *)right)->allocation->first_step);
 }
 
+/* `symbols` is NULL for the typical sizes. */
 static void verify_at(const pb_schedule *schedule, const pb_workspace *workspace,
                       const int64_t *symbols) {
     int32_t count = workspace->allocations.count;
@@ -277,11 +272,9 @@ static void verify_at(const pb_schedule *schedule, const pb_workspace *workspace
 void pb_verify_workspace(const pb_schedule *schedule, const pb_workspace *workspace) {
     int32_t count = schedule->indices->symbols.count;
     int64_t *least = PB_NEW(schedule->arena, int64_t, count);
-    int64_t *typical = PB_NEW(schedule->arena, int64_t, count);
     for (int32_t i = 0; i < count; i++) {
         least[i] = schedule->indices->symbols.items[i].minimum;
-        typical[i] = schedule->indices->symbols.items[i].typical;
     }
     verify_at(schedule, workspace, least);
-    verify_at(schedule, workspace, typical);
+    verify_at(schedule, workspace, NULL);
 }

@@ -20,8 +20,9 @@ typedef struct normalizer {
     int32_t next_number;
 } normalizer;
 
-static pb_index new_variable(normalizer *state, pb_index extent) {
-    return pb_index_variable(state->indices, state->next_number++, extent);
+static pb_axes new_axes(normalizer *state, pb_tuple extents) {
+    state->next_number += extents.rank;
+    return pb_axes_make(state->indices, state->next_number - extents.rank, &extents);
 }
 
 static bool is_variable(const pb_index_pool *indices, pb_index index) {
@@ -72,10 +73,9 @@ static bool split_one(normalizer *state, pb_axes *axes) {
             if (inner == PB_NO_INDEX) {
                 continue;
             }
-            pb_axes parts = {.extents = {2, {pb_index_div(indices, extent, inner), inner}}};
-            pb_index outer_variable = new_variable(state, parts.extents.at[0]);
-            parts.variables = (pb_tuple){2, {outer_variable, new_variable(state, inner)}};
-            pb_index whole = pb_flatten(indices, &parts.variables, &parts.extents);
+            pb_index outer = pb_index_div(indices, extent, inner);
+            pb_axes parts = new_axes(state, (pb_tuple){2, {outer, inner}});
+            pb_index whole = pb_axes_position(indices, &parts);
             pb_plan_substitute(state->terms, state->plan, &variable, &whole, 1);
             splice(indices, axes, axis, 1, &parts);
             return true;
@@ -86,27 +86,25 @@ static bool split_one(normalizer *state, pb_axes *axes) {
 
 /* Merges an axis with the next, if putting the merged variable for the inner one and 0 for the
  * outer one loses nothing. */
-static bool merge(normalizer *state, pb_axes *axes, int32_t axis) {
+static void merge(normalizer *state, pb_axes *axes, int32_t axis) {
     pb_index_pool *indices = state->indices;
-    pb_tuple pair = pb_tuple_slice(&axes->variables, axis, 2);
-    pb_tuple extents = pb_tuple_slice(&axes->extents, axis, 2);
-    if (!is_variable(indices, pair.at[0]) || !is_variable(indices, pair.at[1])) {
-        return false;
+    pb_axes pair = pb_axes_slice(axes, axis, 2);
+    const pb_index *variables = pair.variables.at;
+    if (!is_variable(indices, variables[0]) || !is_variable(indices, variables[1])) {
+        return;
     }
-    pb_index extent = pb_shape_size(indices, &extents);
-    pb_index merged = new_variable(state, extent);
-    pb_index whole = pb_flatten(indices, &pair, &extents);
-    pb_index shortcut[] = {pb_index_constant(indices, 0), merged};
+    pb_axes merged = new_axes(state, (pb_tuple){1, {pb_axes_size(indices, &pair)}});
+    pb_index whole = pb_axes_position(indices, &pair);
+    pb_index shortcut[] = {pb_index_constant(indices, 0), merged.variables.at[0]};
     pb_index_vector expressions = pb_plan_indices(state->terms, state->plan);
     PB_EACH (expression, expressions) {
-        pb_index there = pb_index_substitute(indices, *expression, pair.at, shortcut, 2);
-        if (pb_index_substitute(indices, there, &merged, &whole, 1) != *expression) {
-            return false;
+        pb_index there = pb_index_substitute(indices, *expression, variables, shortcut, 2);
+        if (pb_index_substitute(indices, there, merged.variables.at, &whole, 1) != *expression) {
+            return;
         }
     }
-    pb_plan_substitute(state->terms, state->plan, pair.at, shortcut, 2);
-    splice(indices, axes, axis, 2, &(pb_axes){{1, {merged}}, {1, {extent}}});
-    return true;
+    pb_plan_substitute(state->terms, state->plan, variables, shortcut, 2);
+    splice(indices, axes, axis, 2, &merged);
 }
 
 static void drop_unit_axes(pb_index_pool *indices, pb_axes *axes) {

@@ -5,7 +5,7 @@
 typedef struct fixture {
     pb_index_pool indices;
     pb_schedule schedule;
-    PB_VECTOR(pb_memory_step) steps;
+    pb_memory_steps steps;
     pb_memory_plan memory;
 } fixture;
 
@@ -34,8 +34,9 @@ static void launch(fixture *test, pb_storage written, pb_storage read, pb_storag
 }
 
 static pb_workspace plan(fixture *test) {
-    test->memory =
-        pb_plan_memory(&test->schedule, (pb_memory_steps){test->steps.items, test->steps.count});
+    test->memory.workspace = pb_plan_workspace(&test->schedule, test->steps);
+    test->memory.dependencies =
+        pb_find_dependencies(&test->schedule, test->steps, &test->memory.workspace);
     return test->memory.workspace;
 }
 
