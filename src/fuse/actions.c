@@ -1,5 +1,5 @@
 /* Lists the plans' launches, between the steps of control flow and the late copies. */
-#include "fuse/steps.h"
+#include "fuse/fuse.h"
 
 typedef struct lister {
     const pb_graph *graph;

@@ -3,7 +3,7 @@
  * The search starts at the second contraction and walks towards the inputs, carrying coordinates
  * through views, so it does not care how heads were reshaped. The score is any elementwise function
  * of the first contraction: scales, masks and biases need no rules of their own. */
-#include "fuse/steps.h"
+#include "fuse/fuse.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* Gives their storages to the values that have no choice: inputs, variables, what control flow
  * carries, and the results of kernels that work in place. It also asks for outputs, assignments and
  * the results of blocks to be written where they belong. */
-#include "fuse/steps.h"
+#include "fuse/fuse.h"
 
 #include "graph/custom.h"
 

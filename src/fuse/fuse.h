@@ -1,8 +1,215 @@
-/* Fusion: from an entry point of a graph to its schedule, by the steps of steps.h. */
+/* Fusion: from an entry point of a graph to its schedule.
+ *
+ * Its steps stand here in the order in which pb_fuse takes them. Each has a file of its own, reads
+ * the results of earlier ones, and returns its own. All that they share and add to are the tables
+ * that results refer to: the pool of index expressions, and the schedule's storages, terms and
+ * faults. */
 #ifndef PB_FUSE_FUSE_H
 #define PB_FUSE_FUSE_H
 
-#include "fuse/steps.h"
+#include "fuse/points.h"
+#include "plan/schedule.h"
+
+/* What every step reads: one entry point, with what is known before any is taken. */
+typedef struct pb_fusion_input {
+    pb_arena *arena;
+    pb_index_pool *indices;
+    const pb_graph *graph;
+    const pb_graph_entry_point *entry;
+    const pb_target *target;
+
+    /* By value. The steps' results by value have `value_count` entries too. */
+    int32_t value_count;
+    const bool *live;
+    const int32_t *use_counts;
+    pb_layout_plan layout;
+    /* Of a contraction whose kernel dequantises its right operand, and so never reads that. */
+    const pb_dequantization *const *dequantizations;
+} pb_fusion_input;
+
+/* Whether a run of the entry point computes the value. */
+static inline bool pb_is_computed_in_run(const pb_fusion_input *input, pb_value value) {
+    return input->live[value] && input->layout.compute_times[value] == PB_RUN_TIME;
+}
+
+/* Of each element, if the value is stored in its own layout. */
+static inline pb_index pb_offset_in_layout(const pb_fusion_input *input, pb_value value) {
+    return pb_layout_offset(input->graph, &pb_node_at(input->graph, value)->shape,
+                            &input->layout.layouts[value]);
+}
+
+/* Whether any kernel can compute one element of the node, from a few elements of its inputs. */
+static inline bool pb_can_be_recomputed(const pb_node *node) {
+    return node->kind == PB_NODE_MAP || node->kind == PB_NODE_VIEW ||
+           node->kind == PB_NODE_CONCAT || node->kind == PB_NODE_GATHER;
+}
+
+/* ---- Attention ---- */
+
+/* Points are in the axes of `space`: its rows are the queries, and its inner axis the keys. */
+typedef struct pb_attention {
+    pb_value root; /* the second contraction */
+    pb_iteration_space space;
+    pb_element_vector inside;   /* all else that the kernel computes. Nothing outside uses it */
+    pb_value product;           /* of queries and keys */
+    pb_element score;           /* what the softmax is taken of */
+    pb_tuple operand_points[2]; /* of the product's inputs */
+    bool keys_come_first;       /* among those inputs */
+    pb_zeroed_rows zeroed_rows;
+} pb_attention;
+
+/* By value: the match that it is the root of or is inside, or NULL. */
+typedef const pb_attention *const *pb_attention_matches;
+
+/* Finds each contraction, softmax and contraction that the target can run as one kernel. */
+pb_attention_matches pb_match_attention(const pb_fusion_input *input);
+
+static inline bool pb_is_inside_attention(pb_attention_matches matches, pb_value value) {
+    return matches[value] && matches[value]->root != value;
+}
+
+/* ---- Rounding ---- */
+
+/* How closely a kernel must follow the graph in computing a float. Each includes the one before. */
+typedef enum pb_rounding_level {
+    PB_ROUND_FREELY,
+    PB_ROUND_SHORT_FLOATS, /* a 16-bit value is rounded, though it is not stored */
+    PB_ROUND_ALWAYS,       /* a product is rounded before it is added to anything */
+} pb_rounding_level;
+
+typedef struct pb_rounding {
+    pb_rounding_level level;
+    bool is_exponent; /* it goes on to an exponential, through elementwise steps */
+} pb_rounding;
+
+/* By value. It finds those whose last bits must not depend on how they are fused. */
+const pb_rounding *pb_find_roundings(const pb_fusion_input *input, pb_attention_matches attention);
+
+/* ---- Grouping ---- */
+
+typedef enum pb_group_kind {
+    PB_GROUP_MAP,  /* computes its root. Only materialisation makes these, */
+    PB_GROUP_COPY, /* and these, which read their root as any consumer would */
+    PB_GROUP_CONTRACT,
+    PB_GROUP_ATTENTION,
+    PB_GROUP_REDUCE,
+    PB_GROUP_ALONE, /* a scan, sort, scatter, custom kernel, if, loop, size or check */
+} pb_group_kind;
+
+enum {
+    PB_BLOCK_START = -1 /* the position of a check that needs only sizes that are known by then */
+};
+
+/* What becomes one kernel, or one step of control. */
+typedef struct pb_group {
+    pb_group_kind kind;
+    pb_value root; /* a reduction group's first, and an attention's last contraction */
+    int32_t block;
+    int32_t number;   /* its place in the list of groups */
+    int32_t position; /* a map or a copy has that of the group that it runs right after */
+    int32_t member_count;
+
+    pb_iteration_space space; /* of a contraction, an attention or a reduction */
+    pb_value_vector reductions;
+    pb_tuple input_point; /* of the first reduction's input */
+    const pb_attention *attention;
+} pb_group;
+
+typedef PB_VECTOR(const pb_group *) pb_group_vector;
+
+static inline bool pb_is_map_or_copy(const pb_group *group) {
+    return group->kind == PB_GROUP_MAP || group->kind == PB_GROUP_COPY;
+}
+
+typedef struct pb_membership {
+    const pb_group *group; /* or NULL */
+    pb_tuple point;        /* in that group's axes */
+    bool per_element;      /* in a reduction group: it spans the inner axes too */
+
+    int32_t position;      /* of the last group that it depends on or is in; 0 for none */
+    int32_t size_position; /* of the last size that is read before it, which it may use */
+} pb_membership;
+
+typedef struct pb_grouping {
+    pb_group_vector groups;
+    const pb_membership *of; /* by value */
+} pb_grouping;
+
+/* Starts a group at each contraction, reduction and other node that needs a kernel of its own kind,
+ * and lets consumers join as its epilogue. Groups get positions in the order in which they start,
+ * and none waits for a later one: a value joins only the last group that it depends on. */
+pb_grouping pb_form_groups(const pb_fusion_input *input, pb_attention_matches attention);
+
+/* ---- Binding ---- */
+
+/* A place that a value must be written to, besides its own storage. */
+typedef struct pb_demand {
+    pb_placement placement;
+    int32_t block;
+    int32_t earliest_position; /* the offset may use a size that is read there */
+    bool is_next_value;        /* of a variable: nothing else uses the storage until the run ends */
+} pb_demand;
+
+typedef PB_VECTOR(pb_demand) pb_demand_vector;
+
+/* A copy that waits until all else in its block has run: to a variable, or to a loop's carry. */
+typedef struct pb_late_copy {
+    int32_t block;
+    pb_storage from, to;
+} pb_late_copy;
+
+typedef struct pb_bindings {
+    /* By value: where it lies, if that is bound. For an if, a loop or a size: the scalar that the
+     * runtime reads. */
+    pb_placement *homes;
+    pb_demand_vector demands;
+    PB_VECTOR(pb_late_copy) late_copies;
+    pb_storage_vector *custom_arguments; /* by group: its inputs, and then its results */
+} pb_bindings;
+
+/* Adds the storages to `schedule`. */
+pb_bindings pb_bind_storages(pb_schedule *schedule, const pb_fusion_input *input,
+                             const pb_grouping *grouping);
+
+/* ---- Materialisation ---- */
+
+/* The grouping and the bindings, completed. A value with neither a group nor a home is recomputed
+ * by its readers. */
+typedef struct pb_materialization {
+    pb_group_vector groups;                /* the grouping's, and then the maps and copies */
+    PB_VECTOR(pb_placement_vector) writes; /* by group. One that is alone writes its root's home */
+    pb_membership *members; /* by value: its group computes it, and need not be the one it joined */
+    pb_placement *homes;    /* by value: where other kernels load it from, if it has a storage */
+} pb_materialization;
+
+/* Decides for each value whether it is stored, and by which kernel, or recomputed by its readers.
+ * It meets all the bindings' demands, and adds the temporaries to `schedule`. What must be written
+ * and is in no group gets a map kernel, or failing that a copy. */
+pb_materialization pb_materialize(pb_schedule *schedule, const pb_fusion_input *input,
+                                  const pb_grouping *grouping, const pb_bindings *bindings);
+
+/* ---- Plans and actions ---- */
+
+/* Whether `a` runs before `b`, which is of the same block. */
+bool pb_runs_before(const pb_group *a, const pb_group *b);
+
+/* The top level's groups in order, each if or loop followed by those of its blocks. */
+pb_group_vector pb_order_groups(const pb_graph *graph, pb_group_vector groups);
+
+/* By group: its plan, or NULL for a step of control and for a kernel with nothing to store. They
+ * are built in `order`. Their terms, faults, constants and scratch are added to `schedule`. */
+const pb_plan *const *pb_build_plans(pb_schedule *schedule, const pb_fusion_input *input,
+                                     const pb_rounding *roundings, const pb_bindings *bindings,
+                                     const pb_materialization *stored, pb_group_vector order);
+
+/* `order` is from pb_order_groups, and `plans` is by group. */
+pb_action_vector pb_list_actions(const pb_graph *graph, const pb_bindings *bindings,
+                                 pb_group_vector order, const pb_plan *const *plans);
+
+/* Has kernels write variables directly where that is safe, and drops the copies to those. */
+pb_action_vector pb_update_in_place(pb_schedule *schedule, pb_action_vector actions);
+
+/* ---- All of them ---- */
 
 typedef struct pb_fusion {
     pb_schedule *schedule;

@@ -4,7 +4,7 @@
  * join when there is a point at which it reads each member exactly where the kernel has just
  * computed it. That point is found by inverting the view between them, so a reshape or a transpose
  * stops nothing. */
-#include "fuse/steps.h"
+#include "fuse/fuse.h"
 
 #include "base/integer.h"
 

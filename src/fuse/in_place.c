@@ -1,7 +1,7 @@
 /* A variable's next value is written to a temporary, and copied once all else has read the old one.
  * Where a map kernel writes it, nothing later reads the old one, and that kernel reads each element
  * only at the point that replaces it, this has the kernel write the variable itself. */
-#include "fuse/steps.h"
+#include "fuse/fuse.h"
 
 typedef struct usage {
     int32_t last_action; /* that reads or writes the storage in a kernel */

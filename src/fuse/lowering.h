@@ -2,7 +2,7 @@
 #ifndef PB_FUSE_LOWERING_H
 #define PB_FUSE_LOWERING_H
 
-#include "fuse/steps.h"
+#include "fuse/fuse.h"
 
 /* A value whose last few lines are in a line buffer. Each pair is for its rows, then its columns.
  */

@@ -1,5 +1,5 @@
 /* The order in which groups run. */
-#include "fuse/steps.h"
+#include "fuse/fuse.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #ifndef PB_FUSE_READS_H
 #define PB_FUSE_READS_H
 
-#include "fuse/steps.h"
+#include "fuse/fuse.h"
 
 enum {
     /* Bounds a kernel's arguments, of which a GPU takes about 500, and the depth of its terms. */

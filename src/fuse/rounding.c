@@ -5,7 +5,7 @@
  * gradient looks for the element that equals a saved maximum, and finds none. The two may even be
  * in different programs, so the only value that they can agree on is the graph's own. Demands start
  * at such readers, and go back through elementwise steps to the nearest stored value or sum. */
-#include "fuse/steps.h"
+#include "fuse/fuse.h"
 
 static bool is_short_float(pb_type type) {
     return pb_type_widened(type) != type;
