@@ -81,9 +81,13 @@ static bool reduces_keys(matcher *state, pb_element at, pb_scalar_op combiner, p
         __builtin_popcount(node->axes) != 1 || uses_any(state, &at.point, keys)) {
         return false;
     }
+    int32_t axis = __builtin_ctz(node->axes);
     pb_element input = step(state, at, 0);
-    input.point = pb_reduced_point(node, &at.point, &keys->variables);
-    return node_of(state, input)->shape.at[__builtin_ctz(node->axes)] == keys->extents.at[0] &&
+    input.point.rank++;
+    for (int32_t i = axis; i < input.point.rank; i++) {
+        input.point.at[i] = i == axis ? keys->variables.at[0] : at.point.at[i - 1];
+    }
+    return node_of(state, input)->shape.at[axis] == keys->extents.at[0] &&
            same_element(past_views(state, input), element);
 }
 

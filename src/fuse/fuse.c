@@ -23,17 +23,16 @@ static const int32_t *count_uses(const pb_graph *graph, const pb_graph_entry_poi
 }
 
 /* By value. This adds the nodes of their codes and scales, which no later step looks at. */
-static const pb_dequantization **find_dequantizations(pb_graph *graph, const bool *live,
-                                                      const pb_compute_time *compute_times,
-                                                      const pb_target *target) {
-    int32_t count = graph->nodes.count;
+static const pb_dequantization **find_dequantizations(pb_graph *graph,
+                                                      const pb_fusion_input *input) {
+    int32_t count = input->value_count;
     const pb_dequantization **found = PB_NEW(graph->arena, const pb_dequantization *, count);
-    for (pb_value value = 1; value < count && !target->is_preparing; value++) {
+    for (pb_value value = 1; value < count && !input->target->is_preparing; value++) {
         const pb_node *node = pb_node_at(graph, value);
         pb_dequantization dequantization;
         graph->origin = node->origin;
-        if (live[value] && node->kind == PB_NODE_CONTRACT &&
-            compute_times[node->inputs[1]] == PB_RUN_TIME &&
+        if (input->live[value] && node->kind == PB_NODE_CONTRACT &&
+            input->layout.compute_times[node->inputs[1]] == PB_RUN_TIME &&
             pb_find_dequantization(graph, node, &dequantization)) {
             found[value] = pb_duplicate(graph->arena, &dequantization, 1, sizeof dequantization);
         }
@@ -48,7 +47,7 @@ static pb_fusion_input gather_input(pb_graph *graph, const pb_graph_entry_point 
         graph->arena, graph->indices,     graph, entry,
         target,       graph->nodes.count, live,  count_uses(graph, entry, live),
         *layout};
-    input.dequantizations = find_dequantizations(graph, live, layout->compute_times, target);
+    input.dequantizations = find_dequantizations(graph, &input);
     return input;
 }
 

@@ -5,14 +5,6 @@ pb_tuple pb_source_point(const pb_graph *graph, const pb_node *view, const pb_tu
     return pb_tuple_substitute(graph->indices, &view->subscripts, &own, point);
 }
 
-pb_tuple pb_reduced_point(const pb_node *reduction, const pb_tuple *result, const pb_tuple *inner) {
-    pb_tuple point = {result->rank + inner->rank};
-    for (int32_t axis = 0, kept = 0, reduced = 0; axis < point.rank; axis++) {
-        point.at[axis] = reduction->axes >> axis & 1 ? inner->at[reduced++] : result->at[kept++];
-    }
-    return point;
-}
-
 pb_iteration_space pb_span_contraction(const pb_graph *graph, const pb_node *contraction) {
     pb_contraction counts = contraction->contraction;
     const pb_tuple *left = &pb_node_at(graph, contraction->inputs[0])->shape;

@@ -16,9 +16,6 @@ typedef PB_VECTOR(pb_element) pb_element_vector;
 /* The point of a view's source that the view reads at `point`. */
 pb_tuple pb_source_point(const pb_graph *graph, const pb_node *view, const pb_tuple *point);
 
-/* The point of a reduction's input that has this result, with the reduced axes from `inner`. */
-pb_tuple pb_reduced_point(const pb_node *reduction, const pb_tuple *result, const pb_tuple *inner);
-
 /* A kernel's axes, as in a pb_plan. */
 typedef struct pb_iteration_space {
     pb_axes batch, rows, columns, inner, depth;
