@@ -1,6 +1,9 @@
-"""Holds docs/architecture.md to the source tree."""
+"""Holds docs/architecture.md and docs/extending.md to the source tree and to the compiler."""
 
+import platform
 import re
+import shlex
+import sys
 
 import pytest
 
@@ -20,7 +23,7 @@ int main(void) {
 
 @pytest.fixture(scope="module")
 def page(root):
-    return (root / "docs/architecture.md").read_text()
+    return (root / "docs/architecture.md").read_text() + (root / "docs/extending.md").read_text()
 
 
 def test_every_path_exists(root, page):
@@ -42,6 +45,17 @@ def test_excerpts_are_the_source(root, page):
     assert excerpts
     for path, excerpt in excerpts:
         assert excerpt in (root / path).read_text()
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the page compiles for x86")
+def test_the_dumps_are_real(pb, execute, page, tmp_path):
+    execute(sys.executable, "-c", re.search(r"```python\n(.*?)```", page, re.S)[1], cwd=tmp_path)
+    pb(*shlex.split(re.search(r"^pb (compile .*)", page, re.M)[1]), cwd=tmp_path)
+    excerpts = re.findall(r"^(?:#|//) (dump/\S+)\n(.*?)```", page, re.M | re.S)
+    assert len(excerpts) == 8
+    for pattern, excerpt in excerpts:
+        (path,) = tmp_path.glob(pattern)
+        assert excerpt in path.read_text()
 
 
 def test_the_pass_works(root, build, execute, page, tmp_path):
