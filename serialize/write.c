@@ -16,9 +16,7 @@ enum {
 
 typedef struct writer {
     pb_manifest manifest; /* first, so that it leads back to the writer */
-    pb_arena arena;
-    const char *path; /* or NULL, for: */
-    pb_buffer *memory;
+    pb_arena *arena;
     pb_map first_uses; /* from a fingerprint to the first use that had it */
     uint32_t *constant_checksums;
     int64_t sections_size;
@@ -50,9 +48,9 @@ static void sum_constants(writer *state) {
     PB_EACH (constant, program->constants) {
         bytes += constant->size;
     }
-    state->constant_checksums = PB_NEW(&state->arena, uint32_t, program->constants.count);
+    state->constant_checksums = PB_NEW(state->arena, uint32_t, program->constants.count);
     int64_t threads = pb_smaller((int64_t)(bytes / THREAD_BYTES), pb_processor_count());
-    pb_raise_if(&state->arena,
+    pb_raise_if(state->arena,
                 pb_parallel_for(program->constants.count, (int32_t)threads, sum_constant, state));
 }
 
@@ -74,7 +72,7 @@ static pb_bytes deflate_code(pb_arena *arena, pb_bytes code) {
 
 static int32_t add_section(writer *state, pb_section_use use, uint32_t checksum) {
     bool is_code = use.kind == PB_SECTION_CODE;
-    pb_bytes stored = is_code ? deflate_code(&state->arena, *use.bytes) : *use.bytes;
+    pb_bytes stored = is_code ? deflate_code(state->arena, *use.bytes) : *use.bytes;
     if (use.kind == PB_SECTION_ABSENT) {
         stored.size = 0;
     }
@@ -87,7 +85,7 @@ static int32_t add_section(writer *state, pb_section_use use, uint32_t checksum)
         .data = stored.data,
     };
     state->sections_size += (int64_t)pb_padded(stored.size);
-    PB_PUSH(&state->arena, state->manifest.sections, section);
+    PB_PUSH(state->arena, state->manifest.sections, section);
     return state->manifest.sections.count - 1;
 }
 
@@ -100,12 +98,12 @@ static int32_t place_use(pb_manifest *manifest, pb_section_use use) {
     }
     uint32_t checksum = checksum_of(state, use.bytes);
     size_t size = use.bytes->size;
-    PB_ASSERT(&state->arena, use.bytes->data || size == 0);
+    PB_ASSERT(state->arena, use.bytes->data || size == 0);
     for (uint64_t attempt = 0;; attempt++) {
         uint64_t fingerprint[] = {use.kind, size, checksum, attempt};
         int64_t first = pb_map_get(&state->first_uses, fingerprint, sizeof fingerprint, -1);
         if (first < 0) {
-            pb_map_set(&state->arena, &state->first_uses, fingerprint, sizeof fingerprint,
+            pb_map_set(state->arena, &state->first_uses, fingerprint, sizeof fingerprint,
                        state->manifest.uses.count);
             use.section = add_section(state, use, checksum);
             break;
@@ -116,21 +114,21 @@ static int32_t place_use(pb_manifest *manifest, pb_section_use use) {
             break;
         }
     }
-    PB_PUSH(&state->arena, state->manifest.uses, use);
+    PB_PUSH(state->arena, state->manifest.uses, use);
     return use.section;
 }
 
 static void add_piece(writer *state, pb_bytes bytes) {
-    PB_PUSH(&state->arena, state->pieces, bytes);
-    PB_PUSH(&state->arena, state->pieces, padding_after(bytes.size));
+    PB_PUSH(state->arena, state->pieces, bytes);
+    PB_PUSH(state->arena, state->pieces, padding_after(bytes.size));
 }
 
-static pb_error *join_pieces(const writer *state, size_t size) {
+static pb_error *join_pieces(const writer *state, size_t size, pb_buffer *memory) {
     char *data = aligned_alloc(PB_ALIGNMENT, size);
     if (!data) {
         return pb_out_of_memory();
     }
-    *state->memory = (pb_buffer){data, size};
+    *memory = (pb_buffer){data, size};
     PB_EACH (piece, state->pieces) {
         data =
             piece->size > 0 ? (char *)memcpy(data, piece->data, piece->size) + piece->size : data;
@@ -138,37 +136,35 @@ static pb_error *join_pieces(const writer *state, size_t size) {
     return NULL;
 }
 
-static void write_file(void *data) {
-    writer *state = data;
-    pb_program *program = state->manifest.program;
-    if (state->path) {
-        pb_file_set_check_output(&state->arena, program->files, state->path);
+/* To `path`, or if that is NULL to `memory`. */
+static pb_error *save(const pb_program *program, const char *path, pb_buffer *memory) {
+    PB_LOCAL_ARENA(arena);
+    PB_CATCH(&arena, error) {
+        return error;
     }
-    pb_program_verify(&state->arena, program, PB_INTERNAL); /* never save what would not load */
-    sum_constants(state);
-    pb_bytes text = pb_manifest_write(&state->manifest);
+    if (path) {
+        pb_file_set_check_output(&arena, program->files, path);
+    }
+    pb_program_verify(&arena, program, PB_INTERNAL); /* never save what would not load */
+    writer state = {{&arena, (pb_program *)program, .place = place_use}, &arena};
+    sum_constants(&state);
+    pb_bytes text = pb_manifest_write(&state.manifest);
     pb_header header = {
         .version = PB_FORMAT_VERSION,
         .manifest_checksum = padded_checksum(text),
         .manifest_size = text.size,
-        .file_size = sizeof header + pb_padded(text.size) + (uint64_t)state->sections_size,
+        .file_size = sizeof header + pb_padded(text.size) + (uint64_t)state.sections_size,
     };
     memcpy(header.magic, PB_MAGIC, sizeof header.magic);
     header.checksum = (uint32_t)crc32_z(0, (const Bytef *)&header, offsetof(pb_header, checksum));
 
-    add_piece(state, (pb_bytes){&header, sizeof header});
-    add_piece(state, text);
-    PB_EACH (section, state->manifest.sections) {
-        add_piece(state, (pb_bytes){section->data, (size_t)section->stored_size});
+    add_piece(&state, (pb_bytes){&header, sizeof header});
+    add_piece(&state, text);
+    PB_EACH (section, state.manifest.sections) {
+        add_piece(&state, (pb_bytes){section->data, (size_t)section->stored_size});
     }
-    pb_raise_if(&state->arena, state->path ? pb_file_replace(state->path, state->pieces.items,
-                                                             (size_t)state->pieces.count, true)
-                                           : join_pieces(state, header.file_size));
-}
-
-static pb_error *save(const pb_program *program, writer state) {
-    state.manifest = (pb_manifest){&state.arena, (pb_program *)program, .place = place_use};
-    return pb_try_and_release(&state.arena, write_file, &state);
+    return path ? pb_file_replace(path, state.pieces.items, (size_t)state.pieces.count, true)
+                : join_pieces(&state, header.file_size, memory);
 }
 
 pb_error *pb_save_memory(const pb_program *program, pb_buffer *artifact) {
@@ -178,7 +174,7 @@ pb_error *pb_save_memory(const pb_program *program, pb_buffer *artifact) {
     if (!program || !artifact) {
         return pb_error_new(PB_INVALID, "the %s to save is NULL", program ? "place" : "program");
     }
-    return save(program, (writer){.memory = artifact});
+    return save(program, NULL, artifact);
 }
 
 void pb_buffer_free(pb_buffer buffer) {
@@ -189,5 +185,5 @@ pb_error *pb_save(const pb_program *program, const char *path) {
     if (!program || !path) {
         return pb_error_new(PB_INVALID, "the %s to save is NULL", program ? "path" : "program");
     }
-    return save(program, (writer){.path = path});
+    return save(program, path, NULL);
 }

@@ -68,12 +68,6 @@ pb_error *pb_try(pb_arena *arena, void (*body)(void *data), void *data) {
     return NULL;
 }
 
-pb_error *pb_try_and_release(pb_arena *arena, void (*body)(void *data), void *data) {
-    pb_error *error = pb_try(arena, body, data);
-    pb_arena_release(arena);
-    return error;
-}
-
 void pb_raise(pb_arena *arena, pb_error *error) {
     while (!arena->handler) {
         arena = arena->outer;

@@ -46,6 +46,9 @@ pb_error *pb_try(pb_arena *arena, void (*body)(void *data), void *data);
     pb_error *error = pb_handler_catch(&pb_catcher);                                               \
     if (error)
 
+/* An arena that is released when its function returns. That function must catch its failures. */
+#define PB_LOCAL_ARENA(name) pb_arena name __attribute__((cleanup(pb_arena_release))) = {0}
+
 typedef struct pb_handler {
     jmp_buf jump;
     jmp_buf *enclosing;
@@ -57,9 +60,6 @@ void pb_handler_remove(pb_handler *handler);
 
 /* The failure in flight, or NULL. Taking one removes the handler. */
 pb_error *pb_handler_catch(pb_handler *handler);
-
-/* The same for work that leaves nothing in the arena, which it then releases. */
-pb_error *pb_try_and_release(pb_arena *arena, void (*body)(void *data), void *data);
 
 _Noreturn void pb_fail(pb_arena *arena, pb_code code, const char *format, ...) PB_PRINTF(3, 4);
 

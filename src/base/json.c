@@ -66,28 +66,20 @@ void pb_json_dimension(pb_json list, const char *name, int64_t minimum, int64_t 
     pb_json_integer(fields, "maximum", maximum);
 }
 
-typedef struct request {
-    pb_arena arena;
-    void (*write)(pb_json document, const void *subject);
-    const void *subject;
-    char **text;
-} request;
-
-static void write_document(void *data) {
-    request *wanted = data;
-    pb_json document = pb_json_document(&wanted->arena);
-    wanted->write(document, wanted->subject);
-    pb_text text = {.arena = &wanted->arena};
-    pb_print(&text, "%s", pb_json_print(document));
-    *wanted->text = pb_text_export(&text);
-}
-
 pb_error *pb_json_export(void (*write)(pb_json document, const void *subject), const void *subject,
                          char **text) {
     if (!text) {
         return pb_error_new(PB_INVALID, "the place for the JSON text is NULL");
     }
     *text = NULL;
-    request wanted = {.write = write, subject, text};
-    return pb_try_and_release(&wanted.arena, write_document, &wanted);
+    PB_LOCAL_ARENA(arena);
+    PB_CATCH(&arena, error) {
+        return error;
+    }
+    pb_json document = pb_json_document(&arena);
+    write(document, subject);
+    pb_text printed = {.arena = &arena};
+    pb_print(&printed, "%s", pb_json_print(document));
+    *text = pb_text_export(&printed);
+    return NULL;
 }

@@ -77,40 +77,23 @@ static bool is_settable(const pb_options *options) {
     return options && options != &unallocated && !options->error;
 }
 
-typedef struct addition {
-    pb_options *options;
-    pb_option setting;
-    pb_constant_option constant;
-    enum {
-        CONSTANT,
-        WEIGHT,
-        SAMPLE
-    } kind;
-} addition;
-
-static void add(void (*body)(void *data), addition added) {
-    if (is_settable(added.options)) {
-        added.options->error = pb_try(&added.options->arena, body, &added);
+void pb_options_set(pb_options *options, const char *key, const char *value) {
+    if (!is_settable(options)) {
+        return;
     }
-}
-
-static void add_setting(void *data) {
-    addition *added = data;
-    pb_arena *arena = &added->options->arena;
-    pb_option setting = added->setting;
-    if (!setting.key) {
+    pb_arena *arena = &options->arena;
+    PB_CATCH(arena, error) {
+        options->error = error;
+        return;
+    }
+    if (!key) {
         pb_fail(arena, PB_INVALID, "an option's key is NULL");
     }
-    if (!setting.value) {
-        pb_fail(arena, PB_INVALID, "the value of the option '%s' is NULL", setting.key);
+    if (!value) {
+        pb_fail(arena, PB_INVALID, "the value of the option '%s' is NULL", key);
     }
-    setting.key = pb_duplicate_string(arena, setting.key);
-    setting.value = pb_duplicate_string(arena, setting.value);
-    PB_PUSH(arena, added->options->settings, setting);
-}
-
-void pb_options_set(pb_options *options, const char *key, const char *value) {
-    add(add_setting, (addition){options, .setting = {key, value}});
+    PB_PUSH(arena, options->settings,
+            {pb_duplicate_string(arena, key), pb_duplicate_string(arena, value)});
 }
 
 static void verify_constant(pb_arena *arena, const pb_constant_option *constant) {
@@ -141,39 +124,47 @@ static void verify_constant(pb_arena *arena, const pb_constant_option *constant)
     }
 }
 
-static void add_constant(void *data) {
-    addition *added = data;
-    pb_arena *arena = &added->options->arena;
-    pb_constant_option constant = added->constant;
+typedef enum tensor_use {
+    CONSTANT,
+    WEIGHT,
+    SAMPLE
+} tensor_use;
+
+static void add_tensor(pb_options *options, tensor_use use, pb_constant_option constant) {
+    if (!is_settable(options)) {
+        return;
+    }
+    pb_arena *arena = &options->arena;
+    PB_CATCH(arena, error) {
+        options->error = error;
+        return;
+    }
     verify_constant(arena, &constant);
     constant.input = pb_duplicate_string(arena, constant.input);
     constant.shape = pb_duplicate(arena, constant.shape, constant.rank, sizeof(int64_t));
-    if (added->kind == WEIGHT) {
-        PB_PUSH(arena, added->options->weights, constant);
-    } else if (added->kind == SAMPLE) {
-        PB_PUSH(arena, added->options->samples, constant);
+    if (use == WEIGHT) {
+        PB_PUSH(arena, options->weights, constant);
+    } else if (use == SAMPLE) {
+        PB_PUSH(arena, options->samples, constant);
     } else {
         constant.data.data = pb_duplicate(arena, constant.data.data, constant.data.size, 1);
-        PB_PUSH(arena, added->options->constants, constant);
+        PB_PUSH(arena, options->constants, constant);
     }
 }
 
 void pb_options_set_constant(pb_options *options, const char *input, pb_type type,
                              const int64_t *shape, size_t rank, const void *data, size_t size) {
-    add(add_constant,
-        (addition){options, .constant = {input, type, rank, shape, {data, size}}, CONSTANT});
+    add_tensor(options, CONSTANT, (pb_constant_option){input, type, rank, shape, {data, size}});
 }
 
 void pb_options_set_weight(pb_options *options, const char *name, pb_type type,
                            const int64_t *shape, size_t rank, const void *data, size_t size) {
-    add(add_constant,
-        (addition){options, .constant = {name, type, rank, shape, {data, size}}, WEIGHT});
+    add_tensor(options, WEIGHT, (pb_constant_option){name, type, rank, shape, {data, size}});
 }
 
 void pb_options_add_sample(pb_options *options, const char *input, pb_type type,
                            const int64_t *shape, size_t rank, const void *data, size_t size) {
-    add(add_constant,
-        (addition){options, .constant = {input, type, rank, shape, {data, size}}, SAMPLE});
+    add_tensor(options, SAMPLE, (pb_constant_option){input, type, rank, shape, {data, size}});
 }
 
 void pb_options_set_parallel(pb_options *options, pb_parallel_callback callback, void *user) {

@@ -110,11 +110,6 @@ void pb_cache_put(const pb_cache *cache, const pb_cache_key *key, pb_bytes code)
 
 /* ---- Trimming ---- */
 
-typedef struct trimming {
-    pb_arena arena;
-    const pb_cache *cache;
-} trimming;
-
 /* The folder may hold other files, which are not the cache's to remove. */
 static bool is_entry(const char *name) {
     return strspn(name, "0123456789abcdef") == PB_DIGEST_LENGTH &&
@@ -127,21 +122,28 @@ static int compare_use(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
-static void trim_folder(void *data) {
-    trimming *job = data;
-    pb_folder_listing files = pb_folder_list(&job->arena, job->cache->folder, "*");
+void pb_cache_trim(const pb_cache *cache) {
+    if (!cache->folder) {
+        return;
+    }
+    PB_LOCAL_ARENA(arena);
+    PB_CATCH(&arena, error) {
+        pb_error_free(error); /* a later trim makes up for it */
+        return;
+    }
+    pb_folder_listing files = pb_folder_list(&arena, cache->folder, "*");
     pb_folder_listing entries = {0};
     int64_t total = 0;
     PB_EACH (file, files) {
         if (is_entry(file->name)) {
-            PB_PUSH(&job->arena, entries, *file);
+            PB_PUSH(&arena, entries, *file);
             total += pb_round_up(file->status.size, PB_CACHE_BLOCK);
         } else if (pb_file_is_temporary(file->name) &&
                    (double)time(NULL) - file->status.modified > ABANDONED_SECONDS) {
             remove(file->path);
         }
     }
-    int64_t limit = job->cache->limit;
+    int64_t limit = cache->limit;
     if (total <= limit || !entries.items) {
         return;
     }
@@ -149,12 +151,5 @@ static void trim_folder(void *data) {
     for (int32_t i = 0; i < entries.count && total * 100 > limit * TRIMMED_PERCENT; i++) {
         remove(entries.items[i].path);
         total -= pb_round_up(entries.items[i].status.size, PB_CACHE_BLOCK);
-    }
-}
-
-void pb_cache_trim(const pb_cache *cache) {
-    trimming job = {.cache = cache};
-    if (cache->folder) {
-        pb_error_free(pb_try_and_release(&job.arena, trim_folder, &job));
     }
 }

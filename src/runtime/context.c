@@ -204,21 +204,19 @@ pb_error *pb_context_entry(pb_context *context, int32_t number, pb_entry **entry
     return NULL;
 }
 
-typedef struct retirement {
-    pb_context *context;
-    void *memory;
-} retirement;
-
-static void retire(void *data) {
-    const retirement *old = data;
-    PB_PUSH(&old->context->arena, old->context->retired, old->memory);
+static pb_error *retire(pb_context *context, void *memory) {
+    PB_CATCH(&context->arena, error) {
+        return error;
+    }
+    PB_PUSH(&context->arena, context->retired, memory);
+    return NULL;
 }
 
 /* Nothing tells when a caller's graph ends, so memory that one has seen lasts as long as the
  * context. So does what is outgrown during a capture, which freeing would spoil. */
 static pb_error *empty_buffer(pb_context *context, pb_growing_buffer *buffer) {
     if (buffer->memory && (buffer->is_captured || context->is_capturing)) {
-        PB_RETURN_IF_ERROR(pb_try(&context->arena, retire, &(retirement){context, buffer->memory}));
+        PB_RETURN_IF_ERROR(retire(context, buffer->memory));
     } else {
         pb_device_free(context, buffer->memory);
     }

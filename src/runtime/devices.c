@@ -165,15 +165,14 @@ static void try_all(search *state) {
     }
 }
 
-static void find_device(void *data) {
-    search *state = data;
+static pb_context *find_device(search *state) {
     if (strcmp(state->wanted, "auto") == 0) {
         try_all(state);
     } else {
         try_named(state);
     }
     if (state->context) {
-        return;
+        return state->context;
     }
     pb_text held = {.arena = state->arena};
     for (int32_t i = 0; i < state->program->targets.count; i++) {
@@ -202,7 +201,10 @@ pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t drive
     PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_CONTEXT));
     PB_RETURN_IF_ERROR(pb_options_get_integer(options, "threads", 0, PB_MAX_THREADS, &threads));
 
-    pb_arena arena = {0};
+    PB_LOCAL_ARENA(arena);
+    PB_CATCH(&arena, error) {
+        return error;
+    }
     search state = {
         .arena = &arena,
         .drivers = drivers,
@@ -217,9 +219,8 @@ pb_error *pb_context_create_among(const pb_driver *const *drivers, int32_t drive
         state.settings.external_pool = options->external_pool;
         state.settings.allocator = options->allocator;
     }
-    pb_error *error = pb_try_and_release(&arena, find_device, &state);
-    *context = state.context;
-    return error;
+    *context = find_device(&state);
+    return NULL;
 }
 
 pb_error *pb_context_create(const pb_program *program, const pb_options *options,

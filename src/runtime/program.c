@@ -80,7 +80,8 @@ pb_error *pb_program_fill(pb_program *program, pb_arena *scratch, void (*fill)(v
         return pb_out_of_memory();
     }
     program->arena.outer = scratch;
-    pb_error *error = pb_try_and_release(scratch, fill, data);
+    pb_error *error = pb_try(scratch, fill, data);
+    pb_arena_release(scratch);
     program->arena.outer = NULL;
     if (error) {
         pb_program_free(program);

@@ -3,18 +3,9 @@
 #include "runtime/weights.h"
 #include "serialize/safetensors.h"
 
-typedef struct transfer {
-    pb_arena arena;
-    pb_context *context;
-    const char *path;
-} transfer;
-
-static void save(void *data) {
-    transfer *work = data;
-    pb_arena *arena = &work->arena;
-    pb_context *context = work->context;
-    pb_file_set_check_output(arena, context->program->files, work->path);
-    pb_file_set_check_output(arena, context->program->artifact_file, work->path);
+static void save(pb_arena *arena, pb_context *context, const char *path) {
+    pb_file_set_check_output(arena, context->program->files, path);
+    pb_file_set_check_output(arena, context->program->artifact_file, path);
     pb_stored_tensor_vector tensors = {0};
     for (int32_t i = 0; i < context->program->variables.count; i++) {
         size_t size = context->variable_sizes[i];
@@ -27,22 +18,19 @@ static void save(void *data) {
                 {port->name, port->type, NULL, port->rank, shape,
                  pb_source_in_memory(arena, (pb_bytes){elements, size})});
     }
-    pb_safetensors_write(arena, work->path, &(pb_checkpoint){tensors});
+    pb_safetensors_write(arena, path, &(pb_checkpoint){tensors});
 }
 
 /* All is read before anything is written, so a bad file changes nothing. */
-static void load(void *data) {
-    transfer *work = data;
-    pb_arena *arena = &work->arena;
-    pb_context *context = work->context;
+static void load(pb_arena *arena, pb_context *context, const char *path) {
     pb_port_vector variables = context->program->variables;
     void **contents = PB_NEW(arena, void *, variables.count);
-    pb_stored_tensor_vector tensors = pb_safetensors_open(arena, work->path).tensors;
+    pb_stored_tensor_vector tensors = pb_safetensors_open(arena, path).tensors;
     PB_EACH (tensor, tensors) {
         int32_t number = pb_tensor_find(context->program, 0, PB_VARIABLE, tensor->name);
         if (number < 0) {
-            pb_fail(arena, PB_INVALID, "'%s' holds '%s', which is no variable of the program",
-                    work->path, tensor->name);
+            pb_fail(arena, PB_INVALID, "'%s' holds '%s', which is no variable of the program", path,
+                    tensor->name);
         }
         pb_require_match(arena, context->program, &variables.items[number], "variable", tensor);
         size_t size = context->variable_sizes[number];
@@ -51,7 +39,7 @@ static void load(void *data) {
     }
     for (int32_t i = 0; i < variables.count; i++) {
         if (!contents[i]) {
-            pb_fail(arena, PB_INVALID, "'%s' lacks the variable '%s'", work->path,
+            pb_fail(arena, PB_INVALID, "'%s' lacks the variable '%s'", path,
                     variables.items[i].name);
         }
     }
@@ -60,12 +48,17 @@ static void load(void *data) {
     }
 }
 
-static pb_error *transfer_by(void (*body)(void *data), pb_context *context, const char *path) {
+static pb_error *transfer_by(void (*body)(pb_arena *arena, pb_context *context, const char *path),
+                             pb_context *context, const char *path) {
     if (!context || !path) {
         return pb_error_new(PB_INVALID, "the context or the path is NULL");
     }
-    transfer work = {.context = context, .path = path};
-    return pb_try_and_release(&work.arena, body, &work);
+    PB_LOCAL_ARENA(arena);
+    PB_CATCH(&arena, error) {
+        return error;
+    }
+    body(&arena, context, path);
+    return NULL;
 }
 
 pb_error *pb_variables_save(pb_context *context, const char *path) {

@@ -188,22 +188,13 @@ const char *pb_cpu_find_compiler(pb_arena *arena, const pb_cpu_machine *machine,
 
 /* ---- Running it ---- */
 
-typedef struct build {
-    pb_arena arena;
-    const pb_target *target;
-    const char *source; /* to compile; NULL to link the objects */
-    const pb_bytes *objects;
-    int32_t object_count;
-    pb_buffer *result;
-} build;
-
 /* The objects are named in a file, since there may be more than a command line holds. */
-static const char *write_objects(build *job, const char *folder) {
-    pb_arena *arena = &job->arena;
+static const char *write_objects(pb_arena *arena, const char *folder, const pb_bytes *objects,
+                                 int32_t count) {
     pb_text list = {.arena = arena};
-    for (int32_t i = 0; i < job->object_count; i++) {
+    for (int32_t i = 0; i < count; i++) {
         const char *path = pb_format(arena, "%s/%d.o", folder, i);
-        pb_raise_if(arena, pb_file_replace(path, &job->objects[i], 1, false));
+        pb_raise_if(arena, pb_file_replace(path, &objects[i], 1, false));
         for (const char *letter = path; *letter; letter++) {
             pb_print(&list, "\\%c", *letter);
         }
@@ -214,39 +205,41 @@ static const char *write_objects(build *job, const char *folder) {
     return pb_format(arena, "@%s", path);
 }
 
-static void run_build(void *data) {
-    build *job = data;
-    pb_arena *arena = &job->arena;
-    const char *folder = pb_temporary_folder(arena);
-    const char *product = pb_format(arena, "%s/product", folder);
+/* Compiles the source, or if that is NULL links the objects. */
+static pb_error *build(const pb_target *target, const char *source, const pb_bytes *objects,
+                       int32_t count, pb_buffer *result) {
+    PB_LOCAL_ARENA(arena);
+    PB_CATCH(&arena, error) {
+        return error;
+    }
+    const char *folder = pb_temporary_folder(&arena);
+    const char *product = pb_format(&arena, "%s/product", folder);
 
-    const pb_cpu_details *details = job->target->details;
+    const pb_cpu_details *details = target->details;
     word_vector command = {0};
-    append_words(arena, &command, details->command, INT32_MAX);
-    append_words(arena, &command, (const char *[]){"-o", product}, 2);
-    if (job->source) {
-        append_words(arena, &command, (const char *[]){"-c", "-x", "c", "-"}, 4);
+    append_words(&arena, &command, details->command, INT32_MAX);
+    append_words(&arena, &command, (const char *[]){"-o", product}, 2);
+    if (source) {
+        append_words(&arena, &command, (const char *[]){"-c", "-x", "c", "-"}, 4);
     } else {
-        append_words(arena, &command, link_flags, PB_COUNT(link_flags));
-        PB_PUSH(arena, command, write_objects(job, folder));
+        append_words(&arena, &command, link_flags, PB_COUNT(link_flags));
+        PB_PUSH(&arena, command, write_objects(&arena, folder, objects, count));
     }
 
-    pb_outcome outcome = run(arena, command, job->source ? job->source : "", product);
+    pb_outcome outcome = run(&arena, command, source ? source : "", product);
     if (!outcome.succeeded) {
-        pb_fail(arena, PB_UNAVAILABLE, "the C compiler %s (%s) %s while %s:\n%.4000s",
-                command.items[0], job->target->toolchain, outcome.ending,
-                job->source ? "compiling" : "linking", outcome.output);
+        return pb_error_new(PB_UNAVAILABLE, "the C compiler %s (%s) %s while %s:\n%.4000s",
+                            command.items[0], target->toolchain, outcome.ending,
+                            source ? "compiling" : "linking", outcome.output);
     }
-    pb_raise_if(arena, pb_file_read(product, job->result));
+    return pb_file_read(product, result);
 }
 
 pb_error *pb_cpu_compile(const pb_target *target, const char *source, pb_buffer *code) {
-    build job = {.target = target, .source = source, .result = code};
-    return pb_try_and_release(&job.arena, run_build, &job);
+    return build(target, source, NULL, 0, code);
 }
 
 pb_error *pb_cpu_link(const pb_target *target, const pb_bytes *codes, int32_t count,
                       pb_buffer *module) {
-    build job = {.target = target, .objects = codes, .object_count = count, .result = module};
-    return pb_try_and_release(&job.arena, run_build, &job);
+    return build(target, NULL, codes, count, module);
 }
