@@ -6,7 +6,7 @@ import types
 import pytest
 
 import pb
-from pb.frontends.arguments import Arguments
+from pb.frontends.table import Arguments
 from pb.frontends.versions import OLDEST, require_supported
 
 ARGUMENTS = Arguments({"name": "a label", "pool.hint": "it chooses an algorithm"})

@@ -12,7 +12,7 @@ import numpy as np
 
 from pb._types import is_float, numpy_type
 from pb.frontends import Table
-from pb.frontends.arguments import Arguments
+from pb.frontends.table import Arguments
 from pb.graph import Graph
 from pb.value import Size, Value
 

@@ -11,7 +11,7 @@ from jax.extend import core
 from pb._library import Error
 from pb._types import type_name
 from pb.frontends import constant_or_weight, located, refuse_unsupported, user_line
-from pb.frontends.arguments import check_shape
+from pb.frontends.table import check_shape
 from pb.graph import Graph
 from pb.value import Size, Value
 

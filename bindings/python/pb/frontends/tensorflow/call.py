@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pb._library import Error
 from pb._types import type_name
 from pb.frontends import Table, user_line
-from pb.frontends.arguments import Arguments
+from pb.frontends.table import Arguments
 from pb.graph import Graph
 from pb.value import Size, Value
 

@@ -8,7 +8,7 @@ from tensorflow.python.framework import function_def_to_graph
 
 from pb._library import Error
 from pb.frontends import located, refuse_unsupported
-from pb.frontends.arguments import check_shape
+from pb.frontends.table import check_shape
 from pb.graph import Graph
 from pb.value import Value
 

@@ -15,7 +15,7 @@ from torch.fx import GraphModule, Node
 
 from pb._types import type_name
 from pb.frontends import Table
-from pb.frontends.arguments import Arguments, Rule
+from pb.frontends.table import Arguments, Rule
 from pb.graph import Graph
 from pb.value import Dim, Size, Value
 
