@@ -6,10 +6,10 @@ import types
 import pytest
 
 import pb
-from pb.frontends.table import Arguments
+from pb.frontends.table import Table
 from pb.frontends.versions import OLDEST, require_supported
 
-ARGUMENTS = Arguments({"name": "a label", "pool.hint": "it chooses an algorithm"})
+TABLE = Table({"a label": "name", "it chooses an algorithm": "pool.hint"})
 DEFAULTS = {"size": 2, "strides": [1, 1], "alpha": 1}
 
 
@@ -19,8 +19,16 @@ def pool(x, size):
 
 def test_a_rule_gets_the_arguments_that_it_names():
     given = {"size": 3, "strides": (1, 1), "bias": None, "name": "first", "hint": 7}
-    assert ARGUMENTS.apply(pool, "pool", ["x"], given, DEFAULTS) == ("x", 3)
-    assert ARGUMENTS.apply(pool, "pool", [], {"x": "x"}, DEFAULTS) == ("x", 2)
+    assert TABLE.apply(pool, "pool", ["x"], given, DEFAULTS) == ("x", 3)
+    assert TABLE.apply(pool, "pool", [], {"x": "x"}, DEFAULTS) == ("x", 2)
+
+
+def test_a_family_tells_its_rule_which_member_is_meant():
+    table = Table({})
+    table.family({"double": 2, "triple": 3})(lambda factor, x, size: factor * x + size)
+    assert [table.apply(table[op], op, [10], {}, DEFAULTS) for op in table] == [22, 32]
+    with pytest.raises(pb.Error, match="double with factor=5"):
+        table.apply(table["double"], "double", [10], {"factor": 5}, DEFAULTS)
 
 
 @pytest.mark.parametrize(
@@ -35,19 +43,19 @@ def test_a_rule_gets_the_arguments_that_it_names():
 )
 def test_any_other_argument_must_have_its_default(given):
     with pytest.raises(pb.Error, match=f"pool with {next(iter(given))}=") as caught:
-        ARGUMENTS.apply(pool, "pool", ["x"], given, DEFAULTS)
+        TABLE.apply(pool, "pool", ["x"], given, DEFAULTS)
     assert caught.value.code == pb.Code.UNSUPPORTED
 
 
 def test_an_argument_may_be_irrelevant_to_one_op_alone():
     with pytest.raises(pb.Error, match="unpool with hint=7"):
-        ARGUMENTS.apply(pool, "unpool", ["x"], {"hint": 7}, DEFAULTS)
+        TABLE.apply(pool, "unpool", ["x"], {"hint": 7}, DEFAULTS)
 
 
 @pytest.mark.parametrize("rule", [lambda x, **rest: x, lambda x, *_: x])
 def test_a_rule_cannot_swallow_arguments(rule):
     with pytest.raises(TypeError, match="does not name"):
-        ARGUMENTS.apply(rule, "pool", ["x"], {}, {})
+        TABLE.apply(rule, "pool", ["x"], {}, {})
 
 
 @pytest.mark.parametrize(

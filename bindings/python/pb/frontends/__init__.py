@@ -170,17 +170,6 @@ def constant_or_weight(graph: Graph, name: str, array: Any) -> Value:
     return graph.weight(name, array)
 
 
-class Table(dict[str, Callable[..., Any]]):
-    """Translations, by the framework's names for its ops."""
-
-    def __call__(self, *names: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-        def register(translation: Callable[..., Any]) -> Callable[..., Any]:
-            self.update(dict.fromkeys(names, translation))
-            return translation
-
-        return register
-
-
 def located(error: Error, op: str, line: str) -> Error:
     """The error with the op that was being translated, unless an inner op is named already."""
     is_located = "\n  in " in str(error)

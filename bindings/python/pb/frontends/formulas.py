@@ -1,12 +1,28 @@
 """What the rules of several frameworks need, and no single op of pb's does."""
 
 import math
-from collections.abc import Iterable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 
 from pb import ops
 from pb._arrays import inverse_order
 from pb._types import is_float
 from pb.value import Value
+
+Build = Callable[..., Value]
+
+_ON_BOOLS: dict[Build, Build] = {
+    **dict.fromkeys([ops.add, ops.max], operator.or_),
+    **dict.fromkeys([ops.mul, ops.min], operator.and_),
+    ops.sub: operator.xor,
+    Value.sum: Value.max,
+    Value.prod: Value.min,
+}
+
+
+def for_type(build: Build, type: str) -> Build:
+    """pb has no arithmetic on bools, so for those this gives the logic that stands for it."""
+    return _ON_BOOLS.get(build, build) if type == "bool" else build
 
 
 def as_number(x: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Calling a translation rule so that none of an op's arguments can be ignored.
+"""A framework's translation rules, called so that none of an op's arguments can be ignored.
 
 A rule's signature names the arguments that it honours, by the framework's names for them. Any other
 argument must have its default, or be listed with the reason why it cannot change a result. So an
@@ -45,15 +45,29 @@ def check_shape(result: Value, expected: Sequence[Any]) -> None:
         raise unsupported(f"the result would have the shape {list(result.shape)}, not {expected}")
 
 
-class Arguments:
-    """How one framework's rules are called.
-
-    `irrelevant` has the arguments that cannot change a result, each with the reason. A key is an
-    argument's name, or "op.name" where that holds for one op alone.
-    """
+class Table(dict[str, Rule]):
+    """Rules, by the framework's names for its ops."""
 
     def __init__(self, irrelevant: Mapping[str, str]) -> None:
-        self._irrelevant = irrelevant
+        """Under each reason, `irrelevant` lists the arguments that cannot change a result. Each is
+        a name, or "op.name" where the reason holds for one op alone."""
+        self._irrelevant = {name for names in irrelevant.values() for name in names.split()}
+
+    def __call__(self, *names: str) -> Callable[[Rule], Rule]:
+        def register(rule: Rule) -> Rule:
+            self.update(dict.fromkeys(names, rule))
+            return rule
+
+        return register
+
+    def family(self, members: Mapping[str, Any]) -> Callable[[Rule], Rule]:
+        """Registers a rule for several ops. Its first argument is what `members` has for the op."""
+
+        def register(rule: Rule) -> Rule:
+            self.update({name: functools.partial(rule, x) for name, x in members.items()})
+            return rule
+
+        return register
 
     def apply(
         self,

@@ -3,7 +3,6 @@
 import enum
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -11,28 +10,10 @@ import jax
 from pb import ops
 from pb._library import unsupported
 from pb._types import TYPES, bit_count, is_float, numpy_type
-from pb.frontends.formulas import as_number, is_finite, power, widened
+from pb.frontends.formulas import Build, as_number, for_type, is_finite, power, widened
 from pb.value import Value
 
 from .call import PRIMITIVES, Call
-
-
-def _plain(build: Callable[..., Any], for_bools: Any = None) -> Callable[..., Any]:
-    """For a primitive without parameters."""
-    return lambda call, *operands: (
-        for_bools if for_bools and operands[0].type == "bool" else build
-    )(*operands)
-
-
-def _approximating(build: Callable[[Value], Value]) -> Callable[..., Value]:
-    """pb has one implementation of each function, which serves any mode but promises no bound."""
-
-    def translate(call: Call, x: Value, accuracy: Any = None) -> Value:
-        if accuracy is not None and not isinstance(accuracy, enum.Enum):
-            raise unsupported("an accuracy that is given as a tolerance is not supported")
-        return build(x)
-
-    return translate
 
 
 def in_total_order(x: Value) -> Value:
@@ -44,13 +25,20 @@ def in_total_order(x: Value) -> Value:
     return ops.where(bits < 0, bits ^ (2 ** (width - 1) - 1), bits)
 
 
-def _comparing(compare: Callable[..., Value], key: Callable[[Value], Value]) -> Callable[..., Any]:
-    return lambda call, a, b: compare(key(a), key(b))
+@PRIMITIVES.family({name: getattr(operator, name) for name in ("lt", "le", "gt", "ge", "eq", "ne")})
+def _compare(compare: Build, call: Call, a: Value, b: Value) -> Value:
+    return compare(as_number(a), as_number(b))
 
 
-def _shift_right(kind: str) -> Callable[..., Value]:
+@PRIMITIVES.family({"lt_to": operator.lt, "le_to": operator.le, "eq_to": operator.eq})
+def _compare_totally(compare: Build, call: Call, a: Value, b: Value) -> Value:
+    return compare(in_total_order(a), in_total_order(b))
+
+
+@PRIMITIVES.family({"shift_right_logical": "u", "shift_right_arithmetic": "i"})
+def _shift_right(kind: str, call: Call, x: Value, count: Value) -> Value:
     """pb shifts signed integers arithmetically, and unsigned ones logically."""
-    return _plain(lambda x, n: x.astype(kind + x.type[1:]) >> n.astype(kind + x.type[1:]))
+    return x.astype(kind + x.type[1:]) >> count.astype(kind + x.type[1:])
 
 
 def _is_never_zero(divisor: Value) -> bool:
@@ -71,10 +59,6 @@ def _remainder(a: Value, b: Value) -> Value:
     return remainder if is_float(a.type) or _is_never_zero(b) else ops.where(b == 0, a, remainder)
 
 
-def _clamp(low: Value, x: Value, high: Value) -> Value:
-    return ops.min(ops.max(x, low), high)
-
-
 def _cube_root(x: Value) -> Value:
     """A third is no float, so a step of Newton's method follows the power."""
     size = abs(widened(x))
@@ -84,6 +68,7 @@ def _cube_root(x: Value) -> Value:
     return ops.where((x == 0) | ops.is_inf(x), x, root)
 
 
+@PRIMITIVES("polynomial")
 def _polynomial(call: Call, x: Value, *coefficients: Value) -> Value:
     """The coefficients start with the constant term."""
     total = coefficients[-1]
@@ -92,47 +77,53 @@ def _polynomial(call: Call, x: Value, *coefficients: Value) -> Value:
     return total.broadcast_to(call.shape)
 
 
-_EXACT = "abs add ceil floor neg sub"
-_APPROXIMATE = """acos acosh asin asinh atan atanh cos cosh erf erf_inv erfc exp expm1 log log1p
+_EXACT: dict[str, Build] = {
+    **{name: getattr(ops, name) for name in ("abs", "add", "atan2", "ceil", "floor", "neg", "sub")},
+    "add_any": ops.add,
+    "div": _divide,
+    "rem": _remainder,
+    "max": ops.max,
+    "min": ops.min,
+    "sign": lambda x: ops.where(x == 0, x, ops.sign(x)),  # a zero keeps its sign
+    "pow": lambda x, y: power(x, y.astype(x.type)),
+    "square": lambda x: x * x,
+    "one_minus_square": lambda x: (1 + x) * (1 - x),
+    "fmuladd": lambda a, b, c: a * b + c,
+    "is_finite": is_finite,
+    "clamp": lambda low, x, high: ops.min(ops.max(x, low), high),
+    "and": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
+    "not": operator.invert,
+    "shift_left": operator.lshift,
+}
+_SAME_NAMES = """acos acosh asin asinh atan atanh cos cosh erf erf_inv erfc exp expm1 log log1p
     log2 sin sinh sqrt tan tanh"""
-PRIMITIVES.update({name: _plain(getattr(ops, name)) for name in _EXACT.split()})
-PRIMITIVES.update({name: _approximating(getattr(ops, name)) for name in _APPROXIMATE.split()})
-for name in "lt", "le", "gt", "ge", "eq", "ne":
-    PRIMITIVES[name] = _comparing(getattr(operator, name), as_number)
-for name in "lt", "le", "eq":
-    PRIMITIVES[f"{name}_to"] = _comparing(getattr(operator, name), in_total_order)
-PRIMITIVES.update(
-    {
-        "add_any": _plain(ops.add, operator.or_),
-        "mul": lambda call, a, b: a.astype(call.type) * b.astype(call.type),
-        "div": _plain(_divide),
-        "rem": _plain(_remainder),
-        "max": _plain(ops.max, operator.or_),
-        "min": _plain(ops.min, operator.and_),
-        "sign": _plain(lambda x: ops.where(x == 0, x, ops.sign(x))),  # a zero keeps its sign
-        "pow": _plain(lambda x, y: power(x, y.astype(x.type))),
-        "square": _plain(lambda x: x * x),
-        "one_minus_square": _plain(lambda x: (1 + x) * (1 - x)),
-        "fmuladd": _plain(lambda a, b, c: a * b + c),
-        "polynomial": _polynomial,
-        "atan2": _plain(ops.atan2),
-        "rsqrt": _approximating(lambda x: 1 / ops.sqrt(x)),
-        "cbrt": _approximating(_cube_root),
-        "exp2": _approximating(lambda x: 2.0**x),
-        "logistic": _approximating(ops.sigmoid),
-        "is_finite": _plain(is_finite),
-        "clamp": _plain(_clamp),
-        "and": _plain(operator.and_),
-        "or": _plain(operator.or_),
-        "xor": _plain(operator.xor),
-        "not": _plain(operator.invert),
-        "shift_left": _plain(operator.lshift),
-        "shift_right_logical": _shift_right("u"),
-        "shift_right_arithmetic": _shift_right("i"),
-        "integer_pow": lambda call, x, y: x**y,
-        "dim_as_value": lambda call, dim: call.graph.constant(dim),
-    }
-)
+_APPROXIMATE: dict[str, Build] = {
+    **{name: getattr(ops, name) for name in _SAME_NAMES.split()},
+    "rsqrt": lambda x: 1 / ops.sqrt(x),
+    "cbrt": _cube_root,
+    "exp2": lambda x: 2.0**x,
+    "logistic": ops.sigmoid,
+}
+
+
+@PRIMITIVES.family(_EXACT)
+def _exact(build: Build, call: Call, *operands: Value) -> Value:
+    return for_type(build, operands[0].type)(*operands)
+
+
+@PRIMITIVES.family(_APPROXIMATE)
+def _approximate(build: Build, call: Call, x: Value, accuracy: Any = None) -> Value:
+    """pb has one implementation of each function, which serves any mode but promises no bound."""
+    if accuracy is not None and not isinstance(accuracy, enum.Enum):
+        raise unsupported("an accuracy that is given as a tolerance is not supported")
+    return build(x)
+
+
+PRIMITIVES["mul"] = lambda call, a, b: a.astype(call.type) * b.astype(call.type)
+PRIMITIVES["integer_pow"] = lambda call, x, y: x**y
+PRIMITIVES["dim_as_value"] = lambda call, dim: call.graph.constant(dim)
 PRIMITIVES("convert_element_type", "copy", "stage", "stop_gradient", "name", "device_put")(
     lambda call, *operands: operands
 )

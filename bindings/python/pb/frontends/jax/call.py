@@ -11,12 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pb._types import is_float, numpy_type
-from pb.frontends import Table
-from pb.frontends.table import Arguments
+from pb.frontends.table import Table
 from pb.graph import Graph
 from pb.value import Size, Value
-
-PRIMITIVES = Table()
 
 _IRRELEVANT = {
     "the types and shapes of the results, which a call has, say the same": """
@@ -43,7 +40,7 @@ _IRRELEVANT = {
         for name in ("update_jaxpr", "update_consts")
     ),
 }
-PARAMETERS = Arguments({name: why for why, names in _IRRELEVANT.items() for name in names.split()})
+PRIMITIVES = Table(_IRRELEVANT)
 
 
 class Call(NamedTuple):

@@ -1,6 +1,6 @@
 """JAX's primitives that make tensors, move their elements, gather or scatter."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pb import ops
@@ -145,12 +145,22 @@ def _gather(
     return untransposed(y.squeeze(*windows.dropped), windows.layout)
 
 
+@PRIMITIVES.family({f"scatter-{name}": name for name in ("add", "sub", "mul", "max", "min")})
 def _scatter(
-    combiner: str, x: Value, indices: Value, updates: Value, numbers: Any, mode: Any
+    combiner: str,
+    call: Call,
+    x: Value,
+    indices: Value,
+    updates: Value,
+    dimension_numbers: Any,
+    mode: Any,
 ) -> Value:
     """XLA drops the updates that break a promise."""
     if x.rank == 0:
         raise unsupported("a scatter into a scalar is not supported")
+    if combiner == "sub":
+        combiner, updates = "add", -updates
+    numbers = dimension_numbers
     extents = iter(updates.shape[axis] for axis in numbers.update_window_dims)
     collapsed = *numbers.inserted_window_dims, *numbers.operand_batching_dims
     sizes = [1 if axis in collapsed else next(extents) for axis in range(x.rank)]
@@ -167,27 +177,10 @@ def _scatter(
     elif drops:  # what is dropped goes to a spare row
         y = ops.pad(y, [0, 1], None, [0])
         spare = x.graph.sizes([rows] + [0] * (tuples.shape[-1] - 1))
-        is_inside = windows.is_inside.reshape(
-            [*indices.shape[:-1], *[1] * (tuples.rank - indices.rank + 1)]
-        )
-        tuples = ops.where(is_inside, tuples, spare)
-    return untransposed(
-        ops.scatter_nd(y, tuples, updates, reduction=combiner)[:rows], windows.order
-    )
-
-
-def _scattering(combiner: str, negates: bool = False) -> Callable[..., Value]:
-    def translate(
-        call: Call, x: Value, indices: Value, updates: Value, dimension_numbers: Any, mode: Any
-    ) -> Value:
-        updates = -updates if negates else updates
-        return _scatter(combiner, x, indices, updates, dimension_numbers, mode)
-
-    return translate
-
-
-PRIMITIVES.update({f"scatter-{name}": _scattering(name) for name in ("add", "mul", "max", "min")})
-PRIMITIVES["scatter-sub"] = _scattering("add", negates=True)
+        shape = [*indices.shape[:-1], *[1] * (tuples.rank - indices.rank + 1)]
+        tuples = ops.where(windows.is_inside.reshape(shape), tuples, spare)
+    y = ops.scatter_nd(y, tuples, updates, reduction=combiner)
+    return untransposed(y[:rows], windows.order)
 
 
 @PRIMITIVES("scatter")
@@ -203,4 +196,4 @@ def _replace(
 ) -> Value:
     if update_jaxpr is not None or update_consts:
         raise unsupported("a scatter with a function of its own is not supported")
-    return _scatter("none", x, indices, updates, dimension_numbers, mode)
+    return _scatter("none", call, x, indices, updates, dimension_numbers, mode)

@@ -1,7 +1,6 @@
 """JAX's reductions, scans, sorts and products."""
 
 import string
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,50 +8,33 @@ import jax
 from pb import ops
 from pb._library import unsupported
 from pb._types import bit_count, is_float
-from pb.frontends.formulas import as_number, flipped
+from pb.frontends.formulas import Build, as_number, flipped
 from pb.value import Size, Value
 
 from .arithmetic import in_total_order
 from .call import PRIMITIVES, Call
 
 
-def _reducing(reduce: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axes: reduce(x, axes)
+@PRIMITIVES.family({f"reduce_{x}": getattr(Value, x) for x in ("sum", "prod", "max", "min")})
+def _reduce(reduce: Build, call: Call, x: Value, axes: list[int]) -> Value:
+    return reduce(x, axes)
 
 
-def _reducing_bools(reduce: Callable[..., Value]) -> Callable[..., Value]:
-    def translate(call: Call, x: Value, axes: list[int]) -> Value:
-        if x.type != "bool":
-            raise unsupported("a bitwise reduction of integers is not supported")
-        return reduce(x, axes)
-
-    return translate
+@PRIMITIVES.family({"reduce_or": Value.max, "reduce_and": Value.min})
+def _reduce_bools(reduce: Build, call: Call, x: Value, axes: list[int]) -> Value:
+    if x.type != "bool":
+        raise unsupported("a bitwise reduction of integers is not supported")
+    return reduce(x, axes)
 
 
-def _position_of(find: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axes: find(as_number(x), axis=axes[0], keepdims=0)
+@PRIMITIVES.family({"argmax": ops.arg_max, "argmin": ops.arg_min})
+def _position(find: Build, call: Call, x: Value, axes: list[int]) -> Value:
+    return find(as_number(x), axis=axes[0], keepdims=0)
 
 
-def _running(scan: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axis, reverse: scan(as_number(x), axis, reverse=reverse)
-
-
-PRIMITIVES.update(
-    {
-        "reduce_sum": _reducing(Value.sum),
-        "reduce_prod": _reducing(Value.prod),
-        "reduce_max": _reducing(Value.max),
-        "reduce_min": _reducing(Value.min),
-        "reduce_or": _reducing_bools(Value.max),
-        "reduce_and": _reducing_bools(Value.min),
-        "argmax": _position_of(ops.arg_max),
-        "argmin": _position_of(ops.arg_min),
-        "cumsum": _running(ops.cum_sum),
-        "cumprod": _running(ops.cum_prod),
-        "cummax": _running(ops.cum_max),
-        "cummin": _running(ops.cum_min),
-    }
-)
+@PRIMITIVES.family({f"cum{x}": getattr(ops, f"cum_{x}") for x in ("sum", "prod", "max", "min")})
+def _running(scan: Build, call: Call, x: Value, axis: int, reverse: bool) -> Value:
+    return scan(as_number(x), axis, reverse=reverse)
 
 
 @PRIMITIVES("cumlogsumexp")

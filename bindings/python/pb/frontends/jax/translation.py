@@ -16,7 +16,7 @@ from pb.graph import Graph
 from pb.value import Size, Value
 
 from . import arithmetic, control, indexing, reductions, windows
-from .call import PARAMETERS, PRIMITIVES, Call
+from .call import PRIMITIVES, Call
 from .sizes import evaluate
 
 __all__ = ["arithmetic", "control", "indexing", "reductions", "windows"]
@@ -114,7 +114,7 @@ class Translation:
         results = [(type_name(aval.dtype), self._parameter(aval.shape)) for aval in avals]
         parameters = {key: self._parameter(given) for key, given in equation.params.items()}
         leading = Call(self.graph, results, self.apply), *operands
-        made = PARAMETERS.apply(PRIMITIVES[name], name, leading, parameters, {})
+        made = PRIMITIVES.apply(PRIMITIVES[name], name, leading, parameters, {})
         listed = [made] if isinstance(made, Value) else made
         for value, (_, shape) in zip(listed, results, strict=True):
             check_shape(value, shape)

@@ -1,7 +1,6 @@
 """JAX's convolution and pooling."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from pb import ops
@@ -44,38 +43,29 @@ def _convolution(
     if not all(isinstance(width, int) and width >= 0 for width in pads):
         x, pads = ops.pad(x, pads, None, range(2, x.rank)), [0] * len(pads)
     steps = {"strides": window_strides, "dilations": rhs_dilation}
-    return untransposed(
-        ops.conv(x, w, pads=pads, group=groups, **steps), dimension_numbers.out_spec
-    )
+    y = ops.conv(x, w, pads=pads, group=groups, **steps)
+    return untransposed(y, dimension_numbers.out_spec)
 
 
-def _pooling(combiner: str, reduce: Callable[..., Value]) -> Callable[..., Value]:
-    def translate(
-        call: Call,
-        x: Value,
-        window_dimensions: Any,
-        window_strides: Any,
-        padding: Any,
-        base_dilation: Any,
-        window_dilation: Any,
-    ) -> Value:
-        if x.rank == 0:
-            return x
-        fill = identity_of(combiner, x)
-        if any(factor > 1 for factor in base_dilation):
-            x = ops.dilate(x, fill, factors=base_dilation)
-        x = ops.pad(x, _widths(padding), fill)
-        windows = ops.windows(
-            x, window_dimensions, strides=window_strides, dilations=window_dilation
-        )
-        return reduce(windows, range(x.rank, 2 * x.rank))
-
-    return translate
-
-
-PRIMITIVES["reduce_window_sum"] = _pooling("add", Value.sum)
-PRIMITIVES["reduce_window_max"] = _pooling("max", Value.max)
-PRIMITIVES["reduce_window_min"] = _pooling("min", Value.min)
+@PRIMITIVES.family({f"reduce_window_{name}": name for name in ("sum", "max", "min")})
+def _pool(
+    reduction: str,
+    call: Call,
+    x: Value,
+    window_dimensions: Any,
+    window_strides: Any,
+    padding: Any,
+    base_dilation: Any,
+    window_dilation: Any,
+) -> Value:
+    if x.rank == 0:
+        return x
+    fill = identity_of("add" if reduction == "sum" else reduction, x)
+    if any(factor > 1 for factor in base_dilation):
+        x = ops.dilate(x, fill, factors=base_dilation)
+    x = ops.pad(x, _widths(padding), fill)
+    windows = ops.windows(x, window_dimensions, strides=window_strides, dilations=window_dilation)
+    return getattr(windows, reduction)(range(x.rank, 2 * x.rank))
 
 
 @PRIMITIVES("select_and_scatter_add")

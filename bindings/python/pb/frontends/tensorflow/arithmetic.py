@@ -1,13 +1,12 @@
 """TensorFlow's pointwise ops, reductions and products."""
 
 import operator
-from collections.abc import Callable
 
 import tensorflow as tf
 
 from pb import ops
 from pb._types import bit_count, is_float, numpy_type
-from pb.frontends.formulas import as_number, is_finite, power, widened
+from pb.frontends.formulas import Build, as_number, is_finite, power, widened
 from pb.value import Value
 
 from .call import OPS, Call, integer, integers
@@ -15,7 +14,7 @@ from .call import OPS, Call, integer, integers
 # The casts that TensorFlow can truncate, and how many bits of the mantissa each loses.
 _TRUNCATED_BITS = {("f64", "f32"): 29, ("f64", "f16"): 42, ("f32", "f16"): 13, ("f32", "bf16"): 16}
 
-_PLAIN: dict[str, Callable[..., Value]] = {
+_PLAIN: dict[str, Build] = {
     "AddV2": ops.add,
     "AddN": ops.sum,
     "DivNoNan": lambda a, b: ops.where(b == 0, 0, a / b),
@@ -64,20 +63,10 @@ _SAME_NAMES = """Abs Acos Acosh Add Asin Asinh Atan Atan2 Atanh Ceil Cos Cosh El
     Softmax Softplus Softsign Sqrt Sub Tan Tanh"""
 _PLAIN |= {name: getattr(ops, name.lower()) for name in _SAME_NAMES.split()}
 
-_DIVISIONS: dict[str, Callable[[Value, Value], Value]] = {
-    "Div": ops.div,
-    "RealDiv": ops.div,
-    "TruncateDiv": lambda a, b: ops.trunc(_quotient(a, b)) if is_float(a.type) else ops.div(a, b),
-    "FloorDiv": lambda a, b: (
-        ops.floor(_quotient(a, b)) if is_float(a.type) else ops.floor_div(a, b)
-    ),
-    "FloorMod": ops.mod,
-    "TruncateMod": lambda a, b: ops.mod(a, b, fmod=1),
-}
 
-
-def _plain(build: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, *inputs: build(*inputs)
+@OPS.family(_PLAIN)
+def _plain(build: Build, call: Call, *inputs: Value) -> Value:
+    return build(*inputs)
 
 
 def _quotient(a: Value, b: Value) -> Value:
@@ -85,14 +74,22 @@ def _quotient(a: Value, b: Value) -> Value:
     return (widened(a) / widened(b)).astype(a.type)
 
 
-def _dividing(divide: Callable[[Value, Value], Value]) -> Callable[..., Value]:
-    def translate(call: Call, a: Value, b: Value) -> Value:
-        quotient = divide(a, b)
-        if not is_float(b.type):
-            call.check((b != 0).broadcast_to(quotient.shape), "an integer is divided by zero")
-        return quotient
+_DIVISIONS: dict[str, Build] = {
+    "Div": ops.div,
+    "RealDiv": ops.div,
+    "TruncateDiv": lambda a, b: ops.trunc(_quotient(a, b)) if is_float(a.type) else ops.div(a, b),
+    "FloorDiv": lambda a, b: ops.floor(_quotient(a, b)) if is_float(a.type) else a // b,
+    "FloorMod": ops.mod,
+    "TruncateMod": lambda a, b: ops.mod(a, b, fmod=1),
+}
 
-    return translate
+
+@OPS.family(_DIVISIONS)
+def _divide(divide: Build, call: Call, a: Value, b: Value) -> Value:
+    quotient = divide(a, b)
+    if not is_float(b.type):
+        call.check((b != 0).broadcast_to(quotient.shape), "an integer is divided by zero")
+    return quotient
 
 
 @OPS("Pow")
@@ -111,8 +108,10 @@ def _cast(call: Call, x: Value, Truncate: bool) -> Value:
     return x.astype(call.type)
 
 
-def _reducing(reduce: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axes, keep_dims: reduce(x, integers(axes), keep_dims)
+@OPS.family({name: getattr(Value, name.lower()) for name in ("Sum", "Mean", "Prod", "Max", "Min")})
+@OPS.family({"Any": Value.max, "All": Value.min})
+def _reduce(reduce: Build, call: Call, x: Value, axes: Value, keep_dims: bool) -> Value:
+    return reduce(x, integers(axes), keep_dims)
 
 
 def as_candidates(x: Value, is_for_greatest: bool = True) -> Value:
@@ -125,16 +124,14 @@ def as_candidates(x: Value, is_for_greatest: bool = True) -> Value:
     return ops.where(x < largest, x, largest)
 
 
-def _position_of(find: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axis: find(
-        as_candidates(x, find is ops.arg_max), axis=integer(axis), keepdims=0
-    )
+@OPS.family({"ArgMax": ops.arg_max, "ArgMin": ops.arg_min})
+def _position(find: Build, call: Call, x: Value, axis: Value) -> Value:
+    return find(as_candidates(x, find is ops.arg_max), axis=integer(axis), keepdims=0)
 
 
-def _running(scan: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, axis, exclusive, reverse: scan(
-        x, axis, exclusive=exclusive, reverse=reverse
-    )
+@OPS.family({"Cumsum": ops.cum_sum, "Cumprod": ops.cum_prod})
+def _scan(scan: Build, call: Call, x: Value, axis: Value, exclusive: bool, reverse: bool) -> Value:
+    return scan(x, axis, exclusive=exclusive, reverse=reverse)
 
 
 @OPS("MatMul")
@@ -148,27 +145,10 @@ def _batched_product(call: Call, a: Value, b: Value, adj_x: bool, adj_y: bool) -
     return _product(call, a, b, adj_x, adj_y)
 
 
-OPS.update({name: _plain(build) for name, build in _PLAIN.items()})
-OPS.update({name: _dividing(divide) for name, divide in _DIVISIONS.items()})
 OPS["Bitcast"] = lambda call, x: ops.bit_cast(x, to=call.type)
 OPS["LeakyRelu"] = lambda call, x, alpha: ops.leaky_relu(x, alpha=alpha)
-OPS.update(
-    {
-        "Sum": _reducing(Value.sum),
-        "Mean": _reducing(Value.mean),
-        "Prod": _reducing(Value.prod),
-        "Max": _reducing(Value.max),
-        "Min": _reducing(Value.min),
-        "Any": _reducing(Value.max),
-        "All": _reducing(Value.min),
-        "ArgMax": _position_of(ops.arg_max),
-        "ArgMin": _position_of(ops.arg_min),
-        "Cumsum": _running(ops.cum_sum),
-        "Cumprod": _running(ops.cum_prod),
-        "Einsum": lambda call, *inputs, equation: ops.einsum(inputs, equation=equation),
-        "TopKV2": lambda call, x, k: ops.top_k(x, [k.size()]),
-    }
-)
+OPS["Einsum"] = lambda call, *inputs, equation: ops.einsum(inputs, equation=equation)
+OPS["TopKV2"] = lambda call, x, k: ops.top_k(x, [k.size()])
 
 
 @OPS("SoftmaxCrossEntropyWithLogits")

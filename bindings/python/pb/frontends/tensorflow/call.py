@@ -11,12 +11,10 @@ from typing import Any, NamedTuple
 
 from pb._library import Error
 from pb._types import type_name
-from pb.frontends import Table, user_line
-from pb.frontends.table import Arguments
+from pb.frontends import user_line
+from pb.frontends.table import Table
 from pb.graph import Graph
 from pb.value import Size, Value
-
-OPS = Table()
 
 _IRRELEVANT = {
     "it chooses how TensorFlow runs the op": """
@@ -30,7 +28,7 @@ _IRRELEVANT = {
     "it matters only in training, which is refused": "exponential_avg_factor",
     "a list's elements have the type that they were written with": "element_dtype",
 }
-ATTRIBUTES = Arguments({name: why for why, names in _IRRELEVANT.items() for name in names.split()})
+OPS = Table(_IRRELEVANT)
 
 
 @dataclasses.dataclass

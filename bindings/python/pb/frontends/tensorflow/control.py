@@ -1,7 +1,7 @@
 """TensorFlow's calls, branches, loops, variables and lists."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -9,6 +9,7 @@ import tensorflow as tf
 from pb import ops
 from pb._library import unsupported
 from pb._types import type_name
+from pb.frontends.formulas import Build
 from pb.value import Value
 
 from .call import OPS, Call, Resource, TensorList
@@ -39,17 +40,12 @@ def _assign(call: Call, variable: Resource, given: Value, validate_shape: bool) 
     return []
 
 
-def _updating(combine: Callable[[Value, Value], Value]) -> Callable[..., list[Value]]:
-    def translate(call: Call, variable: Resource, given: Value) -> list[Value]:
-        _check_same_shape(call, variable, given)
-        variable.value = combine(variable.value, given)
-        return []
+@OPS.family({"AssignAddVariableOp": ops.add, "AssignSubVariableOp": ops.sub})
+def _update(combine: Build, call: Call, variable: Resource, given: Value) -> list[Value]:
+    _check_same_shape(call, variable, given)
+    variable.value = combine(variable.value, given)
+    return []
 
-    return translate
-
-
-OPS["AssignAddVariableOp"] = _updating(ops.add)
-OPS["AssignSubVariableOp"] = _updating(ops.sub)
 
 # ---- Lists, as tf.TensorArray makes them ----
 

@@ -1,6 +1,5 @@
 """TensorFlow's ops that gather or scatter. An index out of range fails, as on TensorFlow's CPU."""
 
-from collections.abc import Callable
 from typing import Any
 
 from pb import ops
@@ -43,27 +42,21 @@ def _gather_by_tuples(call: Call, x: Value, tuples: Value, bad_indices_policy: s
     return ops.gather_nd(x, tuples)
 
 
-def _scattering(reduction: str) -> Callable[..., Value]:
-    def translate(
-        call: Call, x: Value, tuples: Value, updates: Value, bad_indices_policy: str = ""
-    ) -> Value:
-        _check_tuples(call, x, tuples, bad_indices_policy)
-        return ops.scatter_nd(x, tuples, updates, reduction=reduction)
-
-    return translate
-
-
-OPS["TensorScatterUpdate"] = _scattering("none")
-OPS.update({f"TensorScatter{name}": _scattering(name.lower()) for name in ("Add", "Max", "Min")})
+@OPS.family({f"TensorScatter{name}": name.lower() for name in ("Add", "Max", "Min")})
+@OPS.family({"TensorScatterUpdate": "none"})
+def _scatter(
+    how: str, call: Call, x: Value, tuples: Value, updates: Value, bad_indices_policy: str = ""
+) -> Value:
+    _check_tuples(call, x, tuples, bad_indices_policy)
+    return ops.scatter_nd(x, tuples, updates, reduction=how)
 
 
 @OPS("ScatterNd")
-def _scatter(
+def _scatter_into_zeros(
     call: Call, tuples: Value, updates: Value, shape: Value, bad_indices_policy: str = ""
 ) -> Value:
     zeros = call.graph.full(shape.sizes(), 0, updates.type)
-    _check_tuples(call, zeros, tuples, bad_indices_policy)
-    return ops.scatter_nd(zeros, tuples, updates, reduction="add")
+    return _scatter("add", call, zeros, tuples, updates, bad_indices_policy)
 
 
 @OPS("UnsortedSegmentSum")

@@ -1,11 +1,12 @@
 """TensorFlow's layers. pb's ops take channels first, so channels-last images are transposed on the
 way in and out, which moves no data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pb import ops
 from pb._library import Error, unsupported
+from pb.frontends.formulas import Build
 from pb.value import Value
 
 from .arithmetic import as_candidates
@@ -33,39 +34,6 @@ def _channels_first(sizes: Sequence[Any], data_format: str) -> list[Any]:
 class _Window(NamedTuple):
     data_format: str
     attributes: dict[str, Any]  # as pb's ops take them
-
-
-def _windowed(build: Callable[..., Value]) -> Callable[..., Value]:
-    """For a convolution or a pooling. `build` takes the call, a _Window and the inputs."""
-
-    def translate(
-        call: Call,
-        *inputs: Value,
-        data_format: str,
-        padding: str,
-        strides: list[int],
-        explicit_paddings: Sequence[int] = (),
-        dilations: list[int] | None = None,
-        ksize: list[int] | None = None,
-    ) -> Value:
-        def spatial(name: str, sizes: Sequence[int], neutral: int) -> list[int]:
-            batch, channels, *rest = _channels_first(sizes, data_format)
-            if batch != neutral or channels != neutral:
-                raise unsupported(f"{name} along the batch or the channels is not supported")
-            return rest
-
-        given = {"strides": strides, "dilations": dilations, "kernel_shape": ksize}
-        attributes: dict[str, Any] = {
-            name: spatial("a window", sizes, 1) for name, sizes in given.items() if sizes
-        }
-        if padding == "EXPLICIT":
-            before, after = explicit_paddings[::2], explicit_paddings[1::2]
-            attributes["pads"] = spatial("padding", before, 0) + spatial("padding", after, 0)
-        else:
-            attributes["auto_pad"] = {"SAME": "SAME_UPPER", "VALID": "VALID"}[padding]
-        return build(call, _Window(data_format, attributes), *inputs)
-
-    return translate
 
 
 # ---- Convolutions ----
@@ -135,24 +103,17 @@ def _filter_gradient(call: Call, window: _Window, x: Value, shape: Value, grad: 
     return ops.conv(images, grad.moveaxis(0, 1), group=group, **steps).transpose([2, 3, 0, 1])
 
 
-OPS("Conv2D", "Conv3D")(_windowed(_convolution))
-OPS("DepthwiseConv2dNative")(_windowed(_depthwise))
-OPS("Conv2DBackpropInput", "Conv3DBackpropInputV2")(_windowed(_transposed_convolution))
-OPS("Conv2DBackpropFilter")(_windowed(_filter_gradient))
-
 # ---- Pooling ----
 
 
-def _pooling(pool: Callable[..., Value]) -> Callable[..., Value]:
-    def build(call: Call, window: _Window, x: Value) -> Value:
-        y = pool(_inward(x, window.data_format), **window.attributes)
-        return _outward(y, window.data_format)
-
-    return _windowed(build)
+def _max_pool(call: Call, window: _Window, x: Value) -> Value:
+    y = ops.max_pool(as_candidates(_inward(x, window.data_format)), **window.attributes)
+    return _outward(y, window.data_format)
 
 
-def _max_pool(x: Value, **window: Any) -> Value:
-    return ops.max_pool(as_candidates(x), **window)
+def _average_pool(call: Call, window: _Window, x: Value) -> Value:
+    y = ops.average_pool(_inward(x, window.data_format), **window.attributes)
+    return _outward(y, window.data_format)
 
 
 def _max_pool_gradient(call: Call, window: _Window, x: Value, y: Value, grad: Value) -> Value:
@@ -163,9 +124,46 @@ def _max_pool_gradient(call: Call, window: _Window, x: Value, y: Value, grad: Va
     return _outward(sums.reshape(x.shape), window.data_format)
 
 
-OPS("MaxPool", "MaxPool3D")(_pooling(_max_pool))
-OPS("AvgPool", "AvgPool3D")(_pooling(ops.average_pool))
-OPS("MaxPoolGrad")(_windowed(_max_pool_gradient))
+# ---- The windows of both ----
+
+_WINDOWED: dict[str, Build] = {
+    **dict.fromkeys(["Conv2D", "Conv3D"], _convolution),
+    **dict.fromkeys(["Conv2DBackpropInput", "Conv3DBackpropInputV2"], _transposed_convolution),
+    **dict.fromkeys(["MaxPool", "MaxPool3D"], _max_pool),
+    **dict.fromkeys(["AvgPool", "AvgPool3D"], _average_pool),
+    "DepthwiseConv2dNative": _depthwise,
+    "Conv2DBackpropFilter": _filter_gradient,
+    "MaxPoolGrad": _max_pool_gradient,
+}
+
+
+@OPS.family(_WINDOWED)
+def _windowed(
+    build: Build,
+    call: Call,
+    *inputs: Value,
+    data_format: str,
+    padding: str,
+    strides: list[int],
+    explicit_paddings: Sequence[int] = (),
+    dilations: list[int] | None = None,
+    ksize: list[int] | None = None,
+) -> Value:
+    def spatial(name: str, sizes: Sequence[int], neutral: int) -> list[int]:
+        batch, channels, *rest = _channels_first(sizes, data_format)
+        if batch != neutral or channels != neutral:
+            raise unsupported(f"{name} along the batch or the channels is not supported")
+        return rest
+
+    given = {"strides": strides, "dilations": dilations, "kernel_shape": ksize}
+    attributes: dict[str, Any] = {key: spatial("a window", x, 1) for key, x in given.items() if x}
+    if padding == "EXPLICIT":
+        before, after = explicit_paddings[::2], explicit_paddings[1::2]
+        attributes["pads"] = spatial("padding", before, 0) + spatial("padding", after, 0)
+    else:
+        attributes["auto_pad"] = {"SAME": "SAME_UPPER", "VALID": "VALID"}[padding]
+    return build(call, _Window(data_format, attributes), *inputs)
+
 
 # ---- Biases and norms ----
 
@@ -228,11 +226,6 @@ def _resize_nearest(
     return x
 
 
-def _rearranging(op: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, x, block_size, data_format: _outward(
-        op(_inward(x, data_format), blocksize=block_size), data_format
-    )
-
-
-OPS["DepthToSpace"] = _rearranging(ops.depth_to_space)
-OPS["SpaceToDepth"] = _rearranging(ops.space_to_depth)
+@OPS.family({"DepthToSpace": ops.depth_to_space, "SpaceToDepth": ops.space_to_depth})
+def _rearrange(op: Build, call: Call, x: Value, block_size: int, data_format: str) -> Value:
+    return _outward(op(_inward(x, data_format), blocksize=block_size), data_format)

@@ -1,5 +1,6 @@
 """TensorFlow's ops that make tensors, or move their elements."""
 
+import itertools
 import math
 from typing import Any
 
@@ -183,13 +184,9 @@ def _space_to_batch(call: Call, x: Value, blocks: Value, widths: Value) -> Value
     sizes = integers(blocks)
     count = len(sizes)
     x = ops.pad(x, _widths(call, widths), None, range(1, count + 1))
-    coarse, rest = (
-        [n // size for n, size in zip(x.shape[1:], sizes, strict=False)],
-        x.shape[count + 1 :],
-    )
-    y = x.reshape(
-        [x.shape[0], *(n for pair in zip(coarse, sizes, strict=True) for n in pair), *rest]
-    )
+    coarse = [n // size for n, size in zip(x.shape[1:], sizes, strict=False)]
+    rest = x.shape[count + 1 :]
+    y = x.reshape([x.shape[0], *itertools.chain(*zip(coarse, sizes, strict=True)), *rest])
     order = [*range(2, 2 * count + 1, 2), 0, *range(1, 2 * count, 2), *range(2 * count + 1, y.rank)]
     return y.transpose(order).reshape([x.shape[0] * math.prod(sizes), *coarse, *rest])
 

@@ -13,7 +13,7 @@ from pb.graph import Graph
 from pb.value import Value
 
 from . import arithmetic, assertions, control, indexing, layers, shapes
-from .call import ATTRIBUTES, OPS, Call, line_of
+from .call import OPS, Call, line_of
 
 __all__ = ["arithmetic", "assertions", "control", "indexing", "layers", "shapes"]
 
@@ -85,13 +85,9 @@ def _plain(attribute: Any) -> Any:
     """An AttrValue as Python's data. A function is its name."""
 
     def convert(kind: str, given: Any) -> Any:
-        return (
-            given.decode(errors="replace")
-            if kind == "s"
-            else given.name
-            if kind == "func"
-            else given
-        )
+        if kind == "s":
+            return given.decode(errors="replace")
+        return given.name if kind == "func" else given
 
     if (kind := attribute.WhichOneof("value")) != "list":
         return kind and convert(kind, getattr(attribute, kind))
@@ -116,7 +112,7 @@ def _attributes(op: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 def _build(call: Call, inputs: Sequence[Any]) -> list[Any]:
     op = call.op
-    made = ATTRIBUTES.apply(OPS[op.type], op.type, (call, *inputs), *_attributes(op))
+    made = OPS.apply(OPS[op.type], op.type, (call, *inputs), *_attributes(op))
     results = made if isinstance(made, list) else [made]
     for number, (result, tensor) in enumerate(zip(results, op.outputs, strict=False)):
         if isinstance(result, Value):

@@ -17,10 +17,11 @@ from pb import ops
 from pb._arrays import without_mask
 from pb._library import Error, unsupported
 from pb._types import numpy_type, type_name
+from pb.frontends.formulas import Build
 from pb.frontends.reach import names_in
 from pb.value import Value
 
-from .ufuncs import COMPARISONS, Build, builder_of
+from .ufuncs import COMPARISONS, builder_of
 
 Array = np.ndarray[Any, Any]
 

@@ -14,51 +14,37 @@ import torch
 from torch.fx import GraphModule, Node
 
 from pb._types import type_name
-from pb.frontends import Table
-from pb.frontends.table import Arguments, Rule
+from pb.frontends.table import Rule, Table
 from pb.graph import Graph
 from pb.value import Dim, Size, Value
 
 from .numbers import Symbols
 
-# By an op's name, such as "add", or by one overload's, such as "max.dim".
-ATEN = Table()
-
-_IN_THE_RESULT = "the traced result has it, and the translation's is made to match"
-_FOR_BACKWARD = "only the backward pass depends on it"
-_SAVED = "it was saved by the forward pass, and is computed again"
-_WITHOUT_DROPOUT = "it serves dropout, which the forward pass has refused"
-_OF_A_WINDOW = "kernel_size", "stride", "padding", "dilation", "ceil_mode"
 _ATTENTIONS = "flash_attention", "flash_attention_for_cpu", "cudnn_attention", "efficient_attention"
-_ARGUMENTS = Arguments(
-    {
-        **dict.fromkeys(["dtype", "out_dtype", "output_dtype", "half_to_float"], _IN_THE_RESULT),
-        **dict.fromkeys(["device", "layout", "memory_format", "physical_layout"], _IN_THE_RESULT),
-        **dict.fromkeys(["pin_memory", "non_blocking"], "it is about copying, not about values"),
-        **dict.fromkeys(["padding_idx", "scale_grad_by_freq", "sparse"], _FOR_BACKWARD),
-        **dict.fromkeys(["sparse_grad", "requires_grad", "compute_log_sumexp"], _FOR_BACKWARD),
-        **dict.fromkeys(["logsumexp", "max_q", "max_k", "cum_seq_q", "cum_seq_k"], _SAVED),
-        **dict.fromkeys(["philox_seed", "philox_offset"], _WITHOUT_DROPOUT),
-        **dict.fromkeys(["sort.stable", "topk.sorted"], "pb's order is always stable and sorted"),
-        **dict.fromkeys(["empty_strided.stride", "new_empty_strided.stride"], _IN_THE_RESULT),
-        "copy_strided.stride": _IN_THE_RESULT,
-        "expand.implicit": "it only marks a broadcast for TorchScript's tracer",
-        "_native_batch_norm_legit_no_training.momentum": "the statistics are not updated",
-        "native_group_norm.HxW": "the input's shape has it",
-        **dict.fromkeys(
-            [f"convolution_backward.{name}" for name in ("bias_sizes", "output_padding")],
-            "the gradient's shape has it",
-        ),
-        **dict.fromkeys(
-            [f"max_pool2d_with_indices_backward.{name}" for name in _OF_A_WINDOW],
-            "the indices say where each maximum lies",
-        ),
-        **dict.fromkeys(
-            [f"_scaled_dot_product_{kind}_backward.dropout_p" for kind in _ATTENTIONS],
-            _WITHOUT_DROPOUT,
-        ),
-    }
-)
+_IRRELEVANT = {
+    "the traced result has it, and the translation's is made to match": """
+        dtype out_dtype output_dtype half_to_float device layout memory_format physical_layout
+        empty_strided.stride new_empty_strided.stride copy_strided.stride""",
+    "it is about copying, not about values": "pin_memory non_blocking",
+    "only the backward pass depends on it": """
+        padding_idx scale_grad_by_freq sparse sparse_grad requires_grad compute_log_sumexp""",
+    "it was saved by the forward pass, and is computed again": """
+        logsumexp max_q max_k cum_seq_q cum_seq_k""",
+    "it serves dropout, which the forward pass has refused": "philox_seed philox_offset "
+    + " ".join(f"_scaled_dot_product_{kind}_backward.dropout_p" for kind in _ATTENTIONS),
+    "pb's order is always stable and sorted": "sort.stable topk.sorted",
+    "it only marks a broadcast for TorchScript's tracer": "expand.implicit",
+    "the statistics are not updated": "_native_batch_norm_legit_no_training.momentum",
+    "the shape of the input or of the gradient has it": """
+        native_group_norm.HxW convolution_backward.bias_sizes
+        convolution_backward.output_padding""",
+    "the indices say where each maximum lies": " ".join(
+        f"max_pool2d_with_indices_backward.{name}"
+        for name in ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+    ),
+}
+# By an op's name, such as "add", or by one overload's, such as "max.dim".
+ATEN = Table(_IRRELEVANT)
 
 
 @functools.cache
@@ -76,7 +62,7 @@ def apply_rule(
     given = {each.name: value for each, value in zip(schema, positional, strict=False)} | {**named}
     leading = [each.name for each in schema[: max(_leading_count(rule) - len(own), 0)]]
     operands = [given.pop(name, defaults.pop(name, None)) for name in leading]
-    return _ARGUMENTS.apply(rule, op.overloadpacket.__name__, [*own, *operands], given, defaults)
+    return ATEN.apply(rule, op.overloadpacket.__name__, [*own, *operands], given, defaults)
 
 
 def all_nodes(module: GraphModule) -> Iterator[Node]:

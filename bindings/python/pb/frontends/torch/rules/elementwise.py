@@ -2,7 +2,6 @@
 
 import functools
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,105 +10,77 @@ from pb import ops
 from pb._library import unsupported
 from pb._types import bit_count, is_float, type_name
 from pb.frontends.executable import CallGraph
+from pb.frontends.formulas import Build, for_type
 from pb.value import Value
 
 from .call import ATEN, Call
 
-
-def _unary(build: Callable[[Value], Value]) -> Callable[..., Value]:
-    return lambda call, x, /: build(call.cast(x))
-
-
-def _binary(build: Callable[..., Value], for_bools: Any = None) -> Callable[..., Value]:
-    def translate(call: Call, a: Any, b: Any, /) -> Value:
-        return (for_bools if for_bools and call.type == "bool" else build)(*call.promoted(a, b))
-
-    return translate
-
-
-def _check_divisor(call: Call, divisor: Value) -> None:
-    """On a GPU, PyTorch lets an integer be divided by zero."""
-    if not is_float(divisor.type) and call.result.device.type == "cpu":
-        call.graph.check(divisor != 0, "an integer is divided by zero")
-
-
-def _dividing(divide: Callable[[Value, Value], Value]) -> Callable[..., Value]:
-    def translate(call: Call, a: Any, b: Any, /) -> Value:
-        a, b = call.promoted(a, b)
-        _check_divisor(call, b)
-        return divide(a, b)
-
-    return translate
-
-
-def _for_floats(build: Callable[[Value], Value]) -> Callable[..., Value]:
-    """Rounding leaves an integer as it is."""
-    return lambda call, x, /: build(x) if is_float(x.type) else x
-
-
-def _comparing(compare: Callable[[Value, Value], Value]) -> Callable[..., Value]:
-    def translate(call: Call, a: Any, b: Any, /) -> Value:
-        fakes = [call.fake(0), call.fake(1)]
-        numbers = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
-        common = type_name(torch.result_type(*(numbers.get(type(x), x) for x in fakes)))
-        common = "u8" if common == "bool" else common
-        return compare(call.cast(a, common), call.cast(b, common))
-
-    return translate
-
-
-def _logical(combine: Callable[..., Value]) -> Callable[..., Value]:
-    return lambda call, a, b, /: combine(call.cast(a, "bool"), call.cast(b, "bool"))
-
-
 _SAME_NAMES = """acos acosh asin asinh atan atanh cos cosh erf erfc exp expm1 log log1p log2 log10
     neg reciprocal relu sigmoid sin sinh sqrt tan tanh mish"""
-ATEN.update({name: _unary(getattr(ops, name)) for name in _SAME_NAMES.split()})
-ATEN.update({name: _for_floats(getattr(ops, name)) for name in ("ceil", "floor", "trunc")})
-_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-ATEN.update({name: _comparing(getattr(operator, name)) for name in _COMPARISONS})
-ATEN.update(
-    {
-        "round.default": _for_floats(ops.round),
-        "abs": _unary(lambda x: x if x.type == "bool" else abs(x)),
-        "sign": _unary(lambda x: x if x.type == "bool" else ops.where(x == x, ops.sign(x), 0)),
-        "erfinv": _unary(ops.erf_inv),
-        "silu": _unary(ops.swish),
-        "hardswish": _unary(ops.hard_swish),
-        "hardsigmoid": _unary(lambda x: ops.hard_sigmoid(x, alpha=1 / 6)),
-        "rsqrt": _unary(lambda x: 1 / ops.sqrt(x)),
-        "exp2": _unary(lambda x: 2.0**x),
-        "bitwise_not": _unary(operator.invert),
-        "atan2": _binary(ops.atan2),
-        "mul": _binary(ops.mul, operator.and_),
-        "maximum": _binary(ops.max, operator.or_),
-        "minimum": _binary(ops.min, operator.and_),
-        "remainder": _dividing(ops.mod),
-        "fmod": _dividing(lambda a, b: ops.mod(a, b, fmod=1)),
-        "floor_divide": _dividing(ops.floor_div),
-        "bitwise_and": _binary(operator.and_),
-        "bitwise_or": _binary(operator.or_),
-        "bitwise_xor": _binary(operator.xor),
-        "logical_and": _logical(operator.and_),
-        "logical_or": _logical(operator.or_),
-        "logical_xor": _logical(operator.xor),
-        "logical_not": lambda call, x, /: ~call.cast(x, "bool"),
-        "isnan": lambda call, x, /: x != x,
-        "isinf": lambda call, x, /: ops.is_inf(x) if is_float(x.type) else call.full(x.shape, 0),
-        "gelu": lambda call, x, /, approximate: ops.gelu(x, approximate=approximate),
-    }
-)
-ATEN("bitwise_left_shift", "__lshift__")(_binary(operator.lshift))
-ATEN("bitwise_right_shift", "__rshift__")(_binary(operator.rshift))
+_UNARY: dict[str, Build] = {
+    **{name: getattr(ops, name) for name in _SAME_NAMES.split()},
+    "abs": lambda x: x if x.type == "bool" else abs(x),
+    "sign": lambda x: x if x.type == "bool" else ops.where(x == x, ops.sign(x), 0),
+    "erfinv": ops.erf_inv,
+    "silu": ops.swish,
+    "hardswish": ops.hard_swish,
+    "hardsigmoid": lambda x: ops.hard_sigmoid(x, alpha=1 / 6),
+    "rsqrt": lambda x: 1 / ops.sqrt(x),
+    "exp2": lambda x: 2.0**x,
+    "bitwise_not": operator.invert,
+}
+_BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
+_BINARY: dict[str, Build] = {
+    "atan2": ops.atan2,
+    "mul": ops.mul,
+    "maximum": ops.max,
+    "minimum": ops.min,
+    **{f"bitwise_{name}": combine for name, combine in _BITWISE.items()},
+    **dict.fromkeys(["bitwise_left_shift", "__lshift__"], operator.lshift),
+    **dict.fromkeys(["bitwise_right_shift", "__rshift__"], operator.rshift),
+}
+
+
+@ATEN.family(_UNARY)
+def _unary(build: Build, call: Call, x: Any, /) -> Value:
+    return build(call.cast(x))
+
+
+@ATEN.family(_BINARY)
+def _binary(build: Build, call: Call, a: Any, b: Any, /) -> Value:
+    return for_type(build, call.type)(*call.promoted(a, b))
+
+
+@ATEN.family({"ceil": ops.ceil, "floor": ops.floor, "trunc": ops.trunc, "round.default": ops.round})
+def _round(build: Build, call: Call, x: Value, /) -> Value:
+    return build(x) if is_float(x.type) else x
+
+
+@ATEN.family({name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")})
+def _compare(compare: Build, call: Call, a: Any, b: Any, /) -> Value:
+    fakes = [call.fake(0), call.fake(1)]
+    numbers = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
+    common = type_name(torch.result_type(*(numbers.get(type(x), x) for x in fakes)))
+    common = "u8" if common == "bool" else common
+    return compare(call.cast(a, common), call.cast(b, common))
+
+
+@ATEN.family({f"logical_{name}": combine for name, combine in _BITWISE.items()})
+def _logical(combine: Build, call: Call, a: Any, b: Any, /) -> Value:
+    return combine(call.cast(a, "bool"), call.cast(b, "bool"))
+
+
+ATEN["logical_not"] = lambda call, x, /: ~call.cast(x, "bool")
+ATEN["isnan"] = lambda call, x, /: x != x
+ATEN["isinf"] = lambda call, x, /: ops.is_inf(x) if is_float(x.type) else call.full(x.shape, 0)
+ATEN["gelu"] = lambda call, x, /, approximate: ops.gelu(x, approximate=approximate)
+ATEN["signbit"] = lambda call, x, /: _has_sign_bit(x)
 
 
 def _has_sign_bit(x: Value) -> Value:
     if is_float(x.type):
         x = ops.bit_cast(x, to=f"i{bit_count(x.type)}")
     return x.astype("i8" if x.type == "bool" else x.type) < 0
-
-
-ATEN["signbit"] = lambda call, x, /: _has_sign_bit(x)
 
 
 @ATEN("copysign")
@@ -140,27 +111,28 @@ def _power(call: Call, base: Any, exponent: Any, /) -> Value:
     return ops.pow(*call.promoted(base, exponent))
 
 
-def _summing(combine: Callable[..., Value], for_bools: Any) -> Callable[..., Value]:
-    def translate(call: Call, a: Any, b: Any, /, alpha: Any = 1) -> Value:
-        if isinstance(alpha, int | float) and alpha == 1:
-            return _binary(combine, for_bools)(call, a, b)
-        a, b, alpha = call.promoted(a, b, alpha)
-        return for_bools(a, b & alpha) if call.type == "bool" else combine(a, b * alpha)
-
-    return translate
+@ATEN.family({"add": ops.add, "sub": ops.sub})
+def _sum(combine: Build, call: Call, a: Any, b: Any, /, alpha: Any = 1) -> Value:
+    if isinstance(alpha, int | float) and alpha == 1:
+        return _binary(combine, call, a, b)
+    a, b, alpha = call.promoted(a, b, alpha)
+    return for_type(combine, call.type)(a, for_type(ops.mul, call.type)(b, alpha))
 
 
-ATEN["add"] = _summing(ops.add, operator.or_)
-ATEN["sub"] = _summing(ops.sub, operator.xor)
+@ATEN.family({"remainder": ops.mod, "floor_divide": ops.floor_div})
+@ATEN.family({"fmod": functools.partial(ops.mod, fmod=1)})
+def _checked_division(divide: Build, call: Call, a: Any, b: Any, /) -> Value:
+    """On a GPU, PyTorch lets an integer be divided by zero."""
+    a, b = call.promoted(a, b)
+    if not is_float(b.type) and call.result.device.type == "cpu":
+        call.graph.check(b != 0, "an integer is divided by zero")
+    return divide(a, b)
 
 
 @ATEN("div")
 def _divide(call: Call, a: Any, b: Any, /, rounding_mode: str | None = None) -> Value:
-    a, b = call.promoted(a, b)
-    _check_divisor(call, b)
-    if rounding_mode == "floor":
-        return a // b
-    return ops.trunc(a / b) if rounding_mode and is_float(a.type) else ops.div(a, b)
+    quotient = _checked_division(ops.floor_div if rounding_mode == "floor" else ops.div, call, a, b)
+    return ops.trunc(quotient) if rounding_mode == "trunc" and is_float(quotient.type) else quotient
 
 
 @ATEN("clamp")

@@ -54,10 +54,8 @@ def _scatter(
 ) -> Value:
     if 0 in index.shape:
         return x
-    indices, updates = (
-        _with_an_axis(from_the_start(index)),
-        call.cast(value if src is None else src),
-    )
+    indices = _with_an_axis(from_the_start(index))
+    updates = call.cast(value if src is None else src)
     if updates.rank == 0:
         updates = updates.broadcast_to(indices.shape)
     updates = updates[tuple(slice(size) for size in indices.shape)]

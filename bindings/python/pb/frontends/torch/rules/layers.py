@@ -1,7 +1,6 @@
 """ATen's convolutions, pooling and norms."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from pb import ops
@@ -11,6 +10,8 @@ from pb.frontends.formulas import widened
 from pb.value import Size, Value
 
 from .call import ATEN, Call, size_of, spread
+
+_RANKS = 1, 2, 3
 
 # ---- Convolution and pooling ----
 
@@ -59,44 +60,41 @@ def _unbatched(y: Value, x: Value) -> Value:
     return y if y.rank == x.rank else y[0]
 
 
-def _max_pool(rank: int) -> Callable[..., list[Value]]:
-    def translate(
-        call: Call,
-        x: Value,
-        /,
-        kernel_size: Any,
-        stride: Any,
-        padding: Any,
-        dilation: Any,
-        ceil_mode: bool,
-    ) -> list[Value]:
-        window = _window(rank, kernel_size, stride, padding, ceil_mode)
-        y, places = ops.max_pool(
-            _batched(x, rank), results=2, dilations=spread(dilation, rank), **window
-        )
-        return [_unbatched(y, x), _unbatched(places % math.prod(x.shape[-rank:]), x)]
-
-    return translate
+@ATEN.family({f"max_pool{rank}d_with_indices": rank for rank in _RANKS})
+def _max_pool(
+    rank: int,
+    call: Call,
+    x: Value,
+    /,
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    ceil_mode: bool,
+) -> list[Value]:
+    window = _window(rank, kernel_size, stride, padding, ceil_mode)
+    window["dilations"] = spread(dilation, rank)
+    y, places = ops.max_pool(_batched(x, rank), results=2, **window)
+    return [_unbatched(y, x), _unbatched(places % math.prod(x.shape[-rank:]), x)]
 
 
-def _average_pool(rank: int) -> Callable[..., Value]:
-    def translate(
-        call: Call,
-        x: Value,
-        /,
-        kernel_size: Any,
-        stride: Any,
-        padding: Any,
-        ceil_mode: bool,
-        count_include_pad: bool,
-    ) -> Value:
-        if not is_float(x.type):
-            raise unsupported("average pooling of integers is not supported")
-        window = _window(rank, kernel_size, stride, padding, ceil_mode)
-        y = ops.average_pool(_batched(x, rank), count_include_pad=count_include_pad, **window)
-        return _unbatched(y, x)
-
-    return translate
+@ATEN.family({f"avg_pool{rank}d": rank for rank in _RANKS})
+def _average_pool(
+    rank: int,
+    call: Call,
+    x: Value,
+    /,
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    ceil_mode: bool,
+    count_include_pad: bool,
+) -> Value:
+    if not is_float(x.type):
+        raise unsupported("average pooling of integers is not supported")
+    window = _window(rank, kernel_size, stride, padding, ceil_mode)
+    y = ops.average_pool(_batched(x, rank), count_include_pad=count_include_pad, **window)
+    return _unbatched(y, x)
 
 
 def _bins(call: Call, length: Size, count: Size) -> tuple[Value, Value]:
@@ -118,6 +116,7 @@ def _bin_lengths(call: Call, length: Size, count: Size, type: str) -> Value:
     return (ends - starts).astype(type)
 
 
+@ATEN(*(f"{prefix}adaptive_avg_pool{rank}d" for prefix in ("", "_") for rank in _RANKS))
 def _adaptive_average_pool(call: Call, x: Value, /, output_size: list[Any]) -> Value:
     first = x.rank - len(output_size)
     if all(size == 1 for size in size_of(output_size)):
@@ -135,27 +134,18 @@ def _adaptive_average_pool(call: Call, x: Value, /, output_size: list[Any]) -> V
     return x
 
 
-def _adaptive_average_pool_backward(rank: int) -> Callable[..., Value]:
+@ATEN.family({f"_adaptive_avg_pool{rank}d_backward": rank for rank in _RANKS})
+def _adaptive_average_pool_backward(rank: int, call: Call, gradient: Value, x: Value, /) -> Value:
     """The bins that hold an element are themselves a bin, with the two sizes exchanged."""
+    if 0 in (*gradient.shape, *x.shape):
+        return call.full(x.shape, 0)
+    gradient = widened(gradient)
+    for axis in range(-rank, 0):
+        lengths = _bin_lengths(call, x.shape[axis], gradient.shape[axis], gradient.type)
+        shares = gradient.moveaxis(axis, -1) / lengths
+        gradient = _sum_bins(call, shares, x.shape[axis]).moveaxis(-1, axis)
+    return gradient
 
-    def translate(call: Call, gradient: Value, x: Value, /) -> Value:
-        if 0 in (*gradient.shape, *x.shape):
-            return call.full(x.shape, 0)
-        gradient = widened(gradient)
-        for axis in range(-rank, 0):
-            lengths = _bin_lengths(call, x.shape[axis], gradient.shape[axis], gradient.type)
-            shares = gradient.moveaxis(axis, -1) / lengths
-            gradient = _sum_bins(call, shares, x.shape[axis]).moveaxis(-1, axis)
-        return gradient
-
-    return translate
-
-
-for _rank in 1, 2, 3:
-    ATEN[f"max_pool{_rank}d_with_indices"] = _max_pool(_rank)
-    ATEN[f"avg_pool{_rank}d"] = _average_pool(_rank)
-    ATEN(f"adaptive_avg_pool{_rank}d", f"_adaptive_avg_pool{_rank}d")(_adaptive_average_pool)
-    ATEN[f"_adaptive_avg_pool{_rank}d_backward"] = _adaptive_average_pool_backward(_rank)
 
 # ---- Norms ----
 

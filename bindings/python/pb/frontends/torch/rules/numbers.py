@@ -156,16 +156,6 @@ def expression_of(number: Any) -> Any:
     return number.node.expr if is_open else None
 
 
-def bindings_of(fake: Any, actual: Any) -> dict[Any, Any]:
-    """What the symbols stand for that a traced number, or a traced tensor's sizes, consist of."""
-    if actual is None:
-        return {}
-    is_tensor = isinstance(fake, torch.Tensor)
-    pairs = zip(fake.shape, actual.shape, strict=True) if is_tensor else [(fake, actual)]
-    found = ((expression_of(number), value) for number, value in pairs)
-    return {symbol: value for symbol, value in found if getattr(symbol, "is_Symbol", False)}
-
-
 class Symbols(dict[Any, Any]):
     """What each of a trace's symbols stands for in a graph."""
 
@@ -174,8 +164,14 @@ class Symbols(dict[Any, Any]):
         self.graph = graph
 
     def learn(self, fake: Any, actual: Any) -> None:
-        for symbol, value in bindings_of(fake, actual).items():
-            self.setdefault(symbol, value)
+        """Binds the symbols that a traced number, or a traced tensor's sizes, consist of."""
+        if actual is None:
+            return
+        if isinstance(fake, torch.Tensor):
+            for size, value in zip(fake.shape, actual.shape, strict=True):
+                self.learn(size, value)
+        elif getattr(symbol := expression_of(fake), "is_Symbol", False):
+            self.setdefault(symbol, actual)
 
     def evaluate(self, expression: Any) -> Any:
         return evaluate(expression, self, functools.partial(on_numbers, self.graph))

@@ -27,81 +27,55 @@ def _stacked(weights: Sequence[Value], gates: list[int]) -> Value:
     return ops.concat([ops.concat([x[i] for i in gates], axis=0)[None] for x in split], axis=0)
 
 
-@ATEN("pb.recurrent")
-def _layers(
-    call: Call,
-    /,
-    kind: str,
-    x: Value,
-    states: Any,
-    weights: Any,
-    has_bias: bool,
-    layers: int,
-    dropout: float,
-    is_training: bool,
-    is_two_way: bool,
-    is_batch_first: bool,
-) -> Any:
-    ways, each = 1 + is_two_way, 2 + 2 * has_bias
-    if (is_training and dropout > 0) or len(weights) != layers * ways * each:
-        raise unsupported("a recurrent layer with dropout or projections is not supported")
-    op, gates = _KINDS[kind]
-    attributes = {
-        "direction": "bidirectional" if is_two_way else "forward",
-        "linear_before_reset": 1 if kind == "gru" else None,
-        "activations": ["Relu"] * ways if kind == "rnn_relu" else None,
-    }
-    x = x.moveaxis(0, 1) if is_batch_first else x
-    finals = []
-    for layer in range(layers):
-        own = weights[layer * ways * each :][: ways * each]
-        w, r, *biases = (_stacked(own[i::each], gates) for i in range(each))
-        bias = ops.concat(biases, axis=1) if biases else None
-        starts = (state[layer * ways : (layer + 1) * ways] for state in states)
-        y, *final = op(x, w, r, bias, None, *starts, hidden_size=r.shape[-1], **attributes)
-        x = y.moveaxis(1, 2).reshape([*x.shape[:2], ways * r.shape[-1]])
-        finals.append(final)
-    x = x.moveaxis(0, 1) if is_batch_first else x
-    return [x, *(ops.concat(parts, axis=0) for parts in zip(*finals, strict=True))]
-
-
 def _listed(state: Any) -> list[Any]:
     return list(state) if isinstance(state, list | tuple) else [state]
 
 
-def _whole(kind: str) -> Callable[..., Any]:
-    def translate(
-        call: Call,
-        x: Value,
-        /,
-        hx: Any,
-        params: Any,
-        has_biases: bool,
-        num_layers: int,
-        dropout: float,
-        train: bool,
-        bidirectional: bool,
-        batch_first: bool,
-    ) -> Any:
-        settings = has_biases, num_layers, dropout, train, bidirectional, batch_first
-        return _layers(call, kind, x, _listed(hx), params, *settings)
-
-    return translate
+def _is_supported(weights: Any, *settings: Any) -> bool:
+    has_biases, layers, dropout, is_training, is_two_way, *_ = settings
+    count = layers * (1 + is_two_way) * (2 + 2 * has_biases)
+    return len(weights) == count and not (is_training and dropout > 0)
 
 
-ATEN.update({f"{kind}.input": _whole(kind) for kind in _KINDS})
+@ATEN.family({name: kind for kind in _KINDS for name in (f"{kind}.input", f"pb.{kind}")})
+def _layers(
+    kind: str,
+    call: Call,
+    x: Value,
+    /,
+    hx: Any,
+    params: Any,
+    has_biases: bool,
+    num_layers: int,
+    dropout: float,
+    train: bool,
+    bidirectional: bool,
+    batch_first: bool,
+) -> Any:
+    if not _is_supported(params, has_biases, num_layers, dropout, train, bidirectional):
+        raise unsupported("a recurrent layer with dropout or projections is not supported")
+    ways, each = 1 + bidirectional, 2 + 2 * has_biases
+    op, gates = _KINDS[kind]
+    attributes = {
+        "direction": "bidirectional" if bidirectional else "forward",
+        "linear_before_reset": 1 if kind == "gru" else None,
+        "activations": ["Relu"] * ways if kind == "rnn_relu" else None,
+    }
+    x = x.moveaxis(0, 1) if batch_first else x
+    finals = []
+    for layer in range(num_layers):
+        own = params[layer * ways * each :][: ways * each]
+        w, r, *biases = (_stacked(own[i::each], gates) for i in range(each))
+        bias = ops.concat(biases, axis=1) if biases else None
+        starts = (state[layer * ways : (layer + 1) * ways] for state in _listed(hx))
+        y, *final = op(x, w, r, bias, None, *starts, hidden_size=r.shape[-1], **attributes)
+        x = y.moveaxis(1, 2).reshape([*x.shape[:2], ways * r.shape[-1]])
+        finals.append(final)
+    x = x.moveaxis(0, 1) if batch_first else x
+    return [x, *(ops.concat(parts, axis=0) for parts in zip(*finals, strict=True))]
 
-# PyTorch unrolls its own ops, if only to find their shapes, which fixes the length. This one has
-# shapes and nothing else.
-torch.library.define(
-    "pb::recurrent",
-    "(str kind, Tensor x, Tensor[] states, Tensor[] weights, bool has_bias, int layers, "
-    "float dropout, bool is_training, bool is_two_way, bool is_batch_first) -> Tensor[]",
-)
 
-
-@torch.library.register_fake("pb::recurrent")
-def _shapes(kind: str, x: Tensor, states: Any, *rest: Any) -> list[Tensor]:
+def _shapes(x: Tensor, states: Any, *rest: Any) -> list[Tensor]:
     is_two_way, is_batch_first = rest[-2:]
     steps = x.transpose(0, 1) if is_batch_first else x
     y = x.new_empty(*steps.shape[:2], states[0].shape[-1] * (1 + is_two_way))
@@ -110,12 +84,15 @@ def _shapes(kind: str, x: Tensor, states: Any, *rest: Any) -> list[Tensor]:
     return [results, *(state.new_empty(state.shape) for state in states)]
 
 
-def _has_own_op(kind: str, x: Tensor, state: Any, weights: Any, *settings: Any) -> bool:
-    if not isinstance(settings[0], bool):  # the other overload, which is for packed sequences
-        return False
-    has_bias, layers, dropout, is_training, is_two_way, _ = settings
-    count = layers * (1 + is_two_way) * (2 + 2 * has_bias)
-    return len(weights) == count and not (is_training and dropout > 0)
+# PyTorch unrolls its own ops, if only to find their shapes, which fixes the length. These twins of
+# theirs have shapes and nothing else.
+for _kind in _KINDS:
+    torch.library.define(
+        f"pb::{_kind}",
+        "(Tensor x, Tensor[] hx, Tensor[] params, bool has_biases, int num_layers, float dropout, "
+        "bool train, bool bidirectional, bool batch_first) -> Tensor[]",
+    )
+    torch.library.register_fake(f"pb::{_kind}", _shapes)
 
 
 def amended(function: Any, may_need_gradients: bool) -> Callable[..., Any] | None:
@@ -125,12 +102,12 @@ def amended(function: Any, may_need_gradients: bool) -> Callable[..., Any] | Non
         return None
 
     def recur(x: Tensor, state: Any, weights: Any, *settings: Any) -> Any:
-        if _has_own_op(kind, x, state, weights, *settings) and not torch.is_autocast_enabled(
-            x.device.type
-        ):
+        is_packed = not isinstance(settings[0], bool)  # which is the other overload
+        is_cast = torch.is_autocast_enabled(x.device.type)
+        if not is_packed and not is_cast and _is_supported(weights, *settings):
             has_sources = any(each.requires_grad for each in (x, *_listed(state), *weights))
             if not (may_need_gradients and torch.is_grad_enabled() and has_sources):
-                return tuple(torch.ops.pb.recurrent(kind, x, _listed(state), weights, *settings))
+                return tuple(getattr(torch.ops.pb, kind)(x, _listed(state), weights, *settings))
         with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
             return function(x, state, weights, *settings)
 

@@ -1,11 +1,10 @@
 """ATen's reductions, scans, sorts and products."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from pb import ops
-from pb.frontends.formulas import as_number, widened
+from pb.frontends.formulas import Build, as_number, for_type, widened
 from pb.value import Value
 
 from .call import ATEN, Call, size_of
@@ -17,12 +16,12 @@ def _axes(x: Value, axes: Any) -> list[int]:
     return list(listed if listed and x.rank else range(x.rank))
 
 
-def _reducing(reduce: Callable[..., Value], for_bools: Any = None) -> Callable[..., Value]:
-    def translate(call: Call, x: Value, /, dim: Any = None, keepdim: bool = False) -> Value:
-        combine = for_bools if for_bools and call.type == "bool" else reduce
-        return combine(call.cast(x), _axes(x, dim), keepdim)
+@ATEN.family({"sum": Value.sum, "mean": Value.mean, "prod": Value.prod})
+def _reduce(build: Build, call: Call, x: Value, /, dim: Any = None, keepdim: bool = False) -> Value:
+    return for_type(build, call.type)(call.cast(x), _axes(x, dim), keepdim)
 
-    return translate
+
+ATEN["prims.sum"] = lambda call, x, /, dims: call.cast(x).sum(dims if x.rank else [])
 
 
 def _require_elements(call: Call, x: Value, dim: Any) -> None:
@@ -30,30 +29,17 @@ def _require_elements(call: Call, x: Value, dim: Any) -> None:
     call.graph.check(count > 0, "an extreme is taken of no elements")
 
 
-def _extreme(reduce: Callable[..., Value]) -> Callable[..., Value]:
-    def translate(call: Call, x: Value, /, dim: Any = None, keepdim: bool = False) -> Value:
-        _require_elements(call, x, dim)
-        return reduce(x, _axes(x, dim), keepdim)
+@ATEN.family({"amax": Value.max, "max.default": Value.max})
+@ATEN.family({"amin": Value.min, "min.default": Value.min})
+def _extreme(find: Build, call: Call, x: Value, /, dim: Any = None, keepdim: bool = False) -> Value:
+    _require_elements(call, x, dim)
+    return find(x, _axes(x, dim), keepdim)
 
-    return translate
 
-
-def _quantifying(reduce: Callable[..., Value]) -> Callable[..., Value]:
+@ATEN.family({"any": Value.max, "all": Value.min})
+def _holds(reduce: Build, call: Call, x: Value, /, dim: Any = None, keepdim: bool = False) -> Value:
     """Here an empty list is no axis at all."""
-
-    def translate(call: Call, x: Value, /, dim: Any = None, keepdim: bool = False) -> Value:
-        return reduce(x.astype("bool"), [] if dim == [] else _axes(x, dim), keepdim)
-
-    return translate
-
-
-ATEN["sum"] = _reducing(Value.sum, Value.max)
-ATEN["prims.sum"] = lambda call, x, /, dims: call.cast(x).sum(dims if x.rank else [])
-ATEN["mean"] = _reducing(Value.mean)
-ATEN["prod"] = _reducing(Value.prod, Value.min)
-ATEN("amax", "max.default")(_extreme(Value.max))
-ATEN("amin", "min.default")(_extreme(Value.min))
-ATEN["any"], ATEN["all"] = _quantifying(Value.max), _quantifying(Value.min)
+    return reduce(x.astype("bool"), [] if dim == [] else _axes(x, dim), keepdim)
 
 
 @ATEN("var_mean.correction")
@@ -71,38 +57,25 @@ def _var(call: Call, x: Value, /, dim: Any, correction: Any, keepdim: bool) -> V
     return _var_mean(call, x, dim, correction, keepdim)[0]
 
 
-def _position_of(find: Callable[..., Value]) -> Callable[..., Value]:
-    def translate(call: Call, x: Value, /, dim: int | None, keepdim: bool) -> Value:
-        _require_elements(call, x, dim)
-        x = as_number(x)
-        if dim is not None and x.rank:
-            return find(x, axis=dim, keepdims=keepdim)
-        return find(x.reshape([-1]), keepdims=0).reshape([1] * x.rank if keepdim else [])
-
-    return translate
+@ATEN.family({"argmax": ops.arg_max, "argmin": ops.arg_min})
+def _position(find: Build, call: Call, x: Value, /, dim: int | None, keepdim: bool) -> Value:
+    _require_elements(call, x, dim)
+    x = as_number(x)
+    if dim is not None and x.rank:
+        return find(x, axis=dim, keepdims=keepdim)
+    return find(x.reshape([-1]), keepdims=0).reshape([1] * x.rank if keepdim else [])
 
 
-def _with_position(name: str) -> Callable[..., list[Value]]:
-    return lambda call, x, /, dim, keepdim: [
-        ATEN[row](call, x, dim, keepdim) for row in (f"a{name}", f"arg{name}")
-    ]
+@ATEN.family({"max.dim": ("amax", "argmax"), "min.dim": ("amin", "argmin")})
+def _with_position(rows: Any, call: Call, x: Value, /, dim: int, keepdim: bool) -> list[Value]:
+    return [ATEN[row](call, x, dim, keepdim) for row in rows]
 
 
-def _along_axis(build: Callable[[Value, int], Value]) -> Callable[..., Value]:
+@ATEN.family({"cumsum": ops.cum_sum, "cumprod": ops.cum_prod, "logcumsumexp": ops.log_cum_sum_exp})
+@ATEN.family({"_softmax": ops.softmax, "_log_softmax": ops.log_softmax})
+def _along_axis(build: Build, call: Call, x: Value, /, dim: int) -> Value:
     """A tensor without axes counts as one of a single element."""
-
-    def translate(call: Call, x: Value, /, dim: int) -> Value:
-        return build(call.cast(x if x.rank else x[None]), dim).reshape(x.shape)
-
-    return translate
-
-
-ATEN["argmax"], ATEN["argmin"] = _position_of(ops.arg_max), _position_of(ops.arg_min)
-ATEN["max.dim"], ATEN["min.dim"] = _with_position("max"), _with_position("min")
-ATEN["cumsum"], ATEN["cumprod"] = _along_axis(ops.cum_sum), _along_axis(ops.cum_prod)
-ATEN["logcumsumexp"] = _along_axis(lambda x, axis: ops.log_cum_sum_exp(x, axis=axis))
-ATEN["_softmax"] = _along_axis(lambda x, axis: ops.softmax(x, axis=axis))
-ATEN["_log_softmax"] = _along_axis(lambda x, axis: ops.log_softmax(x, axis=axis))
+    return build(call.cast(x if x.rank else x[None]), axis=dim).reshape(x.shape)
 
 
 @ATEN("topk")

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from pb import ops
 from pb._library import unsupported
 from pb.frontends.executable import CallGraph
+from pb.frontends.formulas import Build
 from pb.value import Dim, Size, Value
 
 from .call import ATEN, Call, size_of
@@ -126,47 +127,56 @@ def _scaled(call: Call, length: Size, scale: float) -> Size:
     return size
 
 
+def _by_taps(taps: Callable[..., Any], radius: int) -> Build:
+    return functools.partial(_filtered, taps=taps, radius=radius)
+
+
+# What resamples an axis, how many axes there are, and the mode of pb's resize if it has the same.
+_RESIZES: dict[str, tuple[Build, int, str | None]] = {
+    "upsample_bicubic2d": (_by_taps(_plain_taps, 2), 2, "cubic"),
+    "_upsample_bilinear2d_aa": (_by_taps(_antialiased_taps, 1), 2, None),
+    "_upsample_bicubic2d_aa": (_by_taps(_antialiased_taps, 2), 2, None),
+}
+for _rank, _name in enumerate(("linear", "bilinear", "trilinear"), 1):
+    _RESIZES[f"upsample_{_name}{_rank}d"] = _by_taps(_plain_taps, 1), _rank, "linear"
+    for _name, _is_exact in ("upsample_nearest", False), ("_upsample_nearest_exact", True):
+        _pick = functools.partial(_nearest, is_exact=_is_exact)
+        _RESIZES[f"{_name}{_rank}d"] = _pick, _rank, "nearest"
+
+
+@ATEN.family(_RESIZES)
 def _resize(
-    resample: Callable[[Value, _Axis], Value], rank: int, mode: str | None
-) -> Callable[..., Value]:
-    """`mode` is that of pb's resize, if it has the same."""
-
-    def translate(
-        call: Call,
-        x: Value,
-        /,
-        output_size: Any,
-        align_corners: bool = False,
-        scale_factors: Any = None,
-        scales: Any = None,
-        scales_d: Any = None,
-        scales_h: Any = None,
-        scales_w: Any = None,
-    ) -> Value:
-        factors = scale_factors or (
-            [scales_d, scales_h, scales_w][-rank:] if rank > 1 else [scales]
-        )
-        if any(isinstance(factor, Value | Dim) for factor in factors):
-            raise unsupported("a scale factor must not be symbolic")
-        pairs = list(zip(x.shape[-rank:], factors, strict=True))
-        sizes = size_of(output_size) if output_size else [_scaled(call, *pair) for pair in pairs]
-        type = "f64" if x.type == "f64" or (x.type == "u8" and mode != "nearest") else "f32"
-        stays = [call.cast(pair[0], "i64") == size for pair, size in zip(pairs, sizes, strict=True)]
-        copied = [call.cast(each, "bool") for each in copied_axes(call.fake(0), mode, stays)]
-        axes = [
-            _Axis(call, length, size, factor, align_corners, type, is_copied)
-            for (length, factor), size, is_copied in zip(pairs, sizes, copied, strict=True)
-        ]
-        if mode and all(_is_plain(x, axis, mode) for axis in axes):
-            return ops.resize(
-                x, sizes=sizes, axes=list(range(-rank, 0)), **_settings(mode, axes[0])
-            )
-        for position in range(-1, -rank - 1, -1):
-            if copied[position].known() != [1]:
-                x = resample(x.moveaxis(position, -1), axes[position]).moveaxis(-1, position)
-        return x
-
-    return translate
+    kind: tuple[Build, int, str | None],
+    call: Call,
+    x: Value,
+    /,
+    output_size: Any,
+    align_corners: bool = False,
+    scale_factors: Any = None,
+    scales: Any = None,
+    scales_d: Any = None,
+    scales_h: Any = None,
+    scales_w: Any = None,
+) -> Value:
+    resample, rank, mode = kind
+    factors = scale_factors or ([scales_d, scales_h, scales_w][-rank:] if rank > 1 else [scales])
+    if any(isinstance(factor, Value | Dim) for factor in factors):
+        raise unsupported("a scale factor must not be symbolic")
+    pairs = list(zip(x.shape[-rank:], factors, strict=True))
+    sizes = size_of(output_size) if output_size else [_scaled(call, *pair) for pair in pairs]
+    type = "f64" if x.type == "f64" or (x.type == "u8" and mode != "nearest") else "f32"
+    stays = [call.cast(pair[0], "i64") == size for pair, size in zip(pairs, sizes, strict=True)]
+    copied = [call.cast(each, "bool") for each in copied_axes(call.fake(0), mode, stays)]
+    axes = [
+        _Axis(call, length, size, factor, align_corners, type, is_copied)
+        for (length, factor), size, is_copied in zip(pairs, sizes, copied, strict=True)
+    ]
+    if mode and all(_is_plain(x, axis, mode) for axis in axes):
+        return ops.resize(x, sizes=sizes, axes=list(range(-rank, 0)), **_settings(mode, axes[0]))
+    for position in range(-1, -rank - 1, -1):
+        if copied[position].known() != [1]:
+            x = resample(x.moveaxis(position, -1), axes[position]).moveaxis(-1, position)
+    return x
 
 
 def copied_axes(x: Any, mode: str | None, stays: Sequence[Any]) -> list[Any]:
@@ -186,20 +196,6 @@ def _is_plain(x: Value, axis: _Axis, mode: str) -> bool:
 def _settings(mode: str, axis: _Axis) -> dict[str, str]:
     rule = "asymmetric" if mode == "nearest" else "align_corners" if axis.aligns else "half_pixel"
     return {"mode": mode, "coordinate_transformation_mode": rule, "nearest_mode": "floor"}
-
-
-def _by_taps(taps: Callable[..., Any], radius: int) -> Callable[[Value, _Axis], Value]:
-    return functools.partial(_filtered, taps=taps, radius=radius)
-
-
-for _rank, _name in enumerate(("linear", "bilinear", "trilinear"), 1):
-    ATEN[f"upsample_{_name}{_rank}d"] = _resize(_by_taps(_plain_taps, 1), _rank, "linear")
-    for _name, _is_exact in ("upsample_nearest", False), ("_upsample_nearest_exact", True):
-        _pick = functools.partial(_nearest, is_exact=_is_exact)
-        ATEN[f"{_name}{_rank}d"] = _resize(_pick, _rank, "nearest")
-ATEN["upsample_bicubic2d"] = _resize(_by_taps(_plain_taps, 2), 2, "cubic")
-ATEN["_upsample_bilinear2d_aa"] = _resize(_by_taps(_antialiased_taps, 1), 2, None)
-ATEN["_upsample_bicubic2d_aa"] = _resize(_by_taps(_antialiased_taps, 2), 2, None)
 
 
 @ATEN("grid_sampler_2d", "grid_sampler_3d")

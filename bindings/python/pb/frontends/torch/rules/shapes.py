@@ -1,7 +1,6 @@
 """ATen's ops that make tensors, or only move their elements."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from pb import ops
@@ -168,23 +167,19 @@ def _padded(x: Value, widths: list[Any], mode: str, fill: Value | None = None) -
     return ops.pad(x, sizes, fill, axes, mode=mode) if axes else x
 
 
-def _extending(mode: str) -> Callable[..., Value]:
+@ATEN("constant_pad_nd")
+def _pad(call: Call, x: Value, /, pad: list[Any], value: Any) -> Value:
+    return _padded(x, pad, "constant", call.cast(value))
+
+
+@ATEN.family({f"reflection_pad{rank}d": "reflect" for rank in (1, 2, 3)})
+@ATEN.family({f"replication_pad{rank}d": "edge" for rank in (1, 2, 3)})
+def _extend(mode: str, call: Call, x: Value, /, padding: list[Any]) -> Value:
     """PyTorch extends the whole tensor before it crops, where pb's pad would crop first."""
-
-    def translate(call: Call, x: Value, /, padding: list[Any]) -> Value:
-        crops = [ops.min(call.cast(width, "i64"), 0).size() for width in padding]
-        widths = [n - crop for n, crop in zip(size_of(padding), crops, strict=True)]
-        extended = _padded(x, widths, mode)
-        return _padded(extended, crops, "constant") if set(crops) != {0} else extended
-
-    return translate
-
-
-ATEN["constant_pad_nd"] = lambda call, x, /, pad, value: _padded(
-    x, pad, "constant", call.cast(value)
-)
-for _kind, _mode in ("reflection", "reflect"), ("replication", "edge"):
-    ATEN(*(f"{_kind}_pad{rank}d" for rank in (1, 2, 3)))(_extending(_mode))
+    crops = [ops.min(call.cast(width, "i64"), 0).size() for width in padding]
+    widths = [n - crop for n, crop in zip(size_of(padding), crops, strict=True)]
+    extended = _padded(x, widths, mode)
+    return _padded(extended, crops, "constant") if set(crops) != {0} else extended
 
 
 @ATEN("slice_scatter")
