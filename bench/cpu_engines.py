@@ -24,8 +24,7 @@ class Pb(Engine):
 
     def output(self) -> np.ndarray:
         self.result.fill(np.nan)
-        self.run()
-        return self.result
+        return super().output()
 
 
 class OnnxRuntime(Engine):
@@ -43,10 +42,6 @@ class OnnxRuntime(Engine):
 
     def run(self) -> None:
         self.session.run_with_iobinding(self.binding)
-
-    def output(self) -> np.ndarray:
-        self.run()
-        return self.result
 
 
 class OpenVino(Engine):
@@ -92,10 +87,6 @@ class TorchCompile(Engine):
 
     def run(self) -> None:
         self.result = self.compiled(*self.inputs)
-
-    def output(self) -> np.ndarray:
-        self.run()
-        return self.result.numpy()
 
 
 ENGINES: dict[str, Callable[[Case, Setup], Engine]] = {

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import torch
 import torch._inductor.config
-from torch import Tensor
 
 import export
 import timing
@@ -49,8 +48,6 @@ class OnGpu(Engine):
 
 
 class OnStream(OnGpu):
-    result: Tensor
-
     def __init__(self) -> None:
         self.stream = torch.cuda.Stream()
         torch.cuda.set_stream(self.stream)
@@ -159,10 +156,6 @@ class Xla(OnGpu):
 
     def run(self) -> None:
         self.result = self.function(self.image)
-
-    def output(self) -> np.ndarray:
-        self.run()
-        return np.asarray(self.result)
 
     def time(self, runs: int) -> float:
         return timing.on_host_clock(self.run, lambda: self.result.block_until_ready())(runs)

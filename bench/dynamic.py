@@ -26,55 +26,51 @@ STATIC_LIMITS = {"cpu": check.FLOAT32_LIMIT, "cuda": 1e-2}
 COMPILE_FLAGS = {"cpu": ["--target", "cpu"], "cuda": ["--target", "cuda", "--precision", "f16"]}
 
 
-class Comparison:
-    def __init__(self, arguments: argparse.Namespace) -> None:
-        self.arguments = arguments
-        self.encoder = Encoder(arguments)
-        self.folder = self.encoder.folder
-        self.pb = functools.partial(command, arguments.build / "pb")
-        self.compile = functools.partial(self.encoder.compile, COMPILE_FLAGS[arguments.device])
+def write_case(encoder: Encoder, size: Size) -> list[str]:
+    """Writes the inputs and the references, and gives the flags that name the inputs."""
+    folder = encoder.folder
+    inputs, others = (encoder.draw_inputs(size, seed) for seed in range(2))
+    paths = {name: folder / f"input{number}.npy" for number, name in enumerate(inputs)}
+    for name, array in inputs.items():
+        np.save(paths[name], array)
+    np.save(folder / "reference.npy", encoder.reference(inputs))
+    np.save(folder / "decoy.npy", encoder.reference(others))
+    return [f"--input={name}={path}" for name, path in paths.items()]
 
-    def write_case(self, size: Size) -> list[str]:
-        """Writes the inputs and the references, and gives the flags for a run on them."""
-        flags = ["--device", "cuda:0" if self.arguments.device == "cuda" else "cpu"]
-        flags += ["--threads", str(self.arguments.threads)]
-        inputs, others = (self.encoder.draw_inputs(size, seed) for seed in range(2))
-        for number, (name, array) in enumerate(inputs.items()):
-            np.save(self.folder / f"input{number}.npy", array)
-            flags += ["--input", f"{name}={self.folder / f'input{number}.npy'}"]
-        np.save(self.folder / "reference.npy", self.encoder.reference(inputs))
-        np.save(self.folder / "decoy.npy", self.encoder.reference(others))
-        return flags
 
-    def measure(self, size: Size, static: Path, dynamic: Path) -> tuple[Result, Result]:
-        flags = self.write_case(size)
-        results = {static: Result(), dynamic: Result()}
-        limit = STATIC_LIMITS[self.arguments.device]
-        for artifact, result in results.items():
-            self.pb("run", artifact, *flags, "--output-dir", self.folder)
-            result.score = check.score(self.folder, np.load(self.folder / "0.npy"))
-            result.judge(limit)
-            if self.arguments.device == "cuda":
-                limit = PEER_ERROR_FACTOR * result.score.error
-        for _ in range(self.arguments.rounds):
-            for artifact, result in results.items():
-                report = json.loads(self.pb("bench", artifact, *flags, "--json").stdout)
-                result.samples.append(report["median_ms"])
-        return results[static], results[dynamic]
+def measure(
+    encoder: Encoder, size: Size, artifacts: list[Path], arguments: argparse.Namespace
+) -> list[Result]:
+    """The static artifact comes first."""
+    pb, folder, is_gpu = arguments.build / "pb", encoder.folder, arguments.device == "cuda"
+    flags = ["--device", "cuda:0" if is_gpu else "cpu", "--threads", arguments.threads]
+    flags += write_case(encoder, size)
+    results = {artifact: Result() for artifact in artifacts}
+    limit = STATIC_LIMITS[arguments.device]
+    for artifact, result in results.items():
+        command(pb, "run", artifact, *flags, "--output-dir", folder)
+        result.score = check.score(folder, np.load(folder / "0.npy"))
+        result.judge(limit)
+        limit = PEER_ERROR_FACTOR * result.score.error if is_gpu else limit
+    for artifact in artifacts * arguments.rounds:
+        report = json.loads(command(pb, "bench", artifact, *flags, "--json").stdout)
+        results[artifact].samples.append(report["median_ms"])
+    return list(results.values())
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Times symbolic shapes beside static ones.")
     parser.add_argument("--model", type=Path, help="default: an export with random weights")
     arguments = parse_with_shared_flags(parser, rounds=3)
-    comparison = Comparison(arguments)
+    encoder = Encoder(arguments)
+    compile = functools.partial(encoder.compile, COMPILE_FLAGS[arguments.device])
     with ThreadPoolExecutor(CORES) as pool:
-        dynamic_artifact = pool.submit(comparison.compile, *RANGE)
-        static_artifacts = list(pool.map(comparison.compile, SIZES))
+        dynamic_artifact = pool.submit(compile, *RANGE)
+        static_artifacts = list(pool.map(compile, SIZES))
 
     table = Table(["size", "static, ms", "dynamic, ms", "slowdown", "error"], arguments)
     for size, artifact in zip(SIZES, static_artifacts, strict=True):
-        static, dynamic = comparison.measure(size, artifact, dynamic_artifact.result())
+        static, dynamic = measure(encoder, size, [artifact, dynamic_artifact.result()], arguments)
         complaint = static.complaint or dynamic.complaint
         slowdown = None if complaint else dynamic.median_ms / static.median_ms
         figures = figure(slowdown, ".2f"), figure(dynamic.error, ".1e")

@@ -19,23 +19,21 @@ class Setup:
     threads: int
     build: Path  # holds pb and libpb.so
 
-    @property
-    def first_device(self) -> str:
-        return "cuda:0" if self.device == "cuda" else "cpu"
-
 
 class Engine(ABC):
     """Its constructor compiles, so that `run` does nothing but run."""
 
     compile_seconds: float | None = None
+    result: Any  # of the last run
 
     @abstractmethod
     def run(self) -> None:
         """On a GPU, this only queues the work."""
 
-    @abstractmethod
     def output(self) -> np.ndarray:
         """Runs once more, and gives the output with its axes in the workload's order."""
+        self.run()
+        return np.asarray(self.result)
 
     def wait_until_alone(self) -> None:
         """Returns once the work of stopped processes has left the device. On a CPU, it has."""

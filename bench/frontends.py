@@ -80,8 +80,8 @@ def xla(arguments: argparse.Namespace) -> Iterator[list[str]]:
         runs = [lambda each=each, x=x: np.asarray(each(x)) for each in compiled]
         for run in runs[:2]:
             check.require_close(name, run(), runs[2]())
-        timers = dict(zip(("jit", "frozen", "xla"), map(timing.on_host_clock, runs), strict=True))
-        *ours, theirs = timing.medians(timers, arguments.rounds, timing.PACES["cpu"]).values()
+        named = dict(zip(("jit", "frozen", "xla"), runs, strict=True))
+        *ours, theirs = timing.host_medians(named, arguments.rounds).values()
         ratios.append([theirs / spent for spent in ours])
         yield [name, *(f"{n:.3g}" for n in (*ours, theirs)), *(f"{n:.2f}" for n in ratios[-1])]
     means = (statistics.geometric_mean(column) for column in zip(*ratios, strict=True))
@@ -132,13 +132,11 @@ def pytorch(arguments: argparse.Namespace) -> Iterator[list[str]]:
     setup = Setup(arguments.device, arguments.threads, arguments.build)
     is_gpu = setup.device == "cuda"
     yield ["workload", "ONNX, ms", "pb.jit", "torch.compile", "unguarded", *["replayed"] * is_gpu]
-    wait = torch.cuda.synchronize if is_gpu else lambda: None
-    pace = timing.GPU_FROM_HOST if is_gpu else timing.PACES["cpu"]
+    wait = torch.cuda.synchronize if is_gpu else None
     for workload in arguments.workloads:
         case = Case(workload, suite.precision(workload, setup.device), arguments.models)
         runs = pytorch_runs(case, setup)
-        timers = {name: timing.on_host_clock(run, wait) for name, run in runs.items()}
-        first, *others = timing.medians(timers, arguments.rounds, pace).values()
+        first, *others = timing.host_medians(runs, arguments.rounds, wait).values()
         yield [workload, f"{first:.3g}", *(f"{spent / first:.2f}x" for spent in others)]
 
 

@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 from onnx.helper import make_graph, make_model, make_node, make_tensor_value_info
 
-import onnx
 from flags import parse_with_shared_flags, positive
 from report import Table
 from sessions import cost_of

@@ -48,7 +48,8 @@ def open_case(case: Case, setup: Setup, name: str, flags: Sequence[str]) -> tupl
     start = time.perf_counter()
     command(setup.build / "pb", "compile", case.model, "-o", artifact, *states, *flags, **hidden)
     seconds = time.perf_counter() - start
-    context = pb.load(artifact).context(setup.first_device, setup.threads)
+    device = "cuda:0" if setup.device == "cuda" else "cpu"
+    context = pb.load(artifact).context(device, setup.threads)
     for state, array in case.load("state").items():
         context.variables[state] = array
     return context, seconds

@@ -69,3 +69,9 @@ def in_turns(timers: Mapping[str, Timer], rounds: int, pace: Pace) -> dict[str, 
 
 def medians(timers: Mapping[str, Timer], rounds: int, pace: Pace) -> dict[str, float]:
     return {name: statistics.median(own) for name, own in in_turns(timers, rounds, pace).items()}
+
+
+def host_medians(runs: Mapping[str, Run], rounds: int, wait: Run | None = None) -> dict[str, float]:
+    """By the host's clock. `wait` is for runs that are queued on a GPU."""
+    timers = {name: on_host_clock(run, wait or (lambda: None)) for name, run in runs.items()}
+    return medians(timers, rounds, GPU_FROM_HOST if wait else PACES["cpu"])

@@ -113,10 +113,7 @@ def main() -> int:
     }
     peer = "torch.compile" if is_gpu else "eager"
     steps = {"pb": steps["pb"], peer: replayed(steps[peer]) if is_gpu else steps[peer]}
-    wait = torch.cuda.synchronize if is_gpu else lambda: None
-    timers = {name: timing.on_host_clock(step, wait) for name, step in steps.items()}
-    pace = timing.GPU_FROM_HOST if is_gpu else timing.PACES["cpu"]
-    times = timing.medians(timers, arguments.rounds, pace)
+    times = timing.host_medians(steps, arguments.rounds, torch.cuda.synchronize if is_gpu else None)
     print("losses:", *(f"{loss:.4f}" for loss in losses["eager"]))
     is_right = errors["pb"] <= LIMITS[arguments.device]
     ratio = f"{times[peer] / times['pb']:.2f}" if is_right else "wrong"

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 import check
-import onnx
 import timing
 from flags import parse_with_shared_flags
 from report import Table
@@ -48,8 +48,7 @@ def measure(case: Path, arguments: argparse.Namespace) -> dict[str, Any]:
     results = bound.plan.cut(bound.outputs)  # a size that depends on the data may be less
     error = float(np.max(list(map(check.relative_error, results, references))))
     runs: dict[str, timing.Run] = {"pb": bound.run, "peer": lambda: peer.run(None, inputs)}
-    timers = {name: timing.on_host_clock(run) for name, run in runs.items()}
-    ours, theirs = timing.medians(timers, arguments.rounds, timing.PACES["cpu"]).values()
+    ours, theirs = timing.host_medians(runs, arguments.rounds).values()
     ratio = theirs / ours if error <= check.FLOAT32_LIMIT else None
     return {"model": case.name, "ms": [ours, theirs], "ratio": ratio, "error": error}
 
