@@ -6,6 +6,7 @@ of the time. A result comes from the library's own allocator, so pb owns no memo
 
 import ctypes
 import functools
+import math
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
@@ -436,7 +437,4 @@ def host_view(array: Any) -> View:
 
 
 def byte_size(signature: Signature) -> int:
-    size = TYPES[signature[0]].size
-    for extent in signature[1]:
-        size *= extent
-    return size
+    return TYPES[signature[0]].size * math.prod(signature[1])

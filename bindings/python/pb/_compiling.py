@@ -1,13 +1,13 @@
 """Compiling on another thread, so that this one can show progress and take Ctrl-C."""
 
-import ctypes
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent import futures
 from typing import Any
 
 from . import _nvrtc
-from ._library import Progress, check, lib
+from ._library import Progress, fetch_handle, lib
 from ._options import options_of
 from .graph import Graph
 
@@ -15,38 +15,10 @@ _QUIET_SECONDS = 1.0  # a compilation that is over by then shows nothing
 _REDRAW_SECONDS = 0.1
 
 
-class _Compilation(threading.Thread):
-    def __init__(self, graph: Graph, options: Mapping[str, Any]) -> None:
-        super().__init__(name="pb compile")
-        self.graph, self.options = graph, options
-        self.status = "starting"
-        self.is_cancelled = False
-        self.program = ctypes.c_void_p()
-        self.failure: Exception | None = None
-        self.done = threading.Event()
-
-    def report(self, user: int, stage: bytes, done: int, total: int) -> int:
-        self.status = f"{stage.decode()} {done}/{total}"
-        return self.is_cancelled
-
-    def run(self) -> None:
-        try:
-            with options_of(self.options) as options:
-                callback = Progress(self.report)
-                lib.pb_options_set_progress(options, callback, None)
-                check(lib.pb_compile(self.graph._handle, options, ctypes.byref(self.program)))
-        except Exception as failure:
-            self.failure = failure
-        finally:
-            self.done.set()
-
-
-def _watch(compilation: _Compilation, shows_progress: bool) -> None:
-    if compilation.done.wait(_QUIET_SECONDS if shows_progress else None):
-        return
+def _show_until_done(program: futures.Future[int], status: Callable[[], str]) -> None:
     try:
-        while not compilation.done.wait(_REDRAW_SECONDS):
-            print(f"\rpb: {compilation.status}\x1b[K", end="", file=sys.stderr, flush=True)
+        while futures.wait([program], _REDRAW_SECONDS).not_done:
+            print(f"\rpb: {status()}\x1b[K", end="", file=sys.stderr, flush=True)
     finally:
         print("\r\x1b[K", end="", file=sys.stderr, flush=True)
 
@@ -57,15 +29,31 @@ def compile_graph(graph: Graph, options: Mapping[str, Any], progress: bool | Non
         _nvrtc.preload()
     if progress is None:
         progress = sys.stderr is not None and sys.stderr.isatty()
-    compilation = _Compilation(graph, options)
-    compilation.start()
+    program: futures.Future[int] = futures.Future()
+    status, is_cancelled = "starting", False
+
+    def report(user: int, stage: bytes, done: int, total: int) -> int:
+        nonlocal status
+        status = f"{stage.decode()} {done}/{total}"
+        return is_cancelled
+
+    def run() -> None:
+        try:
+            with options_of(options) as handle:
+                callback = Progress(report)
+                lib.pb_options_set_progress(handle, callback, None)
+                compiled = fetch_handle(lib.pb_compile, graph._handle, handle)
+            program.set_result(compiled)
+        except BaseException as failure:
+            program.set_exception(failure)
+
+    threading.Thread(target=run, name="pb compile").start()
     try:
-        _watch(compilation, progress)
+        if futures.wait([program], _QUIET_SECONDS if progress else None).not_done:
+            _show_until_done(program, lambda: status)
     except BaseException:
-        compilation.is_cancelled = True
-        compilation.done.wait()
-        lib.pb_program_free(compilation.program)
+        is_cancelled = True
+        if not program.exception():  # which waits for it
+            lib.pb_program_free(program.result())
         raise
-    if compilation.failure:
-        raise compilation.failure
-    return compilation.program.value or 0
+    return program.result()

@@ -26,9 +26,8 @@ _PATIENCE_SECONDS = 5.0  # a run may never end, or may be waiting for the thread
 
 _contexts: set[weakref.ref[_Context]] = set()
 _forking = threading.Lock()
-_held: list[
-    tuple[_Context, Any, bool]
-] = []  # each with its own lock, and whether the fork has that
+# Each with its own lock, and whether the fork has that.
+_held: list[tuple[_Context, Any, bool]] = []
 
 # Held while a program makes the one context that has its variables.
 creating = threading.Lock()

@@ -58,14 +58,8 @@ class Interface:
 
         self.variables = tensors(description["variables"])
         self.entries = tuple(
-            Entry(
-                number,
-                entry["name"],
-                tensors(entry["inputs"]),
-                tensors(entry["outputs"]),
-                entry["has_loop"],
-            )
-            for number, entry in enumerate(description["entries"])
+            Entry(number, x["name"], tensors(x["inputs"]), tensors(x["outputs"]), x["has_loop"])
+            for number, x in enumerate(description["entries"])
         )
 
     def entry(self, key: str | int) -> Entry:

@@ -20,10 +20,6 @@ def tensor_arguments(view: View) -> tuple[object, ...]:
     return TYPES[type].number, sizes_array(shape), len(shape), address, byte_size(signature)
 
 
-def _word(number: float) -> str:
-    return str(number).lower()  # true, not True
-
-
 def _texts(key: str, value: object) -> Iterator[str]:
     if isinstance(value, Mapping):
         for name, entry in value.items():
@@ -50,7 +46,8 @@ def options_of(settings: Mapping[str, Any]) -> Iterator[int]:
                 for name, array in value.items():
                     if key == "constant" and type(array) in (bool, int, float):
                         # Python's numbers have no type of their own, so they take the input's.
-                        lib.pb_options_set(options, b"constant", encode(f"{name}={_word(array)}"))
+                        text = f"{name}={str(array).lower()}"  # true, not True
+                        lib.pb_options_set(options, b"constant", encode(text))
                         continue
                     views.append(host_view(array))
                     setters[key](options, encode(name), *tensor_arguments(views[-1]))

@@ -26,7 +26,7 @@ def _handle_signals(raised: list[BaseException]) -> Iterator[bool]:
 
 
 class SignalWatch:
-    """For one context, and used with its lock held."""
+    """It is entered around each run of one context, with that context's lock held."""
 
     def __init__(self, handle: int) -> None:
         self._handle = handle
@@ -37,14 +37,14 @@ class SignalWatch:
         self._callback = ctypes.cast(ctypes.CFUNCTYPE(ctypes.c_int32)(steps.__next__), Progress)
         self._is_on = False
 
-    def begin_run(self) -> None:
+    def __enter__(self) -> None:
         """Other threads are never called back: a daemon's run may outlast the interpreter."""
         is_main = threading.get_ident() == threading.main_thread().ident
         if is_main != self._is_on:
             lib.pb_set_progress(self._handle, self._callback if is_main else Progress(), None)
             self._is_on = is_main
 
-    def raise_cause(self) -> None:
+    def __exit__(self, *exception: object) -> None:
         """Raises what has cancelled the run, if a handler did."""
         if self._raised:
             cause = self._raised[0]

@@ -22,7 +22,7 @@ from ._interface import Entry, Interface
 from ._library import Error, check, encode, fetch_handle, fetch_text, lib, sizes_array, unsupported
 from ._options import options_of
 from ._signals import SignalWatch
-from ._types import numpy_type, type_name
+from ._types import numpy_type
 
 _OUTPUT = 1  # a pb_role
 _MOST_KEPT_PLANS = 256
@@ -140,11 +140,8 @@ class _LoopingPlan(_Plan):
         self.watch = watch
 
     def run(self, views: Sequence[View]) -> list[Any]:
-        self.watch.begin_run()
-        try:
+        with self.watch:
             return super().run(views)
-        finally:
-            self.watch.raise_cause()
 
 
 class Variables(Mapping[str, Any]):
@@ -152,34 +149,29 @@ class Variables(Mapping[str, Any]):
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._tensors = context._interface.variables
-        self._numbers = {tensor.name: number for number, tensor in enumerate(self._tensors)}
+        self._tensors = {x.name: (i, x) for i, x in enumerate(context._interface.variables)}
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._numbers)
+        return iter(self._tensors)
 
     def __len__(self) -> int:
-        return len(self._numbers)
+        return len(self._tensors)
 
     def __getitem__(self, name: str) -> np.ndarray[Any, Any]:
-        tensor = self._tensors[self._numbers[name]]
+        number, tensor = self._tensors[name]
         array = np.empty(tuple(map(int, tensor.shape)), numpy_type(tensor.type))
-        self._context._call(
-            lib.pb_variable_read, self._numbers[name], array.ctypes.data, array.nbytes
-        )
+        self._context._call(lib.pb_variable_read, number, array.ctypes.data, array.nbytes)
         return array
 
     def __setitem__(self, name: str, array: Any) -> None:
-        tensor = self._tensors[self._numbers[name]]
+        number, tensor = self._tensors[name]
         address, signature, _ = view = view_of(tensor.coerce(array))
-        if signature[:2] != (type_name(tensor.type), tensor.shape):
+        if signature[:2] != (tensor.type, tensor.shape):
             raise Error(
                 f"the variable '{name}' is {tensor.type}{list(tensor.shape)}, "
                 f"not {signature[0]}{list(signature[1])}"
             )
-        self._context._call(
-            lib.pb_variable_write, self._numbers[name], address, byte_size(signature)
-        )
+        self._context._call(lib.pb_variable_write, number, address, byte_size(signature))
         del view
 
     def reset(self) -> None:
@@ -267,11 +259,8 @@ class Context:
         with self._lock:
             plan = self._plan(found, arrays, views)
             outputs = plan.bind(views)
-            self._signal_watch.begin_run()
-            try:
+            with self._signal_watch:
                 report = fetch_text(lib.pb_profile, *plan.arguments)
-            finally:
-                self._signal_watch.raise_cause()
         del outputs
         return json.loads(report)
 

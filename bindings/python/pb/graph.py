@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
@@ -14,6 +15,7 @@ from ._types import TYPES, type_name
 from .value import LARGEST, Dim, GraphBase, Size, Value
 
 Results = Sequence[Value]
+Build = Callable[..., Results]
 
 
 @runtime_checkable
@@ -133,12 +135,13 @@ class Graph(GraphBase):
 
     # ---- Control flow ----
 
-    def _body(
-        self, build: Callable[..., Results], taken: int, count: int, raised: list[BaseException]
-    ) -> Any:
-        """An exception cannot pass through C, so it waits in `raised`."""
+    def _control(
+        self, function: Any, leading: list[Any], bodies: list[Build], taken: int, count: int
+    ) -> list[Value]:
+        """Calls pb_if or pb_loop. Each body takes `taken` values, and gives `count`."""
+        raised: list[BaseException] = []  # an exception cannot pass through C, so it waits here
 
-        def call(user: int, graph: int, arguments: Any, results: Any) -> None:
+        def call(build: Build, user: int, graph: int, arguments: Any, results: Any) -> None:
             try:
                 made = build(*(Value(self, arguments[i]) for i in range(taken)))
                 if len(made) != count:
@@ -148,20 +151,16 @@ class Graph(GraphBase):
             except BaseException as exception:
                 raised.append(exception)
 
-        return Body(call)
-
-    def _control(
-        self, function: Any, arguments: Sequence[object], count: int, raised: list[BaseException]
-    ) -> list[Value]:
-        made = (ctypes.c_int32 * count)()
+        callbacks = [Body(functools.partial(call, build)) for build in bodies]
+        ids = (ctypes.c_int32 * count)()
         try:
-            self._call(function, *arguments, None, made, count)
+            self._call(function, *leading, *callbacks, None, ids, count)
         except Error:
             if not raised:
                 raise
         if raised:
             raise raised[0]
-        return [Value(self, id) for id in made]
+        return [Value(self, id) for id in ids]
 
     def if_else(
         self,
@@ -171,19 +170,13 @@ class Graph(GraphBase):
         results: int = 1,
     ) -> list[Value]:
         """Each function is called once, now, and gives that many values of the same types."""
-        raised: list[BaseException] = []
-        bodies = [self._body(build, 0, results, raised) for build in (then, otherwise)]
-        return self._control(lib.pb_if, [self._own(condition), *bodies], results, raised)
+        return self._control(lib.pb_if, [self._own(condition)], [then, otherwise], 0, results)
 
-    def _loop(self, trips: Value, initial: Results, body: Callable[..., Results]) -> list[Value]:
-        raised: list[BaseException] = []
-        wrapped = self._body(body, len(initial) + 1, len(initial), raised)
-        arguments = self._own(trips), self._ids(initial), wrapped
-        return self._control(lib.pb_loop, arguments, len(initial), raised)[1:]
+    def _loop(self, trips: Value, initial: Results, body: Build) -> list[Value]:
+        leading = [self._own(trips), self._ids(initial)]
+        return self._control(lib.pb_loop, leading, [body], len(initial) + 1, len(initial))[1:]
 
-    def repeat(
-        self, count: Size | Value, body: Callable[..., Results], initial: Results
-    ) -> list[Value]:
+    def repeat(self, count: Size | Value, body: Build, initial: Results) -> list[Value]:
         """Carries values through `count` turns of body(turn, *values)."""
         return self._loop(
             self.constant(count, "i64"),
@@ -192,7 +185,7 @@ class Graph(GraphBase):
         )
 
     def while_loop(
-        self, condition: Callable[..., Value], body: Callable[..., Results], initial: Results
+        self, condition: Callable[..., Value], body: Build, initial: Results
     ) -> list[Value]:
         """Carries values through body(*values) while condition(*values) holds."""
 
