@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import functools
 import importlib
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -83,20 +82,13 @@ class Compiled(Protocol):
 Compiler = Callable[[Callable[..., Any]], Compiled]
 
 
-class Frontend(abc.ABC):
+class Frontend:
     tensor_classes: tuple[type, ...]
     # Traces a function on its inputs, each with its symbolic axes. It is a subclass of Trace.
     trace: Callable[[FlatFunction, Sequence[Any], Sequence[NamedAxes], Reach], Trace]
-
-    @abc.abstractmethod
-    def flatten(self, tree: Any) -> tuple[list[Any], Hashable]: ...
-
-    @abc.abstractmethod
-    def unflatten(self, structure: Any, leaves: Sequence[Any]) -> Any: ...
-
-    @abc.abstractmethod
-    def adopt(self, array: Any) -> Any:
-        """A NumPy array as one of the framework's tensors."""
+    flatten: Callable[..., tuple[list[Any], Hashable]]  # a tree, to its leaves and its structure
+    unflatten: Callable[..., Any]  # a structure and leaves, to a tree
+    adopt: Callable[..., Any]  # a NumPy array, to one of the framework's tensors
 
     def is_tensor(self, item: Any) -> bool:
         return isinstance(item, self.tensor_classes)
@@ -105,40 +97,31 @@ class Frontend(abc.ABC):
         """Whatever changes a trace, besides the inputs' types, shapes and layouts."""
         return None
 
-    def compile(self, function: Callable[..., Any], options: Mapping[str, Any]) -> Compiled | None:
-        """The framework's own way to follow a function that is not frozen, in place of `trace`."""
-        return None
-
-    def around(self, function: Callable[..., Any], compiler: Compiler, freeze: bool) -> Compiled:
-        """The function as `compiler` traces it, within whatever the framework adds to a call."""
+    def jit(self, function: Any, compiler: Compiler, freeze: bool, options: Any) -> Compiled:
+        """The function as `compiler` traces it, unless the framework wraps or replaces that."""
         return compiler(function)
 
     def assign(self, tensor: Any, contents: Any) -> None:
         raise NotImplementedError
 
 
-@functools.cache
-def named(name: str) -> Frontend:
+def _package_of(item: Any) -> str | None:
+    packages = (base.__module__.partition(".")[0] for base in type(item).__mro__)
+    return next((_PACKAGES[name] for name in packages if name in _PACKAGES), None)
+
+
+def choose(function: Callable[..., Any], arguments: Iterable[Any], name: str | None) -> Frontend:
+    """The named framework, or that of the nearest object with one, or the only one imported."""
+    if not name:
+        found = map(_package_of, Reach([*arguments, function], _package_of).tensors.values())
+        imported = {name for name in _PACKAGES.values() if name in sys.modules}
+        name = next(found, imported.pop() if len(imported) == 1 else None)
+    if name is None:
+        raise Error("pass one of the framework's tensors, or say which it is: framework='torch'")
     if name not in _PACKAGES.values():
         raise Error(f"the frameworks are torch, jax and tensorflow, not '{name}'")
     require_supported(name)
-    frontend: Frontend = importlib.import_module(f"{__name__}.{name}").FRONTEND
-    return frontend
-
-
-def choose(reach: Callable[..., Reach]) -> Frontend:
-    """The framework of the nearest object that has one, or else the only one that is imported."""
-
-    def package_of(item: Any) -> str | None:
-        packages = (base.__module__.partition(".")[0] for base in type(item).__mro__)
-        return next((_PACKAGES[name] for name in packages if name in _PACKAGES), None)
-
-    found = filter(None, map(package_of, reach(package_of).objects.values()))
-    imported = {name for name in _PACKAGES.values() if name in sys.modules}
-    name = next(found, imported.pop() if len(imported) == 1 else None)
-    if name is None:
-        raise Error("pass one of the framework's tensors, or say which it is: framework='torch'")
-    return named(name)
+    return importlib.import_module(f"{__name__}.{name}").FRONTEND
 
 
 def refuse_unsupported(framework: str, uses: Iterable[tuple[str, str]]) -> None:

@@ -11,8 +11,8 @@ from pb.graph import Graph
 from pb.program import Program, compile
 from pb.value import Size
 
-from . import NamedAxes, Trace
-from .flattening import Flattened, choose_frontend, split_leaves
+from . import NamedAxes, Trace, choose
+from .flattening import Flattened, split_leaves
 
 
 class _Place(int):
@@ -109,7 +109,7 @@ def export(
         raise Error(f"cannot write '{path}': its folder is missing or read-only", Code.IO)
     positional = example_args if isinstance(example_args, tuple) else (example_args,)
     named = dict(example_kwargs or {})
-    frontend = choose_frontend(function, [*positional, *named.values()], framework)
+    frontend = choose(function, [*positional, *named.values()], framework)
     leaves, structure = frontend.flatten((positional, named))
     inputs, fixed = split_leaves(frontend, leaves)
     flattened = Flattened(frontend, function, structure, fixed)
@@ -126,9 +126,8 @@ def export(
         shape = [sizes[given[i]] if i in given else int(n) for i, n in enumerate(x.shape)]
         values.append(graph.input(name, type_name(x.dtype), shape))
     for each in trace.captured:
-        values.append(
-            (graph.variable if each.is_assigned else graph.weight)(each.name, each.tensor)
-        )
+        declare = graph.variable if each.is_assigned else graph.weight
+        values.append(declare(each.name, each.tensor))
 
     translated = trace.translate(graph, values)
     for number, contents in translated.assignments.items():

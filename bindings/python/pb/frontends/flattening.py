@@ -1,13 +1,11 @@
 """A user's function on nested arguments, seen as a function from tensors to tensors."""
 
-import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from pb import frontends
 from pb._arrays import LIBRARIES, NUMPY, without_mask
 from pb._library import Error, unsupported
 
@@ -31,12 +29,6 @@ tracing = _State()
 
 class _Tensor:
     """Marks the place of a tensor among leaves."""
-
-
-def choose_frontend(function: Callable[..., Any], arguments: Any, name: str | None) -> Frontend:
-    if name:
-        return frontends.named(name)
-    return frontends.choose(functools.partial(Reach, [*arguments, function]))
 
 
 def split_leaves(frontend: Frontend, leaves: Sequence[Any]) -> tuple[list[Any], tuple[Any, ...]]:
@@ -75,9 +67,7 @@ class Flattened:
 
     def held_tensors(self) -> dict[int, Any]:
         """By their ids, those inside arguments of the user's own classes, but for models."""
-        is_tensor = self.frontend.is_tensor
-        reach = Reach((leaf for leaf in self.fixed if not callable(leaf)), is_tensor)
-        return {key: item for key, item in reach.objects.items() if is_tensor(item)}
+        return Reach((x for x in self.fixed if not callable(x)), self.frontend.is_tensor).tensors
 
     def _call(self, *tensors: Any) -> list[Any]:
         positional, named = self.arguments(tensors)

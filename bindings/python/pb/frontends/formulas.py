@@ -11,18 +11,17 @@ from pb.value import Value
 
 Build = Callable[..., Value]
 
-_ON_BOOLS: dict[Build, Build] = {
-    **dict.fromkeys([ops.add, ops.max], operator.or_),
-    **dict.fromkeys([ops.mul, ops.min], operator.and_),
-    ops.sub: operator.xor,
-    Value.sum: Value.max,
-    Value.prod: Value.min,
-}
-
 
 def for_type(build: Build, type: str) -> Build:
     """pb has no arithmetic on bools, so for those this gives the logic that stands for it."""
-    return _ON_BOOLS.get(build, build) if type == "bool" else build
+    on_bools: dict[Build, Build] = {
+        **dict.fromkeys([ops.add, ops.max], operator.or_),
+        **dict.fromkeys([ops.mul, ops.min], operator.and_),
+        ops.sub: operator.xor,
+        Value.sum: Value.max,
+        Value.prod: Value.min,
+    }
+    return on_bools.get(build, build) if type == "bool" else build
 
 
 def as_number(x: Value) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 import threading
@@ -14,9 +15,9 @@ from pb._library import Error
 from pb._variants import Variants
 from pb.program import Program
 
-from . import Compiled, Frontend
+from . import Compiled, Frontend, choose
 from .executable import CallGraph, Executable, declare, ordered_views
-from .flattening import Flattened, choose_frontend, split_leaves, tracing
+from .flattening import Flattened, split_leaves, tracing
 from .reach import Links
 
 # The frameworks trace through global state.
@@ -27,12 +28,7 @@ class _Variant:
     """The function for one structure of arguments, with tensors of one kind each."""
 
     def __init__(
-        self,
-        flattened: Flattened,
-        inputs: Sequence[Any],
-        views: Sequence[View],
-        freeze: bool,
-        options: Mapping[str, Any],
+        self, owner: _Traced, flattened: Flattened, inputs: Sequence[Any], views: Sequence[View]
     ) -> None:
         self.flattened, self.frontend = flattened, flattened.frontend
         trace = flattened.trace(inputs, [{}] * len(inputs))
@@ -44,7 +40,7 @@ class _Variant:
         self.live = []
         for each in trace.captured:
             name = f"{len(values)} {each.name}"
-            if freeze and not each.is_assigned and id(each.tensor) not in given:
+            if owner.freeze and not each.is_assigned and id(each.tensor) not in given:
                 values.append(graph.weight(name, each.tensor))
             else:
                 values.append(declare(graph, name, each.tensor))
@@ -58,7 +54,7 @@ class _Variant:
         self.fits = trace.memory_guard(self.assigned)
         outputs = [*translated.outputs, *translated.assignments.values()]
         orders = translated.orders + [None] * len(self.assigned)
-        self.executable = Executable(graph, outputs, orders, [*views, *live_views], options)
+        self.executable = Executable(graph, outputs, orders, [*views, *live_views], owner.options)
         self.program = self.executable.program
 
     def run(self, inputs: Sequence[Any], views: list[View]) -> Sequence[Any] | None:
@@ -81,18 +77,16 @@ class _Variant:
         return self.finish([*inputs, *self.captured], outputs) if self.finish else outputs
 
 
+@dataclasses.dataclass(eq=False)
 class _Traced:
     """A function that is traced once for each kind of arguments."""
 
-    def __init__(
-        self,
-        frontend: Frontend,
-        function: Callable[..., Any],
-        freeze: bool,
-        options: Mapping[str, Any],
-    ) -> None:
-        self._frontend, self._function = frontend, function
-        self._freeze, self._options = freeze, options
+    frontend: Frontend
+    function: Callable[..., Any]
+    freeze: bool
+    options: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
         self._variants: Variants[_Variant] = Variants(operator.attrgetter("program"))
 
     @property
@@ -100,7 +94,7 @@ class _Traced:
         return self._variants.programs
 
     def call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
-        frontend = self._frontend
+        frontend = self.frontend
         inputs: Sequence[Any] = positional
         nesting: object = None
         if named or not all(map(frontend.is_tensor, positional)):
@@ -120,8 +114,8 @@ class _Traced:
             leaves, structure = frontend.flatten((positional, named))
             fixed = split_leaves(frontend, leaves)[1]
             with _compiling:
-                flattened = Flattened(frontend, self._function, structure, fixed)
-                variant = _Variant(flattened, inputs, views, self._freeze, self._options)
+                flattened = Flattened(frontend, self.function, structure, fixed)
+                variant = _Variant(self, flattened, inputs, views)
             self._variants.add(key, variant)
             outputs = variant.run(inputs, views)
             if outputs is None:
@@ -160,10 +154,9 @@ class Jitted:
         )
 
     def _start(self, arguments: Sequence[Any]) -> Compiled:
-        frontend = choose_frontend(self._function, arguments, self._framework)
-        own = None if self._freeze else frontend.compile(self._function, self._options)
+        frontend = choose(self._function, arguments, self._framework)
         compiler = functools.partial(_Traced, frontend, freeze=self._freeze, options=self._options)
-        self._compiled = own or frontend.around(self._function, compiler, self._freeze)
+        self._compiled = frontend.jit(self._function, compiler, self._freeze, self._options)
         return self._compiled
 
     @property

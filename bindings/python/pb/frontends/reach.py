@@ -99,7 +99,7 @@ class Links:
 class Reach:
     """The objects that can be reached from some roots, nearest first. It stops at tensors."""
 
-    def __init__(self, roots: Iterable[Any], is_tensor: Callable[[Any], bool]) -> None:
+    def __init__(self, roots: Iterable[Any], is_tensor: Callable[[Any], object]) -> None:
         self.objects = {id(root): root for root in roots if not isinstance(root, _OPAQUE)}
         self._paths: dict[int, tuple[str, ...]] = dict.fromkeys(self.objects, ())
         self._into: dict[int, list[tuple[int, Link]]] = collections.defaultdict(list)
@@ -115,6 +115,7 @@ class Reach:
                     part = () if link.name in _UNNAMED else (link.name,)
                     self._paths[id(link.target)] = self._paths[id(item)] + part
                     waiting.append(link.target)
+        self.tensors = {key: item for key, item in self.objects.items() if is_tensor(item)}
 
     def name_of(self, tensor: Any, otherwise: str) -> str:
         return ".".join(self._paths.get(id(tensor), ())) or otherwise

@@ -23,27 +23,23 @@ class ChangingNumbers:
     """
 
     def __init__(self, compiled: Compiled) -> None:
-        self._compiled = compiled
+        self.compiled = compiled
         # All of these are by a number's place among the leaves of the arguments.
         self._first: dict[int, float] = {}
         self._changing: set[int] = set()
         self._constant: set[int] = set()
 
-    @property
-    def programs(self) -> list[Program]:
-        return self._compiled.programs
-
     def call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
         leaves, structure = jax.tree_util.tree_flatten((positional, named))
         if {int, float}.isdisjoint(map(type, leaves)):
-            return self._compiled.call(positional, named)
+            return self.compiled.call(positional, named)
         numbers = {i: x for i, x in enumerate(leaves) if type(x) in (int, float)}
         self._changing |= {i for i, x in numbers.items() if self._first.setdefault(i, x) != x}
         wanted = inputs = (numbers.keys() & self._changing) - self._constant
         while True:
             try:
                 given = [jax.numpy.asarray(x) if i in inputs else x for i, x in enumerate(leaves)]
-                result = self._compiled.call(*structure.unflatten(given))
+                result = self.compiled.call(*structure.unflatten(given))
             except Exception:  # a tracer in a number's place may cause any kind
                 if not inputs:
                     raise
@@ -98,7 +94,7 @@ class FlaxModules:
 
     @property
     def programs(self) -> list[Program]:
-        return self._plain.programs + self._pure.programs
+        return self._on_arrays.programs + self._pure.compiled.programs
 
     def _on_state(
         self, function: Any, outline: _Outline, state: Sequence[Any], leaves: list[Any]

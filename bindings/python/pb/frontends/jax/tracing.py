@@ -104,20 +104,14 @@ _weak_type = operator.attrgetter("aval.weak_type")
 class JaxFrontend(Frontend):
     tensor_classes = (jax.Array,)
     trace = JaxTrace
+    flatten = staticmethod(jax.tree_util.tree_flatten)
+    unflatten = staticmethod(jax.tree_util.tree_unflatten)
+    adopt = staticmethod(jax.numpy.asarray)
 
     def is_tensor(self, item: Any) -> bool:
         return item.__class__ is ArrayImpl or isinstance(item, jax.Array)  # that is slow
 
-    def flatten(self, tree: Any) -> tuple[list[Any], Hashable]:
-        return jax.tree_util.tree_flatten(tree)
-
-    def unflatten(self, structure: Any, leaves: Sequence[Any]) -> Any:
-        return structure.unflatten(leaves)
-
-    def adopt(self, array: Any) -> Any:
-        return jax.numpy.asarray(array)
-
-    def around(self, function: Callable[..., Any], compiler: Compiler, freeze: bool) -> Compiled:
+    def jit(self, function: Any, compiler: Compiler, freeze: bool, options: Any) -> Compiled:
         return FlaxModules(function, compiler, freeze)
 
     def mode(self, inputs: Sequence[Any]) -> Hashable:

@@ -22,10 +22,6 @@ from .sizes import evaluate
 __all__ = ["arithmetic", "control", "indexing", "reductions", "windows"]
 
 
-def _is_jaxpr(item: Any) -> bool:
-    return hasattr(item, "eqns")
-
-
 def _open(jaxpr: Any) -> Any:
     return getattr(jaxpr, "jaxpr", jaxpr)
 
@@ -55,7 +51,7 @@ def _all_jaxprs(outermost: Any) -> Iterator[tuple[Any, list[Any]]]:
         for equation in _needed(jaxpr):
             for key, given in equation.params.items():
                 listed = given if isinstance(given, tuple) else [given]
-                inner = (x for x in listed if _is_jaxpr(x) and key != "update_jaxpr")
+                inner = (x for x in listed if hasattr(x, "eqns") and key != "update_jaxpr")
                 waiting += [(x, [*around, equation]) for x in inner]
 
 

@@ -1,5 +1,6 @@
 """Tracing with tf.function, for pb.jit and pb.export."""
 
+import dataclasses
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -26,18 +27,12 @@ from .translation import apply, assigned_inputs, check_supported
 _LIBRARY = LIBRARIES[tf.Tensor]
 
 
+@dataclasses.dataclass(frozen=True)
 class _Structure:
     """A nest with its leaves blanked. It is compared by its text, as lists have no hash."""
 
-    def __init__(self, tree: Any) -> None:
-        self.tree = tf.nest.map_structure(lambda _: None, tree)
-        self.text = repr(self.tree)
-
-    def __hash__(self) -> int:
-        return hash(self.text)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Structure) and self.text == other.text
+    text: str
+    tree: Any = dataclasses.field(compare=False)
 
 
 class TensorFlowTrace(Trace):
@@ -105,15 +100,14 @@ class TensorFlowTrace(Trace):
 class TensorFlowFrontend(Frontend):
     tensor_classes = (tf.Tensor, tf.Variable)
     trace = TensorFlowTrace
+    adopt = staticmethod(tf.constant)
 
     def flatten(self, tree: Any) -> tuple[list[Any], Hashable]:
-        return tf.nest.flatten(tree), _Structure(tree)
+        blank = tf.nest.map_structure(lambda _: None, tree)
+        return tf.nest.flatten(tree), _Structure(repr(blank), blank)
 
     def unflatten(self, structure: Any, leaves: Sequence[Any]) -> Any:
         return tf.nest.pack_sequence_as(structure.tree, list(leaves))
-
-    def adopt(self, array: Any) -> Any:
-        return tf.constant(array)
 
     def mode(self, inputs: Sequence[Any]) -> Hashable:
         """A trace holds the variables that were its arguments, and so keeps their ids in use."""

@@ -127,10 +127,7 @@ def apply(
 ) -> list[Any]:
     """Ops are in the order of the user's program, which is right for variables too."""
     known = {x.name: given for x, given in zip(function.inputs, arguments, strict=True)}
-
-    @functools.cache
-    def callee(name: str) -> Any:
-        return _function(function, name)
+    callee = functools.cache(functools.partial(_function, function))
 
     def build_function(name: str, given: Sequence[Any], is_trial: bool) -> list[Any]:
         return apply(graph, callee(name), given, is_trial)

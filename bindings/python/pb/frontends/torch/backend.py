@@ -31,10 +31,6 @@ def _is_state(node: torch.fx.Node, example: Any) -> bool:
     return isinstance(example, torch.nn.Parameter) or "_buffers" in repr(source)
 
 
-def _skip(*arguments: Any) -> None:
-    return
-
-
 class _Lowered:
     """A graph after AOTAutograd, and what that has found out about it."""
 
@@ -72,7 +68,9 @@ class _Lowered:
         )
         drops_gradients = state is not None and torch.is_grad_enabled()
         # That pass compiles anew for each value of a float that it cannot make a tensor of.
-        keeps_floats = mock.patch.dict(vars(graph_compile), tensorify_python_scalars=_skip)
+        keeps_floats = mock.patch.dict(
+            vars(graph_compile), tensorify_python_scalars=lambda *_: None
+        )
         with torch.set_grad_enabled(torch.is_grad_enabled() and state is None), keeps_floats:
             function = lower(module, examples)
         self.function = torch.no_grad()(function) if drops_gradients else function

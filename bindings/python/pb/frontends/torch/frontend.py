@@ -1,6 +1,6 @@
 """What pb.jit and pb.export ask of PyTorch."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ from torch.utils import _pytree
 
 from pb._arrays import LIBRARIES
 from pb._library import unsupported
-from pb.frontends import Compiled, Frontend
+from pb.frontends import Compiled, Compiler, Frontend
 
 from .capturing.snapshot import Snapshot
 from .jit import DynamoFunction, tensor_of
@@ -20,9 +20,7 @@ _LIBRARY = LIBRARIES[torch.Tensor]
 class TorchFrontend(Frontend):
     tensor_classes = (torch.Tensor,)
     trace = Snapshot
-
-    def flatten(self, tree: Any) -> tuple[list[Any], Hashable]:
-        return _pytree.tree_flatten(tree)
+    flatten = staticmethod(_pytree.tree_flatten)
 
     def unflatten(self, structure: Any, leaves: Sequence[Any]) -> Any:
         return _pytree.tree_unflatten(leaves, structure)
@@ -30,8 +28,8 @@ class TorchFrontend(Frontend):
     def adopt(self, array: Any) -> Any:
         return tensor_of(array.copy())
 
-    def compile(self, function: Callable[..., Any], options: Mapping[str, Any]) -> Compiled:
-        return DynamoFunction(function, options)
+    def jit(self, function: Any, compiler: Compiler, freeze: bool, options: Any) -> Compiled:
+        return compiler(function) if freeze else DynamoFunction(function, options)
 
     def mode(self, inputs: Sequence[Any]) -> Hashable:
         _LIBRARY.refuse_tracing()

@@ -58,29 +58,6 @@ class Vectorized:
         """Those that are compiled and still cached."""
         return self._kernels.programs
 
-    def _compile(
-        self,
-        tape: Tape,
-        results: Sequence[int],
-        pattern: Pattern,
-        sizes: list[int],
-        operand_count: int,
-        constants: dict[int, bytes],
-    ) -> _Kernel:
-        graph = Graph()
-        bounds = [max(n, round(_MOST_ELEMENTS ** (1 / len(sizes)))) for n in sizes]
-        dims = [graph.dim(f"axis{i}", 0, n, bounds[i]) for i, n in enumerate(sizes)]
-        leaves = []
-        for i, array in enumerate(tape.arrays):
-            shape = _operand_shape(pattern, dims, i) if i < operand_count else array.shape
-            leaves.append(
-                graph.constant(array) if i in constants else graph.input(str(i), array.dtype, shape)
-            )
-        values = tape.replay(leaves)
-        for number, place in enumerate(results):
-            graph.output(f"result{number}", values[place].broadcast_to(dims))
-        return _Kernel(compile(graph, **self._options), bounds, constants)
-
     def _kernel_for(
         self, tape: Tape, results: Sequence[int], pattern: Pattern, sizes: list[int], count: int
     ) -> _Kernel:
@@ -94,7 +71,19 @@ class Vectorized:
                 return kernel
         else:
             constants = {i: array.tobytes() for i, array in read.items() if array.ndim == 0}
-        kernel = self._compile(tape, results, pattern, sizes, count, constants)
+
+        graph = Graph()
+        bounds = [max(n, round(_MOST_ELEMENTS ** (1 / len(sizes)))) for n in sizes]
+        dims = [graph.dim(f"axis{i}", 0, n, bounds[i]) for i, n in enumerate(sizes)]
+        leaves = []
+        for i, x in enumerate(tape.arrays):
+            shape = _operand_shape(pattern, dims, i) if i < count else x.shape
+            leaf = graph.constant(x) if i in constants else graph.input(str(i), x.dtype, shape)
+            leaves.append(leaf)
+        values = tape.replay(leaves)
+        for number, place in enumerate(results):
+            graph.output(f"result{number}", values[place].broadcast_to(dims))
+        kernel = _Kernel(compile(graph, **self._options), bounds, constants)
         self._kernels.add(key, kernel)
         return kernel
 

@@ -5,11 +5,17 @@ import sys
 
 import numpy as np
 
-from pb import ops
 from pb._library import unsupported
 from pb._types import is_float
 from pb.frontends.formulas import Build, as_number
 from pb.value import Value
+
+
+def _op(name: str, **attributes: object) -> Build:
+    return lambda *operands: operands[0].graph.op(name, operands, 1, **attributes)[0]
+
+
+_where = _op("where")
 
 
 def _on_numbers(build: Build) -> Build:
@@ -33,7 +39,7 @@ def _comparing(compare: Build) -> Build:
         is_negative = (a if a.type == "i64" else b) < 0
         if_negative = compare(0, 1) if a.type == "i64" else compare(1, 0)
         as_unsigned = compare(a.astype("u64"), b.astype("u64"))
-        return ops.where(is_negative, is_negative.operand(if_negative), as_unsigned)
+        return _where(is_negative, is_negative.operand(if_negative), as_unsigned)
 
     return _on_numbers(build)
 
@@ -50,29 +56,29 @@ def _never(x: Value) -> Value:
 
 _SAME_NAMES = "cos cosh erf erfc exp expm1 log log1p log2 log10 sin sinh softplus sqrt tan tanh"
 _BY_NAME: dict[str, Build] = {
-    **{name: getattr(ops, name) for name in _SAME_NAMES.split()},
-    **{f"arc{x}": getattr(ops, f"a{x}") for x in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
-    **{name: _on_floats(getattr(ops, name), ops.identity) for name in ("floor", "ceil", "trunc")},
-    "arctan2": ops.atan2,
-    "rint": ops.round,
-    "add": _on_numbers(ops.add),
-    "subtract": ops.sub,
-    "multiply": _on_numbers(ops.mul),
-    "divide": ops.div,
-    "floor_divide": ops.floor_div,
-    "remainder": ops.mod,
-    "fmod": lambda a, b: ops.mod(a, b, fmod=1),
-    "reciprocal": lambda x: ops.div(x.operand(1), x),
+    **{name: _op(name) for name in _SAME_NAMES.split()},
+    **{f"arc{x}": _op(f"a{x}") for x in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: _on_floats(_op(name), _op("identity")) for name in ("floor", "ceil", "trunc")},
+    "arctan2": _op("atan2"),
+    "rint": _op("round"),
+    "add": _on_numbers(_op("add")),
+    "subtract": _op("sub"),
+    "multiply": _on_numbers(_op("mul")),
+    "divide": _op("div"),
+    "floor_divide": _op("floor_div"),
+    "remainder": _op("mod"),
+    "fmod": _op("mod", fmod=1),
+    "reciprocal": lambda x: _op("div")(x.operand(1), x),
     "power": _power,
     "square": lambda x: x * x,
     "negative": lambda x: -x if is_float(x.type) else 0 - x,
-    "positive": ops.identity,
-    "absolute": _on_numbers(ops.abs),
-    "sign": lambda x: ops.where(x == 0, x.operand(0), ops.sign(x)),  # positive for either zero
-    "maximum": _on_numbers(ops.max),
-    "minimum": _on_numbers(ops.min),
-    "isnan": _on_floats(ops.is_nan, _never),
-    "isinf": _on_floats(ops.is_inf, _never),
+    "positive": _op("identity"),
+    "absolute": _on_numbers(_op("abs")),
+    "sign": lambda x: _where(x == 0, x.operand(0), _op("sign")(x)),  # positive for either zero
+    "maximum": _on_numbers(_op("max")),
+    "minimum": _on_numbers(_op("min")),
+    "isnan": _on_floats(_op("is_nan"), _never),
+    "isinf": _on_floats(_op("is_inf"), _never),
     "isfinite": lambda x: ~(_BY_NAME["isnan"](x) | _BY_NAME["isinf"](x)),
     "equal": _comparing(operator.eq),
     "not_equal": _comparing(operator.ne),

@@ -6,6 +6,7 @@ and AOTAutograd misplaces the views that it returns of inputs that overlap. For 
 graph is lowered again, as a function of the one tensor that they are all views of.
 """
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any
@@ -111,34 +112,31 @@ def offsets_of(given: Sequence[Any]) -> list[Any]:
     return [x.storage_offset() for x in given if isinstance(x, Tensor)]
 
 
+@dataclasses.dataclass(eq=False)
 class ByArrangement:
     """Calls the general function where it is right, and otherwise one for these very inputs."""
 
-    def __init__(
-        self,
-        module: GraphModule,
-        general: Callable[..., Any] | None,
-        changed: Collection[int],
-        offsets: Sequence[Any] | None,
-        lower: Callable[[GraphModule, Sequence[Tensor], Sequence[int]], Callable[..., Any]],
-    ) -> None:
-        """`offsets` are those that `general` needs, if any. `lower` is also told which of the
-        call's inputs its first ones are."""
-        self._module, self._general, self._lower = module, general, lower
-        self._changed, self._offsets = changed, offsets
+    module: GraphModule
+    general: Callable[..., Any] | None
+    changed: Collection[int]
+    offsets: Sequence[Any] | None  # that `general` needs, if any
+    # It is also told which of the call's inputs its first ones are.
+    lower: Callable[[GraphModule, Sequence[Tensor], Sequence[int]], Callable[..., Any]]
+
+    def __post_init__(self) -> None:
         # Their programs are in the cache of the graph that they all come from.
         self._others: Variants[Callable[..., Any]] = Variants(lambda function: None)
 
     def call(self, *given: Any) -> Any:
-        groups = _entangled(given, self._changed)
-        is_placed = self._offsets is None or self._offsets == offsets_of(given)
-        if self._general and is_placed and not groups:
-            return self._general(*given)
+        groups = _entangled(given, self.changed)
+        is_placed = self.offsets is None or self.offsets == offsets_of(given)
+        if self.general and is_placed and not groups:
+            return self.general(*given)
         places = _ungrouped(given, groups)
         bases = [_base_of([given[i] for i in group]) for group in groups]
         tensors = [*(given[i] for i in places), *bases]
         key = (*groups, *map(_kind, [*given, *bases]))
         if not (function := self._others.get(key)):
-            function = self._lower(_specialized(self._module, given, groups), tensors, places)
+            function = self.lower(_specialized(self.module, given, groups), tensors, places)
             self._others.add(key, function)
         return function(*tensors)

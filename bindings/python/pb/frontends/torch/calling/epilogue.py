@@ -7,7 +7,7 @@ inputs, and works out the numbers that follow from the inputs' sizes.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,11 +16,6 @@ from torch.fx import GraphModule, Node, Proxy
 from pb.frontends.torch.rules.call import all_nodes
 from pb.frontends.torch.rules.numbers import evaluate, expression_of, is_number
 from pb.frontends.torch.rules.storage import dense_order, is_view
-
-
-class Parts(NamedTuple):
-    computation: GraphModule  # of the same inputs, without what only the epilogue needs
-    epilogue: Callable[[Sequence[Any], Sequence[Any]], list[Any]]  # of the inputs and its results
 
 
 def _restrided(x: Tensor, strides: Sequence[int]) -> Tensor:
@@ -141,8 +136,11 @@ def _views_of_changed_inputs(metadata: Any) -> Iterator[tuple[int, int, int]]:
             yield place, changed.index(output.base_idx), output.base_idx
 
 
-def split(module: GraphModule, metadata: Any) -> Parts:
-    """`metadata` is AOTAutograd's for a forward graph, and None for a backward one."""
+def split(module: GraphModule, metadata: Any) -> tuple[GraphModule, Callable[..., list[Any]]]:
+    """The computation, of the same inputs, and the epilogue, of those and its results.
+
+    `metadata` is AOTAutograd's for a forward graph, and None for a backward one.
+    """
     builder, nodes = _Builder(module), module.graph.output_node().args[0]
     views = {
         place: builder.view_of_input(nodes[place], nodes[contents], source)
@@ -154,4 +152,4 @@ def split(module: GraphModule, metadata: Any) -> Parts:
     ]
     builder.graph.output([x.node if isinstance(x, Proxy) else x for x in results])
     epilogue = GraphModule(torch.nn.Module(), builder.graph)
-    return Parts(_computing(module, builder.computed), epilogue.forward)
+    return _computing(module, builder.computed), epilogue.forward

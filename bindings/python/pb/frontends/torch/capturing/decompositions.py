@@ -61,31 +61,20 @@ _CHECKS: dict[Any, Callable[..., None]] = {
 }
 
 
-def _checked(check: Callable[..., None], rule: Callable[..., Any]) -> Callable[..., Any]:
-    def decompose(*given: Any, **named: Any) -> Any:
-        check(*given, **named)
+def _mended(op: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
+    def checked(*given: Any, **named: Any) -> Any:
+        _CHECKS[op](*given, **named)
         return rule(*given, **named)
 
-    return decompose
-
-
-def _from_whole_ends(rule: Callable[..., Any]) -> Callable[..., Any]:
-    """For integers, linspace truncates its ends first, and its decomposition does not."""
-
-    def decompose(start: Any, end: Any, *rest: Any, dtype: Any = None, **named: Any) -> Any:
+    def from_whole_ends(start: Any, end: Any, *rest: Any, dtype: Any = None, **named: Any) -> Any:
+        """For integers, linspace truncates its ends first, and its decomposition does not."""
         if dtype is not None and not (dtype.is_floating_point or dtype.is_complex):
-            start, end = (
-                math.trunc(x) if not torch.is_tensor(x) else x.long() for x in (start, end)
-            )
+            start, end = (x.long() if torch.is_tensor(x) else math.trunc(x) for x in (start, end))
         return rule(start, end, *rest, dtype=dtype, **named)
 
-    return decompose
-
-
-def _mended(op: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
     if op in _CHECKS:
-        return _checked(_CHECKS[op], rule)
-    return _from_whole_ends(rule) if getattr(op, "overloadpacket", None) is aten.linspace else rule
+        return checked
+    return from_whole_ends if getattr(op, "overloadpacket", None) is aten.linspace else rule
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """The backward ops that core ATen leaves whole, in terms of forward ones."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -17,10 +18,7 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {}
 
 def _rule(*overloads: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def register(rule: Callable[..., Any]) -> Callable[..., Any]:
-        for op in overloads:
-            DECOMPOSITIONS[op] = lambda *given, _op=op, **named: apply_rule(
-                rule, _op, [], given, named
-            )
+        DECOMPOSITIONS.update({op: functools.partial(apply_rule, rule, op, []) for op in overloads})
         return rule
 
     return register
@@ -74,9 +72,7 @@ def _convolution(
         of_x = _spread_back(grad, w, x.shape, window, groups)
         of_w = _correlate(x, grad, w.shape[2:], window, groups)
     results = of_x, of_w, grad.sum([0, *range(2, grad.ndim)])
-    return tuple(
-        x if is_wanted else None for x, is_wanted in zip(results, output_mask, strict=True)
-    )
+    return tuple(x if wanted else None for x, wanted in zip(results, output_mask, strict=True))
 
 
 @_rule(aten.max_pool2d_with_indices_backward.default)

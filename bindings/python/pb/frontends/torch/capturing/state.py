@@ -11,11 +11,6 @@ from torch._subclasses import FakeTensor
 from pb.frontends.reach import Reach
 
 
-def _tensors_in(roots: Any) -> dict[int, torch.Tensor]:
-    found = Reach(roots, torch.is_tensor).objects
-    return {key: item for key, item in found.items() if torch.is_tensor(item)}
-
-
 def _items(container: Any) -> Any:
     return container.values() if isinstance(container, dict) else container
 
@@ -27,8 +22,8 @@ class State:
         registered = set(map(id, (*root.parameters(), *root.buffers())))
         tables = {id(x) for part in root.modules() for x in (part._parameters, part._buffers)}
         registered |= tables
-        others = [x for key, x in reach.objects.items() if key not in registered]
-        self._tensors = {id(x): x for x in others if torch.is_tensor(x)}
+        self._tensors = {key: x for key, x in reach.tensors.items() if key not in registered}
+        others = (x for key, x in reach.objects.items() if key not in registered)
         self._containers = [x for x in others if x.__class__ in (dict, list)]
         self._links = reach.links_to(self._tensors.values())
         self.replaced: set[int] = set()  # the ids of tensors that have lost their places
@@ -44,7 +39,8 @@ class State:
         finally:
             for link, target in zip(self._links, targets, strict=True):
                 if link.follow() is not target:
-                    self.replaced |= _tensors_in([link.target]).keys() & self._tensors.keys()
+                    lost = Reach([link.target], torch.is_tensor).tensors
+                    self.replaced |= lost.keys() & self._tensors.keys()
                     with contextlib.suppress(IndexError):  # a list has become shorter
                         link.point_at(target)
             for container, before in zip(self._containers, copies, strict=True):
@@ -52,7 +48,7 @@ class State:
 
     def _take_out_traced(self, container: Any, before: Any) -> None:
         old = set(map(id, _items(before)))
-        added = _tensors_in(item for item in _items(container) if id(item) not in old)
+        added = Reach((x for x in _items(container) if id(x) not in old), torch.is_tensor).tensors
         if any(isinstance(tensor, FakeTensor) for tensor in added.values()):
             self.has_stored = True
             container.clear()

@@ -161,9 +161,8 @@ class Exported:
     def _find_state(self, reach: Reach) -> None:
         """Sorts what torch.export has lifted into literals and captured tensors."""
         # A parameter that no module owns comes back detached, and is known again by its memory.
-        reached = [item for item in reach.objects.values() if isinstance(item, torch.Tensor)]
+        reached = reach.tensors.values()
         originals = {_identity(x): x for x in reversed(reached) if x.layout == torch.strided}
-        known = set(map(id, reached))
         stored = {**self.traced.state_dict, **self.traced.constants}
         assigned = {spec.target for spec in self.lowered.graph_signature.output_specs}
         self.captured: list[Captured] = []
@@ -173,7 +172,8 @@ class Exported:
             if spec.target not in assigned and _is_made_inside(node):  # or is unused
                 self.fixed[spec.target] = tensor
                 continue
-            tensor = tensor if id(tensor) in known else originals.get(_identity(tensor), tensor)
+            if id(tensor) not in reach.tensors:
+                tensor = originals.get(_identity(tensor), tensor)
             self.numbers[spec.target] = self.input_count + len(self.captured)
             name = reach.name_of(tensor, spec.target)
             self.captured.append(Captured(name, tensor, spec.target in assigned))
@@ -185,15 +185,13 @@ class Exported:
         self, program: Any, tensors: Sequence[Any], literal: Callable[[Any], Any]
     ) -> list[Any]:
         """Those of the traced or the lowered program, from the inputs and the captured tensors."""
-        lifted = [
-            tensors[self.numbers[spec.target]]
-            if spec.target in self.numbers
-            else literal(self.fixed[spec.target])
-            if node.users
-            else None
-            for spec, node in _lifted(program)
-        ]
-        return [*lifted, *tensors[: self.input_count]]
+
+        def lifted(spec: Any, node: torch.fx.Node) -> Any:
+            if spec.target in self.numbers:
+                return tensors[self.numbers[spec.target]]
+            return literal(self.fixed[spec.target]) if node.users else None
+
+        return [*(lifted(*pair) for pair in _lifted(program)), *tensors[: self.input_count]]
 
     def replay(self, *tensors: torch.Tensor) -> list[torch.Tensor]:
         """Runs the traced ops on the inputs and the captured tensors."""

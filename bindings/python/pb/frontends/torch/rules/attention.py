@@ -12,11 +12,22 @@ from pb.value import Value
 from .call import ATEN, Call
 
 
-def _attend(
-    q: Value, k: Value, v: Value, mask: Any, dropout: float, is_causal: bool, scale: Any
-) -> list[Value]:
+@ATEN("scaled_dot_product_attention", "_scaled_dot_product_flash_attention_for_cpu")
+@ATEN("_scaled_dot_product_efficient_attention", "_scaled_dot_product_cudnn_attention")
+def _attention(
+    call: Call,
+    q: Value,
+    k: Value,
+    v: Value,
+    /,
+    dropout_p: float,
+    is_causal: bool,
+    scale: Any,
+    attn_mask: Any = None,
+    attn_bias: Any = None,
+) -> list[Any]:
     """The result, and the logarithm of each softmax's divisor, which only a backward pass reads."""
-    if dropout > 0:
+    if dropout_p > 0:
         raise unsupported(
             "fused attention's dropout is on: call model.eval(), or train under "
             "torch.nn.attention.sdpa_kernel(SDPBackend.MATH)"
@@ -34,6 +45,7 @@ def _attend(
         x = x.broadcast_to([*batch, 1, 1, 1])
         return x if rank == 4 else x.reshape([-1, *x.shape[-3:]])
 
+    mask = attn_bias if attn_mask is None else attn_mask
     if mask is not None:
         mask = mask if mask.type == "bool" else mask.astype(q.type)
         mask = mask.broadcast_to([k.shape[-2]])  # or pb would hide the keys past its last column
@@ -48,45 +60,14 @@ def _attend(
     )
     shape = [*batch, *y.shape[1:]][rank - max(q.rank, k.rank, v.rank) :]
     logarithms = ops.reduce_log_sum_exp(widened(scores), [-1], keepdims=0)
-    return [y.reshape(shape), logarithms.reshape(shape[:-1])]
+    return [y.reshape(shape), *_for_backward(call, logarithms.reshape(shape[:-1]))]
 
 
-@ATEN("scaled_dot_product_attention")
-def _attention(
-    call: Call,
-    q: Value,
-    k: Value,
-    v: Value,
-    /,
-    attn_mask: Any,
-    dropout_p: float,
-    is_causal: bool,
-    scale: Any,
-    enable_gqa: bool,
-) -> Value:
-    """Tracing has refused groups of heads unless they are enabled."""
-    return _attend(q, k, v, attn_mask, dropout_p, is_causal, scale)[0]
-
-
-@ATEN("_scaled_dot_product_flash_attention_for_cpu")
-def _cpu_attention(
-    call: Call,
-    q: Value,
-    k: Value,
-    v: Value,
-    /,
-    dropout_p: float,
-    is_causal: bool,
-    attn_mask: Any,
-    scale: Any,
-) -> list[Value]:
-    return _attend(q, k, v, attn_mask, dropout_p, is_causal, scale)
-
-
-def _with_unused_results(call: Call, results: list[Value]) -> list[Any]:
+def _for_backward(call: Call, logarithms: Value) -> list[Any]:
     """A GPU's attentions also give their random state and the like, to their backward passes."""
     fakes = call.node.meta["val"]
-    logarithms = results[1]
+    if isinstance(fakes, torch.Tensor) or len(fakes) == 2:
+        return [logarithms]
     if fakes[1] is None or 0 in fakes[1].shape:  # it was not asked for
         logarithms = call.full(call.symbols.sizes(getattr(fakes[1], "shape", ())), 0)
     elif fakes[1].ndim > logarithms.rank:
@@ -97,7 +78,7 @@ def _with_unused_results(call: Call, results: list[Value]) -> list[Any]:
         call.full(call.symbols.sizes(x.shape), 0, "i64") if isinstance(x, torch.Tensor) else 0
         for x in fakes[2:]
     ]
-    return [results[0], logarithms, *unused]
+    return [logarithms, *unused]
 
 
 @ATEN("_scaled_dot_product_flash_attention.default")
@@ -109,19 +90,4 @@ def _flash_attention(
     if is_causal and lead != 0:
         everything = call.full([q.shape[-2], k.shape[-2]], True, "bool")
         mask, is_causal = ops.trilu(everything, lead, upper=0), False
-    return _with_unused_results(call, _attend(q, k, v, mask, dropout_p, is_causal, scale))
-
-
-@ATEN("_scaled_dot_product_efficient_attention", "_scaled_dot_product_cudnn_attention")
-def _masked_attention(
-    call: Call,
-    q: Value,
-    k: Value,
-    v: Value,
-    /,
-    attn_bias: Any,
-    dropout_p: float,
-    is_causal: bool,
-    scale: Any,
-) -> list[Any]:
-    return _with_unused_results(call, _attend(q, k, v, attn_bias, dropout_p, is_causal, scale))
+    return _attention(call, q, k, v, dropout_p, is_causal, scale, mask)

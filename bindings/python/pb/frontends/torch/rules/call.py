@@ -34,6 +34,7 @@ _IRRELEVANT = {
     + " ".join(f"_scaled_dot_product_{kind}_backward.dropout_p" for kind in _ATTENTIONS),
     "pb's order is always stable and sorted": "sort.stable topk.sorted",
     "it only marks a broadcast for TorchScript's tracer": "expand.implicit",
+    "tracing has refused groups of heads unless they are enabled": "enable_gqa",
     "the statistics are not updated": "_native_batch_norm_legit_no_training.momentum",
     "the shape of the input or of the gradient has it": """
         native_group_norm.HxW convolution_backward.bias_sizes
@@ -53,13 +54,11 @@ def _leading_count(rule: Rule) -> int:
     return kinds.count(inspect.Parameter.POSITIONAL_ONLY)
 
 
-def apply_rule(
-    rule: Rule, op: Any, own: Sequence[Any], positional: Sequence[Any], named: Mapping[str, Any]
-) -> Any:
+def apply_rule(rule: Rule, op: Any, own: Sequence[Any], /, *positional: Any, **named: Any) -> Any:
     """Calls a rule with `own`, and then with the arguments of an op."""
     schema = op._schema.arguments
     defaults = {each.name: each.default_value for each in schema if each.has_default_value()}
-    given = {each.name: value for each, value in zip(schema, positional, strict=False)} | {**named}
+    given = {each.name: value for each, value in zip(schema, positional, strict=False)} | named
     leading = [each.name for each in schema[: max(_leading_count(rule) - len(own), 0)]]
     operands = [given.pop(name, defaults.pop(name, None)) for name in leading]
     return ATEN.apply(rule, op.overloadpacket.__name__, [*own, *operands], given, defaults)

@@ -42,7 +42,7 @@ def _holds(reduce: Build, call: Call, x: Value, /, dim: Any = None, keepdim: boo
     return reduce(x.astype("bool"), [] if dim == [] else _axes(x, dim), keepdim)
 
 
-@ATEN("var_mean.correction")
+@ATEN("var_mean.correction", "var.correction")
 def _var_mean(call: Call, x: Value, /, dim: Any, correction: Any, keepdim: bool) -> list[Value]:
     x, axes = widened(x), _axes(x, dim)
     mean = x.mean(axes, keepdims=True)
@@ -50,11 +50,6 @@ def _var_mean(call: Call, x: Value, /, dim: Any, correction: Any, keepdim: bool)
     freedom = ops.max(count - call.cast(1 if correction is None else correction, x.type), 0)
     variance = ((x - mean) ** 2).sum(axes, keepdim) / freedom
     return [variance, mean.reshape(variance.shape)]
-
-
-@ATEN("var.correction")
-def _var(call: Call, x: Value, /, dim: Any, correction: Any, keepdim: bool) -> Value:
-    return _var_mean(call, x, dim, correction, keepdim)[0]
 
 
 @ATEN.family({"argmax": ops.arg_max, "argmin": ops.arg_min})

@@ -58,7 +58,9 @@ def _fixed_size(size: Any) -> int | None:
 
 
 def _conformed(result: Any, fake: Any) -> Any:
-    """A translation may leave its result in a wider type, and a fixed size symbolic."""
+    """A translation may give further results, in a wider type, and leave a fixed size symbolic."""
+    if isinstance(result, list) and isinstance(fake, torch.Tensor):
+        result = result[0]
     if isinstance(result, list | tuple):
         return [_conformed(*pair) for pair in zip(result, fake, strict=False)]
     if not (isinstance(result, Value) and isinstance(fake, torch.Tensor)):
@@ -73,7 +75,7 @@ def _conformed(result: Any, fake: Any) -> Any:
 
 
 def _apply(call: Call, positional: Any, named: Any) -> Any:
-    node, graph = call.node, call.graph
+    node, graph, fake = call.node, call.graph, call.node.meta.get("val")
     if node.target is operator.getitem:
         results, number = positional
         if number >= len(results) or results[number] is NotImplemented:
@@ -83,9 +85,7 @@ def _apply(call: Call, positional: Any, named: Any) -> Any:
     if row is None:
         return on_numbers(graph, node.target, positional)
     if isinstance(node.target, torch._ops.OpOverload):
-        return _conformed(
-            apply_rule(row, node.target, [call], positional, named), node.meta.get("val")
-        )
+        return _conformed(apply_rule(row, node.target, [call], *positional, **named), fake)
     if named:
         raise unsupported(f"{node.target} with {', '.join(named)} is not supported")
 
@@ -93,7 +93,7 @@ def _apply(call: Call, positional: Any, named: Any) -> Any:
         results = translate(graph, body, arguments, Symbols(graph, call.symbols))
         return [as_value(graph, result) for result in results]
 
-    return _conformed(row(call, build, *positional), node.meta.get("val"))
+    return _conformed(row(call, build, *positional), fake)
 
 
 def _label_of(node: Node) -> str:
