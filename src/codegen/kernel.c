@@ -201,8 +201,9 @@ static void include(pb_text *text, const char *path, size_t path_size, pb_map *i
         file++;
     }
     if (!file->path) {
-        pb_fail(text->arena, PB_INTERNAL, "internal error: %.*s is not embedded", (int)path_size,
-                path);
+        pb_fail(text->arena, PB_INTERNAL,
+                "internal error: no kernel file is named %.*s; name one by its path from backends/",
+                (int)path_size, path);
     }
     static const char directive[] = "\n#include \"";
     const char *rest = file->text;

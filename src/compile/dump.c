@@ -84,6 +84,13 @@ static const char *layout_note(const pb_graph *graph, const pb_layout_plan *layo
     return pb_text_string(&note);
 }
 
+void pb_dump_text(pb_compilation *compilation, const pb_target *target, const char *name,
+                  const pb_text *text) {
+    if (compilation->dump_folder) {
+        write_file(compilation, target, name, bytes_of(pb_text_string(text)));
+    }
+}
+
 void pb_dump_layout(pb_compilation *compilation, const pb_target_build *build,
                     const pb_layout_plan *layout) {
     if (!compilation->dump_folder) {
@@ -95,7 +102,7 @@ void pb_dump_layout(pb_compilation *compilation, const pb_target_build *build,
     }
     pb_text text = {.arena = compilation->arena};
     pb_graph_print(&text, build->graph, false, notes);
-    write_file(compilation, build->target, "layout.txt", bytes_of(pb_text_string(&text)));
+    pb_dump_text(compilation, build->target, "layout.txt", &text);
 }
 
 /* `plan_numbers` is by group. */

@@ -15,6 +15,9 @@ void pb_dump_launches(pb_compilation *compilation, const pb_schedule *schedule, 
 void pb_dump_memory(pb_compilation *compilation, const pb_schedule *schedule, pb_drafts drafts,
                     const pb_memory_plan *plan, int32_t entry);
 
+void pb_dump_text(pb_compilation *compilation, const pb_target *target, const char *name,
+                  const pb_text *text);
+
 /* Writes the sources if `codes` is NULL, so that they are there when one fails to compile. */
 void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,
                      const pb_bytes *codes);

@@ -14,6 +14,7 @@
 
 #include "base/integer.h"
 #include "codegen/cache.h"
+#include "compile/dump.h"
 #include "passes/rewrite.h"
 #include "platform/threads.h"
 #include "runtime/context.h"
@@ -28,7 +29,7 @@ enum {
 /* Timing is noisy, so the estimate's choice stands unless another beats it by this factor. */
 static const double margin = 0.96;
 
-/* Plans whose first choice is the same launches. */
+/* Plans that have the same candidates, of which the first is the same launches. */
 typedef struct contest {
     pb_cache_key key;
     const pb_preference *first; /* of its first plan, which lists the candidates */
@@ -168,6 +169,9 @@ static pb_cache_key key_of(pb_arena *arena, const tuner *state, const pb_context
                  context->target->kernels.items[launch->kernel].symbol,
                  context->entries[plan->entry].values[launch->operations]);
     }
+    PB_EACH (candidate, plan->preference.offered) {
+        pb_print(&launches, "%s\n", *candidate);
+    }
     pb_device_info device;
     pb_raise_if(arena, context->driver->describe(0, &device));
     return pb_cache_key_make(pb_format(arena, "configuration by %s on %s with %s", PB_VERSION,
@@ -292,6 +296,21 @@ static bool winners_beat_estimate(tuner *state) {
     return least[1] < least[0];
 }
 
+static void dump_contests(const tuner *state) {
+    pb_text text = {.arena = state->outer->arena};
+    PB_EACH (entered, state->contests) {
+        for (int32_t i = 0; i < entered->first->offered.count; i++) {
+            const char *candidate = entered->first->offered.items[i];
+            const char *time = entered->is_settled
+                                   ? "remembered"
+                                   : pb_format(text.arena, "%.0f ns", 1e9 * entered->seconds[i]);
+            pb_print(&text, "%s%c %s: %s\n", i == 0 ? "\n" : "",
+                     strcmp(candidate, entered->winner) == 0 ? '*' : ' ', time, candidate);
+        }
+    }
+    pb_dump_text(state->outer, state->target, "tuning.txt", &text);
+}
+
 static void release_trials(void *state) {
     pb_arena_release(&((tuner *)state)->trial_arena);
     pb_arena_release(&((tuner *)state)->first_arena);
@@ -322,6 +341,7 @@ static void tune_target(pb_compilation *compilation, const pb_graph *graph, pb_t
         award_all(state, 0);
     }
     release_trials(state);
+    dump_contests(state);
     PB_EACH (entered, state->contests) {
         if (!entered->is_settled) {
             pb_cache_put(&state->cache, &entered->key,

@@ -1,4 +1,4 @@
-/* One function for each skeleton, which says where its hooks' terms come from. */
+/* One function for each kind of plan, which says where its terms come from. */
 #include <math.h>
 #include <string.h>
 
@@ -106,7 +106,7 @@ static void try_line_buffers(planner *state, pb_plan unnormalized) {
 static void plan_reduce(planner *state) {
     const pb_group *group = state->group;
     pb_value input = state->root->inputs[0];
-    state->plan->skeleton = PB_SKELETON_REDUCE;
+    state->plan->kind = PB_PLAN_REDUCE;
     state->lowering.fast_variable = fast_variable(state, &pb_node_at(state->graph, input)->shape,
                                                   &state->layouts[input], &group->input_point);
     for (int32_t i = 0; i < group->reductions.count; i++) {
@@ -126,7 +126,7 @@ static void plan_contract(planner *state) {
     pb_plan *plan = state->plan;
     pb_tuple left = pb_join_point(state->indices, &plan->batch, &plan->rows, &plan->inner);
     pb_tuple right = pb_join_point(state->indices, &plan->batch, &plan->inner, &plan->columns);
-    plan->skeleton = PB_SKELETON_CONTRACT;
+    plan->kind = PB_PLAN_CONTRACT;
     plan->accumulator = pb_type_widened(state->root->type);
     pb_lower_as_given(&state->lowering, state->group->root, 0);
     for (int32_t side = 0; side < 2; side++) {
@@ -144,7 +144,7 @@ static void plan_attention(planner *state) {
     pb_plan *plan = state->plan;
     const pb_attention *attention = state->group->attention;
     pb_type type = operand_type(state, 0);
-    plan->skeleton = PB_SKELETON_ATTENTION;
+    plan->kind = PB_PLAN_ATTENTION;
     plan->accumulator = PB_F32;
     plan->zeroed_rows = attention->zeroed_rows;
     pb_lower_as_given(&state->lowering, attention->product, 0);
@@ -223,7 +223,7 @@ static void plan_scan(planner *state) {
 
 static void plan_sort(planner *state) {
     pb_tuple point = span_along_axis(state);
-    state->plan->skeleton = PB_SKELETON_SORT;
+    state->plan->kind = PB_PLAN_SORT;
     state->plan->descending = state->root->descending;
     state->plan->operands[0].term = pb_lower(&state->lowering, state->root->inputs[0], &point);
     PB_PUSH(state->schedule->arena, state->plan->stores,
@@ -359,8 +359,8 @@ static const pb_plan *build_plan(planner *state) {
     const pb_group *group = state->group;
     const pb_iteration_space *space = &group->space;
     pb_plan *plan = state->plan = PB_NEW(state->schedule->arena, pb_plan, 1);
-    *plan = (pb_plan){PB_SKELETON_MAP, NULL,         space->batch, space->rows,
-                      space->columns,  space->inner, space->depth};
+    *plan = (pb_plan){PB_PLAN_MAP,    NULL,         space->batch, space->rows,
+                      space->columns, space->inner, space->depth};
     if (pb_is_map_or_copy(group)) {
         plan_map(state);
     } else if (group->attention) {
@@ -372,6 +372,9 @@ static const pb_plan *build_plan(planner *state) {
         return NULL;
     }
     plan->label = label_of(state);
+    if (!plan->label[0]) { /* a text form need not name origins */
+        plan->label = pb_plan_kind_name(plan->kind);
+    }
     pb_plan unnormalized = *plan;
     pb_plan_normalize(state->terms, plan);
     if (pb_is_map_or_copy(group)) {
@@ -401,7 +404,7 @@ const pb_plan *const *pb_build_plans(pb_schedule *schedule, const pb_fusion_inpu
             .writes = stored->writes.items[group->number],
         };
         if (group->kind == PB_GROUP_ALONE && root->kind == PB_NODE_CUSTOM) {
-            pb_plan custom = {PB_SKELETON_CUSTOM, root->origin, .custom = root->data,
+            pb_plan custom = {PB_PLAN_CUSTOM, root->origin, .custom = root->data,
                               .storages = bindings->custom_arguments[group->number]};
             plans[group->number] = pb_plan_copy(input->arena, &custom);
         } else if (has_work(&state)) {

@@ -56,8 +56,7 @@ static bool redirect(pb_schedule *schedule, const usage *usages, pb_action copy,
         return false;
     }
     const pb_plan *plan = actions[next.last_action].plan;
-    if (plan->skeleton != PB_SKELETON_MAP ||
-        plan->line_buffers.count + plan->inner.extents.rank > 0) {
+    if (plan->kind != PB_PLAN_MAP || plan->line_buffers.count + plan->inner.extents.rank > 0) {
         return false;
     }
     pb_plan direct = *plan;

@@ -121,8 +121,8 @@ void pb_plan_normalize(pb_term_pool *terms, pb_plan *plan) {
                                     &plan->depth};
     for (int32_t i = 0; i < GROUP_COUNT; i++) {
         /* Sorted positions and attention's keys are compared as whole numbers. */
-        bool stays_whole = groups[i] == &plan->inner && (plan->skeleton == PB_SKELETON_SORT ||
-                                                         plan->skeleton == PB_SKELETON_ATTENTION);
+        bool stays_whole = groups[i] == &plan->inner &&
+                           (plan->kind == PB_PLAN_SORT || plan->kind == PB_PLAN_ATTENTION);
         drop_unit_axes(state.indices, groups[i]);
         while (!stays_whole && groups[i]->extents.rank < MOST_AXES_FROM_SPLITS &&
                split_one(&state, groups[i])) {

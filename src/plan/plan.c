@@ -2,13 +2,13 @@
 
 #include "base/integer.h"
 
-const char *pb_skeleton_name(pb_skeleton skeleton) {
-    static const char *const names[] = {
-        [PB_SKELETON_MAP] = "map",           [PB_SKELETON_REDUCE] = "reduce",
-        [PB_SKELETON_CONTRACT] = "contract", [PB_SKELETON_ATTENTION] = "attention",
-        [PB_SKELETON_SORT] = "sort",         [PB_SKELETON_CUSTOM] = "custom",
+const char *pb_plan_kind_name(pb_plan_kind kind) {
+    static const char *const names[PB_PLAN_KIND_COUNT] = {
+        [PB_PLAN_MAP] = "map",           [PB_PLAN_REDUCE] = "reduce",
+        [PB_PLAN_CONTRACT] = "contract", [PB_PLAN_ATTENTION] = "attention",
+        [PB_PLAN_SORT] = "sort",         [PB_PLAN_CUSTOM] = "custom",
     };
-    return names[skeleton];
+    return names[kind];
 }
 
 pb_plan *pb_plan_copy(pb_arena *arena, const pb_plan *plan) {

@@ -1,4 +1,4 @@
-/* A kernel plan: which skeleton runs, over which axes, and the terms that fill its hooks.
+/* A kernel plan: the kind of work, its axes, and the terms that a skeleton's hooks will compute.
  *
  * Terms use the plan's axis variables and symbols. Each group of axes is in row-major order. Axes
  * of extent 1 are dropped, so a group may be empty; axes are split to remove divisions from
@@ -28,34 +28,36 @@ typedef struct pb_store {
 typedef PB_VECTOR(pb_store) pb_store_vector;
 typedef PB_VECTOR(pb_storage) pb_storage_vector;
 
-typedef enum pb_skeleton {
+typedef enum pb_plan_kind {
     /* For each point of `rows`, in any order, and each of `inner`, in order: the stores. `inner` is
      * empty except for scans and scatters, whose terms load what earlier points have stored. */
-    PB_SKELETON_MAP,
+    PB_PLAN_MAP,
 
     /* For each point of `rows`: each reduction in turn, over `inner`; reduction k's result is given
      * value k. Then `row_stores`, and `stores` for each point of `inner`. */
-    PB_SKELETON_REDUCE,
+    PB_PLAN_REDUCE,
 
     /* For each point of `batch`, `rows` and `columns`: the sum over `inner` of operand 0 (batch,
      * rows, inner) times operand 1 (batch, inner, columns) is given value 0. Then the stores. */
-    PB_SKELETON_CONTRACT,
+    PB_PLAN_CONTRACT,
 
     /* For each point of `batch` and `rows` (a query), and each of `inner` (a key): the sum over
      * `depth` of operand 0 (batch, rows, depth) times operand 1 (batch, inner, depth) is given
      * value 0, from which `score` is computed. For each point of `columns`: the sum over the keys
      * of softmax(score) times operand 2 (batch, inner, columns) is given value 1. Then the stores.
      * The extents of `depth` and `columns` are static. */
-    PB_SKELETON_ATTENTION,
+    PB_PLAN_ATTENTION,
 
     /* For each point of `rows`: a stable sort of operand 0 along `inner`, which has at most one
      * axis. Then the stores for each point of `inner`, with the position that the element now there
      * came from as given value 0, an i64. NaN is the greatest. */
-    PB_SKELETON_SORT,
+    PB_PLAN_SORT,
 
     /* The user's own source, on `storages`: the inputs and then the results, each dense. */
-    PB_SKELETON_CUSTOM,
-} pb_skeleton;
+    PB_PLAN_CUSTOM,
+
+    PB_PLAN_KIND_COUNT
+} pb_plan_kind;
 
 typedef struct pb_reduction {
     pb_scalar_op combiner;
@@ -109,7 +111,7 @@ typedef struct pb_watch {
 } pb_watch;
 
 typedef struct pb_plan {
-    pb_skeleton skeleton;
+    pb_plan_kind kind;
     const char *label; /* the user's layers */
     pb_axes batch, rows, columns, inner, depth;
     pb_store_vector stores;
@@ -139,7 +141,7 @@ typedef struct pb_plan {
     pb_storage only_if; /* if there is one, nothing is done unless this i32 is set */
 } pb_plan;
 
-const char *pb_skeleton_name(pb_skeleton skeleton);
+const char *pb_plan_kind_name(pb_plan_kind kind);
 
 /* It shares the original's lists. */
 pb_plan *pb_plan_copy(pb_arena *arena, const pb_plan *plan);

@@ -141,11 +141,11 @@ static void print_results(plan_printer *out, const pb_plan *plan) {
     for (int32_t i = 0; i < PB_COUNT(operands); i++) {
         operands[i] = spell(out, plan->operands[i].term);
     }
-    if (plan->skeleton == PB_SKELETON_CONTRACT) {
+    if (plan->kind == PB_PLAN_CONTRACT) {
         pb_print(out->text, "    result0 = sum over inner of %s * %s\n", operands[0], operands[1]);
-    } else if (plan->skeleton == PB_SKELETON_SORT) {
+    } else if (plan->kind == PB_PLAN_SORT) {
         pb_print(out->text, "    result0 = the positions that sort %s along inner\n", operands[0]);
-    } else if (plan->skeleton == PB_SKELETON_ATTENTION) {
+    } else if (plan->kind == PB_PLAN_ATTENTION) {
         pb_print(out->text, "    result0 = sum over depth of %s * %s\n", operands[0], operands[1]);
         pb_print(out->text, "    result1 = sum over inner of softmax(%s%s) * %s\n",
                  spell(out, plan->visible_score), spell_guard(out, plan->visible), operands[2]);
@@ -181,8 +181,7 @@ void pb_schedule_print(pb_text *text, pb_schedule *schedule) {
     int32_t plan_count = 0;
     PB_EACH (action, schedule->actions) {
         if (action->plan) {
-            pb_print(text, "plan %d: %s  %s", plan_count++,
-                     pb_skeleton_name(action->plan->skeleton),
+            pb_print(text, "plan %d: %s  %s", plan_count++, pb_plan_kind_name(action->plan->kind),
                      pb_as_comment(text->arena, action->label));
             print_plan((plan_printer){text, schedule, terms}, action->plan);
             continue;

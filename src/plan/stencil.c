@@ -75,7 +75,7 @@ static pb_plan tile(pb_term_pool *terms, const pb_plan *plan, int32_t axis, int6
 
 void pb_tile_stencil(pb_schedule *schedule, pb_plan *plan) {
     pb_term_pool *terms = &schedule->terms;
-    if (plan->skeleton != PB_SKELETON_MAP || !has_window(terms, plan)) {
+    if (plan->kind != PB_PLAN_MAP || !has_window(terms, plan)) {
         return;
     }
     /* A kernel that takes no longer than its launch needs its parallelism more. */

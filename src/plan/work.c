@@ -6,11 +6,10 @@
 pb_index pb_plan_operations(pb_schedule *schedule, const pb_plan *plan) {
     pb_index_pool *indices = schedule->indices;
     pb_index width = pb_axes_size(indices, &plan->columns);
-    if (plan->skeleton == PB_SKELETON_ATTENTION) {
+    if (plan->kind == PB_PLAN_ATTENTION) {
         width = pb_index_add(indices, width, pb_axes_size(indices, &plan->depth));
     }
-    bool multiplies =
-        plan->skeleton == PB_SKELETON_CONTRACT || plan->skeleton == PB_SKELETON_ATTENTION;
+    bool multiplies = plan->kind == PB_PLAN_CONTRACT || plan->kind == PB_PLAN_ATTENTION;
     pb_index count = pb_index_times(indices, width, multiplies ? 2 : 1);
     const pb_axes *others[] = {&plan->batch, &plan->rows, &plan->inner};
     for (int32_t i = 0; i < PB_COUNT(others); i++) {
@@ -61,7 +60,7 @@ pb_index pb_plan_bytes(pb_schedule *schedule, const pb_plan *plan) {
     pb_index_pool *indices = schedule->indices;
     tally_vector tallies = {0};
     /* A back end that packs weights need not say how it reads them. */
-    for (int32_t i = 0; plan->skeleton == PB_SKELETON_CONTRACT && i < 2; i++) {
+    for (int32_t i = 0; plan->kind == PB_PLAN_CONTRACT && i < 2; i++) {
         pb_access access;
         if (plan->operands[i].constant != PB_NONE &&
             pb_term_is_access(&schedule->terms, plan->operands[i].term, &access)) {

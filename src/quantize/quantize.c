@@ -420,9 +420,10 @@ pb_graph *pb_quantize(const pb_graph *graph, const pb_options *options, pb_text 
         pb_rewrite_graph(arena, graph->indices, original, round_layer, &state);
     if (state.roundings.count == 0) {
         pb_fail(arena, PB_INVALID,
-                "quantize=%s finds no layer with enough float weights; weights that are inputs "
+                "quantize=%s finds no layer with enough float weights: one needs more than %d, in "
+                "rows that %d divides. Weights that are inputs "
                 "cannot be quantised, so freeze them",
-                state.mode.name);
+                state.mode.name, FEWEST_WEIGHTS, PB_SHORTEST_GROUP);
     }
     pb_graph *quantized = store_codes(&state, rounding_itself, report);
     report_outputs(&state, original, quantized, report);

@@ -94,24 +94,24 @@ extern const pb_driver pb_cuda_driver;
 extern const pb_driver pb_hip_driver;
 
 /* A device, and the target that runs there. */
-typedef struct pb_placement {
+typedef struct pb_device_target {
     const pb_driver *driver;
     int32_t ordinal;
     const pb_program_target *target;
-} pb_placement;
+} pb_device_target;
 
 /* Loaded when a context first needs it, and kept until the program ends, so that further contexts
  * on a device are cheap. */
 typedef struct pb_shared_image {
     struct pb_shared_image *next;
-    pb_placement placement;
+    pb_device_target placement;
     pb_image *image;
     pb_program *prepared; /* has the constants of an unpacked program, where the image uses them */
     void *constants[];    /* their addresses on the device */
 } pb_shared_image;
 
 /* Any thread may call this. */
-pb_error *pb_program_image(const pb_program *program, pb_placement placement,
+pb_error *pb_program_image(const pb_program *program, pb_device_target placement,
                            const pb_shared_image **image);
 
 #endif

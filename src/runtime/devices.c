@@ -104,8 +104,8 @@ static void try_device(search *state, const pb_driver *driver, int32_t ordinal) 
     target_vector targets = list_targets(state, driver, device, &info);
     PB_EACH (target, targets) {
         pb_context_settings settings = state->settings;
-        pb_error *error = pb_program_image(state->program, (pb_placement){driver, ordinal, *target},
-                                           &settings.image);
+        pb_error *error = pb_program_image(
+            state->program, (pb_device_target){driver, ordinal, *target}, &settings.image);
         if (!error) {
             settings.device = device;
             settings.passed_over = pb_text_string(&state->refusals);

@@ -148,10 +148,10 @@ void *pb_program_allocate_constant(pb_program *program, size_t size) {
     return memory;
 }
 
-static pb_error *find_or_load(const pb_program *program, pb_placement placement,
+static pb_error *find_or_load(const pb_program *program, pb_device_target placement,
                               const pb_shared_image **image) {
     for (*image = program->sharing->images; *image; *image = (*image)->next) {
-        pb_placement loaded = (*image)->placement;
+        pb_device_target loaded = (*image)->placement;
         if (loaded.driver == placement.driver && loaded.ordinal == placement.ordinal &&
             loaded.target == placement.target) {
             return NULL;
@@ -184,7 +184,7 @@ static pb_error *find_or_load(const pb_program *program, pb_placement placement,
     return NULL;
 }
 
-pb_error *pb_program_image(const pb_program *program, pb_placement placement,
+pb_error *pb_program_image(const pb_program *program, pb_device_target placement,
                            const pb_shared_image **image) {
     pb_lock_take(&program->sharing->lock);
     pb_error *error = find_or_load(program, placement, image);

@@ -6,12 +6,12 @@
 bool pb_propose(pb_candidates *list, const pb_plan *plan) {
     for (const pb_selector *selector = list->schedule->target->selectors; selector->propose;
          selector++) {
-        if (selector->skeleton == plan->skeleton && selector->propose(list, plan)) {
+        if (selector->kind == plan->kind && selector->propose(list, plan)) {
             return true;
         }
     }
     pb_fail(list->schedule->arena, PB_UNSUPPORTED, "%s: %s has no selector for this %s plan",
-            plan->label, list->schedule->target->name, pb_skeleton_name(plan->skeleton));
+            plan->label, list->schedule->target->name, pb_plan_kind_name(plan->kind));
 }
 
 static bool is_alike(pb_configuration known, const pb_method *method, const void *settings) {

@@ -60,7 +60,7 @@ typedef struct pb_candidates {
 
 /* A back end's selectors are asked in order, until one gives true. */
 typedef struct pb_selector {
-    pb_skeleton skeleton; /* of the plans that it is asked about */
+    pb_plan_kind kind; /* of the plans that it is asked about */
     bool (*propose)(pb_candidates *list, const pb_plan *plan);
 } pb_selector;
 

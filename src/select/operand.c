@@ -26,7 +26,7 @@ pb_matrix pb_matrix_of(pb_schedule *schedule, const pb_plan *plan, int32_t numbe
                                           {&plan->columns, &plan->inner}};
     const pb_axes *of_attention[][2] = {
         {&plan->rows, &plan->depth}, {&plan->inner, &plan->depth}, {&plan->columns, &plan->inner}};
-    bool is_contraction = plan->skeleton == PB_SKELETON_CONTRACT;
+    bool is_contraction = plan->kind == PB_PLAN_CONTRACT;
     const pb_axes **sides = is_contraction ? of_contraction[number] : of_attention[number];
     const pb_operand *operand = &plan->operands[number];
     pb_matrix matrix = {
@@ -98,7 +98,7 @@ const pb_plan *pb_contraction_as_reduction(pb_schedule *schedule, const pb_plan 
     pb_axes points = rows_are_innermost
                          ? pb_axes_join(schedule->indices, &plan->columns, &plan->rows)
                          : pb_axes_join(schedule->indices, &plan->rows, &plan->columns);
-    pb_plan sum = {PB_SKELETON_REDUCE, plan->label,
+    pb_plan sum = {PB_PLAN_REDUCE, plan->label,
                    .rows = pb_axes_join(schedule->indices, &plan->batch, &points),
                    .inner = plan->inner, .row_stores = plan->stores};
     pb_term left = pb_term_cast(terms, plan->operands[0].term, plan->accumulator);

@@ -93,7 +93,7 @@ pb_storage pb_select_copy(pb_selection *selection, const pb_matrix *matrix,
 
     pb_storage storage =
         pb_storage_temporary(schedule, matrix->type, pb_axes_size(indices, &from.own));
-    pb_plan copy = {PB_SKELETON_MAP, matrix->plan->label, .rows = from.own};
+    pb_plan copy = {PB_PLAN_MAP, matrix->plan->label, .rows = from.own};
     PB_PUSH(schedule->arena, copy.stores, {storage, pb_axes_position(indices, &from.own), value});
     pb_plan_normalize(terms, &copy);
     pb_select(selection, &copy);

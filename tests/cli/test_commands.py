@@ -103,7 +103,11 @@ def test_tuning_remembers_configurations_and_not_their_places(pb, model):
     stored = [path.read_bytes() for path in Path("cache").rglob("*") if path.is_file()]
     (winner,) = re.findall(r"tiles [\w= ]+\d", launches)
     assert any(entry.startswith(winner.encode()) for entry in stored)
+    (report,) = Path("dump").rglob("tuning.txt")
+    assert re.search(rf"^\* \d+ ns: {winner}$", report.read_text(), re.M)
+
     assert tune() == launches
+    assert f"* remembered: {winner}\n" in report.read_text()
 
 
 def test_compiling_is_quiet_and_reproducible(pb, model, artifact):

@@ -126,7 +126,7 @@ def test_a_million_halves_are_rounded_once(save_model, result, architecture):
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [
-        ("--quantize int3", "int8-weights, int4-weights, int8 or fp8"),
+        ("--quantize nonsense", "int8-weights, int4-weights, int8 or fp8"),
         ("--quantize int8", "needs sample inputs"),
         ("--quantize int4-weights --group-size 48", "16, 32, 64 or 128"),
         ("--group-size 32", "need the option 'quantize'"),

@@ -29,13 +29,7 @@ enum {
     FEATURE_COUNT
 };
 
-static const char *const skeleton_names[] = {[PB_SKELETON_MAP] = "map",
-                                             [PB_SKELETON_REDUCE] = "reduce",
-                                             [PB_SKELETON_CONTRACT] = "contract",
-                                             [PB_SKELETON_ATTENTION] = "attention",
-                                             [PB_SKELETON_SORT] = "sort"};
-
-typedef atomic_int count_table[PB_COUNT(skeleton_names)][FEATURE_COUNT];
+typedef atomic_int count_table[PB_PLAN_KIND_COUNT][FEATURE_COUNT];
 
 static count_table *counts;
 
@@ -69,15 +63,15 @@ static void count_plan(pb_schedule *schedule, const pb_plan *plan) {
     }
     PB_EACH (store, plan->stores) {
         has[GUARDED_STORE] |= store->guard.count > 0;
-        has[EPILOGUE] |= plan->skeleton != PB_SKELETON_MAP &&
+        has[EPILOGUE] |= plan->kind != PB_PLAN_MAP &&
                          pb_term_at(&schedule->terms, store->value)->kind != PB_TERM_GIVEN;
     }
     has[SEVERAL_STORES] = plan->stores.count + plan->row_stores.count > 1;
     has[SEVERAL_REDUCTIONS] = plan->reductions.count > 1;
-    has[SERIAL] = plan->skeleton == PB_SKELETON_MAP && plan->inner.extents.rank > 0;
+    has[SERIAL] = plan->kind == PB_PLAN_MAP && plan->inner.extents.rank > 0;
     has[SKIPPED_KEYS] = plan->visible.count > 0;
     for (int32_t feature = 0; feature < FEATURE_COUNT; feature++) {
-        (*counts)[plan->skeleton][feature] += has[feature];
+        (*counts)[plan->kind][feature] += has[feature];
     }
 }
 
@@ -99,13 +93,13 @@ void finish_coverage(void) {
 #define X(identifier, name) name,
     static const char *const feature_names[] = {FEATURES(X)};
 #undef X
-    for (int32_t skeleton = 0; skeleton < PB_COUNT(skeleton_names); skeleton++) {
-        const atomic_int *reached = (*counts)[skeleton];
+    for (int32_t kind = 0; kind < PB_PLAN_KIND_COUNT; kind++) {
+        const atomic_int *reached = (*counts)[kind];
         if (reached[KERNELS] == 0) {
             continue;
         }
         print_message("random graphs reached %d %s kernels", reached[KERNELS],
-                      skeleton_names[skeleton]);
+                      pb_plan_kind_name(kind));
         for (int32_t feature = KERNELS + 1; feature < FEATURE_COUNT; feature++) {
             if (reached[feature] > 0) {
                 print_message(", %s %d", feature_names[feature], reached[feature]);

@@ -1,6 +1,8 @@
 /* Each case builds a model and states its kernels, one letter for each in order: Map, Reduce,
  * Contract, Attention, Sort; and `=` for a copy. It is then compiled for this CPU and compared with
  * the interpreter, so that no fusion is won by a wrong answer. */
+#include <ctype.h>
+
 #include "support/test.h"
 
 #include "compile/compilation.h"
@@ -35,7 +37,8 @@ static void compare_kernels(void *data) {
     pb_text kernels = {.arena = &test->arena};
     PB_EACH (action, schedule->actions) {
         if (action->kind == PB_STEP_LAUNCH || action->kind == PB_STEP_COPY) {
-            pb_print(&kernels, "%c", action->plan ? "MRCAS"[action->plan->skeleton] : '=');
+            pb_print(&kernels, "%c",
+                     action->plan ? toupper(*pb_plan_kind_name(action->plan->kind)) : '=');
         }
     }
     assert_string_equal(pb_text_string(&kernels), test->kernels);

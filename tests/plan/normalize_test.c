@@ -5,7 +5,7 @@
 /* The extents and the load's address, once a copy from `offset` to a dense tensor is normalised. */
 static const char *normalized(pb_index_pool *indices, const pb_axes *axes, pb_index offset) {
     pb_term_pool terms = {indices};
-    pb_plan plan = {PB_SKELETON_MAP, .rows = *axes};
+    pb_plan plan = {PB_PLAN_MAP, .rows = *axes};
     PB_PUSH(indices->arena, plan.stores,
             {1, pb_flatten(indices, &axes->variables, &axes->extents),
              pb_term_load(&terms, PB_F32, 2, offset)});

@@ -111,7 +111,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
                      t->block_panels * tile_columns * (row_floats + t->tile_rows);
     pb_index tasks = pb_index_mul(indices, pb_axes_size(indices, &plan->batch),
                                   pb_axes_tiles(indices, &plan->rows, task_rows));
-    pb_cpu_finish(kernel, "attention.c", tasks, floats * (int64_t)sizeof(float));
+    pb_cpu_finish(kernel, "cpu/kernels/attention.c", tasks, floats * (int64_t)sizeof(float));
 }
 
 static const pb_method method = {"attention", PB_WITH_SETTINGS(tiling), 1, .emit = emit};

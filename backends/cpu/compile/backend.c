@@ -102,7 +102,7 @@ static void find_own_compiler(pb_arena *arena, const pb_options *options, pb_tar
 static void emit_custom(pb_kernel *kernel, const void *settings) {
     (void)settings;
     pb_cpu_begin(kernel, pb_cpu_machine_of(kernel->schedule->target)->width);
-    pb_cpu_finish(kernel, "custom.c", pb_kernel_custom(kernel, NULL)->tasks, 0);
+    pb_cpu_finish(kernel, "cpu/kernels/custom.c", pb_kernel_custom(kernel, NULL)->tasks, 0);
 }
 
 static bool propose_custom(pb_candidates *list, const pb_plan *plan) {
@@ -111,14 +111,14 @@ static bool propose_custom(pb_candidates *list, const pb_plan *plan) {
 }
 
 static const pb_selector selectors[] = {
-    {PB_SKELETON_MAP, pb_cpu_propose_stencil},
-    {PB_SKELETON_MAP, pb_cpu_propose_map},
-    {PB_SKELETON_REDUCE, pb_cpu_propose_reduction},
-    {PB_SKELETON_CONTRACT, pb_cpu_propose_winograd},
-    {PB_SKELETON_CONTRACT, pb_cpu_propose_contraction},
-    {PB_SKELETON_ATTENTION, pb_cpu_propose_attention},
-    {PB_SKELETON_SORT, pb_cpu_propose_sort},
-    {PB_SKELETON_CUSTOM, propose_custom},
+    {PB_PLAN_MAP, pb_cpu_propose_stencil},
+    {PB_PLAN_MAP, pb_cpu_propose_map},
+    {PB_PLAN_REDUCE, pb_cpu_propose_reduction},
+    {PB_PLAN_CONTRACT, pb_cpu_propose_winograd},
+    {PB_PLAN_CONTRACT, pb_cpu_propose_contraction},
+    {PB_PLAN_ATTENTION, pb_cpu_propose_attention},
+    {PB_PLAN_SORT, pb_cpu_propose_sort},
+    {PB_PLAN_CUSTOM, propose_custom},
     {0},
 };
 

@@ -211,7 +211,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_index tasks = write_grid(kernel, &way, tiling);
     int64_t scratch_bytes = write_blocks(kernel, &way, tiling);
     write_hooks(kernel, &way, tiling->tile_vectors * way.width);
-    pb_cpu_finish(kernel, "contract.c", tasks, scratch_bytes);
+    pb_cpu_finish(kernel, "cpu/kernels/contract.c", tasks, scratch_bytes);
 }
 
 const pb_method pb_cpu_tiles_method = {"tiles", PB_WITH_SETTINGS(pb_cpu_tiling), 1, .emit = emit};

@@ -5,6 +5,7 @@
 #include "select/packed_dot.h"
 
 void pb_cpu_begin(pb_kernel *kernel, int64_t width) {
+    PB_ASSERT(kernel->arena, width == 4 || width == 8 || width == 16);
     kernel->width = width;
     pb_kernel_constant(kernel, "WIDTH", width);
     if (kernel->plan->only_if != PB_NO_STORAGE) {
@@ -15,8 +16,7 @@ void pb_cpu_begin(pb_kernel *kernel, int64_t width) {
 
 void pb_cpu_finish(pb_kernel *kernel, const char *skeleton, pb_index tasks, int64_t scratch_bytes) {
     pb_kernel_constant(kernel, "SCRATCH_BYTES", scratch_bytes);
-    pb_kernel_finish(kernel, pb_format(kernel->arena, "cpu/kernels/%s", skeleton), tasks,
-                     (pb_kernel_traits){.scratch_bytes = scratch_bytes});
+    pb_kernel_finish(kernel, skeleton, tasks, (pb_kernel_traits){.scratch_bytes = scratch_bytes});
 }
 
 void pb_cpu_define_tile(pb_kernel *kernel, int64_t rows, int64_t vectors, pb_type sum,

@@ -7,10 +7,11 @@
 /* C with vector extensions, as cpu/kernels/prelude.h sets it up. */
 extern const pb_dialect pb_cpu_dialect;
 
-/* An emitter's first call, which gives the lanes in each of the kernel's vectors. */
+/* An emitter's first call, which gives the lanes in each of the kernel's vectors: 4, 8 or 16. For
+ * scalar code, give the machine's width. */
 void pb_cpu_begin(pb_kernel *kernel, int64_t width);
 
-/* Its last. `skeleton` is a file of cpu/kernels. */
+/* Its last. `skeleton` is a path such as "cpu/kernels/map.c". */
 void pb_cpu_finish(pb_kernel *kernel, const char *skeleton, pb_index tasks, int64_t scratch_bytes);
 
 /* Sets up kernels/tile.h. `dot` is the left operand's format in a packed dot product, or else 0. */

@@ -15,7 +15,8 @@ static void emit(pb_kernel *kernel, const void *settings) {
         pb_kernel_pointer(kernel, "alarm", plan->watch.alarm, PB_READS | PB_WRITES);
         pb_kernel_real(kernel, "LIMIT", plan->watch.limit);
     }
-    pb_cpu_finish(kernel, plan->watch.size ? "map_watched.c" : "map.c", tasks, 0);
+    pb_cpu_finish(kernel, plan->watch.size ? "cpu/kernels/map_watched.c" : "cpu/kernels/map.c",
+                  tasks, 0);
 }
 
 static const pb_method method = {"map", PB_WITH_SETTINGS(pb_cpu_sweep), .emit = emit};

@@ -119,8 +119,8 @@ static void emit_along(pb_kernel *kernel, const void *settings) {
 
     pb_hook_axes(kernel, &row, &outer);
     print_elements(kernel, row, &along, true);
-    pb_cpu_finish(kernel, "reduce_along.c", pb_axes_tiles(indices, &plan->rows, chosen->task_rows),
-                  0);
+    pb_cpu_finish(kernel, "cpu/kernels/reduce_along.c",
+                  pb_axes_tiles(indices, &plan->rows, chosen->task_rows), 0);
 }
 
 static void emit_across(pb_kernel *kernel, const void *settings) {
@@ -144,7 +144,7 @@ static void emit_across(pb_kernel *kernel, const void *settings) {
     pb_hook_axes(kernel, &row, &outer);
     pb_hook_axes(kernel, &row, &last);
     print_elements(kernel, row, &along, false);
-    pb_cpu_finish(kernel, "reduce_across.c", tasks, 0);
+    pb_cpu_finish(kernel, "cpu/kernels/reduce_across.c", tasks, 0);
 }
 
 static const pb_method along_method = {"reduce-along", PB_WITH_SETTINGS(along_settings),

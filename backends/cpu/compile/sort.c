@@ -49,7 +49,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     store.stores = plan->stores;
     pb_hook_take(kernel, &store, pb_term_given(kernel->terms, PB_I64, 0), false);
     pb_kernel_hook(kernel, &store);
-    pb_cpu_finish(kernel, "sort.c", tasks, 0);
+    pb_cpu_finish(kernel, "cpu/kernels/sort.c", tasks, 0);
 }
 
 static const pb_method method = {"merge-sort", .emit = emit};

@@ -41,7 +41,7 @@ static void reduce_into(const split *cut, pb_axes rows, pb_axes inner, pb_reduct
                         pb_storage storage, pb_index offset) {
     pb_schedule *schedule = cut->selection->schedule;
     pb_type type = pb_term_type(&schedule->terms, reduction.operand);
-    pb_plan plan = {PB_SKELETON_REDUCE, cut->plan->label, .rows = rows, .inner = inner};
+    pb_plan plan = {PB_PLAN_REDUCE, cut->plan->label, .rows = rows, .inner = inner};
     PB_PUSH(schedule->arena, plan.reductions, reduction);
     PB_PUSH(schedule->arena, plan.row_stores,
             {storage, offset, pb_term_given(&schedule->terms, type, 0)});
@@ -93,7 +93,7 @@ static void reduce_in_pieces(split *cut, int32_t number) {
 static void store_results(split *cut, pb_axes axes, pb_store_vector stores) {
     pb_schedule *schedule = cut->selection->schedule;
     if (stores.count > 0) {
-        pb_plan plan = {PB_SKELETON_MAP, cut->plan->label, .rows = axes};
+        pb_plan plan = {PB_PLAN_MAP, cut->plan->label, .rows = axes};
         plan.stores = pb_substitute_stores(&cut->results, stores);
         pb_plan_normalize(&schedule->terms, &plan);
         pb_select(cut->selection, &plan);

@@ -71,7 +71,8 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_index tasks = pb_index_mul(
         indices, pb_index_ceiling_div(indices, extents[0], chosen->task_rows),
         pb_index_ceiling_div(indices, extents[1], chosen->task_chunks * kernel->width));
-    pb_cpu_finish(kernel, "stencil.c", pb_index_mul(indices, tasks, pb_axes_size(indices, &batch)),
+    pb_cpu_finish(kernel, "cpu/kernels/stencil.c",
+                  pb_index_mul(indices, tasks, pb_axes_size(indices, &batch)),
                   pb_kernel_line_buffer_bytes(kernel));
 }
 

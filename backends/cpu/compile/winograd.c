@@ -240,7 +240,7 @@ static pb_storage new_matrices(pb_schedule *schedule, const convolution *conv,
 
 static pb_plan *new_map(pb_schedule *schedule, const convolution *conv, const pb_axes *channels) {
     pb_plan *plan = PB_NEW(schedule->arena, pb_plan, 1);
-    *plan = (pb_plan){PB_SKELETON_MAP, conv->plan->label,
+    *plan = (pb_plan){PB_PLAN_MAP, conv->plan->label,
                       .rows = pb_axes_join(schedule->indices, &conv->patches, channels)};
     return plan;
 }
@@ -336,7 +336,7 @@ static pb_storage multiply(pb_schedule *schedule, const convolution *conv, pb_st
     pb_tuple count = {1, {pb_index_constant(indices, product_count(conv))}};
     pb_plan *plan = PB_NEW(schedule->arena, pb_plan, 1);
     *plan = (pb_plan){
-        .skeleton = PB_SKELETON_CONTRACT,
+        .kind = PB_PLAN_CONTRACT,
         .label = conv->plan->label,
         .batch =
             pb_plan_fresh_axes(schedule->indices, conv->plan, &count, conv->corners.extents.rank),

@@ -14,10 +14,9 @@ static const pb_dialect dialect = {.prelude = "cuda/kernels/prelude.cuh",
                                    .has_vector_form = pb_gpu_has_vector_form};
 
 static const pb_selector selectors[] = {PB_GPU_SELECTORS};
-static const pb_selector hopper_selectors[] = {
-    {PB_SKELETON_CONTRACT, pb_hopper_propose_contraction},
-    {PB_SKELETON_ATTENTION, pb_hopper_propose_attention},
-    PB_GPU_SELECTORS};
+static const pb_selector hopper_selectors[] = {{PB_PLAN_CONTRACT, pb_hopper_propose_contraction},
+                                               {PB_PLAN_ATTENTION, pb_hopper_propose_attention},
+                                               PB_GPU_SELECTORS};
 
 enum {
     SM_80_FORMATS = PB_FORMAT_TF32 | PB_FORMAT_I8 | PB_FORMAT_U8

@@ -20,8 +20,8 @@ typedef struct pb_gpu_block {
     int64_t cluster; /* the blocks in one; 0 or 1 for none */
 } pb_gpu_block;
 
-/* An emitter's last call. It defines THREADS and SHARED_BYTES, and lets the kernel start early
- * where the GPU can. */
+/* An emitter's last call. `skeleton` is a path such as "gpu/kernels/map.cu". It defines THREADS and
+ * SHARED_BYTES, and lets the kernel start early where the GPU can. */
 void pb_gpu_finish(pb_kernel *kernel, const char *skeleton, pb_index blocks, pb_gpu_block block);
 
 #endif

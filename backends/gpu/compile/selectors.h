@@ -19,16 +19,16 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
 /* The end of a vendor's table of selectors, after any of its own. */
 /* clang-format off */
 #define PB_GPU_SELECTORS                                                                               \
-    {PB_SKELETON_MAP, pb_gpu_propose_serial},                                                      \
-    {PB_SKELETON_MAP, pb_gpu_propose_transpose},                                                   \
-    {PB_SKELETON_MAP, pb_gpu_propose_map},                                                         \
-    {PB_SKELETON_REDUCE, pb_gpu_propose_windows},                                                  \
-    {PB_SKELETON_REDUCE, pb_gpu_propose_reduction},                                                \
-    {PB_SKELETON_CONTRACT, pb_gpu_propose_packed_dot},                                             \
-    {PB_SKELETON_CONTRACT, pb_gpu_propose_contraction},                                            \
-    {PB_SKELETON_ATTENTION, pb_gpu_propose_attention},                                             \
-    {PB_SKELETON_SORT, pb_gpu_propose_sort},                                                       \
-    {PB_SKELETON_CUSTOM, pb_gpu_propose_custom},                                                   \
+    {PB_PLAN_MAP, pb_gpu_propose_serial},                                                      \
+    {PB_PLAN_MAP, pb_gpu_propose_transpose},                                                   \
+    {PB_PLAN_MAP, pb_gpu_propose_map},                                                         \
+    {PB_PLAN_REDUCE, pb_gpu_propose_windows},                                                  \
+    {PB_PLAN_REDUCE, pb_gpu_propose_reduction},                                                \
+    {PB_PLAN_CONTRACT, pb_gpu_propose_packed_dot},                                             \
+    {PB_PLAN_CONTRACT, pb_gpu_propose_contraction},                                            \
+    {PB_PLAN_ATTENTION, pb_gpu_propose_attention},                                             \
+    {PB_PLAN_SORT, pb_gpu_propose_sort},                                                       \
+    {PB_PLAN_CUSTOM, pb_gpu_propose_custom},                                                   \
     {0}
 /* clang-format on */
 

@@ -39,7 +39,7 @@ bool pb_gpu_propose_windows(pb_candidates *list, const pb_plan *plan) {
 
     pb_substitution result = {&schedule->terms};
     pb_substitute_given(&result, 0, write_out(schedule, plan, size));
-    pb_plan map = {.skeleton = PB_SKELETON_MAP,
+    pb_plan map = {.kind = PB_PLAN_MAP,
                    .label = plan->label,
                    .rows = plan->rows,
                    .stores = pb_substitute_stores(&result, plan->row_stores)};
