@@ -150,3 +150,12 @@ def test_cuda_plans_for_the_gpu_at_hand_and_a_name_for_the_usual_one(pb, machine
     rtx_4090 = launches("cuda:sm_89", "24")
     assert launches("cuda", "128") == rtx_4090
     assert launches("cuda", "24") != rtx_4090
+
+
+@pytest.mark.parametrize("multiprocessors", ["1", "7"])
+def test_a_hopper_with_fewer_multiprocessors_than_a_cluster_has(
+    pb, machine, tmp_path, multiprocessors
+):
+    (tmp_path / "product.txt").write_text(PRODUCT.replace("x = input f16[512", "x = input f16[64"))
+    gpu = {"PB_EMULATOR_ARCHITECTURE": "sm_90", "PB_EMULATOR_MULTIPROCESSORS": multiprocessors}
+    pb("check", "product.txt", "--target", "cuda", env=machine | gpu)

@@ -185,6 +185,9 @@ static bool fit_stages(const problem *p, pb_hopper_tiling *t) {
 }
 
 static void try_residents(const problem *p, pb_hopper_tiling t) {
+    if (pb_hopper_cluster_size(&t) > p->gpu->processors) {
+        return;
+    }
     for (t.resident = 1; t.resident <= MOST_RESIDENT; t.resident++) {
         if (fit_registers(p, &t) && fit_stages(p, &t)) {
             pb_offer(p->list, p->method, p->left->of.plan, &t, estimate(p, &t));
