@@ -13,7 +13,7 @@
 
 enum {
     KILOBYTE = 1024,
-    USUAL_CORES = 2,
+    USUAL_CORES = 8,                 /* of laptops and small servers */
     SMALLEST_CACHE = 256 * KILOBYTE, /* that every tile's shallowest block fits */
     LARGEST_CACHE = 2048 * KILOBYTE, /* a larger second level is one that several cores share */
 };
