@@ -109,7 +109,7 @@ def folder(pb, tmp_path_factory):
 
 def test_every_fragment_has_a_setting(root):
     counts = {page.stem: len(fragments(page)) for page in root.glob("docs/*.md")}
-    del counts["architecture"]  # its C is pb's own, and test_architecture.py checks it
+    del counts["architecture"], counts["extending"]  # test_architecture.py checks their C
     assert {page: len(each) for page, each in SETTINGS.items()} == {
         page: count for page, count in counts.items() if count
     }
