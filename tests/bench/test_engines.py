@@ -3,9 +3,9 @@
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
-import onnx
 from case import Case
 
 MODEL = """

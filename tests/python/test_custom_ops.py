@@ -1,10 +1,10 @@
 """Ops that users define, by index expressions and by kernel source."""
 
 import numpy as np
+import onnx
 import onnx.parser
 import pytest
 
-import onnx
 import pb
 
 EXPRESSIONS = """

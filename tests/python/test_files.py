@@ -1,12 +1,12 @@
 """Models from memory, saving that keeps what a program came from, binding that drops nothing."""
 
 import numpy as np
+import onnx
 import onnx.parser
 import pytest
 import safetensors.numpy
 from jax import numpy as jnp
 
-import onnx
 import pb
 
 MODEL = onnx.parser.parse_model("""<ir_version: 9, opset_import: ["": 18]>

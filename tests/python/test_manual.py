@@ -3,10 +3,10 @@
 import re
 
 import numpy as np
+import onnx
 import pytest
 import torch
 
-import onnx
 import pb
 from pb.frontends.torch import backend
 
