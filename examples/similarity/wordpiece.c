@@ -14,9 +14,8 @@
 #include "dictionary.h"
 
 enum {
-    MAX_WORD = 100,    /* characters; BERT treats a longer word as unknown */
-    MAX_UTF8 = 4,      /* bytes of a character */
-    MAX_DECOMPOSED = 4 /* characters that one canonically decomposes into */
+    MAX_WORD = 100, /* characters; BERT treats a longer word as unknown */
+    MAX_UTF8 = 4    /* bytes of a character */
 };
 
 struct wordpiece {
@@ -57,55 +56,6 @@ void wordpiece_free(wordpiece *tokenizer) {
     free(tokenizer);
 }
 
-typedef struct encoder {
-    const wordpiece *tokenizer;
-    int32_t word[MAX_WORD];
-    size_t word_length; /* it counts on past MAX_WORD */
-    int64_t *ids;
-    size_t count, room;
-} encoder;
-
-static void emit(encoder *e, int64_t id) {
-    if (e->count < e->room) {
-        e->ids[e->count++] = id;
-    }
-}
-
-static int64_t find_piece(const encoder *e, size_t start, size_t end) {
-    char text[sizeof "##" + (size_t)MAX_WORD * MAX_UTF8] = "##";
-    size_t length = start > 0 ? strlen(text) : 0;
-    for (size_t i = start; i < end; i++) {
-        length += utf8proc_encode_char(e->word[i], (utf8proc_uint8_t *)text + length);
-    }
-    text[length] = '\0';
-    return dictionary_find(&e->tokenizer->tokens, text);
-}
-
-static bool emit_pieces(encoder *e) {
-    for (size_t start = 0, end = 0; start < e->word_length; start = end) {
-        int64_t id = -1;
-        for (end = e->word_length; end > start; end--) {
-            if ((id = find_piece(e, start, end)) >= 0) {
-                break;
-            }
-        }
-        if (id < 0) {
-            return false;
-        }
-        emit(e, id);
-    }
-    return true;
-}
-
-static void end_word(encoder *e) {
-    size_t before = e->count;
-    if (e->word_length > MAX_WORD || !emit_pieces(e)) {
-        e->count = before;
-        emit(e, e->tokenizer->unknown);
-    }
-    e->word_length = 0;
-}
-
 static bool is_between(utf8proc_category_t first, utf8proc_category_t last, int32_t character) {
     return utf8proc_category(character) >= first && utf8proc_category(character) <= last;
 }
@@ -135,43 +85,79 @@ static bool stands_alone(int32_t character) {
                             : is_between(UTF8PROC_CATEGORY_PC, UTF8PROC_CATEGORY_PO, character);
 }
 
-static void take(encoder *e, int32_t character) {
-    if (is_space(character)) {
-        end_word(e);
-    } else if (!is_dropped(character)) {
-        if (stands_alone(character)) {
-            end_word(e);
-        }
-        if (e->word_length < MAX_WORD) {
-            e->word[e->word_length] = utf8proc_tolower(character);
-        }
-        e->word_length++;
-        if (stands_alone(character)) {
-            end_word(e);
+static bool joins_word(int32_t character) {
+    return !is_space(character) && !stands_alone(character);
+}
+
+/* The characters that count, in lower case and followed by a 0. The caller frees them. */
+static int32_t *normalize(const char *text) {
+    const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)text;
+    const utf8proc_option_t options = UTF8PROC_NULLTERM | UTF8PROC_DECOMPOSE;
+    utf8proc_ssize_t count = utf8proc_decompose(bytes, 0, NULL, 0, options);
+    if (count < 0) {
+        die("the text is not UTF-8: %s", text);
+    }
+    int32_t *characters = allocate(count + 1, sizeof *characters);
+    utf8proc_decompose(bytes, 0, characters, count, options);
+    int32_t *end = characters;
+    for (utf8proc_ssize_t i = 0; i < count; i++) {
+        if (is_space(characters[i]) || !is_dropped(characters[i])) {
+            *end++ = utf8proc_tolower(characters[i]);
         }
     }
+    *end = 0;
+    return characters;
+}
+
+static int64_t find_piece(const wordpiece *tokenizer, const int32_t *word, size_t start,
+                          size_t end) {
+    char text[sizeof "##" + (size_t)MAX_WORD * MAX_UTF8] = "##";
+    size_t length = start > 0 ? strlen(text) : 0;
+    for (size_t i = start; i < end; i++) {
+        length += utf8proc_encode_char(word[i], (utf8proc_uint8_t *)text + length);
+    }
+    text[length] = '\0';
+    return dictionary_find(&tokenizer->tokens, text);
+}
+
+/* Returns the number of pieces. If any part of the word has none, all of it is unknown. */
+static size_t encode_word(const wordpiece *tokenizer, const int32_t *word, size_t length,
+                          int64_t pieces[MAX_WORD]) {
+    size_t count = 0;
+    for (size_t start = 0, end = length; start < length;) {
+        if (length > MAX_WORD || end == start) {
+            pieces[0] = tokenizer->unknown;
+            return 1;
+        }
+        int64_t id = find_piece(tokenizer, word, start, end);
+        if (id < 0) {
+            end--;
+        } else {
+            pieces[count++] = id;
+            start = end;
+            end = length;
+        }
+    }
+    return count;
 }
 
 size_t wordpiece_encode(const wordpiece *tokenizer, const char *text, int64_t *ids,
                         size_t capacity) {
-    encoder e = {.tokenizer = tokenizer, .ids = ids, .room = capacity - 1};
-    emit(&e, tokenizer->first);
-    for (const char *rest = text; *rest;) {
-        int32_t character = 0;
-        utf8proc_ssize_t size = utf8proc_iterate((const utf8proc_uint8_t *)rest, -1, &character);
-        if (size < 0) {
-            die("the text is not UTF-8: %s", text);
+    int32_t *characters = normalize(text);
+    size_t count = 0;
+    ids[count++] = tokenizer->first;
+    for (const int32_t *word = characters, *end; *word; word = end) {
+        end = word + 1;
+        while (*end && joins_word(*word) && joins_word(*end)) {
+            end++;
         }
-        rest += size;
-
-        int32_t parts[MAX_DECOMPOSED];
-        utf8proc_ssize_t count =
-            utf8proc_decompose_char(character, parts, MAX_DECOMPOSED, UTF8PROC_DECOMPOSE, NULL);
-        for (utf8proc_ssize_t i = 0; i < count && i < MAX_DECOMPOSED; i++) {
-            take(&e, parts[i]);
+        int64_t pieces[MAX_WORD];
+        size_t piece_count = is_space(*word) ? 0 : encode_word(tokenizer, word, end - word, pieces);
+        for (size_t i = 0; i < piece_count && count < capacity - 1; i++) {
+            ids[count++] = pieces[i];
         }
     }
-    end_word(&e);
-    ids[e.count] = tokenizer->last;
-    return e.count + 1;
+    ids[count++] = tokenizer->last;
+    free(characters);
+    return count;
 }
