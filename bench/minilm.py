@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sessions import command, onnx_runtime
+from case import Case
+from sessions import onnx_runtime
 
 Size = tuple[int, int]  # batch, length
 Tensors = dict[str, np.ndarray]  # in the model's order
@@ -34,28 +35,19 @@ def export(path: Path) -> None:
     torch.onnx.export(module, (ids,), **options).save(path)
 
 
-def size_text(size: Size) -> str:
-    return "x".join(map(str, size))
-
-
 class Encoder:
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self.build = arguments.build
-        self.folder = arguments.models / "dynamic"
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.model = arguments.model or self.folder / "model.onnx"
+        self.case = Case("dynamic", "f32", arguments.models, arguments.model)
+        self.case.folder.mkdir(parents=True, exist_ok=True)
         if not arguments.model:
-            export(self.model)
-        self.session = onnx_runtime(self.model, threads=0)
+            export(self.case.model)
+        self.session = onnx_runtime(self.case.model, threads=0)
         self.inputs = self.session.get_inputs()
 
-    def compile(self, flags: list[str], *sizes: Size) -> Path:
-        """Takes one size, or the smallest, the typical and the largest."""
-        artifact = self.folder / f"{'-'.join(map(size_text, sizes))}.pbart"
-        for axis, name in enumerate(self.inputs[0].shape):
-            flags = [*flags, "--dim", f"{name}={':'.join(str(size[axis]) for size in sizes)}"]
-        command(self.build / "pb", "compile", self.model, "-o", artifact, *flags)
-        return artifact
+    def dims(self, *sizes: Size) -> list[str]:
+        """The values of the option dim, for one size or the smallest, typical and largest."""
+        axes = enumerate(self.inputs[0].shape)
+        return [f"{name}={':'.join(str(size[axis]) for size in sizes)}" for axis, name in axes]
 
     def draw_inputs(self, size: Size, seed: int) -> Tensors:
         ids = np.random.default_rng(seed).integers(VOCABULARY, size=size)

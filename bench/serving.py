@@ -61,11 +61,12 @@ def serve(callers: list[Caller], requests: list[Tensors]) -> tuple[list[float], 
 def make_engines(arguments: argparse.Namespace, encoder: minilm.Encoder) -> dict[str, list[Caller]]:
     import pb
 
-    program, count = pb.load(encoder.compile(["--target", "cpu"], *minilm.RANGE)), arguments.callers
+    model, count = encoder.case.model, arguments.callers
+    program = pb.compile(model, dim=encoder.dims(*minilm.RANGE))
     engines = {}
     for threads in sorted({arguments.threads, max(arguments.threads // count, 1)}):
         engines[f"pb, {threads}"] = [pb_caller(program, threads) for _ in range(count)]
-        engines[f"onnxruntime, {threads}"] = [peer_caller(encoder.model, threads)] * count
+        engines[f"onnxruntime, {threads}"] = [peer_caller(model, threads)] * count
     return engines
 
 

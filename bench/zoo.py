@@ -17,7 +17,7 @@ import check
 import timing
 from flags import parse_with_shared_flags
 from report import Table
-from sessions import BoundRun, command, onnx_runtime
+from sessions import BoundRun, onnx_runtime
 
 
 def read_inputs(case: Path) -> tuple[dict[str, np.ndarray], dict[str, int]]:
@@ -37,13 +37,12 @@ def measure(case: Path, arguments: argparse.Namespace) -> dict[str, Any]:
     import pb
 
     inputs, sizes = read_inputs(case)
-    model, artifact = case / "model.onnx", arguments.models / "zoo.pbart"
-    flags = [f"--dim={name}={size}" for name, size in sizes.items()]
-    command(arguments.build / "pb", "compile", model, "-o", artifact, *flags)
+    model = case / "model.onnx"
     peer = onnx_runtime(model, arguments.threads, sizes)
     references = peer.run(None, inputs)
 
-    bound = BoundRun(pb.load(artifact).context("cpu", arguments.threads), list(inputs.values()))
+    context = pb.compile(model, dim=sizes).context("cpu", arguments.threads)
+    bound = BoundRun(context, list(inputs.values()))
     bound.run()
     results = bound.plan.cut(bound.outputs)  # a size that depends on the data may be less
     error = float(np.max(list(map(check.relative_error, results, references))))
@@ -57,7 +56,6 @@ def main() -> int:
     parser = argparse.ArgumentParser(description="Times the zoo beside ONNX Runtime.")
     parser.add_argument("cases", nargs="+", type=Path, metavar="FOLDER")
     arguments = parse_with_shared_flags(parser, rounds=4, devices=["cpu"])
-    arguments.models.mkdir(parents=True, exist_ok=True)
 
     table = Table(["model", "pb, ms", "onnxruntime, ms", "ratio", "error"], arguments)
     for case in arguments.cases:
