@@ -49,16 +49,18 @@ class Contest:
         def start(name: str) -> None:
             worker, result = self.workers[name], self.results[name]
             build = arguments.baseline if name == "baseline" else arguments.build
+            engine, _, threads = name.partition(":")
             with self.blaming(name):
                 if name == "pb":  # its worker makes the export first
                     exported.result()
-                setup = Setup(arguments.device, arguments.threads, build)
+                setup = Setup(arguments.device, int(threads or arguments.threads), build)
                 worker.call("load", setup, timeout=timeout)
-                if name not in FROM_PYTORCH:
+                if engine not in FROM_PYTORCH:
                     exported.result()
                 # Tuning compares times, so it needs the machine to itself.
                 with self.pool.alone(worker) if name == "tuned" else contextlib.nullcontext():
-                    result.compile_seconds = worker.call("start", name, self.case, timeout=timeout)
+                    seconds = worker.call("start", engine, self.case, timeout=timeout)
+                result.compile_seconds = seconds
                 exported.result()
                 result.score = worker.call("score", timeout=timeout)
 
@@ -92,7 +94,7 @@ def parse_arguments() -> argparse.Namespace:
     add("workloads", nargs="*", metavar="WORKLOAD", help="default: all that the device has")
     add("--shapes", action="store_true", help="the single layers of shapes.py")
     beside = parser.add_mutually_exclusive_group().add_argument
-    beside("--peers", metavar="A,B", help=f"default: all of {suite.PEERS}")
+    beside("--peers", metavar="A,B", help=f"default: all of {suite.PEERS}. A:1 is A on one thread")
     beside("--baseline", type=build_folder, metavar="BUILD", help="another pb, as the only peer")
     add("--quick", action="store_true", help="only the peer that is quickest to start")
     add("--tune", action="store_true", help="also time pb as compiled with --tune")
@@ -107,6 +109,8 @@ def parse_arguments() -> argparse.Namespace:
         arguments.peers = [peer for peer in arguments.peers.split(",") if peer]
     named = arguments.workloads + (shapes.NAMES if arguments.shapes else [])
     arguments.workloads = list(dict.fromkeys(named or suite.ROWS[arguments.device]))
+    if arguments.device == "cpu":
+        known_peers = [*known_peers, *(f"{name}:1" for name in ["pb", *known_peers])]
     for given, known in (arguments.peers, known_peers), (arguments.workloads, suite.WORKLOADS):
         for name in set(given) - set(known):
             parser.error(f"{name} is not one of {', '.join(known)}")
