@@ -21,6 +21,8 @@ struct pb_known_values {
     pb_arena *scratch;
 };
 
+static const pb_type id_type = PB_I32; /* of a pb_index */
+
 static known_value *known_at(const pb_graph *graph, pb_value value) {
     return &graph->known->values.items[value];
 }
@@ -31,21 +33,24 @@ static pb_array array_for(const pb_graph *graph, pb_value value) {
     return array;
 }
 
-/* An index that is out of range leaves the value unknown, to fail the run if it gets that far. */
-static void compute_constant(pb_graph *graph, pb_value value) {
-    const pb_node *node = pb_node_at(graph, value);
+/* Runs the interpreter on `node`, whose first `id_count` inputs hold the ids of expressions. An
+ * index out of range gives NULL: the value stays unknown, to fail the run if it gets that far. */
+static const void *compute(pb_graph *graph, const pb_node *node, int32_t id_count) {
     pb_arena *scratch = graph->known->scratch;
     pb_array *inputs = PB_NEW(scratch, pb_array, node->input_count);
     for (int32_t i = 0; i < node->input_count; i++) {
         inputs[i] = array_for(graph, node->inputs[i]);
+        if (i < id_count) {
+            inputs[i].type = id_type;
+            inputs[i].data = known_at(graph, node->inputs[i])->indices;
+        }
     }
-    pb_array result = array_for(graph, value);
+    pb_array result = pb_array_for(graph->arena, graph->indices, node, NULL);
     void *elements = pb_allocate(graph->arena, (size_t)result.count, pb_type_size(node->type));
-    known_value *known = known_at(graph, value);
-    known->is_constant = !pb_compute(
+    bool has_failed = pb_compute(
         &(pb_computation){scratch, graph->indices, NULL, node, inputs, result, elements});
-    known->data = known->is_constant ? elements : NULL;
     pb_arena_release(scratch);
+    return has_failed ? NULL : elements;
 }
 
 static const void *data_of(pb_graph *graph, pb_value root) {
@@ -69,7 +74,8 @@ static const void *data_of(pb_graph *graph, pb_value root) {
             }
         }
         if (known->is_constant && pending->count == waiting) {
-            compute_constant(graph, value);
+            known->data = compute(graph, node, 0);
+            known->is_constant = known->data != NULL;
         }
     }
     return known_at(graph, root)->data;
@@ -163,6 +169,20 @@ static const pb_index *rounded_fraction(pb_graph *graph, const pb_node *node) {
     return elements;
 }
 
+/* A view, a concatenation or a gather only moves elements, and can move ids as well. */
+static const pb_index *moved_elements(pb_graph *graph, pb_node node) {
+    int32_t id_count = node.kind == PB_NODE_GATHER ? 1 : node.input_count;
+    int64_t fill = pb_bits_to_integer(node.type, node.fill);
+    bool is_known =
+        !pb_node_has_symbols(graph, &node) && pb_bits_from_integer(node.type, fill) == node.fill;
+    for (int32_t i = id_count; i < node.input_count; i++) {
+        is_known &= known_at(graph, node.inputs[i])->is_constant;
+    }
+    node.type = id_type;
+    node.fill = (pb_bits)pb_index_constant(graph->indices, fill);
+    return is_known ? compute(graph, &node, id_count) : NULL;
+}
+
 static const pb_index *symbolic_elements(pb_graph *graph, const pb_node *node) {
     for (int32_t i = 0; i < node->input_count; i++) {
         if (!is_followed(graph, node->inputs[i])) {
@@ -176,7 +196,9 @@ static const pb_index *symbolic_elements(pb_graph *graph, const pb_node *node) {
             return NULL;
         }
     }
-    return pb_compute_symbolic(graph, node, inputs);
+    bool moves =
+        node->kind == PB_NODE_VIEW || node->kind == PB_NODE_CONCAT || node->kind == PB_NODE_GATHER;
+    return moves ? moved_elements(graph, *node) : pb_compute_symbolic(graph, node, inputs);
 }
 
 static void compute_symbolic(pb_graph *graph, pb_value value) {

@@ -122,89 +122,11 @@ pb_index pb_scalar_symbolic(pb_index_pool *pool, pb_scalar_op op, pb_type type,
 
 /* ---- Tensors ---- */
 
-typedef struct element {
-    pb_graph *graph;
-    const pb_node *node;
-    const pb_index *const *inputs;
-    int64_t position;
-    int64_t point[PB_MAX_RANK];
-} element;
-
-static pb_array input_array(const element *at, int32_t input) {
-    return pb_array_for(at->graph->arena, at->graph->indices,
-                        pb_node_at(at->graph, at->node->inputs[input]), NULL);
-}
-
-static pb_index element_at(const element *at, int32_t input, const int64_t *point) {
-    pb_array array = input_array(at, input);
-    int64_t position = 0;
-    for (int32_t axis = 0; axis < array.rank; axis++) {
-        if (point[axis] < 0 || point[axis] >= array.shape[axis]) {
-            return PB_NO_INDEX;
-        }
-        position = position * array.shape[axis] + point[axis];
-    }
-    return at->inputs[input][position];
-}
-
-/* An expression of the node, at this element. */
-static pb_index here(const element *at, pb_index index) {
-    pb_index_pool *pool = at->graph->indices;
-    pb_tuple own = pb_shape_coordinates(pool, &at->node->shape);
-    pb_tuple point = pb_tuple_of_constants(pool, at->point, own.rank);
-    return pb_index_substitute(pool, index, own.at, point.at, own.rank);
-}
-
-static pb_index view_element(const element *at) {
-    pb_index_pool *pool = at->graph->indices;
-    const pb_node *node = at->node;
-    for (int32_t i = 0; i < node->guard.count; i++) {
-        const pb_index_node *condition = pb_index_at(pool, here(at, node->guard.conditions[i]));
-        if (condition->low < 0) {
-            int64_t fill = pb_bits_to_integer(node->type, node->fill);
-            return condition->high < 0 && pb_bits_from_integer(node->type, fill) == node->fill
-                       ? pb_index_constant(pool, fill)
-                       : PB_NO_INDEX;
-        }
-    }
-    int64_t point[PB_MAX_RANK] = {0};
-    for (int32_t axis = 0; axis < node->subscripts.rank; axis++) {
-        if (!pb_index_is_constant(pool, here(at, node->subscripts.at[axis]), &point[axis])) {
-            return PB_NO_INDEX;
-        }
-    }
-    return element_at(at, 0, point);
-}
-
-static pb_index concat_element(element at) {
-    int32_t axis = at.node->axis;
-    int32_t input = 0;
-    while (at.point[axis] >= input_array(&at, input).shape[axis]) {
-        at.point[axis] -= input_array(&at, input++).shape[axis];
-    }
-    return element_at(&at, input, at.point);
-}
-
-static pb_index gather_element(const element *at) {
-    pb_array data = input_array(at, 0);
-    int32_t count = at->node->input_count - 1;
-    int64_t point[PB_MAX_RANK] = {0};
-    for (int32_t axis = 0; axis < data.rank; axis++) {
-        if (axis >= count) {
-            point[axis] = at->point[at->node->shape.rank - data.rank + axis];
-        } else if (!pb_index_is_constant(at->graph->indices, element_at(at, 1 + axis, at->point),
-                                         &point[axis])) {
-            return PB_NO_INDEX;
-        }
-        point[axis] += point[axis] < 0 ? data.shape[axis] : 0;
-    }
-    return element_at(at, 0, point);
-}
-
-/* Combines the source's elements that a reduction or a scan brings to this one. */
-static pb_index combined_element(const element *at) {
-    const pb_node *node = at->node;
-    pb_array source = input_array(at, 0);
+/* Combines the source's elements that a reduction or a scan brings to the result's point `at`. */
+static pb_index combined_element(pb_graph *graph, const pb_node *node, const pb_index *elements,
+                                 const int64_t *at) {
+    pb_array source =
+        pb_array_for(graph->arena, graph->indices, pb_node_at(graph, node->inputs[0]), NULL);
     pb_index total = PB_NO_INDEX;
     int64_t point[PB_MAX_RANK] = {0};
     for (int64_t i = 0; i < source.count; i++, pb_next_point(&source, point)) {
@@ -212,14 +134,14 @@ static pb_index combined_element(const element *at) {
         for (int32_t axis = 0, kept = 0; axis < source.rank; axis++) {
             if (!(node->axes >> axis & 1)) {
                 bool runs = node->kind == PB_NODE_SCAN && axis == node->axis;
-                belongs &= runs ? point[axis] <= at->point[kept] : point[axis] == at->point[kept];
+                belongs &= runs ? point[axis] <= at[kept] : point[axis] == at[kept];
                 kept++;
             }
         }
         if (belongs) {
-            pb_index pair[PB_MAX_OPERANDS] = {total, at->inputs[0][i]};
-            total = total ? pb_scalar_symbolic(at->graph->indices, node->op, node->type, pair)
-                          : pair[1];
+            pb_index pair[PB_MAX_OPERANDS] = {total, elements[i]};
+            total =
+                total ? pb_scalar_symbolic(graph->indices, node->op, node->type, pair) : pair[1];
             if (!total) {
                 break;
             }
@@ -228,40 +150,29 @@ static pb_index combined_element(const element *at) {
     return total;
 }
 
-static pb_index compute_element(const element *at) {
-    pb_index operands[PB_MAX_OPERANDS] = {0};
-    switch (at->node->kind) {
-    case PB_NODE_INDEX:
-        return here(at, at->node->expression);
-    case PB_NODE_MAP:
-        for (int32_t i = 0; i < at->node->input_count; i++) {
-            operands[i] = at->inputs[i][at->position];
-        }
-        return pb_scalar_symbolic(at->graph->indices, at->node->op, at->node->type, operands);
-    case PB_NODE_VIEW:
-        return view_element(at);
-    case PB_NODE_CONCAT:
-        return concat_element(*at);
-    case PB_NODE_GATHER:
-        return gather_element(at);
-    case PB_NODE_REDUCE:
-    case PB_NODE_SCAN:
-        return combined_element(at);
-    default:
-        return PB_NO_INDEX;
-    }
-}
-
 const pb_index *pb_compute_symbolic(pb_graph *graph, const pb_node *node,
                                     const pb_index *const *inputs) {
-    pb_array array = pb_array_for(graph->arena, graph->indices, node, NULL);
+    pb_index_pool *pool = graph->indices;
+    pb_array array = pb_array_for(graph->arena, pool, node, NULL);
     pb_index *elements = PB_NEW(graph->arena, pb_index, array.count);
-    for (element at = {graph, node, inputs}; at.position < array.count; at.position++) {
-        elements[at.position] = compute_element(&at);
-        if (!elements[at.position]) {
+    int64_t point[PB_MAX_RANK] = {0};
+    for (int64_t i = 0; i < array.count; i++, pb_next_point(&array, point)) {
+        if (node->kind == PB_NODE_INDEX) {
+            pb_tuple own = pb_shape_coordinates(pool, &node->shape);
+            pb_tuple here = pb_tuple_of_constants(pool, point, own.rank);
+            elements[i] = pb_index_substitute(pool, node->expression, own.at, here.at, own.rank);
+        } else if (node->kind == PB_NODE_MAP) {
+            pb_index operands[PB_MAX_OPERANDS] = {0};
+            for (int32_t k = 0; k < node->input_count; k++) {
+                operands[k] = inputs[k][i];
+            }
+            elements[i] = pb_scalar_symbolic(pool, node->op, node->type, operands);
+        } else if (node->kind == PB_NODE_REDUCE || node->kind == PB_NODE_SCAN) {
+            elements[i] = combined_element(graph, node, inputs[0], point);
+        }
+        if (!elements[i]) {
             return NULL;
         }
-        pb_next_point(&array, at.point);
     }
     return elements;
 }

@@ -4,8 +4,8 @@
 
 #include "graph/graph.h"
 
-/* The elements of a node of static shape, given those of its inputs. NULL if expressions cannot say
- * exactly what it computes. */
+/* The elements of an index, a map, a reduction or a scan of static shape, given those of its
+ * inputs. NULL for any other node, or if expressions cannot say exactly what it computes. */
 const pb_index *pb_compute_symbolic(pb_graph *graph, const pb_node *node,
                                     const pb_index *const *inputs);
 
