@@ -75,6 +75,17 @@ static inline bool has_axis(uint32_t axes, int32_t axis) {
     return (axes & axis_bit(axis)) != 0;
 }
 
+/* The entries of a tuple at a set of axes. */
+static inline pb_tuple pb_entries_at(const pb_graph *graph, pb_tuple tuple, uint32_t axes) {
+    pb_tuple entries = {0};
+    for (int32_t axis = 0; axis < tuple.rank; axis++) {
+        if (has_axis(axes, axis)) {
+            append(graph, &entries, tuple.at[axis]);
+        }
+    }
+    return entries;
+}
+
 /* ---- Questions about values ---- */
 
 static inline pb_type type_of(const pb_graph *graph, pb_value value) {
@@ -110,6 +121,9 @@ static inline pb_value view(pb_graph *graph, pb_value source, pb_tuple shape, pb
 static inline pb_value reshape(pb_graph *graph, pb_value source, pb_tuple shape) {
     return pb_node_reshape(graph, source, &shape);
 }
+
+/* Broadcasts with the source's axes placed, in order, at `axes` of the shape. */
+pb_value pb_place(pb_graph *graph, pb_value source, pb_tuple shape, uint32_t axes);
 
 static inline pb_value filled(pb_graph *graph, pb_type type, pb_tuple shape, double value) {
     return pb_node_splat(graph, type, &shape, pb_bits_from_real(type, value));

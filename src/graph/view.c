@@ -1,12 +1,12 @@
 /* Views. Every movement of data is a subscript for each axis of the source, so a view of a view is
  * a substitution, and the index simplifier cancels whatever the two undo of each other. */
-#include "graph/graph.h"
+#include "graph/shorthand.h"
 #include "graph/type_check.h"
 
-static int64_t complexity_of(const pb_index_pool *pool, const pb_node *view) {
-    int64_t total = pb_tuple_complexity(pool, &view->subscripts);
-    for (int32_t i = 0; i < view->guard.count; i++) {
-        total += pb_index_at(pool, view->guard.conditions[i])->complexity;
+static int64_t complexity_of(const pb_index_pool *pool, const pb_node *node) {
+    int64_t total = pb_tuple_complexity(pool, &node->subscripts);
+    for (int32_t i = 0; i < node->guard.count; i++) {
+        total += pb_index_at(pool, node->guard.conditions[i])->complexity;
     }
     return total;
 }
@@ -27,16 +27,16 @@ static pb_node compose(pb_index_pool *pool, const pb_node *outer, const pb_node 
     return composed;
 }
 
-static bool changes_nothing(const pb_graph *graph, const pb_node *view) {
-    pb_tuple own = pb_shape_coordinates(graph->indices, &view->shape);
-    return view->guard.count == 0 && pb_tuple_equal(&view->subscripts, &own) &&
-           pb_tuple_equal(&view->shape, &pb_node_at(graph, view->inputs[0])->shape);
+static bool changes_nothing(const pb_graph *graph, const pb_node *node) {
+    pb_tuple own = pb_shape_coordinates(graph->indices, &node->shape);
+    return node->guard.count == 0 && pb_tuple_equal(&node->subscripts, &own) &&
+           pb_tuple_equal(&node->shape, &pb_node_at(graph, node->inputs[0])->shape);
 }
 
 pb_value pb_node_guarded_view(pb_graph *graph, pb_value source, const pb_tuple *shape,
                               const pb_tuple *subscripts, pb_guard guard, pb_bits fill) {
     pb_index_pool *pool = graph->indices;
-    pb_node view = {.kind = PB_NODE_VIEW,
+    pb_node node = {.kind = PB_NODE_VIEW,
                     .shape = *shape,
                     .input_count = 1,
                     .inputs = &source,
@@ -44,21 +44,21 @@ pb_value pb_node_guarded_view(pb_graph *graph, pb_value source, const pb_tuple *
                     .subscripts = *subscripts,
                     .fill = fill};
     for (int32_t i = 0; i < guard.count; i++) {
-        view.guard = pb_guard_require(pool, view.guard, guard.conditions[i]);
+        node.guard = pb_guard_require(pool, node.guard, guard.conditions[i]);
     }
-    pb_node_complete(graph, &view);
-    if (changes_nothing(graph, &view)) {
+    pb_node_complete(graph, &node);
+    if (changes_nothing(graph, &node)) {
         return source;
     }
     const pb_node *inner = pb_node_at(graph, source);
     if (pb_index_equals(pool, pb_shape_size(pool, &inner->shape), 0)) {
-        return pb_node_splat(graph, view.type, shape, view.fill);
+        return pb_node_splat(graph, node.type, shape, node.fill);
     }
     if (inner->kind == PB_NODE_VIEW &&
-        (view.guard.count == 0 || inner->guard.count == 0 || view.fill == inner->fill)) {
-        pb_node composed = compose(pool, &view, inner);
+        (node.guard.count == 0 || inner->guard.count == 0 || node.fill == inner->fill)) {
+        pb_node composed = compose(pool, &node, inner);
         if (complexity_of(pool, &composed) <= PB_MOST_COMPOSED_COMPLEXITY) {
-            view = composed;
+            node = composed;
         } else {
             source = pb_node_map(graph, PB_COPY, source, PB_NONE, PB_NONE);
         }
@@ -67,10 +67,10 @@ pb_value pb_node_guarded_view(pb_graph *graph, pb_value source, const pb_tuple *
         /* Kernels compose what is left apart here, so such a chain must stay short. */
         source = pb_node_map(graph, PB_COPY, source, PB_NONE, PB_NONE);
     }
-    if (pb_guard_never_holds(pool, view.guard)) {
-        return pb_node_splat(graph, view.type, shape, view.fill);
+    if (pb_guard_never_holds(pool, node.guard)) {
+        return pb_node_splat(graph, node.type, shape, node.fill);
     }
-    return changes_nothing(graph, &view) ? view.inputs[0] : pb_node_add(graph, &view);
+    return changes_nothing(graph, &node) ? node.inputs[0] : pb_node_add(graph, &node);
 }
 
 pb_value pb_node_rebuild(pb_graph *graph, const pb_node *node) {
@@ -155,22 +155,26 @@ pb_value pb_node_transpose(pb_graph *graph, pb_value source, const int32_t *orde
     return pb_node_view(graph, source, &shape, &subscripts);
 }
 
-pb_value pb_node_broadcast(pb_graph *graph, pb_value source, const pb_tuple *shape) {
-    pb_index_pool *pool = graph->indices;
+pb_value pb_place(pb_graph *graph, pb_value source, pb_tuple shape, uint32_t axes) {
     const pb_tuple *from = &pb_tensor_node(graph, source)->shape;
-    pb_tuple own = pb_shape_coordinates(pool, shape);
-    pb_tuple subscripts = {.rank = from->rank};
-    int32_t added = shape->rank - from->rank;
-    for (int32_t axis = 0; axis < from->rank; axis++) {
-        bool stretches = pb_index_equals(pool, from->at[axis], 1);
-        PB_REQUIRE(graph,
-                   added >= 0 && (stretches ||
-                                  pb_assume_equal(graph, from->at[axis], shape->at[added + axis])),
-                   "%s cannot be broadcast to %s", pb_value_format(graph, source),
-                   pb_tuple_format(pool, shape));
-        subscripts.at[axis] = stretches ? pb_index_constant(pool, 0) : own.at[added + axis];
+    pb_tuple sizes = pb_entries_at(graph, shape, axes);
+    pb_tuple subscripts = pb_entries_at(graph, coordinates(graph, shape), axes);
+    bool fits = sizes.rank == from->rank;
+    for (int32_t axis = 0; fits && axis < sizes.rank; axis++) {
+        if (is_fixed_at(graph, from->at[axis], 1)) {
+            subscripts.at[axis] = fixed(graph, 0);
+        } else {
+            fits = pb_assume_equal(graph, from->at[axis], sizes.at[axis]);
+        }
     }
-    return pb_node_view(graph, source, shape, &subscripts);
+    PB_REQUIRE(graph, fits, "%s cannot be broadcast to %s", pb_value_format(graph, source),
+               pb_tuple_format(graph->indices, &shape));
+    return view(graph, source, shape, subscripts);
+}
+
+pb_value pb_node_broadcast(pb_graph *graph, pb_value source, const pb_tuple *shape) {
+    int32_t added = shape->rank - rank_of(graph, source);
+    return pb_place(graph, source, *shape, axes_between(added > 0 ? added : 0, shape->rank));
 }
 
 pb_value pb_node_conform(pb_graph *graph, pb_value source, const pb_tuple *shape) {

@@ -6,16 +6,6 @@
 
 /* ---- Sizes and tuples ---- */
 
-pb_tuple pb_entries_at(pb_graph *graph, pb_tuple tuple, uint32_t axes) {
-    pb_tuple entries = {0};
-    for (int32_t axis = 0; axis < tuple.rank; axis++) {
-        if (has_axis(axes, axis)) {
-            append(graph, &entries, tuple.at[axis]);
-        }
-    }
-    return entries;
-}
-
 /* Of two equal sizes: a constant, else a bare symbol, else the older. */
 static pb_index simpler(const pb_graph *graph, pb_index a, pb_index b) {
     static const pb_index_kind preferred[] = {PB_INDEX_CONSTANT, PB_INDEX_SYMBOL};
@@ -97,28 +87,6 @@ pb_tuple pb_common_shape(pb_graph *graph, pb_tuple a, pb_tuple b) {
         }
     }
     return common;
-}
-
-pb_value pb_place(pb_graph *graph, pb_value source, pb_tuple shape, uint32_t axes) {
-    pb_tuple sizes = pb_entries_at(graph, shape, axes);
-    pb_tuple subscripts = pb_entries_at(graph, coordinates(graph, shape), axes);
-    bool fits = sizes.rank == rank_of(graph, source);
-    for (int32_t axis = 0; fits && axis < sizes.rank; axis++) {
-        pb_index extent = extent_of(graph, source, axis);
-        if (is_fixed_at(graph, extent, 1)) {
-            subscripts.at[axis] = fixed(graph, 0);
-        } else {
-            fits = pb_assume_equal(graph, extent, sizes.at[axis]);
-        }
-    }
-    PB_REQUIRE(graph, fits, "%s does not broadcast to %s", pb_value_format(graph, source),
-               pb_tuple_format(graph->indices, &shape));
-    return view(graph, source, shape, subscripts);
-}
-
-pb_value pb_stretch(pb_graph *graph, pb_value source, pb_tuple shape) {
-    int32_t added = shape.rank - rank_of(graph, source);
-    return pb_place(graph, source, shape, axes_between(added > 0 ? added : 0, shape.rank));
 }
 
 pb_value pb_pick(pb_graph *graph, pb_value source, int32_t axis, pb_index position) {

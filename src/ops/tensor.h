@@ -8,9 +8,6 @@
 
 /* ---- Sizes and tuples ---- */
 
-/* The entries of a tuple at a set of axes. */
-pb_tuple pb_entries_at(pb_graph *graph, pb_tuple tuple, uint32_t axes);
-
 /* The one size that two must be. They are compared at run time if need be. `what` names them. */
 pb_index pb_same_size(pb_graph *graph, pb_index a, pb_index b, const char *what);
 
@@ -48,11 +45,9 @@ pb_value pb_padded_view(pb_graph *graph, pb_value source, pb_tuple shape, pb_tup
 /* The shape that two broadcast to. A symbolic size never stretches, even if it turns out as 1. */
 pb_tuple pb_common_shape(pb_graph *graph, pb_tuple a, pb_tuple b);
 
-/* Broadcasts with the last axes aligned. */
-pb_value pb_stretch(pb_graph *graph, pb_value source, pb_tuple shape);
-
-/* Broadcasts with the source's axes placed, in order, at `axes` of the shape. */
-pb_value pb_place(pb_graph *graph, pb_value source, pb_tuple shape, uint32_t axes);
+static inline pb_value pb_stretch(pb_graph *graph, pb_value source, pb_tuple shape) {
+    return pb_node_broadcast(graph, source, &shape);
+}
 
 /* One position of an axis, without the axis. */
 pb_value pb_pick(pb_graph *graph, pb_value source, int32_t axis, pb_index position);
