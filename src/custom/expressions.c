@@ -3,7 +3,7 @@
  * the result is what a built-in op would have been. */
 #include "custom/expressions.h"
 
-#include "ops/call.h"
+#include "ops/linalg/product.h"
 
 enum {
     DEEPEST_EXPRESSION = 200
@@ -74,29 +74,23 @@ static operand of_index(pb_expression_reader *reader, pb_index index) {
     return (operand){indexed(reader->graph, shape, expression.at[0]), axes};
 }
 
-/* For a tensor with an axis for each index of each set in turn: its shape, and for each index its
- * coordinate there. */
-static pb_tuple lay_out(const pb_expression_reader *reader, const uint32_t *sets, int32_t count,
-                        pb_tuple *shape) {
-    pb_tuple places = {.rank = reader->extents.rank};
-    for (int32_t i = 0; i < count; i++) {
-        for (int32_t axis = 0; axis < places.rank; axis++) {
-            if (has_axis(sets[i], axis)) {
-                places.at[axis] = pb_index_variable(reader->graph->indices, shape->rank,
-                                                    reader->extents.at[axis]);
-                append(reader->graph, shape, reader->extents.at[axis]);
-            }
-        }
+/* A character for each of a set of indices. */
+static const char *labels_of(pb_graph *graph, uint32_t axes) {
+    pb_text labels = {.arena = graph->arena};
+    for (int32_t axis = 0; axis < PB_MAX_RANK; axis++) {
+        pb_append(&labels, &pb_trailing_labels(PB_MAX_RANK)[axis], has_axis(axes, axis));
     }
-    return places;
+    return pb_text_string(&labels);
 }
 
-/* The operand as such a tensor. The sets must include its own indices. */
-static pb_value arranged(pb_expression_reader *reader, operand x, const uint32_t *sets,
-                         int32_t count) {
-    pb_tuple shape = {0};
-    pb_tuple places = lay_out(reader, sets, count, &shape);
-    return view(reader->graph, x.value, shape, pb_entries_at(reader->graph, places, x.axes));
+/* The operand with an axis for each of a set of indices, which must include its own. */
+static pb_value arranged(pb_expression_reader *reader, operand x, uint32_t axes) {
+    uint32_t places = 0;
+    for (int32_t axis = reader->extents.rank - 1; axis >= 0; axis--) {
+        places = has_axis(axes, axis) ? 2 * places + has_axis(x.axes, axis) : places;
+    }
+    return pb_place(reader->graph, x.value, pb_entries_at(reader->graph, reader->extents, axes),
+                    places);
 }
 
 /* ---- Operations ---- */
@@ -118,7 +112,7 @@ static operand apply(pb_expression_reader *reader, pb_scalar_op op, const operan
     }
     pb_value values[PB_MAX_OPERANDS] = {0};
     for (int32_t i = 0; i < count; i++) {
-        values[i] = arranged(reader, typed(reader, operands[i], type), &result.axes, 1);
+        values[i] = arranged(reader, typed(reader, operands[i], type), result.axes);
     }
     result.value = pb_node_map(reader->graph, op, values[0], values[1], values[2]);
     result.is_untyped &= !pb_scalar_compares(op);
@@ -127,28 +121,10 @@ static operand apply(pb_expression_reader *reader, pb_scalar_op op, const operan
     return result;
 }
 
-static operand contracted(pb_expression_reader *reader, operand a, operand b, uint32_t sums) {
-    pb_graph *graph = reader->graph;
-    uint32_t batch = a.axes & b.axes & ~sums;
-    uint32_t sets[] = {batch, a.axes & ~b.axes, b.axes & ~a.axes};
-    pb_contraction axes = {__builtin_popcount(batch), __builtin_popcount(sets[1]),
-                           __builtin_popcount(sets[2]), __builtin_popcount(sums)};
-    pb_value product = pb_node_contract(
-        graph, arranged(reader, a, (uint32_t[]){batch, sets[1], sums}, 3),
-        arranged(reader, b, (uint32_t[]){batch, sums, sets[2]}, 3), axes, type_of(graph, a.value));
-    uint32_t kept = (a.axes | b.axes) & ~sums;
-    pb_tuple shape = {0};
-    pb_tuple places = lay_out(reader, &kept, 1, &shape);
-    pb_tuple subscripts = {0};
-    for (int32_t i = 0; i < PB_COUNT(sets); i++) {
-        subscripts = joined(graph, subscripts, pb_entries_at(graph, places, sets[i]));
-    }
-    return (operand){view(graph, product, shape, subscripts), kept};
-}
-
 /* ---- Reading ---- */
 
 static operand read_reduction(pb_expression_reader *reader, pb_scalar_op op) {
+    pb_graph *graph = reader->graph;
     int32_t outer = reader->extents.rank;
     do {
         pb_read_index_declaration(reader, PB_NO_INDEX);
@@ -156,18 +132,20 @@ static operand read_reduction(pb_expression_reader *reader, pb_scalar_op op) {
     pb_scan_expect(&reader->in, ":");
     uint32_t sums = axes_between(outer, reader->extents.rank);
     operand x = read_comparison(reader);
+    uint32_t kept = x.axes & ~sums;
     const operand *pair = x.factors;
     if (op == PB_ADD && pair && !pair[0].is_untyped && !pair[1].is_untyped &&
         (pair[0].axes & pair[1].axes & sums) == sums) {
-        x = contracted(reader, pair[0], pair[1], sums);
+        x.value = pb_sum_products(graph, pair[0].value, labels_of(graph, pair[0].axes),
+                                  pair[1].value, labels_of(graph, pair[1].axes),
+                                  labels_of(graph, kept), type_of(graph, x.value));
     } else {
-        uint32_t kept = x.axes & ~sums;
-        pb_value terms = arranged(reader, x, (uint32_t[]){kept, sums}, 2);
-        uint32_t last = axes_between(__builtin_popcount(kept), rank_of(reader->graph, terms));
-        x = (operand){reduce(reader->graph, op, terms, last), kept, x.is_untyped};
+        pb_value terms = arranged(reader, x, kept | sums);
+        x.value =
+            reduce(graph, op, terms, axes_between(__builtin_popcount(kept), rank_of(graph, terms)));
     }
     end_scope(reader, outer);
-    return x;
+    return (operand){x.value, kept, x.is_untyped};
 }
 
 /* Whether a colon comes before these brackets close, outside any others. */
@@ -262,7 +240,7 @@ static operand read_element(pb_expression_reader *reader, const char *name) {
     }
     pb_value indices[PB_MAX_RANK];
     for (int32_t i = 0; i < subscripts.rank; i++) {
-        indices[i] = arranged(reader, places[i], &axes, 1);
+        indices[i] = arranged(reader, places[i], axes);
     }
     return (operand){widen(graph, pb_node_gather(graph, tensor, indices, subscripts.rank)), axes};
 }
@@ -349,7 +327,7 @@ static operand read_comparison(pb_expression_reader *reader) {
 
 pb_value pb_read_expression(pb_expression_reader *reader) {
     operand x = typed(reader, read_comparison(reader), reader->usual_type);
-    pb_value whole = arranged(reader, x, (uint32_t[]){axes_between(0, reader->extents.rank)}, 1);
+    pb_value whole = arranged(reader, x, axes_between(0, reader->extents.rank));
     end_scope(reader, 0);
     return whole;
 }
