@@ -57,12 +57,14 @@ typedef struct pb_onnx_node {
     pb_onnx_attribute_vector attributes;
 } pb_onnx_node;
 
+typedef PB_VECTOR(pb_onnx_node) pb_onnx_node_vector;
+
 typedef struct pb_onnx_graph {
     PB_VECTOR(pb_onnx_port) inputs;
     PB_VECTOR(pb_onnx_port) outputs;
     PB_VECTOR(pb_onnx_tensor) initializers;
-    PB_VECTOR(pb_onnx_node) nodes; /* those that the outputs need, each after its producers */
-    pb_name_vector captures;       /* the names that it takes from the graphs around it */
+    pb_onnx_node_vector nodes; /* those that the outputs need, each after its producers */
+    pb_name_vector captures;   /* the names that it takes from the graphs around it */
 } pb_onnx_graph;
 
 typedef struct pb_onnx_function {

@@ -20,19 +20,13 @@ typedef enum progress {
     DONE
 } progress;
 
-typedef struct visit {
-    progress progress;
-    PB_VECTOR(int32_t) producers;
-    int32_t next_producer;
-} visit;
-
 typedef struct ordering {
     pb_arena *arena;
     pb_onnx_graph *graph;
     pb_map names;
-    visit *visits; /* for each node */
+    progress *progress; /* of each node */
     PB_VECTOR(int32_t) stack;
-    PB_VECTOR(pb_onnx_node) finished;
+    pb_onnx_node_vector finished;
 } ordering;
 
 static void define(ordering *order, const char *name, int64_t producer) {
@@ -45,63 +39,50 @@ static void define(ordering *order, const char *name, int64_t producer) {
     pb_map_set(order->arena, &order->names, name, strlen(name), producer);
 }
 
-/* Negative if no node of this graph makes the value. */
-static int32_t producer_of(ordering *order, const char *name) {
+/* Stacks the node that makes a value. A value that this graph does not define is a capture. */
+static void need(ordering *order, const char *name) {
     int64_t producer = pb_map_get(&order->names, name, strlen(name), UNDEFINED);
     if (producer == UNDEFINED && name[0]) {
         PB_PUSH(order->arena, order->graph->captures, name);
         define(order, name, NO_PRODUCER);
-    }
-    return (int32_t)producer;
-}
-
-static void add_producers(ordering *order, visit *user, pb_name_vector names) {
-    PB_EACH (name, names) {
-        int32_t producer = producer_of(order, *name);
-        if (producer >= 0) {
-            PB_PUSH(order->arena, user->producers, producer);
-        }
-    }
-}
-
-static void open_node(ordering *order, int32_t position) {
-    const pb_onnx_node *node = &order->graph->nodes.items[position];
-    visit *opened = &order->visits[position];
-    if (opened->progress == DONE) {
-        return;
-    }
-    if (opened->progress == OPEN) {
+    } else if (producer >= 0 && order->progress[producer] == OPEN) {
         pb_fail(order->arena, PB_INVALID, "%s: the node depends on its own output",
-                pb_onnx_node_origin(order->arena, node));
+                pb_onnx_node_origin(order->arena, &order->graph->nodes.items[producer]));
+    } else if (producer >= 0) {
+        PB_PUSH(order->arena, order->stack, (int32_t)producer);
     }
-    opened->progress = OPEN;
-    add_producers(order, opened, node->inputs);
-    PB_EACH (attribute, node->attributes) {
-        if (attribute->graph) {
-            add_producers(order, opened, attribute->graph->captures);
-        }
-    }
-    PB_PUSH(order->arena, order->stack, position);
 }
 
-/* Finishes a node after all that it depends on. */
-static void walk_from(ordering *order, int32_t root) {
-    open_node(order, root);
+static void need_all(ordering *order, pb_name_vector names) {
+    for (int32_t i = names.count - 1; i >= 0; i--) { /* so that the first is on top */
+        need(order, names.items[i]);
+    }
+}
+
+/* Finishes each stacked node, after all that it depends on. */
+static void walk(ordering *order) {
     while (order->stack.count > 0) {
-        int32_t position = order->stack.items[order->stack.count - 1];
-        visit *top = &order->visits[position];
-        if (top->next_producer < top->producers.count) {
-            open_node(order, top->producers.items[top->next_producer++]);
-        } else {
-            top->progress = DONE;
-            order->stack.count--;
-            PB_PUSH(order->arena, order->finished, order->graph->nodes.items[position]);
+        int32_t top = order->stack.items[order->stack.count - 1];
+        const pb_onnx_node *node = &order->graph->nodes.items[top];
+        if (order->progress[top] == UNSEEN) {
+            order->progress[top] = OPEN;
+            PB_EACH (attribute, node->attributes) {
+                need_all(order,
+                         attribute->graph ? attribute->graph->captures : (pb_name_vector){0});
+            }
+            need_all(order, node->inputs);
+            continue;
         }
+        if (order->progress[top] == OPEN) {
+            order->progress[top] = DONE;
+            PB_PUSH(order->arena, order->finished, *node);
+        }
+        order->stack.count--;
     }
 }
 
 void pb_onnx_graph_order(pb_arena *arena, pb_onnx_graph *graph) {
-    ordering order = {.arena = arena, .graph = graph};
+    ordering order = {arena, graph, .progress = PB_NEW(arena, progress, graph->nodes.count)};
     PB_EACH (input, graph->inputs) {
         define(&order, input->name, NO_PRODUCER);
     }
@@ -114,23 +95,18 @@ void pb_onnx_graph_order(pb_arena *arena, pb_onnx_graph *graph) {
         }
     }
 
-    visit *needed = PB_NEW(arena, visit, graph->nodes.count);
-    order.visits = needed;
     PB_EACH (output, graph->outputs) {
-        int32_t producer = producer_of(&order, output->name);
-        if (producer >= 0) {
-            walk_from(&order, producer);
-        }
+        need(&order, output->name);
     }
+    walk(&order);
 
-    order.visits = PB_NEW(arena, visit, graph->nodes.count);
-    order.finished.count = 0;
-    for (int32_t position = 0; position < graph->nodes.count; position++) {
-        if (needed[position].progress == DONE) {
-            walk_from(&order, position);
+    for (int32_t position = graph->nodes.count - 1; position >= 0; position--) {
+        if (order.progress[position] == DONE) {
+            order.progress[position] = UNSEEN;
+            PB_PUSH(arena, order.stack, position);
         }
     }
-    graph->nodes.items = order.finished.items;
-    graph->nodes.count = order.finished.count;
-    graph->nodes.capacity = order.finished.capacity;
+    order.finished.count = 0;
+    walk(&order);
+    graph->nodes = order.finished;
 }
