@@ -13,48 +13,46 @@ enum {
 
 /* ---- Options ---- */
 
-static const pb_constant_option *find_constant(const pb_onnx_io *io, const char *name) {
-    for (int32_t i = io->constants.count - 1; i >= 0; i--) {
-        if (strcmp(io->constants.items[i].input, name) == 0) {
-            return &io->constants.items[i];
-        }
-    }
-    return NULL;
-}
-
 /* Numbers take the input's type, and its shape, in which an axis of any size gets all of them. */
-static pb_constant_option parse_constant(const pb_onnx_io *io, const pb_setting *setting,
-                                         const pb_onnx_port *input) {
+static pb_array parse_constant(const pb_onnx_io *io, const pb_setting *setting,
+                               const pb_onnx_port *input) {
     pb_type type = pb_onnx_input_type(io, input);
     pb_bytes elements = pb_setting_elements(setting, io->graph->indices, type);
     int64_t count = (int64_t)(elements.size / pb_type_size(type));
-    int32_t rank = input->has_shape ? input->dims.count : count > 1;
-    int64_t *shape = PB_NEW(io->arena, int64_t, rank);
-    int64_t needed = 1;
-    bool overflows = false;
-    for (int32_t axis = 0; axis < rank; axis++) {
+    pb_array tensor = {type, input->has_shape ? input->dims.count : count > 1, .count = 1,
+                       elements.data};
+    bool fits = tensor.rank <= PB_MAX_RANK;
+    for (int32_t axis = 0; fits && axis < tensor.rank; axis++) {
         bool is_fixed = input->has_shape && input->dims.items[axis].size >= 0;
-        shape[axis] = is_fixed ? input->dims.items[axis].size : count;
-        overflows |= __builtin_mul_overflow(needed, shape[axis], &needed);
+        tensor.shape[axis] = is_fixed ? input->dims.items[axis].size : count;
+        fits = !__builtin_mul_overflow(tensor.count, tensor.shape[axis], &tensor.count);
     }
-    if (overflows || needed != count || rank > PB_MAX_RANK) {
+    if (!fits || tensor.count != count) {
         pb_setting_fail(setting, "%" PRId64 " number(s) do not fill the input's shape", count);
     }
-    return (pb_constant_option){input->name, type, (size_t)rank, shape, elements};
+    return tensor;
+}
+
+static pb_array copy_constant(pb_arena *arena, const pb_constant_option *given) {
+    pb_array tensor = {given->type, (int32_t)given->rank,
+                       .count = (int64_t)(given->data.size / pb_type_size(given->type)),
+                       pb_duplicate(arena, given->data.data, given->data.size, 1)};
+    memcpy(tensor.shape, given->shape, given->rank * sizeof *given->shape);
+    return tensor;
 }
 
 static void read_constants(pb_onnx_io *io, pb_name_vector inputs) {
     const pb_options *options = io->importer->options;
+    io->constants = PB_NEW(io->arena, pb_array, inputs.count);
     pb_setting_vector written = pb_settings_read(io->arena, options, "constant", inputs, "input");
     PB_EACH (setting, written) {
         int32_t number = pb_setting_require_name(setting, setting->name, inputs, "input");
-        PB_PUSH(io->arena, io->constants,
-                parse_constant(io, setting, &io->model->inputs.items[number]));
+        io->constants[number] = parse_constant(io, setting, &io->model->inputs.items[number]);
     }
     for (int32_t i = 0; options && i < options->constants.count; i++) {
         pb_setting setting = {io->arena, "constant", options->constants.items[i].input};
-        pb_setting_require_name(&setting, setting.name, inputs, "input");
-        PB_PUSH(io->arena, io->constants, options->constants.items[i]);
+        int32_t number = pb_setting_require_name(&setting, setting.name, inputs, "input");
+        io->constants[number] = copy_constant(io->arena, &options->constants.items[i]);
     }
 }
 
@@ -191,20 +189,14 @@ pb_tuple pb_onnx_input_shape(pb_onnx_io *io, const pb_onnx_port *input) {
 
 /* ---- Inputs ---- */
 
-static pb_value add_constant(pb_onnx_io *io, const pb_onnx_port *input,
-                             const pb_constant_option *constant) {
+static pb_value add_constant(pb_onnx_io *io, const pb_onnx_port *input, const pb_array *constant) {
+    pb_setting setting = {io->arena, "constant", input->name};
+    settle_dimensions(io, input, &setting, constant->shape, constant->rank);
     if (constant->type != pb_onnx_input_type(io, input)) {
-        pb_fail(io->arena, PB_INVALID, "constant %s: it is %s, but the model declares %s",
-                input->name, pb_type_name(constant->type),
-                pb_type_name(pb_onnx_input_type(io, input)));
+        pb_setting_fail(&setting, "it is %s, but the model declares %s",
+                        pb_type_name(constant->type), pb_type_name(pb_onnx_input_type(io, input)));
     }
-    pb_array tensor = {constant->type, (int32_t)constant->rank};
-    for (int32_t axis = 0; axis < tensor.rank; axis++) {
-        tensor.shape[axis] = constant->shape[axis];
-    }
-    tensor.count = (int64_t)(constant->data.size / pb_type_size(constant->type));
-    tensor.data = pb_duplicate(io->arena, constant->data.data, constant->data.size, 1);
-    return pb_onnx_add_fixed_input(io->importer, input->name, &tensor);
+    return pb_onnx_add_fixed_input(io->importer, input->name, constant);
 }
 
 static pb_value add_input(pb_onnx_io *io, const pb_onnx_port *input) {
@@ -277,19 +269,16 @@ static pb_onnx_value *add_constants(pb_onnx_io *io) {
     pb_onnx_value *inputs = PB_NEW(io->arena, pb_onnx_value, io->model->inputs.count);
     for (int32_t i = 0; i < io->model->inputs.count; i++) {
         const pb_onnx_port *input = &io->model->inputs.items[i];
-        const pb_constant_option *constant = find_constant(io, input->name);
         const pb_setting *shape = pb_setting_find(io->shapes, input->name);
         io->graph->origin = input->name;
-        if (constant) {
-            settle_dimensions(io, input, &(pb_setting){io->arena, "constant", input->name},
-                              constant->shape, (int32_t)constant->rank);
+        if (io->constants[i].type) {
+            inputs[i] = pb_onnx_value_of(add_constant(io, input, &io->constants[i]));
         }
         if (shape) {
             int64_t sizes[PB_MAX_RANK];
             int32_t rank = pb_setting_shape(shape, sizes);
             settle_dimensions(io, input, shape, sizes, rank);
         }
-        inputs[i] = pb_onnx_value_of(constant ? add_constant(io, input, constant) : PB_NONE);
     }
     return inputs;
 }

@@ -24,8 +24,8 @@ typedef struct pb_onnx_io {
     pb_name_vector input_names, output_names;
     pb_map initialized; /* the names of the initializers */
     pb_setting_vector shapes, dims, layouts, state_settings;
-    PB_VECTOR(pb_constant_option) constants;
-    pb_map sizes; /* of the symbolic dimensions that are settled, as expressions, by name */
+    pb_array *constants; /* for each input; of no type unless an option fixes it */
+    pb_map sizes;        /* of the symbolic dimensions that are settled, as expressions, by name */
 
     PB_VECTOR(pb_onnx_state) states;
     pb_map lengths;      /* the variables that hold growing dimensions, by name */
