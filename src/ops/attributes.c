@@ -9,13 +9,6 @@ typedef PB_VECTOR(const char *) word_vector;
 
 static const char blanks[] = " \t\r\n";
 
-/* One entry of a row's attributes. */
-typedef struct declaration {
-    const char *name;
-    bool required;
-    word_vector choices; /* the default first; none without a default, one if any value will do */
-} declaration;
-
 static const char *copy_of(pb_arena *arena, const char *start, size_t size) {
     char *copy = PB_NEW(arena, char, size + 1);
     memcpy(copy, start, size);
@@ -95,32 +88,26 @@ pb_attribute_vector pb_attributes_parse(pb_graph *graph, const char *text) {
     return attributes;
 }
 
-bool pb_op_has_attribute(const pb_op_info *op, const char *name) {
-    for (const char *entry = op->attributes; *entry; entry += strspn(entry, " ")) {
+const char *pb_find_declaration(const char *list, const char *name) {
+    for (const char *entry = list; *entry; entry += strspn(entry, " ")) {
         size_t size = strcspn(entry, "!= ");
         if (size == strlen(name) && strncmp(entry, name, size) == 0) {
-            return true;
+            return entry + size;
         }
         entry += strcspn(entry, " ");
     }
-    return false;
+    return NULL;
 }
 
-static declaration read_declaration(pb_arena *arena, const char *entry) {
-    size_t size = strcspn(entry, "!=");
-    declaration declared = {.name = copy_of(arena, entry, size), .required = entry[size] == '!'};
-    const char *equals = strchr(entry, '=');
-    if (equals) {
-        declared.choices = split(arena, equals + 1, "|");
-    }
-    return declared;
+bool pb_op_has_attribute(const pb_op_info *op, const char *name) {
+    return pb_find_declaration(op->attributes, name) != NULL;
 }
 
 static _Noreturn void fail_unknown(pb_graph *graph, const pb_op_info *op, const char *name) {
     PB_REQUIRE(graph, *op->attributes, "%s takes no attributes, but is given '%s'", op->name, name);
     word_vector names = split(graph->arena, op->attributes, " ");
     PB_EACH (entry, names) {
-        *entry = read_declaration(graph->arena, *entry).name;
+        *entry = copy_of(graph->arena, *entry, strcspn(*entry, "!="));
     }
     const char *nearest = pb_nearest_word(name, names.items, names.count);
     if (nearest) {
@@ -131,15 +118,15 @@ static _Noreturn void fail_unknown(pb_graph *graph, const pb_op_info *op, const 
                   join(graph->arena, names));
 }
 
-static void check_choice(pb_graph *graph, const declaration *declared, const pb_attribute *given) {
+static void check_choice(pb_graph *graph, word_vector choices, const pb_attribute *given) {
     const char *word = given->words && given->count == 1 ? given->words[0] : NULL;
-    PB_EACH (choice, declared->choices) {
+    PB_EACH (choice, choices) {
         if (word && strcmp(word, *choice) == 0) {
             return;
         }
     }
-    pb_graph_fail(graph, PB_INVALID, "attribute '%s' must be one of %s%s", declared->name,
-                  join(graph->arena, declared->choices),
+    pb_graph_fail(graph, PB_INVALID, "attribute '%s' must be one of %s%s", given->name,
+                  join(graph->arena, choices),
                   word ? pb_format(graph->arena, ", but is '%s'", word) : "");
 }
 
@@ -165,17 +152,20 @@ pb_attribute_vector pb_attributes_complete(pb_graph *graph, const pb_op_info *op
     pb_attribute_vector complete = {0};
     word_vector entries = split(arena, op->attributes, " ");
     PB_EACH (entry, entries) {
-        declaration declared = read_declaration(arena, *entry);
-        const pb_attribute *attribute = find_once(graph, given, declared.name);
-        PB_REQUIRE(graph, attribute || !declared.required, "%s needs the attribute '%s'", op->name,
-                   declared.name);
-        if (attribute && declared.choices.count > 1) {
-            check_choice(graph, &declared, attribute);
+        const char *name = copy_of(arena, *entry, strcspn(*entry, "!="));
+        const pb_attribute *attribute = find_once(graph, given, name);
+        PB_REQUIRE(graph, attribute || !strchr(*entry, '!'), "%s needs the attribute '%s'",
+                   op->name, name);
+        /* The default comes first, and stands alone if any value will do. */
+        const char *equals = strchr(*entry, '=');
+        word_vector choices = equals ? split(arena, equals + 1, "|") : (word_vector){0};
+        if (attribute && choices.count > 1) {
+            check_choice(graph, choices, attribute);
         }
         if (attribute) {
             PB_PUSH(arena, complete, *attribute);
-        } else if (declared.choices.count > 0) {
-            PB_PUSH(arena, complete, read_values(arena, declared.name, declared.choices.items[0]));
+        } else if (choices.count > 0) {
+            PB_PUSH(arena, complete, read_values(arena, name, choices.items[0]));
         }
     }
     return complete;

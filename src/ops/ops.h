@@ -59,6 +59,8 @@ bool pb_op_takes_list(const pb_op_info *op);
 /* INT32_MAX where there may be any number. */
 int32_t pb_op_result_limit(const pb_op_info *op);
 
+/* What follows the name in a list of attributes such as a row has, or NULL if it is not there. */
+const char *pb_find_declaration(const char *list, const char *name);
 bool pb_op_has_attribute(const pb_op_info *op, const char *name);
 
 /* Reads text such as "strides=2,2 auto_pad=SAME_UPPER". NULL gives no attributes. */

@@ -1,7 +1,7 @@
 /* Hands a node to the op table, whose ops are those of the newest opset.
  *
- * Each change that ONNX has made to an op is a row in one of three tables: the op was renamed, an
- * attribute became an input, or something else changed, which takes a function. A row applies to
+ * Each change that ONNX has made to an op is a row in one of two tables: an attribute became an
+ * input, or something else changed, which takes implied attributes or a function. A row applies to
  * models older than the opset that made the change. Most new opsets only add types, or attributes
  * whose default is the old behaviour, and need no row. */
 #include <inttypes.h>
@@ -70,23 +70,12 @@ static bool has_word(const pb_onnx_table_call *node, const char *name, const cha
     return attribute && attribute->words.count == 1 && strcmp(attribute->words.items[0], word) == 0;
 }
 
-/* ---- Renamed ops ---- */
-
-static const struct {
-    const char *old_name;
-    const char *new_name;
-} renamed_ops[] = {
-    {"Scatter", "ScatterElements"},
-    {"Upsample", "Resize"},
-};
-
+/* Two ops were renamed. */
 const pb_op_info *pb_onnx_op_find(const char *op_type) {
-    for (int32_t i = 0; i < PB_COUNT(renamed_ops); i++) {
-        if (strcmp(renamed_ops[i].old_name, op_type) == 0) {
-            return pb_op_find_onnx(renamed_ops[i].new_name);
-        }
+    if (strcmp(op_type, "Scatter") == 0) {
+        return pb_op_find_onnx("ScatterElements");
     }
-    return pb_op_find_onnx(op_type);
+    return pb_op_find_onnx(strcmp(op_type, "Upsample") == 0 ? "Resize" : op_type);
 }
 
 /* ---- Attributes that became inputs ---- */
@@ -213,12 +202,6 @@ static void group_normalization_18(pb_onnx_table_call *node) {
     pb_onnx_apply_newest(node);
 }
 
-/* The coefficients were 25/46 and 21/46. */
-static void hamming_window_17(pb_onnx_table_call *node) {
-    imply_attributes(node, "alpha=0.5434782608695652 beta=0.45652173913043476");
-    pb_onnx_apply_newest(node);
-}
-
 /* Tells the caller to convert the model, for the ops that meant something else before opset 7. The
  * others are either the same or have attributes that give them away. */
 static void refuse(pb_onnx_table_call *node) {
@@ -280,11 +263,6 @@ static void resize_10(pb_onnx_table_call *node) {
     resize_by(node, growing, rank, "nearest_mode=floor");
 }
 
-static void roi_align_10(pb_onnx_table_call *node) {
-    imply_attributes(node, "coordinate_transformation_mode=output_half_pixel");
-    pb_onnx_apply_newest(node);
-}
-
 /* The op worked on all the axes from `axis` on, as one. */
 static void softmax_1(pb_onnx_table_call *node) {
     pb_tuple shape = input_shape(node, 0);
@@ -298,24 +276,28 @@ static void softmax_1(pb_onnx_table_call *node) {
     node->results[0] = reshape(node->graph, node->results[0], shape);
 }
 
-/* The last row that applies counts. */
-static const struct {
+typedef struct change {
     const char *op_type;
     int64_t opset;
     void (*translate)(pb_onnx_table_call *node);
-} changed_ops[] = {
+    const char *implied; /* attributes that give the old behaviour */
+} change;
+
+/* The last row that applies counts. */
+static const change changes[] = {
     {"BatchNormalization", 9, batch_normalization_7},
     {"DFT", 20, dft_17},
     {"Dropout", 10, dropout_7},
     {"GridSample", 20, grid_sample_16},
     {"GroupNormalization", 21, group_normalization_18},
-    {"HammingWindow", 29, hamming_window_17},
+    {"HammingWindow", 29, pb_onnx_apply_newest,
+     "alpha=0.5434782608695652 beta=0.45652173913043476"}, /* 25/46 and 21/46 */
     {"Hardmax", 13, softmax_1},
     {"LogSoftmax", 13, softmax_1},
     {"PRelu", 7, refuse},
     {"Resize", PB_ONNX_NEWEST_OPSET + 1, resize},
     {"Resize", 11, resize_10},
-    {"RoiAlign", 16, roi_align_10},
+    {"RoiAlign", 16, pb_onnx_apply_newest, "coordinate_transformation_mode=output_half_pixel"},
     {"Selu", 6, refuse},
     {"Softmax", 13, softmax_1},
     {"Upsample", PB_ONNX_NEWEST_OPSET + 1, resize_10},
@@ -411,13 +393,14 @@ void pb_onnx_apply_op(const pb_onnx_call *call) {
             move_to_input(&node, moved);
         }
     }
-    void (*translate)(pb_onnx_table_call * node) = pb_onnx_apply_newest;
-    for (int32_t i = 0; i < PB_COUNT(changed_ops); i++) {
-        if (call->opset < changed_ops[i].opset && strcmp(changed_ops[i].op_type, op_type) == 0) {
-            translate = changed_ops[i].translate;
+    change row = {.translate = pb_onnx_apply_newest};
+    for (int32_t i = 0; i < PB_COUNT(changes); i++) {
+        if (call->opset < changes[i].opset && strcmp(changes[i].op_type, op_type) == 0) {
+            row = changes[i];
         }
     }
-    translate(&node);
+    imply_attributes(&node, row.implied);
+    row.translate(&node);
     for (int32_t i = 0; i < node.result_count; i++) {
         call->outputs[i] = pb_onnx_value_of(node.results[i]);
     }

@@ -54,16 +54,10 @@ const pb_onnx_rule *pb_onnx_find_rule(const pb_graph *graph, const pb_onnx_node 
 }
 
 static bool honours(const pb_onnx_rule *rule, const pb_onnx_attribute *attribute) {
-    for (const char *entry = rule->attributes; *entry; entry += strspn(entry, " ")) {
-        size_t size = strcspn(entry, "= ");
-        if (size == strlen(attribute->name) && strncmp(entry, attribute->name, size) == 0) {
-            return entry[size] != '=' ||
-                   (attribute->integers.count == 1 &&
-                    attribute->integers.items[0] == strtoll(entry + size + 1, NULL, 10));
-        }
-        entry += strcspn(entry, " ");
-    }
-    return false;
+    const char *after = pb_find_declaration(rule->attributes, attribute->name);
+    return after &&
+           (*after != '=' || (attribute->integers.count == 1 &&
+                              attribute->integers.items[0] == strtoll(after + 1, NULL, 10)));
 }
 
 static void require_at_most(const pb_onnx_call *call, pb_name_vector names, int32_t most,
