@@ -46,20 +46,11 @@ static const char *find_next_definition(const char *text) {
     return text;
 }
 
-typedef struct reader {
-    pb_scanner in;
-    pb_graph *graph;
-} reader;
-
-static void read_definition(reader *text) {
-    pb_graph *graph = text->graph;
-    pb_scanner *in = &text->in;
+static void read_definition(pb_graph *graph, pb_scanner *in) {
     pb_scan_expect(in, "op");
     pb_definition made = {pb_scan_word(in, "the op's name"), .line = in->line};
     const char *end = find_next_definition(in->cursor);
-    pb_text own = {.arena = graph->arena};
-    pb_append(&own, in->cursor, (size_t)(end - in->cursor));
-    made.text = pb_text_string(&own);
+    made.text = pb_format(graph->arena, "%.*s", (int)(end - in->cursor), in->cursor);
 
     const pb_definition *known = pb_definition_find(graph, made.name);
     PB_REQUIRE(graph, !pb_op_find(made.name) && (!known || strcmp(known->text, made.text) == 0),
@@ -71,38 +62,26 @@ static void read_definition(reader *text) {
     pb_scan_move_to(in, end);
 }
 
-static void read_definitions(void *data) {
-    reader *text = data;
-    if (pb_scan_peek(&text->in) == '\n') {
-        pb_scan_end_line(&text->in);
-    }
-    do {
-        read_definition(text);
-    } while (*text->in.cursor);
-}
-
 pb_error *pb_definitions_add(pb_graph *graph, pb_bytes text) {
-    pb_text copy = {.arena = graph->arena};
-    pb_append(&copy, text.data, text.size);
-    reader state = {{graph->indices, pb_text_string(&copy), 1}, graph};
-    if (strlen(state.in.cursor) != text.size) {
+    pb_scanner *in = PB_NEW(graph->arena, pb_scanner, 1);
+    if (!pb_scan_start(in, graph->indices, text)) {
         return pb_error_new(PB_INVALID,
                             "there is a zero byte in the definitions; save them as UTF-8");
     }
-    state.in.cursor += pb_byte_order_mark_size(text);
-    pb_error *error = pb_try(graph->arena, read_definitions, &state);
-    return pb_error_wrap(error, "line %d of the ops' definitions", state.in.line);
-}
-
-static void define(void *data) {
-    const reader *asked = data;
-    const char *text = asked->in.cursor;
-    asked->graph->origin = "";
-    PB_REQUIRE(asked->graph, text, "pb_define_ops: the text is NULL");
-    pb_raise_if(asked->graph->arena,
-                pb_definitions_add(asked->graph, (pb_bytes){text, strlen(text)}));
+    PB_CATCH(graph->arena, error) {
+        return pb_error_wrap(error, "line %d of the ops' definitions", in->line);
+    }
+    do {
+        read_definition(graph, in);
+    } while (*in->cursor);
+    return NULL;
 }
 
 void pb_define_ops(pb_graph *graph, const char *text) {
-    pb_graph_attempt(graph, define, &(reader){{.cursor = text}, graph});
+    PB_CATCH_IN_GRAPH(graph) {
+        return;
+    }
+    graph->origin = "";
+    PB_REQUIRE(graph, text, "pb_define_ops: the text is NULL");
+    pb_raise_if(graph->arena, pb_definitions_add(graph, (pb_bytes){text, strlen(text)}));
 }

@@ -21,9 +21,11 @@ typedef struct request {
     size_t result_count;
 } request;
 
-static void import_onnx(void *data) {
-    const request *asked = data;
+static void import_onnx(const request *asked) {
     pb_arena *arena = asked->graph->arena;
+    PB_CATCH(arena, failure) {
+        pb_raise(arena, pb_error_wrap(failure, "%s", asked->path));
+    }
     pb_refuse_stand_in(arena, asked->contents);
     pb_onnx_importer importer = {.graph = asked->graph,
                                  .arena = arena,
@@ -144,8 +146,12 @@ static void open_model(request *asked) {
     }
 }
 
-static void import_file(void *data) {
-    request *asked = data;
+static void import_model(request *asked) {
+    PB_CATCH_IN_GRAPH(asked->graph) {
+        pb_hand_over(asked->results, asked->result_count, NULL);
+        return;
+    }
+    asked->graph->origin = "";
     pb_arena *arena = asked->graph->arena;
     if (!asked->path) {
         pb_fail(arena, PB_INVALID, "the model's path is NULL");
@@ -155,32 +161,23 @@ static void import_file(void *data) {
     }
     pb_raise_if(arena, pb_options_verify(asked->options, PB_FOR_IMPORT));
     open_model(asked);
-    if (is_read_as_text(asked)) {
-        import_text(asked);
-    } else {
-        pb_raise_if(arena, pb_error_wrap(pb_try(arena, import_onnx, asked), "%s", asked->path));
-    }
+    (is_read_as_text(asked) ? import_text : import_onnx)(asked);
 }
 
 void pb_import(pb_graph *graph, const char *path, const pb_options *options) {
-    pb_graph_attempt(graph, import_file, &(request){graph, path, options});
+    import_model(&(request){graph, path, options});
 }
 
 void pb_import_memory(pb_graph *graph, const void *data, size_t size, const pb_options *options) {
-    request asked = {graph, "the model", options, .is_in_memory = true, .contents = {data, size}};
-    pb_graph_attempt(graph, import_file, &asked);
+    import_model(
+        &(request){graph, "the model", options, .is_in_memory = true, .contents = {data, size}});
 }
 
 void pb_import_call(pb_graph *graph, const char *path, const pb_options *options,
                     const pb_value *inputs, size_t input_count, pb_value *results,
                     size_t result_count) {
-    request asked = {graph,  path,        options, .is_call = true,
-                     inputs, input_count, results, result_count};
-    if (!pb_graph_attempt(graph, import_file, &asked)) {
-        for (size_t i = 0; results && i < result_count; i++) {
-            results[i] = PB_NONE;
-        }
-    }
+    import_model(&(request){graph, path, options, .is_call = true, inputs, input_count, results,
+                            result_count});
 }
 
 const char *pb_graph_file(const pb_graph *graph, int32_t number) {

@@ -64,15 +64,6 @@ void pb_attempt_end(pb_attempt *attempt) {
     }
 }
 
-bool pb_graph_attempt(pb_graph *graph, void (*body)(void *data), void *data) {
-    PB_CATCH_IN_GRAPH(graph) {
-        return false;
-    }
-    graph->origin = "";
-    body(data);
-    return true;
-}
-
 static const char *copy_name(pb_graph *graph, const char *name) {
     PB_REQUIRE(graph, name && *name, "the name must not be NULL or empty");
     return pb_duplicate_string(graph->arena, name);

@@ -111,9 +111,6 @@ void pb_attempt_begin(pb_attempt *attempt, pb_graph *graph, const char *call_nam
 bool pb_attempt_failed(pb_attempt *attempt);
 void pb_attempt_end(pb_attempt *attempt);
 
-/* The same for body(data), with no origin. True if it ran to its end. */
-bool pb_graph_attempt(pb_graph *graph, void (*body)(void *data), void *data);
-
 /* Copies values to the caller's list. With `made` NULL, after a failure, each is PB_NONE. */
 void pb_hand_over(pb_value *results, size_t count, const pb_value *made);
 

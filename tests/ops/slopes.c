@@ -34,9 +34,11 @@ typedef struct study {
     int32_t first; /* the place of the sum among the outputs; the gradients follow */
 } study;
 
-static void add_sum(void *data) {
-    study *work = data;
+static void add_sum(study *work) {
     pb_graph *graph = work->graph;
+    PB_CATCH_IN_GRAPH(graph) {
+        return;
+    }
     pb_graph_entry_point entry = *pb_current_entry(graph);
     pb_value sum = pb_real_literal(graph, PB_F64, 0);
     for (int32_t i = 0; i < entry.outputs.count; i++) {
@@ -109,7 +111,7 @@ bool check_slopes(pb_arena *arena, pb_graph *graph, const pb_buffer *inputs) {
             PB_PUSH(arena, elements, inputs[i]);
         }
     }
-    pb_graph_attempt(graph, add_sum, &work);
+    add_sum(&work);
     pb_raise_if(arena, pb_error_copy(pb_graph_error(graph)));
 
     double *differences = PB_NEW(arena, double, (size_t)sources.count *MOST_PROBES);

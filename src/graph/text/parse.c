@@ -250,14 +250,11 @@ bool pb_is_text_form(pb_bytes contents) {
 }
 
 void pb_graph_parse(pb_graph *graph, const char *path, pb_bytes contents) {
-    pb_text copy = {.arena = graph->arena};
-    pb_append(&copy, contents.data, contents.size);
-    pb_parser text = {.in = {graph->indices, pb_text_string(&copy), 1}, .graph = graph};
-    if (strlen(text.in.cursor) != contents.size) {
+    pb_parser text = {.graph = graph};
+    if (!pb_scan_start(&text.in, graph->indices, contents)) {
         pb_fail(graph->arena, PB_CORRUPT, "%s: there is a zero byte in the text; save it as UTF-8",
                 path);
     }
-    pb_scan_move_to(&text.in, text.in.cursor + preamble_size(contents));
     const char *origin = graph->origin;
     graph->origin = "";
     pb_error *error = pb_try(graph->arena, parse_text, &text);

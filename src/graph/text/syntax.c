@@ -97,6 +97,16 @@ void pb_scan_end_line(pb_scanner *in) {
     }
 }
 
+bool pb_scan_start(pb_scanner *in, pb_index_pool *pool, pb_bytes contents) {
+    pb_text copy = {.arena = pool->arena};
+    pb_append(&copy, contents.data, contents.size);
+    *in = (pb_scanner){pool, pb_text_string(&copy) + pb_byte_order_mark_size(contents), 1};
+    if (pb_scan_peek(in) == '\n') {
+        pb_scan_end_line(in);
+    }
+    return strlen(pb_text_string(&copy)) == contents.size;
+}
+
 const char *pb_scan_word(pb_scanner *in, const char *what) {
     pb_scan_peek(in);
     size_t length = pb_word_length(in->cursor);

@@ -31,6 +31,9 @@ typedef struct pb_scanner {
     pb_map symbols;   /* from names to expressions */
 } pb_scanner;
 
+/* Starts on a copy of a file's contents, at its first statement. False if they hold a zero byte. */
+bool pb_scan_start(pb_scanner *in, pb_index_pool *pool, pb_bytes contents);
+
 /* "expected <what>, but found <the next token>" */
 _Noreturn void pb_scan_fail(pb_scanner *in, const char *what);
 
