@@ -40,13 +40,9 @@ static pb_value by_gathering(pb_graph *graph, const reading *read) {
                          &readers)) {
         return PB_NONE;
     }
-    double elements = (double)pb_index_typical(pool, volume(graph, read->shape)) +
-                      (double)pb_index_typical(pool, volume(graph, read->source_shape));
-    double candidates = 1;
-    for (int32_t axis = 0; axis < readers.shape.rank; axis++) {
-        candidates *= (double)pb_index_typical(pool, readers.shape.at[axis]);
-    }
-    if (candidates > MOST_CANDIDATES_EACH * elements) {
+    double elements =
+        pb_typical_size(graph, &read->shape) + pb_typical_size(graph, &read->source_shape);
+    if (pb_typical_size(graph, &readers.shape) > MOST_CANDIDATES_EACH * elements) {
         return PB_NONE;
     }
     pb_value terms = pb_node_guarded_view(graph, read->gradient, &readers.shape, &readers.point,

@@ -62,9 +62,8 @@ static void write_counts(pb_json json, const pb_graph *graph) {
         counts[node->kind] += live[value];
         total += live[value];
         if (live[value] && node->kind == PB_NODE_WEIGHT) {
-            pb_index size = pb_shape_size(graph->indices, &node->shape);
             weight_bytes +=
-                pb_index_typical(graph->indices, size) * (int64_t)pb_type_size(node->type);
+                (int64_t)pb_value_size(graph, value) * (int64_t)pb_type_size(node->type);
         }
     }
     pb_json_integer(json, "weight_bytes", weight_bytes);

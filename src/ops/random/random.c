@@ -98,23 +98,19 @@ OP(random_normal) {
                 float_type(call));
 }
 
-/* Fails, now or at run time, unless the bool scalar is false. */
-static void refuse_if(pb_graph *graph, pb_value condition, const char *message) {
-    double known = 0;
-    if (!pb_known_scalar(graph, condition, &known)) {
-        pb_index flag = pb_add_size(graph, cast(graph, condition, PB_I64), fixed(graph, 1));
-        pb_assume(graph, pb_index_times(graph->indices, flag, -1), message);
-    } else if (known != 0) {
-        pb_graph_fail(graph, PB_UNSUPPORTED, "%s", message);
-    }
-}
-
+/* Fails, now or at run time, if anything should have been dropped. */
 static pb_value drop_nothing(const pb_call *call, pb_value ratio, pb_value training) {
+    static const char refusal[] =
+        "training mode is not supported without a key; export a model for inference";
     pb_graph *graph = call->graph;
     double known = 1;
     if (training && !(pb_known_scalar(graph, training, &known) && known == 0)) {
-        refuse_if(graph, ratio ? both(graph, training, cast(graph, ratio, PB_BOOL)) : training,
-                  "training mode is not supported without a key; export a model for inference");
+        pb_value drops = ratio ? both(graph, training, cast(graph, ratio, PB_BOOL)) : training;
+        if (!pb_known_scalar(graph, drops, &known)) {
+            pb_add_check(graph, unary(graph, PB_NOT, drops), refusal);
+        } else if (known != 0) {
+            pb_graph_fail(graph, PB_UNSUPPORTED, "%s", refusal);
+        }
     }
     pb_call_give(call, 1, filled(graph, PB_BOOL, shape_of(graph, call->inputs[0]), 1));
     return call->inputs[0];
