@@ -3,8 +3,7 @@
  *     chat_compile CONFIG.json MODEL.safetensors OUT.pbart [TARGET]
  *
  * The entry points share the weights, and the key-value cache, whose tensors are variables: they
- * stay on the device, and are updated in place. The graph only declares the weights. pb reads them
- * from the file when they are bound to the compiled program. */
+ * stay on the device, and are updated in place. */
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -14,10 +13,11 @@
 #include "building.h"
 #include "chat.h"
 #include "json_file.h"
+#include "safetensors.h"
 
 enum {
     TYPICAL_PROMPT = 48,
-    MAX_SETTING = 1 << 20, /* far above any model's vocabulary, width or depth */
+    MAX_SETTING = 1 << 16, /* far above any model's width or depth */
     NAME_SIZE = 128
 };
 
@@ -29,11 +29,10 @@ typedef struct layer {
 
 typedef struct model {
     pb_graph *graph;
-    pb_type type; /* of the weights */
-    pb_dim width, hidden, heads, kv_heads, head_size, layer_count;
-    double theta; /* the base of the rotary embedding's wavelengths */
+    pb_dim width, heads, kv_heads, head_size, layer_count;
     char norm_attributes[NAME_SIZE];
     pb_value embeddings, final_norm, head;
+    pb_value cosines, sines; /* [CONTEXT, head_size] */
     layer *layers;
 } model;
 
@@ -41,7 +40,7 @@ typedef struct model {
 typedef struct step {
     pb_dim length;
     pb_value start;          /* [1] */
-    pb_value cosines, sines; /* [length, head_size / 2] */
+    pb_value cosines, sines; /* [length, head_size] */
     pb_value visible;        /* [length, CONTEXT] */
 } step;
 
@@ -55,32 +54,31 @@ static pb_dim size_setting(const cJSON *config, const char *key) {
     return (pb_dim)size;
 }
 
-static pb_type type_setting(const cJSON *config) {
-    static const char *const names[] = {
-        [PB_F32] = "float32", [PB_F16] = "float16", [PB_BF16] = "bfloat16"};
-    const char *key = cJSON_HasObjectItem(config, "dtype") ? "dtype" : "torch_dtype";
-    const char *name = cJSON_GetStringValue(member(config, key));
-    for (pb_type type = PB_F32; name && type <= PB_BF16; type++) {
-        if (strcmp(names[type], name) == 0) {
-            return type;
+/* Rotary embedding turns elements i and i + head_size / 2 together. The sines carry its sign. */
+static void add_rotations(model *m, double theta) {
+    size_t count = CONTEXT * m->head_size;
+    float *cosines = allocate(count, sizeof(float));
+    float *sines = allocate(count, sizeof(float));
+    pb_dim half = m->head_size / 2;
+    for (pb_dim position = 0; position < CONTEXT; position++) {
+        for (pb_dim i = 0; i < m->head_size; i++) {
+            double angle = (double)position * pow(theta, -(double)(i % half) / (double)half);
+            cosines[position * m->head_size + i] = (float)cos(angle);
+            sines[position * m->head_size + i] = (float)(i < half ? -sin(angle) : sin(angle));
         }
     }
-    die("the model's %s is not float32, float16 or bfloat16", key);
+    size_t size = count * sizeof(float);
+    m->cosines = pb_literal(m->graph, PB_F32, SHAPE(CONTEXT, m->head_size), cosines, size);
+    m->sines = pb_literal(m->graph, PB_F32, SHAPE(CONTEXT, m->head_size), sines, size);
+    free(cosines);
+    free(sines);
 }
 
-static pb_value declare_weight(const model *m, const char *name, const pb_dim *shape, size_t rank) {
-    size_t size = pb_type_bits(m->type) / 8 * shape[0] * (rank == 2 ? shape[1] : 1);
-    void *zeros = allocate(size, 1);
-    pb_value weight = pb_weight(m->graph, name, m->type, shape, rank, zeros, size);
-    free(zeros);
-    return weight;
-}
-
-static pb_value layer_weight(const model *m, int number, const char *part, const pb_dim *shape,
-                             size_t rank) {
+static pb_value layer_weight(const model *m, const safetensors *weights, int number,
+                             const char *part) {
     char name[NAME_SIZE];
     snprintf(name, sizeof name, "model.layers.%d.%s.weight", number, part);
-    return declare_weight(m, name, shape, rank);
+    return safetensors_weight(weights, m->graph, name);
 }
 
 static pb_value layer_cache(const model *m, int number, const char *part) {
@@ -90,18 +88,17 @@ static pb_value layer_cache(const model *m, int number, const char *part) {
                        0);
 }
 
-static void add_layer(model *m, int number) {
+static void add_layer(model *m, const safetensors *weights, int number) {
     layer *l = &m->layers[number];
-    pb_dim kv_width = m->kv_heads * m->head_size;
-    l->attention_norm = layer_weight(m, number, "input_layernorm", SHAPE(m->width));
-    l->query = layer_weight(m, number, "self_attn.q_proj", SHAPE(m->width, m->width));
-    l->key = layer_weight(m, number, "self_attn.k_proj", SHAPE(kv_width, m->width));
-    l->value = layer_weight(m, number, "self_attn.v_proj", SHAPE(kv_width, m->width));
-    l->out = layer_weight(m, number, "self_attn.o_proj", SHAPE(m->width, m->width));
-    l->mlp_norm = layer_weight(m, number, "post_attention_layernorm", SHAPE(m->width));
-    l->gate = layer_weight(m, number, "mlp.gate_proj", SHAPE(m->hidden, m->width));
-    l->up = layer_weight(m, number, "mlp.up_proj", SHAPE(m->hidden, m->width));
-    l->down = layer_weight(m, number, "mlp.down_proj", SHAPE(m->width, m->hidden));
+    l->attention_norm = layer_weight(m, weights, number, "input_layernorm");
+    l->query = layer_weight(m, weights, number, "self_attn.q_proj");
+    l->key = layer_weight(m, weights, number, "self_attn.k_proj");
+    l->value = layer_weight(m, weights, number, "self_attn.v_proj");
+    l->out = layer_weight(m, weights, number, "self_attn.o_proj");
+    l->mlp_norm = layer_weight(m, weights, number, "post_attention_layernorm");
+    l->gate = layer_weight(m, weights, number, "mlp.gate_proj");
+    l->up = layer_weight(m, weights, number, "mlp.up_proj");
+    l->down = layer_weight(m, weights, number, "mlp.down_proj");
     l->key_cache = layer_cache(m, number, "keys");
     l->value_cache = layer_cache(m, number, "values");
 }
@@ -111,13 +108,10 @@ static bool is_on(const cJSON *config, const char *key) {
     return value && !cJSON_IsNull(value) && !cJSON_IsFalse(value);
 }
 
-static model declare_model(const char *config_path) {
+static model load_model(const char *config_path, const char *weights_path) {
     cJSON *config = read_json(config_path);
     model m = {.graph = pb_graph_create(),
-               .type = type_setting(config),
-               .theta = number_member(config, "rope_theta"),
                .width = size_setting(config, "hidden_size"),
-               .hidden = size_setting(config, "intermediate_size"),
                .heads = size_setting(config, "num_attention_heads"),
                .kv_heads = size_setting(config, "num_key_value_heads"),
                .layer_count = size_setting(config, "num_hidden_layers")};
@@ -130,16 +124,19 @@ static model declare_model(const char *config_path) {
             config_path);
     }
     snprintf(m.norm_attributes, NAME_SIZE, "epsilon=%g", number_member(config, "rms_norm_eps"));
+    add_rotations(&m, number_member(config, "rope_theta"));
 
-    const pb_dim table[] = {size_setting(config, "vocab_size"), m.width};
-    m.embeddings = declare_weight(&m, "model.embed_tokens.weight", table, 2);
-    m.final_norm = declare_weight(&m, "model.norm.weight", SHAPE(m.width));
-    bool is_tied = is_on(config, "tie_word_embeddings");
-    m.head = is_tied ? m.embeddings : declare_weight(&m, "lm_head.weight", table, 2);
+    safetensors weights = safetensors_open(weights_path);
+    m.embeddings = safetensors_weight(&weights, m.graph, "model.embed_tokens.weight");
+    m.final_norm = safetensors_weight(&weights, m.graph, "model.norm.weight");
+    m.head = is_on(config, "tie_word_embeddings")
+                 ? m.embeddings
+                 : safetensors_weight(&weights, m.graph, "lm_head.weight");
     m.layers = allocate(m.layer_count, sizeof(layer));
     for (int number = 0; number < m.layer_count; number++) {
-        add_layer(&m, number);
+        add_layer(&m, &weights, number);
     }
+    safetensors_close(&weights);
     cJSON_Delete(config);
     return m;
 }
@@ -163,14 +160,18 @@ static pb_value split_heads(const model *m, const step *s, pb_value x, pb_dim he
 }
 
 static pb_value rotate(pb_graph *g, const step *s, pb_value x) {
-    return pb_rotary_embedding(g, x, s->cosines, s->sines, PB_NONE, NULL);
+    pb_value halves[2];
+    pb_split(g, x, PB_NONE, "axis=-1 num_outputs=2", halves, 2);
+    pb_value swapped = pb_concat(g, (pb_value[]){halves[1], halves[0]}, 2, "axis=-1");
+    pb_value along = pb_mul(g, x, s->cosines);
+    return pb_add(g, along, pb_mul(g, swapped, s->sines));
 }
 
-/* Writes into the cache, and gives all of it. */
+/* Writes into the cache, and gives it as [kv_heads, 1, CONTEXT, head_size]. */
 static pb_value remember(pb_graph *g, const step *s, pb_value cache, pb_value x) {
     pb_value updated = pb_tensor_scatter(g, cache, x, s->start, NULL);
     pb_assign(g, cache, updated);
-    return updated;
+    return pb_transpose(g, updated, "perm=1,0,2,3");
 }
 
 static pb_value attend(const model *m, const layer *l, const step *s, pb_value x) {
@@ -180,9 +181,15 @@ static pb_value attend(const model *m, const layer *l, const step *s, pb_value x
     pb_value values = split_heads(m, s, linear(g, x, l->value), m->kv_heads);
     keys = remember(g, s, l->key_cache, keys);
     values = remember(g, s, l->value_cache, values);
-    pb_value seen =
-        pb_attention(g, queries, keys, values, s->visible, PB_NONE, PB_NONE, PB_NONE, NULL);
-    seen = pb_transpose(g, seen, "perm=0,2,1,3");
+
+    /* The heads of a group share their keys and values, by broadcasting. */
+    pb_value groups = DIMS(g, m->kv_heads, m->heads / m->kv_heads, s->length, m->head_size);
+    queries = pb_reshape(g, queries, groups, NULL);
+    pb_value scores = pb_matmul(g, queries, pb_transpose(g, keys, "perm=0,1,3,2"));
+    scores = pb_mul(g, scores, pb_scalar(g, PB_F32, 1 / sqrt((double)m->head_size)));
+    scores = pb_where(g, s->visible, scores, pb_scalar(g, PB_F32, -INFINITY));
+    pb_value seen = pb_matmul(g, pb_softmax(g, scores, NULL), values);
+    seen = pb_transpose(g, seen, "perm=2,0,1,3");
     return linear(g, pb_reshape(g, seen, DIMS(g, s->length, m->width), NULL), l->out);
 }
 
@@ -191,22 +198,19 @@ static pb_value feed_forward(pb_graph *g, const layer *l, pb_value x) {
     return linear(g, pb_swiglu(g, gate, linear(g, x, l->up), NULL), l->down);
 }
 
-static pb_value count_to(pb_graph *g, pb_dim end) {
-    return pb_range(g, DIMS(g, 0), DIMS(g, end), DIMS(g, 1), NULL);
-}
-
 static step begin_step(const model *m, pb_dim length) {
     pb_graph *g = m->graph;
     step s = {.length = length, .start = pb_input(g, "start", PB_I64, SHAPE(1))};
-    pb_value positions = pb_unsqueeze(g, pb_add(g, count_to(g, length), s.start), DIMS(g, 1));
-    s.visible = pb_less_or_equal(g, count_to(g, CONTEXT), positions);
-
-    /* Each pair of a head's elements turns more slowly than the one before, by a fixed ratio. */
-    pb_value ratio = pb_scalar(g, PB_F64, pow(m->theta, -2 / (double)m->head_size));
-    pb_value rates = pb_cast(g, pb_pow(g, ratio, count_to(g, m->head_size / 2)), "to=f32");
-    pb_value angles = pb_mul(g, pb_cast(g, positions, "to=f32"), rates);
-    s.cosines = pb_cos(g, angles);
-    s.sines = pb_sin(g, angles);
+    int64_t numbers[CONTEXT];
+    for (int slot = 0; slot < CONTEXT; slot++) {
+        numbers[slot] = slot;
+    }
+    pb_value slots = pb_literal(g, PB_I64, SHAPE(CONTEXT), numbers, sizeof numbers);
+    pb_value offsets = pb_slice(g, slots, DIMS(g, 0), DIMS(g, length), PB_NONE, PB_NONE);
+    pb_value positions = pb_add(g, offsets, s.start);
+    s.cosines = pb_gather(g, m->cosines, positions, NULL);
+    s.sines = pb_gather(g, m->sines, positions, NULL);
+    s.visible = pb_less_or_equal(g, slots, pb_unsqueeze(g, positions, DIMS(g, 1)));
     return s;
 }
 
@@ -233,34 +237,15 @@ static void add_entry(const model *m, const char *name, pb_dim length) {
     pb_output(g, "next", pb_arg_max(g, logits, "axis=1 keepdims=0"));
 }
 
-static void save_with_weights(const pb_program *program, const char *weights, const char *path) {
-    pb_options *options = pb_options_create();
-    pb_options_set(options, "weights", weights);
-    pb_options_set(options, "ignore_extra_weights", "on"); /* such as a tied head's copy */
-    pb_program *bound = NULL;
-    require(pb_program_bind(program, options, &bound));
-    require(pb_save(bound, path));
-    pb_program_free(bound);
-    pb_options_free(options);
-}
-
 int main(int count, char **arguments) {
     if (count != 4 && count != 5) {
         die("usage: chat_compile CONFIG.json MODEL.safetensors OUT.pbart [TARGET]");
     }
-    model m = declare_model(arguments[1]);
+    model m = load_model(arguments[1], arguments[2]);
     add_entry(&m, "prefill", pb_graph_dim(m.graph, "length", 1, TYPICAL_PROMPT, CONTEXT));
     add_entry(&m, "decode", 1);
-
-    pb_options *options = pb_options_create();
-    pb_options_set(options, "target", count == 5 ? arguments[4] : "cpu");
-    pb_options_set(options, "weights", "external");
-    pb_program *program = NULL;
-    require(pb_compile(m.graph, options, &program));
-    pb_options_free(options);
+    compile_and_save(m.graph, arguments[4], arguments[3]);
     pb_graph_free(m.graph);
     free(m.layers);
-    save_with_weights(program, arguments[2], arguments[3]);
-    pb_program_free(program);
     return 0;
 }
