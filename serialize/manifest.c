@@ -258,7 +258,7 @@ static void transfer_binding_fields(pb_codec *fields, pb_program *program) {
         return;
     }
     if (!fields->is_writing) {
-        pb_program_adopt_preparer(program, pb_program_new());
+        program->preparer = pb_program_new(&program->arena);
     }
     pb_codec preparer = pb_codec_enter(fields, "preparer", '{');
     transfer_program_fields(&preparer, program->preparer);

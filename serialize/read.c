@@ -28,14 +28,13 @@ typedef struct piece {
 } piece;
 
 typedef struct reader {
-    pb_arena scratch; /* the program's arena fails through this one */
-    const char *path; /* NULL for memory */
+    pb_arena *scratch; /* the program's arena fails through this one */
+    const char *path;  /* NULL for memory */
     pb_bytes memory;
     bool maps, checks_weights;
     int64_t threads;
 
     const pb_source *source;
-    pb_bytes text;
     pb_manifest manifest;
     uint64_t start; /* of the sections, in the source */
     char *sections; /* where they are used: a copy, or with `maps` the source's own memory */
@@ -49,27 +48,27 @@ static void open_source(reader *state) {
                               "the program's artifact");
     }
     if (state->path && !state->maps) {
-        state->source = pb_source_open(&state->scratch, state->path);
+        state->source = pb_source_open(state->scratch, state->path);
         return;
     }
     if (state->path) {
         state->memory = pb_file_map(&program->arena, state->path);
         state->maps = (uintptr_t)state->memory.data % PB_ALIGNMENT == 0; /* else it was read */
     }
-    state->source = pb_source_in_memory(&state->scratch, state->memory);
+    state->source = pb_source_in_memory(state->scratch, state->memory);
 }
 
 static void check_size(reader *state, uint64_t expected) {
     uint64_t size = state->source->size;
     if (size < expected) {
-        pb_fail(&state->scratch, PB_CORRUPT,
+        pb_fail(state->scratch, PB_CORRUPT,
                 "it is cut short: it has %" PRIu64 " bytes of %s%" PRIu64 "; copy it again", size,
                 size < sizeof(pb_header) ? "at least " : "", expected);
     }
 }
 
 static pb_header read_header(reader *state) {
-    pb_arena *arena = &state->scratch;
+    pb_arena *arena = state->scratch;
     pb_header header = {0};
     uint64_t size = state->source->size;
     size_t present = size < sizeof header ? size : sizeof header;
@@ -102,8 +101,8 @@ static pb_header read_header(reader *state) {
     return header;
 }
 
-static void read_manifest_text(reader *state, const pb_header *header) {
-    pb_arena *arena = &state->scratch;
+static pb_bytes read_manifest_text(reader *state, const pb_header *header) {
+    pb_arena *arena = state->scratch;
     if (header->manifest_size > MOST_MANIFEST_BYTES) {
         pb_fail(arena, PB_LIMIT, "its manifest is over the limit of %d bytes", MOST_MANIFEST_BYTES);
     }
@@ -116,7 +115,7 @@ static void read_manifest_text(reader *state, const pb_header *header) {
         pb_fail(arena, PB_CORRUPT,
                 "it is damaged: the manifest and its checksum differ; copy it again");
     }
-    state->text = (pb_bytes){text, header->manifest_size};
+    return (pb_bytes){text, header->manifest_size};
 }
 
 /* The sections must tile the rest of the file, so that no byte is outside a CRC. */
@@ -132,12 +131,12 @@ static void check_section_table(reader *state) {
                        : section->kind == PB_SECTION_WEIGHTS ? size == stored
                                                              : stored == 0 && section->size >= 0;
         if (!fits || !unpacks) {
-            pb_fail(&state->scratch, PB_CORRUPT, "a section's place or size is impossible");
+            pb_fail(state->scratch, PB_CORRUPT, "a section's place or size is impossible");
         }
         end += pb_padded(stored);
     }
     if (end != room) {
-        pb_fail(&state->scratch, PB_CORRUPT, "the sections do not fill the file");
+        pb_fail(state->scratch, PB_CORRUPT, "the sections do not fill the file");
     }
 }
 
@@ -150,19 +149,23 @@ static bool suits(const pb_manifest *manifest, const pb_section_use *use) {
     return kind == use->kind || (kind == PB_SECTION_ABSENT && can_be_made);
 }
 
-static void interpret_manifest(void *data) {
-    reader *state = data;
+static void interpret_manifest(reader *state, pb_bytes text) {
+    PB_CATCH(state->scratch, error) {
+        bool is_invalid = pb_error_code(error) == PB_CORRUPT;
+        pb_raise(state->scratch,
+                 is_invalid ? pb_error_wrap(error, "its manifest is invalid") : error);
+    }
     pb_manifest *manifest = &state->manifest;
-    pb_manifest_read(manifest, state->text);
+    pb_manifest_read(manifest, text);
     check_section_table(state);
     PB_EACH (use, manifest->uses) {
         if (use->section < 0 || use->section >= manifest->sections.count || !suits(manifest, use)) {
-            pb_fail(&state->scratch, PB_CORRUPT, "section %d is missing or of the wrong kind",
+            pb_fail(state->scratch, PB_CORRUPT, "section %d is missing or of the wrong kind",
                     use->section);
         }
         use->bytes->size = (size_t)manifest->sections.items[use->section].size;
     }
-    pb_program_verify(&state->scratch, manifest->program, PB_CORRUPT);
+    pb_program_verify(state->scratch, manifest->program, PB_CORRUPT);
 }
 
 static bool is_checked(const reader *state, const pb_section *section) {
@@ -201,7 +204,7 @@ static void fetch_sections(reader *state) {
             section->kind == PB_SECTION_ABSENT ? NULL : state->sections + section->offset;
         int64_t size = (int64_t)pb_padded((uint64_t)section->stored_size);
         for (int64_t done = 0; done < size; done += PIECE_SIZE) {
-            PB_PUSH(&state->scratch, state->pieces,
+            PB_PUSH(state->scratch, state->pieces,
                     {section, section->offset + done, pb_smaller(size - done, PIECE_SIZE)});
         }
         work += is_checked(state, section) || !state->maps ? size : 0;
@@ -210,7 +213,7 @@ static void fetch_sections(reader *state) {
     if (threads > 1) {
         threads = pb_smaller(threads, state->threads ? state->threads : pb_processor_count());
     }
-    pb_raise_if(&state->scratch,
+    pb_raise_if(state->scratch,
                 pb_parallel_for(state->pieces.count, (int32_t)threads, fetch_piece, state));
 }
 
@@ -223,7 +226,7 @@ static void compare_checksums(reader *state) {
             checksum = crc32_combine(checksum, pieces[next].checksum, pieces[next].size);
         }
         if (is_checked(state, section) && (int64_t)checksum != section->checksum) {
-            pb_fail(&state->scratch, PB_CORRUPT,
+            pb_fail(state->scratch, PB_CORRUPT,
                     "it is damaged: the %s at byte %" PRIu64
                     " and the checksum differ; copy it again, or compile the model again",
                     section->kind == PB_SECTION_CODE ? "code" : "weights",
@@ -246,17 +249,15 @@ static void inflate_code(pb_arena *arena, pb_section *section) {
     section->data = code;
 }
 
-static void read_artifact(void *data) {
-    reader *state = data;
+static void read_artifact(reader *state) {
+    PB_CATCH(state->scratch, error) {
+        pb_raise(state->scratch, state->path
+                                     ? pb_error_wrap(error, "cannot load '%s'", state->path)
+                                     : pb_error_wrap(error, "cannot load the artifact in memory"));
+    }
     pb_manifest *manifest = &state->manifest;
     pb_header header = read_header(state);
-    read_manifest_text(state, &header);
-    pb_error *error = pb_try(&state->scratch, interpret_manifest, state);
-    if (pb_error_code(error) == PB_CORRUPT) {
-        error = pb_error_wrap(error, "its manifest is invalid");
-    }
-    pb_raise_if(&state->scratch, error);
-
+    interpret_manifest(state, read_manifest_text(state, &header));
     fetch_sections(state);
     compare_checksums(state);
     PB_EACH (section, manifest->sections) {
@@ -283,15 +284,6 @@ static pb_error *read_options(reader *state, const pb_options *options) {
     return NULL;
 }
 
-static void read_source(void *data) {
-    reader *state = data;
-    open_source(state);
-    pb_error *error = pb_try(&state->scratch, read_artifact, state);
-    pb_raise_if(&state->scratch, state->path
-                                     ? pb_error_wrap(error, "cannot load '%s'", state->path)
-                                     : pb_error_wrap(error, "cannot load the artifact in memory"));
-}
-
 static pb_error *load(reader *state, const pb_options *options, pb_program **result) {
     if (!result) {
         return pb_error_new(PB_INVALID, "the place for the program is NULL");
@@ -301,15 +293,18 @@ static pb_error *load(reader *state, const pb_options *options, pb_program **res
         return pb_error_new(PB_INVALID, "the artifact to load is NULL");
     }
     PB_RETURN_IF_ERROR(read_options(state, options));
-    pb_program *program = pb_program_new();
-    state->manifest = (pb_manifest){&state->scratch, program};
-    PB_RETURN_IF_ERROR(pb_program_fill(program, &state->scratch, read_source, state, result));
-    if (!pb_options_give_weights(options)) {
-        return NULL;
+    PB_LOCAL_ARENA(scratch);
+    PB_CATCH(&scratch, error) {
+        return error;
     }
-    pb_error *error = pb_weights_bind(program, options, result);
-    pb_program_free(program);
-    return error;
+    pb_program *program = pb_program_new(&scratch);
+    state->scratch = &scratch;
+    state->manifest = (pb_manifest){&scratch, program};
+    open_source(state);
+    read_artifact(state);
+    *result = pb_program_retain(
+        pb_options_give_weights(options) ? pb_weights_bind(&scratch, program, options) : program);
+    return NULL;
 }
 
 pb_error *pb_load(const char *path, const pb_options *options, pb_program **program) {

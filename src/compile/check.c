@@ -10,6 +10,7 @@
 #include "compile/compilation.h"
 #include "graph/interpret.h"
 #include "passes/rewrite.h"
+#include "runtime/context.h"
 
 enum {
     /* Extra outputs in a round. More would save rounds, but undo more fusion, and the fault too. */
@@ -20,11 +21,9 @@ enum {
 
 typedef struct checker {
     pb_arena *arena;
-    const pb_graph *original;
     const pb_options *options;
     const pb_bytes *inputs;
     size_t input_count;
-    char **report;
 
     pb_graph *graph; /* a copy with only the first entry point, whose outputs may grow */
     pb_options compile_options, context_options;
@@ -34,8 +33,7 @@ typedef struct checker {
     const char *device;
 
     /* Of the round in progress. */
-    pb_arena round;
-    pb_program *program;
+    pb_arena *round;
     pb_context *context;
 } checker;
 
@@ -116,7 +114,7 @@ static double error_limit(checker *check) {
 /* ---- One round ---- */
 
 static void note_extremes(void *user, pb_value value, const pb_array *array) {
-    const double largest_f16 = 65504;
+    const double largest_f16 = pb_format_info_of(PB_FORMAT_F16)->largest;
     checker *check = user;
     check->has_nan[value] = false;
     for (int64_t i = 0; pb_type_is(array->type, PB_FLOAT) && i < array->count; i++) {
@@ -128,48 +126,35 @@ static void note_extremes(void *user, pb_value value, const pb_array *array) {
 
 static pb_interpretation interpret(checker *check, bool looks_for_nan) {
     const pb_index_pool *pool = check->graph->indices;
-    int64_t *symbols = PB_NEW(&check->round, int64_t, pool->symbols.count);
+    int64_t *symbols = PB_NEW(check->round, int64_t, pool->symbols.count);
     for (int32_t number = 0; number < pool->symbols.count; number++) {
         symbols[number] = pool->symbols.items[number].typical;
     }
-    const void **inputs = PB_NEW(&check->round, const void *, check->input_count);
+    const void **inputs = PB_NEW(check->round, const void *, check->input_count);
     for (size_t i = 0; i < check->input_count; i++) {
         inputs[i] = check->inputs[i].data;
     }
     pb_interpretation run = {
-        &check->round, check->graph, pb_current_entry(check->graph),
-        symbols,       inputs,       .observe = looks_for_nan ? note_extremes : NULL,
+        check->round, check->graph, pb_current_entry(check->graph),
+        symbols,      inputs,       .observe = looks_for_nan ? note_extremes : NULL,
         .user = check};
     pb_interpret(&run);
     return run;
 }
 
-static void end_round(void *data) {
-    checker *check = data;
-    pb_context_free(check->context);
-    pb_program_free(check->program);
-    check->context = NULL;
-    check->program = NULL;
-    pb_arena_release(&check->round);
-}
-
 /* Also checks the inputs' number and sizes, which the interpreter takes on trust. */
 static const pb_buffer *run_compiled(checker *check) {
-    pb_arena *arena = &check->round;
+    pb_arena *arena = check->round;
     const pb_graph_entry_point *entry = pb_current_entry(check->graph);
-    pb_raise_if(arena, pb_compile(check->graph, &check->compile_options, &check->program));
-    pb_raise_if(arena, pb_context_create(check->program, &check->context_options, &check->context));
+    pb_program *program;
+    pb_raise_if(arena, pb_compile(check->graph, &check->compile_options, &program));
+    pb_adopt_program(arena, program);
+    pb_raise_if(arena, pb_context_create(program, &check->context_options, &check->context));
+    pb_adopt_context(arena, check->context);
     check->device = pb_duplicate_string(check->arena, pb_context_device(check->context));
     pb_buffer *outputs = PB_NEW(arena, pb_buffer, entry->outputs.count);
     for (int32_t i = 0; i < entry->outputs.count; i++) {
-        const pb_node *node = pb_node_at(check->graph, entry->outputs.items[i].value);
-        int64_t shape[PB_MAX_RANK];
-        pb_raise_if(arena,
-                    pb_get_shape(check->context, 0, PB_OUTPUT, i, shape, (size_t)node->shape.rank));
-        outputs[i].size = pb_type_size(node->type);
-        for (int32_t axis = 0; axis < node->shape.rank; axis++) {
-            outputs[i].size *= (size_t)shape[axis];
-        }
+        pb_raise_if(arena, pb_get_size(check->context, 0, PB_OUTPUT, i, &outputs[i].size));
         outputs[i].data = pb_allocate(arena, outputs[i].size, 1);
     }
     pb_raise_if(arena, pb_run(check->context, 0, check->inputs, check->input_count, outputs,
@@ -192,10 +177,9 @@ static verdict compare_variable(checker *check, pb_assignment assignment,
                                 const pb_array *expected) {
     const char *name = pb_node_at(check->graph, assignment.variable)->name;
     size_t size = (size_t)expected->count * pb_type_size(expected->type);
-    void *actual = pb_allocate(&check->round, size, 1);
-    pb_raise_if(check->arena, pb_variable_read(check->context,
-                                               pb_tensor_find(check->program, 0, PB_VARIABLE, name),
-                                               actual, size));
+    void *actual = pb_allocate(check->round, size, 1);
+    int32_t number = pb_tensor_find(check->context->program, 0, PB_VARIABLE, name);
+    pb_raise_if(check->arena, pb_variable_read(check->context, number, actual, size));
     return compare((pb_named_value){name, assignment.value}, expected, actual);
 }
 
@@ -212,7 +196,7 @@ static verdict_vector run_round(checker *check, bool looks_for_nan) {
         PB_PUSH(check->arena, verdicts,
                 compare_variable(check, entry->assignments.items[i], &reference.assigned[i]));
     }
-    end_round(check);
+    pb_arena_release(check->round);
     return verdicts;
 }
 
@@ -344,16 +328,14 @@ static pb_options options_for(const checker *check, pb_option_use use) {
     return chosen;
 }
 
-static void run_check(void *data) {
-    checker *check = data;
+/* Gives the report. */
+static pb_text run_check(checker *check, const pb_graph *original) {
     pb_arena *arena = check->arena;
-    pb_defer(arena, end_round, check);
-    pb_index_pool *pool = PB_NEW(arena, pb_index_pool, 1);
-    *pool = pb_index_pool_clone(arena, check->original->indices);
-    pb_graph first_entry = *check->original;
+    pb_graph first_entry = *original;
     first_entry.entries.count = 1;
-    check->graph = pb_rewrite_graph(arena, pool, &first_entry, NULL, NULL);
-    check->graph->files = check->original->files;
+    pb_index_pool pool = pb_index_pool_clone(arena, original->indices);
+    check->graph = pb_rewrite_graph(arena, &pool, &first_entry, NULL, NULL);
+    check->graph->files = original->files;
     check->compile_options = options_for(check, PB_FOR_COMPILE);
     check->context_options = options_for(check, PB_FOR_CONTEXT);
     check->limit = error_limit(check);
@@ -376,9 +358,7 @@ static void run_check(void *data) {
                  pb_value_format(check->graph, found->result.value), explain(check, found));
     }
     pb_print(&report, "The results on %s match the reference interpreter.\n", check->device);
-    if (check->report) {
-        *check->report = pb_text_export(&report);
-    }
+    return report;
 }
 
 pb_error *pb_check(const pb_graph *graph, const pb_options *options, const pb_bytes *inputs,
@@ -388,10 +368,14 @@ pb_error *pb_check(const pb_graph *graph, const pb_options *options, const pb_by
     }
     PB_RETURN_IF_ERROR(graph ? pb_error_copy(graph->error) : pb_out_of_memory());
     PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_COMPILE | PB_FOR_CONTEXT));
-    pb_arena arena = {0};
-    checker check = {
-        &arena, graph, options, inputs, input_count, report, .round = {.outer = &arena}};
-    pb_error *error = pb_try(&arena, run_check, &check);
-    pb_arena_release(&arena);
-    return error;
+    PB_LOCAL_ARENA(arena);
+    PB_CATCH(&arena, error) {
+        return error;
+    }
+    checker check = {&arena, options, inputs, input_count, .round = pb_inner_arena(&arena)};
+    pb_text text = run_check(&check, graph);
+    if (report) {
+        *report = pb_text_export(&text);
+    }
+    return NULL;
 }

@@ -65,9 +65,8 @@ typedef struct pb_target_build {
 
 typedef PB_VECTOR(pb_target) pb_target_vector;
 
-/* Compiles a graph into compilation->program. The arena holds a reference to that, which clearing
- * the field takes over. Unless the compilation is the outermost, the graph is taken as it stands,
- * and must use compilation->indices. */
+/* Compiles a graph into compilation->program. The arena holds the reference to that. Unless the
+ * compilation is the outermost, the graph is taken as it stands, and must use its `indices`. */
 void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_target_vector targets);
 
 /* ---- Options ---- */

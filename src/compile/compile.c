@@ -6,20 +6,6 @@
 #include "layout/layout.h"
 #include "quantize/quantize.h"
 
-static void drop_program(void *compilation) {
-    pb_program_free(((pb_compilation *)compilation)->program);
-}
-
-/* Until it is finished, the program's arena fails into the compilation's. */
-static void start_program(pb_compilation *compilation) {
-    compilation->program = pb_program_new();
-    if (!compilation->program) {
-        pb_raise(compilation->arena, pb_out_of_memory());
-    }
-    pb_defer(compilation->arena, drop_program, compilation);
-    compilation->program->arena.outer = compilation->arena;
-}
-
 static void finish_program(pb_compilation *compilation, const pb_text *quantization) {
     pb_program *program = compilation->program;
     program->files = pb_file_set_copy(&program->arena, compilation->files);
@@ -27,7 +13,6 @@ static void finish_program(pb_compilation *compilation, const pb_text *quantizat
         program->quantization = pb_duplicate_string(&program->arena, pb_text_string(quantization));
     }
     pb_program_verify(compilation->arena, program, PB_INTERNAL);
-    program->arena.outer = NULL;
 }
 
 static pb_target_build start_target(pb_compilation *compilation, const pb_target *target) {
@@ -56,7 +41,7 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
         pb_tune(compilation, graph, targets);
     }
 
-    start_program(compilation);
+    compilation->program = pb_program_new(compilation->arena);
     pb_declare_interface(compilation, graph);
     PB_EACH (target, targets) {
         pb_target_build build = start_target(compilation, target);

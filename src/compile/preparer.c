@@ -90,10 +90,9 @@ static pb_target_vector choose_targets(const pb_compilation *compilation, pb_tar
 /* The compilation's arena holds a reference to the result. */
 static pb_program *compile_preparer(pb_compilation *outer, pb_target_vector targets) {
     pb_dump_graph(outer, "prepare", outer->preparation.graph);
-    pb_compilation *inner = PB_NEW(outer->arena, pb_compilation, 1);
-    *inner = (pb_compilation){outer->arena, outer->options, .indices = outer->indices};
-    pb_compile_for(inner, outer->preparation.graph, targets);
-    return inner->program;
+    pb_compilation inner = {outer->arena, outer->options, .indices = outer->indices};
+    pb_compile_for(&inner, outer->preparation.graph, targets);
+    return inner.program;
 }
 
 /* ---- The program's tables ---- */
@@ -220,6 +219,6 @@ void pb_finish_constants(pb_compilation *compilation, pb_target_vector targets) 
         program->weights.count = program->recipes.count = 0;
         program->preparer = NULL;
     } else if (program->preparer) {
-        pb_program_adopt_preparer(program, pb_program_retain(program->preparer));
+        pb_adopt_program(&program->arena, pb_program_retain(program->preparer));
     }
 }

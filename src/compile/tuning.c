@@ -53,24 +53,22 @@ typedef struct tuner {
     int32_t *contest_of; /* for each plan */
 
     /* The first trial lasts, and with it the started device and these, for each entry point. */
-    pb_arena first_arena;
+    pb_arena *first_arena;
     pb_context *first_context;
     samples *tensors;
 
     /* The current trial's. */
     int32_t trial;
-    pb_arena trial_arena;
+    pb_arena *trial_arena;
 } tuner;
 
 /* ---- Timing ---- */
 
 static pb_context *open_context(pb_arena *arena, const pb_program *program,
                                 const pb_target *target) {
-    pb_options *options = pb_options_create();
-    pb_options_set(options, "device", target->backend->name);
+    pb_options options = {.settings = {&(pb_option){"device", target->backend->name}, 1}};
     pb_context *context;
-    pb_error *error = pb_context_create(program, options, &context);
-    pb_options_free(options);
+    pb_error *error = pb_context_create(program, &options, &context);
     pb_raise_if(arena, pb_error_wrap(error, "tuning for %s needs its device", target->name));
     pb_adopt_context(arena, context);
     return context;
@@ -99,13 +97,8 @@ static pb_bytes sample_elements(pb_arena *arena, pb_type type, size_t size) {
 static pb_buffer sample_tensor(pb_arena *arena, pb_context *context, int32_t entry, pb_role role,
                                int32_t tensor) {
     pb_type type = pb_tensor_type(context->program, entry, role, tensor);
-    size_t rank = pb_tensor_rank(context->program, entry, role, tensor);
-    int64_t shape[PB_MAX_RANK];
-    pb_raise_if(arena, pb_get_shape(context, entry, role, tensor, shape, rank));
-    size_t size = pb_type_size(type);
-    for (size_t axis = 0; axis < rank; axis++) {
-        size *= (size_t)shape[axis];
-    }
+    size_t size;
+    pb_raise_if(arena, pb_get_size(context, entry, role, tensor, &size));
     device_memory *memory = PB_NEW(arena, device_memory, 1);
     memory->context = context;
     pb_defer(arena, free_device_memory, memory);
@@ -208,17 +201,15 @@ static void enter_contests(tuner *state, const pb_context *context) {
 }
 
 static pb_context *compile_trial(const tuner *state, pb_arena *arena) {
-    pb_compilation *trial = PB_NEW(arena, pb_compilation, 1);
-    *trial =
-        (pb_compilation){arena, state->outer->options, .indices = PB_NEW(arena, pb_index_pool, 1)};
-    *trial->indices = pb_index_pool_clone(arena, state->graph->indices);
-    pb_compile_for(trial, pb_rewrite_graph(arena, trial->indices, state->graph, NULL, NULL),
+    pb_index_pool indices = pb_index_pool_clone(arena, state->graph->indices);
+    pb_compilation trial = {arena, state->outer->options, .indices = &indices};
+    pb_compile_for(&trial, pb_rewrite_graph(arena, &indices, state->graph, NULL, NULL),
                    (pb_target_vector){state->target, 1, 1});
-    return open_context(arena, trial->program, state->target);
+    return open_context(arena, trial.program, state->target);
 }
 
 static void run_trial(tuner *state) {
-    pb_arena *arena = state->trial == 0 ? &state->first_arena : &state->trial_arena;
+    pb_arena *arena = state->trial == 0 ? state->first_arena : state->trial_arena;
     pb_context *context = compile_trial(state, arena);
     const double **seconds = PB_NEW(arena, const double *, state->graph->entries.count);
     for (int32_t entry = 0; entry < state->graph->entries.count; entry++) {
@@ -283,13 +274,13 @@ static bool award_fastest(tuner *state) {
 
 /* The two programs alternately run all entry points, and each one's least time counts. */
 static bool winners_beat_estimate(tuner *state) {
-    pb_context *contexts[] = {state->first_context, compile_trial(state, &state->trial_arena)};
+    pb_context *contexts[] = {state->first_context, compile_trial(state, state->trial_arena)};
     int64_t least[] = {INT64_MAX, INT64_MAX};
     int64_t end = pb_nanoseconds() + DUEL_NANOSECONDS;
     for (int32_t round = 0; round < 2 * REPEATS || pb_nanoseconds() < end; round++) {
         int64_t start = pb_nanoseconds();
         for (int32_t entry = 0; entry < state->graph->entries.count; entry++) {
-            run(&state->trial_arena, contexts[round % 2], entry, state->tensors[entry]);
+            run(state->trial_arena, contexts[round % 2], entry, state->tensors[entry]);
         }
         least[round % 2] = pb_smaller(least[round % 2], pb_nanoseconds() - start);
     }
@@ -311,22 +302,15 @@ static void dump_contests(const tuner *state) {
     pb_dump_text(state->outer, state->target, "tuning.txt", &text);
 }
 
-static void release_trials(void *state) {
-    pb_arena_release(&((tuner *)state)->trial_arena);
-    pb_arena_release(&((tuner *)state)->first_arena);
-}
-
 static void tune_target(pb_compilation *compilation, const pb_graph *graph, pb_target *target) {
     pb_arena *arena = compilation->arena;
-    tuner *state = PB_NEW(arena, tuner, 1);
-    *state = (tuner){compilation,
-                     graph,
-                     target,
-                     pb_cache_open(arena, compilation->options),
-                     .first_arena = {.outer = arena},
-                     .tensors = PB_NEW(arena, samples, graph->entries.count),
-                     .trial_arena = {.outer = arena}};
-    pb_defer(arena, release_trials, state);
+    tuner *state = &(tuner){compilation,
+                            graph,
+                            target,
+                            pb_cache_open(arena, compilation->options),
+                            .first_arena = pb_inner_arena(arena),
+                            .tensors = PB_NEW(arena, samples, graph->entries.count),
+                            .trial_arena = pb_inner_arena(arena)};
     target->tuning = PB_NEW(arena, pb_tuning, 1);
     target->tuning->arena = arena;
     for (; state->trial < PB_TUNED_CANDIDATES &&
@@ -335,12 +319,13 @@ static void tune_target(pb_compilation *compilation, const pb_graph *graph, pb_t
         pb_raise_if(arena, pb_options_report(compilation->options, "tuning", state->trial,
                                              PB_TUNED_CANDIDATES));
         run_trial(state);
-        pb_arena_release(&state->trial_arena);
+        pb_arena_release(state->trial_arena);
     }
     if (award_fastest(state) && !winners_beat_estimate(state)) {
         award_all(state, 0);
     }
-    release_trials(state);
+    pb_arena_release(state->trial_arena);
+    pb_arena_release(state->first_arena);
     dump_contests(state);
     PB_EACH (entered, state->contests) {
         if (!entered->is_settled) {

@@ -14,9 +14,8 @@ enum {
 typedef PB_VECTOR(const char *) name_vector;
 
 typedef struct binder {
-    pb_arena arena;
+    pb_arena *arena;
     const pb_program *program;
-    const pb_options *options;
     bool ignores_extras;
     pb_map numbers; /* of the weights, by name */
     pb_supply *supplies;
@@ -26,12 +25,11 @@ typedef struct binder {
     bool is_offer_complete;       /* one of the files has all of some model's weights */
     name_vector extras;           /* on offer, but unknown to the program */
     pb_file_set files;            /* for the new program */
-    pb_program *bound;
 } binder;
 
 /* Fails if there are any names, with the first few of them between the two parts of a message. */
 static void refuse_any(binder *state, name_vector names, const char *before, const char *after) {
-    pb_text list = {.arena = &state->arena};
+    pb_text list = {.arena = state->arena};
     for (int32_t i = 0; i < names.count && i < NAMES_IN_A_MESSAGE; i++) {
         pb_print(&list, "%s'%s'", i ? ", " : "", names.items[i]);
     }
@@ -39,7 +37,7 @@ static void refuse_any(binder *state, name_vector names, const char *before, con
         pb_print(&list, " and %d more", names.count - NAMES_IN_A_MESSAGE);
     }
     if (names.count > 0) {
-        pb_fail(&state->arena, PB_INVALID, "%s %s%s", before, pb_text_string(&list), after);
+        pb_fail(state->arena, PB_INVALID, "%s %s%s", before, pb_text_string(&list), after);
     }
 }
 
@@ -53,15 +51,15 @@ static void accept_tensor(binder *state, const pb_stored_tensor *tensor) {
     int64_t number = pb_map_get(&state->numbers, tensor->name, strlen(tensor->name), -1);
     int64_t folded = pb_map_get(&state->folded_numbers, tensor->name, strlen(tensor->name), -1);
     if (number >= 0) {
-        pb_require_match(&state->arena, state->program, &state->program->weights.items[number],
+        pb_require_match(state->arena, state->program, &state->program->weights.items[number],
                          "weight", tensor);
         state->supplies[number] = (pb_supply){tensor->source, tensor->offset};
     }
     if (folded >= 0) {
-        state->offered_digests[folded] = pb_digest_of(&state->arena, tensor).text;
+        state->offered_digests[folded] = pb_digest_of(state->arena, tensor).text;
     }
     if (number < 0 && folded < 0) {
-        PB_PUSH(&state->arena, state->extras, tensor->name);
+        PB_PUSH(state->arena, state->extras, tensor->name);
     }
 }
 
@@ -74,12 +72,12 @@ static void accept_digest(binder *state, const pb_tensor_digest *digest) {
     } else if (number >= 0) {
         state->is_offered_as_digest[number] = true;
     } else if (is_float(digest)) {
-        PB_PUSH(&state->arena, state->extras, digest->name);
+        PB_PUSH(state->arena, state->extras, digest->name);
     }
 }
 
 static void accept_file(binder *state, const char *path) {
-    pb_checkpoint file = pb_safetensors_open(&state->arena, path);
+    pb_checkpoint file = pb_safetensors_open(state->arena, path);
     PB_EACH (digest, file.folded) {
         accept_digest(state, digest);
     }
@@ -87,18 +85,18 @@ static void accept_file(binder *state, const char *path) {
         accept_tensor(state, tensor);
     }
     PB_EACH (use, file.files) {
-        PB_PUSH(&state->arena, state->files, *use);
+        PB_PUSH(state->arena, state->files, *use);
     }
     state->is_offer_complete |= file.is_complete;
 }
 
-static void gather_offers(binder *state) {
-    pb_arena *arena = &state->arena;
+static void gather_offers(binder *state, const pb_options *options) {
+    pb_arena *arena = state->arena;
     const char *path;
-    for (int32_t i = 0; (path = pb_options_get_nth(state->options, "weights", i)); i++) {
+    for (int32_t i = 0; (path = pb_options_get_nth(options, "weights", i)); i++) {
         accept_file(state, path);
     }
-    PB_EACH (given, state->options->weights) {
+    PB_EACH (given, options->weights) {
         pb_stored_tensor tensor = {
             given->input,         given->type,  pb_type_name(given->type),
             (int32_t)given->rank, given->shape, pb_source_in_memory(arena, given->data)};
@@ -107,7 +105,7 @@ static void gather_offers(binder *state) {
 }
 
 static void check_offers(binder *state) {
-    pb_arena *arena = &state->arena;
+    pb_arena *arena = state->arena;
     const pb_program *program = state->program;
     name_vector missing = {0};
     /* Whether a weight is folded can depend on its values, and on the sizes that were fixed. */
@@ -165,12 +163,12 @@ static void check_recipe(binder *state, const pb_recipe *recipe) {
         if (state->supplies[*number].source) {
             given = weight->name;
         } else if (weight->initial < 0) {
-            PB_PUSH(&state->arena, missing, weight->name);
+            PB_PUSH(state->arena, missing, weight->name);
         }
     }
     if (given) {
         const char *reason =
-            pb_format(&state->arena,
+            pb_format(state->arena,
                       "the weight '%s' is stored combined with others, so give these too:", given);
         refuse_any(state, missing, reason, "");
     }
@@ -190,51 +188,50 @@ static void inherit_constants(const pb_program *from, pb_program *to) {
     }
 }
 
-static void bind_weights(void *data) {
-    binder *state = data;
-    pb_arena *arena = &state->arena;
-    const pb_program *program = state->program;
-    state->supplies = PB_NEW(arena, pb_supply, program->weights.count);
+static binder start_binding(pb_arena *arena, const pb_program *program) {
+    binder state = {arena,
+                    program,
+                    .supplies = PB_NEW(arena, pb_supply, program->weights.count),
+                    .offered_digests = PB_NEW(arena, const char *, program->folded.count),
+                    .is_offered_as_digest = PB_NEW(arena, bool, program->weights.count),
+                    .files = pb_file_set_copy(arena, program->files)};
     for (int32_t i = 0; i < program->weights.count; i++) {
         const pb_port *weight = &program->weights.items[i];
         if (!pb_weight_is_literal(weight)) {
-            pb_map_set(arena, &state->numbers, weight->name, strlen(weight->name), i);
+            pb_map_set(arena, &state.numbers, weight->name, strlen(weight->name), i);
         }
     }
-    state->is_offered_as_digest = PB_NEW(arena, bool, program->weights.count);
-    state->offered_digests = PB_NEW(arena, const char *, program->folded.count);
     for (int32_t i = 0; i < program->folded.count; i++) {
         const char *name = program->folded.items[i].name;
-        pb_map_set(arena, &state->folded_numbers, name, strlen(name), i);
+        pb_map_set(arena, &state.folded_numbers, name, strlen(name), i);
     }
-    state->files = pb_file_set_copy(arena, program->files);
-    gather_offers(state);
-    check_offers(state);
-    PB_EACH (recipe, program->recipes) {
-        check_recipe(state, recipe);
-    }
-
-    state->bound->files = pb_file_set_copy(&state->bound->arena, state->files);
-    pb_constants_make(arena, state->bound, state->supplies, state->options);
-    inherit_constants(program, state->bound);
+    return state;
 }
 
-pb_error *pb_weights_bind(const pb_program *program, const pb_options *options,
-                          pb_program **bound) {
-    *bound = NULL;
+pb_program *pb_weights_bind(pb_arena *arena, const pb_program *program, const pb_options *options) {
     if (!program->is_bindable) {
-        return pb_error_new(PB_INVALID,
-                            "this program's weights cannot be replaced; compile it with "
-                            "the option weights=replaceable or weights=external");
+        pb_fail(arena, PB_INVALID,
+                "this program's weights cannot be replaced; compile it with the option "
+                "weights=replaceable or weights=external");
     }
     if (!pb_options_give_weights(options)) {
-        return pb_error_new(PB_INVALID, "no weights are given: set the option 'weights' to a "
-                                        "safetensors file, or call pb_options_set_weight");
+        pb_fail(arena, PB_INVALID,
+                "no weights are given: set the option 'weights' to a safetensors file, or call "
+                "pb_options_set_weight");
     }
-    binder state = {.program = program, .options = options};
-    PB_RETURN_IF_ERROR(pb_options_get_flag(options, "ignore_extra_weights", &state.ignores_extras));
-    state.bound = pb_program_derive(program);
-    return pb_program_fill(state.bound, &state.arena, bind_weights, &state, bound);
+    binder state = start_binding(arena, program);
+    pb_raise_if(arena, pb_options_get_flag(options, "ignore_extra_weights", &state.ignores_extras));
+    gather_offers(&state, options);
+    check_offers(&state);
+    PB_EACH (recipe, program->recipes) {
+        check_recipe(&state, recipe);
+    }
+
+    pb_program *bound = pb_program_derive(arena, program);
+    bound->files = pb_file_set_copy(&bound->arena, state.files);
+    pb_constants_make(arena, bound, state.supplies, options);
+    inherit_constants(program, bound);
+    return bound;
 }
 
 pb_error *pb_program_bind(const pb_program *program, const pb_options *options,
@@ -247,5 +244,10 @@ pb_error *pb_program_bind(const pb_program *program, const pb_options *options,
         return pb_error_new(PB_INVALID, "the program is NULL");
     }
     PB_RETURN_IF_ERROR(pb_options_verify(options, PB_FOR_BIND));
-    return pb_weights_bind(program, options, bound);
+    PB_LOCAL_ARENA(arena);
+    PB_CATCH(&arena, error) {
+        return error;
+    }
+    *bound = pb_program_retain(pb_weights_bind(&arena, program, options));
+    return NULL;
 }

@@ -27,23 +27,28 @@ struct pb_program_sharing {
     pb_shared_image *_Atomic images; /* so that a fork never finds a half-linked one */
     char *slab;
     size_t slab_left;
-    pb_bytes constants[]; /* a derived program's own table */
 };
 
-static pb_program *allocate_program(int32_t constant_count) {
-    struct pb_program_sharing *sharing =
-        calloc(1, sizeof *sharing + (size_t)constant_count * sizeof(pb_bytes));
+static void drop_program(void *resource) {
+    pb_program *program = resource;
+    program->arena.outer = NULL;
+    pb_program_free(program);
+}
+
+void pb_adopt_program(pb_arena *arena, pb_program *program) {
+    pb_defer(arena, drop_program, program);
+}
+
+pb_program *pb_program_new(pb_arena *arena) {
+    struct pb_program_sharing *sharing = calloc(1, sizeof *sharing);
     if (!sharing) {
-        return NULL;
+        pb_raise(arena, pb_out_of_memory());
     }
     atomic_init(&sharing->references, 1);
     atomic_init(&sharing->holders, 1);
-    sharing->program.sharing = sharing;
+    sharing->program = (pb_program){.arena.outer = arena, .sharing = sharing};
+    pb_adopt_program(arena, &sharing->program);
     return &sharing->program;
-}
-
-pb_program *pb_program_new(void) {
-    return allocate_program(0);
 }
 
 pb_program *pb_program_retain(const pb_program *program) {
@@ -55,51 +60,18 @@ const pb_program *pb_program_original(const pb_program *program) {
     return program->sharing->original ? program->sharing->original : program;
 }
 
-pb_program *pb_program_derive(const pb_program *program) {
-    pb_program *derived = allocate_program(program->constants.count);
-    if (!derived) {
-        return NULL;
-    }
+pb_program *pb_program_derive(pb_arena *arena, const pb_program *program) {
+    pb_program *derived = pb_program_new(arena);
     struct pb_program_sharing *sharing = derived->sharing;
     sharing->original = (pb_program *)pb_program_original(program);
     atomic_fetch_add(&sharing->original->sharing->holders, 1);
     *derived = *program;
-    derived->arena = (pb_arena){0};
+    derived->arena = (pb_arena){.outer = arena};
     derived->sharing = sharing;
-    derived->constants.items = sharing->constants;
+    derived->constants.items = pb_duplicate(&derived->arena, program->constants.items,
+                                            (size_t)program->constants.count, sizeof(pb_bytes));
     derived->constants.capacity = program->constants.count;
-    for (int32_t i = 0; i < program->constants.count; i++) {
-        sharing->constants[i] = program->constants.items[i];
-    }
     return derived;
-}
-
-pb_error *pb_program_fill(pb_program *program, pb_arena *scratch, void (*fill)(void *data),
-                          void *data, pb_program **filled) {
-    if (!program) {
-        return pb_out_of_memory();
-    }
-    program->arena.outer = scratch;
-    pb_error *error = pb_try(scratch, fill, data);
-    pb_arena_release(scratch);
-    program->arena.outer = NULL;
-    if (error) {
-        pb_program_free(program);
-    }
-    *filled = error ? NULL : program;
-    return error;
-}
-
-static void free_preparer(void *preparer) {
-    pb_program_free(preparer);
-}
-
-void pb_program_adopt_preparer(pb_program *program, pb_program *preparer) {
-    if (!preparer) {
-        pb_raise(&program->arena, pb_out_of_memory());
-    }
-    pb_defer(&program->arena, free_preparer, preparer);
-    program->preparer = preparer;
 }
 
 static void let_go_of_memory(pb_program *program) {
@@ -157,25 +129,23 @@ static pb_error *find_or_load(const pb_program *program, pb_device_target placem
             return NULL;
         }
     }
+    PB_LOCAL_ARENA(arena);
+    PB_CATCH(&arena, error) {
+        return error;
+    }
+    const pb_program *packed =
+        program->is_unpacked ? pb_constants_prepare(&arena, program, placement.target) : program;
     pb_shared_image *shared =
         calloc(1, sizeof *shared + (size_t)program->constants.count * sizeof(void *));
-    if (!shared) {
-        return pb_out_of_memory();
-    }
-    pb_program *prepared = NULL;
-    pb_error *error =
-        program->is_unpacked ? pb_constants_prepare(program, placement.target, &prepared) : NULL;
-    error = error ? error
-                  : placement.driver->load(placement.ordinal, prepared ? prepared : program,
-                                           placement.target, shared->constants, &shared->image);
-    if (error || !placement.driver->is_host) {
-        pb_program_free(prepared);
-    } else {
-        shared->prepared = prepared;
-    }
+    error = shared ? placement.driver->load(placement.ordinal, packed, placement.target,
+                                            shared->constants, &shared->image)
+                   : pb_out_of_memory();
     if (error) {
         free(shared);
         return error;
+    }
+    if (program->is_unpacked && placement.driver->is_host) {
+        shared->prepared = pb_program_retain(packed);
     }
     shared->placement = placement;
     shared->next = program->sharing->images;

@@ -177,21 +177,17 @@ static inline bool pb_weight_is_literal(const pb_port *weight) {
     return weight->name[0] == '\0';
 }
 
-/* An empty program with one reference, or NULL when memory has run out. */
-pb_program *pb_program_new(void);
+/* An empty program. Until `arena` is released, it holds the program's one reference, and takes the
+ * failures of the program's own arena. To keep the program, retain it. */
+pb_program *pb_program_new(pb_arena *arena);
 
-/* A new program that shares all of this one's tables except `constants`, or NULL when memory has
- * run out. It keeps alive the memory of the original: the program that was compiled or loaded. */
-pb_program *pb_program_derive(const pb_program *program);
+/* The same, but it shares all of this one's tables except `constants`. It keeps alive the memory of
+ * the original: the program that was compiled or loaded. */
+pb_program *pb_program_derive(pb_arena *arena, const pb_program *program);
 const pb_program *pb_program_original(const pb_program *program);
 
-/* Takes over a new program, or NULL, and calls fill(data), during which the program's arena fails
- * through `scratch`. Then it releases `scratch`, and gives the program or frees it. */
-pb_error *pb_program_fill(pb_program *program, pb_arena *scratch, void (*fill)(void *data),
-                          void *data, pb_program **filled);
-
-/* Takes over a reference. NULL is an out-of-memory failure. */
-void pb_program_adopt_preparer(pb_program *program, pb_program *preparer);
+/* Takes over a reference, to be dropped with the arena. */
+void pb_adopt_program(pb_arena *arena, pb_program *program);
 
 /* Uninitialised memory for a constant, in the program's arena and aligned to PB_ALIGNMENT. Large
  * constants lie side by side on huge pages, which makes streaming them much faster. */

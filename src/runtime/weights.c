@@ -95,18 +95,11 @@ static bool is_due(const maker *state, const pb_recipe *recipe) {
     return !has_weights && !state->program->constants.items[recipe->constants.items[0]].data;
 }
 
-typedef struct preparation {
-    pb_arena arena;
-    pb_program *program;
-    const pb_program_target *target;
-} preparation;
-
-static void prepare_for_target(void *data) {
-    preparation *wanted = data;
-    pb_arena *arena = &wanted->arena;
-    pb_program *program = wanted->program;
+pb_program *pb_constants_prepare(pb_arena *arena, const pb_program *unpacked,
+                                 const pb_program_target *target) {
+    pb_program *program = pb_program_derive(arena, unpacked);
     bool *used = PB_NEW(arena, bool, program->constants.count);
-    pb_target_mark_constants(wanted->target, used);
+    pb_target_mark_constants(target, used);
     pb_supply *none = PB_NEW(arena, pb_supply, program->weights.count);
     maker state = {arena, pb_inner_arena(arena), program, none};
     PB_EACH (recipe, program->recipes) {
@@ -123,12 +116,7 @@ static void prepare_for_target(void *data) {
             pb_fail(arena, PB_CORRUPT, "nothing makes the program's constant %d", i);
         }
     }
-}
-
-pb_error *pb_constants_prepare(const pb_program *program, const pb_program_target *target,
-                               pb_program **prepared) {
-    preparation wanted = {.program = pb_program_derive(program), target};
-    return pb_program_fill(wanted.program, &wanted.arena, prepare_for_target, &wanted, prepared);
+    return program;
 }
 
 void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *supplies,

@@ -19,12 +19,12 @@ typedef struct pb_supply {
 void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *supplies,
                        const pb_options *options);
 
-/* A program like an unpacked one, but with the constants that one of its targets reads. */
-pb_error *pb_constants_prepare(const pb_program *program, const pb_program_target *target,
-                               pb_program **prepared);
+/* A derived program with the constants that one of an unpacked program's targets reads. */
+pb_program *pb_constants_prepare(pb_arena *arena, const pb_program *unpacked,
+                                 const pb_program_target *target);
 
-/* pb_program_bind, for options that have been verified. */
-pb_error *pb_weights_bind(const pb_program *program, const pb_options *options, pb_program **bound);
+/* The derived program that pb_program_bind gives, for options that have been verified. */
+pb_program *pb_weights_bind(pb_arena *arena, const pb_program *program, const pb_options *options);
 
 /* Fails unless a tensor has the type and shape of a weight or variable, which `kind` says. */
 void pb_require_match(pb_arena *arena, const pb_program *program, const pb_port *port,

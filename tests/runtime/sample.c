@@ -186,9 +186,10 @@ static void build(void *data) {
 }
 
 pb_program *sample_program(void) {
-    pb_program *program = pb_program_new();
-    assert_ok(pb_try(&program->arena, build, program));
-    return program;
+    PB_LOCAL_ARENA(arena);
+    pb_program *program = pb_program_new(&arena);
+    assert_ok(pb_try(&arena, build, program));
+    return pb_program_retain(program);
 }
 
 pb_program_target *sample_add_target(pb_program *program, const char *backend,

@@ -291,7 +291,8 @@ ARENA_TEST(wrong_recipes_are_refused) {
     pb_program *program = kept(arena, sample_program());
     program->is_bindable = true;
     program->constants.items[1].data = NULL;
-    pb_program_adopt_preparer(program, sample_program());
+    program->preparer = sample_program();
+    pb_adopt_program(&program->arena, program->preparer);
     PB_PUSH(&program->arena, program->weights, {"w", PB_I64, .initial = 1});
     pb_recipe recipe = {5, {(int32_t[]){0}, 1}, {(int32_t[]){2}, 1}};
     PB_PUSH(&program->arena, program->recipes, recipe);
