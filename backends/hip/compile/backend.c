@@ -82,41 +82,29 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
                 "gfx942, gfx1030 or gfx1100",
                 architecture);
     }
-    pb_hiprtc_identity hiprtc;
-    pb_raise_if(arena, pb_hiprtc_identify(&hiprtc));
-    pb_raise_if(arena, pb_hiprtc_require(architecture));
-
     pb_gpu *gpu = pb_duplicate(arena, &found->gpu, 1, sizeof *gpu);
-    gpu->architecture = architecture;
     pb_gpu_fit(gpu, &device);
     pb_gpu_describe(gpu, target);
     target->selectors = selectors;
     target->fuses_attention = pb_gpu_fuses_attention;
     target->name = pb_format(arena, "hip:%s", architecture);
     target->architecture = architecture;
-    target->toolchain = pb_duplicate_string(arena, hiprtc.name);
-    target->cache_key = pb_format(arena, "%s %s", hiprtc.cache_key, architecture);
     target->minimum_driver = OLDEST_RUNTIME;
+    pb_hiprtc_describe(arena, target);
 }
 
 /* Machine code runs on one chip alone, so this is every member that the compiler knows. */
 static const char *const *list_portable(pb_arena *arena) {
-    pb_hiprtc_identity hiprtc;
-    pb_raise_if(arena, pb_hiprtc_identify(&hiprtc));
-    PB_VECTOR(const char *) members = {0};
-    const char *architecture;
-    for (int32_t i = 0; (architecture = pb_hiprtc_architecture(i)); i++) {
-        const family *found = family_of(architecture);
+    pb_architecture_vector known = pb_hiprtc_architectures(arena);
+    pb_architecture_vector members = {0};
+    PB_EACH (architecture, known) {
+        const family *found = family_of(*architecture);
         if (found && found->is_portable) {
-            PB_PUSH(arena, members, architecture);
+            PB_PUSH(arena, members, *architecture);
         }
     }
     PB_PUSH(arena, members, NULL);
     return members.items;
-}
-
-static pb_error *compile(const pb_target *target, const char *source, pb_buffer *code) {
-    return pb_hiprtc_compile(source, target->architecture, code);
 }
 
 const pb_backend pb_hip_backend = {
@@ -124,7 +112,7 @@ const pb_backend pb_hip_backend = {
     .describe = describe,
     .list_portable = list_portable,
     .variant_scales = PB_GPU_VARIANT_SCALES,
-    .compile = compile,
+    .compile = pb_hiprtc_compile,
     .source_suffix = ".hip",
     .code_suffix = ".hsaco",
 };

@@ -59,7 +59,8 @@ static const char no_header_option[] = "--hiprtc-no-builtin-header";
 
 static bool replaces_header;
 static pb_once started;
-static pb_hiprtc_identity opened;
+static char file_name[64]; /* which has the release's number */
+static pb_gpu_stamp hiprtc_stamp, comgr_stamp;
 
 /* ---- Finding it ---- */
 
@@ -89,55 +90,49 @@ static pb_error *start(void) {
 
     /* hiprtcVersion is the same in all releases. */
     char *real = pb_file_resolve(path);
-    snprintf(opened.name, sizeof opened.name, "%s", real ? strrchr(real, '/') + 1 : "hiprtc");
+    snprintf(file_name, sizeof file_name, "%s", real ? strrchr(real, '/') + 1 : "hiprtc");
     free(real);
-    size_t length = (size_t)snprintf(
-        opened.cache_key, sizeof opened.cache_key, "hiprtc %s comgr %s", pb_gpu_stamp_of(path).text,
-        pb_gpu_stamp_of(pb_loader_path(comgr, comgr_symbols[0].name)).text);
-    for (int32_t i = 0; i < PB_COUNT(fixed_options) && length < sizeof opened.cache_key; i++) {
-        length += (size_t)snprintf(opened.cache_key + length, sizeof opened.cache_key - length,
-                                   " %s", fixed_options[i]);
-    }
+    hiprtc_stamp = pb_gpu_stamp_of(path);
+    comgr_stamp = pb_gpu_stamp_of(pb_loader_path(comgr, comgr_symbols[0].name));
     return NULL;
 }
 
-pb_error *pb_hiprtc_identify(pb_hiprtc_identity *identity) {
-    pb_error *error = pb_run_once(&started, start);
-    *identity = error ? (pb_hiprtc_identity){0} : opened;
-    return error;
-}
-
 /* comgr's names are such as "amdgcn-amd-amdhsa--gfx942". */
-const char *pb_hiprtc_architecture(int32_t number) {
+pb_architecture_vector pb_hiprtc_architectures(pb_arena *arena) {
+    pb_raise_if(arena, pb_run_once(&started, start));
+    pb_architecture_vector known = {0};
     size_t count = 0;
     const char *name = NULL;
-    if (compiler.amd_comgr_get_isa_count(&count) != 0 || (size_t)number >= count ||
-        compiler.amd_comgr_get_isa_name((size_t)number, &name) != 0) {
-        return NULL;
+    bool is_counted = compiler.amd_comgr_get_isa_count(&count) == 0;
+    for (size_t i = 0; is_counted && i < count && !compiler.amd_comgr_get_isa_name(i, &name); i++) {
+        const char *dashes = strstr(name, "--");
+        PB_PUSH(arena, known, dashes ? dashes + 2 : name);
     }
-    const char *dashes = strstr(name, "--");
-    return dashes ? dashes + 2 : name;
+    return known;
 }
 
-pb_error *pb_hiprtc_require(const char *architecture) {
-    pb_hiprtc_identity identity;
-    PB_RETURN_IF_ERROR(pb_hiprtc_identify(&identity));
-    const char *known;
-    for (int32_t i = 0; (known = pb_hiprtc_architecture(i)); i++) {
-        if (strcmp(known, architecture) == 0) {
-            return NULL;
-        }
+void pb_hiprtc_describe(pb_arena *arena, pb_target *target) {
+    pb_architecture_vector architectures = pb_hiprtc_architectures(arena);
+    bool is_known = false;
+    PB_EACH (architecture, architectures) {
+        is_known |= strcmp(*architecture, target->architecture) == 0;
     }
-    return pb_error_new(PB_UNSUPPORTED,
-                        "%s cannot compile for %s; set ROCM_PATH to a ROCm that can", identity.name,
-                        architecture);
+    if (!is_known) {
+        pb_fail(arena, PB_UNSUPPORTED, "%s cannot compile for %s; set ROCM_PATH to a ROCm that can",
+                file_name, target->architecture);
+    }
+    pb_text key = {.arena = arena};
+    pb_print(&key, "hiprtc %s comgr %s", hiprtc_stamp.text, comgr_stamp.text);
+    for (int32_t i = 0; i < PB_COUNT(fixed_options); i++) {
+        pb_print(&key, " %s", fixed_options[i]);
+    }
+    target->cache_key = pb_format(arena, "%s %s", pb_text_string(&key), target->architecture);
+    target->toolchain = file_name;
 }
 
 /* ---- Compiling ---- */
 
-pb_error *pb_hiprtc_compile(const char *source, const char *architecture, pb_buffer *code) {
-    *code = (pb_buffer){0};
-    PB_RETURN_IF_ERROR(pb_hiprtc_require(architecture));
+pb_error *pb_hiprtc_compile(const pb_target *target, const char *source, pb_buffer *code) {
     /* hiprtc works in files, and gives no reason when it cannot make them. */
     if (!pb_folder_is_writable(pb_temporary_root())) {
         return pb_error_new(PB_UNAVAILABLE,
@@ -151,7 +146,7 @@ pb_error *pb_hiprtc_compile(const char *source, const char *architecture, pb_buf
     }
 
     char target_option[64];
-    snprintf(target_option, sizeof target_option, "--offload-arch=%s", architecture);
+    snprintf(target_option, sizeof target_option, "--offload-arch=%s", target->architecture);
     const char *options[PB_COUNT(fixed_options) + 2] = {target_option};
     memcpy((void *)(options + 1), (const void *)fixed_options, sizeof fixed_options);
     options[PB_COUNT(options) - 1] = no_header_option;

@@ -2,23 +2,19 @@
 #ifndef PB_HIP_COMPILE_HIPRTC_H
 #define PB_HIP_COMPILE_HIPRTC_H
 
-#include "base/error.h"
+#include "codegen/backend.h"
 
-typedef struct pb_hiprtc_identity {
-    char name[64];       /* of its file, which has the release's number */
-    char cache_key[384]; /* the libraries and the options, but for the architecture */
-} pb_hiprtc_identity;
+typedef PB_VECTOR(const char *) pb_architecture_vector;
 
-/* Fails with PB_UNAVAILABLE, and the way out, where there is no hiprtc of ROCm 6 or 7. */
-pb_error *pb_hiprtc_identify(pb_hiprtc_identity *identity);
+/* Those that it knows, such as "gfx942". Fails with PB_UNAVAILABLE, and the way out, where there is
+ * no hiprtc of ROCm 6 or 7. */
+pb_architecture_vector pb_hiprtc_architectures(pb_arena *arena);
 
-/* Once that has succeeded: an architecture that it knows, such as "gfx942"; NULL past the last. */
-const char *pb_hiprtc_architecture(int32_t number);
+/* Gives a target its toolchain and its cache key. PB_UNSUPPORTED for any other architecture, which
+ * would make hiprtc end the process. */
+void pb_hiprtc_describe(pb_arena *arena, pb_target *target);
 
-/* PB_UNSUPPORTED for any other architecture, which would make hiprtc end the process. */
-pb_error *pb_hiprtc_require(const char *architecture);
-
-/* Compiles C++17 into a code object, from malloc. */
-pb_error *pb_hiprtc_compile(const char *source, const char *architecture, pb_buffer *code);
+/* Compiles C++17 for such a target into a code object, from malloc. */
+pb_error *pb_hiprtc_compile(const pb_target *target, const char *source, pb_buffer *code);
 
 #endif
