@@ -50,7 +50,7 @@ typedef struct tuner {
     pb_target *target;
     pb_cache cache;
     PB_VECTOR(contest) contests;
-    int32_t *contest_of; /* for each plan */
+    int32_t *contest_of; /* for each plan; NULL until the first trial has listed them */
 
     /* The first trial lasts, and with it the started device and these, for each entry point. */
     pb_arena *first_arena;
@@ -209,16 +209,17 @@ static pb_context *compile_trial(const tuner *state, pb_arena *arena) {
 }
 
 static void run_trial(tuner *state) {
-    pb_arena *arena = state->trial == 0 ? state->first_arena : state->trial_arena;
+    bool is_first = !state->contest_of;
+    pb_arena *arena = is_first ? state->first_arena : state->trial_arena;
     pb_context *context = compile_trial(state, arena);
     const double **seconds = PB_NEW(arena, const double *, state->graph->entries.count);
     for (int32_t entry = 0; entry < state->graph->entries.count; entry++) {
-        if (state->trial == 0) {
+        if (is_first) {
             state->tensors[entry] = sample_tensors(arena, context, entry);
         }
         seconds[entry] = time_steps(arena, context, entry, state->tensors[entry]);
     }
-    if (state->trial == 0) {
+    if (is_first) {
         state->first_context = context;
         enter_contests(state, context);
     }

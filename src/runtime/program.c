@@ -137,9 +137,11 @@ static pb_error *find_or_load(const pb_program *program, pb_device_target placem
         program->is_unpacked ? pb_constants_prepare(&arena, program, placement.target) : program;
     pb_shared_image *shared =
         calloc(1, sizeof *shared + (size_t)program->constants.count * sizeof(void *));
-    error = shared ? placement.driver->load(placement.ordinal, packed, placement.target,
-                                            shared->constants, &shared->image)
-                   : pb_out_of_memory();
+    if (!shared) {
+        return pb_out_of_memory();
+    }
+    error = placement.driver->load(placement.ordinal, packed, placement.target, shared->constants,
+                                   &shared->image);
     if (error) {
         free(shared);
         return error;
