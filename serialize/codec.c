@@ -59,6 +59,7 @@ pb_codec pb_codec_enter(pb_codec *codec, const char *key, char bracket) {
     }
     inside.container = item;
     inside.next_item = item->child;
+    inside.member = NULL;
     return inside;
 }
 
@@ -73,16 +74,10 @@ bool pb_codec_has(const pb_codec *object, const char *key, char bracket) {
     return bracket == '{' ? cJSON_IsObject(item) : cJSON_IsArray(item);
 }
 
-int32_t pb_codec_count(const pb_codec *list) {
-    return cJSON_GetArraySize(list->container);
-}
-
-const char *pb_codec_next_key(const pb_codec *object) {
-    return object->next_item ? object->next_item->string : NULL;
-}
-
-void pb_codec_skip(pb_codec *codec) {
-    take(codec, NULL);
+const char *pb_codec_next_key(pb_codec *object) {
+    object->member = object->member ? object->member->next : object->container->child;
+    object->next_item = object->member;
+    return object->member ? object->member->string : NULL;
 }
 
 static int64_t read_integer(pb_codec *codec, const char *key) {

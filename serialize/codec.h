@@ -14,6 +14,7 @@ typedef struct pb_codec {
     bool is_writing;
     void *user; /* handed down to what is inside */
     cJSON *container, *next_item;
+    cJSON *member; /* the last that pb_codec_next_key went to */
 } pb_codec;
 
 /* A codec whose next item is the parsed text. `scratch` keeps the parse. */
@@ -37,18 +38,16 @@ int32_t pb_codec_name(pb_codec *codec, const char *key, const char *const *names
 /* For reading only: whether an object has that key, with an object or a list as `bracket` says. */
 bool pb_codec_has(const pb_codec *object, const char *key, char bracket);
 
-/* For reading only: how many items have been entered; the key of an object's next item, which a
- * NULL key takes, or NULL at its end; and passing over that item. */
-int32_t pb_codec_count(const pb_codec *list);
-const char *pb_codec_next_key(const pb_codec *object);
-void pb_codec_skip(pb_codec *codec);
+/* For reading only: goes to an object's next member, which a NULL key then takes, and gives its
+ * key; NULL at the end. */
+const char *pb_codec_next_key(pb_codec *object);
 
 /* A vector as a list, with a call of `transfer(codec, NULL, &item)` for each item. */
 #define PB_CODEC_VECTOR(codec, key, vector, transfer)                                              \
     do {                                                                                           \
         pb_codec pb_list = pb_codec_enter((codec), (key), '[');                                    \
         if (!pb_list.is_writing) {                                                                 \
-            (vector).count = (vector).capacity = pb_codec_count(&pb_list);                         \
+            (vector).count = (vector).capacity = cJSON_GetArraySize(pb_list.container);            \
             (vector).items = PB_NEW(pb_list.arena, __typeof__(*(vector).items), (vector).count);   \
         }                                                                                          \
         PB_EACH (pb_item, vector) {                                                                \

@@ -41,10 +41,7 @@ const char *pb_stored_tensor_format(pb_arena *arena, const pb_stored_tensor *ten
 }
 
 pb_tensor_digest pb_digest_of(pb_arena *arena, const pb_stored_tensor *tensor) {
-    size_t size = tensor->type ? pb_type_size(tensor->type) : 0;
-    for (int32_t axis = 0; axis < tensor->rank; axis++) {
-        size *= (size_t)tensor->shape[axis];
-    }
+    size_t size = (size_t)pb_tensor_bytes(tensor->type, tensor->shape, tensor->rank);
     uLong checksum = 0;
     Bytef block[4096];
     for (size_t done = 0; done < size; done += sizeof block) {
@@ -80,13 +77,8 @@ static void identify_type(pb_arena *arena, pb_stored_tensor *tensor) {
 
 static void check_range(const listing *file, const pb_stored_tensor *tensor, int64_t start,
                         int64_t end) {
-    int64_t size = (int64_t)pb_type_size(tensor->type);
-    bool is_sound = start >= 0 && end >= start;
-    for (int32_t axis = 0; axis < tensor->rank; axis++) {
-        is_sound &=
-            tensor->shape[axis] >= 0 && !__builtin_mul_overflow(size, tensor->shape[axis], &size);
-    }
-    if (!is_sound || (tensor->type && size != end - start)) {
+    int64_t size = pb_tensor_bytes(tensor->type, tensor->shape, tensor->rank);
+    if (size < 0 || start < 0 || end < start || (tensor->type && size != end - start)) {
         pb_fail(file->arena, PB_CORRUPT, "the bytes of '%s' do not fit its shape", tensor->name);
     }
     if ((uint64_t)end > file->source->size - file->data_start) {
@@ -130,8 +122,6 @@ static void list_metadata(listing *file, pb_codec metadata) {
             pb_tensor_digest digest = {key + strlen(FOLDED_PREFIX)};
             pb_codec_string(&metadata, NULL, &digest.text);
             PB_PUSH(file->arena, file->found->folded, digest);
-        } else {
-            pb_codec_skip(&metadata);
         }
     }
 }
@@ -146,15 +136,13 @@ static void list_tensors(listing *file, uint64_t header_size) {
         list_metadata(file, pb_codec_enter(&header, METADATA_KEY, '{'));
     }
     for (const char *name; (name = pb_codec_next_key(&header));) {
-        if (strcmp(name, METADATA_KEY) == 0) {
-            pb_codec_skip(&header);
-        } else {
+        if (strcmp(name, METADATA_KEY) != 0) {
             list_tensor(file, &header, name);
         }
     }
 }
 
-static void open_file(listing file);
+static void open_file(listing *file);
 
 /* An index, such as model.safetensors.index.json, gives each tensor's file, which is beside it. */
 static void list_shards(const listing *index) {
@@ -176,16 +164,22 @@ static void list_shards(const listing *index) {
         if (!pb_map_get(&opened, name, strlen(name), false)) {
             pb_map_set(arena, &opened, name, strlen(name), true);
             const char *path = pb_format(arena, "%.*s%s", folder_length, index->path, name);
-            open_file((listing){arena, path, .is_shard = true, index->found});
+            open_file(&(listing){arena, path, .is_shard = true, index->found});
         }
     }
 }
 
-static void list_file(void *data) {
-    listing *file = data;
+static void open_file(listing *file) {
+    pb_arena *arena = file->arena;
+    file->source = pb_source_open(arena, file->path);
+    pb_file_set_add_input(arena, &file->found->files, file->path,
+                          "a file of the program's weights");
+    PB_CATCH(arena, error) {
+        pb_raise(arena, pb_error_wrap(error, "cannot read weights from '%s'", file->path));
+    }
     char bytes[PB_TELLING_BYTES] = "";
     pb_bytes start = {bytes, file->source->size < sizeof bytes ? file->source->size : sizeof bytes};
-    pb_raise_if(file->arena, pb_source_read(file->source, 0, bytes, start.size));
+    pb_raise_if(arena, pb_source_read(file->source, 0, bytes, start.size));
     uint64_t header_size;
     memcpy(&header_size, bytes, sizeof header_size);
     if (header_size <= MOST_HEADER_BYTES && bytes[sizeof header_size] == '{') {
@@ -194,22 +188,14 @@ static void list_file(void *data) {
                file->source->size <= MOST_HEADER_BYTES) {
         list_shards(file);
     } else {
-        pb_fail(file->arena, PB_CORRUPT, "it is %s",
+        pb_fail(arena, PB_CORRUPT, "it is %s",
                 pb_file_kind(start) ? pb_file_kind(start) : "not a safetensors file");
     }
 }
 
-static void open_file(listing file) {
-    pb_arena *arena = file.arena;
-    file.source = pb_source_open(arena, file.path);
-    pb_file_set_add_input(arena, &file.found->files, file.path, "a file of the program's weights");
-    pb_raise_if(arena, pb_error_wrap(pb_try(arena, list_file, &file),
-                                     "cannot read weights from '%s'", file.path));
-}
-
 pb_checkpoint pb_safetensors_open(pb_arena *arena, const char *path) {
     pb_checkpoint found = {0};
-    open_file((listing){arena, path, .found = &found});
+    open_file(&(listing){arena, path, .found = &found});
     return found;
 }
 

@@ -39,6 +39,16 @@ size_t pb_type_size(pb_type type) {
     return (size_t)pb_type_bits(type) / 8;
 }
 
+int64_t pb_tensor_bytes(pb_type type, const int64_t *shape, int32_t rank) {
+    int64_t bytes = (int64_t)pb_type_size(type);
+    for (int32_t axis = 0; axis < rank; axis++) {
+        if (shape[axis] < 0 || __builtin_mul_overflow(bytes, shape[axis], &bytes)) {
+            return -1;
+        }
+    }
+    return bytes;
+}
+
 pb_type pb_type_find(const char *name) {
     for (pb_type type = 1; type < PB_TYPE_END; type++) {
         if (strcmp(types[type].name, name) == 0) {

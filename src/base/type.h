@@ -26,6 +26,9 @@ bool pb_type_is(pb_type type, pb_type_class classes); /* false for an unknown ty
 size_t pb_type_size(pb_type type);                    /* in bytes */
 pb_type pb_type_find(const char *name);               /* 0 for an unknown name */
 
+/* The bytes of a tensor; -1 if an extent is negative, or they overflow. */
+int64_t pb_tensor_bytes(pb_type type, const int64_t *shape, int32_t rank);
+
 /* The type that arithmetic on `type` is done in: f32 for the 16-bit floats, else itself. */
 pb_type pb_type_widened(pb_type type);
 

@@ -25,22 +25,12 @@ const pb_port_vector *pb_program_ports(const pb_program *program, int32_t entry,
     }
 }
 
-static int64_t tensor_bytes(pb_type type, const int64_t *shape, int32_t rank) {
-    int64_t bytes = (int64_t)pb_type_size(type);
-    for (int32_t axis = 0; axis < rank; axis++) {
-        if (shape[axis] < 0 || __builtin_mul_overflow(bytes, shape[axis], &bytes)) {
-            return -1;
-        }
-    }
-    return bytes;
-}
-
 int64_t pb_port_bytes(const pb_port *port, const pb_slot *shape, const int64_t *values) {
     int64_t extents[PB_MAX_RANK];
     for (int32_t axis = 0; axis < port->rank; axis++) {
         extents[axis] = values[shape[axis]];
     }
-    return tensor_bytes(port->type, extents, port->rank);
+    return pb_tensor_bytes(port->type, extents, port->rank);
 }
 
 void pb_fixed_shape(const pb_program *program, const pb_port *port, int64_t shape[PB_MAX_RANK]) {
@@ -52,7 +42,7 @@ void pb_fixed_shape(const pb_program *program, const pb_port *port, int64_t shap
 int64_t pb_fixed_bytes(const pb_program *program, const pb_port *port) {
     int64_t shape[PB_MAX_RANK];
     pb_fixed_shape(program, port, shape);
-    return tensor_bytes(port->type, shape, port->rank);
+    return pb_tensor_bytes(port->type, shape, port->rank);
 }
 
 static void mark_constant(pb_place place, bool *used) {
