@@ -59,9 +59,8 @@ struct pb_thread_group {
     bool uses_pool;
     int32_t processors; /* what concurrent callers share */
     int32_t workers;    /* how many the pool should have, with this group in it */
-    task_range *ranges;
-    worker **assigned; /* by range, during a launch */
     void *scratch;
+    task_range ranges[]; /* one for each thread */
 };
 
 static struct {
@@ -205,14 +204,8 @@ static void stop_workers(void) {
 }
 
 static pb_error *allocate_and_start(pb_thread_group *group, size_t scratch_bytes) {
-    size_t threads = (size_t)group->threads;
     size_t stride = (size_t)pb_round_up((int64_t)scratch_bytes, SEPARATION);
-    PB_RETURN_IF_ERROR(pb_pages_allocate(threads * stride, &group->scratch));
-    group->ranges = aligned_alloc(SEPARATION, threads * sizeof(task_range));
-    group->assigned = calloc(threads, sizeof(worker *));
-    if (!group->ranges || !group->assigned) {
-        return pb_out_of_memory();
-    }
+    PB_RETURN_IF_ERROR(pb_pages_allocate((size_t)group->threads * stride, &group->scratch));
     for (int32_t i = 0; i < group->threads; i++) {
         group->ranges[i] =
             (task_range){.scratch = (char *)group->scratch + (size_t)i * stride, .number = i};
@@ -222,14 +215,14 @@ static pb_error *allocate_and_start(pb_thread_group *group, size_t scratch_bytes
 
 pb_error *pb_thread_group_create(int32_t threads, size_t scratch_bytes,
                                  pb_external_pool external_pool, pb_thread_group **group) {
-    pb_thread_group *made = calloc(1, sizeof *made);
+    pb_thread_group *made =
+        aligned_alloc(SEPARATION, sizeof *made + (size_t)threads * sizeof(task_range));
     *group = NULL;
     if (!made) {
         return pb_out_of_memory();
     }
-    made->threads = threads;
-    made->external_pool = external_pool;
-    made->uses_pool = threads > 1 && !external_pool.run;
+    *made =
+        (pb_thread_group){threads, external_pool, .uses_pool = threads > 1 && !external_pool.run};
     if (made->uses_pool) {
         made->processors = (int32_t)pb_larger(pb_processor_count(), threads);
         lock_pool();
@@ -259,8 +252,6 @@ void pb_thread_group_free(pb_thread_group *group) {
         unlock_pool();
     }
     free(group->scratch);
-    free(group->ranges);
-    free((void *)group->assigned);
     free(group);
 }
 
@@ -284,14 +275,14 @@ static void partition(pb_thread_group *group, pb_cpu_kernel kernel, const void *
 }
 
 /* Gives how many ranges are taken or on offer, the caller's included. */
-static int32_t offer_ranges(pb_thread_group *group, int32_t range_count) {
+static int32_t offer_ranges(pb_thread_group *group, int32_t range_count, worker **assigned) {
     int32_t started = atomic_load(&pool.started);
     int32_t offered = 1;
     for (worker *next = workers; next < workers + started && offered < range_count; next++) {
         uintptr_t idle = IDLE;
         if (atomic_compare_exchange_strong(&next->mailbox, &idle,
                                            (uintptr_t)&group->ranges[offered])) {
-            group->assigned[offered++] = next;
+            assigned[offered++] = next;
             wake(next);
         }
     }
@@ -340,10 +331,11 @@ pb_error *pb_thread_group_run(pb_thread_group *group, pb_cpu_kernel kernel, cons
         kernel(arguments, 0, tasks, group->ranges[0].scratch);
     } else {
         partition(group, kernel, arguments, tasks, range_count);
-        int32_t offered = offer_ranges(group, range_count);
+        worker *assigned[PB_MAX_THREADS]; /* by range */
+        int32_t offered = offer_ranges(group, range_count, assigned);
         work_from(&group->ranges[0]);
         for (int32_t i = 1; i < offered; i++) {
-            reclaim_range(&group->ranges[i], group->assigned[i]);
+            reclaim_range(&group->ranges[i], assigned[i]);
         }
     }
     atomic_fetch_sub(&pool.callers, 1);
