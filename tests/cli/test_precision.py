@@ -143,6 +143,12 @@ def test_mistakes_are_explained(pb, layers, flags, complaint):
     assert complaint in pb("compile", "model.onnx", "-o", "m", *flags.split(), status=1).stderr
 
 
+def test_the_help_lists_every_mode_of_quantize(pb, model):
+    refusal = pb("compile", model, "-o", "m", "--quantize", "nonsense", status=1).stderr
+    modes = refusal.split("'quantize' is ")[1].split(", not ")[0]
+    assert f"  {modes}\n" in pb("compile", "--help").stdout
+
+
 def test_scores_are_not_narrowed_before_they_are_scaled(save_model, result):
     save_model("""
         scores (float[64, 64] x) => (float[64, 64] y) {
