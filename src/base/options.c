@@ -124,13 +124,7 @@ static void verify_constant(pb_arena *arena, const pb_constant_option *constant)
     }
 }
 
-typedef enum tensor_use {
-    CONSTANT,
-    WEIGHT,
-    SAMPLE
-} tensor_use;
-
-static void add_tensor(pb_options *options, tensor_use use, pb_constant_option constant) {
+static void add_tensor(pb_options *options, pb_option_use use, pb_constant_option constant) {
     if (!is_settable(options)) {
         return;
     }
@@ -142,9 +136,9 @@ static void add_tensor(pb_options *options, tensor_use use, pb_constant_option c
     verify_constant(arena, &constant);
     constant.input = pb_duplicate_string(arena, constant.input);
     constant.shape = pb_duplicate(arena, constant.shape, constant.rank, sizeof(int64_t));
-    if (use == WEIGHT) {
+    if (use == PB_FOR_LOAD) {
         PB_PUSH(arena, options->weights, constant);
-    } else if (use == SAMPLE) {
+    } else if (use == PB_FOR_COMPILE) {
         PB_PUSH(arena, options->samples, constant);
     } else {
         constant.data.data = pb_duplicate(arena, constant.data.data, constant.data.size, 1);
@@ -154,17 +148,19 @@ static void add_tensor(pb_options *options, tensor_use use, pb_constant_option c
 
 void pb_options_set_constant(pb_options *options, const char *input, pb_type type,
                              const int64_t *shape, size_t rank, const void *data, size_t size) {
-    add_tensor(options, CONSTANT, (pb_constant_option){input, type, rank, shape, {data, size}});
+    add_tensor(options, PB_FOR_IMPORT,
+               (pb_constant_option){input, type, rank, shape, {data, size}});
 }
 
 void pb_options_set_weight(pb_options *options, const char *name, pb_type type,
                            const int64_t *shape, size_t rank, const void *data, size_t size) {
-    add_tensor(options, WEIGHT, (pb_constant_option){name, type, rank, shape, {data, size}});
+    add_tensor(options, PB_FOR_LOAD, (pb_constant_option){name, type, rank, shape, {data, size}});
 }
 
 void pb_options_add_sample(pb_options *options, const char *input, pb_type type,
                            const int64_t *shape, size_t rank, const void *data, size_t size) {
-    add_tensor(options, SAMPLE, (pb_constant_option){input, type, rank, shape, {data, size}});
+    add_tensor(options, PB_FOR_COMPILE,
+               (pb_constant_option){input, type, rank, shape, {data, size}});
 }
 
 void pb_options_set_parallel(pb_options *options, pb_parallel_callback callback, void *user) {

@@ -214,13 +214,6 @@ static void release_options(void *options) {
     pb_options_free(options);
 }
 
-pb_options *new_options(void) {
-    pb_options *options = pb_options_create();
-    pb_defer(&command_arena, release_options, options);
-    show_progress(options);
-    return options;
-}
-
 /* The key of --save-weights is save_weights. */
 static const char *option_key(const flag *f) {
     char *key = pb_duplicate_string(&command_arena, f->name + strlen("--"));
@@ -231,7 +224,9 @@ static const char *option_key(const flag *f) {
 }
 
 pb_options *options_from_flags(const arguments *call, unsigned uses) {
-    pb_options *options = new_options();
+    pb_options *options = pb_options_create();
+    pb_defer(&command_arena, release_options, options);
+    show_progress(options);
     PB_EACH (given, call->settings) {
         if (given->flag->use & uses) {
             pb_options_set(options, option_key(given->flag), given->value);

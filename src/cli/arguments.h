@@ -47,8 +47,6 @@ const char *flag_value(const arguments *call, const char *name);
 typedef PB_VECTOR(const char *) text_vector;
 text_vector flag_values(const arguments *call, const char *name);
 
-pb_options *new_options(void);
-
 /* The flags that are options of the calls in `uses`. */
 pb_options *options_from_flags(const arguments *call, unsigned uses);
 

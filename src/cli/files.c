@@ -2,8 +2,6 @@
  * write to because they can block and raise SIGPIPE. */
 #include "files.h"
 
-#include <errno.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "platform/file_set.h"
@@ -59,24 +57,9 @@ pb_bytes read_file(const char *path) {
     return contents;
 }
 
-static bool write_to_stream(const char *path, const pb_bytes *pieces, size_t count) {
-    FILE *file = fopen(path, "wb");
-    if (!file) {
-        return false;
-    }
-    bool written = true;
-    for (size_t i = 0; i < count && written; i++) {
-        written = fwrite(pieces[i].data, 1, pieces[i].size, file) == pieces[i].size;
-    }
-    return fclose(file) == 0 && written;
-}
-
 void replace_file(const char *path, const pb_bytes *pieces, size_t count) {
-    if (!is_stream(path)) {
-        require(pb_file_replace(path, pieces, count, true));
-    } else if (!write_to_stream(path, pieces, count)) {
-        fail("cannot write '%s': %s", path, strerror(errno));
-    }
+    require(is_stream(path) ? pb_file_write_stream(path, pieces, count)
+                            : pb_file_replace(path, pieces, count, true));
 }
 
 void make_folder(const char *path) {

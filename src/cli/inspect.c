@@ -101,14 +101,14 @@ static bool is_artifact(const char *path) {
 }
 
 /* NULL if the file is not an artifact, and so may be a model. */
-static const pb_program *load_if_artifact(const char *path) {
-    if (!is_artifact(path)) {
+static const pb_program *load_if_artifact(const arguments *call) {
+    if (!is_artifact(call->path)) {
         return NULL;
     }
-    pb_options *options = new_options();
+    pb_options *options = options_from_flags(call, PB_FOR_LOAD);
     /* Every byte is still checked, but none is copied. */
-    pb_options_set(options, "map", is_stream(path) ? "off" : "on");
-    return load_artifact(path, options);
+    pb_options_set(options, "map", is_stream(call->path) ? "off" : "on");
+    return load_artifact(call->path, options);
 }
 
 void inspect_command(const arguments *call) {
@@ -118,7 +118,7 @@ void inspect_command(const arguments *call) {
         fail_usage("give either --json or --dot");
     }
 
-    const pb_program *program = load_if_artifact(call->path);
+    const pb_program *program = load_if_artifact(call);
     char *text = NULL;
     if (program && as_dot) {
         fail("an artifact holds kernels, not the graph; give --dot the model that %s came from",

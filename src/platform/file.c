@@ -346,18 +346,20 @@ static int replace(replacement *job) {
     return failure || !job->durable ? failure : sync_folder(job->place.folder);
 }
 
-static int write_to_device(const char *path, const pb_bytes *pieces, size_t count) {
+pb_error *pb_file_write_stream(const char *path, const pb_bytes *pieces, size_t count) {
     int descriptor = open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY);
-    return descriptor < 0
-               ? errno
-               : close_written(descriptor, write_pieces(descriptor, pieces, count, false));
+    if (descriptor < 0) {
+        return writing_error(path, errno);
+    }
+    int failure = write_pieces(descriptor, pieces, count, false);
+    return writing_error(path, close_written(descriptor, failure));
 }
 
 pb_error *pb_file_replace(const char *path, const pb_bytes *pieces, size_t count, bool durable) {
     struct stat status;
     bool exists = stat(path, &status) == 0;
     if (exists && S_ISCHR(status.st_mode)) { /* /dev/null must stay what it is */
-        return writing_error(path, write_to_device(path, pieces, count));
+        return pb_file_write_stream(path, pieces, count);
     }
     if (exists && !S_ISREG(status.st_mode)) {
         return refuse_special_file(path, status.st_mode);

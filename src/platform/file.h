@@ -40,6 +40,10 @@ pb_bytes pb_file_map(pb_arena *arena, const char *path);
  * that the user has a say in goes through file_set.h first. */
 pb_error *pb_file_replace(const char *path, const pb_bytes *pieces, size_t count, bool durable);
 
+/* Writes the pieces to a device or a pipe. Only the command writes to pipes, since they can block
+ * and raise SIGPIPE. */
+pb_error *pb_file_write_stream(const char *path, const pb_bytes *pieces, size_t count);
+
 /* Whether pb_file_replace, if it were killed, could have left a file of this name. */
 bool pb_file_is_temporary(const char *name);
 

@@ -57,9 +57,6 @@ void pb_file_set_add_input(pb_arena *arena, pb_file_set *files, const char *path
 static pb_file_identity checked_output(pb_arena *arena, pb_file_set files, const char *path) {
     struct stat file;
     bool exists = stat(path, &file) == 0;
-    if (!exists && errno != ENOENT) {
-        pb_raise(arena, pb_error_from_errno(errno, "cannot write '%s'", path));
-    }
     if (exists) {
         refuse_if_among(arena, files, path, identity_of_input(&file));
     }
