@@ -50,7 +50,7 @@ typedef struct tuner {
     pb_target *target;
     pb_cache cache;
     PB_VECTOR(contest) contests;
-    int32_t *contest_of; /* for each plan; NULL until the first trial has listed them */
+    contest **contest_of; /* for each plan */
 
     /* The first trial lasts, and with it the started device and these, for each entry point. */
     pb_arena *first_arena;
@@ -188,14 +188,15 @@ static void enter_contests(tuner *state, const pb_context *context) {
     pb_arena *arena = state->outer->arena;
     const pb_tuning *tuning = state->target->tuning;
     pb_map numbers = {0};
-    state->contest_of = PB_NEW(arena, int32_t, tuning->plans.count);
+    state->contests.items = PB_NEW(arena, contest, tuning->plans.count);
+    state->contest_of = PB_NEW(arena, contest *, tuning->plans.count);
     for (int32_t i = 0; i < tuning->plans.count; i++) {
         pb_cache_key key = key_of(arena, state, context, &tuning->plans.items[i]);
-        state->contest_of[i] =
-            (int32_t)pb_map_get(&numbers, key.hex, strlen(key.hex), state->contests.count);
-        if (state->contest_of[i] == state->contests.count) {
-            pb_map_set(arena, &numbers, key.hex, strlen(key.hex), state->contests.count);
-            PB_PUSH(arena, state->contests, recall(state, key, &tuning->plans.items[i].preference));
+        int64_t number = pb_map_get(&numbers, key.hex, strlen(key.hex), state->contests.count);
+        state->contest_of[i] = &state->contests.items[number];
+        if (number == state->contests.count) {
+            pb_map_set(arena, &numbers, key.hex, strlen(key.hex), state->contests.count++);
+            *state->contest_of[i] = recall(state, key, &tuning->plans.items[i].preference);
         }
     }
 }
@@ -209,7 +210,7 @@ static pb_context *compile_trial(const tuner *state, pb_arena *arena) {
 }
 
 static void run_trial(tuner *state) {
-    bool is_first = !state->contest_of;
+    bool is_first = state->trial == 0;
     pb_arena *arena = is_first ? state->first_arena : state->trial_arena;
     pb_context *context = compile_trial(state, arena);
     const double **seconds = PB_NEW(arena, const double *, state->graph->entries.count);
@@ -227,8 +228,7 @@ static void run_trial(tuner *state) {
     for (int32_t i = 0; i < tuning->plans.count; i++) {
         const pb_tuned_plan *plan = &tuning->plans.items[i];
         for (int32_t step = plan->first_step; step < plan->end_step; step++) {
-            state->contests.items[state->contest_of[i]].seconds[state->trial] +=
-                seconds[plan->entry][step];
+            state->contest_of[i]->seconds[state->trial] += seconds[plan->entry][step];
         }
     }
 }
@@ -237,8 +237,7 @@ static void run_trial(tuner *state) {
 static void prefer_winners(tuner *state) {
     state->target->tuning->next = 0;
     for (int32_t i = 0; i < state->target->tuning->plans.count; i++) {
-        state->target->tuning->plans.items[i].preference.wanted =
-            state->contests.items[state->contest_of[i]].winner;
+        state->target->tuning->plans.items[i].preference.wanted = state->contest_of[i]->winner;
     }
 }
 
