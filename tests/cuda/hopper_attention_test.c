@@ -28,6 +28,8 @@ static const attention_case cases[] = {
     {"the largest heads", 1, 64, SELF("f16[1,70,256]", "0.1:f16 mul/2 ")},
     {"tile after tile", 2, 32, ATTEND("f16[280,40,16]", "f16[280,40,16]", "f16[280,40,8]", "")},
     {"huge scores", 1, 32, SELF("bf16[2,70,16]", "1e12:bf16 mul/2 ")},
+    {"scores that outgrow f16 from step to step", 2, 32, SELF("f16[2,200,16]", "16:f16 mul/2 ")},
+    {"the same with no spare weights", 3, 96, SELF("f16[1,300,64]", "8:f16 mul/2 ")},
     {"causal", 2, 64, SELF("f16[2,300,16]", HIDE("(300,300)", "1", "1"))},
     {"causal, in pairs of tiles", 1, 32, SELF("f16[280,70,16]", HIDE("(70,70)", "1", "1"))},
     {"a sliding window", 1, 32,

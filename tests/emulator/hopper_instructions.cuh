@@ -11,6 +11,14 @@ INSTRUCTION bool elect_one() {
     return thread_id() % 32 == 0;
 }
 
+INSTRUCTION bool any_lane(bool condition) {
+    unsigned found = condition;
+    for (int distance = 1; distance < 32; distance *= 2) {
+        found |= shuffle_xor(found, distance);
+    }
+    return found;
+}
+
 template <int count> INSTRUCTION void raise_registers() {
 }
 
@@ -76,6 +84,10 @@ template <int pending> INSTRUCTION void wgmma_wait() {
 }
 
 template <typename Word> INSTRUCTION void pin(Word &) {
+}
+
+INSTRUCTION unsigned separate_copy(unsigned word) {
+    return word;
 }
 
 template <int columns, auto kind, bool left_transposed, bool right_transposed>

@@ -4,10 +4,14 @@
  * the keys TILE_KEYS at a step. Queries, keys and values each come through a ring of their own.
  * Weights go from the first product's registers straight into the second.
  *
- * The exponentials take about half as long as the products, and two things hide them. A consumer
- * starts this step's scores and the last step's values together, and weighs the first while the
- * second runs. And consumers take turns at starting theirs, so that one weighs while another's
- * products run. */
+ * A weight is measured from its query's origin, which is a score from an earlier step and need not
+ * be the greatest. Origins are raised only when weights come out too large, which the totals show.
+ * So most steps look for no maximum, and do not shrink the sums.
+ *
+ * The exponentials take about half as long as the products, and two things hide them. Consumers
+ * take turns at starting their products, so that one weighs while another's run. And a consumer
+ * starts this step's scores and the last step's values together; with HAS_SPARE_WEIGHTS, it weighs
+ * the first while the second runs. */
 #include "cuda/kernels/hopper_pipeline.cuh"
 
 constexpr int TILE_ROWS = CONSUMERS * PRODUCT_ROWS;
@@ -28,6 +32,9 @@ typedef ring<STAGES, values::BYTES, key_ring::END, key_ring::BARRIERS_END> value
 static_assert(value_ring::BARRIERS_END <= SHARED_BYTES);
 
 #define MINUS_INFINITY bits_f32(0xff800000u)
+
+/* Of a thread's weights in one step. It is well within f16's range, and far above their count. */
+constexpr f32 LARGEST_TOTAL = 4096;
 
 /* A tile of queries, and the steps whose keys any of them can see: always at least one. Tiles
  * alternate between the last rows and the first, so that under a causal mask each two in a row,
@@ -91,9 +98,8 @@ HOOK void produce(const arguments *a) {
 
 /* ---- The consumers ---- */
 
-/* A thread's part of two queries: for each, the greatest score so far, and relative to that the
- * total of this thread's weights and the weighted sum of the values. Held sum i is of query
- * held_row_of(i). */
+/* A thread's part of two queries: for each, its origin, and relative to that the total of this
+ * thread's weights and the weighted sum of the values. Held sum i is of query held_row_of(i). */
 struct query_pair {
     const arguments *a;
     index_t batch;
@@ -102,9 +108,8 @@ struct query_pair {
     f32 scores[HELD_SCORES] = {};
     u32 weights[HELD_SCORES / 2];
     f32 sums[HELD_VALUES] = {};
-    lanes<f32, 2> greatest = splat<2>(MINUS_INFINITY);
+    lanes<f32, 2> origin = splat<2>(MINUS_INFINITY);
     lanes<f32, 2> total = {};
-    lanes<f32, 2> shrinkage; /* that the last step's greater scores call for */
 
     HOOK query_pair(const arguments *given, query_tile tile, int warp)
         : a(given), batch(tile.batch), top_row(tile.row + 16 * warp) {
@@ -152,6 +157,7 @@ struct query_pair {
     }
 
     HOOK void score(index_t step) {
+        pin_all<HELD_SCORES>(scores);
         UNROLL
         for (int held = 0; held < HELD_SCORES; held += SCORE_LANES) {
             index_t first =
@@ -176,7 +182,7 @@ struct query_pair {
         }
     }
 
-    /* The greatest score's exponent is the rounding error of origin * scale, which may overflow a
+    /* The origin's own exponent is the rounding error of origin * scale, which may overflow a
      * weight. From where a score's own rounding doubles its weight, the scale is therefore cut to a
      * power of two, whose products are exact. */
     static HOOK f32 fused_scale(f32 origin) {
@@ -191,43 +197,67 @@ struct query_pair {
                                                  : sub_f32(score, origin) * EXPONENT_SCALE);
     }
 
-    /* Turns the products into weights. fmaxf passes over NaN, which reaches the result through its
-     * own weight. */
-    HOOK void weigh(index_t step) {
-        pin_all<HELD_SCORES>(scores);
-        score(step);
-        lanes<f32, 2> next = greatest;
-        EACH_LANE (HELD_SCORES) {
-            next[held_row_of(lane)] = fmaxf(next[held_row_of(lane)], scores[lane]);
-        }
-        lanes<f32, 2> origin;
-        EACH_LANE (2) {
-            next[lane] = fmaxf(next[lane], shuffle_xor(next[lane], 1));
-            next[lane] = fmaxf(next[lane], shuffle_xor(next[lane], 2));
-            origin[lane] = next[lane] == MINUS_INFINITY ? 0 : next[lane];
-            shrinkage[lane] = approximate_exp2((greatest[lane] - origin[lane]) * EXPONENT_SCALE);
-            total[lane] *= shrinkage[lane];
-        }
-        greatest = next;
-        EACH_LANE (HELD_SCORES) {
-            scores[lane] = weight_of(scores[lane], origin[held_row_of(lane)]);
-            total[held_row_of(lane)] += scores[lane];
-        }
-    }
-
-    /* These two need the last step's values to have been added. */
-    HOOK void round_weights() {
+    /* Writes the step's weights, rounded and in pairs, and gives their totals. */
+    HOOK lanes<f32, 2> weigh_from(lanes<f32, 2> origins, u32 *pairs) const {
+        lanes<f32, 2> added;
         EACH_LANE (HELD_SCORES / 2) {
-            weights[lane] = FORMAT == format::bf16
-                                ? pack_bf16(scores[2 * lane], scores[2 * lane + 1])
-                                : pack_f16(scores[2 * lane], scores[2 * lane + 1]);
+            int half = held_row_of(2 * lane);
+            f32 low = weight_of(scores[2 * lane], origins[half]);
+            f32 high = weight_of(scores[2 * lane + 1], origins[half]);
+            added[half] = lane < 2 ? low + high : added[half] + low + high;
+            pairs[lane] = FORMAT == format::bf16 ? pack_bf16(low, high) : pack_f16(low, high);
         }
+        return added;
     }
 
-    HOOK void shrink_sums() {
-        pin_all<HELD_VALUES>(sums);
-        EACH_LANE (HELD_VALUES) {
-            sums[lane] *= shrinkage[held_row_of(lane)];
+    /* Weighs from the greatest scores so far, and gives the factors that the sums then need. fmaxf
+     * passes over NaN, which reaches the result through its own weight. */
+    HOOK lanes<f32, 2> raise_and_weigh(u32 *pairs) {
+        lanes<f32, 2> greatest = origin;
+        EACH_LANE (HELD_SCORES) {
+            greatest[held_row_of(lane)] = fmaxf(greatest[held_row_of(lane)], scores[lane]);
+        }
+        lanes<f32, 2> finite, shrinkage;
+        EACH_LANE (2) {
+            greatest[lane] = fmaxf(greatest[lane], shuffle_xor(greatest[lane], 1));
+            greatest[lane] = fmaxf(greatest[lane], shuffle_xor(greatest[lane], 2));
+            finite[lane] = greatest[lane] == MINUS_INFINITY ? 0 : greatest[lane];
+            shrinkage[lane] = approximate_exp2((origin[lane] - finite[lane]) * EXPONENT_SCALE);
+        }
+        origin = greatest;
+        lanes<f32, 2> added = weigh_from(finite, pairs);
+        EACH_LANE (2) {
+            total[lane] = total[lane] * shrinkage[lane] + added[lane];
+        }
+        return shrinkage;
+    }
+
+    /* Weighs any step but the first, and waits for the last step's values to have been added. An
+     * origin of minus infinity makes the totals infinite or NaN, and so is raised too. */
+    HOOK void weigh() {
+        u32 fresh[HELD_SCORES / 2];
+        lanes<f32, 2> added = weigh_from(origin, fresh);
+        lanes<f32, 2> shrinkage;
+        pin_all<HELD_SCORES / 2>(fresh);
+        bool raises = any_lane(!(added[0] + added[1] <= LARGEST_TOTAL));
+        if (__builtin_expect(raises, false)) {
+            shrinkage = raise_and_weigh(fresh);
+        } else {
+            total = {{total[0] + added[0], total[1] + added[1]}};
+        }
+
+        if constexpr (HAS_SPARE_WEIGHTS) {
+            wgmma_wait<0>();
+        }
+        pin_all<HELD_SCORES / 2>(weights);
+        if (__builtin_expect(raises, false)) {
+            pin_all<HELD_VALUES>(sums);
+            EACH_LANE (HELD_VALUES) {
+                sums[lane] *= shrinkage[held_row_of(lane)];
+            }
+        }
+        EACH_LANE (HELD_SCORES / 2) {
+            weights[lane] = HAS_SPARE_WEIGHTS ? separate_copy(fresh[lane]) : fresh[lane];
         }
     }
 
@@ -290,8 +320,8 @@ HOOK void consume(const arguments *a, int warp) {
         wgmma_wait<0>();
         key_at.release();
         key_at.advance();
-        own.weigh(tile.first_step);
-        own.round_weights();
+        own.score(tile.first_step);
+        own.raise_and_weigh(own.weights);
 
 #pragma unroll 1
         for (index_t step = tile.first_step + 1; step < tile.end_step; step++) {
@@ -301,15 +331,13 @@ HOOK void consume(const arguments *a, int warp) {
             value_at.wait_until_full();
             own.start_values(value_at.data());
             order.pass();
-            wgmma_wait<1>();
+            wgmma_wait<HAS_SPARE_WEIGHTS ? 1 : 0>();
             key_at.release();
             key_at.advance();
-            own.weigh(step);
-            wgmma_wait<0>();
+            own.score(step);
+            own.weigh();
             value_at.release();
             value_at.advance();
-            own.shrink_sums();
-            own.round_weights();
         }
 
         query_at.release();

@@ -11,6 +11,11 @@ INSTRUCTION bool elect_one() {
     return elected;
 }
 
+/* Whether it holds in any lane of the warp, all of whose lanes must call it. */
+INSTRUCTION bool any_lane(bool condition) {
+    return __any_sync(~0u, condition);
+}
+
 /* A whole warpgroup takes registers from its block's pool, or gives them back. */
 template <int count> INSTRUCTION void raise_registers() {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(count));
@@ -156,6 +161,15 @@ INSTRUCTION void pin(float &value) {
 
 template <typename Integer> INSTRUCTION void pin(Integer &value) {
     asm volatile("" : "+r"(value)::"memory");
+}
+
+/* A copy in a register of its own. The assembler would merge a move's two registers, and if a
+ * product is reading one, make all products wait for each other. A grid has one axis, so this
+ * changes no bit. */
+INSTRUCTION unsigned separate_copy(unsigned word) {
+    unsigned copy;
+    asm volatile("xor.b32 %0, %1, %2;" : "=r"(copy) : "r"(word), "r"(blockIdx.y));
+    return copy;
 }
 
 /* Each width is an instruction of its own, which names all its registers. */

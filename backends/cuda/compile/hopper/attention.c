@@ -35,7 +35,7 @@ typedef struct attention {
 } attention;
 
 PB_SETTINGS(tiling, consumers, keys, resident, consumer_registers, query_stages, shared_bytes,
-            jobs_at_once);
+            jobs_at_once, has_spare_weights);
 
 /* False if the skeleton cannot take the plan. */
 static bool arrange(pb_schedule *schedule, const pb_plan *plan, attention *work) {
@@ -75,6 +75,9 @@ static bool fit(const attention *work, tiling *t) {
     int64_t raised =
         pb_hopper_raised_registers(t->consumers, t->resident, pb_larger(t->keys, work->columns));
     t->consumer_registers = raised > registers ? raised : 0;
+    t->has_spare_weights =
+        work->most_keys > t->keys &&
+        PB_GPU_BASE_REGISTERS + held + t->keys / 4 <= pb_larger(registers, raised);
 
     int64_t row_bytes = pb_round_up(work->depth, PB_HOPPER_LINE) * (int64_t)sizeof(uint16_t);
     int64_t value_bytes = pb_round_up(work->columns, PB_HOPPER_LINE) * (int64_t)sizeof(uint16_t);
@@ -243,6 +246,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_constant(kernel, "TILE_COLUMNS", work.columns);
     pb_kernel_constant(kernel, "STAGES", STAGES);
     pb_kernel_constant(kernel, "QUERY_STAGES", t->query_stages);
+    pb_kernel_constant(kernel, "HAS_SPARE_WEIGHTS", t->has_spare_weights);
     pb_kernel_zeroed_rows(kernel);
     pb_gpu_define_format(kernel, 0);
     int64_t threads =
@@ -252,7 +256,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
 }
 
 bool pb_hopper_propose_attention(pb_candidates *list, const pb_plan *plan) {
-    static const pb_method method = {"hopper-attention", PB_WITH_SETTINGS(tiling), 2, .emit = emit};
+    static const pb_method method = {"hopper-attention", PB_WITH_SETTINGS(tiling), 3, .emit = emit};
     attention work;
     if (!arrange(list->schedule, plan, &work) || work.rows < FEWEST_ROWS) {
         return false;
