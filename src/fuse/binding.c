@@ -172,14 +172,6 @@ static void bind_node(binder *state, pb_value value) {
     case PB_NODE_SORT:
         settle(state, value, temporary_for(state, value));
         break;
-    case PB_NODE_SCAN: { /* each element is the accumulator of the next */
-        pb_index size = pb_shape_size(state->input->indices, &node->shape);
-        pb_storage totals =
-            pb_storage_temporary(state->schedule, pb_type_widened(node->type), size);
-        state->result.homes[value] =
-            (pb_placement){value, totals, pb_offset_in_layout(state->input, value)};
-        break;
-    }
     case PB_NODE_SCATTER:
         bind_scatter(state, value);
         break;

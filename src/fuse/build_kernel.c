@@ -173,52 +173,14 @@ static pb_tuple span_along_axis(planner *state) {
     return point;
 }
 
-static pb_term minus(pb_term_pool *terms, pb_term a, pb_term b) {
-    return pb_term_op(terms, PB_SUB, a, b, PB_NO_TERM);
-}
-
-/* One step of a compensated sum: what rounding takes from the total is stored for the row, and
- * joins its next element. So the error does not grow with the length. */
-static pb_term add_compensated(planner *state, pb_guard has_begun, pb_term so_far,
-                               pb_term element) {
-    pb_term_pool *terms = state->terms;
-    pb_index_pool *indices = state->indices;
-    const pb_axes *rows = &state->plan->rows;
-    pb_type type = pb_term_type(terms, so_far);
-    pb_term zero = pb_term_constant(terms, type, 0);
-    pb_storage excesses = pb_storage_temporary(state->schedule, type, pb_axes_size(indices, rows));
-    pb_index row = pb_axes_position(indices, rows);
-    pb_term carried = pb_term_or_zero(terms, has_begun, pb_term_load(terms, type, excesses, row));
-    pb_term addend = minus(terms, element, carried);
-    pb_term total = pb_term_op(terms, PB_ADD, so_far, addend, PB_NO_TERM);
-
-    /* Knuth's two-sum. It gives NaN once the total is infinite, which must not be carried. */
-    pb_term added = minus(terms, total, so_far);
-    pb_term excess =
-        minus(terms, minus(terms, added, addend), minus(terms, so_far, minus(terms, total, added)));
-    pb_term is_number = pb_term_op(terms, PB_EQ, excess, excess, PB_NO_TERM);
-    PB_PUSH(state->schedule->arena, state->plan->stores,
-            {excesses, row, pb_term_op(terms, PB_SELECT, is_number, excess, zero)});
-    return total;
-}
-
 static void plan_scan(planner *state) {
-    pb_index_pool *indices = state->indices;
-    pb_type type = pb_type_widened(state->root->type);
-    pb_tuple point = span_along_axis(state);
-    pb_tuple before = point;
-    before.at[state->root->axis] = pb_index_plus(indices, point.at[state->root->axis], -1);
-    pb_guard has_begun = pb_guard_require(indices, (pb_guard){0}, before.at[state->root->axis]);
-    pb_term identity =
-        pb_term_constant(state->terms, type, pb_scalar_identity(state->root->op, type));
-    pb_term so_far = pb_term_guard(state->terms, has_begun,
-                                   pb_lower_load(&state->lowering, state->home, &before), identity);
-    pb_term element = pb_lower(&state->lowering, state->root->inputs[0], &point);
-    pb_term total = state->root->op == PB_ADD && pb_type_is(type, PB_FLOAT)
-                        ? add_compensated(state, has_begun, so_far, element)
-                        : pb_term_op(state->terms, state->root->op, so_far, element, PB_NO_TERM);
-    PB_PUSH(state->schedule->arena, state->plan->stores,
-            store_of(state, state->home, &point, total));
+    pb_value root = state->group->root;
+    const pb_tuple *point = &state->lowering.stored->members[root].point;
+    state->plan->kind = PB_PLAN_SCAN;
+    PB_PUSH(state->schedule->arena, state->plan->reductions,
+            {state->root->op, pb_lower(&state->lowering, state->root->inputs[0], point)});
+    pb_lower_as_given(&state->lowering, root, 0);
+    add_writes(state, &state->lowering, NULL, state->plan);
 }
 
 static void plan_sort(planner *state) {

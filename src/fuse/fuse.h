@@ -93,7 +93,8 @@ typedef enum pb_group_kind {
     PB_GROUP_CONTRACT,
     PB_GROUP_ATTENTION,
     PB_GROUP_REDUCE,
-    PB_GROUP_ALONE, /* a scan, sort, scatter, custom kernel, if, loop, size or check */
+    PB_GROUP_SCAN,
+    PB_GROUP_ALONE, /* a sort, scatter, custom kernel, if, loop, size or check */
 } pb_group_kind;
 
 enum {
@@ -109,7 +110,7 @@ typedef struct pb_group {
     int32_t position; /* a map or a copy has that of the group that it runs right after */
     int32_t member_count;
 
-    pb_iteration_space space; /* of a contraction, an attention or a reduction */
+    pb_iteration_space space; /* of a contraction, an attention, a reduction or a scan */
     pb_value_vector reductions;
     pb_tuple input_point; /* of the first reduction's input */
     const pb_attention *attention;

@@ -1,4 +1,4 @@
-/* Forms the groups around contractions and reductions, in one pass from inputs to outputs.
+/* Forms the groups around contractions, reductions and scans, in one pass from inputs to outputs.
  *
  * Each member of a group has a point: its coordinates, in terms of the group's axes. A consumer may
  * join when there is a point at which it reads each member exactly where the kernel has just
@@ -159,6 +159,15 @@ static pb_group *start_reduction(grouper *state, pb_value value) {
     return group;
 }
 
+static void start_scan(grouper *state, pb_value value) {
+    const pb_node *node = pb_node_at(state->graph, value);
+    const pb_layout *layout = &state->input->layout.layouts[value];
+    pb_tuple *point = &state->members[value].point;
+    pb_group *group = start(state, PB_GROUP_SCAN, value);
+    group->space.rows = pb_span(state->graph, &node->shape, ~(1U << node->axis), layout, point);
+    group->space.inner = pb_span(state->graph, &node->shape, 1U << node->axis, layout, point);
+}
+
 /* `attention` is the match that it is the root of, or NULL. */
 static void start_contraction(grouper *state, pb_value value, const pb_attention *attention) {
     pb_group *group = start(state, attention ? PB_GROUP_ATTENTION : PB_GROUP_CONTRACT, value);
@@ -234,6 +243,8 @@ static void visit(grouper *state, pb_value value, const pb_attention *attention)
         join_custom(state, value);
         break;
     case PB_NODE_SCAN:
+        start_scan(state, value);
+        break;
     case PB_NODE_SORT:
     case PB_NODE_SCATTER:
     case PB_NODE_IF:

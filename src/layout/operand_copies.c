@@ -141,8 +141,7 @@ static pb_value rearrange_view(pb_rewrite *rewrite, const operand *side, pb_valu
 static bool keeps_its_type(const pb_node *node) {
     return node->kind == PB_NODE_INPUT || node->kind == PB_NODE_VARIABLE ||
            node->kind == PB_NODE_PARAMETER || node->kind == PB_NODE_RESULT ||
-           node->kind == PB_NODE_SCATTER || node->kind == PB_NODE_SCAN ||
-           node->kind == PB_NODE_CUSTOM;
+           node->kind == PB_NODE_SCATTER || node->kind == PB_NODE_CUSTOM;
 }
 
 static pb_value copy_if_needed(pb_rewrite *rewrite, const operand *side, pb_value value) {

@@ -120,9 +120,10 @@ void pb_plan_normalize(pb_term_pool *terms, pb_plan *plan) {
     pb_axes *groups[GROUP_COUNT] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner,
                                     &plan->depth};
     for (int32_t i = 0; i < GROUP_COUNT; i++) {
-        /* Sorted positions and attention's keys are compared as whole numbers. */
+        /* Positions in a scan or a sort, and attention's keys, are whole numbers. */
         bool stays_whole = groups[i] == &plan->inner &&
-                           (plan->kind == PB_PLAN_SORT || plan->kind == PB_PLAN_ATTENTION);
+                           (plan->kind == PB_PLAN_SCAN || plan->kind == PB_PLAN_SORT ||
+                            plan->kind == PB_PLAN_ATTENTION);
         drop_unit_axes(state.indices, groups[i]);
         while (!stays_whole && groups[i]->extents.rank < MOST_AXES_FROM_SPLITS &&
                split_one(&state, groups[i])) {

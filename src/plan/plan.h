@@ -30,12 +30,16 @@ typedef PB_VECTOR(pb_storage) pb_storage_vector;
 
 typedef enum pb_plan_kind {
     /* For each point of `rows`, in any order, and each of `inner`, in order: the stores. `inner` is
-     * empty except for scans and scatters, whose terms load what earlier points have stored. */
+     * empty except for scatters, whose terms load what earlier points have stored. */
     PB_PLAN_MAP,
 
     /* For each point of `rows`: each reduction in turn, over `inner`; reduction k's result is given
      * value k. Then `row_stores`, and `stores` for each point of `inner`. */
     PB_PLAN_REDUCE,
+
+    /* For each point of `rows`, and each of `inner`, which has at most one axis: the one reduction,
+     * over `inner` up to and including that point, is given value 0. Then the stores. */
+    PB_PLAN_SCAN,
 
     /* For each point of `batch`, `rows` and `columns`: the sum over `inner` of operand 0 (batch,
      * rows, inner) times operand 1 (batch, inner, columns) is given value 0. Then the stores. */

@@ -152,7 +152,8 @@ static void print_results(plan_printer *out, const pb_plan *plan) {
     }
     for (int32_t i = 0; i < plan->reductions.count; i++) {
         const pb_reduction *reduction = &plan->reductions.items[i];
-        pb_print(out->text, "    result%d = %s over inner of %s\n", i,
+        pb_print(out->text, "    result%d = %s%s over inner of %s\n", i,
+                 plan->kind == PB_PLAN_SCAN ? "running " : "",
                  pb_scalar_infos[reduction->combiner].name, spell(out, reduction->operand));
     }
     PB_EACH (storage, plan->storages) {

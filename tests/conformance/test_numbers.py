@@ -121,6 +121,22 @@ def test_a_running_sum_keeps_its_digits(run, architecture, dtype):
     np.testing.assert_allclose(y, exact, rtol=2 * np.finfo(dtype).eps)
 
 
+@everywhere
+@pytest.mark.parametrize("shape, axis", [((300_001,), 0), ((5, 4000), 1), ((20_000, 4), 0)])
+def test_a_running_sum_is_level_across_zeros_and_never_falls(run, architecture, shape, axis):
+    x = np.maximum(normal(*shape), 0) ** 8
+    y = run(architecture, f"y = scan add x along {axis}; output y", x=x)["y"]
+    rises = np.diff(y, axis=axis, prepend=0)
+    assert (rises >= 0).all() and (rises[x == 0] == 0).all()
+    np.testing.assert_allclose(y, np.cumsum(x, axis, np.float64), rtol=5e-7)
+
+
+def test_a_running_product_stays_zero_on_a_cpu(run):
+    x = np.full(100_000, 1e30, np.float32)
+    x[1] = 0
+    assert not run("cpu", "y = scan mul x along 0; output y", x=x)["y"][1:].any()
+
+
 @pytest.mark.parametrize(
     "architecture, shape, axis",
     [("cpu", (200_000, 600), 0), ("cpu", (40, 1_000_000), 1), ("sm_80", (20_000_000, 2), 0)],

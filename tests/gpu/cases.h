@@ -15,7 +15,12 @@ static const gpu_case gpu_cases[] = {
     {"map of an odd size", "f32[n,3] f32[n,1] mul/2", "ITERATIONS 1"},
     {"transpose in squares", "f16[3,72,40] transpose/1:perm=0,2,1 relu/1", "SQUARE_HEIGHT 8"},
     {"transpose of odd sizes", "f32[n,35] transpose/1", "SQUARE_HEIGHT 1"},
-    {"scan", "f32[70,n] 1:i64 cum_sum/2", "store_step"},
+
+    {"scan", "f32[70,n] 1:i64 cum_sum/2", "SPLITS 1"},
+    {"scan of short rows", "i8[300,6] 1:i64 cum_sum/2", "GROUP_THREADS 4"},
+    {"scan in splits", "f16[2,90000] abs/1 1:i64 cum_sum/2 sqrt/1", "FINDS_TOTALS 1"},
+    {"scan down columns", "i64[300,40] 0:i64 cum_sum/2:reverse=1", "ACROSS_ROWS 1"},
+    {"scan down columns in splits", "i32[9000,12] 0:i64 cum_sum/2", "FINDS_TOTALS 1"},
 
     {"layer norm", "f16[9,384] weight:f16[384] weight:f16[384] layer_normalization/3",
      "KEEPS_LOADS 1"},

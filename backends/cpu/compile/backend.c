@@ -114,6 +114,7 @@ static const pb_selector selectors[] = {
     {PB_PLAN_MAP, pb_cpu_propose_stencil},
     {PB_PLAN_MAP, pb_cpu_propose_map},
     {PB_PLAN_REDUCE, pb_cpu_propose_reduction},
+    {PB_PLAN_SCAN, pb_cpu_propose_scan},
     {PB_PLAN_CONTRACT, pb_cpu_propose_winograd},
     {PB_PLAN_CONTRACT, pb_cpu_propose_contraction},
     {PB_PLAN_ATTENTION, pb_cpu_propose_attention},

@@ -9,7 +9,6 @@
 #include "cpu/compile/machine.h"
 
 enum {
-    NARROWEST_WIDTH = 4,
     SCATTERED_LANE_COST = 3, /* an address, a load or store, and an insertion or extraction */
     LOOP_COST = 8,           /* finding a row's addresses and starting along it */
 
@@ -149,7 +148,7 @@ pb_cpu_lanes pb_cpu_choose_lanes(pb_schedule *schedule, const pb_cpu_work *work,
         pb_cpu_lanes lanes = {axis, .rest = *axes,
                               .width = pb_cpu_machine_of(schedule->target)->width};
         lanes.along = pb_axes_take(schedule->indices, &lanes.rest, axis);
-        for (; lanes.width >= NARROWEST_WIDTH; lanes.width /= 2) {
+        for (; lanes.width >= PB_CPU_NARROWEST_WIDTH; lanes.width /= 2) {
             lanes.cost = (double)pb_axes_typical(schedule->indices, &lanes.rest) *
                          pb_cpu_lane_cost(schedule, work, &lanes.along, lanes.width);
             best = lanes.cost < best.cost ? lanes : best;

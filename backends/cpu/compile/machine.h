@@ -20,6 +20,7 @@ typedef struct pb_cpu_machine {
 /* What is about the same on all of them, for one core. */
 enum {
     PB_CPU_CACHE_LINE = 64,
+    PB_CPU_NARROWEST_WIDTH = 4, /* of a kernel's vectors */
     PB_CPU_INSTRUCTIONS_PER_CYCLE =
         2, /* on vectors: multiply-adds, and as many loads beside them */
     PB_CPU_MULTIPLY_ADD_LATENCY = 4,

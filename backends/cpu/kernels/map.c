@@ -1,4 +1,4 @@
-/* The map skeleton. STEPS is 1, except for scans and scatters, whose steps must run in order. */
+/* The map skeleton. STEPS is 1, except for scatters, whose steps must run in order. */
 
 HOOK void visit(const arguments *a, index_t batch, index_t row, index_t chunk, int count,
                 bool is_tail) {

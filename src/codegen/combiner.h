@@ -1,0 +1,11 @@
+/* What a skeleton with one combiner, a scan or a scatter, is told about it. */
+#ifndef PB_CODEGEN_COMBINER_H
+#define PB_CODEGEN_COMBINER_H
+
+#include "codegen/kernel.h"
+
+/* Defines the type ELEMENT, its IDENTITY, the scalar function COMBINE, and IS_COMPENSATED for a sum
+ * of floats. A CPU's kernel also gets the hook `combine(a, earlier, later)`, on whole vectors. */
+void pb_kernel_combiner(pb_kernel *kernel, const pb_reduction *reduction);
+
+#endif
