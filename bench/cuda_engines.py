@@ -36,15 +36,19 @@ def is_channels_last(case: Case, rank: int) -> bool:
     return rank == len(CHANNELS_LAST) and case.workload.startswith(CONVOLUTIONAL)
 
 
+def wait_until_alone() -> None:
+    """What a stopped process has queued still runs, and each launch waits for its turn."""
+    quick = 0
+    while quick < QUICK_LAUNCHES:
+        time.sleep(0.001)
+        start = time.perf_counter()
+        torch.zeros(1, device="cuda").item()
+        quick = quick + 1 if time.perf_counter() - start < QUICK_LAUNCH_SECONDS else 0
+
+
 class OnGpu(Engine):
     def wait_until_alone(self) -> None:
-        """What a stopped process has queued still runs, and each launch waits for its turn."""
-        quick = 0
-        while quick < QUICK_LAUNCHES:
-            time.sleep(0.001)
-            start = time.perf_counter()
-            torch.zeros(1, device="cuda").item()
-            quick = quick + 1 if time.perf_counter() - start < QUICK_LAUNCH_SECONDS else 0
+        wait_until_alone()
 
 
 class OnStream(OnGpu):
@@ -108,30 +112,39 @@ class Pb(OnStream):
         super().wait()
 
 
-class Torch(OnStream):
+class Replayed(OnStream):
+    """A function of PyTorch tensors, as a CUDA graph."""
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        torch.cuda.synchronize()  # its tensors may have been made on another stream
+        super().__init__()
+        self.function = function  # the graph holds only addresses
+        start = time.perf_counter()
+        for _ in range(3):  # compiling, tuning and allocating must be over before the capture
+            function()
+        self.wait()
+        self.compile_seconds = time.perf_counter() - start
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph, stream=self.stream):
+            self.result = function()
+
+    def run(self) -> None:
+        self.graph.replay()
+
+
+class Torch(Replayed):
     """Eager if `mode` is None, and otherwise compiled in that mode with frozen weights."""
 
     def __init__(self, case: Case, setup: Setup, mode: str | None) -> None:
-        super().__init__()
         torch.backends.cudnn.benchmark = True
         torch._inductor.config.freezing = True
         module, self.inputs = export.build(case, "cuda")
         if is_channels_last(case, self.inputs[0].ndim):
             module = module.to(memory_format=torch.channels_last)
             self.inputs = (self.inputs[0].contiguous(memory_format=torch.channels_last),)
-        self.module = torch.compile(module, mode=mode) if mode else module
-
-        start = time.perf_counter()
-        for _ in range(3):  # compiling, tuning and allocating must be over before the capture
-            self.module(*self.inputs)
-        self.wait()
-        self.compile_seconds = time.perf_counter() - start if mode else None
-        self.graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(self.graph, stream=self.stream):
-            self.result = self.module(*self.inputs)
-
-    def run(self) -> None:
-        self.graph.replay()
+        compiled = torch.compile(module, mode=mode) if mode else module
+        super().__init__(functools.partial(compiled, *self.inputs))
+        self.compile_seconds = self.compile_seconds if mode else None
 
 
 class Xla(OnGpu):

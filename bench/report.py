@@ -131,10 +131,11 @@ def summary(rows: list[Row]) -> str:
 class Table:
     """It prints each row as it comes, and keeps the file that --json names up to date."""
 
-    def __init__(self, titles: list[str], arguments: argparse.Namespace) -> None:
+    def __init__(self, titles: list[str], arguments: argparse.Namespace, width: int = 20) -> None:
+        """`width` is that of the first column."""
         self.titles, self.arguments = titles, arguments
         self.records: list[dict[str, Any]] = []
-        self.widths = [20, *(max(len(title), 8) for title in titles[1:])]
+        self.widths = [width, *(max(len(title), 8) for title in titles[1:])]
         self.show(titles)
         self.show(["-" * self.widths[0], *("-" * (width - 1) + ":" for width in self.widths[1:])])
 

@@ -14,7 +14,7 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,9 @@ class Service:
         self.case, self.engine = case, self.engines[name](case, self.setup)
         self.sampler = timing.Sampler(self.engine.time, timing.PACES[self.setup.device])
         return self.engine.compile_seconds
+
+    def apply(self, function: Callable[..., Any], *arguments: object) -> Any:
+        return function(*arguments)
 
     def score(self) -> check.Score:
         return check.score(self.case.folder, self.engine.output())
