@@ -14,14 +14,20 @@ Entries = Iterator[tuple[str, Workload]]
 Function = Callable[..., Any]
 
 # Of a number between 0 and 1.
-UNARY = """abs acos asin asinh atan atanh cos cosh erf erfc erfinv exp exp2 expm1 frac log log10 log1p
-log2 logit neg reciprocal rsqrt sigmoid sin sinc sinh sqrt square tan tanh"""
+UNARY = """
+abs acos asin asinh atan atanh cos cosh erf erfc erfinv exp exp2 expm1 frac log log10 log1p log2
+logit neg reciprocal rsqrt sigmoid sin sinc sinh sqrt square tan tanh
+"""
 # Of any number.
 SIGNED = "ceil floor round trunc sign signbit nan_to_num relu"
-ACTIVATIONS = """celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu logsigmoid mish
-relu6 selu silu softplus softshrink softsign tanhshrink"""
-BINARY = """add sub mul div floor_divide fmod remainder pow atan2 hypot copysign maximum minimum fmax
-logaddexp xlogy lt"""
+ACTIVATIONS = """
+celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu logsigmoid mish relu6 selu
+silu softplus softshrink softsign tanhshrink
+"""
+BINARY = """
+add sub mul div floor_divide fmod remainder pow atan2 hypot copysign maximum minimum fmax logaddexp
+xlogy lt
+"""
 INTEGER = "add mul floor_divide remainder bitwise_and bitwise_xor maximum eq"
 TYPES = {"f64": torch.float64, "i64": torch.int64, "i32": torch.int32, "u8": torch.uint8}
 
