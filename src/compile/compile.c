@@ -4,6 +4,7 @@
 #include "compile/dump.h"
 #include "fuse/fuse.h"
 #include "layout/layout.h"
+#include "passes/passes.h"
 #include "quantize/quantize.h"
 
 static void finish_program(pb_compilation *compilation, const pb_text *quantization) {
@@ -46,8 +47,12 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
     PB_EACH (target, targets) {
         pb_target_build build = start_target(compilation, target);
 
+        /* Only transforms that this target has kernels for. */
+        const pb_graph *split = pb_split_transforms(graph, target->fourier_bytes);
+        pb_dump_graph(compilation, "split-transforms", split);
+
         /* How values lie in memory. */
-        build.graph = pb_choose_formats(graph, target);
+        build.graph = pb_choose_formats(split, target);
         pb_dump_graph(compilation, "choose-formats", build.graph);
         build.graph = pb_copy_operands(build.graph, target);
         pb_dump_graph(compilation, "copy-operands", build.graph);

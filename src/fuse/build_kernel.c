@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "fuse/lowering.h"
+#include "graph/fourier.h"
 
 enum {
     MOST_NAMED_LAYERS = 4, /* in a label, which must fit a line of a profile */
@@ -138,6 +139,27 @@ static void plan_contract(planner *state) {
         fast_variable(state, &state->root->shape, &(pb_layout){0},
                       &state->lowering.stored->members[state->group->root].point);
     add_writes(state, &state->lowering, NULL, state->plan);
+}
+
+static void plan_fourier(planner *state) {
+    pb_plan *plan = state->plan;
+    const pb_membership *members = state->lowering.stored->members;
+    pb_tuple point = members[state->group->root].point;
+    point.at[point.rank - 1] = plan->inner.variables.at[0];
+    plan->kind = PB_PLAN_FOURIER;
+    plan->form = state->root->form;
+    plan->length = pb_index_typical(state->indices, pb_fourier_length(state->graph, state->root));
+    plan->accumulator = state->root->type;
+    for (int32_t part = 0; part < state->root->input_count; part++) {
+        plan->operands[part].term = pb_lower(&state->lowering, state->root->inputs[part], &point);
+    }
+    for (pb_value part = state->group->root; part < state->lowering.input->value_count; part++) {
+        const pb_node *node = pb_node_at(state->graph, part);
+        if (node->kind == PB_NODE_FOURIER && members[part].group == state->group) {
+            pb_lower_as_given(&state->lowering, part, node->position);
+        }
+    }
+    add_writes(state, &state->lowering, NULL, plan);
 }
 
 static void plan_attention(planner *state) {
@@ -317,6 +339,7 @@ static const pb_plan *build_plan(planner *state) {
         [PB_NODE_REDUCE] = plan_reduce,   [PB_NODE_CONTRACT] = plan_contract,
         [PB_NODE_SCAN] = plan_scan,       [PB_NODE_SORT] = plan_sort,
         [PB_NODE_SCATTER] = plan_scatter, [PB_NODE_CHECK] = plan_check,
+        [PB_NODE_FOURIER] = plan_fourier,
     };
     const pb_group *group = state->group;
     const pb_iteration_space *space = &group->space;

@@ -93,6 +93,7 @@ typedef enum pb_group_kind {
     PB_GROUP_CONTRACT,
     PB_GROUP_ATTENTION,
     PB_GROUP_REDUCE,
+    PB_GROUP_FOURIER,
     PB_GROUP_SCAN,
     PB_GROUP_ALONE, /* a sort, scatter, custom kernel, if, loop, size or check */
 } pb_group_kind;

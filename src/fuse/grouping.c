@@ -7,6 +7,7 @@
 #include "fuse/fuse.h"
 
 #include "base/integer.h"
+#include "graph/fourier.h"
 
 enum {
     /* Bounds the depth of an epilogue's terms, which a skeleton repeats for each accumulator. */
@@ -184,6 +185,18 @@ static void start_contraction(grouper *state, pb_value value, const pb_attention
     }
 }
 
+/* The two parts of a transform are members of one group, at the same point. */
+static void join_fourier(grouper *state, pb_value value) {
+    const pb_membership *earlier = &state->members[pb_fourier_earlier_part(state->graph, value)];
+    if (earlier->group) {
+        admit(state, state->by_position.items[earlier->position], value, &earlier->point, false);
+        return;
+    }
+    pb_group *group = start(state, PB_GROUP_FOURIER, value);
+    group->space = pb_span_fourier(state->graph, value, &state->input->layout.layouts[value],
+                                   &state->members[value].point);
+}
+
 static bool uses_data_symbol(pb_index_pool *indices, pb_index index) {
     pb_index_vector symbols = {0};
     pb_index_collect(indices, index, PB_INDEX_SYMBOL, &symbols);
@@ -228,6 +241,9 @@ static void visit(grouper *state, pb_value value, const pb_attention *attention)
         break;
     case PB_NODE_CONTRACT:
         start_contraction(state, value, attention);
+        break;
+    case PB_NODE_FOURIER:
+        join_fourier(state, value);
         break;
     case PB_NODE_CHECK:
     case PB_NODE_SIZE:

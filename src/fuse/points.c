@@ -23,6 +23,18 @@ pb_iteration_space pb_span_contraction(const pb_graph *graph, const pb_node *con
     return space;
 }
 
+pb_iteration_space pb_span_fourier(const pb_graph *graph, pb_value fourier, const pb_layout *layout,
+                                   pb_tuple *point) {
+    const pb_node *node = pb_node_at(graph, fourier);
+    uint32_t last = 1U << (node->shape.rank - 1);
+    pb_tuple inputs =
+        pb_tuple_slice(&pb_node_at(graph, node->inputs[0])->shape, node->shape.rank - 1, 1);
+    return (pb_iteration_space){
+        .rows = pb_span(graph, &node->shape, ~last, layout, point),
+        .columns = pb_span(graph, &node->shape, last, layout, point),
+        .inner = pb_axes_make(graph->indices, PB_FIRST_PLAN_VARIABLE + PB_MAX_RANK, &inputs)};
+}
+
 pb_tuple pb_join_point(pb_index_pool *indices, const pb_axes *batch, const pb_axes *middle,
                        const pb_axes *last) {
     pb_tuple point = pb_tuple_join(indices, &batch->variables, &middle->variables);

@@ -23,6 +23,10 @@ typedef struct pb_iteration_space {
 
 pb_iteration_space pb_span_contraction(const pb_graph *graph, const pb_node *contraction);
 
+/* The rows are in the order of `layout`. `point` receives the result's. */
+pb_iteration_space pb_span_fourier(const pb_graph *graph, pb_value fourier, const pb_layout *layout,
+                                   pb_tuple *point);
+
 /* The point of a contraction's operand or result that has these three groups of axes. */
 pb_tuple pb_join_point(pb_index_pool *indices, const pb_axes *batch, const pb_axes *middle,
                        const pb_axes *last);

@@ -24,7 +24,8 @@ bool pb_is_linear(const pb_node *node) {
         return is_plain || node->op == PB_SUB || node->op == PB_NEG || node->op == PB_SELECT ||
                pb_scalar_converts(node->op);
     }
-    return is_plain && node->kind >= PB_NODE_VIEW && node->kind <= PB_NODE_SCAN;
+    return node->kind == PB_NODE_FOURIER ||
+           (is_plain && node->kind >= PB_NODE_VIEW && node->kind <= PB_NODE_SCAN);
 }
 
 static pb_value through_concat(const pb_backward_step *step, int32_t input) {
@@ -239,6 +240,8 @@ pb_value pb_pull_back(const pb_backward_step *step, int32_t input, pb_value tota
         return pb_accumulate(graph, total, through_combination(step, input));
     case PB_NODE_SCAN:
         return pb_accumulate(graph, total, through_scan(step));
+    case PB_NODE_FOURIER:
+        return pb_pull_back_fourier(step, input, total);
     case PB_NODE_CONTRACT:
         return pb_accumulate(graph, total, through_contraction(step, input));
     default:

@@ -231,12 +231,24 @@ static void append_list(pb_text *key, const int32_t *items, int32_t count) {
 /* The key starts with the block. */
 static void append_key(pb_text *key, const pb_graph *graph, const pb_node *node) {
     pb_contraction axes = node->contraction;
-    const int32_t numbers[] = {
-        node->block,          (int32_t)node->kind, node->type,          (int32_t)node->op,
-        node->expression,     node->axis,          (int32_t)node->axes, node->descending,
-        axes.batch,           axes.rows,           axes.columns,        axes.sums,
-        node->blocks[0],      node->blocks[1],     node->position,      (int32_t)axes.format,
-        (int32_t)node->format};
+    const int32_t numbers[] = {node->block,
+                               (int32_t)node->kind,
+                               node->type,
+                               (int32_t)node->op,
+                               node->expression,
+                               node->axis,
+                               (int32_t)node->axes,
+                               node->descending,
+                               axes.batch,
+                               axes.rows,
+                               axes.columns,
+                               axes.sums,
+                               node->blocks[0],
+                               node->blocks[1],
+                               node->position,
+                               (int32_t)axes.format,
+                               (int32_t)node->format,
+                               (int32_t)node->form};
     pb_append(key, (const char *)numbers, sizeof numbers);
     pb_append(key, (const char *)&node->fill, sizeof node->fill);
     append_list(key, node->shape.at, node->shape.rank);

@@ -44,6 +44,10 @@ typedef enum pb_node_kind {
     /* The i64 positions that sort the input along `axis`. It is stable in either direction, and
      * NaN is the greatest. */
     PB_NODE_SORT,
+    /* (real part, imaginary part): part `position` of the discrete Fourier transform along the last
+     * axis, in some `form`. It is never scaled, and may keep only its first results. The two parts
+     * are nodes that share a kernel. */
+    PB_NODE_FOURIER,
     /* (a[batch..., rows..., sums...], b[batch..., sums..., columns...]): the sums of products, of
      * shape [batch..., rows..., columns...]. Convolution is this, over a window view. */
     PB_NODE_CONTRACT,
@@ -65,6 +69,17 @@ typedef enum pb_node_kind {
      * bools instead, if one of them is false. */
     PB_NODE_CHECK,
 } pb_node_kind;
+
+/* With n the length, result k is the sum over j of x[j] * exp(-+2 pi i j k / n). */
+typedef enum pb_fourier_form {
+    PB_FOURIER_FORWARD,   /* with the minus */
+    PB_FOURIER_INVERSE,   /* with the plus */
+    PB_FOURIER_FROM_REAL, /* forward, of a real part alone. It gives the first n/2 + 1 results */
+    /* Inverse, of such n/2 + 1 bins and the conjugates that follow them, where n is `expression`.
+     * Bins 0 and n/2 count as real, and the result has no imaginary part. */
+    PB_FOURIER_TO_REAL,
+    PB_FOURIER_FORM_COUNT
+} pb_fourier_form;
 
 /* How many axes of each sort a contraction has. */
 typedef struct pb_contraction {
@@ -95,9 +110,10 @@ typedef struct pb_node {
     int32_t axis;
     uint32_t axes; /* a bit for each */
     bool descending;
+    pb_fourier_form form;
     pb_contraction contraction;
     int32_t blocks[2];
-    int32_t position; /* result, custom; also tells apart the parameters of a block */
+    int32_t position; /* result, custom, fourier; also tells apart the parameters of a block */
 } pb_node;
 
 typedef struct pb_named_value {

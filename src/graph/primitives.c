@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "graph/fourier.h"
 
 pb_array pb_array_for(pb_arena *arena, const pb_index_pool *pool, const pb_node *node,
                       const int64_t *symbols) {
@@ -294,6 +295,9 @@ const char *pb_compute(const pb_computation *work) {
         break;
     case PB_NODE_REDUCE:
         compute_reduce(work);
+        break;
+    case PB_NODE_FOURIER:
+        pb_compute_fourier(work);
         break;
     case PB_NODE_CONTRACT:
         compute_contract(work);

@@ -3,6 +3,7 @@
 #include "graph/type_check.h"
 
 #include "base/integer.h"
+#include "graph/fourier.h"
 
 const pb_node *pb_tensor_node(const pb_graph *graph, pb_value value) {
     PB_REQUIRE(graph, value != PB_NONE, "an operand is missing");
@@ -399,6 +400,7 @@ static const struct {
     [PB_NODE_REDUCE] = {"reduce", 1, complete_reduce},
     [PB_NODE_SCAN] = {"scan", 1, complete_scan_or_sort},
     [PB_NODE_SORT] = {"sort", 1, complete_scan_or_sort},
+    [PB_NODE_FOURIER] = {"fourier", VARIES, pb_complete_fourier},
     [PB_NODE_CONTRACT] = {"contract", 2, complete_contract},
     [PB_NODE_CUSTOM] = {"custom", VARIES, require_tensor},
     [PB_NODE_IF] = {"if", VARIES, complete_control},

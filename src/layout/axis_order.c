@@ -156,6 +156,7 @@ static pb_layout wish_of(const pb_graph *graph, const pb_layout *layouts, const 
         return node->op == PB_COPY ? wish : of_map(graph, layouts, node);
     case PB_NODE_CONCAT:
     case PB_NODE_SCAN:
+    case PB_NODE_FOURIER:
         return layouts[leading_operand(graph, layouts, node)];
     case PB_NODE_SCATTER:
         return layouts[node->inputs[0]];

@@ -37,4 +37,8 @@ pb_graph *pb_make_contractions_integer(const pb_graph *graph);
 /* Makes one contraction of those that multiply the same value by different weights. */
 pb_graph *pb_merge_contractions(const pb_graph *graph);
 
+/* For one target: leaves only transforms that plan/fourier.h allows, and whose points take at most
+ * `most_bytes`. A graph that has none is given back as it is. */
+const pb_graph *pb_split_transforms(const pb_graph *graph, int64_t most_bytes);
+
 #endif

@@ -57,6 +57,12 @@ typedef enum pb_plan_kind {
      * came from as given value 0, an i64. NaN is the greatest. */
     PB_PLAN_SORT,
 
+    /* For each point of `rows`: the transform, in some `form`, of operands 0 and 1 along `inner`.
+     * Then the stores for each point of `columns`, which may be fewer than the results, with its
+     * parts as given values 0 and 1. A real input or result has only the first. plan/fourier.h says
+     * which lengths there are. */
+    PB_PLAN_FOURIER,
+
     /* The user's own source, on `storages`: the inputs and then the results, each dense. */
     PB_PLAN_CUSTOM,
 
@@ -136,6 +142,8 @@ typedef struct pb_plan {
     pb_zeroed_rows zeroed_rows;
 
     bool descending;
+    pb_fourier_form form;
+    int64_t length; /* of a transform */
 
     const struct pb_custom_call *custom;
     pb_storage_vector storages; /* a custom kernel's; or what a method's launches pass on */

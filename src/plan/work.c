@@ -1,11 +1,19 @@
 /* How much a plan does, as profiles report it. */
 #include "plan/schedule.h"
 
+#include <math.h>
+
 #include "base/type.h"
+#include "plan/fourier.h"
 
 pb_index pb_plan_operations(pb_schedule *schedule, const pb_plan *plan) {
     pb_index_pool *indices = schedule->indices;
     pb_index width = pb_axes_size(indices, &plan->columns);
+    if (plan->kind == PB_PLAN_FOURIER) { /* by convention 5 n log2(n), and half that if real */
+        double each =
+            5 * (double)pb_fourier_points(plan->form, plan->length) * log2((double)plan->length);
+        return pb_index_times(indices, pb_axes_size(indices, &plan->rows), (int64_t)each);
+    }
     if (plan->kind == PB_PLAN_ATTENTION) {
         width = pb_index_add(indices, width, pb_axes_size(indices, &plan->depth));
     }

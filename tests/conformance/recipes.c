@@ -37,6 +37,17 @@ const written_case arithmetic_recipes[] = {
     {"reduce/f16", "reduce_sum(abs(f16[5,3000]), [1])"},
     {"reduce/f64", "reduce_log_sum_exp(f64[7,129], [1])"},
 
+    {"fourier/complex", "dft(f32[9,256,2]); dft(f32[m,60,2] | inverse=1)"},
+    {"fourier/real", "dft(f32[m,1000,1] | onesided=1); dft(f32[5,99,1] | onesided=1); dft(f32[3,32,1])"},
+    {"fourier/to-real", "dft(f32[7,65,2] | inverse=1 onesided=1); dft(f32[7,11,2], 21:i64 | inverse=1 onesided=1)"},
+    {"fourier/tiny", "dft(f32[41,1,2]); dft(f32[41,2,1] | onesided=1); dft(f32[41,3,2] | inverse=1 onesided=1)"},
+    {"fourier/columns", "dft(f32[3,48,19,2], _, 1:i64); dft(f64[20,n,1], _, 0:i64 | onesided=1)"},
+    {"fourier/resized", "dft(f32[4,50,1], 128:i64 | onesided=1); slice(dft(f32[4,70,2], 64:i64), [0], [20], [1])"},
+    {"fourier/primes", "dft(f32[6,37,2]); dft(f32[3,211,1] | onesided=1)"},
+    {"fourier/long", "dft(f64[1,10000,1] | onesided=1); dft(f64[1,5001,2] | inverse=1 onesided=1)"},
+    {"fourier/symbolic", "dft(f32[3,n,2])"},
+    {"fourier/frames", "reduce_sum_square(stft(f16[2,2000], 160:i64, hann_window(400:i64 | output_datatype=f16)), [3])"},
+
     {"softmax/short", "softmax(mul(f32[37,5], 9))"},
     {"softmax/rows", "softmax(mul(f32[13,197], 9))"},
     {"softmax/long", "softmax(mul(f32[2,50257], 3))"},

@@ -16,6 +16,7 @@ const written_case training_recipes[] = {
     {"gradient/attention", BOTH("f32[2,3,40,32]", "f32[2,3,56,32]", "attention(x, w, w | is_causal=1)")},
     {"gradient/gather", BOTH("f32[5,70,48]", "$f32[300,48]", "mul(x, gather(w, i64[5,70]<300))")},
     {"gradient/pools", "x = f32[2,9,14,15]; gradient(sin(average_pool(pad(x, [0,0,2,1,0,0,1,2] | mode=reflect) | kernel_shape=3,3 strides=2,2)), x)"},
+    {"gradient/fourier", BOTH("f32[5,96,1]", "$f32[49,1]", "dft(mul(dft(x | onesided=1), w) | inverse=1 onesided=1)")},
     {"dropout/bits", "k = i64[]; random_bits(k, [m,77]); random_uniform(k, [301] | seed=5); f32[m]"},
     {"dropout/gradient", "x = f32[40,n]; y = sin(dropout(x, 0.3, _, i64[])); y; gradient(y, x)"},
     {0},

@@ -39,6 +39,11 @@ static const example examples[] = {
     {"log_softmax", "f32[2,70001]", ""},
     {"reduce_sum", "i32[9000,20] [0]", "", 4},
 
+    {"dft", "f32[n,400,1]", "onesided=1", 1},
+    {"dft", "f64[11,33,2]", "inverse=1 onesided=1", 1},
+    {"dft", "f32[3,63,1]", "onesided=1", 1},
+    {"dft", "f32[1,6144,2]", "inverse=1"},
+
     {"matmul", "f32[49,70] =f32[70,53]", "", 1, "gelu"},
     {"matmul", "f32[13,5001] =f32[5001,50]", "", 1},
     {"matmul", "f32[1,300] =f32[300,700]", "", 1},

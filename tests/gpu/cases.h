@@ -41,6 +41,13 @@ static const gpu_case gpu_cases[] = {
     {"sort in a block", "i32[3,100] (100) top_k/2", "IS_LAST 1"},
     {"sort with merges", "f16[2,2500] (2500) top_k/2:largest=0", "RUN 2048"},
 
+    {"transform of a real signal", "f32[n,1024,1] dft/1:onesided=1 abs/1", "FROM_REAL 1"},
+    {"transform to a real signal", "f64[5,201,2] dft/1:inverse=1;onesided=1", "TO_REAL 1"},
+    {"short transforms", "f32[70,12,2] dft/1:inverse=1", "STAGES_INPUT 1"},
+    {"transform of the largest radix", "f64[3,345,1] dft/1:onesided=1", "LARGEST_RADIX 23"},
+    {"transform in two steps", "f32[1,32768,2] dft/1", "LOADS_ACROSS 1"},
+    {"the longest transform of a block", "f32[2,8192,2] dft/1", "POINTS"},
+
     {"exact product", "f32[70,50] weight:f32[50,36] matmul/2 relu/1", "THREAD_ROWS"},
     {"exact product in splits", "f64[16,n] f64[n,16] matmul/2", "THREAD_ROWS"},
     {"exact integers", "i32[2,9,300] i32[2,300,11] matmul/2", "THREAD_ROWS"},

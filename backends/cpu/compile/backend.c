@@ -119,6 +119,7 @@ static const pb_selector selectors[] = {
     {PB_PLAN_CONTRACT, pb_cpu_propose_contraction},
     {PB_PLAN_ATTENTION, pb_cpu_propose_attention},
     {PB_PLAN_SORT, pb_cpu_propose_sort},
+    {PB_PLAN_FOURIER, pb_cpu_propose_fourier},
     {PB_PLAN_CUSTOM, propose_custom},
     {0},
 };
@@ -149,6 +150,8 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     /* Long lines keep memory's streams running, which is worth more than fitting the first cache.
      * This holds a 4K image's row and its margins, and is an odd number of cache lines. */
     target->line_buffer_width = 4336;
+    /* A transform has two buffers with a row in each lane, which take half of the second cache. */
+    target->fourier_bytes = machine->cache_bytes / (4 * (int64_t)machine->width);
     target->formats = machine->formats;
     target->dequantizes_along_columns = true;
     target->fuses_attention = pb_cpu_fuses_attention;

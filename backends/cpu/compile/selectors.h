@@ -10,6 +10,7 @@ bool pb_cpu_propose_map(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_reduction(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_scan(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_sort(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_fourier(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_attention(pb_candidates *list, const pb_plan *plan);
 
 /* These two compete. Their costs are relative to the best direct way, which costs 1. */

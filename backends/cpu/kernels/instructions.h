@@ -16,7 +16,9 @@
 #endif
 
 /* a * b + c, rounded once wherever the processor can. */
-HOOK floats multiply_add(floats a, floats b, floats c) {
+#define multiply_add(a, b, c) BY_TYPE(multiply_add, c)(a, b, c)
+
+HOOK floats multiply_add_f32(floats a, floats b, floats c) {
 #if defined(__clang__)
 #pragma STDC FP_CONTRACT ON
     return a * b + c;
@@ -31,6 +33,10 @@ HOOK floats multiply_add(floats a, floats b, floats c) {
 #else
     return a * b + c;
 #endif
+}
+
+HOOK doubles multiply_add_f64(doubles a, doubles b, doubles c) {
+    return a * b + c;
 }
 
 /* The same, for a sum that should stay in its register. Left to choose among x86's three forms, gcc

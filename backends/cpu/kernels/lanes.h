@@ -34,6 +34,9 @@ typedef VECTOR(u16) halves;
 typedef VECTOR(bool) truths; /* each lane is 0 or 1 */
 typedef integers mask;       /* each lane is 0 or all ones, as a comparison gives it */
 
+/* Of a function that has a form for floats and one for doubles, the one for this vector. */
+#define BY_TYPE(name, vector) _Generic(vector, floats : name##_f32, doubles : name##_f64)
+
 HOOK floats splat(f32 value) {
     return SPLAT(f32, value);
 }
@@ -67,21 +70,25 @@ HOOK integers lane_numbers(void) {
 #define EACH_LEVEL UNROLLED for (int level = 0; level < __builtin_ctz(WIDTH); level++)
 
 /* Transposes a square of WIDTH vectors, by swapping the corners of ever larger squares in it. */
-HOOK void transpose(floats *square) {
-    EACH_LEVEL {
-        const int distance = 1 << level;
-        const integers upper =
-            lane_numbers() + ((lane_numbers() >> level & 1) * (WIDTH - distance));
-        UNROLLED for (int row = 0; row < WIDTH; row++) {
-            if ((row & distance) == 0) {
-                floats first = square[row];
-                floats second = square[row + distance];
-                square[row] = SHUFFLE(first, second, upper);
-                square[row + distance] = SHUFFLE(first, second, upper + distance);
-            }
-        }
+#define TRANSPOSE(T)                                                                               \
+    HOOK void transpose_##T(VECTOR(T) * square) {                                                  \
+        EACH_LEVEL {                                                                               \
+            const int distance = 1 << level;                                                       \
+            const integers upper =                                                                 \
+                lane_numbers() + ((lane_numbers() >> level & 1) * (WIDTH - distance));             \
+            UNROLLED for (int row = 0; row < WIDTH; row++) {                                       \
+                if ((row & distance) == 0) {                                                       \
+                    VECTOR(T) first = square[row];                                                 \
+                    VECTOR(T) second = square[row + distance];                                     \
+                    square[row] = SHUFFLE(first, second, upper);                                   \
+                    square[row + distance] = SHUFFLE(first, second, upper + distance);             \
+                }                                                                                  \
+            }                                                                                      \
+        }                                                                                          \
     }
-}
+TRANSPOSE(f32)
+TRANSPOSE(f64)
+#define transpose(square) BY_TYPE(transpose, *(square))(square)
 
 HOOK bool any_lane(mask condition) {
     i32 any = 0;

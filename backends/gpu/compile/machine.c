@@ -1,5 +1,7 @@
 #include "gpu/compile/machine.h"
 
+#include "base/integer.h"
+
 /* Besides its launch, a kernel of its own waits for its first loads and for its last stores. */
 static const double launches_in_a_kernel = 2.5;
 
@@ -12,6 +14,9 @@ static const int64_t cached_bytes = 8 << 20;
 /* Threads that each wait for one load at a time. */
 static const int64_t filling_threads_each = 1024;
 
+/* Of a transform that one block does: 8,192 points of f32, of which 512 threads hold 16 each. */
+static const int64_t longest_transform_bytes = 64 << 10;
+
 void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->details = gpu;
     target->dialect = gpu->dialect;
@@ -22,6 +27,7 @@ void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->cached_bytes = cached_bytes;
     target->filling_threads = gpu->processors * filling_threads_each;
     target->longest_stencil_run = gpu->longest_stencil_run;
+    target->fourier_bytes = pb_smaller(gpu->block_shared_bytes / 2, longest_transform_bytes);
 }
 
 int64_t pb_gpu_block_threads(const pb_gpu *gpu, int64_t threads) {

@@ -15,6 +15,7 @@ bool pb_gpu_propose_packed_dot(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_contraction(pb_candidates *list, const pb_plan *plan); /* costs are cycles */
 bool pb_gpu_propose_attention(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_sort(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_fourier(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
 
 /* The end of a vendor's table of selectors, after any of its own. */
@@ -30,6 +31,7 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
     {PB_PLAN_CONTRACT, pb_gpu_propose_contraction},                                            \
     {PB_PLAN_ATTENTION, pb_gpu_propose_attention},                                             \
     {PB_PLAN_SORT, pb_gpu_propose_sort},                                                       \
+    {PB_PLAN_FOURIER, pb_gpu_propose_fourier},                                                 \
     {PB_PLAN_CUSTOM, pb_gpu_propose_custom},                                                   \
     {0}
 /* clang-format on */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/custom.h"
+#include "graph/fourier.h"
 #include "graph/primitives.h"
 #include "graph/text/parser.h"
 
@@ -207,6 +208,33 @@ static pb_value parse_custom(pb_parser *text, pb_value_vector inputs) {
     return pb_node_custom(text->graph, call, inputs, position);
 }
 
+static pb_fourier_form parse_fourier_form(pb_scanner *in, bool has_two_parts) {
+    for (pb_fourier_form form = 0; form < PB_FOURIER_FORM_COUNT; form++) {
+        if ((form != PB_FOURIER_FROM_REAL) == has_two_parts &&
+            pb_scan_accept(in, pb_fourier_form_names[form])) {
+            return form;
+        }
+    }
+    pb_scan_fail(in, has_two_parts ? "forward, inverse or to_real" : "from_real");
+}
+
+static pb_value parse_fourier(pb_parser *text, pb_value real) {
+    pb_scanner *in = &text->in;
+    pb_complex z = {real, pb_scan_accept(in, ",") ? pb_parse_value(text) : PB_NONE};
+    pb_fourier_form form = parse_fourier_form(in, z.imaginary != PB_NONE);
+    pb_index length = PB_NO_INDEX;
+    int64_t part = 0;
+    if (form == PB_FOURIER_TO_REAL) {
+        length = pb_scan_index(in, NULL);
+    } else {
+        pb_scan_expect(in, "part");
+        part = pb_scan_integer(in, 0, 1);
+    }
+    pb_index count = pb_scan_accept(in, "first") ? pb_scan_index(in, NULL) : PB_NO_INDEX;
+    z = pb_node_fourier_start(text->graph, form, z, length, count);
+    return part == 0 ? z.real : z.imaginary;
+}
+
 /* A kind from concat to custom: perhaps a combiner, then the inputs, then its own words. */
 static pb_value parse_operation(pb_parser *text, pb_node_kind kind) {
     pb_graph *graph = text->graph;
@@ -233,6 +261,8 @@ static pb_value parse_operation(pb_parser *text, pb_node_kind kind) {
         int32_t axis = parse_along(text);
         return pb_node_sort(graph, at[0], axis, pb_scan_accept(&text->in, "descending"));
     }
+    case PB_NODE_FOURIER:
+        return parse_fourier(text, at[0]);
     case PB_NODE_CONTRACT:
         return parse_contract(text, at[0], at[1]);
     default:

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "graph/custom.h"
+#include "graph/fourier.h"
 #include "graph/text/syntax.h"
 #include "graph/text/text_form.h"
 
@@ -178,6 +179,20 @@ static void print_custom(const printer *out, const pb_node *node) {
 }
 
 /* What follows the inputs. */
+static void print_fourier(const printer *out, const pb_node *node) {
+    pb_print(out->text, " %s", pb_fourier_form_names[node->form]);
+    pb_index length = pb_fourier_length(out->graph, node);
+    if (node->form == PB_FOURIER_TO_REAL) {
+        print_index(out, " ", length);
+    } else {
+        pb_print(out->text, " part %d", node->position);
+    }
+    pb_index count = node->shape.at[node->shape.rank - 1];
+    if (count != pb_fourier_results(out->graph->indices, node->form, length)) {
+        print_index(out, " first ", count);
+    }
+}
+
 static void print_attributes(const printer *out, const pb_node *node) {
     pb_contraction axes = node->contraction;
     switch (node->kind) {
@@ -206,6 +221,9 @@ static void print_attributes(const printer *out, const pb_node *node) {
     case PB_NODE_SCAN:
     case PB_NODE_SORT:
         pb_print(out->text, " along %d%s", node->axis, node->descending ? " descending" : "");
+        break;
+    case PB_NODE_FOURIER:
+        print_fourier(out, node);
         break;
     case PB_NODE_CUSTOM:
         print_custom(out, node);

@@ -1,12 +1,8 @@
-/* Fourier transforms and their windows.
- *
- * A transform is a product with a matrix of cosines, whose angles are reduced exactly, as integers.
- * It takes quadratic time, but runs on the matrix kernels, which suits the short frames of audio
- * models. Tables are computed in f64 and rounded once.
- */
+/* Fourier transforms and their windows. A window is computed in f64 and rounded once. */
 #include <math.h>
 
-#include "ops/linalg/product.h"
+#include "graph/fourier.h"
+#include "ops/call.h"
 
 typedef struct transform {
     pb_index length;
@@ -14,64 +10,44 @@ typedef struct transform {
     bool one_sided; /* the spectrum, whether input or output, is that of a real signal */
 } transform;
 
-static pb_index one_sided_bins(pb_graph *graph, pb_index length) {
-    return pb_index_plus(graph->indices, pb_index_div(graph->indices, length, fixed(graph, 2)), 1);
-}
-
-/* cos(2 * pi * turns / period) throughout a shape, in f64. */
-static pb_value cosines(pb_graph *graph, pb_tuple shape, pb_index turns, pb_index period) {
-    period = pb_index_max(graph->indices, period, fixed(graph, 1));
-    pb_value phase =
-        cast(graph, indexed(graph, shape, pb_index_mod(graph->indices, turns, period)), PB_F64);
-    return unary(
-        graph, PB_COS,
-        divide(graph, times(graph, phase, 2 * M_PI), pb_size_value(graph, period, PB_F64)));
-}
-
-/* The matrix [inputs, their parts, outputs, their parts], the parts being real and imaginary. Going
- * from one part to the other is a quarter turn. */
-static pb_value transform_matrix(pb_graph *graph, const transform *kind, pb_tuple shape) {
-    pb_index_pool *pool = graph->indices;
-    pb_tuple at = coordinates(graph, shape);
-    pb_index quarters =
-        pb_index_times(pool, pb_index_mul(pool, at.at[0], at.at[2]), kind->inverse ? -4 : 4);
-    quarters = pb_index_add(
-        pool, quarters, pb_index_mul(pool, pb_index_sub(pool, at.at[3], at.at[1]), kind->length));
-    pb_value matrix = cosines(graph, shape, quarters, pb_index_times(pool, kind->length, 4));
-    if (kind->inverse && kind->one_sided) {
-        /* Every bin stands for its mirror image too, but for the first and the middle one. */
-        pb_index to_middle = pb_index_sub(pool, kind->length, pb_index_times(pool, at.at[0], 2));
-        pb_index mirrored =
-            pb_index_min(pool, pb_index_min(pool, at.at[0], to_middle), fixed(graph, 1));
-        matrix =
-            multiply(graph, matrix,
-                     cast(graph, indexed(graph, shape, pb_index_plus(pool, mirrored, 1)), PB_F64));
-    }
-    return kind->inverse ? divide(graph, matrix, pb_size_value(graph, kind->length, PB_F64))
-                         : matrix;
+/* One part of x[..., samples, parts], cut short or padded with zeros. */
+static pb_value part_of(pb_graph *graph, pb_value x, int32_t number, pb_index samples) {
+    pb_tuple shape = part(shape_of(graph, x), 0, rank_of(graph, x) - 1);
+    shape.at[shape.rank - 1] = samples;
+    return pb_padded_view(graph, x, shape,
+                          joined(graph, coordinates(graph, shape), TUPLE(fixed(graph, number))), 0);
 }
 
 /* Transforms x[..., samples, 1 or 2] along its last axis but one. */
 static pb_value fourier(pb_graph *graph, pb_value x, const transform *kind) {
-    pb_index_pool *pool = graph->indices;
-    int32_t axis = rank_of(graph, x) - 2;
-    pb_index parts = extent_of(graph, x, axis + 1);
+    int32_t last = rank_of(graph, x) - 1;
+    pb_index parts = extent_of(graph, x, last);
     PB_REQUIRE(graph, is_fixed_at(graph, parts, 1) || is_fixed_at(graph, parts, 2),
                "the last axis must have size 1 for real numbers or 2 for complex ones, but has %s",
                index_text(graph, parts));
-    pb_nonnegative_size(graph, pb_index_plus(pool, kind->length, -1),
+    pb_nonnegative_size(graph, pb_index_plus(graph->indices, kind->length, -1),
                         "a transform's length must be positive");
-    pb_index bins = kind->one_sided ? one_sided_bins(graph, kind->length) : kind->length;
-    /* Padding with zeros adds no terms. */
-    pb_index inputs =
-        pb_index_min(pool, extent_of(graph, x, axis), kind->inverse ? bins : kind->length);
-    pb_index outputs = kind->inverse ? kind->length : bins;
-    pb_tuple shape =
-        TUPLE(inputs, parts, outputs, fixed(graph, kind->inverse && kind->one_sided ? 1 : 2));
-    pb_value matrix = cast_like(graph, transform_matrix(graph, kind, shape), x);
-    pb_contraction axes = {.rows = axis, .columns = 2, .sums = 2};
-    return pb_node_contract(graph, pb_node_slice(graph, x, axis, fixed(graph, 0), inputs), matrix,
-                            axes, type_of(graph, x));
+    bool is_real = is_fixed_at(graph, parts, 1);
+    pb_index length = at_least_zero(graph, kind->length);
+    pb_index bins = pb_fourier_bins(graph->indices, length);
+    pb_fourier_form form =
+        kind->inverse ? (kind->one_sided ? PB_FOURIER_TO_REAL : PB_FOURIER_INVERSE)
+                      : (kind->one_sided && is_real ? PB_FOURIER_FROM_REAL : PB_FOURIER_FORWARD);
+    pb_index samples = form == PB_FOURIER_TO_REAL ? bins : length;
+    pb_complex z = {part_of(graph, x, 0, samples),
+                    is_real ? PB_NONE : part_of(graph, x, 1, samples)};
+    z = pb_node_fourier(graph, form, z, length);
+
+    pb_value results[] = {z.real, z.imaginary};
+    int32_t count = z.imaginary ? 2 : 1;
+    for (int32_t i = 0; i < count; i++) {
+        if (kind->inverse) {
+            results[i] = divide(graph, results[i], pb_size_value(graph, length, type_of(graph, x)));
+        } else if (kind->one_sided) {
+            results[i] = pb_node_slice(graph, results[i], last - 1, fixed(graph, 0), bins);
+        }
+    }
+    return pb_stack(graph, results, count, last);
 }
 
 OP(dft) {
@@ -123,6 +99,16 @@ OP(stft) {
 
 /* ---- Windows ---- */
 
+/* cos(2 * pi * turns / period) throughout a shape, in f64. */
+static pb_value cosines(pb_graph *graph, pb_tuple shape, pb_index turns, pb_index period) {
+    period = pb_index_max(graph->indices, period, fixed(graph, 1));
+    pb_value phase =
+        cast(graph, indexed(graph, shape, pb_index_mod(graph->indices, turns, period)), PB_F64);
+    return unary(
+        graph, PB_COS,
+        divide(graph, times(graph, phase, 2 * M_PI), pb_size_value(graph, period, PB_F64)));
+}
+
 /* a - b * cos(t) + c * cos(2 * t), where t makes one turn in a period. */
 static pb_value cosine_window(pb_graph *graph, const pb_call *call, double a, double b, double c) {
     pb_index size = pb_call_known_size(call, 0, "the size is negative");
@@ -134,7 +120,8 @@ static pb_value cosine_window(pb_graph *graph, const pb_call *call, double a, do
         sum = add(graph, sum,
                   times(graph, cosines(graph, TUPLE(size), turns, period), coefficients[k]));
     }
-    return cast(graph, sum, pb_call_type(call, "output_datatype", 0));
+    /* A copy is stored, and so is not computed again for every frame. */
+    return unary(graph, PB_COPY, cast(graph, sum, pb_call_type(call, "output_datatype", 0)));
 }
 
 FAMILY_OP(hann_window, cosine_window, 0.5, 0.5, 0)
@@ -174,8 +161,8 @@ OP(mel_weight_matrix) {
     pb_value low = pb_node_slice(graph, corners, 0, fixed(graph, 0), bands);
     pb_value peak = pb_node_slice(graph, corners, 0, fixed(graph, 1), bands);
     pb_value high = pb_node_slice(graph, corners, 0, fixed(graph, 2), bands);
-    pb_value bin =
-        cast(graph, positions(graph, TUPLE(one_sided_bins(graph, length), bands), 0), PB_F64);
+    pb_value bin = cast(
+        graph, positions(graph, TUPLE(pb_fourier_bins(graph->indices, length), bands), 0), PB_F64);
 
     pb_value rising = divide(graph, subtract(graph, bin, low), subtract(graph, peak, low));
     pb_value falling = divide(graph, subtract(graph, high, bin), subtract(graph, high, peak));

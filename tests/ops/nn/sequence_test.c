@@ -111,6 +111,10 @@ TEST(fourier_transforms) {
     assert_op("dft", "inverse=1", "f32[1,4,2!] 10 0 -2 2 -2 0 -2 -2", "f32[1,4,2] 1 0 2 0 3 0 4 0");
     assert_op("dft", "inverse=1 onesided=1", "f32[1,3,2!] 10 0 -2 2 -2 0", "f32[1,4,1]");
     assert_op("dft", "onesided=1", "f32[2,1,1]; i64[] 4; i64[] 0", "f32[3,1,2] 3 0 1 -2 -1 0");
+    assert_op("dft", "onesided=1", "f32[1,3,1]", "f32[1,2,2] 6 0 -1.5 0.8660254");
+    assert_op("dft", "onesided=1", "f32[1,2,2!]", "f32[1,2,2] 4 6 -2 -2");
+    assert_op("dft", "inverse=1 onesided=1", "f32[1,2,2!] 6 9 -1.5 0.8660254; i64[] 3",
+              "f32[1,3,1]");
     assert_op("stft", "", "f32[1,5,1]; i64[] 2; f32[2] 1 10", "f32[1,2,2,2] 21 0 -19 0 43 0 -37 0");
 }
 
