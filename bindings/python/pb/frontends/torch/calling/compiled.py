@@ -12,11 +12,12 @@ import torch
 from torch.autograd import forward_ad
 from torch.fx import GraphModule
 
-from pb._arrays import View
+from pb._arrays import Order, View
 from pb._library import Code, Error, unsupported
 from pb._variants import Variants
 from pb.frontends.executable import CallGraph, Executable, ordered_views
 from pb.frontends.torch.rules import translation
+from pb.frontends.torch.rules.complex import Complex, is_complex
 from pb.frontends.torch.rules.numbers import as_value
 from pb.frontends.torch.rules.storage import order_of
 
@@ -49,6 +50,12 @@ def _refuse_tangents(given: Sequence[Any]) -> None:
         raise unsupported("pb cannot take a dual tensor: call torch.func.jvp inside the function")
 
 
+def _order_in_memory(fake: Any) -> Order:
+    """A complex result is computed as pairs, which are innermost."""
+    order = order_of(fake)
+    return (*order, len(order)) if order and is_complex(fake) else order
+
+
 class CompiledGraph:
     def __init__(
         self,
@@ -79,8 +86,8 @@ class CompiledGraph:
         graph = CallGraph()
         arguments, ranges = inputs.declare(graph, given, tensors)
         results = translation.translate(graph, self._module, arguments)
-        outputs = [as_value(graph, result) for result in results]
-        orders = [order_of(fake) for fake in self._results]
+        outputs = [x.pairs() if isinstance(x, Complex) else as_value(graph, x) for x in results]
+        orders = [_order_in_memory(fake) for fake in self._results]
         if not outputs:  # it only checks, but a program needs an output
             outputs, orders = [graph.full([0], 0)], [None]
         return Variant(Executable(graph, outputs, orders, views, self._options), ranges)

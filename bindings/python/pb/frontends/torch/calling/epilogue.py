@@ -23,6 +23,11 @@ def _restrided(x: Tensor, strides: Sequence[int]) -> Tensor:
     return x.as_strided(x.shape, strides).detach()
 
 
+def _from_pairs(pairs: Tensor) -> Tensor:
+    """Only an empty tensor's strides can be odd."""
+    return torch.view_as_complex(pairs if pairs.numel() else pairs.new_empty(pairs.shape)).detach()
+
+
 def _spread_out(x: Tensor, strides: Sequence[int], offset: int) -> Tensor:
     last = offset + sum((size - 1) * step for size, step in zip(x.shape, strides, strict=True))
     return x.new_empty(max(last + 1, 0)).as_strided(x.shape, strides, offset).copy_(x).detach()
@@ -65,6 +70,8 @@ class _Builder:
 
     def _laid_out(self, result: Proxy, node: Node) -> Proxy:
         fake = node.meta["val"]
+        if fake.is_complex():
+            result = self._call(_from_pairs, result)
         strides = [self._number(stride) for stride in fake.stride()]
         offset = self._number(fake.storage_offset()) if node in self._viewed else 0
         if any(number is None for number in (*strides, offset)):

@@ -14,6 +14,7 @@ from torch.utils._pytree import tree_leaves
 
 from pb._library import unsupported
 from pb.frontends.executable import declare
+from pb.frontends.torch.rules.complex import as_pairs
 from pb.frontends.torch.rules.numbers import expression_of
 from pb.graph import Graph
 from pb.value import Size
@@ -78,6 +79,7 @@ class Inputs:
         tensors = [i for i in sorted(used) if isinstance(fakes[i], torch.Tensor)]
         self._frozen = [i for i in tensors if i in frozen]
         self._live = [i for i in tensors if i not in frozen]
+        self._has_complex = any(fakes[i].is_complex() for i in self._live)
         self._floats = [i for i in self._live if _holds_a_float(self._nodes[i])]
         self._numbers = [i for i, fake in enumerate(fakes) if expression_of(fake) is not None]
         traced = (node.meta.get("val") for node in module.graph.nodes)
@@ -99,11 +101,13 @@ class Inputs:
         self._host_scalars = [
             place
             for place, i in enumerate(self._live)
-            if fakes[i].ndim == 0 and fakes[i].device != self.device
+            if fakes[i].ndim == 0 and fakes[i].device != self.device and not fakes[i].is_complex()
         ]
 
     def tensors(self, given: Sequence[Any]) -> Sequence[Any]:
         tensors = self._pick_live(given)
+        if self._has_complex:
+            tensors = [*map(as_pairs, tensors)]
         if self._host_scalars or self._carried:
             tensors = [*tensors, *(_carrier(given[i], self.device) for i in self._carried)]
             for place in self._host_scalars:
@@ -152,9 +156,10 @@ class Inputs:
         arguments = [None if isinstance(each, torch.Tensor) else each for each in given]
         for place, i in enumerate(self._live):
             shape = [size_at(place, axis, size) for axis, size in enumerate(self._fakes[i].shape)]
+            shape += [2] if self._fakes[i].is_complex() else []
             arguments[i] = declare(graph, self._nodes[i].name, tensors[place], shape)
         for i in self._frozen:
-            arguments[i] = graph.weight(self._nodes[i].name, given[i])
+            arguments[i] = graph.weight(self._nodes[i].name, as_pairs(given[i]))
         if self.is_specialized:
             for i in self._floats:
                 arguments[i] = graph.constant(given[i])

@@ -1,6 +1,7 @@
 """Tracing with torch.export, for pb.export and for pb.jit with freeze=True."""
 
 import contextlib
+import functools
 import logging
 import sys
 import traceback
@@ -16,6 +17,7 @@ from pb._library import unsupported
 from pb.frontends import Captured, FlatFunction, NamedAxes, Translated, user_line
 from pb.frontends.reach import Reach
 from pb.frontends.torch.rules import recurrent, translation
+from pb.frontends.torch.rules.complex import Complex, constant
 from pb.frontends.torch.rules.storage import order_of
 from pb.graph import Graph
 from pb.value import Value
@@ -201,13 +203,15 @@ class Exported:
     def translate(self, graph: Graph, tensors: Sequence[Value]) -> Translated:
         """It leaves the guards unchecked."""
         module, signature = self.lowered.graph_module, self.lowered.graph_signature
-        arguments = self.arguments(self.lowered, tensors, graph.constant)
+        arguments = self.arguments(self.lowered, tensors, functools.partial(constant, graph))
         symbols = self.guards.symbols(graph, tensors)
         results = translation.translate(graph, module, arguments, symbols)
         numbers = self.numbers | {name: i for i, name in enumerate(signature.user_inputs)}
         nodes = module.graph.output_node().args[0]
         translated = Translated([], [])
         for spec, node, value in zip(signature.output_specs, nodes, results, strict=True):
+            if isinstance(value, Complex):
+                raise unsupported("a frozen function's result is complex: use torch.view_as_real")
             if spec.kind == OutputKind.USER_OUTPUT:
                 translated.outputs.append(value)
                 translated.orders.append(order_of(node.meta.get("val")))

@@ -3,7 +3,9 @@
 # Importing a family adds its rules to the table in call.py.
 from . import (  # noqa: F401
     attention,
+    complex,
     elementwise,
+    fourier,
     indexing,
     layers,
     recurrent,

@@ -46,6 +46,8 @@ _IRRELEVANT = {
 }
 # By an op's name, such as "add", or by one overload's, such as "max.dim".
 ATEN = Table(_IRRELEVANT)
+# The same, for calls that take or give a complex tensor.
+COMPLEX = Table(_IRRELEVANT)
 
 
 @functools.cache

@@ -74,7 +74,7 @@ class _Storage:
         node = owner_of(call.node.args[0])
         self._owner = node.meta["val"]
         value = call.values[node]
-        if self._owner.dtype != self._viewed.dtype:
+        if self._owner.dtype != self._viewed.dtype or self._viewed.is_neg():
             raise unsupported("as_strided of a tensor that is viewed as another type")
         self._is_filled: Value | None = None
         if (order := dense_order(self._owner)) is not None:

@@ -12,21 +12,27 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from pb._library import Code, Error, unsupported
 from pb._types import type_name
 from pb.frontends import located, refuse_unsupported, user_line
+from pb.frontends.table import Table
 from pb.graph import Graph
 from pb.value import Value
 
-from .call import ATEN, Call, all_nodes, apply_rule
+from .call import ATEN, COMPLEX, Call, all_nodes, apply_rule
+from .complex import TYPES, Complex, constant, involves_complex, is_complex
 from .control import CONTROL
 from .numbers import ON_NUMBERS, Symbols, as_value, expression_of, on_numbers
 
 
-def row_of(target: Any) -> Callable[..., Any] | None:
-    if isinstance(target, torch._ops.HigherOrderOperator):
+def row_of(target: Any, table: Table = ATEN) -> Callable[..., Any] | None:
+    if isinstance(target, torch._ops.HigherOrderOperator) and table is ATEN:
         return CONTROL.get(target.name())
     if not isinstance(target, torch._ops.OpOverload):
         return None
     overload = str(target).removeprefix("aten.")
-    return ATEN.get(overload) or ATEN.get(overload.rpartition(".")[0])
+    return table.get(overload) or table.get(overload.rpartition(".")[0])
+
+
+def _row_for(node: Node) -> Callable[..., Any] | None:
+    return row_of(node.target, COMPLEX if involves_complex(node) else ATEN)
 
 
 def _line_of(node: Node) -> str:
@@ -39,10 +45,13 @@ def _line_of(node: Node) -> str:
 def _unsupported_uses(module: GraphModule) -> Iterator[tuple[str, str]]:
     for node in all_nodes(module):
         is_builtin = node.target is operator.getitem or node.target in ON_NUMBERS
-        if node.op == "call_function" and not (is_builtin or row_of(node.target)):
-            yield str(node.target), _line_of(node)
+        if node.op == "call_function" and not (is_builtin or _row_for(node)):
+            kind = ", of complex numbers" if involves_complex(node) else ""
+            yield f"{node.target}{kind}", _line_of(node)
         fake = node.meta.get("val")
-        if isinstance(fake, torch.Tensor) and (fake.layout != torch.strided or fake.is_complex()):
+        if isinstance(fake, torch.Tensor) and (
+            fake.layout != torch.strided or (fake.is_complex() and fake.dtype not in TYPES)
+        ):
             yield f"{node.target}, of {fake.dtype} and {fake.layout}", _line_of(node)
 
 
@@ -63,6 +72,9 @@ def _conformed(result: Any, fake: Any) -> Any:
         result = result[0]
     if isinstance(result, list | tuple):
         return [_conformed(*pair) for pair in zip(result, fake, strict=False)]
+    if isinstance(result, Complex):  # either part may lack axes that the other has
+        shape = (result.real + result.imag).shape
+        return result.each(lambda part: _conformed(part.broadcast_to(shape), fake))
     if not (isinstance(result, Value) and isinstance(fake, torch.Tensor)):
         return result
     pairs = list(zip(result.shape, map(_fixed_size, fake.shape), strict=False))
@@ -71,7 +83,7 @@ def _conformed(result: Any, fake: Any) -> Any:
         raise Error(message, Code.INTERNAL)
     shape = tuple(ours if theirs is None else theirs for ours, theirs in pairs)
     result = result if shape == result.shape else result.reshape(shape)
-    return result.astype(type_name(fake.dtype))
+    return result.astype(type_name(fake.dtype.to_real()))
 
 
 def _apply(call: Call, positional: Any, named: Any) -> Any:
@@ -81,7 +93,7 @@ def _apply(call: Call, positional: Any, named: Any) -> Any:
         if number >= len(results) or results[number] is NotImplemented:
             raise unsupported(f"result {number} of {node.args[0].target} is not supported")
         return results[number]
-    row = row_of(node.target)
+    row = _row_for(node)
     if row is None:
         return on_numbers(graph, node.target, positional)
     if isinstance(node.target, torch._ops.OpOverload):
@@ -105,14 +117,17 @@ def _label_of(node: Node) -> str:
 def translate(
     graph: Graph, module: GraphModule, arguments: Sequence[Any], symbols: Symbols | None = None
 ) -> list[Any]:
+    """A complex argument may be given as pairs. A complex result is a Complex."""
     symbols = Symbols(graph) if symbols is None else symbols
     values = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
     for node, value in values.items():
-        symbols.learn(node.meta.get("val"), value)
+        if isinstance(value, Value) and is_complex(node.meta.get("val")):
+            values[node] = Complex.of_pairs(value)
+        symbols.learn(node.meta.get("val"), values[node])
     for node in module.graph.nodes:
         if node.op == "get_attr":
             item = operator.attrgetter(node.target)(module)
-            values[node] = graph.constant(item) if isinstance(item, torch.Tensor) else item
+            values[node] = constant(graph, item) if isinstance(item, torch.Tensor) else item
         elif node.op == "call_function":
             graph.label(_label_of(node))
             given = torch.fx.map_arg((node.args, node.kwargs), values.__getitem__)
