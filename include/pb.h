@@ -421,8 +421,9 @@ PB_API pb_error *pb_profile(pb_context *context, int32_t entry, const pb_bytes *
                             size_t input_count, const pb_buffer *outputs, size_t output_count,
                             char **json);
 
-/* Stops the run in progress: on a CPU before its next kernel, and on a GPU at its next branch, loop
- * iteration or size that depends on data. Any thread may call this. */
+/* Stops the run in progress: on a CPU before its next kernel, and on a GPU at its next size
+ * that depends on data, or iteration of a loop that is long or ends on data. Any thread may call
+ * this. */
 PB_API void pb_cancel(pb_context *context);
 
 /* While a run is in a loop, its thread calls `callback` about every 50 ms, with the loop's layer,

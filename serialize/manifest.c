@@ -8,6 +8,7 @@
 
 #define BINDING_FEATURE "weight_binding"
 #define UNPACKED_FEATURE "unpacked_weights"
+#define LOOPS_FEATURE "device_loops"
 
 /* An enumeration travels by name, so its numbers are free to change. */
 #define TRANSFER_NAME(codec, key, names, field)                                                    \
@@ -37,6 +38,7 @@ static const char *const argument_kinds[] = {
 static const char *const step_kinds[] = {
     [PB_STEP_LAUNCH] = "launch", [PB_STEP_COPY] = "copy",     [PB_STEP_CHECK] = "check",
     [PB_STEP_READ] = "read",     [PB_STEP_BRANCH] = "branch", [PB_STEP_LOOP] = "loop",
+    [PB_STEP_REPEAT] = "repeat",
 };
 static const char *const section_kinds[] = {
     [PB_SECTION_CODE] = "code",
@@ -159,6 +161,21 @@ static void transfer_launch_fields(pb_codec *fields, pb_launch_step *launch) {
     pb_codec_int32(fields, "bytes", &launch->bytes);
 }
 
+/* The keys that a branch or a loop has only where a device can decide it. */
+static void transfer_decision_fields(pb_codec *fields, pb_step *step) {
+    if (!fields->is_writing) {
+        step->is_self_contained = pb_codec_has(fields, "decision", '{');
+        step->stores_counter = step->kind == PB_STEP_LOOP && pb_codec_has(fields, "counter", '[');
+    }
+    if (step->is_self_contained) {
+        pb_codec decision = pb_codec_enter(fields, "decision", '{');
+        transfer_launch_fields(&decision, &step->launch);
+    }
+    if (step->stores_counter) {
+        transfer_place(fields, "counter", &step->counter);
+    }
+}
+
 static void transfer_step(pb_codec *codec, const char *key, pb_step *step) {
     pb_codec fields = pb_codec_enter(codec, key, '{');
     TRANSFER_NAME(&fields, "kind", step_kinds, step->kind);
@@ -185,12 +202,20 @@ static void transfer_step(pb_codec *codec, const char *key, pb_step *step) {
     case PB_STEP_BRANCH:
         transfer_place(&fields, "condition", &step->from);
         transfer_numbers(&fields, "lengths", step->lengths, PB_COUNT(step->lengths));
+        transfer_decision_fields(&fields, step);
         break;
     case PB_STEP_LOOP:
         transfer_place(&fields, "condition", &step->from);
         transfer_place(&fields, "trips", &step->to);
         pb_codec_int32(&fields, "symbol", &step->symbol);
         pb_codec_int32(&fields, "length", &step->lengths[0]);
+        transfer_decision_fields(&fields, step);
+        break;
+    case PB_STEP_REPEAT:
+        pb_codec_int32(&fields, "trips", &step->value);
+        pb_codec_int32(&fields, "symbol", &step->symbol);
+        pb_codec_int32(&fields, "length", &step->lengths[0]);
+        pb_codec_flag(&fields, "is_self_contained", &step->is_self_contained);
         break;
     }
 }
@@ -264,16 +289,35 @@ static void transfer_binding_fields(pb_codec *fields, pb_program *program) {
     transfer_program_fields(&preparer, program->preparer);
 }
 
+static bool has_device_loops(const pb_program *program) {
+    bool found = false;
+    PB_EACH (target, program->targets) {
+        PB_EACH (routine, target->routines) {
+            PB_EACH (step, routine->steps) {
+                found |=
+                    step->kind == PB_STEP_REPEAT || step->is_self_contained || step->stores_counter;
+            }
+        }
+    }
+    return found;
+}
+
 /* What a reader must understand beyond the format's version. */
 static void transfer_requirements(pb_codec *fields, pb_program *program) {
     const char *producer = "pb " PB_VERSION;
     const char *system = "linux";
     PB_VECTOR(const char *)
-    features = {(const char *[]){program->is_unpacked ? UNPACKED_FEATURE : BINDING_FEATURE},
+    features = {(const char *[2]){program->is_unpacked ? UNPACKED_FEATURE : BINDING_FEATURE},
                 program->is_bindable || program->is_unpacked};
+    if (has_device_loops(program)) {
+        features.items[features.count++] = LOOPS_FEATURE;
+    }
     pb_codec_string(fields, "producer", &producer);
     PB_CODEC_VECTOR(fields, "required_features", features, pb_codec_string);
     for (int32_t i = 0; !fields->is_writing && i < features.count; i++) {
+        if (strcmp(features.items[i], LOOPS_FEATURE) == 0) {
+            continue;
+        }
         program->is_bindable = strcmp(features.items[i], BINDING_FEATURE) == 0;
         program->is_unpacked = strcmp(features.items[i], UNPACKED_FEATURE) == 0;
         if (!program->is_bindable && !program->is_unpacked) {

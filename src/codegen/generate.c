@@ -1,5 +1,6 @@
 #include "codegen/generate.h"
 
+#include "codegen/control.h"
 #include "codegen/variants.h"
 
 /* NULL if the target is not tuned. */
@@ -32,7 +33,7 @@ pb_drafts pb_generate_kernels(pb_schedule *schedule, int32_t entry, pb_emitted *
         if (action->kind == PB_STEP_LAUNCH) {
             add_launches(schedule, action, entry, emitted, &drafts);
         } else {
-            PB_PUSH(schedule->arena, drafts, {action});
+            PB_PUSH(schedule->arena, drafts, pb_draft_control(schedule, action, emitted));
         }
         first_drafts[i + 1] = drafts.count;
     }
@@ -44,6 +45,7 @@ pb_drafts pb_generate_kernels(pb_schedule *schedule, int32_t entry, pb_emitted *
             start = end;
         }
     }
+    pb_find_self_contained(schedule, drafts);
     emitted->first_fault += schedule->faults.count;
     return drafts;
 }

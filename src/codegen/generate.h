@@ -9,6 +9,10 @@ typedef struct pb_draft {
     const pb_action *action;
     pb_launch launch;
     int32_t lengths[2]; /* of its blocks, in drafts */
+
+    /* As in a pb_step, whose decision is `launch`. */
+    bool is_self_contained;
+    pb_storage counter;
 } pb_draft;
 
 typedef PB_VECTOR(pb_draft) pb_drafts;

@@ -128,6 +128,13 @@ static pb_launch_argument integer_argument(pb_kernel *kernel, pb_index value) {
     return argument;
 }
 
+void pb_kernel_integer(pb_kernel *kernel, const char *name, int64_t value) {
+    pb_launch_argument argument =
+        integer_argument(kernel, pb_index_constant(kernel->indices, value));
+    argument.name = name;
+    add_argument(kernel, argument);
+}
+
 int64_t pb_kernel_line_buffer_bytes(const pb_kernel *kernel) {
     return kernel->line_buffer_bytes;
 }
@@ -156,6 +163,11 @@ const char *pb_storage_argument(pb_kernel *kernel, pb_storage storage, pb_use us
 }
 
 const char *pb_symbol_argument(pb_kernel *kernel, pb_index symbol) {
+    pb_storage stored = (pb_storage)pb_map_get(&kernel->emitted->stored_counters, &symbol,
+                                               sizeof symbol, PB_NO_STORAGE);
+    if (stored != PB_NO_STORAGE) {
+        return pb_format(kernel->arena, "%s[0]", pb_storage_argument(kernel, stored, PB_READS));
+    }
     return find_argument(kernel, "size", symbol, integer_argument(kernel, symbol));
 }
 

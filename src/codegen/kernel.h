@@ -87,6 +87,9 @@ const char *pb_kernel_literal(pb_kernel *kernel, pb_type type, pb_bits bits);
  * from hooks, so they must be complete. */
 void pb_kernel_pointer(pb_kernel *kernel, const char *name, pb_storage storage, pb_use use);
 
+/* Gives it `i64 a->name`, for a number that should not make its source differ from another's. */
+void pb_kernel_integer(pb_kernel *kernel, const char *name, int64_t value);
+
 /* Gives it `tensor_map a->name`, a type that the prelude defines, starting `offset` elements into
  * the storage. The recipe's meaning is between the back end's two sides. */
 void pb_kernel_tensor_map(pb_kernel *kernel, const char *name, pb_storage storage, pb_index offset,

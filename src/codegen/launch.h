@@ -41,6 +41,7 @@ typedef struct pb_emitted {
     PB_VECTOR(pb_launch) launches;
     int32_t first_fault; /* the target's number for the current schedule's fault 0 */
     int64_t counter_bytes;
+    pb_map stored_counters; /* by symbol: the storage that kernels read it from, if any */
     pb_text scratch;
 } pb_emitted;
 

@@ -54,6 +54,8 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
         /* How values lie in memory. */
         build.graph = pb_choose_formats(split, target);
         pb_dump_graph(compilation, "choose-formats", build.graph);
+        build.graph = pb_carry_operands(build.graph, target);
+        pb_dump_graph(compilation, "carry-operands", build.graph);
         build.graph = pb_copy_operands(build.graph, target);
         pb_dump_graph(compilation, "copy-operands", build.graph);
         pb_layout_plan layout = pb_plan_layout(build.graph, target);

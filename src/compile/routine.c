@@ -125,9 +125,14 @@ static pb_step step_of(assembler *state, const pb_draft *given, pb_numbers after
     pb_arena *arena = &compilation->program->arena;
     const pb_action *action = given->action;
     pb_step step = {action->kind, pb_duplicate_string(arena, action->label),
-                    .lengths = {given->lengths[0], given->lengths[1]}};
-    if (action->kind == PB_STEP_LAUNCH) {
+                    .lengths = {given->lengths[0], given->lengths[1]},
+                    .is_self_contained = given->is_self_contained};
+    if (action->kind == PB_STEP_LAUNCH || pb_step_has_decision(&step)) {
         step.launch = launch_of(state, &given->launch);
+    }
+    if (given->counter != PB_NO_STORAGE) {
+        step.stores_counter = true;
+        step.counter = place_of(state, given->counter);
     }
     if (action->from != PB_NO_STORAGE) {
         step.from = place_of(state, action->from);

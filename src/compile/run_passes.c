@@ -14,6 +14,13 @@ static pb_value fold_scalar(pb_rewrite *rewrite, pb_value original, const pb_nod
     return is_scalar ? pb_node_literal(rewrite->to, node->type, &node->shape, node->data) : PB_NONE;
 }
 
+/* What was a carried integer is then a size, and what it indexes a slice. */
+static pb_graph *count_loops(const pb_graph *graph) {
+    pb_graph *counted = pb_count_loops(graph);
+    bool has_blocks = counted->block_parents.count > 1;
+    return has_blocks ? pb_simplify(pb_fold_constants(counted)) : counted;
+}
+
 const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input) {
     static const struct {
         const char *name;
@@ -21,7 +28,9 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
     } passes[] = {
         {"fold-constants", pb_fold_constants},
         {"simplify", pb_simplify},
+        {"count-loops", count_loops},
         {"reciprocals", pb_use_reciprocals},
+        {"hoist", pb_hoist},
         {"widen-scatters", pb_widen_scatters},
         {"trim", pb_trim},
         {"unroll-filters", pb_unroll_filters},

@@ -1,6 +1,8 @@
 /* Lists the plans' launches, between the steps of control flow and the late copies. */
 #include "fuse/fuse.h"
 
+#include "graph/loop.h"
+
 typedef struct lister {
     const pb_graph *graph;
     const pb_bindings *bindings;
@@ -29,6 +31,9 @@ static void add_group(lister *state, const pb_group *group) {
                              .value = pb_index_upper_bound(graph->indices, node->expression)};
     } else if (node->kind == PB_NODE_IF) {
         action = (pb_action){PB_STEP_BRANCH, node->origin, .from = scalar};
+    } else if (node->kind == PB_NODE_LOOP && scalar == PB_NO_STORAGE) {
+        action = (pb_action){PB_STEP_REPEAT, node->origin, .value = pb_counted_trips(graph, node),
+                             .symbol = node->expression};
     } else if (node->kind == PB_NODE_LOOP) {
         pb_value goes_on = node->inputs[1 + pb_control_result_count(node)];
         action = (pb_action){PB_STEP_LOOP, node->origin, .from = homes[goes_on].storage,

@@ -3,6 +3,7 @@
  * the results of blocks to be written where they belong. */
 #include "fuse/fuse.h"
 
+#include "fuse/carry.h"
 #include "graph/custom.h"
 
 typedef struct binder {
@@ -89,7 +90,9 @@ static bool may_overwrite(const binder *state, const pb_node *scatter) {
 static void bind_scatter(binder *state, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
     pb_placement home = find_in_place(state, node->inputs[0]);
-    if (home.storage == PB_NO_STORAGE || !may_overwrite(state, node)) {
+    if (pb_stacks_row(state->input, value)) {
+        demand_at(state, pb_place_row(state->input, value, home), node->block, true);
+    } else if (home.storage == PB_NO_STORAGE || !may_overwrite(state, node)) {
         home = (pb_placement){node->inputs[0], temporary_for(state, value),
                               pb_offset_in_layout(state->input, value)};
         demand_at(state, home, node->block, false);
@@ -104,15 +107,25 @@ static void bind_control_scalar(binder *state, pb_value value) {
         demand(state, node->inputs[0], temporary_for(state, node->inputs[0]), node->block);
 }
 
-static void bind_loop(binder *state, const pb_node *loop) {
-    int32_t count = pb_control_result_count(loop);
-    const pb_value *initial = loop->inputs + 1;
-    const pb_value *parameters = initial + count;
-    const pb_value *next = parameters + count;
-    for (int32_t i = 0; i < count; i++) {
-        pb_storage carried = state->result.homes[parameters[i]].storage;
-        demand(state, initial[i], carried, loop->block);
-        update(state, carried, next[i], loop->blocks[0]);
+static void bind_loop(binder *state, pb_value value) {
+    const pb_fusion_input *input = state->input;
+    const pb_node *loop = pb_node_at(state->graph, value);
+    pb_carries carries = pb_carries_of(loop);
+    pb_index first = pb_index_constant(input->indices, 0);
+    pb_index following = pb_index_plus(input->indices, loop->expression, 1);
+    for (int32_t i = pb_condition_is_unread(input, value); i < carries.count; i++) {
+        pb_placement home = state->result.homes[carries.parameters[i]];
+        pb_placement next = pb_place_in_iteration(input, loop, home, carries.next[i], following);
+        demand_at(state, pb_place_in_iteration(input, loop, home, carries.initial[i], first),
+                  loop->block, false);
+        if (next.offset == home.offset) {
+            update(state, home.storage, carries.next[i], loop->blocks[0]);
+        } else {
+            demand_at(state, next, loop->blocks[0], true);
+        }
+    }
+    if (pb_counted_trips(state->graph, loop) == PB_NO_INDEX) {
+        bind_control_scalar(state, value);
     }
 }
 
@@ -122,8 +135,10 @@ static void bind_result(binder *state, pb_value value) {
     const pb_value *lists = control->inputs + 1;
     int32_t count = pb_control_result_count(control);
     if (control->kind == PB_NODE_LOOP) {
-        pb_value parameter = lists[count + node->position];
-        settle(state, value, state->result.homes[parameter].storage);
+        pb_placement home = state->result.homes[lists[count + node->position]];
+        pb_index trips = pb_counted_trips(state->graph, control);
+        state->result.homes[value] = pb_place_in_iteration(
+            state->input, control, home, value, trips != PB_NO_INDEX ? trips : control->expression);
         return;
     }
     pb_storage storage = settle(state, value, temporary_for(state, value));
@@ -169,6 +184,8 @@ static void bind_node(binder *state, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
     switch (node->kind) {
     case PB_NODE_PARAMETER:
+        state->result.homes[value] = pb_place_parameter(state->schedule, state->input, value);
+        break;
     case PB_NODE_SORT:
         settle(state, value, temporary_for(state, value));
         break;
@@ -179,8 +196,7 @@ static void bind_node(binder *state, pb_value value) {
         bind_custom(state, value);
         break;
     case PB_NODE_LOOP:
-        bind_loop(state, node);
-        bind_control_scalar(state, value);
+        bind_loop(state, value);
         break;
     case PB_NODE_IF:
     case PB_NODE_SIZE:

@@ -1,5 +1,6 @@
 #include "fuse/fuse.h"
 
+#include "graph/loop.h"
 #include "layout/dequantize.h"
 
 static const int32_t *count_uses(const pb_graph *graph, const pb_graph_entry_point *entry,
@@ -47,6 +48,7 @@ static pb_fusion_input gather_input(pb_graph *graph, const pb_graph_entry_point 
         graph->arena, graph->indices,     graph, entry,
         target,       graph->nodes.count, live,  count_uses(graph, entry, live),
         *layout};
+    input.loops = pb_loops_by_block(graph, live, input.value_count);
     input.dequantizations = find_dequantizations(graph, &input);
     return input;
 }
@@ -78,6 +80,7 @@ pb_fusion pb_fuse(pb_graph *graph, const pb_graph_entry_point *entry, const pb_l
     const pb_group_vector order = pb_order_groups(graph, stored.groups);
     const pb_plan *const *plans =
         pb_build_plans(schedule, &input, roundings, &bindings, &stored, order);
+    plans = pb_fuse_gates(schedule, &stored, order, plans);
     const pb_action_vector actions = pb_list_actions(graph, &bindings, order, plans);
     schedule->actions = pb_update_in_place(schedule, actions);
     return (pb_fusion){schedule, input, stored, order, plans};

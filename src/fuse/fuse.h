@@ -25,6 +25,8 @@ typedef struct pb_fusion_input {
     pb_layout_plan layout;
     /* Of a contraction whose kernel dequantises its right operand, and so never reads that. */
     const pb_dequantization *const *dequantizations;
+
+    const pb_node *const *loops; /* by block: the loop whose body it is, or NULL */
 } pb_fusion_input;
 
 /* Whether a run of the entry point computes the value. */
@@ -149,7 +151,7 @@ typedef struct pb_demand {
     pb_placement placement;
     int32_t block;
     int32_t earliest_position; /* the offset may use a size that is read there */
-    bool is_next_value;        /* of a variable: nothing else uses the storage until the run ends */
+    bool is_next_value; /* of a variable or a carry: it may be written at any time in the block */
 } pb_demand;
 
 typedef PB_VECTOR(pb_demand) pb_demand_vector;
@@ -203,6 +205,11 @@ pb_group_vector pb_order_groups(const pb_graph *graph, pb_group_vector groups);
 const pb_plan *const *pb_build_plans(pb_schedule *schedule, const pb_fusion_input *input,
                                      const pb_rounding *roundings, const pb_bindings *bindings,
                                      const pb_materialization *stored, pb_group_vector order);
+
+/* The plans again. In a loop, a contraction whose columns the next kernel only cuts into equal
+ * parts and combines becomes one plan with that kernel, if the launch that this saves matters. */
+const pb_plan *const *pb_fuse_gates(pb_schedule *schedule, const pb_materialization *stored,
+                                    pb_group_vector order, const pb_plan *const *plans);
 
 /* `order` is from pb_order_groups, and `plans` is by group. */
 pb_action_vector pb_list_actions(const pb_graph *graph, const pb_bindings *bindings,

@@ -7,6 +7,7 @@
 #include "fuse/fuse.h"
 
 #include "base/integer.h"
+#include "fuse/carry.h"
 #include "graph/fourier.h"
 
 enum {
@@ -258,11 +259,15 @@ static void visit(grouper *state, pb_value value, const pb_attention *attention)
     case PB_NODE_CUSTOM:
         join_custom(state, value);
         break;
+    case PB_NODE_SCATTER:
+        if (!pb_stacks_row(state->input, value)) {
+            start(state, PB_GROUP_ALONE, value);
+        }
+        break;
     case PB_NODE_SCAN:
         start_scan(state, value);
         break;
     case PB_NODE_SORT:
-    case PB_NODE_SCATTER:
     case PB_NODE_IF:
     case PB_NODE_LOOP:
         start(state, PB_GROUP_ALONE, value);

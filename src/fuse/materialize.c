@@ -44,17 +44,24 @@ static const pb_group *add_group(materializer *state, pb_group group) {
     return state->result.groups.items[group.number];
 }
 
+/* Whether elements at `offset` are in the order of the value's layout, wherever they start. */
+static bool lies_as_laid_out(const materializer *state, pb_index offset, pb_value value) {
+    pb_index_pool *indices = state->input->indices;
+    pb_index start = pb_index_sub(indices, offset, pb_offset_in_layout(state->input, value));
+    return !pb_index_at(indices, start)->has_variables;
+}
+
 /* Whether a map kernel that already exists can compute and store `value` too, in time for all. */
 static bool can_share(const materializer *state, const pb_group *group, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
     int32_t position = state->result.members[value].position;
     pb_source_size size = state->tally.sizes.items[group->number];
-    bool fits =
-        group->kind == PB_GROUP_MAP && group->block == node->block && group->position >= position &&
-        writes_of(state, group)->count + state->demands[value].count < MOST_WRITES &&
-        size.input_count < MOST_INPUTS_TO_SHARE && size.term_count < MOST_TERMS_TO_SHARE &&
-        pb_tuple_equal(&node->shape, &pb_node_at(state->graph, group->root)->shape) &&
-        writes_of(state, group)->items[0].offset == pb_offset_in_layout(state->input, value);
+    bool fits = group->kind == PB_GROUP_MAP && group->block == node->block &&
+                group->position >= position &&
+                writes_of(state, group)->count + state->demands[value].count < MOST_WRITES &&
+                size.input_count < MOST_INPUTS_TO_SHARE && size.term_count < MOST_TERMS_TO_SHARE &&
+                pb_tuple_equal(&node->shape, &pb_node_at(state->graph, group->root)->shape) &&
+                lies_as_laid_out(state, writes_of(state, group)->items[0].offset, value);
     PB_EACH (read, state->tally.of[value].reads) {
         fits = fits && read->group->block == group->block &&
                (read->group == group

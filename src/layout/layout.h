@@ -1,5 +1,5 @@
 /* Layout: how the values of a graph lie in one target's memory. The pipeline calls these in order:
- * two rewrites of the graph, and then an analysis of the result. */
+ * three rewrites of the graph, and then an analysis of the result. */
 #ifndef PB_LAYOUT_LAYOUT_H
 #define PB_LAYOUT_LAYOUT_H
 
@@ -59,6 +59,9 @@ pb_type pb_operand_type(const pb_graph *graph, const pb_target *target, const pb
 
 /* The graph, with contractions in the formats that the target takes. */
 pb_graph *pb_choose_formats(const pb_graph *graph, const pb_target *target);
+
+/* The graph, with loops that also carry, in its narrow type, what their contractions narrow. */
+pb_graph *pb_carry_operands(const pb_graph *graph, const pb_target *target);
 
 /* The graph, with copies added where a contraction's operand needs another layout or type. */
 pb_graph *pb_copy_operands(const pb_graph *graph, const pb_target *target);

@@ -157,7 +157,7 @@ static const bool *find_sequence_starts(pb_arena *arena, pb_memory_steps steps) 
     bool *starts = PB_NEW(arena, bool, steps.count + 1);
     for (int32_t i = 0; i < steps.count; i++) {
         const pb_memory_step *step = &steps.items[i];
-        if (step->kind != PB_STEP_LAUNCH && step->kind != PB_STEP_COPY) {
+        if (!pb_step_is_straight(step->kind)) {
             starts[i] = starts[i + 1] = true;
             starts[i + 1 + step->lengths[0]] = true;
             starts[i + 1 + step->lengths[0] + step->lengths[1]] = true;

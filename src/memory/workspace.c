@@ -43,7 +43,7 @@ static void find_lifetimes(const pb_schedule *schedule, pb_memory_steps steps,
         while (loops.count > 0 && last_step_of_loop(steps, loops.items[loops.count - 1]) < step) {
             loops.count--;
         }
-        if (steps.items[step].kind == PB_STEP_LOOP) {
+        if (pb_step_iterates(steps.items[step].kind)) {
             PB_PUSH(schedule->arena, loops, step);
         }
         PB_EACH (touch, steps.items[step].touches) {

@@ -4,26 +4,13 @@
 
 #include <string.h>
 
-#include "base/integer.h"
 #include "graph/known_values.h"
+#include "graph/loop.h"
 #include "ops/tensor.h"
 
 pb_index pb_loop_counter(pb_graph *graph, pb_value trip_count) {
-    pb_index_pool *pool = graph->indices;
-    pb_symbol counter = {
-        .name = pb_format(graph->arena, "counter%d", pool->symbols.count),
-        .kind = PB_SYMBOL_COUNTER,
-        .maximum = INT32_MAX,
-    };
     const pb_index *trips = pb_known_indices(graph, trip_count);
-    if (trips && pb_index_at(pool, *trips)->high <= INT32_MAX) {
-        /* A range of one value would make the counter a constant. */
-        counter.maximum = pb_larger(pb_index_at(pool, *trips)->high, 2) - 1;
-        if (!pb_index_is_constant(pool, *trips, NULL)) {
-            counter.bound = pb_index_plus(pool, pb_index_upper_bound(pool, *trips), -1);
-        }
-    }
-    return pb_index_symbol(pool, counter);
+    return pb_loop_counter_below(graph->indices, trips ? *trips : PB_NO_INDEX);
 }
 
 pb_open_loop pb_loop_open(pb_graph *graph, pb_value trip_count, const pb_value *initial,

@@ -11,6 +11,14 @@ pb_graph *pb_fold_constants(const pb_graph *graph);
 /* Algebra that keeps results within the rules of docs/numbers.md. */
 pb_graph *pb_simplify(const pb_graph *graph);
 
+/* Makes a counted loop of one that compares a carried integer with a size, and drops the carried
+ * values that never change or are never read. */
+pb_graph *pb_count_loops(const pb_graph *graph);
+
+/* Moves out of loops what is the same in every iteration, and contractions that need no carried
+ * value. */
+pb_graph *pb_hoist(const pb_graph *graph);
+
 /* Multiplies by a constant divisor's reciprocal, where no result can show the difference. */
 pb_graph *pb_use_reciprocals(const pb_graph *graph);
 

@@ -13,7 +13,8 @@
 
 enum {
     /* Bounds a kernel's source, and so the time that its compiler takes. */
-    PB_MOST_FUSED_TERMS = 768
+    PB_MOST_FUSED_TERMS = 768,
+    PB_MOST_GATES = 4,
 };
 
 /* Where `guard` holds, element `offset` of `storage` becomes `value`, which has its type. The value
@@ -62,6 +63,12 @@ typedef enum pb_plan_kind {
      * parts as given values 0 and 1. A real input or result has only the first. plan/fourier.h says
      * which lengths there are. */
     PB_PLAN_FOURIER,
+
+    /* A contraction whose columns are several *gates* side by side, which its stores combine.
+     * `depth` is the one axis that counts them. For each point of `batch`, `rows` and `columns`,
+     * and each gate g: the sum over `inner` of operand 0 (batch, rows, inner) times operand 1
+     * (batch, inner, depth, columns) is given value g. Then the stores. */
+    PB_PLAN_GATES,
 
     /* The user's own source, on `storages`: the inputs and then the results, each dense. */
     PB_PLAN_CUSTOM,
@@ -147,6 +154,10 @@ typedef struct pb_plan {
 
     const struct pb_custom_call *custom;
     pb_storage_vector storages; /* a custom kernel's; or what a method's launches pass on */
+
+    /* Only a GPU's methods set and honour this. A contraction's last column axis counts gates, as
+     * in PB_PLAN_GATES, so the stores are made once for all of it. */
+    bool has_gates;
 
     /* Only the CPU's methods set and honour these. */
     pb_watch watch;     /* of a map without inner axes */

@@ -11,7 +11,8 @@ enum {
     CONSTANT_DIGITS = 9,      /* which tell any two f32 apart */
 };
 
-const char *const pb_step_kind_names[] = {"launch", "copy", "check", "read", "branch", "loop"};
+const char *const pb_step_kind_names[] = {"launch", "copy", "check", "read",
+                                          "branch", "loop", "repeat"};
 
 const char *pb_as_comment(pb_arena *arena, const char *label) {
     char *safe = pb_duplicate_string(arena, label);
@@ -144,6 +145,9 @@ static void print_results(plan_printer *out, const pb_plan *plan) {
     }
     if (plan->kind == PB_PLAN_CONTRACT) {
         pb_print(out->text, "    result0 = sum over inner of %s * %s\n", operands[0], operands[1]);
+    } else if (plan->kind == PB_PLAN_GATES) {
+        pb_print(out->text, "    result<depth0> = sum over inner of %s * %s\n", operands[0],
+                 operands[1]);
     } else if (plan->kind == PB_PLAN_SORT) {
         pb_print(out->text, "    result0 = the positions that sort %s along inner\n", operands[0]);
     } else if (plan->kind == PB_PLAN_FOURIER) {
@@ -203,6 +207,9 @@ void pb_schedule_print(pb_text *text, pb_schedule *schedule) {
                      action->lengths[1]);
         } else if (action->kind == PB_STEP_LOOP) {
             pb_print(text, ": the next %d", action->lengths[0]);
+        } else if (action->kind == PB_STEP_REPEAT) {
+            pb_print(text, " %s times: the next %d",
+                     pb_index_format(schedule->indices, action->value), action->lengths[0]);
         }
         pb_print(text, "  %s", pb_as_comment(text->arena, action->label));
     }

@@ -40,7 +40,7 @@ typedef struct pb_action {
     const pb_plan *plan; /* launch */
     pb_storage from, to;
     pb_index value;     /* as in pb_step; a copy takes all of `from` */
-    pb_index symbol;    /* read, loop */
+    pb_index symbol;    /* read, loop, repeat */
     int32_t lengths[2]; /* in actions */
 } pb_action;
 

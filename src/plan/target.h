@@ -9,6 +9,7 @@ typedef struct pb_target {
     const struct pb_selector *selectors; /* that choose how plans run, up to an empty one */
     const struct pb_dialect *dialect;    /* in which its kernels are written */
     struct pb_tuning *tuning;            /* NULL unless it is tuned */
+    const struct pb_method *decision;    /* as codegen/control.h has it; NULL if the host decides */
     const void *details;                 /* the back end's own */
 
     const char *name;         /* "cuda:sm_90", never the bare "cuda" */
@@ -36,6 +37,8 @@ typedef struct pb_target {
     int64_t longest_stencil_run; /* of neighbouring rows that one point of a stencil may take */
     int64_t line_buffer_width;   /* elements in each line; 0 for no line buffers */
     int64_t fourier_bytes;       /* of the longest transform that one kernel takes */
+
+    bool fuses_gates; /* it has a method for PB_PLAN_GATES */
 
     /* Whether the back end has an attention skeleton for these operands. NULL for never. */
     bool (*fuses_attention)(const struct pb_target *target, pb_type type, int64_t depth,

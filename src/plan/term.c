@@ -290,10 +290,14 @@ pb_term pb_substitute_term(pb_substitution *substitution, pb_term term) {
     return result;
 }
 
+void pb_substitute_whole(pb_substitution *substitution, pb_term term, pb_term value) {
+    pb_map_set(substitution->terms->indices->arena, &substitution->done, &term, sizeof term, value);
+}
+
 void pb_substitute_given(pb_substitution *substitution, int32_t number, pb_term value) {
     pb_term_pool *terms = substitution->terms;
-    pb_term given = pb_term_given(terms, pb_term_type(terms, value), number);
-    pb_map_set(terms->indices->arena, &substitution->done, &given, sizeof given, value);
+    pb_substitute_whole(substitution, pb_term_given(terms, pb_term_type(terms, value), number),
+                        value);
 }
 
 pb_term pb_term_substitute(pb_term_pool *terms, pb_term term, const pb_index *from,

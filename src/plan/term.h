@@ -105,7 +105,8 @@ pb_term pb_substitute_term(pb_substitution *substitution, pb_term term);
 pb_index pb_substitute_index(pb_substitution *substitution, pb_index index);
 pb_guard pb_substitute_guard(pb_substitution *substitution, pb_guard guard);
 
-/* Has it put `value` in the place of given value `number` too. */
+/* Has it put `value` in the place of a term, or of given value `number`, too. */
+void pb_substitute_whole(pb_substitution *substitution, pb_term term, pb_term value);
 void pb_substitute_given(pb_substitution *substitution, int32_t number, pb_term value);
 
 /* A substitution in one term. */

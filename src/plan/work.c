@@ -17,7 +17,11 @@ pb_index pb_plan_operations(pb_schedule *schedule, const pb_plan *plan) {
     if (plan->kind == PB_PLAN_ATTENTION) {
         width = pb_index_add(indices, width, pb_axes_size(indices, &plan->depth));
     }
-    bool multiplies = plan->kind == PB_PLAN_CONTRACT || plan->kind == PB_PLAN_ATTENTION;
+    if (plan->kind == PB_PLAN_GATES) {
+        width = pb_index_mul(indices, width, pb_axes_size(indices, &plan->depth));
+    }
+    bool multiplies = plan->kind == PB_PLAN_CONTRACT || plan->kind == PB_PLAN_GATES ||
+                      plan->kind == PB_PLAN_ATTENTION;
     pb_index count = pb_index_times(indices, width, multiplies ? 2 : 1);
     const pb_axes *others[] = {&plan->batch, &plan->rows, &plan->inner};
     for (int32_t i = 0; i < PB_COUNT(others); i++) {

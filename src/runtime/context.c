@@ -43,6 +43,8 @@ static void lay_out_entry(pb_context *context, int32_t number) {
                   [PB_REGION_WORKSPACE] = &entry->workspace,
                   [PB_REGION_STATUS] = &context->status,
                   [PB_REGION_COUNTERS] = &context->counters},
+        .program = program,
+        .symbols = entry->symbols,
     };
 }
 

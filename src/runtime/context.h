@@ -80,8 +80,10 @@ struct pb_context {
 
     bool is_busy;      /* work may be queued that nobody has waited for */
     bool is_capturing; /* the run in progress goes into a graph of the caller's */
+    bool is_awaited;   /* its caller will wait for it, or has asked for its progress */
     int64_t captured_runs;
     atomic_bool is_cancelled;
+    atomic_bool has_queued_loop; /* since the last wait: one that the device runs by itself */
     pb_progress_callback progress;
     void *progress_user;
     int64_t next_report;    /* in nanoseconds; 0 until the run's first loop */
@@ -154,10 +156,11 @@ pb_error *pb_bounce_out(pb_context *context, const pb_entry *entry);
 /* Queues the entry point's steps. It waits only where a step needs a value from the device. */
 pb_error *pb_steps_run(pb_context *context, pb_entry *entry);
 
-/* Whether any step does so. */
-bool pb_steps_need_values(const pb_routine *routine);
+/* Fails with the reason if any step does so, since a capture could not hold that. */
+pb_error *pb_steps_check_capture(const pb_context *context, const pb_entry *entry);
 
-/* The fault that a kernel has recorded so far, counting from 1; or 0. It does not wait. */
+/* The fault that a kernel has recorded so far, counting from 1; a status of runtime/decision.h; or
+ * 0. It does not wait. */
 static inline int32_t pb_steps_fault(const pb_context *context) {
     return *(volatile int32_t *)context->status;
 }

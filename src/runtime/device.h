@@ -1,8 +1,8 @@
 /* What the runtime asks of a back end's run side.
  *
  * An image is a target's code and constants, loaded on one device and shared by contexts. A queue
- * is one context's ordered line of work there. The runtime walks the steps and handles control
- * flow, shapes, bounce buffers and faults; a driver sees only launch sequences.
+ * is one context's ordered line of work there. The runtime walks the steps and handles shapes,
+ * bounce buffers, faults, and whatever control flow a driver does not take.
  * No call changes what the calling thread had as its current device. */
 #ifndef PB_RUNTIME_DEVICE_H
 #define PB_RUNTIME_DEVICE_H
@@ -33,6 +33,9 @@ typedef struct pb_frame {
     void *const *bases[PB_REGION_COUNTERS + 1]; /* by region, then by number */
     uint64_t version; /* within a queue, equal versions mean equal values and addresses */
     double *seconds;  /* when profiling: each step adds its own time, at its place in the routine */
+
+    const pb_program *program; /* whose formulas give `values`, */
+    const int64_t *symbols;    /* from these */
 } pb_frame;
 
 static inline void *pb_frame_address(const pb_frame *frame, pb_place place) {
@@ -74,7 +77,8 @@ typedef struct pb_driver {
     void (*release)(pb_queue *queue, void *memory); /* waits for work that may use it */
 
     /* A word of the queue's that starts as 0, and that both kernels and the host can reach at any
-     * time. NULL where kernels can reach any host memory. */
+     * time. It starts a pb_loop_status, if the driver takes loops. NULL where kernels can reach any
+     * host memory. */
     int32_t *(*shared_word)(pb_queue *queue);
 
     /* Whether this address is in the device's own memory. NULL for the host. */
@@ -85,6 +89,13 @@ typedef struct pb_driver {
     pb_error *(*clear)(pb_queue *queue, void *memory, size_t size);
     pb_error *(*execute)(pb_queue *queue, const pb_frame *frame, const pb_routine *routine,
                          int32_t first_step, int32_t end_step);
+
+    /* Whether `execute` takes self-contained steps of this kind, with all that is nested in them.
+     * It passes over checks. NULL if it takes only launches and copies. */
+    bool (*takes)(pb_queue *queue, pb_step_kind kind);
+
+    /* Whether the stream in use still has work. Only a driver that takes loops is asked. */
+    bool (*is_working)(pb_queue *queue);
 
     pb_error *(*wait)(pb_queue *queue);
 } pb_driver;

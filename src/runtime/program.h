@@ -104,6 +104,8 @@ typedef enum pb_step_kind {
     /* Runs the next lengths[0] steps with `symbol` counting from 0, while it is less than the i64
      * that was at `to` at the start and the bool at `from` is true. */
     PB_STEP_LOOP,
+    /* Runs the next lengths[0] steps `value` times, with `symbol` counting from 0. */
+    PB_STEP_REPEAT,
 } pb_step_kind;
 
 typedef struct pb_step {
@@ -115,10 +117,36 @@ typedef struct pb_step {
     int32_t symbol;
     int32_t lengths[2]; /* nested steps included */
 
+    /* Whether a driver may take a repeat, a branch or a loop whole. In a repeat, no check and no
+     * trip count uses `symbol`. In a loop no slot does, and `launch` is the kernel that decides,
+     * as in a branch: runtime/decision.h has its contract. */
+    bool is_self_contained;
+
+    /* Of a loop: whether kernels read `symbol` from the i64 at `counter`. */
+    bool stores_counter;
+    pb_place counter;
+
     /* Launches and copies: the earlier steps of the same launch sequence that must end first, by
      * their place in the entry point. Running all in order is always right. */
     PB_VECTOR(int32_t) after;
 } pb_step;
+
+static inline bool pb_step_is_straight(pb_step_kind kind) {
+    return kind == PB_STEP_LAUNCH || kind == PB_STEP_COPY;
+}
+
+static inline bool pb_step_iterates(pb_step_kind kind) {
+    return kind == PB_STEP_LOOP || kind == PB_STEP_REPEAT;
+}
+
+static inline bool pb_step_has_decision(const pb_step *step) {
+    return step->is_self_contained && step->kind != PB_STEP_REPEAT;
+}
+
+/* How many steps it is, with those nested in it. */
+static inline int32_t pb_step_length(const pb_step *step) {
+    return 1 + step->lengths[0] + step->lengths[1];
+}
 
 typedef struct pb_routine {
     PB_VECTOR(pb_step) steps;

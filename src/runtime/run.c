@@ -59,26 +59,26 @@ pb_error *pb_get_size(pb_context *context, int32_t entry, pb_role role, int32_t 
     return NULL;
 }
 
-/* A graph replays only the launches, so nothing in it can depend on what the host has read. */
 static pb_error *note_capture(pb_context *context, const pb_entry *entry) {
     const pb_driver *driver = context->driver;
     context->is_capturing = driver->is_capturing && driver->is_capturing(context->queue);
-    if (context->is_capturing && pb_steps_need_values(entry->routine)) {
-        return pb_error_new(PB_UNSUPPORTED,
-                            "'%s' cannot be captured into a graph: it has a branch, a loop or a "
-                            "size that depends on the data",
-                            entry->signature->name);
+    if (context->is_capturing) {
+        PB_RETURN_IF_ERROR(pb_steps_check_capture(context, entry));
+        context->captured_runs++;
     }
-    context->captured_runs += context->is_capturing;
     return NULL;
 }
 
 static pb_error *enqueue(pb_context *context, pb_entry *entry, pb_tensors tensors,
                          bool on_callers_stream, void *stream) {
+    if (pb_steps_fault(context) != 0) {
+        PB_RETURN_IF_ERROR(pb_error_wrap(pb_steps_wait(context), "an earlier run"));
+    }
     atomic_store_explicit(&context->is_cancelled, false, memory_order_relaxed);
     PB_RETURN_IF_ERROR(pb_shapes_resolve(context, entry));
     PB_RETURN_IF_ERROR(context->driver->use_stream(context->queue, on_callers_stream, stream));
     PB_RETURN_IF_ERROR(note_capture(context, entry));
+    context->is_awaited = !context->is_capturing && (!on_callers_stream || context->progress);
     context->is_busy = true;
     entry->has_run = false;
     PB_RETURN_IF_ERROR(pb_bounce_in(context, entry, tensors));
@@ -94,9 +94,6 @@ pb_error *pb_enqueue(pb_context *context, int32_t entry, const pb_bytes *inputs,
     pb_entry *state;
     PB_RETURN_IF_ERROR(pb_context_entry(context, entry, &state));
     pb_tensors tensors = {inputs, input_count, outputs, output_count};
-    if (pb_steps_fault(context) != 0) {
-        return pb_error_wrap(pb_steps_wait(context), "an earlier run");
-    }
     pb_error *error = enqueue(context, state, tensors, true, stream);
     context->is_capturing = false;
     if (context->driver->return_stream) {
@@ -131,12 +128,6 @@ pb_error *pb_run(pb_context *context, int32_t entry, const pb_bytes *inputs, siz
     }
     pb_error_free(late_error);
     return error;
-}
-
-void pb_cancel(pb_context *context) {
-    if (context) {
-        atomic_store_explicit(&context->is_cancelled, true, memory_order_relaxed);
-    }
 }
 
 void pb_set_progress(pb_context *context, pb_progress_callback callback, void *user) {

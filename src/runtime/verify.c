@@ -149,6 +149,12 @@ static void verify_assigned_symbol(const verifier *state, int32_t symbol) {
 }
 
 static void verify_operands(const verifier *state, const pb_step *step) {
+    if (pb_step_has_decision(step)) {
+        verify_launch(state, &step->launch);
+    }
+    if (step->stores_counter) {
+        verify_place(state, step->counter);
+    }
     switch (step->kind) {
     case PB_STEP_LAUNCH:
         verify_launch(state, &step->launch);
@@ -174,6 +180,10 @@ static void verify_operands(const verifier *state, const pb_step *step) {
         verify_place(state, step->to);
         verify_assigned_symbol(state, step->symbol);
         break;
+    case PB_STEP_REPEAT:
+        verify_slot(state, step->value);
+        verify_assigned_symbol(state, step->symbol);
+        break;
     default:
         pb_fail(state->arena, state->code, "a step has the unknown kind %d", (int)step->kind);
     }
@@ -190,13 +200,13 @@ static void verify_steps(const verifier *state, const pb_step *steps, int32_t fi
             require_range(state, "a step's predecessor", *earlier, sequence_start, position - 1);
         }
         position++;
-        int32_t bodies = step->kind == PB_STEP_BRANCH ? 2 : step->kind == PB_STEP_LOOP;
+        int32_t bodies = step->kind == PB_STEP_BRANCH ? 2 : pb_step_iterates(step->kind);
         for (int32_t body = 0; body < bodies; body++) {
             require_range(state, "a body's length", step->lengths[body], 0, end - position);
             verify_steps(state, steps, position, position + step->lengths[body], depth + 1);
             position += step->lengths[body];
         }
-        if (step->kind != PB_STEP_LAUNCH && step->kind != PB_STEP_COPY) {
+        if (!pb_step_is_straight(step->kind)) {
             sequence_start = position;
         }
     }

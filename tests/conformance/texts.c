@@ -66,6 +66,30 @@ const written_case text_cases[] = {
      " seen = view x[i0, i1] as [t + 1, 9]\n best = reduce max seen along 0\n"
      " next = add sum, best\n at = index t as []\n put = scatter copy all, next, at\n"
      " yield go, next, put\n }\n output y\n output z\n"},
+    {"control/cell-with-gates",
+     "dim n = 0:5:40\n counter t = 0:3:39 <= n - 1\n x = input f32[n, 7, 9]\n w = input f32[9, 38]\n"
+     "u = input f32[19, 38]\n start = input f32[7, 19]\n trips = index n as []\n"
+     "tenth = literal f32[7, 19] {0.1}\n"
+     "yes = literal bool[] {true}\n zero = literal f32[] {0}\n none = view zero[] as [n, 7, 19]\n"
+     "_, y, z = loop trips counting t with go = yes, h = start, all = none {\n"
+     " row = view x[n - 1 - t, i0, i1] as [7, 9]\n p = contract row, w\n q = contract h, u\n"
+     " s = add p, q\n a = view s[i0, i1] as [7, 19]\n b = view s[i0, i1 + 19] as [7, 19]\n"
+     " c = sin a\n d = cos b\n e = mul c, d\n next = mul e, tenth\n at = index n - 1 - t as []\n"
+     " put = scatter copy all, next, at\n yield go, next, put\n }\n output y\n output z\n"},
+    {"control/loop-with-its-own-index",
+     "dim n = 0:7:40\n counter t = 0:3:2147483647\n x = input f32[n, 5]\n start = input f32[5]\n"
+     "endless = literal i64[] {9223372036854775807}\n zero = literal i64[] {0}\n"
+     "two = literal i64[] {2}\n end = index n as []\n begins = lt zero, end\n"
+     "_, last, y = loop endless counting t with go = begins, i = zero, v = start {\n"
+     " row = gather x, i\n sum = add v, row\n next = add i, two\n more = lt next, end\n"
+     " yield more, next, sum\n }\n output last\n output y\n"},
+    {"control/loop-until-small",
+     LOOP_START "x = input f32[5, 33]\n start = input f32[33]\n half = literal f32[33] {0.5}\n"
+     "tiny = literal f32[] {0.2}\n"
+     "_, y, z = loop trips counting t with go = yes, v = start, sum = start {\n"
+     " next = mul v, half\n at = index t as []\n row = gather x, at\n grown = add sum, row\n"
+     " most = reduce max next along 0\n more = lt tiny, most\n yield more, next, grown\n }\n"
+     "output y\n output z\n"},
     {"control/nested",
      LOOP_START "counter u = 0:2:99\n x = input f32[17]\n"
      "_, y = loop trips counting t with go = yes, v = x {\n"

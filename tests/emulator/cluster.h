@@ -100,6 +100,7 @@ typedef struct cluster {
     int generation;
     bool is_held; /* its predecessors have not ended */
     gate predecessors;
+    bool has_decided; /* the launch has set a conditional node's handle */
     gate mbarriers;
 } cluster;
 

@@ -7,7 +7,7 @@ typedef struct emulated_counts {
     int edges, early_edges; /* added to graphs; the first includes the second */
     int live_objects;       /* allocations, modules, streams, events, graphs and contexts */
     int entered_contexts;   /* pushed and not popped */
-    int device_waits;
+    int device_waits, stream_waits;
     int argument_slots; /* that patches have taken, and only their graph's end gives back */
     int misuses;        /* calls whose effect on a real GPU is undefined */
 } emulated_counts;

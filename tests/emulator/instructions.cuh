@@ -195,6 +195,10 @@ INSTRUCTION unsigned dequantize_pair(unsigned pair, unsigned group) {
 INSTRUCTION void launch_dependents() {
 }
 
+INSTRUCTION void set_condition(unsigned long long handle, bool value) {
+    emulator->set_condition(handle, value);
+}
+
 INSTRUCTION void wait_for_predecessors() {
     emulator->wait_for_predecessors();
 }

@@ -57,6 +57,7 @@ typedef struct emulated_box_load {
     X(void, amd_multiply, emulated_family family, emulated_type type, int depth, void *d,          \
       const unsigned *a, const unsigned *b)                                                        \
     X(void, wait_for_predecessors, void)                                                           \
+    X(void, set_condition, unsigned long long handle, int value)                                   \
     X(void, arrive_cluster, void)                                                                  \
     X(void, wait_cluster, void)                                                                    \
     X(void *, cluster_shared, const void *own, int rank)                                           \

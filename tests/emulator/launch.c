@@ -133,6 +133,19 @@ static int run_clusters(const launch *request, const void *parameter) {
     return status;
 }
 
+/* A decision is over before its body starts, so that may read the counter before it waits. Which
+ * of its pointers that is, the emulator cannot tell. */
+static void release_counter(const launch *request) {
+    size_t size = request->kernel->entry->parameter_bytes;
+    for (size_t offset = 0; offset + sizeof(void *) <= size; offset += sizeof(void *)) {
+        const void *field;
+        memcpy(&field, request->parameter + offset, sizeof field);
+        if (is_device_memory(field, 1)) {
+            note_upload(field);
+        }
+    }
+}
+
 int run_launch(const launch *request) {
     static _Alignas(128) unsigned char parameter[PARAMETER_LIMIT];
     memcpy(parameter, request->parameter, request->kernel->entry->parameter_bytes);
@@ -152,9 +165,13 @@ int run_launch(const launch *request) {
             abort();
         }
     }
+    active.has_decided = false;
     install_handlers();
     status = run_clusters(request, parameter);
     restore_handlers();
+    if (active.has_decided) {
+        release_counter(request);
+    }
     for (int rank = 0; rank < active.size; rank++) {
         unmap_guarded(active.blocks[rank]->shared);
     }

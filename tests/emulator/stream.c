@@ -10,8 +10,9 @@
 typedef struct stream {
     struct stream *next;
     work *queued;
-    size_t count;
+    size_t count, done;
     void *capture;  /* the graph that it is being recorded into */
+    void *last;     /* the node there that its next work follows */
     bool is_spoilt; /* that capture can only fail */
     bool is_destroyed;
     int status;
@@ -49,15 +50,6 @@ unsigned random_below(unsigned limit) {
     return (unsigned)((state >> 32) * limit >> 32);
 }
 
-work clone_work(const work *original) {
-    work copy = *original;
-    if (copy.kind == WORK_LAUNCH) {
-        size_t size = copy.launch.kernel->entry->parameter_bytes;
-        copy.launch.parameter = memcpy(grow(NULL, 0, size), original->launch.parameter, size);
-    }
-    return copy;
-}
-
 work launch_work(void *function, pb_cuda_geometry geometry, void **parameters) {
     return clone_work(&(work){WORK_LAUNCH, {function, geometry, 1, .parameter = parameters[0]}});
 }
@@ -83,25 +75,63 @@ static int run_work(const work *item) {
         item->event->seconds = (double)now.tv_sec + (double)now.tv_nsec / 1e9;
         item->event->is_pending = false;
         break;
+    case WORK_CONDITIONAL:
+        break;
     }
     return 0;
 }
 
-static void drain(stream *line) {
-    for (size_t i = 0; i < line->count; i++) {
-        const work *item = &line->queued[i];
-        int status = line->status == 0 || item->kind == WORK_EVENT ? run_work(item) : 0;
-        if (status != 0) {
-            const char *words;
-            cuGetErrorString(status, &words);
-            snprintf(line->failure, sizeof line->failure, "%s", words);
-            line->status = status;
+/* Puts the body that a conditional node's handle chooses in the place of the node, which is next in
+ * its stream. A loop comes again after that. */
+static int expand_conditional(stream *line) {
+    work node = line->queued[line->done];
+    bool holds = false;
+    TRY(take_condition(node.handle, &holds));
+    size_t count = 0;
+    const void *body = node.bodies[holds ? 0 : 1];
+    work *items = body ? order_nodes(body, node.executable, &count) : NULL;
+    bool repeats = holds && !node.bodies[1];
+    size_t rest = line->count - line->done - !repeats;
+    items = grow(items, count * sizeof node, (count + rest + 1) * sizeof node);
+    memcpy(items + count, line->queued + line->count - rest, rest * sizeof node);
+    if (!repeats) {
+        free_work(&node);
+    }
+    free(line->queued);
+    line->queued = items;
+    line->count = count + rest;
+    line->done = 0;
+    return 0;
+}
+
+static void run_next(stream *line) {
+    const work *item = &line->queued[line->done];
+    int status = 0;
+    if (line->status == 0 && item->kind == WORK_CONDITIONAL) {
+        status = expand_conditional(line);
+        if (status == 0) {
+            return;
         }
-        free(item->launch.parameter);
+    } else if (line->status == 0 || item->kind == WORK_EVENT) {
+        status = run_work(item);
+    }
+    if (status != 0) {
+        const char *words;
+        cuGetErrorString(status, &words);
+        snprintf(line->failure, sizeof line->failure, "%s", words);
+        line->status = status;
+    }
+    free_work(item);
+    line->done++;
+}
+
+static void drain(stream *line) {
+    while (line->done < line->count) {
+        run_next(line);
     }
     free(line->queued);
     line->queued = NULL;
-    line->count = 0;
+    line->count = line->done = 0;
 }
 
 void drain_all_streams(void) {
@@ -116,7 +146,7 @@ bool is_capturing(void *handle) {
 
 bool is_running(const void *executable) {
     for (const stream *line = streams; line; line = line->next) {
-        for (size_t i = 0; i < line->count; i++) {
+        for (size_t i = line->done; i < line->count; i++) {
             if (line->queued[i].executable == executable) {
                 return true;
             }
@@ -148,7 +178,7 @@ static int report(stream *line) {
 void queue_work(void *handle, work item) {
     stream *line = stream_of(handle);
     if (line->capture) {
-        capture_work(line->capture, item);
+        capture_work(line->capture, item, &line->last);
         return;
     }
     if (item.kind == WORK_EVENT) {
@@ -194,9 +224,23 @@ int cuStreamSynchronize(void *handle) {
     TRY(check_stream(handle));
     stream *line = stream_of(handle);
     REQUIRE(!line->capture, CAPTURE_UNSUPPORTED, "a stream being captured cannot be waited for");
+    emulator_counts.stream_waits++;
     drain(line);
     MAY_FAIL; /* even a wait that fails leaves no copy still to land in the host's memory */
     return report(line);
+}
+
+/* Each call lets the stream get one piece of work further. */
+int cuStreamQuery(void *handle) {
+    LOCKED;
+    REQUIRE_CONTEXT;
+    TRY(check_stream(handle));
+    stream *line = stream_of(handle);
+    REQUIRE(!line->capture, CAPTURE_UNSUPPORTED, "a stream being captured cannot be queried");
+    if (line->done < line->count) {
+        run_next(line);
+    }
+    return line->done < line->count ? PB_CUDA_ERROR_NOT_READY : line->status;
 }
 
 int cuCtxSynchronize(void) {
@@ -221,7 +265,31 @@ int cuStreamIsCapturing(void *handle, int *status) {
 int cuStreamBeginCapture_v2(void *handle, int mode) {
     (void)mode;
     stream_of(handle)->is_spoilt = false;
+    stream_of(handle)->last = NULL;
     return cuGraphCreate(&stream_of(handle)->capture, 0);
+}
+
+int cuStreamGetCaptureInfo_v3(void *handle, int *status, uint64_t *id, void **graph,
+                              void *const **after, const pb_cuda_edge **edges, size_t *count) {
+    IN_CONTEXT;
+    REQUIRE(!id, INVALID_VALUE, "a capture's id is not emulated");
+    stream *line = stream_of(handle);
+    *status = line->capture != NULL;
+    *graph = line->capture;
+    *after = &line->last;
+    *edges = NULL;
+    *count = line->last != NULL;
+    return 0;
+}
+
+int cuStreamUpdateCaptureDependencies_v2(void *handle, void **after, const pb_cuda_edge *edges,
+                                         size_t count, unsigned flags) {
+    IN_CONTEXT;
+    REQUIRE(is_capturing(handle), INVALID_VALUE, "the stream is not being captured");
+    REQUIRE(count == 1 && !edges && flags == PB_CU_STREAM_SET_CAPTURE_DEPENDENCIES, INVALID_VALUE,
+            "only setting one plain dependency is emulated");
+    stream_of(handle)->last = after[0];
+    return 0;
 }
 
 int cuStreamEndCapture(void *handle, void **graph) {

@@ -53,6 +53,19 @@ static const gpu_case gpu_cases[] = {
     {"exact integers", "i32[2,9,300] i32[2,300,11] matmul/2", "THREAD_ROWS"},
     {"exact product of one row", "f32[1,200] weight:f32[200,48] matmul/2", "REDUCTIONS"},
 
+    {"gates in tiles",
+     "f16[3,20,8] weight:f16[2,96,8] weight:f16[2,96,24] lstm/3:direction=bidirectional",
+     "HAS_GATES"},
+    {"gates in exact tiles",
+     "f32[3,9,8] weight:f32[1,63,8] weight:f32[1,63,21] weight:f32[1,126] "
+     "gru/4:linear_before_reset=1",
+     "HAS_GATES"},
+    {"two gates of unpacked weights", "f16[3,17,8] f16[1,96,8] f16[1,96,32] gru/3", "WARP_ROWS"},
+    {"gates of one row",
+     "f32[n,1,8] weight:f32[2,120,8] weight:f32[2,120,40] "
+     "gru/3:linear_before_reset=1;direction=bidirectional",
+     "operand_2"},
+
     {"packed weights", "f16[130,72] weight:f16[72,40] matmul/2 weight:f16[40] add/2 gelu/1",
      "RIGHT copied<right_tile<true>, EARLY"},
     {"operands along their free axes", "bf16[96,48] transpose/1 bf16[96,80] matmul/2",

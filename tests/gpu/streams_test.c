@@ -1,15 +1,12 @@
 /* A caller's streams and captured graphs, through the public API. It runs on each vendor's
  * emulator; with PB_TEST_GPU=cuda or hip, on this machine's GPU, leaving out what only the emulator
  * counts. */
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "cuda/run/driver.h"
-#include "hip/run/driver.h"
-#include "platform/loader.h"
 #include "runtime/context.h"
+#include "support/captures.h"
 #include "support/emulator.h"
 #include "support/model.h"
 #include "support/test.h"
@@ -26,7 +23,7 @@ enum {
 enum {
     PRODUCTS, /* x: f32[rows, WIDTH] -> 4 x, by two launches with a temporary between them */
     LOOKUP,   /* index: i64 -> a row of the weights, or a fault */
-    BRANCH,   /* x: f32[4, 4], flag: bool -> x times x if flag, else its exponential */
+    NONZERO,  /* x: f32[4] -> its places that are not zero, of a size that the data gives */
     NEGATION, /* flag: bool -> not flag */
 };
 
@@ -34,8 +31,7 @@ static struct {
     const char *name;
     bool is_emulated;
     const pb_gpu_calls *calls;
-    int (*begin_capture)(void *stream, int mode);
-    int (*end_capture)(void *stream, void **graph);
+    gpu_captures captures;
     pb_program *program;
 } gpu;
 
@@ -46,17 +42,6 @@ static char *input, *output;
 static emulated_counts before;
 
 #define COUNTED(field) (gpu.is_emulated ? emulator_counts_now()->field - before.field : 0)
-
-static void square_it(void *user, pb_graph *graph, const pb_value *arguments, pb_value *results) {
-    (void)arguments;
-    results[0] = OP("matmul", NULL, *(pb_value *)user, *(pb_value *)user);
-}
-
-static void exponentiate(void *user, pb_graph *graph, const pb_value *arguments,
-                         pb_value *results) {
-    (void)arguments;
-    results[0] = OP("exp", NULL, *(pb_value *)user);
-}
 
 static pb_program *compile(void) {
     float doubling[WIDTH][WIDTH] = {0};
@@ -73,12 +58,9 @@ static pb_program *compile(void) {
     pb_output(graph, "y", OP("matmul", NULL, hidden, w));
     pb_graph_entry(graph, "lookup");
     pb_output(graph, "row", OP("gather", NULL, w, pb_input(graph, "index", PB_I64, NULL, 0)));
-    pb_graph_entry(graph, "branch");
-    pb_value chosen = PB_NONE;
-    pb_value operand = pb_input(graph, "x", PB_F32, (pb_dim[]){4, 4}, 2);
-    pb_if(graph, pb_input(graph, "flag", PB_BOOL, NULL, 0), square_it, exponentiate, &operand,
-          &chosen, 1);
-    pb_output(graph, "chosen", chosen);
+    pb_graph_entry(graph, "nonzero");
+    pb_output(graph, "places",
+              OP("non_zero", NULL, pb_input(graph, "x", PB_F32, (pb_dim[]){4}, 1)));
     pb_graph_entry(graph, "negation");
     pb_output(graph, "opposite", OP("not", NULL, pb_input(graph, "flag", PB_BOOL, NULL, 0)));
 
@@ -145,12 +127,12 @@ static void assert_rows_hold(void *rows, int64_t count, float expected) {
 /* ---- Captures ---- */
 
 static void begin_capture(void) {
-    assert_false(gpu.begin_capture(stream, 0));
+    assert_false(gpu.captures.begin(stream, 0));
 }
 
 static void *end_capture(void) {
     void *graph = NULL;
-    assert_false(gpu.end_capture(stream, &graph));
+    assert_false(gpu.captures.end(stream, &graph));
     return graph;
 }
 
@@ -216,9 +198,9 @@ static void memory_that_no_capture_has_seen_is_freed(void **state) {
 
 static void what_a_replay_could_not_repeat_is_refused(void **state) {
     (void)state;
-    pb_bytes inputs[] = {{input, 64}, {input + 64, 1}};
     begin_capture();
-    assert_fails(pb_enqueue(context, BRANCH, inputs, 2, &(pb_buffer){output, 64}, 1, stream),
+    assert_fails(pb_enqueue(context, NONZERO, &(pb_bytes){input, 16}, 1, &(pb_buffer){output, 64},
+                            1, stream),
                  PB_UNSUPPORTED, "cannot be captured");
     assert_fails(
         pb_enqueue(context, NEGATION, &(pb_bytes){"\2", 1}, 1, &(pb_buffer){output, 1}, 1, stream),
@@ -326,25 +308,10 @@ static void a_run_that_has_settled_is_a_graph_again(void **state) {
 
 /* ---- Each vendor ---- */
 
-static void *vendor_symbol(const char *name) {
-    static const char *const cuda[] = {"libcuda.so.1", NULL};
-    static const char *const hip[] = {"libamdhip64.so.7", "libamdhip64.so.6", NULL};
-    pb_wanted_library wanted = {.variable = "PB_CUDA_LIBRARY", .names = cuda};
-    if (gpu.calls == &pb_hip_shared) {
-        wanted =
-            (pb_wanted_library){.variable = "PB_HIP_LIBRARY", .names = hip, .roots = pb_rocm_roots};
-    }
-    return gpu.is_emulated ? emulator_symbol(name) : dlsym(pb_loader_search(&wanted), name);
-}
-
 static int open_gpu(void **current) {
-    bool is_hip = strcmp(gpu.name, "hip") == 0;
     gpu.program = compile();
-    gpu.calls = is_hip ? &pb_hip_shared : &pb_cuda_shared;
-    gpu.begin_capture = (int (*)(void *, int))vendor_symbol(is_hip ? "hipStreamBeginCapture"
-                                                                   : "cuStreamBeginCapture_v2");
-    gpu.end_capture = (int (*)(void *, void **))vendor_symbol(is_hip ? "hipStreamEndCapture"
-                                                                     : "cuStreamEndCapture");
+    gpu.calls = vendor_calls(gpu.name);
+    gpu.captures = find_captures(gpu.name, gpu.is_emulated);
     return gpu.calls->retain_context(current, 0) || gpu.calls->push_context(*current);
 }
 

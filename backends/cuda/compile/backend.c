@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "cuda/compile/decision.h"
 #include "cuda/compile/hopper/selectors.h"
 #include "cuda/compile/nvrtc.h"
 #include "cuda/run/driver.h"
@@ -123,6 +124,8 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
 
     pb_gpu_describe(gpu, target);
     target->selectors = strcmp(architecture, hopper) == 0 ? hopper_selectors : selectors;
+    bool has_conditionals = nvrtc.major > 12 || nvrtc.minor >= 4; /* older ones cannot link them */
+    target->decision = has_conditionals ? &pb_cuda_decision : NULL;
     target->fuses_attention = pb_gpu_fuses_attention;
     target->name = pb_format(arena, "cuda:%s", architecture);
     target->architecture = architecture;

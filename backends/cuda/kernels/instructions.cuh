@@ -357,6 +357,14 @@ template <typename T> INSTRUCTION T *cluster_shared(T *own, int rank) {
 }
 #endif
 
+/* ---- Conditional nodes of graphs. The driver links this function, from CUDA 12.3. ---- */
+
+extern "C" __device__ void cudaGraphSetConditional(unsigned long long handle, unsigned value);
+
+INSTRUCTION void set_condition(unsigned long long handle, bool value) {
+    cudaGraphSetConditional(handle, value);
+}
+
 /* ---- Starting early. Before sm_90 no kernel does, and these do nothing. ---- */
 
 /* Once every block has called this or returned, kernels that start early may follow this one. */

@@ -311,6 +311,7 @@ static const pb_gpu_vendor vendor = {
     .add_edge = add_edge,
     .update_node = update_node,
     .encode_tensor_map = encode_tensor_map,
+    .conditionals = &pb_cuda_conditionals,
 };
 
 static pb_error *load(int32_t ordinal, const pb_program *program, const pb_program_target *target,

@@ -67,6 +67,15 @@
     X(cuGraphAddDependencies, 0, void *graph, void *const *from, void *const *to, size_t count)    \
     X(cuGraphAddDependencies_v2, 12030, void *graph, void *const *from, void *const *to,           \
       const pb_cuda_edge *edges, size_t count)                                                     \
+    X(cuStreamQuery, 0, void *stream)                                                              \
+    X(cuGraphConditionalHandleCreate, 12030, uint64_t *handle, void *graph, void *context,         \
+      unsigned start, unsigned flags)                                                              \
+    X(cuGraphAddNode_v2, 12030, void **node, void *graph, void *const *after,                      \
+      const pb_cuda_edge *edges, size_t count, pb_cuda_conditional_node *conditional)              \
+    X(cuStreamGetCaptureInfo_v3, 12030, void *stream, int *status, uint64_t *id, void **graph,     \
+      void *const **after, const pb_cuda_edge **edges, size_t *count)                              \
+    X(cuStreamUpdateCaptureDependencies_v2, 12030, void *stream, void **after,                     \
+      const pb_cuda_edge *edges, size_t count, unsigned flags)                                     \
     X(cuTensorMapEncodeTiled, 0, void *map, int type, uint32_t rank, void *address,                \
       const uint64_t *extents, const uint64_t *strides, const uint32_t *box,                       \
       const uint32_t *steps, int interleave, int swizzle, int promotion, int fill)                 \
@@ -78,6 +87,7 @@
 /* X(name, value). Each is declared here as PB_name. */
 #define PB_CUDA_CONSTANTS(X)                                                                       \
     X(CUDA_ERROR_NO_DEVICE, 100)                                                                   \
+    X(CUDA_ERROR_NOT_READY, 600)                                                                   \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                                                \
     X(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 36)                                                   \
     X(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, 37)                                             \
@@ -92,6 +102,10 @@
     X(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)                                    \
     X(CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC, 1)                                                   \
     X(CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC, 1)                                                    \
+    X(CU_GRAPH_NODE_TYPE_CONDITIONAL, 13)                                                          \
+    X(CU_GRAPH_COND_TYPE_IF, 0)                                                                    \
+    X(CU_GRAPH_COND_TYPE_WHILE, 1)                                                                 \
+    X(CU_STREAM_SET_CAPTURE_DEPENDENCIES, 1)                                                       \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT8, 0)                                                            \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT16, 1)                                                           \
     X(CU_TENSOR_MAP_DATA_TYPE_UINT32, 2)                                                           \
@@ -155,6 +169,17 @@ typedef struct pb_cuda_copy_node {
     pb_cuda_copy_side from, to;
     size_t extents[3];
 } pb_cuda_copy_node;
+
+/* CUgraphNodeParams, of a conditional node */
+typedef struct pb_cuda_conditional_node {
+    int node_type, reserved[3];
+    uint64_t handle;
+    int type;
+    unsigned body_count;
+    void **bodies;
+    void *context;
+    uint64_t padding[26];
+} pb_cuda_conditional_node;
 
 /* CUgraphEdgeData */
 typedef struct pb_cuda_edge {

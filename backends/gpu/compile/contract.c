@@ -16,7 +16,7 @@ enum {
 /* Tiles are stored by rows, so the axes that the stores run along must be their columns. */
 static bool is_transposed(pb_index_pool *indices, const pb_plan *plan) {
     pb_index offset = plan->stores.items[0].offset;
-    return pb_runs_along(indices, offset, &plan->rows) &&
+    return !plan->has_gates && pb_runs_along(indices, offset, &plan->rows) &&
            !pb_runs_along(indices, offset, &plan->columns);
 }
 
@@ -112,7 +112,7 @@ static const pb_method method = {"tiles", PB_WITH_SETTINGS(pb_gpu_tiling), 3, ex
 
 /* ---- Choosing ---- */
 
-static bool is_thin(pb_schedule *schedule, const pb_plan *plan) {
+bool pb_gpu_is_thin(pb_schedule *schedule, const pb_plan *plan) {
     pb_index_pool *indices = schedule->indices;
     if (pb_axes_most(indices, &plan->inner) == 0) {
         return true;
@@ -159,7 +159,7 @@ bool pb_gpu_propose_contraction(pb_candidates *list, const pb_plan *plan) {
     pb_index_pool *indices = schedule->indices;
     PB_ASSERT(schedule->arena, plan->stores.count > 0);
     plan = pb_gpu_with_shared_weights(schedule, plan);
-    if (is_thin(schedule, plan)) {
+    if (pb_gpu_is_thin(schedule, plan)) {
         return pb_propose(
             list, pb_contraction_as_reduction(schedule, plan, is_transposed(indices, plan)));
     }

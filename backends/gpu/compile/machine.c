@@ -25,6 +25,7 @@ void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->byte_cost = instructions / gpu->memory_rate;
     target->launch_cost = instructions * pb_gpu_launch_cycles(gpu) * launches_in_a_kernel;
     target->cached_bytes = cached_bytes;
+    target->fuses_gates = true;
     target->filling_threads = gpu->processors * filling_threads_each;
     target->longest_stencil_run = gpu->longest_stencil_run;
     target->fourier_bytes = pb_smaller(gpu->block_shared_bytes / 2, longest_transform_bytes);

@@ -70,6 +70,9 @@ void pb_gpu_choose_finish(pb_schedule *schedule, const pb_plan *plan, pb_gpu_res
     while (lanes > 1 && elements / (lanes / 2) <= threads) {
         lanes /= 2;
     }
+    if (plan->has_gates) {
+        lanes = pb_axes_lanes(schedule->indices, result.columns, PB_MOST_GATES);
+    }
     int64_t iterations = pb_ceiling_divide(elements / lanes, threads);
     int64_t registers_each =
         (int64_t)(pb_gpu_load_registers(schedule, pb_gpu_store_loads(schedule, plan->stores)) *
@@ -93,14 +96,29 @@ void pb_gpu_choose_finish(pb_schedule *schedule, const pb_plan *plan, pb_gpu_res
 
 /* ---- Emitting ---- */
 
+/* A chunk is one unit's gates, and the hook takes each one's sum apart. */
+static void take_gates(pb_kernel *kernel, pb_hook *hook, const pb_axes *columns) {
+    pb_axes units = pb_axes_slice(columns, 0, columns->extents.rank - 1);
+    pb_hook_axes(kernel, hook, &units);
+    for (int32_t gate = 0; gate < PB_MOST_GATES; gate++) {
+        pb_hook_take(kernel, hook, pb_term_given(kernel->terms, kernel->plan->accumulator, gate),
+                     false);
+    }
+    pb_kernel_constant(kernel, "HAS_GATES", 1);
+}
+
 void pb_gpu_write_epilogue(pb_kernel *kernel, pb_gpu_result result, int64_t lanes) {
     const pb_plan *plan = kernel->plan;
     pb_hook hook = {.name = "store_chunk", .stores = plan->stores};
     pb_hook_axes(kernel, &hook, &plan->batch);
     pb_hook_axes(kernel, &hook, result.rows);
-    pb_hook_chunks(kernel, &hook, result.columns, lanes);
-    pb_hook_take(kernel, &hook, pb_term_given(kernel->terms, plan->accumulator, result.number),
-                 true);
+    if (plan->has_gates) {
+        take_gates(kernel, &hook, result.columns);
+    } else {
+        pb_hook_chunks(kernel, &hook, result.columns, lanes);
+        pb_hook_take(kernel, &hook, pb_term_given(kernel->terms, plan->accumulator, result.number),
+                     true);
+    }
     pb_gpu_fetch(kernel, "FINISH_LOADS", &hook, pb_gpu_store_loads(kernel->schedule, plan->stores));
     pb_kernel_hook(kernel, &hook);
 

@@ -13,6 +13,7 @@ bool pb_gpu_propose_reduction(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_scan(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_packed_dot(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_contraction(pb_candidates *list, const pb_plan *plan); /* costs are cycles */
+bool pb_gpu_propose_gates(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_attention(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_sort(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_fourier(pb_candidates *list, const pb_plan *plan);
@@ -29,12 +30,16 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
     {PB_PLAN_SCAN, pb_gpu_propose_scan},                                                       \
     {PB_PLAN_CONTRACT, pb_gpu_propose_packed_dot},                                             \
     {PB_PLAN_CONTRACT, pb_gpu_propose_contraction},                                            \
+    {PB_PLAN_GATES, pb_gpu_propose_gates},                                                     \
     {PB_PLAN_ATTENTION, pb_gpu_propose_attention},                                             \
     {PB_PLAN_SORT, pb_gpu_propose_sort},                                                       \
     {PB_PLAN_FOURIER, pb_gpu_propose_fourier},                                                 \
     {PB_PLAN_CUSTOM, pb_gpu_propose_custom},                                                   \
     {0}
 /* clang-format on */
+
+/* Whether a contraction is too thin to fill a tile. */
+bool pb_gpu_is_thin(pb_schedule *schedule, const pb_plan *plan);
 
 /* As pb_target has it. */
 bool pb_gpu_fuses_attention(const pb_target *target, pb_type type, int64_t depth,

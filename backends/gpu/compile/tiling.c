@@ -269,7 +269,8 @@ void pb_gpu_offer_tilings(pb_candidates *list, const pb_method *method,
         .most_depth = pb_axes_most(indices, &plan->inner),
         .element_bytes =
             (double)pb_type_size(pb_term_type(&schedule->terms, plan->operands[0].term)),
-        .finish_instructions = 2 + pb_store_instructions(&schedule->terms, plan->stores),
+        .finish_instructions = 2 + pb_store_instructions(&schedule->terms, plan->stores) /
+                                       (plan->has_gates ? PB_MOST_GATES : 1),
     };
     if (contraction->is_exact) {
         try_exact(&s);

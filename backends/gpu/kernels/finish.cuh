@@ -156,7 +156,13 @@ struct finisher {
                 if (at.exists) {
                     sum_chunk sums =
                         combine(at.tile_row * PART_PITCH, at.tile_chunk * FINISH_LANES);
+#ifdef HAS_GATES
+                    loads[iteration].call<store_chunk>(a, place.batch, at.row, at.chunk, sums[0],
+                                                       sums[1], sums[2 % FINISH_LANES],
+                                                       sums[3 % FINISH_LANES]);
+#else
                     loads[iteration].call<store_chunk>(a, place.batch, at.row, at.chunk, sums);
+#endif
                 }
             }
         }

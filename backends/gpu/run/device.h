@@ -21,6 +21,8 @@ pb_error *pb_gpu_copy(pb_queue *handle, void *to, const void *from, size_t size)
 pb_error *pb_gpu_clear(pb_queue *handle, void *memory, size_t size);
 pb_error *pb_gpu_execute(pb_queue *handle, const pb_frame *frame, const pb_routine *routine,
                          int32_t first_step, int32_t end_step);
+bool pb_gpu_takes(pb_queue *handle, pb_step_kind kind);
+bool pb_gpu_is_working(pb_queue *handle);
 pb_error *pb_gpu_wait(pb_queue *handle);
 
 /* The fields of a pb_driver that these fill. */
@@ -29,6 +31,7 @@ pb_error *pb_gpu_wait(pb_queue *handle);
     .use_stream = pb_gpu_use_stream, .is_capturing = pb_gpu_is_capturing,                          \
     .return_stream = pb_gpu_return_stream, .allocate = pb_gpu_allocate, .release = pb_gpu_release, \
     .shared_word = pb_gpu_shared_word, .holds = pb_gpu_holds, .copy = pb_gpu_copy,                 \
-    .clear = pb_gpu_clear, .execute = pb_gpu_execute, .wait = pb_gpu_wait
+    .clear = pb_gpu_clear, .execute = pb_gpu_execute, .takes = pb_gpu_takes,                       \
+    .is_working = pb_gpu_is_working, .wait = pb_gpu_wait
 
 #endif

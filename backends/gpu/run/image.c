@@ -42,21 +42,29 @@ pb_error *pb_gpu_take_memory(const pb_gpu_image *image, size_t size, void **memo
     return pb_gpu_check(image->vendor, status, "allocate memory");
 }
 
+static pb_error *load_kernel(pb_gpu_image *image, int32_t number) {
+    const pb_program_kernel *kernel = &image->target->kernels.items[number];
+    const void *code = image->target->modules.items[kernel->module].data;
+    void **module = &image->modules[kernel->module];
+    void **function = &image->functions[number];
+    int status = *module ? 0 : image->calls->load_module(module, code);
+    PB_RETURN_IF_ERROR(pb_gpu_check(image->vendor, status, "load the kernels"));
+    status = image->calls->get_function(function, *module, kernel->symbol);
+    PB_RETURN_IF_ERROR(pb_gpu_check(image->vendor, status, "find a kernel"));
+    status = image->vendor->prepare ? image->vendor->prepare(*function, &kernel->traits) : 0;
+    return pb_gpu_check(image->vendor, status, "give a kernel its shared memory");
+}
+
+/* A driver without conditional nodes could not link the kernels that decide for them. */
 static pb_error *load_kernels(pb_gpu_image *image) {
-    const pb_program_target *target = image->target;
-    for (int32_t i = 0; i < target->modules.count; i++) {
-        int status = image->calls->load_module(&image->modules[i], target->modules.items[i].data);
-        PB_RETURN_IF_ERROR(pb_gpu_check(image->vendor, status, "load the kernels"));
-    }
-    for (int32_t i = 0; i < target->kernels.count; i++) {
-        const pb_program_kernel *kernel = &target->kernels.items[i];
-        int status = image->calls->get_function(&image->functions[i],
-                                                image->modules[kernel->module], kernel->symbol);
-        PB_RETURN_IF_ERROR(pb_gpu_check(image->vendor, status, "find a kernel"));
-        status = image->vendor->prepare
-                     ? image->vendor->prepare(image->functions[i], &kernel->traits)
-                     : 0;
-        PB_RETURN_IF_ERROR(pb_gpu_check(image->vendor, status, "give a kernel its shared memory"));
+    PB_EACH (routine, image->target->routines) {
+        PB_EACH (step, routine->steps) {
+            bool launches =
+                step->kind == PB_STEP_LAUNCH || (image->conditionals && pb_step_has_decision(step));
+            if (launches && !image->functions[step->launch.kernel]) {
+                PB_RETURN_IF_ERROR(load_kernel(image, step->launch.kernel));
+            }
+        }
     }
     return NULL;
 }
@@ -115,6 +123,9 @@ pb_error *pb_gpu_load(const pb_gpu_vendor *vendor, int32_t ordinal, const pb_pro
         return pb_out_of_memory();
     }
     *image = (pb_gpu_image){vendor, vendor->calls, target, ordinal};
+    if (vendor->conditionals && vendor->conditionals->are_available()) {
+        image->conditionals = vendor->conditionals;
+    }
     image->functions = image->modules + target->modules.count;
     bool *used = calloc((size_t)program->constants.count + 1, sizeof *used);
     pb_error *error = used ? fill_image(image, program, used, constants) : pb_out_of_memory();
@@ -133,8 +144,10 @@ void pb_gpu_unload(pb_image *handle) {
         return;
     }
     if (image->context && image->calls->push_context(image->context) == 0) {
-        for (int32_t i = 0; i < image->target->modules.count && image->modules[i]; i++) {
-            image->calls->unload_module(image->modules[i]);
+        for (int32_t i = 0; i < image->target->modules.count; i++) {
+            if (image->modules[i]) {
+                image->calls->unload_module(image->modules[i]);
+            }
         }
         if (image->constants) {
             image->calls->release(image->constants);

@@ -12,7 +12,8 @@ typedef struct pb_gpu_image {
     int device;
     void *context; /* the device's primary one */
     void *constants;
-    void **functions; /* they follow the modules */
+    const pb_gpu_conditionals *conditionals; /* NULL unless the driver has them */
+    void **functions;                        /* they follow the modules */
     void *modules[];
 } pb_gpu_image;
 

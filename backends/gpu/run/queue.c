@@ -8,6 +8,7 @@
 
 #include "gpu/run/device.h"
 #include "gpu/run/sequence.h"
+#include "runtime/decision.h"
 
 enum {
     LONG_BURST = 8 /* runs in a row on one stream, with no wait between them */
@@ -95,7 +96,7 @@ pb_error *pb_gpu_open(pb_image *handle, int32_t threads, pb_external_pool extern
         int status = calls->create_stream(&queue->own_stream, PB_GPU_STREAM_NON_BLOCKING);
         status = status ? status : calls->create_event(&queue->event, PB_GPU_EVENT_DISABLE_TIMING);
         status = status ? status
-                        : calls->allocate_on_host(&queue->shared_word, sizeof(int32_t),
+                        : calls->allocate_on_host(&queue->shared_word, sizeof(pb_loop_status),
                                                   PB_GPU_HOST_MEMORY_MAPPED);
         error = leave(queue, status, "create a stream");
     }
@@ -104,7 +105,7 @@ pb_error *pb_gpu_open(pb_image *handle, int32_t threads, pb_external_pool extern
         return error;
     }
     queue->stream = queue->own_stream;
-    *(int32_t *)queue->shared_word = 0;
+    *(pb_loop_status *)queue->shared_word = (pb_loop_status){0};
     *result = (pb_queue *)queue;
     return NULL;
 }
@@ -253,26 +254,49 @@ pb_error *pb_gpu_clear(pb_queue *handle, void *memory, size_t size) {
                  "clear memory");
 }
 
-/* A single step is cheaper without a graph, and a stream being captured takes no graph. */
+/* A stream being captured takes no graph, and a single step is cheaper without one. So is a repeat
+ * whose trip count may never come again: a node takes longer to build than a kernel to launch. */
 static pb_error *run_sequence(gpu_queue *queue, pb_gpu_sequence *sequence, double *seconds) {
     if (seconds) {
         return pb_gpu_run_timed(queue->image, sequence, queue->stream, seconds);
     }
-    if (sequence->count <= 1 || queue->is_capturing) {
+    bool is_unproven = sequence->has_repeat && !sequence->has_run;
+    sequence->has_run = true;
+    if (queue->is_capturing || (!sequence->has_decision && (sequence->count <= 1 || is_unproven))) {
         return pb_gpu_run_steps(queue->image, sequence, queue->stream);
     }
     return pb_gpu_run_graph(queue->image, sequence, queue->stream);
 }
 
+/* A capture's records get the nodes of the caller's graph, so they are not kept. */
 pb_error *pb_gpu_execute(pb_queue *handle, const pb_frame *frame, const pb_routine *routine,
                          int32_t first_step, int32_t end_step) {
     gpu_queue *queue = (gpu_queue *)handle;
     PB_RETURN_IF_ERROR(enter_to_queue_work(queue));
+    pb_gpu_sequence *captured = NULL;
     pb_gpu_sequence *sequence = NULL;
-    pb_error *error = pb_gpu_sequence_get(queue->image, &queue->sequences, frame, routine,
-                                          first_step, end_step, &sequence);
-    return pb_gpu_leave(queue->image,
-                        error ? error : run_sequence(queue, sequence, frame->seconds));
+    pb_error *error =
+        pb_gpu_sequence_get(queue->image, queue->is_capturing ? &captured : &queue->sequences,
+                            frame, routine, first_step, end_step, &sequence);
+    error = error ? error : run_sequence(queue, sequence, frame->seconds);
+    pb_gpu_sequence_free_all(queue->image, captured);
+    return pb_gpu_leave(queue->image, error);
+}
+
+bool pb_gpu_takes(pb_queue *handle, pb_step_kind kind) {
+    bool needs_decision = kind == PB_STEP_BRANCH || kind == PB_STEP_LOOP;
+    return needs_decision ? ((gpu_queue *)handle)->image->conditionals != NULL
+                          : kind != PB_STEP_READ;
+}
+
+bool pb_gpu_is_working(pb_queue *handle) {
+    gpu_queue *queue = (gpu_queue *)handle;
+    if (queue->image->calls->push_context(queue->image->context) != 0) {
+        return false;
+    }
+    bool is_working = queue->image->conditionals->is_working(queue->stream);
+    pb_gpu_leave(queue->image, NULL);
+    return is_working;
 }
 
 pb_error *pb_gpu_wait(pb_queue *handle) {

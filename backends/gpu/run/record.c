@@ -24,7 +24,7 @@ pb_error *pb_gpu_record_make(const pb_gpu_image *image, const pb_step *step,
     *record = (pb_gpu_record){step};
     int64_t value_count = GRID_RANK;
     int64_t size = 0;
-    if (step->kind == PB_STEP_LAUNCH) {
+    if (step->kind != PB_STEP_COPY) {
         record->work.function = image->functions[step->launch.kernel];
         record->work.traits = image->target->kernels.items[step->launch.kernel].traits;
         PB_EACH (argument, step->launch.arguments) {
@@ -110,6 +110,11 @@ static pb_error *pack_launch(const pb_gpu_image *image, const pb_frame *frame,
     return NULL;
 }
 
+void pb_gpu_record_set_handle(pb_gpu_record *record, uint64_t handle) {
+    record->decision.handle = handle;
+    memcpy(record->work.arguments, &record->decision, sizeof record->decision);
+}
+
 pb_error *pb_gpu_record_refresh(const pb_gpu_image *image, const pb_frame *frame,
                                 pb_gpu_record *record) {
     note_values(record, frame);
@@ -125,6 +130,9 @@ pb_error *pb_gpu_record_refresh(const pb_gpu_image *image, const pb_frame *frame
         record->is_empty = record->work.size == 0;
     } else {
         PB_RETURN_IF_ERROR(pb_error_wrap(pack_launch(image, frame, record), "%s", step->label));
+    }
+    if (pb_step_has_decision(step)) {
+        pb_gpu_record_set_handle(record, record->decision.handle);
     }
     record->is_valid = true;
     return NULL;

@@ -23,6 +23,23 @@ enum {
     PB_TENSOR_MAP_ALIGNMENT = 64,
 };
 
+/* Nodes whose bodies are graphs, which run or repeat as a kernel decides through a handle. */
+typedef struct pb_gpu_conditionals {
+    bool (*are_available)(void); /* the rest need that */
+    int (*create_handle)(void *graph, void *context, uint64_t *handle);
+
+    /* A loop has one body, and a branch two. The node owns them. */
+    int (*add_node)(void *graph, void *context, uint64_t handle, int32_t body_count, void **node,
+                    void **bodies);
+
+    /* The graph that a stream is being captured into, and a node that its next work will follow.
+     * After a launch that is the only one. */
+    int (*find_capture)(void *stream, void **graph, void **last);
+    int (*resume_capture)(void *stream, void *last);
+
+    bool (*is_working)(void *stream); /* false after a failure, which a wait then reports */
+} pb_gpu_conditionals;
+
 typedef struct pb_gpu_vendor {
     const char *name; /* for people */
     const pb_gpu_calls *calls;
@@ -43,6 +60,7 @@ typedef struct pb_gpu_vendor {
 
     /* NULL if the vendor has none. */
     pb_error *(*encode_tensor_map)(void *address, const int64_t *recipe, int32_t count, void *map);
+    const pb_gpu_conditionals *conditionals;
 } pb_gpu_vendor;
 
 #endif

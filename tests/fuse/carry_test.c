@@ -1,0 +1,57 @@
+/* What one iteration of a recurrent layer takes, with a letter for each step: Map, Contract, Gates,
+ * and `=` for a copy. The results are compared in tests/gpu and tests/ops. */
+#include <ctype.h>
+
+#include "compile/compilation.h"
+#include "fuse/fuse.h"
+#include "support/postfix.h"
+#include "support/test.h"
+
+static const char *iteration(pb_arena *arena, const char *text, pb_type precision, bool on_gpu) {
+    pb_graph *built = build_postfix(arena, text).graph;
+    pb_index_pool indices = pb_index_pool_clone(arena, built->indices);
+    pb_target target = {.precision = precision,
+                        .byte_cost = 8,
+                        .launch_cost = 1e6,
+                        .cached_bytes = 8 << 20,
+                        .fuses_gates = on_gpu};
+    const pb_graph *simple = pb_run_passes(&(pb_compilation){arena, .indices = &indices}, built);
+    pb_graph *graph = pb_copy_operands(pb_carry_operands(simple, &target), &target);
+    pb_layout_plan layout = pb_plan_layout(graph, &target);
+    const pb_schedule *schedule = pb_fuse(graph, graph->entries.items, &layout, &target).schedule;
+    pb_text letters = {.arena = arena};
+    PB_EACH (action, schedule->actions) {
+        for (int32_t i = 1; action->kind == PB_STEP_REPEAT && i <= action->lengths[0]; i++) {
+            const pb_plan *plan = action[i].plan;
+            pb_print(&letters, "%c", plan ? toupper(*pb_plan_kind_name(plan->kind)) : '=');
+        }
+    }
+    return pb_text_string(&letters);
+}
+
+#define TAKES(text, precision, on_gpu, letters)                                                    \
+    assert_string_equal(iteration(arena, text, precision, on_gpu), letters)
+
+#define LAYER(type, batch, width)                                                                  \
+    type "[9," batch ",8] weight:" type "[2," width ",8] weight:" type "[2," width ",32] "
+
+ARENA_TEST(an_iteration_of_both_directions_is_one_kernel) {
+    TAKES(LAYER("f32", "5", "32") "rnn/3:direction=bidirectional", PB_F32, true, "C");
+    TAKES(LAYER("f32", "5", "128") "lstm/3:direction=bidirectional", PB_F32, true, "G");
+    TAKES(LAYER("f32", "5", "128") "lstm/3:direction=bidirectional", PB_F16, true, "G");
+    TAKES(LAYER("f16", "b", "128") "lstm/3:direction=bidirectional", PB_F32, true, "G");
+    TAKES(LAYER("f32", "1", "96") "gru/3:direction=bidirectional;linear_before_reset=1", PB_F32,
+          true, "G");
+}
+
+ARENA_TEST(without_gates_it_is_two) {
+    TAKES(LAYER("f32", "5", "128") "lstm/3:direction=bidirectional", PB_F32, false, "CM");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_iteration_of_both_directions_is_one_kernel),
+        cmocka_unit_test(without_gates_it_is_two),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
