@@ -4,11 +4,13 @@
 #include "base/integer.h"
 #include "cpu/compile/emit.h"
 #include "cpu/compile/lanes.h"
+#include "cpu/compile/machine.h"
 #include "cpu/compile/selectors.h"
 
 enum {
     FOLD_COST = 24, /* of combining a vector's lanes; mostly latency */
     MOST_CHAINS = 4,
+    DEAR_OPERATION = 8, /* it costs several times as much as a store and a load */
 
     /* Instructions that a loop may be unrolled to. A window of 5 x 5 with its guards fits. */
     UNROLL_BUDGET = 400,
@@ -71,8 +73,10 @@ static void declare_reductions(pb_kernel *kernel, pb_index steps, bool per_lane,
     pb_kernel_define(kernel, "GIVEN(r)", "%s", pb_text_string(&fields));
 }
 
-/* The hooks for each element of a row, which start as `element`. */
-static void print_elements(pb_kernel *kernel, pb_hook element, const pb_axes *lanes, bool pads) {
+/* The hooks for each element of a row, which start as `element`. Unless `kept` is none, the stores
+ * are given that term. */
+static void print_elements(pb_kernel *kernel, pb_hook element, const pb_axes *lanes, bool pads,
+                           pb_term kept) {
     const pb_plan *plan = kernel->plan;
     element.stores = (pb_store_vector){0};
     for (int32_t k = 0; k < plan->reductions.count; k++) {
@@ -91,11 +95,28 @@ static void print_elements(pb_kernel *kernel, pb_hook element, const pb_axes *la
     }
     element.name = "store";
     element.stores = plan->stores;
+    if (kept != PB_NO_TERM) {
+        pb_hook_take(kernel, &element, kept, true);
+    }
     pb_cpu_lane_hook(kernel, element, lanes, PB_NO_TERM);
 }
 
-/* `axis` is one of the inner axes. Each row has `chains` accumulators. */
-PB_SETTINGS(along_settings, axis, width, task_rows, chains);
+/* `axis` is one of the inner axes. Each row has `chains` accumulators. With
+ * `keeps_operand`, the last reduction leaves its operand in scratch memory for the stores. */
+PB_SETTINGS(along_settings, axis, width, task_rows, chains, keeps_operand);
+
+static pb_term last_operand(const pb_plan *plan) {
+    return plan->reductions.items[plan->reductions.count - 1].operand;
+}
+
+/* Of the longest row's operand. Every run along the lanes may end in a partial vector. */
+static double kept_bytes(pb_schedule *schedule, const pb_plan *plan, const along_settings *chosen) {
+    pb_axes outer = plan->inner;
+    pb_axes along = pb_axes_take(schedule->indices, &outer, (int32_t)chosen->axis);
+    return (double)pb_axes_most(schedule->indices, &outer) *
+           ((double)pb_axes_most(schedule->indices, &along) + (double)chosen->width) *
+           (double)pb_type_size(pb_term_type(&schedule->terms, last_operand(plan)));
+}
 
 static void emit_along(pb_kernel *kernel, const void *settings) {
     const along_settings *chosen = settings;
@@ -118,9 +139,14 @@ static void emit_along(pb_kernel *kernel, const void *settings) {
     pb_kernel_hook(kernel, &row);
 
     pb_hook_axes(kernel, &row, &outer);
-    print_elements(kernel, row, &along, true);
+    pb_kernel_constant(kernel, "KEPT", chosen->keeps_operand ? plan->reductions.count - 1 : -1);
+    pb_kernel_define(kernel, "KEPT_TYPE", "%s",
+                     pb_type_name(pb_term_type(kernel->terms, last_operand(plan))));
+    print_elements(kernel, row, &along, true,
+                   chosen->keeps_operand ? last_operand(plan) : PB_NO_TERM);
     pb_cpu_finish(kernel, "cpu/kernels/reduce_along.c",
-                  pb_axes_tiles(indices, &plan->rows, chosen->task_rows), 0);
+                  pb_axes_tiles(indices, &plan->rows, chosen->task_rows),
+                  chosen->keeps_operand ? (int64_t)kept_bytes(kernel->schedule, plan, chosen) : 0);
 }
 
 static void emit_across(pb_kernel *kernel, const void *settings) {
@@ -143,7 +169,7 @@ static void emit_across(pb_kernel *kernel, const void *settings) {
 
     pb_hook_axes(kernel, &row, &outer);
     pb_hook_axes(kernel, &row, &last);
-    print_elements(kernel, row, &along, false);
+    print_elements(kernel, row, &along, false, PB_NO_TERM);
     pb_cpu_finish(kernel, "cpu/kernels/reduce_across.c", tasks, 0);
 }
 
@@ -188,6 +214,22 @@ static bool offer_across(pb_candidates *list, const pb_plan *plan, const pb_cpu_
     return pb_offer(list, &across_method, plan, &sweep, 0);
 }
 
+/* Whether the stores would compute a dear operand again, as a softmax's would its exponential, and
+ * a row of it fits the second cache beside the row's input and output. */
+static bool should_keep(pb_schedule *schedule, const pb_plan *plan, const along_settings *chosen) {
+    const pb_term_node *node = pb_term_at(&schedule->terms, last_operand(plan));
+    pb_term_vector values = pb_stored_values(schedule->arena, (pb_term_vector){0}, plan->stores);
+    pb_term_vector terms = pb_term_closure(&schedule->terms, values.items, values.count);
+    bool is_used = false;
+    PB_EACH (term, terms) {
+        is_used |= *term == last_operand(plan);
+    }
+    return is_used && node->kind == PB_TERM_OP &&
+           pb_scalar_infos[node->op].cost >= DEAR_OPERATION &&
+           3 * kept_bytes(schedule, plan, chosen) <=
+               (double)pb_cpu_machine_of(schedule->target)->cache_bytes;
+}
+
 bool pb_cpu_propose_reduction(pb_candidates *list, const pb_plan *plan) {
     pb_schedule *schedule = list->schedule;
     pb_index_pool *indices = schedule->indices;
@@ -212,6 +254,7 @@ bool pb_cpu_propose_reduction(pb_candidates *list, const pb_plan *plan) {
     int64_t chunks = pb_axes_planned(indices, &along.along) / along.width;
     along_settings settings = {along.axis, along.width, pb_cpu_task_items(rows, along_cost),
                                chunks >= 2 * MOST_CHAINS ? MOST_CHAINS : 1};
+    settings.keeps_operand = should_keep(schedule, plan, &settings);
     return pb_cpu_propose_split(list, plan, rows) ||
            pb_offer(list, &along_method, plan, &settings, 0);
 }

@@ -8,11 +8,26 @@
 #define FIELD(k, T, identity, STEP) T result_##k;
 typedef struct results {
     REDUCTIONS(FIELD)
+    KEPT_TYPE *kept; /* the operand of reduction number KEPT, if there is such a one */
 } results;
+
+#define KEPT_AT(found, chunk)                                                                      \
+    ((found).kept + (outer * ceiling_quotient(LENGTH, WIDTH) + (chunk)) * WIDTH)
+#if KEPT >= 0
+#define STORE_INPUTS(found, chunk) GIVEN(found), LOAD_VECTOR(KEPT_TYPE, KEPT_AT(found, chunk))
+#else
+#define STORE_INPUTS(found, chunk) GIVEN(found)
+#endif
 
 /* Combines a chunk into a chain. A tail's spare lanes hold the identity. */
 #define TAKE(k, STEP, chain, chunk, is_tail)                                                       \
-    STEP(k, chains[chain], is_tail, a, row, outer, chunk, GIVEN(*found))
+    if (k == KEPT) {                                                                               \
+        __auto_type operand = ON_CHUNK(operand_##k, is_tail, a, row, outer, chunk, GIVEN(*found)); \
+        STORE_VECTOR(__typeof__(operand[0]), KEPT_AT(*found, chunk), operand);                     \
+        chains[chain] = combine_##k(a, chains[chain], operand);                                    \
+    } else {                                                                                       \
+        STEP(k, chains[chain], is_tail, a, row, outer, chunk, GIVEN(*found));                      \
+    }
 
 #define COUNT_STEP(k, T)                                                                           \
     if (IS_LONG_##k && ++steps % SPILL_STEPS == 0) {                                               \
@@ -61,17 +76,17 @@ REDUCTIONS(DEFINE_REDUCTION)
 #define START(k, T, identity, STEP) found.result_##k = (identity);
 #define REDUCE(k, T, identity, STEP) found.result_##k = reduce_##k(a, row, &found);
 
-HOOK void visit(const arguments *a, index_t row) {
-    results found;
+HOOK void visit(const arguments *a, index_t row, void *scratch) {
+    results found = {.kept = scratch};
     REDUCTIONS(START)
     REDUCTIONS(REDUCE)
     store_row(a, row, GIVEN(found));
     for (index_t outer = 0; outer < OUTER; outer++) {
         for (index_t chunk = 0; chunk < WHOLE_CHUNKS; chunk++) {
-            store_whole(a, row, outer, chunk, GIVEN(found));
+            store_whole(a, row, outer, chunk, STORE_INPUTS(found, chunk));
         }
         if (LENGTH % WIDTH != 0) {
-            store_tail(a, row, outer, WHOLE_CHUNKS, GIVEN(found));
+            store_tail(a, row, outer, WHOLE_CHUNKS, STORE_INPUTS(found, WHOLE_CHUNKS));
         }
     }
 }
@@ -79,6 +94,6 @@ HOOK void visit(const arguments *a, index_t row) {
 KERNEL_FUNCTION {
     index_t end_row = smaller(end_task * TASK_ROWS, ROWS);
     for (index_t row = first_task * TASK_ROWS; row < end_row; row++) {
-        visit(a, row);
+        visit(a, row, scratch);
     }
 }
