@@ -207,7 +207,8 @@ static const char *vector_operand(printer *state, pb_term term) {
 /* A sum with a product in it as one operation on all lanes, or NULL. A difference is never fused:
  * a product less its own rounded maximum must be 0. */
 static const char *fma_source(printer *state, const pb_term_node *node) {
-    bool is_sum = node->kind == PB_TERM_OP && node->op == PB_ADD && node->type == PB_F32;
+    bool is_sum =
+        node->kind == PB_TERM_OP && node->op == PB_ADD && pb_type_is(node->type, PB_FLOAT);
     for (int32_t i = 1; is_sum && state->kernel->dialect.spells_out_fma && i >= 0; i--) {
         const pb_term_node *product = pb_term_at(state->terms, node->operands[i]);
         if (product->kind == PB_TERM_OP && product->op == PB_MUL &&

@@ -12,6 +12,9 @@ static bool casts_vectors(pb_type from, pb_type to) {
         return (pb_type_is(other, PB_FLOAT) && other != PB_F32) || is_byte(other) ||
                (to == PB_F32 && is_small);
     }
+    if (to == PB_F64) {
+        return from == PB_BOOL || from == PB_I32;
+    }
     return from != to && (is_byte(from) ? is_byte(to) || to == PB_I16 || to == PB_I32
                                         : from == PB_I16 && to == PB_I32);
 }
@@ -21,6 +24,7 @@ static bool has_vector_form(const pb_target *target, pb_scalar_op op, pb_type ty
     (void)target;
     (void)lanes;
     bool is_narrow_integer = pb_type_is(type, PB_INTEGER) && pb_type_size(type) <= sizeof(int32_t);
+    bool is_float = type == PB_F32 || type == PB_F64;
     switch (op) {
     case PB_CAST:
         return casts_vectors(type, result_type);
@@ -39,21 +43,18 @@ static bool has_vector_form(const pb_target *target, pb_scalar_op op, pb_type ty
         return type == PB_BOOL || is_narrow_integer;
     case PB_MIN:
     case PB_MAX:
-        return type == PB_F32 || is_narrow_integer;
     case PB_ADD:
     case PB_SUB:
     case PB_MUL:
-        return type == PB_F32 || type == PB_F64 || is_narrow_integer;
-    case PB_DIV:
-        return type == PB_F32 || type == PB_F64;
+        return is_float || is_narrow_integer;
     case PB_EQ:
     case PB_NE:
     case PB_LT:
     case PB_LE:
     case PB_SELECT:
-        return type == PB_F32 || type == PB_I32;
+        return is_float || type == PB_I32;
     default:
-        return type == PB_F32;
+        return is_float;
     }
 }
 

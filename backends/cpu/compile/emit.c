@@ -24,7 +24,7 @@ void pb_cpu_define_tile(pb_kernel *kernel, int64_t rows, int64_t vectors, pb_typ
     pb_kernel_constant(kernel, "TILE_ROWS", rows);
     pb_kernel_constant(kernel, "TILE_VECTORS", vectors);
     pb_kernel_define(kernel, "SUM", "%s", pb_type_name(sum));
-    pb_kernel_constant(kernel, "SUMS_F32", sum == PB_F32);
+    pb_kernel_constant(kernel, "SUMS_FLOATS", pb_type_is(sum, PB_FLOAT));
     if (dot) {
         pb_kernel_define(kernel, "DOT", "dot_%s", pb_format_name(dot));
     }

@@ -22,6 +22,10 @@ enum {
     TRANSPOSED_COLUMNS = 16,
 };
 
+/* Of work on a vector of f64 that takes two registers. It is more than twice, since compilers
+ * pass such vectors through memory. */
+static const double split_f64_weight = 4;
+
 /* A chunk of lanes, somewhere along some axes. */
 typedef struct chunk {
     pb_index_pool *indices;
@@ -30,6 +34,7 @@ typedef struct chunk {
     pb_index lane;
     double scattered_cost;
     bool is_tail;
+    double f64_weight;
 } chunk;
 
 static pb_index in_chunk(const chunk *at, pb_index index) {
@@ -100,17 +105,23 @@ static double subscript_cost(pb_schedule *schedule, const chunk *at, pb_term sub
     return 1;
 }
 
+static double weight_of(const pb_schedule *schedule, const chunk *at, pb_term term) {
+    return pb_term_type(&schedule->terms, term) == PB_F64 ? at->f64_weight : 1;
+}
+
 static double chunk_cost(pb_schedule *schedule, const pb_cpu_work *work, const chunk *at) {
     double cost = 1;
     pb_term_vector terms = terms_of(schedule, work);
     PB_EACH (term, terms) {
         const pb_term_node *node = pb_term_at(&schedule->terms, *term);
-        cost += node->kind == PB_TERM_SUBSCRIPT ? subscript_cost(schedule, at, *term)
-                                                : term_cost(at, node);
+        cost += node->kind == PB_TERM_SUBSCRIPT
+                    ? subscript_cost(schedule, at, *term)
+                    : weight_of(schedule, at, *term) * term_cost(at, node);
     }
     /* A scattered store is worse than a scattered load: each line is read and written back. */
     PB_EACH (store, work->stores) {
-        cost += 1.5 * access_cost(at, store->offset) + guard_cost(at, store->guard);
+        cost += 1.5 * weight_of(schedule, at, store->value) * access_cost(at, store->offset) +
+                guard_cost(at, store->guard);
     }
     return cost;
 }
@@ -126,6 +137,7 @@ double pb_cpu_lane_cost(pb_schedule *schedule, const pb_cpu_work *work, const pb
         return LOOP_COST;
     }
     chunk at = {indices, axes, .scattered_cost = (double)(SCATTERED_LANE_COST * width)};
+    at.f64_weight = 2 * width > pb_cpu_machine_of(schedule->target)->width ? split_f64_weight : 1;
     at.lane = pb_index_variable(indices, PB_FIRST_BACKEND_VARIABLE + 1, lanes);
     pb_index position = pb_position_in_tile(indices, number, width, at.lane);
     at.point = pb_unflatten(indices, position, &axes->extents);

@@ -35,15 +35,45 @@ HOOK floats multiply_add_f32(floats a, floats b, floats c) {
 #endif
 }
 
-HOOK doubles multiply_add_f64(doubles a, doubles b, doubles c) {
+#if defined(__FMA__) || defined(__aarch64__)
+#define FUSES_PRODUCTS
+#endif
+
+HOOK packed packed_multiply_add(packed a, packed b, packed c) {
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT ON
     return a * b + c;
+#elif PACKED_WIDTH == 8
+    return __builtin_ia32_vfmaddpd512_mask(a, b, c, 0xff, 4);
+#elif PACKED_WIDTH == 4
+    return __builtin_ia32_vfmaddpd256(a, b, c);
+#elif defined(__aarch64__)
+    return __builtin_aarch64_fmav2df(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+HOOK doubles multiply_add_f64(doubles a, doubles b, doubles c) {
+    return BY_REGISTER(packed_multiply_add(REGISTER(a), REGISTER(b), REGISTER(c)));
 }
 
 /* The same, for a sum that should stay in its register. Left to choose among x86's three forms, gcc
  * moves a tile's sums from one register to the next, and runs out of them. */
-HOOK floats accumulate(floats sum, floats a, floats b) {
+#define accumulate(sum, a, b) BY_TYPE(accumulate, sum)(sum, a, b)
+
+HOOK floats accumulate_f32(floats sum, floats a, floats b) {
 #if defined(USES_AVX) && !defined(__clang__)
     __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return multiply_add(a, b, sum);
+#endif
+}
+
+HOOK doubles accumulate_f64(doubles sum, doubles a, doubles b) {
+#if PACKED_WIDTH == WIDTH && !defined(__clang__)
+    __asm__ volatile("vfmadd231pd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
 #else
     return multiply_add(a, b, sum);
@@ -73,6 +103,24 @@ HOOK floats lesser_of(floats a, floats b) {
     return a;
 }
 
+#if PACKED_WIDTH >= 4
+#define PACKED_EXTREME(x86, comparison) __asm__("v" x86 " %2, %1, %0" : "=v"(a) : "v"(a), "v"(b))
+#elif defined(__SSE4_1__)
+#define PACKED_EXTREME(x86, comparison) __asm__(x86 " %1, %0" : "+x"(a) : "x"(b))
+#else
+#define PACKED_EXTREME(x86, comparison) (a = packed_choose(comparison, a, b))
+#endif
+
+HOOK packed packed_greater_of(packed a, packed b) {
+    PACKED_EXTREME("maxpd", a > b);
+    return a;
+}
+
+HOOK packed packed_lesser_of(packed a, packed b) {
+    PACKED_EXTREME("minpd", a < b);
+    return a;
+}
+
 /* A function of one vector, by its x86 instruction, its NEON one, or lane by lane. */
 #if defined(USES_AVX)
 #define APPLY(x, x86, neon, scalar) __asm__("v" x86 " %1, %0" : "=x"(x) : "x"(x))
@@ -87,13 +135,23 @@ HOOK floats lesser_of(floats a, floats b) {
     }
 #endif
 
-#if defined(__AVX512VL__)
-#define X86_ROUND "rndscaleps"
+#if PACKED_WIDTH >= 4
+#define APPLY_PACKED(x, x86, neon, scalar) __asm__("v" x86 " %1, %0" : "=x"(x) : "x"(x))
+#elif defined(__SSE4_1__)
+#define APPLY_PACKED(x, x86, neon, scalar) __asm__(x86 " %1, %0" : "=x"(x) : "x"(x))
+#elif defined(__aarch64__)
+#define APPLY_PACKED(x, x86, neon, scalar) __asm__(neon " %0.2d, %1.2d" : "=w"(x) : "w"(x))
 #else
-#define X86_ROUND "roundps"
+#define APPLY_PACKED(x, x86, neon, scalar) ((x) = (packed){scalar((x)[0]), scalar((x)[1])})
 #endif
 
-#define INSTRUCTION(name, x86, neon, builtin)                                                      \
+#if defined(__AVX512VL__)
+#define X86_ROUND "rndscale"
+#else
+#define X86_ROUND "round"
+#endif
+
+#define INSTRUCTION(name, x86, mode, neon, builtin)                                                \
     HOOK f32 name##_f32(f32 x) {                                                                   \
         return builtin##f(x);                                                                      \
     }                                                                                              \
@@ -101,14 +159,21 @@ HOOK floats lesser_of(floats a, floats b) {
         return builtin(x);                                                                         \
     }                                                                                              \
     HOOK floats WIDE(name##_f32)(floats x) {                                                       \
-        APPLY(x, x86, neon, name##_f32);                                                           \
+        APPLY(x, x86 "ps" mode, neon, name##_f32);                                                 \
         return x;                                                                                  \
+    }                                                                                              \
+    HOOK packed packed_##name(packed x) {                                                          \
+        APPLY_PACKED(x, x86 "pd" mode, neon, name##_f64);                                          \
+        return x;                                                                                  \
+    }                                                                                              \
+    HOOK doubles WIDE(name##_f64)(doubles x) {                                                     \
+        return BY_REGISTER(packed_##name(REGISTER(x)));                                            \
     }
 
-INSTRUCTION(sqrt, "sqrtps", "fsqrt", __builtin_sqrt)
-INSTRUCTION(round, X86_ROUND " $8,", "frintn", __builtin_rint)
-INSTRUCTION(floor, X86_ROUND " $9,", "frintm", __builtin_floor)
-INSTRUCTION(ceil, X86_ROUND " $10,", "frintp", __builtin_ceil)
+INSTRUCTION(sqrt, "sqrt", "", "fsqrt", __builtin_sqrt)
+INSTRUCTION(round, X86_ROUND, " $8,", "frintn", __builtin_rint)
+INSTRUCTION(floor, X86_ROUND, " $9,", "frintm", __builtin_floor)
+INSTRUCTION(ceil, X86_ROUND, " $10,", "frintp", __builtin_ceil)
 
 /* ---- Narrow integers. Left to themselves, compilers change their widths a lane at a time. ---- */
 

@@ -34,6 +34,35 @@ typedef VECTOR(u16) halves;
 typedef VECTOR(bool) truths; /* each lane is 0 or 1 */
 typedef integers mask;       /* each lane is 0 or all ones, as a comparison gives it */
 
+/* `doubles` may take two registers, which gcc would compare a lane at a time. So their functions
+ * are written for the doubles that are packed in one. */
+#if defined(__AVX512VL__) && WIDTH >= 8
+#define PACKED_WIDTH 8
+#elif defined(__AVX2__)
+#define PACKED_WIDTH 4
+#else
+#define PACKED_WIDTH 2
+#endif
+typedef LANES(f64, PACKED_WIDTH) packed;
+typedef LANES(u64, PACKED_WIDTH) packed_words;
+typedef LANES(i64, PACKED_WIDTH) packed_mask;
+
+typedef union packed_doubles {
+    doubles whole;
+    packed at[WIDTH / PACKED_WIDTH];
+} packed_doubles;
+
+/* The doubles whose registers are `value`, in which REGISTER(x) is the same register of x. */
+#define REGISTER(x) ((packed_doubles){x}.at[number])
+#define BY_REGISTER(value)                                                                         \
+    ({                                                                                             \
+        packed_doubles all;                                                                        \
+        UNROLLED for (int number = 0; number < WIDTH / PACKED_WIDTH; number++) {                   \
+            all.at[number] = (packed)(value);                                                      \
+        }                                                                                          \
+        all.whole;                                                                                 \
+    })
+
 /* Of a function that has a form for floats and one for doubles, the one for this vector. */
 #define BY_TYPE(name, vector) _Generic(vector, floats : name##_f32, doubles : name##_f64)
 
@@ -43,6 +72,14 @@ HOOK floats splat(f32 value) {
 
 HOOK floats choose(mask condition, floats yes, floats no) {
     return (floats)(((integers)yes & condition) | ((integers)no & ~condition));
+}
+
+HOOK packed packed_splat(f64 value) {
+    return value - (packed){0};
+}
+
+HOOK packed packed_choose(packed_mask condition, packed yes, packed no) {
+    return (packed)(((packed_mask)yes & condition) | ((packed_mask)no & ~condition));
 }
 
 HOOK integers lane_numbers(void) {

@@ -201,18 +201,16 @@ HOOK floats shifted_sine(floats x, int quarters) {
     doubles half_turns = whole - 0.5 * quarters;
     doubles rest = angle - half_turns * 0x1.921fb54p+1 - half_turns * 0x1.10b4611a62633p-29;
     doubles square = rest * rest;
-    doubles series = SPLAT(f64, inverse_factorials[13]);
-    UNROLLED for (int k = 11; k >= 1; k -= 2) {
-        series = inverse_factorials[k] - series * square;
-    }
+    doubles series =
+        BY_REGISTER(PACKED_POLYNOMIAL(REGISTER(square), 1, -1.0 / 6, 1.0 / 120, -1.0 / 5040,
+                                      1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800));
     words sign = (words)(CONVERT(whole, f32) + ROUNDER_F32) << 31;
     floats result = (floats)((words)CONVERT(rest * series, f32) ^ sign);
 
     mask huge = WIDE(abs_f32)(x) >= 0x1p22f;
     if (__builtin_expect(any_lane(huge), 0)) {
-        for (int lane = 0; lane < WIDTH; lane++) {
-            result[lane] = huge[lane] ? (f32)shifted_sine_f64(x[lane], quarters) : result[lane];
-        }
+        doubles exact = BY_REGISTER(packed_shifted_sine(REGISTER(angle), quarters));
+        result = choose(huge, CONVERT(exact, f32), result);
     }
     return result;
 }

@@ -48,7 +48,7 @@ typedef struct unit_setting {
 
 #if defined(__AMX_TILE__)
 
-#if SUMS_F32
+#if SUMS_FLOATS
 #define UNIT_DOT "tdpbf16ps"
 #else
 #define UNIT_DOT "tdpbusd"

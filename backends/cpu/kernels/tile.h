@@ -27,7 +27,7 @@ typedef struct tile {
 HOOK sum_vector add_product(sum_vector sum, sum_vector x, sum_vector y) {
 #if defined(DOT)
     return DOT(sum, x, y);
-#elif SUMS_F32
+#elif SUMS_FLOATS
     return accumulate(sum, x, y);
 #else
     return sum + x * y;

@@ -39,7 +39,29 @@ EXTREME(min_f32, lesser_of)
 EXTREME(max_f32, greater_of)
 
 WIDE_ARITHMETIC(f64)
+WIDE_UNARY(neg_f64, f64, f64, -a)
+WIDE_UNARY(abs_f64, f64, f64, (VECTOR(u64))a & ~0ull >> 1)
 WIDE_BINARY(div_f64, f64, f64, a / b)
+
+#define WIDE_COMPARISON_F64(name, relation)                                                        \
+    WIDE_BINARY(name, f64, bool,                                                                   \
+                -CONVERT((VECTOR(i64))BY_REGISTER(REGISTER(a) relation REGISTER(b)), i32))
+WIDE_COMPARISON_F64(eq_f64, ==)
+WIDE_COMPARISON_F64(ne_f64, !=)
+WIDE_COMPARISON_F64(lt_f64, <)
+WIDE_COMPARISON_F64(le_f64, <=)
+
+HOOK doubles WIDE(select_f64)(truths condition, doubles a, doubles b) {
+    doubles chosen = (doubles)CONVERT(-condition, i64);
+    return BY_REGISTER(packed_choose((packed_mask)REGISTER(chosen), REGISTER(a), REGISTER(b)));
+}
+
+#define EXTREME_F64(name, instruction)                                                             \
+    WIDE_BINARY(name, f64, f64,                                                                    \
+                BY_REGISTER((packed_mask)instruction(REGISTER(a), REGISTER(b)) |                   \
+                            (REGISTER(a) != REGISTER(a))))
+EXTREME_F64(min_f64, packed_lesser_of)
+EXTREME_F64(max_f64, packed_greater_of)
 
 /* Signed overflow wraps, by the compiler's flags. */
 #define WIDE_INTEGER_OPS(T)                                                                        \
@@ -65,10 +87,13 @@ WIDE_BINARY(and_bool, bool, bool, (a) & (b))
 WIDE_BINARY(or_bool, bool, bool, a | b)
 WIDE_BINARY(xor_bool, bool, bool, a ^ b)
 
-/* ---- Casts between integers; instructions.h has those that widen ---- */
+/* ---- Casts of integers; instructions.h has those that widen them ---- */
 
 WIDE_UNARY(cast_i8_u8, i8, u8, a)
 WIDE_UNARY(cast_u8_i8, u8, i8, a)
+
+WIDE_UNARY(cast_bool_f64, bool, f64, CONVERT(a, f64))
+WIDE_UNARY(cast_i32_f64, i32, f64, CONVERT(a, f64))
 
 /* ---- Casts to and from f32 ---- */
 
