@@ -62,7 +62,7 @@ file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/*.c backends/*/compile/*.c)
 list(REMOVE_ITEM compiler_sources ${runtime_sources} ${command_sources})
 
-file(GLOB kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      src/codegen/kernels/* backends/*/kernels/*)
 string(REPLACE ";" "|" kernel_list "${kernel_files}")
 add_custom_command(

@@ -26,6 +26,7 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
         const char *name;
         pb_graph *(*run)(const pb_graph *graph);
     } passes[] = {
+        {"sort-keys", pb_take_sorted_keys},
         {"fold-constants", pb_fold_constants},
         {"simplify", pb_simplify},
         {"count-loops", count_loops},

@@ -186,9 +186,6 @@ static void bind_node(binder *state, pb_value value) {
     case PB_NODE_PARAMETER:
         state->result.homes[value] = pb_place_parameter(state->schedule, state->input, value);
         break;
-    case PB_NODE_SORT:
-        settle(state, value, temporary_for(state, value));
-        break;
     case PB_NODE_SCATTER:
         bind_scatter(state, value);
         break;

@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "fuse/lowering.h"
+#include "fuse/sort.h"
 #include "graph/fourier.h"
 
 enum {
@@ -185,16 +186,6 @@ static void plan_attention(planner *state) {
     add_writes(state, &state->lowering, NULL, state->plan);
 }
 
-/* Spans the root with its own axis as the inner one, and gives its point. */
-static pb_tuple span_along_axis(planner *state) {
-    const pb_layout *layout = &state->layouts[state->group->root];
-    uint32_t axis = 1U << state->root->axis;
-    pb_tuple point = {0};
-    state->plan->rows = pb_span(state->graph, &state->root->shape, ~axis, layout, &point);
-    state->plan->inner = pb_span(state->graph, &state->root->shape, axis, layout, &point);
-    return point;
-}
-
 static void plan_scan(planner *state) {
     pb_value root = state->group->root;
     const pb_tuple *point = &state->lowering.stored->members[root].point;
@@ -206,12 +197,8 @@ static void plan_scan(planner *state) {
 }
 
 static void plan_sort(planner *state) {
-    pb_tuple point = span_along_axis(state);
-    state->plan->kind = PB_PLAN_SORT;
-    state->plan->descending = state->root->descending;
-    state->plan->operands[0].term = pb_lower(&state->lowering, state->root->inputs[0], &point);
-    PB_PUSH(state->schedule->arena, state->plan->stores,
-            store_of(state, state->home, &point, pb_term_given(state->terms, PB_I64, 0)));
+    pb_plan_sort(&state->lowering, state->plan);
+    add_writes(state, &state->lowering, NULL, state->plan);
 }
 
 /* A long scatter with few columns would leave a GPU idle, each thread waiting for one update after

@@ -97,7 +97,8 @@ typedef enum pb_group_kind {
     PB_GROUP_REDUCE,
     PB_GROUP_FOURIER,
     PB_GROUP_SCAN,
-    PB_GROUP_ALONE, /* a sort, scatter, custom kernel, if, loop, size or check */
+    PB_GROUP_SORT,
+    PB_GROUP_ALONE, /* a scatter, custom kernel, if, loop, size or check */
 } pb_group_kind;
 
 enum {
@@ -113,8 +114,9 @@ typedef struct pb_group {
     int32_t position; /* a map or a copy has that of the group that it runs right after */
     int32_t member_count;
 
-    pb_iteration_space space; /* of a contraction, an attention, a reduction or a scan */
+    pb_iteration_space space; /* of any but a map, a copy or what is alone */
     pb_value_vector reductions;
+    pb_value sorted[2];   /* a sort's positions and its keys; either may be PB_NONE */
     pb_tuple input_point; /* of the first reduction's input */
     const pb_attention *attention;
 } pb_group;

@@ -8,6 +8,7 @@
 
 #include "base/integer.h"
 #include "fuse/carry.h"
+#include "fuse/sort.h"
 #include "graph/fourier.h"
 
 enum {
@@ -198,6 +199,20 @@ static void join_fourier(grouper *state, pb_value value) {
                                    &state->members[value].point);
 }
 
+/* The positions and the keys of one sort share a kernel. */
+static void join_sort(grouper *state, pb_value value) {
+    const pb_node *node = pb_node_at(state->graph, value);
+    pb_group *group = NULL;
+    for (int32_t i = 1; i < state->by_position.count; i++) {
+        pb_group *other = state->by_position.items[i];
+        group = pb_is_same_sort(pb_node_at(state->graph, other->root), node) ? other : group;
+    }
+    group = group ? group : start(state, PB_GROUP_SORT, value);
+    group->sorted[node->gives_keys] = value;
+    pb_tuple point = pb_span_sort(state->input, group);
+    admit(state, group, value, &point, false);
+}
+
 static bool uses_data_symbol(pb_index_pool *indices, pb_index index) {
     pb_index_vector symbols = {0};
     pb_index_collect(indices, index, PB_INDEX_SYMBOL, &symbols);
@@ -246,6 +261,9 @@ static void visit(grouper *state, pb_value value, const pb_attention *attention)
     case PB_NODE_FOURIER:
         join_fourier(state, value);
         break;
+    case PB_NODE_SORT:
+        join_sort(state, value);
+        break;
     case PB_NODE_CHECK:
     case PB_NODE_SIZE:
         if (node->expression == PB_NO_INDEX) { /* a check of data is a kernel */
@@ -267,7 +285,6 @@ static void visit(grouper *state, pb_value value, const pb_attention *attention)
     case PB_NODE_SCAN:
         start_scan(state, value);
         break;
-    case PB_NODE_SORT:
     case PB_NODE_IF:
     case PB_NODE_LOOP:
         start(state, PB_GROUP_ALONE, value);

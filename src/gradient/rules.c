@@ -222,6 +222,18 @@ static pb_value through_contraction(const pb_backward_step *step, int32_t input)
     return swapped(graph, transposed, axes.batch, axes.columns, axes.sums);
 }
 
+/* Sorted keys are a gather at the sort's positions. */
+static pb_value through_sort(const pb_backward_step *step, pb_value total) {
+    pb_graph *graph = step->graph;
+    const pb_node *node = step->node;
+    pb_value x = node->inputs[0];
+    pb_value order = pb_node_sort_window(graph, x, node->axis, node->descending, node->expression,
+                                         node->shape.at[node->axis]);
+    const pb_node *gather = pb_node_at(graph, pb_take_along(graph, x, order, node->axis));
+    return pb_node_scatter(graph, PB_ADD, pb_or_zeros(graph, total, x), step->gradient,
+                           gather->inputs + 1, gather->input_count - 1);
+}
+
 pb_value pb_pull_back(const pb_backward_step *step, int32_t input, pb_value total) {
     pb_graph *graph = step->graph;
     const pb_node *node = step->node;
@@ -242,6 +254,8 @@ pb_value pb_pull_back(const pb_backward_step *step, int32_t input, pb_value tota
         return pb_accumulate(graph, total, through_scan(step));
     case PB_NODE_FOURIER:
         return pb_pull_back_fourier(step, input, total);
+    case PB_NODE_SORT:
+        return through_sort(step, total);
     case PB_NODE_CONTRACT:
         return pb_accumulate(graph, total, through_contraction(step, input));
     default:

@@ -239,6 +239,7 @@ static void append_key(pb_text *key, const pb_graph *graph, const pb_node *node)
                                node->axis,
                                (int32_t)node->axes,
                                node->descending,
+                               node->gives_keys,
                                axes.batch,
                                axes.rows,
                                axes.columns,

@@ -41,8 +41,9 @@ typedef enum pb_node_kind {
     PB_NODE_REDUCE,
     /* The inclusive running combination by `op` along `axis`. */
     PB_NODE_SCAN,
-    /* The i64 positions that sort the input along `axis`. It is stable in either direction, and
-     * NaN is the greatest. */
+    /* The i64 positions that sort the input along `axis`, or with `gives_keys` the elements there.
+     * It is stable in either direction, and NaN is the greatest. The result is a window of the
+     * sorted axis, which starts at `expression`. */
     PB_NODE_SORT,
     /* (real part, imaginary part): part `position` of the discrete Fourier transform along the last
      * axis, in some `form`. It is never scaled, and may keep only its first results. The two parts
@@ -109,7 +110,7 @@ typedef struct pb_node {
     pb_bits fill;
     int32_t axis;
     uint32_t axes; /* a bit for each */
-    bool descending;
+    bool descending, gives_keys;
     pb_fourier_form form;
     pb_contraction contraction;
     int32_t blocks[2];
@@ -311,6 +312,10 @@ pb_value pb_node_scatter(pb_graph *graph, pb_scalar_op combiner, pb_value data, 
 pb_value pb_node_reduce(pb_graph *graph, pb_scalar_op combiner, pb_value source, uint32_t axes);
 pb_value pb_node_scan(pb_graph *graph, pb_scalar_op combiner, pb_value source, int32_t axis);
 pb_value pb_node_sort(pb_graph *graph, pb_value source, int32_t axis, bool descending);
+
+/* Only `count` of a sort's positions, from `first`. They must be within the axis. */
+pb_value pb_node_sort_window(pb_graph *graph, pb_value source, int32_t axis, bool descending,
+                             pb_index first, pb_index count);
 
 /* The operands share a type. The result's is that one, or a wider one of the same class; integers
  * of any types may give i32. */

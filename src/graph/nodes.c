@@ -178,8 +178,24 @@ pb_value pb_node_scan(pb_graph *graph, pb_scalar_op combiner, pb_value source, i
 }
 
 pb_value pb_node_sort(pb_graph *graph, pb_value source, int32_t axis, bool descending) {
-    return add_on(graph, (pb_node){.kind = PB_NODE_SORT, .axis = axis, .descending = descending},
-                  &source, 1);
+    const pb_tuple *shape = &pb_tensor_node(graph, source)->shape;
+    pb_index zero = pb_index_constant(graph->indices, 0);
+    bool has_axis = axis >= 0 && axis < shape->rank; /* adding the node reports one that is not */
+    return pb_node_sort_window(graph, source, axis, descending, zero,
+                               has_axis ? shape->at[axis] : zero);
+}
+
+pb_value pb_node_sort_window(pb_graph *graph, pb_value source, int32_t axis, bool descending,
+                             pb_index first, pb_index count) {
+    pb_node sort = {.kind = PB_NODE_SORT,
+                    .shape = pb_tensor_node(graph, source)->shape,
+                    .expression = first,
+                    .axis = axis,
+                    .descending = descending};
+    for (int32_t i = 0; i < sort.shape.rank; i++) {
+        sort.shape.at[i] = i == axis ? count : sort.shape.at[i];
+    }
+    return add_on(graph, sort, &source, 1);
 }
 
 pb_value pb_node_contract(pb_graph *graph, pb_value a, pb_value b, pb_contraction axes,

@@ -210,26 +210,33 @@ static int compare_keys(const void *left, const void *right) {
     return swaps ? -order : order;
 }
 
-static void sort_line(const pb_computation *work, line along, sort_key *keys) {
+static void sort_line(const pb_computation *work, line along, line window, sort_key *keys) {
     for (int64_t i = 0; i < along.length; i++) {
         keys[i] = (sort_key){work, load(&work->inputs[0], along.start + i * along.step), i};
     }
     qsort(keys, (size_t)along.length, sizeof *keys, compare_keys);
-    for (int64_t i = 0; i < along.length; i++) {
-        store(work, along.start + i * along.step, (pb_bits)keys[i].position);
+    keys += pb_index_evaluate(work->pool, work->node->expression, work->symbols, NULL);
+    for (int64_t i = 0; i < window.length; i++) {
+        store(work, window.start + i * window.step,
+              work->node->gives_keys ? keys[i].bits : (pb_bits)keys[i].position);
     }
+}
+
+static line line_of(const pb_array *array, int32_t axis, int64_t number) {
+    int64_t step = span(array, axis + 1, array->rank);
+    int64_t length = array->shape[axis];
+    return (line){number / step * step * length + number % step, step, length};
 }
 
 static void compute_scan_or_sort(const pb_computation *work) {
     int32_t axis = work->node->axis;
-    line along = {0, span(&work->result, axis + 1, work->result.rank), work->result.shape[axis]};
-    sort_key *keys = PB_NEW(work->scratch, sort_key, along.length);
-    for (int64_t i = 0; i * along.length < work->result.count; i++) {
-        along.start = i / along.step * along.step * along.length + i % along.step;
+    sort_key *keys = PB_NEW(work->scratch, sort_key, work->inputs[0].shape[axis]);
+    for (int64_t i = 0; i * work->result.shape[axis] < work->result.count; i++) {
+        line along = line_of(&work->inputs[0], axis, i);
         if (work->node->kind == PB_NODE_SCAN) {
             scan_line(work, along);
         } else {
-            sort_line(work, along, keys);
+            sort_line(work, along, line_of(&work->result, axis, i), keys);
         }
     }
 }

@@ -271,13 +271,19 @@ static void complete_reduce(const pb_graph *graph, pb_node *node) {
     }
 }
 
-static void complete_scan_or_sort(const pb_graph *graph, pb_node *node) {
+static void complete_scan(const pb_graph *graph, pb_node *node) {
     require_axis(graph, node, node->axis);
-    if (node->kind == PB_NODE_SCAN) {
-        require_combiner(graph, node);
-    }
-    node->type = node->kind == PB_NODE_SORT ? PB_I64 : input_of(graph, node, 0)->type;
+    require_combiner(graph, node);
+    node->type = input_of(graph, node, 0)->type;
     node->shape = input_of(graph, node, 0)->shape;
+}
+
+static void complete_sort(const pb_graph *graph, pb_node *node) {
+    require_axis(graph, node, node->axis);
+    pb_index window = node->shape.at[node->axis];
+    node->type = node->gives_keys ? input_of(graph, node, 0)->type : PB_I64;
+    node->shape = input_of(graph, node, 0)->shape;
+    node->shape.at[node->axis] = window;
 }
 
 static bool can_accumulate(pb_type operand, pb_type result) {
@@ -398,8 +404,8 @@ static const struct {
     [PB_NODE_GATHER] = {"gather", VARIES, complete_gather},
     [PB_NODE_SCATTER] = {"scatter", VARIES, complete_scatter},
     [PB_NODE_REDUCE] = {"reduce", 1, complete_reduce},
-    [PB_NODE_SCAN] = {"scan", 1, complete_scan_or_sort},
-    [PB_NODE_SORT] = {"sort", 1, complete_scan_or_sort},
+    [PB_NODE_SCAN] = {"scan", 1, complete_scan},
+    [PB_NODE_SORT] = {"sort", 1, complete_sort},
     [PB_NODE_FOURIER] = {"fourier", VARIES, pb_complete_fourier},
     [PB_NODE_CONTRACT] = {"contract", 2, complete_contract},
     [PB_NODE_CUSTOM] = {"custom", VARIES, require_tensor},

@@ -4,6 +4,12 @@
 
 #include "graph/graph.h"
 
+/* Has a sort give its keys, where they would be gathered at its positions. */
+pb_graph *pb_take_sorted_keys(const pb_graph *graph);
+
+/* The sort, if the node is a gather that puts a tensor of that sort's shape in its order. */
+const pb_node *pb_sort_behind_gather(const pb_graph *graph, const pb_node *gather);
+
 /* Replaces small values that depend only on literals, or only on shapes, by literals and indices.
  * Weights are left for the prepare entry point. */
 pb_graph *pb_fold_constants(const pb_graph *graph);

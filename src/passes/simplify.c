@@ -229,6 +229,14 @@ static pb_value apply_identities(pb_graph *graph, const pb_node *node) {
     return PB_NONE;
 }
 
+static pb_value simplify_sort(pb_graph *graph, const pb_node *node) {
+    if (!is_fixed_at(graph, extent_of(graph, node->inputs[0], node->axis), 1)) {
+        return PB_NONE;
+    }
+    return node->gives_keys ? pb_node_broadcast(graph, node->inputs[0], &node->shape)
+                            : splat_real(graph, node, 0);
+}
+
 static pb_value simplify_node(pb_graph *graph, const pb_node *node);
 
 static pb_value add_simplified(pb_graph *graph, const pb_node *node) {
@@ -387,8 +395,7 @@ static pb_value simplify_node(pb_graph *graph, const pb_node *node) {
     case PB_NODE_SCAN:
         return is_fixed_at(graph, node->shape.at[node->axis], 1) ? node->inputs[0] : PB_NONE;
     case PB_NODE_SORT:
-        return is_fixed_at(graph, node->shape.at[node->axis], 1) ? splat_real(graph, node, 0)
-                                                                 : PB_NONE;
+        return simplify_sort(graph, node);
     case PB_NODE_CONTRACT:
         return is_empty(graph, node->inputs[0]) ? splat_real(graph, node, 0) : PB_NONE;
     default:

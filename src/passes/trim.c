@@ -3,8 +3,9 @@
  * Computes only the part of a value that is read. A classifier that takes one token of its last
  * layer, or a language model that takes the last position's logits, then does that layer's products
  * for one row. Going up from the outputs, each value gets the box that holds all that its users
- * read; going down, maps, views, reductions and contractions are rebuilt over their boxes. Anything
- * that can fail a run, and every constant, stays whole. */
+ * read; going down, maps, views, reductions, sorts and contractions are rebuilt over their boxes. A
+ * slice of a sort so becomes a selection. Anything that can fail a run, and every constant, stays
+ * whole. */
 #include <string.h>
 
 #include "base/integer.h"
@@ -73,10 +74,36 @@ static box read_by_view(pb_index_pool *indices, const pb_node *view, const box *
     return part;
 }
 
+/* Selecting saves so much that a sort is also cut to a slice whose ends are symbolic. */
+static box read_of_sorted(const pb_graph *graph, pb_index_pool *indices, const pb_node *view,
+                          const box *own, box part) {
+    const pb_node *source = pb_node_at(graph, view->inputs[0]);
+    const pb_node *sort =
+        source->kind == PB_NODE_SORT ? source : pb_sort_behind_gather(graph, source);
+    pb_tuple coordinates = pb_shape_coordinates(indices, &view->shape);
+    for (int32_t axis = 0; sort && view->guard.count == 0 && axis < coordinates.rank; axis++) {
+        pb_index start =
+            pb_index_sub(indices, view->subscripts.at[sort->axis], coordinates.at[axis]);
+        pb_index count = own->count.at[axis];
+        bool is_slice =
+            pb_index_uses(indices, view->subscripts.at[sort->axis], coordinates.at[axis]) &&
+            pb_index_upper_bound(indices, start) == start &&
+            pb_index_upper_bound(indices, count) == count;
+        if (is_slice) {
+            part.start.at[sort->axis] = pb_index_add(indices, start, own->start.at[axis]);
+            part.count.at[sort->axis] = count;
+        }
+    }
+    return part;
+}
+
 static bool can_be_trimmed(const pb_rewrite *rewrite, pb_value value) {
-    pb_node_kind kind = pb_node_at(rewrite->from, value)->kind;
-    return !rewrite->is_constant[value] && (kind == PB_NODE_MAP || kind == PB_NODE_VIEW ||
-                                            kind == PB_NODE_REDUCE || kind == PB_NODE_CONTRACT);
+    const pb_node *node = pb_node_at(rewrite->from, value);
+    pb_node_kind kind = node->kind;
+    return !rewrite->is_constant[value] &&
+           (kind == PB_NODE_MAP || kind == PB_NODE_VIEW || kind == PB_NODE_REDUCE ||
+            kind == PB_NODE_SORT || kind == PB_NODE_CONTRACT ||
+            pb_sort_behind_gather(rewrite->from, node));
 }
 
 /* What computing `own` of a node that can be trimmed reads of its input number `position`. */
@@ -87,7 +114,15 @@ static box read_of_input(const pb_rewrite *rewrite, const pb_node *node, const b
     pb_contraction axes = node->contraction;
     switch (node->kind) {
     case PB_NODE_VIEW:
-        return read_by_view(indices, node, own, part);
+        return read_of_sorted(rewrite->from, indices, node, own,
+                              read_by_view(indices, node, own, part));
+    case PB_NODE_GATHER:
+        return position == 0 ? part : *own;
+    case PB_NODE_SORT: {
+        box rows = *own;
+        copy_axes(&rows, node->axis, &part, node->axis, 1);
+        return rows;
+    }
     case PB_NODE_REDUCE:
         for (int32_t axis = 0, kept = 0; axis < part.count.rank; axis++) {
             if (!(node->axes >> axis & 1)) {
@@ -179,7 +214,7 @@ static pb_value trim(pb_rewrite *rewrite, pb_value original, const pb_node *move
                             pb_guard_substitute(indices, node->guard, from.at, to.at, from.rank),
                             node->fill);
     }
-    pb_value inputs[PB_MAX_OPERANDS];
+    pb_value *inputs = PB_NEW(rewrite->to->arena, pb_value, node->input_count);
     for (int32_t i = 0; i < node->input_count; i++) {
         box read = read_of_input(rewrite, node, own, i);
         inputs[i] = view_of_kept(rewrite, node->inputs[i], &read.count, points_of(indices, &read),
@@ -188,6 +223,9 @@ static pb_value trim(pb_rewrite *rewrite, pb_value original, const pb_node *move
     pb_node trimmed = *moved;
     trimmed.shape = own->count;
     trimmed.inputs = inputs;
+    if (node->kind == PB_NODE_SORT) {
+        trimmed.expression = pb_index_add(indices, node->expression, own->start.at[node->axis]);
+    }
     return pb_node_add(rewrite->to, &trimmed);
 }
 

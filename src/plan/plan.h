@@ -54,8 +54,9 @@ typedef enum pb_plan_kind {
     PB_PLAN_ATTENTION,
 
     /* For each point of `rows`: a stable sort of operand 0 along `inner`, which has at most one
-     * axis. Then the stores for each point of `inner`, with the position that the element now there
-     * came from as given value 0, an i64. NaN is the greatest. */
+     * axis. NaN is the greatest. Then the stores for each point of `columns`, which are the
+     * `rank_count` sorted elements from `first_rank` on. Given value 1 is the element, and given
+     * value 0, an i64, the position that it came from; or operand 1 there, if there is one. */
     PB_PLAN_SORT,
 
     /* For each point of `rows`: the transform, in some `form`, of operands 0 and 1 along `inner`.
@@ -149,6 +150,7 @@ typedef struct pb_plan {
     pb_zeroed_rows zeroed_rows;
 
     bool descending;
+    pb_index first_rank, rank_count;
     pb_fourier_form form;
     int64_t length; /* of a transform */
 

@@ -14,6 +14,9 @@ pb_index pb_plan_operations(pb_schedule *schedule, const pb_plan *plan) {
             5 * (double)pb_fourier_points(plan->form, plan->length) * log2((double)plan->length);
         return pb_index_times(indices, pb_axes_size(indices, &plan->rows), (int64_t)each);
     }
+    if (plan->kind == PB_PLAN_SORT) {
+        width = pb_index_constant(indices, 1);
+    }
     if (plan->kind == PB_PLAN_ATTENTION) {
         width = pb_index_add(indices, width, pb_axes_size(indices, &plan->depth));
     }

@@ -225,6 +225,10 @@ const written_case exact_recipes[] = {
     {"sort/long", "top_k(i32[2,5001], [100]).1"},
     {"sort/columns", "top_k(f16[20,6], [3] | axis=0).1"},
     {"sort/nan", "top_k(sqrt(f32[3,50]~4), [50]).1"},
+    {"sort/epilogue", "x = top_k(exp(f32[3,900]), [900]); mul(x, f32[900])"},
+    {"sort/digits", "top_k(f16[2,33000], [33000]).1"},
+    {"sort/tournament", "top_k(tanh(f32[2,40001]), [30] | largest=0)"},
+    {"sort/median", "slice(top_k(f32[2,17001], [17001]), [8500], [8501], [1])"},
     {"sort/symbolic", "top_k(i64[m,n], [1]).1"},
 
     {"fault/gather", "gather(f32[5,8], i64[64]~7)"},

@@ -57,6 +57,23 @@ template <typename T> INSTRUCTION T shuffle_xor(T value, int lane_mask) {
     return shuffle_from(value, thread_id() ^ lane_mask);
 }
 
+INSTRUCTION unsigned long long lanes_where(bool condition) {
+    return emulator->ballot(condition);
+}
+
+INSTRUCTION unsigned long long lanes_agreeing(unsigned value, unsigned bit) {
+    unsigned long long set = lanes_where(value & bit);
+    return value & bit ? set : ~set;
+}
+
+INSTRUCTION int count_bits(unsigned long long bits) {
+    int count = 0;
+    for (; bits != 0; bits &= bits - 1) {
+        count++;
+    }
+    return count;
+}
+
 INSTRUCTION float f16_to_f32(unsigned short value) {
     return emulator->widen(EMULATED_F16, value);
 }

@@ -47,6 +47,7 @@ typedef struct emulated_box_load {
     X(void, sync_named, int barrier, int threads, int waits)                                       \
     X(void, sync_warp, void)                                                                       \
     X(unsigned long long, shuffle, unsigned long long value, int lane)                             \
+    X(unsigned long long, ballot, int condition)                                                   \
     X(float, widen, emulated_type type, unsigned bits)                                             \
     X(unsigned short, narrow, emulated_type type, float value)                                     \
     X(void, copy_async, void *shared, const void *global, int bytes, int valid)                    \

@@ -80,6 +80,26 @@ unsigned long long emulate_shuffle(unsigned long long value, int lane) {
     return own.result;
 }
 
+static void vote(void *const *operands) {
+    unsigned long long votes = 0;
+    for (int lane = 0; lane < active.warp_size; lane++) {
+        const exchange *own = operands[lane];
+        votes |= own ? own->value << lane : 0;
+    }
+    for (int lane = 0; lane < active.warp_size; lane++) {
+        exchange *own = operands[lane];
+        if (own) {
+            own->result = votes;
+        }
+    }
+}
+
+unsigned long long emulate_ballot(int condition) {
+    exchange own = {condition != 0};
+    join_warp(vote, &own, "a ballot");
+    return own.result;
+}
+
 /* ---- Matrices ---- */
 
 void require_whole_warp(void *const *operands) {

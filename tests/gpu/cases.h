@@ -28,7 +28,7 @@ static const gpu_case gpu_cases[] = {
     {"softmax down columns", "f32[50,24] softmax/1:axis=0", "ACROSS_ROWS 1"},
     {"softmax in splits", "f32[1,140000] softmax/1", "PASS 1"},
     {"column sums in splits", "i32[9000,8] (0) reduce_sum/2", "PASS 0"},
-    {"greatest of bytes", "i8[7,100] arg_max/1:axis=1", "REDUCTIONS"},
+    {"greatest of bytes", "i8[7,100] arg_max/1:axis=1", "max_i64, 0x8"},
     {"depthwise convolution",
      "f16[1,9,9,16] transpose/1:perm=0,3,1,2 weight:f16[16,1,3,3] conv/2:group=16;pads=1,1,1,1 "
      "transpose/1:perm=0,2,3,1",
@@ -38,8 +38,14 @@ static const gpu_case gpu_cases[] = {
      "transpose/1:perm=0,2,3,1",
      "REDUCTIONS"},
 
-    {"sort in a block", "i32[3,100] (100) top_k/2", "IS_LAST 1"},
-    {"sort with merges", "f16[2,2500] (2500) top_k/2:largest=0", "RUN 2048"},
+    {"sort by a network", "i32[3,100] (100) top_k/2", "GROUP_THREADS 32"},
+    {"sort of many short rows", "f16[9000,13] (4) top_k/2", "GROUP_THREADS 4"},
+    {"sort in a block", "f16[2,2500] (2500) top_k/2:largest=0", "ITEMS 10"},
+    {"sort by digits", "f32[2,9000] (9000) top_k/2", "DIGIT 3"},
+    {"sort with scanned counts", "i8[70000] (70000) top_k/2", "IS_SCANNED 1"},
+    {"sort selects in a block", "f64[3,1000] (20) top_k/2", "IS_ONE_TILE 1"},
+    {"sort selects by a tournament", "f32[2,30000] (200) top_k/2", "IS_ONE_TILE 1"},
+    {"sort selects by counting together", "f16[20000] (3000) top_k/2:largest=0", "PASS 2"},
 
     {"transform of a real signal", "f32[n,1024,1] dft/1:onesided=1 abs/1", "FROM_REAL 1"},
     {"transform to a real signal", "f64[5,201,2] dft/1:inverse=1;onesided=1", "TO_REAL 1"},

@@ -285,9 +285,39 @@ ARENA_TEST(only_what_is_read_is_computed) {
     TRIMS("r = scan add q along 0; y = view r[0, i0] as [8]", "f32[n, 8]");
 }
 
+/* The window of the graph's one sort, and what it gives. */
+static const char *trimmed_sort(pb_arena *arena, const char *text) {
+    pb_graph *graph = graph_from_text(
+        arena,
+        pb_format(arena,
+                  "dim n = 0:9:50; x = input f32[6, n]; z = input f32[6, n];"
+                  "order = sort x along 1; rows = index i0 as [6, n];"
+                  "keys = gather x, rows, order; other = gather z, rows, order; %s; output y",
+                  text));
+    pb_graph *result = pb_trim(pb_take_sorted_keys(graph));
+    pb_graph_verify(result);
+    assert_same_results(graph, result, 0);
+    pb_value value = 1;
+    while (pb_node_at(result, value)->kind != PB_NODE_SORT) {
+        value++;
+    }
+    return pb_format(arena, "%s from %s", pb_value_format(result, value),
+                     pb_index_format(result->indices, pb_node_at(result, value)->expression));
+}
+
+#define SELECTS(text, window) assert_string_equal(trimmed_sort(arena, text), window)
+
+ARENA_TEST(a_slice_of_a_sort_is_a_window) {
+    SELECTS("y = neg keys", "f32[6, n] from 0");
+    SELECTS("y = view keys[i0, i1] as [6, min(n, 3)]", "f32[6, min(n, 3)] from 0");
+    SELECTS("y = view order[2, i0 + n / 2] as [n / 4]", "i64[1, n/4] from n/2");
+    SELECTS("y = view other[i1, i0] as [min(n, 2), 6]", "i64[6, min(n, 2)] from 0");
+}
+
 ARENA_TEST(random_graphs_keep_their_results) {
     pb_graph *(*const passes[])(const pb_graph *) = {
-        pb_fold_constants, pb_simplify, pb_trim, pb_simplify_contractions, pb_merge_contractions};
+        pb_take_sorted_keys,      pb_fold_constants,    pb_simplify, pb_trim,
+        pb_simplify_contractions, pb_merge_contractions};
     for (int32_t seed = 0; seed < sample_size(100, 3000); seed++) {
         pb_arena scratch = {.outer = arena};
         pb_graph *graph = empty_graph(&scratch);
@@ -318,6 +348,7 @@ int main(void) {
         cmocka_unit_test(projections_of_one_value_merge),
         cmocka_unit_test(only_what_is_read_is_computed),
         cmocka_unit_test(rewriting_keeps_entries_blocks_and_effects),
+        cmocka_unit_test(a_slice_of_a_sort_is_a_window),
         cmocka_unit_test(random_graphs_keep_their_results),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -59,6 +59,7 @@ FAMILIES = {
         x.var(1), x.std(correction=0), torch.var_mean(x, 0, keepdim=True), x.norm(dim=1), x.logsumexp(0)
         tuple(x.max(1)), tuple(x.min(0, True)), x.argmax(), x.argmin(1), i.cumsum(1), y.cumprod(0)
         x.softmax(0), x.log_softmax(-1), tuple(x.topk(2)), tuple(x.sort(0, True)), i.argsort(stable=True)
+        tuple(x.median(0)), x.median(), tuple(x.kthvalue(2, 1, True))
         x @ y.T, x @ y[0], image @ image.mT, torch.addmm(x[:, :4], x, y.T, beta=2, alpha=3)
         F.linear(x, y, x[:, 0]), torch.einsum("ab,cb->ca", x, y), F.cross_entropy(x[:3], k)
     """,

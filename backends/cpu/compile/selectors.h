@@ -7,6 +7,7 @@
 
 bool pb_cpu_propose_stencil(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_map(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_extreme(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_reduction(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_scan(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_sort(pb_candidates *list, const pb_plan *plan);
@@ -20,6 +21,11 @@ bool pb_cpu_propose_contraction(pb_candidates *list, const pb_plan *plan);
 /* Offers a reduction in pieces, if it would have only `parallel_items` things to share among
  * threads and that is too few. */
 bool pb_cpu_propose_split(pb_candidates *list, const pb_plan *plan, double parallel_items);
+
+/* For a method that expands: adds the launches of a map that makes these stores, if there are any.
+ */
+void pb_cpu_select_map(pb_selection *selection, const char *label, pb_axes axes,
+                       pb_store_vector stores);
 
 /* As pb_target has it. */
 bool pb_cpu_fuses_attention(const pb_target *target, pb_type type, int64_t depth,

@@ -90,13 +90,12 @@ static void reduce_in_pieces(split *cut, int32_t number) {
     pb_substitute_given(&cut->results, number, pb_term_load(terms, type, results, cut->row));
 }
 
-static void store_results(split *cut, pb_axes axes, pb_store_vector stores) {
-    pb_schedule *schedule = cut->selection->schedule;
+void pb_cpu_select_map(pb_selection *selection, const char *label, pb_axes axes,
+                       pb_store_vector stores) {
     if (stores.count > 0) {
-        pb_plan plan = {PB_PLAN_MAP, cut->plan->label, .rows = axes};
-        plan.stores = pb_substitute_stores(&cut->results, stores);
-        pb_plan_normalize(&schedule->terms, &plan);
-        pb_select(cut->selection, &plan);
+        pb_plan plan = {PB_PLAN_MAP, label, .rows = axes, .stores = stores};
+        pb_plan_normalize(&selection->schedule->terms, &plan);
+        pb_select(selection, &plan);
     }
 }
 
@@ -124,8 +123,10 @@ static void expand(pb_selection *selection, const pb_plan *plan, const void *set
     for (int32_t k = 0; k < plan->reductions.count; k++) {
         reduce_in_pieces(&cut, k);
     }
-    store_results(&cut, plan->rows, plan->row_stores);
-    store_results(&cut, pb_axes_join(indices, &plan->rows, &plan->inner), plan->stores);
+    pb_cpu_select_map(selection, plan->label, plan->rows,
+                      pb_substitute_stores(&cut.results, plan->row_stores));
+    pb_cpu_select_map(selection, plan->label, pb_axes_join(indices, &plan->rows, &plan->inner),
+                      pb_substitute_stores(&cut.results, plan->stores));
 }
 
 static const pb_method method = {"split", PB_WITH_SETTINGS(split_settings), .expand = expand};

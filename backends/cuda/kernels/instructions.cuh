@@ -76,6 +76,30 @@ template <typename T> INSTRUCTION T shuffle_from(T value, int lane) {
     return __shfl_sync(~0u, value, lane);
 }
 
+/* A ballot: a bit for each lane, which is set if the condition holds there. */
+INSTRUCTION unsigned long long lanes_where(bool condition) {
+    return __ballot_sync(~0u, condition);
+}
+
+/* The lanes whose `value` agrees with this one's in the one bit of `bit`, and any bits past the
+ * last lane. From the same in C++, the compiler makes twice the instructions. */
+INSTRUCTION unsigned long long lanes_agreeing(unsigned value, unsigned bit) {
+    unsigned lanes;
+    asm volatile("{ .reg .pred is_set;\n"
+                 "and.b32 %0, %1, %2;\n"
+                 "setp.ne.u32 is_set, %0, 0;\n"
+                 "vote.sync.ballot.b32 %0, is_set, 0xffffffff;\n"
+                 "@!is_set not.b32 %0, %0; }"
+                 : "=r"(lanes)
+                 : "r"(value), "r"(bit));
+    return lanes;
+}
+
+/* How many are set. */
+INSTRUCTION int count_bits(unsigned long long bits) {
+    return __popc((unsigned)bits) + __popc((unsigned)(bits >> 32));
+}
+
 /* ---- Conversions, to nearest even. A 16-bit float is held as its bits. ---- */
 
 INSTRUCTION float f16_to_f32(unsigned short value) {

@@ -45,6 +45,12 @@ INSTRUCTION void sync_block() {
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
 
+INSTRUCTION void sync_warp() {
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+    __builtin_amdgcn_wave_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
 INSTRUCTION void keep_order(bool = false) {
     __builtin_amdgcn_sched_barrier(0);
 }
@@ -67,6 +73,23 @@ template <typename T> INSTRUCTION T shuffle_from(T value, int lane) {
 
 template <typename T> INSTRUCTION T shuffle_xor(T value, int lane_mask) {
     return shuffle_from(value, (unsigned)thread_id() % WARP_SIZE ^ lane_mask);
+}
+
+/* A template, since the other width's built-in function does not compile. */
+template <int width = WARP_SIZE> INSTRUCTION unsigned long long lanes_where(bool condition) {
+    if constexpr (width == 64) {
+        return __builtin_amdgcn_ballot_w64(condition);
+    } else {
+        return __builtin_amdgcn_ballot_w32(condition);
+    }
+}
+
+INSTRUCTION unsigned long long lanes_agreeing(unsigned value, unsigned bit) {
+    return lanes_where(value & bit) ^ (value & bit ? 0 : ~0ull);
+}
+
+INSTRUCTION int count_bits(unsigned long long bits) {
+    return __builtin_popcountll(bits);
 }
 
 INSTRUCTION void fence_device() {

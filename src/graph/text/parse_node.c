@@ -169,6 +169,27 @@ static pb_value parse_transpose(pb_parser *text) {
     return pb_node_transpose(text->graph, source, order);
 }
 
+static pb_value parse_sort(pb_parser *text, pb_value source) {
+    pb_graph *graph = text->graph;
+    int32_t axis = parse_along(text);
+    bool descending = pb_scan_accept(&text->in, "descending");
+    pb_node sort = *pb_node_at(graph, pb_node_sort(graph, source, axis, descending));
+    sort.gives_keys = pb_scan_accept(&text->in, "keys");
+    if (pb_scan_accept(&text->in, "window")) {
+        pb_tuple window = parse_shape(text);
+        PB_REQUIRE(graph, window.rank == 2, "a sort's window must be [first, count]");
+        pb_index end = pb_index_add(graph->indices, window.at[0], window.at[1]);
+        const char *message = "a sort's window ends beyond its axis";
+        PB_REQUIRE(
+            graph,
+            pb_assume(graph, pb_index_sub(graph->indices, sort.shape.at[axis], end), message), "%s",
+            message);
+        sort.expression = window.at[0];
+        sort.shape.at[axis] = window.at[1];
+    }
+    return pb_node_add(graph, &sort);
+}
+
 static pb_value parse_contract(pb_parser *text, pb_value a, pb_value b) {
     pb_scanner *in = &text->in;
     pb_contraction axes = {0};
@@ -257,10 +278,8 @@ static pb_value parse_operation(pb_parser *text, pb_node_kind kind) {
         return pb_node_reduce(graph, op, at[0], parse_axes(text));
     case PB_NODE_SCAN:
         return pb_node_scan(graph, op, at[0], parse_along(text));
-    case PB_NODE_SORT: {
-        int32_t axis = parse_along(text);
-        return pb_node_sort(graph, at[0], axis, pb_scan_accept(&text->in, "descending"));
-    }
+    case PB_NODE_SORT:
+        return parse_sort(text, at[0]);
     case PB_NODE_FOURIER:
         return parse_fourier(text, at[0]);
     case PB_NODE_CONTRACT:

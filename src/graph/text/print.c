@@ -157,6 +157,15 @@ static void print_view(const printer *out, const pb_node *node) {
     }
 }
 
+static void print_sort(const printer *out, const pb_node *node) {
+    pb_print(out->text, " along %d%s%s", node->axis, node->descending ? " descending" : "",
+             node->gives_keys ? " keys" : "");
+    if (!pb_tuple_equal(&node->shape, &pb_node_at(out->graph, node->inputs[0])->shape)) {
+        print_tuple(out, " window ",
+                    &(pb_tuple){2, {node->expression, node->shape.at[node->axis]}});
+    }
+}
+
 static void print_custom(const printer *out, const pb_node *node) {
     const pb_custom_call *call = node->data;
     pb_print(out->text, " op %s gives", call->name);
@@ -219,8 +228,10 @@ static void print_attributes(const printer *out, const pb_node *node) {
         break;
     case PB_NODE_CONCAT:
     case PB_NODE_SCAN:
+        pb_print(out->text, " along %d", node->axis);
+        break;
     case PB_NODE_SORT:
-        pb_print(out->text, " along %d%s", node->axis, node->descending ? " descending" : "");
+        print_sort(out, node);
         break;
     case PB_NODE_FOURIER:
         print_fourier(out, node);

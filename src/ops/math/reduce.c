@@ -160,8 +160,8 @@ OP(top_k) {
     k = pb_nonnegative_size(graph, k, message);
     pb_nonnegative_size(graph, pb_index_sub(graph->indices, size, k), message);
 
-    pb_value order = pb_node_sort(graph, x, axis, pb_call_flag(call, "largest"));
-    pb_value indices = pb_node_slice(graph, order, axis, fixed(graph, 0), k);
+    bool largest = pb_call_flag(call, "largest");
+    pb_value indices = pb_node_sort_window(graph, x, axis, largest, fixed(graph, 0), k);
     pb_call_give(call, 1, indices);
     return pb_take_along(graph, x, indices, axis);
 }

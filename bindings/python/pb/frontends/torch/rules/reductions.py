@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from pb import ops
+from pb._types import bit_count, is_float
 from pb.frontends.formulas import Build, as_number, for_type, widened
 from pb.value import Value
 
@@ -83,6 +84,44 @@ def _top_k(call: Call, x: Value, /, k: Any, dim: int, largest: bool) -> list[Val
 @ATEN("sort")
 def _sort(call: Call, x: Value, /, dim: int, descending: bool) -> list[Value]:
     return _top_k(call, x, x.shape[dim] if x.rank else 1, dim, descending)
+
+
+def _ranked(call: Call, x: Value, rank: Any, dim: int, keepdim: bool) -> list[Value]:
+    """The element that sorts to a rank, and its position. The compiler makes a selection of it."""
+    if x.rank == 0:
+        return [x, call.cast(0, "i64")]
+    place = (slice(None),) * (dim % x.rank) + (rank,)
+    found = [each[place] for each in _sort(call, x, dim=dim, descending=False)]
+    return [ops.unsqueeze(each, [dim]) for each in found] if keepdim else found
+
+
+@ATEN("kthvalue")
+def _kth_value(call: Call, x: Value, /, k: Any, dim: int, keepdim: bool) -> list[Value]:
+    length = x.shape[dim] if x.rank else 1
+    rank = size_of(k) - 1
+    is_valid = (call.cast(rank, "i64") >= 0) & (call.cast(length - rank, "i64") > 0)
+    call.graph.check(is_valid, "k is out of range")
+    return _ranked(call, x, rank, dim, keepdim)
+
+
+@ATEN("median.dim")
+def _median_along(call: Call, x: Value, /, dim: int, keepdim: bool) -> list[Value]:
+    """The lower of two in the middle; but the first NaN, if there is one."""
+    _require_elements(call, x, dim)
+    middle = _ranked(call, x, (x.shape[dim] - 1) // 2 if x.rank else 0, dim, keepdim)
+    if not is_float(x.type):
+        return middle
+    greatest = [ATEN[row](call, x, dim, keepdim) for row in ("amax", "argmax")]
+    return [
+        ops.where(ops.is_nan(greatest[0]), *pair) for pair in zip(greatest, middle, strict=True)
+    ]
+
+
+@ATEN("median.default")
+def _median(call: Call, x: Value, /) -> Value:
+    if 0 in [size for size in x.shape if isinstance(size, int)]:
+        return call.cast(math.nan if is_float(x.type) else -(2 ** (bit_count(x.type) - 1)), x.type)
+    return _median_along(call, x.reshape([-1]), dim=0, keepdim=False)[0]
 
 
 # ---- Products ----
