@@ -28,6 +28,7 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
     } passes[] = {
         {"sort-keys", pb_take_sorted_keys},
         {"fold-constants", pb_fold_constants},
+        {"split-contractions", pb_split_contractions},
         {"simplify", pb_simplify},
         {"count-loops", count_loops},
         {"reciprocals", pb_use_reciprocals},

@@ -14,6 +14,9 @@ const pb_node *pb_sort_behind_gather(const pb_graph *graph, const pb_node *gathe
  * Weights are left for the prepare entry point. */
 pb_graph *pb_fold_constants(const pb_graph *graph);
 
+/* Takes single elements that were appended to a contraction's operands out of its sum. */
+pb_graph *pb_split_contractions(const pb_graph *graph);
+
 /* Algebra that keeps results within the rules of docs/numbers.md. */
 pb_graph *pb_simplify(const pb_graph *graph);
 

@@ -404,7 +404,13 @@ static pb_value simplify_node(pb_graph *graph, const pb_node *node) {
 }
 
 static pb_value simplify(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
-    (void)original;
+    /* The least root is the root of the least, and both are NaN if anything is negative. */
+    pb_value square = node->kind == PB_NODE_REDUCE && node->op == PB_MIN
+                          ? operand_of(rewrite->to, node->inputs[0], PB_SQRT)
+                          : PB_NONE;
+    if (square && rewrite->use_counts[pb_node_at(rewrite->from, original)->inputs[0]] == 1) {
+        return unary(rewrite->to, PB_SQRT, pb_node_reduce(rewrite->to, PB_MIN, square, node->axes));
+    }
     return simplify_node(rewrite->to, node);
 }
 

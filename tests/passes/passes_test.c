@@ -160,6 +160,21 @@ ARENA_TEST(factors_leave_operands) {
               "contract mul narrow");
 }
 
+ARENA_TEST(appended_elements_leave_a_contraction) {
+#define APPENDED(pieces, depth)                                                                    \
+    after(arena, pb_split_contractions,                                                            \
+          X "u = input f32[4, 1]; w = input f32[" #depth ", 5];"                                   \
+            "c = concat " pieces " along 1; y = contract c, w")
+    assert_string_equal(APPENDED("u, x, u", 8),
+                        "concat view view contract view view mul add view view mul add");
+    assert_string_equal(APPENDED("x, x, u", 13), "concat contract");
+}
+
+ARENA_TEST(the_least_root_is_the_root_of_the_least) {
+    SIMPLIFIES(X "r = sqrt x; y = reduce min r along 1", "reduce sqrt");
+    SIMPLIFIES(X "r = sqrt x; y = reduce max r along 1", "sqrt reduce");
+}
+
 ARENA_TEST(contractions_without_reuse_become_sums) {
     CONTRACTS(
         X
@@ -342,6 +357,8 @@ int main(void) {
         cmocka_unit_test(indices_stay_indices),
         cmocka_unit_test(movement_and_empty_work_go),
         cmocka_unit_test(factors_leave_operands),
+        cmocka_unit_test(appended_elements_leave_a_contraction),
+        cmocka_unit_test(the_least_root_is_the_root_of_the_least),
         cmocka_unit_test(contractions_without_reuse_become_sums),
         cmocka_unit_test(spelled_out_formats_are_found),
         cmocka_unit_test(padded_codes_change_sign_with_their_padding),
