@@ -56,6 +56,10 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
         pb_dump_graph(compilation, "choose-formats", build.graph);
         build.graph = pb_carry_operands(build.graph, target);
         pb_dump_graph(compilation, "carry-operands", build.graph);
+        build.graph = pb_split_upsampled_windows(build.graph, target);
+        pb_dump_graph(compilation, "upsampled-windows", build.graph);
+        build.graph = pb_cut_interleaved_rows(build.graph);
+        pb_dump_graph(compilation, "interleaved-rows", build.graph);
         build.graph = pb_copy_operands(build.graph, target);
         pb_dump_graph(compilation, "copy-operands", build.graph);
         pb_layout_plan layout = pb_plan_layout(build.graph, target);

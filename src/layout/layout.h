@@ -1,5 +1,5 @@
 /* Layout: how the values of a graph lie in one target's memory. The pipeline calls these in order:
- * three rewrites of the graph, and then an analysis of the result. */
+ * rewrites of the graph, and then an analysis of the result. */
 #ifndef PB_LAYOUT_LAYOUT_H
 #define PB_LAYOUT_LAYOUT_H
 
@@ -62,6 +62,12 @@ pb_graph *pb_choose_formats(const pb_graph *graph, const pb_target *target);
 
 /* The graph, with loops that also carry, in its narrow type, what their contractions narrow. */
 pb_graph *pb_carry_operands(const pb_graph *graph, const pb_target *target);
+
+/* The graph, with each convolution of a doubled image as one for each phase of the result. */
+pb_graph *pb_split_upsampled_windows(const pb_graph *graph, const pb_target *target);
+
+/* The graph, with long rows that are interleaved in memory summed in pieces. */
+pb_graph *pb_cut_interleaved_rows(const pb_graph *graph);
 
 /* The graph, with copies added where a contraction's operand needs another layout or type. */
 pb_graph *pb_copy_operands(const pb_graph *graph, const pb_target *target);

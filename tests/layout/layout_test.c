@@ -25,7 +25,8 @@ static laid_out lay_out(pb_arena *arena, const pb_graph *graph, pb_type precisio
     pb_compilation compilation = {arena, .indices = PB_NEW(arena, pb_index_pool, 1)};
     *compilation.indices = pb_index_pool_clone(arena, graph->indices);
     pb_target target = {.precision = precision};
-    const pb_graph *copied = pb_copy_operands(pb_run_passes(&compilation, graph), &target);
+    graph = pb_split_upsampled_windows(pb_run_passes(&compilation, graph), &target);
+    const pb_graph *copied = pb_copy_operands(pb_cut_interleaved_rows(graph), &target);
     return (laid_out){copied, pb_plan_layout(copied, &target)};
 }
 
@@ -103,6 +104,47 @@ ARENA_TEST(an_input_is_narrowed_first_only_if_it_is_read_often) {
     assert_int_equal(count_copies(lay_out(arena, graph, PB_F32)), 0);
 }
 
+/* ---- Rewrites for the sake of memory ---- */
+
+/* The most elements that a live contraction reads of its left operand. */
+static double largest_read(laid_out result) {
+    const bool *live = pb_graph_live(result.graph, pb_current_entry(result.graph));
+    double most = 0;
+    for (pb_value value = 1; value < result.graph->nodes.count; value++) {
+        const pb_node *node = pb_node_at(result.graph, value);
+        if (live[value] && node->kind == PB_NODE_CONTRACT) {
+            double size = pb_value_size(result.graph, node->inputs[0]);
+            most = size > most ? size : most;
+        }
+    }
+    return most;
+}
+
+ARENA_TEST(a_doubled_image_is_convolved_with_fewer_taps) {
+    static const struct { int64_t repeats, taps; } cases[] = {{2, 4}, {3, 9}};
+    for (int32_t i = 0; i < PB_COUNT(cases); i++) {
+        pb_graph *graph = new_graph(arena);
+        int64_t side = 6 * cases[i].repeats;
+        pb_value x = OP("resize", "coordinate_transformation_mode=asymmetric nearest_mode=floor",
+                        INPUT(1, 16, 6, 6), PB_NONE, PB_NONE,
+                        pb_dims(graph, (pb_dim[]){1, 16, side, side}, 4));
+        OUTPUT(convolution(graph, x));
+        assert_int_equal((int64_t)largest_read(lay_out(arena, graph, PB_F32)),
+                         side * side * cases[i].taps * 16);
+    }
+}
+
+/* Each of the two sums of pieces gets a copy. */
+ARENA_TEST(only_interleaved_rows_are_summed_in_pieces) {
+    for (int32_t is_interleaved = 0; is_interleaved < 2; is_interleaved++) {
+        pb_graph *graph = new_graph(arena);
+        pb_value x = is_interleaved ? OP("transpose", "perm=0,3,1,2", INPUT(1, 64, 64, 32))
+                                    : INPUT(1, 32, 64, 64);
+        OUTPUT(OP("group_normalization", "num_groups=4", x, WEIGHT(32), WEIGHT(32)));
+        assert_int_equal(count_copies(lay_out(arena, graph, PB_F32)), 2 * is_interleaved);
+    }
+}
+
 /* ---- Compute times ---- */
 
 ARENA_TEST(weights_are_prepared_unless_that_blows_them_up) {
@@ -141,6 +183,8 @@ int main(void) {
         cmocka_unit_test(a_network_needs_one_copy),
         cmocka_unit_test(a_channels_last_input_needs_none),
         cmocka_unit_test(an_input_is_narrowed_first_only_if_it_is_read_often),
+        cmocka_unit_test(a_doubled_image_is_convolved_with_fewer_taps),
+        cmocka_unit_test(only_interleaved_rows_are_summed_in_pieces),
         cmocka_unit_test(weights_are_prepared_unless_that_blows_them_up),
         cmocka_unit_test(activations_are_narrowed_but_not_squares_or_scores),
     };
