@@ -29,7 +29,8 @@ typedef struct operand {
     const pb_node *node;
     uint32_t sums, frees; /* its summed axes, and its rows or columns: a bit for each */
     double reuse;
-    pb_type type; /* that it is multiplied in */
+    pb_type type;   /* that it is multiplied in */
+    bool is_planar; /* it is a window that the target reads in any layout */
 } operand;
 
 static pb_value copy_of(pb_graph *graph, pb_value value) {
@@ -119,6 +120,9 @@ static pb_value rearrange_view(pb_rewrite *rewrite, const operand *side, pb_valu
     }
     bool starts_a_run = pb_view_distance(side->graph, state->layouts, view, last_sum, 1) == 1;
     int32_t channel = channel_axis(side, last_sum);
+    if (channel >= 0 && side->is_planar) {
+        return PB_NONE;
+    }
     if (channel >= 0) {
         bool with_border =
             (pb_index_at(side->graph->indices, source->shape.at[channel])->high < FEW_CHANNELS ||
@@ -174,12 +178,17 @@ static operand operand_of(const pb_graph *graph, const pb_target *target,
     pb_tuple others =
         side == 0 ? pb_tuple_slice(&contraction->shape, axes.batch + axes.rows, axes.columns)
                   : pb_tuple_slice(&contraction->shape, axes.batch, axes.rows);
+    pb_type type = pb_operand_type(graph, target, contraction, side);
+    bool is_planar = side == 0 && pb_type_widened(type) == PB_F32 &&
+                     pb_shape_is_static(graph->indices, &others) &&
+                     pb_typical_size(graph, &others) <= (double)target->most_planar_outputs;
     return (operand){graph,
                      pb_node_at(graph, contraction->inputs[side]),
                      sums,
                      ~0U << axes.batch & ~sums,
                      pb_typical_size(graph, &others),
-                     pb_operand_type(graph, target, contraction, side)};
+                     type,
+                     is_planar};
 }
 
 static pb_value rewrite_node(pb_rewrite *rewrite, pb_value original, const pb_node *node) {

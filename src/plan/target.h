@@ -40,6 +40,10 @@ typedef struct pb_target {
 
     bool fuses_gates; /* it has a method for PB_PLAN_GATES */
 
+    /* A convolution of floats with up to so many outputs in a group reads its input in any layout.
+     */
+    int64_t most_planar_outputs;
+
     /* Whether the back end has an attention skeleton for these operands. NULL for never. */
     bool (*fuses_attention)(const struct pb_target *target, pb_type type, int64_t depth,
                             int64_t value_depth);

@@ -71,6 +71,12 @@ static const example examples[] = {
     {"conv", "f32[1,500,7,7] =f32[30,500,3,3]", "strides=2,2 pads=1,1,1,1", 2},
     {"conv", "f32[1,32,n] f32[12,16,5]", "group=2 dilations=2 pads=4,4"},
 
+    /* Planar convolutions, which need no change of layout. */
+    {"conv", "f32[2,24,21,37] =f32[21,8,3,3] =f32[21]", "group=3 pads=1,1,1,1", 1, "relu"},
+    {"conv", "f32[1,70,n,150] f32[3,70,3,2]", "strides=2,1 dilations=1,3 pads=1,0,1,2", 1},
+    {"conv", "f16[1,6,5,9,40] =f16[10,3,2,3,3]", "group=2 strides=1,1,2 pads=0,1,1,1,1,1", 1},
+    {"conv", "f32[2,9,11,n] =f32[9,1,7,7]", "group=9 pads=3,3,3,3", 1},
+
     /* A change of layout, Winograd's three, and the one that waits for an alarm. */
     {"conv", "f32[2,64,22,19] =f32[50,64,3,3] =f32[50]", "pads=1,1,1,1", 5, "relu"},
     {"conv", "f32[1,128,8,8] =f32[144,128,3,3]", ""},

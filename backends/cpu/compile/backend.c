@@ -114,8 +114,10 @@ static const pb_selector selectors[] = {
     {PB_PLAN_MAP, pb_cpu_propose_stencil},
     {PB_PLAN_MAP, pb_cpu_propose_map},
     {PB_PLAN_REDUCE, pb_cpu_propose_extreme},
+    {PB_PLAN_REDUCE, pb_cpu_propose_planar},
     {PB_PLAN_REDUCE, pb_cpu_propose_reduction},
     {PB_PLAN_SCAN, pb_cpu_propose_scan},
+    {PB_PLAN_CONTRACT, pb_cpu_propose_planar},
     {PB_PLAN_CONTRACT, pb_cpu_propose_winograd},
     {PB_PLAN_CONTRACT, pb_cpu_propose_contraction},
     {PB_PLAN_ATTENTION, pb_cpu_propose_attention},
@@ -153,6 +155,8 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     target->line_buffer_width = 4336;
     /* A transform has two buffers with a row in each lane, which take half of the second cache. */
     target->fourier_bytes = machine->cache_bytes / (4 * (int64_t)machine->width);
+    /* With more, a tile's lanes are full, and each pixel that it finds serves two vectors. */
+    target->most_planar_outputs = pb_larger(machine->width, 12);
     target->formats = machine->formats;
     target->dequantizes_along_columns = true;
     target->fuses_attention = pb_cpu_fuses_attention;
