@@ -78,6 +78,16 @@ bool pb_runs_along(pb_index_pool *indices, pb_index offset, const pb_axes *axes)
                             pb_index_constant(indices, 1);
 }
 
+int64_t pb_axes_last_stride(pb_index_pool *indices, pb_index offset, const pb_axes *axes) {
+    int32_t last = axes->variables.rank - 1;
+    if (last < 0) {
+        return 0;
+    }
+    pb_index one = pb_index_constant(indices, 1);
+    pb_index second = pb_index_substitute(indices, offset, &axes->variables.at[last], &one, 1);
+    return pb_index_typical(indices, second) - pb_index_typical(indices, offset);
+}
+
 pb_index pb_position_in_tile(pb_index_pool *indices, pb_index tile, int64_t size, pb_index member) {
     return pb_index_add(indices, pb_index_times(indices, tile, size), member);
 }

@@ -41,6 +41,9 @@ bool pb_uses_axes(pb_index_pool *indices, pb_index index, const pb_axes *axes);
 /* Whether neighbours along the last of the axes are neighbours at `offset`. */
 bool pb_runs_along(pb_index_pool *indices, pb_index offset, const pb_axes *axes);
 
+/* How far the first two of them are apart, at the typical sizes; 0 with no axes. */
+int64_t pb_axes_last_stride(pb_index_pool *indices, pb_index offset, const pb_axes *axes);
+
 /* tile * size + member. */
 pb_index pb_position_in_tile(pb_index_pool *indices, pb_index tile, int64_t size, pb_index member);
 

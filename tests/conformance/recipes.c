@@ -11,6 +11,10 @@
 #define LINEAR(x, in, out) "add(matmul(" x ", $f32[" #in "," #out "]), $f32[" #out "])"
 #define BATCH_NORM(x, c)                                                                           \
     "batch_normalization(" x ", $f32[" #c "], $f32[" #c "], $f32[" #c "], exp($f32[" #c "]))"
+#define DOUBLED(x)                                                                                 \
+    "resize(" x ", _, cast([1,1,2,2] | to=f32) | coordinate_transformation_mode=asymmetric "       \
+    "nearest_mode=floor)"
+#define CHANNELS_FIRST(x) "transpose(" x " | perm=0,3,1,2)"
 #define PADDED " | pads=1,1,1,1"
 
 /* clang-format off */
@@ -59,6 +63,8 @@ const written_case arithmetic_recipes[] = {
     {"norm/layer", "layer_normalization(add(f32[9,384], f32[9,384]), $f32[384], $f32[384])"},
     {"norm/layer-and-sum", "x = add(f32[m,n,40], $f32[40]); x; layer_normalization(x, $f32[40], _)"},
     {"norm/rms", "rms_normalization(bf16[3,2048], $bf16[2048])"},
+    {"norm/group-interleaved", "group_normalization(" CHANNELS_FIRST("add(f32[2,67,70,12], 100)") ", $f32[12], $f32[12] | num_groups=3)"},
+    {"norm/group-interleaved-f16", "sigmoid(group_normalization(" CHANNELS_FIRST("f16[1,48,48,16]") ", $f16[16], $f16[16] | num_groups=2))"},
     {"norm/group", "group_normalization(f32[2,12,7,9], $f32[12], $f32[12] | num_groups=3)"},
     {"norm/instance", "instance_normalization(f32[2,5,33,31], $f32[5], $f32[5])"},
     {"norm/local", "lrn(f32[1,9,5,6] | size=5)"},
@@ -97,6 +103,7 @@ const written_case arithmetic_recipes[] = {
     {"matmul/bf16", "matmul(bf16[130,128], $bf16[128,136])"},
     {"matmul/f64", "matmul(f64[19,33], f64[33,21])"},
 
+    {"matmul/distances", "x = f32[70,12]; c = f32[33,12]; reduce_min(sqrt(abs(matmul(concat(mul(x, -2), f32[70,1], f32[70,1] | axis=1), transpose(concat(c, f32[33,2] | axis=1))))), [1])"},
     {"conv/3x3", "conv(f32[2,16,13,11], $f32[24,16,3,3], $f32[24]" PADDED ")"},
     {"conv/3x3-wide", "relu(conv(f32[1,64,28,28], $f32[64,64,3,3], _" PADDED "))"},
     {"conv/3x3-deep", "conv(f32[1,256,7,7], $f32[48,256,3,3], _" PADDED ")"},
@@ -115,6 +122,17 @@ const written_case arithmetic_recipes[] = {
     {"conv/3d", "conv(f32[1,4,5,6,7], $f32[8,4,3,3,3], _ | pads=1,1,1,1,1,1)"},
     {"conv/transposed", "conv_transpose(f32[1,16,6,7], $f32[16,8,4,4], $f32[8] | strides=2,2 pads=1,1,1,1)"},
     {"conv/transposed-uneven", "relu(conv_transpose(f32[1,16,6,7], $f32[16,8,3,1], $f32[8] | strides=2,2))"},
+    {"conv/transposed-in-halves", "relu(conv_transpose(f32[2,16,5,m], $f32[16,32,4,8], $f32[32] | strides=2,4 pads=1,2,1,2))"},
+    {"conv/transposed-rotated", "conv_transpose(f16[1,16,6,7], $f16[16,32,3,5], $f16[32] | strides=2,3 pads=1,2,1,1 output_padding=1,0)"},
+    {"conv/transposed-groups", "conv_transpose(f32[1,8,5,4], $f32[8,32,4,3], $f32[64] | group=2 strides=2,1 dilations=1,2 pads=3,1,0,1)"},
+    {"conv/transposed-scattered", "conv_transpose(f16[1,8,2100], $f16[8,32,8], $f16[32] | strides=4 pads=2,2)"},
+    {"conv/upsampled", "relu(conv(" DOUBLED("f32[2,16,5,m]") ", $f32[24,16,3,3], $f32[24]" PADDED "))"},
+    {"conv/upsampled-wide", "conv(" DOUBLED("f16[1,16,6,5]") ", $f16[24,8,5,3], _ | group=2 pads=1,0,3,2)"},
+    {"conv/upsampled-unevenly", "conv(resize(f16[1,16,5,6], _, _, [1,16,15,12] | coordinate_transformation_mode=asymmetric nearest_mode=floor), $f16[24,16,3,2], _" PADDED ")"},
+    {"conv/odd-channels", "conv(relu(conv(f16[1,19,9,11], $f16[37,19,3,3], _" PADDED ")), $f16[21,37,3,3], _ | strides=2,1)"},
+    {"conv/few-outputs", "conv(f32[2,21,19,43], $f32[3,21,3,3], $f32[3]" PADDED ")"},
+    {"conv/groups-strided", "conv(conv(f32[1,8,21,37], $f32[32,8,1,1], _), $f32[32,8,3,3], _ | group=4 strides=2,2 pads=1,1,1,1)"},
+    {"conv/depthwise-long", "conv(f32[2,5,700], $f32[5,1,31], $f32[5] | group=5 pads=15,15)"},
     {"conv/input-filter", "conv(f32[1,16,8,8], f32[16,16,3,3], _)"},
     {"conv/residual", "x = relu(conv(f32[2,8,10,10], $f32[32,8,1,1], _)); relu(add(" BATCH_NORM("conv(x, $f32[32,32,3,3], _" PADDED ")", 32) ", x))"},
     {"conv/inverted-residual", "x = relu(conv(f32[1,16,14,14], $f32[96,16,1,1], _)); conv(relu(conv(x, $f32[96,1,3,3], _ | group=96 pads=1,1,1,1)), $f32[24,96,1,1], _)"},

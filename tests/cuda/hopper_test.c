@@ -31,11 +31,11 @@ bool __wrap_pb_offer(pb_candidates *list, const pb_method *method, const pb_plan
               matches(wanted.consumers, t->consumers) &&
               matches(wanted.tiles_in_flight, t->tiles_in_flight) &&
               matches(wanted.down, t->down) && matches(wanted.across, t->across) &&
-              matches(wanted.splits, t->splits))) {
+              matches(wanted.splits, t->splits) && matches(wanted.taps, t->taps))) {
             return true;
         }
         has_matched = true;
-        cost = -1 / cost; /* in the same order, and below any rival */
+        cost -= 1e9; /* in the same order, and below any rival */
     }
     return __real_pb_offer(list, method, plan, settings, cost);
 }
@@ -171,9 +171,77 @@ static void convolutions_need_no_buffer(void **state) {
     }
 }
 
-static void what_the_copy_engine_cannot_read_is_left_alone(void **state) {
+static void taps_share_one_tile_of_pixels(void **state) {
     (void)state;
-    check(layer(40, 40, 36), "f32", any, 0);
+    static const struct {
+        const char *attributes;
+        int32_t rank;
+        pb_dim input[5], weights[5];
+        pb_hopper_tiling tiling;
+    } cases[] = {
+        {"pads=1,1,1,1", 4, {3, 72, 9, 16}, {40, 72, 3, 3}, {.taps = 3}},
+        {"pads=1,1,1,1", 4, {1, 16, 24, 15}, {72, 16, 3, 3}, {64, 32, .down = 2, .taps = 3}},
+        {"pads=1,1,1,1", 4, {2, 16, 10, 12}, {72, 16, 3, 3}, {64, 32, .across = 2, .taps = 3}},
+        {"pads=0,3,2,1 dilations=2,3", 4, {2, 16, 12, 17}, {24, 16, 2, 2}, {.taps = 2}},
+        {"pads=0,2,0,2 strides=2,1", 4, {2, 16, 9, 20}, {24, 16, 3, 5}, {.splits = 3, .taps = 5}},
+        {"pads=3,3", 3, {1, 24, 200}, {24, 24, 7}, {.taps = 7}},
+        {"pads=1,1,1,1,1,1", 5, {2, 16, 3, 4, 8}, {24, 16, 3, 3, 3}, {.taps = 3}},
+    };
+    for (int32_t i = 0; i < 2 * PB_COUNT(cases); i++) {
+        static const char *const to_channels_last[] = {"perm=0,2,1", "perm=0,2,3,1",
+                                                       "perm=0,2,3,4,1"};
+        pb_graph *graph = pb_graph_create();
+        size_t rank = (size_t)cases[i / 2].rank;
+        pb_value input = OP("relu", NULL, model_input(graph, PB_F32, cases[i / 2].input, rank));
+        pb_value y = OP("conv", cases[i / 2].attributes, input,
+                        model_weight(graph, cases[i / 2].weights, rank));
+        y = i % 2 ? OP("transpose", to_channels_last[rank - 3], y) : y;
+        OUTPUT(y);
+        check(graph, "f16", cases[i / 2].tiling, 1);
+    }
+}
+
+static void a_residual_is_not_read_past_its_rows(void **state) {
+    (void)state;
+    pb_graph *graph = pb_graph_create();
+    pb_value y = OP("conv", "pads=1,1,1,1", HALF(2, 16, 7, 8), HALF_WEIGHT(24, 16, 3, 3));
+    OUTPUT(OP("add", NULL, y, HALF(2, 24, 7, 8)));
+    check(graph, "f32", (pb_hopper_tiling){.taps = 3}, 1);
+}
+
+static void phases_move_the_window(void **state) {
+    (void)state;
+    pb_graph *graph = pb_graph_create();
+    OUTPUT(OP("conv_transpose", "strides=2,2 pads=1,1,1,1", HALF(2, 16, 7, 8),
+              HALF_WEIGHT(16, 32, 4, 4), HALF_WEIGHT(32)));
+    check(graph, "f32", any, 1);
+}
+
+static void rows_may_have_any_alignment(void **state) {
+    (void)state;
+    for (pb_dim columns = 73; columns <= 76; columns++) {
+        check(layer(75, columns, 64), "f32", any, 1);
+    }
+    check(layer(70, 37, 512), "f32", (pb_hopper_tiling){.splits = 2}, 1);
+}
+
+/* Each is offered twice: to see what the copy would gain, and after it. */
+static void what_the_copy_engine_cannot_read_is_copied_first(void **state) {
+    (void)state;
+    check(layer(40, 40, 36), "f32", any, 2);
+
+    pb_graph *graph = pb_graph_create();
+    OUTPUT(OP("matmul", NULL, TRANSPOSED(HALF(35, 70)), HALF(35, 67)));
+    check(graph, "f32", any, 2);
+    assert_int_equal(last_problem.left.layout, PB_HOPPER_ALONG_FREE);
+
+    static const char *const windows[] = {"pads=1,1,1,1", "pads=1,0,2,1 strides=2,3",
+                                          "dilations=2,3"};
+    for (int32_t i = 0; i < PB_COUNT(windows); i++) {
+        graph = pb_graph_create();
+        OUTPUT(OP("conv", windows[i], HALF(2, 19, 9, 11), HALF_WEIGHT(24, 19, 3, 3)));
+        check(graph, "f32", any, 2);
+    }
 }
 
 int main(void) {
@@ -189,7 +257,11 @@ int main(void) {
         cmocka_unit_test(sizes_may_be_symbolic),
         cmocka_unit_test(bf16_and_gelu_work),
         cmocka_unit_test(convolutions_need_no_buffer),
-        cmocka_unit_test(what_the_copy_engine_cannot_read_is_left_alone),
+        cmocka_unit_test(taps_share_one_tile_of_pixels),
+        cmocka_unit_test(a_residual_is_not_read_past_its_rows),
+        cmocka_unit_test(phases_move_the_window),
+        cmocka_unit_test(rows_may_have_any_alignment),
+        cmocka_unit_test(what_the_copy_engine_cannot_read_is_copied_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

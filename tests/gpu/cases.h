@@ -89,6 +89,8 @@ static const gpu_case gpu_cases[] = {
     {"convolution with groups",
      "f16[2,32,9,9] weight:f16[48,16,3,3] weight:f16[48] conv/3:group=2;pads=1,1,1,1;strides=2,2",
      "LEFT copied"},
+    {"scattered results", "f16[1,8,2100] weight:f16[8,32,8] conv_transpose/2:strides=4;pads=2,2",
+     "SQUARE_HEIGHT"},
     {"stem",
      "f16[1,3,30,30] weight:f16[32,3,7,7] conv/2:pads=3,3,3,3;strides=2,2 transpose/1:perm=0,2,3,1",
      "gathered"},

@@ -6,6 +6,9 @@
  * while one set multiplies, the others run their hooks. Each consumer has BANDS of 64 rows of its
  * tile.
  *
+ * A step of a convolution may take several TAPS. Its window then has one tile, with a halo, in
+ * which each tap starts a few lines after the one before.
+ *
  * A cluster is one of two things. Its blocks may take neighbouring tiles, DOWN the rows or ACROSS
  * the columns, and then each copies half of the operand that they share, for both. Or its SPLITS
  * blocks share out the sum of one tile, and each finishes a part of it. */
@@ -19,8 +22,32 @@ constexpr int SHARERS = DOWN * ACROSS;
 constexpr int CLUSTER = SHARERS * SPLITS;
 static_assert(SPLITS == 1 || (SHARERS == 1 && TILES_IN_FLIGHT == 1));
 
-typedef LEFT left;
-typedef RIGHT right;
+/* An operand's part of a stage: one tile in which the taps are `tap_lines` apart, or if that is 0,
+ * a tile for each. */
+template <typename Operand, int tap_lines> struct taps_of : Operand {
+    static constexpr int TILES = tap_lines > 0 ? 1 : TAPS;
+    static constexpr int BYTES = TILES * Operand::BYTES;
+
+    /* The operand counts a step for each tap, and RUN_STEPS of them cover a tap's channels. */
+    template <timing now>
+    static HOOK void load(const arguments *a, u32 tiles, u32 barrier, index_t batch, index_t first,
+                          index_t step) {
+        index_t start = step + (TAPS - 1) * quotient(step, RUN_STEPS) * RUN_STEPS;
+        UNROLL
+        for (int tap = 0; tap < TILES; tap++) {
+            Operand::template load<now>(a, tiles + tap * Operand::BYTES, barrier, batch, first,
+                                        start + tap * RUN_STEPS);
+        }
+    }
+
+    static HOOK u64 descriptor(u32 tiles, int tap, int free, int slice) {
+        constexpr int tap_bytes = tap_lines > 0 ? tap_lines * LINE_BYTES : Operand::BYTES;
+        return Operand::descriptor(tiles, free, slice, tap * tap_bytes);
+    }
+};
+
+typedef taps_of<LEFT, LEFT_TAP_LINES> left;
+typedef taps_of<RIGHT, RIGHT_TAP_LINES> right;
 
 /* Shared memory: the stages, the inbox, the ring's barriers and the inbox's. A warp run is a run
  * from each lane of a warp, and the inbox has a slot for each split's part of each warp run. */
@@ -58,15 +85,16 @@ HOOK index_t first_step(const arguments *a, int split) {
 }
 
 /* Jobs go down a strip of STRIP_JOBS and then across, so that those which run together share most
- * of their operands in the cache. */
+ * of their operands in the cache. A batch of PHASES comes first, for the same reason. */
 struct tile_place {
     index_t batch, row, column;
 
     tile_place() = default;
 
     HOOK tile_place(const arguments *a, index_t job) {
-        batch = quotient(job, ROW_JOBS * COLUMN_JOBS);
-        index_t in_batch = residue(job, ROW_JOBS * COLUMN_JOBS);
+        batch = PHASES > 1 ? residue(job, PHASES) : quotient(job, ROW_JOBS * COLUMN_JOBS);
+        index_t in_batch =
+            PHASES > 1 ? quotient(job, PHASES) : residue(job, ROW_JOBS * COLUMN_JOBS);
         index_t strip_start = quotient(in_batch, STRIP_JOBS * COLUMN_JOBS) * STRIP_JOBS;
         index_t in_strip = residue(in_batch, STRIP_JOBS * COLUMN_JOBS);
         bool is_whole = strip_start + STRIP_JOBS <= ROW_JOBS;
@@ -125,7 +153,21 @@ HOOK void pin_sums(tile_sums &sums) {
     }
 }
 
-/* A stage is released one step late, so that the matrix units never wait for this warp. */
+HOOK void multiply_tap(tile_sums &sums, u32 stage, int tap, int first_row) {
+    wgmma_fence();
+    UNROLL
+    for (int slice = 0; slice < SLICES; slice++) {
+        UNROLL
+        for (int band = 0; band < BANDS; band++) {
+            wgmma<TILE_COLUMNS, FORMAT, left::IS_TRANSPOSED, right::IS_TRANSPOSED>(
+                sums[band], left::descriptor(stage, tap, first_row + band * PRODUCT_ROWS, slice),
+                right::descriptor(stage + left::BYTES, tap, 0, slice), true);
+        }
+    }
+    wgmma_commit();
+}
+
+/* A stage is released one tap late, so that the matrix units never wait for this warp. */
 template <typename Issued>
 HOOK void multiply_tile(tile_sums &sums, stage_ring &at, int first_row, index_t steps,
                         Issued when_all_are_issued) {
@@ -133,20 +175,14 @@ HOOK void multiply_tile(tile_sums &sums, stage_ring &at, int first_row, index_t 
 #pragma unroll 1
     for (index_t step = 0; step < steps; step++) {
         at.wait_until_full();
-        wgmma_fence();
-        UNROLL
-        for (int slice = 0; slice < SLICES; slice++) {
-            UNROLL
-            for (int band = 0; band < BANDS; band++) {
-                wgmma<TILE_COLUMNS, FORMAT, left::IS_TRANSPOSED, right::IS_TRANSPOSED>(
-                    sums[band], left::descriptor(at.data(), first_row + band * PRODUCT_ROWS, slice),
-                    right::descriptor(at.data() + left::BYTES, 0, slice), true);
-            }
-        }
-        wgmma_commit();
+        multiply_tap(sums, at.data(), 0, first_row);
         wgmma_wait<1>();
         if (step > 0) {
             previous.release();
+        }
+        UNROLL
+        for (int tap = 1; tap < TAPS; tap++) {
+            multiply_tap(sums, at.data(), tap, first_row);
         }
         previous = at;
         at.advance();

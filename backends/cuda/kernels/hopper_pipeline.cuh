@@ -175,13 +175,15 @@ struct operand {
         }
     }
 
-    /* For a product: a slice of the tile, from a free position that is a multiple of LINE. The
+    /* For a product: a slice of the tile, from a free position that is a multiple of LINE, moved on
+     * by `shift` bytes of whole lines. The swizzle goes by address, so any line can be first. The
      * fields, in units of 16 bytes, are the start, the distance between boxes and that between
      * groups of 8 lines; the top one names the 128-byte swizzle. */
-    static HOOK u64 descriptor(u32 tile, int free, int slice) {
+    static HOOK u64 descriptor(u32 tile, int free, int slice, u32 shift = 0) {
         constexpr u64 fields = (u64)(IS_TRANSPOSED ? BOX_LINES * LINE_BYTES / 16 : 1) << 16 |
                                (u64)(8 * LINE_BYTES / 16) << 32 | 1ull << 62;
-        u32 offset = (free * depth + slice * SLICE * (IS_TRANSPOSED ? LINE : 1)) * sizeof(u16);
+        u32 offset =
+            (free * depth + slice * SLICE * (IS_TRANSPOSED ? LINE : 1)) * sizeof(u16) + shift;
         return fields & ~0xffffffffull | ((tile & 0x3ffff) / 16 + offset / 16 + (u32)fields);
     }
 };
@@ -203,45 +205,64 @@ HOOK sum_run held_pairs(const SUM *sums, int group, int half) {
     return pairs;
 }
 
-/* Otherwise the four threads transpose their pairs, one bit of the pair's number at a time. */
-HOOK sum_run transposed_pairs(sum_run pairs) {
+/* Transposes a square of `side` x `side` pieces of runs, one bit of a piece's number at a time.
+ * Its rows are the runs of threads that are `distance` lanes apart. */
+template <int side, int distance> HOOK sum_run transposed(sum_run run) {
+    constexpr int PIECE = RUN / side;
     UNROLL
-    for (int bit = 1; bit <= 2; bit *= 2) {
-        bool is_upper = lane_id() & bit;
+    for (int bit = 1; bit < side; bit *= 2) {
+        bool is_upper = lane_id() & bit * distance;
         EACH_LANE (RUN) {
-            if (!(lane / 2 & bit)) {
-                SUM low = pairs[lane];
-                SUM high = pairs[lane + 2 * bit];
-                SUM received = shuffle_xor(is_upper ? low : high, bit);
-                pairs[lane] = is_upper ? received : low;
-                pairs[lane + 2 * bit] = is_upper ? high : received;
+            if (!(lane / PIECE & bit)) {
+                SUM low = run[lane];
+                SUM high = run[lane + PIECE * bit];
+                SUM received = shuffle_xor(is_upper ? low : high, bit * distance);
+                run[lane] = is_upper ? received : low;
+                run[lane + PIECE * bit] = is_upper ? high : received;
             }
         }
     }
-    return pairs;
+    return run;
 }
 
-/* The stores of one run, with the loads that they need. The hook takes FINISH_LANES at a time. */
+/* Otherwise the four threads of a row exchange their pairs. */
+HOOK sum_run transposed_pairs(sum_run pairs) {
+    return transposed<4, 1>(pairs);
+}
+
+/* The stores of one run, with the loads that they need. All lanes of a warp call it, for 8
+ * neighbouring rows of a group.
+ *
+ * The hook takes FINISH_LANES at a time. If that is less than a run, the threads of neighbouring
+ * rows first exchange chunks, so that each has the same chunk of several rows. Each store of the
+ * warp then covers a group's whole width, and not a few bytes of many sectors. */
 struct run_finisher {
     static constexpr int CHUNKS = RUN / FINISH_LANES;
     FINISH_LOADS loads[CHUNKS];
 
+    static HOOK int own_chunk() {
+        return (u32)lane_id() / 4 % CHUNKS;
+    }
+
     /* Past the edges it loads what is at them: loads with no condition can be merged. */
     template <timing now>
-    HOOK void fetch(const arguments *a, index_t batch, index_t row, index_t run) {
+    HOOK void fetch(const arguments *a, index_t batch, index_t own_row, index_t run) {
+        index_t chunk = run * CHUNKS + own_chunk();
         EACH_LANE (CHUNKS) {
-            index_t chunk = run * CHUNKS + lane;
+            index_t row = own_row - own_chunk() + lane;
             loads[lane].template fetch<now>(a, batch, ROWS_ARE_WHOLE ? row : smaller(row, ROWS - 1),
                                             COLUMNS_ARE_WHOLE ? chunk
                                                               : smaller(chunk, COLUMN_CHUNKS - 1));
         }
     }
 
-    HOOK void store(const arguments *a, index_t batch, index_t row, index_t run,
+    HOOK void store(const arguments *a, index_t batch, index_t own_row, index_t run,
                     sum_run sums) const {
+        index_t chunk = run * CHUNKS + own_chunk();
+        sums = transposed<CHUNKS, 4>(sums);
         UNROLL
         for (int i = 0; i < CHUNKS; i++) {
-            index_t chunk = run * CHUNKS + i;
+            index_t row = own_row - own_chunk() + i;
             lanes<SUM, FINISH_LANES> part;
             EACH_LANE (FINISH_LANES) {
                 part[lane] = sums[i * FINISH_LANES + lane];

@@ -13,17 +13,10 @@ enum {
     COPYING_PRODUCTS = 1 << 27, /* in all, which pay for a launch */
 };
 
-/* Tiles are stored by rows, so the axes that the stores run along must be their columns. */
-static bool is_transposed(pb_index_pool *indices, const pb_plan *plan) {
-    pb_index offset = plan->stores.items[0].offset;
-    return !plan->has_gates && pb_runs_along(indices, offset, &plan->rows) &&
-           !pb_runs_along(indices, offset, &plan->columns);
-}
-
 /* `copied` has a bit for each operand that an earlier launch packs. */
 static pb_gpu_contraction arrange(pb_schedule *schedule, const pb_plan *plan, int64_t copied) {
     bool is_exact = !pb_gpu_suits_matrix_units(schedule, plan);
-    bool transposes = is_transposed(schedule->indices, plan);
+    bool transposes = pb_gpu_is_transposed(schedule->indices, plan);
     pb_gpu_matrix sides[2];
     for (int32_t i = 0; i < 2; i++) {
         sides[i] = pb_gpu_matrix_of(schedule, plan, i, is_exact);
@@ -136,6 +129,15 @@ static int64_t choose_copy(pb_index_pool *indices, const pb_gpu_matrix *matrix,
            << matrix->of.number;
 }
 
+static double copying_cycles(pb_schedule *schedule, const pb_gpu_matrix *matrix, int64_t copied) {
+    pb_index_pool *indices = schedule->indices;
+    double bytes = (double)pb_axes_typical(indices, &matrix->of.batch) *
+                   (double)pb_axes_typical(indices, matrix->of.free) *
+                   (double)pb_axes_typical(indices, matrix->of.sum) *
+                   (double)pb_type_size(matrix->type);
+    return copied >> matrix->of.number & 1 ? pb_gpu_copying_cycles(pb_gpu_of(schedule), bytes) : 0;
+}
+
 /* While a kernel waits for its predecessors, memory would be idle. That matters only if all its
  * blocks are there to wait. */
 static int64_t choose_prefetching(pb_schedule *schedule, const pb_gpu_contraction *c,
@@ -161,13 +163,15 @@ bool pb_gpu_propose_contraction(pb_candidates *list, const pb_plan *plan) {
     plan = pb_gpu_with_shared_weights(schedule, plan);
     if (pb_gpu_is_thin(schedule, plan)) {
         return pb_propose(
-            list, pb_contraction_as_reduction(schedule, plan, is_transposed(indices, plan)));
+            list, pb_contraction_as_reduction(schedule, plan, pb_gpu_is_transposed(indices, plan)));
     }
     pb_gpu_contraction c = arrange(schedule, plan, 0);
     int64_t copied = c.is_exact ? 0
                                 : choose_copy(indices, &c.left, &c.right) |
                                       choose_copy(indices, &c.right, &c.left);
     c = arrange(schedule, plan, copied);
+    double copying =
+        copying_cycles(schedule, &c.left, copied) + copying_cycles(schedule, &c.right, copied);
 
     /* There are thousands of tilings, so only the best are completed. */
     pb_candidates tilings = {schedule, list->most};
@@ -177,7 +181,7 @@ bool pb_gpu_propose_contraction(pb_candidates *list, const pb_plan *plan) {
         tiling.copied_operands = copied;
         tiling.prefetched_steps = choose_prefetching(schedule, &c, &tiling);
         pb_gpu_choose_finish(schedule, plan, result_of(&c), &tiling);
-        pb_offer(list, &method, plan, &tiling, candidate->cost);
+        pb_offer(list, &method, plan, &tiling, copying + candidate->cost);
     }
     return true;
 }

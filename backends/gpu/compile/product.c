@@ -6,13 +6,26 @@
 #include "gpu/compile/loads.h"
 
 enum {
-    BAND_TILES = 8, /* about the square root of the blocks that run at once */
+    BAND_TILES = 8,         /* about the square root of the blocks that run at once */
+    LAUNCHES_IN_A_COPY = 3, /* its first loads and its last stores overlap with nothing */
     MOST_HELD_ITERATIONS = 4,
     HELD_REGISTERS = 64,   /* that the hook's loads may take */
     ROOMY_REGISTERS = 128, /* a compiler is never held to fewer, since a hook may need them */
 };
 
 /* ---- Choosing ---- */
+
+bool pb_gpu_is_transposed(pb_index_pool *indices, const pb_plan *plan) {
+    pb_index offset = plan->stores.items[0].offset;
+    int64_t down = pb_axes_last_stride(indices, offset, &plan->rows);
+    int64_t across = pb_axes_last_stride(indices, offset, &plan->columns);
+    return !plan->has_gates && !pb_runs_along(indices, offset, &plan->columns) &&
+           (pb_runs_along(indices, offset, &plan->rows) || (down > 0 && down < across));
+}
+
+double pb_gpu_copying_cycles(const pb_gpu *gpu, double bytes) {
+    return LAUNCHES_IN_A_COPY * pb_gpu_launch_cycles(gpu) + 2 * bytes / gpu->memory_rate;
+}
 
 int64_t pb_gpu_kept_rows(pb_index_pool *indices, const pb_gpu_matrix *left, int64_t rows) {
     int64_t most = pb_axes_most(indices, left->of.free);

@@ -30,6 +30,13 @@ int64_t pb_gpu_part_bytes(const pb_gpu *gpu, const pb_gpu_tiling *tiling, pb_typ
 /* How many such blocks one processor holds; 0 if the block is too large. */
 int64_t pb_gpu_resident_blocks(const pb_gpu *gpu, const pb_gpu_tiling *tiling);
 
+/* Tiles are stored by rows, so their columns must be the axes along which results lie closest. This
+ * says whether those are a contraction's rows. */
+bool pb_gpu_is_transposed(pb_index_pool *indices, const pb_plan *plan);
+
+/* Of a launch that reads and writes so many bytes. */
+double pb_gpu_copying_cycles(const pb_gpu *gpu, double bytes);
+
 /* What a product stores: given value `number`, at each point of the plan's batch and these axes. */
 typedef struct pb_gpu_result {
     const pb_axes *rows, *columns;

@@ -12,6 +12,7 @@ bool pb_gpu_propose_extreme(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_windows(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_reduction(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_scan(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_scattered_results(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_packed_dot(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_contraction(pb_candidates *list, const pb_plan *plan); /* costs are cycles */
 bool pb_gpu_propose_gates(pb_candidates *list, const pb_plan *plan);
@@ -30,6 +31,7 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
     {PB_PLAN_REDUCE, pb_gpu_propose_windows},                                                  \
     {PB_PLAN_REDUCE, pb_gpu_propose_reduction},                                                \
     {PB_PLAN_SCAN, pb_gpu_propose_scan},                                                       \
+    {PB_PLAN_CONTRACT, pb_gpu_propose_scattered_results},                                      \
     {PB_PLAN_CONTRACT, pb_gpu_propose_packed_dot},                                             \
     {PB_PLAN_CONTRACT, pb_gpu_propose_contraction},                                            \
     {PB_PLAN_GATES, pb_gpu_propose_gates},                                                     \

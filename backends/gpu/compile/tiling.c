@@ -16,6 +16,7 @@ enum {
     MOST_STAGES = 8,
     MOST_SPLITS = 32,
     EXACT_DEPTH = 16,
+    SHORT_EXACT_SUM = 56,
 };
 
 /* In cycles, and in bytes or operations a cycle, for one processor. */
@@ -223,25 +224,40 @@ static void try_warps(search *s, int64_t own_rows, int64_t own_columns) {
     }
 }
 
+/* Of two elements on their way to shared memory. Narrow chunks and windows need more addresses. */
+static int64_t exact_registers(const pb_gpu_matrix *matrix) {
+    bool is_plain = matrix->of.is_weights || (matrix->of.kind == PB_MATRIX_STRIDED &&
+                                              !matrix->of.is_windowed && matrix->lanes > 2);
+    return is_plain ? 1 : 6;
+}
+
 static void try_exact(search *s) {
     static const struct {
         int64_t rows, columns, own_rows, own_columns;
-    } shapes[] = {{128, 128, 8, 8}, {128, 64, 8, 4}, {64, 64, 4, 4}, {128, 32, 4, 4},
-                  {32, 64, 4, 4},   {32, 32, 4, 4},  {16, 64, 4, 4}, {64, 16, 4, 4}};
+    } shapes[] = {{128, 128, 8, 8}, {128, 64, 8, 8}, {128, 64, 8, 4},
+                  {64, 64, 4, 4},   {128, 32, 4, 4}, {32, 64, 4, 4},
+                  {32, 32, 4, 4},   {16, 64, 4, 4},  {64, 16, 4, 4}};
+    /* Shallower steps are slower, but may leave much less of the last one empty. */
+    int64_t depth =
+        s->depth <= SHORT_EXACT_SUM && pb_round_up(s->depth, EXACT_DEPTH / 2) % EXACT_DEPTH != 0
+            ? EXACT_DEPTH / 2
+            : EXACT_DEPTH;
     int64_t words = pb_type_size(s->plan->accumulator) > sizeof(float) ? 2 : 1;
     for (int32_t i = 0; i < PB_COUNT(shapes); i++) {
         pb_gpu_tiling t = {.rows = shapes[i].rows,
                            .columns = shapes[i].columns,
-                           .depth = EXACT_DEPTH,
+                           .depth = depth,
                            .kept_rows = shapes[i].rows,
                            .own_rows = shapes[i].own_rows,
                            .own_columns = shapes[i].own_columns,
                            .slices = 1};
         int64_t sums = t.own_rows * t.own_columns;
         t.threads = t.rows * t.columns / sums;
-        int64_t held = (t.rows + t.columns) * t.depth / t.threads;
+        int64_t held = (t.rows * exact_registers(&s->contraction->left) +
+                        t.columns * exact_registers(&s->contraction->right)) *
+                       t.depth / t.threads;
         t.registers =
-            PB_GPU_BASE_REGISTERS + words * (sums + t.own_rows + t.own_columns + 3 * held);
+            PB_GPU_BASE_REGISTERS + words * (sums + t.own_rows + t.own_columns + held / 2);
         try_splits(s, t);
     }
 }

@@ -75,13 +75,21 @@ static bool erf_is_added_to_one(pb_kernel *kernel) {
     return is_so;
 }
 
+/* Columns that lie apart in memory are stored one by one, by neighbouring threads. */
+int64_t pb_hopper_stored_lanes(pb_index_pool *indices, const pb_plan *plan,
+                               const pb_axes *columns) {
+    return pb_axes_last_stride(indices, plan->stores.items[0].offset, columns) > 1
+               ? 1
+               : pb_axes_lanes(indices, columns, PB_HOPPER_RUN);
+}
+
 void pb_hopper_write_stores(pb_kernel *kernel, pb_gpu_result result, int64_t row_cover,
                             int64_t column_cover) {
     pb_index_pool *indices = kernel->indices;
     const pb_plan *plan = kernel->plan;
     pb_index row_count = pb_axes_size(indices, result.rows);
     pb_index column_count = pb_axes_size(indices, result.columns);
-    pb_gpu_write_epilogue(kernel, result, pb_axes_lanes(indices, result.columns, PB_HOPPER_RUN));
+    pb_gpu_write_epilogue(kernel, result, pb_hopper_stored_lanes(indices, plan, result.columns));
 
     pb_kernel_define(kernel, "SUM", "%s", pb_type_name(plan->accumulator));
     pb_kernel_define(kernel, "ADD", "add_%s", pb_type_name(plan->accumulator));

@@ -25,6 +25,9 @@ int64_t pb_hopper_shared_room(const pb_gpu *gpu, int64_t resident);
 int64_t pb_hopper_write_roles(pb_kernel *kernel, int64_t consumers, int64_t resident,
                               int64_t consumer_registers);
 
+/* The columns that the plan's hook stores at once. */
+int64_t pb_hopper_stored_lanes(pb_index_pool *indices, const pb_plan *plan, const pb_axes *columns);
+
 /* Writes what run_finisher needs. The kernel's tiles end at multiples of `row_cover` and
  * `column_cover`. */
 void pb_hopper_write_stores(pb_kernel *kernel, pb_gpu_result result, int64_t row_cover,

@@ -172,17 +172,26 @@ static void adopt_taps(study *s, window *w, int64_t longest_offset) {
     w->axis.step = 1;
 }
 
+/* The batch may move a window as well, as the phases of a transposed convolution do. */
 static bool is_only_of_taps(const study *s, pb_index offset) {
     const pb_axes *sum = s->operand->of.sum;
+    const pb_axes *batch = &s->operand->of.plan->batch;
+    for (int32_t axis = 0; axis < batch->variables.rank; axis++) {
+        offset = pb_index_substitute(s->indices, offset, &batch->variables.at[axis], &s->zero, 1);
+    }
     for (int32_t axis = 0; axis < sum->variables.rank - 1; axis++) {
         offset = pb_index_substitute(s->indices, offset, &sum->variables.at[axis], &s->zero, 1);
     }
     return offset == s->zero;
 }
 
+int64_t pb_hopper_corner_limit(int32_t positions) {
+    return INT64_C(1) << (CORNER_BITS / positions - 1);
+}
+
 static bool add_window(study *s, pb_index variable, pb_index count, int32_t positions) {
     pb_index_pool *indices = s->indices;
-    int64_t corner_limit = INT64_C(1) << (CORNER_BITS / positions - 1);
+    int64_t corner_limit = pb_hopper_corner_limit(positions);
     window w = {variable, {.offset = s->zero}};
     pb_index last = PB_NO_INDEX;
     if (!read_guard(s, &w, &last)) {
@@ -392,8 +401,8 @@ void pb_hopper_write_operand(pb_kernel *kernel, const char *name, const char *ty
                              const pb_hopper_operand *operand, pb_hopper_cut cut) {
     static const char *const layout_names[] = {"ALONG_SUM", "PIXELS", "ALONG_FREE"};
     pb_index_pool *indices = kernel->indices;
-    pb_index free_end =
-        pb_index_plus(indices, pb_axes_size(indices, operand->of.free), 2 * (int64_t)LARGEST_TILE);
+    pb_index free_end = pb_index_plus(indices, pb_axes_size(indices, operand->of.free),
+                                      2 * pb_larger(LARGEST_TILE, cut.size));
     pb_tuple steps = step_shape(indices, operand->of.sum, cut.depth);
     pb_hook hook = {0};
     pb_hook_axes(kernel, &hook, &kernel->plan->batch);

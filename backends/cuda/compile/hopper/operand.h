@@ -36,12 +36,16 @@ typedef struct pb_hopper_operand {
     pb_matrix of; /* for weights, the rest is settled when they are written */
     bool is_early;
     pb_hopper_layout layout;
+    int64_t tap_lines; /* if one tile serves several taps, the lines from each to the next; or 0 */
 
     pb_storage storage;
     pb_index start;
     int32_t rank;
     pb_hopper_axis axes[PB_TENSOR_MAP_MAX_RANK];
 } pb_hopper_operand;
+
+/* The corners of an im2col map with so many positions lie in [-limit, limit). */
+int64_t pb_hopper_corner_limit(int32_t positions);
 
 /* False if the copy engine cannot read it. */
 bool pb_hopper_map_operand(pb_schedule *schedule, const pb_plan *plan, int32_t number,

@@ -7,6 +7,7 @@
 
 #include "base/integer.h"
 #include "cuda/compile/hopper/block.h"
+#include "cuda/compile/hopper/sliding.h"
 #include "gpu/compile/loads.h"
 
 enum {
@@ -24,8 +25,9 @@ enum {
  * Times are in cycles, and rates are for one processor in a cycle. */
 static const double setup_cycles = 500; /* of barriers and tensor maps */
 static const double cluster_cycles = 120;
-static const double column_rate = 2; /* of one product: the matrix units' peak */
-static const double read_rate = 5.6; /* lines of a slice, from shared memory */
+static const double sliding_cycles = 3000; /* a stage of several taps is late to fill at first */
+static const double column_rate = 2;       /* of one product: the matrix units' peak */
+static const double read_rate = 5.6;       /* lines of a slice, from shared memory */
 static const double line_cycles = 1.56;
 static const double pixel_cycles = 3.5;    /* the copy engine is slower in im2col mode */
 static const double request_cycles = 0.08; /* for each line asked of the cache, which all share */
@@ -34,6 +36,7 @@ static const double handover_cycles = 160; /* a step's barriers and waits */
 static const double instruction_rate = 76;
 static const double packed_instructions = 2; /* for each result, beside the hook's own */
 static const double shuffled_instructions = 5;
+static const double narrow_instructions = 14; /* to exchange a result, and store it by itself */
 static const double store_rate = 56;
 static const double fetch_cycles = 250; /* a group whose loads were not made ahead */
 static const double combining_cycles = 770;
@@ -49,12 +52,15 @@ static const double cached_gain = 1.3125;
 typedef struct problem {
     pb_candidates *list;
     const pb_method *method;
+    const pb_plan *plan; /* that is offered */
     const pb_gpu *gpu;
+    const pb_hopper_contraction *contraction;
     const pb_hopper_operand *left, *right;
     int64_t batch, rows, columns;
     int64_t slices, steps, fewest_steps, most_steps;
     double memory_bytes; /* of all that it reads and writes */
     double instructions; /* of the hook, for one result */
+    double narrow_share; /* of a run's exchanges and single stores, that its chunks need */
     double result_bytes; /* that the hook loads and stores for one result */
     /* That the hook's loads for a run take: those that vary with the row, and the others. */
     int64_t row_registers, column_registers;
@@ -78,6 +84,14 @@ int64_t pb_hopper_resident_clusters(const pb_gpu *gpu, const pb_hopper_tiling *t
     return gpu->processors / pb_hopper_cluster_size(tiling) * tiling->resident;
 }
 
+static int64_t left_lines(const problem *p, const pb_hopper_tiling *t) {
+    return pb_hopper_stage_lines(p->contraction, p->left, t->rows, t->across);
+}
+
+static int64_t right_lines(const problem *p, const pb_hopper_tiling *t) {
+    return pb_hopper_stage_lines(p->contraction, p->right, t->columns, t->down);
+}
+
 /* ---- The model ---- */
 
 /* What the cycles of a processor's own work come to, once the chip must move the problem's bytes.
@@ -95,7 +109,7 @@ static double usable_processors(const pb_gpu *gpu, int64_t cluster) {
 }
 
 static double product_cycles(const problem *p, const pb_hopper_tiling *t) {
-    double products = (double)p->slices * t->rows / PB_HOPPER_PRODUCT_ROWS;
+    double products = (double)(p->slices * t->taps) * t->rows / PB_HOPPER_PRODUCT_ROWS;
     return products *
            fmax(t->columns / column_rate, (PB_HOPPER_PRODUCT_ROWS + t->columns) / read_rate);
 }
@@ -103,16 +117,23 @@ static double product_cycles(const problem *p, const pb_hopper_tiling *t) {
 /* One step, when `blocks` share the processor. */
 static double step_cycles(const problem *p, const pb_hopper_tiling *t, double blocks,
                           bool reuses_stages) {
-    double filled = (double)p->slices * PB_HOPPER_SLICE / PB_HOPPER_LINE;
-    double left_lines = filled * t->rows / t->across;
-    double right_lines = filled * t->columns / t->down;
-    double pixels = (p->left->layout == PB_HOPPER_PIXELS) * left_lines +
-                    (p->right->layout == PB_HOPPER_PIXELS) * right_lines;
-    double copying = fmax(pixels * pixel_cycles, filled * (t->rows + t->columns) * line_cycles);
+    bool has_pixels = p->left->layout == PB_HOPPER_PIXELS || p->right->layout == PB_HOPPER_PIXELS;
+    bool is_short = p->slices * PB_HOPPER_SLICE < PB_HOPPER_LINE;
+    double filled = has_pixels ? 1 : (double)p->slices * PB_HOPPER_SLICE / PB_HOPPER_LINE;
+    double left = filled * (double)left_lines(p, t);
+    double right = filled * (double)right_lines(p, t);
+    double own_left = left / t->across;
+    double own_right = right / t->down;
+
+    /* Beside a window whose lines are filled up with zeros, the other operand's are as slow. */
+    double pixels = has_pixels && is_short ? left + right
+                                           : (p->left->layout == PB_HOPPER_PIXELS) * own_left +
+                                                 (p->right->layout == PB_HOPPER_PIXELS) * own_right;
+    double copying = fmax(pixels * pixel_cycles, (left + right) * line_cycles);
     double waiting =
         fmax(handover_cycles, reuses_stages ? copy_cycles / fmax(t->stages - 1, 1) : 0);
     return pb_hopper_together(pb_hopper_together(product_cycles(p, t), copying), waiting / blocks) +
-           (left_lines + right_lines) * request_cycles;
+           (own_left + own_right) * request_cycles;
 }
 
 static double estimate(const problem *p, const pb_hopper_tiling *t) {
@@ -123,8 +144,8 @@ static double estimate(const problem *p, const pb_hopper_tiling *t) {
     double summing = steps * step_cycles(p, t, blocks, steps * ceil(tiles / blocks) > t->stages);
 
     double sums = (double)t->rows * t->columns;
-    double instructions =
-        p->instructions + (p->right->of.is_weights ? packed_instructions : shuffled_instructions);
+    double instructions = p->instructions + p->narrow_share * narrow_instructions +
+                          (p->right->of.is_weights ? packed_instructions : shuffled_instructions);
     double hooks =
         pb_hopper_together(instructions / instruction_rate, p->result_bytes / store_rate) * sums /
         t->splits;
@@ -141,7 +162,7 @@ static double estimate(const problem *p, const pb_hopper_tiling *t) {
                     (others > 1 ? fmax(pb_hopper_together(summing, hooks), alone / others) : alone);
     working += t->resident > 1 ? crowding_share * steps * product_cycles(p, t) : 0;
     return with_traffic(p, working) + (pb_gpu_launch_cycles(p->gpu) + setup_cycles) +
-           (cluster > 1 ? cluster_cycles : 0);
+           (cluster > 1 ? cluster_cycles : 0) + (t->taps > 1 ? sliding_cycles : 0);
 }
 
 /* ---- The candidates ---- */
@@ -174,7 +195,7 @@ static bool fit_stages(const problem *p, pb_hopper_tiling *t) {
     int64_t fixed = PB_HOPPER_BARRIER_BYTES +
                     (t->splits > 1 ? pb_round_up(warp_runs, t->splits) * WARP_RUN_BYTES : 0);
     int64_t room = pb_hopper_shared_room(p->gpu, t->resident);
-    int64_t stage_bytes = (t->rows + t->columns) * PB_HOPPER_LINE_BYTES;
+    int64_t stage_bytes = (left_lines(p, t) + right_lines(p, t)) * PB_HOPPER_LINE_BYTES;
     int64_t own_jobs = pb_ceiling_divide(job_count(p, t), pb_hopper_resident_clusters(p->gpu, t));
     int64_t useful = pb_smaller(
         MOST_STAGES, own_jobs * pb_ceiling_divide(pb_smaller(p->most_steps, INT32_MAX), t->splits));
@@ -190,7 +211,7 @@ static void try_residents(const problem *p, pb_hopper_tiling t) {
     }
     for (t.resident = 1; t.resident <= MOST_RESIDENT; t.resident++) {
         if (fit_registers(p, &t) && fit_stages(p, &t)) {
-            pb_offer(p->list, p->method, p->left->of.plan, &t, estimate(p, &t));
+            pb_offer(p->list, p->method, p->plan, &t, estimate(p, &t));
         }
     }
 }
@@ -222,7 +243,8 @@ static void try_shapes(const problem *p) {
     int64_t widest = pb_smaller(MOST_COLUMNS, pb_round_up(p->columns, granule));
     for (int32_t i = 0; i < PB_COUNT(shapes); i++) {
         pb_hopper_tiling t = {
-            shapes[i].rows, granule, shapes[i].tiles_in_flight, shapes[i].consumers, 1, 1, 1};
+            shapes[i].rows,      granule, shapes[i].tiles_in_flight, shapes[i].consumers, 1, 1, 1,
+            p->contraction->taps};
         for (; t.rows <= tallest && t.columns <= widest; t.columns += granule) {
             if ((double)held_sums(&t) * p->instructions <= MOST_HOOK_INSTRUCTIONS) {
                 try_clusters(p, t);
@@ -237,6 +259,8 @@ static void measure_hook(pb_schedule *schedule, const pb_plan *plan, problem *p)
     pb_term_pool *terms = &schedule->terms;
     const pb_tuple *rows = &p->left->of.free->variables;
     p->instructions = pb_store_instructions(terms, plan->stores);
+    int64_t lanes = pb_hopper_stored_lanes(schedule->indices, plan, p->right->of.free);
+    p->narrow_share = ((double)PB_HOPPER_RUN / (double)lanes - 1) / (PB_HOPPER_RUN - 1);
     PB_EACH (store, plan->stores) {
         p->result_bytes += (double)pb_type_size(pb_term_type(terms, store->value));
     }
@@ -265,16 +289,18 @@ static double operand_bytes(pb_schedule *schedule, const pb_matrix *matrix) {
     return elements * sizeof(uint16_t);
 }
 
-void pb_hopper_offer_tilings(pb_candidates *list, const pb_method *method,
-                             const pb_hopper_contraction *contraction,
-                             const pb_candidates *rivals) {
+static problem problem_of(pb_candidates *list, const pb_method *method, const pb_plan *offered,
+                          const pb_hopper_contraction *contraction) {
     pb_schedule *schedule = list->schedule;
     pb_index_pool *indices = schedule->indices;
     const pb_plan *plan = contraction->left.of.plan;
-    pb_index steps = pb_hopper_steps(indices, &plan->inner, PB_HOPPER_LINE);
+    pb_index steps = pb_index_div(indices, pb_hopper_steps(indices, &plan->inner, PB_HOPPER_LINE),
+                                  pb_index_constant(indices, contraction->taps));
     problem p = {list,
                  method,
+                 offered,
                  pb_gpu_of(schedule),
+                 contraction,
                  &contraction->left,
                  &contraction->right,
                  .batch = pb_axes_planned(indices, &plan->batch),
@@ -285,9 +311,24 @@ void pb_hopper_offer_tilings(pb_candidates *list, const pb_method *method,
                  .fewest_steps = pb_index_at(indices, steps)->low,
                  .most_steps = pb_index_at(indices, steps)->high};
     measure_hook(schedule, plan, &p);
+    double results = (double)p.batch * (double)pb_axes_planned(indices, &offered->rows) *
+                     (double)pb_axes_planned(indices, &offered->columns);
     p.memory_bytes = operand_bytes(schedule, &p.left->of) + operand_bytes(schedule, &p.right->of) +
-                     (double)p.batch * (double)p.rows * (double)p.columns * p.result_bytes;
+                     results * p.result_bytes;
+    return p;
+}
+
+void pb_hopper_offer_tilings(pb_candidates *list, const pb_method *method,
+                             const pb_hopper_contraction *contraction,
+                             const pb_candidates *rivals) {
+    const pb_plan *plan = contraction->left.of.plan;
+    problem p = problem_of(list, method, plan, contraction);
     try_shapes(&p);
+    pb_hopper_contraction sliding;
+    if (pb_hopper_slide(list->schedule, contraction, &sliding)) {
+        problem with_halo = problem_of(list, method, plan, &sliding);
+        try_shapes(&with_halo);
+    }
 
     /* A rival without an estimate has found the plan too thin for any kind of tile. */
     PB_EACH (rival, rivals->best) {

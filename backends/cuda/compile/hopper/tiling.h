@@ -11,9 +11,10 @@
 typedef struct pb_hopper_contraction {
     pb_hopper_operand left, right;
     int64_t slices; /* of a step that hold anything */
+    int64_t taps;   /* that a step takes: see sliding.h */
 } pb_hopper_contraction;
 
-PB_SETTINGS(pb_hopper_tiling, rows, columns, tiles_in_flight, consumers, down, across, splits,
+PB_SETTINGS(pb_hopper_tiling, rows, columns, tiles_in_flight, consumers, down, across, splits, taps,
             stages, resident,   /* blocks that a processor has room for */
             consumer_registers, /* 0 for an equal share */
             ahead, fetch_pace, shared_bytes);
