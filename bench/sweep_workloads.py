@@ -25,17 +25,16 @@ celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu logsigmoi
 silu softplus softshrink softsign tanhshrink
 """
 BINARY = """
-add sub mul div floor_divide fmod remainder pow atan2 hypot copysign maximum minimum fmax logaddexp
+add sub mul div floor_divide fmod remainder pow atan2 copysign maximum minimum logaddexp
 xlogy lt
 """
 INTEGER = "add mul floor_divide remainder bitwise_and bitwise_xor maximum eq"
 TYPES = {"f64": torch.float64, "i64": torch.int64, "i32": torch.int32, "u8": torch.uint8}
 
-PLAIN_ALONG_AN_AXIS = (
-    "sum mean amax argmax var std logsumexp softmax log_softmax cumsum logcumsumexp"
-)
+PLAIN_ALONG_AN_AXIS = "sum mean amax argmax var std softmax log_softmax cumsum logcumsumexp"
 ALONG_AN_AXIS: dict[str, Function] = {
     **{name: getattr(torch, name) for name in PLAIN_ALONG_AN_AXIS.split()},
+    "logsumexp": lambda x, axis: (4 * x).logsumexp(axis),
     "prod": lambda x, axis: (1 + x / x.shape[axis] ** 0.5).double().prod(axis),
     "cumprod": lambda x, axis: (1 + x / x.shape[axis] ** 0.5).double().cumprod(axis),
     "min": lambda x, axis: sum(x.min(axis)),
@@ -188,7 +187,7 @@ def _on_matrices(side: int) -> Entries:
     for label in "square", "short-rows", "odd":
         for name, function in (WHOLE | SIZED_BY_DATA).items():
             make = of(function, layouts[label][0])
-            yield f"{name}/{label}", Workload(make, name == "to-half", name in SIZED_BY_DATA)
+            yield f"{name}/{label}", Workload(make, waits=name in SIZED_BY_DATA)
     for label, (rows, classes) in {
         "few": (count // 16, 16),
         "many": (count // 32768, 32768),

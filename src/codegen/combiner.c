@@ -12,7 +12,8 @@ void pb_kernel_combiner(pb_kernel *kernel, const pb_reduction *reduction) {
     if (kernel->width > 0) {
         pb_term earlier = pb_term_given(terms, type, 0);
         pb_term later = pb_term_given(terms, type, 1);
-        pb_hook hook = {"combine", .result = pb_term_op(terms, op, earlier, later, PB_NO_TERM)};
+        pb_hook hook = {"combine"};
+        hook.result = op == PB_COPY ? later : pb_term_op(terms, op, earlier, later, PB_NO_TERM);
         pb_hook_lanes(kernel, &hook, kernel->width);
         pb_hook_take(kernel, &hook, earlier, true);
         pb_hook_take(kernel, &hook, later, true);

@@ -5,7 +5,8 @@
 #include "codegen/kernel.h"
 
 /* Defines the type ELEMENT, its IDENTITY, the scalar function COMBINE, and IS_COMPENSATED for a sum
- * of floats. A CPU's kernel also gets the hook `combine(a, earlier, later)`, on whole vectors. */
+ * of floats. A CPU's kernel also gets the hook `combine(a, earlier, later)`, on whole vectors.
+ * Only that hook serves PB_COPY. */
 void pb_kernel_combiner(pb_kernel *kernel, const pb_reduction *reduction);
 
 #endif

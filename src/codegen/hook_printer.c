@@ -239,8 +239,8 @@ static const char *subscript_source(printer *state, const pb_term_node *node) {
     const char *position = scalar(state, evaluate(state, node->operands[0]));
     const char *extent = index_source(state, node->index);
     const char *status = pb_status_argument(state->kernel);
-    return pb_format(state->arena, "subscript(%s, %s, %s, %s)", position, extent, status,
-                     pb_fault_argument(state->kernel, node->number));
+    return pb_format(state->arena, "subscript(%s, %s, %s, %s, %s)", position, extent, status,
+                     pb_fault_argument(state->kernel, node->number), node->bits ? extent : "0");
 }
 
 static const char *scalar_source(printer *state, const pb_term_node *node) {

@@ -33,7 +33,6 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
         {"count-loops", count_loops},
         {"reciprocals", pb_use_reciprocals},
         {"hoist", pb_hoist},
-        {"widen-scatters", pb_widen_scatters},
         {"trim", pb_trim},
         {"unroll-filters", pb_unroll_filters},
         {"simplify-contractions", pb_simplify_contractions},

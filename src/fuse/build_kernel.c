@@ -9,8 +9,6 @@
 
 enum {
     MOST_NAMED_LAYERS = 4, /* in a label, which must fit a line of a profile */
-    /* Of a scatter, on average. Every thread looks at all the updates, so fewer would not pay. */
-    FEWEST_UPDATES_EACH = 8,
 };
 
 typedef struct planner {
@@ -201,61 +199,68 @@ static void plan_sort(planner *state) {
     add_writes(state, &state->lowering, NULL, state->plan);
 }
 
-/* A long scatter with few columns would leave a GPU idle, each thread waiting for one update after
- * another. So several threads go through the same updates, and each takes those of its own places.
- * Gives the guard under which an update is the thread's own. */
-static pb_guard share_places(planner *state, const pb_tuple *target, pb_guard guard) {
-    pb_index_pool *indices = state->indices;
-    pb_plan *plan = state->plan;
-    int64_t columns = pb_axes_planned(indices, &plan->rows);
-    int64_t updates = pb_axes_typical(indices, &plan->inner);
-    int64_t most = pb_smaller(state->schedule->target->filling_threads / columns,
-                              updates / FEWEST_UPDATES_EACH);
-    pb_index place = pb_index_constant(indices, 0);
-    for (int32_t axis = 0; axis < state->root->input_count - 2; axis++) {
-        place = pb_index_add(indices, place, target->at[axis]);
+/* Updates can collide, except along an axis that is itself a subscript. */
+static void span_updates(planner *state, const pb_axes *all, const pb_tuple *target) {
+    for (int32_t axis = 0; axis < all->extents.rank; axis++) {
+        pb_axes single = pb_axes_slice(all, axis, 1);
+        bool is_subscript = false;
+        for (int32_t i = 0; i < target->rank; i++) {
+            is_subscript |= target->at[i] == single.variables.at[0];
+        }
+        pb_axes *axes = is_subscript ? &state->plan->rows : &state->plan->inner;
+        *axes = pb_axes_join(state->indices, axes, &single);
     }
-    most = pb_smaller(most, pb_index_at(indices, place)->high);
-    if (most < 2 || plan->rows.extents.rank + plan->inner.extents.rank == PB_MAX_RANK) {
-        return guard;
-    }
-    pb_tuple shares = {
-        1, {pb_index_constant(indices, INT64_C(1) << (63 - __builtin_clzll((uint64_t)most)))}};
-    pb_axes own = pb_axes_make(indices, PB_FIRST_PLAN_VARIABLE + PB_MAX_RANK - 1, &shares);
-    plan->rows = pb_axes_join(indices, &own, &plan->rows);
-    pb_index excess =
-        pb_index_sub(indices, pb_index_mod(indices, place, shares.at[0]), own.variables.at[0]);
-    return pb_guard_require_within(indices, guard, excess, pb_index_constant(indices, 1));
 }
 
-/* Updates can collide, and so keep their order, except along an axis that is itself a subscript. */
+/* Gives each other subscript of the target an axis of `columns`, which takes its place there. The
+ * axis ends in a spare place for indices that are out of range, so that a run that fails spoils no
+ * element. It returns the guard that leaves those out. */
+static pb_guard span_places(planner *state, pb_tuple *target) {
+    pb_index_pool *indices = state->indices;
+    pb_plan *plan = state->plan;
+    pb_tuple place = {0};
+    pb_guard is_valid = {0};
+    for (int32_t axis = 0; axis < target->rank; axis++) {
+        bool is_row = false;
+        for (int32_t i = 0; i < plan->rows.variables.rank; i++) {
+            is_row |= target->at[axis] == plan->rows.variables.at[i];
+        }
+        if (!is_row) {
+            pb_index size = state->root->shape.at[axis];
+            pb_tuple extent = {1, {pb_index_plus(indices, size, 1)}};
+            pb_axes single =
+                pb_axes_make(indices, PB_FIRST_PLAN_VARIABLE + PB_MAX_RANK + axis, &extent);
+            plan->columns = pb_axes_join(indices, &plan->columns, &single);
+            pb_tuple_append(indices, &place, target->at[axis]);
+            target->at[axis] = single.variables.at[0];
+            is_valid = pb_guard_require_within(indices, is_valid, target->at[axis], size);
+        }
+    }
+    plan->operands[0].term =
+        pb_term_index(state->terms, pb_flatten(indices, &place, &plan->columns.extents));
+    return is_valid;
+}
+
 static void plan_scatter(planner *state) {
+    pb_term_pool *terms = state->terms;
     pb_value updates = state->root->inputs[1];
     pb_axes all = pb_axes_make(state->indices, PB_FIRST_PLAN_VARIABLE,
                                &pb_node_at(state->graph, updates)->shape);
-    pb_guard not_empty;
-    pb_tuple target = pb_lower_indices(&state->lowering, state->root, &all.variables, &not_empty);
-    for (int32_t axis = 0; axis < all.extents.rank; axis++) {
-        bool is_subscript = false;
-        for (int32_t i = 0; i < target.rank; i++) {
-            is_subscript |= target.at[i] == all.variables.at[axis];
-        }
-        pb_axes *axes = is_subscript ? &state->plan->rows : &state->plan->inner;
-        pb_tuple_append(state->indices, &axes->variables, all.variables.at[axis]);
-        pb_tuple_append(state->indices, &axes->extents, all.extents.at[axis]);
-    }
+    pb_tuple target = pb_lower_indices(&state->lowering, state->root, &all.variables);
+    state->plan->kind = PB_PLAN_SCATTER;
+    span_updates(state, &all, &target);
+    pb_guard is_valid = span_places(state, &target);
+
     pb_term update = pb_lower(&state->lowering, updates, &all.variables);
+    PB_PUSH(state->schedule->arena, state->plan->reductions, {state->root->op, update});
+    pb_term value = pb_term_given(terms, pb_term_type(terms, update), 0);
     if (state->root->op != PB_COPY) {
         pb_term old = pb_lower_load(&state->lowering, state->home, &target);
-        old = pb_term_or_zero(state->terms, not_empty, old);
-        update = pb_term_op(state->terms, state->root->op, old, update, PB_NO_TERM);
+        value = pb_term_op(terms, state->root->op, pb_term_or_zero(terms, is_valid, old), value,
+                           PB_NO_TERM);
     }
-    pb_guard is_own = share_places(state, &target, not_empty);
-    if (is_own.count > not_empty.count) {
-        update = pb_term_or_zero(state->terms, is_own, update);
-    }
-    pb_store store = store_of(state, state->home, &target, update);
-    store.guard = is_own;
+    pb_store store = store_of(state, state->home, &target, value);
+    store.guard = is_valid;
     PB_PUSH(state->schedule->arena, state->plan->stores, store);
 }
 

@@ -201,37 +201,39 @@ static pb_index subscript_of(pb_lowering *lowering, const pb_node *node, pb_term
     PB_PUSH(schedule->arena, schedule->faults,
             pb_format(schedule->arena, "%s: an index is out of range for an axis of size %s",
                       node->origin, pb_index_format(terms->indices, extent)));
-    return pb_term_subscript(terms, position, extent, schedule->faults.count - 1);
+    int32_t fault = schedule->faults.count - 1;
+    return node->kind == PB_NODE_SCATTER
+               ? pb_term_subscript_or_extent(terms, position, extent, fault)
+               : pb_term_subscript(terms, position, extent, fault);
 }
 
-pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_tuple *point,
-                          pb_guard *not_empty) {
+pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_tuple *point) {
     const pb_graph *graph = lowering->input->graph;
     int32_t first = node->kind == PB_NODE_GATHER ? 1 : 2;
     int32_t index_rank = pb_node_at(graph, node->inputs[first])->shape.rank;
     pb_tuple index_point = pb_tuple_slice(point, 0, index_rank);
     pb_tuple rest = pb_tuple_slice(point, index_rank, point->rank - index_rank);
     pb_tuple subscripts = {0};
-    *not_empty = (pb_guard){0};
     for (int32_t i = first; i < node->input_count; i++) {
         pb_index extent = pb_node_at(graph, node->inputs[0])->shape.at[i - first];
         pb_term position = pb_lower(lowering, node->inputs[i], &index_point);
         pb_tuple_append(graph->indices, &subscripts,
                         subscript_of(lowering, node, position, extent));
-        *not_empty =
-            pb_guard_require(graph->indices, *not_empty, pb_index_plus(graph->indices, extent, -1));
     }
     return pb_tuple_join(graph->indices, &subscripts, &rest);
 }
 
 static pb_term lower_gather(pb_lowering *lowering, const pb_node *node, const pb_tuple *point) {
     pb_term_pool *terms = terms_of(lowering);
-    pb_guard not_empty;
-    pb_tuple source_point = pb_lower_indices(lowering, node, point, &not_empty);
+    pb_tuple source_point = pb_lower_indices(lowering, node, point);
     pb_term element = pb_lower(lowering, node->inputs[0], &source_point);
     /* Empty data has nothing to read, but the indices must still be evaluated, to fail the run. */
     pb_index sum = pb_index_constant(terms->indices, 0);
+    pb_guard not_empty = {0};
     for (int32_t i = 0; i < node->input_count - 1; i++) {
+        pb_index extent = node_at(lowering, node->inputs[0])->shape.at[i];
+        not_empty =
+            pb_guard_require(terms->indices, not_empty, pb_index_plus(terms->indices, extent, -1));
         sum = pb_index_add(terms->indices, sum, source_point.at[i]);
     }
     pb_term failure = pb_term_cast(terms, pb_term_index(terms, sum), pb_type_widened(node->type));

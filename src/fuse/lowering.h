@@ -52,9 +52,8 @@ pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t
 void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number);
 
 /* The element of the data that a gather reads, or a scatter writes, for this point of its result or
- * its updates. `not_empty` receives the guard under which there is one. */
-pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_tuple *point,
-                          pb_guard *not_empty);
+ * its updates. An index that is out of range gives a gather 0, and a scatter the extent. */
+pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_tuple *point);
 
 /* Gives `plan` line buffers for the intermediate values of its stencil, and returns those values,
  * which its stores are to load. `recomputing` has lowered it, and it is not yet normalised. */

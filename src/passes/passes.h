@@ -31,9 +31,6 @@ pb_graph *pb_hoist(const pb_graph *graph);
 /* Multiplies by a constant divisor's reciprocal, where no result can show the difference. */
 pb_graph *pb_use_reciprocals(const pb_graph *graph);
 
-/* Has a scatter that may add many updates to one element do so in a wider float. */
-pb_graph *pb_widen_scatters(const pb_graph *graph);
-
 /* Moves scalar factors from a contraction's operands to its result, and turns one that reuses
  * neither operand's elements across columns or rows (a depthwise convolution, a dot product) into a
  * product and a sum. */

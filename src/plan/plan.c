@@ -7,6 +7,7 @@ const char *pb_plan_kind_name(pb_plan_kind kind) {
         [PB_PLAN_MAP] = "map",
         [PB_PLAN_REDUCE] = "reduce",
         [PB_PLAN_SCAN] = "scan",
+        [PB_PLAN_SCATTER] = "scatter",
         [PB_PLAN_CONTRACT] = "contract",
         [PB_PLAN_ATTENTION] = "attention",
         [PB_PLAN_SORT] = "sort",

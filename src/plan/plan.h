@@ -31,7 +31,8 @@ typedef PB_VECTOR(pb_storage) pb_storage_vector;
 
 typedef enum pb_plan_kind {
     /* For each point of `rows`, in any order, and each of `inner`, in order: the stores. `inner` is
-     * empty except for scatters, whose terms load what earlier points have stored. */
+     * empty except where a method has made it of a scatter, whose terms load what earlier points
+     * have stored. */
     PB_PLAN_MAP,
 
     /* For each point of `rows`: each reduction in turn, over `inner`; reduction k's result is given
@@ -41,6 +42,14 @@ typedef enum pb_plan_kind {
     /* For each point of `rows`, and each of `inner`, which has at most one axis: the one reduction,
      * over `inner` up to and including that point, is given value 0. Then the stores. */
     PB_PLAN_SCAN,
+
+    /* For each point of `rows`, and each of `inner`: the one reduction's operand is an update for
+     * the point of `columns`, its place, whose flat position is operand 0, an index. For each point
+     * of `rows` and each place that has any: the reduction over its updates is given value 0, where
+     * PB_COPY takes the last. Then the one store, which loads only the element that it replaces. It
+     * may as well be made several times, for a part of the updates each. Its guard leaves out the
+     * places of indices that are out of range. */
+    PB_PLAN_SCATTER,
 
     /* For each point of `batch`, `rows` and `columns`: the sum over `inner` of operand 0 (batch,
      * rows, inner) times operand 1 (batch, inner, columns) is given value 0. Then the stores. */

@@ -156,6 +156,8 @@ static void print_results(plan_printer *out, const pb_plan *plan) {
     } else if (plan->kind == PB_PLAN_FOURIER) {
         pb_print(out->text, "    result0, result1 = fourier %s, %s %s along inner\n", operands[0],
                  plan->operands[1].term ? operands[1] : "0", pb_fourier_form_names[plan->form]);
+    } else if (plan->kind == PB_PLAN_SCATTER) {
+        pb_print(out->text, "    where the columns are at %s:\n", operands[0]);
     } else if (plan->kind == PB_PLAN_ATTENTION) {
         pb_print(out->text, "    result0 = sum over depth of %s * %s\n", operands[0], operands[1]);
         pb_print(out->text, "    result1 = sum over inner of softmax(%s%s) * %s\n",

@@ -197,7 +197,8 @@ pb_term pb_term_or_zero(pb_term_pool *terms, pb_guard guard, pb_term inside) {
 static pb_index variable_of(pb_term_pool *terms, pb_term subscript) {
     /* A variable of extent 1 would be the constant 0, and take the range check with it. */
     pb_index two = pb_index_constant(terms->indices, 2);
-    pb_index extent = pb_term_at(terms, subscript)->index;
+    const pb_term_node *node = pb_term_at(terms, subscript);
+    pb_index extent = pb_index_plus(terms->indices, node->index, (int64_t)node->bits);
     return pb_index_variable(terms->indices, PB_FIRST_SUBSCRIPT_VARIABLE + subscript,
                              pb_index_max(terms->indices, extent, two));
 }
@@ -205,6 +206,13 @@ static pb_index variable_of(pb_term_pool *terms, pb_term subscript) {
 pb_index pb_term_subscript(pb_term_pool *terms, pb_term position, pb_index extent, int32_t fault) {
     pb_term_node node = {PB_TERM_SUBSCRIPT, PB_I64, .operands = {position}, .index = extent,
                          .number = fault};
+    return variable_of(terms, intern(terms, node));
+}
+
+pb_index pb_term_subscript_or_extent(pb_term_pool *terms, pb_term position, pb_index extent,
+                                     int32_t fault) {
+    pb_term_node node = {PB_TERM_SUBSCRIPT, PB_I64,          .operands = {position},
+                         .index = extent,   .number = fault, .bits = 1};
     return variable_of(terms, intern(terms, node));
 }
 

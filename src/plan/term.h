@@ -26,7 +26,8 @@ typedef enum pb_term_kind {
     PB_TERM_GUARD,    /* operand 0 where `guard` holds, else operand 1. Only one is evaluated */
     PB_TERM_GIVEN,    /* value `number` of those that the skeleton computes: an accumulator */
     /* Operand 0, an i64, as a position along an axis of extent `index`. A negative one counts from
-     * the end. One that is out of range records fault `number` and gives 0. */
+     * the end. One that is out of range records fault `number` and gives 0; or, if `bits` is 1,
+     * the extent. */
     PB_TERM_SUBSCRIPT,
 } pb_term_kind;
 
@@ -83,6 +84,10 @@ pb_term pb_term_cast(pb_term_pool *terms, pb_term term, pb_type type);
 
 /* Makes a subscript term, and returns the variable through which index expressions use it. */
 pb_index pb_term_subscript(pb_term_pool *terms, pb_term position, pb_index extent, int32_t fault);
+
+/* The same, but one that is out of range gives the extent, which a guard can leave out. */
+pb_index pb_term_subscript_or_extent(pb_term_pool *terms, pb_term position, pb_index extent,
+                                     int32_t fault);
 
 /* The subscript term that a variable stands for, or PB_NO_TERM for an ordinary coordinate. */
 pb_term pb_term_of_variable(const pb_term_pool *terms, pb_index variable);

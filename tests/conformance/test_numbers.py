@@ -157,6 +157,20 @@ def test_a_deep_product_is_summed_in_blocks(run):
 
 
 @everywhere
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name, combine", [("max", np.maximum), ("min", np.minimum)])
+def test_a_scatter_of_extremes_keeps_nan(run, architecture, dtype, name, combine):
+    start, x = normal(40, dtype=dtype), normal(400, dtype=dtype)
+    at = np.arange(400) * 7 % 40
+    start[:2], x[50:56] = (np.nan, -np.nan), (np.nan, -np.nan, np.inf, -np.inf, 0, -0.0)
+    text = f"y = scatter {name} start, x, at; output y"
+    y = run(architecture, text, start=start, x=x, at=at)["y"]
+    with np.errstate(invalid="ignore"):
+        combine.at(start, at, x)
+    np.testing.assert_array_equal(y, start)
+
+
+@everywhere
 @pytest.mark.parametrize("dtype, count", [(np.float16, 1000), (np.float32, 100_000)])
 def test_a_long_scatter_keeps_its_digits(run, architecture, dtype, count):
     start, x, at = np.zeros(2, dtype), np.full(count, 0.1, dtype), np.zeros(count, np.int64)

@@ -158,6 +158,18 @@ INSTRUCTION unsigned atomic_add(unsigned *counter, unsigned amount) {
     return (*counter += amount) - amount;
 }
 
+INSTRUCTION void atomic_add(unsigned long long *sum, unsigned long long amount) {
+    *sum += amount;
+}
+
+template <typename T> INSTRUCTION void atomic_max(T *element, T value) {
+    *element = *element > value ? *element : value;
+}
+
+template <typename T> INSTRUCTION void atomic_min(T *element, T value) {
+    *element = *element < value ? *element : value;
+}
+
 template <int bytes> INSTRUCTION void copy_async(void *shared, const void *global, bool valid) {
     emulator->copy_async(shared, global, bytes, valid);
 }

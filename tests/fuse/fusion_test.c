@@ -1,6 +1,7 @@
 /* Each case builds a model and states its kernels, one letter for each in order: Map, Reduce,
- * Contract, Attention, Sort; and `=` for a copy. It is then compiled for this CPU and compared with
- * the interpreter, so that no fusion is won by a wrong answer. */
+ * Contract, Attention, Sort, P for a scan's prefixes, U for a scatter's updates; and `=` for a
+ * copy. It is then compiled for this CPU and compared with the interpreter, so that no fusion is
+ * won by a wrong answer. */
 #include <ctype.h>
 
 #include "support/test.h"
@@ -21,6 +22,12 @@ typedef struct fusion_case {
     pb_arena arena;
 } fusion_case;
 
+static int letter_of(pb_plan_kind kind) {
+    return kind == PB_PLAN_SCAN      ? 'P'
+           : kind == PB_PLAN_SCATTER ? 'U'
+                                     : toupper(*pb_plan_kind_name(kind));
+}
+
 static void compare_kernels(void *data) {
     fusion_case *test = data;
     pb_index_pool indices = pb_index_pool_clone(&test->arena, test->graph->indices);
@@ -37,8 +44,7 @@ static void compare_kernels(void *data) {
     pb_text kernels = {.arena = &test->arena};
     PB_EACH (action, schedule->actions) {
         if (action->kind == PB_STEP_LAUNCH || action->kind == PB_STEP_COPY) {
-            pb_print(&kernels, "%c",
-                     action->plan ? toupper(*pb_plan_kind_name(action->plan->kind)) : '=');
+            pb_print(&kernels, "%c", action->plan ? letter_of(action->plan->kind) : '=');
         }
     }
     assert_string_equal(pb_text_string(&kernels), test->kernels);
@@ -228,6 +234,12 @@ static void separable_blur_of_convolutions(pb_graph *graph) {
     OUTPUT(OP("sub", NULL, rows(graph, rows(graph, x, 2, 2, -2), 3, 2, -2), blurred));
 }
 
+static void scan_takes_its_neighbours(pb_graph *graph) {
+    pb_value x = OP("exp", NULL, INPUT(5, 40));
+    pb_value sums = OP("cum_sum", NULL, x, pb_scalar(graph, PB_I64, 1));
+    OUTPUT(OP("transpose", NULL, OP("div", NULL, x, sums)));
+}
+
 /* ---- State ---- */
 
 static void cache_is_updated_in_place(pb_graph *graph) {
@@ -294,9 +306,10 @@ int main(void) {
         CASE(causal_attention_with_grouped_queries, "A"),
         CASE(chain_of_sliced_windows, "M"),
         CASE(separable_blur_of_convolutions, "M"),
-        CASE(cache_is_updated_in_place, "MR"),
-        CASE(cache_is_updated_in_place_along_any_axis, "MR"),
-        CASE(cache_that_is_still_read_is_not, "MMMM="),
+        CASE(scan_takes_its_neighbours, "P"),
+        CASE(cache_is_updated_in_place, "UR"),
+        CASE(cache_is_updated_in_place_along_any_axis, "UR"),
+        CASE(cache_that_is_still_read_is_not, "MUMM="),
         CASE(long_chain_is_cut, "MMM"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -10,6 +10,10 @@ typedef struct gpu_case {
     const char *sign; /* text that one of its kernels must have on sm_80, which shows the path */
 } gpu_case;
 
+/* Of data with nine rows. */
+#define SCATTER(data, indices, updates, reduction)                                                 \
+    data " " indices " 9:i64 mod/2 " updates " scatter_nd/3:reduction=" reduction
+
 static const gpu_case gpu_cases[] = {
     {"map in wide chunks", "f16[40,64] weight:f16[64] add/2 gelu/1", "LOAD_LANES(f16, 8"},
     {"map of an odd size", "f32[n,3] f32[n,1] mul/2", "ITERATIONS 1"},
@@ -21,6 +25,13 @@ static const gpu_case gpu_cases[] = {
     {"scan in splits", "f16[2,90000] abs/1 1:i64 cum_sum/2 sqrt/1", "FINDS_TOTALS 1"},
     {"scan down columns", "i64[300,40] 0:i64 cum_sum/2:reverse=1", "ACROSS_ROWS 1"},
     {"scan down columns in splits", "i32[9000,12] 0:i64 cum_sum/2", "FINDS_TOTALS 1"},
+
+    {"scatter in order", SCATTER("f32[9,40]", "i64[3,1]", "f32[3,40]", "mul"), "store_step"},
+    {"scatter with atomics", SCATTER("f32[9,3]", "i64[99,1]", "f32[99,3]", "max"), "IS_GREATEST 1"},
+    {"scatter of the last updates", SCATTER("f16[9,8]", "i64[n,1]", "f16[n,8]", "none"), "POINTS"},
+    {"scatter in segments", SCATTER("bf16[9,16]", "i64[70,1]", "bf16[70,16]", "add"), "LEVELS 0"},
+    {"scatter in long segments", SCATTER("f64[9,2]", "i64[30000,1]", "f64[30000,2]", "add"),
+     "LEVEL 2"},
 
     {"layer norm", "f16[9,384] weight:f16[384] weight:f16[384] layer_normalization/3",
      "KEEPS_LOADS 1"},

@@ -149,6 +149,18 @@ def test_variables_and_entry_points():
     assert program["read"]() == 1
 
 
+@pytest.mark.parametrize("count, reduction", [(1, "none"), (1, "add"), (5000, "add")])
+def test_a_bad_index_spoils_no_element_of_a_variable(count, reduction):
+    graph = pb.Graph()
+    table = graph.variable("table", np.float32([1, 2, 3]))
+    at, new = graph.input("at", "i64", [count]), graph.input("new", "f32", [count])
+    graph.assign(table, pb.ops.scatter_elements(table, at, new, reduction=reduction))
+    program = pb.compile(graph)
+    with pytest.raises(pb.Error, match="out of range"):
+        program(np.full(count, 3), np.ones(count, np.float32))
+    assert list(program.variables["table"]) == [1, 2, 3]
+
+
 def test_arrays_come_in_order_or_by_name(affine):
     assert_close([affine(X, 1), affine(shift=2, x=X[:1])], [expected(X, 1), expected(X[:1], 2)])
     assert affine(X[:0], shift=0).shape == (0, 3)

@@ -112,12 +112,14 @@ static bool propose_custom(pb_candidates *list, const pb_plan *plan) {
 
 static const pb_selector selectors[] = {
     {PB_PLAN_MAP, pb_cpu_propose_stencil},
+    {PB_PLAN_MAP, pb_cpu_propose_serial},
     {PB_PLAN_MAP, pb_cpu_propose_map},
     {PB_PLAN_REDUCE, pb_cpu_propose_extreme},
     {PB_PLAN_REDUCE, pb_cpu_propose_planar},
     {PB_PLAN_REDUCE, pb_cpu_propose_reduction},
     {PB_PLAN_SCAN, pb_cpu_propose_scan},
     {PB_PLAN_CONTRACT, pb_cpu_propose_planar},
+    {PB_PLAN_SCATTER, pb_cpu_propose_scatter},
     {PB_PLAN_CONTRACT, pb_cpu_propose_winograd},
     {PB_PLAN_CONTRACT, pb_cpu_propose_contraction},
     {PB_PLAN_ATTENTION, pb_cpu_propose_attention},

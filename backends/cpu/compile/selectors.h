@@ -6,10 +6,12 @@
 #include "select/candidates.h"
 
 bool pb_cpu_propose_stencil(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_serial(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_map(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_extreme(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_reduction(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_scan(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_scatter(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_sort(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_fourier(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_attention(pb_candidates *list, const pb_plan *plan);

@@ -235,6 +235,19 @@ INSTRUCTION unsigned atomic_add(unsigned *counter, unsigned amount) {
     return atomicAdd(counter, amount);
 }
 
+INSTRUCTION void atomic_add(unsigned long long *sum, unsigned long long amount) {
+    atomicAdd(sum, amount);
+}
+
+/* T is an integer of 4 or 8 bytes. */
+template <typename T> INSTRUCTION void atomic_max(T *element, T value) {
+    atomicMax(element, value);
+}
+
+template <typename T> INSTRUCTION void atomic_min(T *element, T value) {
+    atomicMin(element, value);
+}
+
 /* ---- Asynchronous copies from global to shared memory. Before sm_80 they are plain ones. ---- */
 
 /* Copies 4, 8 or 16 aligned bytes; if not `valid`, it writes zeros and reads nothing. */

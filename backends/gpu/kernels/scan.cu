@@ -6,6 +6,7 @@
  * The scan is built in levels: lanes, threads, iterations, warps, tiles and splits. Each level
  * combines all the results of a part with the last result of the part before it. So a running sum
  * stays exactly level across a zero, and never falls across a positive number. */
+#include "gpu/kernels/carry.cuh"
 
 constexpr int BLOCK_UNITS = THREADS / GROUP_THREADS;
 constexpr int MEMBER_STRIDE = ACROSS_ROWS ? BLOCK_UNITS : 1; /* in threads */
@@ -19,14 +20,7 @@ constexpr int WARP_MEMBERS = MEMBER_STRIDE >= WARP_SIZE                  ? 1
 
 typedef lanes<ELEMENT, CHUNK_LANES> chunk_values;
 typedef lanes<ELEMENT, RESULT_LANES> result;
-
-template <int count>
-HOOK lanes<ELEMENT, count> preceded(const result &before, lanes<ELEMENT, count> values) {
-    EACH_LANE (count) {
-        values[lane] = COMBINE(before[lane % RESULT_LANES], values[lane]);
-    }
-    return values;
-}
+typedef carry_of<RESULT_LANES> carry;
 
 HOOK result last_of(const chunk_values &values) {
     result last;
@@ -35,30 +29,6 @@ HOOK result last_of(const chunk_values &values) {
     }
     return last;
 }
-
-/* The total of the parts so far. A sum of floats also keeps what rounding has taken from that. */
-struct carry {
-    result total = splat<RESULT_LANES>((ELEMENT)IDENTITY);
-    result lost = total;
-
-    template <int count> HOOK lanes<ELEMENT, count> apply(lanes<ELEMENT, count> values) const {
-        return preceded(total, IS_COMPENSATED ? preceded(lost, values) : values);
-    }
-
-    HOOK void advance(result part) {
-        result grown = apply(part);
-#if IS_COMPENSATED
-        /* Knuth's two-sum. It gives NaN once the total is infinite, which must not be carried. */
-        EACH_LANE (RESULT_LANES) {
-            ELEMENT added = grown[lane] - total[lane];
-            ELEMENT error =
-                (total[lane] - (grown[lane] - added)) + ((lost[lane] + part[lane]) - added);
-            lost[lane] = error == error ? error : 0;
-        }
-#endif
-        total = grown;
-    }
-};
 
 HOOK int own_member() {
     return (u32)thread_id() / MEMBER_STRIDE % GROUP_THREADS;

@@ -100,6 +100,18 @@ INSTRUCTION unsigned atomic_add(unsigned *counter, unsigned amount) {
     return __hip_atomic_fetch_add(counter, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
 }
 
+INSTRUCTION void atomic_add(unsigned long long *sum, unsigned long long amount) {
+    __hip_atomic_fetch_add(sum, amount, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <typename T> INSTRUCTION void atomic_max(T *element, T value) {
+    __hip_atomic_fetch_max(element, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
+template <typename T> INSTRUCTION void atomic_min(T *element, T value) {
+    __hip_atomic_fetch_min(element, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
 /* ---- Conversions ---- */
 
 INSTRUCTION float f16_to_f32(unsigned short value) {

@@ -67,11 +67,11 @@ HOOK index_t larger(index_t a, index_t b) {
 
 /* The printer writes this line where a kernel indexes by data. */
 #define CHECKED_SUBSCRIPT                                                                          \
-    HOOK index_t subscript(i64 position, i64 extent, i32 *status, i64 fault) {                     \
+    HOOK index_t subscript(i64 position, i64 extent, i32 *status, i64 fault, index_t instead) {    \
         position += position < 0 ? extent : 0;                                                     \
         if ((u64)position >= (u64)extent) {                                                        \
             RECORD_FAULT(status, (i32)fault);                                                      \
-            return 0;                                                                              \
+            return instead;                                                                        \
         }                                                                                          \
         return (index_t)position;                                                                  \
     }

@@ -14,15 +14,17 @@ static pb_value slots_of(pb_graph *graph, pb_value mask) {
     return plus(graph, pb_node_scan(graph, PB_ADD, cast(graph, mask, PB_I64), 0), -1);
 }
 
-/* Each writes itself at its slot; the others write to one spare slot at the end. */
+/* Each writes itself at its slot; the others write 0 to one spare slot at the end. As a maximum,
+ * that needs no order. */
 pb_value pb_true_positions(pb_graph *graph, pb_value mask, pb_index bound) {
     pb_index count =
         pb_add_size(graph, reduce(graph, PB_ADD, cast(graph, mask, PB_I64), axis_bit(0)), bound);
     pb_value slots =
         choose(graph, mask, slots_of(graph, mask), pb_size_value(graph, bound, PB_I64));
     pb_value empty = filled(graph, PB_I64, TUPLE(pb_index_plus(graph->indices, bound, 1)), 0);
-    pb_value list = pb_node_scatter(graph, PB_COPY, empty,
-                                    positions(graph, shape_of(graph, mask), 0), &slots, 1);
+    pb_value own = positions(graph, shape_of(graph, mask), 0);
+    pb_value updates = choose(graph, mask, own, number(graph, own, 0));
+    pb_value list = pb_node_scatter(graph, PB_MAX, empty, updates, &slots, 1);
     return pb_node_slice(graph, list, 0, fixed(graph, 0), count);
 }
 
