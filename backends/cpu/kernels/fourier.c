@@ -65,7 +65,8 @@ HOOK void load_square(const arguments *a, index_t batch, index_t group, index_t 
             square[lane] = LOAD_PART(part, is_tail, a, batch, row, chunk);
         }
         transpose(square);
-        EACH_LANE (is_tail ? INPUT_LENGTH % WIDTH : WIDTH) {
+        const int count = is_tail ? INPUT_LENGTH % WIDTH : WIDTH;
+        EACH_LANE (count) {
             *element_at(points, INPUT_IS_PAIRED, part, chunk * WIDTH + lane) = square[lane];
         }
     }

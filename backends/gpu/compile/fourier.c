@@ -16,6 +16,10 @@ enum {
     ROWS_ACROSS = 16, /* where a warp's accesses run across rows, they take two sectors of each */
 };
 
+/* As shares of a kernel's time: a block of twice or half the ideal size, and more passes. */
+static const double doubling_cost = 0.15;
+static const double narrower_radix_cost = 0.2;
+
 PB_SETTINGS(shape, block_rows, widest_radix, row_threads, stages_input, stages_output);
 
 static int64_t point_bytes(const pb_transform *transform) {
@@ -89,41 +93,58 @@ static void emit(pb_kernel *kernel, const void *settings) {
 
 static const pb_method method = {"stockham", PB_WITH_SETTINGS(shape), 2, .emit = emit};
 
-/* Each takes one butterfly of the largest radix, or as many as make up the widest. */
-static int64_t row_threads(const pb_transform *transform, pb_radices radices, int64_t widest) {
+/* Each takes one butterfly of the largest radix, or more if a block has too few threads. */
+static int64_t row_threads(const pb_transform *transform, pb_radices radices) {
     int64_t largest = 1;
     PB_EACH (radix, radices) {
         largest = pb_larger(largest, *radix);
     }
-    return pb_ceiling_divide(transform->points, largest * pb_larger(widest / largest, 1));
+    int64_t butterflies = transform->points / largest;
+    return pb_ceiling_divide(butterflies, pb_ceiling_divide(butterflies, LARGEST_BLOCK));
+}
+
+static bool runs_across(const pb_transform *transform) {
+    return transform->input.runs_across || transform->output.runs_across;
+}
+
+/* Few rows are better spread over all the processors. */
+static int64_t ideal_rows(const pb_gpu *gpu, const pb_transform *transform, int64_t rows,
+                          int64_t threads) {
+    int64_t across = runs_across(transform) ? ROWS_ACROSS : 1;
+    int64_t least = pb_larger(gpu->warp_size / threads, pb_ceiling_divide(across, 2));
+    return pb_smaller(pb_larger(USUAL_BLOCK / threads, across),
+                      pb_larger(rows / gpu->processors, least));
+}
+
+/* A block's cost is its distance from the ideal one, plus the share of its lanes that are idle. */
+static void offer_blocks(pb_candidates *list, const pb_plan *plan, const pb_transform *transform,
+                         int64_t widest_radix, double cost) {
+    const pb_gpu *gpu = pb_gpu_of(list->schedule);
+    pb_radices radices = pb_choose_radices(list->schedule->arena, transform->points, widest_radix);
+    int64_t threads = row_threads(transform, radices);
+    bool is_narrow = threads * (int64_t)pb_type_size(transform->type) < SECTOR_BYTES;
+    bool repacks_input = transform->is_packed && plan->form == PB_FOURIER_TO_REAL;
+    bool repacks_output = transform->is_packed && plan->form == PB_FOURIER_FROM_REAL;
+    shape block = {1, widest_radix, threads,
+                   repacks_input || (is_narrow && !transform->input.runs_across),
+                   repacks_output || (is_narrow && !transform->output.runs_across)};
+
+    int64_t rows = pb_axes_planned(list->schedule->indices, &plan->rows);
+    double ideal = (double)ideal_rows(gpu, transform, rows, threads);
+    int64_t row_bytes = row_stride(transform, radices) * point_bytes(transform);
+    int64_t most = pb_smaller(LARGEST_BLOCK / threads, gpu->block_shared_bytes / row_bytes);
+    for (; block.block_rows <= most;
+         block.block_rows += runs_across(transform) ? block.block_rows : 1) {
+        int64_t busy = block.block_rows * threads;
+        double idle = 1 - (double)busy / (double)pb_round_up(busy, gpu->warp_size);
+        double doublings = fabs(log2((double)block.block_rows / ideal));
+        pb_offer(list, &method, plan, &block, cost + idle + doubling_cost * doublings);
+    }
 }
 
 bool pb_gpu_propose_fourier(pb_candidates *list, const pb_plan *plan) {
-    const pb_gpu *gpu = pb_gpu_of(list->schedule);
     pb_transform transform = pb_transform_of(list->schedule, plan);
-    int64_t widest = WIDEST_RADIX;
-    pb_radices radices = pb_choose_radices(list->schedule->arena, transform.points, widest);
-    int64_t threads = row_threads(&transform, radices, widest);
-    bool is_narrow = threads * (int64_t)pb_type_size(transform.type) < SECTOR_BYTES;
-    shape block = {0, widest, threads,
-                   plan->form == PB_FOURIER_TO_REAL || (is_narrow && !transform.input.runs_across),
-                   (plan->form == PB_FOURIER_FROM_REAL && transform.is_packed) ||
-                       (is_narrow && !transform.output.runs_across)};
-
-    int64_t rows = pb_axes_planned(list->schedule->indices, &plan->rows);
-    int64_t usual = USUAL_BLOCK;
-    int64_t across = ROWS_ACROSS;
-    bool runs_across = transform.input.runs_across || transform.output.runs_across;
-    int64_t wanted = pb_larger(usual / threads, runs_across ? across : 1);
-    /* Few rows are better spread over all the processors. */
-    int64_t least = pb_larger(gpu->warp_size / threads, runs_across ? across / 4 : 1);
-    wanted = pb_smaller(wanted, pb_larger(rows / gpu->processors, least));
-    int64_t most = pb_smaller(pb_larger(LARGEST_BLOCK / threads, 1),
-                              gpu->block_shared_bytes /
-                                  (row_stride(&transform, radices) * point_bytes(&transform)));
-    for (block.block_rows = 1; block.block_rows <= most; block.block_rows *= 2) {
-        pb_offer(list, &method, plan, &block,
-                 fabs(log2((double)block.block_rows / (double)wanted)));
-    }
+    offer_blocks(list, plan, &transform, WIDEST_RADIX, 0);
+    offer_blocks(list, plan, &transform, WIDEST_RADIX / 2, narrower_radix_cost);
     return true;
 }
