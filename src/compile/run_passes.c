@@ -35,6 +35,7 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
         {"hoist", pb_hoist},
         {"trim", pb_trim},
         {"unroll-filters", pb_unroll_filters},
+        {"unroll-pairs", pb_unroll_pairs},
         {"simplify-contractions", pb_simplify_contractions},
         {"simplify", pb_simplify},
         {"find-formats", pb_find_formats},

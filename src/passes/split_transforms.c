@@ -18,8 +18,11 @@ enum {
     LONGEST_PRODUCT = 128,
     /* Of the second of the two tables whose product is a twiddle factor: a few vectors wide. */
     FINE_TWIDDLES = 32,
-    /* A convolution of symbolic length goes by blocks, and takes quadratic time in their number. */
-    SHORTEST_BLOCK = 4096,
+    /* A convolution of symbolic length goes by blocks, and takes quadratic time in their number.
+     * At the typical length it has a few. They are long unless it can never have many. */
+    TYPICAL_BLOCKS = 4,
+    FEW_BLOCKS = 32,
+    LONG_BLOCK = 4096,
 };
 
 typedef struct splitter {
@@ -245,10 +248,11 @@ static int64_t convenient_length(int64_t least) {
 
 static blocks cover(const splitter *state, pb_index least) {
     pb_graph *graph = state->graph;
-    int64_t block =
-        convenient_length(pb_larger(pb_index_typical(state->pool, least) / 4, SHORTEST_BLOCK));
     int64_t most = pb_index_at(state->pool, least)->high;
-    if (pb_index_is_constant(state->pool, least, NULL) || most <= block) {
+    int64_t block =
+        convenient_length(pb_larger(pb_index_typical(state->pool, least) / TYPICAL_BLOCKS,
+                                    pb_smaller(most / FEW_BLOCKS, LONG_BLOCK)));
+    if (pb_index_is_constant(state->pool, least, NULL) || most <= 2 * TYPICAL_BLOCKS * block) {
         return (blocks){fixed(graph, 1), fixed(graph, convenient_length(most))};
     }
     pb_index count = pb_index_ceiling_div(state->pool, least, block);

@@ -288,6 +288,19 @@ static const char *trimmed_product(pb_arena *arena, const char *text) {
 
 #define TRIMS(text, shape) assert_string_equal(trimmed_product(arena, text), shape)
 
+static pb_graph *unroll_pairs(const pb_graph *graph) {
+    return pb_simplify(pb_unroll_pairs(graph));
+}
+
+ARENA_TEST(reductions_of_pairs_unroll) {
+    assert_string_equal(after(arena, unroll_pairs,
+                              "a = input f32[5, 1]; b = input f32[5, 1]; z = concat a, b along 1;"
+                              "s = mul z, z; y = reduce add s along 1"),
+                        "view mul view mul add");
+    assert_string_equal(after(arena, unroll_pairs, "z = input f32[5, 2]; y = reduce max z along 1"),
+                        "reduce");
+}
+
 ARENA_TEST(only_what_is_read_is_computed) {
     TRIMS("y = view q[0, i0] as [8]", "f32[1, 8]");
     TRIMS("y = view q[n - 1, i0 + 2] as [3]", "f32[1, 8]");
@@ -363,6 +376,7 @@ int main(void) {
         cmocka_unit_test(spelled_out_formats_are_found),
         cmocka_unit_test(padded_codes_change_sign_with_their_padding),
         cmocka_unit_test(projections_of_one_value_merge),
+        cmocka_unit_test(reductions_of_pairs_unroll),
         cmocka_unit_test(only_what_is_read_is_computed),
         cmocka_unit_test(rewriting_keeps_entries_blocks_and_effects),
         cmocka_unit_test(a_slice_of_a_sort_is_a_window),
