@@ -23,6 +23,14 @@ ARGUMENTS = {
 }
 
 FAMILIES = {
+    "complex": """
+        abs(jnp.fft.rfft(x)), jnp.fft.irfft(jnp.fft.rfft(x, 9) * jnp.fft.rfft(y, 9).conj(), 9)
+        jnp.fft.ifft2(jnp.fft.fft(x, axis=0) / (y + 1j)).imag, jnp.angle(jnp.exp(1j * x) ** 2)
+        jnp.fft.irfftn(jnp.fft.rfftn(image, axes=(1, 2), norm="ortho")[:, ::-1], axes=(1, 2))
+        (lax.complex(x, y) @ lax.complex(y, x).T - np.arange(4) * 1j).sum(0).real, x + 0j == x
+        jnp.where(m, x * 1j, 2).imag, jnp.fft.fftshift(jnp.fft.fft(y)).real, (x * 1j).astype(bool)
+        jax.grad(lambda x: (abs(jnp.fft.rfft(x)) ** 2 * y[:, :4]).sum())(x)
+    """,
     "pointwise": """
         x + 2 * y, x / y, i / 4, i // 4, i % -4, x % y, y**x, x**3, x**-2, i**2, lax.rsqrt(y), -i
         jnp.tan(x), jnp.cbrt(x), jnp.exp2(x), jnp.arctan2(x, y - 1), lax.erfc(x), lax.erf_inv(y - 1)
@@ -138,6 +146,8 @@ def test_rarer_parameters():
     ("expression", "words"),
     [
         ("lax.dot(x, y.T, precision='BF16_BF16_F32')", "precision=BF16_BF16_F32"),
+        ("jnp.sin(x * 1j).real", "sin, of complex numbers"),
+        ("jnp.fft.fft(x)", "result is complex"),
         ("x.at[k].apply(jnp.sin)", "a function of its own"),
         ("(jax.debug.callback(print, x), x)", "debug_callback"),
     ],

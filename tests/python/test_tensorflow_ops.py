@@ -20,6 +20,13 @@ ARGUMENTS = {
 }
 
 FAMILIES = {
+    "complex": """
+        tf.abs(tf.signal.rfft(x)), tf.signal.irfft(tf.signal.rfft(x, [9]) * tf.signal.rfft(y, [9]), [9])
+        tf.math.imag(tf.signal.ifft2d(tf.signal.fft(tf.complex(x, y)) / (1 + 2j))[1:, ::-1])
+        tf.signal.irfft2d(tf.math.conj(tf.signal.rfft2d(image, [4, 4]))), tf.math.angle(tf.complex(x, y[0]))
+        tf.abs(tf.signal.stft(tf.reshape(image, [2, -1]), 20, 8))
+        tf.math.real(tf.reduce_sum(tf.exp(tf.transpose(tf.cast(x, tf.complex64)) * 1j), 0))
+    """,
     "pointwise": """
         x + 2 * y, x / y, i // 4, i % -4, y**x, tf.add_n([x, y, x]), tf.math.rsqrt(y), tf.square(i)
         tf.math.divide_no_nan(x, tf.round(x)), tf.atan2(x, y), tf.math.erfc(x), tf.sign(i), tf.tan(x)
@@ -164,6 +171,8 @@ def test_a_run_fails_where_tensorflow_does():
             "nn.depth_to_space(tf.zeros([1, 4, 2, 2, 4]), 2, data_format='NCHW_VECT_C')",
             "NCHW_VECT_C",
         ),
+        ("tf.abs(tf.sin(tf.complex(x, y)))", "Sin, of complex numbers"),
+        ("tf.signal.rfft(x)", "result is complex"),
         ("(tf.print(x), x)[1]", "PrintV2"),
         ("(tf.debugging.assert_positive(x, 'a \"gain\"'), x)[1]", 'assertion failed. a "gain"'),
     ],

@@ -30,10 +30,11 @@ FAMILIES = {
         torch.stft(signal, 32, 8, window=torch.hann_window(32), return_complex=True).abs()
         signal[0].stft(20, 5, 9, torch.blackman_window(9, False), False, return_complex=True)
         signal.stft(16, window=signal[0, :16], normalized=True, onesided=False, return_complex=True)
+        torch.istft(torch.complex(x, y), 6, 2, window=torch.hann_window(6))
         torch.hann_window(1), torch.hann_window(0), torch.hann_window(5, False, dtype=torch.float64)
     """,
     "arithmetic": """
-        z.real, z.imag, z.conj().imag, z.abs(), z.angle(), z.sgn(), z.exp(), -z, z.isnan()
+        z.real, z.imag, z.conj().imag, z.abs(), z.angle(), z.sgn(), z.exp(), z.sqrt(), -z, z.isnan()
         z + w, 2j - z, z.add(w, alpha=1j), z + x[0], x * z, z * w.conj(), z * (1 + 2j), 3 * z
         z / w, z / y, x / z, z.reciprocal(), z == z.flip(0), z != 1, z @ w.mH, z**2
         torch.complex(x, y[0]), torch.polar(y, x), torch.view_as_complex(x.view(4, 3, 2)) * 1
@@ -70,6 +71,13 @@ def test_a_frozen_function_may_be_complex_inside():
     assert_close([pb.jit(convolve, freeze=True)(*given)], [convolve(*given)])
     with pytest.raises(pb.Error, match="result is complex"):
         pb.jit(torch.fft.rfft, freeze=True)(given[0])
+
+
+def test_sizes_that_change():
+    compiled = pb.jit(lambda x: torch.fft.rfft(x) * 2)
+    for shape in (3, 16), (5, 16), (2, 200), (4, 37), (1, 1):
+        x = torch.randn(shape)
+        assert_close(parts(compiled(x)), parts(torch.fft.rfft(x) * 2))
 
 
 def test_gradients():

@@ -41,6 +41,7 @@ _IRRELEVANT = {
     ),
 }
 PRIMITIVES = Table(_IRRELEVANT)
+COMPLEX = Table(_IRRELEVANT)  # for calls that take or give a complex array
 
 
 class Call(NamedTuple):

@@ -23,6 +23,7 @@ from pb.frontends import (
     Trace,
     Translated,
 )
+from pb.frontends.complex_numbers import refuse_complex_results
 from pb.frontends.reach import Reach
 from pb.graph import Graph
 from pb.value import Size, Value
@@ -78,6 +79,7 @@ class JaxTrace(Trace):
         self._check_sizes(graph, sizes)
         constants = {id(x.tensor): value for x, value in zip(self.captured, captured, strict=True)}
         outputs = Translation(graph, sizes, constants).apply(self.closed, inputs)
+        refuse_complex_results(outputs)
         for output in filter(lambda x: is_float(x.type), outputs):
             if jax.config.jax_debug_nans:
                 graph.check(~ops.is_nan(output), "a result holds NaN, and jax_debug_nans is set")

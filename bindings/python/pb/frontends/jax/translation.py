@@ -11,15 +11,16 @@ from jax.extend import core
 from pb._library import Error
 from pb._types import type_name
 from pb.frontends import constant_or_weight, located, refuse_unsupported, user_line
-from pb.frontends.table import check_shape
+from pb.frontends.complex_numbers import Complex
+from pb.frontends.table import Table, check_shape
 from pb.graph import Graph
 from pb.value import Size, Value
 
-from . import arithmetic, control, indexing, reductions, windows
-from .call import PRIMITIVES, Call
+from . import arithmetic, complex, control, indexing, reductions, windows
+from .call import COMPLEX, PRIMITIVES, Call
 from .sizes import evaluate
 
-__all__ = ["arithmetic", "control", "indexing", "reductions", "windows"]
+__all__ = ["arithmetic", "complex", "control", "indexing", "reductions", "windows"]
 
 
 def _open(jaxpr: Any) -> Any:
@@ -72,12 +73,31 @@ def _line_of(*equations: Any) -> str:
     return user_line((frame.file_name, frame.line_num) for frame in frames)
 
 
+def _is_complex(aval: Any) -> bool:
+    return str(getattr(aval, "dtype", "")).startswith("complex")
+
+
+def _type_of(aval: Any) -> str:
+    """Of its parts, if it is complex."""
+    return type_name(np.finfo(aval.dtype).dtype if _is_complex(aval) else aval.dtype)
+
+
+def _table_for(equation: Any) -> Table:
+    involved = (*equation.invars, *equation.outvars)
+    return COMPLEX if any(_is_complex(x.aval) for x in involved) else PRIMITIVES
+
+
+def _name_of(equation: Any) -> str:
+    kind = ", of complex numbers" if _table_for(equation) is COMPLEX else ""
+    return f"{equation.primitive.name}{kind}"
+
+
 def check_supported(closed: Any) -> None:
     uses = (
-        (equation.primitive.name, _line_of(*around, equation))
+        (_name_of(equation), _line_of(*around, equation))
         for jaxpr, around in _all_jaxprs(closed)
         for equation in _needed(jaxpr)
-        if equation.primitive.name not in PRIMITIVES
+        if equation.primitive.name not in _table_for(equation)
     )
     refuse_unsupported("JAX", uses)
 
@@ -94,33 +114,38 @@ class Translation:
             return [self._parameter(each) for each in given]
         return int(given) if isinstance(given, np.integer) else given
 
-    def _constant(self, array: Any, aval: Any) -> Value:
-        if id(array) in self.constants:
-            return self.constants[id(array)]
-        converted = np.asarray(array).astype(aval.dtype)
-        value = constant_or_weight(self.graph, f"constant{len(self.constants)}", converted)
-        if converted.ndim > 0:
-            self.constants[id(array)] = value
-        return value
+    def _constant(self, array: Any, aval: Any) -> Any:
+        value = self.constants.get(id(array))
+        if value is None:
+            converted = np.asarray(array).astype(aval.dtype)
+            stored = (
+                np.stack([converted.real, converted.imag], -1) if _is_complex(aval) else converted
+            )
+            value = constant_or_weight(self.graph, f"constant{len(self.constants)}", stored)
+            if converted.ndim > 0:
+                self.constants[id(array)] = value
+        return Complex.of_pairs(value) if _is_complex(aval) else value
 
     def _build(self, equation: Any, operands: Sequence[Value]) -> Sequence[Value]:
         name, scope = equation.primitive.name, str(equation.source_info.name_stack)
         self.graph.label(f"{scope}/{name}" if scope else None)
         avals = [result.aval for result in equation.outvars]
-        results = [(type_name(aval.dtype), self._parameter(aval.shape)) for aval in avals]
+        results = [(_type_of(aval), self._parameter(aval.shape)) for aval in avals]
         parameters = {key: self._parameter(given) for key, given in equation.params.items()}
         leading = Call(self.graph, results, self.apply), *operands
-        made = PRIMITIVES.apply(PRIMITIVES[name], name, leading, parameters, {})
-        listed = [made] if isinstance(made, Value) else made
-        for value, (_, shape) in zip(listed, results, strict=True):
-            check_shape(value, shape)
-        return [value.astype(type) for value, (type, _) in zip(listed, results, strict=True)]
+        table = _table_for(equation)
+        made = table.apply(table[name], name, leading, parameters, {})
+        listed: Any = [made] if isinstance(made, Value | Complex) else made
+        typed = [value.astype(type) for value, (type, _) in zip(listed, results, strict=True)]
+        for value, (_, shape) in zip(typed, results, strict=True):
+            check_shape(value.real if isinstance(value, Complex) else value, shape)
+        return typed
 
     def apply(self, jaxpr: Any, inputs: Sequence[Value]) -> list[Value]:
         known = dict(zip(_open(jaxpr).invars, inputs, strict=True))
         arrays = _arrays_of(jaxpr)
 
-        def read(x: Any) -> Value:
+        def read(x: Any) -> Any:
             if isinstance(x, core.Literal):
                 return self._constant(x.val, x.aval)
             return known[x] if x in known else self._constant(arrays[x], x.aval)

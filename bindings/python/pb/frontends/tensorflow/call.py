@@ -29,6 +29,7 @@ _IRRELEVANT = {
     "a list's elements have the type that they were written with": "element_dtype",
 }
 OPS = Table(_IRRELEVANT)
+COMPLEX = Table(_IRRELEVANT)  # for ops that take or give a complex tensor
 
 
 @dataclasses.dataclass
@@ -58,7 +59,7 @@ class Call(NamedTuple):
     @property
     def type(self) -> str:
         """Of the first result."""
-        return type_name(self.op.outputs[0].dtype)
+        return type_name(self.op.outputs[0].dtype.real_dtype)
 
     def apply(self, function: str, inputs: Sequence[Any], is_trial: bool = False) -> list[Any]:
         """Builds a function, by its name."""

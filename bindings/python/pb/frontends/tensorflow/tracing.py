@@ -17,6 +17,7 @@ from pb.frontends import (
     Translated,
     constant_or_weight,
 )
+from pb.frontends.complex_numbers import refuse_complex_results
 from pb.frontends.reach import Reach
 from pb.graph import Graph
 from pb.value import Value
@@ -87,6 +88,7 @@ class TensorFlowTrace(Trace):
             else:
                 arguments.append(tensors[number])
         outputs = apply(graph, self.concrete.graph, arguments)
+        refuse_complex_results(outputs)
         assignments = {i: x.value for i, x in resources.items() if x.value is not tensors[i]}
         for number, each in enumerate(self.captured, self.input_count):
             if number in assignments and not each.is_assigned:

@@ -8,14 +8,15 @@ from tensorflow.python.framework import function_def_to_graph
 
 from pb._library import Error
 from pb.frontends import located, refuse_unsupported
-from pb.frontends.table import check_shape
+from pb.frontends.complex_numbers import Complex
+from pb.frontends.table import Table, check_shape
 from pb.graph import Graph
 from pb.value import Value
 
-from . import arithmetic, assertions, control, indexing, layers, shapes
-from .call import OPS, Call, line_of
+from . import arithmetic, assertions, complex, control, indexing, layers, shapes
+from .call import COMPLEX, OPS, Call, line_of
 
-__all__ = ["arithmetic", "assertions", "control", "indexing", "layers", "shapes"]
+__all__ = ["arithmetic", "assertions", "complex", "control", "indexing", "layers", "shapes"]
 
 _ASSIGNMENTS = {"AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
 
@@ -58,10 +59,14 @@ def _needed(function: Any) -> list[Any]:
     return [op for op in function.get_operations() if op.name in names]
 
 
+def _table_for(op: Any) -> Table:
+    return COMPLEX if any(x.dtype.is_complex for x in (*_read_by(op), *op.outputs)) else OPS
+
+
 def _unsupported_uses(function: Any) -> Iterator[tuple[str, str]]:
     for op in _needed(function):
-        if op.type not in OPS:
-            yield op.type, line_of(op)
+        if op.type not in (table := _table_for(op)):
+            yield op.type + (", of complex numbers" if table is COMPLEX else ""), line_of(op)
         for inner in _called_by(op):
             yield from _unsupported_uses(inner)
 
@@ -111,14 +116,16 @@ def _attributes(op: Any) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def _build(call: Call, inputs: Sequence[Any]) -> list[Any]:
-    op = call.op
-    made = OPS.apply(OPS[op.type], op.type, (call, *inputs), *_attributes(op))
+    op, table = call.op, _table_for(call.op)
+    made = table.apply(table[op.type], op.type, (call, *inputs), *_attributes(op))
     results = made if isinstance(made, list) else [made]
     for number, (result, tensor) in enumerate(zip(results, op.outputs, strict=False)):
-        if isinstance(result, Value):
-            results[number] = result.astype(tensor.dtype)
+        if isinstance(result, Value | Complex):
+            typed = results[number] = result.astype(tensor.dtype.real_dtype)
             if tensor.shape.rank is not None:
-                check_shape(result, tensor.shape.as_list())
+                check_shape(
+                    typed.real if isinstance(typed, Complex) else typed, tensor.shape.as_list()
+                )
     return results
 
 

@@ -15,9 +15,10 @@ from torch.fx import GraphModule
 from pb._arrays import Order, View
 from pb._library import Code, Error, unsupported
 from pb._variants import Variants
+from pb.frontends.complex_numbers import Complex
 from pb.frontends.executable import CallGraph, Executable, ordered_views
 from pb.frontends.torch.rules import translation
-from pb.frontends.torch.rules.complex import Complex, is_complex
+from pb.frontends.torch.rules.complex import is_complex
 from pb.frontends.torch.rules.numbers import as_value
 from pb.frontends.torch.rules.storage import order_of
 

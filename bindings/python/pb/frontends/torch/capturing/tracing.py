@@ -15,9 +15,10 @@ from torch.fx.experimental import _config
 
 from pb._library import unsupported
 from pb.frontends import Captured, FlatFunction, NamedAxes, Translated, user_line
+from pb.frontends.complex_numbers import refuse_complex_results
 from pb.frontends.reach import Reach
 from pb.frontends.torch.rules import recurrent, translation
-from pb.frontends.torch.rules.complex import Complex, constant
+from pb.frontends.torch.rules.complex import constant
 from pb.frontends.torch.rules.storage import order_of
 from pb.graph import Graph
 from pb.value import Value
@@ -206,12 +207,11 @@ class Exported:
         arguments = self.arguments(self.lowered, tensors, functools.partial(constant, graph))
         symbols = self.guards.symbols(graph, tensors)
         results = translation.translate(graph, module, arguments, symbols)
+        refuse_complex_results(results, "use torch.view_as_real, or pb.jit without freeze")
         numbers = self.numbers | {name: i for i, name in enumerate(signature.user_inputs)}
         nodes = module.graph.output_node().args[0]
         translated = Translated([], [])
         for spec, node, value in zip(signature.output_specs, nodes, results, strict=True):
-            if isinstance(value, Complex):
-                raise unsupported("a frozen function's result is complex: use torch.view_as_real")
             if spec.kind == OutputKind.USER_OUTPUT:
                 translated.outputs.append(value)
                 translated.orders.append(order_of(node.meta.get("val")))

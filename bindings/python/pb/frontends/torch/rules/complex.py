@@ -1,58 +1,23 @@
-"""ATen's ops on complex tensors, each of which is a pair of real values.
+"""ATen's ops on complex tensors."""
 
-An op that takes or gives a complex tensor is looked up in COMPLEX alone, so the rules for real
-tensors never see one, and an op that is not here is refused.
-"""
-
-import dataclasses
 import functools
-import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves
 
 from pb import ops
-from pb._library import unsupported
 from pb._types import type_name
+from pb.frontends.complex_numbers import Complex, on_each_part
 from pb.frontends.table import Rule
 from pb.graph import Graph
-from pb.value import Size, Value
+from pb.value import Value
 
 from . import control, elementwise, indexing, reductions, shapes  # noqa: F401  # for their rules
 from .call import ATEN, COMPLEX, Call
 
 TYPES = torch.complex64, torch.complex128
-
-
-@dataclasses.dataclass(frozen=True)
-class Complex:
-    real: Value
-    imag: Value
-
-    @staticmethod
-    def of_pairs(pairs: Value) -> "Complex":
-        """From a last axis of real and imaginary parts, as in torch.view_as_complex."""
-        return Complex(pairs[..., 0], pairs[..., 1])
-
-    def pairs(self) -> Value:
-        return ops.concat(self.real[..., None], self.imag[..., None], axis=-1)
-
-    @property
-    def shape(self) -> tuple[Size, ...]:
-        return self.real.shape
-
-    def each(self, function: Callable[[Value], Value]) -> "Complex":
-        return Complex(function(self.real), function(self.imag))
-
-    def conjugate(self) -> "Complex":
-        return Complex(self.real, -self.imag)
-
-    def __mul__(self, other: "Complex") -> "Complex":
-        real = self.real * other.real - self.imag * other.imag
-        return Complex(real, self.real * other.imag + self.imag * other.real)
 
 
 def is_complex(item: Any) -> bool:
@@ -107,7 +72,7 @@ COMPLEX.update(
         "view_as_complex": lambda call, pairs, /: Complex.of_pairs(pairs),
         "complex": lambda call, real, imag, /: Complex(real, imag),
         "polar": lambda call, size, angle, /: Complex(size * ops.cos(angle), size * ops.sin(angle)),
-        "angle": lambda call, z, /: ops.atan2(z.imag, z.real),
+        "angle": lambda call, z, /: z.angle(),
         "isnan": lambda call, z, /: ops.is_nan(z.real) | ops.is_nan(z.imag),
     }
 )
@@ -133,16 +98,7 @@ def _on_each_part(rule: Rule, *numbers: str) -> Rule:
     @functools.wraps(rule)
     def apply(call: Call, /, *positional: Any, **named: Any) -> Any:
         named |= {name: _operand(call, named[name]) for name in numbers}
-
-        def on(part: str) -> Any:
-            def pick(item: Any) -> Any:
-                return getattr(item, part) if isinstance(item, Complex) else item
-
-            given, by_name = tree_map(pick, (positional, named))
-            return rule(_of_parts(call), *given, **by_name)
-
-        real, imag = on("real"), on("imag")
-        return list(map(Complex, real, imag)) if isinstance(real, list) else Complex(real, imag)
+        return on_each_part(rule)(_of_parts(call), *positional, **named)
 
     return apply
 
@@ -168,7 +124,7 @@ for _name in "sym_size.int", "sym_numel", "sym_stride.int", "sym_storage_offset"
     COMPLEX[_name] = ATEN[_name]
 COMPLEX["_assert_tensor_metadata"] = ATEN["_assert_tensor_metadata"]
 COMPLEX["scalar_tensor"] = lambda call, number, /: _operand(call, number)
-COMPLEX["neg"] = lambda call, z, /: z.each(lambda part: -part)
+COMPLEX["neg"] = lambda call, z, /: -z
 
 
 @COMPLEX("cat")
@@ -204,76 +160,39 @@ def _multiply(call: Call, a: Any, b: Any, /) -> Complex:
     return y.each(lambda part: part * z.real) if _is_real(b) else y * z
 
 
-@COMPLEX.family({"add": ops.add, "sub": ops.sub})
-def _sum(combine: Rule, call: Call, a: Any, b: Any, /, alpha: Any = 1) -> Complex:
+@COMPLEX.family({"add": Complex.__add__, "sub": Complex.__sub__})
+def _sum(combine: Rule, call: Call, a: Any, b: Any, /, alpha: Any = 1) -> Any:
     is_plain = isinstance(alpha, int | float) and alpha == 1
     y, z = _operand(call, a), _operand(call, b if is_plain else _multiply(call, b, alpha))
-    return Complex(combine(y.real, z.real), combine(y.imag, z.imag))
+    return combine(y, z)
 
 
 @COMPLEX("div")
 def _divide(call: Call, a: Any, b: Any, /) -> Complex:
-    """Smith's method, which divides by the larger part first so that no square overflows."""
     y, z = _operand(call, a), _operand(call, b)
-    if _is_real(b):
-        return y.each(lambda part: part / z.real)
-    is_flat = abs(z.real) >= abs(z.imag)
-    larger, smaller = ops.where(is_flat, z.real, z.imag), ops.where(is_flat, z.imag, z.real)
-    ratio = ops.where(larger == 0, 0, smaller / larger)
-    divisor = ops.where(larger == 0, 0, larger + smaller * ratio)
-    reduced = Complex(ops.where(is_flat, 1, ratio), ops.where(is_flat, ratio, 1))
-    return (y * reduced.conjugate()).each(lambda part: part / divisor)
+    return y.each(lambda part: part / z.real) if _is_real(b) else y / z
 
 
-COMPLEX["reciprocal"] = lambda call, z, /: _divide(call, 1, z)
-
-
-@COMPLEX("pow.Tensor_Scalar")
-def _power(call: Call, z: Complex, exponent: Any, /) -> Complex:
-    if not (isinstance(exponent, int | float) and exponent in (1, 2, 3)):
-        raise unsupported(f"a complex number to the power of {exponent} is not supported")
-    return functools.reduce(Complex.__mul__, [z] * int(exponent))
-
-
-@COMPLEX("abs")
-def _magnitude(call: Call, z: Complex, /) -> Value:
-    """Parts whose squares would overflow or underflow are scaled by a power of two first."""
-    limit = 2.0 ** (50 if z.real.type == "f32" else 400)
-    step = 2.0 ** (100 if z.real.type == "f32" else 700)
-    real, imag = abs(z.real), abs(z.imag)
-    total = real + imag
-
-    def factor(if_large: float) -> Value:
-        if_not = ops.where(total < 1 / limit, total.operand(1 / if_large), total.operand(1))
-        return ops.where(total > limit, total.operand(if_large), if_not)
-
-    x, y = real * factor(1 / step), imag * factor(1 / step)
-    size = ops.sqrt(x * x + y * y) * factor(step)
-    return ops.where((real == math.inf) | (imag == math.inf), math.inf, size)
+COMPLEX.update(
+    {
+        "reciprocal": lambda call, z, /: _divide(call, 1, z),
+        "pow.Tensor_Scalar": lambda call, z, exponent, /: z**exponent,
+        "abs": lambda call, z, /: abs(z),
+        "sqrt": lambda call, z, /: z.sqrt(),
+        "exp": lambda call, z, /: z.exp(),
+    }
+)
+COMPLEX("mm", "bmm", "matmul")(lambda call, a, b, /: a.product(b, ops.matmul))
 
 
 @COMPLEX("sgn")
 def _direction(call: Call, z: Complex, /) -> Complex:
-    size = _magnitude(call, z)
+    size = abs(z)
     return z.each(lambda part: ops.where(size == 0, 0, part / size))
-
-
-@COMPLEX("exp")
-def _exp(call: Call, z: Complex, /) -> Complex:
-    """The size is in two factors, since it may overflow where a part does not."""
-    root = ops.exp(z.real / 2)
-    imag = ops.where(z.imag == 0, z.imag, root * ops.sin(z.imag) * root)
-    return Complex(root * ops.cos(z.imag) * root, imag)
 
 
 @COMPLEX.family({"eq": True, "ne": False})
 def _compare(asks_equal: bool, call: Call, a: Any, b: Any, /) -> Value:
     type = type_name(torch.result_type(call.fake(0), call.fake(1)).to_real())
-    y, z = _operand(call, a, type), _operand(call, b, type)
-    is_equal = (y.real == z.real) & (y.imag == z.imag)
+    is_equal = _operand(call, a, type).equals(_operand(call, b, type))
     return is_equal if asks_equal else ~is_equal
-
-
-@COMPLEX("mm", "bmm", "matmul")
-def _product(call: Call, a: Complex, b: Complex, /) -> Complex:
-    return Complex(a.real @ b.real - a.imag @ b.imag, a.real @ b.imag + a.imag @ b.real)

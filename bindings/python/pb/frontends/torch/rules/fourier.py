@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from pb import ops
+from pb.frontends.complex_numbers import Complex, transform, transform_from_real, transform_to_real
 from pb.frontends.formulas import Build
 from pb.value import Size, Value
 
 from .call import ATEN, COMPLEX, Call, size_of
-from .complex import Complex
 
 # ATen's `normalization` says by which power of the length a result is divided, in halves.
 _BY_LENGTH = 2
@@ -25,35 +25,23 @@ def _scaled(call: Call, x: Value, lengths: Sequence[Size], halves: int) -> Value
     return x * (1 / power if halves > 0 else power).astype(x.type)
 
 
-def _along(pairs: Value, axes: Sequence[int], inverse: bool) -> Value:
-    """pb's inverse divides by the length."""
-    for axis in reversed(axes):
-        pairs = ops.dft(pairs, None, axis, inverse=inverse)
-    return pairs
-
-
-def _parts(call: Call, pairs: Value, lengths: Sequence[Size], halves: int) -> Complex:
-    return Complex.of_pairs(pairs).each(lambda part: _scaled(call, part, lengths, halves))
-
-
 @COMPLEX("_fft_c2c")
 def _complex(call: Call, z: Complex, /, dim: Any, normalization: int, forward: bool) -> Complex:
-    halves = normalization if forward else normalization - _BY_LENGTH
-    return _parts(call, _along(z.pairs(), dim, not forward), [z.shape[i] for i in dim], halves)
+    lengths, halves = [z.shape[i] for i in dim], normalization - (0 if forward else _BY_LENGTH)
+    return transform(z, dim, not forward).each(lambda part: _scaled(call, part, lengths, halves))
 
 
 @COMPLEX("_fft_r2c")
 def _from_real(call: Call, x: Value, /, dim: Any, normalization: int, onesided: bool) -> Complex:
-    pairs = _along(ops.dft(x[..., None], None, dim[-1], onesided=onesided), dim[:-1], False)
-    return _parts(call, pairs, [x.shape[i] for i in dim], normalization)
+    z, lengths = transform_from_real(x, dim, onesided), [x.shape[i] for i in dim]
+    return z.each(lambda part: _scaled(call, part, lengths, normalization))
 
 
 @COMPLEX("_fft_c2r")
 def _to_real(call: Call, z: Complex, /, dim: Any, normalization: int, last_dim_size: Any) -> Value:
-    length = size_of(last_dim_size)
-    x = ops.dft(_along(z.pairs(), dim[:-1], True), length, dim[-1], inverse=True, onesided=True)
-    lengths = [*(z.shape[i] for i in dim[:-1]), length]
-    return _scaled(call, x[..., 0], lengths, normalization - _BY_LENGTH)
+    lengths = [*(z.shape[i] for i in dim[:-1]), size_of(last_dim_size)]
+    x = transform_to_real(z, dim, lengths[-1])
+    return _scaled(call, x, lengths, normalization - _BY_LENGTH)
 
 
 @ATEN.family({"hann_window": ops.hann_window, "blackman_window": ops.blackman_window})

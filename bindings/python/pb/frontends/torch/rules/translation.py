@@ -12,12 +12,13 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from pb._library import Code, Error, unsupported
 from pb._types import type_name
 from pb.frontends import located, refuse_unsupported, user_line
+from pb.frontends.complex_numbers import Complex
 from pb.frontends.table import Table
 from pb.graph import Graph
 from pb.value import Value
 
 from .call import ATEN, COMPLEX, Call, all_nodes, apply_rule
-from .complex import TYPES, Complex, constant, involves_complex, is_complex
+from .complex import TYPES, constant, involves_complex, is_complex
 from .control import CONTROL
 from .numbers import ON_NUMBERS, Symbols, as_value, expression_of, on_numbers
 
@@ -72,9 +73,8 @@ def _conformed(result: Any, fake: Any) -> Any:
         result = result[0]
     if isinstance(result, list | tuple):
         return [_conformed(*pair) for pair in zip(result, fake, strict=False)]
-    if isinstance(result, Complex):  # either part may lack axes that the other has
-        shape = (result.real + result.imag).shape
-        return result.each(lambda part: _conformed(part.broadcast_to(shape), fake))
+    if isinstance(result, Complex):
+        return result.astype(fake.dtype.to_real()).each(lambda part: _conformed(part, fake))
     if not (isinstance(result, Value) and isinstance(fake, torch.Tensor)):
         return result
     pairs = list(zip(result.shape, map(_fixed_size, fake.shape), strict=False))
