@@ -9,6 +9,7 @@
 #define BINDING_FEATURE "weight_binding"
 #define UNPACKED_FEATURE "unpacked_weights"
 #define LOOPS_FEATURE "device_loops"
+#define UPDATES_FEATURE "updated_inputs"
 
 /* An enumeration travels by name, so its numbers are free to change. */
 #define TRANSFER_NAME(codec, key, names, field)                                                    \
@@ -126,11 +127,20 @@ static void transfer_fixed_port(pb_codec *codec, const char *key, pb_port *port)
     pb_codec_int32(&fields, "initial", &port->initial);
 }
 
+static void transfer_update(pb_codec *codec, const char *key, pb_update *update) {
+    pb_codec fields = pb_codec_enter(codec, key, '{');
+    pb_codec_int32(&fields, "input", &update->input);
+    pb_codec_int32(&fields, "output", &update->output);
+}
+
 static void transfer_signature(pb_codec *codec, const char *key, pb_signature *signature) {
     pb_codec fields = pb_codec_enter(codec, key, '{');
     pb_codec_string(&fields, "name", &signature->name);
     PB_CODEC_VECTOR(&fields, "inputs", signature->inputs, transfer_port);
     PB_CODEC_VECTOR(&fields, "outputs", signature->outputs, transfer_port);
+    if (fields.is_writing ? signature->updates.count > 0 : pb_codec_has(&fields, "updates", '[')) {
+        PB_CODEC_VECTOR(&fields, "updates", signature->updates, transfer_update);
+    }
 }
 
 static void transfer_place(pb_codec *codec, const char *key, pb_place *place) {
@@ -302,20 +312,32 @@ static bool has_device_loops(const pb_program *program) {
     return found;
 }
 
+static bool has_updates(const pb_program *program) {
+    bool found = false;
+    PB_EACH (entry, program->entries) {
+        found |= entry->updates.count > 0;
+    }
+    return found;
+}
+
 /* What a reader must understand beyond the format's version. */
 static void transfer_requirements(pb_codec *fields, pb_program *program) {
     const char *producer = "pb " PB_VERSION;
     const char *system = "linux";
     PB_VECTOR(const char *)
-    features = {(const char *[2]){program->is_unpacked ? UNPACKED_FEATURE : BINDING_FEATURE},
+    features = {(const char *[3]){program->is_unpacked ? UNPACKED_FEATURE : BINDING_FEATURE},
                 program->is_bindable || program->is_unpacked};
     if (has_device_loops(program)) {
         features.items[features.count++] = LOOPS_FEATURE;
     }
+    if (has_updates(program)) {
+        features.items[features.count++] = UPDATES_FEATURE;
+    }
     pb_codec_string(fields, "producer", &producer);
     PB_CODEC_VECTOR(fields, "required_features", features, pb_codec_string);
     for (int32_t i = 0; !fields->is_writing && i < features.count; i++) {
-        if (strcmp(features.items[i], LOOPS_FEATURE) == 0) {
+        if (strcmp(features.items[i], LOOPS_FEATURE) == 0 ||
+            strcmp(features.items[i], UPDATES_FEATURE) == 0) {
             continue;
         }
         program->is_bindable = strcmp(features.items[i], BINDING_FEATURE) == 0;

@@ -33,6 +33,7 @@ static const struct {
     {"precision", PB_FOR_COMPILE},
     {"accumulate", PB_FOR_COMPILE},
     {"keep", PB_FOR_COMPILE},
+    {"in_place", PB_FOR_COMPILE},
     {"quantize", PB_FOR_COMPILE},
     {"group_size", PB_FOR_COMPILE},
     {"cc", PB_FOR_COMPILE},

@@ -47,6 +47,8 @@ static const flag flags[] = {
      "the order of an input's or output's axes in memory, such as 0,2,3,1"},
     {"--state", "INPUT=OUTPUT", COMPILING | INSPECT, PB_FOR_IMPORT,
      "make a variable of an input and the output that feeds it"},
+    {"--in-place", "INPUT=OUTPUT", COMPILING, PB_FOR_COMPILE,
+     "compute an output by changing an input, if a run gives both one address"},
     {"--ops", "FILE", COMPILING | INSPECT, PB_FOR_IMPORT,
      "definitions of ops that pb lacks; repeatable"},
     {"--weights", "KIND", COMPILE, PB_FOR_COMPILE, "stored, replaceable, external or unpacked"},

@@ -73,6 +73,9 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
 
 pb_target_vector pb_targets_from_options(pb_arena *arena, const pb_options *options);
 
+/* Pairs outputs with the inputs that they update, as the option "in_place" says. */
+void pb_mark_updates(pb_graph *graph, const pb_options *options);
+
 /* The option "keep", for graph->kept. A pattern that matches no layer is an error. */
 const char *const *pb_kept_layers(pb_graph *graph, const pb_options *options);
 

@@ -26,6 +26,11 @@ static pb_signature signature_of(pb_compilation *compilation, const pb_graph *gr
         PB_PUSH(arena, signature.inputs, pb_port_of(compilation, node->name, node));
     }
     PB_EACH (output, entry->outputs) {
+        for (int32_t input = 0; input < entry->inputs.count; input++) {
+            if (entry->inputs.items[input] == output->updated) {
+                PB_PUSH(arena, signature.updates, {input, signature.outputs.count});
+            }
+        }
         PB_PUSH(arena, signature.outputs,
                 pb_port_of(compilation, output->name, pb_node_at(graph, output->value)));
     }

@@ -31,6 +31,7 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
         {"split-contractions", pb_split_contractions},
         {"simplify", pb_simplify},
         {"count-loops", count_loops},
+        {"compose-scatters", pb_compose_scatters},
         {"reciprocals", pb_use_reciprocals},
         {"hoist", pb_hoist},
         {"trim", pb_trim},
@@ -46,6 +47,7 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
         pb_rewrite_graph(compilation->arena, compilation->indices, input,
                          pb_weights_go_by_name(compilation) ? NULL : fold_scalar, NULL);
     graph->kept = input->kept ? input->kept : pb_kept_layers(graph, compilation->options);
+    pb_mark_updates(graph, compilation->options);
     pb_dump_graph(compilation, "input", graph);
     for (int32_t i = 0; i < PB_COUNT(passes); i++) {
         pb_raise_if(compilation->arena,

@@ -11,6 +11,8 @@ typedef struct binder {
     const pb_fusion_input *input;
     const pb_graph *graph;
     const pb_grouping *grouping;
+    pb_storage *outputs;
+    pb_placement *goals; /* by scatter or parameter: where it belongs in an output, if anywhere */
     pb_bindings result;
 } binder;
 
@@ -47,7 +49,7 @@ static pb_placement find_in_place(const binder *state, pb_value value) {
     if (node->kind != PB_NODE_VIEW) {
         return state->result.homes[value];
     }
-    pb_placement source = state->result.homes[node->inputs[0]];
+    pb_placement source = find_in_place(state, node->inputs[0]);
     pb_tuple inverse;
     if (source.storage == PB_NO_STORAGE || !pb_invert_view(state->graph, node, &inverse)) {
         return (pb_placement){0};
@@ -74,27 +76,81 @@ static void update(binder *state, pb_storage storage, pb_value value, int32_t bl
     }
 }
 
-/* Whether a scatter is the last that needs its data's storage as it is. */
-static bool may_overwrite(const binder *state, const pb_node *scatter) {
-    pb_value data = scatter->inputs[0];
-    pb_value source = pb_under_views(state->graph, data);
-    const pb_node *node = pb_node_at(state->graph, source);
-    bool is_replaced = node->kind == PB_NODE_SCATTER || node->kind == PB_NODE_PARAMETER;
-    PB_EACH (assignment, state->input->entry->assignments) {
-        is_replaced |= assignment->variable == source;
+/* Whether the run may change the storage that a value lies in. */
+static bool is_changeable(const binder *state, pb_value value) {
+    const pb_graph_entry_point *entry = state->input->entry;
+    pb_node_kind kind = pb_node_at(state->graph, value)->kind;
+    bool found = kind != PB_NODE_INPUT && kind != PB_NODE_VARIABLE;
+    PB_EACH (assignment, entry->assignments) {
+        found |= assignment->variable == value;
     }
-    return is_replaced && node->block == scatter->block && state->input->use_counts[data] == 1 &&
-           state->input->use_counts[source] == 1;
+    PB_EACH (output, entry->outputs) {
+        found |= output->updated == value;
+    }
+    return found;
+}
+
+/* Lets `user` change its operand where that lies, and gives the place; or else no storage. */
+static pb_placement take_over(binder *state, pb_value user, pb_value operand) {
+    pb_overwrites *overwrites = &state->result.overwrites;
+    pb_value source = pb_under_views(state->graph, operand);
+    pb_placement home = find_in_place(state, operand);
+    if (home.storage == PB_NO_STORAGE || overwrites->overwriters[source] != user ||
+        !is_changeable(state, source)) {
+        return (pb_placement){0};
+    }
+    overwrites->deadlines[source] = state->grouping->of[user].position;
+    return home;
+}
+
+/* If the goal is for a loop's result, gives it to the parameter, which can lie only row-major. */
+static void aim_loop_at(binder *state, pb_placement goal) {
+    const pb_node *node = pb_node_at(state->graph, goal.value);
+    if (node->kind != PB_NODE_RESULT ||
+        goal.offset != pb_place_row_major(state->graph, goal.value, goal.storage).offset) {
+        return;
+    }
+    const pb_node *control = pb_node_at(state->graph, node->inputs[0]);
+    if (control->kind == PB_NODE_LOOP) {
+        state->goals[pb_carries_of(control).parameters[node->position]] = goal;
+    }
+}
+
+/* Has the scatters that lead to an output work in its storage, unless they take over another. */
+static void aim_at_output(binder *state, pb_placement goal) {
+    const pb_membership *members = state->grouping->of;
+    int32_t size_position = members[goal.value].size_position; /* the offset may use that size */
+    while (members[goal.value].size_position == size_position) {
+        const pb_node *node = pb_node_at(state->graph, goal.value);
+        pb_tuple inverse;
+        if (pb_invert_view(state->graph, node, &inverse)) {
+            goal.offset = pb_placement_at(state->graph, goal, &inverse);
+        } else if (node->kind == PB_NODE_SCATTER) {
+            state->goals[goal.value] = goal;
+            pb_value source = pb_under_views(state->graph, node->inputs[0]);
+            if (state->result.overwrites.overwriters[source] != goal.value) {
+                return;
+            }
+        } else {
+            aim_loop_at(state, goal);
+            return;
+        }
+        goal.value = node->inputs[0];
+    }
 }
 
 static void bind_scatter(binder *state, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
-    pb_placement home = find_in_place(state, node->inputs[0]);
+    pb_placement home = take_over(state, value, node->inputs[0]);
     if (pb_stacks_row(state->input, value)) {
+        home = find_in_place(state, node->inputs[0]);
         demand_at(state, pb_place_row(state->input, value, home), node->block, true);
-    } else if (home.storage == PB_NO_STORAGE || !may_overwrite(state, node)) {
-        home = (pb_placement){node->inputs[0], temporary_for(state, value),
-                              pb_offset_in_layout(state->input, value)};
+    } else if (home.storage == PB_NO_STORAGE) {
+        home = state->goals[value].storage != PB_NO_STORAGE
+                   ? state->goals[value]
+                   : (pb_placement){value, temporary_for(state, value),
+                                    pb_offset_in_layout(state->input, value)};
+        home.value = node->inputs[0];
         demand_at(state, home, node->block, false);
     }
     state->result.homes[value] = (pb_placement){value, home.storage, home.offset};
@@ -107,6 +163,23 @@ static void bind_control_scalar(binder *state, pb_value value) {
         demand(state, node->inputs[0], temporary_for(state, node->inputs[0]), node->block);
 }
 
+/* What a loop only scatters into stays where its initial value lies, or else in its output. */
+static void bind_parameter(binder *state, pb_value value) {
+    const pb_node *loop = state->input->loops[pb_node_at(state->graph, value)->block];
+    pb_value initial = pb_carries_of(loop).initial[pb_carry_place(loop, value)];
+    pb_value last = state->result.overwrites.overwriters[pb_under_views(state->graph, initial)];
+    if (!pb_is_only_scattered_into(state->input, value)) {
+        state->result.homes[value] = pb_place_parameter(state->schedule, state->input, value);
+        return;
+    }
+    pb_storage storage = PB_NO_STORAGE;
+    if (last && pb_node_at(state->graph, last) == loop && find_row_major(state, initial)) {
+        storage = take_over(state, last, initial).storage;
+    }
+    storage = storage ? storage : state->goals[value].storage;
+    settle(state, value, storage ? storage : temporary_for(state, value));
+}
+
 static void bind_loop(binder *state, pb_value value) {
     const pb_fusion_input *input = state->input;
     const pb_node *loop = pb_node_at(state->graph, value);
@@ -116,8 +189,10 @@ static void bind_loop(binder *state, pb_value value) {
     for (int32_t i = pb_condition_is_unread(input, value); i < carries.count; i++) {
         pb_placement home = state->result.homes[carries.parameters[i]];
         pb_placement next = pb_place_in_iteration(input, loop, home, carries.next[i], following);
-        demand_at(state, pb_place_in_iteration(input, loop, home, carries.initial[i], first),
-                  loop->block, false);
+        if (find_row_major(state, carries.initial[i]) != home.storage) {
+            demand_at(state, pb_place_in_iteration(input, loop, home, carries.initial[i], first),
+                      loop->block, false);
+        }
         if (next.offset == home.offset) {
             update(state, home.storage, carries.next[i], loop->blocks[0]);
         } else {
@@ -184,7 +259,7 @@ static void bind_node(binder *state, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
     switch (node->kind) {
     case PB_NODE_PARAMETER:
-        state->result.homes[value] = pb_place_parameter(state->schedule, state->input, value);
+        bind_parameter(state, value);
         break;
     case PB_NODE_SCATTER:
         bind_scatter(state, value);
@@ -207,11 +282,41 @@ static void bind_node(binder *state, pb_value value) {
     }
 }
 
+/* An input that an output updates lies in that output. */
+static void start_outputs(binder *state) {
+    const pb_graph_entry_point *entry = state->input->entry;
+    for (int32_t i = 0; i < entry->outputs.count; i++) {
+        pb_named_value output = entry->outputs.items[i];
+        state->outputs[i] = storage_for(state, output.value, PB_REGION_OUTPUT, i);
+        if (output.updated) {
+            settle(state, output.updated, state->outputs[i]);
+        } else {
+            aim_at_output(state, pb_place_row_major(state->graph, output.value, state->outputs[i]));
+        }
+    }
+}
+
+static void finish_outputs(binder *state) {
+    const pb_graph_entry_point *entry = state->input->entry;
+    for (int32_t i = 0; i < entry->outputs.count; i++) {
+        pb_named_value output = entry->outputs.items[i];
+        if (output.updated) {
+            update(state, state->outputs[i], output.value, 0);
+        } else if (find_row_major(state, output.value) != state->outputs[i]) {
+            demand_at(state, pb_place_row_major(state->graph, output.value, state->outputs[i]), 0,
+                      true);
+        }
+    }
+}
+
 pb_bindings pb_bind_storages(pb_schedule *schedule, const pb_fusion_input *input,
                              const pb_grouping *grouping) {
     const pb_graph *graph = input->graph;
     const pb_graph_entry_point *entry = input->entry;
     binder state = {schedule, input, graph, grouping};
+    state.outputs = PB_NEW(input->arena, pb_storage, entry->outputs.count);
+    state.goals = PB_NEW(input->arena, pb_placement, input->value_count);
+    state.result.overwrites = pb_find_overwrites(input, grouping);
     state.result.homes = PB_NEW(input->arena, pb_placement, input->value_count);
     state.result.custom_arguments = PB_NEW(input->arena, pb_storage_vector, grouping->groups.count);
     for (int32_t i = 0; i < entry->inputs.count; i++) {
@@ -222,17 +327,16 @@ pb_bindings pb_bind_storages(pb_schedule *schedule, const pb_fusion_input *input
         pb_value variable = graph->variables.items[i];
         settle(&state, variable, storage_for(&state, variable, PB_REGION_VARIABLE, i));
     }
+    start_outputs(&state);
     for (pb_value value = 1; value < input->value_count; value++) {
         if (pb_is_computed_in_run(input, value)) {
             bind_node(&state, value);
         }
     }
-    for (int32_t i = 0; i < entry->outputs.count; i++) {
-        pb_value output = entry->outputs.items[i].value;
-        demand(&state, output, storage_for(&state, output, PB_REGION_OUTPUT, i), 0);
-    }
+    finish_outputs(&state);
     PB_EACH (assignment, entry->assignments) {
         update(&state, state.result.homes[assignment->variable].storage, assignment->value, 0);
     }
+    pb_spread_deadlines(input, grouping, &state.result.overwrites);
     return state.result;
 }

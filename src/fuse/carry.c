@@ -1,8 +1,10 @@
 #include "fuse/carry.h"
 
-/* Whether a next value is its parameter, but for what scatters may change in place. */
-static bool is_updated(const pb_graph *graph, pb_value parameter, pb_value next) {
-    next = pb_under_views(graph, next);
+bool pb_is_only_scattered_into(const pb_fusion_input *input, pb_value parameter) {
+    const pb_graph *graph = input->graph;
+    const pb_node *loop = input->loops[pb_node_at(graph, parameter)->block];
+    pb_value next =
+        pb_under_views(graph, pb_carries_of(loop).next[pb_carry_place(loop, parameter)]);
     while (pb_node_at(graph, next)->kind == PB_NODE_SCATTER) {
         next = pb_under_views(graph, pb_node_at(graph, next)->inputs[0]);
     }
@@ -15,10 +17,8 @@ pb_placement pb_place_parameter(pb_schedule *schedule, const pb_fusion_input *in
     pb_index_pool *indices = input->indices;
     const pb_node *node = pb_node_at(graph, parameter);
     const pb_node *loop = input->loops[node->block];
-    pb_carries carries = pb_carries_of(loop);
     pb_index size = pb_shape_size(indices, &node->shape);
-    if (pb_counted_trips(graph, loop) == PB_NO_INDEX ||
-        is_updated(graph, parameter, carries.next[pb_carry_place(loop, parameter)])) {
+    if (pb_counted_trips(graph, loop) == PB_NO_INDEX) {
         return pb_place_row_major(graph, parameter,
                                   pb_storage_temporary(schedule, node->type, size));
     }

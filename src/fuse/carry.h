@@ -9,7 +9,10 @@
 #include "fuse/fuse.h"
 #include "graph/loop.h"
 
-/* The home of a loop's parameter, in a new temporary. Its offset may use the counter. */
+/* Whether a parameter's next value is itself, but for what scatters may change in place. */
+bool pb_is_only_scattered_into(const pb_fusion_input *input, pb_value parameter);
+
+/* The home of any other parameter, in a new temporary. Its offset may use the counter. */
 pb_placement pb_place_parameter(pb_schedule *schedule, const pb_fusion_input *input,
                                 pb_value parameter);
 

@@ -146,6 +146,28 @@ typedef struct pb_grouping {
  * and none waits for a later one: a value joins only the last group that it depends on. */
 pb_grouping pb_form_groups(const pb_fusion_input *input, pb_attention_matches attention);
 
+/* ---- Overwriting ---- */
+
+typedef struct pb_overwrites {
+    /* By value: the scatter that has it as its data, or the loop that has it as an initial value,
+     * perhaps through views, if that is the last to read it. Otherwise PB_NONE. */
+    const pb_value *overwriters;
+    /* By value: the position from which no kernel may compute it any more, or 0. */
+    int32_t *deadlines;
+    const int32_t *control_positions; /* by block */
+} pb_overwrites;
+
+/* It sets no deadline. */
+pb_overwrites pb_find_overwrites(const pb_fusion_input *input, const pb_grouping *grouping);
+
+/* Given deadlines for the values that are overwritten, gives them to their readers instead. */
+void pb_spread_deadlines(const pb_fusion_input *input, const pb_grouping *grouping,
+                         pb_overwrites *found);
+
+/* Whether something that `value` is computed from is overwritten by the time that `group` runs. */
+bool pb_is_too_late(const pb_graph *graph, const pb_overwrites *found, pb_value value,
+                    const pb_group *group);
+
 /* ---- Binding ---- */
 
 /* A place that a value must be written to, besides its own storage. */
@@ -171,6 +193,7 @@ typedef struct pb_bindings {
     pb_demand_vector demands;
     PB_VECTOR(pb_late_copy) late_copies;
     pb_storage_vector *custom_arguments; /* by group: its inputs, and then its results */
+    pb_overwrites overwrites;
 } pb_bindings;
 
 /* Adds the storages to `schedule`. */
@@ -217,7 +240,8 @@ const pb_plan *const *pb_fuse_gates(pb_schedule *schedule, const pb_materializat
 pb_action_vector pb_list_actions(const pb_graph *graph, const pb_bindings *bindings,
                                  pb_group_vector order, const pb_plan *const *plans);
 
-/* Has kernels write variables directly where that is safe, and drops the copies to those. */
+/* Has kernels write variables and updated inputs directly where that is safe, and drops the copies
+ * to those. */
 pb_action_vector pb_update_in_place(pb_schedule *schedule, pb_action_vector actions);
 
 /* ---- All of them ---- */

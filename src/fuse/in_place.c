@@ -1,6 +1,7 @@
 /* A variable's next value is written to a temporary, and copied once all else has read the old one.
  * Where a map kernel writes it, nothing later reads the old one, and that kernel reads each element
- * only at the point that replaces it, this has the kernel write the variable itself. */
+ * only at the point that replaces it, this has the kernel write the variable itself. The
+ * same goes for an input that an output updates. */
 #include "fuse/fuse.h"
 
 typedef struct usage {
@@ -81,7 +82,7 @@ pb_action_vector pb_update_in_place(pb_schedule *schedule, pb_action_vector acti
     int32_t count = 0;
     PB_EACH (action, actions) {
         bool updates = action->kind == PB_STEP_COPY &&
-                       schedule->storages.items[action->to].region == PB_REGION_VARIABLE;
+                       schedule->storages.items[action->to].region != PB_REGION_WORKSPACE;
         if (updates && !usages) {
             usages = find_usages(schedule, actions);
         }

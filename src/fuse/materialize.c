@@ -21,6 +21,7 @@ typedef struct materializer {
     pb_schedule *schedule;
     const pb_fusion_input *input;
     const pb_graph *graph;
+    const pb_overwrites *overwrites;
     pb_demand_vector *demands; /* by value */
     pb_read_tally tally;
     pb_materialization result;
@@ -58,6 +59,7 @@ static bool can_share(const materializer *state, const pb_group *group, pb_value
     pb_source_size size = state->tally.sizes.items[group->number];
     bool fits = group->kind == PB_GROUP_MAP && group->block == node->block &&
                 group->position >= position &&
+                !pb_is_too_late(state->graph, state->overwrites, value, group) &&
                 writes_of(state, group)->count + state->demands[value].count < MOST_WRITES &&
                 size.input_count < MOST_INPUTS_TO_SHARE && size.term_count < MOST_TERMS_TO_SHARE &&
                 pb_tuple_equal(&node->shape, &pb_node_at(state->graph, group->root)->shape) &&
@@ -69,9 +71,7 @@ static bool can_share(const materializer *state, const pb_group *group, pb_value
                     : pb_runs_before(group, read->group));
     }
     PB_EACH (demand, state->demands[value]) {
-        pb_region region = state->schedule->storages.items[demand->placement.storage].region;
-        fits = fits && demand->earliest_position <= position &&
-               (demand->is_next_value || region == PB_REGION_OUTPUT);
+        fits = fits && demand->earliest_position <= position && demand->is_next_value;
     }
     return fits;
 }
@@ -191,6 +191,24 @@ static bool is_read_elsewhere(const materializer *state, pb_value value) {
     return found;
 }
 
+/* Whether a kernel that reads the value runs too late to compute it. */
+static bool is_read_too_late(const materializer *state, pb_value value) {
+    bool found = false;
+    PB_EACH (read, state->tally.of[value].reads) {
+        found |= pb_is_too_late(state->graph, state->overwrites, value, read->group);
+    }
+    return found;
+}
+
+/* Whether the storage is an output that the value is asked to stay in. */
+static bool stays_in_output(const materializer *state, pb_value value, pb_storage storage) {
+    bool found = false;
+    PB_EACH (demand, state->demands[value]) {
+        found |= demand->placement.storage == storage && demand->is_next_value;
+    }
+    return found && state->schedule->storages.items[storage].region == PB_REGION_OUTPUT;
+}
+
 /* Gives a value a home: an output that it is written to anyway, or else a temporary. */
 static void store(materializer *state, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
@@ -202,7 +220,7 @@ static void store(materializer *state, pb_value value) {
         pb_placement write = writes_of(state, member->group)->items[i];
         const pb_storage_info *storage = &state->schedule->storages.items[write.storage];
         if (write.value == value && write.offset == offset && storage->type == type &&
-            storage->region == PB_REGION_OUTPUT) {
+            stays_in_output(state, value, write.storage)) {
             *home = write;
             return;
         }
@@ -237,7 +255,7 @@ static void decide(materializer *state, pb_value value) {
         return;
     }
     if (is_read_elsewhere(state, value) && home->storage == PB_NO_STORAGE &&
-        (member->group || is_assembled_first(state, value) ||
+        (member->group || is_assembled_first(state, value) || is_read_too_late(state, value) ||
          pb_should_be_stored(&state->tally, value))) {
         store(state, value);
     }
@@ -251,7 +269,10 @@ static void decide(materializer *state, pb_value value) {
 pb_materialization pb_materialize(pb_schedule *schedule, const pb_fusion_input *input,
                                   const pb_grouping *grouping, const pb_bindings *bindings) {
     size_t count = (size_t)input->value_count;
-    materializer state = {schedule, input, input->graph,
+    materializer state = {schedule,
+                          input,
+                          input->graph,
+                          &bindings->overwrites,
                           PB_NEW(input->arena, pb_demand_vector, count),
                           pb_start_tally(input, grouping)};
     state.result.members = pb_duplicate(input->arena, grouping->of, count, sizeof(pb_membership));

@@ -120,6 +120,7 @@ typedef struct pb_node {
 typedef struct pb_named_value {
     const char *name;
     pb_value value;
+    pb_value updated; /* of an output: the input whose memory it may take over, or PB_NONE */
 } pb_named_value;
 
 typedef struct pb_assignment {

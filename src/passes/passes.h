@@ -28,6 +28,9 @@ pb_graph *pb_count_loops(const pb_graph *graph);
  * value. */
 pb_graph *pb_hoist(const pb_graph *graph);
 
+/* Makes one scatter of two, where one changes a part of a tensor and the other puts that back. */
+pb_graph *pb_compose_scatters(const pb_graph *graph);
+
 /* Multiplies by a constant divisor's reciprocal, where no result can show the difference. */
 pb_graph *pb_use_reciprocals(const pb_graph *graph);
 

@@ -109,6 +109,8 @@ static void move_entry(copier *copy, const pb_graph_entry_point *entry) {
     to->origin = "";
     PB_EACH (output, entry->outputs) {
         pb_add_output(to, output->name, copy->moved[output->value]);
+        pb_current_entry(to)->outputs.items[output - entry->outputs.items].updated =
+            copy->moved[output->updated];
     }
     PB_EACH (assignment, entry->assignments) {
         pb_add_assignment(to, copy->moved[assignment->variable], copy->moved[assignment->value]);

@@ -5,9 +5,9 @@
  * PB_NONE. Elementwise rules come first in this file, then those that move data. */
 #include <math.h>
 
-#include "base/integer.h"
 #include "graph/shorthand.h"
 #include "graph/symbolic.h"
+#include "passes/index_values.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
 
@@ -19,66 +19,6 @@ static pb_value splat_real(pb_graph *graph, const pb_node *like, double value) {
 static pb_value operand_of(const pb_graph *graph, pb_value value, pb_scalar_op op) {
     const pb_node *node = pb_node_at(graph, value);
     return pb_node_is_map(node, op) ? node->inputs[0] : PB_NONE;
-}
-
-/* ---- Integer tensors as expressions of their coordinates ---- */
-
-/* first + step_0*i0 + step_1*i1 + ..., if that gives every element. */
-static pb_index affine_expression(pb_graph *graph, const pb_node *literal) {
-    pb_index_pool *pool = graph->indices;
-    pb_tuple own = coordinates(graph, literal->shape);
-    int64_t count = pb_index_typical(pool, volume(graph, literal->shape));
-    int64_t first = 0;
-    int64_t steps[PB_MAX_RANK] = {0};
-    for (int64_t position = 0; position < count; position++) {
-        int64_t element =
-            pb_bits_to_integer(literal->type, pb_bits_load(literal->type, literal->data, position));
-        if (element < INT32_MIN || element > INT32_MAX) {
-            return PB_NO_INDEX;
-        }
-        first = position == 0 ? element : first;
-        int64_t expected = first;
-        for (int64_t axis = own.rank - 1, stride = 1, rest = position; axis >= 0; axis--) {
-            int64_t extent = pb_larger(1, pb_index_typical(pool, literal->shape.at[axis]));
-            steps[axis] = position == stride ? element - first : steps[axis];
-            expected += steps[axis] * (rest % extent);
-            rest /= extent;
-            stride *= extent;
-        }
-        if (element != expected) {
-            return PB_NO_INDEX;
-        }
-    }
-    pb_index expression = fixed(graph, first);
-    for (int32_t axis = 0; axis < own.rank; axis++) {
-        expression =
-            pb_index_add(pool, expression, pb_index_times(pool, own.at[axis], steps[axis]));
-    }
-    return expression;
-}
-
-/* An index or an affine literal, perhaps cast, perhaps viewed; else PB_NO_INDEX. */
-static pb_index as_expression(pb_graph *graph, pb_value value) {
-    const pb_node *view = pb_node_at(graph, value);
-    bool is_view = view->kind == PB_NODE_VIEW && view->guard.count == 0;
-    value = is_view ? view->inputs[0] : value;
-    pb_value uncast = operand_of(graph, value, PB_CAST);
-    const pb_node *node = pb_node_at(graph, uncast ? uncast : value);
-    if (!pb_type_is(view->type, PB_INTEGER) || !pb_type_is(node->type, PB_INTEGER)) {
-        return PB_NO_INDEX;
-    }
-    pb_index expression = node->kind == PB_NODE_INDEX     ? node->expression
-                          : node->kind == PB_NODE_LITERAL ? affine_expression(graph, node)
-                                                          : PB_NO_INDEX;
-    if (expression && is_view) {
-        pb_tuple own = coordinates(graph, node->shape);
-        expression =
-            pb_index_substitute(graph->indices, expression, own.at, view->subscripts.at, own.rank);
-    }
-    bool fits = expression &&
-                pb_scalar_symbolic(graph->indices, PB_CAST, node->type, &expression) &&
-                pb_scalar_symbolic(graph->indices, PB_CAST, view->type, &expression);
-    return fits ? expression : PB_NO_INDEX;
 }
 
 /* ---- Maps ---- */
@@ -102,7 +42,7 @@ static pb_value map_of_indices(pb_graph *graph, const pb_node *node) {
     }
     pb_index operands[PB_MAX_OPERANDS] = {0};
     for (int32_t i = 0; i < node->input_count; i++) {
-        operands[i] = as_expression(graph, node->inputs[i]);
+        operands[i] = pb_as_expression(graph, node->inputs[i]);
         if (!operands[i]) {
             return PB_NONE;
         }
@@ -283,17 +223,13 @@ static pb_value simplify_map(pb_graph *graph, const pb_node *node) {
 
 /* ---- Moving and combining data ---- */
 
-static bool proves_within(pb_index_pool *pool, pb_index index, pb_index extent) {
-    return pb_guard_require_within(pool, (pb_guard){0}, index, extent).count == 0;
-}
-
 /* The same view of the one piece that it reads, or PB_NONE. */
 static pb_value view_of_piece(pb_graph *graph, const pb_node *view, const pb_node *concat) {
     pb_tuple subscripts = view->subscripts;
     pb_index *along = &subscripts.at[concat->axis];
     for (int32_t i = 0; i < concat->input_count; i++) {
         pb_index extent = extent_of(graph, concat->inputs[i], concat->axis);
-        if (proves_within(graph->indices, *along, extent)) {
+        if (pb_proves_within(graph->indices, *along, extent)) {
             return pb_node_guarded_view(graph, concat->inputs[i], &view->shape, &subscripts,
                                         view->guard, view->fill);
         }
@@ -308,7 +244,7 @@ static pb_value simplify_view(pb_graph *graph, const pb_node *node) {
         const pb_node *source = pb_node_at(graph, view->inputs[0]);
         pb_bits bits;
         pb_index expression =
-            source->kind == PB_NODE_INDEX ? as_expression(graph, value) : PB_NO_INDEX;
+            source->kind == PB_NODE_INDEX ? pb_as_expression(graph, value) : PB_NO_INDEX;
         if (expression) {
             return pb_node_index(graph, &view->shape, expression);
         }
@@ -331,11 +267,8 @@ static pb_value simplify_gather(pb_graph *graph, const pb_node *node) {
     pb_tuple own = coordinates(graph, node->shape);
     pb_node view = {.kind = PB_NODE_VIEW, .shape = node->shape, .inputs = node->inputs};
     for (int32_t axis = 0; axis < node->input_count - 1; axis++) {
-        pb_index at = as_expression(graph, node->inputs[1 + axis]);
-        if (at && pb_index_at(pool, at)->high < 0) {
-            at = pb_index_add(pool, at, extents->at[axis]);
-        }
-        if (!at || !proves_within(pool, at, extents->at[axis])) {
+        pb_index at = pb_as_subscript(graph, node->inputs[1 + axis], extents->at[axis]);
+        if (!at) {
             return PB_NONE;
         }
         pb_tuple_append(pool, &view.subscripts, at);

@@ -3,7 +3,8 @@
  * is; any other goes through a bounce buffer, a copy on the device that the context keeps.
  *
  * Where an output overlaps an input, the input is bounced. Outputs that overlap each other are all
- * bounced, and copied back in order. */
+ * bounced, and copied back in order. An output that updates an input starts as a copy of it, unless
+ * the two are the same memory. */
 #include "runtime/context.h"
 
 #include "base/integer.h"
@@ -58,12 +59,22 @@ static bool overlap(const pb_binding *a, const pb_binding *b) {
     return a->size && b->size && a_start < b_start + b->size && b_start < a_start + a->size;
 }
 
+static bool is_updated_in_place(const pb_entry *entry, int32_t input, int32_t output) {
+    PB_EACH (update, entry->signature->updates) {
+        if (update->input == input && entry->input_count + update->output == output) {
+            return entry->bindings[input].callers == entry->bindings[output].callers;
+        }
+    }
+    return false;
+}
+
 static void find_aliases(pb_entry *entry) {
     for (int32_t i = 0; i < entry->binding_count; i++) {
         pb_binding *binding = &entry->bindings[i];
         binding->is_aliased = false;
         for (int32_t output = entry->input_count; output < entry->binding_count; output++) {
-            binding->is_aliased |= output != i && overlap(binding, &entry->bindings[output]);
+            binding->is_aliased |= output != i && overlap(binding, &entry->bindings[output]) &&
+                                   !is_updated_in_place(entry, i, output);
         }
     }
     entry->knows_aliases = true;
@@ -121,6 +132,14 @@ pb_error *pb_bounce_in(pb_context *context, pb_entry *entry, pb_tensors tensors)
         if (entry->addresses[i] != address) {
             entry->addresses[i] = address;
             pb_entry_touch(context, entry);
+        }
+    }
+    PB_EACH (update, entry->signature->updates) {
+        void *to = entry->addresses[entry->input_count + update->output];
+        const void *from = entry->addresses[update->input];
+        if (to != from) {
+            size_t size = entry->bindings[update->input].size;
+            PB_RETURN_IF_ERROR(context->driver->copy(context->queue, to, from, size));
         }
     }
     return NULL;

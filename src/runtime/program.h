@@ -27,10 +27,16 @@ typedef struct pb_port {
 
 typedef PB_VECTOR(pb_port) pb_port_vector;
 
+/* An output that starts a run as a copy of an input. Steps use it in the input's place. */
+typedef struct pb_update {
+    int32_t input, output;
+} pb_update;
+
 typedef struct pb_signature {
     const char *name;
     pb_port_vector inputs;
     pb_port_vector outputs;
+    PB_VECTOR(pb_update) updates;
 } pb_signature;
 
 /* Kernels may assume that every region starts at a multiple of this; a context copies a caller's

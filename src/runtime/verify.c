@@ -3,6 +3,7 @@
  *
  * Whether a kernel stays within its buffers cannot be checked: it is native code. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "runtime/program.h"
 
@@ -61,6 +62,18 @@ static void verify_ports(const verifier *state, const pb_port_vector *ports) {
             verify_slot(state, port->shape[axis]);
             verify_slot(state, port->bounds[axis]);
         }
+    }
+}
+
+static void verify_update(const verifier *state, const pb_signature *entry, pb_update update) {
+    require_index(state, "an updated input", update.input, entry->inputs.count);
+    require_index(state, "an updating output", update.output, entry->outputs.count);
+    const pb_port *input = &entry->inputs.items[update.input];
+    const pb_port *output = &entry->outputs.items[update.output];
+    if (input->type != output->type || input->rank != output->rank ||
+        memcmp(input->shape, output->bounds, (size_t)input->rank * sizeof(pb_slot)) != 0) {
+        pb_fail(state->arena, state->code, "'%s' is unlike '%s', which it updates", output->name,
+                input->name);
     }
 }
 
@@ -242,6 +255,9 @@ void pb_program_verify(pb_arena *arena, const pb_program *program, pb_code code)
     PB_EACH (entry, program->entries) {
         verify_ports(&state, &entry->inputs);
         verify_ports(&state, &entry->outputs);
+        PB_EACH (update, entry->updates) {
+            verify_update(&state, entry, *update);
+        }
     }
     verify_fixed_ports(&state, &program->variables);
     verify_fixed_ports(&state, &program->weights);

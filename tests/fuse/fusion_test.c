@@ -263,6 +263,83 @@ static void cache_that_is_still_read_is_not(pb_graph *graph) {
     OUTPUT(OP("sub", NULL, next, cache));
 }
 
+static pb_value with_row(pb_graph *graph, pb_value x, pb_value row) {
+    return OP("scatter_nd", NULL, x, TYPED_INPUT(PB_I64, 1, 1), row);
+}
+
+static pb_value full_cache(pb_graph *graph) {
+    float initial[6 * 8];
+    for (int i = 0; i < PB_COUNT(initial); i++) {
+        initial[i] = (float)i;
+    }
+    return pb_variable(graph, "cache", PB_F32, MODEL_LIST(pb_dim, 6, 8), initial, sizeof initial);
+}
+
+static void cache_that_was_read_before_is_updated_in_place(pb_graph *graph) {
+    pb_value cache = full_cache(graph);
+    pb_assign(graph, cache, with_row(graph, cache, OP("reduce_sum", NULL, cache, DIMS(0))));
+}
+
+static void part_that_is_read_later_is_saved(pb_graph *graph) {
+    pb_value cache = full_cache(graph);
+    pb_value next = with_row(graph, cache, INPUT(1, 8));
+    pb_assign(graph, cache, next);
+    OUTPUT(OP("sub", NULL, rows(graph, next, 0, 0, 2), rows(graph, cache, 0, 0, 2)));
+}
+
+static void early_reader_shares_no_later_kernel(pb_graph *graph) {
+    pb_value cache = full_cache(graph);
+    pb_value before = OP("neg", NULL, cache);
+    pb_value next = with_row(graph, cache, INPUT(1, 8));
+    pb_assign(graph, cache, next);
+    OUTPUT(before);
+    OUTPUT(OP("add", NULL, next, before));
+}
+
+static void scatters_work_in_their_output(pb_graph *graph) {
+    pb_value once = with_row(graph, OP("neg", NULL, INPUT(6, 8)), INPUT(1, 8));
+    OUTPUT(OP("transpose", NULL, with_row(graph, once, INPUT(1, 8))));
+}
+
+static void data_of_an_output_is_kept_for_its_other_readers(pb_graph *graph) {
+    pb_value product = OP("matmul", NULL, INPUT(6, 5), WEIGHT(5, 8));
+    pb_value changed = with_row(graph, product, INPUT(1, 8));
+    OUTPUT(changed);
+    OUTPUT(OP("sub", NULL, changed, product));
+}
+
+static void output_is_not_overwritten(pb_graph *graph) {
+    pb_value once = with_row(graph, INPUT(6, 8), INPUT(1, 8));
+    OUTPUT(once);
+    OUTPUT(with_row(graph, once, INPUT(1, 8)));
+}
+
+/* The carried values are a condition and a matrix, and the counter follows. */
+static void add_first_row(void *user, pb_graph *graph, const pb_value *carried, pb_value *next) {
+    const pb_value *position = user;
+    next[0] = carried[0];
+    next[1] =
+        OP("scatter_nd", "reduction=add", carried[1], *position, rows(graph, carried[1], 0, 0, 1));
+}
+
+static pb_value after_three_additions(pb_graph *graph, pb_value matrix) {
+    pb_value position = TYPED_INPUT(PB_I64, 1, 1);
+    pb_value initial[] = {pb_scalar(graph, PB_BOOL, 1), matrix};
+    pb_value results[2];
+    pb_loop(graph, pb_scalar(graph, PB_I64, 3), initial, add_first_row, &position, results, 2);
+    return results[1];
+}
+
+static void loop_changes_a_variable_where_it_lies(pb_graph *graph) {
+    pb_value cache = full_cache(graph);
+    pb_assign(graph, cache, after_three_additions(graph, cache));
+    OUTPUT(OP("neg", NULL, rows(graph, cache, 0, 1, 2)));
+}
+
+static void loop_works_in_its_output(pb_graph *graph) {
+    OUTPUT(after_three_additions(graph, INPUT(6, 8)));
+}
+
 /* ---- Limits ---- */
 
 static void long_chain_is_cut(pb_graph *graph) {
@@ -310,6 +387,14 @@ int main(void) {
         CASE(cache_is_updated_in_place, "UR"),
         CASE(cache_is_updated_in_place_along_any_axis, "UR"),
         CASE(cache_that_is_still_read_is_not, "MUMM="),
+        CASE(cache_that_was_read_before_is_updated_in_place, "RU"),
+        CASE(part_that_is_read_later_is_saved, "MUM"),
+        CASE(early_reader_shares_no_later_kernel, "MUM"),
+        CASE(scatters_work_in_their_output, "MUU"),
+        CASE(data_of_an_output_is_kept_for_its_other_readers, "CUM"),
+        CASE(output_is_not_overwritten, "MUMU"),
+        CASE(loop_changes_a_variable_where_it_lies, "MMU"),
+        CASE(loop_works_in_its_output, "MMU"),
         CASE(long_chain_is_cut, "MMM"),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -56,6 +56,17 @@ ARENA_TEST(small_constants_fold) {
           "gather if result");
 }
 
+#define COMPOSES(text, left) assert_string_equal(after(arena, pb_compose_scatters, text), left)
+#define PUT_BACK(part, index)                                                                      \
+    "x = input f32[3, 4, 5]; u = input f32[1, 5]; i = input \"i<2\" i64[1]; p = view " part ";"    \
+    "q = scatter add p, u, i; j = literal i64[] {" index "}; y = scatter copy x, q, j"
+
+ARENA_TEST(a_change_to_a_part_is_one_scatter) {
+    COMPOSES(PUT_BACK("x[2, i0, i1] as [4, 5]", "-1"), "view index index scatter");
+    COMPOSES(PUT_BACK("x[1, i0, i1] as [4, 5]", "2"), "view scatter scatter");
+    COMPOSES(PUT_BACK("x[2, 3 - i0, i1] as [4, 5]", "2"), "view scatter scatter");
+}
+
 ARENA_TEST(only_exact_identities_apply) {
     SIMPLIFIES(WITH("f32", "1") "y = mul c, x; y = div y, c", "");
     SIMPLIFIES(WITH("f32", "-0") "y = add x, c", "");
@@ -344,7 +355,7 @@ ARENA_TEST(a_slice_of_a_sort_is_a_window) {
 
 ARENA_TEST(random_graphs_keep_their_results) {
     pb_graph *(*const passes[])(const pb_graph *) = {
-        pb_take_sorted_keys,      pb_fold_constants,    pb_simplify, pb_trim,
+        pb_take_sorted_keys,      pb_fold_constants,    pb_simplify, pb_compose_scatters, pb_trim,
         pb_simplify_contractions, pb_merge_contractions};
     for (int32_t seed = 0; seed < sample_size(100, 3000); seed++) {
         pb_arena scratch = {.outer = arena};
@@ -363,6 +374,7 @@ ARENA_TEST(random_graphs_keep_their_results) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_constants_fold),
+        cmocka_unit_test(a_change_to_a_part_is_one_scatter),
         cmocka_unit_test(only_exact_identities_apply),
         cmocka_unit_test(only_lossless_casts_go),
         cmocka_unit_test(powers_and_quotients_get_cheaper),

@@ -27,6 +27,9 @@ from ._types import numpy_type
 _OUTPUT = 1  # a pb_role
 _MOST_KEPT_PLANS = 256
 
+# Pairs of an input and the output that is written over it, by their numbers. Such a result is None.
+Updates = tuple[tuple[int, int], ...]
+
 
 def leading_array(arrays: Sequence[Any], views: Sequence[View]) -> Any:
     """Results are made like this: the first array on a GPU, else the first of a framework."""
@@ -35,10 +38,21 @@ def leading_array(arrays: Sequence[Any], views: Sequence[View]) -> Any:
     return next(on_gpus, next(foreign, None))
 
 
+def _at_input(words: Any, place: int) -> tuple[None, int]:
+    return None, words[2 * place]
+
+
 class _Plan:
     """All that the runs of an entry point have in common while their inputs are alike."""
 
-    def __init__(self, handle: int, entry: Entry, signatures: Sequence[Signature], like: Any):
+    def __init__(
+        self,
+        handle: int,
+        entry: Entry,
+        signatures: Sequence[Signature],
+        like: Any,
+        updates: Updates,
+    ) -> None:
         self.handle, self.entry, self.signatures = handle, entry, signatures
         for tensor, (type, _, _) in zip(entry.inputs, signatures, strict=True):
             if type != tensor.type:
@@ -63,6 +77,8 @@ class _Plan:
         sizes = [byte_size(signature) for signature in [*signatures, *made]]
         self.words = (ctypes.c_size_t * (2 * len(sizes)))()
         self.words[1::2] = [*sizes]
+        for place, number in updates:
+            self.makers[number] = functools.partial(_at_input, self.words, place)
         first = ctypes.addressof(self.words)
         outputs = first + 2 * len(signatures) * ctypes.sizeof(ctypes.c_size_t)
         self.arguments = (
@@ -223,9 +239,11 @@ class Context:
         with self._lock:
             check(function(self._handle, *arguments))
 
-    def _plan(self, entry: Entry, arrays: Sequence[Any], views: Sequence[View]) -> _Plan:
+    def _plan(
+        self, entry: Entry, arrays: Sequence[Any], views: Sequence[View], updates: Updates = ()
+    ) -> _Plan:
         signatures = [view[1] for view in views]
-        key = (entry.number, *signatures, *[array.__class__ for array in arrays])
+        key = (entry.number, updates, *signatures, *[array.__class__ for array in arrays])
         plan = self._plans.get(key)
         if plan is not self._latest or plan is None:
             self._latest = None
@@ -234,7 +252,7 @@ class Context:
             else:
                 if len(self._plans) >= _MOST_KEPT_PLANS:
                     self._plans.clear()
-                parts = self._handle, entry, signatures, leading_array(arrays, views)
+                parts = self._handle, entry, signatures, leading_array(arrays, views), updates
                 plan = _LoopingPlan(self._signal_watch, *parts) if entry.has_loop else _Plan(*parts)
             self._latest = self._plans[key] = plan
         return plan

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
-from pb._arrays import Order
+from pb._arrays import Order, View
 from pb._library import Error, unsupported
 from pb.graph import Graph
 from pb.program import Program
@@ -84,6 +84,7 @@ Compiler = Callable[[Callable[..., Any]], Compiled]
 
 class Frontend:
     tensor_classes: tuple[type, ...]
+    changes_in_place = False  # whether a run may write to a tensor that a function assigns to
     # Traces a function on its inputs, each with its symbolic axes. It is a subclass of Trace.
     trace: Callable[[FlatFunction, Sequence[Any], Sequence[NamedAxes], Reach], Trace]
     flatten: Callable[..., tuple[list[Any], Hashable]]  # a tree, to its leaves and its structure
@@ -102,6 +103,11 @@ class Frontend:
         return compiler(function)
 
     def assign(self, tensor: Any, contents: Any) -> None:
+        """Gives a tensor new contents, in a framework whose memory pb may not write."""
+        raise NotImplementedError
+
+    def finish_change(self, tensor: Any, view: View) -> None:
+        """Follows a run that has written to the tensor's view."""
         raise NotImplementedError
 
 

@@ -1,7 +1,7 @@
 """A translated function, compiled to be called on a framework's tensors where they lie."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from pb._arrays import LIBRARIES, Order, View, inverse_order
 from pb.context import Context, _Plan
@@ -22,19 +22,28 @@ def ordered_views(tensors: Sequence[Any]) -> tuple[list[View], list[Any]]:
     return views, kinds
 
 
-def declare(graph: Graph, name: str, tensor: Any, shape: Sequence[Size] | None = None) -> Value:
-    """An input that takes the tensor's ordered view, seen with the tensor's own axes."""
-    (_, (type, _, _), _), order = LIBRARIES[tensor.__class__].ordered_view(tensor)
-    shape = [int(size) for size in tensor.shape] if shape is None else shape
-    if order is None:
-        return graph.input(name, type, shape)
-    return graph.input(name, type, [shape[axis] for axis in order]).transpose(inverse_order(order))
+class Change(NamedTuple):
+    """New contents, which a call writes to the view of one of its tensors."""
+
+    place: int
+    contents: Value
 
 
 class CallGraph(Graph):
     """The graph of an Executable, which can ask the framework for a new random key in each call."""
 
-    draw_key: Callable[[], Any] | None = None
+    def __init__(self) -> None:
+        super().__init__()
+        self.declared: list[tuple[str, Value, Order]] = []
+        self.draw_key: Callable[[], Any] | None = None
+
+    def declare(self, name: str, tensor: Any, shape: Sequence[Size] | None = None) -> Value:
+        """An input that takes the tensor's ordered view, seen with the tensor's own axes."""
+        (_, (type, _, _), _), order = LIBRARIES[tensor.__class__].ordered_view(tensor)
+        shape = [int(size) for size in tensor.shape] if shape is None else shape
+        value = self.input(name, type, shape if order is None else [shape[i] for i in order])
+        self.declared.append((name, value, order))
+        return value if order is None else value.transpose(inverse_order(order))
 
     def random_key(self, draw: Callable[[], Any]) -> Value:
         if not self.draw_key:
@@ -50,12 +59,20 @@ class Executable:
         orders: Sequence[Order],
         views: Sequence[View],
         options: Mapping[str, Any],
+        changes: Sequence[Change] = (),
     ) -> None:
         """By default, the target is the device of the `views`."""
         for number, (value, order) in enumerate(zip(outputs, orders, strict=True)):
             graph.output(f"output{number}", value.transpose(order) if order else value)
+        in_place = {}
+        for place, contents in changes:
+            name, declared, order = graph.declared[place]
+            in_place[name] = f"changed{place}"
+            laid_out = contents.transpose(order) if order else contents
+            graph.output(in_place[name], laid_out.reshape(declared.shape))
+        self._updates = tuple((x.place, i) for i, x in enumerate(changes, len(outputs)))
         target = options.get("target") or place_of(views).partition(":")[0]
-        self.program = compile(graph, **{**options, "target": target})
+        self.program = compile(graph, **{**options, "target": target, "in_place": in_place})
         self._entry, self._draw_key = self.program.entries[0], graph.draw_key
         # With fixed sizes all calls are alike, so they need not look for a context and a plan.
         self._usual: tuple[Context, _Plan] | None = None
@@ -64,7 +81,7 @@ class Executable:
     def _run(self, tensors: Sequence[Any], views: Sequence[View]) -> list[Any]:
         context = self.program._context_for(place_of(views))
         with context._lock:
-            plan = context._plan(self._entry, tensors, views)
+            plan = context._plan(self._entry, tensors, views, self._updates)
             if not self._usual and not self.program.dimensions:
                 self._usual = context, plan
             return plan.run(views)

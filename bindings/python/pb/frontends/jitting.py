@@ -16,7 +16,7 @@ from pb._variants import Variants
 from pb.program import Program
 
 from . import Compiled, Frontend, choose
-from .executable import CallGraph, Executable, declare, ordered_views
+from .executable import CallGraph, Change, Executable, ordered_views
 from .flattening import Flattened, split_leaves, tracing
 from .reach import Links
 
@@ -35,26 +35,35 @@ class _Variant:
         self.captured = [each.tensor for each in trace.captured]
         self.finish = trace.finisher()
         graph = CallGraph()
-        values = [declare(graph, f"input{i}", tensor) for i, tensor in enumerate(inputs)]
+        values = [graph.declare(f"input{i}", tensor) for i, tensor in enumerate(inputs)]
         given = flattened.held_tensors()
         self.live = []
+        live_numbers = list(range(len(inputs)))  # among the inputs and then the captured tensors
         for each in trace.captured:
             name = f"{len(values)} {each.name}"
             if owner.freeze and not each.is_assigned and id(each.tensor) not in given:
                 values.append(graph.weight(name, each.tensor))
             else:
-                values.append(declare(graph, name, each.tensor))
+                live_numbers.append(len(values))
+                values.append(graph.declare(name, each.tensor))
                 self.live.append(each.tensor)
         live_views, self.live_kinds = ordered_views(self.live)
         self.links = Links(flattened.reach.links_to(self.live))
         del flattened.reach
 
         translated = trace.translate(graph, values)
-        self.output_count, self.assigned = len(translated.outputs), list(translated.assignments)
-        self.fits = trace.memory_guard(self.assigned)
-        outputs = [*translated.outputs, *translated.assignments.values()]
-        orders = translated.orders + [None] * len(self.assigned)
-        self.executable = Executable(graph, outputs, orders, [*views, *live_views], owner.options)
+        self.fits = trace.memory_guard(list(translated.assignments))
+        changes = [Change(live_numbers.index(i), x) for i, x in translated.assignments.items()]
+        self.output_count, self.changed = len(translated.outputs), [x.place for x in changes]
+        outputs, orders = translated.outputs, translated.orders
+        if not self.frontend.changes_in_place:
+            outputs, orders = (
+                outputs + [x.contents for x in changes],
+                orders + [None] * len(changes),
+            )
+            changes = []
+        all_views = [*views, *live_views]
+        self.executable = Executable(graph, outputs, orders, all_views, owner.options, changes)
         self.program = self.executable.program
 
     def run(self, inputs: Sequence[Any], views: list[View]) -> Sequence[Any] | None:
@@ -70,10 +79,12 @@ class _Variant:
         outputs = self.executable(tensors, views)
         if not tensors:
             outputs = [self.frontend.adopt(output) for output in outputs]
-        if self.assigned:
-            targets = [*inputs, *self.captured]
-            for number, contents in zip(self.assigned, outputs[self.output_count :], strict=True):
-                self.frontend.assign(targets[number], contents)
+        if self.changed:
+            for number, place in enumerate(self.changed, self.output_count):
+                if self.frontend.changes_in_place:
+                    self.frontend.finish_change(tensors[place], views[place])
+                else:
+                    self.frontend.assign(tensors[place], outputs[number])
         return self.finish([*inputs, *self.captured], outputs) if self.finish else outputs
 
 

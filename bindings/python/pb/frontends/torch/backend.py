@@ -4,6 +4,7 @@ AOTAutograd makes each of Dynamo's graphs pure, and splits it into a forward and
 where gradients are needed. calling/compiled.py runs each of those.
 """
 
+import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 from unittest import mock
@@ -49,7 +50,9 @@ class _Lowered:
         def compile_backward(pure: GraphModule, inputs: Sequence[Any]) -> CompiledGraph:
             return CompiledGraph(pure, options, variants)
 
-        def compile_forward(pure: GraphModule, inputs: Sequence[Any]) -> CompiledGraph:
+        def compile_forward(
+            pure: GraphModule, inputs: Sequence[Any], is_inference: bool = False
+        ) -> CompiledGraph:
             # AOTAutograd puts the module's own state first, and merges inputs that share memory.
             own = len(dict(module.named_parameters())) + len(dict(module.named_buffers()))
             metadata = TracingContext.get().fw_metadata
@@ -58,10 +61,11 @@ class _Lowered:
             self.uses_storage |= uses_storage(pure)
             self.has_merged_inputs = len(inputs) < own + len(examples)
             frozen = () if state is None else {*range(own), *(own + i for i in state)} - {*changed}
-            return CompiledGraph(pure, options, variants, metadata, frozen)
+            return CompiledGraph(pure, options, variants, metadata, is_inference, frozen)
 
         lower = aot_autograd(
             fw_compiler=compile_forward,
+            inference_compiler=functools.partial(compile_forward, is_inference=True),
             bw_compiler=compile_backward,
             decompositions=decompositions.table(),
             partition_fn=min_cut_rematerialization_partition,

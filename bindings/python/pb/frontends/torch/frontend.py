@@ -7,10 +7,11 @@ import torch
 from torch.autograd import forward_ad
 from torch.utils import _pytree
 
-from pb._arrays import LIBRARIES
+from pb._arrays import LIBRARIES, View
 from pb._library import unsupported
 from pb.frontends import Compiled, Compiler, Frontend
 
+from .calling.aliasing import write_back
 from .capturing.snapshot import Snapshot
 from .jit import DynamoFunction, tensor_of
 
@@ -19,6 +20,7 @@ _LIBRARY = LIBRARIES[torch.Tensor]
 
 class TorchFrontend(Frontend):
     tensor_classes = (torch.Tensor,)
+    changes_in_place = True
     trace = Snapshot
     flatten = staticmethod(_pytree.tree_flatten)
 
@@ -42,6 +44,6 @@ class TorchFrontend(Frontend):
         )
         return torch.is_grad_enabled(), torch.get_default_dtype(), *casts
 
-    def assign(self, tensor: Any, contents: Any) -> None:
-        with torch.no_grad():
-            tensor.copy_(contents)
+    def finish_change(self, tensor: Any, view: View) -> None:
+        write_back(tensor, view)
+        torch.autograd.graph.increment_version(tensor)

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node
 
+from pb._arrays import View
 from pb._library import unsupported
 from pb._variants import Variants
 
@@ -49,6 +50,27 @@ def _sharing(given: Sequence[Any], changed: Collection[int]) -> list[Group]:
 
 def _chains(given: Sequence[Any], group: Group) -> Iterator[Group]:
     return _overlapping([(*_extent(given[i]), i) for i in group])
+
+
+def write_back(tensor: Tensor, view: View) -> None:
+    """Completes a change that a run has made to a tensor's view, which may be of a copy."""
+    if view[2] is not tensor and view[0] != tensor.data_ptr():
+        tensor.detach().copy_(view[2])
+
+
+def overlap_test(tensors: Sequence[Tensor]) -> Callable[[Sequence[Tensor]], bool]:
+    """A quick test of whether any two overlap, for tensors with the same shapes and strides."""
+    lengths = [end - start for start, end in map(_extent, tensors)]
+
+    def any_overlap(given: Sequence[Tensor]) -> bool:
+        reach = 0
+        for start, length in sorted(zip(map(Tensor.data_ptr, given), lengths, strict=True)):
+            if start < reach:
+                return True
+            reach = start + length
+        return False
+
+    return any_overlap
 
 
 def refuse_overlaps(tensors: Sequence[Tensor], changed: Collection[int]) -> None:

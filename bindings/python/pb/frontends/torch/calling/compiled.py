@@ -16,13 +16,14 @@ from pb._arrays import Order, View
 from pb._library import Code, Error, unsupported
 from pb._variants import Variants
 from pb.frontends.complex_numbers import Complex
-from pb.frontends.executable import CallGraph, Executable, ordered_views
+from pb.frontends.executable import CallGraph, Change, Executable, ordered_views
 from pb.frontends.torch.rules import translation
 from pb.frontends.torch.rules.complex import is_complex
 from pb.frontends.torch.rules.numbers import as_value
 from pb.frontends.torch.rules.storage import order_of
 
 from . import epilogue
+from .aliasing import write_back
 from .inputs import AxisRange, Inputs
 
 _ABOUT_THE_GRAPH = Code.INVALID, Code.UNSUPPORTED, Code.LIMIT
@@ -64,20 +65,22 @@ class CompiledGraph:
         options: Mapping[str, Any],
         variants: Variants[Variant],
         metadata: Any = None,
+        is_inference: bool = False,
         frozen: Collection[int] = (),
     ) -> None:
-        """`variants` may be shared with other graphs. `metadata` is as for epilogue.split."""
+        """`variants` may be shared with other graphs. The next two are as for epilogue.split."""
         self._boxed_call = True  # on the instance, so that Dynamo's wrappers copy it
-        self._module, self._epilogue = epilogue.split(module, metadata)
+        self._module, self._epilogue, self._changed = epilogue.split(module, metadata, is_inference)
         translation.check_supported(self._module)
         self._options, self._variants, self._frozen = options, variants, frozen
-        self._inputs = Inputs(self._module, frozen, is_specialized=False)
+        self._inputs = Inputs(self._module, frozen, self._changed, is_specialized=False)
         graph = self._module.graph
         self._results = [node.meta["val"] for node in graph.output_node().args[0]]
+        self._made_count = len(self._results) - len(self._changed)
         self._computes = self._results or any(node.op == "call_function" for node in graph.nodes)
         self._elsewhere = [
             (place, fake.device)
-            for place, fake in enumerate(self._results)
+            for place, fake in enumerate(self._results[: self._made_count])
             if isinstance(fake, torch.Tensor) and fake.device != self._inputs.device
         ]
 
@@ -88,10 +91,12 @@ class CompiledGraph:
         arguments, ranges = inputs.declare(graph, given, tensors)
         results = translation.translate(graph, self._module, arguments)
         outputs = [x.pairs() if isinstance(x, Complex) else as_value(graph, x) for x in results]
-        orders = [_order_in_memory(fake) for fake in self._results]
-        if not outputs:  # it only checks, but a program needs an output
+        orders = [_order_in_memory(fake) for fake in self._results[: self._made_count]]
+        changes = list(map(Change, inputs.changed_places, outputs[self._made_count :]))
+        del outputs[self._made_count :]
+        if not self._results:  # it only checks, but a program needs an output
             outputs, orders = [graph.full([0], 0)], [None]
-        return Variant(Executable(graph, outputs, orders, views, self._options), ranges)
+        return Variant(Executable(graph, outputs, orders, views, self._options, changes), ranges)
 
     def _compute(self, given: Sequence[Any]) -> list[Any]:
         inputs = self._inputs
@@ -105,12 +110,18 @@ class CompiledGraph:
             except Error as error:
                 if not inputs.is_symbolic or error.code not in _ABOUT_THE_GRAPH:
                     raise
-                self._inputs = Inputs(self._module, self._frozen, is_specialized=True)
+                self._inputs = Inputs(
+                    self._module, self._frozen, self._changed, is_specialized=True
+                )
                 return self._compute(given)
             self._variants.add(key, variant)
             for tensor in frozen:
                 weakref.finalize(tensor, _forget, weakref.ref(self._variants), key)
-        return variant.executable(tensors, views)
+        outputs = variant.executable(tensors, views)
+        if self._changed:
+            for number, place in zip(self._changed, inputs.changed_places, strict=True):
+                write_back(given[number], views[place])
+        return outputs
 
     def __call__(self, given: list[Any]) -> list[Any]:
         if forward_ad._current_level >= 0:

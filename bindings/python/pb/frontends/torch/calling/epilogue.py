@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.fx import GraphModule, Node, Proxy
 
 from pb.frontends.torch.rules.call import all_nodes
+from pb.frontends.torch.rules.changes import mark_changes
 from pb.frontends.torch.rules.numbers import evaluate, expression_of, is_number
 from pb.frontends.torch.rules.storage import dense_order, is_view
 
@@ -37,7 +38,7 @@ class _Builder:
     def __init__(self, module: GraphModule) -> None:
         self.graph = torch.fx.Graph()
         tracer = torch.fx.proxy.GraphAppendingTracer(self.graph)
-        self._inputs, self._results = (
+        self.inputs, self._results = (
             Proxy(self.graph.placeholder(name), tracer) for name in ("inputs", "results")
         )
         self.computed: list[Node] = []
@@ -61,12 +62,12 @@ class _Builder:
         bindings = {}
         for symbol in expression.free_symbols:
             node, axis = self._symbols[symbol]
-            given = self._inputs[self._places[node]]
+            given = self.inputs[self._places[node]]
             bindings[symbol] = given if axis is None else given.size(axis)
         return evaluate(expression, bindings, lambda function, given: self._call(function, *given))
 
     def _call(self, function: Callable[..., Any], *arguments: Any, **named: Any) -> Proxy:
-        return self._inputs.tracer.create_proxy("call_function", function, arguments, named)
+        return self.inputs.tracer.create_proxy("call_function", function, arguments, named)
 
     def _laid_out(self, result: Proxy, node: Node) -> Proxy:
         fake = node.meta["val"]
@@ -90,12 +91,12 @@ class _Builder:
     def view_of_input(self, node: Node, contents: Node, place: int) -> Proxy:
         """A view of an input's new contents, as that of the input, whose layout may be another."""
         if node is contents or not is_view(node):
-            return self._inputs[place]
+            return self.inputs[place]
         return self._view(node, self.view_of_input(node.args[0], contents, place))
 
     def _make(self, node: Node) -> Any:
         if node in self._places:
-            return self._inputs[self._places[node]]
+            return self.inputs[self._places[node]]
         if is_view(node):
             return self._view(node, self.value_of(node.args[0]))
         if is_number(node) and (number := self._number(node.meta["val"])) is not None:
@@ -143,20 +144,40 @@ def _views_of_changed_inputs(metadata: Any) -> Iterator[tuple[int, int, int]]:
             yield place, changed.index(output.base_idx), output.base_idx
 
 
-def split(module: GraphModule, metadata: Any) -> tuple[GraphModule, Callable[..., list[Any]]]:
-    """The computation, of the same inputs, and the epilogue, of those and its results.
+def _changed_in_place(metadata: Any, is_inference: bool) -> Iterator[tuple[int, int]]:
+    """The place of an input's new contents among the results, and that of the input, if pb can
+    write them. AOTAutograd then copies the input to itself, which only counts up its version."""
+    for place, source in enumerate(metadata.mutated_inp_runtime_indices):
+        known = metadata.input_info[source]
+        has_history = known.requires_grad and not is_inference
+        if known.mutates_data and not (known.mutates_metadata or has_history):
+            yield place, source
 
-    `metadata` is AOTAutograd's for a forward graph, and None for a backward one.
+
+def split(
+    module: GraphModule, metadata: Any, is_inference: bool
+) -> tuple[GraphModule, Callable[..., list[Any]], list[int]]:
+    """The computation, of the same inputs; the epilogue, of those and its results; and the inputs
+    that the computation's last results must be written to.
+
+    `metadata` is AOTAutograd's for a forward graph, and None for a backward one. `is_inference`
+    says that there is no backward one.
     """
     builder, nodes = _Builder(module), module.graph.output_node().args[0]
+    pairs = _changed_in_place(metadata, is_inference) if metadata else ()
+    changed = {place: i for place, i in pairs if not nodes[place].meta["val"].is_complex()}
+    contents_of_changed = [nodes[place] for place in changed]
+    mark_changes(contents_of_changed)
     views = {
         place: builder.view_of_input(nodes[place], nodes[contents], source)
         for place, contents, source in (_views_of_changed_inputs(metadata) if metadata else ())
     }
+    views |= {place: builder.inputs[source] for place, source in changed.items()}
     results = [
         views[place] if place in views else torch.fx.map_arg(node, builder.value_of)
         for place, node in enumerate(nodes)
     ]
     builder.graph.output([x.node if isinstance(x, Proxy) else x for x in results])
     epilogue = GraphModule(torch.nn.Module(), builder.graph)
-    return _computing(module, builder.computed), epilogue.forward
+    computed = [*builder.computed, *contents_of_changed]
+    return _computing(module, computed), epilogue.forward, list(changed.values())

@@ -13,10 +13,9 @@ from torch.fx import GraphModule, Node
 from torch.utils._pytree import tree_leaves
 
 from pb._library import unsupported
-from pb.frontends.executable import declare
+from pb.frontends.executable import CallGraph
 from pb.frontends.torch.rules.complex import as_pairs
 from pb.frontends.torch.rules.numbers import expression_of
-from pb.graph import Graph
 from pb.value import Size
 
 # A symbolic size is compiled for up to this many times its first value, and again beyond that.
@@ -71,15 +70,22 @@ class Inputs:
     no size of theirs. With neither it takes an empty tensor, since results are made like an input.
     """
 
-    def __init__(self, module: GraphModule, frozen: Collection[int], is_specialized: bool) -> None:
+    def __init__(
+        self,
+        module: GraphModule,
+        frozen: Collection[int],
+        changed: Collection[int],
+        is_specialized: bool,
+    ) -> None:
         self.is_specialized = is_specialized
         self._nodes = module.graph.find_nodes(op="placeholder")
         fakes = self._fakes = [node.meta.get("val") for node in self._nodes]
-        used = {i for i, node in enumerate(self._nodes) if node.users}
+        used = {i for i, node in enumerate(self._nodes) if node.users or i in changed}
         tensors = [i for i in sorted(used) if isinstance(fakes[i], torch.Tensor)]
         self._frozen = [i for i in tensors if i in frozen]
         self._live = [i for i in tensors if i not in frozen]
         self._has_complex = any(fakes[i].is_complex() for i in self._live)
+        self.changed_places = [self._live.index(i) for i in changed]  # among the program's inputs
         self._floats = [i for i in self._live if _holds_a_float(self._nodes[i])]
         self._numbers = [i for i, fake in enumerate(fakes) if expression_of(fake) is not None]
         traced = (node.meta.get("val") for node in module.graph.nodes)
@@ -137,7 +143,7 @@ class Inputs:
                 raise unsupported(f"{integer} may not fit in 64 bits")
 
     def declare(
-        self, graph: Graph, given: Sequence[Any], tensors: Sequence[Any]
+        self, graph: CallGraph, given: Sequence[Any], tensors: Sequence[Any]
     ) -> tuple[list[Any], list[AxisRange]]:
         """The graph's arguments, and the sizes that they hold for."""
         dims: dict[Any, Size] = {}
@@ -157,7 +163,7 @@ class Inputs:
         for place, i in enumerate(self._live):
             shape = [size_at(place, axis, size) for axis, size in enumerate(self._fakes[i].shape)]
             shape += [2] if self._fakes[i].is_complex() else []
-            arguments[i] = declare(graph, self._nodes[i].name, tensors[place], shape)
+            arguments[i] = graph.declare(self._nodes[i].name, tensors[place], shape)
         for i in self._frozen:
             arguments[i] = graph.weight(self._nodes[i].name, as_pairs(given[i]))
         if self.is_specialized:
@@ -168,9 +174,9 @@ class Inputs:
                 arguments[i] = dims.get(expression_of(self._fakes[i]))
         for place, i in enumerate(self._carried, len(self._live)):
             shape = [size_at(place, 0, self._fakes[i]), 0] if _sign(given[i]) else []
-            carrier = declare(graph, self._nodes[i].name, tensors[place], shape)
+            carrier = graph.declare(self._nodes[i].name, tensors[place], shape)
             arguments[i] = shape[0] * _sign(given[i]) if shape else carrier
         self._refuse_overflow(given)
         if not (self._live or self._carried):
-            declare(graph, "device", tensors[0])
+            graph.declare("device", tensors[0])
         return arguments, ranges

@@ -55,7 +55,6 @@ def _check_labels(x: Tensor, target: Tensor, *rest: Any, **named: Any) -> None:
 # What the ops reject, but their decompositions let through.
 _CHECKS: dict[Any, Callable[..., None]] = {
     aten.index_add.default: _check_indices,
-    aten.index_copy.default: _check_indices,
     aten.binary_cross_entropy.default: _check_probabilities,
     aten.multilabel_margin_loss_forward.default: _check_labels,
 }

@@ -19,7 +19,7 @@ from pb._types import type_name
 from pb.frontends import FlatFunction, NamedAxes, Trace, Translated
 from pb.frontends.flattening import tracing
 from pb.frontends.reach import Reach
-from pb.frontends.torch.calling.aliasing import offsets_of, refuse_overlaps
+from pb.frontends.torch.calling.aliasing import offsets_of, overlap_test, refuse_overlaps
 from pb.frontends.torch.rules.storage import dense_order, uses_storage
 from pb.graph import Graph
 from pb.value import Size, Value
@@ -141,9 +141,12 @@ class Snapshot(Trace):
         offsets = offsets_of(self._inputs) if has_offsets else None
         live = [*range(count), *(number for number in assigned if number >= count)]
         changed = set(map(live.index, assigned))
+        examples = [*self._inputs, *(each.tensor for each in self.captured)]
+        any_overlap = overlap_test([examples[i] for i in live])
 
         def fits(tensors: Sequence[Any]) -> bool:
-            refuse_overlaps([tensors[i] for i in live], changed)
+            if changed and any_overlap(given := [tensors[i] for i in live]):
+                refuse_overlaps(given, changed)
             return offsets is None or offsets == offsets_of(tensors[:count])
 
         return fits if assigned or has_offsets else None

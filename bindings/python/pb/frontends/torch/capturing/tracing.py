@@ -18,6 +18,7 @@ from pb.frontends import Captured, FlatFunction, NamedAxes, Translated, user_lin
 from pb.frontends.complex_numbers import refuse_complex_results
 from pb.frontends.reach import Reach
 from pb.frontends.torch.rules import recurrent, translation
+from pb.frontends.torch.rules.changes import mark_changes
 from pb.frontends.torch.rules.complex import constant
 from pb.frontends.torch.rules.storage import order_of
 from pb.graph import Graph
@@ -141,6 +142,9 @@ class Exported:
             self.lowered = self.traced.run_decompositions({**decompositions.table()})
         drop_offset_assertions(self.lowered.graph_module)
         translation.check_supported(self.lowered.graph_module)
+        specs, results = self.lowered.graph_signature.output_specs, self.lowered.graph.output_node()
+        pairs = zip(specs, results.args[0], strict=True)
+        mark_changes(node for spec, node in pairs if spec.kind != OutputKind.USER_OUTPUT)
         self._find_state(reach)
         self._refuse_lost_state(root.state.replaced)
         has_variables = any(each.is_assigned for each in self.captured)

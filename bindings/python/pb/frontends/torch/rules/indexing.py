@@ -33,6 +33,18 @@ def _index_select(call: Call, x: Value, /, dim: int, index: Value) -> Value:
     return taken if x.rank else taken.reshape(())
 
 
+def put_along(x: Value, axis: int, positions: Value, part: Value) -> Value:
+    """x, with the slices of `part` along an axis at those positions."""
+    moved = ops.scatter_nd(x.moveaxis(axis, 0), positions[:, None], part.moveaxis(axis, 0))
+    return moved.moveaxis(0, axis)
+
+
+@ATEN("index_copy")
+def _index_copy(call: Call, x: Value, /, dim: int, index: Value, source: Value) -> Value:
+    whole, positions = _with_an_axis(x), from_the_start(index).reshape([-1])
+    return put_along(whole, dim % whole.rank, positions, _with_an_axis(source)).reshape(x.shape)
+
+
 @ATEN("gather")
 def _gather(call: Call, x: Value, /, dim: int, index: Value) -> Value:
     if 0 in index.shape:

@@ -9,6 +9,8 @@ from pb.frontends.formulas import as_number, flipped, untransposed
 from pb.value import Dim, Size, Value
 
 from .call import ATEN, Call, size_of, spread
+from .changes import is_change
+from .indexing import put_along
 from .numbers import known_number
 
 ATEN["sym_size.int"] = lambda call, x, /, dim: x.shape[dim]
@@ -188,10 +190,10 @@ def _slice_scatter(
 ) -> Value:
     start, end, step = size_of([start, end, step])
     part, axis = call.cast(src), dim % x.rank
-    if step != 1:
-        positions = call.graph.positions(x.shape[axis]).slice(0, start, end, step)
-        moved = ops.scatter_nd(x.moveaxis(axis, 0), positions[:, None], part.moveaxis(axis, 0))
-        return moved.moveaxis(0, axis)
+    if step != 1 or (is_change(call.node) and part.shape != x.shape):
+        return put_along(
+            x, axis, call.graph.positions(x.shape[axis]).slice(0, start, end, step), part
+        )
     before = x.slice(axis, 0, start or 0)
     after = x.slice(axis, before.shape[axis] + part.shape[axis], None)
     return ops.concat(before, part, after, axis=axis).reshape(x.shape)
@@ -201,6 +203,8 @@ def _slice_scatter(
 def _select_scatter(call: Call, x: Value, /, src: Value, dim: int, index: Any) -> Value:
     axis = dim % x.rank
     position, length = call.cast(index, "i64"), x.shape[axis]
+    if is_change(call.node):
+        return put_along(x, axis, position[None], call.cast(src).unsqueeze(axis))
     call.graph.check((position >= -length) & (position < length), "an index is out of range")
     positions = call.graph.positions(length)
     is_chosen = (positions == position) | (positions - length == position)
@@ -218,9 +222,14 @@ def _diagonal_scatter(
     first, second = dim1 % x.rank, dim2 % x.rank
     if 0 in src.shape:
         return x
+    order = [*(i for i in range(x.rank) if i not in (first, second)), second, first]
+    if is_change(call.node):
+        steps, order = call.graph.positions(src.shape[-1])[:, None], [first, second, *order[:-2]]
+        pairs = ops.concat(steps + max(-offset, 0), steps + max(offset, 0), axis=1)
+        line = call.cast(src).moveaxis(-1, 0)
+        return untransposed(ops.scatter_nd(x.transpose(order), pairs, line), order)
     places = ops.min(call.graph.positions(x.shape[first]) + min(offset, 0), src.shape[-1] - 1)
     line = call.cast(src).take(ops.max(places, 0), -1)[..., None].moveaxis(-1, -2)
-    order = [*(i for i in range(x.rank) if i not in (first, second)), second, first]
     line = untransposed(line, order)
     return ops.where(along(second) - along(first) == offset, line, x)
 
