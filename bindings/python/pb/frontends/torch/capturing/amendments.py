@@ -15,6 +15,8 @@ from pb.frontends.torch.rules import recurrent
 from pb.frontends.torch.rules.resampling import copied_axes
 from pb.frontends.torch.rules.storage import dense_order
 
+from .bags import embedding_bag
+
 # PyTorch drops this one as dead code, though not its twin with a message.
 torch.fx.node.has_side_effect(torch.ops.aten._assert_async.default)
 
@@ -117,6 +119,8 @@ def amended(function: Any, first: Any) -> Callable[..., Any] | None:
     """What to call in place of a function, or of a method by its name, given its first argument."""
     if function is torch._C._nn.one_hot:
         return _one_hot
+    if function is functional.embedding_bag:
+        return embedding_bag
     function = "__setitem__" if function is operator.setitem else function
     name = function if isinstance(function, str) else getattr(function, "__name__", "")
     twins = (getattr(owner, name, None) for owner in (Tensor, torch) if hasattr(Tensor, name))
