@@ -4,6 +4,8 @@
  * same goes for an input that an output updates. */
 #include "fuse/fuse.h"
 
+#include "base/integer.h"
+
 typedef struct usage {
     int32_t last_action; /* that reads or writes the storage in a kernel */
     int32_t store_count;
@@ -75,14 +77,15 @@ static bool redirect(pb_schedule *schedule, const usage *usages, pb_action copy,
     return false;
 }
 
-/* These copies are the last actions, so dropping one moves no launch and no block. */
+/* The copies outside blocks are the last actions, so dropping one moves no launch and no block. */
 pb_action_vector pb_update_in_place(pb_schedule *schedule, pb_action_vector actions) {
     const usage *usages = NULL;
     pb_action *result = PB_NEW(schedule->arena, pb_action, actions.count);
     int32_t count = 0;
+    int64_t blocks_end = 0;
     PB_EACH (action, actions) {
-        bool updates = action->kind == PB_STEP_COPY &&
-                       schedule->storages.items[action->to].region != PB_REGION_WORKSPACE;
+        bool updates = action->kind == PB_STEP_COPY && count >= blocks_end;
+        blocks_end = pb_larger(blocks_end, count + 1 + action->lengths[0] + action->lengths[1]);
         if (updates && !usages) {
             usages = find_usages(schedule, actions);
         }

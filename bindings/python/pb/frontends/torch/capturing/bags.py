@@ -49,7 +49,7 @@ class _MarkedBags:
 def _greatest(
     bags: _EqualBags | _MarkedBags, table: Tensor, indices: Tensor, rows: Tensor, is_kept: Tensor
 ) -> Tensor:
-    """As in PyTorch, the earliest of equal members has the gradient, and only a first NaN counts."""
+    """As in PyTorch, the first of equal members has the gradient, and only a first NaN counts."""
     end = indices.numel()
     places = torch.arange(end, device=indices.device).reshape(is_kept.shape)
     listed = functional.pad(indices.flatten().long(), [0, 1])
