@@ -67,3 +67,8 @@ void pb_hook_take(pb_kernel *kernel, pb_hook *hook, pb_term input, bool per_lane
     UNSHARE(hook->inputs);
     PB_PUSH(kernel->arena, hook->inputs, {input, per_lane});
 }
+
+void pb_hook_take_row_statistics(pb_kernel *kernel, pb_hook *hook) {
+    pb_hook_take(kernel, hook, pb_term_given(kernel->terms, PB_F32, PB_GIVEN_GREATEST), false);
+    pb_hook_take(kernel, hook, pb_term_given(kernel->terms, PB_F32, PB_GIVEN_TOTAL), false);
+}

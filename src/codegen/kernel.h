@@ -153,6 +153,9 @@ void pb_hook_chunks(pb_kernel *kernel, pb_hook *hook, const pb_axes *axes, int64
 
 void pb_hook_take(pb_kernel *kernel, pb_hook *hook, pb_term input, bool per_lane);
 
+/* For an attention's stores: takes the row's greatest score, and then its total. */
+void pb_hook_take_row_statistics(pb_kernel *kernel, pb_hook *hook);
+
 /* An expression of the plan's variables, as the hook's bindings make it. */
 pb_index pb_hook_apply(pb_kernel *kernel, const pb_hook *hook, pb_index index);
 

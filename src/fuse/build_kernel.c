@@ -163,25 +163,17 @@ static void plan_fourier(planner *state) {
 
 static void plan_attention(planner *state) {
     pb_plan *plan = state->plan;
-    const pb_attention *attention = state->group->attention;
-    pb_type type = operand_type(state, 0);
-    plan->kind = PB_PLAN_ATTENTION;
-    plan->accumulator = PB_F32;
-    plan->zeroed_rows = attention->zeroed_rows;
-    pb_lower_as_given(&state->lowering, attention->product, 0);
-    pb_lower_as_given(&state->lowering, state->group->root, 1);
-    for (int32_t i = 0; i < 2; i++) {
-        plan->operands[i ^ attention->keys_come_first].term =
-            pb_lower_operand(&state->lowering, attention->product, i, type,
-                             &attention->operand_points[i])
-                .term;
+    pb_lower_attention(&state->lowering, plan);
+    add_writes(state, &state->lowering, NULL, plan);
+
+    /* What a whole row shares is stored with its first column. */
+    pb_index column = pb_axes_position(state->indices, &plan->columns);
+    PB_EACH (store, plan->stores) {
+        if (!pb_uses_axes(state->indices, store->offset, &plan->columns)) {
+            store->guard = pb_guard_require(state->indices, store->guard,
+                                            pb_index_times(state->indices, column, -1));
+        }
     }
-    pb_tuple values = pb_join_point(state->indices, &plan->batch, &plan->inner, &plan->columns);
-    plan->operands[2].term =
-        pb_lower_operand(&state->lowering, state->group->root, 1, type, &values).term;
-    plan->score = pb_lower(&state->lowering, attention->score.value, &attention->score.point);
-    pb_find_masks(state->terms, plan);
-    add_writes(state, &state->lowering, NULL, state->plan);
 }
 
 static void plan_scan(planner *state) {

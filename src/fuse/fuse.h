@@ -48,19 +48,39 @@ static inline bool pb_can_be_recomputed(const pb_node *node) {
 
 /* ---- Attention ---- */
 
+/* A maximum or a sum over the keys, and over any sinks beside them. */
+typedef struct pb_key_reduction {
+    pb_value value;
+    pb_element operand;
+    int32_t axis;
+    int64_t sinks, sinks_before;
+} pb_key_reduction;
+
 /* Points are in the axes of `space`: its rows are the queries, and its inner axis the keys. */
 typedef struct pb_attention {
     pb_value root; /* the second contraction */
     pb_iteration_space space;
-    pb_element_vector inside;   /* all else that the kernel computes. Nothing outside uses it */
+    pb_tuple root_point, value_point;
+    bool values_come_first; /* among the root's inputs */
+
     pb_value product;           /* of queries and keys */
-    pb_element score;           /* what the softmax is taken of */
     pb_tuple operand_points[2]; /* of the product's inputs */
     bool keys_come_first;       /* among those inputs */
+
+    pb_element score, weight; /* which is proportional to exp(rate * score) */
+    double rate;
+    bool is_softmax; /* a row's weights add up to 1, unless it is zeroed */
     pb_zeroed_rows zeroed_rows;
+    PB_VECTOR(pb_key_reduction) reductions;
+    pb_element_vector dropped_casts;
+
+    pb_element_vector inside; /* all that the kernel computes, besides the root */
+    pb_value_vector
+        row_values;            /* those that do not depend on the key. Only they have other users */
+    pb_value_vector followers; /* what depends on those, though it comes before the root */
 } pb_attention;
 
-/* By value: the match that it is the root of or is inside, or NULL. */
+/* By value: the match that it is the root of, is inside or follows, or NULL. */
 typedef const pb_attention *const *pb_attention_matches;
 
 /* Finds each contraction, softmax and contraction that the target can run as one kernel. */

@@ -177,11 +177,14 @@ static void start_contraction(grouper *state, pb_value value, const pb_attention
     group->attention = attention;
     group->space = attention ? attention->space
                              : pb_span_contraction(state->graph, pb_node_at(state->graph, value));
-    state->members[value].point = pb_join_point(state->indices, &group->space.batch,
-                                                &group->space.rows, &group->space.columns);
+    state->members[value].point = attention
+                                      ? attention->root_point
+                                      : pb_join_point(state->indices, &group->space.batch,
+                                                      &group->space.rows, &group->space.columns);
     if (attention) {
         PB_EACH (element, attention->inside) {
             state->members[element->value].group = group;
+            state->members[element->value].position = group->position;
             state->members[element->value].point = element->point;
         }
     }
@@ -294,22 +297,30 @@ static void visit(grouper *state, pb_value value, const pb_attention *attention)
     }
 }
 
+static void place(grouper *state, pb_value value, const pb_attention *attention) {
+    const pb_node *node = pb_node_at(state->graph, value);
+    pb_membership *member = &state->members[value];
+    for (int32_t i = 0; i < node->input_count; i++) {
+        member->position =
+            (int32_t)pb_larger(member->position, state->members[node->inputs[i]].position);
+    }
+    visit(state, value, attention);
+    for (int32_t i = 0; attention && i < attention->followers.count; i++) {
+        place(state, attention->followers.items[i], NULL);
+    }
+}
+
 pb_grouping pb_form_groups(const pb_fusion_input *input, pb_attention_matches attention) {
     grouper state = {input, input->graph, input->indices,
                      .members = PB_NEW(input->arena, pb_membership, input->value_count)};
     PB_PUSH(input->arena, state.by_position, NULL);
     for (pb_value value = 1; value < input->value_count; value++) {
-        const pb_node *node = pb_node_at(input->graph, value);
         pb_membership *member = &state.members[value];
-        member->position = member->size_position = state.size_position;
-        if (!pb_is_computed_in_run(input, value) || pb_is_inside_attention(attention, value)) {
-            continue;
+        member->size_position = state.size_position;
+        member->position = member->group ? member->position : state.size_position;
+        if (pb_is_computed_in_run(input, value) && !pb_is_inside_attention(attention, value)) {
+            place(&state, value, attention[value]);
         }
-        for (int32_t i = 0; i < node->input_count; i++) {
-            member->position =
-                (int32_t)pb_larger(member->position, state.members[node->inputs[i]].position);
-        }
-        visit(&state, value, attention[value]);
     }
     return (pb_grouping){state.groups, state.members};
 }

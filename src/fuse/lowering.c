@@ -169,16 +169,24 @@ static pb_term apply_guard(pb_lowering *lowering, const pb_node *view, const pb_
                          widen(terms, pb_term_constant(terms, view->type, view->fill)));
 }
 
+/* A piece that the point cannot lie in is not lowered. */
 static pb_term lower_concat(pb_lowering *lowering, const pb_node *node, const pb_tuple *point) {
     pb_index_pool *indices = lowering->input->indices;
     pb_term result = PB_NO_TERM;
     pb_tuple within = *point;
     for (int32_t i = 0; i < node->input_count; i++) {
-        pb_term piece = pb_lower(lowering, node->inputs[i], &within);
-        pb_guard has_begun = pb_guard_require(indices, (pb_guard){0}, within.at[node->axis]);
-        result = i == 0 ? piece : pb_term_guard(terms_of(lowering), has_begun, piece, result);
+        pb_index position = within.at[node->axis];
         pb_index extent = node_at(lowering, node->inputs[i])->shape.at[node->axis];
-        within.at[node->axis] = pb_index_sub(indices, within.at[node->axis], extent);
+        pb_index beyond = pb_index_sub(indices, position, extent);
+        if (i == node->input_count - 1 || !pb_index_proves_nonnegative(indices, beyond)) {
+            pb_term piece = pb_lower(lowering, node->inputs[i], &within);
+            pb_guard has_begun = pb_guard_require(indices, (pb_guard){0}, position);
+            result = result ? pb_term_guard(terms_of(lowering), has_begun, piece, result) : piece;
+            if (pb_index_proves_less(indices, position, extent)) {
+                break;
+            }
+        }
+        within.at[node->axis] = beyond;
     }
     return result;
 }
@@ -311,12 +319,16 @@ pb_term pb_lower(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
     return term;
 }
 
-void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number) {
-    pb_type type = pb_type_widened(node_at(lowering, value)->type);
+void pb_lower_as(pb_lowering *lowering, pb_value value, pb_term term) {
     pb_element key = {value, lowering->stored->members[value].point};
     pb_map_set(lowering->input->arena, &lowering->known, &key, sizeof key,
-               round_as_needed(lowering, value, pb_term_given(terms_of(lowering), type, number)));
+               round_as_needed(lowering, value, term));
     PB_PUSH(lowering->input->arena, lowering->elements, key);
+}
+
+void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number) {
+    pb_type type = pb_type_widened(node_at(lowering, value)->type);
+    pb_lower_as(lowering, value, pb_term_given(terms_of(lowering), type, number));
 }
 
 /* ---- A contraction's operands ---- */

@@ -48,7 +48,8 @@ pb_term pb_lower_load(pb_lowering *lowering, pb_placement placement, const pb_tu
 pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t side, pb_type type,
                             const pb_tuple *point);
 
-/* Says that the skeleton provides this element as given value `number`. */
+/* Says what a member is at its own point: this term, or the skeleton's given value `number`. */
+void pb_lower_as(pb_lowering *lowering, pb_value value, pb_term term);
 void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number);
 
 /* The element of the data that a gather reads, or a scatter writes, for this point of its result or
@@ -58,6 +59,9 @@ pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_t
 /* Gives `plan` line buffers for the intermediate values of its stencil, and returns those values,
  * which its stores are to load. `recomputing` has lowered it, and it is not yet normalised. */
 pb_buffered_vector pb_add_line_buffers(pb_lowering *recomputing, pb_plan *plan);
+
+/* Gives the plan of an attention group all but its stores, which can then be lowered. */
+void pb_lower_attention(pb_lowering *lowering, pb_plan *plan);
 
 /* Sets an attention's `visible` and `visible_score`, by which its kernel skips hidden keys. */
 void pb_find_masks(pb_term_pool *terms, pb_plan *plan);

@@ -1,6 +1,6 @@
 /* Finds the masks in an attention's score that depend only on positions, such as a causal one, so
  * that its kernel can skip the keys that they hide. A mask is a select of minus infinity, under
- * sums and roundings.
+ * sums, scales and roundings.
  *
  * Exporters often write the type's lowest number instead. That hides a key just as well, as long as
  * some other key is sure to be seen: the first key passes, and no tensor adds a mask of its own. */
@@ -9,14 +9,14 @@
 #include <math.h>
 
 enum {
-    DEEPEST_MASK = 6,    /* sums and casts above one. The walk visits shared terms again */
+    DEEPEST_MASK = 10,   /* steps above one. The walk visits shared terms again */
     LOWEST_F16 = -65504, /* the highest of the types' lowest numbers */
 };
 
 typedef struct finder {
     pb_term_pool *terms;
     pb_index key;
-    bool reads_tensors;
+    bool needs_infinity; /* the lowest number may not hide a key */
     pb_guard visible;
 } finder;
 
@@ -48,9 +48,15 @@ static bool hides(const finder *state, pb_term term, pb_index condition) {
     pb_index first = pb_index_constant(indices, 0);
     return value <= LOWEST_F16 &&
            (isinf(value) ||
-            (!state->reads_tensors &&
+            (!state->needs_infinity &&
              pb_index_proves_nonnegative(
                  indices, pb_index_substitute(indices, condition, &state->key, &first, 1))));
+}
+
+static bool is_positive(const pb_term_pool *terms, pb_term term) {
+    const pb_term_node *node = pb_term_at(terms, term);
+    double value = node->kind == PB_TERM_CONSTANT ? pb_bits_to_real(node->type, node->bits) : 0;
+    return value > 0 && isfinite(value);
 }
 
 /* Collects the masks in `term`, and gives it as it is where they all let a key through. */
@@ -69,6 +75,13 @@ static pb_term unmask(finder *state, pb_term term, int32_t depth) {
         pb_term b = unmask(state, node->operands[1], depth + 1);
         return a == zero ? b : b == zero ? a : pb_term_op(terms, PB_ADD, a, b, PB_NO_TERM);
     }
+    if ((node->op == PB_MUL || node->op == PB_DIV) && is_positive(terms, node->operands[1])) {
+        finder scaled = *state;
+        scaled.needs_infinity = true;
+        pb_term operand = unmask(&scaled, node->operands[0], depth + 1);
+        state->visible = scaled.visible;
+        return pb_term_op(terms, node->op, operand, node->operands[1], PB_NO_TERM);
+    }
     for (int32_t seen = 1; node->op == PB_SELECT && seen <= 2; seen++) {
         pb_index condition = condition_of(terms, node->operands[0], seen == 1);
         if (condition != PB_NO_INDEX && hides(state, node->operands[3 - seen], condition)) {
@@ -83,7 +96,7 @@ void pb_find_masks(pb_term_pool *terms, pb_plan *plan) {
     finder state = {terms, plan->inner.variables.at[0]};
     pb_term_vector parts = pb_term_closure(terms, &plan->score, 1);
     PB_EACH (part, parts) {
-        state.reads_tensors |= pb_term_at(terms, *part)->kind == PB_TERM_LOAD;
+        state.needs_infinity |= pb_term_at(terms, *part)->kind == PB_TERM_LOAD;
     }
     plan->visible_score = unmask(&state, plan->score, 0);
     plan->visible = state.visible;

@@ -6,8 +6,17 @@
 
 enum {
     /* A gather's indices get numbers by a hash. Out of this many, two rarely get the same. */
-    SUBSCRIPT_NUMBERS = 1 << 30
+    SUBSCRIPT_NUMBERS = 1 << 30,
+
+    /* Of an attention that reads each key about once: these fit one tile of any skeleton. */
+    FEW_QUERIES = 32,
 };
+
+/* An attention that reads each element about once does its own gathering. */
+static bool is_gathered_in_passing(const pb_graph *graph, const pb_group *group, pb_value operand) {
+    return group && group->attention && pb_node_at(graph, operand)->kind == PB_NODE_GATHER &&
+           pb_axes_typical(graph->indices, &group->space.rows) <= FEW_QUERIES;
+}
 
 pb_read_tally pb_start_tally(const pb_fusion_input *input, const pb_grouping *grouping) {
     const pb_graph *graph = input->graph;
@@ -16,9 +25,11 @@ pb_read_tally pb_start_tally(const pb_fusion_input *input, const pb_grouping *gr
     for (pb_value value = 1; value < input->value_count; value++) {
         const pb_node *node = pb_node_at(graph, value);
         if (node->kind == PB_NODE_CONTRACT && input->live[value]) {
-            tally.of[pb_under_views(graph, node->inputs[0])].needs_memory = true;
-            tally.of[pb_under_views(graph, node->inputs[1])].needs_memory |=
-                !input->dequantizations[value];
+            for (int32_t side = 0; side < (input->dequantizations[value] ? 1 : 2); side++) {
+                pb_value operand = pb_under_views(graph, node->inputs[side]);
+                tally.of[operand].needs_memory |=
+                    !is_gathered_in_passing(graph, grouping->of[value].group, operand);
+            }
         }
         tally.of[value].needs_memory |= pb_node_is_map(node, PB_COPY);
     }

@@ -55,8 +55,12 @@ const pb_rounding *pb_find_roundings(const pb_fusion_input *input, pb_attention_
     }
     for (pb_value value = input->value_count - 1; value > PB_NONE; value--) {
         const pb_node *node = pb_node_at(graph, value);
+        if (!input->live[value]) {
+            continue;
+        }
         /* An attention computes each score once, and nothing outside sees it. */
-        if (!input->live[value] || pb_is_inside_attention(attention, value)) {
+        if (pb_is_inside_attention(attention, value)) {
+            roundings[value].is_exponent |= value >= attention[value]->score.value;
             continue;
         }
         is_seen_wide[value] &= !is_short_float(node->type);

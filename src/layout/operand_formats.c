@@ -141,6 +141,30 @@ static bool pays_for_tf32(const pb_graph *graph, const pb_node *node) {
            pb_typical_size(graph, &columns) >= least_side;
 }
 
+/* Whether it is an exponential under quotients and selections. */
+static bool is_softmax_weight(const pb_graph *graph, pb_value value) {
+    const pb_node *node = pb_node_at(graph, value);
+    if (pb_node_is_map(node, PB_EXP)) {
+        return true;
+    }
+    bool chooses = pb_node_is_map(node, PB_SELECT);
+    return (chooses || node->kind == PB_NODE_VIEW || pb_node_is_map(node, PB_DIV)) &&
+           is_softmax_weight(graph, node->inputs[chooses ? 2 : 0]);
+}
+
+/* An attention is faster fused, in f32, than with its weights rounded and stored. */
+static bool ends_attention(const pb_rewrite *rewrite, const pb_target *target, pb_value value) {
+    const pb_node *node = pb_node_at(rewrite->from, value);
+    pb_value weights = node->inputs[0];
+    pb_tuple columns = pb_tuple_slice(
+        &node->shape, node->contraction.batch + node->contraction.rows, node->contraction.columns);
+    int64_t head = (int64_t)pb_typical_size(rewrite->from, &columns);
+    int32_t most_uses =
+        pb_node_is_map(pb_node_at(rewrite->from, weights), PB_EXP) ? 2 : 1; /* a late sum */
+    return target->fuses_attention && target->fuses_attention(target, PB_F32, head, head) &&
+           is_softmax_weight(rewrite->from, weights) && rewrite->use_counts[weights] <= most_uses;
+}
+
 static pb_value choose_format(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
     pb_graph *graph = rewrite->to;
     const pb_target *target = rewrite->state;
@@ -158,7 +182,8 @@ static pb_value choose_format(pb_rewrite *rewrite, pb_value original, const pb_n
     pb_dequantization unused;
     bool is_tf32 = type == PB_F32 && node->type == PB_F32 && target->allows_tf32 &&
                    pb_target_takes(target, PB_FORMAT_TF32) && !pb_is_kept(graph, node) &&
-                   pays_for_tf32(graph, node) && !pb_find_dequantization(graph, node, &unused);
+                   pays_for_tf32(graph, node) && !pb_find_dequantization(graph, node, &unused) &&
+                   !ends_attention(rewrite, target, original);
     return is_tf32 ? use_tf32(graph, node) : PB_NONE;
 }
 

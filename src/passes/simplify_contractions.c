@@ -10,7 +10,7 @@
 #include "passes/rewrite.h"
 
 /* The other operand of a product or quotient with a splat, whose factor joins `scale`. */
-static pb_value scaled_value(const pb_graph *graph, const pb_node *node, double *scale) {
+static pb_value multiplied_value(const pb_graph *graph, const pb_node *node, double *scale) {
     bool scales = node->kind == PB_NODE_MAP && (node->op == PB_MUL || node->op == PB_DIV);
     for (int32_t side = node->op == PB_DIV; scales && side < 2; side++) {
         pb_bits bits;
@@ -21,6 +21,25 @@ static pb_value scaled_value(const pb_graph *graph, const pb_node *node, double 
         }
     }
     return PB_NONE;
+}
+
+/* The same, also where a 16-bit float is widened for it and rounded again, as PyTorch has it. */
+static pb_value scaled_value(const pb_graph *graph, const pb_node *node, double *scale) {
+    if (!pb_node_is_map(node, PB_CAST)) {
+        return multiplied_value(graph, node, scale);
+    }
+    double factor = 1;
+    const pb_node *product = pb_node_at(graph, node->inputs[0]);
+    pb_value wide = product->type == PB_F32 && pb_type_widened(node->type) == PB_F32
+                        ? multiplied_value(graph, product, &factor)
+                        : PB_NONE;
+    const pb_node *widening = wide ? pb_node_at(graph, wide) : NULL;
+    if (!widening || !pb_node_is_map(widening, PB_CAST) ||
+        pb_node_at(graph, widening->inputs[0])->type != node->type) {
+        return PB_NONE;
+    }
+    *scale *= factor;
+    return widening->inputs[0];
 }
 
 static bool is_linear_view(const pb_node *node) {
@@ -108,6 +127,36 @@ static pb_value product_and_sum(pb_graph *graph, const pb_node *node) {
     return pb_node_narrow(graph, sum, node->type);
 }
 
+/* The 16-bit tensor that an operand only widens, viewed as the operand is; else none. */
+static pb_value before_widening(pb_graph *graph, pb_value operand) {
+    const pb_node *node = pb_node_at(graph, operand);
+    if (is_linear_view(node)) {
+        pb_value source = before_widening(graph, node->inputs[0]);
+        return source ? pb_node_guarded_view(graph, source, &node->shape, &node->subscripts,
+                                             node->guard, 0)
+                      : PB_NONE;
+    }
+    bool widens = pb_node_is_map(node, PB_CAST) && node->type == PB_F32 &&
+                  pb_type_widened(pb_node_at(graph, node->inputs[0])->type) == PB_F32;
+    return widens ? node->inputs[0] : PB_NONE;
+}
+
+/* Products of 16-bit floats are exact in f32, so widening both operands first changes nothing.
+ * Matrix units truncate their sums, though, which shows in f32 over more than an attention's head.
+ */
+static pb_value without_widening(pb_graph *graph, const pb_node *node) {
+    const int64_t longest_sum = 256;
+    if (node->kind != PB_NODE_CONTRACT ||
+        pb_index_at(graph->indices, sizes_of(graph, node).sums)->high > longest_sum) {
+        return PB_NONE;
+    }
+    pb_value a = before_widening(graph, node->inputs[0]);
+    pb_value b = a ? before_widening(graph, node->inputs[1]) : PB_NONE;
+    return b && pb_node_at(graph, a)->type == pb_node_at(graph, b)->type
+               ? pb_node_contract(graph, a, b, node->contraction, node->type)
+               : PB_NONE;
+}
+
 static pb_value simplify(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
     pb_graph *graph = rewrite->to;
     if (node->kind != PB_NODE_CONTRACT) {
@@ -126,11 +175,13 @@ static pb_value simplify(pb_rewrite *rewrite, pb_value original, const pb_node *
     const double largest_factor = 0x1p16;
     bool is_modest = fabs(scale) <= largest_factor && fabs(scale) >= 1 / largest_factor;
     if ((a == node->inputs[0] && b == node->inputs[1]) || !is_modest) {
-        return PB_NONE;
+        return without_widening(graph, node);
     }
     /* The unscaled sum may not fit a 16-bit float. */
     pb_type wide = pb_type_widened(node->type);
     pb_value sum = pb_node_contract(graph, a, b, node->contraction, wide);
+    pb_value narrower = without_widening(graph, pb_node_at(graph, sum));
+    sum = narrower ? narrower : sum;
     pb_value factor = filled(graph, wide, node->shape, scale);
     return pb_node_narrow(graph, pb_node_map(graph, PB_MUL, sum, factor, PB_NONE), node->type);
 }

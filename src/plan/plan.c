@@ -158,6 +158,18 @@ pb_index_vector pb_plan_indices(pb_term_pool *terms, const pb_plan *plan) {
     return indices;
 }
 
+bool pb_uses_row_statistics(pb_term_pool *terms, const pb_plan *plan) {
+    pb_term_vector values =
+        pb_stored_values(terms->indices->arena, (pb_term_vector){0}, plan->stores);
+    pb_term_vector all = pb_term_closure(terms, values.items, values.count);
+    bool found = false;
+    PB_EACH (term, all) {
+        const pb_term_node *node = pb_term_at(terms, *term);
+        found |= node->kind == PB_TERM_GIVEN && node->number >= PB_GIVEN_GREATEST;
+    }
+    return found;
+}
+
 bool pb_is_long_sum(const pb_term_pool *terms, const pb_reduction *reduction, pb_index steps) {
     const int64_t longest_plain_sum = 256; /* its error is at most a few parts in a million */
     return reduction->combiner == PB_ADD &&

@@ -58,7 +58,8 @@ typedef enum pb_plan_kind {
     /* For each point of `batch` and `rows` (a query), and each of `inner` (a key): the sum over
      * `depth` of operand 0 (batch, rows, depth) times operand 1 (batch, inner, depth) is given
      * value 0, from which `score` is computed. For each point of `columns`: the sum over the keys
-     * of softmax(score) times operand 2 (batch, inner, columns) is given value 1. Then the stores.
+     * of softmax(score) times operand 2 (batch, inner, columns) is given value 1. Then the stores,
+     * which may also use the row's PB_GIVEN_GREATEST and PB_GIVEN_TOTAL.
      * The extents of `depth` and `columns` are static. */
     PB_PLAN_ATTENTION,
 
@@ -85,6 +86,11 @@ typedef enum pb_plan_kind {
 
     PB_PLAN_KIND_COUNT
 } pb_plan_kind;
+
+enum {
+    PB_GIVEN_GREATEST = 2, /* of an attention's scores. It may pass over NaN */
+    PB_GIVEN_TOTAL = 3,    /* of exp(score - the greatest); 0 where every score is minus infinity */
+};
 
 typedef struct pb_reduction {
     pb_scalar_op combiner;
@@ -187,6 +193,9 @@ pb_axes pb_plan_fresh_axes(pb_index_pool *indices, const pb_plan *plan, const pb
 
 /* The operand of each reduction. */
 pb_term_vector pb_reduced_terms(pb_arena *arena, const pb_plan *plan);
+
+/* Whether an attention's stores use PB_GIVEN_GREATEST or PB_GIVEN_TOTAL. */
+bool pb_uses_row_statistics(pb_term_pool *terms, const pb_plan *plan);
 
 /* The stores' values, after `others`. */
 pb_term_vector pb_stored_values(pb_arena *arena, pb_term_vector others, pb_store_vector stores);

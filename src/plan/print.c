@@ -162,6 +162,9 @@ static void print_results(plan_printer *out, const pb_plan *plan) {
         pb_print(out->text, "    result0 = sum over depth of %s * %s\n", operands[0], operands[1]);
         pb_print(out->text, "    result1 = sum over inner of softmax(%s%s) * %s\n",
                  spell(out, plan->visible_score), spell_guard(out, plan->visible), operands[2]);
+        if (pb_uses_row_statistics(&out->schedule->terms, plan)) {
+            pb_print(out->text, "    result2, result3 = that softmax's maximum and sum\n");
+        }
     }
     for (int32_t i = 0; i < plan->reductions.count; i++) {
         const pb_reduction *reduction = &plan->reductions.items[i];

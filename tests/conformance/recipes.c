@@ -152,6 +152,8 @@ const written_case arithmetic_recipes[] = {
     {"attention/long", ATTENTION(f32, "[1,1,260,64]", "[1,1,390,64]")},
     {"attention/decoding", ATTENTION(f32, "[1,4,1,64]", "[1,4,1100,64]")},
     {"attention/symbolic", ATTENTION(f32, "[m,1,n,32]", "[m,1,n,32]")},
+    {"attention/wide-decoding", ATTENTION(f32, "[1,2,2,128]", "[1,2,600,128]")},
+    {"attention/wide", ATTENTION(f32, "[1,2,70,160]", "[1,2,90,160]")},
     {"attention/f16", ATTENTION(f16, "[1,2,136,128]", "[1,2,136,128]")},
     {"attention/bf16", ATTENTION(bf16, "[1,2,64,64]", "[1,2,100,64]")},
     {"attention/narrow-values", "matmul(softmax(" SCORES("f32[1,2,33,64]", "f32[1,2,50,64]") "), f32[1,2,50,16])"},
@@ -162,6 +164,9 @@ const written_case arithmetic_recipes[] = {
     {"attention/causal", "matmul(softmax(add(" SCORES("f32[1,2,200,64]", "f32[1,2,200,64]") ", " CAUSAL("[200,200]") ")), f32[1,2,200,64])"},
     {"attention/causal-symbolic", "r = range(0:i64, squeeze([n], _), 1:i64); matmul(softmax(where(less_or_equal(r, unsqueeze(r, [1])), " SCORES("f32[1,2,n,32]", "f32[1,2,n,32]") ", -inf)), f32[1,2,n,32])"},
     {"attention/scaled-operands", "matmul(softmax(matmul(mul(f32[1,2,24,32], 0.5), mul(" KEYS("f32[1,2,24,32]") ", 0.5))), f32[1,2,24,32])"},
+    {"attention/late-division", "s = " SCORES("f32[m,2,n,32]", "f32[m,2,n,32]") "; e = exp(sub(s, reduce_max(s, [-1]))); div(matmul(e, f32[m,2,n,16]), reduce_sum(e, [-1]))"},
+    {"attention/sink", "p = softmax(concat(" SCORES("f32[1,2,3,32]", "f32[1,2,n,32]") ", f32[1,2,3,2] | axis=3)); matmul(slice(p, [0], [-2], [3]), f32[1,2,n,32])"},
+    {"attention/log-sum", "s = " SCORES("f32[1,2,3,64]", "f32[1,2,1100,64]") "; add(matmul(softmax(s), f32[1,2,1100,64]), reduce_log_sum_exp(s, [-1]))"},
     {"attention/layer", "x = f32[m,n,64]; p = softmax(" SCORES(HEADS(LINEAR("x", 64, 64)), HEADS(LINEAR("x", 64, 64))) "); y = reshape(transpose(matmul(p, " HEADS(LINEAR("x", 64, 64)) ") | perm=0,2,1,3), [0,0,64]); layer_normalization(add(x, " LINEAR("y", 64, 64) "), $f32[64], $f32[64])"},
     {0},
 };

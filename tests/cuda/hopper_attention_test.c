@@ -30,6 +30,9 @@ static const attention_case cases[] = {
     {"huge scores", 1, 32, SELF("bf16[2,70,16]", "1e12:bf16 mul/2 ")},
     {"scores that outgrow f16 from step to step", 2, 32, SELF("f16[2,200,16]", "16:f16 mul/2 ")},
     {"the same with no spare weights", 3, 96, SELF("f16[1,300,64]", "8:f16 mul/2 ")},
+    {"a late division of odd values", 1, 32,
+     "f16[2,70,16] f16[2,90,16] transpose/1:perm=0,2,1 matmul/2 @0 (2) reduce_max/2 sub/2 exp/1 "
+     "@0 f16[2,90,16] matmul/2 @0 (2) reduce_sum/2 div/2 transpose/1:perm=0,2,1"},
     {"causal", 2, 64, SELF("f16[2,300,16]", HIDE("(300,300)", "1", "1"))},
     {"causal, in pairs of tiles", 1, 32, SELF("f16[280,70,16]", HIDE("(70,70)", "1", "1"))},
     {"a sliding window", 1, 32,

@@ -152,6 +152,16 @@ ARENA_TEST(movement_and_empty_work_go) {
 
 #define QK "q = input f32[5, 2, 8]; k = input f32[7, 2, 8]; s = literal f32[5, 2, 8] {0.5};"
 
+ARENA_TEST(sixteen_bit_operands_stay_narrow) {
+#define WIDENED(depth)                                                                             \
+    "a = input f16[4, " depth "]; b = input f16[" depth ", 3]; w = cast a to f32;"
+    CONTRACTS(WIDENED("8") "s = literal f32[4, 8] {0.3}; w = mul w, s; a = cast w to f16;"
+                           "y = contract a, b",
+              "contract mul narrow");
+    CONTRACTS(WIDENED("8") "b = cast b to f32; y = contract w, b", "contract");
+    CONTRACTS(WIDENED("300") "b = cast b to f32; y = contract w, b", "cast cast contract");
+}
+
 ARENA_TEST(factors_leave_operands) {
     CONTRACTS(QK "q = mul s, q; q = transpose q to 1, 0, 2; k = transpose k to 1, 2, 0;"
                  "t = literal f32[2, 8, 7] {4}; k = div k, t; y = contract q, k batch 1",
@@ -381,6 +391,7 @@ int main(void) {
         cmocka_unit_test(a_reciprocal_stands_in_only_before_other_rounding),
         cmocka_unit_test(indices_stay_indices),
         cmocka_unit_test(movement_and_empty_work_go),
+        cmocka_unit_test(sixteen_bit_operands_stay_narrow),
         cmocka_unit_test(factors_leave_operands),
         cmocka_unit_test(appended_elements_leave_a_contraction),
         cmocka_unit_test(the_least_root_is_the_root_of_the_least),

@@ -81,6 +81,7 @@ static void print_hooks(pb_kernel *kernel, const pb_plan *plan) {
     row.name = "store";
     row.stores = plan->stores;
     pb_hook_take(kernel, &row, pb_term_given(kernel->terms, PB_F32, 1), true);
+    pb_hook_take_row_statistics(kernel, &row);
     pb_cpu_lane_hook(kernel, row, &plan->columns, PB_NO_TERM);
 }
 

@@ -198,7 +198,7 @@ HOOK void finish_task(const arguments *a, const memory *room, patch job) {
             const tile *results = &room->results[i / TILE_ROWS][chunk / TILE_VECTORS];
             floats sum = results->at[i % TILE_ROWS][chunk % TILE_VECTORS];
             ON_CHUNK(store, chunk == COLUMNS / WIDTH, a, job.batch, job.first_row + i, chunk,
-                     choose(is_zeroed, splat(0), sum * inverse));
+                     choose(is_zeroed, splat(0), sum * inverse), room->greatest[i], total[0]);
         }
     }
 }

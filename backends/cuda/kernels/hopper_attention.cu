@@ -36,6 +36,11 @@ static_assert(value_ring::BARRIERS_END <= SHARED_BYTES);
 /* Of a thread's weights in one step. It is well within f16's range, and far above their count. */
 constexpr f32 LARGEST_TOTAL = 4096;
 
+/* It passes over NaN, which reaches the result through its own weight. */
+HOOK f32 greater_score(f32 first, f32 second) {
+    return fmaxf(first, second);
+}
+
 /* A tile of queries, and the steps whose keys any of them can see: always at least one. Tiles
  * alternate between the last rows and the first, so that under a causal mask each two in a row,
  * which a block takes together if JOBS_AT_ONCE is 2, are the same work. */
@@ -110,6 +115,8 @@ struct query_pair {
     f32 sums[HELD_VALUES] = {};
     lanes<f32, 2> origin = splat<2>(MINUS_INFINITY);
     lanes<f32, 2> total = {};
+    bool is_rising = false; /* as under a bias by distance, so that each step needs new origins */
+    lanes<f32, 2> peak = splat<2>(MINUS_INFINITY); /* of its scores, if the stores need that */
 
     HOOK query_pair(const arguments *given, query_tile tile, int warp)
         : a(given), batch(tile.batch), top_row(tile.row + 16 * warp) {
@@ -156,8 +163,7 @@ struct query_pair {
         wgmma_commit();
     }
 
-    HOOK void score(index_t step) {
-        pin_all<HELD_SCORES>(scores);
+    HOOK void score_and_mask(index_t step) {
         UNROLL
         for (int held = 0; held < HELD_SCORES; held += SCORE_LANES) {
             index_t first =
@@ -179,6 +185,14 @@ struct query_pair {
             bool counts = (KEYS_ARE_WHOLE || key(step, lane) < KEYS) &&
                           is_visible(a, batch, row_within(held_row_of(lane)), key(step, lane));
             scores[lane] = counts ? scores[lane] : MINUS_INFINITY;
+        }
+    }
+
+    HOOK void score(index_t step) {
+        pin_all<HELD_SCORES>(scores);
+        score_and_mask(step);
+        EACH_LANE (USES_STATISTICS ? HELD_SCORES : 0) {
+            peak[held_row_of(lane)] = greater_score(peak[held_row_of(lane)], scores[lane]);
         }
     }
 
@@ -210,17 +224,15 @@ struct query_pair {
         return added;
     }
 
-    /* Weighs from the greatest scores so far, and gives the factors that the sums then need. fmaxf
-     * passes over NaN, which reaches the result through its own weight. */
+    /* Weighs from the greatest scores so far, and gives the factors that the sums then need. */
     HOOK lanes<f32, 2> raise_and_weigh(u32 *pairs) {
         lanes<f32, 2> greatest = origin;
         EACH_LANE (HELD_SCORES) {
-            greatest[held_row_of(lane)] = fmaxf(greatest[held_row_of(lane)], scores[lane]);
+            greatest[held_row_of(lane)] = greater_score(greatest[held_row_of(lane)], scores[lane]);
         }
         lanes<f32, 2> finite, shrinkage;
         EACH_LANE (2) {
-            greatest[lane] = fmaxf(greatest[lane], shuffle_xor(greatest[lane], 1));
-            greatest[lane] = fmaxf(greatest[lane], shuffle_xor(greatest[lane], 2));
+            greatest[lane] = across_row<greater_score>(greatest[lane]);
             finite[lane] = greatest[lane] == MINUS_INFINITY ? 0 : greatest[lane];
             shrinkage[lane] = approximate_exp2((origin[lane] - finite[lane]) * EXPONENT_SCALE);
         }
@@ -236,14 +248,20 @@ struct query_pair {
      * origin of minus infinity makes the totals infinite or NaN, and so is raised too. */
     HOOK void weigh() {
         u32 fresh[HELD_SCORES / 2];
-        lanes<f32, 2> added = weigh_from(origin, fresh);
+        bool raises = !SCORE_IS_PRODUCT && is_rising;
+        if (!raises) {
+            lanes<f32, 2> added = weigh_from(origin, fresh);
+            pin_all<HELD_SCORES / 2>(fresh);
+            raises = any_lane(!(added[0] + added[1] <= LARGEST_TOTAL));
+            EACH_LANE (2) {
+                total[lane] += raises ? 0 : added[lane];
+            }
+        }
         lanes<f32, 2> shrinkage;
-        pin_all<HELD_SCORES / 2>(fresh);
-        bool raises = any_lane(!(added[0] + added[1] <= LARGEST_TOTAL));
         if (__builtin_expect(raises, false)) {
             shrinkage = raise_and_weigh(fresh);
-        } else {
-            total = {{total[0] + added[0], total[1] + added[1]}};
+            is_rising =
+                any_lane(fminf(shrinkage[0], shrinkage[1]) * LARGEST_TOTAL < HELD_SCORES / 2);
         }
 
         if constexpr (HAS_SPARE_WEIGHTS) {
@@ -269,6 +287,10 @@ struct query_pair {
             f32 whole = across_row<add_f32>(total[half]);
             f32 scale = approximate_reciprocal(whole);
             bool is_kept = ZEROES_NAN_ROWS ? whole > 0 : !ZEROES_EMPTY_ROWS || whole != 0;
+            f32 greatest = USES_STATISTICS ? across_row<greater_score>(peak[half]) : 0;
+            f32 from_greatest =
+                whole == 0 ? 0
+                           : whole * approximate_exp2((origin[half] - greatest) * EXPONENT_SCALE);
             UNROLL
             for (int group = 0; group < TILE_COLUMNS / GROUP; group++) {
                 index_t run = 4 * group + lane_id() % 4;
@@ -278,7 +300,8 @@ struct query_pair {
                 EACH_LANE (RUN) {
                     results[lane] = is_kept ? results[lane] * scale : 0;
                 }
-                ending.store(a, batch, row(half), run, results);
+                ending.store(a, batch, row(half), run, results, greatest * SCORE_FACTOR,
+                             from_greatest);
             }
         }
     }

@@ -256,8 +256,15 @@ struct run_finisher {
         }
     }
 
-    HOOK void store(const arguments *a, index_t batch, index_t own_row, index_t run,
-                    sum_run sums) const {
+    /* What the thread of the exchange's row `number` has. */
+    static HOOK f32 from_row(f32 own, int number) {
+        return CHUNKS == 1 ? own : shuffle_from(own, lane_id() + 4 * (number - own_chunk()));
+    }
+
+    /* `of_row` is what else the hook takes, for the thread's own row. */
+    template <typename... OfRow>
+    HOOK void store(const arguments *a, index_t batch, index_t own_row, index_t run, sum_run sums,
+                    OfRow... of_row) const {
         index_t chunk = run * CHUNKS + own_chunk();
         sums = transposed<CHUNKS, 4>(sums);
         UNROLL
@@ -267,9 +274,13 @@ struct run_finisher {
             EACH_LANE (FINISH_LANES) {
                 part[lane] = sums[i * FINISH_LANES + lane];
             }
-            if ((ROWS_ARE_WHOLE || row < ROWS) && (COLUMNS_ARE_WHOLE || chunk < COLUMN_CHUNKS)) {
-                loads[i].template call<store_chunk>(a, batch, row, chunk, part);
-            }
+            auto call = [&](OfRow... moved) {
+                if ((ROWS_ARE_WHOLE || row < ROWS) &&
+                    (COLUMNS_ARE_WHOLE || chunk < COLUMN_CHUNKS)) {
+                    loads[i].template call<store_chunk>(a, batch, row, chunk, part, moved...);
+                }
+            };
+            call(from_row(of_row, i)...);
         }
     }
 };

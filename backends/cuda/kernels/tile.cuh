@@ -58,6 +58,12 @@ template <auto combine> HOOK f32 across_row(f32 value) {
     return combine(value, shuffle_xor(value, 2));
 }
 
+/* The sum in any column of a held row, from the thread that has it. */
+HOOK f32 sum_in_row(const sum_fragment &sums, int held_row, int column) {
+    return shuffle_from(sums.at[column / 8 * 4 + held_row * 2 + column % 2],
+                        (u32)thread_id() % WARP_SIZE / 4 * 4 + column % 8 / 2);
+}
+
 /* Each 8 threads give the addresses of one quarter of the fragment. */
 template <typename Tile> HOOK operand_fragment load_quarters(const Tile &tile, u32 free, u32 sum) {
     u32 line = (u32)thread_id() % 8;

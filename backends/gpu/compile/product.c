@@ -132,6 +132,9 @@ void pb_gpu_write_epilogue(pb_kernel *kernel, pb_gpu_result result, int64_t lane
         pb_hook_take(kernel, &hook, pb_term_given(kernel->terms, plan->accumulator, result.number),
                      true);
     }
+    if (plan->kind == PB_PLAN_ATTENTION) {
+        pb_hook_take_row_statistics(kernel, &hook);
+    }
     pb_gpu_fetch(kernel, "FINISH_LOADS", &hook, pb_gpu_store_loads(kernel->schedule, plan->stores));
     pb_kernel_hook(kernel, &hook);
 

@@ -8,12 +8,13 @@
  *
  * The hooks first_key and end_key bound what a query can see. Steps that no query of the tile sees
  * are skipped, and those that all see whole need no test. */
+#include "gpu/kernels/attention_products.cuh"
 #include "gpu/kernels/finish.cuh"
-#include "gpu/kernels/operands.cuh"
 
-template <bool along_sum> using query_tile = fragment_tile<KEPT_ROWS, TILE_DEPTH, along_sum>;
-template <bool along_sum> using key_tile = fragment_tile<TILE_KEYS, TILE_DEPTH, along_sum>;
-template <bool along_sum> using value_tile = fragment_tile<TILE_COLUMNS, TILE_KEYS, along_sum>;
+typedef PRODUCTS products;
+template <bool along_sum> using query_tile = products::tile<KEPT_ROWS, TILE_DEPTH, along_sum>;
+template <bool along_sum> using key_tile = products::tile<TILE_KEYS, TILE_DEPTH, along_sum>;
+template <bool along_sum> using value_tile = products::tile<TILE_COLUMNS, TILE_KEYS, along_sum>;
 typedef QUERY queries;
 typedef pipeline<KEY, VALUE> operands;
 
@@ -158,15 +159,15 @@ struct warp_tile {
         }
         UNROLL
         for (int depth = 0; depth < TILE_DEPTH; depth += FRAGMENT) {
-            operand_fragment rows[FRAGMENTS_DOWN];
+            products::left_fragment rows[FRAGMENTS_DOWN];
             EACH_LANE (FRAGMENTS_DOWN) {
-                rows[lane] = load_left(all_queries, row + lane * FRAGMENT, depth);
+                rows[lane] = products::left(all_queries, row + lane * FRAGMENT, depth);
             }
             UNROLL
             for (int across = 0; across < KEY_FRAGMENTS; across++) {
-                auto columns = load_right(keys, key + across * FRAGMENT, depth);
+                auto columns = products::right(keys, key + across * FRAGMENT, depth);
                 EACH_LANE (FRAGMENTS_DOWN) {
-                    multiply<FORMAT>(bands[lane].scores[across], rows[lane], columns);
+                    products::add_product(bands[lane].scores[across], rows[lane], columns);
                 }
             }
             keep_order(IS_CRAMPED);
@@ -188,15 +189,15 @@ struct warp_tile {
         }
         UNROLL
         for (int depth = 0; depth < KEY_FRAGMENTS; depth++) {
-            operand_fragment weights[FRAGMENTS_DOWN];
+            products::left_fragment weights[FRAGMENTS_DOWN];
             EACH_LANE (FRAGMENTS_DOWN) {
-                weights[lane] = as_left<FORMAT>(bands[lane].scores[depth]);
+                weights[lane] = products::weights(bands[lane].scores[depth]);
             }
             UNROLL
             for (int across = 0; across < VALUE_FRAGMENTS; across++) {
-                auto columns = load_right(values, across * FRAGMENT, key + depth * FRAGMENT);
+                auto columns = products::right(values, across * FRAGMENT, key + depth * FRAGMENT);
                 EACH_LANE (FRAGMENTS_DOWN) {
-                    multiply<FORMAT>(bands[lane].values[across], weights[lane], columns);
+                    products::add_product(bands[lane].values[across], weights[lane], columns);
                 }
                 keep_order(IS_CRAMPED);
             }
@@ -210,7 +211,8 @@ struct warp_tile {
     }
 };
 
-HOOK sum_chunk merge_parts(const finisher &ending, int row_start, int column) {
+template <typename Store>
+HOOK void merge_parts(const finisher &ending, int row_start, int column, Store store) {
     lanes<f32, 2> margins[PARTS];
     f32 greatest = MINUS_INFINITY;
     UNROLL
@@ -238,7 +240,38 @@ HOOK sum_chunk merge_parts(const finisher &ending, int row_start, int column) {
     EACH_LANE (FINISH_LANES) {
         merged[lane] = is_kept ? merged[lane] * scale : 0;
     }
-    return merged;
+    store(merged, greatest, total);
+}
+
+/* For each step: on_keys(step, tile), and then on_values(tile). With ALTERNATES there is only one
+ * stage. Its values pass through registers while its keys are used, and the next keys while its
+ * values are. */
+template <typename OnKeys, typename OnValues>
+HOOK void for_each_step(operands &tiles, OnKeys on_keys, OnValues on_values) {
+    if constexpr (ALTERNATES) {
+        operands::first_tile keys = tiles.first_in(0);
+        operands::second_tile values = tiles.second_in(0);
+        index_t end_step = tiles.first_step + tiles.steps;
+        tiles.first.begin(tiles.first_step, keys, tiles.steps > 0);
+#pragma unroll 1
+        for (index_t step = tiles.first_step; step < end_step; step++) {
+            tiles.first.end(keys);
+            tiles.second.begin(step, values, true);
+            sync_block();
+            on_keys(step, keys);
+            tiles.second.end(values);
+            tiles.first.begin(step + 1, keys, step + 1 < end_step);
+            sync_block();
+            on_values(values);
+        }
+        sync_block();
+    } else {
+        tiles.run([&](index_t step, auto keys, auto values, auto refill) {
+            refill();
+            on_keys(step, keys);
+            on_values(values);
+        });
+    }
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
@@ -262,17 +295,20 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     queries query_source{{a, place.batch, place.row_tile}};
     queries::tile all_queries{shared_memory() + operands::BYTES};
 
-    tiles.fill<EARLY>();
+    if constexpr (!ALTERNATES) {
+        tiles.fill<EARLY>();
+    }
     ending.fetch_ahead<EARLY>();
     start_in_order();
     query_source.begin(0, all_queries, true);
-    tiles.fill<LATE>();
+    if constexpr (!ALTERNATES) {
+        tiles.fill<LATE>();
+    }
     query_source.end(all_queries);
     ending.fetch_ahead<LATE>();
 
     warp_tile own;
-    tiles.run([&](index_t step, auto keys, auto values, auto refill) {
-        refill();
+    auto on_keys = [&](index_t step, auto keys) {
         own.multiply_keys(all_queries, keys);
         if (BOUNDS_ARE_EXACT && step * TILE_KEYS >= range.clear_first &&
             (step + 1) * TILE_KEYS <= range.clear_end) {
@@ -280,9 +316,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
         } else {
             own.score<false>(a, place, step);
         }
-        own.add_values(values);
-    });
+    };
+    for_each_step(tiles, on_keys, [&](auto values) { own.add_values(values); });
     own.store_part();
-    ending.finish(
-        [&](int row_start, int column) { return merge_parts(ending, row_start, column); });
+    ending.finish([&](int row_start, int column, auto store) {
+        merge_parts(ending, row_start, column, store);
+    });
 }

@@ -139,7 +139,8 @@ struct finisher {
     }
 #endif
 
-    /* Once this thread has stored its part. combine(start of a row, column) gives a sum_chunk. */
+    /* Once this thread has stored its part. combine(start of a row, column, store) calls `store`
+     * with a sum_chunk, and whatever else the hook takes. */
     template <typename Combine> HOOK void finish(Combine combine) {
         if (!gather_parts()) {
             return;
@@ -154,15 +155,11 @@ struct finisher {
             for (int iteration = 0; iteration < HELD_ITERATIONS; iteration++) {
                 chunk_place at = locate(first_iteration + iteration);
                 if (at.exists) {
-                    sum_chunk sums =
-                        combine(at.tile_row * PART_PITCH, at.tile_chunk * FINISH_LANES);
-#ifdef HAS_GATES
-                    loads[iteration].call<store_chunk>(a, place.batch, at.row, at.chunk, sums[0],
-                                                       sums[1], sums[2 % FINISH_LANES],
-                                                       sums[3 % FINISH_LANES]);
-#else
-                    loads[iteration].call<store_chunk>(a, place.batch, at.row, at.chunk, sums);
-#endif
+                    combine(at.tile_row * PART_PITCH, at.tile_chunk * FINISH_LANES,
+                            [&](auto... results) {
+                                loads[iteration].call<store_chunk>(a, place.batch, at.row, at.chunk,
+                                                                   results...);
+                            });
                 }
             }
         }
@@ -172,8 +169,9 @@ struct finisher {
 #endif
     }
 
-    HOOK void finish_sums() {
-        finish([&](int row_start, int column) {
+    /* A template, so that a skeleton whose hook takes more need not compile it. */
+    template <int = 0> HOOK void finish_sums() {
+        finish([&](int row_start, int column, auto store) {
             sum_chunk total = load_lanes<SUM, FINISH_LANES>(part(0) + row_start + column);
             UNROLL
             for (int number = 1; number < PARTS; number++) {
@@ -182,7 +180,11 @@ struct finisher {
                     total[lane] = ADD(total[lane], more[lane]);
                 }
             }
-            return total;
+#ifdef HAS_GATES
+            store(total[0], total[1], total[2 % FINISH_LANES], total[3 % FINISH_LANES]);
+#else
+            store(total);
+#endif
         });
     }
 };

@@ -63,6 +63,12 @@ template <auto combine> HOOK f32 across_row(f32 value) {
     return value;
 }
 
+HOOK f32 sum_in_row(const sum_fragment &sums, int, int column) {
+    int group = SUM_STRIDE == 1 ? column / HELD_SUMS : column % SUM_STRIDE;
+    return shuffle_from(sums.at[column / SUM_STRIDE % HELD_SUMS],
+                        group * FRAGMENT + fragment_row(0));
+}
+
 /* `count` neighbours along one of a tile's lines, in the widest reads. */
 template <int count, typename Tile>
 HOOK lanes<u16, count> read_along(const Tile &tile, u32 line, u32 position) {

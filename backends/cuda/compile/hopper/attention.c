@@ -196,6 +196,7 @@ static void write_score(pb_kernel *kernel, const tiling *t) {
     pb_kernel_hook(kernel, &hook);
 
     pb_kernel_real(kernel, "EXPONENT_SCALE", scale);
+    pb_kernel_real(kernel, "SCORE_FACTOR", scale / M_LOG2E);
     pb_kernel_real(kernel, "EXACT_SCALE", exp2(logb(scale)));
     pb_kernel_constant(kernel, "SCORE_IS_PRODUCT", hook.result == product);
     pb_kernel_constant(kernel, "SCORE_LANES", lanes);
@@ -247,6 +248,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_constant(kernel, "STAGES", STAGES);
     pb_kernel_constant(kernel, "QUERY_STAGES", t->query_stages);
     pb_kernel_constant(kernel, "HAS_SPARE_WEIGHTS", t->has_spare_weights);
+    pb_kernel_constant(kernel, "USES_STATISTICS", pb_uses_row_statistics(kernel->terms, plan));
     pb_kernel_zeroed_rows(kernel);
     pb_gpu_define_format(kernel, 0);
     int64_t threads =

@@ -67,7 +67,11 @@ def as_factors(call: Call, a: Value, b: Value, precision: Any) -> tuple[Value, V
     A Precision is only a lower bound, which pb's products meet. An algorithm prescribes roundings.
     """
     for each in precision if isinstance(precision, list) else [precision]:
-        is_plain = getattr(each, "name", None) in ("DEFAULT", "F32_F32_F32") and a.type != "f64"
+        # One that rounds operands to the type that they have, and sums in f32, changes nothing.
+        own = f"{a.type}_{b.type}_F32".upper() if a.type in ("f16", "bf16") else "DEFAULT"
+        is_plain = (
+            getattr(each, "name", None) in ("DEFAULT", "F32_F32_F32", own) and a.type != "f64"
+        )
         if not (each is None or isinstance(each, jax.lax.Precision) or is_plain):
             raise unsupported(f"a product with precision={each} is not supported")
     floats = {type for type in (a.type, b.type, call.type) if is_float(type)}
