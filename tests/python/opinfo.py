@@ -171,10 +171,16 @@ def _compiled(function, tensors, wanted, mode, device):
     return _with_gradients(fast, wanted) if mode.has_backward else fast
 
 
+def _reals_of(tree):
+    """A complex tensor counts as its parts."""
+    tensors = (x.resolve_conj() for x in _tensors_of(tree))
+    return [torch.view_as_real(x) if x.is_complex() else x for x in tensors]
+
+
 def _compare(actual, expected, dtype, in_double):
     """Where float64 shows that eager PyTorch has rounded badly itself, pb may do as much, or
     better."""
-    pairs = zip(_tensors_of(actual), _tensors_of(expected), strict=True)
+    pairs = zip(_reals_of(actual), _reals_of(expected), strict=True)
     for number, (ours, theirs) in enumerate(pairs):
         ours, theirs = ours.cpu(), theirs.cpu()
         limit = max(TOLERANCES.get(theirs.dtype, 0), TOLERANCES.get(dtype, 0))
@@ -187,7 +193,7 @@ def _compare(actual, expected, dtype, in_double):
         except AssertionError:
             if not (limit and ours.dtype == theirs.dtype):
                 raise
-            exact = _tensors_of(in_double())[number].cpu().double()
+            exact = _reals_of(in_double())[number].cpu().double()
             rounding = (theirs - exact).nan_to_num(0, 0, 0).abs().max().item()
             exact = exact.to(ours.dtype)
             agrees = torch.isclose(ours, theirs, limit, limit * scale, equal_nan=True)
@@ -196,8 +202,8 @@ def _compare(actual, expected, dtype, in_double):
 
 def _is_repeatable(reference, tensors, first):
     """A single element that is dropped at random takes several tries to show it."""
-    tries = (_tensors_of(reference(*_copies(tensors))) for _ in range(20))
-    pairs = (pair for again in tries for pair in zip(_tensors_of(first), again, strict=True))
+    tries = (_reals_of(reference(*_copies(tensors))) for _ in range(20))
+    pairs = (pair for again in tries for pair in zip(_reals_of(first), again, strict=True))
     return all(torch.allclose(a.double(), b.double(), 0.01, 0.01, True) for a, b in pairs)
 
 

@@ -44,6 +44,7 @@ FAMILIES = {
         z.T.reshape(-1), z[1:, ::2] * 1, z[k], z.roll(1, 1), z[:1].repeat(2, 1), z.chunk(2)[1] * 1
         torch.cat([z, x]), torch.stack([z, w], -1), torch.nn.functional.pad(z, (1, 2), value=3)
         torch.zeros_like(z).slice_scatter(w[:2], 0, 1, 3), torch.full((2,), 1 - 2j)
+        torch.ones_like(z, dtype=torch.int32), x.clone().copy_(z), x.bool().copy_(z * 1j)
         z.index_put((k,), w[0]), z * torch.tensor([1j]), z[:0] * 2
     """,
 }

@@ -74,6 +74,7 @@ COMPLEX.update(
         "polar": lambda call, size, angle, /: Complex(size * ops.cos(angle), size * ops.sin(angle)),
         "angle": lambda call, z, /: z.angle(),
         "isnan": lambda call, z, /: ops.is_nan(z.real) | ops.is_nan(z.imag),
+        "isinf": lambda call, z, /: ops.is_inf(z.real) | ops.is_inf(z.imag),
     }
 )
 COMPLEX("_conj", "_conj_physical", "conj_physical")(lambda call, z, /: z.conjugate())
@@ -97,6 +98,9 @@ def _on_each_part(rule: Rule, *numbers: str) -> Rule:
 
     @functools.wraps(rule)
     def apply(call: Call, /, *positional: Any, **named: Any) -> Any:
+        if not call.result.is_complex():
+            named |= {x: _convert(call, _operand(call, named[x], "f64")) for x in numbers}
+            return rule(call, *positional, **named)  # which reads only a complex operand's shape
         named |= {name: _operand(call, named[name]) for name in numbers}
         return on_each_part(rule)(_of_parts(call), *positional, **named)
 
