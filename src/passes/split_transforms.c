@@ -11,18 +11,18 @@
 #include "ops/tensor.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
+#include "plan/axes.h"
 #include "plan/fourier.h"
 
 enum {
     /* Up to here, a product with the whole matrix is no dearer than a convolution. */
-    LONGEST_PRODUCT = 128,
+    LONGEST_PRODUCT = 64,
     /* Of the second of the two tables whose product is a twiddle factor: a few vectors wide. */
     FINE_TWIDDLES = 32,
     /* A convolution of symbolic length goes by blocks, and takes quadratic time in their number.
-     * At the typical length it has a few. They are long unless it can never have many. */
-    TYPICAL_BLOCKS = 4,
+     * At the typical length it has a few. They fill a kernel unless it can never have many. */
+    TYPICAL_BLOCKS = 2,
     FEW_BLOCKS = 32,
-    LONG_BLOCK = 4096,
 };
 
 typedef struct splitter {
@@ -99,16 +99,34 @@ static pb_complex product(const splitter *state, pb_complex a, pb_complex b) {
     return result;
 }
 
-/* A table of exp(sign * 2 pi i * turns / period), where `turns` is in the shape's coordinates. */
+/* exp(sign * 2 pi i * turns / period), where `turns` is in the shape's coordinates. Both parts are
+ * in one table of sines, the real one a quarter of a turn ahead. */
 static pb_complex roots(const splitter *state, pb_tuple shape, int32_t sign, pb_index turns,
                         pb_index period) {
     pb_graph *graph = state->graph;
-    period = pb_index_max(state->pool, period, fixed(graph, 1));
-    pb_value phase = indexed(graph, shape, pb_index_mod(state->pool, turns, period));
-    pb_value angle = divide(graph, times(graph, cast(graph, phase, PB_F64), sign * 2 * M_PI),
+    pb_index_pool *pool = state->pool;
+    period = pb_index_max(pool, period, fixed(graph, 1));
+    pb_tuple table = joined(graph, TUPLE(fixed(graph, 2)), shape);
+    pb_tuple own = coordinates(graph, shape);
+    pb_tuple at = coordinates(graph, table);
+    turns = pb_index_substitute(pool, turns, own.at, at.at + 1, own.rank);
+    turns = pb_index_mod(pool, pb_index_times(pool, turns, sign), period);
+    pb_index ahead = pb_index_sub(pool, period, pb_index_mul(pool, at.at[0], period));
+    pb_value quarters =
+        indexed(graph, table, pb_index_add(pool, pb_index_times(pool, turns, 4), ahead));
+    pb_value angle = divide(graph, times(graph, cast(graph, quarters, PB_F64), M_PI / 2),
                             pb_size_value(graph, period, PB_F64));
-    return copied(state, (pb_complex){cast(graph, unary(graph, PB_COS, angle), state->type),
-                                      cast(graph, unary(graph, PB_SIN, angle), state->type)});
+    pb_value sines = unary(graph, PB_COPY, cast(graph, unary(graph, PB_SIN, angle), state->type));
+    return (pb_complex){pb_pick(graph, sines, 0, fixed(graph, 0)),
+                        pb_pick(graph, sines, 0, fixed(graph, 1))};
+}
+
+/* For the bins of a real signal's spectrum: positive before the middle, negative after it, and 0
+ * for those that are their own mirror images, and so are real. */
+static pb_value sides_of_middle(const splitter *state, pb_tuple shape, pb_index length) {
+    pb_index bin = coordinates(state->graph, shape).at[shape.rank - 1];
+    pb_index to_middle = pb_index_sub(state->pool, length, pb_index_times(state->pool, bin, 2));
+    return indexed(state->graph, shape, pb_index_min(state->pool, bin, to_middle));
 }
 
 /* The whole spectrum of a real signal, from its first bins. */
@@ -118,9 +136,7 @@ static pb_complex mirrored(const splitter *state, pb_complex z, pb_index length)
     pb_index bin = coordinates(graph, shape).at[shape.rank - 1];
     pb_index image = pb_index_sub(state->pool, length, bin);
     z = seen_as(state, z, shape, TUPLE(pb_index_min(state->pool, bin, image)));
-    /* Positive before the middle, negative after it, and 0 for a bin that is its own image. */
-    pb_value side = indexed(graph, shape,
-                            pb_index_min(state->pool, bin, pb_index_sub(state->pool, image, bin)));
+    pb_value side = sides_of_middle(state, shape, length);
     return (pb_complex){z.real, choose(graph, is_zero(graph, side), number(graph, z.real, 0),
                                        with_sign_of(graph, z.imaginary, side))};
 }
@@ -201,8 +217,7 @@ static pb_complex with_whole_rows(const splitter *state, pb_complex z, pb_index 
                         pb_node_concat(graph, (pb_value[]){z.imaginary, image.imaginary}, 2, last)};
 }
 
-/* It gives `height * width` results. The width is static. The height may be symbolic, if the
- * transform is complex. */
+/* It gives `height * width` results, whatever the form. */
 static pb_complex in_two_steps(const splitter *state, pb_fourier_form form, pb_complex z,
                                pb_index height, pb_index width) {
     int32_t sign = pb_fourier_sign(form);
@@ -216,8 +231,7 @@ static pb_complex in_two_steps(const splitter *state, pb_fourier_form form, pb_c
         return reshaped(state, z, 2, TUPLE(length));
     }
     z = transposed(state, reshaped(state, z, 1, TUPLE(height, width)));
-    z = pb_index_is_constant(state->pool, height, NULL) ? transform(state, form, z, height)
-                                                        : by_product(state, sign, z, height);
+    z = transform(state, form, z, height);
     z = transform(state, along_rows, twiddled(state, sign, transposed(state, z), length), width);
     z = copied(state, transposed(state, z));
     z = form == PB_FOURIER_FROM_REAL ? with_whole_rows(state, z, height) : z;
@@ -227,10 +241,13 @@ static pb_complex in_two_steps(const splitter *state, pb_fourier_form form, pb_c
 /* ---- Bluestein's convolution ----
  *
  * 2jk = j^2 + k^2 - (k - j)^2, so a transform is a convolution with a chirp, between two products
- * with its conjugate. The convolution is circular, and so may have any length that is enough. */
+ * with its conjugate. The convolution is circular, and so may have any length that is enough. That
+ * must be static, so a signal of symbolic length is cut into blocks, and so is its result. */
 
+/* Of the signal or the result. */
 typedef struct blocks {
-    pb_index count, length;
+    pb_index count;
+    int64_t length;
 } blocks;
 
 /* The least power of two times 1, 3 or 5 that is at least `least`. */
@@ -246,52 +263,79 @@ static int64_t convenient_length(int64_t least) {
     return best;
 }
 
-static blocks cover(const splitter *state, pb_index least) {
+/* `length` is the signal's. */
+static blocks cut_into_blocks(const splitter *state, pb_index length, pb_index size) {
     pb_graph *graph = state->graph;
-    int64_t most = pb_index_at(state->pool, least)->high;
+    int64_t most = pb_index_at(state->pool, length)->high;
     int64_t block =
-        convenient_length(pb_larger(pb_index_typical(state->pool, least) / TYPICAL_BLOCKS,
-                                    pb_smaller(most / FEW_BLOCKS, LONG_BLOCK)));
-    if (pb_index_is_constant(state->pool, least, NULL) || most <= 2 * TYPICAL_BLOCKS * block) {
-        return (blocks){fixed(graph, 1), fixed(graph, convenient_length(most))};
+        convenient_length(pb_larger(pb_index_typical(state->pool, length) / TYPICAL_BLOCKS,
+                                    pb_smaller(most / FEW_BLOCKS, state->most_points / 2)));
+    if (most / 2 <= pb_index_typical(state->pool, length)) {
+        return (blocks){fixed(graph, 1), pb_index_at(state->pool, size)->high};
     }
-    pb_index count = pb_index_ceiling_div(state->pool, least, block);
-    return (blocks){pb_index_max(state->pool, count, fixed(graph, 1)), fixed(graph, block)};
+    pb_index count = pb_index_ceiling_div(state->pool, size, block);
+    return (blocks){pb_index_max(state->pool, count, fixed(graph, 1)), block};
 }
 
-static pb_complex transform_blocks(const splitter *state, pb_fourier_form form, pb_complex z,
-                                   blocks room, pb_index count) {
-    return is_fixed_at(state->graph, room.count, 1)
-               ? start_of_transform(state, form, z, room.length, count)
-               : resized(state, in_two_steps(state, form, z, room.count, room.length), count);
+/* The spectrum [distances, padded] of the chirp, for each distance from a block of the signal to
+ * one of the result. It has the inverse transform's divisor too. */
+static pb_complex chirp_spectra(const splitter *state, int32_t sign, pb_index length, blocks inputs,
+                                blocks outputs, pb_index padded) {
+    pb_graph *graph = state->graph;
+    pb_index_pool *pool = state->pool;
+    pb_index before = pb_index_plus(pool, inputs.count, -1);
+    pb_tuple shape = TUPLE(pb_index_add(pool, before, outputs.count), padded);
+    pb_tuple at = coordinates(graph, shape);
+    /* The lags below 0 wrap to the end. */
+    pb_index lag = pb_index_mod(pool, pb_index_plus(pool, at.at[1], inputs.length - 1), padded);
+    lag = pb_position_in_tile(pool, pb_index_sub(pool, at.at[0], before), inputs.length,
+                              pb_index_plus(pool, lag, 1 - inputs.length));
+    pb_complex chirp =
+        roots(state, shape, -sign, pb_index_mul(pool, lag, lag), pb_index_times(pool, length, 2));
+    pb_complex spectra = transform(state, PB_FOURIER_FORWARD, chirp, padded);
+    pb_value divisor = pb_size_value(graph, padded, state->type);
+    return copied(state, (pb_complex){divide(graph, spectra.real, divisor),
+                                      divide(graph, spectra.imaginary, divisor)});
+}
+
+/* From the spectra z[..., blocks, padded] of the signal's blocks, those of the result's. */
+static pb_complex filter_blocks(const splitter *state, pb_complex z, pb_complex spectra,
+                                pb_index output_count) {
+    pb_graph *graph = state->graph;
+    int32_t last = last_axis(state, z);
+    pb_tuple shape = joined(graph, TUPLE(output_count), rest(shape_of(graph, z.real), last - 1));
+    if (is_fixed_at(graph, shape.at[0], 1) && is_fixed_at(graph, shape.at[1], 1)) {
+        return product(state, z, spectra);
+    }
+    pb_tuple at = coordinates(graph, shape);
+    pb_index distance = pb_index_add(state->pool, pb_index_sub(state->pool, at.at[0], at.at[1]),
+                                     pb_index_plus(state->pool, shape.at[1], -1));
+    z = product(state, reshaped(state, z, 2, replaced(shape, 0, fixed(graph, 1))),
+                seen_as(state, spectra, shape, TUPLE(distance, at.at[2])));
+    return (pb_complex){reduce(graph, PB_ADD, z.real, axis_bit(last)),
+                        reduce(graph, PB_ADD, z.imaginary, axis_bit(last))};
 }
 
 static pb_complex by_convolution(const splitter *state, int32_t sign, pb_complex z,
-                                 pb_index outputs) {
+                                 pb_index count) {
     pb_graph *graph = state->graph;
     pb_index_pool *pool = state->pool;
     pb_index length = extent_of(graph, z.real, last_axis(state, z));
-    pb_index period = pb_index_times(pool, length, 2);
-    blocks room = cover(state, pb_index_plus(pool, pb_index_add(pool, length, outputs), -1));
-    pb_index padded = pb_index_mul(pool, room.count, room.length);
-
-    pb_index place = coordinates(graph, TUPLE(padded)).at[0];
-    pb_index before = pb_index_plus(pool, length, -1); /* the lags below 0 wrap to the end */
-    pb_index lag =
-        pb_index_sub(pool, pb_index_mod(pool, pb_index_add(pool, place, before), padded), before);
-    pb_complex filter = roots(state, TUPLE(padded), -sign, pb_index_mul(pool, lag, lag), period);
-    filter = transform_blocks(state, PB_FOURIER_FORWARD, filter, room, padded);
-    pb_value divisor = pb_size_value(graph, padded, state->type);
-    filter = copied(state, (pb_complex){divide(graph, filter.real, divisor),
-                                        divide(graph, filter.imaginary, divisor)});
-
+    blocks inputs = cut_into_blocks(state, length, length);
+    blocks outputs = cut_into_blocks(state, length, count);
+    pb_index padded = fixed(graph, convenient_length(inputs.length + outputs.length - 1));
+    pb_complex spectra = chirp_spectra(state, sign, length, inputs, outputs, padded);
     pb_index sample = coordinates(graph, TUPLE(length)).at[0];
-    pb_complex chirp =
-        roots(state, TUPLE(length), sign, pb_index_mul(pool, sample, sample), period);
-    z = resized(state, product(state, z, chirp), padded);
-    z = product(state, transform_blocks(state, PB_FOURIER_FORWARD, z, room, padded), filter);
-    z = transform_blocks(state, PB_FOURIER_INVERSE, z, room, outputs);
-    return product(state, z, resized(state, chirp, outputs));
+    pb_complex chirp = roots(state, TUPLE(length), sign, pb_index_mul(pool, sample, sample),
+                             pb_index_times(pool, length, 2));
+
+    z = resized(state, product(state, z, chirp), pb_index_times(pool, inputs.count, inputs.length));
+    z = reshaped(state, z, 1, TUPLE(inputs.count, fixed(graph, inputs.length)));
+    z = transform(state, PB_FOURIER_FORWARD, resized(state, z, padded), padded);
+    z = filter_blocks(state, z, spectra, outputs.count);
+    z = start_of_transform(state, PB_FOURIER_INVERSE, z, padded, fixed(graph, outputs.length));
+    z = reshaped(state, z, 2, TUPLE(pb_index_times(pool, outputs.count, outputs.length)));
+    return product(state, resized(state, z, count), resized(state, chirp, count));
 }
 
 /* ---- Choosing ---- */
@@ -331,9 +375,14 @@ static pb_complex start_of_transform(const splitter *state, pb_fourier_form form
     if (has_radices) {
         return by_kernel(state, form, z, length, count);
     }
-    return pb_index_at(state->pool, length)->high <= LONGEST_PRODUCT
-               ? by_product(state, pb_fourier_sign(form), z, count)
-               : by_convolution(state, pb_fourier_sign(form), z, count);
+    z = pb_index_at(state->pool, length)->high <= LONGEST_PRODUCT
+            ? by_product(state, pb_fourier_sign(form), z, count)
+            : by_convolution(state, pb_fourier_sign(form), z, count);
+    if (form == PB_FOURIER_FROM_REAL) { /* a rounding error there would decide the bin's angle */
+        pb_value is_real = is_zero(graph, sides_of_middle(state, shape_of(graph, z.real), length));
+        z.imaginary = choose(graph, is_real, number(graph, z.real, 0), z.imaginary);
+    }
+    return z;
 }
 
 /* By value: the last position along its last axis that is read. A kernel that stores just that much

@@ -13,6 +13,13 @@ const written_case text_cases[] = {
      "a = reduce and x along 0\n output a\n"
      "b = reduce xor x along 1\n output b\n"
      "c = scan or x along 1\n output c\n"},
+    {"fourier/blocks",
+     "dim n = 1:150:900\n x = input f32[3, n]\n"
+     "a = fourier x from_real part 0\n b = fourier x from_real part 1\n"
+     "y = mul a, b\n output y\n"},
+    {"fourier/of-weights",
+     "i = index i0*i1 % 7 as [3, 262]\n w = cast i to f32\n c = copy w\n"
+     "a = fourier c from_real part 1\n x = input f32[3, 132]\n y = mul a, x\n output y\n"},
     {"primitive/running-maximum",
      "x = input f32[33, 5]\n"
      "y = scan max x along 0\n output y\n"},
