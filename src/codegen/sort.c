@@ -79,3 +79,30 @@ pb_sort pb_kernel_sort(pb_kernel *kernel) {
     write_store(kernel, &sort);
     return sort;
 }
+
+pb_type pb_kernel_suppression(pb_kernel *kernel) {
+    const pb_plan *plan = kernel->plan;
+    pb_type type = pb_term_type(kernel->terms, plan->operands[0].term);
+    pb_kernel_size(kernel, "ROWS", pb_axes_size(kernel->indices, &plan->rows));
+    pb_kernel_size(kernel, "LENGTH", pb_axes_size(kernel->indices, &plan->inner));
+    pb_kernel_define(kernel, "REAL", "%s", pb_type_name(type));
+
+    pb_hook place = {0};
+    pb_hook_axes(kernel, &place, &plan->rows);
+    pb_hook_axes(kernel, &place, &plan->inner);
+    static const char *const names[] = {"load_edge", "load_quota", "load_threshold"};
+    for (int32_t i = 0; i < PB_COUNT(names); i++) {
+        pb_hook load = place;
+        load.name = names[i];
+        load.result = plan->operands[i].term;
+        if (i == 0) {
+            pb_hook_axes(kernel, &load, &plan->depth);
+        }
+        pb_kernel_hook(kernel, &load);
+    }
+    place.name = "store";
+    place.stores = plan->stores;
+    pb_hook_take(kernel, &place, pb_term_given(kernel->terms, PB_BOOL, 0), false);
+    pb_kernel_hook(kernel, &place);
+    return type;
+}

@@ -186,6 +186,11 @@ static void plan_scan(planner *state) {
     add_writes(state, &state->lowering, NULL, state->plan);
 }
 
+static void plan_suppression(planner *state) {
+    pb_plan_suppression(&state->lowering, state->plan);
+    add_writes(state, &state->lowering, NULL, state->plan);
+}
+
 static void plan_sort(planner *state) {
     pb_plan_sort(&state->lowering, state->plan);
     add_writes(state, &state->lowering, NULL, state->plan);
@@ -323,7 +328,7 @@ static const pb_plan *build_plan(planner *state) {
         [PB_NODE_REDUCE] = plan_reduce,   [PB_NODE_CONTRACT] = plan_contract,
         [PB_NODE_SCAN] = plan_scan,       [PB_NODE_SORT] = plan_sort,
         [PB_NODE_SCATTER] = plan_scatter, [PB_NODE_CHECK] = plan_check,
-        [PB_NODE_FOURIER] = plan_fourier,
+        [PB_NODE_FOURIER] = plan_fourier, [PB_NODE_SUPPRESS] = plan_suppression,
     };
     const pb_group *group = state->group;
     const pb_iteration_space *space = &group->space;

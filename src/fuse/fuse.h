@@ -116,7 +116,7 @@ typedef enum pb_group_kind {
     PB_GROUP_ATTENTION,
     PB_GROUP_REDUCE,
     PB_GROUP_FOURIER,
-    PB_GROUP_SCAN,
+    PB_GROUP_SCAN, /* or a suppression, which goes along its rows likewise */
     PB_GROUP_SORT,
     PB_GROUP_ALONE, /* a scatter, custom kernel, if, loop, size or check */
 } pb_group_kind;

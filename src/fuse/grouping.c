@@ -286,6 +286,7 @@ static void visit(grouper *state, pb_value value, const pb_attention *attention)
         }
         break;
     case PB_NODE_SCAN:
+    case PB_NODE_SUPPRESS:
         start_scan(state, value);
         break;
     case PB_NODE_IF:

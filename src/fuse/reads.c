@@ -149,7 +149,7 @@ void pb_tally_computed(pb_read_tally *tally, pb_value value, const pb_group *gro
     for (int32_t i = node->kind == PB_NODE_SCATTER; reads_tensors && i < end; i++) {
         pb_read read = whole_read(graph, group, node->inputs[i]);
         read.point = group->kind == PB_GROUP_REDUCE ? group->input_point : read.point;
-        read.point = group->kind == PB_GROUP_SCAN ? *point : read.point;
+        read.point = node->kind == PB_NODE_SCAN ? *point : read.point;
         add_read(tally, node->inputs[i], read);
     }
 }

@@ -1,5 +1,7 @@
 #include "fuse/sort.h"
 
+#include "graph/suppression.h"
+
 bool pb_is_same_sort(const pb_node *other, const pb_node *sort) {
     return other->kind == PB_NODE_SORT && other->block == sort->block &&
            other->inputs[0] == sort->inputs[0] && other->axis == sort->axis &&
@@ -42,4 +44,19 @@ void pb_plan_sort(pb_lowering *lowering, pb_plan *plan) {
             pb_lower_as_given(lowering, group->sorted[i], i);
         }
     }
+}
+
+void pb_plan_suppression(pb_lowering *lowering, pb_plan *plan) {
+    pb_index_pool *indices = lowering->input->indices;
+    pb_value root = lowering->group->root;
+    const pb_value *inputs = pb_node_at(lowering->input->graph, root)->inputs;
+    const pb_tuple *point = &lowering->stored->members[root].point;
+    plan->kind = PB_PLAN_SUPPRESS;
+    plan->depth = pb_axes_make(indices, PB_FIRST_PLAN_VARIABLE + PB_MAX_RANK,
+                               &(pb_tuple){1, {pb_index_constant(indices, PB_BOX_EDGES)}});
+    pb_tuple edge = pb_tuple_join(indices, point, &plan->depth.variables);
+    for (int32_t i = 0; i < PB_COUNT(plan->operands); i++) {
+        plan->operands[i].term = pb_lower(lowering, inputs[i], i == 0 ? &edge : point);
+    }
+    pb_lower_as_given(lowering, root, 0);
 }

@@ -13,4 +13,7 @@ pb_tuple pb_span_sort(const pb_fusion_input *input, pb_group *group);
 /* Fills in all of a sort group's plan but its axes and its stores. */
 void pb_plan_sort(pb_lowering *lowering, pb_plan *plan);
 
+/* The same for the suppression of sorted boxes. */
+void pb_plan_suppression(pb_lowering *lowering, pb_plan *plan);
+
 #endif

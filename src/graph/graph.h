@@ -45,6 +45,10 @@ typedef enum pb_node_kind {
      * It is stable in either direction, and NaN is the greatest. The result is a window of the
      * sorted axis, which starts at `expression`. */
     PB_NODE_SORT,
+    /* (boxes[..., n, 4], quotas[..., n], thresholds[..., n]): which boxes are kept, in going along
+     * n. One is dropped if its intersection over union with a kept one exceeds its threshold. Once
+     * as many are kept as a box's quota, it and all the rest are dropped. */
+    PB_NODE_SUPPRESS,
     /* (real part, imaginary part): part `position` of the discrete Fourier transform along the last
      * axis, in some `form`. It is never scaled, and may keep only its first results. The two parts
      * are nodes that share a kernel. */

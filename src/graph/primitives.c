@@ -8,6 +8,7 @@
 
 #include "base/integer.h"
 #include "graph/fourier.h"
+#include "graph/suppression.h"
 
 pb_array pb_array_for(pb_arena *arena, const pb_index_pool *pool, const pb_node *node,
                       const int64_t *symbols) {
@@ -302,6 +303,9 @@ const char *pb_compute(const pb_computation *work) {
         break;
     case PB_NODE_REDUCE:
         compute_reduce(work);
+        break;
+    case PB_NODE_SUPPRESS:
+        pb_compute_suppression(work);
         break;
     case PB_NODE_FOURIER:
         pb_compute_fourier(work);

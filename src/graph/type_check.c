@@ -4,6 +4,7 @@
 
 #include "base/integer.h"
 #include "graph/fourier.h"
+#include "graph/suppression.h"
 
 const pb_node *pb_tensor_node(const pb_graph *graph, pb_value value) {
     PB_REQUIRE(graph, value != PB_NONE, "an operand is missing");
@@ -406,6 +407,7 @@ static const struct {
     [PB_NODE_REDUCE] = {"reduce", 1, complete_reduce},
     [PB_NODE_SCAN] = {"scan", 1, complete_scan},
     [PB_NODE_SORT] = {"sort", 1, complete_sort},
+    [PB_NODE_SUPPRESS] = {"suppress", 3, pb_complete_suppression},
     [PB_NODE_FOURIER] = {"fourier", VARIES, pb_complete_fourier},
     [PB_NODE_CONTRACT] = {"contract", 2, complete_contract},
     [PB_NODE_CUSTOM] = {"custom", VARIES, require_tensor},

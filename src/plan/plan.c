@@ -11,6 +11,7 @@ const char *pb_plan_kind_name(pb_plan_kind kind) {
         [PB_PLAN_CONTRACT] = "contract",
         [PB_PLAN_ATTENTION] = "attention",
         [PB_PLAN_SORT] = "sort",
+        [PB_PLAN_SUPPRESS] = "suppress",
         [PB_PLAN_GATES] = "gates",
         [PB_PLAN_CUSTOM] = "custom",
         [PB_PLAN_FOURIER] = "fourier",

@@ -69,6 +69,11 @@ typedef enum pb_plan_kind {
      * value 0, an i64, the position that it came from; or operand 1 there, if there is one. */
     PB_PLAN_SORT,
 
+    /* For each point of `rows`: PB_NODE_SUPPRESS of the three operands along `inner`, where `depth`
+     * counts a box's edges. Then the stores for each point of `inner`, with given value 0, a bool.
+     */
+    PB_PLAN_SUPPRESS,
+
     /* For each point of `rows`: the transform, in some `form`, of operands 0 and 1 along `inner`.
      * Then the stores for each point of `columns`, which may be fewer than the results, with its
      * parts as given values 0 and 1. A real input or result has only the first. plan/fourier.h says

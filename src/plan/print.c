@@ -153,6 +153,9 @@ static void print_results(plan_printer *out, const pb_plan *plan) {
             out->text,
             "    result0, result1 = the positions and keys that sort %s along inner, from %s\n",
             operands[0], pb_index_format(out->schedule->indices, plan->first_rank));
+    } else if (plan->kind == PB_PLAN_SUPPRESS) {
+        pb_print(out->text, "    result0 = suppress %s, %s, %s along inner\n", operands[0],
+                 operands[1], operands[2]);
     } else if (plan->kind == PB_PLAN_FOURIER) {
         pb_print(out->text, "    result0, result1 = fourier %s, %s %s along inner\n", operands[0],
                  plan->operands[1].term ? operands[1] : "0", pb_fourier_form_names[plan->form]);

@@ -53,6 +53,19 @@ bool pb_sort_drops_last(pb_index_pool *indices, const pb_sort *sort) {
     return pb_index_add(indices, sort->first, sort->count) != sort->length;
 }
 
+bool pb_sort_is_selection(pb_index_pool *indices, const pb_sort *sort, int64_t length) {
+    pb_index_vector symbols = {0};
+    pb_index_collect(indices, sort->count, PB_INDEX_SYMBOL, &symbols);
+    bool is_read = false;
+    PB_EACH (symbol, symbols) {
+        is_read |=
+            indices->symbols.items[pb_index_at(indices, *symbol)->number].kind == PB_SYMBOL_DATA &&
+            !pb_index_uses(indices, sort->length, *symbol);
+    }
+    return sort->count != sort->length &&
+           (is_read || pb_index_typical(indices, sort->count) <= length / 2);
+}
+
 static int64_t typical_unless_growing(pb_index_pool *indices, pb_index distance, pb_index length) {
     pb_index_vector symbols = {0};
     pb_index_collect(indices, length, PB_INDEX_SYMBOL, &symbols);

@@ -26,6 +26,10 @@ pb_sort pb_sort_of(pb_schedule *schedule, const pb_plan *plan);
 bool pb_sort_drops_first(pb_index_pool *indices, const pb_sort *sort);
 bool pb_sort_drops_last(pb_index_pool *indices, const pb_sort *sort);
 
+/* Whether selecting the window pays, before sorting it: where it is up to half of a row of this
+ * length, or where its size is read from data, which says nothing of what is typical. */
+bool pb_sort_is_selection(pb_index_pool *indices, const pb_sort *sort, int64_t length);
+
 /* From the nearer end of a row to the window's far edge, at the typical sizes. Where that grows
  * with a symbolic length, it is the most that it can be. */
 int64_t pb_sort_distance_from_end(pb_index_pool *indices, const pb_sort *sort);

@@ -124,6 +124,7 @@ static const pb_selector selectors[] = {
     {PB_PLAN_CONTRACT, pb_cpu_propose_contraction},
     {PB_PLAN_ATTENTION, pb_cpu_propose_attention},
     {PB_PLAN_SORT, pb_cpu_propose_sort},
+    {PB_PLAN_SUPPRESS, pb_cpu_propose_suppression},
     {PB_PLAN_FOURIER, pb_cpu_propose_fourier},
     {PB_PLAN_CUSTOM, propose_custom},
     {0},

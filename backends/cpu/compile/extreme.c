@@ -27,11 +27,6 @@ static pb_type lane_type(pb_type type) {
     return pb_type_bits(type) < 32 ? PB_I32 : type;
 }
 
-static int64_t width_for(const pb_schedule *schedule, pb_type type) {
-    int64_t width = pb_cpu_machine_of(schedule->target)->width;
-    return pb_type_bits(type) == 64 ? pb_larger(width / 2, 4) : width;
-}
-
 /* The plan's `columns` count a row's pieces, if it is cut. */
 static void write_hooks(pb_kernel *kernel, const pb_extreme *extreme, const pb_axes *rows,
                         const pb_axes *across, bool is_across) {
@@ -69,7 +64,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_axes rows = plan->rows;
     pb_axes across =
         chosen->is_across ? pb_axes_take(indices, &rows, (int32_t)chosen->axis) : (pb_axes){0};
-    pb_cpu_begin(kernel, width_for(kernel->schedule, type));
+    pb_cpu_begin(kernel, pb_cpu_lanes_of(kernel->schedule->target, type));
     write_hooks(kernel, &extreme, &rows, &across, chosen->is_across);
 
     pb_index length = pb_axes_size(indices, &plan->inner);
@@ -200,7 +195,8 @@ bool pb_cpu_propose_extreme(pb_candidates *list, const pb_plan *plan) {
     }
     pb_cpu_work load = {0};
     PB_PUSH(schedule->arena, load.results, extreme.element);
-    int64_t width = width_for(schedule, pb_term_type(&schedule->terms, extreme.element));
+    int64_t width =
+        pb_cpu_lanes_of(schedule->target, pb_term_type(&schedule->terms, extreme.element));
     int64_t length = pb_axes_planned(indices, &plan->inner);
     int64_t items = pb_axes_planned(indices, &plan->rows);
     int64_t step_elements = 1;

@@ -39,4 +39,10 @@ static inline const pb_cpu_machine *pb_cpu_machine_of(const pb_target *target) {
     return ((const pb_cpu_details *)target->details)->machine;
 }
 
+/* The lanes of a type that fill a register, but never fewer than a kernel's vectors can have. */
+static inline int32_t pb_cpu_lanes_of(const pb_target *target, pb_type type) {
+    int32_t width = pb_cpu_machine_of(target)->width;
+    return pb_type_bits(type) == 64 && width > 4 ? width / 2 : width;
+}
+
 #endif

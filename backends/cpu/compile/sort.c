@@ -27,8 +27,7 @@ enum {
 /* Begins a kernel that includes kernels/sort/keys.h. */
 static pb_sort begin_with_vectors(pb_kernel *kernel) {
     pb_sort sort = pb_sort_of(kernel->schedule, kernel->plan);
-    int64_t width = pb_cpu_machine_of(kernel->schedule->target)->width;
-    pb_cpu_begin(kernel, pb_type_bits(sort.key_type) == 64 ? pb_larger(width / 2, 4) : width);
+    pb_cpu_begin(kernel, pb_cpu_lanes_of(kernel->schedule->target, sort.key_type));
     pb_hook load = {.name = "load_keys", .result = sort.key};
     pb_hook_axes(kernel, &load, &kernel->plan->rows);
     pb_cpu_lane_hook(kernel, load, &kernel->plan->inner, PB_NO_TERM);
@@ -181,8 +180,8 @@ bool pb_cpu_propose_sort(pb_candidates *list, const pb_plan *plan) {
     pb_index_pool *indices = list->schedule->indices;
     pb_sort sort = pb_sort_of(list->schedule, plan);
     int64_t length = pb_index_typical(indices, sort.length);
-    if (pb_axes_most(indices, &plan->inner) > LONGEST_UNSELECTED && sort.count != sort.length &&
-        pb_index_typical(indices, sort.count) <= pb_larger(length / 2, LONGEST_UNSELECTED)) {
+    if (pb_axes_most(indices, &plan->inner) > LONGEST_UNSELECTED &&
+        pb_sort_is_selection(indices, &sort, pb_larger(length, 2 * LONGEST_UNSELECTED))) {
         return offer_selection(list, plan, &sort);
     }
     int64_t pieces = choose_pieces(list->schedule, plan, SHORTEST_PIECE);

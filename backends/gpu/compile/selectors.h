@@ -20,6 +20,7 @@ bool pb_gpu_propose_contraction(pb_candidates *list, const pb_plan *plan); /* co
 bool pb_gpu_propose_gates(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_attention(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_sort(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_suppression(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_fourier(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
 
@@ -40,6 +41,7 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
     {PB_PLAN_CONTRACT, pb_gpu_propose_contraction},                                            \
     {PB_PLAN_GATES, pb_gpu_propose_gates},                                                     \
     {PB_PLAN_ATTENTION, pb_gpu_propose_attention},                                             \
+    {PB_PLAN_SUPPRESS, pb_gpu_propose_suppression},                                            \
     {PB_PLAN_SORT, pb_gpu_propose_sort},                                                       \
     {PB_PLAN_FOURIER, pb_gpu_propose_fourier},                                                 \
     {PB_PLAN_CUSTOM, pb_gpu_propose_custom},                                                   \

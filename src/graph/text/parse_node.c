@@ -5,6 +5,7 @@
 #include "graph/custom.h"
 #include "graph/fourier.h"
 #include "graph/primitives.h"
+#include "graph/suppression.h"
 #include "graph/text/parser.h"
 
 enum {
@@ -264,6 +265,7 @@ static pb_value parse_operation(pb_parser *text, pb_node_kind kind) {
         pb_scan_fail(&text->in, "a combiner such as add");
     }
     int32_t least = kind == PB_NODE_SCATTER || kind == PB_NODE_CONTRACT ? 2 : 1;
+    least = kind == PB_NODE_SUPPRESS ? 3 : least;
     pb_value_vector inputs =
         pb_parse_values(text, least, kind <= PB_NODE_SCATTER || kind == PB_NODE_CUSTOM);
     const pb_value *at = inputs.items;
@@ -280,6 +282,8 @@ static pb_value parse_operation(pb_parser *text, pb_node_kind kind) {
         return pb_node_scan(graph, op, at[0], parse_along(text));
     case PB_NODE_SORT:
         return parse_sort(text, at[0]);
+    case PB_NODE_SUPPRESS:
+        return pb_node_suppress(graph, at[0], at[1], at[2]);
     case PB_NODE_FOURIER:
         return parse_fourier(text, at[0]);
     case PB_NODE_CONTRACT:

@@ -39,16 +39,11 @@ static void expand(pb_selection *selection, const pb_plan *plan, const void *set
 
 static const pb_method method = {"by-length", PB_WITH_SETTINGS(ranges), .expand = expand};
 
-/* Selecting pays if it halves what is left to sort. */
-static bool is_selection(pb_index_pool *indices, const pb_sort *sort, pb_gpu_lengths lengths) {
-    return lengths.longest > PB_GPU_LONGEST_NETWORK && sort->count != sort->length &&
-           pb_index_typical(indices, sort->count) <=
-               pb_larger(lengths.typical, PB_GPU_LONGEST_NETWORK) / 2;
-}
-
 static bool propose_within(pb_candidates *list, const pb_plan *plan, pb_gpu_lengths lengths) {
     pb_sort sort = pb_sort_of(list->schedule, plan);
-    bool selects = is_selection(list->schedule->indices, &sort, lengths);
+    bool selects = lengths.longest > PB_GPU_LONGEST_NETWORK &&
+                   pb_sort_is_selection(list->schedule->indices, &sort,
+                                        pb_larger(lengths.typical, PB_GPU_LONGEST_NETWORK));
     int64_t last_border =
         selects ? pb_gpu_longest_block_selection(&sort) : pb_gpu_longest_block_sort(&sort);
     int64_t border = selects ? PB_GPU_LONGEST_NETWORK : FIRST_BORDER;
