@@ -4,16 +4,11 @@
 
 const char *pb_plan_kind_name(pb_plan_kind kind) {
     static const char *const names[PB_PLAN_KIND_COUNT] = {
-        [PB_PLAN_MAP] = "map",
-        [PB_PLAN_REDUCE] = "reduce",
-        [PB_PLAN_SCAN] = "scan",
-        [PB_PLAN_SCATTER] = "scatter",
-        [PB_PLAN_CONTRACT] = "contract",
-        [PB_PLAN_ATTENTION] = "attention",
-        [PB_PLAN_SORT] = "sort",
-        [PB_PLAN_SUPPRESS] = "suppress",
-        [PB_PLAN_GATES] = "gates",
-        [PB_PLAN_CUSTOM] = "custom",
+        [PB_PLAN_MAP] = "map",           [PB_PLAN_REDUCE] = "reduce",
+        [PB_PLAN_SCAN] = "scan",         [PB_PLAN_SCATTER] = "scatter",
+        [PB_PLAN_CONTRACT] = "contract", [PB_PLAN_ATTENTION] = "attention",
+        [PB_PLAN_SORT] = "sort",         [PB_PLAN_SUPPRESS] = "suppress",
+        [PB_PLAN_GATES] = "gates",       [PB_PLAN_CUSTOM] = "custom",
         [PB_PLAN_FOURIER] = "fourier",
     };
     return names[kind];

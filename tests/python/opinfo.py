@@ -34,6 +34,7 @@ OTHER_TYPES = (
 )
 MOST_SAMPLES = 8  # in one run
 TOLERANCES = {torch.float64: 1e-7, torch.float32: 2e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
+SELECTING = ("topk", "kthvalue")  # PyTorch leaves open which of equal elements these take
 
 UNSET = """empty empty_like empty_strided empty_permuted new_empty new_empty_strided resize_
     resize_as_"""
@@ -67,7 +68,7 @@ def _as_function(op, samples, is_in_place):
     places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
     ties = {"stable": True} if op.name in ("sort", "argsort") else {}  # or their order is open
     fixed = [None if i in places else leaf for i, leaf in enumerate(leaves)]
-    apply, is_top_k = op.get_inplace() if is_in_place else op.get_op(), op.name == "topk"
+    apply, is_top_k = op.get_inplace() if is_in_place else op.get_op(), op.name in SELECTING
 
     def function(*given):
         filled, results = list(fixed), []
@@ -319,7 +320,7 @@ def runs_of(op, device, seed):
     for dtype in types:
         torch.manual_seed(chance.getrandbits(32))
         has_gradient = op.supports_autograd and dtype in op.supported_backward_dtypes(device)
-        if op.name == "topk" and dtype.itemsize == 2:
+        if op.name in SELECTING and dtype.itemsize == 2:
             has_gradient = False  # such samples have ties, and which one gets the gradient is open
         samples = list(enumerate(op.sample_inputs(device, dtype, requires_grad=has_gradient)))
         modes = [mode for mode in MODES if has_gradient or not mode.has_backward]
