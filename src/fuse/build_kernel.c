@@ -352,6 +352,7 @@ static const pb_plan *build_plan(planner *state) {
     pb_plan unnormalized = *plan;
     pb_plan_normalize(state->terms, plan);
     if (pb_is_map_or_copy(group)) {
+        pb_plan_follow_store(state->terms, plan);
         pb_tile_stencil(state->schedule, plan);
         try_line_buffers(state, unnormalized);
     }

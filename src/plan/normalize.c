@@ -6,6 +6,8 @@
  * that plans of equal structure are equal. */
 #include "plan/plan.h"
 
+#include <stdlib.h>
+
 enum {
     GROUP_COUNT = 5,
     /* The final numbers come first, then those that splits and merges use on the way. */
@@ -145,4 +147,31 @@ void pb_plan_normalize(pb_term_pool *terms, pb_plan *plan) {
         *groups[i] = numbered;
     }
     pb_plan_substitute(terms, plan, from.items, to.items, from.count);
+}
+
+void pb_plan_follow_store(pb_term_pool *terms, pb_plan *plan) {
+    pb_index_pool *indices = terms->indices;
+    int64_t distances[PB_MAX_RANK];
+    for (int32_t axis = 0; axis < plan->rows.extents.rank; axis++) {
+        pb_index stride =
+            pb_index_stride(indices, plan->stores.items[0].offset, plan->rows.variables.at[axis]);
+        if (stride == PB_NO_INDEX) {
+            return;
+        }
+        distances[axis] = llabs(pb_index_typical(indices, stride));
+    }
+    pb_axes ordered = {0};
+    for (int32_t place = 0; place < plan->rows.extents.rank; place++) {
+        int32_t farthest = 0;
+        for (int32_t axis = 1; axis < plan->rows.extents.rank; axis++) {
+            farthest = distances[axis] > distances[farthest] ? axis : farthest;
+        }
+        distances[farthest] = -1;
+        pb_axes next = pb_axes_slice(&plan->rows, farthest, 1);
+        ordered = pb_axes_join(indices, &ordered, &next);
+    }
+    if (!pb_tuple_equal(&ordered.variables, &plan->rows.variables)) {
+        plan->rows = ordered;
+        pb_plan_normalize(terms, plan);
+    }
 }

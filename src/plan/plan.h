@@ -221,6 +221,9 @@ pb_index_vector pb_plan_indices(pb_term_pool *terms, const pb_plan *plan);
 /* Splits, merges and renumbers the axes, as described above. */
 void pb_plan_normalize(pb_term_pool *terms, pb_plan *plan);
 
+/* Puts a normalised map's axes in the order of its first store, which splitting may have upset. */
+void pb_plan_follow_store(pb_term_pool *terms, pb_plan *plan);
+
 /* Whether an accumulator that takes up to `steps` of the reduction's terms, one after another,
  * would lose digits that a pairwise sum keeps. The skeleton must then keep track of what it loses.
  */

@@ -47,6 +47,7 @@ static const example examples[] = {
     {"reduce_l1", "f32[300000]", "", 4},
     {"log_softmax", "f32[2,70001]", ""},
     {"reduce_sum", "i32[9000,20] [0]", "", 4},
+    {"reduce_max", "i32[1001,601] [0]", "", 4},
 
     {"dft", "f32[n,400,1]", "onesided=1", 1},
     {"dft", "f64[11,33,2]", "inverse=1 onesided=1", 1},

@@ -10,6 +10,7 @@
 
 enum {
     SCATTERED_LANE_COST = 3, /* an address, a load or store, and an insertion or extraction */
+    BORDER_CHUNKS = 2,       /* of a row, in which a guard is tested lane by lane */
     LOOP_COST = 8,           /* finding a row's addresses and starting along it */
 
     /* A few microseconds: long beside the cost of claiming a task, short enough to share. */
@@ -33,6 +34,7 @@ typedef struct chunk {
     pb_tuple point;
     pb_index lane;
     double scattered_cost;
+    double border_share; /* of the chunks, that straddle an end of a guard */
     bool is_tail;
     double f64_weight;
 } chunk;
@@ -49,7 +51,10 @@ static bool varies(const chunk *at, pb_index index) {
 static double guard_cost(const chunk *at, pb_guard guard) {
     double cost = 0;
     for (int32_t i = 0; i < guard.count; i++) {
-        cost += varies(at, guard.conditions[i]) ? at->scattered_cost : 1;
+        pb_index condition = in_chunk(at, guard.conditions[i]);
+        bool is_linear = pb_index_stride(at->indices, condition, at->lane) != PB_NO_INDEX;
+        double share = is_linear && !at->is_tail ? at->border_share : 1;
+        cost += varies(at, guard.conditions[i]) ? 1 + share * at->scattered_cost : 1;
     }
     return cost;
 }
@@ -138,6 +143,7 @@ double pb_cpu_lane_cost(pb_schedule *schedule, const pb_cpu_work *work, const pb
     }
     chunk at = {indices, axes, .scattered_cost = (double)(SCATTERED_LANE_COST * width)};
     at.f64_weight = 2 * width > pb_cpu_machine_of(schedule->target)->width ? split_f64_weight : 1;
+    at.border_share = fmin(1, BORDER_CHUNKS * (double)width / (double)points);
     at.lane = pb_index_variable(indices, PB_FIRST_BACKEND_VARIABLE + 1, lanes);
     pb_index position = pb_position_in_tile(indices, number, width, at.lane);
     at.point = pb_unflatten(indices, position, &axes->extents);

@@ -249,6 +249,7 @@ bool pb_cpu_propose_reduction(pb_candidates *list, const pb_plan *plan) {
 
     if (across_cost < along_cost) {
         return pb_cpu_propose_split(list, plan, rows / across.width) ||
+               pb_cpu_propose_bands(list, plan, &across.along) ||
                offer_across(list, plan, &element, &across, across_cost);
     }
     int64_t chunks = pb_axes_planned(indices, &along.along) / along.width;

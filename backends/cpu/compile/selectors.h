@@ -31,6 +31,10 @@ bool pb_cpu_propose_split(pb_candidates *list, const pb_plan *plan, double paral
 void pb_cpu_select_map(pb_selection *selection, const char *label, pb_axes axes,
                        pb_store_vector stores);
 
+/* Offers a reduction down many long lines of `columns` in bands of a few, each of which is then
+ * read along its lines. */
+bool pb_cpu_propose_bands(pb_candidates *list, const pb_plan *plan, const pb_axes *columns);
+
 /* As pb_target has it. */
 bool pb_cpu_fuses_attention(const pb_target *target, pb_type type, int64_t depth,
                             int64_t value_depth);

@@ -6,6 +6,7 @@
  * depend on the number of threads. */
 
 #include "base/integer.h"
+#include "cpu/compile/machine.h"
 #include "cpu/compile/selectors.h"
 #include "select/select.h"
 
@@ -18,6 +19,11 @@ enum {
 
     /* A piece is at least this long and never itself worth splitting. */
     PIECE_ELEMENTS = SMALLEST_ROW_ELEMENTS / 2,
+
+    /* A processor fetches ahead along this many lines at once, but not down lines this long. */
+    BAND_LINES = 16,
+    LONG_LINE_BYTES = 2048,
+    FEWEST_BANDS = 8,
 };
 
 typedef struct split {
@@ -130,6 +136,21 @@ static void expand(pb_selection *selection, const pb_plan *plan, const void *set
 }
 
 static const pb_method method = {"split", PB_WITH_SETTINGS(split_settings), .expand = expand};
+
+bool pb_cpu_propose_bands(pb_candidates *list, const pb_plan *plan, const pb_axes *columns) {
+    pb_schedule *schedule = list->schedule;
+    pb_index_pool *indices = schedule->indices;
+    if (plan->reductions.count > 1 || plan->stores.count > 0 || plan->inner.extents.rank != 1 ||
+        plan->rows.extents.rank > PB_MAX_RANK - 2) {
+        return false;
+    }
+    pb_type type = pb_term_type(&schedule->terms, plan->reductions.items[0].operand);
+    int64_t line_bytes = pb_axes_typical(indices, columns) * (int64_t)pb_type_size(type);
+    int64_t lines = pb_axes_typical(indices, &plan->inner);
+    return line_bytes >= LONG_LINE_BYTES && lines > FEWEST_BANDS * BAND_LINES &&
+           lines > pb_cpu_machine_of(schedule->target)->cache_bytes / line_bytes &&
+           pb_offer(list, &method, plan, &(split_settings){0, BAND_LINES}, 0);
+}
 
 bool pb_cpu_propose_split(pb_candidates *list, const pb_plan *plan, double parallel_items) {
     pb_index_pool *indices = list->schedule->indices;
