@@ -324,3 +324,13 @@ def test_a_change_in_place_keeps_the_strides_that_decide_what_is_a_view(compiler
 
     x = torch.arange(6.0).view(3, 2).T
     assert_close(compiler(function)(x), function(x), check_stride=True)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch has no GPU here")
+@pytest.mark.parametrize("kind", [nn.Conv2d, nn.ConvTranspose2d, nn.Conv3d])
+def test_a_frozen_convolution_on_a_gpu_has_eager_strides(kind):
+    layer = kind(8, 16, 3).cuda()
+    x = torch.randn(2, *[6] * (layer.weight.ndim - 2), 8, device="cuda").movedim(-1, 1)
+    with torch.no_grad():
+        for each in x, x.contiguous():
+            assert pb.jit(layer, freeze=True)(each).stride() == layer(each).stride()

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 from torch.fx import GraphModule
 from torch.nn import functional
 
@@ -113,6 +114,32 @@ def copying_to(out: Any, function: Callable[..., Any]) -> Callable[..., Any]:
         return out.copy_(result) if result.shape == out.shape else function(*positional, **named)
 
     return write
+
+
+_CONVOLUTIONS = (
+    torch.conv2d,
+    torch.conv3d,
+    torch.conv_transpose2d,
+    torch.conv_transpose3d,
+    torch.convolution,
+)
+
+
+def laid_out_as_by_cudnn(function: Any) -> Callable[..., Any] | None:
+    """torch.export turns cuDNN off, and so loses the channels-last strides of its results."""
+    if not any(function is each for each in _CONVOLUTIONS):
+        return None
+
+    def convolve(input: Tensor, weight: Tensor, *positional: Any, **named: Any) -> Tensor:
+        result: Tensor = function(input, weight, *positional, **named)
+        if not input.is_cuda or input.dtype == torch.float64 or input.ndim != weight.ndim:
+            return result
+        for layout in map(suggest_memory_format, (input, weight)):
+            if layout != torch.contiguous_format:
+                return result.contiguous(memory_format=layout)
+        return result
+
+    return convolve
 
 
 def amended(function: Any, first: Any) -> Callable[..., Any] | None:

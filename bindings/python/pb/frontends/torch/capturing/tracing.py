@@ -25,12 +25,16 @@ from pb.graph import Graph
 from pb.value import Value
 
 from . import decompositions
-from .amendments import amended, copying_to, drop_offset_assertions
+from .amendments import amended, copying_to, drop_offset_assertions, laid_out_as_by_cudnn
 from .guards import Guards
 from .state import State
 
 
 class _Observer(torch.overrides.TorchFunctionMode):
+    def __init__(self) -> None:
+        super().__init__()
+        self.uses_cudnn = bool(torch.backends.cudnn.enabled) and not torch.version.hip
+
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
@@ -43,6 +47,8 @@ class _Observer(torch.overrides.TorchFunctionMode):
         with torch.fx.traceback.annotate({"line": line}):
             replacement = amended(function, args[0] if args else None)
             replacement = replacement or recurrent.amended(function, may_need_gradients=False)
+            if self.uses_cudnn:
+                replacement = replacement or laid_out_as_by_cudnn(function)
             return copying_to(kwargs.get("out"), replacement or function)(*args, **kwargs)
 
 
@@ -59,9 +65,10 @@ class _Root(torch.nn.Module):
                 self.reached.append(item)
                 owned.update(map(id, item.modules()))
         self.state = State(self, reach)
+        self.observer = _Observer()  # before torch.export changes what it notes
 
     def forward(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
-        with self.state.kept(), _Observer():
+        with self.state.kept(), self.observer:
             return self.function(*inputs)
 
 
