@@ -92,6 +92,14 @@ static int64_t right_lines(const problem *p, const pb_hopper_tiling *t) {
     return pb_hopper_stage_lines(p->contraction, p->right, t->columns, t->down);
 }
 
+static bool has_pixels(const problem *p) {
+    return p->left->layout == PB_HOPPER_PIXELS || p->right->layout == PB_HOPPER_PIXELS;
+}
+
+static bool has_short_pixels(const problem *p) {
+    return has_pixels(p) && p->slices * PB_HOPPER_SLICE < PB_HOPPER_LINE;
+}
+
 /* ---- The model ---- */
 
 /* What the cycles of a processor's own work come to, once the chip must move the problem's bytes.
@@ -117,18 +125,16 @@ static double product_cycles(const problem *p, const pb_hopper_tiling *t) {
 /* One step, when `blocks` share the processor. */
 static double step_cycles(const problem *p, const pb_hopper_tiling *t, double blocks,
                           bool reuses_stages) {
-    bool has_pixels = p->left->layout == PB_HOPPER_PIXELS || p->right->layout == PB_HOPPER_PIXELS;
-    bool is_short = p->slices * PB_HOPPER_SLICE < PB_HOPPER_LINE;
-    double filled = has_pixels ? 1 : (double)p->slices * PB_HOPPER_SLICE / PB_HOPPER_LINE;
+    double filled = has_pixels(p) ? 1 : (double)p->slices * PB_HOPPER_SLICE / PB_HOPPER_LINE;
     double left = filled * (double)left_lines(p, t);
     double right = filled * (double)right_lines(p, t);
     double own_left = left / t->across;
     double own_right = right / t->down;
 
     /* Beside a window whose lines are filled up with zeros, the other operand's are as slow. */
-    double pixels = has_pixels && is_short ? left + right
-                                           : (p->left->layout == PB_HOPPER_PIXELS) * own_left +
-                                                 (p->right->layout == PB_HOPPER_PIXELS) * own_right;
+    double pixels = has_short_pixels(p) ? left + right
+                                        : (p->left->layout == PB_HOPPER_PIXELS) * own_left +
+                                              (p->right->layout == PB_HOPPER_PIXELS) * own_right;
     double copying = fmax(pixels * pixel_cycles, (left + right) * line_cycles);
     double waiting =
         fmax(handover_cycles, reuses_stages ? copy_cycles / fmax(t->stages - 1, 1) : 0);
@@ -220,6 +226,9 @@ static void try_clusters(const problem *p, pb_hopper_tiling alone) {
     int64_t most_splits = alone.tiles_in_flight > 1 ? 1 : pb_smaller(MOST_SPLITS, p->fewest_steps);
     for (pb_hopper_tiling t = alone; t.splits <= most_splits; t.splits++) {
         try_residents(p, t);
+    }
+    if (has_short_pixels(p)) {
+        return; /* their copies set the pace, and sharing those makes them slower */
     }
     if (p->rows > alone.rows) {
         pb_hopper_tiling t = alone;
