@@ -33,6 +33,11 @@ static inline int64_t pb_round_up(int64_t value, int64_t multiple) {
     return pb_ceiling_divide(value, multiple) * multiple;
 }
 
+/* The size of as few even parts of `count`, which is positive, as have at most `most` each. */
+static inline int64_t pb_even_part(int64_t count, int64_t most) {
+    return pb_ceiling_divide(count, pb_ceiling_divide(count, most));
+}
+
 /* Of numbers that are not negative. */
 static inline int64_t pb_greatest_common_divisor(int64_t a, int64_t b) {
     while (b != 0) {

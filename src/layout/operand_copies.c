@@ -179,9 +179,11 @@ static operand operand_of(const pb_graph *graph, const pb_target *target,
         side == 0 ? pb_tuple_slice(&contraction->shape, axes.batch + axes.rows, axes.columns)
                   : pb_tuple_slice(&contraction->shape, axes.batch, axes.rows);
     pb_type type = pb_operand_type(graph, target, contraction, side);
-    bool is_planar = side == 0 && pb_type_widened(type) == PB_F32 &&
-                     pb_shape_is_static(graph->indices, &others) &&
-                     pb_typical_size(graph, &others) <= (double)target->most_planar_outputs;
+    pb_tuple groups = pb_tuple_slice(&contraction->shape, 0, axes.batch);
+    bool is_planar =
+        side == 0 && pb_type_widened(type) == PB_F32 && !axes.format &&
+        pb_shape_is_static(graph->indices, &others) &&
+        pb_suits_planar(target, pb_typical_size(graph, &groups), pb_typical_size(graph, &others));
     return (operand){graph,
                      pb_node_at(graph, contraction->inputs[side]),
                      sums,

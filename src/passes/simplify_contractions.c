@@ -93,11 +93,13 @@ static pb_value without_factors(pb_rewrite *rewrite, pb_value operand, double *s
     return result;
 }
 
-/* Whether a tile would be mostly empty, while lanes could run along the batch. */
-static bool has_narrow_groups(pb_graph *graph, contraction_sizes sizes) {
+/* Whether a tile would be mostly empty, while lanes could run along the batch. Sums in f32 have the
+ * back ends' planar kernels for that. */
+static bool has_narrow_groups(pb_graph *graph, const pb_node *node, contraction_sizes sizes) {
     const int64_t most_columns = 4;
     const int64_t fewest_groups = 8;
-    return pb_index_at(graph->indices, sizes.columns)->high <= most_columns &&
+    return pb_type_widened(node->type) != PB_F32 &&
+           pb_index_at(graph->indices, sizes.columns)->high <= most_columns &&
            pb_index_at(graph->indices, sizes.batch)->low >= fewest_groups;
 }
 
@@ -107,7 +109,7 @@ static bool suits_product_and_sum(pb_graph *graph, const pb_node *node) {
     bool one_column = is_fixed_at(graph, sizes.columns, 1);
     bool is_depthwise =
         !is_fixed_at(graph, sizes.batch, 1) &&
-        (((one_column || has_narrow_groups(graph, sizes)) && is_windowed(graph, node, 0)) ||
+        (((one_column || has_narrow_groups(graph, node, sizes)) && is_windowed(graph, node, 0)) ||
          (one_row && is_windowed(graph, node, 1)));
     return node->shape.rank + node->contraction.sums <= PB_MAX_RANK &&
            (is_depthwise || (one_row && one_column) || is_fixed_at(graph, sizes.sums, 1));

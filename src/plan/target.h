@@ -40,14 +40,18 @@ typedef struct pb_target {
 
     bool fuses_gates; /* it has a method for PB_PLAN_GATES */
 
-    /* A convolution of floats with up to so many outputs in a group reads its input in any layout.
-     */
-    int64_t most_planar_outputs;
+    /* Its planar kernel takes such convolutions of floats, and reads their input in any layout. */
+    int64_t most_planar_outputs, fewest_planar_groups;
 
     /* Whether the back end has an attention skeleton for these operands. NULL for never. */
     bool (*fuses_attention)(const struct pb_target *target, pb_type type, int64_t depth,
                             int64_t value_depth);
 } pb_target;
+
+static inline bool pb_suits_planar(const pb_target *target, double groups, double outputs) {
+    return outputs <= (double)target->most_planar_outputs &&
+           groups >= (double)target->fewest_planar_groups;
+}
 
 static inline bool pb_target_takes(const pb_target *target, pb_number_format any_of) {
     return (target->formats & any_of) != 0;

@@ -1,8 +1,9 @@
-/* A step is guessed, and is right if putting it back gives the same term. */
+/* A window's step is guessed, and is right if putting it back gives the same term. */
 #include "select/window.h"
 
 enum {
-    LONGEST_STEP = 32 /* of the strides and dilations that are tried */
+    DEEPEST_SUM = 16384, /* that is accurate enough in one accumulator */
+    LONGEST_STEP = 32    /* of the strides and dilations that are tried */
 };
 
 /* For a source at `fine + step * coarse`. */
@@ -52,15 +53,15 @@ int64_t pb_window_reach_of(pb_index_pool *indices, const pb_window_axis *axis, i
 
 /* Takes the last of the images' axes, with the tap that slides along it, if there is one. */
 static pb_window_axis take_axis(pb_schedule *schedule, const pb_plan *plan, pb_convolution *conv,
-                                bool is_down) {
+                                int32_t taken, bool may_stride) {
     pb_index_pool *indices = schedule->indices;
     pb_axes place = pb_axes_take(indices, &conv->images, conv->images.extents.rank - 1);
     for (int32_t axis = 0; place.extents.rank > 0 && axis < conv->planes.extents.rank; axis++) {
         pb_axes tap = pb_axes_slice(&conv->planes, axis, 1);
         pb_window_axis found;
         pb_term source = conv->source;
-        if (pb_find_window_axis(schedule, plan, &place, &tap, is_down, &source, &found) &&
-            (is_down || found.stride == 1)) {
+        if (pb_find_window_axis(schedule, plan, &place, &tap, taken, &source, &found) &&
+            (may_stride || found.stride == 1)) {
             pb_axes_take(indices, &conv->planes, axis);
             conv->source = source;
             return found;
@@ -69,26 +70,29 @@ static pb_window_axis take_axis(pb_schedule *schedule, const pb_plan *plan, pb_c
     return (pb_window_axis){place, .source = place, .stride = 1, .dilation = 1};
 }
 
-static bool has_load_along(pb_schedule *schedule, pb_term term, const pb_axes *axes) {
-    bool found = false;
+const pb_term_node *pb_load_along(pb_schedule *schedule, pb_term term, const pb_axes *axes) {
     pb_term_vector all = pb_term_closure(&schedule->terms, &term, 1);
     PB_EACH (part, all) {
         const pb_term_node *node = pb_term_at(&schedule->terms, *part);
-        found |= node->kind == PB_TERM_LOAD && pb_runs_along(schedule->indices, node->index, axes);
+        if (node->kind == PB_TERM_LOAD && pb_runs_along(schedule->indices, node->index, axes)) {
+            return node;
+        }
     }
-    return found;
+    return NULL;
 }
 
-pb_convolution pb_convolution_of(pb_schedule *schedule, const pb_plan *contraction) {
+pb_convolution pb_convolution_of(pb_schedule *schedule, const pb_plan *contraction,
+                                 bool strides_across) {
     pb_convolution conv = {contraction->rows, contraction->inner,
                            .source = contraction->operands[0].term};
-    conv.across = take_axis(schedule, contraction, &conv, false);
-    conv.down = take_axis(schedule, contraction, &conv, true);
-    conv.is_planar = has_load_along(schedule, conv.source, &conv.across.source);
+    conv.across = take_axis(schedule, contraction, &conv, 0, strides_across);
+    conv.down = take_axis(schedule, contraction, &conv, 1, true);
+    conv.is_planar = pb_load_along(schedule, conv.source, &conv.across.source) != NULL;
     return conv;
 }
 
-const pb_plan *pb_planar_depthwise(pb_schedule *schedule, const pb_plan *reduction) {
+/* Its batch is the rows that the second factor differs along. */
+static const pb_plan *as_contraction(pb_schedule *schedule, const pb_plan *reduction) {
     pb_index_pool *indices = schedule->indices;
     if (reduction->reductions.count != 1 || reduction->reductions.items[0].combiner != PB_ADD ||
         reduction->stores.count > 0 || reduction->row_stores.count == 0) {
@@ -96,7 +100,9 @@ const pb_plan *pb_planar_depthwise(pb_schedule *schedule, const pb_plan *reducti
     }
     const pb_term_node *product =
         pb_term_at(&schedule->terms, reduction->reductions.items[0].operand);
-    if (product->kind != PB_TERM_OP || product->op != PB_MUL) {
+    if (product->kind != PB_TERM_OP || product->op != PB_MUL ||
+        pb_is_long_sum(&schedule->terms, reduction->reductions.items,
+                       pb_axes_size(indices, &reduction->inner))) {
         return NULL;
     }
     pb_plan plan = {PB_PLAN_CONTRACT,
@@ -112,7 +118,19 @@ const pb_plan *pb_planar_depthwise(pb_schedule *schedule, const pb_plan *reducti
             plan.batch = pb_axes_join(indices, &group, &plan.batch);
         }
     }
-    return has_load_along(schedule, plan.operands[0].term, &plan.rows)
-               ? pb_plan_copy(schedule->arena, &plan)
-               : NULL;
+    return plan.rows.extents.rank > 0 ? pb_plan_copy(schedule->arena, &plan) : NULL;
+}
+
+const pb_plan *pb_as_narrow_contraction(pb_schedule *schedule, const pb_plan *plan) {
+    pb_index_pool *indices = schedule->indices;
+    plan = plan->kind == PB_PLAN_REDUCE ? as_contraction(schedule, plan) : plan;
+    bool fits = plan && plan->accumulator == PB_F32 && !plan->operands[0].format &&
+                pb_shape_is_static(indices, &plan->columns.extents) &&
+                pb_shape_is_static(indices, &plan->inner.extents) &&
+                pb_axes_most(indices, &plan->inner) > 0 &&
+                pb_axes_most(indices, &plan->inner) <= DEEPEST_SUM &&
+                pb_axes_most(indices, &plan->columns) > 0 &&
+                pb_suits_planar(schedule->target, (double)pb_axes_typical(indices, &plan->batch),
+                                (double)pb_axes_most(indices, &plan->columns));
+    return fits ? plan : NULL;
 }

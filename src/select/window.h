@@ -24,15 +24,21 @@ int64_t pb_window_reach_of(pb_index_pool *indices, const pb_window_axis *axis, i
  * its channels, and any tap that slides along neither axis. Any of these may have no axes. */
 typedef struct pb_convolution {
     pb_axes images, planes;
-    pb_window_axis down, across; /* `across` has a stride of 1 */
-    pb_term source;              /* the left operand, at a position of the two sources */
-    bool is_planar;              /* a load of it runs across */
+    pb_window_axis down, across;
+    pb_term source; /* the left operand, at a position of the two sources */
+    bool is_planar; /* a load of it runs across */
 } pb_convolution;
 
-pb_convolution pb_convolution_of(pb_schedule *schedule, const pb_plan *contraction);
+/* Unless the kernel `strides_across`, taps with a stride along the line count as planes. */
+pb_convolution pb_convolution_of(pb_schedule *schedule, const pb_plan *contraction,
+                                 bool strides_across);
 
-/* A reduction as a contraction, if it is a depthwise convolution whose source is planar; else NULL.
- */
-const pb_plan *pb_planar_depthwise(pb_schedule *schedule, const pb_plan *reduction);
+/* The plan, if it is a contraction in f32 of static depth, whose groups are as narrow and as many
+ * as the target's planar kernel takes. A sum of products, such as a depthwise convolution, is first
+ * made a contraction with no columns. Otherwise NULL. */
+const pb_plan *pb_as_narrow_contraction(pb_schedule *schedule, const pb_plan *plan);
+
+/* The first of a term's loads that runs along some axes, or NULL. */
+const pb_term_node *pb_load_along(pb_schedule *schedule, pb_term term, const pb_axes *axes);
 
 #endif

@@ -111,6 +111,23 @@ static const gpu_case gpu_cases[] = {
     {"convolution with groups",
      "f16[2,32,9,9] weight:f16[48,16,3,3] weight:f16[48] conv/3:group=2;pads=1,1,1,1;strides=2,2",
      "LEFT copied"},
+    {"planar groups",
+     "f16[2,32,9,13] weight:f16[24,4,3,3] weight:f16[24] conv/3:group=8;pads=1,1,1,1",
+     "PLANE_LANES 1"},
+    {"planar groups, channels last",
+     "f16[1,80,110,64] transpose/1:perm=0,3,1,2 weight:f16[64,8,1,3] conv/2:group=8;pads=0,1,0,1 "
+     "transpose/1:perm=0,2,3,1",
+     "PLANE_LANES 4"},
+    {"planar depthwise, to planes",
+     "f16[1,40,64,256] transpose/1:perm=0,3,1,2 weight:f16[256,1,2,5] "
+     "conv/2:group=256;pads=1,2,0,2",
+     "RUN_LANES 4"},
+    {"planar long filters", "f16[4,40,2000] weight:f16[40,1,11] conv/2:group=40;pads=5,5",
+     "LINE_LANES 8"},
+    {"planar depthwise, channels last",
+     "f32[1,72,71,128] transpose/1:perm=0,3,1,2 weight:f32[128,1,2,5] "
+     "conv/2:group=128;pads=1,2,0,2;strides=1,2 transpose/1:perm=0,2,3,1",
+     "GROUP_LANES 4"},
     {"scattered results", "f16[1,8,2100] weight:f16[8,32,8] conv_transpose/2:strides=4;pads=2,2",
      "SQUARE_HEIGHT"},
     {"stem",

@@ -17,6 +17,11 @@ static const int64_t filling_threads_each = 1024;
 /* Of a transform that one block does: 8,192 points of f32, of which 512 threads hold 16 each. */
 static const int64_t longest_transform_bytes = 64 << 10;
 
+/* More outputs fill a fragment. With fewer groups, a warp's loads of a channels-last tensor would
+ * lie apart. */
+static const int64_t most_planar_outputs = 8;
+static const int64_t fewest_planar_groups = 8;
+
 void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->details = gpu;
     target->dialect = gpu->dialect;
@@ -27,6 +32,8 @@ void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->cached_bytes = cached_bytes;
     target->fuses_gates = true;
     target->filling_threads = gpu->processors * filling_threads_each;
+    target->most_planar_outputs = most_planar_outputs;
+    target->fewest_planar_groups = fewest_planar_groups;
     target->longest_stencil_run = gpu->longest_stencil_run;
     target->fourier_bytes = pb_smaller(gpu->block_shared_bytes / 2, longest_transform_bytes);
 }

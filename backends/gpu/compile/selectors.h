@@ -9,6 +9,7 @@ bool pb_gpu_propose_serial(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_transpose(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_map(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_extreme(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_planar(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_windows(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_reduction(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_scan(pb_candidates *list, const pb_plan *plan);
@@ -31,9 +32,11 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
     {PB_PLAN_MAP, pb_gpu_propose_transpose},                                                   \
     {PB_PLAN_MAP, pb_gpu_propose_map},                                                         \
     {PB_PLAN_REDUCE, pb_gpu_propose_extreme},                                                  \
+    {PB_PLAN_REDUCE, pb_gpu_propose_planar},                                                   \
     {PB_PLAN_REDUCE, pb_gpu_propose_windows},                                                  \
     {PB_PLAN_REDUCE, pb_gpu_propose_reduction},                                                \
     {PB_PLAN_SCAN, pb_gpu_propose_scan},                                                       \
+    {PB_PLAN_CONTRACT, pb_gpu_propose_planar},                                                 \
     {PB_PLAN_CONTRACT, pb_gpu_propose_scattered_results},                                      \
     {PB_PLAN_SCATTER, pb_gpu_propose_scatter},                                                 \
     {PB_PLAN_SCATTER, pb_gpu_propose_segments},                                                \

@@ -237,7 +237,7 @@ bool pb_hopper_propose_contraction(pb_candidates *list, const pb_plan *plan) {
     if (!pb_gpu_suits_matrix_units(schedule, plan)) {
         return false;
     }
-    if (pb_gpu_propose_scattered_results(list, plan)) {
+    if (pb_gpu_propose_planar(list, plan) || pb_gpu_propose_scattered_results(list, plan)) {
         return true;
     }
     if (!arrange(schedule, without_weights_order(schedule, plan), &c)) {

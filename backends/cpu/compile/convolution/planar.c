@@ -1,10 +1,10 @@
 /* The method of kernels/planar.c, for convolutions whose groups have too few outputs to fill the
  * lanes of a tile, or to pay for finding each tap's pixel. */
 #include "base/integer.h"
+#include "codegen/convolution.h"
 #include "cpu/compile/emit.h"
 #include "cpu/compile/machine.h"
 #include "cpu/compile/selectors.h"
-#include "select/window.h"
 
 enum {
     MOST_TILE_VECTORS = 8, /* each needs a general register for its pointer */
@@ -66,19 +66,13 @@ static void write_hooks(pb_kernel *kernel, const pb_convolution *conv) {
 static void define_sizes(pb_kernel *kernel, const pb_convolution *conv) {
     pb_index_pool *indices = kernel->indices;
     int64_t taps_across = pb_axes_most(indices, &conv->across.tap);
+    pb_define_convolution(kernel, conv);
     pb_kernel_size(kernel, "BATCH", pb_axes_size(indices, &kernel->plan->batch));
     pb_kernel_size(kernel, "IMAGES", pb_axes_size(indices, &conv->images));
-    pb_kernel_size(kernel, "OUTPUTS", pb_axes_size(indices, &kernel->plan->columns));
-    pb_kernel_size(kernel, "PLANES", pb_axes_size(indices, &conv->planes));
     pb_kernel_size(kernel, "LINES", pb_axes_size(indices, &conv->down.place));
     pb_kernel_size(kernel, "LINE_LENGTH", pb_axes_size(indices, &conv->across.place));
     pb_kernel_size(kernel, "SOURCE_LENGTH", pb_axes_size(indices, &conv->across.source));
-    pb_kernel_constant(kernel, "LINE_STEP", conv->down.stride);
-    pb_kernel_constant(kernel, "TAPS_DOWN", pb_axes_most(indices, &conv->down.tap));
-    pb_kernel_constant(kernel, "TAPS_ACROSS", taps_across);
     pb_kernel_constant(kernel, "UNROLLED_TAPS", pb_smaller(taps_across, MOST_UNROLLED_TAPS));
-    pb_kernel_constant(kernel, "DILATION_DOWN", conv->down.dilation);
-    pb_kernel_constant(kernel, "DILATION_ACROSS", conv->across.dilation);
     pb_kernel_constant(kernel, "SOURCE_IS_PLANAR", conv->is_planar);
 }
 
@@ -86,7 +80,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     const planar_tiling *tiling = settings;
     pb_index_pool *indices = kernel->indices;
     int64_t width = pb_cpu_machine_of(kernel->schedule->target)->width;
-    pb_convolution conv = pb_convolution_of(kernel->schedule, kernel->plan);
+    pb_convolution conv = pb_convolution_of(kernel->schedule, kernel->plan, false);
     pb_cpu_begin(kernel, width);
     pb_cpu_define_tile(kernel, tiling->tile_rows, tiling->tile_vectors, PB_F32, PB_F32, 0);
     define_sizes(kernel, &conv);
@@ -111,11 +105,6 @@ static void emit(pb_kernel *kernel, const void *settings) {
 
 /* ---- Choosing ---- */
 
-/* The size of as few even parts of `count` as have at most `most` each. */
-static int64_t even_part(int64_t count, int64_t most) {
-    return pb_ceiling_divide(count, pb_ceiling_divide(count, pb_larger(most, 1)));
-}
-
 /* Whether it is a convolution whose lines fill half of the lanes. */
 static bool suits(pb_schedule *schedule, const pb_convolution *conv) {
     pb_index_pool *indices = schedule->indices;
@@ -124,38 +113,34 @@ static bool suits(pb_schedule *schedule, const pb_convolution *conv) {
                pb_cpu_machine_of(schedule->target)->width;
 }
 
-bool pb_cpu_propose_planar(pb_candidates *list, const pb_plan *plan) {
+bool pb_cpu_propose_planar(pb_candidates *list, const pb_plan *given) {
     static const pb_method method = {"planar", PB_WITH_SETTINGS(planar_tiling), .emit = emit};
     pb_schedule *schedule = list->schedule;
-    plan = plan->kind == PB_PLAN_REDUCE ? pb_planar_depthwise(schedule, plan) : plan;
+    pb_index_pool *indices = schedule->indices;
+    const pb_cpu_machine *machine = pb_cpu_machine_of(schedule->target);
+    const pb_plan *plan = pb_as_narrow_contraction(schedule, given);
     if (!plan) {
         return false;
     }
-    pb_index_pool *indices = schedule->indices;
-    const pb_cpu_machine *machine = pb_cpu_machine_of(schedule->target);
-    int64_t outputs = pb_axes_most(indices, &plan->columns);
-    if (plan->accumulator != PB_F32 || outputs > schedule->target->most_planar_outputs ||
-        !pb_shape_is_static(indices, &plan->columns.extents) ||
-        !pb_shape_is_static(indices, &plan->inner.extents) ||
-        pb_axes_most(indices, &plan->inner) == 0) {
-        return false;
-    }
-    pb_convolution conv = pb_convolution_of(schedule, plan);
-    if (!suits(schedule, &conv)) {
+
+    /* A channels-last depthwise convolution fills its lanes with groups. */
+    pb_convolution conv = pb_convolution_of(schedule, plan, false);
+    if (!suits(schedule, &conv) || (given->kind == PB_PLAN_REDUCE && !conv.is_planar)) {
         return false;
     }
 
     /* Besides the sums, registers hold a vector of each chunk, a weight, and perhaps a product. */
     int64_t registers = machine->registers - (machine->has_fma ? 1 : 2);
-    planar_tiling tiling = {even_part(outputs, machine->registers / 4)};
+    planar_tiling tiling = {
+        pb_even_part(pb_axes_most(indices, &plan->columns), machine->registers / 4)};
     tiling.tile_vectors = pb_smaller(registers / (tiling.tile_rows + 1), MOST_TILE_VECTORS);
 
     int64_t lines = pb_axes_planned(indices, &conv.down.place);
     int64_t chunks =
         pb_ceiling_divide(pb_axes_planned(indices, &conv.across.place), machine->width);
-    tiling.strip_chunks = even_part(chunks, lines > 1 ? LONGEST_STRIP : TASK_CHUNKS);
+    tiling.strip_chunks = pb_even_part(chunks, lines > 1 ? LONGEST_STRIP : TASK_CHUNKS);
     tiling.band_lines =
-        even_part(lines, TASK_CHUNKS / pb_smaller(tiling.strip_chunks, LONGEST_STRIP / 2));
+        pb_even_part(lines, TASK_CHUNKS / pb_smaller(tiling.strip_chunks, LONGEST_STRIP / 2));
     while (block_bytes(indices, &conv, &tiling, machine->width) >
            machine->cache_bytes / BLOCKS_IN_CACHE) {
         int64_t *longer =
