@@ -3,7 +3,7 @@
 #include "codegen/kernel.h"
 
 static bool uses(pb_index_pool *indices, pb_index index, pb_index counter) {
-    return index != PB_NO_INDEX && pb_index_uses(indices, index, counter);
+    return index != PB_NO_INDEX && counter != PB_NO_INDEX && pb_index_uses(indices, index, counter);
 }
 
 /* Whether the host is sure to be needed in each iteration: to read a size, or to work one out. */

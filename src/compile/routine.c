@@ -16,6 +16,9 @@ pb_memory_steps pb_memory_steps_of(const pb_schedule *schedule, pb_drafts drafts
         steps[i] = (pb_memory_step){step->action->kind, {step->lengths[0], step->lengths[1]}};
         touch(schedule, &steps[i], step->action->from, false);
         touch(schedule, &steps[i], step->action->to, steps[i].kind == PB_STEP_COPY);
+        PB_EACH (storage, step->action->carried) {
+            touch(schedule, &steps[i], *storage, false);
+        }
         PB_EACH (argument, step->launch.arguments) {
             touch(schedule, &steps[i], argument->storage, argument->use & PB_WRITES);
         }
@@ -148,6 +151,8 @@ static pb_step step_of(assembler *state, const pb_draft *given, pb_numbers after
     }
     if (action->symbol != PB_NO_INDEX) {
         step.symbol = pb_index_at(compilation->indices, action->symbol)->number;
+    } else if (action->kind == PB_STEP_REPEAT) {
+        step.symbol = PB_NO_SYMBOL;
     }
     PB_EACH (earlier, after) {
         PB_PUSH(arena, step.after, *earlier);

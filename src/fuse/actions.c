@@ -4,6 +4,7 @@
 #include "graph/loop.h"
 
 typedef struct lister {
+    pb_schedule *schedule;
     const pb_graph *graph;
     const pb_bindings *bindings;
     pb_group_vector order;
@@ -13,6 +14,35 @@ typedef struct lister {
 } lister;
 
 static int32_t add_block(lister *state, int32_t block);
+
+/* The last two actions are a repeat and its body. */
+static void try_recurrence(lister *state) {
+    pb_action *repeat = &state->actions.items[state->actions.count - 2];
+    pb_fused_repeat fused = pb_fuse_recurrence(state->schedule, repeat, repeat[1].plan);
+    if (!fused.recurrence) {
+        return;
+    }
+    repeat->value = fused.trips;
+    if (pb_index_equals(state->graph->indices, fused.trips, 0)) {
+        state->actions.count -= 2;
+    }
+    PB_PUSH(state->graph->arena, state->actions,
+            {PB_STEP_LAUNCH, fused.recurrence->label, fused.recurrence});
+}
+
+/* Each side of a branch that sizes decide is repeated once or never. */
+static void add_known_branch(lister *state, const pb_node *branch) {
+    pb_index_pool *indices = state->graph->indices;
+    pb_index holds = pb_known_condition(state->graph, branch);
+    pb_index trips[] = {holds, pb_index_sub(indices, pb_index_constant(indices, 1), holds)};
+    for (int32_t i = 0; i < PB_COUNT(trips); i++) {
+        int32_t place = state->actions.count;
+        PB_PUSH(state->graph->arena, state->actions,
+                {PB_STEP_REPEAT, branch->origin, .value = trips[i]});
+        int32_t length = add_block(state, branch->blocks[i]);
+        state->actions.items[place].lengths[0] = length;
+    }
+}
 
 static void add_group(lister *state, const pb_group *group) {
     const pb_graph *graph = state->graph;
@@ -29,11 +59,18 @@ static void add_group(lister *state, const pb_group *group) {
     } else if (node->kind == PB_NODE_SIZE) {
         action = (pb_action){PB_STEP_READ, node->origin, .from = scalar, .symbol = node->expression,
                              .value = pb_index_upper_bound(graph->indices, node->expression)};
+    } else if (node->kind == PB_NODE_IF && scalar == PB_NO_STORAGE) {
+        add_known_branch(state, node);
+        return;
     } else if (node->kind == PB_NODE_IF) {
         action = (pb_action){PB_STEP_BRANCH, node->origin, .from = scalar};
     } else if (node->kind == PB_NODE_LOOP && scalar == PB_NO_STORAGE) {
         action = (pb_action){PB_STEP_REPEAT, node->origin, .value = pb_counted_trips(graph, node),
                              .symbol = node->expression};
+        pb_carries carries = pb_carries_of(node);
+        for (int32_t i = 1; i < carries.count; i++) {
+            PB_PUSH(graph->arena, action.carried, homes[carries.parameters[i]].storage);
+        }
     } else if (node->kind == PB_NODE_LOOP) {
         pb_value goes_on = node->inputs[1 + pb_control_result_count(node)];
         action = (pb_action){PB_STEP_LOOP, node->origin, .from = homes[goes_on].storage,
@@ -46,6 +83,10 @@ static void add_group(lister *state, const pb_group *group) {
     for (int32_t i = 0; i < PB_COUNT(node->blocks) && node->blocks[i] != 0; i++) {
         int32_t length = add_block(state, node->blocks[i]);
         state->actions.items[place].lengths[i] = length;
+    }
+    if (action.kind == PB_STEP_REPEAT && state->actions.count == place + 2 &&
+        state->actions.items[place + 1].kind == PB_STEP_LAUNCH) {
+        try_recurrence(state);
     }
 }
 
@@ -64,9 +105,9 @@ static int32_t add_block(lister *state, int32_t block) {
     return state->actions.count - first;
 }
 
-pb_action_vector pb_list_actions(const pb_graph *graph, const pb_bindings *bindings,
+pb_action_vector pb_list_actions(pb_schedule *schedule, const pb_bindings *bindings,
                                  pb_group_vector order, const pb_plan *const *plans) {
-    lister state = {graph, bindings, order, plans};
+    lister state = {schedule, schedule->graph, bindings, order, plans};
     add_block(&state, 0);
     return state.actions;
 }

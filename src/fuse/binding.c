@@ -71,7 +71,7 @@ static pb_storage find_row_major(const binder *state, pb_value value) {
 static void update(binder *state, pb_storage storage, pb_value value, int32_t block) {
     if (find_row_major(state, value) != storage) {
         pb_storage next = temporary_for(state, value);
-        demand_at(state, pb_place_row_major(state->graph, value, next), block, block == 0);
+        demand_at(state, pb_place_row_major(state->graph, value, next), block, true);
         PB_PUSH(state->input->arena, state->result.late_copies, {block, next, storage});
     }
 }
@@ -189,7 +189,8 @@ static void bind_loop(binder *state, pb_value value) {
     for (int32_t i = pb_condition_is_unread(input, value); i < carries.count; i++) {
         pb_placement home = state->result.homes[carries.parameters[i]];
         pb_placement next = pb_place_in_iteration(input, loop, home, carries.next[i], following);
-        if (find_row_major(state, carries.initial[i]) != home.storage) {
+        if (find_row_major(state, carries.initial[i]) != home.storage &&
+            !pb_fills_stack(input, carries.parameters[i])) {
             demand_at(state, pb_place_in_iteration(input, loop, home, carries.initial[i], first),
                       loop->block, false);
         }
@@ -271,6 +272,10 @@ static void bind_node(binder *state, pb_value value) {
         bind_loop(state, value);
         break;
     case PB_NODE_IF:
+        if (pb_known_condition(state->graph, node) == PB_NO_INDEX) {
+            bind_control_scalar(state, value);
+        }
+        break;
     case PB_NODE_SIZE:
         bind_control_scalar(state, value);
         break;

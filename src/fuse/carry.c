@@ -73,6 +73,21 @@ bool pb_stacks_row(const pb_fusion_input *input, pb_value scatter) {
            pb_index_proves_less(input->indices, row, node->shape.at[0]);
 }
 
+bool pb_fills_stack(const pb_fusion_input *input, pb_value parameter) {
+    const pb_graph *graph = input->graph;
+    const pb_node *loop = input->loops[pb_node_at(graph, parameter)->block];
+    pb_value next = pb_carries_of(loop).next[pb_carry_place(loop, parameter)];
+    const pb_node *scatter = pb_node_at(graph, next);
+    if (scatter->kind != PB_NODE_SCATTER || !pb_stacks_row(input, next)) {
+        return false;
+    }
+    pb_index rows = scatter->shape.at[0];
+    pb_index row = pb_scalar_as_index(graph, scatter->inputs[2]);
+    pb_index from_end = pb_index_sub(input->indices, pb_index_plus(input->indices, rows, -1), row);
+    return pb_counted_trips(graph, loop) == rows &&
+           (row == loop->expression || from_end == loop->expression);
+}
+
 pb_placement pb_place_row(const pb_fusion_input *input, pb_value scatter, pb_placement stack) {
     const pb_node *node = pb_node_at(input->graph, scatter);
     pb_tuple row = {1, {pb_scalar_as_index(input->graph, node->inputs[2])}};

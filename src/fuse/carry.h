@@ -27,7 +27,11 @@ bool pb_condition_is_unread(const pb_fusion_input *input, pb_value loop);
  * It then needs no kernel. */
 bool pb_stacks_row(const pb_fusion_input *input, pb_value scatter);
 
-/* That row's place, given the stack's. */
+/* Whether a loop writes every row of the stack that is its parameter, whose initial value is then
+ * never read. */
+bool pb_fills_stack(const pb_fusion_input *input, pb_value parameter);
+
+/* A scatter's row's place, given the stack's. */
 pb_placement pb_place_row(const pb_fusion_input *input, pb_value scatter, pb_placement stack);
 
 #endif

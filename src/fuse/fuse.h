@@ -256,12 +256,22 @@ const pb_plan *const *pb_build_plans(pb_schedule *schedule, const pb_fusion_inpu
 const pb_plan *const *pb_fuse_gates(pb_schedule *schedule, const pb_materialization *stored,
                                     pb_group_vector order, const pb_plan *const *plans);
 
+/* A repeat of one plan, as a PB_PLAN_RECURRENCE and the trips that are left to the repeat. At any
+ * sizes, one of the two does nothing. */
+typedef struct pb_fused_repeat {
+    const pb_plan *recurrence; /* NULL if the repeat is no such thing */
+    pb_index trips;
+} pb_fused_repeat;
+
+pb_fused_repeat pb_fuse_recurrence(pb_schedule *schedule, const pb_action *repeat,
+                                   const pb_plan *body);
+
 /* `order` is from pb_order_groups, and `plans` is by group. */
-pb_action_vector pb_list_actions(const pb_graph *graph, const pb_bindings *bindings,
+pb_action_vector pb_list_actions(pb_schedule *schedule, const pb_bindings *bindings,
                                  pb_group_vector order, const pb_plan *const *plans);
 
-/* Has kernels write variables and updated inputs directly where that is safe, and drops the copies
- * to those. */
+/* Has kernels write variables, updated inputs and carried values directly where that is safe, and
+ * drops the copies to those. */
 pb_action_vector pb_update_in_place(pb_schedule *schedule, pb_action_vector actions);
 
 /* ---- All of them ---- */

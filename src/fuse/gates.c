@@ -6,7 +6,7 @@
 
 /* A contraction of up to this many multiply-adds, for each instruction that a launch costs, gains
  * more from saving one than it loses by storing single elements. */
-static const double most_products_in_a_launch = 4;
+static const double most_products_in_a_launch = 2.5;
 
 typedef struct matcher {
     pb_schedule *schedule;

@@ -1,10 +1,8 @@
 /* A variable's next value is written to a temporary, and copied once all else has read the old one.
- * Where a map kernel writes it, nothing later reads the old one, and that kernel reads each element
- * only at the point that replaces it, this has the kernel write the variable itself. The
- * same goes for an input that an output updates. */
+ * Where nothing later reads the old one, this has the kernel that computes it write the variable
+ * itself: if it does not read that, or is a map that reads each element only at the point that
+ * replaces it. The same goes for an input that an output updates, and for what a loop carries. */
 #include "fuse/fuse.h"
-
-#include "base/integer.h"
 
 typedef struct usage {
     int32_t last_action; /* that reads or writes the storage in a kernel */
@@ -15,6 +13,9 @@ static usage *find_usages(pb_schedule *schedule, pb_action_vector actions) {
     usage *usages = PB_NEW(schedule->arena, usage, schedule->storages.count);
     for (int32_t i = 0; i < actions.count; i++) {
         const pb_plan *plan = actions.items[i].plan;
+        if (actions.items[i].kind == PB_STEP_COPY) {
+            usages[actions.items[i].to].store_count++;
+        }
         if (!plan) {
             continue;
         }
@@ -40,10 +41,13 @@ static usage *find_usages(pb_schedule *schedule, pb_action_vector actions) {
 
 static bool reads_only_there(pb_schedule *schedule, const pb_plan *plan, pb_storage storage,
                              pb_index offset) {
+    bool is_pointwise =
+        plan->kind == PB_PLAN_MAP && plan->line_buffers.count + plan->inner.extents.rank == 0;
     pb_term_vector terms = pb_plan_terms(&schedule->terms, plan);
     PB_EACH (term, terms) {
         const pb_term_node *node = pb_term_at(&schedule->terms, *term);
-        if (node->kind == PB_TERM_LOAD && node->number == storage && node->index != offset) {
+        if (node->kind == PB_TERM_LOAD && node->number == storage &&
+            (!is_pointwise || node->index != offset)) {
             return false;
         }
     }
@@ -59,39 +63,53 @@ static bool redirect(pb_schedule *schedule, const usage *usages, pb_action copy,
         return false;
     }
     const pb_plan *plan = actions[next.last_action].plan;
-    if (plan->kind != PB_PLAN_MAP || plan->line_buffers.count + plan->inner.extents.rank > 0) {
-        return false;
-    }
     pb_plan direct = *plan;
-    direct.stores.items = pb_duplicate(schedule->arena, plan->stores.items,
-                                       (size_t)plan->stores.count, sizeof(pb_store));
-    direct.stores.capacity = direct.stores.count;
-    PB_EACH (store, direct.stores) {
-        if (store->storage == copy.from &&
-            reads_only_there(schedule, plan, copy.to, store->offset)) {
-            store->storage = copy.to;
-            actions[next.last_action].plan = pb_plan_copy(schedule->arena, &direct);
-            return true;
+    pb_store_vector *lists[] = {&direct.stores, &direct.row_stores};
+    for (int32_t i = 0; i < PB_COUNT(lists); i++) {
+        lists[i]->items = pb_duplicate(schedule->arena, lists[i]->items, (size_t)lists[i]->count,
+                                       sizeof(pb_store));
+        lists[i]->capacity = lists[i]->count;
+        PB_EACH (store, *lists[i]) {
+            if (store->storage == copy.from &&
+                reads_only_there(schedule, plan, copy.to, store->offset)) {
+                store->storage = copy.to;
+                actions[next.last_action].plan = pb_plan_copy(schedule->arena, &direct);
+                return true;
+            }
         }
     }
     return false;
 }
 
-/* The copies outside blocks are the last actions, so dropping one moves no launch and no block. */
-pb_action_vector pb_update_in_place(pb_schedule *schedule, pb_action_vector actions) {
+/* Appends a block's actions to `result`, and gives how many are left. Its copies come last. The
+ * graph limits the nesting. */
+static int32_t update_block(pb_schedule *schedule, const pb_action *actions, int32_t count,
+                            pb_action_vector *result) {
+    int32_t first = result->count;
     const usage *usages = NULL;
-    pb_action *result = PB_NEW(schedule->arena, pb_action, actions.count);
-    int32_t count = 0;
-    int64_t blocks_end = 0;
-    PB_EACH (action, actions) {
-        bool updates = action->kind == PB_STEP_COPY && count >= blocks_end;
-        blocks_end = pb_larger(blocks_end, count + 1 + action->lengths[0] + action->lengths[1]);
-        if (updates && !usages) {
-            usages = find_usages(schedule, actions);
+    for (const pb_action *action = actions; action < actions + count;) {
+        pb_action_vector block = {result->items + first, result->count - first};
+        bool is_copy = action->kind == PB_STEP_COPY;
+        if (is_copy && !usages) {
+            usages = find_usages(schedule, block);
         }
-        if (!updates || !redirect(schedule, usages, *action, result)) {
-            result[count++] = *action;
+        if (is_copy && redirect(schedule, usages, *action, block.items)) {
+            action++;
+            continue;
+        }
+        pb_action *kept = &result->items[result->count++];
+        *kept = *action++;
+        for (int32_t i = 0; i < PB_COUNT(kept->lengths); i++) {
+            int32_t length = kept->lengths[i];
+            kept->lengths[i] = update_block(schedule, action, length, result);
+            action += length;
         }
     }
-    return (pb_action_vector){result, count, actions.count};
+    return result->count - first;
+}
+
+pb_action_vector pb_update_in_place(pb_schedule *schedule, pb_action_vector actions) {
+    pb_action_vector result = {PB_NEW(schedule->arena, pb_action, actions.count), 0, actions.count};
+    update_block(schedule, actions.items, actions.count, &result);
+    return result;
 }

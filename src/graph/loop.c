@@ -96,6 +96,50 @@ bool pb_varies_in_loop(pb_index_pool *indices, const pb_node *loop, pb_index ind
     return varies;
 }
 
+static bool uses_only_dimensions(pb_index_pool *pool, pb_index index) {
+    pb_index_vector symbols = {0};
+    pb_index_collect(pool, index, PB_INDEX_SYMBOL, &symbols);
+    bool all = true;
+    PB_EACH (symbol, symbols) {
+        all &= pool->symbols.items[pb_index_at(pool, *symbol)->number].kind == PB_SYMBOL_DIMENSION;
+    }
+    return all;
+}
+
+/* The one element of a value, if at most `depth` maps and views make it from dimensions. */
+static pb_index from_dimensions(const pb_graph *graph, pb_value value, int32_t depth) {
+    pb_index_pool *pool = graph->indices;
+    const pb_node *node = pb_node_at(graph, value);
+    pb_bits bits;
+    if (pb_type_is(node->type, PB_FLOAT) || node->type == PB_U64 || node->guard.count > 0 ||
+        !pb_index_equals(pool, pb_shape_size(pool, &node->shape), 1)) {
+        return PB_NO_INDEX;
+    }
+    if (pb_node_is_splat(graph, value, &bits)) {
+        return pb_index_constant(pool, pb_bits_to_integer(node->type, bits));
+    }
+    if (node->kind == PB_NODE_INDEX) {
+        return uses_only_dimensions(pool, node->expression) ? node->expression : PB_NO_INDEX;
+    }
+    if (depth == 0 || (node->kind != PB_NODE_MAP && node->kind != PB_NODE_VIEW)) {
+        return PB_NO_INDEX;
+    }
+    pb_index operands[PB_MAX_OPERANDS] = {0};
+    for (int32_t i = 0; i < node->input_count; i++) {
+        operands[i] = from_dimensions(graph, node->inputs[i], depth - 1);
+        if (!operands[i]) {
+            return PB_NO_INDEX;
+        }
+    }
+    return node->kind == PB_NODE_VIEW ? operands[0]
+                                      : pb_scalar_symbolic(pool, node->op, node->type, operands);
+}
+
+pb_index pb_known_condition(const pb_graph *graph, const pb_node *branch) {
+    const int32_t deepest = 6; /* a few comparisons, joined and reshaped */
+    return from_dimensions(graph, branch->inputs[0], deepest);
+}
+
 static bool is_true(const pb_graph *graph, pb_value condition) {
     pb_index known = pb_scalar_as_index(graph, condition);
     return known != PB_NO_INDEX && !pb_index_equals(graph->indices, known, 0);

@@ -1,4 +1,4 @@
-/* What passes and fusion ask about loops. */
+/* What passes and fusion ask about loops and branches. */
 #ifndef PB_GRAPH_LOOP_H
 #define PB_GRAPH_LOOP_H
 
@@ -36,6 +36,9 @@ bool pb_varies_in_loop(pb_index_pool *indices, const pb_node *loop, pb_index ind
 
 /* The value of an integer or bool scalar that is a literal or an index; else PB_NO_INDEX. */
 pb_index pb_scalar_as_index(const pb_graph *graph, pb_value scalar);
+
+/* 1 or 0, for an if whose condition only compares dimensions; else PB_NO_INDEX. */
+pb_index pb_known_condition(const pb_graph *graph, const pb_node *branch);
 
 /* How often the body runs, if sizes alone say so: the loop is then *counted*. Else PB_NO_INDEX. */
 pb_index pb_counted_trips(const pb_graph *graph, const pb_node *loop);

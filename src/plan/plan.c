@@ -8,8 +8,8 @@ const char *pb_plan_kind_name(pb_plan_kind kind) {
         [PB_PLAN_SCAN] = "scan",         [PB_PLAN_SCATTER] = "scatter",
         [PB_PLAN_CONTRACT] = "contract", [PB_PLAN_ATTENTION] = "attention",
         [PB_PLAN_SORT] = "sort",         [PB_PLAN_SUPPRESS] = "suppress",
-        [PB_PLAN_GATES] = "gates",       [PB_PLAN_CUSTOM] = "custom",
-        [PB_PLAN_FOURIER] = "fourier",
+        [PB_PLAN_GATES] = "gates",       [PB_PLAN_RECURRENCE] = "recurrence",
+        [PB_PLAN_CUSTOM] = "custom",     [PB_PLAN_FOURIER] = "fourier",
     };
     return names[kind];
 }
@@ -113,6 +113,9 @@ pb_term_vector pb_plan_terms(pb_term_pool *terms, const pb_plan *plan) {
         PB_PUSH(arena, roots, plan->operands[i].term);
     }
     PB_PUSH(arena, roots, plan->score);
+    for (int32_t i = 0; plan->recurrence && i < plan->recurrence->count; i++) {
+        PB_PUSH(arena, roots, plan->recurrence->initial[i]);
+    }
     PB_EACH (reduction, plan->reductions) {
         PB_PUSH(arena, roots, reduction->operand);
     }

@@ -15,6 +15,7 @@ enum {
     /* Bounds a kernel's source, and so the time that its compiler takes. */
     PB_MOST_FUSED_TERMS = 768,
     PB_MOST_GATES = 4,
+    PB_MOST_CARRIED = 4, /* by each column of a recurrence */
 };
 
 /* Where `guard` holds, element `offset` of `storage` becomes `value`, which has its type. The value
@@ -86,6 +87,14 @@ typedef enum pb_plan_kind {
      * (batch, inner, depth, columns) is given value g. Then the stores. */
     PB_PLAN_GATES,
 
+    /* A whole loop over a plan of gates, whose operand 0 is what it gave its columns the step
+     * before. For each point of `batch` and `rows`, and each of `steps` in order: as for gates, but
+     * that `depth` may be empty. Each column also carries some f32 from one step to the next, which
+     * are the given values from PB_MOST_GATES on. Operand 0 is a function of those alone: of the
+     * column whose number is the place in `inner`. Nothing that is stored is loaded, but to start
+     * the carried values. */
+    PB_PLAN_RECURRENCE,
+
     /* The user's own source, on `storages`: the inputs and then the results, each dense. */
     PB_PLAN_CUSTOM,
 
@@ -148,6 +157,13 @@ typedef struct pb_watch {
     pb_storage alarm;
 } pb_watch;
 
+typedef struct pb_recurrence {
+    pb_index runs; /* 1, or 0 at the sizes where it must do nothing */
+    pb_axes steps;
+    int32_t count;
+    pb_term initial[PB_MOST_CARRIED], next[PB_MOST_CARRIED];
+} pb_recurrence;
+
 typedef struct pb_plan {
     pb_plan_kind kind;
     const char *label; /* the user's layers */
@@ -173,6 +189,8 @@ typedef struct pb_plan {
     pb_index first_rank, rank_count;
     pb_fourier_form form;
     int64_t length; /* of a transform */
+
+    const pb_recurrence *recurrence;
 
     const struct pb_custom_call *custom;
     pb_storage_vector storages; /* a custom kernel's; or what a method's launches pass on */

@@ -145,7 +145,7 @@ static void print_results(plan_printer *out, const pb_plan *plan) {
     }
     if (plan->kind == PB_PLAN_CONTRACT) {
         pb_print(out->text, "    result0 = sum over inner of %s * %s\n", operands[0], operands[1]);
-    } else if (plan->kind == PB_PLAN_GATES) {
+    } else if (plan->kind == PB_PLAN_GATES || plan->kind == PB_PLAN_RECURRENCE) {
         pb_print(out->text, "    result<depth0> = sum over inner of %s * %s\n", operands[0],
                  operands[1]);
     } else if (plan->kind == PB_PLAN_SORT) {
@@ -175,6 +175,11 @@ static void print_results(plan_printer *out, const pb_plan *plan) {
                  plan->kind == PB_PLAN_SCAN ? "running " : "",
                  pb_scalar_infos[reduction->combiner].name, spell(out, reduction->operand));
     }
+    for (int32_t i = 0; plan->recurrence && i < plan->recurrence->count; i++) {
+        const char *initial = spell(out, plan->recurrence->initial[i]);
+        pb_print(out->text, "    result%d = %s, and then %s\n", PB_MOST_GATES + i, initial,
+                 spell(out, plan->recurrence->next[i]));
+    }
     PB_EACH (storage, plan->storages) {
         pb_print(out->text, "    takes %s\n", pb_storage_name(out->schedule, *storage));
     }
@@ -184,6 +189,9 @@ static void print_plan(plan_printer out, const pb_plan *plan) {
     memset(out.terms, 0, (size_t)out.schedule->terms.nodes.count * sizeof *out.terms);
     print_axes(&out, "batch", &plan->batch);
     print_axes(&out, "row", &plan->rows);
+    if (plan->recurrence) {
+        print_axes(&out, "step", &plan->recurrence->steps);
+    }
     print_axes(&out, "column", &plan->columns);
     print_axes(&out, "inner", &plan->inner);
     print_axes(&out, "depth", &plan->depth);

@@ -42,6 +42,9 @@ typedef struct pb_action {
     pb_index value;     /* as in pb_step; a copy takes all of `from` */
     pb_index symbol;    /* read, loop, repeat */
     int32_t lengths[2]; /* in actions */
+
+    /* Of a repeat. These live from its start, even if nothing writes them before. */
+    pb_storage_vector carried;
 } pb_action;
 
 typedef PB_VECTOR(pb_action) pb_action_vector;

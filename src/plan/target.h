@@ -43,6 +43,11 @@ typedef struct pb_target {
     /* Its planar kernel takes such convolutions of floats, and reads their input in any layout. */
     int64_t most_planar_outputs, fewest_planar_groups;
 
+    /* Up to how many rows, those of the batch included, a PB_PLAN_RECURRENCE is faster than a
+     * launch for each step. NULL for never. */
+    int64_t (*most_recurrent_rows)(const struct pb_target *target, pb_type type, int64_t gates,
+                                   int64_t units);
+
     /* Whether the back end has an attention skeleton for these operands. NULL for never. */
     bool (*fuses_attention)(const struct pb_target *target, pb_type type, int64_t depth,
                             int64_t value_depth);

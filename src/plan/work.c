@@ -20,11 +20,15 @@ pb_index pb_plan_operations(pb_schedule *schedule, const pb_plan *plan) {
     if (plan->kind == PB_PLAN_ATTENTION) {
         width = pb_index_add(indices, width, pb_axes_size(indices, &plan->depth));
     }
-    if (plan->kind == PB_PLAN_GATES) {
+    bool has_gates = plan->kind == PB_PLAN_GATES || plan->kind == PB_PLAN_RECURRENCE;
+    if (has_gates) {
         width = pb_index_mul(indices, width, pb_axes_size(indices, &plan->depth));
     }
-    bool multiplies = plan->kind == PB_PLAN_CONTRACT || plan->kind == PB_PLAN_GATES ||
-                      plan->kind == PB_PLAN_ATTENTION;
+    if (plan->recurrence) {
+        width = pb_index_mul(indices, width, pb_axes_size(indices, &plan->recurrence->steps));
+    }
+    bool multiplies =
+        plan->kind == PB_PLAN_CONTRACT || has_gates || plan->kind == PB_PLAN_ATTENTION;
     pb_index count = pb_index_times(indices, width, multiplies ? 2 : 1);
     const pb_axes *others[] = {&plan->batch, &plan->rows, &plan->inner};
     for (int32_t i = 0; i < PB_COUNT(others); i++) {

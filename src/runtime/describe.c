@@ -69,7 +69,7 @@ static void write_ports(pb_json json, const summary *state, const char *key,
 static bool has_loop(const pb_program *program, ptrdiff_t entry) {
     PB_EACH (target, program->targets) {
         PB_EACH (step, target->routines.items[entry].steps) {
-            if (pb_step_iterates(step->kind)) {
+            if (pb_step_iterates(step->kind) && step->symbol != PB_NO_SYMBOL) {
                 return true;
             }
         }

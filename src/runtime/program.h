@@ -110,9 +110,14 @@ typedef enum pb_step_kind {
     /* Runs the next lengths[0] steps with `symbol` counting from 0, while it is less than the i64
      * that was at `to` at the start and the bool at `from` is true. */
     PB_STEP_LOOP,
-    /* Runs the next lengths[0] steps `value` times, with `symbol` counting from 0. */
+    /* Runs the next lengths[0] steps `value` times, with `symbol` counting from 0. A branch that
+     * sizes decide is two of these, of at most one trip and with PB_NO_SYMBOL. */
     PB_STEP_REPEAT,
 } pb_step_kind;
+
+enum {
+    PB_NO_SYMBOL = -1
+};
 
 typedef struct pb_step {
     pb_step_kind kind;

@@ -126,11 +126,17 @@ static int64_t weigh_bodies(const pb_context *context, const pb_entry *entry,
     return total;
 }
 
+static int64_t last_counter(const pb_context *context, const pb_step *step) {
+    return step->symbol == PB_NO_SYMBOL ? 0 : context->program->symbols.items[step->symbol].maximum;
+}
+
 static int64_t weigh_repeat(const pb_context *context, const pb_entry *entry, const pb_step *step) {
     int64_t trips = pb_larger(entry->values[step->value], 0);
-    int64_t each = weigh_bodies(context, entry, step);
-    bool overruns = trips - 1 > context->program->symbols.items[step->symbol].maximum;
-    return each == NEEDS_HOST || overruns || trips > MOST_WEIGHT / each ? NEEDS_HOST : trips * each;
+    int64_t each = trips > 0 ? weigh_bodies(context, entry, step) : 1;
+    bool is_too_long = trips > 1 && trips > MOST_WEIGHT / each;
+    return each == NEEDS_HOST || is_too_long || trips - 1 > last_counter(context, step)
+               ? NEEDS_HOST
+               : trips * each;
 }
 
 /* Of a step with those nested in it, where a loop counts once. A replay cannot be cancelled between
@@ -176,6 +182,11 @@ static pb_error *refuse_capture(const pb_context *context, const pb_entry *entry
 
 pb_error *pb_steps_check_capture(const pb_context *context, const pb_entry *entry) {
     PB_EACH (step, entry->routine->steps) {
+        if (step->kind == PB_STEP_REPEAT && step->symbol == PB_NO_SYMBOL &&
+            entry->values[step->value] <= 0) {
+            step += step->lengths[0];
+            continue;
+        }
         bool needs_data = step->kind == PB_STEP_READ || step->kind == PB_STEP_BRANCH ||
                           step->kind == PB_STEP_LOOP;
         if (needs_data && weigh(context, entry, step) == NEEDS_HOST) {
@@ -273,14 +284,16 @@ static pb_error *run_branch(pb_context *context, pb_entry *entry, int32_t positi
 static pb_error *run_iteration(pb_context *context, pb_entry *entry, int32_t position,
                                int64_t counter, int64_t trips) {
     const pb_step *step = &entry->routine->steps.items[position];
-    if (counter > context->program->symbols.items[step->symbol].maximum) {
+    if (counter > last_counter(context, step)) {
         return overrun(step->label, counter);
     }
     if (context->progress && is_time_to_report(context)) {
         report_progress(context, step->label, counter, trips);
     }
     PB_RETURN_IF_ERROR(check_cancellation(context));
-    PB_RETURN_IF_ERROR(pb_shapes_assign(context, entry, step->symbol, counter));
+    if (step->symbol != PB_NO_SYMBOL) {
+        PB_RETURN_IF_ERROR(pb_shapes_assign(context, entry, step->symbol, counter));
+    }
     if (step->stores_counter) {
         void *stored = pb_frame_address(&entry->frame, step->counter);
         PB_RETURN_IF_ERROR(context->driver->copy(context->queue, stored,

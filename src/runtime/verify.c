@@ -195,7 +195,9 @@ static void verify_operands(const verifier *state, const pb_step *step) {
         break;
     case PB_STEP_REPEAT:
         verify_slot(state, step->value);
-        verify_assigned_symbol(state, step->symbol);
+        if (step->symbol != PB_NO_SYMBOL) {
+            verify_assigned_symbol(state, step->symbol);
+        }
         break;
     default:
         pb_fail(state->arena, state->code, "a step has the unknown kind %d", (int)step->kind);

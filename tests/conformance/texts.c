@@ -83,6 +83,16 @@ const written_case text_cases[] = {
      " s = add p, q\n a = view s[i0, i1] as [7, 19]\n b = view s[i0, i1 + 19] as [7, 19]\n"
      " c = sin a\n d = cos b\n e = mul c, d\n next = mul e, tenth\n at = index n - 1 - t as []\n"
      " put = scatter copy all, next, at\n yield go, next, put\n }\n output y\n output z\n"},
+    {"control/recurrence",
+     "dim n = 0:9:40\n dim b = 0:3:900\n counter t = 0:3:39 <= n - 1\n x = input f32[n, b, 150]\n"
+     "u = input f32[150, 300]\n start = input f32[b, 150]\n trips = index n as []\n"
+     "yes = literal bool[] {true}\n small = literal f32[] {0.01}\n scale = view small[] as [b, 150]\n"
+     "_, y, z, w = loop trips counting t with go = yes, h = start, sum = start, all = x {\n"
+     " s = contract h, u\n a = view s[i0, i1] as [b, 150]\n c = view s[i0, i1 + 150] as [b, 150]\n"
+     " row = view x[t, i0, i1] as [b, 150]\n d = add a, row\n e = tanh d\n f = tanh c\n"
+     " grown = add sum, f\n g = mul e, grown\n next = mul g, scale\n at = index t as []\n"
+     " put = scatter copy all, next, at\n yield go, next, grown, put\n }\n"
+     "output y\n output z\n output w\n"},
     {"control/loop-with-its-own-index",
      "dim n = 0:7:40\n counter t = 0:3:2147483647\n x = input f32[n, 5]\n start = input f32[5]\n"
      "endless = literal i64[] {9223372036854775807}\n zero = literal i64[] {0}\n"

@@ -90,9 +90,19 @@ static const gpu_case gpu_cases[] = {
      "HAS_GATES"},
     {"two gates of unpacked weights", "f16[3,17,8] f16[1,96,8] f16[1,96,32] gru/3", "WARP_ROWS"},
     {"gates of one row",
-     "f32[n,1,8] weight:f32[2,120,8] weight:f32[2,120,40] "
+     "f32[3,1,8] weight:f32[2,120,8] weight:f32[2,120,40] "
      "gru/3:linear_before_reset=1;direction=bidirectional",
      "operand_2"},
+
+    {"recurrence in a block",
+     "f32[n,3,8] weight:f32[2,84,8] weight:f32[2,84,21] weight:f32[2,168] "
+     "lstm/4:direction=bidirectional",
+     "within_block"},
+    {"recurrence of any batch", "f16[6,n,8] weight:f16[1,40,8] f16[1,40,40] rnn/3", "within_block"},
+    {"recurrence of many units",
+     "f16[7,2,8] weight:f16[1,600,8] weight:f16[1,600,200] 0.05:f16 mul/2 "
+     "gru/3:linear_before_reset=1",
+     "HAS_GATES"},
 
     {"packed weights", "f16[130,72] weight:f16[72,40] matmul/2 weight:f16[40] add/2 gelu/1",
      "RIGHT copied<right_tile<true>, EARLY"},

@@ -16,6 +16,7 @@ enum {
               */
     CHASE,   /* follows x as a list of indices, until it comes to 0 */
     COUNT,   /* to x[0], with a counter that ends at 4 */
+    EITHER,  /* x[1] if there is one, and else x[0]: a branch on the shape */
     GROW,    /* a loop in which a size follows the counter */
 };
 
@@ -82,6 +83,20 @@ static const char source[] =
     "_, y = loop first counting few with go = yes, total = zero {\n"
     "    more = add total, one\n"
     "    yield go, more\n"
+    "}\n"
+    "output y\n"
+
+    "entry either\n"
+    "x = input i64[n]\n"
+    "count = index n as []\n"
+    "has_two = lt one, count\n"
+    "y = if has_two {\n"
+    "    check n >= 2 else \"too short\"\n"
+    "    second = view x[min(1, n - 1)] as []\n"
+    "    yield second\n"
+    "} else {\n"
+    "    first = view x[0] as []\n"
+    "    yield first\n"
     "}\n"
     "output y\n"
 
@@ -209,6 +224,21 @@ static void a_repeat_is_captured(void **state) {
     GIVE(10, 20, 30);
     assert_int_equal(replay(executable), 60);
     destroy(executable, graph);
+}
+
+static void a_branch_on_a_shape_is_captured(void **state) {
+    (void)state;
+    for (int64_t count = 1; count <= 2; count++) {
+        void *graph = NULL;
+        give((int64_t[]){10, 20}, count);
+        assert_ok(enqueue(EITHER));
+        assert_int_equal(COUNTED(stream_waits), 0);
+        assert_int_equal(result(), 10 * count);
+        void *executable = capture(EITHER, &graph);
+        give((int64_t[]){100, 200}, count);
+        assert_int_equal(replay(executable), 100 * count);
+        destroy(executable, graph);
+    }
 }
 
 /* ---- Loops and branches ---- */
@@ -371,6 +401,7 @@ static int test_vendor(const char *name) {
         TEST(a_repeat_is_one_graph_from_its_second_run),
         TEST(a_repeat_follows_its_length),
         TEST(a_repeat_is_captured),
+        TEST(a_branch_on_a_shape_is_captured),
         TEST(the_host_waits_for_no_iteration),
         TEST(a_loop_follows_its_tensors),
         TEST(a_replay_decides_anew),

@@ -1,5 +1,7 @@
 #include "gpu/compile/machine.h"
 
+#include "gpu/compile/selectors.h"
+
 #include "base/integer.h"
 
 /* Besides its launch, a kernel of its own waits for its first loads and for its last stores. */
@@ -31,6 +33,7 @@ void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->launch_cost = instructions * pb_gpu_launch_cycles(gpu) * launches_in_a_kernel;
     target->cached_bytes = cached_bytes;
     target->fuses_gates = true;
+    target->most_recurrent_rows = pb_gpu_most_recurrent_rows;
     target->filling_threads = gpu->processors * filling_threads_each;
     target->most_planar_outputs = most_planar_outputs;
     target->fewest_planar_groups = fewest_planar_groups;

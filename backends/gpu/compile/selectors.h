@@ -19,6 +19,7 @@ bool pb_gpu_propose_segments(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_packed_dot(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_contraction(pb_candidates *list, const pb_plan *plan); /* costs are cycles */
 bool pb_gpu_propose_gates(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_recurrence(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_attention(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_sort(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_suppression(pb_candidates *list, const pb_plan *plan);
@@ -43,6 +44,7 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
     {PB_PLAN_CONTRACT, pb_gpu_propose_packed_dot},                                             \
     {PB_PLAN_CONTRACT, pb_gpu_propose_contraction},                                            \
     {PB_PLAN_GATES, pb_gpu_propose_gates},                                                     \
+    {PB_PLAN_RECURRENCE, pb_gpu_propose_recurrence},                                           \
     {PB_PLAN_ATTENTION, pb_gpu_propose_attention},                                             \
     {PB_PLAN_SUPPRESS, pb_gpu_propose_suppression},                                            \
     {PB_PLAN_SORT, pb_gpu_propose_sort},                                                       \
@@ -54,7 +56,9 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
 /* Whether a contraction is too thin to fill a tile. */
 bool pb_gpu_is_thin(pb_schedule *schedule, const pb_plan *plan);
 
-/* As pb_target has it. */
+/* As pb_target has them. */
+int64_t pb_gpu_most_recurrent_rows(const pb_target *target, pb_type type, int64_t gates,
+                                   int64_t units);
 bool pb_gpu_fuses_attention(const pb_target *target, pb_type type, int64_t depth,
                             int64_t value_depth);
 

@@ -82,6 +82,16 @@ static double product_cycles(const search *s, const pb_gpu_tiling *t, int64_t re
            feeding;
 }
 
+/* A step of a recurrent layer waits for its cells, which a thread computes one after another; and
+ * for a state that has just been written, and that all blocks read at once. */
+static double gate_cycles(const search *s, const pb_gpu_tiling *t, double state_bytes) {
+    const double cell_cycles = 300;
+    int64_t cells = t->kept_rows * t->columns / PB_MOST_GATES / t->splits;
+    return s->plan->has_gates ? (double)pb_ceiling_divide(cells, t->threads) * cell_cycles +
+                                    state_bytes / cache_rate
+                              : 0;
+}
+
 static double estimate(const search *s, const pb_gpu_tiling *t, int64_t room) {
     const pb_gpu_contraction *c = s->contraction;
     int64_t blocks = s->batch * pb_ceiling_divide(s->rows, t->rows) *
@@ -122,6 +132,7 @@ static double estimate(const search *s, const pb_gpu_tiling *t, int64_t room) {
         steps * (step_cycles + fragment_cycles * t->depth / (t->slices * PB_GPU_FRAGMENT));
     double latency = overlapped(refills * load_cycles, chain);
     return pb_gpu_launch_cycles(s->gpu) + is_crowded * crowded_cycles +
+           gate_cycles(s, t, (double)own_blocks * steps * left_bytes) +
            waves * (load_cycles + combining) + overlapped(throughput, waves * latency);
 }
 

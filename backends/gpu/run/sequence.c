@@ -115,6 +115,9 @@ static pb_error *record_steps(recorder *state, const pb_step *first, int32_t cou
 
 static pb_error *record_repeat(recorder *state, const pb_step *step) {
     int64_t trips = state->frame.values[step->value];
+    if (step->symbol == PB_NO_SYMBOL) {
+        return record_steps(state, step + 1, trips > 0 ? step->lengths[0] : 0);
+    }
     state->sequence->has_repeat = true;
     for (int64_t counter = 0; counter < trips; counter++) {
         PB_RETURN_IF_ERROR(set_counter(state, step->symbol, counter));

@@ -186,7 +186,9 @@ static pb_value next_buffer(const rolling *roll, int32_t position, pb_value row)
     }
     pb_tuple room = joined(graph, TUPLE(roll->capacity), shape);
     roll->parameters[position] = pb_node_parameter(graph, position, node->type, &room);
-    pb_value counter = pb_size_value(graph, roll->step.counter, PB_I64);
+    pb_index place = roll->trip_count ? roll->step.counter
+                                      : nearest_position(graph, roll->step.counter, roll->capacity);
+    pb_value counter = pb_size_value(graph, place, PB_I64);
     return pb_node_scatter(graph, PB_COPY, roll->parameters[position], fitted(graph, row, shape),
                            &counter, 1);
 }
@@ -227,6 +229,22 @@ static bool is_true(const pb_onnx_call *call, pb_value condition) {
     return pb_onnx_is_constant(call, condition, &holds) && holds;
 }
 
+/* Sizes that grow are checked before any kernel uses them. Rows are clamped to their buffers, so a
+ * kernel can check those, and a GPU can then run the loop without the host. */
+static void check_room(const rolling *roll, bool grows) {
+    const char *what =
+        "the loop's results outgrow their room: raise the dimension " PB_ONNX_DATA_BOUND;
+    pb_graph *graph = roll->graph;
+    pb_index last = pb_index_plus(roll->pool, roll->capacity, -1);
+    pb_index spare = pb_index_sub(roll->pool, last, roll->step.counter);
+    if (grows) {
+        pb_assume(graph, spare, what);
+    } else {
+        pb_value left = pb_size_value(graph, spare, PB_I64);
+        pb_add_check(graph, at_most(graph, number(graph, left, 0), left), what);
+    }
+}
+
 static void roll_up(void *data) {
     rolling *roll = data;
     const pb_onnx_iteration *iteration = roll->iteration;
@@ -245,15 +263,14 @@ static void roll_up(void *data) {
 
     pb_onnx_mark start = pb_onnx_mark_here(graph);
     translate_body(roll);
-    if (find_growth(roll)) {
+    bool grows = find_growth(roll);
+    if (grows) {
         needs_room = true;
         pb_onnx_go_back(graph, start);
         translate_body(roll);
     }
     if (needs_room && !roll->trip_count) {
-        pb_index last = pb_index_plus(roll->pool, roll->capacity, -1);
-        pb_assume(graph, pb_index_sub(roll->pool, last, roll->step.counter),
-                  "the loop's results outgrow their room: raise the dimension " PB_ONNX_DATA_BOUND);
+        check_room(roll, grows);
     }
     bool runs_to_the_end =
         roll->trip_count && is_true(call, iteration->goes_on) && is_true(call, roll->step.goes_on);

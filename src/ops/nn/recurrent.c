@@ -1,9 +1,9 @@
 /* Recurrent layers, over T steps of a batch of B, with a hidden size of H.
  *
- * The input's share of every gate at every step is one large product, made before the loop. The
- * loop then carries the states and the outputs so far, and each kind of layer supplies only its
- * cell. States stay in f32 between steps. Both directions share one loop if they have the same
- * activations, so values have an axis for the D directions in hand.
+ * The input's share of every gate at every step is one large product, made before the loop and
+ * kept in the input's type. The loop then carries the states and the outputs so far, and each kind
+ * of layer supplies only its cell. States stay in f32 between steps. Both directions share one loop
+ * if they have the same activations, so values have an axis for the D directions in hand.
  */
 #include <string.h>
 
@@ -258,7 +258,7 @@ static void step(pb_graph *graph, const void *context, pb_index number, pb_value
         view(graph, run->projected, shape, TUPLE(time, own.at[1], own.at[0], own.at[GATE_AXIS]));
     pb_value *next =
         pb_duplicate(graph->arena, states, (size_t)run->kind->state_count, sizeof *states);
-    run->kind->cell(graph, run, projected, next);
+    run->kind->cell(graph, run, widen(graph, projected), next);
     pb_value active =
         run->lengths ? less(graph, indexed(graph, shape_of(graph, states[0]), time), run->lengths)
                      : PB_NONE;
@@ -299,6 +299,7 @@ static void read_weights(pb_graph *graph, layer *run) {
             add(graph, run->projected, pb_node_slice(graph, biases, 1, fixed(graph, 0), width));
         run->state_bias = unsqueezed(graph, pb_node_slice(graph, biases, 1, width, width), 1);
     }
+    run->projected = cast_like(graph, run->projected, run->x);
     pb_value lengths = pb_call_indices(run->call, LENGTHS, TUPLE(extent_of(graph, run->x, 1)));
     run->lengths = lengths ? unsqueezed(graph, lengths, 1) : PB_NONE;
 }
