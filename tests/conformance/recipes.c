@@ -269,6 +269,7 @@ const written_case exact_recipes[] = {
     {"sort/tournament", "top_k(tanh(f32[2,40001]), [30] | largest=0)"},
     {"sort/median", "slice(top_k(f32[2,17001], [17001]), [8500], [8501], [1])"},
     {"suppress/many", "non_max_suppression(f32[1,1300,4], f32[1,2,1300], [2000], 0.4)"},
+    {"suppress/partly-masked", "non_max_suppression(f32[1,700,4], f32[1,33,700], [600], 0.6)"},
     {"suppress/quota", "non_max_suppression(f64[2,700,4], f64[2,3,700], [40], 0.3, 0.2 | center_point_box=1)"},
     {"suppress/symbolic", "non_max_suppression(f16[1,n,4], f16[1,m,n], [9], 0.1, 0.5)"},
     {"sort/symbolic", "top_k(i64[m,n], [1]).1"},

@@ -59,7 +59,8 @@ static const gpu_case gpu_cases[] = {
      "transpose/1:perm=0,2,3,1",
      "REDUCTIONS"},
 
-    {"suppression", "f32[1,600,4] f32[1,2,600] (500) 0.5:f32 non_max_suppression/4", "load_quota"},
+    {"suppression", "f32[1,600,4] f32[1,2,600] (600) 0.5:f32 non_max_suppression/4",
+     "MOST_BATCHES 32"},
     {"sort by a network", "i32[3,100] (100) top_k/2", "GROUP_THREADS 32"},
     {"sort of many short rows", "f16[9000,13] (4) top_k/2", "GROUP_THREADS 4"},
     {"sort in a block", "f16[2,2500] (2500) top_k/2:largest=0", "ITEMS 10"},

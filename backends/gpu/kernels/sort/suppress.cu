@@ -1,104 +1,163 @@
-/* The suppression skeleton. A block has a row, and takes its boxes in batches, one for each thread.
+/* The suppression skeleton. A block has a row, and goes through its batches.
  *
- * All threads first test their boxes against those that earlier batches kept, and against the
- * earlier ones of their own warp. The warps then take turns: one settles which of its boxes are
- * kept, and the later ones test theirs against those. */
-
-constexpr int WARPS = THREADS / WARP_SIZE;
-
-/* A union is at least one box's area. This part of that leaves a margin for any rounding. */
-constexpr REAL SAFE_SHARE = 0.875;
-
-struct alignas(16) box {
-    REAL low[2], high[2];
-};
-
-/* A box that others may suppress. */
-struct candidate {
-    box own;
-    REAL threshold;
-    REAL least_shared; /* with less area than this in common, the ratio is below the threshold */
-};
-
-HOOK REAL side_between(REAL low, REAL high) {
-    return high - low < 0 ? 0 : high - low;
-}
-
-HOOK REAL area_of(box of) {
-    return side_between(of.low[0], of.high[0]) * side_between(of.low[1], of.high[1]);
-}
-
-HOOK candidate load_candidate(const arguments *a, index_t row, index_t place) {
-    box own = {{load_edge(a, row, place, 0), load_edge(a, row, place, 1)},
-               {load_edge(a, row, place, 2), load_edge(a, row, place, 3)}};
-    REAL threshold = load_threshold(a, row, place);
-    return {own, threshold, threshold * area_of(own) * SAFE_SHARE};
-}
-
-/* A NaN may be lost on the way to `shared`, but it stays in its box's area. Differences are never
- * fused with products, and so round as the interpreter's do. */
-HOOK bool suppresses(box kept, const candidate &tested) {
-    box own = tested.own;
-    box common;
-    UNROLL
-    for (int axis = 0; axis < 2; axis++) {
-        common.low[axis] = kept.low[axis] > own.low[axis] ? kept.low[axis] : own.low[axis];
-        common.high[axis] = kept.high[axis] < own.high[axis] ? kept.high[axis] : own.high[axis];
-    }
-    REAL shared = area_of(common);
-    if (shared < tested.least_shared) {
-        return false;
-    }
-    REAL total = unfused_difference(area_of(kept), -area_of(own));
-    return tested.threshold < shared / unfused_difference(total, shared);
-}
+ * All threads first test their boxes against those that earlier batches kept. The warps then take
+ * turns: one settles which of its boxes are kept, and the later ones test theirs against those. A
+ * batch's tests either compare the boxes or look at its masks. */
+#include "gpu/kernels/sort/boxes.cuh"
 
 struct verdict {
-    u64 kept;
+    MASK kept;
     bool stops; /* a quota is reached, or the row's end */
 };
 
 struct block_memory {
     box batch[THREADS];
     verdict verdicts[WARPS];
+#ifdef BATCHES
+    MASK kept[MOST_BATCHES * WARPS];
+#endif
 };
 static_assert(sizeof(block_memory) <= SHARED_BYTES);
 
-/* Which of a warp's boxes would suppress this one. */
-HOOK u64 conflicts_with(const box *boxes, const candidate &tested) {
-    u64 conflicts = 0;
-#pragma unroll 8
-    for (int lane = 0; lane < WARP_SIZE; lane++) {
-        conflicts |= (u64)suppresses(boxes[lane], tested) << lane;
-    }
-    return conflicts;
-}
+struct progress {
+    const arguments *a;
+    block_memory &shared;
+    index_t row;
+    box *kept;
+    index_t count, batch;
+    bool stops;
+};
 
-HOOK bool survives(const box *kept, index_t count, const candidate &tested, bool is_alive) {
-    constexpr int GROUP = 8; /* of loads in flight */
-    for (index_t start = 0; start < count && lanes_where(is_alive) != 0; start += GROUP) {
-        box others[GROUP];
-        UNROLL
-        for (int i = 0; i < GROUP; i++) {
-            others[i] = kept[smaller(start + i, count - 1)];
+struct by_boxes {
+    const progress &so_far;
+    const candidate &tested;
+
+    HOOK by_boxes(const progress &given, const candidate &own) : so_far(given), tested(own) {
+        so_far.shared.batch[thread_id()] = tested.own;
+        sync_block();
+    }
+
+    HOOK bool survives_earlier_batches(bool is_alive) const {
+        constexpr int GROUP = 8; /* of loads in flight */
+        for (index_t start = 0; start < so_far.count && lanes_where(is_alive) != 0;
+             start += GROUP) {
+            box others[GROUP];
+            UNROLL
+            for (int i = 0; i < GROUP; i++) {
+                others[i] = so_far.kept[smaller(start + i, so_far.count - 1)];
+            }
+            UNROLL
+            for (int i = 0; i < GROUP; i++) {
+                is_alive &= !tested.is_suppressed_by(others[i]);
+            }
         }
+        return is_alive;
+    }
+
+    HOOK MASK conflicts_with(int warp) const {
+        return tested.conflicts_with(so_far.shared.batch + warp * WARP_SIZE);
+    }
+
+    HOOK bool survives(int warp, MASK kept) const {
+        bool is_alive = true;
+        for (; is_alive && kept != 0; kept &= kept - 1) {
+            int lane = count_bits(~kept & (kept - 1));
+            is_alive = !tested.is_suppressed_by(so_far.shared.batch[warp * WARP_SIZE + lane]);
+        }
+        return is_alive;
+    }
+};
+
+#ifdef BATCHES
+struct by_masks {
+    const progress &so_far;
+    const MASK *masks;
+    MASK within[WARPS]; /* the batch, loaded before the turns begin */
+
+    HOOK explicit by_masks(const progress &given)
+        : so_far(given), masks(masks_of(given.a, given.row, given.batch)) {
         UNROLL
-        for (int i = 0; i < GROUP; i++) {
-            is_alive = is_alive && !suppresses(others[i], tested);
+        for (int warp = 0; warp < WARPS; warp++) {
+            within[warp] = masks[(so_far.batch * WARPS + warp) * THREADS];
         }
     }
-    return is_alive;
-}
+
+    HOOK bool survives_earlier_batches(bool is_alive) const {
+        MASK conflicts = 0;
+#pragma unroll 2
+        for (index_t first = 0; first < so_far.batch * WARPS; first += WARPS) {
+            UNROLL
+            for (int warp = 0; warp < WARPS; warp++) {
+                conflicts |= masks[(first + warp) * THREADS] & so_far.shared.kept[first + warp];
+            }
+        }
+        return is_alive && conflicts == 0;
+    }
+
+    HOOK MASK conflicts_with(int warp) const {
+        return masks[(so_far.batch * WARPS + warp) * THREADS];
+    }
+
+    HOOK bool survives(int warp, MASK kept) const {
+        return (within[warp] & kept) == 0;
+    }
+};
+#endif
 
 /* `conflicts` has only `earlier` lanes, so each round settles one more lane at least. */
-HOOK verdict settle_warp(bool is_alive, u64 conflicts, u64 earlier, i64 room) {
-    u64 kept = lanes_where(is_alive);
-    for (u64 before = 0; kept != before;) {
+HOOK verdict settle_warp(bool is_alive, MASK conflicts, MASK earlier, i64 room) {
+    MASK kept = lanes_where(is_alive);
+    for (MASK before = 0; kept != before;) {
         before = kept;
         kept = lanes_where(is_alive && (conflicts & before) == 0);
     }
-    u64 stopped = lanes_where(count_bits(kept & earlier) >= room);
+    MASK stopped = lanes_where(count_bits(kept & earlier) >= room);
     return {kept & ~stopped & (stopped - 1), stopped != 0};
+}
+
+/* Whether the thread's box is kept. */
+template <int unrolled, typename Tests>
+HOOK bool settle_batch(progress &so_far, const Tests &tests, box own, i64 quota) {
+    int own_warp = (u32)thread_id() / WARP_SIZE;
+    int own_lane = (u32)thread_id() % WARP_SIZE;
+    MASK earlier = ((MASK)1 << own_lane) - 1;
+    MASK conflicts = tests.conflicts_with(own_warp) & earlier;
+    bool is_alive = tests.survives_earlier_batches(so_far.count < quota);
+    bool is_kept = false;
+#pragma unroll unrolled
+    for (int warp = 0; warp < WARPS; warp++) {
+        if (so_far.stops) {
+            break;
+        }
+        if (warp == own_warp) {
+            verdict settled = settle_warp(is_alive, conflicts, earlier, quota - so_far.count);
+            is_kept = settled.kept >> own_lane & 1;
+            if (is_kept) {
+                so_far.kept[so_far.count + count_bits(settled.kept & earlier)] = own;
+            }
+            if (own_lane == 0) {
+                so_far.shared.verdicts[warp] = settled;
+            }
+        }
+        sync_block();
+        verdict settled = so_far.shared.verdicts[warp];
+        so_far.count += count_bits(settled.kept);
+        so_far.stops = settled.stops;
+        is_alive = is_alive && warp < own_warp && tests.survives(warp, settled.kept);
+    }
+    return is_kept;
+}
+
+HOOK bool run_batch(progress &so_far, index_t place) {
+    const arguments *a = so_far.a;
+    candidate tested(a, so_far.row, place);
+    i64 quota = place < LENGTH ? max_i64(load_quota(a, so_far.row, place), 0) : 0;
+#ifdef BATCHES
+    if (has_masks(a, so_far.row, so_far.batch)) {
+        return settle_batch<WARPS>(so_far, by_masks(so_far), tested.own, quota);
+    }
+#endif
+    return settle_batch<1>(so_far, by_boxes(so_far, tested), tested.own, quota);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS)
@@ -107,52 +166,23 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const arguments *a = &held;
     block_memory &shared = *(block_memory *)shared_memory();
     index_t row = block_id(0);
-    box *kept = (box *)a->kept + row * LENGTH;
-    int own_warp = (u32)thread_id() / WARP_SIZE;
-    int own_lane = (u32)thread_id() % WARP_SIZE;
-    u64 earlier = ((u64)1 << own_lane) - 1;
+    progress so_far = {a, shared, row, (box *)a->kept + row * LENGTH};
     start_in_order();
 
-    index_t count = 0;
-    index_t start = 0;
-    for (bool stops = false; !stops && start < LENGTH; start += THREADS) {
-        index_t place = start + thread_id();
-        candidate tested = load_candidate(a, row, smaller(place, LENGTH - 1));
-        i64 quota = place < LENGTH ? max_i64(load_quota(a, row, place), 0) : 0;
-        sync_block();
-        shared.batch[thread_id()] = tested.own;
-        sync_block();
-        bool is_alive = survives(kept, count, tested, count < quota);
-        u64 conflicts =
-            is_alive ? conflicts_with(shared.batch + own_warp * WARP_SIZE, tested) & earlier : 0;
-
+    for (; so_far.batch * THREADS < LENGTH; so_far.batch++) {
+        index_t place = so_far.batch * THREADS + thread_id();
         bool is_kept = false;
-        for (int warp = 0; !stops && warp < WARPS; warp++) {
-            if (warp == own_warp) {
-                verdict own = settle_warp(is_alive, conflicts, earlier, quota - count);
-                is_kept = own.kept >> own_lane & 1;
-                if (is_kept) {
-                    kept[count + count_bits(own.kept & earlier)] = tested.own;
-                }
-                if (own_lane == 0) {
-                    shared.verdicts[warp] = own;
-                }
+        if (!so_far.stops) {
+            is_kept = run_batch(so_far, place);
+#ifdef BATCHES
+            if (so_far.batch < BATCHES && thread_id() < WARPS) {
+                shared.kept[so_far.batch * WARPS + thread_id()] = shared.verdicts[thread_id()].kept;
             }
+#endif
             sync_block();
-            verdict settled = shared.verdicts[warp];
-            count += count_bits(settled.kept);
-            stops = settled.stops;
-            for (u64 rest = settled.kept; warp < own_warp && is_alive && rest != 0;
-                 rest &= rest - 1) {
-                int lane = count_bits(~rest & (rest - 1));
-                is_alive = !suppresses(shared.batch[warp * WARP_SIZE + lane], tested);
-            }
         }
         if (place < LENGTH) {
             store(a, row, place, is_kept);
         }
-    }
-    for (index_t place = start + thread_id(); place < LENGTH; place += THREADS) {
-        store(a, row, place, false);
     }
 }
