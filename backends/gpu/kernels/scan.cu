@@ -76,7 +76,7 @@ HOOK result scan_tile(chunk_values (&values)[ITERATIONS], int half) {
     if constexpr (WARP_MEMBERS < GROUP_THREADS) {
         posted(half, own_member()) = total;
         sync_block();
-        result before = carry().total;
+        result before = splat<RESULT_LANES>((ELEMENT)IDENTITY);
         total = posted(half, 0);
         UNROLL
         for (int first = WARP_MEMBERS; first < GROUP_THREADS; first += WARP_MEMBERS) {
