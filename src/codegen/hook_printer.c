@@ -10,7 +10,8 @@
 
 enum {
     /* Behind a guard, in the loop for a border. Unrolling more takes a C compiler minutes. */
-    MOST_UNROLLED_TERMS = 8
+    MOST_UNROLLED_TERMS = 8,
+    MOST_NARROWED_STEPS = 4, /* before a subscript: a cast, two bounds and a test of the sign */
 };
 
 /* A term that is in scope. */
@@ -169,6 +170,16 @@ static bool is_written(const printer *state, pb_storage storage) {
     return false;
 }
 
+/* A GPU's compiler takes a store of one element and a load of several for different memory. */
+static bool may_be_written_by_lane(const printer *state, pb_storage storage) {
+    PB_EACH (store, state->hook->stores) {
+        if (store->storage == storage && store->guard.count > 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The arguments that LOAD_LANES and STORE_LANES share, or NULL if the lanes are not neighbours. */
 static const char *lanes_in_memory(printer *state, pb_storage storage, pb_index offset,
                                    pb_use use) {
@@ -264,11 +275,75 @@ static const char *scalar_source(printer *state, const pb_term_node *node) {
     }
 }
 
+static bool gathers_lanes(const printer *state) {
+    return state->kernel->dialect.gathers_lanes && state->lanes.count == state->kernel->width;
+}
+
+/* An i64, clamped to lanes of i32. Clamping commutes with the steps that keep a position in range,
+ * so those are done in 32 bits, for which there are vector instructions. */
+static const char *saturated_source(printer *state, pb_term term, int32_t steps) {
+    const pb_term_node *node = pb_term_at(state->terms, term);
+    const pb_term *from = node->operands;
+    pb_scalar_op op = node->kind == PB_TERM_OP && steps > 0 ? node->op : PB_COPY;
+    pb_type source = op == PB_CAST ? pb_term_type(state->terms, from[0]) : PB_I64;
+    if (source == PB_I32 || source == PB_F32) {
+        const char *cast = source == PB_F32 ? "WIDE(cast_f32_i32)" : "";
+        return pb_format(state->arena, "%s(%s)", cast, vector_operand(state, from[0]));
+    }
+    if (op == PB_MIN || op == PB_MAX) {
+        const char *first = saturated_source(state, from[0], steps - 1);
+        return pb_format(state->arena, "WIDE(%s_i32)(%s, %s)", pb_scalar_infos[op].name, first,
+                         saturated_source(state, from[1], steps - 1));
+    }
+    pb_term zero = pb_term_constant(state->terms, PB_I64, 0);
+    if (op == PB_SELECT && from[0] == pb_term_op(state->terms, PB_LT, from[2], zero, PB_NO_TERM)) {
+        const char *first = saturated_source(state, from[2], steps - 1);
+        return pb_format(state->arena, "unless_negative(%s, %s)", first,
+                         saturated_source(state, from[1], steps - 1));
+    }
+    local wide = evaluate(state, term);
+    return pb_format(state->arena, wide.per_lane ? "saturated(&%s)" : "splat_saturated(%s)",
+                     wide.name);
+}
+
+/* A subscript that differs by lane, in lanes of i32. */
+static local evaluate_subscripts(printer *state, pb_term term) {
+    const pb_term_node *node = pb_term_at(state->terms, term);
+    const char *positions = saturated_source(state, node->operands[0], MOST_NARROWED_STEPS);
+    const char *extent = index_source(state, node->index);
+    const char *status = pb_status_argument(state->kernel);
+    local result = {term, pb_format(state->arena, "t%d", state->name_count++), true};
+    line(state, "const %s %s = subscripts(%s, %s, %s, %s, %s);", type_of(state, PB_I32, true),
+         result.name, positions, extent, status, pb_fault_argument(state->kernel, node->number),
+         node->bits ? extent : "0");
+    return result;
+}
+
+/* A load at such subscripts, or NULL. */
+static const char *gather_source(printer *state, const pb_term_node *node) {
+    pb_lane_offsets offsets;
+    if (!gathers_lanes(state) || is_written(state, node->number) ||
+        pb_type_size(node->type) != sizeof(int32_t) ||
+        !pb_find_lane_offsets(&state->lanes, node->index, &offsets)) {
+        return NULL;
+    }
+    pb_text sum = {.arena = state->arena};
+    for (int32_t i = 0; i < offsets.variables.count; i++) {
+        pb_term subscript = pb_term_of_variable(state->terms, offsets.variables.items[i]);
+        const char *stride = index_source(state, offsets.strides.items[i]);
+        pb_print(&sum, "%s%s * (i32)(%s)", i > 0 ? " + " : "",
+                 subscript ? evaluate(state, subscript).name : "lane_numbers()", stride);
+    }
+    return pb_format(state->arena, "GATHER_LANES(%s, &%s, %s)", pb_type_name(node->type),
+                     element(state, node->number, offsets.base, PB_READS), pb_text_string(&sum));
+}
+
 /* Source for all lanes at once, or NULL. */
 static const char *vector_source(printer *state, const pb_term_node *node) {
-    if (node->kind == PB_TERM_LOAD && !is_written(state, node->number)) {
+    if (node->kind == PB_TERM_LOAD && !may_be_written_by_lane(state, node->number)) {
         const char *lanes = lanes_in_memory(state, node->number, node->index, PB_READS);
-        return lanes ? pb_format(state->arena, "LOAD_LANES(%s)", lanes) : NULL;
+        return lanes ? pb_format(state->arena, "LOAD_LANES(%s)", lanes)
+                     : gather_source(state, node);
     }
     const pb_dialect *dialect = &state->kernel->dialect;
     if (node->kind != PB_TERM_OP || !dialect->has_vector_form) {
@@ -324,6 +399,10 @@ static local evaluate_anew(printer *state, pb_term term) {
     }
     if (node->kind == PB_TERM_GUARD) {
         return evaluate_guard(state, term, per_lane);
+    }
+    if (node->kind == PB_TERM_SUBSCRIPT && per_lane && gathers_lanes(state) &&
+        pb_index_at(state->indices, node->index)->high < INT32_MAX) {
+        return evaluate_subscripts(state, term);
     }
     const char *fused = per_lane ? fma_source(state, node) : NULL;
     if (fused) {

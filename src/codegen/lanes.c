@@ -1,5 +1,7 @@
 #include "codegen/lanes.h"
 
+#include <math.h>
+
 bool pb_varies_by_lane(pb_lanes *lanes, pb_term term) {
     if (lanes->count == 0) {
         return false;
@@ -45,6 +47,33 @@ bool pb_guard_is_uniform(pb_lanes *lanes, pb_guard guard) {
         uniform &= pb_has_lane_stride(lanes, guard.conditions[i], 0);
     }
     return uniform;
+}
+
+bool pb_find_lane_offsets(pb_lanes *lanes, pb_index address, pb_lane_offsets *found) {
+    pb_index_vector variables = {0};
+    pb_index_collect(lanes->indices, address, PB_INDEX_VARIABLE, &variables);
+    *found = (pb_lane_offsets){address};
+    bool has_subscript = false;
+    double reach = 0;
+    PB_EACH (variable, variables) {
+        pb_term subscript = pb_term_of_variable(lanes->terms, *variable);
+        if (subscript ? !pb_varies_by_lane(lanes, subscript) : *variable != lanes->variable) {
+            continue;
+        }
+        pb_index stride = pb_index_stride(lanes->indices, address, *variable);
+        if (stride == PB_NO_INDEX || !pb_has_lane_stride(lanes, stride, 0)) {
+            return false;
+        }
+        const pb_index_node *range = pb_index_at(lanes->indices, stride);
+        reach += fmax(fmax((double)range->high, -(double)range->low), 1) *
+                 ((double)pb_index_at(lanes->indices, *variable)->high + 1);
+        has_subscript |= subscript != PB_NO_TERM;
+        pb_index zero = pb_index_constant(lanes->indices, 0);
+        found->base = pb_index_substitute(lanes->indices, found->base, variable, &zero, 1);
+        PB_PUSH(lanes->arena, found->variables, *variable);
+        PB_PUSH(lanes->arena, found->strides, stride);
+    }
+    return has_subscript && reach < INT32_MAX;
 }
 
 /* A linear condition is least at one of the ends. */

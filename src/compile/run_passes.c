@@ -37,6 +37,7 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
         {"trim", pb_trim},
         {"unroll-filters", pb_unroll_filters},
         {"unroll-pairs", pb_unroll_pairs},
+        {"unroll-taps", pb_unroll_taps},
         {"simplify-contractions", pb_simplify_contractions},
         {"simplify", pb_simplify},
         {"find-formats", pb_find_formats},

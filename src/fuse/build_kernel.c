@@ -196,20 +196,7 @@ static void plan_sort(planner *state) {
     add_writes(state, &state->lowering, NULL, state->plan);
 }
 
-/* Updates can collide, except along an axis that is itself a subscript. */
-static void span_updates(planner *state, const pb_axes *all, const pb_tuple *target) {
-    for (int32_t axis = 0; axis < all->extents.rank; axis++) {
-        pb_axes single = pb_axes_slice(all, axis, 1);
-        bool is_subscript = false;
-        for (int32_t i = 0; i < target->rank; i++) {
-            is_subscript |= target->at[i] == single.variables.at[0];
-        }
-        pb_axes *axes = is_subscript ? &state->plan->rows : &state->plan->inner;
-        *axes = pb_axes_join(state->indices, axes, &single);
-    }
-}
-
-/* Gives each other subscript of the target an axis of `columns`, which takes its place there. The
+/* Gives each subscript that rows do not decide an axis of `columns`, which takes its place. The
  * axis ends in a spare place for indices that are out of range, so that a run that fails spoils no
  * element. It returns the guard that leaves those out. */
 static pb_guard span_places(planner *state, pb_tuple *target) {
@@ -218,11 +205,7 @@ static pb_guard span_places(planner *state, pb_tuple *target) {
     pb_tuple place = {0};
     pb_guard is_valid = {0};
     for (int32_t axis = 0; axis < target->rank; axis++) {
-        bool is_row = false;
-        for (int32_t i = 0; i < plan->rows.variables.rank; i++) {
-            is_row |= target->at[axis] == plan->rows.variables.at[i];
-        }
-        if (!is_row) {
+        if (!pb_follows_rows(state->terms, plan, target->at[axis])) {
             pb_index size = state->root->shape.at[axis];
             pb_tuple extent = {1, {pb_index_plus(indices, size, 1)}};
             pb_axes single =
@@ -245,7 +228,7 @@ static void plan_scatter(planner *state) {
                                &pb_node_at(state->graph, updates)->shape);
     pb_tuple target = pb_lower_indices(&state->lowering, state->root, &all.variables);
     state->plan->kind = PB_PLAN_SCATTER;
-    span_updates(state, &all, &target);
+    pb_span_updates(terms, &all, &target, state->plan);
     pb_guard is_valid = span_places(state, &target);
 
     pb_term update = pb_lower(&state->lowering, updates, &all.variables);

@@ -83,6 +83,34 @@ static bool shares_a_column(const pb_value_reads *known, const pb_read *read) {
     return false;
 }
 
+/* How many different elements a read takes, at most. */
+static double distinct_count(pb_index_pool *indices, const pb_read *read) {
+    pb_index_vector variables = {0};
+    for (int32_t axis = 0; axis < read->point.rank; axis++) {
+        pb_index_collect(indices, read->point.at[axis], PB_INDEX_VARIABLE, &variables);
+    }
+    double count = 1;
+    PB_EACH (variable, variables) {
+        count *= (double)pb_index_typical(indices, pb_index_at(indices, *variable)->extent);
+    }
+    return count;
+}
+
+/* How many elements the reader would compute. What a run of gathers shares is computed once a run.
+ * Beside those gathers a cheap step of it is as good as free, and storing each such step that a
+ * chain forks at would take many launches. */
+static double computed_count(const pb_read_tally *tally, pb_value value, const pb_read *read) {
+    const pb_node *node = pb_node_at(tally->input->graph, value);
+    double run = read->group->kind == PB_GROUP_MAP ? (double)tally->of[read->group->root].run : 0;
+    double distinct = run > 1 ? distinct_count(tally->input->indices, read) : 0;
+    if (run > 1 && read->count >= run * distinct) {
+        bool is_cheap =
+            node->kind == PB_NODE_MAP && pb_scalar_infos[node->op].cost <= MOST_DEFERRED_COST;
+        return is_cheap ? distinct : read->count / run;
+    }
+    return read->count * (shares_a_column(&tally->of[value], read) ? tiled_share : 1);
+}
+
 static bool is_cheaper_stored(const pb_read_tally *tally, pb_value value) {
     const pb_fusion_input *input = tally->input;
     const pb_value_reads *known = &tally->of[value];
@@ -91,7 +119,7 @@ static bool is_cheaper_stored(const pb_read_tally *tally, pb_value value) {
     double scores = 0;
     double kernels = 0; /* each brings the inputs from memory once */
     PB_EACH (read, known->reads) {
-        reads += read->count * (shares_a_column(known, read) ? tiled_share : 1);
+        reads += computed_count(tally, value, read);
         scores += read->group->kind == PB_GROUP_ATTENTION ? read->count : 0;
         kernels += pb_is_first_read(known, read);
     }

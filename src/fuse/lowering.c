@@ -3,6 +3,8 @@
  * deep as a kernel is large, which materialisation bounds. */
 #include "fuse/lowering.h"
 
+#include <string.h>
+
 #include "layout/dequantize.h"
 
 static pb_term_pool *terms_of(const pb_lowering *lowering) {
@@ -191,6 +193,20 @@ static pb_term lower_concat(pb_lowering *lowering, const pb_node *node, const pb
     return result;
 }
 
+/* A kernel has one for each message, so that equal subscripts are one term. */
+static int32_t fault_of(pb_lowering *lowering, const pb_node *node, pb_index extent) {
+    pb_schedule *schedule = lowering->schedule;
+    const char *message =
+        pb_format(schedule->arena, "%s: an index is out of range for an axis of size %s",
+                  node->origin, pb_index_format(schedule->indices, extent));
+    int64_t fault = pb_map_get(&lowering->faults, message, strlen(message), schedule->faults.count);
+    if (fault == schedule->faults.count) {
+        pb_map_set(schedule->arena, &lowering->faults, message, strlen(message), fault);
+        PB_PUSH(schedule->arena, schedule->faults, message);
+    }
+    return (int32_t)fault;
+}
+
 /* A position along an axis, checked at run time unless it is provably in range. */
 static pb_index subscript_of(pb_lowering *lowering, const pb_node *node, pb_term position,
                              pb_index extent) {
@@ -205,11 +221,7 @@ static pb_index subscript_of(pb_lowering *lowering, const pb_node *node, pb_term
         pb_index_proves_less(terms->indices, known, extent)) {
         return known;
     }
-    pb_schedule *schedule = lowering->schedule;
-    PB_PUSH(schedule->arena, schedule->faults,
-            pb_format(schedule->arena, "%s: an index is out of range for an axis of size %s",
-                      node->origin, pb_index_format(terms->indices, extent)));
-    int32_t fault = schedule->faults.count - 1;
+    int32_t fault = fault_of(lowering, node, extent);
     return node->kind == PB_NODE_SCATTER
                ? pb_term_subscript_or_extent(terms, position, extent, fault)
                : pb_term_subscript(terms, position, extent, fault);
@@ -304,7 +316,7 @@ static pb_term lower_anew(pb_lowering *lowering, pb_value value, const pb_tuple 
 pb_lowering pb_lowering_with_buffers(const pb_lowering *lowering, pb_buffered_vector buffered) {
     pb_lowering fresh = *lowering;
     fresh.buffered = buffered;
-    fresh.known = (pb_map){0};
+    fresh.known = fresh.faults = (pb_map){0};
     fresh.elements = (pb_element_vector){0};
     return fresh;
 }

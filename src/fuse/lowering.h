@@ -28,6 +28,7 @@ typedef struct pb_lowering {
     pb_buffered_vector buffered; /* these are loaded from their line buffers */
 
     pb_map known;               /* terms, by element */
+    pb_map faults;              /* their numbers, by message */
     pb_element_vector elements; /* that the kernel computes at run time, views included */
 } pb_lowering;
 
@@ -55,6 +56,14 @@ void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number);
 /* The element of the data that a gather reads, or a scatter writes, for this point of its result or
  * its updates. An index that is out of range gives a gather 0, and a scatter the extent. */
 pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_tuple *point);
+
+/* Deals the axes of a scatter's updates, which go to `target`, to the plan's `rows` if no updates
+ * meet along them, and otherwise to its `inner`. */
+void pb_span_updates(pb_term_pool *terms, const pb_axes *all, const pb_tuple *target,
+                     pb_plan *plan);
+
+/* Whether those rows alone decide a subscript of the target. */
+bool pb_follows_rows(pb_term_pool *terms, const pb_plan *plan, pb_index subscript);
 
 /* Gives `plan` line buffers for the intermediate values of its stencil, and returns those values,
  * which its stores are to load. `recomputing` has lowered it, and it is not yet normalised. */

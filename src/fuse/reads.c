@@ -18,6 +18,24 @@ static bool is_gathered_in_passing(const pb_graph *graph, const pb_group *group,
            pb_axes_typical(graph->indices, &group->space.rows) <= FEW_QUERIES;
 }
 
+static int64_t run_of_gather(const pb_fusion_input *input, const pb_node *gather) {
+    const pb_graph *graph = input->graph;
+    int32_t index_rank = pb_node_at(graph, gather->inputs[1])->shape.rank;
+    uint32_t by_data = 0;
+    for (int32_t i = 1; i < gather->input_count; i++) {
+        if (input->layout.compute_times[gather->inputs[i]] != PB_GENERATED) {
+            by_data |= pb_varying_axes(graph, gather->inputs[i]);
+        }
+    }
+    int64_t longest = 0;
+    for (int32_t axis = 0; index_rank == gather->shape.rank && axis < index_rank - 1; axis++) {
+        if (!(by_data >> axis & 1)) {
+            longest = pb_larger(longest, pb_index_at(input->indices, gather->shape.at[axis])->low);
+        }
+    }
+    return pb_smaller(longest, input->target->longest_gather_run);
+}
+
 pb_read_tally pb_start_tally(const pb_fusion_input *input, const pb_grouping *grouping) {
     const pb_graph *graph = input->graph;
     pb_read_tally tally = {input, grouping,
@@ -32,6 +50,11 @@ pb_read_tally pb_start_tally(const pb_fusion_input *input, const pb_grouping *gr
             }
         }
         tally.of[value].needs_memory |= pb_node_is_map(node, PB_COPY);
+        int64_t *run = &tally.of[value].run;
+        *run = node->kind == PB_NODE_GATHER ? run_of_gather(input, node) : 0;
+        for (int32_t i = 0; pb_can_be_recomputed(node) && i < node->input_count; i++) {
+            *run = pb_larger(*run, tally.of[node->inputs[i]].run);
+        }
     }
     return tally;
 }

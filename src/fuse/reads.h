@@ -29,6 +29,9 @@ typedef struct pb_value_reads {
     bool is_read_in_group;
     /* A contraction reads it, each element many times; or it is a copy, whose point is storing. */
     bool needs_memory;
+    /* It comes from a gather whose indices repeat along an axis. A map that computes it takes a run
+     * of about so many points along that axis at once (see stencil.c). Otherwise 0. */
+    int64_t run;
 } pb_value_reads;
 
 /* How long a kernel's source has grown. */

@@ -149,6 +149,27 @@ static pb_layout of_map(const pb_graph *graph, const pb_layout *layouts, const p
     return wish;
 }
 
+/* The index axes stand where the last indexed axis of the data stood. But one that only counts
+ * along the data's innermost axis, as a channels-last image's channel does, stays innermost. */
+static pb_layout of_gather(const pb_graph *graph, const pb_layout *layouts, const pb_node *node) {
+    int32_t indexed = node->input_count - 1;
+    int32_t index_rank = pb_node_at(graph, node->inputs[1])->shape.rank;
+    const double *strides = layouts[node->inputs[0]].strides;
+    pb_tuple own = pb_shape_coordinates(graph->indices, &node->shape);
+    pb_layout wish = {0};
+    for (int32_t axis = 0; axis < node->shape.rank; axis++) {
+        wish.strides[axis] = strides[axis < index_rank ? indexed - 1 : axis - index_rank + indexed];
+        for (int32_t k = 0; axis < index_rank && k < indexed; k++) {
+            const pb_node *index = pb_node_at(graph, node->inputs[1 + k]);
+            if (strides[k] == 1 && index->kind == PB_NODE_INDEX &&
+                index->expression == own.at[axis]) {
+                wish.strides[axis] = 1;
+            }
+        }
+    }
+    return wish;
+}
+
 static pb_layout wish_of(const pb_graph *graph, const pb_layout *layouts, const pb_node *node) {
     pb_layout wish = {0};
     switch (node->kind) {
@@ -169,17 +190,8 @@ static pb_layout wish_of(const pb_graph *graph, const pb_layout *layouts, const 
             }
         }
         return wish;
-    case PB_NODE_GATHER: {
-        /* The index axes stand where the last indexed axis of the data stood. */
-        int32_t indexed = node->input_count - 1;
-        int32_t index_rank = pb_node_at(graph, node->inputs[1])->shape.rank;
-        const double *strides = layouts[node->inputs[0]].strides;
-        for (int32_t axis = 0; axis < node->shape.rank; axis++) {
-            wish.strides[axis] =
-                strides[axis < index_rank ? indexed - 1 : axis - index_rank + indexed];
-        }
-        return wish;
-    }
+    case PB_NODE_GATHER:
+        return of_gather(graph, layouts, node);
     default:
         return wish;
     }

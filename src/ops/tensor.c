@@ -202,7 +202,8 @@ pb_value pb_elementwise(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b
 
 pb_value pb_is_within(pb_graph *graph, pb_value position, pb_index size) {
     pb_value from_start = at_most(graph, number(graph, position, 0), position);
-    return both(graph, from_start, less(graph, position, pb_size_value(graph, size, PB_I64)));
+    return both(graph, from_start,
+                less(graph, position, pb_size_value(graph, size, type_of(graph, position))));
 }
 
 pb_scalar_op pb_combiner_for(pb_scalar_op combiner, pb_type type) {

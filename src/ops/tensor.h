@@ -172,7 +172,7 @@ static inline pb_value is_nan(pb_graph *graph, pb_value x) {
     return unequal(graph, x, x);
 }
 
-/* Whether 0 <= position < size, for an i64 position. */
+/* Whether 0 <= position < size, for an integer position whose type can hold the size. */
 pb_value pb_is_within(pb_graph *graph, pb_value position, pb_index size);
 
 /* x where the condition holds, else 0. */

@@ -48,6 +48,9 @@ pb_graph *pb_unroll_filters(const pb_graph *graph);
 /* Writes a reduction over a concatenation of two elements as one operation. */
 pb_graph *pb_unroll_pairs(const pb_graph *graph);
 
+/* Writes a reduction over a few gathered elements as a chain of maps. */
+pb_graph *pb_unroll_taps(const pb_graph *graph);
+
 /* Makes a `dequantize` node of a contraction's operand that spells one out in arithmetic. */
 pb_graph *pb_find_formats(const pb_graph *graph);
 

@@ -3,6 +3,9 @@
  * analysis of regions: terms are interned, so the copies share whatever is equal, and the
  * intermediate values live in registers. The last axis is left to the back end's vector lanes.
  *
+ * Gathers gain in the same way, from a run along an axis that their subscripts do not depend on,
+ * such as the channels of an image that is sampled.
+ *
  * Where the run does not divide an axis, the last run moves back to end with it. It stores only its
  * own elements, since another place in a run may round differently. */
 #include "plan/schedule.h"
@@ -11,6 +14,9 @@
 
 /* A tile takes registers and compile time, so it must save a fair part of the work. */
 static const double least_saving = 0.15;
+
+/* Counting from the end, and the test of the range. */
+static const double subscript_instructions = 4;
 
 /* Of all the plan's points. */
 static double instructions_of(pb_schedule *schedule, const pb_plan *plan) {
@@ -22,8 +28,9 @@ static double instructions_of(pb_schedule *schedule, const pb_plan *plan) {
     }
     PB_EACH (term, all) {
         const pb_term_node *node = pb_term_at(terms, *term);
-        instructions += node->kind == PB_TERM_OP ? pb_scalar_infos[node->op].cost
-                                                 : node->kind != PB_TERM_CONSTANT;
+        instructions += node->kind == PB_TERM_OP          ? pb_scalar_infos[node->op].cost
+                        : node->kind == PB_TERM_SUBSCRIPT ? subscript_instructions
+                                                          : node->kind != PB_TERM_CONSTANT;
     }
     return instructions * pb_typical_size(schedule->graph, &plan->rows.extents);
 }
@@ -45,6 +52,19 @@ static bool has_window(pb_term_pool *terms, const pb_plan *plan) {
             return true;
         }
         pb_map_set(terms->indices->arena, &loaded, &node->number, sizeof node->number, true);
+    }
+    return false;
+}
+
+/* Whether a subscript differs along the last axis. Otherwise the lanes share it already. */
+static bool gathers_elements(pb_term_pool *terms, const pb_plan *plan) {
+    pb_term_vector all = pb_plan_terms(terms, plan);
+    const pb_tuple *variables = &plan->rows.variables;
+    PB_EACH (term, all) {
+        if (pb_term_at(terms, *term)->kind == PB_TERM_SUBSCRIPT && variables->rank > 0 &&
+            pb_term_uses(terms, *term, variables->at[variables->rank - 1])) {
+            return true;
+        }
     }
     return false;
 }
@@ -75,19 +95,23 @@ static pb_plan tile(pb_term_pool *terms, const pb_plan *plan, int32_t axis, int6
 
 void pb_tile_stencil(pb_schedule *schedule, pb_plan *plan) {
     pb_term_pool *terms = &schedule->terms;
-    if (plan->kind != PB_PLAN_MAP || !has_window(terms, plan)) {
+    const pb_target *target = schedule->target;
+    bool gathers = gathers_elements(terms, plan);
+    if (plan->kind != PB_PLAN_MAP || !(gathers || has_window(terms, plan))) {
         return;
     }
     /* A kernel that takes no longer than its launch needs its parallelism more. */
-    if (instructions_of(schedule, plan) < schedule->target->launch_cost) {
+    if (instructions_of(schedule, plan) < target->launch_cost) {
         return;
     }
     pb_plan best = *plan;
     for (int32_t axis = plan->rows.extents.rank - 2; axis >= 0; axis--) {
         int64_t shortest = pb_index_at(schedule->indices, plan->rows.extents.at[axis])->low;
-        for (int64_t length = 2;
-             length <= pb_smaller(shortest, schedule->target->longest_stencil_run); length *= 2) {
-            pb_plan tiled = tile(terms, plan, axis, length);
+        int64_t longest = pb_smaller(shortest, gathers ? target->longest_gather_run
+                                                       : target->longest_stencil_run);
+        for (int64_t length = 2; length <= longest; length *= 2) {
+            bool takes_all = shortest == longest && 2 * length > longest;
+            pb_plan tiled = tile(terms, plan, axis, takes_all ? longest : length);
             if (pb_plan_terms(terms, &tiled).count <= PB_MOST_FUSED_TERMS &&
                 pb_stencil_is_cheaper(schedule, &tiled, &best)) {
                 best = tiled;

@@ -35,6 +35,7 @@ typedef struct pb_target {
 
     int64_t filling_threads;     /* how many keep a GPU busy; 0 for a CPU */
     int64_t longest_stencil_run; /* of neighbouring rows that one point of a stencil may take */
+    int64_t longest_gather_run;  /* the same for gathers that share their subscripts */
     int64_t line_buffer_width;   /* elements in each line; 0 for no line buffers */
     int64_t fourier_bytes;       /* of the longest transform that one kernel takes */
 

@@ -67,6 +67,15 @@ ARENA_TEST(a_change_to_a_part_is_one_scatter) {
     COMPOSES(PUT_BACK("x[2, 3 - i0, i1] as [4, 5]", "2"), "view scatter scatter");
 }
 
+#define TAPS(count)                                                                                \
+    "x = input f32[3, 9]; i = input \"i<9\" i64[" count ", 5]; c = index i1 as [" count ", 3, 5];" \
+    "j = view i[i0, i2] as [" count ", 3, 5]; g = gather x, c, j; y = reduce add g along 0"
+
+ARENA_TEST(a_few_gathered_taps_are_unrolled) {
+    assert_string_equal(after(arena, pb_unroll_taps, TAPS("2")), "index view gather view view add");
+    assert_string_equal(after(arena, pb_unroll_taps, TAPS("17")), "index view gather reduce");
+}
+
 ARENA_TEST(only_exact_identities_apply) {
     SIMPLIFIES(WITH("f32", "1") "y = mul c, x; y = div y, c", "");
     SIMPLIFIES(WITH("f32", "-0") "y = add x, c", "");
@@ -385,6 +394,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_constants_fold),
         cmocka_unit_test(a_change_to_a_part_is_one_scatter),
+        cmocka_unit_test(a_few_gathered_taps_are_unrolled),
         cmocka_unit_test(only_exact_identities_apply),
         cmocka_unit_test(only_lossless_casts_go),
         cmocka_unit_test(powers_and_quotients_get_cheaper),

@@ -97,3 +97,15 @@ def test_torch_compile(family):
         return torch.compile(function, backend=backend.compile, fullgraph=True)
 
     check_expressions(FAMILIES[family], NAMES, ARGUMENTS, compiler, tree_leaves)
+
+
+@pytest.mark.parametrize(("ratio", "aligned"), [(2, False), (-1, True), (5, True)])
+def test_regions_of_interest(ratio, aligned):
+    vision = pytest.importorskip("torchvision")
+
+    def pool(x, regions):
+        return vision.ops.roi_align(x, regions, (3, 2), 0.5, ratio, aligned)
+
+    regions = torch.tensor([[1, 2, 3, 30, 17], [0, -6, -4, 5, 5], [1, 9, 9, 9.5, 9.5]])
+    given = torch.randn(2, 11, 12, 14), regions
+    torch.testing.assert_close(pb.jit(pool, freeze=True)(*given), pool(*given))

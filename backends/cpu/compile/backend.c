@@ -155,6 +155,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     target->cached_bytes = PB_CPU_CACHED_BYTES;
     /* Rows a power of two apart share a set of the first cache, which has as few as eight ways. */
     target->longest_stencil_run = 4;
+    target->longest_gather_run = 8; /* more planes than a cache has ways would evict each other */
     /* Long lines keep memory's streams running, which is worth more than fitting the first cache.
      * This holds a 4K image's row and its margins, and is an odd number of cache lines. */
     target->line_buffer_width = 4336;

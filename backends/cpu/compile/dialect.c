@@ -8,9 +8,9 @@ static bool is_byte(pb_type type) {
 static bool casts_vectors(pb_type from, pb_type to) {
     pb_type other = from == PB_F32 ? to : from;
     if (from == PB_F32 || to == PB_F32) {
-        bool is_small = other == PB_BOOL || other == PB_I16 || other == PB_I32;
+        bool is_small = other == PB_BOOL || other == PB_I16;
         return (pb_type_is(other, PB_FLOAT) && other != PB_F32) || is_byte(other) ||
-               (to == PB_F32 && is_small);
+               other == PB_I32 || (to == PB_F32 && is_small);
     }
     if (to == PB_F64) {
         return from == PB_BOOL || from == PB_I32;
@@ -64,5 +64,6 @@ const pb_dialect pb_cpu_dialect = {
     .has_few_registers = true,
     .rolls_long_borders = true,
     .spells_out_fma = true,
+    .gathers_lanes = true,
     .has_vector_form = has_vector_form,
 };

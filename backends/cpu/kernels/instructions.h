@@ -121,6 +121,42 @@ HOOK packed packed_lesser_of(packed a, packed b) {
     return a;
 }
 
+/* As any_lane, which alone folds for a constant. */
+HOOK bool is_any_set(mask condition) {
+#if defined(USES_AVX) && WIDTH == 16
+    u16 lanes;
+    __asm__("vptestmd %1, %1, %0" : "=Yk"(lanes) : "v"(condition));
+    return lanes != 0;
+#elif defined(USES_AVX)
+    u32 lanes;
+    __asm__("vmovmskps %1, %0" : "=r"(lanes) : "x"(condition));
+    return lanes != 0;
+#else
+    return any_lane(condition);
+#endif
+}
+
+/* From memory that the kernel does not write. `volatile` keeps the load behind any guard. */
+HOOK words gather_words(const void *base, integers offsets) {
+    words result = {0};
+#if defined(USES_AVX) && WIDTH == 16
+    u16 pending = 0xffff;
+    __asm__ volatile("vgatherdps (%2, %3, 4), %0%{%1%}"
+                     : "+&v"(result), "+&Yk"(pending)
+                     : "r"(base), "v"(offsets));
+#elif defined(USES_AVX)
+    mask pending = SPLAT(i32, -1);
+    __asm__ volatile("vgatherdps %1, (%2, %3, 4), %0"
+                     : "+&x"(result), "+&x"(pending)
+                     : "r"(base), "x"(offsets));
+#else
+    EACH_LANE (WIDTH) {
+        result[lane] = ((const u32 *)base)[offsets[lane]];
+    }
+#endif
+    return result;
+}
+
 /* A function of one vector, by its x86 instruction, its NEON one, or lane by lane. */
 #if defined(USES_AVX)
 #define APPLY(x, x86, neon, scalar) __asm__("v" x86 " %1, %0" : "=x"(x) : "x"(x))

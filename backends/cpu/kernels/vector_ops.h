@@ -116,6 +116,13 @@ WIDE_UNARY(cast_f32_i8, f32, i8,
            low_bytes(CONVERT(
                lesser_of(greater_of((floats)((mask)a &(a == a)), splat(-128)), splat(127)), i32)))
 
+/* The largest float below 2^31 is 127 short of the largest integer. */
+HOOK integers WIDE(cast_f32_i32)(floats x) {
+    floats number = (floats)((mask)x & (x == x));
+    floats fitting = lesser_of(greater_of(number, splat(-0x1p31f)), splat(0x1.fffffep30f));
+    return CONVERT(fitting, i32) | ((number >= 0x1p31f) & 127);
+}
+
 HOOK halves WIDE(cast_f32_bf16)(floats x) {
     words bits = (words)x;
     words nearest_even = bits + 0x7fff + (bits >> 16 & 1);

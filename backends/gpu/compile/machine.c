@@ -38,6 +38,8 @@ void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->most_planar_outputs = most_planar_outputs;
     target->fewest_planar_groups = fewest_planar_groups;
     target->longest_stencil_run = gpu->longest_stencil_run;
+    /* Scattered reads of more planes at once miss the first-level cache. */
+    target->longest_gather_run = pb_smaller(gpu->longest_stencil_run, 4);
     target->fourier_bytes = pb_smaller(gpu->block_shared_bytes / 2, longest_transform_bytes);
 }
 

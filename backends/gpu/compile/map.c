@@ -53,12 +53,33 @@ static void emit_chunks(pb_kernel *kernel, const void *settings) {
                   (pb_gpu_block){chosen->threads});
 }
 
+/* Whether a subscript that differs along the last axis is computed from floats. Such positions tend
+ * to run smoothly, so a warp reads the fewest lines if its threads take neighbouring points. */
+static bool samples_along(pb_term_pool *terms, const pb_plan *plan, const pb_axes *axes) {
+    pb_term_vector all = pb_plan_terms(terms, plan);
+    PB_EACH (term, all) {
+        if (pb_term_at(terms, *term)->kind != PB_TERM_SUBSCRIPT || axes->variables.rank == 0 ||
+            !pb_term_uses(terms, *term, axes->variables.at[axes->variables.rank - 1])) {
+            continue;
+        }
+        pb_term_vector parts = pb_term_closure(terms, term, 1);
+        PB_EACH (part, parts) {
+            if (pb_type_is(pb_term_type(terms, *part), PB_FLOAT)) {
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
 bool pb_gpu_propose_map(pb_candidates *list, const pb_plan *plan) {
     static const pb_method method = {"map", PB_WITH_SETTINGS(chunking), .emit = emit_chunks};
     pb_schedule *schedule = list->schedule;
     const pb_gpu *gpu = pb_gpu_of(schedule);
     pb_axes axes = in_order_of_stores(schedule->indices, plan);
-    int64_t widest = pb_gpu_widest_lanes(schedule, plan, &axes);
+    int64_t widest = samples_along(&schedule->terms, plan, &axes)
+                         ? 1
+                         : pb_gpu_widest_lanes(schedule, plan, &axes);
     int64_t lanes = pb_axes_lanes(schedule->indices, &axes, widest);
 
     /* A compiler spreads plain loads through a hook well enough, but would wait for guarded ones

@@ -154,9 +154,9 @@ class Torch(Library):
         self.torch = torch
         self.gpu = "hip" if torch.version.hip else "cuda"
 
-    def view(self, array: Any) -> View:
+    def view(self, array: Any, is_contiguous: bool = False) -> View:
         try:
-            if not array.is_contiguous() or array.is_neg():
+            if not (is_contiguous or array.is_contiguous()) or array.is_neg():
                 array = array.detach().resolve_neg().contiguous()
             address, shape, type = array.data_ptr(), array.shape, type_name(array.dtype)
         except RuntimeError:
@@ -185,7 +185,9 @@ class Torch(Library):
 
     def ordered_view(self, array: Any) -> tuple[View, Order]:
         try:
-            order = None if array.is_contiguous() else memory_order(array.shape, array.stride())
+            if array.is_contiguous():
+                return self.view(array, True), None
+            order = memory_order(array.shape, array.stride())
             dense = array.detach().permute(order) if order else array
         except RuntimeError:
             self._refuse_unless_dense(array)
@@ -243,7 +245,7 @@ class Torch(Library):
 class TorchWrapper(Torch):
     """A subclass that defines its own ops. What its memory holds, if it has any, is its secret."""
 
-    def view(self, array: Any) -> View:
+    def view(self, array: Any, is_contiguous: bool = False) -> View:
         raise unsupported(f"pb takes plain tensors, not a {type(array).__name__}")
 
     def ordered_view(self, array: Any) -> tuple[View, Order]:

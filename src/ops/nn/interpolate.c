@@ -40,7 +40,7 @@ static pb_value pixel_for(pb_graph *graph, pb_value tap, pb_index size, border r
     pb_index_pool *pool = graph->indices;
     pb_index last = pb_index_plus(pool, size, -1);
     if (rule == BORDER_ZEROS || rule == BORDER_REPEAT) {
-        return maximum(graph, minimum(graph, tap, pb_size_value(graph, last, PB_I64)),
+        return maximum(graph, minimum(graph, tap, pb_size_value(graph, last, type_of(graph, tap))),
                        number(graph, tap, 0));
     }
     pb_index period = pb_index_times(pool, rule == BORDER_REFLECT_AT_CENTRES ? last : size, 2);
@@ -68,8 +68,11 @@ static pb_value weighted_taps(pb_graph *graph, pb_value x, const points *at) {
                 pb_filter_weight(graph, subtract(graph, tap, place), at->reach, cubic_slope);
             weight = weight ? multiply(graph, weight, share) : share;
         }
-        tap = cast(graph, tap, PB_I64);
         pb_index size = extent_of(graph, x, 2 + axis);
+        /* A tap that is clamped may saturate first. */
+        bool is_narrow = (at->border == BORDER_ZEROS || at->border == BORDER_REPEAT) &&
+                         pb_index_at(graph->indices, size)->high <= INT32_MAX;
+        tap = cast(graph, tap, is_narrow ? PB_I32 : PB_I64);
         indices[2 + axis] = pixel_for(graph, tap, size, at->border);
         if (at->border == BORDER_ZEROS) {
             pb_value within = pb_is_within(graph, tap, size);
@@ -251,6 +254,11 @@ OP(roi_align) {
         .reach = 1,
         .border = BORDER_REPEAT,
     };
+    if (!pb_index_is_constant(graph->indices, rows.most, NULL)) {
+        /* Each pixel is read many times over, and whole vectors of channels can be, once they are
+         * neighbours. With a fixed number of samples, a map shares the taps instead. */
+        x = pb_move_axis(graph, unary(graph, PB_COPY, pb_move_axis(graph, x, 1, 3)), 3, 1);
+    }
     pb_value taps =
         masked(graph, both(graph, rows.inside, columns.inside), weighted_taps(graph, x, &at));
     pb_value counts = both(graph, rows.counts, columns.counts);

@@ -74,7 +74,7 @@ class _Variant:
             if kinds != self.live_kinds or not self.links.hold():
                 return None
             tensors, views = [*inputs, *self.live], views + live_views
-        if self.fits and not self.fits([*inputs, *self.captured]):
+        if self.fits and not self.fits([*inputs, *self.captured] if self.captured else inputs):
             return None
         outputs = self.executable(tensors, views)
         if not tensors:

@@ -7,6 +7,7 @@ graph is lowered again, as a function of the one tensor that they are all views 
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any
@@ -20,6 +21,9 @@ from pb._library import unsupported
 from pb._variants import Variants
 
 Group = tuple[int, ...]  # places among a call's inputs
+
+# An allocator gives the same few addresses again and again.
+_MOST_KEPT_ARRANGEMENTS = 64
 
 
 def _extent(tensor: Tensor) -> tuple[int, int]:
@@ -58,17 +62,14 @@ def write_back(tensor: Tensor, view: View) -> None:
         tensor.detach().copy_(view[2])
 
 
-def overlap_test(tensors: Sequence[Tensor]) -> Callable[[Sequence[Tensor]], bool]:
-    """A quick test of whether any two overlap, for tensors with the same shapes and strides."""
+def overlap_test(tensors: Sequence[Tensor]) -> Callable[..., bool]:
+    """Tells from the addresses of tensors with these shapes and strides whether any two overlap."""
     lengths = [end - start for start, end in map(_extent, tensors)]
 
-    def any_overlap(given: Sequence[Tensor]) -> bool:
-        reach = 0
-        for start, length in sorted(zip(map(Tensor.data_ptr, given), lengths, strict=True)):
-            if start < reach:
-                return True
-            reach = start + length
-        return False
+    @functools.lru_cache(_MOST_KEPT_ARRANGEMENTS)
+    def any_overlap(*starts: int) -> bool:
+        pairs = enumerate(zip(starts, lengths, strict=True))
+        return any(_overlapping([(start, start + length, i) for i, (start, length) in pairs]))
 
     return any_overlap
 

@@ -139,13 +139,14 @@ class Snapshot(Trace):
         count = len(self._inputs)
         has_offsets = uses_storage(self._main.lowered.graph_module)
         offsets = offsets_of(self._inputs) if has_offsets else None
-        live = [*range(count), *(number for number in assigned if number >= count)]
+        live = [*range(count), *sorted(number for number in assigned if number >= count)]
         changed = set(map(live.index, assigned))
         examples = [*self._inputs, *(each.tensor for each in self.captured)]
         any_overlap = overlap_test([examples[i] for i in live])
 
         def fits(tensors: Sequence[Any]) -> bool:
-            if changed and any_overlap(given := [tensors[i] for i in live]):
+            given = tensors if len(live) == len(tensors) else [tensors[i] for i in live]
+            if changed and any_overlap(*map(torch.Tensor.data_ptr, given)):
                 refuse_overlaps(given, changed)
             return offsets is None or offsets == offsets_of(tensors[:count])
 

@@ -159,6 +159,30 @@ def _masked_scatter(call: Call, x: Value, /, mask: Value, source: Value) -> Valu
     return ops.where(flat, padded.take(ops.cum_sum(flat.astype("i64"), 0)), x).reshape(shape)
 
 
+@ATEN("torchvision.roi_align")
+def _roi_align(
+    call: Call,
+    x: Value,
+    rois: Value,
+    /,
+    spatial_scale: float,
+    pooled_height: int,
+    pooled_width: int,
+    sampling_ratio: int,
+    aligned: bool,
+) -> Value:
+    return ops.roi_align(
+        x,
+        rois[:, 1:],
+        from_the_start(rois[:, 0]),
+        output_height=pooled_height,
+        output_width=pooled_width,
+        sampling_ratio=max(sampling_ratio, 0),
+        spatial_scale=spatial_scale,
+        coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
+    )
+
+
 @ATEN("torchvision.nms")
 def _nms(call: Call, boxes: Value, scores: Value, /, iou_threshold: float) -> Value:
     if boxes.type != "f32":
