@@ -127,7 +127,8 @@ def check_kernels(execute, folder, architecture):
         assert facts["private_segment_fixed_size"] == facts["vgpr_spill_count"] == "0", code
         assert int(facts["group_segment_fixed_size"]) + int(constants["SHARED_BYTES"]) <= LDS_BYTES
         assert f"WARP_SIZE = {facts['wavefront_size']};" in source
-        if "WARP_ROWS" in constants and MATRIX_INSTRUCTIONS[architecture]:
+        is_plain = "#define PRODUCTS plain_products" in source
+        if "WARP_ROWS" in constants and not is_plain and MATRIX_INSTRUCTIONS[architecture]:
             sums = "i32" if re.search(r"^#define FORMAT \S*i8", source, re.M) else "f32"
             instruction = f"{MATRIX_INSTRUCTIONS[architecture]}_{sums}_16x16x"
             assert instruction in execute("llvm-objdump-19", "-d", code).stdout, code

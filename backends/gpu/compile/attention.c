@@ -17,6 +17,8 @@ enum {
     LIMBS = 3,               /* of bf16, in an f32 */
     PLAIN_MARGIN = 4,        /* elements after each line of a tile of f32 */
     F32_REGISTERS = 24,      /* more, where there are any, to load its larger fragments ahead */
+    SMALL_FRAGMENT = 4,      /* registers, for which that is enough */
+    ROOMY_F32_TILING = 160,  /* registers, that leave room for larger fragments too */
     FOUR_BANDS = 64,         /* queries that keep a processor's four schedulers busy */
 };
 
@@ -144,6 +146,9 @@ static void add_resources(const attention *work, pb_gpu_tiling *t) {
 
 /* Whether the sums and the held keys and values leave no room to load fragments ahead. */
 static bool is_cramped(const attention *work, const pb_gpu_tiling *t) {
+    if (work->products != SHORT_PRODUCTS) {
+        return work->gpu->fragment_registers > SMALL_FRAGMENT && t->registers > ROOMY_F32_TILING;
+    }
     return t->columns > LARGEST_ROOMY_HEAD &&
            (work->key.source != PB_GPU_COPIED || work->value.source != PB_GPU_COPIED);
 }

@@ -245,22 +245,24 @@ HOOK void merge_parts(const finisher &ending, int row_start, int column, Store s
 
 /* For each step: on_keys(step, tile), and then on_values(tile). With ALTERNATES there is only one
  * stage. Its values pass through registers while its keys are used, and the next keys while its
- * values are. */
+ * values are; with IS_CRAMPED they are loaded only afterwards. */
 template <typename OnKeys, typename OnValues>
 HOOK void for_each_step(operands &tiles, OnKeys on_keys, OnValues on_values) {
     if constexpr (ALTERNATES) {
         operands::first_tile keys = tiles.first_in(0);
         operands::second_tile values = tiles.second_in(0);
         index_t end_step = tiles.first_step + tiles.steps;
-        tiles.first.begin(tiles.first_step, keys, tiles.steps > 0);
+        tiles.first.begin(tiles.first_step, keys, !IS_CRAMPED && tiles.steps > 0);
 #pragma unroll 1
         for (index_t step = tiles.first_step; step < end_step; step++) {
+            tiles.first.begin(step, keys, IS_CRAMPED);
             tiles.first.end(keys);
-            tiles.second.begin(step, values, true);
+            tiles.second.begin(step, values, !IS_CRAMPED);
             sync_block();
             on_keys(step, keys);
+            tiles.second.begin(step, values, IS_CRAMPED);
             tiles.second.end(values);
-            tiles.first.begin(step + 1, keys, step + 1 < end_step);
+            tiles.first.begin(step + 1, keys, !IS_CRAMPED && step + 1 < end_step);
             sync_block();
             on_values(values);
         }
