@@ -48,6 +48,10 @@ static inline bool pb_can_be_recomputed(const pb_node *node) {
 
 /* ---- Attention ---- */
 
+enum {
+    PB_LOWEST_F16 = -65504 /* the highest of the types' lowest numbers, with which models mask */
+};
+
 /* A maximum or a sum over the keys, and over any sinks beside them. */
 typedef struct pb_key_reduction {
     pb_value value;
@@ -73,6 +77,8 @@ typedef struct pb_attention {
     pb_zeroed_rows zeroed_rows;
     PB_VECTOR(pb_key_reduction) reductions;
     pb_element_vector dropped_casts;
+    pb_element
+        repeated_mask; /* the score's select, if the weights are masked by its condition too */
 
     pb_element_vector inside; /* all that the kernel computes, besides the root */
     pb_value_vector

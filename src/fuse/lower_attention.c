@@ -53,6 +53,18 @@ static pb_term lower_reduction(pb_lowering *lowering, const pb_key_reduction *re
     return result;
 }
 
+/* The key with the greatest score is hidden only if that score is the mask's own number. */
+static void lower_mask(pb_lowering *lowering, pb_element select, pb_term greatest) {
+    pb_term_pool *terms = &lowering->schedule->terms;
+    const pb_value *inputs = pb_node_at(lowering->input->graph, select.value)->inputs;
+    bool hides_if_true = pb_node_is_splat(lowering->input->graph, inputs[1], &(pb_bits){0});
+    pb_term filling = pb_lower(lowering, inputs[hides_if_true ? 1 : 2], &select.point);
+    const double after_rounding = 1 - 0x1p-8; /* a cast to bf16 may leave so little of it */
+    pb_term is_hidden = combine(terms, PB_LE, greatest, scaled(terms, filling, after_rounding));
+    pb_lower_element_as(lowering, (pb_element){inputs[0], select.point},
+                        hides_if_true ? is_hidden : combine(terms, PB_NOT, is_hidden, PB_NO_TERM));
+}
+
 /* From here on, what depends on the key is lowered for the key with the greatest score. Gives the
  * total. */
 static pb_term move_to_greatest(pb_lowering *lowering, const pb_attention *match) {
@@ -65,6 +77,9 @@ static pb_term move_to_greatest(pb_lowering *lowering, const pb_attention *match
                                pb_term_given(terms, PB_F32, PB_GIVEN_TOTAL));
     greatest = pb_term_op(terms, PB_SELECT, combine(terms, PB_EQ, total, total), greatest, total);
     pb_lower_as(lowering, match->score.value, scaled(terms, greatest, 1 / match->rate));
+    if (match->repeated_mask.value) {
+        lower_mask(lowering, match->repeated_mask, greatest);
+    }
 
     /* Both lists are in the graph's order, and each step needs only earlier ones. */
     int32_t cast = 0;

@@ -331,11 +331,15 @@ pb_term pb_lower(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
     return term;
 }
 
+void pb_lower_element_as(pb_lowering *lowering, pb_element element, pb_term term) {
+    pb_map_set(lowering->input->arena, &lowering->known, &element, sizeof element,
+               round_as_needed(lowering, element.value, term));
+    PB_PUSH(lowering->input->arena, lowering->elements, element);
+}
+
 void pb_lower_as(pb_lowering *lowering, pb_value value, pb_term term) {
-    pb_element key = {value, lowering->stored->members[value].point};
-    pb_map_set(lowering->input->arena, &lowering->known, &key, sizeof key,
-               round_as_needed(lowering, value, term));
-    PB_PUSH(lowering->input->arena, lowering->elements, key);
+    pb_lower_element_as(lowering, (pb_element){value, lowering->stored->members[value].point},
+                        term);
 }
 
 void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number) {

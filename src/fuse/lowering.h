@@ -49,7 +49,9 @@ pb_term pb_lower_load(pb_lowering *lowering, pb_placement placement, const pb_tu
 pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t side, pb_type type,
                             const pb_tuple *point);
 
-/* Says what a member is at its own point: this term, or the skeleton's given value `number`. */
+/* Says that an element is this term; or that a member is, at its own point, this term or the
+ * skeleton's given value `number`. */
+void pb_lower_element_as(pb_lowering *lowering, pb_element element, pb_term term);
 void pb_lower_as(pb_lowering *lowering, pb_value value, pb_term term);
 void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number);
 

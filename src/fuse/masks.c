@@ -9,8 +9,7 @@
 #include <math.h>
 
 enum {
-    DEEPEST_MASK = 10,   /* steps above one. The walk visits shared terms again */
-    LOWEST_F16 = -65504, /* the highest of the types' lowest numbers */
+    DEEPEST_MASK = 10, /* steps above one. The walk visits shared terms again */
 };
 
 typedef struct finder {
@@ -46,7 +45,7 @@ static bool hides(const finder *state, pb_term term, pb_index condition) {
     const pb_term_node *node = pb_term_at(state->terms, term);
     double value = node->kind == PB_TERM_CONSTANT ? pb_bits_to_real(node->type, node->bits) : 0;
     pb_index first = pb_index_constant(indices, 0);
-    return value <= LOWEST_F16 &&
+    return value <= PB_LOWEST_F16 &&
            (isinf(value) ||
             (!state->needs_infinity &&
              pb_index_proves_nonnegative(

@@ -141,11 +141,11 @@ static role_kind condition_of(const walker *state, const pb_node *node) {
                : NO_ROLE;
 }
 
-/* The one operand of a map that depends on the key, besides such a test; else -1. */
+/* The one operand of a map that depends on the key, besides a select's condition; else -1. */
 static int32_t keyed_operand(const walker *state, pb_element map) {
     const pb_node *node = node_of(state, map);
     int32_t found = -1;
-    for (int32_t i = condition_of(state, node) || test_of(state, node) == NAN_TEST;
+    for (int32_t i = node->op == PB_SELECT || test_of(state, node) == NAN_TEST;
          i < node->input_count; i++) {
         if (uses_key(state, operand(state, map, i))) {
             if (found >= 0) {
@@ -321,6 +321,23 @@ static const pb_element *find_on_path(const walker *state, pb_value value) {
     return NULL;
 }
 
+/* Whether a select zeroes just the keys that the score's own select hides. They have no weight
+ * anyway, unless the whole row is hidden. */
+static bool repeats_mask(const walker *state, pb_element select, int32_t keyed) {
+    pb_attention *match = state->match;
+    const pb_element *own = pb_find_inside(match, past_casts(state, match->score.value));
+    if (!own || node_of(state, select)->op != PB_SELECT ||
+        !pb_node_is_map(node_of(state, *own), PB_SELECT) || match->rate != 1) {
+        return false;
+    }
+    const pb_value *inputs = node_of(state, *own)->inputs;
+    bool repeats = inputs[0] == node_of(state, select)->inputs[0] &&
+                   pb_tuple_equal(&own->point, &select.point) &&
+                   constant_of(state, inputs[3 - keyed]) <= PB_LOWEST_F16;
+    match->repeated_mask = repeats ? *own : match->repeated_mask;
+    return repeats;
+}
+
 static role role_of_map(walker *state, pb_value value, role from) {
     const pb_node *node = pb_node_at(state->graph, value);
     role next = {{value, from.element.point}, NO_ROLE, from.slope, from.sinks};
@@ -329,7 +346,8 @@ static role role_of_map(walker *state, pb_value value, role from) {
         return next;
     }
     for (int32_t i = 0; i < node->input_count; i++) {
-        if (role_of(state, node->inputs[i]).kind) {
+        if (role_of(state, node->inputs[i]).kind ||
+            (i == 0 && repeats_mask(state, next.element, keyed))) {
             continue;
         }
         if (uses_key(state, operand(state, next.element, i))) {

@@ -31,6 +31,7 @@ SHAPES = {
     "pages": (150,),
 }
 NUMBERS = {"zero": 0, "one": 1, "two": 2, "five": 5, "scale": 0.3, "hidden": -np.inf}
+NUMBERS["lowest"] = -65504
 SIZES = {"last": [-1], "start": [0], "second": [1], "end": [KEYS], "beyond": [KEYS + 1]}
 
 PRODUCT = "kt = Transpose<perm=[0,2,1]>(k); r = MatMul(q, kt);"
@@ -69,6 +70,10 @@ FUSED = {
     "a = Where(n, w, zero); i = Equal(w, hidden); p = Where(i, five, a); y = MatMul(p, v)",
     "widened operands": "a = Cast<to=1>(q); b = Cast<to=1>(k); kt = Transpose<perm=[0,2,1]>(b);"
     "s = MatMul(a, kt); w = Softmax(s); p = CastLike(w, v); y = MatMul(p, v)",
+    "mask repeated on the weights": MASKED + "w = Softmax(s); p = Where(mask, w, zero);"
+    "y = MatMul(p, v)",
+    "mask of the lowest number, repeated": SCORES + "c = Where(mask, lowest, s); w = Softmax(c);"
+    "p = Where(mask, zero, w); y = MatMul(p, v)",
     "scaled operands": "a = Mul(q, scale); b = Div(k, two); kt = Transpose<perm=[0,2,1]>(b);"
     "s = MatMul(a, kt);" + SOFTMAX,
     "scale after the maximum": PRODUCT + "m = ReduceMax(r, last); d = Sub(r, m);"
@@ -93,6 +98,8 @@ UNFUSED = {
     "a = ReduceMax(t, second); b = Div(v, a); y = MatMul(e, b)",
     "NaN replaced before the sum": MASKED + POWERS + "n = IsNaN(e); f = Where(n, zero, e);"
     "t = ReduceSum(f, last); a = Add(t, one); p = Div(f, a); y = MatMul(p, v)",
+    "the opposite mask": MASKED + "w = Softmax(s); a = Where(mask, zero, w); n = IsNaN(a);"
+    "p = Where(n, zero, a); y = MatMul(p, v)",
     "weights masked afterwards": SCORES + "w = Softmax(s); p = Where(mask, w, zero);"
     "y = MatMul(p, v)",
 }
@@ -102,7 +109,7 @@ def make_inputs(kind):
     random = np.random.default_rng(0)
     inputs = {name: random.standard_normal(x).astype(TYPES[kind]) for name, x in SHAPES.items()}
     inputs["mask"] = random.random(SHAPES["mask"]) < 0.6
-    inputs["mask"][5], inputs["mask"][6, :150] = False, False
+    inputs["mask"][5], inputs["mask"][6, :150], inputs["mask"][7] = False, False, True
     inputs["pages"] = random.integers(KEYS, size=SHAPES["pages"])
     return inputs
 

@@ -52,3 +52,15 @@ def test_jax(dtype, tolerance):
     expected = attend(*(x.astype(jnp.float32) for x in inputs))
     np.testing.assert_allclose(np.asarray(program(*inputs), np.float32), expected, atol=tolerance)
     assert program.describe()["targets"][0]["launches"] == 1
+
+
+def test_a_softmax_where_a_mask_holds():
+    def attend(q, k, mask):
+        return jax.nn.softmax(q @ k.T, where=mask) @ k
+
+    random = np.random.default_rng(0)
+    mask = random.random((9, 30)) < np.linspace(0, 1, 9)[:, None]
+    inputs = *(jnp.asarray(random.normal(size=(n, 16))) for n in (9, 30)), jnp.asarray(mask)
+    program = pb.export(attend, inputs)
+    np.testing.assert_allclose(program(*inputs), attend(*inputs), atol=1e-5)
+    assert program.describe()["targets"][0]["launches"] == 1
