@@ -240,6 +240,13 @@ static void scan_takes_its_neighbours(pb_graph *graph) {
     OUTPUT(OP("transpose", NULL, OP("div", NULL, x, sums)));
 }
 
+static void sort_gives_keys_and_positions_to_its_consumers(pb_graph *graph) {
+    pb_value best[2];
+    pb_value x = OP("exp", NULL, INPUT(5, 40));
+    pb_op(graph, "top_k", MODEL_LIST(pb_value, x, pb_scalar(graph, PB_I64, 4)), NULL, best, 2);
+    OUTPUT(OP("mul", NULL, best[0], OP("cast", "to=f32", best[1])));
+}
+
 /* ---- State ---- */
 
 static void cache_is_updated_in_place(pb_graph *graph) {
@@ -384,6 +391,7 @@ int main(void) {
         CASE(chain_of_sliced_windows, "M"),
         CASE(separable_blur_of_convolutions, "M"),
         CASE(scan_takes_its_neighbours, "P"),
+        CASE(sort_gives_keys_and_positions_to_its_consumers, "S"),
         CASE(cache_is_updated_in_place, "UR"),
         CASE(cache_is_updated_in_place_along_any_axis, "UR"),
         CASE(cache_that_is_still_read_is_not, "MUMM="),

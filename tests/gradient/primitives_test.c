@@ -13,6 +13,7 @@ static const char *const graphs[] = {
     REPEATED_PLACES "y = scatter copy x, u, i\n output y\n",
     REPEATED_PLACES "y = scatter mul x, u, i\n output y\n",
     REPEATED_PLACES "y = scatter max x, u, i\n output y\n",
+    "x = input f64[3, 7]\n y = sort x along 1 descending keys window [2, 3]\n output y\n",
     "x = input f64[3, 7]\n y = scan max x along 1\n z = scan min x along 0\n output y\n output z\n",
 
     "c = literal i8[4] {3, -7, 100, 0}\n z = input f64[4]\n s = input f64[4]\n"

@@ -173,10 +173,15 @@ static pb_value parse_transpose(pb_parser *text) {
 static pb_value parse_sort(pb_parser *text, pb_value source) {
     pb_graph *graph = text->graph;
     int32_t axis = parse_along(text);
-    bool descending = pb_scan_accept(&text->in, "descending");
-    pb_node sort = *pb_node_at(graph, pb_node_sort(graph, source, axis, descending));
+    pb_node sort = {.kind = PB_NODE_SORT,
+                    .shape = pb_node_at(graph, source)->shape,
+                    .input_count = 1,
+                    .inputs = &source,
+                    .expression = pb_index_constant(graph->indices, 0),
+                    .axis = axis};
+    sort.descending = pb_scan_accept(&text->in, "descending");
     sort.gives_keys = pb_scan_accept(&text->in, "keys");
-    if (pb_scan_accept(&text->in, "window")) {
+    if (axis < sort.shape.rank && pb_scan_accept(&text->in, "window")) {
         pb_tuple window = parse_shape(text);
         PB_REQUIRE(graph, window.rank == 2, "a sort's window must be [first, count]");
         pb_index end = pb_index_add(graph->indices, window.at[0], window.at[1]);

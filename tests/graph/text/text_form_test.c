@@ -59,8 +59,14 @@ static const char everything[] =
     "\n"
     "entry second\n"
     "v20 = input \"4-bit\" i8[6]\n"
+    "edges = input f32[4, 4]\n"
     "v21 = reduce xor layer.0.w along 0\n"
     "v22 = dequantize v20, v3, v3 from i4\n"
+    "v23 = sort v20 along 0 keys window [1, 4]\n"
+    "v24 = cast v23 to i64\n"
+    "v25 = cast v23 to f32\n"
+    "v26 = suppress edges, v24, v25\n"
+    "output kept = v26\n"
     "output y = v21\n"
     "output z = v22\n";
 
@@ -103,6 +109,10 @@ static void mistakes_give_their_line(void **state) {
                  "a type such as f32, but found 'f33[2]'");
     assert_fails(text_failure("x = input f32[n]"), PB_CORRUPT, "'n' is not declared");
     assert_fails(text_failure("x = input f32[2] 7"), PB_CORRUPT, "the end of the line");
+    assert_fails(text_failure("x = input f32[5]; y = sort x along 0 window [2, 4]"), PB_INVALID,
+                 "ends beyond its axis");
+    assert_fails(text_failure("x = input f32[5]; y = suppress x, x, x"), PB_INVALID,
+                 "boxes [..., n, 4]");
     assert_fails(text_failure("x = input f32[-2]"), PB_INVALID, "negative extent");
     assert_fails(text_failure("x = relu x"), PB_CORRUPT, "a primitive");
     assert_fails(text_failure("x = literal i8[3] {1,;2}"), PB_CORRUPT,
