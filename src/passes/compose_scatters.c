@@ -2,7 +2,8 @@
  *
  * A change to a part of a part, such as `cache[layer][:, position] = row`, arrives as three steps:
  * a view takes the outer part, one scatter changes it, and another puts all of it back. This makes
- * one scatter of them, which writes only what changes. */
+ * one scatter of them, which writes only what changes. Likewise `x[a:b] += y` becomes a scatter
+ * that adds, and one that puts back what is there already is dropped. */
 #include "graph/shorthand.h"
 #include "layout/layout.h"
 #include "passes/index_values.h"
@@ -93,6 +94,9 @@ static pb_value compose(pb_rewrite *rewrite, pb_value original, const pb_node *n
     if (!is_region(graph, &region, updates->shape)) {
         return PB_NONE;
     }
+    if (node->inputs[1] == view(graph, node->inputs[0], updates->shape, region)) {
+        return node->inputs[0];
+    }
     pb_tuple inverse;
     if (pb_invert_view(graph, updates, &inverse)) {
         pb_tuple own = coordinates(graph, updates->shape);
@@ -102,10 +106,16 @@ static pb_value compose(pb_rewrite *rewrite, pb_value original, const pb_node *n
     pb_value changed = pb_node_at(rewrite->from, original)->inputs[1];
     bool is_shared = rewrite->use_counts[changed] > 1 ||
                      rewrite->use_counts[pb_under_views(rewrite->from, changed)] > 1;
+    bool combines = inner->kind == PB_NODE_MAP && pb_scalar_combines(inner->op);
+    if (is_shared || !(combines || inner->kind == PB_NODE_SCATTER) ||
+        inner->inputs[0] != view(graph, node->inputs[0], inner->shape, region)) {
+        return PB_NONE;
+    }
     pb_value_vector indices = {0};
-    if (is_shared || inner->kind != PB_NODE_SCATTER ||
-        inner->inputs[0] != view(graph, node->inputs[0], inner->shape, region) ||
-        !find_indices(graph, inner, node->shape, &region, &indices)) {
+    for (int32_t axis = 0; combines && axis < region.rank; axis++) {
+        PB_PUSH(graph->arena, indices, indexed(graph, inner->shape, region.at[axis]));
+    }
+    if (!combines && !find_indices(graph, inner, node->shape, &region, &indices)) {
         return PB_NONE;
     }
     return pb_node_scatter(graph, inner->op, node->inputs[0], inner->inputs[1], indices.items,

@@ -57,12 +57,18 @@ ARENA_TEST(small_constants_fold) {
 }
 
 #define COMPOSES(text, left) assert_string_equal(after(arena, pb_compose_scatters, text), left)
+#define PUT_ROW(row)                                                                               \
+    "x = input f32[3, 5]; u = input f32[5]; p = view x[1, i0] as [5];" row                         \
+    "; j = literal i64[] {1}; y = scatter copy x, q, j"
 #define PUT_BACK(part, index)                                                                      \
     "x = input f32[3, 4, 5]; u = input f32[1, 5]; i = input \"i<2\" i64[1]; p = view " part ";"    \
     "q = scatter add p, u, i; j = literal i64[] {" index "}; y = scatter copy x, q, j"
 
 ARENA_TEST(a_change_to_a_part_is_one_scatter) {
     COMPOSES(PUT_BACK("x[2, i0, i1] as [4, 5]", "-1"), "view index index scatter");
+    COMPOSES(PUT_ROW("q = add p, u"), "index index scatter");
+    COMPOSES(PUT_ROW("q = sub u, p"), "view sub scatter");
+    COMPOSES(PUT_ROW("q = view x[1, i0] as [5]"), "");
     COMPOSES(PUT_BACK("x[1, i0, i1] as [4, 5]", "2"), "view scatter scatter");
     COMPOSES(PUT_BACK("x[2, 3 - i0, i1] as [4, 5]", "2"), "view scatter scatter");
 }

@@ -32,6 +32,8 @@ def assign_slices(cache, at, rows):
 
 def add_to_a_slice(cache, at, rows):
     cache[:, :, 5:7].add_(rows)
+    cache[:, :, 6:8] *= rows
+    cache[:, :, 1:3] += cache[:, :, 2:4].clone()
 
 
 def change_one_layer(cache, at, rows):
