@@ -96,7 +96,7 @@ static const gpu_case gpu_cases[] = {
      "operand_2"},
 
     {"recurrence in a block",
-     "f32[n,3,8] weight:f32[2,84,8] weight:f32[2,84,21] weight:f32[2,168] "
+     "f32[13,3,8] weight:f32[2,84,8] weight:f32[2,84,21] weight:f32[2,168] "
      "lstm/4:direction=bidirectional",
      "within_block"},
     {"recurrence of any batch", "f16[6,n,8] weight:f16[1,40,8] f16[1,40,40] rnn/3", "within_block"},
