@@ -77,9 +77,8 @@ bool pb_gpu_propose_map(pb_candidates *list, const pb_plan *plan) {
     pb_schedule *schedule = list->schedule;
     const pb_gpu *gpu = pb_gpu_of(schedule);
     pb_axes axes = in_order_of_stores(schedule->indices, plan);
-    int64_t widest = samples_along(&schedule->terms, plan, &axes)
-                         ? 1
-                         : pb_gpu_widest_lanes(schedule, plan, &axes);
+    bool samples = samples_along(&schedule->terms, plan, &axes);
+    int64_t widest = samples ? 1 : pb_gpu_widest_lanes(schedule, plan, &axes);
     int64_t lanes = pb_axes_lanes(schedule->indices, &axes, widest);
 
     /* A compiler spreads plain loads through a hook well enough, but would wait for guarded ones
@@ -103,8 +102,9 @@ bool pb_gpu_propose_map(pb_candidates *list, const pb_plan *plan) {
     if (registers * (double)(lanes * iterations) > FETCH_REGISTERS) {
         iterations = 1;
     }
+    /* Fetching sampled loads would work out and check their subscripts anew for each. */
     chunking chosen = {lanes, iterations, pb_gpu_block_threads(gpu, chunks / iterations),
-                       registers * (double)lanes <= budget};
+                       !samples && registers * (double)lanes <= budget};
     return pb_offer(list, &method, plan, &chosen, 0);
 }
 
