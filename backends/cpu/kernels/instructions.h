@@ -211,6 +211,15 @@ INSTRUCTION(round, X86_ROUND, " $8,", "frintn", __builtin_rint)
 INSTRUCTION(floor, X86_ROUND, " $9,", "frintm", __builtin_floor)
 INSTRUCTION(ceil, X86_ROUND, " $10,", "frintp", __builtin_ceil)
 
+/* x * 2^power, for a whole number. The result may be subnormal or overflow. */
+#if defined(__AVX512VL__)
+#define SCALES_PACKED
+HOOK packed packed_scale(packed x, packed power) {
+    __asm__("vscalefpd %2, %1, %0" : "=v"(x) : "v"(x), "v"(power));
+    return x;
+}
+#endif
+
 /* ---- Narrow integers. Left to themselves, compilers change their widths a lane at a time. ---- */
 
 #if defined(USES_AVX) && WIDTH >= 8

@@ -135,15 +135,19 @@ HOOK packed split_exp(packed x, packed nudge, packed *power) {
     return packed_multiply_add(rest * rest, curve, rest);
 }
 
-/* It scales in two steps, so that the result may be subnormal or overflow. Many processors are slow
- * to underflow, and masked scores would do it in every lane. */
+#if !defined(SCALES_PACKED)
+/* As instructions.h has it, in two steps. */
+HOOK packed packed_scale(packed x, packed power) {
+    packed half = plus_multiple(packed_splat(ROUNDER_F64), power, 0.5) - ROUNDER_F64;
+    return x * two_to_the(half) * two_to_the(power - half);
+}
+#endif
+
+/* Many processors are slow to underflow, and masked scores would do it in every lane. */
 HOOK packed nudged_exp(packed x, packed nudge) {
     packed power;
     packed excess = split_exp(packed_clamp(x, -746, 710), nudge, &power);
-    packed half = plus_multiple(packed_splat(ROUNDER_F64), power, 0.5) - ROUNDER_F64;
-    packed factor = two_to_the(half);
-    return packed_multiply_add(excess, factor, factor) *
-           where_or_zero(x > -746, two_to_the(power - half));
+    return packed_scale(where_or_zero(~(x < -746), excess + 1), power);
 }
 
 HOOK packed packed_exp(packed x) {
