@@ -47,12 +47,14 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
     PB_EACH (target, targets) {
         pb_target_build build = start_target(compilation, target);
 
-        /* Only transforms that this target has kernels for. */
-        const pb_graph *split = pb_split_transforms(graph, target->fourier_bytes);
-        pb_dump_graph(compilation, "split-transforms", split);
+        /* Graph to graph, for this target. */
+        const pb_graph *fitted = pb_split_transforms(graph, target->fourier_bytes);
+        pb_dump_graph(compilation, "split-transforms", fitted);
+        fitted = target->stores_pairs ? pb_interleave_pairs(fitted) : fitted;
+        pb_dump_graph(compilation, "interleave-pairs", fitted);
 
         /* How values lie in memory. */
-        build.graph = pb_choose_formats(split, target);
+        build.graph = pb_choose_formats(fitted, target);
         pb_dump_graph(compilation, "choose-formats", build.graph);
         build.graph = pb_carry_operands(build.graph, target);
         pb_dump_graph(compilation, "carry-operands", build.graph);

@@ -51,6 +51,9 @@ pb_graph *pb_unroll_pairs(const pb_graph *graph);
 /* Writes a reduction over a few gathered elements as a chain of maps. */
 pb_graph *pb_unroll_taps(const pb_graph *graph);
 
+/* Writes a concatenation of two floats along the last axis as a select, if maps compute them. */
+pb_graph *pb_interleave_pairs(const pb_graph *graph);
+
 /* Makes a `dequantize` node of a contraction's operand that spells one out in arithmetic. */
 pb_graph *pb_find_formats(const pb_graph *graph);
 

@@ -49,6 +49,7 @@ const written_case arithmetic_recipes[] = {
     {"fourier/resized", "dft(f32[4,50,1], 128:i64 | onesided=1); slice(dft(f32[4,70,2], 64:i64), [0], [20], [1])"},
     {"fourier/primes", "dft(f32[6,37,2]); dft(f32[3,211,1] | onesided=1)"},
     {"fourier/long", "dft(f64[1,10000,1] | onesided=1); dft(f64[1,5001,2] | inverse=1 onesided=1)"},
+    {"fourier/no-rows", "dft(f32[z,32,1] | onesided=1); dft(f32[z,67,2]); dft(f32[0,8,2])"},
     {"fourier/symbolic", "dft(f32[3,n,2])"},
     {"fourier/frames", "reduce_sum_square(stft(f16[2,2000], 160:i64, hann_window(400:i64 | output_datatype=f16)), [3])"},
 

@@ -17,6 +17,7 @@ typedef struct gpu_case {
 static const gpu_case gpu_cases[] = {
     {"map in wide chunks", "f16[40,64] weight:f16[64] add/2 gelu/1", "LOAD_LANES(f16, 8"},
     {"map of an odd size", "f32[n,3] f32[n,1] mul/2", "ITERATIONS 1"},
+    {"map of interleaved pairs", "f32[n,8,1] exp/1 @0 neg/1 concat/2:axis=2", "STORE_LANES(f32, 2"},
     {"transpose in squares", "f16[3,72,40] transpose/1:perm=0,2,1 relu/1", "SQUARE_HEIGHT 8"},
     {"transpose of odd sizes", "f32[n,35] transpose/1", "SQUARE_HEIGHT 1"},
 

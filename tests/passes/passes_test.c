@@ -337,6 +337,16 @@ ARENA_TEST(reductions_of_pairs_unroll) {
                         "reduce");
 }
 
+ARENA_TEST(pairs_interleave_unless_they_are_an_epilogue) {
+    assert_string_equal(after(arena, pb_interleave_pairs,
+                              "a = input f32[5, 1]; b = neg a; y = concat a, b along 1"),
+                        "neg index eq view view select");
+    assert_string_equal(after(arena, pb_interleave_pairs,
+                              "x = input f32[5, 1, 3]; a = reduce add x along 2; b = neg a;"
+                              "y = concat a, b along 1"),
+                        "reduce neg concat");
+}
+
 ARENA_TEST(only_what_is_read_is_computed) {
     TRIMS("y = view q[0, i0] as [8]", "f32[1, 8]");
     TRIMS("y = view q[n - 1, i0 + 2] as [3]", "f32[1, 8]");
@@ -416,6 +426,7 @@ int main(void) {
         cmocka_unit_test(padded_codes_change_sign_with_their_padding),
         cmocka_unit_test(projections_of_one_value_merge),
         cmocka_unit_test(reductions_of_pairs_unroll),
+        cmocka_unit_test(pairs_interleave_unless_they_are_an_epilogue),
         cmocka_unit_test(only_what_is_read_is_computed),
         cmocka_unit_test(rewriting_keeps_entries_blocks_and_effects),
         cmocka_unit_test(a_slice_of_a_sort_is_a_window),

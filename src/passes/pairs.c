@@ -1,5 +1,8 @@
-/* A reduction over two elements that were just put side by side, such as the squares of a complex
- * number's parts, is one operation on the two. As that, it fuses into whatever computes them. */
+/* Two passes for a concatenation of two elements, such as a complex number's parts.
+ *
+ * A reduction over it is one operation on the two, which fuses into whatever computes them. And
+ * where each would take a kernel that writes every other element, it is one map that chooses. */
+#include "layout/layout.h"
 #include "ops/tensor.h"
 #include "passes/passes.h"
 #include "passes/rewrite.h"
@@ -55,4 +58,42 @@ static pb_value unroll(pb_rewrite *rewrite, pb_value original, const pb_node *no
 
 pb_graph *pb_unroll_pairs(const pb_graph *graph) {
     return pb_rewrite_graph(graph->arena, graph->indices, graph, unroll, NULL);
+}
+
+/* By value: whether it can be in the epilogue of a kernel that is no map. */
+static bool *find_epilogues(const pb_graph *graph) {
+    bool *is_epilogue = PB_NEW(graph->arena, bool, graph->nodes.count);
+    for (pb_value value = 1; value < graph->nodes.count; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        bool passes_on = node->kind == PB_NODE_MAP || (node->kind == PB_NODE_VIEW &&
+                                                       pb_invert_view(graph, node, &(pb_tuple){0}));
+        is_epilogue[value] = node->kind >= PB_NODE_REDUCE && node->kind <= PB_NODE_CONTRACT;
+        for (int32_t i = 0; passes_on && i < node->input_count; i++) {
+            is_epilogue[value] |= is_epilogue[node->inputs[i]];
+        }
+    }
+    return is_epilogue;
+}
+
+static pb_value choose_part(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
+    pb_graph *graph = rewrite->to;
+    int32_t last = node->shape.rank - 1;
+    if (node->kind != PB_NODE_CONCAT || !pb_type_is(node->type, PB_FLOAT) ||
+        rewrite->is_constant[original] || node->input_count != 2 || node->axis != last ||
+        !is_fixed_at(graph, node->shape.at[last], 2) ||
+        !is_fixed_at(graph, extent_of(graph, node->inputs[0], last), 1)) {
+        return PB_NONE;
+    }
+    rewrite->state = rewrite->state ? rewrite->state : find_epilogues(rewrite->from);
+    const bool *is_epilogue = rewrite->state;
+    const pb_value *parts = pb_node_at(rewrite->from, original)->inputs;
+    if (is_epilogue[parts[0]] || is_epilogue[parts[1]]) {
+        return PB_NONE;
+    }
+    pb_value is_first = is_zero(graph, positions(graph, node->shape, last));
+    return choose(graph, is_first, node->inputs[0], node->inputs[1]);
+}
+
+pb_graph *pb_interleave_pairs(const pb_graph *graph) {
+    return pb_rewrite_graph(graph->arena, graph->indices, graph, choose_part, NULL);
 }
