@@ -81,6 +81,24 @@ def test_sizes_that_change():
         assert_close(parts(compiled(x)), parts(torch.fft.rfft(x) * 2))
 
 
+def test_complex_arguments_and_state():
+    turns = ARGUMENTS["w"][0].clone()
+
+    def rotate(z):
+        turns.mul_(1j)
+        z[1:].add_(1j)
+        return z * turns
+
+    for make in torch.clone, lambda z: z.clone().conj(), lambda z: z.repeat(2, 2)[::2, 3:9]:
+        before = turns.clone()
+        outcomes = []
+        for function in pb.jit(rotate), rotate:
+            turns.copy_(before)
+            z = make(ARGUMENTS["z"])
+            outcomes.append(parts([function(z), z, turns.clone()]))
+        assert_close(*outcomes)
+
+
 def test_gradients():
     def loss(x, z):
         return (torch.fft.irfft(torch.fft.rfft(x) * z[:, :4]) ** 2).sum() + torch.fft.fft(
