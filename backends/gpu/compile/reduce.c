@@ -298,9 +298,10 @@ static void write_with_results(pb_kernel *kernel, const layout *chosen, pb_hook 
 }
 
 static void write_operands(pb_kernel *kernel, const layout *chosen, pb_hook hook) {
-    pb_index iterations =
-        pb_index_ceiling_div(kernel->indices, chunks_of(kernel->indices, kernel->plan, chosen),
-                             chosen->group * chosen->splits);
+    /* Launches that share a row wait for memory, so they can compensate as if they did not. */
+    int64_t sharers = chosen->group * (chosen->in_cluster ? chosen->splits : 1);
+    pb_index iterations = pb_index_ceiling_div(
+        kernel->indices, chunks_of(kernel->indices, kernel->plan, chosen), sharers);
     pb_text list = {.arena = kernel->arena};
     for (int32_t first = 0, end; first < kernel->plan->reductions.count; first = end) {
         end = end_of_sweep(kernel->terms, kernel->plan, first);
