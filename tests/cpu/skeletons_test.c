@@ -68,7 +68,7 @@ static const example examples[] = {
     {"matmul", "f64[17,30] =f64[30,19]", "", 1},
     {"matmul", "i32[17,30] i32[30,19]", "", 1},
     {"gemm", "f32[45,23] f32[29,45]", "transA=1 transB=1", 1},
-    {"conv", "f32[2,3,23,23] =f32[16,3,7,7]", "strides=2,2 pads=3,3,3,3", 2, "relu"},
+    {"conv", "f32[2,3,23,23] =f32[24,3,7,7]", "strides=2,2 pads=3,3,3,3", 2, "relu"},
     {"conv", "f32[1,500,7,7] =f32[30,500,3,3]", "strides=2,2 pads=1,1,1,1", 2},
     {"conv", "f32[1,32,n] f32[12,16,5]", "group=2 dilations=2 pads=4,4"},
 

@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
@@ -112,6 +113,8 @@ class Frontend:
 
 
 def _package_of(item: Any) -> str | None:
+    if inspect.isroutine(item):  # PyTorch 2.11's Dynamo fails on their classes
+        return None
     packages = (base.__module__.partition(".")[0] for base in type(item).__mro__)
     return next((_PACKAGES[name] for name in packages if name in _PACKAGES), None)
 

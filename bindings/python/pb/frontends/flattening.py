@@ -14,7 +14,8 @@ from .reach import Reach
 
 
 class _State(threading.local):
-    depth = 0
+    def __init__(self) -> None:
+        self.depth = 0  # PyTorch 2.11's Dynamo would read the class's attribute, if it had one
 
     def __enter__(self) -> None:
         self.depth += 1

@@ -30,8 +30,13 @@ def _from_pairs(pairs: Tensor) -> Tensor:
 
 
 def _spread_out(x: Tensor, strides: Sequence[int], offset: int) -> Tensor:
-    last = offset + sum((size - 1) * step for size, step in zip(x.shape, strides, strict=True))
-    return x.new_empty(max(last + 1, 0)).as_strided(x.shape, strides, offset).copy_(x).detach()
+    """A trace may give strides under which different elements would share memory."""
+    reach = 0
+    for step, size in sorted(zip(strides, x.shape, strict=True)):
+        if size > 1 and step <= reach:
+            return x
+        reach += max(size - 1, 0) * step
+    return x.new_empty(offset + reach + 1).as_strided(x.shape, strides, offset).copy_(x).detach()
 
 
 class _Builder:
