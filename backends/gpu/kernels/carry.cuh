@@ -14,8 +14,10 @@ HOOK lanes<ELEMENT, count> preceded(const lanes<ELEMENT, width> &before,
 
 /* The total of the parts so far. A sum of floats also keeps what rounding has taken from that. */
 template <int width> struct carry_of {
-    lanes<ELEMENT, width> total = splat<width>((ELEMENT)IDENTITY);
-    lanes<ELEMENT, width> lost = total;
+    lanes<ELEMENT, width> total, lost;
+
+    HOOK carry_of() : total(splat<width>((ELEMENT)IDENTITY)), lost(total) {
+    }
 
     template <int count> HOOK lanes<ELEMENT, count> apply(lanes<ELEMENT, count> values) const {
         return preceded(total, IS_COMPENSATED ? preceded(lost, values) : values);

@@ -117,7 +117,8 @@ HOOK void carry_into(const arguments *a, index_t unit, int split, carry &bundles
     for (int bundle = 0; bundle < split / BUNDLE_SPLITS; bundle++) {
         bundles.advance(posted(1, bundle));
     }
-    rest = {posted(1, split / BUNDLE_SPLITS), posted(0, split / BUNDLE_SPLITS)};
+    rest.total = posted(1, split / BUNDLE_SPLITS);
+    rest.lost = posted(0, split / BUNDLE_SPLITS);
     sync_block();
 }
 #endif

@@ -9,23 +9,36 @@ static pb_value flattened(pb_graph *graph, pb_value x) {
     return reshape(graph, x, TUPLE(size_of(graph, x)));
 }
 
-/* How many are true up to each position, less one. */
-static pb_value slots_of(pb_graph *graph, pb_value mask) {
-    return plus(graph, pb_node_scan(graph, PB_ADD, cast(graph, mask, PB_I64), 0), -1);
+/* The mask as ones and zeros, in the narrowest type that can count them. */
+static pb_value ones_of(pb_graph *graph, pb_value mask) {
+    bool is_short = pb_index_at(graph->indices, extent_of(graph, mask, 0))->high <= INT32_MAX;
+    return cast(graph, mask, is_short ? PB_I32 : PB_I64);
 }
 
-/* Each writes itself at its slot; the others write 0 to one spare slot at the end. As a maximum,
- * that needs no order. */
+/* How many are true up to and including each position. */
+static pb_value counts_so_far(pb_graph *graph, pb_value mask) {
+    return pb_node_scan(graph, PB_ADD, ones_of(graph, mask), 0);
+}
+
+/* A position's slot is the number of true ones before it. It writes itself there if it is true, and
+ * otherwise 0. As a maximum, that needs no order and no branch. */
 pb_value pb_true_positions(pb_graph *graph, pb_value mask, pb_index bound) {
+    pb_index_pool *indices = graph->indices;
+    pb_value ones = ones_of(graph, mask);
+    pb_type type = type_of(graph, ones);
+    pb_value counts = counts_so_far(graph, mask);
+    pb_index length = extent_of(graph, mask, 0);
+    pb_index one_or_none = pb_index_min(indices, length, fixed(graph, 1));
+    pb_value last =
+        pb_node_slice(graph, counts, 0, pb_index_sub(indices, length, one_or_none), one_or_none);
     pb_index count =
-        pb_add_size(graph, reduce(graph, PB_ADD, cast(graph, mask, PB_I64), axis_bit(0)), bound);
-    pb_value slots =
-        choose(graph, mask, slots_of(graph, mask), pb_size_value(graph, bound, PB_I64));
-    pb_value empty = filled(graph, PB_I64, TUPLE(pb_index_plus(graph->indices, bound, 1)), 0);
-    pb_value own = positions(graph, shape_of(graph, mask), 0);
-    pb_value updates = choose(graph, mask, own, number(graph, own, 0));
-    pb_value list = pb_node_scatter(graph, PB_MAX, empty, updates, &slots, 1);
-    return pb_node_slice(graph, list, 0, fixed(graph, 0), count);
+        pb_add_size(graph, reduce(graph, PB_ADD, cast(graph, last, PB_I64), axis_bit(0)), bound);
+
+    pb_value slots = cast(graph, subtract(graph, counts, ones), PB_I64);
+    pb_value own = cast(graph, positions(graph, TUPLE(length), 0), type);
+    pb_value empty = filled(graph, type, TUPLE(pb_index_plus(indices, count, 1)), 0);
+    pb_value list = pb_node_scatter(graph, PB_MAX, empty, multiply(graph, own, ones), &slots, 1);
+    return cast(graph, pb_node_slice(graph, list, 0, fixed(graph, 0), count), PB_I64);
 }
 
 pb_value pb_coordinate_of(pb_graph *graph, pb_value flat, pb_tuple shape, int32_t axis) {
@@ -116,8 +129,9 @@ OP(unique) {
     pb_value starts = pb_true_positions(graph, is_start, count);
     pb_value firsts = pb_take(graph, order, starts, 0);
     pb_value counts = run_lengths(graph, starts, count);
-    pb_value inverse = pb_node_scatter(graph, PB_COPY, filled(graph, PB_I64, TUPLE(count), 0),
-                                       slots_of(graph, is_start), &order, 1);
+    pb_value runs = plus(graph, cast(graph, counts_so_far(graph, is_start), PB_I64), -1);
+    pb_value inverse =
+        pb_node_scatter(graph, PB_COPY, filled(graph, PB_I64, TUPLE(count), 0), runs, &order, 1);
     if (!pb_call_flag(call, "sorted")) {
         pb_value by_appearance = pb_node_sort(graph, firsts, 0, false);
         firsts = pb_take(graph, firsts, by_appearance, 0);
