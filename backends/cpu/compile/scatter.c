@@ -18,6 +18,23 @@ enum {
     MOST_PIECES = 32,        /* each is a term of the last launch */
 };
 
+/* Whether neighbours in the data take their updates from the same index. */
+static bool has_dense_slices(pb_schedule *schedule, const pb_plan *plan) {
+    pb_axes slice = pb_scatter_rows_of(schedule, plan).slice;
+    bool found = false;
+    for (int32_t axis = 0; axis < slice.extents.rank; axis++) {
+        pb_axes single = pb_axes_slice(&slice, axis, 1);
+        found |= pb_runs_along(schedule->indices, plan->stores.items[0].offset, &single);
+    }
+    return found;
+}
+
+/* The rows, with slices that are not dense counted as batch. */
+static pb_scatter_rows rows_for_lanes(pb_schedule *schedule, const pb_plan *plan) {
+    return has_dense_slices(schedule, plan) ? pb_scatter_rows_of(schedule, plan)
+                                            : (pb_scatter_rows){plan->rows};
+}
+
 /* ---- Sorted by place ---- */
 
 /* The lanes run along that one of a slice's axes. */
@@ -148,7 +165,7 @@ static void fold_copies(pb_selection *selection, const pb_plan *plan, const copi
 static void expand_copies(pb_selection *selection, const pb_plan *plan, const void *settings) {
     pb_schedule *schedule = selection->schedule;
     pb_index_pool *indices = schedule->indices;
-    pb_scatter_rows rows = pb_scatter_rows_of(schedule, plan);
+    pb_scatter_rows rows = rows_for_lanes(schedule, plan);
     pb_axes places = pb_axes_join(indices, &rows.batch, &plan->columns);
     copies own = {.type = pb_type_widened(pb_scatter_sum_type(schedule, plan)),
                   .elements = pb_axes_join(indices, &places, &rows.slice),
@@ -174,7 +191,7 @@ static const pb_method in_copies = {"private-copies", PB_WITH_SETTINGS(copying),
 bool pb_cpu_propose_scatter(pb_candidates *list, const pb_plan *plan) {
     pb_schedule *schedule = list->schedule;
     pb_index_pool *indices = schedule->indices;
-    pb_scatter_rows rows = pb_scatter_rows_of(schedule, plan);
+    pb_scatter_rows rows = rows_for_lanes(schedule, plan);
     int64_t slice = pb_axes_planned(indices, &rows.slice);
     int64_t updates = pb_axes_typical(indices, &plan->inner);
     int64_t places = pb_axes_planned(indices, &plan->columns);
