@@ -39,10 +39,6 @@ def _require(condition: Tensor, message: str) -> None:
     aten._assert_async.msg(condition.all(), message)
 
 
-def _check_indices(x: Tensor, dim: int, index: Tensor, *rest: Any, **named: Any) -> None:
-    _require(index >= 0, "an index is negative")
-
-
 def _check_probabilities(x: Tensor, target: Tensor, *rest: Any, **named: Any) -> None:
     for each, name in (x, "input"), (target, "target"):
         _require((each >= 0) & (each <= 1), f"all elements of {name} should be between 0 and 1")
@@ -54,7 +50,6 @@ def _check_labels(x: Tensor, target: Tensor, *rest: Any, **named: Any) -> None:
 
 # What the ops reject, but their decompositions let through.
 _CHECKS: dict[Any, Callable[..., None]] = {
-    aten.index_add.default: _check_indices,
     aten.binary_cross_entropy.default: _check_probabilities,
     aten.multilabel_margin_loss_forward.default: _check_labels,
 }
@@ -71,8 +66,14 @@ def _mended(op: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
             start, end = (x.long() if torch.is_tensor(x) else math.trunc(x) for x in (start, end))
         return rule(start, end, *rest, dtype=dtype, **named)
 
+    def from_the_start(x: Tensor, dim: int, index: Tensor, *rest: Any, **named: Any) -> Any:
+        """index_add rejects a negative index, so that goes out of range."""
+        return rule(x, dim, torch.where(index < 0, 2**63 - 1, index.long()), *rest, **named)
+
     if op in _CHECKS:
         return checked
+    if op is aten.index_add.default:
+        return from_the_start
     return from_whole_ends if getattr(op, "overloadpacket", None) is aten.linspace else rule
 
 
