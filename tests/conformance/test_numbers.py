@@ -178,6 +178,22 @@ def test_a_long_scatter_keeps_its_digits(run, architecture, dtype, count):
     np.testing.assert_allclose(y, [count * float(x[0]), 0], rtol=np.finfo(dtype).eps)
 
 
+@everywhere
+@pytest.mark.parametrize("places, repeats", [(12, 1), (12, 3000), (9000, 600)])
+def test_a_scatter_adds_numbers_of_any_size(run, architecture, places, repeats):
+    inf, nan, least = np.inf, np.nan, 2.0**-149
+    pairs = [(inf, 1), (-inf, -inf), (inf, -inf), (1, nan), (-nan, inf), (least, 2 * least)]
+    pairs += [(2.0**110, -(2.0**109)), (2.0**-120, -(2.0**-127)), (3, -3), (3e38, 3e38), (0, 0)]
+    x = np.tile(np.float32(pairs).ravel(), repeats)
+    at = np.tile(np.arange(len(pairs)).repeat(2), repeats)
+    start = np.zeros(places, np.float32)
+    start[-1] = -0.0
+    y = run(architecture, "y = scatter add start, x, at; output y", start=start, x=x, at=at)["y"]
+    with np.errstate(invalid="ignore", over="ignore"):
+        np.testing.assert_array_equal(y, np.float32(np.bincount(at, x, places)))
+    assert np.signbit(y[-1])
+
+
 @pytest.mark.parametrize("odd", [np.nan, np.inf, -3e38])
 def test_winograd_keeps_an_odd_value_in_its_windows(run, tmp_path, odd):
     x = normal(30, 30, 80)

@@ -10,7 +10,7 @@ typedef struct gpu_case {
     const char *sign; /* text that one of its kernels must have on sm_80, which shows the path */
 } gpu_case;
 
-/* Of data with nine rows. */
+/* Into the first nine rows of the data. */
 #define SCATTER(data, indices, updates, reduction)                                                 \
     data " " indices " 9:i64 mod/2 " updates " scatter_nd/3:reduction=" reduction
 
@@ -29,10 +29,25 @@ static const gpu_case gpu_cases[] = {
 
     {"scatter in order", SCATTER("f32[9,40]", "i64[3,1]", "f32[3,40]", "mul"), "store_step"},
     {"scatter with atomics", SCATTER("f32[9,3]", "i64[99,1]", "f32[99,3]", "max"), "IS_GREATEST 1"},
-    {"scatter of the last updates", SCATTER("f16[9,8]", "i64[n,1]", "f16[n,8]", "none"), "POINTS"},
-    {"scatter in segments", SCATTER("bf16[9,16]", "i64[70,1]", "bf16[70,16]", "add"), "LEVELS 0"},
+    {"scatter with several atomics each",
+     SCATTER("i32[9,700]", "i64[801,1]", "i32[801,700]", "add"), "ITEMS 4"},
+    {"scatter of the last updates", SCATTER("f16[9,80]", "i64[n,1]", "f16[n,80]", "none"),
+     "IS_GREATEST 1"},
+    {"scatter in segments", SCATTER("bf16[9,160]", "i64[70,1]", "bf16[70,160]", "add"), "LEVELS 0"},
     {"scatter in long segments", SCATTER("f64[9,2]", "i64[30000,1]", "f64[30000,2]", "add"),
      "LEVEL 2"},
+    {"scatter in bins", SCATTER("bf16[9,16]", "i64[70,1]", "bf16[70,16]", "add"), "PIECES 1"},
+    {"scatter in short rows",
+     "f32[37,20] i64[37,30] 20:i64 mod/2 f32[37,30] scatter_elements/3:axis=1;reduction=add",
+     "GROUP_THREADS 8"},
+    {"scatter in pieces", SCATTER("i64[9]", "i64[9001,1]", "i64[9001]", "add"), "FOLDS 1"},
+    {"scatter in buckets",
+     "f32[6000] i64[3000] 97:i64 mul/2 6000:i64 mod/2 f32[3000] scatter_elements/3:reduction=add",
+     "CARRIES_UPDATES 1"},
+    {"scatter in a bucket that is cut", SCATTER("f32[4000,6]", "i64[9000,1]", "f32[9000,6]", "add"),
+     "FOLDS 1"},
+    {"scatter of the last updates in buckets",
+     SCATTER("i8[20000]", "i64[30000,1]", "i8[30000]", "none"), "REPLACES 1"},
 
     {"layer norm", "f16[9,384] weight:f16[384] weight:f16[384] layer_normalization/3",
      "KEEPS_LOADS 1"},

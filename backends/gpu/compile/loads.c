@@ -50,6 +50,12 @@ double pb_gpu_bytes_along(pb_schedule *schedule, pb_term_vector roots, const pb_
     return bytes;
 }
 
+bool pb_gpu_lies_along(pb_schedule *schedule, pb_term_vector roots, const pb_axes *axes,
+                       const pb_axes *other) {
+    return pb_gpu_bytes_along(schedule, roots, axes, other) >
+           pb_gpu_bytes_along(schedule, roots, other, axes);
+}
+
 bool pb_gpu_is_early(pb_schedule *schedule, pb_term term) {
     const pb_storage_info *storages = schedule->storages.items;
     pb_term_vector all = pb_term_closure(&schedule->terms, &term, 1);
@@ -107,6 +113,18 @@ pb_term_vector pb_gpu_sure_loads(pb_schedule *schedule, pb_term_vector roots,
 
 pb_term_vector pb_gpu_store_loads(pb_schedule *schedule, pb_store_vector stores) {
     return pb_gpu_sure_loads(schedule, (pb_term_vector){0}, stores);
+}
+
+pb_term_vector pb_gpu_subscript_loads(pb_schedule *schedule, const pb_index *offsets,
+                                      int32_t count) {
+    pb_term_vector positions = {0};
+    for (int32_t i = 0; i < count; i++) {
+        pb_index_subscripts(&schedule->terms, offsets[i], &positions);
+    }
+    PB_EACH (position, positions) {
+        *position = pb_term_at(&schedule->terms, *position)->operands[0];
+    }
+    return pb_gpu_sure_loads(schedule, positions, (pb_store_vector){0});
 }
 
 double pb_gpu_load_registers(pb_schedule *schedule, pb_term_vector loads) {

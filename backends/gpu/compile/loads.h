@@ -14,6 +14,10 @@ int64_t pb_gpu_lanes(pb_schedule *schedule, const pb_plan *plan, const pb_axes *
 double pb_gpu_bytes_along(pb_schedule *schedule, pb_term_vector roots, const pb_axes *axes,
                           const pb_axes *other);
 
+/* Whether more of those bytes lie along `axes` than along `other`. */
+bool pb_gpu_lies_along(pb_schedule *schedule, pb_term_vector roots, const pb_axes *axes,
+                       const pb_axes *other);
+
 /* Whether a term may be evaluated before the kernel's predecessors have ended. */
 bool pb_gpu_is_early(pb_schedule *schedule, pb_term term);
 
@@ -22,6 +26,11 @@ bool pb_gpu_is_early(pb_schedule *schedule, pb_term term);
 pb_term_vector pb_gpu_sure_loads(pb_schedule *schedule, pb_term_vector roots,
                                  pb_store_vector stores);
 pb_term_vector pb_gpu_store_loads(pb_schedule *schedule, pb_store_vector stores);
+
+/* Those of the subscripts in some offsets. Checking one may store a fault, which no load can pass.
+ */
+pb_term_vector pb_gpu_subscript_loads(pb_schedule *schedule, const pb_index *offsets,
+                                      int32_t count);
 
 /* The registers that one lane of each takes. */
 double pb_gpu_load_registers(pb_schedule *schedule, pb_term_vector loads);

@@ -15,7 +15,6 @@ bool pb_gpu_propose_reduction(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_scan(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_scattered_results(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_scatter(pb_candidates *list, const pb_plan *plan);
-bool pb_gpu_propose_segments(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_packed_dot(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_contraction(pb_candidates *list, const pb_plan *plan); /* costs are cycles */
 bool pb_gpu_propose_gates(pb_candidates *list, const pb_plan *plan);
@@ -40,7 +39,6 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
     {PB_PLAN_CONTRACT, pb_gpu_propose_planar},                                                 \
     {PB_PLAN_CONTRACT, pb_gpu_propose_scattered_results},                                      \
     {PB_PLAN_SCATTER, pb_gpu_propose_scatter},                                                 \
-    {PB_PLAN_SCATTER, pb_gpu_propose_segments},                                                \
     {PB_PLAN_CONTRACT, pb_gpu_propose_packed_dot},                                             \
     {PB_PLAN_CONTRACT, pb_gpu_propose_contraction},                                            \
     {PB_PLAN_GATES, pb_gpu_propose_gates},                                                     \

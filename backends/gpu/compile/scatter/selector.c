@@ -1,16 +1,20 @@
-/* The methods for scatters that need no sort: in order, where a thread has few updates or there are
- * rows for every thread; and with atomics, where the order makes no difference. */
-#include "select/scatter.h"
+/* Chooses among the methods for scatters, and has the simplest: in order, where a thread has few
+ * updates or there are rows for every thread; and with atomics, where the order makes no
+ * difference. */
 #include "gpu/compile/emit.h"
+#include "gpu/compile/loads.h"
 #include "gpu/compile/machine.h"
+#include "gpu/compile/scatter/methods.h"
 #include "gpu/compile/selectors.h"
+#include "select/scatter.h"
 
 enum {
     /* Each step in order waits for memory. So many take about as long as another method's launches.
      */
     MOST_STEPS = 8,
-    /* Sums that meet at one address more often than this, on average, are sooner sorted. */
+    /* Sums that meet at one address more often than this, on average, are sooner added in bins. */
     MOST_CONTENDERS = 256,
+    MOST_ITEMS = 4, /* of a thread that applies atomics, whose loads are in flight together */
 };
 
 /* All of a scatter's points, with neighbours in memory last. */
@@ -22,7 +26,7 @@ static pb_axes points_of(pb_schedule *schedule, const pb_plan *plan) {
 
 /* ---- With atomics ---- */
 
-PB_SETTINGS(atomics, threads);
+PB_SETTINGS(atomics, threads, items);
 
 static void emit_atomics(pb_kernel *kernel, const void *settings) {
     const atomics *chosen = settings;
@@ -39,6 +43,8 @@ static void emit_atomics(pb_kernel *kernel, const void *settings) {
     hook.name = "target";
     hook.result = pb_term_guard(terms, step.guard, pb_term_index(terms, step.offset),
                                 pb_term_constant(terms, PB_I64, (pb_bits)-1));
+    pb_gpu_fetch(kernel, "TARGET_LOADS", &hook,
+                 pb_gpu_subscript_loads(kernel->schedule, &step.offset, 1));
     pb_kernel_hook(kernel, &hook);
 
     pb_index count = pb_axes_size(kernel->indices, &points);
@@ -48,8 +54,10 @@ static void emit_atomics(pb_kernel *kernel, const void *settings) {
     pb_kernel_constant(kernel, "IS_FLOAT", pb_type_is(type, PB_FLOAT));
     pb_kernel_constant(kernel, "IS_SUM", updates->combiner == PB_ADD);
     pb_kernel_constant(kernel, "IS_GREATEST", updates->combiner == PB_MAX);
+    pb_kernel_constant(kernel, "ITEMS", chosen->items);
     pb_kernel_size(kernel, "POINTS", count);
-    pb_gpu_finish(kernel, "gpu/kernels/atomic.cu", pb_kernel_cover(kernel, count, chosen->threads),
+    pb_gpu_finish(kernel, "gpu/kernels/scatter/atomic.cu",
+                  pb_kernel_cover(kernel, count, chosen->threads * chosen->items),
                   (pb_gpu_block){chosen->threads});
 }
 
@@ -138,13 +146,25 @@ bool pb_gpu_propose_scatter(pb_candidates *list, const pb_plan *plan) {
         return pb_propose(list, pb_scatter_in_order(schedule, &unordered));
     }
     if (plan->inner.extents.rank > 0 && suits_atomics(schedule, plan)) {
-        atomics chosen = {pb_gpu_block_threads(pb_gpu_of(schedule), rows * steps)};
+        atomics chosen = {
+            pb_gpu_block_threads(pb_gpu_of(schedule), rows * steps),
+            rows * steps / MOST_ITEMS >= schedule->target->filling_threads ? MOST_ITEMS : 1};
         return pb_offer(list, &with_atomics, plan, &chosen, 0);
     }
-    if ((steps <= MOST_STEPS || rows >= schedule->target->filling_threads / 2) &&
-        !pb_scatter_needs_wider_sums(schedule, plan)) {
+    bool may_step = !pb_scatter_needs_wider_sums(schedule, plan);
+    bool has_many_rows = rows >= schedule->target->filling_threads / 2;
+    pb_term_vector loaded = pb_reduced_terms(schedule->arena, plan);
+    PB_PUSH(schedule->arena, loaded, plan->operands[0].term);
+    bool steps_well =
+        steps <= MOST_STEPS ||
+        (has_many_rows && pb_gpu_lies_along(schedule, loaded, &plan->rows, &plan->inner));
+    if (!(may_step && steps_well) && pb_gpu_offer_bins(list, plan)) {
+        return true;
+    }
+    if (may_step && (steps_well || has_many_rows)) {
         return pb_propose(list, pb_scatter_in_order(schedule, plan));
     }
-    return plan->reductions.items[0].combiner == PB_COPY &&
-           pb_offer(list, &by_winners, plan, NULL, 0);
+    return plan->reductions.items[0].combiner == PB_COPY
+               ? pb_offer(list, &by_winners, plan, NULL, 0)
+               : pb_gpu_offer_segments(list, plan);
 }

@@ -1,5 +1,6 @@
 /* The skeleton for a scatter whose combiner gives the same bits in any order: a sum of integers, a
- * maximum or a minimum. Each thread applies one of the POINTS by an atomic instruction. */
+ * maximum or a minimum. Each thread applies ITEMS of the POINTS by atomic instructions. */
+#include "gpu/kernels/fetched.cuh"
 
 template <bool is_greatest, typename T> HOOK void atomic_extreme(T *element, T update) {
     is_greatest ? atomic_max(element, update) : atomic_min(element, update);
@@ -27,23 +28,7 @@ template <bool is_greatest> HOOK void atomic_extreme(f64 *element, f64 update) {
     atomic_float_extreme<is_greatest, i64, u64>(element, update);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-    KERNEL(const __grid_constant__ arguments given) {
-    const arguments held = given;
-    const arguments *a = &held;
-    /* Backwards, since the greatest are often the last, and then the rest change nothing. */
-    index_t point = POINTS - 1 - ((index_t)block_id(0) * THREADS + thread_id());
-
-    start_in_order(IS_SMALL);
-    if (point < 0) {
-        return;
-    }
-    i64 offset = target(a, point);
-    ELEMENT update = load_update(a, point);
-    if (offset < 0) {
-        return;
-    }
-    ELEMENT *element = a->data + offset;
+HOOK void apply(ELEMENT *element, ELEMENT update) {
 #if IS_SUM
     atomic_add((UNSIGNED *)element, (UNSIGNED)update);
 #else
@@ -56,4 +41,30 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         atomic_extreme<IS_GREATEST>(element, update);
     }
 #endif
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS)
+    KERNEL(const __grid_constant__ arguments given) {
+    const arguments held = given;
+    const arguments *a = &held;
+    /* Backwards, since the greatest are often the last, and then the rest change nothing. */
+    const index_t last = POINTS - 1 - ((index_t)block_id(0) * ITEMS * THREADS + thread_id());
+    start_in_order(IS_SMALL);
+
+    TARGET_LOADS loads[ITEMS];
+    ELEMENT updates[ITEMS];
+    UNROLL
+    for (int item = 0; item < ITEMS; item++) {
+        const index_t point = larger(last - item * THREADS, 0);
+        loads[item].fetch<EARLY_AND_LATE>(a, point);
+        updates[item] = load_update(a, point);
+    }
+    UNROLL
+    for (int item = 0; item < ITEMS; item++) {
+        const index_t point = last - item * THREADS;
+        const i64 offset = point < 0 ? -1 : loads[item].call<target>(a, point);
+        if (offset >= 0) {
+            apply(a->data + offset, updates[item]);
+        }
+    }
 }

@@ -9,6 +9,8 @@
 
 typedef lanes<ELEMENT, CHUNK_LANES> values;
 
+#define EACH_ITEM UNROLL for (int item = 0; item < IN_FLIGHT; item++)
+
 /* The updates that one entry stands for. */
 HOOK constexpr index_t span(int level) {
     return level == 0 ? 1 : FAN * span(level - 1);
@@ -33,13 +35,25 @@ struct worker {
     }
 #endif
 
-    template <int level> HOOK values entry(index_t at) const {
+    /* Each load that another depends on is made for all of them first. */
+    template <int level> HOOK void load_entries(const index_t *at, values *loaded) const {
+        if constexpr (level == 0) {
+            index_t numbers[IN_FLIGHT];
+            UPDATE_LOADS loads[IN_FLIGHT];
+            EACH_ITEM {
+                numbers[item] = a->numbers[batch * UPDATES + at[item]];
+                loads[item].fetch<EARLY_AND_LATE>(a, batch, numbers[item]);
+            }
+            EACH_ITEM {
+                loaded[item] = loads[item].call<load_update>(a, batch, numbers[item], chunk);
+            }
+        } else {
 #if LEVELS > 0
-        if constexpr (level > 0) {
-            return partial(level, at);
-        }
+            EACH_ITEM {
+                loaded[item] = partial(level, at[item]);
+            }
 #endif
-        return load_update(a, batch, a->numbers[batch * UPDATES + at], chunk);
+        }
     }
 
     /* Adds `count` entries from `from` on, leaving out `gap` of them at `gap_start`. */
@@ -47,12 +61,13 @@ struct worker {
     HOOK void add_entries(carry_of<CHUNK_LANES> &sum, index_t from, index_t count,
                           index_t gap_start = 0, index_t gap = 0) const {
         for (index_t done = 0; done < count; done += IN_FLIGHT) {
-            values loaded[IN_FLIGHT];
-            UNROLL
-            for (int i = 0; i < IN_FLIGHT; i++) {
-                index_t at = from + smaller(done + i, count - 1);
-                loaded[i] = entry<level>(at < gap_start ? at : at + gap);
+            index_t at[IN_FLIGHT];
+            EACH_ITEM {
+                at[item] = from + smaller(done + item, count - 1);
+                at[item] += at[item] < gap_start ? 0 : gap;
             }
+            values loaded[IN_FLIGHT];
+            load_entries<level>(at, loaded);
             UNROLL
             for (int half = 1; half < IN_FLIGHT; half *= 2) {
                 UNROLL

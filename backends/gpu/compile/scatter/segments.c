@@ -1,18 +1,20 @@
-/* The method for scatters that sorts the updates by place. gpu/kernels/segments.cu explains the
- * terms. */
+/* The method for scatters that sorts the updates by place. gpu/kernels/scatter/segments.cu explains
+ * the terms. */
 #include "base/integer.h"
 #include "codegen/combiner.h"
 #include "gpu/compile/emit.h"
 #include "gpu/compile/loads.h"
 #include "gpu/compile/machine.h"
-#include "gpu/compile/selectors.h"
+#include "gpu/compile/scatter/hooks.h"
+#include "gpu/compile/scatter/methods.h"
 #include "select/scatter.h"
 
 enum {
     FAN = 32,
     MOST_LEVELS = 3,
     LONGEST_TOP_LEVEL = 512, /* that one thread adds up, if all updates have one place */
-    LONGEST_RUN = 16,
+    LONGEST_RUN = 32,
+    WAVES = 2, /* of threads, so that those with more to do are not left alone at the end */
     LOADED_REGISTERS = 32, /* of updates that are in flight at once */
     MOST_IN_FLIGHT = 4,    /* each has its own copy of the hook */
 };
@@ -28,33 +30,6 @@ static int64_t chunk_registers(const pb_term_pool *terms, const pb_plan *plan, i
            pb_ceiling_divide((int64_t)pb_type_size(element_of(terms, plan)), sizeof(int32_t));
 }
 
-/* A hook of a batch, a position in `middle` and a chunk. */
-static pb_hook hook_of(pb_kernel *kernel, const char *name, const pb_axes *middle, int64_t lanes) {
-    pb_scatter_rows rows = pb_scatter_rows_of(kernel->schedule, kernel->plan);
-    pb_hook hook = {name};
-    pb_hook_axes(kernel, &hook, &rows.batch);
-    pb_hook_axes(kernel, &hook, middle);
-    pb_hook_chunks(kernel, &hook, &rows.slice, lanes);
-    return hook;
-}
-
-static void write_hooks(pb_kernel *kernel, const segmenting *chosen) {
-    const pb_plan *plan = kernel->plan;
-    pb_hook update = hook_of(kernel, "load_update", &plan->inner, chosen->lanes);
-    update.result = plan->reductions.items[0].operand;
-    pb_kernel_hook(kernel, &update);
-    if (chosen->level > 0) {
-        return;
-    }
-
-    pb_hook store = hook_of(kernel, "store_total", &plan->columns, chosen->lanes);
-    store.stores = plan->stores;
-    pb_hook_take(kernel, &store, pb_term_given(kernel->terms, element_of(kernel->terms, plan), 0),
-                 true);
-    pb_gpu_fetch(kernel, "OLD_VALUE", &store, pb_gpu_store_loads(kernel->schedule, plan->stores));
-    pb_kernel_hook(kernel, &store);
-}
-
 static void emit(pb_kernel *kernel, const void *settings) {
     const segmenting *chosen = settings;
     const pb_plan *plan = kernel->plan;
@@ -68,7 +43,11 @@ static void emit(pb_kernel *kernel, const void *settings) {
         runs = pb_index_div(indices, runs, pb_index_constant(indices, FAN));
     }
 
-    write_hooks(kernel, chosen);
+    pb_gpu_scatter_axes axes = {rows.batch, plan->inner, plan->columns, rows.slice};
+    pb_gpu_update_hook(kernel, &axes, chosen->lanes);
+    if (chosen->level == 0) {
+        pb_gpu_total_hook(kernel, &axes, chosen->lanes);
+    }
     pb_kernel_combiner(kernel, &plan->reductions.items[0]);
     pb_kernel_pointer(kernel, "places", plan->storages.items[0], PB_READS);
     pb_kernel_pointer(kernel, "numbers", plan->storages.items[1], PB_READS);
@@ -90,7 +69,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_reach(kernel,
                     pb_index_mul(indices, per_update, pb_index_plus(indices, updates, FAN)));
     pb_kernel_reach(kernel, pb_index_times(indices, updates, 2));
-    pb_gpu_finish(kernel, "gpu/kernels/segments.cu",
+    pb_gpu_finish(kernel, "gpu/kernels/scatter/segments.cu",
                   pb_kernel_cover(kernel, pb_index_mul(indices, per_update, runs), chosen->threads),
                   (pb_gpu_block){chosen->threads});
 }
@@ -118,21 +97,22 @@ static void expand(pb_selection *selection, const pb_plan *plan, const void *set
 
 static const pb_method method = {"segments", PB_WITH_SETTINGS(segmenting), 0, expand, emit};
 
-bool pb_gpu_propose_segments(pb_candidates *list, const pb_plan *plan) {
+bool pb_gpu_offer_segments(pb_candidates *list, const pb_plan *plan) {
     pb_schedule *schedule = list->schedule;
     pb_index_pool *indices = schedule->indices;
     pb_axes slice = pb_scatter_rows_of(schedule, plan).slice;
     int64_t updates = pb_axes_planned(indices, &plan->inner);
     segmenting chosen = {pb_gpu_lanes(schedule, plan, &slice)};
 
-    /* A run has about one segment in it. */
+    /* A run has about one segment in it; or more, which evens out the runs, if the GPU stays full.
+     */
+    int64_t chunks = pb_axes_planned(indices, &plan->rows) / chosen.lanes;
+    int64_t share = chunks * updates / (WAVES * schedule->target->filling_threads);
     int64_t segment = pb_ceiling_divide(updates, pb_axes_planned(indices, &plan->columns));
-    chosen.run = pb_smaller(segment, LONGEST_RUN);
+    chosen.run = pb_smaller(pb_larger(pb_smaller(segment, LONGEST_RUN / 2), share), LONGEST_RUN);
     chosen.in_flight = pb_smaller(
         LOADED_REGISTERS / chunk_registers(&schedule->terms, plan, chosen.lanes), MOST_IN_FLIGHT);
-    chosen.threads =
-        pb_gpu_block_threads(pb_gpu_of(schedule), pb_axes_planned(indices, &plan->rows) /
-                                                      chosen.lanes * (updates / chosen.run));
+    chosen.threads = pb_gpu_block_threads(pb_gpu_of(schedule), chunks * (updates / chosen.run));
     for (; updates > LONGEST_TOP_LEVEL && chosen.levels < MOST_LEVELS; updates /= FAN) {
         chosen.levels++;
     }
