@@ -104,7 +104,7 @@ const written_case arithmetic_recipes[] = {
     {"matmul/bf16", "matmul(bf16[130,128], $bf16[128,136])"},
     {"matmul/f64", "matmul(f64[19,33], f64[33,21])"},
 
-    {"matmul/distances", "x = f32[70,12]; c = f32[33,12]; reduce_min(sqrt(abs(matmul(concat(mul(x, -2), f32[70,1], f32[70,1] | axis=1), transpose(concat(c, f32[33,2] | axis=1))))), [1])"},
+    {"matmul/distances", "x = f32[70,12]; c = add(f32[33,12], 2); reduce_min(sqrt(matmul(concat(mul(x, -2), reduce_sum_square(x, [1]), constant_of_shape([70,1], 1) | axis=1), transpose(concat(c, constant_of_shape([33,1], 1), reduce_sum_square(c, [1]) | axis=1)))), [1])"},
     {"conv/3x3", "conv(f32[2,16,13,11], $f32[24,16,3,3], $f32[24]" PADDED ")"},
     {"conv/3x3-wide", "relu(conv(f32[1,64,28,28], $f32[64,64,3,3], _" PADDED "))"},
     {"conv/3x3-deep", "conv(f32[1,256,7,7], $f32[48,256,3,3], _" PADDED ")"},
