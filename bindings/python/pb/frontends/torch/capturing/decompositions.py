@@ -19,6 +19,7 @@ aten = torch.ops.aten
 _DECOMPOSED = [
     "_batch_norm_no_update",
     "_batch_norm_with_update_functional",
+    "_fused_rms_norm_backward",
     "_native_batch_norm_legit",
     "_native_batch_norm_legit_functional",
     "_softmax_backward_data",

@@ -1,6 +1,7 @@
 """ATen's pointwise ops. Operands are promoted to the type that PyTorch gives the result."""
 
 import functools
+import math
 import operator
 from typing import Any
 
@@ -10,7 +11,7 @@ from pb import ops
 from pb._library import unsupported
 from pb._types import bit_count, is_float, type_name
 from pb.frontends.executable import CallGraph
-from pb.frontends.formulas import Build, for_type
+from pb.frontends.formulas import Build, for_type, widened
 from pb.value import Value
 
 from .call import ATEN, Call
@@ -87,6 +88,21 @@ def _has_sign_bit(x: Value) -> Value:
 def _copy_sign(call: Call, x: Any, sign: Any, /) -> Value:
     magnitude = abs(call.cast(x))
     return ops.where(_has_sign_bit(call.cast(sign)), -magnitude, magnitude)
+
+
+@ATEN("hypot")
+def _hypotenuse(call: Call, a: Any, b: Any, /) -> Value:
+    """The squares of a and b may be out of range. An infinity wins even over NaN."""
+    a, b = (abs(widened(call.cast(x))) for x in (a, b))
+    long, short = ops.max(a, b), ops.min(a, b)
+    ratio = ops.where(long == 0, 0, short / long)
+    return ops.where(ops.is_inf(a) | ops.is_inf(b), math.inf, long * ops.sqrt(1 + ratio * ratio))
+
+
+@ATEN.family({"fmax": ops.max, "fmin": ops.min})
+def _skipping_nan(extreme: Build, call: Call, a: Any, b: Any, /) -> Value:
+    a, b = call.promoted(a, b)
+    return ops.where(a != a, b, ops.where(b != b, a, for_type(extreme, call.type)(a, b)))
 
 
 @ATEN("prims.fma")

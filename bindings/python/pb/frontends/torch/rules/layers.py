@@ -183,6 +183,18 @@ def _layer_norm(
     )
 
 
+@ATEN("_fused_rms_norm")
+def _rms_norm(
+    call: Call, x: Value, /, normalized_shape: Any, weight: Any, eps: float | None
+) -> list[Value]:
+    x = widened(x)
+    if eps is None:
+        eps = 2.0**-52 if x.type == "f64" else 2.0**-23
+    axes = list(range(-len(normalized_shape), 0))
+    inverse = 1 / ops.sqrt((x * x).mean(axes, keepdims=True) + eps)
+    return [x * inverse if weight is None else x * inverse * weight.astype(x.type), inverse]
+
+
 @ATEN("native_group_norm")
 def _group_norm(
     call: Call, x: Value, /, weight: Any, bias: Any, N: Any, C: Any, group: int, eps: float
