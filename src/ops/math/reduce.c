@@ -2,6 +2,7 @@
  * wrapper reads the axes and keeps them if asked. */
 #include <math.h>
 
+#include "base/integer.h"
 #include "ops/call.h"
 
 typedef pb_value (*reduction)(pb_graph *graph, pb_value x, uint32_t axes);
@@ -131,23 +132,74 @@ FAMILY_OP(cum_prod, running, PB_MUL)
 FAMILY_OP(cum_max, running, PB_MAX)
 FAMILY_OP(cum_min, running, PB_MIN)
 
-/* log(exp(a) + exp(b)). Equal infinities have no difference to take. */
-static pb_value log_add_exp(pb_graph *graph, pb_value a, pb_value b) {
-    pb_value high = maximum(graph, a, b);
-    pb_value gap = masked(graph, unequal(graph, a, b), subtract(graph, minimum(graph, a, b), high));
-    return add(graph, high, unary(graph, PB_LOG1P, unary(graph, PB_EXP, gap)));
+/* Each level of a running log-sum-exp costs this many exponentials an element, and two launches. */
+enum {
+    SCAN_RADIX = 8
+};
+
+/* log(exp(terms[0]) + exp(terms[1]) + ...), element by element. */
+static pb_value log_add_exp(pb_graph *graph, const pb_value *terms, int32_t count) {
+    pb_value peak = terms[0];
+    for (int32_t i = 1; i < count; i++) {
+        peak = maximum(graph, peak, terms[i]);
+    }
+    peak = pb_without_gradient(graph, peak);
+    /* Equal infinities have no difference to take. */
+    pb_value shift =
+        masked(graph, less(graph, unary(graph, PB_ABS, peak), number(graph, peak, INFINITY)), peak);
+    pb_value sum = PB_NONE;
+    for (int32_t i = 0; i < count; i++) {
+        pb_value weight = unary(graph, PB_EXP, subtract(graph, terms[i], shift));
+        sum = sum ? add(graph, sum, weight) : weight;
+    }
+    sum = choose(graph, is_zero(graph, sum), number(graph, sum, 1), sum);
+    return add(graph, peak, unary(graph, PB_LOG, sum));
 }
 
-/* No one shift keeps every prefix in range, so this is a scan of its own: each round doubles the
- * span that every element covers. */
+/* x at `position` of the axis, for each point of `shape`, or -inf beyond its ends. */
+static pb_value logarithm_at(pb_graph *graph, pb_value x, pb_tuple shape, int32_t axis,
+                             pb_index position) {
+    return pb_padded_view(graph, x, shape, replaced(coordinates(graph, shape), axis, position),
+                          pb_bits_from_real(type_of(graph, x), -INFINITY));
+}
+
+/* No one shift keeps every prefix in range, so this is a scan of its own. Each result sums its own
+ * block as far as itself, and the blocks before that, whose totals are scanned in the same way.
+ * `longest` is a bound on the size of the axis. */
+static pb_value running_log_sum_exp(pb_graph *graph, pb_value x, int32_t axis, int64_t longest) {
+    pb_index_pool *pool = graph->indices;
+    pb_tuple shape = shape_of(graph, x);
+    pb_index position = coordinates(graph, shape).at[axis];
+    pb_index block = pb_index_div(pool, position, fixed(graph, SCAN_RADIX));
+    pb_value place =
+        cast(graph, indexed(graph, shape, pb_index_mod(pool, position, fixed(graph, SCAN_RADIX))),
+             PB_I32);
+    pb_value terms[SCAN_RADIX + 1];
+    int32_t count = (int32_t)pb_smaller(longest, SCAN_RADIX);
+    if (longest > SCAN_RADIX) {
+        pb_tuple blocks =
+            replaced(shape, axis, pb_index_ceiling_div(pool, shape.at[axis], SCAN_RADIX));
+        pb_index first = pb_index_times(pool, coordinates(graph, blocks).at[axis], SCAN_RADIX);
+        for (int32_t i = 0; i < SCAN_RADIX; i++) {
+            terms[i] = logarithm_at(graph, x, blocks, axis, pb_index_plus(pool, first, i));
+        }
+        pb_value totals = running_log_sum_exp(graph, log_add_exp(graph, terms, SCAN_RADIX), axis,
+                                              (longest - 1) / SCAN_RADIX + 1);
+        terms[SCAN_RADIX] =
+            logarithm_at(graph, totals, shape, axis, pb_index_plus(pool, block, -1));
+    }
+    for (int32_t i = 0; i < count; i++) {
+        pb_index member = pb_index_plus(pool, pb_index_times(pool, block, SCAN_RADIX), i);
+        terms[i] = choose(graph, at_most(graph, number(graph, place, i), place),
+                          logarithm_at(graph, x, shape, axis, member), number(graph, x, -INFINITY));
+    }
+    return log_add_exp(graph, terms, count + (longest > SCAN_RADIX));
+}
+
 FLOAT_OP(log_cum_sum_exp) {
     int32_t axis = pb_call_axis(call, rank_of(graph, x));
-    pb_bits nothing = pb_bits_from_real(type_of(graph, x), -INFINITY);
-    uint64_t longest = (uint64_t)pb_index_at(graph->indices, extent_of(graph, x, axis))->high;
-    for (uint64_t covered = 1; covered < longest; covered *= 2) {
-        x = log_add_exp(graph, x, pb_neighbours(graph, x, axis, -(int64_t)covered, nothing));
-    }
-    return x;
+    int64_t longest = pb_index_at(graph->indices, extent_of(graph, x, axis))->high;
+    return longest > 1 ? running_log_sum_exp(graph, x, axis, longest) : x;
 }
 
 OP(top_k) {

@@ -42,6 +42,8 @@ TEST(scans) {
     assert_op("cum_prod", "exclusive=1", "i32[4]; i64[] 0", "i32[4] 1 1 2 6");
     assert_op("log_cum_sum_exp", "", "f32[5] -inf -500 -500 500 500",
               "f32[5] -inf -500 -499.306853 500 500.693147");
+    assert_op("log_cum_sum_exp", "", "f32[11] -500 -inf -inf -inf -inf -inf -inf -500 -inf inf nan",
+              "f32[11] -500 -500 -500 -500 -500 -500 -500 -499.306853 -499.306853 inf nan");
 }
 
 TEST(softmax_is_stable) {
