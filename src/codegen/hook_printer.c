@@ -180,12 +180,33 @@ static bool may_be_written_by_lane(const printer *state, pb_storage storage) {
     return false;
 }
 
+static bool has_vector_form(const printer *state, pb_scalar_op op, pb_type type,
+                            pb_type result_type) {
+    const pb_dialect *dialect = &state->kernel->dialect;
+    return dialect->has_vector_form &&
+           dialect->has_vector_form(state->kernel->schedule->target, op, type, result_type,
+                                    (int32_t)state->lanes.count);
+}
+
+static const char *cast_lanes(printer *state, pb_type from, pb_type to, const char *source) {
+    const char *suffix = pb_format(state->arena, "x%" PRId64, state->lanes.count);
+    return from == to ? source : pb_print_op(state->kernel, PB_CAST, from, to, suffix, &source);
+}
+
+/* Lanes of bools are wider than their bytes in memory. */
+static pb_type in_memory(pb_type type) {
+    return type == PB_BOOL ? PB_U8 : type;
+}
+
 /* The arguments that LOAD_LANES and STORE_LANES share, or NULL if the lanes are not neighbours. */
 static const char *lanes_in_memory(printer *state, pb_storage storage, pb_index offset,
                                    pb_use use) {
     pb_type type = state->kernel->schedule->storages.items[storage].type;
-    if (state->lanes.count < 2 || type == PB_BOOL ||
-        !pb_has_lane_stride(&state->lanes, offset, 1)) {
+    if (state->lanes.count < 2 || !pb_has_lane_stride(&state->lanes, offset, 1)) {
+        return NULL;
+    }
+    if (type == PB_BOOL && !(has_vector_form(state, PB_CAST, PB_BOOL, PB_U8) &&
+                             has_vector_form(state, PB_CAST, PB_U8, PB_BOOL))) {
         return NULL;
     }
     pb_index base = pb_at_lane(&state->lanes, offset, 0);
@@ -196,8 +217,9 @@ static const char *lanes_in_memory(printer *state, pb_storage storage, pb_index 
     }
     pb_kernel_reach(state->kernel, offset);
     const char *pointer = pb_storage_argument(state->kernel, storage, use);
-    return pb_format(state->arena, "%s, %" PRId64 ", &%s[%s], %" PRId64, pb_type_name(type),
-                     state->lanes.count, pointer, index_source(state, base), alignment);
+    return pb_format(state->arena, "%s, %" PRId64 ", &%s[%s], %" PRId64,
+                     pb_type_name(in_memory(type)), state->lanes.count, pointer,
+                     index_source(state, base), alignment);
 }
 
 static const char *element(printer *state, pb_storage storage, pb_index offset, pb_use use) {
@@ -342,17 +364,21 @@ static const char *gather_source(printer *state, const pb_term_node *node) {
 static const char *vector_source(printer *state, const pb_term_node *node) {
     if (node->kind == PB_TERM_LOAD && !may_be_written_by_lane(state, node->number)) {
         const char *lanes = lanes_in_memory(state, node->number, node->index, PB_READS);
-        return lanes ? pb_format(state->arena, "LOAD_LANES(%s)", lanes)
+        return lanes ? cast_lanes(state, in_memory(node->type), node->type,
+                                  pb_format(state->arena, "LOAD_LANES(%s)", lanes))
                      : gather_source(state, node);
     }
-    const pb_dialect *dialect = &state->kernel->dialect;
-    if (node->kind != PB_TERM_OP || !dialect->has_vector_form) {
+    if (node->kind == PB_TERM_INDEX && state->kernel->dialect.counts_along_lanes &&
+        pb_has_lane_stride(&state->lanes, node->index, 1)) {
+        pb_index first = pb_at_lane(&state->lanes, node->index, 0);
+        return pb_format(state->arena, "count_from_i64x%" PRId64 "(%s)", state->lanes.count,
+                         index_source(state, first));
+    }
+    if (node->kind != PB_TERM_OP) {
         return NULL;
     }
     pb_term last = node->operands[pb_scalar_infos[node->op].operand_count - 1];
-    bool has_form = dialect->has_vector_form(state->kernel->schedule->target, node->op,
-                                             pb_term_at(state->terms, last)->type, node->type,
-                                             (int32_t)state->lanes.count);
+    bool has_form = has_vector_form(state, node->op, pb_term_type(state->terms, last), node->type);
     return has_form ? op_source(state, node, true) : NULL;
 }
 
@@ -458,8 +484,10 @@ static void store_lanes(printer *state, const pb_store *store) {
         return;
     }
     int32_t mark = all.count > 0 ? open_if(state, all) : 0;
+    pb_type type = pb_term_type(state->terms, store->value);
+    local value = on_all_lanes(state, evaluate(state, store->value));
     line(state, "STORE_LANES(%s, %s);", lanes,
-         on_all_lanes(state, evaluate(state, store->value)).name);
+         cast_lanes(state, type, in_memory(type), value.name));
     if (all.count > 0) {
         if (!pb_guard_is_uniform(&state->lanes, store->guard)) {
             open_else(state, mark);

@@ -29,6 +29,7 @@ typedef struct pb_dialect {
     bool rolls_long_borders;   /* it has EACH_LANE_ROLLED(n), a loop that is not unrolled */
     bool spells_out_fma;       /* as `multiply_add(a, b, c)` on lanes of floats */
     bool gathers_lanes;        /* it has what backends/cpu/kernels/gather.h defines */
+    bool counts_along_lanes;   /* as `count_from_i64x8(first)` */
 
     /* Whether the prelude does an operation on all lanes at once, as `add_f32x8(a, b)` or
      * `cast_f16_f32x8(a)`; it must then have `splat_f32x8(x)` for each operand's type. Otherwise

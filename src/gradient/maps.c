@@ -82,6 +82,8 @@ pb_value pb_pull_back_map(const pb_backward_step *step, int32_t input) {
         return unless_unused(step, divide(graph, times(graph, g, 0.5), y));
     case PB_EXP:
         return unless_unused(step, multiply(graph, g, y));
+    case PB_EXP2:
+        return unless_unused(step, multiply(graph, g, times(graph, y, M_LN2)));
     case PB_EXPM1:
         return unless_unused(step, multiply(graph, g, unary(graph, PB_EXP, x[0])));
     case PB_LOG:
@@ -97,6 +99,8 @@ pb_value pb_pull_back_map(const pb_backward_step *step, int32_t input) {
         return multiply(graph, g, unary(graph, PB_COS, x[0]));
     case PB_COS:
         return negated(graph, multiply(graph, g, unary(graph, PB_SIN, x[0])));
+    case PB_TAN:
+        return multiply(graph, g, plus(graph, square(graph, y), 1));
     case PB_ATAN:
         return divide(graph, g, plus(graph, square(graph, x[0]), 1));
     default:

@@ -26,10 +26,10 @@ bool pb_scalar_combines(pb_scalar_op op) {
 /* Arithmetic or a comparison on floats, before rounding. */
 static double evaluate_real(pb_scalar_op op, double a, double b) {
     static double (*const functions[PB_SCALAR_OP_COUNT])(double) = {
-        [PB_ABS] = fabs,    [PB_FLOOR] = floor, [PB_CEIL] = ceil,   [PB_ROUND] = nearbyint,
-        [PB_SQRT] = sqrt,   [PB_EXP] = exp,     [PB_EXPM1] = expm1, [PB_LOG] = log,
-        [PB_LOG1P] = log1p, [PB_TANH] = tanh,   [PB_ERF] = erf,     [PB_SIN] = sin,
-        [PB_COS] = cos,     [PB_ATAN] = atan};
+        [PB_ABS] = fabs,  [PB_FLOOR] = floor, [PB_CEIL] = ceil, [PB_ROUND] = nearbyint,
+        [PB_SQRT] = sqrt, [PB_EXP] = exp,     [PB_EXP2] = exp2, [PB_EXPM1] = expm1,
+        [PB_LOG] = log,   [PB_LOG1P] = log1p, [PB_TANH] = tanh, [PB_ERF] = erf,
+        [PB_SIN] = sin,   [PB_COS] = cos,     [PB_TAN] = tan,   [PB_ATAN] = atan};
     switch (op) {
     case PB_NEG:
         return -a;

@@ -33,6 +33,7 @@
     X(ROUND, round, 1, PB_FLOAT, 1)                                                                \
     X(SQRT, sqrt, 1, PB_FLOAT, 8)                                                                  \
     X(EXP, exp, 1, PB_FLOAT, 14)                                                                   \
+    X(EXP2, exp2, 1, PB_FLOAT, 14)                                                                 \
     X(EXPM1, expm1, 1, PB_FLOAT, 18)                                                               \
     X(LOG, log, 1, PB_FLOAT, 20)                                                                   \
     X(LOG1P, log1p, 1, PB_FLOAT, 26)                                                               \
@@ -40,6 +41,7 @@
     X(ERF, erf, 1, PB_FLOAT, 28)                                                                   \
     X(SIN, sin, 1, PB_FLOAT, 30)                                                                   \
     X(COS, cos, 1, PB_FLOAT, 30)                                                                   \
+    X(TAN, tan, 1, PB_FLOAT, 36)                                                                   \
     X(ATAN, atan, 1, PB_FLOAT, 26)                                                                 \
     X(ADD, add, 2, PB_NUMBER, 1)                                                                   \
     X(SUB, sub, 2, PB_NUMBER, 1)                                                                   \

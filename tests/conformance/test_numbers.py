@@ -72,6 +72,15 @@ def test_a_whole_power_is_whole(run, architecture, dtype):
 
 
 @everywhere
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_whole_power_of_two_is_exact(run, architecture, dtype):
+    limits = np.finfo(dtype)
+    exponents = np.arange(limits.minexp - limits.nmant, limits.maxexp)
+    y = run(architecture, "y = exp2 x; output y", x=exponents.astype(dtype))["y"]
+    np.testing.assert_array_equal(y, np.ldexp(1.0, exponents))
+
+
+@everywhere
 def test_what_is_compared_or_cut_is_not_fused(run, architecture):
     x, scale = normal(6, 40) * 1e6, normal(40, 6).T * 1e4
     y = run(

@@ -20,6 +20,7 @@ static const function functions[] = {
     {PB_SIN, 2, sinl},       {PB_COS, 2, cosl},         {PB_ATAN, 2.5, atanl},
     {PB_SQRT, 0.501, sqrtl}, {PB_FLOOR, 0, floorl},     {PB_CEIL, 0, ceill},
     {PB_ROUND, 0, rintl},    {PB_POW, 1.5, NULL, powl}, {PB_REM, 0, NULL, fmodl},
+    {PB_EXP2, 1.5, exp2l},   {PB_TAN, 4, tanl},
 };
 
 static const double specials[] = {

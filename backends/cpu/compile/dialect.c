@@ -5,57 +5,57 @@ static bool is_byte(pb_type type) {
     return type == PB_I8 || type == PB_U8;
 }
 
+static bool is_narrow(pb_type type) {
+    return is_byte(type) || type == PB_I16 || type == PB_U16;
+}
+
+static bool is_wide_float(pb_type type) {
+    return type == PB_F32 || type == PB_F64;
+}
+
 static bool casts_vectors(pb_type from, pb_type to) {
-    pb_type other = from == PB_F32 ? to : from;
-    if (from == PB_F32 || to == PB_F32) {
-        bool is_small = other == PB_BOOL || other == PB_I16;
-        return (pb_type_is(other, PB_FLOAT) && other != PB_F32) || is_byte(other) ||
-               other == PB_I32 || (to == PB_F32 && is_small);
+    if (from == to || from == PB_U64 || to == PB_U64) {
+        return false;
     }
-    if (to == PB_F64) {
-        return from == PB_BOOL || from == PB_I32;
+    if (from == PB_U32 || to == PB_U32) {
+        return from == PB_I32 || to == PB_I32;
     }
-    return from != to && (is_byte(from) ? is_byte(to) || to == PB_I16 || to == PB_I32
-                                        : from == PB_I16 && to == PB_I32);
+    if (from == PB_F32 || (to == PB_F32 && pb_type_is(from, PB_FLOAT))) {
+        return true;
+    }
+    if (pb_type_is(from, PB_FLOAT)) {
+        return from == PB_F64 && (to == PB_I32 || to == PB_I64);
+    }
+    if (pb_type_is(to, PB_FLOAT)) {
+        return is_wide_float(to) && from != PB_I64;
+    }
+    return !is_narrow(from) || !is_narrow(to) || (is_byte(from) && (is_byte(to) || to == PB_I16));
 }
 
 static bool has_vector_form(const pb_target *target, pb_scalar_op op, pb_type type,
                             pb_type result_type, int32_t lanes) {
     (void)target;
     (void)lanes;
-    bool is_narrow_integer = pb_type_is(type, PB_INTEGER) && pb_type_size(type) <= sizeof(int32_t);
-    bool is_float = type == PB_F32 || type == PB_F64;
-    switch (op) {
-    case PB_CAST:
+    if (op == PB_CAST) {
         return casts_vectors(type, result_type);
-    case PB_COPY:
-    case PB_BITCAST:
-    case PB_REM:
-    case PB_SHL:
-        return false;
-    case PB_SHR:
-        return type == PB_I32;
-    case PB_NOT:
-        return type == PB_BOOL;
-    case PB_AND:
-    case PB_OR:
-    case PB_XOR:
-        return type == PB_BOOL || is_narrow_integer;
-    case PB_MIN:
-    case PB_MAX:
-    case PB_ADD:
-    case PB_SUB:
-    case PB_MUL:
-        return is_float || is_narrow_integer;
-    case PB_EQ:
-    case PB_NE:
-    case PB_LT:
-    case PB_LE:
-    case PB_SELECT:
-        return is_float || type == PB_I32;
-    default:
-        return is_float;
     }
+    if (op == PB_COPY || type == PB_U64 || result_type == PB_U64) {
+        return false;
+    }
+    if (op == PB_BITCAST) {
+        return is_wide_float(type) != is_wide_float(result_type);
+    }
+    if (type == PB_BOOL) {
+        return op == PB_NOT || op == PB_AND || op == PB_OR || op == PB_XOR || op == PB_EQ ||
+               op == PB_NE || op == PB_SELECT;
+    }
+    if (pb_type_is(type, PB_FLOAT)) {
+        return type == PB_F32 || (type == PB_F64 && op != PB_REM);
+    }
+    if (op == PB_DIV || op == PB_REM) {
+        return type != PB_U32;
+    }
+    return op == PB_ABS ? pb_type_is(type, PB_SIGNED) : op != PB_POW;
 }
 
 const pb_dialect pb_cpu_dialect = {
@@ -65,5 +65,6 @@ const pb_dialect pb_cpu_dialect = {
     .rolls_long_borders = true,
     .spells_out_fma = true,
     .gathers_lanes = true,
+    .counts_along_lanes = true,
     .has_vector_form = has_vector_form,
 };

@@ -23,9 +23,9 @@ enum {
     TRANSPOSED_COLUMNS = 16,
 };
 
-/* Of work on a vector of f64 that takes two registers. It is more than twice, since compilers
- * pass such vectors through memory. */
-static const double split_f64_weight = 4;
+/* Of work on a vector of 64-bit lanes that takes two registers. It is more than twice, since
+ * compilers pass such vectors through memory. */
+static const double split_long_weight = 4;
 
 /* A chunk of lanes, somewhere along some axes. */
 typedef struct chunk {
@@ -36,7 +36,7 @@ typedef struct chunk {
     double scattered_cost;
     double border_share; /* of the chunks, that straddle an end of a guard */
     bool is_tail;
-    double f64_weight;
+    double long_weight;
 } chunk;
 
 static pb_index in_chunk(const chunk *at, pb_index index) {
@@ -68,13 +68,12 @@ static double access_cost(const chunk *at, pb_index offset) {
 static double term_cost(const chunk *at, const pb_term_node *node) {
     switch (node->kind) {
     case PB_TERM_LOAD:
+    case PB_TERM_INDEX:
         return access_cost(at, node->index);
     case PB_TERM_GUARD:
         return guard_cost(at, node->guard);
     case PB_TERM_OP:
         return pb_scalar_infos[node->op].cost;
-    case PB_TERM_INDEX:
-        return varies(at, node->index) ? at->scattered_cost : 1;
     default:
         return 0;
     }
@@ -100,18 +99,24 @@ pb_cpu_touch_vector pb_cpu_touches(pb_schedule *schedule, const pb_cpu_work *wor
     return touches;
 }
 
-/* A subscript that differs from lane to lane scatters every load that uses it. */
-static double subscript_cost(pb_schedule *schedule, const chunk *at, pb_term subscript) {
+static bool differs_by_lane(pb_schedule *schedule, const chunk *at, pb_term term) {
     for (int32_t i = 0; i < at->point.rank; i++) {
-        if (pb_term_uses(&schedule->terms, subscript, at->axes->variables.at[i])) {
-            return 2 * at->scattered_cost;
+        if (pb_term_uses(&schedule->terms, term, at->axes->variables.at[i])) {
+            return true;
         }
     }
-    return 1;
+    return false;
 }
 
-static double weight_of(const pb_schedule *schedule, const chunk *at, pb_term term) {
-    return pb_term_type(&schedule->terms, term) == PB_F64 ? at->f64_weight : 1;
+/* A subscript that differs from lane to lane scatters every load that uses it. */
+static double subscript_cost(pb_schedule *schedule, const chunk *at, pb_term subscript) {
+    return differs_by_lane(schedule, at, subscript) ? 2 * at->scattered_cost : 1;
+}
+
+static double weight_of(pb_schedule *schedule, const chunk *at, pb_term term) {
+    pb_type type = pb_term_type(&schedule->terms, term);
+    bool is_long = type == PB_F64 || (type == PB_I64 && differs_by_lane(schedule, at, term));
+    return is_long ? at->long_weight : 1;
 }
 
 static double chunk_cost(pb_schedule *schedule, const pb_cpu_work *work, const chunk *at) {
@@ -142,7 +147,7 @@ double pb_cpu_lane_cost(pb_schedule *schedule, const pb_cpu_work *work, const pb
         return LOOP_COST;
     }
     chunk at = {indices, axes, .scattered_cost = (double)(SCATTERED_LANE_COST * width)};
-    at.f64_weight = 2 * width > pb_cpu_machine_of(schedule->target)->width ? split_f64_weight : 1;
+    at.long_weight = 2 * width > pb_cpu_machine_of(schedule->target)->width ? split_long_weight : 1;
     at.border_share = fmin(1, BORDER_CHUNKS * (double)width / (double)points);
     at.lane = pb_index_variable(indices, PB_FIRST_BACKEND_VARIABLE + 1, lanes);
     pb_index position = pb_position_in_tile(indices, number, width, at.lane);

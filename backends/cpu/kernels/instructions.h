@@ -38,6 +38,9 @@ HOOK floats multiply_add_f32(floats a, floats b, floats c) {
 #if defined(__FMA__) || defined(__aarch64__)
 #define FUSES_PRODUCTS
 #endif
+#if defined(USES_AVX) || defined(USES_NEON)
+#define FUSES_FLOATS /* in vectors of this width */
+#endif
 
 HOOK packed packed_multiply_add(packed a, packed b, packed c) {
 #if defined(__clang__)
@@ -229,6 +232,17 @@ HOOK packed packed_scale(packed x, packed power) {
         __asm__(x86 " %1, %0" : "=v"(result) : "vm"(x));                                           \
         return result;                                                                             \
     }
+#elif defined(USES_AVX) /* Four narrow lanes are only a part of the smallest register. */
+#define WIDENING(from, to, x86)                                                                    \
+    HOOK VECTOR(to) WIDE(cast_##from##_##to)(VECTOR(from) x) {                                     \
+        u64 bits = 0;                                                                              \
+        __builtin_memcpy(&bits, &x, sizeof x);                                                     \
+        LANES(u64, 2) whole = {bits};                                                              \
+        VECTOR(to) result;                                                                         \
+        __asm__(x86 " %1, %0" : "=v"(whole) : "v"(whole));                                         \
+        COPY_BITS(result, whole);                                                                  \
+        return result;                                                                             \
+    }
 #else
 #define WIDENING(from, to, x86)                                                                    \
     UNARY(WIDE(cast_##from##_##to), VECTOR(from), VECTOR(to), CONVERT(a, to))
@@ -238,6 +252,7 @@ WIDENING(u8, i16, "vpmovzxbw")
 WIDENING(i8, i32, "vpmovsxbd")
 WIDENING(u8, i32, "vpmovzxbd")
 WIDENING(i16, i32, "vpmovsxwd")
+WIDENING(u16, i32, "vpmovzxwd")
 
 HOOK VECTOR(u8) low_bytes(integers x) {
 #if defined(USES_AVX) && WIDTH == 8 && !defined(__AVX512VL__)
@@ -247,6 +262,9 @@ HOOK VECTOR(u8) low_bytes(integers x) {
             : "=x"(bytes), "+x"(x)
             : "xm"(picks));
     return bytes;
+#elif defined(USES_AVX) && WIDTH == 4
+    __asm__("vpshufb %2, %1, %0" : "=x"(x) : "x"(x), "xm"((integers){0x0c080400}));
+    return (VECTOR(u8))x[0];
 #else
     return CONVERT(x, u8);
 #endif

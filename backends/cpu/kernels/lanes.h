@@ -128,11 +128,10 @@ TRANSPOSE(f64)
 #define transpose(square) BY_TYPE(transpose, *(square))(square)
 
 HOOK bool any_lane(mask condition) {
-    i32 any = 0;
-    EACH_LANE (WIDTH) {
-        any |= condition[lane];
+    EACH_LEVEL {
+        condition |= EXCHANGE(condition, level);
     }
-    return any != 0;
+    return condition[0] != 0;
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* Elementary functions of f32 vectors.
  *
  * Each reduces its argument to a short interval, evaluates a minimax polynomial there, and selects
- * the special cases in at the end. The only branch is for the sine or cosine of a huge angle.
+ * the special cases in at the end. The only branches are for huge angles and huge quotients.
  * tests/cpu/math_test.c holds the bound on each one's error. */
 #ifndef PB_CPU_KERNELS_MATH_F32_H
 #define PB_CPU_KERNELS_MATH_F32_H
@@ -72,6 +72,16 @@ HOOK floats WIDE(exp_f32)(floats x) {
     integers power;
     floats rest = split_exponent(lesser_of(splat(89), (floats)((mask)x & ~vanishes)), &power);
     return (floats)((mask)scale(small_expm1(rest) + 1, power) & ~vanishes);
+}
+
+HOOK floats WIDE(exp2_f32)(floats x) {
+    mask vanishes = x < -151.0f;
+    floats bounded = lesser_of(splat(129), (floats)((mask)x & ~vanishes));
+    floats shifted = bounded + ROUNDER_F32;
+    floats fraction = POLYNOMIAL(bounded - (shifted - ROUNDER_F32), 1, 0.693147204f, 0.240226481f,
+                                 0.0555033161f, 0.00961841465f, 0.00133991184f, 0.00015359525f);
+    return (floats)((mask)scale(fraction, (integers)shifted - (integers)splat(ROUNDER_F32)) &
+                    ~vanishes);
 }
 
 /* x = n + result for an integer n from -127 to 0, and *factor is 2^n, or zero for -127. */
@@ -192,36 +202,59 @@ HOOK floats WIDE(pow_f32)(floats x, floats y) {
 
 /* ---- Trigonometry ---- */
 
-/* sin(x + quarters * pi/2), for 0 or 1 quarters. It works in f64, where pi in two parts removes the
- * half turns from any angle below 2^22 with bits to spare. */
-HOOK floats shifted_sine(floats x, int quarters) {
-    const f64 rounder = 0x1.8p52;
-    doubles angle = CONVERT(x, f64);
-    doubles whole = (angle * (1 / PI_F64) + 0.5 * quarters + rounder) - rounder;
-    doubles half_turns = whole - 0.5 * quarters;
-    doubles rest = angle - half_turns * 0x1.921fb54p+1 - half_turns * 0x1.10b4611a62633p-29;
-    doubles square = rest * rest;
-    doubles series =
-        BY_REGISTER(PACKED_POLYNOMIAL(REGISTER(square), 1, -1.0 / 6, 1.0 / 120, -1.0 / 5040,
-                                      1.0 / 362880, -1.0 / 39916800, 1.0 / 6227020800));
-    words sign = (words)(CONVERT(whole, f32) + ROUNDER_F32) << 31;
-    floats result = (floats)((words)CONVERT(rest * series, f32) ^ sign);
+/* An angle, as a number of quarter turns and the sine and cosine of the rest. */
+typedef struct turned_angle {
+    words quarters; /* only the low bits count */
+    floats sine, cosine;
+} turned_angle;
 
-    mask huge = WIDE(abs_f32)(x) >= 0x1p22f;
-    if (__builtin_expect(any_lane(huge), 0)) {
-        doubles exact = BY_REGISTER(packed_shifted_sine(REGISTER(angle), quarters));
-        result = choose(huge, CONVERT(exact, f32), result);
+/* For a size from 0 up to HUGE_ANGLE, where pi/2 in three floats or two doubles has bits to spare.
+ */
+#define HUGE_ANGLE 0x1p17f
+HOOK turned_angle remove_quarters(floats size) {
+    floats shifted = multiply_add(size, splat(2 / PI_F64), splat(ROUNDER_F32));
+    floats whole = shifted - ROUNDER_F32;
+#if defined(FUSES_FLOATS)
+    floats rest = multiply_add(whole, splat(-0x1.921fb6p+0f), size);
+    rest = multiply_add(whole, splat(0x1.777a5cp-25f), rest);
+    rest = multiply_add(whole, splat(0x1.ee59dap-50f), rest);
+#else
+    doubles turns = CONVERT(whole, f64);
+    floats rest =
+        CONVERT(CONVERT(size, f64) - turns * 0x1.921fb54p+0 - turns * 0x1.10b4611a62633p-30, f32);
+#endif
+    floats square = rest * rest;
+    floats odd = POLYNOMIAL(square, -0.166666531f, 0.00833206297f, -0.000195020411f);
+    return (turned_angle){
+        (words)shifted, multiply_add(rest * square, odd, rest),
+        POLYNOMIAL(square, 1, -0.5f, 0.0416666232f, -0.00138867637f, 2.43904487e-05f)};
+}
+
+HOOK floats turned_sine(turned_angle angle, u32 more_quarters) {
+    words quarters = angle.quarters + more_quarters;
+    floats size = choose((mask)(quarters << 31) >> 31, angle.cosine, angle.sine);
+    return (floats)((words)size ^ (quarters >> 1 << 31));
+}
+
+HOOK floats turned_tangent(turned_angle angle) {
+    mask is_odd = (mask)(angle.quarters << 31) >> 31;
+    return choose(is_odd, -angle.cosine, angle.sine) / choose(is_odd, angle.sine, angle.cosine);
+}
+
+/* `value` is the function of |x|, from `angle`. Huge angles go to the function of doubles. */
+#define TRIGONOMETRIC(name, is_odd, value)                                                         \
+    HOOK floats WIDE(name##_f32)(floats x) {                                                       \
+        turned_angle angle = remove_quarters(WIDE(abs_f32)(x));                                    \
+        floats result = (floats)((words)(value) ^ ((words)x & (u32)(is_odd) << 31));               \
+        mask is_huge = WIDE(abs_f32)(x) >= HUGE_ANGLE;                                             \
+        if (__builtin_expect(any_lane(is_huge), 0)) {                                              \
+            result = choose(is_huge, CONVERT(WIDE(name##_f64)(CONVERT(x, f64)), f32), result);     \
+        }                                                                                          \
+        return result;                                                                             \
     }
-    return result;
-}
-
-HOOK floats WIDE(sin_f32)(floats x) {
-    return shifted_sine(x, 0);
-}
-
-HOOK floats WIDE(cos_f32)(floats x) {
-    return shifted_sine(x, 1);
-}
+TRIGONOMETRIC(sin, true, turned_sine(angle, 0))
+TRIGONOMETRIC(cos, false, turned_sine(angle, 1))
+TRIGONOMETRIC(tan, true, turned_tangent(angle))
 
 /* Above 1, atan x is pi/2 - atan(1/x). */
 HOOK floats WIDE(atan_f32)(floats x) {
@@ -235,7 +268,30 @@ HOOK floats WIDE(atan_f32)(floats x) {
     return with_sign_of(choose(steep, 1.57079637f - (angle + 4.371139e-08f), angle), x);
 }
 
+/* ---- Remainders ---- */
+
+BINARY(rem_f32, f32, f32, rem_f64(a, b))
+
+/* Below 2^24, the rounded quotient's whole part is right or one too many, and what either leaves is
+ * a float. Zeros, infinities and NaN leave a NaN or a huge quotient, and so go lane by lane too. */
+HOOK floats WIDE(rem_f32)(floats x, floats y) {
+#if defined(FUSES_FLOATS)
+    floats divisor = WIDE(abs_f32)(y);
+    floats whole = WIDE(floor_f32)(WIDE(abs_f32)(x) / divisor);
+    floats rest = multiply_add(-whole, divisor, WIDE(abs_f32)(x));
+    if (__builtin_expect(!any_lane((whole >= 0x1p24f) | (rest != rest)), 1)) {
+        return with_sign_of(rest + (floats)((mask)divisor & (rest < 0)), x);
+    }
+#endif
+    floats result;
+    EACH_LANE_ROLLED(WIDTH) {
+        result[lane] = rem_f32(x[lane], y[lane]);
+    }
+    return result;
+}
+
 ONE_LANE(exp_f32, f32, f32)
+ONE_LANE(exp2_f32, f32, f32)
 ONE_LANE(expm1_f32, f32, f32)
 ONE_LANE(tanh_f32, f32, f32)
 ONE_LANE(erf_f32, f32, f32)
@@ -243,8 +299,8 @@ ONE_LANE(log_f32, f32, f32)
 ONE_LANE(log1p_f32, f32, f32)
 ONE_LANE(sin_f32, f32, f32)
 ONE_LANE(cos_f32, f32, f32)
+ONE_LANE(tan_f32, f32, f32)
 ONE_LANE(atan_f32, f32, f32)
 BINARY(pow_f32, f32, f32, WIDE(pow_f32)(splat(a), splat(b))[0])
-BINARY(rem_f32, f32, f32, rem_f64(a, b))
 
 #endif

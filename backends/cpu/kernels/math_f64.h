@@ -123,16 +123,20 @@ HOOK packed two_to_the(packed power) {
     return (packed)((packed_words)(power + (ROUNDER_F64 + 1023)) << 52);
 }
 
-/* e^(x + nudge) = 2^power * (1 + result), for a small nudge. One of -0 costs nothing. */
-HOOK packed split_exp(packed x, packed nudge, packed *power) {
-    *power = plus_multiple(packed_splat(ROUNDER_F64), x, 1 / LN2_F64) - ROUNDER_F64;
-    packed rest = plus_multiple(plus_multiple(x, *power, -LN2_HIGH_F64), *power, -LN2_LOW_F64);
-    rest += nudge;
+/* e^rest - 1, where |rest| is at most half of ln 2. */
+HOOK packed packed_small_expm1(packed rest) {
     packed curve = PACKED_POLYNOMIAL(
         rest, 0.5000000000000006, 0.16666666666666677, 0.04166666666657356, 0.008333333333321445,
         0.0013888888932413069, 0.00019841269886556326, 2.4801504394191404e-05,
         2.7557243805098436e-06, 2.762635044701696e-07, 2.510917043630334e-08);
     return packed_multiply_add(rest * rest, curve, rest);
+}
+
+/* e^(x + nudge) = 2^power * (1 + result), for a small nudge. One of -0 costs nothing. */
+HOOK packed split_exp(packed x, packed nudge, packed *power) {
+    *power = plus_multiple(packed_splat(ROUNDER_F64), x, 1 / LN2_F64) - ROUNDER_F64;
+    packed rest = plus_multiple(plus_multiple(x, *power, -LN2_HIGH_F64), *power, -LN2_LOW_F64);
+    return packed_small_expm1(rest + nudge);
 }
 
 #if !defined(SCALES_PACKED)
@@ -152,6 +156,13 @@ HOOK packed nudged_exp(packed x, packed nudge) {
 
 HOOK packed packed_exp(packed x) {
     return nudged_exp(x, packed_splat(-0.0));
+}
+
+HOOK packed packed_exp2(packed x) {
+    packed bounded = packed_clamp(x, -1076, 1025);
+    packed power = packed_round(bounded);
+    packed excess = packed_small_expm1((bounded - power) * LN2_F64);
+    return packed_scale(where_or_zero(~(x < -1076), excess + 1), power);
 }
 
 HOOK packed packed_expm1(packed x) {
@@ -371,6 +382,7 @@ OUT_OF_LINE packed packed_shifted_sine(packed x, int shift) {
 
 UNARY(packed_sin, packed, packed, packed_shifted_sine(a, 0))
 UNARY(packed_cos, packed, packed, packed_shifted_sine(a, 1))
+UNARY(packed_tan, packed, packed, packed_sin(a) / packed_cos(a))
 
 /* The nearest of 0, pi/4 and pi/2, plus the small angle that remains. */
 OUT_OF_LINE packed packed_atan(packed x) {
@@ -397,6 +409,7 @@ OUT_OF_LINE packed packed_atan(packed x) {
     UNARY(name##_f64, f64, f64, packed_##name(packed_splat(a))[0])
 
 FROM_PACKED(exp)
+FROM_PACKED(exp2)
 FROM_PACKED(expm1)
 FROM_PACKED(tanh)
 FROM_PACKED(erf)
@@ -404,6 +417,7 @@ FROM_PACKED(log)
 FROM_PACKED(log1p)
 FROM_PACKED(sin)
 FROM_PACKED(cos)
+FROM_PACKED(tan)
 FROM_PACKED(atan)
 BINARY(WIDE(pow_f64), doubles, doubles, BY_REGISTER(packed_pow(REGISTER(a), REGISTER(b))))
 BINARY(pow_f64, f64, f64, packed_pow(packed_splat(a), packed_splat(b))[0])

@@ -59,6 +59,8 @@ enum {
 
 #include "cpu/kernels/vector_ops.h"
 
+#include "cpu/kernels/integer_ops.h"
+
 #include "cpu/kernels/gather.h"
 
 #include "cpu/kernels/math_f64.h"

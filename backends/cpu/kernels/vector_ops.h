@@ -1,5 +1,6 @@
-/* The simple operations on whole vectors. compile/dialect.c tells the printer which exist; for any
- * other it loops over the lanes with the scalar operation. */
+/* The simple operations on whole vectors of floats and truths. compile/dialect.c tells the printer
+ * which exist, here and in integer_ops.h; for any other it loops over the lanes with the scalar
+ * operation. */
 #ifndef PB_CPU_KERNELS_VECTOR_OPS_H
 #define PB_CPU_KERNELS_VECTOR_OPS_H
 
@@ -43,18 +44,25 @@ WIDE_UNARY(neg_f64, f64, f64, -a)
 WIDE_UNARY(abs_f64, f64, f64, (VECTOR(u64))a & ~0ull >> 1)
 WIDE_BINARY(div_f64, f64, f64, a / b)
 
-#define WIDE_COMPARISON_F64(name, relation)                                                        \
-    WIDE_BINARY(name, f64, bool,                                                                   \
-                -CONVERT((VECTOR(i64))BY_REGISTER(REGISTER(a) relation REGISTER(b)), i32))
-WIDE_COMPARISON_F64(eq_f64, ==)
-WIDE_COMPARISON_F64(ne_f64, !=)
-WIDE_COMPARISON_F64(lt_f64, <)
-WIDE_COMPARISON_F64(le_f64, <=)
+/* `Packed` is one register of such 64-bit lanes. */
+#define LONG_COMPARISON(name, T, Packed, relation)                                                 \
+    WIDE_BINARY(name, T, bool,                                                                     \
+                -CONVERT((VECTOR(i64))BY_REGISTER((Packed)REGISTER((doubles)a) relation(Packed)    \
+                                                      REGISTER((doubles)b)),                       \
+                         i32))
 
-HOOK doubles WIDE(select_f64)(truths condition, doubles a, doubles b) {
-    doubles chosen = (doubles)CONVERT(-condition, i64);
-    return BY_REGISTER(packed_choose((packed_mask)REGISTER(chosen), REGISTER(a), REGISTER(b)));
-}
+#define LONG_COMPARISONS(T, Packed)                                                                \
+    LONG_COMPARISON(eq_##T, T, Packed, ==)                                                         \
+    LONG_COMPARISON(ne_##T, T, Packed, !=)                                                         \
+    LONG_COMPARISON(lt_##T, T, Packed, <)                                                          \
+    LONG_COMPARISON(le_##T, T, Packed, <=)                                                         \
+    HOOK VECTOR(T) WIDE(select_##T)(truths condition, VECTOR(T) a, VECTOR(T) b) {                  \
+        doubles chosen = (doubles)CONVERT(-condition, i64);                                        \
+        return (VECTOR(T))BY_REGISTER(packed_choose((packed_mask)REGISTER(chosen),                 \
+                                                    REGISTER((doubles)a), REGISTER((doubles)b)));  \
+    }
+
+LONG_COMPARISONS(f64, packed)
 
 #define EXTREME_F64(name, instruction)                                                             \
     WIDE_BINARY(name, f64, f64,                                                                    \
@@ -63,65 +71,21 @@ HOOK doubles WIDE(select_f64)(truths condition, doubles a, doubles b) {
 EXTREME_F64(min_f64, packed_lesser_of)
 EXTREME_F64(max_f64, packed_greater_of)
 
-/* Signed overflow wraps, by the compiler's flags. */
-#define WIDE_INTEGER_OPS(T)                                                                        \
-    WIDE_ARITHMETIC(T)                                                                             \
-    WIDE_BINARY(and_##T, T, T, (a) & (b))                                                          \
-    WIDE_BINARY(or_##T, T, T, a | b)                                                               \
-    WIDE_BINARY(xor_##T, T, T, a ^ b)                                                              \
-    WIDE_BINARY(min_##T, T, T, b ^ ((a ^ b) & (VECTOR(T))(a < b)))                                 \
-    WIDE_BINARY(max_##T, T, T, b ^ ((a ^ b) & (VECTOR(T))(a > b)))
-
-WIDE_INTEGER_OPS(i8)
-WIDE_INTEGER_OPS(i16)
-WIDE_INTEGER_OPS(i32)
-WIDE_INTEGER_OPS(u8)
-WIDE_INTEGER_OPS(u16)
-WIDE_INTEGER_OPS(u32)
-WIDE_COMPARISONS(i32)
-WIDE_BINARY(shr_i32, i32, i32, a >> ((b | ((words)b > 31)) & 31))
-
 UNARY(WIDE(splat_bool), bool, truths, SPLAT(bool, a))
+WIDE_COMPARISONS(bool)
 WIDE_UNARY(not_bool, bool, bool, a ^ 1)
 WIDE_BINARY(and_bool, bool, bool, (a) & (b))
 WIDE_BINARY(or_bool, bool, bool, a | b)
 WIDE_BINARY(xor_bool, bool, bool, a ^ b)
 
-/* ---- Casts of integers; instructions.h has those that widen them ---- */
-
-WIDE_UNARY(cast_i8_u8, i8, u8, a)
-WIDE_UNARY(cast_u8_i8, u8, i8, a)
-
-WIDE_UNARY(cast_bool_f64, bool, f64, CONVERT(a, f64))
-WIDE_UNARY(cast_i32_f64, i32, f64, CONVERT(a, f64))
-
-/* ---- Casts to and from f32 ---- */
+/* ---- Casts between floats ---- */
 
 UNARY(WIDE(splat_f16), f16, halves, SPLAT(f16, a))
 UNARY(WIDE(splat_bf16), bf16, halves, SPLAT(bf16, a))
 
-WIDE_UNARY(cast_bool_f32, bool, f32, CONVERT(a, f32))
-WIDE_UNARY(cast_i8_f32, i8, f32, CONVERT(WIDE(cast_i8_i32)(a), f32))
-WIDE_UNARY(cast_u8_f32, u8, f32, CONVERT(WIDE(cast_u8_i32)(a), f32))
-WIDE_UNARY(cast_i16_f32, i16, f32, CONVERT(WIDE(cast_i16_i32)(a), f32))
-WIDE_UNARY(cast_i32_f32, i32, f32, CONVERT(a, f32))
 WIDE_UNARY(cast_f64_f32, f64, f32, CONVERT(a, f32))
 WIDE_UNARY(cast_f32_f64, f32, f64, CONVERT(a, f64))
 WIDE_UNARY(cast_bf16_f32, bf16, f32, CONVERT(a, u32) << 16)
-
-/* Each comparison gives its second operand for a NaN. */
-WIDE_UNARY(cast_f32_u8, f32, u8,
-           low_bytes(CONVERT(lesser_of(greater_of(a, splat(0)), splat(255)), i32)))
-WIDE_UNARY(cast_f32_i8, f32, i8,
-           low_bytes(CONVERT(
-               lesser_of(greater_of((floats)((mask)a &(a == a)), splat(-128)), splat(127)), i32)))
-
-/* The largest float below 2^31 is 127 short of the largest integer. */
-HOOK integers WIDE(cast_f32_i32)(floats x) {
-    floats number = (floats)((mask)x & (x == x));
-    floats fitting = lesser_of(greater_of(number, splat(-0x1p31f)), splat(0x1.fffffep30f));
-    return CONVERT(fitting, i32) | ((number >= 0x1p31f) & 127);
-}
 
 HOOK halves WIDE(cast_f32_bf16)(floats x) {
     words bits = (words)x;

@@ -3,13 +3,15 @@
 #include "gpu/compile/loads.h"
 #include "gpu/compile/machine.h"
 
-/* A thread's lanes are separate registers, so only narrowing to 16 bits, which packs two into one,
- * gains from seeing them together. */
+/* A thread's lanes are separate registers, so only two casts gain from seeing them together: that
+ * to 16 bits, which packs two into one, and that between bools and the bytes that memory holds. */
 bool pb_gpu_has_vector_form(const pb_target *target, pb_scalar_op op, pb_type type,
                             pb_type result_type, int32_t lanes) {
     (void)target;
-    return op == PB_CAST && type == PB_F32 && (result_type == PB_F16 || result_type == PB_BF16) &&
-           (lanes == 2 || lanes == 4 || lanes == 8);
+    bool narrows = type == PB_F32 && (result_type == PB_F16 || result_type == PB_BF16);
+    bool is_of_bools =
+        (type == PB_BOOL && result_type == PB_U8) || (type == PB_U8 && result_type == PB_BOOL);
+    return op == PB_CAST && (narrows || is_of_bools) && (lanes == 2 || lanes == 4 || lanes == 8);
 }
 
 void pb_gpu_fetch(pb_kernel *kernel, const char *type, pb_hook *hook, pb_term_vector loads) {

@@ -50,9 +50,24 @@ template <auto pack, int count> HOOK lanes<u16, count> narrow_pairs(lanes<f32, c
     return narrow;
 }
 
+template <typename To, typename From, int count>
+HOOK lanes<To, count> cast_lanes(lanes<From, count> from) {
+    lanes<To, count> to;
+    EACH_LANE (count) {
+        to[lane] = (To)from[lane];
+    }
+    return to;
+}
+
 #define VECTOR_FORMS(count)                                                                        \
     HOOK lanes<f32, count> splat_f32x##count(f32 value) {                                          \
         return splat<count>(value);                                                                \
+    }                                                                                              \
+    HOOK lanes<bool, count> cast_u8_boolx##count(lanes<u8, count> from) {                          \
+        return cast_lanes<bool>(from);                                                             \
+    }                                                                                              \
+    HOOK lanes<u8, count> cast_bool_u8x##count(lanes<bool, count> from) {                          \
+        return cast_lanes<u8>(from);                                                               \
     }                                                                                              \
     HOOK lanes<f16, count> cast_f32_f16x##count(lanes<f32, count> wide) {                          \
         return narrow_pairs<pack_f16>(wide);                                                       \
@@ -82,7 +97,11 @@ FROM_C(tanh, tanh)
 FROM_C(erf, erf)
 FROM_C(sin, sin)
 FROM_C(cos, cos)
+FROM_C(tan, tan)
 FROM_C(atan, atan)
+UNARY(exp2_f64, f64, f64, exp2(a))
+/* CUDA reaches a subnormal result by squaring, which is inexact at a whole power. */
+UNARY(exp2_f32, f32, f32, exp2f(a < -126 ? a + 64 : a) * (a < -126 ? 0x1p-64f : 1))
 BINARY(rem_f32, f32, f32, fmodf(a, b))
 BINARY(rem_f64, f64, f64, fmod(a, b))
 

@@ -12,8 +12,8 @@
  *   COPY_BITS(to, from)   copies one variable's bytes to another of the same size
  * Anywhere, it defines:
  *   cast_f16_f32, cast_f32_f16, cast_bf16_f32, cast_f32_bf16
- *   for f32 and f64: abs, floor, ceil, round, sqrt, exp, expm1, log, log1p, tanh, erf, sin, cos,
- *     atan, rem and pow
+ *   for f32 and f64: abs, floor, ceil, round, sqrt, exp, exp2, expm1, log, log1p, tanh, erf, sin,
+ *     cos, tan, atan, rem and pow
  *   LOAD(pointer)         reads memory that no thread of this kernel writes
  *   LANES(type, n)        a type of n values that can be assigned and subscripted. Each lane of
  *                         LANES(bool, n) is 0 or 1, in an integer of any width

@@ -38,6 +38,7 @@ FAMILY_OP(log1p, map_one, PB_LOG1P, PB_FLOAT)
 FAMILY_OP(erf, map_one, PB_ERF, PB_FLOAT)
 FAMILY_OP(sin, map_one, PB_SIN, PB_FLOAT)
 FAMILY_OP(cos, map_one, PB_COS, PB_FLOAT)
+FAMILY_OP(tan, map_one, PB_TAN, PB_FLOAT)
 FAMILY_OP(atan, map_one, PB_ATAN, PB_FLOAT)
 FAMILY_OP(tanh, map_one, PB_TANH, PB_FLOAT)
 FAMILY_OP(not, map_one, PB_NOT, PB_BOOLEAN)
@@ -117,16 +118,23 @@ OP(floor_div) {
         return pb_size_value(graph, pb_index_div(graph->indices, *sizes[0], *sizes[1]), PB_I64);
     }
     /* The truncated quotient is corrected, since a less its floored remainder may overflow. */
+    pb_value quotient = divide(graph, a, b);
+    if (pb_type_is(type_of(graph, a), PB_UNSIGNED)) {
+        return quotient;
+    }
+    if (pb_type_is(type_of(graph, a), PB_SIGNED)) {
+        pb_value rest = subtract(graph, a, multiply(graph, quotient, b));
+        pb_value zero = number(graph, a, 0);
+        pb_value is_high = either(graph, both(graph, less(graph, rest, zero), less(graph, zero, b)),
+                                  both(graph, less(graph, zero, rest), less(graph, b, zero)));
+        return subtract(graph, quotient, cast_like(graph, is_high, a));
+    }
     pb_value remainder = pb_elementwise(graph, PB_REM, a, b, PB_NONE);
     pb_value excess =
         cast_like(graph, unequal(graph, remainder, pb_floored_remainder(graph, a, b)), a);
-    if (!pb_type_is(type_of(graph, a), PB_FLOAT)) {
-        return subtract(graph, divide(graph, a, b), excess);
-    }
     /* floor(a / b) is one too many where the quotient rounds up to an integer. */
     pb_value whole = unary(graph, PB_ROUND, divide(graph, subtract(graph, a, remainder), b));
-    pb_value y =
-        choose(graph, is_zero(graph, b), divide(graph, a, b), subtract(graph, whole, excess));
+    pb_value y = choose(graph, is_zero(graph, b), quotient, subtract(graph, whole, excess));
     return cast_like(graph, y, call->inputs[0]);
 }
 
@@ -153,11 +161,14 @@ OP(pow) {
     pb_value exponent = pb_call_input(call, 1, PB_NUMBER);
     bool fractional = pb_type_is(type_of(graph, exponent), PB_FLOAT);
     pb_value x = fractional ? to_float(graph, base) : widen(graph, base);
+    pb_tuple shape = pb_common_shape(graph, shape_of(graph, x), shape_of(graph, exponent));
     double known = 0;
     pb_value result = PB_NONE;
     if (pb_known_scalar(graph, exponent, &known) && fabs(known) <= INT32_MAX) {
-        pb_tuple shape = pb_common_shape(graph, shape_of(graph, x), shape_of(graph, exponent));
         result = pb_stretch(graph, pb_fixed_power(graph, x, known), shape);
+    } else if (pb_type_is(type_of(graph, x), PB_FLOAT) && pb_known_scalar(graph, base, &known) &&
+               known == 2) {
+        result = pb_stretch(graph, unary(graph, PB_EXP2, cast_like(graph, exponent, x)), shape);
     } else {
         result = power(graph, x, cast_like(graph, exponent, x));
     }

@@ -18,40 +18,43 @@ static pb_value distance_from_zero(pb_graph *graph, pb_value x) {
 
 /* ---- Logarithms ---- */
 
-/* n + log(x / base^n) / log(base), for the nearest normal power base^n. That comes from a table,
- * since no device promises an exact `pow`. So the second term is 0 at a power, and has the right
- * sign beside one. */
-static pb_value logarithm(pb_graph *graph, pb_value x, double base) {
+/* x = 2^exponent * result. For a positive x of ordinary size, the result lies between the square
+ * roots of 1/2 and 2. The power of two is made of bits, so that the product is exact. */
+static pb_value split_exponent(pb_graph *graph, pb_value x, pb_value *exponent) {
     pb_type type = type_of(graph, x);
-    double lowest = ceil(log2(type == PB_F64 ? DBL_MIN : FLT_MIN) / log2(base));
-    double highest = floor(((type == PB_F64 ? DBL_MAX_EXP : FLT_MAX_EXP) - 1) / log2(base));
-    int64_t count = (int64_t)(highest - lowest) + 1;
-    void *powers = pb_allocate(graph->arena, (size_t)count, pb_type_size(type));
-    for (int64_t i = 0; i < count; i++) {
-        pb_bits_store(type, powers, i, pb_bits_from_real(type, pow(base, lowest + (double)i)));
-    }
-    pb_value table = pb_node_literal(graph, type, &TUPLE(fixed(graph, count)), powers);
-
-    pb_value estimate = times(graph, unary(graph, PB_LOG, x), 1 / log(base));
-    pb_value exponent = unary(graph, PB_ROUND, clamp(graph, estimate, lowest, highest));
-    pb_value place = cast(graph, plus(graph, exponent, -lowest), PB_I32); /* 0 for NaN */
-    pb_value ratio = divide(graph, x, pb_look_up(graph, table, &place, 1));
-    return add(graph, exponent, times(graph, unary(graph, PB_LOG, ratio), 1 / log(base)));
+    pb_type integer = type == PB_F64 ? PB_I64 : PB_I32;
+    int32_t digits = (type == PB_F64 ? DBL_MANT_DIG : FLT_MANT_DIG) - 1;
+    int32_t largest = (type == PB_F64 ? DBL_MAX_EXP : FLT_MAX_EXP) - 2; /* 2^-largest is normal */
+    pb_value bits = pb_node_bitcast(graph, x, integer);
+    pb_value origin = pb_node_bitcast(graph, number(graph, x, M_SQRT1_2), integer);
+    pb_value whole =
+        cast(graph, shifted(graph, PB_SHR, subtract(graph, bits, origin), digits), PB_I32);
+    whole = clamp(graph, whole, -largest, largest);
+    *exponent = cast(graph, whole, type);
+    pb_value biased =
+        cast(graph, subtract(graph, number(graph, whole, largest + 1), whole), integer);
+    return multiply(graph, x, pb_node_bitcast(graph, shifted(graph, PB_SHL, biased, digits), type));
 }
 
 FLOAT_OP(log2) {
-    return logarithm(graph, x, 2);
+    pb_value exponent = PB_NONE;
+    pb_value fraction = split_exponent(graph, x, &exponent);
+    return add(graph, exponent, times(graph, unary(graph, PB_LOG, fraction), M_LOG2E));
 }
 
+/* log10(2) is in two parts, of which the first has an exact product with any exponent. So only
+ * small terms are rounded before the last sum, and a power of ten gives a whole number. */
 FLOAT_OP(log10) {
-    return logarithm(graph, x, 10);
+    const double high = 0x1.344p-2;
+    const double low = 4.605038981195214e-06;
+    pb_value exponent = PB_NONE;
+    pb_value fraction = split_exponent(graph, x, &exponent);
+    pb_value rest = add(graph, times(graph, exponent, low),
+                        times(graph, unary(graph, PB_LOG, fraction), M_LOG10E));
+    return add(graph, rest, times(graph, exponent, high));
 }
 
 /* ---- Trigonometric and hyperbolic functions ---- */
-
-FLOAT_OP(tan) {
-    return divide(graph, unary(graph, PB_SIN, x), unary(graph, PB_COS, x));
-}
 
 FLOAT_OP(asin) {
     pb_value cosine =
@@ -85,25 +88,34 @@ FLOAT_OP(atan2) {
     return choose(graph, has_sign_bit(graph, x), unary(graph, PB_NEG, angle), angle);
 }
 
-/* 2 sinh(x / 2) cosh(x / 2). Both functions are finite a little further than exp(x) is. */
+/* e^|x| / 2, which is finite a little further than e^|x| is. */
+static pb_value half_exp(pb_graph *graph, pb_value x) {
+    pb_value root = unary(graph, PB_EXP, times(graph, unary(graph, PB_ABS, x), 0.5));
+    return multiply(graph, times(graph, root, 0.5), root);
+}
+
+/* Below 1, where the exponentials would cancel, it is Taylor's series. */
 FLOAT_OP(sinh) {
-    pb_value rising = unary(graph, PB_EXPM1, times(graph, x, 0.5));
-    pb_value falling = unary(graph, PB_EXPM1, times(graph, x, -0.5));
-    return multiply(graph, times(graph, subtract(graph, rising, falling), 0.5),
-                    plus(graph, add(graph, rising, falling), 2));
+    pb_value series = number(graph, x, 0);
+    for (int32_t degree = type_of(graph, x) == PB_F64 ? 17 : 9; degree > 1; degree -= 2) {
+        series = multiply(graph, plus(graph, series, 1 / tgamma(degree + 1)), square(graph, x));
+    }
+    pb_value half = half_exp(graph, x);
+    pb_value far = subtract(graph, half, divide(graph, number(graph, x, 0.25), half));
+    return choose(graph, less(graph, unary(graph, PB_ABS, x), number(graph, x, 1)),
+                  multiply(graph, x, plus(graph, series, 1)), with_sign_of(graph, far, x));
 }
 
 FLOAT_OP(cosh) {
-    pb_value root = unary(graph, PB_EXP, times(graph, unary(graph, PB_ABS, x), 0.5));
-    pb_value half = multiply(graph, times(graph, root, 0.5), root);
+    pb_value half = half_exp(graph, x);
     return add(graph, half, divide(graph, number(graph, x, 0.25), half));
 }
 
 /* log(1 + excess), which for a huge x is log(2 * x). */
 static pb_value inverse_hyperbolic(pb_graph *graph, pb_value x, pb_value excess) {
-    pb_value far = plus(graph, unary(graph, PB_LOG, x), M_LN2);
     pb_value is_far = less(graph, number(graph, x, huge_argument), x);
-    return choose(graph, is_far, far, unary(graph, PB_LOG1P, excess));
+    pb_value y = unary(graph, PB_LOG1P, choose(graph, is_far, plus(graph, x, -1), excess));
+    return choose(graph, is_far, plus(graph, y, M_LN2), y);
 }
 
 FLOAT_OP(asinh) {
@@ -122,9 +134,9 @@ FLOAT_OP(acosh) {
 }
 
 FLOAT_OP(atanh) {
-    pb_value above = unary(graph, PB_LOG1P, x);
-    pb_value below = unary(graph, PB_LOG1P, unary(graph, PB_NEG, x));
-    return times(graph, subtract(graph, above, below), 0.5);
+    pb_value size = distance_from_zero(graph, x);
+    pb_value excess = times(graph, divide(graph, size, one_minus(graph, size)), 2);
+    return with_sign_of(graph, times(graph, unary(graph, PB_LOG1P, excess), 0.5), x);
 }
 
 /* ---- Rectifiers ---- */

@@ -4,67 +4,72 @@
 
 #include "ops/call.h"
 
-/* For x >= 0. Where 1 - erf(x) would cancel, it is the even part of Laplace's continued fraction:
- * exp(-x^2) x / sqrt(pi) / (x^2 + 1/2 - (1 * 1/2) / (x^2 + 5/2 - (2 * 3/2) / (x^2 + 9/2 - ...))).
- * That is summed as one quotient of polynomials in 1 / x^2, with positive coefficients. */
-static pb_value upper_tail(pb_graph *graph, pb_value x) {
-    enum {
-        MOST_LEVELS = 32
-    };
-    bool is_wide = type_of(graph, x) == PB_F64;
-    const int32_t levels = is_wide ? MOST_LEVELS : 8;
-    const double start = is_wide ? 2 : 1.5;
-    double older[2][MOST_LEVELS + 1] = {{0}, {1}}; /* a numerator and a denominator */
-    double newer[2][MOST_LEVELS + 1] = {{1}, {1, 0.5}};
-    for (int32_t level = 1; level < levels; level++) {
-        for (int32_t side = 0; side < 2; side++) {
-            for (int32_t k = level + 1; k >= 0; k--) {
-                double next = newer[side][k] +
-                              (k > 0 ? (2 * level + 0.5) * newer[side][k - 1] : 0) -
-                              (k > 1 ? level * (level - 0.5) * older[side][k - 2] : 0);
-                older[side][k] = newer[side][k];
-                newer[side][k] = next;
-            }
-        }
+enum {
+    MOST_COEFFICIENTS = 15
+};
+
+/* A quotient of polynomials, fitted to a function for the least relative error, which is below half
+ * a unit of the type's last place. The coefficients start with the constant one. All are positive,
+ * so nothing cancels at a positive argument. */
+typedef struct rational {
+    double numerator[MOST_COEFFICIENTS], denominator[MOST_COEFFICIENTS];
+} rational;
+
+static pb_value polynomial_at(pb_graph *graph, const double *coefficients, pb_value x) {
+    int32_t degree = MOST_COEFFICIENTS - 1;
+    while (coefficients[degree] == 0) {
+        degree--;
     }
-    pb_value inverse = reciprocal(graph, x);
-    pb_value sums[2];
-    for (int32_t side = 0; side < 2; side++) {
-        sums[side] = number(graph, x, newer[side][levels - 1 + side]);
-        for (int32_t k = levels - 2 + side; k >= 0; k--) {
-            sums[side] =
-                plus(graph, multiply(graph, sums[side], square(graph, inverse)), newer[side][k]);
-        }
+    pb_value sum = number(graph, x, coefficients[degree]);
+    for (int32_t i = degree - 1; i >= 0; i--) {
+        sum = plus(graph, multiply(graph, sum, x), coefficients[i]);
     }
-    pb_value bell = unary(graph, PB_EXP, unary(graph, PB_NEG, square(graph, x)));
-    pb_value far = multiply(graph, times(graph, multiply(graph, bell, inverse), M_2_SQRTPI / 2),
-                            divide(graph, sums[0], sums[1]));
-    return choose(graph, less(graph, number(graph, x, start), x), far,
-                  one_minus(graph, unary(graph, PB_ERF, x)));
+    return sum;
+}
+
+static pb_value rational_at(pb_graph *graph, const rational *fit, pb_value x) {
+    pb_value numerator = polynomial_at(graph, fit->numerator, x);
+    return divide(graph, numerator, polynomial_at(graph, fit->denominator, x));
 }
 
 FLOAT_OP(erfc) {
-    pb_value tail = upper_tail(graph, unary(graph, PB_ABS, x));
+    /* erfc(x) e^(x^2), from 0 to where erfc underflows. */
+    static const rational narrow = {
+        {1, 1.2364172, 0.72941206, 0.228131057, 0.0325501999},
+        {1, 2.36479676, 2.39779181, 1.32125746, 0.404378718, 0.0576930119}};
+    static const rational wide = {
+        {1.0, 2.1901744037252886, 2.3730840968311804, 1.6335546485657957, 0.7795735541792815,
+         0.2663760186513755, 0.06516162865351074, 0.011041546228856381, 0.0011849235957984924,
+         6.224687331197811e-05},
+        {1.0, 3.318553570820792, 5.11767081103629, 4.8419269830252105, 3.121823422282164,
+         1.4384559587698662, 0.4818693542667661, 0.11654609070232809, 0.019625795991761088,
+         0.002100222390351284, 0.0001103297103089909}};
+    const double vanished = 28; /* erfc is 0 here even in f64, and the polynomials are finite */
+    pb_value size = minimum(graph, with_sign_of(graph, x, x), number(graph, x, vanished));
+    pb_value bell = unary(graph, PB_EXP, unary(graph, PB_NEG, square(graph, size)));
+    pb_value tail = multiply(
+        graph, bell, rational_at(graph, type_of(graph, x) == PB_F64 ? &wide : &narrow, size));
     return choose(graph, is_negative(graph, x), subtract(graph, number(graph, x, 2), tail), tail);
 }
 
-/* Winitzki's closed form, which is within 0.2%, and then Halley's method. */
 FLOAT_OP(erf_inv) {
-    const double a = 0.147;
-    pb_value size = unary(graph, PB_ABS, x);
-    pb_value logarithm = unary(graph, PB_LOG1P, unary(graph, PB_NEG, square(graph, x)));
-    pb_value middle = plus(graph, times(graph, logarithm, 0.5), M_2_PI / a);
-    pb_value excess = times(graph, logarithm, -1 / a);
-    pb_value root = unary(graph, PB_SQRT, add(graph, square(graph, middle), excess));
-    pb_value y = unary(graph, PB_SQRT, divide(graph, excess, add(graph, root, middle)));
-    for (int32_t step = type_of(graph, x) == PB_F64 ? 3 : 2; step > 0; step--) {
-        pb_value miss = choose(graph, less(graph, size, number(graph, x, 0.5)),
-                               subtract(graph, unary(graph, PB_ERF, y), size),
-                               subtract(graph, one_minus(graph, size), upper_tail(graph, y)));
-        pb_value slope =
-            times(graph, unary(graph, PB_EXP, unary(graph, PB_NEG, square(graph, y))), M_2_SQRTPI);
-        y = subtract(graph, y, divide(graph, miss, add(graph, slope, multiply(graph, y, miss))));
-    }
-    y = choose(graph, equal(graph, size, number(graph, x, 1)), number(graph, x, INFINITY), y);
-    return with_sign_of(graph, y, x);
+    /* erf_inv(x) / x as a function of -log(1 - x^2), as far as the last x below 1. */
+    static const rational narrow = {
+        {0.886226925, 0.306303907, 0.0595179731, 0.00775380183, 0.000642557812, 2.43661018e-05},
+        {1, 0.0838278032, 0.0321794199, 0.00186946442, 0.000179635925, 1.29525704e-06}};
+    static const rational wide = {
+        {0.886226925452758, 0.365298467295442, 0.10515429442456342, 0.021907049864871523,
+         0.003510015190993467, 0.0004496741180539423, 4.657528075535683e-05, 3.933135014146516e-06,
+         2.747700027021969e-07, 1.6139679224145274e-08, 7.870547998637634e-10,
+         2.7827741691466874e-11, 1.1186691176684723e-12, 1.530297955741759e-14,
+         3.6423250896034207e-17},
+        {1.0, 0.15039579246895296, 0.06624835181362168, 0.008050597254255236, 0.0015303918713530482,
+         0.00014552205343646232, 1.5107430461660369e-05, 1.0974665525271866e-06,
+         6.987511424787017e-08, 3.9143497462428995e-09, 1.4857726777382762e-10,
+         6.090162965556714e-12, 1.5869930201391673e-13, 9.738518496143605e-16,
+         6.117743981629962e-19}};
+    pb_value room = multiply(graph, one_minus(graph, x), plus(graph, x, 1));
+    pb_value depth = unary(graph, PB_NEG, unary(graph, PB_LOG, room));
+    pb_value ratio = rational_at(graph, type_of(graph, x) == PB_F64 ? &wide : &narrow, depth);
+    return multiply(graph, x, choose(graph, is_zero(graph, room), depth, ratio));
 }

@@ -141,6 +141,9 @@ TEST(smooth_activations) {
 TEST(functions_beyond_onnx) {
     assert_op("trunc", "", "f32[3] -1.5 1.5 nan", "f32[3] -1 1 nan");
     assert_op("floor_div", "", "i32[4] 7 -7 7 1; i32[4] 2 2 -2 0", "i32[4] 3 -4 -4 0");
+    assert_op("floor_div", "", "i8[5] -1 -128 -128 -7 -6; i8[5] 0 -1 127 -2 2",
+              "i8[5] 0 -128 -2 3 -3");
+    assert_op("floor_div", "", "u8[2] 255 7; u8[2] 2 0", "u8[2] 127 0");
     assert_op("floor_div", "", "f64[3] 1 -7 1; f64[3] 0.1 2 0", "f64[3] 9 -4 inf");
     assert_op("floor_div", "", "f32[3] 1 -2 3; f32[3] -inf inf inf", "f32[3] -1 -1 0");
     assert_op("atan2", "", "f32[5] 1 0 -0 inf 1; f32[5] -1 0 -1 inf nan",
