@@ -257,11 +257,11 @@ WIDENING(u16, i32, "vpmovzxwd")
 HOOK VECTOR(u8) low_bytes(integers x) {
 #if defined(USES_AVX) && WIDTH == 8 && !defined(__AVX512VL__)
     const integers picks = {0x0c080400, -1, -1, -1, -1, 0x0c080400, -1, -1};
-    VECTOR(u8) bytes;
+    LANES(u64, 2) bytes; /* clang gives no register to a shorter vector */
     __asm__("vpshufb %2, %1, %1; vextracti128 $1, %1, %0; vpor %x1, %0, %0"
             : "=x"(bytes), "+x"(x)
             : "xm"(picks));
-    return bytes;
+    return (VECTOR(u8))bytes[0];
 #elif defined(USES_AVX) && WIDTH == 4
     __asm__("vpshufb %2, %1, %0" : "=x"(x) : "x"(x), "xm"((integers){0x0c080400}));
     return (VECTOR(u8))x[0];
