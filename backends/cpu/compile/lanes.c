@@ -113,24 +113,37 @@ static double subscript_cost(pb_schedule *schedule, const chunk *at, pb_term sub
     return differs_by_lane(schedule, at, subscript) ? 2 * at->scattered_cost : 1;
 }
 
-static double weight_of(pb_schedule *schedule, const chunk *at, pb_term term) {
+static bool gathers(pb_schedule *schedule, const chunk *at, pb_term_vector terms) {
+    bool found = false;
+    PB_EACH (term, terms) {
+        found |= pb_term_at(&schedule->terms, *term)->kind == PB_TERM_SUBSCRIPT &&
+                 differs_by_lane(schedule, at, *term);
+    }
+    return found;
+}
+
+/* Where lanes gather, most i64 are positions, which the printer narrows to 32 bits. */
+static double weight_of(pb_schedule *schedule, const chunk *at, pb_term term, bool is_gather) {
     pb_type type = pb_term_type(&schedule->terms, term);
-    bool is_long = type == PB_F64 || (type == PB_I64 && differs_by_lane(schedule, at, term));
+    bool is_long =
+        type == PB_F64 || (type == PB_I64 && !is_gather && differs_by_lane(schedule, at, term));
     return is_long ? at->long_weight : 1;
 }
 
 static double chunk_cost(pb_schedule *schedule, const pb_cpu_work *work, const chunk *at) {
     double cost = 1;
     pb_term_vector terms = terms_of(schedule, work);
+    bool is_gather = gathers(schedule, at, terms);
     PB_EACH (term, terms) {
         const pb_term_node *node = pb_term_at(&schedule->terms, *term);
         cost += node->kind == PB_TERM_SUBSCRIPT
                     ? subscript_cost(schedule, at, *term)
-                    : weight_of(schedule, at, *term) * term_cost(at, node);
+                    : weight_of(schedule, at, *term, is_gather) * term_cost(at, node);
     }
     /* A scattered store is worse than a scattered load: each line is read and written back. */
     PB_EACH (store, work->stores) {
-        cost += 1.5 * weight_of(schedule, at, store->value) * access_cost(at, store->offset) +
+        cost += 1.5 * weight_of(schedule, at, store->value, is_gather) *
+                    access_cost(at, store->offset) +
                 guard_cost(at, store->guard);
     }
     return cost;

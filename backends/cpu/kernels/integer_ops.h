@@ -79,7 +79,7 @@ HOOK integers WIDE(cast_f64_i32)(doubles x) {
     HOOK i64 cast_##T##_i64(T a);                                                                  \
     HOOK VECTOR(i64) WIDE(cast_##T##_i64)(VECTOR(T) x) {                                           \
         VECTOR(i64) result = CONVERT(WIDE(cast_##T##_i32)(x), i64);                                \
-        if (__builtin_expect(any_lane(WIDE(le_##T)(SPLAT(T, 0x1p31), WIDE(abs_##T)(x))), 0)) {     \
+        if (__builtin_expect(is_any_set(-WIDE(le_##T)(SPLAT(T, 0x1p31), WIDE(abs_##T)(x))), 0)) {  \
             EACH_LANE (WIDTH) {                                                                    \
                 result[lane] = cast_##T##_i64(x[lane]);                                            \
             }                                                                                      \
@@ -196,7 +196,7 @@ WIDE_UNARY(cast_i64_bool, i64, bool, WIDE(ne_i64)(a, SPLAT(i64, 0)))
 #define LONG_DIVISION(op)                                                                          \
     HOOK VECTOR(i64) WIDE(op##_i64)(VECTOR(i64) a, VECTOR(i64) b) {                                \
         VECTOR(i64) excess = ((a + (1 << 30)) | (b + (1 << 30))) & -(1ll << 31);                   \
-        if (!any_lane(WIDE(cast_i64_bool)(excess))) {                                              \
+        if (!is_any_set(-WIDE(cast_i64_bool)(excess))) {                                           \
             return CONVERT(WIDE(op##_i32)(CONVERT(a, i32), CONVERT(b, i32)), i64);                 \
         }                                                                                          \
         VECTOR(i64) result;                                                                        \

@@ -247,7 +247,7 @@ HOOK floats turned_tangent(turned_angle angle) {
         turned_angle angle = remove_quarters(WIDE(abs_f32)(x));                                    \
         floats result = (floats)((words)(value) ^ ((words)x & (u32)(is_odd) << 31));               \
         mask is_huge = WIDE(abs_f32)(x) >= HUGE_ANGLE;                                             \
-        if (__builtin_expect(any_lane(is_huge), 0)) {                                              \
+        if (__builtin_expect(is_any_set(is_huge), 0)) {                                            \
             result = choose(is_huge, CONVERT(WIDE(name##_f64)(CONVERT(x, f64)), f32), result);     \
         }                                                                                          \
         return result;                                                                             \
@@ -279,7 +279,7 @@ HOOK floats WIDE(rem_f32)(floats x, floats y) {
     floats divisor = WIDE(abs_f32)(y);
     floats whole = WIDE(floor_f32)(WIDE(abs_f32)(x) / divisor);
     floats rest = multiply_add(-whole, divisor, WIDE(abs_f32)(x));
-    if (__builtin_expect(!any_lane((whole >= 0x1p24f) | (rest != rest)), 1)) {
+    if (__builtin_expect(!is_any_set((whole >= 0x1p24f) | (rest != rest)), 1)) {
         return with_sign_of(rest + (floats)((mask)divisor & (rest < 0)), x);
     }
 #endif
