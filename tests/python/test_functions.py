@@ -62,3 +62,13 @@ def test_a_running_log_sum_exp_keeps_every_prefix_in_range(shape, axis):
     got = with_slope(lambda source: ops.log_cum_sum_exp(source, axis=axis), x)
     exact = reference(lambda source: source.logcumsumexp(axis), x)
     np.testing.assert_allclose(got, exact, rtol=1e-9, atol=1e-12)
+
+
+def test_a_running_log_sum_exp_takes_any_length():
+    graph = pb.Graph()
+    source = graph.input("x", "f64", [graph.dim("n", 0, 20, 200)])
+    graph.output("y", ops.log_cum_sum_exp(source))
+    program = pb.compile(graph)
+    for length in 0, 1, 9, 200:
+        x = np.random.default_rng(length).standard_normal(length) * 9
+        np.testing.assert_allclose(program(x), np.logaddexp.accumulate(x), rtol=1e-12)

@@ -163,12 +163,26 @@ static pb_value logarithm_at(pb_graph *graph, pb_value x, pb_tuple shape, int32_
                           pb_bits_from_real(type_of(graph, x), -INFINITY));
 }
 
+/* Each round doubles the span that every element covers. That is more work than blocks are, but its
+ * kernels are quick to compile, which matters where a short axis has a huge bound. */
+static pb_value scan_by_doubling(pb_graph *graph, pb_value x, int32_t axis, int64_t longest) {
+    pb_bits nothing = pb_bits_from_real(type_of(graph, x), -INFINITY);
+    for (uint64_t covered = 1; covered < (uint64_t)longest; covered *= 2) {
+        pb_value terms[] = {x, pb_neighbours(graph, x, axis, -(int64_t)covered, nothing)};
+        x = log_add_exp(graph, terms, 2);
+    }
+    return x;
+}
+
 /* No one shift keeps every prefix in range, so this is a scan of its own. Each result sums its own
  * block as far as itself, and the blocks before that, whose totals are scanned in the same way.
  * `longest` is a bound on the size of the axis. */
 static pb_value running_log_sum_exp(pb_graph *graph, pb_value x, int32_t axis, int64_t longest) {
     pb_index_pool *pool = graph->indices;
     pb_tuple shape = shape_of(graph, x);
+    if (longest > SCAN_RADIX && pb_index_typical(pool, shape.at[axis]) <= SCAN_RADIX) {
+        return scan_by_doubling(graph, x, axis, longest);
+    }
     pb_index position = coordinates(graph, shape).at[axis];
     pb_index block = pb_index_div(pool, position, fixed(graph, SCAN_RADIX));
     pb_value place =
