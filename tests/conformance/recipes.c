@@ -229,6 +229,7 @@ const written_case exact_recipes[] = {
     {"gather/shared_columns", "gather(f32[19,300], i32[4001]~300 | axis=1)"},
     {"gather/each_element", "gather_elements(u32[n,50], i64[n,43]~50 | axis=1)"},
     {"gather/grid", "grid_sample(f32[2,11,9,14], f32[2,31,45,2])"},
+    {"gather/grid_large", "grid_sample(f32[1,2,9,14], f32[1,700,700,2])"},
     {"gather/grid_colours", "grid_sample(f16[m,3,9,14], f16[m,20,n,2] | mode=cubic padding_mode=border)"},
     {"gather/grid_nearest", "grid_sample(i32[1,8,5,6,7], f32[1,9,20,33,3] | mode=nearest padding_mode=reflection)"},
     {"scatter/region", "dynamic_update_slice(f32[9,200,6], f32[4,n,6], i64[3]~300)"},

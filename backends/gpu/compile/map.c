@@ -11,6 +11,11 @@ enum {
     FETCH_REGISTERS = 48, /* leaves room to compute, at half of full occupancy */
     GUARDED_FETCH_REGISTERS = 104,
     SHORTEST_TRANSPOSED_EXTENT = 8, /* the lines of a shorter axis share cache lines anyway */
+
+    /* A block samples few planes, so with the largest blocks the fewest planes share a cache. Those
+     * leave a thread registers for only so many loads. */
+    SAMPLING_THREADS = 1024,
+    MOST_LOADS_IN_SAMPLING_BLOCK = 24,
 };
 
 /* Takes out of `axes` the one along which `offset` runs. The result is empty if there is none. */
@@ -105,6 +110,9 @@ bool pb_gpu_propose_map(pb_candidates *list, const pb_plan *plan) {
     /* Fetching sampled loads would work out and check their subscripts anew for each. */
     chunking chosen = {lanes, iterations, pb_gpu_block_threads(gpu, chunks / iterations),
                        !samples && registers * (double)lanes <= budget};
+    if (samples && fills > 1 && loads.count <= MOST_LOADS_IN_SAMPLING_BLOCK) {
+        chosen.threads = SAMPLING_THREADS;
+    }
     return pb_offer(list, &method, plan, &chosen, 0);
 }
 
