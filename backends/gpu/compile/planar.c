@@ -271,17 +271,18 @@ bool pb_gpu_propose_planar(pb_candidates *list, const pb_plan *given) {
     }
     pb_convolution conv = pb_convolution_of(schedule, plan, true);
     bool is_small = pb_axes_most(indices, &plan->inner) <= SMALL_WINDOW;
-    bool is_stencil = given != plan && is_small && !conv.is_planar && conv.across.stride == 1;
+    bool is_stencil = given != plan && is_small && !conv.is_planar;
     bool slides =
         conv.across.tap.extents.rank > 0 || (given == plan && conv.down.tap.extents.rank > 0);
-    if (!slides || is_stencil) {
+    if (!slides || (is_stencil && conv.across.stride == 1)) {
         return false;
     }
 
     /* Reductions and tiles can share a sum among threads, but tiles are mostly empty. */
     bool may_idle = given == plan && pb_axes_most(indices, &plan->inner) <= SHORT_SUM;
     int64_t busy = (int64_t)pb_gpu_of(schedule)->processors * BUSY_THREADS;
-    for (int64_t run = LONGEST_RUN; run >= 1; run /= 2) {
+    int64_t shortest = is_stencil ? LONGEST_RUN : 1; /* a strided one gains only from long runs */
+    for (int64_t run = LONGEST_RUN; run >= shortest; run /= 2) {
         planar_tiling tiling = tiling_of_run(schedule, plan, &conv, run);
         pb_tuple workers = workers_of(indices, plan, &conv, &tiling);
         bool is_busy = pb_index_typical(indices, pb_shape_size(indices, &workers)) >= busy;
