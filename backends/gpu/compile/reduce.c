@@ -22,6 +22,7 @@ enum {
     ITERATIONS_OF_A_SPLIT = 4, /* with fewer, another launch costs more than it saves */
 
     SHORTEST_SPAN = 64,      /* bytes that a block's interleaved units should cover together */
+    FEWEST_SPLITS = 3,       /* two save less than it costs to combine them */
     SPLIT_THREADS = 1024,    /* on each processor, once rows are split anyway */
     BATCH_REGISTERS = 16,    /* whose loads keep memory busy, with that many threads */
     LARGEST_BATCH = 8,       /* more would lengthen the code for little */
@@ -244,14 +245,17 @@ static void choose_splits(const pb_gpu *gpu, extent work, layout *chosen) {
     if (is_heavy && wanted < gpu->largest_cluster && keep_in_cluster(gpu, work, chosen)) {
         return;
     }
+    if (wanted < FEWEST_SPLITS) {
+        return;
+    }
     int64_t filling = pb_smaller((int64_t)gpu->processors * SPLIT_THREADS / threads, most);
     int64_t cluster = 1;
-    while (wanted > 1 && 2 * cluster <= pb_smaller(filling, gpu->largest_cluster)) {
+    while (2 * cluster <= pb_smaller(filling, gpu->largest_cluster)) {
         cluster *= 2;
     }
     chosen->in_cluster = cluster > 1 && (2 * cluster > filling ||
                                          work.chunks <= cluster * chosen->group * SHORT_WINDOW);
-    chosen->splits = chosen->in_cluster ? cluster : wanted > 2 ? filling : 1;
+    chosen->splits = chosen->in_cluster ? cluster : filling;
 }
 
 /* Loads are fetched ahead, and kept, where they fit in registers. Long rows get them in batches. */
