@@ -13,7 +13,11 @@ typedef lanes<ELEMENT, CHUNK_LANES> values;
 
 /* The updates that one entry stands for. */
 HOOK constexpr index_t span(int level) {
-    return level == 0 ? 1 : FAN * span(level - 1);
+    index_t updates = 1;
+    for (; level > 0; level--) {
+        updates *= FAN;
+    }
+    return updates;
 }
 
 struct worker {

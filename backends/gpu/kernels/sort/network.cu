@@ -30,6 +30,12 @@ struct entry {
     HOOK entry of_lane(int lane_mask) const {
         return {shuffle_xor(key, lane_mask), shuffle_xor(own_place, lane_mask)};
     }
+
+    /* To choose between whole structs, AMD's compiler would keep them in memory. */
+    HOOK void take_if(bool condition, entry other) {
+        key = condition ? other.key : key;
+        own_place = condition ? other.own_place : own_place;
+    }
 };
 #else
 struct entry {
@@ -54,6 +60,10 @@ struct entry {
     HOOK entry of_lane(int lane_mask) const {
         return {shuffle_xor(packed, lane_mask)};
     }
+
+    HOOK void take_if(bool condition, entry other) {
+        packed = condition ? other.packed : packed;
+    }
 };
 #endif
 
@@ -74,7 +84,7 @@ template <int mask, int top> HOOK void order_pairs(entry *entries, int member) {
         } else { /* spelt so that both of a pair make the same comparison */
             takes_other = item & top ? entries[item] < others[item] : others[item] < entries[item];
         }
-        entries[item] = takes_other ? others[item] : entries[item];
+        entries[item].take_if(takes_other, others[item]);
     }
 }
 
