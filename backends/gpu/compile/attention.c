@@ -1,8 +1,8 @@
 /* Attention plans. Many queries get tall tiles, which share each load of the keys. Few get short
  * ones, whose warps, and then whose blocks, share out the keys instead. */
 #include "base/integer.h"
-#include "gpu/compile/formats.h"
-#include "gpu/compile/product.h"
+#include "gpu/compile/contract/formats.h"
+#include "gpu/compile/contract/product.h"
 #include "gpu/compile/selectors.h"
 
 enum {

@@ -5,8 +5,8 @@
 #include "base/integer.h"
 #include "cuda/compile/hopper/block.h"
 #include "cuda/compile/hopper/selectors.h"
+#include "gpu/compile/contract/formats.h"
 #include "gpu/compile/emit.h"
-#include "gpu/compile/formats.h"
 
 enum {
     MOST_CONSUMERS = 3,

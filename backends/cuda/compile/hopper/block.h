@@ -4,7 +4,7 @@
 #define PB_CUDA_COMPILE_HOPPER_BLOCK_H
 
 #include "cuda/compile/hopper/operand.h"
-#include "gpu/compile/product.h"
+#include "gpu/compile/contract/product.h"
 
 /* The registers of a consumer's thread when `resident` blocks share a processor: with an equal
  * share, or with what a whole producer warpgroup can give up. The second is 0 if products of so

@@ -9,8 +9,8 @@
 #include <inttypes.h>
 
 #include "base/integer.h"
+#include "gpu/compile/contract/matrix.h"
 #include "gpu/compile/loads.h"
-#include "gpu/compile/matrix.h"
 
 enum {
     ELEMENT_BYTES = 2,

@@ -1,10 +1,10 @@
 /* Contraction plans. What the matrix units take goes to them, and the rest to the exact skeleton.
  * One that is too thin to fill a tile is a reduction of products, and is run as one. */
 #include "base/integer.h"
-#include "gpu/compile/dequantize.h"
-#include "gpu/compile/formats.h"
+#include "gpu/compile/contract/dequantize.h"
+#include "gpu/compile/contract/formats.h"
+#include "gpu/compile/contract/tiling.h"
 #include "gpu/compile/selectors.h"
-#include "gpu/compile/tiling.h"
 
 enum {
     THIN_EXACT_SIDE = 4, /* rereading the other operand this often costs less than an empty tile */

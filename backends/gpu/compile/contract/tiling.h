@@ -2,7 +2,7 @@
 #ifndef PB_GPU_COMPILE_TILING_H
 #define PB_GPU_COMPILE_TILING_H
 
-#include "gpu/compile/product.h"
+#include "gpu/compile/contract/product.h"
 
 /* The left matrix has the tile's rows, and the right one its columns. */
 typedef struct pb_gpu_contraction {

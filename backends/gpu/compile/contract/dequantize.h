@@ -3,7 +3,7 @@
 #ifndef PB_GPU_COMPILE_DEQUANTIZE_H
 #define PB_GPU_COMPILE_DEQUANTIZE_H
 
-#include "gpu/compile/matrix.h"
+#include "gpu/compile/contract/matrix.h"
 
 /* Makes a right matrix one of codes, if it can be. */
 bool pb_gpu_read_codes(pb_schedule *schedule, pb_gpu_matrix *matrix);

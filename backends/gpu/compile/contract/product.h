@@ -3,8 +3,8 @@
 #ifndef PB_GPU_COMPILE_PRODUCT_H
 #define PB_GPU_COMPILE_PRODUCT_H
 
+#include "gpu/compile/contract/matrix.h"
 #include "gpu/compile/machine.h"
-#include "gpu/compile/matrix.h"
 
 enum {
     PB_GPU_BASE_REGISTERS = 40,        /* of a thread, for addresses and counters */

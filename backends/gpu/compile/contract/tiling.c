@@ -5,12 +5,12 @@
  * together overlap. A large problem comes down to the first, and so gets large tiles. A small one
  * comes down to the second, and to how little any one processor must load once its predecessors
  * have ended, and so gets many small tiles. */
-#include "gpu/compile/tiling.h"
+#include "gpu/compile/contract/tiling.h"
 
 #include <math.h>
 
 #include "base/integer.h"
-#include "gpu/compile/dequantize.h"
+#include "gpu/compile/contract/dequantize.h"
 
 enum {
     MOST_STAGES = 8,

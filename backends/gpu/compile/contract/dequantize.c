@@ -1,4 +1,4 @@
-#include "gpu/compile/dequantize.h"
+#include "gpu/compile/contract/dequantize.h"
 
 #include "gpu/compile/machine.h"
 #include "layout/dequantize.h"

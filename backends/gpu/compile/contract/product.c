@@ -1,5 +1,5 @@
 /* A product's blocks: what they take of a processor, and how they finish. */
-#include "gpu/compile/product.h"
+#include "gpu/compile/contract/product.h"
 
 #include "base/integer.h"
 #include "gpu/compile/emit.h"

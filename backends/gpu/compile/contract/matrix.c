@@ -1,7 +1,7 @@
 /* The operands of products. Weights are packed, so that a tile is contiguous, unless
  * kernels with other tiles may share them. Any other operand is read along the axis that its loads
  * run along: by copies where it is aligned runs of memory, and otherwise through its hook. */
-#include "gpu/compile/matrix.h"
+#include "gpu/compile/contract/matrix.h"
 
 #include "base/integer.h"
 #include "gpu/compile/loads.h"

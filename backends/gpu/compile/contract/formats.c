@@ -1,4 +1,4 @@
-#include "gpu/compile/formats.h"
+#include "gpu/compile/contract/formats.h"
 
 #include "gpu/compile/machine.h"
 #include "gpu/compile/selectors.h"

@@ -1,6 +1,6 @@
 /* Recognises the algebra of softmax.h. A walk down from the weight finds the exponential and the
  * possible scores. A walk up from one of those then gives each of its users a role. */
-#include "fuse/softmax.h"
+#include "fuse/attention/softmax.h"
 
 #include <math.h>
 

@@ -4,7 +4,7 @@
  * through views, so it does not care how heads were reshaped. The score is any elementwise function
  * of the first contraction: scales, caps, masks and biases need no rules of their own. The weight
  * is whatever softmax.h's algebra allows. */
-#include "fuse/softmax.h"
+#include "fuse/attention/softmax.h"
 
 enum {
     /* Steps between the product and the softmax: enough for a scale, a cap, a bias and a mask,
