@@ -36,7 +36,7 @@ static const gpu_case gpu_cases[] = {
     {"scatter in segments", SCATTER("bf16[9,160]", "i64[70,1]", "bf16[70,160]", "add"), "LEVELS 0"},
     {"scatter in long segments", SCATTER("f64[9,2]", "i64[30000,1]", "f64[30000,2]", "add"),
      "LEVEL 2"},
-    {"scatter in bins", SCATTER("bf16[9,16]", "i64[70,1]", "bf16[70,16]", "add"), "PIECES 1"},
+    {"scatter in bins", SCATTER("bf16[9,16]", "i64[70,1]", "bf16[70,16]", "add"), "MAY_CUT 0"},
     {"scatter in short rows",
      "f32[37,20] i64[37,30] 20:i64 mod/2 f32[37,30] scatter_elements/3:axis=1;reduction=add",
      "GROUP_THREADS 8"},
