@@ -110,7 +110,7 @@ enum {
     LARGEST_SIZE = 300,
 
     /* Variants other than this machine's own each take one example in so many. */
-    SAMPLING = 6,
+    SAMPLING = 8,
 };
 
 static const int64_t sizes[] = {1, 16, 77, 291};

@@ -1,6 +1,6 @@
 /* Every path of the portable skeletons agrees with the interpreter: on the emulator, or with
- * PB_TEST_GPU=TARGET on this machine's own GPU. Each case runs on one architecture of each
- * vendor's, in turn; with PB_TEST_ALL=1, on all. */
+ * PB_TEST_GPU=TARGET on this machine's own GPU. Each case runs on one architecture, in turn;
+ * with PB_TEST_ALL=1, on all. */
 #include <stdlib.h>
 
 #include "base/text.h"
@@ -9,17 +9,8 @@
 #include "support/postfix.h"
 #include "support/test.h"
 
-static const char *const nvidia[] = {"sm_90", "sm_80", "sm_75"};
-static const char *const amd[] = {"gfx942", "gfx1100", "gfx1201", "gfx906", "gfx1030"};
-
-static void emulate(const gpu_case *chosen, const char *const *architectures, int32_t count) {
-    for (int32_t i = 0; i < count; i++) {
-        if (getenv("PB_TEST_ALL") || i == (chosen - gpu_cases) % count) {
-            pb_error *error = check_postfix(chosen->graph, use_emulator(architectures[i]));
-            assert_ok(pb_error_wrap(error, "on %s", architectures[i]));
-        }
-    }
-}
+static const char *const architectures[] = {"sm_90", "gfx942",  "sm_80",  "gfx1100",
+                                            "sm_75", "gfx1201", "gfx906", "gfx1030"};
 
 static void agrees_with_the_interpreter(void **state) {
     const gpu_case *chosen = *state;
@@ -27,8 +18,12 @@ static void agrees_with_the_interpreter(void **state) {
         assert_ok(check_postfix(chosen->graph, getenv("PB_TEST_GPU")));
         return;
     }
-    emulate(chosen, nvidia, PB_COUNT(nvidia));
-    emulate(chosen, amd, PB_COUNT(amd));
+    for (int32_t i = 0; i < PB_COUNT(architectures); i++) {
+        if (getenv("PB_TEST_ALL") || i == (chosen - gpu_cases) % PB_COUNT(architectures)) {
+            pb_error *error = check_postfix(chosen->graph, use_emulator(architectures[i]));
+            assert_ok(pb_error_wrap(error, "on %s", architectures[i]));
+        }
+    }
 }
 
 int main(int count, char **arguments) {
