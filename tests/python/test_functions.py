@@ -15,8 +15,8 @@ _near_one = 1 - np.geomspace(2e-16, 0.1, 999)
 _positive = np.geomspace(1e-44, 1e38, 4001)
 # Each with its name in PyTorch, and its arguments.
 FUNCTIONS = {
-    "log2": ("log2", [_positive, 1 + _small]),
-    "log10": ("log10", [_positive, 1 + _small]),
+    "log2": ("log2", [_positive, -_positive, 1 + _small]),
+    "log10": ("log10", [_positive, -_positive, 1 + _small]),
     "sinh": ("sinh", [_small**9, 89 * _small]),
     "asinh": ("asinh", [_positive, 3 * _small]),
     "acosh": ("acosh", [1 + _positive]),

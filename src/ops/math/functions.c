@@ -18,14 +18,14 @@ static pb_value distance_from_zero(pb_graph *graph, pb_value x) {
 
 /* ---- Logarithms ---- */
 
-/* x = 2^exponent * result. For a positive x of ordinary size, the result lies between the square
- * roots of 1/2 and 2. The power of two is made of bits, so that the product is exact. */
+/* x = 2^exponent * result. For an x of ordinary size, the result's magnitude lies between the
+ * square roots of 1/2 and 2. The power of two is made of bits, so that the product is exact. */
 static pb_value split_exponent(pb_graph *graph, pb_value x, pb_value *exponent) {
     pb_type type = type_of(graph, x);
     pb_type integer = type == PB_F64 ? PB_I64 : PB_I32;
     int32_t digits = (type == PB_F64 ? DBL_MANT_DIG : FLT_MANT_DIG) - 1;
     int32_t largest = (type == PB_F64 ? DBL_MAX_EXP : FLT_MAX_EXP) - 2; /* 2^-largest is normal */
-    pb_value bits = pb_node_bitcast(graph, x, integer);
+    pb_value bits = pb_node_bitcast(graph, unary(graph, PB_ABS, x), integer);
     pb_value origin = pb_node_bitcast(graph, number(graph, x, M_SQRT1_2), integer);
     pb_value whole =
         cast(graph, shifted(graph, PB_SHR, subtract(graph, bits, origin), digits), PB_I32);
