@@ -126,6 +126,19 @@ def test_a_bad_index_writes_nothing(route, position):
     assert torch.equal(cache, before)
 
 
+@pytest.mark.parametrize("route", ROUTES)
+def test_autograd_learns_of_the_changes_of_a_run_that_fails(route):
+    def mark(x, at):
+        x[at] = 3.0
+
+    x, weight = torch.zeros(4), torch.ones(4, requires_grad=True)
+    loss = (weight * x).sum()
+    with pytest.raises(pb.Error, match="out of range"):
+        ROUTES[route](mark)(x, torch.tensor([1, 9]))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
 def test_a_buffer_changes_beside_gradients():
     def step(history, weight):
         history[1:2] = weight.detach()

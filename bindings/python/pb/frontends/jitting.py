@@ -76,15 +76,17 @@ class _Variant:
             tensors, views = [*inputs, *self.live], views + live_views
         if self.fits and not self.fits([*inputs, *self.captured] if self.captured else inputs):
             return None
-        outputs = self.executable(tensors, views)
+        try:
+            outputs = self.executable(tensors, views)
+        finally:  # even a run that fails may have made changes
+            if self.changed and self.frontend.changes_in_place:
+                for place in self.changed:
+                    self.frontend.finish_change(tensors[place], views[place])
         if not tensors:
             outputs = [self.frontend.adopt(output) for output in outputs]
-        if self.changed:
+        if self.changed and not self.frontend.changes_in_place:
             for number, place in enumerate(self.changed, self.output_count):
-                if self.frontend.changes_in_place:
-                    self.frontend.finish_change(tensors[place], views[place])
-                else:
-                    self.frontend.assign(tensors[place], outputs[number])
+                self.frontend.assign(tensors[place], outputs[number])
         return self.finish([*inputs, *self.captured], outputs) if self.finish else outputs
 
 

@@ -117,7 +117,11 @@ class CompiledGraph:
             self._variants.add(key, variant)
             for tensor in frozen:
                 weakref.finalize(tensor, _forget, weakref.ref(self._variants), key)
-        outputs = variant.executable(tensors, views)
+        try:
+            outputs = variant.executable(tensors, views)
+        except BaseException:  # the run may have made changes, which AOTAutograd will not count
+            torch.autograd.graph.increment_version([given[number] for number in self._changed])
+            raise
         if self._changed:
             for number, place in zip(self._changed, inputs.changed_places, strict=True):
                 write_back(given[number], views[place])
