@@ -99,12 +99,17 @@ def test_complex_arguments_and_state():
         assert_close(*outcomes)
 
 
-def test_gradients():
-    def loss(x, z):
-        return (torch.fft.irfft(torch.fft.rfft(x) * z[:, :4]) ** 2).sum() + torch.fft.fft(
-            z
-        ).abs().sum()
+def filtered_energy(x, z):
+    filtered = torch.fft.irfft(torch.fft.rfft(x) * z[:, :4])
+    return (filtered**2).sum() + torch.fft.fft(z).abs().sum()
 
+
+def scaled_by_numbers(x, z):
+    return (z * 2j + x / (1 + 2j)).abs().sum()
+
+
+@pytest.mark.parametrize("loss", [filtered_energy, scaled_by_numbers])
+def test_gradients(loss):
     given = [ARGUMENTS[name].clone().requires_grad_() for name in "xz"]
     ours, theirs = (torch.autograd.grad(f(*given), given) for f in (pb.jit(loss), loss))
     assert_close(parts(ours), parts(theirs))

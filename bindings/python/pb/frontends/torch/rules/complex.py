@@ -77,8 +77,13 @@ COMPLEX.update(
         "isinf": lambda call, z, /: ops.is_inf(z.real) | ops.is_inf(z.imag),
     }
 )
-COMPLEX("_conj", "_conj_physical", "conj_physical")(lambda call, z, /: z.conjugate())
 ATEN["_neg_view"] = lambda call, x, /: -x  # the imaginary part of a conjugate
+
+
+@COMPLEX("_conj", "_conj_physical", "conj_physical")
+def _conjugate(call: Call, z: Any, /) -> Complex:
+    """A backward pass applies it to Python's numbers too."""
+    return _operand(call, z).conjugate()
 
 
 @COMPLEX("_to_copy", "prims.convert_element_type")
