@@ -69,7 +69,7 @@ const pb_rounding *pb_find_roundings(const pb_fusion_input *input, pb_attention_
         if (pb_can_be_recomputed(node) && roundings[value].level > demand) {
             demand = roundings[value].level;
         }
-        bool takes_exponent = pb_node_is_map(node, PB_EXP) ||
+        bool takes_exponent = pb_node_is_map(node, PB_EXP) || pb_node_is_map(node, PB_EXP2) ||
                               (pb_can_be_recomputed(node) && roundings[value].is_exponent);
         for (int32_t i = 0; i < node->input_count; i++) {
             pb_value operand = node->inputs[i];

@@ -170,6 +170,7 @@ static double slope_of(const walker *state, const pb_node *map, int32_t keyed) {
 /* The rate of a map that is exp(rate * operand); else NaN. */
 static double rate_of(const walker *state, const pb_node *map, int32_t keyed) {
     return map->op == PB_EXP                 ? 1
+           : map->op == PB_EXP2              ? log(2)
            : map->op == PB_POW && keyed == 1 ? log(constant_of(state, map->inputs[0]))
                                              : NAN;
 }
