@@ -303,14 +303,19 @@ class Jax(Library):
         # A call of XLA's costs far more than a small array, so one call makes several of those.
         # Larger ones gain nothing, since filling them takes most of the time.
         size = byte_size((type, shape, ""))
-        count = 8 if size <= 1 << 15 else 2 if size <= 1 << 19 else 1
+        count = 8 if size <= 1 << 15 else 2 if size <= 1 << 22 else 1
 
-        def zeros() -> list[Any]:
-            return [jax.numpy.zeros(shape, dtype)] * count
+        def zeros() -> Any:
+            array = jax.numpy.zeros(shape, dtype)
+            return array if count == 1 else [array] * count
 
         with jax._src.config.enable_x64(True):  # whose public name differs among releases
             allocate = jax.jit(zeros, out_shardings=like.sharding).lower().compile()
         spare: list[Any] = []
+
+        def make_alone() -> tuple[Any, int]:
+            array = allocate()
+            return array, array.block_until_ready().unsafe_buffer_pointer()
 
         def make() -> tuple[Any, int]:
             if not spare or spare[-1].is_deleted():  # a user may free all of jax.live_arrays()
@@ -318,15 +323,16 @@ class Jax(Library):
             array = spare.pop()
             return array, self._address(array)
 
-        return make
+        return make_alone if count == 1 else make
 
 
 class TensorFlow(Library):
     def __init__(self) -> None:
         import tensorflow
-        from tensorflow.python.eager import record
+        from tensorflow.python.eager import context, record
 
         self.tf, self.record = tensorflow, record
+        self.is_eager = context.context().executing_eagerly  # of the calling thread
         with tensorflow.init_scope():
             self.eager_class = tensorflow.constant(0).__class__
 
@@ -338,9 +344,9 @@ class TensorFlow(Library):
 
     def view(self, array: Any) -> View:
         if array.__class__ is self.eager_class and array.device.endswith("CPU:0"):
-            shared = array._numpy()  # unlike numpy(), this copies only a scalar
-            if shared.__class__ is np.ndarray:
-                return NUMPY.view(shared)
+            shared = array._numpy_internal()  # unlike numpy(), this copies only a scalar
+            if shared.__class__ is np.ndarray:  # which is always dense, aligned and native
+                return NUMPY.address(shared), (type_name(shared.dtype), shared.shape, "cpu"), shared
         return super().view(array)
 
     def maker(self, type: str, shape: Shape, like: Any) -> Maker:
@@ -352,8 +358,10 @@ class TensorFlow(Library):
             blank_type, number = numpy_type(type), dtype.as_datatype_enum
 
             def convert() -> tuple[Any, int]:
-                array = self.eager_class(np.empty(shape, blank_type), device, number)
-                return array, NUMPY.address(array._numpy()) if shape else self.view(array)[0]
+                # With no device's name to parse, it is made on the host.
+                array = self.eager_class(np.empty(shape, blank_type), None, number)
+                address = NUMPY.address(array._numpy_internal()) if shape else self.view(array)[0]
+                return array, address
 
             return convert
 
@@ -373,7 +381,7 @@ class TensorFlow(Library):
         return self.tf.reshape(self.tf.reshape(array, [-1])[:count], shape)
 
     def refuse_tracing(self) -> None:
-        if not self.tf.executing_eagerly():
+        if not self.is_eager():
             raise unsupported("TensorFlow cannot trace into pb: put pb.jit outside tf.function")
 
     def forbid_derivatives(self, inputs: Sequence[Any], outputs: list[Any]) -> list[Any]:
