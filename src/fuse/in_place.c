@@ -109,6 +109,9 @@ static int32_t update_block(pb_schedule *schedule, const pb_action *actions, int
 }
 
 pb_action_vector pb_update_in_place(pb_schedule *schedule, pb_action_vector actions) {
+    if (actions.count == 0) { /* it then has no items to point into */
+        return actions;
+    }
     pb_action_vector result = {PB_NEW(schedule->arena, pb_action, actions.count), 0, actions.count};
     update_block(schedule, actions.items, actions.count, &result);
     return result;
