@@ -18,10 +18,6 @@ enum {
 PB_SETTINGS(scan_settings, across_rows, axis, width, group, strip_chunks, task_rows, pieces,
             finds_totals);
 
-static pb_type element_of(const pb_term_pool *terms, const pb_plan *plan) {
-    return pb_term_type(terms, plan->reductions.items[0].operand);
-}
-
 /* Takes the columns out of a plan's rows. */
 static pb_axes take_columns(pb_index_pool *indices, pb_axes *rows, const scan_settings *chosen) {
     return chosen->across_rows ? pb_axes_take(indices, rows, (int32_t)chosen->axis) : (pb_axes){0};
@@ -48,8 +44,8 @@ static void emit(pb_kernel *kernel, const void *settings) {
     store.name = "store";
     store.result = PB_NO_TERM;
     store.stores = chosen->finds_totals ? (pb_store_vector){0} : plan->stores;
-    pb_hook_take(kernel, &store, pb_term_given(kernel->terms, element_of(kernel->terms, plan), 0),
-                 true);
+    pb_hook_take(kernel, &store,
+                 pb_term_given(kernel->terms, pb_combined_type(kernel->terms, plan), 0), true);
     pb_cpu_lane_hook(kernel, store, along, PB_NO_TERM);
 
     if (chosen->pieces > 1) {
@@ -84,7 +80,7 @@ static void expand(pb_selection *selection, const pb_plan *plan, const void *set
         pb_index chunks = pb_index_mul(indices, pb_axes_size(indices, &rows),
                                        pb_axes_tiles(indices, &columns, chosen.width));
         pb_index size = pb_index_times(indices, chunks, chosen.pieces * chosen.width);
-        pb_type type = element_of(&schedule->terms, plan);
+        pb_type type = pb_combined_type(&schedule->terms, plan);
         PB_PUSH(schedule->arena, launch.storages,
                 pb_storage_temporary(schedule, type == PB_BOOL ? PB_I32 : type, size));
         chosen.finds_totals = true;
@@ -118,7 +114,7 @@ static void choose_tasks(pb_schedule *schedule, const pb_plan *plan, double cost
 bool pb_cpu_propose_scan(pb_candidates *list, const pb_plan *plan) {
     pb_schedule *schedule = list->schedule;
     pb_index_pool *indices = schedule->indices;
-    pb_type type = element_of(&schedule->terms, plan);
+    pb_type type = pb_combined_type(&schedule->terms, plan);
     pb_cpu_work work = {pb_reduced_terms(schedule->arena, plan), plan->stores};
     int64_t length = pb_axes_planned(indices, &plan->inner);
 

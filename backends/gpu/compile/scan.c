@@ -29,12 +29,8 @@ static pb_index chunks_of(pb_index_pool *indices, const pb_plan *plan, const til
     return pb_axes_tiles(indices, &plan->inner, chosen->across_rows ? 1 : chosen->lanes);
 }
 
-static pb_type element_of(const pb_term_pool *terms, const pb_plan *plan) {
-    return pb_term_type(terms, plan->reductions.items[0].operand);
-}
-
 static int64_t element_registers(const pb_term_pool *terms, const pb_plan *plan) {
-    return pb_ceiling_divide((int64_t)pb_type_size(element_of(terms, plan)), sizeof(int32_t));
+    return pb_ceiling_divide((int64_t)pb_type_size(pb_combined_type(terms, plan)), sizeof(int32_t));
 }
 
 /* Of what a unit has come to. */
@@ -61,8 +57,8 @@ static void write_hooks(pb_kernel *kernel, const tiling *chosen) {
     store.name = "store_chunk";
     store.result = PB_NO_TERM;
     store.stores = chosen->finds_totals ? (pb_store_vector){0} : plan->stores;
-    pb_hook_take(kernel, &store, pb_term_given(kernel->terms, element_of(kernel->terms, plan), 0),
-                 true);
+    pb_hook_take(kernel, &store,
+                 pb_term_given(kernel->terms, pb_combined_type(kernel->terms, plan), 0), true);
     pb_kernel_hook(kernel, &store);
 }
 

@@ -21,13 +21,9 @@ enum {
 
 PB_SETTINGS(segmenting, lanes, in_flight, run, threads, levels, level);
 
-static pb_type element_of(const pb_term_pool *terms, const pb_plan *plan) {
-    return pb_term_type(terms, plan->reductions.items[0].operand);
-}
-
 static int64_t chunk_registers(const pb_term_pool *terms, const pb_plan *plan, int64_t lanes) {
     return lanes *
-           pb_ceiling_divide((int64_t)pb_type_size(element_of(terms, plan)), sizeof(int32_t));
+           pb_ceiling_divide((int64_t)pb_type_size(pb_combined_type(terms, plan)), sizeof(int32_t));
 }
 
 static void emit(pb_kernel *kernel, const void *settings) {
