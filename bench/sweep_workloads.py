@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from duel import Call, Input, Workload, of
+from duel import Call, Input, Made, Workload, of
+from everyday_workloads import recurrent
 
 Entries = Iterator[tuple[str, Workload]]
 Function = Callable[..., Any]
@@ -66,6 +67,10 @@ WHOLE: dict[str, Function] = {
     "rms_norm": lambda x: F.rms_norm(x, x.shape[1:], eps=1e-6),
     "pad": lambda x: F.pad(x, (1, 2, 3, 4)),
     "cosine_similarity": lambda x: F.cosine_similarity(x, x.flip(0)),
+    "mse_loss": lambda x: F.mse_loss(x, x.flip(0), reduction="none"),
+    "binary_cross_entropy": lambda x: F.binary_cross_entropy_with_logits(x, x, reduction="none"),
+    "lerp": lambda x: x.lerp(x[0], 0.3),
+    "outer": lambda x: x[:, 0].outer(x[0]),
 }
 SIZED_BY_DATA: dict[str, Function] = {
     "nonzero": lambda x: (x > 1).nonzero(),
@@ -132,6 +137,15 @@ PRODUCTS = {
     "many-vectors": (1024, 1, 256, 256),
 }
 
+# Of real rows. Each result is made real, to be judged.
+TRANSFORMS: dict[str, Function] = {
+    "rfft": lambda x, axis: torch.view_as_real(torch.fft.rfft(x, dim=axis)),
+    "ifft": lambda x, axis: torch.view_as_real(torch.fft.ifft(torch.complex(x, -x), dim=axis)),
+    "irfft": lambda x, axis: torch.fft.irfft(torch.fft.rfft(x, dim=axis), dim=axis),
+}
+# Steps, batch and width.
+SEQUENCES = {"one": (200, 1, 128), "batch": (50, 64, 256), "wide": (20, 16, 1024)}
+
 
 def _uniform(*shape: int) -> Input:
     return lambda: 0.01 + 0.98 * torch.rand(shape)
@@ -184,6 +198,9 @@ def _on_matrices(side: int) -> Entries:
     for label, (shape, axis) in layouts.items():
         for name, function in ALONG_AN_AXIS.items():
             yield f"{name}/{label}", Workload(of(_along(function, axis), shape))
+    for name in "sum", "argmax", "softmax", "cumsum", "sort":
+        along = _along(ALONG_AN_AXIS[name], 1)
+        yield f"{name}/f64", Workload(of(along, lambda: torch.randn(side, side).double()))
     for label in "square", "short-rows", "odd":
         for name, function in (WHOLE | SIZED_BY_DATA).items():
             make = of(function, layouts[label][0])
@@ -264,7 +281,67 @@ def _layers(is_gpu: bool) -> Entries:
         yield f"attention/{label}", Workload(of(F.scaled_dot_product_attention, *shapes), is_gpu)
 
 
+def _signals(side: int) -> Entries:
+    count = side * side
+    for label, (shape, axis) in {
+        "one-row": ((1, count), 1),
+        "square": ((side, side), 1),
+        "short-rows": ((count // 16, 16), 1),
+        "smooth": ((count // 1000, 1000), 1),
+        "prime": ((count // 1000, 1009), 1),
+        "leading": ((side, side), 0),
+    }.items():
+        for name, function in TRANSFORMS.items():
+            yield f"{name}/{label}", Workload(of(_along(function, axis), shape))
+    yield "rfft2/images", Workload(of(lambda x: torch.fft.rfft2(x).abs(), (count >> 14, 128, 128)))
+
+    def spectrogram(x: Tensor, window: Tensor) -> Tensor:
+        return x.stft(400, 160, window=window, return_complex=True).abs()
+
+    yield "stft/speech", Workload(of(spectrogram, (4, count // 8), (400,)))
+
+    def product(x: Tensor, y: Tensor) -> Tensor:
+        return torch.view_as_real(torch.view_as_complex(x) * torch.view_as_complex(y))
+
+    yield "mul/complex", Workload(of(product, *[(side, side, 2)] * 2))
+    yield "abs/complex", Workload(of(lambda x: torch.view_as_complex(x).abs(), (side, side, 2)))
+
+
+def _recurrent(is_gpu: bool) -> Entries:
+    def layer(kind: Callable[[int, int], nn.Module], shape: tuple[int, int, int]) -> Made:
+        return recurrent(kind(shape[2], shape[2]), *shape)
+
+    for name, kind in {"rnn": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}.items():
+        for label, shape in SEQUENCES.items():
+            yield f"{name}/{label}", Workload(functools.partial(layer, kind, shape), is_gpu)
+
+
+def _looked_up(side: int) -> Entries:
+    words, count = 32 * side, 16 * side
+    table, indices = (words, 128), functools.partial(_skewed, words, count)
+
+    def offsets() -> Tensor:
+        return torch.rand(count // 32).mul(count).long().sort()[0].index_fill(0, torch.tensor(0), 0)
+
+    yield "embedding/words", Workload(of(F.embedding, indices, table))
+    for mode in "sum", "mean", "max":
+        bags = functools.partial(F.embedding_bag, mode=mode)
+        yield (
+            f"embedding_bag-{mode}/even",
+            Workload(of(bags, lambda: indices().view(-1, 32), table)),
+        )
+        yield f"embedding_bag-{mode}/offsets", Workload(of(bags, indices, table, offsets))
+    images = side // 256
+    for mode in "nearest", "bilinear", "bicubic":
+        sample = functools.partial(F.grid_sample, mode=mode, align_corners=False)
+        grid = _uniform(images, 256, 256, 2)
+        yield f"grid_sample-{mode}/colour", Workload(of(sample, (images, 3, 256, 256), grid))
+    yield "cdist/points", Workload(of(torch.cdist, (2 * side, 16), (side // 2, 16)))
+
+
 def workloads(device: str) -> dict[str, Workload]:
-    side = 2048 if device == "cuda" else 1024
-    groups = _elementwise(side), _on_matrices(side), _indexed(side), _layers(device == "cuda")
+    is_gpu = device == "cuda"
+    side = 2048 if is_gpu else 1024
+    groups = [each(side) for each in (_elementwise, _on_matrices, _indexed, _looked_up, _signals)]
+    groups += [_layers(is_gpu), _recurrent(is_gpu)]
     return {name: workload for group in groups for name, workload in group}
