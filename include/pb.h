@@ -225,7 +225,8 @@ PB_API void pb_loop(pb_graph *graph, pb_value trip_count, const pb_value *initia
                     void *user, pb_value *results, size_t count);
 
 /* Writes the gradient of the sum of `result` with respect to each source: an input, a weight, a
- * variable, or in a loop's body a carried value. Gradients are ordinary graph values. */
+ * variable, a result of stop_gradient, or in a loop's body a carried value. Gradients are ordinary
+ * graph values. */
 PB_API void pb_gradients(pb_graph *graph, pb_value result, const pb_value *sources,
                          pb_value *gradients, size_t count);
 

@@ -234,6 +234,12 @@
     X(TUNED, log_cum_sum_exp, LogCumSumExp, (x), "y", "axis=0", "Running log-sum-exp")             \
     X(SEVERAL, top_k, TopK, (x, known_k), "values indices", "axis=-1 largest=1 sorted=1",          \
       "The k greatest or least elements, in order")                                                \
+    X(TUNED, search_sorted, , (sorted, values), "indices", "side=left|right",                      \
+      "Where each value belongs in a sorted vector, or in its own sorted row")                     \
+    X(PLAIN, bin_count, , (indices, known_count, weights_or_none), "y", "",                        \
+      "How often each index below the count occurs, or the sum of its weights")                    \
+    X(SEVERAL, mode, , (x), "values indices", "axis=-1 keepdims=1",                                \
+      "The least of the most frequent elements, and its last position")                            \
                                                                                                    \
     /* Products. */                                                                                \
     X(PLAIN, matmul, MatMul, (a, b), "y", "", "The matrix product, as in NumPy")                   \
@@ -242,6 +248,8 @@
     X(TUNED_LIST, einsum, Einsum, (inputs), "y", "equation!", "Sums of products, by subscripts")   \
     X(TUNED, grouped_matmul, GroupedMatMul, (x, w, groups, bias_or_none), "y", "transB=0",         \
       "Each row times the matrices that it selects")                                               \
+    X(PLAIN, ragged_matmul, , (x, w, ends), "y", "",                                               \
+      "The rows from ends[i - 1] up to ends[i] times w[i]. Any later rows give zeros")             \
     X(PLAIN, det, Det, (x), "y", "", "The determinant of each matrix")                             \
                                                                                                    \
     /* Windows, over [batch, channels, any number of spatial axes]. */                             \
@@ -377,6 +385,8 @@
     X(TUNED, softmax_cross_entropy_loss, SoftmaxCrossEntropyLoss, (x, labels, weights_or_none),    \
       "loss log_probabilities", "reduction=mean|sum|none ignore_index",                            \
       "That loss, of log_softmax(x)")                                                              \
+    X(TUNED, ctc_loss, , (log_probabilities, labels, lengths, label_lengths), "loss", "blank=0",   \
+      "Connectionist temporal classification of [time, batch, classes], for each sequence")        \
                                                                                                    \
     /* Results whose size depends on data. */                                                      \
     X(PLAIN, non_zero, NonZero, (x), "indices", "", "The coordinates of nonzero elements")         \

@@ -11,7 +11,8 @@ static void require_float(pb_graph *graph, pb_value value, const char *what) {
                what, pb_value_format(graph, value));
 }
 
-/* Equal nodes are one, and views are composed, so only a leaf has uses that are surely its own. */
+/* Equal nodes are one, and views are composed, so only a leaf has uses that are surely its own.
+ * What stop_gradient gives is as good, since no gradient goes through it. */
 static pb_value_vector read_sources(pb_graph *graph, pb_value result, const pb_value *given,
                                     size_t count) {
     require_float(graph, result, "what is differentiated");
@@ -22,9 +23,10 @@ static pb_value_vector read_sources(pb_graph *graph, pb_value result, const pb_v
         const char *what = pb_format(graph->arena, "value %zu of the list", i);
         require_float(graph, given[i], what);
         const pb_node *node = pb_node_at(graph, given[i]);
-        PB_REQUIRE(graph, node->input_count == 0 && node->kind != PB_NODE_LITERAL,
+        bool is_leaf = node->input_count == 0 && node->kind != PB_NODE_LITERAL;
+        PB_REQUIRE(graph, is_leaf || pb_node_is_map(node, PB_BITCAST),
                    "%s must be an input, a weight, a variable or what a loop carries, but is a %s; "
-                   "for the gradient of a computed value, add a weight of zeros to it",
+                   "for the gradient of a computed value, use what stop_gradient gives for it",
                    what, pb_node_kind_name(node->kind));
         PB_PUSH(graph->arena, sources, given[i]);
     }

@@ -202,6 +202,9 @@ pb_value pb_without_gradient(pb_graph *graph, pb_value x);
 /* By multiplication or a square root, where the exponent allows. */
 pb_value pb_fixed_power(pb_graph *graph, pb_value x, double exponent);
 
+/* log(exp(terms[0]) + exp(terms[1]) + ...), element by element. */
+pb_value pb_log_add_exp(pb_graph *graph, const pb_value *terms, int32_t count);
+
 /* The remainder with the sign of b. */
 pb_value pb_floored_remainder(pb_graph *graph, pb_value a, pb_value b);
 

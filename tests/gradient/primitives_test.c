@@ -187,7 +187,7 @@ ARENA_TEST(mistakes_are_explained) {
     pb_value y = unary(graph, PB_EXP, x);
     pb_gradients(graph, y, &y, &gradient, 1);
     assert_int_equal(gradient, PB_NONE);
-    assert_fails(pb_error_copy(pb_graph_error(graph)), PB_INVALID, "add a weight of zeros");
+    assert_fails(pb_error_copy(pb_graph_error(graph)), PB_INVALID, "stop_gradient");
 
     graph = new_graph(arena);
     pb_value state[] = {pb_scalar(graph, PB_BOOL, 1), x = pb_input(graph, "x", PB_F32, NULL, 0)};

@@ -137,8 +137,7 @@ enum {
     SCAN_RADIX = 8
 };
 
-/* log(exp(terms[0]) + exp(terms[1]) + ...), element by element. */
-static pb_value log_add_exp(pb_graph *graph, const pb_value *terms, int32_t count) {
+pb_value pb_log_add_exp(pb_graph *graph, const pb_value *terms, int32_t count) {
     pb_value peak = terms[0];
     for (int32_t i = 1; i < count; i++) {
         peak = maximum(graph, peak, terms[i]);
@@ -169,7 +168,7 @@ static pb_value scan_by_doubling(pb_graph *graph, pb_value x, int32_t axis, int6
     pb_bits nothing = pb_bits_from_real(type_of(graph, x), -INFINITY);
     for (uint64_t covered = 1; covered < (uint64_t)longest; covered *= 2) {
         pb_value terms[] = {x, pb_neighbours(graph, x, axis, -(int64_t)covered, nothing)};
-        x = log_add_exp(graph, terms, 2);
+        x = pb_log_add_exp(graph, terms, 2);
     }
     return x;
 }
@@ -197,7 +196,7 @@ static pb_value running_log_sum_exp(pb_graph *graph, pb_value x, int32_t axis, i
         for (int32_t i = 0; i < SCAN_RADIX; i++) {
             terms[i] = logarithm_at(graph, x, blocks, axis, pb_index_plus(pool, first, i));
         }
-        pb_value totals = running_log_sum_exp(graph, log_add_exp(graph, terms, SCAN_RADIX), axis,
+        pb_value totals = running_log_sum_exp(graph, pb_log_add_exp(graph, terms, SCAN_RADIX), axis,
                                               (longest - 1) / SCAN_RADIX + 1);
         terms[SCAN_RADIX] =
             logarithm_at(graph, totals, shape, axis, pb_index_plus(pool, block, -1));
@@ -207,7 +206,7 @@ static pb_value running_log_sum_exp(pb_graph *graph, pb_value x, int32_t axis, i
         terms[i] = choose(graph, at_most(graph, number(graph, place, i), place),
                           logarithm_at(graph, x, shape, axis, member), number(graph, x, -INFINITY));
     }
-    return log_add_exp(graph, terms, count + (longest > SCAN_RADIX));
+    return pb_log_add_exp(graph, terms, count + (longest > SCAN_RADIX));
 }
 
 FLOAT_OP(log_cum_sum_exp) {

@@ -46,6 +46,34 @@ TEST(scans) {
               "f32[11] -500 -500 -500 -500 -500 -500 -500 -499.306853 -499.306853 inf nan");
 }
 
+TEST(searching_and_counting) {
+    assert_op("search_sorted", "", "f32[4] 1 3 3 5; f32[2,3] 0 1 3 4 9 nan",
+              "i64[2,3] 0 0 1 3 4 4");
+    assert_op("search_sorted", "side=right", "i32[2,3] 1 3 3 0 0 7; i32[2,2] 3 0 7 0",
+              "i64[2,2] 3 0 3 2");
+    assert_op("search_sorted", "", "f32[0]; f32[2]", "i64[2] 0 0");
+    assert_op("bin_count", "", "i32[2,3] 0 2 2 -1 3 2; i64[] 3", "i64[3] 1 0 3");
+    assert_op("bin_count", "", "i64[3] 1 0 1; i64[] 2; f32[3]", "f32[2] 2 4");
+    assert_op("mode", "keepdims=0", "i32[2,5] 4 0 4 0 9 3 2 1 7 7", "i32[2] 0 7; i64[2] 3 4");
+    assert_op("mode", "axis=0", "f32[3,1] 5 2 8", "f32[1,1] 2; i64[1,1] 1");
+}
+
+TEST(ragged_matmul_gives_each_run_its_matrix) {
+    assert_op("ragged_matmul", "", "f32[5,1]; f32[3,1,2]; i32[3] 3 3 4",
+              "f32[5,2] 1 2 2 4 3 6 20 24 0 0");
+    assert_op("ragged_matmul", "", "f32[2,2]; f32[3,2,1]; i64[3] 0 1 2", "f32[2,1] 11 39");
+    assert_op_fails("ragged_matmul", "", "f32[2,2]; f32[2,2,1]; i64[2] 2 1", PB_INVALID, "must rise");
+}
+
+/* With every probability 1, the loss is minus the logarithm of the number of alignments. */
+TEST(ctc_loss_sums_over_alignments) {
+    assert_op("ctc_loss", "",
+              "f32[3,3,2] 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0; i64[3,2] 1 9 1 1 1 1; "
+              "i64[3] 3 3 2; i64[3] 1 2 1",
+              "f32[3] -1.791759 0 -1.098612");
+    assert_op("ctc_loss", "blank=1", "f32[2,1,2]; i64[1,0]; i64[1] 2; i64[1] 0", "f32[1] -6");
+}
+
 TEST(softmax_is_stable) {
     assert_op("softmax", "", "f32[2,2] 1000 1001 -inf 3", "f32[2,2] 0.268941 0.731059 0 1");
     assert_op("softmax", "axis=0", "f16[2,1] 7 7", "f16[2,1] 0.5 0.5");
@@ -175,6 +203,9 @@ int main(void) {
         cmocka_unit_test(an_empty_reduction_gives_the_identity),
         cmocka_unit_test(ties_go_to_the_first),
         cmocka_unit_test(scans),
+        cmocka_unit_test(searching_and_counting),
+        cmocka_unit_test(ragged_matmul_gives_each_run_its_matrix),
+        cmocka_unit_test(ctc_loss_sums_over_alignments),
         cmocka_unit_test(softmax_is_stable),
         cmocka_unit_test(norms),
         cmocka_unit_test(batch_normalization_in_both_modes),

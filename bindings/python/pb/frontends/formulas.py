@@ -3,10 +3,12 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
+from typing import cast
 
 from pb import ops
 from pb._arrays import inverse_order
 from pb._types import is_float
+from pb.graph import Graph
 from pb.value import Value
 
 Build = Callable[..., Value]
@@ -54,3 +56,16 @@ def power(base: Value, exponent: Value) -> Value:
     if not is_float(base.type):
         return base**exponent
     return ops.where((exponent == 0.5) & (base == -math.inf), math.inf, base**exponent)
+
+
+def pulled_back(function: Build, operands: Sequence[Value], gradient: Value) -> list[Value]:
+    """A backward op, from its forward one: the gradients of the operands, given the result's."""
+    apart: dict[int, Value] = {}
+    for value in gradient, *operands:
+        value = ops.stop_gradient(value)
+        while value.id in apart:  # equal nodes are one, but each operand has its own gradient
+            value = ops.stop_gradient(value)
+        apart[value.id] = value
+    weights, *sources = apart.values()
+    graph = cast(Graph, gradient.graph)
+    return graph.gradients(function(*sources).astype(weights.type) * weights, sources)
