@@ -46,7 +46,8 @@ enum {
     PB_DEVICE = 7,        /* a driver reported a failure */
     PB_LIMIT = 8,         /* one of the documented limits is exceeded */
     PB_CANCELLED = 9,
-    PB_INTERNAL = 10 /* a defect in pb */
+    PB_INTERNAL = 10, /* a defect in pb */
+    PB_TOO_SMALL = 11 /* an output whose size depends on the data does not fit its buffer */
 };
 
 PB_API pb_code pb_error_code(const pb_error *error);        /* PB_OK for NULL */
@@ -155,6 +156,9 @@ enum {
 typedef int64_t pb_dim;
 #define PB_SYMBOLIC (-(INT64_C(1) << 62))
 
+/* The maximum of a dimension that only memory limits. */
+#define PB_UNBOUNDED (INT64_C(1) << 40)
+
 /* Returns NULL if memory runs out. The other calls accept a NULL graph, and report that error. */
 PB_API pb_graph *pb_graph_create(void);
 PB_API void pb_graph_free(pb_graph *graph);
@@ -170,7 +174,7 @@ PB_API void pb_graph_label(pb_graph *graph, const char *label);
 PB_API void pb_graph_entry(pb_graph *graph, const char *name);
 
 /* Declares a symbolic dimension: a size that each run chooses from a range. Kernels are tuned for
- * the typical size. */
+ * the typical size. The maximum may be PB_UNBOUNDED. */
 PB_API pb_dim pb_graph_dim(pb_graph *graph, const char *name, int64_t minimum, int64_t typical,
                            int64_t maximum);
 
@@ -380,26 +384,30 @@ PB_API const char *pb_context_passed_over(const pb_context *context);
 PB_API pb_error *pb_set_shape(pb_context *context, int32_t entry, int32_t input,
                               const int64_t *shape, size_t rank);
 
-/* A tensor's shape for the current dimensions. For a size that depends on data, it gives the upper
- * bound before a run, and the exact size from the end of the run until the next pb_set_shape. */
+/* A tensor's shape for the current dimensions. A size that depends on data is exact from the end of
+ * a run, or its failure with PB_TOO_SMALL, until the next pb_set_shape. Otherwise it is the upper
+ * bound, or if there is none a guess, which grows with each such failure. */
 PB_API pb_error *pb_get_shape(pb_context *context, int32_t entry, pb_role role, int32_t tensor,
                               int64_t *shape, size_t rank);
 
-/* The bytes that a run needs for a tensor, for the current dimensions. */
+/* The bytes that a run needs for a tensor, for the current dimensions. If they depend on data, this
+ * is that upper bound or guess. An output that no memory here could hold is PB_OUT_OF_MEMORY. */
 PB_API pb_error *pb_get_size(pb_context *context, int32_t entry, pb_role role, int32_t tensor,
                              size_t *size);
 
-/* The bytes of workspace that an entry point needs, for the current dimensions. */
+/* The bytes of workspace that an entry point needs, for the current dimensions, and for the sizes
+ * that it has read from data since they were set. */
 PB_API pb_error *pb_workspace_size(pb_context *context, int32_t entry, size_t *size);
 
 /* Makes later runs use the caller's memory as their workspace. It must be on the context's device,
- * aligned to 256 bytes on a GPU and 64 on a CPU. A run that needs more fails. Nothing is kept there
- * between runs, so contexts that never run at once can share it. NULL restores the context's own
- * workspace. */
+ * aligned to 256 bytes on a GPU and 64 on a CPU. A run whose dimensions need more fails, and one
+ * whose data does goes on in the context's own workspace. Nothing is kept there between runs, so
+ * contexts that never run at once can share it. NULL restores the context's own workspace. */
 PB_API pb_error *pb_set_workspace(pb_context *context, void *memory, size_t size);
 
 /* Runs an entry point and waits for it. Each tensor may be in host memory or in the device's own.
- * An input's buffer must have exactly the tensor's size, and an output's at least that. */
+ * An input's buffer must have exactly the tensor's size, and an output's at least that. After
+ * PB_TOO_SMALL no variable has changed, so the run can be repeated with larger buffers. */
 PB_API pb_error *pb_run(pb_context *context, int32_t entry, const pb_bytes *inputs,
                         size_t input_count, const pb_buffer *outputs, size_t output_count);
 
@@ -431,6 +439,8 @@ PB_API void pb_cancel(pb_context *context);
  * the iterations done and their limit. A NULL callback turns this off. */
 PB_API void pb_set_progress(pb_context *context, pb_progress_callback callback, void *user);
 
+/* A variable that grows has the size that pb_get_size gives now, and takes that of what is written.
+ */
 PB_API pb_error *pb_variable_read(pb_context *context, int32_t variable, void *data, size_t size);
 PB_API pb_error *pb_variable_write(pb_context *context, int32_t variable, const void *data,
                                    size_t size);

@@ -69,9 +69,11 @@ void pb_codec_end_list(const pb_codec *list) {
     }
 }
 
-bool pb_codec_has(const pb_codec *object, const char *key, char bracket) {
+bool pb_codec_has(const pb_codec *object, const char *key, char start) {
     const cJSON *item = cJSON_GetObjectItemCaseSensitive(object->container, key);
-    return bracket == '{' ? cJSON_IsObject(item) : cJSON_IsArray(item);
+    return start == '{'   ? cJSON_IsObject(item)
+           : start == '[' ? cJSON_IsArray(item)
+                          : cJSON_IsTrue(item);
 }
 
 const char *pb_codec_next_key(pb_codec *object) {

@@ -35,8 +35,8 @@ void pb_codec_string(pb_codec *codec, const char *key, const char **value);
 int32_t pb_codec_name(pb_codec *codec, const char *key, const char *const *names, int32_t count,
                       int32_t position);
 
-/* For reading only: whether an object has that key, with an object or a list as `bracket` says. */
-bool pb_codec_has(const pb_codec *object, const char *key, char bracket);
+/* For reading only: whether an object has that key, with a value that starts so: {, [ or t. */
+bool pb_codec_has(const pb_codec *object, const char *key, char start);
 
 /* For reading only: goes to an object's next member, which a NULL key then takes, and gives its
  * key; NULL at the end. */

@@ -10,6 +10,7 @@
 #define UNPACKED_FEATURE "unpacked_weights"
 #define LOOPS_FEATURE "device_loops"
 #define UPDATES_FEATURE "updated_inputs"
+#define GROWTH_FEATURE "growth"
 
 /* An enumeration travels by name, so its numbers are free to change. */
 #define TRANSFER_NAME(codec, key, names, field)                                                    \
@@ -91,6 +92,9 @@ static void transfer_symbol(pb_codec *codec, const char *key, pb_program_symbol 
     pb_codec_integer(&fields, "minimum", &symbol->minimum);
     pb_codec_integer(&fields, "typical", &symbol->typical);
     pb_codec_integer(&fields, "maximum", &symbol->maximum);
+    if (fields.is_writing ? symbol->is_capacity : pb_codec_has(&fields, "is_capacity", 't')) {
+        pb_codec_flag(&fields, "is_capacity", &symbol->is_capacity);
+    }
 }
 
 static void transfer_formula(pb_codec *codec, const char *key, pb_formula *formula) {
@@ -186,6 +190,17 @@ static void transfer_decision_fields(pb_codec *fields, pb_step *step) {
     }
 }
 
+static void transfer_growth(pb_codec *fields, pb_growth *growth) {
+    if (!fields->is_writing) {
+        growth->is_planned = pb_codec_has(fields, "growth", '{');
+    }
+    if (growth->is_planned) {
+        pb_codec inner = pb_codec_enter(fields, "growth", '{');
+        pb_codec_int32(&inner, "workspace_bytes", &growth->workspace_bytes);
+        pb_codec_flag(&inner, "restarts", &growth->restarts);
+    }
+}
+
 static void transfer_step(pb_codec *codec, const char *key, pb_step *step) {
     pb_codec fields = pb_codec_enter(codec, key, '{');
     TRANSFER_NAME(&fields, "kind", step_kinds, step->kind);
@@ -208,6 +223,7 @@ static void transfer_step(pb_codec *codec, const char *key, pb_step *step) {
         transfer_place(&fields, "from", &step->from);
         pb_codec_int32(&fields, "symbol", &step->symbol);
         pb_codec_int32(&fields, "bound", &step->value);
+        transfer_growth(&fields, &step->growth);
         break;
     case PB_STEP_BRANCH:
         transfer_place(&fields, "condition", &step->from);
@@ -299,17 +315,24 @@ static void transfer_binding_fields(pb_codec *fields, pb_program *program) {
     transfer_program_fields(&preparer, program->preparer);
 }
 
-static bool has_device_loops(const pb_program *program) {
+static bool has_step(const pb_program *program, bool (*is_wanted)(const pb_step *step)) {
     bool found = false;
     PB_EACH (target, program->targets) {
         PB_EACH (routine, target->routines) {
             PB_EACH (step, routine->steps) {
-                found |=
-                    step->kind == PB_STEP_REPEAT || step->is_self_contained || step->stores_counter;
+                found |= is_wanted(step);
             }
         }
     }
     return found;
+}
+
+static bool is_device_loop(const pb_step *step) {
+    return step->kind == PB_STEP_REPEAT || step->is_self_contained || step->stores_counter;
+}
+
+static bool plans_growth(const pb_step *step) {
+    return step->growth.is_planned;
 }
 
 static bool has_updates(const pb_program *program) {
@@ -325,19 +348,23 @@ static void transfer_requirements(pb_codec *fields, pb_program *program) {
     const char *producer = "pb " PB_VERSION;
     const char *system = "linux";
     PB_VECTOR(const char *)
-    features = {(const char *[3]){program->is_unpacked ? UNPACKED_FEATURE : BINDING_FEATURE},
+    features = {(const char *[4]){program->is_unpacked ? UNPACKED_FEATURE : BINDING_FEATURE},
                 program->is_bindable || program->is_unpacked};
-    if (has_device_loops(program)) {
+    if (has_step(program, is_device_loop)) {
         features.items[features.count++] = LOOPS_FEATURE;
     }
     if (has_updates(program)) {
         features.items[features.count++] = UPDATES_FEATURE;
     }
+    if (has_step(program, plans_growth)) {
+        features.items[features.count++] = GROWTH_FEATURE;
+    }
     pb_codec_string(fields, "producer", &producer);
     PB_CODEC_VECTOR(fields, "required_features", features, pb_codec_string);
     for (int32_t i = 0; !fields->is_writing && i < features.count; i++) {
         if (strcmp(features.items[i], LOOPS_FEATURE) == 0 ||
-            strcmp(features.items[i], UPDATES_FEATURE) == 0) {
+            strcmp(features.items[i], UPDATES_FEATURE) == 0 ||
+            strcmp(features.items[i], GROWTH_FEATURE) == 0) {
             continue;
         }
         program->is_bindable = strcmp(features.items[i], BINDING_FEATURE) == 0;

@@ -4,6 +4,7 @@ package pb
 import "C"
 
 import (
+	"errors"
 	"runtime"
 	"sync"
 	"unsafe"
@@ -141,14 +142,16 @@ func (c *Context) Run(entry int, inputs ...Tensor) ([]Tensor, error) {
 		if err := c.setShapes(entry, inputs); err != nil {
 			return err
 		}
-		for i, port := range c.entries[entry].Outputs {
-			output, err := c.allocate(entry, C.PB_OUTPUT, i, port)
-			if err != nil {
-				return err
+		outputs = make([]Tensor, len(c.entries[entry].Outputs))
+		var err error = TooSmall
+		for errors.Is(err, TooSmall) {
+			for i, port := range c.entries[entry].Outputs {
+				if outputs[i], err = c.allocate(entry, C.PB_OUTPUT, i, port); err != nil {
+					return err
+				}
 			}
-			outputs = append(outputs, output)
+			err = c.run(entry, inputs, outputs)
 		}
-		err := c.run(entry, inputs, outputs)
 		for i := 0; err == nil && i < len(outputs); i++ {
 			err = c.finish(entry, C.PB_OUTPUT, i, &outputs[i])
 		}

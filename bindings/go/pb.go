@@ -35,6 +35,7 @@ const (
 	Limit       Code = C.PB_LIMIT
 	Cancelled   Code = C.PB_CANCELLED
 	Internal    Code = C.PB_INTERNAL
+	TooSmall    Code = C.PB_TOO_SMALL
 )
 
 func (c Code) Error() string { return fmt.Sprintf("pb: failure of kind %d", int32(c)) }

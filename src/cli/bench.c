@@ -82,7 +82,7 @@ static double time_batch(const session *s, size_t runs) {
 
 /* Returns how many runs make a batch. */
 static size_t warm_up(const session *s) {
-    time_batch(s, 1); /* the first run loads kernels and allocates */
+    time_batch(s, 1); /* the first run at these addresses */
     size_t runs = 1;
     for (double spent = 0; spent < warm_up_seconds;) {
         double seconds = time_batch(s, runs);
@@ -237,6 +237,7 @@ void bench_command(const arguments *call) {
     if (trace && !is_stream(trace)) {
         declare_output(trace, "the trace");
     }
+    run_session(&s); /* which finds the outputs' sizes, loads kernels and allocates */
     move_to_device(&s);
     timing result = measure(&s);
 

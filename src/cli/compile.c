@@ -18,6 +18,24 @@ static void declare_outputs(const arguments *call) {
     }
 }
 
+/* A user who has given every range knows them. */
+static void mention_typical_sizes(const pb_graph *graph) {
+    char *text = NULL;
+    require(pb_graph_describe(graph, "json", &text));
+    const cJSON *dimensions = json_member(parse_description(text), "dimensions");
+    const char *list = "";
+    bool has_guess = false;
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, dimensions) {
+        list = format_text("%s%s%s=%.0f", list, *list ? ", " : "", json_string(item, "name"),
+                           json_number(item, "typical"));
+        has_guess |= json_number(item, "maximum") == PB_UNBOUNDED;
+    }
+    if (has_guess) {
+        fprintf(stderr, "pb: tuned for %s; other sizes work too, and --dim changes these\n", list);
+    }
+}
+
 void compile_command(const arguments *call) {
     const char *form = flag_value(call, "--emit");
     bool is_library = form && strcmp(form, "lib") == 0;
@@ -31,12 +49,14 @@ void compile_command(const arguments *call) {
     if (is_library) {
         require(pb_compile_library(graph, options, flag_value(call, "-o")));
         clear_progress();
+        mention_typical_sizes(graph);
         return;
     }
     pb_program *program = NULL;
     require(pb_compile(graph, options, &program));
     clear_progress();
     require(pb_save(keep_program(program), flag_value(call, "-o")));
+    mention_typical_sizes(graph);
     if (flag_value(call, "--quantize")) {
         fputs(json_string(describe_program(program), "quantization"), stderr);
     }

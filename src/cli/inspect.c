@@ -47,7 +47,9 @@ static void print_dimensions(const cJSON *dimensions) {
     const cJSON *item = NULL;
     cJSON_ArrayForEach(item, dimensions) {
         add_row(&rows, json_string(item, "name"), count_text(item, "minimum"),
-                count_text(item, "typical"), count_text(item, "maximum"));
+                count_text(item, "typical"),
+                json_number(item, "maximum") == PB_UNBOUNDED ? "none"
+                                                             : count_text(item, "maximum"));
     }
     print_table(&rows);
 }

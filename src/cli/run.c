@@ -36,7 +36,7 @@ void run_command(const arguments *call) {
             declare_output(output_path(folder, i), "another output");
         }
     }
-    require(pb_run(s.context, s.entry, s.inputs, s.input_count, s.outputs, s.output_count));
+    run_session(&s);
 
     table written = {"llll"};
     for (size_t i = 0; i < s.output_count; i++) {

@@ -49,6 +49,16 @@ static void bind_given_inputs(session *s, const arguments *call, const cJSON *en
     }
 }
 
+static void make_outputs(session *s) {
+    for (size_t i = 0; i < s->output_count; i++) {
+        size_t size;
+        require(pb_get_size(s->context, s->entry, PB_OUTPUT, (int32_t)i, &size));
+        if (!s->outputs[i].data || size > s->outputs[i].size) {
+            s->outputs[i] = (pb_buffer){pb_allocate_tensor(&command_arena, size), size};
+        }
+    }
+}
+
 static void make_other_tensors(session *s) {
     for (size_t i = 0; i < s->input_count; i++) {
         if (s->inputs[i].data) {
@@ -58,10 +68,19 @@ static void make_other_tensors(session *s) {
         fill_at_random(&value, i);
         s->inputs[i] = (pb_bytes){value.data, tensor_size(&value)};
     }
-    for (size_t i = 0; i < s->output_count; i++) {
-        tensor value = session_tensor(s, PB_OUTPUT, i);
-        size_t size = tensor_size(&value);
-        s->outputs[i] = (pb_buffer){allocate(size, 1), size};
+    make_outputs(s);
+}
+
+void run_session(session *s) {
+    for (;;) {
+        pb_error *error =
+            pb_run(s->context, s->entry, s->inputs, s->input_count, s->outputs, s->output_count);
+        if (pb_error_code(error) != PB_TOO_SMALL) {
+            require(error);
+            return;
+        }
+        pb_error_free(error);
+        make_outputs(s);
     }
 }
 

@@ -22,6 +22,9 @@ typedef enum missing_inputs {
 /* The tensors are in host memory. */
 session open_session(const arguments *call, missing_inputs missing);
 
+/* Runs it once, with larger outputs if they turn out too small. */
+void run_session(session *s);
+
 /* A tensor's type and current shape, with no data. */
 tensor session_tensor(const session *s, pb_role role, size_t number);
 

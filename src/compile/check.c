@@ -145,21 +145,13 @@ static pb_interpretation interpret(checker *check, bool looks_for_nan) {
 /* Also checks the inputs' number and sizes, which the interpreter takes on trust. */
 static const pb_buffer *run_compiled(checker *check) {
     pb_arena *arena = check->round;
-    const pb_graph_entry_point *entry = pb_current_entry(check->graph);
     pb_program *program;
     pb_raise_if(arena, pb_compile(check->graph, &check->compile_options, &program));
     pb_adopt_program(arena, program);
     pb_raise_if(arena, pb_context_create(program, &check->context_options, &check->context));
     pb_adopt_context(arena, check->context);
     check->device = pb_duplicate_string(check->arena, pb_context_device(check->context));
-    pb_buffer *outputs = PB_NEW(arena, pb_buffer, entry->outputs.count);
-    for (int32_t i = 0; i < entry->outputs.count; i++) {
-        pb_raise_if(arena, pb_get_size(check->context, 0, PB_OUTPUT, i, &outputs[i].size));
-        outputs[i].data = pb_allocate(arena, outputs[i].size, 1);
-    }
-    pb_raise_if(arena, pb_run(check->context, 0, check->inputs, check->input_count, outputs,
-                              (size_t)entry->outputs.count));
-    return outputs;
+    return pb_run_in_arena(arena, check->context, 0, check->inputs, check->input_count);
 }
 
 static verdict compare_output(checker *check, int32_t number, const pb_array *expected,

@@ -41,9 +41,11 @@ void pb_declare_interface(pb_compilation *compilation, const pb_graph *graph) {
     pb_program *program = compilation->program;
     pb_arena *arena = &program->arena;
     PB_EACH (symbol, compilation->indices->symbols) {
+        bool is_capacity = symbol->kind == PB_SYMBOL_CAPACITY;
         PB_PUSH(arena, program->symbols,
-                {pb_duplicate_string(arena, symbol->name), symbol->kind == PB_SYMBOL_DIMENSION,
-                 symbol->minimum, symbol->typical, symbol->maximum});
+                {pb_duplicate_string(arena, symbol->name),
+                 symbol->kind == PB_SYMBOL_DIMENSION || is_capacity, symbol->minimum,
+                 symbol->typical, symbol->maximum, is_capacity});
     }
     PB_EACH (entry, graph->entries) {
         PB_PUSH(arena, program->entries, signature_of(compilation, graph, entry));

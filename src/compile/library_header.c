@@ -65,8 +65,11 @@ static void write_dimensions(writer *state, const pb_signature *entry, pb_map *t
             if (formula->kind == PB_FORMULA_SYMBOL && !state->dimensions[formula->left]) {
                 const pb_program_symbol *symbol = &program->symbols.items[formula->left];
                 state->dimensions[formula->left] = identifier(state, taken, "n", symbol->name);
-                pb_print(&state->text, "\n    , int64_t %s /* %" PRId64 " to %" PRId64 " */",
-                         state->dimensions[formula->left], symbol->minimum, symbol->maximum);
+                pb_print(&state->text, "\n    , int64_t %s /* %" PRId64 " %s */",
+                         state->dimensions[formula->left], symbol->minimum,
+                         symbol->maximum == PB_UNBOUNDED
+                             ? "or more"
+                             : pb_format(state->text.arena, "to %" PRId64, symbol->maximum));
             }
         }
     }
@@ -122,21 +125,23 @@ static void write_entry(writer *state, int32_t number) {
 const char *pb_library_header(pb_arena *arena, const char *name, const pb_program *program) {
     writer state = {{.arena = arena}, name, program};
     const char *load = identifier(&state, &state.taken, name, "load");
-    pb_print(&state.text,
-             PB_HEADER_SIGNATURE PB_VERSION
-             ". Link with lib%s.a, and then pb's runtime. */\n"
-             "#ifndef PB_MODEL_%s_H\n#define PB_MODEL_%s_H\n\n#include <pb.h>\n\n"
-             "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
-             "/* As pb_load. The weights are used where they are linked. */\n"
-             "pb_error *%s(const pb_options *options, pb_program **program);\n\n"
-             "/* Loads the model, and does as pb_context_create. */\n"
-             "static inline pb_error *%s(const pb_options *options, pb_context **context) {\n"
-             "    pb_program *program = NULL;\n    pb_error *error = %s(NULL, &program);\n"
-             "    *context = NULL;\n"
-             "    error = error ? error : pb_context_create(program, options, context);\n"
-             "    pb_program_free(program);\n    return error;\n}\n\n"
-             "/* The entry points. For an axis marked ?, pb_get_shape gives the size. */\n\n",
-             name, name, name, load, identifier(&state, &state.taken, name, "open"), load);
+    pb_print(
+        &state.text,
+        PB_HEADER_SIGNATURE PB_VERSION
+        ". Link with lib%s.a, and then pb's runtime. */\n"
+        "#ifndef PB_MODEL_%s_H\n#define PB_MODEL_%s_H\n\n#include <pb.h>\n\n"
+        "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n"
+        "/* As pb_load. The weights are used where they are linked. */\n"
+        "pb_error *%s(const pb_options *options, pb_program **program);\n\n"
+        "/* Loads the model, and does as pb_context_create. */\n"
+        "static inline pb_error *%s(const pb_options *options, pb_context **context) {\n"
+        "    pb_program *program = NULL;\n    pb_error *error = %s(NULL, &program);\n"
+        "    *context = NULL;\n"
+        "    error = error ? error : pb_context_create(program, options, context);\n"
+        "    pb_program_free(program);\n    return error;\n}\n\n"
+        "/* The entry points. For an axis marked ?, pb_get_shape gives the size. An output must\n"
+        " * have the bytes that pb_get_size gives, which are more after PB_TOO_SMALL. */\n\n",
+        name, name, name, load, identifier(&state, &state.taken, name, "open"), load);
     for (int32_t entry = 0; entry < program->entries.count; entry++) {
         write_entry(&state, entry);
     }

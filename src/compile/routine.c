@@ -13,7 +13,9 @@ pb_memory_steps pb_memory_steps_of(const pb_schedule *schedule, pb_drafts drafts
     pb_memory_step *steps = PB_NEW(schedule->arena, pb_memory_step, drafts.count);
     for (int32_t i = 0; i < drafts.count; i++) {
         const pb_draft *step = &drafts.items[i];
-        steps[i] = (pb_memory_step){step->action->kind, {step->lengths[0], step->lengths[1]}};
+        steps[i] = (pb_memory_step){step->action->kind,
+                                    {step->lengths[0], step->lengths[1]},
+                                    .symbol = step->action->symbol};
         touch(schedule, &steps[i], step->action->from, false);
         touch(schedule, &steps[i], step->action->to, steps[i].kind == PB_STEP_COPY);
         PB_EACH (storage, step->action->carried) {
@@ -32,14 +34,18 @@ typedef struct assembler {
     pb_schedule *schedule;
     const pb_memory_plan *memory;
     pb_slot *offsets; /* for each allocation */
+    pb_slot *needs;   /* of workspace: at the start, and then after each step */
 } assembler;
 
-/* Gives each allocation its offset, and returns the size of the workspace. */
-static pb_slot lay_out_workspace(assembler *state) {
+/* Gives each allocation its offset, and finds the workspace that is needed. */
+static void lay_out_workspace(assembler *state, int32_t step_count) {
     pb_compilation *compilation = state->compilation;
     int32_t count = state->memory->workspace.allocations.count;
     pb_slot *ends = PB_NEW(compilation->arena, pb_slot, count);
-    pb_slot total = pb_slot_constant(compilation, 0);
+    state->needs = PB_NEW(compilation->arena, pb_slot, step_count + 1);
+    for (int32_t i = 0; i <= step_count; i++) {
+        state->needs[i] = pb_slot_constant(compilation, 0);
+    }
     state->offsets = PB_NEW(compilation->arena, pb_slot, count);
     for (int32_t i = 0; i < count; i++) {
         const pb_allocation *allocation = &state->memory->workspace.allocations.items[i];
@@ -51,9 +57,19 @@ static pb_slot lay_out_workspace(assembler *state) {
         state->offsets[i] = start;
         ends[i] = pb_slot_combine(compilation, PB_FORMULA_ADD, start,
                                   pb_slot_of(compilation, allocation->bytes));
-        total = pb_slot_combine(compilation, PB_FORMULA_MAX, total, ends[i]);
+        pb_slot *need = &state->needs[allocation->sized_at + 1];
+        *need = pb_slot_combine(compilation, PB_FORMULA_MAX, *need, ends[i]);
     }
-    return total;
+}
+
+static pb_growth growth_of(const assembler *state, const pb_action *read, int32_t step) {
+    const pb_index_pool *indices = state->schedule->indices;
+    pb_growth growth = {.is_planned = true, state->needs[step + 1]};
+    PB_EACH (allocation, state->memory->workspace.allocations) {
+        growth.restarts |= pb_index_is_capacity(indices, read->value) &&
+                           pb_index_uses(indices, allocation->bytes, read->value);
+    }
+    return growth;
 }
 
 static int32_t pending_number(assembler *state, pb_storage storage) {
@@ -164,9 +180,14 @@ void pb_assemble_routine(pb_compilation *compilation, pb_target_build *build, pb
                          pb_drafts drafts, const pb_memory_plan *memory) {
     pb_arena *arena = &compilation->program->arena;
     assembler state = {compilation, build, schedule, memory};
-    pb_routine routine = {.workspace_bytes = lay_out_workspace(&state)};
+    lay_out_workspace(&state, drafts.count);
+    pb_routine routine = {.workspace_bytes = state.needs[0]};
     for (int32_t i = 0; i < drafts.count; i++) {
-        PB_PUSH(arena, routine.steps, step_of(&state, &drafts.items[i], memory->dependencies[i]));
+        pb_step step = step_of(&state, &drafts.items[i], memory->dependencies[i]);
+        if (step.kind == PB_STEP_READ) {
+            step.growth = growth_of(&state, drafts.items[i].action, i);
+        }
+        PB_PUSH(arena, routine.steps, step);
     }
     PB_PUSH(arena, build->code.routines, routine);
     PB_EACH (fault, schedule->faults) {

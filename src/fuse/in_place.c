@@ -16,6 +16,14 @@ static usage *find_usages(pb_schedule *schedule, pb_action_vector actions) {
         if (actions.items[i].kind == PB_STEP_COPY) {
             usages[actions.items[i].to].store_count++;
         }
+        /* The run may yet start again, and then needs what it started with. */
+        for (pb_storage storage = 0;
+             actions.items[i].kind == PB_STEP_READ && storage < schedule->storages.count;
+             storage++) {
+            if (schedule->storages.items[storage].region != PB_REGION_WORKSPACE) {
+                usages[storage].last_action = i;
+            }
+        }
         if (!plan) {
             continue;
         }

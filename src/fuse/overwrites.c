@@ -81,6 +81,27 @@ static void note_reads_by(const pb_fusion_input *input, const pb_grouping *group
     }
 }
 
+/* A run may start again, or be repeated with larger outputs, until it has read its last size. So
+ * each size counts as a reader of all that outlasts the run. */
+static void note_sizes(const pb_fusion_input *input, const pb_grouping *grouping,
+                       const pb_overwrites *found, last_read *reads) {
+    const pb_graph *graph = input->graph;
+    last_read last = {0};
+    PB_EACH (effect, input->entry->effects) {
+        const pb_node *node = pb_node_at(graph, *effect);
+        if (node->kind == PB_NODE_SIZE && input->live[*effect]) {
+            int32_t position = position_of(grouping, *effect);
+            note_read(&last, (last_read){position_in(graph, found, 0, node->block, position)});
+        }
+    }
+    PB_EACH (variable, graph->variables) {
+        note_read(&reads[*variable], last);
+    }
+    PB_EACH (value, input->entry->inputs) {
+        note_read(&reads[*value], last);
+    }
+}
+
 pb_overwrites pb_find_overwrites(const pb_fusion_input *input, const pb_grouping *grouping) {
     pb_value *overwriters = PB_NEW(input->arena, pb_value, input->value_count);
     pb_overwrites found = {overwriters, PB_NEW(input->arena, int32_t, input->value_count),
@@ -92,6 +113,7 @@ pb_overwrites pb_find_overwrites(const pb_fusion_input *input, const pb_grouping
     PB_EACH (assignment, input->entry->assignments) {
         reads[assignment->value].position = END_OF_RUN;
     }
+    note_sizes(input, grouping, &found, reads);
     for (pb_value value = input->value_count - 1; value > PB_NONE; value--) {
         overwriters[value] = reads[value].overwriter;
         if (pb_is_computed_in_run(input, value)) {

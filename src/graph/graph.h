@@ -349,8 +349,17 @@ pb_value pb_node_loop(pb_graph *graph, pb_value trip_count, int32_t block, pb_in
 pb_value pb_node_result(pb_graph *graph, pb_value control, int32_t position);
 pb_value *pb_node_results(pb_graph *graph, pb_value control); /* all of them */
 
-/* A new data symbol with the value of an i64 scalar. The run fails unless that is in [0, bound]. */
+/* A new data symbol with the value of an i64 scalar. The run fails unless that is in [0, bound].
+ * A bound that is a capacity is raised instead. */
 pb_index pb_add_size(pb_graph *graph, pb_value scalar, pb_index bound);
+
+/* Room for a size that has no limit. Any shape may use it, a variable's as a whole axis, but no
+ * result may depend on it. Raising it enlarges those variables with zeros, and starts the run again
+ * if other tensors have it. The same name gives the same capacity, and NULL a new one. */
+pb_index pb_add_capacity(pb_graph *graph, const char *name, int64_t typical);
+
+/* Makes `room`, a capacity, at least `size`. Any other room is checked, with the message `what`. */
+void pb_reserve(pb_graph *graph, pb_index room, pb_index size, const char *what);
 
 /* False if `condition >= 0` (or `a == b`) is provably wrong. If it cannot be proved either way, it
  * is checked at run time, where `what` becomes the message. */

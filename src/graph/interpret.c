@@ -6,7 +6,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/integer.h"
 #include "graph/primitives.h"
+#include "index/formula.h"
 
 typedef struct slot {
     pb_arena *memory;
@@ -22,6 +24,7 @@ typedef struct interpreter {
     slot *slots;
     pb_value *firsts; /* of each block */
     pb_arena *scratch;
+    bool starts_again; /* a capacity has been raised, and so nothing more is run */
 } interpreter;
 
 static void plan_lifetimes(interpreter *state, pb_arena *values) {
@@ -73,6 +76,9 @@ static pb_array copy_of(pb_arena *arena, pb_array array) {
 
 /* Copies, so that a loop may pass one carried value on as another. */
 static void set_results(interpreter *state, slot *control, const pb_value *values, int32_t count) {
+    if (state->starts_again) {
+        return;
+    }
     pb_arena_release(control->memory);
     control->results = PB_NEW(control->memory, pb_array, count);
     for (int32_t i = 0; i < count; i++) {
@@ -94,7 +100,8 @@ static void run_loop(interpreter *state, const pb_node *node, slot *control) {
     const pb_index_node *counter = pb_index_at(state->graph->indices, node->expression);
     int64_t trip_count = scalar_of(&state->slots[node->inputs[0]].array);
     set_results(state, control, &node->inputs[1], count);
-    for (int64_t trip = 0; trip < trip_count && scalar_of(&control->results[0]); trip++) {
+    for (int64_t trip = 0;
+         trip < trip_count && !state->starts_again && scalar_of(&control->results[0]); trip++) {
         if (counter->kind == PB_INDEX_SYMBOL) {
             state->run->symbols[counter->number] = trip;
         }
@@ -113,6 +120,11 @@ static void run_size(interpreter *state, const pb_node *node) {
     const pb_symbol *symbol = &state->graph->indices->symbols.items[number];
     int64_t size = scalar_of(&state->slots[node->inputs[0]].array);
     int64_t bound = symbol->bound ? evaluate(state, symbol->bound) : symbol->maximum;
+    if (size > bound && pb_index_is_capacity(state->graph->indices, symbol->bound)) {
+        bound = pb_raised_capacity(bound, pb_smaller(size, PB_UNBOUNDED), PB_UNBOUNDED);
+        state->run->symbols[pb_index_at(state->graph->indices, symbol->bound)->number] = bound;
+        state->starts_again = true;
+    }
     if (size < 0 || size > bound) {
         fail_at(state, node,
                 pb_format(state->scratch, "the size %" PRId64 " is not between 0 and %" PRId64,
@@ -203,6 +215,9 @@ static void run_block(interpreter *state, int32_t block) {
     for (pb_value value = state->firsts[block]; value; value = state->slots[value].next) {
         const pb_node *node = pb_node_at(state->graph, value);
         run_node(state, value);
+        if (state->starts_again) {
+            return;
+        }
         if (block == 0 && node->type && state->run->observe) {
             state->run->observe(state->run->user, value, &state->slots[value].array);
         }
@@ -221,7 +236,10 @@ void pb_interpret(pb_interpretation *run) {
                          PB_NEW(values, pb_value, run->graph->block_parents.count),
                          pb_inner_arena(values)};
     plan_lifetimes(&state, values);
-    run_block(&state, 0);
+    do {
+        state.starts_again = false;
+        run_block(&state, 0);
+    } while (state.starts_again);
     run->outputs = PB_NEW(run->arena, pb_array, entry->outputs.count);
     run->assigned = PB_NEW(run->arena, pb_array, entry->assignments.count);
     for (int32_t i = 0; i < entry->outputs.count; i++) {

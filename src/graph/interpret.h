@@ -17,9 +17,10 @@ typedef struct pb_interpretation {
     pb_arena *arena; /* takes the results and the failures */
     const pb_graph *graph;
     const pb_graph_entry_point *entry;
-    int64_t *symbols;             /* by number: dimensions are read, the others written */
-    const void *const *inputs;    /* in the entry point's order */
-    const void *const *variables; /* in the graph's order; NULL for their initial values */
+    int64_t *symbols;          /* by number: dimensions are read, capacities raised, the rest set */
+    const void *const *inputs; /* in the entry point's order */
+    const void *const *variables; /* in the graph's order; NULL for their initial values. One that
+                                     is given must need no more capacity */
 
     /* Optional. Sees each top-level node as it is computed; the array lives only for the call. */
     void (*observe)(void *user, pb_value value, const pb_array *array);

@@ -9,9 +9,10 @@ pb_index pb_loop_counter_below(pb_index_pool *pool, pb_index trips) {
         .kind = PB_SYMBOL_COUNTER,
         .maximum = INT32_MAX,
     };
-    if (trips && pb_index_at(pool, trips)->high <= INT32_MAX) {
+    if (trips && pb_index_typical(pool, trips) <= INT32_MAX) {
         /* A range of one value would make the counter a constant. */
-        counter.maximum = pb_larger(pb_index_at(pool, trips)->high, 2) - 1;
+        counter.maximum =
+            pb_smaller(pb_larger(pb_index_at(pool, trips)->high, 2) - 1, PB_UNBOUNDED);
         if (!pb_index_is_constant(pool, trips, NULL)) {
             counter.bound = pb_index_plus(pool, pb_index_upper_bound(pool, trips), -1);
         }

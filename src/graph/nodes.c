@@ -1,5 +1,6 @@
 /* The constructors of all nodes but views. Each makes its operands' extents agree where they may be
  * equal at run time, and leaves it to the rules to refuse those that cannot be. */
+#include "base/integer.h"
 #include "graph/graph.h"
 #include "graph/type_check.h"
 
@@ -281,6 +282,7 @@ pb_index pb_add_size(pb_graph *graph, pb_value scalar, pb_index bound) {
     pb_index most =
         pb_index_max(pool, pb_index_upper_bound(pool, bound), pb_index_constant(pool, 0));
     int64_t maximum = pb_index_at(pool, most)->high;
+    maximum = pb_smaller(maximum, pb_larger(PB_UNBOUNDED, pb_index_typical(pool, most)));
     pb_index size = pb_index_symbol(
         pool, (pb_symbol){.name = pb_format(graph->arena, "size%d", pool->symbols.count),
                           .kind = PB_SYMBOL_DATA,
@@ -292,6 +294,34 @@ pb_index pb_add_size(pb_graph *graph, pb_value scalar, pb_index bound) {
         pb_assume(graph, pb_index_sub(pool, bound, size), "a size that is read exceeds its bound");
     }
     return size;
+}
+
+pb_index pb_add_capacity(pb_graph *graph, const char *name, int64_t typical) {
+    pb_index_pool *pool = graph->indices;
+    pb_index known = name ? pb_index_find_capacity(pool, name) : PB_NO_INDEX;
+    pb_symbol capacity = {name ? name : pb_format(graph->arena, "capacity%d", pool->symbols.count),
+                          PB_SYMBOL_CAPACITY, 1, pb_larger(typical, 1), PB_UNBOUNDED};
+    return known ? known : pb_index_symbol(pool, capacity);
+}
+
+void pb_reserve(pb_graph *graph, pb_index room, pb_index size, const char *what) {
+    pb_index spare = pb_index_sub(graph->indices, room, size);
+    if (!pb_index_is_capacity(graph->indices, room)) {
+        pb_assume(graph, spare, what);
+        return;
+    }
+    pb_value needed = pb_node_index(graph, &(pb_tuple){0}, size);
+    PB_EACH (effect, pb_current_entry(graph)->effects) {
+        const pb_node *node = pb_node_at(graph, *effect);
+        if (node->kind == PB_NODE_SIZE && node->inputs[0] == needed &&
+            pb_block_encloses(graph, node->block, graph->block) &&
+            pb_index_as_symbol(graph->indices, node->expression)->bound == room) {
+            return;
+        }
+    }
+    if (!pb_index_proves_nonnegative(graph->indices, spare)) {
+        pb_add_size(graph, needed, room);
+    }
 }
 
 bool pb_assume(pb_graph *graph, pb_index condition, const char *what) {

@@ -132,8 +132,13 @@ static void complete_leaf(const pb_graph *graph, pb_node *node) {
                     node->kind == PB_NODE_VARIABLE;
     bool is_constant = node->kind == PB_NODE_LITERAL || node->kind == PB_NODE_WEIGHT;
     PB_REQUIRE(graph, node->name || !is_named, "every %s needs a name", title(node));
-    if (is_constant || node->kind == PB_NODE_VARIABLE) {
-        PB_REQUIRE(graph, pb_shape_is_static(graph->indices, &node->shape),
+    bool may_grow = node->kind == PB_NODE_VARIABLE && !node->data;
+    for (int32_t axis = 0;
+         (is_constant || node->kind == PB_NODE_VARIABLE) && axis < node->shape.rank; axis++) {
+        pb_index extent = node->shape.at[axis];
+        PB_REQUIRE(graph,
+                   pb_index_is_constant(graph->indices, extent, NULL) ||
+                       (may_grow && pb_index_is_capacity(graph->indices, extent)),
                    "a %s needs a fixed shape, not %s", title(node),
                    pb_tuple_format(graph->indices, &node->shape));
     }

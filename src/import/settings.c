@@ -1,6 +1,7 @@
 /* Splits and parses the import options. Names come from models and may hold anything, '=' too. */
 #include "import/settings.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -112,12 +113,18 @@ pb_bytes pb_setting_elements(const pb_setting *setting, pb_index_pool *pool, pb_
 
 pb_size_range pb_setting_range(const pb_setting *setting) {
     int64_t sizes[PB_MAX_RANK];
-    int32_t count = parse_list(setting->value, ':', sizes);
+    bool is_open = *setting->value && setting->value[strlen(setting->value) - 1] == ':';
+    const char *text = is_open
+                           ? pb_format(setting->arena, "%s%" PRId64, setting->value, PB_UNBOUNDED)
+                           : setting->value;
+    int32_t count = parse_list(text, ':', sizes);
     if (count == 1) {
         return (pb_size_range){sizes[0], sizes[0], sizes[0]};
     }
     if (count != 3 || sizes[0] > sizes[1] || sizes[1] > sizes[2]) {
-        pb_setting_fail(setting, "a dimension is a size, or MIN:TYPICAL:MAX in rising order");
+        pb_setting_fail(
+            setting,
+            "a dimension is a size, or MIN:TYPICAL:MAX in rising order, where MAX may be left out");
     }
     return (pb_size_range){sizes[0], sizes[1], sizes[2]};
 }

@@ -37,9 +37,10 @@ pb_bytes pb_setting_elements(const pb_setting *setting, pb_index_pool *pool, pb_
 
 typedef struct pb_size_range {
     int64_t minimum, typical, maximum;
+    int64_t usual_minimum, usual_maximum; /* as in pb_symbol */
 } pb_size_range;
 
-/* "8" or "1:8:32". */
+/* "8", "1:8:32", or "1:8:" for no maximum. */
 pb_size_range pb_setting_range(const pb_setting *setting);
 
 /* "0,2,3,1", or letters such as "nhwc" for a tensor whose axes are in the order of "ncdhw". */

@@ -162,13 +162,9 @@ static pb_index choose(pb_index_pool *pool, pb_index_kind kind, pb_index a, pb_i
     }
     a = without_looser_limit(pool, kind, a, b);
     b = without_looser_limit(pool, kind, b, a);
-    const pb_index_node *x = pb_index_at(pool, a);
-    const pb_index_node *y = pb_index_at(pool, b);
     bool swaps = pb_polynomial_compare(pool, a, b) < 0;
     pb_index_node atom = {.kind = kind, .left = swaps ? b : a, .right = swaps ? a : b};
-    atom.low = is_min ? pb_smaller(x->low, y->low) : pb_larger(x->low, y->low);
-    atom.high = is_min ? pb_smaller(x->high, y->high) : pb_larger(x->high, y->high);
-    return pb_atom(pool, atom);
+    return pb_atom(pool, pb_with_range(pool, atom));
 }
 
 pb_index pb_index_min(pb_index_pool *pool, pb_index a, pb_index b) {
@@ -181,13 +177,19 @@ pb_index pb_index_max(pb_index_pool *pool, pb_index a, pb_index b) {
 
 /* ---- Bounds in terms of dimensions ---- */
 
-static pb_index bound_of(pb_index_pool *pool, pb_index index, bool upper);
+typedef struct bounder {
+    pb_index_pool *pool;
+    bool keeps_data;
+} bounder;
 
-static pb_index bound_of_product(pb_index_pool *pool, const pb_product *product, bool upper) {
+static pb_index bound_of(bounder how, pb_index index, bool upper);
+
+static pb_index bound_of_product(bounder how, const pb_product *product, bool upper) {
+    pb_index_pool *pool = how.pool;
     pb_index result = pb_index_constant(pool, product->coefficient);
     bool wants_large = upper == (product->coefficient > 0);
     for (int32_t i = 0; i < product->factor_count; i++) {
-        pb_index bound = bound_of(pool, product->factors[i], wants_large);
+        pb_index bound = bound_of(how, product->factors[i], wants_large);
         if (product->factor_count > 1) {
             if (!pb_index_proves_nonnegative(pool, product->factors[i])) {
                 return PB_NO_INDEX;
@@ -200,47 +202,54 @@ static pb_index bound_of_product(pb_index_pool *pool, const pb_product *product,
 }
 
 /* PB_NO_INDEX where nothing beats the numeric range. */
-static pb_index symbolic_bound(pb_index_pool *pool, pb_index index, bool upper) {
+static pb_index symbolic_bound(bounder how, pb_index index, bool upper) {
+    pb_index_pool *pool = how.pool;
     const pb_index_node *node = pb_index_at(pool, index);
     switch (node->kind) {
     case PB_INDEX_SUM: {
         pb_index sum = pb_index_constant(pool, node->constant);
         for (int32_t i = 0; i < node->product_count; i++) {
-            sum =
-                pb_polynomial_add(pool, sum, 1, bound_of_product(pool, &node->products[i], upper));
+            sum = pb_polynomial_add(pool, sum, 1, bound_of_product(how, &node->products[i], upper));
         }
         return sum ? pb_join_digits(pool, sum) : PB_NO_INDEX;
     }
     case PB_INDEX_SYMBOL: {
-        pb_index bound = pool->symbols.items[node->number].bound;
-        return upper && bound ? bound_of(pool, bound, true) : PB_NO_INDEX;
+        const pb_symbol *symbol = &pool->symbols.items[node->number];
+        if (how.keeps_data && symbol->kind == PB_SYMBOL_DATA) {
+            return index;
+        }
+        return upper && symbol->bound ? bound_of(how, symbol->bound, true) : PB_NO_INDEX;
     }
     case PB_INDEX_VARIABLE:
-        return upper ? pb_index_plus(pool, bound_of(pool, node->extent, true), -1) : PB_NO_INDEX;
+        return upper ? pb_index_plus(pool, bound_of(how, node->extent, true), -1) : PB_NO_INDEX;
     case PB_INDEX_DIV:
-        return bound_of(pool, node->right, true) == node->right
-                   ? pb_index_div(pool, bound_of(pool, node->left, upper), node->right)
+        return bound_of(how, node->right, true) == node->right
+                   ? pb_index_div(pool, bound_of(how, node->left, upper), node->right)
                    : PB_NO_INDEX;
     case PB_INDEX_MOD:
-        return upper
-                   ? pb_index_max(pool, pb_index_plus(pool, bound_of(pool, node->right, true), -1),
-                                  pb_index_constant(pool, 0))
-                   : PB_NO_INDEX;
+        return upper ? pb_index_max(pool, pb_index_plus(pool, bound_of(how, node->right, true), -1),
+                                    pb_index_constant(pool, 0))
+                     : PB_NO_INDEX;
     default:
-        return choose(pool, node->kind, bound_of(pool, node->left, upper),
-                      bound_of(pool, node->right, upper));
+        return choose(pool, node->kind, bound_of(how, node->left, upper),
+                      bound_of(how, node->right, upper));
     }
 }
 
-static pb_index bound_of(pb_index_pool *pool, pb_index index, bool upper) {
+static pb_index bound_of(bounder how, pb_index index, bool upper) {
+    pb_index_pool *pool = how.pool;
     if (!pb_polynomial_at(pool, index)->varies_in_a_run) {
         return index;
     }
     const pb_index_node *node = pb_index_at(pool, index);
-    pb_index bound = symbolic_bound(pool, index, upper);
+    pb_index bound = symbolic_bound(how, index, upper);
     return bound ? bound : pb_index_constant(pool, upper ? node->high : node->low);
 }
 
 pb_index pb_index_upper_bound(pb_index_pool *pool, pb_index index) {
-    return bound_of(pool, index, true);
+    return bound_of((bounder){pool}, index, true);
+}
+
+pb_index pb_index_data_bound(pb_index_pool *pool, pb_index index) {
+    return bound_of((bounder){pool, .keeps_data = true}, index, true);
 }

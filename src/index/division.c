@@ -83,36 +83,24 @@ static pb_index find_clean_factor(pb_index_pool *pool, pb_index dividend, pb_ind
 }
 
 static pb_index quotient_atom(pb_index_pool *pool, pb_index dividend, pb_index divisor) {
-    const pb_index_node *x = pb_index_at(pool, dividend);
-    const pb_index_node *by = pb_index_at(pool, divisor);
-    int64_t least = pb_larger(by->low, 1);
-    int64_t low = x->low < 0 && pb_index_proves_nonnegative(pool, dividend) ? 0 : x->low;
     pb_index_node atom = {.kind = PB_INDEX_DIV, .left = dividend, .right = divisor};
-    atom.low = pb_floor_divide(low, low < 0 ? least : by->high);
-    atom.high = pb_floor_divide(x->high, x->high < 0 ? by->high : least);
-    if (by->has_symbols && x->has_variables && x->high < INT64_MAX) {
+    if (pb_index_at(pool, divisor)->has_symbols && pb_index_at(pool, dividend)->has_variables) {
         /* Ranges alone would pair the largest dividend with the least divisor. */
-        pb_division end = pb_polynomial_divide(
-            pool, pb_index_plus(pool, pb_index_upper_bound(pool, dividend), 1), divisor);
-        if (pb_index_equals(pool, end.remainder, 0)) {
-            atom.high = pb_smaller(atom.high, pb_index_at(pool, end.quotient)->high - 1);
-        }
+        pb_index end = pb_polynomial_plus(pool, pb_index_upper_bound(pool, dividend), 1);
+        pb_division parts = end ? pb_polynomial_divide(pool, end, divisor) : (pb_division){0};
+        atom.ceiling =
+            end && pb_index_equals(pool, parts.remainder, 0) ? parts.quotient : PB_NO_INDEX;
     }
-    if (by->low <= 0) {
-        atom.low = pb_smaller(atom.low, 0);
-        atom.high = pb_larger(atom.high, 0);
+    atom = pb_with_range(pool, atom);
+    if (atom.low < 0 && pb_index_proves_nonnegative(pool, dividend)) {
+        atom.low = 0;
     }
     return pb_atom(pool, atom);
 }
 
 static pb_index remainder_atom(pb_index_pool *pool, pb_index dividend, pb_index divisor) {
-    const pb_index_node *x = pb_index_at(pool, dividend);
-    const pb_index_node *by = pb_index_at(pool, divisor);
-    int64_t high = by->high - pb_greatest_common_divisor(x->divisor, by->divisor);
-    return pb_atom(pool, (pb_index_node){.kind = PB_INDEX_MOD,
-                                         .high = x->low >= 0 ? pb_smaller(high, x->high) : high,
-                                         .left = dividend,
-                                         .right = divisor});
+    pb_index_node atom = {.kind = PB_INDEX_MOD, .left = dividend, .right = divisor};
+    return pb_atom(pool, pb_with_range(pool, atom));
 }
 
 /* m/divisor, where the dividend is y%m and that goes exactly; else PB_NO_INDEX. */

@@ -25,6 +25,13 @@ typedef struct pb_formula {
     int64_t left, right;
 } pb_formula;
 
+/* What a capacity becomes when a size exceeds it. Doubling keeps the runs that start again, and
+ * the copies of a growing state, to a constant share of the work. */
+static inline int64_t pb_raised_capacity(int64_t capacity, int64_t size, int64_t maximum) {
+    int64_t doubled = capacity > maximum / 2 ? maximum : 2 * capacity;
+    return size > doubled ? size : doubled;
+}
+
 /* Writes every row's value. False if one overflows. */
 bool pb_formulas_evaluate(const pb_formula *formulas, int32_t count, const int64_t *symbols,
                           int64_t *values);

@@ -9,11 +9,8 @@
 #include "index/polynomial.h"
 
 static pb_index symbol_at(pb_index_pool *pool, int32_t number) {
-    const pb_symbol *symbol = &pool->symbols.items[number];
-    return pb_atom(pool, (pb_index_node){.kind = PB_INDEX_SYMBOL,
-                                         .low = symbol->minimum,
-                                         .high = symbol->maximum,
-                                         .number = number});
+    return pb_atom(pool,
+                   pb_with_range(pool, (pb_index_node){.kind = PB_INDEX_SYMBOL, .number = number}));
 }
 
 pb_index pb_index_symbol(pb_index_pool *pool, pb_symbol symbol) {
@@ -21,25 +18,35 @@ pb_index pb_index_symbol(pb_index_pool *pool, pb_symbol symbol) {
         return pb_index_constant(pool, symbol.minimum);
     }
     symbol.name = pb_duplicate_string(pool->arena, symbol.name);
+    if (symbol.usual_maximum == 0) {
+        symbol.usual_minimum = symbol.minimum;
+        symbol.usual_maximum = pb_usual_maximum(&symbol);
+    }
     PB_PUSH(pool->arena, pool->symbols, symbol);
     return symbol_at(pool, pool->symbols.count - 1);
 }
 
-pb_index pb_index_find_dimension(pb_index_pool *pool, const char *name) {
+static pb_index find_symbol(pb_index_pool *pool, pb_symbol_kind kind, const char *name) {
     PB_EACH (symbol, pool->symbols) {
-        if (symbol->kind == PB_SYMBOL_DIMENSION && strcmp(symbol->name, name) == 0) {
+        if (symbol->kind == kind && strcmp(symbol->name, name) == 0) {
             return symbol_at(pool, (int32_t)(symbol - pool->symbols.items));
         }
     }
     return PB_NO_INDEX;
 }
 
+pb_index pb_index_find_dimension(pb_index_pool *pool, const char *name) {
+    return find_symbol(pool, PB_SYMBOL_DIMENSION, name);
+}
+
+pb_index pb_index_find_capacity(pb_index_pool *pool, const char *name) {
+    return find_symbol(pool, PB_SYMBOL_CAPACITY, name);
+}
+
 pb_index pb_index_variable(pb_index_pool *pool, int32_t number, pb_index extent) {
     PB_ASSERT(pool->arena, !pb_index_at(pool, extent)->has_variables);
-    return pb_atom(pool, (pb_index_node){.kind = PB_INDEX_VARIABLE,
-                                         .high = pb_larger(pb_index_at(pool, extent)->high, 1) - 1,
-                                         .number = number,
-                                         .extent = extent});
+    pb_index_node variable = {.kind = PB_INDEX_VARIABLE, .number = number, .extent = extent};
+    return pb_atom(pool, pb_with_range(pool, variable));
 }
 
 pb_index pb_index_add(pb_index_pool *pool, pb_index a, pb_index b) {
@@ -147,6 +154,16 @@ bool pb_index_is_constant(const pb_index_pool *pool, pb_index index, int64_t *va
 bool pb_index_equals(const pb_index_pool *pool, pb_index index, int64_t value) {
     const pb_index_node *node = pb_index_at(pool, index);
     return node->kind == PB_INDEX_CONSTANT && node->constant == value;
+}
+
+const pb_symbol *pb_index_as_symbol(const pb_index_pool *pool, pb_index index) {
+    const pb_index_node *node = pb_index_at(pool, index);
+    return node->kind == PB_INDEX_SYMBOL ? &pool->symbols.items[node->number] : NULL;
+}
+
+bool pb_index_is_capacity(const pb_index_pool *pool, pb_index index) {
+    const pb_symbol *symbol = index ? pb_index_as_symbol(pool, index) : NULL;
+    return symbol && symbol->kind == PB_SYMBOL_CAPACITY;
 }
 
 bool pb_index_uses(const pb_index_pool *pool, pb_index index, pb_index atom) {

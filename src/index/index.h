@@ -53,12 +53,14 @@ typedef struct pb_index_node {
     int32_t number;       /* SYMBOL: its place in the pool's symbols. VARIABLE: its name */
     pb_index extent;      /* VARIABLE */
     pb_index left, right; /* DIV, MOD, MIN and MAX */
+    pb_index ceiling;     /* DIV: none, or an expression in symbols that it stays below */
 } pb_index_node;
 
 typedef enum pb_symbol_kind {
     PB_SYMBOL_DIMENSION, /* set by the shapes of inputs, before a run */
     PB_SYMBOL_DATA,      /* read from a tensor during a run */
     PB_SYMBOL_COUNTER,   /* of a loop */
+    PB_SYMBOL_CAPACITY,  /* room for a data size: a dimension that the context sets, and raises */
 } pb_symbol_kind;
 
 typedef struct pb_symbol {
@@ -66,18 +68,36 @@ typedef struct pb_symbol {
     pb_symbol_kind kind;
     int64_t minimum, typical, maximum;
     pb_index bound; /* DATA and COUNTER: none, or a tighter maximum in terms of dimensions */
+
+    /* The part of the range that is worth kernels of its own. pb_index_symbol fills it in, if the
+     * maximum is 0: it is all of a range that has an end. */
+    int64_t usual_minimum, usual_maximum;
 } pb_symbol;
+
+typedef PB_VECTOR(const pb_index_node *) pb_index_nodes;
 
 /* Start one as `pb_index_pool pool = {.arena = arena}`. */
 typedef struct pb_index_pool {
     pb_arena *arena;
-    PB_VECTOR(const pb_index_node *) nodes;
+    pb_index_nodes nodes;
     PB_VECTOR(pb_symbol) symbols;
     pb_map interned; /* expressions, and the answers to questions that take a search */
+
+    bool assumes_usual;
+    pb_index_nodes
+        other_nodes; /* the first of `nodes`, with their ranges under the other assumption */
 } pb_index_pool;
 
 /* An independent pool with the same ids. It shares memory with `pool`, which must outlive it. */
 pb_index_pool pb_index_pool_clone(pb_arena *arena, const pb_index_pool *pool);
+
+/* While this is on, ranges, proofs and simplifications take each symbol to be in its usual range.
+ * Ids keep their meaning, but what is built then is right only where pb_index_usual_margin allows.
+ */
+void pb_index_assume_usual(pb_index_pool *pool, bool assumes);
+
+/* An expression that is negative unless all that these depend on is in its usual range. */
+pb_index pb_index_usual_margin(pb_index_pool *pool, pb_index_vector indices);
 
 /* The pointer lives as long as the pool. */
 const pb_index_node *pb_index_at(const pb_index_pool *pool, pb_index index);
@@ -89,8 +109,9 @@ pb_index pb_index_constant(pb_index_pool *pool, int64_t value);
 /* Declares a new symbol. One whose minimum is its maximum is just that constant. */
 pb_index pb_index_symbol(pb_index_pool *pool, pb_symbol symbol);
 
-/* The dimension of this name, or PB_NO_INDEX. */
+/* The dimension, or the capacity, of this name; or PB_NO_INDEX. */
 pb_index pb_index_find_dimension(pb_index_pool *pool, const char *name);
+pb_index pb_index_find_capacity(pb_index_pool *pool, const char *name);
 
 /* The same number and extent give the same variable. An extent of at most 1 gives the constant 0.
  * The extent holds no variables. */
@@ -119,6 +140,10 @@ pb_index pb_index_substitute(pb_index_pool *pool, pb_index index, const pb_index
 bool pb_index_is_constant(const pb_index_pool *pool, pb_index index, int64_t *value);
 bool pb_index_equals(const pb_index_pool *pool, pb_index index, int64_t value);
 
+/* The symbol that `index` is, or NULL. The pointer lasts until another is declared. */
+const pb_symbol *pb_index_as_symbol(const pb_index_pool *pool, pb_index index);
+bool pb_index_is_capacity(const pb_index_pool *pool, pb_index index);
+
 /* True only where it can be proved, with symbolic extents too: i < n holds for i in [0, n). */
 bool pb_index_proves_nonnegative(pb_index_pool *pool, pb_index index);
 bool pb_index_proves_less(pb_index_pool *pool, pb_index a, pb_index b);
@@ -133,8 +158,11 @@ void pb_index_collect(pb_index_pool *pool, pb_index index, pb_index_kind kind,
 /* s, where `index` is s * variable + r and neither s nor r uses the variable; else PB_NO_INDEX. */
 pb_index pb_index_stride(pb_index_pool *pool, pb_index index, pb_index variable);
 
-/* An expression in dimensions alone that `index` never exceeds. */
+/* An expression in dimensions and capacities alone that `index` never exceeds. */
 pb_index pb_index_upper_bound(pb_index_pool *pool, pb_index index);
+
+/* A tighter one, which keeps the data symbols, and so holds only once they are read. */
+pb_index pb_index_data_bound(pb_index_pool *pool, pb_index index);
 
 /* The value with symbols at their typical sizes and variables at 0. */
 int64_t pb_index_typical(const pb_index_pool *pool, pb_index index);

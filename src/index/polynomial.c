@@ -44,6 +44,7 @@ pb_index_pool pb_index_pool_clone(pb_arena *arena, const pb_index_pool *pool) {
         pb_duplicate(arena, pool->symbols.items, (size_t)pool->symbols.count, sizeof(pb_symbol));
     clone.symbols.capacity = clone.symbols.count;
     clone.interned = pb_map_clone(arena, &pool->interned);
+    clone.other_nodes = (pb_index_nodes){0};
     return clone;
 }
 
@@ -52,13 +53,13 @@ const pb_index_node *pb_index_at(const pb_index_pool *pool, pb_index index) {
 }
 
 int32_t pb_recall(const pb_index_pool *pool, pb_question question, pb_index a, pb_index b) {
-    int32_t key[] = {(int32_t)question, a, b};
+    int32_t key[] = {2 * (int32_t)question + pool->assumes_usual, a, b};
     return (int32_t)pb_map_get(&pool->interned, key, sizeof key, 0);
 }
 
 int32_t pb_remember(pb_index_pool *pool, pb_question question, pb_index a, pb_index b,
                     int32_t answer) {
-    int32_t key[] = {(int32_t)question, a, b};
+    int32_t key[] = {2 * (int32_t)question + pool->assumes_usual, a, b};
     pb_map_set(pool->arena, &pool->interned, key, sizeof key, answer);
     return answer;
 }
@@ -123,25 +124,15 @@ pb_index pb_polynomial_last_atom(const pb_index_pool *pool, pb_index index) {
 
 /* ---- New nodes ---- */
 
-__extension__ typedef __int128 wide;
-
-static int64_t saturate(wide value) {
-    return value > INT64_MAX ? INT64_MAX : value < INT64_MIN ? INT64_MIN : (int64_t)value;
-}
-
 /* The lowest number has no magnitude, and 1 divides it too. */
 static int64_t magnitude(int64_t value) {
     return value == INT64_MIN ? 1 : llabs(value);
 }
 
-static void multiply_range(pb_index_node *node, int64_t low, int64_t high, int64_t divisor) {
-    int64_t corners[] = {saturate((wide)node->low * low), saturate((wide)node->low * high),
-                         saturate((wide)node->high * low), saturate((wide)node->high * high)};
-    node->low = pb_smaller(pb_smaller(corners[0], corners[1]), pb_smaller(corners[2], corners[3]));
-    node->high = pb_larger(pb_larger(corners[0], corners[1]), pb_larger(corners[2], corners[3]));
-    if (__builtin_mul_overflow(node->divisor, divisor, &node->divisor)) {
-        node->divisor = 1;
-    }
+/* A number that divides a product, from those that divide its factors. */
+static int64_t product_divisor(int64_t a, int64_t b) {
+    int64_t product;
+    return __builtin_mul_overflow(a, b, &product) ? 1 : product;
 }
 
 static void inherit(pb_polynomial *whole, const pb_polynomial *part) {
@@ -209,7 +200,8 @@ pb_index pb_atom(pb_index_pool *pool, pb_index_node atom) {
     } else {
         made->leaves = UINT64_C(1) << (index % 64);
         made->varies_in_a_run = atom.kind == PB_INDEX_VARIABLE ||
-                                pool->symbols.items[atom.number].kind != PB_SYMBOL_DIMENSION;
+                                pool->symbols.items[atom.number].kind == PB_SYMBOL_DATA ||
+                                pool->symbols.items[atom.number].kind == PB_SYMBOL_COUNTER;
         made->node.has_variables = atom.kind == PB_INDEX_VARIABLE;
         made->node.has_symbols = atom.kind == PB_INDEX_SYMBOL;
     }
@@ -226,30 +218,26 @@ static pb_index intern_monomial(pb_index_pool *pool, const monomial_key *key) {
     }
     pb_polynomial *made = new_monomial(pool, key->factors, key->count);
     pb_product product = {1, key->count, made->factors};
-    made->node = (pb_index_node){.kind = PB_INDEX_SUM, .low = 1, .high = 1, .divisor = 1};
+    made->node = (pb_index_node){.kind = PB_INDEX_SUM, .divisor = 1};
     made->node.product_count = 1;
     made->node.products = pb_duplicate(pool->arena, &product, 1, sizeof product);
     for (int32_t i = 0; i < key->count; i++) {
         const pb_polynomial *factor = pb_polynomial_at(pool, key->factors[i]);
         inherit(made, factor);
-        multiply_range(&made->node, factor->node.low, factor->node.high, factor->node.divisor);
+        made->node.divisor = product_divisor(made->node.divisor, factor->node.divisor);
     }
+    made->node = pb_with_range(pool, made->node);
     return publish(pool, made, key, sizeof *key);
 }
 
 static pb_polynomial *new_sum(pb_index_pool *pool, const pb_summand *items, int32_t count) {
     pb_polynomial *made = PB_NEW(pool->arena, pb_polynomial, 1);
     pb_product *products = PB_NEW(pool->arena, pb_product, count);
-    wide low = 0;
-    wide high = 0;
     for (int32_t i = 0; i < count; i++) {
         int64_t coefficient = items[i].coefficient;
         const pb_polynomial *monomial = pb_polynomial_at(pool, items[i].monomial);
-        pb_index_node scaled = monomial->node;
-        multiply_range(&scaled, coefficient, coefficient, magnitude(coefficient));
-        low += scaled.low;
-        high += scaled.high;
-        made->node.divisor = pb_greatest_common_divisor(made->node.divisor, scaled.divisor);
+        made->node.divisor = pb_greatest_common_divisor(
+            made->node.divisor, product_divisor(monomial->node.divisor, magnitude(coefficient)));
         inherit(made, monomial);
         if (items[i].monomial == ONE) {
             made->node.constant = coefficient;
@@ -259,9 +247,8 @@ static pb_polynomial *new_sum(pb_index_pool *pool, const pb_summand *items, int3
         }
     }
     made->node.kind = made->node.product_count ? PB_INDEX_SUM : PB_INDEX_CONSTANT;
-    made->node.low = saturate(low);
-    made->node.high = saturate(high);
     made->node.products = products;
+    made->node = pb_with_range(pool, made->node);
     made->summand_count = count;
     made->summands = pb_duplicate(pool->arena, items, (size_t)count, sizeof *items);
     return made;

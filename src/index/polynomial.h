@@ -18,7 +18,7 @@ typedef struct pb_summand {
 typedef struct pb_polynomial {
     pb_index_node node;
     uint64_t leaves;      /* a bit for each symbol and variable in it, by its id modulo 64 */
-    bool varies_in_a_run; /* it has a variable, or a symbol that is no dimension */
+    bool varies_in_a_run; /* it has a variable, a data symbol or a counter */
     int32_t summand_count;
     const pb_summand *summands; /* in rising order, so the constant is first; none is zero */
     int32_t factor_count;       /* of a monomial */
@@ -28,6 +28,12 @@ typedef struct pb_polynomial {
 static inline const pb_polynomial *pb_polynomial_at(const pb_index_pool *pool, pb_index index) {
     return (const pb_polynomial *)pool->nodes.items[index];
 }
+
+/* The node, with the range that those of its parts give it. */
+pb_index_node pb_with_range(const pb_index_pool *pool, pb_index_node node);
+
+/* For a symbol that does not say. */
+int64_t pb_usual_maximum(const pb_symbol *symbol);
 
 /* Interns an atom, given its kind, operands and range. */
 pb_index pb_atom(pb_index_pool *pool, pb_index_node atom);

@@ -96,7 +96,7 @@ static pb_value copy_under_window(pb_graph *graph, const pb_node *window, pb_val
         into_copy.at[place] = pb_index_plus(indices, subscript, -low);
         shape.at[place] =
             with_border
-                ? pb_index_plus(indices, pb_index_upper_bound(indices, into_copy.at[place]), 1)
+                ? pb_index_plus(indices, pb_index_data_bound(indices, into_copy.at[place]), 1)
                 : source_shape->at[axis];
         into_source.at[axis] =
             pb_index_plus(indices, pb_index_variable(indices, place, shape.at[place]), low);

@@ -18,6 +18,7 @@ typedef struct pb_memory_step {
     pb_step_kind kind;
     int32_t lengths[2]; /* of a branch's blocks, or of a loop's body */
     PB_VECTOR(pb_touch) touches;
+    pb_index symbol; /* that a read sets */
 } pb_memory_step;
 
 typedef PB_VECTOR(pb_memory_step) pb_memory_steps;
@@ -25,15 +26,18 @@ typedef PB_VECTOR(pb_memory_step) pb_memory_steps;
 /* ---- Where each temporary lies in the workspace, the one block that a run needs ---- */
 
 enum {
-    PB_WORKSPACE_ALIGNMENT = 256 /* a whole number of cache lines or sectors on every device */
+    PB_WORKSPACE_ALIGNMENT = 256, /* a whole number of cache lines or sectors on every device */
+    PB_SIZED_AT_START = -1,
 };
 
 /* A temporary in the workspace. It starts where the last of those below it ends, which keeps the
- * plan right at every size of the dimensions. */
+ * plan right at every size of the dimensions. One whose size is read from data lies above all whose
+ * sizes are known sooner, so that reading it moves nothing that is in use. */
 typedef struct pb_allocation {
     pb_storage storage;
     int32_t first_step, last_step;
-    pb_index bytes; /* in terms of dimensions alone */
+    pb_index bytes;
+    int32_t sized_at; /* the step that reads the last size in `bytes`, or PB_SIZED_AT_START */
     int64_t typical_offset, typical_bytes;
     pb_numbers below;  /* earlier allocations */
     bool is_exclusive; /* no other ever shares its memory */

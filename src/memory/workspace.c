@@ -19,16 +19,56 @@ enum {
     ALL_SMALL_SHARE = 8,
 };
 
-static pb_allocation allocation_for(const pb_schedule *schedule, pb_storage storage, int32_t step) {
+/* The steps between which a data symbol keeps the value that it is given. */
+typedef struct reading {
+    int32_t step, end_of_block;
+} reading;
+
+static void note_readings(const pb_index_pool *indices, const pb_memory_step *steps, int32_t first,
+                          int32_t end, reading *readings) {
+    for (int32_t i = first; i < end;) {
+        const pb_memory_step *step = &steps[i++];
+        if (step->kind == PB_STEP_READ) {
+            readings[pb_index_at(indices, step->symbol)->number] = (reading){i - 1, end};
+        }
+        for (int32_t k = 0; k < PB_COUNT(step->lengths); i += step->lengths[k++]) {
+            note_readings(indices, steps, i, i + step->lengths[k], readings);
+        }
+    }
+}
+
+/* Gives the allocations their sizes, which are exact unless one is needed before it is read, or
+ * outside the block that reads it. */
+static void find_sizes(const pb_schedule *schedule, pb_memory_steps steps,
+                       pb_workspace *workspace) {
     pb_index_pool *indices = schedule->indices;
-    const pb_storage_info *info = &schedule->storages.items[storage];
-    pb_index bytes = pb_index_times(indices, pb_index_upper_bound(indices, info->size),
-                                    (int64_t)pb_type_size(info->type));
-    bytes = pb_index_times(indices, pb_index_ceiling_div(indices, bytes, PB_WORKSPACE_ALIGNMENT),
+    reading *readings = PB_NEW(schedule->arena, reading, indices->symbols.count);
+    note_readings(indices, steps.items, 0, steps.count, readings);
+    PB_EACH (allocation, workspace->allocations) {
+        const pb_storage_info *info = &schedule->storages.items[allocation->storage];
+        pb_index size = pb_index_data_bound(indices, info->size);
+        pb_index_vector symbols = {0};
+        pb_index_collect(indices, size, PB_INDEX_SYMBOL, &symbols);
+        allocation->sized_at = PB_SIZED_AT_START;
+        PB_EACH (symbol, symbols) {
+            if (pb_index_as_symbol(indices, *symbol)->kind != PB_SYMBOL_DATA) {
+                continue;
+            }
+            reading read = readings[pb_index_at(indices, *symbol)->number];
+            if (allocation->first_step <= read.step || allocation->last_step >= read.end_of_block) {
+                size = pb_index_upper_bound(indices, size);
+                allocation->sized_at = PB_SIZED_AT_START;
+                break;
+            }
+            allocation->sized_at = (int32_t)pb_larger(allocation->sized_at, read.step);
+        }
+        pb_index bytes = pb_index_times(indices, size, (int64_t)pb_type_size(info->type));
+        allocation->bytes =
+            pb_index_times(indices, pb_index_ceiling_div(indices, bytes, PB_WORKSPACE_ALIGNMENT),
                            PB_WORKSPACE_ALIGNMENT);
-    /* One that is typically empty still needs a place in the order. */
-    int64_t typical = pb_larger(pb_index_typical(indices, bytes), 1);
-    return (pb_allocation){storage, step, step, bytes, .typical_bytes = typical};
+        /* One that is typically empty still needs a place in the order. */
+        allocation->typical_bytes = pb_larger(pb_index_typical(indices, allocation->bytes), 1);
+    }
 }
 
 static int32_t last_step_of_loop(pb_memory_steps steps, int32_t loop) {
@@ -53,8 +93,7 @@ static void find_lifetimes(const pb_schedule *schedule, pb_memory_steps steps,
             int32_t *number = &workspace->allocation_of[touch->storage];
             if (*number < 0) {
                 *number = workspace->allocations.count;
-                PB_PUSH(schedule->arena, workspace->allocations,
-                        allocation_for(schedule, touch->storage, step));
+                PB_PUSH(schedule->arena, workspace->allocations, {touch->storage, step, step});
             }
             pb_allocation *allocation = &workspace->allocations.items[*number];
             int64_t last = pb_larger(allocation->last_step, step);
@@ -86,6 +125,9 @@ static void limit_those_alive(pb_workspace *workspace) {
     pb_allocation *alive[MOST_ALIVE + 1];
     int32_t count = 0;
     PB_EACH (allocation, workspace->allocations) {
+        if (allocation->sized_at != PB_SIZED_AT_START) { /* it cannot lie at the bottom */
+            continue;
+        }
         alive[count++] = allocation;
         int32_t kept = 0;
         int32_t longest = 0;
@@ -145,6 +187,7 @@ static int largest_first(const void *left, const void *right) {
     const pb_allocation *a = left;
     const pb_allocation *b = right;
     int order = b->is_exclusive - a->is_exclusive;
+    order = order ? order : pb_compare(a->sized_at, b->sized_at);
     order = order || a->is_exclusive ? order : pb_compare(b->typical_bytes, a->typical_bytes);
     return order ? order : pb_compare(a->storage, b->storage);
 }
@@ -154,6 +197,12 @@ static int lowest_first(const void *left, const void *right) {
     const pb_allocation *b = right;
     int order = pb_compare(a->typical_offset, b->typical_offset);
     return order ? order : pb_compare(a->storage, b->storage);
+}
+
+static int bottom_up(const void *left, const void *right) {
+    int order = pb_compare(((const pb_allocation *)left)->sized_at,
+                           ((const pb_allocation *)right)->sized_at);
+    return order ? order : lowest_first(left, right);
 }
 
 /* Sorts the allocations, and puts below each those of its neighbours that come before it. */
@@ -177,11 +226,10 @@ static void stack(pb_arena *arena, pb_workspace *workspace, const pb_numbers *ne
     }
 }
 
-/* The lowest offset at which so many bytes overlap no obstacle. It sorts them. */
-static int64_t lowest_gap(pb_allocation *obstacles, size_t count, int64_t bytes) {
+/* The lowest offset, from this one up, at which so many bytes overlap no obstacle. It sorts them.
+ */
+static int64_t lowest_gap(pb_allocation *obstacles, size_t count, int64_t offset, int64_t bytes) {
     qsort(obstacles, count, sizeof *obstacles, lowest_first);
-    /* There is no gap under an exclusive one. */
-    int64_t offset = count > 0 && obstacles[0].is_exclusive ? obstacles[0].typical_offset : 0;
     for (size_t i = 0; i < count && obstacles[i].typical_offset - offset < bytes; i++) {
         offset = pb_larger(offset, obstacles[i].typical_offset + obstacles[i].typical_bytes);
     }
@@ -193,10 +241,15 @@ static void choose_offsets(pb_arena *arena, pb_workspace *workspace) {
     pb_allocation *obstacles = PB_NEW(arena, pb_allocation, workspace->allocations.count);
     PB_EACH (allocation, workspace->allocations) {
         size_t count = 0;
+        int64_t floor = 0; /* there is no gap under one that is exclusive, or is sized sooner */
         PB_EACH (placed, allocation->below) {
-            obstacles[count++] = workspace->allocations.items[*placed];
+            const pb_allocation *other = &workspace->allocations.items[*placed];
+            if (other->is_exclusive || other->sized_at < allocation->sized_at) {
+                floor = pb_larger(floor, other->typical_offset);
+            }
+            obstacles[count++] = *other;
         }
-        allocation->typical_offset = lowest_gap(obstacles, count, allocation->typical_bytes);
+        allocation->typical_offset = lowest_gap(obstacles, count, floor, allocation->typical_bytes);
         if (allocation->typical_bytes > INT64_MAX / 2 - allocation->typical_offset) {
             pb_fail(arena, PB_LIMIT, "the workspace would need more than 2^62 bytes");
         }
@@ -210,6 +263,7 @@ pb_workspace pb_plan_workspace(const pb_schedule *schedule, pb_memory_steps step
         workspace.allocation_of[storage] = -1;
     }
     find_lifetimes(schedule, steps, &workspace);
+    find_sizes(schedule, steps, &workspace);
     PB_EACH (allocation, workspace.allocations) {
         workspace.is_static &= pb_index_is_constant(schedule->indices, allocation->bytes, NULL);
     }
@@ -220,7 +274,7 @@ pb_workspace pb_plan_workspace(const pb_schedule *schedule, pb_memory_steps step
     const pb_numbers *neighbours = find_neighbours(schedule, &workspace);
     stack(schedule->arena, &workspace, neighbours, largest_first);
     choose_offsets(schedule->arena, &workspace);
-    stack(schedule->arena, &workspace, neighbours, lowest_first);
+    stack(schedule->arena, &workspace, neighbours, bottom_up);
     pb_verify_workspace(schedule, &workspace);
     return workspace;
 }

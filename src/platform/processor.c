@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/integer.h"
+#include "platform/cgroup.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -167,7 +168,8 @@ int32_t pb_host_rate(pb_cpu_levels supported, const char *architecture) {
 }
 
 int64_t pb_host_memory_bytes(void) {
-    return pb_larger(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), 0);
+    int64_t physical = pb_larger(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE), 0);
+    return pb_smaller(physical, pb_cgroup_memory_bytes());
 }
 
 int64_t pb_host_l2_bytes(void) {

@@ -24,7 +24,8 @@ int32_t pb_host_rate(pb_cpu_levels supported, const char *architecture);
 
 void pb_host_model(char *model, size_t size);
 
-/* The machine's memory, and one core's second-level cache. 0 if the system does not tell. */
+/* The memory of the machine or its container, and one core's second-level cache. 0 if the system
+ * does not tell. */
 int64_t pb_host_memory_bytes(void);
 int64_t pb_host_l2_bytes(void);
 

@@ -16,70 +16,7 @@
 #include <unistd.h>
 
 #include "base/integer.h"
-
-/* Reads up to two numbers from a cgroup's file. What is absent, or "max", is 0. */
-static void read_numbers(const char *group, const char *file, int64_t numbers[2]) {
-    char path[PATH_MAX + 32];
-    char line[64] = "";
-    snprintf(path, sizeof path, "%s/%s", group, file);
-    FILE *stream = fopen(path, "re");
-    if (stream) {
-        if (!fgets(line, sizeof line, stream)) {
-            line[0] = '\0';
-        }
-        fclose(stream);
-    }
-    char *rest;
-    numbers[0] = strtoll(line, &rest, 10);
-    numbers[1] = strtoll(rest, NULL, 10);
-}
-
-/* The tightest quota, in processors, of a cgroup and those above it. A container mounts its own
- * group as the root, so folders that do not exist are passed over. */
-static int64_t tightest_quota(const char *mount, const char *path) {
-    char group[PATH_MAX];
-    snprintf(group, sizeof group, "%s%s", mount, path);
-    int64_t processors = INT32_MAX;
-    while (strlen(group) >= strlen(mount)) {
-        int64_t quota[2]; /* so many microseconds in each period of so many */
-        read_numbers(group, "cpu.max", quota);
-        if (quota[0] <= 0) { /* version 1 has a file for each number */
-            int64_t period[2];
-            read_numbers(group, "cpu.cfs_quota_us", quota);
-            read_numbers(group, "cpu.cfs_period_us", period);
-            quota[1] = period[0];
-        }
-        if (quota[0] > 0 && quota[1] > 0) {
-            processors = pb_smaller(processors, pb_ceiling_divide(quota[0], quota[1]));
-        }
-        *strrchr(group, '/') = '\0';
-    }
-    return processors;
-}
-
-static int64_t cgroup_quota(void) {
-    int64_t processors = INT32_MAX;
-    FILE *stream = fopen("/proc/self/cgroup", "re");
-    if (!stream) {
-        return processors;
-    }
-    /* Each line is "number:controllers:path"; version 2 names no controllers. */
-    for (char line[PATH_MAX]; fgets(line, sizeof line, stream);) {
-        char *path = line;
-        line[strcspn(line, "\n")] = '\0';
-        strsep(&path, ":");
-        char *controllers = strsep(&path, ":");
-        while (path && controllers) {
-            const char *controller = strsep(&controllers, ",");
-            if (!*controller || strcmp(controller, "cpu") == 0) {
-                const char *mount = *controller ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup";
-                processors = pb_smaller(processors, tightest_quota(mount, path));
-            }
-        }
-    }
-    fclose(stream);
-    return processors;
-}
+#include "platform/cgroup.h"
 
 /* With OMP_PROC_BIND, an OpenMP runtime binds the main thread to one place, GNU's as soon as it is
  * loaded, and threads that start later inherit that. Only its list of places still tells what the
@@ -125,8 +62,8 @@ int32_t pb_processor_count(void) {
         undo_openmp_binding(&allowed);
         processors = CPU_COUNT(&allowed);
     }
-    return (int32_t)pb_larger(1,
-                              pb_smaller(pb_smaller(processors, cgroup_quota()), PB_MAX_THREADS));
+    return (int32_t)pb_larger(
+        1, pb_smaller(pb_smaller(processors, pb_cgroup_processors()), PB_MAX_THREADS));
 }
 
 int64_t pb_nanoseconds(void) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "runtime/context.h"
 
 struct pb_trial {
     const pb_graph *graph;
@@ -108,15 +109,5 @@ const pb_buffer *pb_trial_run(pb_trial *trial, pb_arena *arena, int32_t sample) 
                                   "sample %d", sample));
         inputs[i] = given->data;
     }
-    pb_buffer *outputs = PB_NEW(arena, pb_buffer, entry->outputs.count);
-    for (int32_t i = 0; i < entry->outputs.count; i++) {
-        pb_raise_if(arena, pb_get_size(trial->context, 0, PB_OUTPUT, i, &outputs[i].size));
-        outputs[i].data = pb_allocate(arena, outputs[i].size, 1);
-    }
-    pb_raise_if(arena, pb_run(trial->context, 0, inputs, (size_t)entry->inputs.count, outputs,
-                              (size_t)entry->outputs.count));
-    for (int32_t i = 0; i < entry->outputs.count; i++) {
-        pb_raise_if(arena, pb_get_size(trial->context, 0, PB_OUTPUT, i, &outputs[i].size));
-    }
-    return outputs;
+    return pb_run_in_arena(arena, trial->context, 0, inputs, (size_t)entry->inputs.count);
 }

@@ -51,8 +51,10 @@ static void accept_tensor(binder *state, const pb_stored_tensor *tensor) {
     int64_t number = pb_map_get(&state->numbers, tensor->name, strlen(tensor->name), -1);
     int64_t folded = pb_map_get(&state->folded_numbers, tensor->name, strlen(tensor->name), -1);
     if (number >= 0) {
-        pb_require_match(state->arena, state->program, &state->program->weights.items[number],
-                         "weight", tensor);
+        const pb_port *weight = &state->program->weights.items[number];
+        int64_t shape[PB_MAX_RANK];
+        pb_fixed_shape(state->program, weight, shape);
+        pb_require_match(state->arena, weight, shape, "weight", tensor);
         state->supplies[number] = (pb_supply){tensor->source, tensor->offset};
     }
     if (folded >= 0) {

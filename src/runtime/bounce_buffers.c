@@ -4,24 +4,25 @@
  *
  * Where an output overlaps an input, the input is bounced. Outputs that overlap each other are all
  * bounced, and copied back in order. An output that updates an input starts as a copy of it, unless
- * the two are the same memory. */
+ * the two are the same memory. One that is written before its size is known is bounced unless the
+ * caller's buffer holds its bound. */
 #include "runtime/context.h"
 
-#include "base/integer.h"
-
-static pb_error *check_tensor(const pb_entry *entry, int32_t position, pb_bytes tensor) {
-    const pb_binding *binding = &entry->bindings[position];
+static pb_error *accept_tensor(pb_entry *entry, int32_t position, pb_bytes tensor) {
+    pb_binding *binding = &entry->bindings[position];
     const pb_port *port = binding->port;
     bool is_input = position < entry->input_count;
     const char *role = is_input ? "input" : "output";
-    if (is_input ? tensor.size != binding->size : tensor.size < binding->size) {
-        return pb_error_new(
-            PB_INVALID, "the %s '%s' has %zu bytes, but %s %s needs %zu", role, port->name,
-            tensor.size, pb_type_name(port->type),
-            pb_shape_format(entry, is_input ? port->shape : port->bounds, port->rank).text,
-            binding->size);
+    size_t used = binding->depends_on_data ? tensor.size : binding->size;
+    if (is_input ? tensor.size != used : tensor.size < used) {
+        return pb_error_new(PB_INVALID, "the %s '%s' has %zu bytes, but %s %s needs %zu", role,
+                            port->name, tensor.size, pb_type_name(port->type),
+                            pb_shape_format(binding->shape, port->rank).text, used);
     }
-    if (!tensor.data && binding->size > 0) {
+    entry->knows_aliases &= binding->callers == tensor.data && binding->room == used;
+    binding->callers = (void *)tensor.data;
+    binding->room = used;
+    if (!tensor.data && used > 0) {
         return pb_error_new(PB_INVALID, "the %s '%s' is NULL", role, port->name);
     }
     return NULL;
@@ -46,9 +47,7 @@ static pb_error *accept_tensors(pb_entry *entry, pb_tensors tensors) {
             pb_buffer output = tensors.outputs[i - tensors.input_count];
             tensor = (pb_bytes){output.data, output.size};
         }
-        PB_RETURN_IF_ERROR(check_tensor(entry, (int32_t)i, tensor));
-        entry->knows_aliases &= entry->bindings[i].callers == tensor.data;
-        entry->bindings[i].callers = (void *)tensor.data;
+        PB_RETURN_IF_ERROR(accept_tensor(entry, (int32_t)i, tensor));
     }
     return NULL;
 }
@@ -56,7 +55,8 @@ static pb_error *accept_tensors(pb_entry *entry, pb_tensors tensors) {
 static bool overlap(const pb_binding *a, const pb_binding *b) {
     uintptr_t a_start = (uintptr_t)a->callers;
     uintptr_t b_start = (uintptr_t)b->callers;
-    return a->size && b->size && a_start < b_start + b->size && b_start < a_start + a->size;
+    return a->room && b->room &&
+           (a_start < b_start ? b_start - a_start < a->room : a_start - b_start < b->room);
 }
 
 static bool is_updated_in_place(const pb_entry *entry, int32_t input, int32_t output) {
@@ -88,18 +88,20 @@ static bool has_invalid_bools(const uint8_t *bytes, size_t size) {
     return seen > 1;
 }
 
-/* The address at which kernels find a tensor. */
-static pb_error *place(pb_context *context, pb_binding *binding, bool is_input, void **address) {
+/* The address at which kernels find a tensor of this size. */
+static pb_error *find_address(pb_context *context, pb_binding *binding, size_t size, bool is_input,
+                              void **address) {
     const pb_driver *driver = context->driver;
-    if (binding->size == 0) {
+    if (size == 0) {
         *address = context->counters; /* never accessed, but a driver may insist on a real one */
         return NULL;
     }
     pb_type type = binding->port->type;
     size_t alignment = driver->is_host ? pb_type_size(type) : PB_DEVICE_ALIGNMENT;
-    bool on_device = driver->is_host || driver->holds(context->queue, binding->callers);
+    bool fits = size <= binding->room;
+    bool on_device = fits && (driver->is_host || driver->holds(context->queue, binding->callers));
     bool has_invalid = is_input && type == PB_BOOL && (driver->is_host || !on_device) &&
-                       has_invalid_bools(binding->callers, binding->size);
+                       has_invalid_bools(binding->callers, size);
     bool is_aligned = (uintptr_t)binding->callers % alignment == 0;
     if (on_device && is_aligned && !binding->is_aliased && !has_invalid) {
         *address = binding->callers;
@@ -110,15 +112,38 @@ static pb_error *place(pb_context *context, pb_binding *binding, bool is_input, 
                             binding->port->name);
     }
 
-    PB_RETURN_IF_ERROR(
-        pb_error_wrap(pb_context_ensure(context, &binding->bounce_buffer, binding->size),
-                      "a copy of '%s'", binding->port->name));
+    PB_RETURN_IF_ERROR(pb_error_wrap(pb_context_ensure(context, &binding->bounce_buffer, size),
+                                     "a copy of '%s'", binding->port->name));
     *address = binding->bounce_buffer.memory;
     if (has_invalid) {
-        return pb_context_copy_bools(context, *address, binding->callers, binding->size);
+        return pb_context_copy_bools(context, *address, binding->callers, size);
     }
-    return is_input ? driver->copy(context->queue, *address, binding->callers, binding->size)
-                    : NULL;
+    return is_input ? driver->copy(context->queue, *address, binding->callers, size) : NULL;
+}
+
+static pb_error *place(pb_context *context, pb_entry *entry, int32_t position, size_t size) {
+    void *address;
+    PB_RETURN_IF_ERROR(find_address(context, &entry->bindings[position], size,
+                                    position < entry->input_count, &address));
+    if (entry->addresses[position] != address) {
+        entry->addresses[position] = address;
+        pb_entry_touch(context, entry);
+    }
+    return NULL;
+}
+
+pb_error *pb_bounce_place_outputs(pb_context *context, pb_entry *entry, bool early) {
+    for (int32_t i = entry->input_count; i < entry->binding_count; i++) {
+        const pb_binding *output = &entry->bindings[i];
+        const pb_port *port = output->port;
+        if (output->depends_on_data && output->is_written_early == early) {
+            int64_t shape[PB_MAX_RANK];
+            int64_t size =
+                pb_port_shape(port, early ? port->bounds : port->shape, entry->values, shape);
+            PB_RETURN_IF_ERROR(place(context, entry, i, size < 0 ? SIZE_MAX : (size_t)size));
+        }
+    }
+    return NULL;
 }
 
 pb_error *pb_bounce_in(pb_context *context, pb_entry *entry, pb_tensors tensors) {
@@ -127,11 +152,8 @@ pb_error *pb_bounce_in(pb_context *context, pb_entry *entry, pb_tensors tensors)
         find_aliases(entry);
     }
     for (int32_t i = 0; i < entry->binding_count; i++) {
-        void *address;
-        PB_RETURN_IF_ERROR(place(context, &entry->bindings[i], i < entry->input_count, &address));
-        if (entry->addresses[i] != address) {
-            entry->addresses[i] = address;
-            pb_entry_touch(context, entry);
+        if (!entry->bindings[i].depends_on_data) {
+            PB_RETURN_IF_ERROR(place(context, entry, i, entry->bindings[i].size));
         }
     }
     PB_EACH (update, entry->signature->updates) {
@@ -151,8 +173,8 @@ pb_error *pb_bounce_out(pb_context *context, const pb_entry *entry) {
         if (entry->addresses[i] == output->callers) {
             continue;
         }
-        int64_t exact = pb_port_bytes(output->port, output->port->shape, entry->values);
-        int64_t size = pb_smaller(exact, (int64_t)output->size);
+        int64_t shape[PB_MAX_RANK];
+        int64_t size = pb_port_shape(output->port, output->port->shape, entry->values, shape);
         if (size > 0) {
             PB_RETURN_IF_ERROR(context->driver->copy(context->queue, output->callers,
                                                      entry->addresses[i], (size_t)size));

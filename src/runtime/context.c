@@ -12,7 +12,8 @@ enum {
      * when decoding, do not allocate on every run. */
     HEADROOM_DIVISOR = 4,
     BOOL_PIECE = 4096,
-    GPU_ALIGNMENT = 256, /* what the drivers' own allocators give */
+    SURELY_HELD = 1 << 26, /* bytes that are not worth asking a device about */
+    GPU_ALIGNMENT = 256,   /* what the drivers' own allocators give */
 };
 
 static void lay_out_entry(pb_context *context, int32_t number) {
@@ -46,6 +47,7 @@ static void lay_out_entry(pb_context *context, int32_t number) {
         .program = program,
         .symbols = entry->symbols,
     };
+    pb_growth_prepare(context, entry);
 }
 
 static bool is_aligned(const pb_context *context, const void *memory) {
@@ -66,8 +68,24 @@ static pb_error *ask_allocator(pb_context *context, size_t size, void **memory) 
     return NULL;
 }
 
+bool pb_context_could_hold(pb_context *context, size_t size) {
+    if (size > SURELY_HELD && context->device_bytes == 0) {
+        pb_device_info info = {0};
+        pb_error_free(context->driver->describe(context->settings.image->placement.ordinal, &info));
+        context->device_bytes = info.memory_bytes > 0 ? info.memory_bytes : INT64_MAX;
+    }
+    return size <= SURELY_HELD || size <= (size_t)context->device_bytes;
+}
+
+/* A host may promise more memory than it has, and end the process when that is used. */
 static pb_error *allocate(pb_context *context, size_t size, void **memory) {
     void *allocated = NULL;
+    if (context->driver->is_host && !context->settings.allocator.allocate &&
+        !pb_context_could_hold(context, size)) {
+        *memory = NULL;
+        return pb_error_new(PB_OUT_OF_MEMORY, "out of memory: %zu bytes are needed, of %zu in all",
+                            size, (size_t)context->device_bytes);
+    }
     size = size ? size : 1;
     pb_error *error = context->settings.allocator.allocate
                           ? ask_allocator(context, size, &allocated)
@@ -109,7 +127,13 @@ static void open_context(void *data) {
     context->dimensions = PB_NEW(arena, int64_t, program->symbols.count);
     for (int32_t i = 0; i < program->symbols.count; i++) {
         context->dimensions[i] = pb_program_symbol_start(&program->symbols.items[i]);
+        if (program->symbols.items[i].is_capacity && !context->earlier_dimensions) {
+            context->earlier_dimensions = PB_NEW(arena, int64_t, program->symbols.count);
+            context->trial_symbols = PB_NEW(arena, int64_t, program->symbols.count);
+            context->trial_values = PB_NEW(arena, int64_t, program->formulas.count);
+        }
     }
+    context->resized_variables = PB_NEW(arena, void *, program->variables.count);
     context->variables = PB_NEW(arena, void *, program->variables.count);
     context->variable_sizes = PB_NEW(arena, size_t, program->variables.count);
     context->entries = PB_NEW(arena, pb_entry, program->entries.count);
@@ -216,12 +240,16 @@ static pb_error *retire(pb_context *context, void *memory) {
 
 /* Nothing tells when a caller's graph ends, so memory that one has seen lasts as long as the
  * context. So does what is outgrown during a capture, which freeing would spoil. */
-static pb_error *empty_buffer(pb_context *context, pb_growing_buffer *buffer) {
-    if (buffer->memory && (buffer->is_captured || context->is_capturing)) {
-        PB_RETURN_IF_ERROR(retire(context, buffer->memory));
-    } else {
-        pb_device_free(context, buffer->memory);
+pb_error *pb_context_give_up(pb_context *context, void *memory, bool is_captured) {
+    if (memory && (is_captured || context->is_capturing)) {
+        return retire(context, memory);
     }
+    pb_device_free(context, memory);
+    return NULL;
+}
+
+static pb_error *empty_buffer(pb_context *context, pb_growing_buffer *buffer) {
+    PB_RETURN_IF_ERROR(pb_context_give_up(context, buffer->memory, buffer->is_captured));
     *buffer = (pb_growing_buffer){0};
     return NULL;
 }
@@ -249,6 +277,28 @@ pb_error *pb_context_ensure(pb_context *context, pb_growing_buffer *buffer, size
     return NULL;
 }
 
+pb_error *pb_context_extend(pb_context *context, pb_growing_buffer *buffer, size_t size,
+                            const void *contents, size_t kept) {
+    bool is_own = contents == buffer->memory;
+    if (is_own && size <= buffer->size) {
+        return NULL;
+    }
+    pb_growing_buffer larger = {.size = buffer->size};
+    pb_growing_buffer *target = is_own ? &larger : buffer;
+    PB_RETURN_IF_ERROR(pb_context_ensure(context, target, size));
+    pb_error *error =
+        kept ? context->driver->copy(context->queue, target->memory, contents, kept) : NULL;
+    if (is_own) {
+        error = error ? error : empty_buffer(context, buffer);
+        if (error) {
+            pb_device_free(context, larger.memory);
+        } else {
+            *buffer = larger;
+        }
+    }
+    return error;
+}
+
 pb_error *pb_context_copy_bools(pb_context *context, void *to, const void *from, size_t size) {
     const uint8_t *bytes = from;
     for (size_t start = 0; start < size; start += BOOL_PIECE) {
@@ -264,8 +314,7 @@ pb_error *pb_context_copy_bools(pb_context *context, void *to, const void *from,
     return NULL;
 }
 
-/* The calls below run on the context's own stream: a caller's may be gone by now. */
-static pb_error *use_own_stream(pb_context *context) {
+pb_error *pb_context_use_own_stream(pb_context *context) {
     return context ? context->driver->use_stream(context->queue, false, NULL) : no_context();
 }
 
@@ -308,7 +357,7 @@ pb_error *pb_set_workspace(pb_context *context, void *memory, size_t size) {
 }
 
 pb_error *pb_device_copy(pb_context *context, void *to, const void *from, size_t size) {
-    PB_RETURN_IF_ERROR(use_own_stream(context));
+    PB_RETURN_IF_ERROR(pb_context_use_own_stream(context));
     if (size == 0) {
         return NULL;
     }
@@ -317,55 +366,4 @@ pb_error *pb_device_copy(pb_context *context, void *to, const void *from, size_t
     }
     PB_RETURN_IF_ERROR(context->driver->copy(context->queue, to, from, size));
     return context->driver->wait(context->queue);
-}
-
-static pb_error *check_variable(const pb_context *context, int32_t variable, size_t size) {
-    if (!context) {
-        return no_context();
-    }
-    const pb_port_vector *variables = &context->program->variables;
-    if (variable < 0 || variable >= variables->count) {
-        return pb_error_new(PB_INVALID, "there is no variable %d: the program has %d, from 0",
-                            variable, variables->count);
-    }
-    if (size != context->variable_sizes[variable]) {
-        return pb_error_new(PB_INVALID, "the variable '%s' has %zu bytes, not %zu",
-                            variables->items[variable].name, context->variable_sizes[variable],
-                            size);
-    }
-    return NULL;
-}
-
-pb_error *pb_variable_read(pb_context *context, int32_t variable, void *data, size_t size) {
-    PB_RETURN_IF_ERROR(check_variable(context, variable, size));
-    return pb_device_copy(context, data, context->variables[variable], size);
-}
-
-pb_error *pb_variable_write(pb_context *context, int32_t variable, const void *data, size_t size) {
-    PB_RETURN_IF_ERROR(check_variable(context, variable, size));
-    const pb_driver *driver = context->driver;
-    if (data && context->program->variables.items[variable].type == PB_BOOL &&
-        (driver->is_host || !driver->holds(context->queue, data))) {
-        PB_RETURN_IF_ERROR(use_own_stream(context));
-        return pb_context_copy_bools(context, context->variables[variable], data, size);
-    }
-    return pb_device_copy(context, context->variables[variable], data, size);
-}
-
-pb_error *pb_variables_reset(pb_context *context) {
-    PB_RETURN_IF_ERROR(use_own_stream(context));
-    const pb_program *program = context->program;
-    const pb_driver *driver = context->driver;
-    for (int32_t i = 0; i < program->variables.count; i++) {
-        int32_t initial = program->variables.items[i].initial;
-        void *memory = context->variables[i];
-        size_t size = context->variable_sizes[i];
-        if (size > 0 && initial < 0) {
-            PB_RETURN_IF_ERROR(driver->clear(context->queue, memory, size));
-        } else if (size > 0) {
-            const void *contents = program->constants.items[initial].data;
-            PB_RETURN_IF_ERROR(driver->copy(context->queue, memory, contents, size));
-        }
-    }
-    return driver->wait(context->queue);
 }

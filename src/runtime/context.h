@@ -1,5 +1,6 @@
 /* A context, and the parts of a run: shapes.c resolves the sizes, bounce_buffers.c the addresses,
- * steps.c does the work, and run.c calls them in that order. */
+ * steps.c does the work, and run.c calls them in that order. growth.c makes room for the sizes that
+ * a run reads from data. */
 #ifndef PB_RUNTIME_CONTEXT_H
 #define PB_RUNTIME_CONTEXT_H
 
@@ -27,11 +28,17 @@ typedef struct pb_growing_buffer {
 /* One input or output of an entry point. */
 typedef struct pb_binding {
     const pb_port *port;
-    bool has_shape; /* pb_set_shape has given `shape` */
-    int64_t shape[PB_MAX_RANK];
-    size_t size; /* for the current dimensions; an output's at its bound */
+    bool has_shape;             /* pb_set_shape has given `shape` */
+    int64_t shape[PB_MAX_RANK]; /* of an output: the one that callers are told to make room for */
+    size_t size;                /* of that shape */
+
+    /* Of an output whose size is read from data. */
+    bool depends_on_data, has_no_bound;
+    bool is_written_early;              /* before the last size is read */
+    int64_t largest_shape[PB_MAX_RANK]; /* that a buffer has been too small for */
 
     void *callers;   /* where the caller had it in the latest run */
+    size_t room;     /* the bytes there that the run may use */
     bool is_aliased; /* it overlaps an output other than itself */
     pb_growing_buffer bounce_buffer;
 } pb_binding;
@@ -46,6 +53,9 @@ typedef struct pb_entry {
     void *workspace;
     int64_t *symbols, *values;
     pb_frame frame; /* points at the fields above */
+
+    int32_t sizing_end;    /* the steps before this one read all the sizes */
+    size_t workspace_used; /* so far in the latest run */
 
     bool is_resolved;   /* values and sizes follow from the shapes given, which agree */
     bool knows_aliases; /* `is_aliased` holds for those sizes and the callers' addresses */
@@ -69,7 +79,13 @@ struct pb_context {
     int64_t *dimensions; /* by symbol: the latest size given in any entry point */
     uint64_t versions;   /* how many frames' versions have been given out */
 
-    void **variables;
+    /* NULL unless there are capacities. */
+    int64_t *earlier_dimensions;           /* at the start of the run */
+    int64_t *trial_symbols, *trial_values; /* for guessing the shapes of outputs */
+    bool starts_again;                     /* the run in progress is unwinding to do so */
+    int64_t device_bytes;                  /* 0 until it matters */
+
+    void **variables, **resized_variables;
     size_t *variable_sizes;
     pb_growing_buffer workspace;
     PB_VECTOR(void *) retired;   /* what buffers have given up, but captured graphs may still use */
@@ -117,6 +133,19 @@ pb_error *pb_context_entry(pb_context *context, int32_t number, pb_entry **entry
 /* Makes the buffer hold at least `size` bytes. If it grows, its contents are lost. */
 pb_error *pb_context_ensure(pb_context *context, pb_growing_buffer *buffer, size_t size);
 
+/* The same, but it then starts with the `kept` bytes at `contents`, which may be its own. */
+pb_error *pb_context_extend(pb_context *context, pb_growing_buffer *buffer, size_t size,
+                            const void *contents, size_t kept);
+
+/* False if the device has less memory than this in all. */
+bool pb_context_could_hold(pb_context *context, size_t size);
+
+/* Frees device memory, unless a graph of the caller's may still use it. */
+pb_error *pb_context_give_up(pb_context *context, void *memory, bool is_captured);
+
+/* Puts later work on the context's own stream, since a caller's may be gone by now. */
+pb_error *pb_context_use_own_stream(pb_context *context);
+
 /* Copies host memory to the device, turning every byte but 0 into 1. */
 pb_error *pb_context_copy_bools(pb_context *context, void *to, const void *from, size_t size);
 
@@ -133,7 +162,37 @@ typedef struct pb_shape_text {
     char text[PB_MAX_RANK * 22 + 3];
 } pb_shape_text;
 
-pb_shape_text pb_shape_format(const pb_entry *entry, const pb_slot *shape, int32_t rank);
+pb_shape_text pb_shape_format(const int64_t *shape, int32_t rank);
+
+/* ---- growth.c ---- */
+
+/* Finds out how the entry point's outputs depend on what it reads. */
+void pb_growth_prepare(pb_context *context, pb_entry *entry);
+
+/* Gives each output that depends on data its `shape` and `size`, for the current dimensions. */
+void pb_growth_guess_outputs(pb_context *context, pb_entry *entry);
+
+/* Gives a read step's symbol its value, and makes room for what follows. It may instead set
+ * `starts_again`, and fail so as to unwind the steps. */
+pb_error *pb_growth_accept(pb_context *context, pb_entry *entry, const pb_step *read, int64_t size);
+
+/* Once all sizes are read: fails with PB_TOO_SMALL unless the caller's buffers hold the outputs. */
+pb_error *pb_growth_check_outputs(pb_context *context, pb_entry *entry);
+
+/* Gives the capacities the values that they have in `symbols`, and resizes the variables. It may
+ * fail midway, with some set and others not. */
+pb_error *pb_growth_set_capacities(pb_context *context, const int64_t *symbols);
+pb_error *pb_growth_set_capacity(pb_context *context, int32_t capacity, int64_t value);
+
+/* ---- variables.c ---- */
+
+/* With the capacities that `symbols` has. Gives the size, or -1 if that overflows. */
+int64_t pb_variable_shape(const pb_program *program, int32_t variable, const int64_t *symbols,
+                          int64_t *shape);
+
+/* Moves the variables to the shapes that they have with another value of one capacity. A failure
+ * changes none. */
+pb_error *pb_variables_resize(pb_context *context, int32_t capacity, int64_t value);
 
 /* ---- bounce_buffers.c ---- */
 
@@ -144,17 +203,27 @@ typedef struct pb_tensors {
     size_t output_count;
 } pb_tensors;
 
-/* Checks the caller's tensors, gives each an address that kernels can use, and queues the copies
- * into bounce buffers. */
+/* Checks the caller's tensors, gives each whose size is known an address that kernels can use, and
+ * queues the copies into bounce buffers. */
 pb_error *pb_bounce_in(pb_context *context, pb_entry *entry, pb_tensors tensors);
+
+/* Gives addresses to the outputs that depend on data: those that are written early, at their
+ * bounds, or the others, at their exact sizes. */
+pb_error *pb_bounce_place_outputs(pb_context *context, pb_entry *entry, bool early);
 
 /* Queues the copies out of bounce buffers. */
 pb_error *pb_bounce_out(pb_context *context, const pb_entry *entry);
 
+/* ---- run.c ---- */
+
+/* pb_run, into outputs from the arena, of the sizes that pb_get_size gives after it. */
+pb_buffer *pb_run_in_arena(pb_arena *arena, pb_context *context, int32_t entry,
+                           const pb_bytes *inputs, size_t input_count);
+
 /* ---- steps.c ---- */
 
-/* Queues the entry point's steps. It waits only where a step needs a value from the device. */
-pb_error *pb_steps_run(pb_context *context, pb_entry *entry);
+/* Queues some of the entry point's steps. It waits only where one needs a value from the device. */
+pb_error *pb_steps_run(pb_context *context, pb_entry *entry, int32_t first, int32_t count);
 
 /* Fails with the reason if any step does so, since a capture could not hold that. */
 pb_error *pb_steps_check_capture(const pb_context *context, const pb_entry *entry);

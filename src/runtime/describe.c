@@ -80,7 +80,7 @@ static bool has_loop(const pb_program *program, ptrdiff_t entry) {
 static void write_interface(pb_json json, const summary *state) {
     pb_json dimensions = pb_json_list(json, "dimensions");
     PB_EACH (symbol, state->program->symbols) {
-        if (symbol->is_dimension) {
+        if (symbol->is_dimension && !symbol->is_capacity) {
             pb_json_dimension(dimensions, symbol->name, symbol->minimum, symbol->typical,
                               symbol->maximum);
         }

@@ -14,6 +14,7 @@ typedef struct pb_program_symbol {
     const char *name;
     bool is_dimension; /* set by inputs' shapes; otherwise by a read or loop step */
     int64_t minimum, typical, maximum;
+    bool is_capacity; /* a dimension that no input has: the context sets it, and reads raise it */
 } pb_program_symbol;
 
 typedef struct pb_port {
@@ -104,7 +105,9 @@ typedef enum pb_step_kind {
     PB_STEP_LAUNCH,
     PB_STEP_COPY,  /* `value` bytes from `from` to `to`, which do not overlap */
     PB_STEP_CHECK, /* fails the run, with `label` as the message, if `value` is negative */
-    PB_STEP_READ,  /* sets `symbol` to the i64 at `from`, and fails unless it is in [0, value] */
+    /* Sets `symbol` to the i64 at `from`, and fails unless it is in [0, value]. A `value` that is a
+     * capacity is raised instead. */
+    PB_STEP_READ,
     /* If the bool at `from` is true, runs the next lengths[0] steps; else the lengths[1] after. */
     PB_STEP_BRANCH,
     /* Runs the next lengths[0] steps with `symbol` counting from 0, while it is less than the i64
@@ -118,6 +121,13 @@ typedef enum pb_step_kind {
 enum {
     PB_NO_SYMBOL = -1
 };
+
+/* What a read step does for memory. */
+typedef struct pb_growth {
+    bool is_planned;         /* without it, the routine's workspace is enough */
+    pb_slot workspace_bytes; /* needed from here on. What is in use keeps its offset */
+    bool restarts;           /* raising the capacity moves temporaries, so the run starts again */
+} pb_growth;
 
 typedef struct pb_step {
     pb_step_kind kind;
@@ -140,6 +150,8 @@ typedef struct pb_step {
     /* Launches and copies: the earlier steps of the same launch sequence that must end first, by
      * their place in the entry point. Running all in order is always right. */
     PB_VECTOR(int32_t) after;
+
+    pb_growth growth;
 } pb_step;
 
 static inline bool pb_step_is_straight(pb_step_kind kind) {
@@ -161,7 +173,7 @@ static inline int32_t pb_step_length(const pb_step *step) {
 
 typedef struct pb_routine {
     PB_VECTOR(pb_step) steps;
-    pb_slot workspace_bytes; /* in terms of dimensions alone */
+    pb_slot workspace_bytes; /* at the start of a run, in terms of dimensions alone */
 } pb_routine;
 
 /* The program's code for one target. */
@@ -193,7 +205,7 @@ struct pb_program {
     PB_VECTOR(pb_program_symbol) symbols;
     PB_VECTOR(pb_formula) formulas;
     PB_VECTOR(pb_signature) entries;
-    pb_port_vector variables;      /* of static shapes; zeros unless they have a constant */
+    pb_port_vector variables; /* axes are fixed or capacities; zeros unless they have a constant */
     PB_VECTOR(pb_bytes) constants; /* aligned to PB_ALIGNMENT; NULL where weights are left out */
     PB_VECTOR(pb_program_target) targets;
 
@@ -254,10 +266,15 @@ int64_t *pb_program_typical_values(pb_arena *arena, const pb_program *program);
 /* The tensors of one role; NULL for an unknown entry point or role. */
 const pb_port_vector *pb_program_ports(const pb_program *program, int32_t entry, pb_role role);
 
-/* The size of a tensor whose dimensions are these slots; -1 if it is negative or overflows. */
-int64_t pb_port_bytes(const pb_port *port, const pb_slot *shape, const int64_t *values);
+/* The shape of a tensor whose axes are these slots. Gives its size; -1 if that is negative or
+ * overflows. */
+int64_t pb_port_shape(const pb_port *port, const pb_slot *slots, const int64_t *values,
+                      int64_t shape[PB_MAX_RANK]);
 
-/* The same, and the shape, of a variable or weight. */
+/* The capacity that a slot is, or PB_NO_SYMBOL. */
+int32_t pb_slot_capacity(const pb_program *program, pb_slot slot);
+
+/* The size and the shape of a weight, or of a variable as it starts. */
 int64_t pb_fixed_bytes(const pb_program *program, const pb_port *port);
 void pb_fixed_shape(const pb_program *program, const pb_port *port, int64_t shape[PB_MAX_RANK]);
 

@@ -25,17 +25,26 @@ const pb_port_vector *pb_program_ports(const pb_program *program, int32_t entry,
     }
 }
 
-int64_t pb_port_bytes(const pb_port *port, const pb_slot *shape, const int64_t *values) {
-    int64_t extents[PB_MAX_RANK];
+int64_t pb_port_shape(const pb_port *port, const pb_slot *slots, const int64_t *values,
+                      int64_t shape[PB_MAX_RANK]) {
     for (int32_t axis = 0; axis < port->rank; axis++) {
-        extents[axis] = values[shape[axis]];
+        shape[axis] = values[slots[axis]];
     }
-    return pb_tensor_bytes(port->type, extents, port->rank);
+    return pb_tensor_bytes(port->type, shape, port->rank);
+}
+
+int32_t pb_slot_capacity(const pb_program *program, pb_slot slot) {
+    const pb_formula *row = &program->formulas.items[slot];
+    return row->kind == PB_FORMULA_SYMBOL && program->symbols.items[row->left].is_capacity
+               ? (int32_t)row->left
+               : PB_NO_SYMBOL;
 }
 
 void pb_fixed_shape(const pb_program *program, const pb_port *port, int64_t shape[PB_MAX_RANK]) {
     for (int32_t axis = 0; axis < port->rank; axis++) {
-        shape[axis] = program->formulas.items[port->shape[axis]].left;
+        int32_t capacity = pb_slot_capacity(program, port->shape[axis]);
+        shape[axis] = capacity == PB_NO_SYMBOL ? program->formulas.items[port->shape[axis]].left
+                                               : program->symbols.items[capacity].typical;
     }
 }
 

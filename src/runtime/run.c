@@ -1,5 +1,7 @@
 /* Running an entry point: resolve the shapes, find room, bind the tensors, walk the steps. When
  * nothing has changed since the last run, the first three come to a few comparisons. */
+#include <string.h>
+
 #include "base/json.h"
 #include "runtime/context.h"
 
@@ -20,6 +22,7 @@ static pb_error *find_workspace(pb_context *context, pb_entry *entry) {
             pb_error_wrap(pb_context_ensure(context, &context->workspace, size), "the workspace"));
         memory = context->workspace.memory;
     }
+    entry->workspace_used = size;
     if (entry->workspace != memory) {
         entry->workspace = memory;
         pb_entry_touch(context, entry);
@@ -42,7 +45,8 @@ static pb_error *resolve_for_size(pb_context *context, int32_t number, size_t *s
 pb_error *pb_workspace_size(pb_context *context, int32_t entry, size_t *size) {
     pb_entry *state;
     PB_RETURN_IF_ERROR(resolve_for_size(context, entry, size, &state));
-    *size = workspace_size(state);
+    *size = state->workspace_used > workspace_size(state) ? state->workspace_used
+                                                          : workspace_size(state);
     return NULL;
 }
 
@@ -53,9 +57,19 @@ pb_error *pb_get_size(pb_context *context, int32_t entry, pb_role role, int32_t 
     if (tensor < 0 || tensor >= pb_tensor_count(context->program, entry, role)) {
         return pb_error_new(PB_INVALID, "there is no tensor %d of the role %d", tensor, role);
     }
-    *size = role == PB_VARIABLE
-                ? context->variable_sizes[tensor]
-                : state->bindings[tensor + (role == PB_OUTPUT ? state->input_count : 0)].size;
+    if (role == PB_VARIABLE) {
+        *size = context->variable_sizes[tensor];
+        return NULL;
+    }
+    const pb_binding *binding =
+        &state->bindings[tensor + (role == PB_OUTPUT ? state->input_count : 0)];
+    const pb_port *port = binding->port;
+    if (role == PB_OUTPUT && !pb_context_could_hold(context, binding->size)) {
+        return pb_error_new(PB_OUT_OF_MEMORY, "out of memory: the output '%s' would be %s %s",
+                            port->name, pb_type_name(port->type),
+                            pb_shape_format(binding->shape, port->rank).text);
+    }
+    *size = binding->size;
     return NULL;
 }
 
@@ -67,6 +81,39 @@ static pb_error *note_capture(pb_context *context, const pb_entry *entry) {
         context->captured_runs++;
     }
     return NULL;
+}
+
+/* Runs the steps that read sizes, as often as they start again. */
+static pb_error *find_sizes(pb_context *context, pb_entry *entry) {
+    pb_error *error = NULL;
+    do {
+        pb_error_free(error);
+        context->starts_again = false;
+        PB_RETURN_IF_ERROR(pb_bounce_place_outputs(context, entry, true));
+        PB_RETURN_IF_ERROR(find_workspace(context, entry));
+        error = pb_steps_run(context, entry, 0, entry->sizing_end);
+    } while (context->starts_again);
+    PB_RETURN_IF_ERROR(error);
+    PB_RETURN_IF_ERROR(pb_growth_check_outputs(context, entry));
+    return pb_bounce_place_outputs(context, entry, false);
+}
+
+/* A failure forgets the sizes and the capacities that it met, which may be what caused it. */
+static pb_error *find_sizes_or_forget(pb_context *context, pb_entry *entry) {
+    if (context->earlier_dimensions) {
+        memcpy(context->earlier_dimensions, context->dimensions,
+               (size_t)context->program->symbols.count * sizeof(int64_t));
+    }
+    pb_error *error = find_sizes(context, entry);
+    if (pb_error_code(error) == PB_TOO_SMALL) {
+        entry->has_run = true;
+    } else if (error) {
+        entry->is_resolved = false;
+        if (context->earlier_dimensions) {
+            pb_error_free(pb_growth_set_capacities(context, context->earlier_dimensions));
+        }
+    }
+    return error;
 }
 
 static pb_error *enqueue(pb_context *context, pb_entry *entry, pb_tensors tensors,
@@ -82,8 +129,11 @@ static pb_error *enqueue(pb_context *context, pb_entry *entry, pb_tensors tensor
     context->is_busy = true;
     entry->has_run = false;
     PB_RETURN_IF_ERROR(pb_bounce_in(context, entry, tensors));
-    PB_RETURN_IF_ERROR(find_workspace(context, entry));
-    PB_RETURN_IF_ERROR(pb_steps_run(context, entry));
+    context->next_report = 0;
+    PB_RETURN_IF_ERROR(entry->sizing_end > 0 ? find_sizes_or_forget(context, entry)
+                                             : find_workspace(context, entry));
+    PB_RETURN_IF_ERROR(pb_steps_run(context, entry, entry->sizing_end,
+                                    entry->routine->steps.count - entry->sizing_end));
     PB_RETURN_IF_ERROR(pb_bounce_out(context, entry));
     entry->has_run = true;
     return NULL;
@@ -128,6 +178,23 @@ pb_error *pb_run(pb_context *context, int32_t entry, const pb_bytes *inputs, siz
     }
     pb_error_free(late_error);
     return error;
+}
+
+pb_buffer *pb_run_in_arena(pb_arena *arena, pb_context *context, int32_t entry,
+                           const pb_bytes *inputs, size_t input_count) {
+    int32_t count = pb_tensor_count(context->program, entry, PB_OUTPUT);
+    pb_buffer *outputs = PB_NEW(arena, pb_buffer, count);
+    pb_error *error = NULL;
+    do {
+        pb_error_free(error);
+        for (int32_t i = 0; i < count; i++) {
+            pb_raise_if(arena, pb_get_size(context, entry, PB_OUTPUT, i, &outputs[i].size));
+            outputs[i].data = pb_allocate(arena, outputs[i].size, 1);
+        }
+        error = pb_run(context, entry, inputs, input_count, outputs, (size_t)count);
+    } while (pb_error_code(error) == PB_TOO_SMALL);
+    pb_raise_if(arena, error);
+    return outputs;
 }
 
 void pb_set_progress(pb_context *context, pb_progress_callback callback, void *user) {

@@ -11,12 +11,12 @@
 
 static const char *const role_names[] = {"input", "output", "variable"};
 
-pb_shape_text pb_shape_format(const pb_entry *entry, const pb_slot *shape, int32_t rank) {
+pb_shape_text pb_shape_format(const int64_t *shape, int32_t rank) {
     pb_shape_text result = {"["};
     size_t length = 1;
     for (int32_t axis = 0; axis < rank; axis++) {
         length += (size_t)snprintf(result.text + length, sizeof result.text - length, "%s%" PRId64,
-                                   axis ? ", " : "", entry->values[shape[axis]]);
+                                   axis ? ", " : "", shape[axis]);
     }
     result.text[length] = ']';
     return result;
@@ -25,8 +25,9 @@ pb_shape_text pb_shape_format(const pb_entry *entry, const pb_slot *shape, int32
 /* The dimension that an axis is, or -1. */
 static int32_t dimension_of(const pb_program *program, const pb_port *port, int32_t axis) {
     const pb_formula *row = &program->formulas.items[port->shape[axis]];
-    bool is_dimension =
-        row->kind == PB_FORMULA_SYMBOL && program->symbols.items[row->left].is_dimension;
+    bool is_dimension = row->kind == PB_FORMULA_SYMBOL &&
+                        program->symbols.items[row->left].is_dimension &&
+                        !program->symbols.items[row->left].is_capacity;
     return is_dimension ? (int32_t)row->left : -1;
 }
 
@@ -89,14 +90,15 @@ static pb_error *check_agreement(const pb_program *program, const pb_entry *entr
 static pb_error *measure(pb_entry *entry, int32_t position) {
     pb_binding *binding = &entry->bindings[position];
     const pb_port *port = binding->port;
-    bool is_input = position < entry->input_count;
-    const pb_slot *shape = is_input ? port->shape : port->bounds;
-    int64_t size = pb_port_bytes(port, shape, entry->values);
+    if (binding->depends_on_data) {
+        return NULL;
+    }
+    int64_t size = pb_port_shape(port, port->shape, entry->values, binding->shape);
     if (size < 0) {
         return pb_error_new(PB_INVALID,
                             "with these dimensions, the %s '%s' would have the shape %s",
-                            role_names[is_input ? PB_INPUT : PB_OUTPUT], port->name,
-                            pb_shape_format(entry, shape, port->rank).text);
+                            role_names[position < entry->input_count ? PB_INPUT : PB_OUTPUT],
+                            port->name, pb_shape_format(binding->shape, port->rank).text);
     }
     binding->size = (size_t)size;
     return NULL;
@@ -119,6 +121,7 @@ pb_error *pb_shapes_resolve(pb_context *context, pb_entry *entry) {
     }
     entry->has_run = false;
     entry->knows_aliases = false;
+    entry->workspace_used = 0;
     PB_RETURN_IF_ERROR(evaluate(context, entry));
     for (int32_t i = 0; i < entry->binding_count; i++) {
         PB_RETURN_IF_ERROR(check_agreement(program, entry, &entry->bindings[i]));
@@ -126,6 +129,7 @@ pb_error *pb_shapes_resolve(pb_context *context, pb_entry *entry) {
     for (int32_t i = 0; i < entry->binding_count; i++) {
         PB_RETURN_IF_ERROR(measure(entry, i));
     }
+    pb_growth_guess_outputs(context, entry);
     entry->is_resolved = true;
     return NULL;
 }
@@ -155,6 +159,11 @@ static pb_error *check_extent(const pb_program *program, const pb_port *port, in
     }
     int32_t dimension = dimension_of(program, port, axis);
     const pb_program_symbol *symbol = dimension < 0 ? NULL : &program->symbols.items[dimension];
+    if (symbol && symbol->maximum == PB_UNBOUNDED && extent > PB_UNBOUNDED) {
+        return pb_error_new(PB_OUT_OF_MEMORY,
+                            "out of memory: the dimension '%s' is %" PRId64 " in the input '%s'",
+                            symbol->name, extent, port->name);
+    }
     if (symbol && (extent < symbol->minimum || extent > symbol->maximum)) {
         return pb_error_new(PB_INVALID,
                             "the dimension '%s' is %" PRId64 " in the input '%s', but the program "
@@ -212,11 +221,16 @@ pb_error *pb_get_shape(pb_context *context, int32_t entry, pb_role role, int32_t
         return pb_error_new(PB_INVALID, "there is no role %d", role);
     }
     PB_RETURN_IF_ERROR(check_tensor(ports, role, tensor, shape, rank));
+    if (role == PB_VARIABLE) {
+        pb_variable_shape(context->program, tensor, context->dimensions, shape);
+        return NULL;
+    }
     PB_RETURN_IF_ERROR(pb_shapes_resolve(context, state));
     const pb_port *port = &ports->items[tensor];
-    const pb_slot *slots = role == PB_OUTPUT && !state->has_run ? port->bounds : port->shape;
+    const pb_binding *output =
+        role == PB_OUTPUT && !state->has_run ? &state->bindings[state->input_count + tensor] : NULL;
     for (size_t axis = 0; axis < rank; axis++) {
-        shape[axis] = state->values[slots[axis]];
+        shape[axis] = output ? output->shape[axis] : state->values[port->shape[axis]];
     }
     return NULL;
 }

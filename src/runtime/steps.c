@@ -261,24 +261,16 @@ static pb_error *run_sequence(pb_context *context, pb_entry *entry, int32_t firs
 static pb_error *run_read(pb_context *context, pb_entry *entry, const pb_step *step) {
     int64_t value = 0;
     PB_RETURN_IF_ERROR(fetch(context, entry, step, step->from, &value, sizeof value));
-    int64_t bound = entry->values[step->value];
-    if (value < 0 || value > bound) {
-        return pb_error_new(PB_INVALID,
-                            "%s: a size computed from the data is %" PRId64
-                            ", outside the range 0 to %" PRId64 " that it was compiled for",
-                            step->label, value, bound);
-    }
-    return pb_shapes_assign(context, entry, step->symbol, value);
+    return pb_growth_accept(context, entry, step, value);
 }
-
-static pb_error *run_steps(pb_context *context, pb_entry *entry, int32_t first, int32_t count);
 
 static pb_error *run_branch(pb_context *context, pb_entry *entry, int32_t position) {
     const pb_step *step = &entry->routine->steps.items[position];
     uint8_t condition = 0;
     PB_RETURN_IF_ERROR(fetch(context, entry, step, step->from, &condition, sizeof condition));
-    return condition ? run_steps(context, entry, position + 1, step->lengths[0])
-                     : run_steps(context, entry, position + 1 + step->lengths[0], step->lengths[1]);
+    return condition
+               ? pb_steps_run(context, entry, position + 1, step->lengths[0])
+               : pb_steps_run(context, entry, position + 1 + step->lengths[0], step->lengths[1]);
 }
 
 static pb_error *run_iteration(pb_context *context, pb_entry *entry, int32_t position,
@@ -299,7 +291,7 @@ static pb_error *run_iteration(pb_context *context, pb_entry *entry, int32_t pos
         PB_RETURN_IF_ERROR(context->driver->copy(context->queue, stored,
                                                  &entry->symbols[step->symbol], sizeof counter));
     }
-    return run_steps(context, entry, position + 1, step->lengths[0]);
+    return pb_steps_run(context, entry, position + 1, step->lengths[0]);
 }
 
 /* It waits after each iteration, and so the counter's copy is over before the symbol changes. */
@@ -349,7 +341,7 @@ static pb_error *run_on_host(pb_context *context, pb_entry *entry, int32_t posit
     }
 }
 
-static pb_error *run_steps(pb_context *context, pb_entry *entry, int32_t first, int32_t count) {
+pb_error *pb_steps_run(pb_context *context, pb_entry *entry, int32_t first, int32_t count) {
     for (int32_t position = first; position < first + count;) {
         PB_RETURN_IF_ERROR(check_cancellation(context));
         int32_t end = end_of_sequence(context, entry, position, first + count);
@@ -362,9 +354,4 @@ static pb_error *run_steps(pb_context *context, pb_entry *entry, int32_t first, 
         }
     }
     return NULL;
-}
-
-pb_error *pb_steps_run(pb_context *context, pb_entry *entry) {
-    context->next_report = 0;
-    return run_steps(context, entry, 0, entry->routine->steps.count);
 }

@@ -41,6 +41,8 @@ static void verify_formulas(const verifier *state) {
         require_range(state, "a symbol's start", pb_program_symbol_start(symbol),
                       symbol->is_dimension && symbol->minimum < 0 ? 0 : symbol->minimum,
                       symbol->maximum);
+        require_range(state, "a symbol's flag is_capacity", symbol->is_capacity, 0,
+                      symbol->is_dimension);
     }
     for (int32_t slot = 0; slot < program->formulas.count; slot++) {
         const pb_formula *row = &program->formulas.items[slot];
@@ -78,12 +80,14 @@ static void verify_update(const verifier *state, const pb_signature *entry, pb_u
 }
 
 /* Variables and weights. */
-static void verify_fixed_ports(const verifier *state, const pb_port_vector *ports) {
+static void verify_fixed_ports(const verifier *state, const pb_port_vector *ports, bool may_grow) {
     const pb_program *program = state->program;
     verify_ports(state, ports);
     PB_EACH (port, *ports) {
         for (int32_t axis = 0; axis < port->rank; axis++) {
-            if (program->formulas.items[port->shape[axis]].kind != PB_FORMULA_CONSTANT) {
+            bool grows = may_grow && port->initial < 0 &&
+                         pb_slot_capacity(program, port->shape[axis]) != PB_NO_SYMBOL;
+            if (!grows && program->formulas.items[port->shape[axis]].kind != PB_FORMULA_CONSTANT) {
                 pb_fail(state->arena, state->code, "the shape of '%s' is not fixed", port->name);
             }
         }
@@ -183,6 +187,7 @@ static void verify_operands(const verifier *state, const pb_step *step) {
     case PB_STEP_READ:
         verify_place(state, step->from);
         verify_slot(state, step->value);
+        verify_slot(state, step->growth.workspace_bytes);
         verify_assigned_symbol(state, step->symbol);
         break;
     case PB_STEP_BRANCH:
@@ -261,8 +266,8 @@ void pb_program_verify(pb_arena *arena, const pb_program *program, pb_code code)
             verify_update(&state, entry, *update);
         }
     }
-    verify_fixed_ports(&state, &program->variables);
-    verify_fixed_ports(&state, &program->weights);
+    verify_fixed_ports(&state, &program->variables, true);
+    verify_fixed_ports(&state, &program->weights, false);
     verify_recipes(&state);
     require_range(&state, "the count of targets", program->targets.count, 1, INT32_MAX);
     PB_EACH (target, program->targets) {

@@ -137,10 +137,8 @@ void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *su
     }
 }
 
-void pb_require_match(pb_arena *arena, const pb_program *program, const pb_port *port,
-                      const char *kind, const pb_stored_tensor *tensor) {
-    int64_t shape[PB_MAX_RANK];
-    pb_fixed_shape(program, port, shape);
+void pb_require_match(pb_arena *arena, const pb_port *port, const int64_t *shape, const char *kind,
+                      const pb_stored_tensor *tensor) {
     if (tensor->type != port->type || tensor->rank != port->rank ||
         (port->rank > 0 && memcmp(tensor->shape, shape, (size_t)port->rank * sizeof *shape) != 0)) {
         pb_stored_tensor needed = {.type_name = pb_type_name(port->type), port->rank, shape};

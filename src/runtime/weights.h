@@ -27,7 +27,7 @@ pb_program *pb_constants_prepare(pb_arena *arena, const pb_program *unpacked,
 pb_program *pb_weights_bind(pb_arena *arena, const pb_program *program, const pb_options *options);
 
 /* Fails unless a tensor has the type and shape of a weight or variable, which `kind` says. */
-void pb_require_match(pb_arena *arena, const pb_program *program, const pb_port *port,
-                      const char *kind, const pb_stored_tensor *tensor);
+void pb_require_match(pb_arena *arena, const pb_port *port, const int64_t *shape, const char *kind,
+                      const pb_stored_tensor *tensor);
 
 #endif

@@ -15,7 +15,7 @@ enum {
 
 /* The typical sizes, the least ones, and then small ones that differ from each other. */
 static int64_t choose_size(const pb_symbol *symbol, int32_t number, int32_t trial) {
-    if (symbol->kind != PB_SYMBOL_DIMENSION) {
+    if (symbol->kind != PB_SYMBOL_DIMENSION && symbol->kind != PB_SYMBOL_CAPACITY) {
         return symbol->maximum;
     }
     int64_t excess = (trial - 1) * (number + 1) % 7;

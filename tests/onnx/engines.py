@@ -46,6 +46,7 @@ TYPES = [
 ]
 INTERNAL = 10
 INPUT, OUTPUT = 0, 1
+TOO_SMALL = 11
 
 Tensors = Mapping[str, np.ndarray]
 Settings = Iterable[tuple[str, str]]
@@ -176,19 +177,29 @@ class Compiled:
         require(library().pb_get_shape(self.context, 0, OUTPUT, number, shape, rank))
         return tuple(shape)
 
+    def make_outputs(self) -> list[np.ndarray]:
+        outputs = []
+        for number in range(library().pb_tensor_count(self.program, 0, OUTPUT)):
+            kind = TYPES[library().pb_tensor_type(self.program, 0, OUTPUT, number) - 1]
+            size = int(np.prod(self.output_shape(number))) * kind.itemsize
+            # An element that no kernel writes must not pass for a zero.
+            outputs.append(np.full(size, 0xA5, np.uint8).view(kind))
+        return outputs
+
     def run(self, given: Tensors) -> list[np.ndarray]:
         pb = library()
-        inputs, outputs = [], []
+        inputs = []
         for number in range(pb.pb_tensor_count(self.program, 0, INPUT)):
             name = pb.pb_tensor_name(self.program, 0, INPUT, number).decode()
             inputs.append(np.asarray(given[name], order="C"))
             require(pb.pb_set_shape(self.context, 0, number, *shape_of(inputs[-1])))
-        for number in range(pb.pb_tensor_count(self.program, 0, OUTPUT)):
-            kind = TYPES[pb.pb_tensor_type(self.program, 0, OUTPUT, number) - 1]
-            size = int(np.prod(self.output_shape(number))) * kind.itemsize
-            # An element that no kernel writes must not pass for a zero.
-            outputs.append(np.full(size, 0xA5, np.uint8).view(kind))
-        require(pb.pb_run(self.context, 0, *buffers_of(inputs), *buffers_of(outputs)))
+        while True:
+            outputs = self.make_outputs()
+            error = pb.pb_run(self.context, 0, *buffers_of(inputs), *buffers_of(outputs))
+            if pb.pb_error_code(error) != TOO_SMALL:
+                break
+            pb.pb_error_free(error)
+        require(error)
         shapes = [self.output_shape(number) for number in range(len(outputs))]
         return [
             flat[: int(np.prod(shape))].reshape(shape)

@@ -138,11 +138,11 @@ def test_loop_with_a_run_time_count(compare):
     compare(17, COUNTED_LOOP, *({"x": floats(2), "n": n} for n in (5, 1, 0)))
 
 
-def test_loop_results_have_a_bound_that_can_be_raised(save):
-    path, inputs = save(17, COUNTED_LOOP), {"x": floats(2), "n": np.array(4097)}
+def test_loop_results_have_only_the_bound_that_is_given(save, compare):
+    inputs = {"x": floats(2), "n": np.array(4097)}
+    compare(17, COUNTED_LOOP, inputs)
     with pytest.raises(Refusal, match="data_size"):
-        Engine(path).run(inputs)
-    assert Engine(path, [("dim", "data_size=4097")]).run(inputs)[1].shape == (4097, 2)
+        Engine(save(17, COUNTED_LOOP), [("dim", "data_size=4096")]).run(inputs)
 
 
 def test_while_loop_with_a_growing_value(compare):

@@ -216,6 +216,23 @@ def test_a_size_that_depends_on_data():
         assert_close([program(x)], [np.array(np.nonzero(x))])
 
 
+def test_an_output_with_no_bound_has_any_size(tmp_path):
+    (tmp_path / "model.txt").write_text(f"""pb graph 1
+        capacity room = 1:4:{2**40}
+        size n = 0:4:{2**40} <= room
+        count = input i64[]
+        read n from count
+        y = index i0 as [n]
+        output y""")
+    context = pb.compile(tmp_path / "model.txt").context()
+    for count in 3, 100_000, 0, 200_000:
+        assert np.array_equal(context(count), np.arange(count))
+    assert context.profile(0, 300_000)
+    with pytest.raises(pb.Error, match="out of memory: the output 'y'"):
+        context(2**39)
+    assert list(context(2)) == [0, 1]
+
+
 def test_saving_and_loading(affine, tmp_path):
     path = tmp_path / "a model é.pbart"
     affine.save(path)

@@ -91,6 +91,7 @@ PROTOTYPES = {
     "pb_context_passed_over": "sp",
     "pb_set_shape": "ppiipz",
     "pb_get_shape": "ppiiipz",
+    "pb_get_size": "ppiiip",
     "pb_run": "ppipzpz",
     "pb_enqueue": "ppipzpzp",
     "pb_wait": "pp",
@@ -138,6 +139,7 @@ class Code(enum.IntEnum):
     LIMIT = 8
     CANCELLED = 9
     INTERNAL = 10
+    TOO_SMALL = 11
 
 
 class Error(Exception):

@@ -18,13 +18,23 @@ import numpy as np
 
 from . import _forking
 from ._arrays import LIBRARIES, NUMPY, Maker, Shape, Signature, View, byte_size, call_on, view_of
-from ._interface import Entry, Interface
-from ._library import Error, check, encode, fetch_handle, fetch_text, lib, sizes_array, unsupported
+from ._interface import Entry, Interface, Tensor
+from ._library import (
+    Code,
+    Error,
+    check,
+    encode,
+    fetch_handle,
+    fetch_text,
+    lib,
+    sizes_array,
+    unsupported,
+)
 from ._options import options_of
 from ._signals import SignalWatch
 from ._types import numpy_type
 
-_OUTPUT = 1  # a pb_role
+_OUTPUT, _VARIABLE = 1, 2  # of pb_role
 _MOST_KEPT_PLANS = 256
 
 # Pairs of an input and the output that is written over it, by their numbers. Such a result is None.
@@ -40,6 +50,12 @@ def leading_array(arrays: Sequence[Any], views: Sequence[View]) -> Any:
 
 def _at_input(words: Any, place: int) -> tuple[None, int]:
     return None, words[2 * place]
+
+
+def _current_shape(handle: int, entry: int, role: int, number: int, tensor: Tensor) -> Shape:
+    sizes = (ctypes.c_int64 * len(tensor.shape))()
+    check(lib.pb_get_shape(handle, entry, role, number, sizes, len(sizes)))
+    return tuple(sizes)
 
 
 class _Plan:
@@ -61,12 +77,9 @@ class _Plan:
                     f"{numpy_type(type)}; convert it"
                 )
         self.give_shapes()
-        self.bounds = self.output_shapes()
         self.has_fixed_outputs = all(isinstance(n, int) for x in entry.outputs for n in x.shape)
 
-        self.library = LIBRARIES[like.__class__]
-        made = [(x.type, shape, "") for x, shape in zip(entry.outputs, self.bounds, strict=True)]
-        self.makers: list[Maker] = [self.library.maker(*each[:2], like) for each in made]
+        self.library, self.updates = LIBRARIES[like.__class__], updates
         device = next((device for _, _, device in signatures if device != "cpu"), None)
         self.is_on_gpu = device is not None
         stays_there = device and all(each[2] == device for each in signatures)
@@ -74,11 +87,8 @@ class _Plan:
         self.must_wait = not (stays_there and self.find_stream)
 
         # The pb_bytes and then the pb_buffers, as pairs of words.
-        sizes = [byte_size(signature) for signature in [*signatures, *made]]
-        self.words = (ctypes.c_size_t * (2 * len(sizes)))()
-        self.words[1::2] = [*sizes]
-        for place, number in updates:
-            self.makers[number] = functools.partial(_at_input, self.words, place)
+        self.words = (ctypes.c_size_t * (2 * (len(signatures) + len(entry.outputs))))()
+        self.words[1 : 2 * len(signatures) : 2] = [*map(byte_size, signatures)]
         first = ctypes.addressof(self.words)
         outputs = first + 2 * len(signatures) * ctypes.sizeof(ctypes.c_size_t)
         self.arguments = (
@@ -87,8 +97,28 @@ class _Plan:
             ctypes.c_void_p(first),
             ctypes.c_size_t(len(signatures)),
             ctypes.c_void_p(outputs),
-            ctypes.c_size_t(len(made)),
+            ctypes.c_size_t(len(entry.outputs)),
         )
+        self.plan_outputs(like)
+
+    def plan_outputs(self, like: Any) -> None:
+        size = ctypes.c_size_t()
+        for number in range(len(self.entry.outputs)):
+            check(
+                lib.pb_get_size(self.handle, self.entry.number, _OUTPUT, number, ctypes.byref(size))
+            )
+            self.words[2 * (len(self.signatures) + number) + 1] = size.value
+        self.bounds = self.output_shapes()
+        self.makers: list[Maker] = [
+            self.library.maker(tensor.type, shape, like)
+            for tensor, shape in zip(self.entry.outputs, self.bounds, strict=True)
+        ]
+        for place, number in self.updates:
+            self.makers[number] = functools.partial(_at_input, self.words, place)
+
+    def enlarge(self, outputs: Sequence[Any]) -> None:
+        """After a run for which these outputs were too small."""
+        self.plan_outputs(next(output for output in outputs if output is not None))
 
     def give_shapes(self) -> None:
         for number, (_, shape, _) in enumerate(self.signatures):
@@ -96,13 +126,10 @@ class _Plan:
             check(lib.pb_set_shape(self.handle, self.entry.number, number, *sizes))
 
     def output_shapes(self) -> list[Shape]:
-        shapes = []
-        for number, tensor in enumerate(self.entry.outputs):
-            rank = len(tensor.shape)
-            sizes = (ctypes.c_int64 * rank)()
-            check(lib.pb_get_shape(self.handle, self.entry.number, _OUTPUT, number, sizes, rank))
-            shapes.append(tuple(sizes))
-        return shapes
+        return [
+            _current_shape(self.handle, self.entry.number, _OUTPUT, number, tensor)
+            for number, tensor in enumerate(self.entry.outputs)
+        ]
 
     def bind(self, views: Sequence[View]) -> list[Any]:
         """Makes the outputs, and puts all addresses in place."""
@@ -125,7 +152,11 @@ class _Plan:
         else:
             error = lib.pb_enqueue(*self.arguments, self.find_stream())
         if error:
-            check(error)
+            if lib.pb_error_code(error) != Code.TOO_SMALL:
+                check(error)
+            lib.pb_error_free(error)
+            self.enlarge(outputs)
+            return _Plan.run(self, views)
         return outputs if self.has_fixed_outputs else self.cut(outputs)
 
     def enqueue_and_wait(self) -> Any:
@@ -141,7 +172,7 @@ class _Plan:
         return error or late_error
 
     def cut(self, outputs: list[Any]) -> list[Any]:
-        """An output whose size depends on the data was made at its bound."""
+        """An output whose size depends on the data was made larger."""
         return [
             output if shape == bound else self.library.leading(output, math.prod(shape), shape)
             for output, shape, bound in zip(outputs, self.output_shapes(), self.bounds, strict=True)
@@ -175,14 +206,21 @@ class Variables(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> np.ndarray[Any, Any]:
         number, tensor = self._tensors[name]
-        array = np.empty(tuple(map(int, tensor.shape)), numpy_type(tensor.type))
-        self._context._call(lib.pb_variable_read, number, array.ctypes.data, array.nbytes)
+        handle = self._context._handle
+        with self._context._lock:
+            shape = _current_shape(handle, 0, _VARIABLE, number, tensor)
+            array = np.empty(shape, numpy_type(tensor.type))
+            check(lib.pb_variable_read(handle, number, array.ctypes.data, array.nbytes))
         return array
 
     def __setitem__(self, name: str, array: Any) -> None:
         number, tensor = self._tensors[name]
         address, signature, _ = view = view_of(tensor.coerce(array))
-        if signature[:2] != (tensor.type, tensor.shape):
+        shape = tuple(  # an axis that grows takes any size
+            given if isinstance(own, str) else own
+            for own, given in zip(tensor.shape, signature[1], strict=False)
+        )
+        if signature[:2] != (tensor.type, shape) or len(shape) != len(tensor.shape):
             raise Error(
                 f"the variable '{name}' is {tensor.type}{list(tensor.shape)}, "
                 f"not {signature[0]}{list(signature[1])}"
@@ -276,11 +314,15 @@ class Context:
         views = [view_of(array) for array in arrays]
         with self._lock:
             plan = self._plan(found, arrays, views)
-            outputs = plan.bind(views)
-            with self._signal_watch:
-                report = fetch_text(lib.pb_profile, *plan.arguments)
-        del outputs
-        return json.loads(report)
+            while True:
+                outputs = plan.bind(views)
+                try:
+                    with self._signal_watch:
+                        return json.loads(fetch_text(lib.pb_profile, *plan.arguments))
+                except Error as error:
+                    if error.code != Code.TOO_SMALL:
+                        raise
+                plan.enlarge(outputs)
 
     def wait(self) -> None:
         """Waits for runs that are queued on a GPU, and raises any error of theirs."""

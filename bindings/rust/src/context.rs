@@ -2,7 +2,7 @@ use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use crate::error::{c_string, check, owned, Error, Result};
+use crate::error::{c_string, check, owned, Code, Error, Result};
 use crate::{raw, Entry, Input, Options, Output, Port, Program, Tensor};
 
 #[derive(Debug)]
@@ -132,12 +132,19 @@ impl Context {
         self.set_shapes(entry, inputs)?;
         let program = self.program.clone();
         let ports = &entry_of(&program, entry)?.outputs;
-        let mut tensors = Vec::new();
-        for (number, port) in (0..).zip(ports) {
-            tensors.push(Tensor::zeros(port.element_type, self.size(entry, raw::OUTPUT, number)?)?);
-        }
-        let mut outputs: Vec<_> = tensors.iter_mut().map(Tensor::room).collect();
-        self.run_as_shaped(entry, inputs, &mut outputs)?;
+        let mut tensors = loop {
+            let mut tensors = Vec::new();
+            for (number, port) in (0..).zip(ports) {
+                let size = self.size(entry, raw::OUTPUT, number)?;
+                tensors.push(Tensor::zeros(port.element_type, size)?);
+            }
+            let mut outputs: Vec<_> = tensors.iter_mut().map(Tensor::room).collect();
+            match self.run_as_shaped(entry, inputs, &mut outputs) {
+                Ok(()) => break tensors,
+                Err(error) if error.code() == Code::TooSmall => continue,
+                Err(error) => return Err(error),
+            }
+        };
         for (number, (port, tensor)) in (0..).zip(ports.iter().zip(&mut tensors)) {
             tensor.shape = self.shape(entry, raw::OUTPUT, number, port)?;
         }

@@ -27,6 +27,8 @@ pub enum Code {
     Cancelled,
     /// A defect in pb, or a kind that is newer than this crate.
     Internal,
+    /// An output whose size depends on the data does not fit the memory that was given for it.
+    TooSmall,
 }
 
 /// A failure, with a message that names its cause.
@@ -57,8 +59,11 @@ impl Error {
     /// `error` is a live pb_error.
     pub(crate) unsafe fn copied(error: raw::Error) -> Self {
         use Code::*;
-        let codes =
-            [Invalid, Unsupported, OutOfMemory, Io, Corrupt, Unavailable, Device, Limit, Cancelled];
+        #[rustfmt::skip]
+        let codes = [
+            Invalid, Unsupported, OutOfMemory, Io, Corrupt, Unavailable, Device, Limit, Cancelled,
+            TooSmall,
+        ];
         // SAFETY: the message lives as long as the error.
         let (number, message) =
             unsafe { (raw::pb_error_code(error), owned(raw::pb_error_message(error))) };

@@ -114,13 +114,23 @@ static void parse_declaration(pb_parser *text, pb_symbol_kind kind) {
         pb_fail(in->pool->arena, PB_CORRUPT, "'%s' is declared twice", symbol.name);
     }
     pb_scan_expect(in, "=");
-    symbol.minimum = pb_scan_integer(in, 0, kind == PB_SYMBOL_DIMENSION ? INT64_MAX : 0);
+    bool has_bound = kind == PB_SYMBOL_DATA || kind == PB_SYMBOL_COUNTER;
+    symbol.minimum = pb_scan_integer(in, kind == PB_SYMBOL_CAPACITY, has_bound ? 0 : INT64_MAX);
     pb_scan_expect(in, ":");
     symbol.typical = pb_scan_integer(in, symbol.minimum, INT64_MAX);
     pb_scan_expect(in, ":");
     symbol.maximum = pb_scan_integer(in, symbol.typical, INT64_MAX);
-    if (kind != PB_SYMBOL_DIMENSION && pb_scan_accept(in, "<=")) {
+    if (has_bound && pb_scan_accept(in, "<=")) {
         symbol.bound = pb_scan_index(in, NULL);
+    } else if (!has_bound && pb_scan_accept(in, "(")) {
+        pb_scan_expect(in, "usually");
+        symbol.usual_minimum = pb_scan_integer(in, symbol.minimum, symbol.typical);
+        pb_scan_expect(in, ":");
+        symbol.usual_maximum = pb_scan_integer(
+            in,
+            symbol.typical + (symbol.typical == symbol.usual_minimum && symbol.typical < INT64_MAX),
+            symbol.maximum);
+        pb_scan_expect(in, ")");
     }
     pb_index index =
         kind == PB_SYMBOL_DIMENSION ? pb_index_find_dimension(in->pool, symbol.name) : PB_NO_INDEX;

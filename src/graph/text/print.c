@@ -415,6 +415,10 @@ static void print_symbols(printer *out) {
                  symbol->typical, symbol->maximum);
         if (symbol->bound) {
             print_index(out, " <= ", symbol->bound);
+        } else if (symbol->usual_minimum > symbol->minimum ||
+                   symbol->usual_maximum < symbol->maximum) {
+            pb_print(out->text, " (usually %" PRId64 ":%" PRId64 ")", symbol->usual_minimum,
+                     symbol->usual_maximum);
         }
         pb_print(out->text, "\n");
     }

@@ -11,8 +11,10 @@ enum {
     LONGEST_QUOTATION = 40 /* bytes of the text that an error repeats */
 };
 
-const char *const pb_symbol_keywords[] = {
-    [PB_SYMBOL_DIMENSION] = "dim", [PB_SYMBOL_DATA] = "size", [PB_SYMBOL_COUNTER] = "counter"};
+const char *const pb_symbol_keywords[] = {[PB_SYMBOL_DIMENSION] = "dim",
+                                          [PB_SYMBOL_DATA] = "size",
+                                          [PB_SYMBOL_COUNTER] = "counter",
+                                          [PB_SYMBOL_CAPACITY] = "capacity"};
 
 #define DIGITS "0123456789"
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"

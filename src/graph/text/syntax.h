@@ -12,7 +12,7 @@ enum {
     PB_TEXT_VERSION = 1
 };
 
-extern const char *const pb_symbol_keywords[PB_SYMBOL_COUNTER + 1];
+extern const char *const pb_symbol_keywords[PB_SYMBOL_CAPACITY + 1];
 
 /* Of the word that starts here: a letter or _, then also digits and dots. */
 size_t pb_word_length(const char *text);

@@ -54,7 +54,7 @@ typedef struct pb_onnx_importer {
     pb_map weights;         /* all of the graph's, by name */
     pb_map decoded_tensors; /* their values, by the address of the message */
     int64_t translated_nodes;
-    int64_t data_bound; /* of sizes and counts of iterations that nothing else bounds */
+    int64_t data_bound; /* of sizes and counts of iterations that nothing else bounds, if given */
     bool has_given_data_bound;
 } pb_onnx_importer;
 
@@ -205,6 +205,9 @@ void pb_onnx_apply_newest(pb_onnx_table_call *node);
 pb_value pb_onnx_scaled_sizes(const pb_onnx_call *call, pb_value x, pb_value scales);
 
 /* ---- data_sizes.c ---- */
+
+/* For pb_add_size, where nothing else bounds a size: the option's bound, or a new capacity. */
+pb_index pb_onnx_data_bound(const pb_onnx_importer *importer);
 
 /* Replaces these inputs, a bit for each, by known sizes, if they depend on data and it can. */
 void pb_onnx_read_data_sizes(const pb_onnx_table_call *node, uint32_t positions);

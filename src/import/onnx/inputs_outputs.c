@@ -7,10 +7,6 @@
 
 #include <inttypes.h>
 
-enum {
-    DEFAULT_DATA_BOUND = 4096 /* as many as the default range of a sequence */
-};
-
 /* ---- Options ---- */
 
 /* Numbers take the input's type, and its shape, in which an axis of any size gets all of them. */
@@ -97,7 +93,7 @@ static pb_onnx_io read_options(pb_onnx_importer *importer) {
     io.state_settings = pb_settings_read(arena, options, "state", io.input_names, "input");
     read_constants(&io, all_inputs);
     const pb_setting *data_bound = pb_setting_find(io.dims, PB_ONNX_DATA_BOUND);
-    importer->data_bound = data_bound ? pb_setting_range(data_bound).maximum : DEFAULT_DATA_BOUND;
+    importer->data_bound = data_bound ? pb_setting_range(data_bound).maximum : PB_UNBOUNDED;
     importer->has_given_data_bound = data_bound != NULL;
     return io;
 }
@@ -162,7 +158,13 @@ static pb_index declared_size(pb_onnx_io *io, const pb_onnx_port *input, int32_t
     const char *name = input->dims.items[axis].name;
     if (!get(&io->sizes, name)) {
         pb_size_range range = pb_onnx_input_range(io, input, axis);
-        pb_symbol symbol = {name, PB_SYMBOL_DIMENSION, range.minimum, range.typical, range.maximum};
+        pb_symbol symbol = {name,
+                            PB_SYMBOL_DIMENSION,
+                            range.minimum,
+                            range.typical,
+                            range.maximum,
+                            .usual_minimum = range.usual_minimum,
+                            .usual_maximum = range.usual_maximum};
         set(io, &io->sizes, name, pb_dimension_declare(io->graph, symbol));
     }
     return get(&io->sizes, name);

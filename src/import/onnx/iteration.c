@@ -230,7 +230,8 @@ static bool is_true(const pb_onnx_call *call, pb_value condition) {
 }
 
 /* Sizes that grow are checked before any kernel uses them. Rows are clamped to their buffers, so a
- * kernel can check those, and a GPU can then run the loop without the host. */
+ * kernel can check those, or their count can raise a capacity afterwards. A GPU can then run the
+ * loop without the host. */
 static void check_room(const rolling *roll, bool grows) {
     const char *what =
         "the loop's results outgrow their room: raise the dimension " PB_ONNX_DATA_BOUND;
@@ -238,8 +239,8 @@ static void check_room(const rolling *roll, bool grows) {
     pb_index last = pb_index_plus(roll->pool, roll->capacity, -1);
     pb_index spare = pb_index_sub(roll->pool, last, roll->step.counter);
     if (grows) {
-        pb_assume(graph, spare, what);
-    } else {
+        pb_reserve(graph, roll->capacity, pb_index_plus(roll->pool, roll->step.counter, 1), what);
+    } else if (!pb_index_is_capacity(roll->pool, roll->capacity)) {
         pb_value left = pb_size_value(graph, spare, PB_I64);
         pb_add_check(graph, at_most(graph, number(graph, left, 0), left), what);
     }
@@ -327,14 +328,15 @@ static bool unroll(const pb_onnx_iteration *iteration) {
 void pb_onnx_iterate(const pb_onnx_iteration *iteration) {
     const pb_onnx_call *call = iteration->call;
     pb_index_pool *pool = call->graph->indices;
-    rolling roll = {iteration, call->graph, pool,
-                    .capacity = fixed(call->graph, call->importer->data_bound)};
+    rolling roll = {iteration, call->graph, pool};
     /* A while loop is exported with the largest integer as its trip count, which bounds nothing. */
     pb_index known = pb_onnx_known_scalar(call, iteration->trip_count);
-    if (known && pb_index_at(pool, known)->high < INT32_MAX) {
+    if (known && pb_index_typical(pool, known) < INT32_MAX) {
         roll.trip_count = at_least_zero(call->graph, known);
         roll.capacity =
             pb_index_max(pool, pb_index_upper_bound(pool, known), fixed(call->graph, 1));
+    } else {
+        roll.capacity = pb_onnx_data_bound(call->importer);
     }
     pb_onnx_mark start = pb_onnx_mark_here(call->graph);
     if (pb_onnx_attempt(call->graph, roll_up, &roll) && !unroll(iteration)) {

@@ -1,7 +1,8 @@
 /* Turns an input, and the output that feeds it in the next run, into a variable.
  *
  * A state that grows along one axis, as a key-value cache does, lives at the start of a variable
- * with room for the axis's maximum. A second variable, named like the dimension, holds its length.
+ * with room for the axis's maximum, or a capacity. A second variable, named like the dimension,
+ * holds its length.
  */
 #include "import/onnx/inputs_outputs.h"
 
@@ -24,9 +25,14 @@ static void find_growing_axis(pb_onnx_io *io, const pb_onnx_port *input, pb_onnx
     for (int32_t axis = 0; axis < input->dims.count && kept->growing_axis < 0; axis++) {
         const char *name = input->dims.items[axis].name;
         pb_size_range range = pb_onnx_input_range(io, input, axis);
-        if (input->dims.items[axis].size < 0 && !get(&io->sizes, name) && range.minimum == 0) {
+        if (input->dims.items[axis].size < 0 && !get(&io->sizes, name) && range.minimum == 0 &&
+            range.usual_minimum == 0) {
             pb_value length = variable_named(graph, name, PB_I64, &(pb_tuple){0});
-            pb_index room = fixed(graph, range.maximum);
+            pb_index room =
+                range.maximum == PB_UNBOUNDED
+                    ? pb_add_capacity(graph, pb_format(graph->arena, "%s.capacity", name),
+                                      range.typical)
+                    : fixed(graph, range.maximum);
             set(io, &io->lengths, name, length);
             set(io, &io->sizes, name, pb_add_size(graph, length, room));
         }
@@ -66,9 +72,9 @@ static pb_value grown(pb_graph *graph, const pb_onnx_state *kept, pb_value next)
     const pb_node *node = pb_node_at(graph, next);
     int32_t axis = kept->growing_axis;
     pb_index room = extent_of(graph, kept->variable, axis);
-    pb_assume(graph, pb_index_sub(pool, room, node->shape.at[axis]),
-              pb_format(graph->arena, "the state is full: reset it, or raise the dimension '%s'",
-                        pb_node_at(graph, kept->length)->name));
+    pb_reserve(graph, room, node->shape.at[axis],
+               pb_format(graph->arena, "the state is full: reset it, or raise the dimension '%s'",
+                         pb_node_at(graph, kept->length)->name));
     pb_index first = fixed(graph, 0);
     if (node->kind == PB_NODE_CONCAT && node->axis == axis && node->input_count == 2 &&
         node->inputs[0] == kept->current) {
