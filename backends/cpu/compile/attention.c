@@ -10,6 +10,7 @@
 enum {
     DEEPEST_HEAD = 512, /* beyond it, a block of keys and values no longer fits the cache */
     MOST_BLOCK_KEYS = 256,
+    FEW_QUERIES = 4, /* packing a key costs about as much as multiplying it by so many */
 
     /* Each task packs all the keys, so it wants many queries; yet all threads need tasks. */
     MOST_TASK_ROWS = 256,
@@ -102,6 +103,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_constant(kernel, "COLUMNS", columns);
     pb_kernel_constant(kernel, "TASK_TILES", t->task_tiles);
     pb_kernel_constant(kernel, "BLOCK_PANELS", t->block_panels);
+    pb_kernel_constant(kernel, "FEW_QUERIES", FEW_QUERIES);
     pb_kernel_zeroed_rows(kernel);
     print_hooks(kernel, plan);
 

@@ -3,7 +3,10 @@
  * A task is up to TASK_TILES rows of register tiles (tile.h) of one head's queries. It takes the
  * keys in blocks, which it packs, keys transposed. For each row of tiles it then makes the block's
  * scores, turns them into weights, and adds the weighted values to the results. Weights are
- * relative to the greatest score so far, so whenever that grows the results are scaled down. */
+ * relative to the greatest score so far, so whenever that grows the results are scaled down.
+ *
+ * Packing does not pay for a few queries, as in a decoder's step. Their keys and values are
+ * multiplied as they are loaded. */
 #include "cpu/kernels/tile.h"
 
 #define TASK_ROWS (TASK_TILES * TILE_ROWS)
@@ -11,6 +14,8 @@
 #define DEPTH_CHUNKS ((DEPTH + WIDTH - 1) / WIDTH)
 #define VALUE_CHUNKS ((COLUMNS + WIDTH - 1) / WIDTH)
 #define VALUE_PANELS ((COLUMNS + TILE_COLUMNS - 1) / TILE_COLUMNS)
+
+#define HAS_FEW_QUERIES (ROWS <= smaller(FEW_QUERIES, TILE_ROWS))
 
 typedef struct memory {
     floats queries[TASK_ROWS][DEPTH_CHUNKS];
@@ -96,6 +101,82 @@ HOOK void pack_values(const arguments *a, memory *room, patch block) {
     }
 }
 
+/* ---- The two products, of packed keys and values ---- */
+
+HOOK void multiply_packed_keys(memory *room, patch part, index_t down) {
+    for (index_t panel = 0; panel < ceiling_quotient(part.keys, TILE_COLUMNS); panel++) {
+        tile products;
+        multiply(&products, true, room->queries[down * TILE_ROWS], DEPTH_CHUNKS,
+                 room->keys[panel][0], DEPTH);
+        EACH_SUM(TILE_ROWS) {
+            room->scores[row][panel * TILE_VECTORS + vector] = products.at[row][vector];
+        }
+    }
+}
+
+HOOK void add_packed_values(memory *room, patch part, index_t down) {
+    for (index_t panel = 0; panel < VALUE_PANELS; panel++) {
+        multiply(&room->results[down][panel], false, room->scores[0], BLOCK_PANELS * TILE_VECTORS,
+                 room->values[panel][0], part.keys);
+    }
+}
+
+/* ---- The two products, for a few queries ---- */
+
+/* Its lanes add up to the dot product. */
+HOOK floats partial_products(const floats *query, const floats *key) {
+    floats sum = splat(0);
+    UNROLL(8) for (index_t chunk = 0; chunk < DEPTH / WIDTH; chunk++) {
+        sum = accumulate(sum, query[chunk], key[chunk]);
+    }
+    if (DEPTH % WIDTH != 0) {
+        floats tail = query[DEPTH_CHUNKS - 1] * key[DEPTH_CHUNKS - 1];
+        sum += choose(lane_numbers() < DEPTH % WIDTH, tail, splat(0));
+    }
+    return sum;
+}
+
+HOOK void multiply_keys(const arguments *a, memory *room, patch part) {
+    for (index_t group = 0; group < ceiling_quotient(part.keys, WIDTH); group++) {
+        floats squares[FEW_QUERIES][WIDTH];
+        UNROLL(1) for (int i = 0; i < WIDTH; i++) {
+            index_t place = part.first_key + smaller(group * WIDTH + i, part.keys - 1);
+            floats loaded[DEPTH_CHUNKS];
+            UNROLL(8) for (index_t chunk = 0; chunk < DEPTH_CHUNKS; chunk++) {
+                loaded[chunk] = ON_CHUNK(key, chunk == DEPTH / WIDTH, a, part.batch, place, chunk);
+            }
+            UNROLL(1) for (index_t row = 0; row < part.rows; row++) {
+                squares[row][i] = partial_products(room->queries[row], loaded);
+            }
+        }
+        UNROLL(1) for (index_t row = 0; row < part.rows; row++) {
+            transpose(squares[row]);
+            floats sum = splat(0);
+            EACH_LANE (WIDTH) {
+                sum += squares[row][lane];
+            }
+            room->scores[row][group] = sum;
+        }
+    }
+}
+
+HOOK void add_values(const arguments *a, memory *room, patch part) {
+    for (index_t i = 0; i < part.keys; i++) {
+        floats loaded[VALUE_CHUNKS];
+        UNROLL(8) for (index_t chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
+            loaded[chunk] =
+                ON_CHUNK(value, chunk == COLUMNS / WIDTH, a, part.batch, part.first_key + i, chunk);
+        }
+        UNROLL(1) for (index_t row = 0; row < part.rows; row++) {
+            floats weight = splat(((const f32 *)room->scores[row])[i]);
+            UNROLL(8) for (index_t chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
+                floats *sum = &room->results[0][chunk / TILE_VECTORS].at[row][chunk % TILE_VECTORS];
+                *sum = accumulate(*sum, weight, loaded[chunk]);
+            }
+        }
+    }
+}
+
 /* ---- Scores and weights ---- */
 
 /* Drops whole panels from the end of a patch while none of its queries can see them. */
@@ -162,12 +243,10 @@ HOOK floats weigh_row(const arguments *a, patch part, index_t row, floats *score
 /* `part` is the row of tiles number `down` of the task. */
 HOOK void attend(const arguments *a, memory *room, patch part, index_t down) {
     const index_t top = down * TILE_ROWS;
-    for (index_t panel = 0; panel < ceiling_quotient(part.keys, TILE_COLUMNS); panel++) {
-        tile products;
-        multiply(&products, true, room->queries[top], DEPTH_CHUNKS, room->keys[panel][0], DEPTH);
-        EACH_SUM(TILE_ROWS) {
-            room->scores[row][panel * TILE_VECTORS + vector] = products.at[row][vector];
-        }
+    if (HAS_FEW_QUERIES) {
+        multiply_keys(a, room, part);
+    } else {
+        multiply_packed_keys(room, part, down);
     }
     for (index_t row = 0; row < part.rows; row++) {
         floats fading = weigh_row(a, part, part.first_row + row, room->scores[row],
@@ -178,9 +257,10 @@ HOOK void attend(const arguments *a, memory *room, patch part, index_t down) {
             }
         }
     }
-    for (index_t panel = 0; panel < VALUE_PANELS; panel++) {
-        multiply(&room->results[down][panel], false, room->scores[0], BLOCK_PANELS * TILE_VECTORS,
-                 room->values[panel][0], part.keys);
+    if (HAS_FEW_QUERIES) {
+        add_values(a, room, part);
+    } else {
+        add_packed_values(room, part, down);
     }
 }
 
@@ -208,8 +288,10 @@ HOOK void run_task(const arguments *a, memory *room, patch job) {
     for (job.first_key = 0; job.first_key < KEYS; job.first_key += BLOCK_KEYS) {
         job.keys = smaller(BLOCK_KEYS, KEYS - job.first_key);
         patch block = trim(a, job);
-        pack_keys(a, room, block);
-        pack_values(a, room, block);
+        if (!HAS_FEW_QUERIES) {
+            pack_keys(a, room, block);
+            pack_values(a, room, block);
+        }
         for (index_t down = 0; down * TILE_ROWS < job.rows; down++) {
             patch part = block;
             part.first_row += down * TILE_ROWS;
