@@ -9,6 +9,10 @@ enum {
     PB_MOST_VARIANTS = 3
 };
 
+/* In each kernel's source, before and after its prelude. */
+#define PB_PRELUDE_MARK "\n/* ---- The prelude ---- */\n"
+#define PB_HOOKS_MARK "\n/* ---- The hooks ---- */\n"
+
 typedef struct pb_backend {
     const char *name; /* "cpu", "cuda" */
 
@@ -25,6 +29,9 @@ typedef struct pb_backend {
     /* A plan of symbolic size is also generated for these multiples of its typical work. On each
      * side the nearer ones come first. */
     double variant_scales[PB_MOST_VARIANTS];
+
+    /* Replaces kernels' sources with ones that give the same code sooner. It may be NULL. */
+    void (*prune)(pb_arena *arena, const pb_target *target, const char **sources, int32_t count);
 
     /* Turns one self-contained source into machine code, from malloc. It is called on several
      * threads at once, so it must not use an arena that it does not own. */

@@ -79,10 +79,25 @@ static int longest_first(const void *a, const void *b) {
     return order ? order : pb_compare(first - second, 0);
 }
 
+static void prune_missing(pb_arena *arena, build *state) {
+    const char **sources = PB_NEW(arena, const char *, state->missing.count);
+    for (int32_t i = 0; i < state->missing.count; i++) {
+        sources[i] = state->missing.items[i]->source;
+    }
+    state->target->backend->prune(arena, state->target, sources, state->missing.count);
+    for (int32_t i = 0; i < state->missing.count; i++) {
+        state->missing.items[i]->source = sources[i];
+        state->missing.items[i]->length = strlen(sources[i]);
+    }
+}
+
 static void compile_missing(pb_arena *arena, build *state, int32_t threads) {
     atomic_store(&state->done, state->count - state->missing.count);
     if (state->missing.count > 0) {
         pb_raise_if(arena, report(state));
+        if (state->target->backend->prune) {
+            prune_missing(arena, state);
+        }
         qsort((void *)state->missing.items, (size_t)state->missing.count, sizeof(job *),
               longest_first);
         pb_raise_if(arena, pb_parallel_for(state->missing.count, threads, compile_one, state));

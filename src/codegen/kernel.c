@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "codegen/backend.h"
 #include "codegen/digest.h"
 #include "codegen/embedded.h"
 
@@ -135,6 +136,26 @@ void pb_kernel_integer(pb_kernel *kernel, const char *name, int64_t value) {
     add_argument(kernel, argument);
 }
 
+void pb_kernel_grid_size(pb_kernel *kernel, const char *name, pb_index size) {
+    if (pb_plan_is_static(kernel->indices, kernel->plan)) {
+        pb_kernel_size(kernel, name, size);
+        return;
+    }
+    int32_t place = kernel->arguments.count;
+    pb_kernel_reach(kernel, size);
+    pb_kernel_define(kernel, name, "((index_t)%s)",
+                     find_argument(kernel, "grid", place, integer_argument(kernel, size)));
+}
+
+void pb_kernel_task_size(pb_kernel *kernel, const char *name, int64_t size, pb_index count) {
+    int64_t all;
+    if (pb_index_is_constant(kernel->indices, count, &all) && all <= size) {
+        pb_kernel_constant(kernel, name, pb_larger(all, 1));
+    } else {
+        pb_kernel_grid_size(kernel, name, pb_index_constant(kernel->indices, size));
+    }
+}
+
 int64_t pb_kernel_line_buffer_bytes(const pb_kernel *kernel) {
     return kernel->line_buffer_bytes;
 }
@@ -239,7 +260,7 @@ static generated generated_parts(const pb_kernel *kernel) {
     bool is_wide = kernel->dialect.prefers_wide_indices || kernel->reach > NARROW_INDEX_LIMIT;
     pb_text arguments = {.arena = arena};
     print_arguments(&arguments, kernel);
-    return (generated){pb_format(arena, "%s\ntypedef %s index_t;\n\n",
+    return (generated){pb_format(arena, "%s\ntypedef %s index_t;\n",
                                  pb_text_string(&kernel->constants), is_wide ? "long long" : "int"),
                        pb_format(arena, "\n%s\n%s%s\n", pb_text_string(&kernel->helpers),
                                  pb_text_string(&arguments), pb_text_string(&kernel->hooks))};
@@ -258,9 +279,9 @@ static const char *assemble(pb_kernel *kernel, const char *symbol, generated par
                             const char *skeleton) {
     pb_text *text = scratch_text(kernel);
     pb_map included = {0};
-    pb_print(text, "#define KERNEL %s\n%s", symbol, parts.head);
+    pb_print(text, "#define KERNEL %s\n%s" PB_PRELUDE_MARK, symbol, parts.head);
     include(text, kernel->dialect.prelude, strlen(kernel->dialect.prelude), &included);
-    pb_print(text, "%s", parts.body);
+    pb_print(text, PB_HOOKS_MARK "%s", parts.body);
     include(text, skeleton, strlen(skeleton), &included);
     return pb_duplicate_string(text->arena, pb_text_string(text));
 }

@@ -76,6 +76,13 @@ void pb_kernel_define(pb_kernel *kernel, const char *name, const char *format, .
 /* Defines ZEROES_EMPTY_ROWS and ZEROES_NAN_ROWS, for an attention plan. */
 void pb_kernel_zeroed_rows(pb_kernel *kernel);
 
+/* A number that says how the work is cut into tasks. It is a constant if the plan is of static
+ * size. Otherwise it is an argument, so that variants which differ in no more share a kernel. */
+void pb_kernel_grid_size(pb_kernel *kernel, const char *name, pb_index size);
+
+/* The same, for how many of `count` items a task takes. */
+void pb_kernel_task_size(pb_kernel *kernel, const char *name, int64_t size, pb_index count);
+
 /* Makes index_t wide enough for a value that the skeleton computes for itself. */
 void pb_kernel_reach(pb_kernel *kernel, pb_index value);
 

@@ -14,6 +14,15 @@ const char *pb_plan_kind_name(pb_plan_kind kind) {
     return names[kind];
 }
 
+bool pb_plan_is_static(pb_index_pool *indices, const pb_plan *plan) {
+    const pb_axes *groups[] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner};
+    bool is_static = true;
+    for (int32_t i = 0; i < PB_COUNT(groups); i++) {
+        is_static &= pb_shape_is_static(indices, &groups[i]->extents);
+    }
+    return is_static;
+}
+
 pb_plan *pb_plan_copy(pb_arena *arena, const pb_plan *plan) {
     return pb_duplicate(arena, plan, 1, sizeof *plan);
 }

@@ -206,6 +206,9 @@ typedef struct pb_plan {
 
 const char *pb_plan_kind_name(pb_plan_kind kind);
 
+/* Whether the extents of all its axes are constants. */
+bool pb_plan_is_static(pb_index_pool *indices, const pb_plan *plan);
+
 /* It shares the original's lists. */
 pb_plan *pb_plan_copy(pb_arena *arena, const pb_plan *plan);
 

@@ -6,6 +6,7 @@
 #include "base/integer.h"
 #include "codegen/custom.h"
 #include "cpu/compile/emit.h"
+#include "cpu/compile/prune.h"
 #include "cpu/compile/selectors.h"
 #include "cpu/compile/toolchain.h"
 #include "platform/processor.h"
@@ -179,6 +180,7 @@ const pb_backend pb_cpu_backend = {
     .describe = describe,
     .list_portable = list_portable,
     .variant_scales = {1.0 / 16, 32},
+    .prune = pb_cpu_prune,
     .compile = pb_cpu_compile,
     .link = pb_cpu_link,
     .source_suffix = ".c",

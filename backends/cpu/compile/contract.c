@@ -122,10 +122,11 @@ static pb_index count_tasks(pb_index_pool *indices, pb_index size, int64_t unit,
                : pb_index_ceiling_div(indices, size, unit * most);
 }
 
-/* The hooks that give a task's place in the grid. Returns the number of tasks. */
+/* How far apart in their numbering the tasks are along each axis of the grid. Returns their number.
+ */
 static pb_index write_order(pb_kernel *kernel, const pb_cpu_contraction *way, bool deals_rows,
                             const pb_index counts[3]) {
-    static const char *const names[] = {"task_batch", "task_down", "task_across"};
+    static const char *const names[] = {"BATCH_STRIDE", "DOWN_STRIDE", "ACROSS_STRIDE"};
     static const int32_t by_columns[] = {0, 2, 1};
     static const int32_t by_rows[] = {0, 1, 2};
     static const int32_t by_rows_of_all_matrices[] = {1, 0, 2};
@@ -133,12 +134,14 @@ static pb_index write_order(pb_kernel *kernel, const pb_cpu_contraction *way, bo
                            : way->right.batch.extents.rank > 0 && way->right_is_packed
                                ? by_rows_of_all_matrices
                                : by_rows;
-    pb_tuple grid = {3, {counts[order[0]], counts[order[1]], counts[order[2]]}};
-    pb_index tasks = pb_shape_size(kernel->indices, &grid);
-    pb_hook hook = {0};
-    pb_tuple place = pb_unflatten(kernel->indices, pb_hook_parameter(kernel, &hook, tasks), &grid);
-    for (int32_t i = 0; i < grid.rank; i++) {
-        pb_kernel_index_hook(kernel, names[order[i]], &hook, place.at[i]);
+    pb_index strides[3];
+    pb_index tasks = pb_index_constant(kernel->indices, 1);
+    for (int32_t i = PB_COUNT(strides) - 1; i >= 0; i--) {
+        strides[order[i]] = tasks;
+        tasks = pb_index_mul(kernel->indices, tasks, counts[order[i]]);
+    }
+    for (int32_t axis = 0; axis < PB_COUNT(strides); axis++) {
+        pb_kernel_grid_size(kernel, names[axis], strides[axis]);
     }
     return tasks;
 }
@@ -158,11 +161,20 @@ static pb_index write_grid(pb_kernel *kernel, const pb_cpu_contraction *way,
         write_order(kernel, way, tiling->deals_rows, (pb_index[]){batch, row_tasks, column_tasks});
     pb_kernel_size(kernel, "ROWS", rows);
     pb_kernel_size(kernel, "COLUMNS", columns);
-    pb_kernel_size(kernel, "ROW_TASKS", row_tasks);
-    pb_kernel_size(kernel, "COLUMN_TASKS", column_tasks);
-    pb_kernel_size(kernel, "TASKS", tasks);
-    pb_kernel_constant(kernel, "TASK_PANELS", tiling->task_panels);
+    pb_kernel_size(kernel, "BATCH", batch);
+    pb_kernel_grid_size(kernel, "ROW_TASKS", row_tasks);
+    pb_kernel_grid_size(kernel, "COLUMN_TASKS", column_tasks);
+    pb_kernel_grid_size(kernel, "TASKS", tasks);
     return tasks;
+}
+
+/* Variants share a kernel only if they agree on this, so they all make room for the largest task.
+ */
+static int64_t count_kept_tiles(const pb_kernel *kernel, const pb_cpu_tiling *tiling,
+                                int64_t tile_bytes) {
+    int64_t own = tiling->task_tiles * tiling->task_panels;
+    int64_t most = pb_cpu_most_kept_bytes(pb_cpu_machine_of(kernel->schedule->target)) / tile_bytes;
+    return pb_plan_is_static(kernel->indices, kernel->plan) ? own : pb_larger(own, most);
 }
 
 /* Returns the bytes of scratch memory. */
@@ -175,30 +187,33 @@ static int64_t write_blocks(pb_kernel *kernel, const pb_cpu_contraction *way,
     int64_t segments =
         pb_shape_is_static(indices, &way->left.run.extents) ? tiling->block_segments : 1;
     bool is_one_block = is_static && segments * length >= pb_axes_most(indices, sum);
-    int64_t kept_tiles = is_one_block ? 1 : tiling->task_tiles * tiling->task_panels;
     int64_t step_bytes =
         tiling->tile_vectors * kernel->width * (int64_t)pb_type_size(way->panel_type);
     int64_t sum_bytes = (int64_t)pb_type_size(kernel->plan->accumulator);
+    int64_t tile_bytes = tiling->tile_rows * tiling->tile_vectors * kernel->width * sum_bytes;
+    int64_t kept_tiles = is_one_block ? 1 : count_kept_tiles(kernel, tiling, tile_bytes);
+    int64_t copied_panels = way->right_is_packed ? 0 : tiling->task_panels;
 
     pb_kernel_size(kernel, "SEGMENTS", pb_axes_size(indices, &way->left.segments));
     pb_kernel_size(kernel, "RUN", pb_axes_size(indices, &way->left.run));
     pb_kernel_constant(kernel, "BLOCK_SEGMENTS", segments);
     pb_kernel_constant(kernel, "BLOCK_LENGTH", length);
     pb_kernel_constant(kernel, "KEPT_TILES", kept_tiles);
+    pb_kernel_constant(kernel, "COPIED_PANELS", copied_panels);
     pb_kernel_constant(kernel, "USES_MATRIX_UNIT", tiling->uses_matrix_unit);
     pb_kernel_constant(kernel, "LEFT_IS_IN_PLACE", way->left_is_in_place);
     pb_kernel_constant(kernel, "RIGHT_IS_PACKED", way->right_is_packed);
     pb_kernel_constant(kernel, "STREAMING_LEAD", tiling->streaming_lead);
     pb_kernel_constant(kernel, "PREFETCH_LINES", tiling->prefetch_lines);
 
-    int64_t sums = kept_tiles * tiling->tile_rows * tiling->tile_vectors * kernel->width;
     int64_t left = way->left_is_in_place ? 0 : tiling->tile_rows * (length + kernel->width);
     if (tiling->uses_matrix_unit) {
         left += tiling->tile_rows * (segments * length + 2 * kernel->width);
     }
-    int64_t right = way->right_is_packed ? 0 : tiling->task_panels * segments * length * step_bytes;
+    int64_t right = copied_panels * segments * length * step_bytes;
     int64_t starts = segments * tiling->tile_rows * (int64_t)sizeof(uint64_t);
-    return pb_round_up((sums + left) * sum_bytes + right + starts, PB_CPU_CACHE_LINE) +
+    return pb_round_up(kept_tiles * tile_bytes + left * sum_bytes + right + starts,
+                       PB_CPU_CACHE_LINE) +
            PB_CPU_CACHE_LINE;
 }
 

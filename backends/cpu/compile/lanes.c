@@ -257,8 +257,9 @@ pb_index pb_cpu_begin_sweep(pb_kernel *kernel, const pb_cpu_sweep *sweep, pb_hoo
     pb_cpu_begin(kernel, sweep->width);
     pb_kernel_size(kernel, "ROWS", pb_axes_size(indices, &rows));
     pb_kernel_size(kernel, "COLUMNS", pb_axes_size(indices, along));
-    pb_kernel_constant(kernel, "TASK_ROWS", sweep->task_rows);
-    pb_kernel_constant(kernel, "TASK_CHUNKS", sweep->task_chunks);
+    pb_kernel_task_size(kernel, "TASK_ROWS", sweep->task_rows, pb_axes_size(indices, &rows));
+    pb_kernel_task_size(kernel, "TASK_CHUNKS", sweep->task_chunks,
+                        pb_axes_tiles(indices, along, sweep->width));
     pb_kernel_constant(kernel, "GROUP", sweep->group);
     pb_hook_axes(kernel, hook, &batch);
     pb_hook_axes(kernel, hook, &rows);

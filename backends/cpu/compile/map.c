@@ -51,7 +51,8 @@ static void emit_serial(pb_kernel *kernel, const void *settings) {
     pb_kernel_hook(kernel, &step);
     pb_kernel_size(kernel, "ROWS", pb_axes_size(kernel->indices, &plan->rows));
     pb_kernel_size(kernel, "STEPS", pb_axes_size(kernel->indices, &plan->inner));
-    pb_kernel_constant(kernel, "TASK_ROWS", chosen->task_rows);
+    pb_kernel_task_size(kernel, "TASK_ROWS", chosen->task_rows,
+                        pb_axes_size(kernel->indices, &plan->rows));
     pb_cpu_finish(kernel, "cpu/kernels/serial.c",
                   pb_axes_tiles(kernel->indices, &plan->rows, chosen->task_rows), 0);
 }

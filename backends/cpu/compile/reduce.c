@@ -128,7 +128,7 @@ static void emit_along(pb_kernel *kernel, const void *settings) {
     pb_kernel_size(kernel, "ROWS", pb_axes_size(indices, &plan->rows));
     pb_kernel_size(kernel, "OUTER", pb_axes_size(indices, &outer));
     pb_kernel_size(kernel, "LENGTH", pb_axes_size(indices, &along));
-    pb_kernel_constant(kernel, "TASK_ROWS", chosen->task_rows);
+    pb_kernel_task_size(kernel, "TASK_ROWS", chosen->task_rows, pb_axes_size(indices, &plan->rows));
     pb_kernel_constant(kernel, "CHAINS", chosen->chains);
 
     pb_hook row = {.name = "store_row", .stores = plan->row_stores};

@@ -58,7 +58,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_constant(kernel, "ACROSS_ROWS", chosen->across_rows);
     pb_kernel_constant(kernel, "GROUP", chosen->group);
     pb_kernel_constant(kernel, "STRIP_CHUNKS", chosen->strip_chunks);
-    pb_kernel_constant(kernel, "TASK_ROWS", chosen->task_rows);
+    pb_kernel_task_size(kernel, "TASK_ROWS", chosen->task_rows, pb_axes_size(indices, &rows));
     pb_kernel_constant(kernel, "PIECES", chosen->pieces);
     pb_kernel_constant(kernel, "FINDS_TOTALS", chosen->finds_totals);
     pb_index strips =

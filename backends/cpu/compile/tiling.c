@@ -149,8 +149,9 @@ static int64_t choose_blocks(const pb_cpu_product *product, pb_cpu_tiling *tilin
         pieces == 1 ? product->run
                     : pb_round_up(pb_ceiling_divide(product->run, pieces), BLOCK_ALIGNMENT);
     int64_t kept_bytes = tiling->task_tiles * tiling->tile_rows * columns * product->sum_bytes;
-    return groups * pieces == 1 || kept_bytes <= product->machine->cache_bytes / 2 ? groups * pieces
-                                                                                   : 0;
+    return groups * pieces == 1 || kept_bytes <= pb_cpu_most_kept_bytes(product->machine)
+               ? groups * pieces
+               : 0;
 }
 
 /* `unevenness` is how much longer the largest task is than the mean. */

@@ -42,6 +42,11 @@ PB_SETTINGS(pb_cpu_tiling, tile_vectors, tile_rows, uses_matrix_unit,
             block_segments, block_length, /* of the depth that a task takes at once */
             streaming_lead, prefetch_lines);
 
+/* Of the sums that a task keeps from one block of the depth to the next. */
+static inline int64_t pb_cpu_most_kept_bytes(const pb_cpu_machine *machine) {
+    return machine->cache_bytes / 2;
+}
+
 /* The best tasks and blocks for a tile. `cycles` are those of all threads, waiting included. */
 pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_product *product, pb_cpu_tile tile, double *cycles);
 

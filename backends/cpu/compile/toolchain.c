@@ -205,9 +205,9 @@ static const char *write_objects(pb_arena *arena, const char *folder, const pb_b
     return pb_format(arena, "@%s", path);
 }
 
-/* Compiles the source, or if that is NULL links the objects. */
-static pb_error *build(const pb_target *target, const char *source, const pb_bytes *objects,
-                       int32_t count, pb_buffer *result) {
+/* Takes the source as far as the flag `stop` says, or if that is NULL links the objects. */
+static pb_error *build(const pb_target *target, const char *stop, const char *source,
+                       const pb_bytes *objects, int32_t count, pb_buffer *result) {
     PB_LOCAL_ARENA(arena);
     PB_CATCH(&arena, error) {
         return error;
@@ -220,7 +220,7 @@ static pb_error *build(const pb_target *target, const char *source, const pb_byt
     append_words(&arena, &command, details->command, INT32_MAX);
     append_words(&arena, &command, (const char *[]){"-o", product}, 2);
     if (source) {
-        append_words(&arena, &command, (const char *[]){"-c", "-x", "c", "-"}, 4);
+        append_words(&arena, &command, (const char *[]){stop, "-P", "-x", "c", "-"}, 5);
     } else {
         append_words(&arena, &command, link_flags, PB_COUNT(link_flags));
         PB_PUSH(&arena, command, write_objects(&arena, folder, objects, count));
@@ -235,11 +235,15 @@ static pb_error *build(const pb_target *target, const char *source, const pb_byt
     return pb_file_read(product, result);
 }
 
+pb_error *pb_cpu_preprocess(const pb_target *target, const char *source, pb_buffer *text) {
+    return build(target, "-E", source, NULL, 0, text);
+}
+
 pb_error *pb_cpu_compile(const pb_target *target, const char *source, pb_buffer *code) {
-    return build(target, source, NULL, 0, code);
+    return build(target, "-c", source, NULL, 0, code);
 }
 
 pb_error *pb_cpu_link(const pb_target *target, const pb_bytes *codes, int32_t count,
                       pb_buffer *module) {
-    return build(target, NULL, codes, count, module);
+    return build(target, NULL, NULL, codes, count, module);
 }

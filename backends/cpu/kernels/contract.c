@@ -52,7 +52,7 @@ typedef struct memory {
 #if USES_MATRIX_UNIT
     lined_rows lined;
 #endif
-    PANEL right[RIGHT_IS_PACKED ? 0 : TASK_PANELS][BLOCK_DEPTH][TILE_COLUMNS];
+    PANEL right[COPIED_PANELS][BLOCK_DEPTH][TILE_COLUMNS];
     SUM left[LEFT_IS_IN_PLACE ? 0 : TILE_ROWS][BLOCK_LENGTH + WIDTH];
     const SUM *starts[BLOCK_SEGMENTS][TILE_ROWS];
 } memory;
@@ -60,12 +60,14 @@ _Static_assert(sizeof(memory) <= SCRATCH_BYTES, "the generator reserves enough")
 
 /* Neighbouring tasks go to one thread, so the order decides what is dealt out among the threads. */
 HOOK task task_at(const arguments *a, index_t number) {
+    index_t down = residue(quotient(number, DOWN_STRIDE), ROW_TASKS);
+    index_t across = residue(quotient(number, ACROSS_STRIDE), COLUMN_TASKS);
     return (task){
-        .batch = task_batch(a, number),
-        .first_tile = share_start(ROW_TILES, ROW_TASKS, task_down(a, number)),
-        .end_tile = share_start(ROW_TILES, ROW_TASKS, task_down(a, number) + 1),
-        .first_panel = share_start(PANELS, COLUMN_TASKS, task_across(a, number)),
-        .end_panel = share_start(PANELS, COLUMN_TASKS, task_across(a, number) + 1),
+        .batch = residue(quotient(number, BATCH_STRIDE), BATCH),
+        .first_tile = share_start(ROW_TILES, ROW_TASKS, down),
+        .end_tile = share_start(ROW_TILES, ROW_TASKS, down + 1),
+        .first_panel = share_start(PANELS, COLUMN_TASKS, across),
+        .end_panel = share_start(PANELS, COLUMN_TASKS, across + 1),
     };
 }
 
@@ -254,6 +256,7 @@ HOOK void run_block(const arguments *a, memory *room, task job, index_t number,
                     const PANEL *upcoming) {
     block part = block_at(a, number);
     index_t row_tiles = job.end_tile - job.first_tile;
+    index_t panels = job.end_panel - job.first_panel;
     index_t stride = ceiling_quotient(UNROLLED_STEPS * TILE_COLUMNS * sizeof(PANEL), row_tiles);
     pack_right(a, room, job, part);
 
@@ -267,8 +270,8 @@ HOOK void run_block(const arguments *a, memory *room, task job, index_t number,
         line_up(&room->lined, room->starts, part.segments, part.length);
 #endif
         const char *share = (const char *)upcoming + down * (BLOCK_DEPTH / UNROLLED_STEPS) * stride;
-        for (index_t panel = 0; panel < job.end_panel - job.first_panel; panel++) {
-            tile *sums = &room->sums[KEPT_TILES == 1 ? 0 : down * TASK_PANELS + panel];
+        for (index_t panel = 0; panel < panels; panel++) {
+            tile *sums = &room->sums[KEPT_TILES == 1 ? 0 : down * panels + panel];
             if (number == BLOCKS - 1) {
                 prefetch_streams(a, job.batch, first_row, rows, job.first_panel + panel);
             }

@@ -3,7 +3,10 @@
  * Kernels are freestanding C with the vector extensions of gcc and clang. Each has one vector
  * width, the constant WIDTH (4, 8 or 16 lanes), whatever the type of the lanes. They are compiled
  * without floating-point contraction, so a result depends on the source alone and never on how a
- * loop was unrolled: a fused multiply-add happens only where it is written. */
+ * loop was unrolled: a fused multiply-add happens only where it is written.
+ *
+ * Kernels share one expansion of these files if they agree on the constants that `#if` tests here
+ * (compile/prune.c). So a function here may use no other constant. */
 #ifndef PB_CPU_KERNELS_PRELUDE_H
 #define PB_CPU_KERNELS_PRELUDE_H
 
