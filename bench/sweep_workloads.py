@@ -332,9 +332,13 @@ def _looked_up(side: int) -> Entries:
         )
         yield f"embedding_bag-{mode}/offsets", Workload(of(bags, indices, table, offsets))
     images = side // 256
+
+    def grid() -> Tensor:
+        """Its places are exact in float32, so that the reference takes the same nearest pixels."""
+        return torch.randint(4096, (images, 256, 256, 2)) / 4096
+
     for mode in "nearest", "bilinear", "bicubic":
         sample = functools.partial(F.grid_sample, mode=mode, align_corners=False)
-        grid = _uniform(images, 256, 256, 2)
         yield f"grid_sample-{mode}/colour", Workload(of(sample, (images, 3, 256, 256), grid))
     yield "cdist/points", Workload(of(torch.cdist, (2 * side, 16), (side // 2, 16)))
 
