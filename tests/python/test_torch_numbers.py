@@ -76,3 +76,26 @@ def test_resizing(type, freeze):
 def test_a_float_wraps_into_a_narrow_integer(freeze):
     x = torch.tensor([-1.5, 255.9, 300.0])
     assert pb.jit(torch.Tensor.byte, freeze=freeze)(x).equal(x.byte())
+
+
+@pytest.mark.parametrize("aligns", [False, True])
+@pytest.mark.parametrize("padding", ["border", "reflection"])
+def test_an_infinite_edge_pixel_is_sampled_as_infinite(padding, aligns):
+    image = torch.rand(1, 1, 5, 6)
+    image[..., 0, 0] = image[..., 4, 5] = torch.inf
+    grid = torch.cartesian_prod(*[torch.tensor([-3.3, -1.4, -1.05, 0.1, 1.05, 1.4, 5.1])] * 2)
+
+    def sample(image, grid):
+        return F.grid_sample(image, grid[None, None], "bilinear", padding, aligns)
+
+    assert_close(pb.jit(sample)(image, grid), sample(image, grid), equal_nan=True)
+
+
+def test_circular_padding_and_its_gradient():
+    def padded(x):
+        return F.pad(x, (1, 4, 3, 0), mode="circular")
+
+    x = torch.randn(2, 3, 3, 4).contiguous(memory_format=torch.channels_last).requires_grad_()
+    results = [function(x) for function in (pb.jit(padded), padded)]
+    assert_close(*results, check_stride=True)
+    assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in results))

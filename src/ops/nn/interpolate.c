@@ -110,6 +110,22 @@ static pb_value grid_length(const pb_call *call, pb_index size, pb_type type) {
         type);
 }
 
+/* Moves a place to the one within the image that it stands for. */
+static pb_value folded_place(pb_graph *graph, pb_value place, pb_index size, border rule) {
+    pb_value last =
+        pb_size_value(graph, pb_index_plus(graph->indices, size, -1), type_of(graph, place));
+    if (rule != BORDER_REPEAT) {
+        double margin = rule == BORDER_REFLECT_AT_EDGES ? 0.5 : 0;
+        pb_value period =
+            maximum(graph, times(graph, plus(graph, last, 2 * margin), 2), number(graph, last, 1));
+        pb_value distance = unary(graph, PB_ABS, plus(graph, place, margin));
+        pb_value periods = unary(graph, PB_FLOOR, divide(graph, distance, period));
+        pb_value phase = subtract(graph, distance, multiply(graph, periods, period));
+        place = plus(graph, minimum(graph, phase, subtract(graph, period, phase)), -margin);
+    }
+    return minimum(graph, maximum(graph, place, number(graph, place, 0)), last);
+}
+
 OP(grid_sample) {
     pb_value x = pb_call_ranked(call, 0, PB_ANY_CLASS, 3, PB_MAX_RANK);
     pb_tuple image = shape_of(graph, x);
@@ -127,13 +143,19 @@ OP(grid_sample) {
         .reach = pb_call_chose(call, "mode", "cubic") ? 2 : pb_call_chose(call, "mode", "linear"),
         .border = grid_border(call),
     };
+    /* A linear tap beyond the border has no weight once its place is folded. It is left out, since
+     * it would repeat an edge pixel, and make NaN of an infinite one. */
+    border folding = at.reach == 1 ? at.border : BORDER_ZEROS;
+    at.border = at.reach == 1 ? BORDER_ZEROS : at.border;
     for (int32_t axis = 0; axis < rank - 2; axis++) {
         pb_value given = pb_pick(graph, grid, rank - 1, fixed(graph, rank - 3 - axis));
         pb_value length = grid_length(call, image.at[2 + axis], type_of(graph, grid));
         pb_value doubled = multiply(graph, plus(graph, unsqueezed(graph, given, 1), 1), length);
         at.places[axis] =
             times(graph, plus(graph, doubled, pb_call_flag(call, "align_corners") ? 0 : -1), 0.5);
-        if (at.border == BORDER_ZEROS || at.border == BORDER_REPEAT) {
+        if (folding != BORDER_ZEROS) {
+            at.places[axis] = folded_place(graph, at.places[axis], image.at[2 + axis], folding);
+        } else if (at.border == BORDER_ZEROS || at.border == BORDER_REPEAT) {
             /* Further out no tap changes, but a float could no longer tell the taps apart. */
             const int32_t margin = at.reach + 1;
             pb_value end =

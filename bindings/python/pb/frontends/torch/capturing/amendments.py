@@ -31,6 +31,17 @@ def _one_hot(tensor: Tensor, num_classes: Any = -1) -> Tensor:
     return torch._C._nn.one_hot(tensor, num_classes)
 
 
+def _pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> Tensor:
+    """Tracing breaks circular padding down to a chain of changes, each of which reads the last."""
+    expected: Tensor = functional.pad(input, pad, mode, value)  # which checks the arguments
+    if mode != "circular" or any(width < 0 for width in pad):
+        return expected
+    for axis, (before, after) in enumerate(zip(pad[::2], pad[1::2], strict=True), 1):
+        tail = input.narrow(-axis, input.shape[-axis] - before, before)
+        input = torch.cat([tail, input, input.narrow(-axis, 0, after)], -axis)
+    return input.contiguous(memory_format=suggest_memory_format(expected))
+
+
 def _interpolate(*positional: Any, **named: Any) -> Tensor:
     """Tracing resamples even an axis that the kernels would copy, and rounds bytes only once."""
     given = inspect.signature(functional.interpolate).bind(*positional, **named)
@@ -146,6 +157,8 @@ def amended(function: Any, first: Any) -> Callable[..., Any] | None:
     """What to call in place of a function, or of a method by its name, given its first argument."""
     if function is torch._C._nn.one_hot:
         return _one_hot
+    if function is functional.pad or function is torch._C._nn.pad:
+        return _pad
     if function is functional.embedding_bag:
         return embedding_bag
     function = "__setitem__" if function is operator.setitem else function
