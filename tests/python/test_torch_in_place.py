@@ -168,3 +168,20 @@ def test_an_exported_buffer_changes_where_it_lies():
     for _ in range(2):
         torch.testing.assert_close(program(*given), model(*given))
     assert bytes_moved(program) < model.keys.nbytes / 8
+
+
+def test_a_frozen_function_changes_a_tensor_that_autograd_tracks_only_as_eager_would():
+    def descend(x):
+        with torch.no_grad():
+            x -= 1
+        return x * 2
+
+    double = pb.jit(lambda x: x.mul_(2) + 1, freeze=True)
+    double(torch.ones(3))
+    leaf = torch.ones(3, requires_grad=True)
+    with pytest.raises(RuntimeError, match="leaf Variable"):
+        double(leaf)
+    with pytest.raises(pb.Error, match="history"):
+        double(leaf * 1)
+    assert leaf.tolist() == [1] * 3
+    assert pb.jit(descend, freeze=True)(leaf).tolist() == leaf.tolist() == [0] * 3

@@ -14,7 +14,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import has_free_symbols, statically_known_true
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from pb._library import Error
+from pb._library import Error, unsupported
 from pb._types import type_name
 from pb.frontends import FlatFunction, NamedAxes, Trace, Translated
 from pb.frontends.flattening import tracing
@@ -143,8 +143,18 @@ class Snapshot(Trace):
         changed = set(map(live.index, assigned))
         examples = [*self._inputs, *(each.tensor for each in self.captured)]
         any_overlap = overlap_test([examples[i] for i in live])
+        # The trace shows whether PyTorch allows a change only of a leaf that needed gradients then.
+        is_recording = torch.is_grad_enabled()
+        untried = [i for i in assigned if is_recording and not _is_tracked_leaf(examples[i])]
 
         def fits(tensors: Sequence[Any]) -> bool:
+            for number in untried:
+                if _is_tracked_leaf(tensors[number]):
+                    return False
+                if tensors[number].requires_grad:
+                    raise unsupported(
+                        "a frozen function cannot change a tensor that has a history for autograd"
+                    )
             given = tensors if len(live) == len(tensors) else [tensors[i] for i in live]
             if changed and any_overlap(*map(torch.Tensor.data_ptr, given)):
                 refuse_overlaps(given, changed)
@@ -187,6 +197,10 @@ class Snapshot(Trace):
             return arranged
 
         return arrange if views else None
+
+
+def _is_tracked_leaf(tensor: torch.Tensor) -> bool:
+    return tensor.requires_grad and tensor.is_leaf
 
 
 def _storage_of(fake: torch.Tensor) -> StorageWeakRef:

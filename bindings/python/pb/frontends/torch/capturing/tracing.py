@@ -81,7 +81,8 @@ def _stand_in(tensor: torch.Tensor, axes: NamedAxes) -> torch.Tensor:
         return torch.empty([max(size, 2) if axis in axes else size for axis, size in sizes], **like)
     length = tensor.untyped_storage().nbytes() // tensor.element_size()
     storage = torch.empty(length, **like)
-    return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()
+    twin = storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset()).detach()
+    return twin.requires_grad_(tensor.requires_grad and tensor.is_leaf)
 
 
 def _identity(tensor: torch.Tensor) -> Hashable:
