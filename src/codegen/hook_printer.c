@@ -171,9 +171,9 @@ static bool is_written(const printer *state, pb_storage storage) {
 }
 
 /* A GPU's compiler takes a store of one element and a load of several for different memory. */
-static bool may_be_written_by_lane(const printer *state, pb_storage storage) {
+static bool may_be_written_by_lane(printer *state, pb_storage storage) {
     PB_EACH (store, state->hook->stores) {
-        if (store->storage == storage && store->guard.count > 0) {
+        if (store->storage == storage && !pb_guard_is_uniform(&state->lanes, store->guard)) {
             return true;
         }
     }
@@ -328,7 +328,12 @@ static const char *saturated_source(printer *state, pb_term term, int32_t steps)
                      wide.name);
 }
 
-/* A subscript that differs by lane, in lanes of i32. */
+/* Whether a subscript that differs by lane is kept in lanes of i32. */
+static bool is_narrow_subscript(const printer *state, const pb_term_node *node) {
+    return node->kind == PB_TERM_SUBSCRIPT && gathers_lanes(state) &&
+           pb_index_at(state->indices, node->index)->high < INT32_MAX;
+}
+
 static local evaluate_subscripts(printer *state, pb_term term) {
     const pb_term_node *node = pb_term_at(state->terms, term);
     const char *positions = saturated_source(state, node->operands[0], MOST_NARROWED_STEPS);
@@ -373,6 +378,12 @@ static const char *vector_source(printer *state, const pb_term_node *node) {
         pb_index first = pb_at_lane(&state->lanes, node->index, 0);
         return pb_format(state->arena, "count_from_i64x%" PRId64 "(%s)", state->lanes.count,
                          index_source(state, first));
+    }
+    pb_term subscript =
+        node->kind == PB_TERM_INDEX ? pb_term_of_variable(state->terms, node->index) : PB_NO_TERM;
+    if (subscript && is_narrow_subscript(state, pb_term_at(state->terms, subscript)) &&
+        has_vector_form(state, PB_CAST, PB_I32, PB_I64)) {
+        return cast_lanes(state, PB_I32, PB_I64, evaluate(state, subscript).name);
     }
     if (node->kind != PB_TERM_OP) {
         return NULL;
@@ -426,8 +437,7 @@ static local evaluate_anew(printer *state, pb_term term) {
     if (node->kind == PB_TERM_GUARD) {
         return evaluate_guard(state, term, per_lane);
     }
-    if (node->kind == PB_TERM_SUBSCRIPT && per_lane && gathers_lanes(state) &&
-        pb_index_at(state->indices, node->index)->high < INT32_MAX) {
+    if (per_lane && is_narrow_subscript(state, node)) {
         return evaluate_subscripts(state, term);
     }
     const char *fused = per_lane ? fma_source(state, node) : NULL;

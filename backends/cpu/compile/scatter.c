@@ -16,6 +16,8 @@ enum {
     PLACES_PER_UPDATE = 4,   /* with more, even one copy costs more than sorting */
     PIECES_EACH = 2,         /* for each core */
     MOST_PIECES = 32,        /* each is a term of the last launch */
+    MOST_GROUPED = 8,        /* chunks, whose totals take half of the fewest registers */
+    GROUPED_TERMS = 64,      /* in a group's copies of the hook, which take time to compile */
 };
 
 /* Whether neighbours in the data take their updates from the same index. */
@@ -38,7 +40,7 @@ static pb_scatter_rows rows_for_lanes(pb_schedule *schedule, const pb_plan *plan
 /* ---- Sorted by place ---- */
 
 /* The lanes run along that one of a slice's axes. */
-PB_SETTINGS(segmenting, axis, width, run);
+PB_SETTINGS(segmenting, axis, width, run, group);
 
 static void emit_segments(pb_kernel *kernel, const void *settings) {
     const segmenting *chosen = settings;
@@ -67,6 +69,7 @@ static void emit_segments(pb_kernel *kernel, const void *settings) {
     pb_kernel_size(kernel, "OUTER", pb_axes_size(indices, &outer));
     pb_kernel_size(kernel, "COLUMNS", pb_axes_size(indices, &columns));
     pb_kernel_constant(kernel, "RUN", chosen->run);
+    pb_kernel_constant(kernel, "GROUP", chosen->group);
     pb_axes lists = pb_axes_join(indices, &rows.batch, &outer);
     pb_cpu_finish(kernel, "cpu/kernels/segments.c",
                   pb_index_mul(indices, pb_axes_size(indices, &lists),
@@ -91,7 +94,12 @@ static bool offer_segments(pb_candidates *list, const pb_plan *plan) {
     pb_cpu_lanes lanes = pb_cpu_choose_lanes(schedule, &work, &slice);
     double updates = (double)pb_axes_planned(schedule->indices, &plan->inner);
     double cost = updates * lanes.cost / (double)pb_axes_planned(schedule->indices, &lanes.rest);
-    segmenting chosen = {lanes.axis, lanes.width, pb_cpu_task_items(updates, cost)};
+    segmenting chosen = {lanes.axis, lanes.width, pb_cpu_task_items(updates, cost), MOST_GROUPED};
+    int64_t chunks = pb_axes_planned(schedule->indices, &lanes.along) / lanes.width;
+    int64_t terms = pb_term_closure(&schedule->terms, work.results.items, 1).count;
+    while (chosen.group > 1 && (chosen.group > chunks || chosen.group * terms > GROUPED_TERMS)) {
+        chosen.group /= 2;
+    }
     return pb_offer(list, &by_segments, plan, &chosen, 0);
 }
 

@@ -1,10 +1,11 @@
 /* The skeleton for a scatter whose UPDATES are sorted by place. Those of one place are a segment. A
  * task takes the segments that start in its RUN of the list, with lanes along the COLUMNS of a
- * slice. It goes through a segment PART updates at a time, which stay in the cache meanwhile. */
+ * slice. It goes through a segment PART updates at a time, which stay in the cache meanwhile, and
+ * through those a GROUP of chunks at a time. */
 #include "cpu/kernels/carry.h"
 
 enum {
-    PART = 8,
+    PART = 16,
     STRIP_CHUNKS = 32
 };
 
@@ -13,36 +14,55 @@ typedef struct segment {
     index_t start, end; /* in the lists */
 } segment;
 
-/* Takes the part from `first` into a chunk's sum. After the last, it stores that. */
-HOOK void take_part(const arguments *a, segment own, index_t first, index_t chunk, bool is_tail,
-                    carry *sum) {
-    const index_t end = smaller(first + PART, own.end);
-    elements total = ON_CHUNK(update, is_tail, a, own.batch, a->numbers[first], own.outer, chunk);
-    for (index_t at = first + 1; at < end; at++) {
-        total = combine(a, total,
-                        ON_CHUNK(update, is_tail, a, own.batch, a->numbers[at], own.outer, chunk));
+/* Takes the part from `first` into the sums of `count` chunks, which share what finds an update. */
+HOOK void take_part(const arguments *a, segment own, index_t first, index_t chunk, int count,
+                    bool is_tail, carry *sums) {
+    elements totals[GROUP];
+    UNROLLED for (int i = 0; i < count; i++) {
+        totals[i] =
+            ON_CHUNK(update, is_tail, a, own.batch, a->numbers[first], own.outer, chunk + i);
     }
-    if (first == own.start) {
-        *sum = (carry){total, no_carry().lost};
-    } else {
-        advance(a, sum, total);
+    for (index_t at = first + 1; at < smaller(first + PART, own.end); at++) {
+        const index_t number = a->numbers[at];
+        UNROLLED for (int i = 0; i < count; i++) {
+            totals[i] =
+                combine(a, totals[i],
+                        ON_CHUNK(update, is_tail, a, own.batch, number, own.outer, chunk + i));
+        }
     }
-    if (end == own.end) {
-        ON_CHUNK(store, is_tail, a, own.batch, own.place, own.outer, chunk, sum->total);
+    UNROLLED for (int i = 0; i < count; i++) {
+        if (first == own.start) {
+            sums[i] = (carry){totals[i], no_carry().lost};
+        } else {
+            advance(a, &sums[i], totals[i]);
+        }
     }
 }
 
 HOOK void take_segment(const arguments *a, segment own) {
     for (index_t strip = 0; strip * WIDTH < COLUMNS; strip += STRIP_CHUNKS) {
         const index_t whole = smaller(COLUMNS / WIDTH - strip, STRIP_CHUNKS);
+        const index_t grouped = whole / GROUP * GROUP;
+        const bool has_tail = COLUMNS % WIDTH != 0 && whole < STRIP_CHUNKS;
         carry sums[STRIP_CHUNKS];
         for (index_t first = own.start; first < own.end; first += PART) {
-            for (index_t i = 0; i < whole; i++) {
-                take_part(a, own, first, strip + i, false, &sums[i]);
+            /* Where a chunk's number is a constant, it costs nothing in an address. */
+            UNROLL(2) for (index_t i = 0; i < grouped; i += GROUP) {
+                take_part(a, own, first, strip + i, GROUP, false, &sums[i]);
             }
-            if (COLUMNS % WIDTH != 0 && whole < STRIP_CHUNKS) {
-                take_part(a, own, first, strip + whole, true, &sums[whole]);
+            for (index_t i = grouped; i < whole; i++) {
+                take_part(a, own, first, strip + i, 1, false, &sums[i]);
             }
+            if (has_tail) {
+                take_part(a, own, first, strip + whole, 1, true, &sums[whole]);
+            }
+        }
+        for (index_t i = 0; i < whole; i++) {
+            store_whole(a, own.batch, own.place, own.outer, strip + i, sums[i].total);
+        }
+        if (has_tail) {
+            ON_CHUNK(store, true, a, own.batch, own.place, own.outer, strip + whole,
+                     sums[whole].total);
         }
     }
 }

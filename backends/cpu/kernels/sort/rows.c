@@ -43,6 +43,18 @@ HOOK void sort_by_counting(const arguments *a, index_t row, const BITS *bits) {
     }
 }
 
+/* A row that is out of order usually shows it within a few keys. */
+HOOK bool is_in_order(const arguments *a, const BITS *bits) {
+    for (index_t chunk = 0; chunk * WIDTH < LENGTH - 1; chunk++) {
+        const BITS *own = bits + smaller(chunk * WIDTH, LENGTH - 1 - WIDTH);
+        __auto_type falls = keys_of(LOAD_VECTOR(BITS, own)) > keys_of(LOAD_VECTOR(BITS, own + 1));
+        if (is_any_set(CONVERT(falls, i32))) {
+            return false;
+        }
+    }
+    return true;
+}
+
 HOOK void sort_by_digits(const arguments *a, index_t row, BITS *bits, POSITION *origins) {
     POSITION counts[DIGITS][RADIX];
     for (int value = 0; value < RADIX; value += WIDTH) {
@@ -97,6 +109,10 @@ KERNEL_FUNCTION {
             }
             if (LENGTH <= LONGEST_COUNTED) {
                 sort_by_counting(a, row, bits);
+            } else if (is_in_order(a, bits)) {
+                UNROLL(4) for (index_t slot = 0; slot < COUNT; slot++) {
+                    store(a, row, slot, load_origin(a, row, FIRST + slot), bits[FIRST + slot]);
+                }
             } else {
                 sort_by_digits(a, row, bits, a->origins + (HAS_POSITIONS ? 2 * task * ROOM : 0));
             }
