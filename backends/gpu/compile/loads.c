@@ -43,8 +43,11 @@ double pb_gpu_bytes_along(pb_schedule *schedule, pb_term_vector roots, const pb_
     PB_EACH (term, all) {
         const pb_term_node *node = pb_term_at(&schedule->terms, *term);
         if (node->kind == PB_TERM_LOAD && pb_runs_along(schedule->indices, node->index, axes)) {
-            double share = pb_uses_axes(schedule->indices, node->index, other) ? 1 : cached_share;
-            bytes += share * (double)pb_type_size(node->type);
+            bool varies = false;
+            for (int32_t axis = 0; axis < other->variables.rank; axis++) {
+                varies |= pb_term_uses(&schedule->terms, *term, other->variables.at[axis]);
+            }
+            bytes += (varies ? 1 : cached_share) * (double)pb_type_size(node->type);
         }
     }
     return bytes;

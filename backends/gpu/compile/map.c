@@ -77,6 +77,22 @@ static bool samples_along(pb_term_pool *terms, const pb_plan *plan, const pb_axe
     return false;
 }
 
+/* A chunk that is stored off its alignment goes piece by piece, and each piece of a warp's then
+ * touches all of its sectors. So chunks are no wider than their stores are aligned. */
+static int64_t aligned_lanes(pb_index_pool *indices, pb_index offset, const pb_axes *axes,
+                             int64_t lanes) {
+    if (axes->variables.rank == 0 || pb_axes_last_stride(indices, offset, axes) != 1) {
+        return lanes;
+    }
+    pb_index zero = pb_index_constant(indices, 0);
+    pb_index start = pb_index_substitute(indices, offset,
+                                         &axes->variables.at[axes->variables.rank - 1], &zero, 1);
+    while (pb_index_at(indices, start)->divisor % lanes != 0) {
+        lanes /= 2;
+    }
+    return lanes;
+}
+
 bool pb_gpu_propose_map(pb_candidates *list, const pb_plan *plan) {
     static const pb_method method = {"map", PB_WITH_SETTINGS(chunking), .emit = emit_chunks};
     pb_schedule *schedule = list->schedule;
@@ -84,7 +100,8 @@ bool pb_gpu_propose_map(pb_candidates *list, const pb_plan *plan) {
     pb_axes axes = in_order_of_stores(schedule->indices, plan);
     bool samples = samples_along(&schedule->terms, plan, &axes);
     int64_t widest = samples ? 1 : pb_gpu_widest_lanes(schedule, plan, &axes);
-    int64_t lanes = pb_axes_lanes(schedule->indices, &axes, widest);
+    int64_t lanes = aligned_lanes(schedule->indices, plan->stores.items[0].offset, &axes,
+                                  pb_axes_lanes(schedule->indices, &axes, widest));
 
     /* A compiler spreads plain loads through a hook well enough, but would wait for guarded ones
      * one by one. Fetching those is worth more registers, and narrower chunks. */

@@ -66,11 +66,15 @@ REDUCE_OP(log_sum, PB_NUMBER) {
     return unary(graph, PB_LOG, reduce(graph, PB_ADD, to_float(graph, x), axes));
 }
 
+/* What to subtract from terms whose greatest is `peak`. Equal infinities have no difference. */
+static pb_value shift_for(pb_graph *graph, pb_value peak) {
+    return masked(graph, less(graph, unary(graph, PB_ABS, peak), number(graph, peak, INFINITY)),
+                  peak);
+}
+
 REDUCE_OP(log_sum_exp, PB_NUMBER) {
     x = to_float(graph, x);
-    pb_value peak = reduce(graph, PB_MAX, x, axes);
-    pb_value is_finite = less(graph, unary(graph, PB_ABS, peak), number(graph, x, INFINITY));
-    pb_value shift = masked(graph, is_finite, peak);
+    pb_value shift = shift_for(graph, reduce(graph, PB_MAX, x, axes));
     pb_value shifted = subtract(graph, x, pb_place(graph, shift, shape_of(graph, x), ~axes));
     return add(graph, log_sum_of(graph, unary(graph, PB_EXP, shifted), axes), shift);
 }
@@ -137,22 +141,43 @@ enum {
     SCAN_RADIX = 8
 };
 
+/* The sum is 0 only where every term is -inf, whose gradients must stay numbers. */
+static pb_value unshifted_log(pb_graph *graph, pb_value sum, pb_value peak) {
+    sum = choose(graph, is_zero(graph, sum), number(graph, sum, 1), sum);
+    return add(graph, peak, unary(graph, PB_LOG, sum));
+}
+
 pb_value pb_log_add_exp(pb_graph *graph, const pb_value *terms, int32_t count) {
     pb_value peak = terms[0];
     for (int32_t i = 1; i < count; i++) {
         peak = maximum(graph, peak, terms[i]);
     }
     peak = pb_without_gradient(graph, peak);
-    /* Equal infinities have no difference to take. */
-    pb_value shift =
-        masked(graph, less(graph, unary(graph, PB_ABS, peak), number(graph, peak, INFINITY)), peak);
     pb_value sum = PB_NONE;
     for (int32_t i = 0; i < count; i++) {
-        pb_value weight = unary(graph, PB_EXP, subtract(graph, terms[i], shift));
+        pb_value weight = unary(graph, PB_EXP, subtract(graph, terms[i], shift_for(graph, peak)));
         sum = sum ? add(graph, sum, weight) : weight;
     }
-    sum = choose(graph, is_zero(graph, sum), number(graph, sum, 1), sum);
-    return add(graph, peak, unary(graph, PB_LOG, sum));
+    return unshifted_log(graph, sum, peak);
+}
+
+/* The log-sum-exp of each block of SCAN_RADIX along the axis. */
+static pb_value block_totals(pb_graph *graph, pb_value x, int32_t axis) {
+    pb_index_pool *pool = graph->indices;
+    pb_index count = pb_index_ceiling_div(pool, extent_of(graph, x, axis), SCAN_RADIX);
+    pb_tuple shape =
+        spliced(graph, shape_of(graph, x), axis, axis + 1, TUPLE(count, fixed(graph, SCAN_RADIX)));
+    pb_tuple at = coordinates(graph, shape);
+    pb_index position =
+        pb_index_add(pool, pb_index_times(pool, at.at[axis], SCAN_RADIX), at.at[axis + 1]);
+    pb_value blocks =
+        pb_padded_view(graph, x, shape, spliced(graph, at, axis, axis + 2, TUPLE(position)),
+                       pb_bits_from_real(type_of(graph, x), -INFINITY));
+    uint32_t within = axis_bit(axis + 1);
+    pb_value peak = pb_without_gradient(graph, reduce(graph, PB_MAX, blocks, within));
+    pb_value shifted =
+        subtract(graph, blocks, pb_place(graph, shift_for(graph, peak), shape, ~within));
+    return unshifted_log(graph, reduce(graph, PB_ADD, unary(graph, PB_EXP, shifted), within), peak);
 }
 
 /* x at `position` of the axis, for each point of `shape`, or -inf beyond its ends. */
@@ -190,13 +215,7 @@ static pb_value running_log_sum_exp(pb_graph *graph, pb_value x, int32_t axis, i
     pb_value terms[SCAN_RADIX + 1];
     int32_t count = (int32_t)pb_smaller(longest, SCAN_RADIX);
     if (longest > SCAN_RADIX) {
-        pb_tuple blocks =
-            replaced(shape, axis, pb_index_ceiling_div(pool, shape.at[axis], SCAN_RADIX));
-        pb_index first = pb_index_times(pool, coordinates(graph, blocks).at[axis], SCAN_RADIX);
-        for (int32_t i = 0; i < SCAN_RADIX; i++) {
-            terms[i] = logarithm_at(graph, x, blocks, axis, pb_index_plus(pool, first, i));
-        }
-        pb_value totals = running_log_sum_exp(graph, pb_log_add_exp(graph, terms, SCAN_RADIX), axis,
+        pb_value totals = running_log_sum_exp(graph, block_totals(graph, x, axis), axis,
                                               (longest - 1) / SCAN_RADIX + 1);
         terms[SCAN_RADIX] =
             logarithm_at(graph, totals, shape, axis, pb_index_plus(pool, block, -1));

@@ -14,7 +14,7 @@
 
 enum {
     MOST_STAGES = 8,
-    MOST_SPLITS = 32,
+    MOST_SPLITS = 256,
     EXACT_DEPTH = 16,
     SHORT_EXACT_SUM = 56,
 };
@@ -178,7 +178,7 @@ static void try_splits(search *s, pb_gpu_tiling t) {
         s->batch * pb_ceiling_divide(s->rows, t.rows) * pb_ceiling_divide(s->columns, t.columns);
     int64_t most = most_tiles <= PB_GPU_MOST_COUNTED_TILES ? MOST_SPLITS : s->gpu->largest_cluster;
     most = pb_smaller(pb_smaller(most, pb_ceiling_divide(s->depth, t.depth)),
-                      pb_larger(1, 4 * (int64_t)s->gpu->processors / tiles));
+                      pb_larger(1, 8 * (int64_t)s->gpu->processors / tiles));
     for (t.splits = 1; t.splits <= most; t.splits += t.splits < 4   ? 1
                                                      : t.splits < 8 ? 2
                                                                     : t.splits) {
