@@ -29,7 +29,7 @@ constexpr int BARRIERS = QUERY_STAGES * QUERY_BYTES + STAGES * (KEY_BYTES + valu
 typedef ring<QUERY_STAGES, QUERY_BYTES, 0, BARRIERS> query_ring;
 typedef ring<STAGES, KEY_BYTES, query_ring::END, query_ring::BARRIERS_END> key_ring;
 typedef ring<STAGES, values::BYTES, key_ring::END, key_ring::BARRIERS_END> value_ring;
-static_assert(value_ring::BARRIERS_END <= SHARED_BYTES);
+static_assert(value_ring::BARRIERS_END + EXCHANGE_BYTES <= SHARED_BYTES);
 
 #define MINUS_INFINITY bits_f32(0xff800000u)
 

@@ -58,7 +58,7 @@ constexpr int STAGE_BYTES = left::BYTES + right::BYTES;
 constexpr int INBOX = STAGES * STAGE_BYTES;
 typedef ring<STAGES, STAGE_BYTES, 0, INBOX + OWN_WARP_RUNS * SPLITS * WARP_RUN_BYTES, SHARERS>
     stage_ring;
-static_assert(stage_ring::BARRIERS_END + BARRIER_BYTES <= SHARED_BYTES);
+static_assert(stage_ring::BARRIERS_END + BARRIER_BYTES + EXCHANGE_BYTES <= SHARED_BYTES);
 
 typedef SUM tile_sums[BANDS][TILE_COLUMNS / 2];
 

@@ -205,29 +205,23 @@ HOOK sum_run held_pairs(const SUM *sums, int group, int half) {
     return pairs;
 }
 
-/* Transposes a square of `side` x `side` pieces of runs, one bit of a piece's number at a time.
- * Its rows are the runs of threads that are `distance` lanes apart. */
-template <int side, int distance> HOOK sum_run transposed(sum_run run) {
-    constexpr int PIECE = RUN / side;
+/* Otherwise the four threads of a row exchange their pairs, one bit of a pair's number at a time.
+ */
+HOOK sum_run transposed_pairs(sum_run run) {
     UNROLL
-    for (int bit = 1; bit < side; bit *= 2) {
-        bool is_upper = lane_id() & bit * distance;
+    for (int bit = 1; bit < 4; bit *= 2) {
+        bool is_upper = lane_id() & bit;
         EACH_LANE (RUN) {
-            if (!(lane / PIECE & bit)) {
+            if (!(lane / 2 & bit)) {
                 SUM low = run[lane];
-                SUM high = run[lane + PIECE * bit];
-                SUM received = shuffle_xor(is_upper ? low : high, bit * distance);
+                SUM high = run[lane + 2 * bit];
+                SUM received = shuffle_xor(is_upper ? low : high, bit);
                 run[lane] = is_upper ? received : low;
-                run[lane + PIECE * bit] = is_upper ? high : received;
+                run[lane + 2 * bit] = is_upper ? high : received;
             }
         }
     }
     return run;
-}
-
-/* Otherwise the four threads of a row exchange their pairs. */
-HOOK sum_run transposed_pairs(sum_run pairs) {
-    return transposed<4, 1>(pairs);
 }
 
 /* The stores of one run, with the loads that they need. All lanes of a warp call it, for 8
@@ -235,9 +229,12 @@ HOOK sum_run transposed_pairs(sum_run pairs) {
  *
  * The hook takes FINISH_LANES at a time. If that is less than a run, the threads of neighbouring
  * rows first exchange chunks, so that each has the same chunk of several rows. Each store of the
- * warp then covers a group's whole width, and not a few bytes of many sectors. */
+ * warp then covers a group's whole width, and not a few bytes of many sectors. For that, shared
+ * memory ends in the 8 rows of each warp, with a margin that spreads them over the banks. */
 struct run_finisher {
     static constexpr int CHUNKS = RUN / FINISH_LANES;
+    static constexpr int PITCH = GROUP + RUN / 2;
+    static_assert(EXCHANGE_BYTES == (CHUNKS > 1 ? 4 * CONSUMERS * 8 * PITCH * sizeof(SUM) : 0));
     FINISH_LOADS loads[CHUNKS];
 
     static HOOK int own_chunk() {
@@ -256,6 +253,23 @@ struct run_finisher {
         }
     }
 
+    static HOOK sum_run exchanged(sum_run sums) {
+        SUM *own = (SUM *)(shared_memory() + SHARED_BYTES - EXCHANGE_BYTES) +
+                   (u32)thread_id() / 4 * PITCH + lane_id() % 4 * RUN;
+        sync_warp();
+        store_lanes<SUM, RUN, RUN / 2>(own, sums);
+        sync_warp();
+        UNROLL
+        for (int i = 0; i < CHUNKS; i++) {
+            auto part = load_lanes<SUM, FINISH_LANES>(own + (i - own_chunk()) * PITCH +
+                                                      own_chunk() * FINISH_LANES);
+            EACH_LANE (FINISH_LANES) {
+                sums[i * FINISH_LANES + lane] = part[lane];
+            }
+        }
+        return sums;
+    }
+
     /* What the thread of the exchange's row `number` has. */
     static HOOK f32 from_row(f32 own, int number) {
         return CHUNKS == 1 ? own : shuffle_from(own, lane_id() + 4 * (number - own_chunk()));
@@ -266,7 +280,9 @@ struct run_finisher {
     HOOK void store(const arguments *a, index_t batch, index_t own_row, index_t run, sum_run sums,
                     OfRow... of_row) const {
         index_t chunk = run * CHUNKS + own_chunk();
-        sums = transposed<CHUNKS, 4>(sums);
+        if constexpr (CHUNKS > 1) {
+            sums = exchanged(sums);
+        }
         UNROLL
         for (int i = 0; i < CHUNKS; i++) {
             index_t row = own_row - own_chunk() + i;

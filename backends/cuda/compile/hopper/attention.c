@@ -30,7 +30,7 @@ typedef struct attention {
     const pb_gpu *gpu;
     pb_hopper_operand query, key, value;
     int64_t batch, rows, keys; /* typically */
-    int64_t most_keys;
+    int64_t most_keys, stored_lanes;
     int64_t depth, columns; /* as the products take them */
 } attention;
 
@@ -48,6 +48,7 @@ static bool arrange(pb_schedule *schedule, const pb_plan *plan, attention *work)
         .rows = pb_axes_typical(indices, &plan->rows),
         .keys = pb_axes_typical(indices, &plan->inner),
         .most_keys = keys->high,
+        .stored_lanes = pb_hopper_stored_lanes(indices, plan, &plan->columns),
         .depth = pb_round_up(pb_axes_most(indices, &plan->depth), PB_HOPPER_SLICE),
         .columns = pb_round_up(pb_axes_most(indices, &plan->columns), PB_HOPPER_GROUP),
     };
@@ -83,7 +84,9 @@ static bool fit(const attention *work, tiling *t) {
     int64_t value_bytes = pb_round_up(work->columns, PB_HOPPER_LINE) * (int64_t)sizeof(uint16_t);
     int64_t query_bytes = row_bytes * t->consumers * PB_HOPPER_PRODUCT_ROWS;
     int64_t room = pb_hopper_shared_room(work->gpu, t->resident);
-    int64_t others = PB_HOPPER_BARRIER_BYTES + (row_bytes + value_bytes) * t->keys * STAGES;
+    int64_t others = PB_HOPPER_BARRIER_BYTES +
+                     pb_hopper_exchange_bytes(t->consumers, work->stored_lanes) +
+                     (row_bytes + value_bytes) * t->keys * STAGES;
     t->query_stages = others + STAGES * query_bytes <= room ? STAGES : 1;
     t->shared_bytes = others + t->query_stages * query_bytes;
     return (work->most_keys <= t->keys || t->keys <= MOST_KEYS_OF_SEVERAL_STEPS) &&
@@ -238,8 +241,8 @@ static void emit(pb_kernel *kernel, const void *settings) {
                             (pb_hopper_cut){pb_round_up(work.columns, PB_HOPPER_LINE), t->keys, 1});
     write_key_ranges(kernel);
     write_score(kernel, t);
-    pb_hopper_write_stores(kernel, (pb_gpu_result){&plan->rows, &plan->columns, 1}, rows,
-                           work.columns);
+    pb_hopper_write_stores(kernel, (pb_gpu_result){&plan->rows, &plan->columns, 1}, t->consumers,
+                           rows, work.columns);
     pb_index blocks = write_jobs(kernel, t);
 
     pb_kernel_constant(kernel, "DEPTH_SLICES", work.depth / PB_HOPPER_SLICE);

@@ -12,6 +12,7 @@ enum {
     /* The assembler wants a product's sums, and this many more, within a thread's first share. */
     PRODUCT_REGISTERS = 32,
     PRODUCER_REGISTERS = 24, /* the fewest that a thread may have */
+    WARP_EXCHANGE_BYTES = 8 * (PB_HOPPER_GROUP + PB_HOPPER_RUN / 2) * (int)sizeof(float),
 };
 
 double pb_hopper_together(double a, double b) {
@@ -83,13 +84,19 @@ int64_t pb_hopper_stored_lanes(pb_index_pool *indices, const pb_plan *plan,
                : pb_axes_lanes(indices, columns, PB_HOPPER_RUN);
 }
 
-void pb_hopper_write_stores(pb_kernel *kernel, pb_gpu_result result, int64_t row_cover,
-                            int64_t column_cover) {
+int64_t pb_hopper_exchange_bytes(int64_t consumers, int64_t lanes) {
+    return lanes < PB_HOPPER_RUN ? consumers * WARPGROUP_WARPS * WARP_EXCHANGE_BYTES : 0;
+}
+
+void pb_hopper_write_stores(pb_kernel *kernel, pb_gpu_result result, int64_t consumers,
+                            int64_t row_cover, int64_t column_cover) {
     pb_index_pool *indices = kernel->indices;
     const pb_plan *plan = kernel->plan;
     pb_index row_count = pb_axes_size(indices, result.rows);
     pb_index column_count = pb_axes_size(indices, result.columns);
-    pb_gpu_write_epilogue(kernel, result, pb_hopper_stored_lanes(indices, plan, result.columns));
+    int64_t lanes = pb_hopper_stored_lanes(indices, plan, result.columns);
+    pb_gpu_write_epilogue(kernel, result, lanes);
+    pb_kernel_constant(kernel, "EXCHANGE_BYTES", pb_hopper_exchange_bytes(consumers, lanes));
 
     pb_kernel_define(kernel, "SUM", "%s", pb_type_name(plan->accumulator));
     pb_kernel_define(kernel, "ADD", "add_%s", pb_type_name(plan->accumulator));

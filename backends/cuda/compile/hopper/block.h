@@ -28,10 +28,13 @@ int64_t pb_hopper_write_roles(pb_kernel *kernel, int64_t consumers, int64_t resi
 /* The columns that the plan's hook stores at once. */
 int64_t pb_hopper_stored_lanes(pb_index_pool *indices, const pb_plan *plan, const pb_axes *columns);
 
+/* The shared memory in which the consumers exchange their sums, if they store so many at once. */
+int64_t pb_hopper_exchange_bytes(int64_t consumers, int64_t lanes);
+
 /* Writes what run_finisher needs. The kernel's tiles end at multiples of `row_cover` and
  * `column_cover`. */
-void pb_hopper_write_stores(pb_kernel *kernel, pb_gpu_result result, int64_t row_cover,
-                            int64_t column_cover);
+void pb_hopper_write_stores(pb_kernel *kernel, pb_gpu_result result, int64_t consumers,
+                            int64_t row_cover, int64_t column_cover);
 
 /* The time of two things that mostly overlap. */
 double pb_hopper_together(double a, double b);

@@ -104,7 +104,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_hopper_write_operand(kernel, "left", "LEFT", &c.left,
                             cut_of(&c, &c.left, tiling->rows, tiling->across));
     pb_hopper_write_operand(kernel, "right", "RIGHT", &c.right, right_cut);
-    pb_hopper_write_stores(kernel, result, tiling->rows * tiling->down,
+    pb_hopper_write_stores(kernel, result, tiling->consumers, tiling->rows * tiling->down,
                            tiling->columns * tiling->across);
     pb_index blocks = write_jobs(kernel, &c, tiling);
 

@@ -60,7 +60,7 @@ typedef struct problem {
     int64_t slices, steps, fewest_steps, most_steps;
     double memory_bytes; /* of all that it reads and writes */
     double instructions; /* of the hook, for one result */
-    double narrow_share; /* of a run's exchanges and single stores, that its chunks need */
+    int64_t stored_lanes;
     double result_bytes; /* that the hook loads and stores for one result */
     /* That the hook's loads for a run take: those that vary with the row, and the others. */
     int64_t row_registers, column_registers;
@@ -150,7 +150,10 @@ static double estimate(const problem *p, const pb_hopper_tiling *t) {
     double summing = steps * step_cycles(p, t, blocks, steps * ceil(tiles / blocks) > t->stages);
 
     double sums = (double)t->rows * t->columns;
-    double instructions = p->instructions + p->narrow_share * narrow_instructions +
+    /* Of a run's exchanges and single stores, its chunks need this share. */
+    double narrow_share =
+        ((double)PB_HOPPER_RUN / (double)p->stored_lanes - 1) / (PB_HOPPER_RUN - 1);
+    double instructions = p->instructions + narrow_share * narrow_instructions +
                           (p->right->of.is_weights ? packed_instructions : shuffled_instructions);
     double hooks =
         pb_hopper_together(instructions / instruction_rate, p->result_bytes / store_rate) * sums /
@@ -199,6 +202,7 @@ static bool fit_registers(const problem *p, pb_hopper_tiling *t) {
 static bool fit_stages(const problem *p, pb_hopper_tiling *t) {
     int64_t warp_runs = t->rows * t->columns * (int64_t)sizeof(float) / WARP_RUN_BYTES;
     int64_t fixed = PB_HOPPER_BARRIER_BYTES +
+                    pb_hopper_exchange_bytes(t->consumers, p->stored_lanes) +
                     (t->splits > 1 ? pb_round_up(warp_runs, t->splits) * WARP_RUN_BYTES : 0);
     int64_t room = pb_hopper_shared_room(p->gpu, t->resident);
     int64_t stage_bytes = (left_lines(p, t) + right_lines(p, t)) * PB_HOPPER_LINE_BYTES;
@@ -268,8 +272,7 @@ static void measure_hook(pb_schedule *schedule, const pb_plan *plan, problem *p)
     pb_term_pool *terms = &schedule->terms;
     const pb_tuple *rows = &p->left->of.free->variables;
     p->instructions = pb_store_instructions(terms, plan->stores);
-    int64_t lanes = pb_hopper_stored_lanes(schedule->indices, plan, p->right->of.free);
-    p->narrow_share = ((double)PB_HOPPER_RUN / (double)lanes - 1) / (PB_HOPPER_RUN - 1);
+    p->stored_lanes = pb_hopper_stored_lanes(schedule->indices, plan, p->right->of.free);
     PB_EACH (store, plan->stores) {
         p->result_bytes += (double)pb_type_size(pb_term_type(terms, store->value));
     }
