@@ -116,7 +116,7 @@ def _attention(
     wide, group = torch.promote_types(q.dtype, torch.float32), q.shape[1] // k.shape[1]
     scale = q.shape[-1] ** -0.5 if scale is None else scale
     k, v = (x.repeat_interleave(group, 1) for x in (k, v))
-    scores = (q @ k.mT).to(wide) * scale
+    scores = q.to(wide) @ k.to(wide).mT * scale  # rounding these would change the weights
     if lead is not None:
         visible = torch.ones(scores.shape[-2:], dtype=torch.bool, device=q.device).tril(lead)
         scores = scores.masked_fill(~visible, -math.inf)
@@ -124,7 +124,8 @@ def _attention(
     weights = torch.softmax(scores, -1)
     if mask is not None or lead:  # a row may be all hidden
         weights = weights.masked_fill(scores.amax(-1, keepdim=True) == -math.inf, 0)
-    of_scores = weights * (grad @ v.mT - (grad * y).sum(-1, keepdim=True, dtype=wide))
+    of_weights = grad.to(wide) @ v.to(wide).mT
+    of_scores = weights * (of_weights - (grad.to(wide) * y).sum(-1, keepdim=True))
     scaled = (of_scores * scale).to(q.dtype)
     of_k, of_v = scaled.mT @ q, weights.to(q.dtype).mT @ grad
     return scaled @ k, *(x.unflatten(1, (-1, group)).sum(2) for x in (of_k, of_v)), of_scores
