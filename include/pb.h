@@ -336,6 +336,11 @@ PB_API void pb_program_free(pb_program *program);
 /* A JSON summary: entry points, dimensions, targets and their kernels. It runs no code. */
 PB_API pb_error *pb_program_describe(const pb_program *program, char **json);
 
+/* What the imported models say of themselves, such as ONNX's metadata_props. Keys are numbered
+ * from 0. An unknown number or key gives NULL. The program owns the strings. */
+PB_API const char *pb_metadata_key(const pb_program *program, int32_t number);
+PB_API const char *pb_metadata_value(const pb_program *program, const char *key);
+
 /* Entry points are numbered from 0, and so are the tensors of each role. Variables belong to every
  * entry point. An unknown name or number gives -1, NULL or 0. The program owns the strings. */
 typedef int32_t pb_role;

@@ -382,6 +382,13 @@ static void transfer_requirements(pb_codec *fields, pb_program *program) {
     }
 }
 
+static void transfer_metadata(pb_codec *codec, const char *key, pb_metadata_entry *entry) {
+    pb_codec list = pb_codec_enter(codec, key, '[');
+    pb_codec_string(&list, NULL, &entry->key);
+    pb_codec_string(&list, NULL, &entry->value);
+    pb_codec_end_list(&list);
+}
+
 static void transfer_manifest(pb_codec *codec, pb_manifest *manifest) {
     pb_program *program = manifest->program;
     pb_codec fields = pb_codec_enter(codec, NULL, '{');
@@ -389,6 +396,9 @@ static void transfer_manifest(pb_codec *codec, pb_manifest *manifest) {
     transfer_program_fields(&fields, program);
     if (program->is_bindable || program->is_unpacked) {
         transfer_binding_fields(&fields, program);
+    }
+    if (fields.is_writing ? program->metadata.count > 0 : pb_codec_has(&fields, "metadata", '[')) {
+        PB_CODEC_VECTOR(&fields, "metadata", program->metadata, transfer_metadata);
     }
     PB_CODEC_VECTOR(&fields, "sections", manifest->sections, transfer_section);
 }

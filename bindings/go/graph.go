@@ -133,6 +133,16 @@ func (g *Graph) Import(path string, options ...Option) {
 	})
 }
 
+// ImportBytes is Import for a model in memory. It copies the model, whatever "map" says.
+func (g *Graph) ImportBytes(model []byte, options ...Option) {
+	g.do(func() {
+		g.withOptions(options, func(o *C.pb_options) {
+			C.pb_options_set(o, g.text("map"), g.text("off"))
+			C.pb_import_memory(g.handle, unsafe.Pointer(unsafe.SliceData(model)), C.size_t(len(model)), o)
+		})
+	})
+}
+
 // CallModel applies an ONNX model to values of this graph, and gives its `count` outputs.
 func (g *Graph) CallModel(count int, path string, inputs []Value, options ...Option) []Value {
 	return g.addSeveral(count, func(made *C.pb_value, count C.size_t) {

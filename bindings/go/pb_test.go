@@ -127,6 +127,15 @@ func TestMistakesAreErrors(t *testing.T) {
 // It has the input x, of ten floats, and gives them rounded, and then a constant.
 const rounding = "../../tests/onnx/cases/round_half_to_even/model.onnx"
 
+func TestAModelInMemoryKeepsItsMetadata(t *testing.T) {
+	const entry = "\x72\x06\x0a\x01k\x12\x01v" // of metadata_props
+	graph := NewGraph()
+	graph.ImportBytes(append(must(os.ReadFile(rounding)), entry...))
+	if got := compile(graph).Metadata(); !reflect.DeepEqual(got, map[string]string{"k": "v"}) {
+		t.Errorf("the metadata is %v", got)
+	}
+}
+
 func TestOptionsCarryTensors(t *testing.T) {
 	graph := NewGraph()
 	graph.Import(rounding, WithConstant("x", NewTensor(tenOf(2.5), 10)))

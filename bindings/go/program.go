@@ -130,6 +130,18 @@ func (p *Program) Entries() (entries []Entry) {
 	return entries
 }
 
+// Metadata is what the model says of itself, such as ONNX's metadata_props.
+func (p *Program) Metadata() map[string]string {
+	p.lock.RLock()
+	defer p.lock.RUnlock()
+	metadata := map[string]string{}
+	for i := C.int32_t(0); C.pb_metadata_key(p.handle, i) != nil; i++ {
+		key := C.pb_metadata_key(p.handle, i)
+		metadata[C.GoString(key)] = C.GoString(C.pb_metadata_value(p.handle, key))
+	}
+	return metadata
+}
+
 // Variables lists the state that each context keeps.
 func (p *Program) Variables() []Port {
 	p.lock.RLock()

@@ -22,6 +22,8 @@ static const struct {
     {"state", PB_FOR_IMPORT},
     {"ops", PB_FOR_IMPORT},
     {"trainable", PB_FOR_IMPORT},
+    {"output", PB_FOR_IMPORT},
+    {"seed", PB_FOR_IMPORT},
     {"optimizer", PB_FOR_MINIMIZE},
     {"momentum", PB_FOR_MINIMIZE},
     {"beta1", PB_FOR_MINIMIZE},

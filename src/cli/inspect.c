@@ -1,6 +1,7 @@
 /* pb inspect: prints the library's description of an artifact or of a model, which have the same
  * form, as it is or as tables. pb devices does the same for that of the devices. */
 #include <stdio.h>
+#include <string.h>
 
 #include "base/file_kind.h"
 #include "files.h"
@@ -66,6 +67,24 @@ static void print_targets(const cJSON *targets) {
     print_table(&rows);
 }
 
+/* A value may be a whole vocabulary, so only the start of its first line shows. */
+static void print_metadata(const cJSON *metadata) {
+    const size_t most_shown = 72;
+    puts("metadata");
+    table rows = {"ll"};
+    const cJSON *item = NULL;
+    cJSON_ArrayForEach(item, metadata) {
+        const char *value = item->valuestring;
+        size_t shown = strcspn(value, "\r\n");
+        while (shown > most_shown || (shown > 0 && (value[shown] & 0xc0) == 0x80)) {
+            shown--; /* to the start of a character of UTF-8 */
+        }
+        add_row(&rows, item->string,
+                format_text("%.*s%s", (int)shown, value, value[shown] ? "... (see --json)" : ""));
+    }
+    print_table(&rows);
+}
+
 static void print_description(const cJSON *description) {
     const cJSON *entry = NULL;
     cJSON_ArrayForEach(entry, json_member(description, "entries")) {
@@ -73,6 +92,9 @@ static void print_description(const cJSON *description) {
     }
     if (cJSON_GetArraySize(json_member(description, "dimensions")) > 0) {
         print_dimensions(json_member(description, "dimensions"));
+    }
+    if (cJSON_GetArraySize(json_member(description, "metadata")) > 0) {
+        print_metadata(json_member(description, "metadata"));
     }
     if (json_member(description, "targets")) {
         print_targets(json_member(description, "targets"));

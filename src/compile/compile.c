@@ -7,8 +7,12 @@
 #include "passes/passes.h"
 #include "quantize/quantize.h"
 
-static void finish_program(pb_compilation *compilation, const pb_text *quantization) {
+static void finish_program(pb_compilation *compilation, pb_metadata metadata,
+                           const pb_text *quantization) {
     pb_program *program = compilation->program;
+    PB_EACH (entry, metadata) {
+        pb_metadata_set(&program->arena, &program->metadata, entry->key, entry->value);
+    }
     program->files = pb_file_set_copy(&program->arena, compilation->files);
     if (quantization->size > 0) {
         program->quantization = pb_duplicate_string(&program->arena, pb_text_string(quantization));
@@ -32,6 +36,7 @@ static void finish_target(pb_compilation *compilation, pb_target_build *build) {
 
 void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_target_vector targets) {
     pb_text quantization = {.arena = compilation->arena};
+    pb_metadata metadata = graph->metadata;
     /* Graph to graph, for all targets alike. */
     if (compilation->is_outermost) {
         graph = pb_run_passes(compilation, graph);
@@ -88,5 +93,5 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
     }
     pb_declare_folded(compilation, graph);
     pb_finish_constants(compilation, targets);
-    finish_program(compilation, &quantization);
+    finish_program(compilation, metadata, &quantization);
 }

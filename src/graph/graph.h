@@ -7,6 +7,7 @@
 #ifndef PB_GRAPH_GRAPH_H
 #define PB_GRAPH_GRAPH_H
 
+#include "base/metadata.h"
 #include "graph/number_format.h"
 #include "graph/scalar.h"
 #include "index/shape.h"
@@ -161,9 +162,13 @@ struct pb_graph {
      * nodes. New weights must agree with them. Rewriting keeps them. */
     PB_VECTOR(const pb_node *) folded;
 
+    /* What a model says of itself, for the program's users. Rewriting does not keep it. */
+    pb_metadata metadata;
+
     /* Of the public building calls. */
-    pb_error *error;                                     /* the first failure */
-    const char *label;                                   /* from pb_graph_label, or NULL */
+    pb_map loop_counters; /* of the blocks that are loops' bodies, by block */
+    pb_error *error;      /* the first failure */
+    const char *label;    /* from pb_graph_label, or NULL */
     PB_VECTOR(const struct pb_definition *) definitions; /* from pb_define_ops */
     pb_map op_counts;  /* how often each op was added, for the origins of unlabelled ones */
     pb_file_set files; /* those that were imported */

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "graph/text/text_form.h"
+#include "import/chosen_outputs.h"
 #include "import/onnx/importer.h"
 #include "platform/file.h"
 
@@ -27,11 +28,16 @@ static void import_onnx(const request *asked) {
         pb_raise(arena, pb_error_wrap(failure, "%s", asked->path));
     }
     pb_refuse_stand_in(arena, asked->contents);
+    pb_onnx_model *model = pb_onnx_model_decode(arena, asked->contents);
+    pb_choose_outputs(arena, &model->graph, asked->options);
+    PB_EACH (entry, model->metadata) {
+        pb_metadata_set(arena, &asked->graph->metadata, entry->key, entry->value);
+    }
     pb_onnx_importer importer = {.graph = asked->graph,
                                  .arena = arena,
                                  .options = asked->options,
                                  .files = asked->files,
-                                 .model = pb_onnx_model_decode(arena, asked->contents)};
+                                 .model = model};
     const char *path;
     for (int32_t i = 0; (path = pb_options_get_nth(asked->options, "ops", i)); i++) {
         pb_file_set_add_input(arena, &asked->graph->files, path, "a file of ops");

@@ -10,7 +10,14 @@
 
 pb_index pb_loop_counter(pb_graph *graph, pb_value trip_count) {
     const pb_index *trips = pb_known_indices(graph, trip_count);
-    return pb_loop_counter_below(graph->indices, trips ? *trips : PB_NO_INDEX);
+    pb_index counter = pb_loop_counter_below(graph->indices, trips ? *trips : PB_NO_INDEX);
+    int32_t body = graph->block_parents.count;
+    pb_map_set(graph->arena, &graph->loop_counters, &body, sizeof body, counter);
+    return counter;
+}
+
+pb_index pb_block_counter(const pb_graph *graph, int32_t block) {
+    return (pb_index)pb_map_get(&graph->loop_counters, &block, sizeof block, PB_NO_INDEX);
 }
 
 pb_open_loop pb_loop_open(pb_graph *graph, pb_value trip_count, const pb_value *initial,

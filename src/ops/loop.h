@@ -4,8 +4,12 @@
 
 #include "graph/graph.h"
 
-/* A new symbol for the counter of a loop with this i64 trip count. */
+/* A new symbol for the counter of a loop with this i64 trip count, whose body is the next block to
+ * begin. */
 pb_index pb_loop_counter(pb_graph *graph, pb_value trip_count);
+
+/* That of a block, or PB_NO_INDEX if it is no loop's body. */
+pb_index pb_block_counter(const pb_graph *graph, int32_t block);
 
 typedef struct pb_open_loop {
     pb_index counter;

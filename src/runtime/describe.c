@@ -195,6 +195,7 @@ static void write_program(pb_json json, const void *subject) {
                      find_varying_formulas(json.arena, program)};
     pb_json fields = pb_json_object(json, NULL);
     write_interface(fields, &state);
+    pb_metadata_describe(&fields, program->metadata);
 
     write_weights(fields, &state);
     if (program->quantization) {

@@ -5,6 +5,7 @@
 #ifndef PB_RUNTIME_PROGRAM_H
 #define PB_RUNTIME_PROGRAM_H
 
+#include "base/metadata.h"
 #include "base/type.h"
 #include "index/formula.h"
 #include "platform/file_set.h"
@@ -208,6 +209,7 @@ struct pb_program {
     pb_port_vector variables; /* axes are fixed or capacities; zeros unless they have a constant */
     PB_VECTOR(pb_bytes) constants; /* aligned to PB_ALIGNMENT; NULL where weights are left out */
     PB_VECTOR(pb_program_target) targets;
+    pb_metadata metadata;
 
     /* How constants follow from weights, if those can be bound, or are stored unpacked: then each
      * target's constants are made when it is first used. */

@@ -144,3 +144,14 @@ pb_type pb_tensor_type(const pb_program *program, int32_t entry, pb_role role, i
 size_t pb_tensor_rank(const pb_program *program, int32_t entry, pb_role role, int32_t tensor) {
     return (size_t)port_of(program, entry, role, tensor)->rank;
 }
+
+const char *pb_metadata_key(const pb_program *program, int32_t number) {
+    bool exists = program && number >= 0 && number < program->metadata.count;
+    return exists ? program->metadata.items[number].key : NULL;
+}
+
+const char *pb_metadata_value(const pb_program *program, const char *key) {
+    const pb_metadata_entry *entry =
+        program && key ? pb_metadata_find(program->metadata, key) : NULL;
+    return entry ? entry->value : NULL;
+}

@@ -49,6 +49,10 @@ def check_expected_failure(case, model, outcome):
     if outcome == "refused":
         with pytest.raises(Refusal, match=r"unsupported|not supported"):
             model.run(inputs)
+    elif outcome == "random":
+        assert [(y.dtype, y.shape) for y in model.run(inputs)] == [
+            (y.dtype, y.shape) for y in expected
+        ]
     elif outcome == "rounding":
         step = float(ml_dtypes.finfo(expected[0].dtype).eps)
         folders.assert_same(model.run(inputs), expected, rtol, ROUNDING_STEPS * step)

@@ -30,6 +30,8 @@ _IMPORT_OPTIONS = (
     "constant",
     "ops",
     "trainable",
+    "output",
+    "seed",
 )
 
 
@@ -138,6 +140,11 @@ class Program:
         with options_of({"weights": weights, **options}) as handle:
             bound = fetch_handle(lib.pb_program_bind, self._handle, handle)
         return Program(bound, self._device, self._threads)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """What the model says of itself, such as ONNX's metadata_props."""
+        return dict(self.describe()["metadata"])
 
     def describe(self) -> Any:
         """Its dimensions, entry points, weights, targets and kernels."""

@@ -160,6 +160,13 @@ impl Graph {
         }
     }
 
+    /// Like [`Graph::import`], for a model in memory.
+    pub fn import_bytes(&self, model: &[u8], options: &Options) {
+        if let Some(options) = self.as_data(options).and_then(|own| self.keep(own.to_raw())) {
+            call!(self, pb_import_memory(model.as_ptr().cast(), model.len(), options.0));
+        }
+    }
+
     /// Like [`Graph::import`], but also takes pb's text form, and the options `model_format`, `ops`
     /// and `map`.
     ///

@@ -1,3 +1,4 @@
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -148,6 +149,18 @@ impl Program {
             let text = owned(json);
             raw::pb_string_free(json);
             Ok(text)
+        }
+    }
+
+    /// What the model says of itself, such as ONNX's `metadata_props`.
+    pub fn metadata(&self) -> BTreeMap<String, String> {
+        // SAFETY: the program is live, and each key is one of its strings.
+        unsafe {
+            (0..)
+                .map(|number| raw::pb_metadata_key(self.raw(), number))
+                .take_while(|key| !key.is_null())
+                .map(|key| (owned(key), owned(raw::pb_metadata_value(self.raw(), key))))
+                .collect()
         }
     }
 

@@ -43,6 +43,8 @@ extern "C" {
     pub fn pb_program_bind(program: Handle, options: Handle, bound: *mut Handle) -> Error;
     pub fn pb_program_free(program: Handle);
     pub fn pb_program_describe(program: Handle, json: *mut *mut c_char) -> Error;
+    pub fn pb_metadata_key(program: Handle, number: i32) -> Text;
+    pub fn pb_metadata_value(program: Handle, key: Text) -> Text;
     pub fn pb_entry_count(program: Handle) -> i32;
     pub fn pb_entry_name(program: Handle, entry: i32) -> Text;
     pub fn pb_tensor_count(program: Handle, entry: i32, role: i32) -> i32;
@@ -96,6 +98,7 @@ extern "C" {
     pub fn pb_value_rank(graph: Handle, value: i32) -> usize;
     pub fn pb_value_dim(graph: Handle, value: i32, axis: usize) -> i64;
     pub fn pb_import(graph: Handle, path: Text, options: Handle);
+    pub fn pb_import_memory(graph: Handle, data: *const c_void, size: usize, options: Handle);
     pub fn pb_import_call(graph: Handle, path: Text, options: Handle, inputs: *const i32, input_count: usize, results: *mut i32, result_count: usize);
     pub fn pb_compile(graph: Handle, options: Handle, program: *mut Handle) -> Error;
 }

@@ -126,6 +126,16 @@ fn native_code_comes_in_only_through_unsafe_calls() -> Result<()> {
 }
 
 #[test]
+fn a_model_in_memory_keeps_its_metadata() -> Result<()> {
+    let mut model = std::fs::read(ROUNDING).unwrap();
+    model.extend(b"\x72\x06\x0a\x01k\x12\x01v"); // an entry of metadata_props
+    let graph = Graph::new();
+    graph.import_bytes(&model, &Options::new());
+    assert_eq!(graph.compile(&Options::new())?.metadata(), [("k".into(), "v".into())].into());
+    Ok(())
+}
+
+#[test]
 fn options_carry_tensors() -> Result<()> {
     let graph = Graph::new();
     graph.import(ROUNDING, &Options::new().with_constant("x", Input::new(&[2.5f32; 10], &[10])));

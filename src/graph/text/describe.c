@@ -90,6 +90,7 @@ static void write_summary(pb_json json, const pb_graph *graph) {
         }
     }
     write_leaves(summary, graph, "variables", graph->variables);
+    pb_metadata_describe(&summary, graph->metadata);
     write_counts(summary, graph);
 }
 

@@ -154,13 +154,15 @@ static pb_value as_one_zero_point(pb_graph *graph, pb_value value) {
 
 pb_value pb_onnx_add_initializer(pb_onnx_importer *importer, const pb_onnx_tensor *tensor,
                                  const char *reader) {
-    bool dequantizes = strcmp(reader, "DequantizeLinear") == 0;
+    bool dequantizes =
+        strcmp(reader, "DequantizeLinear") == 0 || strcmp(reader, "GatherBlockQuantized") == 0;
     pb_array codes;
     if (dequantizes && pb_onnx_nibbles_decode(&importer->files, tensor, &codes)) {
         return add_nibbles(importer, tensor->name, codes);
     }
     pb_value value = add_encoded(importer, tensor, tensor->name, 0);
-    bool takes_zero_points = dequantizes || reader[0] == 'Q' || strstr(reader, "Integer");
+    bool takes_zero_points = dequantizes || reader[0] == 'Q' || strstr(reader, "Integer") ||
+                             strcmp(reader, "DynamicQuantizeMatMul") == 0;
     return takes_zero_points ? as_one_zero_point(importer->graph, value) : value;
 }
 

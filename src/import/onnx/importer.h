@@ -45,6 +45,16 @@ static inline pb_value fitted(pb_graph *graph, pb_value value, pb_tuple shape) {
     return pb_padded_view(graph, value, shape, coordinates(graph, shape), 0);
 }
 
+static inline pb_index last_extent(const pb_graph *graph, pb_value x) {
+    return extent_of(graph, x, rank_of(graph, x) - 1);
+}
+
+/* Indices into an axis of this size, on which a look-up fails if they are negative. */
+static inline pb_value without_wrapping(pb_graph *graph, pb_value indices, pb_index size) {
+    return choose(graph, is_negative(graph, indices),
+                  pb_size_value(graph, size, type_of(graph, indices)), indices);
+}
+
 typedef struct pb_onnx_importer {
     pb_graph *graph;
     pb_arena *arena;
@@ -53,6 +63,7 @@ typedef struct pb_onnx_importer {
     const pb_onnx_model *model;
     pb_map weights;         /* all of the graph's, by name */
     pb_map decoded_tensors; /* their values, by the address of the message */
+    pb_map draws;           /* how often each random node was translated, by its address */
     int64_t translated_nodes;
     int64_t data_bound; /* of sizes and counts of iterations that nothing else bounds, if given */
     bool has_given_data_bound;
@@ -106,9 +117,19 @@ const pb_onnx_rule *pb_onnx_find_rule(const pb_graph *graph, const pb_onnx_node 
                                       int64_t opset);
 void pb_onnx_apply_rule(const pb_onnx_call *call, const pb_onnx_rule *rule);
 
-/* ---- microsoft.c ---- */
+/* Translates the call as ONNX's op of that type and opset, on other inputs, and with those of its
+ * attributes that this op has. Sets the call's outputs, and gives the first. */
+pb_value pb_onnx_delegate(const pb_onnx_call *call, const char *op_type, int64_t opset,
+                          const pb_value *inputs, int32_t count);
+#define PB_ONNX_DELEGATE(call, op_type, ...)                                                       \
+    pb_onnx_delegate((call), (op_type), PB_ONNX_NEWEST_OPSET, (const pb_value[]){__VA_ARGS__},     \
+                     (int32_t)(sizeof((const pb_value[]){__VA_ARGS__}) / sizeof(pb_value)))
 
-extern const pb_onnx_rule pb_onnx_microsoft_rules[]; /* the last has no op_type */
+/* ---- experimental.c and random.c ---- */
+
+/* The last rule of such a list has no op_type. */
+extern const pb_onnx_rule pb_onnx_experimental_rules[];
+extern const pb_onnx_rule pb_onnx_random_rules[];
 
 /* ---- arguments.c ---- */
 
@@ -116,6 +137,30 @@ extern const pb_onnx_rule pb_onnx_microsoft_rules[]; /* the last has no op_type 
 pb_onnx_value pb_onnx_input(const pb_onnx_call *call, int32_t position);
 pb_value pb_onnx_tensor_input(const pb_onnx_call *call, int32_t position);
 pb_onnx_value pb_onnx_sequence_input(const pb_onnx_call *call, int32_t position);
+
+/* A tensor that may be left out, and is then PB_NONE. */
+pb_value pb_onnx_optional_input(const pb_onnx_call *call, int32_t position);
+
+/* A tensor that must be there, with a rank in that range. */
+pb_value pb_onnx_ranked_input(const pb_onnx_call *call, int32_t position, int32_t least,
+                              int32_t most);
+
+/* A tensor of a shape, which may hold ANY_SIZE; PB_NONE if it is left out. */
+pb_value pb_onnx_shaped_input(const pb_onnx_call *call, int32_t position, pb_tuple shape);
+
+/* Whether the node names that output; and setting one, unless the node has fewer. */
+bool pb_onnx_wants(const pb_onnx_call *call, int32_t position);
+void pb_onnx_give(const pb_onnx_call *call, int32_t position, pb_value tensor);
+
+/* An attribute, which has no values if the node lacks it. */
+pb_onnx_attribute pb_onnx_list(const pb_onnx_call *call, const char *name);
+double pb_onnx_real(const pb_onnx_call *call, const char *name, double fallback);
+
+/* An integer from `least` up to INT32_MAX. A fallback below that makes the attribute required. */
+int64_t pb_onnx_size(const pb_onnx_call *call, const char *name, int64_t least, int64_t fallback);
+
+/* The position of an attribute's word among `choices`, which end with NULL; by default 0. */
+int32_t pb_onnx_choice(const pb_onnx_call *call, const char *name, const char *const *choices);
 
 /* Entry `position` of an attribute's integers, or `fallback` if the node has no such attribute. */
 int64_t pb_onnx_integer(const pb_onnx_call *call, const char *name, int32_t position,

@@ -76,9 +76,11 @@ static void append_advice(pb_text *text, const survey *found) {
         const char *starts[3];
         const char *advice;
     } kinds[] = {
-        {{"ai.onnx.ml."}, "pb compiles tensor arithmetic, not the ONNX-ML domain"},
+        {{"ai.onnx.ml."}, "pb has only the ops of ONNX-ML that take and give numbers"},
         {{"String", "Regex", "TfIdf"},
          "pb has no strings: turn text into numbers outside the model"},
+        {{"com.microsoft.nchwc."},
+         "the nchwc ops suit one processor: optimise the model to the extended level at most"},
         {{"com.microsoft."},
          "com.microsoft ops come from ONNX Runtime's tools: use the model as it was before them"},
     };

@@ -91,13 +91,13 @@ ONNX_TEST(wrong_graphs) {
 ONNX_TEST(all_unsupported_ops_are_listed_at_once) {
     pb_bytes branch = JOIN(NODE("StringConcat", "b b", "c"), onnx_output("c"));
     pb_bytes nodes = JOIN(NODE("Foo", "x", "a"), NODE("Foo", "a", "a2"),
-                          onnx_node("ZipMap", "a2", "b", onnx_domain("ai.onnx.ml")),
+                          onnx_node("CastMap", "a2", "b", onnx_domain("ai.onnx.ml")),
                           onnx_node("If", "b", "y", onnx_graph_attribute("then_branch", branch)));
     assert_refused(
         model_with(20, nodes), PB_UNSUPPORTED,
-        "model.onnx: unsupported ops: Foo (at 'Foo(a)' and 1 more), ai.onnx.ml.ZipMap (at "
-        "'ZipMap(b)'), StringConcat (at 'StringConcat(c)'); pb compiles tensor arithmetic, not "
-        "the ONNX-ML domain; pb has no strings");
+        "model.onnx: unsupported ops: Foo (at 'Foo(a)' and 1 more), ai.onnx.ml.CastMap (at "
+        "'CastMap(b)'), StringConcat (at 'StringConcat(c)'); pb has only the ops of ONNX-ML that "
+        "take and give numbers; pb has no strings");
 }
 
 ONNX_TEST(inputs_are_numeric_tensors) {

@@ -68,6 +68,16 @@ static pb_onnx_port decode_port(pb_message message) {
     return port;
 }
 
+/* A sequence of maps is what ZipMap makes of a tensor, and pb gives that tensor instead. */
+static pb_onnx_port decode_output(pb_message message) {
+    pb_onnx_port port = decode_port(message);
+    pb_message sequence = pb_message_child(pb_message_child(message, 2), 4);
+    if (pb_message_has(pb_message_child(sequence, 1), 5)) {
+        port.container = NULL;
+    }
+    return port;
+}
+
 /* Foreign ops keep whole files in strings, so a zero byte is no fault here: it ends the word. */
 static const char *decode_word(pb_message word) {
     return memcpy(PB_NEW(word.arena, char, word.bytes.size + 1), word.bytes.data, word.bytes.size);
@@ -150,7 +160,7 @@ static void decode_graph(pb_message message, int32_t depth, pb_onnx_graph *graph
         PB_PUSH(arena, graph->inputs, decode_port(pb_field_message(&input)));
     }
     PB_EACH_FIELD (output, message, 12) {
-        PB_PUSH(arena, graph->outputs, decode_port(pb_field_message(&output)));
+        PB_PUSH(arena, graph->outputs, decode_output(pb_field_message(&output)));
     }
     PB_EACH_FIELD (sparse, message, 15) {
         PB_PUSH(arena, graph->initializers, pb_onnx_tensor_wrap(pb_field_message(&sparse), true));
@@ -188,7 +198,7 @@ static void decode_function(pb_message message, pb_onnx_model *model) {
     PB_PUSH(arena, model->functions, function);
 }
 
-const pb_onnx_model *pb_onnx_model_decode(pb_arena *arena, pb_bytes contents) {
+pb_onnx_model *pb_onnx_model_decode(pb_arena *arena, pb_bytes contents) {
     const uint32_t opsets = 8;
     pb_message message = {arena, contents};
     pb_onnx_model *model = PB_NEW(arena, pb_onnx_model, 1);
@@ -198,6 +208,10 @@ const pb_onnx_model *pb_onnx_model_decode(pb_arena *arena, pb_bytes contents) {
     }
     PB_EACH_FIELD (function, message, 25) {
         decode_function(pb_field_message(&function), model);
+    }
+    PB_EACH_FIELD (field, message, 14) {
+        pb_message entry = pb_field_message(&field);
+        PB_PUSH(arena, model->metadata, {pb_message_string(entry, 1), pb_message_string(entry, 2)});
     }
     if (model->graph.outputs.count == 0 || !pb_message_has(message, opsets)) {
         pb_fail(arena, PB_CORRUPT, "the file is cut or is not an ONNX model (it has no %s)",

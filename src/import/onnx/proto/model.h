@@ -5,7 +5,7 @@
 #define PB_IMPORT_ONNX_PROTO_MODEL_H
 
 #include "base/map.h"
-#include "base/vector.h"
+#include "base/metadata.h"
 
 enum {
     /* Of graphs and function calls within one another. Each level is a few frames of C's stack. */
@@ -78,10 +78,11 @@ typedef struct pb_onnx_model {
     pb_onnx_graph graph;
     PB_VECTOR(pb_onnx_function) functions;
     pb_map function_positions;
+    pb_metadata metadata;
 } pb_onnx_model;
 
 /* `contents` must outlive the result. */
-const pb_onnx_model *pb_onnx_model_decode(pb_arena *arena, pb_bytes contents);
+pb_onnx_model *pb_onnx_model_decode(pb_arena *arena, pb_bytes contents);
 
 /* The local function that a node calls, or NULL. */
 const pb_onnx_function *pb_onnx_function_find(pb_arena *arena, const pb_onnx_model *model,
