@@ -52,6 +52,8 @@ template <typename T, int count> struct lanes<T, count, true> {
 #define UNROLL _Pragma("unroll")
 #define LANES(type, count) lanes<type, count>
 #define EACH_LANE(count) UNROLL for (int lane = 0; lane < (count); lane++)
+#define EACH_ITEM                                                                                  \
+    UNROLL for (int item = 0; item < ITEMS; item++) /* of a thread, where it has ITEMS */
 
 template <int count, typename T> HOOK lanes<T, count> splat(T value) {
     lanes<T, count> result;

@@ -52,7 +52,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
                           chosen->level > 0 ? PB_READS | PB_WRITES : PB_READS);
     }
     pb_kernel_constant(kernel, "CHUNK_LANES", chosen->lanes);
-    pb_kernel_constant(kernel, "IN_FLIGHT", chosen->in_flight);
+    pb_kernel_constant(kernel, "ITEMS", chosen->in_flight);
     pb_kernel_constant(kernel, "FAN", FAN);
     pb_kernel_constant(kernel, "LEVELS", chosen->levels);
     pb_kernel_constant(kernel, "LEVEL", chosen->level);

@@ -7,8 +7,6 @@
 constexpr int WARPS = THREADS / WARP_SIZE;
 typedef lanes<ELEMENT, CHUNK_LANES> values;
 
-#define EACH_ITEM UNROLL for (int item = 0; item < ITEMS; item++)
-
 /* An update in the list that partition.cu makes. */
 struct alignas(CARRIES_UPDATES ? 8 : 4) entry {
     u16 place;  /* in its bucket, or PADDING */

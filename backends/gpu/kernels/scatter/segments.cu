@@ -1,5 +1,6 @@
 /* The skeleton for a scatter whose UPDATES are sorted by place. Those of one place are a segment. A
  * thread takes one of the CHUNKS of a slice, for each segment that starts in its RUN of the list.
+ * It has ITEMS updates in flight.
  *
  * So that no thread is left with a long segment, earlier launches build LEVELS of partial totals.
  * An entry of level 0 is an update, and one of a higher level is the total of FAN entries below
@@ -8,8 +9,6 @@
 #include "gpu/kernels/fetched.cuh"
 
 typedef lanes<ELEMENT, CHUNK_LANES> values;
-
-#define EACH_ITEM UNROLL for (int item = 0; item < IN_FLIGHT; item++)
 
 /* The updates that one entry stands for. */
 HOOK constexpr index_t span(int level) {
@@ -42,8 +41,8 @@ struct worker {
     /* Each load that another depends on is made for all of them first. */
     template <int level> HOOK void load_entries(const index_t *at, values *loaded) const {
         if constexpr (level == 0) {
-            index_t numbers[IN_FLIGHT];
-            UPDATE_LOADS loads[IN_FLIGHT];
+            index_t numbers[ITEMS];
+            UPDATE_LOADS loads[ITEMS];
             EACH_ITEM {
                 numbers[item] = a->numbers[batch * UPDATES + at[item]];
                 loads[item].fetch<EARLY_AND_LATE>(a, batch, numbers[item]);
@@ -64,18 +63,18 @@ struct worker {
     template <int level>
     HOOK void add_entries(carry_of<CHUNK_LANES> &sum, index_t from, index_t count,
                           index_t gap_start = 0, index_t gap = 0) const {
-        for (index_t done = 0; done < count; done += IN_FLIGHT) {
-            index_t at[IN_FLIGHT];
+        for (index_t done = 0; done < count; done += ITEMS) {
+            index_t at[ITEMS];
             EACH_ITEM {
                 at[item] = from + smaller(done + item, count - 1);
                 at[item] += at[item] < gap_start ? 0 : gap;
             }
-            values loaded[IN_FLIGHT];
+            values loaded[ITEMS];
             load_entries<level>(at, loaded);
             UNROLL
-            for (int half = 1; half < IN_FLIGHT; half *= 2) {
+            for (int half = 1; half < ITEMS; half *= 2) {
                 UNROLL
-                for (int i = 0; i < IN_FLIGHT; i += 2 * half) {
+                for (int i = 0; i < ITEMS; i += 2 * half) {
                     if (done + i + half < count) {
                         loaded[i] = preceded(loaded[i], loaded[i + half]);
                     }

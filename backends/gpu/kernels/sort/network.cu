@@ -5,8 +5,6 @@
  * together, so that neighbouring threads write neighbours. */
 #include "codegen/kernels/sort_key.h"
 
-#define EACH_ITEM UNROLL for (int item = 0; item < ITEMS; item++)
-
 constexpr int PADDED_LENGTH = GROUP_THREADS * ITEMS;
 constexpr int BLOCK_ROWS = THREADS / GROUP_THREADS;
 

@@ -9,8 +9,6 @@ constexpr int WARPS = THREADS / WARP_SIZE;
 constexpr int TILE = THREADS * ITEMS;
 static_assert(THREADS >= RADIX);
 
-#define EACH_ITEM UNROLL for (int item = 0; item < ITEMS; item++)
-
 HOOK int own_warp() {
     return (u32)thread_id() / WARP_SIZE;
 }
