@@ -182,7 +182,8 @@ def clean(execute, tmp_path):
 
 
 def test_a_wheel_carries_all_that_it_needs(root, clean, tmp_path):
-    clean("pip", "wheel", "--no-deps", root)
+    unoptimised = [] if IS_FULL_RUN else ["--config-settings=cmake.build-type=None"]
+    clean("pip", "wheel", "--no-deps", *unoptimised, root)
     (wheel,) = tmp_path.glob("pb-*.whl")
     assert "pb/native/libcjson.so.1" in zipfile.ZipFile(wheel).namelist()
     clean("pip", "install", f"{wheel}[cuda]")
