@@ -83,6 +83,29 @@
     X(PLAIN, acosh, Acosh, (x), "y", "", "The inverse hyperbolic cosine")                          \
     X(PLAIN, atanh, Atanh, (x), "y", "", "The inverse hyperbolic tangent")                         \
                                                                                                    \
+    /* Special functions. */                                                                       \
+    X(PLAIN, erfcx, , (x), "y", "", "exp(x * x) * erfc(x)")                                        \
+    X(PLAIN, ndtr, , (x), "y", "", "The standard normal distribution function")                    \
+    X(PLAIN, log_ndtr, , (x), "y", "", "Its logarithm, accurate in both tails")                    \
+    X(PLAIN, ndtri, , (p), "x", "", "Its inverse")                                                 \
+    X(PLAIN, lgamma, , (x), "y", "", "The logarithm of the gamma function's magnitude")            \
+    X(PLAIN, digamma, , (x), "y", "", "The derivative of lgamma")                                  \
+    X(PLAIN, polygamma, , (n, x), "y", "", "Derivative number n of digamma")                       \
+    X(PLAIN, zeta, , (s, q), "y", "", "Hurwitz's zeta function: the sum of pow(q + k, -s)")        \
+    X(TUNED, incomplete_gamma, , (a, x), "y slope", "upper=0",                                     \
+      "The regularised incomplete gamma function, and its derivative by a")                        \
+    X(PLAIN, incomplete_beta, , (a, b, x), "y", "", "The regularised incomplete beta function")    \
+    X(TUNED, bessel_j, , (x), "y", "order=0", "Bessel's function J, of order 0 or 1")              \
+    X(TUNED, bessel_y, , (x), "y", "order=0", "Bessel's function Y, of order 0 or 1")              \
+    X(TUNED, bessel_i, , (x), "y", "order=0 scaled=0",                                             \
+      "The modified Bessel function I, of order 0 or 1. Scaling multiplies it by exp(-abs(x))")    \
+    X(TUNED, bessel_k, , (x), "y", "order=0 scaled=0",                                             \
+      "The modified Bessel function K, of order 0 or 1. Scaling multiplies it by exp(x)")          \
+    X(PLAIN, airy_ai, , (x), "y", "", "Airy's function Ai")                                        \
+    X(TUNED, orthogonal_polynomial, , (x, degree), "y",                                            \
+      "family!=chebyshev_t|chebyshev_u|chebyshev_v|chebyshev_w|hermite_h|hermite_he|laguerre|"     \
+      "legendre", "A family's polynomial of that degree, or 0 for a negative one")                 \
+                                                                                                   \
     /* Comparisons, logic and types. */                                                            \
     X(PLAIN, equal, Equal, (a, b), "y", "", "a == b")                                              \
     X(PLAIN, less, Less, (a, b), "y", "", "a < b")                                                 \
@@ -250,7 +273,35 @@
       "Each row times the matrices that it selects")                                               \
     X(PLAIN, ragged_matmul, , (x, w, ends), "y", "",                                               \
       "The rows from ends[i - 1] up to ends[i] times w[i]. Any later rows give zeros")             \
+                                                                                                   \
+    /* Linear algebra, on the last two axes. The others broadcast. */                              \
+    X(TUNED, triangular_solve, , (a, b), "x", "upper=0 unit_diagonal=0",                           \
+      "The x for which a x = b, where a is one triangle of a matrix")                              \
+    X(PLAIN, tridiagonal_solve, , (below, diagonal, above, b), "x", "",                            \
+      "The same for a tridiagonal a, of which each row has an element in each vector")             \
+    X(PLAIN, solve, , (a, b), "x", "", "The x for which a x = b")                                  \
+    X(PLAIN, inverse, , (a), "y", "", "The inverse")                                               \
+    X(TUNED, pseudo_inverse, , (a, relative_or_none, absolute_or_none), "y", "symmetric=0",        \
+      "The pseudo-inverse, without the singular values that are within a tolerance of 0")          \
     X(PLAIN, det, Det, (x), "y", "", "The determinant of each matrix")                             \
+    X(SEVERAL, log_det, , (a), "sign logarithm", "",                                               \
+      "The determinant's sign, and the logarithm of its magnitude")                                \
+    X(PLAIN, matrix_exp, , (a), "y", "", "The matrix exponential")                                 \
+    X(PLAIN, cholesky, , (a), "l", "", "The lower triangular l for which l l' = a")                \
+    X(PLAIN, cholesky_solve, , (l, b), "x", "", "The x for which l l' x = b")                      \
+    X(SEVERAL, lu, , (a), "factors permutation pivots", "",                                        \
+      "Triangular factors of a's permuted rows, packed in one matrix")                             \
+    X(TUNED, lu_solve, , (factors, permutation, b), "x", "transposed=0",                           \
+      "What solve gives, from the results of lu")                                                  \
+    X(SEVERAL, qr, , (a), "q r", "complete=0", "An orthonormal and an upper triangular factor")    \
+    X(SEVERAL, householder_qr, , (a), "factors scales", "",                                        \
+      "The r of qr, with the reflections that make up q below it")                                 \
+    X(TUNED, householder_product, , (factors, scales, b_or_none), "y", "transposed=0",             \
+      "The product of those reflections, times b or the identity's first columns")                 \
+    X(SEVERAL, eigh, , (a), "values vectors", "",                                                  \
+      "A symmetric matrix's ascending eigenvalues, and its eigenvectors")                          \
+    X(SEVERAL, svd, , (a), "values u v", "complete=0",                                             \
+      "The descending singular values, and vectors for which a = u diag(values) v'")               \
                                                                                                    \
     /* Windows, over [batch, channels, any number of spatial axes]. */                             \
     X(TUNED, conv, Conv, (x, w, bias_or_none), "y", PB_CONV_ATTRIBUTES,                            \

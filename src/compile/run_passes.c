@@ -26,6 +26,7 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
         const char *name;
         pb_graph *(*run)(const pb_graph *graph);
     } passes[] = {
+        {"expand-factors", pb_expand_factors},
         {"sort-keys", pb_take_sorted_keys},
         {"fold-constants", pb_fold_constants},
         {"split-contractions", pb_split_contractions},

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "fuse/factor.h"
 #include "fuse/lowering.h"
 #include "fuse/sort.h"
 #include "graph/fourier.h"
@@ -191,6 +192,11 @@ static void plan_suppression(planner *state) {
     add_writes(state, &state->lowering, NULL, state->plan);
 }
 
+static void plan_matrices(planner *state) {
+    pb_plan_matrices(&state->lowering, state->plan);
+    add_writes(state, &state->lowering, NULL, state->plan);
+}
+
 static void plan_sort(planner *state) {
     pb_plan_sort(&state->lowering, state->plan);
     add_writes(state, &state->lowering, NULL, state->plan);
@@ -312,6 +318,7 @@ static const pb_plan *build_plan(planner *state) {
         [PB_NODE_SCAN] = plan_scan,       [PB_NODE_SORT] = plan_sort,
         [PB_NODE_SCATTER] = plan_scatter, [PB_NODE_CHECK] = plan_check,
         [PB_NODE_FOURIER] = plan_fourier, [PB_NODE_SUPPRESS] = plan_suppression,
+        [PB_NODE_FACTOR] = plan_matrices, [PB_NODE_SOLVE] = plan_matrices,
     };
     const pb_group *group = state->group;
     const pb_iteration_space *space = &group->space;

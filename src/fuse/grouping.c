@@ -8,6 +8,7 @@
 
 #include "base/integer.h"
 #include "fuse/carry.h"
+#include "fuse/factor.h"
 #include "fuse/sort.h"
 #include "graph/fourier.h"
 
@@ -264,6 +265,10 @@ static void visit(grouper *state, pb_value value, const pb_attention *attention)
     case PB_NODE_FOURIER:
         join_fourier(state, value);
         break;
+    case PB_NODE_FACTOR:
+        start(state, PB_GROUP_FACTOR, value)->space =
+            pb_span_factor(state->input, value, &state->members[value].point);
+        break;
     case PB_NODE_SORT:
         join_sort(state, value);
         break;
@@ -287,6 +292,7 @@ static void visit(grouper *state, pb_value value, const pb_attention *attention)
         break;
     case PB_NODE_SCAN:
     case PB_NODE_SUPPRESS:
+    case PB_NODE_SOLVE:
         start_scan(state, value);
         break;
     case PB_NODE_IF:

@@ -173,6 +173,9 @@ void pb_tally_computed(pb_read_tally *tally, pb_value value, const pb_group *gro
         pb_read read = whole_read(graph, group, node->inputs[i]);
         read.point = group->kind == PB_GROUP_REDUCE ? group->input_point : read.point;
         read.point = node->kind == PB_NODE_SCAN ? *point : read.point;
+        if (node->kind == PB_NODE_SOLVE && i == 0) { /* for each right-hand side */
+            read.count *= (double)pb_index_typical(graph->indices, node->shape.at[node->axis + 1]);
+        }
         add_read(tally, node->inputs[i], read);
     }
 }

@@ -254,6 +254,10 @@ pb_value pb_pull_back(const pb_backward_step *step, int32_t input, pb_value tota
         return pb_accumulate(graph, total, through_scan(step));
     case PB_NODE_FOURIER:
         return pb_pull_back_fourier(step, input, total);
+    case PB_NODE_FACTOR:
+        return pb_accumulate(graph, total, pb_pull_back_factor(step));
+    case PB_NODE_SOLVE:
+        return pb_accumulate(graph, total, pb_pull_back_solve(step, input));
     case PB_NODE_SORT:
         return through_sort(step, total);
     case PB_NODE_CONTRACT:

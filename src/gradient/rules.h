@@ -35,6 +35,8 @@ pb_value pb_unless_unused(pb_graph *graph, pb_value gradient, pb_value product);
 
 pb_value pb_pull_back_map(const pb_backward_step *step, int32_t input);
 pb_value pb_pull_back_fourier(const pb_backward_step *step, int32_t input, pb_value total);
+pb_value pb_pull_back_factor(const pb_backward_step *step);
+pb_value pb_pull_back_solve(const pb_backward_step *step, int32_t input);
 pb_value pb_pull_back_view(const pb_backward_step *step, pb_value total);
 
 #endif

@@ -249,7 +249,8 @@ static void append_key(pb_text *key, const pb_graph *graph, const pb_node *node)
                                node->position,
                                (int32_t)axes.format,
                                (int32_t)node->format,
-                               (int32_t)node->form};
+                               (int32_t)node->form,
+                               (int32_t)node->factorization};
     pb_append(key, (const char *)numbers, sizeof numbers);
     pb_append(key, (const char *)&node->fill, sizeof node->fill);
     append_list(key, node->shape.at, node->shape.rank);

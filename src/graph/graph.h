@@ -54,6 +54,10 @@ typedef enum pb_node_kind {
      * axis, in some `form`. It is never scaled, and may keep only its first results. The two parts
      * are nodes that share a kernel. */
     PB_NODE_FOURIER,
+    /* (matrices[..., m, n]): the factors of each, packed as its `factorization` says. */
+    PB_NODE_FACTOR,
+    /* (l[..., n, n], b[..., n, k]): the x for which l x = b. It reads only l's lower triangle. */
+    PB_NODE_SOLVE,
     /* (a[batch..., rows..., sums...], b[batch..., sums..., columns...]): the sums of products, of
      * shape [batch..., rows..., columns...]. Convolution is this, over a window view. */
     PB_NODE_CONTRACT,
@@ -87,6 +91,22 @@ typedef enum pb_fourier_form {
     PB_FOURIER_FORM_COUNT
 } pb_fourier_form;
 
+typedef enum pb_factorization {
+    /* [n, n]: the lower triangular L for which L L' has the matrix's lower triangle. It is NaN from
+     * the first column whose pivot is not positive. */
+    PB_CHOLESKY,
+    /* [m, n + 2]: L below the diagonal, without its ones, and U. Two columns of row numbers follow,
+     * at pb_lu_column. The pivot is the first of the largest magnitude, and 0 divides nothing. */
+    PB_LU,
+    /* [1 + n, n]: a row of the ascending eigenvalues of the symmetric matrix with this lower
+     * triangle, and the vectors below them. Each one's element of largest magnitude is positive. */
+    PB_EIGEN,
+    /* [1 + n + m, n], where m >= n: a row of descending singular values, then the right vectors,
+     * with signs as above, and then the left ones. Both forms are all NaN unless all is finite. */
+    PB_SINGULAR,
+    PB_FACTORIZATION_COUNT
+} pb_factorization;
+
 /* How many axes of each sort a contraction has. */
 typedef struct pb_contraction {
     int32_t batch, rows, columns, sums;
@@ -117,6 +137,7 @@ typedef struct pb_node {
     uint32_t axes; /* a bit for each */
     bool descending, gives_keys;
     pb_fourier_form form;
+    pb_factorization factorization;
     pb_contraction contraction;
     int32_t blocks[2];
     int32_t position; /* result, custom, fourier; also tells apart the parameters of a block */

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "graph/factor.h"
 #include "graph/fourier.h"
 #include "graph/suppression.h"
 
@@ -306,6 +307,12 @@ const char *pb_compute(const pb_computation *work) {
         break;
     case PB_NODE_SUPPRESS:
         pb_compute_suppression(work);
+        break;
+    case PB_NODE_FACTOR:
+        pb_compute_factor(work);
+        break;
+    case PB_NODE_SOLVE:
+        pb_compute_solve(work);
         break;
     case PB_NODE_FOURIER:
         pb_compute_fourier(work);

@@ -179,6 +179,8 @@ static pb_layout wish_of(const pb_graph *graph, const pb_layout *layouts, const 
     case PB_NODE_SCAN:
     case PB_NODE_FOURIER:
         return layouts[leading_operand(graph, layouts, node)];
+    case PB_NODE_SOLVE:
+        return layouts[node->inputs[1]];
     case PB_NODE_SCATTER:
         return layouts[node->inputs[0]];
     case PB_NODE_CONTRACT:

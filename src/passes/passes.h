@@ -4,6 +4,9 @@
 
 #include "graph/graph.h"
 
+/* Leaves only the factorisations and solves that one kernel takes. Others become loops. */
+pb_graph *pb_expand_factors(const pb_graph *graph);
+
 /* Has a sort give its keys, where they would be gathered at its positions. */
 pb_graph *pb_take_sorted_keys(const pb_graph *graph);
 

@@ -10,6 +10,7 @@ const char *pb_plan_kind_name(pb_plan_kind kind) {
         [PB_PLAN_SORT] = "sort",         [PB_PLAN_SUPPRESS] = "suppress",
         [PB_PLAN_GATES] = "gates",       [PB_PLAN_RECURRENCE] = "recurrence",
         [PB_PLAN_CUSTOM] = "custom",     [PB_PLAN_FOURIER] = "fourier",
+        [PB_PLAN_FACTOR] = "factor",     [PB_PLAN_SOLVE] = "solve",
     };
     return names[kind];
 }

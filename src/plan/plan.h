@@ -81,6 +81,16 @@ typedef enum pb_plan_kind {
      * which lengths there are. */
     PB_PLAN_FOURIER,
 
+    /* For each point of `rows`: PB_NODE_FACTOR, by Cholesky or LU, of operand 0, a matrix of
+     * `inner` by `depth`. Then the stores for each point of `inner` and `columns`, with that
+     * element of the result as given value 0. The extents of `depth` are static. */
+    PB_PLAN_FACTOR,
+
+    /* For each point of `rows`: PB_NODE_SOLVE of operand 0, a matrix of `inner` by `depth`, and
+     * operand 1, a vector along `inner`, whose extents are static. Then the stores for each point
+     * of `inner`, with that element of the solution as given value 0. */
+    PB_PLAN_SOLVE,
+
     /* A contraction whose columns are several *gates* side by side, which its stores combine.
      * `depth` is the one axis that counts them. For each point of `batch`, `rows` and `columns`,
      * and each gate g: the sum over `inner` of operand 0 (batch, rows, inner) times operand 1
@@ -189,6 +199,7 @@ typedef struct pb_plan {
     pb_index first_rank, rank_count;
     pb_fourier_form form;
     int64_t length; /* of a transform */
+    pb_factorization factorization;
 
     const pb_recurrence *recurrence;
 

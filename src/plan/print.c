@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "graph/factor.h"
 #include "graph/fourier.h"
 
 enum {
@@ -159,6 +160,11 @@ static void print_results(plan_printer *out, const pb_plan *plan) {
     } else if (plan->kind == PB_PLAN_FOURIER) {
         pb_print(out->text, "    result0, result1 = fourier %s, %s %s along inner\n", operands[0],
                  plan->operands[1].term ? operands[1] : "0", pb_fourier_form_names[plan->form]);
+    } else if (plan->kind == PB_PLAN_FACTOR) {
+        pb_print(out->text, "    result0 = factor %s by %s\n", operands[0],
+                 pb_factorization_names[plan->factorization]);
+    } else if (plan->kind == PB_PLAN_SOLVE) {
+        pb_print(out->text, "    result0 = solve %s, %s\n", operands[0], operands[1]);
     } else if (plan->kind == PB_PLAN_SCATTER) {
         pb_print(out->text, "    where the columns are at %s:\n", operands[0]);
     } else if (plan->kind == PB_PLAN_ATTENTION) {

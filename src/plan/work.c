@@ -21,7 +21,7 @@ pb_index pb_plan_operations(pb_schedule *schedule, const pb_plan *plan) {
         width = pb_index_add(indices, width, pb_axes_size(indices, &plan->depth));
     }
     bool has_gates = plan->kind == PB_PLAN_GATES || plan->kind == PB_PLAN_RECURRENCE;
-    if (has_gates) {
+    if (has_gates || plan->kind == PB_PLAN_FACTOR || plan->kind == PB_PLAN_SOLVE) {
         width = pb_index_mul(indices, width, pb_axes_size(indices, &plan->depth));
     }
     if (plan->recurrence) {

@@ -15,6 +15,7 @@
     "resize(" x ", _, cast([1,1,2,2] | to=f32) | coordinate_transformation_mode=asymmetric "       \
     "nearest_mode=floor)"
 #define CHANNELS_FIRST(x) "transpose(" x " | perm=0,3,1,2)"
+#define DEFINITE(x) "x = " x "; x = add(mul(x, cast_like(0.03125, x)), eye_like(gather(x, 0:i64))); "
 #define PADDED " | pads=1,1,1,1"
 
 /* clang-format off */
@@ -40,6 +41,16 @@ const written_case arithmetic_recipes[] = {
     {"reduce/symbolic", "x = f32[m,n]; reduce_mean(x, [1]); reduce_max(x, [0])"},
     {"reduce/f16", "reduce_sum(abs(f16[5,3000]), [1])"},
     {"reduce/f64", "reduce_log_sum_exp(f64[7,129], [1])"},
+
+    {"linalg/cholesky", DEFINITE("f32[m,5,5]") "cholesky(x)"},
+    {"linalg/cholesky-blocks", DEFINITE("f64[2,70,70]") "cholesky(x)"},
+    {"linalg/lu", "lu(f32[19,13,7]); det(f64[m,3,3]); lu(f32[2,3,40])"},
+    {"linalg/lu-tall", "lu(f64[2,600,9]); lu(f64[n,4])"},
+    {"linalg/lu-blocks", "lu(f64[2,50,70])"},
+    {"linalg/solve", DEFINITE("f32[m,16,16]") "solve(x, f32[m,16,1]); triangular_solve(x, f32[16,21] | upper=1)"},
+    {"linalg/solve-blocks", DEFINITE("f32[1,50,50]") "triangular_solve(x, f32[2,50,3])"},
+    {"linalg/eigenvalues", "eigh(f32[3,6,6])"},
+    {"linalg/singular-values", "svd(f64[2,4,7])"},
 
     {"fourier/complex", "dft(f32[9,256,2]); dft(f32[m,60,2] | inverse=1)"},
     {"fourier/real", "dft(f32[m,1000,1] | onesided=1); dft(f32[5,99,1] | onesided=1); dft(f32[3,32,1])"},

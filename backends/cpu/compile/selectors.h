@@ -15,6 +15,8 @@ bool pb_cpu_propose_scatter(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_sort(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_suppression(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_fourier(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_factor(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_solve(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_attention(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_grouped(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_planar(pb_candidates *list, const pb_plan *plan);

@@ -23,6 +23,8 @@ bool pb_gpu_propose_attention(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_sort(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_suppression(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_fourier(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_factor(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_solve(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
 
 /* The end of a vendor's table of selectors, after any of its own. */
@@ -47,6 +49,8 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
     {PB_PLAN_SUPPRESS, pb_gpu_propose_suppression},                                            \
     {PB_PLAN_SORT, pb_gpu_propose_sort},                                                       \
     {PB_PLAN_FOURIER, pb_gpu_propose_fourier},                                                 \
+    {PB_PLAN_FACTOR, pb_gpu_propose_factor},                                                   \
+    {PB_PLAN_SOLVE, pb_gpu_propose_solve},                                                     \
     {PB_PLAN_CUSTOM, pb_gpu_propose_custom},                                                   \
     {0}
 /* clang-format on */

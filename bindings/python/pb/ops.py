@@ -16,7 +16,16 @@ from ._library import Error, fetch_text, lib
 from .value import Dim, GraphBase, Value
 
 # Inputs for which a Python integer is an i64, and not of the other inputs' type.
-_COUNTING = {"indices", "starts", "lengths", "positions", "diagonal", "labels", "most_per_class"}
+_COUNTING = {
+    "degree",
+    "indices",
+    "starts",
+    "lengths",
+    "positions",
+    "diagonal",
+    "labels",
+    "most_per_class",
+}
 
 
 def _graph_of(name: str, items: Sequence[Any]) -> GraphBase:

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/custom.h"
+#include "graph/factor.h"
 #include "graph/fourier.h"
 #include "graph/primitives.h"
 #include "graph/suppression.h"
@@ -262,6 +263,16 @@ static pb_value parse_fourier(pb_parser *text, pb_value real) {
     return part == 0 ? z.real : z.imaginary;
 }
 
+static pb_factorization parse_factorization(pb_scanner *in) {
+    pb_scan_expect(in, "by");
+    for (pb_factorization each = 0; each < PB_FACTORIZATION_COUNT; each++) {
+        if (pb_scan_accept(in, pb_factorization_names[each])) {
+            return each;
+        }
+    }
+    pb_scan_fail(in, "cholesky, lu, eigen or singular");
+}
+
 /* A kind from concat to custom: perhaps a combiner, then the inputs, then its own words. */
 static pb_value parse_operation(pb_parser *text, pb_node_kind kind) {
     pb_graph *graph = text->graph;
@@ -269,7 +280,8 @@ static pb_value parse_operation(pb_parser *text, pb_node_kind kind) {
     if (kind >= PB_NODE_SCATTER && kind <= PB_NODE_SCAN && !accept_op(text, &op)) {
         pb_scan_fail(&text->in, "a combiner such as add");
     }
-    int32_t least = kind == PB_NODE_SCATTER || kind == PB_NODE_CONTRACT ? 2 : 1;
+    int32_t least =
+        kind == PB_NODE_SCATTER || kind == PB_NODE_SOLVE || kind == PB_NODE_CONTRACT ? 2 : 1;
     least = kind == PB_NODE_SUPPRESS ? 3 : least;
     pb_value_vector inputs =
         pb_parse_values(text, least, kind <= PB_NODE_SCATTER || kind == PB_NODE_CUSTOM);
@@ -291,6 +303,10 @@ static pb_value parse_operation(pb_parser *text, pb_node_kind kind) {
         return pb_node_suppress(graph, at[0], at[1], at[2]);
     case PB_NODE_FOURIER:
         return parse_fourier(text, at[0]);
+    case PB_NODE_FACTOR:
+        return pb_node_factor(graph, parse_factorization(&text->in), at[0]);
+    case PB_NODE_SOLVE:
+        return pb_node_solve(graph, at[0], at[1]);
     case PB_NODE_CONTRACT:
         return parse_contract(text, at[0], at[1]);
     default:

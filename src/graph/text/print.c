@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "graph/custom.h"
+#include "graph/factor.h"
 #include "graph/fourier.h"
 #include "graph/text/syntax.h"
 #include "graph/text/text_form.h"
@@ -235,6 +236,9 @@ static void print_attributes(const printer *out, const pb_node *node) {
         break;
     case PB_NODE_FOURIER:
         print_fourier(out, node);
+        break;
+    case PB_NODE_FACTOR:
+        pb_print(out->text, " by %s", pb_factorization_names[node->factorization]);
         break;
     case PB_NODE_CUSTOM:
         print_custom(out, node);
