@@ -24,6 +24,14 @@ def test_logarithms_of_exact_powers():
         assert pb.jit(logarithm)(base**powers).equal(powers)
 
 
+def test_zeros_and_their_signs():
+    def functions(x):
+        return torch.stack([x.asinh(), x.sign(), F.hardswish(x - 3)])
+
+    x = torch.tensor([0.0, -0.0], dtype=torch.float64)
+    assert pb.jit(functions, freeze=True)(x).view(torch.int64).equal(functions(x).view(torch.int64))
+
+
 def test_a_nan_stays_in_its_windows():
     layer, x = nn.Conv2d(64, 64, 3, padding=1), torch.randn(1, 64, 56, 56)
     x[0, 0, 19, 19] = torch.nan

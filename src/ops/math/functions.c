@@ -123,7 +123,7 @@ FLOAT_OP(asinh) {
     pb_value root = unary(graph, PB_SQRT, plus(graph, square(graph, x), 1));
     pb_value excess = add(graph, size, divide(graph, square(graph, x), plus(graph, root, 1)));
     pb_value y = inverse_hyperbolic(graph, size, excess);
-    return with_sign_of(graph, y, x);
+    return choose(graph, is_zero(graph, x), x, with_sign_of(graph, y, x)); /* -0 stays -0 */
 }
 
 FLOAT_OP(acosh) {
@@ -211,8 +211,10 @@ FLOAT_OP(hard_sigmoid) {
     return clamp(graph, plus(graph, scaled, pb_call_real(call, "beta")), 0, 1);
 }
 
+/* The slope is rounded up, so that the factor is 0 at -3 even where the product is not rounded. */
 FLOAT_OP(hard_swish) {
-    return multiply(graph, x, clamp(graph, plus(graph, times(graph, x, 1.0 / 6), 0.5), 0, 1));
+    pb_value scaled = times(graph, x, nextafter(1.0 / 6, 1));
+    return multiply(graph, x, clamp(graph, plus(graph, scaled, 0.5), 0, 1));
 }
 
 FLOAT_OP(gelu) {

@@ -21,7 +21,7 @@ _SAME_NAMES = """acos acosh asin asinh atan atanh cos cosh erf erfc exp expm1 lo
 _UNARY: dict[str, Build] = {
     **{name: getattr(ops, name) for name in _SAME_NAMES.split()},
     "abs": lambda x: x if x.type == "bool" else abs(x),
-    "sign": lambda x: x if x.type == "bool" else ops.where(x == x, ops.sign(x), 0),
+    "sign": lambda x: x if x.type == "bool" else ops.where((x < 0) | (x > 0), ops.sign(x), 0),
     "erfinv": ops.erf_inv,
     "silu": ops.swish,
     "hardswish": ops.hard_swish,
