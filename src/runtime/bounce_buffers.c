@@ -8,6 +8,8 @@
  * caller's buffer holds its bound. */
 #include "runtime/context.h"
 
+#include <string.h>
+
 static pb_error *accept_tensor(pb_entry *entry, int32_t position, pb_bytes tensor) {
     pb_binding *binding = &entry->bindings[position];
     const pb_port *port = binding->port;
@@ -81,11 +83,16 @@ static void find_aliases(pb_entry *entry) {
 }
 
 static bool has_invalid_bools(const uint8_t *bytes, size_t size) {
-    uint8_t seen = 0;
-    for (size_t i = 0; i < size; i++) {
-        seen |= bytes[i];
+    uint64_t seen = 0;
+    size_t next = 0;
+    for (uint64_t word; next + sizeof word <= size; next += sizeof word) {
+        memcpy(&word, bytes + next, sizeof word);
+        seen |= word;
     }
-    return seen > 1;
+    for (; next < size; next++) {
+        seen |= bytes[next];
+    }
+    return (seen & ~UINT64_C(0x0101010101010101)) != 0;
 }
 
 /* The address at which kernels find a tensor of this size. */
