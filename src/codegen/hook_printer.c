@@ -3,43 +3,18 @@
  * In a hook with lanes, a term is either uniform, and one scalar, or varies with the lane. A
  * varying term is computed for all lanes at once where there is a way (neighbouring addresses, a
  * vector form in the dialect), and otherwise by the scalar code inside a loop over the lanes. */
-#include "codegen/lanes.h"
-#include "codegen/source.h"
+#include "codegen/hook_printer.h"
 
 #include <inttypes.h>
 
 enum {
     /* Behind a guard, in the loop for a border. Unrolling more takes a C compiler minutes. */
     MOST_UNROLLED_TERMS = 8,
-    MOST_NARROWED_STEPS = 4, /* before a subscript: a cast, two bounds and a test of the sign */
 };
-
-/* A term that is in scope. */
-typedef struct local {
-    pb_term term;
-    const char *name;
-    bool per_lane;
-} local;
-
-typedef struct printer {
-    pb_kernel *kernel;
-    pb_arena *arena;
-    pb_index_pool *indices;
-    pb_term_pool *terms;
-    const pb_hook *hook;
-    pb_lanes lanes;
-
-    PB_VECTOR(local) scope;
-    int32_t depth;
-    int32_t name_count;
-    bool in_lane_loop;
-} printer;
-
-static local evaluate(printer *state, pb_term term);
 
 /* ---- Lines and blocks ---- */
 
-PB_PRINTF(2, 3) static void line(printer *state, const char *format, ...) {
+void pb_print_line(pb_printer *state, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     pb_print(&state->kernel->hooks, "%*s", 4 * state->depth, "");
@@ -49,67 +24,71 @@ PB_PRINTF(2, 3) static void line(printer *state, const char *format, ...) {
 }
 
 /* Opens a block, and returns the mark with which to close it. */
-static int32_t open_block(printer *state, const char *header) {
-    line(state, "%s {", header);
+static int32_t open_block(pb_printer *state, const char *header) {
+    pb_print_line(state, "%s {", header);
     state->depth++;
     return state->scope.count;
 }
 
-static void open_else(printer *state, int32_t mark) {
+static void open_else(pb_printer *state, int32_t mark) {
     state->scope.count = mark;
     state->depth--;
     open_block(state, "} else");
 }
 
-static void close_block(printer *state, int32_t mark) {
+static void close_block(pb_printer *state, int32_t mark) {
     state->scope.count = mark;
     state->depth--;
-    line(state, "}");
+    pb_print_line(state, "}");
 }
 
-static int32_t open_loop(printer *state, const char *kind) {
+static int32_t open_loop(pb_printer *state, const char *kind) {
     state->in_lane_loop = true;
     return open_block(state, pb_format(state->arena, "%s(%" PRId64 ")", kind, state->lanes.count));
 }
 
-static int32_t open_lane_loop(printer *state) {
+static int32_t open_lane_loop(pb_printer *state) {
     return open_loop(state, "EACH_LANE");
 }
 
-static void close_lane_loop(printer *state, int32_t mark) {
+static void close_lane_loop(pb_printer *state, int32_t mark) {
     state->in_lane_loop = false;
     close_block(state, mark);
 }
 
-static const char *type_of(const printer *state, pb_type type, bool per_lane) {
+static const char *type_of(const pb_printer *state, pb_type type, bool per_lane) {
     return per_lane ? pb_format(state->arena, "LANES(%s, %" PRId64 ")", pb_type_name(type),
                                 state->lanes.count)
                     : pb_type_name(type);
 }
 
-/* Declares a variable for a term; `value` is NULL if it is assigned later. */
-static local declare(printer *state, pb_term term, bool per_lane, const char *value) {
-    local result = {term, pb_format(state->arena, "t%d", state->name_count++), per_lane};
-    const char *type = type_of(state, pb_term_at(state->terms, term)->type, per_lane);
+pb_local pb_print_local(pb_printer *state, pb_term term, pb_type held, bool per_lane,
+                        const char *value) {
+    pb_local result = {term, pb_format(state->arena, "t%d", state->name_count++), per_lane};
+    const char *type = type_of(state, held, per_lane);
     if (value) {
-        line(state, "const %s %s = %s;", type, result.name, value);
+        pb_print_line(state, "const %s %s = %s;", type, result.name, value);
     } else {
-        line(state, "%s %s;", type, result.name);
+        pb_print_line(state, "%s %s;", type, result.name);
     }
     return result;
 }
 
+static pb_local declare(pb_printer *state, pb_term term, bool per_lane, const char *value) {
+    return pb_print_local(state, term, pb_term_type(state->terms, term), per_lane, value);
+}
+
 /* A local as scalar code sees it. */
-static const char *scalar(const printer *state, local value) {
+static const char *scalar(const pb_printer *state, pb_local value) {
     return value.per_lane ? pb_format(state->arena, "%s[lane]", value.name) : value.name;
 }
 
 /* Assigns to all lanes of `to`, whether or not `from` varies. */
-static void assign(printer *state, local to, local from) {
+static void assign(pb_printer *state, pb_local to, pb_local from) {
     if (state->in_lane_loop) {
-        line(state, "%s = %s;", scalar(state, to), scalar(state, from));
+        pb_print_line(state, "%s = %s;", scalar(state, to), scalar(state, from));
     } else if (to.per_lane == from.per_lane) {
-        line(state, "%s = %s;", to.name, from.name);
+        pb_print_line(state, "%s = %s;", to.name, from.name);
     } else {
         int32_t mark = open_lane_loop(state);
         assign(state, to, from);
@@ -117,11 +96,11 @@ static void assign(printer *state, local to, local from) {
     }
 }
 
-static local on_all_lanes(printer *state, local value) {
+static pb_local on_all_lanes(pb_printer *state, pb_local value) {
     if (value.per_lane) {
         return value;
     }
-    local spread = declare(state, value.term, true, NULL);
+    pb_local spread = declare(state, value.term, true, NULL);
     assign(state, spread, value);
     return spread;
 }
@@ -129,10 +108,11 @@ static local on_all_lanes(printer *state, local value) {
 /* ---- Indices ---- */
 
 static const char *spell_variable(void *data, pb_index variable) {
-    printer *state = data;
+    pb_printer *state = data;
     pb_term subscript = pb_term_of_variable(state->terms, variable);
     if (subscript != PB_NO_TERM) {
-        return pb_format(state->arena, "(index_t)%s", scalar(state, evaluate(state, subscript)));
+        return pb_format(state->arena, "(index_t)%s",
+                         scalar(state, pb_print_term(state, subscript)));
     }
     if (variable == state->hook->lane) {
         return "(index_t)lane";
@@ -146,22 +126,21 @@ static const char *spell_variable(void *data, pb_index variable) {
             state->hook->name, pb_index_format(state->indices, variable));
 }
 
-static const char *index_source(printer *state, pb_index index) {
+const char *pb_index_source(pb_printer *state, pb_index index) {
     return pb_print_index(state->kernel, index, (pb_variable_names){spell_variable, state});
 }
 
-static const char *guard_source(printer *state, pb_guard guard) {
+static const char *guard_source(pb_printer *state, pb_guard guard) {
     return pb_print_guard(state->kernel, guard, (pb_variable_names){spell_variable, state});
 }
 
-static int32_t open_if(printer *state, pb_guard guard) {
+static int32_t open_if(pb_printer *state, pb_guard guard) {
     return open_block(state, pb_format(state->arena, "if (%s)", guard_source(state, guard)));
 }
 
 /* ---- Memory ---- */
 
-/* Whether the hook itself writes this storage, so that it is not read-only memory. */
-static bool is_written(const printer *state, pb_storage storage) {
+bool pb_hook_writes(const pb_printer *state, pb_storage storage) {
     PB_EACH (store, state->hook->stores) {
         if (store->storage == storage) {
             return true;
@@ -171,7 +150,7 @@ static bool is_written(const printer *state, pb_storage storage) {
 }
 
 /* A GPU's compiler takes a store of one element and a load of several for different memory. */
-static bool may_be_written_by_lane(printer *state, pb_storage storage) {
+static bool may_be_written_by_lane(pb_printer *state, pb_storage storage) {
     PB_EACH (store, state->hook->stores) {
         if (store->storage == storage && !pb_guard_is_uniform(&state->lanes, store->guard)) {
             return true;
@@ -180,7 +159,7 @@ static bool may_be_written_by_lane(printer *state, pb_storage storage) {
     return false;
 }
 
-static bool has_vector_form(const printer *state, pb_scalar_op op, pb_type type,
+static bool has_vector_form(const pb_printer *state, pb_scalar_op op, pb_type type,
                             pb_type result_type) {
     const pb_dialect *dialect = &state->kernel->dialect;
     return dialect->has_vector_form &&
@@ -188,7 +167,7 @@ static bool has_vector_form(const printer *state, pb_scalar_op op, pb_type type,
                                     (int32_t)state->lanes.count);
 }
 
-static const char *cast_lanes(printer *state, pb_type from, pb_type to, const char *source) {
+static const char *cast_lanes(pb_printer *state, pb_type from, pb_type to, const char *source) {
     const char *suffix = pb_format(state->arena, "x%" PRId64, state->lanes.count);
     return from == to ? source : pb_print_op(state->kernel, PB_CAST, from, to, suffix, &source);
 }
@@ -199,7 +178,7 @@ static pb_type in_memory(pb_type type) {
 }
 
 /* The arguments that LOAD_LANES and STORE_LANES share, or NULL if the lanes are not neighbours. */
-static const char *lanes_in_memory(printer *state, pb_storage storage, pb_index offset,
+static const char *lanes_in_memory(pb_printer *state, pb_storage storage, pb_index offset,
                                    pb_use use) {
     pb_type type = state->kernel->schedule->storages.items[storage].type;
     if (state->lanes.count < 2 || !pb_has_lane_stride(&state->lanes, offset, 1)) {
@@ -219,18 +198,18 @@ static const char *lanes_in_memory(printer *state, pb_storage storage, pb_index 
     const char *pointer = pb_storage_argument(state->kernel, storage, use);
     return pb_format(state->arena, "%s, %" PRId64 ", &%s[%s], %" PRId64,
                      pb_type_name(in_memory(type)), state->lanes.count, pointer,
-                     index_source(state, base), alignment);
+                     pb_index_source(state, base), alignment);
 }
 
-static const char *element(printer *state, pb_storage storage, pb_index offset, pb_use use) {
+const char *pb_element_source(pb_printer *state, pb_storage storage, pb_index offset, pb_use use) {
     const char *pointer = pb_storage_argument(state->kernel, storage, use);
-    return pb_format(state->arena, "%s[%s]", pointer, index_source(state, offset));
+    return pb_format(state->arena, "%s[%s]", pointer, pb_index_source(state, offset));
 }
 
 /* ---- Terms ---- */
 
-static const char *vector_operand(printer *state, pb_term term) {
-    local operand = evaluate(state, term);
+const char *pb_vector_source(pb_printer *state, pb_term term) {
+    pb_local operand = pb_print_term(state, term);
     return operand.per_lane ? operand.name
                             : pb_format(state->arena, "splat_%sx%" PRId64 "(%s)",
                                         pb_type_name(pb_term_at(state->terms, term)->type),
@@ -239,50 +218,50 @@ static const char *vector_operand(printer *state, pb_term term) {
 
 /* A sum with a product in it as one operation on all lanes, or NULL. A difference is never fused:
  * a product less its own rounded maximum must be 0. */
-static const char *fma_source(printer *state, const pb_term_node *node) {
+static const char *fma_source(pb_printer *state, const pb_term_node *node) {
     bool is_sum =
         node->kind == PB_TERM_OP && node->op == PB_ADD && pb_type_is(node->type, PB_FLOAT);
     for (int32_t i = 1; is_sum && state->kernel->dialect.spells_out_fma && i >= 0; i--) {
         const pb_term_node *product = pb_term_at(state->terms, node->operands[i]);
         if (product->kind == PB_TERM_OP && product->op == PB_MUL &&
             pb_varies_by_lane(&state->lanes, node->operands[i])) {
-            const char *addend = vector_operand(state, node->operands[1 - i]);
-            const char *first = vector_operand(state, product->operands[0]);
+            const char *addend = pb_vector_source(state, node->operands[1 - i]);
+            const char *first = pb_vector_source(state, product->operands[0]);
             return pb_format(state->arena, "multiply_add(%s, %s, %s)", first,
-                             vector_operand(state, product->operands[1]), addend);
+                             pb_vector_source(state, product->operands[1]), addend);
         }
     }
     return NULL;
 }
 
-static const char *op_source(printer *state, const pb_term_node *node, bool as_vector) {
+static const char *op_source(pb_printer *state, const pb_term_node *node, bool as_vector) {
     const char *suffix = as_vector ? pb_format(state->arena, "x%" PRId64, state->lanes.count) : "";
     const char *operands[PB_MAX_OPERANDS] = {0};
     pb_type type = 0;
     for (int32_t i = 0; i < pb_scalar_infos[node->op].operand_count; i++) {
         type = pb_term_at(state->terms, node->operands[i])->type;
-        operands[i] = as_vector ? vector_operand(state, node->operands[i])
-                                : scalar(state, evaluate(state, node->operands[i]));
+        operands[i] = as_vector ? pb_vector_source(state, node->operands[i])
+                                : scalar(state, pb_print_term(state, node->operands[i]));
     }
     return pb_print_op(state->kernel, node->op, type, node->type, suffix, operands);
 }
 
-static const char *subscript_source(printer *state, const pb_term_node *node) {
+static const char *subscript_source(pb_printer *state, const pb_term_node *node) {
     pb_kernel_helper(state->kernel, "CHECKED_SUBSCRIPT");
-    const char *position = scalar(state, evaluate(state, node->operands[0]));
-    const char *extent = index_source(state, node->index);
+    const char *position = scalar(state, pb_print_term(state, node->operands[0]));
+    const char *extent = pb_index_source(state, node->index);
     const char *status = pb_status_argument(state->kernel);
     return pb_format(state->arena, "subscript(%s, %s, %s, %s, %s)", position, extent, status,
                      pb_fault_argument(state->kernel, node->number), node->bits ? extent : "0");
 }
 
-static const char *scalar_source(printer *state, const pb_term_node *node) {
+static const char *scalar_source(pb_printer *state, const pb_term_node *node) {
     switch (node->kind) {
     case PB_TERM_INDEX:
-        return index_source(state, node->index);
+        return pb_index_source(state, node->index);
     case PB_TERM_LOAD: {
-        const char *source = element(state, node->number, node->index, PB_READS);
-        if (!is_written(state, node->number)) {
+        const char *source = pb_element_source(state, node->number, node->index, PB_READS);
+        if (!pb_hook_writes(state, node->number)) {
             source = pb_format(state->arena, "LOAD(&%s)", source);
         }
         return node->type == PB_BOOL ? pb_format(state->arena, "%s != 0", source) : source;
@@ -297,93 +276,13 @@ static const char *scalar_source(printer *state, const pb_term_node *node) {
     }
 }
 
-static bool gathers_lanes(const printer *state) {
-    return state->kernel->dialect.gathers_lanes && state->lanes.count == state->kernel->width;
-}
-
-/* An i64, clamped to lanes of i32. Clamping commutes with the steps that keep a position in range,
- * so those are done in 32 bits, for which there are vector instructions. */
-static const char *saturated_source(printer *state, pb_term term, int32_t steps) {
-    const pb_term_node *node = pb_term_at(state->terms, term);
-    const pb_term *from = node->operands;
-    pb_scalar_op op = node->kind == PB_TERM_OP && steps > 0 ? node->op : PB_COPY;
-    pb_type source = op == PB_CAST ? pb_term_type(state->terms, from[0]) : PB_I64;
-    if (source == PB_I32 || source == PB_F32) {
-        const char *cast = source == PB_F32 ? "WIDE(cast_f32_i32)" : "";
-        return pb_format(state->arena, "%s(%s)", cast, vector_operand(state, from[0]));
-    }
-    if (op == PB_MIN || op == PB_MAX) {
-        const char *first = saturated_source(state, from[0], steps - 1);
-        return pb_format(state->arena, "WIDE(%s_i32)(%s, %s)", pb_scalar_infos[op].name, first,
-                         saturated_source(state, from[1], steps - 1));
-    }
-    pb_term zero = pb_term_constant(state->terms, PB_I64, 0);
-    if (op == PB_SELECT && from[0] == pb_term_op(state->terms, PB_LT, from[2], zero, PB_NO_TERM)) {
-        const char *first = saturated_source(state, from[2], steps - 1);
-        return pb_format(state->arena, "unless_negative(%s, %s)", first,
-                         saturated_source(state, from[1], steps - 1));
-    }
-    local wide = evaluate(state, term);
-    return pb_format(state->arena, wide.per_lane ? "saturated(&%s)" : "splat_saturated(%s)",
-                     wide.name);
-}
-
-/* Whether a subscript that differs by lane is kept in lanes of i32. */
-static bool is_narrow_subscript(const printer *state, const pb_term_node *node) {
-    return node->kind == PB_TERM_SUBSCRIPT && gathers_lanes(state) &&
-           pb_index_at(state->indices, node->index)->high < INT32_MAX;
-}
-
-static local evaluate_subscripts(printer *state, pb_term term) {
-    const pb_term_node *node = pb_term_at(state->terms, term);
-    const char *positions = saturated_source(state, node->operands[0], MOST_NARROWED_STEPS);
-    const char *extent = index_source(state, node->index);
-    const char *status = pb_status_argument(state->kernel);
-    local result = {term, pb_format(state->arena, "t%d", state->name_count++), true};
-    line(state, "const %s %s = subscripts(%s, %s, %s, %s, %s);", type_of(state, PB_I32, true),
-         result.name, positions, extent, status, pb_fault_argument(state->kernel, node->number),
-         node->bits ? extent : "0");
-    return result;
-}
-
-/* A load at such subscripts, or NULL. */
-static const char *gather_source(printer *state, const pb_term_node *node) {
-    pb_lane_offsets offsets;
-    if (!gathers_lanes(state) || is_written(state, node->number) ||
-        pb_type_size(node->type) != sizeof(int32_t) ||
-        !pb_find_lane_offsets(&state->lanes, node->index, &offsets)) {
-        return NULL;
-    }
-    pb_text sum = {.arena = state->arena};
-    for (int32_t i = 0; i < offsets.variables.count; i++) {
-        pb_term subscript = pb_term_of_variable(state->terms, offsets.variables.items[i]);
-        const char *stride = index_source(state, offsets.strides.items[i]);
-        pb_print(&sum, "%s%s * (i32)(%s)", i > 0 ? " + " : "",
-                 subscript ? evaluate(state, subscript).name : "lane_numbers()", stride);
-    }
-    return pb_format(state->arena, "GATHER_LANES(%s, &%s, %s)", pb_type_name(node->type),
-                     element(state, node->number, offsets.base, PB_READS), pb_text_string(&sum));
-}
-
 /* Source for all lanes at once, or NULL. */
-static const char *vector_source(printer *state, const pb_term_node *node) {
+static const char *all_lanes_source(pb_printer *state, const pb_term_node *node) {
     if (node->kind == PB_TERM_LOAD && !may_be_written_by_lane(state, node->number)) {
         const char *lanes = lanes_in_memory(state, node->number, node->index, PB_READS);
         return lanes ? cast_lanes(state, in_memory(node->type), node->type,
                                   pb_format(state->arena, "LOAD_LANES(%s)", lanes))
-                     : gather_source(state, node);
-    }
-    if (node->kind == PB_TERM_INDEX && state->kernel->dialect.counts_along_lanes &&
-        pb_has_lane_stride(&state->lanes, node->index, 1)) {
-        pb_index first = pb_at_lane(&state->lanes, node->index, 0);
-        return pb_format(state->arena, "count_from_i64x%" PRId64 "(%s)", state->lanes.count,
-                         index_source(state, first));
-    }
-    pb_term subscript =
-        node->kind == PB_TERM_INDEX ? pb_term_of_variable(state->terms, node->index) : PB_NO_TERM;
-    if (subscript && is_narrow_subscript(state, pb_term_at(state->terms, subscript)) &&
-        has_vector_form(state, PB_CAST, PB_I32, PB_I64)) {
-        return cast_lanes(state, PB_I32, PB_I64, evaluate(state, subscript).name);
+                     : NULL;
     }
     if (node->kind != PB_TERM_OP) {
         return NULL;
@@ -393,17 +292,17 @@ static const char *vector_source(printer *state, const pb_term_node *node) {
     return has_form ? op_source(state, node, true) : NULL;
 }
 
-static void assign_branches(printer *state, local result, const pb_term_node *node) {
+static void assign_branches(pb_printer *state, pb_local result, const pb_term_node *node) {
     int32_t mark = open_if(state, node->guard);
-    assign(state, result, evaluate(state, node->operands[0]));
+    assign(state, result, pb_print_term(state, node->operands[0]));
     open_else(state, mark);
-    assign(state, result, evaluate(state, node->operands[1]));
+    assign(state, result, pb_print_term(state, node->operands[1]));
     close_block(state, mark);
 }
 
-static local evaluate_guard(printer *state, pb_term term, bool per_lane) {
+static pb_local evaluate_guard(pb_printer *state, pb_term term, bool per_lane) {
     const pb_term_node *node = pb_term_at(state->terms, term);
-    local result = declare(state, term, per_lane, NULL);
+    pb_local result = declare(state, term, per_lane, NULL);
     if (!per_lane || pb_guard_is_uniform(&state->lanes, node->guard)) {
         assign_branches(state, result, node);
         return result;
@@ -414,7 +313,7 @@ static local evaluate_guard(printer *state, pb_term term, bool per_lane) {
     int32_t mark = 0;
     if (has_interior) {
         mark = open_if(state, all);
-        assign(state, result, evaluate(state, node->operands[0]));
+        assign(state, result, pb_print_term(state, node->operands[0]));
         open_else(state, mark);
     }
     bool is_rolled = state->kernel->dialect.rolls_long_borders &&
@@ -428,65 +327,71 @@ static local evaluate_guard(printer *state, pb_term term, bool per_lane) {
     return result;
 }
 
-static local evaluate_anew(printer *state, pb_term term) {
+void pb_print_dependencies(pb_printer *state, pb_term term) {
+    pb_term_vector dependencies = pb_term_dependencies(state->terms, term);
+    PB_EACH (dependency, dependencies) {
+        pb_print_term(state, *dependency);
+    }
+}
+
+static pb_local evaluate_anew(pb_printer *state, pb_term term) {
     const pb_term_node *node = pb_term_at(state->terms, term);
     bool per_lane = !state->in_lane_loop && pb_varies_by_lane(&state->lanes, term);
     if (node->kind == PB_TERM_CONSTANT) {
-        return (local){term, pb_kernel_literal(state->kernel, node->type, node->bits), false};
+        return (pb_local){term, pb_kernel_literal(state->kernel, node->type, node->bits), false};
     }
     if (node->kind == PB_TERM_GUARD) {
         return evaluate_guard(state, term, per_lane);
     }
-    if (per_lane && is_narrow_subscript(state, node)) {
-        return evaluate_subscripts(state, term);
+    const pb_dialect *dialect = &state->kernel->dialect;
+    pb_local special;
+    if (per_lane && dialect->print_lanes && dialect->print_lanes(state, term, &special)) {
+        return (pb_local){term, special.name, special.per_lane};
     }
     const char *fused = per_lane ? fma_source(state, node) : NULL;
     if (fused) {
         return declare(state, term, true, fused);
     }
-    pb_term_vector dependencies = pb_term_dependencies(state->terms, term);
-    PB_EACH (dependency, dependencies) {
-        evaluate(state, *dependency);
-    }
-    const char *source = per_lane ? vector_source(state, node) : scalar_source(state, node);
-    local result = declare(state, term, per_lane, source);
+    pb_print_dependencies(state, term);
+    const char *source = per_lane ? all_lanes_source(state, node) : scalar_source(state, node);
+    pb_local result = declare(state, term, per_lane, source);
     if (!source) {
         int32_t mark = open_lane_loop(state);
-        line(state, "%s = %s;", scalar(state, result), scalar_source(state, node));
+        pb_print_line(state, "%s = %s;", scalar(state, result), scalar_source(state, node));
         close_lane_loop(state, mark);
     }
     return result;
 }
 
-static local evaluate(printer *state, pb_term term) {
+pb_local pb_print_term(pb_printer *state, pb_term term) {
     for (int32_t i = state->scope.count - 1; i >= 0; i--) {
         if (state->scope.items[i].term == term) {
             return state->scope.items[i];
         }
     }
-    local result = evaluate_anew(state, term);
+    pb_local result = evaluate_anew(state, term);
     PB_PUSH(state->arena, state->scope, result);
     return result;
 }
 
 /* ---- Stores ---- */
 
-static void store_one(printer *state, const pb_store *store, pb_guard guard) {
+static void store_one(pb_printer *state, const pb_store *store, pb_guard guard) {
     int32_t mark = guard.count > 0 ? open_if(state, guard) : 0;
-    const char *place = element(state, store->storage, store->offset, PB_WRITES);
-    line(state, "%s = %s;", place, scalar(state, evaluate(state, store->value)));
+    const char *place = pb_element_source(state, store->storage, store->offset, PB_WRITES);
+    pb_print_line(state, "%s = %s;", place, scalar(state, pb_print_term(state, store->value)));
     if (guard.count > 0) {
         close_block(state, mark);
     }
 }
 
-static void store_lane_by_lane(printer *state, const pb_store *store) {
+static void store_lane_by_lane(pb_printer *state, const pb_store *store) {
     int32_t mark = open_lane_loop(state);
     store_one(state, store, store->guard);
     close_lane_loop(state, mark);
 }
 
-static void store_lanes(printer *state, const pb_store *store) {
+static void store_lanes(pb_printer *state, const pb_store *store) {
     const char *lanes = lanes_in_memory(state, store->storage, store->offset, PB_WRITES);
     pb_guard all;
     if (!lanes || !pb_guard_all_lanes(&state->lanes, store->guard, &all)) {
@@ -495,9 +400,9 @@ static void store_lanes(printer *state, const pb_store *store) {
     }
     int32_t mark = all.count > 0 ? open_if(state, all) : 0;
     pb_type type = pb_term_type(state->terms, store->value);
-    local value = on_all_lanes(state, evaluate(state, store->value));
-    line(state, "STORE_LANES(%s, %s);", lanes,
-         cast_lanes(state, type, in_memory(type), value.name));
+    pb_local value = on_all_lanes(state, pb_print_term(state, store->value));
+    pb_print_line(state, "STORE_LANES(%s, %s);", lanes,
+                  cast_lanes(state, type, in_memory(type), value.name));
     if (all.count > 0) {
         if (!pb_guard_is_uniform(&state->lanes, store->guard)) {
             open_else(state, mark);
@@ -507,7 +412,16 @@ static void store_lanes(printer *state, const pb_store *store) {
     }
 }
 
-static bool loads_what_it_stores(printer *state, pb_store_vector stores) {
+static void write_store(pb_printer *state, const pb_store *store) {
+    pb_print_term(state, store->value);
+    if (state->lanes.count > 0) {
+        store_lanes(state, store);
+    } else {
+        store_one(state, store, store->guard);
+    }
+}
+
+static bool loads_what_it_stores(pb_printer *state, pb_store_vector stores) {
     pb_term_vector values = {0};
     PB_EACH (store, stores) {
         PB_PUSH(state->arena, values, store->value);
@@ -516,24 +430,26 @@ static bool loads_what_it_stores(printer *state, pb_store_vector stores) {
     pb_term_vector parts = pb_term_closure(state->terms, values.items, values.count);
     PB_EACH (part, parts) {
         const pb_term_node *node = pb_term_at(state->terms, *part);
-        found |= node->kind == PB_TERM_LOAD && is_written(state, node->number);
+        found |= node->kind == PB_TERM_LOAD && pb_hook_writes(state, node->number);
     }
     return found;
 }
 
-static void write_stores(printer *state, pb_store_vector stores) {
+static void write_stores(pb_printer *state, pb_store_vector stores) {
     if (!state->kernel->dialect.has_few_registers || loads_what_it_stores(state, stores)) {
         PB_EACH (store, stores) {
-            evaluate(state, store->value);
+            pb_print_term(state, store->value);
         }
     }
-    PB_EACH (store, stores) {
-        evaluate(state, store->value);
-        if (state->lanes.count > 0) {
-            store_lanes(state, store);
-        } else {
-            store_one(state, store, store->guard);
+    const pb_dialect *dialect = &state->kernel->dialect;
+    for (int32_t done = 0; done < stores.count;) {
+        const pb_store *store = &stores.items[done];
+        int32_t joined =
+            dialect->join_stores ? dialect->join_stores(state, store, stores.count - done) : 0;
+        if (joined == 0) {
+            write_store(state, store);
         }
+        done += joined > 0 ? joined : 1;
     }
 }
 
@@ -549,9 +465,9 @@ pb_index pb_hook_apply(pb_kernel *kernel, const pb_hook *hook, pb_index index) {
     return pb_substitute_index(&bindings, index);
 }
 
-static printer printer_for(pb_kernel *kernel, const pb_hook *hook) {
+static pb_printer printer_for(pb_kernel *kernel, const pb_hook *hook) {
     pb_schedule *schedule = kernel->schedule;
-    printer state = {kernel, schedule->arena, schedule->indices, &schedule->terms, hook};
+    pb_printer state = {kernel, schedule->arena, schedule->indices, &schedule->terms, hook};
     state.lanes = (pb_lanes){state.arena, state.indices, state.terms, hook->lane};
     if (hook->lane != PB_NO_INDEX) {
         state.lanes.count = pb_index_at(state.indices, hook->lane)->high + 1;
@@ -559,7 +475,7 @@ static printer printer_for(pb_kernel *kernel, const pb_hook *hook) {
     return state;
 }
 
-static void open_function(printer *state, const char *result_type, const char *inputs) {
+static void open_function(pb_printer *state, const char *result_type, const char *inputs) {
     pb_text header = {.arena = state->arena};
     pb_print(&header, "\nHOOK %s %s(const arguments *a", result_type, state->hook->name);
     for (int32_t i = 0; i < state->hook->parameters.rank; i++) {
@@ -571,12 +487,12 @@ static void open_function(printer *state, const char *result_type, const char *i
 }
 
 /* Brings the hook's inputs into scope, and gives their declarations. */
-static const char *declare_inputs(printer *state, pb_substitution *bindings) {
+static const char *declare_inputs(pb_printer *state, pb_substitution *bindings) {
     pb_text text = {.arena = state->arena};
     PB_EACH (input, state->hook->inputs) {
         pb_term term = pb_substitute_term(bindings, input->term);
-        local given = {term, pb_format(state->arena, "in%d", state->scope.count),
-                       input->per_lane && state->lanes.count > 0};
+        pb_local given = {term, pb_format(state->arena, "in%d", state->scope.count),
+                          input->per_lane && state->lanes.count > 0};
         pb_print(&text, ", %s %s",
                  type_of(state, pb_term_at(state->terms, term)->type, given.per_lane), given.name);
         PB_PUSH(state->arena, state->scope, given);
@@ -586,7 +502,7 @@ static const char *declare_inputs(printer *state, pb_substitution *bindings) {
 }
 
 void pb_kernel_hook(pb_kernel *kernel, const pb_hook *hook) {
-    printer state = printer_for(kernel, hook);
+    pb_printer state = printer_for(kernel, hook);
     pb_substitution bindings = bindings_of(kernel, hook);
     pb_term result = pb_substitute_term(&bindings, hook->result);
     pb_store_vector stores = pb_substitute_stores(&bindings, hook->stores);
@@ -595,11 +511,11 @@ void pb_kernel_hook(pb_kernel *kernel, const pb_hook *hook) {
                : "void";
     open_function(&state, result_type, declare_inputs(&state, &bindings));
 
-    local returned = result ? evaluate(&state, result) : (local){0};
+    pb_local returned = result ? pb_print_term(&state, result) : (pb_local){0};
     write_stores(&state, stores);
     if (result) {
-        line(&state, "return %s;",
-             (state.lanes.count > 0 ? on_all_lanes(&state, returned) : returned).name);
+        pb_print_line(&state, "return %s;",
+                      (state.lanes.count > 0 ? on_all_lanes(&state, returned) : returned).name);
     }
     close_block(&state, 0);
 }
@@ -607,18 +523,20 @@ void pb_kernel_hook(pb_kernel *kernel, const pb_hook *hook) {
 void pb_kernel_index_hook(pb_kernel *kernel, const char *name, const pb_hook *hook,
                           pb_index index) {
     pb_hook address = {name, hook->parameters};
-    printer state = printer_for(kernel, &address);
+    pb_printer state = printer_for(kernel, &address);
     open_function(&state, "index_t", "");
-    line(&state, "return %s;", index_source(&state, pb_hook_apply(kernel, hook, index)));
+    pb_print_line(&state, "return %s;",
+                  pb_index_source(&state, pb_hook_apply(kernel, hook, index)));
     close_block(&state, 0);
 }
 
 void pb_kernel_guard_hook(pb_kernel *kernel, const char *name, const pb_hook *hook,
                           pb_guard guard) {
     pb_hook address = {name, hook->parameters};
-    printer state = printer_for(kernel, &address);
+    pb_printer state = printer_for(kernel, &address);
     pb_substitution bindings = bindings_of(kernel, hook);
     open_function(&state, "bool", "");
-    line(&state, "return %s;", guard_source(&state, pb_substitute_guard(&bindings, guard)));
+    pb_print_line(&state, "return %s;",
+                  guard_source(&state, pb_substitute_guard(&bindings, guard)));
     close_block(&state, 0);
 }

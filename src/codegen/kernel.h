@@ -20,6 +20,9 @@
 
 #include "codegen/launch.h"
 
+typedef struct pb_printer pb_printer;
+typedef struct pb_local pb_local;
+
 /* How one language spells hooks. Its prelude includes "codegen/kernels/scalar.h", which says what
  * else the prelude must define. */
 typedef struct pb_dialect {
@@ -28,14 +31,19 @@ typedef struct pb_dialect {
     bool has_few_registers;    /* so each value is stored as soon as it is computed */
     bool rolls_long_borders;   /* it has EACH_LANE_ROLLED(n), a loop that is not unrolled */
     bool spells_out_fma;       /* as `multiply_add(a, b, c)` on lanes of floats */
-    bool gathers_lanes;        /* it has what backends/cpu/kernels/gather.h defines */
-    bool counts_along_lanes;   /* as `count_from_i64x8(first)` */
 
     /* Whether the prelude does an operation on all lanes at once, as `add_f32x8(a, b)` or
      * `cast_f16_f32x8(a)`; it must then have `splat_f32x8(x)` for each operand's type. Otherwise
      * the printer loops over the lanes. `type` is the last operand's. NULL for never. */
     bool (*has_vector_form)(const pb_target *target, pb_scalar_op op, pb_type type,
                             pb_type result_type, int32_t lanes);
+
+    /* For what only this language does well, with the calls of hook_printer.h. Either may be NULL.
+     * The first is asked about each term that varies by lane, and gives false to leave it to the
+     * printer. The second may make several of the next `count` stores at once, and gives how many.
+     */
+    bool (*print_lanes)(pb_printer *state, pb_term term, pb_local *result);
+    int32_t (*join_stores)(pb_printer *state, const pb_store *stores, int32_t count);
 } pb_dialect;
 
 struct pb_kernel {
@@ -139,6 +147,7 @@ typedef struct pb_hook {
     PB_VECTOR(pb_hook_input) inputs;
     pb_term result; /* PB_NO_TERM for void */
     pb_store_vector stores;
+    bool is_tail; /* its lanes reach past the end of their axis, and are bound to stop there */
 } pb_hook;
 
 /* A hook may be copied by value to start another: these calls change only the one that they get. */

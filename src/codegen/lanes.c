@@ -1,7 +1,5 @@
 #include "codegen/lanes.h"
 
-#include <math.h>
-
 bool pb_varies_by_lane(pb_lanes *lanes, pb_term term) {
     if (lanes->count == 0) {
         return false;
@@ -18,8 +16,7 @@ bool pb_varies_by_lane(pb_lanes *lanes, pb_term term) {
     return answer;
 }
 
-/* How much an index grows from one lane to the next, or PB_NO_INDEX if not evenly. */
-static pb_index lane_stride(pb_lanes *lanes, pb_index index) {
+pb_index pb_lane_stride(pb_lanes *lanes, pb_index index) {
     pb_term_vector subscripts = {0};
     pb_index_subscripts(lanes->terms, index, &subscripts);
     PB_EACH (subscript, subscripts) {
@@ -32,7 +29,7 @@ static pb_index lane_stride(pb_lanes *lanes, pb_index index) {
 }
 
 bool pb_has_lane_stride(pb_lanes *lanes, pb_index index, int64_t value) {
-    pb_index stride = lane_stride(lanes, index);
+    pb_index stride = pb_lane_stride(lanes, index);
     return stride != PB_NO_INDEX && pb_index_equals(lanes->indices, stride, value);
 }
 
@@ -49,39 +46,12 @@ bool pb_guard_is_uniform(pb_lanes *lanes, pb_guard guard) {
     return uniform;
 }
 
-bool pb_find_lane_offsets(pb_lanes *lanes, pb_index address, pb_lane_offsets *found) {
-    pb_index_vector variables = {0};
-    pb_index_collect(lanes->indices, address, PB_INDEX_VARIABLE, &variables);
-    *found = (pb_lane_offsets){address};
-    bool has_subscript = false;
-    double reach = 0;
-    PB_EACH (variable, variables) {
-        pb_term subscript = pb_term_of_variable(lanes->terms, *variable);
-        if (subscript ? !pb_varies_by_lane(lanes, subscript) : *variable != lanes->variable) {
-            continue;
-        }
-        pb_index stride = pb_index_stride(lanes->indices, address, *variable);
-        if (stride == PB_NO_INDEX || !pb_has_lane_stride(lanes, stride, 0)) {
-            return false;
-        }
-        const pb_index_node *range = pb_index_at(lanes->indices, stride);
-        reach += fmax(fmax((double)range->high, -(double)range->low), 1) *
-                 ((double)pb_index_at(lanes->indices, *variable)->high + 1);
-        has_subscript |= subscript != PB_NO_TERM;
-        pb_index zero = pb_index_constant(lanes->indices, 0);
-        found->base = pb_index_substitute(lanes->indices, found->base, variable, &zero, 1);
-        PB_PUSH(lanes->arena, found->variables, *variable);
-        PB_PUSH(lanes->arena, found->strides, stride);
-    }
-    return has_subscript && reach < INT32_MAX;
-}
-
 /* A linear condition is least at one of the ends. */
 bool pb_guard_all_lanes(pb_lanes *lanes, pb_guard guard, pb_guard *all) {
     *all = (pb_guard){0};
     for (int32_t i = 0; i < guard.count; i++) {
         pb_index condition = guard.conditions[i];
-        if (lane_stride(lanes, condition) == PB_NO_INDEX) {
+        if (pb_lane_stride(lanes, condition) == PB_NO_INDEX) {
             return false;
         }
         *all = pb_guard_require(lanes->indices, *all, pb_at_lane(lanes, condition, 0));

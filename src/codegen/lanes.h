@@ -15,19 +15,13 @@ typedef struct pb_lanes {
 } pb_lanes;
 
 bool pb_varies_by_lane(pb_lanes *lanes, pb_term term);
+
+/* How much an index grows from one lane to the next, or PB_NO_INDEX if not evenly. */
+pb_index pb_lane_stride(pb_lanes *lanes, pb_index index);
 bool pb_has_lane_stride(pb_lanes *lanes, pb_index index, int64_t value);
+
 pb_index pb_at_lane(const pb_lanes *lanes, pb_index index, int64_t lane);
 bool pb_guard_is_uniform(pb_lanes *lanes, pb_guard guard);
-
-/* An address as a uniform base, plus each of some variables that differ by lane times a uniform
- * stride. Those are subscripts, and perhaps the lane itself. */
-typedef struct pb_lane_offsets {
-    pb_index base;
-    pb_index_vector variables, strides;
-} pb_lane_offsets;
-
-/* False unless it has that form, with a subscript, and the sum of the products fits in 32 bits. */
-bool pb_find_lane_offsets(pb_lanes *lanes, pb_index address, pb_lane_offsets *found);
 
 /* A uniform guard that holds where `guard` does on every lane. False if there is no such guard, or
  * it never holds. */

@@ -55,7 +55,7 @@ void pb_compile_for(pb_compilation *compilation, const pb_graph *graph, pb_targe
         /* Graph to graph, for this target. */
         const pb_graph *fitted = pb_split_transforms(graph, target->fourier_bytes);
         pb_dump_graph(compilation, "split-transforms", fitted);
-        fitted = target->stores_pairs ? pb_interleave_pairs(fitted) : fitted;
+        fitted = pb_interleave_pairs(fitted);
         pb_dump_graph(compilation, "interleave-pairs", fitted);
 
         /* How values lie in memory. */

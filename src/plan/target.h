@@ -37,7 +37,6 @@ typedef struct pb_target {
     int64_t longest_stencil_run; /* of neighbouring rows that one point of a stencil may take */
     int64_t longest_gather_run;  /* the same for gathers that share their subscripts */
     int64_t line_buffer_width;   /* elements in each line; 0 for no line buffers */
-    bool stores_pairs;           /* a map's lanes may run along an axis of two, and none is idle */
     int64_t fourier_bytes;       /* of the longest transform that one kernel takes */
 
     bool fuses_gates; /* it has a method for PB_PLAN_GATES */

@@ -34,6 +34,29 @@ const written_case text_cases[] = {
      "dim n = 1:9:50\n x = input f32[n, 7]\n"
      "y = view x[(i1 - 5) % n, (i0 - n) / 3 % 7] as [n, 12]\n output y\n"
      "z = index (i0 - n) / 4 + min(i1, n) as [n, 5]\n output z\n"},
+    {"lanes/strided",
+     "dim n = 1:40:99\n x = input f32[n, 3]\n b = input u8[101]\n d = input f64[2, 37]\n"
+     "p = view x[n - 1 - i0, 1] as [n]\n output p\n"
+     "q = view b[100 - 2 * i0] as [51]\n output q\n"
+     "r = transpose d to 1, 0\n output r\n"},
+    {"lanes/wrapped",
+     "dim n = 1:40:99\n x = input f32[n]\n c = input bool[50]\n"
+     "p = view x[(i0 - 5) % n] as [3 * n]\n output p\n"
+     "q = view x[min(max(i0 - 9, 0), n - 1)] as [n + 20]\n output q\n"
+     "r = view c[(49 - 3 * i0) % 50] as [41]\n output r\n"},
+    {"lanes/positions",
+     "x = input f32[30, 41]\n w = input i32[30, 41]\n"
+     "i = index i1 - 7 as [30, 41]\n j = index 2 * i0 - i1 as [30, 41]\n"
+     "z = literal f32[] {-1}\n e = view z[] as [30, 41]\n c = lt i, j\n"
+     "p = select c, x, e\n output p\n q = select c, e, x\n output q\n"
+     "l = cast w to i64\n r = rem l, j\n output r\n s = div l, i\n output s\n"
+     "f = cast j to f32\n output f\n"},
+    {"lanes/bytes",
+     "a = input i8[2101]\n b = input i8[2101]\n m = input bool[2101]\n"
+     "c = le a, b\n d = xor c, m\n output d\n"
+     "e = mul a, b\n f = abs a\n g = select d, e, f\n u = cast g to u8\n"
+     "v = cast m to u8\n h = min u, v\n output h\n"
+     "r = view g[2100 - i0] as [2101]\n output r\n"},
     {"primitive/wide-index",
      "y = index 3000000000 * i0 + i1 / 3 - 7 as [5, 33]\n output y\n"},
     {"primitive/guarded-gather",

@@ -5,7 +5,7 @@
 #include "select/packed_dot.h"
 
 void pb_cpu_begin(pb_kernel *kernel, int64_t width) {
-    PB_ASSERT(kernel->arena, width == 4 || width == 8 || width == 16);
+    PB_ASSERT(kernel->arena, width >= 4 && (width & (width - 1)) == 0);
     kernel->width = width;
     pb_kernel_constant(kernel, "WIDTH", width);
     if (kernel->plan->only_if != PB_NO_STORAGE) {
@@ -52,6 +52,7 @@ static void print_tail(pb_kernel *kernel, pb_hook hook, const pb_axes *axes, pb_
     pb_index last = pb_index_plus(indices, pb_axes_size(indices, axes), -1);
     pb_index position = pb_position_in_tile(indices, chunks, kernel->width, hook.lane);
     pb_index is_real = pb_index_sub(indices, last, position);
+    hook.is_tail = true;
     pb_hook_parameter(kernel, &hook, pb_index_constant(indices, 1));
     pb_hook_bind_flat(kernel, &hook, axes, pb_index_min(indices, position, last));
 
@@ -93,4 +94,59 @@ void pb_cpu_lane_hook(pb_kernel *kernel, pb_hook hook, const pb_axes *axes, pb_t
     } else {
         pb_kernel_define(kernel, tail, "%s", whole);
     }
+}
+
+/* ---- Subscripts that chunks share ---- */
+
+static bool uses_any(pb_term_pool *terms, pb_term term, const pb_axes *axes) {
+    bool found = false;
+    for (int32_t axis = 0; axis < axes->variables.rank; axis++) {
+        found |= pb_term_uses(terms, term, axes->variables.at[axis]);
+    }
+    return found;
+}
+
+pb_term_vector pb_cpu_shared_subscripts(pb_term_pool *terms, const pb_hook *hook,
+                                        const pb_axes *axes) {
+    pb_arena *arena = terms->indices->arena;
+    pb_term_vector reached = pb_stored_values(arena, (pb_term_vector){0}, hook->stores);
+    if (hook->result) {
+        PB_PUSH(arena, reached, hook->result);
+    }
+    pb_term_vector shared = {0};
+    pb_map seen = {0};
+    for (int32_t next = 0; next < reached.count; next++) {
+        pb_term term = reached.items[next];
+        pb_term_kind kind = pb_term_at(terms, term)->kind;
+        if (kind == PB_TERM_GUARD || pb_map_get(&seen, &term, sizeof term, false)) {
+            continue;
+        }
+        pb_map_set(arena, &seen, &term, sizeof term, true);
+        if (kind == PB_TERM_SUBSCRIPT && !uses_any(terms, term, axes)) {
+            PB_PUSH(arena, shared, term);
+            continue;
+        }
+        pb_term_vector dependencies = pb_term_dependencies(terms, term);
+        PB_EACH (dependency, dependencies) {
+            PB_PUSH(arena, reached, *dependency);
+        }
+    }
+    return shared;
+}
+
+void pb_cpu_hoist_subscripts(pb_kernel *kernel, pb_hook *hook, const pb_axes *axes) {
+    pb_term_vector shared = pb_cpu_shared_subscripts(kernel->terms, hook, axes);
+    pb_text declarations = {.arena = kernel->arena};
+    pb_text names = {.arena = kernel->arena};
+    for (int32_t i = 0; i < shared.count; i++) {
+        pb_hook find = {pb_format(kernel->arena, "%s_subscript_%d", hook->name, i),
+                        hook->parameters, .bound = hook->bound, .bindings = hook->bindings,
+                        .result = shared.items[i]};
+        pb_kernel_hook(kernel, &find);
+        pb_hook_take(kernel, hook, shared.items[i], false);
+        pb_print(&declarations, " const i64 subscript_%d = %s(__VA_ARGS__);", i, find.name);
+        pb_print(&names, ", subscript_%d", i);
+    }
+    pb_kernel_define(kernel, "FIND_SUBSCRIPTS(...)", "%s", pb_text_string(&declarations));
+    pb_kernel_define(kernel, "SUBSCRIPTS", "%s", pb_text_string(&names));
 }

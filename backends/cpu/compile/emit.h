@@ -7,8 +7,13 @@
 /* C with vector extensions, as cpu/kernels/prelude.h sets it up. */
 extern const pb_dialect pb_cpu_dialect;
 
-/* An emitter's first call, which gives the lanes in each of the kernel's vectors: 4, 8 or 16. For
- * scalar code, give the machine's width. */
+/* The same with a register's worth of bytes in each vector, and whether that serves a map whose
+ * lanes run along `axis`. An emitter sets it before it begins. */
+extern const pb_dialect pb_cpu_byte_dialect;
+bool pb_cpu_suits_byte_dialect(pb_schedule *schedule, const pb_plan *map, const pb_axes *axis);
+
+/* An emitter's first call, which gives the lanes in each of the kernel's vectors: 4, 8 or 16, and
+ * for bytes up to 64. For scalar code, give the machine's width. */
 void pb_cpu_begin(pb_kernel *kernel, int64_t width);
 
 /* Its last. `skeleton` is a path such as "cpu/kernels/map.c". */
@@ -22,5 +27,14 @@ void pb_cpu_define_tile(pb_kernel *kernel, int64_t rows, int64_t vectors, pb_typ
  * Their last parameter is the number of a chunk of lanes. The tail's spare lanes store nothing, and
  * give `padding`; with PB_NO_TERM they repeat the last real lane. */
 void pb_cpu_lane_hook(pb_kernel *kernel, pb_hook hook, const pb_axes *axes, pb_term padding);
+
+/* The subscripts that all of a hook's lanes along `axes` share, and that no guard can skip. */
+pb_term_vector pb_cpu_shared_subscripts(pb_term_pool *terms, const pb_hook *hook,
+                                        const pb_axes *axes);
+
+/* Makes those the hook's last inputs, so that the skeleton can load and check them once for several
+ * chunks. FIND_SUBSCRIPTS(a, parameters...) declares them, and SUBSCRIPTS is a comma and a name for
+ * each. Call it before pb_cpu_lane_hook. */
+void pb_cpu_hoist_subscripts(pb_kernel *kernel, pb_hook *hook, const pb_axes *axes);
 
 #endif

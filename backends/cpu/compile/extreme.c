@@ -9,9 +9,8 @@
 #include "cpu/compile/selectors.h"
 
 enum {
-    STRIP = 64,           /* chunks: their leaders stay in the first cache, and loads run long */
-    FOLD_COST = 48,       /* of choosing among a vector's lanes; mostly latency */
-    ITEMS_FOR_A_CORE = 4, /* with fewer, rows are cut */
+    STRIP = 64,     /* chunks: their leaders stay in the first cache, and loads run long */
+    FOLD_COST = 48, /* of choosing among a vector's lanes; mostly latency */
     PIECE_ELEMENTS = 1 << 15,
     PIECE_GRANULE = 64, /* any vector's lanes divide it */
     GIVEN_ELEMENT = 2,  /* as the skeleton has it */
@@ -211,7 +210,7 @@ bool pb_cpu_propose_extreme(pb_candidates *list, const pb_plan *plan) {
         items = pb_ceiling_divide(items, step_elements);
     }
     int64_t piece = pb_round_up(PIECE_ELEMENTS / step_elements, PIECE_GRANULE);
-    if (items < (int64_t)ITEMS_FOR_A_CORE * pb_cpu_machine_of(schedule->target)->cores &&
+    if (items < (int64_t)PB_CPU_ITEMS_FOR_A_CORE * pb_cpu_machine_of(schedule->target)->cores &&
         length >= 2 * piece && plan->rows.extents.rank < PB_MAX_RANK) {
         chosen.piece = piece;
         items *= pb_ceiling_divide(length, piece);

@@ -213,9 +213,8 @@ static int32_t find_crossing_axis(pb_schedule *schedule, const pb_cpu_work *work
     PB_EACH (touch, touches) {
         for (int32_t axis = 0; axis < lanes->rest.extents.rank; axis++) {
             pb_index down = pb_index_stride(indices, touch->offset, lanes->rest.variables.at[axis]);
-            pb_index along = pb_index_stride(indices, touch->offset, lanes->along.variables.at[0]);
-            if (down && along && pb_index_equals(indices, down, 1) &&
-                pb_index_typical(indices, along) >= TRANSPOSED_COLUMNS) {
+            if (down && pb_index_equals(indices, down, 1) &&
+                pb_axes_last_stride(indices, touch->offset, &lanes->along) >= TRANSPOSED_COLUMNS) {
                 return axis;
             }
         }
@@ -235,7 +234,7 @@ pb_cpu_sweep pb_cpu_choose_sweep(pb_schedule *schedule, const pb_cpu_work *work,
     if (crossing >= 0 && sweep.task_rows < rows) {
         sweep.transposes = true;
         sweep.crossing_axis = crossing;
-        sweep.task_chunks = TRANSPOSED_COLUMNS / lanes->width;
+        sweep.task_chunks = pb_ceiling_divide(TRANSPOSED_COLUMNS, lanes->width);
         sweep.task_rows =
             pb_round_up(pb_ceiling_divide(chunks, sweep.task_chunks), TRANSPOSED_ROWS);
     }

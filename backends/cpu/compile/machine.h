@@ -20,12 +20,14 @@ typedef struct pb_cpu_machine {
 /* What is about the same on all of them, for one core. */
 enum {
     PB_CPU_CACHE_LINE = 64,
-    PB_CPU_NARROWEST_WIDTH = 4, /* of a kernel's vectors */
+    PB_CPU_NARROWEST_WIDTH = 4,         /* of a kernel's vectors */
+    PB_CPU_LONGEST_SHUFFLED_STRIDE = 3, /* past it, an access is as quick lane by lane */
     PB_CPU_INSTRUCTIONS_PER_CYCLE =
         2, /* on vectors: multiply-adds, and as many loads beside them */
     PB_CPU_MULTIPLY_ADD_LATENCY = 4,
     PB_CPU_MEMORY_BYTES_PER_CYCLE = 2, /* its share, when all cores read and write */
     PB_CPU_LAUNCH_CYCLES = 3000,   /* to hand a kernel to the threads, or to wait for the last */
+    PB_CPU_ITEMS_FOR_A_CORE = 4,   /* to share evenly; with fewer, rows are cut into pieces */
     PB_CPU_CACHED_BYTES = 8 << 20, /* of one tensor, that the last cache keeps between kernels */
 };
 

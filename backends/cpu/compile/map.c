@@ -5,7 +5,12 @@
 #include "cpu/compile/selectors.h"
 
 enum {
-    STEP_CHUNKS = 4 /* that a step in order takes together, so that it uses whole cache lines */
+    /* They go together where that makes a step in order use whole cache lines, or where they share
+     * subscripts, and have so few terms that checking those would be much of their work. */
+    GROUP_CHUNKS = 4,
+    MOST_GROUPED_TERMS = 16,
+
+    FEWEST_BYTE_CHUNKS = 32, /* in a row, to make up for its tail, which goes byte by byte */
 };
 
 static void emit(pb_kernel *kernel, const void *settings) {
@@ -15,6 +20,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_index tasks = pb_cpu_begin_sweep(kernel, settings, &store, &along);
     pb_kernel_size(kernel, "STEPS", pb_axes_size(kernel->indices, &plan->inner));
     pb_hook_axes(kernel, &store, &plan->inner);
+    pb_cpu_hoist_subscripts(kernel, &store, &along);
     pb_cpu_lane_hook(kernel, store, &along, PB_NO_TERM);
     if (plan->watch.size) {
         pb_kernel_pointer(kernel, "alarm", plan->watch.alarm, PB_READS | PB_WRITES);
@@ -26,15 +32,92 @@ static void emit(pb_kernel *kernel, const void *settings) {
 
 static const pb_method method = {"map", PB_WITH_SETTINGS(pb_cpu_sweep), .emit = emit};
 
+static void emit_bytes(pb_kernel *kernel, const void *settings) {
+    kernel->dialect = pb_cpu_byte_dialect;
+    emit(kernel, settings);
+}
+
+static const pb_method byte_method = {"byte-map", PB_WITH_SETTINGS(pb_cpu_sweep),
+                                      .emit = emit_bytes};
+
+/* Gives the lanes the widest vectors of bytes that serve, if any do. */
+static bool widen_for_bytes(pb_schedule *schedule, const pb_plan *plan, pb_cpu_lanes *lanes) {
+    if (!pb_cpu_suits_byte_dialect(schedule, plan, &lanes->along)) {
+        return false;
+    }
+    int32_t widest = pb_cpu_machine_of(schedule->target)->width * (int32_t)sizeof(float);
+    int64_t length = pb_axes_planned(schedule->indices, &lanes->along);
+    int32_t width = length / widest >= FEWEST_BYTE_CHUNKS
+                        ? widest
+                        : (int32_t)pb_axes_lanes(schedule->indices, &lanes->along, widest);
+    if (width <= lanes->width) {
+        return false;
+    }
+    lanes->cost *= (double)lanes->width / width;
+    lanes->width = width;
+    return true;
+}
+
+static int64_t choose_group(pb_schedule *schedule, const pb_plan *plan, const pb_cpu_lanes *lanes) {
+    pb_term_pool *terms = &schedule->terms;
+    if (pb_axes_planned(schedule->indices, &lanes->along) / lanes->width < GROUP_CHUNKS) {
+        return 1;
+    }
+    bool shares_subscripts =
+        pb_plan_terms(terms, plan).count <= MOST_GROUPED_TERMS &&
+        pb_cpu_shared_subscripts(terms, &(pb_hook){.stores = plan->stores}, &lanes->along).count >
+            0;
+    return plan->inner.extents.rank > 0 || shares_subscripts ? GROUP_CHUNKS : 1;
+}
+
+/* Whether the last axis is too short for lanes, as the parts of complex numbers or the colours of
+ * pixels are, and all of the stores run through it and on along the axis before. */
+static bool is_interleaved(pb_schedule *schedule, const pb_plan *plan) {
+    int32_t rank = plan->rows.extents.rank;
+    int64_t parts;
+    if (rank < 2 || plan->inner.extents.rank > 0 || plan->watch.size ||
+        !pb_index_is_constant(schedule->indices, plan->rows.extents.at[rank - 1], &parts) ||
+        parts > PB_CPU_LONGEST_SHUFFLED_STRIDE) {
+        return false;
+    }
+    bool found = parts * pb_plan_terms(&schedule->terms, plan).count <= PB_MOST_FUSED_TERMS;
+    PB_EACH (store, plan->stores) {
+        found =
+            found && store->guard.count == 0 &&
+            pb_runs_along(schedule->indices, store->offset, &plan->rows) &&
+            pb_index_stride(schedule->indices, store->offset, plan->rows.variables.at[rank - 2]) ==
+                plan->rows.extents.at[rank - 1];
+    }
+    return found;
+}
+
+/* Each point makes the stores for all of the last axis, and so can write whole vectors. */
+static const pb_plan *unroll_last_axis(pb_schedule *schedule, const pb_plan *plan) {
+    pb_plan *unrolled = pb_plan_copy(schedule->arena, plan);
+    pb_axes last = pb_axes_take(schedule->indices, &unrolled->rows, plan->rows.extents.rank - 1);
+    unrolled->stores = (pb_store_vector){0};
+    PB_EACH (store, plan->stores) {
+        for (int64_t part = 0; part < pb_axes_most(schedule->indices, &last); part++) {
+            pb_index position = pb_index_constant(schedule->indices, part);
+            pb_substitution at = {&schedule->terms, last.variables.at, &position, 1};
+            PB_PUSH(schedule->arena, unrolled->stores,
+                    {store->storage, pb_substitute_index(&at, store->offset),
+                     pb_substitute_term(&at, store->value)});
+        }
+    }
+    return unrolled;
+}
+
 bool pb_cpu_propose_map(pb_candidates *list, const pb_plan *plan) {
     pb_schedule *schedule = list->schedule;
+    plan = is_interleaved(schedule, plan) ? unroll_last_axis(schedule, plan) : plan;
     pb_cpu_work work = {.stores = plan->stores};
     pb_cpu_lanes lanes = pb_cpu_choose_lanes(schedule, &work, &plan->rows);
+    bool has_bytes = widen_for_bytes(schedule, plan, &lanes);
     double cost = lanes.cost * (double)pb_axes_typical(schedule->indices, &plan->inner);
-    int64_t chunks = pb_axes_planned(schedule->indices, &lanes.along) / lanes.width;
-    int64_t group = plan->inner.extents.rank > 0 && chunks >= STEP_CHUNKS ? STEP_CHUNKS : 1;
-    pb_cpu_sweep sweep = pb_cpu_choose_sweep(schedule, &work, &lanes, cost, group);
-    return pb_offer(list, &method, plan, &sweep, 0);
+    pb_cpu_sweep sweep =
+        pb_cpu_choose_sweep(schedule, &work, &lanes, cost, choose_group(schedule, plan, &lanes));
+    return pb_offer(list, has_bytes ? &byte_method : &method, plan, &sweep, 0);
 }
 
 /* ---- In order, without lanes ---- */

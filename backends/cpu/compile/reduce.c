@@ -11,6 +11,8 @@ enum {
     FOLD_COST = 24, /* of combining a vector's lanes; mostly latency */
     MOST_CHAINS = 4,
     DEAR_OPERATION = 8, /* it costs several times as much as a store and a load */
+    MOST_KEPT_BYTES =
+        1 << 20, /* even from the last cache, they come sooner than it is done again */
 
     /* Instructions that a loop may be unrolled to. A window of 5 x 5 with its guards fits. */
     UNROLL_BUDGET = 400,
@@ -215,7 +217,7 @@ static bool offer_across(pb_candidates *list, const pb_plan *plan, const pb_cpu_
 }
 
 /* Whether the stores would compute a dear operand again, as a softmax's would its exponential, and
- * a row of it fits the second cache beside the row's input and output. */
+ * a row of it fits one core's part of the caches. */
 static bool should_keep(pb_schedule *schedule, const pb_plan *plan, const along_settings *chosen) {
     const pb_term_node *node = pb_term_at(&schedule->terms, last_operand(plan));
     pb_term_vector values = pb_stored_values(schedule->arena, (pb_term_vector){0}, plan->stores);
@@ -226,8 +228,7 @@ static bool should_keep(pb_schedule *schedule, const pb_plan *plan, const along_
     }
     return is_used && node->kind == PB_TERM_OP &&
            pb_scalar_infos[node->op].cost >= DEAR_OPERATION &&
-           3 * kept_bytes(schedule, plan, chosen) <=
-               (double)pb_cpu_machine_of(schedule->target)->cache_bytes;
+           kept_bytes(schedule, plan, chosen) <= MOST_KEPT_BYTES;
 }
 
 bool pb_cpu_propose_reduction(pb_candidates *list, const pb_plan *plan) {

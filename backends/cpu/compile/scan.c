@@ -6,6 +6,7 @@
 #include "cpu/compile/machine.h"
 #include "cpu/compile/selectors.h"
 #include "select/select.h"
+#include "select/window.h"
 
 enum {
     GROUP_STEPS = 4,    /* between two compensated additions, whose latency they hide */
@@ -100,7 +101,10 @@ static void choose_tasks(pb_schedule *schedule, const pb_plan *plan, double cost
     pb_axes columns = take_columns(indices, &rest, chosen);
     int64_t rows = pb_axes_planned(indices, &rest);
     int64_t chunks = pb_ceiling_divide(pb_axes_planned(indices, &columns), chosen->width);
-    int64_t strips = pb_ceiling_divide(chunks, STRIP_CHUNKS);
+    /* Columns that are not neighbours have a line each, and a strip's would evict each other. */
+    bool has_lines = pb_runs_along(indices, plan->stores.items[0].offset, &columns) ||
+                     pb_load_along(schedule, plan->reductions.items[0].operand, &columns);
+    int64_t strips = pb_ceiling_divide(chunks, has_lines ? STRIP_CHUNKS : 1);
     chosen->strip_chunks = pb_ceiling_divide(chunks, strips);
     chosen->task_rows = pb_cpu_task_items((double)rows, cost / (double)strips);
 

@@ -11,8 +11,6 @@
 #include "select/select.h"
 
 enum {
-    ENOUGH_ITEMS = 32,
-
     /* Below this, the extra launches cost about as much as more threads would save. */
     SMALLEST_TOTAL_ELEMENTS = 1 << 17,
     SMALLEST_ROW_ELEMENTS = 1 << 12,
@@ -155,7 +153,9 @@ bool pb_cpu_propose_bands(pb_candidates *list, const pb_plan *plan, const pb_axe
 bool pb_cpu_propose_split(pb_candidates *list, const pb_plan *plan, double parallel_items) {
     pb_index_pool *indices = list->schedule->indices;
     double row_elements = (double)pb_axes_typical(indices, &plan->inner);
-    if (parallel_items >= ENOUGH_ITEMS || row_elements < SMALLEST_ROW_ELEMENTS ||
+    if (parallel_items >=
+            PB_CPU_ITEMS_FOR_A_CORE * pb_cpu_machine_of(list->schedule->target)->cores ||
+        row_elements < SMALLEST_ROW_ELEMENTS ||
         row_elements * (double)pb_axes_typical(indices, &plan->rows) < SMALLEST_TOTAL_ELEMENTS ||
         plan->rows.extents.rank + plan->inner.extents.rank > PB_MAX_RANK - 1) {
         return false;

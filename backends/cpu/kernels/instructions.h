@@ -270,6 +270,32 @@ HOOK VECTOR(u8) low_bytes(integers x) {
 #endif
 }
 
+/* ---- Between 32 and 64 bits. With four lanes, gcc would take several shuffles for each. ---- */
+
+#if defined(USES_AVX) && WIDTH == 4
+#define LENGTHENING(from, to, x86)                                                                 \
+    HOOK VECTOR(to) WIDE(cast_##from##_##to)(VECTOR(from) x) {                                     \
+        VECTOR(to) result;                                                                         \
+        __asm__(x86 " %1, %0" : "=v"(result) : "v"(x));                                            \
+        return result;                                                                             \
+    }
+#else
+#define LENGTHENING(from, to, x86) WIDE_UNARY(cast_##from##_##to, from, to, CONVERT(a, to))
+#endif
+LENGTHENING(i32, i64, "vpmovsxdq")
+LENGTHENING(i32, f64, "vcvtdq2pd")
+LENGTHENING(f32, f64, "vcvtps2pd")
+
+HOOK integers WIDE(cast_i64_i32)(VECTOR(i64) x) {
+#if defined(USES_AVX) && WIDTH == 4
+    integers result;
+    __asm__("vextracti128 $1, %1, %0; vshufps $0x88, %0, %x1, %0" : "=&x"(result) : "x"(x));
+    return result;
+#else
+    return CONVERT(x, i32);
+#endif
+}
+
 /* ---- Dot products: each lane's sum gains those of the elements in its two words. Only those that
  * cannot saturate are used. ---- */
 

@@ -3,7 +3,7 @@
 #ifndef PB_CPU_KERNELS_INTEGER_OPS_H
 #define PB_CPU_KERNELS_INTEGER_OPS_H
 
-/* ---- Casts between integers. instructions.h has those that widen 8 and 16 bits. ---- */
+/* ---- Casts between integers. instructions.h has those that compilers do badly. ---- */
 
 #define CONVERSION(From, To) WIDE_UNARY(cast_##From##_##To, From, To, CONVERT(a, To))
 
@@ -17,12 +17,9 @@ WIDE_UNARY(cast_i32_bool, i32, bool, -(a != 0))
 CONVERSION(i32, i16)
 CONVERSION(i32, u16)
 CONVERSION(i32, u32)
-CONVERSION(i32, i64)
 CONVERSION(i32, f32)
-CONVERSION(i32, f64)
 CONVERSION(bool, i32)
 CONVERSION(u32, i32)
-CONVERSION(i64, i32)
 CONVERSION(i8, u8)
 CONVERSION(u8, i8)
 
@@ -78,7 +75,7 @@ HOOK integers WIDE(cast_f64_i32)(doubles x) {
 #define CAST_TO_LONG(T)                                                                            \
     HOOK i64 cast_##T##_i64(T a);                                                                  \
     HOOK VECTOR(i64) WIDE(cast_##T##_i64)(VECTOR(T) x) {                                           \
-        VECTOR(i64) result = CONVERT(WIDE(cast_##T##_i32)(x), i64);                                \
+        VECTOR(i64) result = WIDE(cast_i32_i64)(WIDE(cast_##T##_i32)(x));                          \
         if (__builtin_expect(is_any_set(-WIDE(le_##T)(SPLAT(T, 0x1p31), WIDE(abs_##T)(x))), 0)) {  \
             EACH_LANE (WIDTH) {                                                                    \
                 result[lane] = cast_##T##_i64(x[lane]);                                            \
@@ -96,23 +93,7 @@ BITCASTS(f32, i32)
 BITCASTS(f32, u32)
 BITCASTS(f64, i64)
 
-/* ---- Operations of every width ---- */
-
-#define WRAPPING_OPS(T)                                                                            \
-    UNARY(WIDE(splat_##T), T, VECTOR(T), SPLAT(T, a))                                              \
-    WIDE_UNARY(neg_##T, T, T, -a)                                                                  \
-    WIDE_UNARY(not_##T, T, T, ~a)                                                                  \
-    WIDE_BINARY(add_##T, T, T, a + b)                                                              \
-    WIDE_BINARY(sub_##T, T, T, a - b)                                                              \
-    WIDE_BINARY(and_##T, T, T, (a) & (b))                                                          \
-    WIDE_BINARY(or_##T, T, T, a | b)                                                               \
-    WIDE_BINARY(xor_##T, T, T, a ^ b)
-
-#define PRODUCT(T) WIDE_BINARY(mul_##T, T, T, (a) * (b))
-
-#define EXTREMES(T)                                                                                \
-    WIDE_BINARY(min_##T, T, T, b ^ ((a ^ b) & (VECTOR(T))(a < b)))                                 \
-    WIDE_BINARY(max_##T, T, T, b ^ ((a ^ b) & (VECTOR(T))(a > b)))
+/* ---- Operations of every width, besides those of basics.h ---- */
 
 #define REMAINDER(T)                                                                               \
     WIDE_BINARY(rem_##T, T, T,                                                                     \
@@ -137,7 +118,7 @@ WIDE_BINARY(shr_u32, u32, u32, (a >> (b & 31)) & (words)(b < 32))
 HOOK integers WIDE(div_i32)(integers a, integers b) {
     mask multiplies = (b == 0) | (b == -1);
     integers divisor = (integers)choose(multiplies, (floats)SPLAT(i32, 1), (floats)b);
-    integers whole = CONVERT(CONVERT(a, f64) / CONVERT(divisor, f64), i32);
+    integers whole = CONVERT(WIDE(cast_i32_f64)(a) / WIDE(cast_i32_f64)(divisor), i32);
     return (integers)choose(multiplies, (floats)(-a & b), (floats)whole);
 }
 REMAINDER(i32)
@@ -197,7 +178,8 @@ WIDE_UNARY(cast_i64_bool, i64, bool, WIDE(ne_i64)(a, SPLAT(i64, 0)))
     HOOK VECTOR(i64) WIDE(op##_i64)(VECTOR(i64) a, VECTOR(i64) b) {                                \
         VECTOR(i64) excess = ((a + (1 << 30)) | (b + (1 << 30))) & -(1ll << 31);                   \
         if (!is_any_set(-WIDE(cast_i64_bool)(excess))) {                                           \
-            return CONVERT(WIDE(op##_i32)(CONVERT(a, i32), CONVERT(b, i32)), i64);                 \
+            return WIDE(cast_i32_i64)(                                                             \
+                WIDE(op##_i32)(WIDE(cast_i64_i32)(a), WIDE(cast_i64_i32)(b)));                     \
         }                                                                                          \
         VECTOR(i64) result;                                                                        \
         EACH_LANE (WIDTH) {                                                                        \
@@ -208,6 +190,7 @@ WIDE_UNARY(cast_i64_bool, i64, bool, WIDE(ne_i64)(a, SPLAT(i64, 0)))
 LONG_DIVISION(div)
 LONG_DIVISION(rem)
 
+UNARY(WIDE(count_from_i32), i32, integers, a + lane_numbers())
 UNARY(WIDE(count_from_i64), i64, VECTOR(i64), a + CONVERT(lane_numbers(), i64))
 
 #define MAGNITUDE(T) WIDE_UNARY(abs_##T, T, T, WIDE(max_##T)(a, -a))

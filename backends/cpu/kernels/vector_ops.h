@@ -4,9 +4,6 @@
 #ifndef PB_CPU_KERNELS_VECTOR_OPS_H
 #define PB_CPU_KERNELS_VECTOR_OPS_H
 
-#define WIDE_UNARY(name, T, result, value) UNARY(WIDE(name), VECTOR(T), VECTOR(result), value)
-#define WIDE_BINARY(name, T, result, value) BINARY(WIDE(name), VECTOR(T), VECTOR(result), value)
-
 #define WIDE_ARITHMETIC(T)                                                                         \
     UNARY(WIDE(splat_##T), T, VECTOR(T), SPLAT(T, a))                                              \
     WIDE_BINARY(add_##T, T, T, a + b)                                                              \
@@ -47,9 +44,8 @@ WIDE_BINARY(div_f64, f64, f64, a / b)
 /* `Packed` is one register of such 64-bit lanes. */
 #define LONG_COMPARISON(name, T, Packed, relation)                                                 \
     WIDE_BINARY(name, T, bool,                                                                     \
-                -CONVERT((VECTOR(i64))BY_REGISTER((Packed)REGISTER((doubles)a) relation(Packed)    \
-                                                      REGISTER((doubles)b)),                       \
-                         i32))
+                -WIDE(cast_i64_i32)((VECTOR(i64))BY_REGISTER(                                      \
+                    (Packed)REGISTER((doubles)a) relation(Packed) REGISTER((doubles)b))))
 
 #define LONG_COMPARISONS(T, Packed)                                                                \
     LONG_COMPARISON(eq_##T, T, Packed, ==)                                                         \
@@ -57,7 +53,7 @@ WIDE_BINARY(div_f64, f64, f64, a / b)
     LONG_COMPARISON(lt_##T, T, Packed, <)                                                          \
     LONG_COMPARISON(le_##T, T, Packed, <=)                                                         \
     HOOK VECTOR(T) WIDE(select_##T)(truths condition, VECTOR(T) a, VECTOR(T) b) {                  \
-        doubles chosen = (doubles)CONVERT(-condition, i64);                                        \
+        doubles chosen = (doubles)WIDE(cast_i32_i64)(-condition);                                  \
         return (VECTOR(T))BY_REGISTER(packed_choose((packed_mask)REGISTER(chosen),                 \
                                                     REGISTER((doubles)a), REGISTER((doubles)b)));  \
     }
@@ -71,12 +67,8 @@ LONG_COMPARISONS(f64, packed)
 EXTREME_F64(min_f64, packed_lesser_of)
 EXTREME_F64(max_f64, packed_greater_of)
 
-UNARY(WIDE(splat_bool), bool, truths, SPLAT(bool, a))
 WIDE_COMPARISONS(bool)
-WIDE_UNARY(not_bool, bool, bool, a ^ 1)
-WIDE_BINARY(and_bool, bool, bool, (a) & (b))
-WIDE_BINARY(or_bool, bool, bool, a | b)
-WIDE_BINARY(xor_bool, bool, bool, a ^ b)
+TRUTH_OPS
 
 /* ---- Casts between floats ---- */
 
@@ -84,7 +76,6 @@ UNARY(WIDE(splat_f16), f16, halves, SPLAT(f16, a))
 UNARY(WIDE(splat_bf16), bf16, halves, SPLAT(bf16, a))
 
 WIDE_UNARY(cast_f64_f32, f64, f32, CONVERT(a, f32))
-WIDE_UNARY(cast_f32_f64, f32, f64, CONVERT(a, f64))
 WIDE_UNARY(cast_bf16_f32, bf16, f32, CONVERT(a, u32) << 16)
 
 HOOK halves WIDE(cast_f32_bf16)(floats x) {

@@ -40,7 +40,6 @@ void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->longest_stencil_run = gpu->longest_stencil_run;
     /* Scattered reads of more planes at once miss the first-level cache. */
     target->longest_gather_run = pb_smaller(gpu->longest_stencil_run, 4);
-    target->stores_pairs = true;
     target->fourier_bytes = pb_smaller(gpu->block_shared_bytes / 2, longest_transform_bytes);
 }
 

@@ -1,4 +1,5 @@
-/* Says which operations kernels/vector_ops.h and its neighbours do on whole vectors. */
+/* Says what kernels/vector_ops.h and its neighbours do on whole vectors. */
+#include "cpu/compile/dialect/lane_printers.h"
 #include "cpu/compile/emit.h"
 
 static bool is_byte(pb_type type) {
@@ -58,13 +59,30 @@ static bool has_vector_form(const pb_target *target, pb_scalar_op op, pb_type ty
     return op == PB_ABS ? pb_type_is(type, PB_SIGNED) : op != PB_POW;
 }
 
+static bool print_lanes(pb_printer *state, pb_term term, pb_local *result) {
+    return state->lanes.count == state->kernel->width &&
+           (pb_cpu_print_subscripts(state, term, result) ||
+            pb_cpu_print_gather(state, term, result) ||
+            pb_cpu_print_strided_load(state, term, result) ||
+            pb_cpu_print_straightened_load(state, term, result) ||
+            pb_cpu_print_count(state, term, result) ||
+            pb_cpu_print_masked_load(state, term, result) ||
+            pb_cpu_print_narrowed(state, term, result));
+}
+
+static int32_t join_stores(pb_printer *state, const pb_store *stores, int32_t count) {
+    return state->lanes.count == state->kernel->width
+               ? pb_cpu_print_strided_stores(state, stores, count)
+               : 0;
+}
+
 const pb_dialect pb_cpu_dialect = {
     .prelude = "cpu/kernels/prelude.h",
     .prefers_wide_indices = true,
     .has_few_registers = true,
     .rolls_long_borders = true,
     .spells_out_fma = true,
-    .gathers_lanes = true,
-    .counts_along_lanes = true,
     .has_vector_form = has_vector_form,
+    .print_lanes = print_lanes,
+    .join_stores = join_stores,
 };

@@ -1,0 +1,154 @@
+/* Prints accesses whose lanes are not plain neighbours, but lie within a few vectors: reversed or
+ * interleaved ones, with the shuffles of kernels/strides.h, and those that wrap or stop at an edge.
+ */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "cpu/compile/dialect/lane_printers.h"
+#include "cpu/compile/machine.h"
+
+/* Compilers shuffle lane by lane what does not fit a register. Lanes of truths are not as they are
+ * in memory. */
+static bool shuffles_well(const pb_printer *state, pb_type type) {
+    int64_t register_bytes =
+        pb_cpu_machine_of(state->kernel->schedule->target)->width * (int64_t)sizeof(float);
+    return type != PB_BOOL && state->lanes.count * (int64_t)pb_type_size(type) <= register_bytes;
+}
+
+/* 0 unless it is a constant. */
+static int64_t stride_of(pb_printer *state, pb_index index) {
+    pb_index stride = pb_lane_stride(&state->lanes, index);
+    int64_t value;
+    return stride && pb_index_is_constant(state->indices, stride, &value) ? value : 0;
+}
+
+bool pb_cpu_print_strided_load(pb_printer *state, pb_term term, pb_local *result) {
+    const pb_term_node *node = pb_term_at(state->terms, term);
+    int64_t stride = node->kind == PB_TERM_LOAD ? stride_of(state, node->index) : 0;
+    if (stride == 0 || stride == 1 || llabs(stride) > PB_CPU_LONGEST_SHUFFLED_STRIDE ||
+        !shuffles_well(state, node->type)) {
+        return false;
+    }
+    const char *first =
+        pb_element_source(state, node->number, pb_at_lane(&state->lanes, node->index, 0), PB_READS);
+    const char *source = pb_format(state->arena, "LOAD_STRIDED(%s, &%s, %" PRId64 ")",
+                                   pb_type_name(node->type), first, stride);
+    *result = pb_print_local(state, term, node->type, true, source);
+    return true;
+}
+
+static const char *first_place(pb_printer *state, const pb_store *store) {
+    return pb_element_source(state, store->storage, pb_at_lane(&state->lanes, store->offset, 0),
+                             PB_WRITES);
+}
+
+static int32_t reverse_store(pb_printer *state, const pb_store *store) {
+    const char *value = pb_vector_source(state, store->value);
+    pb_print_line(state, "STORE_REVERSED(%s, &%s, %s);",
+                  pb_type_name(pb_term_type(state->terms, store->value)), first_place(state, store),
+                  value);
+    return 1;
+}
+
+static int32_t interleave_stores(pb_printer *state, const pb_store *stores, int32_t stride) {
+    for (int32_t i = 0; i < stride; i++) {
+        if (stores[i].storage != stores[0].storage || stores[i].guard.count > 0 ||
+            stores[i].offset != pb_index_plus(state->indices, stores[0].offset, i)) {
+            return 0;
+        }
+    }
+    pb_text values = {.arena = state->arena};
+    for (int32_t i = 0; i < stride; i++) {
+        pb_print(&values, ", %s", pb_vector_source(state, stores[i].value));
+    }
+    pb_print_line(state, "STORE_INTERLEAVED(%s, &%s%s);",
+                  pb_type_name(pb_term_type(state->terms, stores->value)),
+                  first_place(state, stores), pb_text_string(&values));
+    return stride;
+}
+
+int32_t pb_cpu_print_strided_stores(pb_printer *state, const pb_store *stores, int32_t count) {
+    int64_t stride = stride_of(state, stores->offset);
+    if (stores->guard.count > 0 ||
+        !shuffles_well(state, pb_term_type(state->terms, stores->value))) {
+        return 0;
+    }
+    if (stride == -1) {
+        return reverse_store(state, stores);
+    }
+    bool may_fill = stride > 1 && stride <= count && stride <= PB_CPU_LONGEST_SHUFFLED_STRIDE;
+    return may_fill ? interleave_stores(state, stores, (int32_t)stride) : 0;
+}
+
+/* ---- Addresses that are linear in pieces ---- */
+
+/* An index that is linear in the lane, and equals `index` under the conditions that it adds to
+ * *where; or PB_NO_INDEX. */
+static pb_index straighten(pb_printer *state, pb_index index, pb_guard *where);
+
+static pb_index straighten_sum(pb_printer *state, const pb_index_node *sum, pb_guard *where) {
+    pb_index_pool *indices = state->indices;
+    pb_index total = pb_index_constant(indices, sum->constant);
+    for (int32_t i = 0; i < sum->product_count; i++) {
+        pb_index product = pb_index_constant(indices, sum->products[i].coefficient);
+        for (int32_t k = 0; k < sum->products[i].factor_count; k++) {
+            pb_index factor = straighten(state, sum->products[i].factors[k], where);
+            if (factor == PB_NO_INDEX) {
+                return PB_NO_INDEX;
+            }
+            product = pb_index_mul(indices, product, factor);
+        }
+        total = pb_index_add(indices, total, product);
+    }
+    return pb_lane_stride(&state->lanes, total) ? total : PB_NO_INDEX;
+}
+
+static pb_index straighten(pb_printer *state, pb_index index, pb_guard *where) {
+    pb_index_pool *indices = state->indices;
+    const pb_index_node *node = pb_index_at(indices, index);
+    if (pb_lane_stride(&state->lanes, index)) {
+        return index;
+    }
+    if (node->kind == PB_INDEX_SUM) {
+        return straighten_sum(state, node, where);
+    }
+    bool has_pieces =
+        node->kind == PB_INDEX_MOD || node->kind == PB_INDEX_MIN || node->kind == PB_INDEX_MAX;
+    pb_index left = has_pieces ? straighten(state, node->left, where) : PB_NO_INDEX;
+    pb_index right = left ? straighten(state, node->right, where) : PB_NO_INDEX;
+    if (right == PB_NO_INDEX) {
+        return PB_NO_INDEX;
+    }
+    if (node->kind == PB_INDEX_MOD) { /* as far as it goes on from the first lane */
+        pb_index first = pb_at_lane(&state->lanes, left, 0);
+        pb_index start = pb_index_mod(indices, first, pb_at_lane(&state->lanes, right, 0));
+        pb_index rest = pb_index_add(indices, start, pb_index_sub(indices, left, first));
+        *where = pb_guard_require_within(indices, *where, rest, right);
+        return pb_has_lane_stride(&state->lanes, right, 0) ? rest : PB_NO_INDEX;
+    }
+    /* The piece that moves forwards is the interior, and the other is a border. */
+    pb_index chosen = stride_of(state, left) > stride_of(state, right) ? left : right;
+    pb_index lead = pb_index_sub(indices, chosen, chosen == left ? right : left);
+    *where = pb_guard_require(indices, *where,
+                              pb_index_times(indices, lead, node->kind == PB_INDEX_MAX ? 1 : -1));
+    return chosen;
+}
+
+/* As a guard, which the printer tests once for all lanes. Only where some lane fails that test is
+ * the original address found for each. */
+bool pb_cpu_print_straightened_load(pb_printer *state, pb_term term, pb_local *result) {
+    const pb_term_node *node = pb_term_at(state->terms, term);
+    if (node->kind != PB_TERM_LOAD || state->hook->is_tail) {
+        return false;
+    }
+    pb_guard where = {0};
+    pb_guard all;
+    pb_index straight = straighten(state, node->index, &where);
+    if (straight == PB_NO_INDEX || pb_guard_is_uniform(&state->lanes, where) ||
+        !pb_guard_all_lanes(&state->lanes, where, &all)) {
+        return false;
+    }
+    pb_term inside = pb_term_load(state->terms, node->type, node->number, straight);
+    *result = pb_print_term(state, pb_term_guard(state->terms, where, inside, term));
+    return true;
+}
