@@ -21,6 +21,9 @@ void pb_metadata_set(pb_arena *arena, pb_metadata *metadata, const char *key, co
 }
 
 void pb_metadata_describe(const pb_json *description, pb_metadata metadata) {
+    if (metadata.count == 0) {
+        return;
+    }
     pb_json members = pb_json_object(*description, "metadata");
     PB_EACH (entry, metadata) {
         pb_json_string(members, entry->key, entry->value);

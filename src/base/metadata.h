@@ -17,7 +17,7 @@ pb_metadata_entry *pb_metadata_find(pb_metadata metadata, const char *key);
 /* Adds or replaces an entry, with copies of the strings. */
 void pb_metadata_set(pb_arena *arena, pb_metadata *metadata, const char *key, const char *value);
 
-/* Adds the member "metadata" to the description of a graph or a program. */
+/* Adds the member "metadata" to the description of a graph or a program, unless it is empty. */
 struct pb_json;
 void pb_metadata_describe(const struct pb_json *description, pb_metadata metadata);
 

@@ -197,6 +197,24 @@ static void plan_matrices(planner *state) {
     add_writes(state, &state->lowering, NULL, state->plan);
 }
 
+static void plan_descent(planner *state) {
+    pb_plan *plan = state->plan;
+    const pb_value *inputs = state->root->inputs;
+    pb_tuple features = pb_tuple_slice(&pb_node_at(state->graph, inputs[0])->shape, 1, 1);
+    plan->kind = PB_PLAN_DESCEND;
+    plan->depth = pb_axes_make(state->indices, PB_FIRST_PLAN_VARIABLE + PB_MAX_RANK, &features);
+    plan->columns = pb_axes_make(state->indices, PB_FIRST_PLAN_VARIABLE + 2 * PB_MAX_RANK,
+                                 &pb_node_at(state->graph, inputs[1])->shape);
+    pb_tuple feature = state->lowering.stored->members[state->group->root].point;
+    feature.at[1] = plan->depth.variables.at[0];
+    for (int32_t i = 0; i < PB_COUNT(plan->operands); i++) {
+        plan->operands[i].term =
+            pb_lower(&state->lowering, inputs[i], i == 0 ? &feature : &plan->columns.variables);
+    }
+    pb_lower_as_given(&state->lowering, state->group->root, 0);
+    add_writes(state, &state->lowering, NULL, plan);
+}
+
 static void plan_sort(planner *state) {
     pb_plan_sort(&state->lowering, state->plan);
     add_writes(state, &state->lowering, NULL, state->plan);
@@ -319,6 +337,7 @@ static const pb_plan *build_plan(planner *state) {
         [PB_NODE_SCATTER] = plan_scatter, [PB_NODE_CHECK] = plan_check,
         [PB_NODE_FOURIER] = plan_fourier, [PB_NODE_SUPPRESS] = plan_suppression,
         [PB_NODE_FACTOR] = plan_matrices, [PB_NODE_SOLVE] = plan_matrices,
+        [PB_NODE_DESCEND] = plan_descent,
     };
     const pb_group *group = state->group;
     const pb_iteration_space *space = &group->space;

@@ -123,7 +123,7 @@ typedef enum pb_group_kind {
     PB_GROUP_REDUCE,
     PB_GROUP_FOURIER,
     PB_GROUP_FACTOR,
-    PB_GROUP_SCAN, /* or a suppression or a solve, which go along one axis likewise */
+    PB_GROUP_SCAN, /* or a suppression, a solve or a descent, which have rows likewise */
     PB_GROUP_SORT,
     PB_GROUP_ALONE, /* a scatter, custom kernel, if, loop, size or check */
 } pb_group_kind;

@@ -293,6 +293,7 @@ static void visit(grouper *state, pb_value value, const pb_attention *attention)
     case PB_NODE_SCAN:
     case PB_NODE_SUPPRESS:
     case PB_NODE_SOLVE:
+    case PB_NODE_DESCEND:
         start_scan(state, value);
         break;
     case PB_NODE_IF:

@@ -49,6 +49,9 @@ pb_read_tally pb_start_tally(const pb_fusion_input *input, const pb_grouping *gr
                     !is_gathered_in_passing(graph, grouping->of[value].group, operand);
             }
         }
+        if (node->kind == PB_NODE_DESCEND && input->live[value]) {
+            tally.of[pb_under_views(graph, node->inputs[0])].needs_memory = true;
+        }
         tally.of[value].needs_memory |= pb_node_is_map(node, PB_COPY);
         int64_t *run = &tally.of[value].run;
         *run = node->kind == PB_NODE_GATHER ? run_of_gather(input, node) : 0;

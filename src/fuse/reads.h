@@ -27,7 +27,8 @@ typedef struct pb_read {
 typedef struct pb_value_reads {
     PB_VECTOR(pb_read) reads; /* but for those of the group that it joined */
     bool is_read_in_group;
-    /* A contraction reads it, each element many times; or it is a copy, whose point is storing. */
+    /* A contraction or a descent reads each element many times; or it is a copy, made to be stored.
+     */
     bool needs_memory;
     /* It comes from a gather whose indices repeat along an axis. A map that computes it takes a run
      * of about so many points along that axis at once (see stencil.c). Otherwise 0. */

@@ -15,7 +15,7 @@ static bool is_short_float(pb_type type) {
 static pb_rounding_level demand_of(const pb_graph *graph, const pb_node *node, bool is_seen_wide) {
     if (node->kind != PB_NODE_MAP) { /* a reduction, a scan or a scatter may choose */
         bool chooses = node->kind == PB_NODE_SORT || node->kind == PB_NODE_SUPPRESS ||
-                       node->op == PB_MIN || node->op == PB_MAX;
+                       node->kind == PB_NODE_DESCEND || node->op == PB_MIN || node->op == PB_MAX;
         return chooses ? PB_ROUND_ALWAYS : PB_ROUND_FREELY;
     }
     switch (node->op) {

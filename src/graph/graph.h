@@ -50,6 +50,12 @@ typedef enum pb_node_kind {
      * n. One is dropped if its intersection over union with a kept one exceeds its threshold. Once
      * as many are kept as a box's quota, it and all the rest are dropped. */
     PB_NODE_SUPPRESS,
+    /* (x[rows, features], links[slots], thresholds[slots]): the slot in which each row ends, in
+     * each of `position` decision trees, as i32 [rows, trees]. Tree t starts in slot t. A link
+     * holds a feature and the next slot, which is one less if that feature is at most the
+     * threshold. A walk ends where it stays. Kernels trust the links, as they do a view's
+     * subscripts. */
+    PB_NODE_DESCEND,
     /* (real part, imaginary part): part `position` of the discrete Fourier transform along the last
      * axis, in some `form`. It is never scaled, and may keep only its first results. The two parts
      * are nodes that share a kernel. */
@@ -140,7 +146,7 @@ typedef struct pb_node {
     pb_factorization factorization;
     pb_contraction contraction;
     int32_t blocks[2];
-    int32_t position; /* result, custom, fourier; also tells apart the parameters of a block */
+    int32_t position; /* result, custom, fourier, descend; also tells apart a block's parameters */
 } pb_node;
 
 typedef struct pb_named_value {

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/integer.h"
+#include "graph/descent.h"
 #include "graph/factor.h"
 #include "graph/fourier.h"
 #include "graph/suppression.h"
@@ -305,6 +306,8 @@ const char *pb_compute(const pb_computation *work) {
     case PB_NODE_REDUCE:
         compute_reduce(work);
         break;
+    case PB_NODE_DESCEND:
+        return pb_compute_descent(work);
     case PB_NODE_SUPPRESS:
         pb_compute_suppression(work);
         break;

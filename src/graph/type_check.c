@@ -3,6 +3,7 @@
 #include "graph/type_check.h"
 
 #include "base/integer.h"
+#include "graph/descent.h"
 #include "graph/factor.h"
 #include "graph/fourier.h"
 #include "graph/suppression.h"
@@ -414,6 +415,7 @@ static const struct {
     [PB_NODE_SCAN] = {"scan", 1, complete_scan},
     [PB_NODE_SORT] = {"sort", 1, complete_sort},
     [PB_NODE_SUPPRESS] = {"suppress", 3, pb_complete_suppression},
+    [PB_NODE_DESCEND] = {"descend", 3, pb_complete_descent},
     [PB_NODE_FOURIER] = {"fourier", VARIES, pb_complete_fourier},
     [PB_NODE_FACTOR] = {"factor", 1, pb_complete_factor},
     [PB_NODE_SOLVE] = {"solve", 2, pb_complete_solve},

@@ -11,6 +11,7 @@ const char *pb_plan_kind_name(pb_plan_kind kind) {
         [PB_PLAN_GATES] = "gates",       [PB_PLAN_RECURRENCE] = "recurrence",
         [PB_PLAN_CUSTOM] = "custom",     [PB_PLAN_FOURIER] = "fourier",
         [PB_PLAN_FACTOR] = "factor",     [PB_PLAN_SOLVE] = "solve",
+        [PB_PLAN_DESCEND] = "descend",
     };
     return names[kind];
 }

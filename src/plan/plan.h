@@ -75,6 +75,11 @@ typedef enum pb_plan_kind {
      */
     PB_PLAN_SUPPRESS,
 
+    /* For each point of `rows`, and each of `inner`, a tree: PB_NODE_DESCEND of the three operands,
+     * where `depth` counts the features and `columns` the slots, is given value 0. Then the stores.
+     */
+    PB_PLAN_DESCEND,
+
     /* For each point of `rows`: the transform, in some `form`, of operands 0 and 1 along `inner`.
      * Then the stores for each point of `columns`, which may be fewer than the results, with its
      * parts as given values 0 and 1. A real input or result has only the first. plan/fourier.h says

@@ -157,6 +157,9 @@ static void print_results(plan_printer *out, const pb_plan *plan) {
     } else if (plan->kind == PB_PLAN_SUPPRESS) {
         pb_print(out->text, "    result0 = suppress %s, %s, %s along inner\n", operands[0],
                  operands[1], operands[2]);
+    } else if (plan->kind == PB_PLAN_DESCEND) {
+        pb_print(out->text, "    result0 = descend %s, %s, %s from inner\n", operands[0],
+                 operands[1], operands[2]);
     } else if (plan->kind == PB_PLAN_FOURIER) {
         pb_print(out->text, "    result0, result1 = fourier %s, %s %s along inner\n", operands[0],
                  plan->operands[1].term ? operands[1] : "0", pb_fourier_form_names[plan->form]);

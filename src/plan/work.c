@@ -14,7 +14,7 @@ pb_index pb_plan_operations(pb_schedule *schedule, const pb_plan *plan) {
             5 * (double)pb_fourier_points(plan->form, plan->length) * log2((double)plan->length);
         return pb_index_times(indices, pb_axes_size(indices, &plan->rows), (int64_t)each);
     }
-    if (plan->kind == PB_PLAN_SORT) {
+    if (plan->kind == PB_PLAN_SORT || plan->kind == PB_PLAN_DESCEND) {
         width = pb_index_constant(indices, 1);
     }
     if (plan->kind == PB_PLAN_ATTENTION) {

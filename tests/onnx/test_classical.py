@@ -183,7 +183,7 @@ NODES = {
     "ensemble of doubles": ensemble("f8", aggregate_function=3),
 }  # fmt: skip
 
-COMPILED = ["deep trees", "boosted classes"]
+COMPILED = ["boosted classes"]
 
 
 @pytest.mark.parametrize("name", NODES)
@@ -194,6 +194,14 @@ def test_it_agrees_with_onnx_runtime(name, tmp_path):
 @pytest.mark.parametrize("name", NODES if os.environ.get("PB_TEST_ALL") == "1" else COMPILED)
 def test_it_compiles(name, tmp_path):
     NODES[name].check_compiled(tmp_path)
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "gfx942"])
+def test_trees_on_a_gpu(pb, place, architecture, tmp_path):
+    node, (device, environment) = NODES["deep trees"], place(architecture)
+    np.save(tmp_path / "x.npy", GRID)
+    flags = "--input", f"x0={tmp_path}/x.npy", "--target", f"{device}:{architecture}"
+    pb("check", node.save(tmp_path), *flags, "--device", device, env=environment)
 
 
 def stump(**changes):

@@ -128,6 +128,7 @@ static const pb_selector selectors[] = {
     {PB_PLAN_ATTENTION, pb_cpu_propose_attention},
     {PB_PLAN_SORT, pb_cpu_propose_sort},
     {PB_PLAN_SUPPRESS, pb_cpu_propose_suppression},
+    {PB_PLAN_DESCEND, pb_cpu_propose_descent},
     {PB_PLAN_FOURIER, pb_cpu_propose_fourier},
     {PB_PLAN_FACTOR, pb_cpu_propose_factor},
     {PB_PLAN_SOLVE, pb_cpu_propose_solve},

@@ -13,6 +13,7 @@ bool pb_cpu_propose_reduction(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_scan(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_scatter(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_sort(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_descent(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_suppression(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_fourier(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_factor(pb_candidates *list, const pb_plan *plan);

@@ -21,6 +21,7 @@ bool pb_gpu_propose_gates(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_recurrence(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_attention(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_sort(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_descent(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_suppression(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_fourier(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_factor(pb_candidates *list, const pb_plan *plan);
@@ -48,6 +49,7 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
     {PB_PLAN_ATTENTION, pb_gpu_propose_attention},                                             \
     {PB_PLAN_SUPPRESS, pb_gpu_propose_suppression},                                            \
     {PB_PLAN_SORT, pb_gpu_propose_sort},                                                       \
+    {PB_PLAN_DESCEND, pb_gpu_propose_descent},                                                     \
     {PB_PLAN_FOURIER, pb_gpu_propose_fourier},                                                 \
     {PB_PLAN_FACTOR, pb_gpu_propose_factor},                                                   \
     {PB_PLAN_SOLVE, pb_gpu_propose_solve},                                                     \

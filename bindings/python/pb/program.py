@@ -144,7 +144,7 @@ class Program:
     @property
     def metadata(self) -> dict[str, str]:
         """What the model says of itself, such as ONNX's metadata_props."""
-        return dict(self.describe()["metadata"])
+        return dict(self.describe().get("metadata", {}))
 
     def describe(self) -> Any:
         """Its dimensions, entry points, weights, targets and kernels."""

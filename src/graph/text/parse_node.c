@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "graph/custom.h"
+#include "graph/descent.h"
 #include "graph/factor.h"
 #include "graph/fourier.h"
 #include "graph/primitives.h"
@@ -282,7 +283,7 @@ static pb_value parse_operation(pb_parser *text, pb_node_kind kind) {
     }
     int32_t least =
         kind == PB_NODE_SCATTER || kind == PB_NODE_SOLVE || kind == PB_NODE_CONTRACT ? 2 : 1;
-    least = kind == PB_NODE_SUPPRESS ? 3 : least;
+    least = kind == PB_NODE_SUPPRESS || kind == PB_NODE_DESCEND ? 3 : least;
     pb_value_vector inputs =
         pb_parse_values(text, least, kind <= PB_NODE_SCATTER || kind == PB_NODE_CUSTOM);
     const pb_value *at = inputs.items;
@@ -301,6 +302,10 @@ static pb_value parse_operation(pb_parser *text, pb_node_kind kind) {
         return parse_sort(text, at[0]);
     case PB_NODE_SUPPRESS:
         return pb_node_suppress(graph, at[0], at[1], at[2]);
+    case PB_NODE_DESCEND:
+        pb_scan_expect(&text->in, "trees");
+        return pb_node_descend(graph, at[0], at[1], at[2],
+                               (int32_t)pb_scan_integer(&text->in, 1, INT32_MAX));
     case PB_NODE_FOURIER:
         return parse_fourier(text, at[0]);
     case PB_NODE_FACTOR:

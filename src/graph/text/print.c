@@ -234,6 +234,9 @@ static void print_attributes(const printer *out, const pb_node *node) {
     case PB_NODE_SORT:
         print_sort(out, node);
         break;
+    case PB_NODE_DESCEND:
+        pb_print(out->text, " trees %d", node->position);
+        break;
     case PB_NODE_FOURIER:
         print_fourier(out, node);
         break;

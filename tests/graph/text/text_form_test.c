@@ -66,7 +66,10 @@ static const char everything[] =
     "v24 = cast v23 to i64\n"
     "v25 = cast v23 to f32\n"
     "v26 = suppress edges, v24, v25\n"
+    "v27 = cast v23 to u64\n"
+    "v28 = descend edges, v27, v25 trees 2\n"
     "output kept = v26\n"
+    "output leaves = v28\n"
     "output y = v21\n"
     "output z = v22\n";
 
@@ -113,6 +116,8 @@ static void mistakes_give_their_line(void **state) {
                  "ends beyond its axis");
     assert_fails(text_failure("x = input f32[5]; y = suppress x, x, x"), PB_INVALID,
                  "boxes [..., n, 4]");
+    assert_fails(text_failure("x = input f32[5]; y = descend x, x, x trees 1"), PB_INVALID,
+                 "u64 links");
     assert_fails(text_failure("x = input f32[-2]"), PB_INVALID, "negative extent");
     assert_fails(text_failure("x = relu x"), PB_CORRUPT, "a primitive");
     assert_fails(text_failure("x = literal i8[3] {1,;2}"), PB_CORRUPT,

@@ -1,26 +1,27 @@
-/* Every row walks every tree at once, with no branches: a step is three look-ups and a comparison.
+/* Lays a forest out for the primitive `descend`, and looks up the weights of the leaves it finds.
  *
- * The nodes are laid out in slots, a tree at a time and by levels, with the two children of a
- * branch side by side. A slot has a threshold and a word, which packs the slot of the second child,
- * the feature and two flags. A leaf's test always fails and its second child is itself, so a walk
- * may take more steps than it needs. */
+ * The roots come first. Each tree follows by levels, with the two children of a branch side by
+ * side. A leaf's test always fails, and its second child is itself. */
 #include "import/onnx/ml/forest.h"
 
 #include <math.h>
 
 #include "base/integer.h"
-#include "ops/loop.h"
+#include "graph/descent.h"
 
 enum {
     NO_TARGET = -1,
     SEVERAL_TARGETS = -2,
-    EMPTY_SLOT = 0, /* a leaf with no weights, which stands in for a missing tree */
-    NO_NODE = -1,
+    NO_NODE = -1, /* in a slot: a leaf with no weights, which stands in for a missing tree */
 };
 
 /* What is known of the nodes from one downwards. */
 typedef struct subtree {
-    int32_t depth;
+    enum {
+        UNSEEN,
+        OPEN,
+        DONE
+    } progress;
     int32_t target;
     int32_t first_slot; /* of its children; 0 until they are laid out */
 } subtree;
@@ -30,116 +31,166 @@ typedef struct layout {
     const pb_forest *forest;
     subtree *subtrees;
     PB_VECTOR(int32_t) slots; /* the node in each */
-    int32_t *root_slots;
-    int32_t depth, feature_count;
-    bool tests_equality, takes_nan; /* anywhere */
+    /* If each tree gives to one target, as in boosting, each target's trees are a group, and a leaf
+     * needs only one weight. Otherwise there is one group. */
+    int32_t group_count, group_size;
 } layout;
 
-/* ---- Laying out ---- */
+/* ---- Slots ---- */
 
 static int32_t common_target(int32_t a, int32_t b) {
     return a == NO_TARGET || a == b ? b : b == NO_TARGET ? a : SEVERAL_TARGETS;
 }
 
 /* Depth first, on a stack of its own, since a tree may be a long chain. */
-static void measure(layout *laid, int32_t root, uint8_t *progress) {
-    enum {
-        UNSEEN,
-        OPEN,
-        DONE
-    };
+static void find_targets(layout *laid) {
+    pb_arena *arena = laid->graph->arena;
+    for (int32_t i = 0; i < laid->forest->nodes.count; i++) {
+        laid->subtrees[i].target = NO_TARGET;
+    }
+    PB_EACH (weight, laid->forest->weights) {
+        int32_t *target = &laid->subtrees[weight->leaf].target;
+        *target = common_target(*target, weight->target);
+    }
     PB_VECTOR(int32_t) stack = {0};
-    PB_PUSH(laid->graph->arena, stack, root);
+    PB_EACH (root, laid->forest->roots) {
+        PB_PUSH(arena, stack, *root);
+    }
     while (stack.count > 0) {
         int32_t top = stack.items[stack.count - 1];
         const pb_tree_node *node = &laid->forest->nodes.items[top];
         subtree *own = &laid->subtrees[top];
-        bool is_new = progress[top] == UNSEEN;
-        progress[top] = is_new ? OPEN : DONE;
-        stack.count -= !is_new;
-        for (int32_t side = 0; side < 2 && !node->is_leaf; side++) {
-            int32_t child = node->children[side];
-            PB_REQUIRE(laid->graph, progress[child] != OPEN, "a tree has a cycle");
-            if (is_new) {
-                PB_PUSH(laid->graph->arena, stack, child);
+        own->progress = own->progress == UNSEEN ? OPEN : DONE;
+        stack.count -= own->progress == DONE;
+        for (int32_t side = 0; side < 2 && node->is_branch; side++) {
+            const subtree *child = &laid->subtrees[node->children[side]];
+            PB_REQUIRE(laid->graph, child->progress != OPEN, "a tree has a cycle");
+            if (own->progress == OPEN) {
+                PB_PUSH(arena, stack, node->children[side]);
             } else {
-                own->depth = (int32_t)pb_larger(own->depth, laid->subtrees[child].depth + 1);
-                own->target = common_target(own->target, laid->subtrees[child].target);
+                own->target = common_target(own->target, child->target);
             }
         }
     }
 }
 
-static void place_tree(layout *laid, int32_t root) {
+static int32_t group_of(const layout *laid, int32_t root) {
+    return laid->group_count > 1 ? (int32_t)pb_larger(laid->subtrees[root].target, 0) : 0;
+}
+
+static void place_roots(layout *laid) {
     pb_arena *arena = laid->graph->arena;
-    PB_PUSH(arena, laid->slots, root);
-    for (int32_t slot = laid->slots.count - 1; slot < laid->slots.count; slot++) {
-        const pb_tree_node *node = &laid->forest->nodes.items[laid->slots.items[slot]];
-        subtree *own = &laid->subtrees[laid->slots.items[slot]];
-        if (!node->is_leaf && own->first_slot == 0) {
-            own->first_slot = laid->slots.count;
-            PB_PUSH(arena, laid->slots, node->children[0]);
-            PB_PUSH(arena, laid->slots, node->children[1]);
-            laid->feature_count = (int32_t)pb_larger(laid->feature_count, node->feature + 1);
-            laid->tests_equality |= node->tests_equality;
-            laid->takes_nan |= node->takes_nan;
-        }
+    laid->group_count = laid->forest->target_count;
+    PB_EACH (root, laid->forest->roots) {
+        laid->group_count = laid->subtrees[*root].target == SEVERAL_TARGETS ? 1 : laid->group_count;
+    }
+    int32_t *sizes = PB_NEW(arena, int32_t, laid->group_count);
+    laid->group_size = 1;
+    PB_EACH (root, laid->forest->roots) {
+        laid->group_size = (int32_t)pb_larger(laid->group_size, ++sizes[group_of(laid, *root)]);
+    }
+    for (int64_t i = 0; i < (int64_t)laid->group_count * laid->group_size; i++) {
+        PB_PUSH(arena, laid->slots, NO_NODE);
+    }
+    for (int32_t i = laid->forest->roots.count - 1; i >= 0; i--) {
+        int32_t root = laid->forest->roots.items[i];
+        int32_t group = group_of(laid, root);
+        laid->slots.items[group * laid->group_size + --sizes[group]] = root;
+    }
+}
+
+/* NULL for a leaf. */
+static const pb_tree_node *branch_in(const layout *laid, int32_t slot) {
+    int32_t position = laid->slots.items[slot];
+    bool is_branch = position != NO_NODE && laid->forest->nodes.items[position].is_branch;
+    return is_branch ? &laid->forest->nodes.items[position] : NULL;
+}
+
+static void place_children(layout *laid, int32_t slot) {
+    const pb_tree_node *branch = branch_in(laid, slot);
+    if (branch && laid->subtrees[laid->slots.items[slot]].first_slot == 0) {
+        laid->subtrees[laid->slots.items[slot]].first_slot = laid->slots.count;
+        PB_PUSH(laid->graph->arena, laid->slots, branch->children[0]);
+        PB_PUSH(laid->graph->arena, laid->slots, branch->children[1]);
     }
 }
 
 static layout lay_out(pb_graph *graph, const pb_forest *forest) {
-    pb_arena *arena = graph->arena;
-    layout laid = {graph, forest, PB_NEW(arena, subtree, forest->nodes.count),
-                   .root_slots = PB_NEW(arena, int32_t, forest->roots.count)};
-    for (int32_t i = 0; i < forest->nodes.count; i++) {
-        laid.subtrees[i].target = NO_TARGET;
-    }
-    PB_EACH (weight, forest->weights) {
-        int32_t *target = &laid.subtrees[weight->leaf].target;
-        *target = common_target(*target, weight->target);
-    }
-    uint8_t *progress = PB_NEW(arena, uint8_t, forest->nodes.count);
-    PB_PUSH(arena, laid.slots, NO_NODE);
-    for (int32_t i = 0; i < forest->roots.count; i++) {
-        int32_t root = forest->roots.items[i];
-        measure(&laid, root, progress);
-        laid.depth = (int32_t)pb_larger(laid.depth, laid.subtrees[root].depth);
-        laid.root_slots[i] = laid.slots.count;
-        place_tree(&laid, root);
+    layout laid = {graph, forest, PB_NEW(graph->arena, subtree, forest->nodes.count)};
+    find_targets(&laid);
+    place_roots(&laid);
+    int32_t root_count = laid.slots.count;
+    for (int32_t root = 0; root < root_count; root++) {
+        int32_t slot = laid.slots.count;
+        for (place_children(&laid, root); slot < laid.slots.count; slot++) {
+            place_children(&laid, slot);
+        }
     }
     return laid;
 }
 
-/* The slots of the roots, as [groups, trees]. If each tree gives to one target, as in boosting,
- * each target's trees are a group, and a leaf needs only one weight. Otherwise there is one group.
- */
-static pb_value grouped_roots(const layout *laid) {
-    pb_graph *graph = laid->graph;
-    const pb_forest *forest = laid->forest;
-    int32_t *sizes = PB_NEW(graph->arena, int32_t, forest->target_count);
-    int64_t largest = 1;
-    PB_EACH (root, forest->roots) {
-        int32_t target = laid->subtrees[*root].target;
-        if (target == SEVERAL_TARGETS) {
-            pb_tuple shape = TUPLE(fixed(graph, 1), fixed(graph, forest->roots.count));
-            return pb_node_literal(graph, PB_U32, &shape, laid->root_slots);
-        }
-        largest = target == NO_TARGET ? largest : pb_larger(largest, ++sizes[target]);
+/* ---- Tables ---- */
+
+/* The columns that the branches test: each feature that any does, or its negation, or both. */
+typedef struct columns {
+    pb_map positions;
+    PB_VECTOR(int32_t) features;
+    PB_VECTOR(bool) are_negated;
+} columns;
+
+static int64_t column_of(pb_arena *arena, columns *used, const pb_tree_node *branch) {
+    const int32_t key[] = {branch->feature, branch->is_negated};
+    int64_t position = pb_map_get(&used->positions, key, sizeof key, used->features.count);
+    if (position == used->features.count) {
+        pb_map_set(arena, &used->positions, key, sizeof key, position);
+        PB_PUSH(arena, used->features, branch->feature);
+        PB_PUSH(arena, used->are_negated, branch->is_negated);
     }
-    int32_t *slots = PB_NEW(graph->arena, int32_t, forest->target_count * largest);
-    for (int32_t i = forest->roots.count - 1; i >= 0; i--) {
-        int32_t target = laid->subtrees[forest->roots.items[i]].target;
-        if (target != NO_TARGET) {
-            slots[target * largest + --sizes[target]] = laid->root_slots[i];
-        }
-    }
-    pb_tuple shape = TUPLE(fixed(graph, forest->target_count), fixed(graph, largest));
-    return pb_node_literal(graph, PB_U32, &shape, slots);
+    return position;
 }
 
-/* As [slots, width], where the width is 1 or the number of targets. */
-static pb_value leaf_weights(const layout *laid, pb_type type, int64_t width,
-                             pb_scalar_op combiner) {
+static pb_value columns_of(pb_graph *graph, const columns *used, pb_value x) {
+    pb_tuple count = TUPLE(fixed(graph, used->features.count));
+    x = pb_take(graph, x, pb_node_literal(graph, PB_I32, &count, used->features.items), 1);
+    return choose(graph, pb_node_literal(graph, PB_BOOL, &count, used->are_negated.items),
+                  unary(graph, PB_NEG, x), x);
+}
+
+/* The slots of the leaves, as [rows, trees]. A forest that negates nothing reads x in place. */
+static pb_value find_leaves(const layout *laid, pb_value x) {
+    pb_graph *graph = laid->graph;
+    int64_t last_feature = 0;
+    bool negates = false;
+    PB_EACH (node, laid->forest->nodes) {
+        last_feature = pb_larger(last_feature, node->feature);
+        negates |= node->is_negated;
+    }
+    pb_nonnegative_size(graph,
+                        pb_index_plus(graph->indices, extent_of(graph, x, 1), -1 - last_feature),
+                        "the trees test a feature that the input lacks");
+    pb_type type = type_of(graph, x);
+    uint64_t *links = PB_NEW(graph->arena, uint64_t, laid->slots.count);
+    void *thresholds = pb_allocate(graph->arena, (size_t)laid->slots.count, pb_type_size(type));
+    columns used = {0};
+    for (int32_t slot = 0; slot < laid->slots.count; slot++) {
+        const pb_tree_node *branch = branch_in(laid, slot);
+        int64_t second = branch ? laid->subtrees[laid->slots.items[slot]].first_slot + 1 : slot;
+        int64_t column = !branch   ? 0
+                         : negates ? column_of(graph->arena, &used, branch)
+                                   : branch->feature;
+        links[slot] = (uint64_t)(second << PB_LINK_SHIFT | column);
+        pb_bits_store(type, thresholds, slot,
+                      pb_bits_from_real(type, branch ? branch->threshold : NAN));
+    }
+    pb_tuple count = TUPLE(fixed(graph, laid->slots.count));
+    return pb_node_descend(graph, used.features.count > 0 ? columns_of(graph, &used, x) : x,
+                           pb_node_literal(graph, PB_U64, &count, links),
+                           pb_node_literal(graph, type, &count, thresholds),
+                           laid->group_count * laid->group_size);
+}
+
+/* As [slots, the targets of a group]. */
+static pb_value leaf_weights(const layout *laid, pb_type type, pb_scalar_op combiner) {
     pb_graph *graph = laid->graph;
     const pb_forest *forest = laid->forest;
     /* A node's weights are a list, linked from 1 up. */
@@ -150,13 +201,15 @@ static pb_value leaf_weights(const layout *laid, pb_type type, int64_t width,
         nexts[link] = *first;
         *first = link;
     }
-    void *table =
-        pb_allocate(graph->arena, (size_t)(laid->slots.count * width), pb_type_size(type));
-    for (int64_t i = 0; i < laid->slots.count * width; i++) {
+    int64_t width = forest->target_count / laid->group_count;
+    int64_t count = laid->slots.count * width;
+    void *table = pb_allocate(graph->arena, (size_t)count, pb_type_size(type));
+    for (int64_t i = 0; i < count; i++) {
         pb_bits_store(type, table, i, pb_scalar_identity(combiner, type));
     }
-    for (int32_t slot = EMPTY_SLOT + 1; slot < laid->slots.count; slot++) {
-        for (int32_t link = firsts[laid->slots.items[slot]]; link > 0; link = nexts[link]) {
+    for (int32_t slot = 0; slot < laid->slots.count; slot++) {
+        int32_t node = laid->slots.items[slot];
+        for (int32_t link = node == NO_NODE ? 0 : firsts[node]; link > 0; link = nexts[link]) {
             const pb_leaf_weight *weight = &forest->weights.items[link - 1];
             int64_t place = slot * width + weight->target % width;
             const pb_bits operands[] = {pb_bits_load(type, table, place),
@@ -164,98 +217,17 @@ static pb_value leaf_weights(const layout *laid, pb_type type, int64_t width,
             pb_bits_store(type, table, place, pb_scalar_evaluate(combiner, type, type, operands));
         }
     }
-    return pb_node_literal(graph, type,
-                           &TUPLE(fixed(graph, laid->slots.count), fixed(graph, width)), table);
-}
-
-/* ---- Walking ---- */
-
-/* From the lowest bit, a word has the feature, the flags that any node needs, and the child. */
-typedef struct walk {
-    pb_value x, thresholds, words;
-    int32_t feature_bits, child_shift;
-    uint64_t equality_flag, nan_flag;
-} walk;
-
-static int32_t bits_for(int64_t count) {
-    return count > 1 ? 64 - __builtin_clzll((uint64_t)count - 1) : 0;
-}
-
-static walk prepare_walk(const layout *laid, pb_value x) {
-    pb_graph *graph = laid->graph;
-    walk made = {x, .feature_bits = bits_for(laid->feature_count)};
-    made.child_shift = made.feature_bits;
-    made.equality_flag = laid->tests_equality ? UINT64_C(1) << made.child_shift++ : 0;
-    made.nan_flag = laid->takes_nan ? UINT64_C(1) << made.child_shift++ : 0;
-    int32_t count = laid->slots.count;
-    pb_type word_type = made.child_shift + bits_for(count) <= 32 ? PB_U32 : PB_U64;
-    pb_type type = type_of(graph, x);
-    void *words = pb_allocate(graph->arena, (size_t)count, pb_type_size(word_type));
-    void *thresholds = pb_allocate(graph->arena, (size_t)count, pb_type_size(type));
-    for (int32_t slot = 0; slot < count; slot++) {
-        int32_t position = laid->slots.items[slot];
-        const pb_tree_node *node = slot == EMPTY_SLOT ? NULL : &laid->forest->nodes.items[position];
-        uint64_t word = (uint64_t)slot << made.child_shift;
-        double threshold = NAN;
-        if (node && !node->is_leaf) {
-            word = (uint64_t)(laid->subtrees[position].first_slot + 1) << made.child_shift |
-                   (uint64_t)node->feature | (node->tests_equality ? made.equality_flag : 0) |
-                   (node->takes_nan ? made.nan_flag : 0);
-            threshold = node->threshold;
-        }
-        pb_bits_store(word_type, words, slot, word);
-        pb_bits_store(type, thresholds, slot, pb_bits_from_real(type, threshold));
-    }
-    made.words = pb_node_literal(graph, word_type, &TUPLE(fixed(graph, count)), words);
-    made.thresholds = pb_node_literal(graph, type, &TUPLE(fixed(graph, count)), thresholds);
-    return made;
-}
-
-static pb_value has_flag(pb_graph *graph, pb_value word, uint64_t flag) {
-    return cast(graph, pb_node_map_with_bits(graph, PB_AND, word, flag), PB_BOOL);
-}
-
-/* `slots` is [rows, groups, trees]. */
-static pb_value step_down(pb_graph *graph, const walk *tables, pb_value slots) {
-    pb_value word = pb_take(graph, tables->words, slots, 0);
-    pb_value threshold = pb_take(graph, tables->thresholds, slots, 0);
-    pb_value feature =
-        pb_node_map_with_bits(graph, PB_AND, word, (UINT64_C(1) << tables->feature_bits) - 1);
-    const pb_value place[] = {positions(graph, shape_of(graph, slots), 0), feature};
-    pb_value x = pb_look_up(graph, tables->x, place, PB_COUNT(place));
-    pb_value passes = at_most(graph, x, threshold);
-    if (tables->equality_flag) {
-        passes = choose(graph, has_flag(graph, word, tables->equality_flag),
-                        equal(graph, x, threshold), passes);
-    }
-    if (tables->nan_flag) {
-        passes = either(graph, passes,
-                        both(graph, is_nan(graph, x), has_flag(graph, word, tables->nan_flag)));
-    }
-    pb_value second = cast_like(graph, shifted(graph, PB_SHR, word, tables->child_shift), slots);
-    return subtract(graph, second, cast_like(graph, passes, slots));
-}
-
-static void take_steps(pb_graph *graph, const void *tables, __attribute__((unused)) pb_index number,
-                       pb_value *slots) {
-    *slots = step_down(graph, tables, *slots);
+    pb_tuple shape = TUPLE(fixed(graph, laid->slots.count), fixed(graph, width));
+    return pb_node_literal(graph, type, &shape, table);
 }
 
 pb_value pb_forest_evaluate(pb_graph *graph, const pb_forest *forest, pb_value x,
                             pb_scalar_op combiner) {
     PB_REQUIRE(graph, forest->target_count > 0, "the ensemble has no classes or targets");
     layout laid = lay_out(graph, forest);
-    pb_index rows = extent_of(graph, x, 0);
-    pb_nonnegative_size(graph,
-                        pb_index_plus(graph->indices, extent_of(graph, x, 1), -laid.feature_count),
-                        "the trees test a feature that the input lacks");
-    walk tables = prepare_walk(&laid, x);
-    pb_value roots = grouped_roots(&laid);
-    pb_value slots = pb_stretch(graph, roots, joined(graph, TUPLE(rows), shape_of(graph, roots)));
-    pb_repeat(graph, fixed(graph, laid.depth), &slots, 1, take_steps, &tables);
-    int64_t width = is_fixed_at(graph, extent_of(graph, roots, 0), 1) ? forest->target_count : 1;
-    pb_value weights =
-        pb_take(graph, leaf_weights(&laid, type_of(graph, x), width, combiner), slots, 0);
+    pb_value leaves =
+        pb_split_axis(graph, find_leaves(&laid, x), 1, fixed(graph, laid.group_count), "the trees");
+    pb_value weights = pb_take(graph, leaf_weights(&laid, type_of(graph, x), combiner), leaves, 0);
     return reshape(graph, reduce(graph, combiner, weights, axis_bit(2)),
-                   TUPLE(rows, fixed(graph, forest->target_count)));
+                   TUPLE(extent_of(graph, x, 0), fixed(graph, forest->target_count)));
 }

@@ -1,15 +1,14 @@
-/* An ensemble of decision trees, and its evaluation in tensor ops. */
+/* An ensemble of decision trees, and its evaluation. */
 #ifndef PB_IMPORT_ONNX_ML_FOREST_H
 #define PB_IMPORT_ONNX_ML_FOREST_H
 
 #include "ops/tensor.h"
 
-/* A branch goes to its first child if the feature is at most the threshold, or for some branches
- * if it is equal. Several branches may share a child. */
+/* A branch goes to its first child if the feature, or for some its negation, is at most the
+ * threshold. So NaN goes to the second. Several branches may share a child. A leaf is all zeros. */
 typedef struct pb_tree_node {
-    bool is_leaf;
-    bool tests_equality;
-    bool takes_nan; /* to the first child */
+    bool is_branch;
+    bool is_negated;
     int32_t feature;
     int32_t children[2];
     double threshold; /* a number of the features' type */

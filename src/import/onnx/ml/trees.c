@@ -72,29 +72,85 @@ static int32_t within(const pb_onnx_call *call, int64_t number, int32_t count, c
 
 /* ---- Branches ---- */
 
-/* `node` has the true child first, and takes NaN there if the model says so. Every order is
- * "at most", of the threshold or the number before it, and perhaps with the children swapped. */
-static pb_tree_node normalized(pb_tree_node node, test kind, pb_type type) {
-    bool is_single = type == PB_F32;
-    node.threshold = is_single ? (float)node.threshold : node.threshold;
-    node.tests_equality = kind == EQUAL || kind == UNEQUAL;
-    if (kind == UNEQUAL || ((kind == AT_LEAST || kind == GREATER) && !isnan(node.threshold))) {
-        int32_t first = node.children[0];
-        node.children[0] = node.children[1];
-        node.children[1] = first;
-        node.takes_nan = !node.takes_nan && kind != UNEQUAL;
+/* A branch as a model states it. */
+typedef struct question {
+    test kind;
+    int32_t feature;
+    double threshold;
+    bool is_true_of_nan;
+    int32_t if_true, if_false;
+} question;
+
+typedef struct builder {
+    pb_arena *arena;
+    pb_type type; /* of the features */
+    pb_forest forest;
+} builder;
+
+/* "Less than x" is "at most this". No number is at most NaN. */
+static double number_before(const builder *made, double x) {
+    if (x == -INFINITY) {
+        return NAN;
     }
-    if (kind == LESS || kind == AT_LEAST) {
-        node.threshold = node.threshold == -INFINITY ? NAN
-                         : is_single                 ? nextafterf((float)node.threshold, -INFINITY)
-                                                     : nextafter(node.threshold, -INFINITY);
+    return made->type == PB_F32 ? nextafterf((float)x, -INFINITY) : nextafter(x, -INFINITY);
+}
+
+/* To send NaN to the lower child, it asks whether -x is less than -limit, which picks the upper. */
+static pb_tree_node at_most_branch(const builder *made, int32_t feature, double limit,
+                                   bool is_nan_lower, int32_t lower, int32_t upper) {
+    if (!is_nan_lower) {
+        return (pb_tree_node){true, false, feature, {lower, upper}, limit};
     }
-    return node;
+    double negated = isnan(limit) ? INFINITY : number_before(made, -limit);
+    return (pb_tree_node){true, true, feature, {upper, lower}, negated};
+}
+
+static int32_t add_node(builder *made, pb_tree_node node) {
+    PB_PUSH(made->arena, made->forest.nodes, node);
+    return made->forest.nodes.count - 1;
+}
+
+/* A test for equality takes two branches, of which this adds the second. */
+static pb_tree_node branch_for(builder *made, question asked) {
+    double limit = made->type == PB_F32 ? (float)asked.threshold : asked.threshold;
+    int32_t feature = asked.feature;
+    if (asked.kind == UNEQUAL) {
+        asked = (question){EQUAL, .if_true = asked.if_false, .if_false = asked.if_true};
+    }
+    if (asked.kind == EQUAL) {
+        asked.if_true = add_node(made, at_most_branch(made, feature, number_before(made, limit),
+                                                      false, asked.if_false, asked.if_true));
+    }
+    if (asked.kind == LESS || asked.kind == AT_LEAST) {
+        limit = number_before(made, limit);
+    }
+    if ((asked.kind == AT_LEAST || asked.kind == GREATER) && !isnan(asked.threshold)) {
+        return at_most_branch(made, feature, limit, !asked.is_true_of_nan, asked.if_false,
+                              asked.if_true);
+    }
+    return at_most_branch(made, feature, limit, asked.is_true_of_nan, asked.if_true,
+                          asked.if_false);
+}
+
+static void set_branch(builder *made, int32_t position, question asked) {
+    pb_tree_node branch = branch_for(made, asked);
+    made->forest.nodes.items[position] = branch;
 }
 
 static pb_value features_of(const pb_onnx_call *call) {
     pb_value x = pb_ml_rows(call, 0);
     return type_of(call->graph, x) == PB_F64 ? x : cast(call->graph, x, PB_F32);
+}
+
+/* It starts with so many leaves. */
+static builder start_forest(const pb_onnx_call *call, int32_t node_count, int64_t target_count) {
+    builder made = {call->graph->arena,
+                    type_of(call->graph, features_of(call)),
+                    {.target_count = (int32_t)target_count}};
+    for (int32_t i = 0; i < node_count; i++) {
+        add_node(&made, (pb_tree_node){0});
+    }
+    return made;
 }
 
 /* ---- The older ops ---- */
@@ -155,7 +211,7 @@ static directory list_nodes(const pb_onnx_call *call, pb_forest *forest) {
     return nodes;
 }
 
-static void read_nodes(const directory *nodes, pb_type type, pb_forest *forest) {
+static void read_branches(const directory *nodes, builder *made) {
     const pb_onnx_call *call = nodes->call;
     const char *const *modes = pb_onnx_list(call, "nodes_modes").words.items;
     const int64_t *features = integers_of(call, "nodes_featureids", nodes->count);
@@ -165,15 +221,13 @@ static void read_nodes(const directory *nodes, pb_type type, pb_forest *forest) 
     const double *thresholds = reals_of(call, "nodes_values", nodes->count);
     for (int32_t i = 0; i < nodes->count; i++) {
         test kind = test_named(call, modes[i]);
-        pb_tree_node node = {.is_leaf = true};
         if (kind != LEAF) {
-            node = (pb_tree_node){.takes_nan = takes_nan[i] != 0,
-                                  .feature = within(call, features[i], INT32_MAX, "feature"),
-                                  .children = {position_of(nodes, nodes->trees[i], if_true[i]),
-                                               position_of(nodes, nodes->trees[i], if_false[i])},
-                                  .threshold = thresholds[i]};
+            set_branch(made, i,
+                       (question){kind, within(call, features[i], INT32_MAX, "feature"),
+                                  thresholds[i], takes_nan[i] != 0,
+                                  position_of(nodes, nodes->trees[i], if_true[i]),
+                                  position_of(nodes, nodes->trees[i], if_false[i])});
         }
-        PB_PUSH(call->graph->arena, forest->nodes, normalized(node, kind, type));
     }
 }
 
@@ -181,9 +235,10 @@ static void read_nodes(const directory *nodes, pb_type type, pb_forest *forest) 
  * where they mean nothing. */
 static pb_forest read_forest(const pb_onnx_call *call, const char *prefix, int32_t target_count) {
     pb_arena *arena = call->graph->arena;
-    pb_forest forest = {.target_count = target_count};
-    directory nodes = list_nodes(call, &forest);
-    read_nodes(&nodes, type_of(call->graph, features_of(call)), &forest);
+    builder made = start_forest(call, pb_onnx_list(call, "nodes_modes").words.count, target_count);
+    directory nodes = list_nodes(call, &made.forest);
+    read_branches(&nodes, &made);
+    pb_forest forest = made.forest;
     pb_onnx_attribute weights = numbers_of(call, pb_format(arena, "%s_weights", prefix));
     int32_t count = weights.reals.count;
     const int64_t *trees = integers_of(call, pb_format(arena, "%s_treeids", prefix), count);
@@ -191,7 +246,7 @@ static pb_forest read_forest(const pb_onnx_call *call, const char *prefix, int32
     const int64_t *targets = integers_of(call, pb_format(arena, "%s_ids", prefix), count);
     for (int32_t i = 0; i < count; i++) {
         int32_t leaf = position_of(&nodes, trees[i], leaves[i]);
-        if (forest.nodes.items[leaf].is_leaf) {
+        if (!forest.nodes.items[leaf].is_branch) {
             PB_PUSH(arena, forest.weights,
                     {leaf, within(call, targets[i], target_count, prefix), weights.reals.items[i]});
         }
@@ -269,78 +324,72 @@ static void classify(const pb_onnx_call *call) {
 
 /* ---- TreeEnsemble ---- */
 
-/* A test for membership is a chain of tests for equality, of which `node` becomes the first. Each
- * set ends with a NaN, and *next moves past it. */
-static pb_tree_node chain_members(const pb_onnx_call *call, pb_forest *forest, pb_tree_node node,
-                                  const pb_onnx_attribute *members, int32_t *next) {
-    pb_type type = type_of(call->graph, features_of(call));
-    node.threshold = NAN;
+/* A test for membership is a chain of tests for equality, of which this gives the first. Each set
+ * ends with a NaN, and *next moves past it. */
+static question chain_members(builder *made, question asked, const pb_onnx_attribute *members,
+                              int32_t *next) {
+    asked.kind = EQUAL;
+    asked.threshold = NAN;
     for (; *next < members->reals.count && !isnan(members->reals.items[*next]); ++*next) {
-        if (!isnan(node.threshold)) {
-            PB_PUSH(call->graph->arena, forest->nodes, normalized(node, EQUAL, type));
-            node.children[1] = forest->nodes.count - 1;
+        if (!isnan(asked.threshold)) {
+            asked.if_false = add_node(made, branch_for(made, asked));
         }
-        node.threshold = members->reals.items[*next];
+        asked.threshold = members->reals.items[*next];
     }
     ++*next;
-    return normalized(node, EQUAL, type);
+    return asked;
 }
 
-/* The leaves come after the `count` branches. */
-static void read_children(const pb_onnx_call *call, pb_forest *forest, int32_t count,
-                          int32_t side) {
-    const int64_t *numbers =
-        integers_of(call, side == 0 ? "nodes_truenodeids" : "nodes_falsenodeids", count);
-    const int64_t *are_leaves =
-        integers_of(call, side == 0 ? "nodes_trueleafs" : "nodes_falseleafs", count);
+/* On the side "true" or "false". The leaves come after the branches. */
+static const int32_t *children_of(const pb_onnx_call *call, const char *side, int32_t count,
+                                  int32_t leaf_count) {
+    pb_arena *arena = call->graph->arena;
+    const int64_t *numbers = integers_of(call, pb_format(arena, "nodes_%snodeids", side), count);
+    const int64_t *are_leaves = integers_of(call, pb_format(arena, "nodes_%sleafs", side), count);
+    int32_t *children = PB_NEW(arena, int32_t, count);
     for (int32_t i = 0; i < count; i++) {
-        forest->nodes.items[i].children[side] =
-            are_leaves[i] ? count + within(call, numbers[i], forest->weights.count, "leaf")
-                          : within(call, numbers[i], count, "node");
+        children[i] = are_leaves[i] ? count + within(call, numbers[i], leaf_count, "leaf")
+                                    : within(call, numbers[i], count, "node");
     }
+    return children;
 }
 
 static pb_forest read_ensemble(const pb_onnx_call *call) {
-    pb_arena *arena = call->graph->arena;
-    pb_forest forest = {.target_count = (int32_t)pb_onnx_size(call, "n_targets", 1, 1)};
     pb_onnx_attribute modes = numbers_of(call, "nodes_modes");
+    pb_onnx_attribute weights = numbers_of(call, "leaf_weights");
     int32_t count = modes.reals.count;
+    int32_t leaf_count = weights.reals.count;
+    builder made = start_forest(call, count + leaf_count, pb_onnx_size(call, "n_targets", 1, 1));
+
     const int64_t *features = integers_of(call, "nodes_featureids", count);
     const int64_t *takes_nan = nan_flags(call, count);
     const double *thresholds = reals_of(call, "nodes_splits", count);
-    for (int32_t i = 0; i < count; i++) {
-        PB_PUSH(arena, forest.nodes,
-                {.takes_nan = takes_nan[i] != 0,
-                 .feature = within(call, features[i], INT32_MAX, "feature"),
-                 .threshold = thresholds[i]});
-    }
-    pb_onnx_attribute weights = numbers_of(call, "leaf_weights");
-    const int64_t *targets = integers_of(call, "leaf_targetids", weights.reals.count);
-    for (int32_t i = 0; i < weights.reals.count; i++) {
-        PB_PUSH(arena, forest.nodes, {.is_leaf = true});
-        PB_PUSH(arena, forest.weights,
-                {count + i, within(call, targets[i], forest.target_count, "target"),
-                 weights.reals.items[i]});
-    }
-    read_children(call, &forest, count, 0);
-    read_children(call, &forest, count, 1);
-
-    pb_type type = type_of(call->graph, features_of(call));
+    const int32_t *if_true = children_of(call, "true", count, leaf_count);
+    const int32_t *if_false = children_of(call, "false", count, leaf_count);
     pb_onnx_attribute members = numbers_of(call, "membership_values");
     int32_t next_member = 0;
     for (int32_t i = 0; i < count; i++) {
         double mode = modes.reals.items[i];
         PB_REQUIRE(call->graph, mode >= 0 && mode < LEAF, "a tree has a node of an unknown mode");
-        pb_tree_node node = forest.nodes.items[i];
-        node = (test)mode == MEMBER ? chain_members(call, &forest, node, &members, &next_member)
-                                    : normalized(node, (test)mode, type);
-        forest.nodes.items[i] = node;
+        question asked = {(test)mode,    within(call, features[i], INT32_MAX, "feature"),
+                          thresholds[i], takes_nan[i] != 0,
+                          if_true[i],    if_false[i]};
+        set_branch(&made, i,
+                   asked.kind == MEMBER ? chain_members(&made, asked, &members, &next_member)
+                                        : asked);
+    }
+
+    const int64_t *targets = integers_of(call, "leaf_targetids", leaf_count);
+    for (int32_t i = 0; i < leaf_count; i++) {
+        PB_PUSH(made.arena, made.forest.weights,
+                {count + i, within(call, targets[i], made.forest.target_count, "target"),
+                 weights.reals.items[i]});
     }
     pb_onnx_attribute roots = pb_onnx_list(call, "tree_roots");
     PB_EACH (root, roots.integers) {
-        PB_PUSH(arena, forest.roots, within(call, *root, count, "root"));
+        PB_PUSH(made.arena, made.forest.roots, within(call, *root, count, "root"));
     }
-    return forest;
+    return made.forest;
 }
 
 static void ensemble(const pb_onnx_call *call) {
