@@ -10,6 +10,7 @@
 #define UNPACKED_FEATURE "unpacked_weights"
 #define LOOPS_FEATURE "device_loops"
 #define UPDATES_FEATURE "updated_inputs"
+#define BROADCAST_FEATURE "broadcast_sizes"
 #define GROWTH_FEATURE "growth"
 
 /* An enumeration travels by name, so its numbers are free to change. */
@@ -22,9 +23,15 @@
     } while (0)
 
 static const char *const formula_kinds[] = {
-    [PB_FORMULA_CONSTANT] = "constant", [PB_FORMULA_SYMBOL] = "symbol", [PB_FORMULA_ADD] = "add",
-    [PB_FORMULA_MUL] = "mul",           [PB_FORMULA_DIV] = "div",       [PB_FORMULA_MOD] = "mod",
-    [PB_FORMULA_MIN] = "min",           [PB_FORMULA_MAX] = "max",
+    [PB_FORMULA_CONSTANT] = "constant",
+    [PB_FORMULA_SYMBOL] = "symbol",
+    [PB_FORMULA_ADD] = "add",
+    [PB_FORMULA_MUL] = "mul",
+    [PB_FORMULA_DIV] = "div",
+    [PB_FORMULA_MOD] = "mod",
+    [PB_FORMULA_MIN] = "min",
+    [PB_FORMULA_MAX] = "max",
+    [PB_FORMULA_BROADCAST] = "broadcast",
 };
 static const char *const regions[] = {
     [PB_REGION_INPUT] = "input",         [PB_REGION_OUTPUT] = "output",
@@ -343,12 +350,20 @@ static bool has_updates(const pb_program *program) {
     return found;
 }
 
+static bool has_broadcast_sizes(const pb_program *program) {
+    bool found = false;
+    PB_EACH (formula, program->formulas) {
+        found |= formula->kind == PB_FORMULA_BROADCAST;
+    }
+    return found;
+}
+
 /* What a reader must understand beyond the format's version. */
 static void transfer_requirements(pb_codec *fields, pb_program *program) {
     const char *producer = "pb " PB_VERSION;
     const char *system = "linux";
     PB_VECTOR(const char *)
-    features = {(const char *[4]){program->is_unpacked ? UNPACKED_FEATURE : BINDING_FEATURE},
+    features = {(const char *[5]){program->is_unpacked ? UNPACKED_FEATURE : BINDING_FEATURE},
                 program->is_bindable || program->is_unpacked};
     if (has_step(program, is_device_loop)) {
         features.items[features.count++] = LOOPS_FEATURE;
@@ -359,11 +374,15 @@ static void transfer_requirements(pb_codec *fields, pb_program *program) {
     if (has_step(program, plans_growth)) {
         features.items[features.count++] = GROWTH_FEATURE;
     }
+    if (has_broadcast_sizes(program)) {
+        features.items[features.count++] = BROADCAST_FEATURE;
+    }
     pb_codec_string(fields, "producer", &producer);
     PB_CODEC_VECTOR(fields, "required_features", features, pb_codec_string);
     for (int32_t i = 0; !fields->is_writing && i < features.count; i++) {
         if (strcmp(features.items[i], LOOPS_FEATURE) == 0 ||
             strcmp(features.items[i], UPDATES_FEATURE) == 0 ||
+            strcmp(features.items[i], BROADCAST_FEATURE) == 0 ||
             strcmp(features.items[i], GROWTH_FEATURE) == 0) {
             continue;
         }

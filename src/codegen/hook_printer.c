@@ -327,6 +327,34 @@ static pb_local evaluate_guard(pb_printer *state, pb_term term, bool per_lane) {
     return result;
 }
 
+/* A load along an axis that is a broadcast in some runs, and whole in the others. It has no name if
+ * this is not one. */
+static pb_local evaluate_stretched(pb_printer *state, pb_term term) {
+    const pb_term_node *node = pb_term_at(state->terms, term);
+    pb_index stride =
+        node->kind == PB_TERM_LOAD ? pb_lane_stride(&state->lanes, node->index) : PB_NO_INDEX;
+    const pb_index_node *range = stride ? pb_index_at(state->indices, stride) : NULL;
+    if (!range || range->has_variables || range->low != 0 || range->high != 1) {
+        return (pb_local){0};
+    }
+    pb_term_node first = *node;
+    pb_term_node whole = *node;
+    first.index = pb_at_lane(&state->lanes, node->index, 0);
+    whole.index = pb_index_add(state->indices, first.index, state->lanes.variable);
+    const char *source = all_lanes_source(state, &whole);
+    if (!source) {
+        return (pb_local){0};
+    }
+    pb_local result = declare(state, term, true, NULL);
+    pb_index is_whole = pb_index_plus(state->indices, stride, -1);
+    int32_t mark = open_if(state, (pb_guard){1, &is_whole});
+    pb_print_line(state, "%s = %s;", result.name, source);
+    open_else(state, mark);
+    assign(state, result, declare(state, term, false, scalar_source(state, &first)));
+    close_block(state, mark);
+    return result;
+}
+
 void pb_print_dependencies(pb_printer *state, pb_term term) {
     pb_term_vector dependencies = pb_term_dependencies(state->terms, term);
     PB_EACH (dependency, dependencies) {
@@ -353,6 +381,10 @@ static pb_local evaluate_anew(pb_printer *state, pb_term term) {
         return declare(state, term, true, fused);
     }
     pb_print_dependencies(state, term);
+    pb_local stretched = per_lane ? evaluate_stretched(state, term) : (pb_local){0};
+    if (stretched.name) {
+        return stretched;
+    }
     const char *source = per_lane ? all_lanes_source(state, node) : scalar_source(state, node);
     pb_local result = declare(state, term, per_lane, source);
     if (!source) {

@@ -66,6 +66,12 @@ static pb_slot translate(pb_compilation *compilation, const pb_index_node *node)
         return slot_of_sum(compilation, node);
     }
     if (node->kind == PB_INDEX_SYMBOL) {
+        const pb_index *operands = compilation->indices->symbols.items[node->number].operands;
+        if (operands[0]) {
+            pb_slot first = pb_slot_of(compilation, operands[0]);
+            return pb_slot_combine(compilation, PB_FORMULA_BROADCAST, first,
+                                   pb_slot_of(compilation, operands[1]));
+        }
         return add_row(compilation, (pb_formula){PB_FORMULA_SYMBOL, node->number, 0});
     }
     pb_slot left = pb_slot_of(compilation, node->left);

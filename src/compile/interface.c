@@ -44,8 +44,8 @@ void pb_declare_interface(pb_compilation *compilation, const pb_graph *graph) {
         bool is_capacity = symbol->kind == PB_SYMBOL_CAPACITY;
         PB_PUSH(arena, program->symbols,
                 {pb_duplicate_string(arena, symbol->name),
-                 symbol->kind == PB_SYMBOL_DIMENSION || is_capacity, symbol->minimum,
-                 symbol->typical, symbol->maximum, is_capacity});
+                 (symbol->kind == PB_SYMBOL_DIMENSION && !symbol->operands[0]) || is_capacity,
+                 symbol->minimum, symbol->typical, symbol->maximum, is_capacity});
     }
     PB_EACH (entry, graph->entries) {
         PB_PUSH(arena, program->entries, signature_of(compilation, graph, entry));

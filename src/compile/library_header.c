@@ -35,12 +35,17 @@ static const char *identifier(writer *state, pb_map *taken, const char *prefix, 
     return unique;
 }
 
+/* The parameter for a formula that is a symbol. Namesakes share one. */
+static const char **parameter_of(const writer *state, const pb_formula *formula) {
+    return &state->dimensions[pb_program_namesake(state->program, (int32_t)formula->left)];
+}
+
 /* A number or a parameter; NULL for an axis that is a formula. */
 static const char *axis_text(const writer *state, pb_slot slot) {
     const pb_formula *formula = &state->program->formulas.items[slot];
     return formula->kind == PB_FORMULA_CONSTANT
                ? pb_format(state->text.arena, "%" PRId64, formula->left)
-           : formula->kind == PB_FORMULA_SYMBOL ? state->dimensions[formula->left]
+           : formula->kind == PB_FORMULA_SYMBOL ? *parameter_of(state, formula)
                                                 : NULL;
 }
 
@@ -62,11 +67,11 @@ static void write_dimensions(writer *state, const pb_signature *entry, pb_map *t
     PB_EACH (input, entry->inputs) {
         for (int32_t axis = 0; axis < input->rank; axis++) {
             const pb_formula *formula = &program->formulas.items[input->shape[axis]];
-            if (formula->kind == PB_FORMULA_SYMBOL && !state->dimensions[formula->left]) {
+            if (formula->kind == PB_FORMULA_SYMBOL && !*parameter_of(state, formula)) {
                 const pb_program_symbol *symbol = &program->symbols.items[formula->left];
-                state->dimensions[formula->left] = identifier(state, taken, "n", symbol->name);
+                *parameter_of(state, formula) = identifier(state, taken, "n", symbol->name);
                 pb_print(&state->text, "\n    , int64_t %s /* %" PRId64 " %s */",
-                         state->dimensions[formula->left], symbol->minimum,
+                         *parameter_of(state, formula), symbol->minimum,
                          symbol->maximum == PB_UNBOUNDED
                              ? "or more"
                              : pb_format(state->text.arena, "to %" PRId64, symbol->maximum));

@@ -330,10 +330,13 @@ pb_value pb_under_views(const pb_graph *graph, pb_value value);
 uint32_t pb_varying_axes(const pb_graph *graph, pb_value value);
 
 /* The common views. Axis k of a transpose is axis order[k] of its source. A broadcast aligns the
- * last axes, and stretches those of extent 1. */
+ * last axes, and stretches those of extent 1, also where that is a symbolic size in some runs. */
 pb_value pb_node_reshape(pb_graph *graph, pb_value source, const pb_tuple *shape);
 pb_value pb_node_transpose(pb_graph *graph, pb_value source, const int32_t *order);
 pb_value pb_node_broadcast(pb_graph *graph, pb_value source, const pb_tuple *shape);
+
+/* The size that two broadcast to, or PB_NO_INDEX if they cannot. The run checks that they do. */
+pb_index pb_broadcast_size(pb_graph *graph, pb_index a, pb_index b);
 
 /* The source, seen with extents that are assumed equal to its own. If one cannot be, the source. */
 pb_value pb_node_conform(pb_graph *graph, pb_value source, const pb_tuple *shape);
@@ -397,6 +400,13 @@ void pb_reserve(pb_graph *graph, pb_index room, pb_index size, const char *what)
  * is checked at run time, where `what` becomes the message. */
 bool pb_assume(pb_graph *graph, pb_index condition, const char *what);
 bool pb_assume_equal(pb_graph *graph, pb_index a, pb_index b);
+
+/* Whether that is proved, or was assumed in this block or one around it. */
+bool pb_is_assumed(const pb_graph *graph, pb_index condition);
+bool pb_is_assumed_equal(const pb_graph *graph, pb_index a, pb_index b);
+
+/* Of two sizes that are equal in every run, the one to go on with. */
+pb_index pb_simpler_size(const pb_graph *graph, pb_index a, pb_index b);
 
 /* Fails the run with the message `what` unless all of a tensor of bools is true. */
 void pb_add_check(pb_graph *graph, pb_value condition, const char *what);

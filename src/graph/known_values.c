@@ -12,6 +12,7 @@ typedef struct known_value {
     bool is_constant;
     const void *data;        /* once computed */
     const pb_index *indices; /* likewise */
+    pb_guard premises;       /* on which the indices are right */
     bool is_relied_on;       /* an answer has come from it */
 } known_value;
 
@@ -114,11 +115,21 @@ static bool is_followed(const pb_graph *graph, pb_value value) {
     return known->indices || (known->is_constant && is_small(graph, value));
 }
 
+static void inherit_premises(const pb_graph *graph, const pb_node *node, pb_guard *premises) {
+    for (int32_t i = 0; i < node->input_count; i++) {
+        pb_guard theirs = known_at(graph, node->inputs[i])->premises;
+        for (int32_t k = 0; k < theirs.count; k++) {
+            *premises = pb_guard_require(graph->indices, *premises, theirs.conditions[k]);
+        }
+    }
+}
+
 /* What the map `rounding` makes of the float map `fraction`, which multiplies or divides `size` by
  * a constant; or PB_NO_INDEX. While the numerator is a whole number that the type holds, rounding
  * the quotient to the type never carries it across a whole number. */
 static pb_index rounded_element(pb_index_pool *pool, const pb_node *rounding,
-                                const pb_node *fraction, pb_index size, double constant) {
+                                const pb_node *fraction, pb_index size, double constant,
+                                pb_guard *premises) {
     const int64_t finest = 1 << 10; /* a finer constant, such as 0.1, leaves no room for a size */
     int64_t scale = 1;
     while (scale < finest && constant * (double)scale != floor(constant * (double)scale)) {
@@ -134,19 +145,19 @@ static pb_index rounded_element(pb_index_pool *pool, const pb_node *rounding,
     int64_t divisor = fraction->op == PB_DIV ? (int64_t)whole : scale;
     pb_index factors[] = {size,
                           pb_index_constant(pool, fraction->op == PB_DIV ? scale : (int64_t)whole)};
-    pb_index numerator = pb_scalar_symbolic(pool, PB_MUL, fraction->type, factors);
+    pb_index numerator = pb_scalar_premised(pool, PB_MUL, fraction->type, factors, premises);
     if (!numerator) {
         return PB_NO_INDEX;
     }
     pb_index result = rounding->op == PB_CEIL
                           ? pb_index_ceiling_div(pool, numerator, divisor)
                           : pb_index_div(pool, numerator, pb_index_constant(pool, divisor));
-    return pb_scalar_symbolic(pool, PB_CAST, rounding->type, &result);
+    return pb_scalar_premised(pool, PB_CAST, rounding->type, &result, premises);
 }
 
 /* Exporters compute sizes as floor(h / 2.0) or ceil(h * 0.75). The fraction itself is no index, so
  * the rounding looks past it, at its operands. */
-static const pb_index *rounded_fraction(pb_graph *graph, const pb_node *node) {
+static const pb_index *rounded_fraction(pb_graph *graph, const pb_node *node, pb_guard *premises) {
     if (node->kind != PB_NODE_MAP) {
         return NULL;
     }
@@ -158,12 +169,13 @@ static const pb_index *rounded_fraction(pb_graph *graph, const pb_node *node) {
     bool swaps = fraction->op == PB_MUL && known_at(graph, fraction->inputs[0])->is_constant;
     const pb_index *sizes = indices_of(graph, fraction->inputs[swaps]);
     const void *constants = data_of(graph, fraction->inputs[!swaps]);
+    inherit_premises(graph, fraction, premises);
     int64_t count = array_for(graph, node->inputs[0]).count;
     pb_index *elements = sizes && constants ? PB_NEW(graph->arena, pb_index, count) : NULL;
     for (int64_t i = 0; elements && i < count; i++) {
         double constant =
             pb_bits_to_real(fraction->type, pb_bits_load(fraction->type, constants, i));
-        elements[i] = rounded_element(graph->indices, node, fraction, sizes[i], constant);
+        elements[i] = rounded_element(graph->indices, node, fraction, sizes[i], constant, premises);
         elements = elements[i] ? elements : NULL;
     }
     return elements;
@@ -183,10 +195,10 @@ static const pb_index *moved_elements(pb_graph *graph, pb_node node) {
     return is_known ? compute(graph, &node, id_count) : NULL;
 }
 
-static const pb_index *symbolic_elements(pb_graph *graph, const pb_node *node) {
+static const pb_index *symbolic_elements(pb_graph *graph, const pb_node *node, pb_guard *premises) {
     for (int32_t i = 0; i < node->input_count; i++) {
         if (!is_followed(graph, node->inputs[i])) {
-            return rounded_fraction(graph, node);
+            return rounded_fraction(graph, node, premises);
         }
     }
     const pb_index **inputs = PB_NEW(graph->arena, const pb_index *, node->input_count);
@@ -196,15 +208,17 @@ static const pb_index *symbolic_elements(pb_graph *graph, const pb_node *node) {
             return NULL;
         }
     }
+    inherit_premises(graph, node, premises);
     bool moves =
         node->kind == PB_NODE_VIEW || node->kind == PB_NODE_CONCAT || node->kind == PB_NODE_GATHER;
-    return moves ? moved_elements(graph, *node) : pb_compute_symbolic(graph, node, inputs);
+    return moves ? moved_elements(graph, *node)
+                 : pb_compute_symbolic(graph, node, inputs, premises);
 }
 
 static void compute_symbolic(pb_graph *graph, pb_value value) {
     const pb_node *node = pb_node_at(graph, value);
     known_value *known = known_at(graph, value);
-    known->indices = symbolic_elements(graph, node);
+    known->indices = symbolic_elements(graph, node, &known->premises);
     if (!known->indices) {
         return;
     }
@@ -219,6 +233,7 @@ static void compute_symbolic(pb_graph *graph, pb_value value) {
         pb_bits_store(node->type, elements, i, pb_bits_from_integer(node->type, number));
     }
     known->data = known->is_constant ? elements : NULL;
+    known->premises.count = known->is_constant ? 0 : known->premises.count;
 }
 
 static void classify(pb_graph *graph, pb_value value) {
@@ -299,8 +314,20 @@ const pb_index *pb_known_indices(pb_graph *graph, pb_value value) {
     classify_up_to(graph, value);
     bool is_float = pb_type_is(pb_node_at(graph, value)->type, PB_FLOAT);
     const pb_index *indices = is_float ? NULL : indices_of(graph, value);
-    if (indices) {
-        rely_on(graph, value);
+    if (!indices) {
+        return NULL;
+    }
+    rely_on(graph, value);
+    pb_guard premises = known_at(graph, value)->premises;
+    for (int32_t i = 0; i < premises.count; i++) {
+        pb_assume(graph, premises.conditions[i],
+                  "a size is too large for the type that the model computes it in: give the "
+                  "dimension a maximum that allows it");
     }
     return indices;
+}
+
+const pb_index *pb_proved_indices(pb_graph *graph, pb_value value) {
+    classify_up_to(graph, value);
+    return known_at(graph, value)->premises.count == 0 ? pb_known_indices(graph, value) : NULL;
 }

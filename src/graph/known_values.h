@@ -19,7 +19,13 @@ const void *pb_known_data(pb_graph *graph, pb_value value);
 const double *pb_known_reals(pb_graph *graph, pb_value value);
 
 /* The elements of a small integer or bool tensor of static shape as expressions, which may use
- * symbols: Shape, Gather, Mul, Concat. NULL if they depend on the contents of an input. */
+ * symbols: Shape, Gather, Mul, Concat. NULL if they depend on the contents of an input.
+ *
+ * Where a size that has no maximum goes through an i32 or a float, this adds a check that it fits.
+ */
 const pb_index *pb_known_indices(pb_graph *graph, pb_value value);
+
+/* The same, but NULL where that would take a check. */
+const pb_index *pb_proved_indices(pb_graph *graph, pb_value value);
 
 #endif

@@ -336,6 +336,35 @@ bool pb_assume(pb_graph *graph, pb_index condition, const char *what) {
     return true;
 }
 
+bool pb_is_assumed(const pb_graph *graph, pb_index condition) {
+    PB_EACH (effect, pb_current_entry(graph)->effects) {
+        const pb_node *node = pb_node_at(graph, *effect);
+        if (node->expression == condition && node->kind == PB_NODE_CHECK &&
+            pb_block_encloses(graph, node->block, graph->block)) {
+            return true;
+        }
+    }
+    return pb_index_proves_nonnegative(graph->indices, condition);
+}
+
+bool pb_is_assumed_equal(const pb_graph *graph, pb_index a, pb_index b) {
+    return a == b || (pb_is_assumed(graph, pb_index_sub(graph->indices, a, b)) &&
+                      pb_is_assumed(graph, pb_index_sub(graph->indices, b, a)));
+}
+
+/* A constant, else a broadcast, which what follows it has already, else a bare symbol. */
+static int32_t plainness(const pb_index_pool *pool, pb_index size) {
+    return pb_index_is_constant(pool, size, NULL) ? 3
+           : pb_index_broadcast_operands(pool, size).rank > 0
+               ? 2
+               : pb_index_as_symbol(pool, size) != NULL;
+}
+
+pb_index pb_simpler_size(const pb_graph *graph, pb_index a, pb_index b) {
+    int32_t lead = plainness(graph->indices, a) - plainness(graph->indices, b);
+    return lead > 0 || (lead == 0 && a < b) ? a : b;
+}
+
 void pb_add_check(pb_graph *graph, pb_value condition, const char *what) {
     add_on(graph, (pb_node){.kind = PB_NODE_CHECK, .name = what}, &condition, 1);
 }

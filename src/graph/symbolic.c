@@ -3,6 +3,8 @@
  * is followed while it is a whole number. A result that might not fit its type is unknown. */
 #include "graph/symbolic.h"
 
+#include <float.h>
+
 #include "graph/primitives.h"
 
 static pb_index is_positive(pb_index_pool *pool, pb_index index) {
@@ -106,8 +108,38 @@ enum {
     MAX_PRODUCTS = 32,
 };
 
-pb_index pb_scalar_symbolic(pb_index_pool *pool, pb_scalar_op op, pb_type type,
-                            const pb_index *operands) {
+static bool has_unbounded_symbol(pb_index_pool *pool, pb_index index) {
+    pb_index_vector symbols = {0};
+    pb_index_collect(pool, index, PB_INDEX_SYMBOL, &symbols);
+    bool found = false;
+    PB_EACH (symbol, symbols) {
+        found |= pb_index_at(pool, *symbol)->high == PB_UNBOUNDED;
+    }
+    return found;
+}
+
+static bool fits_type(pb_index_pool *pool, pb_type type, pb_index index, pb_guard *premises) {
+    const pb_index_node *range = pb_index_at(pool, index);
+    if (type == PB_BOOL || (reaches(type, range->low) && reaches(type, range->high))) {
+        return true;
+    }
+    /* So much room must be left at the typical sizes that only a giant input runs out of it. */
+    const int64_t headroom = 64;
+    int64_t most = type == PB_F32 ? 1 << FLT_MANT_DIG : type == PB_I32 ? INT32_MAX : 0;
+    most = type == PB_F64 ? INT64_C(1) << DBL_MANT_DIG : most;
+    int64_t typical = pb_index_typical(pool, index);
+    if (!premises || typical >= most / headroom || typical <= -most / headroom ||
+        !has_unbounded_symbol(pool, index)) {
+        return false;
+    }
+    pb_index limit = pb_index_constant(pool, most);
+    *premises = pb_guard_require(pool, *premises, pb_index_sub(pool, limit, index));
+    *premises = pb_guard_require(pool, *premises, pb_index_add(pool, limit, index));
+    return true;
+}
+
+pb_index pb_scalar_premised(pb_index_pool *pool, pb_scalar_op op, pb_type type,
+                            const pb_index *operands, pb_guard *premises) {
     PB_CATCH(pool->arena, error) {
         pb_raise_if(pool->arena, pb_error_code(error) != PB_LIMIT ? error : NULL);
         pb_error_free(error); /* the operation wraps, which an expression cannot */
@@ -116,15 +148,20 @@ pb_index pb_scalar_symbolic(pb_index_pool *pool, pb_scalar_op op, pb_type type,
     pb_index result = apply(pool, op, type, operands);
     const pb_index_node *node = result ? pb_index_at(pool, result) : NULL;
     bool fits = node && node->complexity <= MAX_COMPLEXITY && node->product_count <= MAX_PRODUCTS &&
-                (type == PB_BOOL || (reaches(type, node->low) && reaches(type, node->high)));
+                fits_type(pool, type, result, premises);
     return fits ? result : PB_NO_INDEX;
+}
+
+pb_index pb_scalar_symbolic(pb_index_pool *pool, pb_scalar_op op, pb_type type,
+                            const pb_index *operands) {
+    return pb_scalar_premised(pool, op, type, operands, NULL);
 }
 
 /* ---- Tensors ---- */
 
 /* Combines the source's elements that a reduction or a scan brings to the result's point `at`. */
 static pb_index combined_element(pb_graph *graph, const pb_node *node, const pb_index *elements,
-                                 const int64_t *at) {
+                                 const int64_t *at, pb_guard *premises) {
     pb_array source =
         pb_array_for(graph->arena, graph->indices, pb_node_at(graph, node->inputs[0]), NULL);
     pb_index total = PB_NO_INDEX;
@@ -140,8 +177,8 @@ static pb_index combined_element(pb_graph *graph, const pb_node *node, const pb_
         }
         if (belongs) {
             pb_index pair[PB_MAX_OPERANDS] = {total, elements[i]};
-            total =
-                total ? pb_scalar_symbolic(graph->indices, node->op, node->type, pair) : pair[1];
+            total = total ? pb_scalar_premised(graph->indices, node->op, node->type, pair, premises)
+                          : pair[1];
             if (!total) {
                 break;
             }
@@ -151,7 +188,7 @@ static pb_index combined_element(pb_graph *graph, const pb_node *node, const pb_
 }
 
 const pb_index *pb_compute_symbolic(pb_graph *graph, const pb_node *node,
-                                    const pb_index *const *inputs) {
+                                    const pb_index *const *inputs, pb_guard *premises) {
     pb_index_pool *pool = graph->indices;
     pb_array array = pb_array_for(graph->arena, pool, node, NULL);
     pb_index *elements = PB_NEW(graph->arena, pb_index, array.count);
@@ -166,9 +203,9 @@ const pb_index *pb_compute_symbolic(pb_graph *graph, const pb_node *node,
             for (int32_t k = 0; k < node->input_count; k++) {
                 operands[k] = inputs[k][i];
             }
-            elements[i] = pb_scalar_symbolic(pool, node->op, node->type, operands);
+            elements[i] = pb_scalar_premised(pool, node->op, node->type, operands, premises);
         } else if (node->kind == PB_NODE_REDUCE || node->kind == PB_NODE_SCAN) {
-            elements[i] = combined_element(graph, node, inputs[0], point);
+            elements[i] = combined_element(graph, node, inputs[0], point, premises);
         }
         if (!elements[i]) {
             return NULL;

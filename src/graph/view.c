@@ -172,11 +172,6 @@ pb_value pb_place(pb_graph *graph, pb_value source, pb_tuple shape, uint32_t axe
     return view(graph, source, shape, subscripts);
 }
 
-pb_value pb_node_broadcast(pb_graph *graph, pb_value source, const pb_tuple *shape) {
-    int32_t added = shape->rank - rank_of(graph, source);
-    return pb_place(graph, source, *shape, axes_between(added > 0 ? added : 0, shape->rank));
-}
-
 pb_value pb_node_conform(pb_graph *graph, pb_value source, const pb_tuple *shape) {
     const pb_tuple *from = &pb_tensor_node(graph, source)->shape;
     bool fits = from->rank == shape->rank && !pb_tuple_equal(from, shape);

@@ -18,6 +18,9 @@ static bool combine(pb_formula_kind kind, int64_t left, int64_t right, int64_t *
     case PB_FORMULA_MIN:
         *value = pb_smaller(left, right);
         return true;
+    case PB_FORMULA_BROADCAST:
+        *value = left == 1 ? right : left;
+        return true;
     default:
         *value = pb_larger(left, right);
         return true;

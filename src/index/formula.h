@@ -18,6 +18,7 @@ typedef enum pb_formula_kind {
     PB_FORMULA_MOD, /* never negative; likewise */
     PB_FORMULA_MIN,
     PB_FORMULA_MAX,
+    PB_FORMULA_BROADCAST, /* `right` if `left` is 1, else `left` */
 } pb_formula_kind;
 
 typedef struct pb_formula {

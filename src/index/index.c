@@ -8,7 +8,7 @@
 #include "base/integer.h"
 #include "index/polynomial.h"
 
-static pb_index symbol_at(pb_index_pool *pool, int32_t number) {
+pb_index pb_index_symbol_at(pb_index_pool *pool, int32_t number) {
     return pb_atom(pool,
                    pb_with_range(pool, (pb_index_node){.kind = PB_INDEX_SYMBOL, .number = number}));
 }
@@ -23,13 +23,13 @@ pb_index pb_index_symbol(pb_index_pool *pool, pb_symbol symbol) {
         symbol.usual_maximum = pb_usual_maximum(&symbol);
     }
     PB_PUSH(pool->arena, pool->symbols, symbol);
-    return symbol_at(pool, pool->symbols.count - 1);
+    return pb_index_symbol_at(pool, pool->symbols.count - 1);
 }
 
 static pb_index find_symbol(pb_index_pool *pool, pb_symbol_kind kind, const char *name) {
     PB_EACH (symbol, pool->symbols) {
         if (symbol->kind == kind && strcmp(symbol->name, name) == 0) {
-            return symbol_at(pool, (int32_t)(symbol - pool->symbols.items));
+            return pb_index_symbol_at(pool, (int32_t)(symbol - pool->symbols.items));
         }
     }
     return PB_NO_INDEX;
@@ -219,7 +219,12 @@ int64_t pb_index_evaluate(const pb_index_pool *pool, pb_index index, const int64
                           const int64_t *variables) {
     const pb_index_node *node = pb_index_at(pool, index);
     if (node->kind == PB_INDEX_SYMBOL) {
-        return symbols ? symbols[node->number] : pool->symbols.items[node->number].typical;
+        const pb_symbol *symbol = &pool->symbols.items[node->number];
+        if (symbols && symbol->operands[0]) {
+            int64_t first = pb_index_evaluate(pool, symbol->operands[0], symbols, NULL);
+            return first == 1 ? pb_index_evaluate(pool, symbol->operands[1], symbols, NULL) : first;
+        }
+        return symbols ? symbols[node->number] : symbol->typical;
     }
     if (node->kind == PB_INDEX_VARIABLE) {
         return variables ? variables[node->number] : 0;

@@ -72,6 +72,8 @@ typedef struct pb_symbol {
     /* The part of the range that is worth kernels of its own. pb_index_symbol fills it in, if the
      * maximum is 0: it is all of a range that has an end. */
     int64_t usual_minimum, usual_maximum;
+
+    pb_index operands[2]; /* of a DIMENSION that no input has: it is what these broadcast to */
 } pb_symbol;
 
 typedef PB_VECTOR(const pb_index_node *) pb_index_nodes;
@@ -109,7 +111,20 @@ pb_index pb_index_constant(pb_index_pool *pool, int64_t value);
 /* Declares a new symbol. One whose minimum is its maximum is just that constant. */
 pb_index pb_index_symbol(pb_index_pool *pool, pb_symbol symbol);
 
-/* The dimension, or the capacity, of this name; or PB_NO_INDEX. */
+/* The symbol that has this number. */
+pb_index pb_index_symbol_at(pb_index_pool *pool, int32_t number);
+
+/* A new dimension with the name and the range of another. Users know them as one, and an input
+ * whose shape is not given follows the other, but a run may give each its own size. */
+pb_index pb_index_namesake(pb_index_pool *pool, pb_index dimension);
+
+/* A dimension that is `b` where `a` is 1, and otherwise `a`. Neither may change during a run. */
+pb_index pb_index_broadcast(pb_index_pool *pool, pb_index a, pb_index b);
+
+/* Whether a symbol is a dimension that users know: no broadcast, and the first of its name. */
+bool pb_is_public_dimension(const pb_index_pool *pool, int32_t number);
+
+/* The first dimension, or the capacity, of this name; or PB_NO_INDEX. */
 pb_index pb_index_find_dimension(pb_index_pool *pool, const char *name);
 pb_index pb_index_find_capacity(pb_index_pool *pool, const char *name);
 

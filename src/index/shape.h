@@ -36,6 +36,9 @@ pb_tuple pb_tuple_substitute(pb_index_pool *pool, const pb_tuple *tuple, const p
                              const pb_tuple *to);
 const char *pb_tuple_format(const pb_index_pool *pool, const pb_tuple *tuple); /* "[2, n, 3]" */
 
+/* The two sizes that `index` is the pb_index_broadcast of, or none. */
+pb_tuple pb_index_broadcast_operands(const pb_index_pool *pool, pb_index index);
+
 /* The number of elements. */
 pb_index pb_shape_size(pb_index_pool *pool, const pb_tuple *shape);
 bool pb_shape_is_static(const pb_index_pool *pool, const pb_tuple *shape);

@@ -50,7 +50,7 @@ pb_value pb_call_scalar(const pb_call *call, int32_t position, pb_allowed_types 
     if (!input) {
         return PB_NONE;
     }
-    if (!is_fixed_at(graph, size_of(graph, input), 1)) {
+    if (!pb_assume_equal(graph, size_of(graph, input), fixed(graph, 1))) {
         fail_input(call, position, "have one element");
     }
     return reshape(graph, input, (pb_tuple){0});

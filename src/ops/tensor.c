@@ -6,23 +6,10 @@
 
 /* ---- Sizes and tuples ---- */
 
-/* Of two equal sizes: a constant, else a bare symbol, else the older. */
-static pb_index simpler(const pb_graph *graph, pb_index a, pb_index b) {
-    static const pb_index_kind preferred[] = {PB_INDEX_CONSTANT, PB_INDEX_SYMBOL};
-    for (int32_t i = 0; i < PB_COUNT(preferred); i++) {
-        bool a_is = pb_index_at(graph->indices, a)->kind == preferred[i];
-        bool b_is = pb_index_at(graph->indices, b)->kind == preferred[i];
-        if (a_is != b_is) {
-            return a_is ? a : b;
-        }
-    }
-    return a < b ? a : b;
-}
-
 pb_index pb_same_size(pb_graph *graph, pb_index a, pb_index b, const char *what) {
     PB_REQUIRE(graph, pb_assume_equal(graph, a, b), "%s must agree, but are %s and %s", what,
                index_text(graph, a), index_text(graph, b));
-    return simpler(graph, a, b);
+    return pb_simpler_size(graph, a, b);
 }
 
 pb_index pb_nonnegative_size(pb_graph *graph, pb_index size, const char *message) {
@@ -75,16 +62,11 @@ pb_tuple pb_common_shape(pb_graph *graph, pb_tuple a, pb_tuple b) {
     pb_tuple shorter = a.rank >= b.rank ? b : a;
     for (int32_t axis = 0; axis < shorter.rank; axis++) {
         pb_index *size = &common.at[common.rank - shorter.rank + axis];
-        pb_index other = shorter.at[axis];
-        if (is_fixed_at(graph, *size, 1)) {
-            *size = other;
-        } else if (!is_fixed_at(graph, other, 1)) {
-            PB_REQUIRE(graph, pb_assume_equal(graph, *size, other),
-                       "the shapes %s and %s do not broadcast: counting from the last axis, sizes "
-                       "must be equal or 1",
-                       pb_tuple_format(graph->indices, &a), pb_tuple_format(graph->indices, &b));
-            *size = simpler(graph, *size, other);
-        }
+        *size = pb_broadcast_size(graph, *size, shorter.at[axis]);
+        PB_REQUIRE(graph, *size,
+                   "the shapes %s and %s do not broadcast: counting from the last axis, sizes "
+                   "must be equal or 1",
+                   pb_tuple_format(graph->indices, &a), pb_tuple_format(graph->indices, &b));
     }
     return common;
 }
@@ -183,14 +165,50 @@ pb_value pb_sizes_value(pb_graph *graph, const pb_index *sizes, int32_t count) {
 
 /* ---- Arithmetic, reductions and lookups ---- */
 
+/* Whether a value is a batch of products of two activations, give or take some arithmetic. */
+static bool is_like_scores(const pb_graph *graph, pb_value value, int32_t steps_left) {
+    const pb_node *node = pb_node_at(graph, pb_under_views(graph, value));
+    bool found = node->kind == PB_NODE_CONTRACT && node->contraction.batch > 0 &&
+                 !pb_shape_is_static(graph->indices, &pb_node_at(graph, node->inputs[1])->shape);
+    for (int32_t i = 0; node->kind == PB_NODE_MAP && steps_left > 0 && i < node->input_count; i++) {
+        found = found || is_like_scores(graph, node->inputs[i], steps_left - 1);
+    }
+    return found;
+}
+
+/* Attention's scores fuse only if they keep their shape, so it is the mask that must stretch. */
+static void keep_scores(pb_graph *graph, pb_value *values, int32_t count) {
+    const int32_t most_steps = 6; /* a scale, a soft cap, a bias and a cast */
+    for (int32_t i = 0; i < count; i++) {
+        pb_tuple kept = shape_of(graph, values[i]);
+        for (int32_t k = 0; k < count; k++) {
+            pb_tuple shape = shape_of(graph, values[k]);
+            pb_tuple stretched = shape;
+            for (int32_t back = 1; back <= shape.rank && back <= kept.rank; back++) {
+                pb_index *size = &stretched.at[shape.rank - back];
+                pb_index theirs = kept.at[kept.rank - back];
+                bool are_symbolic = !pb_index_is_constant(graph->indices, *size, NULL) &&
+                                    pb_index_at(graph->indices, theirs)->high > 1;
+                *size = are_symbolic ? theirs : *size;
+            }
+            if (!pb_tuple_equal(&shape, &stretched) &&
+                is_like_scores(graph, values[i], most_steps) &&
+                !is_like_scores(graph, values[k], most_steps)) {
+                values[k] = pb_stretch(graph, values[k], stretched);
+            }
+        }
+    }
+}
+
 static pb_value *stretch_together(pb_graph *graph, const pb_value *values, int32_t count) {
+    pb_value *stretched = pb_duplicate(graph->arena, values, (size_t)count, sizeof *values);
+    keep_scores(graph, stretched, count);
     pb_tuple shape = {0};
     for (int32_t i = 0; i < count; i++) {
-        shape = pb_common_shape(graph, shape, shape_of(graph, values[i]));
+        shape = pb_common_shape(graph, shape, shape_of(graph, stretched[i]));
     }
-    pb_value *stretched = PB_NEW(graph->arena, pb_value, count);
     for (int32_t i = 0; i < count; i++) {
-        stretched[i] = pb_stretch(graph, values[i], shape);
+        stretched[i] = pb_stretch(graph, stretched[i], shape);
     }
     return stretched;
 }

@@ -42,7 +42,7 @@ bool pb_known_scalar(pb_graph *graph, pb_value value, double *real);
 pb_value pb_padded_view(pb_graph *graph, pb_value source, pb_tuple shape, pb_tuple subscripts,
                         pb_bits fill);
 
-/* The shape that two broadcast to. A symbolic size never stretches, even if it turns out as 1. */
+/* The shape that two broadcast to. */
 pb_tuple pb_common_shape(pb_graph *graph, pb_tuple a, pb_tuple b);
 
 static inline pb_value pb_stretch(pb_graph *graph, pb_value source, pb_tuple shape) {

@@ -30,7 +30,7 @@ static bool repeats_its_source(pb_graph *graph, const pb_node *node, int64_t cou
 /* One expression throughout, or PB_NONE. */
 static pb_value fold_to_index(pb_graph *graph, pb_value value, int64_t count) {
     const pb_node *node = pb_node_at(graph, value);
-    const pb_index *indices = node->type == PB_BOOL ? NULL : pb_known_indices(graph, value);
+    const pb_index *indices = node->type == PB_BOOL ? NULL : pb_proved_indices(graph, value);
     if (!indices || !is_uniform(PB_I32, indices, count)) {
         return PB_NONE;
     }

@@ -18,17 +18,35 @@ typedef struct summary {
     const bool *varies;     /* whether that can change during a run */
 } summary;
 
+/* The dimension that a formula is to users, which a broadcast of namesakes is too; or -1. */
+static int32_t dimension_named(const pb_program *program, int64_t slot, int32_t depth) {
+    const pb_formula *row = &program->formulas.items[slot];
+    if (row->kind == PB_FORMULA_SYMBOL) {
+        return pb_program_namesake(program, (int32_t)row->left);
+    }
+    if (row->kind != PB_FORMULA_BROADCAST || depth == DEEPEST_FORMULA) {
+        return -1;
+    }
+    int32_t left = dimension_named(program, row->left, depth + 1);
+    return left == dimension_named(program, row->right, depth + 1) ? left : -1;
+}
+
 static void print_formula(pb_text *text, const pb_program *program, int64_t slot, int32_t depth) {
     static const char *const spellings[][2] = {
-        [PB_FORMULA_ADD] = {"", " + "},   [PB_FORMULA_MUL] = {"", " * "},
-        [PB_FORMULA_DIV] = {"", " / "},   [PB_FORMULA_MOD] = {"", " % "},
-        [PB_FORMULA_MIN] = {"min", ", "}, [PB_FORMULA_MAX] = {"max", ", "},
+        [PB_FORMULA_ADD] = {"", " + "},
+        [PB_FORMULA_MUL] = {"", " * "},
+        [PB_FORMULA_DIV] = {"", " / "},
+        [PB_FORMULA_MOD] = {"", " % "},
+        [PB_FORMULA_MIN] = {"min", ", "},
+        [PB_FORMULA_MAX] = {"max", ", "},
+        [PB_FORMULA_BROADCAST] = {"broadcast", ", "},
     };
     const pb_formula *row = &program->formulas.items[slot];
+    int32_t named = dimension_named(program, slot, 0);
     if (row->kind == PB_FORMULA_CONSTANT) {
         pb_print(text, "%" PRId64, row->left);
-    } else if (row->kind == PB_FORMULA_SYMBOL) {
-        pb_print(text, "%s", program->symbols.items[row->left].name);
+    } else if (named >= 0) {
+        pb_print(text, "%s", program->symbols.items[named].name);
     } else if (depth == DEEPEST_FORMULA) {
         pb_print(text, "...");
     } else {
@@ -80,7 +98,9 @@ static bool has_loop(const pb_program *program, ptrdiff_t entry) {
 static void write_interface(pb_json json, const summary *state) {
     pb_json dimensions = pb_json_list(json, "dimensions");
     PB_EACH (symbol, state->program->symbols) {
-        if (symbol->is_dimension && !symbol->is_capacity) {
+        int32_t number = (int32_t)(symbol - state->program->symbols.items);
+        if (symbol->is_dimension && !symbol->is_capacity &&
+            pb_program_namesake(state->program, number) == number) {
             pb_json_dimension(dimensions, symbol->name, symbol->minimum, symbol->typical,
                               symbol->maximum);
         }

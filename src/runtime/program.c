@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "platform/pages.h"
@@ -162,4 +163,14 @@ pb_error *pb_program_image(const pb_program *program, pb_device_target placement
     pb_error *error = find_or_load(program, placement, image);
     pb_lock_release(&program->sharing->lock);
     return error;
+}
+
+int32_t pb_program_namesake(const pb_program *program, int32_t dimension) {
+    const pb_program_symbol *symbols = program->symbols.items;
+    int32_t first = 0;
+    while (first < dimension && (!symbols[first].is_dimension || symbols[first].is_capacity ||
+                                 strcmp(symbols[first].name, symbols[dimension].name) != 0)) {
+        first++;
+    }
+    return first;
 }

@@ -257,6 +257,9 @@ enum {
 /* Checks that every number is in range and every reference leads somewhere. Fails with `code`. */
 void pb_program_verify(pb_arena *arena, const pb_program *program, pb_code code);
 
+/* The first dimension that has this one's name. Users know them all as one. */
+int32_t pb_program_namesake(const pb_program *program, int32_t dimension);
+
 /* A symbol's value until a shape or a step sets it. */
 static inline int64_t pb_program_symbol_start(const pb_program_symbol *symbol) {
     return symbol->is_dimension ? symbol->typical : symbol->minimum;

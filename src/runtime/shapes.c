@@ -177,13 +177,23 @@ static pb_error *check_extent(const pb_program *program, const pb_port *port, in
 /* An entry point that has not been given this dimension follows the others. */
 static void share_dimension(pb_context *context, int32_t dimension, int64_t extent) {
     const pb_program *program = context->program;
-    if (context->dimensions[dimension] == extent) {
-        return;
-    }
     context->dimensions[dimension] = extent;
     for (int32_t i = 0; i < program->entries.count; i++) {
         pb_entry *entry = &context->entries[i];
         entry->is_resolved = entry->is_resolved && setter_of(program, entry, dimension);
+    }
+}
+
+static void share_with_namesakes(pb_context *context, int32_t dimension, int64_t extent) {
+    const pb_program_symbol *symbols = context->program->symbols.items;
+    if (context->dimensions[dimension] == extent) {
+        return;
+    }
+    for (int32_t i = 0; i < context->program->symbols.count; i++) {
+        if (symbols[i].is_dimension && !symbols[i].is_capacity &&
+            strcmp(symbols[i].name, symbols[dimension].name) == 0) {
+            share_dimension(context, i, extent);
+        }
     }
 }
 
@@ -204,7 +214,7 @@ pb_error *pb_set_shape(pb_context *context, int32_t entry, int32_t input, const 
         }
         int32_t dimension = dimension_of(context->program, port, axis);
         if (dimension >= 0) {
-            share_dimension(context, dimension, shape[axis]);
+            share_with_namesakes(context, dimension, shape[axis]);
         }
     }
     binding->has_shape = true;

@@ -46,7 +46,8 @@ static void verify_formulas(const verifier *state) {
     }
     for (int32_t slot = 0; slot < program->formulas.count; slot++) {
         const pb_formula *row = &program->formulas.items[slot];
-        require_range(state, "a formula's kind", row->kind, PB_FORMULA_CONSTANT, PB_FORMULA_MAX);
+        require_range(state, "a formula's kind", row->kind, PB_FORMULA_CONSTANT,
+                      PB_FORMULA_BROADCAST);
         if (row->kind == PB_FORMULA_SYMBOL) {
             require_index(state, "a formula's symbol", row->left, program->symbols.count);
         } else if (row->kind != PB_FORMULA_CONSTANT) {

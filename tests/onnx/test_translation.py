@@ -114,15 +114,6 @@ def test_a_branch_that_cannot_fit_fails_only_when_taken(save):
         engine.run({"x": x, "c": np.array(False)})
 
 
-def test_branches_may_not_differ_in_rank(save):
-    text = """(float[6] x, bool c) => (float[] y) {
-        y = If(c) <then_branch = a () => (float[] t) { t = Neg(x) },
-                   else_branch = b () => (float[] e) { e = ReduceMax<keepdims = 0>(x) }>
-    }"""
-    with pytest.raises(Refusal, match="a rank cannot vary"):
-        Engine(save(17, text)).run({"x": floats(6), "c": np.array(True)})
-
-
 COUNTED_LOOP = """(float[2] x, int64 n) => (float[2] y, float[] rows) {
     y, rows = Loop(n, "", x) <body = g (int64 i, bool go, float[2] v)
                                  => (bool on, float[2] w, float[2] row) {
@@ -303,10 +294,10 @@ def test_functions_have_defaults_and_their_own_subgraphs(compare):
     compare(17, text, {"x": floats(4), "c": True}, {"x": floats(4), "c": False})
 
 
-def test_the_refusal_of_a_run_time_shape_names_the_input(save):
-    text = "(float[6] x, int64[2] wanted) => (float[] y) { y = Reshape(x, wanted) }"
+def test_the_refusal_of_run_time_axes_names_the_input(save):
+    text = "(float[6] x, int64[1] wanted) => (float[] y) { y = Unsqueeze(x, wanted) }"
     with pytest.raises(Refusal, match="depends on the input 'wanted'"):
-        Engine(save(17, text)).run({"x": floats(6), "wanted": np.array([2, 3])})
+        Engine(save(17, text)).run({"x": floats(6), "wanted": np.array([1])})
 
 
 def test_a_size_that_is_taken_to_be_steady_is_checked(save):

@@ -29,6 +29,9 @@ const pb_array *interpret_entry(pb_arena *arena, const pb_graph *graph, const pb
                              .symbols = PB_NEW(arena, int64_t, graph->indices->symbols.count),
                              .inputs = elements,
                              .variables = variables};
+    for (int32_t i = 0; i < graph->indices->symbols.count; i++) {
+        run.symbols[i] = graph->indices->symbols.items[i].typical;
+    }
     for (int32_t i = 0; i < entry->inputs.count; i++) {
         take_sizes(arena, graph, pb_node_at(graph, entry->inputs.items[i]), &inputs[i],
                    run.symbols);

@@ -45,7 +45,7 @@ static void write_leaves(pb_json json, const pb_graph *graph, const char *key,
 static void write_dimensions(pb_json json, const pb_index_pool *pool) {
     pb_json list = pb_json_list(json, "dimensions");
     PB_EACH (symbol, pool->symbols) {
-        if (symbol->kind == PB_SYMBOL_DIMENSION) {
+        if (pb_is_public_dimension(pool, (int32_t)(symbol - pool->symbols.items))) {
             pb_json_dimension(list, symbol->name, symbol->minimum, symbol->typical,
                               symbol->maximum);
         }

@@ -106,6 +106,31 @@ static void parse_definition(pb_parser *text, const char *first_label) {
     }
 }
 
+static pb_index parse_fixed_size(pb_scanner *in) {
+    pb_index size = pb_scan_index(in, NULL);
+    if (pb_index_upper_bound(in->pool, size) != size) {
+        pb_fail(in->pool->arena, PB_CORRUPT, "a dimension cannot change during a run");
+    }
+    return size;
+}
+
+/* A namesake or a broadcast; or PB_NO_INDEX if a range follows. */
+static pb_index parse_derived_dimension(pb_scanner *in) {
+    if (pb_scan_accept(in, "broadcast")) {
+        pb_index first = parse_fixed_size(in);
+        pb_scan_expect(in, ",");
+        return pb_index_broadcast(in->pool, first, parse_fixed_size(in));
+    }
+    if (!pb_scan_accept(in, "like")) {
+        return PB_NO_INDEX;
+    }
+    pb_index model = parse_fixed_size(in);
+    if (!pb_index_as_symbol(in->pool, model)) {
+        pb_fail(in->pool->arena, PB_CORRUPT, "'like' needs a dimension");
+    }
+    return pb_index_namesake(in->pool, model);
+}
+
 /* A dimension that the graph already has, by name, is the same dimension. */
 static void parse_declaration(pb_parser *text, pb_symbol_kind kind) {
     pb_scanner *in = &text->in;
@@ -114,6 +139,11 @@ static void parse_declaration(pb_parser *text, pb_symbol_kind kind) {
         pb_fail(in->pool->arena, PB_CORRUPT, "'%s' is declared twice", symbol.name);
     }
     pb_scan_expect(in, "=");
+    pb_index derived = kind == PB_SYMBOL_DIMENSION ? parse_derived_dimension(in) : PB_NO_INDEX;
+    if (derived) {
+        pb_map_set(in->pool->arena, &in->symbols, symbol.name, strlen(symbol.name), derived);
+        return;
+    }
     bool has_bound = kind == PB_SYMBOL_DATA || kind == PB_SYMBOL_COUNTER;
     symbol.minimum = pb_scan_integer(in, kind == PB_SYMBOL_CAPACITY, has_bound ? 0 : INT64_MAX);
     pb_scan_expect(in, ":");

@@ -400,6 +400,19 @@ static void print_entry(printer *out, const pb_graph_entry_point *entry) {
     }
 }
 
+static void print_derived_dimension(printer *out, int32_t number) {
+    pb_index_pool *pool = out->graph->indices;
+    const pb_symbol *symbol = &pool->symbols.items[number];
+    pb_print(out->text, "dim %s = ", out->symbol_names[number]);
+    if (symbol->operands[0]) {
+        print_index(out, "broadcast ", symbol->operands[0]);
+        print_index(out, ", ", symbol->operands[1]);
+    } else {
+        print_index(out, "like ", pb_index_find_dimension(pool, symbol->name));
+    }
+    pb_print(out->text, "\n");
+}
+
 static void print_symbols(printer *out) {
     pb_arena *arena = out->text->arena;
     const pb_index_pool *pool = out->graph->indices;
@@ -413,10 +426,15 @@ static void print_symbols(printer *out) {
     for (int32_t number = 0; number < pool->symbols.count; number++) {
         const pb_symbol *symbol = &pool->symbols.items[number];
         const char *name = symbol->name;
-        while (symbol->kind != PB_SYMBOL_DIMENSION && !claim(arena, &taken, name)) {
+        bool is_public = pb_is_public_dimension(pool, number);
+        while (!is_public && !claim(arena, &taken, name)) {
             name = pb_format(arena, "%s_%d", name, number);
         }
         out->symbol_names[number] = pb_is_reserved(name) ? quote(arena, name) : spell(arena, name);
+        if (symbol->kind == PB_SYMBOL_DIMENSION && !is_public) {
+            print_derived_dimension(out, number);
+            continue;
+        }
         pb_print(out->text, "%s %s = %" PRId64 ":%" PRId64 ":%" PRId64,
                  pb_symbol_keywords[symbol->kind], out->symbol_names[number], symbol->minimum,
                  symbol->typical, symbol->maximum);

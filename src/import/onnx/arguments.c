@@ -137,7 +137,7 @@ pb_index pb_onnx_known_scalar(const pb_onnx_call *call, pb_value value) {
     pb_graph *graph = call->graph;
     PB_REQUIRE(graph,
                pb_type_is(type_of(graph, value), PB_INTEGER | PB_BOOLEAN) &&
-                   is_fixed_at(graph, size_of(graph, value), 1),
+                   pb_assume_equal(graph, size_of(graph, value), fixed(graph, 1)),
                "%s needs a single integer or bool here, not %s", call->node->op_type,
                pb_value_format(graph, value));
     const pb_index *known = pb_known_indices(graph, value);
@@ -153,7 +153,7 @@ pb_value pb_onnx_require_tensor(const pb_onnx_call *call, pb_onnx_value value) {
     if (value.kind != PB_ONNX_TENSOR) {
         pb_graph_fail(call->graph, PB_UNSUPPORTED,
                       "the body of %s passes a sequence or an optional where pb needs a tensor; a "
-                      "loop can carry those only for a constant number of iterations",
+                      "loop can carry an optional only for a constant number of iterations",
                       call->node->op_type);
     }
     return value.tensor;

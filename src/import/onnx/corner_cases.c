@@ -9,8 +9,7 @@
 #include "graph/known_values.h"
 #include "import/onnx/importer.h"
 
-/* Unless the condition is known to hold. One on sizes costs no kernel. */
-static void require(pb_graph *graph, pb_value condition, const char *message) {
+void pb_onnx_require(pb_graph *graph, pb_value condition, const char *message) {
     pb_value all = reduce(graph, PB_AND, condition, axes_between(0, rank_of(graph, condition)));
     const pb_index *known = pb_known_indices(graph, all);
     if (!known || !pb_assume(graph, pb_index_plus(graph->indices, *known, -1), message)) {
@@ -24,15 +23,16 @@ static void require_divisor(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
     pb_value divisor = input_at(node, 1);
     if (pb_type_is(type_of(graph, divisor), PB_INTEGER)) {
-        require(graph, unequal(graph, divisor, number(graph, divisor, 0)),
-                "an integer is divided by zero");
+        pb_onnx_require(graph, unequal(graph, divisor, number(graph, divisor, 0)),
+                        "an integer is divided by zero");
     }
 }
 
 /* The op itself checks the upper limit, and would count these from the end. */
 static void require_nonnegative(pb_graph *graph, pb_value indices) {
     if (indices) {
-        require(graph, at_most(graph, number(graph, indices, 0), indices), "an index is negative");
+        pb_onnx_require(graph, at_most(graph, number(graph, indices, 0), indices),
+                        "an index is negative");
     }
 }
 
@@ -46,7 +46,8 @@ static void require_lengths(pb_graph *graph, pb_value lengths, pb_index most) {
     if (lengths) {
         pb_value fits = pb_is_within(graph, cast(graph, lengths, PB_I64),
                                      pb_index_plus(graph->indices, most, 1));
-        require(graph, fits, "a sequence's length is negative, or more than the input holds");
+        pb_onnx_require(graph, fits,
+                        "a sequence's length is negative, or more than the input holds");
     }
 }
 
@@ -73,8 +74,8 @@ static void require_overlap_threshold(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
     pb_value threshold = input_at(node, 3);
     if (threshold) {
-        require(graph, equal(graph, threshold, clamp(graph, threshold, 0, 1)),
-                "iou_threshold must be from 0 to 1");
+        pb_onnx_require(graph, equal(graph, threshold, clamp(graph, threshold, 0, 1)),
+                        "iou_threshold must be from 0 to 1");
     }
 }
 
@@ -99,6 +100,11 @@ static void require_even_parts(const pb_onnx_table_call *node) {
 
 /* ---- Values ---- */
 
+pb_value pb_onnx_is_greatest(pb_graph *graph, pb_value end) {
+    return either(graph, equal(graph, end, number(graph, end, INT32_MAX)),
+                  equal(graph, end, number(graph, end, (double)INT64_MAX)));
+}
+
 /* The greatest integer as an end means "all the way", backwards too. */
 static void reverse_open_ends(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
@@ -111,8 +117,7 @@ static void reverse_open_ends(const pb_onnx_table_call *node) {
         return;
     }
     ends = cast(graph, ends, PB_I64);
-    pb_value is_open = either(graph, equal(graph, ends, number(graph, ends, INT32_MAX)),
-                              equal(graph, ends, number(graph, ends, (double)INT64_MAX)));
+    pb_value is_open = pb_onnx_is_greatest(graph, ends);
     node->inputs.items[2] = choose(graph, both(graph, is_open, is_negative(graph, steps)),
                                    number(graph, ends, (double)INT64_MIN), ends);
 }
@@ -146,56 +151,100 @@ static void zero_mean_of_nothing(const pb_onnx_table_call *node) {
     }
 }
 
+/* ---- Sizes that the run reads ---- */
+
+static void read_slice(pb_onnx_table_call *node) {
+    pb_onnx_read_slice(node);
+    reverse_open_ends(node);
+}
+
+/* Input 1 counts positions along the axis that the attribute names. */
+static void read_counts(pb_onnx_table_call *node, int64_t default_axis) {
+    pb_value x = input_at(node, 0);
+    if (x) {
+        int32_t axis =
+            pb_resolve_axis(node->graph, pb_onnx_integer(node->call, "axis", 0, default_axis),
+                            rank_of(node->graph, x));
+        pb_onnx_read_sizes(node, 1, extent_of(node->graph, x, axis));
+    }
+}
+
+static void read_parts(pb_onnx_table_call *node) {
+    read_counts(node, 0);
+}
+
+static void read_top_count(pb_onnx_table_call *node) {
+    read_counts(node, -1);
+}
+
 typedef struct corner_case {
     const char *op_type;
     void (*after)(const pb_onnx_table_call *node);
-    void (*before)(const pb_onnx_table_call *node);
+    void (*before)(pb_onnx_table_call *node);
+    void (*instead)(pb_onnx_table_call *node);
     int32_t nonnegative_input; /* 0, or one that holds indices which cannot count from the end */
-    uint32_t size_inputs; /* a bit for each whose sizes may come from data. Axes and steps cannot */
+    uint32_t size_inputs;      /* a bit for each that holds sizes, which the run reads if need be */
 } corner_case;
 
 static const corner_case cases[] = {
+    {"AffineGrid", .size_inputs = 1 << 1},
     {"Attention", require_key_lengths},
+    {"BlackmanWindow", .size_inputs = 1 << 0},
+    {"CenterCropPad", .size_inputs = 1 << 1},
     {"Clip", clip_infinities},
+    {"Col2Im", .size_inputs = 1 << 1 | 1 << 2},
     {"ConstantOfShape", .size_inputs = 1 << 0},
+    {"DFT", .size_inputs = 1 << 1},
     {"Div", require_divisor},
     {"Expand", .size_inputs = 1 << 1},
     {"GRU", require_recurrent_lengths},
+    {"HammingWindow", .size_inputs = 1 << 0},
+    {"HannWindow", .size_inputs = 1 << 0},
     {"LSTM", require_recurrent_lengths},
     {"MaxRoiPool", require_region_batches},
-    {"MaxUnpool", .nonnegative_input = 1},
+    {"MaxUnpool", .nonnegative_input = 1, .size_inputs = 1 << 2},
+    {"MelWeightMatrix", .size_inputs = 1 << 0 | 1 << 1},
     {"Mod", require_divisor},
     {"NonMaxSuppression", require_overlap_threshold},
     {"OneHot", .size_inputs = 1 << 1},
-    {"Pad", .size_inputs = 1 << 1},
+    {"Pad", .before = pb_onnx_read_pads},
     {"RNN", require_recurrent_lengths},
-    {"Range", .size_inputs = 1 << 0 | 1 << 1},
+    {"Range", .instead = pb_onnx_range},
     {"ReduceMean", zero_mean_of_nothing},
-    {"Reshape", .size_inputs = 1 << 1},
+    {"Reshape", .before = pb_onnx_read_reshape},
     {"Resize", .size_inputs = 1 << 3},
     {"ReverseSequence", require_reversed_lengths},
     {"RoiAlign", .nonnegative_input = 2},
     {"RotaryEmbedding", .nonnegative_input = 3},
+    {"STFT", .size_inputs = 1 << 1 | 1 << 3},
     {"Shrink", zero_nan},
-    {"Slice", .before = reverse_open_ends, .size_inputs = 1 << 1 | 1 << 2},
-    {"Split", require_even_parts, .size_inputs = 1 << 1},
+    {"Slice", .before = read_slice},
+    {"Split", require_even_parts, read_parts},
     {"TensorScatter", .nonnegative_input = 2},
     {"ThresholdedRelu", zero_nan},
     {"Tile", .size_inputs = 1 << 1},
-    {"TopK", .size_inputs = 1 << 1},
+    {"TopK", .before = read_top_count},
 };
+
+void pb_onnx_apply_as_is(pb_onnx_table_call *node) {
+    pb_op_apply(node->graph, node->op, node->inputs.items, node->inputs.count, node->attributes,
+                node->results, node->result_count);
+}
 
 void pb_onnx_apply_newest(pb_onnx_table_call *node) {
     corner_case row = {0};
     for (int32_t i = 0; i < PB_COUNT(cases); i++) {
         row = strcmp(cases[i].op_type, node->op->onnx_name) == 0 ? cases[i] : row;
     }
-    pb_onnx_read_data_sizes(node, row.size_inputs);
+    for (int32_t position = 0; row.size_inputs >> position; position++) {
+        if (row.size_inputs >> position & 1) {
+            pb_onnx_read_sizes(node, position, PB_NO_INDEX);
+        }
+    }
     if (row.before) {
         row.before(node);
     }
-    pb_op_apply(node->graph, node->op, node->inputs.items, node->inputs.count, node->attributes,
-                node->results, node->result_count);
+    (row.instead ? row.instead : pb_onnx_apply_as_is)(node);
     if (row.after) {
         row.after(node);
     }

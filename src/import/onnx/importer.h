@@ -21,11 +21,12 @@ enum {
 #define PB_ONNX_DATA_BOUND "data_size"
 
 /* Sequences and optionals exist only while importing. An optional is its element, or nothing. A
- * sequence is a list of tensors or, if its length is symbolic, one tensor that stacks them. */
+ * sequence is a list of tensors, or one tensor that stacks them: see stack.c. */
 typedef enum pb_onnx_value_kind {
     PB_ONNX_NOTHING, /* an empty optional, or an input that is left out */
     PB_ONNX_TENSOR,
     PB_ONNX_SEQUENCE,
+    PB_ONNX_UNSETTLED, /* an output whose rank or kind depends on the run. No node gets one */
 } pb_onnx_value_kind;
 
 typedef struct pb_onnx_value {
@@ -33,6 +34,8 @@ typedef struct pb_onnx_value {
     pb_value tensor;          /* also a sequence that is stacked along the first axis */
     const pb_value *elements; /* of a sequence that is a list; never changed */
     int32_t length;
+    pb_value shapes;      /* of a ragged stack: i64[elements, their rank] */
+    uint32_t ragged_axes; /* a bit for each axis of an element whose size is read there */
 } pb_onnx_value;
 
 static inline pb_onnx_value pb_onnx_value_of(pb_value tensor) {
@@ -66,11 +69,20 @@ typedef struct pb_onnx_importer {
     pb_map draws;           /* how often each random node was translated, by its address */
     int64_t translated_nodes;
     int64_t data_bound; /* of sizes and counts of iterations that nothing else bounds, if given */
-    bool has_given_data_bound;
 } pb_onnx_importer;
 
 /* The names of one graph or function body, while it is being translated. */
 typedef struct pb_onnx_scope pb_onnx_scope;
+
+typedef struct pb_onnx_remainder pb_onnx_remainder;
+
+/* Where the translation of a branch or a function ends. */
+typedef struct pb_onnx_ending {
+    const pb_onnx_graph *graph;         /* whose outputs it gives */
+    const pb_onnx_remainder *remainder; /* NULL, or the nodes that it goes on into */
+    bool may_be_unsettled;
+    int32_t fork_count; /* the forks on a rank that are around it */
+} pb_onnx_ending;
 
 /* One node on its way into the graph. */
 typedef struct pb_onnx_call {
@@ -84,6 +96,7 @@ typedef struct pb_onnx_call {
     int32_t input_count;
     pb_onnx_value *outputs; /* to be written; there is at least one */
     int32_t output_count;
+    pb_onnx_ending ending; /* with a remainder, the outputs are those of its graph */
 } pb_onnx_call;
 
 /* ---- translate.c ---- */
@@ -94,6 +107,9 @@ const pb_onnx_value *pb_onnx_translate_model(pb_onnx_importer *importer,
                                              const pb_onnx_value *inputs);
 const pb_onnx_value *pb_onnx_translate_subgraph(const pb_onnx_call *call, const pb_onnx_graph *body,
                                                 const pb_onnx_value *inputs);
+
+/* The same for an If's branch, which ends as the call says. */
+const pb_onnx_value *pb_onnx_translate_branch(const pb_onnx_call *call, const pb_onnx_graph *body);
 
 /* ---- rules.c ---- */
 
@@ -241,21 +257,43 @@ void pb_onnx_apply_definition(const pb_onnx_call *call);
 
 /* ---- corner_cases.c ---- */
 
-/* pb_op_apply, with the checks and the special values that ONNX's op adds to the table's. */
+/* Fails the run unless all of `condition` is true. One that is about sizes costs no kernel. */
+void pb_onnx_require(pb_graph *graph, pb_value condition, const char *message);
+
+/* Whether an i64 end of a Slice is the greatest integer, of 32 or of 64 bits. */
+pb_value pb_onnx_is_greatest(pb_graph *graph, pb_value end);
+
+/* pb_op_apply; and that with the checks and the special values that ONNX's op adds to it. */
+void pb_onnx_apply_as_is(pb_onnx_table_call *node);
 void pb_onnx_apply_newest(pb_onnx_table_call *node);
 
 /* ---- resize.c ---- */
 
-/* Resize's input `sizes` for these scales. PB_NONE unless they are known, and one for each axis. */
+/* Resize's input `sizes` for these scales. PB_NONE unless they are floats, one for each axis. */
 pb_value pb_onnx_scaled_sizes(const pb_onnx_call *call, pb_value x, pb_value scales);
 
 /* ---- data_sizes.c ---- */
 
-/* For pb_add_size, where nothing else bounds a size: the option's bound, or a new capacity. */
-pb_index pb_onnx_data_bound(const pb_onnx_importer *importer);
+/* For pb_add_size, where nothing bounds a size: a new capacity, or else the bound that the user
+ * set, raised to `reach`. */
+pb_index pb_onnx_room(const pb_onnx_importer *importer, int64_t typical, pb_index reach);
 
-/* Replaces these inputs, a bit for each, by known sizes, if they depend on data and it can. */
-void pb_onnx_read_data_sizes(const pb_onnx_table_call *node, uint32_t positions);
+/* The one element of an integer or bool tensor as a size, which the run reads unless it is known.
+ */
+pb_index pb_onnx_read_size(pb_graph *graph, pb_value scalar, pb_index bound);
+
+/* Whether a size uses nothing that was read or counted since there were so many symbols. */
+bool pb_onnx_is_set_before(pb_graph *graph, pb_index size, int32_t symbol_count);
+
+/* Each makes known, by reading them, the sizes that the op needs to know. `bound` may be
+ * PB_NO_INDEX. Inputs that are not lists of sizes are left for the op to report. */
+void pb_onnx_read_sizes(pb_onnx_table_call *node, int32_t position, pb_index bound);
+void pb_onnx_read_reshape(pb_onnx_table_call *node);
+void pb_onnx_read_pads(pb_onnx_table_call *node);
+void pb_onnx_read_slice(pb_onnx_table_call *node);
+
+/* Applies Range, whatever is known of its inputs. */
+void pb_onnx_range(pb_onnx_table_call *node);
 
 /* ---- branch.c and loop.c ---- */
 
@@ -268,9 +306,13 @@ typedef struct pb_onnx_fork {
     const void *data;
     const char *refusals[2]; /* how the error starts, for a run whose side could not be built */
 
-    /* If set, the fork is pb's own, on a rank, and the outputs are this graph's. Then a side that
-     * pb cannot build, or whose ranks differ from the other's and are not the declared ones, fails
-     * only its own runs. */
+    /* If the sides' ranks differ and the outputs may not be unsettled, only one side is built, and
+     * the other's runs fail. It is the one with the declared ranks, or else the usual one. */
+    int32_t usual_side;
+    bool may_be_unsettled;
+
+    /* Set if the sides go on to this graph's outputs. One of them may then hold what makes no sense
+     * at its ranks, so if pb cannot build the unusual side, that fails only its own runs. */
     const pb_onnx_graph *declared;
 } pb_onnx_fork;
 
@@ -284,8 +326,31 @@ void pb_onnx_scan(const pb_onnx_call *call);
 
 extern const pb_onnx_rule pb_onnx_sequence_rules[]; /* the last has no op_type */
 
-/* A sequence that is not an empty list, as one tensor. */
-pb_value pb_onnx_sequence_stack(pb_graph *graph, pb_onnx_value sequence);
+/* ---- stack.c ---- */
+
+/* A list must not be empty. Whatever has a tensor already is given back. */
+pb_onnx_value pb_onnx_as_stack(pb_graph *graph, pb_onnx_value sequence);
+
+/* One with no elements, to go with `like`. Its shape is set before there were so many symbols. */
+pb_onnx_value pb_onnx_empty_stack(pb_graph *graph, pb_onnx_value like, int32_t symbol_count);
+
+/* Its table of shapes, even if it is not ragged. */
+pb_value pb_onnx_stack_shapes(pb_graph *graph, pb_onnx_value stack);
+
+/* The axes along which a stack of both stacks' elements is ragged. */
+uint32_t pb_onnx_differing_axes(pb_graph *graph, pb_onnx_value a, pb_onnx_value b);
+
+/* The stack of one sequence's elements and then another's. The first may be an empty list. */
+pb_onnx_value pb_onnx_stack_join(pb_graph *graph, pb_onnx_value first, pb_onnx_value second);
+
+/* The stack of the elements at a vector of places, and the element at a scalar one. */
+pb_onnx_value pb_onnx_stack_take(pb_graph *graph, pb_onnx_value stack, pb_value places);
+pb_value pb_onnx_stack_element(pb_graph *graph, pb_onnx_value stack, pb_value place);
+
+/* A sequence's elements along a new first axis, and a stack's end to end along an axis that they
+ * have. They must agree on the other axes. */
+pb_value pb_onnx_stacked_evenly(pb_graph *graph, pb_onnx_value sequence);
+pb_value pb_onnx_stack_concatenate(pb_graph *graph, pb_onnx_value stack, int32_t axis);
 
 /* ---- unsupported_ops.c ---- */
 

@@ -7,6 +7,10 @@
 
 #include <inttypes.h>
 
+enum {
+    MOST_UNRELATED_INPUTS = 6 /* an encoder's ids, types, positions, boxes and masks */
+};
+
 /* ---- Options ---- */
 
 /* Numbers take the input's type, and its shape, in which an axis of any size gets all of them. */
@@ -94,7 +98,6 @@ static pb_onnx_io read_options(pb_onnx_importer *importer) {
     read_constants(&io, all_inputs);
     const pb_setting *data_bound = pb_setting_find(io.dims, PB_ONNX_DATA_BOUND);
     importer->data_bound = data_bound ? pb_setting_range(data_bound).maximum : PB_UNBOUNDED;
-    importer->has_given_data_bound = data_bound != NULL;
     return io;
 }
 
@@ -201,9 +204,40 @@ static pb_value add_constant(pb_onnx_io *io, const pb_onnx_port *input, const pb
     return pb_onnx_add_fixed_input(io->importer, input->name, constant);
 }
 
+/* A decoder has two caches for each layer, and all of them have the same sizes. */
+static bool has_caches(const pb_onnx_io *io) {
+    return io->state_settings.count > 0 || io->input_names.count > MOST_UNRELATED_INPUTS;
+}
+
+/* A name is only a hint that two sizes agree, so each use of it after the first is a dimension of
+ * its own. That is not so of a name that the user gave a range. A model with caches would get a
+ * kernel for each, so there the batch is one size, and so are those of inputs that are declared
+ * alike. */
+static pb_tuple with_own_dimensions(pb_onnx_io *io, const pb_onnx_port *input, pb_tuple shape) {
+    pb_index_pool *pool = io->graph->indices;
+    const char *family = has_caches(io) ? format_declared(io, input) : input->name;
+    for (int32_t axis = 0; axis < shape.rank; axis++) {
+        const pb_symbol *symbol = pb_index_as_symbol(pool, shape.at[axis]);
+        if (!symbol || symbol->kind != PB_SYMBOL_DIMENSION ||
+            pb_setting_find(io->dims, symbol->name) || (has_caches(io) && axis == 0)) {
+            continue;
+        }
+        const char *name = symbol->name;
+        const char *use = pb_format(io->arena, "%d %s", axis, family);
+        if (!get(&io->used_sizes, use)) {
+            bool is_first = !get(&io->used_names, name);
+            set(io, &io->used_names, name, true);
+            set(io, &io->used_sizes, use,
+                is_first ? shape.at[axis] : pb_index_namesake(pool, shape.at[axis]));
+        }
+        shape.at[axis] = get(&io->used_sizes, use);
+    }
+    return shape;
+}
+
 static pb_value add_input(pb_onnx_io *io, const pb_onnx_port *input) {
     pb_type type = pb_onnx_input_type(io, input);
-    pb_tuple shape = pb_onnx_input_shape(io, input);
+    pb_tuple shape = with_own_dimensions(io, input, pb_onnx_input_shape(io, input));
     const pb_setting *layout = pb_setting_find(io->layouts, input->name);
     if (!layout) {
         return pb_node_input(io->graph, input->name, type, &shape);
@@ -336,7 +370,7 @@ static void require_fit(const pb_onnx_io *io, const pb_onnx_port *input, pb_valu
 void pb_onnx_import_call(pb_onnx_importer *importer, const pb_value *given, size_t given_count,
                          pb_value *results, size_t result_count) {
     pb_onnx_io io = read_options(importer);
-    bool sets_dims = io.dims.count > importer->has_given_data_bound;
+    bool sets_dims = io.dims.count > (pb_setting_find(io.dims, PB_ONNX_DATA_BOUND) != NULL);
     if (sets_dims || io.shapes.count || io.layouts.count || io.state_settings.count) {
         pb_fail(io.arena, PB_INVALID,
                 "pb_import_call takes shapes from its inputs, and no option shape, dim, layout or "

@@ -26,6 +26,8 @@ typedef struct pb_onnx_io {
     pb_setting_vector shapes, dims, layouts, state_settings;
     pb_array *constants; /* for each input; of no type unless an option fixes it */
     pb_map sizes;        /* of the symbolic dimensions that are settled, as expressions, by name */
+    pb_map used_names;   /* of the dimensions that inputs have */
+    pb_map used_sizes;   /* what stands for them, by axis and input */
 
     PB_VECTOR(pb_onnx_state) states;
     pb_map lengths;      /* the variables that hold growing dimensions, by name */

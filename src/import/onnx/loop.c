@@ -24,7 +24,7 @@ static _Noreturn void refuse_counts(const pb_onnx_call *call, const pb_onnx_grap
  * body takes (counter, condition, states...) and gives (condition, states..., scan outputs...).
  *
  * A list that a script appends to in a loop is exported as a state that is a sequence. If the body
- * does nothing else with it, it is collected like a scan output, and its length may be symbolic. */
+ * does nothing else with it, it is collected like a scan output, which copies far less. */
 
 enum {
     FIRST_STATE = 2
@@ -84,24 +84,6 @@ static void apply_loop_body(const pb_onnx_call *call, pb_onnx_step *step) {
     step->outputs = outputs + 1;
 }
 
-static void iterate_and_append(void *data) {
-    const pb_onnx_iteration *iteration = data;
-    const pb_onnx_call *call = iteration->call;
-    pb_onnx_iterate(iteration);
-    for (int32_t i = 0; i < iteration->state_count; i++) {
-        pb_onnx_value before = iteration->states[i];
-        pb_value rows = call->outputs[i].tensor;
-        if (!iteration->is_appended[i]) {
-            continue;
-        }
-        if (before.tensor || before.length > 0) {
-            rows = PB_APPLY(call->graph, "concat", "axis=0",
-                            pb_onnx_sequence_stack(call->graph, before), rows);
-        }
-        call->outputs[i] = (pb_onnx_value){PB_ONNX_SEQUENCE, rows};
-    }
-}
-
 void pb_onnx_loop(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     const pb_onnx_graph *body = pb_onnx_subgraph(call, "body");
@@ -120,13 +102,9 @@ void pb_onnx_loop(const pb_onnx_call *call) {
     bool *is_appended = PB_NEW(graph->arena, bool, state_count);
     for (int32_t i = 0; i < state_count; i++) {
         is_appended[i] = iteration.states[i].kind == PB_ONNX_SEQUENCE && only_appends(body, i);
-        iteration.is_appended = is_appended[i] ? is_appended : iteration.is_appended;
     }
-    /* Appended elements that differ in shape cannot be stacked, and need the list itself. */
-    if (!iteration.is_appended || pb_onnx_attempt(graph, iterate_and_append, &iteration)) {
-        iteration.is_appended = NULL;
-        pb_onnx_iterate(&iteration);
-    }
+    iteration.is_appended = is_appended;
+    pb_onnx_iterate(&iteration);
 }
 
 /* ---- Scan ----

@@ -229,9 +229,8 @@ static void resize(pb_onnx_table_call *node) {
     set_input(node, SIZES, PB_NONE);
 }
 
-static void resize_by(pb_onnx_table_call *node, const double *scales, int32_t count,
-                      const char *attributes) {
-    set_input(node, 2, pb_onnx_reals_literal(node->graph, scales, count));
+static void resize_by(pb_onnx_table_call *node, pb_value scales, const char *attributes) {
+    set_input(node, 2, scales);
     set_attributes(node, attributes);
     resize(node);
     set_input(node, 0, node->results[0]);
@@ -246,21 +245,15 @@ static void resize_10(pb_onnx_table_call *node) {
     imply_attributes(node, "coordinate_transformation_mode=asymmetric nearest_mode=floor");
     bool is_linear = has_word(node, "mode", "linear") || has_word(node, "mode", "bilinear");
     set_attributes(node, is_linear ? "mode=linear" : NULL);
-    int32_t rank = input_shape(node, 0).rank;
-    bool has_all = is_fixed_at(node->graph, size_of(node->graph, given), rank);
-    const double *scales = has_all && !is_linear ? pb_known_reals(node->graph, given) : NULL;
-    if (!scales) {
+    pb_graph *graph = node->graph;
+    bool only_grows =
+        strcmp(node->call->node->op_type, "Upsample") == 0 && !pb_known_data(graph, given);
+    if (is_linear || only_grows) {
         resize(node);
         return;
     }
-    double shrinking[PB_MAX_RANK];
-    double growing[PB_MAX_RANK];
-    for (int32_t axis = 0; axis < rank; axis++) {
-        shrinking[axis] = scales[axis] < 1 ? scales[axis] : 1;
-        growing[axis] = scales[axis] < 1 ? 1 : scales[axis];
-    }
-    resize_by(node, shrinking, rank, "nearest_mode=ceil");
-    resize_by(node, growing, rank, "nearest_mode=floor");
+    resize_by(node, minimum(graph, given, number(graph, given, 1)), "nearest_mode=ceil");
+    resize_by(node, maximum(graph, given, number(graph, given, 1)), "nearest_mode=floor");
 }
 
 /* The op worked on all the axes from `axis` on, as one. */

@@ -4,6 +4,7 @@
  * where the product should be whole, it sometimes falls just short: 90 times 1.3f gives 116. Models
  * are made to fit those sizes. */
 #include "ops/nn/resize.h"
+#include "graph/elements.h"
 #include "graph/known_values.h"
 #include "import/onnx/importer.h"
 
@@ -18,7 +19,7 @@ static bool agrees_throughout(float scale, pb_fraction fraction, const pb_index_
     if ((double)scale * (double)fraction.under == (double)fraction.over) {
         return true;
     }
-    bool agrees = size->high - size->low <= most_tried_sizes && size->high <= INT32_MAX;
+    bool agrees = size->high <= INT32_MAX && size->high - size->low <= most_tried_sizes;
     for (int64_t n = size->low; agrees && n <= size->high; n++) {
         agrees = rounded_product(scale, n) == n * fraction.over / fraction.under;
     }
@@ -44,21 +45,33 @@ static pb_index scaled_size(pb_graph *graph, pb_index size, float scale) {
     return pb_add_size(graph, cast(graph, product, PB_I64), pb_index_add(pool, exact, slack));
 }
 
+static pb_index size_scaled_in_run(const pb_onnx_call *call, pb_index size, pb_value scale) {
+    pb_graph *graph = call->graph;
+    pb_onnx_require(graph, less(graph, number(graph, scale, 0), scale), "a scale is not positive");
+    pb_value product =
+        multiply(graph, pb_size_value(graph, size, PB_F32), cast(graph, scale, PB_F32));
+    return pb_onnx_read_size(
+        graph, product, pb_onnx_room(call->importer, pb_index_typical(graph->indices, size), size));
+}
+
 pb_value pb_onnx_scaled_sizes(const pb_onnx_call *call, pb_value x, pb_value scales) {
     pb_graph *graph = call->graph;
     const pb_onnx_attribute *axes = pb_onnx_attribute_find(call->attributes, "axes");
     bool has_axes = axes && axes->integers.count > 0;
     int32_t count = has_axes ? axes->integers.count : rank_of(graph, x);
-    bool has_all = count <= PB_MAX_RANK && is_fixed_at(graph, size_of(graph, scales), count);
-    const double *known = has_all ? pb_known_reals(graph, scales) : NULL;
-    if (!known) {
+    if (count > PB_MAX_RANK || !is_fixed_at(graph, size_of(graph, scales), count) ||
+        !pb_type_is(type_of(graph, scales), PB_FLOAT)) {
         return PB_NONE;
     }
     pb_index sizes[PB_MAX_RANK];
     for (int32_t i = 0; i < count; i++) {
         int32_t axis =
             has_axes ? pb_resolve_axis(graph, axes->integers.items[i], rank_of(graph, x)) : i;
-        sizes[i] = scaled_size(graph, extent_of(graph, x, axis), (float)known[i]);
+        pb_index size = extent_of(graph, x, axis);
+        pb_value scale = pb_element_of(graph, scales, i);
+        const double *known = pb_known_reals(graph, scale);
+        sizes[i] =
+            known ? scaled_size(graph, size, (float)*known) : size_scaled_in_run(call, size, scale);
     }
     return pb_sizes_value(graph, sizes, count);
 }

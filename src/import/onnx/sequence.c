@@ -1,14 +1,12 @@
-/* Sequences and optionals, which leave no trace in the graph but views and concatenations.
- *
- * A sequence is a list of values where its length is a constant, and its elements may then differ
- * in shape. Otherwise it is one tensor whose first axis counts the elements. */
+/* The sequence and optional ops. stack.c has the two forms that a sequence takes. */
 #include <inttypes.h>
 
+#include "graph/known_values.h"
 #include "import/onnx/importer.h"
 
-/* A split into more equal parts than this stays one tensor. */
 enum {
-    LONGEST_LIST = 4096
+    LONGEST_LIST = 4096,  /* a split into more equal parts than this stays one tensor */
+    MOST_READ_SIZES = 16, /* and so does one into more parts than this, whose sizes are data */
 };
 
 static pb_onnx_value list_of(const pb_value *elements, int32_t length) {
@@ -21,23 +19,6 @@ static pb_onnx_value stack_of(pb_value tensor) {
 
 static pb_index length_of(pb_graph *graph, pb_onnx_value sequence) {
     return sequence.tensor ? extent_of(graph, sequence.tensor, 0) : fixed(graph, sequence.length);
-}
-
-static pb_value concatenate(pb_graph *graph, const pb_value *parts, int32_t count, int64_t axis) {
-    const char *attributes = pb_format(graph->arena, "axis=%" PRId64, axis);
-    return pb_op_apply_named(graph, "concat", attributes, parts, count);
-}
-
-pb_value pb_onnx_sequence_stack(pb_graph *graph, pb_onnx_value sequence) {
-    if (sequence.tensor) {
-        return sequence.tensor;
-    }
-    PB_REQUIRE(graph, sequence.length != 0, "the sequence is empty");
-    pb_value *rows = PB_NEW(graph->arena, pb_value, sequence.length);
-    for (int32_t i = 0; i < sequence.length; i++) {
-        rows[i] = unsqueezed(graph, sequence.elements[i], 0);
-    }
-    return concatenate(graph, rows, sequence.length, 0);
 }
 
 /* A sequence input, as a list. */
@@ -56,23 +37,46 @@ static pb_onnx_value list_input(const pb_onnx_call *call, int32_t position) {
     }
     pb_value *elements = PB_NEW(graph->arena, pb_value, length);
     for (int64_t i = 0; i < length; i++) {
-        elements[i] = pb_pick(graph, sequence.tensor, 0, fixed(graph, i));
+        elements[i] =
+            pb_onnx_stack_element(graph, sequence, pb_size_value(graph, fixed(graph, i), PB_I64));
     }
     return list_of(elements, (int32_t)length);
 }
 
-/* A position from 0 to `last`, which is also the default. A negative one counts from the end. */
+/* Whether the sequence is a list, and the position that an input gives in it is a constant. */
+static bool is_at_known_place(const pb_onnx_call *call, int32_t input) {
+    return !pb_onnx_sequence_input(call, 0).tensor &&
+           (pb_onnx_input(call, input).kind == PB_ONNX_NOTHING ||
+            pb_onnx_is_constant(call, pb_onnx_tensor_input(call, input), NULL));
+}
+
+/* Such a position from 0 to `last`, which is also the default. A negative one counts from the end.
+ */
 static int32_t position_input(const pb_onnx_call *call, int32_t input, int32_t length,
                               int32_t last) {
     int64_t position = last;
-    if (pb_onnx_input(call, input).kind != PB_ONNX_NOTHING &&
-        !pb_onnx_is_constant(call, pb_onnx_tensor_input(call, input), &position)) {
-        pb_graph_fail(call->graph, PB_UNSUPPORTED, "%s needs a constant position",
-                      call->node->op_type);
+    if (pb_onnx_input(call, input).kind != PB_ONNX_NOTHING) {
+        pb_onnx_is_constant(call, pb_onnx_tensor_input(call, input), &position);
     }
     PB_REQUIRE(call->graph, position >= -length && position <= last,
                "position %" PRId64 " is out of range for a sequence of %d", position, length);
     return (int32_t)(position < 0 ? position + length : position);
+}
+
+/* The same for any position, as a scalar. `count` positions are valid. */
+static pb_value position_value(const pb_onnx_call *call, int32_t input, pb_index length,
+                               pb_index count) {
+    pb_graph *graph = call->graph;
+    pb_value position = last_position(graph, count, PB_I64);
+    if (pb_onnx_input(call, input).kind != PB_ONNX_NOTHING) {
+        position =
+            cast(graph, reshape(graph, pb_onnx_tensor_input(call, input), (pb_tuple){0}), PB_I64);
+        position = choose(graph, is_negative(graph, position),
+                          add(graph, position, pb_size_value(graph, length, PB_I64)), position);
+    }
+    pb_onnx_require(graph, pb_is_within(graph, position, count),
+                    "the position is out of range for the sequence");
+    return position;
 }
 
 static void sequence_empty(const pb_onnx_call *call) {
@@ -87,18 +91,32 @@ static void sequence_construct(const pb_onnx_call *call) {
     call->outputs[0] = list_of(elements, call->input_count);
 }
 
-static void sequence_insert(const pb_onnx_call *call) {
+/* The new element is put last, and then moved. */
+static pb_onnx_value insert_into_stack(const pb_onnx_call *call, pb_value inserted) {
     pb_graph *graph = call->graph;
-    pb_value stacked = pb_onnx_sequence_input(call, 0).tensor;
+    pb_onnx_value before = pb_onnx_sequence_input(call, 0);
+    pb_onnx_value after = pb_onnx_stack_join(graph, before, list_of(&inserted, 1));
+    if (pb_onnx_input(call, 2).kind == PB_ONNX_NOTHING) {
+        return after;
+    }
+    pb_index count = length_of(graph, after);
+    pb_value place = position_value(call, 2, length_of(graph, before), count);
+    pb_value own = positions(graph, TUPLE(count), 0);
+    pb_value others = subtract(graph, own, cast(graph, less(graph, place, own), PB_I64));
+    return pb_onnx_stack_take(
+        graph, after,
+        choose(graph, equal(graph, own, place), last_position(graph, count, PB_I64), others));
+}
+
+static void sequence_insert(const pb_onnx_call *call) {
     pb_value inserted = pb_onnx_tensor_input(call, 1);
-    if (stacked && pb_onnx_input(call, 2).kind == PB_ONNX_NOTHING) {
-        pb_value parts[] = {stacked, unsqueezed(graph, inserted, 0)};
-        call->outputs[0] = stack_of(concatenate(graph, parts, 2, 0));
+    if (!is_at_known_place(call, 2)) {
+        call->outputs[0] = insert_into_stack(call, inserted);
         return;
     }
-    pb_onnx_value list = list_input(call, 0);
+    pb_onnx_value list = call->inputs[0];
     int32_t position = position_input(call, 2, list.length, list.length);
-    pb_value *elements = PB_NEW(graph->arena, pb_value, list.length + 1);
+    pb_value *elements = PB_NEW(call->graph->arena, pb_value, list.length + 1);
     for (int32_t i = 0; i < list.length; i++) {
         elements[i + (i >= position)] = list.elements[i];
     }
@@ -106,8 +124,23 @@ static void sequence_insert(const pb_onnx_call *call) {
     call->outputs[0] = list_of(elements, list.length + 1);
 }
 
+static pb_onnx_value erase_from_stack(const pb_onnx_call *call) {
+    pb_graph *graph = call->graph;
+    pb_onnx_value stack = pb_onnx_as_stack(graph, call->inputs[0]);
+    pb_index length = length_of(graph, stack);
+    pb_value place = position_value(call, 1, length, length);
+    pb_index count = at_least_zero(graph, pb_index_plus(graph->indices, length, -1));
+    pb_value own = positions(graph, TUPLE(count), 0);
+    return pb_onnx_stack_take(graph, stack,
+                              add(graph, own, cast(graph, at_most(graph, place, own), PB_I64)));
+}
+
 static void sequence_erase(const pb_onnx_call *call) {
-    pb_onnx_value list = list_input(call, 0);
+    if (!is_at_known_place(call, 1)) {
+        call->outputs[0] = erase_from_stack(call);
+        return;
+    }
+    pb_onnx_value list = call->inputs[0];
     int32_t position = position_input(call, 1, list.length, list.length - 1);
     pb_value *elements = PB_NEW(call->graph->arena, pb_value, list.length - 1);
     for (int32_t i = 0; i < list.length - 1; i++) {
@@ -119,16 +152,11 @@ static void sequence_erase(const pb_onnx_call *call) {
 static void sequence_at(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     pb_onnx_value sequence = pb_onnx_sequence_input(call, 0);
-    int64_t constant;
-    pb_value element;
-    if (pb_onnx_is_constant(call, pb_onnx_tensor_input(call, 1), &constant) && !sequence.tensor) {
-        element = sequence.elements[position_input(call, 1, sequence.length, sequence.length - 1)];
-    } else {
-        pb_value position = reshape(graph, pb_onnx_tensor_input(call, 1), (pb_tuple){0});
-        element =
-            PB_APPLY(graph, "gather", NULL, pb_onnx_sequence_stack(graph, sequence), position);
-    }
-    call->outputs[0] = pb_onnx_value_of(element);
+    pb_value position = reshape(graph, pb_onnx_tensor_input(call, 1), (pb_tuple){0});
+    call->outputs[0] = pb_onnx_value_of(
+        is_at_known_place(call, 1)
+            ? sequence.elements[position_input(call, 1, sequence.length, sequence.length - 1)]
+            : pb_onnx_stack_element(graph, pb_onnx_as_stack(graph, sequence), position));
 }
 
 static void sequence_length(const pb_onnx_call *call) {
@@ -170,21 +198,15 @@ static void sequence_map(const pb_onnx_call *call) {
     }
 }
 
-/* Into parts of the sizes in the second input. */
-static pb_onnx_value split_by_sizes(const pb_onnx_call *call, pb_value tensor, int32_t axis) {
-    pb_graph *graph = call->graph;
-    pb_value inputs[] = {tensor, pb_onnx_tensor_input(call, 1)};
-    int64_t count;
-    if (!pb_index_is_constant(graph->indices, extent_of(graph, inputs[1], 0), &count) ||
-        count > LONGEST_LIST) {
-        pb_graph_fail(graph, PB_UNSUPPORTED, "a split needs a fixed number of sizes, at most %d",
-                      LONGEST_LIST);
-    }
-    pb_value *parts = PB_NEW(graph->arena, pb_value, count);
-    pb_op_apply(graph, pb_op_find("split"), inputs, 2,
-                pb_attributes_parse(graph, pb_format(graph->arena, "axis=%d", axis)), parts,
-                (int32_t)count);
-    return list_of(parts, (int32_t)count);
+/* `parts` is a stack whose element i holds only the first lengths[i] positions of `axis`. */
+static pb_onnx_value ragged_along(pb_graph *graph, pb_value parts, int32_t axis, pb_value lengths) {
+    pb_onnx_value stack = stack_of(parts);
+    pb_value whole = pb_onnx_stack_shapes(graph, stack);
+    pb_value column = positions(graph, shape_of(graph, whole), 1);
+    stack.shapes = choose(graph, equal(graph, column, number(graph, column, axis)),
+                          unsqueezed(graph, lengths, 1), whole);
+    stack.ragged_axes = axis_bit(axis);
+    return stack;
 }
 
 /* Into parts of one size; the last may be smaller. */
@@ -204,16 +226,71 @@ static pb_onnx_value split_evenly(pb_graph *graph, pb_value tensor, int32_t axis
         }
         return list_of(parts, (int32_t)length);
     }
-    pb_index remainder = pb_index_mod(pool, extent, size);
-    if (!pb_assume(graph, pb_index_times(pool, remainder, -1),
-                   "the parts of a split must be equal")) {
-        pb_graph_fail(graph, PB_UNSUPPORTED, "a split into so many parts must make them equal");
-    }
     shape.at[axis] = size;
     pb_tuple stacked = joined(graph, TUPLE(count), shape);
     pb_tuple at = coordinates(graph, stacked);
-    pb_index position = pb_index_add(pool, pb_index_mul(pool, at.at[0], size), at.at[1 + axis]);
-    return stack_of(view(graph, tensor, stacked, replaced(rest(at, 1), axis, position)));
+    pb_index first = pb_index_mul(pool, at.at[0], size);
+    at = replaced(rest(at, 1), axis, pb_index_add(pool, first, at.at[1 + axis]));
+    if (pb_index_mul(pool, count, size) == extent) {
+        return stack_of(view(graph, tensor, stacked, at));
+    }
+    pb_index held = pb_index_min(pool, size, pb_index_sub(pool, extent, first));
+    return ragged_along(graph, pb_padded_view(graph, tensor, stacked, at, 0), axis,
+                        indexed(graph, TUPLE(count), held));
+}
+
+static pb_onnx_value split_into_list(pb_graph *graph, pb_value tensor, int32_t axis, pb_value sizes,
+                                     int32_t count) {
+    pb_index *read = PB_NEW(graph->arena, pb_index, count);
+    if (!pb_known_indices(graph, sizes)) {
+        for (int32_t i = 0; i < count; i++) {
+            read[i] = pb_onnx_read_size(graph, pb_pick(graph, sizes, 0, fixed(graph, i)),
+                                        extent_of(graph, tensor, axis));
+        }
+        sizes = pb_sizes_value(graph, read, count);
+    }
+    pb_value *parts = PB_NEW(graph->arena, pb_value, count);
+    pb_op_apply(graph, pb_op_find("split"), (pb_value[]){tensor, sizes}, 2,
+                pb_attributes_parse(graph, pb_format(graph->arena, "axis=%d", axis)), parts, count);
+    return list_of(parts, count);
+}
+
+/* Each part is gathered with as many positions as the longest has. */
+static pb_onnx_value split_into_stack(pb_graph *graph, pb_value tensor, int32_t axis,
+                                      pb_value sizes) {
+    pb_index extent = extent_of(graph, tensor, axis);
+    pb_value zero = number(graph, sizes, 0);
+    pb_value total = reduce(graph, PB_ADD, sizes, axis_bit(0));
+    pb_onnx_require(graph,
+                    both(graph, reduce(graph, PB_AND, at_most(graph, zero, sizes), axis_bit(0)),
+                         equal(graph, total, pb_size_value(graph, extent, PB_I64))),
+                    "the sizes of the parts must not be negative, and must add up to the axis");
+    pb_value longest = maximum(graph, reduce(graph, PB_MAX, sizes, axis_bit(0)), zero);
+    pb_index room = pb_add_size(graph, longest, extent);
+    pb_value starts = subtract(graph, pb_node_scan(graph, PB_ADD, sizes, 0), sizes);
+    pb_value places = add(graph, unsqueezed(graph, starts, 1), positions(graph, TUPLE(room), 0));
+    pb_value parts =
+        pb_take(graph, tensor, minimum(graph, places, last_position(graph, extent, PB_I64)), axis);
+    return ragged_along(graph, pb_move_axis(graph, parts, axis, 0), axis, sizes);
+}
+
+static pb_onnx_value split_by_sizes(pb_graph *graph, pb_value tensor, int32_t axis,
+                                    pb_value sizes) {
+    PB_REQUIRE(graph, rank_of(graph, sizes) == 1 && pb_type_is(type_of(graph, sizes), PB_INTEGER),
+               "the sizes of a split must be a vector of integers, not %s",
+               pb_value_format(graph, sizes));
+    pb_index parts = extent_of(graph, sizes, 0);
+    pb_bits bits = 0;
+    if (pb_node_is_splat(graph, sizes, &bits) && bits == 1) { /* as PyTorch writes unbind */
+        pb_same_size(graph, parts, extent_of(graph, tensor, axis),
+                     "the sum of the parts and the size of the axis");
+        return split_evenly(graph, tensor, axis, fixed(graph, 1));
+    }
+    int64_t count = 0;
+    bool is_list = pb_index_is_constant(graph->indices, parts, &count) &&
+                   count <= (pb_known_indices(graph, sizes) ? LONGEST_LIST : MOST_READ_SIZES);
+    return is_list ? split_into_list(graph, tensor, axis, sizes, (int32_t)count)
+                   : split_into_stack(graph, tensor, axis, cast(graph, sizes, PB_I64));
 }
 
 static void split_to_sequence(const pb_onnx_call *call) {
@@ -230,35 +307,36 @@ static void split_to_sequence(const pb_onnx_call *call) {
     }
     pb_value split = pb_onnx_tensor_input(call, 1);
     if (rank_of(graph, split) > 0) {
-        call->outputs[0] = split_by_sizes(call, tensor, axis);
+        call->outputs[0] = split_by_sizes(graph, tensor, axis, split);
         return;
     }
     pb_index size = pb_onnx_known_scalar(call, split);
-    if (!size || !pb_index_proves_nonnegative(pool, size) || is_fixed_at(graph, size, 0)) {
-        pb_graph_fail(graph, size ? PB_INVALID : PB_UNSUPPORTED,
-                      "the size of a split must be positive, and known before a run");
+    pb_index most = pb_index_max(pool, extent_of(graph, tensor, axis), fixed(graph, 1));
+    if (!size) {
+        pb_value given = cast(graph, split, PB_I64);
+        size = pb_onnx_read_size(graph, minimum(graph, given, pb_size_value(graph, most, PB_I64)),
+                                 most);
     }
-    call->outputs[0] = split_evenly(graph, tensor, axis, size);
+    size = pb_nonnegative_size(graph, pb_index_plus(pool, size, -1),
+                               "the size of a split must be positive");
+    call->outputs[0] = split_evenly(graph, tensor, axis, pb_index_plus(pool, size, 1));
 }
 
 static void concat_from_sequence(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     pb_onnx_value sequence = pb_onnx_sequence_input(call, 0);
-    int64_t given_axis = pb_onnx_integer(call, "axis", 0, 0);
-    bool adds_axis = pb_onnx_integer(call, "new_axis", 0, 0);
-    if (!adds_axis && sequence.length > 0) {
-        call->outputs[0] =
-            pb_onnx_value_of(concatenate(graph, sequence.elements, sequence.length, given_axis));
-        return;
-    }
-    pb_value stacked = pb_onnx_sequence_stack(graph, sequence);
-    pb_tuple shape = shape_of(graph, stacked);
-    int32_t axis = pb_resolve_axis(graph, given_axis, shape.rank - !adds_axis);
-    pb_value result = pb_move_axis(graph, stacked, 0, axis);
-    if (!adds_axis) {
-        pb_tuple merged = rest(shape, 1);
-        merged.at[axis] = pb_index_mul(graph->indices, shape.at[0], merged.at[axis]);
-        result = reshape(graph, result, merged);
+    int64_t axis = pb_onnx_integer(call, "axis", 0, 0);
+    pb_value result;
+    if (pb_onnx_integer(call, "new_axis", 0, 0)) {
+        pb_value rows = pb_onnx_stacked_evenly(graph, sequence);
+        result = pb_move_axis(graph, rows, 0, pb_resolve_axis(graph, axis, rank_of(graph, rows)));
+    } else if (sequence.length > 0) {
+        result = pb_op_apply_named(graph, "concat", pb_format(graph->arena, "axis=%" PRId64, axis),
+                                   sequence.elements, sequence.length);
+    } else {
+        pb_onnx_value stack = pb_onnx_as_stack(graph, sequence);
+        result = pb_onnx_stack_concatenate(
+            graph, stack, pb_resolve_axis(graph, axis, rank_of(graph, stack.tensor) - 1));
     }
     call->outputs[0] = pb_onnx_value_of(result);
 }

@@ -104,6 +104,17 @@ const char *pb_trailing_labels(int32_t count) {
     return labels + PB_MAX_RANK - count;
 }
 
+/* With the sizes of `batch` on its first `count` axes, except where it has a fixed 1. */
+static pb_value with_batch(pb_graph *graph, pb_value x, int32_t count, pb_tuple batch) {
+    pb_tuple shape = shape_of(graph, x);
+    for (int32_t axis = 0; axis < count; axis++) {
+        if (!is_fixed_at(graph, shape.at[axis], 1)) {
+            shape.at[axis] = batch.at[batch.rank - count + axis];
+        }
+    }
+    return pb_stretch(graph, x, shape);
+}
+
 pb_value pb_matrix_product(pb_graph *graph, pb_value a, pb_value b, pb_type type) {
     pb_arena *arena = graph->arena;
     pb_tuple left = shape_of(graph, a);
@@ -122,6 +133,8 @@ pb_value pb_matrix_product(pb_graph *graph, pb_value a, pb_value b, pb_type type
                pb_value_format(graph, a), pb_value_format(graph, b), index_text(graph, depth),
                index_text(graph, right.at[right_batch]));
     pb_tuple batch = pb_common_shape(graph, part(left, 0, left_batch), part(right, 0, right_batch));
+    a = with_batch(graph, a, left_batch, batch);
+    b = with_batch(graph, b, right_batch, batch);
     return pb_sum_products(graph, a, pb_format(arena, "%s%sk", pb_trailing_labels(left_batch), row),
                            b, pb_format(arena, "%sk%s", pb_trailing_labels(right_batch), column),
                            pb_format(arena, "%s%s%s", pb_trailing_labels(batch.rank), row, column),

@@ -2,14 +2,16 @@
  *
  * A scale is an exact ratio, and so the place that each output samples is a quotient of index
  * expressions. No rounding can move a sample across a pixel's border, nearest-neighbour resizing is
- * a view, and the other modes are weighted sums of views, for symbolic sizes too. Only cropping to
- * a region given at run time needs floats and gathers.
+ * a view, and the other modes are weighted sums of views, for symbolic sizes too. Only a region to
+ * crop, or a scale that the run gives, needs floats and gathers.
  */
 #include "ops/nn/resize.h"
 
 #include <math.h>
 
 #include "base/integer.h"
+#include "graph/elements.h"
+#include "graph/known_values.h"
 #include "ops/call.h"
 
 enum {
@@ -30,7 +32,8 @@ typedef struct resized_axis {
     int32_t axis;
     pb_index input, output;
     ratio scale;
-    pb_value place; /* when cropping: where each output samples the input */
+    pb_value factor; /* the scale, if the run gives it */
+    pb_value place;  /* then, and when cropping: where each output samples the input */
 } resized_axis;
 
 /* ---- Sizes and scales ---- */
@@ -72,13 +75,21 @@ static bool has_input(const pb_call *call, int32_t position) {
     return input && !is_fixed_at(call->graph, size_of(call->graph, input), 0);
 }
 
-/* Beside sizes, scales only say where the outputs sample. */
+/* Beside sizes, scales only say where the outputs sample, and so need not be known. */
 static void size_by_scales(const pb_call *call, resized_axis *axes, int32_t count) {
     pb_graph *graph = call->graph;
     pb_call_shaped(call, SCALES, PB_ANY_CLASS, TUPLE(fixed(graph, count)));
-    const double *scales = pb_call_known_reals(call, SCALES);
+    if (!has_input(call, SIZES) || pb_call_flag(call, "antialias")) {
+        pb_call_known_reals(call, SCALES);
+    }
     for (int32_t i = 0; i < count; i++) {
-        pb_fraction scale = pb_scale_fraction(graph, scales[i]);
+        pb_value factor = pb_element_of(graph, call->inputs[SCALES], i);
+        const double *known = pb_known_reals(graph, factor);
+        if (!known) {
+            axes[i].factor = cast(graph, factor, PB_F32);
+            continue;
+        }
+        pb_fraction scale = pb_scale_fraction(graph, *known);
         axes[i].scale = (ratio){fixed(graph, scale.over), fixed(graph, scale.under)};
         pb_index stretched = pb_index_mul(graph->indices, axes[i].input, axes[i].scale.over);
         if (!has_input(call, SIZES)) {
@@ -157,6 +168,30 @@ static ratio exact_place(const pb_call *call, const resized_axis *resized, pb_in
         place = pb_index_sub(pool, place, pb_index_mul(pool, resized->output, scale.under));
     }
     return (ratio){place, pb_index_times(pool, pb_index_max(pool, scale.over, one), 2)};
+}
+
+/* The same for all outputs, in floats, from the scale that the run gives. */
+static pb_value scaled_places(const pb_call *call, const resized_axis *resized) {
+    pb_graph *graph = call->graph;
+    pb_value steps = cast(graph, positions(graph, TUPLE(resized->output), 0), PB_F32);
+    if (transforms_by(call, "asymmetric")) {
+        return divide(graph, steps, resized->factor);
+    }
+    pb_value centres = divide(graph, plus(graph, steps, 0.5), resized->factor);
+    if (transforms_by(call, "tf_half_pixel_for_nn")) {
+        return centres;
+    }
+    pb_value input = pb_size_value(graph, resized->input, PB_F32);
+    pb_value output = pb_size_value(graph, resized->output, PB_F32);
+    if (transforms_by(call, "half_pixel_symmetric")) {
+        pb_value share = divide(graph, output, multiply(graph, resized->factor, input));
+        centres =
+            add(graph, multiply(graph, times(graph, input, 0.5), one_minus(graph, share)), centres);
+    }
+    pb_value places = plus(graph, centres, -0.5);
+    return transforms_by(call, "pytorch_half_pixel")
+               ? masked(graph, less(graph, number(graph, output, 1), output), places)
+               : places;
 }
 
 /* The places, as floats, of all outputs in a region from `start` to `end`, as shares of the axis.
@@ -259,8 +294,8 @@ static neighbours exact_neighbours(const pb_call *call, pb_value x, const resize
                         divide(graph, cast_like(graph, gap, x), unit)};
 }
 
-static neighbours cropped_neighbours(pb_graph *graph, pb_value x, const resized_axis *resized,
-                                     pb_index reach) {
+static neighbours placed_neighbours(pb_graph *graph, pb_value x, const resized_axis *resized,
+                                    pb_index reach) {
     pb_index_pool *pool = graph->indices;
     pb_tuple table = TUPLE(pb_index_times(pool, reach, 2), resized->output);
     pb_index step =
@@ -304,7 +339,7 @@ static pb_value interpolate(const pb_call *call, pb_value x, const resized_axis 
     pb_index span = pb_index_times(pool, widening.over, filter_reach);
     pb_index reach =
         pb_index_plus(pool, pb_index_div(pool, pb_index_plus(pool, span, -1), widening.under), 1);
-    neighbours near = resized->place ? cropped_neighbours(graph, x, resized, reach)
+    neighbours near = resized->place ? placed_neighbours(graph, x, resized, reach)
                                      : exact_neighbours(call, x, resized, reach);
     pb_value distance = near.distance;
     if (antialias) {
@@ -375,8 +410,12 @@ OP(resize) {
     if (has_input(call, SCALES)) {
         size_by_scales(call, axes, list.count);
     }
-    if (transforms_by(call, "tf_crop_and_resize")) {
+    bool crops = transforms_by(call, "tf_crop_and_resize");
+    if (crops) {
         place_crops(call, axes, list.count);
+    }
+    for (int32_t i = 0; i < list.count && !crops && !transforms_by(call, "align_corners"); i++) {
+        axes[i].place = axes[i].factor ? scaled_places(call, &axes[i]) : PB_NONE;
     }
 
     pb_type type = type_of(graph, x);
@@ -393,7 +432,7 @@ OP(resize) {
         pb_nonnegative_size(graph, filled_input, "an empty axis cannot be resized");
         y = nearest ? resize_nearest(call, y, &axes[i]) : interpolate(call, y, &axes[i]);
     }
-    for (int32_t i = 0; i < list.count && axes[i].place; i++) {
+    for (int32_t i = 0; i < list.count && crops; i++) {
         y = extrapolate(call, y, &axes[i]);
     }
     bool rounds = !nearest && !pb_type_is(type, PB_FLOAT);

@@ -54,8 +54,11 @@ OP(range) {
         return cast_like(graph, fractional_range(call), call->inputs[0]);
     }
     int64_t step = 0;
-    PB_REQUIRE(graph, pb_index_is_constant(pool, stride, &step) && step != 0 && step != INT64_MIN,
-               "a range's step must be fixed and not 0, but is %s", index_text(graph, stride));
+    if (!pb_index_is_constant(pool, stride, &step) || step == 0 || step == INT64_MIN) {
+        pb_graph_fail(graph, pb_index_is_constant(pool, stride, NULL) ? PB_INVALID : PB_UNSUPPORTED,
+                      "a range's step must be fixed and not 0, but is %s",
+                      index_text(graph, stride));
+    }
     pb_index distance =
         step > 0 ? pb_index_sub(pool, limit, start) : pb_index_sub(pool, start, limit);
     pb_tuple shape =

@@ -108,6 +108,14 @@ OP(split) {
 OP(concat) {
     pb_tuple shape = shape_of(graph, call->inputs[0]);
     int32_t axis = pb_call_axis(call, shape.rank);
+    for (int32_t i = 1; i < call->input_count; i++) {
+        pb_tuple other = shape_of(graph, call->inputs[i]);
+        for (int32_t k = 0; k < shape.rank && k < other.rank; k++) {
+            if (!pb_index_is_constant(graph->indices, shape.at[k], NULL)) {
+                shape.at[k] = pb_simpler_size(graph, shape.at[k], other.at[k]);
+            }
+        }
+    }
     pb_value *pieces = PB_NEW(graph->arena, pb_value, call->input_count);
     int32_t count = 0;
     for (int32_t i = 0; i < call->input_count; i++) {
