@@ -440,6 +440,8 @@
       "Connectionist temporal classification of [time, batch, classes], for each sequence")        \
                                                                                                    \
     /* Results whose size depends on data. */                                                      \
+    X(TUNED, read_size, , (x), "size", "typical=256",                                              \
+      "An integer, not negative, that the run reads so that it can be used as a size")             \
     X(PLAIN, non_zero, NonZero, (x), "indices", "", "The coordinates of nonzero elements")         \
     X(TUNED, compress, Compress, (x, condition), "y", "axis",                                      \
       "The slices where a condition holds")                                                        \

@@ -3,8 +3,10 @@
 import os
 
 import numpy as np
+import pytest
 
 IS_FULL_RUN = os.environ.get("PB_TEST_ALL") == "1"
+only_in_full = pytest.mark.skipif(not IS_FULL_RUN, reason="it is slow: set PB_TEST_ALL=1")
 
 
 def as_numpy(x):

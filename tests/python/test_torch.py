@@ -148,7 +148,7 @@ def test_one_compilation_serves_dynamic_sizes(monkeypatch):
     assert len(compiled) == 2
 
 
-@BOTH_WAYS
+@pytest.mark.parametrize("compiler", [pb.jit, with_dynamo, pb.jit(freeze=True)])
 def test_branches_and_loops(compiler):
     def function(x):
         y = torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,))

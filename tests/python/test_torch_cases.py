@@ -9,7 +9,6 @@ from torch_cases import CASES
 
 # Each needs an op that pb lacks, and must say so.
 REFUSED = {
-    "search_in_sliced_boundaries": "searchsorted",
     "noise_is_drawn_inside": "randn",
 }
 ROUTES = {"jit": pb.jit, "compile": lambda f: torch.compile(f, backend=backend.compile)}

@@ -8,6 +8,7 @@ from torch.testing import assert_close
 
 import pb
 from pb.frontends.torch import backend
+from pb.frontends.torch.rules.call import ATEN
 
 TABLE = torch.arange(12.0).view(4, 3)
 
@@ -62,9 +63,10 @@ def test_what_pytorch_rejects(compiler, name):
     assert_close(fast(right), function(right))
 
 
-def test_an_argument_that_no_rule_honours_is_refused():
-    with pytest.raises(pb.Error, match="divisor_override=3"):
-        pb.jit(lambda x: F.avg_pool2d(x, 2, divisor_override=3))(TABLE[None])
+def test_an_argument_that_no_rule_honours_is_refused(monkeypatch):
+    monkeypatch.setitem(ATEN, "triu", lambda call, x, /: pb.ops.trilu(x))
+    with pytest.raises(pb.Error, match="diagonal=3"):
+        pb.jit(lambda x: x.triu(3))(TABLE)
 
 
 def exported(function, size):

@@ -7,7 +7,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import pb
-from agreement import assert_close, check_expressions
+from agreement import IS_FULL_RUN, assert_close, check_expressions
 
 torch.manual_seed(0)
 ARGUMENTS = {
@@ -40,6 +40,16 @@ FAMILIES = {
         torch.complex(x, y[0]), torch.polar(y, x), torch.view_as_complex(x.view(4, 3, 2)) * 1
         x.cfloat(), z.cdouble(), z.bool(), z.sum(0), z.mean(), torch.where(x > 0, z, 0)
     """,
+    "functions": """
+        z.rsqrt(), z.exp2(), z.expm1(), (z / 1e6).expm1(), z.log(), z.log2(), z.log10(), z.sigmoid()
+        z.log1p(), (z / 1e6).log1p(), z.sin(), z.cos(), z.tan(), z.sinh(), z.cosh(), (z * 99).tanh()
+        z.asin(), z.acos(), z.atan(), z.asinh(), z.acosh(), z.atanh(), (z * 9).sigmoid()
+        (x * 2).cfloat().asin(), (x * 2).cfloat().acosh(), (x * 2).cfloat().atanh()
+        z**w, z**0.5, z**-2, (z * 0) ** 0, (z * 0) ** y, 2**z, z**1j, y**z, z.var(1), z.cumsum(0)
+        torch.addmm(z[:, :4], z, w.T, beta=1j, alpha=2), z.index_copy(0, k, w[:3])
+        z.masked_select(x > 0), x.cfloat().log()
+        z.scatter_add(1, k[None], w), z.masked_scatter(x > 0, w), z.diagonal_scatter(w[:, 0])
+    """,
     "movements": """
         z.T.reshape(-1), z[1:, ::2] * 1, z[k], z.roll(1, 1), z[:1].repeat(2, 1), z.chunk(2)[1] * 1
         torch.cat([z, x]), torch.stack([z, w], -1), torch.nn.functional.pad(z, (1, 2), value=3)
@@ -57,7 +67,7 @@ def parts(results):
     ]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [x for x in FAMILIES if IS_FULL_RUN or x != "functions"])
 def test_expressions(family):
     check_expressions(
         FAMILIES[family], {"torch": torch, "fft": torch.fft}, ARGUMENTS, pb.jit, parts
@@ -131,7 +141,7 @@ def test_a_magnitude_neither_overflows_nor_underflows(dtype):
 
 
 @pytest.mark.parametrize(
-    "function, name", [(torch.sin, "sin"), (lambda z: z.cumprod(0), "cumprod")]
+    "function, name", [(torch.prod, "prod"), (lambda z: z.cumprod(0), "cumprod")]
 )
 def test_other_ops_are_refused(function, name):
     with pytest.raises(Exception, match=f"(?s)pb cannot compile.*{name}.*of complex numbers"):

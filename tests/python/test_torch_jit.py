@@ -221,9 +221,10 @@ def test_a_changing_float_is_an_input_of_any_op():
 
 
 def test_a_size_that_is_read_from_data():
-    fast = pb.jit(lambda x, count: x[: count.item()] * 2)
-    with pytest.warns(RuntimeWarning, match="depends on the data"):
-        assert_close(fast(X, torch.tensor(2)), X[:2] * 2)
+    fast = pb.jit(lambda x, count: x[: count.sum().item()] * 2)
+    for count in 2, -1, 0, 99:
+        assert_close(fast(X, torch.tensor([count, 0])), X[:count] * 2)
+    assert len(fast.programs) == 1
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from torch.nn import functional
 from torch.utils._pytree import tree_leaves
 
 import pb
-from agreement import check_expressions
+from agreement import IS_FULL_RUN, check_expressions
 from pb.frontends.torch import backend
 
 torch.manual_seed(0)
@@ -56,6 +56,14 @@ FAMILIES = {
         x.scatter_reduce(0, i.abs() % 4, y, "amax", include_self=False)
         x.scatter_reduce(0, i.abs() % 4, y, "mean")
     """,
+    "counting": """
+        torch.searchsorted(x.sort().values, y, right=True), torch.bucketize(i, k.sort().values)
+        i.unique(return_inverse=True, return_counts=True), x.log().unique(), m.unique(dim=1)
+        m.unique_consecutive(return_counts=True), i.abs().flatten().bincount(), k.bincount(y[0, :3], 6)
+        x.histc(4), x.histc(3, -1, 1), tuple(i.mode()), tuple(x.log().nanmedian(1)), tuple(i.cummax(1))
+        x[:3].repeat_interleave(k, 0), x.masked_select(m), torch.nonzero_static(m, size=20)
+        x.new_ones(k.sum().item()), x[: k[0].item()] + 1, x[:, (-k[2]).item() :] + 1
+    """,
     "reductions": """
         x.sum(), m.sum(1), x.mean((0, 1), True), y.prod(0), x.amax(1), x.min(), m.any(0), i.all()
         x.var(1), x.std(correction=0), torch.var_mean(x, 0, keepdim=True), x.norm(dim=1), x.logsumexp(0)
@@ -94,7 +102,7 @@ def test_frozen(family):
     check_expressions(FAMILIES[family], NAMES, ARGUMENTS, pb.jit(freeze=True), tree_leaves)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [x for x in FAMILIES if IS_FULL_RUN or x != "counting"])
 def test_torch_compile(family):
     def compiler(function):
         return torch.compile(function, backend=backend.compile, fullgraph=True)

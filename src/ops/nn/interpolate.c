@@ -49,6 +49,13 @@ static pb_value pixel_for(pb_graph *graph, pb_value tap, pb_index size, border r
     return minimum(graph, phase, subtract(graph, pb_size_value(graph, mirror, PB_I64), phase));
 }
 
+/* 1 - |distance|, written so that at a pixel's very centre the slope is that towards the next one.
+ * An identity grid and offsets of zero lie there, and training starts from those. */
+static pb_value linear_share(pb_graph *graph, pb_value distance) {
+    pb_value is_ahead = less(graph, number(graph, distance, 0), distance);
+    return choose(graph, is_ahead, one_minus(graph, distance), plus(graph, distance, 1));
+}
+
 /* The weighted taps of each point: [T for each spatial axis..., points...]. With a reach of 0, just
  * the nearest pixel of each. */
 static pb_value weighted_taps(pb_graph *graph, pb_value x, const points *at) {
@@ -64,8 +71,10 @@ static pb_value weighted_taps(pb_graph *graph, pb_value x, const points *at) {
             pb_value steps = count_along(graph, fixed(graph, 2 * (int64_t)at->reach), axis,
                                          spatial_rank + at->shape.rank);
             tap = add(graph, tap, plus(graph, cast_like(graph, steps, place), 1 - at->reach));
-            pb_value share =
-                pb_filter_weight(graph, subtract(graph, tap, place), at->reach, cubic_slope);
+            pb_value distance = subtract(graph, tap, place);
+            pb_value share = at->reach == 1
+                                 ? linear_share(graph, distance)
+                                 : pb_filter_weight(graph, distance, at->reach, cubic_slope);
             weight = weight ? multiply(graph, weight, share) : share;
         }
         pb_index size = extent_of(graph, x, 2 + axis);

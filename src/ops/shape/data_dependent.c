@@ -2,6 +2,7 @@
  * to a list of positions, whose length is a new symbol with a bound. */
 #include "ops/shape/data_dependent.h"
 
+#include "graph/known_values.h"
 #include "ops/call.h"
 #include "ops/loop.h"
 
@@ -45,6 +46,15 @@ pb_value pb_coordinate_of(pb_graph *graph, pb_value flat, pb_tuple shape, int32_
     pb_value stride = pb_size_value(graph, volume(graph, rest(shape, axis + 1)), PB_I64);
     pb_value size = pb_size_value(graph, shape.at[axis], PB_I64);
     return pb_elementwise(graph, PB_REM, divide(graph, flat, stride), size, PB_NONE);
+}
+
+OP(read_size) {
+    pb_value x = cast(graph, pb_call_scalar(call, 0, PB_INTEGER), PB_I64);
+    if (pb_known_indices(graph, x)) {
+        return x;
+    }
+    pb_index room = pb_add_capacity(graph, NULL, pb_call_size(call, "typical", 1));
+    return pb_size_value(graph, pb_add_size(graph, x, room), PB_I64);
 }
 
 OP(non_zero) {

@@ -133,7 +133,7 @@ def choose(function: Callable[..., Any], arguments: Iterable[Any], name: str | N
     return importlib.import_module(f"{__name__}.{name}").FRONTEND
 
 
-def refuse_unsupported(framework: str, uses: Iterable[tuple[str, str]]) -> None:
+def refuse_unsupported(framework: str, uses: Iterable[tuple[str, str]], remedy: str = "") -> None:
     """`uses` are the ops that have no translation, each with its line of the user's source."""
     most_lines = 3
     lines: dict[str, dict[str, None]] = {}
@@ -141,7 +141,8 @@ def refuse_unsupported(framework: str, uses: Iterable[tuple[str, str]]) -> None:
         lines.setdefault(op, {})[line] = None
     if lines:
         listed = (f"\n  {op}, at {'; '.join(list(at)[:most_lines])}" for op, at in lines.items())
-        raise unsupported(f"pb cannot compile these {framework} ops:{''.join(listed)}")
+        message = f"pb cannot compile these {framework} ops:{''.join(listed)}\n{remedy}"
+        raise unsupported(message.rstrip())
 
 
 def user_line(frames: Iterable[tuple[str, int]]) -> str:

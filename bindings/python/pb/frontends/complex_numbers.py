@@ -84,9 +84,16 @@ class Complex:
         return (self * reduced.conjugate()).each(lambda part: part / divisor)
 
     def __pow__(self, exponent: Any) -> Complex:
-        if not (isinstance(exponent, int | float) and exponent in (1, 2, 3)):
-            raise unsupported(f"a complex number to the power of {exponent} is not supported")
-        return functools.reduce(Complex.__mul__, [self] * int(exponent))
+        if isinstance(exponent, int | float) and exponent in (1, 2, 3):
+            return functools.reduce(Complex.__mul__, [self] * int(exponent))
+        if isinstance(exponent, int | float | complex):
+            exponent = Complex(*map(self.real.operand, (exponent.real, exponent.imag)))
+        exponent = Complex.of(exponent)
+        power = (exponent * self.log()).exp()
+        is_one = (exponent.real == 0) & (exponent.imag == 0)
+        is_zero = (self.real == 0) & (self.imag == 0) & (exponent.real > 0)
+        real, imag = (ops.where(is_one | is_zero, 0, part) for part in (power.real, power.imag))
+        return Complex(ops.where(is_one, 1, real), imag)
 
     def __abs__(self) -> Value:
         """Parts whose squares would overflow or underflow are scaled by a power of two first."""
@@ -119,6 +126,114 @@ class Complex:
         root = ops.exp(self.real / 2)
         imag = ops.where(self.imag == 0, self.imag, root * ops.sin(self.imag) * root)
         return Complex(root * ops.cos(self.imag) * root, imag)
+
+    def log(self) -> Complex:
+        return Complex(ops.log(abs(self)), self.angle())
+
+    def plus(self, term: int) -> Complex:
+        """It keeps the sign of an imaginary zero, which chooses the side of a branch cut."""
+        return Complex(self.real + term, self.imag)
+
+
+# ---- Elementary functions. Those with branch cuts follow Kahan's formulas. ----
+
+
+def _log1p(z: Complex) -> Complex:
+    far, near = z.plus(1).log(), ops.log1p(z.real * (z.real + 2) + z.imag * z.imag) / 2
+    return Complex(ops.where(abs(z) < 0.5, near, far.real), far.imag)
+
+
+def _expm1(z: Complex) -> Complex:
+    far, near = z.exp(), ops.expm1(z.real) * ops.cos(z.imag) - 2 * ops.sin(z.imag / 2) ** 2
+    return Complex(ops.where(z.real < 1, near, far.real - 1), far.imag)
+
+
+def _hyperbolic(same: Rule, other: Rule, z: Complex) -> Complex:
+    """A real number gives a real one, even if that overflows."""
+    imag = ops.where(z.imag == 0, z.imag, other(z.real) * ops.sin(z.imag))
+    return Complex(same(z.real) * ops.cos(z.imag), imag)
+
+
+def _tanh(z: Complex) -> Complex:
+    """All is divided by cosh(x) squared, so nothing overflows."""
+    inverse = 1 / ops.cosh(z.real)
+    real, shrunk = ops.tanh(z.real), ops.cos(z.imag) * inverse
+    parts = Complex(real, ops.sin(z.imag) * inverse * shrunk)
+    return parts.each(lambda part: part / (real * real + shrunk * shrunk))
+
+
+def _asin(z: Complex) -> Complex:
+    below, above = (-z).plus(1).sqrt(), z.plus(1).sqrt()
+    imag = ops.asinh((below.conjugate() * above).imag)
+    return Complex(ops.atan2(z.real, (below * above).real), imag)
+
+
+def _acos(z: Complex) -> Complex:
+    below, above = (-z).plus(1).sqrt(), z.plus(1).sqrt()
+    imag = ops.asinh((above.conjugate() * below).imag)
+    return Complex(2 * ops.atan2(below.real, above.real), imag)
+
+
+def _acosh(z: Complex) -> Complex:
+    below, above = z.plus(-1).sqrt(), z.plus(1).sqrt()
+    real = ops.asinh((below.conjugate() * above).real)
+    return Complex(real, 2 * ops.atan2(below.imag, above.real))
+
+
+def _atanh(z: Complex) -> Complex:
+    return (_log1p(z) - _log1p(-z)).each(lambda part: part / 2)
+
+
+def _times_i(z: Complex) -> Complex:
+    return Complex(-z.imag, z.real)
+
+
+def _turned(odd: Callable[[Complex], Complex]) -> Callable[[Complex], Complex]:
+    """A circular function from the hyperbolic one, or the other way round."""
+    return lambda z: -_times_i(odd(_times_i(z)))
+
+
+def _inverse(z: Complex) -> Complex:
+    return Complex.of(z.real.operand(1)) / z
+
+
+def _sigmoid(z: Complex) -> Complex:
+    """Of the two forms, that whose exponential is at most 1."""
+    is_left = z.real < 0
+    small = z.each(lambda part: ops.where(is_left, part, -part)).exp()
+    top = Complex(ops.where(is_left, small.real, 1), ops.where(is_left, small.imag, 0))
+    return top / small.plus(1)
+
+
+_sinh = functools.partial(_hyperbolic, ops.sinh, ops.cosh)
+_cosh = functools.partial(_hyperbolic, ops.cosh, ops.sinh)
+FUNCTIONS: dict[str, Callable[[Complex], Complex]] = {
+    "sqrt": Complex.sqrt,
+    "rsqrt": lambda z: _inverse(z.sqrt()),
+    "exp": Complex.exp,
+    "exp2": lambda z: z.each(lambda part: part * math.log(2)).exp(),
+    "expm1": _expm1,
+    "log": Complex.log,
+    "log2": lambda z: z.log().each(lambda part: part / math.log(2)),
+    "log10": lambda z: z.log().each(lambda part: part / math.log(10)),
+    "log1p": _log1p,
+    "sigmoid": _sigmoid,
+    "sin": _turned(_sinh),
+    "cos": lambda z: _cosh(_times_i(z)),
+    "tan": _turned(_tanh),
+    "asin": _asin,
+    "acos": _acos,
+    "atan": _turned(_atanh),
+    "sinh": _sinh,
+    "cosh": _cosh,
+    "tanh": _tanh,
+    "asinh": _turned(_asin),
+    "acosh": _acosh,
+    "atanh": _atanh,
+}
+
+
+# ---- For the tables of rules ----
 
 
 def _part(item: Any, name: str) -> Any:

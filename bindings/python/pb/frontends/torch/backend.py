@@ -20,7 +20,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 
 from pb._variants import Variants
 
-from .calling import aliasing
+from .calling import aliasing, fallback
 from .calling.compiled import CompiledGraph, Variant, new_cache
 from .capturing import decompositions
 from .capturing.amendments import amend
@@ -47,12 +47,19 @@ class _Lowered:
         self.changed: set[int] = set()
         self.uses_storage, self.has_merged_inputs = uses_storage(module), False
 
-        def compile_backward(pure: GraphModule, inputs: Sequence[Any]) -> CompiledGraph:
-            return CompiledGraph(pure, options, variants)
+        settings = dict(options)
+        falls_back = settings.pop("fallback", False)
+
+        def compile_part(part: GraphModule, frozen: Collection[int]) -> CompiledGraph:
+            return CompiledGraph(part, settings, variants, frozen=frozen)
+
+        def compile_backward(pure: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+            parts = falls_back and fallback.in_parts(pure, compile_part, ())
+            return parts or compile_part(pure, ())
 
         def compile_forward(
             pure: GraphModule, inputs: Sequence[Any], is_inference: bool = False
-        ) -> CompiledGraph:
+        ) -> Callable[..., Any]:
             # AOTAutograd puts the module's own state first, and merges inputs that share memory.
             own = len(dict(module.named_parameters())) + len(dict(module.named_buffers()))
             metadata = TracingContext.get().fw_metadata
@@ -61,7 +68,8 @@ class _Lowered:
             self.uses_storage |= uses_storage(pure)
             self.has_merged_inputs = len(inputs) < own + len(examples)
             frozen = () if state is None else {*range(own), *(own + i for i in state)} - {*changed}
-            return CompiledGraph(pure, options, variants, metadata, is_inference, frozen)
+            parts = falls_back and fallback.in_parts(pure, compile_part, frozen)
+            return parts or CompiledGraph(pure, settings, variants, metadata, is_inference, frozen)
 
         lower = aot_autograd(
             fw_compiler=compile_forward,
@@ -118,7 +126,7 @@ def compile(
     options: Mapping[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """`options` are pb.compile's, and "freeze". The mode "max-autotune" stands for tune=True."""
+    """`options` are pb.compile's, "freeze" and "fallback". "max-autotune" stands for tune=True."""
     settings = {"tune": (mode or "").startswith("max-autotune"), **(options or {})}
     freeze = settings.pop("freeze", False)
     return lower(module, examples, settings, new_cache(), freeze)

@@ -17,6 +17,7 @@ from pb._library import Code, Error, unsupported
 from pb._variants import Variants
 from pb.frontends.complex_numbers import Complex
 from pb.frontends.executable import CallGraph, Change, Executable, ordered_views
+from pb.frontends.torch.capturing.amendments import drop_offset_assertions
 from pb.frontends.torch.rules import translation
 from pb.frontends.torch.rules.complex import is_complex
 from pb.frontends.torch.rules.numbers import as_value
@@ -70,6 +71,7 @@ class CompiledGraph:
     ) -> None:
         """`variants` may be shared with other graphs. The next two are as for epilogue.split."""
         self._boxed_call = True  # on the instance, so that Dynamo's wrappers copy it
+        drop_offset_assertions(module)
         self._module, self._epilogue, self._changed = epilogue.split(module, metadata, is_inference)
         translation.check_supported(self._module)
         self._options, self._variants, self._frozen = options, variants, frozen

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.fx import GraphModule, Node, Proxy
 
-from pb.frontends.torch.rules.call import all_nodes
+from pb.frontends.torch.rules.call import all_nodes, bodies_of
 from pb.frontends.torch.rules.changes import mark_changes
 from pb.frontends.torch.rules.numbers import evaluate, expression_of, is_number
 from pb.frontends.torch.rules.storage import dense_order, is_view
@@ -123,8 +123,7 @@ def _is_assertion(node: Node) -> bool:
 
 def _has_assertion(module: GraphModule, node: Node) -> bool:
     """Its own, or in a branch or a loop's body."""
-    bodies = (getattr(module, x.target, None) for x in node.all_input_nodes if x.op == "get_attr")
-    inner = (x for body in bodies if isinstance(body, GraphModule) for x in all_nodes(body))
+    inner = (x for body in bodies_of(module, node) for x in all_nodes(body))
     return _is_assertion(node) or any(map(_is_assertion, inner))
 
 

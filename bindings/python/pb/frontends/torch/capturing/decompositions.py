@@ -11,7 +11,8 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 
 from pb.frontends.torch.rules.translation import row_of
 
-from . import gradients
+from . import composites, gradients, optimizers  # noqa: F401  # for their decompositions
+from .registry import DECOMPOSITIONS
 
 aten = torch.ops.aten
 
@@ -24,7 +25,10 @@ _DECOMPOSED = [
     "_native_batch_norm_legit_functional",
     "_softmax_backward_data",
     "_log_softmax_backward_data",
+    "_addmm_activation",
+    "addmv",
     "batch_norm_backward",
+    "dist",
     "embedding_dense_backward",
     "linalg_vector_norm",
     "native_batch_norm",
@@ -32,7 +36,9 @@ _DECOMPOSED = [
     "native_group_norm_backward",
     "native_layer_norm_backward",
     "reflection_pad2d_backward",
-    "upsample_nearest2d_backward",
+    "rrelu_with_noise_backward",
+    "tril_indices",
+    "triu_indices",
 ]
 
 
@@ -84,4 +90,4 @@ def table() -> dict[Any, Any]:
     extra = get_decompositions([getattr(aten, name) for name in _DECOMPOSED])
     rules = {**torch.export.default_decompositions(), **core_aten_decompositions(), **extra}
     mended = {op: _mended(op, rule) for op, rule in rules.items() if not row_of(op)}
-    return mended | gradients.DECOMPOSITIONS
+    return mended | DECOMPOSITIONS

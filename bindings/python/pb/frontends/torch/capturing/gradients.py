@@ -2,27 +2,17 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pb.frontends.torch.rules.call import apply_rule, spread
+from pb.frontends.torch.rules.call import spread
+
+from .registry import decomposes
 
 aten = torch.ops.aten
-
-DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {}
-
-
-def _rule(*overloads: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(rule: Callable[..., Any]) -> Callable[..., Any]:
-        DECOMPOSITIONS.update({op: functools.partial(apply_rule, rule, op, []) for op in overloads})
-        return rule
-
-    return register
-
 
 # ---- Convolution and pooling ----
 
@@ -49,7 +39,7 @@ def _correlate(x: Tensor, grad: Tensor, taps: Any, window: Any, groups: int) -> 
     return sums[(..., *map(slice, taps))].transpose(0, 1)
 
 
-@_rule(aten.convolution_backward.default)
+@decomposes(aten.convolution_backward.default)
 def _convolution(
     grad: Tensor,
     x: Tensor,
@@ -75,13 +65,18 @@ def _convolution(
     return tuple(x if wanted else None for x, wanted in zip(results, output_mask, strict=True))
 
 
-@_rule(aten.max_pool2d_with_indices_backward.default)
-def _max_pool(grad: Tensor, x: Tensor, /, indices: Tensor) -> Tensor:
-    flat = torch.zeros_like(x).flatten(-2)
-    return flat.scatter_add(-1, indices.flatten(-2), grad.flatten(-2)).view(x.shape)
+def _max_pool(rank: int, grad: Tensor, x: Tensor, /, indices: Tensor) -> Tensor:
+    flat = torch.zeros_like(x).flatten(-rank)
+    return flat.scatter_add(-1, indices.flatten(-rank), grad.flatten(-rank)).view(x.shape)
 
 
-@_rule(aten.avg_pool2d_backward.default)
+for _rank in 2, 3:
+    for _name in "max_pool{}d_with_indices", "adaptive_max_pool{}d", "fractional_max_pool{}d":
+        _op = getattr(aten, f"{_name.format(_rank)}_backward").default
+        decomposes(_op)(functools.partial(_max_pool, _rank))
+
+
+@decomposes(aten.avg_pool2d_backward.default)
 def _average_pool(
     grad: Tensor,
     x: Tensor,
@@ -91,8 +86,10 @@ def _average_pool(
     padding: Any,
     ceil_mode: bool,
     count_include_pad: bool,
+    divisor_override: int | None,
 ) -> Any:
-    if ceil_mode or x.ndim != 4:
+    """The usual case is a convolution. A rule has the others."""
+    if ceil_mode or divisor_override or x.ndim != 4:
         return NotImplemented
     sizes, channels = spread(kernel_size, 2), x.shape[1]
     window = spread(stride or sizes, 2), spread(padding, 2), [1, 1]
@@ -131,7 +128,7 @@ def _attention(
     return scaled @ k, *(x.unflatten(1, (-1, group)).sum(2) for x in (of_k, of_v)), of_scores
 
 
-@_rule(
+@decomposes(
     aten._scaled_dot_product_flash_attention_for_cpu_backward.default,
     aten._scaled_dot_product_cudnn_attention_backward.default,
     aten._scaled_dot_product_efficient_attention_backward.default,
@@ -158,7 +155,7 @@ def _masked_attention(
     return *results, of_mask
 
 
-@_rule(aten._scaled_dot_product_flash_attention_backward.default)
+@decomposes(aten._scaled_dot_product_flash_attention_backward.default)
 def _flash_attention(
     grad: Tensor, q: Tensor, k: Tensor, v: Tensor, y: Tensor, /, is_causal: bool, scale: Any
 ) -> Any:

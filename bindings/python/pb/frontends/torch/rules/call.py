@@ -21,27 +21,39 @@ from pb.value import Dim, Size, Value
 from .numbers import Symbols
 
 _ATTENTIONS = "flash_attention", "flash_attention_for_cpu", "cudnn_attention", "efficient_attention"
+_MAXIMA = {
+    **{f"max_pool{n}d_with_indices": "kernel_size stride padding dilation ceil_mode" for n in "23"},
+    **{f"fractional_max_pool{n}d": "kernel_size output_size" for n in "23"},
+    "_roi_pool": "spatial_scale pooled_height pooled_width",
+}
 _IRRELEVANT = {
     "the traced result has it, and the translation's is made to match": """
-        dtype out_dtype output_dtype half_to_float device layout memory_format physical_layout
+        dtype out_dtype output_dtype out_int32 return_inverse return_counts
+        half_to_float device layout memory_format physical_layout
         empty_strided.stride new_empty_strided.stride copy_strided.stride""",
     "it is about copying, not about values": "pin_memory non_blocking",
     "only the backward pass depends on it": """
         padding_idx scale_grad_by_freq sparse sparse_grad requires_grad compute_log_sumexp""",
     "it was saved by the forward pass, and is computed again": """
-        logsumexp max_q max_k cum_seq_q cum_seq_k""",
+        log_alpha logsumexp max_q max_k cum_seq_q cum_seq_k""",
     "it serves dropout, which the forward pass has refused": "philox_seed philox_offset "
     + " ".join(f"_scaled_dot_product_{kind}_backward.dropout_p" for kind in _ATTENTIONS),
-    "pb's order is always stable and sorted": "sort.stable topk.sorted",
+    "pb's order is always stable and sorted": """
+        sort.stable topk.sorted _unique.sorted _unique2.sorted unique_dim.sorted""",
+    "it only chooses how to compute the same": "compute_mode segment_reduce.unsafe",
+    "it is applied by the ops around this one": "_ctc_loss.zero_infinity",
+    "the edges do not depend on it": "_histogramdd_bin_edges.weight _histogramdd_bin_edges.density",
+    "a gradient that is not asked for goes unused": """
+        grid_sampler_2d_backward.output_mask grid_sampler_3d_backward.output_mask""",
     "it only marks a broadcast for TorchScript's tracer": "expand.implicit",
     "tracing has refused groups of heads unless they are enabled": "enable_gqa",
     "the statistics are not updated": "_native_batch_norm_legit_no_training.momentum",
     "the shape of the input or of the gradient has it": """
         native_group_norm.HxW convolution_backward.bias_sizes
-        convolution_backward.output_padding""",
+        convolution_backward.output_padding batch_size channels height width
+        _roi_align_backward.pooled_height _roi_align_backward.pooled_width""",
     "the indices say where each maximum lies": " ".join(
-        f"max_pool2d_with_indices_backward.{name}"
-        for name in ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+        f"{op}_backward.{name}" for op, names in _MAXIMA.items() for name in names.split()
     ),
 }
 # By an op's name, such as "add", or by one overload's, such as "max.dim".
@@ -70,6 +82,12 @@ def all_nodes(module: GraphModule) -> Iterator[Node]:
     """Those of its branches and of its loops' bodies too."""
     parts = (part for part in module.modules() if isinstance(part, GraphModule))
     return (node for part in parts for node in part.graph.nodes)
+
+
+def bodies_of(module: GraphModule, node: Node) -> list[GraphModule]:
+    """The branches or the bodies that a node of the module runs."""
+    named = (getattr(module, x.target, None) for x in node.all_input_nodes if x.op == "get_attr")
+    return [body for body in named if isinstance(body, GraphModule)]
 
 
 def size_of(item: Any) -> Any:
@@ -108,6 +126,12 @@ class Call:
     def fake(self, position: int) -> Any:
         argument = self.node.args[position]
         return argument.meta["val"] if isinstance(argument, Node) else argument
+
+    def common_type(self, *positions: int) -> str:
+        """That in which PyTorch compares those operands."""
+        numbers = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
+        fakes = (numbers.get(type(fake), fake) for fake in map(self.fake, positions))
+        return type_name(torch.result_type(*fakes))
 
     def cast(self, item: Any, type: str | None = None) -> Value:
         """An operand in the result's type, or in another."""

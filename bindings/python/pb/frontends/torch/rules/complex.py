@@ -9,12 +9,12 @@ from torch.utils._pytree import tree_leaves
 
 from pb import ops
 from pb._types import type_name
-from pb.frontends.complex_numbers import Complex, on_each_part
+from pb.frontends.complex_numbers import FUNCTIONS, Complex, on_each_part
 from pb.frontends.table import Rule
 from pb.graph import Graph
 from pb.value import Value
 
-from . import control, elementwise, indexing, reductions, shapes  # noqa: F401  # for their rules
+from . import control, counting, elementwise, indexing, reductions, shapes  # noqa: F401  # for their rules
 from .call import ATEN, COMPLEX, Call
 
 TYPES = torch.complex64, torch.complex128
@@ -115,7 +115,8 @@ def _on_each_part(rule: Rule, *numbers: str) -> Rule:
 _MOVEMENTS = """alias clone detach lift_fresh_copy prims.copy_strided view.default _unsafe_view
     reshape expand squeeze unsqueeze repeat unfold diagonal slice select permute flip tril triu
     split_with_sizes index_select gather index _unsafe_index empty empty_strided empty_permuted
-    new_empty_strided reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d"""
+    new_empty_strided reflection_pad1d reflection_pad2d replication_pad1d replication_pad2d
+    reflection_pad3d replication_pad3d _efficientzerotensor masked_select embedding col2im"""
 _WITH_ELEMENTS = {
     "full": "fill_value",
     "full_like": "fill_value",
@@ -124,6 +125,10 @@ _WITH_ELEMENTS = {
     "copy": "src",
     "slice_scatter": "src",
     "select_scatter": "src",
+    "diagonal_scatter": "src",
+    "scatter_add": "src",
+    "index_copy": "source",
+    "masked_scatter": "source",
 }
 for _name in _MOVEMENTS.split():
     COMPLEX[_name] = _on_each_part(ATEN[_name.removesuffix(".default")])
@@ -158,6 +163,13 @@ def _reduce(rule: Rule, call: Call, x: Any, /, dim: Any = None, keepdim: bool = 
     return _on_each_part(rule)(call, _operand(call, x), dim, keepdim)
 
 
+@COMPLEX("cumsum")
+def _running_sum(call: Call, x: Any, /, dim: int) -> Any:
+    if not call.result.is_complex():
+        return ATEN["cumsum"](call, _convert(call, x), dim)
+    return _on_each_part(ATEN["cumsum"])(call, _operand(call, x), dim)
+
+
 # ---- Arithmetic ----
 
 
@@ -185,13 +197,30 @@ def _divide(call: Call, a: Any, b: Any, /) -> Complex:
 COMPLEX.update(
     {
         "reciprocal": lambda call, z, /: _divide(call, 1, z),
-        "pow.Tensor_Scalar": lambda call, z, exponent, /: z**exponent,
         "abs": lambda call, z, /: abs(z),
-        "sqrt": lambda call, z, /: z.sqrt(),
-        "exp": lambda call, z, /: z.exp(),
+        "silu": lambda call, z, /: z * FUNCTIONS["sigmoid"](z),
     }
 )
 COMPLEX("mm", "bmm", "matmul")(lambda call, a, b, /: a.product(b, ops.matmul))
+COMPLEX.family(FUNCTIONS)(lambda function, call, z, /: function(z))
+
+
+@COMPLEX("pow")
+def _power(call: Call, base: Any, exponent: Any, /) -> Complex:
+    is_plain = isinstance(exponent, int | float)
+    return _operand(call, base) ** (exponent if is_plain else _operand(call, exponent))
+
+
+@COMPLEX("addmm")
+def _addmm(call: Call, bias: Any, a: Complex, b: Complex, /, beta: Any, alpha: Any) -> Complex:
+    product = _multiply(call, a.product(b, ops.matmul), alpha)
+    return product if beta == 0 else product + _multiply(call, bias, beta)
+
+
+@COMPLEX("var.correction")
+def _variance(call: Call, z: Complex, /, dim: Any, correction: Any, keepdim: bool) -> Value:
+    parts = (ATEN["var.correction"](call, x, dim, correction, keepdim)[0] for x in (z.real, z.imag))
+    return ops.sum(*parts)
 
 
 @COMPLEX("sgn")

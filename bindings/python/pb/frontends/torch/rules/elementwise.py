@@ -9,9 +9,9 @@ import torch
 
 from pb import ops
 from pb._library import unsupported
-from pb._types import bit_count, is_float, type_name
+from pb._types import bit_count, is_float
 from pb.frontends.executable import CallGraph
-from pb.frontends.formulas import Build, for_type, widened
+from pb.frontends.formulas import Build, for_type, is_finite, widened
 from pb.value import Value
 
 from .call import ATEN, Call
@@ -28,6 +28,7 @@ _UNARY: dict[str, Build] = {
     "hardsigmoid": lambda x: ops.hard_sigmoid(x, alpha=1 / 6),
     "rsqrt": lambda x: 1 / ops.sqrt(x),
     "exp2": lambda x: 2.0**x,
+    "angle": lambda x: ops.where(x < 0, math.pi, ops.where(x == x, 0, x)),
     "bitwise_not": operator.invert,
 }
 _BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
@@ -57,11 +58,15 @@ def _round(build: Build, call: Call, x: Value, /) -> Value:
     return build(x) if is_float(x.type) else x
 
 
+@ATEN("round.decimals")
+def _round_to_decimals(call: Call, x: Value, /, decimals: int) -> Value:
+    x, scale = widened(x), 10.0 ** abs(decimals)
+    return ops.round(x * scale) / scale if decimals >= 0 else ops.round(x / scale) * scale
+
+
 @ATEN.family({name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")})
 def _compare(compare: Build, call: Call, a: Any, b: Any, /) -> Value:
-    fakes = [call.fake(0), call.fake(1)]
-    numbers = {torch.SymInt: 0, torch.SymFloat: 0.0, torch.SymBool: False}
-    common = type_name(torch.result_type(*(numbers.get(type(x), x) for x in fakes)))
+    common = call.common_type(0, 1)
     common = "u8" if common == "bool" else common
     return compare(call.cast(a, common), call.cast(b, common))
 
@@ -97,6 +102,45 @@ def _hypotenuse(call: Call, a: Any, b: Any, /) -> Value:
     long, short = ops.max(a, b), ops.min(a, b)
     ratio = ops.where(long == 0, 0, short / long)
     return ops.where(ops.is_inf(a) | ops.is_inf(b), math.inf, long * ops.sqrt(1 + ratio * ratio))
+
+
+@ATEN("frexp")
+def _split_exponent(call: Call, x: Value, /) -> list[Value]:
+    """As float64, which is scaled up first if it is subnormal."""
+    fraction_bits, bias, boost = 52, 1022, 64
+    x = x.astype("f64")
+    is_tiny = abs(x) < 2.0**-bias
+    bits = ops.bit_cast(ops.where(is_tiny, x * 2.0**boost, x), to="i64")
+    exponent = ((bits >> fraction_bits) & 0x7FF) - bias
+    mantissa = ops.bit_cast(bits - (exponent << fraction_bits), to="f64")
+    is_split = is_finite(x) & (x != 0)
+    exponent -= is_tiny.astype("i64") * boost
+    return [ops.where(is_split, mantissa, x), ops.where(is_split, exponent, 0)]
+
+
+@ATEN("ldexp")
+def _join_exponent(call: Call, x: Value, exponent: Value, /) -> Value:
+    """An integer's power of two may be out of range where the product is not."""
+    if is_float(exponent.type):
+        return call.cast(x) * 2.0 ** call.cast(exponent)
+    exponent = ops.clip(exponent.astype("f64"), -3000, 3000)
+    third = ops.trunc(exponent / 3)
+    return x.astype("f64") * 2.0**third * 2.0**third * 2.0 ** (exponent - 2 * third)
+
+
+@ATEN("gcd")
+def _greatest_common_divisor(call: Call, a: Value, b: Value, /) -> Value:
+    def divide(a: Value, b: Value) -> list[Value]:
+        return [ops.where(b == 0, a, b), ops.where(b == 0, b, a % ops.where(b == 0, 1, b))]
+
+    pair = [abs(call.cast(x)).broadcast_to(call.shape) for x in (a, b)]
+    return call.graph.while_loop(lambda a, b: (b != 0).max(), divide, pair)[0]
+
+
+@ATEN("lcm")
+def _least_common_multiple(call: Call, a: Value, b: Value, /) -> Value:
+    divisor = _greatest_common_divisor(call, a, b)
+    return abs(ops.div(call.cast(a), ops.where(divisor == 0, 1, divisor)) * call.cast(b))
 
 
 @ATEN.family({"fmax": ops.max, "fmin": ops.min})
@@ -140,7 +184,7 @@ def _sum(combine: Build, call: Call, a: Any, b: Any, /, alpha: Any = 1) -> Value
 def _checked_division(divide: Build, call: Call, a: Any, b: Any, /) -> Value:
     """On a GPU, PyTorch lets an integer be divided by zero."""
     a, b = call.promoted(a, b)
-    if not is_float(b.type) and call.result.device.type == "cpu":
+    if not is_float(b.type) and call.result.device.type == "cpu" and 0 not in a.shape:
         call.graph.check(b != 0, "an integer is divided by zero")
     return divide(a, b)
 

@@ -157,35 +157,3 @@ def _masked_scatter(call: Call, x: Value, /, mask: Value, source: Value) -> Valu
     flat, x = (each.broadcast_to(shape).reshape([-1]) for each in (mask, x))
     padded = ops.concat(call.full([1], 0), source.reshape([-1]), axis=0)  # for no element so far
     return ops.where(flat, padded.take(ops.cum_sum(flat.astype("i64"), 0)), x).reshape(shape)
-
-
-@ATEN("torchvision.roi_align")
-def _roi_align(
-    call: Call,
-    x: Value,
-    rois: Value,
-    /,
-    spatial_scale: float,
-    pooled_height: int,
-    pooled_width: int,
-    sampling_ratio: int,
-    aligned: bool,
-) -> Value:
-    return ops.roi_align(
-        x,
-        rois[:, 1:],
-        from_the_start(rois[:, 0]),
-        output_height=pooled_height,
-        output_width=pooled_width,
-        sampling_ratio=max(sampling_ratio, 0),
-        spatial_scale=spatial_scale,
-        coordinate_transformation_mode="half_pixel" if aligned else "output_half_pixel",
-    )
-
-
-@ATEN("torchvision.nms")
-def _nms(call: Call, boxes: Value, scores: Value, /, iou_threshold: float) -> Value:
-    if boxes.type != "f32":
-        raise unsupported("nms needs float32 boxes")
-    most = call.graph.sizes([boxes.shape[0]])
-    return ops.non_max_suppression(boxes[None], scores[None, None], most, iou_threshold)[:, 2]

@@ -1,14 +1,14 @@
-"""ATen's reductions, scans, sorts and products."""
+"""ATen's reductions, scans and products."""
 
 import math
 from typing import Any
 
 from pb import ops
-from pb._types import bit_count, is_float
+from pb._types import is_float
 from pb.frontends.formulas import Build, as_number, for_type, widened
 from pb.value import Value
 
-from .call import ATEN, Call, size_of
+from .call import ATEN, Call
 
 
 def _axes(x: Value, axes: Any) -> list[int]:
@@ -25,7 +25,7 @@ def _reduce(build: Build, call: Call, x: Value, /, dim: Any = None, keepdim: boo
 ATEN["prims.sum"] = lambda call, x, /, dims: call.cast(x).sum(dims if x.rank else [])
 
 
-def _require_elements(call: Call, x: Value, dim: Any) -> None:
+def require_elements(call: Call, x: Value, dim: Any) -> None:
     count = call.cast(math.prod(x.shape[axis] for axis in _axes(x, dim)), "i64")
     call.graph.check(count > 0, "an extreme is taken of no elements")
 
@@ -33,7 +33,7 @@ def _require_elements(call: Call, x: Value, dim: Any) -> None:
 @ATEN.family({"amax": Value.max, "max.default": Value.max})
 @ATEN.family({"amin": Value.min, "min.default": Value.min})
 def _extreme(find: Build, call: Call, x: Value, /, dim: Any = None, keepdim: bool = False) -> Value:
-    _require_elements(call, x, dim)
+    require_elements(call, x, dim)
     return find(x, _axes(x, dim), keepdim)
 
 
@@ -55,7 +55,7 @@ def _var_mean(call: Call, x: Value, /, dim: Any, correction: Any, keepdim: bool)
 
 @ATEN.family({"argmax": ops.arg_max, "argmin": ops.arg_min})
 def _position(find: Build, call: Call, x: Value, /, dim: int | None, keepdim: bool) -> Value:
-    _require_elements(call, x, dim)
+    require_elements(call, x, dim)
     x = as_number(x)
     if dim is not None and x.rank:
         return find(x, axis=dim, keepdims=keepdim)
@@ -74,54 +74,22 @@ def _along_axis(build: Build, call: Call, x: Value, /, dim: int) -> Value:
     return build(call.cast(x if x.rank else x[None]), axis=dim).reshape(x.shape)
 
 
-@ATEN("topk")
-def _top_k(call: Call, x: Value, /, k: Any, dim: int, largest: bool) -> list[Value]:
-    if x.rank == 0:
-        return [x, call.cast(0, "i64")]
-    return ops.top_k(as_number(x), [size_of(k)], axis=dim, largest=largest)
+@ATEN.family({"cummax": ops.cum_max, "cummin": ops.cum_min})
+def _running_extreme(build: Build, call: Call, x: Value, /, dim: int) -> list[Value]:
+    """Of equal elements, and of NaNs, it is the position of the latest."""
+    rows = as_number(x if x.rank else x[None]).moveaxis(dim, -1)
+    extremes = build(rows, -1)
+    is_new = (rows == extremes) | (rows != rows)
+    places = ops.cum_max(ops.where(is_new, call.graph.positions(rows.shape[-1]), 0), -1)
+    return [each.moveaxis(-1, dim).reshape(x.shape) for each in (extremes, places)]
 
 
-@ATEN("sort")
-def _sort(call: Call, x: Value, /, dim: int, descending: bool) -> list[Value]:
-    return _top_k(call, x, x.shape[dim] if x.rank else 1, dim, descending)
-
-
-def _ranked(call: Call, x: Value, rank: Any, dim: int, keepdim: bool) -> list[Value]:
-    """The element that sorts to a rank, and its position. The compiler makes a selection of it."""
-    if x.rank == 0:
-        return [x, call.cast(0, "i64")]
-    place = (slice(None),) * (dim % x.rank) + (rank,)
-    found = [each[place] for each in _sort(call, x, dim=dim, descending=False)]
-    return [ops.unsqueeze(each, [dim]) for each in found] if keepdim else found
-
-
-@ATEN("kthvalue")
-def _kth_value(call: Call, x: Value, /, k: Any, dim: int, keepdim: bool) -> list[Value]:
-    length = x.shape[dim] if x.rank else 1
-    rank = size_of(k) - 1
-    is_valid = (call.cast(rank, "i64") >= 0) & (call.cast(length - rank, "i64") > 0)
-    call.graph.check(is_valid, "k is out of range")
-    return _ranked(call, x, rank, dim, keepdim)
-
-
-@ATEN("median.dim")
-def _median_along(call: Call, x: Value, /, dim: int, keepdim: bool) -> list[Value]:
-    """The lower of two in the middle; but the first NaN, if there is one."""
-    _require_elements(call, x, dim)
-    middle = _ranked(call, x, (x.shape[dim] - 1) // 2 if x.rank else 0, dim, keepdim)
-    if not is_float(x.type):
-        return middle
-    greatest = [ATEN[row](call, x, dim, keepdim) for row in ("amax", "argmax")]
-    return [
-        ops.where(ops.is_nan(greatest[0]), *pair) for pair in zip(greatest, middle, strict=True)
-    ]
-
-
-@ATEN("median.default")
-def _median(call: Call, x: Value, /) -> Value:
-    if 0 in [size for size in x.shape if isinstance(size, int)]:
-        return call.cast(math.nan if is_float(x.type) else -(2 ** (bit_count(x.type) - 1)), x.type)
-    return _median_along(call, x.reshape([-1]), dim=0, keepdim=False)[0]
+@ATEN("hash_tensor")
+def _hash(call: Call, x: Value, /, dim: Any, keepdim: bool) -> Value:
+    """The exclusive or of the elements as 64 bits: for each bit, the parity of its sum."""
+    words = ops.bit_cast(x.astype("f64" if is_float(x.type) else "i64"), to="u64")
+    places, axes = list(range(64)), [axis % x.rank for axis in _axes(x, dim)]
+    return (((words[..., None] >> places).sum(axes, keepdim) & 1) << places).sum(-1)
 
 
 # ---- Products ----

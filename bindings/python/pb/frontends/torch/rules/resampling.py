@@ -7,6 +7,7 @@ bytes after each axis. The other cases are therefore weighted sums of gathered n
 
 import fractions
 import functools
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 from pb import ops
 from pb._library import unsupported
 from pb.frontends.executable import CallGraph
-from pb.frontends.formulas import Build
+from pb.frontends.formulas import Build, pulled_back, widened
 from pb.value import Dim, Size, Value
 
 from .call import ATEN, Call, size_of
@@ -67,6 +68,12 @@ def _cubic(distance: Value, slope: float) -> Value:
     return ops.where(distance < 1, near, ops.where(distance < 2, far, 0))
 
 
+def _lanczos(distance: Value, radius: int) -> Value:
+    angle = distance * math.pi
+    lobes = ops.sin(angle) * ops.sin(angle / radius) * radius / (angle * angle)
+    return ops.where(distance < radius, ops.where(distance == 0, 1, lobes), 0)
+
+
 def _plain_taps(axis: _Axis, radius: int) -> tuple[Value, Value, Value | None]:
     """For each sample: the places of its neighbours, their weights, and which of them count."""
     shift = 0 if axis.aligns else 0.5
@@ -90,8 +97,8 @@ def _antialiased_taps(axis: _Axis, radius: int) -> tuple[Value, Value, Value | N
     ends = ops.min(ops.trunc(centres + width * radius + 0.5), axis.length)
     places = starts + axis.call.graph.positions(2 * radius * widest + 1).astype(axis.type)
     distances = abs(places - centres + 0.5) * (1 / width)
-    weights = _linear(distances) if radius == 1 else _cubic(distances, -0.5)
-    weights = ops.where(places < ends, weights, 0)
+    filters = {1: _linear, 2: lambda x: _cubic(x, -0.5), 3: lambda x: _lanczos(x, radius)}
+    weights = ops.where(places < ends, filters[radius](distances), 0)
     total = weights.sum(1, keepdims=True)
     return places, ops.where(total != 0, weights / total, weights), places < ends
 
@@ -136,6 +143,7 @@ _RESIZES: dict[str, tuple[Build, int, str | None]] = {
     "upsample_bicubic2d": (_by_taps(_plain_taps, 2), 2, "cubic"),
     "_upsample_bilinear2d_aa": (_by_taps(_antialiased_taps, 1), 2, None),
     "_upsample_bicubic2d_aa": (_by_taps(_antialiased_taps, 2), 2, None),
+    "_upsample_lanczos2d_aa": (_by_taps(_antialiased_taps, 3), 2, None),
 }
 for _rank, _name in enumerate(("linear", "bilinear", "trilinear"), 1):
     _RESIZES[f"upsample_{_name}{_rank}d"] = _by_taps(_plain_taps, 1), _rank, "linear"
@@ -179,6 +187,25 @@ def _resize(
     return x
 
 
+@ATEN.family({f"{name}_backward": kind for name, kind in _RESIZES.items()})
+def _resize_backward(
+    kind: tuple[Build, int, str | None],
+    call: Call,
+    gradient: Value,
+    /,
+    output_size: Any,
+    input_size: Any,
+    align_corners: bool = False,
+    scales: Any = None,
+    scales_d: Any = None,
+    scales_h: Any = None,
+    scales_w: Any = None,
+) -> Value:
+    settings = output_size, align_corners, None, scales, scales_d, scales_h, scales_w
+    images = call.full(input_size, 0)
+    return pulled_back(lambda x: _resize(kind, call, x, *settings), [images], gradient)[0]
+
+
 def copied_axes(x: Any, mode: str | None, stays: Sequence[Any]) -> list[Any]:
     """Of the axes whose size stays, those that PyTorch copies, whatever the scale factor."""
     if x.device.type != "cpu":
@@ -215,3 +242,27 @@ def _grid_sample(
         padding_mode=("zeros", "border", "reflection")[padding_mode],
         align_corners=align_corners,
     )
+
+
+@ATEN("grid_sampler_2d_backward", "grid_sampler_3d_backward")
+def _grid_sample_backward(
+    call: Call,
+    gradient: Value,
+    x: Value,
+    grid: Value,
+    /,
+    interpolation_mode: int,
+    padding_mode: int,
+    align_corners: bool,
+) -> list[Value]:
+    """Where linear sampling is clamped or reflected, an edge pixel's very centre has no slope."""
+    settings = interpolation_mode, padding_mode, align_corners
+    of_x, of_grid = pulled_back(
+        lambda *pair: _grid_sample(call, *pair, *settings), [x, grid], gradient
+    )
+    if interpolation_mode == 0 and padding_mode != 0:
+        grid = widened(grid)
+        sizes = call.graph.sizes(x.shape[:1:-1]).astype(grid.type)
+        places = (grid + 1) * (sizes - 1) / 2 if align_corners else ((grid + 1) * sizes - 1) / 2
+        of_grid = ops.where((places == 0) | (places == sizes - 1), 0, of_grid)
+    return [of_x, of_grid]

@@ -3,15 +3,18 @@
 import math
 from typing import Any
 
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
 from pb import ops
 from pb._types import bit_count, is_float
-from pb.frontends.formulas import as_number, flipped, untransposed
+from pb.frontends.formulas import as_number, flipped, pulled_back, untransposed
 from pb.value import Dim, Size, Value
 
 from .call import ATEN, Call, size_of, spread
 from .changes import is_change
 from .indexing import put_along
-from .numbers import known_number
+from .numbers import is_number, known_number
 
 ATEN["sym_size.int"] = lambda call, x, /, dim: x.shape[dim]
 ATEN["sym_numel"] = lambda call, x, /: math.prod(x.shape)
@@ -19,10 +22,27 @@ ATEN["sym_stride.int"] = lambda call, x, /, dim: call.symbols.size(call.fake(0).
 ATEN["sym_storage_offset"] = lambda call, x, /: call.symbols.size(call.fake(0).storage_offset())
 
 
+def _gives_a_size(node: Node) -> bool:
+    """Whether a number, or one that follows from it, decides the shape of a tensor."""
+
+    def takes_sizes(user: Node) -> bool:
+        name = str(user.target)
+        schema = str(getattr(user.target, "_schema", ""))
+        return "arange" in name or ("SymInt" in schema and "select" not in name)
+
+    return any(_gives_a_size(user) if is_number(user) else takes_sizes(user) for user in node.users)
+
+
 @ATEN("_local_scalar_dense")
 def _item(call: Call, x: Value, /) -> Any:
     type = "f64" if is_float(x.type) else "bool" if x.type == "bool" else "i64"
-    return known_number(x.reshape(()).astype(type))
+    number = x.reshape(()).astype(type)
+    if type == "i64" and _gives_a_size(call.node):
+        if statically_known_true(call.result >= 0):
+            return ops.read_size(number).size()
+        above, below = ops.max(number, 0), ops.max(-number, 0)
+        return ops.read_size(above).size() - ops.read_size(below, typical=1).size()
+    return known_number(number)
 
 
 # ---- New tensors ----
@@ -35,7 +55,9 @@ ATEN.update(
         "scalar_tensor": lambda call, number, /: call.cast(number),
     }
 )
-ATEN("empty", "empty_strided", "empty_permuted")(lambda call, /, size: call.full(size, 0))
+ATEN("empty", "empty_strided", "empty_permuted", "_efficientzerotensor")(
+    lambda call, /, size: call.full(size, 0)
+)
 ATEN["new_empty_strided"] = lambda call, x, /, size: call.full(size, 0)
 ATEN("alias", "clone", "detach", "lift_fresh_copy", "prims.copy_strided")(lambda call, x, /: x)
 
@@ -182,6 +204,11 @@ def _extend(mode: str, call: Call, x: Value, /, padding: list[Any]) -> Value:
     widths = [n - crop for n, crop in zip(size_of(padding), crops, strict=True)]
     extended = _padded(x, widths, mode)
     return _padded(extended, crops, "constant") if set(crops) != {0} else extended
+
+
+@ATEN(*(f"replication_pad{rank}d_backward" for rank in (1, 2, 3)))
+def _extend_backward(call: Call, gradient: Value, x: Value, /, padding: list[Any]) -> Value:
+    return pulled_back(lambda x: _extend("edge", call, x, padding), [x], gradient)[0]
 
 
 @ATEN("slice_scatter")

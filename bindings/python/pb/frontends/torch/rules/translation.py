@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._pytree import tree_leaves
 
 from pb._library import Code, Error, unsupported
 from pb._types import type_name
@@ -17,7 +18,7 @@ from pb.frontends.table import Table
 from pb.graph import Graph
 from pb.value import Value
 
-from .call import ATEN, COMPLEX, Call, all_nodes, apply_rule
+from .call import ATEN, COMPLEX, Call, apply_rule, bodies_of
 from .complex import TYPES, constant, involves_complex, is_complex
 from .control import CONTROL
 from .numbers import ON_NUMBERS, Symbols, as_value, expression_of, on_numbers
@@ -43,21 +44,32 @@ def _line_of(node: Node) -> str:
     return user_line((path, int(line)) for path, line in frames)
 
 
-def _unsupported_uses(module: GraphModule) -> Iterator[tuple[str, str]]:
-    for node in all_nodes(module):
-        is_builtin = node.target is operator.getitem or node.target in ON_NUMBERS
-        if node.op == "call_function" and not (is_builtin or _row_for(node)):
-            kind = ", of complex numbers" if involves_complex(node) else ""
-            yield f"{node.target}{kind}", _line_of(node)
-        fake = node.meta.get("val")
+def _name_of(node: Node) -> str:
+    """An op that changes its arguments, or has effects, is an argument of a wrapper."""
+    return str(next((x for x in node.args if isinstance(x, torch._ops.OpOverload)), node.target))
+
+
+def unsupported_uses(module: GraphModule, node: Node) -> Iterator[tuple[str, str]]:
+    """What pb lacks for a node, or for its branches and bodies, each with the user's line."""
+    if node.op != "call_function":
+        return
+    if not (node.target is operator.getitem or node.target in ON_NUMBERS or _row_for(node)):
+        kind = ", of complex numbers" if involves_complex(node) else ""
+        yield f"{_name_of(node)}{kind}", _line_of(node)
+        return
+    for fake in tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)]):
         if isinstance(fake, torch.Tensor) and (
             fake.layout != torch.strided or (fake.is_complex() and fake.dtype not in TYPES)
         ):
             yield f"{node.target}, of {fake.dtype} and {fake.layout}", _line_of(node)
+    for body in bodies_of(module, node):
+        yield from (use for inner in body.graph.nodes for use in unsupported_uses(body, inner))
 
 
 def check_supported(module: GraphModule) -> None:
-    refuse_unsupported("PyTorch", _unsupported_uses(module))
+    uses = (use for node in module.graph.nodes for use in unsupported_uses(module, node))
+    remedy = "With the option fallback=True, torch.compile leaves such ops to PyTorch"
+    refuse_unsupported("PyTorch", uses, remedy)
 
 
 def _fixed_size(size: Any) -> int | None:

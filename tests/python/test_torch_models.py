@@ -1,0 +1,73 @@
+"""torch_models.py through torch.compile, against eager. Only a full run takes more than one."""
+
+import copy
+
+import pytest
+import torch
+
+import torch_models
+from agreement import IS_FULL_RUN, assert_close, only_in_full
+from pb.frontends.torch import backend
+
+NAMES = list(torch_models.ARCHITECTURES) if IS_FULL_RUN else ["mixtral"]
+GENERATING = [name for name in NAMES if torch_models.ARCHITECTURES[name] != "AutoModel"]
+
+
+def compiled(function):
+    torch._dynamo.reset()
+    return torch.compile(function, backend=backend.compile)
+
+
+@pytest.mark.parametrize("name", NAMES)
+@torch.no_grad()
+def test_a_forward_pass(name):
+    pytest.importorskip("transformers")
+    model, given = torch_models.transformer(name)
+    assert_close([compiled(model)(**given)[0]], [model(**given)[0]], 1e-4)
+
+
+@only_in_full
+@pytest.mark.parametrize("cache", [None, "static"])
+@pytest.mark.parametrize("name", GENERATING)
+def test_generating(name, cache):
+    pytest.importorskip("transformers")
+    model, given = torch_models.transformer(name)
+
+    def logits():
+        lengths = {"min_new_tokens": 4, "max_new_tokens": 4}
+        wanted = {"output_logits": True, "return_dict_in_generate": True}
+        return model.generate(
+            given["input_ids"], cache_implementation=cache, **lengths, **wanted
+        ).logits
+
+    expected = logits()
+    model.forward = compiled(model.forward)
+    assert_close(logits(), expected, 1e-4)
+
+
+@only_in_full
+@pytest.mark.parametrize("name", torch_models.TIMM)
+@torch.no_grad()
+def test_classifying_images(name):
+    pytest.importorskip("timm")
+    model, images = torch_models.vision_model(name)
+    assert_close([compiled(model.eval())(images)], [model(images)], 1e-3)
+
+
+@only_in_full
+@pytest.mark.parametrize("name", torch_models.TIMM)
+def test_a_channels_last_training_step(name):
+    """In float32 a ReLU's input near 0 may round either way, so float64 says how far that goes."""
+    pytest.importorskip("timm")
+    model, images = torch_models.vision_model(name)
+
+    def step(wrap, dtype):
+        own = copy.deepcopy(model).to(dtype)
+        scores = wrap(own)(images.to(dtype))
+        torch.nn.functional.cross_entropy(scores, torch.arange(4)).backward()
+        gradients = [x.grad for x in own.parameters() if x.grad is not None]
+        return torch.cat([x.double().flatten() for x in (scores, *gradients, *own.buffers())])
+
+    exact, eager = (step(lambda same: same, dtype) for dtype in (torch.float64, torch.float32))
+    error = (step(compiled, torch.float32) - exact).norm()
+    assert error <= 4 * (eager - exact).norm() + 1e-3 * exact.norm()
