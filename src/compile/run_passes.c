@@ -31,6 +31,8 @@ const pb_graph *pb_run_passes(pb_compilation *compilation, const pb_graph *input
         {"fold-constants", pb_fold_constants},
         {"split-contractions", pb_split_contractions},
         {"simplify", pb_simplify},
+        {"drop-results", pb_drop_results},
+        {"gather-codes", pb_gather_codes},
         {"count-loops", count_loops},
         {"compose-scatters", pb_compose_scatters},
         {"reciprocals", pb_use_reciprocals},

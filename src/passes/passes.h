@@ -23,6 +23,12 @@ pb_graph *pb_split_contractions(const pb_graph *graph);
 /* Algebra that keeps results within the rules of docs/numbers.md. */
 pb_graph *pb_simplify(const pb_graph *graph);
 
+/* Drops the results of an `if` that are never read, or that repeat another. */
+pb_graph *pb_drop_results(const pb_graph *graph);
+
+/* Looks up a quantised table's codes, and expands only the rows that it finds. */
+pb_graph *pb_gather_codes(const pb_graph *graph);
+
 /* Makes a counted loop of one that compares a carried integer with a size, and drops the carried
  * values that never change or are never read. */
 pb_graph *pb_count_loops(const pb_graph *graph);

@@ -56,6 +56,14 @@ ARENA_TEST(small_constants_fold) {
           "gather if result");
 }
 
+ARENA_TEST(a_branch_gives_only_what_is_read) {
+    assert_string_equal(after(arena, pb_drop_results,
+                              X
+                              "c = input \"c<1\" bool[]; p, q, r = if c {; a = neg x; b = abs x;"
+                              "yield a, b, a; } else {; d = exp x; yield x, d, x; }; y = add p, r"),
+                        "neg if result add");
+}
+
 #define COMPOSES(text, left) assert_string_equal(after(arena, pb_compose_scatters, text), left)
 #define PUT_ROW(row)                                                                               \
     "x = input f32[3, 5]; u = input f32[5]; p = view x[1, i0] as [5];" row                         \
@@ -409,6 +417,7 @@ ARENA_TEST(random_graphs_keep_their_results) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(small_constants_fold),
+        cmocka_unit_test(a_branch_gives_only_what_is_read),
         cmocka_unit_test(a_change_to_a_part_is_one_scatter),
         cmocka_unit_test(a_few_gathered_taps_are_unrolled),
         cmocka_unit_test(only_exact_identities_apply),

@@ -1,0 +1,54 @@
+/* Needs nothing. Keeps results exactly.
+ *
+ * A look-up in a table that is computed from quantised weights becomes a look-up of their codes,
+ * scales and zero points, and then that arithmetic on the rows that it found. So the table is never
+ * expanded, whatever else reads it. */
+#include "graph/shorthand.h"
+#include "passes/passes.h"
+#include "passes/quantized.h"
+#include "passes/rewrite.h"
+
+enum {
+    MOST_STEPS = 8 /* from the codes: to unpack, decode, cast, subtract, scale and narrow */
+};
+
+static bool comes_from_codes(const pb_graph *graph, pb_value value, int32_t steps) {
+    const pb_node *node = pb_node_at(graph, pb_under_views(graph, value));
+    bool found = node->kind == PB_NODE_WEIGHT && (node->type == PB_U8 || node->type == PB_I8);
+    for (int32_t i = 0; node->kind == PB_NODE_MAP && steps > 0 && i < node->input_count; i++) {
+        found = found || comes_from_codes(graph, node->inputs[i], steps - 1);
+    }
+    return found;
+}
+
+/* What `gather` would give of `table`. */
+static pb_value look_up(pb_graph *graph, const pb_node *gather, pb_value table) {
+    pb_bits bits;
+    if (pb_node_is_splat(graph, table, &bits)) {
+        return pb_node_splat(graph, type_of(graph, table), &gather->shape, bits);
+    }
+    pb_viewed_map top = pb_map_under(graph, table);
+    if (top.op == PB_COPY || !comes_from_codes(graph, table, MOST_STEPS)) {
+        return pb_node_gather(graph, table, gather->inputs + 1, gather->input_count - 1);
+    }
+    pb_node map = *pb_node_at(graph, pb_under_views(graph, table));
+    for (int32_t i = 0; i < map.input_count; i++) {
+        top.operands[i] = look_up(graph, gather, top.operands[i]);
+    }
+    map.inputs = top.operands;
+    map.shape = gather->shape;
+    return pb_node_add(graph, &map);
+}
+
+static pb_value gather_codes(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
+    (void)original;
+    pb_graph *graph = rewrite->to;
+    bool gains = node->kind == PB_NODE_GATHER &&
+                 comes_from_codes(graph, node->inputs[0], MOST_STEPS) &&
+                 pb_typical_size(graph, &node->shape) < pb_value_size(graph, node->inputs[0]);
+    return gains ? look_up(graph, node, node->inputs[0]) : PB_NONE;
+}
+
+pb_graph *pb_gather_codes(const pb_graph *graph) {
+    return pb_rewrite_graph(graph->arena, graph->indices, graph, gather_codes, NULL);
+}
