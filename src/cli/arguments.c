@@ -46,7 +46,7 @@ static const flag flags[] = {
     {"--layout", "NAME=ORDER", COMPILING | INSPECT, PB_FOR_IMPORT,
      "the order of an input's or output's axes in memory, such as 0,2,3,1"},
     {"--state", "INPUT=OUTPUT", COMPILING | INSPECT, PB_FOR_IMPORT,
-     "make a variable of an input and the output that feeds it"},
+     "make a variable of an input and the output that feeds it; each may have a *"},
     {"--output", "NAME", COMPILING | INSPECT, PB_FOR_IMPORT,
      "keep only these outputs, or values inside the model, by name or pattern; repeatable"},
     {"--seed", "N", COMPILING | INSPECT, PB_FOR_IMPORT, "where a model's random numbers start"},

@@ -12,7 +12,7 @@ typedef struct binder {
     const pb_graph *graph;
     const pb_grouping *grouping;
     pb_storage *outputs;
-    pb_placement *goals; /* by scatter or parameter: where it belongs in an output, if anywhere */
+    pb_placement *goals; /* by scatter, parameter or result: where it belongs in an output, if so */
     pb_bindings result;
 } binder;
 
@@ -103,17 +103,17 @@ static pb_placement take_over(binder *state, pb_value user, pb_value operand) {
     return home;
 }
 
-/* If the goal is for a loop's result, gives it to the parameter, which can lie only row-major. */
-static void aim_loop_at(binder *state, pb_placement goal) {
+/* If the goal is for the result of a branch, gives it to that, and if of a loop to its parameter.
+ * They can lie only row-major. */
+static void aim_control_at(binder *state, pb_placement goal) {
     const pb_node *node = pb_node_at(state->graph, goal.value);
     if (node->kind != PB_NODE_RESULT ||
         goal.offset != pb_place_row_major(state->graph, goal.value, goal.storage).offset) {
         return;
     }
     const pb_node *control = pb_node_at(state->graph, node->inputs[0]);
-    if (control->kind == PB_NODE_LOOP) {
-        state->goals[pb_carries_of(control).parameters[node->position]] = goal;
-    }
+    bool is_loop = control->kind == PB_NODE_LOOP;
+    state->goals[is_loop ? pb_carries_of(control).parameters[node->position] : goal.value] = goal;
 }
 
 /* Has the scatters that lead to an output work in its storage, unless they take over another. */
@@ -132,7 +132,7 @@ static void aim_at_output(binder *state, pb_placement goal) {
                 return;
             }
         } else {
-            aim_loop_at(state, goal);
+            aim_control_at(state, goal);
             return;
         }
         goal.value = node->inputs[0];
@@ -217,7 +217,8 @@ static void bind_result(binder *state, pb_value value) {
             state->input, control, home, value, trips != PB_NO_INDEX ? trips : control->expression);
         return;
     }
-    pb_storage storage = settle(state, value, temporary_for(state, value));
+    pb_storage goal = state->goals[value].storage;
+    pb_storage storage = settle(state, value, goal ? goal : temporary_for(state, value));
     demand(state, lists[node->position], storage, control->blocks[0]);
     demand(state, lists[count + node->position], storage, control->blocks[1]);
 }

@@ -169,7 +169,12 @@ bool pb_should_be_stored(const pb_read_tally *tally, pb_value value) {
             return true;
         }
     }
-    return !is_view && is_cheaper_stored(tally, value);
+    bool only_attends = true;
+    PB_EACH (read, known->reads) {
+        only_attends &= read->group->kind == PB_GROUP_ATTENTION;
+    }
+    return !is_view && !(only_attends && pb_appends_to_cache(input->graph, node)) &&
+           is_cheaper_stored(tally, value);
 }
 
 /* The part of an operand's bytes that moving its user to another kernel adds to the traffic, where

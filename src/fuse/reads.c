@@ -12,10 +12,19 @@ enum {
     FEW_QUERIES = 32,
 };
 
-/* An attention that reads each element about once does its own gathering. */
-static bool is_gathered_in_passing(const pb_graph *graph, const pb_group *group, pb_value operand) {
-    return group && group->attention && pb_node_at(graph, operand)->kind == PB_NODE_GATHER &&
-           pb_axes_typical(graph->indices, &group->space.rows) <= FEW_QUERIES;
+bool pb_appends_to_cache(const pb_graph *graph, const pb_node *node) {
+    return node->kind == PB_NODE_CONCAT && node->input_count == 2 &&
+           pb_node_at(graph, pb_under_views(graph, node->inputs[0]))->kind == PB_NODE_VARIABLE;
+}
+
+/* An attention that reads each element about once does its own gathering. Any attention reads a
+ * cache where it lies, since most of its runs have one query. */
+static bool is_read_in_passing(const pb_graph *graph, const pb_group *group, pb_value operand) {
+    const pb_node *node = pb_node_at(graph, operand);
+    return group && group->attention &&
+           (pb_appends_to_cache(graph, node) ||
+            (node->kind == PB_NODE_GATHER &&
+             pb_axes_typical(graph->indices, &group->space.rows) <= FEW_QUERIES));
 }
 
 static int64_t run_of_gather(const pb_fusion_input *input, const pb_node *gather) {
@@ -46,7 +55,7 @@ pb_read_tally pb_start_tally(const pb_fusion_input *input, const pb_grouping *gr
             for (int32_t side = 0; side < (input->dequantizations[value] ? 1 : 2); side++) {
                 pb_value operand = pb_under_views(graph, node->inputs[side]);
                 tally.of[operand].needs_memory |=
-                    !is_gathered_in_passing(graph, grouping->of[value].group, operand);
+                    !is_read_in_passing(graph, grouping->of[value].group, operand);
             }
         }
         if (node->kind == PB_NODE_DESCEND && input->live[value]) {

@@ -50,6 +50,9 @@ typedef struct pb_read_tally {
 
 pb_read_tally pb_start_tally(const pb_fusion_input *input, const pb_grouping *grouping);
 
+/* Whether the node is a variable's elements, and then new ones. */
+bool pb_appends_to_cache(const pb_graph *graph, const pb_node *node);
+
 /* Each records the reads that follow from a decision: that a group computes the value at `point`,
  * that it copies the value, or that all its readers recompute it. */
 void pb_tally_computed(pb_read_tally *tally, pb_value value, const pb_group *group,

@@ -42,20 +42,71 @@ int32_t pb_setting_require_name(const pb_setting *setting, const char *name, pb_
                     names.count > MOST_NAMES_LISTED ? " and more" : "");
 }
 
+static pb_setting split_setting(pb_arena *arena, const char *key, const char *given) {
+    char *text = pb_duplicate_string(arena, given);
+    pb_setting setting = {.arena = arena, .key = key, .name = text};
+    char *equals = strrchr(text, '=');
+    if (!equals) {
+        pb_setting_fail(&setting, "this must have the form NAME=VALUE");
+    }
+    *equals = '\0';
+    setting.value = equals + 1;
+    return setting;
+}
+
 pb_setting_vector pb_settings_read(pb_arena *arena, const pb_options *options, const char *key,
                                    pb_name_vector names, const char *what) {
     pb_setting_vector settings = {0};
-    while (pb_options_get_nth(options, key, settings.count)) {
-        char *text = pb_duplicate_string(arena, pb_options_get_nth(options, key, settings.count));
-        pb_setting setting = {.arena = arena, .key = key, .name = text};
-        char *equals = strrchr(text, '=');
-        if (!equals) {
-            pb_setting_fail(&setting, "this must have the form NAME=VALUE");
-        }
-        *equals = '\0';
-        setting.value = equals + 1;
+    for (const char *given; (given = pb_options_get_nth(options, key, settings.count));) {
+        pb_setting setting = split_setting(arena, key, given);
         pb_setting_require_name(&setting, setting.name, names, what);
         PB_PUSH(arena, settings, setting);
+    }
+    return settings;
+}
+
+/* Adds the setting as it is for `name`, if that is its name or matches it. */
+static void add_match(pb_setting_vector *settings, pb_setting setting, const char *name) {
+    const char *star = strchr(setting.name, '*');
+    const char *place = strchr(setting.value, '*');
+    if (strcmp(setting.name, name) == 0) {
+        PB_PUSH(setting.arena, *settings, setting);
+        return;
+    }
+    if (!star || !place) {
+        return;
+    }
+    size_t before = (size_t)(star - setting.name);
+    size_t after = strlen(star + 1);
+    size_t length = strlen(name);
+    if (length >= before + after && strncmp(name, setting.name, before) == 0 &&
+        strcmp(name + length - after, star + 1) == 0) {
+        setting.name = name;
+        setting.value =
+            pb_format(setting.arena, "%.*s%.*s%s", (int)(place - setting.value), setting.value,
+                      (int)(length - before - after), name + before, place + 1);
+        PB_PUSH(setting.arena, *settings, setting);
+    }
+}
+
+pb_setting_vector pb_settings_expand(pb_arena *arena, const pb_options *options, const char *key,
+                                     pb_name_vector names, const char *what) {
+    pb_setting_vector settings = {0};
+    const char *given;
+    for (int32_t i = 0; (given = pb_options_get_nth(options, key, i)); i++) {
+        pb_setting setting = split_setting(arena, key, given);
+        int32_t count = settings.count;
+        PB_EACH (name, names) {
+            add_match(&settings, setting, *name);
+        }
+        const char *star = strchr(setting.name, '*');
+        if (settings.count > count) {
+            continue;
+        }
+        if (star && (strchr(star + 1, '*') || !strchr(setting.value, '*'))) {
+            pb_setting_fail(&setting, "a pattern has one * on each side, as in past.*=present.*");
+        }
+        pb_setting_require_name(&setting, setting.name, names, what);
     }
     return settings;
 }

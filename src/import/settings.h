@@ -20,6 +20,11 @@ typedef PB_VECTOR(pb_setting) pb_setting_vector;
 pb_setting_vector pb_settings_read(pb_arena *arena, const pb_options *options, const char *key,
                                    pb_name_vector names, const char *what);
 
+/* The same, where the name and the value may each have one `*`. That gives a setting for every name
+ * that matches, whose value has the same text in place of its own `*`. */
+pb_setting_vector pb_settings_expand(pb_arena *arena, const pb_options *options, const char *key,
+                                     pb_name_vector names, const char *what);
+
 /* The last setting for a name, or NULL. */
 const pb_setting *pb_setting_find(pb_setting_vector settings, const char *name);
 

@@ -69,6 +69,7 @@ typedef struct pb_onnx_importer {
     pb_map draws;           /* how often each random node was translated, by its address */
     int64_t translated_nodes;
     int64_t data_bound; /* of sizes and counts of iterations that nothing else bounds, if given */
+    const struct pb_onnx_io *io; /* for its states; NULL in pb_import_call */
 } pb_onnx_importer;
 
 /* The names of one graph or function body, while it is being translated. */
@@ -356,6 +357,17 @@ pb_value pb_onnx_stack_concatenate(pb_graph *graph, pb_onnx_value stack, int32_t
 
 /* Fails, listing all of them, if the model needs ops that pb does not have.  */
 void pb_onnx_require_support(const pb_onnx_importer *importer);
+
+/* ---- state.c ---- */
+
+/* What a graph gives for one of its outputs: the value, unless that only goes on into a state. */
+pb_onnx_value pb_onnx_leave_graph(const pb_onnx_importer *importer, const pb_onnx_port *output,
+                                  pb_onnx_value value);
+
+/* If `current` is a state that grows along this axis: the variable that it is the start of, with
+ * room for `length` there. An op may write to that in place. Otherwise PB_NONE. */
+pb_value pb_onnx_state_room(const pb_onnx_importer *importer, pb_value current, int32_t axis,
+                            pb_index length);
 
 /* ---- inputs_outputs.c ---- */
 

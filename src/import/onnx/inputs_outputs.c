@@ -94,7 +94,7 @@ static pb_onnx_io read_options(pb_onnx_importer *importer) {
     io.shapes = pb_settings_read(arena, options, "shape", io.input_names, "input");
     io.dims = pb_settings_read(arena, options, "dim", dimension_names(&io), "dimension");
     io.layouts = pb_settings_read(arena, options, "layout", ports, "input or output");
-    io.state_settings = pb_settings_read(arena, options, "state", io.input_names, "input");
+    io.state_settings = pb_settings_expand(arena, options, "state", io.input_names, "input");
     read_constants(&io, all_inputs);
     const pb_setting *data_bound = pb_setting_find(io.dims, PB_ONNX_DATA_BOUND);
     importer->data_bound = data_bound ? pb_setting_range(data_bound).maximum : PB_UNBOUNDED;
@@ -272,14 +272,13 @@ static void add_outputs(pb_onnx_io *io, const pb_onnx_value *outputs) {
     pb_map kept_outputs = {0};
     pb_map listings = {0};
     PB_EACH (kept, io->states) {
-        const char *name = kept->setting->value;
-        int32_t position = pb_setting_require_name(kept->setting, name, io->output_names, "output");
-        graph->origin = name;
-        pb_onnx_state_assign(io, kept, output_tensor(io, outputs, position));
-        set(io, &kept_outputs, name, true);
+        set(io, &kept_outputs, kept->setting->value, true);
     }
     for (int32_t i = 0; i < io->output_names.count; i++) {
         const char *name = io->output_names.items[i];
+        if (get(&kept_outputs, name)) {
+            continue;
+        }
         const pb_setting *layout = pb_setting_find(io->layouts, name);
         pb_value value = output_tensor(io, outputs, i);
         graph->origin = name;
@@ -291,11 +290,10 @@ static void add_outputs(pb_onnx_io *io, const pb_onnx_value *outputs) {
         /* A model may list a value twice, but an entry point's outputs have distinct names. */
         int32_t listing = get(&listings, name) + 1;
         set(io, &listings, name, listing);
-        if (!get(&kept_outputs, name)) {
-            pb_add_output(graph, listing > 1 ? pb_format(io->arena, "%s#%d", name, listing) : name,
-                          value);
-        }
+        pb_add_output(graph, listing > 1 ? pb_format(io->arena, "%s#%d", name, listing) : name,
+                      value);
     }
+    pb_onnx_states_assign(io, outputs);
 }
 
 /* ---- The two ways to import ---- */
@@ -347,6 +345,7 @@ void pb_onnx_import_entry(pb_onnx_importer *importer) {
         io.graph->origin = input->name;
         inputs[i] = is_open(&io, inputs, i) ? pb_onnx_value_of(add_input(&io, input)) : inputs[i];
     }
+    pb_onnx_states_prepare(&io);
     add_outputs(&io, pb_onnx_translate_model(importer, inputs));
 }
 

@@ -14,6 +14,7 @@ typedef struct pb_onnx_state {
     pb_value current; /* what the model sees */
     pb_value length;  /* the variable that holds the size of `growing_axis`, or PB_NONE */
     int32_t growing_axis;
+    int32_t output; /* its position among the model's */
 } pb_onnx_state;
 
 typedef struct pb_onnx_io {
@@ -30,8 +31,9 @@ typedef struct pb_onnx_io {
     pb_map used_sizes;   /* what stands for them, by axis and input */
 
     PB_VECTOR(pb_onnx_state) states;
-    pb_map lengths;      /* the variables that hold growing dimensions, by name */
-    pb_map next_lengths; /* their values after a run, as expressions */
+    pb_map lengths;        /* the variables that hold growing dimensions, by name */
+    pb_map next_lengths;   /* their values after a run, as expressions */
+    pb_map branch_outputs; /* the numbers of the states that they become, by address */
 } pb_onnx_io;
 
 /* Maps by name, in which 0 stands for none. */
@@ -53,6 +55,9 @@ pb_size_range pb_dimension_default(const char *name, pb_type type, int32_t axis,
 
 /* Makes an input a state, and returns what the model sees of it. */
 pb_value pb_onnx_state_add(pb_onnx_io *io, const pb_onnx_port *input, const pb_setting *setting);
-void pb_onnx_state_assign(pb_onnx_io *io, const pb_onnx_state *kept, pb_value next);
+
+/* These go before and after the translation of the model. A state's output is then no tensor. */
+void pb_onnx_states_prepare(pb_onnx_io *io);
+void pb_onnx_states_assign(pb_onnx_io *io, const pb_onnx_value *outputs);
 
 #endif

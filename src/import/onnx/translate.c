@@ -314,7 +314,8 @@ static const pb_onnx_value *translate_nodes(pb_onnx_scope *scope, const pb_onnx_
     }
     pb_onnx_value *outputs = PB_NEW(graph->arena, pb_onnx_value, body->outputs.count);
     for (int32_t i = 0; i < body->outputs.count; i++) {
-        outputs[i] = look_up(scope, body->outputs.items[i].name, "");
+        const pb_onnx_port *output = &body->outputs.items[i];
+        outputs[i] = pb_onnx_leave_graph(scope->importer, output, look_up(scope, output->name, ""));
     }
     return scope->ending.remainder ? resume(scope, outputs) : outputs;
 }

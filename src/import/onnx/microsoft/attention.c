@@ -395,9 +395,12 @@ static pb_value extended_cache(const pb_onnx_call *call, pb_value fresh, int32_t
         return fresh;
     }
     shape.at[2] = pb_index_max(graph->indices, extent_of(graph, past, 2), at.total);
-    pb_value room = fitted(graph, past, shape);
-    return is_empty(graph, fresh) ? room
-                                  : PB_APPLY(graph, "tensor_scatter", NULL, room, fresh, at.firsts);
+    pb_value room = pb_onnx_state_room(call->importer, past, 2, shape.at[2]);
+    room = room ? room : fitted(graph, past, shape);
+    if (!is_empty(graph, fresh)) {
+        room = PB_APPLY(graph, "tensor_scatter", NULL, room, fresh, at.firsts);
+    }
+    return fitted(graph, room, shape);
 }
 
 /* Of given positions, a prompt takes only the first, and counts on from there. */
