@@ -22,22 +22,13 @@ import folders
 import zoo_export
 from engines import Compiled, Engine
 from zoo_models import BUILDERS
+from zoo_published import largest_error
 
 LIMIT = 1e-4
 
 # torch.export stops at a test on the number of boxes in torchvision's NMS.
 NOT_EXPORTABLE = {("ssdlite", "dynamo"), ("ssdlite", "export")}
 ROUTES = (*zoo_export.EXPORTERS, "compile", "export")
-
-
-def error_of(actual: Sequence[np.ndarray], expected: Sequence[np.ndarray]) -> float:
-    errors = []
-    for ours, theirs in zip(actual, expected, strict=True):
-        if (ours.dtype, ours.shape) != (theirs.dtype, theirs.shape):
-            return np.inf
-        wide = theirs.astype(np.float64)
-        errors.append(np.abs(ours - wide).max() / np.abs(wide).max())
-    return float(np.max(errors))
 
 
 def check_export(name: str, exporter: str) -> float:
@@ -47,12 +38,14 @@ def check_export(name: str, exporter: str) -> float:
     for data_set in sorted(case.glob("test_data_set_*")):
         inputs = {f"input{n}": x for n, x in enumerate(folders.read_tensors(data_set, "input"))}
         actual, expected = engine.run(inputs), folders.read_tensors(data_set, "output")
-        if not error_of(actual, expected) <= LIMIT:
+        if not largest_error(actual, expected) <= LIMIT:
             peer = folders.onnx_runtime(case / "model.onnx").run(None, inputs)
-            if error_of(peer, expected) > LIMIT:
-                print(f"{case.name}: the export itself is off by {error_of(peer, expected):.1e}")
+            if largest_error(peer, expected) > LIMIT:
+                print(
+                    f"{case.name}: the export itself is off by {largest_error(peer, expected):.1e}"
+                )
                 expected = peer
-        errors.append(error_of(actual, expected))
+        errors.append(largest_error(actual, expected))
     return float(np.max(errors))
 
 
@@ -61,7 +54,7 @@ def check_model(name: str, route: str) -> float:
         return check_export(name, route)
     import zoo_torch
 
-    return float(np.max([error_of(*pair) for pair in zoo_torch.outputs(name, route)]))
+    return float(np.max([largest_error(*pair) for pair in zoo_torch.outputs(name, route)]))
 
 
 def check_minilm(shapes: list[tuple[int, int]]) -> float:
@@ -82,7 +75,7 @@ def check_minilm(shapes: list[tuple[int, int]]) -> float:
             "attention_mask": (np.arange(length) < lengths).astype(np.int64),
             "token_type_ids": random.integers(0, 2, (batch, length)),
         }
-        errors.append(error_of(engine.run(inputs), peer.run(None, inputs)))
+        errors.append(largest_error(engine.run(inputs), peer.run(None, inputs)))
     return float(np.max(errors))
 
 
@@ -114,7 +107,7 @@ def check_silero() -> float:
         probability, state = peer.run(None, inputs | {"state": state})
         actual += engine.run(inputs)
         expected.append(probability)
-    return error_of([np.stack(actual)], [np.stack(expected)])
+    return largest_error([np.stack(actual)], [np.stack(expected)])
 
 
 def checks(routes: Sequence[str]) -> list[tuple[str, str, Callable[[], float]]]:
