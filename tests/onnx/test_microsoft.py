@@ -305,6 +305,13 @@ def test_it_compiles(name, tmp_path):
     NODES[name].check_compiled(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["attention with lengths", "groups with sinks"])
+def test_attention_is_one_launch(pb, name, tmp_path):
+    pb("compile", NODES[name].save(tmp_path), "-o", tmp_path / "m.pbart", "--dump", tmp_path)
+    (schedule,) = tmp_path.glob("*/schedule-0.txt")
+    assert schedule.read_text().count(": attention") == 1
+
+
 def test_ops_that_onnx_runtime_has_only_on_gpus(tmp_path):
     def last(x):
         return np.moveaxis(x, 1, -1)

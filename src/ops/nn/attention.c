@@ -152,8 +152,10 @@ static pb_value weigh_scores(const pb_call *call, pb_value scores) {
     if (!may_hide_all) {
         return weights;
     }
-    pb_value peak = reduce_across(graph, PB_MAX, scores, axis_bit(rank_of(graph, scores) - 1));
-    return choose(graph, equal(graph, peak, number(graph, peak, -INFINITY)),
+    uint32_t keys = axis_bit(rank_of(graph, scores) - 1);
+    pb_value peak = reduce(graph, PB_MAX, scores, keys);
+    pb_value is_hidden = equal(graph, peak, number(graph, peak, -INFINITY));
+    return choose(graph, pb_place(graph, is_hidden, shape_of(graph, scores), ~keys),
                   number(graph, weights, 0), weights);
 }
 

@@ -27,8 +27,10 @@ static int32_t position_of(const pb_onnx_call *call, int32_t which) {
     return FIRST_LAYER + which * (is_quantized(call) ? 3 : 2);
 }
 
-/* As [experts, outputs, depth], which is how they lie even where an older shape says otherwise. */
-static pb_value read_weights(const pb_onnx_call *call, layer which, pb_index depth) {
+/* Those of experts[routes], as [routes, outputs, depth]. That is the order in which they lie, even
+ * where an older shape says otherwise. */
+static pb_value chosen_weights(const pb_onnx_call *call, layer which, pb_index depth,
+                               pb_value experts) {
     pb_graph *graph = call->graph;
     int32_t position = position_of(call, which);
     pb_value weights = pb_onnx_ranked_input(call, position, 3, 3);
@@ -38,31 +40,34 @@ static pb_value read_weights(const pb_onnx_call *call, layer which, pb_index dep
                                      fixed(graph, CHAR_BIT), "the bits of a row");
     pb_index outputs =
         pb_exact_quotient(graph, volume(graph, rest(shape, 1)), row, "an expert's weights");
-    weights = reshape(graph, weights, TUPLE(shape.at[0], outputs, row));
+    weights = pb_take(graph, reshape(graph, weights, TUPLE(shape.at[0], outputs, row)), experts, 0);
     if (!is_quantized(call)) {
         return weights;
     }
     pb_microsoft_codes packed = {
-        weights, pb_onnx_ranked_input(call, position + 1, 2, 3),
-        pb_onnx_optional_input(call, position_of(call, LAYER_COUNT) + (int32_t)which)};
+        weights, pb_take(graph, pb_onnx_ranked_input(call, position + 1, 2, 3), experts, 0)};
     int64_t block_size = pb_onnx_size(call, "block_size", 0, 0);
     if (rank_of(graph, packed.scale) == 2) {
-        if (packed.zero_point) {
-            pb_graph_fail(graph, PB_UNSUPPORTED, "zero points are supported only for blocks");
-        }
         packed.scale = unsqueezed(graph, packed.scale, 2);
         block_size = INT32_MAX;
+    }
+    int32_t zeros = position_of(call, LAYER_COUNT) + (int32_t)which;
+    if (pb_onnx_optional_input(call, zeros)) {
+        packed.zero_point = pb_take(graph, pb_onnx_ranked_input(call, zeros, 3, 3), experts, 0);
     }
     return pb_microsoft_expand_blocks(graph, packed, bits, block_size);
 }
 
-/* From x[rows, depth] and experts[rows, n] to [rows * n, outputs]. */
+/* From x[routes, depth] to [routes, outputs]. As a reduction it reads the weights where they lie. A
+ * contraction would first copy a matrix for each route. */
 static pb_value apply_layer(const pb_onnx_call *call, layer which, pb_value x, pb_value experts) {
     pb_graph *graph = call->graph;
-    pb_value weights = cast_like(graph, read_weights(call, which, extent_of(graph, x, 1)), x);
-    pb_value bias = pb_onnx_optional_input(call, position_of(call, (int32_t)which + 1) - 1);
-    pb_value y = PB_APPLY(graph, "grouped_matmul", "transB=1", x, weights, experts, bias);
-    return reshape(graph, y, TUPLE(size_of(graph, experts), last_extent(graph, y)));
+    pb_value weights = widen(graph, chosen_weights(call, which, extent_of(graph, x, 1), experts));
+    pb_value y =
+        reduce(graph, PB_ADD, multiply(graph, unsqueezed(graph, x, 1), weights), axis_bit(2));
+    pb_value bias = pb_onnx_shaped_input(call, position_of(call, (int32_t)which + 1) - 1,
+                                         TUPLE(ANY_SIZE, extent_of(graph, y, 1)));
+    return bias ? add(graph, y, widen(graph, pb_take(graph, bias, experts, 0))) : y;
 }
 
 static pb_value limited_swiglu(const pb_onnx_call *call, pb_value gate, pb_value x) {
@@ -104,38 +109,44 @@ static pb_value activate(const pb_onnx_call *call, pb_value up, pb_value gated) 
     return gated ? multiply(graph, y, gated) : y;
 }
 
+/* Gives the k best experts of each token, and sets their shares. */
+static pb_value route(const pb_onnx_call *call, pb_index tokens, pb_value *shares) {
+    pb_graph *graph = call->graph;
+    pb_index count = extent_of(graph, pb_onnx_ranked_input(call, FIRST_LAYER, 3, 3), 0);
+    pb_onnx_tensor_input(call, ROUTER);
+    pb_value logits = widen(graph, pb_onnx_shaped_input(call, ROUTER, TUPLE(tokens, count)));
+    pb_value k = pb_real_literal(graph, PB_I64, (double)pb_onnx_size(call, "k", 1, 1));
+    pb_value best[2];
+    pb_op_apply(graph, pb_op_find("top_k"), (pb_value[]){logits, k}, 2, (pb_attribute_vector){0},
+                best, 2);
+    /* ONNX Runtime's QMoE makes them sum to 1, whatever the attribute says. */
+    *shares = is_quantized(call) || pb_onnx_integer(call, "normalize_routing_weights", 0, 0)
+                  ? pb_softmax_along(graph, best[0], 1)
+                  : pb_take_along(graph, pb_softmax_along(graph, logits, 1), best[1], 1);
+    return best[1];
+}
+
+/* A route is a token with one of its experts. */
 static void mix_experts(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     pb_value input = pb_onnx_ranked_input(call, X, 2, 3);
     pb_tuple shape = shape_of(graph, input);
+    pb_index width = last_extent(graph, input);
     pb_index tokens = volume(graph, part(shape, 0, shape.rank - 1));
-    pb_value x = reshape(graph, input, TUPLE(tokens, last_extent(graph, input)));
-    pb_value first = pb_onnx_ranked_input(call, FIRST_LAYER, 3, 3);
-    pb_onnx_tensor_input(call, ROUTER);
-    pb_value logits =
-        widen(graph, pb_onnx_shaped_input(call, ROUTER, TUPLE(tokens, extent_of(graph, first, 0))));
+    pb_value shares;
+    pb_value experts = route(call, tokens, &shares);
+    pb_tuple by_token = joined(graph, shape_of(graph, experts), TUPLE(width));
+    pb_index routes = size_of(graph, experts);
+    experts = reshape(graph, experts, TUPLE(routes));
+    pb_value x = reshape(graph, widen(graph, input), replaced(by_token, 1, fixed(graph, 1)));
+    x = reshape(graph, pb_stretch(graph, x, by_token), TUPLE(routes, width));
 
-    pb_value best[2];
-    pb_value k = pb_real_literal(graph, PB_I64, (double)pb_onnx_size(call, "k", 1, 1));
-    pb_op_apply(graph, pb_op_find("top_k"), (pb_value[]){logits, k}, 2, (pb_attribute_vector){0},
-                best, 2);
-    pb_value experts = best[1];
-    /* ONNX Runtime's QMoE makes them sum to 1, whatever the attribute says. */
-    pb_value shares = is_quantized(call) || pb_onnx_integer(call, "normalize_routing_weights", 0, 0)
-                          ? pb_softmax_along(graph, best[0], 1)
-                          : pb_take_along(graph, pb_softmax_along(graph, logits, 1), experts, 1);
-
-    pb_value gated = pb_onnx_optional_input(call, position_of(call, GATED))
-                         ? widen(graph, apply_layer(call, GATED, x, experts))
-                         : PB_NONE;
-    pb_value hidden = activate(call, widen(graph, apply_layer(call, UP, x, experts)), gated);
-    pb_value y =
-        apply_layer(call, DOWN, cast_like(graph, hidden, x),
-                    reshape(graph, experts, TUPLE(size_of(graph, experts), fixed(graph, 1))));
-    y = reshape(graph, widen(graph, y),
-                joined(graph, shape_of(graph, experts), TUPLE(last_extent(graph, x))));
+    bool has_third = pb_onnx_optional_input(call, position_of(call, GATED));
+    pb_value gated = has_third ? apply_layer(call, GATED, x, experts) : PB_NONE;
+    pb_value hidden = activate(call, apply_layer(call, UP, x, experts), gated);
+    pb_value y = reshape(graph, apply_layer(call, DOWN, hidden, experts), by_token);
     y = reduce(graph, PB_ADD, multiply(graph, y, unsqueezed(graph, shares, 2)), axis_bit(1));
-    pb_onnx_give(call, 0, reshape(graph, cast_like(graph, y, x), shape));
+    pb_onnx_give(call, 0, reshape(graph, cast_like(graph, y, input), shape));
 }
 
 #define EXPERT_ATTRIBUTES                                                                          \
