@@ -60,6 +60,9 @@ static void emit_segments(pb_kernel *kernel, const void *settings) {
         pb_hook_axes(kernel, &hooks[i], &rows.batch);
         pb_hook_axes(kernel, &hooks[i], i == 0 ? &plan->inner : &plan->columns);
         pb_hook_axes(kernel, &hooks[i], &outer);
+    }
+    pb_cpu_hoist_subscripts(kernel, &hooks[0], &columns);
+    for (int32_t i = 0; i < PB_COUNT(hooks); i++) {
         pb_cpu_lane_hook(kernel, hooks[i], &columns, PB_NO_TERM);
     }
 

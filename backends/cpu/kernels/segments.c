@@ -14,21 +14,25 @@ typedef struct segment {
     index_t start, end; /* in the lists */
 } segment;
 
-/* Takes the part from `first` into the sums of `count` chunks, which share what finds an update. */
+/* Starts the totals of `count` chunks with an update, or adds it to them. */
+HOOK void take_update(const arguments *a, segment own, index_t at, index_t chunk, int count,
+                      bool is_tail, bool starts, elements *totals) {
+    const index_t number = a->numbers[at];
+    FIND_SUBSCRIPTS(a, own.batch, number, own.outer)
+    UNROLLED for (int i = 0; i < count; i++) {
+        elements values =
+            ON_CHUNK(update, is_tail, a, own.batch, number, own.outer, chunk + i SUBSCRIPTS);
+        totals[i] = starts ? values : combine(a, totals[i], values);
+    }
+}
+
+/* Takes the part from `first` into the sums of `count` chunks. */
 HOOK void take_part(const arguments *a, segment own, index_t first, index_t chunk, int count,
                     bool is_tail, carry *sums) {
     elements totals[GROUP];
-    UNROLLED for (int i = 0; i < count; i++) {
-        totals[i] =
-            ON_CHUNK(update, is_tail, a, own.batch, a->numbers[first], own.outer, chunk + i);
-    }
+    take_update(a, own, first, chunk, count, is_tail, true, totals);
     for (index_t at = first + 1; at < smaller(first + PART, own.end); at++) {
-        const index_t number = a->numbers[at];
-        UNROLLED for (int i = 0; i < count; i++) {
-            totals[i] =
-                combine(a, totals[i],
-                        ON_CHUNK(update, is_tail, a, own.batch, number, own.outer, chunk + i));
-        }
+        take_update(a, own, at, chunk, count, is_tail, false, totals);
     }
     UNROLLED for (int i = 0; i < count; i++) {
         if (first == own.start) {
