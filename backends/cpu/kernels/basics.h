@@ -124,8 +124,8 @@ HOOK integers lane_numbers(void) {
 #define PRODUCT(T) WIDE_BINARY(mul_##T, T, T, (a) * (b))
 
 #define EXTREMES(T)                                                                                \
-    WIDE_BINARY(min_##T, T, T, b ^ ((a ^ b) & (VECTOR(T))(a < b)))                                 \
-    WIDE_BINARY(max_##T, T, T, b ^ ((a ^ b) & (VECTOR(T))(a > b)))
+    WIDE_BINARY(min_##T, T, T, b ^ ((a ^ b) & (VECTOR(T))(a <= b)))                                \
+    WIDE_BINARY(max_##T, T, T, a ^ ((a ^ b) & (VECTOR(T))(a <= b)))
 
 /* ---- Chunks and shares ---- */
 

@@ -7,8 +7,8 @@ HOOK integers splat_saturated(i64 wide) {
 }
 
 HOOK integers saturated(const VECTOR(i64) * wide) {
-    integers low = CONVERT(*wide, i32);
-    integers high = CONVERT((VECTOR(u64)) * wide >> 32, i32);
+    integers low = WIDE(cast_i64_i32)(*wide);
+    integers high = WIDE(cast_i64_i32)((VECTOR(i64))((VECTOR(u64)) * wide >> 32));
     return (integers)choose(high == low >> 31, (floats)low, (floats)(high >> 31 ^ 0x7fffffff));
 }
 

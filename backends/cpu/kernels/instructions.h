@@ -270,7 +270,7 @@ HOOK VECTOR(u8) low_bytes(integers x) {
 #endif
 }
 
-/* ---- Between 32 and 64 bits. With four lanes, gcc would take several shuffles for each. ---- */
+/* ---- Between 32 and 64 bits. gcc would take several shuffles for each. ---- */
 
 #if defined(USES_AVX) && WIDTH == 4
 #define LENGTHENING(from, to, x86)                                                                 \
@@ -290,6 +290,13 @@ HOOK integers WIDE(cast_i64_i32)(VECTOR(i64) x) {
 #if defined(USES_AVX) && WIDTH == 4
     integers result;
     __asm__("vextracti128 $1, %1, %0; vshufps $0x88, %0, %x1, %0" : "=&x"(result) : "x"(x));
+    return result;
+#elif defined(USES_AVX) && WIDTH == 8 && PACKED_WIDTH == 4
+    const packed_doubles wide = {(doubles)x};
+    integers result;
+    __asm__("vshufps $0x88, %2, %1, %0; vpermq $0xd8, %0, %0"
+            : "=x"(result)
+            : "x"(wide.at[0]), "x"(wide.at[1]));
     return result;
 #else
     return CONVERT(x, i32);
