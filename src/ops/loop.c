@@ -4,6 +4,7 @@
 
 #include <string.h>
 
+#include "base/integer.h"
 #include "graph/known_values.h"
 #include "graph/loop.h"
 #include "ops/tensor.h"
@@ -56,6 +57,10 @@ void pb_repeat(pb_graph *graph, pb_index steps, pb_value *values, int32_t count,
         memcpy(carried + 1, values, size);
         pb_value trips = pb_size_value(graph, steps, PB_I64);
         pb_open_loop loop = pb_loop_open(graph, trips, carried, 1 + count);
+        /* Where sizes follow the counter, kernels are tuned for the middle step. */
+        pb_index_pool *pool = graph->indices;
+        pool->symbols.items[pb_index_at(pool, loop.counter)->number].typical =
+            pb_larger(pb_index_typical(pool, steps) - 1, 0) / 2;
         memcpy(carried, loop.carried, sizeof *carried + size);
         step(graph, context, loop.counter, carried + 1);
         memcpy(values, pb_loop_close(graph, &loop, carried) + 1, size);

@@ -89,8 +89,9 @@ static void cholesky_block(pb_graph *graph, const void *context, pb_index trip, 
     pb_index width = count_from(graph, own.start, width_of(graph, plan->a));
     pb_value above = pb_submatrix(graph, first_rows(graph, *stack, own.start),
                                   (pb_area){zero, own.start, own.start, width});
-    pb_value known =
-        product(graph, transposed(graph, resized(graph, above, own.start, own.size)), above);
+    /* Read in place, its elements would be whole rows apart, and evict each other. */
+    pb_value left = unary(graph, PB_COPY, resized(graph, above, own.start, own.size));
+    pb_value known = product(graph, transposed(graph, left), above);
     pb_value given = pb_submatrix(graph, transposed(graph, plan->a),
                                   (pb_area){own.start, own.start, own.size, width});
     pb_value panel = subtract(graph, given, known);
@@ -140,20 +141,26 @@ static void lu_block(pb_graph *graph, const void *context, pb_index trip, pb_val
     state[PERMUTATION] = pb_permute_rows(graph, state[PERMUTATION], order);
     state[PIVOTS] = renumbered(graph, panel.pivots, own.start, state[PIVOTS]);
 
-    a = pb_permute_rows(graph, a, order);
-    pb_area beside = {own.start, own.end, own.size, count_from(graph, own.end, width_of(graph, a))};
+    pb_value moved = pb_permute_rows(graph, a, order);
+    pb_index width = count_from(graph, own.end, width_of(graph, a));
     pb_value corner = with_unit_diagonal(graph, resized(graph, panel.packed, own.size, own.size));
-    pb_value upper = pb_solve_lower(graph, corner, pb_submatrix(graph, a, beside));
-    pb_area below = {own.size, zero, count_from(graph, own.size, height), own.size};
-    pb_value removed = product(graph, pb_submatrix(graph, panel.packed, below), upper);
+    pb_value upper = pb_solve_lower(
+        graph, corner, pb_submatrix(graph, moved, (pb_area){own.start, own.end, own.size, width}));
+    pb_index below = count_from(graph, own.size, height);
+    pb_value lower = pb_submatrix(graph, panel.packed, (pb_area){own.size, zero, below, own.size});
+    pb_value rest = pb_submatrix(graph, moved, (pb_area){own.end, own.end, below, width});
+    rest = subtract(graph, rest, product(graph, lower, upper));
 
-    pb_value nearer = minimum(graph, row_numbers(graph, a), column_numbers(graph, a));
-    pb_value is_new = both(graph, is_before(graph, nearer, own.end),
-                           unary(graph, PB_NOT, is_before(graph, nearer, own.start)));
-    pb_value factors = add(graph, placed(graph, panel.packed, own.start, own.start, a),
-                           placed(graph, upper, own.start, own.end, a));
-    state[PACKED] = choose(graph, is_new, factors,
-                           subtract(graph, a, placed(graph, removed, own.end, own.end, a)));
+    /* Each piece's own kernel writes it into its place. */
+    int32_t rows = row_axis(graph, a);
+    const pb_value pieces[] = {
+        pb_submatrix(graph, moved, (pb_area){own.start, zero, height, own.start}), panel.packed,
+        pb_node_concat(graph, (pb_value[]){upper, rest}, 2, rows)};
+    const pb_value bands[] = {resized(graph, a, own.start, width_of(graph, a)),
+                              pb_node_concat(graph, pieces, PB_COUNT(pieces), rows + 1)};
+    pb_tuple shape = shape_of(graph, a);
+    state[PACKED] =
+        pb_node_conform(graph, pb_node_concat(graph, bands, PB_COUNT(bands), rows), &shape);
 }
 
 /* A row of padding is never a pivot's before a real one, and a column of it changes nothing. */
