@@ -10,13 +10,13 @@ from report import Row, Table, summary
 PEERS = {"cpu": ["eager"], "cuda": ["eager", "compile"]}
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description="Times everyday work beside PyTorch.")
+def main(workloads: str, what: str) -> int:
+    parser = argparse.ArgumentParser(description=f"Times {what} beside PyTorch.")
     parser.add_argument("--quick", action="store_true", help="only beside eager PyTorch")
-    arguments = duel.parse_arguments(parser, "everyday_workloads", rounds=4)
+    arguments = duel.parse_arguments(parser, workloads, rounds=4)
     engines = ["pb", *PEERS[arguments.device][: 1 if arguments.quick else None]]
     table, rows = Table(Row.titles(engines), arguments), []
-    for row in duel.hold("everyday_workloads", engines, timing.PACES[arguments.device], arguments):
+    for row in duel.hold(workloads, engines, timing.PACES[arguments.device], arguments):
         rows.append(row)
         table.add(row.cells(engines), row.as_json())
         for complaint in row.complaints():
@@ -26,4 +26,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main("everyday_workloads", "everyday work"))
