@@ -61,6 +61,18 @@ def _tensors_of(tree):
     return [x for x in pytree.tree_leaves(tree) if isinstance(x, torch.Tensor)]
 
 
+def _without_signs(name, result):
+    """Eigenvectors and singular vectors have no fixed signs, and those that fill a square may be
+    any."""
+    if name == "linalg.eigh":
+        return result[0], result[1] ** 2
+    if name in ("svd", "linalg.svd"):
+        u, values, v = result
+        v = v if name == "svd" else v.mT
+        return values, *(x[..., : values.shape[-1]] ** 2 for x in (u, v))
+    return result
+
+
 def _as_function(op, samples, is_in_place):
     """A function of the samples' tensors that gives a list, those tensors, and which of them need
     gradients."""
@@ -79,6 +91,7 @@ def _as_function(op, samples, is_in_place):
             first = first.clone() if is_in_place else first
             result = apply(first, *rest[len(by_name) :], **named | by_name | ties)
             result = result[0] if is_top_k else result  # which of equal ones it takes is open
+            result = _without_signs(op.name, result)
             results += list(result) if isinstance(result, tuple | list) else [result]
         return results
 

@@ -144,13 +144,13 @@ def test_a_changing_number_becomes_an_input_unless_its_value_is_needed():
 
 def test_mistakes_are_explained():
     def function(x):
-        y = jax.lax.lgamma(x)
-        return jnp.linalg.cholesky(y)
+        y, _ = jax.lax.linalg.hessenberg(x)
+        return jax.lax.linalg.schur(y)
 
     first = function.__code__.co_firstlineno
     with pytest.raises(pb.Error) as caught:
         pb.jit(function)(jnp.eye(2))
-    for number, op in enumerate(["lgamma", "cholesky"], 1):
+    for number, op in enumerate(["hessenberg", "schur"], 1):
         assert f"{op}, at {__file__}:{first + number}" in str(caught.value)
     with pytest.raises(pb.Error, match="no type for key"):
         pb.jit(lambda key: key)(jax.random.key(0))

@@ -122,7 +122,7 @@ RARER = """
     jax.grad(lambda a: lax.reduce_window(a, -jnp.inf, lax.max, (3, 3), (1, 1), "SAME").sum())(jnp.where(i > 6, x, -jnp.inf))
     lax.dot(jnp.array([257.0, -256]) + x[0, 0] * 0, jnp.ones(2), preferred_element_type="bfloat16")
     jax.grad(lambda a: (lax.erf(a) + jnp.tanh(a)).sum())(x); lax.reduce_precision(x * 1e-5, 5, 10) * 1e5
-    lax.gather(x, i[:, :0], lax.GatherDimensionNumbers((1, 2), (), ()), (2, 3)); (lax.lgamma(x), x)[1]
+    lax.gather(x, i[:, :0], lax.GatherDimensionNumbers((1, 2), (), ()), (2, 3)); (lax.linalg.hessenberg(x[:, :4]), x)[1]
 """
 IN_FULL_RUNS = """
     lax.scan(lambda c, r: (c + r, c), x[0], x[:0]); lax.map(jnp.sin, x, batch_size=3); lax.switch(k[2], [jnp.sin, jnp.cos], x)

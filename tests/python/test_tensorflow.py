@@ -94,11 +94,11 @@ def test_an_exported_loop_may_have_no_turns():
 
 def test_all_unsupported_ops_are_listed_with_their_lines():
     def function(x):
-        y = tf.math.lgamma(x)
-        return tf.linalg.cholesky(y)
+        y = tf.math.special.spence(x)
+        return tf.linalg.sqrtm(y)
 
     first = function.__code__.co_firstlineno
     with pytest.raises(pb.Error) as caught:
         pb.jit(function)(tf.eye(2))
-    for number, op in enumerate(["Lgamma", "Cholesky"], 1):
+    for number, op in enumerate(["Spence", "MatrixSquareRoot"], 1):
         assert f"{op}, at {__file__}:{first + number}" in str(caught.value)

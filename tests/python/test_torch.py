@@ -164,11 +164,11 @@ def test_branches_and_loops(compiler):
 
 def test_all_unsupported_ops_are_listed_with_their_lines():
     def function(x):
-        y = torch.lgamma(x)
-        return torch.special.i0(y)
+        y, pivots, _ = torch.linalg.ldl_factor_ex(x.diag())
+        return torch.linalg.ldl_solve(y, pivots, y)
 
     first = function.__code__.co_firstlineno
-    lines = rf"lgamma.*test_torch.py:{first + 1}\n.*i0.*test_torch.py:{first + 2}"
+    lines = rf"ldl_factor.*test_torch.py:{first + 1}\n.*ldl_solve.*test_torch.py:{first + 2}"
     for compiler in pb.jit, with_dynamo:
         with pytest.raises(Exception, match=lines):
             compiler(function)(torch.ones(2))

@@ -25,6 +25,9 @@ _IRRELEVANT = {
         copy_semantics donated_invars""",
     "it tells XLA how to compile": """
         inline keep_unused compiler_options_kvs unroll _split_transpose prevent_cse""",
+    "it chooses a library's way to the same factors": "eigh.algorithm svd.algorithm qr.use_magma",
+    "sorted eigenvalues are right either way": "sort_eigenvalues",
+    "the matrix is real": "conjugate_a",
     "it serves derivatives and vmap, which are taken before pb sees the function": """
         jvp_jaxpr_fun jvp_jaxpr_thunk fwd_jaxpr_thunk bwd out_trees symbolic_zeros linear
         differentiated policy

@@ -16,11 +16,20 @@ from pb.frontends.table import Table, check_shape
 from pb.graph import Graph
 from pb.value import Size, Value
 
-from . import arithmetic, complex, control, indexing, reductions, windows
+from . import arithmetic, complex, control, indexing, linalg, reductions, special, windows
 from .call import COMPLEX, PRIMITIVES, Call
 from .sizes import evaluate
 
-__all__ = ["arithmetic", "complex", "control", "indexing", "reductions", "windows"]
+__all__ = [
+    "arithmetic",
+    "complex",
+    "control",
+    "indexing",
+    "linalg",
+    "reductions",
+    "special",
+    "windows",
+]
 
 
 def _open(jaxpr: Any) -> Any:

@@ -13,10 +13,20 @@ from pb.frontends.table import Table, check_shape
 from pb.graph import Graph
 from pb.value import Value
 
-from . import arithmetic, assertions, complex, control, indexing, layers, shapes
+from . import arithmetic, assertions, complex, control, indexing, layers, linalg, shapes, special
 from .call import COMPLEX, OPS, Call, line_of
 
-__all__ = ["arithmetic", "assertions", "complex", "control", "indexing", "layers", "shapes"]
+__all__ = [
+    "arithmetic",
+    "assertions",
+    "complex",
+    "control",
+    "indexing",
+    "layers",
+    "linalg",
+    "shapes",
+    "special",
+]
 
 _ASSIGNMENTS = {"AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
 

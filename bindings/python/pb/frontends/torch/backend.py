@@ -22,7 +22,7 @@ from pb._variants import Variants
 
 from .calling import aliasing, fallback
 from .calling.compiled import CompiledGraph, Variant, new_cache
-from .capturing import decompositions
+from .capturing import decompositions, factors
 from .capturing.amendments import amend
 from .rules.storage import uses_storage
 
@@ -84,7 +84,7 @@ class _Lowered:
             vars(graph_compile), tensorify_python_scalars=lambda *_: None
         )
         with torch.set_grad_enabled(torch.is_grad_enabled() and state is None), keeps_floats:
-            function = lower(module, examples)
+            function = factors.without_tokens()(lower)(module, examples)
         self.function = torch.no_grad()(function) if drops_gradients else function
 
 

@@ -11,7 +11,7 @@ from torch._decomp import core_aten_decompositions, get_decompositions
 
 from pb.frontends.torch.rules.translation import row_of
 
-from . import composites, gradients, optimizers  # noqa: F401  # for their decompositions
+from . import composites, factors, gradients, optimizers  # noqa: F401  # for their decompositions
 from .registry import DECOMPOSITIONS
 
 aten = torch.ops.aten

@@ -24,7 +24,7 @@ from pb.frontends.torch.rules.storage import order_of
 from pb.graph import Graph
 from pb.value import Value
 
-from . import decompositions
+from . import decompositions, factors
 from .amendments import amended, copying_to, drop_offset_assertions, laid_out_as_by_cudnn
 from .guards import Guards
 from .state import State
@@ -134,6 +134,7 @@ def _remembers(function: FlatFunction, inputs: Sequence[Any], reach: Reach) -> b
 class Exported:
     """A function as torch.export has traced it, and as that is lowered to the table's ops."""
 
+    @factors.without_tokens()
     def __init__(
         self, function: FlatFunction, inputs: Sequence[Any], axes: Sequence[NamedAxes], reach: Reach
     ) -> None:
