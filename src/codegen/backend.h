@@ -6,7 +6,7 @@
 #include "codegen/kernel.h"
 
 enum {
-    PB_MOST_VARIANTS = 3
+    PB_MOST_VARIANTS = 4
 };
 
 /* In each kernel's source, before and after its prelude. */
@@ -29,6 +29,13 @@ typedef struct pb_backend {
     /* A plan of symbolic size is also generated for these multiples of its typical work. On each
      * side the nearer ones come first. */
     double variant_scales[PB_MOST_VARIANTS];
+
+    /* Unless it is 0, one tiling suits all sizes on each side of this one. A variant is then made
+     * only if it has another method, or takes a side of a product across this size. */
+    int64_t thin_size;
+
+    /* Whether a plan's kernels are better for assuming that sizes are usual. NULL if all are. */
+    bool (*gains_from_usual_sizes)(pb_schedule *schedule, const pb_plan *plan);
 
     /* Replaces kernels' sources with ones that give the same code sooner. It may be NULL. */
     void (*prune)(pb_arena *arena, const pb_target *target, const char **sources, int32_t count);

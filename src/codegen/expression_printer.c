@@ -48,11 +48,21 @@ static const char *print_sum(pb_kernel *kernel, const pb_index_node *sum, pb_var
     return pb_text_string(&text);
 }
 
+/* A position is divided by 0 only in an empty tensor, where the result is not used. Testing for
+ * that would keep the division's work in the loops. */
+static pb_index divisor_of(pb_index_pool *indices, const pb_index_node *node) {
+    bool divides_position = (node->kind == PB_INDEX_DIV || node->kind == PB_INDEX_MOD) &&
+                            pb_index_at(indices, node->left)->has_variables &&
+                            !pb_index_at(indices, node->right)->has_variables;
+    return divides_position ? pb_index_max(indices, node->right, pb_index_constant(indices, 1))
+                            : node->right;
+}
+
 static const char *function_of(pb_index_pool *indices, const pb_index_node *node) {
     if (node->kind == PB_INDEX_MIN || node->kind == PB_INDEX_MAX) {
         return node->kind == PB_INDEX_MIN ? "smaller" : "larger";
     }
-    bool is_plain = pb_index_at(indices, node->right)->low > 0 &&
+    bool is_plain = pb_index_at(indices, divisor_of(indices, node))->low > 0 &&
                     pb_index_proves_nonnegative(indices, node->left);
     if (node->kind == PB_INDEX_DIV) {
         return is_plain ? "quotient" : "floor_quotient";
@@ -78,7 +88,7 @@ const char *pb_print_index(pb_kernel *kernel, pb_index index, pb_variable_names 
         break;
     }
     const char *left = pb_print_index(kernel, node->left, names);
-    const char *right = pb_print_index(kernel, node->right, names);
+    const char *right = pb_print_index(kernel, divisor_of(kernel->indices, node), names);
     return pb_format(arena, "%s(%s, %s)", function_of(kernel->indices, node), left, right);
 }
 

@@ -3,7 +3,10 @@
  * its share of the range, so that the runtime skips it. Back ends know nothing of this.
  *
  * A variant is dropped if it comes out the same as its neighbour, or if it would store the
- * weights again in another packing. */
+ * weights again in another packing.
+ *
+ * Where a size has no limit, all these are generated for its usual range alone, and so may have
+ * 32-bit indices. One general variant, which assumes nothing, takes the other sizes. */
 #include "codegen/variants.h"
 
 #include <math.h>
@@ -14,6 +17,12 @@
 /* A range that reaches no further than this from a variant's work needs no other. */
 static const double least_scale = 3;
 
+/* The most that a variant's sizes reach above its own work, if a larger one follows it. */
+static const double farthest_border = 6;
+
+/* The general variant is tuned for this multiple of the typical work. No size is tuned for more. */
+static const double general_scale = 1024;
+
 enum {
     BISECTIONS = 12
 };
@@ -22,6 +31,8 @@ typedef struct variant {
     double work; /* that it is tuned for */
     int32_t first_launch, end_launch;
     pb_storage first_storage, end_storage;
+    uint32_t thin_factors;
+    pb_selection selection;
 } variant;
 
 /* What the variants of a plan have in common. */
@@ -29,33 +40,28 @@ typedef struct family {
     pb_schedule *schedule;
     const pb_plan *plan;
     pb_emitted *emitted;
-    pb_tuple factors; /* of the work, where they are symbolic */
-    const pb_symbol *usual;
+    pb_tuple factors;          /* of the work, where they are symbolic */
+    const pb_symbol *declared; /* the symbols, with the typical sizes that they were given */
     variant typical;
 } family;
 
-static variant generate(const family *state, pb_preference *preference, double work) {
-    variant made = {work, state->emitted->launches.count,
-                    .first_storage = state->schedule->storages.count};
-    pb_selection selection = {state->schedule, preference};
-    pb_select(&selection, state->plan);
-    PB_EACH (choice, selection.launches) {
-        pb_emit(state->schedule, choice, state->emitted);
+/* Moves every typical size a part of the way, by ratio, to the end of its range. */
+static void shift_sizes(const family *state, bool upwards, double part) {
+    pb_index_pool *indices = state->schedule->indices;
+    for (int32_t i = 0; i < indices->symbols.count; i++) {
+        const pb_symbol *symbol = &state->declared[i];
+        int64_t most = indices->assumes_usual ? symbol->usual_maximum : symbol->maximum;
+        double start = fmax(1, (double)symbol->typical);
+        double end = fmax(1, (double)(upwards ? most : symbol->usual_minimum));
+        double size = round(start * pow(fmin(end / start, general_scale), part));
+        indices->symbols.items[i].typical = size < (double)most ? (int64_t)size : most;
     }
-    made.end_launch = state->emitted->launches.count;
-    made.end_storage = state->schedule->storages.count;
-    return made;
 }
 
-/* Moves every typical size a part of the way, by ratio, to its maximum or its minimum. */
-static void shift_sizes(pb_index_pool *indices, const pb_symbol *usual, bool upwards, double part) {
-    for (int32_t i = 0; i < indices->symbols.count; i++) {
-        double start = fmax(1, (double)usual[i].typical);
-        double end = fmax(1, (double)(upwards ? usual[i].maximum : usual[i].minimum));
-        double size = round(start * pow(end / start, part));
-        indices->symbols.items[i].typical =
-            size < (double)usual[i].maximum ? (int64_t)size : usual[i].maximum;
-    }
+static void restore_sizes(const family *state) {
+    pb_index_pool *indices = state->schedule->indices;
+    memcpy(indices->symbols.items, state->declared,
+           (size_t)indices->symbols.count * sizeof(pb_symbol));
 }
 
 static double typical_work(const pb_index_pool *indices, const pb_tuple *factors) {
@@ -66,17 +72,62 @@ static double typical_work(const pb_index_pool *indices, const pb_tuple *factors
     return work;
 }
 
-/* Sets the typical sizes so that the work is as near to `wanted` as their ranges allow. */
-static void aim_sizes(pb_index_pool *indices, const pb_symbol *usual, const pb_tuple *factors,
-                      double wanted, bool upwards) {
+/* Sets the typical sizes so that the work is as near to `wanted` as their ranges allow, and gives
+ * that work. */
+static double aim_sizes(const family *state, double wanted, bool upwards) {
+    const pb_index_pool *indices = state->schedule->indices;
     double near = 0;
     double far = 1;
     for (int32_t i = 0; i < BISECTIONS; i++) {
         double middle = (near + far) / 2;
-        shift_sizes(indices, usual, upwards, middle);
-        *((typical_work(indices, factors) < wanted) == upwards ? &near : &far) = middle;
+        shift_sizes(state, upwards, middle);
+        *((typical_work(indices, &state->factors) < wanted) == upwards ? &near : &far) = middle;
     }
-    shift_sizes(indices, usual, upwards, far);
+    shift_sizes(state, upwards, far);
+    return typical_work(indices, &state->factors);
+}
+
+/* A bit for each factor that is too thin for tiles at the typical sizes. */
+static uint32_t thin_factors(const family *state) {
+    bool has_tiles =
+        state->plan->kind == PB_PLAN_CONTRACT || state->plan->kind == PB_PLAN_ATTENTION;
+    uint32_t thin = 0;
+    for (int32_t i = 0; has_tiles && i < state->factors.rank; i++) {
+        int64_t size = pb_index_typical(state->schedule->indices, state->factors.at[i]);
+        thin |= (uint32_t)(size < state->schedule->target->backend->thin_size) << i;
+    }
+    return thin;
+}
+
+static variant choose(const family *state, pb_preference *preference, double work) {
+    variant made = {work, .first_storage = state->schedule->storages.count,
+                    .thin_factors = thin_factors(state),
+                    .selection = {state->schedule, preference}};
+    pb_select(&made.selection, state->plan);
+    return made;
+}
+
+static variant emit(const family *state, variant chosen) {
+    chosen.first_launch = state->emitted->launches.count;
+    PB_EACH (choice, chosen.selection.launches) {
+        pb_emit(state->schedule, choice, state->emitted);
+    }
+    chosen.end_launch = state->emitted->launches.count;
+    chosen.end_storage = state->schedule->storages.count;
+    return chosen;
+}
+
+/* Each variant adds to the time of compiling. */
+static bool is_worth_emitting(const family *state, const variant *other, const variant *neighbour) {
+    int32_t count = other->selection.launches.count;
+    bool differs = state->schedule->target->backend->thin_size == 0 ||
+                   other->thin_factors != neighbour->thin_factors ||
+                   count != neighbour->selection.launches.count;
+    for (int32_t i = 0; !differs && i < count; i++) {
+        differs = other->selection.launches.items[i].configuration.method !=
+                  neighbour->selection.launches.items[i].configuration.method;
+    }
+    return differs;
 }
 
 static bool uses_storage(const pb_emitted *emitted, variant range, pb_storage storage) {
@@ -130,26 +181,91 @@ static void restrict_to(const family *state, variant range, pb_index condition) 
 static void add_variant(const family *state, double work, variant *outermost) {
     pb_index_pool *indices = state->schedule->indices;
     bool upwards = work > state->typical.work;
-    aim_sizes(indices, state->usual, &state->factors, work, upwards);
-    work = typical_work(indices, &state->factors);
-    bool is_far = (upwards ? work / outermost->work : outermost->work / work) >= least_scale;
+    work = aim_sizes(state, work, upwards);
+    double ratio = upwards ? work / outermost->work : outermost->work / work;
+    variant other = ratio >= least_scale ? choose(state, NULL, work) : *outermost;
+    bool is_emitted = ratio >= least_scale && is_worth_emitting(state, &other, outermost);
     pb_emitted before = *state->emitted;
-    variant other = is_far ? generate(state, NULL, work) : *outermost;
-    memcpy(indices->symbols.items, state->usual,
-           (size_t)indices->symbols.count * sizeof(pb_symbol));
-    if (!is_far || !is_worth_keeping(state, other, *outermost)) {
+    other = is_emitted ? emit(state, other) : other;
+    restore_sizes(state);
+    if (!is_emitted || !is_worth_keeping(state, other, *outermost)) {
         state->emitted->kernels.count = before.kernels.count;
         state->emitted->launches.count = before.launches.count;
         state->emitted->counter_bytes = before.counter_bytes;
         return;
     }
     /* The border is halfway between the two, by ratio. */
-    int64_t border = (int64_t)fmin(sqrt(work * outermost->work), 0x1p62);
+    int64_t border =
+        (int64_t)fmin(fmin(work, outermost->work) * fmin(sqrt(ratio), farthest_border), 0x1p62);
     pb_index above = pb_index_plus(indices, pb_shape_size(indices, &state->factors), -border - 1);
     pb_index below = pb_index_plus(indices, pb_index_times(indices, above, -1), -1);
     restrict_to(state, other, upwards ? above : below);
     restrict_to(state, *outermost, upwards ? below : above);
     *outermost = other;
+}
+
+/* Gives all that it generates, as one. */
+static variant generate_tuned(family *state, pb_preference *preference) {
+    double work = fmax(1, typical_work(state->schedule->indices, &state->factors));
+    state->typical = emit(state, choose(state, preference, work));
+    variant smallest = state->typical;
+    variant largest = state->typical;
+    const double *scales = state->schedule->target->backend->variant_scales;
+    for (int32_t i = 0; state->factors.rank > 0 && i < PB_MOST_VARIANTS && scales[i] > 0; i++) {
+        add_variant(state, work * scales[i], scales[i] > 1 ? &largest : &smallest);
+    }
+    variant all = state->typical;
+    all.end_launch = state->emitted->launches.count;
+    all.end_storage = state->schedule->storages.count;
+    return all;
+}
+
+static variant generate_general(const family *state) {
+    if (state->factors.rank == 0) {
+        return emit(state, choose(state, NULL, 1));
+    }
+    double work = aim_sizes(state, state->typical.work * general_scale, true);
+    variant general = emit(state, choose(state, NULL, work));
+    restore_sizes(state);
+    return general;
+}
+
+/* All the expressions whose ranges a back end may rely on. */
+static pb_index_vector expressions_of(pb_schedule *schedule, const pb_plan *plan) {
+    pb_index_vector all = pb_plan_indices(&schedule->terms, plan);
+    const pb_axes none = {0};
+    const pb_axes *groups[] = {&plan->batch,   &plan->rows,
+                               &plan->columns, &plan->inner,
+                               &plan->depth,   plan->recurrence ? &plan->recurrence->steps : &none};
+    for (int32_t i = 0; i < PB_COUNT(groups); i++) {
+        for (int32_t axis = 0; axis < groups[i]->extents.rank; axis++) {
+            PB_PUSH(schedule->arena, all, groups[i]->extents.at[axis]);
+        }
+    }
+    const pb_index others[] = {plan->first_rank, plan->rank_count,
+                               plan->recurrence ? plan->recurrence->runs : PB_NO_INDEX};
+    for (int32_t i = 0; i < PB_COUNT(others); i++) {
+        if (others[i]) {
+            PB_PUSH(schedule->arena, all, others[i]);
+        }
+    }
+    return all;
+}
+
+/* Negative at the sizes that the general variant takes; PB_NO_INDEX if there is to be none. */
+static pb_index usual_margin(pb_schedule *schedule, const pb_plan *plan) {
+    pb_index_pool *indices = schedule->indices;
+    const pb_backend *backend = schedule->target->backend;
+    bool has_unusual = false;
+    PB_EACH (symbol, indices->symbols) {
+        has_unusual |=
+            symbol->usual_minimum > symbol->minimum || symbol->usual_maximum < symbol->maximum;
+    }
+    if (!has_unusual || plan->kind == PB_PLAN_CUSTOM ||
+        (backend->gains_from_usual_sizes && !backend->gains_from_usual_sizes(schedule, plan))) {
+        return PB_NO_INDEX;
+    }
+    return pb_index_usual_margin(indices, expressions_of(schedule, plan));
 }
 
 void pb_generate_variants(pb_schedule *schedule, const pb_plan *plan, pb_preference *preference,
@@ -163,16 +279,19 @@ void pb_generate_variants(pb_schedule *schedule, const pb_plan *plan, pb_prefere
             pb_tuple_append(indices, &state.factors, size);
         }
     }
-    state.typical = generate(&state, preference, fmax(1, typical_work(indices, &state.factors)));
-    if (state.factors.rank == 0) {
+    if (state.factors.rank > 0) {
+        state.declared = pb_duplicate(indices->arena, indices->symbols.items,
+                                      (size_t)indices->symbols.count, sizeof(pb_symbol));
+    }
+    pb_index margin = usual_margin(schedule, plan);
+    if (!margin || pb_index_equals(indices, margin, 0)) {
+        generate_tuned(&state, preference);
         return;
     }
-    state.usual = pb_duplicate(indices->arena, indices->symbols.items,
-                               (size_t)indices->symbols.count, sizeof(pb_symbol));
-    variant smallest = state.typical;
-    variant largest = state.typical;
-    const double *scales = schedule->target->backend->variant_scales;
-    for (int32_t i = 0; i < PB_MOST_VARIANTS && scales[i] > 0; i++) {
-        add_variant(&state, state.typical.work * scales[i], scales[i] > 1 ? &largest : &smallest);
-    }
+    pb_index_assume_usual(indices, true);
+    variant usual = generate_tuned(&state, preference);
+    pb_index_assume_usual(indices, false);
+    restrict_to(&state, usual, margin);
+    restrict_to(&state, generate_general(&state),
+                pb_index_plus(indices, pb_index_times(indices, margin, -1), -1));
 }

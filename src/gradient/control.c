@@ -116,7 +116,7 @@ typedef struct recording {
 static pb_index most_trips(pb_graph *graph, const pb_node *loop) {
     pb_index_pool *pool = graph->indices;
     pb_index last = pb_index_upper_bound(pool, loop->expression);
-    if (pb_index_at(pool, last)->high >= INT32_MAX) {
+    if (pb_index_typical(pool, last) >= INT32_MAX) {
         pb_graph_fail(graph, PB_UNSUPPORTED,
                       "a loop's gradient needs a trip count that is a constant or comes from "
                       "shapes; its condition may still end it sooner");

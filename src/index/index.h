@@ -69,8 +69,8 @@ typedef struct pb_symbol {
     int64_t minimum, typical, maximum;
     pb_index bound; /* DATA and COUNTER: none, or a tighter maximum in terms of dimensions */
 
-    /* The part of the range that is worth kernels of its own. pb_index_symbol fills it in, if the
-     * maximum is 0: it is all of a range that has an end. */
+    /* The part of the range to tune for. pb_index_symbol fills it in, if the maximum is 0: it is
+     * all of a range that has an end. Lesser sizes, but for 0, count as usual too. */
     int64_t usual_minimum, usual_maximum;
 
     pb_index operands[2]; /* of a DIMENSION that no input has: it is what these broadcast to */

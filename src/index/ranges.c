@@ -55,11 +55,15 @@ int64_t pb_usual_maximum(const pb_symbol *symbol) {
     return pb_smaller(pb_larger(scaled, LEAST_USUAL_MAXIMUM), symbol->maximum);
 }
 
+static int64_t usual_least(const pb_symbol *symbol) {
+    return pb_larger(symbol->minimum, pb_smaller(symbol->usual_minimum, 1));
+}
+
 /* It keeps two values, since a symbol with one would be a constant. */
 static range usual_range(const pb_index_pool *pool, const pb_symbol *symbol) {
     int64_t bound = symbol->bound ? pb_index_at(pool, symbol->bound)->high : INT64_MAX;
-    return (range){symbol->usual_minimum,
-                   pb_smaller(symbol->usual_maximum, pb_larger(bound, symbol->usual_minimum + 1))};
+    return (range){usual_least(symbol),
+                   pb_smaller(symbol->usual_maximum, pb_larger(bound, usual_least(symbol) + 1))};
 }
 
 static range range_of_quotient(const pb_index_pool *pool, const pb_index_node *atom) {
@@ -162,7 +166,7 @@ pb_index pb_index_usual_margin(pb_index_pool *pool, pb_index_vector indices) {
         if (symbol->bound && !has_capacity) {
             pb_index_collect(pool, symbol->bound, PB_INDEX_SYMBOL, &symbols);
         }
-        pb_index above = pb_index_plus(pool, size, -symbol->usual_minimum);
+        pb_index above = pb_index_plus(pool, size, -usual_least(symbol));
         pb_index below =
             pb_index_sub(pool, pb_index_constant(pool, usual_limit(pool, symbol)), size);
         if (pb_index_at(pool, above)->low < 0) {

@@ -149,7 +149,7 @@ static pb_index find_trips(const pb_graph *graph, const outcome *found) {
         bool is_less = pb_index_at(pool, most)->high <= pb_index_at(pool, trips)->low;
         trips = is_less ? most : pb_index_min(pool, trips, most);
     }
-    return pb_index_at(pool, trips)->high <= INT32_MAX ? at_least_zero(graph, trips) : PB_NO_INDEX;
+    return pb_index_typical(pool, trips) <= INT32_MAX ? at_least_zero(graph, trips) : PB_NO_INDEX;
 }
 
 /* ---- Deciding ---- */

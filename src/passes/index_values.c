@@ -61,6 +61,24 @@ pb_index pb_as_expression(pb_graph *graph, pb_value value) {
     return fits ? expression : PB_NO_INDEX;
 }
 
+uint32_t pb_repeated_axes(pb_graph *graph, pb_value value) {
+    pb_index_pool *pool = graph->indices;
+    const pb_node *node = pb_node_at(graph, value);
+    uint32_t repeated = ~pb_varying_axes(graph, value);
+    uint32_t may_be_empty = 0;
+    for (int32_t axis = 0; axis < node->shape.rank; axis++) {
+        may_be_empty |= (uint32_t)(pb_index_at(pool, node->shape.at[axis])->low < 1) << axis;
+    }
+    for (int32_t axis = 0; (repeated & may_be_empty) && axis < node->subscripts.rank; axis++) {
+        pb_index extent = pb_node_at(graph, node->inputs[0])->shape.at[axis];
+        if (pb_index_at(pool, extent)->has_symbols &&
+            !pb_proves_within(pool, node->subscripts.at[axis], extent)) {
+            return repeated & ~may_be_empty;
+        }
+    }
+    return repeated;
+}
+
 pb_index pb_as_subscript(pb_graph *graph, pb_value indices, pb_index extent) {
     pb_index_pool *pool = graph->indices;
     pb_index at = pb_as_expression(graph, indices);

@@ -8,6 +8,10 @@ static inline bool pb_proves_within(pb_index_pool *pool, pb_index index, pb_inde
     return pb_guard_require_within(pool, (pb_guard){0}, index, extent).count == 0;
 }
 
+/* The axes, a bit for each, that a value which repeats along them may as well have only once. One
+ * that may be empty may be all that keeps a view from reading an empty source. */
+uint32_t pb_repeated_axes(pb_graph *graph, pb_value value);
+
 /* Of an index or an affine literal, perhaps cast, perhaps viewed; else PB_NO_INDEX. */
 pb_index pb_as_expression(pb_graph *graph, pb_value value);
 

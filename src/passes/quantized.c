@@ -1,6 +1,7 @@
 #include "passes/quantized.h"
 
 #include "passes/contractions.h"
+#include "passes/index_values.h"
 
 bool pb_is_splat_of(const pb_graph *graph, pb_value value, int64_t number) {
     pb_bits bits;
@@ -202,9 +203,8 @@ pb_value pb_hoist_out_of_sums(pb_graph *graph, const pb_node *contraction, int32
     pb_tuple subscripts = {whole->rank};
     for (int32_t axis = 0; axis < whole->rank; axis++) {
         if (sums >> axis & 1) {
-            bool varies = pb_varying_axes(graph, value) >> axis & 1 &&
-                          !is_fixed_at(graph, whole->at[axis], 1);
-            if (varies || pb_index_at(graph->indices, whole->at[axis])->low < 1) {
+            if (!(pb_repeated_axes(graph, value) >> axis & 1) &&
+                !is_fixed_at(graph, whole->at[axis], 1)) {
                 return PB_NONE;
             }
             subscripts.at[axis] = fixed(graph, 0);
@@ -218,11 +218,11 @@ pb_value pb_hoist_out_of_sums(pb_graph *graph, const pb_node *contraction, int32
 }
 
 pb_value pb_map_sparingly(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b) {
-    uint32_t varying = pb_varying_axes(graph, a) | pb_varying_axes(graph, b);
+    uint32_t repeated = pb_repeated_axes(graph, a) & pb_repeated_axes(graph, b);
     const pb_tuple *whole = &pb_node_at(graph, a)->shape;
     pb_tuple shape = *whole;
     for (int32_t axis = 0; axis < shape.rank; axis++) {
-        if (!(varying >> axis & 1) && pb_index_at(graph->indices, shape.at[axis])->low > 0) {
+        if (repeated >> axis & 1) {
             shape.at[axis] = fixed(graph, 1);
         }
     }

@@ -186,14 +186,13 @@ static pb_value add_simplified(pb_graph *graph, const pb_node *node) {
 
 /* Where every operand repeats along an axis, the map is done once and then broadcast. */
 static pb_value map_before_broadcast(pb_graph *graph, const pb_node *node) {
-    uint32_t varying = 0;
+    uint32_t repeated = UINT32_MAX;
     for (int32_t i = 0; i < node->input_count; i++) {
-        varying |= pb_varying_axes(graph, node->inputs[i]);
+        repeated &= pb_repeated_axes(graph, node->inputs[i]);
     }
     pb_node smaller = *node;
     for (int32_t axis = 0; axis < node->shape.rank; axis++) {
-        /* An axis that may be empty may be all that keeps a view from reading an empty source. */
-        if (!(varying >> axis & 1) && pb_index_at(graph->indices, node->shape.at[axis])->low > 0) {
+        if (repeated >> axis & 1) {
             smaller.shape.at[axis] = fixed(graph, 1);
         }
     }

@@ -45,8 +45,8 @@ static pb_index split_extent(pb_index_pool *indices, pb_index division, pb_index
                              pb_index extent) {
     const pb_index_node *node = pb_index_at(indices, division);
     pb_index stride = pb_index_stride(indices, node->left, variable);
-    if (stride == PB_NO_INDEX || pb_index_at(indices, stride)->low < 1 ||
-        pb_index_at(indices, stride)->has_variables ||
+    if (stride == PB_NO_INDEX || pb_index_at(indices, stride)->low < 0 ||
+        pb_index_equals(indices, stride, 0) || pb_index_at(indices, stride)->has_variables ||
         pb_index_at(indices, node->right)->has_variables ||
         !pb_index_equals(indices, pb_index_mod(indices, node->right, stride), 0)) {
         return PB_NO_INDEX;

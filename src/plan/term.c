@@ -195,12 +195,17 @@ pb_term pb_term_or_zero(pb_term_pool *terms, pb_guard guard, pb_term inside) {
 }
 
 static pb_index variable_of(pb_term_pool *terms, pb_term subscript) {
-    /* A variable of extent 1 would be the constant 0, and take the range check with it. */
-    pb_index two = pb_index_constant(terms->indices, 2);
+    pb_index_pool *indices = terms->indices;
     const pb_term_node *node = pb_term_at(terms, subscript);
-    pb_index extent = pb_index_plus(terms->indices, node->index, (int64_t)node->bits);
-    return pb_index_variable(terms->indices, PB_FIRST_SUBSCRIPT_VARIABLE + subscript,
-                             pb_index_max(terms->indices, extent, two));
+    /* It must come out the same in every variant, so its extent is simplified for all sizes. */
+    bool assumes_usual = indices->assumes_usual;
+    pb_index_assume_usual(indices, false);
+    /* A variable of extent 1 would be the constant 0, and take the range check with it. */
+    pb_index extent =
+        pb_index_max(indices, pb_index_plus(indices, node->index, (int64_t)node->bits),
+                     pb_index_constant(indices, 2));
+    pb_index_assume_usual(indices, assumes_usual);
+    return pb_index_variable(indices, PB_FIRST_SUBSCRIPT_VARIABLE + subscript, extent);
 }
 
 pb_index pb_term_subscript(pb_term_pool *terms, pb_term position, pb_index extent, int32_t fault) {

@@ -18,11 +18,15 @@ static bool absorb_tap(pb_schedule *schedule, const pb_plan *plan, contents *cop
         pb_axes place = pb_axes_slice(&copy->axes, axis, 1);
         pb_window_axis found;
         if (copy->point.at[axis] == place.variables.at[0] &&
-            pb_index_at(indices, place.extents.at[0])->low > 0 &&
+            pb_index_at(indices, place.extents.at[0])->low >= 0 &&
             pb_find_window_axis(schedule, plan, &place, tap, copy->fresh_count, &copy->term,
                                 &found)) {
             copy->axes.variables.at[axis] = found.source.variables.at[0];
-            copy->axes.extents.at[axis] = found.source.extents.at[0];
+            /* Where the window has no place, there may be nothing to read either. */
+            pb_index has_places =
+                pb_index_min(indices, place.extents.at[0], pb_index_constant(indices, 1));
+            copy->axes.extents.at[axis] =
+                pb_index_mul(indices, found.source.extents.at[0], has_places);
             copy->point.at[axis] =
                 pb_position_in_tile(indices, place.variables.at[0], found.stride,
                                     pb_index_times(indices, tap->variables.at[0], found.dilation));

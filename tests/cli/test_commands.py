@@ -117,6 +117,17 @@ def test_compiling_is_quiet_and_reproducible(pb, model, artifact):
     assert list(Path("dump").rglob("*.c"))
 
 
+def test_compiling_tells_the_sizes_that_it_guessed_and_takes_any(pb, model, inputs):
+    assert "tuned for batch=1;" in pb("compile", model, "-o", "any.pbart").stderr
+    assert re.search(r"batch +0 +1 +none", pb("inspect", "any.pbart").stdout)
+    for rows in 0, 300:
+        np.save("x.npy", np.ones((rows, 3), np.float32))
+        pb("run", "any.pbart", *inputs, "--output-dir", "out")
+        assert np.array_equal(np.load("out/0.npy"), np.tile([9.5, 0], (rows, 1)))
+    refusal = pb("bench", "any.pbart", "--shape", f"x={2**41}x3", status=1)
+    assert "out of memory: the dimension 'batch'" in refusal.stderr
+
+
 def test_progress_is_shown_on_a_terminal(build, model, tmp_path):
     ours, theirs = pty.openpty()
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}

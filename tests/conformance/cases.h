@@ -17,13 +17,11 @@ extern const written_case arithmetic_recipes[], quantized_recipes[], training_re
 
 /* Statements with a semicolon between them, each `name = expression` or an expression to output:
  *
- *     f32[2, n]           an input; n, m and z are symbolic, and z may be 0
- *     i64[5]<7            an input of whole numbers, as random_input has them
- *     $f32[3, 4]          a weight
- *     [4, n, -1]          sizes or axes
- *     0.5  3:i64  _       a scalar, f32 unless it says otherwise; an input that is left out
- *     op(a, b | key=1)    an op of pb_ops.h; op(...).1 is its second result
- *     gradient(y, x)      of the sum of y
+ *     f32[2, n]           an input; n, m and z are symbolic. m and z have no maximum, and z may be
+ * 0 i64[5]<7            an input of whole numbers, as random_input has them $f32[3, 4]          a
+ * weight [4, n, -1]          sizes or axes 0.5  3:i64  _       a scalar, f32 unless it says
+ * otherwise; an input that is left out op(a, b | key=1)    an op of pb_ops.h; op(...).1 is its
+ * second result gradient(y, x)      of the sum of y
  */
 void build_recipe(pb_graph *graph, const char *source);
 

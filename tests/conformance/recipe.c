@@ -4,6 +4,7 @@
 
 #include "conformance/cases.h"
 #include "graph/text/syntax.h"
+#include "ops/ops.h"
 #include "support/random.h"
 
 enum {
@@ -13,23 +14,20 @@ enum {
 typedef struct reader {
     pb_scanner in;
     pb_graph *graph;
-    pb_map values, dimensions;
+    pb_map values;
     uint64_t seed;
     int32_t name_count;
 } reader;
 
 static pb_dim read_dimension(reader *text) {
-    static const pb_symbol symbols[] = {{"n", PB_SYMBOL_DIMENSION, 1, 32, 160},
-                                        {"m", PB_SYMBOL_DIMENSION, 1, 4, 64},
-                                        {"z", PB_SYMBOL_DIMENSION, 0, 8, 40}};
+    /* The odd sizes of those with no limit, and 0, take the general variants of kernels. */
+    static const pb_symbol symbols[] = {
+        {"n", PB_SYMBOL_DIMENSION, 1, 32, 160, .usual_minimum = 1, .usual_maximum = 160},
+        {"m", PB_SYMBOL_DIMENSION, 1, 4, PB_UNBOUNDED, .usual_minimum = 1, .usual_maximum = 8},
+        {"z", PB_SYMBOL_DIMENSION, 0, 8, PB_UNBOUNDED, .usual_minimum = 1, .usual_maximum = 16}};
     for (const pb_symbol *symbol = symbols; symbol < symbols + PB_COUNT(symbols); symbol++) {
         if (pb_scan_accept(&text->in, symbol->name)) {
-            pb_dim dim = pb_map_get(&text->dimensions, symbol->name, 1, 0);
-            dim = dim ? dim
-                      : pb_graph_dim(text->graph, symbol->name, symbol->minimum, symbol->typical,
-                                     symbol->maximum);
-            pb_map_set(text->graph->arena, &text->dimensions, symbol->name, 1, dim);
-            return dim;
+            return PB_SYMBOLIC - pb_dimension_declare(text->graph, *symbol);
         }
     }
     return pb_scan_integer(&text->in, INT32_MIN, INT32_MAX);

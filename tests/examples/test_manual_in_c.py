@@ -11,6 +11,7 @@ FRAME = """
 #include <assert.h>
 #include <pb.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include "detector.h"
 
 #define INPUT(name, type, ...) pb_value name = pb_input(g, #name, type, SHAPE(__VA_ARGS__))
@@ -67,6 +68,12 @@ SETTINGS = {
     "running": [
         ("", "assert(scores[9] == 1);"),
         (OPENS, "assert(!error);"),
+        (
+            'INPUT(x, PB_F32, 10); pb_output(g, "y", pb_non_zero(g, x));'
+            + COMPILES
+            + "assert(!pb_context_create(program, 0, &context)); pb_bytes text = {bias, 40};",
+            "assert(!error && *(int64_t *)samples.data == 0);",
+        ),
         (
             'pb_options_set(options, "threads", "2");',
             "pb_options_set_parallel(options, run_on_openmp, NULL);"

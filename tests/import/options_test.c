@@ -28,8 +28,11 @@ static const char *ranges(const pb_graph *graph) {
     assert_ok(error_of(graph));
     pb_text text = {.arena = graph->arena};
     PB_EACH (symbol, graph->indices->symbols) {
-        pb_print(&text, "%s%s=%d:%d:%d", text.size ? " " : "", symbol->name, (int)symbol->minimum,
-                 (int)symbol->typical, (int)symbol->maximum);
+        pb_print(&text, "%s%s=%d:%d:", text.size ? " " : "", symbol->name, (int)symbol->minimum,
+                 (int)symbol->typical);
+        if (symbol->maximum != PB_UNBOUNDED) {
+            pb_print(&text, "%d", (int)symbol->maximum);
+        }
     }
     return pb_text_string(&text);
 }
@@ -39,20 +42,20 @@ static const char *default_ranges(int32_t type, const char *dims) {
         import_model(onnx_model(13, JOIN(onnx_input("x", type, dims), onnx_output("x"))), ""));
 }
 
-ONNX_TEST(dimensions_have_default_ranges) {
+ONNX_TEST(dimensions_have_only_typical_sizes_by_default) {
     assert_string_equal(default_ranges(ONNX_INT64, "batch_size sequence_length"),
-                        "batch_size=1:1:256 sequence_length=1:128:4096");
-    assert_string_equal(default_ranges(ONNX_FLOAT, "N 3 ? -1"),
-                        "N=1:1:256 x.2=1:224:4096 x.3=1:224:4096");
-    assert_string_equal(default_ranges(ONNX_FLOAT, "seq Batch 8"), "seq=1:128:4096 Batch=1:1:256");
-    assert_string_equal(default_ranges(ONNX_FLOAT, "1 2 past_length 8"), "past_length=0:128:4096");
-    assert_string_equal(default_ranges(ONNX_FLOAT, "1 t"), "t=1:16000:4194304");
+                        "batch_size=0:1: sequence_length=0:128:");
+    assert_string_equal(default_ranges(ONNX_FLOAT, "N 3 ? -1"), "N=0:1: x.2=0:224: x.3=0:224:");
+    assert_string_equal(default_ranges(ONNX_FLOAT, "seq Batch 8"), "seq=0:128: Batch=0:1:");
+    assert_string_equal(default_ranges(ONNX_FLOAT, "1 2 past_length 8"), "past_length=0:128:");
+    assert_string_equal(default_ranges(ONNX_FLOAT, "1 t"), "t=0:16000:");
 }
 
 ONNX_TEST(dim_sets_a_size_or_a_range) {
     pb_graph *graph = import_model(sum_of("n m", "n m"), "dim n=9; dim n=3; dim m=2:4:8");
     assert_string_equal(signature(graph), "a: f32[3, m] b: f32[3, m] -> y: f32[3, m]");
     assert_string_equal(ranges(graph), "m=2:4:8");
+    assert_string_equal(ranges(import_model(sum_of("n", "1"), "dim n=1:500:")), "n=1:500:");
 }
 
 ONNX_TEST(shape_fixes_the_dimensions_that_it_covers) {
@@ -173,7 +176,7 @@ ONNX_TEST(entry_points_share_dimensions_weights_and_state) {
     pb_graph *graph = import_model(model, "state s=t");
     pb_graph_entry(graph, "again");
     pb_import(graph, "model.onnx", options_from("state s=t"));
-    assert_string_equal(ranges(graph), "n=1:1:256");
+    assert_string_equal(ranges(graph), "n=0:1:");
     assert_int_equal(graph->variables.count, 1);
     int32_t weights = 0;
     for (pb_value value = 1; value < graph->nodes.count; value++) {
@@ -207,7 +210,7 @@ ONNX_TEST(a_model_applies_to_the_callers_values) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(dimensions_have_default_ranges),
+        cmocka_unit_test(dimensions_have_only_typical_sizes_by_default),
         cmocka_unit_test(dim_sets_a_size_or_a_range),
         cmocka_unit_test(shape_fixes_the_dimensions_that_it_covers),
         cmocka_unit_test(names_split_at_the_last_equals_sign),

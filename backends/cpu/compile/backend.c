@@ -178,11 +178,29 @@ static const char *const *list_portable(pb_arena *arena) {
     return levels;
 }
 
+/* Indices have 64 bits anyway. But a row that is known to be short can be kept in scratch memory
+ * and counted in 32-bit lanes, and a small table can be gathered from in vectors. */
+static bool gains_from_usual_sizes(pb_schedule *schedule, const pb_plan *plan) {
+    pb_index_pool *indices = schedule->indices;
+    bool reads_rows_once = plan->kind == PB_PLAN_CONTRACT || plan->kind == PB_PLAN_ATTENTION ||
+                           plan->kind == PB_PLAN_SCAN ||
+                           (plan->kind == PB_PLAN_REDUCE && plan->stores.count == 0);
+    bool gains = !reads_rows_once && !pb_shape_is_static(indices, &plan->inner.extents);
+    pb_term_vector terms = pb_plan_terms(&schedule->terms, plan);
+    PB_EACH (term, terms) {
+        const pb_term_node *node = pb_term_at(&schedule->terms, *term);
+        gains |= node->kind == PB_TERM_SUBSCRIPT && pb_index_at(indices, node->index)->has_symbols;
+    }
+    return gains;
+}
+
 const pb_backend pb_cpu_backend = {
     .name = "cpu",
     .describe = describe,
     .list_portable = list_portable,
-    .variant_scales = {1.0 / 16, 32},
+    .variant_scales = {1.0 / 16, 1.0 / 256, 32, 1024},
+    .thin_size = 16, /* rows: a few register tiles */
+    .gains_from_usual_sizes = gains_from_usual_sizes,
     .prune = pb_cpu_prune,
     .compile = pb_cpu_compile,
     .link = pb_cpu_link,

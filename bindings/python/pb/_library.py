@@ -126,6 +126,9 @@ def _open() -> Any:
 lib = _open()
 
 
+UNBOUNDED = 1 << 40  # as the maximum of a dimension: none
+
+
 class Code(enum.IntEnum):
     """The kinds of failure, as pb.h numbers them."""
 

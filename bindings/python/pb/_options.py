@@ -23,8 +23,9 @@ def tensor_arguments(view: View) -> tuple[object, ...]:
 def _texts(key: str, value: object) -> Iterator[str]:
     if isinstance(value, Mapping):
         for name, entry in value.items():
-            is_list = isinstance(entry, list | tuple)
-            yield f"{name}={_SEPARATORS.get(key, ',').join(map(str, entry)) if is_list else entry}"
+            parts = entry if isinstance(entry, list | tuple) else [entry]
+            words = ("" if part is None else str(part) for part in parts)
+            yield f"{name}={_SEPARATORS.get(key, ',').join(words)}"
     elif isinstance(value, list | tuple):
         for entry in value:
             yield from _texts(key, entry)

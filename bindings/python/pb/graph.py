@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 from ._arrays import host_view
-from ._library import Body, Error, encode, fetch_text, lib
+from ._library import UNBOUNDED, Body, Error, encode, fetch_text, lib
 from ._options import options_of, tensor_arguments
 from ._types import TYPES, type_name
 from .value import LARGEST, Dim, GraphBase, Size, Value
@@ -31,7 +31,7 @@ class Graph(GraphBase):
 
     # ---- Leaves ----
 
-    def dim(self, name: str, minimum: int, typical: int, maximum: int) -> Size:
+    def dim(self, name: str, minimum: int, typical: int, maximum: int = UNBOUNDED) -> Size:
         """A size that each run chooses. Kernels are tuned for the typical one."""
         return Dim.of(self, self._call(lib.pb_graph_dim, encode(name), minimum, typical, maximum))
 

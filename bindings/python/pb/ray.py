@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ._library import Error
+from ._library import UNBOUNDED, Error
 from ._types import numpy_type
 from .program import Program, load
 
 Columns = dict[str, Any]
+
+_USUAL_BATCH = 256  # rows: enough for the kernels, and few enough for a worker's memory
 
 
 def _row_range(program: Program) -> tuple[int, int]:
@@ -79,7 +81,9 @@ def predict(
     `options` are those of Dataset.map_batches, such as `batch_size` and `compute`.
     """
     arguments = _worker_arguments(program, num_gpus, threads)
-    defaults = {"batch_size": _row_range(program)[1], "num_cpus": threads, "num_gpus": num_gpus}
+    most = _row_range(program)[1]
+    rows = _USUAL_BATCH if most == UNBOUNDED else most
+    defaults = {"batch_size": rows, "num_cpus": threads, "num_gpus": num_gpus}
     return dataset.map_batches(_Mapper, fn_constructor_args=arguments, **defaults | options)
 
 

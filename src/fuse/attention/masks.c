@@ -29,8 +29,8 @@ static pb_index condition_of(pb_term_pool *terms, pb_term term, bool outcome) {
     for (int32_t i = 0; i < 2; i++) {
         sides[i] = pb_term_as_index(terms, node->operands[i]);
         if (sides[i] == PB_NO_INDEX || pb_term_dependencies(terms, node->operands[i]).count > 0 ||
-            pb_index_at(terms->indices, sides[i])->low < INT32_MIN ||
-            pb_index_at(terms->indices, sides[i])->high > INT32_MAX) {
+            pb_index_at(terms->indices, sides[i])->low < INT64_MIN / 4 ||
+            pb_index_at(terms->indices, sides[i])->high > INT64_MAX / 4) {
             return PB_NO_INDEX;
         }
     }

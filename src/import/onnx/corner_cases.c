@@ -143,7 +143,8 @@ static void zero_nan(const pb_onnx_table_call *node) {
 
 static void zero_mean_of_nothing(const pb_onnx_table_call *node) {
     pb_graph *graph = node->graph;
-    pb_index size = size_of(graph, input_at(node, 0));
+    pb_index size = pb_index_div(graph->indices, size_of(graph, input_at(node, 0)),
+                                 size_of(graph, node->results[0]));
     if (pb_index_at(graph->indices, size)->low == 0) {
         pb_value count = pb_size_value(graph, size, PB_I64);
         node->results[0] =

@@ -1,16 +1,13 @@
-/* Guesses what a symbolic dimension counts. The typical size is what kernels are tuned for. The
- * maximum costs no memory, because workspaces fit the sizes that are seen; it only decides how wide
- * indices are, so each is generous, but small enough that products of several stay far from 2^63.
- */
+/* Guesses what a symbolic dimension counts, and so which sizes to tune for. It takes any size. */
 #include "import/onnx/inputs_outputs.h"
 
-static const pb_size_range batch = {1, 1, 256};
-static const pb_size_range channels = {1, 3, 4096};
-static const pb_size_range pixels = {1, 224, 4096};
-static const pb_size_range tokens = {1, 128, 4096};
-static const pb_size_range past_tokens = {0, 128, 4096};
-static const pb_size_range samples = {1, 16000,
-                                      1 << 22}; /* a second, and four minutes, of speech */
+static const pb_size_range batch = {0, 1, PB_UNBOUNDED, 1, 256};
+static const pb_size_range channels = {0, 3, PB_UNBOUNDED, 1, 4096};
+static const pb_size_range pixels = {0, 224, PB_UNBOUNDED, 128, 4096};
+static const pb_size_range tokens = {0, 128, PB_UNBOUNDED, 1, 4096};
+static const pb_size_range past_tokens = {0, 128, PB_UNBOUNDED, 0, 32768};
+/* A second of speech, and from a quarter of one to four minutes. */
+static const pb_size_range samples = {0, 16000, PB_UNBOUNDED, 4000, 1 << 22};
 
 pb_size_range pb_dimension_default(const char *name, pb_type type, int32_t axis, int32_t rank) {
     static const struct {

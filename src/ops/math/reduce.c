@@ -100,7 +100,11 @@ static pb_value arg_extreme(pb_graph *graph, const pb_call *call, pb_scalar_op e
                "axis %d of %s is empty, and so has no extreme element", axis,
                pb_value_format(graph, x));
     bool last = pb_call_flag(call, "select_last_index");
-    return kept_if_asked(call, pb_extreme_position(graph, extreme, x, axis, last), axis_bit(axis));
+    pb_value places = pb_extreme_position(graph, extreme, x, axis, last);
+    pb_index has_rows = pb_index_min(graph->indices, size_of(graph, places), fixed(graph, 1));
+    pb_assume(graph, pb_index_sub(graph->indices, extent_of(graph, x, axis), has_rows),
+              "the axis is empty, and so has no extreme element");
+    return kept_if_asked(call, places, axis_bit(axis));
 }
 
 FAMILY_OP(arg_max, arg_extreme, PB_MAX)

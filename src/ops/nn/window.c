@@ -61,10 +61,12 @@ static pb_index count_windows(pb_graph *graph, const pb_window *window, int32_t 
     pb_index padded = pb_index_add(pool, image_end, window->after.at[axis]);
     pb_index room =
         pb_index_plus(pool, pb_index_sub(pool, padded, span), round_up ? stride - 1 : 0);
-    room = pb_nonnegative_size(
+    pb_index checked = pb_nonnegative_size(
         graph, room,
         pb_format(graph->arena, "a window of %s does not fit axis %d, whose padded size is %s",
                   index_text(graph, span), axis + 2, index_text(graph, padded)));
+    /* Where the count cannot be negative anyway, it stays a plain formula: the size itself, say. */
+    room = pb_index_proves_nonnegative(pool, pb_index_plus(pool, room, stride)) ? room : checked;
     pb_index count = pb_index_plus(pool, pb_index_div(pool, room, fixed(graph, stride)), 1);
     /* A window that rounding adds must still start within the image. */
     return round_up ? pb_index_min(pool, count, pb_index_ceiling_div(pool, image_end, stride))

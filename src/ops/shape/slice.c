@@ -23,6 +23,23 @@ static pb_index tamed(pb_graph *graph, pb_index bound, pb_index size) {
     return fixed(graph, pb_larger(-reach, pb_smaller(constant, reach)));
 }
 
+/* A start or an end, counted from the start. An axis with no limit has no greatest size, so there
+ * the extremes of both 32 and 64 bits stand for its ends. */
+static pb_index position(pb_graph *graph, pb_index bound, pb_index size) {
+    pb_index_pool *pool = graph->indices;
+    int64_t constant = 0;
+    if (pb_index_is_constant(pool, bound, &constant) && pb_index_at(pool, size)->has_symbols &&
+        pb_index_at(pool, size)->high >= INT32_MAX) {
+        if (constant > PB_UNBOUNDED || constant == INT32_MAX) {
+            return size;
+        }
+        if (constant < -PB_UNBOUNDED || constant == INT32_MIN || constant == -INT32_MAX) {
+            return fixed(graph, -1);
+        }
+    }
+    return pb_from_end(graph, tamed(graph, bound, size), size);
+}
+
 static pb_value slice_axis(pb_graph *graph, pb_value x, int32_t axis, pb_index start, pb_index end,
                            pb_index stride) {
     pb_index_pool *pool = graph->indices;
@@ -30,8 +47,8 @@ static pb_value slice_axis(pb_graph *graph, pb_value x, int32_t axis, pb_index s
     int64_t step = 0;
     PB_REQUIRE(graph, pb_index_is_constant(pool, tamed(graph, stride, size), &step) && step != 0,
                "a slice's step must be fixed and not 0, but is %s", index_text(graph, stride));
-    start = pb_from_end(graph, tamed(graph, start, size), size);
-    end = pb_from_end(graph, tamed(graph, end, size), size);
+    start = position(graph, start, size);
+    end = position(graph, end, size);
 
     bool forward = step > 0;
     pb_index high = forward ? size : pb_index_plus(pool, size, -1);
