@@ -40,6 +40,8 @@ static void write_right(pb_kernel *kernel, const pb_cpu_contraction *way, int64_
     pb_index_pool *indices = kernel->indices;
     const pb_matrix *right = &way->right;
     if (!way->right_is_packed) {
+        pb_kernel_constant(kernel, "RIGHT_HAS_CODES",
+                           right->operand->dequantization.codes != PB_NONE);
         hook.name = "right";
         hook.result = pb_term_cast(kernel->terms, right->operand->term, way->panel_type);
         pb_hook_axes(kernel, &hook, right->sum);

@@ -46,6 +46,7 @@ static pb_cpu_product describe(pb_schedule *schedule, const pb_cpu_contraction *
         .run = pb_axes_planned(indices, &way->left.run),
         .width = way->width,
         .is_packed = way->right_is_packed,
+        .may_have_more_rows = !pb_shape_is_static(indices, &way->left.free->extents),
         .suits_matrix_unit = way->left.operand->format && machine->has_matrix_unit,
         .needs_spare = way->left.operand->format == PB_FORMAT_I16,
         .sum_bytes = (int64_t)pb_type_size(plan->accumulator),

@@ -9,6 +9,7 @@
 #include "base/integer.h"
 
 enum {
+    PACKING_ROWS = 32,  /* make the packing of a right operand a small part of its product */
     MOST_TILE_ROWS = 8, /* each needs a general register for its pointer */
     MOST_TILE_VECTORS = 8,
     MANY_ROWS = 840, /* a multiple of every tile's */
@@ -222,6 +223,17 @@ static void choose_prefetching(const pb_cpu_product *product, pb_cpu_tiling *til
     }
 }
 
+/* Rows beyond a task's make another task, which packs the right operand all over again. So a tiling
+ * for a few rows leaves room for more. */
+static void make_room_for_rows(const pb_cpu_product *product, pb_cpu_tiling *tiling) {
+    pb_cpu_tiling taller = *tiling;
+    taller.task_tiles = pb_ceiling_divide(PACKING_ROWS, tiling->tile_rows);
+    if (product->may_have_more_rows && !product->is_packed && tiling->row_tasks == 1 &&
+        taller.task_tiles > tiling->task_tiles && choose_blocks(product, &taller) > 0) {
+        *tiling = taller;
+    }
+}
+
 pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_product *product, pb_cpu_tile tile,
                                    double *cycles) {
     int64_t tiles = pb_ceiling_divide(product->rows, tile.rows);
@@ -240,6 +252,7 @@ pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_product *product, pb_cpu_tile ti
             }
         }
     }
+    make_room_for_rows(product, &best);
     choose_prefetching(product, &best);
     return best;
 }

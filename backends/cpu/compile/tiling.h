@@ -11,7 +11,8 @@ typedef struct pb_cpu_product {
     int64_t batch, rows, columns;
     int64_t segments, run;
     int64_t width;
-    bool is_packed;         /* the right operand, when compiling */
+    bool is_packed; /* the right operand, when compiling */
+    bool may_have_more_rows;
     bool suits_matrix_unit; /* the machine has one that takes these operands */
     bool needs_spare;       /* a register for each product, before it is added */
     int64_t sum_bytes;      /* of one element */

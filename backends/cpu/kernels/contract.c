@@ -110,22 +110,32 @@ HOOK const PANEL *panel_of(const arguments *a, const memory *room, task job, blo
     return room->right[panel][0];
 }
 
-HOOK void pack_right(const arguments *a, memory *room, task job, block part) {
+HOOK void pack_step(const arguments *a, PANEL *to, index_t batch, index_t depth, index_t panel) {
     const index_t whole_chunks = COLUMNS / WIDTH;
-    for (index_t step = 0; step < part.segments * part.length; step++) {
-        index_t depth = part.first_segment * RUN + part.start + step;
-        for (index_t panel = job.first_panel; panel < job.end_panel; panel++) {
-            UNROLLED for (int vector = 0; vector < TILE_VECTORS; vector++) {
-                index_t chunk = panel * TILE_VECTORS + vector;
-                sum_vector values = {0};
-                if (COLUMNS % TILE_COLUMNS == 0 || chunk < whole_chunks) {
-                    values = right_whole(a, job.batch, depth, chunk);
-                } else if (COLUMNS % WIDTH != 0 && chunk == whole_chunks) {
-                    values = right_tail(a, job.batch, depth, chunk);
-                }
-                PANEL *to = room->right[panel - job.first_panel][step];
-                STORE_VECTOR(PANEL, to + vector * WIDTH, values);
-            }
+    UNROLLED for (int vector = 0; vector < TILE_VECTORS; vector++) {
+        index_t chunk = panel * TILE_VECTORS + vector;
+        sum_vector values = {0};
+        if (COLUMNS % TILE_COLUMNS == 0 || chunk < whole_chunks) {
+            values = right_whole(a, batch, depth, chunk);
+        } else if (COLUMNS % WIDTH != 0 && chunk == whole_chunks) {
+            values = right_tail(a, batch, depth, chunk);
+        }
+        STORE_VECTOR(PANEL, to + vector * WIDTH, values);
+    }
+}
+
+/* Codes lie panel by panel, and finding a panel's is most of the work of a step, so that is done
+ * once. Any other operand is likely to lie row by row. */
+HOOK void pack_right(const arguments *a, memory *room, task job, block part) {
+    const index_t first_depth = part.first_segment * RUN + part.start;
+    const index_t steps = part.segments * part.length;
+    const index_t panels = job.end_panel - job.first_panel;
+    for (index_t outer = 0; outer < (RIGHT_HAS_CODES ? panels : steps); outer++) {
+        for (index_t inner = 0; inner < (RIGHT_HAS_CODES ? steps : panels); inner++) {
+            index_t panel = RIGHT_HAS_CODES ? outer : inner;
+            index_t step = RIGHT_HAS_CODES ? inner : outer;
+            pack_step(a, room->right[panel][step], job.batch, first_depth + step,
+                      job.first_panel + panel);
         }
     }
 }
