@@ -75,7 +75,8 @@ static const gpu_case gpu_cases[] = {
      "transpose/1:perm=0,2,3,1",
      "REDUCTIONS"},
 
-    {"factors of matrices that share a warp", "f32[n,6,6] cholesky/1", "MATRIX_THREADS 8"},
+    {"factors of matrices that share a warp",
+     "f32[n,6,6] 0.01:f32 mul/2 f32[6,6] eye_like/1 add/2 cholesky/1", "MATRIX_THREADS 8"},
     {"factors of a tall matrix", "f32[200,9] lu/1", "MATRIX_THREADS 256"},
     {"factors beyond shared memory", "f64[n,8] lu/1", "IN_SHARED 0"},
     {"substitution", "f32[3,32,32] f32[3,32,5] triangular_solve/2:unit_diagonal=1", "SIZE 32"},
