@@ -127,6 +127,9 @@
     X(PLAIN, bitwise_or, BitwiseOr, (a, b), "y", "", "a | b")                                      \
     X(PLAIN, bitwise_xor, BitwiseXor, (a, b), "y", "", "a ^ b")                                    \
     X(TUNED, bit_shift, BitShift, (x, amount), "y", "direction!=LEFT|RIGHT", "Shifts bits")        \
+    X(PLAIN, population_count, , (x), "y", "", "The number of bits that are set")                  \
+    X(PLAIN, count_leading_zeros, , (x), "y", "", "The number of bits above the highest set one")  \
+    X(PLAIN, next_after, , (x, target), "y", "", "The neighbouring float, towards a target")       \
     X(TUNED, cast, Cast, (x), "y", "to! saturate=1 round_mode=up|down|nearest",                    \
       "Converts to another type")                                                                  \
     X(TUNED, cast_like, CastLike, (x, like), "y", "saturate=1 round_mode=up|down|nearest",         \
@@ -162,6 +165,14 @@
     X(TUNED, random_uniform, , (key, known_shape), "y", "seed dtype", "Random floats in [0, 1)")   \
     X(TUNED, random_normal, , (key, known_shape), "y", "seed dtype",                               \
       "Random floats, normal with a mean of 0 and a variance of 1")                                \
+    X(TUNED, random_gamma, , (key, concentration), "y", "seed",                                    \
+      "A draw from each element's gamma distribution, with a scale of 1")                          \
+    X(TUNED, random_poisson, , (key, rate), "y", "seed", "A Poisson draw for each rate")           \
+    X(TUNED, random_binomial, , (key, count, probability), "y", "seed",                            \
+      "The number of successes in each count of trials")                                           \
+    X(SEVERAL, threefry, , (key0, key1, x0, x1), "y0 y1", "", "Threefry-2x32-20 of u32 words")     \
+    X(SEVERAL, philox, , (key0, key1, x0, x1, x2, x3), "y0 y1 y2 y3", "",                          \
+      "Philox-4x32-10 of u32 words")                                                               \
                                                                                                    \
     /* Shapes. */                                                                                  \
     X(PLAIN, identity, Identity, (x), "y", "", "x itself")                                         \

@@ -168,6 +168,19 @@ static void read_inputs(pb_read_tally *tally, pb_value value, pb_read read) {
     }
 }
 
+/* Of a node that its reader computes. A map of unsigned integers counts just the operands that it
+ * adds to the kernel's, so that all the rounds of a random generator fit in one. */
+static int32_t inputs_added_by(const pb_fusion_input *input, const pb_node *node) {
+    if (node->kind != PB_NODE_MAP || !pb_type_is(node->type, PB_UNSIGNED)) {
+        return node->input_count;
+    }
+    int32_t count = 0;
+    for (int32_t i = 0; i < node->input_count; i++) {
+        count += input->layout.compute_times[node->inputs[i]] != PB_GENERATED;
+    }
+    return count > 0 ? count - 1 : 0;
+}
+
 void pb_tally_computed(pb_read_tally *tally, pb_value value, const pb_group *group,
                        const pb_tuple *point) {
     const pb_graph *graph = tally->input->graph;
@@ -200,7 +213,7 @@ void pb_tally_recomputed(pb_read_tally *tally, pb_value value) {
     PB_EACH (read, tally->of[value].reads) {
         if (pb_is_first_read(&tally->of[value], read)) {
             tally->sizes.items[read->group->number].input_count +=
-                pb_node_at(tally->input->graph, value)->input_count;
+                inputs_added_by(tally->input, pb_node_at(tally->input->graph, value));
         }
         read_inputs(tally, value, *read);
     }
