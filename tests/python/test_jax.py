@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from flax import linen
 from jax import numpy as jnp
 from jax.experimental import layout
 
@@ -61,6 +62,20 @@ def test_a_training_step():
 
     given = {"w": jnp.eye(4, 3), "b": jnp.arange(3.0)}, np.arange(8.0).reshape(2, 4) / 8
     assert_close(jax.tree.leaves(pb.jit(step)(*given)), jax.tree.leaves(step(*given)))
+
+
+def test_a_linen_model_trains_with_dropout():
+    model = linen.Sequential([linen.Dense(8), linen.Dropout(0.4, deterministic=False), jnp.tanh])
+
+    def step(parameters, key, x):
+        key, used = jax.random.split(key)
+        return key, jax.grad(lambda p: model.apply(p, x, rngs={"dropout": used}).var())(parameters)
+
+    key, x = jax.random.key(0), jnp.arange(12.0).reshape(4, 3) / 9
+    given = jax.jit(model.init)(key, x), key, x
+    (our_key, ours), (their_key, theirs) = pb.jit(step)(*given), jax.jit(step)(*given)
+    assert our_key == their_key
+    assert_close(jax.tree.leaves(ours), jax.tree.leaves(theirs))
 
 
 @pytest.mark.parametrize("size", [0, 1, 20_000, 300_000])
@@ -153,6 +168,6 @@ def test_mistakes_are_explained():
     for number, op in enumerate(["hessenberg", "schur"], 1):
         assert f"{op}, at {__file__}:{first + number}" in str(caught.value)
     with pytest.raises(pb.Error, match="no type for key"):
-        pb.jit(lambda key: key)(jax.random.key(0))
+        pb.export(jax.random.bits, jax.random.key(0))(jax.random.key(0))
     with pytest.raises(pb.Error, match=r"outside jax\.jit"):
         jax.jit(pb.jit(jnp.sin))(jnp.ones(2))

@@ -18,7 +18,7 @@ class Normalised(nnx.Module):
         rngs = nnx.Rngs(0)
         self.norm = nnx.BatchNorm(3, momentum=0.5, rngs=rngs)
         self.again = self.norm
-        self.dropout = nnx.Dropout(0.0, rngs=rngs)
+        self.dropout = nnx.Dropout(0.3, rngs=rngs)
 
     def __call__(self, x):
         return self.dropout(self.again(self.norm(x) + x))

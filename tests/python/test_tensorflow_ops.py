@@ -1,5 +1,7 @@
 """Each of TensorFlow's rows, against TensorFlow itself."""
 
+from random import Random
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -128,6 +130,76 @@ IN_FULL_RUNS = """
 
 def test_rarer_attributes():
     check(RARER + IN_FULL_RUNS * IS_FULL_RUN, ARGUMENTS)
+
+
+GRADIENTS = """
+    gradient(lambda a: nn.elu(a) + nn.selu(a) + nn.leaky_relu(a) + nn.softsign(a) + raw.Softplus(features=a), x)
+    gradient(lambda a, b: tf.concat([a[::-2, 1:], tf.math.reciprocal(b)[None, k[0], :5]], -2), x, y)
+    gradient(lambda a: tf.transpose(tf.pad(a, [[1, 2], [3, 0]], "REFLECT"), [1, 0]) * y[0, :1], x)
+    gradient(lambda a: tf.reduce_prod(a, 1), y); gradient(lambda a: tf.pad(a, [[4, 0], [1, 1]], "SYMMETRIC"), x)
+    gradient(lambda a: nn.avg_pool2d(a, 3, 2, "SAME"), image); gradient(lambda a: nn.avg_pool3d(a[..., None], 2, 2, "SAME"), image)
+    gradient(lambda a: nn.max_pool3d(a[..., None], 2, 2, "SAME"), image); gradient(lambda a: nn.lrn(a, 1, 2, 0.5, 0.7), image)
+    gradient(lambda a: raw.MaxPoolV2(input=a, ksize=[1, 2, 3, 1], strides=[1, 2, 2, 1], padding="SAME"), image)
+    gradient(lambda a, b: nn.depthwise_conv2d(a, b, [1, 2, 2, 1], "SAME"), image, w)
+    gradient(lambda a, b: nn.conv3d(a[None], b[None], [1, 1, 2, 2, 1], "SAME"), image, w)
+    gradient(lambda a, b: v1.nn.fused_batch_norm(a, b[0], b[1])[0] * image[0], image, y[:, :4])
+    gradient(lambda a, b: v1.nn.fused_batch_norm(a, b[0], b[1], *tf.unstack(y[:2, :4]), is_training=False)[0], image, y[:, :4])
+    gradient(lambda a: tf.image.resize(a, [5, 12]), image); gradient(lambda a: tf.image.resize(a, [5, 12], "nearest"), image)
+    gradient(lambda a: tf.image.resize(a, [5, 12], "bicubic"), image); gradient(lambda a: tf.image.resize(a, [5, 12], antialias=True), image)
+    gradient(lambda a: tf.scan(lambda total, row: tf.tanh(total * row), a), y); gradient(lambda a: tf.map_fn(lambda row: row * a[0], a), x)
+    gradient(lambda a: tf.cond(k[0] > 0, lambda: tf.exp(a) * a, lambda: tf.sin(a * a)), x)
+"""
+ON_IMAGES = """
+    tf.image.resize(image, [5, 12], "bicubic"); v1.image.resize_bicubic(image, [11, 5], True); tf.image.resize(image, [4, 11], "area")
+    [tf.image.resize(image, [4, 11], how, antialias=True) for how in ("lanczos3", "gaussian", "bicubic")]
+    tf.image.resize(image, [4, 11], "mitchellcubic"); tf.image.rgb_to_hsv(abs(image[..., :3]))
+    tf.image.hsv_to_rgb(tf.sigmoid(image[..., :3])); tf.image.adjust_hue(abs(image[..., :3]), -0.3)
+    tf.image.adjust_saturation(abs(image[..., :3]), 1.4); tf.image.adjust_contrast(image, 0.5)
+    [tf.image.crop_and_resize(image, x[:3, :4] / 2 + 0.5, k % 2, [3, n], how, 7) for n, how in [(4, "bilinear"), (1, "nearest")]]
+    [project(image, how, mode) for how, mode in zip(["BILINEAR", "NEAREST"] * 2, ["REFLECT", "WRAP", "CONSTANT", "NEAREST"])]
+    tf.image.extract_patches(image, [1, 2, 3, 1], [1, 2, 2, 1], [1, 2, 1, 1], "SAME"); tf.image.non_max_suppression(x[:, :4], y[:, 0], 3, 0.05)
+    nn.dilation2d(image, w[..., 0], [1, 2, 1, 1], "SAME", "NHWC", [1, 1, 2, 1]); nn.lrn(image, 1)
+    v1.nn.fused_batch_norm(image, *tf.unstack(y[:, :4]), exponential_avg_factor=0.3)
+"""
+OTHERS = """
+    tf.linalg.diag(x); tf.linalg.diag(x[:3, :4], k=(-1, 1), num_cols=5, padding_value=9); tf.linalg.diag(k, k=-2); tf.linalg.trace(image)
+    [tf.linalg.diag_part(x, k=(-2, 3), padding_value=7, align=how) for how in ("RIGHT_LEFT", "LEFT_RIGHT")]; tf.linalg.diag_part(x, k=3)
+    tf.linalg.set_diag(x, y[:3, :4], k=(-1, 1)); tf.linalg.tensor_diag(i[:2, :2]); tf.linalg.tensor_diag_part(w[:, :2, :3, :2])
+    tf.linalg.cross(x[:, :3], y[:, :3]); tf.eye(3, 4); tf.math.reduce_euclidean_norm(x, 1); tf.linalg.adjoint(x)
+    tf.math.xlog1py(x, y); tf.math.xdivy(tf.round(x), x); tf.bitcast(tf.math.nextafter(x, y), tf.int8); raw.PopulationCount(x=i)
+    tf.math.cumulative_logsumexp(x, 1, True, True); nn.in_top_k(k * 3, x[:3], 2); raw.NthElement(input=x, n=2); raw.Mod(x=i, y=4)
+    tf.roll(x, k[:2] - 1, [0, 1]); tf.reverse_sequence(image[:, :3], k, 2, 1); tf.math.invert_permutation(tf.argsort(x[0]))
+    tf.gather(image, i[:2, :3] % 8, axis=2, batch_dims=1); tf.tensor_scatter_nd_sub(x, k[:, None], y[:3]); tf.dynamic_partition(x, i[:, 0] % 2, 2)
+    tf.dynamic_stitch([[0, 2], [1, 2]], [x[:2], y[:2]]); raw.ListDiff(x=i[0], y=k); tf.unravel_index(k + 9, [4, 6]); tf.unique_with_counts(i[0] % 3)
+    [f(x, i[:, 0] % 4 - 1, 4) for f in (tf.math.unsorted_segment_max, tf.math.unsorted_segment_min, tf.math.unsorted_segment_prod)]
+    raw.DenseBincount(input=abs(i), size=5, weights=x); raw.Bincount(arr=abs(i), size=7, weights=k[:0]); tf.histogram_fixed_width(x, [-1.0, 1.0], 5)
+    tf.searchsorted(tf.sort(x), y, "right"); raw.Bucketize(input=x, boundaries=[-0.5, 0, 1]); raw.SparseToDense(sparse_indices=k[1:], output_shape=[5], sparse_values=1, default_value=-1)
+    raw.TensorStridedSliceUpdate(input=x, begin=[1, 5], end=[3, 0], strides=[1, -2], value=y[:2, :3])
+    tf.TensorArray(tf.float32, 4).scatter(k, x[:3]).gather(k[::-1]); tf.TensorArray(tf.float32, 2).split(x, [2, 2]).concat()
+    tf.TensorArray(tf.float32, 0, dynamic_size=True).write(0, x).write(1, y).stack()
+"""
+
+
+def project(images, interpolation, fill_mode):
+    return tf.raw_ops.ImageProjectiveTransformV3(
+        images=images,
+        transforms=[[1.7, 0.31, -9.1, -0.43, 2.1, 0.77, 0.01, 0.02]],
+        output_shape=[7, 12],
+        fill_value=3,
+        interpolation=interpolation,
+        fill_mode=fill_mode,
+    )
+
+
+NAMES["project"] = project
+
+
+@pytest.mark.parametrize(
+    "text", [GRADIENTS, ON_IMAGES, OTHERS], ids=["gradients", "images", "rest"]
+)
+def test_further_ops(text):
+    listed = list(edges.expressions(text, NAMES, ARGUMENTS))
+    check(";".join(listed if IS_FULL_RUN else Random(0).sample(listed, 1)), ARGUMENTS)
 
 
 FAILING = """

@@ -1,13 +1,14 @@
 """A translated function, compiled to be called on a framework's tensors where they lie."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pb._arrays import LIBRARIES, Order, View, inverse_order
 from pb.context import Context, _Plan
-from pb.graph import Graph
 from pb.program import compile, place_of
 from pb.value import Size, Value
+
+from .random_numbers import Draw, KeyedGraph
 
 
 def ordered_views(tensors: Sequence[Any]) -> tuple[list[View], list[Any]]:
@@ -29,13 +30,13 @@ class Change(NamedTuple):
     contents: Value
 
 
-class CallGraph(Graph):
-    """The graph of an Executable, which can ask the framework for a new random key in each call."""
+class CallGraph(KeyedGraph):
+    """The graph of an Executable, which asks the framework for new random keys in each call."""
 
     def __init__(self) -> None:
         super().__init__()
         self.declared: list[tuple[str, Value, Order]] = []
-        self.draw_key: Callable[[], Any] | None = None
+        self.draws: list[Draw] = []
 
     def declare(self, name: str, tensor: Any, shape: Sequence[Size] | None = None) -> Value:
         """An input that takes the tensor's ordered view, seen with the tensor's own axes."""
@@ -45,10 +46,9 @@ class CallGraph(Graph):
         self.declared.append((name, value, order))
         return value if order is None else value.transpose(inverse_order(order))
 
-    def random_key(self, draw: Callable[[], Any]) -> Value:
-        if not self.draw_key:
-            self.draw_key, self._key = draw, self.input("random key", "i64", [])
-        return self._key
+    def _declare_run_key(self, name: str, draw: Draw) -> Value:
+        self.draws.append(draw)
+        return self.input(name, "i64", [])
 
 
 class Executable:
@@ -73,7 +73,7 @@ class Executable:
         self._updates = tuple((x.place, i) for i, x in enumerate(changes, len(outputs)))
         target = options.get("target") or place_of(views).partition(":")[0]
         self.program = compile(graph, **{**options, "target": target, "in_place": in_place})
-        self._entry, self._draw_key = self.program.entries[0], graph.draw_key
+        self._entry, self.draws = self.program.entries[0], graph.draws
         # With fixed sizes all calls are alike, so they need not look for a context and a plan.
         self._usual: tuple[Context, _Plan] | None = None
         self._reordered = [(i, inverse_order(order)) for i, order in enumerate(orders) if order]
@@ -87,9 +87,9 @@ class Executable:
             return plan.run(views)
 
     def __call__(self, tensors: Sequence[Any], views: Sequence[View]) -> list[Any]:
-        if self._draw_key:
-            key = self._draw_key()
-            tensors, views = [*tensors, key], [*views, *ordered_views([key])[0]]
+        if self.draws:
+            keys = [draw() for draw in self.draws]
+            tensors, views = [*tensors, *keys], [*views, *ordered_views(keys)[0]]
         if self._usual and not (lock := self._usual[0]._lock).locked():
             with lock:
                 outputs = self._usual[1].run(views)

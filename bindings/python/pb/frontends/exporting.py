@@ -9,10 +9,22 @@ from pb._library import Code, Error, unsupported
 from pb._types import type_name
 from pb.graph import Graph
 from pb.program import Program, compile
-from pb.value import Size
+from pb.value import Size, Value
 
 from . import NamedAxes, Trace, choose
 from .flattening import Flattened, split_leaves
+from .random_numbers import Draw, KeyedGraph
+
+
+class _ExportGraph(KeyedGraph):
+    """An artifact has no framework to ask, so its random key is a variable that counts the runs."""
+
+    def _declare_run_key(self, name: str, draw: Draw) -> Value:
+        return self.variable(name, draw())
+
+    def advance_keys(self) -> None:
+        for key in self._run_keys.values():
+            self.assign(key, key + 1)
 
 
 class _Place(int):
@@ -117,7 +129,7 @@ def export(
     axes = _named_axes(dynamic or {}, names, inputs)
     trace = flattened.trace(inputs, axes)
 
-    graph = Graph()
+    graph = _ExportGraph()
     pairs = list(zip(inputs, axes, strict=True))
     seen = [(name, int(x.shape[axis])) for x, given in pairs for axis, name in given.items()]
     sizes = _declare_dimensions(graph, trace, seen, dim or {})
@@ -134,6 +146,7 @@ def export(
         if number < len(inputs):
             raise unsupported(f"the function changes its input '{names[number]}'; return a copy")
         graph.assign(values[number], contents)
+    graph.advance_keys()
     outputs = translated.outputs
     for name, value in zip(_names(flattened.result, len(outputs), "output"), outputs, strict=True):
         graph.output(name, value)

@@ -7,9 +7,9 @@ from typing import cast
 
 from pb import ops
 from pb._arrays import inverse_order
-from pb._types import is_float
+from pb._types import bit_count, is_float
 from pb.graph import Graph
-from pb.value import Value
+from pb.value import Size, Value
 
 Build = Callable[..., Value]
 
@@ -40,6 +40,11 @@ def is_finite(x: Value) -> Value:
     return ~(ops.is_nan(x) | ops.is_inf(x))
 
 
+def flat_positions(graph: Graph, shape: Sequence[Size]) -> Value:
+    """Each element's place in row-major order."""
+    return graph.positions(math.prod(shape)).reshape(shape)
+
+
 def flipped(x: Value, axes: Iterable[int]) -> Value:
     for axis in axes:
         x = x.slice(axis, None, None, -1)
@@ -49,6 +54,17 @@ def flipped(x: Value, axes: Iterable[int]) -> Value:
 def untransposed(x: Value, order: Sequence[int]) -> Value:
     """Axis k of x becomes axis order[k]."""
     return x.transpose(inverse_order(order))
+
+
+def reinterpreted(x: Value, type: str) -> Value:
+    """The same bits in another type. A last axis counts the narrower elements in a wider one."""
+    old, new = bit_count(x.type), bit_count(type)
+    if old == new:
+        return ops.bit_cast(x, to=type)
+    bits = ops.bit_cast(x, to=f"u{old}").astype(f"u{max(old, new)}")
+    offsets = bits.operand(list(range(0, max(old, new), min(old, new))))
+    moved = (bits << offsets).sum(-1) if old < new else bits[..., None] >> offsets
+    return ops.bit_cast(moved.astype(f"u{new}"), to=type)
 
 
 def power(base: Value, exponent: Value) -> Value:

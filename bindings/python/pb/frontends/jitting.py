@@ -82,7 +82,7 @@ class _Variant:
             if self.changed and self.frontend.changes_in_place:
                 for place in self.changed:
                     self.frontend.finish_change(tensors[place], views[place])
-        if not tensors:
+        if not (tensors or self.executable.draws):
             outputs = [self.frontend.adopt(output) for output in outputs]
         if self.changed and not self.frontend.changes_in_place:
             for number, place in enumerate(self.changed, self.output_count):

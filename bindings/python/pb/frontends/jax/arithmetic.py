@@ -1,6 +1,7 @@
 """JAX's pointwise primitives."""
 
 import enum
+import importlib
 import math
 import operator
 from typing import Any
@@ -9,8 +10,16 @@ import jax
 
 from pb import ops
 from pb._library import unsupported
-from pb._types import TYPES, bit_count, is_float, numpy_type
-from pb.frontends.formulas import Build, as_number, for_type, is_finite, power, widened
+from pb._types import bit_count, is_float, numpy_type
+from pb.frontends.formulas import (
+    Build,
+    as_number,
+    for_type,
+    is_finite,
+    power,
+    reinterpreted,
+    widened,
+)
 from pb.value import Value
 
 from .call import PRIMITIVES, Call
@@ -68,6 +77,19 @@ def _cube_root(x: Value) -> Value:
     return ops.where((x == 0) | ops.is_inf(x), x, root)
 
 
+def _high_product(a: Value, b: Value) -> Value:
+    width = bit_count(a.type)
+    if width < 64:
+        wide = f"{a.type[0]}{2 * width}"
+        return a.astype(wide) * b.astype(wide) >> width
+    # As in long multiplication, with digits of 32 bits of which only the upper one has a sign.
+    (a_low, a_high), (b_low, b_high) = ((x & 0xFFFFFFFF, x >> 32) for x in (a, b))
+    carried = ((a_low * b_low).astype("u64") >> 32).astype(a.type)
+    first = a_high * b_low + carried
+    second = a_low * b_high + (first & 0xFFFFFFFF)
+    return a_high * b_high + (first >> 32) + (second >> 32)
+
+
 @PRIMITIVES("polynomial")
 def _polynomial(call: Call, x: Value, *coefficients: Value) -> Value:
     """The coefficients start with the constant term."""
@@ -96,6 +118,10 @@ _EXACT: dict[str, Build] = {
     "xor": operator.xor,
     "not": operator.invert,
     "shift_left": operator.lshift,
+    "population_count": ops.population_count,
+    "clz": ops.count_leading_zeros,
+    "nextafter": ops.next_after,
+    "mulhi": _high_product,
 }
 _SAME_NAMES = """acos acosh asin asinh atan atanh cos cosh erf erf_inv erfc exp expm1 log log1p
     log2 sin sinh sqrt tan tanh"""
@@ -121,7 +147,22 @@ def _approximate(build: Build, call: Call, x: Value, accuracy: Any = None) -> Va
     return build(x)
 
 
+@PRIMITIVES.family(dict.fromkeys(["sinpi", "cospi", "tanpi", "asinpi", "acospi"], "trig"))
+@PRIMITIVES.family({"atanpi": "trig", "atan2pi": "trig", "exp2m1": "exp_log", "log2p1": "exp_log"})
+def _defined_in_jax(module: str, call: Call, *operands: Value) -> list[Value]:
+    """That module of JAX's has a formula for it, in f32 and f64."""
+    formulas = importlib.import_module(f"jax._src.lax.{module}")
+    formula = getattr(formulas, f"_{call.equation.primitive.name}_impl")
+    wide = numpy_type("f64" if call.type == "f64" else "f32")
+
+    def on_wide(*arrays: Any) -> Any:
+        return formula(*(x.astype(wide) for x in jax.numpy.broadcast_arrays(*arrays)))
+
+    return call.decompose(on_wide, *operands)
+
+
 PRIMITIVES["mul"] = lambda call, a, b: a.astype(call.type) * b.astype(call.type)
+PRIMITIVES["bitcast_convert_type"] = lambda call, x: reinterpreted(x, call.type)
 PRIMITIVES["integer_pow"] = lambda call, x, y: x**y
 PRIMITIVES["dim_as_value"] = lambda call, dim: call.graph.constant(dim)
 PRIMITIVES("convert_element_type", "copy", "stage", "stop_gradient", "name", "device_put")(
@@ -135,13 +176,6 @@ def _round(call: Call, x: Value, rounding_method: Any) -> Value:
     if rounding_method.name == "TO_NEAREST_EVEN":
         return ops.round(x)
     return ops.where(abs(x - ops.trunc(x)) == 0.5, x + 0.5 * ops.sign(x), ops.round(x))
-
-
-@PRIMITIVES("bitcast_convert_type")
-def _bitcast(call: Call, x: Value) -> Value:
-    if TYPES[x.type].size != TYPES[call.type].size:
-        raise unsupported("a bitcast between types of different widths is not supported")
-    return ops.bit_cast(x, to=call.type)
 
 
 @PRIMITIVES("reduce_precision")

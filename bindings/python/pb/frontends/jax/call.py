@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from pb._types import is_float, numpy_type
@@ -18,7 +19,8 @@ from pb.value import Size, Value
 _IRRELEVANT = {
     "the types and shapes of the results, which a call has, say the same": """
         dtype new_dtype index_dtype out_dtype preferred_element_type weak_type shape new_sizes
-        squeeze.dimensions""",
+        squeeze.dimensions
+        aggregate_to_topk reduction_input_size_override approx_top_k.k input_dtype _input_dtype""",
     "it says where arrays lie, or in which memory": """
         sharding out_sharding dst_sharding in_shardings out_shardings in_layouts out_layouts layout
         resource_env ctx_mesh context_mesh concrete_mesh unconstrained_dims devices srcs
@@ -33,6 +35,8 @@ _IRRELEVANT = {
         differentiated policy
         custom_jvp_call.num_consts custom_vjp_call.num_consts custom_vjp_call_jaxpr.num_consts
         custom_vmap_call.rule custom_vmap_call.in_tree custom_vmap_call.out_tree""",
+    "the jaxpr is its trace": "reduce.computation",
+    "an exact result meets any recall": "recall_target",
     "it is a label": "name composite.attributes composite.version",
     "it is a promise about indices, on which pb does not rely": "indices_are_sorted unique_indices",
     "pb's sorts are always stable": "is_stable",
@@ -45,12 +49,26 @@ _IRRELEVANT = {
 }
 PRIMITIVES = Table(_IRRELEVANT)
 COMPLEX = Table(_IRRELEVANT)  # for calls that take or give a complex array
+KEYS = Table(_IRRELEVANT)  # and for those that take or give random keys
+
+
+def is_complex(array: Any) -> bool:
+    """Of an array or an abstract one, as is the next."""
+    return str(getattr(array, "dtype", "")).startswith("complex")
+
+
+def is_key(array: Any) -> bool:
+    dtype = getattr(array, "dtype", None)
+    return dtype is not None and jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
 
 
 class Call(NamedTuple):
     graph: Graph
     results: list[tuple[str, list[Size]]]  # the type and shape of each
     apply: Callable[[Any, Sequence[Value]], list[Value]]  # builds an inner jaxpr
+    equation: Any
+    # decompose(function, *operands) builds JAX code that takes the equation's operands.
+    decompose: Callable[..., list[Value]]
 
     @property
     def type(self) -> str:

@@ -1,9 +1,9 @@
-"""What pb.jit does around a JAX function: for Flax's modules, and for numbers that change."""
+"""What pb.jit does around a JAX function: for keys, numbers that change and Flax's modules."""
 
 import dataclasses
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -13,7 +13,33 @@ from pb._library import unsupported
 from pb.frontends import Compiled, Compiler
 from pb.program import Program
 
+from .call import is_key
+
 _CONCRETE = frozenset([ArrayImpl])  # isinstance(x, jax.Array) is slow
+
+
+def flatten(tree: Any) -> tuple[list[Any], Hashable]:
+    """An array of keys gives its words as the leaf, and its type to the structure."""
+    leaves, structure = jax.tree_util.tree_flatten(tree)
+    if _CONCRETE.issuperset(map(type, leaves)):
+        return leaves, (structure, ())
+    key_types = tuple(
+        (i, x.dtype)
+        for i, x in enumerate(leaves)
+        if x.__class__ is not ArrayImpl and isinstance(x, jax.Array) and is_key(x)
+    )
+    for place, _ in key_types:
+        leaves[place] = jax.random.key_data(leaves[place])
+    return leaves, (structure, key_types)
+
+
+def unflatten(structure: Any, leaves: Sequence[Any]) -> Any:
+    nesting, key_types = structure
+    listed = list(leaves)
+    for place, dtype in key_types:
+        if isinstance(listed[place], jax.Array):  # pb.export also arranges names this way
+            listed[place] = jax.random.wrap_key_data(listed[place], impl=dtype._impl)
+    return nesting.unflatten(listed)
 
 
 class ChangingNumbers:
@@ -64,10 +90,6 @@ def _is_stateful(item: Any) -> bool:
     return nnx is not None and isinstance(item, _stateful_classes(nnx))
 
 
-def _is_key(item: Any) -> bool:
-    return isinstance(item, jax.Array) and jax.dtypes.issubdtype(item.dtype, jax.dtypes.prng_key)
-
-
 @dataclasses.dataclass(frozen=True)
 class _Outline:
     """All of a call with modules that is no array."""
@@ -76,7 +98,6 @@ class _Outline:
     places: tuple[int, ...]  # of the modules among those leaves
     definition: Any  # Flax's, of the modules
     state_structure: Any
-    generators: tuple[Any, ...]  # for each array of the state, its generator if it is a random key
 
 
 class FlaxModules:
@@ -101,11 +122,7 @@ class FlaxModules:
     ) -> tuple[Any, dict[int, Any]]:
         """The result, and those arrays of the state that have changed."""
         nnx = sys.modules["flax.nnx"]
-        before = [
-            jax.random.wrap_key_data(x, impl=generator) if generator else x
-            for x, generator in zip(state, outline.generators, strict=True)
-        ]
-        modules = nnx.merge(outline.definition, outline.state_structure.unflatten(before))
+        modules = nnx.merge(outline.definition, outline.state_structure.unflatten(state))
         placed = dict(zip(outline.places, modules, strict=True))
         merged = [placed.get(i, leaf) for i, leaf in enumerate(leaves)]
         owner, positional, named = outline.structure.unflatten(merged)
@@ -117,9 +134,7 @@ class FlaxModules:
         after, state_structure = jax.tree_util.tree_flatten(new_state)
         if (definition, state_structure) != (outline.definition, outline.state_structure):
             raise unsupported("the function adds, removes or sets an attribute of a Flax module")
-        changed = {i: new for i, new in enumerate(after) if new is not before[i]}
-        if any(map(_is_key, changed.values())):
-            raise unsupported("the function replaces a random key of a Flax module")
+        changed = {i: new for i, new in enumerate(after) if new is not state[i]}
         return result, changed
 
     def call(self, positional: tuple[Any, ...], named: dict[str, Any]) -> Any:
@@ -137,11 +152,9 @@ class FlaxModules:
         listed = list(modules.values())
         definition, state = nnx.split(listed)
         arrays, state_structure = jax.tree_util.tree_flatten(state)
-        generators = tuple(jax.random.key_impl(x) if _is_key(x) else None for x in arrays)
-        outline = _Outline(structure, tuple(modules), definition, state_structure, generators)
-        data = [jax.random.key_data(x) if _is_key(x) else x for x in arrays]
+        outline = _Outline(structure, tuple(modules), definition, state_structure)
         others = [None if i in modules else leaf for i, leaf in enumerate(leaves)]
-        result, changed = self._pure.call((outline, data, others), {})
+        result, changed = self._pure.call((outline, arrays, others), {})
         if changed:
             arrays = [changed.get(i, array) for i, array in enumerate(arrays)]
             nnx.update(listed, state_structure.unflatten(arrays))

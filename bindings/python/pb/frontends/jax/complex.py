@@ -2,23 +2,52 @@
 
 import functools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 from pb._library import unsupported
 from pb.frontends import complex_numbers
 from pb.frontends.complex_numbers import Complex, on_each_part
+from pb.frontends.table import Rule
 from pb.value import Value
 
-from . import arithmetic, control, indexing, reductions  # noqa: F401  # for their rules
-from .call import COMPLEX, PRIMITIVES, Call
+from . import arithmetic, control, indexing, reductions, windows  # noqa: F401  # for their rules
+from .call import COMPLEX, PRIMITIVES, Call, is_complex
 
 _MOST_FACTORS = 8
-_AS_THEY_ARE = """jit pjit closed_call call remat2 checkpoint custom_jvp_call custom_vjp_call copy
-    stop_gradient name"""
+_AS_THEY_ARE = "copy stage stop_gradient name device_put optimization_barrier"
 _ON_EACH_PART = """squeeze transpose rev tile concatenate stack unstack split broadcast_in_dim
-    reshape slice pad dynamic_slice dynamic_update_slice select_n reduce_sum cumsum"""
-COMPLEX.update({name: PRIMITIVES[name] for name in _AS_THEY_ARE.split()})
+    reshape slice pad dynamic_slice dynamic_update_slice select_n reduce_sum cumsum empty empty2
+    reduce_window_sum"""
+COMPLEX.update({name: PRIMITIVES[name] for name in [*_AS_THEY_ARE.split(), *control.CALLS]})
 COMPLEX.update({name: on_each_part(PRIMITIVES[name]) for name in _ON_EACH_PART.split()})
+
+
+def _on_pairs(rule: Rule) -> Rule:
+    """For a branch or a loop, which carries a complex array as one of pairs."""
+
+    def as_pairs(items: Sequence[Any]) -> list[Value]:
+        return [x.pairs() if isinstance(x, Complex) else x for x in items]
+
+    def from_pairs(values: Sequence[Value], variables: Sequence[Any]) -> list[Any]:
+        both = zip(values, variables, strict=True)
+        return [Complex.of_pairs(x) if is_complex(each.aval) else x for x, each in both]
+
+    @functools.wraps(rule)
+    def apply(call: Call, *operands: Any, **parameters: Any) -> list[Any]:
+        def build(jaxpr: Any, inputs: Sequence[Value]) -> list[Value]:
+            variables = getattr(jaxpr, "jaxpr", jaxpr).invars
+            return as_pairs(call.apply(jaxpr, from_pairs(inputs, variables)))
+
+        both = zip(call.results, call.equation.outvars, strict=True)
+        results = [(type, shape + [2] * is_complex(each.aval)) for (type, shape), each in both]
+        made = rule(call._replace(results=results, apply=build), *as_pairs(operands), **parameters)
+        return from_pairs(made, call.equation.outvars)
+
+    return apply
+
+
+COMPLEX.update({name: _on_pairs(PRIMITIVES[name]) for name in ("cond", "while", "scan")})
 
 
 @COMPLEX.family({name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")})
@@ -29,7 +58,7 @@ def _plain(build: Any, call: Call, *operands: Any) -> Any:
     return build(*operands)
 
 
-COMPLEX["conj"] = lambda call, z, input_dtype: Complex.of(z).conjugate()
+COMPLEX["conj"] = lambda call, z: Complex.of(z).conjugate()
 COMPLEX["sqrt"] = lambda call, z: z.sqrt()
 COMPLEX["square"] = lambda call, z: z * z
 COMPLEX["integer_pow"] = lambda call, z, y: z**y

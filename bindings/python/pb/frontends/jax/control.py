@@ -8,9 +8,11 @@ from pb.value import Size, Value
 
 from .call import PRIMITIVES, Call
 
+CALLS = """jit pjit closed_call call eval_jaxpr remat2 checkpoint composite custom_jvp_call
+    custom_vjp_call custom_vjp_call_jaxpr""".split()  # noqa: SIM905
 
-@PRIMITIVES("jit", "pjit", "closed_call", "call", "eval_jaxpr", "remat2", "checkpoint", "composite")
-@PRIMITIVES("custom_jvp_call", "custom_vjp_call", "custom_vjp_call_jaxpr")
+
+@PRIMITIVES(*CALLS)
 def _inline(
     call: Call, *operands: Value, jaxpr: Any = None, call_jaxpr: Any = None, fun_jaxpr: Any = None
 ) -> list[Value]:

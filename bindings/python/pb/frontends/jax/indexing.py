@@ -156,17 +156,23 @@ def _scatter(
     mode: Any,
 ) -> Value:
     """XLA drops the updates that break a promise."""
-    if x.rank == 0:
-        raise unsupported("a scatter into a scalar is not supported")
     if combiner == "sub":
         combiner, updates = "add", -updates
     numbers = dimension_numbers
+    if x.rank == 0:
+        numbers = numbers._replace(inserted_window_dims=(0,))
+        return _scatter(combiner, call, x[None], indices, updates, numbers, mode)[0]
     extents = iter(updates.shape[axis] for axis in numbers.update_window_dims)
     collapsed = *numbers.inserted_window_dims, *numbers.operand_batching_dims
     sizes = [1 if axis in collapsed else next(extents) for axis in range(x.rank)]
+    indexed = numbers.scatter_dims_to_operand_dims
+    others = (
+        axis for axis in range(x.rank) if axis not in (*indexed, *numbers.operand_batching_dims)
+    )
+    if partial := [axis for axis in others if sizes[axis] != x.shape[axis]]:  # those start at 0
+        indices = ops.pad(indices, [0, len(partial)], None, [-1])
+        numbers = numbers._replace(scatter_dims_to_operand_dims=(*indexed, *partial))
     windows = _Windows(x, indices, sizes, numbers)
-    if any(sizes[i] != x.shape[i] for i in windows.order[windows.tuples.shape[-1] :]):
-        raise unsupported("a scatter into part of an axis that it does not index")
     updates, tuples = updates.transpose(windows.layout).unsqueeze(*windows.dropped), windows.tuples
     y = x.transpose(windows.order)
     rows, drops = y.shape[0], _mode_name(mode) != "CLIP"

@@ -1,9 +1,11 @@
 """JAX's reductions, scans, sorts and products."""
 
+import functools
 import string
 from typing import Any
 
 import jax
+from jax._src.lax import lax
 
 from pb import ops
 from pb._library import unsupported
@@ -17,13 +19,6 @@ from .call import PRIMITIVES, Call
 
 @PRIMITIVES.family({f"reduce_{x}": getattr(Value, x) for x in ("sum", "prod", "max", "min")})
 def _reduce(reduce: Build, call: Call, x: Value, axes: list[int]) -> Value:
-    return reduce(x, axes)
-
-
-@PRIMITIVES.family({"reduce_or": Value.max, "reduce_and": Value.min})
-def _reduce_bools(reduce: Build, call: Call, x: Value, axes: list[int]) -> Value:
-    if x.type != "bool":
-        raise unsupported("a bitwise reduction of integers is not supported")
     return reduce(x, axes)
 
 
@@ -48,6 +43,13 @@ def _top_k(call: Call, x: Value, k: Size, axis: int = -1) -> list[Value]:
     """Unlike a sort, it tells the signs of zeros and of NaNs apart."""
     indices = ops.top_k(in_total_order(x), [k], axis=axis)[1]
     return [ops.gather_elements(x, indices, axis=axis), indices]
+
+
+@PRIMITIVES("approx_top_k")
+def _approximate_top_k(call: Call, x: Value, reduction_dimension: int, is_max_k: bool) -> Any:
+    """It is exact, as XLA's is except on a TPU."""
+    count = call.shape[reduction_dimension]
+    return ops.top_k(x, [count], axis=reduction_dimension, largest=is_max_k)
 
 
 @PRIMITIVES("sort")
@@ -80,6 +82,24 @@ def as_factors(call: Call, a: Value, b: Value, precision: Any) -> tuple[Value, V
     else:
         type = floats.pop() if floats else "i32" if call.type == "bool" else call.type
     return a.astype(type), b.astype(type)
+
+
+@PRIMITIVES("ragged_dot", "ragged_dot_general")
+def _ragged_dot(
+    call: Call,
+    a: Value,
+    b: Value,
+    sizes: Value,
+    precision: Any,
+    ragged_dot_dimension_numbers: Any = None,
+) -> Any:
+    """Any form but rows in groups is a product of masked copies, as JAX defines it."""
+    numbers = ragged_dot_dimension_numbers
+    if numbers is None or (numbers == lax._BASIC_RAGGED_DOT_DIMENSION_NUMBERS and a.rank == 2):
+        return ops.ragged_matmul(*as_factors(call, a, b, precision), ops.cum_sum(sizes, 0))
+    names = "ragged_dot_dimension_numbers", "precision", "preferred_element_type"
+    settings = {name: call.equation.params[name] for name in names}
+    return call.decompose(functools.partial(lax._ragged_dot_general_impl, **settings), a, b, sizes)
 
 
 @PRIMITIVES("dot_general")

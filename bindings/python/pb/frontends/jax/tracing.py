@@ -28,9 +28,10 @@ from pb.frontends.reach import Reach
 from pb.graph import Graph
 from pb.value import Size, Value
 
-from .calling import FlaxModules
+from .call import is_key
+from .calling import FlaxModules, flatten, unflatten
 from .sizes import evaluate, recording_inequalities
-from .translation import Translation, check_supported, constants_of
+from .translation import Translation, constants_of, trace
 
 
 class JaxTrace(Trace):
@@ -53,14 +54,11 @@ class JaxTrace(Trace):
 
         recording: Any = recording_inequalities(scope) if symbols else contextlib.nullcontext({})
         with recording as self.nonzero_sizes:
-            traced = jax.jit(function).trace(*map(abstract, inputs, axes))
-            # Since JAX 0.8, a trace may hold primitives that stand for several others.
-            self.closed = getattr(traced, "lojax", traced).jaxpr
-        check_supported(self.closed)
+            self.closed = trace(function, list(map(abstract, inputs, axes)))
         self.input_count = len(inputs)
         reached = {id(x): x for x in constants_of(self.closed) if id(x) in reach.objects}
         self.captured = [
-            Captured(reach.name_of(x, f"captured{number}"), x)
+            Captured(reach.name_of(x, f"captured{number}").removesuffix("._base_array"), x)
             for number, x in enumerate(reached.values())
             if isinstance(x, jax.Array)
         ]
@@ -106,12 +104,13 @@ _weak_type = operator.attrgetter("aval.weak_type")
 class JaxFrontend(Frontend):
     tensor_classes = (jax.Array,)
     trace = JaxTrace
-    flatten = staticmethod(jax.tree_util.tree_flatten)
-    unflatten = staticmethod(jax.tree_util.tree_unflatten)
+    flatten = staticmethod(flatten)
+    unflatten = staticmethod(unflatten)
     adopt = staticmethod(jax.numpy.asarray)
 
     def is_tensor(self, item: Any) -> bool:
-        return item.__class__ is ArrayImpl or isinstance(item, jax.Array)  # that is slow
+        """Keys are none, but hold one. The first test is the quick one."""
+        return item.__class__ is ArrayImpl or (isinstance(item, jax.Array) and not is_key(item))
 
     def jit(self, function: Any, compiler: Compiler, freeze: bool, options: Any) -> Compiled:
         return FlaxModules(function, compiler, freeze)

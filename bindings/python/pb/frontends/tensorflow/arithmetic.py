@@ -1,12 +1,22 @@
 """TensorFlow's pointwise ops, reductions and products."""
 
+import math
 import operator
+from typing import Any
 
 import tensorflow as tf
 
 from pb import ops
 from pb._types import bit_count, is_float, numpy_type
-from pb.frontends.formulas import Build, as_number, is_finite, power, widened
+from pb.frontends.formulas import (
+    Build,
+    as_number,
+    flipped,
+    is_finite,
+    power,
+    reinterpreted,
+    widened,
+)
 from pb.value import Value
 
 from .call import OPS, Call, integer, integers
@@ -14,12 +24,18 @@ from .call import OPS, Call, integer, integers
 # The casts that TensorFlow can truncate, and how many bits of the mantissa each loses.
 _TRUNCATED_BITS = {("f64", "f32"): 29, ("f64", "f16"): 42, ("f32", "f16"): 13, ("f32", "bf16"): 16}
 
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
 _PLAIN: dict[str, Build] = {
     "AddV2": ops.add,
-    "AddN": ops.sum,
     "DivNoNan": lambda a, b: ops.where(b == 0, 0, a / b),
     "MulNoNan": lambda a, b: ops.where(b == 0, 0, a * b),
     "Xlogy": lambda a, b: ops.where(a == 0, 0, a * ops.log(b)),
+    "Xlog1py": lambda a, b: ops.where(a == 0, 0, a * ops.log1p(b)),
+    "Xdivy": lambda a, b: ops.where(a == 0, 0, a / b),
+    "NextAfter": ops.next_after,
+    "PopulationCount": ops.population_count,
+    "Conj": ops.identity,
     "Maximum": ops.max,
     "Minimum": ops.min,
     "ClipByValue": lambda x, low, high: ops.max(ops.min(x, high), low),
@@ -30,7 +46,7 @@ _PLAIN: dict[str, Build] = {
     "Rint": ops.round,
     "Round": lambda x: ops.round(x) if is_float(x.type) else x,
     "Erfinv": ops.erf_inv,
-    "Selu": lambda x: ops.selu(x, alpha=1.6732632423543772, gamma=1.0507009873554805),
+    "Selu": lambda x: ops.selu(x, alpha=_SELU_ALPHA, gamma=_SELU_SCALE),
     "Relu6": lambda x: ops.clip(x, 0, 6),
     "IsNan": ops.is_nan,
     "IsInf": ops.is_inf,
@@ -53,6 +69,11 @@ _PLAIN: dict[str, Build] = {
     "L2Loss": lambda x: (x * x).sum() / 2,
     "ReluGrad": lambda grad, x: grad * (x > 0).astype(grad.type),
     "Relu6Grad": lambda grad, x: grad * ((x > 0) & (x < 6)).astype(grad.type),
+    "EluGrad": lambda grad, y: ops.where(y < 0, grad * (y + 1), grad),
+    "SeluGrad": lambda grad, y: grad * ops.where(y < 0, y + _SELU_SCALE * _SELU_ALPHA, _SELU_SCALE),
+    "SoftplusGrad": lambda grad, x: grad * ops.sigmoid(x),
+    "SoftsignGrad": lambda grad, x: grad / (1 + abs(x)) ** 2,
+    **dict.fromkeys(["ReciprocalGrad", "InvGrad"], lambda y, grad: -grad * y * y),
     "TanhGrad": lambda y, grad: grad * (1 - y * y),
     "SigmoidGrad": lambda y, grad: grad * y * (1 - y),
     "SqrtGrad": lambda y, grad: ops.where(grad == 0, 0, grad * 0.5 / y),
@@ -80,7 +101,7 @@ _DIVISIONS: dict[str, Build] = {
     "TruncateDiv": lambda a, b: ops.trunc(_quotient(a, b)) if is_float(a.type) else ops.div(a, b),
     "FloorDiv": lambda a, b: ops.floor(_quotient(a, b)) if is_float(a.type) else a // b,
     "FloorMod": ops.mod,
-    "TruncateMod": lambda a, b: ops.mod(a, b, fmod=1),
+    **dict.fromkeys(["TruncateMod", "Mod"], lambda a, b: ops.mod(a, b, fmod=1)),
 }
 
 
@@ -110,6 +131,7 @@ def _cast(call: Call, x: Value, Truncate: bool) -> Value:
 
 @OPS.family({name: getattr(Value, name.lower()) for name in ("Sum", "Mean", "Prod", "Max", "Min")})
 @OPS.family({"Any": Value.max, "All": Value.min})
+@OPS.family({"EuclideanNorm": lambda x, *how: ops.sqrt((widened(x) ** 2).sum(*how))})
 def _reduce(reduce: Build, call: Call, x: Value, axes: Value, keep_dims: bool) -> Value:
     return reduce(x, integers(axes), keep_dims)
 
@@ -134,6 +156,24 @@ def _scan(scan: Build, call: Call, x: Value, axis: Value, exclusive: bool, rever
     return scan(x, axis, exclusive=exclusive, reverse=reverse)
 
 
+@OPS("CumulativeLogsumexp")
+def _running_log_sum_exp(
+    call: Call, x: Value, axis: Value, exclusive: bool, reverse: bool
+) -> Value:
+    along = integer(axis)
+    axes = [along] if reverse else []
+    y = ops.log_cum_sum_exp(flipped(x, axes), axis=along)
+    if exclusive:
+        y = ops.pad(y, [1, -1], -math.inf, [along])
+    return flipped(y, axes)
+
+
+@OPS("Cross")
+def _cross(call: Call, a: Value, b: Value) -> Value:
+    following, preceding = [1, 2, 0], [2, 0, 1]
+    return a[..., following] * b[..., preceding] - a[..., preceding] * b[..., following]
+
+
 @OPS("MatMul")
 def _product(call: Call, a: Value, b: Value, transpose_a: bool, transpose_b: bool) -> Value:
     a, b = a.moveaxis(-1, -2) if transpose_a else a, b.moveaxis(-1, -2) if transpose_b else b
@@ -145,10 +185,26 @@ def _batched_product(call: Call, a: Value, b: Value, adj_x: bool, adj_y: bool) -
     return _product(call, a, b, adj_x, adj_y)
 
 
-OPS["Bitcast"] = lambda call, x: ops.bit_cast(x, to=call.type)
+OPS["Bitcast"] = lambda call, x: reinterpreted(x, call.type)
 OPS["LeakyRelu"] = lambda call, x, alpha: ops.leaky_relu(x, alpha=alpha)
+OPS["LeakyReluGrad"] = lambda call, grad, x, alpha: ops.where(x > 0, grad, grad * alpha)
+OPS["ApproximateEqual"] = lambda call, a, b, tolerance: abs(a - b) < tolerance
 OPS["Einsum"] = lambda call, *inputs, equation: ops.einsum(inputs, equation=equation)
 OPS["TopKV2"] = lambda call, x, k: ops.top_k(x, [k.size()])
+
+
+@OPS("NthElement")
+def _nth(call: Call, x: Value, place: Value, reverse: bool) -> Any:
+    return ops.top_k(x, [place.size() + 1], largest=reverse)[0][..., -1]
+
+
+@OPS("InTopKV2")
+def _is_in_top(call: Call, scores: Value, labels: Value, k: Value) -> Value:
+    """A row with a score that is not finite, or a label out of range, gives false."""
+    labels = labels.astype("i64")
+    is_valid = (labels >= 0) & (labels < scores.shape[1])
+    own = ops.gather_elements(scores, ops.where(is_valid, labels, 0)[:, None], axis=1)
+    return is_valid & is_finite(scores).min(1) & ((scores > own).astype(k.type).sum(1) < k)
 
 
 @OPS("SoftmaxCrossEntropyWithLogits")

@@ -1,8 +1,8 @@
 """What a translation of a TensorFlow op is given, and the table that they are in.
 
 A translation takes the call, the op's inputs, and by name those of its attributes that it honours.
-Any other attribute must have its default, or be listed here. An input is a value, a Resource or a
-TensorList.
+Any other attribute must have its default, or be listed here. An input is a value, a Resource, or
+one of the lists or optionals of lists.py.
 """
 
 import dataclasses
@@ -16,16 +16,17 @@ from pb.frontends.table import Table
 from pb.graph import Graph
 from pb.value import Size, Value
 
+from .functions import function_named
+
 _IRRELEVANT = {
     "it chooses how TensorFlow runs the op": """
-        use_cudnn_on_gpu config config_proto executor_type parallel_iterations grad_a grad_b grad_x
-        grad_y""",
+        use_cudnn_on_gpu config config_proto executor_type parallel_iterations use_locking
+        grad_a grad_b grad_x grad_y""",
     "it repeats what follows from the op's functions": "output_shapes",
     "it words an error": "summarize PreventGradient.message",
     "TensorFlow checks the indices whatever it says": "validate_indices",
     "pb refuses shapes that do not broadcast whatever it says": "incompatible_shape_error",
     "sorted results are right either way": "TopKV2.sorted",
-    "it matters only in training, which is refused": "exponential_avg_factor",
     "a list's elements have the type that they were written with": "element_dtype",
 }
 OPS = Table(_IRRELEVANT)
@@ -39,13 +40,6 @@ class Resource:
     value: Value
 
 
-class TensorList(NamedTuple):
-    """Its elements are the rows of `stack`, which is None until their shape is known."""
-
-    length: Size
-    stack: Value | None
-
-
 def line_of(op: Any) -> str:
     return user_line((frame.filename, frame.lineno) for frame in op.traceback or ())
 
@@ -55,11 +49,15 @@ class Call(NamedTuple):
     op: Any
     build: Callable[[str, Sequence[Any], bool], list[Any]]
     is_trial: bool  # whether what is built will be dropped, so that it must check nothing
+    random_keys: dict[tuple[int, int], Value]  # of the function's ops so far, by their seeds
 
     @property
     def type(self) -> str:
         """Of the first result."""
         return type_name(self.op.outputs[0].dtype.real_dtype)
+
+    def function(self, name: str) -> Any:
+        return function_named(self.op.graph, name)
 
     def apply(self, function: str, inputs: Sequence[Any], is_trial: bool = False) -> list[Any]:
         """Builds a function, by its name."""

@@ -11,7 +11,7 @@ from pb.frontends import complex_numbers, constant_or_weight
 from pb.frontends.complex_numbers import Complex, on_each_part
 from pb.value import Size, Value
 
-from . import arithmetic, control, indexing, shapes  # noqa: F401  # for their rules
+from . import arithmetic, control, indexing, lists, shapes  # noqa: F401  # for their rules
 from .call import COMPLEX, OPS, Call
 
 _AS_THEY_ARE = "Identity IdentityN StopGradient PartitionedCall StatefulPartitionedCall Shape"

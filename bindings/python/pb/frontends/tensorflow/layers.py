@@ -1,16 +1,17 @@
 """TensorFlow's layers. pb's ops take channels first, so channels-last images are transposed on the
 way in and out, which moves no data."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pb import ops
-from pb._library import Error, unsupported
-from pb.frontends.formulas import Build
+from pb._library import unsupported
+from pb.frontends.formulas import Build, widened
 from pb.value import Value
 
 from .arithmetic import as_candidates
-from .call import OPS, Call
+from .call import OPS, Call, integers
 
 
 def _has_channels_last(data_format: str) -> bool:
@@ -133,7 +134,7 @@ _WINDOWED: dict[str, Build] = {
     **dict.fromkeys(["AvgPool", "AvgPool3D"], _average_pool),
     "DepthwiseConv2dNative": _depthwise,
     "Conv2DBackpropFilter": _filter_gradient,
-    "MaxPoolGrad": _max_pool_gradient,
+    **dict.fromkeys(["MaxPoolGrad", "MaxPool3DGrad"], _max_pool_gradient),
 }
 
 
@@ -165,6 +166,39 @@ def _windowed(
     return build(call, _Window(data_format, attributes), *inputs)
 
 
+@OPS.family({"MaxPoolV2": _max_pool, "MaxPoolGradV2": _max_pool_gradient})
+def _window_from_inputs(
+    build: Build, call: Call, *inputs: Value, data_format: str, padding: str
+) -> Value:
+    window = {"ksize": integers(inputs[-2]), "strides": integers(inputs[-1]), "padding": padding}
+    return _windowed(build, call, *inputs[:-2], data_format=data_format, **window)  # type: ignore[arg-type]
+
+
+def _patches(call: Call, x: Value, sizes: Any, fill: Any, padding: str, **steps: Any) -> Value:
+    """As [batch, rows, columns, taps down, taps across, channels]."""
+    if padding == "SAME":
+        pairs = zip(x.shape, sizes, steps["strides"], steps["dilations"], strict=True)
+        lacking = [(n - 1) // s * s + (taps - 1) * d + 1 - n for n, taps, s, d in pairs]
+        excess = ops.max(call.graph.sizes(lacking), 0).sizes()
+        x = ops.pad(x, [n // 2 for n in excess] + [n - n // 2 for n in excess], fill)
+    return ops.windows(x, sizes, **steps)[..., 0, :, :, 0].moveaxis(3, -1)
+
+
+@OPS("ExtractImagePatches")
+def _extract_patches(
+    call: Call, x: Value, ksizes: Any, strides: Any, rates: Any, padding: str
+) -> Value:
+    patches = _patches(call, x, ksizes, 0, padding, strides=strides, dilations=rates)
+    return patches.reshape([*patches.shape[:3], math.prod(patches.shape[3:])])
+
+
+@OPS("Dilation2D")
+def _dilation(call: Call, x: Value, w: Value, strides: Any, rates: Any, padding: str) -> Value:
+    sizes, fill = [1, *w.shape[:2], 1], -math.inf
+    patches = _patches(call, widened(x), sizes, fill, padding, strides=strides, dilations=rates)
+    return as_candidates(patches + widened(w)).max([3, 4])
+
+
 # ---- Biases and norms ----
 
 
@@ -180,50 +214,58 @@ def _bias_gradient(call: Call, grad: Value, data_format: str) -> Value:
     return _inward(grad, data_format).sum([0, *range(2, grad.rank)])
 
 
-@OPS("FusedBatchNorm", "FusedBatchNormV3")
+@OPS("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 def _batch_norm(
-    call: Call, x: Value, *parameters: Value, data_format: str, epsilon: float, is_training: bool
+    call: Call,
+    x: Value,
+    *parameters: Value,
+    data_format: str,
+    epsilon: float,
+    is_training: bool,
+    exponential_avg_factor: float,
 ) -> list[Value]:
-    """The parameters are the scale, the bias, the mean and the variance."""
+    """The results are y, the running mean and variance, those that were used, and nothing."""
+    (scale, bias, *running), x = parameters, _inward(x, data_format)
+    used = running
     if is_training:
-        raise unsupported("a fused batch norm in training mode is not supported")
-    y = ops.batch_normalization(_inward(x, data_format), *parameters, epsilon=epsilon)
-    return [_outward(y, data_format), *parameters[2:]]
+        wide, axes, share = x.astype(scale.type), [0, *range(2, x.rank)], exponential_avg_factor
+        mean = wide.mean(axes, keepdims=True)
+        used = [mean.reshape([-1]), ((wide - mean) ** 2).mean(axes)]
+        count = scale.operand(math.prod(x.shape[axis] for axis in axes))
+        new = [used[0], used[1] * (count / ops.max(count - 1, 1))]
+        pairs = zip(running, new, strict=True)
+        running = new if share == 1 else [(1 - share) * old + share * now for old, now in pairs]
+    y = ops.batch_normalization(x, scale, bias, *used, epsilon=epsilon)
+    return [_outward(y, data_format), *running, *used, scale.operand(0)]
 
 
-# ---- Resizing ----
+@OPS("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
+def _batch_norm_gradient(
+    call: Call, *inputs: Value, data_format: str, epsilon: float, is_training: bool
+) -> list[Value]:
+    """By the input, the scale and the bias."""
+    scale, mean, variance = (x.unsqueeze(*range(1, inputs[0].rank - 1)) for x in inputs[2:5])
+    grad, x = (_inward(each, data_format).astype(scale.type) for each in inputs[:2])
+    axes, inverse = [0, *range(2, x.rank)], 1 / ops.sqrt(variance + epsilon)
+    normalized = (x - mean) * inverse
+    passed = grad
+    if is_training:
+        along = (grad * normalized).mean(axes, keepdims=True)
+        passed = grad - grad.mean(axes, keepdims=True) - normalized * along
+    by_input = _outward(passed * (scale * inverse), data_format)
+    return [by_input, (grad * normalized).sum(axes), grad.sum(axes)]
 
 
-def _check_one_alignment(align_corners: bool, half_pixel_centers: bool) -> None:
-    if align_corners and half_pixel_centers:
-        raise Error("align_corners and half_pixel_centers exclude each other")
-
-
-@OPS("ResizeBilinear")
-def _resize_bilinear(
-    call: Call, x: Value, sizes: Value, align_corners: bool, half_pixel_centers: bool
+@OPS("LRN")
+def _response_norm(
+    call: Call, x: Value, *, depth_radius: int, bias: float, alpha: float, beta: float
 ) -> Value:
-    _check_one_alignment(align_corners, half_pixel_centers)
-    how = "align_corners" if align_corners else "half_pixel" if half_pixel_centers else "asymmetric"
-    settings = {"axes": [1, 2], "mode": "linear", "coordinate_transformation_mode": how}
-    return ops.resize(x.astype(call.type), sizes=sizes.sizes(), **settings)
+    size = 2 * depth_radius + 1
+    y = ops.lrn(x.moveaxis(-1, 1), size=size, alpha=alpha * size, beta=beta, bias=bias)
+    return y.moveaxis(1, -1)
 
 
-@OPS("ResizeNearestNeighbor")
-def _resize_nearest(
-    call: Call, x: Value, sizes: Value, align_corners: bool, half_pixel_centers: bool
-) -> Value:
-    """TensorFlow finds each source in float32, whose rounding decides those on a boundary."""
-    _check_one_alignment(align_corners, half_pixel_centers)
-    for axis, count in enumerate(sizes.sizes(), 1):
-        old, new = (call.graph.constant(size, "f32") for size in (x.shape[axis], count))
-        scale = ops.where(new > 1, (old - 1) / (new - 1), old) if align_corners else old / new
-        targets = call.graph.positions(count).astype("f32")
-        sources = (targets + 0.5 if half_pixel_centers else targets) * scale
-        below = ops.floor(sources)
-        nearest = ops.where(sources - below >= 0.5, below + 1, below) if align_corners else below
-        x = x.take(ops.min(nearest.astype("i64"), x.shape[axis] - 1), axis)
-    return x
+# ---- Blocks of pixels ----
 
 
 @OPS.family({"DepthToSpace": ops.depth_to_space, "SpaceToDepth": ops.space_to_depth})

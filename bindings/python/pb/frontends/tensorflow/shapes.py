@@ -1,16 +1,18 @@
 """TensorFlow's ops that make tensors, or move their elements."""
 
+import functools
 import itertools
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
 
 from pb import ops
+from pb._arrays import inverse_order
 from pb._types import is_float
 from pb.frontends import constant_or_weight
-from pb.frontends.formulas import flipped
+from pb.frontends.formulas import flat_positions, flipped, untransposed
 from pb.value import Size, Value
 
 from .call import OPS, Call, integer, integers
@@ -38,10 +40,11 @@ OPS.update(
         "Size": lambda call, x: call.graph.constant(math.prod(x.shape), call.type),
         "Rank": lambda call, x: call.graph.constant(x.rank, "i32"),
         "Fill": lambda call, shape, number: number.broadcast_to(shape.sizes()),
-        "ZerosLike": lambda call, x: call.graph.full(x.shape, 0, x.type),
         "OnesLike": lambda call, x: call.graph.full(x.shape, 1, x.type),
         "Reshape": lambda call, x, shape: x.reshape(shape.sizes()),
         "Transpose": lambda call, x, order: x.transpose(integers(order)),
+        "ConjugateTranspose": lambda call, x, order: x.transpose(integers(order)),
+        "Empty": lambda call, shape, init: call.graph.full(shape.sizes(), 0, call.type),
         "ExpandDims": lambda call, x, axis: x.unsqueeze(integer(axis)),
         "Squeeze": lambda call, x, squeeze_dims: ops.squeeze(x, squeeze_dims or None),
         "Tile": lambda call, x, counts: ops.tile(x, counts.sizes()),
@@ -153,22 +156,79 @@ def _strided_slice(
     starts: Value,
     ends: Value,
     steps: Value,
+    *,
     begin_mask: int,
     end_mask: int,
     ellipsis_mask: int,
     new_axis_mask: int,
     shrink_axis_mask: int,
 ) -> Value:
+    def bound(place: int, given: Value, number: int) -> Size:
+        """A constant may share its vector with an index that is data."""
+        if given.known() is None:
+            constants = tf.get_static_value(call.op.inputs[place], partial=True)
+            if constants is not None and constants[number] is not None:
+                return int(constants[number])
+        return given[number].size()
+
     def key(number: int) -> Any:
         bit = 1 << number
         if (ellipsis_mask | new_axis_mask) & bit:
             return ... if ellipsis_mask & bit else None
         if shrink_axis_mask & bit:
             return starts[number]  # it may be data
-        start = None if begin_mask & bit else starts[number].size()
-        return slice(start, None if end_mask & bit else ends[number].size(), steps[number].size())
+        start = None if begin_mask & bit else bound(1, starts, number)
+        return slice(
+            start, None if end_mask & bit else bound(2, ends, number), steps[number].size()
+        )
 
     return x[tuple(map(key, range(len(steps.sizes()))))]
+
+
+@OPS("TensorStridedSliceUpdate")
+@functools.wraps(_strided_slice)
+def _update_slice(call: Call, x: Value, *inputs: Value, **masks: int) -> Value:
+    places = _strided_slice(call, flat_positions(call.graph, x.shape), *inputs[:3], **masks)
+    updates = inputs[3].broadcast_to(places.shape)
+    return ops.scatter_nd(x.reshape([-1]), places[..., None], updates).reshape(x.shape)
+
+
+@OPS("Roll")
+def _roll(call: Call, x: Value, shifts: Value, axes: Value) -> Value:
+    for number, axis in enumerate(integers(axes)):
+        sources = call.graph.positions(x.shape[axis]) - shifts.reshape([-1])[number].astype("i64")
+        x = x.take(sources % x.shape[axis], axis)
+    return x
+
+
+@OPS("ReverseSequence")
+def _reverse_sequence(call: Call, x: Value, lengths: Value, seq_dim: int, batch_dim: int) -> Value:
+    call.check_indices(lengths, [x.shape[seq_dim] + 1])
+    order = [batch_dim % x.rank, seq_dim % x.rank]
+    order += [axis for axis in range(x.rank) if axis not in order]
+    y = ops.reverse_sequence(x.transpose(order), lengths.astype("i64"), batch_axis=0, time_axis=1)
+    return untransposed(y, order)
+
+
+@OPS("InvertPermutation")
+def _inverse(call: Call, order: Value) -> Value:
+    if order.known() is not None:
+        return call.graph.sizes(inverse_order(integers(order)))
+    places = call.graph.positions(order.shape[0])
+    ordered, inverse = ops.top_k(order, order.shape, largest=0)
+    call.check(ordered.astype("i64") == places, "the input is no permutation")
+    return cast(Value, inverse)
+
+
+@OPS("ListDiff")
+def _difference(call: Call, x: Value, others: Value) -> list[Value]:
+    """Gradients use it on axes, which must stay known."""
+    listed, dropped = x.known(), others.known()
+    if listed is not None and dropped is not None:
+        places = call.graph.sizes([i for i, each in enumerate(listed) if each not in dropped])
+    else:
+        places = ops.non_zero((x[:, None] != others).min(1))[0]
+    return [x.take(places), places]
 
 
 @OPS("MatrixBandPart")

@@ -23,7 +23,8 @@ from pb.graph import Graph
 from pb.value import Value
 
 from .call import Resource
-from .translation import apply, assigned_inputs, check_supported
+from .functions import assigned_inputs
+from .translation import apply, check_supported
 
 _LIBRARY = LIBRARIES[tf.Tensor]
 

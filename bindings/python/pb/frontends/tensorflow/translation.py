@@ -4,8 +4,6 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from tensorflow.python.framework import function_def_to_graph
-
 from pb._library import Error
 from pb.frontends import located, refuse_unsupported
 from pb.frontends.complex_numbers import Complex
@@ -13,41 +11,25 @@ from pb.frontends.table import Table, check_shape
 from pb.graph import Graph
 from pb.value import Value
 
-from . import arithmetic, assertions, complex, control, indexing, layers, linalg, shapes, special
+from . import (  # noqa: F401  # for their rules
+    arithmetic,
+    assertions,
+    complex,
+    control,
+    diagonals,
+    gradients,
+    images,
+    indexing,
+    layers,
+    linalg,
+    lists,
+    random,
+    shapes,
+    special,
+    variables,
+)
 from .call import COMPLEX, OPS, Call, line_of
-
-__all__ = [
-    "arithmetic",
-    "assertions",
-    "complex",
-    "control",
-    "indexing",
-    "layers",
-    "linalg",
-    "shapes",
-    "special",
-]
-
-_ASSIGNMENTS = {"AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp"}
-
-
-def _function(owner: Any, name: str) -> Any:
-    """The graph that a function was traced into has the user's lines. A loaded one is rebuilt."""
-    found = None
-    while owner is not None and not (found := owner._get_function(name)):
-        owner = getattr(owner, "outer_graph", None)
-    if found is None:
-        raise Error(f"the function '{name}' is missing")
-    return getattr(found, "graph", None) or function_def_to_graph.function_def_to_graph(
-        found.cached_definition
-    )
-
-
-def _called_by(op: Any) -> Iterator[Any]:
-    for attribute in op.node_def.attr.values():
-        for function in [attribute.func, *attribute.list.func]:
-            if function.name:
-                yield _function(op.graph, function.name)
+from .functions import called_by, function_named
 
 
 def _read_by(op: Any) -> Sequence[Any]:
@@ -66,7 +48,18 @@ def _needed(function: Any) -> list[Any]:
             names.add(op.name)
             waiting += [*(x.op for x in _read_by(op)), *op.control_inputs]
     names -= {x.op.name for x in function.inputs}
-    return [op for op in function.get_operations() if op.name in names]
+    ordered: dict[str, Any] = {}
+
+    def place(op: Any) -> None:
+        """A gradient gives an earlier loop further inputs, which must come before it."""
+        if op.name in names and op.name not in ordered:
+            for x in _read_by(op):
+                place(x.op)
+            ordered[op.name] = op
+
+    for op in function.get_operations():
+        place(op)
+    return list(ordered.values())
 
 
 def _table_for(op: Any) -> Table:
@@ -77,23 +70,12 @@ def _unsupported_uses(function: Any) -> Iterator[tuple[str, str]]:
     for op in _needed(function):
         if op.type not in (table := _table_for(op)):
             yield op.type + (", of complex numbers" if table is COMPLEX else ""), line_of(op)
-        for inner in _called_by(op):
+        for inner in called_by(op):
             yield from _unsupported_uses(inner)
 
 
 def check_supported(function: Any) -> None:
     refuse_unsupported("TensorFlow", _unsupported_uses(function))
-
-
-def assigned_inputs(function: Any) -> set[int]:
-    """The numbers of the function's inputs that are variables which it assigns to."""
-    assigned = set()
-    for op in function.get_operations():
-        if op.type in _ASSIGNMENTS:
-            assigned.add(op.inputs[0].name)
-        elif op.type.endswith("PartitionedCall"):
-            assigned.update(op.inputs[i].name for i in assigned_inputs(next(_called_by(op))))
-    return {number for number, tensor in enumerate(function.inputs) if tensor.name in assigned}
 
 
 def _plain(attribute: Any) -> Any:
@@ -144,7 +126,8 @@ def apply(
 ) -> list[Any]:
     """Ops are in the order of the user's program, which is right for variables too."""
     known = {x.name: given for x, given in zip(function.inputs, arguments, strict=True)}
-    callee = functools.cache(functools.partial(_function, function))
+    callee = functools.cache(functools.partial(function_named, function))
+    random_keys: dict[tuple[int, int], Value] = {}
 
     def build_function(name: str, given: Sequence[Any], is_trial: bool) -> list[Any]:
         return apply(graph, callee(name), given, is_trial)
@@ -153,7 +136,7 @@ def apply(
         graph.label(op.name)
         try:
             inputs = [known[x.name] for x in _read_by(op)]
-            results = _build(Call(graph, op, build_function, is_trial), inputs)
+            results = _build(Call(graph, op, build_function, is_trial, random_keys), inputs)
         except Error as error:
             raise located(error, op.type, line_of(op)) from None
         known.update((x.name, value) for x, value in zip(op.outputs, results, strict=False))

@@ -12,7 +12,6 @@ from unittest import mock
 import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd import graph_compile
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext, tracing
 from torch._subclasses import FakeTensorMode
 from torch.fx import GraphModule
@@ -24,6 +23,7 @@ from .calling import aliasing, fallback
 from .calling.compiled import CompiledGraph, Variant, new_cache
 from .capturing import decompositions, factors
 from .capturing.amendments import amend
+from .capturing.partition import partition
 from .rules.storage import uses_storage
 
 
@@ -76,7 +76,7 @@ class _Lowered:
             inference_compiler=functools.partial(compile_forward, is_inference=True),
             bw_compiler=compile_backward,
             decompositions=decompositions.table(),
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=partition,
         )
         drops_gradients = state is not None and torch.is_grad_enabled()
         # That pass compiles anew for each value of a float that it cannot make a tensor of.

@@ -14,6 +14,7 @@ from . import (  # noqa: F401
     linalg,
     order,
     pooling,
+    random,
     recurrent,
     reductions,
     resampling,

@@ -5,12 +5,8 @@ import math
 import operator
 from typing import Any
 
-import torch
-
 from pb import ops
-from pb._library import unsupported
 from pb._types import bit_count, is_float
-from pb.frontends.executable import CallGraph
 from pb.frontends.formulas import Build, for_type, is_finite, widened
 from pb.value import Value
 
@@ -216,14 +212,3 @@ def _leaky_relu(call: Call, x: Value, /, negative_slope: Any) -> Value:
 def _elu(call: Call, x: Value, /, alpha: Any, scale: Any, input_scale: Any) -> Value:
     x, alpha, scale, input_scale = call.promoted(x, alpha, scale, input_scale)
     return ops.where(x > 0, x * scale, ops.expm1(x * input_scale) * (alpha * scale))
-
-
-@ATEN("native_dropout")
-def _dropout(call: Call, x: Value, /, p: Any, train: bool | None) -> list[Value]:
-    if train is False or (isinstance(p, int | float) and p == 0):
-        return [x, call.full(x.shape, True, "bool")]
-    if not isinstance(call.graph, CallGraph):
-        raise unsupported("dropout is on: call model.eval()")
-    # PyTorch's own generator draws the key, so seeding it and restoring its state work as usual.
-    draw = functools.partial(torch.randint, 2**62, (), device=call.fake(0).device)
-    return call.graph.op("dropout", [x, call.cast(p, "f64"), None, call.graph.random_key(draw)], 2)

@@ -1,0 +1,91 @@
+"""Runs JAX's own harnesses for its primitives through pb, and compares them with jax.jit."""
+
+import collections
+import sys
+import zlib
+from unittest import mock
+
+import jax
+import numpy as np
+
+import pb
+from pb._types import TYPES
+
+with mock.patch.object(sys, "argv", sys.argv[:1]):  # it reads flags
+    from jax._src.internal_test_util import test_harnesses
+
+_ORDINARY_TYPES = {row.numpy_name for row in TYPES.values()}
+_TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "float64": 1e-11}
+
+
+def _is_ordinary(harness):
+    """Neither complex nor of 8 bits or fewer, by its type or by its name."""
+    is_unusual = any(
+        word in harness.name for word in ("complex", "float8", "float4", "int4", "int2")
+    )
+    return not is_unusual and np.dtype(harness.dtype).name in _ORDINARY_TYPES
+
+
+GROUPS = collections.defaultdict(list)
+for each in test_harnesses.all_harnesses:
+    if each.filter("cpu") and _is_ordinary(each):
+        GROUPS[each.group_name].append(each)
+
+
+def arguments_of(harness):
+    return harness.dyn_args_maker(np.random.RandomState(zlib.crc32(harness.fullname.encode())))
+
+
+def _results_of(harness, arguments):
+    """In a form that leaves open what JAX does, which is the order of ties. pb gives a complex
+    result only as its parts."""
+    results = jax.tree.leaves(harness.dyn_fun(*arguments))
+    if harness.group_name == "approx_top_k":
+        return results[0], jax.numpy.take_along_axis(arguments[0], results[1], -1)
+    if harness.group_name == "sort" and not harness.params["is_stable"]:
+        ordered = jax.lax.sort(results, harness.params["dimension"], num_keys=len(results))
+        return results[: harness.params["num_keys"]], ordered
+    return [(x.real, x.imag) if str(x.dtype).startswith("complex") else x for x in results]
+
+
+def _assert_agrees(ours, theirs, arguments):
+    """The least precise of the types sets the tolerance, which is a share of the typical element
+    too, since terms may cancel."""
+    if jax.dtypes.issubdtype(theirs.dtype, jax.dtypes.prng_key):
+        ours, theirs = jax.random.key_data(ours), jax.random.key_data(theirs)
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+    if theirs.dtype.name not in _TOLERANCES:
+        np.testing.assert_array_equal(ours, theirs)
+        return
+    limit = max(_TOLERANCES.get(np.result_type(x).name, 0) for x in [theirs, *arguments])
+    ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
+    sizes = np.abs(theirs[np.isfinite(theirs)])
+    typical = np.median(sizes) if sizes.size else 0
+    np.testing.assert_allclose(ours, theirs, rtol=limit, atol=limit * typical)
+
+
+def verdicts(harnesses):
+    """For each: "passed", "refused: ..." or "wrong: ...". They are compiled together, which is
+    quick, and apart only if that fails."""
+
+    def together(arguments):
+        return [_results_of(h, given) for h, given in zip(harnesses, arguments, strict=True)]
+
+    arguments = [jax.tree.map(jax.numpy.asarray, arguments_of(h)) for h in harnesses]
+    try:
+        actual = pb.jit(together, framework="jax")(arguments)
+    except pb.Error as error:
+        if len(harnesses) > 1:
+            return [verdict for harness in harnesses for verdict in verdicts([harness])]
+        return [f"{'refused' if error.code == pb.Code.UNSUPPORTED else 'wrong'}: {error}"]
+
+    def verdict(ours, theirs, given):
+        try:
+            for pair in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+                _assert_agrees(*pair, [x for x in jax.tree.leaves(given) if x.dtype.kind in "fV"])
+        except AssertionError as error:
+            return f"wrong: {error}"
+        return "passed"
+
+    return list(map(verdict, actual, jax.jit(together)(arguments), arguments))
