@@ -34,6 +34,10 @@ typedef struct pb_backend {
      * only if it has another method, or takes a side of a product across this size. */
     int64_t thin_size;
 
+    /* A plan that takes less of its block's time than this, at some sizes, gets no variant for
+     * them. */
+    double least_share;
+
     /* Whether a plan's kernels are better for assuming that sizes are usual. NULL if all are. */
     bool (*gains_from_usual_sizes)(pb_schedule *schedule, const pb_plan *plan);
 

@@ -11,11 +11,12 @@ static pb_tuned_plan *next_tuned_plan(pb_tuning *tuning) {
     return tuning ? &tuning->plans.items[tuning->next++] : NULL;
 }
 
-static void add_launches(pb_schedule *schedule, const pb_action *action, int32_t entry,
-                         pb_emitted *emitted, pb_drafts *drafts) {
+static void add_launches(pb_schedule *schedule, const pb_action *action, pb_workload workload,
+                         int32_t entry, pb_emitted *emitted, pb_drafts *drafts) {
     pb_tuned_plan *tuned = next_tuned_plan(schedule->target->tuning);
     emitted->launches.count = 0;
-    pb_generate_variants(schedule, action->plan, tuned ? &tuned->preference : NULL, emitted);
+    pb_generate_variants(schedule, action->plan, workload, tuned ? &tuned->preference : NULL,
+                         emitted);
     if (tuned) {
         *tuned = (pb_tuned_plan){tuned->preference, entry, drafts->count,
                                  drafts->count + emitted->launches.count};
@@ -27,11 +28,12 @@ static void add_launches(pb_schedule *schedule, const pb_action *action, int32_t
 
 pb_drafts pb_generate_kernels(pb_schedule *schedule, int32_t entry, pb_emitted *emitted) {
     pb_drafts drafts = {0};
+    const pb_workload *workloads = pb_find_workloads(schedule);
     int32_t *first_drafts = PB_NEW(schedule->arena, int32_t, schedule->actions.count + 1);
     for (int32_t i = 0; i < schedule->actions.count; i++) {
         const pb_action *action = &schedule->actions.items[i];
         if (action->kind == PB_STEP_LAUNCH) {
-            add_launches(schedule, action, entry, emitted, &drafts);
+            add_launches(schedule, action, workloads[i], entry, emitted, &drafts);
         } else {
             PB_PUSH(schedule->arena, drafts, pb_draft_control(schedule, action, emitted));
         }

@@ -39,6 +39,7 @@ typedef struct variant {
 typedef struct family {
     pb_schedule *schedule;
     const pb_plan *plan;
+    pb_workload workload;
     pb_emitted *emitted;
     pb_tuple factors;          /* of the work, where they are symbolic */
     const pb_symbol *declared; /* the symbols, with the typical sizes that they were given */
@@ -97,6 +98,12 @@ static uint32_t thin_factors(const family *state) {
         thin |= (uint32_t)(size < state->schedule->target->backend->thin_size) << i;
     }
     return thin;
+}
+
+/* At the sizes that are typical now. */
+static bool matters(const family *state) {
+    double least = state->schedule->target->backend->least_share;
+    return least == 0 || pb_workload_share(state->schedule->indices, state->workload) >= least;
 }
 
 static variant choose(const family *state, pb_preference *preference, double work) {
@@ -183,8 +190,9 @@ static void add_variant(const family *state, double work, variant *outermost) {
     bool upwards = work > state->typical.work;
     work = aim_sizes(state, work, upwards);
     double ratio = upwards ? work / outermost->work : outermost->work / work;
-    variant other = ratio >= least_scale ? choose(state, NULL, work) : *outermost;
-    bool is_emitted = ratio >= least_scale && is_worth_emitting(state, &other, outermost);
+    bool is_wanted = ratio >= least_scale && matters(state);
+    variant other = is_wanted ? choose(state, NULL, work) : *outermost;
+    bool is_emitted = is_wanted && is_worth_emitting(state, &other, outermost);
     pb_emitted before = *state->emitted;
     other = is_emitted ? emit(state, other) : other;
     restore_sizes(state);
@@ -253,7 +261,9 @@ static pb_index_vector expressions_of(pb_schedule *schedule, const pb_plan *plan
 }
 
 /* Negative at the sizes that the general variant takes; PB_NO_INDEX if there is to be none. */
-static pb_index usual_margin(pb_schedule *schedule, const pb_plan *plan) {
+static pb_index usual_margin(const family *state) {
+    pb_schedule *schedule = state->schedule;
+    const pb_plan *plan = state->plan;
     pb_index_pool *indices = schedule->indices;
     const pb_backend *backend = schedule->target->backend;
     bool has_unusual = false;
@@ -261,17 +271,17 @@ static pb_index usual_margin(pb_schedule *schedule, const pb_plan *plan) {
         has_unusual |=
             symbol->usual_minimum > symbol->minimum || symbol->usual_maximum < symbol->maximum;
     }
-    if (!has_unusual || plan->kind == PB_PLAN_CUSTOM ||
+    if (!has_unusual || plan->kind == PB_PLAN_CUSTOM || !matters(state) ||
         (backend->gains_from_usual_sizes && !backend->gains_from_usual_sizes(schedule, plan))) {
         return PB_NO_INDEX;
     }
     return pb_index_usual_margin(indices, expressions_of(schedule, plan));
 }
 
-void pb_generate_variants(pb_schedule *schedule, const pb_plan *plan, pb_preference *preference,
-                          pb_emitted *emitted) {
+void pb_generate_variants(pb_schedule *schedule, const pb_plan *plan, pb_workload workload,
+                          pb_preference *preference, pb_emitted *emitted) {
     pb_index_pool *indices = schedule->indices;
-    family state = {schedule, plan, emitted};
+    family state = {schedule, plan, workload, emitted};
     const pb_axes *groups[] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner};
     for (int32_t i = 0; i < PB_COUNT(groups); i++) {
         pb_index size = pb_axes_size(indices, groups[i]);
@@ -283,7 +293,7 @@ void pb_generate_variants(pb_schedule *schedule, const pb_plan *plan, pb_prefere
         state.declared = pb_duplicate(indices->arena, indices->symbols.items,
                                       (size_t)indices->symbols.count, sizeof(pb_symbol));
     }
-    pb_index margin = usual_margin(schedule, plan);
+    pb_index margin = usual_margin(&state);
     if (!margin || pb_index_equals(indices, margin, 0)) {
         generate_tuned(&state, preference);
         return;

@@ -3,10 +3,11 @@
 #define PB_CODEGEN_VARIANTS_H
 
 #include "codegen/launch.h"
+#include "codegen/workload.h"
 
 /* Selects and emits a plan's launches, for every variant. The preference, which may be NULL, is for
  * the typical sizes. */
-void pb_generate_variants(pb_schedule *schedule, const pb_plan *plan, pb_preference *preference,
-                          pb_emitted *emitted);
+void pb_generate_variants(pb_schedule *schedule, const pb_plan *plan, pb_workload workload,
+                          pb_preference *preference, pb_emitted *emitted);
 
 #endif

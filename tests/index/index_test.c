@@ -382,6 +382,32 @@ ARENA_TEST(guards_keep_only_open_conditions) {
     assert_true(pb_guard_never_holds(pool, pb_guard_require(pool, guard, SUB(i, n))));
 }
 
+ARENA_TEST(the_usual_range_is_assumed_only_while_asked) {
+    *pool = (pb_index_pool){.arena = arena};
+    pb_index n = pb_index_symbol(pool, (pb_symbol){"n", PB_SYMBOL_DIMENSION, 0, 8, PB_UNBOUNDED,
+                                                   .usual_minimum = 4, .usual_maximum = 100});
+    pb_index found =
+        pb_index_symbol(pool, (pb_symbol){"found", PB_SYMBOL_DATA, 0, 8, PB_UNBOUNDED, n});
+    pb_index area = pb_index_mul(pool, n, found);
+    pb_index limit = pb_index_constant(pool, 20000);
+    assert_true(pb_index_at(pool, area)->high == INT64_MAX);
+
+    pb_index_assume_usual(pool, true);
+    pb_index row = pb_index_variable(pool, 0, pb_index_times(pool, n, 3));
+    assert_int_equal(pb_index_at(pool, n)->low, 1);
+    assert_int_equal(pb_index_at(pool, row)->high, 299);
+    assert_int_equal(pb_index_mod(pool, area, limit), area);
+
+    pb_index_assume_usual(pool, false);
+    assert_true(pb_index_at(pool, row)->high == 3 * PB_UNBOUNDED - 1);
+    assert_int_not_equal(pb_index_mod(pool, area, limit), area);
+    pb_index margin = pb_index_usual_margin(pool, (pb_index_vector){&found, 1});
+    for (int64_t size = 0; size <= 101; size++) {
+        bool is_usual = pb_index_evaluate(pool, margin, (int64_t[]){size, 0}, NULL) >= 0;
+        assert_int_equal(is_usual, size >= 1 && size <= 100);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(digits_come_apart_and_join),
@@ -393,6 +419,7 @@ int main(void) {
         cmocka_unit_test(chains_of_views_are_inverted),
         cmocka_unit_test(other_views_are_not_inverted),
         cmocka_unit_test(guards_keep_only_open_conditions),
+        cmocka_unit_test(the_usual_range_is_assumed_only_while_asked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

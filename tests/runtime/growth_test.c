@@ -133,6 +133,26 @@ ARENA_TEST(a_run_that_starts_again_changes_variables_once) {
     assert_starts_again(arena, "cuda");
 }
 
+/* The output has the first size, and is written before the second is read. */
+static const char written_early[] =
+    "capacity room = 1:4:" NO_LIMIT "; size n = 0:4:" NO_LIMIT " <= room;"
+    "capacity more = 1:4:" NO_LIMIT "; size m = 0:4:" NO_LIMIT " <= more;"
+    "count = input i64[]; read n from count; ones = index 1 as [n]; y = scan add ones along 0;"
+    "total = reduce add y along 0; read m from total; output y";
+
+ARENA_TEST(an_output_may_be_written_before_the_last_size_is_read) {
+    pb_context *context = open_text(arena, "cpu", written_early);
+    assert_true(context->entries[0].bindings[1].is_written_early);
+    int64_t y[12] = {0};
+    assert_fails(run_with(context, 9, y, 8), PB_TOO_SMALL, "needs 72");
+    assert_int_equal(y[8], 0);
+    for (int64_t count = 9; count <= 11; count++) {
+        assert_ok(run_with(context, count, y, count));
+        assert_int_equal(y[count - 1], count);
+        assert_int_equal(y[count], 0);
+    }
+}
+
 /* Each run appends `count` columns to both rows of a state, and gives the second row. */
 static const char growing_state[] =
     "capacity room = 1:2:" NO_LIMIT "; capacity most = 1:2:" NO_LIMIT ";"
@@ -189,6 +209,7 @@ int main(void) {
         cmocka_unit_test(the_workspace_grows_during_a_run),
         cmocka_unit_test(a_run_outgrows_the_callers_workspace),
         cmocka_unit_test(a_run_that_starts_again_changes_variables_once),
+        cmocka_unit_test(an_output_may_be_written_before_the_last_size_is_read),
         cmocka_unit_test(a_state_grows_along_an_inner_axis),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

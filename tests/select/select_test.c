@@ -30,15 +30,15 @@ static char taken_methods[256];
 /* NOLINTBEGIN(bugprone-reserved-identifier, cert-dcl*): the linker's names */
 __typeof__(pb_generate_variants) __real_pb_generate_variants, __wrap_pb_generate_variants;
 
-void __wrap_pb_generate_variants(pb_schedule *schedule, const pb_plan *plan, pb_preference *given,
-                                 pb_emitted *emitted) {
+void __wrap_pb_generate_variants(pb_schedule *schedule, const pb_plan *plan, pb_workload workload,
+                                 pb_preference *given, pb_emitted *emitted) {
     assert_null(given);
     pb_preference preference = {schedule->arena};
     pb_select(&(pb_selection){schedule, &preference}, plan);
     if (!schedule->target->is_preparing && wanted_place < preference.offered.count) {
         preference.wanted = preference.offered.items[wanted_place];
     }
-    __real_pb_generate_variants(schedule, plan, &preference, emitted);
+    __real_pb_generate_variants(schedule, plan, workload, &preference, emitted);
     if (!preference.wanted) {
         return;
     }

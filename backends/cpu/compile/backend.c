@@ -200,6 +200,7 @@ const pb_backend pb_cpu_backend = {
     .list_portable = list_portable,
     .variant_scales = {1.0 / 16, 1.0 / 256, 32, 1024},
     .thin_size = 16, /* rows: a few register tiles */
+    .least_share = 0.02,
     .gains_from_usual_sizes = gains_from_usual_sizes,
     .prune = pb_cpu_prune,
     .compile = pb_cpu_compile,

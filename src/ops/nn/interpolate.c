@@ -79,8 +79,10 @@ static pb_value weighted_taps(pb_graph *graph, pb_value x, const points *at) {
         }
         pb_index size = extent_of(graph, x, 2 + axis);
         /* A tap that is clamped may saturate first. */
-        bool is_narrow = (at->border == BORDER_ZEROS || at->border == BORDER_REPEAT) &&
-                         pb_index_at(graph->indices, size)->high <= INT32_MAX;
+        bool is_narrow =
+            (at->border == BORDER_ZEROS || at->border == BORDER_REPEAT) &&
+            pb_assume(graph, pb_index_sub(graph->indices, fixed(graph, INT32_MAX), size),
+                      "an axis that is sampled must have fewer than 2^31 elements");
         tap = cast(graph, tap, is_narrow ? PB_I32 : PB_I64);
         indices[2 + axis] = pixel_for(graph, tap, size, at->border);
         if (at->border == BORDER_ZEROS) {
