@@ -13,17 +13,6 @@ typedef struct tracer {
     pb_map found; /* by tensor and point */
 } tracer;
 
-pb_index pb_size_read_from(const pb_graph *graph, pb_value scalar) {
-    PB_EACH (effect, pb_current_entry(graph)->effects) {
-        const pb_node *node = pb_node_at(graph, *effect);
-        if (node->kind == PB_NODE_SIZE && node->inputs[0] == scalar &&
-            pb_block_encloses(graph, node->block, graph->block)) {
-            return node->expression;
-        }
-    }
-    return PB_NO_INDEX;
-}
-
 static pb_value trace(tracer *state, pb_value tensor, pb_tuple point, int32_t depth);
 
 /* PB_NONE if the piece that holds the point depends on a symbol. */
@@ -82,7 +71,7 @@ static pb_value trace(tracer *state, pb_value tensor, pb_tuple point, int32_t de
     }
     element = element ? element : view(graph, tensor, (pb_tuple){0}, point);
     bool is_expression = pb_node_at(graph, element)->kind == PB_NODE_INDEX;
-    pb_index size = is_expression ? PB_NO_INDEX : pb_size_read_from(graph, element);
+    pb_index size = is_expression ? PB_NO_INDEX : pb_size_read_from(graph, element, PB_NO_INDEX);
     element = size ? indexed(graph, (pb_tuple){0}, size) : element;
     pb_map_set(graph->arena, &state->found, &key, sizeof key, element);
     return element;

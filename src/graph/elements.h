@@ -10,8 +10,4 @@
  * has been read from an element, that size stands for it. */
 pb_value pb_element_of(pb_graph *graph, pb_value tensor, int64_t position);
 
-/* The size that has been read from this i64 scalar, in this block or one around it; or
- * PB_NO_INDEX. */
-pb_index pb_size_read_from(const pb_graph *graph, pb_value scalar);
-
 #endif

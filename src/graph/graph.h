@@ -384,9 +384,13 @@ pb_value pb_node_loop(pb_graph *graph, pb_value trip_count, int32_t block, pb_in
 pb_value pb_node_result(pb_graph *graph, pb_value control, int32_t position);
 pb_value *pb_node_results(pb_graph *graph, pb_value control); /* all of them */
 
-/* A new data symbol with the value of an i64 scalar. The run fails unless that is in [0, bound].
+/* A data symbol with the value of an i64 scalar. The run fails unless that is in [0, bound].
  * A bound that is a capacity is raised instead. */
 pb_index pb_add_size(pb_graph *graph, pb_value scalar, pb_index bound);
+
+/* The one that has been read from this scalar, in this block or one around it; or PB_NO_INDEX.
+ * Unless `bound` is PB_NO_INDEX, it must have that bound. */
+pb_index pb_size_read_from(const pb_graph *graph, pb_value scalar, pb_index bound);
 
 /* Room for a size that has no limit. Any shape may use it, a variable's as a whole axis, but no
  * result may depend on it. Raising it enlarges those variables with zeros, and starts the run again

@@ -277,19 +277,35 @@ pb_value *pb_node_results(pb_graph *graph, pb_value control) {
     return results;
 }
 
+pb_index pb_size_read_from(const pb_graph *graph, pb_value scalar, pb_index bound) {
+    PB_EACH (effect, pb_current_entry(graph)->effects) {
+        const pb_node *node = pb_node_at(graph, *effect);
+        if (node->kind == PB_NODE_SIZE && node->inputs[0] == scalar &&
+            pb_block_encloses(graph, node->block, graph->block) &&
+            (!bound || pb_index_as_symbol(graph->indices, node->expression)->bound == bound)) {
+            return node->expression;
+        }
+    }
+    return PB_NO_INDEX;
+}
+
 pb_index pb_add_size(pb_graph *graph, pb_value scalar, pb_index bound) {
     pb_index_pool *pool = graph->indices;
     pb_index most =
         pb_index_max(pool, pb_index_upper_bound(pool, bound), pb_index_constant(pool, 0));
     int64_t maximum = pb_index_at(pool, most)->high;
     maximum = pb_smaller(maximum, pb_larger(PB_UNBOUNDED, pb_index_typical(pool, most)));
-    pb_index size = pb_index_symbol(
-        pool, (pb_symbol){.name = pb_format(graph->arena, "size%d", pool->symbols.count),
-                          .kind = PB_SYMBOL_DATA,
-                          .typical = pb_index_typical(pool, most),
-                          .maximum = maximum > 0 ? maximum : 1, /* a constant could not be set */
-                          .bound = most});
-    add_on(graph, (pb_node){.kind = PB_NODE_SIZE, .expression = size}, &scalar, 1);
+    pb_index size = pb_size_read_from(graph, scalar, most);
+    if (!size) {
+        size = pb_index_symbol(
+            pool,
+            (pb_symbol){.name = pb_format(graph->arena, "size%d", pool->symbols.count),
+                        .kind = PB_SYMBOL_DATA,
+                        .typical = pb_index_typical(pool, most),
+                        .maximum = maximum > 0 ? maximum : 1, /* a constant could not be set */
+                        .bound = most});
+        add_on(graph, (pb_node){.kind = PB_NODE_SIZE, .expression = size}, &scalar, 1);
+    }
     if (most != bound) {
         pb_assume(graph, pb_index_sub(pool, bound, size), "a size that is read exceeds its bound");
     }
@@ -308,19 +324,8 @@ void pb_reserve(pb_graph *graph, pb_index room, pb_index size, const char *what)
     pb_index spare = pb_index_sub(graph->indices, room, size);
     if (!pb_index_is_capacity(graph->indices, room)) {
         pb_assume(graph, spare, what);
-        return;
-    }
-    pb_value needed = pb_node_index(graph, &(pb_tuple){0}, size);
-    PB_EACH (effect, pb_current_entry(graph)->effects) {
-        const pb_node *node = pb_node_at(graph, *effect);
-        if (node->kind == PB_NODE_SIZE && node->inputs[0] == needed &&
-            pb_block_encloses(graph, node->block, graph->block) &&
-            pb_index_as_symbol(graph->indices, node->expression)->bound == room) {
-            return;
-        }
-    }
-    if (!pb_index_proves_nonnegative(graph->indices, spare)) {
-        pb_add_size(graph, needed, room);
+    } else if (!pb_index_proves_nonnegative(graph->indices, spare)) {
+        pb_add_size(graph, pb_node_index(graph, &(pb_tuple){0}, size), room);
     }
 }
 

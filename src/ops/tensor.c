@@ -165,20 +165,23 @@ pb_value pb_sizes_value(pb_graph *graph, const pb_index *sizes, int32_t count) {
 
 /* ---- Arithmetic, reductions and lookups ---- */
 
-/* Whether a value is a batch of products of two activations, give or take some arithmetic. */
-static bool is_like_scores(const pb_graph *graph, pb_value value, int32_t steps_left) {
+static bool comes_from_scores(const pb_graph *graph, pb_value value, int32_t steps_left) {
     const pb_node *node = pb_node_at(graph, pb_under_views(graph, value));
     bool found = node->kind == PB_NODE_CONTRACT && node->contraction.batch > 0 &&
                  !pb_shape_is_static(graph->indices, &pb_node_at(graph, node->inputs[1])->shape);
     for (int32_t i = 0; node->kind == PB_NODE_MAP && steps_left > 0 && i < node->input_count; i++) {
-        found = found || is_like_scores(graph, node->inputs[i], steps_left - 1);
+        found = found || comes_from_scores(graph, node->inputs[i], steps_left - 1);
     }
     return found;
 }
 
+bool pb_is_like_scores(const pb_graph *graph, pb_value value) {
+    const int32_t most_steps = 6; /* a scale, a soft cap, a bias and a cast */
+    return comes_from_scores(graph, value, most_steps);
+}
+
 /* Attention's scores fuse only if they keep their shape, so it is the mask that must stretch. */
 static void keep_scores(pb_graph *graph, pb_value *values, int32_t count) {
-    const int32_t most_steps = 6; /* a scale, a soft cap, a bias and a cast */
     for (int32_t i = 0; i < count; i++) {
         pb_tuple kept = shape_of(graph, values[i]);
         for (int32_t k = 0; k < count; k++) {
@@ -191,9 +194,8 @@ static void keep_scores(pb_graph *graph, pb_value *values, int32_t count) {
                                     pb_index_at(graph->indices, theirs)->high > 1;
                 *size = are_symbolic ? theirs : *size;
             }
-            if (!pb_tuple_equal(&shape, &stretched) &&
-                is_like_scores(graph, values[i], most_steps) &&
-                !is_like_scores(graph, values[k], most_steps)) {
+            if (!pb_tuple_equal(&shape, &stretched) && pb_is_like_scores(graph, values[i]) &&
+                !pb_is_like_scores(graph, values[k])) {
                 values[k] = pb_stretch(graph, values[k], stretched);
             }
         }

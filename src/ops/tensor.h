@@ -100,7 +100,10 @@ static inline pb_value last_position(pb_graph *graph, pb_index size, pb_type typ
 
 /* ---- Elementwise arithmetic ---- */
 
-/* A map whose operands broadcast. */
+/* Whether a value is a batch of products of two activations, give or take some arithmetic. */
+bool pb_is_like_scores(const pb_graph *graph, pb_value value);
+
+/* A map whose operands broadcast, except that one like scores keeps its symbolic sizes. */
 pb_value pb_elementwise(pb_graph *graph, pb_scalar_op op, pb_value a, pb_value b, pb_value c);
 
 #define BINARY(name, op)                                                                           \

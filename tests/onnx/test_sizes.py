@@ -81,6 +81,14 @@ MODELS = {
         "y = MatMul(a, b)",
         [(floats(a, 2, 3), floats(b, 3, 4)) for a, b in [(1, 3), (3, 1), (2, 2)]],
     ),
+    "a product stretches where no softmax follows": (
+        "(float[n, 2, 3] a, float[n, 3, k] b, float[n, 2, k] c) => (float[] y)",
+        'p = Einsum<equation = "bij,bjk->bik">(a, b)  y = Add(p, c)',
+        [
+            (floats(a, 2, 3), floats(b, 3, k), floats(c, 2, 4))
+            for a, b, c, k in [(1, 1, 3, 4), (1, 3, 1, 1), (2, 2, 2, 4)]
+        ],
+    ),
     "a mask broadcasts": (
         "(float[batch, length, 8] x, float[batch, length] mask) => (float[] y)",
         ATTENTION,
@@ -247,6 +255,12 @@ def test_agrees_with_onnx_runtime(save, name):
             port.name: np.asarray(x) for port, x in zip(peer.get_inputs(), inputs, strict=True)
         }
         folders.assert_same(engine.run(given), peer.run(None, given), 1e-4, 1e-5)
+
+
+def test_a_mask_with_sizes_of_its_own_costs_no_launch(save):
+    path = save(19, graph(MODELS["a mask broadcasts"][0], ATTENTION))
+    fixed = Engine(path, [("dim", "batch=2"), ("dim", "length=128")])
+    assert Engine(path).launches() == fixed.launches()
 
 
 def test_sizes_that_do_not_broadcast_fail_the_run(save):

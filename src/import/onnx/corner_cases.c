@@ -152,6 +152,51 @@ static void zero_mean_of_nothing(const pb_onnx_table_call *node) {
     }
 }
 
+/* ---- Broadcasting ---- */
+
+/* Whether a softmax, whole or written out, is among the next few readers of the node's result. */
+static bool feeds_softmax(const pb_onnx_call *call) {
+    const int32_t farthest = 64; /* nodes: exporters put arithmetic on shapes between the two */
+    pb_map derived = {0};
+    for (int32_t i = 0; i <= call->later_count && i < farthest; i++) {
+        const pb_onnx_node *node = call->node + i;
+        bool reads = i == 0;
+        PB_EACH (name, node->inputs) {
+            reads |= pb_map_get(&derived, *name, strlen(*name), false) != 0;
+        }
+        if (reads && (strstr(node->op_type, "Softmax") || strcmp(node->op_type, "Exp") == 0)) {
+            return true;
+        }
+        const char *result = node->outputs.items[0];
+        if (reads && strcmp(node->op_type, "MatMul") != 0) {
+            pb_map_set(call->graph->arena, &derived, result, strlen(result), true);
+        }
+    }
+    return false;
+}
+
+/* The ops take any batch of products for attention's scores, and do not stretch it. A model shows
+ * what comes next, so here only real scores are spared. */
+static void stretch_products(pb_onnx_table_call *node) {
+    pb_graph *graph = node->graph;
+    bool has_product = false;
+    PB_EACH (input, node->inputs) {
+        has_product |= *input && pb_is_like_scores(graph, *input);
+    }
+    if (!has_product || feeds_softmax(node->call)) {
+        return;
+    }
+    pb_tuple shape = {0};
+    PB_EACH (input, node->inputs) {
+        shape = pb_common_shape(graph, shape, shape_of(graph, *input));
+    }
+    PB_EACH (input, node->inputs) {
+        if (*input && pb_is_like_scores(graph, *input)) {
+            *input = pb_stretch(graph, *input, shape);
+        }
+    }
+}
+
 /* ---- Sizes that the run reads ---- */
 
 static void read_slice(pb_onnx_table_call *node) {
@@ -188,6 +233,7 @@ typedef struct corner_case {
 } corner_case;
 
 static const corner_case cases[] = {
+    {"Add", .before = stretch_products},
     {"AffineGrid", .size_inputs = 1 << 1},
     {"Attention", require_key_lengths},
     {"BlackmanWindow", .size_inputs = 1 << 0},
@@ -196,7 +242,7 @@ static const corner_case cases[] = {
     {"Col2Im", .size_inputs = 1 << 1 | 1 << 2},
     {"ConstantOfShape", .size_inputs = 1 << 0},
     {"DFT", .size_inputs = 1 << 1},
-    {"Div", require_divisor},
+    {"Div", require_divisor, stretch_products},
     {"Expand", .size_inputs = 1 << 1},
     {"GRU", require_recurrent_lengths},
     {"HammingWindow", .size_inputs = 1 << 0},
@@ -206,6 +252,7 @@ static const corner_case cases[] = {
     {"MaxUnpool", .nonnegative_input = 1, .size_inputs = 1 << 2},
     {"MelWeightMatrix", .size_inputs = 1 << 0 | 1 << 1},
     {"Mod", require_divisor},
+    {"Mul", .before = stretch_products},
     {"NonMaxSuppression", require_overlap_threshold},
     {"OneHot", .size_inputs = 1 << 1},
     {"Pad", .before = pb_onnx_read_pads},
@@ -221,10 +268,12 @@ static const corner_case cases[] = {
     {"Shrink", zero_nan},
     {"Slice", .before = read_slice},
     {"Split", require_even_parts, read_parts},
+    {"Sub", .before = stretch_products},
     {"TensorScatter", .nonnegative_input = 2},
     {"ThresholdedRelu", zero_nan},
     {"Tile", .size_inputs = 1 << 1},
     {"TopK", .before = read_top_count},
+    {"Where", .before = stretch_products},
 };
 
 void pb_onnx_apply_as_is(pb_onnx_table_call *node) {

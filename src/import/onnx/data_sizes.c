@@ -21,7 +21,7 @@ enum {
 
 static pb_index known_size(pb_graph *graph, pb_value scalar) {
     const pb_index *known = pb_known_indices(graph, scalar);
-    return known ? *known : pb_size_read_from(graph, scalar);
+    return known ? *known : pb_size_read_from(graph, scalar, PB_NO_INDEX);
 }
 
 static pb_value at_least(pb_graph *graph, pb_value scalar, double least) {
@@ -64,7 +64,8 @@ static pb_index room_for(const pb_onnx_table_call *node, int32_t count) {
  * and a shape that holds n should have the same symbol. */
 static pb_index earlier_size(pb_graph *graph, pb_value scalar) {
     pb_index size = known_size(graph, scalar);
-    pb_index clamped = size ? PB_NO_INDEX : pb_size_read_from(graph, at_least(graph, scalar, 0));
+    pb_index clamped =
+        size ? PB_NO_INDEX : pb_size_read_from(graph, at_least(graph, scalar, 0), PB_NO_INDEX);
     if (clamped) {
         pb_add_check(graph, at_most(graph, number(graph, scalar, 0), scalar), "a size is negative");
     }

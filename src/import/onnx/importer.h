@@ -91,6 +91,7 @@ typedef struct pb_onnx_call {
     pb_graph *graph;
     const pb_onnx_scope *scope;
     const pb_onnx_node *node;
+    int32_t later_count; /* of the nodes that follow it in its graph's list */
     int64_t opset;
     pb_onnx_attribute_vector attributes; /* with references to a function's attributes resolved */
     const pb_onnx_value *inputs;

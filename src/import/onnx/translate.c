@@ -285,6 +285,7 @@ static const pb_onnx_value *translate_node(pb_onnx_scope *scope, const pb_onnx_g
                       MAX_TRANSLATED_NODES);
     }
     pb_onnx_call call = prepare_call(scope, node);
+    call.later_count = body->nodes.count - position - 1;
     pb_index size = open_size(scope, &call);
     if (size) {
         return fork_on_size(&(size_fork){{scope, body, position}, size});

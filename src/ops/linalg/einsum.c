@@ -140,6 +140,26 @@ static const char *labels_from(const pb_call *call, const equation *parsed, int3
     return pb_text_string(&text);
 }
 
+/* Gives the axes that share a label one size. A fixed 1 stays, and so does what cannot broadcast,
+ * for the product to report. */
+static void broadcast_labels(pb_graph *graph, pb_value *a, const char *a_labels, pb_value *b,
+                             const char *b_labels) {
+    pb_tuple shapes[] = {shape_of(graph, *a), shape_of(graph, *b)};
+    for (int32_t axis = 0; a_labels[axis]; axis++) {
+        const char *partner = strchr(b_labels, a_labels[axis]);
+        pb_index *ours = &shapes[0].at[axis];
+        pb_index *theirs = partner ? &shapes[1].at[partner - b_labels] : ours;
+        pb_index size = is_fixed_at(graph, *ours, 1) || is_fixed_at(graph, *theirs, 1)
+                            ? PB_NO_INDEX
+                            : pb_broadcast_size(graph, *ours, *theirs);
+        if (size) {
+            *ours = *theirs = size;
+        }
+    }
+    *a = pb_stretch(graph, *a, shapes[0]);
+    *b = pb_stretch(graph, *b, shapes[1]);
+}
+
 OP(einsum) {
     equation parsed = read_equation(call);
     const char *labels = parsed.operands[0];
@@ -152,6 +172,7 @@ OP(einsum) {
                                 pb_format(graph->arena, "%s%s", labels, later));
         const char *kept =
             labels_among(graph, later, pb_format(graph->arena, "%s%s", labels, x_labels));
+        broadcast_labels(graph, &y, labels, &x, x_labels);
         y = pb_sum_products(graph, y, labels, x, x_labels, kept, type_of(graph, y));
         labels = kept;
     }

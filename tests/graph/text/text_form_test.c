@@ -22,6 +22,8 @@ static const char everything[] =
     "dim \"i0\" = 0:2:5\n"
     "size k = 0:2:9 <= n\n"
     "counter t = 0:2:9\n"
+    "dim n_4 = like n\n"
+    "dim n_5 = broadcast n, n_4\n"
     "total = variable f16[2] {0.0999756, -0}\n"
     "\n"
     "entry \"first \\\"one\\\"\"\n"
