@@ -38,7 +38,7 @@ class PreparedModel(BackendRep):
         settings = [
             ("shape", f"{port.name}={'x'.join(map(str, given[port.name].shape))}")
             for port in self.inputs
-            if not port.type.tensor_type.HasField("shape") or given[port.name].size == 0
+            if not port.type.tensor_type.HasField("shape")
         ]
         wanted = settings, [(name, x.shape, x.tobytes()) for name, x in constants.items()]
         if wanted != self.compiled_for:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import folders
-from engines import Engine, Refusal
+from engines import Engine, Interpreted, Refusal
 
 CONSTANTS = """<int64 zero = {0}, int64 one = {1}, int64[1] first = {0}, int64[1] second = {1},
     int64[1] back = {-1}, float nought = {0}, bool yes = {1}, float[0] none = {}>"""
@@ -58,7 +58,7 @@ MODELS = {
         "s = Add(a, b)  y = Mul(s, a)",
         [
             (floats(*a), floats(*b))
-            for a, b in [((3, 40), (3, 40)), ((1, 40), (4, 1)), ((5, 1), (1, 1))]
+            for a, b in [((3, 40), (3, 40)), ((1, 40), (4, 1)), ((5, 1), (1, 1)), ((0, 3), (1, 3))]
         ],
     ),
     "three broadcast": (
@@ -74,7 +74,7 @@ MODELS = {
     "the last row broadcasts": (
         "(float[n, 3] x) => (float[] y)",
         "end = Shape<end = 1>(x)  last = Slice(x, back, end)  y = Sub(x, last)",
-        [(floats(n, 3),) for n in (5, 1)],
+        [(floats(n, 3),) for n in (5, 1, 0)],
     ),
     "batches of products broadcast": (
         "(float[n, 2, 3] a, float[n, 3, 4] b) => (float[] y)",
@@ -162,7 +162,7 @@ MODELS = {
         """size = Shape(x)  narrow = Cast<to = 6>(size)  real = Cast<to = 1>(narrow)
         two = Constant<value = float {2}>()  half = Div(real, two)  up = Ceil(half)
         end = Cast<to = 7>(up)  y = Slice(x, first, end)""",
-        [(floats(n),) for n in (7, 10)],
+        [(floats(n),) for n in (7, 0, 10)],
     ),
     "what follows a branch has either rank": (
         "(float[2, 3] x, bool c) => (float[] y, int64 rank)",
@@ -232,29 +232,28 @@ MODELS = {
         [(floats(2, 7), 3), (floats(2, 6), 2), (floats(2, 2), 5)],
     ),
 }
-SAMPLE = [
-    "either side broadcasts",
-    "a mask broadcasts",
-    "unrelated sizes share a name",
-    "reshape",
-    "slice",
-    "half of a size",
-    "a rank leaves the branch that it varies in",
-    "a state doubles",
-    "a piece is taken",
-]
+COMPILED = ["either side broadcasts", "slice"]  # beside those of cases/
 
 
-@pytest.mark.parametrize("name", MODELS if os.environ.get("PB_TEST_ALL") else SAMPLE)
-def test_agrees_with_onnx_runtime(save, name):
+def compare(save, name, make_engine):
     ports, nodes, runs = MODELS[name]
     path = save(19, graph(ports, nodes))
-    engine, peer = Engine(path), folders.onnx_runtime(path)
+    engine, peer = make_engine(path), folders.onnx_runtime(path)
     for inputs in runs:
         given = {
             port.name: np.asarray(x) for port, x in zip(peer.get_inputs(), inputs, strict=True)
         }
         folders.assert_same(engine.run(given), peer.run(None, given), 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_it_agrees_with_onnx_runtime(save, name):
+    compare(save, name, Interpreted)
+
+
+@pytest.mark.parametrize("name", MODELS if os.environ.get("PB_TEST_ALL") == "1" else COMPILED)
+def test_it_compiles(save, name):
+    compare(save, name, Engine)
 
 
 def test_a_mask_with_sizes_of_its_own_costs_no_launch(save):
@@ -274,12 +273,12 @@ def test_sizes_that_do_not_broadcast_fail_the_run(save):
 def test_an_op_that_needs_two_sizes_equal_checks_them(save):
     text = "(float[n, 2] a, float[n, 2] b) => (float[] y) { y = Concat<axis = 1>(a, b) }"
     with pytest.raises(Refusal, match="must be equal"):
-        Engine(save(19, text)).run({"a": floats(1, 2), "b": floats(3, 2)})
+        Interpreted(save(19, text)).run({"a": floats(1, 2), "b": floats(3, 2)})
 
 
 def test_an_output_keeps_its_declared_rank(save):
     nodes = f"y = If(c) {branches('t = Neg(x)', 'e = ReduceMax<keepdims = 0>(x)')}"
-    engine, x = Engine(save(19, graph("(float[6] x, bool c) => (float y)", nodes))), floats(6)
+    engine, x = Interpreted(save(19, graph("(float[6] x, bool c) => (float y)", nodes))), floats(6)
     assert engine.run({"x": x, "c": np.array(False)})[0] == x.max()
     with pytest.raises(Refusal, match="another rank"):
         engine.run({"x": x, "c": np.array(True)})
