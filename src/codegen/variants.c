@@ -41,15 +41,19 @@ typedef struct family {
     const pb_plan *plan;
     pb_workload workload;
     pb_emitted *emitted;
-    pb_tuple factors;          /* of the work, where they are symbolic */
+    pb_tuple factors;        /* of the work, where they are symbolic */
+    bool has_batch;          /* as the first of them. No tile spans it */
+    bool may_read_cache;     /* the factor is a product's rows, and another side is symbolic too */
+    pb_index_vector symbols; /* in those */
     const pb_symbol *declared; /* the symbols, with the typical sizes that they were given */
     variant typical;
 } family;
 
-/* Moves every typical size a part of the way, by ratio, to the end of its range. */
+/* Moves each typical size in the work a part of the way, by ratio, to the end of its range. */
 static void shift_sizes(const family *state, bool upwards, double part) {
     pb_index_pool *indices = state->schedule->indices;
-    for (int32_t i = 0; i < indices->symbols.count; i++) {
+    PB_EACH (each, state->symbols) {
+        int32_t i = pb_index_at(indices, *each)->number;
         const pb_symbol *symbol = &state->declared[i];
         int64_t most = indices->assumes_usual ? symbol->usual_maximum : symbol->maximum;
         double start = fmax(1, (double)symbol->typical);
@@ -90,20 +94,21 @@ static double aim_sizes(const family *state, double wanted, bool upwards) {
 
 /* A bit for each factor that is too thin for tiles at the typical sizes. */
 static uint32_t thin_factors(const family *state) {
-    bool has_tiles =
-        state->plan->kind == PB_PLAN_CONTRACT || state->plan->kind == PB_PLAN_ATTENTION;
+    bool has_tiles = state->plan->kind == PB_PLAN_CONTRACT;
     uint32_t thin = 0;
-    for (int32_t i = 0; has_tiles && i < state->factors.rank; i++) {
+    for (int32_t i = state->has_batch; has_tiles && i < state->factors.rank; i++) {
         int64_t size = pb_index_typical(state->schedule->indices, state->factors.at[i]);
         thin |= (uint32_t)(size < state->schedule->target->backend->thin_size) << i;
     }
     return thin;
 }
 
-/* At the sizes that are typical now. */
+/* At the sizes that are typical now. A cache is often far longer than that in a step of one row. */
 static bool matters(const family *state) {
+    pb_index_pool *indices = state->schedule->indices;
     double least = state->schedule->target->backend->least_share;
-    return least == 0 || pb_workload_share(state->schedule->indices, state->workload) >= least;
+    return least == 0 || (state->may_read_cache && typical_work(indices, &state->factors) == 1) ||
+           pb_workload_share(indices, state->workload) >= least;
 }
 
 static variant choose(const family *state, pb_preference *preference, double work) {
@@ -212,19 +217,54 @@ static void add_variant(const family *state, double work, variant *outermost) {
     *outermost = other;
 }
 
-/* Gives all that it generates, as one. */
-static variant generate_tuned(family *state, pb_preference *preference) {
-    double work = fmax(1, typical_work(state->schedule->indices, &state->factors));
-    state->typical = emit(state, choose(state, preference, work));
-    variant smallest = state->typical;
-    variant largest = state->typical;
-    const double *scales = state->schedule->target->backend->variant_scales;
-    for (int32_t i = 0; state->factors.rank > 0 && i < PB_MOST_VARIANTS && scales[i] > 0; i++) {
-        add_variant(state, work * scales[i], scales[i] > 1 ? &largest : &smallest);
+static void add_factor(family *state, const pb_axes *axes) {
+    pb_index_pool *indices = state->schedule->indices;
+    pb_index size = pb_axes_size(indices, axes);
+    if (!pb_index_is_constant(indices, size, NULL)) {
+        pb_tuple_append(indices, &state->factors, size);
+        pb_index_collect(indices, size, PB_INDEX_SYMBOL, &state->symbols);
+        state->has_batch |= axes == &state->plan->batch;
     }
+}
+
+/* Adds the variants on one side of the typical one. `all` is those so far, and grows. */
+static void add_variants(const family *state, bool upwards, variant *all) {
+    const double *scales = state->schedule->target->backend->variant_scales;
+    variant outermost = *all;
+    outermost.work = state->typical.work;
+    outermost.thin_factors = thin_factors(state);
+    for (int32_t i = 0; state->factors.rank > 0 && i < PB_MOST_VARIANTS && scales[i] > 0; i++) {
+        if ((scales[i] > 1) == upwards) {
+            add_variant(state, state->typical.work * scales[i], &outermost);
+        }
+    }
+    all->end_launch = state->emitted->launches.count;
+    all->end_storage = state->schedule->storages.count;
+}
+
+/* Gives all that it generates, as one. Where tiles suit all but thin sizes, a product is small if
+ * its rows are few: a decoder's step has one, however long its cache is. */
+static variant generate_tuned(family *state, pb_preference *preference) {
+    pb_index_pool *indices = state->schedule->indices;
+    state->typical =
+        emit(state, choose(state, preference, fmax(1, typical_work(indices, &state->factors))));
     variant all = state->typical;
-    all.end_launch = state->emitted->launches.count;
-    all.end_storage = state->schedule->storages.count;
+    if (state->schedule->target->backend->thin_size == 0 || state->plan->kind != PB_PLAN_CONTRACT ||
+        pb_shape_is_static(indices, &state->plan->rows.extents)) {
+        variant largest = all;
+        add_variants(state, false, &all);
+        add_variants(state, true, &largest);
+        all.end_launch = largest.end_launch;
+        all.end_storage = largest.end_storage;
+        return all;
+    }
+    family by_rows = {state->schedule, state->plan, state->workload, state->emitted,
+                      .declared = state->declared};
+    add_factor(&by_rows, &state->plan->rows);
+    by_rows.may_read_cache = state->factors.rank > state->has_batch + 1;
+    by_rows.typical.work = fmax(1, typical_work(indices, &by_rows.factors));
+    add_variants(state, true, &all);
+    add_variants(&by_rows, false, &all);
     return all;
 }
 
@@ -284,10 +324,7 @@ void pb_generate_variants(pb_schedule *schedule, const pb_plan *plan, pb_workloa
     family state = {schedule, plan, workload, emitted};
     const pb_axes *groups[] = {&plan->batch, &plan->rows, &plan->columns, &plan->inner};
     for (int32_t i = 0; i < PB_COUNT(groups); i++) {
-        pb_index size = pb_axes_size(indices, groups[i]);
-        if (!pb_index_is_constant(indices, size, NULL)) {
-            pb_tuple_append(indices, &state.factors, size);
-        }
+        add_factor(&state, groups[i]);
     }
     if (state.factors.rank > 0) {
         state.declared = pb_duplicate(indices->arena, indices->symbols.items,

@@ -117,10 +117,12 @@ HOOK void pack_step(const arguments *a, PANEL *to, index_t batch, index_t depth,
         sum_vector values = {0};
         if (COLUMNS % TILE_COLUMNS == 0 || chunk < whole_chunks) {
             values = right_whole(a, batch, depth, chunk);
-        } else if (COLUMNS % WIDTH != 0 && chunk == whole_chunks) {
-            values = right_tail(a, batch, depth, chunk);
         }
         STORE_VECTOR(PANEL, to + vector * WIDTH, values);
+    }
+    if (COLUMNS % WIDTH != 0 && panel == PANELS - 1) {
+        STORE_VECTOR(PANEL, to + whole_chunks % TILE_VECTORS * WIDTH,
+                     right_tail(a, batch, depth, whole_chunks));
     }
 }
 
