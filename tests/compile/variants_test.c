@@ -36,6 +36,24 @@ ARENA_TEST(a_gpu_has_one_kernel_with_wide_indices) {
     assert_true(emitted.kernels.count > 1);
 }
 
+ARENA_TEST(the_general_kernel_shares_hoppers_weights) {
+    pb_emitted emitted =
+        kernels_of(arena, "cuda:sm_90",
+                   ROWS(4096) "x = input f16[n, 256];"
+                              "w = weight f16[256, 256] {1}; y = contract x, w; output y");
+    const pb_launch *typical = emitted.launches.items;
+    const pb_launch *general = &emitted.launches.items[emitted.launches.count - 1];
+    assert_string_equal(typical->choice->configuration.method->name, "hopper-tiles");
+    assert_string_equal(general->choice->configuration.method->name, "tiles");
+    int32_t shared = 0;
+    PB_EACH (argument, general->arguments) {
+        PB_EACH (other, typical->arguments) {
+            shared += argument->storage != PB_NO_STORAGE && argument->storage == other->storage;
+        }
+    }
+    assert_int_equal(shared, 3); /* the input, the weights and the output */
+}
+
 #define LAYER "x = input f32[n, 256]; w = weight f32[256, 256] {1}; y = contract x, w; output y;"
 
 ARENA_TEST(a_cpu_has_another_kernel_only_for_thin_products_that_matter) {
@@ -79,6 +97,7 @@ int main(void) {
     use_emulator("sm_80");
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_gpu_has_one_kernel_with_wide_indices),
+        cmocka_unit_test(the_general_kernel_shares_hoppers_weights),
         cmocka_unit_test(a_cpu_has_another_kernel_only_for_thin_products_that_matter),
         cmocka_unit_test(a_size_beyond_memory_fails_at_once),
     };

@@ -231,6 +231,17 @@ static bool propose_copies(pb_candidates *list, const pb_plan *plan) {
            pb_offer(list, &copying_method, plan, NULL, copies.cycles + after.best.items[0].cost);
 }
 
+/* Whether only unusual sizes are beyond the skeleton. Their kernel then shares its weights. */
+static bool usually_arranges(pb_schedule *schedule, const pb_plan *plan, pb_hopper_contraction *c) {
+    if (schedule->indices->assumes_usual || schedule->indices->symbols.count == 0) {
+        return false;
+    }
+    pb_index_assume_usual(schedule->indices, true);
+    bool arranges = arrange(schedule, plan, c);
+    pb_index_assume_usual(schedule->indices, false);
+    return arranges;
+}
+
 bool pb_hopper_propose_contraction(pb_candidates *list, const pb_plan *plan) {
     pb_schedule *schedule = list->schedule;
     pb_hopper_contraction c;
@@ -240,8 +251,11 @@ bool pb_hopper_propose_contraction(pb_candidates *list, const pb_plan *plan) {
     if (pb_gpu_propose_planar(list, plan) || pb_gpu_propose_scattered_results(list, plan)) {
         return true;
     }
-    if (!arrange(schedule, without_weights_order(schedule, plan), &c)) {
-        return propose_copies(list, plan);
+    const pb_plan *ordered = without_weights_order(schedule, plan);
+    if (!arrange(schedule, ordered, &c)) {
+        return usually_arranges(schedule, ordered, &c)
+                   ? pb_gpu_propose_contraction(list, portable_plan(schedule, plan, &c))
+                   : propose_copies(list, plan);
     }
     pb_candidates rivals = {schedule, list->most};
     pb_gpu_propose_contraction(&rivals, portable_plan(schedule, plan, &c));
