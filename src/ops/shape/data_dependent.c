@@ -34,10 +34,7 @@ pb_value pb_true_positions(pb_graph *graph, pb_value mask, pb_index bound) {
     pb_value last =
         pb_node_slice(graph, counts, 0, pb_index_sub(indices, length, one_or_none), one_or_none);
     pb_value total = reduce(graph, PB_ADD, cast(graph, last, PB_I64), axis_bit(0));
-    /* Exporters find one mask's positions again for each use. With one size, they share the work.
-     */
-    pb_index count = pb_size_read_from(graph, total);
-    count = count ? count : pb_add_size(graph, total, bound);
+    pb_index count = pb_add_size(graph, total, bound);
 
     pb_value slots = cast(graph, subtract(graph, counts, ones), PB_I64);
     pb_value own = cast(graph, positions(graph, TUPLE(length), 0), type);
