@@ -1,5 +1,5 @@
-/* Written by scripts/fit-functions, which interpolates each function at 64 Chebyshev nodes in 40
- * digits. fits.h says what they are. */
+/* Written by scripts/fit_functions.py, which interpolates each function at 64 Chebyshev nodes in
+ * 40 digits. fits.h says what they are. */
 #include "ops/math/fits.h"
 
 const pb_fit pb_fit_near_log_gamma = {

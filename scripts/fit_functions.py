@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """Writes src/ops/math/fits.c, from mpmath's functions. Run clang-format on it afterwards."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,8 @@ mp.dps = 40
 NODES = 64
 NEGLIGIBLE = mp.mpf(2) ** -57  # of the first coefficient
 HEAD = """\
-/* Written by scripts/fit-functions, which interpolates each function at 64 Chebyshev nodes in 40
- * digits. fits.h says what they are. */
+/* Written by scripts/fit_functions.py, which interpolates each function at 64 Chebyshev nodes in
+ * 40 digits. fits.h says what they are. */
 #include "ops/math/fits.h"
 """
 
@@ -61,8 +62,8 @@ def series(function: Function, low: float, high: float) -> str:
 
 
 def by_order(function: Callable[[int, Any], Any], high: float) -> str:
-    first, second = (series(lambda u, n=n: function(n, 1 / u), 0, high) for n in (0, 1))  # type: ignore[misc]
-    return f"{{{first}, {second}}}"
+    fits = (series(of_reciprocal(functools.partial(function, n)), 0, high) for n in (0, 1))
+    return "{" + ", ".join(fits) + "}"
 
 
 root = mp.findroot(mp.digamma, 1.5)
