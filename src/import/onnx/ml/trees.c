@@ -144,12 +144,11 @@ static pb_value features_of(const pb_onnx_call *call) {
 
 /* It starts with so many leaves. */
 static builder start_forest(const pb_onnx_call *call, int32_t node_count, int64_t target_count) {
-    builder made = {call->graph->arena,
+    pb_arena *arena = call->graph->arena;
+    builder made = {arena,
                     type_of(call->graph, features_of(call)),
-                    {.target_count = (int32_t)target_count}};
-    for (int32_t i = 0; i < node_count; i++) {
-        add_node(&made, (pb_tree_node){0});
-    }
+                    {.nodes = {PB_NEW(arena, pb_tree_node, node_count), node_count, node_count},
+                     .target_count = (int32_t)target_count}};
     return made;
 }
 
