@@ -115,8 +115,9 @@ def decode(
     heads: int,
     given: Mapping[str, np.ndarray],
     end: int | None = None,
+    dictated: np.ndarray | None = None,
 ) -> Arrays:
-    """Greedy decoding. Gives the tokens, and the scores that chose them.
+    """Greedy decoding. Gives the tokens, and the scores that chose them or that `dictated` ones met.
 
     The caches go from each step's outputs to the next one's inputs, unless the decoder keeps them.
     """
@@ -134,7 +135,7 @@ def decode(
         inputs["use_cache_branch"] = np.array([len(tokens) > 0])
         outputs = decoder(inputs)
         scores.append(outputs["logits"][0, -1])
-        tokens.append(int(scores[-1].argmax()))
+        tokens.append(int(scores[-1].argmax() if dictated is None else dictated[len(tokens)]))
         inputs["input_ids"] = np.array([tokens[-1:]])
         # After its first step, a merged decoder leaves the encoder's keys empty.
         inputs |= {past: outputs[new] for past, new in caches.items() if outputs[new].size}
@@ -200,11 +201,18 @@ def t5_decoder(open_model: Open) -> Work:
     return lambda: decode(decoder, np.array([[0]]), 32, 8, given, end=1)
 
 
-def smollm2(exported: Callable[[], Path], open_model: Open) -> Work:
+def smollm2(is_quantized: bool, open_model: Open) -> Work:
+    """ONNX Runtime rounds the quantised model's activations to bytes, and pb does not. Scores then
+    differ by a hundredth, which decides close choices, so that model's answer is dictated."""
+    if is_quantized:
+        folder = files.from_genai_builder(files.SMOLLM2)
+    else:
+        folder = files.from_optimum(files.SMOLLM2, "text-generation-with-past")
     chat = f"<|im_start|>user\nSay this in other words: {TEXT}<|im_end|>\n<|im_start|>assistant\n"
-    prompt = token_ids(exported() / "tokenizer.json", chat)
-    decoder = open_model(exported() / "model.onnx")
-    return lambda: decode(decoder, prompt, 16, 3, {})
+    prompt = token_ids(folder / "tokenizer.json", chat)
+    dictated = token_ids(folder / "tokenizer.json", TEXT)[0] if is_quantized else None
+    decoder = open_model(folder / "model.onnx")
+    return lambda: decode(decoder, prompt, 16, 3, {}, dictated=dictated)
 
 
 def piper(noise: float, open_model: Open) -> Work:
@@ -307,12 +315,8 @@ APPLICATIONS = {
     "whisper-decoder": Application(partial(whisper_decoder, "")),
     "whisper-decoder-q8": Application(partial(whisper_decoder, "_quantized"), BYTES_LIMIT),
     "t5-decoder": Application(t5_decoder),
-    "smollm2": Application(
-        partial(smollm2, partial(files.from_optimum, files.SMOLLM2, "text-generation-with-past"))
-    ),
-    "smollm2-genai": Application(
-        partial(smollm2, partial(files.from_genai_builder, files.SMOLLM2)), BYTES_LIMIT
-    ),
+    "smollm2": Application(partial(smollm2, False)),
+    "smollm2-genai": Application(partial(smollm2, True), BYTES_LIMIT),
     "piper": Application(partial(piper, 0), 1e-3),
     "piper-noise": Application(partial(piper, 0.667), 0.5, spectral_error),
     "kokoro": Application(partial(kokoro, ""), 0.1, spectral_error),
