@@ -32,7 +32,7 @@ static void mention_typical_sizes(const pb_graph *graph) {
         has_guess |= json_number(item, "maximum") == PB_UNBOUNDED;
     }
     if (has_guess) {
-        fprintf(stderr, "pb: tuned for %s; other sizes work too, and --dim changes these\n", list);
+        printf("tuned for %s; other sizes work too, and --dim changes these\n", list);
     }
 }
 
@@ -56,7 +56,9 @@ void compile_command(const arguments *call) {
     require(pb_compile(graph, options, &program));
     clear_progress();
     require(pb_save(keep_program(program), flag_value(call, "-o")));
-    mention_typical_sizes(graph);
+    if (!is_stream(flag_value(call, "-o"))) { /* which may be standard output */
+        mention_typical_sizes(graph);
+    }
     if (flag_value(call, "--quantize")) {
         fputs(json_string(describe_program(program), "quantization"), stderr);
     }

@@ -118,7 +118,7 @@ def test_compiling_is_quiet_and_reproducible(pb, model, artifact):
 
 
 def test_compiling_tells_the_sizes_that_it_guessed_and_takes_any(pb, model, inputs):
-    assert "tuned for batch=1;" in pb("compile", model, "-o", "any.pbart").stderr
+    assert "tuned for batch=1;" in pb("compile", model, "-o", "any.pbart").stdout
     assert re.search(r"batch +0 +1 +none", pb("inspect", "any.pbart").stdout)
     for rows in 0, 300:
         np.save("x.npy", np.ones((rows, 3), np.float32))
