@@ -1,6 +1,7 @@
 """Runs samples of PyTorch's OpInfo database through pb, and compares them with eager PyTorch."""
 
 import collections
+import contextlib
 import copy
 import functools
 import itertools
@@ -16,6 +17,7 @@ from torch.testing._internal import common_methods_invocations as database
 from torch.utils import _pytree as pytree
 
 import pb
+import torch_census
 from pb.frontends.torch import backend
 from pb.frontends.torch.jit import tensor_of
 
@@ -51,10 +53,6 @@ MODES = [
     *itertools.starmap(Mode, itertools.product(("compile", "jit", "export"), *[(False, True)] * 2)),
     Mode("frozen"),
 ]
-
-
-class UntraceableError(Exception):
-    """PyTorch has failed before pb was given a graph."""
 
 
 def _tensors_of(tree):
@@ -345,3 +343,21 @@ def runs_of(op, device, seed):
         for mode in modes if samples else ():
             count = 1 if mode.is_dynamic else share
             yield Run(dict(itertools.islice(remaining, count)), dtype, mode)
+
+
+def refusals(op):
+    """What pb says to two samples of an op, with their gradients if PyTorch can trace those. It is
+    None for one that pb takes, and there is no entry for one that PyTorch cannot trace."""
+    types = [x for x in (torch.float32, *OTHER_TYPES) if x in op.supported_dtypes("cpu")]
+    if not types:
+        return
+    has_gradient = op.supports_autograd and types[0] in op.supported_backward_dtypes("cpu")
+    torch.manual_seed(0)
+    samples = list(op.sample_inputs("cpu", types[0], requires_grad=has_gradient))
+    samples = [x for x in samples if not torch.is_tensor(x.input) or x.input.numel() > 1] or samples
+    for sample in samples[:: -max(len(samples) // 2, 1)][:2]:
+        function, tensors, wanted = _as_function(op, [sample], is_in_place=False)
+        for each in [_with_gradients(function, wanted)] * has_gradient + [function]:
+            with contextlib.suppress(torch_census.UntraceableError):
+                yield torch_census.refusal(each, tensors)
+                break

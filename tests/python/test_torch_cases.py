@@ -7,10 +7,6 @@ import pb
 from pb.frontends.torch import backend
 from torch_cases import CASES
 
-# Each needs an op that pb lacks, and must say so.
-REFUSED = {
-    "noise_is_drawn_inside": "randn",
-}
 ROUTES = {"jit": pb.jit, "compile": lambda f: torch.compile(f, backend=backend.compile)}
 
 
@@ -20,8 +16,4 @@ def test_case(route, name, case):
     if (route, name) == ("compile", "forward_hook_added_later"):
         pytest.skip("by default, Dynamo does not guard on a module's hooks")
     torch._dynamo.reset()
-    if name in REFUSED:
-        with pytest.raises(Exception, match=f"(?s)pb cannot compile.*{REFUSED[name]}"):
-            case(ROUTES[route])
-    else:
-        case(ROUTES[route])
+    case(ROUTES[route])

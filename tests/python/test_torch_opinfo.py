@@ -14,6 +14,27 @@ SEED = 0
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
 NAMES = sorted(opinfo.OPS) if IS_FULL_RUN else random.Random(SEED).sample(sorted(opinfo.OPS), 30)
 
+_REASONS = {
+    "pb has no sparse tensors": "to_sparse sparse.mm.reduce sparse.sampled_addmm",
+    "pb has no complex numbers of 16-bit parts": "chalf",
+    "a matrix that is not symmetric needs another eigensolver": "linalg.eig linalg.eigvals",
+    "pb has no indefinite factorisation": "linalg.ldl_factor linalg.ldl_factor_ex linalg.ldl_solve",
+    "no rule follows OpenCV's area resampling": "nn.functional.interpolate.inter-area",
+    "it is a custom op, written in Python": """nn.functional.linear_cross_entropy.chunked
+        nn.functional.linear_cross_entropy.chunked_none""",
+    "it exposes uninitialised memory": "resize_as_",
+}
+REFUSED = {name: reason for reason, names in _REASONS.items() for name in names.split()}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", NAMES if IS_FULL_RUN else NAMES[:10])
+def test_exactly_the_listed_ops_are_refused(name):
+    answers = list(opinfo.refusals(opinfo.OPS[name]))
+    if not answers:
+        pytest.skip("PyTorch cannot trace it on a CPU")
+    assert any(answers) == (name in REFUSED), REFUSED.get(name) or answers
+
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("device", DEVICES)

@@ -1,5 +1,6 @@
 """Whether pb takes a PyTorch function, found by tracing and translating it, with no compilation."""
 
+import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.functional_tensor import dispatch_functionalize
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -7,7 +8,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 import pb
 from pb._types import type_name
 from pb.frontends.executable import CallGraph
-from pb.frontends.torch.capturing import decompositions
+from pb.frontends.torch.capturing import decompositions, factors
 from pb.frontends.torch.capturing.tracing import _Observer
 from pb.frontends.torch.rules import translation
 from pb.frontends.torch.rules.complex import as_pairs
@@ -20,6 +21,9 @@ class UntraceableError(Exception):
 def refusal(function, tensors):
     """pb's reason to refuse a function that takes those tensors and gives a list, or None."""
 
+    if any(x.layout != torch.strided for x in tensors):
+        return "a sparse tensor"
+
     def amended(*given):
         with _Observer():
             return function(*given)
@@ -31,7 +35,7 @@ def refusal(function, tensors):
         _allow_non_fake_inputs=True,
     )
     try:
-        with enable_python_dispatcher():
+        with enable_python_dispatcher(), factors.without_tokens():
             module = trace(*tensors)
     except Exception as error:
         raise UntraceableError(repr(error)) from error

@@ -46,7 +46,7 @@ TRANSFORMERS = {
             "first_k_dense_replace": 0,
         },
     },
-    "AutoModelForSeq2SeqLM": _plain("t5 bart pegasus"),
+    "AutoModelForSeq2SeqLM": {"t5": {"decoder_start_token_id": 0}, **_plain("bart pegasus")},
     "AutoModel": {
         **_plain("bert distilbert deberta-v2 modernbert"),
         "vit": {},
@@ -93,7 +93,6 @@ _TIMM = """resnet10t resnext26ts seresnet18 ecaresnet26t skresnet18 resnest14d r
     test_vit deit_tiny_distilled_patch16_224 xcit_nano_12_p16_224 eva02_tiny_patch14_224
     swin_tiny_patch4_window7_224 maxvit_pico_rw_256 gmlp_ti16_224 test_resnet"""
 TIMM = _TIMM.split()
-IMAGE_SIZE = 64
 
 
 def vision_model(name):
@@ -101,10 +100,9 @@ def vision_model(name):
     import timm
 
     torch.manual_seed(0)
-    model = None
-    for settings in {"img_size": IMAGE_SIZE, "depth": 1}, {"img_size": IMAGE_SIZE}, {}:
+    model, size = None, 56 if "patch14" in name else 64
+    for settings in {"img_size": size, "depth": 1}, {"img_size": size}, {}:
         with contextlib.suppress(TypeError):
             model = model or timm.create_model(name, num_classes=5, **settings)
-    size = 56 if "patch14" in name else IMAGE_SIZE
     images = torch.randn(4, 3, size, size).contiguous(memory_format=torch.channels_last)
     return model.to(memory_format=torch.channels_last), images

@@ -214,7 +214,8 @@ def _power(call: Call, base: Any, exponent: Any, /) -> Complex:
 @COMPLEX("addmm")
 def _addmm(call: Call, bias: Any, a: Complex, b: Complex, /, beta: Any, alpha: Any) -> Complex:
     product = _multiply(call, a.product(b, ops.matmul), alpha)
-    return product if beta == 0 else product + _multiply(call, bias, beta)
+    is_dropped = abs(_operand(call, beta)) == 0
+    return product + _multiply(call, bias, beta).each(lambda part: ops.where(is_dropped, 0, part))
 
 
 @COMPLEX("var.correction")

@@ -142,8 +142,8 @@ def _bincount(call: Call, x: Value, /, weights: Value | None, minlength: Any) ->
 def _histogram(call: Call, x: Value, /, bins: int, min: Any, max: Any) -> Value:
     x = widened(x) if is_float(x.type) else x.astype("i64")
     low, high = (call.cast(end, call.type).astype(x.type) for end in (min, max))
-    if min == max and 0 not in x.shape:
-        low, high = x.min(), x.max()
+    follows_data = (low == high) & (ops.size(x) > 0)
+    low, high = ops.where(follows_data, x.min(), low), ops.where(follows_data, x.max(), high)
     margin = (low == high).astype(x.type)
     low, high = low - margin, high + margin
     is_finite = (low - low == 0) & (high - high == 0)

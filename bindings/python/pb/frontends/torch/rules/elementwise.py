@@ -31,6 +31,7 @@ _BITWISE = {"and": operator.and_, "or": operator.or_, "xor": operator.xor}
 _BINARY: dict[str, Build] = {
     "atan2": ops.atan2,
     "mul": ops.mul,
+    "nextafter": ops.next_after,
     "maximum": ops.max,
     "minimum": ops.min,
     **{f"bitwise_{name}": combine for name, combine in _BITWISE.items()},

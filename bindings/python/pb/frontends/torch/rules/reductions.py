@@ -101,7 +101,7 @@ ATEN("mm", "bmm", "matmul")(lambda call, a, b, /: call.cast(a) @ call.cast(b))
 def _addmm(call: Call, bias: Value, a: Value, b: Value, /, beta: Any, alpha: Any) -> Value:
     """With a beta of 0, not even a NaN of the bias counts."""
     a, b, bias = map(call.cast, (a, b, bias))
-    if isinstance(alpha, int | float) and isinstance(beta, int | float):
+    if is_float(call.type) and isinstance(alpha, int | float) and isinstance(beta, int | float):
         return ops.gemm(a, b, None if beta == 0 else bias, alpha=alpha, beta=beta)
     product, bias, alpha, beta = call.promoted(a @ b, bias, alpha, beta)
     return product * alpha + ops.where(beta == 0, beta, bias * beta)
