@@ -37,11 +37,17 @@ def arguments_of(harness):
 
 
 def _results_of(harness, arguments):
-    """In a form that leaves open what JAX does, which is the order of ties. pb gives a complex
-    result only as its parts."""
+    """In a form that leaves open what JAX does, which is the order of ties and the signs of
+    vectors. pb gives a complex result only as its parts."""
     results = jax.tree.leaves(harness.dyn_fun(*arguments))
     if harness.group_name == "approx_top_k":
         return results[0], jax.numpy.take_along_axis(arguments[0], results[1], -1)
+    if harness.group_name == "eigh":
+        return abs(results[0]), results[1]
+    if harness.group_name == "svd" and len(results) == 3:
+        values, left, right = results
+        count = values.shape[-1]
+        return values, abs(left[..., :count]), abs(right[..., :count, :])
     if harness.group_name == "sort" and not harness.params["is_stable"]:
         ordered = jax.lax.sort(results, harness.params["dimension"], num_keys=len(results))
         return results[: harness.params["num_keys"]], ordered

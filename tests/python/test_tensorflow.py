@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import keras_models
 import pb
-from agreement import assert_close
+from agreement import assert_close, only_in_full
 
 
 @pytest.mark.parametrize("build", [keras_models.cnn, keras_models.lstm])
@@ -37,6 +37,24 @@ def test_autograph_and_variables():
     program, compiled = pb.export(function, batch), pb.jit(function)
     assert [float(compiled(batch)["total"]) for _ in range(2)] == [0.75, 1.5] and total == 1.5
     assert [float(program(**{"batch.x": batch["x"]})) for _ in range(2)] == [0.75, 1.5]
+
+
+@only_in_full
+def test_parts_of_a_variable_and_optimizers_steps():
+    def step(x, a, b, c):
+        raw, handles = tf.raw_ops, {"var": a.handle, "grad": x, "lr": 0.1}
+        a[1:, ::2].assign(x[:2, :1])
+        a.scatter_nd_sub([[0, 1]], x[0, :1])
+        b.scatter_mul(tf.IndexedSlices(x[:2], tf.constant([2, 0])))
+        raw.ResourceApplyGradientDescent(var=a.handle, alpha=0.1, delta=x)
+        raw.ResourceApplyKerasMomentum(accum=b.handle, momentum=0.9, use_nesterov=True, **handles)
+        betas = {"beta1": 0.9, "beta2": 0.8, "beta1_power": 0.7, "beta2_power": 0.6}
+        raw.ResourceApplyAdam(m=b.handle, v=c.handle, epsilon=0.01, **betas, **handles)
+        return a.gather_nd([[1, 0]])
+
+    x = tf.reshape(tf.range(1.0, 7.0), [3, 2])
+    ours, theirs = ([tf.Variable(x * n) for n in (2, 3, 4)] for _ in range(2))
+    assert_close([pb.jit(step)(x, *ours), *ours], [step(x, *theirs), *theirs])
 
 
 def test_a_variable_that_is_an_argument_stays_one():

@@ -51,7 +51,6 @@ def _reals(call: Call, *items: Any) -> list[Value]:
 # ---- Reals ----
 
 ATEN("rand", "rand_like")(lambda call, size_or_like, /: _uniform(call, call.type))
-ATEN("randn", "randn_like")(lambda call, size_or_like, /: _normal(call, 0, 1))
 
 
 @ATEN("uniform")
@@ -70,6 +69,7 @@ def _normal(call: Call, mean: Any, std: Any, /, size: Any = None) -> Value:
     return mean + std * ops.random_normal(_key(call), call.shape, dtype=mean.type, seed=0)
 
 
+ATEN("randn", "randn_like")(lambda call, size_or_like, /: _normal(call, 0, 1))
 ATEN["normal_functional"] = lambda call, like, /, mean, std: _normal(call, mean, std)
 ATEN["log_normal"] = lambda call, like, /, mean, std: ops.exp(_normal(call, mean, std))
 
