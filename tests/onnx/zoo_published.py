@@ -117,7 +117,7 @@ def decode(
     end: int | None = None,
     dictated: np.ndarray | None = None,
 ) -> Arrays:
-    """Greedy decoding. Gives the tokens, and the scores that chose them or that `dictated` ones met.
+    """Greedy decoding, unless the tokens are `dictated`. Gives them, and each step's scores.
 
     The caches go from each step's outputs to the next one's inputs, unless the decoder keeps them.
     """
