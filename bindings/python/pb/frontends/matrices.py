@@ -1,6 +1,7 @@
 """What the frameworks' rules for linear algebra share. A value's last two axes are matrices."""
 
 from pb import ops
+from pb.graph import Graph
 from pb.value import Size, Value
 
 
@@ -46,9 +47,9 @@ def reflected(factors: Value, scales: Value, x: Value, left: bool, transpose: bo
     return transposed(y, not left)
 
 
-def permutation_of(pivots: Value, size: Size) -> Value:
+def permutation_of(graph: Graph, pivots: Value, size: Size) -> Value:
     """The order of `size` rows, after each i in turn has been swapped with pivots[..., i]."""
-    graph, pivots = pivots.graph, pivots.astype("i64")
+    pivots = pivots.astype("i64")
     count = pivots.shape[-1]
 
     def undo_swap(trip: Value, places: Value) -> list[Value]:

@@ -90,7 +90,7 @@ PRIMITIVES["ormqr"] = lambda call, a, scales, x, left, transpose: reflected(
     a, scales, x, left, transpose
 )
 PRIMITIVES["lu_pivots_to_permutation"] = lambda call, pivots, permutation_size: permutation_of(
-    pivots, permutation_size
+    call.graph, pivots, permutation_size
 )
 PRIMITIVES["symmetric_product"] = lambda call, a, c, alpha, beta: (
     alpha * (a @ transposed(a)) + beta * c

@@ -101,7 +101,7 @@ def _permutation(call: Call, factors: Value, pivots: Value) -> Value:
     rows = factors.shape[-2]
     is_row = (pivots >= 1) & (pivots.astype("i64") <= rows)
     call.graph.check(is_row, "pivots must be between 1 and the number of rows")
-    return permutation_of(pivots - 1, rows)
+    return permutation_of(call.graph, pivots - 1, rows)
 
 
 @ATEN("lu_unpack")
