@@ -162,9 +162,9 @@ impl Graph {
 
     /// Like [`Graph::import`], for a model in memory.
     pub fn import_bytes(&self, model: &[u8], options: &Options) {
-        if let Some(options) = self.as_data(options).and_then(|own| self.keep(own.to_raw())) {
-            call!(self, pb_import_memory(model.as_ptr().cast(), model.len(), options.0));
-        }
+        let Some(options) = self.as_data(options) else { return };
+        let Some(raw_options) = self.keep(options.to_raw()) else { return };
+        call!(self, pb_import_memory(model.as_ptr().cast(), model.len(), raw_options.0));
     }
 
     /// Like [`Graph::import`], but also takes pb's text form, and the options `model_format`, `ops`
