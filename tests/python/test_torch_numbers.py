@@ -70,6 +70,7 @@ def test_resizing(type, freeze):
             {"mode": "bilinear", "scale_factor": (0.7, 1.03)},
             {"mode": "bilinear", "size": (3, 7), "antialias": True, "align_corners": True},
             {"mode": "bicubic", "scale_factor": (2, 0.3), "antialias": True},
+            {"mode": "bicubic", "size": (13, 130)},
         ]
     ]
 

@@ -55,13 +55,14 @@ def _interpolate(*positional: Any, **named: Any) -> Tensor:
         copied = zip(copied_axes(x, kind, stays), factors, strict=True)
         given.arguments["scale_factor"] = [1.0 if is_copied else f for is_copied, f in copied]
     result = functional.interpolate(*given.args)
-    if x.dtype != torch.uint8 or mode != "bilinear" or given.arguments["antialias"]:
+    if x.dtype != torch.uint8 or mode not in ("bilinear", "bicubic") or given.arguments["antialias"]:
         return result
     is_scaled = given.arguments["scale_factor"] and not given.arguments["recompute_scale_factor"]
     scales = factors if is_scaled else []
     with torch._C._AutoDispatchBelowAutograd():  # which is where it is broken down
         aligns = bool(given.arguments["align_corners"])
-        return torch.ops.aten.upsample_bilinear2d.default(x, result.shape[2:], aligns, *scales)
+        resize = getattr(torch.ops.aten, f"upsample_{mode}2d").default
+        return resize(x, result.shape[2:], aligns, *scales)
 
 
 def _upsample_bilinear(input: Tensor, size: Any = None, scale_factor: Any = None) -> Tensor:
