@@ -6,6 +6,7 @@ from typing import Any
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from pb import ops
+from pb._library import unsupported
 from pb._types import is_float
 from pb.frontends.formulas import as_number, pulled_back, widened
 from pb.value import Size, Value
@@ -105,6 +106,8 @@ def _as_asked(call: Call, results: list[Value]) -> list[Value]:
 
 @ATEN("unique_consecutive", "unique_dim_consecutive")
 def _unique_consecutive(call: Call, x: Value, /, dim: int | None) -> list[Value]:
+    if dim == -1 and call.node.meta["val"][0].ndim != x.rank:
+        raise unsupported(f"PyTorch traces a wrong shape for dim=-1 here; give dim={x.rank - 1}")
     if dim is not None and x.rank:
         return _as_asked(call, _runs(call, x, dim))
     firsts, runs, lengths = _runs(call, x.reshape([-1]), 0)
