@@ -134,6 +134,16 @@ pb_index pb_broadcast_size(pb_graph *graph, pb_index a, pb_index b) {
     return assume_fit(graph, a, size, b) && assume_fit(graph, b, size, a) ? size : PB_NO_INDEX;
 }
 
+/* pb_find_readers knows a stride that may be 0 by its clamp. A size of at most 2 would leave none,
+ * so there the position is clamped. */
+static pb_index stretched_subscript(pb_graph *graph, pb_index position, pb_index size) {
+    pb_index_pool *pool = graph->indices;
+    pb_index last = at_least_zero(graph, pb_index_plus(pool, size, -1));
+    return pb_index_at(pool, last)->high <= 1
+               ? pb_index_min(pool, position, last)
+               : pb_index_mul(pool, position, pb_index_min(pool, last, fixed(graph, 1)));
+}
+
 pb_value pb_node_broadcast(pb_graph *graph, pb_value source, const pb_tuple *shape) {
     pb_index_pool *pool = graph->indices;
     pb_tuple from = shape_of(graph, source);
@@ -145,9 +155,7 @@ pb_value pb_node_broadcast(pb_graph *graph, pb_value source, const pb_tuple *sha
         pb_index whole = shape->at[added + axis];
         fits = assume_fit(graph, size, whole, whole);
         if (!must_equal(graph, size, whole)) {
-            pb_index stride = at_least_zero(
-                graph, pb_index_min(pool, fixed(graph, 1), pb_index_plus(pool, size, -1)));
-            subscripts.at[axis] = pb_index_mul(pool, subscripts.at[axis], stride);
+            subscripts.at[axis] = stretched_subscript(graph, subscripts.at[axis], size);
         }
     }
     PB_REQUIRE(graph, fits, "%s cannot be broadcast to %s", pb_value_format(graph, source),

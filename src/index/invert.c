@@ -188,11 +188,30 @@ static pb_guard readers_guard(pb_index_pool *pool, equation_vector given, pb_gua
     return guard;
 }
 
+/* Solving takes a stride to be positive, as that of an axis is unless the tensor is empty. But an
+ * axis that broadcasts in some runs has a stride that is clamped to 0 or 1. */
+static bool may_have_zero_stride(pb_index_pool *pool, const pb_tuple *subscripts) {
+    pb_index_vector clamps = {0};
+    for (int32_t axis = 0; axis < subscripts->rank; axis++) {
+        pb_index_collect(pool, subscripts->at[axis], PB_INDEX_MIN, &clamps);
+        pb_index_collect(pool, subscripts->at[axis], PB_INDEX_MAX, &clamps);
+    }
+    bool found = false;
+    PB_EACH (clamp, clamps) {
+        const pb_index_node *node = pb_index_at(pool, *clamp);
+        found |= !node->has_variables && node->low == 0 && node->high == 1;
+    }
+    return found;
+}
+
 bool pb_find_readers(pb_index_pool *pool, const pb_tuple *subscripts, pb_guard guard,
                      const pb_tuple *shape, const pb_tuple *source_shape, pb_readers *readers) {
     *readers = (pb_readers){.shape = *source_shape};
     if (guard.count == 0 && pb_invert(pool, subscripts, shape, source_shape, &readers->point)) {
         return true;
+    }
+    if (may_have_zero_stride(pool, subscripts)) {
+        return false;
     }
     pb_tuple own = pb_shape_coordinates(pool, shape);
     pb_tuple source = pb_shape_coordinates(pool, source_shape);

@@ -68,7 +68,7 @@ typedef struct pb_readers {
     pb_guard guard;
 } pb_readers;
 
-/* For any view. False if that would take too many axes. */
+/* For any view. False if that would take too many axes, or if it broadcasts in only some runs. */
 bool pb_find_readers(pb_index_pool *pool, const pb_tuple *subscripts, pb_guard guard,
                      const pb_tuple *shape, const pb_tuple *source_shape, pb_readers *readers);
 

@@ -210,3 +210,18 @@ def test_random_numbers(target):
     assert abs(np.corrcoef(uniform.ravel(), normal.ravel())[0, 1]) < 0.01
     np.testing.assert_array_equal(np.unique(dropped), [0, 1.25])
     np.testing.assert_array_equal(slope, dropped)
+
+
+def test_a_size_that_broadcasts_in_some_runs_sums_its_gradient():
+    graph = pb.Graph()
+    a = graph.input("a", "f32", [graph.dim("n", 1, 4, 9)])
+    b = graph.input("b", "f32", [graph.dim("m", 1, 2, 2)])
+    for name, slope in zip(("da", "db"), graph.gradients(a * b, [a, b]), strict=True):
+        graph.output(name, slope)
+    program = pb.compile(graph)
+    for x, y, expected in [
+        ([1], [10, 20], [[30], [1, 1]]),
+        ([1, 2, 3], [10], [[10, 10, 10], [6]]),
+        ([1, 2], [10, 20], [[10, 20], [1, 2]]),
+    ]:
+        assert [slope.tolist() for slope in program(np.float32(x), np.float32(y))] == expected

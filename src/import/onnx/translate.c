@@ -357,5 +357,6 @@ const pb_onnx_value *pb_onnx_translate_subgraph(const pb_onnx_call *call, const 
 
 const pb_onnx_value *pb_onnx_translate_branch(const pb_onnx_call *call, const pb_onnx_graph *body) {
     pb_onnx_scope scope = scope_inside(call, body);
-    return translate_graph(&scope, body, NULL);
+    return translate_graph(&scope, body,
+                           PB_NEW(call->graph->arena, pb_onnx_value, body->inputs.count));
 }
