@@ -12,7 +12,7 @@ from agreement import IS_FULL_RUN
 REFUSED = {
     r"eig_": "pb has eigenvalues only of symmetric matrices",
     r"rng_bit_generator_.*THREE_FRY": "its order of bits is XLA's own, and is not documented",
-    r"conv_general_dilated_preferred_lhs_int(16|32)": "pb convolves only integers of 8 bits",
+    r"conv_.*lhs_int(16|32).*preferred_int": "pb convolves only 8-bit integers",
 }
 SEED, SAMPLED_GROUPS, BATCH = 0, 8, 24
 
