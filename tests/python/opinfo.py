@@ -36,7 +36,7 @@ OTHER_TYPES = (
 )
 MOST_SAMPLES = 8  # in one run
 TOLERANCES = {torch.float64: 1e-7, torch.float32: 2e-4, torch.float16: 1e-2, torch.bfloat16: 6e-2}
-SELECTING = ("topk", "kthvalue")  # PyTorch leaves open which of equal elements these take
+SELECTING = ("topk", "kthvalue", "mode")  # PyTorch leaves open which of equal elements these take
 
 UNSET = """empty empty_like empty_strided empty_permuted new_empty new_empty_strided resize_
     resize_as_"""
