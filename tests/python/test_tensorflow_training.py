@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import layers
 
 import pb
-from agreement import IS_FULL_RUN, assert_close, only_in_full
+from agreement import assert_close, only_in_full
 
 random = np.random.default_rng(0)
 TOKENS = tf.constant(random.integers(1, 9, (2, 4)) * (np.arange(4) < [[4], [2]]), tf.int32)
@@ -51,7 +51,8 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS if IS_FULL_RUN else ["lstm"])
+@only_in_full
+@pytest.mark.parametrize("name", MODELS)
 def test_a_keras_model_trains(name):
     """Dropout's seeds are variables, so it drops what it does in TensorFlow."""
     x, make_layers = MODELS[name]
@@ -60,7 +61,7 @@ def test_a_keras_model_trains(name):
     for layer in make_layers():
         y = layer(y)
     model = keras.Model(given, layers.Dense(3)(y))
-    optimizer = keras.optimizers.Adam(0.1, epsilon=0.01) if IS_FULL_RUN else keras.optimizers.SGD()
+    optimizer = keras.optimizers.Adam(0.1, epsilon=0.01)
     optimizer.build(model.trainable_variables)
     tf.random.set_seed(None)
 
@@ -81,7 +82,6 @@ def test_a_keras_model_trains(name):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-5)
 
 
-@only_in_full
 def test_gradients_and_assignments_in_loops_and_branches():
     weight, count = tf.Variable([0.5, -1.5]), tf.Variable(0)
 
