@@ -96,8 +96,9 @@ static bool has_pixels(const problem *p) {
     return p->left->layout == PB_HOPPER_PIXELS || p->right->layout == PB_HOPPER_PIXELS;
 }
 
+/* Whether a window fills at most half of each line. */
 static bool has_short_pixels(const problem *p) {
-    return has_pixels(p) && p->slices * PB_HOPPER_SLICE < PB_HOPPER_LINE;
+    return has_pixels(p) && 2 * p->slices * PB_HOPPER_SLICE <= PB_HOPPER_LINE;
 }
 
 /* ---- The model ---- */
