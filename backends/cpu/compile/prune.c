@@ -118,9 +118,10 @@ static prelude read_prelude(pb_arena *arena, span rest) {
 static void mark_needed(prelude *all, span text, int32_t user) {
     for (span word; length_of(word = next_word(&text)) > 0;) {
         int64_t place = pb_map_get(&all->functions, word.start, length_of(word), -1);
-        if (place >= 0 && all->declarations.items[place].user != user) {
-            all->declarations.items[place].user = user;
-            mark_needed(all, all->declarations.items[place].text, user);
+        declaration *called = place >= 0 ? all->declarations.items + place : NULL;
+        if (called && called->user != user) {
+            called->user = user;
+            mark_needed(all, called->text, user);
         }
     }
 }
