@@ -181,9 +181,9 @@ def _resize(
     ]
     if mode and all(_is_plain(x, axis, mode) for axis in axes):
         return ops.resize(x, sizes=sizes, axes=list(range(-rank, 0)), **_settings(mode, axes[0]))
-    # Only the last axis is gathered element by element, so an antialiased image shrinks along the
+    # A CPU gathers only the last axis element by element, so an antialiased image shrinks along the
     # others first. Bytes are rounded after each axis, and must keep PyTorch's order.
-    shrinks_first = mode is None and x.type != "u8"
+    shrinks_first = mode is None and x.type != "u8" and call.fake(0).device.type == "cpu"
     for position in range(-rank, 0) if shrinks_first else range(-1, -rank - 1, -1):
         if copied[position].known() != [1]:
             x = resample(x.moveaxis(position, -1), axes[position]).moveaxis(-1, position)
