@@ -157,6 +157,15 @@ def test_squeeze_drops_a_size_that_comes_from_data(save):
         agree(engine, peer, x=np.float32(x))
 
 
+def test_the_phase_of_a_bin_that_cancels_is_a_number(save):
+    text = """(float[1, 40, 1] x) => (float[1, 5, 11] y)
+        <int64 step = {5}, int64 length = {20}, int64 first = {0}, int64 second = {1}>
+        { bins = STFT(x, step, "", length) re = Gather<axis = 3>(bins, first)
+          im = Gather<axis = 3>(bins, second) slope = Div(im, re) y = Atan(slope) }"""
+    (phases,) = Engine(save(21, text)).run({"x": np.full((1, 40, 1), 0.25, np.float32)})
+    assert np.isfinite(phases).all() and abs(phases[..., 0]).max() < 1e-6
+
+
 BRANCH = "g () => (float[2] z) { z = Neg(x) }"
 UNHONOURED = [
     (21, "y = Relu<slope = 2>(x)", "slope"),

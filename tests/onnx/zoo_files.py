@@ -101,6 +101,21 @@ def in_four_bits(model: Path) -> Path:
     return made("q4", quantize) / model.name
 
 
+def without_phases(model: Path) -> Path:
+    """Kokoro, with zeros for the phases of its source's spectrum."""
+
+    def edit(folder: Path) -> None:
+        import onnx
+
+        loaded, generator = onnx.load(model), "/decoder/decoder/generator"
+        (phases,) = (x for x in loaded.graph.node if x.output == [f"{generator}/Where_1_output_0"])
+        phases.op_type = "Sub"
+        phases.input[:] = [f"{generator}/Sqrt_output_0"] * 2
+        onnx.save(loaded, folder / model.name)
+
+    return made("without-phases", edit) / model.name
+
+
 def fused_bert(model: Path) -> Path:
     def optimize(folder: Path) -> None:
         arguments = ["--input", model, "--output", folder / model.name, "--model_type", "bert"]

@@ -227,7 +227,7 @@ def piper(noise: float, open_model: Open) -> Work:
     return once(open_model(files.downloaded(*voice)), inputs)
 
 
-def kokoro(suffix: str, open_model: Open) -> Work:
+def kokoro(suffix: str, edit: Callable[[Path], Path], open_model: Open) -> Work:
     """Its voice is a seeded draw."""
     known = json.loads(files.downloaded(KOKORO, "tokenizer.json").read_text())["model"]["vocab"]
     letters = f"${phonemes('The quick brown fox.')}$"
@@ -236,7 +236,7 @@ def kokoro(suffix: str, open_model: Open) -> Work:
         "style": np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32),
         "speed": np.ones(1, np.float32),
     }
-    return once(open_model(files.downloaded(KOKORO, f"onnx/model{suffix}.onnx")), inputs)
+    return once(open_model(edit(files.downloaded(KOKORO, f"onnx/model{suffix}.onnx"))), inputs)
 
 
 def silero(open_model: Open) -> Work:
@@ -304,6 +304,9 @@ def with_state(application: Application, **sizes: int) -> Application:
 
 # Activations that are rounded to bytes in each run may round the other way in another engine.
 BYTES_LIMIT = 0.1
+# Kokoro reads the phases of bins that hold only rounding noise. ONNX Runtime's own sound moves by
+# 0.4 when the voice moves in its last place, so only the model without them is judged closely.
+PHASES_LIMIT = 0.8
 
 partial = functools.partial
 APPLICATIONS = {
@@ -319,8 +322,11 @@ APPLICATIONS = {
     "smollm2-genai": Application(partial(smollm2, True), BYTES_LIMIT),
     "piper": Application(partial(piper, 0), 1e-3),
     "piper-noise": Application(partial(piper, 0.667), 0.5, spectral_error),
-    "kokoro": Application(partial(kokoro, ""), 0.1, spectral_error),
-    "kokoro-q8": Application(partial(kokoro, "_quantized"), 0.1, spectral_error),
+    "kokoro": Application(partial(kokoro, "", Path), PHASES_LIMIT, spectral_error),
+    "kokoro-no-phases": Application(
+        partial(kokoro, "", files.without_phases), 0.02, spectral_error
+    ),
+    "kokoro-q8": Application(partial(kokoro, "_quantized", Path), PHASES_LIMIT, spectral_error),
     "silero": Application(silero),
     "rapidocr-detect": Application(partial(rapidocr, "PP-OCRv6_det_small.onnx", 6, 640, 384)),
     "rapidocr-turn": Application(

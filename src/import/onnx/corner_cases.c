@@ -100,6 +100,45 @@ static void require_even_parts(const pb_onnx_table_call *node) {
 
 /* ---- Values ---- */
 
+/* Whether one of these types of op, among the next nodes, reads the result other than through a
+ * matrix product. */
+static bool feeds(const pb_onnx_call *call, const char *const *op_types, int32_t farthest) {
+    pb_map derived = {0};
+    for (int32_t i = 0; i <= call->later_count && i < farthest; i++) {
+        const pb_onnx_node *node = call->node + i;
+        bool reads = i == 0;
+        PB_EACH (name, node->inputs) {
+            reads |= pb_map_get(&derived, *name, strlen(*name), false) != 0;
+        }
+        for (const char *const *type = op_types; reads && *type; type++) {
+            if (strcmp(node->op_type, *type) == 0) {
+                return true;
+            }
+        }
+        const char *result = node->outputs.items[0];
+        if (reads && strcmp(node->op_type, "MatMul") != 0) {
+            pb_map_set(call->graph->arena, &derived, result, strlen(result), true);
+        }
+    }
+    return false;
+}
+
+/* ONNX has no atan2, so exporters spell a phase as Atan(imaginary / real). That is NaN for a bin
+ * which cancels exactly, as those of a constant signal can here. ONNX Runtime leaves rounding noise
+ * in them, and models rely on that, so a part that is 0 gets a trace of it. The real part's is far
+ * larger, which gives the phases that atan2 would: 0, or pi for a negative bin. */
+static void keep_phases_defined(const pb_onnx_table_call *node) {
+    pb_graph *graph = node->graph;
+    pb_value y = node->results[0];
+    if (feeds(node->call, (const char *[]){"Atan", NULL}, INT32_MAX)) {
+        pb_value is_real =
+            is_zero(graph, positions(graph, shape_of(graph, y), rank_of(graph, y) - 1));
+        pb_value trace =
+            choose(graph, is_real, number(graph, y, 0x1p-90), number(graph, y, 0x1p-120));
+        node->results[0] = choose(graph, is_zero(graph, y), trace, y);
+    }
+}
+
 pb_value pb_onnx_is_greatest(pb_graph *graph, pb_value end) {
     return either(graph, equal(graph, end, number(graph, end, INT32_MAX)),
                   equal(graph, end, number(graph, end, (double)INT64_MAX)));
@@ -157,22 +196,8 @@ static void zero_mean_of_nothing(const pb_onnx_table_call *node) {
 /* Whether a softmax, whole or written out, is among the next few readers of the node's result. */
 static bool feeds_softmax(const pb_onnx_call *call) {
     const int32_t farthest = 64; /* nodes: exporters put arithmetic on shapes between the two */
-    pb_map derived = {0};
-    for (int32_t i = 0; i <= call->later_count && i < farthest; i++) {
-        const pb_onnx_node *node = call->node + i;
-        bool reads = i == 0;
-        PB_EACH (name, node->inputs) {
-            reads |= pb_map_get(&derived, *name, strlen(*name), false) != 0;
-        }
-        if (reads && (strstr(node->op_type, "Softmax") || strcmp(node->op_type, "Exp") == 0)) {
-            return true;
-        }
-        const char *result = node->outputs.items[0];
-        if (reads && strcmp(node->op_type, "MatMul") != 0) {
-            pb_map_set(call->graph->arena, &derived, result, strlen(result), true);
-        }
-    }
-    return false;
+    return feeds(call, (const char *[]){"Softmax", "LogSoftmax", "QLinearSoftmax", "Exp", NULL},
+                 farthest);
 }
 
 /* The ops take any batch of products for attention's scores, and do not stretch it. A model shows
@@ -241,7 +266,7 @@ static const corner_case cases[] = {
     {"Clip", clip_infinities},
     {"Col2Im", .size_inputs = 1 << 1 | 1 << 2},
     {"ConstantOfShape", .size_inputs = 1 << 0},
-    {"DFT", .size_inputs = 1 << 1},
+    {"DFT", keep_phases_defined, .size_inputs = 1 << 1},
     {"Div", require_divisor, stretch_products},
     {"Expand", .size_inputs = 1 << 1},
     {"GRU", require_recurrent_lengths},
@@ -264,7 +289,7 @@ static const corner_case cases[] = {
     {"ReverseSequence", require_reversed_lengths},
     {"RoiAlign", .nonnegative_input = 2},
     {"RotaryEmbedding", .nonnegative_input = 3},
-    {"STFT", .size_inputs = 1 << 1 | 1 << 3},
+    {"STFT", keep_phases_defined, .size_inputs = 1 << 1 | 1 << 3},
     {"Shrink", zero_nan},
     {"Slice", .before = read_slice},
     {"Split", require_even_parts, read_parts},
