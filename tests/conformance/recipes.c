@@ -51,6 +51,7 @@ const written_case arithmetic_recipes[] = {
     {"linalg/solve-blocks", DEFINITE("f32[1,50,50]") "triangular_solve(x, f32[2,50,3])"},
     {"linalg/eigenvalues", "eigh(f32[3,6,6])"},
     {"linalg/singular-values", "svd(f64[2,4,7])"},
+    {"linalg/singular-values-symbolic", "svd(f64[n,n])"},
 
     {"fourier/complex", "dft(f32[9,256,2]); dft(f32[m,60,2] | inverse=1)"},
     {"fourier/real", "dft(f32[m,1000,1] | onesided=1); dft(f32[5,99,1] | onesided=1); dft(f32[3,32,1])"},

@@ -25,12 +25,13 @@ static int64_t block_for(const pb_graph *graph, pb_value a) {
     return pb_round_up(pb_even_part(size, LARGEST_BLOCK), BLOCK_GRANULE);
 }
 
-static pb_value expand_factor(pb_graph *graph, const pb_node *node) {
+static pb_value expand_factor(pb_graph *graph, const pb_node *node, bool *has_rotations) {
     pb_value a = node->inputs[0];
     if (is_empty(graph, a)) { /* only the row numbers of LU can be left */
         return cast(graph, positions(graph, node->shape, row_axis(graph, a)), node->type);
     }
     if (node->factorization == PB_EIGEN || node->factorization == PB_SINGULAR) {
+        *has_rotations = true;
         return pb_factor_by_rotations(graph, a, node->factorization == PB_EIGEN);
     }
     if (fits_a_kernel(graph, a, WIDEST_FACTORS)) {
@@ -44,7 +45,7 @@ static pb_value expand(pb_rewrite *rewrite, pb_value original, const pb_node *no
     (void)original;
     pb_graph *graph = rewrite->to;
     if (node->kind == PB_NODE_FACTOR) {
-        return expand_factor(graph, node);
+        return expand_factor(graph, node, rewrite->state);
     }
     if (node->kind != PB_NODE_SOLVE || fits_a_kernel(graph, node->inputs[0], LARGEST_BLOCK)) {
         return PB_NONE;
@@ -54,5 +55,9 @@ static pb_value expand(pb_rewrite *rewrite, pb_value original, const pb_node *no
 }
 
 pb_graph *pb_expand_factors(const pb_graph *graph) {
-    return pb_rewrite_graph(graph->arena, graph->indices, graph, expand, NULL);
+    bool has_rotations = false;
+    pb_graph *expanded =
+        pb_rewrite_graph(graph->arena, graph->indices, graph, expand, &has_rotations);
+    /* Singular vectors are made orthogonal by a solve of their full width. */
+    return has_rotations ? pb_expand_factors(expanded) : expanded;
 }

@@ -16,6 +16,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_define(kernel, "REAL", "%s", pb_type_name(plan->accumulator));
     pb_kernel_size(kernel, "BATCH", pb_axes_size(indices, &batch));
     pb_kernel_size(kernel, "SYSTEMS", pb_axes_size(indices, &systems));
+    PB_ASSERT(kernel->arena, pb_shape_is_static(indices, &plan->inner.extents));
     pb_kernel_constant(kernel, "SIZE", pb_axes_most(indices, &plan->inner));
     pb_kernel_constant(kernel, "TASK_CHUNKS", chosen->task_chunks);
 

@@ -9,6 +9,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_index systems = pb_axes_size(kernel->indices, &plan->rows);
     pb_kernel_define(kernel, "REAL", "%s", pb_type_name(plan->accumulator));
     pb_kernel_size(kernel, "SYSTEMS", systems);
+    PB_ASSERT(kernel->arena, pb_shape_is_static(kernel->indices, &plan->inner.extents));
     pb_kernel_constant(kernel, "SIZE", pb_axes_most(kernel->indices, &plan->inner));
 
     pb_hook right = {"load_right", .result = plan->operands[1].term};
