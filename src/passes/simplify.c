@@ -202,7 +202,9 @@ static pb_value map_before_broadcast(pb_graph *graph, const pb_node *node) {
     pb_value inputs[PB_MAX_OPERANDS];
     for (int32_t i = 0; i < node->input_count; i++) {
         pb_node operand = *pb_node_at(graph, node->inputs[i]);
-        PB_ASSERT(graph->arena, operand.kind == PB_NODE_VIEW || operand.kind == PB_NODE_INDEX);
+        if (operand.kind != PB_NODE_VIEW && operand.kind != PB_NODE_INDEX) {
+            return PB_NONE; /* it seemed to repeat only because its axis has at most one element */
+        }
         operand.shape = smaller.shape;
         inputs[i] = add_simplified(graph, &operand);
     }

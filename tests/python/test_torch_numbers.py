@@ -108,3 +108,13 @@ def test_circular_padding_and_its_gradient():
     results = [function(x) for function in (pb.jit(padded), padded)]
     assert_close(*results, check_stride=True)
     assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in results))
+
+
+def test_a_transposed_convolution_with_every_size_symbolic():
+    def convolve(x, weight):
+        return F.conv_transpose2d(x, weight, weight[0, 0, 0], 2, padding=2, output_padding=1)
+
+    given = torch.randn(3, 4, 4), torch.randn(3, 3, 3, 3)
+    for each in given:
+        torch._dynamo.maybe_mark_dynamic(each, list(range(each.ndim)))
+    assert_close(pb.jit(convolve)(*given), convolve(*given))
