@@ -251,7 +251,7 @@ def _is_pytorchs(error):
     error = getattr(error, "inner_exception", None) or error
     files = [Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__)]
     ours = [file for file in files if file.is_relative_to(Path(pb.__file__).parent)]
-    tracers = "jit", "backend", "tracing", "_tracing", "amendments", "decompositions"
+    tracers = "jit", "backend", "tracing", "flattening", "amendments", "decompositions"
     is_ours = ours and (ours[-1] is files[-1] or ours[-1].stem not in tracers)
     return isinstance(error, RuntimeWarning) or not is_ours
 

@@ -55,7 +55,11 @@ def _interpolate(*positional: Any, **named: Any) -> Tensor:
         copied = zip(copied_axes(x, kind, stays), factors, strict=True)
         given.arguments["scale_factor"] = [1.0 if is_copied else f for is_copied, f in copied]
     result = functional.interpolate(*given.args)
-    if x.dtype != torch.uint8 or mode not in ("bilinear", "bicubic") or given.arguments["antialias"]:
+    if (
+        x.dtype != torch.uint8
+        or mode not in ("bilinear", "bicubic")
+        or given.arguments["antialias"]
+    ):
         return result
     is_scaled = given.arguments["scale_factor"] and not given.arguments["recompute_scale_factor"]
     scales = factors if is_scaled else []

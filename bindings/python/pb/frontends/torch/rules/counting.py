@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from pb import ops
@@ -100,7 +101,10 @@ def _as_asked(call: Call, results: list[Value]) -> list[Value]:
     def is_empty(fake: Any) -> bool:
         return fake.ndim == 1 and statically_known_true(fake.shape[0] == 0)
 
-    pairs = zip(results, call.node.meta["val"], strict=False)
+    fakes = call.node.meta["val"]
+    if any(fake.dtype != torch.int64 and not is_empty(fake) for fake in fakes[1:]):
+        raise unsupported("this version of PyTorch traces a wrong type for an inverse or counts")
+    pairs = zip(results, fakes, strict=False)
     return [call.full([0], 0, x.type) if is_empty(fake) else x for x, fake in pairs]
 
 
