@@ -103,9 +103,14 @@ def _antialiased_taps(axis: _Axis, radius: int) -> tuple[Value, Value, Value | N
     return places, ops.where(total != 0, weights / total, weights), places < ends
 
 
-def _weighted_bytes(neighbours: Value, weights: Value) -> Value:
-    """In fixed point, with as many bits as keep the greatest weight within 16."""
-    largest = weights.max() * [2.0**bits for bits in range(1, 23)]
+def _weighted_bytes(neighbours: Value, places: Value, weights: Value) -> Value:
+    """In fixed point, with as many bits as keep the greatest weight within 16. The weights of taps
+    that repeat an edge pixel are added up first."""
+    taps = places.graph.positions(places.shape[1])
+    is_same = places[:, :, None] == places[:, None]
+    so_far = ops.where(is_same & (taps <= taps[:, None]), weights[:, None], 0).sum(-1)
+    weights = ops.where((is_same & (taps > taps[:, None])).max(-1), 0, so_far)
+    largest = so_far.max() * [2.0**bits for bits in range(1, 23)]
     bits = (largest + 0.5 < 2**15).astype("i32").sum()
     scaled = weights * (bits.operand(1) << bits).astype(weights.type)
     codes = (scaled + ops.where(scaled < 0, scaled.operand(-0.5), 0.5)).astype("i32")
@@ -117,7 +122,7 @@ def _filtered(x: Value, axis: _Axis, taps: Callable[..., Any], radius: int) -> V
     places, weights, counts = taps(axis, radius)
     neighbours = x.take(axis.clamped(places), -1)
     if x.type == "u8":
-        return _weighted_bytes(neighbours, weights)
+        return _weighted_bytes(neighbours, axis.clamped(places), weights)
     products = neighbours.astype(weights.type) * weights
     return (products if counts is None else ops.where(counts, products, 0)).sum(-1)
 
