@@ -45,4 +45,4 @@ def test_control_flow_and_checked_indices_are_shown(pb, save_model):
     schedule = dumped("schedule-0.txt")
     assert re.search(r"branch on temporary\d+: the next 1, or the 1 after", schedule)
     assert "= input1[row0], checked to be below 4" in schedule
-    assert re.search(r"# v\d+ lies in temporary\d+, copied to output0", dumped("fusion-0.txt"))
+    assert re.search(r"computed in plan \d+, written to output0", dumped("fusion-0.txt"))
