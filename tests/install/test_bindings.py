@@ -1,5 +1,6 @@
 """Rust and Go, in the checkout and from new projects outside it, as docs/embedding.md says."""
 
+import os
 import platform
 import re
 import shlex
@@ -7,6 +8,8 @@ import shutil
 import sys
 
 import pytest
+
+EVERYTHING = bool(os.environ.get("PB_TEST_ALL"))
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +48,10 @@ def test_rusts_own_tests(cargo, root):
 def test_gos_own_tests_on_the_cpu_and_an_emulated_gpu(go, root, emulated_gpu):
     folder = root / "bindings/go"
     go("vet", "./...", cwd=folder)
-    # With one set of flags, Go builds its standard library once.
+    # With these checks, Go builds its standard library again.
+    flags, checks = (["-race"], {"GOEXPERIMENT": "cgocheck2"}) if EVERYTHING else ([], {})
     for place in {}, emulated_gpu | {"PB_TEST_TARGET": "cuda"}:
-        go("test", "-race", "-count=1", cwd=folder, GOEXPERIMENT="cgocheck2", **place)
+        go("test", *flags, "-count=1", cwd=folder, **checks, **place)
 
 
 def test_every_language_gives_the_same_bits(execute, root, build, installed, cargo, go, minilm):
@@ -99,6 +103,7 @@ def test_a_new_go_module(go, pb, go_project, model):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it cross-builds from x86")
+@pytest.mark.skipif(not EVERYTHING, reason="it builds pb again; scripts/test --all runs it")
 def test_go_cross_built_for_arm64(execute, go, pb, root, go_project, model):
     folder, compiler = go_project / "arm64", "aarch64-linux-gnu-gcc"
     system = "-DCMAKE_SYSTEM_NAME=Linux", f"-DCMAKE_C_COMPILER={compiler}"
