@@ -221,8 +221,10 @@ static void run_case(void *data) {
     for (int32_t i = 0; i < result_count; i++) {
         pb_output(graph, pb_format(arena, "y%d", i), results[i]);
     }
-    if (results[0] && pb_value_size(graph, results[0]) > 1 << 24) {
-        pb_fail(arena, PB_LIMIT, "the result is too large to interpret");
+    for (pb_value value = 1; results[0] && value < graph->nodes.count; value++) {
+        if (pb_value_size(graph, value) > 1 << 24) {
+            pb_fail(arena, PB_LIMIT, "a value is too large to interpret");
+        }
     }
     if (test->checks_slopes) {
         /* Cases of integers are tried as floats too, which not every op takes. */
