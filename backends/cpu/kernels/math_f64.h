@@ -181,6 +181,14 @@ HOOK packed packed_tanh(packed x) {
     return times_sign_of(grown / (grown + 2), x);
 }
 
+HOOK bool packed_any(packed_mask condition) {
+    i64 any = 0;
+    EACH_LANE (PACKED_WIDTH) {
+        any |= condition[lane];
+    }
+    return any != 0;
+}
+
 /* Above 1, erfc x is e^(-x^2) times a smooth function of (x - 2) / (x + 2). */
 OUT_OF_LINE packed packed_erf(packed x) {
     packed size = packed_at_most(packed_abs(x), 6);
@@ -190,14 +198,16 @@ OUT_OF_LINE packed packed_erf(packed x) {
                           -0.026866170643026568, 0.005223977605728959, -0.0008548325919647471,
                           0.00012055293465100817, -1.4924712507297618e-05, 1.6447154840687233e-06,
                           -1.6206608148777194e-07, 1.3712627928136303e-08, -7.783070422855495e-10);
+    packed small = packed_multiply_add(size, excess, size);
+    if (!packed_any(~(size < 1))) {
+        return times_sign_of(small, x);
+    }
     packed smooth = PACKED_POLYNOMIAL(
         (size - 2) / (size + 2), 0.25539567631050697, -0.42718584741395244, 0.24165819424099752,
         -0.07897858103385828, 0.0037328925367372, 0.006997464485506136, -0.0008471373090135941,
         -0.0009820638029022469, 4.305843307732383e-05, 0.00017425492643727443,
         3.316759937812631e-05, -1.1584191766530023e-05);
-    return times_sign_of(packed_choose(size < 1, packed_multiply_add(size, excess, size),
-                                       1 - packed_exp(-square) * smooth),
-                         x);
+    return times_sign_of(packed_choose(size < 1, small, 1 - packed_exp(-square) * smooth), x);
 }
 
 /* ---- Logarithms ----
@@ -343,11 +353,7 @@ HOOK pair split_angle(packed x, packed_words *quarters) {
     *quarters = (packed_words)shifted;
 
     packed_mask is_huge = (x >= 0x1p20) & (x < INFINITY_F64);
-    i64 any = 0;
-    EACH_LANE (PACKED_WIDTH) {
-        any |= is_huge[lane];
-    }
-    if (__builtin_expect(any != 0, 0)) {
+    if (__builtin_expect(packed_any(is_huge), 0)) {
         packed_words counted;
         pair exact = split_huge_angle(packed_choose(is_huge, x, packed_splat(2)), &counted);
         *quarters = (packed_words)packed_choose(is_huge, (packed)counted, shifted);
