@@ -15,7 +15,8 @@
     "resize(" x ", _, cast([1,1,2,2] | to=f32) | coordinate_transformation_mode=asymmetric "       \
     "nearest_mode=floor)"
 #define CHANNELS_FIRST(x) "transpose(" x " | perm=0,3,1,2)"
-#define DEFINITE(x) "x = " x "; x = add(mul(x, cast_like(0.03125, x)), eye_like(gather(x, 0:i64))); "
+#define DEFINITE(x)                                                                                \
+    "x = " x "; x = add(mul(x, cast_like(0.03125, x)), eye_like(gather(x, 0:i64))); "
 #define PADDED " | pads=1,1,1,1"
 
 /* clang-format off */

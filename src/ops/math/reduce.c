@@ -216,7 +216,7 @@ static pb_value running_log_sum_exp(pb_graph *graph, pb_value x, int32_t axis, i
     pb_value place =
         cast(graph, indexed(graph, shape, pb_index_mod(pool, position, fixed(graph, SCAN_RADIX))),
              PB_I32);
-    pb_value terms[SCAN_RADIX + 1];
+    pb_value terms[SCAN_RADIX + 1] = {0};
     int32_t count = (int32_t)pb_smaller(longest, SCAN_RADIX);
     if (longest > SCAN_RADIX) {
         pb_value totals = running_log_sum_exp(graph, block_totals(graph, x, axis), axis,

@@ -62,7 +62,8 @@ TEST(ragged_matmul_gives_each_run_its_matrix) {
     assert_op("ragged_matmul", "", "f32[5,1]; f32[3,1,2]; i32[3] 3 3 4",
               "f32[5,2] 1 2 2 4 3 6 20 24 0 0");
     assert_op("ragged_matmul", "", "f32[2,2]; f32[3,2,1]; i64[3] 0 1 2", "f32[2,1] 11 39");
-    assert_op_fails("ragged_matmul", "", "f32[2,2]; f32[2,2,1]; i64[2] 2 1", PB_INVALID, "must rise");
+    assert_op_fails("ragged_matmul", "", "f32[2,2]; f32[2,2,1]; i64[2] 2 1", PB_INVALID,
+                    "must rise");
 }
 
 /* With every probability 1, the loss is minus the logarithm of the number of alignments. */

@@ -12,8 +12,10 @@ from torch.fx import Graph, GraphModule, Node
 from pb.frontends.torch.rules.numbers import expression_of
 from pb.frontends.torch.rules.translation import unsupported_uses
 
+from .compiled import CompiledGraph
+
 # Compiles a pure graph, given the places of its frozen inputs. The result takes a list.
-Compile = Callable[[GraphModule, Collection[int]], Callable[[list[Any]], list[Any]]]
+Compile = Callable[[GraphModule, Collection[int]], CompiledGraph]
 
 _announced: set[str] = set()
 

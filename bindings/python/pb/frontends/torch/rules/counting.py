@@ -68,8 +68,8 @@ def _first_selected(call: Call, x: Value, mask: Value, count: Size, fill: Any) -
 @ATEN("masked_scatter_backward")
 def _masked_scatter_backward(call: Call, gradient: Value, /, mask: Value, sizes: Any) -> Value:
     shape, sizes = ops.where(mask, gradient, gradient).shape, size_of(sizes)
-    flat = (each.broadcast_to(shape).reshape([-1]) for each in (gradient, mask))
-    return _first_selected(call, *flat, math.prod(sizes), 0).reshape(sizes)
+    gradient, mask = (each.broadcast_to(shape).reshape([-1]) for each in (gradient, mask))
+    return _first_selected(call, gradient, mask, math.prod(sizes), 0).reshape(sizes)
 
 
 @ATEN("nonzero_static")
