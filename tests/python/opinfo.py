@@ -64,9 +64,9 @@ def _without_signs(name, result):
     any."""
     if name == "linalg.eigh":
         return result[0], result[1] ** 2
-    if name in ("svd", "linalg.svd"):
+    if name in ("svd", "linalg.svd", "svd_lowrank", "pca_lowrank"):
         u, values, v = result
-        v = v if name == "svd" else v.mT
+        v = v.mT if name == "linalg.svd" else v
         return values, *(x[..., : values.shape[-1]] ** 2 for x in (u, v))
     return result
 
