@@ -9,7 +9,7 @@ import numpy as np
 @dataclass(frozen=True)
 class Case:
     workload: str
-    precision: str  # "f32" or "f16"
+    precision: str  # "f32", "f16" or "bf16"
     models: Path
     other_model: Path | None = None  # in place of the export, such as its quantised form
 

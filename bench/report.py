@@ -80,7 +80,7 @@ class Row:
         return self.results[self.best].median_ms / ours.median_ms
 
     def limit_beside(self, peer: Result) -> float:
-        if self.case.precision == "f16" and peer.score:
+        if self.case.precision != "f32" and peer.score:
             return PEER_ERROR_FACTOR * peer.score.error
         return check.FLOAT32_LIMIT
 

@@ -9,16 +9,19 @@ graph is lowered again, as a function of the one tensor that they are all views 
 import dataclasses
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, UntypedStorage
 from torch.fx import GraphModule, Node
 
 from pb._arrays import View
 from pb._library import unsupported
 from pb._variants import Variants
+
+from .inputs import picker
 
 Group = tuple[int, ...]  # places among a call's inputs
 
@@ -43,6 +46,14 @@ def _overlapping(spans: Sequence[tuple[int, int, int]]) -> Iterator[Group]:
         groups[-1].append(place)
         reach = max(reach, end)
     return (tuple(sorted(group)) for group in groups if len(group) > 1)
+
+
+def _have_own_storages(tensors: Sequence[Tensor]) -> bool:
+    """The usual case, which this tells with no loop in Python."""
+    storages = [*map(Tensor.untyped_storage, tensors)]
+    starts = [*map(UntypedStorage.data_ptr, storages)]
+    ends = sorted(map(operator.add, starts, map(UntypedStorage.nbytes, storages)))
+    return all(map(operator.le, ends, sorted(starts)[1:]))
 
 
 def _sharing(given: Sequence[Any], changed: Collection[int]) -> list[Group]:
@@ -84,7 +95,7 @@ def _entangled(given: Sequence[Any], changed: Collection[int]) -> list[Group]:
     """AOTAutograd keeps tensors of one storage apart if they are contiguous and do not overlap."""
     return [
         group
-        for group in (_sharing(given, changed) if changed else ())
+        for group in _sharing(given, changed)
         if not all(given[i].is_contiguous() for i in group) or any(_chains(given, group))
     ]
 
@@ -149,9 +160,12 @@ class ByArrangement:
     def __post_init__(self) -> None:
         # Their programs are in the cache of the graph that they all come from.
         self._others: Variants[Callable[..., Any]] = Variants(lambda function: None)
+        self._pick_tensors: Callable[[Sequence[Any]], Sequence[Tensor]] | None = None
 
     def call(self, *given: Any) -> Any:
-        groups = _entangled(given, self.changed)
+        self._pick_tensors = self._pick_tensors or picker(_ungrouped(given, ()))
+        may_share = self.changed and not _have_own_storages(self._pick_tensors(given))
+        groups = _entangled(given, self.changed) if may_share else []
         is_placed = self.offsets is None or self.offsets == offsets_of(given)
         if self.general and is_placed and not groups:
             return self.general(*given)

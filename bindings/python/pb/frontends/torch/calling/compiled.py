@@ -16,7 +16,7 @@ from pb._arrays import Order, View
 from pb._library import Code, Error, unsupported
 from pb._variants import Variants
 from pb.frontends.complex_numbers import Complex
-from pb.frontends.executable import CallGraph, Change, Executable, ordered_views
+from pb.frontends.executable import CallGraph, Change, Executable
 from pb.frontends.torch.capturing.amendments import drop_offset_assertions
 from pb.frontends.torch.rules import translation
 from pb.frontends.torch.rules.complex import is_complex
@@ -103,8 +103,9 @@ class CompiledGraph:
     def _compute(self, given: Sequence[Any]) -> list[Any]:
         inputs = self._inputs
         tensors, frozen = inputs.tensors(given), inputs.pick_frozen(given)
-        views, kinds = ordered_views(tensors)
-        key = (inputs, *inputs.key(given, kinds), *map(id, frozen))  # models share their graphs
+        views, layouts = inputs.layouts.views(tensors)
+        # Models share their graphs, but not their frozen tensors.
+        key = (inputs, layouts, *inputs.key_of_numbers(given), *map(id, frozen))
         variant = self._variants.get(key)
         if not variant or (variant.ranges and not variant.takes(tensors)):
             try:

@@ -18,6 +18,8 @@ from pb.frontends.torch.rules.complex import as_pairs
 from pb.frontends.torch.rules.numbers import expression_of
 from pb.value import Size
 
+from .layouts import Layouts
+
 # A symbolic size is compiled for up to this many times its first value, and again beyond that.
 _HEADROOM = 16
 _LEAST_MAXIMUM = 1024
@@ -35,8 +37,13 @@ def _most(size: int) -> int:
     return max(_HEADROOM * size, _LEAST_MAXIMUM)
 
 
-def _picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
     return operator.itemgetter(*places) if len(places) > 1 else lambda x: [x[i] for i in places]
+
+
+def _without_shapes(kinds: Sequence[Any]) -> Hashable:
+    """Dynamo's guards fix the sizes that are not symbolic."""
+    return tuple((type, device, order) for (type, _, device), order, _ in kinds)
 
 
 def _symbols_in_shapes(module: GraphModule) -> set[Any]:
@@ -97,7 +104,8 @@ class Inputs:
         carried = [i for i in needed if expression_of(fakes[i]) not in sizes]
         self._carried = [] if is_specialized else carried
         self.is_symbolic = not is_specialized and bool(sizes or self._numbers or self._floats)
-        self._pick_live, self.pick_frozen = _picker(self._live), _picker(self._frozen)
+        self._pick_live, self.pick_frozen = picker(self._live), picker(self._frozen)
+        self.layouts = Layouts(_without_shapes if self.is_symbolic else tuple)
 
         results = (node.meta["val"] for node in module.graph.output_node().args[0])
         placed = (*results, *(fakes[i] for i in tensors))
@@ -121,15 +129,12 @@ class Inputs:
                 tensors[place] = scalar.new_full((), scalar.item(), device=self.device)
         return tensors or [_carrier(0, self.device)]
 
-    def key(self, given: Sequence[Any], kinds: Sequence[Any]) -> Sequence[Hashable]:
-        """What a program depends on. Dynamo's guards fix the sizes that are not symbolic."""
-        if self.is_symbolic:
-            signs = (_sign(given[i]) for i in self._carried)
-            return [*((type, device, order) for (type, _, device), order, _ in kinds), *signs]
+    def key_of_numbers(self, given: Sequence[Any]) -> Sequence[Hashable]:
+        """What a program depends on, besides the key of its tensors' layouts."""
         if self.is_specialized:
             numbers = [*(given[i] for i in self._numbers), *(given[i].item() for i in self._floats)]
-            return [*kinds, *map(repr, numbers)]
-        return kinds
+            return [*map(repr, numbers)]
+        return [_sign(given[i]) for i in self._carried]
 
     def _refuse_overflow(self, given: Sequence[Any]) -> None:
         """Python's integers have no limit, and arithmetic on a graph's sizes is not checked."""
