@@ -26,6 +26,7 @@
 #define PB_OPS_H
 
 /* clang-format off */
+#define PB_BLOCK_ATTRIBUTES "format=q8_0|q4_0|q4_1|q5_0|q5_1|q4_k|q5_k|q6_k"
 #define PB_WINDOW_ATTRIBUTES                                                                       \
     "strides dilations pads auto_pad=NOTSET|SAME_UPPER|SAME_LOWER|VALID"
 #define PB_CONV_ATTRIBUTES "group=1 kernel_shape " PB_WINDOW_ATTRIBUTES
@@ -434,7 +435,12 @@
       (x, x_scale, x_zero_point, w, w_scale, w_zero_point, y_scale, y_zero_point, bias_or_none),   \
       "y", PB_CONV_ATTRIBUTES, "A convolution with quantised operands and result")                 \
     X(TUNED, matmul_nbits, , (a, b, scales, zero_points_or_none, bias_or_none), "y",               \
-      "k! n! bits=4 block_size!", "a times [n, k] weights of 4 or 8 bits, scaled in blocks")       \
+      "k! n! bits=4 block_size! accuracy_level=0",                                                 \
+      "a times [n, k] weights of 4 or 8 bits, scaled in blocks")                                   \
+    X(TUNED, matmul_blocks, , (a, blocks), "y", PB_BLOCK_ATTRIBUTES " accuracy_level=0",           \
+      "a times [n, k] weights, whose rows are GGUF's blocks")                                      \
+    X(TUNED, unpack_blocks, , (blocks), "y", PB_BLOCK_ATTRIBUTES,                                  \
+      "The f32 weights that rows of GGUF's blocks stand for")                                      \
     X(TUNED, pack, Pack, (x), "y", "axis=-1 bits radix group_size output_type=u8",                 \
       "Packs small codes into words")                                                              \
     X(TUNED, unpack, Unpack, (x, known_count), "y", "axis=-1 bits radix group_size",               \

@@ -93,9 +93,12 @@ static double error_limit(checker *check) {
     const double f32_limit = 1e-4;
     const double f16_limit = 2e-2;
     const double bf16_limit = 1.5e-1;
+    const double bytes_limit = 1.5e-1; /* a byte keeps about as much of a number as a bf16 */
     bool used[PB_TYPE_END] = {false};
+    bool may_round = false;
     for (pb_value value = 1; value < check->graph->nodes.count; value++) {
         used[pb_node_at(check->graph, value)->type] = true;
+        may_round |= pb_node_at(check->graph, value)->contraction.may_round_left;
     }
     PB_EACH (setting, check->compile_options.settings) {
         if (strcmp(setting->key, "precision") == 0 || strcmp(setting->key, "target") == 0) {
@@ -107,6 +110,9 @@ static double error_limit(checker *check) {
     }
     if (pb_options_get(check->options, "quantize", NULL)) {
         return quantized_limit;
+    }
+    if (may_round) {
+        return bytes_limit;
     }
     return used[PB_BF16] ? bf16_limit : used[PB_F16] ? f16_limit : f32_limit;
 }

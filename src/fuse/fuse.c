@@ -1,7 +1,7 @@
 #include "fuse/fuse.h"
 
 #include "graph/loop.h"
-#include "layout/dequantize.h"
+#include "passes/quantized_matrix.h"
 
 static const int32_t *count_uses(const pb_graph *graph, const pb_graph_entry_point *entry,
                                  const bool *live) {
@@ -32,8 +32,9 @@ static const pb_dequantization **find_dequantizations(pb_graph *graph,
         const pb_node *node = pb_node_at(graph, value);
         pb_dequantization dequantization;
         graph->origin = node->origin;
-        if (input->live[value] && node->kind == PB_NODE_CONTRACT &&
-            input->layout.compute_times[node->inputs[1]] == PB_RUN_TIME &&
+        bool is_product = node->kind == PB_NODE_CONTRACT;
+        if (input->live[value] && (is_product || node->kind == PB_NODE_GATHER) &&
+            input->layout.compute_times[node->inputs[is_product]] == PB_RUN_TIME &&
             pb_find_dequantization(graph, node, &dequantization)) {
             found[value] = pb_duplicate(graph->arena, &dequantization, 1, sizeof dequantization);
         }

@@ -23,7 +23,8 @@ typedef struct pb_fusion_input {
     const bool *live;
     const int32_t *use_counts;
     pb_layout_plan layout;
-    /* Of a contraction whose kernel dequantises its right operand, and so never reads that. */
+    /* Of a contraction that dequantises its right operand, or a gather its data, and so never reads
+     * that. */
     const pb_dequantization *const *dequantizations;
 
     const pb_node *const *loops; /* by block: the loop whose body it is, or NULL */

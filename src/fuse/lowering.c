@@ -243,9 +243,15 @@ pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_t
     return pb_tuple_join(graph->indices, &subscripts, &rest);
 }
 
-static pb_term lower_gather(pb_lowering *lowering, const pb_node *node, const pb_tuple *point) {
+static pb_term lower_gather(pb_lowering *lowering, pb_value value, const pb_tuple *point) {
     pb_term_pool *terms = terms_of(lowering);
+    const pb_node *node = node_at(lowering, value);
     pb_tuple source_point = pb_lower_indices(lowering, node, point);
+    const pb_dequantization *table = lowering->input->dequantizations[value];
+    if (table) {
+        return pb_dequantized_element(lowering->schedule, table, source_point.at[1],
+                                      source_point.at[0]);
+    }
     pb_term element = pb_lower(lowering, node->inputs[0], &source_point);
     /* Empty data has nothing to read, but the indices must still be evaluated, to fail the run. */
     pb_index sum = pb_index_constant(terms->indices, 0);
@@ -285,7 +291,7 @@ static pb_term compute(pb_lowering *lowering, pb_value value, const pb_tuple *po
     case PB_NODE_CONCAT:
         return lower_concat(lowering, node, point);
     case PB_NODE_GATHER:
-        return lower_gather(lowering, node, point);
+        return lower_gather(lowering, value, point);
     default:
         pb_fail(lowering->input->arena, PB_INTERNAL,
                 "internal error: %s: a %s is neither stored nor fused", node->origin,
@@ -387,5 +393,6 @@ pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t
     }
     bool is_packable = pb_is_packable(input->graph, input->layout.compute_times, value);
     return (pb_operand){pb_term_cast(terms_of(lowering), term, type), is_packable ? value : PB_NONE,
-                        user->contraction.format};
+                        user->contraction.format,
+                        .may_be_rounded = side == 0 && user->contraction.may_round_left};
 }

@@ -146,7 +146,7 @@ static void read_inputs(pb_read_tally *tally, pb_value value, pb_read read) {
     const pb_node *node = pb_node_at(graph, value);
     tally->sizes.items[read.group->number].term_count +=
         node->kind == PB_NODE_VIEW ? 0 : 1 + read.repeats;
-    for (int32_t i = 0; i < node->input_count; i++) {
+    for (int32_t i = tally->input->dequantizations[value] ? 1 : 0; i < node->input_count; i++) {
         const pb_tuple *shape = &pb_node_at(graph, node->inputs[i])->shape;
         pb_read next = read;
         if (node->guard.count > 0 || node->kind == PB_NODE_CONCAT ||

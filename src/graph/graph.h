@@ -118,6 +118,9 @@ typedef struct pb_contraction {
     int32_t batch, rows, columns, sums;
     /* Only in a graph for one target: its f32 operands are TF32, or its i8 ones hold e4m3. */
     pb_number_format format;
+    /* If the right operand is quantised, a target may round the left to bytes, with a scale for
+     * each 32 or fewer neighbours along the sum. The interpreter does not. */
+    bool may_round_left;
 } pb_contraction;
 
 /* Fields that a kind does not use are zero. Reduce, scan and contract accumulate in

@@ -22,7 +22,9 @@
       .option = "fp8")                                                                             \
     X(I4, "i4", PB_SIGNED, 4, PB_I8, 4, 7)                                                         \
     X(U4, "u4", PB_UNSIGNED, 4, PB_U8, 4, 15, .option = "int4", .group = 64,                       \
-      .has_zero_points = true)
+      .has_zero_points = true)                                                                     \
+    X(U5, "u5", PB_UNSIGNED, 5, PB_U8, 8, 31)                                                      \
+    X(U6, "u6", PB_UNSIGNED, 6, PB_U8, 8, 63)
 
 enum {
 #define X(identifier, ...) PB_FORMAT_ROW_##identifier,

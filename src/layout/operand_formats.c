@@ -2,9 +2,9 @@
  *
  * Such instructions take four bytes along the sum at a time, so the last summed axis is also padded
  * to a multiple of four. */
-#include "layout/dequantize.h"
 #include "layout/layout.h"
 #include "passes/quantized.h"
+#include "passes/quantized_matrix.h"
 #include "passes/rewrite.h"
 
 enum {

@@ -6,6 +6,7 @@
  * other elementwise work is left to fuse with that instead. */
 #include "graph/shorthand.h"
 #include "passes/passes.h"
+#include "passes/quantized_matrix.h"
 #include "passes/rewrite.h"
 
 typedef struct projection {
@@ -74,7 +75,21 @@ static bool can_merge(const pb_graph *graph, const pb_node *a, const pb_node *b)
     return pb_node_at(graph, a->inputs[1])->type == pb_node_at(graph, b->inputs[1])->type &&
            a->inputs[0] == b->inputs[0] && a->type == b->type && a->block == b->block &&
            a->contraction.batch == b->contraction.batch &&
-           a->contraction.sums == b->contraction.sums;
+           a->contraction.sums == b->contraction.sums &&
+           a->contraction.may_round_left == b->contraction.may_round_left;
+}
+
+static bool find_codes(const pb_rewrite *rewrite, pb_node node, pb_dequantization *found) {
+    node.inputs = (pb_value[]){PB_NONE, rewrite->moved[node.inputs[1]]};
+    return pb_find_dequantization(rewrite->to, &node, found);
+}
+
+/* Side by side with any other weights, quantised ones would have to be expanded. */
+static bool are_stored_alike(const pb_rewrite *rewrite, const pb_node *a, const pb_node *b) {
+    pb_dequantization codes[2];
+    bool is_quantized = find_codes(rewrite, *a, &codes[0]);
+    return is_quantized == find_codes(rewrite, *b, &codes[1]) &&
+           (!is_quantized || pb_are_quantized_alike(&codes[0], &codes[1]));
 }
 
 /* One element for each column. Without a bias it is -0, which adds nothing to any number. */
@@ -129,8 +144,9 @@ static pb_value merge_at_first(pb_rewrite *rewrite, pb_value original, const pb_
     projection_vector members = {0};
     for (int32_t i = state->projections.count - 1; node->kind == PB_NODE_CONTRACT && i >= 0; i--) {
         projection other = state->projections.items[i];
-        if (can_merge(rewrite->from, pb_node_at(rewrite->from, original),
-                      pb_node_at(rewrite->from, other.contraction))) {
+        const pb_node *a = pb_node_at(rewrite->from, original);
+        const pb_node *b = pb_node_at(rewrite->from, other.contraction);
+        if (can_merge(rewrite->from, a, b) && (a == b || are_stored_alike(rewrite, a, b))) {
             PB_PUSH(rewrite->to->arena, members, other);
         }
     }

@@ -7,7 +7,7 @@
 #ifndef PB_PLAN_PLAN_H
 #define PB_PLAN_PLAN_H
 
-#include "graph/graph.h"
+#include "graph/dequantization.h"
 #include "plan/axes.h"
 #include "plan/term.h"
 
@@ -126,15 +126,6 @@ typedef struct pb_reduction {
     pb_term operand; /* of the accumulator's type */
 } pb_reduction;
 
-/* Weights [depth, columns] that are (codes - zeros) * scales. The codes are one to a u8, and those
- * of a signed format are biased to be unsigned. The others are f32, and have a row for each `group`
- * rows of the codes. */
-typedef struct pb_dequantization {
-    const pb_format_info *format;
-    pb_value codes, zeros, scales;
-    int32_t group;
-} pb_dequantization;
-
 typedef struct pb_operand {
     pb_term term;
     /* Of a contraction: the graph's node for the operand if it depends only on weights, which lets
@@ -143,6 +134,7 @@ typedef struct pb_operand {
     pb_number_format format; /* 0 if its type says all */
     /* What `term` computes, if it has codes; a back end may do so itself */
     pb_dequantization dequantization;
+    bool may_be_rounded; /* as a contraction's `may_round_left` says */
 
     /* Where a method has put it, or its codes and their scales, for its own emitter to read. */
     pb_storage packed, packed_scales;

@@ -24,7 +24,7 @@ typedef struct pb_target {
 
     /* What its products take. With an integer format they multiply that by i8, and sum in i32. */
     pb_number_format formats;
-    bool dequantizes_along_columns; /* with its lanes; else they run along the sum */
+    int32_t panel_columns; /* as in layout/panels.h; 0 if quantised weights lie along their sum */
 
     bool is_preparing; /* this compiles the prepare entry point, so nothing can be left to it */
 

@@ -10,6 +10,14 @@
     "matmul_nbits(f32[" rows "," #k "], $u8[" #n "," #bytes                                        \
     "], " SCALES(#scales) ", " zeros ", _ | k=" #k " n=" #n " block_size=" #block
 
+/* Each 16 of these reach 127, so rounding them to bytes changes nothing. */
+#define WHOLE(shape) "clip(round(mul(f32[" shape "], 600)), -127, 127)"
+/* Without that bit, any two bytes are an f16 below 2. */
+#define GGUF_BYTES(shape) "bitwise_and($u8[" shape "], 191:u8)"
+#define GGUF(x, shape, attributes) "matmul_blocks(" x ", " GGUF_BYTES(shape) " | " attributes ")"
+#define ROUNDED(rows, shape, format)                                                               \
+    GGUF(WHOLE(rows ",512"), shape, "accuracy_level=4 format=" #format)
+
 /* clang-format off */
 const written_case quantized_recipes[] = {
     {"bytes/matmul", "matmul_integer(u8[70,96], $i8[96,200], _, _)"},
@@ -38,6 +46,18 @@ const written_case quantized_recipes[] = {
     {"codes/int8-one-row", BLOCKS("1", 512, 264, 64, 512, 2112, "_") " bits=8)"},
     {"codes/int8-channels", "matmul(f32[9,320], " CHANNELS("$i8[320,88]", 88, 1) ")"},
     {"codes/int8-conv", "conv(f32[1,32,9,9], " CHANNELS("$i8[40,32,3,3]", 40, 0) ", _ | pads=1,1,1,1)"},
+    {"codes/rounded-int4", "matmul_nbits(" WHOLE("n,256") ", $u8[200,128], " SCALES("800") ", $u8[400], $f32[200] | k=256 n=200 block_size=64 accuracy_level=4)"},
+    {"codes/rounded-int8", "matmul_nbits(" WHOLE("7,256") ", $u8[75,256], " SCALES("1200") ", $u8[1200], _ | k=256 n=75 bits=8 block_size=16 accuracy_level=4)"},
+
+    {"blocks/q4_0", ROUNDED("m,3", "75,288", q4_0)},
+    {"blocks/q4_1", GGUF("f32[5,512]", "64,320", "format=q4_1")},
+    {"blocks/q5_0", GGUF("f32[1,512]", "67,352", "format=q5_0")},
+    {"blocks/q5_1", ROUNDED("9", "64,384", q5_1)},
+    {"blocks/q8_0", ROUNDED("13", "41,544", q8_0)},
+    {"blocks/q4_k", ROUNDED("1", "72,288", q4_k)},
+    {"blocks/q5_k", GGUF("f32[70,512]", "56,352", "format=q5_k")},
+    {"blocks/q6_k", ROUNDED("7", "50,420", q6_k)},
+    {"blocks/tied", "w = unpack_blocks(" GGUF_BYTES("130,144") " | format=q4_k); matmul(gather(w, i64[3]<130), transpose(w))"},
     {0},
 };
 /* clang-format on */

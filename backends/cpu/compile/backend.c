@@ -123,6 +123,7 @@ static const pb_selector selectors[] = {
     {PB_PLAN_CONTRACT, pb_cpu_propose_grouped},
     {PB_PLAN_CONTRACT, pb_cpu_propose_planar},
     {PB_PLAN_SCATTER, pb_cpu_propose_scatter},
+    {PB_PLAN_CONTRACT, pb_cpu_propose_codes},
     {PB_PLAN_CONTRACT, pb_cpu_propose_winograd},
     {PB_PLAN_CONTRACT, pb_cpu_propose_contraction},
     {PB_PLAN_ATTENTION, pb_cpu_propose_attention},
@@ -168,7 +169,7 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     /* With more, a tile's lanes are full, and each pixel that it finds serves two vectors. */
     target->most_planar_outputs = pb_larger(machine->width, 12);
     target->formats = machine->formats;
-    target->dequantizes_along_columns = true;
+    target->panel_columns = PB_CPU_PANEL_VECTORS * machine->width;
     target->fuses_attention = pb_cpu_fuses_attention;
 }
 

@@ -25,6 +25,7 @@ enum {
     PB_CPU_INSTRUCTIONS_PER_CYCLE =
         2, /* on vectors: multiply-adds, and as many loads beside them */
     PB_CPU_MULTIPLY_ADD_LATENCY = 4,
+    PB_CPU_PANEL_VECTORS = 2, /* across a panel of quantised weights: each broadcast serves two */
     PB_CPU_MEMORY_BYTES_PER_CYCLE = 2, /* its share, when all cores read and write */
     PB_CPU_LAUNCH_CYCLES = 3000,   /* to hand a kernel to the threads, or to wait for the last */
     PB_CPU_ITEMS_FOR_A_CORE = 4,   /* to share evenly; with fewer, rows are cut into pieces */

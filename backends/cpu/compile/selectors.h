@@ -21,6 +21,7 @@ bool pb_cpu_propose_solve(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_attention(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_grouped(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_planar(pb_candidates *list, const pb_plan *plan);
+bool pb_cpu_propose_codes(pb_candidates *list, const pb_plan *plan);
 
 /* These two compete. Their costs are relative to the best direct way, which costs 1. */
 bool pb_cpu_propose_winograd(pb_candidates *list, const pb_plan *plan);

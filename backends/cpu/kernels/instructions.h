@@ -367,6 +367,66 @@ HOOK integers dot_i8(integers sum, integers a, integers b) {
     return sum;
 }
 
+/* ---- Without those, bytes are multiplied in pairs: each 16-bit lane gets the sum of its two
+ * products. The bytes of `b` have a sign, and are never -128, so nothing saturates. ---- */
+
+typedef LANES(i8, 4 * WIDTH) byte_quads;
+
+/* Those of `a` are from 0 to 127; on x86, to 128. */
+HOOK short_pairs small_pair_products(integers a, integers b) {
+    short_pairs result;
+#if defined(USES_AVX)
+    __asm__ volatile("vpmaddubsw %2, %1, %0" : "=v"(result) : "v"(a), "v"(b));
+#elif defined(USES_SSE)
+    __asm__ volatile("pmaddubsw %2, %0" : "=x"(result) : "0"(a), "x"(b));
+#elif defined(USES_NEON)
+    short_pairs high;
+    __asm__("smull %0.8h, %2.8b, %3.8b; smull2 %1.8h, %2.16b, %3.16b; addp %0.8h, %0.8h, %1.8h"
+            : "=&w"(result), "=&w"(high)
+            : "w"(a), "w"(b));
+#else
+    short_pairs x = (short_pairs)a, y = (short_pairs)b;
+    result = (x << 8 >> 8) * (y << 8 >> 8) + (x >> 8) * (y >> 8);
+#endif
+    return result;
+}
+
+/* Those of `a` have a sign too, which x86 must first move to `b`. */
+HOOK short_pairs signed_pair_products(integers a, integers b) {
+#if defined(USES_AVX) && WIDTH <= 8
+    __asm__("vpsignb %2, %1, %0" : "=x"(b) : "x"(b), "x"(a));
+    __asm__("vpabsb %1, %0" : "=x"(a) : "x"(a));
+#elif defined(USES_AVX) || defined(USES_SSE)
+    byte_quads is_negative = (byte_quads)((byte_quads)a < 0);
+    a = (integers)(((byte_quads)a ^ is_negative) - is_negative);
+    b = (integers)(((byte_quads)b ^ is_negative) - is_negative);
+#endif
+    return small_pair_products(a, b);
+}
+
+/* Left to itself, gcc puts a tile's additions off, and runs out of registers for their terms. */
+HOOK integers added_by_now(integers sum) {
+#if defined(USES_AVX) || defined(USES_SSE)
+    __asm__ volatile("" : "+v"(sum));
+#endif
+    return sum;
+}
+
+/* The sum of each lane's two halves. */
+HOOK integers add_pairs(short_pairs pairs) {
+    integers result;
+#if defined(USES_AVX)
+    __asm__("vpmaddwd %2, %1, %0" : "=v"(result) : "v"(pairs), "vm"(SPLAT(i32, 0x10001)));
+#elif defined(USES_NEON)
+    __asm__("saddlp %0.4s, %1.8h" : "=w"(result) : "w"(pairs));
+#else
+    result = dot_i16((integers){0}, (integers)pairs, SPLAT(i32, 0x10001));
+#endif
+    return result;
+}
+
+/* ---- 16-bit floats ---- */
+
 /* The instruction takes subnormal numbers as 0. */
 HOOK floats dot_bf16(floats sum, floats a, floats b) {
 #if defined(__AVX512BF16__)
@@ -377,8 +437,6 @@ HOOK floats dot_bf16(floats sum, floats a, floats b) {
     return multiply_add((floats)((words)a << 16), (floats)((words)b << 16), sum);
 #endif
 }
-
-/* ---- 16-bit floats ---- */
 
 HOOK floats WIDE(cast_f16_f32)(halves x) {
     floats result;

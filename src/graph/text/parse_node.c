@@ -206,6 +206,7 @@ static pb_value parse_contract(pb_parser *text, pb_value a, pb_value b) {
     axes.rows = pb_node_at(text->graph, a)->shape.rank - axes.batch - axes.sums;
     axes.columns = pb_node_at(text->graph, b)->shape.rank - axes.batch - axes.sums;
     pb_type type = pb_scan_accept(in, "to") ? pb_scan_type(in) : pb_node_at(text->graph, a)->type;
+    axes.may_round_left = pb_scan_accept(in, "rounding");
     return pb_node_contract(text->graph, a, b, axes, type);
 }
 

@@ -247,8 +247,8 @@ static void print_attributes(const printer *out, const pb_node *node) {
         print_custom(out, node);
         break;
     case PB_NODE_CONTRACT:
-        pb_print(out->text, " batch %d sums %d to %s", axes.batch, axes.sums,
-                 pb_type_name(node->type));
+        pb_print(out->text, " batch %d sums %d to %s%s", axes.batch, axes.sums,
+                 pb_type_name(node->type), axes.may_round_left ? " rounding" : "");
         break;
     default:
         break;

@@ -1,5 +1,6 @@
 /* Weights of four or eight bits, in blocks along the sum. */
-#include "ops/linalg/product.h"
+#include "ops/call.h"
+#include "ops/math/blocks.h"
 #include "ops/math/packing.h"
 
 /* Input `position` as [rows, count], whatever shape it comes in. */
@@ -60,7 +61,7 @@ OP(matmul_nbits) {
     weights =
         pb_node_slice(graph, reshape(graph, weights, TUPLE(columns, fixed(graph, blocks * block))),
                       1, fixed(graph, 0), fixed(graph, depth));
-    pb_value y = pb_matrix_product(graph, a, pb_move_axis(graph, weights, 0, 1), type_of(graph, a));
+    pb_value y = pb_product_at_level(call, a, weights);
     pb_value bias = pb_call_shaped(call, BIAS, LIKE(A), TUPLE(columns));
     return bias ? add(graph, y, bias) : y;
 }

@@ -10,7 +10,7 @@ enum {
 
 bool pb_gpu_read_codes(pb_schedule *schedule, pb_gpu_matrix *matrix) {
     if (matrix->of.kind != PB_MATRIX_DEQUANTIZED || !pb_gpu_of(schedule)->copies_asynchronously ||
-        matrix->type != PB_F16) {
+        matrix->type != PB_F16 || matrix->of.operand->dequantization.offsets) {
         return false;
     }
     *matrix = (pb_gpu_matrix){matrix->of,

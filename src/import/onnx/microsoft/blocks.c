@@ -92,9 +92,12 @@ static void product_in_blocks(const pb_onnx_call *call) {
                       "MatMulNBits cannot have 'g_idx': quantise the model without reordering");
     }
     const char *attributes =
-        pb_format(graph->arena, "k=%" PRId64 " n=%" PRId64 " bits=%" PRId64 " block_size=%" PRId64,
+        pb_format(graph->arena,
+                  "k=%" PRId64 " n=%" PRId64 " bits=%" PRId64 " block_size=%" PRId64
+                  " accuracy_level=%" PRId64,
                   pb_onnx_integer(call, "K", 0, 0), pb_onnx_integer(call, "N", 0, 0),
-                  pb_onnx_integer(call, "bits", 0, 4), pb_onnx_integer(call, "block_size", 0, 0));
+                  pb_onnx_integer(call, "bits", 0, 4), pb_onnx_integer(call, "block_size", 0, 0),
+                  pb_onnx_integer(call, "accuracy_level", 0, 0));
     pb_onnx_give(call, 0,
                  PB_APPLY(graph, "matmul_nbits", attributes, pb_onnx_tensor_input(call, A),
                           pb_onnx_tensor_input(call, B), pb_onnx_tensor_input(call, SCALES),
@@ -140,7 +143,7 @@ static void product_by_table(const pb_onnx_call *call) {
     pb_onnx_give(call, 0, pb_matrix_product(graph, a, weights, type_of(graph, a)));
 }
 
-/* An accuracy_level only allows less precision than pb's, and a training_mode changes no result. */
+/* A training_mode changes no result. */
 const pb_onnx_rule pb_microsoft_block_rules[] = {
     {"GatherBlockQuantized", gather_blocks, 4, 1, "bits block_size gather_axis quantize_axis"},
     {"MatMulBnb4", product_by_table, 3, 1, "K N block_size quant_type training_mode transB"},

@@ -1,0 +1,239 @@
+/* The method of kernels/codes: products with quantised weights that are never expanded in memory.
+ *
+ * It takes all whose left operand may be rounded. Of floats it takes a few rows: for more, the
+ * method "tiles" is faster, since that expands each weight once and not for each tile. */
+#include "base/integer.h"
+#include "cpu/compile/emit.h"
+#include "cpu/compile/lanes.h"
+#include "cpu/compile/machine.h"
+#include "cpu/compile/selectors.h"
+#include "layout/dequantize.h"
+#include "layout/panels.h"
+#include "select/packing.h"
+
+enum {
+    BLOCK = 32, /* of the depth: what the skeleton takes at once */
+    BYTE_BIAS = 128,
+    MOST_TASK_TILES = 32, /* by then a weight's trip from memory is as good as free */
+
+    /* In multiply-adds, for a vector of weights. */
+    EXPANDING_IN_REGISTERS = 2,
+    EXPANDING_TO_MEMORY = 12,
+
+    ROUNDING_COST = 2, /* of an activation, in simple instructions */
+};
+
+/* `step` neighbours along the sum share their scales. */
+PB_SETTINGS(codes_settings, is_rounded, step, tile_rows, task_rows, task_panels);
+
+static const pb_dequantization *weights_of(const pb_plan *plan) {
+    return &plan->operands[1].dequantization;
+}
+
+static int64_t step_bytes(int64_t step) {
+    return step + 2 * (int64_t)sizeof(float);
+}
+
+static void begin(pb_kernel *kernel, int64_t step) {
+    pb_cpu_begin(kernel, pb_cpu_machine_of(kernel->schedule->target)->width);
+    pb_kernel_size(kernel, "ROWS", pb_axes_size(kernel->indices, &kernel->plan->rows));
+    pb_kernel_size(kernel, "DEPTH", pb_axes_size(kernel->indices, &kernel->plan->inner));
+    pb_kernel_constant(kernel, "STEP", step);
+    pb_kernel_constant(kernel, "STEP_BYTES", step_bytes(step));
+}
+
+/* ---- Rounding the left operand ---- */
+
+PB_SETTINGS(round_settings, step, task_rows);
+
+static void emit_round(pb_kernel *kernel, const void *settings) {
+    const round_settings *chosen = settings;
+    const pb_plan *plan = kernel->plan;
+    begin(kernel, chosen->step);
+    pb_kernel_constant(kernel, "TASK_ROWS", chosen->task_rows);
+    pb_kernel_pointer(kernel, "rounded", plan->operands[0].packed, PB_WRITES);
+    pb_hook left = {"left", .result = pb_term_cast(kernel->terms, plan->operands[0].term, PB_F32)};
+    pb_hook_axes(kernel, &left, &plan->rows);
+    pb_cpu_lane_hook(kernel, left, &plan->inner, PB_NO_TERM);
+    pb_cpu_finish(kernel, "cpu/kernels/codes/round.c",
+                  pb_axes_tiles(kernel->indices, &plan->rows, chosen->task_rows), 0);
+}
+
+static const pb_method round_method = {"round", PB_WITH_SETTINGS(round_settings),
+                                       .emit = emit_round};
+
+static pb_storage add_rounding(pb_selection *selection, const pb_plan *plan, int64_t step) {
+    pb_index_pool *indices = selection->schedule->indices;
+    int64_t depth = pb_axes_typical(indices, &plan->inner);
+    int64_t row_words = depth / step * step_bytes(step) / (int64_t)sizeof(int32_t);
+    pb_plan rounding = {PB_PLAN_MAP, plan->label, .rows = plan->rows, .inner = plan->inner,
+                        .operands = {{plan->operands[0].term}}};
+    rounding.operands[0].packed = pb_storage_temporary(
+        selection->schedule, PB_I32,
+        pb_index_times(indices, pb_axes_size(indices, &plan->rows), row_words));
+    round_settings settings = {step, pb_cpu_task_items(1, (double)depth * ROUNDING_COST)};
+    pb_add_launch(selection, &round_method, &rounding, &settings);
+    return rounding.operands[0].packed;
+}
+
+/* ---- The product ---- */
+
+/* The hooks `group_scale` and `group_offset`, for codes from which `bias` has been taken. */
+static void write_groups(pb_kernel *kernel, int64_t step, int64_t bias) {
+    pb_index_pool *indices = kernel->indices;
+    pb_term_pool *terms = kernel->terms;
+    const pb_plan *plan = kernel->plan;
+    int64_t panel_columns = kernel->schedule->target->panel_columns;
+    pb_hook hook = {0};
+    pb_index panel =
+        pb_hook_parameter(kernel, &hook, pb_axes_tiles(indices, &plan->columns, panel_columns));
+    pb_index number = pb_hook_parameter(kernel, &hook, pb_axes_tiles(indices, &plan->inner, step));
+    pb_index vector =
+        pb_hook_parameter(kernel, &hook, pb_index_constant(indices, PB_CPU_PANEL_VECTORS));
+    pb_index within = pb_position_in_tile(indices, vector, kernel->width,
+                                          pb_hook_lanes(kernel, &hook, kernel->width));
+    pb_group_terms group =
+        pb_group_terms_at(kernel->schedule, weights_of(plan), pb_index_times(indices, number, step),
+                          pb_position_in_tile(indices, panel, panel_columns, within));
+
+    pb_term offset = group.offset;
+    pb_term own_bias = pb_term_real(terms, PB_F32, (double)bias);
+    if (group.zero != own_bias) {
+        pb_term steps = pb_term_op(terms, PB_SUB, own_bias, group.zero, PB_NO_TERM);
+        pb_term shift = pb_term_op(terms, PB_MUL, steps, group.scale, PB_NO_TERM);
+        offset = offset ? pb_term_op(terms, PB_ADD, shift, offset, PB_NO_TERM) : shift;
+    }
+    pb_kernel_constant(kernel, "HAS_OFFSETS", offset != PB_NO_TERM);
+    hook.name = "group_scale";
+    hook.result = group.scale;
+    pb_kernel_hook(kernel, &hook);
+    hook.name = "group_offset";
+    hook.result = offset ? offset : pb_term_real(terms, PB_F32, 0);
+    pb_kernel_hook(kernel, &hook);
+}
+
+/* VNNI takes whole bytes without a sign, and other instructions need one. */
+static void write_codes(pb_kernel *kernel, const codes_settings *chosen) {
+    const pb_target *target = kernel->schedule->target;
+    const pb_dequantization *weights = weights_of(kernel->plan);
+    int32_t low_bits = pb_plane_bits(weights->format, 0);
+    int32_t high_bits = pb_plane_bits(weights->format, 1);
+    pb_kernel_constant(kernel, "LOW_BITS", low_bits);
+    pb_kernel_constant(kernel, "HIGH_BITS", high_bits);
+    pb_kernel_pointer(kernel, "low", pb_plane_storage(kernel->schedule, weights, 0), PB_READS);
+    if (high_bits > 0) {
+        pb_kernel_pointer(kernel, "high", pb_plane_storage(kernel->schedule, weights, 1), PB_READS);
+    }
+    pb_number_format dot = target->formats & (PB_FORMAT_U8 | PB_FORMAT_I8);
+    if (dot) {
+        pb_kernel_define(kernel, "DOT", "dot_%s", pb_format_name(dot));
+    }
+    bool needs_sign = chosen->is_rounded && low_bits == CHAR_BIT && dot != PB_FORMAT_U8;
+    pb_kernel_constant(kernel, "CODE_BIAS", needs_sign ? BYTE_BIAS : 0);
+    write_groups(kernel, chosen->step, needs_sign ? BYTE_BIAS : 0);
+}
+
+static void emit_product(pb_kernel *kernel, const void *settings) {
+    const codes_settings *chosen = settings;
+    const pb_plan *plan = kernel->plan;
+    pb_index_pool *indices = kernel->indices;
+    begin(kernel, chosen->step);
+    pb_kernel_size(kernel, "COLUMNS", pb_axes_size(indices, &plan->columns));
+    pb_kernel_constant(kernel, "PANEL_VECTORS", PB_CPU_PANEL_VECTORS);
+    pb_kernel_constant(kernel, "IS_ROUNDED", chosen->is_rounded);
+    pb_kernel_constant(kernel, "TILE_ROWS", chosen->tile_rows);
+    pb_kernel_constant(kernel, "TASK_ROWS", chosen->task_rows);
+    pb_kernel_constant(kernel, "TASK_PANELS", chosen->task_panels);
+    /* Unpacking is the most of a single row's work with floats, and about half with bytes. */
+    pb_kernel_constant(kernel, "MOST_SINGLE_ROWS", chosen->is_rounded ? chosen->tile_rows / 2 : 1);
+    write_codes(kernel, chosen);
+
+    pb_hook row = {"store", .stores = plan->stores};
+    pb_hook_axes(kernel, &row, &plan->rows);
+    if (chosen->is_rounded) {
+        pb_kernel_pointer(kernel, "left", plan->operands[0].packed, PB_READS);
+    } else {
+        pb_access left = pb_matrix_of(kernel->schedule, plan, 0).access;
+        pb_kernel_pointer(kernel, "left", left.storage, PB_READS);
+        pb_kernel_index_hook(
+            kernel, "left_offset", &row,
+            pb_index_sub(indices, left.offset, pb_axes_position(indices, &plan->inner)));
+    }
+    pb_hook_take(kernel, &row, pb_term_given(kernel->terms, PB_F32, 0), true);
+    pb_cpu_lane_hook(kernel, row, &plan->columns, PB_NO_TERM);
+
+    int64_t task_columns = chosen->task_panels * kernel->schedule->target->panel_columns;
+    pb_cpu_finish(kernel, "cpu/kernels/codes/product.c",
+                  pb_index_mul(indices, pb_axes_tiles(indices, &plan->rows, chosen->task_rows),
+                               pb_axes_tiles(indices, &plan->columns, task_columns)),
+                  0);
+}
+
+static bool is_rows_of_f32(const pb_matrix *left) {
+    return left->kind == PB_MATRIX_STRIDED && left->type == PB_F32 &&
+           left->segments.extents.rank == 0 && left->access.guard.count == 0;
+}
+
+static const pb_method method;
+
+static void expand(pb_selection *selection, const pb_plan *plan, const void *settings) {
+    const codes_settings *chosen = settings;
+    pb_schedule *schedule = selection->schedule;
+    pb_plan *product = pb_plan_copy(schedule->arena, plan);
+    pb_operand *left = &product->operands[0];
+    pb_matrix given = pb_matrix_of(schedule, plan, 0);
+    if (chosen->is_rounded) {
+        left->packed = add_rounding(selection, plan, chosen->step);
+    } else if (!is_rows_of_f32(&given)) {
+        left->term = pb_term_cast(&schedule->terms, left->term, PB_F32);
+        pb_matrix widened = pb_matrix_of(schedule, product, 0);
+        *left = (pb_operand){pb_select_copy_along_sum(selection, &widened)};
+    }
+    pb_add_launch(selection, &method, product, chosen);
+}
+
+static const pb_method method = {"codes", PB_WITH_SETTINGS(codes_settings), .expand = expand,
+                                 .emit = emit_product};
+
+/* ---- Choosing ---- */
+
+/* They suit any number of rows, so that a prompt and a single token share a kernel. */
+static codes_settings choose_settings(pb_schedule *schedule, const pb_plan *plan) {
+    const pb_cpu_machine *machine = pb_cpu_machine_of(schedule->target);
+    const pb_dequantization *weights = weights_of(plan);
+    codes_settings chosen = {plan->operands[0].may_be_rounded, pb_smaller(weights->group, BLOCK)};
+    /* Half of the registers hold sums. With 32, there is room for integers beside the floats. */
+    chosen.tile_rows = machine->registers >= 32 ? 6 : 4;
+
+    int64_t depth = pb_axes_typical(schedule->indices, &plan->inner);
+    int64_t row_bytes = chosen.is_rounded ? depth / chosen.step * step_bytes(chosen.step)
+                                          : depth * (int64_t)sizeof(float);
+    int64_t tiles = machine->cache_bytes / 2 / (row_bytes * chosen.tile_rows);
+    chosen.task_rows = chosen.tile_rows * pb_smaller(pb_larger(tiles, 1), MOST_TASK_TILES);
+
+    /* One row goes at the pace of memory. */
+    int64_t panel_bytes =
+        depth * schedule->target->panel_columns * weights->format->bits / CHAR_BIT;
+    chosen.task_panels = pb_cpu_task_items(1, (double)panel_bytes * PB_CPU_INSTRUCTIONS_PER_CYCLE /
+                                                  PB_CPU_MEMORY_BYTES_PER_CYCLE);
+    return chosen;
+}
+
+/* For floats, beside the method "tiles". */
+static double relative_cost(int64_t rows, int64_t tile_rows) {
+    double tiles = (double)pb_ceiling_divide(rows, tile_rows);
+    return ((double)rows + tiles * EXPANDING_IN_REGISTERS) / ((double)rows + EXPANDING_TO_MEMORY);
+}
+
+bool pb_cpu_propose_codes(pb_candidates *list, const pb_plan *plan) {
+    pb_index_pool *indices = list->schedule->indices;
+    if (!weights_of(plan)->codes || plan->accumulator != PB_F32 ||
+        pb_axes_typical(indices, &plan->inner) % BLOCK != 0) {
+        return false;
+    }
+    codes_settings chosen = choose_settings(list->schedule, plan);
+    double cost = chosen.is_rounded
+                      ? 0
+                      : relative_cost(pb_axes_planned(indices, &plan->rows), chosen.tile_rows);
+    return cost < 1 && pb_offer(list, &method, plan, &chosen, cost);
+}

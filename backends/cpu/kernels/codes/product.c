@@ -1,0 +1,254 @@
+/* left[ROWS, DEPTH] times quantised weights [DEPTH, COLUMNS], which go from memory to registers as
+ * codes, in the panels of layout/panels.h.
+ *
+ * A weight is code * scale + offset, with the last two from hooks. They are the same for at least
+ * STEP neighbours along the depth. The left operand is floats, or with IS_ROUNDED the bytes that
+ * round.c makes of them. Then each step is a sum of integers, which is scaled once.
+ *
+ * A task takes TASK_PANELS panels, one after the other, and passes over each with TASK_ROWS rows, a
+ * register tile at a time. So each weight comes from memory once, in order, and the rows stay in
+ * the second cache. A few rows that are left over go one by one, as a decoder's only row does. */
+#include "cpu/kernels/codes/rounded.h"
+
+#define PANEL_COLUMNS (PANEL_VECTORS * WIDTH)
+#define PANELS ceiling_quotient(COLUMNS, PANEL_COLUMNS)
+#define COLUMN_TASKS ceiling_quotient(PANELS, TASK_PANELS)
+
+/* A block has a word of each column for each bit of a code. */
+#define BLOCK 32
+#define BLOCKS (DEPTH / BLOCK)
+#define STEP_QUADS (STEP / 4)
+#define EACH_BYTE 0x01010101u
+
+#define CACHE_LINE 64
+#define LEADING_BLOCKS 8 /* how far ahead codes are fetched: about the latency of memory */
+
+typedef struct tile {
+    floats at[TILE_ROWS][PANEL_VECTORS];
+} tile;
+
+#define EACH_VECTOR UNROLLED for (int vector = 0; vector < PANEL_VECTORS; vector++)
+#define EACH_SUM(rows) UNROLLED for (int row = 0; row < (rows); row++) EACH_VECTOR
+
+/* ---- Codes ---- */
+
+/* `block` counts through all the panels. */
+HOOK const u32 *block_in(const u32 *plane, int bits, index_t block) {
+    return plane + block * bits * PANEL_COLUMNS;
+}
+
+HOOK words read_plane(const u32 *plane, int bits, index_t block, u32 quad, int vector) {
+    const u32 *word = block_in(plane, bits, block) + quad * bits / 8 * PANEL_COLUMNS;
+    return LOAD_VECTOR(u32, word + vector * WIDTH) >> quad * bits % 8 &
+           ((1 << bits) - 1) * EACH_BYTE;
+}
+
+HOOK void prefetch_plane(const u32 *plane, int bits, index_t block) {
+    const char *start = (const char *)block_in(plane, bits, block + LEADING_BLOCKS);
+    UNROLLED for (int byte = 0; byte < bits * PANEL_COLUMNS * 4; byte += CACHE_LINE) {
+        __builtin_prefetch(start + byte);
+    }
+}
+
+/* Four neighbours along the depth, in each lane. */
+HOOK words read_quad(const arguments *a, index_t block, u32 quad, int vector) {
+    words codes = read_plane(a->low, LOW_BITS, block, quad, vector);
+#if HIGH_BITS > 0
+    codes |= read_plane(a->high, HIGH_BITS, block, quad, vector) << LOW_BITS;
+#endif
+    return codes;
+}
+
+HOOK void prefetch_codes(const arguments *a, index_t block) {
+    prefetch_plane(a->low, LOW_BITS, block);
+#if HIGH_BITS > 0
+    prefetch_plane(a->high, HIGH_BITS, block);
+#endif
+}
+
+/* A place in the depth of a panel. */
+typedef struct step {
+    index_t panel, number;
+    index_t block;
+    u32 first_quad; /* within that */
+} step;
+
+#if IS_ROUNDED
+
+/* ---- Times bytes ---- */
+
+typedef rounded_step left_element;
+
+HOOK const left_element *left_row(const arguments *a, index_t row) {
+    return (const rounded_step *)a->left + row * (DEPTH / STEP);
+}
+
+/* How many quads' pairs of products add up within 16 bits. */
+#define LARGEST_CODE (CODE_BIAS ? CODE_BIAS : (1 << (LOW_BITS + HIGH_BITS)) - 1)
+#define SHORT_QUADS (32767 / (2 * LARGEST_BYTE * LARGEST_CODE))
+
+typedef struct integer_sum {
+    integers whole;
+    short_pairs recent;
+} integer_sum;
+
+HOOK void add_quad(integer_sum *sum, int quad, integers codes, integers bytes) {
+#if defined(DOT)
+    sum->whole = DOT(sum->whole, codes, bytes);
+#else
+    sum->recent +=
+        CODE_BIAS ? signed_pair_products(codes, bytes) : small_pair_products(codes, bytes);
+    if ((quad + 1) % SHORT_QUADS == 0 || quad == STEP_QUADS - 1) {
+        *sum = (integer_sum){added_by_now(sum->whole + add_pairs(sum->recent))};
+    } else {
+        sum->recent = (short_pairs)added_by_now((integers)sum->recent);
+    }
+#endif
+}
+
+HOOK void multiply_step(const arguments *a, tile *sums, int rows, const left_element *const *left,
+                        step here) {
+    integer_sum dots[TILE_ROWS][PANEL_VECTORS];
+    EACH_SUM(rows) {
+        dots[row][vector] = (integer_sum){0};
+    }
+    UNROLLED for (int quad = 0; quad < STEP_QUADS; quad++) {
+        words codes[PANEL_VECTORS];
+        EACH_VECTOR {
+            codes[vector] =
+                read_quad(a, here.block, here.first_quad + quad, vector) ^ CODE_BIAS * EACH_BYTE;
+        }
+        EACH_SUM(rows) {
+            add_quad(&dots[row][vector], quad, (integers)codes[vector],
+                     SPLAT(i32, left[row][here.number].quads[quad]));
+        }
+    }
+    floats scales[PANEL_VECTORS], offsets[PANEL_VECTORS];
+    EACH_VECTOR {
+        scales[vector] = group_scale(a, here.panel, here.number, vector);
+        offsets[vector] = group_offset(a, here.panel, here.number, vector);
+    }
+    EACH_SUM(rows) {
+        const rounded_step *own = &left[row][here.number];
+        floats dot = CONVERT(dots[row][vector].whole, f32) * own->scale;
+        floats sum = multiply_add(dot, scales[vector], sums->at[row][vector]);
+        sums->at[row][vector] =
+            HAS_OFFSETS ? multiply_add(splat(own->total), offsets[vector], sum) : sum;
+    }
+}
+
+#define CHAINS(rows) 1
+
+#else
+
+/* ---- Times floats ---- */
+
+typedef f32 left_element;
+
+HOOK const left_element *left_row(const arguments *a, index_t row) {
+    return a->left + left_offset(a, row);
+}
+
+/* A single row's sums would wait for each other, so it also uses those of the next. */
+#define CHAINS(rows) ((rows) == 1 ? 2 : 1)
+
+HOOK void multiply_step(const arguments *a, tile *sums, int rows, const left_element *const *left,
+                        step here) {
+    floats scales[PANEL_VECTORS], offsets[PANEL_VECTORS];
+    EACH_VECTOR {
+        scales[vector] = group_scale(a, here.panel, here.number, vector);
+        offsets[vector] = group_offset(a, here.panel, here.number, vector);
+    }
+    UNROLL(1) for (index_t quad = 0; quad < STEP_QUADS; quad++) {
+        UNROLLED for (int byte = 0; byte < 4; byte++) {
+            floats weights[PANEL_VECTORS];
+            EACH_VECTOR {
+                words codes = read_quad(a, here.block, here.first_quad + quad, vector);
+                floats code = CONVERT((integers)(codes >> 8 * byte & 0xff), f32);
+                weights[vector] = multiply_add(code, scales[vector], offsets[vector]);
+            }
+            EACH_SUM(rows) {
+                floats *sum = &sums->at[row + byte % CHAINS(rows)][vector];
+                *sum = accumulate(*sum, splat(left[row][here.number * STEP + quad * 4 + byte]),
+                                  weights[vector]);
+            }
+        }
+    }
+}
+
+#endif
+
+/* ---- Tiles ---- */
+
+/* Where fewer than `rows` are left, the last is repeated. */
+HOOK void multiply(const arguments *a, tile *result, int rows, index_t first_row, index_t panel) {
+    const left_element *left[TILE_ROWS];
+    UNROLLED for (int row = 0; row < rows; row++) {
+        left[row] = left_row(a, smaller(first_row + row, ROWS - 1));
+    }
+    tile sums;
+    EACH_SUM(rows * CHAINS(rows)) {
+        sums.at[row][vector] = (floats){0};
+    }
+    UNROLL(1) for (index_t block = 0; block < BLOCKS; block++) {
+        prefetch_codes(a, panel * BLOCKS + block);
+        UNROLLED for (int part = 0; part < BLOCK / STEP; part++) {
+            step here = {panel, block * (BLOCK / STEP) + part, panel * BLOCKS + block,
+                         part * STEP_QUADS};
+            multiply_step(a, &sums, rows, left, here);
+        }
+    }
+    EACH_SUM(rows) {
+        result->at[row][vector] = sums.at[row][vector];
+        if (CHAINS(rows) > 1) {
+            result->at[row][vector] += sums.at[1][vector];
+        }
+    }
+}
+
+/* A function of its own, so that the stores' values do not compete with the tile for registers. */
+OUT_OF_LINE void multiply_rows(const arguments *a, tile *result, index_t rows, index_t first_row,
+                               index_t panel) {
+    if (ROWS <= MOST_SINGLE_ROWS || rows == 1) {
+        multiply(a, result, 1, first_row, panel);
+    } else {
+        multiply(a, result, TILE_ROWS, first_row, panel);
+    }
+}
+
+HOOK void store_row(const arguments *a, const floats *sums, index_t row, index_t panel) {
+    const index_t whole_chunks = COLUMNS / WIDTH;
+    EACH_VECTOR {
+        index_t chunk = panel * PANEL_VECTORS + vector;
+        if (COLUMNS % PANEL_COLUMNS == 0 || chunk < whole_chunks) {
+            store_whole(a, row, chunk, sums[vector]);
+        }
+    }
+    if (COLUMNS % WIDTH != 0 && panel == PANELS - 1) {
+        store_tail(a, row, whole_chunks, sums[whole_chunks % PANEL_VECTORS]);
+    }
+}
+
+HOOK void run_panel(const arguments *a, index_t first_row, index_t end_row, index_t panel) {
+    while (first_row < end_row) {
+        index_t rows = smaller(end_row - first_row, TILE_ROWS);
+        rows = rows <= MOST_SINGLE_ROWS ? 1 : rows;
+        tile sums;
+        multiply_rows(a, &sums, rows, first_row, panel);
+        UNROLL(1) for (index_t row = 0; row < rows; row++) {
+            store_row(a, sums.at[row], first_row + row, panel);
+        }
+        first_row += rows;
+    }
+}
+
+KERNEL_FUNCTION {
+    for (index_t task = first_task; task < end_task; task++) {
+        index_t first_row = quotient(task, COLUMN_TASKS) * TASK_ROWS;
+        index_t first_panel = residue(task, COLUMN_TASKS) * TASK_PANELS;
+        index_t end_panel = smaller(first_panel + TASK_PANELS, PANELS);
+        for (index_t panel = first_panel; panel < end_panel; panel++) {
+            run_panel(a, first_row, smaller(first_row + TASK_ROWS, ROWS), panel);
+        }
+    }
+}
