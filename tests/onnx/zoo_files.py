@@ -24,6 +24,7 @@ TOOLS = {
         "transformers==4.57.*",
         "tokenizers==0.22.*",
         "huggingface_hub==0.36.*",
+        "diffusers==0.35.*",  # it imports whichever is installed
     ],
     "genai": ["onnxruntime-genai"],
     "trees": ["skl2onnx", "onnxmltools", "lightgbm", "scikit-learn==1.7.*"],
@@ -41,7 +42,7 @@ def made(name: str, make: Callable[[Path], object]) -> Path:
 
 
 def python(*arguments: object, path: Sequence[Path] = ()) -> None:
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path))}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, path)), "USE_TF": "0"}
     command = [sys.executable, *map(str, arguments)]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     if result.returncode != 0:
