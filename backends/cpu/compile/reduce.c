@@ -1,6 +1,8 @@
 /* The methods of the two reduce skeletons: lanes run along each row, or across the rows,
  * whichever costs less. Rows that are too few to share among threads are split first. */
 
+#include <math.h>
+
 #include "base/integer.h"
 #include "cpu/compile/emit.h"
 #include "cpu/compile/lanes.h"
@@ -39,6 +41,15 @@ static const pb_term_node *product_in(pb_kernel *kernel, const pb_reduction *red
     return is_product && reduction->combiner == PB_ADD ? node : NULL;
 }
 
+static bool is_square(const pb_term_node *product) {
+    return product->operands[0] == product->operands[1];
+}
+
+/* As kernels/reduce.h names them. */
+static const char *step_of(const pb_term_node *product) {
+    return !product ? "COMBINE" : is_square(product) ? "ADD_SQUARE" : "ADD_PRODUCT";
+}
+
 static void print_combiner(pb_kernel *kernel, const pb_reduction *reduction, int32_t number) {
     pb_term a = pb_term_given(kernel->terms, type_of(kernel, reduction), FIRST_FREE_GIVEN);
     pb_term b = pb_term_given(kernel->terms, type_of(kernel, reduction), FIRST_FREE_GIVEN + 1);
@@ -63,8 +74,7 @@ static void declare_reductions(pb_kernel *kernel, pb_index steps, bool per_lane,
         pb_type type = type_of(kernel, reduction);
         pb_bits identity = pb_scalar_identity(reduction->combiner, type);
         pb_print(&list, " X(%d, %s, %s, %s)", k, pb_type_name(type),
-                 pb_kernel_literal(kernel, type, identity),
-                 product_in(kernel, reduction) ? "ADD_PRODUCT" : "COMBINE");
+                 pb_kernel_literal(kernel, type, identity), step_of(product_in(kernel, reduction)));
         pb_print(&fields, "%s(r).result_%d", k > 0 ? ", " : "", k);
         pb_hook_take(kernel, hook, pb_term_given(kernel->terms, type, k), per_lane);
         print_combiner(kernel, reduction, k);
@@ -89,7 +99,7 @@ static void print_elements(pb_kernel *kernel, pb_hook element, const pb_axes *la
         operand.name = pb_format(kernel->arena, "operand_%d", k);
         operand.result = product ? product->operands[0] : reduction->operand;
         pb_cpu_lane_hook(kernel, operand, lanes, padding);
-        if (product) {
+        if (product && !is_square(product)) {
             operand.name = pb_format(kernel->arena, "factor_%d", k);
             operand.result = product->operands[1];
             pb_cpu_lane_hook(kernel, operand, lanes, padding);
@@ -209,10 +219,13 @@ static bool offer_across(pb_candidates *list, const pb_plan *plan, const pb_cpu_
     pb_axes outer = plan->inner;
     pb_axes last = pb_axes_take(indices, &outer, outer.extents.rank - 1);
     double chunk_cost =
-        lanes->cost * lanes->width / ((double)pb_axes_typical(indices, &plan->rows) + 1);
-    sweep.outer_unroll = choose_unrolling(indices, pb_axes_size(indices, &outer),
-                                          chunk_cost * (double)pb_axes_typical(indices, &last));
+        fmax(lanes->cost * lanes->width / ((double)pb_axes_typical(indices, &plan->rows) + 1), 1);
     sweep.inner_unroll = choose_unrolling(indices, pb_axes_size(indices, &last), chunk_cost);
+    sweep.outer_unroll =
+        pb_shape_is_static(indices, &last.extents)
+            ? choose_unrolling(indices, pb_axes_size(indices, &outer),
+                               chunk_cost * (double)pb_axes_planned(indices, &last))
+            : 1;
     return pb_offer(list, &across_method, plan, &sweep, 0);
 }
 
@@ -249,7 +262,7 @@ bool pb_cpu_propose_reduction(pb_candidates *list, const pb_plan *plan) {
                              pb_cpu_lane_cost(schedule, &row, &across.along, across.width);
 
     if (across_cost < along_cost) {
-        return pb_cpu_propose_split(list, plan, rows / across.width) ||
+        return pb_cpu_propose_split(list, plan, rows / across.width, -1) ||
                pb_cpu_propose_bands(list, plan, &across.along) ||
                offer_across(list, plan, &element, &across, across_cost);
     }
@@ -257,6 +270,6 @@ bool pb_cpu_propose_reduction(pb_candidates *list, const pb_plan *plan) {
     along_settings settings = {along.axis, along.width, pb_cpu_task_items(rows, along_cost),
                                chunks >= 2 * MOST_CHAINS ? MOST_CHAINS : 1};
     settings.keeps_operand = should_keep(schedule, plan, &settings);
-    return pb_cpu_propose_split(list, plan, rows) ||
+    return pb_cpu_propose_split(list, plan, rows, along.axis) ||
            pb_offer(list, &along_method, plan, &settings, 0);
 }

@@ -28,8 +28,9 @@ bool pb_cpu_propose_winograd(pb_candidates *list, const pb_plan *plan);
 bool pb_cpu_propose_contraction(pb_candidates *list, const pb_plan *plan);
 
 /* Offers a reduction in pieces, if it would have only `parallel_items` things to share among
- * threads and that is too few. */
-bool pb_cpu_propose_split(pb_candidates *list, const pb_plan *plan, double parallel_items);
+ * threads and that is too few. `lane_axis` is the inner axis that lanes would run along, or -1. */
+bool pb_cpu_propose_split(pb_candidates *list, const pb_plan *plan, double parallel_items,
+                          int64_t lane_axis);
 
 /* For a method that expands: adds the launches of a map that makes these stores, if there are any.
  */
