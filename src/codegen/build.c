@@ -105,7 +105,8 @@ static void compile_missing(pb_arena *arena, build *state, int32_t threads) {
 }
 
 pb_bytes *pb_build_kernels(pb_arena *arena, const pb_target *target, const pb_options *options,
-                           const char *const *sources, const char *const *labels, int32_t count) {
+                           pb_kernel_source_vector sources) {
+    int32_t count = sources.count;
     int64_t threads = 0;
     pb_raise_if(arena, pb_options_get_integer(options, "jobs", 0, PB_MAX_THREADS, &threads));
     build *state = PB_NEW(arena, build, 1);
@@ -115,8 +116,9 @@ pb_bytes *pb_build_kernels(pb_arena *arena, const pb_target *target, const pb_op
 
     for (int32_t i = 0; i < count; i++) {
         job *work = &state->jobs[i];
-        *work = (job){sources[i], labels[i], strlen(sources[i])};
-        work->key = pb_cache_key_make(target->cache_key, sources[i]);
+        const pb_kernel_source *source = &sources.items[i];
+        *work = (job){source->text, source->label, strlen(source->text)};
+        work->key = pb_cache_key_make(target->cache_key, source->text);
         if (!pb_cache_get(&state->cache, &work->key, &work->code)) {
             PB_PUSH(arena, state->missing, work);
         }

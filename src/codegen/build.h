@@ -7,6 +7,6 @@
 /* The machine code of each source, in `arena`. It reads the options "cache" and "jobs", and reports
  * progress, which may cancel it. An error names the label of the source that failed. */
 pb_bytes *pb_build_kernels(pb_arena *arena, const pb_target *target, const pb_options *options,
-                           const char *const *sources, const char *const *labels, int32_t count);
+                           pb_kernel_source_vector sources);
 
 #endif

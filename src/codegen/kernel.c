@@ -286,6 +286,13 @@ static const char *assemble(pb_kernel *kernel, const char *symbol, generated par
     return pb_duplicate_string(text->arena, pb_text_string(text));
 }
 
+static const char *symbol_for(pb_arena *arena, const char *kind, const char *identity,
+                              size_t size) {
+    char digest[PB_DIGEST_LENGTH + 1];
+    pb_digest(identity, size, digest);
+    return pb_format(arena, "pb_%s_%.*s", kind, SYMBOL_DIGITS, digest);
+}
+
 /* The number of the kernel with this source and these traits, which is added if it is new. */
 static int32_t intern_kernel(pb_kernel *kernel, const char *skeleton, pb_kernel_traits traits) {
     pb_arena *arena = kernel->arena;
@@ -295,9 +302,7 @@ static int32_t intern_kernel(pb_kernel *kernel, const char *skeleton, pb_kernel_
     pb_print(identity, "%d %d %" PRId64 " %d %s %s\n%s%s", traits.threads, traits.cluster,
              traits.scratch_bytes, traits.starts_early, kernel->dialect.prelude, skeleton,
              parts.head, parts.body);
-    char digest[PB_DIGEST_LENGTH + 1];
-    pb_digest(identity->data, identity->size, digest);
-    const char *symbol = pb_format(arena, "pb_kernel_%.*s", SYMBOL_DIGITS, digest);
+    const char *symbol = symbol_for(arena, "kernel", identity->data, identity->size);
     int64_t number =
         pb_map_get(&emitted->kernel_numbers, symbol, strlen(symbol), emitted->kernels.count);
     /* The map may remember the kernel of a variant that was dropped. */
@@ -309,6 +314,23 @@ static int32_t intern_kernel(pb_kernel *kernel, const char *skeleton, pb_kernel_
                 {symbol, assemble(kernel, symbol, parts, skeleton), kernel->plan->label, traits});
     }
     return (int32_t)number;
+}
+
+void pb_kernel_microkernel(pb_kernel *kernel, const char *name, const char *file) {
+    pb_arena *arena = kernel->arena;
+    pb_emitted *emitted = kernel->emitted;
+    generated parts = {generated_parts(kernel).head, ""};
+    const char *identity = pb_format(arena, "%s %s\n%s", kernel->dialect.prelude, file, parts.head);
+    const char *symbol = symbol_for(arena, "microkernel", identity, strlen(identity));
+    bool is_known = false;
+    PB_EACH (microkernel, emitted->microkernels) {
+        is_known |= strcmp(microkernel->symbol, symbol) == 0;
+    }
+    if (!is_known) {
+        PB_PUSH(arena, emitted->microkernels,
+                {symbol, assemble(kernel, symbol, parts, file), kernel->plan->label});
+    }
+    pb_kernel_define(kernel, name, "%s", symbol);
 }
 
 /* Only the source tells an alias from its storage. */

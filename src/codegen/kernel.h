@@ -75,6 +75,11 @@ void pb_emit(pb_schedule *schedule, const pb_choice *choice, pb_emitted *emitted
 void pb_kernel_finish(pb_kernel *kernel, const char *skeleton, pb_index tasks,
                       pb_kernel_traits traits);
 
+/* Defines `name` as the symbol of a microkernel: a function that is compiled by itself, once for
+ * all the kernels that call it. Its source is the constants so far, the prelude, and the embedded
+ * `file`, which defines KERNEL. Only a back end that links can have microkernels. */
+void pb_kernel_microkernel(pb_kernel *kernel, const char *name, const char *file);
+
 /* Each is a #define. A size may be symbolic, and then only a static one works in an #if. */
 void pb_kernel_constant(pb_kernel *kernel, const char *name, int64_t value);
 void pb_kernel_size(pb_kernel *kernel, const char *name, pb_index size);

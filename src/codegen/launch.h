@@ -34,10 +34,12 @@ typedef struct pb_kernel_source {
     pb_kernel_traits traits;
 } pb_kernel_source;
 
+typedef PB_VECTOR(pb_kernel_source) pb_kernel_source_vector;
+
 /* One target's, across its entry points. A zeroed one is empty. */
 typedef struct pb_emitted {
-    PB_VECTOR(pb_kernel_source) kernels; /* all different */
-    pb_map kernel_numbers;               /* by symbol */
+    pb_kernel_source_vector kernels, microkernels; /* all different */
+    pb_map kernel_numbers;                         /* by symbol */
     PB_VECTOR(pb_launch) launches;
     int32_t first_fault; /* the target's number for the current schedule's fault 0 */
     int64_t counter_bytes;

@@ -203,6 +203,7 @@ static void add_variant(const family *state, double work, variant *outermost) {
     restore_sizes(state);
     if (!is_emitted || !is_worth_keeping(state, other, *outermost)) {
         state->emitted->kernels.count = before.kernels.count;
+        state->emitted->microkernels.count = before.microkernels.count;
         state->emitted->launches.count = before.launches.count;
         state->emitted->counter_bytes = before.counter_bytes;
         return;

@@ -220,14 +220,14 @@ void pb_dump_memory(pb_compilation *compilation, const pb_schedule *schedule, pb
 }
 
 void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,
-                     const pb_bytes *codes) {
+                     pb_kernel_source_vector sources, const pb_bytes *codes) {
     if (!compilation->dump_folder) {
         return;
     }
     pb_arena *arena = compilation->arena;
     const pb_backend *backend = build->target->backend;
-    for (int32_t i = 0; i < build->emitted.kernels.count; i++) {
-        const pb_kernel_source *kernel = &build->emitted.kernels.items[i];
+    for (int32_t i = 0; i < sources.count; i++) {
+        const pb_kernel_source *kernel = &sources.items[i];
         const char *suffix = codes ? backend->code_suffix : backend->source_suffix;
         write_file(compilation, build->target,
                    pb_format(arena, "%03d-%s%s", i, kernel->symbol, suffix),

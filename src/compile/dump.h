@@ -20,6 +20,6 @@ void pb_dump_text(pb_compilation *compilation, const pb_target *target, const ch
 
 /* Writes the sources if `codes` is NULL, so that they are there when one fails to compile. */
 void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,
-                     const pb_bytes *codes);
+                     pb_kernel_source_vector sources, const pb_bytes *codes);
 
 #endif

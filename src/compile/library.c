@@ -35,18 +35,43 @@ void pb_library_start(pb_library *library, pb_file_set *files) {
                               PB_HEADER_SIGNATURE);
 }
 
-void pb_library_rename(pb_library *library, const pb_target *target, pb_kernel_source *kernel) {
+/* Gives the macro that renames it. */
+static const char *rename_source(const pb_library *library, pb_kernel_source *source,
+                                 const char *kind, int32_t number) {
+    const char *before = source->symbol;
+    source->symbol = pb_format(library->arena, "%s_%s_%d", library->name, kind, number);
+    return pb_format(library->arena, "#define %s %s\n", before, source->symbol);
+}
+
+/* Equal sources may be built with other flags, for another target or another model. */
+void pb_library_rename(pb_library *library, const pb_target *target, pb_emitted *emitted) {
     pb_arena *arena = library->arena;
     const pb_target *first = library->target = library->target ? library->target : target;
     if (strncmp(first->architecture, target->architecture, strlen("x86")) != 0) {
         pb_fail(arena, PB_INVALID, "one library cannot hold both %s and %s", first->name,
                 target->name);
     }
-    /* Equal sources may be built with other flags, for another target or another model. */
-    const char *symbol = pb_format(arena, "%s_kernel_%d", library->name, library->members.count);
-    kernel->text = pb_format(arena, "#define %s %s\n%s", kernel->symbol, symbol, kernel->text);
-    kernel->symbol = symbol;
-    PB_PUSH(arena, library->members, {symbol});
+    pb_text microkernel_names = {.arena = arena};
+    int32_t number = library->microkernels.count;
+    PB_EACH (microkernel, emitted->microkernels) {
+        const char *macro = rename_source(library, microkernel, "microkernel", number++);
+        microkernel->text = pb_format(arena, "%s%s", macro, microkernel->text);
+        pb_print(&microkernel_names, "%s", macro);
+    }
+    number = library->members.count;
+    PB_EACH (kernel, emitted->kernels) {
+        kernel->text = pb_format(arena, "%s%s%s", pb_text_string(&microkernel_names),
+                                 rename_source(library, kernel, "kernel", number++), kernel->text);
+    }
+}
+
+void pb_library_add(pb_library *library, const pb_emitted *emitted, const pb_bytes *objects) {
+    PB_EACH (kernel, emitted->kernels) {
+        PB_PUSH(library->arena, library->members, {kernel->symbol, *objects++});
+    }
+    PB_EACH (microkernel, emitted->microkernels) {
+        PB_PUSH(library->arena, library->microkernels, {microkernel->symbol, *objects++});
+    }
 }
 
 /* ---- The object with the artifact ---- */
@@ -154,6 +179,9 @@ static pb_bytes symbol_index(const pb_library *library) {
 void pb_library_write(pb_library *library, const pb_program *program, const pb_options *options) {
     pb_arena *arena = library->arena;
     add_table(library, program, options);
+    PB_EACH (microkernel, library->microkernels) {
+        PB_PUSH(arena, library->members, *microkernel);
+    }
     piece_vector pieces = {0};
     PB_PUSH(arena, pieces, {magic, strlen(magic)});
     add_member(arena, &pieces, "/", symbol_index(library));

@@ -20,15 +20,18 @@ typedef struct pb_library {
     const char *path, *name, *header_path;
     const pb_target *target;              /* the first for a CPU, if any */
     PB_VECTOR(pb_library_member) members; /* each CPU target's kernels, in the program's order */
+    PB_VECTOR(pb_library_member) microkernels; /* which those call */
 } pb_library;
 
 /* Works out the names from the path, which must end in libNAME.a, and adds the archive and the
  * header to `files`. */
 void pb_library_start(pb_library *library, pb_file_set *files);
 
-/* Gives a CPU kernel a symbol that is the library's own, and adds a member that lacks its object.
- */
-void pb_library_rename(pb_library *library, const pb_target *target, pb_kernel_source *kernel);
+/* Gives a CPU target's kernels and microkernels symbols that are the library's own. */
+void pb_library_rename(pb_library *library, const pb_target *target, pb_emitted *emitted);
+
+/* `objects` are those of the kernels, and then of the microkernels. */
+void pb_library_add(pb_library *library, const pb_emitted *emitted, const pb_bytes *objects);
 
 /* Writes the archive, and the header beside it. */
 void pb_library_write(pb_library *library, const pb_program *program, const pb_options *options);

@@ -5,31 +5,38 @@
 #include "compile/dump.h"
 #include "compile/library.h"
 
+/* Enters the kernels in the program, and gives their sources and then the microkernels'. */
+static pb_kernel_source_vector declare_kernels(pb_compilation *compilation,
+                                               pb_target_build *build) {
+    pb_arena *lasting = &compilation->program->arena;
+    pb_kernel_source_vector sources = {0};
+    PB_EACH (kernel, build->emitted.kernels) {
+        PB_PUSH(lasting, build->code.kernels,
+                {pb_duplicate_string(lasting, kernel->symbol),
+                 build->target->backend->link ? 0 : sources.count, kernel->traits});
+        PB_PUSH(compilation->arena, sources, *kernel);
+    }
+    PB_EACH (microkernel, build->emitted.microkernels) {
+        PB_PUSH(compilation->arena, sources, *microkernel);
+    }
+    return sources;
+}
+
 void pb_build_machine_code(pb_compilation *compilation, pb_target_build *build) {
     pb_arena *arena = compilation->arena;
     pb_program *program = compilation->program;
     const pb_backend *backend = build->target->backend;
-    int32_t count = build->emitted.kernels.count;
-    const char **sources = PB_NEW(arena, const char *, count);
-    const char **labels = PB_NEW(arena, const char *, count);
     pb_library *library = backend == &pb_cpu_backend ? compilation->library : NULL;
-    for (int32_t i = 0; i < count; i++) {
-        pb_kernel_source *kernel = &build->emitted.kernels.items[i];
-        if (library) {
-            pb_library_rename(library, build->target, kernel);
-        }
-        sources[i] = kernel->text;
-        labels[i] = kernel->label;
-        PB_PUSH(&program->arena, build->code.kernels,
-                {pb_duplicate_string(&program->arena, kernel->symbol), backend->link ? 0 : i,
-                 kernel->traits});
+    if (library) {
+        pb_library_rename(library, build->target, &build->emitted);
     }
-    pb_dump_kernels(compilation, build, NULL);
-    const pb_bytes *codes =
-        pb_build_kernels(arena, build->target, compilation->options, sources, labels, count);
-    pb_dump_kernels(compilation, build, codes);
-    for (int32_t i = 0; library && i < count; i++) {
-        library->members.items[library->members.count - count + i].object = codes[i];
+    pb_kernel_source_vector sources = declare_kernels(compilation, build);
+    int32_t count = sources.count;
+    pb_dump_kernels(compilation, build, sources, NULL);
+    const pb_bytes *codes = pb_build_kernels(arena, build->target, compilation->options, sources);
+    pb_dump_kernels(compilation, build, sources, codes);
+    if (library) {
+        pb_library_add(library, &build->emitted, codes);
     }
     pb_bytes whole;
     if (backend->link && count > 0) {

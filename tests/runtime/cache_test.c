@@ -38,17 +38,16 @@ static void build_and_compare(void *data) {
     static const pb_backend backend = {.compile = echo};
     request *job = data;
     pb_target target = {.backend = &backend, .name = "echo", .cache_key = job->toolchain};
-    const char *sources[SOURCE_COUNT];
-    const char *labels[SOURCE_COUNT];
+    pb_kernel_source_vector sources = {0};
     for (int32_t i = 0; i < SOURCE_COUNT; i++) {
-        sources[i] = pb_format(&job->arena, "source %d", i);
-        labels[i] = pb_format(&job->arena, "layer %d", i);
+        PB_PUSH(&job->arena, sources,
+                {.text = pb_format(&job->arena, "source %d", i),
+                 .label = pb_format(&job->arena, "layer %d", i)});
     }
-    pb_bytes *codes =
-        pb_build_kernels(&job->arena, &target, job->options, sources, labels, SOURCE_COUNT);
+    pb_bytes *codes = pb_build_kernels(&job->arena, &target, job->options, sources);
     for (int32_t i = 0; i < SOURCE_COUNT; i++) {
-        PB_ASSERT(&job->arena, codes[i].size == strlen(sources[i]));
-        PB_ASSERT(&job->arena, memcmp(codes[i].data, sources[i], codes[i].size) == 0);
+        PB_ASSERT(&job->arena, codes[i].size == strlen(sources.items[i].text));
+        PB_ASSERT(&job->arena, memcmp(codes[i].data, sources.items[i].text, codes[i].size) == 0);
     }
 }
 

@@ -9,6 +9,8 @@
 enum {
     MOST_STREAMS = 3,
     SYMBOLIC_BLOCK_ALIGNMENT = 64, /* so that nearby typical sizes give the same kernel */
+    LONG_DEPTH = 16384,            /* past which the blocks of a sum are summed apart */
+    SHORT_RUN = 32, /* up to which the loop over a run gains from knowing its length */
 };
 
 pb_cpu_contraction pb_cpu_arrange(pb_schedule *schedule, const pb_plan *plan,
@@ -205,8 +207,7 @@ static int64_t write_blocks(pb_kernel *kernel, const pb_cpu_contraction *way,
     pb_kernel_constant(kernel, "USES_MATRIX_UNIT", tiling->uses_matrix_unit);
     pb_kernel_constant(kernel, "LEFT_IS_IN_PLACE", way->left_is_in_place);
     pb_kernel_constant(kernel, "RIGHT_IS_PACKED", way->right_is_packed);
-    pb_kernel_constant(kernel, "STREAMING_LEAD", tiling->streaming_lead);
-    pb_kernel_constant(kernel, "PREFETCH_LINES", tiling->prefetch_lines);
+    pb_kernel_constant(kernel, "LONG_DEPTH", LONG_DEPTH);
 
     int64_t left = way->left_is_in_place ? 0 : tiling->tile_rows * (length + kernel->width);
     if (tiling->uses_matrix_unit) {
@@ -219,12 +220,33 @@ static int64_t write_blocks(pb_kernel *kernel, const pb_cpu_contraction *way,
            PB_CPU_CACHE_LINE;
 }
 
+/* The fewer constants come before the microkernel, the more kernels share it. */
+static void write_tile(pb_kernel *kernel, const pb_cpu_contraction *way,
+                       const pb_cpu_tiling *tiling) {
+    pb_index_pool *indices = kernel->indices;
+    pb_cpu_define_tile(kernel, tiling->tile_rows, tiling->tile_vectors, kernel->plan->accumulator,
+                       way->panel_type, way->left.operand->format);
+    pb_kernel_constant(kernel, "STREAMING_LEAD", tiling->streaming_lead);
+    pb_kernel_constant(kernel, "PREFETCH_LINES", tiling->prefetch_lines);
+    if (tiling->uses_matrix_unit) {
+        return;
+    }
+    int64_t run;
+    bool is_short = pb_index_is_constant(indices, pb_axes_size(indices, &way->left.run), &run) &&
+                    run <= pb_smaller(SHORT_RUN, tiling->block_length);
+    pb_index spare_rows = pb_index_mod(indices, pb_axes_size(indices, way->left.free),
+                                       pb_index_constant(indices, tiling->tile_rows));
+    pb_kernel_constant(kernel, "ONLY_LENGTH", is_short ? run : 0);
+    pb_kernel_constant(kernel, "HAS_SHORT_TILES", !pb_index_equals(indices, spare_rows, 0));
+    pb_kernel_constant(kernel, "MAY_SUM_APART", pb_axes_most(indices, way->left.sum) > LONG_DEPTH);
+    pb_kernel_microkernel(kernel, "MICROKERNEL", "cpu/kernels/microkernel.c");
+}
+
 static void emit(pb_kernel *kernel, const void *settings) {
     const pb_cpu_tiling *tiling = settings;
     pb_cpu_contraction way = pb_cpu_arrange(kernel->schedule, kernel->plan, tiling->right_operand);
     pb_cpu_begin(kernel, way.width);
-    pb_cpu_define_tile(kernel, tiling->tile_rows, tiling->tile_vectors, kernel->plan->accumulator,
-                       way.panel_type, way.left.operand->format);
+    write_tile(kernel, &way, tiling);
     pb_index tasks = write_grid(kernel, &way, tiling);
     int64_t scratch_bytes = write_blocks(kernel, &way, tiling);
     write_hooks(kernel, &way, tiling->tile_vectors * way.width);

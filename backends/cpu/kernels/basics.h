@@ -30,6 +30,7 @@ enum {
 #define KERNEL_PARAMETERS                                                                          \
     const arguments *restrict a, i64 first_task, i64 end_task, void *restrict scratch
 #define EXPORTED __attribute__((visibility("default")))
+#define HIDDEN __attribute__((visibility("hidden")))
 #ifdef IS_CONDITIONAL
 #define KERNEL_FUNCTION                                                                            \
     OUT_OF_LINE void run_tasks(KERNEL_PARAMETERS);                                                 \

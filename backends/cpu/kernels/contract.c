@@ -15,8 +15,8 @@
  * through a pointer for each row and segment, and padding is a pointer to zeros. Otherwise there is
  * one segment, and rows are copied through their hook.
  *
- * With USES_MATRIX_UNIT the tiles are taller, and matrix_tile.h multiplies them. */
-#include "cpu/kernels/tile.h"
+ * microkernel.c multiplies the tiles, or with USES_MATRIX_UNIT matrix_tile.h does. */
+#include "cpu/kernels/microkernel.h"
 #if USES_MATRIX_UNIT
 #include "cpu/kernels/matrix_tile.h"
 #endif
@@ -179,58 +179,34 @@ HOOK void find_row(const arguments *a, memory *room, index_t batch, block part, 
 
 /* ---- Tiles ---- */
 
-/* Past this depth each block is summed from zero and then added, so that its small products are not
- * rounded away against a large total. */
-#define LONG_DEPTH 16384
+#if USES_MATRIX_UNIT
 
-HOOK void multiply_block(const arguments *a, tile *kept, int rows, bool is_first,
-                         const memory *room, block part, const PANEL *panel, prefetcher ahead) {
-    const bool sums_apart = DEPTH > LONG_DEPTH;
-    tile sums;
-    if (is_first || sums_apart) {
-        EACH_SUM(rows) {
-            sums.at[row][vector] = (sum_vector){0};
-        }
-    } else {
-        EACH_SUM(rows) {
-            sums.at[row][vector] = kept->at[row][vector];
-        }
-    }
-    UNROLL(1) for (index_t i = 0; i < part.segments; i++) {
-        multiply_run(&sums, rows, room->starts[i], panel + i * part.length * TILE_COLUMNS,
-                     part.length, &ahead);
-    }
-    if (sums_apart && !is_first) {
-        EACH_SUM(rows) {
-            sums.at[row][vector] += kept->at[row][vector];
-        }
-    }
-    EACH_SUM(rows) {
-        kept->at[row][vector] = sums.at[row][vector];
-    }
-}
-
-/* A function of its own, so that the hooks' values do not compete with the tile for registers. */
+/* A function of its own, so that the hooks' values do not compete with it for registers. */
 OUT_OF_LINE void multiply_tile(const arguments *a, tile *kept, index_t rows, index_t block_number,
                                const memory *room, const PANEL *panel, const char *upcoming,
                                index_t stride) {
     block part = block_at(a, BLOCKS == 1 ? 0 : block_number);
-    bool is_first = BLOCKS == 1 || block_number == 0;
-    prefetcher ahead = {upcoming, stride, PREFETCH_LINES};
-    if (STREAMING_LEAD > 0) {
-        ahead = (prefetcher){(const char *)panel + STREAMING_LEAD,
-                             UNROLLED_STEPS * TILE_COLUMNS * sizeof(PANEL), PREFETCH_LINES, true};
-    }
-#if USES_MATRIX_UNIT
-    multiply_in_unit(kept, is_first, &room->lined, panel, part.segments * part.length, ahead);
-#else
-    if (ROWS % TILE_ROWS == 0 || rows == TILE_ROWS) {
-        multiply_block(a, kept, TILE_ROWS, is_first, room, part, panel, ahead);
-    } else {
-        multiply_block(a, kept, TILE_ROWS - 1, is_first, room, part, panel, ahead);
-    }
-#endif
+    multiply_in_unit(kept, BLOCKS == 1 || block_number == 0, &room->lined, panel,
+                     part.segments * part.length, prefetcher_for(panel, upcoming, stride));
 }
+
+#else
+
+HIDDEN void MICROKERNEL(MICROKERNEL_PARAMETERS);
+
+HOOK void multiply_tile(const arguments *a, tile *kept, index_t rows, index_t block_number,
+                        const memory *room, const PANEL *panel, const char *upcoming,
+                        index_t stride) {
+    block part = block_at(a, block_number);
+    tile_start start = block_number == 0    ? FROM_ZERO
+                       : DEPTH > LONG_DEPTH ? APART_FROM_KEPT
+                                            : FROM_KEPT;
+    MICROKERNEL(kept, rows, start,
+                &(tile_operands){room->starts, panel, part.segments, part.length}, upcoming,
+                stride);
+}
+
+#endif
 
 /* STREAMS(X) lists X(name, is_written) for tensors that `store` will touch. They are often in
  * another core's cache, and can come from there while the tile is multiplied. */
