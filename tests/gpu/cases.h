@@ -77,6 +77,10 @@ static const gpu_case gpu_cases[] = {
 
     {"factors of matrices that share a warp",
      "f32[n,6,6] 0.01:f32 mul/2 f32[6,6] eye_like/1 add/2 cholesky/1", "MATRIX_THREADS 8"},
+    {"factors in a whole warp's registers",
+     "f32[3,32,32] 0.01:f32 mul/2 f32[32,32] eye_like/1 add/2 cholesky/1", "IN_REGISTERS 1"},
+    {"factors with more rows than threads",
+     "f32[3,9,9] 0.01:f32 mul/2 f32[9,9] eye_like/1 add/2 cholesky/1", "IN_REGISTERS 0"},
     {"factors of a tall matrix", "f32[200,9] lu/1", "MATRIX_THREADS 256"},
     {"factors beyond shared memory", "f64[n,8] lu/1", "IN_SHARED 0"},
     {"substitution", "f32[3,32,32] f32[3,32,5] triangular_solve/2:unit_diagonal=1", "SIZE 32"},

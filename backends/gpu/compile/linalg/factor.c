@@ -9,11 +9,12 @@
 enum {
     USUAL_BLOCK = 128,
     LARGEST_BLOCK = 512,
-    CANDIDATE_BYTES = 16, /* a warp's best pivot, and its row */
+    CANDIDATE_BYTES = 16,     /* a warp's best pivot, and its row */
+    WIDEST_IN_REGISTERS = 32, /* the code's length grows with its square */
 };
 
 /* A matrix that is not `in_shared` memory is in a temporary. */
-PB_SETTINGS(elimination, matrix_threads, block_matrices, in_shared);
+PB_SETTINGS(elimination, matrix_threads, block_matrices, in_shared, in_registers);
 
 /* From one column to the next. It is odd, so that the elements of a row are in different banks. */
 static pb_index column_stride(pb_index_pool *indices, const pb_plan *plan) {
@@ -46,6 +47,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_constant(kernel, "MATRIX_THREADS", chosen->matrix_threads);
     pb_kernel_constant(kernel, "CANDIDATE_BYTES", block.shared_bytes);
     pb_kernel_constant(kernel, "IN_SHARED", chosen->in_shared);
+    pb_kernel_constant(kernel, "IN_REGISTERS", chosen->in_registers);
     if (chosen->in_shared) {
         block.shared_bytes += chosen->block_matrices * (int64_t)matrix_bytes(indices, plan);
     } else {
@@ -81,5 +83,8 @@ bool pb_gpu_propose_factor(pb_candidates *list, const pb_plan *plan) {
             (fills_blocks ? USUAL_BLOCK : gpu->warp_size) / chosen.matrix_threads;
     }
     chosen.in_shared = (double)chosen.block_matrices * matrix_bytes(indices, plan) <= room;
+    chosen.in_registers = plan->factorization == PB_CHOLESKY &&
+                          chosen.matrix_threads <= WIDEST_IN_REGISTERS &&
+                          chosen.matrix_threads >= pb_axes_most(indices, &plan->depth);
     return pb_offer(list, &method, plan, &chosen, 0);
 }

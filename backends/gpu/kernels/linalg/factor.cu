@@ -1,7 +1,8 @@
 /* Cholesky and LU factors. MATRIX_THREADS threads take a matrix into shared memory, column by
  * column, and eliminate there. Each thread keeps the same rows throughout.
  *
- * Cholesky's columns stay unscaled until they are stored, so that a step has only one barrier. */
+ * Cholesky's columns stay unscaled until they are stored, so that a step has only one barrier. If
+ * its rows fit a warp, they are eliminated IN_REGISTERS instead, with none. */
 
 constexpr bool SPANS_WARPS = MATRIX_THREADS > WARP_SIZE;
 constexpr int RUN = 4; /* accesses that a thread has in flight together */
@@ -61,13 +62,16 @@ HOOK REAL positive_or_nan(REAL x) {
     return x > 0 ? x : (REAL)bits_f32(0x7fc00000u);
 }
 
+HOOK REAL root_of(REAL pivot) {
+    return sizeof pivot == 4 ? sqrt_f32(positive_or_nan(pivot)) : sqrt_f64(positive_or_nan(pivot));
+}
+
 HOOK void store_matrix(const arguments *a, index_t matrix, const REAL *work) {
     for (index_t number = member(); number < ROWS * RESULT_COLUMNS; number += MATRIX_THREADS) {
         place at = place_of<STORES_DOWN_COLUMNS, RESULT_COLUMNS>(a, number);
         REAL value = AT(at.row, at.column);
-        if (!IS_LU) {
-            REAL root = positive_or_nan(AT(at.column, at.column));
-            root = sizeof root == 4 ? sqrt_f32(root) : sqrt_f64(root);
+        if (!IS_LU && !IN_REGISTERS) {
+            REAL root = root_of(AT(at.column, at.column));
             value = at.row > at.column ? value / root : at.row == at.column ? root : 0;
         }
         store(a, matrix, at.row, at.column, value);
@@ -141,6 +145,28 @@ HOOK void eliminate(const arguments *a, REAL *work, int step) {
     }
 }
 
+/* A thread has one row. What it holds above the diagonal means nothing, and reaches no result. */
+HOOK void factor_in_registers(const arguments *a, REAL *work) {
+    const int row = member();
+    const int first_lane = (u32)thread_id() % WARP_SIZE - row;
+    REAL own[COLUMNS];
+    EACH_LANE (COLUMNS) {
+        own[lane] = row < COLUMNS ? AT(row, lane) : 0;
+    }
+    UNROLL
+    for (int step = 0; step < COLUMNS; step++) {
+        REAL root = root_of(shuffle_from(own[step], first_lane + step));
+        REAL factor = (row > step ? own[step] : root) / root; /* a stray subnormal would be slow */
+        if (row < COLUMNS) {
+            AT(row, step) = row > step ? factor : row == step ? root : 0;
+        }
+        UNROLL
+        for (int column = step + 1; column < COLUMNS; column++) {
+            own[column] -= factor * shuffle_from(factor, first_lane + column);
+        }
+    }
+}
+
 extern "C" __global__ void __launch_bounds__(THREADS)
     KERNEL(const __grid_constant__ arguments given) {
     const arguments held = given;
@@ -155,12 +181,16 @@ extern "C" __global__ void __launch_bounds__(THREADS)
 #endif
     load_matrix(a, smaller(matrix, MATRICES - 1), work); /* spare threads keep step with a warp */
     sync_matrix();
-    for (int step = 0; step < smaller(ROWS, COLUMNS); step++) {
-        if (IS_LU) {
-            choose_pivot(a, work, step);
+    if constexpr (IN_REGISTERS) {
+        factor_in_registers(a, work);
+    } else {
+        for (int step = 0; step < smaller(ROWS, COLUMNS); step++) {
+            if (IS_LU) {
+                choose_pivot(a, work, step);
+            }
+            sync_matrix();
+            eliminate(a, work, step);
         }
-        sync_matrix();
-        eliminate(a, work, step);
     }
     sync_matrix();
     if (matrix < MATRICES) {
