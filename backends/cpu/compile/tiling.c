@@ -31,8 +31,8 @@ enum {
     BLOCKS_IN_CACHE = 3,
 
     SMALL_OPERAND_BYTES = 32768, /* read once, and then not worth prefetching */
-    STREAMING_LEAD = 1024,       /* bytes: about what one core can have in flight */
-    UNROLLED_STEPS = 4,          /* as in kernels/tile.h */
+    STREAMING_LEAD = 512, /* bytes. Further ahead, they compete with what the processor fetches */
+    UNROLLED_STEPS = 4,   /* as in kernels/tile.h */
 
     /* The matrix unit's tile, as in kernels/matrix_tile.h. Its rows should fit the first cache. */
     UNIT_TILE_ROWS = 32,
@@ -134,10 +134,18 @@ pb_cpu_tiles pb_cpu_list_tiles(pb_arena *arena, const pb_cpu_product *product) {
     return tiles;
 }
 
-/* Cuts the depth into even blocks that fit the cache. Returns their number, or 0 if none fits. */
+/* With one tile's rows, the right operand is read just once. */
+static bool streams(const pb_cpu_product *product, const pb_cpu_tiling *tiling) {
+    return product->rows <= tiling->tile_rows;
+}
+
+/* Cuts the depth into even blocks that fit the cache, which a stream of weights need not. Returns
+ * their number, or 0 if none fits. */
 static int64_t choose_blocks(const pb_cpu_product *product, pb_cpu_tiling *tiling) {
     int64_t columns = tiling->task_panels * tiling->tile_vectors * product->width;
-    int64_t budget = product->machine->cache_bytes / BLOCKS_IN_CACHE;
+    int64_t budget = product->is_packed && streams(product, tiling)
+                         ? INT64_MAX
+                         : product->machine->cache_bytes / BLOCKS_IN_CACHE;
     int64_t deepest = pb_smaller(budget / (columns * product->panel_bytes),
                                  tiling->uses_matrix_unit ? UNIT_DEEPEST_BLOCK : DEEPEST_BLOCK);
     if (deepest < pb_smaller(product->segments * product->run, SHALLOWEST_BLOCK)) {
@@ -210,13 +218,13 @@ static int64_t next_count(int64_t count, int64_t items) {
     return count < items ? pb_smaller(next, items) : 0;
 }
 
-/* A task of one tile's rows reads the right operand once, as a stream. Any other fetches the next
- * block of packed weights a little in each of its tiles. */
+/* Unless it streams, a task fetches the next block of packed weights a little in each of its tiles.
+ */
 static void choose_prefetching(const pb_cpu_product *product, pb_cpu_tiling *tiling) {
     int64_t step_bytes = tiling->tile_vectors * product->width * product->panel_bytes;
     double right_bytes = (double)product->batch * (double)product->columns *
                          (double)(product->segments * product->run * product->panel_bytes);
-    tiling->streaming_lead = product->rows <= tiling->tile_rows ? STREAMING_LEAD : 0;
+    tiling->streaming_lead = streams(product, tiling) ? STREAMING_LEAD : 0;
     if (product->is_packed && right_bytes > SMALL_OPERAND_BYTES) {
         tiling->prefetch_lines =
             pb_ceiling_divide(UNROLLED_STEPS * step_bytes, tiling->task_tiles * PB_CPU_CACHE_LINE);
