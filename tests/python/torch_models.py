@@ -63,7 +63,7 @@ TRANSFORMERS = {
 ARCHITECTURES = {name: maker for maker, members in TRANSFORMERS.items() for name in members}
 
 
-def transformer(name):
+def transformer(name, device):
     """A model, and its arguments by name."""
     import transformers
 
@@ -82,7 +82,7 @@ def transformer(name):
     given = {model.main_input_name: inputs[model.main_input_name]}
     if config.is_encoder_decoder:
         given["decoder_input_ids"] = inputs["input_ids"][:, :3]
-    return model, given
+    return model.to(device), {key: x.to(device) for key, x in given.items()}
 
 
 _TIMM = """resnet10t resnext26ts seresnet18 ecaresnet26t skresnet18 resnest14d res2net50_48w_2s
@@ -95,7 +95,7 @@ _TIMM = """resnet10t resnext26ts seresnet18 ecaresnet26t skresnet18 resnest14d r
 TIMM = _TIMM.split()
 
 
-def vision_model(name):
+def vision_model(name, device):
     """A model, and a batch of images. Both are channels-last."""
     import timm
 
@@ -105,4 +105,4 @@ def vision_model(name):
         with contextlib.suppress(TypeError):
             model = model or timm.create_model(name, num_classes=5, **settings)
     images = torch.randn(4, 3, size, size).contiguous(memory_format=torch.channels_last)
-    return model.to(memory_format=torch.channels_last), images
+    return model.to(device, memory_format=torch.channels_last), images.to(device)
