@@ -203,7 +203,7 @@ def _compare(actual, expected, dtype, in_double):
         try:
             close(ours, theirs, atol=limit * scale)
         except AssertionError:
-            if not (limit and ours.dtype == theirs.dtype):
+            if not (limit and (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)):
                 raise
             exact = _reals_of(in_double())[number].cpu().double()
             rounding = (theirs - exact).nan_to_num(0, 0, 0).abs().max().item()
@@ -212,11 +212,12 @@ def _compare(actual, expected, dtype, in_double):
             close(ours, torch.where(agrees, ours, exact), atol=limit * scale + 2 * rounding)
 
 
-def _is_repeatable(reference, tensors, first):
+def _is_repeatable(reference, tensors, first, dtype):
     """A single element that is dropped at random takes several tries to show it."""
     tries = (_reals_of(reference(*_copies(tensors))) for _ in range(20))
     pairs = (pair for again in tries for pair in zip(_reals_of(first), again, strict=True))
-    return all(torch.allclose(a.double(), b.double(), 0.01, 0.01, True) for a, b in pairs)
+    limit = TOLERANCES[dtype] if dtype == torch.float64 else 0.01
+    return all(torch.allclose(a.double(), b.double(), limit, limit, True) for a, b in pairs)
 
 
 def _differs_on_cpu(op, samples, mode):
@@ -287,7 +288,7 @@ def _run(op, samples, dtype, mode, device):
         try:
             _compare(actual, expected, dtype, functools.partial(reference, *wide))
         except AssertionError:
-            if not _is_repeatable(reference, given, expected):
+            if not _is_repeatable(reference, given, expected, dtype):
                 return "not run: pb draws other random numbers than PyTorch"
             if device == "cpu" or dtype.is_floating_point or not _differs_on_cpu(op, samples, mode):
                 raise

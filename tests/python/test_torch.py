@@ -107,6 +107,26 @@ def test_dropout_follows_pytorchs_seed_and_keeps_its_mask_for_the_gradient(compi
     assert_close(torch.autograd.grad(first.sum(), x), [first])
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"])
+def test_attention_with_dropout(device):
+    """The values are an identity matrix, so the result shows the weights that were kept."""
+    layer = nn.MultiheadAttention(16, 2, dropout=0.5, device=device)
+
+    def attend(x, values):
+        heads = (each.transpose(1, 2) for each in (x, x, values))
+        weights = nn.functional.scaled_dot_product_attention(*heads, dropout_p=0.25)
+        return weights, layer(x[0], x[0], x[0], need_weights=False)[0]
+
+    x = torch.zeros(20, 16, 2, 16, device=device)
+    values = torch.eye(16, device=device)[:, None].repeat(20, 1, 2, 1).requires_grad_()
+    weights, _ = with_dynamo(attend)(x, values)
+    assert weights.stride() == attend(x, values)[0].stride()
+    assert weights.unique().tolist() == pytest.approx([0, 1 / 12])
+    assert (weights > 0).float().mean().item() == pytest.approx(0.75, abs=0.02)
+    expected = weights.sum(2).transpose(1, 2)[..., None].expand_as(values)
+    assert_close(torch.autograd.grad(weights.sum(), values), [expected])
+
+
 def test_a_transformer_layers_gradient():
     torch.manual_seed(0)
     layer = nn.TransformerEncoderLayer(16, 2, 32, dropout=0, batch_first=True, activation="gelu")

@@ -51,6 +51,13 @@ def test_a_frozen_module(indices, offsets, mode, type):
     torch.testing.assert_close(compiled(*given), module(*given), equal_nan=True)
 
 
+def test_a_symbolic_number_of_bags():
+    given = MARKED[0], torch.randn(6, 5), MARKED[1].clone()
+    torch._dynamo.maybe_mark_dynamic(given[2], 0)
+    bags = pb.jit(lambda *given: F.embedding_bag(*given))
+    torch.testing.assert_close(bags(*given), F.embedding_bag(*given))
+
+
 def test_equal_bags_are_one_launch():
     compiled = pb.jit(torch.nn.EmbeddingBag(6, 5), freeze=True)
     compiled(EQUAL[0])

@@ -123,3 +123,13 @@ def test_an_exported_resize_copies_an_axis_whose_size_stays():
     program = exported(function, 60)
     for size in 40, 64:
         assert_close(program(x := torch.arange(float(size))), function(x))
+
+
+def test_an_exported_size_may_come_from_a_float():
+    def function(x):
+        y = F.interpolate(x[None, None], scale_factor=1.7, recompute_scale_factor=True)
+        return y + torch.arange(torch.sym_int(x.shape[0] * 1.7))
+
+    program = exported(function, 12)
+    for size in 10, 33:
+        assert_close(program(x := torch.arange(float(size))), function(x))

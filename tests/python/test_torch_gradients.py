@@ -4,6 +4,7 @@ import copy
 
 import pytest
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional as F
 from torch.testing import assert_close
 
@@ -36,6 +37,21 @@ def test_an_identity_grid_has_the_slopes_towards_the_next_pixels(padding):
         torch.randn(1, 2, 3, 5),
         grid,
     )
+
+
+@only_in_full
+def test_an_exported_gradient_of_a_strided_convolution_serves_every_size():
+    def slopes(x, w):
+        x = x.detach().requires_grad_()
+        y = F.conv1d(x, w, stride=3, padding=1)
+        return torch.autograd.grad((F.silu(y) + F.mish(y) + F.softshrink(y)).sum(), x)[0]
+
+    x, w = torch.randn(1, 2, 12), torch.randn(3, 2, 3)
+    traced = make_fx(slopes, tracing_mode="symbolic")(x, w)
+    sizes = {"dynamic": {"x": {2: "n"}}, "dim": {"n": (7, 20)}}
+    program = pb.export(lambda x, w: traced(x, w), (x, w), **sizes)
+    for x in (torch.randn(1, 2, size) for size in (9, 10, 11)):
+        assert_close(program(x, w), slopes(x, w))
 
 
 @only_in_full

@@ -54,7 +54,7 @@ FAMILIES = {
         x.index_put((m,), torch.tensor(3.0)), x.index_add(0, k, y[:3]), x.masked_scatter(m, y)
         x.scatter(1, k[None], 5.0), x.scatter_add(0, i.abs() % 4, y), x.scatter(0, k[:, None], y)
         x.scatter_reduce(0, i.abs() % 4, y, "amax", include_self=False)
-        x.scatter_reduce(0, i.abs() % 4, y, "mean")
+        x.scatter_reduce(0, i.abs() % 4, y, "mean"), x.take(k[0]), x.take(i)
     """,
     "counting": """
         torch.searchsorted(x.sort().values, y, right=True), torch.bucketize(i, k.sort().values)
@@ -62,6 +62,7 @@ FAMILIES = {
         m.unique_consecutive(return_counts=True), i.abs().flatten().bincount(), k.bincount(y[0, :3], 6)
         x.histc(4), x.histc(3, -1, 1), tuple(i.mode()), tuple(x.log().nanmedian(1)), tuple(i.cummax(1))
         x[:3].repeat_interleave(k, 0), x.masked_select(m), torch.nonzero_static(m, size=20)
+        k.to(torch.uint8).bincount(), k.bincount(k)
         x.new_ones(k.sum().item()), x[: k[0].item()] + 1, x[:, (-k[2]).item() :] + 1
     """,
     "reductions": """
@@ -71,6 +72,7 @@ FAMILIES = {
         x.softmax(0), x.log_softmax(-1), tuple(x.topk(2)), tuple(x.sort(0, True)), i.argsort(stable=True)
         tuple(x.median(0)), x.median(), tuple(x.kthvalue(2, 1, True))
         x @ y.T, x @ y[0], image @ image.mT, torch.addmm(x[:, :4], x, y.T, beta=2, alpha=3)
+        x[:, :1].norm(dim=-1), torch.cdist(x[:0], y, torch.inf), F.bilinear(x, y, image[0, :, :6, :6])
         F.linear(x, y, x[:, 0]), torch.einsum("ab,cb->ca", x, y), F.cross_entropy(x[:3], k)
     """,
     "layers": """

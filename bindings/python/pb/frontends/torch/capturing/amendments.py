@@ -11,10 +11,12 @@ from torch import Tensor
 from torch._prims_common import suggest_memory_format
 from torch.fx import GraphModule
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from pb._arrays import Order
 from pb.frontends.torch.rules import recurrent
 from pb.frontends.torch.rules.resampling import copied_axes
-from pb.frontends.torch.rules.storage import dense_order
+from pb.frontends.torch.rules.storage import dense_order, order_of
 
 from .bags import embedding_bag
 
@@ -40,6 +42,16 @@ def _pad(input: Tensor, pad: Any, mode: str = "constant", value: Any = None) -> 
         tail = input.narrow(-axis, input.shape[-axis] - before, before)
         input = torch.cat([tail, input, input.narrow(-axis, 0, after)], -axis)
     return input.contiguous(memory_format=suggest_memory_format(expected))
+
+
+def _bincount(input: Tensor, weights: Tensor | None = None, minlength: Any = 0) -> Tensor:
+    """PyTorch 2.11 traces the result as having the input's type."""
+    bins = input if input.is_floating_point() else input.long()
+    totals = torch.bincount(bins, weights, minlength)
+    if weights is None or totals.is_floating_point():
+        return totals
+    weights = weights if weights.dtype == torch.float32 else weights.double()
+    return weights.new_zeros(totals.shape).index_add(0, bins, weights)
 
 
 def _interpolate(*positional: Any, **named: Any) -> Tensor:
@@ -80,6 +92,32 @@ _RESIZES: dict[Any, Callable[..., Tensor]] = {
     functional.upsample_nearest: _interpolate,
     functional.upsample_bilinear: _upsample_bilinear,
 }
+
+
+# Each with the names of its parameters.
+_ATTENTIONS: dict[Any, list[str]] = {
+    functional.scaled_dot_product_attention: ["query", "key", "value", "attn_mask", "dropout_p"],
+    functional.multi_head_attention_forward: list(
+        inspect.signature(functional.multi_head_attention_forward).parameters
+    ),
+}
+
+
+def _unfused_for_dropout(function: Callable[..., Any], order: Order) -> Callable[..., Any]:
+    """A GPU's fused attention hides its dropout's mask from the graph. The plain one shows it, but
+    its result must get the `order` in memory that the code after it was traced for."""
+
+    def attend(*positional: Any, **named: Any) -> Any:
+        given = dict(zip(_ATTENTIONS[function], positional, strict=False)) | named
+        if not (given.get("training", True) and given.get("dropout_p", 0) > 0):
+            return function(*positional, **named)
+        with sdpa_kernel(SDPBackend.MATH):
+            result = function(*positional, **named)
+        if order is None:
+            return result
+        return result.permute(order).contiguous().movedim(tuple(range(len(order))), order)
+
+    return attend
 
 
 def _floor_quotient(a: Any, b: Any) -> float:
@@ -170,6 +208,8 @@ def amended(function: Any, first: Any) -> Callable[..., Any] | None:
     name = function if isinstance(function, str) else getattr(function, "__name__", "")
     twins = (getattr(owner, name, None) for owner in (Tensor, torch) if hasattr(Tensor, name))
     is_method = isinstance(function, str) or any(function is twin for twin in twins)
+    if is_method and name == "bincount":
+        return _bincount
     change = _keeping_strides(name) if is_method else None
     return change if change and _may_lose_strides(first) else None
 
@@ -196,6 +236,8 @@ def amend(module: GraphModule) -> None:
             result = node.meta.get("example_value")
             if node.target in _RESIZES:
                 node.target = _RESIZES[node.target]
+            elif node.target in _ATTENTIONS:
+                node.target = _unfused_for_dropout(node.target, order_of(result))
             elif node.target is operator.floordiv and isinstance(result, torch.SymFloat):
                 node.target = _floor_quotient
             elif node.op in ("call_function", "call_method") and (

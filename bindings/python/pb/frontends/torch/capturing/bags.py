@@ -32,7 +32,7 @@ class _MarkedBags:
         torch._assert_async(is_valid, "offsets must rise from 0 to at most the input's length")
         if has_end:
             torch._assert_async(offsets[-1] == length, "the last offset must be the input's length")
-        self._count = offsets.shape[0] - has_end
+        self._count = offsets.shape[0] - int(has_end)
         later = offsets[1:].long()
         starts = later.new_zeros(length + 1).scatter_add(0, later, torch.ones_like(later))
         self._owners = starts[:length].cumsum(0)

@@ -1,6 +1,7 @@
 """Forward ops that are a few others, and for which PyTorch has no good decomposition."""
 
 import math
+import string
 from typing import Any
 
 import torch
@@ -16,7 +17,28 @@ def _add_products(x: Tensor, a: Tensor, b: Tensor, /, beta: Any, alpha: Any) -> 
     return torch.addmm(x, a.transpose(0, 1).flatten(1), b.flatten(0, 1), beta=beta, alpha=alpha)
 
 
+@decomposes(aten._trilinear.default)
+def _triple_product(
+    a: Tensor, b: Tensor, c: Tensor, /, expand1: Any, expand2: Any, expand3: Any, sumdim: Any
+) -> Tensor:
+    """Each operand lacks the axes that it is to be expanded along."""
+    rank = a.ndim + len(expand1)
+
+    def letters_without(axes: list[int]) -> str:
+        absent = {axis % rank for axis in axes}
+        return "".join(string.ascii_letters[axis] for axis in range(rank) if axis not in absent)
+
+    *operands, result = map(letters_without, (expand1, expand2, expand3, sumdim))
+    return torch.einsum(f"{','.join(operands)}->{result}", a, b, c)
+
+
 # ---- Indexing ----
+
+
+@decomposes(aten.take.default)
+def _take(x: Tensor, /, index: Tensor) -> Tensor:
+    """PyTorch's own reads an index without axes as a number, which it then cannot trace."""
+    return x.flatten()[index.flatten()].view(index.shape)
 
 
 @decomposes(aten.put.default)

@@ -30,6 +30,7 @@ _DECOMPOSED = [
     "batch_norm_backward",
     "dist",
     "embedding_dense_backward",
+    "hardshrink_backward",
     "linalg_vector_norm",
     "native_batch_norm",
     "native_batch_norm_backward",
@@ -37,6 +38,7 @@ _DECOMPOSED = [
     "native_layer_norm_backward",
     "reflection_pad2d_backward",
     "rrelu_with_noise_backward",
+    "softshrink_backward",
     "tril_indices",
     "triu_indices",
 ]
@@ -77,6 +79,13 @@ def _mended(op: Any, rule: Callable[..., Any]) -> Callable[..., Any]:
         """index_add rejects a negative index, so that goes out of range."""
         return rule(x, dim, torch.where(index < 0, 2**63 - 1, index.long()), *rest, **named)
 
+    def by_positive_axes(x: Tensor, ord: Any = 2, dim: Any = None, *rest: Any, **named: Any) -> Any:
+        """In PyTorch 2.11, a norm keeps an axis of size 1 that is counted from the end."""
+        axes = [dim] if isinstance(dim, int) else dim
+        return rule(x, ord, axes and [axis % max(x.ndim, 1) for axis in axes], *rest, **named)
+
+    if op is aten.linalg_vector_norm.default:
+        return by_positive_axes
     if op in _CHECKS:
         return checked
     if op is aten.index_add.default:

@@ -18,14 +18,17 @@ aten = torch.ops.aten
 
 
 def _spread_back(grad: Tensor, w: Tensor, shape: Any, window: Any, groups: int) -> Tensor:
-    """The transpose of the convolution that took a tensor of `shape` to `grad`."""
-    extra = [
-        size + 2 * pad - dilation * (taps - 1) - 1 - (count - 1) * stride
-        for size, count, taps, stride, pad, dilation in zip(
-            shape[2:], grad.shape[2:], w.shape[2:], *window, strict=True
-        )
+    """The transpose of the convolution that took a tensor of `shape` to `grad`. A padding cannot be
+    symbolic, so for a symbolic size it is the most that any size needs, and the rest is cut off."""
+    unread = [
+        (size + 2 * pad - dilation * (taps - 1) - 1) % stride
+        for size, taps, stride, pad, dilation in zip(shape[2:], w.shape[2:], *window, strict=True)
     ]
-    return aten.convolution(grad, w, None, *window, True, extra, groups)
+    extra = [
+        n if isinstance(n, int) else step - 1 for n, step in zip(unread, window[0], strict=True)
+    ]
+    padded = aten.convolution(grad, w, None, *window, True, extra, groups)
+    return padded[(..., *map(slice, shape[2:]))]
 
 
 def _correlate(x: Tensor, grad: Tensor, taps: Any, window: Any, groups: int) -> Tensor:

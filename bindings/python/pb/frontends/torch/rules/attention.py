@@ -28,10 +28,7 @@ def _attention(
 ) -> list[Any]:
     """The result, and the logarithm of each softmax's divisor, which only a backward pass reads."""
     if dropout_p > 0:
-        raise unsupported(
-            "fused attention's dropout is on: call model.eval(), or train under "
-            "torch.nn.attention.sdpa_kernel(SDPBackend.MATH)"
-        )
+        raise unsupported("attention's dropout is on: call model.eval(), or pb.jit without freeze")
     rank = max(q.rank, k.rank, v.rank, 4)
     q4, k4, v4 = (x.unsqueeze(*range(rank - x.rank)) for x in (q, k, v))
     batch = [

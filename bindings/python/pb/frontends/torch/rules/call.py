@@ -40,7 +40,8 @@ _IRRELEVANT = {
     + " ".join(f"_scaled_dot_product_{kind}_backward.dropout_p" for kind in _ATTENTIONS),
     "pb's order is always stable and sorted": """
         sort.stable topk.sorted _unique.sorted _unique2.sorted unique_dim.sorted""",
-    "it only chooses how to compute the same": "compute_mode segment_reduce.unsafe driver",
+    "it only chooses how to compute the same": """
+        compute_mode segment_reduce.unsafe driver unroll_dim""",
     "it is applied by the ops around this one": "_ctc_loss.zero_infinity",
     "the edges do not depend on it": "_histogramdd_bin_edges.weight _histogramdd_bin_edges.density",
     "a gradient that is not asked for goes unused": """

@@ -102,7 +102,8 @@ def _as_asked(call: Call, results: list[Value]) -> list[Value]:
         return fake.ndim == 1 and statically_known_true(fake.shape[0] == 0)
 
     fakes = call.node.meta["val"]
-    if any(fake.dtype != torch.int64 and not is_empty(fake) for fake in fakes[1:]):
+    used = (fakes[item.args[1]] for item in call.node.users if item.args[1] > 0 and item.users)
+    if any(fake.dtype != torch.int64 for fake in used):
         raise unsupported("this version of PyTorch traces a wrong type for an inverse or counts")
     pairs = zip(results, fakes, strict=False)
     return [call.full([0], 0, x.type) if is_empty(fake) else x for x, fake in pairs]

@@ -80,6 +80,21 @@ ATEN["gelu"] = lambda call, x, /, approximate: ops.gelu(x, approximate=approxima
 ATEN["signbit"] = lambda call, x, /: _has_sign_bit(x)
 
 
+@ATEN("silu_backward")
+def _silu_backward(call: Call, gradient: Value, x: Value, /) -> Value:
+    """torch.export ignores PyTorch's decomposition of this op, and that of the next."""
+    gradient, x = widened(gradient), widened(x)
+    gate = ops.sigmoid(x)
+    return gradient * gate * (1 + x * (1 - gate))
+
+
+@ATEN("mish_backward")
+def _mish_backward(call: Call, gradient: Value, x: Value, /) -> Value:
+    gradient, x = widened(gradient), widened(x)
+    gate = ops.tanh(ops.softplus(x))
+    return gradient * (gate + x * ops.sigmoid(x) * (1 - gate * gate))
+
+
 def _has_sign_bit(x: Value) -> Value:
     if is_float(x.type):
         x = ops.bit_cast(x, to=f"i{bit_count(x.type)}")

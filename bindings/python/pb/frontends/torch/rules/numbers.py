@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from pb import ops
 from pb._library import unsupported
@@ -187,3 +188,24 @@ class Symbols(dict[Any, Any]):
 
 def is_number(node: Node) -> bool:
     return isinstance(node.meta.get("val"), (*SYMBOLIC, int, float))
+
+
+def _gives_a_size(node: Node) -> bool:
+    """Whether a number, or one that follows from it, decides the shape of a tensor."""
+
+    def takes_sizes(user: Node) -> bool:
+        name = str(user.target)
+        schema = str(getattr(user.target, "_schema", ""))
+        return "arange" in name or ("SymInt" in schema and "select" not in name)
+
+    return any(_gives_a_size(user) if is_number(user) else takes_sizes(user) for user in node.users)
+
+
+def read_if_size(node: Node, number: Value) -> Any:
+    """A node's number. Where a shape needs it and no formula gives it, the run reads it."""
+    if number.type != "i64" or number.known() or not _gives_a_size(node):
+        return known_number(number)
+    if statically_known_true(node.meta["val"] >= 0):
+        return ops.read_size(number).size()
+    above, below = ops.max(number, 0), ops.max(-number, 0)
+    return ops.read_size(above).size() - ops.read_size(below, typical=1).size()

@@ -3,9 +3,6 @@
 import math
 from typing import Any
 
-from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
-
 from pb import ops
 from pb._types import bit_count, is_float
 from pb.frontends.formulas import as_number, flipped, pulled_back, untransposed
@@ -14,7 +11,7 @@ from pb.value import Dim, Size, Value
 from .call import ATEN, Call, size_of, spread
 from .changes import is_change
 from .indexing import put_along
-from .numbers import is_number, known_number
+from .numbers import read_if_size
 
 ATEN["sym_size.int"] = lambda call, x, /, dim: x.shape[dim]
 ATEN["sym_numel"] = lambda call, x, /: math.prod(x.shape)
@@ -22,27 +19,11 @@ ATEN["sym_stride.int"] = lambda call, x, /, dim: call.symbols.size(call.fake(0).
 ATEN["sym_storage_offset"] = lambda call, x, /: call.symbols.size(call.fake(0).storage_offset())
 
 
-def _gives_a_size(node: Node) -> bool:
-    """Whether a number, or one that follows from it, decides the shape of a tensor."""
-
-    def takes_sizes(user: Node) -> bool:
-        name = str(user.target)
-        schema = str(getattr(user.target, "_schema", ""))
-        return "arange" in name or ("SymInt" in schema and "select" not in name)
-
-    return any(_gives_a_size(user) if is_number(user) else takes_sizes(user) for user in node.users)
-
-
 @ATEN("_local_scalar_dense")
 def _item(call: Call, x: Value, /) -> Any:
     type = "f64" if is_float(x.type) else "bool" if x.type == "bool" else "i64"
     number = x.reshape(()).astype(type)
-    if type == "i64" and _gives_a_size(call.node):
-        if statically_known_true(call.result >= 0):
-            return ops.read_size(number).size()
-        above, below = ops.max(number, 0), ops.max(-number, 0)
-        return ops.read_size(above).size() - ops.read_size(below, typical=1).size()
-    return known_number(number)
+    return read_if_size(call.node, number)
 
 
 # ---- New tensors ----

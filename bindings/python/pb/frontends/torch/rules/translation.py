@@ -14,6 +14,7 @@ from pb._library import Code, Error, unsupported
 from pb._types import type_name
 from pb.frontends import located, refuse_unsupported, user_line
 from pb.frontends.complex_numbers import Complex
+from pb.frontends.executable import CallGraph
 from pb.frontends.table import Table
 from pb.graph import Graph
 from pb.value import Value
@@ -21,7 +22,7 @@ from pb.value import Value
 from .call import ATEN, COMPLEX, Call, apply_rule, bodies_of
 from .complex import TYPES, constant, involves_complex, is_complex
 from .control import CONTROL
-from .numbers import ON_NUMBERS, Symbols, as_value, expression_of, on_numbers
+from .numbers import ON_NUMBERS, Symbols, as_value, expression_of, on_numbers, read_if_size
 
 
 def row_of(target: Any, table: Table = ATEN) -> Callable[..., Any] | None:
@@ -98,6 +99,17 @@ def _conformed(result: Any, fake: Any) -> Any:
     return result.astype(type_name(fake.dtype.to_real()))
 
 
+def _on_numbers(call: Call, numbers: Sequence[Any]) -> Any:
+    """An artifact cannot be compiled for each value of a size such as int(0.6 * height)."""
+    number = on_numbers(call.graph, call.node.target, numbers)
+    if not isinstance(number, Value) or isinstance(call.graph, CallGraph):
+        return number
+    size = read_if_size(call.node, number)
+    if size is not number:
+        call.symbols.setdefault(expression_of(call.result), size)
+    return size
+
+
 def _apply(call: Call, positional: Any, named: Any) -> Any:
     node, graph, fake = call.node, call.graph, call.node.meta.get("val")
     if node.target is operator.getitem:
@@ -107,7 +119,7 @@ def _apply(call: Call, positional: Any, named: Any) -> Any:
         return results[number]
     row = _row_for(node)
     if row is None:
-        return on_numbers(graph, node.target, positional)
+        return _on_numbers(call, positional)
     if isinstance(node.target, torch._ops.OpOverload):
         return _conformed(apply_rule(row, node.target, [call], *positional, **named), fake)
     if named:
