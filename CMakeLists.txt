@@ -56,8 +56,8 @@ file(GLOB platform_sources CONFIGURE_DEPENDS src/platform/*.c)
 set_source_files_properties(${platform_sources} PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 
 file(GLOB runtime_sources CONFIGURE_DEPENDS
-     src/base/*.c src/platform/*.c src/index/formula.c src/runtime/*.c serialize/*.c
-     backends/*/run/*.c)
+     src/base/*.c src/platform/*.c src/index/formula.c src/runtime/*.c src/generate/*.c
+     serialize/*.c backends/*/run/*.c)
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/*.c backends/*/compile/*.c)
 list(REMOVE_ITEM compiler_sources ${runtime_sources} ${command_sources})

@@ -30,6 +30,5 @@ add_example(similarity SOURCES similarity/main.c LIBRARIES example_wordpiece pb:
 
 add_library(example_bpe STATIC chat/bpe.c chat/json_file.c)
 target_link_libraries(example_bpe PUBLIC example_common pb::cjson ${PB_UTF8PROC_LIBRARY})
-add_example(chat_compile SOURCES chat/compile.c chat/json_file.c chat/safetensors.c
-            LIBRARIES example_common pb::pb pb::cjson)
+add_example(chat_compile SOURCES chat/compile.c LIBRARIES example_common pb::pb)
 add_example(chat_run SOURCES chat/run.c LIBRARIES example_bpe pb::runtime)

@@ -252,9 +252,9 @@ PB_API pb_dim pb_value_dim(const pb_graph *graph, pb_value value, size_t axis);
  * Equal symbolic sizes have equal ids. */
 PB_API int32_t pb_value_known(pb_graph *graph, pb_value value, pb_dim *dims, size_t count);
 
-/* Adds a model from a file, in ONNX or pb's text form. Its inputs and outputs become the graph's.
- * The text form may hold kernel source only if the path ends in .txt or the option "model_format"
- * is "text". */
+/* Adds a model from a file, in ONNX or pb's text form; or a language model, from a GGUF file or a
+ * Hugging Face folder. Its inputs and outputs become the graph's. The text form may hold kernel
+ * source only if the path ends in .txt or the option "model_format" is "text". */
 PB_API void pb_import(pb_graph *graph, const char *path, const pb_options *options);
 
 /* The same for a model in memory. With the option "map", `data` must outlive the graph. */
@@ -461,6 +461,60 @@ PB_API pb_error *pb_variables_load(pb_context *context, const char *path);
 PB_API pb_error *pb_device_allocate(pb_context *context, size_t size, void **memory);
 PB_API void pb_device_free(pb_context *context, void *memory);
 PB_API pb_error *pb_device_copy(pb_context *context, void *to, const void *from, size_t size);
+
+/* ---- Generating with a language model -------------------------------------------------------- */
+
+/* Continues sequences of tokens, many at once, with a program that was compiled from a checkpoint.
+ * Sequences join and leave between steps. One thread uses it at a time. */
+typedef struct pb_generator pb_generator;
+
+/* How a sequence's tokens are chosen. They depend on no other sequence's settings or seed. */
+typedef struct pb_sampling {
+    int64_t max_tokens; /* new ones; at least 1 */
+    float temperature;  /* 0 takes the likeliest token, and then the rest do not count */
+    int32_t top_k;      /* draws from so many of the likeliest; 0 for all */
+    float top_p;        /* and of those, from the fewest with this share; above 0, and 1 for all */
+    uint64_t seed;
+} pb_sampling;
+
+typedef int32_t pb_ending;
+enum {
+    PB_GOES_ON = 0,
+    PB_END_TOKEN = 1,  /* the token is one of the model's end tokens */
+    PB_MAX_TOKENS = 2, /* it is the last that was asked for */
+    PB_FAILED = 3      /* there is no token, but an error */
+};
+
+typedef struct pb_token {
+    int64_t sequence;
+    int32_t id;
+    pb_ending ending;      /* with any but PB_GOES_ON, the sequence has left */
+    const pb_error *error; /* of this sequence alone, such as a full cache; or NULL */
+} pb_token;
+
+/* It makes a context of its own, so it takes the options of pb_context_create too. */
+PB_API pb_error *pb_generator_create(const pb_program *program, const pb_options *options,
+                                     pb_generator **generator);
+PB_API void pb_generator_free(pb_generator *generator);
+
+/* As pb_context_device. */
+PB_API const char *pb_generator_device(const pb_generator *generator);
+
+/* Adds a sequence, which waits until there is room for it. Sequences are numbered from 0, in the
+ * order of these calls. `sequence` may be NULL. */
+PB_API pb_error *pb_generator_add(pb_generator *generator, const int32_t *prompt, size_t length,
+                                  const pb_sampling *sampling, int64_t *sequence);
+
+/* Drops a sequence, unless it has left already. */
+PB_API void pb_generator_remove(pb_generator *generator, int64_t sequence);
+
+/* How many sequences are running or waiting. */
+PB_API size_t pb_generator_count(const pb_generator *generator);
+
+/* Runs the model once, and gives at most one token of each sequence: none while its prompt is still
+ * being read. The generator owns the tokens and their errors until its next step. After a failure
+ * no sequence has advanced. */
+PB_API pb_error *pb_generator_step(pb_generator *generator, const pb_token **tokens, size_t *count);
 
 #ifdef __cplusplus
 }

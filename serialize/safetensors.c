@@ -169,11 +169,8 @@ static void list_shards(const listing *index) {
     }
 }
 
-static void open_file(listing *file) {
+static void list_source(listing *file) {
     pb_arena *arena = file->arena;
-    file->source = pb_source_open(arena, file->path);
-    pb_file_set_add_input(arena, &file->found->files, file->path,
-                          "a file of the program's weights");
     PB_CATCH(arena, error) {
         pb_raise(arena, pb_error_wrap(error, "cannot read weights from '%s'", file->path));
     }
@@ -191,6 +188,20 @@ static void open_file(listing *file) {
         pb_fail(arena, PB_CORRUPT, "it is %s",
                 pb_file_kind(start) ? pb_file_kind(start) : "not a safetensors file");
     }
+}
+
+static void open_file(listing *file) {
+    file->source = pb_source_open(file->arena, file->path);
+    pb_file_set_add_input(file->arena, &file->found->files, file->path,
+                          "a file of the program's weights");
+    list_source(file);
+}
+
+pb_stored_tensor_vector pb_safetensors_list(pb_arena *arena, const char *name, pb_bytes contents) {
+    pb_checkpoint found = {0};
+    list_source(
+        &(listing){arena, name, .is_shard = true, &found, pb_source_in_memory(arena, contents)});
+    return found.tensors;
 }
 
 pb_checkpoint pb_safetensors_open(pb_arena *arena, const char *path) {

@@ -46,6 +46,9 @@ pb_tensor_digest pb_digest_of(pb_arena *arena, const pb_stored_tensor *tensor);
  * files stay open until the arena is released. */
 pb_checkpoint pb_safetensors_open(pb_arena *arena, const char *path);
 
+/* The same for one file that is in memory, which messages call `name`. */
+pb_stored_tensor_vector pb_safetensors_list(pb_arena *arena, const char *name, pb_bytes contents);
+
 /* Replaces `path` atomically. Each tensor must be the whole of a source in memory. */
 void pb_safetensors_write(pb_arena *arena, const char *path, const pb_checkpoint *contents);
 

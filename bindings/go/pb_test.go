@@ -204,3 +204,45 @@ func TestAStepOfTraining(t *testing.T) {
 		t.Errorf("a device was passed over: %s", reasons)
 	}
 }
+
+// It has a language model's entry points, and answers each token with the next number.
+func counting() *Program {
+	graph := NewGraph()
+	defer graph.Close()
+	graph.Entry("step")
+	dim := func(name string) Dim { return graph.Dim(name, 0, 4, 64) }
+	tokens := graph.Input("tokens", I32, dim("t"))
+	graph.Input("lengths", I32, dim("t"))
+	graph.Input("positions", I32, dim("s"))
+	graph.Input("slots", I32, dim("s"), dim("k"))
+	graph.Input("chunk_slots", I32, dim("c"))
+	last := graph.Op("gather", "", tokens, graph.Input("chosen", I32, dim("r")))
+	for i, kind := range []Type{F32, I32, F32, U64} {
+		graph.Input("tkps"[i:i+1], kind, dim("d"))
+	}
+	graph.Output("next", graph.Op("add", "", last, graph.Scalar(I32, 1)))
+	graph.Output("logits", graph.Op("constant_of_shape", "", graph.Dims(dim("r"), 100)))
+	graph.Entry("reserve")
+	graph.Output("reserved", graph.Input("slots", I64))
+	return compile(graph)
+}
+
+func TestAFullCacheEndsOneSequence(t *testing.T) {
+	program, thrice := counting(), Sampling{MaxTokens: 3}
+	made := must(program.Generate([][]int32{{7, 1}, {50}}, thrice))
+	if !reflect.DeepEqual(made, [][]int32{{2, 3, 4}, {51, 52, 53}}) {
+		t.Errorf("got %v", made)
+	}
+	generator := must(program.NewGenerator(With("cache_tokens", "2")))
+	long := must(generator.Add([]int32{1, 2, 3}, thrice))
+	short := must(generator.Add([]int32{9}, Sampling{MaxTokens: 1}))
+	tokens := append(must(generator.Step()), must(generator.Step())...)
+	if tokens[0].Sequence != long || !errors.Is(tokens[0].Err, Limit) ||
+		tokens[1] != (Token{short, 10, MaxTokens, nil}) || generator.Len() != 0 {
+		t.Errorf("got %v", tokens)
+	}
+	generator.Close()
+	if _, err := generator.Step(); !errors.Is(err, Invalid) {
+		t.Errorf("got %v", err)
+	}
+}

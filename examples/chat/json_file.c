@@ -22,10 +22,3 @@ const cJSON *member(const cJSON *object, const char *key) {
     }
     return found;
 }
-
-double number_member(const cJSON *object, const char *key) {
-    if (!cJSON_IsNumber(member(object, key))) {
-        die("\"%s\" in the model's files is not a number", key);
-    }
-    return member(object, key)->valuedouble;
-}

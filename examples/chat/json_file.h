@@ -8,6 +8,5 @@
 cJSON *read_json(const char *path);
 
 const cJSON *member(const cJSON *object, const char *key);
-double number_member(const cJSON *object, const char *key);
 
 #endif

@@ -6,6 +6,7 @@
 #include "base/text.h"
 
 #define EXPORT_ADVICE "; pb reads ONNX models and safetensors weights, so export it to those"
+#define GGUF_SIGNATURE "GGUF"
 #define GIT_LFS_SIGNATURE "version https://git-lfs"
 #define SAFETENSORS_SIGNATURE "\0\0\0\0{" /* the high half of a length, and the header's start */
 #define SIGNATURE(text) text, sizeof(text) - 1
@@ -31,7 +32,7 @@ static const struct {
     {0, SIGNATURE("\x80\2"), "a Python pickle" EXPORT_ADVICE},
     {0, SIGNATURE("\x80\4"), "a Python pickle" EXPORT_ADVICE},
     {0, SIGNATURE("\x80\5"), "a Python pickle" EXPORT_ADVICE},
-    {0, SIGNATURE("GGUF"), "a GGUF file" EXPORT_ADVICE},
+    {0, SIGNATURE(GGUF_SIGNATURE), "a GGUF file, for pb_import or `pb compile`"},
     {0, SIGNATURE("\x89HDF"), "an HDF5 file, as Keras writes" EXPORT_ADVICE},
     {4, SIGNATURE("TFL3"), "a TensorFlow Lite model" EXPORT_ADVICE},
     {4, SIGNATURE("ORTM"), "in ONNX Runtime's own format; give the ONNX model that it came from"},
@@ -50,6 +51,10 @@ static bool has_at(pb_bytes start, size_t offset, const char *signature, size_t 
 
 bool pb_starts_as_artifact(pb_bytes start) {
     return has_at(start, 0, SIGNATURE(PB_MAGIC));
+}
+
+bool pb_starts_as_gguf(pb_bytes start) {
+    return has_at(start, 0, SIGNATURE(GGUF_SIGNATURE));
 }
 
 bool pb_starts_as_git_lfs_pointer(pb_bytes start) {

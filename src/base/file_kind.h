@@ -17,6 +17,7 @@ enum {
 const char *pb_file_kind(pb_bytes start);
 
 bool pb_starts_as_artifact(pb_bytes start);
+bool pb_starts_as_gguf(pb_bytes start);
 bool pb_starts_as_git_lfs_pointer(pb_bytes start);
 bool pb_starts_as_json(pb_bytes start);
 bool pb_starts_as_onnx(pb_bytes start);

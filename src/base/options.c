@@ -24,6 +24,7 @@ static const struct {
     {"trainable", PB_FOR_IMPORT},
     {"output", PB_FOR_IMPORT},
     {"seed", PB_FOR_IMPORT},
+    {"kv_cache", PB_FOR_IMPORT},
     {"optimizer", PB_FOR_MINIMIZE},
     {"momentum", PB_FOR_MINIMIZE},
     {"beta1", PB_FOR_MINIMIZE},
@@ -50,6 +51,9 @@ static const struct {
     {"weights", PB_FOR_COMPILE | PB_FOR_LOAD | PB_FOR_BIND},
     {"save_weights", PB_FOR_COMPILE},
     {"ignore_extra_weights", PB_FOR_LOAD | PB_FOR_BIND},
+    {"cache_tokens", PB_FOR_GENERATOR},
+    {"chunk_tokens", PB_FOR_GENERATOR},
+    {"sequences", PB_FOR_GENERATOR},
 };
 
 enum {
@@ -189,11 +193,12 @@ void pb_options_set_progress(pb_options *options, pb_progress_callback callback,
 }
 
 static pb_error *misplaced(const char *key, pb_option_use uses) {
-    const char *call = uses & PB_FOR_IMPORT     ? "pb_import"
-                       : uses & PB_FOR_CONTEXT  ? "pb_context_create"
-                       : uses & PB_FOR_MINIMIZE ? "pb_minimize"
-                       : uses & PB_FOR_LOAD     ? "pb_load"
-                                                : "pb_compile";
+    const char *call = uses & PB_FOR_IMPORT      ? "pb_import"
+                       : uses & PB_FOR_CONTEXT   ? "pb_context_create"
+                       : uses & PB_FOR_MINIMIZE  ? "pb_minimize"
+                       : uses & PB_FOR_GENERATOR ? "pb_generator_create"
+                       : uses & PB_FOR_LOAD      ? "pb_load"
+                                                 : "pb_compile";
     return pb_error_new(PB_INVALID, "the option '%s' does not apply here: give it to %s", key,
                         call);
 }
@@ -240,6 +245,19 @@ pb_error *pb_options_verify(const pb_options *options, pb_option_use uses) {
         return misplaced("sample", PB_FOR_COMPILE);
     }
     return NULL;
+}
+
+pb_options pb_options_only(pb_arena *arena, const pb_options *options, pb_option_use uses) {
+    pb_options kept = options ? *options : (pb_options){0};
+    kept.settings = (__typeof__(kept.settings)){0};
+    for (int32_t i = 0; options && i < options->settings.count; i++) {
+        for (int32_t k = 0; k < PB_COUNT(keys); k++) {
+            if (keys[k].use & uses && strcmp(keys[k].key, options->settings.items[i].key) == 0) {
+                PB_PUSH(arena, kept.settings, options->settings.items[i]);
+            }
+        }
+    }
+    return kept;
 }
 
 const char *pb_options_get(const pb_options *options, const char *key, const char *fallback) {

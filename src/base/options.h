@@ -52,10 +52,14 @@ typedef enum pb_option_use {
     PB_FOR_CONTEXT = 8,
     PB_FOR_BIND = 16,
     PB_FOR_MINIMIZE = 32,
+    PB_FOR_GENERATOR = 64,
 } pb_option_use;
 
 /* The options' own error, or one for the first key that none of `uses` takes. */
 pb_error *pb_options_verify(const pb_options *options, pb_option_use uses);
+
+/* The options without the keys that none of `uses` takes. It shares their memory. */
+pb_options pb_options_only(pb_arena *arena, const pb_options *options, pb_option_use uses);
 
 /* The key's last value, or `fallback`. */
 const char *pb_options_get(const pb_options *options, const char *key, const char *fallback);

@@ -132,3 +132,10 @@ size_t pb_byte_order_mark_size(pb_bytes contents) {
     size_t size = strlen(mark);
     return contents.size >= size && memcmp(contents.data, mark, size) == 0 ? size : 0;
 }
+
+bool pb_matches_any(const char *text, const char *const *patterns) {
+    while (*patterns && !pb_matches_pattern(text, *patterns)) {
+        patterns++;
+    }
+    return *patterns != NULL;
+}

@@ -35,6 +35,7 @@ bool pb_parse_real(pb_arena *arena, const char **cursor, double *value);
 
 /* Whether the text matches a shell's pattern, with * ? and [ ]. */
 bool pb_matches_pattern(const char *text, const char *pattern);
+bool pb_matches_any(const char *text, const char *const *patterns); /* they end with NULL */
 
 bool pb_equal_in_any_case(const char *a, const char *b);
 bool pb_contains_in_any_case(const char *text, const char *part);

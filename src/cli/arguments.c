@@ -50,6 +50,8 @@ static const flag flags[] = {
     {"--output", "NAME", COMPILING | INSPECT, PB_FOR_IMPORT,
      "keep only these outputs, or values inside the model, by name or pattern; repeatable"},
     {"--seed", "N", COMPILING | INSPECT, PB_FOR_IMPORT, "where a model's random numbers start"},
+    {"--kv-cache", "TYPE", COMPILING | INSPECT, PB_FOR_IMPORT,
+     "f32 (the default), f16 or bf16, for a checkpoint's keys and values"},
     {"--in-place", "INPUT=OUTPUT", COMPILING, PB_FOR_COMPILE,
      "compute an output by changing an input, if a run gives both one address"},
     {"--ops", "FILE", COMPILING | INSPECT, PB_FOR_IMPORT,

@@ -371,6 +371,25 @@ static pb_operand dequantize(const pb_lowering *lowering, const pb_node *contrac
                         .dequantization = *dequantization};
 }
 
+/* Whether the weights are also a table that a gather reads, as a tied embedding is, and the product
+ * has too few rows to gain from a second, packed copy of them. */
+static bool shares_table(const pb_graph *graph, const pb_node *product, pb_value weights) {
+    const double most_rows = 4;
+    pb_tuple rows =
+        pb_tuple_slice(&product->shape, product->contraction.batch, product->contraction.rows);
+    if (pb_shape_is_static(graph->indices, &rows) || pb_typical_size(graph, &rows) > most_rows) {
+        return false;
+    }
+    bool found = false;
+    for (pb_value value = weights + 1; !found && value < graph->nodes.count; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        const pb_node *table =
+            node->kind == PB_NODE_GATHER ? pb_node_at(graph, node->inputs[0]) : NULL;
+        found = table && (only_widens(graph, table) ? table : node)->inputs[0] == weights;
+    }
+    return found;
+}
+
 pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t side, pb_type type,
                             const pb_tuple *point) {
     const pb_fusion_input *input = lowering->input;
@@ -381,8 +400,19 @@ pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t
     pb_value value = user->inputs[side];
     const pb_node *node = node_at(lowering, value);
     pb_value source = node->kind == PB_NODE_VIEW ? node->inputs[0] : value;
+    bool is_packable = pb_is_packable(input->graph, input->layout.compute_times, value);
+
+    /* Weights of a matrix product that the graph widens to f32 stay narrow in memory. */
+    const pb_node *wide = node_at(lowering, source);
+    bool is_widened = only_widens(input->graph, wide) && wide->type == PB_F32 &&
+                      pb_type_is(node_at(lowering, wide->inputs[0])->type, PB_FLOAT);
+    pb_value stored = is_widened ? wide->inputs[0] : source;
+    bool is_as_stored = is_packable && user->contraction.sums == 1 &&
+                        (type == wide->type || type == node_at(lowering, stored)->type);
+    is_packable &= !(is_as_stored && side == 1 && shares_table(input->graph, user, stored));
+
     pb_term term;
-    if (input->layout.compute_times[source] != PB_PREPARED) {
+    if (input->layout.compute_times[source] != PB_PREPARED || (is_widened && is_as_stored)) {
         term = pb_lower(lowering, value, point);
     } else if (source == value) { /* a constant is prepared in the operand's type */
         term = load_constant(lowering, source, type, point);
@@ -391,7 +421,6 @@ pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t
         term = apply_guard(lowering, node, point,
                            load_constant(lowering, source, type, &source_point));
     }
-    bool is_packable = pb_is_packable(input->graph, input->layout.compute_times, value);
     return (pb_operand){pb_term_cast(terms_of(lowering), term, type), is_packable ? value : PB_NONE,
                         user->contraction.format,
                         .may_be_rounded = side == 0 && user->contraction.may_round_left};

@@ -1,8 +1,10 @@
 /* The public calls that add a model's file to a graph. */
 #include <string.h>
 
+#include "base/file_kind.h"
 #include "base/text.h"
 #include "graph/text/text_form.h"
+#include "import/checkpoint/checkpoint.h"
 #include "import/chosen_outputs.h"
 #include "import/onnx/importer.h"
 #include "platform/file.h"
@@ -11,7 +13,7 @@ typedef struct request {
     pb_graph *graph;
     const char *path; /* for a model in memory, what messages call it */
     const pb_options *options;
-    bool is_in_memory;
+    bool is_in_memory, is_folder;
     pb_model_files files;
     pb_bytes contents;
 
@@ -28,6 +30,9 @@ static void import_onnx(const request *asked) {
         pb_raise(arena, pb_error_wrap(failure, "%s", asked->path));
     }
     pb_refuse_stand_in(arena, asked->contents);
+    if (pb_options_get(asked->options, "kv_cache", NULL)) {
+        pb_fail(arena, PB_INVALID, "the option 'kv_cache' is for checkpoints, and this is ONNX");
+    }
     pb_onnx_model *model = pb_onnx_model_decode(arena, asked->contents);
     pb_choose_outputs(arena, &model->graph, asked->options);
     PB_EACH (entry, model->metadata) {
@@ -54,16 +59,34 @@ static void import_onnx(const request *asked) {
     }
 }
 
-static bool would_alter_model(const pb_options *options) {
-    if (!options) {
-        return false;
-    }
-    PB_EACH (setting, options->settings) {
-        if (strcmp(setting->key, "model_format") != 0 && strcmp(setting->key, "map") != 0) {
-            return true;
+/* An option that was given and is none of `taken`, which ends with NULL; or NULL. */
+static const char *other_option(const pb_options *options, const char *const *taken) {
+    for (int32_t i = 0; options && i < options->settings.count; i++) {
+        if (!pb_matches_any(options->settings.items[i].key, taken)) {
+            return options->settings.items[i].key;
         }
     }
-    return options->constants.count > 0;
+    return options && options->constants.count > 0 ? "constant" : NULL;
+}
+
+static void import_checkpoint(const request *asked) {
+    pb_arena *arena = asked->graph->arena;
+    PB_CATCH(arena, failure) {
+        pb_raise(arena, pb_error_wrap(failure, "%s", asked->path));
+    }
+    if (asked->is_call) {
+        pb_fail(arena, PB_UNSUPPORTED, "pb_import_call takes only ONNX models");
+    }
+    const char *other = other_option(
+        asked->options, (const char *[]){"map", "data_folder", "dim", "kv_cache", NULL});
+    if (other) {
+        pb_fail(arena, PB_INVALID, "the option '%s' does not apply to a checkpoint", other);
+    }
+    if (asked->is_folder) {
+        pb_import_folder(asked->graph, asked->files, asked->options);
+    } else {
+        pb_import_gguf(asked->graph, asked->contents, asked->options);
+    }
 }
 
 static bool has_extension(const char *path, const char *extension) {
@@ -89,7 +112,7 @@ static void import_text(const request *asked) {
     if (asked->is_call) {
         pb_fail(arena, PB_UNSUPPORTED, "%s: pb_import_call takes only ONNX models", asked->path);
     }
-    if (would_alter_model(asked->options)) {
+    if (other_option(asked->options, (const char *[]){"model_format", "map", NULL})) {
         pb_fail(arena, PB_INVALID,
                 "%s: the text form states its own shapes, dimensions and constants, and takes no "
                 "options for them",
@@ -144,7 +167,8 @@ static void open_model(request *asked) {
     pb_raise_if(arena, pb_options_get_flag(asked->options, "map", &asked->files.are_mapped));
     pb_bytes *contents = &asked->contents;
     if (!asked->is_in_memory) {
-        *contents = pb_model_files_open_model(&asked->files);
+        asked->is_folder = pb_file_status_of(asked->path).is_folder;
+        *contents = asked->is_folder ? *contents : pb_model_files_open_model(&asked->files);
     } else if (!contents->data) {
         pb_fail(arena, PB_INVALID, "the model's data is NULL");
     } else if (!asked->files.are_mapped) {
@@ -167,7 +191,11 @@ static void import_model(request *asked) {
     }
     pb_raise_if(arena, pb_options_verify(asked->options, PB_FOR_IMPORT));
     open_model(asked);
-    (is_read_as_text(asked) ? import_text : import_onnx)(asked);
+    if (asked->is_folder || pb_starts_as_gguf(asked->contents)) {
+        import_checkpoint(asked);
+    } else {
+        (is_read_as_text(asked) ? import_text : import_onnx)(asked);
+    }
 }
 
 void pb_import(pb_graph *graph, const char *path, const pb_options *options) {

@@ -24,8 +24,11 @@ enum {
 };
 
 pb_file_status pb_file_status_from(const struct stat *found) {
-    return (pb_file_status){true, S_ISFIFO(found->st_mode) || S_ISCHR(found->st_mode),
-                            found->st_uid == geteuid(), found->st_size,
+    return (pb_file_status){true,
+                            S_ISFIFO(found->st_mode) || S_ISCHR(found->st_mode),
+                            S_ISDIR(found->st_mode),
+                            found->st_uid == geteuid(),
+                            found->st_size,
                             (double)found->st_mtim.tv_sec + 1e-9 * (double)found->st_mtim.tv_nsec};
 }
 

@@ -8,7 +8,8 @@
 typedef struct pb_file_status {
     bool exists;
     bool is_stream; /* a pipe or a terminal, which can be read only once */
-    bool is_own;    /* this user's */
+    bool is_folder;
+    bool is_own; /* this user's */
     int64_t size;
     double modified; /* in seconds, as `time` counts them */
 } pb_file_status;

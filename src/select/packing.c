@@ -56,6 +56,13 @@ static origin origin_of(pb_index_pool *indices, const pb_packing *packing) {
     return found;
 }
 
+pb_type pb_packed_type(const pb_schedule *schedule, const pb_matrix *matrix) {
+    const pb_term_node *term = pb_term_at(&schedule->terms, matrix->operand->term);
+    bool is_cast = matrix->is_weights && term->kind == PB_TERM_OP && term->op == PB_CAST;
+    pb_type source = is_cast ? pb_term_type(&schedule->terms, term->operands[0]) : matrix->type;
+    return matrix->type == PB_F32 && pb_type_widened(source) == PB_F32 ? source : matrix->type;
+}
+
 pb_storage pb_pack_weights(pb_schedule *schedule, const pb_matrix *matrix,
                            const pb_packing *packing) {
     pb_index_pool *indices = schedule->indices;
@@ -78,7 +85,8 @@ pb_storage pb_pack_weights(pb_schedule *schedule, const pb_matrix *matrix,
         pb_tuple_append(indices, &view.source_shape, pb_axes_size(indices, sides[i]));
         pb_tuple_append(indices, &view.subscripts, position);
     }
-    return pb_storage_rearranged(schedule, matrix->operand->constant, matrix->type, &view);
+    return pb_storage_rearranged(schedule, matrix->operand->constant,
+                                 pb_packed_type(schedule, matrix), &view);
 }
 
 pb_storage pb_select_copy(pb_selection *selection, const pb_matrix *matrix,
@@ -118,9 +126,9 @@ static pb_term packed_element(pb_schedule *schedule, pb_storage storage,
 
 pb_operand pb_packed_operand(pb_schedule *schedule, const pb_matrix *matrix,
                              const pb_packing *packing) {
-    return (pb_operand){
-        packed_element(schedule, pb_pack_weights(schedule, matrix, packing), packing),
-        .format = matrix->operand->format};
+    pb_term element = packed_element(schedule, pb_pack_weights(schedule, matrix, packing), packing);
+    return (pb_operand){pb_term_cast(&schedule->terms, element, matrix->type),
+                        .format = matrix->operand->format};
 }
 
 pb_term pb_select_copy_along_sum(pb_selection *selection, const pb_matrix *matrix) {

@@ -24,6 +24,9 @@ typedef struct pb_packing {
 
 pb_tuple pb_packing_shape(const pb_packing *packing);
 
+/* The type that an operand is packed in: its own, or that of the weights which it only widens. */
+pb_type pb_packed_type(const pb_schedule *schedule, const pb_matrix *matrix);
+
 /* The constant that holds weights in this packing. */
 pb_storage pb_pack_weights(pb_schedule *schedule, const pb_matrix *matrix,
                            const pb_packing *packing);

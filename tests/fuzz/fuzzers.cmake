@@ -1,5 +1,5 @@
 # The fuzzers, which need clang. scripts/fuzz builds and runs them.
-foreach(name artifact calls definitions model npy safetensors)
+foreach(name artifact calls checkpoint definitions model npy safetensors)
   add_executable(fuzz_${name} tests/fuzz/${name}.c tests/fuzz/bounds.c tests/fuzz/fuzzing.c)
   target_link_libraries(fuzz_${name} PRIVATE pb pb_internal)
   target_compile_definitions(fuzz_${name} PRIVATE _GNU_SOURCE)

@@ -75,6 +75,22 @@ def tensor_files():
     yield safetensors.numpy.save({"a": np.ones((2, 3), "f2"), "é": np.ones((), "i8")}, {"k": "v"})
 
 
+def checkpoints():
+    """Folders, as checkpoint.c reads them, and GGUF files."""
+    sys.path.insert(0, str(ROOT / "tests/python"))
+    from checkpoints import write_gguf, write_llama
+
+    sizes = {"vocab_size": 4, "intermediate_size": 32, "num_hidden_layers": 1}
+    scalings = [{}, {"rope_type": "yarn", "factor": 2.0, "rope_theta": 9.0}]
+    with tempfile.TemporaryDirectory() as name:
+        for scaling, matrices in zip(scalings, ["F16", "Q4_0"], strict=True):
+            folder = write_llama(Path(name), **sizes, rope_parameters=scaling, eos_token_id=1)
+            config = (folder / "config.json").read_bytes() + b"\0"
+            yield config + (folder / "model.safetensors").read_bytes()
+            yield config + b'{"weight_map": {"a": "config.json"}}'
+            yield write_gguf(folder, folder / "m.gguf", matrices).read_bytes()
+
+
 # The program, its seeds, and the inputs that a short run tries.
 FUZZERS = {
     "onnx": ("model", lambda: (path.read_bytes() for path in models()[::2]), 3000),
@@ -84,6 +100,7 @@ FUZZERS = {
     "artifact": ("artifact", lambda: map(taken_apart, artifacts()), 5000),
     "npy": ("npy", arrays, 30000),
     "safetensors": ("safetensors", tensor_files, 30000),
+    "checkpoint": ("checkpoint", checkpoints, 1000),
 }
 
 

@@ -30,7 +30,7 @@ pb_cpu_contraction pb_cpu_arrange(pb_schedule *schedule, const pb_plan *plan,
         way.right.is_weights && pb_shape_is_static(indices, &way.right.free->extents) &&
         pb_shape_is_static(indices, &plan->inner.extents) &&
         (way.right.batch.extents.rank == 0 || pb_shape_is_static(indices, &plan->batch.extents));
-    way.panel_type = way.right_is_packed ? way.right.type : plan->accumulator;
+    way.panel_type = way.right_is_packed ? pb_packed_type(schedule, &way.right) : plan->accumulator;
     return way;
 }
 

@@ -6,6 +6,7 @@ from .context import Context
 from .frontends.exporting import export
 from .frontends.jitting import Jitted, jit
 from .frontends.vectorizing import vectorize, where
+from .generator import Generator, Token
 from .graph import Graph
 from .program import Program, compile, devices, load
 from .value import Dim, Value
@@ -18,9 +19,11 @@ __all__ = [
     "Context",
     "Dim",
     "Error",
+    "Generator",
     "Graph",
     "Jitted",
     "Program",
+    "Token",
     "Value",
     "compile",
     "devices",

@@ -104,6 +104,13 @@ PROTOTYPES = {
     "pb_variables_reset": "pp",
     "pb_variables_save": "pps",
     "pb_variables_load": "pps",
+    "pb_generator_create": "pppp",
+    "pb_generator_free": "vp",
+    "pb_generator_device": "sp",
+    "pb_generator_add": "pppzpp",
+    "pb_generator_remove": "vpl",
+    "pb_generator_count": "zp",
+    "pb_generator_step": "pppp",
 }
 
 

@@ -17,6 +17,7 @@ from ._interface import Entry, Interface
 from ._library import Buffer, Error, check, encode, fetch_handle, fetch_text, lib
 from ._options import options_of
 from .context import Context, Variables
+from .generator import Generator, generate_all
 from .graph import Graph, Model
 
 _IMPORT_OPTIONS = (
@@ -32,6 +33,7 @@ _IMPORT_OPTIONS = (
     "trainable",
     "output",
     "seed",
+    "kv_cache",
 )
 
 
@@ -61,6 +63,7 @@ class Program:
         self.inputs, self.outputs = self.entries[0].inputs, self.entries[0].outputs
         self._device, self._threads = device, threads
         self._pools: dict[str, list[Context]] = {}  # by the device of the inputs
+        self._idle_generators: list[Generator] = []
 
     def context(self, device: str | None = None, threads: int | None = None) -> Context:
         """A new context, with its own workspace and variables."""
@@ -110,6 +113,33 @@ class Program:
     def variables(self) -> Variables:
         """Those that calling the program uses."""
         return self._context_for("cpu").variables
+
+    def generator(self, **options: Any) -> Generator:
+        """For a language model: a batch that sequences join and leave, with a cache of its own.
+
+        `options` are cache_tokens, chunk_tokens and sequences, and a context's device and threads.
+        """
+        return Generator(
+            self._handle, {"device": self._device, "threads": self._threads, **options}
+        )
+
+    def generate(
+        self,
+        prompts: Iterable[Iterable[int]],
+        max_tokens: int = 64,
+        temperature: float = 0,
+        top_k: int = 0,
+        top_p: float = 1,
+        seed: int = 0,
+    ) -> list[list[int]]:
+        """Continues each prompt, and gives its new token ids, up to and including an end token."""
+        try:
+            generator = self._idle_generators.pop()
+        except IndexError:
+            generator = self.generator()
+        made = generate_all(generator, prompts, max_tokens, temperature, top_k, top_p, seed)
+        self._idle_generators.append(generator)  # after a failure it is dropped, with its sequences
+        return made
 
     def wait(self) -> None:
         """Waits for calls that are queued on a GPU, and raises any error of theirs."""
@@ -175,6 +205,7 @@ def compile(
     **options: Any,
 ) -> Program:
     """Compiles a graph, or a model in ONNX or pb's text form: a file, bytes or a ModelProto.
+    A language model may be a Hugging Face folder or a GGUF file.
 
     `options` are pb's own, for importing and compiling: target="cuda", dim={"batch": (1, 8, 64)}.
     `device` and `threads` are for calling the program. By default, progress shows on a terminal.

@@ -24,6 +24,7 @@
 
 mod context;
 mod error;
+mod generator;
 #[cfg(feature = "compiler")]
 mod graph;
 mod options;
@@ -33,6 +34,7 @@ mod tensor;
 
 pub use context::{Canceller, Context};
 pub use error::{Code, Error, Result};
+pub use generator::{Ending, Generator, Sampling, Token};
 #[cfg(feature = "compiler")]
 pub use graph::{Dim, Graph, Value};
 pub use options::Options;

@@ -13,6 +13,14 @@ pub struct Memory {
     pub size: usize,
 }
 
+#[repr(C)]
+pub struct Token {
+    pub sequence: i64,
+    pub id: i32,
+    pub ending: i32,
+    pub error: Error,
+}
+
 pub type TensorSetter =
     unsafe extern "C" fn(Handle, Text, i32, *const i64, usize, *const c_void, usize);
 
@@ -66,6 +74,13 @@ extern "C" {
     pub fn pb_variables_reset(context: Handle) -> Error;
     pub fn pb_variables_save(context: Handle, path: Text) -> Error;
     pub fn pb_variables_load(context: Handle, path: Text) -> Error;
+
+    pub fn pb_generator_create(program: Handle, options: Handle, generator: *mut Handle) -> Error;
+    pub fn pb_generator_free(generator: Handle);
+    pub fn pb_generator_add(generator: Handle, prompt: *const i32, length: usize, sampling: *const crate::Sampling, sequence: *mut i64) -> Error;
+    pub fn pb_generator_remove(generator: Handle, sequence: i64);
+    pub fn pb_generator_count(generator: Handle) -> usize;
+    pub fn pb_generator_step(generator: Handle, tokens: *mut *const Token, count: *mut usize) -> Error;
 }
 
 #[cfg(feature = "compiler")]

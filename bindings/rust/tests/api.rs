@@ -1,4 +1,4 @@
-use pb::{Code, Context, Graph, Input, Options, Output, Program, Result, Type};
+use pb::{Code, Context, Ending, Graph, Input, Options, Output, Program, Result, Sampling, Type};
 
 fn context_of(graph: &Graph) -> Result<Context> {
     graph.compile(&Options::new())?.context(&Options::new())
@@ -174,5 +174,48 @@ fn a_step_of_training() -> Result<()> {
     let outputs = context.run(0, &[Input::new(&[2.9f32; 10], &[10])])?;
     assert_eq!(outputs[0].as_slice::<f32>()?, [6.; 10]);
     assert_eq!(context.variable("w")?.as_slice::<f32>()?, [-0.5; 10]);
+    Ok(())
+}
+
+/// It has a language model's entry points, and answers each token with the next number.
+fn counting() -> Result<Program> {
+    let graph = Graph::new();
+    graph.entry("step");
+    let [rows, singles, keys, chunk, chosen, drawn] =
+        ["t", "s", "k", "c", "r", "d"].map(|name| graph.dim(name, 0, 4, 64));
+    let tokens = graph.input("tokens", Type::I32, &[rows]);
+    graph.input("lengths", Type::I32, &[rows]);
+    graph.input("positions", Type::I32, &[singles]);
+    graph.input("slots", Type::I32, &[singles, keys]);
+    graph.input("chunk_slots", Type::I32, &[chunk]);
+    let places = graph.input("chosen", Type::I32, &[chosen]);
+    let [last] = graph.op("gather", [Some(tokens), Some(places)], "");
+    for (name, kind) in [("t", Type::F32), ("k", Type::I32), ("p", Type::F32), ("s", Type::U64)] {
+        graph.input(name, kind, &[drawn]);
+    }
+    graph.output("next", last + 1.0);
+    let [logits] = graph.op("constant_of_shape", [Some(graph.dims(&[chosen, 100.into()]))], "");
+    graph.output("logits", logits);
+    graph.entry("reserve");
+    graph.output("reserved", graph.input("slots", Type::I64, &[]));
+    graph.compile(&Options::new())
+}
+
+#[test]
+fn a_full_cache_ends_one_sequence() -> Result<()> {
+    let (program, thrice) = (counting()?, Sampling { max_tokens: 3, ..Sampling::default() });
+    assert_eq!(program.generate(&[&[7, 1], &[50]], thrice)?, [[2, 3, 4], [51, 52, 53]]);
+    assert_eq!(program.generate(&[&[100]], thrice).unwrap_err().code(), Code::Invalid);
+
+    let mut generator = program.generator(&Options::new().with("cache_tokens", "2"))?;
+    let first = generator.add(&[1, 2], thrice)?;
+    generator.add(&[9], Sampling { max_tokens: 1, ..thrice })?;
+    let mut seen = vec![];
+    while !generator.is_empty() {
+        let tokens = generator.step()?.into_iter();
+        seen.extend(tokens.map(|x| (x.sequence == first, x.id.map_err(|e| e.code()), x.ending)));
+    }
+    let failed = (true, Err(Code::Limit), Some(Ending::Failed));
+    assert_eq!(seen, [(true, Ok(3), None), failed, (false, Ok(10), Some(Ending::MaxTokens))]);
     Ok(())
 }

@@ -157,7 +157,7 @@ static pb_term load_packed(pb_kernel *kernel, const pb_gpu_matrix *matrix, pb_gp
     pb_tuple point = hook->parameters;
     point.at[0] = pb_index_mod(indices, point.at[0], shape.at[0]);
     point.at[4] = pb_position_in_tile(indices, point.at[4], matrix->lanes, hook->lane);
-    return pb_term_load(kernel->terms, matrix->of.type, storage,
+    return pb_term_load(kernel->terms, pb_packed_type(kernel->schedule, &matrix->of), storage,
                         pb_flatten(indices, &point, &shape));
 }
 
