@@ -9,6 +9,7 @@
 #include "base/options.h"
 #include "compile/compilation.h"
 #include "graph/interpret.h"
+#include "passes/quantized_matrix.h"
 #include "passes/rewrite.h"
 #include "runtime/context.h"
 
@@ -87,6 +88,17 @@ static const char *explain(const checker *check, const verdict *found) {
                                          pb_format_real(check->arena, check->limit, 2));
 }
 
+static bool may_round_to_bytes(pb_graph *graph) {
+    for (pb_value value = 1, end = graph->nodes.count; value < end; value++) {
+        const pb_node *node = pb_node_at(graph, value);
+        if (node->contraction.may_round_left &&
+            pb_find_dequantization(graph, node, &(pb_dequantization){0})) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* The 16-bit limits allow about forty roundings, which a deep network gathers. */
 static double error_limit(checker *check) {
     const double quantized_limit = 5e-1; /* it tells only a ruined result from a rounded one */
@@ -95,10 +107,8 @@ static double error_limit(checker *check) {
     const double bf16_limit = 1.5e-1;
     const double bytes_limit = 1.5e-1; /* a byte keeps about as much of a number as a bf16 */
     bool used[PB_TYPE_END] = {false};
-    bool may_round = false;
     for (pb_value value = 1; value < check->graph->nodes.count; value++) {
         used[pb_node_at(check->graph, value)->type] = true;
-        may_round |= pb_node_at(check->graph, value)->contraction.may_round_left;
     }
     PB_EACH (setting, check->compile_options.settings) {
         if (strcmp(setting->key, "precision") == 0 || strcmp(setting->key, "target") == 0) {
@@ -111,7 +121,7 @@ static double error_limit(checker *check) {
     if (pb_options_get(check->options, "quantize", NULL)) {
         return quantized_limit;
     }
-    if (may_round) {
+    if (may_round_to_bytes(check->graph)) {
         return bytes_limit;
     }
     return used[PB_BF16] ? bf16_limit : used[PB_F16] ? f16_limit : f32_limit;

@@ -122,7 +122,7 @@ static pb_term load_number(pb_schedule *schedule, pb_value numbers, pb_type type
         return pb_term_constant(terms, PB_F32, bits);
     }
     if (schedule->target->panel_columns > 0) {
-        return pb_term_cast(terms, pb_panel_number(schedule, numbers, type, point), PB_F32);
+        return pb_term_cast(terms, pb_panel_element(schedule, numbers, type, point), PB_F32);
     }
     pb_value turned = pb_node_transpose(schedule->graph, numbers, (const int32_t[]){1, 0});
     pb_index offset = pb_flatten(schedule->indices, &(pb_tuple){2, {point.at[1], point.at[0]}},

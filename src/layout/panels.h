@@ -14,7 +14,6 @@
 
 enum {
     PB_QUAD = 4,
-    PB_PLANES = 2,
 };
 
 /* 1, 2, 4 or 8; or 0, if it has no such plane. */
@@ -25,7 +24,7 @@ pb_storage pb_plane_storage(pb_schedule *schedule, const pb_dequantization *matr
 /* As a u32. `point` is a depth and a column. */
 pb_term pb_panel_code(pb_schedule *schedule, const pb_dequantization *matrix, pb_tuple point);
 
-/* An element of [groups, columns] numbers that are stored as `type`. */
-pb_term pb_panel_number(pb_schedule *schedule, pb_value numbers, pb_type type, pb_tuple point);
+/* An element of any matrix of weights, which is stored in panels of `type`. */
+pb_term pb_panel_element(pb_schedule *schedule, pb_value matrix, pb_type type, pb_tuple point);
 
 #endif

@@ -143,7 +143,7 @@ static void emit_product(pb_kernel *kernel, const void *settings) {
     pb_kernel_constant(kernel, "IS_ROUNDED", chosen->is_rounded);
     pb_kernel_constant(kernel, "TILE_ROWS", chosen->tile_rows);
     pb_kernel_constant(kernel, "TASK_ROWS", chosen->task_rows);
-    pb_kernel_constant(kernel, "TASK_PANELS", chosen->task_panels);
+    pb_kernel_grid_size(kernel, "TASK_PANELS", pb_index_constant(indices, chosen->task_panels));
     /* Unpacking is the most of a single row's work with floats, and about half with bytes. */
     pb_kernel_constant(kernel, "MOST_SINGLE_ROWS", chosen->is_rounded ? chosen->tile_rows / 2 : 1);
     write_codes(kernel, chosen);
@@ -199,23 +199,25 @@ static const pb_method method = {"codes", PB_WITH_SETTINGS(codes_settings), .exp
 
 /* They suit any number of rows, so that a prompt and a single token share a kernel. */
 static codes_settings choose_settings(pb_schedule *schedule, const pb_plan *plan) {
+    pb_index_pool *indices = schedule->indices;
     const pb_cpu_machine *machine = pb_cpu_machine_of(schedule->target);
-    const pb_dequantization *weights = weights_of(plan);
-    codes_settings chosen = {plan->operands[0].may_be_rounded, pb_smaller(weights->group, BLOCK)};
+    codes_settings chosen = {plan->operands[0].may_be_rounded,
+                             pb_smaller(weights_of(plan)->group, BLOCK)};
     /* Half of the registers hold sums. With 32, there is room for integers beside the floats. */
     chosen.tile_rows = machine->registers >= 32 ? 6 : 4;
 
-    int64_t depth = pb_axes_typical(schedule->indices, &plan->inner);
+    int64_t depth = pb_axes_typical(indices, &plan->inner);
     int64_t row_bytes = chosen.is_rounded ? depth / chosen.step * step_bytes(chosen.step)
                                           : depth * (int64_t)sizeof(float);
     int64_t tiles = machine->cache_bytes / 2 / (row_bytes * chosen.tile_rows);
     chosen.task_rows = chosen.tile_rows * pb_smaller(pb_larger(tiles, 1), MOST_TASK_TILES);
 
-    /* One row goes at the pace of memory. */
-    int64_t panel_bytes =
-        depth * schedule->target->panel_columns * weights->format->bits / CHAR_BIT;
-    chosen.task_panels = pb_cpu_task_items(1, (double)panel_bytes * PB_CPU_INSTRUCTIONS_PER_CYCLE /
-                                                  PB_CPU_MEMORY_BYTES_PER_CYCLE);
+    /* Threads take tasks by the run, so the smallest cost them nothing, and come out even. */
+    int64_t panels = pb_ceiling_divide(pb_axes_typical(indices, &plan->columns),
+                                       schedule->target->panel_columns);
+    double cost = (double)pb_axes_planned(indices, &plan->rows) * (double)(depth * panels) *
+                  PB_CPU_PANEL_VECTORS;
+    chosen.task_panels = pb_cpu_task_items((double)panels, cost) < panels ? 1 : panels;
     return chosen;
 }
 

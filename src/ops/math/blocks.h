@@ -9,6 +9,14 @@
 /* The f32 weights [..., k] of bytes whose last axis is whole blocks. */
 pb_value pb_dequantize_blocks(pb_graph *graph, const pb_block_format *format, pb_value bytes);
 
+/* Weights [rows, depth], as the op matmul_nbits takes them. The zeros may be PB_NONE. */
+typedef struct pb_nbits {
+    pb_value codes, scales, zeros;
+    int64_t bits, block, rows, depth;
+} pb_nbits;
+
+pb_value pb_dequantize_nbits(pb_graph *graph, const pb_nbits *weights, pb_type type);
+
 /* x[..., k] times the transpose of w[n, k]. If w is quantised, a target may round x to bytes. */
 pb_value pb_rounded_product(pb_graph *graph, pb_value x, pb_value w);
 

@@ -3,6 +3,7 @@
 
 #include "import/onnx/microsoft/microsoft.h"
 #include "ops/linalg/product.h"
+#include "ops/math/blocks.h"
 #include "ops/math/packing.h"
 
 /* The first `count` fields of the last axis, each in a byte of its own. */
@@ -46,7 +47,28 @@ pb_value pb_microsoft_expand_blocks(pb_graph *graph, pb_microsoft_codes packed, 
     return dequantized(graph, x, rank - 1, block_size);
 }
 
-/* The rows are taken first, so that only they are expanded. Four-bit integers arrive as eight-bit
+/* Packed bytes as the weights of a MatMulNBits, so that an embedding which is tied to one is stored
+ * once. PB_NONE if they could not be those. */
+static pb_value as_product_weights(pb_graph *graph, pb_microsoft_codes table, int64_t bits,
+                                   int64_t block_size) {
+    pb_tuple shape = shape_of(graph, table.codes);
+    if (shape.rank != 2 || !pb_shape_is_static(graph->indices, &shape) ||
+        (bits != 4 && bits != CHAR_BIT) || !pb_type_is(type_of(graph, table.scale), PB_FLOAT)) {
+        return PB_NONE;
+    }
+    pb_nbits weights = {table.codes,
+                        table.scale,
+                        table.zero_point,
+                        bits,
+                        block_size,
+                        pb_index_typical(graph->indices, shape.at[0]),
+                        pb_index_typical(graph->indices, shape.at[1]) * CHAR_BIT / bits};
+    return weights.depth % block_size == 0
+               ? pb_dequantize_nbits(graph, &weights, type_of(graph, table.scale))
+               : PB_NONE;
+}
+
+/* Only the rows that are taken are expanded. Four-bit integers arrive as eight-bit
  * ones, under the function that unpacks them. */
 static void gather_blocks(const pb_onnx_call *call) {
     const int64_t usual_block_size = 128;
@@ -62,8 +84,10 @@ static void gather_blocks(const pb_onnx_call *call) {
     PB_REQUIRE(graph, is_packed ? blocked == rank - 1 && axis != blocked : bits == 4,
                "bytes must hold blocks along their last axis, and four-bit integers four bits");
     const char *along = pb_format(graph->arena, "axis=%d", axis);
-    if (axis == blocked) {
-        pb_value whole = dequantized(graph, table, blocked, block_size);
+    pb_value whole = axis == blocked ? dequantized(graph, table, blocked, block_size)
+                     : is_packed     ? as_product_weights(graph, table, bits, block_size)
+                                     : PB_NONE;
+    if (whole) {
         pb_onnx_give(call, 0, PB_APPLY(graph, "gather", along, whole, indices));
         return;
     }
