@@ -23,7 +23,8 @@ enum {
 typedef struct mode {
     const char *name;
     const pb_format_info *format;
-    bool codes_activations;
+    bool codes_activations; /* in the graph, with the samples' ranges */
+    bool is_dynamic;        /* a target may round them itself, as it runs */
 } mode;
 
 typedef PB_VECTOR(mode) mode_vector;
@@ -59,9 +60,13 @@ bool pb_asks_to_quantize(pb_arena *arena, const pb_options *options) {
 static mode_vector list_modes(pb_arena *arena, bool with_activations) {
     mode_vector modes = {0};
     const pb_format_info *end = pb_format_infos + PB_FORMAT_COUNT;
-    for (const pb_format_info *row = pb_format_infos; row < end; row++) {
-        if (row->option && row->group) {
-            PB_PUSH(arena, modes, {pb_format(arena, "%s-weights", row->option), row});
+    for (int32_t is_dynamic = 0; is_dynamic < 2; is_dynamic++) {
+        for (const pb_format_info *row = pb_format_infos; row < end; row++) {
+            if (row->option && row->group) {
+                const char *name =
+                    pb_format(arena, "%s-%s", row->option, is_dynamic ? "dynamic" : "weights");
+                PB_PUSH(arena, modes, {name, row, .is_dynamic = is_dynamic});
+            }
         }
     }
     for (const pb_format_info *row = pb_format_infos; with_activations && row < end; row++) {
@@ -227,9 +232,9 @@ static pb_value with_narrow_weights(quantizer *state, pb_graph *graph, const pb_
                               pb_node_narrow(graph, weights, type_of(graph, node->inputs[1])));
     }
     graph->block = node->block;
-    return weights
-               ? pb_node_contract(graph, node->inputs[0], weights, node->contraction, node->type)
-               : PB_NONE;
+    pb_contraction axes = node->contraction;
+    axes.may_round_left = state->mode.is_dynamic && axes.sums == 1;
+    return weights ? pb_node_contract(graph, node->inputs[0], weights, axes, node->type) : PB_NONE;
 }
 
 static pb_value with_narrow_table(quantizer *state, pb_graph *graph, const pb_node *node) {

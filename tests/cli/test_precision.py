@@ -72,6 +72,14 @@ def test_quantised_weights_are_small_and_close(
     assert described["weight_bytes"] < share * 4 * HIDDEN * (DEPTH + COLUMNS)
 
 
+def test_dynamic_modes_round_activations_too(layers, result):
+    expected = layers()
+    floats, rounded = (
+        result("cpu", "--quantize", f"int8-{mode}") for mode in ("weights", "dynamic")
+    )
+    assert error_of(floats, expected) < error_of(rounded, expected) < 0.015
+
+
 def test_the_reported_error_is_the_real_one(pb, layers, result):
     flags = "--quantize", "int8", "--sample", "x=x.npy"
     expected = layers()
@@ -126,7 +134,7 @@ def test_a_million_halves_are_rounded_once(save_model, result, architecture):
 @pytest.mark.parametrize(
     ("flags", "complaint"),
     [
-        ("--quantize nonsense", "int8-weights, int4-weights, int8 or fp8"),
+        ("--quantize nonsense", "int4-weights, int8-dynamic, int4-dynamic, int8 or fp8"),
         ("--quantize int8", "needs sample inputs"),
         ("--quantize int4-weights --group-size 48", "16, 32, 64 or 128"),
         ("--group-size 32", "need the option 'quantize'"),

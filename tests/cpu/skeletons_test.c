@@ -16,6 +16,7 @@ typedef struct example {
     const char *op, *operands, *attributes;
     int32_t launches; /* 0 where the choice may go either way */
     const char *then; /* an op on the result */
+    bool has_blocks;  /* of bytes, which multiply activations that rounding does not change */
 } example;
 
 static const example examples[] = {
@@ -126,12 +127,21 @@ static const example dot_examples[] = {
     {"conv", "bf16[1,80,n,5] =bf16[33,80,3,3]", "pads=1,1,1,1 strides=2,1"},
 };
 
+/* Each width of code, and each of the skeleton's two ways to multiply. */
+static const example block_examples[] = {
+    {"matmul_blocks", "f32[n,256] =u8[139,144]", "format=q4_0 accuracy_level=4", 2, "relu", true},
+    {"matmul_blocks", "f32[15,256] =u8[72,272]", "format=q8_0 accuracy_level=4", 2, NULL, true},
+    {"matmul_blocks", "f32[13,256] =u8[96,210]", "format=q6_k accuracy_level=4", 2, NULL, true},
+    {"matmul_blocks", "f32[13,256] =u8[101,176]", "format=q5_k", 1, NULL, true},
+};
+
 enum {
     TYPICAL_SIZE = 24,
     LARGEST_SIZE = 300,
 
     /* Variants other than this machine's own each take one example in so many. */
     SAMPLING = 8,
+    BLOCK_SAMPLING = 23, /* of the pairs of a variant and one of those examples */
 };
 
 static const int64_t sizes[] = {1, 16, 77, 291};
@@ -146,8 +156,20 @@ static void fill(pb_type type, void *data, int64_t count, uint64_t *seed) {
     }
 }
 
+/* Without bit 6, any two bytes are an f16 below 2. Floats become whole, and each 16 reach 127. */
+static void suit_blocks(pb_type type, void *data, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        if (type == PB_U8) {
+            ((uint8_t *)data)[i] &= ~(1 << 6);
+        } else {
+            float whole = roundf(((float *)data)[i] * INT8_MAX);
+            ((float *)data)[i] = i % 16 == 5 ? copysignf(INT8_MAX, whole) : fmodf(whole, INT8_MAX);
+        }
+    }
+}
+
 static pb_value add_operand(pb_arena *arena, pb_graph *graph, pb_dim size, char *text,
-                            int32_t number) {
+                            int32_t number, bool has_blocks) {
     bool is_weight = text[0] == '=';
     char *rest = strchr(text, '[');
     *rest++ = '\0';
@@ -167,6 +189,7 @@ static pb_value add_operand(pb_arena *arena, pb_graph *graph, pb_dim size, char 
     }
     void *data = pb_allocate(arena, (size_t)count, pb_type_size(type));
     fill(type, data, count, &(uint64_t){(uint64_t)number});
+    suit_blocks(type, data, has_blocks ? count : 0);
     return pb_weight(graph, name, type, shape, rank, data, (size_t)count * pb_type_size(type));
 }
 
@@ -185,7 +208,8 @@ static pb_graph *build(pb_arena *arena, const example *tried) {
     pb_value_vector operands = {0};
     char *rest = pb_duplicate_string(arena, tried->operands);
     for (char *word; (word = strtok_r(NULL, " ", &rest));) {
-        PB_PUSH(arena, operands, add_operand(arena, graph, size, word, operands.count));
+        PB_PUSH(arena, operands,
+                add_operand(arena, graph, size, word, operands.count, tried->has_blocks));
     }
     pb_value result =
         pb_op(graph, tried->op, operands.items, (size_t)operands.count, tried->attributes, NULL, 0);
@@ -232,7 +256,7 @@ static double tolerance_of(pb_type type) {
 }
 
 static void check_run(pb_arena *arena, const pb_graph *graph, const pb_program *program,
-                      int64_t size) {
+                      int64_t size, bool has_blocks) {
     const pb_graph_entry_point *entry = &graph->entries.items[0];
     const void **inputs = PB_NEW(arena, const void *, entry->inputs.count);
     tensors run = {&size};
@@ -244,6 +268,7 @@ static void check_run(pb_arena *arena, const pb_graph *graph, const pb_program *
         size_t bytes = (size_t)count * pb_type_size(node->type);
         void *data = allocate_before_fence(arena, bytes);
         fill(node->type, data, count, &seed);
+        suit_blocks(node->type, data, has_blocks ? count : 0);
         inputs[run.inputs.count] = data;
         PB_PUSH(arena, run.inputs, {data, bytes});
     }
@@ -290,10 +315,20 @@ static void check_example(void *data) {
     const pb_program *program = compile_variant(&now->arena, now->kind, graph);
     int32_t launches = count_launches(&now->arena, program);
     for (int32_t i = 0; i < (is_symbolic(now->tried) ? PB_COUNT(sizes) : 1); i++) {
-        check_run(&now->arena, graph, program, sizes[i]);
+        check_run(&now->arena, graph, program, sizes[i], now->tried->has_blocks);
     }
     if (now->tried->launches != 0 && launches != now->tried->launches) {
         pb_fail(&now->arena, PB_INTERNAL, "it takes %d launches", launches);
+    }
+}
+
+static void try_example(const variant *kind, const example *tried, pb_text *failures) {
+    attempt now = {.kind = kind, .tried = tried};
+    pb_error *error = pb_try(&now.arena, check_example, &now);
+    pb_arena_release(&now.arena);
+    if (error) {
+        pb_print(failures, "\n%s %s: %s", tried->op, tried->operands, pb_error_message(error));
+        pb_error_free(error);
     }
 }
 
@@ -303,17 +338,14 @@ static void check_variant(pb_arena *arena, const variant *kind) {
     pb_text failures = {.arena = arena};
     for (int32_t i = 0; i < PB_COUNT(examples) + PB_COUNT(dot_examples); i++) {
         bool is_dot = i >= PB_COUNT(examples);
-        if (kind->only_adds_dots ? !is_dot : i % step != number % step) {
-            continue;
+        if (kind->only_adds_dots ? is_dot : i % step == number % step) {
+            try_example(kind, is_dot ? &dot_examples[i - PB_COUNT(examples)] : &examples[i],
+                        &failures);
         }
-        attempt now = {.kind = kind,
-                       .tried = is_dot ? &dot_examples[i - PB_COUNT(examples)] : &examples[i]};
-        pb_error *error = pb_try(&now.arena, check_example, &now);
-        pb_arena_release(&now.arena);
-        if (error) {
-            pb_print(&failures, "\n%s %s: %s", now.tried->op, now.tried->operands,
-                     pb_error_message(error));
-            pb_error_free(error);
+    }
+    for (int32_t i = 0; i < PB_COUNT(block_examples); i++) {
+        if ((number * PB_COUNT(block_examples) + i) % sample_size(BLOCK_SAMPLING, 1) == 0) {
+            try_example(kind, &block_examples[i], &failures);
         }
     }
     if (failures.size > 0) {

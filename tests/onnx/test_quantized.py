@@ -1,5 +1,7 @@
 """Models as ONNX Runtime's own tools quantise them give its answers."""
 
+import json
+
 import numpy as np
 import onnx
 import onnx.parser
@@ -97,3 +99,33 @@ def test_it_agrees_with_onnx_runtime(pb, op, tmp_path):
     pb("run", "m.pbart", "--input", "x=x.npy", "--output-dir", ".", cwd=tmp_path)
     ours = np.load(tmp_path / "0.npy")
     assert np.linalg.norm(ours - theirs) < 0.5 * np.linalg.norm(exact - theirs)
+
+
+def test_a_tied_embedding_is_stored_once_and_activations_are_rounded(pb, tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>
+        tied (int64[5] ids) => (float[5, 512] y) <int64[2] flat = {512, 64}> {
+            table = Reshape(codes, flat)
+            rows = com.microsoft.GatherBlockQuantized<block_size = 32>(table, ids, scales)
+            bent = Tanh(rows)
+            y = com.microsoft.MatMulNBits<K = 128, N = 512, block_size = 32, accuracy_level = 4>(
+                bent, codes, scales)
+        }""")
+    random, ids = np.random.default_rng(0), np.array([0, 511, 17, 17, 300])
+    codes = random.integers(0, 256, (512, 4, 16), np.uint8)
+    scales = random.uniform(0.1, 0.2, (512, 4)).astype(np.float32)
+    for name, weight in ("codes", codes), ("scales", scales):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(weight, name))
+    onnx.save(model, tmp_path / "tied.onnx")
+    np.save(tmp_path / "ids.npy", ids)
+    pb("compile", "tied.onnx", "-o", "m.pbart", cwd=tmp_path)
+    pb("run", "m.pbart", "--input", "ids=ids.npy", "--output-dir", ".", cwd=tmp_path)
+    pb("check", "tied.onnx", "--input", "ids=ids.npy", cwd=tmp_path)
+
+    steps = np.stack([codes & 15, codes >> 4], -1).reshape(512, 4, 32) - 8.0
+    weights = (steps * scales[..., None]).reshape(512, 128)
+    exact = np.tanh(weights[ids]) @ weights.T
+    error = np.linalg.norm(np.load(tmp_path / "0.npy") - exact) / np.linalg.norm(exact)
+    assert 1e-4 < error < 1e-2
+    described = json.loads(pb("inspect", "m.pbart", "--json", cwd=tmp_path).stdout)
+    assert described["weight_bytes"] == codes.nbytes + scales.nbytes

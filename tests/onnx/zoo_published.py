@@ -202,8 +202,9 @@ def t5_decoder(open_model: Open) -> Work:
 
 
 def smollm2(is_quantized: bool, open_model: Open) -> Work:
-    """ONNX Runtime rounds the quantised model's activations to bytes, and pb does not. Scores then
-    differ by a hundredth, which decides close choices, so that model's answer is dictated."""
+    """Both engines round the quantised model's activations to bytes, where a float's last bit can
+    change a code. Scores then differ by hundredths, which decides close choices, so that model's
+    answer is dictated."""
     if is_quantized:
         folder = files.from_genai_builder(files.SMOLLM2)
     else:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import pb
+from agreement import only_in_full
 
 FORMATS = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k"]
 COLUMNS, DEPTH = 203, 512
@@ -42,7 +43,21 @@ def activations(rows):
     return np.random.default_rng(1).standard_normal((rows, DEPTH), np.float32)
 
 
-@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_gives_the_same_weights():
+    graph, cases = pb.Graph(), [random_blocks(name, 2) for name in FORMATS]
+    for name, (blocks, _) in zip(FORMATS, cases, strict=True):
+        graph.output(
+            name,
+            pb.ops.unpack_blocks(graph.input(f"{name} blocks", "u8", blocks.shape), format=name),
+        )
+    results = pb.compile(graph, target="cpu")(*[blocks for blocks, _ in cases])
+    for result, (_, weights) in zip(results, cases, strict=True):
+        np.testing.assert_array_equal(result, weights)
+
+
+@pytest.mark.parametrize(
+    "name", [name if name == "q4_k" else pytest.param(name, marks=only_in_full) for name in FORMATS]
+)
 def test_products_and_look_ups_share_one_packed_copy(name, tmp_path):
     blocks, weights = random_blocks(name, 1003)
     graph = pb.Graph()
@@ -68,6 +83,7 @@ def test_products_and_look_ups_share_one_packed_copy(name, tmp_path):
     assert (tmp_path / "m.pbart").stat().st_size < 1.01 * blocks.nbytes + code_bytes
 
 
+@only_in_full
 @pytest.mark.parametrize("name", ["q5_1", "q4_k"])
 def test_a_table_that_is_only_looked_up_stays_as_it_is(name, tmp_path):
     blocks, weights = random_blocks(name, 1003)
@@ -80,6 +96,7 @@ def test_a_table_that_is_only_looked_up_stays_as_it_is(name, tmp_path):
     assert (tmp_path / "m.pbart").stat().st_size < blocks.nbytes + 30_000
 
 
+@only_in_full
 def test_projections_merge_only_where_their_formats_agree(tmp_path):
     names = ["q4_k", "q6_k", "q4_k"]
     matrices = [random_blocks(name, COLUMNS + i) for i, name in enumerate(names)]
@@ -94,6 +111,7 @@ def test_projections_merge_only_where_their_formats_agree(tmp_path):
     assert next(tmp_path.glob("*/launches-0.txt")).read_text().count(": codes") == 2
 
 
+@only_in_full
 def test_special_values_stay_in_their_rows():
     blocks, weights = random_blocks("q4_0")
     graph = pb.Graph()
