@@ -80,7 +80,7 @@ def published(application: Any, threads: int) -> Contest:
     ours = application.start(compiled)
     theirs = application.start(lambda model: PeerSession(onnx_runtime(model, threads)))
     error = application.error(ours(), theirs())
-    return Contest(ours, theirs, error, application.limit, sum(seconds))
+    return Contest(ours, theirs, error, application.limit, max(seconds))
 
 
 def main() -> int:

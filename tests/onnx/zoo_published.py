@@ -44,6 +44,13 @@ def largest_error(actual: Arrays, expected: Arrays) -> float:
     return float(np.max(errors))
 
 
+def error_in_norm(actual: Arrays, expected: Arrays) -> float:
+    (ours,), (theirs,) = actual, expected
+    if ours.shape != theirs.shape:
+        return np.inf
+    return float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
+
+
 def spectrogram(sound: np.ndarray) -> np.ndarray:
     """The magnitudes in 32 bands, every 512 samples."""
     frames = np.lib.stride_tricks.sliding_window_view(sound.ravel(), 1024)[::512]
@@ -56,8 +63,7 @@ def spectral_error(actual: Arrays, expected: Arrays) -> float:
     (ours,), (theirs,) = actual, expected
     if ours.shape != theirs.shape:
         return np.inf
-    ours, theirs = spectrogram(ours), spectrogram(theirs)
-    return float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
+    return error_in_norm([spectrogram(ours)], [spectrogram(theirs)])
 
 
 # ---- Inputs ----
@@ -177,6 +183,14 @@ def whisper_encoder(suffix: str, open_model: Open) -> Work:
     return lambda: [encoder(inputs)["last_hidden_state"]]
 
 
+def transcriber(suffix: str, open_model: Open) -> Callable[[np.ndarray], Arrays]:
+    decoder = open_model(files.downloaded(WHISPER, f"onnx/decoder_model_merged{suffix}.onnx"))
+    english_without_times, end = np.array([[50258, 50259, 50359, 50363]]), 50257
+    return lambda encoded: decode(
+        decoder, english_without_times, 64, 6, {"encoder_hidden_states": encoded}, end
+    )
+
+
 def whisper_decoder(suffix: str, open_model: Open) -> Work:
     """It transcribes what ONNX Runtime's encoder made of the speech."""
 
@@ -184,10 +198,13 @@ def whisper_decoder(suffix: str, open_model: Open) -> Work:
         np.save(folder / "encoded.npy", whisper_encoder(suffix, peer)()[0])
 
     encoded = np.load(files.made(f"encoded{suffix}", encode) / "encoded.npy")
-    decoder = open_model(files.downloaded(WHISPER, f"onnx/decoder_model_merged{suffix}.onnx"))
-    english_without_times, end = np.array([[50258, 50259, 50359, 50363]]), 50257
-    given = {"encoder_hidden_states": encoded}
-    return lambda: decode(decoder, english_without_times, 64, 6, given, end)
+    return functools.partial(transcriber(suffix, open_model), encoded)
+
+
+def whisper(suffix: str, open_model: Open) -> Work:
+    """From the speech to its tokens."""
+    encode, transcribe = whisper_encoder(suffix, open_model), transcriber(suffix, open_model)
+    return lambda: transcribe(encode()[0])[:1]
 
 
 def t5_decoder(open_model: Open) -> Work:
@@ -305,6 +322,9 @@ def with_state(application: Application, **sizes: int) -> Application:
 
 # Activations that are rounded to bytes in each run may round the other way in another engine.
 BYTES_LIMIT = 0.1
+# Attention spreads each such change. ONNX Runtime's own encoding moves by 0.10 of its norm when its
+# input moves by a millionth, and is 0.37 from the float32 model's.
+ENCODED_BYTES_LIMIT = 0.15
 # Kokoro reads the phases of bins that hold only rounding noise. ONNX Runtime's own sound moves by
 # 0.4 when the voice moves in its last place, so only the model without them is judged closely.
 PHASES_LIMIT = 0.8
@@ -315,9 +335,13 @@ APPLICATIONS = {
     "minilm-fused": Application(partial(minilm, files.fused_bert, TEXT * 4)),
     "minilm-q4": Application(partial(minilm, files.in_four_bits, "What does a compiler do?")),
     "whisper-encoder": Application(partial(whisper_encoder, "")),
-    "whisper-encoder-q8": Application(partial(whisper_encoder, "_quantized"), BYTES_LIMIT),
+    "whisper-encoder-q8": Application(
+        partial(whisper_encoder, "_quantized"), ENCODED_BYTES_LIMIT, error_in_norm
+    ),
     "whisper-decoder": Application(partial(whisper_decoder, "")),
     "whisper-decoder-q8": Application(partial(whisper_decoder, "_quantized"), BYTES_LIMIT),
+    "whisper": Application(partial(whisper, "")),
+    "whisper-q8": Application(partial(whisper, "_quantized")),
     "t5-decoder": Application(t5_decoder),
     "smollm2": Application(partial(smollm2, False)),
     "smollm2-genai": Application(partial(smollm2, True), BYTES_LIMIT),
