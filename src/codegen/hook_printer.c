@@ -195,14 +195,14 @@ static const char *lanes_in_memory(pb_printer *state, pb_storage storage, pb_ind
         alignment *= 2;
     }
     pb_kernel_reach(state->kernel, offset);
-    const char *pointer = pb_storage_argument(state->kernel, storage, use);
+    const char *pointer = pb_array_argument(state->kernel, storage, use, &base);
     return pb_format(state->arena, "%s, %" PRId64 ", &%s[%s], %" PRId64,
                      pb_type_name(in_memory(type)), state->lanes.count, pointer,
                      pb_index_source(state, base), alignment);
 }
 
 const char *pb_element_source(pb_printer *state, pb_storage storage, pb_index offset, pb_use use) {
-    const char *pointer = pb_storage_argument(state->kernel, storage, use);
+    const char *pointer = pb_array_argument(state->kernel, storage, use, &offset);
     return pb_format(state->arena, "%s[%s]", pointer, pb_index_source(state, offset));
 }
 

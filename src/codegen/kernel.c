@@ -28,7 +28,9 @@ void pb_emit(pb_schedule *schedule, const pb_choice *choice, pb_emitted *emitted
                         .emitted = emitted,
                         .constants = {arena},
                         .helpers = {arena},
-                        .hooks = {arena}};
+                        .hooks = {arena},
+                        .read_slice = pb_find_slice(schedule, &choice->plan, PB_READS),
+                        .written_slice = pb_find_slice(schedule, &choice->plan, PB_WRITES)};
     int32_t nodes = schedule->graph->nodes.count;
     int32_t launches = emitted->launches.count;
     choice->configuration.method->emit(&kernel, choice->configuration.settings);
@@ -175,7 +177,7 @@ static const char *line_buffer_pointer(pb_kernel *kernel, pb_storage storage) {
                      pb_type_name(lines->type), offset);
 }
 
-const char *pb_storage_argument(pb_kernel *kernel, pb_storage storage, pb_use use) {
+static const char *storage_argument(pb_kernel *kernel, pb_storage storage, pb_use use) {
     if (kernel->schedule->storages.items[storage].is_line_buffer) {
         return line_buffer_pointer(kernel, storage);
     }
@@ -183,11 +185,24 @@ const char *pb_storage_argument(pb_kernel *kernel, pb_storage storage, pb_use us
                          (pb_launch_argument){PB_ARGUMENT_POINTER, .storage = storage, .use = use});
 }
 
+const char *pb_array_argument(pb_kernel *kernel, pb_storage storage, pb_use use, pb_index *offset) {
+    const char *pointer = storage_argument(kernel, storage, use);
+    pb_slice slice = use == PB_READS ? kernel->read_slice : kernel->written_slice;
+    if (slice.start == 0 || slice.storage != storage) {
+        return pointer;
+    }
+    *offset = pb_index_plus(kernel->indices, *offset, -slice.start);
+    pb_launch_argument start =
+        integer_argument(kernel, pb_index_constant(kernel->indices, slice.start));
+    return pb_format(kernel->arena, "(%s + %s)", pointer,
+                     find_argument(kernel, "start", (int32_t)use, start));
+}
+
 const char *pb_symbol_argument(pb_kernel *kernel, pb_index symbol) {
     pb_storage stored = (pb_storage)pb_map_get(&kernel->emitted->stored_counters, &symbol,
                                                sizeof symbol, PB_NO_STORAGE);
     if (stored != PB_NO_STORAGE) {
-        return pb_format(kernel->arena, "%s[0]", pb_storage_argument(kernel, stored, PB_READS));
+        return pb_format(kernel->arena, "%s[0]", storage_argument(kernel, stored, PB_READS));
     }
     return find_argument(kernel, "size", symbol, integer_argument(kernel, symbol));
 }
@@ -199,7 +214,7 @@ const char *pb_fault_argument(pb_kernel *kernel, int32_t fault) {
 }
 
 const char *pb_status_argument(pb_kernel *kernel) {
-    return pb_storage_argument(kernel, kernel->schedule->status, PB_WRITES);
+    return storage_argument(kernel, kernel->schedule->status, PB_WRITES);
 }
 
 static void print_arguments(pb_text *text, const pb_kernel *kernel) {

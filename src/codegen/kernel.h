@@ -18,7 +18,7 @@
 #ifndef PB_CODEGEN_KERNEL_H
 #define PB_CODEGEN_KERNEL_H
 
-#include "codegen/launch.h"
+#include "codegen/slices.h"
 
 typedef struct pb_printer pb_printer;
 typedef struct pb_local pb_local;
@@ -64,6 +64,7 @@ struct pb_kernel {
     pb_map argument_places;     /* of those that the printers name, by what they stand for */
     pb_map line_buffer_offsets; /* in bytes, by storage */
     int64_t line_buffer_bytes;
+    pb_slice read_slice, written_slice;
     int32_t variable_count;
     double reach; /* the largest magnitude of any index, or part of one */
 };

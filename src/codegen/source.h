@@ -4,11 +4,13 @@
 
 #include "codegen/kernel.h"
 
-/* Each gives the argument's field, such as "a->buffer0", and adds it on first use. */
-const char *pb_storage_argument(pb_kernel *kernel, pb_storage storage, pb_use use);
+/* Each gives the argument's field, such as "a->size0", and adds it on first use. */
 const char *pb_symbol_argument(pb_kernel *kernel, pb_index symbol);
 const char *pb_fault_argument(pb_kernel *kernel, int32_t fault);
 const char *pb_status_argument(pb_kernel *kernel);
+
+/* Likewise a pointer into a storage, from which it makes *offset count. */
+const char *pb_array_argument(pb_kernel *kernel, pb_storage storage, pb_use use, pb_index *offset);
 
 /* Puts a line, once, between the prelude and the hooks. */
 void pb_kernel_helper(pb_kernel *kernel, const char *line);

@@ -36,6 +36,20 @@ ARENA_TEST(a_gpu_has_one_kernel_with_wide_indices) {
     assert_true(emitted.kernels.count > 1);
 }
 
+ARENA_TEST(the_parts_of_a_concatenation_share_a_kernel) {
+    const int32_t parts = 10;
+    pb_text inputs = {.arena = arena};
+    pb_text names = {.arena = arena};
+    for (int32_t i = 0; i < parts; i++) {
+        pb_print(&inputs, "x%d = input f32[9, 5];", i);
+        pb_print(&names, "%sx%d", i > 0 ? ", " : "", i);
+    }
+    pb_emitted emitted = kernels_of(arena, "cpu",
+                                    pb_format(arena, "%sy = concat %s along 1; output y",
+                                              pb_text_string(&inputs), pb_text_string(&names)));
+    assert_int_equal(emitted.kernels.count, 2); /* the first part starts at 0 */
+}
+
 ARENA_TEST(the_general_kernel_shares_hoppers_weights) {
     pb_emitted emitted =
         kernels_of(arena, "cuda:sm_90",
@@ -97,6 +111,7 @@ int main(void) {
     use_emulator("sm_80");
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_gpu_has_one_kernel_with_wide_indices),
+        cmocka_unit_test(the_parts_of_a_concatenation_share_a_kernel),
         cmocka_unit_test(the_general_kernel_shares_hoppers_weights),
         cmocka_unit_test(a_cpu_has_another_kernel_only_for_thin_products_that_matter),
         cmocka_unit_test(a_size_beyond_memory_fails_at_once),
