@@ -41,7 +41,7 @@ ARENA_TEST(the_parts_of_a_concatenation_share_a_kernel) {
     pb_text inputs = {.arena = arena};
     pb_text names = {.arena = arena};
     for (int32_t i = 0; i < parts; i++) {
-        pb_print(&inputs, "x%d = input f32[9, 5];", i);
+        pb_print(&inputs, "x%d = input f32[9, 8];", i);
         pb_print(&names, "%sx%d", i > 0 ? ", " : "", i);
     }
     pb_emitted emitted = kernels_of(arena, "cpu",

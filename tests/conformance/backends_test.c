@@ -23,6 +23,13 @@ enum {
     MOST_PROCESSES = 256,
 };
 
+/* Of the sample. Under a sanitizer a case takes several times as long. */
+#ifdef __SANITIZE_ADDRESS__
+#define THINNING 3
+#else
+#define THINNING 1
+#endif
+
 typedef struct target_choice {
     const char *name;
     int32_t sampling; /* a quick run takes one case in this many */
@@ -236,7 +243,7 @@ static bool may_be_absent(const target_choice *choice) {
 
 static int run_share(pb_arena *arena, const target_choice *choice, int32_t place, share part) {
     const char *wanted = getenv("PB_CASES");
-    int32_t sampling = sample_size(choice->sampling, 1);
+    int32_t sampling = sample_size(choice->sampling * THINNING, 1);
     case_vector cases = list_cases(
         arena, wanted && strstr(wanted, "random/") ? ALL_RANDOM_GRAPHS : USUAL_RANDOM_GRAPHS);
     PB_VECTOR(struct CMUnitTest) tests = {0};

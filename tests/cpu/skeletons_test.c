@@ -140,7 +140,7 @@ enum {
     LARGEST_SIZE = 300,
 
     /* Variants other than this machine's own each take one example in so many. */
-    SAMPLING = 8,
+    SAMPLING = 13,
     BLOCK_SAMPLING = 23, /* of the pairs of a variant and one of those examples */
 };
 

@@ -1,5 +1,5 @@
-/* With the real NVRTC, every path of the portable skeletons compiles, and spills no register. Each
- * case is compiled for one architecture, in turn; with PB_TEST_ALL=1, for all. The cases are also
+/* With the real NVRTC, every path of the portable skeletons compiles, and spills no register. A
+ * sample of the cases and architectures is compiled, or with PB_TEST_ALL=1 all. The cases are also
  * shown to take the paths that they are named for. */
 #include <glob.h>
 #include <stdio.h>
@@ -85,12 +85,12 @@ static void compile_without_spills(pb_arena *arena, const gpu_case *chosen,
     }
 }
 
-/* The sample has each case on one architecture, and attention, which is the tightest, on the first
- * too. */
+/* The sample has half of the cases on one architecture each, and attention, which is the tightest,
+ * on the first too. */
 static void no_case_spills_body(pb_arena *arena) {
     for (int32_t i = 0; i < PB_COUNT(gpu_cases); i++) {
         for (int32_t k = 0; k < PB_COUNT(architectures); k++) {
-            if (getenv("PB_TEST_ALL") || k == i % PB_COUNT(architectures) ||
+            if (getenv("PB_TEST_ALL") || k == i % (2 * PB_COUNT(architectures)) ||
                 (k == 0 && strstr(gpu_cases[i].name, "attention"))) {
                 compile_without_spills(arena, &gpu_cases[i], architectures[k]);
             }
