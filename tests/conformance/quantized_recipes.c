@@ -43,6 +43,7 @@ const written_case quantized_recipes[] = {
     {"codes/int4-many-rows", BLOCKS("130", 256, 136, 128, 128, 272, "$u8[136]") ")"},
     {"codes/int4-symbolic", BLOCKS("n", 128, 48, 16, 64, 384, "_") ")"},
     {"codes/int4-ragged", BLOCKS("5", 100, 24, 32, 64, 96, "$u8[48]") ")"},
+    {"codes/int4-deep", BLOCKS("1", 16512, 9, 128, 8256, 1161, "_") ")"},
     {"codes/int8-one-row", BLOCKS("1", 512, 264, 64, 512, 2112, "_") " bits=8)"},
     {"codes/int8-channels", "matmul(f32[9,320], " CHANNELS("$i8[320,88]", 88, 1) ")"},
     {"codes/int8-conv", "conv(f32[1,32,9,9], " CHANNELS("$i8[40,32,3,3]", 40, 0) ", _ | pads=1,1,1,1)"},

@@ -40,7 +40,7 @@ static const char everything[] =
     "v8 = scatter max v6, v7, v4\n"
     "v9 = scan mul v8 along 0\n"
     "v10 = sort v9 along 0 descending\n"
-    "v11 = contract v2, v1 batch 0 sums 1 to f64\n"
+    "v11 = contract v2, v1 batch 0 sums 1 to f64 rounding\n"
     "v12 = literal i64[] {2}\n"
     "check n - 2 >= 0 else \"too short\"\n"
     "read k from v12\n"

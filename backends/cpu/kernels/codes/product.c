@@ -180,28 +180,41 @@ HOOK void multiply_step(const arguments *a, tile *sums, int rows, const left_ele
 
 /* ---- Tiles ---- */
 
+/* Each so many are summed from zero, so that their products are not rounded away against a large
+ * total. */
+#define SPAN_BLOCKS (16384 / BLOCK)
+
+HOOK void multiply_span(const arguments *a, tile *sums, int rows, const left_element *const *left,
+                        index_t panel, index_t first_block) {
+    EACH_SUM(rows * CHAINS(rows)) {
+        sums->at[row][vector] = (floats){0};
+    }
+    const index_t end_block = smaller(first_block + SPAN_BLOCKS, BLOCKS);
+    UNROLL(1) for (index_t block = first_block; block < end_block; block++) {
+        prefetch_codes(a, panel * BLOCKS + block);
+        UNROLLED for (int part = 0; part < BLOCK / STEP; part++) {
+            step here = {panel, block * (BLOCK / STEP) + part, panel * BLOCKS + block,
+                         part * STEP_QUADS};
+            multiply_step(a, sums, rows, left, here);
+        }
+    }
+    EACH_SUM(CHAINS(rows) - 1) {
+        sums->at[0][vector] += sums->at[1 + row][vector];
+    }
+}
+
 /* Where fewer than `rows` are left, the last is repeated. */
 HOOK void multiply(const arguments *a, tile *result, int rows, index_t first_row, index_t panel) {
     const left_element *left[TILE_ROWS];
     UNROLLED for (int row = 0; row < rows; row++) {
         left[row] = left_row(a, smaller(first_row + row, ROWS - 1));
     }
-    tile sums;
-    EACH_SUM(rows * CHAINS(rows)) {
-        sums.at[row][vector] = (floats){0};
-    }
-    UNROLL(1) for (index_t block = 0; block < BLOCKS; block++) {
-        prefetch_codes(a, panel * BLOCKS + block);
-        UNROLLED for (int part = 0; part < BLOCK / STEP; part++) {
-            step here = {panel, block * (BLOCK / STEP) + part, panel * BLOCKS + block,
-                         part * STEP_QUADS};
-            multiply_step(a, &sums, rows, left, here);
-        }
-    }
-    EACH_SUM(rows) {
-        result->at[row][vector] = sums.at[row][vector];
-        if (CHAINS(rows) > 1) {
-            result->at[row][vector] += sums.at[1][vector];
+    UNROLL(1) for (index_t block = 0; block < BLOCKS; block += SPAN_BLOCKS) {
+        tile sums;
+        multiply_span(a, &sums, rows, left, panel, block);
+        EACH_SUM(rows) {
+            floats sum = sums.at[row][vector];
+            result->at[row][vector] = block == 0 ? sum : result->at[row][vector] + sum;
         }
     }
 }
