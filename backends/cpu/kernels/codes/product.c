@@ -37,10 +37,13 @@ HOOK const u32 *block_in(const u32 *plane, int bits, index_t block) {
     return plane + block * bits * PANEL_COLUMNS;
 }
 
-HOOK words read_plane(const u32 *plane, int bits, index_t block, u32 quad, int vector) {
-    const u32 *word = block_in(plane, bits, block) + quad * bits / 8 * PANEL_COLUMNS;
-    return LOAD_VECTOR(u32, word + vector * WIDTH) >> quad * bits % 8 &
-           ((1 << bits) - 1) * EACH_BYTE;
+/* A quad's fields, moved to bit `place` of their bytes. */
+HOOK words read_plane(const u32 *plane, int bits, u32 place, index_t block, u32 quad, int vector) {
+    const u32 *row = block_in(plane, bits, block) + quad * bits / 8 * PANEL_COLUMNS;
+    const u32 start = quad * bits % 8;
+    words word = LOAD_VECTOR(u32, row + vector * WIDTH);
+    word = start < place ? word << (place - start) : word >> (start - place);
+    return word & (((1 << bits) - 1) * EACH_BYTE << place);
 }
 
 HOOK void prefetch_plane(const u32 *plane, int bits, index_t block) {
@@ -52,9 +55,9 @@ HOOK void prefetch_plane(const u32 *plane, int bits, index_t block) {
 
 /* Four neighbours along the depth, in each lane. */
 HOOK words read_quad(const arguments *a, index_t block, u32 quad, int vector) {
-    words codes = read_plane(a->low, LOW_BITS, block, quad, vector);
+    words codes = read_plane(a->low, LOW_BITS, 0, block, quad, vector);
 #if HIGH_BITS > 0
-    codes |= read_plane(a->high, HIGH_BITS, block, quad, vector) << LOW_BITS;
+    codes |= read_plane(a->high, HIGH_BITS, LOW_BITS, block, quad, vector);
 #endif
     return codes;
 }
