@@ -252,7 +252,7 @@ static void plan_scatter(planner *state) {
                                &pb_node_at(state->graph, updates)->shape);
     pb_tuple target = pb_lower_indices(&state->lowering, state->root, &all.variables);
     state->plan->kind = PB_PLAN_SCATTER;
-    pb_span_updates(terms, &all, &target, state->plan);
+    pb_span_updates(terms, &all, state->root->axes, &target, state->plan);
     pb_guard is_valid = span_places(state, &target);
 
     pb_term update = pb_lower(&state->lowering, updates, &all.variables);

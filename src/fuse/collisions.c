@@ -42,12 +42,13 @@ static bool is_run_from_data(pb_term_pool *terms, pb_index index, const pb_axes 
     return false;
 }
 
-void pb_span_updates(pb_term_pool *terms, const pb_axes *all, const pb_tuple *target,
-                     pb_plan *plan) {
+void pb_span_updates(pb_term_pool *terms, const pb_axes *all, uint32_t agreeing,
+                     const pb_tuple *target, pb_plan *plan) {
     pb_index_pool *indices = terms->indices;
     for (int32_t axis = 0; axis < all->extents.rank; axis++) {
         pb_axes single = pb_axes_slice(all, axis, 1);
-        bool is_apart = pb_index_at(indices, single.extents.at[0])->high <= 1;
+        bool is_apart =
+            agreeing >> axis & 1 || pb_index_at(indices, single.extents.at[0])->high <= 1;
         for (int32_t i = 0; i < target->rank; i++) {
             is_apart |= steps_with(indices, target->at[i], single.variables.at[0]);
         }

@@ -60,9 +60,9 @@ void pb_lower_as_given(pb_lowering *lowering, pb_value value, int32_t number);
 pb_tuple pb_lower_indices(pb_lowering *lowering, const pb_node *node, const pb_tuple *point);
 
 /* Deals the axes of a scatter's updates, which go to `target`, to the plan's `rows` if no updates
- * meet along them, and otherwise to its `inner`. */
-void pb_span_updates(pb_term_pool *terms, const pb_axes *all, const pb_tuple *target,
-                     pb_plan *plan);
+ * meet along them, or only equal ones as `agreeing` says, and otherwise to its `inner`. */
+void pb_span_updates(pb_term_pool *terms, const pb_axes *all, uint32_t agreeing,
+                     const pb_tuple *target, pb_plan *plan);
 
 /* Whether those rows alone decide a subscript of the target. */
 bool pb_follows_rows(pb_term_pool *terms, const pb_plan *plan, pb_index subscript);

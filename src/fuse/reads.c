@@ -21,9 +21,11 @@ bool pb_appends_to_cache(const pb_graph *graph, const pb_node *node) {
  * cache where it lies, since most of its runs have one query. */
 static bool is_read_in_passing(const pb_graph *graph, const pb_group *group, pb_value operand) {
     const pb_node *node = pb_node_at(graph, operand);
+    const pb_node *uncast =
+        pb_node_is_map(node, PB_CAST) ? pb_node_at(graph, node->inputs[0]) : node;
     return group && group->attention &&
            (pb_appends_to_cache(graph, node) ||
-            (node->kind == PB_NODE_GATHER &&
+            (uncast->kind == PB_NODE_GATHER &&
              pb_axes_typical(graph->indices, &group->space.rows) <= FEW_QUERIES));
 }
 

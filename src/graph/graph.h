@@ -143,7 +143,7 @@ typedef struct pb_node {
     pb_guard guard;
     pb_bits fill;
     int32_t axis;
-    uint32_t axes; /* a bit for each */
+    uint32_t axes; /* a bit for each. Along those of a scatter, updates that meet are equal */
     bool descending, gives_keys;
     pb_fourier_form form;
     pb_factorization factorization;

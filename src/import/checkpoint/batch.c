@@ -105,6 +105,14 @@ static pb_value join_rows(const pb_batch_values *batch, pb_value singles, pb_val
     return pb_node_slice(graph, both_parts, 0, fixed(graph, 0), tokens);
 }
 
+/* A generator never gives two tokens one slot, but any caller may. Settling that once for all
+ * layers lets each write its cache in one launch, in any order. */
+static pb_value find_writers(pb_graph *graph, pb_value slots) {
+    pb_value is_shared = equal(graph, unsqueezed(graph, slots, 1), slots);
+    pb_value others = cast(graph, positions(graph, shape_of(graph, is_shared), 1), PB_I32);
+    return reduce(graph, PB_MAX, masked(graph, is_shared, others), axis_bit(1));
+}
+
 pb_batch_values pb_begin_batch(pb_graph *graph, const pb_options *options) {
     pb_index_pool *pool = graph->indices;
     pb_batch_values batch = {graph, .cache_type = read_cache_type(graph, options)};
@@ -129,7 +137,11 @@ pb_batch_values pb_begin_batch(pb_graph *graph, const pb_options *options) {
                    (pb_value[]){positions(graph, TUPLE(batch.singles), 0), own}, 2);
     pb_value chunk_slots =
         pb_node_slice(graph, batch.inputs[PB_DECODER_CHUNK_SLOTS], 0, start, batch.chunk);
-    batch.slots = join_rows(&batch, single_slots, chunk_slots);
+    pb_value slots = join_rows(&batch, single_slots, chunk_slots);
+    pb_value size =
+        pb_size_value(graph, batch.cache_slots, PB_I32); /* an index may count from it */
+    batch.slots = choose(graph, is_negative(graph, slots), add(graph, slots, size), slots);
+    batch.writers = find_writers(graph, batch.slots);
     return batch;
 }
 
@@ -145,12 +157,16 @@ static pb_value write_cache(const pb_batch_values *batch, const char *name, pb_v
                             pb_value values) {
     pb_graph *graph = batch->graph;
     pb_value entries = pb_node_concat(graph, (pb_value[]){keys, values}, 2, 1);
-    entries = pb_move_axis(graph, cast(graph, entries, batch->cache_type), 1, 0);
+    entries = pb_take(graph, cast(graph, entries, batch->cache_type), batch->writers, 0);
+    entries = pb_move_axis(graph, entries, 1, 0);
     pb_tuple shape = replaced(shape_of(graph, entries), 1, batch->cache_slots);
     pb_value cache = pb_node_variable(graph, name, batch->cache_type, &shape, NULL);
     pb_tuple places = part(shape_of(graph, entries), 0, 2);
     pb_value indices[] = {positions(graph, places, 0), pb_stretch(graph, batch->slots, places)};
-    pb_value written = pb_node_scatter(graph, PB_COPY, cache, entries, indices, 2);
+    pb_node scatter =
+        *pb_node_at(graph, pb_node_scatter(graph, PB_COPY, cache, entries, indices, 2));
+    scatter.axes = axis_bit(1);
+    pb_value written = pb_node_add(graph, &scatter);
     pb_add_assignment(graph, cache, written);
     return written;
 }

@@ -12,6 +12,7 @@ typedef struct pb_batch_values {
     pb_index singles, chunk; /* how many tokens each has */
     pb_value positions;      /* i32[T]: of each token, in its sequence */
     pb_value slots;          /* i32[T]: where its key and value go */
+    pb_value writers;        /* i32[T]: the last token that has its slot, which is usually itself */
     pb_index cache_slots;
     pb_type cache_type;
 } pb_batch_values;
