@@ -75,12 +75,14 @@ static const char *value_text(pb_arena *arena, const cJSON *value) {
     enum {
         DIGITS = 9
     };
+    if (!value || cJSON_IsNull(value)) {
+        return "missing";
+    }
     return cJSON_IsString(value)   ? pb_format(arena, "'%.100s'", value->valuestring)
            : cJSON_IsNumber(value) ? pb_format_real(arena, value->valuedouble, DIGITS)
            : cJSON_IsBool(value)   ? (cJSON_IsTrue(value) ? "true" : "false")
            : cJSON_IsArray(value)  ? "a list"
-           : cJSON_IsObject(value) ? "an object"
-                                   : "missing";
+                                   : "an object";
 }
 
 void pb_refuse_setting(pb_contents *contents, pb_code code, const char *key, const char *reason) {

@@ -40,6 +40,8 @@ static const char *const ignored_settings[] = {"_*",
                                                "decoder_sparse_step",
                                                "mlp_only_layers",
                                                "sliding_window_size",
+                                               "full_attn_mod",
+                                               "interpolate_factor",
                                                NULL};
 
 /* Computed tables, and the parts of a model that read images. */
