@@ -216,7 +216,7 @@ def _is_repeatable(reference, tensors, first, dtype):
     """A single element that is dropped at random takes several tries to show it."""
     tries = (_reals_of(reference(*_copies(tensors))) for _ in range(20))
     pairs = (pair for again in tries for pair in zip(_reals_of(first), again, strict=True))
-    limit = TOLERANCES[dtype] if dtype == torch.float64 else 0.01
+    limit = TOLERANCES[dtype] if dtype in (torch.float32, torch.float64) else 0.01
     return all(torch.allclose(a.double(), b.double(), limit, limit, True) for a, b in pairs)
 
 
