@@ -7,6 +7,8 @@
 
 #include <inttypes.h>
 
+#include "codegen/hoisting.h"
+
 enum {
     /* Behind a guard, in the loop for a border. Unrolling more takes a C compiler minutes. */
     MOST_UNROLLED_TERMS = 8,
@@ -292,15 +294,26 @@ static const char *all_lanes_source(pb_printer *state, const pb_term_node *node)
     return has_form ? op_source(state, node, true) : NULL;
 }
 
+static void assign_branch(pb_printer *state, pb_local result, pb_term value) {
+    pb_term outer = state->root;
+    state->root = PB_NO_TERM;
+    assign(state, result, pb_print_term(state, value));
+    state->root = outer;
+}
+
 static void assign_branches(pb_printer *state, pb_local result, const pb_term_node *node) {
     int32_t mark = open_if(state, node->guard);
-    assign(state, result, pb_print_term(state, node->operands[0]));
+    assign_branch(state, result, node->operands[0]);
     open_else(state, mark);
-    assign(state, result, pb_print_term(state, node->operands[1]));
+    assign_branch(state, result, node->operands[1]);
     close_block(state, mark);
 }
 
 static pb_local evaluate_guard(pb_printer *state, pb_term term, bool per_lane) {
+    pb_term_vector shared = pb_terms_to_hoist(state->terms, state->root, term);
+    PB_EACH (each, shared) {
+        pb_print_term(state, *each);
+    }
     const pb_term_node *node = pb_term_at(state->terms, term);
     pb_local result = declare(state, term, per_lane, NULL);
     if (!per_lane || pb_guard_is_uniform(&state->lanes, node->guard)) {
@@ -313,7 +326,7 @@ static pb_local evaluate_guard(pb_printer *state, pb_term term, bool per_lane) {
     int32_t mark = 0;
     if (has_interior) {
         mark = open_if(state, all);
-        assign(state, result, pb_print_term(state, node->operands[0]));
+        assign_branch(state, result, node->operands[0]);
         open_else(state, mark);
     }
     bool is_rolled = state->kernel->dialect.rolls_long_borders &&
@@ -401,7 +414,10 @@ pb_local pb_print_term(pb_printer *state, pb_term term) {
             return state->scope.items[i];
         }
     }
+    pb_term outer = state->root;
+    state->root = outer ? outer : term;
     pb_local result = evaluate_anew(state, term);
+    state->root = outer;
     PB_PUSH(state->arena, state->scope, result);
     return result;
 }

@@ -23,6 +23,7 @@ struct pb_printer {
 
     /* The rest is for hook_printer.c alone. */
     PB_VECTOR(pb_local) scope;
+    pb_term root; /* the outermost that is being printed in this branch, if any */
     int32_t depth;
     int32_t name_count;
     bool in_lane_loop;

@@ -133,3 +133,15 @@ def test_an_exported_size_may_come_from_a_float():
     program = exported(function, 12)
     for size in 10, 33:
         assert_close(program(x := torch.arange(float(size))), function(x))
+
+
+def test_a_search_of_a_table_that_may_be_empty_compiles():
+    """Each of its steps is behind a guard, and needs the step before it."""
+
+    def sums(x, offsets):
+        return torch.segment_reduce(x, "sum", offsets=offsets, axis=0, initial=1)
+
+    fast = torch.compile(sums, backend=backend.compile, dynamic=True, fullgraph=True)
+    for ends in [0, 1, 1, 5], [0, 2, 3, 3, 4, 9]:
+        x, offsets = torch.arange(float(ends[-1])), torch.tensor(ends)
+        assert torch.equal(fast(x, offsets), sums(x, offsets))
