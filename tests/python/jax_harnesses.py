@@ -16,6 +16,9 @@ with mock.patch.object(sys, "argv", sys.argv[:1]):  # it reads flags
 
 _ORDINARY_TYPES = {row.numpy_name for row in TYPES.values()}
 _TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "float64": 1e-11}
+# A matrix's condition magnifies the rounding errors of these, JAX's own too.
+_FACTORIZATIONS = {"cholesky", "qr", "eigh", "svd"}
+_MOST_ERROR_RATIO = 4
 
 
 def _is_ordinary(harness):
@@ -37,11 +40,13 @@ def arguments_of(harness):
 
 
 def _results_of(harness, arguments):
-    """In a form that leaves open what JAX does, which is the order of ties and the signs of
-    vectors. pb gives a complex result only as its parts."""
+    """In a form that leaves open what JAX does, which is the order of ties, the signs of vectors
+    and what lies above a Cholesky factor. pb gives a complex result only as its parts."""
     results = jax.tree.leaves(harness.dyn_fun(*arguments))
     if harness.group_name == "approx_top_k":
         return results[0], jax.numpy.take_along_axis(arguments[0], results[1], -1)
+    if harness.group_name == "cholesky":
+        return jax.numpy.tril(results[0])
     if harness.group_name == "eigh":
         return abs(results[0]), results[1]
     if harness.group_name == "svd" and len(results) == 3:
@@ -71,6 +76,18 @@ def _assert_agrees(ours, theirs, arguments):
     np.testing.assert_allclose(ours, theirs, rtol=limit, atol=limit * typical)
 
 
+def _error_ratio(harness, ours, theirs, arguments):
+    """pb's error over JAX's, by the results in float64, and for the result where it is greatest."""
+    with jax.enable_x64(True):
+        exact = _results_of(harness, [x.astype(np.float64) for x in arguments])
+    ratios = []
+    for x, y, z in zip(*map(jax.tree.leaves, (ours, theirs, exact)), strict=True):
+        assert (x.dtype, x.shape) == (y.dtype, y.shape)
+        x, y, z = map(np.asarray, (x, y, z))
+        ratios.append(np.linalg.norm(x - z) / np.linalg.norm(y - z))
+    return np.max(ratios)
+
+
 def verdicts(harnesses):
     """For each: "passed", "refused: ..." or "wrong: ...". They are compiled together, which is
     quick, and apart only if that fails."""
@@ -86,12 +103,16 @@ def verdicts(harnesses):
             return [verdict for harness in harnesses for verdict in verdicts([harness])]
         return [f"{'refused' if error.code == pb.Code.UNSUPPORTED else 'wrong'}: {error}"]
 
-    def verdict(ours, theirs, given):
+    def verdict(harness, ours, theirs, given):
         try:
             for pair in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
                 _assert_agrees(*pair, [x for x in jax.tree.leaves(given) if x.dtype.kind in "fV"])
         except AssertionError as error:
-            return f"wrong: {error}"
+            if harness.group_name not in _FACTORIZATIONS:
+                return f"wrong: {error}"
+            ratio = _error_ratio(harness, ours, theirs, given)
+            if not ratio <= _MOST_ERROR_RATIO:
+                return f"wrong: {ratio:.1f} times JAX's error: {error}"
         return "passed"
 
-    return list(map(verdict, actual, jax.jit(together)(arguments), arguments))
+    return list(map(verdict, harnesses, actual, jax.jit(together)(arguments), arguments))
