@@ -145,3 +145,11 @@ def test_a_search_of_a_table_that_may_be_empty_compiles():
     for ends in [0, 1, 1, 5], [0, 2, 3, 3, 4, 9]:
         x, offsets = torch.arange(float(ends[-1])), torch.tensor(ends)
         assert torch.equal(fast(x, offsets), sums(x, offsets))
+
+
+def test_the_gradient_of_no_distances_keeps_its_shape():
+    def gradient(grad, a, b):
+        return torch.ops.aten._cdist_backward(grad, a, b, 2.0, grad)
+
+    given = torch.ones(0, 3, 4), torch.ones(1, 3, 5), torch.ones(0, 4, 5)
+    assert torch.equal(pb.jit(gradient, freeze=True)(*given), gradient(*given))

@@ -63,17 +63,20 @@ def test_classifying_images(name, device):
 @only_in_full
 @pytest.mark.parametrize("name", torch_models.TIMM)
 def test_a_channels_last_training_step(name, device):
-    """In float32 a ReLU's input near 0 may round either way, so float64 says how far that goes."""
+    """In float32 a ReLU's input near 0 may round either way. Eager shows how far that goes from
+    float64, on images that differ in their last place."""
     pytest.importorskip("timm")
     model, images = torch_models.vision_model(name, device)
 
-    def step(wrap, dtype):
+    def step(images, dtype, wrap=lambda same: same):
         own = copy.deepcopy(model).to(dtype)
         scores = wrap(own)(images.to(dtype))
         torch.nn.functional.cross_entropy(scores, torch.arange(4, device=device)).backward()
         gradients = [x.grad for x in own.parameters() if x.grad is not None]
         return torch.cat([x.double().flatten() for x in (scores, *gradients, *own.buffers())])
 
-    exact, eager = (step(lambda same: same, dtype) for dtype in (torch.float64, torch.float32))
-    error = (step(compiled, torch.float32) - exact).norm()
-    assert error <= 4 * (eager - exact).norm() + 1e-3 * exact.norm()
+    exact = step(images, torch.float64)
+    nearby = [images * (1 + 2**-23 * k * torch.randn_like(images)) for k in (0, 1, 1, 1)]
+    eagers = max((step(x, torch.float32) - exact).norm() for x in nearby)
+    error = (step(images, torch.float32, compiled) - exact).norm()
+    assert error <= 4 * eagers + 1e-3 * exact.norm()

@@ -104,6 +104,8 @@ def _of_differences(grad: Tensor, differences: Tensor, p: float, distances: Tens
 
 @decomposes(aten._cdist_backward.default)
 def _distances_backward(grad: Tensor, a: Tensor, b: Tensor, /, p: float, cdist: Tensor) -> Tensor:
+    if not (cdist.numel() and a.shape[-1]):  # PyTorch then leaves the batch as it is
+        return torch.zeros_like(a)
     return _of_differences(grad, a[..., None, :] - b[..., None, :, :], p, cdist).sum(-2)
 
 
