@@ -181,6 +181,11 @@ static int64_t count_kept_tiles(const pb_kernel *kernel, const pb_cpu_tiling *ti
     return pb_plan_is_static(kernel->indices, kernel->plan) ? own : pb_larger(own, most);
 }
 
+/* Of the panels as the tiles read them. */
+static pb_type multiplied_type(const pb_cpu_contraction *way, const pb_cpu_tiling *tiling) {
+    return tiling->widens_panels ? way->left.plan->accumulator : way->panel_type;
+}
+
 /* Returns the bytes of scratch memory. */
 static int64_t write_blocks(pb_kernel *kernel, const pb_cpu_contraction *way,
                             const pb_cpu_tiling *tiling) {
@@ -192,11 +197,12 @@ static int64_t write_blocks(pb_kernel *kernel, const pb_cpu_contraction *way,
         pb_shape_is_static(indices, &way->left.run.extents) ? tiling->block_segments : 1;
     bool is_one_block = is_static && segments * length >= pb_axes_most(indices, sum);
     int64_t step_bytes =
-        tiling->tile_vectors * kernel->width * (int64_t)pb_type_size(way->panel_type);
+        tiling->tile_vectors * kernel->width * (int64_t)pb_type_size(multiplied_type(way, tiling));
     int64_t sum_bytes = (int64_t)pb_type_size(kernel->plan->accumulator);
     int64_t tile_bytes = tiling->tile_rows * tiling->tile_vectors * kernel->width * sum_bytes;
     int64_t kept_tiles = is_one_block ? 1 : count_kept_tiles(kernel, tiling, tile_bytes);
-    int64_t copied_panels = way->right_is_packed ? 0 : tiling->task_panels;
+    int64_t copied_panels =
+        way->right_is_packed && !tiling->widens_panels ? 0 : tiling->task_panels;
 
     pb_kernel_size(kernel, "SEGMENTS", pb_axes_size(indices, &way->left.segments));
     pb_kernel_size(kernel, "RUN", pb_axes_size(indices, &way->left.run));
@@ -207,6 +213,10 @@ static int64_t write_blocks(pb_kernel *kernel, const pb_cpu_contraction *way,
     pb_kernel_constant(kernel, "USES_MATRIX_UNIT", tiling->uses_matrix_unit);
     pb_kernel_constant(kernel, "LEFT_IS_IN_PLACE", way->left_is_in_place);
     pb_kernel_constant(kernel, "RIGHT_IS_PACKED", way->right_is_packed);
+    if (tiling->widens_panels) {
+        pb_kernel_define(kernel, "STORED", "%s", pb_type_name(way->panel_type));
+        pb_cpu_define_widening(kernel, "WIDEN_STORED(x)", way->panel_type);
+    }
     pb_kernel_constant(kernel, "LONG_DEPTH", LONG_DEPTH);
 
     int64_t left = way->left_is_in_place ? 0 : tiling->tile_rows * (length + kernel->width);
@@ -225,7 +235,7 @@ static void write_tile(pb_kernel *kernel, const pb_cpu_contraction *way,
                        const pb_cpu_tiling *tiling) {
     pb_index_pool *indices = kernel->indices;
     pb_cpu_define_tile(kernel, tiling->tile_rows, tiling->tile_vectors, kernel->plan->accumulator,
-                       way->panel_type, way->left.operand->format);
+                       multiplied_type(way, tiling), way->left.operand->format);
     pb_kernel_constant(kernel, "STREAMING_LEAD", tiling->streaming_lead);
     pb_kernel_constant(kernel, "PREFETCH_LINES", tiling->prefetch_lines);
     if (tiling->uses_matrix_unit) {

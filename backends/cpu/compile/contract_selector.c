@@ -46,6 +46,8 @@ static pb_cpu_product describe(pb_schedule *schedule, const pb_cpu_contraction *
         .run = pb_axes_planned(indices, &way->left.run),
         .width = way->width,
         .is_packed = way->right_is_packed,
+        .has_narrow_floats = way->right_is_packed && !way->left.operand->format &&
+                             pb_type_widened(way->panel_type) != way->panel_type,
         .may_have_more_rows = !pb_shape_is_static(indices, &way->left.free->extents),
         .suits_matrix_unit = way->left.operand->format && machine->has_matrix_unit,
         .needs_spare = way->left.operand->format == PB_FORMAT_I16,

@@ -19,6 +19,14 @@ void pb_cpu_finish(pb_kernel *kernel, const char *skeleton, pb_index tasks, int6
     pb_kernel_finish(kernel, skeleton, tasks, (pb_kernel_traits){.scratch_bytes = scratch_bytes});
 }
 
+void pb_cpu_define_widening(pb_kernel *kernel, const char *macro, pb_type type) {
+    if (pb_type_widened(type) != type) {
+        pb_kernel_define(kernel, macro, "CONVERT(WIDE(cast_%s_f32)(x), SUM)", pb_type_name(type));
+    } else {
+        pb_kernel_define(kernel, macro, "CONVERT(x, SUM)");
+    }
+}
+
 void pb_cpu_define_tile(pb_kernel *kernel, int64_t rows, int64_t vectors, pb_type sum,
                         pb_type panel, pb_number_format dot) {
     pb_kernel_constant(kernel, "TILE_ROWS", rows);
@@ -31,11 +39,8 @@ void pb_cpu_define_tile(pb_kernel *kernel, int64_t rows, int64_t vectors, pb_typ
     pb_kernel_define(kernel, "PANEL", "%s", pb_type_name(panel));
     if (panel == PB_U16 && dot == PB_FORMAT_I16) {
         pb_kernel_define(kernel, "WIDEN", "widen_pairs");
-    } else if (pb_type_widened(panel) != panel) {
-        pb_kernel_define(kernel, "WIDEN(x)", "CONVERT(WIDE(cast_%s_f32)(x), SUM)",
-                         pb_type_name(panel));
     } else {
-        pb_kernel_define(kernel, "WIDEN(x)", "CONVERT(x, SUM)");
+        pb_cpu_define_widening(kernel, "WIDEN(x)", panel);
     }
 }
 

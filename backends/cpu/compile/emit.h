@@ -23,6 +23,9 @@ void pb_cpu_finish(pb_kernel *kernel, const char *skeleton, pb_index tasks, int6
 void pb_cpu_define_tile(pb_kernel *kernel, int64_t rows, int64_t vectors, pb_type sum,
                         pb_type panel, pb_number_format dot);
 
+/* Defines a macro of x, a vector of that type, that gives it as a vector of SUM. */
+void pb_cpu_define_widening(pb_kernel *kernel, const char *macro, pb_type type);
+
 /* Prints a hook with lanes along the flat positions of `axes`, as `name_whole` and `name_tail`.
  * Their last parameter is the number of a chunk of lanes. The tail's spare lanes store nothing, and
  * give `padding`; with PB_NO_TERM they repeat the last real lane. */

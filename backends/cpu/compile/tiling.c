@@ -30,6 +30,8 @@ enum {
      * results pass through it. */
     BLOCKS_IN_CACHE = 3,
 
+    FEWEST_WIDENING_ROWS = 32, /* that repay a pass to widen the panels */
+
     SMALL_OPERAND_BYTES = 32768, /* read once, and then not worth prefetching */
     STREAMING_LEAD = 512, /* bytes. Further ahead, they compete with what the processor fetches */
     UNROLLED_STEPS = 4,   /* as in kernels/tile.h */
@@ -56,6 +58,8 @@ static const double drift_tasks = 1.5;
 
 static const struct { double threads, weight; } other_threads[] = {{4, 0.15}, {8, 0.1}, {16, 0.05}};
 static const double own_threads_weight = 0.7;
+
+static const double widening_cycles = 0.5; /* for each element, mostly to wait for it */
 
 /* Other kernels divide rows among the threads, so doing the same keeps the left operand and the
  * result in one core's cache; but then every core reads all of the right operand. */
@@ -242,8 +246,7 @@ static void make_room_for_rows(const pb_cpu_product *product, pb_cpu_tiling *til
     }
 }
 
-pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_product *product, pb_cpu_tile tile,
-                                   double *cycles) {
+static pb_cpu_tiling best_tiling(const pb_cpu_product *product, pb_cpu_tile tile, double *cycles) {
     int64_t tiles = pb_ceiling_divide(product->rows, tile.rows);
     int64_t panels = pb_ceiling_divide(product->columns, tile.vectors * product->width);
     pb_cpu_tiling t = {tile.vectors, tile.rows, tile.uses_matrix_unit, .task_tiles = 1,
@@ -262,5 +265,20 @@ pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_product *product, pb_cpu_tile ti
     }
     make_room_for_rows(product, &best);
     choose_prefetching(product, &best);
+    return best;
+}
+
+/* Panels that are widened first are like an operand that is not packed yet. */
+pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_product *product, pb_cpu_tile tile,
+                                   double *cycles) {
+    bool widens = product->has_narrow_floats && product->rows >= FEWEST_WIDENING_ROWS;
+    pb_cpu_product seen = *product;
+    if (widens) {
+        seen.is_packed = false;
+        seen.panel_bytes = product->sum_bytes;
+        seen.right_cycles += widening_cycles;
+    }
+    pb_cpu_tiling best = best_tiling(&seen, tile, cycles);
+    best.widens_panels = widens;
     return best;
 }

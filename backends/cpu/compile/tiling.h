@@ -11,7 +11,8 @@ typedef struct pb_cpu_product {
     int64_t batch, rows, columns;
     int64_t segments, run;
     int64_t width;
-    bool is_packed; /* the right operand, when compiling */
+    bool is_packed;         /* the right operand, when compiling */
+    bool has_narrow_floats; /* there, which must be widened to be multiplied */
     bool may_have_more_rows;
     bool suits_matrix_unit; /* the machine has one that takes these operands */
     bool needs_spare;       /* a register for each product, before it is added */
@@ -41,6 +42,7 @@ PB_SETTINGS(pb_cpu_tiling, tile_vectors, tile_rows, uses_matrix_unit,
             task_tiles, task_panels, /* the most that a task has, down and across */
             deals_rows,              /* threads divide the rows among them, and not the columns */
             block_segments, block_length, /* of the depth that a task takes at once */
+            widens_panels, /* a block of them at a time, and not again in each tile */
             streaming_lead, prefetch_lines);
 
 /* Of the sums that a task keeps from one block of the depth to the next. */

@@ -8,7 +8,8 @@
  * The right operand is in panels, each one tile wide. A constant is packed so when compiling
  * (RIGHT_IS_PACKED), and since it usually comes from main memory, each block prefetches the next.
  * With one row of tiles, memory sets the pace, and is fastest read just STREAMING_LEAD bytes ahead.
- * Any other operand is packed here, a block at a time.
+ * Any other operand is packed here, a block at a time. For many rows, panels that are STORED as
+ * 16-bit floats are widened so too.
  *
  * The depth is SEGMENTS runs of RUN elements. Where those runs are contiguous in memory
  * (LEFT_IS_IN_PLACE), as the channels under each tap of a convolution are, the left operand is read
@@ -93,22 +94,41 @@ HOOK index_t first_row_of(const arguments *a, index_t row_tile) {
 
 #if RIGHT_IS_PACKED
 
-HOOK const PANEL *panel_of(const arguments *a, const memory *room, task job, block part,
-                           index_t panel) {
+HOOK index_t packed_offset(const arguments *a, task job, block part, index_t panel) {
     index_t matrix = right_matrix(a, job.batch);
     index_t depth = part.first_segment * RUN + part.start;
-    return a->right + ((matrix * PANELS + job.first_panel + panel) * DEPTH + depth) * TILE_COLUMNS;
+    return ((matrix * PANELS + job.first_panel + panel) * DEPTH + depth) * TILE_COLUMNS;
 }
+
+#endif
+
+HOOK const PANEL *panel_of(const arguments *a, const memory *room, task job, block part,
+                           index_t panel) {
+#if COPIED_PANELS > 0
+    return room->right[panel][0];
+#else
+    return a->right + packed_offset(a, job, part, panel);
+#endif
+}
+
+#if COPIED_PANELS == 0
 
 HOOK void pack_right(const arguments *a, memory *room, task job, block part) {
 }
 
-#else
+#elif RIGHT_IS_PACKED
 
-HOOK const PANEL *panel_of(const arguments *a, const memory *room, task job, block part,
-                           index_t panel) {
-    return room->right[panel][0];
+HOOK void pack_right(const arguments *a, memory *room, task job, block part) {
+    for (index_t panel = 0; panel < job.end_panel - job.first_panel; panel++) {
+        const STORED *from = a->right + packed_offset(a, job, part, panel);
+        for (index_t i = 0; i < part.segments * part.length * TILE_COLUMNS; i += WIDTH) {
+            STORE_VECTOR(PANEL, room->right[panel][0] + i,
+                         WIDEN_STORED(LOAD_VECTOR(STORED, from + i)));
+        }
+    }
 }
+
+#else
 
 HOOK void pack_step(const arguments *a, PANEL *to, index_t batch, index_t depth, index_t panel) {
     const index_t whole_chunks = COLUMNS / WIDTH;
@@ -198,7 +218,7 @@ HOOK void multiply_tile(const arguments *a, tile *kept, index_t rows, index_t bl
                         const memory *room, const PANEL *panel, const char *upcoming,
                         index_t stride) {
     block part = block_at(a, block_number);
-    tile_start start = block_number == 0    ? FROM_ZERO
+    tile_start start = block_number == 0 ? FROM_ZERO
                        : DEPTH > LONG_DEPTH ? APART_FROM_KEPT
                                             : FROM_KEPT;
     MICROKERNEL(kept, rows, start,
