@@ -9,7 +9,7 @@ from jax import numpy as jnp
 
 import edges
 import pb
-from agreement import IS_FULL_RUN, check_expressions
+from agreement import IS_FULL_RUN, assert_close, check_expressions
 
 random = np.random.default_rng(0)
 ARGUMENTS = {
@@ -162,3 +162,14 @@ def test_a_parameter_of_a_later_release_is_refused():
     later.def_abstract_eval(lambda x, twice: x)
     with pytest.raises(pb.Error, match="neg with twice=True"):
         pb.jit(lambda x: later.bind(x, twice=True))(ARGUMENTS["x"])
+
+
+def test_indexing_a_spectrum():
+    def filtered(x):
+        z, places = jnp.fft.fft(x), jnp.array([1, 3, 20])
+        picked = z.at[places].get(mode="fill", fill_value=2)
+        changed = z.at[places].set(1j).at[places].add(picked)
+        return jnp.fft.irfft(jnp.fft.rfft(x).at[2:].set(0)), changed.imag, jnp.log(picked).imag
+
+    x = jnp.arange(8.0) ** 2
+    assert_close(pb.jit(filtered)(x), filtered(x))

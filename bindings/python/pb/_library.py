@@ -152,7 +152,7 @@ class Code(enum.IntEnum):
     TOO_SMALL = 11
 
 
-class Error(Exception):
+class Error(RuntimeError):
     """A failure of pb's. `code` tells the kinds apart."""
 
     __module__ = "pb"

@@ -242,17 +242,18 @@ static bin_samples sample_bins(const pb_call *call, pb_value regions, int32_t ax
     bin_samples samples = {.most = fixed(graph, pb_call_size(call, "sampling_ratio", 0))};
     samples.count = pb_size_value(graph, samples.most, type);
     if (is_fixed_at(graph, samples.most, 0)) {
-        /* About one sample a pixel. The bound allows a single bin twice the size of the image. */
+        /* About one sample a pixel. A region may reach far beyond the image. */
+        int64_t usual_most = 2 * pb_index_typical(graph->indices, size);
         samples.count = maximum(graph, unary(graph, PB_CEIL, bin_length), number(graph, length, 0));
         pb_value most = reduce(graph, PB_MAX, cast(graph, samples.count, PB_I64),
                                axes_between(0, rank_of(graph, samples.count)));
         samples.most = pb_add_size(graph, maximum(graph, most, number(graph, most, 0)),
-                                   pb_index_times(graph->indices, size, 2));
+                                   pb_add_capacity(graph, NULL, usual_most));
     }
     pb_value step = cast(graph, count_along(graph, samples.most, axis, ALIGNED_RANK), type);
     pb_value bin = cast(graph, count_along(graph, bins, 4 + axis, ALIGNED_RANK), type);
-    pb_value within_bin =
-        divide(graph, multiply(graph, plus(graph, step, 0.5), bin_length), samples.count);
+    pb_value within_bin = divide(graph, multiply(graph, plus(graph, step, 0.5), bin_length),
+                                 maximum(graph, samples.count, number(graph, samples.count, 1)));
     pb_value place = add(graph, add(graph, start, multiply(graph, bin, bin_length)), within_bin);
     pb_value limit = pb_size_value(graph, size, type);
     samples.counts = less(graph, step, samples.count);

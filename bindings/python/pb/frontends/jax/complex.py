@@ -18,7 +18,7 @@ _MOST_FACTORS = 8
 _AS_THEY_ARE = "copy stage stop_gradient name device_put optimization_barrier"
 _ON_EACH_PART = """squeeze transpose rev tile concatenate stack unstack split broadcast_in_dim
     reshape slice pad dynamic_slice dynamic_update_slice select_n reduce_sum cumsum empty empty2
-    reduce_window_sum"""
+    reduce_window_sum scatter scatter-add scatter-sub"""
 COMPLEX.update({name: PRIMITIVES[name] for name in [*_AS_THEY_ARE.split(), *control.CALLS]})
 COMPLEX.update({name: on_each_part(PRIMITIVES[name]) for name in _ON_EACH_PART.split()})
 
@@ -62,6 +62,27 @@ COMPLEX["conj"] = lambda call, z: Complex.of(z).conjugate()
 COMPLEX["sqrt"] = lambda call, z: z.sqrt()
 COMPLEX["square"] = lambda call, z: z * z
 COMPLEX["integer_pow"] = lambda call, z, y: z**y
+
+
+_FUNCTIONS = "log log1p expm1 rsqrt sin cos tan sinh cosh tanh"
+COMPLEX.family({name: complex_numbers.FUNCTIONS[name] for name in _FUNCTIONS.split()})(_plain)
+
+
+@COMPLEX("gather")
+def _gather(
+    call: Call,
+    z: Complex,
+    indices: Value,
+    dimension_numbers: Any,
+    slice_sizes: Any,
+    mode: Any,
+    fill_value: Any,
+) -> Complex:
+    fill = complex(0 if fill_value is None else fill_value)
+    rule = PRIMITIVES["gather"]
+    named = {"dimension_numbers": dimension_numbers, "slice_sizes": slice_sizes, "mode": mode}
+    parts = (z.real, fill.real), (z.imag, fill.imag)
+    return Complex(*(rule(call, x, indices, **named, fill_value=each) for x, each in parts))
 
 
 @COMPLEX("convert_element_type")

@@ -23,8 +23,11 @@ from .calling import aliasing, fallback
 from .calling.compiled import CompiledGraph, Variant, new_cache
 from .capturing import decompositions, factors
 from .capturing.amendments import amend
+from .capturing.boxes import allow_few_boxes
 from .capturing.partition import partition
 from .rules.storage import uses_storage
+
+allow_few_boxes()  # Dynamo traces before it calls a backend
 
 
 def _is_state(node: torch.fx.Node, example: Any) -> bool:

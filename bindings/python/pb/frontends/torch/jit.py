@@ -27,6 +27,7 @@ from pb.program import Program
 
 from . import backend
 from .calling.compiled import Variant, new_cache
+from .capturing.boxes import allow_few_boxes
 
 _SETTINGS = {
     "skip_nnmodule_hook_guards": False,  # or a hook that is added later would be missed
@@ -86,6 +87,7 @@ def _empty(caches: list[Variants[Variant]], keeps_captured: bool) -> None:
 
 class DynamoFunction:
     def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        allow_few_boxes()
         self._function, self._options = function, options
         self._caches: list[Variants[Variant]] = []  # one for each of Dynamo's graphs
         weakref.finalize(self, _empty, self._caches, keeps_captured=False).atexit = False

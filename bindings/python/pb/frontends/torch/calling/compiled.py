@@ -18,6 +18,7 @@ from pb._variants import Variants
 from pb.frontends.complex_numbers import Complex
 from pb.frontends.executable import CallGraph, Change, Executable
 from pb.frontends.torch.capturing.amendments import drop_offset_assertions
+from pb.frontends.torch.capturing.factors import raise_if_not_factored
 from pb.frontends.torch.rules import translation
 from pb.frontends.torch.rules.complex import is_complex
 from pb.frontends.torch.rules.numbers import as_value
@@ -122,8 +123,10 @@ class CompiledGraph:
                 weakref.finalize(tensor, _forget, weakref.ref(self._variants), key)
         try:
             outputs = variant.executable(tensors, views)
-        except BaseException:  # the run may have made changes, which AOTAutograd will not count
+        except BaseException as error:
+            # The run may have made changes, which AOTAutograd will not count.
             torch.autograd.graph.increment_version([given[number] for number in self._changed])
+            raise_if_not_factored(error)
             raise
         if self._changed:
             for number, place in zip(self._changed, inputs.changed_places, strict=True):

@@ -5,10 +5,13 @@ assertion needs none, and becomes a check like any other.
 """
 
 import contextlib
+import re
 from collections.abc import Iterator
 
 import torch
 from torch._higher_order_ops import effects
+
+from pb._library import Error
 
 from .registry import DECOMPOSITIONS
 
@@ -22,6 +25,17 @@ def _assert_factored(info: torch.Tensor, api_name: str, *, is_matrix: bool) -> N
 
 
 DECOMPOSITIONS[_CHECK] = _assert_factored
+
+
+class _FactoringError(Error, torch.linalg.LinAlgError):
+    pass
+
+
+def raise_if_not_factored(error: BaseException) -> None:
+    """Raises the failure of that assertion as an error that PyTorch's users would catch."""
+    pattern = r"linalg\S*: (the input|a matrix of the batch) is"
+    if isinstance(error, Error) and re.search(pattern, str(error)):
+        raise _FactoringError(str(error), error.code) from None
 
 
 @contextlib.contextmanager

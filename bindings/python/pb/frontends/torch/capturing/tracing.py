@@ -26,6 +26,7 @@ from pb.value import Value
 
 from . import decompositions, factors
 from .amendments import amended, copying_to, drop_offset_assertions, laid_out_as_by_cudnn
+from .boxes import allow_few_boxes
 from .guards import Guards
 from .state import State
 
@@ -138,6 +139,7 @@ class Exported:
     def __init__(
         self, function: FlatFunction, inputs: Sequence[Any], axes: Sequence[NamedAxes], reach: Reach
     ) -> None:
+        allow_few_boxes()
         self.input_count = len(inputs)
         shapes = tuple(dict.fromkeys(named, torch.export.Dim.DYNAMIC) for named in axes)
         root = _Root(function, reach)

@@ -52,6 +52,34 @@ def _window(build: Build, call: Call, length: Any, /, periodic: bool = True) -> 
     return ops.where(size == 1, 1, window)
 
 
+def _shaped_window(call: Call, length: Any, periodic: bool, curve: Build) -> Value:
+    """`curve` gives the window from -1 to 1."""
+    size = call.cast(length, "f64")
+    places = 2 * call.graph.positions(size_of(length)).astype("f64") / (size - int(not periodic))
+    return ops.where(size == 1, 1, curve(places - 1))
+
+
+@ATEN("hamming_window")
+def _hamming_window(
+    call: Call, length: Any, /, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46
+) -> Value:
+    return _shaped_window(call, length, periodic, lambda x: alpha + beta * ops.cos(math.pi * x))
+
+
+@ATEN("bartlett_window")
+def _bartlett_window(call: Call, length: Any, /, periodic: bool = True) -> Value:
+    return _shaped_window(call, length, periodic, lambda x: 1 - abs(x))
+
+
+@ATEN("kaiser_window")
+def _kaiser_window(call: Call, length: Any, /, periodic: bool = True, beta: float = 12) -> Value:
+    def curve(x: Value) -> Value:
+        peak = call.cast(beta, "f64")
+        return ops.bessel_i(peak * ops.sqrt(1 - x * x)) / ops.bessel_i(peak)
+
+    return _shaped_window(call, length, periodic, curve)
+
+
 @ATEN.family({"fft_fftfreq": False, "fft_rfftfreq": True})
 def _frequencies(is_one_sided: bool, call: Call, n: Any, /, d: Any) -> Value:
     n = size_of(n)

@@ -68,9 +68,13 @@ def _median_of_numbers(call: Call, x: Value, /, dim: int, keepdim: bool) -> list
 
 @ATEN.family({"median.default": _median_along, "nanmedian.default": _median_of_numbers})
 def _median(along: Any, call: Call, x: Value, /) -> Value:
+    nothing = call.cast(math.nan if is_float(x.type) else -(2 ** (bit_count(x.type) - 1)), x.type)
     if 0 in [size for size in x.shape if isinstance(size, int)]:
-        return call.cast(math.nan if is_float(x.type) else -(2 ** (bit_count(x.type) - 1)), x.type)
-    return along(call, x.reshape([-1]), dim=0, keepdim=False)[0]
+        return nothing
+    x = x.reshape([-1])
+    if not isinstance(x.shape[0], int):
+        x = ops.pad(x, ops.max(call.graph.sizes([0, 1 - x.shape[0]]), 0), nothing)
+    return along(call, x, dim=0, keepdim=False)[0]
 
 
 @ATEN("mode")

@@ -50,6 +50,14 @@ def _name_of(node: Node) -> str:
     return str(next((x for x in node.args if isinstance(x, torch._ops.OpOverload)), node.target))
 
 
+# The ops whose first tensor must have one of some types.
+_FLOATS = {torch.float16, torch.bfloat16, torch.float32, torch.float64}
+_ONLY_TYPES = {
+    **{f"aten.{name}": _FLOATS for name in ("convolution", "avg_pool2d", "avg_pool3d")},
+    "torchvision.nms": {torch.float32},
+}
+
+
 def unsupported_uses(module: GraphModule, node: Node) -> Iterator[tuple[str, str]]:
     """What pb lacks for a node, or for its branches and bodies, each with the user's line."""
     if node.op != "call_function":
@@ -58,6 +66,10 @@ def unsupported_uses(module: GraphModule, node: Node) -> Iterator[tuple[str, str
         kind = ", of complex numbers" if involves_complex(node) else ""
         yield f"{_name_of(node)}{kind}", _line_of(node)
         return
+    if types := _ONLY_TYPES.get(str(node.target).rpartition(".")[0]):
+        dtype = node.all_input_nodes[0].meta["val"].dtype
+        if dtype not in types and not dtype.is_complex:
+            yield f"{node.target}, of {dtype}", _line_of(node)
     for fake in tree_leaves([each.meta.get("val") for each in (node, *node.all_input_nodes)]):
         if isinstance(fake, torch.Tensor) and (
             fake.layout != torch.strided or (fake.is_complex() and fake.dtype not in TYPES)

@@ -3,8 +3,9 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from pb import ops
-from pb._library import unsupported
 from pb.frontends.formulas import pulled_back, widened
 from pb.value import Value
 
@@ -14,10 +15,14 @@ from .indexing import from_the_start
 
 @ATEN("torchvision.nms")
 def _nms(call: Call, boxes: Value, scores: Value, /, iou_threshold: float) -> Value:
-    if boxes.type != "f32":
-        raise unsupported("nms needs float32 boxes")
+    """A box whose corners are the wrong way round overlaps none. A CPU does not round the
+    threshold, and a float32 exceeds that just if it exceeds the one below."""
+    threshold = np.float32(iou_threshold)
+    if call.result.device.type == "cpu" and float(threshold) > iou_threshold:
+        threshold = np.nextafter(threshold, np.float32(-math.inf))
+    boxes = ops.concat([boxes[:, :2], ops.max(boxes[:, :2], boxes[:, 2:])], axis=1)
     most = call.graph.sizes([boxes.shape[0]])
-    return ops.non_max_suppression(boxes[None], scores[None, None], most, iou_threshold)[:, 2]
+    return ops.non_max_suppression(boxes[None], scores[None, None], most, float(threshold))[:, 2]
 
 
 # ---- Regions of interest ----
