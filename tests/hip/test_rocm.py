@@ -33,12 +33,12 @@ QUICK_WORKLOADS = {
 AS_WRITTEN, NARROWED = "", ",precision=f16"
 # Likewise, each takes only these conformance cases, at these precisions.
 QUICK_CASES = {
-    "gfx906": ("attention/", [AS_WRITTEN]),
+    "gfx906": ("attention/odd attention/wide attention/causal", [AS_WRITTEN]),
     "gfx90a": ("conv/3x3 conv/1x1", [AS_WRITTEN]),
     "gfx942": ("matmul/ bytes/signed", [AS_WRITTEN]),
     "gfx1030": ("reduce/", [AS_WRITTEN, NARROWED]),
     "gfx1032": ("norm/ sort/", [AS_WRITTEN, NARROWED]),
-    "gfx1100": ("attention/", [NARROWED]),
+    "gfx1100": ("attention/plain attention/decoding attention/masked", [NARROWED]),
     "gfx1201": ("random/000", [NARROWED]),
 }
 

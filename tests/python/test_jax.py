@@ -9,10 +9,12 @@ from jax.experimental import layout
 
 import jax_models
 import pb
-from agreement import assert_close
+from agreement import assert_close, only_in_full
 
 
-@pytest.mark.parametrize("build", [jax_models.cnn, jax_models.transformer])
+@pytest.mark.parametrize(
+    "build", [pytest.param(jax_models.cnn, marks=only_in_full), jax_models.transformer]
+)
 @jax.default_matmul_precision("highest")  # on a GPU, XLA's default is TF32
 def test_flax_models_just_in_time_and_ahead_of_time(build, tmp_path):
     function, x = build(width=16)

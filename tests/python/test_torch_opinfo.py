@@ -12,7 +12,7 @@ import opinfo  # noqa: E402
 
 SEED = 0
 DEVICES = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
-NAMES = sorted(opinfo.OPS) if IS_FULL_RUN else random.Random(SEED).sample(sorted(opinfo.OPS), 30)
+NAMES = sorted(opinfo.OPS) if IS_FULL_RUN else random.Random(SEED).sample(sorted(opinfo.OPS), 16)
 
 _REASONS = {
     "pb has no sparse tensors": "to_sparse sparse.mm.reduce sparse.sampled_addmm",
