@@ -15,6 +15,7 @@ from . import arithmetic, control, indexing, reductions, windows  # noqa: F401  
 from .call import COMPLEX, PRIMITIVES, Call, is_complex
 
 _MOST_FACTORS = 8
+_FUNCTIONS = "sqrt rsqrt exp expm1 log log1p sin cos tan sinh cosh tanh"
 _AS_THEY_ARE = "copy stage stop_gradient name device_put optimization_barrier"
 _ON_EACH_PART = """squeeze transpose rev tile concatenate stack unstack split broadcast_in_dim
     reshape slice pad dynamic_slice dynamic_update_slice select_n reduce_sum cumsum empty empty2
@@ -51,7 +52,8 @@ COMPLEX.update({name: _on_pairs(PRIMITIVES[name]) for name in ("cond", "while", 
 
 
 @COMPLEX.family({name: getattr(operator, name) for name in ("add", "sub", "mul", "neg", "abs")})
-@COMPLEX.family({"add_any": operator.add, "div": operator.truediv, "exp": Complex.exp})
+@COMPLEX.family({name: complex_numbers.FUNCTIONS[name] for name in _FUNCTIONS.split()})
+@COMPLEX.family({"add_any": operator.add, "div": operator.truediv})
 @COMPLEX.family({"real": operator.attrgetter("real"), "imag": operator.attrgetter("imag")})
 @COMPLEX.family({"complex": Complex, "eq": Complex.equals, "ne": lambda a, b: ~a.equals(b)})
 def _plain(build: Any, call: Call, *operands: Any) -> Any:
@@ -59,13 +61,8 @@ def _plain(build: Any, call: Call, *operands: Any) -> Any:
 
 
 COMPLEX["conj"] = lambda call, z: Complex.of(z).conjugate()
-COMPLEX["sqrt"] = lambda call, z: z.sqrt()
 COMPLEX["square"] = lambda call, z: z * z
 COMPLEX["integer_pow"] = lambda call, z, y: z**y
-
-
-_FUNCTIONS = "log log1p expm1 rsqrt sin cos tan sinh cosh tanh"
-COMPLEX.family({name: complex_numbers.FUNCTIONS[name] for name in _FUNCTIONS.split()})(_plain)
 
 
 @COMPLEX("gather")
