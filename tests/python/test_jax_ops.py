@@ -146,7 +146,7 @@ def test_rarer_parameters():
     ("expression", "words"),
     [
         ("lax.dot(x, y.T, precision='BF16_BF16_F32')", "precision=BF16_BF16_F32"),
-        ("jnp.sin(x * 1j).real", "sin, of complex numbers"),
+        ("jnp.arctan(x * 1j).real", "atan, of complex numbers"),
         ("jnp.fft.fft(x)", "result is complex"),
         ("x.at[k].apply(jnp.sin)", "a function of its own"),
         ("(jax.debug.callback(print, x), x)", "debug_callback"),
@@ -173,3 +173,14 @@ def test_indexing_a_spectrum():
 
     x = jnp.arange(8.0) ** 2
     assert_close(pb.jit(filtered)(x), filtered(x))
+
+
+def test_functions_of_complex_numbers():
+    def each(x):
+        z, names = lax.complex(x, 1 - x), "rsqrt expm1 log log1p sin cos tan sinh cosh tanh"
+        return [
+            part(getattr(lax, name)(z)) for name in names.split() for part in (jnp.real, jnp.imag)
+        ]
+
+    x = jnp.array([-0.7, 0.2, 1.4])
+    assert_close(pb.jit(each)(x), each(x))
