@@ -159,8 +159,9 @@ class Torch(Library):
             if not (is_contiguous or array.is_contiguous()) or array.is_neg():
                 array = array.detach().resolve_neg().contiguous()
             address, shape, type = array.data_ptr(), array.shape, type_name(array.dtype)
-        except RuntimeError:
-            self._refuse_unless_dense(array)
+        except RuntimeError as error:
+            if not isinstance(error, Error):
+                self._refuse_unless_dense(array)
             raise
         if array.is_cpu:
             device = "cpu"
@@ -189,8 +190,9 @@ class Torch(Library):
                 return self.view(array, True), None
             order = memory_order(array.shape, array.stride())
             dense = array.detach().permute(order) if order else array
-        except RuntimeError:
-            self._refuse_unless_dense(array)
+        except RuntimeError as error:
+            if not isinstance(error, Error):
+                self._refuse_unless_dense(array)
             raise
         return self.view(dense), order
 
