@@ -4,6 +4,7 @@
 
 typedef struct emulated_counts {
     int kernels_run, graphs_built, graphs_run, nodes_patched;
+    int early_launches;     /* on a stream, outside pb's own graphs */
     int edges, early_edges; /* added to graphs; the first includes the second */
     int live_objects;       /* allocations, modules, streams, events, graphs and contexts */
     int entered_contexts;   /* pushed and not popped */

@@ -343,6 +343,7 @@ int cuLaunchKernelEx(const pb_cuda_launch *request, void *function, void **param
             item.launch.cluster = (int)attribute->value.numbers[0];
         } else if (attribute->id == PB_CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION) {
             item.launch.is_early = attribute->value.numbers[0];
+            emulator_counts.early_launches += item.launch.is_early;
         }
     }
     int status = check_launch(&item.launch);

@@ -133,6 +133,8 @@ static const gpu_case gpu_cases[] = {
 
     {"packed weights", "f16[130,72] weight:f16[72,40] matmul/2 weight:f16[40] add/2 gelu/1",
      "RIGHT copied<right_tile<true>, EARLY"},
+    {"weights that are an input", "f16[2,512] softmax/1 f16[512,40] matmul/2",
+     "RIGHT copied<right_tile<false>, EARLY"},
     {"operands along their free axes", "bf16[96,48] transpose/1 bf16[96,80] matmul/2",
      "LEFT copied<left_tile<false>"},
     {"odd sizes", "f16[33,45] f16[45,27] matmul/2", "LEFT computed"},

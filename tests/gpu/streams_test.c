@@ -196,6 +196,16 @@ static void memory_that_no_capture_has_seen_is_freed(void **state) {
     assert_int_equal(context->retired.count, 1);
 }
 
+/* The second may load an input before it waits, so the first waits for the caller's work. */
+static void only_the_second_of_two_captured_launches_starts_early(void **state) {
+    (void)state;
+    begin_capture();
+    assert_ok(enqueue_products(FEW_ROWS, input, output, stream));
+    replay_and_destroy(end_capture());
+    assert_rows_hold(output, FEW_ROWS, 4);
+    assert_int_equal(COUNTED(early_launches), gpu.is_emulated && strcmp(gpu.name, "cuda") == 0);
+}
+
 static void what_a_replay_could_not_repeat_is_refused(void **state) {
     (void)state;
     begin_capture();
@@ -327,6 +337,7 @@ static int test_vendor(const char *name) {
         TEST(a_captured_run_outlasts_a_change_of_workspace),
         TEST(the_workspace_can_grow_during_a_capture),
         TEST(memory_that_no_capture_has_seen_is_freed),
+        TEST(only_the_second_of_two_captured_launches_starts_early),
         TEST(what_a_replay_could_not_repeat_is_refused),
         TEST(a_replays_fault_is_reported),
         TEST(a_stream_may_be_destroyed_once_its_work_is_done),

@@ -26,7 +26,8 @@ void pb_gpu_fetch(pb_kernel *kernel, const char *type, pb_hook *hook, pb_term_ve
                          .result = load};
         pb_kernel_hook(kernel, &fetch);
         pb_print(&list, "%s%s<%s>", i > 0 ? ", " : "",
-                 pb_gpu_is_early(kernel->schedule, load) ? "early" : "late", fetch.name);
+                 pb_gpu_is_early(kernel->schedule, kernel->plan, load) ? "early" : "late",
+                 fetch.name);
         pb_hook_take(kernel, hook, load, hook->lane != PB_NO_INDEX);
     }
     pb_kernel_define(kernel, type, "fetched<%s>", pb_text_string(&list));

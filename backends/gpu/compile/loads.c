@@ -25,7 +25,7 @@ int64_t pb_gpu_widest_lanes(pb_schedule *schedule, const pb_plan *plan, const pb
         /* Weights in a wider type are small beside the tensors that they scale. */
         const pb_term_node *node = pb_term_at(&schedule->terms, *term);
         if (node->kind == PB_TERM_LOAD && pb_runs_along(schedule->indices, node->index, axes) &&
-            !pb_gpu_is_early(schedule, *term)) {
+            !pb_gpu_loads_only_weights(schedule, *term)) {
             widest = pb_larger(widest, (int64_t)pb_type_size(node->type));
         }
     }
@@ -59,18 +59,40 @@ bool pb_gpu_lies_along(pb_schedule *schedule, pb_term_vector roots, const pb_axe
            pb_gpu_bytes_along(schedule, roots, other, axes);
 }
 
-bool pb_gpu_is_early(pb_schedule *schedule, pb_term term) {
-    const pb_storage_info *storages = schedule->storages.items;
+static bool loads_only(pb_schedule *schedule, pb_term term, bool may_load_inputs) {
     pb_term_vector all = pb_term_closure(&schedule->terms, &term, 1);
     PB_EACH (part, all) {
         const pb_term_node *node = pb_term_at(&schedule->terms, *part);
         bool may_record_fault = node->kind == PB_TERM_SUBSCRIPT;
+        pb_region region = node->kind == PB_TERM_LOAD
+                               ? schedule->storages.items[node->number].region
+                               : PB_REGION_CONSTANT;
         if (may_record_fault ||
-            (node->kind == PB_TERM_LOAD && storages[node->number].region != PB_REGION_CONSTANT)) {
+            !(region == PB_REGION_CONSTANT || (may_load_inputs && region == PB_REGION_INPUT))) {
             return false;
         }
     }
     return true;
+}
+
+bool pb_gpu_loads_only_weights(pb_schedule *schedule, pb_term term) {
+    return loads_only(schedule, term, false);
+}
+
+static bool loads_a_temporary(pb_schedule *schedule, const pb_plan *plan) {
+    pb_term_vector all = pb_plan_terms(&schedule->terms, plan);
+    PB_EACH (term, all) {
+        const pb_term_node *node = pb_term_at(&schedule->terms, *term);
+        if (node->kind == PB_TERM_LOAD &&
+            schedule->storages.items[node->number].region == PB_REGION_WORKSPACE) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool pb_gpu_is_early(pb_schedule *schedule, const pb_plan *plan, pb_term term) {
+    return loads_only(schedule, term, loads_a_temporary(schedule, plan));
 }
 
 /* A load, perhaps with a constant outside a guard. */

@@ -18,8 +18,12 @@ double pb_gpu_bytes_along(pb_schedule *schedule, pb_term_vector roots, const pb_
 bool pb_gpu_lies_along(pb_schedule *schedule, pb_term_vector roots, const pb_axes *axes,
                        const pb_axes *other);
 
-/* Whether a term may be evaluated before the kernel's predecessors have ended. */
-bool pb_gpu_is_early(pb_schedule *schedule, pb_term term);
+bool pb_gpu_loads_only_weights(pb_schedule *schedule, pb_term term);
+
+/* Whether a plan's term may be evaluated before the kernel's predecessors have ended. That holds
+ * for weights. It holds for inputs too, if the run has another step: no step writes an input, and
+ * the first of several starts only when the caller's earlier work is over. */
+bool pb_gpu_is_early(pb_schedule *schedule, const pb_plan *plan, pb_term term);
 
 /* The loads that the roots and the stores are sure to make, and whose addresses depend on no given
  * value. They can be fetched ahead. */

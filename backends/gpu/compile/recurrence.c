@@ -153,7 +153,7 @@ static void write_step(pb_kernel *kernel, pb_hook step) {
     pb_term_vector loads = pb_gpu_store_loads(kernel->schedule, plan->stores);
     bool has_moving_weights = false;
     PB_EACH (load, loads) {
-        has_moving_weights |= pb_gpu_is_early(kernel->schedule, *load) &&
+        has_moving_weights |= pb_gpu_loads_only_weights(kernel->schedule, *load) &&
                               pb_term_uses(kernel->terms, *load, steps->variables.at[0]);
     }
     pb_kernel_define(kernel, "EACH_STEP", has_moving_weights ? "EARLY_AND_LATE" : "LATE");
@@ -190,7 +190,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_constant(kernel, "CHUNKS_EACH", chunks);
     pb_kernel_constant(kernel, "STATE_SIZE", state);
     pb_kernel_constant(kernel, "WEIGHTS_ARE_EARLY",
-                       pb_gpu_is_early(kernel->schedule, plan->operands[1].term));
+                       pb_gpu_loads_only_weights(kernel->schedule, plan->operands[1].term));
     pb_kernel_size(kernel, "STEPS", pb_axes_size(indices, &plan->recurrence->steps));
 
     /* Each half of the state has a barrier of 8 bytes. Only NVIDIA's GPUs have clusters. */

@@ -60,7 +60,7 @@ static pb_term_vector streamed_loads(pb_schedule *schedule, const pb_plan *plan)
     pb_term_vector roots = pb_reduced_terms(schedule->arena, plan);
     pb_term_vector stored = pb_gpu_store_loads(schedule, plan->stores);
     PB_EACH (load, stored) {
-        if (!pb_gpu_is_early(schedule, *load)) {
+        if (!pb_gpu_loads_only_weights(schedule, *load)) {
             PB_PUSH(schedule->arena, roots, *load);
         }
     }

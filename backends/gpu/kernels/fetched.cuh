@@ -1,7 +1,7 @@
 /* The loads of a hook, made ahead of it and held in registers.
  *
  * The generator lists them in a type, such as fetched<early<bias_hook>, late<residual_hook>>. An
- * early load reads only weights, so it need not wait for the kernel's predecessors. */
+ * early load reads nothing that the kernel's predecessors write, so it need not wait for them. */
 #ifndef PB_GPU_FETCHED_CUH
 #define PB_GPU_FETCHED_CUH
 

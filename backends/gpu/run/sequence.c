@@ -231,22 +231,28 @@ pb_error *pb_gpu_sequence_get(const pb_gpu_image *image, pb_gpu_sequence **cache
     return is_current ? NULL : record_sequence(image, frame, sequence);
 }
 
-static pb_error *queue_record(const pb_gpu_image *image, pb_gpu_record *record, void *stream) {
-    const pb_gpu_work *work = &record->work;
+static pb_error *queue_record(const pb_gpu_image *image, pb_gpu_record *record,
+                              bool may_start_early, void *stream) {
     if (pb_step_has_decision(record->step)) {
         return pb_gpu_capture_conditional(image, record, stream);
     }
-    int status = work->function ? image->vendor->launch(work, stream)
-                                : image->calls->copy(work->to, work->from, work->size, stream);
+    pb_gpu_work work = record->work;
+    work.traits.starts_early &= may_start_early;
+    int status = work.function ? image->vendor->launch(&work, stream)
+                               : image->calls->copy(work.to, work.from, work.size, stream);
     return pb_gpu_check(image->vendor, status, "queue a step");
 }
 
+/* Where a routine has several steps, a kernel may load inputs before it waits. So the first must
+ * not overlap the caller's kernels, which may be writing them. A graph's first never does. */
 pb_error *pb_gpu_run_steps(const pb_gpu_image *image, pb_gpu_sequence *sequence, void *stream) {
+    bool may_start_early = sequence->routine->steps.count == 1;
     for (int32_t i = 0; i < sequence->count; i += pb_gpu_record_length(&sequence->records[i])) {
         pb_gpu_record *record = &sequence->records[i];
         if (!record->is_empty) {
-            PB_RETURN_IF_ERROR(
-                pb_error_wrap(queue_record(image, record, stream), "%s", record->step->label));
+            PB_RETURN_IF_ERROR(pb_error_wrap(queue_record(image, record, may_start_early, stream),
+                                             "%s", record->step->label));
+            may_start_early = true;
         }
     }
     return NULL;

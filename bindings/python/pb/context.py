@@ -11,6 +11,7 @@ import re
 import threading
 import warnings
 import weakref
+from array import array as word_array
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -87,10 +88,10 @@ class _Plan:
         self.must_wait = not (stays_there and self.find_stream)
 
         # The pb_bytes and then the pb_buffers, as pairs of words.
-        self.words = (ctypes.c_size_t * (2 * (len(signatures) + len(entry.outputs))))()
-        self.words[1 : 2 * len(signatures) : 2] = [*map(byte_size, signatures)]
-        first = ctypes.addressof(self.words)
-        outputs = first + 2 * len(signatures) * ctypes.sizeof(ctypes.c_size_t)
+        sizes = [*map(byte_size, signatures), *[0] * len(entry.outputs)]
+        self.words = word_array("Q", [word for size in sizes for word in (0, size)])
+        first, _ = self.words.buffer_info()
+        outputs = first + 2 * len(signatures) * self.words.itemsize
         self.arguments = (
             ctypes.c_void_p(handle),
             ctypes.c_int32(entry.number),

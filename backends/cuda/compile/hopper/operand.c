@@ -270,8 +270,9 @@ bool pb_hopper_map_operand(pb_schedule *schedule, const pb_plan *plan, int32_t n
                            pb_hopper_operand *operand) {
     pb_index_pool *indices = schedule->indices;
     pb_matrix of = pb_matrix_of(schedule, plan, number);
-    *operand = (pb_hopper_operand){of, of.is_weights || pb_gpu_is_early(schedule, of.operand->term),
-                                   .storage = of.access.storage};
+    *operand =
+        (pb_hopper_operand){of, of.is_weights || pb_gpu_is_early(schedule, plan, of.operand->term),
+                            .storage = of.access.storage};
     return of.is_weights ||
            (of.kind == PB_MATRIX_STRIDED &&
             (try_layout(indices, AS_TILES, operand) || try_layout(indices, AS_IMAGES, operand) ||

@@ -79,7 +79,7 @@ pb_gpu_matrix pb_gpu_matrix_of(pb_schedule *schedule, const pb_plan *plan, int32
                             .lanes = is_exact ? EXACT_LANES : PB_GPU_RUN,
                             .is_packed = of.is_weights,
                             .is_early =
-                                of.is_weights || pb_gpu_is_early(schedule, of.operand->term)};
+                                of.is_weights || pb_gpu_is_early(schedule, plan, of.operand->term)};
     if (!of.is_weights) {
         choose_direction(schedule, matrix.lanes, &matrix);
     }

@@ -162,10 +162,15 @@ class ByArrangement:
         self._others: Variants[Callable[..., Any]] = Variants(lambda function: None)
         self._pick_tensors: Callable[[Sequence[Any]], Sequence[Tensor]] | None = None
 
+    def _may_share(self, given: Sequence[Any]) -> bool:
+        if not self._pick_tensors:
+            # Most tensors stay where they are, and addresses that come in order are quick to sort.
+            places = sorted(_ungrouped(given, ()), key=lambda place: given[place].data_ptr())
+            self._pick_tensors = picker(places)
+        return not _have_own_storages(self._pick_tensors(given))
+
     def call(self, *given: Any) -> Any:
-        self._pick_tensors = self._pick_tensors or picker(_ungrouped(given, ()))
-        may_share = self.changed and not _have_own_storages(self._pick_tensors(given))
-        groups = _entangled(given, self.changed) if may_share else []
+        groups = _entangled(given, self.changed) if self.changed and self._may_share(given) else []
         is_placed = self.offsets is None or self.offsets == offsets_of(given)
         if self.general and is_placed and not groups:
             return self.general(*given)
