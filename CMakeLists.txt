@@ -61,6 +61,8 @@ file(GLOB runtime_sources CONFIGURE_DEPENDS
 file(GLOB command_sources CONFIGURE_DEPENDS src/cli/*.c)
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/*.c backends/*/compile/*.c)
 list(REMOVE_ITEM compiler_sources ${runtime_sources} ${command_sources})
+# Their loops visit every weight, and need the vectoriser.
+set_source_files_properties(src/quantize/rounding.c src/quantize/moments.c PROPERTIES COMPILE_OPTIONS -O3)
 
 file(GLOB_RECURSE kernel_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
      src/codegen/kernels/* backends/*/kernels/*)

@@ -3,12 +3,14 @@
     PYTHONPATH=bindings/python python bench/accuracy.py [--text FILE]
 
 MiniLM is calibrated on the first sentences of the text and judged on the rest. The language model's
-perplexity is over the text's first windows.
+perplexity is over the text's first windows. Its samples are from another text: Python's manual.
 """
 
 import argparse
 import re
+import tempfile
 from pathlib import Path
+from pydoc_data.topics import topics
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ MINILM = "Xenova/all-MiniLM-L6-v2"
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CALIBRATING_SENTENCES = 32
 WINDOW, WINDOWS = 512, 8
+SAMPLE_TOPICS, SAMPLE_WINDOWS = ("execmodel", "objects", "naming"), 4
 
 
 def judge_embeddings(text: str) -> None:
@@ -37,10 +40,16 @@ def judge_embeddings(text: str) -> None:
         return means / np.linalg.norm(means, axis=1, keepdims=True)
 
     exact = embed()
-    for mode in "int8", "int8-weights", "int4-weights":
-        cosines = (embed(quantize=mode, samples=samples) * exact).sum(1)
+    for mode, given in (
+        ("int8", samples),
+        ("int8-weights", []),
+        ("int4-weights", []),
+        ("int4-weights", samples),
+    ):
+        cosines = (embed(quantize=mode, samples=given) * exact).sum(1)
         summary = f"{cosines.mean():.4f} on average, at least {cosines.min():.4f}"
-        print(f"MiniLM, {mode}: a cosine of {summary}, over {len(judged)} sentences", flush=True)
+        summary += f", over {len(judged)} sentences"
+        print(f"MiniLM, {mode}, {len(given)} samples: a cosine of {summary}", flush=True)
 
 
 class Surprise(torch.nn.Module):
@@ -55,21 +64,31 @@ class Surprise(torch.nn.Module):
         return -scores.log_softmax(-1).gather(1, ids[0, 1:, None]).mean()
 
 
+def windows_of(text: str, most: int) -> list[torch.Tensor]:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(SMOLLM)
+    ids = tokenizer(" ".join(text.split()), return_tensors="pt").input_ids
+    return [each for each in ids.split(WINDOW, 1)[:most] if each.shape[1] == WINDOW]
+
+
 def judge_perplexity(text: str) -> None:
-    ids = transformers.AutoTokenizer.from_pretrained(SMOLLM)(text, return_tensors="pt").input_ids
-    windows = ids[:, : WINDOW * WINDOWS].split(WINDOW, 1)
-    windows = [each for each in windows if each.shape[1] == WINDOW]
+    windows = windows_of(text, WINDOWS)
+    samples = windows_of("".join(topics[name] for name in SAMPLE_TOPICS), SAMPLE_WINDOWS)
     module = Surprise().eval()
+    weights = sum(each.numel() for each in module.parameters())
 
-    def perplexity(**options: Any) -> float:
-        program = pb.export(module, windows[0], **options)
-        return float(np.exp(np.mean([float(program(each)) for each in windows])))
+    def measure(**options: Any) -> tuple[float, float]:
+        """The perplexity, and the artifact's bits for each weight."""
+        with tempfile.NamedTemporaryFile() as file:
+            program = pb.export(module, windows[0], file.name, **options)
+            bits = 8 * Path(file.name).stat().st_size / weights
+        return float(np.exp(np.mean([float(program(each)) for each in windows]))), bits
 
-    exact = perplexity()
+    exact, _ = measure()
     print(f"SmolLM2, float32: a perplexity of {exact:.3f}", flush=True)
-    for mode, group in ("int8-weights", 64), ("int4-weights", 64), ("int4-weights", 32):
-        found = perplexity(quantize=mode, group_size=group)
-        print(f"SmolLM2, {mode} in groups of {group}: {found:.3f}, {found / exact - 1:+.1%}")
+    for mode, given in ("int8-weights", []), ("int4-weights", []), ("int4-weights", samples):
+        found, bits = measure(quantize=mode, samples=given)
+        summary = f"{found:.3f}, {found / exact - 1:+.1%}, at {bits:.2f} bits a weight"
+        print(f"SmolLM2, {mode}, {len(given)} samples: {summary}", flush=True)
 
 
 def main() -> None:

@@ -12,10 +12,12 @@ class Case:
     precision: str  # "f32", "f16" or "bf16"
     models: Path
     other_model: Path | None = None  # in place of the export, such as its quantised form
+    has_int4_weights: bool = False  # its matrices are floats that 4 bits hold exactly
 
     @property
     def folder(self) -> Path:
-        return self.models / f"{self.workload}-{self.precision}"
+        suffix = "-int4" if self.has_int4_weights else ""
+        return self.models / f"{self.workload}-{self.precision}{suffix}"
 
     @property
     def model(self) -> Path:

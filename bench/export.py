@@ -37,11 +37,24 @@ def convert(workload: workloads.Workload, dtype: torch.dtype, device: str) -> wo
     return module.to(device, dtype), tuple(moved)
 
 
+def round_to_int4(module: nn.Module) -> None:
+    """Makes each 32 weights of a dense layer -8 to 7 times a bf16 scale, with one at -8."""
+    for layer in module.modules():
+        if isinstance(layer, nn.Linear):
+            groups = layer.weight.view(-1, 32)
+            extremes = groups.gather(1, groups.abs().argmax(1, keepdim=True))
+            scales = (extremes / -8).bfloat16().float()
+            groups.div_(scales).round_().clamp_(-8, 7).mul_(scales)
+
+
 def build(case: Case, device: str) -> workloads.Workload:
     # As in pb, float32 is float32.
     torch.backends.cudnn.allow_tf32 = False
     torch.set_grad_enabled(False)
-    return convert(workloads.build(case.workload), TYPES[case.precision], device)
+    module, inputs = workloads.build(case.workload)
+    if case.has_int4_weights:
+        round_to_int4(module)
+    return convert((module, inputs), TYPES[case.precision], device)
 
 
 class Stateless(nn.Module):

@@ -3,7 +3,8 @@
     python bench/precisions.py [--device cuda] [CONTEST...]
 
 An engine's error is against the float32 reference. Its limit is what the format's rounding
-explains, and must be less than the error of a wrong answer.
+explains, and must be less than the error of a wrong answer. Rounding to 4 bits would explain almost
+any error, so those workloads have weights that 4 bits hold exactly.
 """
 
 import argparse
@@ -39,6 +40,7 @@ class Contest:
     limit: float
     own: dict[str, Maker]
     peers: dict[str, Maker]
+    has_int4_weights: bool = False
 
 
 def pb_with(*words: str) -> Maker:
@@ -106,12 +108,19 @@ def beside_f16(workload: str, mode: str, limit: float) -> Contest:
     return Contest(workload, "f16", limit, own, {"pb f16": pb_with()})
 
 
+def in_int4(workload: str) -> Contest:
+    own = {"pb": pb_with("--quantize", "int4-weights")}
+    peers = {"pb f32": pb_with(), "pb f16": pb_with("--precision", "f16")}
+    return Contest(workload, "f32", check.FLOAT32_LIMIT, own, peers, has_int4_weights=True)
+
+
 CONTESTS = {
     "cpu": {
         "minilm-int8": in_bytes("minilm-b1", ["dynamic", "QDQ"]),
         "resnet50-int8": in_bytes("resnet50-b1", ["QDQ", "QOperator"]),
         "minilm-bf16": in_bf16("minilm-b1"),
         "resnet50-bf16": in_bf16("resnet50-b1"),
+        "row-int4": in_int4("linear-resnet-head"),
     },
     "cuda": {
         "matmul-tf32": Contest(
@@ -126,7 +135,9 @@ CONTESTS = {
         ),
         "linear-int8": beside_f16("linear-4096", "int8", 0.02),
         "linear-fp8": beside_f16("linear-4096", "fp8", 0.05),
-        "decode-int4": beside_f16("decode-1b", "int4-weights", 0.5),
+        "decode-int4": replace(
+            beside_f16("decode-1b", "int4-weights", 0.01), has_int4_weights=True
+        ),
     },
 }
 
@@ -155,7 +166,8 @@ def main() -> int:
         parser.error(f"the contests are {', '.join(known)}")
     chosen = {name: known[name] for name in arguments.contests or known}
     cases = {
-        name: Case(each.workload, each.precision, arguments.models) for name, each in chosen.items()
+        name: Case(each.workload, each.precision, arguments.models, None, each.has_int4_weights)
+        for name, each in chosen.items()
     }
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         list(pool.map(export.export, set(cases.values())))

@@ -33,7 +33,7 @@ static const flag flags[] = {
     {"--quantize", "MODE", COMPILING, PB_FOR_COMPILE,
      "int8-weights, int4-weights, int8-dynamic, int4-dynamic, int8 or fp8"},
     {"--group-size", "N", COMPILING, PB_FOR_COMPILE,
-     "weights that share a scale: 16, 32, 64 (the default) or 128"},
+     "weights that share a scale: 16, 32, 64 or 128; by default 32 for int4, else 64"},
     {"--sample", "INPUT=FILE", COMPILING, 0, "a typical input, for --quantize; repeatable"},
     {"--model-format", "FORMAT", COMPILING | INSPECT, PB_FOR_IMPORT,
      "onnx, or text; a model may hold native code only with text, or with a name in .txt"},

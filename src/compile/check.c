@@ -1,5 +1,8 @@
 /* pb_check: runs a graph both compiled and interpreted, and compares the results.
  *
+ * What rounds on purpose needs a wide limit, which would hide a fault. So the graph is compared
+ * again with the quantised weights on both sides, and again with no activations rounded to bytes.
+ *
  * Only a failure costs more. A NaN is followed upstream to the node that makes it. A difference is
  * bisected: some of the nodes that might be to blame become extra outputs, the graph is compiled
  * and run again, and whatever feeds a node that agrees is cleared. */
@@ -8,9 +11,10 @@
 
 #include "base/options.h"
 #include "compile/compilation.h"
+#include "compile/error_limit.h"
 #include "graph/interpret.h"
-#include "passes/quantized_matrix.h"
 #include "passes/rewrite.h"
+#include "quantize/quantize.h"
 #include "runtime/context.h"
 
 enum {
@@ -25,11 +29,11 @@ typedef struct checker {
     const pb_options *options;
     const pb_bytes *inputs;
     size_t input_count;
+    pb_file_set files; /* that were imported */
 
     pb_graph *graph; /* a copy with only the first entry point, whose outputs may grow */
     pb_options compile_options, context_options;
     double limit;
-    bool narrows_to_f16;
     bool *has_nan, *exceeds_f16; /* for each value, in the interpreter */
     const char *device;
 
@@ -86,45 +90,6 @@ static const char *explain(const checker *check, const verdict *found) {
                              : pb_format(check->arena, "relative error %s, limit %s",
                                          pb_format_real(check->arena, found->error, 2),
                                          pb_format_real(check->arena, check->limit, 2));
-}
-
-static bool may_round_to_bytes(pb_graph *graph) {
-    for (pb_value value = 1, end = graph->nodes.count; value < end; value++) {
-        const pb_node *node = pb_node_at(graph, value);
-        if (node->contraction.may_round_left &&
-            pb_find_dequantization(graph, node, &(pb_dequantization){0})) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* The 16-bit limits allow about forty roundings, which a deep network gathers. */
-static double error_limit(checker *check) {
-    const double quantized_limit = 5e-1; /* it tells only a ruined result from a rounded one */
-    const double f32_limit = 1e-4;
-    const double f16_limit = 2e-2;
-    const double bf16_limit = 1.5e-1;
-    const double bytes_limit = 1.5e-1; /* a byte keeps about as much of a number as a bf16 */
-    bool used[PB_TYPE_END] = {false};
-    for (pb_value value = 1; value < check->graph->nodes.count; value++) {
-        used[pb_node_at(check->graph, value)->type] = true;
-    }
-    PB_EACH (setting, check->compile_options.settings) {
-        if (strcmp(setting->key, "precision") == 0 || strcmp(setting->key, "target") == 0) {
-            used[PB_BF16] |= strstr(setting->value, "bf16") != NULL;
-            used[PB_F16] |= strstr(setting->value, "f16") || strstr(setting->value, "tf32");
-            check->narrows_to_f16 |=
-                strstr(setting->value, "f16") && !strstr(setting->value, "bf16");
-        }
-    }
-    if (pb_options_get(check->options, "quantize", NULL)) {
-        return quantized_limit;
-    }
-    if (may_round_to_bytes(check->graph)) {
-        return bytes_limit;
-    }
-    return used[PB_BF16] ? bf16_limit : used[PB_F16] ? f16_limit : f32_limit;
 }
 
 /* ---- One round ---- */
@@ -336,6 +301,45 @@ static pb_options options_for(const checker *check, pb_option_use use) {
     return chosen;
 }
 
+static void compare_results(checker *check, const pb_format_info *activations, pb_text *report) {
+    pb_arena *arena = check->arena;
+    check->graph->files = check->files;
+    check->limit = pb_error_limit(check->graph, &check->compile_options, activations);
+    check->has_nan = PB_NEW(arena, bool, check->graph->nodes.count);
+    check->exceeds_f16 = PB_NEW(arena, bool, check->graph->nodes.count);
+
+    verdict_vector verdicts = run_round(check, true);
+    PB_EACH (found, verdicts) {
+        if (check->has_nan[found->result.value]) {
+            blame_nan(check, found->result);
+        }
+        if (differs(check, found) && pb_narrows_to_f16(&check->compile_options)) {
+            blame_overflow(check, found->result);
+        }
+        if (differs(check, found)) {
+            blame_difference(check, *found);
+        }
+        pb_print(report, "%s %s: %s\n", found->result.name,
+                 pb_value_format(check->graph, found->result.value), explain(check, found));
+    }
+}
+
+/* Makes the graph what compiling would, and takes that work out of the options. */
+static void quantize_graph(checker *check) {
+    pb_options *options = &check->compile_options;
+    pb_compilation compilation = {check->arena, options, .indices = check->graph->indices};
+    compilation.weight_mode = pb_weight_mode_from_options(&compilation);
+    check->graph = pb_quantize(pb_run_passes(&compilation, check->graph), options, NULL);
+    *options = pb_without_quantizing(check->arena, options);
+}
+
+static pb_value keep_floats(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
+    (void)original;
+    pb_node exact = *node;
+    exact.contraction.may_round_left = false;
+    return pb_node_rebuild(rewrite->to, &exact);
+}
+
 /* Gives the report. */
 static pb_text run_check(checker *check, const pb_graph *original) {
     pb_arena *arena = check->arena;
@@ -343,27 +347,21 @@ static pb_text run_check(checker *check, const pb_graph *original) {
     first_entry.entries.count = 1;
     pb_index_pool pool = pb_index_pool_clone(arena, original->indices);
     check->graph = pb_rewrite_graph(arena, &pool, &first_entry, NULL, NULL);
-    check->graph->files = original->files;
     check->compile_options = options_for(check, PB_FOR_COMPILE);
     check->context_options = options_for(check, PB_FOR_CONTEXT);
-    check->limit = error_limit(check);
-    check->has_nan = PB_NEW(arena, bool, check->graph->nodes.count);
-    check->exceeds_f16 = PB_NEW(arena, bool, check->graph->nodes.count);
 
-    verdict_vector verdicts = run_round(check, true);
     pb_text report = {.arena = arena};
-    PB_EACH (found, verdicts) {
-        if (check->has_nan[found->result.value]) {
-            blame_nan(check, found->result);
-        }
-        if (differs(check, found) && check->narrows_to_f16) {
-            blame_overflow(check, found->result);
-        }
-        if (differs(check, found)) {
-            blame_difference(check, *found);
-        }
-        pb_print(&report, "%s %s: %s\n", found->result.name,
-                 pb_value_format(check->graph, found->result.value), explain(check, found));
+    compare_results(check, NULL, &report);
+    const pb_format_info *activations = pb_activation_format(&check->compile_options);
+    if (pb_asks_to_quantize(arena, &check->compile_options)) {
+        pb_print(&report, "With the same quantised weights in the reference:\n");
+        quantize_graph(check);
+        compare_results(check, activations, &report);
+    }
+    if (pb_count_rounded_products(check->graph) > 0) {
+        pb_print(&report, "With no activations rounded to bytes:\n");
+        check->graph = pb_rewrite_graph(arena, &pool, check->graph, keep_floats, NULL);
+        compare_results(check, activations, &report);
     }
     pb_print(&report, "The results on %s match the reference interpreter.\n", check->device);
     return report;
@@ -380,7 +378,8 @@ pb_error *pb_check(const pb_graph *graph, const pb_options *options, const pb_by
     PB_CATCH(&arena, error) {
         return error;
     }
-    checker check = {&arena, options, inputs, input_count, .round = pb_inner_arena(&arena)};
+    checker check = {&arena,      options,      inputs,
+                     input_count, graph->files, .round = pb_inner_arena(&arena)};
     pb_text text = run_check(&check, graph);
     if (report) {
         *report = pb_text_export(&text);

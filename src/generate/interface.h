@@ -21,6 +21,11 @@
 #define PB_END_TOKENS_KEY "pb.end_tokens"
 #define PB_RESTART_KEY "pb.restart_length"
 
+/* What a new context's cache holds. */
+enum {
+    PB_FIRST_CACHE_SLOTS = 512
+};
+
 typedef enum pb_decoder_input {
     PB_DECODER_TOKENS,  /* i32[T] */
     PB_DECODER_LENGTHS, /* i32[T]: of each one's sequence, with the part that is still to be read */

@@ -21,8 +21,7 @@
     X(E4M3, "e4m3", PB_FLOAT, 8, PB_I8, 8, 448, .fraction_bits = 3, .is_multiplied = true,         \
       .option = "fp8")                                                                             \
     X(I4, "i4", PB_SIGNED, 4, PB_I8, 4, 7)                                                         \
-    X(U4, "u4", PB_UNSIGNED, 4, PB_U8, 4, 15, .option = "int4", .group = 64,                       \
-      .has_zero_points = true)                                                                     \
+    X(U4, "u4", PB_UNSIGNED, 4, PB_U8, 4, 15, .option = "int4", .group = 32)                       \
     X(U5, "u5", PB_UNSIGNED, 5, PB_U8, 8, 31)                                                      \
     X(U6, "u6", PB_UNSIGNED, 6, PB_U8, 8, 63)
 
@@ -60,8 +59,7 @@ typedef struct pb_format_info {
     /* What the option "quantize" calls it, or NULL. With a group it offers "<option>-weights". If
      * the format is multiplied it offers "<option>", which rounds activations too. */
     const char *option;
-    int32_t group;        /* how many weights share a scale, unless the user says otherwise */
-    bool has_zero_points; /* each group has one; otherwise its range is symmetric */
+    int32_t group; /* how many weights share a scale, unless the user says otherwise */
 } pb_format_info;
 
 extern const pb_format_info pb_format_infos[PB_FORMAT_COUNT];

@@ -28,9 +28,7 @@ static void include(const pb_graph *graph, pb_value contraction, pb_ranges *rang
                     const float *lows, const float *highs) {
     for (int64_t i = 0; i < ranges->channels; i++) {
         if (isnan(lows[i]) || lows[i] == -INFINITY || highs[i] == INFINITY) {
-            pb_fail(graph->arena, PB_INVALID,
-                    "%s: on a sample, its input is not finite; mend the sample, or keep that layer",
-                    pb_node_at(graph, contraction)->origin);
+            pb_refuse_sample(graph->arena, pb_node_at(graph, contraction)->origin);
         }
         ranges->lows[i] = fminf(ranges->lows[i], lows[i]);
         ranges->highs[i] = fmaxf(ranges->highs[i], highs[i]);
@@ -54,7 +52,7 @@ pb_ranges *pb_calibrate(pb_graph *graph, const pb_options *options, pb_value_vec
         ranges[i] = (pb_ranges){count, PB_NEW(arena, float, count), PB_NEW(arena, float, count)};
     }
 
-    pb_trial *trial = pb_trial_start(graph, options, extremes, false);
+    pb_trial *trial = pb_trial_start(graph, options, extremes);
     pb_arena *round = pb_inner_arena(arena);
     int32_t samples = pb_count_samples(graph, options);
     for (int32_t sample = 0; sample < samples; sample++) {

@@ -1,21 +1,19 @@
-/* Every scale comes from the extremes, and rounding is to nearest. */
+/* An activation's scale comes from the samples' extremes, and it is rounded to nearest. */
 #include "quantize/codes.h"
 
 #include <float.h>
 #include <math.h>
 
+#include "base/text.h"
 #include "ops/math/packing.h"
 #include "ops/tensor.h"
+#include "passes/quantized.h"
 
 /* Activations may pass their samples' range, and a float loses nothing by leaving room. */
 static const double float_headroom = 4;
 
 /* A channel that the samples left nearly empty must not be blown up. */
 static const float least_relative_factor = 1.0f / 16;
-
-static pb_value nonzero(pb_graph *graph, pb_value scale) {
-    return choose(graph, is_zero(graph, scale), number(graph, scale, 1), scale);
-}
 
 /* ---- Float formats ---- */
 
@@ -54,73 +52,32 @@ static pb_value as_f16(pb_graph *graph, const pb_format_info *format, pb_value c
         filled(graph, PB_F16, shape_of(graph, codes), 1 / f16_divisor(format)));
 }
 
-/* ---- Weights, as [rows, groups, group] ---- */
+/* ---- Weights ---- */
 
-static pb_value over_group(pb_graph *graph, pb_value each, pb_value groups) {
-    return pb_place(graph, each, shape_of(graph, groups), axes_between(0, 2));
+static pb_value stored(pb_graph *graph, const pb_weight_matrix *matrix, const char *kind,
+                       pb_type type, int64_t length, const void *data) {
+    return pb_node_weight(graph, pb_format(graph->arena, "%s/%s", matrix->name, kind), type,
+                          &TUPLE(fixed(graph, matrix->rows), fixed(graph, length)), data);
 }
 
-static double least_number(const pb_format_info *format) {
-    return format->class == PB_UNSIGNED ? 0 : -format->largest;
-}
-
-/* The scales, and any zero points, that spread each group over the format's range. */
-static pb_coded fit_groups(pb_graph *graph, const pb_format_info *format, pb_value groups) {
-    if (!format->has_zero_points) {
-        pb_value largest = reduce(graph, PB_MAX, unary(graph, PB_ABS, groups), axis_bit(2));
-        return (pb_coded){.scales = nonzero(graph, times(graph, largest, 1 / format->largest))};
+pb_coded pb_coded_weights(pb_graph *graph, const pb_weight_matrix *matrix) {
+    const pb_format_info *format = matrix->format;
+    int64_t group = matrix->group ? matrix->group : matrix->length;
+    pb_tuple shape = TUPLE(fixed(graph, matrix->rows), fixed(graph, matrix->length));
+    pb_value bytes = stored(graph, matrix, "codes", format->type,
+                            matrix->length * format->stored_bits / CHAR_BIT, matrix->codes);
+    pb_value codes = pb_unpack_codes(graph, format, bytes, shape.at[1]);
+    pb_value scales = widen(graph, stored(graph, matrix, "scales", pb_scale_type(matrix),
+                                          matrix->length / group, matrix->scales));
+    if (format->class == PB_FLOAT && !matrix->group) {
+        scales = times(graph, reshape(graph, scales, TUPLE(shape.at[0])), f16_divisor(format));
+        return (pb_coded){as_f16(graph, format, codes), scales};
     }
-    pb_value low =
-        minimum(graph, reduce(graph, PB_MIN, groups, axis_bit(2)), number(graph, groups, 0));
-    pb_value high =
-        maximum(graph, reduce(graph, PB_MAX, groups, axis_bit(2)), number(graph, groups, 0));
-    double steps = format->largest - least_number(format);
-    pb_value scales = nonzero(graph, times(graph, subtract(graph, high, low), 1 / steps));
-    pb_value below_zero = unary(graph, PB_ROUND, divide(graph, unary(graph, PB_NEG, low), scales));
-    return (pb_coded){.scales = scales,
-                      .zeros =
-                          cast(graph, plus(graph, below_zero, least_number(format)), format->type)};
-}
-
-static pb_value integer_codes(pb_graph *graph, const pb_format_info *format, pb_value steps,
-                              pb_value zeros) {
-    steps = unary(graph, PB_ROUND, steps);
-    if (zeros) { /* they were rounded too, so an extreme may fall outside */
-        steps = clamp(graph, add(graph, steps, zeros), least_number(format), format->largest);
-    }
-    bool is_biased = format->class == PB_SIGNED && format->bits < CHAR_BIT;
-    return cast(graph, plus(graph, steps, is_biased ? 1 << (format->bits - 1) : 0), format->type);
-}
-
-pb_coded pb_code_weights(pb_graph *graph, pb_value matrix, const pb_format_info *format,
-                         int64_t group) {
-    pb_tuple shape = shape_of(graph, matrix);
-    pb_tuple grouped =
-        group ? TUPLE(shape.at[0], pb_index_ceiling_div(graph->indices, shape.at[1], group),
-                      fixed(graph, group))
-              : TUPLE(shape.at[0], fixed(graph, 1), shape.at[1]);
-    pb_value groups = reshape(graph, matrix, grouped);
-    pb_coded made = fit_groups(graph, format, groups);
-    pb_value zeros =
-        made.zeros ? over_group(graph, cast(graph, made.zeros, PB_F32), groups) : PB_NONE;
-    pb_value scales = over_group(graph, made.scales, groups);
-    pb_value steps = divide(graph, groups, scales);
-    bool is_float = format->class == PB_FLOAT;
-    pb_value codes = made.codes =
-        is_float ? float_codes(graph, format, steps) : integer_codes(graph, format, steps, zeros);
-    if (format->stored_bits < CHAR_BIT) {
-        made.codes = pb_pack_codes(graph, format, reshape(graph, codes, shape));
-        codes = reshape(graph, pb_unpack_codes(graph, format, made.codes, shape.at[1]), grouped);
-    }
-    if (is_float && !group) {
-        made.value = as_f16(graph, format, codes);
-        made.scale =
-            times(graph, reshape(graph, made.scales, TUPLE(shape.at[0])), f16_divisor(format));
-    } else {
-        made.value = pb_node_dequantize(graph, format->format, codes, zeros, scales);
-    }
-    made.value = reshape(graph, made.value, shape);
-    return made;
+    pb_tuple at = coordinates(graph, shape);
+    at.at[1] = pb_index_div(graph->indices, at.at[1], fixed(graph, group));
+    return (pb_coded){pb_node_dequantize(graph, format->format, codes,
+                                         filled(graph, PB_F32, shape, pb_zero_point(format)),
+                                         view(graph, scales, shape, at))};
 }
 
 /* ---- Activations ---- */
@@ -139,29 +96,40 @@ static float largest_of_all(const pb_ranges *ranges) {
 
 /* A few channels are often far larger than the rest, and would take all of a byte's range. Dividing
  * each by the root of its size shares that burden evenly with the weights. */
-static pb_coded code_bytes(pb_graph *graph, pb_value x, const pb_ranges *ranges,
-                           int32_t channel_axis, bool is_padded, pb_value *factors) {
-    float *each = PB_NEW(graph->arena, float, ranges->channels);
+const float *pb_channel_factors(const pb_graph *graph, const pb_node *contraction,
+                                const pb_format_info *format, const pb_ranges *ranges) {
+    if (format->class == PB_FLOAT || pb_channel_axis(graph, contraction) < 0) {
+        return NULL;
+    }
+    float *factors = PB_NEW(graph->arena, float, ranges->channels);
     float largest = largest_of_all(ranges);
+    for (int64_t i = 0; i < ranges->channels; i++) {
+        factors[i] = fmaxf(sqrtf(largest_size(ranges, i) / largest), least_relative_factor);
+    }
+    return factors;
+}
+
+/* Padding must be the code 0. */
+static pb_coded code_bytes(pb_graph *graph, const pb_node *contraction, pb_value x,
+                           const pb_ranges *ranges, const float *factors) {
     float low = 0;
     float high = 0;
     for (int64_t i = 0; i < ranges->channels; i++) {
-        each[i] = channel_axis < 0
-                      ? 1
-                      : fmaxf(sqrtf(largest_size(ranges, i) / largest), least_relative_factor);
-        low = fminf(low, ranges->lows[i] / each[i]);
-        high = fmaxf(high, ranges->highs[i] / each[i]);
+        low = fminf(low, ranges->lows[i] / (factors ? factors[i] : 1));
+        high = fmaxf(high, ranges->highs[i] / (factors ? factors[i] : 1));
     }
+    bool is_padded = pb_node_at(graph, contraction->inputs[0])->guard.count > 0;
     bool is_signed = is_padded && low < 0;
     double step = is_signed ? fmaxf(-low, high) / INT8_MAX : (high - low) / UINT8_MAX;
     step = step > 0 ? step : 1;
     double zero = is_signed ? 0 : rint(-low / step);
 
     pb_value inverses = number(graph, x, 1 / step);
-    if (channel_axis >= 0) {
-        *factors = pb_node_literal(graph, PB_F32, &TUPLE(fixed(graph, ranges->channels)), each);
-        inverses = pb_place(graph, divide(graph, inverses, *factors), shape_of(graph, x),
-                            axis_bit(channel_axis));
+    if (factors) {
+        pb_value each =
+            pb_node_literal(graph, PB_F32, &TUPLE(fixed(graph, ranges->channels)), factors);
+        inverses = pb_place(graph, divide(graph, inverses, each), shape_of(graph, x),
+                            axis_bit(pb_channel_axis(graph, contraction)));
     }
     pb_value codes =
         cast(graph, plus(graph, unary(graph, PB_ROUND, multiply(graph, x, inverses)), zero),
@@ -171,12 +139,12 @@ static pb_coded code_bytes(pb_graph *graph, pb_value x, const pb_ranges *ranges,
     return (pb_coded){times(graph, steps, step)}; /* a factor, which passes move to the result */
 }
 
-pb_coded pb_code_activation(pb_graph *graph, pb_value x, const pb_format_info *format,
-                            const pb_ranges *ranges, int32_t channel_axis, bool is_padded,
-                            pb_value *factors) {
-    *factors = PB_NONE;
+pb_coded pb_code_activation(pb_graph *graph, const pb_node *contraction,
+                            const pb_weight_matrix *matrix, const pb_ranges *ranges) {
+    const pb_format_info *format = matrix->format;
+    pb_value x = widen(graph, pb_operand_source(graph, contraction->inputs[0]));
     if (format->class != PB_FLOAT) {
-        return code_bytes(graph, x, ranges, channel_axis, is_padded, factors);
+        return code_bytes(graph, contraction, x, ranges, matrix->factors);
     }
     double step = float_headroom * largest_of_all(ranges) / format->largest;
     return (pb_coded){as_f16(graph, format, float_codes(graph, format, times(graph, x, 1 / step))),

@@ -1,26 +1,28 @@
-/* Rounding tensors to codes, in primitives. */
+/* What stands for a layer's operands in the quantised graph. */
 #ifndef PB_QUANTIZE_CODES_H
 #define PB_QUANTIZE_CODES_H
 
 #include "quantize/calibrate.h"
+#include "quantize/matrix.h"
 
-/* What stands for a tensor: `value * scale`, where a scale of PB_NONE is 1. A contraction of a
- * float format's values is scaled afterwards, since they are multiplied as f16. */
+/* A tensor is `value * scale`, where a scale of PB_NONE is 1. A contraction of a float format's
+ * values is scaled afterwards, since they are multiplied as f16. */
 typedef struct pb_coded {
     pb_value value, scale;
-    pb_value codes, scales, zeros; /* of weights: what is stored. There may be no zeros */
 } pb_coded;
 
-/* An f32 matrix, with a scale for each `group` elements of a row. A group of 0 is the whole row,
- * and with floats `scale` is then a vector. */
-pb_coded pb_code_weights(pb_graph *graph, pb_value matrix, const pb_format_info *format,
-                         int64_t group);
+/* Of a matrix that has been rounded. Only floats with no groups have a `scale`: one for each row.
+ */
+pb_coded pb_coded_weights(pb_graph *graph, const pb_weight_matrix *matrix);
 
-/* An f32 activation. With integers, which are bytes, it is first divided, along `channel_axis`, by
- * what `factors` then gets, and the weights must be multiplied by those; they are PB_NONE for ones.
- * With `is_padded` the zero point is 0. With floats `scale` is a scalar. */
-pb_coded pb_code_activation(pb_graph *graph, pb_value x, const pb_format_info *format,
-                            const pb_ranges *ranges, int32_t channel_axis, bool is_padded,
-                            pb_value *factors);
+/* What each channel of a contraction's activations is divided by, before it is rounded. Its weights
+ * must be multiplied by the same. NULL for ones. */
+const float *pb_channel_factors(const pb_graph *graph, const pb_node *contraction,
+                                const pb_format_info *format, const pb_ranges *ranges);
+
+/* The source of a contraction's left operand, rounded in the graph. Integers are bytes. With floats
+ * `scale` is a scalar. */
+pb_coded pb_code_activation(pb_graph *graph, const pb_node *contraction,
+                            const pb_weight_matrix *matrix, const pb_ranges *ranges);
 
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "passes/rewrite.h"
 #include "runtime/context.h"
 
 struct pb_trial {
@@ -53,6 +54,11 @@ int32_t pb_count_samples(const pb_graph *graph, const pb_options *options) {
     return count;
 }
 
+void pb_refuse_sample(pb_arena *arena, const char *layer) {
+    pb_fail(arena, PB_INVALID,
+            "%s: on a sample, its input is not finite; mend the sample, or keep that layer", layer);
+}
+
 void pb_trial_end(pb_trial *trial) {
     pb_context_free(trial->context);
     pb_program_free(trial->program);
@@ -75,12 +81,17 @@ static pb_options host_options(pb_arena *arena, const pb_options *options) {
     return chosen;
 }
 
-pb_trial *pb_trial_start(const pb_graph *graph, const pb_options *options, pb_value_vector values,
-                         bool are_constants) {
+/* It has as many threads as compiling has. */
+static pb_error *create_context(pb_program *program, const pb_options *options,
+                                pb_context **context) {
+    pb_option threads = {"threads", pb_options_get(options, "jobs", "0")};
+    return pb_context_create(program, &(pb_options){.settings = {&threads, 1}}, context);
+}
+
+pb_trial *pb_trial_start(const pb_graph *graph, const pb_options *options, pb_value_vector values) {
     pb_arena *arena = graph->arena;
     pb_trial *trial = PB_NEW(arena, pb_trial, 1);
-    *trial = (pb_trial){graph, options,
-                        are_constants ? (pb_graph_entry_point){"main"} : graph->entries.items[0]};
+    *trial = (pb_trial){graph, options, graph->entries.items[0]};
     trial->entry.outputs = (pb_graph_entry_point){0}.outputs;
     PB_EACH (value, values) {
         PB_PUSH(arena, trial->entry.outputs,
@@ -89,12 +100,11 @@ pb_trial *pb_trial_start(const pb_graph *graph, const pb_options *options, pb_va
     pb_graph part = *graph;
     part.entries.items = &trial->entry;
     part.entries.count = 1;
-    part.variables.count = are_constants ? 0 : graph->variables.count;
 
     pb_defer(arena, end_trial, trial);
     pb_options chosen = host_options(arena, options);
     pb_raise_if(arena, pb_compile(&part, &chosen, &trial->program));
-    pb_raise_if(arena, pb_context_create(trial->program, NULL, &trial->context));
+    pb_raise_if(arena, create_context(trial->program, options, &trial->context));
     return trial;
 }
 
@@ -110,4 +120,74 @@ const pb_buffer *pb_trial_run(pb_trial *trial, pb_arena *arena, int32_t sample) 
         inputs[i] = given->data;
     }
     return pb_run_in_arena(arena, trial->context, 0, inputs, (size_t)entry->inputs.count);
+}
+
+/* ---- Constants ---- */
+
+typedef struct constant {
+    const void *elements; /* if it is a weight */
+    int32_t entry;        /* otherwise: this computes it, and takes its weights as inputs */
+    PB_VECTOR(pb_bytes) inputs;
+} constant;
+
+struct pb_constant_reader {
+    const pb_options *options;
+    pb_program *program;
+    constant *constants;
+};
+
+static pb_value weight_to_input(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
+    if (node->kind != PB_NODE_WEIGHT) {
+        return PB_NONE;
+    }
+    pb_graph *graph = rewrite->to;
+    constant *own = ((constant **)rewrite->state)[graph->entries.count - 1];
+    size_t size = (size_t)pb_value_size(rewrite->from, original) * pb_type_size(node->type);
+    PB_PUSH(graph->arena, own->inputs, {node->data, size});
+    return pb_node_input(graph, pb_format(graph->arena, "weight %d", original), node->type,
+                         &node->shape);
+}
+
+pb_constant_reader *pb_constant_reader_start(const pb_graph *graph, const pb_options *options,
+                                             pb_value_vector constants) {
+    pb_arena *arena = graph->arena;
+    pb_constant_reader *reader = PB_NEW(arena, pb_constant_reader, 1);
+    *reader = (pb_constant_reader){options, .constants = PB_NEW(arena, constant, constants.count)};
+    constant **by_entry = PB_NEW(arena, constant *, constants.count);
+    pb_graph part = *graph;
+    part.entries = (pb_graph){0}.entries;
+    part.variables.count = 0;
+    for (int32_t i = 0; i < constants.count; i++) {
+        const pb_node *node = pb_node_at(graph, constants.items[i]);
+        if (node->kind == PB_NODE_WEIGHT) {
+            reader->constants[i].elements = node->data;
+            continue;
+        }
+        reader->constants[i].entry = part.entries.count;
+        by_entry[part.entries.count] = &reader->constants[i];
+        pb_graph_entry_point entry = {pb_format(arena, "constant %d", i)};
+        PB_PUSH(arena, entry.outputs, {"elements", constants.items[i]});
+        PB_PUSH(arena, part.entries, entry);
+    }
+    if (part.entries.count > 0) {
+        pb_graph *computing =
+            pb_rewrite_graph(arena, graph->indices, &part, weight_to_input, by_entry);
+        pb_options chosen = host_options(arena, options);
+        pb_raise_if(arena, pb_compile(computing, &chosen, &reader->program));
+        pb_adopt_program(arena, reader->program);
+    }
+    return reader;
+}
+
+/* Each has a context of its own, since a context keeps its copies of unaligned inputs. */
+const void *pb_read_constant(const pb_constant_reader *reader, pb_arena *arena, int32_t number) {
+    const constant *own = &reader->constants[number];
+    if (own->elements) {
+        return own->elements;
+    }
+    pb_context *context;
+    pb_raise_if(arena, create_context(reader->program, reader->options, &context));
+    pb_adopt_context(arena, context);
+    return pb_run_in_arena(arena, context, own->entry, own->inputs.items, (size_t)own->inputs.count)
+        ->data;
 }

@@ -19,14 +19,14 @@ def error_of(found, expected):
 def layers(save_model):
     """Saves two dense layers and their input, and gives the exact result."""
 
-    def layers(gain=1):
+    def layers(gain=1, rows=ROWS):
         random = np.random.default_rng(0)
-        x = random.standard_normal((ROWS, DEPTH), np.float32)
+        x = random.standard_normal((rows, DEPTH), np.float32)
         up = random.standard_normal((DEPTH, HIDDEN), np.float32) * gain / 16
         down = random.standard_normal((HIDDEN, COLUMNS), np.float32) / gain / 14
         model = onnx.load(
             save_model(f"""
-            layers (float[{ROWS}, {DEPTH}] x) => (float[{ROWS}, {COLUMNS}] y) {{
+            layers (float[{rows}, {DEPTH}] x) => (float[{rows}, {COLUMNS}] y) {{
                 [first] product = MatMul(x, up)
                 [bend] hidden = Relu(product)
                 [second] y = MatMul(hidden, down)
@@ -57,7 +57,7 @@ def result(pb, place):
     ("flags", "limit", "share"),
     [
         ("--quantize int8-weights", 0.01, 0.33),
-        ("--quantize int4-weights --group-size 32", 0.13, 0.2),
+        ("--quantize int4-weights", 0.13, 0.2),
         ("--quantize int8 --sample x=x.npy", 0.02, 0.3),
         ("--quantize fp8 --sample x=x.npy", 0.06, 0.3),
     ],
@@ -92,6 +92,24 @@ def test_a_kept_layer_is_not_quantised(pb, layers):
     layers()
     flags = "--quantize", "int4-weights", "--keep", "sec*"
     assert "1 matrices" in pb("compile", "model.onnx", "-o", "m.pbart", *flags).stderr
+
+
+@pytest.mark.parametrize(
+    "mode", ["int4-weights", "int8-dynamic"][: None if os.getenv("PB_TEST_ALL") else 1]
+)
+def test_check_finds_a_scale_that_is_slightly_wrong(pb, layers, tmp_path, mode):
+    """The C compiler here makes each product's scales 1% too large."""
+    layers(rows=1)
+    flags = "--quantize", mode, "--input", "x=x.npy"
+    assert "same quantised weights" in pb("check", "model.onnx", *flags).stdout
+    faulty = tmp_path / "faulty-cc"
+    faulty.write_text(
+        '#!/bin/sh\ncase "$*" in *-version*) exec cc "$@";; esac\n'
+        """sed 's/= group_scale(/= 1.01f * group_scale(/' | cc "$@"\n"""
+    )
+    faulty.chmod(0o755)
+    failure = pb("check", "model.onnx", *flags, "--cc", faulty, status=1).stderr
+    assert "the first node that differs is 'first'" in failure
 
 
 def test_check_names_an_overflow_and_its_cure(pb, layers, result):

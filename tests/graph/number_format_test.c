@@ -40,9 +40,6 @@ static void rows_agree_with_themselves(void **state) {
         assert_int_equal(pb_type_bits(row->type) % row->stored_bits, 0);
         assert_true((row->type == PB_U8) == (row->class == PB_UNSIGNED));
 
-        /* The quantiser would otherwise lose all negative weights. */
-        assert_true(!row->option || row->class != PB_UNSIGNED || row->has_zero_points);
-
         bool has_largest = row->bits > CHAR_BIT;
         for (pb_bits code = 0; !has_largest && code <= UINT8_MAX; code++) {
             has_largest = number_of(row->format, code) == row->largest;

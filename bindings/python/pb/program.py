@@ -10,6 +10,8 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from . import _forking
 from ._arrays import View, call_on
 from ._compiling import compile_graph
@@ -182,11 +184,14 @@ class Program:
 
 
 def _by_name(graph: Graph, samples: Iterable[Any]) -> list[Mapping[str, Any]]:
-    inputs = json.loads(graph.describe("json"))["entries"][0]["inputs"]
-    names = [each["name"] for each in inputs]
+    description = json.loads(graph.describe("json"))
+    names = [each["name"] for each in description["entries"][0]["inputs"]]
+    reads_prompts = "pb.architecture" in description.get("metadata", {})
     named = []
     for sample in samples:
-        if not isinstance(sample, Mapping):
+        if reads_prompts and not isinstance(sample, Mapping):
+            sample = {"tokens": np.asarray(sample)}
+        elif not isinstance(sample, Mapping):
             arrays = sample if isinstance(sample, tuple | list) else (sample,)
             if len(arrays) != len(names):
                 raise Error(f"a sample has {len(arrays)} arrays, but the inputs are {names}")
@@ -210,6 +215,7 @@ def compile(
     `options` are pb's own, for importing and compiling: target="cuda", dim={"batch": (1, 8, 64)}.
     `device` and `threads` are for calling the program. By default, progress shows on a terminal.
     Each of `samples` is a typical call, for `quantize`: an array, a tuple of them or a dict.
+    A language model's is a list of token ids.
     """
     if not isinstance(model, Graph):
         path, model = model, Graph()

@@ -48,10 +48,6 @@ static const struct {
     [PB_DECODER_SEEDS] = {"seeds", PB_U64, {DRAWN}},
 };
 
-enum {
-    FIRST_CACHE_SLOTS = 512
-};
-
 /* ---- The inputs ---- */
 
 static void add_inputs(pb_batch_values *batch, const pb_options *options) {
@@ -119,7 +115,7 @@ pb_batch_values pb_begin_batch(pb_graph *graph, const pb_options *options) {
     graph->origin = "batch";
     pb_add_entry(graph, PB_DECODER_ENTRY);
     add_inputs(&batch, options);
-    batch.cache_slots = pb_add_capacity(graph, "cache_slots", FIRST_CACHE_SLOTS);
+    batch.cache_slots = pb_add_capacity(graph, "cache_slots", PB_FIRST_CACHE_SLOTS);
 
     pb_value own = batch.inputs[PB_DECODER_POSITIONS];
     batch.singles = extent_of(graph, own, 0);

@@ -5,27 +5,6 @@
 
 /* ---- The codes of a number format ---- */
 
-pb_value pb_pack_codes(pb_graph *graph, const pb_format_info *format, pb_value codes) {
-    int32_t fields = CHAR_BIT / format->stored_bits;
-    if (fields == 1) {
-        return codes;
-    }
-    if (format->class == PB_FLOAT) {
-        codes = both(graph, codes, number(graph, codes, (1 << format->stored_bits) - 1));
-    }
-    int32_t last = rank_of(graph, codes) - 1;
-    pb_index bytes = pb_index_ceiling_div(graph->indices, extent_of(graph, codes, last), fields);
-    codes = reshape(
-        graph, codes,
-        joined(graph, part(shape_of(graph, codes), 0, last), TUPLE(bytes, fixed(graph, fields))));
-    pb_value packed = pb_pick(graph, codes, last + 1, fixed(graph, 0));
-    for (int32_t i = 1; i < fields; i++) {
-        pb_value field = pb_pick(graph, codes, last + 1, fixed(graph, i));
-        packed = add(graph, packed, times(graph, field, 1 << i * format->stored_bits));
-    }
-    return packed;
-}
-
 pb_value pb_unpack_codes(pb_graph *graph, const pb_format_info *format, pb_value bytes,
                          pb_index count) {
     if (format->stored_bits == CHAR_BIT) {

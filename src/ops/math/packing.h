@@ -4,9 +4,6 @@
 
 #include "graph/graph.h"
 
-/* The axis must fill whole bytes. */
-pb_value pb_pack_codes(pb_graph *graph, const pb_format_info *format, pb_value codes);
-
 /* The first `count` codes, as dequantize takes them: each in the low bits of a byte of its own. */
 pb_value pb_unpack_codes(pb_graph *graph, const pb_format_info *format, pb_value bytes,
                          pb_index count);
