@@ -52,7 +52,7 @@ static void open_source(reader *state) {
         return;
     }
     if (state->path) {
-        state->memory = pb_file_map(&program->arena, state->path);
+        state->memory = pb_file_map(&program->arena, state->path, NULL);
         state->maps = (uintptr_t)state->memory.data % PB_ALIGNMENT == 0; /* else it was read */
     }
     state->source = pb_source_in_memory(state->scratch, state->memory);

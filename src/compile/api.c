@@ -37,6 +37,7 @@ static pb_error *compile_to(const pb_graph *graph, const pb_options *options, pb
         .weights_path = pb_options_get(options, "save_weights", NULL),
         .library = program ? NULL : &library,
         .files = pb_file_set_copy(&arena, graph->files),
+        .mappings = graph->mappings,
         .is_outermost = true,
     };
     compilation.weight_mode = pb_weight_mode_from_options(&compilation);

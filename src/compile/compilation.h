@@ -50,6 +50,7 @@ typedef struct pb_compilation {
     const char *weights_path;   /* where to save them, or NULL */
     struct pb_library *library; /* or NULL */
     pb_file_set files;          /* that it reads and writes */
+    pb_mappings mappings;       /* the graph's */
     bool is_outermost;          /* it is not one of the tuner's trials, nor the preparer's */
 } pb_compilation;
 

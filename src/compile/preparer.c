@@ -131,8 +131,8 @@ static pb_supply *declare_weights(pb_compilation *compilation) {
             (mode != PB_WEIGHTS_STORED && leaf->kind == PB_NODE_LITERAL)) {
             port.initial = pb_add_constant(compilation, elements);
         } else if (mode != PB_WEIGHTS_EXTERNAL) {
-            supplies[program->weights.count].source =
-                pb_source_in_memory(compilation->arena, elements);
+            supplies[program->weights.count] = (pb_supply){
+                pb_source_in_memory(compilation->arena, elements), 0, compilation->mappings};
         }
         PB_PUSH(&program->arena, program->weights, port);
     }

@@ -11,6 +11,7 @@
 #include "graph/number_format.h"
 #include "graph/scalar.h"
 #include "index/shape.h"
+#include "platform/file.h"
 #include "platform/file_set.h"
 
 typedef PB_VECTOR(pb_value) pb_value_vector;
@@ -200,8 +201,9 @@ struct pb_graph {
     pb_error *error;      /* the first failure */
     const char *label;    /* from pb_graph_label, or NULL */
     PB_VECTOR(const struct pb_definition *) definitions; /* from pb_define_ops */
-    pb_map op_counts;  /* how often each op was added, for the origins of unlabelled ones */
-    pb_file_set files; /* those that were imported */
+    pb_map op_counts;     /* how often each op was added, for the origins of unlabelled ones */
+    pb_file_set files;    /* those that were imported */
+    pb_mappings mappings; /* of those, in which weights may lie */
 };
 
 /* An empty graph with the entry point "main". Graphs may share a pool. */

@@ -163,6 +163,7 @@ static void open_model(request *asked) {
         .path = asked->is_in_memory ? NULL : asked->path,
         .data_folder = pb_options_get(asked->options, "data_folder", NULL),
         .read = &asked->graph->files,
+        .mappings = &asked->graph->mappings,
     };
     pb_raise_if(arena, pb_options_get_flag(asked->options, "map", &asked->files.are_mapped));
     pb_bytes *contents = &asked->contents;

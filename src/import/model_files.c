@@ -109,7 +109,8 @@ static pb_bytes contents_of(const pb_model_files *files, const char *path, const
     if (files->read) {
         pb_file_set_add_input(files->arena, files->read, path, role);
     }
-    return files->are_mapped ? pb_file_map(files->arena, path) : pb_file_copy(files->arena, path);
+    return files->are_mapped ? pb_file_map(files->arena, path, files->mappings)
+                             : pb_file_copy(files->arena, path);
 }
 
 pb_bytes pb_model_files_open_model(const pb_model_files *files) {

@@ -3,6 +3,7 @@
 #define PB_IMPORT_MODEL_FILES_H
 
 #include "base/map.h"
+#include "platform/file.h"
 #include "platform/file_set.h"
 
 /* Contents last until the arena is released. */
@@ -10,6 +11,7 @@ typedef struct pb_model_files {
     pb_arena *arena;
     const char *path;        /* NULL for a model in memory */
     const char *data_folder; /* the option, or NULL */
+    pb_mappings *mappings;   /* gets those that are mapped, unless it is NULL */
     bool are_mapped;         /* and not copied */
     pb_file_set *read;       /* where to note each file, or NULL */
 

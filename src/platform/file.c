@@ -133,7 +133,7 @@ static void unmap(void *resource) {
     munmap(mapping->data, mapping->size);
 }
 
-pb_bytes pb_file_map(pb_arena *arena, const char *path) {
+pb_bytes pb_file_map(pb_arena *arena, const char *path, pb_mappings *mappings) {
     pb_buffer *contents = PB_NEW(arena, pb_buffer, 1);
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) {
@@ -154,7 +154,20 @@ pb_bytes pb_file_map(pb_arena *arena, const char *path) {
     } else {
         pb_adopt(arena, contents->data);
     }
+    if (is_mapped && mappings) {
+        PB_PUSH(arena, *mappings, {contents->data, contents->size});
+    }
     return (pb_bytes){contents->data, contents->size};
+}
+
+void pb_file_drop_pages(pb_mappings mappings, pb_bytes part) {
+    PB_EACH (mapping, mappings) {
+        size_t start = (uintptr_t)part.data - (uintptr_t)mapping->data;
+        if (start < mapping->size && part.size <= mapping->size - start) {
+            size_t before = start % (size_t)sysconf(_SC_PAGESIZE);
+            madvise((char *)part.data - before, before + part.size, MADV_DONTNEED);
+        }
+    }
 }
 
 /* ---- Writing ---- */

@@ -2,7 +2,7 @@
 #ifndef PB_PLATFORM_FILE_H
 #define PB_PLATFORM_FILE_H
 
-#include "base/arena.h"
+#include "base/vector.h"
 
 /* All is 0 where there is no file. */
 typedef struct pb_file_status {
@@ -32,9 +32,15 @@ pb_error *pb_file_read(const char *path, pb_buffer *contents);
 /* The same, but the arena owns them. */
 pb_bytes pb_file_copy(pb_arena *arena, const char *path);
 
+typedef PB_VECTOR(pb_bytes) pb_mappings;
+
 /* The contents, mapped read-only until the arena is released. If the file is cut meanwhile, reading
- * them kills the process, so this is only for a caller who has asked for it. */
-pb_bytes pb_file_map(pb_arena *arena, const char *path);
+ * them kills the process, so this is only for a caller who has asked for it. What cannot be mapped
+ * is copied, and only the rest joins `mappings`, which may be NULL. */
+pb_bytes pb_file_map(pb_arena *arena, const char *path, pb_mappings *mappings);
+
+/* If the bytes lie in one of the mappings, they take up no memory until they are read again. */
+void pb_file_drop_pages(pb_mappings mappings, pb_bytes part);
 
 /* Writes the pieces, in order, to a new file that then takes the place of `path`. After a failure
  * or a kill, an existing file is whole. `durable` also guards against a power cut, slowly. A path

@@ -22,6 +22,16 @@ static pb_buffer renew_constant(pb_program *program, int32_t number) {
     return (pb_buffer){memory, constant->size};
 }
 
+static void drop_pages(const maker *state, int32_t weight) {
+    pb_supply supply = state->supplies[weight];
+    if (supply.source && supply.source->memory) {
+        size_t size =
+            (size_t)pb_fixed_bytes(state->program, &state->program->weights.items[weight]);
+        pb_file_drop_pages(supply.mappings,
+                           (pb_bytes){supply.source->memory + supply.offset, size});
+    }
+}
+
 static void read_weight(const maker *state, int32_t weight, pb_buffer to) {
     pb_supply supply = state->supplies[weight];
     const pb_port *port = &state->program->weights.items[weight];
@@ -79,6 +89,9 @@ static void follow(maker *state, const pb_recipe *recipe) {
         pb_run(state->context, recipe->entry, inputs, input_count, outputs, output_count);
     pb_raise_if(state->arena, pb_error_wrap(error, "preparing the weights"));
     pb_arena_release(state->round);
+    PB_EACH (weight, recipe->weights) {
+        drop_pages(state, *weight);
+    }
 }
 
 /* A recipe of literals alone is followed once, when the program is compiled. */
@@ -126,6 +139,7 @@ void pb_constants_make(pb_arena *arena, pb_program *program, const pb_supply *su
         int32_t constant = program->weights.items[i].initial;
         if (supplies[i].source && constant >= 0) {
             read_weight(&state, i, renew_constant(program, constant));
+            drop_pages(&state, i);
         }
     }
     for (int32_t i = 0; !program->is_unpacked && i < program->recipes.count; i++) {

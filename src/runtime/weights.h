@@ -3,6 +3,7 @@
 #define PB_RUNTIME_WEIGHTS_H
 
 #include "base/options.h"
+#include "platform/file.h"
 #include "runtime/program.h"
 #include "serialize/safetensors.h"
 
@@ -10,6 +11,7 @@
 typedef struct pb_supply {
     const pb_source *source;
     uint64_t offset;
+    pb_mappings mappings; /* in which the source may lie. Its pages are dropped once it is read */
 } pb_supply;
 
 /* `supplies` has a place for each of the program's weights. This makes anew, in the program's own

@@ -121,7 +121,7 @@ void emulate(pb_arena *arena, const pb_program *program, const tensors *run) {
                                  "/usr/aarch64-linux-gnu", driver, file, NULL},
                 "");
 
-    const char *after = pb_file_map(arena, file).data;
+    const char *after = pb_file_map(arena, file, NULL).data;
     for (int32_t i = 0; i < run->outputs.count; i++) {
         memcpy(run->outputs.items[i].data, after + memory.starts[PB_REGION_OUTPUT].items[i],
                run->outputs.items[i].size);

@@ -44,7 +44,7 @@ TEST(a_helper_takes_attributes_exactly_if_its_op_has_some) {
 
 /* The list has each op, and nothing else, in backquotes. */
 ARENA_TEST(the_manual_lists_exactly_the_ops) {
-    pb_bytes page = pb_file_map(arena, PB_SOURCE_DIR "/docs/ops.md");
+    pb_bytes page = pb_file_map(arena, PB_SOURCE_DIR "/docs/ops.md", NULL);
     const char *text = pb_format(arena, "%.*s", (int)page.size, (const char *)page.data);
     const char *start = strstr(text, "## The ops");
     assert_non_null(start);

@@ -173,7 +173,7 @@ static void build(void *data) {
     const char *architecture = pb_host_architecture();
     pb_program_target target = {pb_format(arena, "cpu:%s", architecture), "cpu", architecture,
                                 "cc"};
-    FILL(target.modules, pb_file_map(arena, SAMPLE_KERNELS));
+    FILL(target.modules, pb_file_map(arena, SAMPLE_KERNELS, NULL));
     FILL(target.kernels, {"add", .traits.scratch_bytes = sizeof(float)}, {"subtract"}, {"gather"},
          {"accumulate"});
     FILL(target.faults, "gather: an index is out of range");

@@ -41,7 +41,7 @@ ARENA_TEST(file_errors_name_the_path_and_the_cause) {
     assert_fails(pb_file_replace(folder, NULL, 0, false), PB_IO, "it is a folder");
     assert_ok(pb_folder_make(pb_format(arena, "%s/a//", folder), 0700));
     write_test_file(deep, "", 0);
-    assert_int_equal(pb_file_map(arena, deep).size, 0);
+    assert_int_equal(pb_file_map(arena, deep, NULL).size, 0);
     assert_fails(pb_folder_make(deep, 0700), PB_IO, "Not a directory");
 }
 
@@ -54,7 +54,7 @@ ARENA_TEST(a_pipe_is_read_to_its_end) {
     assert_int_equal(pipe(ends), 0);
     assert_int_equal(write(ends[1], text, SIZE), SIZE);
     close(ends[1]);
-    pb_bytes contents = pb_file_map(arena, pb_format(arena, "/proc/self/fd/%d", ends[0]));
+    pb_bytes contents = pb_file_map(arena, pb_format(arena, "/proc/self/fd/%d", ends[0]), NULL);
     close(ends[0]);
     assert_int_equal(contents.size, SIZE);
     assert_memory_equal(contents.data, text, SIZE);

@@ -238,7 +238,7 @@ ONNX_TEST(altered_files_are_survived) {
         if (!strchr(entry->d_name, '.')) {
             const char *path =
                 pb_format(arena, PB_SOURCE_DIR "/tests/onnx/cases/%s/model.onnx", entry->d_name);
-            alter(arena, pb_file_map(arena, path), entry->d_name);
+            alter(arena, pb_file_map(arena, path, NULL), entry->d_name);
         }
     }
     closedir(cases);
