@@ -30,6 +30,11 @@ typedef struct pb_backend {
      * side the nearer ones come first. */
     double variant_scales[PB_MOST_VARIANTS];
 
+    /* A large layer that has few rows only streams its weights, and loses much to each empty or
+     * second row of tiles. So it is also generated for these numbers of rows, the greatest first.
+     */
+    int64_t streaming_rows[PB_MOST_VARIANTS];
+
     /* Unless it is 0, one tiling suits all sizes on each side of this one. A variant is then made
      * only if it has another method, or takes a side of a product across this size. */
     int64_t thin_size;

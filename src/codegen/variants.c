@@ -24,7 +24,8 @@ static const double farthest_border = 6;
 static const double general_scale = 1024;
 
 enum {
-    BISECTIONS = 12
+    BISECTIONS = 12,
+    LARGE_LAYER = 1 << 21 /* weights, which take a GPU longer to read than a launch takes */
 };
 
 typedef struct variant {
@@ -228,15 +229,34 @@ static void add_factor(family *state, const pb_axes *axes) {
     }
 }
 
+/* Whether the plan is a large layer, of which only the rows are symbolic. */
+static bool streams_weights(const family *state) {
+    pb_index_pool *indices = state->schedule->indices;
+    const pb_plan *plan = state->plan;
+    const pb_operand *right = &plan->operands[1];
+    return (right->constant != PB_NONE || right->dequantization.format) &&
+           state->factors.rank == 1 && state->factors.at[0] == pb_axes_size(indices, &plan->rows) &&
+           pb_axes_most(indices, &plan->columns) * pb_axes_most(indices, &plan->inner) >=
+               LARGE_LAYER;
+}
+
 /* Adds the variants on one side of the typical one. `all` is those so far, and grows. */
 static void add_variants(const family *state, bool upwards, variant *all) {
     const double *scales = state->schedule->target->backend->variant_scales;
     variant outermost = *all;
     outermost.work = state->typical.work;
     outermost.thin_factors = thin_factors(state);
+    const int64_t *rows = state->schedule->target->backend->streaming_rows;
+    bool streams = !upwards && rows[0] > 0 && streams_weights(state);
     for (int32_t i = 0; state->factors.rank > 0 && i < PB_MOST_VARIANTS && scales[i] > 0; i++) {
-        if ((scales[i] > 1) == upwards) {
-            add_variant(state, state->typical.work * scales[i], &outermost);
+        double work = state->typical.work * scales[i];
+        if ((scales[i] > 1) == upwards && (!streams || work >= least_scale * (double)rows[0])) {
+            add_variant(state, work, &outermost);
+        }
+    }
+    for (int32_t i = 0; streams && i < PB_MOST_VARIANTS && rows[i] > 0; i++) {
+        if (least_scale * (double)rows[i] <= outermost.work) {
+            add_variant(state, (double)rows[i], &outermost);
         }
     }
     all->end_launch = state->emitted->launches.count;

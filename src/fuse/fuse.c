@@ -81,7 +81,7 @@ pb_fusion pb_fuse(pb_graph *graph, const pb_graph_entry_point *entry, const pb_l
     const pb_group_vector order = pb_order_groups(graph, stored.groups);
     const pb_plan *const *plans =
         pb_build_plans(schedule, &input, roundings, &bindings, &stored, order);
-    plans = pb_fuse_gates(schedule, &stored, order, plans);
+    plans = pb_join_neighbours(schedule, &stored, order, plans);
     const pb_action_vector actions = pb_list_actions(schedule, &bindings, order, plans);
     schedule->actions = pb_update_in_place(schedule, actions);
     return (pb_fusion){schedule, input, stored, order, plans};

@@ -259,10 +259,11 @@ const pb_plan *const *pb_build_plans(pb_schedule *schedule, const pb_fusion_inpu
                                      const pb_rounding *roundings, const pb_bindings *bindings,
                                      const pb_materialization *stored, pb_group_vector order);
 
-/* The plans again. In a loop, a contraction whose columns the next kernel only cuts into equal
- * parts and combines becomes one plan with that kernel, if the launch that this saves matters. */
-const pb_plan *const *pb_fuse_gates(pb_schedule *schedule, const pb_materialization *stored,
-                                    pb_group_vector order, const pb_plan *const *plans);
+/* The plans again, with some neighbours joined to save a launch: a contraction whose columns the
+ * next kernel only combines in equal parts, as gates; and a norm before a product of few rows, as
+ * its prologue. */
+const pb_plan *const *pb_join_neighbours(pb_schedule *schedule, const pb_materialization *stored,
+                                         pb_group_vector order, const pb_plan *const *plans);
 
 /* A repeat of one plan, as a PB_PLAN_RECURRENCE and the trips that are left to the repeat. At any
  * sizes, one of the two does nothing. */

@@ -1,59 +1,178 @@
-/* A recurrent cell multiplies its state by one matrix, cuts the result into gates, and combines
- * those. No epilogue can do that, since it sees one column at a time. So this looks at the two
- * finished plans, a contraction and then a map, and matches each address that the map loads with
- * one that the contraction stores. */
-#include "fuse/fuse.h"
+/* A recurrent cell, or a gated layer such as SwiGLU, multiplies one value by the weights of several
+ * gates, and combines their results. No epilogue can do that, since it sees one column at a time.
+ * So this looks at two finished plans: a contraction for all the gates and then a map, or a
+ * contraction for each of two. It matches each address that the second loads with one that the
+ * first stores. */
+#include "fuse/neighbours.h"
+
+#include "passes/quantized_matrix.h"
 
 /* A contraction of up to this many multiply-adds, for each instruction that a launch costs, gains
  * more from saving one than it loses by storing single elements. */
 static const double most_products_in_a_launch = 2.5;
 
+enum {
+    STORED_RUN = 8 /* of a gated layer's units, which lose nothing to single stores */
+};
+
 typedef struct matcher {
     pb_schedule *schedule;
     pb_term_pool *terms;
     pb_index_pool *indices;
-    const pb_plan *product;
+    const pb_plan *product; /* the first plan */
     int64_t gate_count;
-    pb_plan fused; /* with the stores of the map, at the fused plan's own points */
+    pb_plan fused; /* with the stores of the second plan, at the fused plan's own points */
 } matcher;
 
-/* By storage: how many plans load or take it. */
-static const int32_t *count_readers(pb_schedule *schedule, pb_group_vector order,
-                                    const pb_plan *const *plans) {
-    int32_t *counts = PB_NEW(schedule->arena, int32_t, schedule->storages.count);
-    const pb_plan **latest = PB_NEW(schedule->arena, const pb_plan *, schedule->storages.count);
-    PB_EACH (group, order) {
-        const pb_plan *plan = plans[(*group)->number];
-        if (!plan) {
-            continue;
-        }
-        pb_term_vector terms = pb_plan_terms(&schedule->terms, plan);
-        PB_EACH (term, terms) {
-            const pb_term_node *node = pb_term_at(&schedule->terms, *term);
-            if (node->kind == PB_TERM_LOAD && latest[node->number] != plan) {
-                latest[node->number] = plan;
-                counts[node->number]++;
-            }
-        }
-        PB_EACH (storage, plan->storages) {
-            counts[*storage]++;
-        }
-    }
-    return counts;
+/* Gives the fused plan its axes. */
+static void span(matcher *state, int64_t gates, int64_t units) {
+    pb_tuple extents = pb_tuple_of_constants(state->indices, (int64_t[]){gates, units}, 2);
+    pb_axes own = pb_plan_fresh_axes(state->indices, state->product, &extents, 0);
+    state->gate_count = gates;
+    state->fused = *state->product;
+    state->fused.kind = PB_PLAN_GATES;
+    state->fused.depth = pb_axes_slice(&own, 0, 1);
+    state->fused.columns = pb_axes_slice(&own, 1, 1);
 }
 
-/* Whether the storage only holds a value of the group, and so no step of control or copy reads it.
- */
-static bool is_own_temporary(const pb_schedule *schedule, const pb_materialization *stored,
-                             const pb_group *group, pb_storage storage) {
-    PB_EACH (write, stored->writes.items[group->number]) {
-        if (write->storage == storage) {
-            return stored->homes[write->value].storage == storage &&
-                   schedule->storages.items[storage].region == PB_REGION_WORKSPACE;
+/* Moves a contraction to the column of one gate at the fused plan's own point. The gate's sum is
+ * then given value `given`. */
+static pb_substitution at_gate(const matcher *state, const pb_plan *product, pb_index gate,
+                               int32_t given) {
+    const pb_axes *units = &state->fused.columns;
+    pb_index column =
+        pb_index_add(state->indices, pb_index_mul(state->indices, gate, units->extents.at[0]),
+                     units->variables.at[0]);
+    pb_tuple *point = PB_NEW(state->schedule->arena, pb_tuple, 1);
+    *point = pb_unflatten(state->indices, column, &product->columns.extents);
+    pb_substitution moved = {state->terms, product->columns.variables.at, point->at, point->rank};
+    pb_substitute_whole(&moved, pb_term_given(state->terms, product->accumulator, 0),
+                        pb_term_given(state->terms, product->accumulator, given));
+    return moved;
+}
+
+/* Replaces the loads of what the first plan stores, for its `gates`, by the values that it would
+ * store. False if any is left, since it is at another point. */
+static bool forward_stores(matcher *state, int64_t gates) {
+    pb_term_pool *terms = state->terms;
+    const pb_plan *product = state->product;
+    pb_substitution forwarded = {terms};
+    for (int32_t gate = 0; gate < gates; gate++) {
+        pb_substitution of_gate =
+            at_gate(state, product, pb_index_constant(state->indices, gate), gate);
+        pb_store_vector stores = pb_substitute_stores(&of_gate, product->stores);
+        PB_EACH (store, stores) {
+            pb_type type = pb_term_type(terms, store->value);
+            pb_substitute_whole(
+                &forwarded, pb_term_load(terms, type, store->storage, store->offset), store->value);
         }
     }
-    return false;
+    state->fused.stores = pb_substitute_stores(&forwarded, state->fused.stores);
+
+    bool is_whole = pb_plan_terms(terms, &state->fused).count <= PB_MOST_FUSED_TERMS;
+    PB_EACH (store, product->stores) {
+        is_whole &= pb_count_loads(terms, &state->fused, store->storage) == 0;
+    }
+    return is_whole;
 }
+
+/* ---- A contraction and a map ---- */
+
+/* How many gates there are, if the map has a point for each unit of two or more; else 0. */
+static int64_t count_gates(const matcher *state, const pb_plan *map, int64_t columns) {
+    pb_index_pool *indices = state->indices;
+    pb_axes rows = pb_axes_join(indices, &state->product->batch, &state->product->rows);
+    pb_index points = pb_index_times(indices, pb_axes_size(indices, &rows), columns);
+    for (int64_t gates = 2; gates <= PB_MOST_GATES && gates < columns; gates++) {
+        if (columns % gates == 0 &&
+            pb_index_times(indices, pb_axes_size(indices, &map->rows), gates) == points) {
+            return gates;
+        }
+    }
+    return 0;
+}
+
+static bool join_map(matcher *state, const pb_plan *map, int64_t columns) {
+    pb_index_pool *indices = state->indices;
+    const pb_plan *product = state->product;
+    int64_t gates = count_gates(state, map, columns);
+    if (gates == 0) {
+        return false;
+    }
+    span(state, gates, columns / gates);
+    pb_substitution any_gate = at_gate(state, product, state->fused.depth.variables.at[0], 0);
+    state->fused.operands[1].term = pb_substitute_term(&any_gate, product->operands[1].term);
+
+    pb_axes all = pb_axes_join(indices, &product->batch, &product->rows);
+    all = pb_axes_join(indices, &all, &state->fused.columns);
+    pb_tuple point = pb_unflatten(indices, pb_axes_position(indices, &all), &map->rows.extents);
+    pb_substitution moved = {state->terms, map->rows.variables.at, point.at, point.rank};
+    state->fused.stores = pb_substitute_stores(&moved, map->stores);
+    return forward_stores(state, gates);
+}
+
+/* ---- Two contractions ---- */
+
+static bool have_equal_axes(const pb_axes *a, const pb_axes *b) {
+    return pb_tuple_equal(&a->variables, &b->variables);
+}
+
+/* A weights node as [depth, columns]. */
+static pb_value as_matrix(const matcher *state, pb_value weights) {
+    pb_tuple shape = {2,
+                      {pb_axes_size(state->indices, &state->product->inner),
+                       pb_axes_size(state->indices, &state->product->columns)}};
+    return pb_node_reshape(state->schedule->graph, weights, &shape);
+}
+
+static void join_weights(matcher *state, const pb_operand *second) {
+    pb_graph *graph = state->schedule->graph;
+    pb_operand *first = &state->fused.operands[1];
+    graph->origin = state->product->label;
+    if (first->constant == PB_NONE) {
+        first->dequantization =
+            *pb_join_quantized(graph, &first->dequantization, &second->dequantization);
+        return;
+    }
+    pb_value both[] = {as_matrix(state, first->constant), as_matrix(state, second->constant)};
+    first->constant = pb_node_concat(graph, both, PB_COUNT(both), 1);
+}
+
+static bool are_stored_alike(const pb_graph *graph, const pb_operand *a, const pb_operand *b) {
+    if (a->constant != PB_NONE && b->constant != PB_NONE) {
+        return pb_node_at(graph, a->constant)->type == pb_node_at(graph, b->constant)->type;
+    }
+    return a->dequantization.format && b->dequantization.format &&
+           pb_are_quantized_alike(&a->dequantization, &b->dequantization);
+}
+
+static bool join_product(matcher *state, const pb_plan *second, int64_t columns) {
+    pb_index_pool *indices = state->indices;
+    const pb_plan *first = state->product;
+    if (columns < 2 || first->operands[0].term != second->operands[0].term ||
+        !have_equal_axes(&first->rows, &second->rows) ||
+        !have_equal_axes(&first->inner, &second->inner) ||
+        !pb_index_equals(indices, pb_axes_size(indices, &second->columns), columns) ||
+        !are_stored_alike(state->schedule->graph, &first->operands[1], &second->operands[1])) {
+        return false;
+    }
+    span(state, 2, columns);
+    pb_index zero = pb_index_constant(indices, 0);
+    pb_substitution moved[] = {at_gate(state, first, zero, 0), at_gate(state, second, zero, 1)};
+    pb_guard is_second = pb_guard_require(
+        indices, (pb_guard){0}, pb_index_plus(indices, state->fused.depth.variables.at[0], -1));
+    state->fused.operands[1].term = pb_term_guard(
+        state->terms, is_second, pb_substitute_term(&moved[1], second->operands[1].term),
+        pb_substitute_term(&moved[0], first->operands[1].term));
+    state->fused.stores = pb_substitute_stores(&moved[1], second->stores);
+    if (!forward_stores(state, 1)) {
+        return false;
+    }
+    join_weights(state, &second->operands[1]);
+    return true;
+}
+
+/* ---- Where it pays ---- */
 
 static bool is_small_plain_product(pb_schedule *schedule, const pb_plan *plan) {
     double products =
@@ -65,129 +184,29 @@ static bool is_small_plain_product(pb_schedule *schedule, const pb_plan *plan) {
     return is_plain && products <= most_products_in_a_launch * schedule->target->launch_cost;
 }
 
-/* The contraction's column for one gate at the fused plan's own point. */
-static pb_index column_of(const matcher *state, pb_index gate) {
+static bool stores_runs(const matcher *state) {
     const pb_axes *units = &state->fused.columns;
-    return pb_index_add(state->indices, pb_index_mul(state->indices, gate, units->extents.at[0]),
-                        units->variables.at[0]);
+    return state->gate_count == 2 &&
+           pb_axes_lanes(state->indices, units, STORED_RUN) == STORED_RUN &&
+           pb_runs_along(state->indices, state->fused.stores.items[0].offset, units);
 }
 
-/* Gives the fused plan its axes, if the map has a point for each unit of two or more gates. */
-static bool span(matcher *state, const pb_plan *map) {
-    pb_index_pool *indices = state->indices;
-    const pb_plan *product = state->product;
-    pb_axes rows = pb_axes_join(indices, &product->batch, &product->rows);
-    pb_index points =
-        pb_index_mul(indices, pb_axes_size(indices, &rows), product->columns.extents.at[0]);
-    int64_t gates = 2;
-    while (gates <= PB_MOST_GATES &&
-           pb_index_times(indices, pb_axes_size(indices, &map->rows), gates) != points) {
-        gates++;
+const pb_plan *pb_join_as_gates(pb_neighbours pair) {
+    pb_schedule *schedule = pair.schedule;
+    int64_t columns;
+    if (pair.first->kind != PB_PLAN_CONTRACT ||
+        !pb_index_is_constant(schedule->indices,
+                              pb_axes_size(schedule->indices, &pair.first->columns), &columns)) {
+        return NULL;
     }
-    int64_t columns = 0;
-    if (gates > PB_MOST_GATES ||
-        !pb_index_is_constant(indices, product->columns.extents.at[0], &columns) ||
-        columns % gates != 0 || columns == gates) {
-        return false;
-    }
-    pb_tuple extents = pb_tuple_of_constants(indices, (int64_t[]){gates, columns / gates}, 2);
-    pb_axes own = pb_plan_fresh_axes(indices, product, &extents, 0);
-    state->gate_count = gates;
-    state->fused = *product;
-    state->fused.kind = PB_PLAN_GATES;
-    state->fused.depth = pb_axes_slice(&own, 0, 1);
-    state->fused.columns = pb_axes_slice(&own, 1, 1);
-
-    pb_index column = column_of(state, state->fused.depth.variables.at[0]);
-    state->fused.operands[1].term = pb_term_substitute(state->terms, product->operands[1].term,
-                                                       product->columns.variables.at, &column, 1);
-    pb_axes all = pb_axes_join(indices, &rows, &state->fused.columns);
-    pb_tuple point = pb_unflatten(indices, pb_axes_position(indices, &all), &map->rows.extents);
-    pb_substitution moved = {state->terms, map->rows.variables.at, point.at, point.rank};
-    state->fused.stores = pb_substitute_stores(&moved, map->stores);
-    return true;
-}
-
-/* Replaces the loads of what the contraction stores by the values that it would store. False if any
- * is left, since it is at another point. */
-static bool forward_stores(matcher *state) {
-    pb_term_pool *terms = state->terms;
-    const pb_plan *product = state->product;
-    pb_substitution forwarded = {terms};
-    for (int32_t gate = 0; gate < state->gate_count; gate++) {
-        pb_index column = column_of(state, pb_index_constant(state->indices, gate));
-        pb_substitution of_gate = {terms, product->columns.variables.at, &column, 1};
-        pb_substitute_whole(&of_gate, pb_term_given(terms, product->accumulator, 0),
-                            pb_term_given(terms, product->accumulator, gate));
-        pb_store_vector stores = pb_substitute_stores(&of_gate, product->stores);
-        PB_EACH (store, stores) {
-            pb_type type = pb_term_type(terms, store->value);
-            pb_substitute_whole(
-                &forwarded, pb_term_load(terms, type, store->storage, store->offset), store->value);
-        }
-    }
-    state->fused.stores = pb_substitute_stores(&forwarded, state->fused.stores);
-
-    pb_term_vector left = pb_plan_terms(terms, &state->fused);
-    bool is_whole = left.count <= PB_MOST_FUSED_TERMS;
-    PB_EACH (term, left) {
-        const pb_term_node *node = pb_term_at(terms, *term);
-        PB_EACH (store, product->stores) {
-            is_whole &= node->kind != PB_TERM_LOAD || node->number != store->storage;
-        }
-    }
-    return is_whole;
-}
-
-static bool loads_from(pb_term_pool *terms, const pb_plan *plan, pb_storage storage) {
-    pb_term_vector all = pb_plan_terms(terms, plan);
-    bool found = false;
-    PB_EACH (term, all) {
-        const pb_term_node *node = pb_term_at(terms, *term);
-        found |= node->kind == PB_TERM_LOAD && node->number == storage;
-    }
-    return found;
-}
-
-/* By block: whether it is a loop's body, or lies in one. */
-static const bool *find_repeated_blocks(const pb_graph *graph, pb_group_vector order) {
-    bool *is_repeated = PB_NEW(graph->arena, bool, graph->block_parents.count);
-    PB_EACH (group, order) {
-        const pb_node *node = pb_node_at(graph, (*group)->root);
-        for (int32_t i = 0; i < PB_COUNT(node->blocks) && node->blocks[i] != 0; i++) {
-            is_repeated[node->blocks[i]] = node->kind == PB_NODE_LOOP || is_repeated[node->block];
-        }
-    }
-    return is_repeated;
-}
-
-const pb_plan *const *pb_fuse_gates(pb_schedule *schedule, const pb_materialization *stored,
-                                    pb_group_vector order, const pb_plan *const *plans) {
-    if (!schedule->target->fuses_gates || schedule->graph->block_parents.count <= 1) {
-        return plans;
-    }
-    const pb_plan **fused =
-        pb_duplicate(schedule->arena, plans, (size_t)stored->groups.count, sizeof(const pb_plan *));
-    const bool *is_repeated = find_repeated_blocks(schedule->graph, order);
-    const int32_t *readers = count_readers(schedule, order, plans);
-    for (int32_t i = 0; i + 1 < order.count; i++) {
-        const pb_group *first = order.items[i];
-        const pb_group *second = order.items[i + 1];
-        const pb_plan *product = plans[first->number];
-        const pb_plan *map = plans[second->number];
-        bool may_fuse = is_repeated[first->block] && first->block == second->block &&
-                        first->kind == PB_GROUP_CONTRACT && second->kind == PB_GROUP_MAP &&
-                        product && map && is_small_plain_product(schedule, product);
-        for (int32_t k = 0; may_fuse && k < product->stores.count; k++) {
-            pb_storage storage = product->stores.items[k].storage;
-            may_fuse = is_own_temporary(schedule, stored, first, storage) &&
-                       readers[storage] == 1 && loads_from(&schedule->terms, map, storage);
-        }
-        matcher state = {schedule, &schedule->terms, schedule->indices, product};
-        if (may_fuse && span(&state, map) && forward_stores(&state)) {
-            fused[first->number] = pb_plan_copy(schedule->arena, &state.fused);
-            fused[second->number] = NULL;
-        }
-    }
-    return fused;
+    bool is_cell = pair.is_repeated && is_small_plain_product(schedule, pair.first);
+    bool is_layer = pb_is_narrow_layer(schedule, pair.first);
+    matcher state = {schedule, &schedule->terms, schedule->indices, pair.first};
+    bool joins = pair.second->kind == PB_PLAN_MAP
+                     ? (is_cell || is_layer) && join_map(&state, pair.second, columns)
+                     : is_layer && pair.second->kind == PB_PLAN_CONTRACT &&
+                           pb_is_narrow_layer(schedule, pair.second) &&
+                           join_product(&state, pair.second, columns);
+    return joins && (is_cell || stores_runs(&state)) ? pb_plan_copy(schedule->arena, &state.fused)
+                                                     : NULL;
 }

@@ -364,11 +364,10 @@ static pb_operand dequantize(const pb_lowering *lowering, const pb_node *contrac
                         pb_tuple_slice(point, sums, shape->rank - sums),
                         pb_tuple_slice(shape, sums, shape->rank - sums)};
     pb_term element =
-        pb_dequantized_element(lowering->schedule, dequantization,
+        pb_dequantized_operand(lowering->schedule, dequantization, type,
                                pb_flatten(lowering->input->indices, &parts[0], &parts[1]),
                                pb_flatten(lowering->input->indices, &parts[2], &parts[3]));
-    return (pb_operand){pb_term_cast(terms_of(lowering), element, type),
-                        .dequantization = *dequantization};
+    return (pb_operand){element, .dequantization = *dequantization};
 }
 
 /* Whether the weights are also a table that a gather reads, as a tied embedding is, and the product

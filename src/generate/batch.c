@@ -53,6 +53,20 @@ static void add_rows(layout *step, pb_sequence *sequence) {
     }
 }
 
+/* Whole pages go in a loop of fixed length, since a GPU waits for this. */
+static void list_slots(const pb_sequence *sequence, int64_t count, int32_t *slots) {
+    int64_t position = 0;
+    for (; position + PB_PAGE_SLOTS <= count; position += PB_PAGE_SLOTS) {
+        int32_t first = pb_slot_of(sequence, position);
+        for (int32_t i = 0; i < PB_PAGE_SLOTS; i++) {
+            slots[position + i] = first + i;
+        }
+    }
+    for (; position < count; position++) {
+        slots[position] = pb_slot_of(sequence, position);
+    }
+}
+
 /* A list is padded with its own last slot: another sequence's might hold a NaN. */
 static void lay_out_tokens(layout *step, const pb_batch *batch) {
     int64_t count = 0;
@@ -72,9 +86,12 @@ static void lay_out_tokens(layout *step, const pb_batch *batch) {
         pb_sequence *sequence = *each;
         for (int32_t own = sequence->cached; own < sequence->cached + sequence->taken; own++) {
             *positions++ = own;
-            for (int64_t position = 0; position < width; position++) {
-                *slots++ = pb_slot_of(sequence, pb_smaller(position, own));
+            list_slots(sequence, own + 1, slots);
+            int32_t last = slots[own];
+            for (int64_t position = own + 1; position < width; position++) {
+                slots[position] = last;
             }
+            slots += width;
         }
         add_rows(step, sequence);
     }
@@ -82,9 +99,7 @@ static void lay_out_tokens(layout *step, const pb_batch *batch) {
     int64_t chunk_end = chunk ? chunk->cached + chunk->taken : 0;
     int32_t *chunk_slots = VECTOR_INPUT(step, PB_DECODER_CHUNK_SLOTS, int32_t, chunk_end);
     if (chunk) {
-        for (int64_t position = 0; position < chunk_end; position++) {
-            chunk_slots[position] = pb_slot_of(chunk, position);
-        }
+        list_slots(chunk, chunk_end, chunk_slots);
         add_rows(step, chunk);
     }
 }

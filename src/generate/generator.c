@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/integer.h"
 #include "base/options.h"
@@ -15,6 +16,7 @@
 enum {
     LONGEST_SEQUENCE = 1 << 30, /* positions are 32-bit */
     USUAL_CHUNK = 512,          /* tokens: products gain little from more rows */
+    USUAL_GPU_CHUNK = 2048,     /* so that the narrowest of them fill the chip with large tiles */
     USUAL_RUNNING = 64,
     /* A step has one chunk. Other prompts up to this length go as singles beside it: their few keys
      * cost less to read for each token than the weights would for another step. */
@@ -60,12 +62,14 @@ static pb_error *start(pb_generator *generator, const pb_program *program,
     }
     pb_raise_if(arena, pb_options_verify(options, PB_FOR_GENERATOR | PB_FOR_CONTEXT));
     generator->cache_tokens = read_count(generator, options, "cache_tokens", LONGEST_SEQUENCE);
-    generator->chunk_tokens = read_count(generator, options, "chunk_tokens", USUAL_CHUNK);
     generator->most_running = read_count(generator, options, "sequences", USUAL_RUNNING);
     read_program(generator, program);
 
     pb_options for_context = pb_options_only(arena, options, PB_FOR_CONTEXT);
     pb_raise_if(arena, pb_context_create(program, &for_context, &generator->context));
+    bool is_on_cpu = strncmp(pb_context_device(generator->context), "cpu", strlen("cpu")) == 0;
+    generator->chunk_tokens =
+        read_count(generator, options, "chunk_tokens", is_on_cpu ? USUAL_CHUNK : USUAL_GPU_CHUNK);
     int64_t logits[2];
     pb_raise_if(arena, pb_get_shape(generator->context, generator->step_entry, PB_OUTPUT,
                                     PB_DECODER_LOGITS, logits, 2));

@@ -3,10 +3,7 @@
 #include "layout/dequantize.h"
 
 #include "layout/panels.h"
-
-enum {
-    BLOCK = 64 /* codes that lie together along the sum, where there are no panels */
-};
+#include "layout/strips.h"
 
 pb_term pb_term_with_integer(pb_term_pool *terms, pb_scalar_op op, pb_term term, int64_t number) {
     pb_type type = pb_term_at(terms, term)->type;
@@ -73,47 +70,6 @@ pb_value pb_matrix_view(pb_graph *graph, pb_value matrix, const pb_tuple *shape,
     return pb_node_guarded_view(graph, matrix, shape, &(pb_tuple){2, {row, column}}, inside, 0);
 }
 
-/* Loads a code from a copy that is [column][block][BLOCK / fields]. A byte of that holds so many
- * fields, one from each part of the block. */
-static pb_term load_along_sum(pb_schedule *schedule, const pb_dequantization *matrix,
-                              pb_tuple point) {
-    pb_graph *graph = schedule->graph;
-    pb_index_pool *indices = schedule->indices;
-    pb_term_pool *terms = &schedule->terms;
-    int32_t bits = matrix->format->stored_bits;
-    int32_t fields = CHAR_BIT / bits;
-    const pb_tuple *extents = &pb_node_at(graph, matrix->codes)->shape;
-    pb_index width = pb_index_constant(indices, BLOCK / fields);
-    pb_index block = pb_index_constant(indices, BLOCK);
-
-    pb_tuple shape = {
-        3, {extents->at[1], pb_index_ceiling_div(indices, extents->at[0], BLOCK), width}};
-    pb_tuple own = pb_shape_coordinates(indices, &shape);
-    pb_index depth = pb_position_in_tile(indices, own.at[1], BLOCK, own.at[2]);
-    pb_value parts[CHAR_BIT] = {0};
-    for (int32_t part = 0; part < fields; part++) {
-        parts[part] =
-            pb_matrix_view(graph, matrix->codes, &shape,
-                           pb_index_plus(indices, depth, part * BLOCK / fields), own.at[0]);
-    }
-    pb_value packed = fields > 1 ? pb_pack_fields(graph, parts, fields, PB_U8) : parts[0];
-
-    pb_tuple place = {3,
-                      {point.at[1], pb_index_div(indices, point.at[0], block),
-                       pb_index_mod(indices, point.at[0], width)}};
-    pb_term loaded = pb_term_load(terms, PB_U8, pb_storage_constant(schedule, packed, PB_U8),
-                                  pb_flatten(indices, &place, &shape));
-    if (fields == 1) {
-        return loaded;
-    }
-    pb_index part = pb_index_div(indices, pb_index_mod(indices, point.at[0], block), width);
-    pb_term shift =
-        pb_term_cast(terms, pb_term_index(terms, pb_index_times(indices, part, bits)), PB_I32);
-    pb_term shifted =
-        pb_term_op(terms, PB_SHR, pb_term_cast(terms, loaded, PB_I32), shift, PB_NO_TERM);
-    return pb_term_with_integer(terms, PB_AND, shifted, (1 << bits) - 1);
-}
-
 /* Of [groups, columns] numbers that `type` can hold. */
 static pb_term load_number(pb_schedule *schedule, pb_value numbers, pb_type type, pb_tuple point) {
     pb_term_pool *terms = &schedule->terms;
@@ -127,15 +83,15 @@ static pb_term load_number(pb_schedule *schedule, pb_value numbers, pb_type type
     pb_value turned = pb_node_transpose(schedule->graph, numbers, (const int32_t[]){1, 0});
     pb_index offset = pb_flatten(schedule->indices, &(pb_tuple){2, {point.at[1], point.at[0]}},
                                  &pb_node_at(schedule->graph, turned)->shape);
-    return pb_term_load(terms, PB_F32, pb_storage_constant(schedule, turned, PB_F32), offset);
+    pb_storage storage = pb_storage_constant(schedule, turned, type);
+    return pb_term_cast(terms, pb_term_load(terms, type, storage, offset), PB_F32);
 }
 
-/* A scale or an offset. Only panels keep it quantised. */
+/* A scale or an offset. */
 static pb_term load_scale(pb_schedule *schedule, pb_value scales, pb_type type,
                           const pb_dequantization *coded, pb_tuple point) {
-    return coded && schedule->target->panel_columns > 0
-               ? pb_dequantized_element(schedule, coded, point.at[0], point.at[1])
-               : load_number(schedule, scales, type, point);
+    return coded ? pb_dequantized_element(schedule, coded, point.at[0], point.at[1])
+                 : load_number(schedule, scales, type, point);
 }
 
 pb_group_terms pb_group_terms_at(pb_schedule *schedule, const pb_dequantization *matrix,
@@ -158,8 +114,17 @@ pb_term pb_dequantized_element(pb_schedule *schedule, const pb_dequantization *m
     pb_tuple point = {2, {depth, column}};
     pb_term code = schedule->target->panel_columns > 0
                        ? pb_term_cast(terms, pb_panel_code(schedule, matrix, point), PB_I32)
-                       : load_along_sum(schedule, matrix, point);
+                       : pb_strip_code(schedule, matrix, point);
     pb_group_terms group = pb_group_terms_at(schedule, matrix, depth, column);
     pb_term element = pb_term_dequantize(terms, PB_FORMAT_U8, code, group.zero, group.scale);
     return group.offset ? pb_term_op(terms, PB_ADD, element, group.offset, PB_NO_TERM) : element;
+}
+
+pb_term pb_dequantized_operand(pb_schedule *schedule, const pb_dequantization *matrix, pb_type type,
+                               pb_index depth, pb_index column) {
+    if (schedule->target->panel_columns == 0 && type != PB_F32) {
+        return pb_strip_weight(schedule, matrix, type, (pb_tuple){2, {depth, column}});
+    }
+    return pb_term_cast(&schedule->terms, pb_dequantized_element(schedule, matrix, depth, column),
+                        type);
 }

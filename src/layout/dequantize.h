@@ -15,6 +15,10 @@ pb_term pb_term_dequantize(pb_term_pool *terms, pb_number_format format, pb_term
 pb_term pb_dequantized_element(pb_schedule *schedule, const pb_dequantization *matrix,
                                pb_index depth, pb_index column);
 
+/* The same for a product, in its `type`. A GPU rounds the scale to that too. */
+pb_term pb_dequantized_operand(pb_schedule *schedule, const pb_dequantization *matrix, pb_type type,
+                               pb_index depth, pb_index column);
+
 /* What it shares with its group, as f32. The offset may be PB_NO_TERM. */
 typedef struct pb_group_terms {
     pb_term zero, scale, offset;

@@ -134,9 +134,8 @@ static pb_value side_by_side(pb_graph *graph, pb_value a, pb_value b) {
                : both;
 }
 
-/* Of two that are alike, or both NULL. */
-static const pb_dequantization *join(pb_graph *graph, const pb_dequantization *a,
-                                     const pb_dequantization *b) {
+const pb_dequantization *pb_join_quantized(pb_graph *graph, const pb_dequantization *a,
+                                           const pb_dequantization *b) {
     if (!a || !b) {
         return NULL;
     }
@@ -146,9 +145,36 @@ static const pb_dequantization *join(pb_graph *graph, const pb_dequantization *a
     both->scales = side_by_side(graph, a->scales, b->scales);
     both->offsets = a->offsets ? side_by_side(graph, a->offsets, b->offsets) : PB_NONE;
     both->scale_type = a->scale_type == b->scale_type ? a->scale_type : PB_F32;
-    both->coded_scales = join(graph, a->coded_scales, b->coded_scales);
-    both->coded_offsets = join(graph, a->coded_offsets, b->coded_offsets);
+    both->coded_scales = pb_join_quantized(graph, a->coded_scales, b->coded_scales);
+    both->coded_offsets = pb_join_quantized(graph, a->coded_offsets, b->coded_offsets);
     return both;
+}
+
+static pb_value interleaved(pb_graph *graph, pb_value matrix, int64_t parts) {
+    if (!matrix || pb_node_is_splat(graph, matrix, &(pb_bits){0})) {
+        return matrix;
+    }
+    pb_tuple shape = shape_of(graph, matrix);
+    pb_index count = fixed(graph, parts);
+    pb_tuple cut = TUPLE(shape.at[0], count, pb_index_div(graph->indices, shape.at[1], count));
+    pb_value turned =
+        pb_node_transpose(graph, reshape(graph, matrix, cut), (const int32_t[]){0, 2, 1});
+    return reshape(graph, turned, shape);
+}
+
+const pb_dequantization *pb_interleave_quantized(pb_graph *graph, const pb_dequantization *matrix,
+                                                 int64_t parts) {
+    if (!matrix) {
+        return NULL;
+    }
+    pb_dequantization *made = pb_duplicate(graph->arena, matrix, 1, sizeof *matrix);
+    made->codes = interleaved(graph, matrix->codes, parts);
+    made->zeros = interleaved(graph, matrix->zeros, parts);
+    made->scales = interleaved(graph, matrix->scales, parts);
+    made->offsets = interleaved(graph, matrix->offsets, parts);
+    made->coded_scales = pb_interleave_quantized(graph, matrix->coded_scales, parts);
+    made->coded_offsets = pb_interleave_quantized(graph, matrix->coded_offsets, parts);
+    return made;
 }
 
 /* Merged projections are a concatenation. */
@@ -166,7 +192,7 @@ static bool find_operand(pb_graph *graph, const pb_node *contraction, pb_dequant
             !pb_are_quantized_alike(found, &piece)) {
             return false;
         }
-        *found = *join(graph, found, &piece);
+        *found = *pb_join_quantized(graph, found, &piece);
     }
     return true;
 }

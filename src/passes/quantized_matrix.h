@@ -12,4 +12,12 @@ bool pb_find_dequantization(pb_graph *graph, const pb_node *reader, pb_dequantiz
 /* Whether two matrices are stored alike, so that one kernel can read them side by side. */
 bool pb_are_quantized_alike(const pb_dequantization *a, const pb_dequantization *b);
 
+/* The columns of one and then of the other, which is alike. NULL stays NULL, here and below. */
+const pb_dequantization *pb_join_quantized(pb_graph *graph, const pb_dequantization *a,
+                                           const pb_dequantization *b);
+
+/* The columns are cut into equal parts, which then take turns. */
+const pb_dequantization *pb_interleave_quantized(pb_graph *graph, const pb_dequantization *matrix,
+                                                 int64_t parts);
+
 #endif

@@ -133,6 +133,12 @@ pb_term_vector pb_plan_terms(pb_term_pool *terms, const pb_plan *plan) {
     PB_EACH (buffer, plan->line_buffers) {
         add_store_terms(terms, buffer->stores, &roots);
     }
+    if (plan->prologue) {
+        pb_term_vector earlier = pb_plan_terms(terms, plan->prologue);
+        PB_EACH (term, earlier) {
+            PB_PUSH(arena, roots, *term);
+        }
+    }
     add_store_terms(terms, plan->row_stores, &roots);
     add_store_terms(terms, plan->stores, &roots);
     return pb_term_closure(terms, roots.items, roots.count);

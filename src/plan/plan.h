@@ -136,8 +136,7 @@ typedef struct pb_operand {
     pb_dequantization dequantization;
     bool may_be_rounded; /* as a contraction's `may_round_left` says */
 
-    /* Where a method has put it, or its codes and their scales, for its own emitter to read. */
-    pb_storage packed, packed_scales;
+    pb_storage packed; /* where a method has put it, for its own emitter to read */
 } pb_operand;
 
 /* The last few lines of some intermediate values of a stencil, and the stores that add a line. Its
@@ -200,6 +199,11 @@ typedef struct pb_plan {
 
     const pb_recurrence *recurrence;
 
+    /* Of a contraction or of gates, if the target `joins_neighbours`: a reduce plan that comes
+     * first, with variables of its own. Its one store is operand 0, whose rows and sum are its rows
+     * and inner axes. Nothing else loads that, so it need not reach memory. */
+    const struct pb_plan *prologue;
+
     const struct pb_custom_call *custom;
     pb_storage_vector storages; /* a custom kernel's; or what a method's launches pass on */
 
@@ -258,7 +262,7 @@ void pb_plan_follow_store(pb_term_pool *terms, pb_plan *plan);
  */
 bool pb_is_long_sum(const pb_term_pool *terms, const pb_reduction *reduction, pb_index steps);
 
-/* Every term that the plan evaluates, operands first. */
+/* Every term that the plan and its prologue evaluate, operands first. */
 pb_term_vector pb_plan_terms(pb_term_pool *terms, const pb_plan *plan);
 
 #endif

@@ -195,6 +195,10 @@ static void print_results(plan_printer *out, const pb_plan *plan) {
 }
 
 static void print_plan(plan_printer out, const pb_plan *plan) {
+    if (plan->prologue) {
+        print_plan(out, plan->prologue);
+        pb_print(out.text, "  that is the prologue of\n");
+    }
     memset(out.terms, 0, (size_t)out.schedule->terms.nodes.count * sizeof *out.terms);
     print_axes(&out, "batch", &plan->batch);
     print_axes(&out, "row", &plan->rows);

@@ -24,7 +24,8 @@ typedef struct pb_target {
 
     /* What its products take. With an integer format they multiply that by i8, and sum in i32. */
     pb_number_format formats;
-    int32_t panel_columns; /* as in layout/panels.h; 0 if quantised weights lie along their sum */
+    int32_t panel_columns; /* as in layout/panels.h; 0 for the strips of layout/strips.h */
+    bool rounds_to_bf16;   /* the f32 that it may round before it multiplies them by codes */
 
     bool is_preparing; /* this compiles the prepare entry point, so nothing can be left to it */
 
@@ -39,7 +40,7 @@ typedef struct pb_target {
     int64_t line_buffer_width;   /* elements in each line; 0 for no line buffers */
     int64_t fourier_bytes;       /* of the longest transform that one kernel takes */
 
-    bool fuses_gates; /* it has a method for PB_PLAN_GATES */
+    bool joins_neighbours; /* it has methods for PB_PLAN_GATES, and for prologues */
 
     /* Its planar kernel takes such convolutions of floats, and reads their input in any layout. */
     int64_t most_planar_outputs, fewest_planar_groups;

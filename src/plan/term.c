@@ -381,6 +381,16 @@ bool pb_term_uses(pb_term_pool *terms, pb_term term, pb_index variable) {
     return false;
 }
 
+bool pb_term_uses_given(pb_term_pool *terms, pb_term term) {
+    pb_term_vector all = pb_term_closure(terms, &term, 1);
+    PB_EACH (part, all) {
+        if (pb_term_at(terms, *part)->kind == PB_TERM_GIVEN) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool pb_term_is_access(pb_term_pool *terms, pb_term term, pb_access *access) {
     const pb_term_node *node = pb_term_at(terms, term);
     pb_guard guard = node->guard;

@@ -128,6 +128,9 @@ pb_term_vector pb_term_closure(pb_term_pool *terms, const pb_term *roots, int32_
 bool pb_term_mentions(const pb_term_pool *terms, pb_term term, pb_index variable);
 bool pb_term_uses(pb_term_pool *terms, pb_term term, pb_index variable);
 
+/* Whether it depends on a value that the skeleton gives. */
+bool pb_term_uses_given(pb_term_pool *terms, pb_term term);
+
 /* The expression that an index term or an i64 constant is; else PB_NO_INDEX. */
 pb_index pb_term_as_index(pb_term_pool *terms, pb_term term);
 

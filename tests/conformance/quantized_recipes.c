@@ -52,6 +52,7 @@ const written_case quantized_recipes[] = {
     {"blocks/q5_1", GGUF("f32[5,512]", "64,384", "format=q5_1")},
     {"blocks/q4_k", ROUNDED("1", "72,288", q4_k)},
     {"blocks/q6_k", ROUNDED("m,3", "50,420", q6_k)},
+    {"blocks/gated", "x = rms_normalization(f32[m,256], $f32[256]); mul(sigmoid(" GGUF("mul(x, 0.001)", "72,176", "format=q5_k") "), " GGUF("mul(x, 0.001)", "72,176", "format=q5_k") ")"},
     {"blocks/tied", "w = unpack_blocks(" GGUF_BYTES("130,144") " | format=q4_k); matmul(gather(w, i64[3]<130), transpose(w))"},
     {0},
 };

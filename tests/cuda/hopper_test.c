@@ -244,6 +244,39 @@ static void what_the_copy_engine_cannot_read_is_copied_first(void **state) {
     }
 }
 
+static pb_value gated(pb_graph *graph, pb_value gate, pb_value up) {
+    return OP("mul", NULL, OP("swish", NULL, gate), up);
+}
+
+static void two_gates_are_one_product(void **state) {
+    (void)state;
+    for (int32_t splits = 1; splits <= 2; splits++) {
+        pb_graph *graph = pb_graph_create();
+        pb_value x = HALF(70, 136);
+        OUTPUT(gated(graph, OP("matmul", NULL, x, HALF_WEIGHT(136, 88)),
+                     OP("matmul", NULL, x, HALF_WEIGHT(136, 88))));
+        check(graph, "f32", (pb_hopper_tiling){.splits = splits}, 1);
+    }
+}
+
+static pb_value times_codes(pb_graph *graph, const char *name, pb_value x) {
+    uint8_t bytes[264 * 4 * 16];
+    for (size_t i = 0; i < sizeof bytes; i++) {
+        bytes[i] = (uint8_t)(i * i / 7 + (size_t)name[0]);
+    }
+    pb_value codes = pb_weight(graph, name, PB_U8, (pb_dim[]){264, 4, 16}, 3, bytes, sizeof bytes);
+    return OP("matmul_nbits", "k=128 n=264 block_size=32", x, codes, HALF_WEIGHT(1056));
+}
+
+static void codes_are_dequantized_first(void **state) {
+    (void)state;
+    pb_graph *graph = pb_graph_create();
+    pb_value x = HALF(70, 128);
+    OUTPUT(gated(graph, times_codes(graph, "gate", x), times_codes(graph, "up", x)));
+    check(graph, "f32", any, 2);
+    assert_int_equal(last_problem.right.layout, PB_HOPPER_ALONG_SUM);
+}
+
 int main(void) {
     if (!getenv("PB_TEST_GPU")) {
         use_emulator("sm_90");
@@ -255,6 +288,8 @@ int main(void) {
         cmocka_unit_test(operands_may_run_along_either_axis),
         cmocka_unit_test(batches_and_weights_may_be_on_either_side),
         cmocka_unit_test(sizes_may_be_symbolic),
+        cmocka_unit_test(two_gates_are_one_product),
+        cmocka_unit_test(codes_are_dequantized_first),
         cmocka_unit_test(bf16_and_gelu_work),
         cmocka_unit_test(convolutions_need_no_buffer),
         cmocka_unit_test(taps_share_one_tile_of_pixels),

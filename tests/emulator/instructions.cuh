@@ -215,10 +215,20 @@ INSTRUCTION unsigned masked_or(unsigned bits, unsigned mask, unsigned more) {
     return (bits & mask) | more;
 }
 
-INSTRUCTION unsigned dequantize_pair(unsigned pair, unsigned group) {
-    float zero = f16_to_f32(group >> 16);
-    float scale = f16_to_f32(group);
-    return pack_f16((f16_to_f32(pair) - zero) * scale, (f16_to_f32(pair >> 16) - zero) * scale);
+#define MULTIPLY_ADD(type)                                                                         \
+    INSTRUCTION unsigned multiply_add_##type##x2(unsigned a, unsigned b, unsigned c) {             \
+        auto half = [&](int shift) {                                                               \
+            return type##_to_f32(a >> shift) * type##_to_f32(b >> shift) +                         \
+                   type##_to_f32(c >> shift);                                                      \
+        };                                                                                         \
+        return pack_##type(half(0), half(16));                                                     \
+    }
+
+MULTIPLY_ADD(f16)
+MULTIPLY_ADD(bf16)
+
+INSTRUCTION unsigned repeat_half(unsigned word, bool is_upper) {
+    return (is_upper ? word >> 16 : word & 0xffff) * 0x00010001;
 }
 
 INSTRUCTION void launch_dependents() {

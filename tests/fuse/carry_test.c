@@ -15,7 +15,7 @@ static const char *iteration(pb_arena *arena, pb_graph *built, pb_type precision
                         .byte_cost = 8,
                         .launch_cost = 1e6,
                         .cached_bytes = 8 << 20,
-                        .fuses_gates = on_gpu};
+                        .joins_neighbours = on_gpu};
     const pb_graph *simple = pb_run_passes(&(pb_compilation){arena, .indices = &indices}, built);
     pb_graph *graph = pb_copy_operands(pb_carry_operands(simple, &target), &target);
     pb_layout_plan layout = pb_plan_layout(graph, &target);

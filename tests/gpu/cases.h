@@ -110,11 +110,11 @@ static const gpu_case gpu_cases[] = {
 
     {"gates in tiles",
      "f16[3,20,8] weight:f16[2,96,8] weight:f16[2,96,24] lstm/3:direction=bidirectional",
-     "HAS_GATES"},
+     "define GATES"},
     {"gates in exact tiles",
      "f32[3,9,8] weight:f32[1,63,8] weight:f32[1,63,21] weight:f32[1,126] "
      "gru/4:linear_before_reset=1",
-     "HAS_GATES"},
+     "define GATES"},
     {"two gates of unpacked weights", "f16[3,17,8] f16[1,96,8] f16[1,96,32] gru/3", "WARP_ROWS"},
     {"gates of one row",
      "f32[3,1,8] weight:f32[2,120,8] weight:f32[2,120,40] "
@@ -129,7 +129,7 @@ static const gpu_case gpu_cases[] = {
     {"recurrence of many units",
      "f16[7,2,8] weight:f16[1,600,8] weight:f16[1,600,200] 0.05:f16 mul/2 "
      "gru/3:linear_before_reset=1",
-     "HAS_GATES"},
+     "define GATES"},
 
     {"packed weights", "f16[130,72] weight:f16[72,40] matmul/2 weight:f16[40] add/2 gelu/1",
      "RIGHT copied<right_tile<true>, EARLY"},
@@ -144,6 +144,14 @@ static const gpu_case gpu_cases[] = {
     {"transposed result", "f16[48,64] weight:f16[64,24] matmul/2 transpose/1",
      "LEFT copied<left_tile<true>, EARLY"},
     {"few rows", "f16[2,1024] weight:f16[1024,200] matmul/2", "KEPT_ROWS 2"},
+    {"a norm as a prologue",
+     "bf16[3,200] weight:bf16[200] weight:bf16[200] layer_normalization/3 weight:bf16[200,80] "
+     "matmul/2",
+     "held_rows"},
+    {"a gated layer",
+     "f16[1,264] weight:f16[264] rms_normalization/2 @0 weight:f16[264,72] matmul/2 swish/1 "
+     "@0 weight:f16[264,72] matmul/2 mul/2",
+     "define GATES 2"},
     {"a long sum", "f16[16,16384] f16[16384,16] matmul/2", "arrivals"},
     {"large tiles", "f16[1500,128] weight:f16[128,1024] matmul/2 f16[1500,1024] add/2",
      "WARP_ROWS"},
@@ -191,6 +199,11 @@ static const gpu_case gpu_cases[] = {
      "TILE_KEYS"},
     {"decoding", ATTEND("f16[2,4,64]", "f16[2,1000,64]", "f16[2,1000,64]", "0.1:f16 mul/2 "),
      "SPLITS 4"},
+    {"attention to pages, of mixed lengths",
+     ATTEND("f16[3,4,32]", "f16[9,32] i64[3,300] gather/2", "f16[9,32] i64[3,300] gather/2",
+            "0:i64 300:i64 1:i64 range/3 i64[3,1,1] 37:i64 mul/2 less_or_equal/2 "
+            "0:f16 -inf:f16 where/3 add/2 "),
+     "KEY looked_up"},
     {"f32 attention",
      ATTEND("f32[24,190,32]", "f32[24,190,32]", "f32[24,190,16]",
             "0.2:f32 mul/2 (190,190) -inf:f32 constant_of_shape/2 1:i64 trilu/2 add/2 "),

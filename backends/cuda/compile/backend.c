@@ -15,7 +15,8 @@ static const pb_dialect dialect = {.prelude = "cuda/kernels/prelude.cuh",
                                    .has_vector_form = pb_gpu_has_vector_form};
 
 static const pb_selector selectors[] = {PB_GPU_SELECTORS};
-static const pb_selector hopper_selectors[] = {{PB_PLAN_CONTRACT, pb_hopper_propose_contraction},
+static const pb_selector hopper_selectors[] = {{PB_PLAN_CONTRACT, pb_gpu_propose_prologue_first},
+                                               {PB_PLAN_CONTRACT, pb_hopper_propose_contraction},
                                                {PB_PLAN_ATTENTION, pb_hopper_propose_attention},
                                                PB_GPU_SELECTORS};
 
@@ -166,6 +167,7 @@ const pb_backend pb_cuda_backend = {
     .describe = describe,
     .list_portable = list_portable,
     .variant_scales = PB_GPU_VARIANT_SCALES,
+    .streaming_rows = PB_GPU_STREAMING_ROWS,
     .compile = compile,
     .source_suffix = ".cu",
     .code_suffix = ".cubin",

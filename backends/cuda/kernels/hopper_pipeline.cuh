@@ -7,7 +7,7 @@
 #ifndef PB_CUDA_HOPPER_PIPELINE_CUH
 #define PB_CUDA_HOPPER_PIPELINE_CUH
 
-#include "gpu/kernels/fetched.cuh"
+#include "gpu/kernels/epilogue.cuh"
 
 constexpr int WARPGROUP = 4 * WARP_SIZE;
 constexpr int LINE = 64; /* elements in a line of shared memory: the span of the swizzle */
@@ -293,7 +293,7 @@ struct run_finisher {
             auto call = [&](OfRow... moved) {
                 if ((ROWS_ARE_WHOLE || row < ROWS) &&
                     (COLUMNS_ARE_WHOLE || chunk < COLUMN_CHUNKS)) {
-                    loads[i].template call<store_chunk>(a, batch, row, chunk, part, moved...);
+                    run_epilogue(loads[i], a, batch, row, chunk, part, moved...);
                 }
             };
             call(from_row(of_row, i)...);

@@ -345,14 +345,22 @@ INSTRUCTION unsigned masked_or(unsigned bits, unsigned mask, unsigned more) {
     return bits;
 }
 
-/* Each of a pair of f16, less the upper half of `group`, times its lower half. */
-INSTRUCTION unsigned dequantize_pair(unsigned pair, unsigned group) {
-    asm("{ .reg .b16 scale, zero; .reg .b32 both; mov.b32 {scale, zero}, %1; "
-        "mov.b32 both, {zero, zero}; sub.rn.f16x2 %0, %0, both; "
-        "mov.b32 both, {scale, scale}; mul.rn.f16x2 %0, %0, both; }"
-        : "+r"(pair)
-        : "r"(group));
-    return pair;
+/* a * b + c, on pairs. That of bf16 is from sm_80. */
+#define MULTIPLY_ADD(type)                                                                         \
+    INSTRUCTION unsigned multiply_add_##type(unsigned a, unsigned b, unsigned c) {                 \
+        asm("fma.rn." #type " %0, %0, %1, %2;" : "+r"(a) : "r"(b), "r"(c));                        \
+        return a;                                                                                  \
+    }
+
+MULTIPLY_ADD(f16x2)
+MULTIPLY_ADD(bf16x2)
+
+/* One half of a word, twice. Arithmetic on pairs takes that as an operand at no cost. */
+INSTRUCTION unsigned repeat_half(unsigned word, bool is_upper) {
+    unsigned short halves[2];
+    asm("mov.b32 {%0, %1}, %2;" : "=h"(halves[0]), "=h"(halves[1]) : "r"(word));
+    asm("mov.b32 %0, {%1, %1};" : "=r"(word) : "h"(halves[is_upper]));
+    return word;
 }
 
 INSTRUCTION void mma_f16_k8(float *d, const unsigned *a, const unsigned *b) {

@@ -3,7 +3,9 @@
 #include "base/integer.h"
 #include "gpu/compile/contract/formats.h"
 #include "gpu/compile/contract/product.h"
+#include "gpu/compile/loads.h"
 #include "gpu/compile/selectors.h"
+#include "select/key_bounds.h"
 
 enum {
     LARGEST_HEAD = 256,       /* a thread holds half as many sums */
@@ -93,17 +95,20 @@ static products choose_products(pb_schedule *schedule, const pb_plan *plan) {
 static attention attention_of(pb_schedule *schedule, const pb_plan *plan) {
     pb_index_pool *indices = schedule->indices;
     products kind = choose_products(schedule, plan);
-    return (attention){indices,
-                       plan,
-                       pb_gpu_of(schedule),
-                       kind,
-                       pb_gpu_matrix_of(schedule, plan, 0, kind != SHORT_PRODUCTS),
-                       pb_gpu_matrix_of(schedule, plan, 1, kind != SHORT_PRODUCTS),
-                       pb_gpu_matrix_of(schedule, plan, 2, kind != SHORT_PRODUCTS),
-                       pb_axes_planned(indices, &plan->batch),
-                       pb_axes_planned(indices, &plan->rows),
-                       pb_axes_typical(indices, &plan->inner),
-                       pb_axes_most(indices, &plan->inner)};
+    attention work = {indices,
+                      plan,
+                      pb_gpu_of(schedule),
+                      kind,
+                      pb_gpu_matrix_of(schedule, plan, 0, kind != SHORT_PRODUCTS),
+                      pb_gpu_matrix_of(schedule, plan, 1, kind != SHORT_PRODUCTS),
+                      pb_gpu_matrix_of(schedule, plan, 2, kind != SHORT_PRODUCTS),
+                      pb_axes_planned(indices, &plan->batch),
+                      pb_axes_planned(indices, &plan->rows),
+                      pb_axes_typical(indices, &plan->inner),
+                      pb_axes_most(indices, &plan->inner)};
+    pb_gpu_look_up_runs(schedule, &work.key);
+    pb_gpu_look_up_runs(schedule, &work.value);
+    return work;
 }
 
 /* ---- Choosing ---- */
@@ -150,7 +155,7 @@ static bool is_cramped(const attention *work, const pb_gpu_tiling *t) {
         return work->gpu->fragment_registers > SMALL_FRAGMENT && t->registers > ROOMY_F32_TILING;
     }
     return t->columns > LARGEST_ROOMY_HEAD &&
-           (work->key.source != PB_GPU_COPIED || work->value.source != PB_GPU_COPIED);
+           !(pb_gpu_is_copied(&work->key) && pb_gpu_is_copied(&work->value));
 }
 
 static int64_t choose_splits(const attention *work, int64_t rows) {
@@ -262,7 +267,8 @@ bool pb_gpu_narrow_keys(pb_kernel *kernel, pb_index condition, pb_gpu_key_range 
     return true;
 }
 
-/* Writes first_key and end_key, from the conditions of `visible` that are linear in the key. */
+/* Writes first_key and end_key, from the conditions of `visible` that are linear in the key, and
+ * from data. */
 static void write_key_bounds(pb_kernel *kernel, pb_hook of_row) {
     const pb_plan *plan = kernel->plan;
     pb_gpu_key_range range = {pb_index_constant(kernel->indices, 0),
@@ -271,10 +277,19 @@ static void write_key_bounds(pb_kernel *kernel, pb_hook of_row) {
     for (int32_t i = 0; i < plan->visible.count; i++) {
         are_exact &= pb_gpu_narrow_keys(kernel, plan->visible.conditions[i], &range);
     }
-    pb_kernel_index_hook(kernel, "first_key", &of_row, range.first);
-    pb_kernel_index_hook(kernel, "end_key", &of_row, range.end);
+    pb_key_bounds bounds = {pb_term_index(kernel->terms, range.first),
+                            pb_term_index(kernel->terms, range.end)};
+    bool by_data = pb_bound_keys_by_data(kernel->terms, plan, &bounds);
+    bool are_early = true;
+    for (int32_t is_end = 0; is_end < 2; is_end++) {
+        of_row.name = is_end ? "end_key" : "first_key";
+        of_row.result = is_end ? bounds.end : bounds.first;
+        pb_kernel_hook(kernel, &of_row);
+        are_early &= pb_gpu_is_early(kernel->schedule, plan, of_row.result);
+    }
+    pb_kernel_constant(kernel, "BOUNDS_ARE_EARLY", are_early);
     pb_kernel_constant(kernel, "BOUNDS_ARE_EXACT", are_exact);
-    pb_kernel_constant(kernel, "IS_BOUNDED", plan->visible.count > 0);
+    pb_kernel_constant(kernel, "IS_BOUNDED", by_data || plan->visible.count > 0);
 }
 
 static void write_score(pb_kernel *kernel) {

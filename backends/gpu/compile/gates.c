@@ -2,6 +2,8 @@
  * contraction in which each unit's gates are neighbouring columns, so that one thread finishes them
  * all. */
 #include "gpu/compile/selectors.h"
+#include "layout/dequantize.h"
+#include "passes/quantized_matrix.h"
 #include "select/select.h"
 
 static int64_t gate_count(pb_index_pool *indices, const pb_plan *plan) {
@@ -85,6 +87,16 @@ static pb_operand interleave_weights(pb_schedule *schedule, const pb_plan *plan,
                                      const pb_plan *product) {
     pb_index_pool *indices = schedule->indices;
     pb_axes gates = pb_axes_slice(&product->columns, 1, 1);
+    const pb_operand *weights = &plan->operands[1];
+    if (weights->dequantization.format) { /* there are two gates, and so no padding */
+        const pb_dequantization *codes = pb_interleave_quantized(
+            schedule->graph, &weights->dequantization, gate_count(indices, plan));
+        return (pb_operand){pb_dequantized_operand(schedule, codes,
+                                                   pb_term_type(&schedule->terms, weights->term),
+                                                   pb_axes_position(indices, &plan->inner),
+                                                   pb_axes_position(indices, &product->columns)),
+                            .dequantization = *codes};
+    }
     if (plan->operands[1].constant == PB_NONE) {
         /* The padding repeats the last gate, whose sums nothing then uses. */
         pb_index gate = pb_index_min(indices, gates.variables.at[0],
@@ -108,9 +120,7 @@ static void expand(pb_selection *selection, const pb_plan *plan, const void *set
         return;
     }
     product.operands[1] = interleave_weights(schedule, plan, &product);
-    pb_candidates tilings = pb_no_candidates(selection);
-    pb_gpu_propose_contraction(&tilings, pb_plan_copy(schedule->arena, &product));
-    pb_select_among(selection, &tilings);
+    pb_select(selection, pb_plan_copy(schedule->arena, &product));
 }
 
 static const pb_method method = {"gates", .expand = expand};

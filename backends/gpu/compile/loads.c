@@ -80,10 +80,11 @@ bool pb_gpu_loads_only_weights(pb_schedule *schedule, pb_term term) {
 }
 
 static bool loads_a_temporary(pb_schedule *schedule, const pb_plan *plan) {
+    pb_storage own = plan->prologue ? plan->prologue->stores.items[0].storage : PB_NO_STORAGE;
     pb_term_vector all = pb_plan_terms(&schedule->terms, plan);
     PB_EACH (term, all) {
         const pb_term_node *node = pb_term_at(&schedule->terms, *term);
-        if (node->kind == PB_TERM_LOAD &&
+        if (node->kind == PB_TERM_LOAD && node->number != own &&
             schedule->storages.items[node->number].region == PB_REGION_WORKSPACE) {
             return true;
         }
@@ -104,16 +105,6 @@ static bool is_load(const pb_term_pool *terms, const pb_term_node *node) {
     return node->kind == PB_TERM_LOAD;
 }
 
-static bool needs_given(pb_term_pool *terms, pb_term term) {
-    pb_term_vector all = pb_term_closure(terms, &term, 1);
-    PB_EACH (part, all) {
-        if (pb_term_at(terms, *part)->kind == PB_TERM_GIVEN) {
-            return true;
-        }
-    }
-    return false;
-}
-
 pb_term_vector pb_gpu_sure_loads(pb_schedule *schedule, pb_term_vector roots,
                                  pb_store_vector stores) {
     pb_term_vector pending = pb_stored_values(schedule->arena, roots, stores);
@@ -126,7 +117,7 @@ pb_term_vector pb_gpu_sure_loads(pb_schedule *schedule, pb_term_vector roots,
         }
         seen[term] = true;
         const pb_term_node *node = pb_term_at(&schedule->terms, term);
-        if (is_load(&schedule->terms, node) && !needs_given(&schedule->terms, term)) {
+        if (is_load(&schedule->terms, node) && !pb_term_uses_given(&schedule->terms, term)) {
             PB_PUSH(schedule->arena, loads, term);
         }
         for (int32_t i = 0; node->kind == PB_TERM_OP && i < PB_MAX_OPERANDS; i++) {

@@ -79,4 +79,8 @@ void pb_gpu_fit(pb_gpu *gpu, const pb_device_info *device);
 #define PB_GPU_VARIANT_SCALES                                                                      \
     { 1.0 / 16, 3.5, 48 }
 
+/* From 128 rows, their borders are at 64, 16 and 2, which fill tiles. */
+#define PB_GPU_STREAMING_ROWS                                                                      \
+    { 32, 8, 1 }
+
 #endif

@@ -265,7 +265,7 @@ bool pb_gpu_propose_planar(pb_candidates *list, const pb_plan *given) {
     static const pb_method method = {"planar", PB_WITH_SETTINGS(planar_tiling), .emit = emit};
     pb_schedule *schedule = list->schedule;
     pb_index_pool *indices = schedule->indices;
-    const pb_plan *plan = pb_as_narrow_contraction(schedule, given);
+    const pb_plan *plan = given->has_gates ? NULL : pb_as_narrow_contraction(schedule, given);
     if (!plan) {
         return false;
     }

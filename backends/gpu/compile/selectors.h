@@ -13,6 +13,7 @@ bool pb_gpu_propose_planar(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_windows(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_reduction(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_scan(pb_candidates *list, const pb_plan *plan);
+bool pb_gpu_propose_prologue_first(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_scattered_results(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_scatter(pb_candidates *list, const pb_plan *plan);
 bool pb_gpu_propose_packed_dot(pb_candidates *list, const pb_plan *plan);
@@ -39,11 +40,13 @@ bool pb_gpu_propose_custom(pb_candidates *list, const pb_plan *plan);
     {PB_PLAN_REDUCE, pb_gpu_propose_windows},                                                  \
     {PB_PLAN_REDUCE, pb_gpu_propose_reduction},                                                \
     {PB_PLAN_SCAN, pb_gpu_propose_scan},                                                       \
+    {PB_PLAN_CONTRACT, pb_gpu_propose_prologue_first},                                         \
     {PB_PLAN_CONTRACT, pb_gpu_propose_planar},                                                 \
     {PB_PLAN_CONTRACT, pb_gpu_propose_scattered_results},                                      \
     {PB_PLAN_SCATTER, pb_gpu_propose_scatter},                                                 \
     {PB_PLAN_CONTRACT, pb_gpu_propose_packed_dot},                                             \
     {PB_PLAN_CONTRACT, pb_gpu_propose_contraction},                                            \
+    {PB_PLAN_GATES, pb_gpu_propose_prologue_first},                                            \
     {PB_PLAN_GATES, pb_gpu_propose_gates},                                                     \
     {PB_PLAN_RECURRENCE, pb_gpu_propose_recurrence},                                           \
     {PB_PLAN_ATTENTION, pb_gpu_propose_attention},                                             \

@@ -284,6 +284,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     place.row_tile = ROW_TILES - 1 - place.row_tile; /* a causal mask's longest rows start first */
     finisher ending{a, place};
 
+    if constexpr (!BOUNDS_ARE_EARLY) {
+        wait_for_predecessors();
+    }
     key_range range(a, place);
     index_t first_step = quotient(range.first, TILE_KEYS);
     index_t end_step = larger(first_step, quotient(range.end + TILE_KEYS - 1, TILE_KEYS));
@@ -301,7 +304,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
         tiles.fill<EARLY>();
     }
     ending.fetch_ahead<EARLY>();
-    start_in_order();
+    start_in_order(LETS_IN_AT_ONCE);
     query_source.begin(0, all_queries, true);
     if constexpr (!ALTERNATES) {
         tiles.fill<LATE>();

@@ -9,7 +9,11 @@
  * before the kernel's predecessors have ended. */
 #include "gpu/kernels/contract.cuh"
 
-#if CODE_BITS
+#ifdef PROLOGUE
+#include "gpu/kernels/prologue.cuh"
+#endif
+
+#ifdef LOW_BITS
 #include "gpu/kernels/codes.cuh"
 #else
 constexpr int FIELDS = 1;
@@ -95,19 +99,33 @@ struct warp_tile {
     }
 };
 
+/* With the interface of prologue.cuh. */
+struct no_prologue {
+    template <timing> HOOK void fetch() {
+    }
+
+    HOOK void run() const {
+    }
+
+    HOOK operands::first_tile left_tile(index_t, operands::first_tile in_ring) const {
+        return in_ring;
+    }
+};
+
 /* Asks the cache for the packed weights that come after the ring's first filling. */
 HOOK void prefetch_weights(const arguments *a, const tile_place &place, const operands &tiles) {
 #if PREFETCHED_STEPS > 0
+#ifdef LOW_BITS
+    tiles.second.prefetch(tiles.first_step + AHEAD,
+                          tiles.first_step + smaller(AHEAD + PREFETCHED_STEPS, STEPS));
+#else
     index_t step = AHEAD + thread_id();
     if (thread_id() < PREFETCHED_STEPS && step < STEPS) {
-#if CODE_BITS
-        tiles.second.prefetch(tiles.first_step + step);
-#else
         index_t start =
             right_offset(a, place.batch, place.column_tile, tiles.first_step + step, 0, 0);
         prefetch_range(a->right + start, TILE_COLUMNS * TILE_DEPTH * sizeof(u16));
-#endif
     }
+#endif
 #endif
 }
 
@@ -119,13 +137,23 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     finisher ending{a, place};
     auto tiles = operands_at<operands>(a, place);
 
+#ifdef PROLOGUE
+    prologue before(a, place.row_tile, shared_memory() + operands::BYTES);
+#else
+    no_prologue before;
+#endif
+
+    before.fetch<EARLY>();
     start_loads<EARLY>(tiles, ending);
     prefetch_weights(a, place, tiles);
-    start_in_order();
+    start_in_order(LETS_IN_AT_ONCE);
+    before.fetch<LATE>();
     start_loads<LATE>(tiles, ending);
+    before.run();
 
     warp_tile own;
-    tiles.run([&](index_t, auto left, auto right, auto refill) {
+    tiles.run([&](index_t step, auto in_ring, auto right, auto refill) {
+        auto left = before.left_tile(step, in_ring);
         UNROLL
         for (int depth = 0; depth < TILE_DEPTH; depth += SLICES * FIELDS * FRAGMENT) {
             own.add(left, right, depth + own.slice * FIELDS * FRAGMENT);

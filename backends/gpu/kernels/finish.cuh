@@ -10,7 +10,7 @@
 #ifndef PB_GPU_FINISH_CUH
 #define PB_GPU_FINISH_CUH
 
-#include "gpu/kernels/fetched.cuh"
+#include "gpu/kernels/epilogue.cuh"
 
 constexpr int PARTS = SLICES * SPLITS;
 constexpr int PART_PITCH = TILE_COLUMNS + PART_MARGIN;
@@ -68,7 +68,7 @@ struct finisher {
         at.tile_row = in_tile / ROW_CHUNKS;
         at.tile_chunk =
             (!IN_CLUSTER && THREADS % ROW_CHUNKS == 0 ? thread_id() : in_tile) % ROW_CHUNKS;
-        at.row = place.row_tile * TILE_ROWS + at.tile_row;
+        at.row = place.row_tile * KEPT_ROWS + at.tile_row;
         at.chunk = place.column_tile * ROW_CHUNKS + at.tile_chunk;
         at.exists = in_share < SHARE && at.tile_row < KEPT_ROWS && at.row < ROWS &&
                     at.chunk < COLUMN_CHUNKS;
@@ -157,8 +157,8 @@ struct finisher {
                 if (at.exists) {
                     combine(at.tile_row * PART_PITCH, at.tile_chunk * FINISH_LANES,
                             [&](auto... results) {
-                                loads[iteration].call<store_chunk>(a, place.batch, at.row, at.chunk,
-                                                                   results...);
+                                run_epilogue(loads[iteration], a, place.batch, at.row, at.chunk,
+                                             results...);
                             });
                 }
             }
@@ -180,11 +180,7 @@ struct finisher {
                     total[lane] = ADD(total[lane], more[lane]);
                 }
             }
-#ifdef HAS_GATES
-            store(total[0], total[1], total[2 % FINISH_LANES], total[3 % FINISH_LANES]);
-#else
             store(total);
-#endif
         });
     }
 };

@@ -114,6 +114,51 @@ template <typename Tile, timing when, auto pointer, auto offset, auto is_present
     }
 };
 
+/* The same, where data says which runs, as it does in a paged cache. `offset` takes the Loads of
+ * its subscripts, which are made a step ahead. So the steps must be begun in order. */
+template <typename Tile, auto pointer, auto offset, auto is_present, typename Loads>
+struct looked_up {
+    typedef Tile tile;
+    static constexpr timing WHEN = LATE;
+    matrix_place from;
+    index_t end_step;
+    Loads held[chunking<Tile, RUN>::ITERATIONS];
+
+    template <timing now> HOOK void look_up(index_t step) {
+        chunking<Tile, RUN>::for_own([&](int iteration, int line, int chunk) {
+            if (step < end_step && is_present(from.a, from.batch, from.tile, step, line, chunk)) {
+                held[iteration].template fetch<now>(from.a, from.batch, from.tile, step, line,
+                                                    chunk);
+            }
+        });
+    }
+
+    HOOK void begin(index_t step, Tile to, bool is_wanted) {
+        chunking<Tile, RUN>::for_own([&](int iteration, int line, int chunk) {
+            bool reads = is_wanted & is_present(from.a, from.batch, from.tile, step, line, chunk);
+            index_t start = reads ? held[iteration].template call<offset>(
+                                        from.a, from.batch, from.tile, step, line, chunk)
+                                  : 0;
+            copy_async<16>(to.at(line, chunk * RUN), from.a->*pointer + start, reads);
+        });
+        look_up<EARLY_AND_LATE>(step + 1);
+    }
+
+    HOOK void end(Tile) {
+    }
+};
+
+/* Tells a source its steps. Only that one cares. */
+template <timing, typename Source> HOOK void announce_steps(Source &, index_t, index_t) {
+}
+
+template <timing now, typename Tile, auto pointer, auto offset, auto is_present, typename Loads>
+HOOK void announce_steps(looked_up<Tile, pointer, offset, is_present, Loads> &source, index_t first,
+                         index_t end) {
+    source.end_step = end;
+    source.template look_up<now>(first);
+}
+
 /* For anything: a hook gives `count` elements at a time, which wait in registers. */
 template <typename Tile, timing when, auto load, int count> struct computed {
     typedef Tile tile;
@@ -217,16 +262,19 @@ template <typename First, typename Second> struct pipeline {
         }
     }
 
-    /* Fills the ring: first with EARLY, then with LATE. Early copies join the first step's group.
-     */
+    /* Fills the ring: first with EARLY, then with LATE. Early copies join the first step's group,
+     * unless there are no others. */
     template <timing now> HOOK void fill() {
+        constexpr timing last = first_tile::BYTES == 0 ? Second::WHEN : LATE;
+        announce_steps<now>(first, first_step, first_step + steps);
+        announce_steps<now>(second, first_step, first_step + steps);
         UNROLL
         for (int step = 0; step < AHEAD; step++) {
             if (step < steps) {
                 begin<now>(step, step, true);
                 end<now>(step);
             }
-            if constexpr (now == LATE) {
+            if constexpr (now == last) {
                 commit_copies();
             }
         }

@@ -112,6 +112,7 @@ const pb_backend pb_hip_backend = {
     .describe = describe,
     .list_portable = list_portable,
     .variant_scales = PB_GPU_VARIANT_SCALES,
+    .streaming_rows = PB_GPU_STREAMING_ROWS,
     .compile = pb_hiprtc_compile,
     .source_suffix = ".hip",
     .code_suffix = ".hsaco",

@@ -24,11 +24,11 @@ static const struct {
     pb_size_range range;
 } dimensions[] = {
     [TOKENS] = {"tokens", {1, 128, PB_UNBOUNDED, 1, 4096}},
-    [SINGLES] = {"singles", {0, 1, PB_UNBOUNDED, 1, 256}},
+    [SINGLES] = {"singles", {0, 1, PB_UNBOUNDED, 0, 256}},
     [KEYS] = {"keys", {1, 512, PB_UNBOUNDED, 1, 1 << 17}},
     [CHUNK_KEYS] = {"chunk_keys", {0, 512, PB_UNBOUNDED, 1, 1 << 17}},
     [CHOSEN] = {"chosen", {0, 1, PB_UNBOUNDED, 1, 256}},
-    [DRAWN] = {"drawn", {0, 1, PB_UNBOUNDED, 1, 256}},
+    [DRAWN] = {"drawn", {0, 1, PB_UNBOUNDED, 0, 256}},
 };
 
 static const struct {
@@ -136,7 +136,8 @@ pb_batch_values pb_begin_batch(pb_graph *graph, const pb_options *options) {
     pb_value slots = join_rows(&batch, single_slots, chunk_slots);
     pb_value size =
         pb_size_value(graph, batch.cache_slots, PB_I32); /* an index may count from it */
-    batch.slots = choose(graph, is_negative(graph, slots), add(graph, slots, size), slots);
+    slots = choose(graph, is_negative(graph, slots), add(graph, slots, size), slots);
+    batch.slots = unary(graph, PB_COPY, slots); /* stored, for all layers */
     batch.writers = find_writers(graph, batch.slots);
     return batch;
 }

@@ -151,6 +151,9 @@ static pb_value apply_layer(const decoder *state, pb_value x) {
     x = add(graph, x, y);
 
     graph->origin = pb_format(graph->arena, "layers.%d.mlp", (int)state->scope.layer);
+    if (state->scope.layer == state->model->layer_count - 1) { /* no later layer sees the others */
+        x = pb_take(graph, x, state->batch.inputs[PB_DECODER_CHOSEN], 0);
+    }
     y = normalize(state, MODULE(norms_outputs ? "pre_feedforward_layernorm" : between, "ffn_norm"),
                   width, x);
     bool is_mixture = state->model->experts > 0 && pb_has_module(state->scope, ROUTER);
@@ -172,7 +175,8 @@ static pb_value embed(decoder *state) {
         pb_rotations_at(graph, &model->local_rotary, batch->positions, lengths);
     pb_value x = pb_module_rows(state->scope, EMBEDDING, model->vocabulary, model->width,
                                 batch->inputs[PB_DECODER_TOKENS]);
-    return times(graph, x, has(state, PB_SCALED_EMBEDDING) ? sqrt((double)model->width) : 1);
+    x = times(graph, x, has(state, PB_SCALED_EMBEDDING) ? sqrt((double)model->width) : 1);
+    return unary(graph, PB_COPY, x); /* stored, so that the first layer has the others' kernels */
 }
 
 /* Some checkpoints hold a tied head a second time. */
@@ -180,7 +184,6 @@ static pb_value predict(const decoder *state, pb_value x) {
     pb_graph *graph = state->graph;
     const pb_architecture *model = state->model;
     graph->origin = "head";
-    x = pb_take(graph, x, state->batch.inputs[PB_DECODER_CHOSEN], 0);
     x = normalize(state, MODULE("norm", "output_norm"), model->width, x);
     bool is_tied = pb_has_module(state->scope, HEAD)
                        ? pb_modules_are_equal(state->scope, HEAD, EMBEDDING)

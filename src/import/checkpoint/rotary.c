@@ -254,6 +254,9 @@ pb_rotations pb_rotations_at(pb_graph *graph, const pb_rotary *rotary, pb_value 
     pb_value angles = multiply(graph, as_column(graph, places),
                                frequencies_for(graph, rotary, as_column(graph, lengths)));
     angles = unsqueezed(graph, angles, 0);
-    return (pb_rotations){times(graph, unary(graph, PB_COS, angles), rotary->amplitude),
-                          times(graph, unary(graph, PB_SIN, angles), rotary->amplitude)};
+    pb_value cosines = times(graph, unary(graph, PB_COS, angles), rotary->amplitude);
+    pb_value sines = times(graph, unary(graph, PB_SIN, angles), rotary->amplitude);
+
+    /* A copy is stored, so that the layers do not each compute them for every head. */
+    return (pb_rotations){unary(graph, PB_COPY, cosines), unary(graph, PB_COPY, sines)};
 }

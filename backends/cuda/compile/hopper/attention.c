@@ -260,10 +260,32 @@ static void emit(pb_kernel *kernel, const void *settings) {
                   (pb_gpu_block){threads, t->shared_bytes});
 }
 
+/* One tensor map may not reach rows of several axes, such as those of heads that share their keys.
+ * All but the longest of those can as well be the batch's. */
+static const pb_plan *with_one_row_axis(pb_schedule *schedule, const pb_plan *plan) {
+    pb_index_pool *indices = schedule->indices;
+    const pb_tuple *extents = &plan->rows.extents;
+    int32_t longest = 0;
+    for (int32_t axis = 1; axis < extents->rank; axis++) {
+        bool is_longer = pb_index_typical(indices, extents->at[axis]) >
+                         pb_index_typical(indices, extents->at[longest]);
+        longest = is_longer ? axis : longest;
+    }
+    pb_plan *moved = pb_plan_copy(schedule->arena, plan);
+    pb_axes others = plan->rows;
+    moved->rows = pb_axes_take(indices, &others, longest);
+    moved->batch = pb_axes_join(indices, &plan->batch, &others);
+    return moved;
+}
+
 bool pb_hopper_propose_attention(pb_candidates *list, const pb_plan *plan) {
     static const pb_method method = {"hopper-attention", PB_WITH_SETTINGS(tiling), 3, .emit = emit};
     attention work;
-    if (!arrange(list->schedule, plan, &work) || work.rows < FEWEST_ROWS) {
+    if (!arrange(list->schedule, plan, &work)) {
+        return plan->rows.extents.rank > 1 &&
+               pb_hopper_propose_attention(list, with_one_row_axis(list->schedule, plan));
+    }
+    if (work.rows < FEWEST_ROWS) {
         return false;
     }
     int64_t tiles = work.batch * pb_ceiling_divide(work.rows, PB_HOPPER_PRODUCT_ROWS);

@@ -79,6 +79,9 @@ static bool erf_is_added_to_one(pb_kernel *kernel) {
 /* Columns that lie apart in memory are stored one by one, by neighbouring threads. */
 int64_t pb_hopper_stored_lanes(pb_index_pool *indices, const pb_plan *plan,
                                const pb_axes *columns) {
+    if (plan->has_gates) {
+        return pb_gpu_gated_lanes(indices, columns, PB_HOPPER_RUN);
+    }
     return pb_axes_last_stride(indices, plan->stores.items[0].offset, columns) > 1
                ? 1
                : pb_axes_lanes(indices, columns, PB_HOPPER_RUN);

@@ -175,6 +175,7 @@ static const pb_axes *direction_of(pb_schedule *schedule, const pb_matrix *matri
     pb_term term = matrix->operand->term;
     pb_term_vector roots = {&term, 1, 1};
     bool may_stay = matrix->free->extents.rank == 1 && !matrix->is_windowed &&
+                    matrix->kind != PB_MATRIX_DEQUANTIZED &&
                     !pb_gpu_is_packed_dot(schedule, matrix->plan);
     return may_stay && pb_gpu_bytes_along(schedule, roots, matrix->free, matrix->sum) >
                            pb_gpu_bytes_along(schedule, roots, matrix->sum, matrix->free)
@@ -182,20 +183,27 @@ static const pb_axes *direction_of(pb_schedule *schedule, const pb_matrix *matri
                : matrix->sum;
 }
 
-static bool copy_operands(pb_schedule *schedule, const pb_plan *plan, copying *found) {
-    *found = (copying){pb_plan_copy(schedule->arena, plan)};
-    for (int32_t side = 0; side < 2 && plan->inner.extents.rank > 0; side++) {
+/* Quantised weights go first, since the axes that their packing has split can then be joined. */
+static bool copy_operands(pb_schedule *schedule, const pb_plan *original, copying *found) {
+    pb_plan *plan = pb_plan_copy(schedule->arena, original);
+    *found = (copying){plan};
+    bool has_codes = plan->operands[1].dequantization.format != NULL;
+    for (int32_t turn = 0; turn < 2 && plan->inner.extents.rank > 0; turn++) {
+        int32_t side = turn ^ has_codes;
         pb_hopper_operand operand;
         pb_operand_copy copy;
         if (pb_hopper_map_operand(schedule, plan, side, &operand)) {
             continue;
         }
-        if (operand.of.kind == PB_MATRIX_DEQUANTIZED ||
-            !pb_copy_operand(schedule, &operand.of, direction_of(schedule, &operand.of),
+        if (!pb_copy_operand(schedule, &operand.of, direction_of(schedule, &operand.of),
                              PB_HOPPER_RUN, &copy)) {
             return false;
         }
-        found->plan->operands[side].term = copy.term;
+        plan->operands[side].term = copy.term;
+        if (side == 1 && has_codes) {
+            plan->operands[side].dequantization = (pb_dequantization){0};
+            pb_plan_normalize(&schedule->terms, plan);
+        }
         PB_PUSH(schedule->arena, found->maps, copy.plan);
         found->cycles += pb_gpu_copying_cycles(
             pb_gpu_of(schedule),
@@ -245,7 +253,10 @@ static bool usually_arranges(pb_schedule *schedule, const pb_plan *plan, pb_hopp
 bool pb_hopper_propose_contraction(pb_candidates *list, const pb_plan *plan) {
     pb_schedule *schedule = list->schedule;
     pb_hopper_contraction c;
-    if (!pb_gpu_suits_matrix_units(schedule, plan)) {
+    bool finishes_runs =
+        !plan->has_gates ||
+        pb_hopper_stored_lanes(schedule->indices, plan, &plan->columns) == PB_HOPPER_RUN;
+    if (!pb_gpu_suits_matrix_units(schedule, plan) || !finishes_runs) {
         return false;
     }
     if (pb_gpu_propose_planar(list, plan) || pb_gpu_propose_scattered_results(list, plan)) {
@@ -255,7 +266,10 @@ bool pb_hopper_propose_contraction(pb_candidates *list, const pb_plan *plan) {
     if (!arrange(schedule, ordered, &c)) {
         return usually_arranges(schedule, ordered, &c)
                    ? pb_gpu_propose_contraction(list, portable_plan(schedule, plan, &c))
-                   : propose_copies(list, plan);
+                   : !plan->prologue && propose_copies(list, plan);
+    }
+    if (plan->prologue) {
+        return pb_gpu_propose_contraction(list, portable_plan(schedule, plan, &c));
     }
     pb_candidates rivals = {schedule, list->most};
     pb_gpu_propose_contraction(&rivals, portable_plan(schedule, plan, &c));

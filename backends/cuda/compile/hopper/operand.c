@@ -80,6 +80,16 @@ static bool add_variables(study *s, const pb_axes *axes, int32_t count) {
     return true;
 }
 
+/* Several are one axis of the map if they lie as one; else some of the address stays unexplained.
+ */
+static bool add_run(study *s, const pb_axes *axes, bool is_whole) {
+    pb_index last = last_variable(s, axes);
+    return is_whole ? add_axis(s, (pb_hopper_axis){pb_axes_size(s->indices, axes),
+                                                   stride_of(s, s->access.offset, last),
+                                                   pb_axes_position(s->indices, axes)})
+                    : add_variable(s, last, last_extent(s, axes));
+}
+
 static bool study_tiles(study *s, const pb_axes *batch) {
     const pb_axes *inner = s->operand->of.sum;
     const pb_axes *outer = s->operand->of.free;
@@ -88,8 +98,8 @@ static bool study_tiles(study *s, const pb_axes *batch) {
         inner = s->operand->of.free;
         outer = s->operand->of.sum;
     }
-    return add_variable(s, last_variable(s, inner), last_extent(s, inner)) &&
-           add_variable(s, last_variable(s, outer), last_extent(s, outer)) &&
+    return add_run(s, inner, inner == s->operand->of.free) &&
+           add_run(s, outer, outer == s->operand->of.free) &&
            add_variables(s, s->operand->of.sum, s->operand->of.sum->variables.rank - 1) &&
            add_variables(s, batch, batch->variables.rank);
 }
@@ -255,7 +265,8 @@ static bool try_layout(pb_index_pool *indices, attempt way, pb_hopper_operand *o
                PB_NEW(indices->arena, bool, access.guard.count)};
     operand->rank = 0;
     operand->layout = PB_HOPPER_ALONG_SUM;
-    bool fits = way == AS_TILES ? operand->of.free->variables.rank <= 1 &&
+    bool has_gates = operand->of.plan->has_gates && operand->of.number == 1;
+    bool fits = way == AS_TILES ? operand->of.free->variables.rank <= 1 + has_gates &&
                                       study_tiles(&s, &operand->of.plan->batch)
                                 : study_pixels(&s, way == AS_IMAGES);
     for (int32_t i = 0; i < access.guard.count; i++) {

@@ -3,6 +3,7 @@
 #include "base/integer.h"
 #include "gpu/compile/contract/dequantize.h"
 #include "gpu/compile/contract/formats.h"
+#include "gpu/compile/contract/prologue.h"
 #include "gpu/compile/contract/tiling.h"
 #include "gpu/compile/selectors.h"
 
@@ -27,6 +28,10 @@ static pb_gpu_contraction arrange(pb_schedule *schedule, const pb_plan *plan, in
     if (!is_exact && !transposes) {
         pb_gpu_read_codes(schedule, &sides[1]);
     }
+    if (plan->prologue) { /* whatever the product's own axes are, it leaves whole runs */
+        sides[0] = (pb_gpu_matrix){sides[0].of,       sides[0].type,       PB_GPU_COPIED,
+                                   .along_sum = true, .lanes = PB_GPU_RUN, .is_runs = true};
+    }
     return (pb_gpu_contraction){sides[transposes], sides[!transposes], is_exact};
 }
 
@@ -39,7 +44,7 @@ static pb_gpu_cut cut_of(pb_index_pool *indices, const pb_gpu_tiling *tiling,
     pb_index steps = pb_axes_tiles(indices, matrix->of.sum, tiling->depth * tiling->splits);
     return (pb_gpu_cut){
         is_left ? tiling->kept_rows : tiling->columns, tiling->depth,
-        pb_axes_tiles(indices, matrix->of.free, is_left ? tiling->rows : tiling->columns),
+        pb_axes_tiles(indices, matrix->of.free, is_left ? tiling->kept_rows : tiling->columns),
         pb_index_times(indices, steps, tiling->splits)};
 }
 
@@ -53,7 +58,12 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_size(kernel, "STEPS",
                    pb_kernel_cover(kernel, pb_axes_size(indices, &plan->inner),
                                    tiling->depth * tiling->splits));
-    pb_gpu_write_matrix(kernel, "left", "LEFT", &c.left, cut_of(indices, tiling, &c.left, true));
+    if (plan->prologue) {
+        pb_gpu_write_prologue(kernel);
+    } else {
+        pb_gpu_write_matrix(kernel, "left", "LEFT", &c.left,
+                            cut_of(indices, tiling, &c.left, true));
+    }
     if (c.right.codes) {
         pb_gpu_write_codes(kernel, &c.right);
     } else {
@@ -71,7 +81,6 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_constant(kernel, "PREFETCHED_STEPS", tiling->prefetched_steps);
     pb_kernel_constant(kernel, "WARP_ROWS", tiling->own_rows);
     pb_kernel_constant(kernel, "WARP_COLUMNS", tiling->own_columns);
-    pb_kernel_constant(kernel, "CODE_BITS", c.right.codes ? c.right.codes->format->stored_bits : 0);
     pb_gpu_define_format(kernel, c.left.of.number);
     bool sums_in_f16 = kernel->schedule->target->allows_f16_sums &&
                        pb_gpu_of(kernel->schedule)->sums_in_f16 && c.left.type == PB_F16;
@@ -90,9 +99,7 @@ static void expand(pb_selection *selection, const pb_plan *plan, const void *set
     pb_plan packed = *plan;
     for (int32_t i = 0; i < PB_COUNT(sides); i++) {
         pb_operand *operand = &packed.operands[sides[i]->of.number];
-        if (sides[i]->codes) {
-            pb_gpu_pack_codes(schedule, sides[i], operand);
-        } else if (tiling->copied_operands >> sides[i]->of.number & 1) {
+        if (tiling->copied_operands >> sides[i]->of.number & 1) {
             pb_packing packing = pb_gpu_tile_packing(
                 schedule->indices, sides[i], cut_of(schedule->indices, tiling, sides[i], i == 0));
             operand->packed = pb_select_copy(selection, &sides[i]->of, &packing);
@@ -144,9 +151,10 @@ static int64_t choose_prefetching(pb_schedule *schedule, const pb_gpu_contractio
                                   const pb_gpu_tiling *tiling) {
     const pb_gpu *gpu = pb_gpu_of(schedule);
     pb_index_pool *indices = schedule->indices;
-    int64_t blocks = pb_axes_typical(indices, &c->left.of.plan->batch) * tiling->splits *
-                     pb_ceiling_divide(pb_axes_typical(indices, c->left.of.free), tiling->rows) *
-                     pb_ceiling_divide(pb_axes_typical(indices, c->right.of.free), tiling->columns);
+    int64_t blocks =
+        pb_axes_typical(indices, &c->left.of.plan->batch) * tiling->splits *
+        pb_ceiling_divide(pb_axes_typical(indices, c->left.of.free), tiling->kept_rows) *
+        pb_ceiling_divide(pb_axes_typical(indices, c->right.of.free), tiling->columns);
     if (!gpu->starts_early || c->is_exact || !c->right.is_packed || !c->right.is_early ||
         blocks == 0 || tiling->stages == tiling->ahead ||
         blocks > gpu->processors * pb_gpu_resident_blocks(gpu, tiling)) {

@@ -1,5 +1,5 @@
-/* Quantised weights for gpu/kernels/codes.cuh, which describes their packing. It is the same for
- * every tiling, so all kernels that use a matrix share one copy. */
+/* Quantised weights for gpu/kernels/codes.cuh. Their packing is the same for every tiling, so all
+ * kernels that use a matrix share one copy. */
 #ifndef PB_GPU_COMPILE_DEQUANTIZE_H
 #define PB_GPU_COMPILE_DEQUANTIZE_H
 
@@ -11,8 +11,8 @@ bool pb_gpu_read_codes(pb_schedule *schedule, pb_gpu_matrix *matrix);
 /* The depth that a warp takes from a right matrix at once. */
 int64_t pb_gpu_warp_depth(const pb_gpu_matrix *matrix);
 
-/* Adds the packing to the graph, and gives its storages to the operand. */
-void pb_gpu_pack_codes(pb_schedule *schedule, const pb_gpu_matrix *matrix, pb_operand *operand);
+/* The instructions that turn one code into a float. */
+double pb_gpu_dequantizing_instructions(const pb_gpu_matrix *matrix);
 
 void pb_gpu_write_codes(pb_kernel *kernel, const pb_gpu_matrix *matrix);
 

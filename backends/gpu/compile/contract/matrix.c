@@ -4,6 +4,7 @@
 #include "gpu/compile/contract/matrix.h"
 
 #include "base/integer.h"
+#include "gpu/compile/emit.h"
 #include "gpu/compile/loads.h"
 #include "gpu/compile/machine.h"
 
@@ -33,16 +34,21 @@ pb_digit pb_gpu_batch_digit(pb_index_pool *indices, const pb_matrix *matrix) {
                                                             : pb_index_constant(indices, 1)};
 }
 
+bool pb_gpu_packs_for_all(pb_schedule *schedule, const pb_plan *plan, int32_t side) {
+    return plan->operands[side].constant != PB_NONE &&
+           pb_axes_lanes(schedule->indices, &plan->inner, PB_GPU_RUN) == PB_GPU_RUN &&
+           pb_gpu_shares_weights(schedule, side == 0 ? &plan->columns : &plan->rows);
+}
+
 /* As [batch][step][free][depth]. */
 const pb_plan *pb_gpu_with_shared_weights(pb_schedule *schedule, const pb_plan *plan) {
     pb_index_pool *indices = schedule->indices;
     pb_plan *shared = pb_plan_copy(schedule->arena, plan);
     for (int32_t side = 0; side < 2; side++) {
-        pb_matrix matrix = pb_matrix_of(schedule, plan, side);
-        if (!matrix.is_weights || pb_axes_lanes(indices, matrix.sum, PB_GPU_RUN) != PB_GPU_RUN ||
-            !pb_gpu_shares_weights(schedule, side == 0 ? &plan->columns : &plan->rows)) {
+        if (!pb_gpu_packs_for_all(schedule, plan, side)) {
             continue;
         }
+        pb_matrix matrix = pb_matrix_of(schedule, plan, side);
         pb_packing packing = {4,
                               {pb_gpu_batch_digit(indices, &matrix),
                                {matrix.sum, pb_axes_tiles(indices, matrix.sum, SHARED_DEPTH), 1},
@@ -98,6 +104,29 @@ pb_gpu_matrix pb_gpu_matrix_of(pb_schedule *schedule, const pb_plan *plan, int32
     return matrix;
 }
 
+void pb_gpu_look_up_runs(pb_schedule *schedule, pb_gpu_matrix *matrix) {
+    pb_term_pool *terms = &schedule->terms;
+    const pb_term_node *load = pb_term_at(terms, matrix->of.operand->term);
+    if (matrix->of.kind != PB_MATRIX_COMPUTED || load->kind != PB_TERM_LOAD ||
+        matrix->lanes != PB_GPU_RUN || !pb_gpu_of(schedule)->copies_asynchronously) {
+        return;
+    }
+    const pb_axes *along = matrix->along_sum ? matrix->of.sum : matrix->of.free;
+    pb_matrix strided = matrix->of;
+    strided.kind = PB_MATRIX_STRIDED;
+    strided.access = (pb_access){load->number, load->index};
+    bool is_runs = pb_matrix_has_vectors(schedule->indices, &strided, along, PB_GPU_RUN);
+    pb_term_vector subscripts = pb_term_dependencies(terms, matrix->of.operand->term);
+    PB_EACH (subscript, subscripts) {
+        is_runs = is_runs &&
+                  !pb_term_uses(terms, *subscript, along->variables.at[along->variables.rank - 1]);
+    }
+    if (is_runs) {
+        matrix->source = PB_GPU_LOOKED_UP;
+        matrix->is_runs = true;
+    }
+}
+
 void pb_gpu_read_from_copy(pb_schedule *schedule, pb_gpu_matrix *matrix) {
     matrix->is_packed = true;
     matrix->source = source_of_runs(schedule);
@@ -108,8 +137,10 @@ void pb_gpu_read_from_copy(pb_schedule *schedule, pb_gpu_matrix *matrix) {
 
 int64_t pb_gpu_tile_bytes(const pb_gpu_matrix *matrix, int64_t free_size, int64_t sum_size) {
     if (matrix->codes) {
-        return free_size * (sum_size * matrix->codes->format->stored_bits / 8 +
-                            sum_size / matrix->codes->group * (int64_t)sizeof(uint32_t));
+        const pb_strip_layout *strips = &matrix->strips;
+        int64_t numbers = sum_size / matrix->codes->group * strips->group_numbers;
+        return free_size * (sum_size * (strips->low_bits + strips->high_bits) / CHAR_BIT +
+                            numbers * (int64_t)sizeof(uint16_t));
     }
     int64_t lines = matrix->along_sum ? free_size : sum_size;
     int64_t runs = (matrix->along_sum ? sum_size : free_size) / PB_GPU_RUN;
@@ -118,8 +149,10 @@ int64_t pb_gpu_tile_bytes(const pb_gpu_matrix *matrix, int64_t free_size, int64_
 }
 
 int64_t pb_gpu_held_registers(const pb_gpu_matrix *matrix, int64_t elements, int64_t threads) {
-    if (matrix->source == PB_GPU_COPIED) {
-        return 0;
+    if (pb_gpu_is_copied(matrix)) { /* a subscript of each run, if any */
+        return matrix->source == PB_GPU_LOOKED_UP
+                   ? pb_ceiling_divide(elements / PB_GPU_RUN, threads)
+                   : 0;
     }
     /* Whole runs come two to a register. Shorter pieces may each need an address as well, and a
      * quotient and a remainder if it divides by a size. */
@@ -194,6 +227,25 @@ static void write_copy(pb_kernel *kernel, const char *name, pb_hook hook, pb_acc
     pb_kernel_pointer(kernel, name, access.storage, PB_READS);
 }
 
+static void write_look_up(pb_kernel *kernel, const char *name, const char *type, pb_hook hook,
+                          pb_term term, pb_guard inside) {
+    const pb_term_node *load = pb_term_at(kernel->terms, term);
+    pb_index zero = pb_index_constant(kernel->indices, 0);
+    pb_hook first = {pb_format(kernel->arena, "%s_offset", name), hook.parameters,
+                     .result = pb_term_index(kernel->terms, load->index)};
+    for (int32_t i = 0; i < hook.bound.count; i++) {
+        pb_hook_bind(
+            kernel, &first, hook.bound.items[i],
+            pb_index_substitute(kernel->indices, hook.bindings.items[i], &hook.lane, &zero, 1));
+    }
+    const char *loads = pb_format(kernel->arena, "%s_SUBSCRIPTS", type);
+    pb_gpu_fetch(kernel, loads, &first, pb_gpu_subscript_loads(kernel->schedule, &load->index, 1));
+    pb_kernel_hook(kernel, &first);
+    pb_kernel_guard_hook(kernel, pb_format(kernel->arena, "%s_is_present", name),
+                         &(pb_hook){.parameters = hook.parameters}, inside);
+    pb_kernel_pointer(kernel, name, load->number, PB_READS);
+}
+
 void pb_gpu_write_matrix(pb_kernel *kernel, const char *name, const char *type,
                          const pb_gpu_matrix *matrix, pb_gpu_cut cut) {
     pb_index_pool *indices = kernel->indices;
@@ -233,6 +285,14 @@ void pb_gpu_write_matrix(pb_kernel *kernel, const char *name, const char *type,
         write_copy(kernel, name, hook, access, inside);
         pb_kernel_define(kernel, type, "copied<%s, &arguments::%s, %s_offset, %s_is_present>",
                          common, name, name, name);
+        return;
+    }
+    if (matrix->source == PB_GPU_LOOKED_UP) {
+        write_look_up(kernel, name, type, hook, term, inside);
+        pb_kernel_define(
+            kernel, type,
+            "looked_up<%s_tile<%s>, &arguments::%s, %s_offset, %s_is_present, %s_SUBSCRIPTS>", name,
+            along_sum ? "true" : "false", name, name, name, type);
         return;
     }
     pb_term zero = pb_term_constant(kernel->terms, matrix->type, 0);

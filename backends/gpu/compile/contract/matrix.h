@@ -3,10 +3,12 @@
 #define PB_GPU_COMPILE_MATRIX_H
 
 #include "codegen/kernel.h"
+#include "layout/strips.h"
 #include "select/packing.h"
 
 typedef enum pb_gpu_source {
     PB_GPU_COPIED,
+    PB_GPU_LOOKED_UP,
     PB_GPU_COMPUTED,
     PB_GPU_GATHERED,
 } pb_gpu_source;
@@ -23,11 +25,20 @@ typedef struct pb_gpu_matrix {
     bool is_packed;         /* so that each tile is contiguous */
     bool is_early;
     const pb_dequantization *codes; /* if the kernel dequantises them from shared memory */
+    pb_strip_layout strips;         /* of those */
 } pb_gpu_matrix;
 
 /* With `is_exact`, for the skeleton that takes its operands in the accumulator's type. */
 pb_gpu_matrix pb_gpu_matrix_of(pb_schedule *schedule, const pb_plan *plan, int32_t operand,
                                bool is_exact);
+
+/* Makes a matrix that a pipeline reads one of runs that are looked up, if it can be. */
+void pb_gpu_look_up_runs(pb_schedule *schedule, pb_gpu_matrix *matrix);
+
+/* Whether it reaches shared memory without passing through registers. */
+static inline bool pb_gpu_is_copied(const pb_gpu_matrix *matrix) {
+    return matrix->source == PB_GPU_COPIED || matrix->source == PB_GPU_LOOKED_UP;
+}
 
 /* Makes a 16-bit matrix one that an earlier launch has packed. */
 void pb_gpu_read_from_copy(pb_schedule *schedule, pb_gpu_matrix *matrix);
@@ -38,6 +49,9 @@ pb_digit pb_gpu_batch_digit(pb_index_pool *indices, const pb_matrix *matrix);
 /* Whether kernels with other tiles may read the weights that these rows multiply: those of other
  * entry points, or of other parts of the rows' range. */
 bool pb_gpu_shares_weights(pb_schedule *schedule, const pb_axes *rows);
+
+/* Whether a contraction's operand is such weights, and can be packed to suit every tile. */
+bool pb_gpu_packs_for_all(pb_schedule *schedule, const pb_plan *plan, int32_t side);
 
 /* The contraction, with any such weights loaded from a packing that suits every tile. */
 const pb_plan *pb_gpu_with_shared_weights(pb_schedule *schedule, const pb_plan *plan);

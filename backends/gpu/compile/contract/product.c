@@ -27,15 +27,39 @@ double pb_gpu_copying_cycles(const pb_gpu *gpu, double bytes) {
     return LAUNCHES_IN_A_COPY * pb_gpu_launch_cycles(gpu) + 2 * bytes / gpu->memory_rate;
 }
 
-int64_t pb_gpu_kept_rows(pb_index_pool *indices, const pb_gpu_matrix *left, int64_t rows) {
-    int64_t most = pb_axes_most(indices, left->of.free);
-    if (rows > PB_GPU_FRAGMENT || !left->along_sum) {
-        return rows;
-    }
+static int64_t halved_to_fit(int64_t rows, int64_t most) {
     while (rows > 1 && rows / 2 >= most) {
         rows /= 2;
     }
     return rows;
+}
+
+int64_t pb_gpu_kept_rows(pb_index_pool *indices, const pb_gpu_matrix *left, int64_t rows) {
+    return rows > PB_GPU_FRAGMENT || !left->along_sum
+               ? rows
+               : halved_to_fit(rows, pb_axes_most(indices, left->of.free));
+}
+
+/* There are other variants only if they can share the weights. */
+int64_t pb_gpu_fewest_kept_rows(pb_schedule *schedule, const pb_plan *plan) {
+    const int64_t rows_of_a_variant = 2; /* that is tuned for one */
+    pb_index_pool *indices = schedule->indices;
+    const pb_operand *right = &plan->operands[1];
+    bool has_variants = plan->batch.extents.rank == 0 &&
+                        pb_gpu_loads_only_weights(schedule, right->term) &&
+                        (right->constant == PB_NONE || pb_gpu_packs_for_all(schedule, plan, 1));
+    int64_t most = pb_axes_most(indices, &plan->rows);
+    bool is_single = has_variants && pb_axes_typical(indices, &plan->rows) <= 1;
+    return halved_to_fit(PB_GPU_FRAGMENT, is_single ? pb_smaller(most, rows_of_a_variant) : most);
+}
+
+/* A thread computes one cell of four gates at a time. */
+int64_t pb_gpu_gated_lanes(pb_index_pool *indices, const pb_axes *columns, int64_t most) {
+    pb_axes units = pb_axes_slice(columns, 0, columns->extents.rank - 1);
+    int64_t gates = pb_axes_lanes(indices, columns, PB_MOST_GATES);
+    return gates == PB_MOST_GATES
+               ? gates
+               : gates * pb_axes_lanes(indices, &units, pb_larger(most / gates, 1));
 }
 
 int64_t pb_gpu_part_bytes(const pb_gpu *gpu, const pb_gpu_tiling *tiling, pb_type sum) {
@@ -79,12 +103,12 @@ void pb_gpu_choose_finish(pb_schedule *schedule, const pb_plan *plan, pb_gpu_res
     /* Chunks are no wider than leaves one for every thread. */
     int64_t threads = tiling->threads * (is_in_cluster(gpu, tiling) ? tiling->splits : 1);
     int64_t elements = tiling->kept_rows * tiling->columns;
-    int64_t lanes = pb_gpu_lanes(schedule, plan, result.columns);
+    int64_t lanes = plan->has_gates ? PB_GPU_RUN : pb_gpu_lanes(schedule, plan, result.columns);
     while (lanes > 1 && elements / (lanes / 2) <= threads) {
         lanes /= 2;
     }
     if (plan->has_gates) {
-        lanes = pb_axes_lanes(schedule->indices, result.columns, PB_MOST_GATES);
+        lanes = pb_gpu_gated_lanes(schedule->indices, result.columns, lanes);
     }
     int64_t iterations = pb_ceiling_divide(elements / lanes, threads);
     int64_t registers_each =
@@ -109,15 +133,16 @@ void pb_gpu_choose_finish(pb_schedule *schedule, const pb_plan *plan, pb_gpu_res
 
 /* ---- Emitting ---- */
 
-/* A chunk is one unit's gates, and the hook takes each one's sum apart. */
-static void take_gates(pb_kernel *kernel, pb_hook *hook, const pb_axes *columns) {
+/* A chunk is some units' gates, and the hook takes each gate's sums apart. */
+static void take_gates(pb_kernel *kernel, pb_hook *hook, const pb_axes *columns, int64_t lanes) {
+    int64_t gates = pb_axes_lanes(kernel->indices, columns, PB_MOST_GATES);
     pb_axes units = pb_axes_slice(columns, 0, columns->extents.rank - 1);
-    pb_hook_axes(kernel, hook, &units);
+    pb_hook_chunks(kernel, hook, &units, lanes / gates);
     for (int32_t gate = 0; gate < PB_MOST_GATES; gate++) {
         pb_hook_take(kernel, hook, pb_term_given(kernel->terms, kernel->plan->accumulator, gate),
-                     false);
+                     true);
     }
-    pb_kernel_constant(kernel, "HAS_GATES", 1);
+    pb_kernel_constant(kernel, "GATES", gates);
 }
 
 void pb_gpu_write_epilogue(pb_kernel *kernel, pb_gpu_result result, int64_t lanes) {
@@ -126,7 +151,7 @@ void pb_gpu_write_epilogue(pb_kernel *kernel, pb_gpu_result result, int64_t lane
     pb_hook_axes(kernel, &hook, &plan->batch);
     pb_hook_axes(kernel, &hook, result.rows);
     if (plan->has_gates) {
-        take_gates(kernel, &hook, result.columns);
+        take_gates(kernel, &hook, result.columns, lanes);
     } else {
         pb_hook_chunks(kernel, &hook, result.columns, lanes);
         pb_hook_take(kernel, &hook, pb_term_given(kernel->terms, plan->accumulator, result.number),
@@ -168,6 +193,7 @@ static void define_tiling(pb_kernel *kernel, const pb_gpu_tiling *tiling) {
     pb_kernel_constant(kernel, "IN_CLUSTER", is_in_cluster(pb_gpu_of(kernel->schedule), tiling));
     pb_kernel_constant(kernel, "STAGES", tiling->stages);
     pb_kernel_constant(kernel, "AHEAD", tiling->ahead);
+    pb_kernel_constant(kernel, "LETS_IN_AT_ONCE", tiling->lets_in_at_once);
 }
 
 void pb_gpu_finish_product(pb_kernel *kernel, const char *skeleton, const pb_gpu_tiling *tiling,
@@ -180,7 +206,7 @@ void pb_gpu_finish_product(pb_kernel *kernel, const char *skeleton, const pb_gpu
     pb_kernel_constant(kernel, "RESIDENT_BLOCKS", tiling->resident_blocks);
 
     pb_index rows = pb_axes_size(indices, result.rows);
-    pb_index row_tiles = pb_kernel_cover(kernel, rows, tiling->rows);
+    pb_index row_tiles = pb_kernel_cover(kernel, rows, tiling->kept_rows);
     pb_index column_tiles =
         pb_kernel_cover(kernel, pb_axes_size(indices, result.columns), tiling->columns);
     pb_index tiles = pb_index_mul(indices, pb_axes_size(indices, &kernel->plan->batch),

@@ -16,13 +16,20 @@ PB_SETTINGS(pb_gpu_tiling, rows, columns, splits, depth, kept_rows, own_rows,
             own_columns, /* of a warp; in the exact skeleton, of a thread */
             keys,        /* attention */
             slices, stages, ahead, threads, registers, /* an estimate, for each thread */
-            shared_bytes, copied_operands, /* a bit for each that an earlier launch packs */
-            prefetched_steps,
+            shared_bytes, copied_operands,     /* a bit for each that an earlier launch packs */
+            prefetched_steps, lets_in_at_once, /* its successors, and not once it has waited */
             /* From pb_gpu_choose_finish. */
             finish_lanes, held_iterations, fetches_ahead, resident_blocks, band_tiles);
 
 /* The rows worth keeping of a tile's `rows`. */
 int64_t pb_gpu_kept_rows(pb_index_pool *indices, const pb_gpu_matrix *left, int64_t rows);
+
+/* The rows that a contraction's shortest tile keeps. Where they are symbolic but typically one,
+ * that is less than the most that there can be, and other variants take the larger sizes. */
+int64_t pb_gpu_fewest_kept_rows(pb_schedule *schedule, const pb_plan *plan);
+
+/* The most columns, up to `most`, that a plan with gates can finish at once. */
+int64_t pb_gpu_gated_lanes(pb_index_pool *indices, const pb_axes *columns, int64_t most);
 
 /* The shared memory that finishing takes. */
 int64_t pb_gpu_part_bytes(const pb_gpu *gpu, const pb_gpu_tiling *tiling, pb_type sum);

@@ -71,7 +71,7 @@ bool pb_gpu_propose_scattered_results(pb_candidates *list, const pb_plan *plan) 
     static const pb_method method = {"transpose-last", .expand = expand};
     pb_index_pool *indices = list->schedule->indices;
     pb_index offset = plan->stores.items[0].offset;
-    if (plan->stores.count > 1 || !is_scattered(indices, offset, &plan->rows) ||
+    if (plan->stores.count > 1 || plan->has_gates || !is_scattered(indices, offset, &plan->rows) ||
         !is_scattered(indices, offset, &plan->columns) ||
         plan->batch.extents.rank + plan->rows.extents.rank + plan->columns.extents.rank >
             PB_MAX_RANK) {

@@ -11,10 +11,12 @@
 
 #include "base/integer.h"
 #include "gpu/compile/contract/dequantize.h"
+#include "gpu/compile/contract/prologue.h"
 
 enum {
     MOST_STAGES = 8,
     MOST_SPLITS = 256,
+    DEEPEST_PLAIN_STEP = 512,
     EXACT_DEPTH = 16,
     SHORT_EXACT_SUM = 56,
 };
@@ -29,7 +31,6 @@ static const double combining_cycles = 2500; /* of partial sums, through memory 
 static const double cache_rate = 40;
 static const double cluster_rate = 16;
 static const double shared_rate = 128;
-static const double dequantizing_instructions = 2.5; /* for one code */
 static const double exposed_share = 0.3; /* of the lesser of two costs that should overlap */
 
 typedef struct search {
@@ -38,8 +39,9 @@ typedef struct search {
     const pb_plan *plan;
     const pb_gpu *gpu;
     const pb_gpu_contraction *contraction;
-    int64_t batch, rows, columns, depth;
+    int64_t batch, rows, columns, depth, gates;
     int64_t most_batch, most_rows, most_columns, most_depth;
+    int64_t fewest_kept_rows;
     double element_bytes;
     double finish_instructions; /* for one result */
 } search;
@@ -67,10 +69,8 @@ static double product_cycles(const search *s, const pb_gpu_tiling *t, int64_t re
     double feeding = (t->kept_rows * load_instructions(&s->contraction->left) +
                       t->columns * load_instructions(&s->contraction->right)) *
                      t->depth / PB_GPU_INSTRUCTIONS_PER_CYCLE;
-    if (s->contraction->right.codes) {
-        feeding +=
-            products / t->own_rows * dequantizing_instructions / PB_GPU_INSTRUCTIONS_PER_CYCLE;
-    }
+    feeding += products / t->own_rows * pb_gpu_dequantizing_instructions(&s->contraction->right) /
+               PB_GPU_INSTRUCTIONS_PER_CYCLE;
     double warps = (double)resident * t->threads / s->gpu->warp_size;
     double busy = fmin(1, warps / PB_GPU_SCHEDULERS);
     if (s->contraction->is_exact) {
@@ -87,14 +87,14 @@ static double product_cycles(const search *s, const pb_gpu_tiling *t, int64_t re
 static double gate_cycles(const search *s, const pb_gpu_tiling *t, double state_bytes) {
     const double cell_cycles = 300;
     int64_t cells = t->kept_rows * t->columns / PB_MOST_GATES / t->splits;
-    return s->plan->has_gates ? (double)pb_ceiling_divide(cells, t->threads) * cell_cycles +
-                                    state_bytes / cache_rate
-                              : 0;
+    return s->gates == PB_MOST_GATES ? (double)pb_ceiling_divide(cells, t->threads) * cell_cycles +
+                                           state_bytes / cache_rate
+                                     : 0;
 }
 
 static double estimate(const search *s, const pb_gpu_tiling *t, int64_t room) {
     const pb_gpu_contraction *c = s->contraction;
-    int64_t blocks = s->batch * pb_ceiling_divide(s->rows, t->rows) *
+    int64_t blocks = s->batch * pb_ceiling_divide(s->rows, t->kept_rows) *
                      pb_ceiling_divide(s->columns, t->columns) * t->splits;
     int64_t own_blocks = pb_ceiling_divide(blocks, s->gpu->processors);
     int64_t resident = pb_smaller(room, own_blocks);
@@ -143,7 +143,7 @@ static int64_t stage_bytes(const search *s, const pb_gpu_tiling *t) {
         return (t->rows + t->columns + margins) * t->depth *
                (int64_t)pb_type_size(s->plan->accumulator);
     }
-    return pb_gpu_tile_bytes(&c->left, t->kept_rows, t->depth) +
+    return (s->plan->prologue ? 0 : pb_gpu_tile_bytes(&c->left, t->kept_rows, t->depth)) +
            pb_gpu_tile_bytes(&c->right, t->columns, t->depth);
 }
 
@@ -151,6 +151,9 @@ static void try_stages(search *s, pb_gpu_tiling t) {
     const pb_gpu_contraction *c = s->contraction;
     int64_t most_steps = pb_ceiling_divide(s->most_depth, t.depth * t.splits);
     bool copies = c->left.source == PB_GPU_COPIED || c->right.source == PB_GPU_COPIED;
+    const pb_plan *prologue = s->plan->prologue;
+    int64_t held_bytes =
+        prologue ? pb_gpu_prologue_bytes(s->list->schedule->indices, prologue, &t) : 0;
     for (t.stages = 1; t.stages <= pb_smaller(MOST_STAGES, most_steps); t.stages++) {
         bool holds_all = t.stages == most_steps;
         t.ahead = holds_all ? t.stages : t.stages - 1;
@@ -162,7 +165,7 @@ static void try_stages(search *s, pb_gpu_tiling t) {
             (!copies && t.stages > 2 && !must_hold_all)) {
             continue;
         }
-        t.shared_bytes = pb_larger(t.stages * stage_bytes(s, &t),
+        t.shared_bytes = pb_larger(t.stages * stage_bytes(s, &t) + held_bytes,
                                    pb_gpu_part_bytes(s->gpu, &t, s->plan->accumulator));
         int64_t room = pb_gpu_resident_blocks(s->gpu, &t);
         if (room > 0) {
@@ -172,7 +175,8 @@ static void try_stages(search *s, pb_gpu_tiling t) {
 }
 
 static void try_splits(search *s, pb_gpu_tiling t) {
-    double most_tiles = (double)s->most_batch * (double)pb_ceiling_divide(s->most_rows, t.rows) *
+    double most_tiles = (double)s->most_batch *
+                        (double)pb_ceiling_divide(s->most_rows, t.kept_rows) *
                         (double)pb_ceiling_divide(s->most_columns, t.columns);
     int64_t tiles =
         s->batch * pb_ceiling_divide(s->rows, t.rows) * pb_ceiling_divide(s->columns, t.columns);
@@ -187,9 +191,15 @@ static void try_splits(search *s, pb_gpu_tiling t) {
 }
 
 static void try_depths(search *s, pb_gpu_tiling t) {
-    static const int32_t depths[] = {16, 32, 64, 128, 256, 512};
+    static const int32_t depths[] = {16, 32, 64, 128, 256, 512, 1024, 2048};
     const pb_gpu_contraction *c = s->contraction;
-    t.kept_rows = pb_gpu_kept_rows(s->list->schedule->indices, &c->left, t.rows);
+    pb_schedule *schedule = s->list->schedule;
+    t.kept_rows = pb_gpu_kept_rows(schedule->indices, &c->left, t.rows);
+    if (t.rows == PB_GPU_FRAGMENT && c->left.along_sum && c->left.of.number == 0) {
+        t.kept_rows = s->fewest_kept_rows;
+    }
+    int64_t first_registers =
+        s->plan->prologue ? pb_gpu_prologue_registers(schedule, s->plan->prologue, &t) : 0;
     if ((c->left.source == PB_GPU_GATHERED && t.threads % t.kept_rows != 0) ||
         (c->right.source == PB_GPU_GATHERED && t.threads % t.columns != 0)) {
         return;
@@ -198,7 +208,8 @@ static void try_depths(search *s, pb_gpu_tiling t) {
     least = c->right.codes ? pb_larger(least, c->right.codes->group) : least;
     for (int32_t i = 0; i < PB_COUNT(depths); i++) {
         t.depth = depths[i];
-        if (t.depth < least || t.depth >= 2 * pb_larger(least, s->depth)) {
+        if (t.depth < least || t.depth >= 2 * pb_larger(least, s->depth) ||
+            (t.depth > DEEPEST_PLAIN_STEP && !c->right.codes)) {
             continue;
         }
         int64_t left = t.kept_rows * t.depth;
@@ -211,12 +222,16 @@ static void try_depths(search *s, pb_gpu_tiling t) {
         t.registers = PB_GPU_BASE_REGISTERS + sums + fragments + addresses +
                       pb_gpu_held_registers(&c->left, left, t.threads) +
                       pb_gpu_held_registers(&c->right, right, t.threads);
+        t.registers = pb_larger(t.registers, PB_GPU_BASE_REGISTERS + first_registers);
         try_splits(s, t);
     }
 }
 
 static void try_warps(search *s, int64_t own_rows, int64_t own_columns) {
-    for (int64_t warps = PB_GPU_SCHEDULERS; warps <= 2 * PB_GPU_SCHEDULERS; warps *= 2) {
+    /* Dequantising is long chains of arithmetic, which more warps hide. */
+    bool is_light = s->contraction->right.codes && own_rows == PB_GPU_FRAGMENT;
+    int64_t most_warps = (is_light ? 4 : 2) * (int64_t)PB_GPU_SCHEDULERS;
+    for (int64_t warps = PB_GPU_SCHEDULERS; warps <= most_warps; warps *= 2) {
         for (int64_t down = 1; down <= warps; down *= 2) {
             for (int64_t across = 1; down * across <= warps; across *= 2) {
                 pb_gpu_tiling t = {.rows = down * own_rows,
@@ -280,6 +295,7 @@ void pb_gpu_offer_tilings(pb_candidates *list, const pb_method *method,
     const pb_matrix *left = &contraction->left.of;
     const pb_matrix *right = &contraction->right.of;
     const pb_plan *plan = left->plan;
+    int64_t gates = plan->has_gates ? pb_axes_lanes(indices, &plan->columns, PB_MOST_GATES) : 1;
     search s = {
         .list = list,
         .method = method,
@@ -290,14 +306,16 @@ void pb_gpu_offer_tilings(pb_candidates *list, const pb_method *method,
         .rows = pb_axes_planned(indices, left->free),
         .columns = pb_axes_planned(indices, right->free),
         .depth = pb_axes_planned(indices, &plan->inner),
+        .gates = gates,
         .most_batch = pb_axes_most(indices, &plan->batch),
         .most_rows = pb_axes_most(indices, left->free),
         .most_columns = pb_axes_most(indices, right->free),
         .most_depth = pb_axes_most(indices, &plan->inner),
+        .fewest_kept_rows = pb_gpu_fewest_kept_rows(schedule, plan),
         .element_bytes =
             (double)pb_type_size(pb_term_type(&schedule->terms, plan->operands[0].term)),
-        .finish_instructions = 2 + pb_store_instructions(&schedule->terms, plan->stores) /
-                                       (plan->has_gates ? PB_MOST_GATES : 1),
+        .finish_instructions =
+            2 + pb_store_instructions(&schedule->terms, plan->stores) / (double)gates,
     };
     if (contraction->is_exact) {
         try_exact(&s);
