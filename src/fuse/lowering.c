@@ -406,7 +406,8 @@ pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t
     bool is_widened = only_widens(input->graph, wide) && wide->type == PB_F32 &&
                       pb_type_is(node_at(lowering, wide->inputs[0])->type, PB_FLOAT);
     pb_value stored = is_widened ? wide->inputs[0] : source;
-    bool is_as_stored = is_packable && user->contraction.sums == 1 &&
+    bool is_as_stored = is_packable &&
+                        (user->contraction.sums == 1 || input->target->narrows_only_weights) &&
                         (type == wide->type || type == node_at(lowering, stored)->type);
     is_packable &= !(is_as_stored && side == 1 && shares_table(input->graph, user, stored));
 

@@ -131,6 +131,25 @@ static pb_value use_tf32(pb_graph *graph, const pb_node *node) {
     return pb_node_contract(graph, operands[0], operands[1], axes, PB_F32);
 }
 
+/* They are widened again, as those of a model that stores them so are. */
+static pb_value narrow_weights(pb_rewrite *rewrite, const pb_node *old, const pb_node *node) {
+    pb_graph *graph = rewrite->to;
+    const pb_target *target = rewrite->state;
+    int32_t side = rewrite->is_constant[old->inputs[1]];
+    pb_value source = pb_operand_source(graph, node->inputs[side]);
+    bool is_narrow = pb_type_bits(pb_node_at(graph, pb_under_casts(graph, source))->type) <= 16;
+    if (!rewrite->is_constant[old->inputs[side]] || is_narrow || pb_is_kept(graph, node) ||
+        pb_find_dequantization(graph, node, &(pb_dequantization){0})) {
+        return PB_NONE;
+    }
+    pb_value operands[] = {node->inputs[0], node->inputs[1]};
+    graph->block = 0;
+    pb_value narrow = pb_node_cast(graph, source, target->precision);
+    operands[side] = pb_view_like(graph, operands[side], pb_node_cast(graph, narrow, PB_F32), 0);
+    graph->block = node->block;
+    return pb_node_contract(graph, operands[0], operands[1], node->contraction, node->type);
+}
+
 /* With fewer rows or columns, memory sets the pace and not the products. */
 static bool pays_for_tf32(const pb_graph *graph, const pb_node *node) {
     const double least_side = 8;
@@ -197,6 +216,9 @@ static pb_value choose_format(pb_rewrite *rewrite, pb_value original, const pb_n
     }
     if (type == PB_F16) {
         return multiply_float_codes(graph, target, node);
+    }
+    if (type == PB_F32 && target->narrows_only_weights) {
+        return narrow_weights(rewrite, pb_node_at(rewrite->from, original), node);
     }
     pb_dequantization unused;
     if (node->contraction.may_round_left && target->rounds_to_bf16 && !pb_is_kept(graph, node) &&

@@ -9,10 +9,14 @@
 
 #include <math.h>
 
+static pb_type activation_type(const pb_target *target) {
+    return target->narrows_only_weights ? PB_F32 : target->precision;
+}
+
 pb_type pb_operand_type(const pb_graph *graph, const pb_target *target, const pb_node *contraction,
                         int32_t side) {
     pb_type type = pb_node_at(graph, contraction->inputs[side])->type;
-    return type == PB_F32 && !pb_is_kept(graph, contraction) ? target->precision : type;
+    return type == PB_F32 && !pb_is_kept(graph, contraction) ? activation_type(target) : type;
 }
 
 static bool is_modest_constant(const pb_graph *graph, const pb_compute_time *compute_times,
@@ -86,7 +90,7 @@ pb_type *pb_choose_storage_types(const pb_graph *graph, const pb_compute_time *c
                              !kept[value] &&
                              (multiplied[value] || node->kind == PB_NODE_CONTRACT ||
                               is_activation(graph, compute_times, activations, node));
-        types[value] = activations[value] && !scores[value] ? target->precision : node->type;
+        types[value] = activations[value] && !scores[value] ? activation_type(target) : node->type;
     }
     return types;
 }

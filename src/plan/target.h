@@ -20,6 +20,7 @@ typedef struct pb_target {
 
     /* What f32 contraction operands and stored activations are narrowed to; PB_F32 for nothing. */
     pb_type precision;
+    bool narrows_only_weights; /* since it could only widen activations again */
     bool allows_tf32, allows_f16_sums;
 
     /* What its products take. With an integer format they multiply that by i8, and sum in i32. */

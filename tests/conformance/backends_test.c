@@ -41,6 +41,7 @@ static const target_choice all_targets[] = {
     {"cpu:x86-64-v4-vnni", 16},
     {"cpu:x86-64-v4", 8},
     {"cpu:x86-64-v3", 16},
+    {"cpu:x86-64-v3,precision=bf16", 64},
     {"cpu:x86-64-v2", 16},
 #else
     {"cpu", 4},

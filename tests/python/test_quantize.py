@@ -1,5 +1,7 @@
 """What the option `quantize` makes of weights, as a product by the identity shows."""
 
+import platform
+
 import numpy as np
 import pytest
 import safetensors
@@ -91,6 +93,23 @@ def test_what_is_not_finite_is_refused(dtype):
     weights[5, 5] = np.inf
     with pytest.raises(pb.Error, match="its weights are not finite"):
         rounded(weights)
+
+
+@pytest.mark.parametrize("channels", [456, pytest.param(460, marks=only_in_full)])
+def test_winograd_is_exact_for_the_largest_bytes(tmp_path, channels):
+    """Beyond 456 channels, patches of 4 x 2 would lose the sums' high bit."""
+    random = np.random.default_rng(0)
+    x = np.full((1, channels, 18, 18), 255, "u1")
+    x[:, :, 9:] *= random.integers(0, 2, (9, 18), "u1")
+    w = np.full((64, channels, 3, 3), -128, "i1")
+    w[32:] = random.choice(np.array([-128, 127], "i1"), (32, 1, 3, 3))
+    graph = pb.Graph()
+    graph.output("y", pb.ops.conv_integer(graph.input("x", "u8", x.shape), graph.weight("w", w)))
+    target = "cpu:x86-64-v2" if platform.machine() == "x86_64" else "cpu:aarch64"
+    found = pb.compile(graph, target=target, dump=tmp_path)(x)
+    assert "winograd" in next(tmp_path.glob("*/launches-0.txt")).read_text()
+    windows = np.lib.stride_tricks.sliding_window_view(x[0].astype("f8"), (3, 3), (1, 2))
+    np.testing.assert_array_equal(found[0], np.tensordot(w, windows, ((1, 2, 3), (0, 3, 4))))
 
 
 @only_in_full

@@ -169,6 +169,8 @@ static void describe(pb_arena *arena, const char *architecture, const pb_options
     /* With more, a tile's lanes are full, and each pixel that it finds serves two vectors. */
     target->most_planar_outputs = pb_larger(machine->width, 12);
     target->formats = machine->formats;
+    target->narrows_only_weights =
+        target->precision == PB_BF16 && !pb_target_takes(target, PB_FORMAT_BF16);
     target->panel_columns = PB_CPU_PANEL_VECTORS * machine->width;
     target->fuses_attention = pb_cpu_fuses_attention;
 }

@@ -34,6 +34,10 @@ pb_cpu_contraction pb_cpu_arrange(pb_schedule *schedule, const pb_plan *plan,
     return way;
 }
 
+bool pb_cpu_pairs_vectors(const pb_cpu_contraction *way) {
+    return way->right_is_packed && way->panel_type == PB_BF16;
+}
+
 /* ---- Hooks ---- */
 
 /* `hook` has the batch as its one parameter. Packed, it is [matrix, panel, depth, column]. */
@@ -55,6 +59,12 @@ static void write_right(pb_kernel *kernel, const pb_cpu_contraction *way, int64_
                           {right->free, pb_axes_tiles(indices, right->free, tile_columns), 1},
                           {right->sum, pb_axes_size(indices, right->sum), 2},
                           {right->free, pb_index_constant(indices, tile_columns), 3}}};
+    if (pb_cpu_pairs_vectors(way)) { /* a column is then [pair, lane, vector] */
+        panels.digits[3].extent = pb_index_constant(indices, tile_columns / (2 * way->width));
+        panels.digits[4] = (pb_digit){right->free, pb_index_constant(indices, 2), 5};
+        panels.digits[5] = (pb_digit){right->free, pb_index_constant(indices, way->width), 4};
+        panels.count = 6;
+    }
     pb_kernel_pointer(kernel, "right", pb_pack_weights(kernel->schedule, right, &panels), PB_READS);
     pb_kernel_index_hook(kernel, "right_matrix", &hook, pb_axes_position(indices, &right->batch));
 }
@@ -236,6 +246,9 @@ static void write_tile(pb_kernel *kernel, const pb_cpu_contraction *way,
     pb_index_pool *indices = kernel->indices;
     pb_cpu_define_tile(kernel, tiling->tile_rows, tiling->tile_vectors, kernel->plan->accumulator,
                        multiplied_type(way, tiling), way->left.operand->format);
+    if (pb_cpu_pairs_vectors(way)) {
+        pb_kernel_constant(kernel, "PAIRS_VECTORS", 1);
+    }
     pb_kernel_constant(kernel, "STREAMING_LEAD", tiling->streaming_lead);
     pb_kernel_constant(kernel, "PREFETCH_LINES", tiling->prefetch_lines);
     if (tiling->uses_matrix_unit) {

@@ -18,6 +18,9 @@ typedef struct pb_cpu_contraction {
 pb_cpu_contraction pb_cpu_arrange(pb_schedule *schedule, const pb_plan *plan,
                                   int64_t right_operand);
 
+/* Whether its panels are of the kind that kernels/tile.h reads with PAIRS_VECTORS. */
+bool pb_cpu_pairs_vectors(const pb_cpu_contraction *way);
+
 /* Its settings are a pb_cpu_tiling. */
 extern const pb_method pb_cpu_tiles_method;
 

@@ -46,11 +46,11 @@ static pb_cpu_product describe(pb_schedule *schedule, const pb_cpu_contraction *
         .run = pb_axes_planned(indices, &way->left.run),
         .width = way->width,
         .is_packed = way->right_is_packed,
-        .has_narrow_floats = way->right_is_packed && !way->left.operand->format &&
-                             pb_type_widened(way->panel_type) != way->panel_type,
+        .has_f16 = way->right_is_packed && !way->left.operand->format && way->panel_type == PB_F16,
+        .pairs_vectors = pb_cpu_pairs_vectors(way),
         .may_have_more_rows = !pb_shape_is_static(indices, &way->left.free->extents),
         .suits_matrix_unit = way->left.operand->format && machine->has_matrix_unit,
-        .needs_spare = way->left.operand->format == PB_FORMAT_I16,
+        .needs_spare = way->left.operand->format == PB_FORMAT_I16 || pb_cpu_pairs_vectors(way),
         .sum_bytes = (int64_t)pb_type_size(plan->accumulator),
         .panel_bytes = (int64_t)pb_type_size(way->panel_type),
         .store_cycles = cycles_each(schedule, (pb_cpu_work){.stores = plan->stores},
@@ -122,7 +122,8 @@ static bool propose_dot(pb_candidates *list, const pb_plan *plan, int32_t right)
     pb_number_format formats[] = {pb_operand_format(&schedule->terms, &plan->operands[0]),
                                   pb_operand_format(&schedule->terms, &plan->operands[1])};
     right = formats[0] == formats[1] ? right : formats[1] == PB_FORMAT_I8;
-    bool are_integers = plan->accumulator == PB_I32 && formats[right] == PB_FORMAT_I8;
+    bool are_integers = plan->accumulator == PB_I32 && (formats[right] == PB_FORMAT_I8 ||
+                                                        (formats[0] & formats[1]) == PB_FORMAT_I16);
     bool are_bf16 = plan->accumulator == PB_F32 && formats[0] == PB_FORMAT_BF16 &&
                     !plan->operands[1].dequantization.codes;
     if (!(are_integers || are_bf16) || !pb_target_takes(schedule->target, formats[!right])) {
@@ -132,7 +133,9 @@ static bool propose_dot(pb_candidates *list, const pb_plan *plan, int32_t right)
     /* Beside i16, weights stay bytes until they are in a register. */
     pb_plan *dot = pb_plan_copy(schedule->arena, plan);
     pb_operand *bytes = &dot->operands[right];
-    dot_settings settings = {right, formats[!right] == PB_FORMAT_I16 && bytes->constant != PB_NONE};
+    dot_settings settings = {right, formats[!right] == PB_FORMAT_I16 &&
+                                        formats[right] == PB_FORMAT_I8 &&
+                                        bytes->constant != PB_NONE};
     if (formats[!right] == PB_FORMAT_I16 && !settings.right_stays_narrow) {
         bytes->term = pb_term_cast(&schedule->terms, bytes->term, PB_I16);
     }

@@ -123,7 +123,9 @@ pb_cpu_tiles pb_cpu_list_tiles(pb_arena *arena, const pb_cpu_product *product) {
     }
     pb_cpu_product judged = *product;
     judged.rows = product->is_packed ? MANY_ROWS : product->rows;
-    for (int64_t vectors = 1; vectors <= pb_smaller(MOST_TILE_VECTORS, registers / 2); vectors++) {
+    int64_t unit = product->pairs_vectors ? 2 : 1;
+    for (int64_t vectors = unit; vectors <= pb_smaller(MOST_TILE_VECTORS, registers / 2);
+         vectors += unit) {
         pb_cpu_tile tile = tile_of_width(product, registers, vectors);
         tile.cost = tile_of_width(&judged, registers, vectors).cycles;
         PB_PUSH(arena, tiles, tile);
@@ -271,7 +273,7 @@ static pb_cpu_tiling best_tiling(const pb_cpu_product *product, pb_cpu_tile tile
 /* Panels that are widened first are like an operand that is not packed yet. */
 pb_cpu_tiling pb_cpu_choose_tiling(const pb_cpu_product *product, pb_cpu_tile tile,
                                    double *cycles) {
-    bool widens = product->has_narrow_floats && product->rows >= FEWEST_WIDENING_ROWS;
+    bool widens = product->has_f16 && product->rows >= FEWEST_WIDENING_ROWS;
     pb_cpu_product seen = *product;
     if (widens) {
         seen.is_packed = false;

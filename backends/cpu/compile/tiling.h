@@ -11,11 +11,12 @@ typedef struct pb_cpu_product {
     int64_t batch, rows, columns;
     int64_t segments, run;
     int64_t width;
-    bool is_packed;         /* the right operand, when compiling */
-    bool has_narrow_floats; /* there, which must be widened to be multiplied */
+    bool is_packed;     /* the right operand, when compiling */
+    bool has_f16;       /* there, which are slow to widen */
+    bool pairs_vectors; /* so a tile has an even number */
     bool may_have_more_rows;
     bool suits_matrix_unit; /* the machine has one that takes these operands */
-    bool needs_spare;       /* a register for each product, before it is added */
+    bool needs_spare;       /* a register for a mask, or for each product before it is added */
     int64_t sum_bytes;      /* of one element */
     int64_t panel_bytes;    /* of one element */
 

@@ -9,7 +9,7 @@
  * (RIGHT_IS_PACKED), and since it usually comes from main memory, each block prefetches the next.
  * With one row of tiles, memory sets the pace, and is fastest read just STREAMING_LEAD bytes ahead.
  * Any other operand is packed here, a block at a time. For many rows, panels that are STORED as
- * 16-bit floats are widened so too.
+ * f16 are widened so too.
  *
  * The depth is SEGMENTS runs of RUN elements. Where those runs are contiguous in memory
  * (LEFT_IS_IN_PLACE), as the channels under each tap of a convolution are, the left operand is read

@@ -438,6 +438,17 @@ HOOK floats dot_bf16(floats sum, floats a, floats b) {
 #endif
 }
 
+/* gcc would convert half of a register at a time. */
+HOOK words widen_halves(halves x) {
+#if defined(USES_AVX) && WIDTH >= 8
+    words result;
+    __asm__("vpmovzxwd %1, %0" : "=v"(result) : "vm"(x));
+    return result;
+#else
+    return CONVERT(x, u32);
+#endif
+}
+
 HOOK floats WIDE(cast_f16_f32)(halves x) {
     floats result;
 #if defined(USES_AVX) && WIDTH >= 8

@@ -34,11 +34,26 @@ HOOK sum_vector add_product(sum_vector sum, sum_vector x, sum_vector y) {
 #endif
 }
 
+/* With PAIRS_VECTORS, bf16 panels have the columns of each two vectors interleaved. A load, or one
+ * that starts an element sooner, then has a vector's in the high halves of its lanes, and a mask
+ * widens them. Shifts and shuffles would compete with the multiplications. */
+HOOK sum_vector load_columns(const PANEL *row, int vector, bool may_start_sooner) {
+#if defined(PAIRS_VECTORS)
+    const bool is_low = vector % 2 == 0;
+    words pairs;
+    __builtin_memcpy(&pairs, row + vector / 2 * 2 * WIDTH - (is_low && may_start_sooner),
+                     sizeof pairs);
+    return (sum_vector)(is_low && !may_start_sooner ? pairs << 16 : pairs & 0xffff0000);
+#else
+    return WIDEN(LOAD_VECTOR(PANEL, row + vector * WIDTH));
+#endif
+}
+
 HOOK void multiply_step(tile *sums, int rows, const SUM *const *left, index_t step,
-                        const PANEL *panel) {
+                        const PANEL *panel, bool may_start_sooner) {
     sum_vector right[TILE_VECTORS];
     UNROLLED for (int vector = 0; vector < TILE_VECTORS; vector++) {
-        right[vector] = WIDEN(LOAD_VECTOR(PANEL, panel + step * TILE_COLUMNS + vector * WIDTH));
+        right[vector] = load_columns(panel + step * TILE_COLUMNS, vector, may_start_sooner);
     }
     EACH_SUM(rows) {
         sums->at[row][vector] =
@@ -74,14 +89,19 @@ HOOK void multiply_run(tile *sums, int rows, const SUM *const *starts, const PAN
         left[row] = starts[row];
     }
     index_t step = 0;
+#if defined(PAIRS_VECTORS)
+    if (length > 0) { /* there may be no memory before the first step's */
+        multiply_step(sums, rows, left, step++, panel, false);
+    }
+#endif
     UNROLL(1) for (; step + UNROLLED_STEPS <= length; step += UNROLLED_STEPS) {
         prefetch_some(ahead);
         UNROLLED for (int i = 0; i < UNROLLED_STEPS; i++) {
-            multiply_step(sums, rows, left, step + i, panel);
+            multiply_step(sums, rows, left, step + i, panel, true);
         }
     }
     UNROLL(1) for (; step < length; step++) {
-        multiply_step(sums, rows, left, step, panel);
+        multiply_step(sums, rows, left, step, panel, true);
     }
 }
 

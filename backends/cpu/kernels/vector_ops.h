@@ -76,7 +76,7 @@ UNARY(WIDE(splat_f16), f16, halves, SPLAT(f16, a))
 UNARY(WIDE(splat_bf16), bf16, halves, SPLAT(bf16, a))
 
 WIDE_UNARY(cast_f64_f32, f64, f32, CONVERT(a, f32))
-WIDE_UNARY(cast_bf16_f32, bf16, f32, CONVERT(a, u32) << 16)
+WIDE_UNARY(cast_bf16_f32, bf16, f32, widen_halves(a) << 16)
 
 HOOK halves WIDE(cast_f32_bf16)(floats x) {
     words bits = (words)x;
