@@ -6,12 +6,19 @@
 #include "codegen/kernel.h"
 
 enum {
-    PB_MOST_VARIANTS = 4
+    PB_MOST_VARIANTS = 4,
+    PB_NO_FAMILY = -1,
 };
 
 /* In each kernel's source, before and after its prelude. */
 #define PB_PRELUDE_MARK "\n/* ---- The prelude ---- */\n"
 #define PB_HOOKS_MARK "\n/* ---- The hooks ---- */\n"
+
+/* A translation unit: what one run of the target's compiler gets. */
+typedef struct pb_unit {
+    PB_VECTOR(const char *) sources; /* of kernels */
+    const char *text;
+} pb_unit;
 
 typedef struct pb_backend {
     const char *name; /* "cpu", "cuda" */
@@ -46,14 +53,19 @@ typedef struct pb_backend {
     /* Whether a plan's kernels are better for assuming that sizes are usual. NULL if all are. */
     bool (*gains_from_usual_sizes)(pb_schedule *schedule, const pb_plan *plan);
 
-    /* Replaces kernels' sources with ones that give the same code sooner. It may be NULL. */
-    void (*prune)(pb_arena *arena, const pb_target *target, const char **sources, int32_t count);
+    /* A back end that links may have these two. The first numbers the families of kernels that can
+     * share a unit; one of PB_NO_FAMILY is compiled as it is. The second gives units of one family
+     * their texts. */
+    const int32_t *(*find_families)(pb_arena *arena, const char *const *sources, int32_t count);
+    void (*write_units)(pb_arena *arena, const pb_target *target, pb_unit *const *units,
+                        int32_t count);
 
-    /* Turns one self-contained source into machine code, from malloc. It is called on several
+    /* Turns a unit's text into machine code, from malloc. It is called on several
      * threads at once, so it must not use an arena that it does not own. */
     pb_error *(*compile)(const pb_target *target, const char *source, pb_buffer *code);
 
-    /* Joins all kernels' machine code into one module, from malloc. NULL where each is a module. */
+    /* Joins all kernels' machine code into one module, from malloc. Some codes may be empty. NULL
+     * where each is a module. */
     pb_error *(*link)(const pb_target *target, const pb_bytes *codes, int32_t count,
                       pb_buffer *module);
 

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #include "codegen/hoisting.h"
+#include "codegen/sharing.h"
 
 enum {
     /* Behind a guard, in the loop for a border. Unrolling more takes a C compiler minutes. */
@@ -210,12 +211,22 @@ const char *pb_element_source(pb_printer *state, pb_storage storage, pb_index of
 
 /* ---- Terms ---- */
 
+static const char *as_vector(pb_printer *state, pb_local value) {
+    return value.per_lane ? value.name
+                          : pb_format(state->arena, "splat_%sx%" PRId64 "(%s)",
+                                      pb_type_name(pb_term_type(state->terms, value.term)),
+                                      state->lanes.count, value.name);
+}
+
 const char *pb_vector_source(pb_printer *state, pb_term term) {
-    pb_local operand = pb_print_term(state, term);
-    return operand.per_lane ? operand.name
-                            : pb_format(state->arena, "splat_%sx%" PRId64 "(%s)",
-                                        pb_type_name(pb_term_at(state->terms, term)->type),
-                                        state->lanes.count, operand.name);
+    return as_vector(state, pb_print_term(state, term));
+}
+
+static pb_local print_operand(pb_printer *state, const pb_term_node *node, int32_t number) {
+    pb_term term = node->operands[number];
+    return pb_passes_operand(state->kernel, node->op, pb_term_at(state->terms, term))
+               ? (pb_local){term, pb_constant_argument(state->kernel, term), false}
+               : pb_print_term(state, term);
 }
 
 /* A sum with a product in it as one operation on all lanes, or NULL. A difference is never fused:
@@ -227,23 +238,23 @@ static const char *fma_source(pb_printer *state, const pb_term_node *node) {
         const pb_term_node *product = pb_term_at(state->terms, node->operands[i]);
         if (product->kind == PB_TERM_OP && product->op == PB_MUL &&
             pb_varies_by_lane(&state->lanes, node->operands[i])) {
-            const char *addend = pb_vector_source(state, node->operands[1 - i]);
-            const char *first = pb_vector_source(state, product->operands[0]);
+            const char *addend = as_vector(state, print_operand(state, node, 1 - i));
+            const char *first = as_vector(state, print_operand(state, product, 0));
             return pb_format(state->arena, "multiply_add(%s, %s, %s)", first,
-                             pb_vector_source(state, product->operands[1]), addend);
+                             as_vector(state, print_operand(state, product, 1)), addend);
         }
     }
     return NULL;
 }
 
-static const char *op_source(pb_printer *state, const pb_term_node *node, bool as_vector) {
-    const char *suffix = as_vector ? pb_format(state->arena, "x%" PRId64, state->lanes.count) : "";
+static const char *op_source(pb_printer *state, const pb_term_node *node, bool per_lane) {
+    const char *suffix = per_lane ? pb_format(state->arena, "x%" PRId64, state->lanes.count) : "";
     const char *operands[PB_MAX_OPERANDS] = {0};
     pb_type type = 0;
     for (int32_t i = 0; i < pb_scalar_infos[node->op].operand_count; i++) {
         type = pb_term_at(state->terms, node->operands[i])->type;
-        operands[i] = as_vector ? pb_vector_source(state, node->operands[i])
-                                : scalar(state, pb_print_term(state, node->operands[i]));
+        pb_local operand = print_operand(state, node, i);
+        operands[i] = per_lane ? as_vector(state, operand) : scalar(state, operand);
     }
     return pb_print_op(state->kernel, node->op, type, node->type, suffix, operands);
 }

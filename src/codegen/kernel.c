@@ -9,6 +9,7 @@
 #include "codegen/backend.h"
 #include "codegen/digest.h"
 #include "codegen/embedded.h"
+#include "codegen/sharing.h"
 
 enum {
     SYMBOL_DIGITS = 24, /* of the digest of what is generated: far too many to collide */
@@ -28,9 +29,7 @@ void pb_emit(pb_schedule *schedule, const pb_choice *choice, pb_emitted *emitted
                         .emitted = emitted,
                         .constants = {arena},
                         .helpers = {arena},
-                        .hooks = {arena},
-                        .read_slice = pb_find_slice(schedule, &choice->plan, PB_READS),
-                        .written_slice = pb_find_slice(schedule, &choice->plan, PB_WRITES)};
+                        .hooks = {arena}};
     int32_t nodes = schedule->graph->nodes.count;
     int32_t launches = emitted->launches.count;
     choice->configuration.method->emit(&kernel, choice->configuration.settings);
@@ -178,24 +177,41 @@ static const char *line_buffer_pointer(pb_kernel *kernel, pb_storage storage) {
 }
 
 static const char *storage_argument(pb_kernel *kernel, pb_storage storage, pb_use use) {
-    if (kernel->schedule->storages.items[storage].is_line_buffer) {
-        return line_buffer_pointer(kernel, storage);
-    }
     return find_argument(kernel, "buffer", storage,
                          (pb_launch_argument){PB_ARGUMENT_POINTER, .storage = storage, .use = use});
 }
 
+static const char *number_argument(pb_kernel *kernel, const char *family, int32_t id,
+                                   int64_t value) {
+    return find_argument(kernel, family, id,
+                         integer_argument(kernel, pb_index_constant(kernel->indices, value)));
+}
+
+/* The first access to a storage decides where it starts. */
 const char *pb_array_argument(pb_kernel *kernel, pb_storage storage, pb_use use, pb_index *offset) {
+    if (kernel->schedule->storages.items[storage].is_line_buffer) {
+        return line_buffer_pointer(kernel, storage);
+    }
     const char *pointer = storage_argument(kernel, storage, use);
-    pb_slice slice = use == PB_READS ? kernel->read_slice : kernel->written_slice;
-    if (slice.start == 0 || slice.storage != storage) {
+    int64_t start = pb_map_get(&kernel->starts, &storage, sizeof storage, -1);
+    if (start < 0) {
+        start = pb_start_to_pass(kernel, *offset);
+        pb_map_set(kernel->arena, &kernel->starts, &storage, sizeof storage, start);
+    }
+    if (start == 0) {
         return pointer;
     }
-    *offset = pb_index_plus(kernel->indices, *offset, -slice.start);
-    pb_launch_argument start =
-        integer_argument(kernel, pb_index_constant(kernel->indices, slice.start));
+    *offset = pb_index_plus(kernel->indices, *offset, -start);
     return pb_format(kernel->arena, "(%s + %s)", pointer,
-                     find_argument(kernel, "start", (int32_t)use, start));
+                     number_argument(kernel, "start", storage, start));
+}
+
+const char *pb_constant_argument(pb_kernel *kernel, pb_term term) {
+    const pb_term_node *node = pb_term_at(kernel->terms, term);
+    const char *bits = number_argument(kernel, "constant", term, (uint32_t)node->bits);
+    return node->type == PB_F32
+               ? pb_format(kernel->arena, "bits_f32((u32)%s)", bits)
+               : pb_format(kernel->arena, "(%s)%s", pb_type_name(node->type), bits);
 }
 
 const char *pb_symbol_argument(pb_kernel *kernel, pb_index symbol) {
@@ -208,9 +224,7 @@ const char *pb_symbol_argument(pb_kernel *kernel, pb_index symbol) {
 }
 
 const char *pb_fault_argument(pb_kernel *kernel, int32_t fault) {
-    int64_t status = kernel->emitted->first_fault + fault + 1;
-    pb_index value = pb_index_constant(kernel->indices, status);
-    return find_argument(kernel, "fault", fault, integer_argument(kernel, value));
+    return number_argument(kernel, "fault", fault, kernel->emitted->first_fault + fault + 1);
 }
 
 const char *pb_status_argument(pb_kernel *kernel) {

@@ -18,7 +18,7 @@
 #ifndef PB_CODEGEN_KERNEL_H
 #define PB_CODEGEN_KERNEL_H
 
-#include "codegen/slices.h"
+#include "codegen/launch.h"
 
 typedef struct pb_printer pb_printer;
 typedef struct pb_local pb_local;
@@ -29,6 +29,7 @@ typedef struct pb_dialect {
     const char *prelude;
     bool prefers_wide_indices; /* index_t is always 64 bits */
     bool has_few_registers;    /* so each value is stored as soon as it is computed */
+    bool has_cheap_arguments;  /* one costs no more than a literal does: see sharing.h */
     bool rolls_long_borders;   /* it has EACH_LANE_ROLLED(n), a loop that is not unrolled */
     bool spells_out_fma;       /* as `multiply_add(a, b, c)` on lanes of floats */
 
@@ -64,7 +65,7 @@ struct pb_kernel {
     pb_map argument_places;     /* of those that the printers name, by what they stand for */
     pb_map line_buffer_offsets; /* in bytes, by storage */
     int64_t line_buffer_bytes;
-    pb_slice read_slice, written_slice;
+    pb_map starts; /* by storage: the part of its offsets that an argument holds */
     int32_t variable_count;
     double reach; /* the largest magnitude of any index, or part of one */
 };
@@ -78,7 +79,8 @@ void pb_kernel_finish(pb_kernel *kernel, const char *skeleton, pb_index tasks,
 
 /* Defines `name` as the symbol of a microkernel: a function that is compiled by itself, once for
  * all the kernels that call it. Its source is the constants so far, the prelude, and the embedded
- * `file`, which defines KERNEL. Only a back end that links can have microkernels. */
+ * `file`, which defines KERNEL. Only a back end that links can have microkernels. Its parameters
+ * must have the prelude's types, since each kernel of a unit declares it. */
 void pb_kernel_microkernel(pb_kernel *kernel, const char *name, const char *file);
 
 /* Each is a #define. A size may be symbolic, and then only a static one works in an #if. */
@@ -153,7 +155,10 @@ typedef struct pb_hook {
     PB_VECTOR(pb_hook_input) inputs;
     pb_term result; /* PB_NO_TERM for void */
     pb_store_vector stores;
-    bool is_tail; /* its lanes reach past the end of their axis, and are bound to stop there */
+
+    /* Of a tail, whose lanes reach past the end of their axis and are bound to stop there: how far
+     * each lane is before the last position. Otherwise PB_NO_INDEX. */
+    pb_index tail_margin;
 } pb_hook;
 
 /* A hook may be copied by value to start another: these calls change only the one that they get. */

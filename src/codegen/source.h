@@ -9,6 +9,9 @@ const char *pb_symbol_argument(pb_kernel *kernel, pb_index symbol);
 const char *pb_fault_argument(pb_kernel *kernel, int32_t fault);
 const char *pb_status_argument(pb_kernel *kernel);
 
+/* Likewise a constant term of up to 32 bits, as its own type. */
+const char *pb_constant_argument(pb_kernel *kernel, pb_term term);
+
 /* Likewise a pointer into a storage, from which it makes *offset count. */
 const char *pb_array_argument(pb_kernel *kernel, pb_storage storage, pb_use use, pb_index *offset);
 

@@ -228,6 +228,9 @@ void pb_dump_kernels(pb_compilation *compilation, const pb_target_build *build,
     const pb_backend *backend = build->target->backend;
     for (int32_t i = 0; i < sources.count; i++) {
         const pb_kernel_source *kernel = &sources.items[i];
+        if (codes && codes[i].size == 0) {
+            continue;
+        }
         const char *suffix = codes ? backend->code_suffix : backend->source_suffix;
         write_file(compilation, build->target,
                    pb_format(arena, "%03d-%s%s", i, kernel->symbol, suffix),

@@ -33,7 +33,8 @@ void pb_build_machine_code(pb_compilation *compilation, pb_target_build *build) 
     pb_kernel_source_vector sources = declare_kernels(compilation, build);
     int32_t count = sources.count;
     pb_dump_kernels(compilation, build, sources, NULL);
-    const pb_bytes *codes = pb_build_kernels(arena, build->target, compilation->options, sources);
+    const pb_bytes *codes =
+        pb_build_kernels(arena, build->target, compilation->options, sources, !library);
     pb_dump_kernels(compilation, build, sources, codes);
     if (library) {
         pb_library_add(library, &build->emitted, codes);

@@ -14,7 +14,10 @@
 
 enum {
     /* Bounds the depth of an epilogue's terms, which a skeleton repeats for each accumulator. */
-    MOST_MEMBERS = 64
+    MOST_MEMBERS = 64,
+    /* Exporters interleave parallel branches, so a reduction's sibling may be a few groups back. */
+    MOST_GROUPS_BACK = 8,
+    MOST_TRACED_NODES = 16, /* behind an operand, in finding what it reads */
 };
 
 typedef struct grouper {
@@ -125,14 +128,76 @@ static void admit_reduction(grouper *state, pb_group *group, pb_value value) {
     PB_PUSH(state->input->arena, group->reductions, value);
 }
 
-/* A reduction joins one over the same axes of the same shape, whether it depends on that one (a
- * variance) or only runs beside it (a mean of squares). */
 static bool can_join_reduction(const grouper *state, const pb_group *group, pb_value value) {
     const pb_node *node = pb_node_at(state->graph, value);
     return has_room(group, node) && group->kind == PB_GROUP_REDUCE &&
            node->axes == pb_node_at(state->graph, group->root)->axes &&
            pb_tuple_equal(reduced_shape(state, value), reduced_shape(state, group->root)) &&
            reads_in_step(state, group, node, &group->input_point);
+}
+
+/* The values of as many elements that a reduction's operand is computed from. */
+static pb_value_vector sources_of(const grouper *state, pb_value reduction) {
+    pb_arena *arena = state->input->arena;
+    pb_value_vector pending = {0};
+    pb_value_vector sources = {0};
+    PB_PUSH(arena, pending, pb_node_at(state->graph, reduction)->inputs[0]);
+    double size = pb_value_size(state->graph, pending.items[0]);
+    for (int32_t next = 0; next < pending.count; next++) {
+        pb_value value = pb_under_views(state->graph, pending.items[next]);
+        const pb_node *node = pb_node_at(state->graph, value);
+        const pb_group *group = state->members[value].group;
+        if (next > 0 && pb_value_size(state->graph, value) < size) {
+            continue;
+        }
+        bool is_traced = node->kind == PB_NODE_MAP && pending.count < MOST_TRACED_NODES &&
+                         !(group && group->kind == PB_GROUP_REDUCE);
+        for (int32_t i = 0; is_traced && i < node->input_count; i++) {
+            PB_PUSH(arena, pending, node->inputs[i]);
+        }
+        if (!is_traced) {
+            PB_PUSH(arena, sources, value);
+        }
+    }
+    return sources;
+}
+
+static bool includes(pb_value_vector all, pb_value_vector some) {
+    int32_t found = 0;
+    PB_EACH (one, some) {
+        bool is_there = false;
+        PB_EACH (other, all) {
+            is_there |= *one == *other;
+        }
+        found += is_there;
+    }
+    return found == some.count;
+}
+
+/* One reads nothing large that the other does not. */
+static bool read_alike(const grouper *state, pb_value a, pb_value b) {
+    pb_value_vector ours = sources_of(state, a);
+    pb_value_vector theirs = sources_of(state, b);
+    return includes(ours, theirs) || includes(theirs, ours);
+}
+
+/* A reduction joins one over the same axes of the same shape, if it depends on that one (a
+ * variance) or reads the same values (a mean of squares). Otherwise joining saves only a launch,
+ * and makes a long kernel that no other layer shares, so only a small one does. NULL for none. */
+static pb_group *find_reduction_to_join(const grouper *state, pb_value value) {
+    int32_t newest = state->by_position.count - 1;
+    int32_t own = state->members[value].position;
+    for (int32_t i = newest; i > 0 && i >= own && i > newest - MOST_GROUPS_BACK; i--) {
+        pb_group *group = state->by_position.items[i];
+        if (can_join_reduction(state, group, value) &&
+            (i == own || read_alike(state, group->root, value))) {
+            return group;
+        }
+    }
+    pb_value operand = pb_node_at(state->graph, value)->inputs[0];
+    bool is_small = pb_value_size(state->graph, operand) <= state->input->target->launch_cost;
+    pb_group *group = state->by_position.items[newest];
+    return is_small && can_join_reduction(state, group, value) ? group : NULL;
 }
 
 /* ---- Starting ---- */
@@ -248,17 +313,17 @@ static void join_custom(grouper *state, pb_value value) {
 static void visit(grouper *state, pb_value value, const pb_attention *attention) {
     const pb_node *node = pb_node_at(state->graph, value);
     pb_group *latest = state->by_position.items[state->members[value].position];
-    pb_group *newest = state->by_position.items[state->by_position.count - 1];
     switch (node->kind) {
     case PB_NODE_MAP:
         if (has_room(latest, node)) {
             join_map(state, latest, value);
         }
         break;
-    case PB_NODE_REDUCE:
-        newest = can_join_reduction(state, newest, value) ? newest : start_reduction(state, value);
-        admit_reduction(state, newest, value);
+    case PB_NODE_REDUCE: {
+        pb_group *group = find_reduction_to_join(state, value);
+        admit_reduction(state, group ? group : start_reduction(state, value), value);
         break;
+    }
     case PB_NODE_CONTRACT:
         start_contraction(state, value, attention);
         break;

@@ -44,7 +44,7 @@ static void build_and_compare(void *data) {
                 {.text = pb_format(&job->arena, "source %d", i),
                  .label = pb_format(&job->arena, "layer %d", i)});
     }
-    pb_bytes *codes = pb_build_kernels(&job->arena, &target, job->options, sources);
+    pb_bytes *codes = pb_build_kernels(&job->arena, &target, job->options, sources, false);
     for (int32_t i = 0; i < SOURCE_COUNT; i++) {
         PB_ASSERT(&job->arena, codes[i].size == strlen(sources.items[i].text));
         PB_ASSERT(&job->arena, memcmp(codes[i].data, sources.items[i].text, codes[i].size) == 0);

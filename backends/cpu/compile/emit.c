@@ -57,7 +57,7 @@ static void print_tail(pb_kernel *kernel, pb_hook hook, const pb_axes *axes, pb_
     pb_index last = pb_index_plus(indices, pb_axes_size(indices, axes), -1);
     pb_index position = pb_position_in_tile(indices, chunks, kernel->width, hook.lane);
     pb_index is_real = pb_index_sub(indices, last, position);
-    hook.is_tail = true;
+    hook.tail_margin = is_real;
     pb_hook_parameter(kernel, &hook, pb_index_constant(indices, 1));
     pb_hook_bind_flat(kernel, &hook, axes, pb_index_min(indices, position, last));
 
@@ -69,8 +69,11 @@ static void print_tail(pb_kernel *kernel, pb_hook hook, const pb_axes *axes, pb_
     }
     hook.stores = stores;
     if (padding) {
-        pb_term spare = pb_term_op(kernel->terms, PB_LT, pb_term_index(kernel->terms, is_real),
-                                   pb_term_constant(kernel->terms, PB_I64, 0), PB_NO_TERM);
+        /* Unlike positions, these are known to fit 32 bits. */
+        pb_index count = pb_index_mod(indices, pb_axes_size(indices, axes),
+                                      pb_index_constant(indices, kernel->width));
+        pb_term spare = pb_term_op(kernel->terms, PB_LE, pb_term_index(kernel->terms, count),
+                                   pb_term_index(kernel->terms, hook.lane), PB_NO_TERM);
         hook.result = pb_term_op(kernel->terms, PB_SELECT, spare, padding, hook.result);
     }
     pb_kernel_hook(kernel, &hook);

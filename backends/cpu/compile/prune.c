@@ -3,251 +3,250 @@
  * preprocessor's output shows which a kernel needs.
  *
  * One run of the preprocessor therefore expands a prelude, and then all the kernels that have it,
- * each followed by the end of its own macros. A kernel's new source is its expansion, after those
- * declarations of the prelude that are not functions, and the functions that it reaches. */
+ * each followed by the end of its own macros. A unit's text is its kernels' expansions, after those
+ * declarations of the prelude that are not functions, and the functions that they reach. */
 #include "cpu/compile/prune.h"
 
 #include <string.h>
 
-#include "codegen/backend.h"
+#include "base/map.h"
 #include "codegen/custom.h"
+#include "cpu/compile/c_source.h"
 #include "cpu/compile/toolchain.h"
 
 /* Between the parts of the preprocessor's input, and so of its output. */
 #define BORDER "pb_border_of_parts"
 
-typedef struct span {
-    const char *start, *end;
-} span;
-
-static size_t length_of(span text) {
-    return (size_t)(text.end - text.start);
-}
-
 static bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static bool is_in_word(char letter) {
-    return (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
-           (letter >= '0' && letter <= '9') || letter == '_';
-}
-
-/* Each of these takes its result off the front of *rest. At the end, that is empty. */
-static span next_word(span *rest) {
-    while (rest->start < rest->end && !is_in_word(*rest->start)) {
-        rest->start++;
-    }
-    const char *start = rest->start;
-    while (rest->start < rest->end && is_in_word(*rest->start)) {
-        rest->start++;
-    }
-    return (span){start, rest->start};
-}
-
-static span next_line(span *rest) {
-    const char *start = rest->start;
-    const char *newline = memchr(start, '\n', length_of(*rest));
-    rest->start = newline ? newline + 1 : rest->end;
-    return (span){start, rest->start};
 }
 
 /* ---- The expanded prelude ---- */
 
 typedef struct declaration {
-    span text;
-    span function; /* the name of the static one that it defines; otherwise empty */
-    int32_t user;  /* the last kernel that needs it, from 1 */
+    pb_c_declaration source;
+    int32_t user; /* the last unit that needs it, from 1 */
 } declaration;
 
 typedef struct prelude {
     PB_VECTOR(declaration) declarations;
     pb_map functions; /* places among those, by name */
+    pb_map names;     /* all that it has at file scope */
 } prelude;
 
-static const char *closing_quote(const char *opening, const char *end) {
-    const char *at = opening + 1;
-    while (at < end - 1 && *at != *opening) {
-        at += *at == '\\' ? 2 : 1;
-    }
-    return at;
+static bool is_new(pb_arena *arena, pb_map *seen, pb_c_text word) {
+    bool was_seen = pb_map_get(seen, word.start, pb_c_length(word), false);
+    pb_map_set(arena, seen, word.start, pb_c_length(word), true);
+    return !was_seen;
 }
 
-/* A function's body is a brace that follows its parameters, which follow its name. */
-static declaration next_declaration(span *rest) {
-    declaration found = {{rest->start + strspn(rest->start, " \n"), rest->end}};
-    span word = {0};
-    span called = {0};
-    char previous = 0;
-    int32_t depth = 0;
-    for (const char *at = found.text.start; at < found.text.end; at++) {
-        if (*at == '"' || *at == '\'') {
-            at = closing_quote(at, rest->end);
-        } else if (depth == 0 && is_in_word(*at)) {
-            word = (span){word.end == at ? word.start : at, at + 1};
-        } else if (depth == 0 && *at == '(') {
-            called = word;
-        } else if (depth == 0 && *at == '{' && previous == ')' &&
-                   starts_with(found.text.start, "static ")) {
-            found.function = called;
-        }
-        depth += (*at == '(' || *at == '{') - (*at == ')' || *at == '}');
-        if (depth == 0 && (*at == ';' || (*at == '}' && found.function.start))) {
-            found.text.end = at + 1;
-        }
-        previous = *at == ' ' || *at == '\n' ? previous : *at;
-    }
-    rest->start = found.text.end;
-    return found;
-}
-
-static prelude read_prelude(pb_arena *arena, span rest) {
+static prelude read_prelude(pb_arena *arena, pb_c_text rest) {
     prelude all = {0};
+    pb_map_set(arena, &all.names, "index_t", strlen("index_t"), true); /* from the head */
+    pb_c_text_vector names = pb_c_outer_names(arena, rest);
+    PB_EACH (name, names) {
+        pb_map_set(arena, &all.names, name->start, pb_c_length(*name), true);
+    }
     while (rest.start < rest.end) {
-        declaration next = next_declaration(&rest);
+        pb_c_declaration next = pb_c_next_declaration(&rest);
         if (next.function.start) {
-            pb_map_set(arena, &all.functions, next.function.start, length_of(next.function),
+            pb_map_set(arena, &all.functions, next.function.start, pb_c_length(next.function),
                        all.declarations.count);
         }
-        PB_PUSH(arena, all.declarations, next);
+        PB_PUSH(arena, all.declarations, {next});
     }
     return all;
 }
 
 /* The recursion is as deep as the prelude's calls are. */
-static void mark_needed(prelude *all, span text, int32_t user) {
-    for (span word; length_of(word = next_word(&text)) > 0;) {
-        int64_t place = pb_map_get(&all->functions, word.start, length_of(word), -1);
+static void mark_needed(prelude *all, pb_c_text text, int32_t user) {
+    for (pb_c_text word; pb_c_length(word = pb_c_next_word(&text)) > 0;) {
+        int64_t place = pb_map_get(&all->functions, word.start, pb_c_length(word), -1);
         declaration *called = place >= 0 ? all->declarations.items + place : NULL;
         if (called && called->user != user) {
             called->user = user;
-            mark_needed(all, called->text, user);
+            mark_needed(all, called->source.text, user);
         }
     }
 }
 
-static const char *join_needed(pb_arena *arena, prelude *all, span head, span body, int32_t user) {
-    pb_text text = {.arena = arena};
-    mark_needed(all, body, user);
-    pb_append(&text, head.start, length_of(head));
-    PB_EACH (each, all->declarations) {
-        if (!each->function.start || each->user == user) {
-            pb_append(&text, each->text.start, length_of(each->text));
-            pb_append(&text, "\n", 1);
+static void append(pb_text *text, pb_c_text more) {
+    pb_append(text, more.start, pb_c_length(more));
+}
+
+/* What a kernel declares gets a suffix, but for the symbols by which others know it. */
+static void append_renamed(pb_text *text, const prelude *all, pb_c_text body, int32_t suffix) {
+    pb_text endings = {.arena = text->arena};
+    pb_map seen = {0};
+    pb_c_text_vector names = pb_c_outer_names(text->arena, body);
+    PB_EACH (name, names) {
+        int length = (int)pb_c_length(*name);
+        if (!starts_with(name->start, "pb_") &&
+            !pb_map_get(&all->names, name->start, (size_t)length, false) &&
+            is_new(text->arena, &seen, *name)) {
+            pb_print(text, "\n#define %.*s %.*s__%d", length, name->start, length, name->start,
+                     suffix);
+            pb_print(&endings, "\n#undef %.*s", length, name->start);
         }
     }
-    pb_append(&text, body.start, length_of(body));
+    pb_print(text, "\n%.*s%s\n", (int)pb_c_length(body), body.start, pb_text_string(&endings));
+}
+
+static const char *join_needed(pb_arena *arena, prelude *all, pb_c_text head,
+                               pb_c_text_vector bodies, int32_t user) {
+    pb_text text = {.arena = arena};
+    PB_EACH (body, bodies) {
+        mark_needed(all, *body, user);
+    }
+    append(&text, head);
+    PB_EACH (each, all->declarations) {
+        if (!each->source.function.start || each->user == user) {
+            append(&text, each->source.text);
+            pb_print(&text, "\n");
+        }
+    }
+    append(&text, bodies.items[0]);
+    for (int32_t i = 1; i < bodies.count; i++) {
+        append_renamed(&text, all, bodies.items[i], i);
+    }
     return pb_text_string(&text);
 }
 
 /* ---- Kernels that share a prelude ---- */
 
 typedef struct kernel {
-    const char **source;
-    span head, prelude, body;
+    pb_c_text head, prelude, body;
 } kernel;
 
-typedef PB_VECTOR(kernel) kernel_vector;
-
-/* The macro that a line defines, or nothing. */
-static span macro_of(span line) {
-    static const char directive[] = "#define ";
-    if (!starts_with(line.start, directive)) {
-        return (span){line.start, line.start};
-    }
-    line.start += strlen(directive);
-    return next_word(&line);
+/* All its parts are empty if it holds a user's source. That stays whole, so that the compiler's
+ * messages quote it as it was written. */
+static kernel parts_of(const char *source) {
+    const char *start = strstr(source, PB_PRELUDE_MARK);
+    const char *end = start ? strstr(start, PB_HOOKS_MARK) : NULL;
+    return end && !strstr(end, PB_USER_SOURCE_MARK)
+               ? (kernel){{source, start}, {start, end}, {end, end + strlen(end)}}
+               : (kernel){0};
 }
 
-static pb_map words_in_conditions(pb_arena *arena, span text) {
+/* The macro that a line defines, or nothing. */
+static pb_c_text macro_of(pb_c_text line) {
+    static const char directive[] = "#define ";
+    if (!starts_with(line.start, directive)) {
+        return (pb_c_text){line.start, line.start};
+    }
+    line.start += strlen(directive);
+    return pb_c_next_word(&line);
+}
+
+static pb_map words_in_conditions(pb_arena *arena, pb_c_text text) {
     pb_map words = {0};
-    for (span line; length_of(line = next_line(&text)) > 0;) {
+    for (pb_c_text line; pb_c_length(line = pb_c_next_line(&text)) > 0;) {
         bool is_condition = starts_with(line.start, "#if") || starts_with(line.start, "#elif");
-        for (span word; is_condition && length_of(word = next_word(&line)) > 0;) {
-            pb_map_set(arena, &words, word.start, length_of(word), true);
+        for (pb_c_text word; is_condition && pb_c_length(word = pb_c_next_word(&line)) > 0;) {
+            pb_map_set(arena, &words, word.start, pb_c_length(word), true);
         }
     }
     return words;
 }
 
-/* The prelude, after the lines of the head that it depends on. */
-static void write_prelude(pb_text *text, span head, span files) {
-    pb_map conditions = words_in_conditions(text->arena, files);
-    for (span line; length_of(line = next_line(&head)) > 0;) {
-        span macro = macro_of(line);
-        if (pb_map_get(&conditions, macro.start, length_of(macro), false)) {
-            pb_append(text, line.start, length_of(line));
+/* The lines of a head that the prelude's conditions depend on. */
+static void write_settings(pb_text *text, pb_c_text head, const pb_map *conditions) {
+    for (pb_c_text line; pb_c_length(line = pb_c_next_line(&head)) > 0;) {
+        pb_c_text macro = macro_of(line);
+        if (pb_map_get(conditions, macro.start, pb_c_length(macro), false)) {
+            append(text, line);
         }
     }
-    pb_append(text, files.start, length_of(files));
 }
 
-static void append_part(pb_text *text, span part) {
-    pb_append(text, part.start, length_of(part));
+/* Its place among the different ones that a map has been given. */
+static int32_t number_of(pb_arena *arena, pb_map *numbers, const char *key, size_t size) {
+    int64_t number = pb_map_get(numbers, key, size, (int64_t)numbers->count);
+    pb_map_set(arena, numbers, key, size, number);
+    return (int32_t)number;
+}
+
+const int32_t *pb_cpu_find_families(pb_arena *arena, const char *const *sources, int32_t count) {
+    int32_t *families = PB_NEW(arena, int32_t, count);
+    pb_map preludes = {0};
+    PB_VECTOR(pb_map) conditions = {0}; /* by prelude */
+    pb_map numbers = {0};
+    pb_text key = {.arena = arena};
+    for (int32_t i = 0; i < count; i++) {
+        kernel parts = parts_of(sources[i]);
+        if (!parts.prelude.start) {
+            families[i] = PB_NO_FAMILY;
+            continue;
+        }
+        int32_t files =
+            number_of(arena, &preludes, parts.prelude.start, pb_c_length(parts.prelude));
+        if (files == conditions.count) {
+            PB_PUSH(arena, conditions, words_in_conditions(arena, parts.prelude));
+        }
+        key.size = 0;
+        pb_print(&key, "%d\n", files);
+        write_settings(&key, parts.head, &conditions.items[files]);
+        families[i] = number_of(arena, &numbers, key.data, key.size);
+    }
+    return families;
+}
+
+static void append_part(pb_text *text, pb_c_text part) {
+    append(text, part);
     pb_print(text, "\n" BORDER "\n");
 }
 
-static void end_macros(pb_text *text, span part) {
-    for (span line; length_of(line = next_line(&part)) > 0;) {
-        span macro = macro_of(line);
-        if (length_of(macro) > 0) {
-            pb_print(text, "#undef %.*s\n", (int)length_of(macro), macro.start);
+static void end_macros(pb_text *text, pb_c_text part) {
+    for (pb_c_text line; pb_c_length(line = pb_c_next_line(&part)) > 0;) {
+        pb_c_text macro = macro_of(line);
+        if (pb_c_length(macro) > 0) {
+            pb_print(text, "#undef %.*s\n", (int)pb_c_length(macro), macro.start);
         }
     }
 }
 
-static span next_part(pb_arena *arena, const char **rest) {
-    span part = {*rest, strstr(*rest, BORDER)};
+static pb_c_text next_part(pb_arena *arena, const char **rest) {
+    pb_c_text part = {*rest, strstr(*rest, BORDER)};
     PB_ASSERT(arena, part.end);
     *rest = part.end + strlen(BORDER);
     return part;
 }
 
-static void prune_together(pb_arena *arena, const pb_target *target, kernel_vector kernels) {
+static const char *preprocess(pb_arena *arena, const pb_target *target, pb_unit *const *units,
+                              int32_t count) {
     pb_text text = {.arena = arena};
-    write_prelude(&text, kernels.items[0].head, kernels.items[0].prelude);
-    pb_print(&text, "\n" BORDER "\n");
-    PB_EACH (each, kernels) {
-        append_part(&text, each->head);
-        append_part(&text, each->body);
-        end_macros(&text, each->head);
-        end_macros(&text, each->body);
+    kernel first = parts_of(units[0]->sources.items[0]);
+    pb_map conditions = words_in_conditions(arena, first.prelude);
+    write_settings(&text, first.head, &conditions);
+    append_part(&text, first.prelude);
+    for (int32_t i = 0; i < count; i++) {
+        PB_EACH (source, units[i]->sources) {
+            kernel parts = parts_of(*source);
+            append_part(&text, parts.head);
+            append_part(&text, parts.body);
+            end_macros(&text, parts.head);
+            end_macros(&text, parts.body);
+        }
     }
     pb_buffer output;
     pb_raise_if(arena, pb_cpu_preprocess(target, pb_text_string(&text), &output));
     text.size = 0;
     pb_append(&text, pb_adopt(arena, output.data), output.size);
-
-    const char *rest = pb_text_string(&text);
-    prelude all = read_prelude(arena, next_part(arena, &rest));
-    for (int32_t i = 0; i < kernels.count; i++) {
-        span head = next_part(arena, &rest);
-        span body = next_part(arena, &rest);
-        *kernels.items[i].source = join_needed(arena, &all, head, body, i + 1);
-    }
+    return pb_text_string(&text);
 }
 
-/* A user's source stays whole, so that the compiler's messages quote it as it was written. */
-void pb_cpu_prune(pb_arena *arena, const pb_target *target, const char **sources, int32_t count) {
-    pb_text key = {.arena = arena};
-    pb_map group_numbers = {0};
-    kernel_vector *groups = PB_NEW(arena, kernel_vector, count);
+/* Once it is expanded, a head holds only the type of indices, which is the same in all. */
+void pb_cpu_write_units(pb_arena *arena, const pb_target *target, pb_unit *const *units,
+                        int32_t count) {
+    const char *rest = preprocess(arena, target, units, count);
+    prelude all = read_prelude(arena, next_part(arena, &rest));
     for (int32_t i = 0; i < count; i++) {
-        const char *source = sources[i];
-        const char *start = strstr(source, PB_PRELUDE_MARK);
-        const char *end = strstr(source, PB_HOOKS_MARK);
-        if (!start || !end || strstr(end, PB_USER_SOURCE_MARK)) {
-            continue;
+        pb_c_text head = {0};
+        pb_c_text_vector bodies = {0};
+        while (bodies.count < units[i]->sources.count) {
+            head = next_part(arena, &rest);
+            PB_PUSH(arena, bodies, next_part(arena, &rest));
         }
-        kernel next = {&sources[i], {source, start}, {start, end}, {end, end + strlen(end)}};
-        key.size = 0;
-        write_prelude(&key, next.head, next.prelude);
-        int64_t group =
-            pb_map_get(&group_numbers, key.data, key.size, (int64_t)group_numbers.count);
-        pb_map_set(arena, &group_numbers, key.data, key.size, group);
-        PB_PUSH(arena, groups[group], next);
-    }
-    for (size_t group = 0; group < group_numbers.count; group++) {
-        prune_together(arena, target, groups[group]);
+        units[i]->text = join_needed(arena, &all, head, bodies, i + 1);
     }
 }

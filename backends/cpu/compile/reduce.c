@@ -18,6 +18,7 @@ enum {
 
     /* Instructions that a loop may be unrolled to. A window of 5 x 5 with its guards fits. */
     UNROLL_BUDGET = 400,
+    LONGEST_UNROLLED = 16, /* a longer axis is no window's, and has no guards to fold */
 
     /* Given values from here on are free for a skeleton's own hooks. */
     FIRST_FREE_GIVEN = 1 << 20,
@@ -195,8 +196,8 @@ static const pb_method across_method = {"reduce-across", PB_WITH_SETTINGS(pb_cpu
 /* Unrolls a loop wholly if it is static and that stays within the budget. */
 static int64_t choose_unrolling(pb_index_pool *indices, pb_index extent, double body_cost) {
     int64_t count;
-    bool fits =
-        pb_index_is_constant(indices, extent, &count) && (double)count * body_cost <= UNROLL_BUDGET;
+    bool fits = pb_index_is_constant(indices, extent, &count) && count <= LONGEST_UNROLLED &&
+                (double)count * body_cost <= UNROLL_BUDGET;
     return fits ? pb_larger(count, 1) : 1;
 }
 

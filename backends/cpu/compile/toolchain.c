@@ -193,6 +193,9 @@ static const char *write_objects(pb_arena *arena, const char *folder, const pb_b
                                  int32_t count) {
     pb_text list = {.arena = arena};
     for (int32_t i = 0; i < count; i++) {
+        if (objects[i].size == 0) {
+            continue;
+        }
         const char *path = pb_format(arena, "%s/%d.o", folder, i);
         pb_raise_if(arena, pb_file_replace(path, &objects[i], 1, false));
         for (const char *letter = path; *letter; letter++) {

@@ -139,6 +139,29 @@ HOOK bool is_any_set(mask condition) {
 #endif
 }
 
+/* Reads only `count` words, from 1 to WIDTH. The other lanes repeat the last. */
+HOOK words load_first_words(const void *from, i32 count) {
+    const u32 *first = from;
+    words result = SPLAT(u32, first[count - 1]);
+#if defined(USES_AVX) && WIDTH == 16
+    __asm__ volatile("vmovups %1, %0%{%2%}"
+                     : "+v"(result)
+                     : "m"(*(const u32(*)[WIDTH])first), "Yk"((u16)((1 << count) - 1)));
+#elif defined(USES_AVX)
+    const mask is_real = lane_numbers() < count;
+    floats loaded;
+    __asm__ volatile("vmaskmovps %1, %2, %0"
+                     : "=x"(loaded)
+                     : "m"(*(const u32(*)[WIDTH])first), "x"(is_real));
+    result = (words)choose(is_real, loaded, (floats)result);
+#else
+    EACH_LANE (WIDTH - 1) {
+        result[lane] = first[lane < count ? lane : count - 1];
+    }
+#endif
+    return result;
+}
+
 /* From memory that the kernel does not write. `volatile` keeps the load behind any guard. */
 HOOK words gather_words(const void *base, integers offsets) {
     words result = {0};

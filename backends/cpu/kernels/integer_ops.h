@@ -70,15 +70,13 @@ HOOK integers WIDE(cast_f64_i32)(doubles x) {
     return CONVERT(BY_REGISTER(packed_lesser_of(REGISTER(raised), packed_splat(0x1p31 - 1))), i32);
 }
 
-/* Few processors convert vectors of i64, but most values fit in an i32. The printer defines the
- * scalar cast wherever it calls the vector one. */
+/* Few processors convert vectors of i64, but most values fit in an i32. */
 #define CAST_TO_LONG(T)                                                                            \
-    HOOK i64 cast_##T##_i64(T a);                                                                  \
     HOOK VECTOR(i64) WIDE(cast_##T##_i64)(VECTOR(T) x) {                                           \
         VECTOR(i64) result = WIDE(cast_i32_i64)(WIDE(cast_##T##_i32)(x));                          \
         if (__builtin_expect(is_any_set(-WIDE(le_##T)(SPLAT(T, 0x1p31), WIDE(abs_##T)(x))), 0)) {  \
             EACH_LANE (WIDTH) {                                                                    \
-                result[lane] = cast_##T##_i64(x[lane]);                                            \
+                result[lane] = SATURATED(T, i64, ~__LONG_LONG_MAX__, __LONG_LONG_MAX__, x[lane]);  \
             }                                                                                      \
         }                                                                                          \
         return result;                                                                             \

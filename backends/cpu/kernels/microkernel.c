@@ -31,6 +31,7 @@ HOOK void multiply_rows(tile *kept, int rows, tile_start start, const tile_opera
 }
 
 HIDDEN void KERNEL(MICROKERNEL_PARAMETERS) {
+    const tile_operands *restrict from = operands;
     const index_t length = ONLY_LENGTH ? ONLY_LENGTH : from->length;
     const prefetcher ahead = prefetcher_for(from->panel, upcoming, stride);
     if (!HAS_SHORT_TILES || rows == TILE_ROWS) {

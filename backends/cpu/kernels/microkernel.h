@@ -19,9 +19,10 @@ typedef struct tile_operands {
     index_t segments, length;
 } tile_operands;
 
-/* `rows` is TILE_ROWS, or with HAS_SHORT_TILES perhaps one less. */
+/* `kept` is a tile, `start` a tile_start and `operands` a tile_operands. `rows` is TILE_ROWS, or
+ * with HAS_SHORT_TILES perhaps one less. */
 #define MICROKERNEL_PARAMETERS                                                                     \
-    tile *restrict kept, index_t rows, tile_start start, const tile_operands *restrict from,       \
+    void *restrict kept, index_t rows, int start, const void *restrict operands,                   \
         const char *upcoming, index_t stride
 
 HOOK prefetcher prefetcher_for(const PANEL *panel, const char *upcoming, index_t stride) {

@@ -6,7 +6,8 @@
  * loop was unrolled: a fused multiply-add happens only where it is written.
  *
  * Kernels share one expansion of these files if they agree on the constants that `#if` tests here
- * (compile/prune.c). So a function here may use no other constant. */
+ * (compile/prune.c). So a function here may use no other constant. Several kernels may share a
+ * translation unit, so it may call nothing that a kernel defines. */
 #ifndef PB_CPU_KERNELS_PRELUDE_H
 #define PB_CPU_KERNELS_PRELUDE_H
 

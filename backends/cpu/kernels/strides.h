@@ -1,5 +1,5 @@
-/* Loads and stores whose lanes are a few elements apart, as shuffles of whole vectors. They touch
- * no memory beyond their first and last lanes. */
+/* Loads and stores whose lanes are a few elements apart, as shuffles of whole vectors, and those of
+ * a tail. They touch no memory beyond their first and last lanes. */
 #ifndef PB_CPU_KERNELS_STRIDES_H
 #define PB_CPU_KERNELS_STRIDES_H
 
@@ -26,6 +26,24 @@ HOOK integers blending_picks(mask takes, integers from) {
         }                                                                                          \
         found;                                                                                     \
     })
+
+/* For a type of four bytes. */
+#define LOAD_FIRST(type, pointer, count) ((VECTOR(type))load_first_words(pointer, count))
+
+/* Stores fewer than WIDTH lanes, in a piece for each bit of their count. */
+#define STORE_FIRST(type, pointer, count, value)                                                   \
+    do {                                                                                           \
+        const VECTOR(type) all = (value);                                                          \
+        type *const first = (pointer);                                                             \
+        const index_t stored = (count);                                                            \
+        UNROLLED for (int level = __builtin_ctz(WIDTH) - 1; level >= 0; level--) {                 \
+            const index_t start = stored & -(2 << level);                                          \
+            if (stored >> level & 1) {                                                             \
+                __builtin_memcpy(first + start, (const type *)&all + start,                        \
+                                 sizeof(type) << level);                                           \
+            }                                                                                      \
+        }                                                                                          \
+    } while (0)
 
 /* Stores lane i to pointer[-i]. */
 #define STORE_REVERSED(type, pointer, value)                                                       \

@@ -167,12 +167,13 @@ BINARY(ne_bool, bool, bool, a != b)
 #define PLAIN_CAST(From, To) UNARY(cast_##From##_##To, From, To, a)
 
 /* `highest` may round up as a float, to the first value that is out of range. */
+#define SATURATED(From, To, lowest, highest, x)                                                    \
+    ((x) >= (From)(highest)  ? (To)(highest)                                                       \
+     : (x) <= (From)(lowest) ? (To)(lowest)                                                        \
+     : (x) == (x)            ? (To)(x)                                                             \
+                             : 0)
 #define SATURATING_CAST(From, To, lowest, highest)                                                 \
-    UNARY(cast_##From##_##To, From, To,                                                            \
-          a >= (From)(highest)  ? (To)(highest)                                                    \
-          : a <= (From)(lowest) ? (To)(lowest)                                                     \
-          : a == a              ? (To)a                                                            \
-                                : 0)
+    UNARY(cast_##From##_##To, From, To, SATURATED(From, To, lowest, highest, a))
 
 #define BIT_COPY(name, From, To)                                                                   \
     HOOK To name(From from) {                                                                      \

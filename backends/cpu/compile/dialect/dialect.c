@@ -65,21 +65,26 @@ static bool print_lanes(pb_printer *state, pb_term term, pb_local *result) {
             pb_cpu_print_gather(state, term, result) ||
             pb_cpu_print_strided_load(state, term, result) ||
             pb_cpu_print_straightened_load(state, term, result) ||
+            pb_cpu_print_tail_load(state, term, result) ||
             pb_cpu_print_count(state, term, result) ||
             pb_cpu_print_masked_load(state, term, result) ||
             pb_cpu_print_narrowed(state, term, result));
 }
 
 static int32_t join_stores(pb_printer *state, const pb_store *stores, int32_t count) {
-    return state->lanes.count == state->kernel->width
-               ? pb_cpu_print_strided_stores(state, stores, count)
-               : 0;
+    if (state->lanes.count != state->kernel->width) {
+        return 0;
+    }
+    return pb_cpu_print_tail_store(state, stores)
+               ? 1
+               : pb_cpu_print_strided_stores(state, stores, count);
 }
 
 const pb_dialect pb_cpu_dialect = {
     .prelude = "cpu/kernels/prelude.h",
     .prefers_wide_indices = true,
     .has_few_registers = true,
+    .has_cheap_arguments = true,
     .rolls_long_borders = true,
     .spells_out_fma = true,
     .has_vector_form = has_vector_form,

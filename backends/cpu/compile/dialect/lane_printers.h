@@ -12,6 +12,8 @@ bool pb_cpu_print_gather(pb_printer *state, pb_term term, pb_local *result);
 /* strides.c */
 bool pb_cpu_print_strided_load(pb_printer *state, pb_term term, pb_local *result);
 bool pb_cpu_print_straightened_load(pb_printer *state, pb_term term, pb_local *result);
+bool pb_cpu_print_tail_load(pb_printer *state, pb_term term, pb_local *result);
+bool pb_cpu_print_tail_store(pb_printer *state, const pb_store *store);
 int32_t pb_cpu_print_strided_stores(pb_printer *state, const pb_store *stores, int32_t count);
 
 /* positions.c */

@@ -1,6 +1,6 @@
 /* Prints accesses whose lanes are not plain neighbours, but lie within a few vectors: reversed or
- * interleaved ones, with the shuffles of kernels/strides.h, and those that wrap or stop at an edge.
- */
+ * interleaved ones, with the shuffles of kernels/strides.h, those that wrap or stop at an edge, and
+ * those of a tail. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -138,7 +138,7 @@ static pb_index straighten(pb_printer *state, pb_index index, pb_guard *where) {
  * the original address found for each. */
 bool pb_cpu_print_straightened_load(pb_printer *state, pb_term term, pb_local *result) {
     const pb_term_node *node = pb_term_at(state->terms, term);
-    if (node->kind != PB_TERM_LOAD || state->hook->is_tail) {
+    if (node->kind != PB_TERM_LOAD || state->hook->tail_margin) {
         return false;
     }
     pb_guard where = {0};
@@ -151,4 +151,53 @@ bool pb_cpu_print_straightened_load(pb_printer *state, pb_term term, pb_local *r
     pb_term inside = pb_term_load(state->terms, node->type, node->number, straight);
     *result = pb_print_term(state, pb_term_guard(state->terms, where, inside, term));
     return true;
+}
+
+/* ---- Tails ---- */
+
+static bool is_only_real_lanes(const pb_printer *state, pb_guard guard) {
+    return guard.count == 1 && guard.conditions[0] == state->hook->tail_margin;
+}
+
+/* The address of a tail's first lane, if its real lanes are neighbours; otherwise NULL. */
+static const char *start_of_tail(pb_printer *state, pb_storage storage, pb_index offset,
+                                 pb_use use) {
+    pb_guard where = {0};
+    pb_index straight = state->hook->tail_margin ? straighten(state, offset, &where) : PB_NO_INDEX;
+    bool is_contiguous = straight && is_only_real_lanes(state, where) &&
+                         pb_has_lane_stride(&state->lanes, straight, 1);
+    return is_contiguous
+               ? pb_element_source(state, storage, pb_at_lane(&state->lanes, straight, 0), use)
+               : NULL;
+}
+
+static const char *count_of_tail(pb_printer *state) {
+    pb_index first = pb_at_lane(&state->lanes, state->hook->tail_margin, 0);
+    return pb_index_source(state, pb_index_plus(state->indices, first, 1));
+}
+
+bool pb_cpu_print_tail_load(pb_printer *state, pb_term term, pb_local *result) {
+    const pb_term_node *node = pb_term_at(state->terms, term);
+    bool has_words = node->kind == PB_TERM_LOAD && pb_type_size(node->type) == sizeof(uint32_t);
+    const char *first =
+        has_words ? start_of_tail(state, node->number, node->index, PB_READS) : NULL;
+    if (first) {
+        const char *source = pb_format(state->arena, "LOAD_FIRST(%s, &%s, %s)",
+                                       pb_type_name(node->type), first, count_of_tail(state));
+        *result = pb_print_local(state, term, node->type, true, source);
+    }
+    return first != NULL;
+}
+
+bool pb_cpu_print_tail_store(pb_printer *state, const pb_store *store) {
+    pb_type type = pb_term_type(state->terms, store->value);
+    const char *first = type != PB_BOOL && is_only_real_lanes(state, store->guard)
+                            ? start_of_tail(state, store->storage, store->offset, PB_WRITES)
+                            : NULL;
+    if (first) {
+        const char *value = pb_vector_source(state, store->value);
+        pb_print_line(state, "STORE_FIRST(%s, &%s, %s, %s);", pb_type_name(type), first,
+                      count_of_tail(state), value);
+    }
+    return first != NULL;
 }
