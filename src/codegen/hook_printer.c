@@ -192,7 +192,8 @@ static const char *lanes_in_memory(pb_printer *state, pb_storage storage, pb_ind
         return NULL;
     }
     pb_index base = pb_at_lane(&state->lanes, offset, 0);
-    int64_t divisor = pb_index_at(state->indices, base)->divisor;
+    int64_t divisor =
+        state->kernel->dialect.ignores_alignment ? 1 : pb_index_at(state->indices, base)->divisor;
     int64_t alignment = 1;
     while (alignment < state->lanes.count && divisor % (2 * alignment) == 0) {
         alignment *= 2;

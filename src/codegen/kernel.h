@@ -30,6 +30,7 @@ typedef struct pb_dialect {
     bool prefers_wide_indices; /* index_t is always 64 bits */
     bool has_few_registers;    /* so each value is stored as soon as it is computed */
     bool has_cheap_arguments;  /* one costs no more than a literal does: see sharing.h */
+    bool ignores_alignment;    /* so it is always given as 1, and tells no two kernels apart */
     bool rolls_long_borders;   /* it has EACH_LANE_ROLLED(n), a loop that is not unrolled */
     bool spells_out_fma;       /* as `multiply_add(a, b, c)` on lanes of floats */
 

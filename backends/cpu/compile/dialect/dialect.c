@@ -85,6 +85,7 @@ const pb_dialect pb_cpu_dialect = {
     .prefers_wide_indices = true,
     .has_few_registers = true,
     .has_cheap_arguments = true,
+    .ignores_alignment = true,
     .rolls_long_borders = true,
     .spells_out_fma = true,
     .has_vector_form = has_vector_form,
