@@ -30,12 +30,18 @@ def command(*words: object, **environment: str) -> subprocess.CompletedProcess[s
     return result
 
 
+def with_peak(*words: object, **environment: str) -> tuple[str, float]:
+    """What a program prints, and its peak megabytes. GNU time starts it, because the peak of a
+    child of this process would never be below this process's own size."""
+    result = command("time", "--format=%M", *words, **environment)
+    return result.stdout, int(result.stderr.split()[-1]) * 1024 / 1e6
+
+
 def cost_of(*words: object, **environment: str) -> tuple[float, float]:
-    """A program's seconds, and its peak megabytes. GNU time starts it, because the peak of a child
-    of this process would never be below this process's own size."""
+    """A program's seconds, and its peak megabytes."""
     start = time.perf_counter()
-    kibibytes = int(command("time", "--format=%M", *words, **environment).stderr.split()[-1])
-    return time.perf_counter() - start, kibibytes * 1024 / 1e6
+    _, megabytes = with_peak(*words, **environment)
+    return time.perf_counter() - start, megabytes
 
 
 def open_case(case: Case, setup: Setup, name: str, flags: Sequence[str]) -> tuple[Any, float]:

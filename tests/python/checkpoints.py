@@ -133,8 +133,27 @@ def _converted_tensors(folder, config):
         yield names.get_name(name, try_suffixes=(".weight", ".bias")), tensor
 
 
+def draw_blocks(random, type, shape, largest):
+    """Rows of random bytes, but that each block's greatest weight is in the range `largest`."""
+    length, size = gguf.GGML_QUANT_SIZES[type]
+    blocks = random.integers(0, 256, (4000, size), np.uint8)
+    with np.errstate(all="ignore"):
+        greatest = np.abs(gguf.dequantize(blocks, type)).max(axis=1)
+    modest = blocks[(greatest > largest[0]) & (greatest < largest[1])]
+    return random.choice(modest, (shape[0], shape[1] // length)).reshape(shape[0], -1)
+
+
+def _stored(random, tensor, type):
+    """The gguf package reads K-quants, but cannot round to them."""
+    if type.name.endswith("_K"):
+        return draw_blocks(random, type, tensor.shape, (0.02, 0.2))
+    return gguf.quantize(tensor, type)
+
+
 def write_gguf(folder: Path, path: Path, matrices="F32", amend=lambda writer: None) -> Path:
-    """Converts a folder. `matrices` is their type's name, or a function of their names."""
+    """Converts a folder. `matrices` is their type's name, or a function of their names.
+    Those in K-quants get new random weights."""
+    random = np.random.default_rng(0)
     config = json.loads((folder / "config.json").read_text())
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[ARCHITECTURES[config["model_type"]]])
     writer.add_token_list([f"token {id}" for id in range(config["vocab_size"])])
@@ -145,7 +164,7 @@ def write_gguf(folder: Path, path: Path, matrices="F32", amend=lambda writer: No
         is_matrix = tensor.ndim > 1 and "gate_inp" not in name
         chosen = matrices(name) if callable(matrices) else matrices
         type = gguf.GGMLQuantizationType[chosen if is_matrix else "F32"]
-        writer.add_tensor(name, gguf.quantize(tensor, type), raw_dtype=type)
+        writer.add_tensor(name, _stored(random, tensor, type), raw_dtype=type)
     amend(writer)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()

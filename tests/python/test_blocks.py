@@ -6,6 +6,7 @@ import pytest
 
 import pb
 from agreement import only_in_full
+from checkpoints import draw_blocks
 
 FORMATS = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k"]
 COLUMNS, DEPTH = 203, 512
@@ -14,13 +15,7 @@ COLUMNS, DEPTH = 203, 512
 def random_blocks(name, rows=COLUMNS):
     """Random bytes, but that their weights are of a modest size. Gives them and those weights."""
     kind = gguf.GGMLQuantizationType[name.upper()]
-    length, size = gguf.GGML_QUANT_SIZES[kind]
-    random = np.random.default_rng(rows)
-    blocks = random.integers(0, 256, (4000, size), np.uint8)
-    with np.errstate(all="ignore"):
-        largest = np.abs(gguf.dequantize(blocks, kind)).max(axis=1)
-    modest = blocks[(largest > 0.1) & (largest < 4)]
-    blocks = random.choice(modest, (rows, DEPTH // length)).reshape(rows, -1)
+    blocks = draw_blocks(np.random.default_rng(rows), kind, (rows, DEPTH), (0.1, 4))
     return blocks, gguf.dequantize(blocks, kind)
 
 

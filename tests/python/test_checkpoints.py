@@ -9,7 +9,9 @@ import safetensors.numpy
 
 import pb
 from agreement import assert_close, only_in_full
+from check import relative_error
 from checkpoints import FEW_SIZES, SIZES, write_gguf, write_llama
+from gguf_models import reference_logits
 
 PROMPT = np.random.default_rng(0).integers(0, SIZES["vocab_size"], 24).tolist()
 
@@ -81,28 +83,34 @@ def their_logits(model, tokens):
     return model(torch.tensor([tokens])).logits[0]
 
 
+def step_logits(program, tokens, slots, singles, chunk):
+    """Of the tokens at those positions."""
+    rows = [*singles, *chunk]
+    integers = {
+        "tokens": np.take(tokens, rows),
+        "lengths": [len(tokens)] * len(rows),
+        "positions": singles,
+        "slots": np.tile(slots, (len(singles), 1)),
+        "chunk_slots": slots[: chunk.stop],
+        "chosen": range(len(rows)),
+        "top_k": [],
+    }
+    likeliest, logits = program(
+        **{name: np.array(x, "i4") for name, x in integers.items()},
+        **dict.fromkeys(["temperature", "top_p"], np.zeros(0, "f4")),
+        seeds=np.zeros(0, "u8"),
+    )
+    assert likeliest.tolist() == logits.argmax(1).tolist()
+    return logits
+
+
 def our_logits(program, tokens):
     """In two steps on scattered slots: a chunk, and then a chunk with two singles."""
     count, slots = len(tokens), np.random.default_rng(1).permutation(500)[: len(tokens)]
     logits = np.empty((count, SIZES["vocab_size"]), "f4")
     first, second = range(count // 2), range(count // 2, count - 2)
     for singles, chunk in ([], first), ([count - 1, count - 2], second):
-        rows = [*singles, *chunk]
-        integers = {
-            "tokens": np.take(tokens, rows),
-            "lengths": [count] * len(rows),
-            "positions": singles,
-            "slots": np.tile(slots, (len(singles), 1)),
-            "chunk_slots": slots[: chunk.stop],
-            "chosen": range(len(rows)),
-            "top_k": [],
-        }
-        likeliest, logits[rows] = program(
-            **{name: np.array(x, "i4") for name, x in integers.items()},
-            **dict.fromkeys(["temperature", "top_p"], np.zeros(0, "f4")),
-            seeds=np.zeros(0, "u8"),
-        )
-        assert likeliest.tolist() == logits[rows].argmax(1).tolist()
+        logits[[*singles, *chunk]] = step_logits(program, tokens, slots, singles, chunk)
     return logits
 
 
@@ -183,6 +191,19 @@ def test_blocks_stay_as_they_are(transformers, tmp_path, name):
     floats = write_gguf(tmp_path, tmp_path / "floats.gguf", amend=expand)
     packed, expected = (our_logits(pb.compile(x, dim=FEW_SIZES), PROMPT) for x in (path, floats))
     assert np.median(abs(packed - expected).max(1)) < 0.03 * abs(expected).max()
+
+
+@pytest.mark.parametrize("usual", ["Q4_K", pytest.param("Q5_K", marks=only_in_full)])
+def test_a_file_of_k_quants_gives_the_logits_of_its_weights(tmp_path, usual):
+    """As llama.cpp mixes them, the tied head has more bits. Fixed sizes leave few kernels."""
+    sizes = {"hidden_size": 256, "intermediate_size": 256, "num_hidden_layers": 1}
+    write_llama(tmp_path, **sizes, rms_norm_eps=1e-5, rope_parameters={"rope_theta": 100.0})
+    path = write_gguf(tmp_path, tmp_path / "m.gguf", lambda x: "Q6_K" if "embd" in x else usual)
+    fixed = dict.fromkeys(["tokens", "keys", "chunk_keys", "chosen"], len(PROMPT))
+    program = pb.compile(path, dim=fixed | {"singles": 0, "drawn": 0}, target="cpu")
+    logits = step_logits(program, PROMPT, np.arange(len(PROMPT)), [], range(len(PROMPT)))
+    expected = reference_logits(path, PROMPT, len(PROMPT))
+    assert relative_error(logits, expected) < 0.03 < relative_error(logits[::-1], expected)
 
 
 @only_in_full
