@@ -90,33 +90,50 @@ pb_storage pb_plane_storage(pb_schedule *schedule, const pb_dequantization *matr
     return pb_storage_add(schedule, words);
 }
 
-/* Where the code at this depth starts in its word. */
-static pb_index shift_of(pb_index_pool *indices, pb_index depth, int32_t bits) {
-    pb_index byte = pb_index_mod(indices, depth, pb_index_constant(indices, PB_QUAD));
-    pb_index quad =
-        pb_index_mod(indices, pb_index_div(indices, depth, pb_index_constant(indices, PB_QUAD)),
-                     pb_index_constant(indices, CHAR_BIT / bits));
-    return pb_position_in_tile(indices, byte, CHAR_BIT, pb_index_times(indices, quad, bits));
+static pb_term shifted_down(pb_term_pool *terms, pb_term word, pb_index bits) {
+    pb_term count = pb_term_cast(terms, pb_term_index(terms, bits), PB_U32);
+    return pb_term_op(terms, PB_SHR, word, count, PB_NO_TERM);
 }
 
-static pb_term load_field(pb_schedule *schedule, const pb_dequantization *matrix, int32_t plane,
-                          pb_tuple point) {
-    pb_term_pool *terms = &schedule->terms;
+/* The word that has the point's field, and where its quad starts in each byte. */
+static pb_term load_word(pb_schedule *schedule, const pb_dequantization *matrix, int32_t plane,
+                         pb_tuple point, pb_index *start) {
+    pb_index_pool *indices = schedule->indices;
     int32_t bits = pb_plane_bits(matrix->format, plane);
-    pb_term word = pb_term_load(terms, PB_U32, pb_plane_storage(schedule, matrix, plane),
-                                offset_of(schedule, matrix->codes, WORD_BITS / bits, point));
-    pb_term shift = pb_term_index(terms, shift_of(schedule->indices, point.at[0], bits));
-    pb_term field = pb_term_op(terms, PB_SHR, word, pb_term_cast(terms, shift, PB_U32), PB_NO_TERM);
-    return pb_term_with_integer(terms, PB_AND, field, (1 << bits) - 1);
+    pb_index quad = pb_index_div(indices, point.at[0], pb_index_constant(indices, PB_QUAD));
+    *start = pb_index_times(
+        indices, pb_index_mod(indices, quad, pb_index_constant(indices, CHAR_BIT / bits)), bits);
+    return pb_term_load(&schedule->terms, PB_U32, pb_plane_storage(schedule, matrix, plane),
+                        offset_of(schedule, matrix->codes, WORD_BITS / bits, point));
 }
 
-pb_term pb_panel_code(pb_schedule *schedule, const pb_dequantization *matrix, pb_tuple point) {
+/* One plane's part of the point's quad. */
+static pb_term load_quad(pb_schedule *schedule, const pb_dequantization *matrix, int32_t plane,
+                         pb_tuple point) {
+    const int64_t each_byte = 0x01010101;
     pb_term_pool *terms = &schedule->terms;
-    pb_term low = load_field(schedule, matrix, 0, point);
+    pb_index start;
+    pb_term word = load_word(schedule, matrix, plane, point, &start);
+    return pb_term_with_integer(terms, PB_AND, shifted_down(terms, word, start),
+                                ((1 << pb_plane_bits(matrix->format, plane)) - 1) * each_byte);
+}
+
+/* Two planes are joined a quad at a time, so that neighbours along the depth share that work. */
+pb_term pb_panel_code(pb_schedule *schedule, const pb_dequantization *matrix, pb_tuple point) {
+    pb_index_pool *indices = schedule->indices;
+    pb_term_pool *terms = &schedule->terms;
+    int32_t low_bits = pb_plane_bits(matrix->format, 0);
+    pb_index byte = pb_index_mod(indices, point.at[0], pb_index_constant(indices, PB_QUAD));
     if (pb_plane_bits(matrix->format, 1) == 0) {
-        return low;
+        pb_index start;
+        pb_term word = load_word(schedule, matrix, 0, point, &start);
+        word = shifted_down(terms, word, pb_position_in_tile(indices, byte, CHAR_BIT, start));
+        return pb_term_with_integer(terms, PB_AND, word, (1 << low_bits) - 1);
     }
-    pb_term high = pb_term_with_integer(terms, PB_SHL, load_field(schedule, matrix, 1, point),
-                                        first_bit_of(matrix->format, 1));
-    return pb_term_op(terms, PB_OR, low, high, PB_NO_TERM);
+    pb_term high =
+        pb_term_with_integer(terms, PB_SHL, load_quad(schedule, matrix, 1, point), low_bits);
+    pb_term quad =
+        pb_term_op(terms, PB_OR, load_quad(schedule, matrix, 0, point), high, PB_NO_TERM);
+    quad = shifted_down(terms, quad, pb_index_times(indices, byte, CHAR_BIT));
+    return pb_term_with_integer(terms, PB_AND, quad, UINT8_MAX);
 }

@@ -2,6 +2,8 @@
  *
  * It takes all whose left operand may be rounded. Of floats it takes a few rows: for more, the
  * method "tiles" is faster, since that expands each weight once and not for each tile. */
+#include <inttypes.h>
+
 #include "base/integer.h"
 #include "cpu/compile/emit.h"
 #include "cpu/compile/lanes.h"
@@ -20,11 +22,14 @@ enum {
     EXPANDING_IN_REGISTERS = 2,
     EXPANDING_TO_MEMORY = 12,
 
+    RUN_STEPS = 16, /* of scales that are codes: those that a word of two-bit fields has */
+
     ROUNDING_COST = 2, /* of an activation, in simple instructions */
 };
 
-/* `step` neighbours along the sum share their scales. */
-PB_SETTINGS(codes_settings, is_rounded, step, tile_rows, task_rows, task_panels);
+/* `step` neighbours along the sum share their scales. `bias` is taken from each code as it is read.
+ * Unless `shift` is 0, a weight is then (code + shift) * scale. */
+PB_SETTINGS(codes_settings, is_rounded, step, tile_rows, task_rows, task_panels, bias, shift);
 
 static const pb_dequantization *weights_of(const pb_plan *plan) {
     return &plan->operands[1].dequantization;
@@ -44,13 +49,14 @@ static void begin(pb_kernel *kernel, int64_t step) {
 
 /* ---- Rounding the left operand ---- */
 
-PB_SETTINGS(round_settings, step, task_rows);
+PB_SETTINGS(round_settings, step, task_rows, total_factor);
 
 static void emit_round(pb_kernel *kernel, const void *settings) {
     const round_settings *chosen = settings;
     const pb_plan *plan = kernel->plan;
     begin(kernel, chosen->step);
     pb_kernel_constant(kernel, "TASK_ROWS", chosen->task_rows);
+    pb_kernel_constant(kernel, "TOTAL_FACTOR", chosen->total_factor);
     pb_kernel_pointer(kernel, "rounded", plan->operands[0].packed, PB_WRITES);
     pb_hook left = {"left", .result = pb_term_cast(kernel->terms, plan->operands[0].term, PB_F32)};
     pb_hook_axes(kernel, &left, &plan->rows);
@@ -62,8 +68,10 @@ static void emit_round(pb_kernel *kernel, const void *settings) {
 static const pb_method round_method = {"round", PB_WITH_SETTINGS(round_settings),
                                        .emit = emit_round};
 
-static pb_storage add_rounding(pb_selection *selection, const pb_plan *plan, int64_t step) {
+static pb_storage add_rounding(pb_selection *selection, const pb_plan *plan,
+                               const codes_settings *chosen) {
     pb_index_pool *indices = selection->schedule->indices;
+    int64_t step = chosen->step;
     int64_t depth = pb_axes_typical(indices, &plan->inner);
     int64_t row_words = depth / step * step_bytes(step) / (int64_t)sizeof(int32_t);
     pb_plan rounding = {PB_PLAN_MAP, plan->label, .rows = plan->rows, .inner = plan->inner,
@@ -71,48 +79,82 @@ static pb_storage add_rounding(pb_selection *selection, const pb_plan *plan, int
     rounding.operands[0].packed = pb_storage_temporary(
         selection->schedule, PB_I32,
         pb_index_times(indices, pb_axes_size(indices, &plan->rows), row_words));
-    round_settings settings = {step, pb_cpu_task_items(1, (double)depth * ROUNDING_COST)};
+    round_settings settings = {step, pb_cpu_task_items(1, (double)depth * ROUNDING_COST),
+                               chosen->shift ? chosen->shift : 1};
     pb_add_launch(selection, &round_method, &rounding, &settings);
     return rounding.operands[0].packed;
 }
 
 /* ---- The product ---- */
 
-/* The hooks `group_scale` and `group_offset`, for codes from which `bias` has been taken. */
-static void write_groups(pb_kernel *kernel, int64_t step, int64_t bias) {
+/* Lists what these terms read, all of which lies panel by panel. */
+static void write_tables(pb_kernel *kernel, pb_term_vector terms, int64_t panels) {
+    pb_cpu_touch_vector touches = pb_cpu_touches(kernel->schedule, &(pb_cpu_work){terms});
+    pb_text list = {.arena = kernel->arena};
+    for (int32_t i = 0; i < touches.count; i++) {
+        pb_storage table = touches.items[i].storage;
+        const char *name = pb_format(kernel->arena, "table_%d", i);
+        int64_t size =
+            pb_index_typical(kernel->indices, kernel->schedule->storages.items[table].size);
+        pb_kernel_pointer(kernel, name, table, PB_READS);
+        pb_print(&list, " X(%s, %" PRId64 ")", name, size / panels);
+    }
+    pb_kernel_define(kernel, "TABLES(X)", "%s", pb_text_string(&list));
+}
+
+/* What is added to a code times its scale, or PB_NO_TERM. */
+static pb_term offset_of(pb_term_pool *terms, pb_group_terms group, const codes_settings *chosen) {
+    pb_term bias = pb_term_real(terms, PB_F32, (double)chosen->bias);
+    if (chosen->shift || group.zero == bias) {
+        return group.offset;
+    }
+    pb_term steps = pb_term_op(terms, PB_SUB, bias, group.zero, PB_NO_TERM);
+    pb_term own = pb_term_op(terms, PB_MUL, steps, group.scale, PB_NO_TERM);
+    return group.offset ? pb_term_op(terms, PB_ADD, own, group.offset, PB_NO_TERM) : own;
+}
+
+/* The hooks `group_scale` and `group_offset`. Gives the bytes of scratch memory. */
+static int64_t write_groups(pb_kernel *kernel, const codes_settings *chosen) {
     pb_index_pool *indices = kernel->indices;
-    pb_term_pool *terms = kernel->terms;
     const pb_plan *plan = kernel->plan;
     int64_t panel_columns = kernel->schedule->target->panel_columns;
+    int64_t run_steps = weights_of(plan)->coded_scales ? RUN_STEPS : 1;
+    pb_index panels = pb_axes_tiles(indices, &plan->columns, panel_columns);
     pb_hook hook = {0};
-    pb_index panel =
-        pb_hook_parameter(kernel, &hook, pb_axes_tiles(indices, &plan->columns, panel_columns));
-    pb_index number = pb_hook_parameter(kernel, &hook, pb_axes_tiles(indices, &plan->inner, step));
+    pb_index panel = pb_hook_parameter(kernel, &hook, panels);
+    pb_index run = pb_hook_parameter(
+        kernel, &hook, pb_axes_tiles(indices, &plan->inner, run_steps * chosen->step));
+    pb_index place = pb_hook_parameter(kernel, &hook, pb_index_constant(indices, run_steps));
     pb_index vector =
         pb_hook_parameter(kernel, &hook, pb_index_constant(indices, PB_CPU_PANEL_VECTORS));
     pb_index within = pb_position_in_tile(indices, vector, kernel->width,
                                           pb_hook_lanes(kernel, &hook, kernel->width));
+    pb_index depth =
+        pb_index_times(indices, pb_position_in_tile(indices, run, run_steps, place), chosen->step);
     pb_group_terms group =
-        pb_group_terms_at(kernel->schedule, weights_of(plan), pb_index_times(indices, number, step),
+        pb_group_terms_at(kernel->schedule, weights_of(plan), depth,
                           pb_position_in_tile(indices, panel, panel_columns, within));
 
-    pb_term offset = group.offset;
-    pb_term own_bias = pb_term_real(terms, PB_F32, (double)bias);
-    if (group.zero != own_bias) {
-        pb_term steps = pb_term_op(terms, PB_SUB, own_bias, group.zero, PB_NO_TERM);
-        pb_term shift = pb_term_op(terms, PB_MUL, steps, group.scale, PB_NO_TERM);
-        offset = offset ? pb_term_op(terms, PB_ADD, shift, offset, PB_NO_TERM) : shift;
+    const char *const names[] = {"group_scale", "group_offset"};
+    pb_term results[] = {group.scale, offset_of(kernel->terms, group, chosen)};
+    int32_t count = results[1] ? 2 : 1;
+    for (int32_t i = 0; i < count; i++) {
+        hook.name = names[i];
+        hook.result = results[i];
+        pb_kernel_hook(kernel, &hook);
     }
-    pb_kernel_constant(kernel, "HAS_OFFSETS", offset != PB_NO_TERM);
-    hook.name = "group_scale";
-    hook.result = group.scale;
-    pb_kernel_hook(kernel, &hook);
-    hook.name = "group_offset";
-    hook.result = offset ? offset : pb_term_real(terms, PB_F32, 0);
-    pb_kernel_hook(kernel, &hook);
+    pb_kernel_constant(kernel, "HAS_OFFSETS", count == 2);
+    pb_kernel_constant(kernel, "IS_SHIFTED", chosen->shift != 0);
+    pb_kernel_constant(kernel, "RUN_STEPS", run_steps);
+    if (run_steps == 1) {
+        return 0;
+    }
+    write_tables(kernel, (pb_term_vector){results, count, count},
+                 pb_index_typical(indices, panels));
+    return pb_axes_typical(indices, &plan->inner) / chosen->step * count * panel_columns *
+           (int64_t)sizeof(float);
 }
 
-/* VNNI takes whole bytes without a sign, and other instructions need one. */
 static void write_codes(pb_kernel *kernel, const codes_settings *chosen) {
     const pb_target *target = kernel->schedule->target;
     const pb_dequantization *weights = weights_of(kernel->plan);
@@ -128,9 +170,7 @@ static void write_codes(pb_kernel *kernel, const codes_settings *chosen) {
     if (dot) {
         pb_kernel_define(kernel, "DOT", "dot_%s", pb_format_name(dot));
     }
-    bool needs_sign = chosen->is_rounded && low_bits == CHAR_BIT && dot != PB_FORMAT_U8;
-    pb_kernel_constant(kernel, "CODE_BIAS", needs_sign ? BYTE_BIAS : 0);
-    write_groups(kernel, chosen->step, needs_sign ? BYTE_BIAS : 0);
+    pb_kernel_constant(kernel, "CODE_BIAS", chosen->bias);
 }
 
 static void emit_product(pb_kernel *kernel, const void *settings) {
@@ -147,6 +187,7 @@ static void emit_product(pb_kernel *kernel, const void *settings) {
     /* Unpacking is the most of a single row's work with floats, and about half with bytes. */
     pb_kernel_constant(kernel, "MOST_SINGLE_ROWS", chosen->is_rounded ? chosen->tile_rows / 2 : 1);
     write_codes(kernel, chosen);
+    int64_t scratch_bytes = write_groups(kernel, chosen);
 
     pb_hook row = {"store", .stores = plan->stores};
     pb_hook_axes(kernel, &row, &plan->rows);
@@ -166,7 +207,7 @@ static void emit_product(pb_kernel *kernel, const void *settings) {
     pb_cpu_finish(kernel, "cpu/kernels/codes/product.c",
                   pb_index_mul(indices, pb_axes_tiles(indices, &plan->rows, chosen->task_rows),
                                pb_axes_tiles(indices, &plan->columns, task_columns)),
-                  0);
+                  scratch_bytes);
 }
 
 static bool is_rows_of_f32(const pb_matrix *left) {
@@ -183,7 +224,7 @@ static void expand(pb_selection *selection, const pb_plan *plan, const void *set
     pb_operand *left = &product->operands[0];
     pb_matrix given = pb_matrix_of(schedule, plan, 0);
     if (chosen->is_rounded) {
-        left->packed = add_rounding(selection, plan, chosen->step);
+        left->packed = add_rounding(selection, plan, chosen);
     } else if (!is_rows_of_f32(&given)) {
         left->term = pb_term_cast(&schedule->terms, left->term, PB_F32);
         pb_matrix widened = pb_matrix_of(schedule, product, 0);
@@ -197,12 +238,26 @@ static const pb_method method = {"codes", PB_WITH_SETTINGS(codes_settings), .exp
 
 /* ---- Choosing ---- */
 
+/* VNNI takes whole bytes without a sign, and other instructions need one. */
+static void choose_bias(const pb_schedule *schedule, const pb_dequantization *weights,
+                        codes_settings *chosen) {
+    bool has_bytes = pb_plane_bits(weights->format, 0) == CHAR_BIT;
+    chosen->bias = has_bytes && !(schedule->target->formats & PB_FORMAT_U8) ? BYTE_BIAS : 0;
+    pb_bits zero;
+    if (!weights->offsets && pb_node_is_splat(schedule->graph, weights->zeros, &zero)) {
+        chosen->shift = chosen->bias - (int64_t)pb_bits_to_real(PB_F32, zero);
+    }
+}
+
 /* They suit any number of rows, so that a prompt and a single token share a kernel. */
 static codes_settings choose_settings(pb_schedule *schedule, const pb_plan *plan) {
     pb_index_pool *indices = schedule->indices;
     const pb_cpu_machine *machine = pb_cpu_machine_of(schedule->target);
     codes_settings chosen = {plan->operands[0].may_be_rounded,
                              pb_smaller(weights_of(plan)->group, BLOCK)};
+    if (chosen.is_rounded) {
+        choose_bias(schedule, weights_of(plan), &chosen);
+    }
     /* Half of the registers hold sums. With 32, there is room for integers beside the floats. */
     chosen.tile_rows = machine->registers >= 32 ? 6 : 4;
 

@@ -3,7 +3,8 @@
  *
  * A weight is code * scale + offset, with the last two from hooks. They are the same for at least
  * STEP neighbours along the depth. The left operand is floats, or with IS_ROUNDED the bytes that
- * round.c makes of them. Then each step is a sum of integers, which is scaled once.
+ * round.c makes of them. Then each step is a sum of integers, which is scaled once. If all offsets
+ * are one multiple of their scales (IS_SHIFTED), round.c puts that into the activations' totals.
  *
  * A task takes TASK_PANELS panels, one after the other, and passes over each with TASK_ROWS rows, a
  * register tile at a time. So each weight comes from memory once, in order, and the rows stay in
@@ -17,6 +18,7 @@
 /* A block has a word of each column for each bit of a code. */
 #define BLOCK 32
 #define BLOCKS (DEPTH / BLOCK)
+#define STEPS (DEPTH / STEP)
 #define STEP_QUADS (STEP / 4)
 #define EACH_BYTE 0x01010101u
 
@@ -69,12 +71,64 @@ HOOK void prefetch_codes(const arguments *a, index_t block) {
 #endif
 }
 
+/* ---- Scales and offsets ---- */
+
+typedef struct groups {
+    floats scales[PANEL_VECTORS], offsets[HAS_OFFSETS ? PANEL_VECTORS : 0];
+} groups;
+
+/* The hooks take a step's number as a run of RUN_STEPS and a place in that. */
+HOOK void load_groups(const arguments *a, groups *own, index_t panel, index_t run, int place) {
+    EACH_VECTOR {
+        own->scales[vector] = group_scale(a, panel, run, place, vector);
+#if HAS_OFFSETS
+        own->offsets[vector] = group_offset(a, panel, run, place, vector);
+#endif
+    }
+}
+
+#if RUN_STEPS > 1
+
+_Static_assert(STEPS * sizeof(groups) <= SCRATCH_BYTES, "the generator reserves enough");
+
+/* TABLES(X) lists X(name, elements in a panel) for what the hooks read. They are read in bursts,
+ * which no processor foresees. */
+#define PREFETCH_TABLE(name, elements)                                                             \
+    for (index_t i = 0; i < (elements); i += CACHE_LINE / sizeof *a->name) {                       \
+        __builtin_prefetch(a->name + (panel + 1) * (elements) + i);                                \
+    }
+
+/* Scales that are codes themselves are expanded once for a panel, and a run at a time, so that
+ * their shifts are constants and their loads shared. */
+OUT_OF_LINE void expand_groups(const arguments *a, groups *restrict expanded, index_t panel) {
+    UNROLL(1) for (index_t run = 0; run * RUN_STEPS < STEPS; run++) {
+        UNROLLED for (int place = 0; place < RUN_STEPS; place++) {
+            if (STEPS % RUN_STEPS == 0 || run * RUN_STEPS + place < STEPS) {
+                load_groups(a, &expanded[run * RUN_STEPS + place], panel, run, place);
+            }
+        }
+    }
+    TABLES(PREFETCH_TABLE)
+}
+
+#endif
+
 /* A place in the depth of a panel. */
 typedef struct step {
     index_t panel, number;
+    const groups *expanded;
     index_t block;
     u32 first_quad; /* within that */
 } step;
+
+HOOK groups groups_at(const arguments *a, step here) {
+    if (RUN_STEPS > 1) {
+        return here.expanded[here.number];
+    }
+    groups own;
+    load_groups(a, &own, here.panel, here.number, 0);
+    return own;
+}
 
 #if IS_ROUNDED
 
@@ -83,7 +137,7 @@ typedef struct step {
 typedef rounded_step left_element;
 
 HOOK const left_element *left_row(const arguments *a, index_t row) {
-    return (const rounded_step *)a->left + row * (DEPTH / STEP);
+    return (const rounded_step *)a->left + row * STEPS;
 }
 
 /* How many quads' pairs of products add up within 16 bits. */
@@ -126,17 +180,17 @@ HOOK void multiply_step(const arguments *a, tile *sums, int rows, const left_ele
                      SPLAT(i32, left[row][here.number].quads[quad]));
         }
     }
-    floats scales[PANEL_VECTORS], offsets[PANEL_VECTORS];
-    EACH_VECTOR {
-        scales[vector] = group_scale(a, here.panel, here.number, vector);
-        offsets[vector] = group_offset(a, here.panel, here.number, vector);
-    }
+    const groups group = groups_at(a, here);
     EACH_SUM(rows) {
         const rounded_step *own = &left[row][here.number];
-        floats dot = CONVERT(dots[row][vector].whole, f32) * own->scale;
-        floats sum = multiply_add(dot, scales[vector], sums->at[row][vector]);
-        sums->at[row][vector] =
-            HAS_OFFSETS ? multiply_add(splat(own->total), offsets[vector], sum) : sum;
+        floats *sum = &sums->at[row][vector];
+        floats dot = CONVERT(dots[row][vector].whole, f32);
+        dot =
+            IS_SHIFTED ? multiply_add(dot, splat(own->scale), splat(own->total)) : dot * own->scale;
+        *sum = multiply_add(dot, group.scales[vector], *sum);
+#if HAS_OFFSETS
+        *sum = multiply_add(splat(own->total), group.offsets[vector], *sum);
+#endif
     }
 }
 
@@ -157,18 +211,18 @@ HOOK const left_element *left_row(const arguments *a, index_t row) {
 
 HOOK void multiply_step(const arguments *a, tile *sums, int rows, const left_element *const *left,
                         step here) {
-    floats scales[PANEL_VECTORS], offsets[PANEL_VECTORS];
-    EACH_VECTOR {
-        scales[vector] = group_scale(a, here.panel, here.number, vector);
-        offsets[vector] = group_offset(a, here.panel, here.number, vector);
-    }
+    const groups group = groups_at(a, here);
     UNROLL(1) for (index_t quad = 0; quad < STEP_QUADS; quad++) {
         UNROLLED for (int byte = 0; byte < 4; byte++) {
             floats weights[PANEL_VECTORS];
             EACH_VECTOR {
                 words codes = read_quad(a, here.block, here.first_quad + quad, vector);
                 floats code = CONVERT((integers)(codes >> 8 * byte & 0xff), f32);
-                weights[vector] = multiply_add(code, scales[vector], offsets[vector]);
+#if HAS_OFFSETS
+                weights[vector] = multiply_add(code, group.scales[vector], group.offsets[vector]);
+#else
+                weights[vector] = code * group.scales[vector];
+#endif
             }
             EACH_SUM(rows) {
                 floats *sum = &sums->at[row + byte % CHAINS(rows)][vector];
@@ -188,7 +242,7 @@ HOOK void multiply_step(const arguments *a, tile *sums, int rows, const left_ele
 #define SPAN_BLOCKS (16384 / BLOCK)
 
 HOOK void multiply_span(const arguments *a, tile *sums, int rows, const left_element *const *left,
-                        index_t panel, index_t first_block) {
+                        index_t panel, const groups *expanded, index_t first_block) {
     EACH_SUM(rows * CHAINS(rows)) {
         sums->at[row][vector] = (floats){0};
     }
@@ -196,7 +250,7 @@ HOOK void multiply_span(const arguments *a, tile *sums, int rows, const left_ele
     UNROLL(1) for (index_t block = first_block; block < end_block; block++) {
         prefetch_codes(a, panel * BLOCKS + block);
         UNROLLED for (int part = 0; part < BLOCK / STEP; part++) {
-            step here = {panel, block * (BLOCK / STEP) + part, panel * BLOCKS + block,
+            step here = {panel, block * (BLOCK / STEP) + part, expanded, panel * BLOCKS + block,
                          part * STEP_QUADS};
             multiply_step(a, sums, rows, left, here);
         }
@@ -207,14 +261,15 @@ HOOK void multiply_span(const arguments *a, tile *sums, int rows, const left_ele
 }
 
 /* Where fewer than `rows` are left, the last is repeated. */
-HOOK void multiply(const arguments *a, tile *result, int rows, index_t first_row, index_t panel) {
+HOOK void multiply(const arguments *a, tile *result, int rows, index_t first_row, index_t panel,
+                   const groups *expanded) {
     const left_element *left[TILE_ROWS];
     UNROLLED for (int row = 0; row < rows; row++) {
         left[row] = left_row(a, smaller(first_row + row, ROWS - 1));
     }
     UNROLL(1) for (index_t block = 0; block < BLOCKS; block += SPAN_BLOCKS) {
         tile sums;
-        multiply_span(a, &sums, rows, left, panel, block);
+        multiply_span(a, &sums, rows, left, panel, expanded, block);
         EACH_SUM(rows) {
             floats sum = sums.at[row][vector];
             result->at[row][vector] = block == 0 ? sum : result->at[row][vector] + sum;
@@ -224,11 +279,11 @@ HOOK void multiply(const arguments *a, tile *result, int rows, index_t first_row
 
 /* A function of its own, so that the stores' values do not compete with the tile for registers. */
 OUT_OF_LINE void multiply_rows(const arguments *a, tile *result, index_t rows, index_t first_row,
-                               index_t panel) {
+                               index_t panel, const groups *expanded) {
     if (ROWS <= MOST_SINGLE_ROWS || rows == 1) {
-        multiply(a, result, 1, first_row, panel);
+        multiply(a, result, 1, first_row, panel, expanded);
     } else {
-        multiply(a, result, TILE_ROWS, first_row, panel);
+        multiply(a, result, TILE_ROWS, first_row, panel, expanded);
     }
 }
 
@@ -245,12 +300,16 @@ HOOK void store_row(const arguments *a, const floats *sums, index_t row, index_t
     }
 }
 
-HOOK void run_panel(const arguments *a, index_t first_row, index_t end_row, index_t panel) {
+HOOK void run_panel(const arguments *a, index_t first_row, index_t end_row, index_t panel,
+                    groups *expanded) {
+#if RUN_STEPS > 1
+    expand_groups(a, expanded, panel);
+#endif
     while (first_row < end_row) {
         index_t rows = smaller(end_row - first_row, TILE_ROWS);
         rows = rows <= MOST_SINGLE_ROWS ? 1 : rows;
         tile sums;
-        multiply_rows(a, &sums, rows, first_row, panel);
+        multiply_rows(a, &sums, rows, first_row, panel, expanded);
         UNROLL(1) for (index_t row = 0; row < rows; row++) {
             store_row(a, sums.at[row], first_row + row, panel);
         }
@@ -264,7 +323,7 @@ KERNEL_FUNCTION {
         index_t first_panel = residue(task, COLUMN_TASKS) * TASK_PANELS;
         index_t end_panel = smaller(first_panel + TASK_PANELS, PANELS);
         for (index_t panel = first_panel; panel < end_panel; panel++) {
-            run_panel(a, first_row, smaller(first_row + TASK_ROWS, ROWS), panel);
+            run_panel(a, first_row, smaller(first_row + TASK_ROWS, ROWS), panel, scratch);
         }
     }
 }

@@ -41,7 +41,7 @@ HOOK void round_step(const arguments *a, rounded_step *to, index_t row, index_t 
         total += EXCHANGE(total, level);
     }
     to->scale = greatest[0] / LARGEST_BYTE;
-    to->total = total[0] * to->scale;
+    to->total = total[0] * TOTAL_FACTOR * to->scale;
 }
 
 KERNEL_FUNCTION {
