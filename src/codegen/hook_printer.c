@@ -133,12 +133,12 @@ const char *pb_index_source(pb_printer *state, pb_index index) {
     return pb_print_index(state->kernel, index, (pb_variable_names){spell_variable, state});
 }
 
-static const char *guard_source(pb_printer *state, pb_guard guard) {
+const char *pb_guard_source(pb_printer *state, pb_guard guard) {
     return pb_print_guard(state->kernel, guard, (pb_variable_names){spell_variable, state});
 }
 
 static int32_t open_if(pb_printer *state, pb_guard guard) {
-    return open_block(state, pb_format(state->arena, "if (%s)", guard_source(state, guard)));
+    return open_block(state, pb_format(state->arena, "if (%s)", pb_guard_source(state, guard)));
 }
 
 /* ---- Memory ---- */
@@ -597,6 +597,6 @@ void pb_kernel_guard_hook(pb_kernel *kernel, const char *name, const pb_hook *ho
     pb_substitution bindings = bindings_of(kernel, hook);
     open_function(&state, "bool", "");
     pb_print_line(&state, "return %s;",
-                  guard_source(&state, pb_substitute_guard(&bindings, guard)));
+                  pb_guard_source(&state, pb_substitute_guard(&bindings, guard)));
     close_block(&state, 0);
 }

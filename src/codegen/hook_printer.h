@@ -42,6 +42,7 @@ void pb_print_dependencies(pb_printer *state, pb_term term);
 /* Each gives an expression, after printing any statements that it needs: for an index, for an
  * element of a storage, and for a term on all lanes, even if it is uniform. */
 const char *pb_index_source(pb_printer *state, pb_index index);
+const char *pb_guard_source(pb_printer *state, pb_guard guard);
 const char *pb_element_source(pb_printer *state, pb_storage storage, pb_index offset, pb_use use);
 const char *pb_vector_source(pb_printer *state, pb_term term);
 

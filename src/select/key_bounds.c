@@ -1,5 +1,5 @@
-/* A mask here is a select of minus infinity, under sums and roundings, whose condition compares the
- * key's position with something that is the same for all keys. */
+/* A mask here is a select of minus infinity, under sums and roundings. It is a bound if its
+ * condition compares the key's position with something that is the same for all keys. */
 #include "select/key_bounds.h"
 
 #include <math.h>
@@ -31,8 +31,7 @@ static pb_term key_where(const finder *state, pb_term position, pb_term level, i
         return PB_NO_TERM;
     }
     pb_index rest = pb_index_sub(indices, index, state->key);
-    bool moves = pb_index_uses(indices, rest, state->key) ||
-                 pb_term_uses(terms, level, state->key) || pb_term_uses_given(terms, level);
+    bool moves = pb_index_uses(indices, rest, state->key) || pb_term_uses(terms, level, state->key);
     if (moves || pb_index_at(indices, rest)->low < -farthest / 2 ||
         pb_index_at(indices, rest)->high > farthest / 2) {
         return PB_NO_TERM;
@@ -66,20 +65,29 @@ static bool is_minus_infinity(const pb_term_pool *terms, pb_term term) {
     return node->kind == PB_TERM_CONSTANT && pb_bits_to_real(node->type, node->bits) == -INFINITY;
 }
 
-static void find_masks(finder *state, pb_term score, int32_t depth) {
-    const pb_term_node *node = pb_term_at(state->terms, score);
+static void find_masks(pb_term_pool *terms, pb_term score, int32_t depth,
+                       pb_key_mask_vector *masks) {
+    const pb_term_node *node = pb_term_at(terms, score);
     if (node->kind != PB_TERM_OP || !pb_type_is(node->type, PB_FLOAT) || depth > DEEPEST_MASK) {
         return;
     }
     for (int32_t i = 0; i < (node->op == PB_ADD ? 2 : node->op == PB_CAST); i++) {
-        find_masks(state, node->operands[i], depth + 1);
+        find_masks(terms, node->operands[i], depth + 1, masks);
     }
     for (int32_t seen = 1; node->op == PB_SELECT && seen <= 2; seen++) {
-        if (is_minus_infinity(state->terms, node->operands[3 - seen])) {
-            require(state, node->operands[0], seen == 1);
-            find_masks(state, node->operands[seen], depth + 1);
+        if (is_minus_infinity(terms, node->operands[3 - seen])) {
+            if (!pb_term_uses_given(terms, node->operands[0])) {
+                PB_PUSH(terms->indices->arena, *masks, {node->operands[0], seen == 1});
+            }
+            find_masks(terms, node->operands[seen], depth + 1, masks);
         }
     }
+}
+
+pb_key_mask_vector pb_list_key_masks(pb_term_pool *terms, const pb_plan *plan) {
+    pb_key_mask_vector masks = {0};
+    find_masks(terms, plan->visible_score, 0, &masks);
+    return masks;
 }
 
 bool pb_bound_keys_by_data(pb_term_pool *terms, const pb_plan *plan, pb_key_bounds *bounds) {
@@ -87,7 +95,10 @@ bool pb_bound_keys_by_data(pb_term_pool *terms, const pb_plan *plan, pb_key_boun
         return false;
     }
     finder state = {terms, plan->inner.variables.at[0], plan->inner.extents.at[0], *bounds};
-    find_masks(&state, plan->visible_score, 0);
+    pb_key_mask_vector masks = pb_list_key_masks(terms, plan);
+    PB_EACH (mask, masks) {
+        require(&state, mask->condition, mask->outcome);
+    }
     bool is_narrowed = state.bounds.first != bounds->first || state.bounds.end != bounds->end;
     *bounds = state.bounds;
     return is_narrowed;

@@ -5,6 +5,16 @@
 
 #include "plan/plan.h"
 
+/* Unless the condition, which needs no product, has this outcome, the score is minus infinity. */
+typedef struct pb_key_mask {
+    pb_term condition;
+    bool outcome;
+} pb_key_mask;
+
+typedef PB_VECTOR(pb_key_mask) pb_key_mask_vector;
+
+pb_key_mask_vector pb_list_key_masks(pb_term_pool *terms, const pb_plan *plan);
+
 /* i64 terms of an attention's batch and rows, between 0 and its number of keys. Outside
  * [first, end) the plan's score is minus infinity. */
 typedef struct pb_key_bounds {

@@ -29,6 +29,7 @@ SHAPES = {
     "bias": (QUERIES, KEYS),
     "mask": (QUERIES, KEYS),
     "pages": (150,),
+    "is_real": (2, 1, KEYS),
 }
 NUMBERS = {"zero": 0, "one": 1, "two": 2, "five": 5, "scale": 0.3, "hidden": -np.inf}
 NUMBERS["lowest"] = -65504
@@ -83,6 +84,9 @@ FUSED = {
     "weights scaled by head": SCORES + "w = Softmax(s); p = Mul(w, sink); y = MatMul(p, v)",
     "values first": "qt = Transpose<perm=[0,2,1]>(q); vt = Transpose<perm=[0,2,1]>(v);"
     "s = MatMul(k, qt); p = Softmax<axis=1>(s); o = MatMul(vt, p); y = Transpose<perm=[0,2,1]>(o)",
+    "padded keys": SCORES + "c = Where(is_real, s, hidden); p = Softmax(c); y = MatMul(p, v)",
+    "padded keys of a few queries": "kt = Transpose<perm=[0,2,1]>(k); r = MatMul(few, kt);"
+    "n = Not(is_real); b = Where(n, hidden, zero); s = Add(r, b);" + SOFTMAX,
     "gathered keys": "gk = Gather<axis=1>(k, pages); gv = Gather<axis=1>(v, pages);" + ATTEND,
 }
 
@@ -111,6 +115,7 @@ def make_inputs(kind):
     inputs["mask"] = random.random(SHAPES["mask"]) < 0.6
     inputs["mask"][5], inputs["mask"][6, :150], inputs["mask"][7] = False, False, True
     inputs["pages"] = random.integers(KEYS, size=SHAPES["pages"])
+    inputs["is_real"] = np.arange(KEYS) < np.reshape([49, KEYS - 1], (2, 1, 1))
     return inputs
 
 

@@ -6,6 +6,7 @@
 #include "cpu/compile/emit.h"
 #include "cpu/compile/selectors.h"
 #include "cpu/compile/tiling.h"
+#include "select/key_bounds.h"
 
 enum {
     DEEPEST_HEAD = 512, /* beyond it, a block of keys and values no longer fits the cache */
@@ -30,6 +31,9 @@ static void print_operand(pb_kernel *kernel, pb_hook hook, const char *name, pb_
     hook.name = name;
     hook.result = pb_term_cast(kernel->terms, term, PB_F32);
     pb_hook_axes(kernel, &hook, across);
+    if (across == &kernel->plan->inner) { /* a paged cache has a subscript for each key */
+        pb_cpu_hoist_subscripts(kernel, &hook, along);
+    }
     pb_cpu_lane_hook(kernel, hook, along, PB_NO_TERM);
 }
 
@@ -62,6 +66,24 @@ static void print_visibility(pb_kernel *kernel, const pb_plan *plan, pb_hook row
     pb_kernel_guard_hook(kernel, "may_see", &row, some);
 }
 
+static void print_data_mask(pb_kernel *kernel, const pb_plan *plan, pb_hook row) {
+    pb_term_pool *terms = kernel->terms;
+    pb_term shown = PB_NO_TERM;
+    pb_key_mask_vector masks = pb_list_key_masks(terms, plan);
+    PB_EACH (mask, masks) {
+        pb_term own = mask->outcome
+                          ? mask->condition
+                          : pb_term_op(terms, PB_NOT, mask->condition, PB_NO_TERM, PB_NO_TERM);
+        shown = shown ? pb_term_op(terms, PB_AND, shown, own, PB_NO_TERM) : own;
+    }
+    pb_kernel_constant(kernel, "HAS_DATA_MASK", shown != PB_NO_TERM);
+    if (shown) {
+        row.name = "shows";
+        row.result = pb_term_cast(terms, shown, PB_I32);
+        pb_cpu_lane_hook(kernel, row, &plan->inner, PB_NO_TERM);
+    }
+}
+
 static void print_hooks(pb_kernel *kernel, const pb_plan *plan) {
     pb_hook batch = {0};
     pb_hook_axes(kernel, &batch, &plan->batch);
@@ -72,6 +94,7 @@ static void print_hooks(pb_kernel *kernel, const pb_plan *plan) {
     pb_hook row = batch;
     pb_hook_axes(kernel, &row, &plan->rows);
     print_visibility(kernel, plan, row);
+    print_data_mask(kernel, plan, row);
 
     pb_hook score = row;
     score.name = "score";
@@ -86,7 +109,7 @@ static void print_hooks(pb_kernel *kernel, const pb_plan *plan) {
     pb_cpu_lane_hook(kernel, row, &plan->columns, PB_NO_TERM);
 }
 
-PB_SETTINGS(tiling, tile_vectors, tile_rows, task_tiles, block_panels);
+PB_SETTINGS(tiling, tile_vectors, tile_rows, task_tiles, block_panels, group_rows);
 
 static void emit(pb_kernel *kernel, const void *settings) {
     const tiling *t = settings;
@@ -104,6 +127,7 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_kernel_constant(kernel, "TASK_TILES", t->task_tiles);
     pb_kernel_constant(kernel, "BLOCK_PANELS", t->block_panels);
     pb_kernel_constant(kernel, "FEW_QUERIES", FEW_QUERIES);
+    pb_kernel_constant(kernel, "GROUP_ROWS", t->group_rows);
     pb_kernel_zeroed_rows(kernel);
     print_hooks(kernel, plan);
 
@@ -126,6 +150,12 @@ static int64_t choose_task_tiles(const pb_cpu_product *product, int64_t tile_row
     return pb_ceiling_divide(product->rows, tasks * tile_rows);
 }
 
+/* The most queries that always come together, as the heads that share their keys do. */
+static int64_t choose_group_rows(pb_index_pool *indices, const pb_plan *plan) {
+    int64_t divisor = pb_index_at(indices, pb_axes_size(indices, &plan->rows))->divisor;
+    return divisor > 0 && divisor <= FEW_QUERIES ? divisor : 1;
+}
+
 /* Both products use the tile that suits the second, whose columns are the fewer. */
 bool pb_cpu_propose_attention(pb_candidates *list, const pb_plan *plan) {
     pb_index_pool *indices = list->schedule->indices;
@@ -144,10 +174,11 @@ bool pb_cpu_propose_attention(pb_candidates *list, const pb_plan *plan) {
         .width = machine->width,
         .sum_bytes = sizeof(float),
     };
+    int64_t group_rows = choose_group_rows(indices, plan);
     pb_cpu_tiles tiles = pb_cpu_list_tiles(list->schedule->arena, &product);
     PB_EACH (tile, tiles) {
         tiling t = {tile->vectors, tile->rows, choose_task_tiles(&product, tile->rows),
-                    pb_ceiling_divide(block_keys, tile->vectors * product.width)};
+                    pb_ceiling_divide(block_keys, tile->vectors * product.width), group_rows};
         pb_offer(list, &method, plan, &t, tile->cost);
     }
     return true;

@@ -9,7 +9,6 @@
 enum {
     MOST_STREAMS = 3,
     SYMBOLIC_BLOCK_ALIGNMENT = 64, /* so that nearby typical sizes give the same kernel */
-    LONG_DEPTH = 16384,            /* past which the blocks of a sum are summed apart */
     SHORT_RUN = 32, /* up to which the loop over a run gains from knowing its length */
 };
 
@@ -38,9 +37,26 @@ bool pb_cpu_pairs_vectors(const pb_cpu_contraction *way) {
     return way->right_is_packed && way->panel_type == PB_BF16;
 }
 
+void pb_cpu_write_panels(pb_kernel *kernel, const pb_cpu_contraction *way, int64_t tile_columns) {
+    pb_index_pool *indices = kernel->indices;
+    const pb_matrix *right = &way->right;
+    pb_packing panels = {4,
+                         {{&right->batch, pb_axes_size(indices, &right->batch), 0},
+                          {right->free, pb_axes_tiles(indices, right->free, tile_columns), 1},
+                          {right->sum, pb_axes_size(indices, right->sum), 2},
+                          {right->free, pb_index_constant(indices, tile_columns), 3}}};
+    if (pb_cpu_pairs_vectors(way)) { /* a column is then [pair, lane, vector] */
+        panels.digits[3].extent = pb_index_constant(indices, tile_columns / (2 * way->width));
+        panels.digits[4] = (pb_digit){right->free, pb_index_constant(indices, 2), 5};
+        panels.digits[5] = (pb_digit){right->free, pb_index_constant(indices, way->width), 4};
+        panels.count = 6;
+    }
+    pb_kernel_pointer(kernel, "right", pb_pack_weights(kernel->schedule, right, &panels), PB_READS);
+}
+
 /* ---- Hooks ---- */
 
-/* `hook` has the batch as its one parameter. Packed, it is [matrix, panel, depth, column]. */
+/* `hook` has the batch as its one parameter. */
 static void write_right(pb_kernel *kernel, const pb_cpu_contraction *way, int64_t tile_columns,
                         pb_hook hook) {
     pb_index_pool *indices = kernel->indices;
@@ -54,18 +70,7 @@ static void write_right(pb_kernel *kernel, const pb_cpu_contraction *way, int64_
         pb_cpu_lane_hook(kernel, hook, right->free, PB_NO_TERM);
         return;
     }
-    pb_packing panels = {4,
-                         {{&right->batch, pb_axes_size(indices, &right->batch), 0},
-                          {right->free, pb_axes_tiles(indices, right->free, tile_columns), 1},
-                          {right->sum, pb_axes_size(indices, right->sum), 2},
-                          {right->free, pb_index_constant(indices, tile_columns), 3}}};
-    if (pb_cpu_pairs_vectors(way)) { /* a column is then [pair, lane, vector] */
-        panels.digits[3].extent = pb_index_constant(indices, tile_columns / (2 * way->width));
-        panels.digits[4] = (pb_digit){right->free, pb_index_constant(indices, 2), 5};
-        panels.digits[5] = (pb_digit){right->free, pb_index_constant(indices, way->width), 4};
-        panels.count = 6;
-    }
-    pb_kernel_pointer(kernel, "right", pb_pack_weights(kernel->schedule, right, &panels), PB_READS);
+    pb_cpu_write_panels(kernel, way, tile_columns);
     pb_kernel_index_hook(kernel, "right_matrix", &hook, pb_axes_position(indices, &right->batch));
 }
 
@@ -227,7 +232,7 @@ static int64_t write_blocks(pb_kernel *kernel, const pb_cpu_contraction *way,
         pb_kernel_define(kernel, "STORED", "%s", pb_type_name(way->panel_type));
         pb_cpu_define_widening(kernel, "WIDEN_STORED(x)", way->panel_type);
     }
-    pb_kernel_constant(kernel, "LONG_DEPTH", LONG_DEPTH);
+    pb_kernel_constant(kernel, "LONG_DEPTH", PB_CPU_LONG_DEPTH);
 
     int64_t left = way->left_is_in_place ? 0 : tiling->tile_rows * (length + kernel->width);
     if (tiling->uses_matrix_unit) {
@@ -261,7 +266,8 @@ static void write_tile(pb_kernel *kernel, const pb_cpu_contraction *way,
                                        pb_index_constant(indices, tiling->tile_rows));
     pb_kernel_constant(kernel, "ONLY_LENGTH", is_short ? run : 0);
     pb_kernel_constant(kernel, "HAS_SHORT_TILES", !pb_index_equals(indices, spare_rows, 0));
-    pb_kernel_constant(kernel, "MAY_SUM_APART", pb_axes_most(indices, way->left.sum) > LONG_DEPTH);
+    pb_kernel_constant(kernel, "MAY_SUM_APART",
+                       pb_axes_most(indices, way->left.sum) > PB_CPU_LONG_DEPTH);
     pb_kernel_microkernel(kernel, "MICROKERNEL", "cpu/kernels/microkernel.c");
 }
 

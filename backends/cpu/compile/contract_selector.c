@@ -1,6 +1,6 @@
 /* Chooses how a contraction runs directly. Both ways round are estimated. A plain reduction takes
- * it when neither operand is used often enough to pay for packing it, and dot-product instructions
- * when the machine has them for its formats. */
+ * it when neither operand is used often enough to pay for packing it, dot-product instructions when
+ * the machine has them for its formats, and "matvec" when one row meets a large matrix. */
 #include "base/integer.h"
 #include "cpu/compile/contract.h"
 #include "cpu/compile/lanes.h"
@@ -176,14 +176,20 @@ static bool suits_tiles(pb_index_pool *indices, const estimate *made) {
            (made->product.rows > 1 || made->way.right_is_packed);
 }
 
+/* Its panels are those of the tiles, so that variants share the weights. */
+static bool propose_matvec(pb_candidates *list, const estimate *made) {
+    return pb_cpu_propose_matvec(list, &made->way, made->tiles.items[0].vectors);
+}
+
 bool pb_cpu_propose_contraction(pb_candidates *list, const pb_plan *plan) {
     pb_schedule *schedule = list->schedule;
     estimate ways[] = {estimate_way(schedule, plan, 0), estimate_way(schedule, plan, 1)};
     int32_t right = ways[1].cycles <= ways[0].cycles;
     if (!suits_tiles(schedule->indices, &ways[right])) {
-        return pb_propose(list, pb_contraction_as_reduction(schedule, plan, false));
+        return propose_matvec(list, &ways[right]) || propose_matvec(list, &ways[!right]) ||
+               pb_propose(list, pb_contraction_as_reduction(schedule, plan, false));
     }
-    if (propose_dot(list, plan, right)) {
+    if (propose_dot(list, plan, right) || propose_matvec(list, &ways[right])) {
         return true;
     }
     if (lies_across(schedule->indices, &ways[right])) {

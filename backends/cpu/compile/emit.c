@@ -106,7 +106,7 @@ void pb_cpu_lane_hook(pb_kernel *kernel, pb_hook hook, const pb_axes *axes, pb_t
 
 /* ---- Subscripts that chunks share ---- */
 
-static bool uses_any(pb_term_pool *terms, pb_term term, const pb_axes *axes) {
+bool pb_cpu_uses_any(pb_term_pool *terms, pb_term term, const pb_axes *axes) {
     bool found = false;
     for (int32_t axis = 0; axis < axes->variables.rank; axis++) {
         found |= pb_term_uses(terms, term, axes->variables.at[axis]);
@@ -130,7 +130,7 @@ pb_term_vector pb_cpu_shared_subscripts(pb_term_pool *terms, const pb_hook *hook
             continue;
         }
         pb_map_set(arena, &seen, &term, sizeof term, true);
-        if (kind == PB_TERM_SUBSCRIPT && !uses_any(terms, term, axes)) {
+        if (kind == PB_TERM_SUBSCRIPT && !pb_cpu_uses_any(terms, term, axes)) {
             PB_PUSH(arena, shared, term);
             continue;
         }
@@ -155,6 +155,8 @@ void pb_cpu_hoist_subscripts(pb_kernel *kernel, pb_hook *hook, const pb_axes *ax
         pb_print(&declarations, " const i64 subscript_%d = %s(__VA_ARGS__);", i, find.name);
         pb_print(&names, ", subscript_%d", i);
     }
-    pb_kernel_define(kernel, "FIND_SUBSCRIPTS(...)", "%s", pb_text_string(&declarations));
-    pb_kernel_define(kernel, "SUBSCRIPTS", "%s", pb_text_string(&names));
+    pb_kernel_define(kernel, pb_format(kernel->arena, "FIND_SUBSCRIPTS_%s(...)", hook->name), "%s",
+                     pb_text_string(&declarations));
+    pb_kernel_define(kernel, pb_format(kernel->arena, "SUBSCRIPTS_%s", hook->name), "%s",
+                     pb_text_string(&names));
 }

@@ -31,13 +31,14 @@ void pb_cpu_define_widening(pb_kernel *kernel, const char *macro, pb_type type);
  * give `padding`; with PB_NO_TERM they repeat the last real lane. */
 void pb_cpu_lane_hook(pb_kernel *kernel, pb_hook hook, const pb_axes *axes, pb_term padding);
 
+bool pb_cpu_uses_any(pb_term_pool *terms, pb_term term, const pb_axes *axes);
+
 /* The subscripts that all of a hook's lanes along `axes` share, and that no guard can skip. */
 pb_term_vector pb_cpu_shared_subscripts(pb_term_pool *terms, const pb_hook *hook,
                                         const pb_axes *axes);
 
 /* Makes those the hook's last inputs, so that the skeleton can load and check them once for several
- * chunks. FIND_SUBSCRIPTS(a, parameters...) declares them, and SUBSCRIPTS is a comma and a name for
- * each. Call it before pb_cpu_lane_hook. */
+ * chunks, with FIND_SUBSCRIPTS and SUBSCRIPTS. Call it before pb_cpu_lane_hook. */
 void pb_cpu_hoist_subscripts(pb_kernel *kernel, pb_hook *hook, const pb_axes *axes);
 
 #endif

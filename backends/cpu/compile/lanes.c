@@ -145,6 +145,11 @@ static double chunk_cost(pb_schedule *schedule, const pb_cpu_work *work, const c
         cost += 1.5 * weight_of(schedule, at, store->value, is_gather) *
                     access_cost(at, store->offset) +
                 guard_cost(at, store->guard);
+        pb_term_vector subscripts = {0};
+        pb_index_subscripts(&schedule->terms, store->offset, &subscripts);
+        PB_EACH (subscript, subscripts) {
+            cost += subscript_cost(schedule, at, *subscript) - 1;
+        }
     }
     return cost;
 }

@@ -70,6 +70,15 @@ static int64_t choose_group(pb_schedule *schedule, const pb_plan *plan, const pb
     return plan->inner.extents.rank > 0 || shares_subscripts ? GROUP_CHUNKS : 1;
 }
 
+static bool guard_uses(pb_schedule *schedule, pb_guard guard, const pb_axes *axes) {
+    bool found = false;
+    for (int32_t i = 0; i < guard.count; i++) {
+        pb_term condition = pb_term_index(&schedule->terms, guard.conditions[i]);
+        found |= pb_cpu_uses_any(&schedule->terms, condition, axes);
+    }
+    return found;
+}
+
 /* Whether the last axis is too short for lanes, as the parts of complex numbers or the colours of
  * pixels are, and all of the stores run through it and on along the axis before. */
 static bool is_interleaved(pb_schedule *schedule, const pb_plan *plan) {
@@ -80,10 +89,11 @@ static bool is_interleaved(pb_schedule *schedule, const pb_plan *plan) {
         parts > PB_CPU_LONGEST_SHUFFLED_STRIDE) {
         return false;
     }
+    pb_axes last_two = pb_axes_slice(&plan->rows, rank - 2, 2);
     bool found = parts * pb_plan_terms(&schedule->terms, plan).count <= PB_MOST_FUSED_TERMS;
     PB_EACH (store, plan->stores) {
         found =
-            found && store->guard.count == 0 &&
+            found && !guard_uses(schedule, store->guard, &last_two) &&
             pb_runs_along(schedule->indices, store->offset, &plan->rows) &&
             pb_index_stride(schedule->indices, store->offset, plan->rows.variables.at[rank - 2]) ==
                 plan->rows.extents.at[rank - 1];
@@ -102,7 +112,7 @@ static const pb_plan *unroll_last_axis(pb_schedule *schedule, const pb_plan *pla
             pb_substitution at = {&schedule->terms, last.variables.at, &position, 1};
             PB_PUSH(schedule->arena, unrolled->stores,
                     {store->storage, pb_substitute_index(&at, store->offset),
-                     pb_substitute_term(&at, store->value)});
+                     pb_substitute_term(&at, store->value), store->guard});
         }
     }
     return unrolled;

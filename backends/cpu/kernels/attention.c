@@ -6,7 +6,7 @@
  * relative to the greatest score so far, so whenever that grows the results are scaled down.
  *
  * Packing does not pay for a few queries, as in a decoder's step. Their keys and values are
- * multiplied as they are loaded. */
+ * multiplied as they are loaded, by GROUP_ROWS queries at once, which divides ROWS. */
 #include "cpu/kernels/tile.h"
 
 #define TASK_ROWS (TASK_TILES * TILE_ROWS)
@@ -16,6 +16,11 @@
 #define VALUE_PANELS ((COLUMNS + TILE_COLUMNS - 1) / TILE_COLUMNS)
 
 #define HAS_FEW_QUERIES (ROWS <= smaller(FEW_QUERIES, TILE_ROWS))
+
+#define KEY_CHUNK(batch, place, chunk)                                                             \
+    ON_CHUNK(key, (chunk) == DEPTH / WIDTH, a, batch, place, chunk SUBSCRIPTS(key))
+#define VALUE_CHUNK(batch, place, chunk)                                                           \
+    ON_CHUNK(value, (chunk) == COLUMNS / WIDTH, a, batch, place, chunk SUBSCRIPTS(value))
 
 typedef struct memory {
     floats queries[TASK_ROWS][DEPTH_CHUNKS];
@@ -79,7 +84,8 @@ HOOK void pack_keys(const arguments *a, memory *room, patch block) {
             floats square[WIDTH];
             UNROLL(4) for (int i = 0; i < WIDTH; i++) {
                 index_t place = block.first_key + smaller(group * WIDTH + i, block.keys - 1);
-                square[i] = ON_CHUNK(key, chunk == DEPTH / WIDTH, a, block.batch, place, chunk);
+                FIND_SUBSCRIPTS(key, a, block.batch, place)
+                square[i] = KEY_CHUNK(block.batch, place, chunk);
             }
             transpose(square);
             EACH_LANE (WIDTH) {
@@ -92,10 +98,10 @@ HOOK void pack_keys(const arguments *a, memory *room, patch block) {
 
 HOOK void pack_values(const arguments *a, memory *room, patch block) {
     for (index_t i = 0; i < block.keys; i++) {
+        FIND_SUBSCRIPTS(value, a, block.batch, block.first_key + i)
         UNROLL(8) for (index_t chunk = 0; chunk < VALUE_PANELS * TILE_VECTORS; chunk++) {
             room->values[chunk / TILE_VECTORS][i][chunk % TILE_VECTORS] =
-                chunk < VALUE_CHUNKS ? ON_CHUNK(value, chunk == COLUMNS / WIDTH, a, block.batch,
-                                                block.first_key + i, chunk)
+                chunk < VALUE_CHUNKS ? VALUE_CHUNK(block.batch, block.first_key + i, chunk)
                                      : splat(0);
         }
     }
@@ -123,69 +129,100 @@ HOOK void add_packed_values(memory *room, patch part, index_t down) {
 
 /* ---- The two products, for a few queries ---- */
 
-/* Its lanes add up to the dot product. */
-HOOK floats partial_products(const floats *query, const floats *key) {
-    floats sum = splat(0);
+#define EACH_QUERY UNROLLED for (int query = 0; query < GROUP_ROWS; query++)
+
+/* The lanes of each result add up to a dot product. */
+HOOK void multiply_key(const arguments *a, floats results[GROUP_ROWS][WIDTH], int lane,
+                       const floats queries[][DEPTH_CHUNKS], index_t batch, index_t place) {
+    FIND_SUBSCRIPTS(key, a, batch, place)
+    floats sums[GROUP_ROWS] = {0};
     UNROLL(8) for (index_t chunk = 0; chunk < DEPTH / WIDTH; chunk++) {
-        sum = accumulate(sum, query[chunk], key[chunk]);
+        floats loaded = key_whole(a, batch, place, chunk SUBSCRIPTS(key));
+        EACH_QUERY {
+            sums[query] = accumulate(sums[query], queries[query][chunk], loaded);
+        }
     }
     if (DEPTH % WIDTH != 0) {
-        floats tail = query[DEPTH_CHUNKS - 1] * key[DEPTH_CHUNKS - 1];
-        sum += choose(lane_numbers() < DEPTH % WIDTH, tail, splat(0));
+        floats loaded = key_tail(a, batch, place, DEPTH / WIDTH SUBSCRIPTS(key));
+        EACH_QUERY {
+            floats products = queries[query][DEPTH_CHUNKS - 1] * loaded;
+            sums[query] += choose(lane_numbers() < DEPTH % WIDTH, products, splat(0));
+        }
     }
-    return sum;
+    EACH_QUERY {
+        results[query][lane] = sums[query];
+    }
 }
 
-HOOK void multiply_keys(const arguments *a, memory *room, patch part) {
-    for (index_t group = 0; group < ceiling_quotient(part.keys, WIDTH); group++) {
-        floats squares[FEW_QUERIES][WIDTH];
-        UNROLL(1) for (int i = 0; i < WIDTH; i++) {
-            index_t place = part.first_key + smaller(group * WIDTH + i, part.keys - 1);
-            floats loaded[DEPTH_CHUNKS];
-            UNROLL(8) for (index_t chunk = 0; chunk < DEPTH_CHUNKS; chunk++) {
-                loaded[chunk] = ON_CHUNK(key, chunk == DEPTH / WIDTH, a, part.batch, place, chunk);
-            }
-            UNROLL(1) for (index_t row = 0; row < part.rows; row++) {
-                squares[row][i] = partial_products(room->queries[row], loaded);
-            }
+HOOK void multiply_keys(const arguments *a, memory *room, patch part, index_t row) {
+    for (index_t chunk = 0; chunk < ceiling_quotient(part.keys, WIDTH); chunk++) {
+        floats squares[GROUP_ROWS][WIDTH];
+        EACH_LANE_ROLLED(WIDTH) {
+            index_t place = part.first_key + smaller(chunk * WIDTH + lane, part.keys - 1);
+            multiply_key(a, squares, lane, &room->queries[row], part.batch, place);
         }
-        UNROLL(1) for (index_t row = 0; row < part.rows; row++) {
-            transpose(squares[row]);
-            floats sum = splat(0);
-            EACH_LANE (WIDTH) {
-                sum += squares[row][lane];
-            }
-            room->scores[row][group] = sum;
+        UNROLL(1) for (int query = 0; query < GROUP_ROWS; query++) {
+            room->scores[row + query][chunk] = sum_of_each(squares[query]);
         }
     }
 }
 
-HOOK void add_values(const arguments *a, memory *room, patch part) {
-    for (index_t i = 0; i < part.keys; i++) {
-        floats loaded[VALUE_CHUNKS];
-        UNROLL(8) for (index_t chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
-            loaded[chunk] =
-                ON_CHUNK(value, chunk == COLUMNS / WIDTH, a, part.batch, part.first_key + i, chunk);
-        }
-        UNROLL(1) for (index_t row = 0; row < part.rows; row++) {
-            floats weight = splat(((const f32 *)room->scores[row])[i]);
-            UNROLL(8) for (index_t chunk = 0; chunk < VALUE_CHUNKS; chunk++) {
-                floats *sum = &room->results[0][chunk / TILE_VECTORS].at[row][chunk % TILE_VECTORS];
-                *sum = accumulate(*sum, weight, loaded[chunk]);
+/* A strip is as many chunks of each query's results as half of the fewest registers hold. */
+#define STRIP_CHUNKS (8 / GROUP_ROWS)
+#define EACH_IN_STRIP                                                                              \
+    UNROLLED for (int i = 0; i < STRIP_CHUNKS;                                                     \
+                  i++) if (VALUE_CHUNKS % STRIP_CHUNKS == 0 || first + i < VALUE_CHUNKS)
+
+HOOK floats *result_at(memory *room, index_t row, index_t chunk) {
+    return &room->results[0][chunk / TILE_VECTORS].at[row][chunk % TILE_VECTORS];
+}
+
+HOOK void add_values(const arguments *a, memory *room, patch part, index_t row) {
+    UNROLL(1) for (index_t first = 0; first < VALUE_CHUNKS; first += STRIP_CHUNKS) {
+        floats sums[GROUP_ROWS][STRIP_CHUNKS] = {0};
+        UNROLL(1) for (index_t key = 0; key < part.keys; key++) {
+            FIND_SUBSCRIPTS(value, a, part.batch, part.first_key + key)
+            floats weights[GROUP_ROWS];
+            EACH_QUERY {
+                weights[query] = splat(((const f32 *)room->scores[row + query])[key]);
             }
+            EACH_IN_STRIP {
+                floats loaded = VALUE_CHUNK(part.batch, part.first_key + key, first + i);
+                EACH_QUERY {
+                    sums[query][i] = accumulate(sums[query][i], weights[query], loaded);
+                }
+            }
+        }
+        EACH_QUERY EACH_IN_STRIP {
+            *result_at(room, row + query, first + i) += sums[query][i];
         }
     }
 }
 
 /* ---- Scores and weights ---- */
 
+/* Whether a mask that depends on data lets the query see a key of the chunks from `first` to
+ * `last`. */
+HOOK bool shows_any(const arguments *a, index_t batch, index_t row, index_t first, index_t last) {
+#if HAS_DATA_MASK
+    mask shown = {0};
+    for (index_t chunk = first; chunk <= last; chunk++) {
+        shown |= ON_CHUNK(shows, chunk == KEYS / WIDTH, a, batch, row, chunk) != 0;
+    }
+    return is_any_set(shown);
+#else
+    return true;
+#endif
+}
+
 /* Drops whole panels from the end of a patch while none of its queries can see them. */
 HOOK patch trim(const arguments *a, patch part) {
     while (part.keys > 0) {
         index_t start = (part.keys - 1) / TILE_COLUMNS * TILE_COLUMNS;
+        index_t first = part.first_key + start, last = part.first_key + part.keys - 1;
         for (index_t row = part.first_row + part.rows - 1; row >= part.first_row; row--) {
-            if (may_see(a, part.batch, row, part.first_key + start,
-                        part.first_key + part.keys - 1)) {
+            if (may_see(a, part.batch, row, first, last) &&
+                shows_any(a, part.batch, row, first / WIDTH, last / WIDTH)) {
                 return part;
             }
         }
@@ -244,7 +281,9 @@ HOOK floats weigh_row(const arguments *a, patch part, index_t row, floats *score
 HOOK void attend(const arguments *a, memory *room, patch part, index_t down) {
     const index_t top = down * TILE_ROWS;
     if (HAS_FEW_QUERIES) {
-        multiply_keys(a, room, part);
+        for (index_t row = 0; row < part.rows; row += GROUP_ROWS) {
+            multiply_keys(a, room, part, row);
+        }
     } else {
         multiply_packed_keys(room, part, down);
     }
@@ -258,7 +297,9 @@ HOOK void attend(const arguments *a, memory *room, patch part, index_t down) {
         }
     }
     if (HAS_FEW_QUERIES) {
-        add_values(a, room, part);
+        for (index_t row = 0; row < part.rows; row += GROUP_ROWS) {
+            add_values(a, room, part, row);
+        }
     } else {
         add_packed_values(room, part, down);
     }

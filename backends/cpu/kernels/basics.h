@@ -135,6 +135,11 @@ HOOK integers lane_numbers(void) {
 #define ON_CHUNK(hook, is_tail, ...)                                                               \
     ((is_tail) ? JOIN(hook, _tail)(__VA_ARGS__) : JOIN(hook, _whole)(__VA_ARGS__))
 
+/* For a hook whose subscripts are hoisted. The first takes its parameters before the chunk, and
+ * declares them. The second is a comma and a name for each, and follows its last argument. */
+#define FIND_SUBSCRIPTS(hook, ...) FIND_SUBSCRIPTS_##hook(__VA_ARGS__)
+#define SUBSCRIPTS(hook) SUBSCRIPTS_##hook
+
 HOOK index_t ceiling_quotient(index_t a, index_t b) {
     return quotient(a + b - 1, b);
 }

@@ -60,13 +60,17 @@ HOOK packed packed_choose(packed_mask condition, packed yes, packed no) {
 #define EXCHANGE(vector, level) SHUFFLE(vector, vector, lane_numbers() ^ (1 << (level)))
 #define EACH_LEVEL UNROLLED for (int level = 0; level < __builtin_ctz(WIDTH); level++)
 
+/* Of two vectors cut into runs of 2^level lanes, the even runs of each in turn. */
+HOOK integers even_runs(int level) {
+    return lane_numbers() + ((lane_numbers() >> level & 1) * (WIDTH - (1 << level)));
+}
+
 /* Transposes a square of WIDTH vectors, by swapping the corners of ever larger squares in it. */
 #define TRANSPOSE(T)                                                                               \
     HOOK void transpose_##T(VECTOR(T) * square) {                                                  \
         EACH_LEVEL {                                                                               \
             const int distance = 1 << level;                                                       \
-            const integers upper =                                                                 \
-                lane_numbers() + ((lane_numbers() >> level & 1) * (WIDTH - distance));             \
+            const integers upper = even_runs(level);                                               \
             UNROLLED for (int row = 0; row < WIDTH; row++) {                                       \
                 if ((row & distance) == 0) {                                                       \
                     VECTOR(T) first = square[row];                                                 \
@@ -80,6 +84,25 @@ HOOK packed packed_choose(packed_mask condition, packed yes, packed no) {
 TRANSPOSE(f32)
 TRANSPOSE(f64)
 #define transpose(square) BY_TYPE(transpose, *(square))(square)
+
+/* Lane i of the result is the sum of the lanes of square[i]. */
+HOOK floats sum_of_each(const floats *square) {
+    floats sums[WIDTH];
+    EACH_LANE (WIDTH) {
+        sums[lane] = square[lane];
+    }
+    EACH_LEVEL {
+        const integers picks = even_runs(level);
+        EACH_LANE (WIDTH / 2) {
+            if (lane < WIDTH / 2 >> level) {
+                floats first = sums[2 * lane], second = sums[2 * lane + 1];
+                sums[lane] =
+                    SHUFFLE(first, second, picks) + SHUFFLE(first, second, picks + (1 << level));
+            }
+        }
+    }
+    return sums[0];
+}
 
 HOOK bool any_lane(mask condition) {
     EACH_LEVEL {

@@ -2,9 +2,9 @@
 
 HOOK void visit(const arguments *a, index_t batch, index_t row, index_t chunk, int count,
                 bool is_tail) {
-    FIND_SUBSCRIPTS(a, batch, row, 0)
+    FIND_SUBSCRIPTS(store, a, batch, row, 0)
     UNROLLED for (int i = 0; i < count; i++) {
-        floats size = ON_CHUNK(store, is_tail, a, batch, row, 0, chunk + i SUBSCRIPTS);
+        floats size = ON_CHUNK(store, is_tail, a, batch, row, 0, chunk + i SUBSCRIPTS(store));
         EACH_LEVEL {
             size += EXCHANGE(size, level);
         }

@@ -18,10 +18,10 @@ typedef struct segment {
 HOOK void take_update(const arguments *a, segment own, index_t at, index_t chunk, int count,
                       bool is_tail, bool starts, elements *totals) {
     const index_t number = a->numbers[at];
-    FIND_SUBSCRIPTS(a, own.batch, number, own.outer)
+    FIND_SUBSCRIPTS(update, a, own.batch, number, own.outer)
     UNROLLED for (int i = 0; i < count; i++) {
-        elements values =
-            ON_CHUNK(update, is_tail, a, own.batch, number, own.outer, chunk + i SUBSCRIPTS);
+        elements values = ON_CHUNK(update, is_tail, a, own.batch, number, own.outer,
+                                   chunk + i SUBSCRIPTS(update));
         totals[i] = starts ? values : combine(a, totals[i], values);
     }
 }

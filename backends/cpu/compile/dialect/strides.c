@@ -42,17 +42,33 @@ static const char *first_place(pb_printer *state, const pb_store *store) {
                              PB_WRITES);
 }
 
+/* What comes before a store whose guard is the same for all lanes. */
+static const char *condition_of(pb_printer *state, const pb_store *store) {
+    return store->guard.count > 0
+               ? pb_format(state->arena, "if (%s) ", pb_guard_source(state, store->guard))
+               : "";
+}
+
 static int32_t reverse_store(pb_printer *state, const pb_store *store) {
     const char *value = pb_vector_source(state, store->value);
-    pb_print_line(state, "STORE_REVERSED(%s, &%s, %s);",
+    pb_print_line(state, "%sSTORE_REVERSED(%s, &%s, %s);", condition_of(state, store),
                   pb_type_name(pb_term_type(state->terms, store->value)), first_place(state, store),
                   value);
     return 1;
 }
 
+static bool are_equal(pb_guard a, pb_guard b) {
+    bool agree = a.count == b.count;
+    for (int32_t i = 0; agree && i < a.count; i++) {
+        agree = a.conditions[i] == b.conditions[i];
+    }
+    return agree;
+}
+
 static int32_t interleave_stores(pb_printer *state, const pb_store *stores, int32_t stride) {
     for (int32_t i = 0; i < stride; i++) {
-        if (stores[i].storage != stores[0].storage || stores[i].guard.count > 0 ||
+        if (stores[i].storage != stores[0].storage ||
+            !are_equal(stores[i].guard, stores[0].guard) ||
             stores[i].offset != pb_index_plus(state->indices, stores[0].offset, i)) {
             return 0;
         }
@@ -61,7 +77,7 @@ static int32_t interleave_stores(pb_printer *state, const pb_store *stores, int3
     for (int32_t i = 0; i < stride; i++) {
         pb_print(&values, ", %s", pb_vector_source(state, stores[i].value));
     }
-    pb_print_line(state, "STORE_INTERLEAVED(%s, &%s%s);",
+    pb_print_line(state, "%sSTORE_INTERLEAVED(%s, &%s%s);", condition_of(state, stores),
                   pb_type_name(pb_term_type(state->terms, stores->value)),
                   first_place(state, stores), pb_text_string(&values));
     return stride;
@@ -69,7 +85,7 @@ static int32_t interleave_stores(pb_printer *state, const pb_store *stores, int3
 
 int32_t pb_cpu_print_strided_stores(pb_printer *state, const pb_store *stores, int32_t count) {
     int64_t stride = stride_of(state, stores->offset);
-    if (stores->guard.count > 0 ||
+    if (!pb_guard_is_uniform(&state->lanes, stores->guard) ||
         !shuffles_well(state, pb_term_type(state->terms, stores->value))) {
         return 0;
     }
