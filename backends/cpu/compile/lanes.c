@@ -9,9 +9,10 @@
 #include "cpu/compile/machine.h"
 
 enum {
-    SCATTERED_LANE_COST = 3, /* an address, a load or store, and an insertion or extraction */
-    BORDER_CHUNKS = 2,       /* of a row, in which a guard is tested lane by lane */
-    LOOP_COST = 8,           /* finding a row's addresses and starting along it */
+    SCATTERED_LANE_COST = 3,  /* an address, a load or store, and an insertion or extraction */
+    INDEXED_STORE_WEIGHT = 3, /* each lane also loads its subscript, and checks it */
+    BORDER_CHUNKS = 2,        /* of a row, in which a guard is tested lane by lane */
+    LOOP_COST = 8,            /* finding a row's addresses and starting along it */
 
     /* A few microseconds: long beside the cost of claiming a task, short enough to share. */
     SMALLEST_TASK_COST = 16384,
@@ -142,14 +143,12 @@ static double chunk_cost(pb_schedule *schedule, const pb_cpu_work *work, const c
     }
     /* A scattered store is worse than a scattered load: each line is read and written back. */
     PB_EACH (store, work->stores) {
-        cost += 1.5 * weight_of(schedule, at, store->value, is_gather) *
-                    access_cost(at, store->offset) +
+        pb_term place = pb_term_index(&schedule->terms, store->offset);
+        bool is_indexed = gathers(schedule, at, pb_term_dependencies(&schedule->terms, place));
+        double access =
+            is_indexed ? INDEXED_STORE_WEIGHT * at->scattered_cost : access_cost(at, store->offset);
+        cost += 1.5 * weight_of(schedule, at, store->value, is_gather) * access +
                 guard_cost(at, store->guard);
-        pb_term_vector subscripts = {0};
-        pb_index_subscripts(&schedule->terms, store->offset, &subscripts);
-        PB_EACH (subscript, subscripts) {
-            cost += subscript_cost(schedule, at, *subscript) - 1;
-        }
     }
     return cost;
 }

@@ -7,7 +7,7 @@
 enum {
     STREAMS = 2,              /* more of them gain nothing, and make fewer tasks */
     TASK_ROWS = 8,            /* where a symbolic size turns out to be more than one */
-    FEWEST_WEIGHTS = 1 << 17, /* fewer are likely to be in a cache */
+    FEWEST_WEIGHTS = 1 << 17, /* fewer take about as long as a launch */
 };
 
 /* A strip is a panel of so many vectors, or one vector of columns that are not packed. */
@@ -52,14 +52,17 @@ static void emit(pb_kernel *kernel, const void *settings) {
     pb_cpu_contraction way = pb_cpu_arrange(kernel->schedule, plan, chosen->right_operand);
     int64_t strip_columns = chosen->strip_vectors * way.width;
     int64_t depth = pb_axes_most(indices, &plan->inner);
+    int64_t columns = pb_axes_most(indices, way.right.free);
     int64_t task_rows = pb_smaller(pb_axes_most(indices, way.left.free), TASK_ROWS);
     pb_cpu_begin(kernel, way.width);
     pb_kernel_size(kernel, "ROWS", pb_axes_size(indices, way.left.free));
-    pb_kernel_constant(kernel, "COLUMNS", pb_axes_most(indices, way.right.free));
+    pb_kernel_constant(kernel, "COLUMNS", columns);
     pb_kernel_constant(kernel, "DEPTH", depth);
     pb_kernel_constant(kernel, "TASK_ROWS", task_rows);
     pb_type type = write_right(kernel, &way, strip_columns);
     pb_cpu_define_tile(kernel, STREAMS, chosen->strip_vectors, PB_F32, type, 0);
+    pb_kernel_constant(kernel, "MAY_STAY_CACHED",
+                       depth * columns * (int64_t)pb_type_size(type) <= PB_CPU_CACHED_BYTES);
 
     pb_hook left = {"left", .result = pb_term_cast(kernel->terms, way.left.operand->term, PB_F32)};
     pb_hook_axes(kernel, &left, way.left.free);

@@ -24,9 +24,10 @@ HOOK index_t strip_of(index_t task, int stream) {
     return smaller(stream * COLUMN_TASKS + task, STRIPS - 1);
 }
 
+/* Past the outer caches, memory is read a little faster, but the next run finds nothing there. */
 HOOK void prefetch(const PANEL *from, int elements) {
     UNROLLED for (int byte = 0; byte < elements * (int)sizeof(PANEL); byte += CACHE_LINE) {
-        __builtin_prefetch((const char *)from + LEAD + byte, 0, 0);
+        __builtin_prefetch((const char *)from + LEAD + byte, 0, MAY_STAY_CACHED ? 3 : 0);
     }
 }
 
