@@ -5,6 +5,7 @@
 #include "base/integer.h"
 
 enum {
+    MOST_DECODING_STEPS = 6, /* from a matrix's codes or scales to its weights */
     /* A gather's indices get numbers by a hash. Out of this many, two rarely get the same. */
     SUBSCRIPT_NUMBERS = 1 << 30,
 
@@ -27,6 +28,20 @@ static bool is_read_in_passing(const pb_graph *graph, const pb_group *group, pb_
            (pb_appends_to_cache(graph, node) ||
             (uncast->kind == PB_NODE_GATHER &&
              pb_axes_typical(graph->indices, &group->space.rows) <= FEW_QUERIES));
+}
+
+/* Whether it is made, element by element, from whole matrices that a gather picks: experts'
+ * weights. A copy of those would take longer than their product. */
+static bool picks_matrices(const pb_graph *graph, pb_value value, int32_t steps) {
+    const pb_node *node = pb_node_at(graph, pb_under_views(graph, value));
+    if (node->kind == PB_NODE_GATHER) {
+        return node->shape.rank >= pb_node_at(graph, node->inputs[1])->shape.rank + 2;
+    }
+    bool picks = false;
+    for (int32_t i = 0; node->kind == PB_NODE_MAP && steps > 0 && i < node->input_count; i++) {
+        picks = picks || picks_matrices(graph, node->inputs[i], steps - 1);
+    }
+    return picks;
 }
 
 static int64_t run_of_gather(const pb_fusion_input *input, const pb_node *gather) {
@@ -56,8 +71,12 @@ pb_read_tally pb_start_tally(const pb_fusion_input *input, const pb_grouping *gr
         if (node->kind == PB_NODE_CONTRACT && input->live[value]) {
             for (int32_t side = 0; side < (input->dequantizations[value] ? 1 : 2); side++) {
                 pb_value operand = pb_under_views(graph, node->inputs[side]);
+                bool is_picked = side == 1 && node->contraction.batch > 0 &&
+                                 node->contraction.sums == 1 &&
+                                 !grouping->of[value].group->attention &&
+                                 picks_matrices(graph, operand, MOST_DECODING_STEPS);
                 tally.of[operand].needs_memory |=
-                    !is_read_in_passing(graph, grouping->of[value].group, operand);
+                    !is_picked && !is_read_in_passing(graph, grouping->of[value].group, operand);
             }
         }
         if (node->kind == PB_NODE_DESCEND && input->live[value]) {

@@ -152,6 +152,8 @@ static const gpu_case gpu_cases[] = {
      "f16[1,264] weight:f16[264] rms_normalization/2 @0 weight:f16[264,72] matmul/2 swish/1 "
      "@0 weight:f16[264,72] matmul/2 mul/2",
      "define GATES 2"},
+    {"many rows of each expert",
+     "f16[70,64] weight:f16[9,40,64] i64[70,2] grouped_matmul/3:transB=1", "RIGHT looked_up"},
     {"a long sum", "f16[16,16384] f16[16384,16] matmul/2", "arrivals"},
     {"large tiles", "f16[1500,128] weight:f16[128,1024] matmul/2 f16[1500,1024] add/2",
      "WARP_ROWS"},

@@ -123,8 +123,8 @@ def test_a_family_gives_transformers_logits(transformers, name, tmp_path):
     model.save_pretrained(tmp_path, max_shard_size="40KB")
     assert (tmp_path / "model.safetensors.index.json").exists()
     expected = their_logits(model, PROMPT)
-    sources = [tmp_path, write_gguf(tmp_path, tmp_path / "m.gguf")][: 1 + (name in FAMILIES)]
-    for source in sources:
+    converted = [write_gguf(tmp_path, tmp_path / "m.gguf")] if name in FAMILIES else []
+    for source in tmp_path, *converted:
         program = pb.compile(source, dim=FEW_SIZES)
         assert_close([our_logits(program, PROMPT)], [expected], 2e-5, source.name)
 

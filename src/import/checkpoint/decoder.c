@@ -9,6 +9,7 @@
 #include "import/checkpoint/batch.h"
 #include "import/checkpoint/checkpoint.h"
 #include "import/checkpoint/weights.h"
+#include "ops/linalg/groups.h"
 #include "ops/tensor.h"
 
 #define MODULE(in_folder, in_gguf) ((pb_module){in_folder, in_gguf})
@@ -116,24 +117,31 @@ static pb_value feed_forward(const decoder *state, pb_value x) {
     return linear(state, MODULE("mlp.down_proj", "ffn_down"), state->model->width, hidden);
 }
 
-static pb_value mix_experts(const decoder *state, pb_value x) {
-    pb_graph *graph = state->graph;
-    const pb_architecture *model = state->model;
-    pb_value logits = linear(state, ROUTER, model->experts, x);
-    pb_value experts = pb_node_sort_window(graph, logits, 1, true, fixed(graph, 0),
-                                           fixed(graph, model->experts_per_token));
-    pb_value shares = model->normalizes_shares
-                          ? pb_softmax_along(graph, pb_take_along(graph, logits, experts, 1), 1)
-                          : pb_take_along(graph, pb_softmax_along(graph, logits, 1), experts, 1);
+typedef struct experts {
+    const decoder *state;
+    pb_value gate, up, down;
+} experts;
 
-    x = unsqueezed(graph, x, 1);
-    pb_value gate = pb_apply_experts(state->scope, MODULE("gate_proj", "ffn_gate_exps"),
-                                     model->experts, model->expert_width, x, experts);
-    pb_value up = pb_apply_experts(state->scope, MODULE("up_proj", "ffn_up_exps"), model->experts,
-                                   model->expert_width, x, experts);
-    pb_value y = pb_apply_experts(state->scope, MODULE("down_proj", "ffn_down_exps"),
-                                  model->experts, model->width, gated(state, gate, up), experts);
-    return reduce(graph, PB_ADD, multiply(graph, y, unsqueezed(graph, shares, 2)), axis_bit(1));
+static pb_value apply_experts(const void *given, pb_value x, pb_value chosen) {
+    const experts *all = given;
+    pb_graph *graph = all->state->graph;
+    pb_value gate = pb_multiply_blocks(graph, x, pb_take(graph, all->gate, chosen, 0));
+    pb_value up = pb_multiply_blocks(graph, x, pb_take(graph, all->up, chosen, 0));
+    return pb_multiply_blocks(graph, gated(all->state, gate, up),
+                              pb_take(graph, all->down, chosen, 0));
+}
+
+static pb_value mix_experts(const decoder *state, pb_value x) {
+    const pb_architecture *model = state->model;
+    const int64_t widening[] = {model->experts, model->expert_width, model->width};
+    const int64_t narrowing[] = {model->experts, model->width, model->expert_width};
+    pb_value logits = linear(state, ROUTER, model->experts, x);
+    experts all = {state};
+    all.gate = pb_expert_matrices(state->scope, MODULE("gate_proj", "ffn_gate_exps"), widening);
+    all.up = pb_expert_matrices(state->scope, MODULE("up_proj", "ffn_up_exps"), widening);
+    all.down = pb_expert_matrices(state->scope, MODULE("down_proj", "ffn_down_exps"), narrowing);
+    return pb_mix_experts(state->graph, x, logits, model->experts_per_token,
+                          model->normalizes_shares, (pb_block_function){apply_experts, &all});
 }
 
 /* ---- The whole ---- */

@@ -113,8 +113,7 @@ pb_value pb_apply_linear(pb_scope scope, const pb_module *modules, const int64_t
     return add(graph, y, concatenated(graph, biases, count, 0));
 }
 
-/* f32[count, outputs, inputs] */
-static pb_value expert_matrices(pb_scope scope, pb_module module, const int64_t shape[3]) {
+pb_value pb_expert_matrices(pb_scope scope, pb_module module, const int64_t shape[3]) {
     pb_graph *graph = scope.graph;
     if (scope.contents->is_gguf) {
         const pb_model_tensor *all = require_weight(scope, module, shape, 3);
@@ -126,14 +125,4 @@ static pb_value expert_matrices(pb_scope scope, pb_module module, const int64_t 
         matrices[i] = stored(graph, require_weight(scope, own, shape + 1, 2));
     }
     return widen(graph, pb_stack(graph, matrices, (int32_t)shape[0], 0));
-}
-
-/* As a reduction it reads the weights where they lie. A contraction would first copy a matrix for
- * each token. */
-pb_value pb_apply_experts(pb_scope scope, pb_module module, int64_t count, int64_t outputs,
-                          pb_value x, pb_value experts) {
-    pb_graph *graph = scope.graph;
-    pb_value all = expert_matrices(scope, module, (int64_t[]){count, outputs, last_size(graph, x)});
-    pb_value chosen = pb_take(graph, all, experts, 0);
-    return reduce(graph, PB_ADD, multiply(graph, unsqueezed(graph, x, 2), chosen), axis_bit(3));
 }

@@ -34,9 +34,8 @@ pb_value pb_module_rows(pb_scope scope, pb_module module, int64_t rows, int64_t 
 pb_value pb_apply_linear(pb_scope scope, const pb_module *modules, const int64_t *outputs,
                          int32_t count, pb_value x);
 
-/* From x[T, k or 1, inputs], each by the module of one of `count` experts[T, k], [T, k, outputs].
- * A folder has a module for each expert, and GGUF one for all. */
-pb_value pb_apply_experts(pb_scope scope, pb_module module, int64_t count, int64_t outputs,
-                          pb_value x, pb_value experts);
+/* f32 of `shape`: [experts, outputs, inputs]. A folder has a module for each expert, and GGUF one
+ * for all. */
+pb_value pb_expert_matrices(pb_scope scope, pb_module module, const int64_t shape[3]);
 
 #endif

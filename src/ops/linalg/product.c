@@ -176,21 +176,3 @@ OP(gemm) {
     }
     return cast_like(graph, y, a);
 }
-
-/* Each row of x has a batch of its own, whose matrices are gathered as they are read. */
-OP(grouped_matmul) {
-    pb_value x = pb_call_ranked(call, 0, PB_FLOAT, 2, 2);
-    pb_value w =
-        transposed_if(graph, pb_call_ranked(call, 1, LIKE(0), 3, 3), pb_call_flag(call, "transB"));
-    pb_same_size(graph, extent_of(graph, x, 1), extent_of(graph, w, 1),
-                 "the columns of x and the rows of each matrix");
-    pb_value groups = pb_call_shaped(call, 2, PB_INTEGER, TUPLE(extent_of(graph, x, 0), ANY_SIZE));
-    pb_value y = pb_sum_products(graph, x, "mk", pb_take(graph, w, groups, 0), "mskn", "msn",
-                                 pb_type_widened(type_of(graph, x)));
-    pb_value bias =
-        pb_call_shaped(call, 3, LIKE(0), pb_entries_at(graph, shape_of(graph, w), ~axis_bit(1)));
-    if (bias) {
-        y = add(graph, y, widen(graph, pb_take(graph, bias, groups, 0)));
-    }
-    return cast_like(graph, y, x);
-}

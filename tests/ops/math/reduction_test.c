@@ -140,6 +140,10 @@ TEST(gemm_scales_and_transposes) {
 TEST(grouped_matmul_selects_matrices) {
     assert_op("grouped_matmul", "", "f32[2,2]; f32[2,2,1]; i64[2,1] 1 0; f32[2,1] 100 200",
               "f32[2,1,1] 211 111");
+    assert_op("grouped_matmul", "", "f32[3,1]; f32[2,1,2]; i64[3,2] 1 0 -1 1 0 1",
+              "f32[3,2,2] 3 4 1 2 6 8 6 8 3 6 9 12");
+    assert_op_fails("grouped_matmul", "", "f32[3,1]; f32[2,1,2]; i64[3,2] 1 0 2 1 0 1", PB_INVALID,
+                    "out of range");
     assert_op("grouped_matmul", "transB=1", "f32[1,2]; f32[2,1,2]; i32[1,2] 0 1",
               "f32[1,2,1] 5 11");
 }

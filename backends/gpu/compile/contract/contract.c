@@ -28,6 +28,9 @@ static pb_gpu_contraction arrange(pb_schedule *schedule, const pb_plan *plan, in
     if (!is_exact && !transposes) {
         pb_gpu_read_codes(schedule, &sides[1]);
     }
+    if (!is_exact) {
+        pb_gpu_look_up_runs(schedule, &sides[1]);
+    }
     if (plan->prologue) { /* whatever the product's own axes are, it leaves whole runs */
         sides[0] = (pb_gpu_matrix){sides[0].of,       sides[0].type,       PB_GPU_COPIED,
                                    .along_sum = true, .lanes = PB_GPU_RUN, .is_runs = true};

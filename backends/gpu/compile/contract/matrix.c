@@ -107,7 +107,7 @@ pb_gpu_matrix pb_gpu_matrix_of(pb_schedule *schedule, const pb_plan *plan, int32
 void pb_gpu_look_up_runs(pb_schedule *schedule, pb_gpu_matrix *matrix) {
     pb_term_pool *terms = &schedule->terms;
     const pb_term_node *load = pb_term_at(terms, matrix->of.operand->term);
-    if (matrix->of.kind != PB_MATRIX_COMPUTED || load->kind != PB_TERM_LOAD ||
+    if (matrix->is_runs || matrix->of.kind != PB_MATRIX_COMPUTED || load->kind != PB_TERM_LOAD ||
         matrix->lanes != PB_GPU_RUN || !pb_gpu_of(schedule)->copies_asynchronously) {
         return;
     }

@@ -55,6 +55,8 @@ static double load_instructions(const pb_gpu_matrix *matrix) {
     switch (matrix->source) {
     case PB_GPU_COPIED:
         return 4.0 / PB_GPU_RUN;
+    case PB_GPU_LOOKED_UP:
+        return 8.0 / PB_GPU_RUN;
     case PB_GPU_GATHERED:
         return 6;
     default:
@@ -126,7 +128,7 @@ static double estimate(const search *s, const pb_gpu_tiling *t, int64_t room) {
                                    (double)own_blocks * steps * product_cycles(s, t, resident)) +
                         (double)own_blocks * finishing;
 
-    bool copies = c->left.source == PB_GPU_COPIED && c->right.source == PB_GPU_COPIED;
+    bool copies = pb_gpu_is_copied(&c->left) && pb_gpu_is_copied(&c->right);
     double refills = fmax(0, steps - t->ahead) / (copies ? t->ahead : 1);
     double chain =
         steps * (step_cycles + fragment_cycles * t->depth / (t->slices * PB_GPU_FRAGMENT));
@@ -150,7 +152,7 @@ static int64_t stage_bytes(const search *s, const pb_gpu_tiling *t) {
 static void try_stages(search *s, pb_gpu_tiling t) {
     const pb_gpu_contraction *c = s->contraction;
     int64_t most_steps = pb_ceiling_divide(s->most_depth, t.depth * t.splits);
-    bool copies = c->left.source == PB_GPU_COPIED || c->right.source == PB_GPU_COPIED;
+    bool copies = pb_gpu_is_copied(&c->left) || pb_gpu_is_copied(&c->right);
     const pb_plan *prologue = s->plan->prologue;
     int64_t held_bytes =
         prologue ? pb_gpu_prologue_bytes(s->list->schedule->indices, prologue, &t) : 0;

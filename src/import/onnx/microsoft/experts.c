@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "import/onnx/microsoft/microsoft.h"
+#include "ops/linalg/groups.h"
 
 enum {
     X,
@@ -27,7 +28,7 @@ static int32_t position_of(const pb_onnx_call *call, int32_t which) {
     return FIRST_LAYER + which * (is_quantized(call) ? 3 : 2);
 }
 
-/* Those of experts[routes], as [routes, outputs, depth]. That is the order in which they lie, even
+/* Those of experts[blocks], as [blocks, outputs, depth]. That is the order in which they lie, even
  * where an older shape says otherwise. */
 static pb_value chosen_weights(const pb_onnx_call *call, layer which, pb_index depth,
                                pb_value experts) {
@@ -58,16 +59,16 @@ static pb_value chosen_weights(const pb_onnx_call *call, layer which, pb_index d
     return pb_microsoft_expand_blocks(graph, packed, bits, block_size);
 }
 
-/* From x[routes, depth] to [routes, outputs]. As a reduction it reads the weights where they lie. A
- * contraction would first copy a matrix for each route. */
+/* From x[blocks, rows, depth] to [blocks, rows, outputs]. */
 static pb_value apply_layer(const pb_onnx_call *call, layer which, pb_value x, pb_value experts) {
     pb_graph *graph = call->graph;
-    pb_value weights = widen(graph, chosen_weights(call, which, extent_of(graph, x, 1), experts));
-    pb_value y =
-        reduce(graph, PB_ADD, multiply(graph, unsqueezed(graph, x, 1), weights), axis_bit(2));
+    pb_value weights = chosen_weights(call, which, last_extent(graph, x), experts);
+    pb_value y = pb_multiply_blocks(graph, cast_like(graph, x, weights), weights);
     pb_value bias = pb_onnx_shaped_input(call, position_of(call, (int32_t)which + 1) - 1,
-                                         TUPLE(ANY_SIZE, extent_of(graph, y, 1)));
-    return bias ? add(graph, y, widen(graph, pb_take(graph, bias, experts, 0))) : y;
+                                         TUPLE(ANY_SIZE, last_extent(graph, y)));
+    return bias
+               ? add(graph, y, unsqueezed(graph, widen(graph, pb_take(graph, bias, experts, 0)), 1))
+               : y;
 }
 
 static pb_value limited_swiglu(const pb_onnx_call *call, pb_value gate, pb_value x) {
@@ -99,8 +100,8 @@ static pb_value activate(const pb_onnx_call *call, pb_value up, pb_value gated) 
     if (kind == SWIGLU) {
         pb_index two = fixed(graph, 2);
         pb_index half = pb_exact_quotient(graph, last_extent(graph, up), two, "SwiGLU's columns");
-        int32_t axis = pb_onnx_integer(call, "swiglu_fusion", 0, 0) == in_halves ? 1 : 2;
-        pb_value pairs = pb_split_axis(graph, up, 1, axis == 1 ? two : half, "SwiGLU's columns");
+        int32_t axis = pb_onnx_integer(call, "swiglu_fusion", 0, 0) == in_halves ? 2 : 3;
+        pb_value pairs = pb_split_axis(graph, up, 2, axis == 2 ? two : half, "SwiGLU's columns");
         return limited_swiglu(call, pb_pick(graph, pairs, axis, fixed(graph, 0)),
                               pb_pick(graph, pairs, axis, fixed(graph, 1)));
     }
@@ -109,43 +110,29 @@ static pb_value activate(const pb_onnx_call *call, pb_value up, pb_value gated) 
     return gated ? multiply(graph, y, gated) : y;
 }
 
-/* Gives the k best experts of each token, and sets their shares. */
-static pb_value route(const pb_onnx_call *call, pb_index tokens, pb_value *shares) {
-    pb_graph *graph = call->graph;
-    pb_index count = extent_of(graph, pb_onnx_ranked_input(call, FIRST_LAYER, 3, 3), 0);
-    pb_onnx_tensor_input(call, ROUTER);
-    pb_value logits = widen(graph, pb_onnx_shaped_input(call, ROUTER, TUPLE(tokens, count)));
-    pb_value k = pb_real_literal(graph, PB_I64, (double)pb_onnx_size(call, "k", 1, 1));
-    pb_value best[2];
-    pb_op_apply(graph, pb_op_find("top_k"), (pb_value[]){logits, k}, 2, (pb_attribute_vector){0},
-                best, 2);
-    /* ONNX Runtime's QMoE makes them sum to 1, whatever the attribute says. */
-    *shares = is_quantized(call) || pb_onnx_integer(call, "normalize_routing_weights", 0, 0)
-                  ? pb_softmax_along(graph, best[0], 1)
-                  : pb_take_along(graph, pb_softmax_along(graph, logits, 1), best[1], 1);
-    return best[1];
+static pb_value apply_experts(const void *state, pb_value x, pb_value experts) {
+    const pb_onnx_call *call = state;
+    bool has_third = pb_onnx_optional_input(call, position_of(call, GATED));
+    pb_value gated = has_third ? apply_layer(call, GATED, x, experts) : PB_NONE;
+    pb_value hidden = activate(call, apply_layer(call, UP, x, experts), gated);
+    return apply_layer(call, DOWN, hidden, experts);
 }
 
-/* A route is a token with one of its experts. */
 static void mix_experts(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     pb_value input = pb_onnx_ranked_input(call, X, 2, 3);
     pb_tuple shape = shape_of(graph, input);
-    pb_index width = last_extent(graph, input);
     pb_index tokens = volume(graph, part(shape, 0, shape.rank - 1));
-    pb_value shares;
-    pb_value experts = route(call, tokens, &shares);
-    pb_tuple by_token = joined(graph, shape_of(graph, experts), TUPLE(width));
-    pb_index routes = size_of(graph, experts);
-    experts = reshape(graph, experts, TUPLE(routes));
-    pb_value x = reshape(graph, widen(graph, input), replaced(by_token, 1, fixed(graph, 1)));
-    x = reshape(graph, pb_stretch(graph, x, by_token), TUPLE(routes, width));
+    pb_index count = extent_of(graph, pb_onnx_ranked_input(call, FIRST_LAYER, 3, 3), 0);
+    pb_onnx_tensor_input(call, ROUTER);
+    pb_value logits = widen(graph, pb_onnx_shaped_input(call, ROUTER, TUPLE(tokens, count)));
 
-    bool has_third = pb_onnx_optional_input(call, position_of(call, GATED));
-    pb_value gated = has_third ? apply_layer(call, GATED, x, experts) : PB_NONE;
-    pb_value hidden = activate(call, apply_layer(call, UP, x, experts), gated);
-    pb_value y = reshape(graph, apply_layer(call, DOWN, hidden, experts), by_token);
-    y = reduce(graph, PB_ADD, multiply(graph, y, unsqueezed(graph, shares, 2)), axis_bit(1));
+    /* ONNX Runtime's QMoE makes the shares sum to 1, whatever the attribute says. */
+    bool normalizes =
+        is_quantized(call) || pb_onnx_integer(call, "normalize_routing_weights", 0, 0);
+    pb_value x = reshape(graph, input, TUPLE(tokens, last_extent(graph, input)));
+    pb_value y = pb_mix_experts(graph, x, logits, pb_onnx_size(call, "k", 1, 1), normalizes,
+                                (pb_block_function){apply_experts, call});
     pb_onnx_give(call, 0, reshape(graph, cast_like(graph, y, input), shape));
 }
 
