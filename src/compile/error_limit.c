@@ -13,6 +13,7 @@ static const double unquantized_limit = 5e-1; /* it tells only a ruined model fr
 
 /* For one product, and at most for any number. The errors of several add in squares. */
 static const double byte_limit = 1.5e-2;
+static const double split_limit = 6e-5;
 static const double most_roundings = 10;
 
 int32_t pb_count_rounded_products(pb_graph *graph) {
@@ -55,12 +56,15 @@ double pb_error_limit(pb_graph *graph, const pb_options *options,
                                    [PB_F16] = pb_narrows_to_f16(options) ||
                                               is_asked_for(options, "tf32", NULL)};
     int32_t products = 0;
+    int32_t splits = 0;
     for (pb_value value = 1; value < graph->nodes.count; value++) {
         const pb_node *node = pb_node_at(graph, value);
         rounds_to[node->type] |= may_round(node);
         products += node->kind == PB_NODE_CONTRACT;
+        splits += node->contraction.may_split_left;
     }
     double limit = rounds_to[PB_BF16] ? bf16_limit : rounds_to[PB_F16] ? f16_limit : f32_limit;
+    limit = fmax(limit, split_limit * fmin(sqrt(splits), most_roundings));
 
     /* Where both sides round, the least difference before that may become a whole step. */
     double each = activations && activations->class == PB_FLOAT

@@ -248,7 +248,7 @@ static void append_key(pb_text *key, const pb_graph *graph, const pb_node *node)
                                node->blocks[1],
                                node->position,
                                (int32_t)axes.format,
-                               axes.may_round_left,
+                               axes.may_round_left + 2 * axes.may_split_left,
                                (int32_t)node->format,
                                (int32_t)node->form,
                                (int32_t)node->factorization};

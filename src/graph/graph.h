@@ -122,6 +122,7 @@ typedef struct pb_contraction {
     /* If the right operand is quantised, a target may round the left to bytes, with a scale for
      * each 32 or fewer neighbours along the sum. The interpreter does not. */
     bool may_round_left;
+    bool may_split_left; /* or round it to two such bytes, the second for what the first loses */
 } pb_contraction;
 
 /* Fields that a kind does not use are zero. Reduce, scan and contract accumulate in
@@ -203,7 +204,7 @@ struct pb_graph {
     PB_VECTOR(const struct pb_definition *) definitions; /* from pb_define_ops */
     pb_map op_counts;     /* how often each op was added, for the origins of unlabelled ones */
     pb_file_set files;    /* those that were imported */
-    pb_mappings mappings; /* of those, in which weights may lie */
+    pb_mappings mappings; /* of those, in which weights may lie. Rewriting keeps them */
 };
 
 /* An empty graph with the entry point "main". Graphs may share a pool. */

@@ -122,6 +122,7 @@ pb_graph *pb_rewrite_graph(pb_arena *arena, pb_index_pool *indices, const pb_gra
     pb_graph *to = pb_graph_new(arena, indices);
     to->entries.count = 0;
     to->kept = graph->kept;
+    to->mappings = graph->mappings;
     to->folded = graph->folded;
     to->folded.capacity = to->folded.count; /* so that adding one makes a copy */
     copier copy = {.rewrite = {.from = graph, .to = to, .state = state}, .rule = rule};

@@ -134,7 +134,7 @@ typedef struct pb_operand {
     pb_number_format format; /* 0 if its type says all */
     /* What `term` computes, if it has codes; a back end may do so itself */
     pb_dequantization dequantization;
-    bool may_be_rounded; /* as a contraction's `may_round_left` says */
+    bool may_be_rounded, may_be_split; /* as a contraction says of its left one */
 
     pb_storage packed; /* where a method has put it, for its own emitter to read */
 } pb_operand;

@@ -208,6 +208,7 @@ static pb_value read_codes(pb_rewrite *rewrite, pb_value original, const pb_node
     }
     pb_contraction axes = node->contraction;
     axes.may_round_left |= state->mode.is_dynamic && axes.sums == 1;
+    axes.may_split_left = !axes.may_round_left && axes.sums == 1;
     return pb_node_contract(graph, node->inputs[0], w.value, axes, node->type);
 }
 

@@ -125,9 +125,9 @@ const pb_buffer *pb_trial_run(pb_trial *trial, pb_arena *arena, int32_t sample) 
 /* ---- Constants ---- */
 
 typedef struct constant {
-    const void *elements; /* if it is a weight */
-    int32_t entry;        /* otherwise: this computes it, and takes its weights as inputs */
-    PB_VECTOR(pb_bytes) inputs;
+    PB_VECTOR(pb_bytes) weights;
+    int32_t entry; /* that computes it from those; -1 if it is the only one */
+    pb_mappings mappings;
 } constant;
 
 struct pb_constant_reader {
@@ -136,14 +136,18 @@ struct pb_constant_reader {
     constant *constants;
 };
 
+static pb_bytes bytes_of(const pb_graph *graph, pb_value weight) {
+    const pb_node *node = pb_node_at(graph, weight);
+    return (pb_bytes){node->data, (size_t)pb_value_size(graph, weight) * pb_type_size(node->type)};
+}
+
 static pb_value weight_to_input(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
     if (node->kind != PB_NODE_WEIGHT) {
         return PB_NONE;
     }
     pb_graph *graph = rewrite->to;
     constant *own = ((constant **)rewrite->state)[graph->entries.count - 1];
-    size_t size = (size_t)pb_value_size(rewrite->from, original) * pb_type_size(node->type);
-    PB_PUSH(graph->arena, own->inputs, {node->data, size});
+    PB_PUSH(graph->arena, own->weights, bytes_of(rewrite->from, original));
     return pb_node_input(graph, pb_format(graph->arena, "weight %d", original), node->type,
                          &node->shape);
 }
@@ -158,13 +162,14 @@ pb_constant_reader *pb_constant_reader_start(const pb_graph *graph, const pb_opt
     part.entries = (pb_graph){0}.entries;
     part.variables.count = 0;
     for (int32_t i = 0; i < constants.count; i++) {
-        const pb_node *node = pb_node_at(graph, constants.items[i]);
-        if (node->kind == PB_NODE_WEIGHT) {
-            reader->constants[i].elements = node->data;
+        constant *own = &reader->constants[i];
+        *own = (constant){.entry = -1, .mappings = graph->mappings};
+        if (pb_node_at(graph, constants.items[i])->kind == PB_NODE_WEIGHT) {
+            PB_PUSH(arena, own->weights, bytes_of(graph, constants.items[i]));
             continue;
         }
-        reader->constants[i].entry = part.entries.count;
-        by_entry[part.entries.count] = &reader->constants[i];
+        own->entry = part.entries.count;
+        by_entry[own->entry] = own;
         pb_graph_entry_point entry = {pb_format(arena, "constant %d", i)};
         PB_PUSH(arena, entry.outputs, {"elements", constants.items[i]});
         PB_PUSH(arena, part.entries, entry);
@@ -179,15 +184,22 @@ pb_constant_reader *pb_constant_reader_start(const pb_graph *graph, const pb_opt
     return reader;
 }
 
+static void drop_pages(void *data) {
+    const constant *own = data;
+    PB_EACH (weight, own->weights) {
+        pb_file_drop_pages(own->mappings, *weight);
+    }
+}
+
 /* Each has a context of its own, since a context keeps its copies of unaligned inputs. */
 const void *pb_read_constant(const pb_constant_reader *reader, pb_arena *arena, int32_t number) {
-    const constant *own = &reader->constants[number];
-    if (own->elements) {
-        return own->elements;
+    constant *own = &reader->constants[number];
+    pb_defer(arena, drop_pages, own);
+    if (own->entry < 0) {
+        return own->weights.items[0].data;
     }
     pb_context *context;
     pb_raise_if(arena, create_context(reader->program, reader->options, &context));
     pb_adopt_context(arena, context);
-    return pb_run_in_arena(arena, context, own->entry, own->inputs.items, (size_t)own->inputs.count)
-        ->data;
+    return pb_run_in_arena(arena, context, own->entry, own->weights.items, (size_t)own->weights.count)->data;
 }

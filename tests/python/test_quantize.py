@@ -49,6 +49,20 @@ def test_weights_that_the_format_holds_are_kept(size):
     np.testing.assert_array_equal(rounded(weights), weights)
 
 
+@pytest.mark.parametrize("mode", ["int4-weights", pytest.param("int8-weights", marks=only_in_full)])
+def test_a_few_rows_lose_little_by_being_split(tmp_path, mode):
+    graph = pb.Graph()
+    rows = graph.input("x", "f32", (graph.dim("rows", 1, 1, 512), 512))
+    graph.output("y", rows @ graph.weight("w", draw(512, 75)))
+    program = pb.compile(graph, quantize=mode, dump=tmp_path)
+    assert "parts=2" in next(tmp_path.glob("*/launches-0.txt")).read_text()
+    weights, x = program(np.eye(512, dtype="f4")), draw(3, 512, seed=1) ** 3
+    for count in 1, 3:
+        assert error_of(program(x[:count]), x[:count].astype("f8") @ weights) < 5e-5
+    x[1, 5] = np.inf
+    assert np.isfinite(program(x)).sum(1).tolist() == [75, 0, 75]
+
+
 def test_searched_scales_beat_those_from_the_extremes():
     weights = draw(DEPTH, COLUMNS)
     assert error_of(rounded(weights), weights) < 0.98 * error_of(to_nearest(weights), weights)

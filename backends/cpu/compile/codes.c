@@ -1,8 +1,9 @@
 /* The method of kernels/codes: products with quantised weights that are never expanded in memory.
  *
- * It takes all whose left operand may be rounded. Of floats it takes a few rows: for more, the
- * method "tiles" is faster, since that expands each weight once and not for each tile. */
+ * It takes all whose left operand may be rounded. Of floats, split or not, it takes a few rows: for
+ * more, the method "tiles" is faster, since that expands each weight once and not for each tile. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "base/integer.h"
 #include "cpu/compile/emit.h"
@@ -19,17 +20,24 @@ enum {
     MOST_TASK_TILES = 32, /* by then a weight's trip from memory is as good as free */
 
     /* In multiply-adds, for a vector of weights. */
-    EXPANDING_IN_REGISTERS = 2,
-    EXPANDING_TO_MEMORY = 12,
+    EXPANDING_IN_REGISTERS = 3,
+    EXPANDING_TO_MEMORY = 8,
 
     RUN_STEPS = 16, /* of scales that are codes: those that a word of two-bit fields has */
 
     ROUNDING_COST = 2, /* of an activation, in simple instructions */
 };
 
-/* `step` neighbours along the sum share their scales. `bias` is taken from each code as it is read.
- * Unless `shift` is 0, a weight is then (code + shift) * scale. */
-PB_SETTINGS(codes_settings, is_rounded, step, tile_rows, task_rows, task_panels, bias, shift);
+/* Of multiplying a vector of weights by a byte, likewise. Without a dot-product instruction, wide
+ * codes' products must be widened sooner. */
+static const double dot_cost = 0.4;
+static const double nibble_cost = 0.63;
+static const double byte_cost = 1.1;
+
+/* An activation is rounded to `parts` bytes; with 0 it stays a float. `step` neighbours along the
+ * sum share their scales. `bias` is taken from each code as it is read. Unless `shift` is 0, a
+ * weight is then (code + shift) * scale. */
+PB_SETTINGS(codes_settings, parts, step, tile_rows, task_rows, task_panels, bias, shift);
 
 static const pb_dequantization *weights_of(const pb_plan *plan) {
     return &plan->operands[1].dequantization;
@@ -39,22 +47,23 @@ static int64_t step_bytes(int64_t step) {
     return step + 2 * (int64_t)sizeof(float);
 }
 
-static void begin(pb_kernel *kernel, int64_t step) {
+static void begin(pb_kernel *kernel, int64_t parts, int64_t step) {
     pb_cpu_begin(kernel, pb_cpu_machine_of(kernel->schedule->target)->width);
     pb_kernel_size(kernel, "ROWS", pb_axes_size(kernel->indices, &kernel->plan->rows));
     pb_kernel_size(kernel, "DEPTH", pb_axes_size(kernel->indices, &kernel->plan->inner));
+    pb_kernel_constant(kernel, "PARTS", parts);
     pb_kernel_constant(kernel, "STEP", step);
     pb_kernel_constant(kernel, "STEP_BYTES", step_bytes(step));
 }
 
 /* ---- Rounding the left operand ---- */
 
-PB_SETTINGS(round_settings, step, task_rows, total_factor);
+PB_SETTINGS(round_settings, parts, step, task_rows, total_factor);
 
 static void emit_round(pb_kernel *kernel, const void *settings) {
     const round_settings *chosen = settings;
     const pb_plan *plan = kernel->plan;
-    begin(kernel, chosen->step);
+    begin(kernel, chosen->parts, chosen->step);
     pb_kernel_constant(kernel, "TASK_ROWS", chosen->task_rows);
     pb_kernel_constant(kernel, "TOTAL_FACTOR", chosen->total_factor);
     pb_kernel_pointer(kernel, "rounded", plan->operands[0].packed, PB_WRITES);
@@ -73,14 +82,15 @@ static pb_storage add_rounding(pb_selection *selection, const pb_plan *plan,
     pb_index_pool *indices = selection->schedule->indices;
     int64_t step = chosen->step;
     int64_t depth = pb_axes_typical(indices, &plan->inner);
-    int64_t row_words = depth / step * step_bytes(step) / (int64_t)sizeof(int32_t);
+    int64_t row_words = chosen->parts * depth / step * step_bytes(step) / (int64_t)sizeof(int32_t);
     pb_plan rounding = {PB_PLAN_MAP, plan->label, .rows = plan->rows, .inner = plan->inner,
                         .operands = {{plan->operands[0].term}}};
     rounding.operands[0].packed = pb_storage_temporary(
         selection->schedule, PB_I32,
         pb_index_times(indices, pb_axes_size(indices, &plan->rows), row_words));
-    round_settings settings = {step, pb_cpu_task_items(1, (double)depth * ROUNDING_COST),
-                               chosen->shift ? chosen->shift : 1};
+    round_settings settings = {
+        chosen->parts, step, pb_cpu_task_items(1, (double)(chosen->parts * depth) * ROUNDING_COST),
+        chosen->shift ? chosen->shift : 1};
     pb_add_launch(selection, &round_method, &rounding, &settings);
     return rounding.operands[0].packed;
 }
@@ -177,21 +187,20 @@ static void emit_product(pb_kernel *kernel, const void *settings) {
     const codes_settings *chosen = settings;
     const pb_plan *plan = kernel->plan;
     pb_index_pool *indices = kernel->indices;
-    begin(kernel, chosen->step);
+    begin(kernel, chosen->parts, chosen->step);
     pb_kernel_size(kernel, "COLUMNS", pb_axes_size(indices, &plan->columns));
     pb_kernel_constant(kernel, "PANEL_VECTORS", PB_CPU_PANEL_VECTORS);
-    pb_kernel_constant(kernel, "IS_ROUNDED", chosen->is_rounded);
     pb_kernel_constant(kernel, "TILE_ROWS", chosen->tile_rows);
     pb_kernel_constant(kernel, "TASK_ROWS", chosen->task_rows);
     pb_kernel_grid_size(kernel, "TASK_PANELS", pb_index_constant(indices, chosen->task_panels));
     /* Unpacking is the most of a single row's work with floats, and about half with bytes. */
-    pb_kernel_constant(kernel, "MOST_SINGLE_ROWS", chosen->is_rounded ? chosen->tile_rows / 2 : 1);
+    pb_kernel_constant(kernel, "MOST_SINGLE_ROWS", chosen->parts > 0 ? chosen->tile_rows / 2 : 1);
     write_codes(kernel, chosen);
     int64_t scratch_bytes = write_groups(kernel, chosen);
 
     pb_hook row = {"store", .stores = plan->stores};
     pb_hook_axes(kernel, &row, &plan->rows);
-    if (chosen->is_rounded) {
+    if (chosen->parts > 0) {
         pb_kernel_pointer(kernel, "left", plan->operands[0].packed, PB_READS);
     } else {
         pb_access left = pb_matrix_of(kernel->schedule, plan, 0).access;
@@ -223,7 +232,7 @@ static void expand(pb_selection *selection, const pb_plan *plan, const void *set
     pb_plan *product = pb_plan_copy(schedule->arena, plan);
     pb_operand *left = &product->operands[0];
     pb_matrix given = pb_matrix_of(schedule, plan, 0);
-    if (chosen->is_rounded) {
+    if (chosen->parts > 0) {
         left->packed = add_rounding(selection, plan, chosen);
     } else if (!is_rows_of_f32(&given)) {
         left->term = pb_term_cast(&schedule->terms, left->term, PB_F32);
@@ -250,20 +259,19 @@ static void choose_bias(const pb_schedule *schedule, const pb_dequantization *we
 }
 
 /* They suit any number of rows, so that a prompt and a single token share a kernel. */
-static codes_settings choose_settings(pb_schedule *schedule, const pb_plan *plan) {
+static codes_settings choose_settings(pb_schedule *schedule, const pb_plan *plan, int64_t parts) {
     pb_index_pool *indices = schedule->indices;
     const pb_cpu_machine *machine = pb_cpu_machine_of(schedule->target);
-    codes_settings chosen = {plan->operands[0].may_be_rounded,
-                             pb_smaller(weights_of(plan)->group, BLOCK)};
-    if (chosen.is_rounded) {
+    codes_settings chosen = {parts, pb_smaller(weights_of(plan)->group, BLOCK)};
+    if (chosen.parts > 0) {
         choose_bias(schedule, weights_of(plan), &chosen);
     }
     /* Half of the registers hold sums. With 32, there is room for integers beside the floats. */
-    chosen.tile_rows = machine->registers >= 32 ? 6 : 4;
+    chosen.tile_rows = (machine->registers >= 32 ? 6 : 4) / pb_larger(parts, 1);
 
     int64_t depth = pb_axes_typical(indices, &plan->inner);
-    int64_t row_bytes = chosen.is_rounded ? depth / chosen.step * step_bytes(chosen.step)
-                                          : depth * (int64_t)sizeof(float);
+    int64_t row_bytes = chosen.parts > 0 ? parts * depth / chosen.step * step_bytes(chosen.step)
+                                         : depth * (int64_t)sizeof(float);
     int64_t tiles = machine->cache_bytes / 2 / (row_bytes * chosen.tile_rows);
     chosen.task_rows = chosen.tile_rows * pb_smaller(pb_larger(tiles, 1), MOST_TASK_TILES);
 
@@ -276,10 +284,27 @@ static codes_settings choose_settings(pb_schedule *schedule, const pb_plan *plan
     return chosen;
 }
 
-/* For floats, beside the method "tiles". */
-static double relative_cost(int64_t rows, int64_t tile_rows) {
-    double tiles = (double)pb_ceiling_divide(rows, tile_rows);
-    return ((double)rows + tiles * EXPANDING_IN_REGISTERS) / ((double)rows + EXPANDING_TO_MEMORY);
+/* Beside the method "tiles". */
+static double relative_cost(const pb_schedule *schedule, const pb_plan *plan,
+                            const codes_settings *chosen) {
+    double rows = (double)pb_axes_planned(schedule->indices, &plan->rows);
+    double tile_rows = rows > 1 ? (double)chosen->tile_rows : 1;
+    double own = ceil(rows / tile_rows) * (tile_rows + EXPANDING_IN_REGISTERS);
+    if (chosen->parts > 0) {
+        bool has_dots = pb_target_takes(schedule->target, PB_FORMAT_U8 | PB_FORMAT_I8);
+        bool has_nibbles = weights_of(plan)->format->bits <= CHAR_BIT / 2;
+        own = rows * (double)chosen->parts *
+              (has_dots      ? dot_cost
+               : has_nibbles ? nibble_cost
+                             : byte_cost);
+    }
+    return own / (rows + EXPANDING_TO_MEMORY);
+}
+
+static bool offer(pb_candidates *list, const pb_plan *plan, int64_t parts) {
+    codes_settings chosen = choose_settings(list->schedule, plan, parts);
+    double cost = parts == 1 ? 0 : relative_cost(list->schedule, plan, &chosen);
+    return cost < 1 && pb_offer(list, &method, plan, &chosen, cost);
 }
 
 bool pb_cpu_propose_codes(pb_candidates *list, const pb_plan *plan) {
@@ -288,9 +313,9 @@ bool pb_cpu_propose_codes(pb_candidates *list, const pb_plan *plan) {
         pb_axes_typical(indices, &plan->inner) % BLOCK != 0) {
         return false;
     }
-    codes_settings chosen = choose_settings(list->schedule, plan);
-    double cost = chosen.is_rounded
-                      ? 0
-                      : relative_cost(pb_axes_planned(indices, &plan->rows), chosen.tile_rows);
-    return cost < 1 && pb_offer(list, &method, plan, &chosen, cost);
+    if (plan->operands[0].may_be_rounded) {
+        return offer(list, plan, 1);
+    }
+    bool splits = plan->operands[0].may_be_split && offer(list, plan, 2);
+    return offer(list, plan, 0) || splits;
 }

@@ -30,7 +30,7 @@ enum {
      * results pass through it. */
     BLOCKS_IN_CACHE = 3,
 
-    FEWEST_WIDENING_ROWS = 32, /* that repay a pass to widen the panels */
+    FEWEST_WIDENING_ROWS = 12, /* that repay a pass to widen the panels */
 
     SMALL_OPERAND_BYTES = 32768, /* read once, and then not worth prefetching */
     STREAMING_LEAD = 512, /* bytes. Further ahead, they compete with what the processor fetches */

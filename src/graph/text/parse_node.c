@@ -207,6 +207,7 @@ static pb_value parse_contract(pb_parser *text, pb_value a, pb_value b) {
     axes.columns = pb_node_at(text->graph, b)->shape.rank - axes.batch - axes.sums;
     pb_type type = pb_scan_accept(in, "to") ? pb_scan_type(in) : pb_node_at(text->graph, a)->type;
     axes.may_round_left = pb_scan_accept(in, "rounding");
+    axes.may_split_left = pb_scan_accept(in, "splitting");
     return pb_node_contract(text->graph, a, b, axes, type);
 }
 

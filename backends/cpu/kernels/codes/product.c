@@ -2,7 +2,7 @@
  * codes, in the panels of layout/panels.h.
  *
  * A weight is code * scale + offset, with the last two from hooks. They are the same for at least
- * STEP neighbours along the depth. The left operand is floats, or with IS_ROUNDED the bytes that
+ * STEP neighbours along the depth. The left operand is floats, or with any PARTS the bytes that
  * round.c makes of them. Then each step is a sum of integers, which is scaled once. If all offsets
  * are one multiple of their scales (IS_SHIFTED), round.c puts that into the activations' totals.
  *
@@ -130,14 +130,14 @@ HOOK groups groups_at(const arguments *a, step here) {
     return own;
 }
 
-#if IS_ROUNDED
+#if PARTS > 0
 
 /* ---- Times bytes ---- */
 
 typedef rounded_step left_element;
 
 HOOK const left_element *left_row(const arguments *a, index_t row) {
-    return (const rounded_step *)a->left + row * STEPS;
+    return (const rounded_step *)a->left + row * STEPS * PARTS;
 }
 
 /* How many quads' pairs of products add up within 16 bits. */
@@ -163,10 +163,16 @@ HOOK void add_quad(integer_sum *sum, int quad, integers codes, integers bytes) {
 #endif
 }
 
+HOOK const rounded_step *part_of(const left_element *const *left, step here, int number) {
+    return &left[number / PARTS][here.number * PARTS + number % PARTS];
+}
+
+/* Each part is multiplied as a row of its own. */
 HOOK void multiply_step(const arguments *a, tile *sums, int rows, const left_element *const *left,
                         step here) {
-    integer_sum dots[TILE_ROWS][PANEL_VECTORS];
-    EACH_SUM(rows) {
+    const int parts = rows * PARTS;
+    integer_sum dots[TILE_ROWS * PARTS][PANEL_VECTORS];
+    EACH_SUM(parts) {
         dots[row][vector] = (integer_sum){0};
     }
     UNROLLED for (int quad = 0; quad < STEP_QUADS; quad++) {
@@ -175,15 +181,15 @@ HOOK void multiply_step(const arguments *a, tile *sums, int rows, const left_ele
             codes[vector] =
                 read_quad(a, here.block, here.first_quad + quad, vector) ^ CODE_BIAS * EACH_BYTE;
         }
-        EACH_SUM(rows) {
+        EACH_SUM(parts) {
             add_quad(&dots[row][vector], quad, (integers)codes[vector],
-                     SPLAT(i32, left[row][here.number].quads[quad]));
+                     SPLAT(i32, part_of(left, here, row)->quads[quad]));
         }
     }
     const groups group = groups_at(a, here);
-    EACH_SUM(rows) {
-        const rounded_step *own = &left[row][here.number];
-        floats *sum = &sums->at[row][vector];
+    EACH_SUM(parts) {
+        const rounded_step *own = part_of(left, here, row);
+        floats *sum = &sums->at[row / PARTS][vector];
         floats dot = CONVERT(dots[row][vector].whole, f32);
         dot =
             IS_SHIFTED ? multiply_add(dot, splat(own->scale), splat(own->total)) : dot * own->scale;

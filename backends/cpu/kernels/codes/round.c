@@ -24,11 +24,8 @@ HOOK floats greatest_magnitude(const floats *values) {
     return (floats)greatest;
 }
 
-HOOK void round_step(const arguments *a, rounded_step *to, index_t row, index_t step) {
-    floats values[CHUNKS];
-    UNROLLED for (int chunk = 0; chunk < CHUNKS; chunk++) {
-        values[chunk] = left_whole(a, row, step * CHUNKS + chunk);
-    }
+/* Leaves in `values` what it loses. */
+HOOK void round_part(rounded_step *to, floats *values) {
     const floats greatest = greatest_magnitude(values);
     const floats reciprocal = LARGEST_BYTE / greatest;
     floats total = {0};
@@ -36,6 +33,7 @@ HOOK void round_step(const arguments *a, rounded_step *to, index_t row, index_t 
         floats shifted = values[chunk] * reciprocal + ROUNDER;
         STORE_VECTOR(u8, (u8 *)to->quads + chunk * WIDTH, low_bytes((integers)shifted));
         total += shifted - ROUNDER;
+        values[chunk] -= (shifted - ROUNDER) * (greatest / LARGEST_BYTE);
     }
     EACH_LEVEL {
         total += EXCHANGE(total, level);
@@ -44,11 +42,21 @@ HOOK void round_step(const arguments *a, rounded_step *to, index_t row, index_t 
     to->total = total[0] * TOTAL_FACTOR * to->scale;
 }
 
+HOOK void round_step(const arguments *a, index_t row, index_t step) {
+    floats values[CHUNKS];
+    UNROLLED for (int chunk = 0; chunk < CHUNKS; chunk++) {
+        values[chunk] = left_whole(a, row, step * CHUNKS + chunk);
+    }
+    UNROLLED for (int part = 0; part < PARTS; part++) {
+        round_part((rounded_step *)a->rounded + (row * STEPS + step) * PARTS + part, values);
+    }
+}
+
 KERNEL_FUNCTION {
     const index_t end_row = smaller(end_task * TASK_ROWS, ROWS);
     for (index_t row = first_task * TASK_ROWS; row < end_row; row++) {
         UNROLL(1) for (index_t step = 0; step < STEPS; step++) {
-            round_step(a, (rounded_step *)a->rounded + row * STEPS + step, row, step);
+            round_step(a, row, step);
         }
     }
 }

@@ -1,4 +1,5 @@
-/* A row of activations that are rounded to bytes is a run of these. */
+/* A row of activations that are rounded to bytes has PARTS of these for each step. Each part is
+ * what the ones before it lose. */
 #ifndef PB_CPU_KERNELS_CODES_ROUNDED_H
 #define PB_CPU_KERNELS_CODES_ROUNDED_H
 
