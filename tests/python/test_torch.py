@@ -205,6 +205,16 @@ class Tagger(nn.Module):
         return {"tags": self.recurrent(self.words(ids))[0], "seen": self.seen + 0}
 
 
+def test_an_export_takes_any_size_that_has_no_range():
+    def centred(x):
+        return x - x.sum(1, keepdim=True) / 3
+
+    dynamic = {"x": {0: "rows", 1: "columns"}}
+    program = pb.export(centred, torch.ones(3, 4), dynamic=dynamic, dim={"columns": (2, None)})
+    for shape in (0, 2), (1, 5), (5000, 2), (2, 70000):
+        matches(program, centred, torch.randint(4, shape).float())
+
+
 def test_an_export_has_names_sizes_and_state_and_needs_no_framework(tmp_path, python):
     model, path = Tagger().eval(), tmp_path / "tagger.pbart"
     dims = {

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from pb._library import Code, Error, unsupported
+from pb._library import UNBOUNDED, Code, Error, unsupported
 from pb._types import type_name
 from pb.graph import Graph
 from pb.program import Program, compile
@@ -66,7 +66,7 @@ def _declare_dimensions(
     graph: Graph,
     trace: Trace,
     seen: Sequence[tuple[str, int]],
-    ranges: Mapping[str, Sequence[int]],
+    ranges: Mapping[str, Sequence[int | None]],
 ) -> dict[str, Size]:
     examples = dict(seen)
     for name in set(ranges) - set(examples):
@@ -76,9 +76,12 @@ def _declare_dimensions(
             raise Error(f"the examples have both {size} and {examples[name]} for '{name}'")
     declared = {}
     for name, size in examples.items():
-        if len(ranges.get(name, ())) not in (2, 3):
-            raise Error(f"give '{name}' a range, as in dim={{'{name}': (1, 512)}}")
-        minimum, *typical, maximum = ranges[name]
+        if name not in ranges:
+            declared[name] = graph.dim(name, 0, size)
+            continue
+        if len(ranges[name]) not in (2, 3):
+            raise Error(f"the range of '{name}' must be like (1, 512), or like (1, 128, 512)")
+        minimum, *typical, maximum = (UNBOUNDED if end is None else end for end in ranges[name])
         trace.check_range(name, minimum, maximum)
         declared[name] = graph.dim(name, minimum, typical[0] if typical else size, maximum)
     return declared
@@ -105,7 +108,7 @@ def export(
     *,
     example_kwargs: Mapping[str, Any] | None = None,
     dynamic: Mapping[str, NamedAxes] | None = None,
-    dim: Mapping[str, Sequence[int]] | None = None,
+    dim: Mapping[str, Sequence[int | None]] | None = None,
     framework: str | None = None,
     samples: Iterable[Any] = (),
     **options: Any,
@@ -113,8 +116,8 @@ def export(
     """Compiles a PyTorch, JAX or TensorFlow function or model, and saves it at `path`.
 
     Inputs are named after its parameters. What it captures becomes weights, or variables where it
-    assigns to them. dynamic={"ids": {1: "length"}} makes an axis symbolic, and then
-    dim={"length": (1, 512)} gives its range. `options` are those of pb.compile. Each of `samples`,
+    assigns to them. dynamic={"ids": {1: "length"}} makes an axis symbolic, and
+    dim={"length": (1, 512)} limits its range. `options` are those of pb.compile. Each of `samples`,
     for `quantize`, is like `example_args`.
     """
     if path is not None and not os.access(os.path.dirname(path) or ".", os.W_OK):

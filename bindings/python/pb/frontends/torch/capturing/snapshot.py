@@ -14,7 +14,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import has_free_symbols, statically_known_true
 from torch.multiprocessing.reductions import StorageWeakRef
 
-from pb._library import Error, unsupported
+from pb._library import UNBOUNDED, Error, unsupported
 from pb._types import type_name
 from pb.frontends import FlatFunction, NamedAxes, Trace, Translated
 from pb.frontends.flattening import tracing
@@ -43,7 +43,7 @@ class Snapshot(Trace):
         self.captured = self._main.captured
         pairs = zip(inputs, axes, strict=True)
         self._examples = {name: x.shape[axis] for x, named in pairs for axis, name in named.items()}
-        self._ranges: dict[str, range] = {}
+        self._ranges = dict.fromkeys(self._examples, range(UNBOUNDED + 1))
         self._corners: list[_Corner] = []
         self._tried: list[Mapping[str, int]] = []
 
@@ -79,7 +79,7 @@ class Snapshot(Trace):
         dims: dict[str, Size] = {**sizes}
         for name, limits in self._ranges.items():
             if name not in sizes:
-                dims[name] = graph.dim(name, limits[0], limits[-1], limits[-1])
+                dims[name] = graph.dim(name, limits[0], limits[0], limits[-1])
         values: dict[int, Value] = {}
 
         def declare(tensor: Any, key: int, axes: NamedAxes) -> Value:
