@@ -119,16 +119,25 @@ static samples sample_tensors(pb_arena *arena, pb_context *context, int32_t entr
         pb_buffer sample = sample_tensor(arena, context, entry, PB_INPUT, i);
         made.inputs[i] = (pb_bytes){sample.data, sample.size};
     }
-    for (int32_t i = 0; i < signature->outputs.count; i++) {
-        made.outputs[i] = sample_tensor(arena, context, entry, PB_OUTPUT, i);
-    }
     return made;
 }
 
+/* Outputs whose sizes depend on data are made anew until they are large enough. */
 static void run(pb_arena *arena, pb_context *context, int32_t entry, samples tensors) {
     const pb_signature *signature = &context->program->entries.items[entry];
-    pb_error *error = pb_run(context, entry, tensors.inputs, (size_t)signature->inputs.count,
-                             tensors.outputs, (size_t)signature->outputs.count);
+    pb_error *error = NULL;
+    do {
+        pb_error_free(error);
+        for (int32_t i = 0; i < signature->outputs.count; i++) {
+            size_t size;
+            pb_raise_if(arena, pb_get_size(context, entry, PB_OUTPUT, i, &size));
+            if (size > tensors.outputs[i].size) {
+                tensors.outputs[i] = sample_tensor(arena, context, entry, PB_OUTPUT, i);
+            }
+        }
+        error = pb_run(context, entry, tensors.inputs, (size_t)signature->inputs.count,
+                       tensors.outputs, (size_t)signature->outputs.count);
+    } while (pb_error_code(error) == PB_TOO_SMALL);
     pb_raise_if(arena, pb_error_wrap(error, "tuning on random inputs"));
 }
 

@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 COMMANDS = ["compile", "run", "bench", "inspect", "check", "devices"]
@@ -91,6 +92,18 @@ def test_a_tuned_artifact_is_right(pb, model, inputs, expected):
     pb("compile", model, "-o", "m.pbart", "--tune")
     pb("run", "m.pbart", *inputs, "--output-dir", ".")
     np.testing.assert_allclose(np.load("0.npy"), expected, atol=1e-5)
+
+
+def test_tuning_enlarges_an_output_whose_size_is_data(pb):
+    text = """<ir_version: 10, opset_import: ["": 20]>
+    tiled (float[32, 32] x, int64[2] k) => (float[?, ?] y) <int64[2] more = {3000, 1}> {
+        p = MatMul(x, x)  repeats = Add(more, k)  y = Tile(p, repeats) }"""
+    onnx.save(onnx.parser.parse_model(text), "m.onnx")
+    pb("compile", "m.onnx", "-o", "m.pbart", "--tune")
+    np.save("x.npy", np.eye(32, dtype=np.float32))
+    np.save("k.npy", np.array([-2998, 0]))
+    pb("run", "m.pbart", "--input", "x=x.npy", "--input", "k=k.npy", "--output-dir", ".")
+    np.testing.assert_array_equal(np.load("0.npy"), np.tile(np.eye(32), (2, 1)))
 
 
 def test_tuning_remembers_configurations_and_not_their_places(pb, model):
