@@ -114,7 +114,7 @@ def without_phases(model: Path) -> Path:
         phases.input[:] = [f"{generator}/Sqrt_output_0"] * 2
         onnx.save(loaded, folder / model.name)
 
-    return made("without-phases", edit) / model.name
+    return made(f"{model.stem}-without-phases", edit) / model.name
 
 
 def fused_bert(model: Path) -> Path:

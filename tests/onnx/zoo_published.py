@@ -30,6 +30,10 @@ TEXT = (
 
 # ---- Errors ----
 
+# Quantised Kokoro rounds durations that follow from activations in bytes. ONNX Runtime's own sound
+# ranges from 51,600 to 55,200 samples when a weight moves by 1e-5.
+MOST_WARP = 0.05
+
 
 def largest_error(actual: Arrays, expected: Arrays) -> float:
     """The largest difference over the largest expected magnitude. Integers must be equal."""
@@ -64,6 +68,21 @@ def spectral_error(actual: Arrays, expected: Arrays) -> float:
     if ours.shape != theirs.shape:
         return np.inf
     return error_in_norm([spectrogram(ours)], [spectrogram(theirs)])
+
+
+def warped_error(actual: Arrays, expected: Arrays) -> float:
+    """For speech whose phonemes may last a frame more or less. Spectra are paired by dynamic time
+    warping, and the whole lengths may differ by MOST_WARP."""
+    (ours,), (theirs,) = actual, expected
+    if ours.shape[:-1] != theirs.shape[:-1] or abs(ours.size / theirs.size - 1) > MOST_WARP:
+        return np.inf
+    wanted = spectrogram(theirs)
+    distances = ((spectrogram(ours)[:, None] - wanted) ** 2).sum(-1)
+    least = np.full(np.add(distances.shape, 1), np.inf)
+    least[0, 0] = 0
+    for (i, j), distance in np.ndenumerate(distances):
+        least[i + 1, j + 1] = distance + min(least[i, j], least[i, j + 1], least[i + 1, j])
+    return float(np.sqrt(least[-1, -1]) / np.linalg.norm(wanted))
 
 
 # ---- Inputs ----
@@ -328,6 +347,8 @@ ENCODED_BYTES_LIMIT = 0.15
 # Kokoro reads the phases of bins that hold only rounding noise. ONNX Runtime's own sound moves by
 # 0.4 when the voice moves in its last place, so only the model without them is judged closely.
 PHASES_LIMIT = 0.8
+# In bytes it moves by 0.38, or 0.18 without the phases. The phonemes in reverse give 0.56 and 0.58.
+WARPED_LIMIT, WARPED_BANDS_LIMIT = 0.55, 0.4
 
 partial = functools.partial
 APPLICATIONS = {
@@ -351,7 +372,10 @@ APPLICATIONS = {
     "kokoro-no-phases": Application(
         partial(kokoro, "", files.without_phases), 0.02, spectral_error
     ),
-    "kokoro-q8": Application(partial(kokoro, "_quantized", Path), PHASES_LIMIT, spectral_error),
+    "kokoro-q8": Application(partial(kokoro, "_quantized", Path), WARPED_LIMIT, warped_error),
+    "kokoro-q8-no-phases": Application(
+        partial(kokoro, "_quantized", files.without_phases), WARPED_BANDS_LIMIT, warped_error
+    ),
     "silero": Application(silero),
     "rapidocr-detect": Application(partial(rapidocr, "PP-OCRv6_det_small.onnx", 6, 640, 384)),
     "rapidocr-turn": Application(
