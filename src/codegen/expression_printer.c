@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "codegen/sharing.h"
+
 static double magnitude(const pb_index_node *node) {
     return fmax(fabs((double)node->low), fabs((double)node->high));
 }
@@ -48,6 +50,34 @@ static const char *print_sum(pb_kernel *kernel, const pb_index_node *sum, pb_var
     return pb_text_string(&text);
 }
 
+/* A sum of which a part is an argument: a variable's stride, or all that has no variable. NULL if
+ * there is no such part. */
+static const char *print_with_argument(pb_kernel *kernel, pb_index sum, pb_variable_names names) {
+    pb_index_pool *indices = kernel->indices;
+    pb_index_vector variables = {0};
+    pb_index_collect(indices, sum, PB_INDEX_VARIABLE, &variables);
+    pb_index start = sum;
+    pb_index zero = pb_index_constant(indices, 0);
+    PB_EACH (variable, variables) {
+        pb_index stride = pb_index_stride(indices, sum, *variable);
+        if (stride && pb_passes_index(kernel, stride)) {
+            const char *factor = pb_index_argument(kernel, stride);
+            const char *position = pb_print_index(kernel, *variable, names);
+            pb_index rest = pb_index_sub(indices, sum, pb_index_mul(indices, stride, *variable));
+            return pb_format(kernel->arena, "%s * %s + %s", factor, position,
+                             pb_print_index(kernel, rest, names));
+        }
+        start = pb_index_substitute(indices, start, variable, &zero, 1);
+    }
+    pb_index rest = pb_index_sub(indices, sum, start);
+    if (!pb_passes_index(kernel, start) ||
+        pb_index_at(indices, rest)->product_count >= pb_index_at(indices, sum)->product_count) {
+        return NULL;
+    }
+    const char *first = pb_index_argument(kernel, start);
+    return pb_format(kernel->arena, "%s + %s", first, pb_print_index(kernel, rest, names));
+}
+
 /* A position is divided by 0 only in an empty tensor, where the result is not used. Testing for
  * that would keep the division's work in the loops. */
 static pb_index divisor_of(pb_index_pool *indices, const pb_index_node *node) {
@@ -77,8 +107,12 @@ const char *pb_print_index(pb_kernel *kernel, pb_index index, pb_variable_names 
     switch (node->kind) {
     case PB_INDEX_CONSTANT:
         return print_integer(arena, node->constant);
-    case PB_INDEX_SUM:
-        return print_sum(kernel, node, names);
+    case PB_INDEX_SUM: {
+        const char *shortened = node->has_symbols && node->product_count > PB_LONGEST_PRINTED_SUM
+                                    ? print_with_argument(kernel, index, names)
+                                    : NULL;
+        return shortened ? shortened : print_sum(kernel, node, names);
+    }
     case PB_INDEX_SYMBOL:
         return pb_format(arena, "(index_t)%s", pb_symbol_argument(kernel, index));
     case PB_INDEX_VARIABLE:

@@ -220,7 +220,11 @@ const char *pb_symbol_argument(pb_kernel *kernel, pb_index symbol) {
     if (stored != PB_NO_STORAGE) {
         return pb_format(kernel->arena, "%s[0]", storage_argument(kernel, stored, PB_READS));
     }
-    return find_argument(kernel, "size", symbol, integer_argument(kernel, symbol));
+    return pb_index_argument(kernel, symbol);
+}
+
+const char *pb_index_argument(pb_kernel *kernel, pb_index index) {
+    return find_argument(kernel, "size", index, integer_argument(kernel, index));
 }
 
 const char *pb_fault_argument(pb_kernel *kernel, int32_t fault) {

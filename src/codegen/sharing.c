@@ -26,6 +26,12 @@ static bool is_copy(pb_kernel *kernel) {
     return true;
 }
 
+bool pb_passes_index(const pb_kernel *kernel, pb_index index) {
+    const pb_index_node *node = pb_index_at(kernel->indices, index);
+    return kernel->dialect.has_cheap_arguments && !node->has_variables &&
+           node->product_count > PB_LONGEST_PRINTED_SUM;
+}
+
 int64_t pb_start_to_pass(pb_kernel *kernel, pb_index offset) {
     const pb_index_node *node = pb_index_at(kernel->indices, offset);
     bool has_constant = node->kind == PB_INDEX_SUM || node->kind == PB_INDEX_CONSTANT;

@@ -6,6 +6,7 @@
 
 /* Each gives the argument's field, such as "a->size0", and adds it on first use. */
 const char *pb_symbol_argument(pb_kernel *kernel, pb_index symbol);
+const char *pb_index_argument(pb_kernel *kernel, pb_index index); /* which has no variables */
 const char *pb_fault_argument(pb_kernel *kernel, int32_t fault);
 const char *pb_status_argument(pb_kernel *kernel);
 

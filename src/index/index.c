@@ -85,23 +85,8 @@ typedef struct substitution {
     } recent[REMEMBERED_ATOMS];
 } substitution;
 
-static pb_index substitute(substitution *change, pb_index index);
-
-static pb_index substitute_sum(substitution *change, const pb_index_node *node) {
-    pb_index_pool *pool = change->pool;
-    pb_index sum = pb_index_constant(pool, node->constant);
-    for (const pb_product *product = node->products; product < node->products + node->product_count;
-         product++) {
-        pb_index value = substitute(change, product->factors[0]);
-        for (int32_t i = 1; i < product->factor_count; i++) {
-            value = pb_polynomial_mul(pool, value, substitute(change, product->factors[i]));
-        }
-        sum = pb_polynomial_add(pool, sum, product->coefficient, value);
-    }
-    return pb_join_digits(pool, sum);
-}
-
-static pb_index substitute(substitution *change, pb_index index) {
+static pb_index substitute(void *data, pb_index index) {
+    substitution *change = data;
     static pb_index (*const constructors[])(pb_index_pool *, pb_index,
                                             pb_index) = {[PB_INDEX_DIV] = pb_index_div,
                                                          [PB_INDEX_MOD] = pb_index_mod,
@@ -112,7 +97,8 @@ static pb_index substitute(substitution *change, pb_index index) {
         return index;
     }
     if (node->kind == PB_INDEX_SUM) {
-        return substitute_sum(change, node);
+        return pb_join_digits(change->pool,
+                              pb_polynomial_map_factors(change->pool, node, substitute, change));
     }
     if (!node->left) {
         for (int32_t i = 0; i < change->count; i++) {

@@ -272,7 +272,11 @@ static void add_summand(sum_builder *sum, int64_t a, int64_t b, pb_index monomia
     if (sum->overflowed || coefficient == 0) {
         return;
     }
-    for (pb_summand *item = sum->items; item < sum->items + sum->count; item++) {
+    /* Summands mostly come in order, and then a long sum needs no search. */
+    bool comes_last =
+        sum->count >= INLINE_SUMMANDS &&
+        compare_monomials(sum->pool, sum->items[sum->count - 1].monomial, monomial) < 0;
+    for (pb_summand *item = sum->items; !comes_last && item < sum->items + sum->count; item++) {
         if (item->monomial == monomial) {
             sum->overflowed =
                 __builtin_add_overflow(item->coefficient, coefficient, &item->coefficient);
@@ -351,6 +355,22 @@ pb_index pb_polynomial_add(pb_index_pool *pool, pb_index a, int64_t scale, pb_in
     begin_sum(&sum, pool);
     add_multiple(&sum, 1, ONE, a);
     add_multiple(&sum, scale, ONE, b);
+    return finish_sum(&sum);
+}
+
+pb_index pb_polynomial_map_factors(pb_index_pool *pool, const pb_index_node *node,
+                                   pb_index (*change)(void *data, pb_index factor), void *data) {
+    sum_builder sum;
+    begin_sum(&sum, pool);
+    add_summand(&sum, 1, node->constant, ONE);
+    for (const pb_product *product = node->products; product < node->products + node->product_count;
+         product++) {
+        pb_index value = change(data, product->factors[0]);
+        for (int32_t i = 1; i < product->factor_count; i++) {
+            value = pb_polynomial_mul(pool, value, change(data, product->factors[i]));
+        }
+        add_multiple(&sum, product->coefficient, ONE, value);
+    }
     return finish_sum(&sum);
 }
 

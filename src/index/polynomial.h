@@ -49,6 +49,10 @@ pb_index pb_polynomial_add(pb_index_pool *pool, pb_index a, int64_t scale, pb_in
 pb_index pb_polynomial_plus(pb_index_pool *pool, pb_index a, int64_t constant);
 pb_index pb_polynomial_mul(pb_index_pool *pool, pb_index a, pb_index b);
 
+/* A sum, with each factor of its products replaced by what `change` gives for it. */
+pb_index pb_polynomial_map_factors(pb_index_pool *pool, const pb_index_node *node,
+                                   pb_index (*change)(void *data, pb_index factor), void *data);
+
 /* dividend = quotient * divisor + remainder */
 typedef struct pb_division {
     pb_index quotient, remainder;

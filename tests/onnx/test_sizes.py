@@ -52,7 +52,13 @@ PIECED = "(float[n, 2] x, int64[k] lengths, int64 at) => (float[] y)"
 PIECINGS = [(floats(7, 2), ints(2, 0, 4, 1), 2), (floats(3, 2), ints(1, 2), -1)]
 
 # By name: the ports, the nodes, and the inputs of each run.
+WIDTHS = range(12)
 MODELS = {
+    "many pieces of their own widths": (
+        f"({', '.join(f'float[n, w{i}] x{i}' for i in WIDTHS)}) => (float[] y)",
+        f"y = Concat<axis = 1>({', '.join(f'x{i}' for i in WIDTHS)})",
+        [[floats(3, i * step % 11) for i in WIDTHS] for step in (1, 7)],
+    ),
     "either side broadcasts": (
         "(float[n, m] a, float[n, m] b) => (float[] y)",
         "s = Add(a, b)  y = Mul(s, a)",
@@ -232,7 +238,11 @@ MODELS = {
         [(floats(2, 7), 3), (floats(2, 6), 2), (floats(2, 2), 5)],
     ),
 }
-COMPILED = ["either side broadcasts", "slice"]  # beside those of cases/
+COMPILED = [
+    "either side broadcasts",
+    "slice",
+    "many pieces of their own widths",
+]  # beside those of cases/
 
 
 def compare(save, name, make_engine):

@@ -102,19 +102,24 @@ int32_t pb_cpu_print_strided_stores(pb_printer *state, const pb_store *stores, i
  * *where; or PB_NO_INDEX. */
 static pb_index straighten(pb_printer *state, pb_index index, pb_guard *where);
 
-static pb_index straighten_sum(pb_printer *state, const pb_index_node *sum, pb_guard *where) {
+static pb_index straighten_sum(pb_printer *state, pb_index index, pb_guard *where) {
     pb_index_pool *indices = state->indices;
-    pb_index total = pb_index_constant(indices, sum->constant);
+    const pb_index_node *sum = pb_index_at(indices, index);
+    pb_index total = index;
     for (int32_t i = 0; i < sum->product_count; i++) {
-        pb_index product = pb_index_constant(indices, sum->products[i].coefficient);
+        pb_index before = pb_index_constant(indices, sum->products[i].coefficient);
+        pb_index after = before;
         for (int32_t k = 0; k < sum->products[i].factor_count; k++) {
             pb_index factor = straighten(state, sum->products[i].factors[k], where);
             if (factor == PB_NO_INDEX) {
                 return PB_NO_INDEX;
             }
-            product = pb_index_mul(indices, product, factor);
+            before = pb_index_mul(indices, before, sum->products[i].factors[k]);
+            after = pb_index_mul(indices, after, factor);
         }
-        total = pb_index_add(indices, total, product);
+        if (after != before) {
+            total = pb_index_add(indices, total, pb_index_sub(indices, after, before));
+        }
     }
     return pb_lane_stride(&state->lanes, total) ? total : PB_NO_INDEX;
 }
@@ -126,7 +131,7 @@ static pb_index straighten(pb_printer *state, pb_index index, pb_guard *where) {
         return index;
     }
     if (node->kind == PB_INDEX_SUM) {
-        return straighten_sum(state, node, where);
+        return straighten_sum(state, index, where);
     }
     bool has_pieces =
         node->kind == PB_INDEX_MOD || node->kind == PB_INDEX_MIN || node->kind == PB_INDEX_MAX;
