@@ -241,14 +241,20 @@ HOOK floats turned_tangent(turned_angle angle) {
     return choose(is_odd, -angle.cosine, angle.sine) / choose(is_odd, angle.sine, angle.cosine);
 }
 
-/* `value` is the function of |x|, from `angle`. Huge angles go to the function of doubles. */
+/* `value` is the function of |x|, from `angle`. Huge angles go to the function of doubles, which
+ * takes far longer to compile than the rest, and so is not inlined. */
 #define TRIGONOMETRIC(name, is_odd, value)                                                         \
+    OUT_OF_LINE __attribute__((cold)) void name##_in_doubles(floats *x) {                          \
+        *x = CONVERT(WIDE(name##_f64)(CONVERT(*x, f64)), f32);                                     \
+    }                                                                                              \
     HOOK floats WIDE(name##_f32)(floats x) {                                                       \
         turned_angle angle = remove_quarters(WIDE(abs_f32)(x));                                    \
         floats result = (floats)((words)(value) ^ ((words)x & (u32)(is_odd) << 31));               \
         mask is_huge = WIDE(abs_f32)(x) >= HUGE_ANGLE;                                             \
         if (__builtin_expect(is_any_set(is_huge), 0)) {                                            \
-            result = choose(is_huge, CONVERT(WIDE(name##_f64)(CONVERT(x, f64)), f32), result);     \
+            floats exact = x;                                                                      \
+            name##_in_doubles(&exact);                                                             \
+            result = choose(is_huge, exact, result);                                               \
         }                                                                                          \
         return result;                                                                             \
     }
