@@ -67,21 +67,28 @@ static pb_value note_layer(pb_rewrite *rewrite, pb_value original, const pb_node
     return PB_NONE;
 }
 
-/* For each value, whether a layer depends on it. */
-static bool *find_feeders(const finder *state) {
+/* For each value, whether it is a product on which no layer depends, or which is sorted before any
+ * other product. */
+static bool *find_decisive(const finder *state) {
     const pb_graph *graph = state->graph;
-    bool *feeds = PB_NEW(graph->arena, bool, graph->nodes.count);
+    bool *feeds_layer = PB_NEW(graph->arena, bool, graph->nodes.count);
+    bool *is_sorted = PB_NEW(graph->arena, bool, graph->nodes.count);
+    bool *is_decisive = PB_NEW(graph->arena, bool, graph->nodes.count);
     PB_EACH (layer, state->layers) {
         const pb_node *node = pb_node_at(graph, *layer);
-        feeds[node->inputs[0]] |= node->kind == PB_NODE_CONTRACT;
+        feeds_layer[node->inputs[node->kind == PB_NODE_GATHER]] = true;
     }
     for (pb_value value = graph->nodes.count - 1; value > 0; value--) {
         const pb_node *node = pb_node_at(graph, value);
-        for (int32_t i = 0; feeds[value] && i < node->input_count; i++) {
-            feeds[node->inputs[i]] = true;
+        bool is_product = node->kind == PB_NODE_CONTRACT;
+        is_decisive[value] = is_product && (!feeds_layer[value] || is_sorted[value]);
+        for (int32_t i = 0; i < node->input_count; i++) {
+            feeds_layer[node->inputs[i]] |= feeds_layer[value];
+            is_sorted[node->inputs[i]] |=
+                node->kind == PB_NODE_SORT || (is_sorted[value] && !is_product);
         }
     }
-    return feeds;
+    return is_decisive;
 }
 
 /* ---- Their activations ---- */
@@ -228,7 +235,7 @@ pb_layers pb_find_layers(pb_graph *graph, const pb_options *options, pb_layer_fo
     finder state = {graph, formats, .ranges = PB_NEW(arena, const pb_ranges *, graph->nodes.count),
                     .found = {PB_NEW(arena, pb_layer, graph->nodes.count)}};
     pb_rewrite_graph(arena, graph->indices, graph, note_layer, &state);
-    const bool *feeds_layer = find_feeders(&state);
+    const bool *is_decisive = find_decisive(&state);
     if (formats.both && state.sampled.count > 0) {
         calibrate(&state, options);
     }
@@ -241,7 +248,9 @@ pb_layers pb_find_layers(pb_graph *graph, const pb_options *options, pb_layer_fo
             note_ranges(graph, node, layer->ranges);
         }
         if (layer->matrix) {
-            layer->matrix->is_last |= node->kind == PB_NODE_CONTRACT && !feeds_layer[*value];
+            layer->matrix->is_decisive |= is_decisive[*value];
+            layer->matrix->holds_vectors |=
+                node->kind == PB_NODE_GATHER && rank_of(graph, node->inputs[0]) == 2;
         }
     }
     note_single_inputs(&state);

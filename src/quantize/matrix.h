@@ -18,7 +18,8 @@ typedef struct pb_weight_matrix {
 
     pb_value product;   /* the first contraction that reads it, or PB_NONE */
     bool has_one_input; /* it meets nothing but that one's left operand, in the samples' entry */
-    bool is_last;       /* it is multiplied, and no other layer depends on the result */
+    bool is_decisive;   /* no other layer depends on its product, or that is sorted */
+    bool holds_vectors; /* it is a table of those, and not of matrices */
 
     /* From moments.h, or NULL. */
     const struct pb_moments *moments;

@@ -1,4 +1,4 @@
-/* Error compensation, as in GPTQ (Frantar et al., arXiv 2210.17323).
+/* Error compensation, as in GPTQ.
  *
  * A row's errors e change its result by e x, whose mean square is e H e' for the inputs' second
  * moments H. With H = R' R and R upper triangular, that is the sum over i of (R[i] e')^2. Rounding

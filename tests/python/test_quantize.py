@@ -98,6 +98,15 @@ def test_the_last_layer_and_outliers_get_more_bits(tmp_path, peaks, widened):
     assert f"at {4.5 + len(widened) / 3:.3g} bits" in program.quantization
 
 
+def test_a_small_table_gets_bytes():
+    table, graph = draw(200, DEPTH), pb.Graph()
+    rows = pb.ops.gather(graph.weight("table", table), graph.input("ids", "i64", (3,)))
+    graph.output("rows", rows)
+    graph.output("y", rows @ graph.weight("w", draw(DEPTH, 64 * 200)))
+    found, _ = pb.compile(graph, quantize="int4-weights")(np.arange(3))
+    assert 0.001 < error_of(found, table[:3]) < 0.01
+
+
 @only_in_full
 @pytest.mark.parametrize("dtype", ["f2", "f4"])
 def test_what_is_not_finite_is_refused(dtype):
