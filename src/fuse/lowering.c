@@ -424,5 +424,5 @@ pb_operand pb_lower_operand(pb_lowering *lowering, pb_value contraction, int32_t
     return (pb_operand){pb_term_cast(terms_of(lowering), term, type), is_packable ? value : PB_NONE,
                         user->contraction.format,
                         .may_be_rounded = side == 0 && user->contraction.may_round_left,
-.may_be_split = side == 0 && user->contraction.may_split_left};
+                        .may_be_split = side == 0 && user->contraction.may_split_left};
 }

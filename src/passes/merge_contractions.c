@@ -76,7 +76,8 @@ static bool can_merge(const pb_graph *graph, const pb_node *a, const pb_node *b)
            a->inputs[0] == b->inputs[0] && a->type == b->type && a->block == b->block &&
            a->contraction.batch == b->contraction.batch &&
            a->contraction.sums == b->contraction.sums &&
-           a->contraction.may_round_left == b->contraction.may_round_left && a->contraction.may_split_left == b->contraction.may_split_left;
+           a->contraction.may_round_left == b->contraction.may_round_left &&
+           a->contraction.may_split_left == b->contraction.may_split_left;
 }
 
 static bool find_codes(const pb_rewrite *rewrite, pb_node node, pb_dequantization *found) {

@@ -62,15 +62,15 @@ static int64_t read_run(const pb_weight_matrix *matrix, pb_elements elements, in
                         int64_t first, float *run) {
     int64_t count = pb_smaller(RUN, matrix->length - first);
     size_t size = pb_type_size(elements.type);
-    uint16_t halves[RUN];
-    memcpy(elements.type == PB_F32 ? (void *)run : halves,
-           (const char *)elements.data + (size_t)(row * matrix->length + first) * size,
-           (size_t)count * size);
-    for (int64_t k = 0; elements.type == PB_BF16 && k < count; k++) {
-        run[k] = from_bits((uint32_t)halves[k] << 16);
-    }
-    for (int64_t k = 0; elements.type == PB_F16 && k < count; k++) {
-        run[k] = from_f16(halves[k]);
+    const char *from = (const char *)elements.data + (size_t)(row * matrix->length + first) * size;
+    if (elements.type == PB_F32) {
+        memcpy(run, from, (size_t)count * size);
+    } else {
+        for (int64_t k = 0; k < count; k++) {
+            uint16_t bits;
+            memcpy(&bits, from + k * (int64_t)sizeof bits, sizeof bits);
+            run[k] = elements.type == PB_BF16 ? from_bits((uint32_t)bits << 16) : from_f16(bits);
+        }
     }
     for (int64_t k = 0; matrix->factors && k < count; k++) {
         run[k] *= matrix->factors[(first + k) % matrix->factor_count];
@@ -192,7 +192,9 @@ typedef struct tile {
 
 static void read_tile(const tile *own) {
     const pb_weight_matrix *matrix = own->job->matrix;
-    memset(own->weights, 0, own->rows < TILE_ROWS ? (size_t)matrix->length * sizeof(column) : 0);
+    if (own->rows < TILE_ROWS) {
+        memset(own->weights, 0, (size_t)matrix->length * sizeof(column));
+    }
     for (int64_t first = 0; first < matrix->length; first += RUN) {
         for (int64_t row = 0; row < own->rows; row++) {
             float run[RUN];
@@ -394,7 +396,7 @@ static pb_error *round_rows(void *data, int64_t task, bool on_caller) {
     const job *work = data;
     const pb_weight_matrix *matrix = work->matrix;
     int64_t block = matrix->moments ? matrix->moments->block : 0;
-    column *columns = malloc((size_t)(2 * matrix->length + work->groups + block) * sizeof(column));
+    column *columns = calloc((size_t)(2 * matrix->length + work->groups + block), sizeof(column));
     if (!columns) {
         return pb_out_of_memory();
     }

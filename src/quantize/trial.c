@@ -201,5 +201,7 @@ const void *pb_read_constant(const pb_constant_reader *reader, pb_arena *arena, 
     pb_context *context;
     pb_raise_if(arena, create_context(reader->program, reader->options, &context));
     pb_adopt_context(arena, context);
-    return pb_run_in_arena(arena, context, own->entry, own->weights.items, (size_t)own->weights.count)->data;
+    return pb_run_in_arena(arena, context, own->entry, own->weights.items,
+                           (size_t)own->weights.count)
+        ->data;
 }

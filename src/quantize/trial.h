@@ -28,7 +28,8 @@ typedef struct pb_constant_reader pb_constant_reader;
 pb_constant_reader *pb_constant_reader_start(const pb_graph *graph, const pb_options *options,
                                              pb_value_vector constants);
 
-/* The elements of constants[number]: a weight's own, or else new ones. Either take up memory until `arena` is released. */
+/* The elements of constants[number]: a weight's own, or else new ones. Either take up memory until
+ * `arena` is released. */
 const void *pb_read_constant(const pb_constant_reader *reader, pb_arena *arena, int32_t number);
 
 #endif

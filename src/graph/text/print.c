@@ -248,7 +248,10 @@ static void print_attributes(const printer *out, const pb_node *node) {
         break;
     case PB_NODE_CONTRACT:
         pb_print(out->text, " batch %d sums %d to %s%s", axes.batch, axes.sums,
-                 pb_type_name(node->type), axes.may_round_left ? " rounding" : axes.may_split_left ? " splitting" : "");
+                 pb_type_name(node->type),
+                 axes.may_round_left   ? " rounding"
+                 : axes.may_split_left ? " splitting"
+                                       : "");
         break;
     default:
         break;

@@ -304,9 +304,9 @@ static pb_value mix_weights(pb_schedule *schedule, const convolution *conv) {
     double divisor = conv->type == PB_F32 ? down->divisor * across->divisor : 1;
     for (int32_t i = 0; i < sizes[0]; i++) {
         for (int32_t tap = 0; tap < sizes[1]; tap++) {
-            mix[i * sizes[1] + tap] =
-                (float)(down->mix_taps[i / across->span][tap / TAPS] *
-                        across->mix_taps[i % across->span][tap % TAPS] / divisor);
+            int32_t multiple = down->mix_taps[i / across->span][tap / TAPS] *
+                               across->mix_taps[i % across->span][tap % TAPS];
+            mix[i * sizes[1] + tap] = (float)(multiple / divisor);
         }
     }
     pb_tuple shape = pb_tuple_of_constants(schedule->indices, sizes, PB_COUNT(sizes));
