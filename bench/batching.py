@@ -65,8 +65,8 @@ class Entrant:
         task = engines.prepare, self.engine, work, folder, self.setup
         if answers := self.call("apply", *task, timeout=timeout):
             with lock:
-                task = engines.score, work, answers, folder, self.setup
-                self.result.score = judge.call("apply", *task, timeout=timeout)
+                judging = engines.score, work, answers, folder, self.setup
+                self.result.score = judge.call("apply", *judging, timeout=timeout)
             self.result.judge(REGRET_LIMIT)
 
     def time_round(self, pool: Pool) -> None:

@@ -88,7 +88,7 @@ def _drawn(name: str, sizes: tuple[int, ...], device: str) -> torch.Tensor:
 def write_checkpoint(shape: Shape, folder: Path, setup: Setup) -> None:
     torch.manual_seed(0)
     folder.mkdir(exist_ok=True)
-    files = {}
+    files: dict[str, str] = {}
     for number, shard in enumerate(_tensors(shape)):
         tensors = {
             f"{name}.weight": _drawn(name, sizes, setup.device).half().cpu()

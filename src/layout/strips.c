@@ -77,6 +77,7 @@ static pb_value pack_high(pb_graph *graph, const pb_dequantization *matrix) {
                                           pb_position_in_tile(indices, at.at[2], HALF, at.at[3]));
     pb_index first = pb_position_in_tile(indices, at.at[1], layout.step_depth, at.at[4]);
     pb_value fields[HIGH_FIELDS];
+    PB_ASSERT(graph->arena, layout.high_bits > 0);
     int32_t count = HIGH_FIELDS / layout.high_bits;
     int32_t low_fields = UNIT_BITS / NIBBLE;
     for (int32_t i = 0; i < count; i++) {

@@ -52,7 +52,9 @@ def write_llama(folder: Path, **changes) -> Path:
         shapes |= {f"layers.{number}.{name}": shape for name, shape in layer.items()}
     random = np.random.default_rng(0)
     tensors = {
-        f"model.{name}.weight": random.normal(len(shape) == 1, 0.25, shape).astype("f2")
+        f"model.{name}.weight": random.normal(len(shape) == 1, (2 / width) ** 0.5, shape).astype(
+            "f2"
+        )
         for name, shape in shapes.items()
     }
     folder.mkdir(exist_ok=True)

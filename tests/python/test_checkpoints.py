@@ -2,6 +2,8 @@
 
 import json
 import re
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -165,6 +167,30 @@ def test_narrow_weights(transformers, tmp_path, matrices, options, limit):
         write_gguf(folder, tmp_path / "m.gguf", matrices), dim=FEW_SIZES, **options
     )
     assert_close([our_logits(program, PROMPT)], [their_logits(model, PROMPT)], limit)
+
+
+@only_in_full
+@pytest.mark.parametrize(
+    ("matrices", "options", "limit"),
+    [("F16", {"precision": "f16", "kv_cache": "f16"}, 0.01), ("Q5_1", {}, 0.06)],
+)
+def test_matrix_units_give_a_cpus_logits(tmp_path, place, execute, matrices, options, limit):
+    """One prompt is long enough for Hopper's kernels, and one short enough for prologues."""
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 64}
+    folder = write_llama(tmp_path, hidden_size=256, intermediate_size=256, **heads)
+    path = write_gguf(folder, tmp_path / "m.gguf", matrices)
+    device, environment = place("sm_90")
+    prompts, saved = [PROMPT * 4, PROMPT[:2]], tmp_path / "logits.npy"
+    source = f"""if True:
+        import sys; sys.path[:0] = {sys.path}
+        import numpy, pb, {Path(__file__).stem} as tests
+        program = pb.compile({str(path)!r}, target={device!r}, **{options})
+        logits = [tests.our_logits(program, prompt) for prompt in {prompts}]
+        numpy.save({str(saved)!r}, numpy.vstack(logits))"""
+    execute(sys.executable, "-c", source, env=environment)
+    program = pb.compile(path)
+    for prompt, logits in zip(prompts, np.split(np.load(saved), [len(prompts[0])]), strict=True):
+        assert relative_error(logits, our_logits(program, prompt)) < limit
 
 
 @only_in_full
