@@ -388,7 +388,7 @@
       "coordinate_transformation_mode=half_pixel|half_pixel_symmetric|pytorch_half_pixel|"         \
       "align_corners|asymmetric|tf_half_pixel_for_nn|tf_crop_and_resize extrapolation_value=0 "    \
       "nearest_mode=round_prefer_floor|round_prefer_ceil|floor|ceil "                              \
-      "keep_aspect_ratio_policy=stretch|not_larger|not_smaller",                                   \
+      "keep_aspect_ratio_policy=stretch|not_larger|not_smaller float32_coordinates=0",                                   \
       "Resamples by scales, or to sizes")                                                          \
     X(TUNED, grid_sample, GridSample, (x, grid), "y",                                              \
       "mode=linear|nearest|cubic padding_mode=zeros|border|reflection align_corners=0",            \

@@ -104,6 +104,9 @@ const char *pb_print_index(pb_kernel *kernel, pb_index index, pb_variable_names 
     pb_arena *arena = kernel->arena;
     const pb_index_node *node = pb_index_at(kernel->indices, index);
     pb_kernel_reach(kernel, index);
+    if (pb_passes_index(kernel, index)) {
+        return pb_index_argument(kernel, index);
+    }
     switch (node->kind) {
     case PB_INDEX_CONSTANT:
         return print_integer(arena, node->constant);

@@ -13,6 +13,7 @@
 enum {
     /* Behind a guard, in the loop for a border. Unrolling more takes a C compiler minutes. */
     MOST_UNROLLED_TERMS = 8,
+    MOST_UNROLLED_LOOPS = 64, /* over the lanes, in a whole kernel, for the same reason */
 };
 
 /* ---- Lines and blocks ---- */
@@ -45,13 +46,16 @@ static void close_block(pb_printer *state, int32_t mark) {
     pb_print_line(state, "}");
 }
 
-static int32_t open_loop(pb_printer *state, const char *kind) {
+static int32_t open_loop(pb_printer *state, bool is_long) {
+    bool is_rolled = is_long && state->kernel->dialect.rolls_long_loops;
     state->in_lane_loop = true;
-    return open_block(state, pb_format(state->arena, "%s(%" PRId64 ")", kind, state->lanes.count));
+    return open_block(state,
+                      pb_format(state->arena, "%s(%" PRId64 ")",
+                                is_rolled ? "EACH_LANE_ROLLED" : "EACH_LANE", state->lanes.count));
 }
 
 static int32_t open_lane_loop(pb_printer *state) {
-    return open_loop(state, "EACH_LANE");
+    return open_loop(state, ++state->kernel->lane_loop_count > MOST_UNROLLED_LOOPS);
 }
 
 static void close_lane_loop(pb_printer *state, int32_t mark) {
@@ -93,7 +97,7 @@ static void assign(pb_printer *state, pb_local to, pb_local from) {
     } else if (to.per_lane == from.per_lane) {
         pb_print_line(state, "%s = %s;", to.name, from.name);
     } else {
-        int32_t mark = open_lane_loop(state);
+        int32_t mark = open_loop(state, false); /* which becomes a broadcast */
         assign(state, to, from);
         close_lane_loop(state, mark);
     }
@@ -341,9 +345,8 @@ static pb_local evaluate_guard(pb_printer *state, pb_term term, bool per_lane) {
         assign_branch(state, result, node->operands[0]);
         open_else(state, mark);
     }
-    bool is_rolled = state->kernel->dialect.rolls_long_borders &&
-                     pb_term_closure(state->terms, &term, 1).count > MOST_UNROLLED_TERMS;
-    int32_t loop = open_loop(state, is_rolled ? "EACH_LANE_ROLLED" : "EACH_LANE");
+    int32_t loop =
+        open_loop(state, pb_term_closure(state->terms, &term, 1).count > MOST_UNROLLED_TERMS);
     assign_branches(state, result, node);
     close_lane_loop(state, loop);
     if (has_interior) {

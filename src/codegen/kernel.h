@@ -31,7 +31,7 @@ typedef struct pb_dialect {
     bool has_few_registers;    /* so each value is stored as soon as it is computed */
     bool has_cheap_arguments;  /* one costs no more than a literal does: see sharing.h */
     bool ignores_alignment;    /* so it is always given as 1, and tells no two kernels apart */
-    bool rolls_long_borders;   /* it has EACH_LANE_ROLLED(n), a loop that is not unrolled */
+    bool rolls_long_loops;     /* it has EACH_LANE_ROLLED(n), a loop that is not unrolled */
     bool spells_out_fma;       /* as `multiply_add(a, b, c)` on lanes of floats */
 
     /* Whether the prelude does an operation on all lanes at once, as `add_f32x8(a, b)` or
@@ -67,7 +67,7 @@ struct pb_kernel {
     pb_map line_buffer_offsets; /* in bytes, by storage */
     int64_t line_buffer_bytes;
     pb_map starts; /* by storage: the part of its offsets that an argument holds */
-    int32_t variable_count;
+    int32_t variable_count, lane_loop_count;
     double reach; /* the largest magnitude of any index, or part of one */
 };
 

@@ -4,6 +4,7 @@
 
 enum {
     LEAST_SLICE_START = 64, /* in elements. What is nearer is usually a tap, or half of a pair */
+    MOST_PRINTED_STEPS = 4, /* divisions and extremes in a size, which every use would repeat */
     SHIFTED_BITS = 2,       /* a C compiler multiplies by so few significant bits with shifts */
 };
 
@@ -29,7 +30,7 @@ static bool is_copy(pb_kernel *kernel) {
 bool pb_passes_index(const pb_kernel *kernel, pb_index index) {
     const pb_index_node *node = pb_index_at(kernel->indices, index);
     return kernel->dialect.has_cheap_arguments && !node->has_variables &&
-           node->product_count > PB_LONGEST_PRINTED_SUM;
+           (node->product_count > PB_LONGEST_PRINTED_SUM || node->complexity > MOST_PRINTED_STEPS);
 }
 
 int64_t pb_start_to_pass(pb_kernel *kernel, pb_index offset) {

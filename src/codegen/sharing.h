@@ -10,7 +10,7 @@ enum {
     PB_LONGEST_PRINTED_SUM = 8 /* of sizes, in products, such as a concatenation's widths */
 };
 
-/* Whether an index is a longer one, and so to be passed whole. */
+/* Whether an index has no variables, and is so long that it is to be passed whole. */
 bool pb_passes_index(const pb_kernel *kernel, pb_index index);
 
 /* The part of an offset to pass as the start of its storage, or 0. */

@@ -143,7 +143,8 @@ static bool overfills(const pb_read_tally *tally, const pb_read *read, const pb_
     const pb_fusion_input *input = tally->input;
     pb_source_size size = tally->sizes.items[read->group->number];
     return size.input_count + node->input_count > PB_MOST_FUSED_INPUTS ||
-           size.term_count + copies > PB_MOST_FUSED_TERMS || read->depth > MOST_NESTED_GUARDS ||
+           size.term_count + copies * pb_larger(pb_source_terms(node), 1) > PB_MOST_FUSED_TERMS ||
+           read->depth > MOST_NESTED_GUARDS ||
            pb_tuple_complexity(input->indices, &read->point) > PB_MOST_COMPOSED_COMPLEXITY;
 }
 

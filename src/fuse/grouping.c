@@ -17,7 +17,8 @@ enum {
     MOST_MEMBERS = 64,
     /* Exporters interleave parallel branches, so a reduction's sibling may be a few groups back. */
     MOST_GROUPS_BACK = 8,
-    MOST_TRACED_NODES = 16, /* behind an operand, in finding what it reads */
+    MOST_UNRELATED_REDUCTIONS = 8, /* each has loops of its own in the source */
+    MOST_TRACED_NODES = 16,        /* behind an operand, in finding what it reads */
 };
 
 typedef struct grouper {
@@ -197,7 +198,9 @@ static pb_group *find_reduction_to_join(const grouper *state, pb_value value) {
     pb_value operand = pb_node_at(state->graph, value)->inputs[0];
     bool is_small = pb_value_size(state->graph, operand) <= state->input->target->launch_cost;
     pb_group *group = state->by_position.items[newest];
-    return is_small && can_join_reduction(state, group, value) ? group : NULL;
+    bool joins = is_small && can_join_reduction(state, group, value) &&
+                 group->reductions.count < MOST_UNRELATED_REDUCTIONS;
+    return joins ? group : NULL;
 }
 
 /* ---- Starting ---- */

@@ -5,6 +5,7 @@
 #include "base/integer.h"
 
 enum {
+    COST_OF_A_TERM = 3,      /* in source, a dear operation is as long as several cheap ones */
     MOST_DECODING_STEPS = 6, /* from a matrix's codes or scales to its weights */
     /* A gather's indices get numbers by a hash. Out of this many, two rarely get the same. */
     SUBSCRIPT_NUMBERS = 1 << 30,
@@ -161,12 +162,17 @@ static pb_tuple gathered_point(const pb_graph *graph, pb_value value, const pb_t
     return pb_tuple_join(indices, &subscripts, &rest);
 }
 
+int32_t pb_source_terms(const pb_node *node) {
+    return node->kind == PB_NODE_VIEW  ? 0
+           : node->kind == PB_NODE_MAP ? 1 + pb_scalar_infos[node->op].cost / COST_OF_A_TERM
+                                       : 1;
+}
+
 /* Records what computing `value`, in the way of `read`, reads in turn. */
 static void read_inputs(pb_read_tally *tally, pb_value value, pb_read read) {
     const pb_graph *graph = tally->input->graph;
     const pb_node *node = pb_node_at(graph, value);
-    tally->sizes.items[read.group->number].term_count +=
-        node->kind == PB_NODE_VIEW ? 0 : 1 + read.repeats;
+    tally->sizes.items[read.group->number].term_count += pb_source_terms(node) * (1 + read.repeats);
     for (int32_t i = tally->input->dequantizations[value] ? 1 : 0; i < node->input_count; i++) {
         const pb_tuple *shape = &pb_node_at(graph, node->inputs[i])->shape;
         pb_read next = read;

@@ -41,6 +41,9 @@ typedef struct pb_source_size {
     int32_t term_count;  /* those nodes, once for each point and branch in which it does */
 } pb_source_size;
 
+/* How many terms a node counts as. */
+int32_t pb_source_terms(const pb_node *node);
+
 typedef struct pb_read_tally {
     const pb_fusion_input *input;
     const pb_grouping *grouping;

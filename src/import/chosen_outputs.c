@@ -38,7 +38,11 @@ static pb_name_vector value_names(pb_arena *arena, const pb_onnx_graph *model) {
     }
     PB_EACH (node, model->nodes) {
         PB_EACH (output, node->outputs) {
-            if (**output) {
+            bool is_listed = false;
+            PB_EACH (port, model->outputs) {
+                is_listed |= strcmp(port->name, *output) == 0;
+            }
+            if (**output && !is_listed) {
                 PB_PUSH(arena, names, *output);
             }
         }

@@ -117,6 +117,19 @@ NODES = {
     "imputer of integers": own("Imputer", CODES, imputed_value_int64s=[9], replaced_value_int64=2),
     "binarizer": own("Binarizer", X, threshold=0.5),
     "one-hot": own("OneHotEncoder", CODES + np.float32(0.5).astype("f8"), cats_int64s=[4, 0, 2]),
+    "one-hot of NaN": own("OneHotEncoder", np.float32([np.nan, 0, 1]), cats_int64s=[0, 1]),
+    "many labels": own(
+        "LabelEncoder",
+        np.arange(-3, 130),
+        keys_int64s=[i * 37 % 127 for i in range(60)],
+        values_int64s=list(range(60)),
+    ),
+    "many labels of floats": own(
+        "LabelEncoder",
+        np.float32([np.inf, -0.0, 0.25, 7, 39.5, -4]),
+        keys_floats=[i / 2 for i in range(79, -1, -1)],
+        values_int64s=list(range(80)),
+    ),
     "labels": own("LabelEncoder", CODES, keys_int64s=[4, 0], values_floats=[1.5, 2.5]),
     "labels of floats": own(
         "LabelEncoder", GRID, keys_floats=[np.nan, 0.5], values_int64s=[7, 8], default_int64=3
@@ -239,6 +252,32 @@ model (float[9, 4] x) => (string[9] label, seq(map(string, float)) chances) {
     label = Identity(name)
     chances = ai.onnx.ml.ZipMap<classlabels_strings = ["no", "yes"]>(scores)
 }"""
+
+
+LOOKED_UP = """<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]>
+model (float[9, 4] x) => (string[9] label) <string[4] classes = {"a", "b", "ç", "d"}> {
+    best = ArgMax<axis = 1>(x)
+    found = ai.onnx.ml.ArrayFeatureExtractor(classes, best)
+    flat = Constant<value_ints = [-1]>()
+    label = Reshape(found, flat)
+}"""
+
+
+def test_strings_in_a_tensor_become_positions(pb, tmp_path):
+    path = tmp_path / "model.onnx"
+    onnx.save(onnx.parser.parse_model(LOOKED_UP), path)
+    (positions,) = Interpreted(path).run({"x": X})
+    names = json.loads(json.loads(pb("inspect", path, "--json").stdout)["metadata"]["label.labels"])
+    assert [names[i] for i in positions] == list(folders.onnx_runtime(path).run(None, {"x": X})[0])
+
+
+def test_a_nan_is_no_category_after_a_cast(tmp_path):
+    text = """<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]>
+    model (float[3] x) => (float[3, 2] y) {
+        whole = Cast<to = 7>(x)  y = ai.onnx.ml.OneHotEncoder<cats_int64s = [0, 1]>(whole) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "model.onnx")
+    (encoded,) = Interpreted(tmp_path / "model.onnx").run({"x": np.float32([np.nan, 0, 1])})
+    assert encoded.tolist() == [[0, 0], [1, 0], [0, 1]]
 
 
 def test_strings_become_positions_in_the_metadata(pb, tmp_path):

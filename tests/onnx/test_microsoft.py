@@ -357,6 +357,12 @@ def test_groups_normalise_their_queries_and_keys(tmp_path):
     node.check(tmp_path, plain.expected(tmp_path))
 
 
+def test_the_last_of_equal_experts_are_taken(tmp_path):
+    node = experts("relu")
+    node.inputs = node.inputs[0], np.float32([[1, 1, 0, 1]] * 3 + [[0] * 4] * 2), *node.inputs[2:]
+    node.check(tmp_path, node.expected(tmp_path))
+
+
 def test_a_third_layer_of_experts_is_the_other_half_of_the_first(tmp_path):
     woven = experts("swiglu", 2, swiglu_fusion=1)
     x, router, up, bias, *down = woven.inputs

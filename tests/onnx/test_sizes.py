@@ -54,6 +54,15 @@ PIECINGS = [(floats(7, 2), ints(2, 0, 4, 1), 2), (floats(3, 2), ints(1, 2), -1)]
 # By name: the ports, the nodes, and the inputs of each run.
 WIDTHS = range(12)
 MODELS = {
+    **{
+        f"nearest by {how} and {rounding}": (
+            "(float[1, 1, 1, w] x, float[1, 1, 1, v] like) => (float[] y)",
+            f"""s = Shape(like)  y = Resize<coordinate_transformation_mode = "{how}",
+            nearest_mode = "{rounding}">(x, "", "", s)""",
+            [(floats(1, 1, 1, w), floats(1, 1, 1, v)) for w, v in [(26, 64), (14, 16), (20, 6)]],
+        )
+        for how, rounding in [("asymmetric", "floor"), ("half_pixel", "round_prefer_floor")]
+    },
     "many pieces of their own widths": (
         f"({', '.join(f'float[n, w{i}] x{i}' for i in WIDTHS)}) => (float[] y)",
         f"y = Concat<axis = 1>({', '.join(f'x{i}' for i in WIDTHS)})",

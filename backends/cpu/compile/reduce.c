@@ -18,6 +18,7 @@ enum {
 
     /* Instructions that a loop may be unrolled to. A window of 5 x 5 with its guards fits. */
     UNROLL_BUDGET = 400,
+    LONG_STEP = 64,        /* instructions, which hide an accumulator's latency by themselves */
     LONGEST_UNROLLED = 16, /* a longer axis is no window's, and has no guards to fold */
 
     /* Given values from here on are free for a skeleton's own hooks. */
@@ -215,12 +216,12 @@ static bool offer_across(pb_candidates *list, const pb_plan *plan, const pb_cpu_
                          const pb_cpu_lanes *lanes, double cost) {
     pb_schedule *schedule = list->schedule;
     pb_index_pool *indices = schedule->indices;
-    pb_cpu_sweep sweep =
-        pb_cpu_choose_sweep(schedule, work, lanes, cost, choose_group(schedule, plan, lanes));
-    pb_axes outer = plan->inner;
-    pb_axes last = pb_axes_take(indices, &outer, outer.extents.rank - 1);
     double chunk_cost =
         fmax(lanes->cost * lanes->width / ((double)pb_axes_typical(indices, &plan->rows) + 1), 1);
+    int64_t group = chunk_cost > LONG_STEP ? 1 : choose_group(schedule, plan, lanes);
+    pb_cpu_sweep sweep = pb_cpu_choose_sweep(schedule, work, lanes, cost, group);
+    pb_axes outer = plan->inner;
+    pb_axes last = pb_axes_take(indices, &outer, outer.extents.rank - 1);
     sweep.inner_unroll = choose_unrolling(indices, pb_axes_size(indices, &last), chunk_cost);
     sweep.outer_unroll =
         pb_shape_is_static(indices, &last.extents)

@@ -160,6 +160,10 @@ pb_value pb_onnx_add_initializer(pb_onnx_importer *importer, const pb_onnx_tenso
     if (dequantizes && pb_onnx_nibbles_decode(&importer->files, tensor, &codes)) {
         return add_nibbles(importer, tensor->name, codes);
     }
+    pb_name_vector labels;
+    if (pb_onnx_strings_decode(importer->arena, tensor, &labels)) {
+        return pb_onnx_label_positions(importer, tensor->name, labels);
+    }
     pb_value value = add_encoded(importer, tensor, tensor->name, 0);
     bool takes_zero_points = dequantizes || reader[0] == 'Q' || strstr(reader, "Integer") ||
                              strcmp(reader, "DynamicQuantizeMatMul") == 0;

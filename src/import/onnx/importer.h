@@ -269,6 +269,12 @@ pb_value pb_onnx_is_greatest(pb_graph *graph, pb_value end);
 void pb_onnx_apply_as_is(pb_onnx_table_call *node);
 void pb_onnx_apply_newest(pb_onnx_table_call *node);
 
+/* ---- ml/classes.c ---- */
+
+/* What stands in for a vector of strings: their positions. The metadata gets the strings. */
+pb_value pb_onnx_label_positions(const pb_onnx_importer *importer, const char *name,
+                                 pb_name_vector labels);
+
 /* ---- resize.c ---- */
 
 /* Resize's input `sizes` for these scales. PB_NONE unless they are floats, one for each axis. */

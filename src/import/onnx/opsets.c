@@ -217,6 +217,7 @@ static void resize(pb_onnx_table_call *node) {
         SCALES = 2,
         SIZES
     };
+    set_attributes(node, "float32_coordinates=1");
     if (!is_given(node, SCALES)) {
         pb_onnx_apply_newest(node);
         return;

@@ -3,7 +3,7 @@
  * A scale is an exact ratio, and so the place that each output samples is a quotient of index
  * expressions. No rounding can move a sample across a pixel's border, nearest-neighbour resizing is
  * a view, and the other modes are weighted sums of views, for symbolic sizes too. Only a region to
- * crop, or a scale that the run gives, needs floats and gathers.
+ * crop, a scale that the run gives, or the attribute float32_coordinates needs floats and gathers.
  */
 #include "ops/nn/resize.h"
 
@@ -32,7 +32,7 @@ typedef struct resized_axis {
     int32_t axis;
     pb_index input, output;
     ratio scale;
-    pb_value factor; /* the scale, if the run gives it */
+    pb_value factor; /* the scale, if coordinates are floats */
     pb_value place;  /* then, and when cropping: where each output samples the input */
 } resized_axis;
 
@@ -170,7 +170,7 @@ static ratio exact_place(const pb_call *call, const resized_axis *resized, pb_in
     return (ratio){place, pb_index_times(pool, pb_index_max(pool, scale.over, one), 2)};
 }
 
-/* The same for all outputs, in floats, from the scale that the run gives. */
+/* The same for all outputs, in floats, from the factor. */
 static pb_value scaled_places(const pb_call *call, const resized_axis *resized) {
     pb_graph *graph = call->graph;
     pb_value steps = cast(graph, positions(graph, TUPLE(resized->output), 0), PB_F32);
@@ -218,6 +218,15 @@ static pb_value take_within(pb_graph *graph, pb_value x, pb_value places, int32_
 
 /* ---- Nearest neighbours ---- */
 
+/* As in ONNX Runtime, what is within a millionth of a half counts as a tie. */
+static pb_value nearest_whole(pb_graph *graph, pb_value place, bool ties_go_down) {
+    const double slack = 1e-6;
+    pb_value below = unary(graph, PB_FLOOR, place);
+    pb_value excess = plus(graph, subtract(graph, place, below), -0.5);
+    pb_value goes_up = less(graph, number(graph, excess, ties_go_down ? slack : -slack), excess);
+    return add(graph, below, cast_like(graph, goes_up, below));
+}
+
 static pb_value resize_nearest(const pb_call *call, pb_value x, const resized_axis *resized) {
     pb_graph *graph = call->graph;
     pb_index_pool *pool = graph->indices;
@@ -228,8 +237,9 @@ static pb_value resize_nearest(const pb_call *call, pb_value x, const resized_ax
                   !pb_call_chose(call, "nearest_mode", "floor");
     int64_t halves = !rounds ? 0 : up ? -1 : 1;
     if (resized->place) {
-        pb_value moved = plus(graph, resized->place, 0.5 * (double)halves);
-        return take_within(graph, x, unary(graph, up ? PB_CEIL : PB_FLOOR, moved), resized->axis);
+        pb_value whole = rounds ? nearest_whole(graph, resized->place, up)
+                                : unary(graph, up ? PB_CEIL : PB_FLOOR, resized->place);
+        return take_within(graph, x, whole, resized->axis);
     }
     pb_tuple shape = replaced(shape_of(graph, x), resized->axis, resized->output);
     pb_tuple at = coordinates(graph, shape);
@@ -388,6 +398,22 @@ static pb_value extrapolate(const pb_call *call, pb_value y, const resized_axis 
     return choose(graph, outside, number(graph, y, pb_call_real(call, "extrapolation_value")), y);
 }
 
+/* Dividing by a scale that a float holds is exact wherever the result is whole. Otherwise rounding
+ * may pick the next pixel, though it hardly changes an interpolation. With symbolic sizes, a table
+ * of places is also much quicker than a division for each element. */
+static void round_scale(const pb_call *call, resized_axis *resized) {
+    pb_graph *graph = call->graph;
+    int64_t under;
+    bool is_known = pb_index_is_constant(graph->indices, resized->scale.over, NULL) &&
+                    pb_index_is_constant(graph->indices, resized->scale.under, &under);
+    bool stays_exact =
+        is_known && (!pb_call_chose(call, "mode", "nearest") || (under & (under - 1)) == 0);
+    if (!resized->factor && !stays_exact && !pb_call_flag(call, "antialias")) {
+        resized->factor = divide(graph, pb_size_value(graph, resized->scale.over, PB_F32),
+                                 pb_size_value(graph, resized->scale.under, PB_F32));
+    }
+}
+
 static bool changes(const resized_axis *resized) {
     return resized->place || resized->output != resized->input ||
            resized->scale.over != resized->scale.under;
@@ -415,6 +441,9 @@ OP(resize) {
         place_crops(call, axes, list.count);
     }
     for (int32_t i = 0; i < list.count && !crops && !transforms_by(call, "align_corners"); i++) {
+        if (pb_call_flag(call, "float32_coordinates")) {
+            round_scale(call, &axes[i]);
+        }
         axes[i].place = axes[i].factor ? scaled_places(call, &axes[i]) : PB_NONE;
     }
 

@@ -110,8 +110,12 @@ static pb_value activate(const pb_onnx_call *call, pb_value up, pb_value gated) 
     return gated ? multiply(graph, y, gated) : y;
 }
 
-static pb_value apply_experts(const void *state, pb_value x, pb_value experts) {
+/* Of experts with equal logits ONNX Runtime takes the last, so they are counted from the end. */
+static pb_value apply_experts(const void *state, pb_value x, pb_value from_end) {
     const pb_onnx_call *call = state;
+    pb_index count = extent_of(call->graph, pb_onnx_tensor_input(call, FIRST_LAYER), 0);
+    pb_value experts = subtract(
+        call->graph, last_position(call->graph, count, type_of(call->graph, from_end)), from_end);
     bool has_third = pb_onnx_optional_input(call, position_of(call, GATED));
     pb_value gated = has_third ? apply_layer(call, GATED, x, experts) : PB_NONE;
     pb_value hidden = activate(call, apply_layer(call, UP, x, experts), gated);
@@ -126,6 +130,7 @@ static void mix_experts(const pb_onnx_call *call) {
     pb_index count = extent_of(graph, pb_onnx_ranked_input(call, FIRST_LAYER, 3, 3), 0);
     pb_onnx_tensor_input(call, ROUTER);
     pb_value logits = widen(graph, pb_onnx_shaped_input(call, ROUTER, TUPLE(tokens, count)));
+    logits = pb_flip(graph, logits, 1);
 
     /* ONNX Runtime's QMoE makes the shares sum to 1, whatever the attribute says. */
     bool normalizes =

@@ -97,52 +97,74 @@ static bool reads(const pb_onnx_node *node, const char *name) {
     return is_read;
 }
 
-/* The names of the call's first output. It stands in for strings or maps, so no node but Identity
- * may read it. */
-static pb_name_vector final_names(const pb_onnx_call *call) {
+/* Whether the node only moves the elements of its first input, and has no other of these names. */
+static bool only_moves(const pb_onnx_node *node, pb_name_vector names) {
+    static const char *const movers[] = {"Identity", "Reshape", "Gather", "ArrayFeatureExtractor"};
+    bool moves = false;
+    for (int32_t i = 0; i < PB_COUNT(movers); i++) {
+        moves |= strcmp(node->op_type, movers[i]) == 0;
+    }
+    for (int32_t i = 1; i < node->inputs.count; i++) {
+        moves &= !lists(names, node->inputs.items[i]);
+    }
+    return moves;
+}
+
+/* The model's outputs that the value `first` becomes. It stands in for strings or maps, so nothing
+ * may compute with it. */
+static pb_name_vector outputs_from(const pb_onnx_importer *importer, const char *first) {
     pb_name_vector names = {0};
-    PB_EACH (node, call->importer->model->graph.nodes) {
+    PB_PUSH(importer->arena, names, first);
+    bool is_computed_with = false;
+    PB_EACH (node, importer->model->graph.nodes) {
         bool is_read = false;
         PB_EACH (name, names) {
             is_read |= reads(node, *name);
         }
-        if (is_read && (node->domain[0] || strcmp(node->op_type, "Identity") != 0)) {
-            names.count = 0;
-            break;
-        }
-        if (is_read || node == call->node) {
-            PB_PUSH(call->graph->arena, names, node->outputs.items[0]);
+        if (is_read) {
+            is_computed_with |= !only_moves(node, names);
+            PB_PUSH(importer->arena, names, node->outputs.items[0]);
         }
     }
-    if (names.count == 0) {
-        pb_graph_fail(call->graph, PB_UNSUPPORTED,
-                      "strings and maps are supported only as the model's outputs, and this one "
-                      "goes into another node");
+    pb_name_vector outputs = {0};
+    PB_EACH (output, importer->model->graph.outputs) {
+        if (lists(names, output->name)) {
+            PB_PUSH(importer->arena, outputs, output->name);
+        }
     }
-    return names;
+    if (is_computed_with || outputs.count == 0) {
+        pb_graph_fail(importer->graph, PB_UNSUPPORTED,
+                      "strings and maps are supported only as the model's outputs, and '%s' goes "
+                      "into another node",
+                      first);
+    }
+    return outputs;
 }
 
 /* Under the key OUTPUT.labels, as a JSON list. */
-static void note_labels(const pb_onnx_call *call) {
-    pb_graph *graph = call->graph;
-    pb_onnx_attribute labels = labels_of(call);
+static void note_labels(const pb_onnx_importer *importer, const char *value,
+                        pb_onnx_attribute labels) {
+    pb_graph *graph = importer->graph;
     pb_json document = pb_json_document(graph->arena);
     pb_json list = pb_json_list(document, NULL);
-    for (int32_t i = 0; i < pb_ml_class_count(call); i++) {
-        if (labels.words.count > 0) {
-            pb_json_string(list, NULL, labels.words.items[i]);
-        } else {
-            pb_json_integer(list, NULL, labels.integers.items[i]);
-        }
+    PB_EACH (word, labels.words) {
+        pb_json_string(list, NULL, *word);
     }
-    pb_name_vector names = final_names(call);
-    PB_EACH (output, call->importer->model->graph.outputs) {
-        if (lists(names, output->name)) {
-            pb_metadata_set(graph->arena, &graph->metadata,
-                            pb_format(graph->arena, "%s.labels", output->name),
-                            pb_json_print(document));
-        }
+    PB_EACH (integer, labels.integers) {
+        pb_json_integer(list, NULL, *integer);
     }
+    pb_name_vector outputs = outputs_from(importer, value);
+    PB_EACH (output, outputs) {
+        pb_metadata_set(graph->arena, &graph->metadata,
+                        pb_format(graph->arena, "%s.labels", *output), pb_json_print(document));
+    }
+}
+
+pb_value pb_onnx_label_positions(const pb_onnx_importer *importer, const char *name,
+                                 pb_name_vector labels) {
+    pb_graph *graph = importer->graph;
+    note_labels(importer, name, (pb_onnx_attribute){.words = labels});
+    return positions(graph, TUPLE(fixed(graph, labels.count)), 0);
 }
 
 void pb_ml_give_labels(const pb_onnx_call *call, pb_value classes) {
@@ -150,7 +172,7 @@ void pb_ml_give_labels(const pb_onnx_call *call, pb_value classes) {
     pb_onnx_attribute labels = labels_of(call);
     classes = cast(graph, classes, PB_I64);
     if (labels.words.count > 0 && pb_onnx_wants(call, 0)) {
-        note_labels(call);
+        note_labels(call->importer, call->node->outputs.items[0], labels);
     } else if (labels.integers.count > 0) {
         classes = pb_take(graph, pb_ml_vector(call, labels.name), classes, 0);
     }
@@ -161,6 +183,6 @@ void pb_ml_zip_map(const pb_onnx_call *call) {
     pb_value scores = pb_ml_rows(call, 0);
     pb_same_size(call->graph, extent_of(call->graph, scores, 1),
                  fixed(call->graph, pb_ml_class_count(call)), "the scores and the labels");
-    note_labels(call);
+    note_labels(call->importer, call->node->outputs.items[0], labels_of(call));
     pb_onnx_give(call, 0, scores);
 }

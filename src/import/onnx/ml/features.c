@@ -84,11 +84,21 @@ static void binarize(const pb_onnx_call *call) {
     pb_onnx_give(call, 0, cast_like(graph, less(graph, threshold, reals), x));
 }
 
+/* Where a feature is no NaN, and was none before a cast to integers. pb casts a NaN to 0, which is
+ * usually a category, and ONNX Runtime to the least integer, which is none. */
+static pb_value is_present(pb_graph *graph, pb_value x) {
+    const pb_node *node = pb_node_at(graph, x);
+    x = node->kind == PB_NODE_MAP && node->op == PB_CAST ? node->inputs[0] : x;
+    return equal(graph, x, x);
+}
+
 static void encode_one_hot(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
-    pb_value x = cast(graph, pb_onnx_tensor_input(call, 0), PB_I64);
+    pb_value x = pb_onnx_tensor_input(call, 0);
     int32_t axis = rank_of(graph, x);
-    pb_value matches = equal(graph, unsqueezed(graph, x, axis), pb_ml_vector(call, "cats_int64s"));
+    pb_value matches = equal(graph, unsqueezed(graph, cast(graph, x, PB_I64), axis),
+                             pb_ml_vector(call, "cats_int64s"));
+    matches = both(graph, matches, unsqueezed(graph, is_present(graph, x), axis));
     if (!pb_onnx_integer(call, "zeros", 0, 1)) {
         pb_add_check(graph, reduce(graph, PB_OR, matches, axis_bit(axis)), "a category is unknown");
     }
@@ -112,6 +122,25 @@ static pb_value default_value(const pb_onnx_call *call, pb_value values) {
                                   : reshape(graph, cast_like(graph, given, values), (pb_tuple){0});
 }
 
+/* The position of the first key that is x, or else the number of keys. */
+static pb_value find_among(pb_graph *graph, pb_value keys, pb_value x) {
+    const int64_t most_compared = 32; /* a binary search of more is quicker */
+    pb_index count = extent_of(graph, keys, 0);
+    pb_value none = pb_size_value(graph, count, PB_I32);
+    if (pb_index_typical(graph->indices, count) <= most_compared) {
+        int32_t axis = rank_of(graph, x);
+        pb_value places = choose(graph, is_same(graph, unsqueezed(graph, x, axis), keys),
+                                 cast(graph, positions(graph, TUPLE(count), 0), PB_I32), none);
+        return reduce(graph, PB_MIN, places, axis_bit(axis));
+    }
+    pb_value order = pb_node_sort(graph, keys, 0, false);
+    pb_value sorted = pb_take(graph, keys, order, 0);
+    pb_value rank = minimum(graph, PB_APPLY(graph, "search_sorted", NULL, sorted, x),
+                            last_position(graph, count, PB_I64));
+    return choose(graph, is_same(graph, pb_take(graph, sorted, rank, 0), x),
+                  pb_take(graph, cast(graph, order, PB_I32), rank, 0), none);
+}
+
 static void encode_labels(const pb_onnx_call *call) {
     pb_graph *graph = call->graph;
     pb_value x = pb_onnx_tensor_input(call, 0);
@@ -119,14 +148,13 @@ static void encode_labels(const pb_onnx_call *call) {
     pb_value values = first_listed(call, "values_tensor", "values_int64s", "values_floats");
     pb_index count = pb_same_size(graph, extent_of(graph, keys, 0), extent_of(graph, values, 0),
                                   "the keys and the values");
-    int32_t axis = rank_of(graph, x);
-    pb_value places = choose(graph, is_same(graph, unsqueezed(graph, x, axis), keys),
-                             cast(graph, positions(graph, TUPLE(count), 0), PB_I32),
-                             pb_size_value(graph, count, PB_I32));
+    pb_value places = find_among(graph, keys, x);
+    if (!pb_type_is(type_of(graph, x), PB_FLOAT)) {
+        places = choose(graph, is_present(graph, x), places, pb_size_value(graph, count, PB_I32));
+    }
     const pb_value parts[] = {values, unsqueezed(graph, default_value(call, values), 0)};
     pb_onnx_give(call, 0,
-                 pb_take(graph, pb_node_concat(graph, parts, PB_COUNT(parts), 0),
-                         reduce(graph, PB_MIN, places, axis_bit(axis)), 0));
+                 pb_take(graph, pb_node_concat(graph, parts, PB_COUNT(parts), 0), places, 0));
 }
 
 static void extract(const pb_onnx_call *call) {

@@ -80,7 +80,8 @@ static pb_onnx_port decode_output(pb_message message) {
 
 /* Foreign ops keep whole files in strings, so a zero byte is no fault here: it ends the word. */
 static const char *decode_word(pb_message word) {
-    return memcpy(PB_NEW(word.arena, char, word.bytes.size + 1), word.bytes.data, word.bytes.size);
+    char *text = PB_NEW(word.arena, char, word.bytes.size + 1);
+    return word.bytes.size > 0 ? memcpy(text, word.bytes.data, word.bytes.size) : text;
 }
 
 /* Writers that follow proto3 leave out a value that is zero or empty, and give only its kind. */
@@ -211,7 +212,8 @@ pb_onnx_model *pb_onnx_model_decode(pb_arena *arena, pb_bytes contents) {
     }
     PB_EACH_FIELD (field, message, 14) {
         pb_message entry = pb_field_message(&field);
-        PB_PUSH(arena, model->metadata, {pb_message_string(entry, 1), pb_message_string(entry, 2)});
+        PB_PUSH(arena, model->metadata,
+                {pb_message_string(entry, 1), decode_word(pb_message_child(entry, 2))});
     }
     if (model->graph.outputs.count == 0 || !pb_message_has(message, opsets)) {
         pb_fail(arena, PB_CORRUPT, "the file is cut or is not an ONNX model (it has no %s)",

@@ -16,6 +16,7 @@ enum {
     SEGMENT = 3,
     FLOAT_DATA = 4,
     INT32_DATA = 5,
+    STRING_DATA = 6,
     INT64_DATA = 7,
     NAME = 8,
     RAW_DATA = 9,
@@ -317,4 +318,20 @@ bool pb_onnx_nibbles_decode(pb_model_files *files, const pb_onnx_tensor *tensor,
         *codes = decode_dense(decode);
     }
     return decode.is_nibbles;
+}
+
+bool pb_onnx_strings_decode(pb_arena *arena, const pb_onnx_tensor *tensor, pb_name_vector *words) {
+    pb_message message = {arena, tensor->message};
+    int32_t rank = 0;
+    if (tensor->sparse || !pb_message_has(message, STRING_DATA)) {
+        return false;
+    }
+    PB_EACH_NUMBER (at, message, DIMS, PB_WIRE_VARINT) {
+        rank++;
+    }
+    *words = (pb_name_vector){0};
+    PB_EACH_FIELD (word, message, STRING_DATA) {
+        PB_PUSH(arena, *words, pb_field_string(&word));
+    }
+    return rank == 1;
 }
