@@ -42,8 +42,10 @@ int64_t pb_start_to_pass(pb_kernel *kernel, pb_index offset) {
 }
 
 bool pb_passes_operand(const pb_kernel *kernel, pb_scalar_op op, const pb_term_node *operand) {
+    bool is_arithmetic =
+        op == PB_ADD || op == PB_SUB || op == PB_MUL || (op == PB_DIV && operand->type == PB_F32);
     if (!kernel->dialect.has_cheap_arguments || operand->kind != PB_TERM_CONSTANT ||
-        (op != PB_ADD && op != PB_SUB && op != PB_MUL) ||
+        !is_arithmetic ||
         (operand->type != PB_F32 && operand->type != PB_I32 && operand->type != PB_I16)) {
         return false;
     }

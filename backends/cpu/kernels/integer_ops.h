@@ -52,7 +52,10 @@ HOOK integers truncate_within(floats x, f32 lowest, f32 highest) {
     return CONVERT(lesser_of(raised, splat(highest)), i32);
 }
 
+/* `through` is a cast to T and back, with no shuffles to pack the lanes and to spread them again.
+ */
 #define NARROWING(T, lowest, highest)                                                              \
+    WIDE_UNARY(through_##T, f32, f32, CONVERT(truncate_within(a, lowest, highest), f32))           \
     WIDE_UNARY(cast_f32_##T, f32, T, WIDE(cast_i32_##T)(truncate_within(a, lowest, highest)))
 NARROWING(i8, -128, 127)
 NARROWING(u8, 0, 255)

@@ -59,13 +59,34 @@ static bool has_vector_form(const pb_target *target, pb_scalar_op op, pb_type ty
     return op == PB_ABS ? pb_type_is(type, PB_SIGNED) : op != PB_POW;
 }
 
+static bool is_cast(const pb_term_node *node) {
+    return node->kind == PB_TERM_OP && node->op == PB_CAST;
+}
+
+/* Floats that are quantised to narrow integers and dequantised at once, as in a QDQ model. */
+static bool print_round_trip(pb_printer *state, pb_term term, pb_local *result) {
+    const pb_term_node *back = pb_term_at(state->terms, term);
+    if (!is_cast(back) || back->type != PB_F32) {
+        return false;
+    }
+    const pb_term_node *there = pb_term_at(state->terms, back->operands[0]);
+    if (!is_cast(there) || !pb_type_is(there->type, PB_INTEGER) || pb_type_bits(there->type) > 16 ||
+        pb_term_type(state->terms, there->operands[0]) != PB_F32) {
+        return false;
+    }
+    const char *source = pb_format(state->arena, "WIDE(through_%s)(%s)", pb_type_name(there->type),
+                                   pb_vector_source(state, there->operands[0]));
+    *result = pb_print_local(state, term, PB_F32, true, source);
+    return true;
+}
+
 static bool print_lanes(pb_printer *state, pb_term term, pb_local *result) {
     return state->lanes.count == state->kernel->width &&
            (pb_cpu_print_subscripts(state, term, result) ||
             pb_cpu_print_gather(state, term, result) ||
             pb_cpu_print_strided_load(state, term, result) ||
             pb_cpu_print_straightened_load(state, term, result) ||
-            pb_cpu_print_tail_load(state, term, result) ||
+            pb_cpu_print_tail_load(state, term, result) || print_round_trip(state, term, result) ||
             pb_cpu_print_count(state, term, result) ||
             pb_cpu_print_masked_load(state, term, result) ||
             pb_cpu_print_narrowed(state, term, result));
