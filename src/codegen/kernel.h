@@ -40,7 +40,7 @@ typedef struct pb_dialect {
     bool (*has_vector_form)(const pb_target *target, pb_scalar_op op, pb_type type,
                             pb_type result_type, int32_t lanes);
 
-    /* For what only this language does well, with the calls of hook_printer.h. Either may be NULL.
+    /* For what only this language does well, with the calls of print/printer.h. Either may be NULL.
      * The first is asked about each term that varies by lane, and gives false to leave it to the
      * printer. The second may make several of the next `count` stores at once, and gives how many.
      */

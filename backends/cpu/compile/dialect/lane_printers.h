@@ -3,7 +3,7 @@
 #ifndef PB_CPU_COMPILE_DIALECT_LANE_PRINTERS_H
 #define PB_CPU_COMPILE_DIALECT_LANE_PRINTERS_H
 
-#include "codegen/hook_printer.h"
+#include "codegen/print/printer.h"
 
 /* gathers.c. The subscripts' lanes are i32, though their term is an i64. */
 bool pb_cpu_print_subscripts(pb_printer *state, pb_term term, pb_local *result);

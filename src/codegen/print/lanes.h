@@ -1,7 +1,7 @@
 /* How a hook's terms, indices and guards change from one lane to the next. What does not change is
  * uniform. */
-#ifndef PB_CODEGEN_LANES_H
-#define PB_CODEGEN_LANES_H
+#ifndef PB_CODEGEN_PRINT_LANES_H
+#define PB_CODEGEN_PRINT_LANES_H
 
 #include "codegen/kernel.h"
 

@@ -1,4 +1,4 @@
-#include "codegen/lanes.h"
+#include "codegen/print/lanes.h"
 
 bool pb_varies_by_lane(pb_lanes *lanes, pb_term term) {
     if (lanes->count == 0) {

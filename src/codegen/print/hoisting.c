@@ -1,4 +1,4 @@
-#include "codegen/hoisting.h"
+#include "codegen/print/hoisting.h"
 
 enum {
     BRANCHES = 2 /* a guard's first dependencies */

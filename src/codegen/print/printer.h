@@ -1,9 +1,9 @@
 /* A hook while it is being printed, for a dialect that prints some of its terms or stores itself.
  * Terms and indices here are in the hook's own variables. */
-#ifndef PB_CODEGEN_HOOK_PRINTER_H
-#define PB_CODEGEN_HOOK_PRINTER_H
+#ifndef PB_CODEGEN_PRINT_PRINTER_H
+#define PB_CODEGEN_PRINT_PRINTER_H
 
-#include "codegen/lanes.h"
+#include "codegen/print/lanes.h"
 #include "codegen/source.h"
 
 /* A term that is in scope. */
@@ -21,7 +21,7 @@ struct pb_printer {
     const pb_hook *hook;
     pb_lanes lanes;
 
-    /* The rest is for hook_printer.c alone. */
+    /* The rest is for this folder alone. */
     PB_VECTOR(pb_local) scope;
     pb_term root; /* the outermost that is being printed in this branch, if any */
     int32_t depth;

@@ -1,8 +1,8 @@
 /* What a branch computes is forgotten after it. A term that is needed outside it too would be
  * printed again, and in a chain of guards, such as a binary search's, twice as often for each link.
  */
-#ifndef PB_CODEGEN_HOISTING_H
-#define PB_CODEGEN_HOISTING_H
+#ifndef PB_CODEGEN_PRINT_HOISTING_H
+#define PB_CODEGEN_PRINT_HOISTING_H
 
 #include "plan/term.h"
 
