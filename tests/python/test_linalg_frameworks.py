@@ -55,8 +55,10 @@ JAX = {
     """,
 }
 TENSORFLOW = {
+    # Above the diagonal of a failed Cholesky, TensorFlow's result differs from run to run.
     "solving": """
-        la.cholesky(bad), la.solve(a, b, adjoint=True), la.slogdet(bad), la.lu(a)
+        la.band_part(la.cholesky(bad), -1, 0), la.cholesky(s)
+        la.solve(a, b, adjoint=True), la.slogdet(bad), la.lu(a)
     """,
     "factors": """
         la.inv(a), la.det(a), la.qr(b, True), la.triangular_solve(a, b, False, True), la.logdet(s)
