@@ -244,7 +244,7 @@ HOOK floats turned_tangent(turned_angle angle) {
 /* `value` is the function of |x|, from `angle`. Huge angles go to the function of doubles, which
  * takes far longer to compile than the rest, and so is not inlined. */
 #define TRIGONOMETRIC(name, is_odd, value)                                                         \
-    OUT_OF_LINE __attribute__((cold)) void name##_in_doubles(floats *x) {                          \
+    OUT_OF_LINE void name##_in_doubles(floats *x) {                                                \
         *x = CONVERT(WIDE(name##_f64)(CONVERT(*x, f64)), f32);                                     \
     }                                                                                              \
     HOOK floats WIDE(name##_f32)(floats x) {                                                       \
