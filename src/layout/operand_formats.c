@@ -184,25 +184,6 @@ static bool ends_attention(const pb_rewrite *rewrite, const pb_target *target, p
            is_softmax_weight(rewrite->from, weights) && rewrite->use_counts[weights] <= most_uses;
 }
 
-/* Merged weights stay a concatenation, which is how their codes are found. */
-static pb_value weights_in_bf16(pb_graph *graph, pb_value weights) {
-    const pb_node *node = pb_node_at(graph, weights);
-    if (node->kind != PB_NODE_CONCAT) {
-        return pb_node_narrow(graph, weights, PB_BF16);
-    }
-    pb_value *pieces = PB_NEW(graph->arena, pb_value, node->input_count);
-    for (int32_t i = 0; i < node->input_count; i++) {
-        pieces[i] = weights_in_bf16(graph, node->inputs[i]);
-    }
-    return pb_node_concat(graph, pieces, node->input_count, node->axis);
-}
-
-/* A bf16 has the range of an f32, and at least the digits of a byte with a scale. */
-static pb_value round_beside_codes(pb_graph *graph, const pb_node *node) {
-    return pb_node_contract(graph, pb_node_narrow(graph, node->inputs[0], PB_BF16),
-                            weights_in_bf16(graph, node->inputs[1]), node->contraction, node->type);
-}
-
 static pb_value choose_format(pb_rewrite *rewrite, pb_value original, const pb_node *node) {
     pb_graph *graph = rewrite->to;
     const pb_target *target = rewrite->state;
@@ -221,11 +202,6 @@ static pb_value choose_format(pb_rewrite *rewrite, pb_value original, const pb_n
         return narrow_weights(rewrite, pb_node_at(rewrite->from, original), node);
     }
     pb_dequantization unused;
-    if (node->contraction.may_round_left && target->rounds_to_bf16 && !pb_is_kept(graph, node) &&
-        pb_operand_type(graph, target, node, 0) == PB_F32 &&
-        pb_find_dequantization(graph, node, &unused)) {
-        return round_beside_codes(graph, node);
-    }
     bool is_tf32 = type == PB_F32 && node->type == PB_F32 && target->allows_tf32 &&
                    pb_target_takes(target, PB_FORMAT_TF32) && !pb_is_kept(graph, node) &&
                    pays_for_tf32(graph, node) && !pb_find_dequantization(graph, node, &unused) &&

@@ -26,7 +26,6 @@ typedef struct pb_target {
     /* What its products take. With an integer format they multiply that by i8, and sum in i32. */
     pb_number_format formats;
     int32_t panel_columns; /* as in layout/panels.h; 0 for the strips of layout/strips.h */
-    bool rounds_to_bf16;   /* the f32 that it may round before it multiplies them by codes */
 
     bool is_preparing; /* this compiles the prepare entry point, so nothing can be left to it */
 

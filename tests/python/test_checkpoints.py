@@ -172,7 +172,7 @@ def test_narrow_weights(transformers, tmp_path, matrices, options, limit):
 @only_in_full
 @pytest.mark.parametrize(
     ("matrices", "options", "limit"),
-    [("F16", {"precision": "f16", "kv_cache": "f16"}, 0.01), ("Q5_1", {}, 0.06)],
+    [("F16", {"precision": "f16", "kv_cache": "f16"}, 0.01), ("Q5_1", {"precision": "bf16"}, 0.06)],
 )
 def test_matrix_units_give_a_cpus_logits(tmp_path, place, execute, matrices, options, limit):
     """One prompt is long enough for Hopper's kernels, and one short enough for prologues."""

@@ -181,8 +181,9 @@ struct query_pair {
         if (step * TILE_KEYS >= clear_first && (step + 1) * TILE_KEYS <= clear_end) {
             return;
         }
+        /* With a branch for each score, the assembler has the products wait for each other. */
         EACH_LANE (HELD_SCORES) {
-            bool counts = (KEYS_ARE_WHOLE || key(step, lane) < KEYS) &&
+            bool counts = (KEYS_ARE_WHOLE || key(step, lane) < KEYS) &
                           is_visible(a, batch, row_within(held_row_of(lane)), key(step, lane));
             scores[lane] = counts ? scores[lane] : MINUS_INFINITY;
         }

@@ -158,6 +158,11 @@ static bool is_cramped(const attention *work, const pb_gpu_tiling *t) {
            !(pb_gpu_is_copied(&work->key) && pb_gpu_is_copied(&work->value));
 }
 
+/* A decoder's cache grows past its typical length, and a second step costs more than idle warps. */
+static int64_t planned_keys(const attention *work) {
+    return work->rows > PB_GPU_FRAGMENT ? work->keys : pb_smaller(work->most_keys, 2 * work->keys);
+}
+
 static int64_t choose_splits(const attention *work, int64_t rows) {
     pb_index_pool *indices = work->indices;
     pb_index most_tiles =
@@ -169,7 +174,7 @@ static int64_t choose_splits(const attention *work, int64_t rows) {
     }
     int64_t splits = 1;
     while (splits < MOST_SPLITS && tile_count(work, rows) * splits * 2 <= work->gpu->processors &&
-           work->keys >= splits * 2 * SHORTEST_SPLIT) {
+           planned_keys(work) >= splits * 2 * SHORTEST_SPLIT) {
         splits *= 2;
     }
     return splits;
@@ -226,7 +231,7 @@ static pb_gpu_tiling choose_tiling(const attention *work) {
             for (int64_t slice = longest; slice >= t.own_rows; slice /= 2) {
                 t.keys = slice * t.slices;
                 add_resources(work, &t);
-                bool is_half_empty = t.keys * t.splits >= 2 * work->keys;
+                bool is_half_empty = t.keys * t.splits >= 2 * planned_keys(work);
                 if ((!is_half_empty || slice == PB_GPU_FRAGMENT) &&
                     pb_gpu_resident_blocks(gpu, &t) >= resident) {
                     return t;

@@ -33,7 +33,6 @@ void pb_gpu_describe(const pb_gpu *gpu, pb_target *target) {
     target->launch_cost = instructions * pb_gpu_launch_cycles(gpu) * launches_in_a_kernel;
     target->cached_bytes = cached_bytes;
     target->joins_neighbours = true;
-    target->rounds_to_bf16 = gpu->has_matrix_units && gpu->multiplies_bf16;
     target->most_recurrent_rows = pb_gpu_most_recurrent_rows;
     target->filling_threads = gpu->processors * filling_threads_each;
     target->most_planar_outputs = most_planar_outputs;

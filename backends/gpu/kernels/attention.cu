@@ -304,7 +304,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
         tiles.fill<EARLY>();
     }
     ending.fetch_ahead<EARLY>();
-    start_in_order(LETS_IN_AT_ONCE);
+    start_in_order();
     query_source.begin(0, all_queries, true);
     if constexpr (!ALTERNATES) {
         tiles.fill<LATE>();

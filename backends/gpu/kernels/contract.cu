@@ -146,7 +146,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     before.fetch<EARLY>();
     start_loads<EARLY>(tiles, ending);
     prefetch_weights(a, place, tiles);
-    start_in_order(LETS_IN_AT_ONCE);
+    start_in_order();
     before.fetch<LATE>();
     start_loads<LATE>(tiles, ending);
     before.run();

@@ -26,6 +26,7 @@ static const double step_cycles = 40;
 static const double byte_cycles = 0.019; /* of a block's keys and values */
 
 typedef struct attention {
+    pb_index_pool *indices;
     const pb_plan *plan;
     const pb_gpu *gpu;
     pb_hopper_operand query, key, value;
@@ -35,13 +36,14 @@ typedef struct attention {
 } attention;
 
 PB_SETTINGS(tiling, consumers, keys, resident, consumer_registers, query_stages, shared_bytes,
-            jobs_at_once, has_spare_weights);
+            has_spare_weights);
 
 /* False if the skeleton cannot take the plan. */
 static bool arrange(pb_schedule *schedule, const pb_plan *plan, attention *work) {
     pb_index_pool *indices = schedule->indices;
     const pb_index_node *keys = pb_index_at(indices, pb_axes_size(indices, &plan->inner));
     *work = (attention){
+        .indices = indices,
         .plan = plan,
         .gpu = pb_gpu_of(schedule),
         .batch = pb_axes_planned(indices, &plan->batch),
@@ -94,15 +96,20 @@ static bool fit(const attention *work, tiling *t) {
 }
 
 /* Under a causal mask a block takes a long tile and a short one together, if it takes several. */
-static int64_t jobs_at_once(const attention *work, const tiling *t) {
-    int64_t blocks = (int64_t)work->gpu->processors * t->resident;
-    return work->plan->visible.count > 0 && job_count(work, t) > blocks ? 2 : 1;
+static pb_index jobs_at_once(pb_index_pool *indices, const pb_plan *plan, pb_index jobs,
+                             int64_t blocks) {
+    pb_index some = pb_index_max(indices, pb_index_plus(indices, jobs, 1 - blocks),
+                                 pb_index_constant(indices, 1));
+    return pb_index_min(indices, some, pb_index_constant(indices, plan->visible.count > 0 ? 2 : 1));
 }
 
 /* A processor's warpgroups share its matrix units, its issue slots and its copy engine, and hide
  * the rest of each other's work. */
 static double estimate(const attention *work, const tiling *t) {
-    int64_t at_once = t->jobs_at_once;
+    pb_index_pool *indices = work->indices;
+    int64_t at_once = pb_index_typical(
+        indices, jobs_at_once(indices, work->plan, pb_index_constant(indices, job_count(work, t)),
+                              work->gpu->processors * t->resident));
     double tiles =
         (double)(at_once * pb_ceiling_divide(job_count(work, t), at_once * work->gpu->processors));
     double blocks = fmin(t->resident, tiles);
@@ -215,16 +222,17 @@ static pb_index write_jobs(pb_kernel *kernel, const tiling *t) {
     pb_index_pool *indices = kernel->indices;
     const pb_plan *plan = kernel->plan;
     int64_t blocks = (int64_t)pb_gpu_of(kernel->schedule)->processors * t->resident;
-    int64_t at_once = t->jobs_at_once;
     pb_index row_tiles = pb_kernel_cover(kernel, pb_axes_size(indices, &plan->rows),
                                          t->consumers * PB_HOPPER_PRODUCT_ROWS);
     pb_index jobs = pb_index_mul(indices, pb_axes_size(indices, &plan->batch), row_tiles);
     pb_kernel_size(kernel, "ROW_TILES", row_tiles);
     pb_kernel_size(kernel, "JOBS", jobs);
-    pb_kernel_constant(kernel, "JOBS_AT_ONCE", at_once);
-    pb_kernel_reach(kernel, pb_index_plus(indices, jobs, blocks * at_once));
-    return pb_index_min(indices, pb_index_ceiling_div(indices, jobs, at_once),
-                        pb_index_constant(indices, blocks));
+    pb_index at_once = jobs_at_once(indices, plan, jobs, blocks);
+    pb_kernel_size(kernel, "JOBS_AT_ONCE", at_once);
+    pb_kernel_reach(kernel, pb_index_plus(indices, jobs, 2 * blocks));
+    pb_index turns = pb_index_div(
+        indices, pb_index_add(indices, jobs, pb_index_plus(indices, at_once, -1)), at_once);
+    return pb_index_min(indices, turns, pb_index_constant(indices, blocks));
 }
 
 static void emit(pb_kernel *kernel, const void *settings) {
@@ -294,7 +302,6 @@ bool pb_hopper_propose_attention(pb_candidates *list, const pb_plan *plan) {
     }
     for (tiling t = {.consumers = 1}; t.consumers <= MOST_CONSUMERS; t.consumers++) {
         for (t.resident = 1; t.resident * t.consumers <= MOST_CONSUMERS + 1; t.resident++) {
-            t.jobs_at_once = jobs_at_once(&work, &t);
             for (t.keys = PB_HOPPER_GROUP; t.keys <= MOST_KEYS; t.keys += PB_HOPPER_GROUP) {
                 if (fit(&work, &t)) {
                     pb_offer(list, &method, plan, &t, estimate(&work, &t));

@@ -193,7 +193,6 @@ static void define_tiling(pb_kernel *kernel, const pb_gpu_tiling *tiling) {
     pb_kernel_constant(kernel, "IN_CLUSTER", is_in_cluster(pb_gpu_of(kernel->schedule), tiling));
     pb_kernel_constant(kernel, "STAGES", tiling->stages);
     pb_kernel_constant(kernel, "AHEAD", tiling->ahead);
-    pb_kernel_constant(kernel, "LETS_IN_AT_ONCE", tiling->lets_in_at_once);
 }
 
 void pb_gpu_finish_product(pb_kernel *kernel, const char *skeleton, const pb_gpu_tiling *tiling,

@@ -16,8 +16,8 @@ PB_SETTINGS(pb_gpu_tiling, rows, columns, splits, depth, kept_rows, own_rows,
             own_columns, /* of a warp; in the exact skeleton, of a thread */
             keys,        /* attention */
             slices, stages, ahead, threads, registers, /* an estimate, for each thread */
-            shared_bytes, copied_operands,     /* a bit for each that an earlier launch packs */
-            prefetched_steps, lets_in_at_once, /* its successors, and not once it has waited */
+            shared_bytes, copied_operands, /* a bit for each that an earlier launch packs */
+            prefetched_steps,
             /* From pb_gpu_choose_finish. */
             finish_lanes, held_iterations, fetches_ahead, resident_blocks, band_tiles);
 

@@ -17,6 +17,8 @@ enum {
     MOST_STAGES = 8,
     MOST_SPLITS = 256,
     DEEPEST_PLAIN_STEP = 512,
+    FEW_ROWS = 4,
+    DEQUANTIZING_WARPS = 16, /* that hide its long chains of arithmetic */
     EXACT_DEPTH = 16,
     SHORT_EXACT_SUM = 56,
 };
@@ -24,6 +26,7 @@ enum {
 /* In cycles, and in bytes or operations a cycle, for one processor. */
 static const double crowded_cycles = 1200; /* when neighbouring kernels cannot overlap */
 static const double load_cycles = 700;
+static const double memory_cycles = 1500; /* a load from a busy memory */
 static const double step_cycles = 70;
 static const double fragment_cycles = 25;
 static const double cluster_cycles = 700;
@@ -64,6 +67,10 @@ static double load_instructions(const pb_gpu_matrix *matrix) {
     }
 }
 
+static bool streams_codes(const search *s, const pb_gpu_tiling *t) {
+    return s->contraction->right.codes && t->kept_rows <= FEW_ROWS;
+}
+
 /* One step's products, with the shared memory and the instructions that feed them. */
 static double product_cycles(const search *s, const pb_gpu_tiling *t, int64_t resident) {
     double products = (double)t->rows * t->columns * t->depth;
@@ -75,6 +82,9 @@ static double product_cycles(const search *s, const pb_gpu_tiling *t, int64_t re
                PB_GPU_INSTRUCTIONS_PER_CYCLE;
     double warps = (double)resident * t->threads / s->gpu->warp_size;
     double busy = fmin(1, warps / PB_GPU_SCHEDULERS);
+    if (streams_codes(s, t)) {
+        feeding /= fmin(1, warps / DEQUANTIZING_WARPS);
+    }
     if (s->contraction->is_exact) {
         return ((products + reads) / PB_GPU_INSTRUCTIONS_PER_CYCLE + feeding) / busy;
     }
@@ -130,6 +140,9 @@ static double estimate(const search *s, const pb_gpu_tiling *t, int64_t room) {
 
     bool copies = pb_gpu_is_copied(&c->left) && pb_gpu_is_copied(&c->right);
     double refills = fmax(0, steps - t->ahead) / (copies ? t->ahead : 1);
+    if (streams_codes(s, t)) { /* its steps are too short to hide a load, or a cluster's start */
+        throughput += waves * (fmax(0, steps - t->ahead) + (t->splits > 1)) * memory_cycles;
+    }
     double chain =
         steps * (step_cycles + fragment_cycles * t->depth / (t->slices * PB_GPU_FRAGMENT));
     double latency = overlapped(refills * load_cycles, chain);
@@ -230,10 +243,7 @@ static void try_depths(search *s, pb_gpu_tiling t) {
 }
 
 static void try_warps(search *s, int64_t own_rows, int64_t own_columns) {
-    /* Dequantising is long chains of arithmetic, which more warps hide. */
-    bool is_light = s->contraction->right.codes && own_rows == PB_GPU_FRAGMENT;
-    int64_t most_warps = (is_light ? 4 : 2) * (int64_t)PB_GPU_SCHEDULERS;
-    for (int64_t warps = PB_GPU_SCHEDULERS; warps <= most_warps; warps *= 2) {
+    for (int64_t warps = PB_GPU_SCHEDULERS; warps <= 2 * PB_GPU_SCHEDULERS; warps *= 2) {
         for (int64_t down = 1; down <= warps; down *= 2) {
             for (int64_t across = 1; down * across <= warps; across *= 2) {
                 pb_gpu_tiling t = {.rows = down * own_rows,
