@@ -300,8 +300,16 @@ bool pb_hopper_propose_attention(pb_candidates *list, const pb_plan *plan) {
     if (2 * tiles < work.gpu->processors && work.keys > LONGEST_LONE_WALK) {
         return false;
     }
-    for (tiling t = {.consumers = 1}; t.consumers <= MOST_CONSUMERS; t.consumers++) {
-        for (t.resident = 1; t.resident * t.consumers <= MOST_CONSUMERS + 1; t.resident++) {
+
+    /* Masked tiles go in pairs. Only short ones then divide evenly among the processors at sizes
+     * that the estimate has not seen, and narrow heads cost little to load for each. A third block
+     * would leave them too few registers. */
+    bool is_uneven = plan->visible.count > 0 && work.columns <= PB_HOPPER_LINE &&
+                     !pb_shape_is_static(work.indices, &plan->rows.extents);
+    int64_t most_consumers = is_uneven ? 1 : MOST_CONSUMERS;
+    int64_t most_warpgroups = is_uneven ? 2 : MOST_CONSUMERS + 1;
+    for (tiling t = {.consumers = 1}; t.consumers <= most_consumers; t.consumers++) {
+        for (t.resident = 1; t.resident * t.consumers <= most_warpgroups; t.resident++) {
             for (t.keys = PB_HOPPER_GROUP; t.keys <= MOST_KEYS; t.keys += PB_HOPPER_GROUP) {
                 if (fit(&work, &t)) {
                     pb_offer(list, &method, plan, &t, estimate(&work, &t));
