@@ -1,5 +1,6 @@
 /* Lays a batch out as the inputs of interface.h, and runs it. */
 #include <float.h>
+#include <inttypes.h>
 
 #include "base/integer.h"
 #include "generate/generator.h"
@@ -139,6 +140,16 @@ static void make_room_for_logits(pb_generator *generator, int64_t rows) {
     }
 }
 
+static void fail_on_overflow(pb_generator *generator, pb_token *result) {
+    pb_error *error = pb_error_new(PB_INVALID,
+                                   "the logits of sequence %" PRId64 " are not finite; if the "
+                                   "model was compiled with f16, use bf16, which has more range",
+                                   result->sequence);
+    pb_adopt_error(&generator->scratch, error);
+    result->ending = PB_FAILED;
+    result->error = error;
+}
+
 void pb_batch_run(pb_generator *generator, const pb_batch *batch) {
     layout step = {generator};
     lay_out_tokens(&step, batch);
@@ -153,6 +164,10 @@ void pb_batch_run(pb_generator *generator, const pb_batch *batch) {
                 pb_run(generator->context, generator->step_entry, step.inputs,
                        PB_DECODER_INPUT_COUNT, outputs, PB_DECODER_OUTPUT_COUNT));
     PB_EACH (each, choices) {
-        each->sequence->result.id = *next++;
+        pb_token *result = &each->sequence->result;
+        result->id = *next++;
+        if (result->id == PB_DECODER_NO_TOKEN) {
+            fail_on_overflow(generator, result);
+        }
     }
 }

@@ -267,7 +267,7 @@ static bool advance(const pb_generator *generator, pb_sequence *sequence) {
     pb_token *result = &sequence->result;
     bool has_token = pb_makes_token(sequence);
     sequence->cached += sequence->taken;
-    if (!has_token) {
+    if (!has_token || result->ending == PB_FAILED) {
         return result->ending == PB_FAILED;
     }
     if (sequence->tokens.count == generator->restart_length) {

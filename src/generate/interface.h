@@ -40,8 +40,12 @@ typedef enum pb_decoder_input {
     PB_DECODER_INPUT_COUNT
 } pb_decoder_input;
 
+enum {
+    PB_DECODER_NO_TOKEN = -1
+};
+
 typedef enum pb_decoder_output {
-    PB_DECODER_NEXT,   /* i32[R] */
+    PB_DECODER_NEXT,   /* i32[R]; PB_DECODER_NO_TOKEN for a row whose logits overflowed */
     PB_DECODER_LOGITS, /* f32[R, vocabulary] */
     PB_DECODER_OUTPUT_COUNT
 } pb_decoder_output;

@@ -158,7 +158,7 @@ def write_gguf(folder: Path, path: Path, matrices="F32", amend=lambda writer: No
     random = np.random.default_rng(0)
     config = json.loads((folder / "config.json").read_text())
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[ARCHITECTURES[config["model_type"]]])
-    writer.add_token_list([f"token {id}" for id in range(config["vocab_size"])])
+    writer.add_token_list([*(f"token {id}" for id in range(config["vocab_size"] - 1)), "<|end|>"])
     for name, tensor in [
         *_add_settings(writer, config).items(),
         *_converted_tensors(folder, config),

@@ -324,6 +324,12 @@ def test_a_folder_that_is_not_whole_is_refused(tmp_path):
     assert "cut short" in refusal(folder)
 
 
+def test_a_gguf_files_end_tokens_are_known_by_their_text_too(tmp_path):
+    path = write_gguf(write_llama(tmp_path, eos_token_id=2), tmp_path / "model.gguf")
+    ends = pb.compile(path, dim=FEW_SIZES).metadata["pb.end_tokens"]
+    assert ends == f"{SIZES['vocab_size'] - 1},2"
+
+
 def test_a_gguf_file_is_refused_by_name(tmp_path):
     import gguf
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import pb
 from agreement import IS_FULL_RUN
@@ -43,6 +44,26 @@ def test_greedy_sequences_share_a_small_cache(folder):
     made = run(generator)
     assert made.pop(2)[0].code == pb.Code.LIMIT
     assert made == [program.generate([x], 9)[0] for x in prompts if len(x) <= 48]
+
+
+def test_logits_that_overflow_end_that_sequence_alone(tmp_path):
+    folder = write_llama(tmp_path, tie_word_embeddings=False)
+    tensors = safetensors.numpy.load_file(folder / "model.safetensors")
+    tensors["lm_head.weight"] = tensors["model.embed_tokens.weight"].copy()
+    tensors["lm_head.weight"][7] = 0  # so that it is never chosen
+    tensors["model.embed_tokens.weight"][7] = np.inf
+    safetensors.numpy.save_file(tensors, folder / "model.safetensors")
+    program = pb.compile(folder, dim=FEW_SIZES)
+    (expected,) = program.generate([[1, 2]], 5)
+    generator = program.generator(cache_tokens=48)
+    for prompt in [[7] * 9, [1, 2], [3, 7]]:
+        generator.add(prompt, 5)
+    first, sound, last = run(generator)
+    assert sound == expected
+    assert all("not finite" in str(error) for (error,) in (first, last))
+    for _ in range(3):  # these get the pages that the failed sequences left
+        generator.add([1, 2], 5)
+    assert run(generator) == [expected] * 3
 
 
 @pytest.mark.parametrize(

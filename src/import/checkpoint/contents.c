@@ -40,6 +40,21 @@ void pb_add_setting(pb_contents *contents, const char *key, const char *name, co
     }
 }
 
+void pb_add_end_token(pb_contents *contents, int64_t id) {
+    enum {
+        MOST_END_TOKENS = 1 << 10
+    };
+    PB_EACH (each, contents->end_tokens) {
+        if (*each == id) {
+            return;
+        }
+    }
+    if (contents->end_tokens.count == MOST_END_TOKENS) {
+        pb_fail(contents->arena, PB_LIMIT, "it has more than %d end tokens", MOST_END_TOKENS);
+    }
+    PB_PUSH(contents->arena, contents->end_tokens, id);
+}
+
 void pb_add_end_tokens(pb_contents *contents, const char *name, const cJSON *ids) {
     bool is_list = cJSON_IsArray(ids);
     for (const cJSON *id = is_list ? ids->child : ids; id && !cJSON_IsNull(id);
@@ -47,7 +62,7 @@ void pb_add_end_tokens(pb_contents *contents, const char *name, const cJSON *ids
         if (!is_whole(id, INT32_MAX)) {
             pb_fail(contents->arena, PB_CORRUPT, "the setting '%s' is no token's id", name);
         }
-        PB_PUSH(contents->arena, contents->end_tokens, (int64_t)id->valuedouble);
+        pb_add_end_token(contents, (int64_t)id->valuedouble);
     }
 }
 

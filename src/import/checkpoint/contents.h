@@ -55,6 +55,8 @@ pb_contents pb_read_gguf(pb_arena *arena, pb_bytes file);
 void pb_add_setting(pb_contents *contents, const char *key, const char *name, const cJSON *value);
 void pb_add_tensor(pb_contents *contents, const char *key, pb_model_tensor tensor);
 
+void pb_add_end_token(pb_contents *contents, int64_t id);
+
 /* A token id, a list of them, or null. */
 void pb_add_end_tokens(pb_contents *contents, const char *name, const cJSON *ids);
 

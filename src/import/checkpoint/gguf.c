@@ -154,11 +154,37 @@ static void read_alignment(reader *state, const char *name) {
     state->alignment = (uint64_t)alignment;
 }
 
+/* A converter may leave the token that ends a turn out of the settings, because llama.cpp knows it
+ * by its text. */
+static void find_end_tokens(reader *state, const char *name) {
+    static const char *const texts[] = {"<|im_end|>",     "<|end|>",    "<end_of_turn>",
+                                        "<|eot_id|>",     "<|eom_id|>", "<|endoftext|>",
+                                        "<|end_of_text|>"};
+    if (read_word(state, PB_U32) != LIST_VALUE || read_word(state, PB_U32) != STRING_VALUE) {
+        pb_fail(state->arena, PB_CORRUPT, "the setting '%s' is no list of strings", name);
+    }
+    uint64_t count = read_word(state, PB_U64);
+    for (uint64_t id = 0; id < count; id++) {
+        uint64_t length = read_word(state, PB_U64);
+        const char *letters = take(state, length, 1);
+        for (int32_t i = 0; i < PB_COUNT(texts); i++) {
+            if (length == strlen(texts[i]) && memcmp(letters, texts[i], length) == 0) {
+                pb_add_end_token(&state->contents, (int64_t)id);
+            }
+        }
+    }
+}
+
 static void read_setting(reader *state) {
     static const char *const end_tokens[] = {"tokenizer.ggml.eo[stm]_token_id", NULL};
     static const char *const ignored[] = {
-        "general.*", "tokenizer.*",         "quantize.*",
-        "split.no",  "split.tensors.count", "*.rope.scaling.finetuned",
+        "general.*",
+        "tokenizer.*",
+        "quantize.*",
+        "split.no",
+        "split.tensors.count",
+        "*.rope.scaling.finetuned",
+        "*.expert_shared_feed_forward_length", /* the tensors show whether there is one */
         NULL};
     const char *name = read_string(state);
     if (strcmp(name, "general.architecture") == 0) {
@@ -172,6 +198,8 @@ static void read_setting(reader *state) {
         }
     } else if (pb_matches_any(name, end_tokens)) {
         pb_add_end_tokens(&state->contents, name, read_value(state, name));
+    } else if (strcmp(name, "tokenizer.ggml.tokens") == 0) {
+        find_end_tokens(state, name);
     } else if (pb_matches_any(name, ignored)) {
         skip_value(state, name);
     } else {

@@ -54,6 +54,19 @@ static pb_value gumbel_noise(const pb_batch_values *batch, pb_tuple shape) {
     return unary(graph, PB_NEG, unary(graph, PB_LOG, unary(graph, PB_NEG, waiting)));
 }
 
+/* The position of each row's greatest score, or no token if the model's numbers overflowed. */
+static pb_value winner(pb_graph *graph, pb_value scores) {
+    pb_value greatest = reduce_across(graph, PB_MAX, scores, ALONG_VOCABULARY);
+    pb_tuple shape = shape_of(graph, scores);
+    pb_value ids = positions(graph, shape, 1);
+    pb_value found = choose(graph, equal(graph, scores, greatest), ids,
+                            pb_size_value(graph, shape.at[1], PB_I64));
+    pb_value is_finite =
+        less(graph, unary(graph, PB_ABS, greatest), number(graph, scores, INFINITY));
+    found = choose(graph, is_finite, found, number(graph, ids, PB_DECODER_NO_TOKEN));
+    return reduce(graph, PB_MIN, found, ALONG_VOCABULARY);
+}
+
 static pb_value draw(const pb_batch_values *batch, pb_value logits) {
     pb_graph *graph = batch->graph;
     pb_value sorted = pb_take_along(graph, logits, pb_node_sort(graph, logits, 1, true), 1);
@@ -63,7 +76,7 @@ static pb_value draw(const pb_batch_values *batch, pb_value logits) {
     pb_value noisy = add(graph, scaled, gumbel_noise(batch, shape_of(graph, logits)));
     pb_value is_dropped = less(graph, logits, least_kept(batch, sorted, greatest));
     noisy = choose(graph, is_dropped, number(graph, noisy, -INFINITY), noisy);
-    return pb_extreme_position(graph, PB_MAX, noisy, 1, false);
+    return winner(graph, noisy);
 }
 
 pb_value pb_choose_next(const pb_batch_values *batch, pb_value logits) {
@@ -74,8 +87,7 @@ pb_value pb_choose_next(const pb_batch_values *batch, pb_value logits) {
                                           "there are more seeds than chosen tokens");
     pb_value parts[] = {
         draw(batch, pb_node_slice(graph, logits, 0, fixed(graph, 0), drawn)),
-        pb_extreme_position(graph, PB_MAX, pb_node_slice(graph, logits, 0, drawn, greedy), 1,
-                            false),
+        winner(graph, pb_node_slice(graph, logits, 0, drawn, greedy)),
     };
     pb_value next = cast(graph, pb_node_concat(graph, parts, PB_COUNT(parts), 0), PB_I32);
     return pb_node_slice(graph, next, 0, fixed(graph, 0), chosen);
