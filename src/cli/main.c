@@ -7,8 +7,8 @@
 #include "table.h"
 
 static const command commands[] = {
-    {"compile", COMPILE, "MODEL", "-o", "Compiles a model (ONNX or pb's text form) to an artifact.",
-     compile_command},
+    {"compile", COMPILE, "MODEL", "-o",
+     "Compiles ONNX, GGUF, a Hugging Face folder or pb's text form.", compile_command},
     {"run", RUN, "ARTIFACT", "--output-dir", "Runs an artifact on tensor files.", run_command},
     {"bench", BENCH, "ARTIFACT", NULL, "Times an artifact, on random inputs where none are given.",
      bench_command},
