@@ -18,14 +18,17 @@
         }                                                                                          \
     }
 
-HOOK void run_strip(arguments *a, index_t task) {
+/* The arguments come by value, so that they stay in registers: gcc reloads the target of a memcpy
+ * after every store to a line buffer. */
+HOOK void run_strip(arguments own, index_t task) {
+    const arguments *a = &own;
     const index_t column_tasks = ceiling_quotient(COLUMNS, TASK_CHUNKS * WIDTH);
     const index_t row_tasks = ceiling_quotient(ROWS, TASK_ROWS);
     const index_t batch = quotient(task, column_tasks * row_tasks);
     const index_t first_row = residue(quotient(task, column_tasks), row_tasks) * TASK_ROWS;
     const index_t first_chunk = residue(task, column_tasks) * TASK_CHUNKS;
     const index_t end_chunk = first_chunk + TASK_CHUNKS;
-    a->first_column = first_chunk * WIDTH;
+    own.first_column = first_chunk * WIDTH;
     for (index_t row = first_row - LEAD; row < smaller(first_row + TASK_ROWS, ROWS); row++) {
         LINES(ADD_LINE)
     }
@@ -36,6 +39,6 @@ KERNEL_FUNCTION {
     __builtin_memcpy(&own, a, __builtin_offsetof(arguments, line_buffers));
     own.line_buffers = scratch;
     for (index_t task = first_task; task < end_task; task++) {
-        run_strip(&own, task);
+        run_strip(own, task);
     }
 }
