@@ -105,9 +105,12 @@ static const char *join_needed(pb_arena *arena, prelude *all, pb_c_text head,
             pb_print(&text, "\n");
         }
     }
-    append(&text, bodies.items[0]);
-    for (int32_t i = 1; i < bodies.count; i++) {
-        append_renamed(&text, all, bodies.items[i], i);
+    for (int32_t i = 0; i < bodies.count; i++) {
+        if (i == 0) {
+            append(&text, bodies.items[i]);
+        } else {
+            append_renamed(&text, all, bodies.items[i], i);
+        }
     }
     return pb_text_string(&text);
 }

@@ -160,7 +160,8 @@ static void find_end_tokens(reader *state, const char *name) {
     static const char *const texts[] = {"<|im_end|>",     "<|end|>",    "<end_of_turn>",
                                         "<|eot_id|>",     "<|eom_id|>", "<|endoftext|>",
                                         "<|end_of_text|>"};
-    if (read_word(state, PB_U32) != LIST_VALUE || read_word(state, PB_U32) != STRING_VALUE) {
+    uint64_t type = read_word(state, PB_U32);
+    if (type != LIST_VALUE || read_word(state, PB_U32) != STRING_VALUE) {
         pb_fail(state->arena, PB_CORRUPT, "the setting '%s' is no list of strings", name);
     }
     uint64_t count = read_word(state, PB_U64);
