@@ -54,7 +54,8 @@ static pb_value gumbel_noise(const pb_batch_values *batch, pb_tuple shape) {
     return unary(graph, PB_NEG, unary(graph, PB_LOG, unary(graph, PB_NEG, waiting)));
 }
 
-/* The position of each row's greatest score, or no token if the model's numbers overflowed. */
+/* The position of each row's greatest score, or no token if the model's numbers overflowed.
+ * Testing that after pb_extreme_position would cost a CPU another launch. */
 static pb_value winner(pb_graph *graph, pb_value scores) {
     pb_value greatest = reduce_across(graph, PB_MAX, scores, ALONG_VOCABULARY);
     pb_tuple shape = shape_of(graph, scores);
